@@ -1,0 +1,2 @@
+// Package codec turns keys and values into bytes and back.
+package codec
