@@ -1,0 +1,126 @@
+package batch
+
+import (
+	"encoding/binary"
+	"math/bits"
+	"slices"
+)
+
+// minCompressBytes is the size of records below which compression's fixed costs
+// outweigh what it could save.
+const minCompressBytes = 128
+
+// Builder encodes records into a batch. The zero value is ready to use. It is
+// not safe for concurrent use.
+type Builder struct {
+	records                []byte // encoded, not compressed
+	count                  int
+	baseOffset, lastOffset int64
+	baseTime, maxTime      int64
+}
+
+// Add appends a copy of r. The first record's offset becomes the base offset.
+//
+// The caller sees to it that offsets increase (gaps are allowed) and span no
+// more than an int32, and keeps to [MaxBytes] and [MaxHeaders]. Otherwise the
+// batch cannot be read.
+func (b *Builder) Add(r *Record) {
+	if b.count == 0 {
+		b.baseOffset, b.baseTime, b.maxTime = r.Offset, r.Time, r.Time
+	}
+	b.count++
+	b.lastOffset, b.maxTime = r.Offset, max(b.maxTime, r.Time)
+
+	// The length comes first and varies in width, so it is worked out beforehand.
+	timeDelta, offsetDelta := r.Time-b.baseTime, r.Offset-b.baseOffset
+	size := 1 + varintSize(timeDelta) + varintSize(offsetDelta) +
+		fieldSize(len(r.Key)) + fieldSize(len(r.Value)) + varintSize(int64(len(r.Headers)))
+	for _, h := range r.Headers {
+		size += fieldSize(len(h.Key)) + fieldSize(len(h.Value))
+	}
+
+	buf := b.records
+	if need := binary.MaxVarintLen32 + size; need > cap(buf)-len(buf) {
+		buf = slices.Grow(buf, max(need, len(buf))) // Doubling copies less than append's quarter steps.
+	}
+	buf = binary.AppendVarint(buf, int64(size))
+	buf = append(buf, 0)
+	buf = binary.AppendVarint(buf, timeDelta)
+	buf = binary.AppendVarint(buf, offsetDelta)
+	buf = appendField(buf, r.Key)
+	buf = appendField(buf, r.Value)
+	buf = binary.AppendVarint(buf, int64(len(r.Headers)))
+	for _, h := range r.Headers {
+		buf = append(binary.AppendVarint(buf, int64(len(h.Key))), h.Key...)
+		buf = appendField(buf, h.Value)
+	}
+	b.records = buf
+}
+
+// Len returns the number of records added.
+func (b *Builder) Len() int { return b.count }
+
+// Size returns the uncompressed size of the records added: what [MaxBytes]
+// bounds. The finished batch is at most [HeaderSize] bytes larger.
+func (b *Builder) Size() int { return len(b.records) }
+
+// Reset forgets the records and keeps the buffer.
+func (b *Builder) Reset() { *b = Builder{records: b.records[:0]} }
+
+// Finish builds the batch in dst[:0], growing it as needed, and leaves the
+// Builder as it is. All of dst's capacity may be overwritten. The result never
+// aliases the Builder.
+//
+// The records are stored uncompressed if they are tiny or c does not shrink
+// them. The batch has no producer id and no leader epoch. With no records, it
+// covers the single offset 0.
+func (b *Builder) Finish(dst []byte, c Compression) Batch {
+	out := slices.Grow(dst[:0], HeaderSize+len(b.records))[:HeaderSize]
+	if len(b.records) < minCompressBytes {
+		c = None
+	}
+	if c != None {
+		var err error
+		if out, err = c.compress(out, b.records); err != nil || len(out)-HeaderSize >= len(b.records) {
+			c = None
+		}
+	}
+	if c == None {
+		out = append(out[:HeaderSize], b.records...)
+	}
+
+	batch := Batch(out)
+	batch.putInt64(atBaseOffset, b.baseOffset)
+	batch.putInt32(atLeaderEpoch, -1)
+	batch[atMagic] = magic
+	batch.putAttributes(uint16(c))
+	batch.putInt32(atLastOffsetDelta, int32(b.lastOffset-b.baseOffset))
+	batch.putInt64(atBaseTime, b.baseTime)
+	batch.putInt64(atMaxTime, b.maxTime)
+	copy(batch[atProducerID:atCount], noProducer)
+	batch.putInt32(atCount, int32(b.count))
+	batch.seal()
+	return batch
+}
+
+// noProducer is -1 as the producer id, the producer epoch and the base sequence.
+const noProducer = "\xff\xff\xff\xff\xff\xff\xff\xff" + "\xff\xff" + "\xff\xff\xff\xff"
+
+// nullField is the length -1 as a varint.
+const nullField = 0x01
+
+func appendField(buf, field []byte) []byte {
+	if field == nil {
+		return append(buf, nullField)
+	}
+	return append(binary.AppendVarint(buf, int64(len(field))), field...)
+}
+
+// fieldSize returns the size of n bytes with their length. A null field is as
+// long as an empty one.
+func fieldSize(n int) int { return varintSize(int64(n)) + n }
+
+func varintSize(v int64) int {
+	zigzag := uint64(v<<1 ^ v>>63)
+	return int(uint(bits.Len64(zigzag|1)+6) / 7)
+}

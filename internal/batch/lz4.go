@@ -1,0 +1,62 @@
+package batch
+
+import (
+	"bytes"
+	"encoding/binary"
+	"slices"
+	"sync"
+
+	"github.com/pierrec/lz4/v4"
+)
+
+const (
+	// lz4FrameHeader is the one that Kafka writes: the magic, independent blocks
+	// (its Java client reads no others) without checksums, 64 KiB to a block,
+	// and a checksum of those two settings.
+	lz4FrameHeader = "\x04\x22\x4d\x18" + "\x60\x40" + "\x82"
+	lz4BlockBytes  = 64 << 10
+	lz4StoredBit   = 1 << 31 // in a block's size: the block is not compressed
+)
+
+type lz4Decoder struct {
+	r  *lz4.Reader
+	in bytes.Reader
+}
+
+var (
+	lz4Encoders = sync.Pool{New: func() any { return new(lz4.Compressor) }}
+	lz4Decoders = sync.Pool{New: func() any { return &lz4Decoder{r: lz4.NewReader(nil)} }}
+)
+
+// compressLZ4 does its own framing, so that blocks go straight into dst.
+func compressLZ4(dst, src []byte) ([]byte, error) {
+	c := lz4Encoders.Get().(*lz4.Compressor)
+	defer lz4Encoders.Put(c)
+	dst = append(dst, lz4FrameHeader...)
+	for block := range slices.Chunk(src, lz4BlockBytes) {
+		bound := lz4.CompressBlockBound(len(block))
+		dst = slices.Grow(dst, 4+bound)
+		room := dst[len(dst)+4 : len(dst)+4+bound]
+		n, err := c.CompressBlock(block, room)
+		if err != nil {
+			return dst, err
+		}
+		size := uint32(n)
+		if n == 0 || n >= len(block) {
+			n = copy(room, block)
+			size = uint32(n) | lz4StoredBit
+		}
+		dst = binary.LittleEndian.AppendUint32(dst, size)
+		dst = dst[:len(dst)+n]
+	}
+	return binary.LittleEndian.AppendUint32(dst, 0), nil
+}
+
+func decompressLZ4(buf, src []byte) ([]byte, error) {
+	d := lz4Decoders.Get().(*lz4Decoder)
+	defer lz4Decoders.Put(d)
+	d.in.Reset(src)
+	defer d.in.Reset(nil)
+	d.r.Reset(&d.in)
+	return drain(buf, d.r)
+}

@@ -1,0 +1,195 @@
+package batch
+
+import (
+	"encoding/binary"
+	"math"
+)
+
+// Bounds on what a Reader holds on to between batches.
+const (
+	maxIdleBytes    = 4 << 20
+	maxNames        = 256
+	maxNameKeyBytes = 256
+)
+
+// Reader decodes the records of one batch after another. The zero value is
+// ready to use. It is not safe for concurrent use.
+type Reader struct {
+	buf  []byte // the batch's records, uncompressed
+	at   int    // where the next record starts in buf
+	left int    // records not yet returned
+	err  error
+
+	baseOffset           int64
+	prevDelta, lastDelta int64 // the next offset delta is in (prevDelta, lastDelta]
+	baseTime             int64
+	appendTime           bool // whether baseTime is every record's time
+
+	// names holds header keys already seen. They are strings, which must not
+	// alias buf, and a topic tends to repeat a few.
+	names map[string]string
+}
+
+// Reset starts on b, decompressing or copying its records into the Reader's
+// buffer, so b may be released afterwards. It invalidates the records returned
+// so far. Checking the CRC is left to [Parse].
+//
+// If Reset fails, Next returns false and Err returns the same error.
+func (r *Reader) Reset(b Batch) error {
+	buf := r.buf[:0]
+	if cap(buf) > maxIdleBytes && len(r.buf) < cap(buf)/8 {
+		buf = nil // One huge batch should not pin its memory for good.
+	}
+	*r = Reader{buf: buf, names: r.names}
+	if r.err = b.checkHeader(); r.err != nil {
+		return r.err
+	}
+	// Kafka writes an emptied batch as a bare header, whatever its attributes.
+	if len(b) > HeaderSize {
+		records, err := b.Compression().decompress(buf, b[HeaderSize:])
+		if err != nil {
+			r.err = malformed("%v: %v", b.Compression(), err)
+			return r.err
+		}
+		r.buf = records
+	}
+	if b.Count() > len(r.buf)/minRecordBytes {
+		r.err = malformed("claims %d records in %d bytes", b.Count(), len(r.buf))
+		return r.err
+	}
+	r.left = b.Count()
+	r.baseOffset, r.prevDelta, r.lastDelta = b.BaseOffset(), -1, b.LastOffset()-b.BaseOffset()
+	r.baseTime, r.appendTime = b.BaseTime(), b.LogAppendTime()
+	if r.appendTime {
+		r.baseTime = b.MaxTime()
+	}
+	return nil
+}
+
+// Next decodes the next record into rec, with its absolute offset and time. It
+// returns false after the last record, leaving rec as it is, or on an error,
+// which Err then returns.
+//
+// The key, the value and the header values alias the Reader's buffer until the
+// next Reset; appending to one does not harm the others. Header keys may be kept.
+// The array behind rec.Headers is reused.
+func (r *Reader) Next(rec *Record) bool {
+	if r.left == 0 {
+		if r.err == nil && r.at != len(r.buf) {
+			r.err = malformed("%d bytes follow the last record", len(r.buf)-r.at)
+		}
+		return false
+	}
+	body, end := field(r.buf, r.at)
+	if len(body) == 0 {
+		return r.fail("has a bad length")
+	}
+	timeDelta, at := varint(body, 1)
+	offsetDelta, at := varint(body, at)
+	rec.Key, at = field(body, at)
+	rec.Value, at = field(body, at)
+	headers, at := varint(body, at)
+	rec.Headers = rec.Headers[:0]
+	if headers != 0 {
+		if headers < 0 || headers > MaxHeaders || headers > int64((len(body)-at)/minHeaderBytes) {
+			return r.fail("has a bad number of headers")
+		}
+		rec.Headers, at = r.appendHeaders(rec.Headers, int(headers), body, at)
+	}
+	if at != len(body) {
+		return r.fail("has fields that do not fit its length")
+	}
+	if offsetDelta <= r.prevDelta || offsetDelta > r.lastDelta {
+		return r.fail("has an offset that is out of order or outside the batch")
+	}
+	rec.Offset, rec.Time = r.baseOffset+offsetDelta, r.baseTime
+	if !r.appendTime {
+		rec.Time += timeDelta
+	}
+	r.at, r.prevDelta = end, offsetDelta
+	r.left--
+	return true
+}
+
+// Err returns the error that stopped the current batch, if any.
+func (r *Reader) Err() error { return r.err }
+
+func (r *Reader) fail(problem string) bool {
+	r.left = 0
+	r.err = malformed("the record at byte %d of the batch from offset %d %s", r.at, r.baseOffset, problem)
+	return false
+}
+
+func (r *Reader) appendHeaders(dst []Header, n int, body []byte, at int) ([]Header, int) {
+	for range n {
+		var key, value []byte
+		if key, at = field(body, at); key == nil {
+			return dst, invalid
+		}
+		value, at = field(body, at)
+		// Most often the previous record left the same key in this slot.
+		if i := len(dst); i < cap(dst) && dst[:i+1][i].Key == string(key) {
+			dst = dst[:i+1]
+			dst[i].Value = value
+		} else {
+			dst = append(dst, Header{Key: r.name(key), Value: value})
+		}
+	}
+	return dst, at
+}
+
+// name returns key as a string, allocating only for one not seen lately.
+func (r *Reader) name(key []byte) string {
+	if name, ok := r.names[string(key)]; ok {
+		return name
+	}
+	name := string(key)
+	if len(name) <= maxNameKeyBytes {
+		if r.names == nil {
+			r.names = make(map[string]string)
+		} else if len(r.names) == maxNames {
+			clear(r.names)
+		}
+		r.names[name] = name
+	}
+	return name
+}
+
+// invalid is the position after a failed read. It lies beyond any buffer, so
+// later reads fail too, and a run of reads needs only one check at its end.
+const invalid = math.MaxInt32
+
+// varint reads a zigzag varint from b[at:] and returns the position after it.
+func varint(b []byte, at int) (v int64, next int) {
+	if at >= len(b) {
+		return 0, invalid
+	}
+	var u uint64
+	switch {
+	case b[at] < 0x80:
+		u, next = uint64(b[at]), at+1
+	case at+1 < len(b) && b[at+1] < 0x80:
+		u, next = uint64(b[at]&0x7f)|uint64(b[at+1])<<7, at+2
+	default:
+		var n int
+		if u, n = binary.Uvarint(b[at:]); n <= 0 {
+			return 0, invalid
+		}
+		next = at + n
+	}
+	return int64(u>>1) ^ -int64(u&1), next
+}
+
+// field reads a length and that many bytes from b[at:] and returns the position
+// after them. The bytes are nil if they are null or the read fails.
+func field(b []byte, at int) (data []byte, next int) {
+	n, at := varint(b, at)
+	if n == -1 {
+		return nil, at
+	}
+	if n < 0 || n > int64(len(b)-at) {
+		return nil, invalid
+	}
+	next = at + int(n)
+	return b[at:next:next], next
+}
