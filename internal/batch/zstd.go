@@ -67,5 +67,5 @@ func decompressZstd(buf, src []byte) ([]byte, error) {
 // costs only speed.
 func maybeInBubble() bool {
 	now := time.Now()
-	return now == now.Round(0) || now.Year() == 2000 //nolint:staticcheck // Equal ignores the monotonic reading.
+	return now == now.Round(0) || now.Year() == 2000 // Equal would ignore the monotonic reading.
 }
