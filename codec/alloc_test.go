@@ -1,0 +1,71 @@
+package codec_test
+
+import (
+	"math"
+	"testing"
+
+	"github.com/streambed/streambed/codec"
+)
+
+// allocs returns the fewest allocations of any call of f. An average would not
+// do: under the race detector a sync.Pool drops items at random.
+func allocs(f func()) float64 {
+	fewest := math.Inf(1)
+	for range 100 {
+		fewest = min(fewest, testing.AllocsPerRun(1, f))
+	}
+	return fewest
+}
+
+func allocates[T any](t *testing.T, c codec.Codec[T], v T, appending, decoding float64) {
+	t.Helper()
+	for _, resolve := range []func(codec.Codec[T]) (codec.Codec[T], error){codec.ForValue[T], codec.ForKey[T]} {
+		resolved, err := resolve(c)
+		if err != nil {
+			t.Fatal(err)
+		}
+		dst, src := make([]byte, 0, 256), encode(t, resolved, v)
+		got := [3]float64{
+			allocs(func() { _, _ = resolve(c) }),
+			allocs(func() { _, _ = resolved.Append(dst, v) }),
+			allocs(func() { _, _ = resolved.Decode(src) }),
+		}
+		if want := [3]float64{0, appending, decoding}; got != want {
+			t.Errorf("%T: resolving, Append and Decode allocate %v times, want %v", v, got, want)
+		}
+	}
+}
+
+var typical = order{"order-1", 1250, []line{{"apple", 2}, {"pear", 1}}, noon}
+
+func TestAllocations(t *testing.T) {
+	allocates(t, nil, "hello", 0, 1)
+	allocates(t, codec.String(), "hello", 0, 1)
+	allocates(t, codec.Bytes(), []byte("hello"), 0, 1)
+	allocates(t, nil, int64(1000), 0, 0)
+	allocates(t, codec.Number[float64](), 1.5, 0, 0)
+	allocates(t, nil, true, 0, 0)
+	allocates(t, nil, windowed[int]{1000, noon, noon}, 0, 0)
+	allocates(t, nil, typical, 0, 4) // Three strings and a slice.
+	allocates[event](t, events, opened{"ada"}, 1, 3)
+}
+
+func BenchmarkStruct(b *testing.B) {
+	for _, c := range []codec.Codec[order]{codec.Msgpack[order](), codec.JSON[order]()} {
+		buf := encode(b, c, typical)
+		b.Run(c.Name()+"/Append", func(b *testing.B) {
+			for b.Loop() {
+				if _, err := c.Append(buf[:0], typical); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
+		b.Run(c.Name()+"/Decode", func(b *testing.B) {
+			for b.Loop() {
+				if _, err := c.Decode(buf); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
+	}
+}

@@ -1,0 +1,234 @@
+package codec
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/vmihailenco/msgpack/v5"
+	"github.com/vmihailenco/msgpack/v5/msgpcode"
+)
+
+// scalarPlan returns the plan for a bool, a number or a string.
+func scalarPlan(t reflect.Type, key bool) plan {
+	switch zero := reflect.Zero(t); {
+	case zero.CanInt(), zero.CanUint():
+		return plan{writeScalar, readInteger}
+	case zero.CanFloat() && key:
+		return plan{writeFloatKey, readFloat}
+	case zero.CanFloat():
+		return plan{writeScalar, readFloat}
+	case t.Kind() == reflect.Bool:
+		return plan{writeScalar, readBool}
+	}
+	return plan{writeScalar, readString}
+}
+
+// writeScalar gives an integer its shortest form whatever its Go type, so that
+// widening a field does not change a key.
+func writeScalar(w *writer, v reflect.Value) error {
+	switch {
+	case v.Kind() == reflect.String:
+		return w.enc.EncodeString(v.String())
+	case v.CanInt():
+		return w.enc.EncodeInt(v.Int())
+	case v.CanUint():
+		return w.enc.EncodeUint(v.Uint())
+	case v.CanFloat():
+		return writeFloat(w, v.Kind(), v.Float())
+	}
+	return w.enc.EncodeBool(v.Bool())
+}
+
+func writeFloatKey(w *writer, v reflect.Value) error {
+	return writeFloat(w, v.Kind(), canonicalFloat(v.Float()))
+}
+
+func writeFloat(w *writer, kind reflect.Kind, f float64) error {
+	if kind == reflect.Float32 {
+		return w.enc.EncodeFloat32(float32(f))
+	}
+	return w.enc.EncodeFloat64(f)
+}
+
+func readInteger(r *reader, v reflect.Value) error {
+	n, large, err := r.integer()
+	switch {
+	case err != nil:
+		return err
+	case v.CanInt() && !large && !v.OverflowInt(n):
+		v.SetInt(n)
+	case v.CanUint() && (large || n >= 0) && !v.OverflowUint(uint64(n)):
+		v.SetUint(uint64(n))
+	case large:
+		return fmt.Errorf("%d is out of range for %v", uint64(n), v.Type())
+	default:
+		return fmt.Errorf("%d is out of range for %v", n, v.Type())
+	}
+	return nil
+}
+
+func readFloat(r *reader, v reflect.Value) (err error) {
+	var f float64
+	switch code := r.peek(); code {
+	case msgpcode.Float, msgpcode.Double:
+		f, err = r.dec.DecodeFloat64()
+	default:
+		if !isInteger(code) {
+			return r.mismatch("a number")
+		}
+		var n int64
+		var large bool
+		n, large, err = r.integer()
+		if f = float64(n); large {
+			f = float64(uint64(n))
+		}
+	}
+	if v.OverflowFloat(f) {
+		return fmt.Errorf("%g is out of range for %v", f, v.Type())
+	}
+	v.SetFloat(f)
+	return err
+}
+
+func readBool(r *reader, v reflect.Value) error {
+	if code := r.peek(); code != msgpcode.False && code != msgpcode.True {
+		return r.mismatch("a bool")
+	}
+	b, err := r.dec.DecodeBool()
+	v.SetBool(b)
+	return err
+}
+
+func readString(r *reader, v reflect.Value) error {
+	b, err := r.bytes()
+	v.SetString(string(b))
+	return err
+}
+
+func writeBytes(w *writer, v reflect.Value) error { return w.enc.EncodeBytes(v.Bytes()) }
+
+func readBytes(r *reader, v reflect.Value) error {
+	b, err := r.bytes()
+	switch {
+	case err != nil:
+		return err
+	case v.Kind() == reflect.Slice:
+		v.SetBytes(clone(b))
+	case len(b) != v.Len():
+		return fmt.Errorf("got %d bytes, want %d", len(b), v.Len())
+	default:
+		copy(v.Bytes(), b)
+	}
+	return nil
+}
+
+// writeTime writes the instant alone, without zone or monotonic reading.
+func writeTime(w *writer, v reflect.Value) error {
+	t, _ := reflect.TypeAssert[time.Time](v)
+	return w.enc.EncodeTime(t)
+}
+
+func readTime(r *reader, v reflect.Value) error {
+	if code := r.peek(); !msgpcode.IsExt(code) && !msgpcode.IsString(code) {
+		return r.mismatch("a time")
+	}
+	t, err := r.dec.DecodeTime()
+	*v.Addr().Interface().(*time.Time) = t.UTC()
+	return err
+}
+
+// embeddable lists the methods by which a type inside msgpack can write itself.
+var embeddable = []methodSet{msgpackMethods, binaryMethods, textMethods}
+
+// writesItself reports whether t declares such a method. Promoted ones never
+// count: the struct is stored field by field, the embedded one among them.
+func writesItself(t reflect.Type) bool {
+	return slices.ContainsFunc(embeddable, func(s methodSet) bool {
+		_, ok := firstDeclared(t, s.writers...)
+		return ok
+	})
+}
+
+// methodPlan returns the plan for a type that writes itself.
+func methodPlan(t reflect.Type, at path) (plan, error) {
+	var unpaired method
+	for _, s := range embeddable {
+		write, writes := firstDeclared(t, s.writers...)
+		read, reads := firstDeclared(t, s.readers...)
+		if writes && reads {
+			return plan{write.write, read.read}, nil
+		}
+		if writes {
+			unpaired = write
+		}
+	}
+	return plan{}, refuseHalf(t, at, unpaired)
+}
+
+func (m method) write(w *writer, v reflect.Value) (err error) {
+	self := v.Addr().Interface()
+	if m == encodeMsgpack || m == marshalMsgpack {
+		return m.writeRaw(w, self)
+	}
+	if w.scratch, err = appendBy(m, self, w.scratch[:0]); err != nil {
+		return err
+	}
+	if m == appendText || m == marshalText {
+		return w.enc.EncodeString(string(w.scratch))
+	}
+	if err := w.enc.EncodeBytesLen(len(w.scratch)); err != nil {
+		return err
+	}
+	w.buf = append(w.buf, w.scratch...)
+	return nil
+}
+
+// writeRaw lets self write msgpack, and checks that it can be read back.
+func (m method) writeRaw(w *writer, self any) (err error) {
+	start := len(w.buf)
+	if m == marshalMsgpack {
+		w.buf, err = appendBy(m, self, w.buf)
+	} else {
+		err = self.(msgpack.CustomEncoder).EncodeMsgpack(w.enc)
+		w.enc.Reset(&w.appender) // The method may have changed its settings.
+	}
+	if err != nil {
+		return err
+	}
+	size, err := measure(w.buf[start:], w.depth)
+	if err == nil && start+size != len(w.buf) {
+		err = errors.New("more than one value")
+	}
+	if err != nil {
+		return fmt.Errorf("%v of %T wrote invalid msgpack: %w", m, self, err)
+	}
+	return nil
+}
+
+func (m method) read(r *reader, v reflect.Value) error {
+	self := v.Addr().Interface()
+	take := r.bytes
+	if m == decodeMsgpack || m == unmarshalMsgpack {
+		take = r.next
+	}
+	b, err := take()
+	if err != nil {
+		return err
+	}
+	if m != decodeMsgpack {
+		return unmarshalBy(m, self, b)
+	}
+	// The method sees its own value only, and cannot leave us out of step.
+	src, end := r.src, r.pos
+	r.src, r.pos = b, 0
+	err = self.(msgpack.CustomDecoder).DecodeMsgpack(r.dec)
+	if err == nil && r.pos < len(b) {
+		err = fmt.Errorf("%v of %T left %d trailing bytes", m, self, len(b)-r.pos)
+	}
+	r.src, r.pos = src, end
+	r.dec.Reset(r)
+	return err
+}

@@ -1,0 +1,233 @@
+package codec
+
+import (
+	"fmt"
+	"reflect"
+
+	"github.com/vmihailenco/msgpack/v5/msgpcode"
+)
+
+// A plan writes and reads one type as msgpack.
+//
+// The library supplies the wire format, but the walk over Go values is ours. Its
+// own drops unexported fields, truncates integers, returns local times, follows
+// cycles until the stack overflows and logs clashing names. With one walk, what
+// is checked and what is written cannot disagree: a type is accepted exactly if
+// a plan can be made for it.
+//
+// Both functions get an addressable value, and neither sees a nil.
+type plan struct {
+	write func(*writer, reflect.Value) error
+	read  func(*reader, reflect.Value) error
+}
+
+func (p *plan) encode(w *writer, v reflect.Value) error {
+	switch v.Kind() {
+	case reflect.Pointer, reflect.Slice, reflect.Map:
+		if v.IsNil() {
+			return w.enc.EncodeNil()
+		}
+	}
+	return p.write(w, v)
+}
+
+// decode takes nil for any type's zero, so that a field can stop being a pointer.
+func (p *plan) decode(r *reader, v reflect.Value) error {
+	if r.peek() == msgpcode.Nil {
+		v.SetZero()
+		return r.dec.DecodeNil()
+	}
+	return p.read(r, v)
+}
+
+// A planner makes the plans for one type and those within it.
+type planner struct {
+	key   bool // equal values must give equal bytes
+	plans map[reflect.Type]*plan
+}
+
+// plan returns t's plan. Within a recursive type it is not yet filled in.
+func (p *planner) plan(t reflect.Type, at path) (*plan, error) {
+	if known := p.plans[t]; known != nil {
+		return known, nil
+	}
+	made := new(plan)
+	p.plans[t] = made
+	var err error
+	*made, err = p.build(t, at)
+	return made, err
+}
+
+func (p *planner) build(t reflect.Type, at path) (plan, error) {
+	if t == timeType {
+		return plan{writeTime, readTime}, nil
+	}
+	if writesItself(t) {
+		return methodPlan(t, at)
+	}
+	if err := checkKind(t, at, p.key); err != nil {
+		return plan{}, err
+	}
+	switch t.Kind() {
+	case reflect.Struct:
+		return p.structPlan(t, at)
+	case reflect.Pointer:
+		return p.pointerPlan(t, at)
+	case reflect.Slice, reflect.Array:
+		return p.sequencePlan(t, at)
+	case reflect.Map:
+		return p.mapPlan(t, at)
+	case reflect.Interface:
+		return plan{writeAny, readAny}, nil
+	}
+	return scalarPlan(t, p.key), nil
+}
+
+func (p *planner) pointerPlan(t reflect.Type, at path) (plan, error) {
+	elem, err := p.plan(t.Elem(), at)
+	return plan{
+		write: func(w *writer, v reflect.Value) error { return elem.encode(w, v.Elem()) },
+		read: func(r *reader, v reflect.Value) error {
+			v.Set(reflect.New(t.Elem()))
+			return elem.read(r, v.Elem())
+		},
+	}, err
+}
+
+func (p *planner) sequencePlan(t reflect.Type, at path) (plan, error) {
+	made := plan{writeBytes, readBytes}
+	if t.Elem().Kind() != reflect.Uint8 {
+		elem, err := p.plan(t.Elem(), at.element())
+		if err != nil {
+			return plan{}, err
+		}
+		made = plan{elem.writeEach, elem.readEach}
+	}
+	if write := made.write; p.key && t.Kind() == reflect.Slice {
+		made.write = func(w *writer, v reflect.Value) error {
+			if v.Len() == 0 {
+				return w.enc.EncodeNil()
+			}
+			return write(w, v)
+		}
+	}
+	return made, nil
+}
+
+// writeEach writes a slice or array whose elements follow p.
+func (p *plan) writeEach(w *writer, v reflect.Value) error {
+	if err := w.openArray(v.Len()); err != nil {
+		return err
+	}
+	for i := range v.Len() {
+		if err := p.encode(w, v.Index(i)); err != nil {
+			return err
+		}
+	}
+	w.close()
+	return nil
+}
+
+func (p *plan) readEach(r *reader, v reflect.Value) error {
+	n, err := r.arrayLen()
+	switch {
+	case err != nil:
+		return err
+	case v.Kind() == reflect.Slice:
+		makeSlice(v, n)
+	case n != v.Len():
+		return fmt.Errorf("got %d elements, want %d", n, v.Len())
+	}
+	for i := range n {
+		if err := p.decode(r, v.Index(i)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// makeSlice sets v to n zeros, in one allocation where reflect.MakeSlice takes two.
+func makeSlice(v reflect.Value, n int) {
+	if n == 0 {
+		v.Set(reflect.MakeSlice(v.Type(), 0, 0))
+		return
+	}
+	v.SetZero()
+	v.Grow(n)
+	v.SetLen(n)
+}
+
+func (p *planner) mapPlan(t reflect.Type, at path) (plan, error) {
+	key, err := p.plan(t.Key(), at.element())
+	if err != nil {
+		return plan{}, err
+	}
+	if !comparedByContent(t.Key()) {
+		return plan{}, at.refuse("is a map keyed by %v, which would not find its entries again; use a key without pointers or interfaces", t.Key())
+	}
+	elem, err := p.plan(t.Elem(), at.element())
+	entries := entryPlan{key, elem}
+	return plan{entries.write, entries.read}, err
+}
+
+// comparedByContent reports whether a decoded t can be == to the original.
+func comparedByContent(t reflect.Type) bool {
+	switch kind := t.Kind(); {
+	case kind == reflect.Pointer, kind == reflect.Interface:
+		return false
+	case t == timeType, writesItself(t):
+		return true
+	case kind == reflect.Array:
+		return comparedByContent(t.Elem())
+	case kind == reflect.Struct:
+		for f := range t.Fields() {
+			if !comparedByContent(f.Type) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// An entryPlan writes and reads a map, through addressable copies of its entries.
+type entryPlan struct{ key, elem *plan }
+
+func (p entryPlan) write(w *writer, v reflect.Value) error {
+	if err := w.openMap(v.Len()); err != nil {
+		return err
+	}
+	key, elem := reflect.New(v.Type().Key()).Elem(), reflect.New(v.Type().Elem()).Elem()
+	for it := v.MapRange(); it.Next(); {
+		key.SetIterKey(it)
+		elem.SetIterValue(it)
+		if err := p.key.encode(w, key); err != nil {
+			return err
+		}
+		if err := p.elem.encode(w, elem); err != nil {
+			return err
+		}
+	}
+	w.close()
+	return nil
+}
+
+func (p entryPlan) read(r *reader, v reflect.Value) error {
+	n, err := r.mapLen()
+	if err != nil {
+		return err
+	}
+	v.Set(reflect.MakeMapWithSize(v.Type(), n))
+	key, elem := reflect.New(v.Type().Key()).Elem(), reflect.New(v.Type().Elem()).Elem()
+	for range n {
+		key.SetZero()
+		elem.SetZero()
+		if err := p.key.decode(r, key); err != nil {
+			return err
+		}
+		if err := p.elem.decode(r, elem); err != nil {
+			return err
+		}
+		v.SetMapIndex(key, elem)
+	}
+	return nil
+}

@@ -1,0 +1,164 @@
+package codec
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+)
+
+// A Case is one member of a [Union]. Make it with [CaseOf].
+type Case[I any] struct {
+	tag string
+	typ reflect.Type
+}
+
+// CaseOf declares that values of example's type are stored under tag. Only the
+// type of example matters, and the compiler checks that it implements I. A struct
+// and a pointer to it are different cases.
+//
+// The tag is stored with every record and must never change. The Go type can be
+// renamed freely.
+func CaseOf[I any](tag string, example I) Case[I] {
+	return Case[I]{tag, reflect.TypeOf(example)}
+}
+
+// Union returns a codec for several types behind the interface I, such as the
+// events of one topic. A value is stored as a msgpack map with one entry, from
+// its case's tag to its [Msgpack] encoding. So the codec is named "msgpack" too,
+// and tools show {"opened": {"Owner": "ada"}} without the Go types.
+//
+// Encoding nil or a type without a case is an error, as is decoding an unknown
+// tag. Unlike the other constructors, Union does its analysis on every call:
+// keep the result.
+func Union[I any](cases ...Case[I]) Codec[I] {
+	if err := checkCases(cases); err != nil {
+		return refuse[I]("msgpack", err)
+	}
+	b := newPlanned[I](func(p *planner) (*plan, error) {
+		u := union{byTag: map[string]*member{}, byType: map[reflect.Type]*member{}}
+		for _, c := range cases {
+			body, err := p.plan(c.typ, root)
+			if err != nil {
+				return nil, fmt.Errorf("case %q (%v): %w", c.tag, c.typ, err)
+			}
+			m := &member{c.tag, c.typ, body}
+			u.byTag[c.tag], u.byType[c.typ], u.tags = m, m, append(u.tags, c.tag)
+		}
+		return &plan{u.write, u.read}, nil
+	})
+	if b.refusal == nil {
+		b.decode, b.key.decode = rejectNil(b.decode), rejectNil(b.key.decode)
+	}
+	return b
+}
+
+// rejectNil undoes the rule that msgpack's nil is any type's zero: a caller that
+// switches on the type should meet only the cases.
+func rejectNil[I any](decode func([]byte) (I, error)) func([]byte) (I, error) {
+	return func(src []byte) (I, error) {
+		v, err := decode(src)
+		if err == nil && any(v) == nil {
+			err = errors.New("got nil, want a map from a union's tag to its value")
+		}
+		return v, err
+	}
+}
+
+func checkCases[I any](cases []Case[I]) error {
+	if reflect.TypeFor[I]().Kind() != reflect.Interface {
+		return errors.New("a union's type must be an interface; name it, as in codec.CaseOf[Event](tag, example)")
+	}
+	if len(cases) == 0 {
+		return errors.New("the union has no cases; declare them with codec.CaseOf")
+	}
+	for i, c := range cases {
+		if c.typ == nil {
+			return fmt.Errorf("case %q has no type; give codec.CaseOf an example that is not nil", c.tag)
+		}
+		if c.tag == "" {
+			return fmt.Errorf("the case for %v has an empty tag", c.typ)
+		}
+		for _, earlier := range cases[:i] {
+			if earlier.tag == c.tag {
+				return fmt.Errorf("%v and %v share the tag %q", earlier.typ, c.typ, c.tag)
+			}
+			if earlier.typ == c.typ {
+				return fmt.Errorf("%v has two tags, %q and %q", c.typ, earlier.tag, c.tag)
+			}
+		}
+	}
+	return nil
+}
+
+type union struct {
+	byTag  map[string]*member
+	byType map[reflect.Type]*member
+	tags   []string
+}
+
+type member struct {
+	tag  string
+	typ  reflect.Type
+	body *plan
+}
+
+func (u *union) write(w *writer, v reflect.Value) error {
+	if v.IsNil() {
+		return errors.New("nil is not a case of the union")
+	}
+	m := u.byType[v.Elem().Type()]
+	if m == nil {
+		return u.noCase(v.Elem().Type())
+	}
+	if err := w.openMap(1); err != nil {
+		return err
+	}
+	defer w.close()
+	if err := w.enc.EncodeString(m.tag); err != nil {
+		return err
+	}
+	body := reflect.New(m.typ).Elem() // What an interface holds is not addressable.
+	body.Set(v.Elem())
+	if body.Kind() == reflect.Pointer && body.IsNil() {
+		return fmt.Errorf("case %q: %w", m.tag, errNilPointer)
+	}
+	if err := m.body.encode(w, body); err != nil {
+		return fmt.Errorf("case %q: %w", m.tag, err)
+	}
+	return nil
+}
+
+func (u *union) noCase(t reflect.Type) error {
+	twin := reflect.PointerTo(t)
+	if t.Kind() == reflect.Pointer {
+		twin = t.Elem()
+	}
+	if u.byType[twin] != nil {
+		return fmt.Errorf("%v is not a case of the union, but %v is; pass that", t, twin)
+	}
+	return fmt.Errorf("%v is not a case of the union; add it with codec.CaseOf", t)
+}
+
+func (u *union) read(r *reader, v reflect.Value) error {
+	n, err := r.mapLen()
+	if err != nil {
+		return err
+	}
+	if n != 1 {
+		return fmt.Errorf("got a map of %d entries, want one, from a union's tag to its value", n)
+	}
+	tag, err := r.bytes()
+	if err != nil {
+		return err
+	}
+	m := u.byTag[string(tag)]
+	if m == nil {
+		return fmt.Errorf("unknown tag %.64q: the union has %q; add its case with codec.CaseOf", tag, u.tags)
+	}
+	body := reflect.New(m.typ).Elem()
+	if err := m.body.decode(r, body); err != nil {
+		return fmt.Errorf("case %q: %w", m.tag, err)
+	}
+	v.Set(body)
+	return nil
+}
