@@ -72,7 +72,7 @@ func TestTypesThatMarshalThemselves(t *testing.T) {
 	stores(t, nil, big.NewInt(12), "text", "12")
 	stores(t, nil, day, "text", "2024-03-01")
 	stores(t, nil, overriding[string]{Word{[]byte("a")}, "b"}, "text", "a/b")
-	stores(t, codec.Text[onlyTime](), onlyTime{day.Time}, "text", "2024-03-01T00:00:00Z")
+	stores(t, codec.Text[onlyTime](), onlyTime(day), "text", "2024-03-01T00:00:00Z")
 	stores(t, codec.Text[struct{ date }](), struct{ date }{day}, "text", "2024-03-01")
 	stores(t, nil, jsonOnly{"[1]"}, "json", "[1]")
 	stores(t, nil, point{1, 2}, "msgpack", "\x92\x01\x02")
