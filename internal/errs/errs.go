@@ -1,0 +1,40 @@
+// Package errs holds the errors that every layer shares. Package streambed
+// documents and exports them.
+package errs
+
+import (
+	"errors"
+	"fmt"
+)
+
+// The kinds of error that callers can match with errors.Is.
+var (
+	Closed      = errors.New("streambed: closed")
+	Conflict    = errors.New("streambed: version conflict")
+	Corrupt     = errors.New("streambed: stored data is damaged")
+	Format      = errors.New("streambed: not a database that this version can open")
+	InUse       = errors.New("streambed: in use")
+	Invalid     = errors.New("streambed: invalid argument")
+	NotFound    = errors.New("streambed: not found")
+	NotOwner    = errors.New("streambed: partition is not assigned to this consumer")
+	ReadOnly    = errors.New("streambed: the database is read-only")
+	TooLarge    = errors.New("streambed: too large")
+	TopicExists = errors.New("streambed: topic exists")
+	Trimmed     = errors.New("streambed: offset was trimmed")
+)
+
+// DatabaseClosed is the Closed of a call that comes after the database was closed.
+var DatabaseClosed = New(Closed, "the database is closed; open it again")
+
+// New returns an error that matches kind, and whatever the format wraps with
+// %w, but reads only as the format does.
+func New(kind error, format string, args ...any) error {
+	return &kinded{kind: kind, error: fmt.Errorf("streambed: "+format, args...)}
+}
+
+type kinded struct {
+	error
+	kind error
+}
+
+func (e *kinded) Unwrap() []error { return []error{e.kind, e.error} }

@@ -1,0 +1,183 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/streambed/streambed/internal/errs"
+)
+
+// formatVersion covers the keys, their values and the Pebble format together.
+const formatVersion = 1
+
+// The format file is written under its unfinished name before anything else,
+// and renamed once Pebble has created its files. So a directory with the
+// finished name and no Pebble files has lost them, and is not taken for new.
+const (
+	formatFile     = "STREAMBED"
+	unfinishedFile = "STREAMBED.new"
+	formatLine     = "streambed format %d\n"
+	lockFile       = "LOCK"
+)
+
+// locate picks the file system and the one spelling of dir. Pebble tells two
+// opens in one process apart by name alone.
+func locate(dir string, opts Options) (vfs.FS, string, error) {
+	disk := opts.FS
+	switch {
+	case opts.Memory:
+		disk, dir = vfs.NewMem(), "/memory"
+	case dir == "":
+		return nil, "", errs.New(errs.Invalid, "the directory's name is empty; name one, or use OpenMemory")
+	case disk == nil:
+		disk = vfs.Default
+	}
+	if !opts.ReadOnly {
+		if err := makeDir(disk, dir); err != nil {
+			return nil, "", fmt.Errorf("streambed: cannot use %s as a database's directory: %w", dir, err)
+		}
+	}
+	if disk != vfs.Default {
+		return disk, dir, nil
+	}
+	path, err := filepath.Abs(dir)
+	if err == nil {
+		path, err = filepath.EvalSymlinks(path)
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, "", noDatabase(dir)
+	} else if err != nil {
+		return nil, "", fmt.Errorf("streambed: cannot use %s as a database's directory: %w", dir, err)
+	}
+	return disk, path, nil
+}
+
+func noDatabase(dir string) error {
+	return errs.New(errs.NotFound, "there is no database in %s, and a read-only open does not create one", dir)
+}
+
+// makeDir creates dir and its missing parents so that they survive a power cut.
+func makeDir(disk vfs.FS, dir string) error {
+	if _, err := disk.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	parent := disk.PathDir(strings.TrimRight(dir, "/"+string(os.PathSeparator)))
+	if parent != dir {
+		if err := makeDir(disk, parent); err != nil {
+			return err
+		}
+	}
+	if err := disk.MkdirAll(dir, 0o750); err != nil {
+		return err
+	}
+	return syncDir(disk, parent)
+}
+
+// claimDir checks that dir is ours or empty, and locks it. It writes nothing to
+// a directory that it refuses.
+func claimDir(disk vfs.FS, dir string, readOnly bool) (lock *pebble.Lock, fresh bool, err error) {
+	if fresh, err = inspectDir(disk, dir); err != nil {
+		return nil, false, err
+	}
+	if fresh && readOnly {
+		return nil, false, noDatabase(dir)
+	}
+	if lock, err = pebble.LockDirectory(dir, disk); err != nil {
+		if pathErr := (*fs.PathError)(nil); errors.As(err, &pathErr) {
+			return nil, false, fmt.Errorf("streambed: cannot lock %s: %w", dir, err)
+		}
+		return nil, false, errs.New(errs.InUse,
+			"%s is locked: it is already open, in this process or another; close it there first (%w)", dir, err)
+	}
+	if fresh {
+		// Another process may have created it before we had the lock.
+		fresh, err = inspectDir(disk, dir)
+	}
+	if err == nil && fresh {
+		err = writeFormat(disk, dir, unfinishedFile)
+	}
+	if err != nil {
+		return nil, false, errors.Join(err, lock.Close())
+	}
+	return lock, fresh, nil
+}
+
+func inspectDir(disk vfs.FS, dir string) (fresh bool, err error) {
+	names, err := disk.List(dir)
+	if err != nil {
+		return false, fmt.Errorf("streambed: cannot use %s as a database's directory: %w", dir, err)
+	}
+	if slices.Contains(names, formatFile) {
+		return false, checkFormat(disk, dir)
+	}
+	if slices.Contains(names, unfinishedFile) {
+		return true, nil
+	}
+	slices.Sort(names)
+	for _, name := range names {
+		if name != lockFile && name != "lost+found" && !strings.HasPrefix(name, ".") {
+			return false, errs.New(errs.Format,
+				"%s is not a Streambed database: it holds %s and no %s file; use a new or empty directory",
+				dir, name, formatFile)
+		}
+	}
+	return true, nil
+}
+
+func checkFormat(disk vfs.FS, dir string) error {
+	path := disk.PathJoin(dir, formatFile)
+	f, err := disk.Open(path)
+	if err != nil {
+		return fmt.Errorf("streambed: %w", err)
+	}
+	text, err := io.ReadAll(io.LimitReader(f, 256))
+	if err = errors.Join(err, f.Close()); err != nil {
+		return fmt.Errorf("streambed: reading %s: %w", path, err)
+	}
+	var version int
+	if _, err := fmt.Sscanf(string(text), formatLine, &version); err != nil || version < 1 {
+		return errs.New(errs.Corrupt, "%s does not name a format version; restore it from a backup", path)
+	}
+	if version > formatVersion {
+		return errs.New(errs.Format, "%s has format %d, and this version reads up to format %d; use a newer Streambed",
+			dir, version, formatVersion)
+	}
+	return nil
+}
+
+func writeFormat(disk vfs.FS, dir, name string) error {
+	f, err := disk.Create(disk.PathJoin(dir, name), vfs.WriteCategoryUnspecified)
+	if err == nil {
+		_, err = fmt.Fprintf(f, formatLine, formatVersion)
+		err = errors.Join(err, f.Sync(), f.Close(), syncDir(disk, dir))
+	}
+	if err != nil {
+		return fmt.Errorf("streambed: creating a database in %s: %w", dir, err)
+	}
+	return nil
+}
+
+func finishDir(disk vfs.FS, dir string) error {
+	err := disk.Rename(disk.PathJoin(dir, unfinishedFile), disk.PathJoin(dir, formatFile))
+	if err = errors.Join(err, syncDir(disk, dir)); err != nil {
+		return fmt.Errorf("streambed: creating a database in %s: %w", dir, err)
+	}
+	return nil
+}
+
+func syncDir(disk vfs.FS, dir string) error {
+	d, err := disk.OpenDir(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(d.Sync(), d.Close())
+}

@@ -1,0 +1,139 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"math"
+	"syscall"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/bloom"
+	"github.com/cockroachdb/pebble/v2/sstable"
+
+	"github.com/streambed/streambed/internal/errs"
+)
+
+const (
+	memtableBytes = 32 << 20
+	// Commits wait while more than this is unflushed, or L0 is deeper than this.
+	maxUnflushedBytes = 2 * memtableBytes
+	maxL0Sublevels    = 24
+)
+
+func (s *Store) pebbleOptions(fresh bool) *pebble.Options {
+	o := &pebble.Options{
+		FS:                 s.guard,
+		Lock:               s.lock,
+		ReadOnly:           s.opts.ReadOnly,
+		ErrorIfNotExists:   !fresh,
+		DisableWAL:         s.opts.Memory,
+		FormatMajorVersion: pebble.FormatValueSeparation,
+		Logger:             pebbleLogger{s},
+		EventListener:      s.listener(),
+
+		// Pebble charges its memtables to the cache.
+		CacheSize:    s.opts.CacheBytes + maxUnflushedBytes,
+		MemTableSize: memtableBytes,
+		// Pebble's own stalls cannot be left, not even after the disk has
+		// failed. Commits wait in admit instead.
+		MemTableStopWritesThreshold: 1 << 10,
+		L0StopWritesThreshold:       math.MaxInt32,
+
+		L0CompactionThreshold: 2,
+		LBaseMaxBytes:         512 << 20,
+		FlushDelayDeleteRange: time.Second,
+	}
+	for i := range o.Levels {
+		o.TargetFileSizes[i] = 16 << 20
+		o.Levels[i].FilterPolicy = bloom.FilterPolicy(10)
+		// Record batches arrive compressed.
+		o.Levels[i].Compression = func() *sstable.CompressionProfile { return sstable.NoCompression }
+	}
+	o.Experimental.SpanPolicyFunc = s.spans.policy
+	o.Experimental.CompactionScheduler = &scheduler{halted: s.guard.failed}
+	return o
+}
+
+func (s *Store) listener() *pebble.EventListener {
+	return &pebble.EventListener{
+		// Pebble retries failed background work at once and for ever.
+		BackgroundError: func(err error) { s.guard.fail(s.readError(err)) },
+		// The default exits. Whoever made the read gets the error too.
+		DataCorruption: func(info pebble.DataCorruptionInfo) {
+			s.opts.Logger.Error("damaged file", "path", info.Path, "error", info.Details)
+		},
+		WALCreated:    func(pebble.WALCreateInfo) { s.rotated.Store(true) },
+		FlushBegin:    func(pebble.FlushInfo) { s.rotated.Store(true) },
+		FlushEnd:      func(pebble.FlushInfo) { s.progress.Notify() },
+		CompactionEnd: func(pebble.CompactionInfo) { s.progress.Notify() },
+	}
+}
+
+// admit holds a commit back while Pebble is behind with its flushes or
+// compactions. The caller has the commit lock.
+func (s *Store) admit(ctx context.Context) error {
+	for s.rotated.Swap(false) {
+		m := s.db.Metrics()
+		backlog := m.MemTable.Size > maxUnflushedBytes && m.Flush.NumInProgress > 0
+		if !backlog && m.Levels[0].Sublevels <= maxL0Sublevels {
+			break
+		}
+		s.rotated.Store(true)
+		select {
+		case <-s.progress:
+		case <-s.guard.failed:
+			return s.Err()
+		case <-s.Done():
+			return errs.DatabaseClosed
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return s.Err()
+}
+
+// readError translates an error from one of Pebble's reads.
+func (s *Store) readError(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case pebble.IsCorruptionError(err):
+		where := s.dir
+		if info := pebble.ExtractDataCorruptionInfo(err); info != nil {
+			where = info.Path
+		}
+		return errs.New(errs.Corrupt, "%s is damaged: %v", where, err)
+	default:
+		return fmt.Errorf("streambed: reading %s: %w", s.dir, err)
+	}
+}
+
+// openError translates an error from opening Pebble, which does not mark all
+// damage as such. Whatever the operating system did not refuse is damage.
+func (s *Store) openError(err error) error {
+	var errno syscall.Errno
+	if errors.As(err, &errno) && !errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("streambed: opening %s: %w", s.dir, err)
+	}
+	return errs.New(errs.Corrupt, "%s is damaged: %v", s.dir, err)
+}
+
+type pebbleLogger struct{ s *Store }
+
+func (l pebbleLogger) log(level slog.Level, format string, args ...any) {
+	if ctx := context.Background(); l.s.opts.Logger.Enabled(ctx, level) {
+		l.s.opts.Logger.Log(ctx, level, "storage", "detail", fmt.Sprintf(format, args...))
+	}
+}
+
+func (l pebbleLogger) Infof(format string, args ...any)  { l.log(slog.LevelDebug, format, args...) }
+func (l pebbleLogger) Errorf(format string, args ...any) { l.log(slog.LevelWarn, format, args...) }
+
+// Fatalf freezes the directory, where Pebble's own logger would exit.
+func (l pebbleLogger) Fatalf(format string, args ...any) {
+	l.s.guard.fail(fmt.Errorf(format, args...))
+}

@@ -1,0 +1,161 @@
+package store
+
+import (
+	"bytes"
+	"errors"
+
+	"github.com/cockroachdb/pebble/v2"
+)
+
+// A Source is the store as it is now, or a Snapshot of it. The store as it is
+// now includes commits that are not yet durable, so whoever reads it for a user
+// must stop at a visible bound.
+type Source interface {
+	// Iter returns an iterator over the keys from lower up to, but not
+	// including, upper. It keeps both slices.
+	Iter(lower, upper []byte) (*Iter, error)
+}
+
+// An Iter walks keys in order. It holds up the store's Close and keeps deleted
+// data on disk, so it must be closed soon. A move that returns false may have
+// failed: Err and Close tell.
+type Iter struct {
+	store *Store
+	iter  *pebble.Iterator
+}
+
+// Iter implements Source.
+func (s *Store) Iter(lower, upper []byte) (*Iter, error) { return s.newIter(s.db, lower, upper) }
+
+func (s *Store) newIter(r pebble.Reader, lower, upper []byte) (*Iter, error) {
+	if err := s.users.enter(); err != nil {
+		return nil, err
+	}
+	iter, err := r.NewIter(&pebble.IterOptions{LowerBound: lower, UpperBound: upper, UseL6Filters: true})
+	if err != nil {
+		s.users.leave()
+		return nil, s.readError(err)
+	}
+	return &Iter{store: s, iter: iter}, nil
+}
+
+// First moves to the first key.
+func (it *Iter) First() bool { return it.iter.First() }
+
+// Last moves to the last key.
+func (it *Iter) Last() bool { return it.iter.Last() }
+
+// Next moves to the next key.
+func (it *Iter) Next() bool { return it.iter.Next() }
+
+// Prev moves to the key before.
+func (it *Iter) Prev() bool { return it.iter.Prev() }
+
+// SeekGE moves to the first key at or after key.
+func (it *Iter) SeekGE(key []byte) bool { return it.iter.SeekGE(key) }
+
+// Find moves to exactly key. It uses the bloom filters.
+func (it *Iter) Find(key []byte) bool { return it.iter.SeekPrefixGE(key) }
+
+// SetBounds changes the range, and leaves the iterator without a position.
+func (it *Iter) SetBounds(lower, upper []byte) { it.iter.SetBounds(lower, upper) }
+
+// Key is valid until the next move.
+func (it *Iter) Key() []byte { return it.iter.Key() }
+
+// Value is valid until the next move. Values are stored beside their keys, so
+// there is nothing left to fail.
+func (it *Iter) Value() []byte {
+	value, _ := it.iter.ValueAndErr()
+	return value
+}
+
+// Err returns the error of the last move. A seek clears it.
+func (it *Iter) Err() error { return it.store.readError(it.iter.Error()) }
+
+// Close releases the iterator, and returns the error of its last move.
+func (it *Iter) Close() error {
+	defer it.store.users.leave()
+	return it.store.readError(it.iter.Close())
+}
+
+// Get returns a copy of key's value.
+func (s *Store) Get(key []byte) (value []byte, ok bool, err error) { return Get(s, key) }
+
+// Get returns a copy of key's value in src.
+func Get(src Source, key []byte) (value []byte, ok bool, err error) {
+	it, err := src.Iter(nil, nil)
+	if err != nil {
+		return nil, false, err
+	}
+	if ok = it.Find(key); ok {
+		value = bytes.Clone(it.Value())
+	}
+	if err := it.Close(); err != nil {
+		return nil, false, err
+	}
+	return value, ok, nil
+}
+
+// Stop ends a Scan early, without an error.
+var Stop = errors.New("stop the scan") //nolint:revive,staticcheck // a signal like fs.SkipAll, not a failure
+
+// Scan calls visit for each key from lower up to, but not including, upper,
+// until it returns an error. The slices are valid during the call.
+func Scan(src Source, lower, upper []byte, visit func(key, value []byte) error) error {
+	it, err := src.Iter(lower, upper)
+	if err != nil {
+		return err
+	}
+	for ok := it.First(); ok; ok = it.Next() {
+		if err = visit(it.Key(), it.Value()); err != nil {
+			break
+		}
+	}
+	if closeErr := it.Close(); err == nil || errors.Is(err, Stop) {
+		return closeErr
+	}
+	return err
+}
+
+// ScanPrefix is Scan over the keys that begin with prefix.
+func ScanPrefix(src Source, prefix []byte, visit func(key, value []byte) error) error {
+	return Scan(src, prefix, After(prefix), visit)
+}
+
+// A Snapshot is the store at one instant. It keeps deleted data on disk until
+// it is closed, but does not hold up the store's Close.
+type Snapshot struct {
+	store *Store
+	snap  *pebble.Snapshot
+}
+
+// Snapshot captures every commit accepted so far.
+func (s *Store) Snapshot() (*Snapshot, error) {
+	if err := s.users.enter(); err != nil {
+		return nil, err
+	}
+	defer s.users.leave()
+	snapshot := &Snapshot{store: s, snap: s.db.NewSnapshot()}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.mu.snapshots[snapshot] = struct{}{}
+	return snapshot, nil
+}
+
+// Iter implements Source. It must not be called after Close.
+func (s *Snapshot) Iter(lower, upper []byte) (*Iter, error) {
+	return s.store.newIter(s.snap, lower, upper)
+}
+
+// Close releases the snapshot. Call it once.
+func (s *Snapshot) Close() {
+	if s.store.users.enter() != nil {
+		return // the store's Close releases it
+	}
+	defer s.store.users.leave()
+	s.store.mu.Lock()
+	delete(s.store.mu.snapshots, s)
+	s.store.mu.Unlock()
+	_ = s.snap.Close() // never fails
+}

@@ -1,0 +1,81 @@
+package store
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/cockroachdb/pebble/v2"
+)
+
+const maxCompactions = 2
+
+// A scheduler lets Pebble's compactions run, a few at a time. Unlike Pebble's
+// own it has no ticker, so an idle database uses no CPU, and it grants nothing
+// after a failure, which Pebble would retry without pause.
+type scheduler struct {
+	db     pebble.DBForCompaction
+	halted <-chan struct{}
+
+	// granting is held for reading while Done may call into Pebble.
+	granting sync.RWMutex
+	closed   atomic.Bool
+
+	mu struct {
+		sync.Mutex
+		running int
+		refused bool // since Done last asked Pebble for work
+	}
+}
+
+func (s *scheduler) Register(_ int, db pebble.DBForCompaction) { s.db = db }
+
+func (s *scheduler) Unregister() {
+	s.granting.Lock()
+	defer s.granting.Unlock()
+	s.closed.Store(true)
+}
+
+func (s *scheduler) TrySchedule() (bool, pebble.CompactionGrantHandle) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.stopped() || s.mu.running == maxCompactions {
+		s.mu.refused = true
+		return false, nil
+	}
+	s.mu.running++
+	return true, s
+}
+
+// Done offers a finished compaction's place. Once refused, Pebble does not ask
+// again until it has turned such an offer down.
+func (s *scheduler) Done() {
+	s.granting.RLock()
+	defer s.granting.RUnlock()
+	for !s.stopped() && !s.db.Schedule(s) && !s.giveUpPlace() {
+	}
+}
+
+func (s *scheduler) giveUpPlace() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.mu.refused {
+		s.mu.refused = false
+		return false
+	}
+	s.mu.running--
+	return true
+}
+
+func (s *scheduler) stopped() bool {
+	select {
+	case <-s.halted:
+		return true
+	default:
+		return s.closed.Load()
+	}
+}
+
+func (*scheduler) UpdateGetAllowedWithoutPermission()                {}
+func (*scheduler) Started()                                          {}
+func (*scheduler) MeasureCPU(pebble.CompactionGoroutineKind)         {}
+func (*scheduler) CumulativeStats(pebble.CompactionGrantHandleStats) {}

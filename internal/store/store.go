@@ -1,0 +1,192 @@
+// Package store is the database's one write path, and the only package that
+// knows Pebble.
+//
+// The layers above keep two copies of whatever they hold in memory. Accepted
+// state belongs to the commit lock: only an Op's Check and Apply touch it.
+// Visible state belongs to the publish lock: only an Op's Publish writes it,
+// once the commit is durable, and readers take RLock.
+package store
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/streambed/streambed/internal/clock"
+	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/internal/wake"
+)
+
+// Options configure a Store. None has a default.
+type Options struct {
+	// FS replaces the operating system's file system.
+	FS vfs.FS
+	// Memory keeps everything in memory, with no write-ahead log.
+	Memory bool
+	// SyncEvery, if positive, acknowledges commits at once and syncs them
+	// within this time.
+	SyncEvery  time.Duration
+	ReadOnly   bool
+	CacheBytes int64
+	Clock      clock.Clock
+	Logger     *slog.Logger
+}
+
+// A Store is an ordered key-value space with atomic, durable commits.
+type Store struct {
+	db    *pebble.DB
+	dir   string
+	opts  Options
+	guard *guard
+	lock  *pebble.Lock
+	users gate
+	spans busySpans
+
+	// turn is the commit lock. It is a channel so that waiting can be cancelled.
+	turn     chan struct{}
+	accepted uint64 // the newest commit number given out; under turn
+	writer   Writer // under turn
+
+	rotated  atomic.Bool // Pebble has started a memtable since the last admission
+	progress wake.Signal // a flush or a compaction has ended
+
+	mu struct {
+		sync.RWMutex           // the publish lock
+		changed      sync.Cond // visible has moved, or never will
+		visible      uint64    // visible <= accepted
+		pending      []*Commit // accepted and not visible, oldest first
+		stopSync     func()    // set while a timed sync is due
+		snapshots    map[*Snapshot]struct{}
+	}
+}
+
+// Open opens the store in dir, and creates it if dir is missing or empty.
+func Open(dir string, opts Options) (*Store, error) {
+	fs, dir, err := locate(dir, opts)
+	if err != nil {
+		return nil, err
+	}
+	s := &Store{dir: dir, opts: opts, turn: make(chan struct{}, 1), progress: wake.New()}
+	s.guard = newGuard(fs, dir, opts.Logger)
+	s.users.init()
+	s.mu.changed.L = &s.mu
+	s.mu.snapshots = map[*Snapshot]struct{}{}
+
+	var fresh bool
+	if s.lock, fresh, err = claimDir(fs, dir, opts.ReadOnly); err != nil {
+		return nil, err
+	}
+	if s.db, err = pebble.Open(dir, s.pebbleOptions(fresh)); err != nil {
+		if failure := s.Err(); failure != nil {
+			err = failure
+		} else {
+			err = s.openError(err)
+		}
+		return nil, errors.Join(err, s.lock.Close())
+	}
+	if err := s.start(fs, fresh); err != nil {
+		return nil, errors.Join(err, s.closePebble())
+	}
+	return s, nil
+}
+
+func (s *Store) start(fs vfs.FS, fresh bool) error {
+	s.guard.arm()
+	if err := s.Err(); err != nil {
+		return err
+	}
+	if fresh && !s.opts.Memory {
+		// Pebble writes a new database's first WAL in an old format that cannot
+		// tell damage from a torn end. A flush starts another.
+		if err := s.flush(context.Background()); err != nil {
+			return err
+		}
+		if err := finishDir(fs, s.dir); err != nil {
+			return err
+		}
+	}
+	number, ok, err := s.Get(commitKey)
+	if err != nil || !ok {
+		return err
+	}
+	if len(number) != 8 {
+		return errs.New(errs.Corrupt, "%s: the commit number is damaged", s.dir)
+	}
+	s.accepted = binary.BigEndian.Uint64(number)
+	s.mu.visible = s.accepted
+	return nil
+}
+
+// Close waits for the calls in progress and releases the directory. It returns
+// the error that made the store refuse writes, if there is one. Call it once.
+func (s *Store) Close() error {
+	s.users.close()
+	s.mu.Lock()
+	if s.mu.stopSync != nil {
+		s.mu.stopSync()
+	}
+	snapshots := s.mu.snapshots
+	s.mu.snapshots = nil
+	s.mu.Unlock()
+
+	var err error
+	for snapshot := range snapshots {
+		err = errors.Join(err, snapshot.snap.Close())
+	}
+	if !s.opts.Memory && !s.opts.ReadOnly && s.Err() == nil {
+		// Tables are checked more thoroughly than the WAL, and open sooner.
+		err = errors.Join(err, s.flush(context.Background()))
+	}
+	err = errors.Join(err, s.closePebble())
+	if failure := s.Err(); failure != nil {
+		return failure
+	}
+	return err
+}
+
+func (s *Store) closePebble() error {
+	s.guard.release()
+	if err := errors.Join(s.db.Close(), s.lock.Close()); err != nil {
+		return fmt.Errorf("streambed: closing %s: %w", s.dir, err)
+	}
+	return nil
+}
+
+// flush moves the memtables into tables.
+func (s *Store) flush(ctx context.Context) error {
+	flushed, err := s.db.AsyncFlush()
+	if err != nil {
+		return fmt.Errorf("streambed: flushing %s: %w", s.dir, err)
+	}
+	select {
+	case <-flushed:
+	case <-s.guard.failed:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	return s.Err()
+}
+
+// Err returns the fault that makes the store refuse writes, or nil.
+func (s *Store) Err() error { return s.guard.err() }
+
+// Done is closed when Close is called.
+func (s *Store) Done() <-chan struct{} { return s.users.closing }
+
+// ReadOnly reports whether the store refuses every commit.
+func (s *Store) ReadOnly() bool { return s.opts.ReadOnly }
+
+// RLock holds off publication, so that all visible state is of one commit. It
+// must not be held across another call into the store.
+func (s *Store) RLock() { s.mu.RLock() }
+
+// RUnlock undoes RLock.
+func (s *Store) RUnlock() { s.mu.RUnlock() }

@@ -1,0 +1,69 @@
+package store
+
+import (
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/streambed/streambed/internal/errs"
+)
+
+// A Writer is an Op's access to its commit. It copies what it is given, and is
+// valid only during the call that receives it.
+type Writer struct {
+	// Number is the commit's number. It is never zero, and no other commit that
+	// the database keeps has it, so it also serves as an id.
+	Number uint64
+	// Time is when the commit arrived, in Unix milliseconds.
+	Time int64
+
+	reserved int
+	batch    *pebble.Batch
+	spans    *busySpans
+	number   [8]byte
+}
+
+// Reserve is how Check announces about how many bytes Apply will write. Ops
+// that write little need not call it.
+func (w *Writer) Reserve(bytes int) {
+	w.reserved += min(bytes, MaxCommitBytes+1-w.reserved)
+}
+
+func (w *Writer) check(ops []Op) error {
+	for _, op := range ops {
+		if err := op.Check(w); err != nil {
+			return err
+		}
+	}
+	if w.reserved > MaxCommitBytes {
+		return errs.New(errs.TooLarge, "a commit would store more than %d bytes; split the work", MaxCommitBytes)
+	}
+	return nil
+}
+
+// Set stores the concatenation of value under key.
+func (w *Writer) Set(key []byte, value ...[]byte) {
+	size := 0
+	for _, part := range value {
+		size += len(part)
+	}
+	// A batch's methods fail only if it is indexed, and ours are not.
+	op := w.batch.SetDeferred(len(key), size)
+	copy(op.Key, key)
+	rest := op.Value
+	for _, part := range value {
+		rest = rest[copy(rest, part):]
+	}
+	_ = op.Finish()
+	if Space(key[0]) == Batches {
+		w.spans.wrote(key, size)
+	}
+}
+
+// Delete removes key.
+func (w *Writer) Delete(key []byte) { _ = w.batch.Delete(key, nil) }
+
+// DeleteRange removes the keys from lower up to, but not including, upper.
+// Many small ranges slow reads down; prefer Delete for a few keys.
+func (w *Writer) DeleteRange(lower, upper []byte) { _ = w.batch.DeleteRange(lower, upper, nil) }
+
+// DeletePrefix removes every key that begins with prefix.
+func (w *Writer) DeletePrefix(prefix []byte) { w.DeleteRange(prefix, After(prefix)) }
