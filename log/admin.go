@@ -1,0 +1,143 @@
+package log
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/internal/store"
+)
+
+// Create makes a topic, which must not exist.
+func (l *Log) Create(ctx context.Context, name string, config Config) error {
+	if err := Validate(name, config); err != nil {
+		return err
+	}
+	_, err := l.define(ctx, name, func(t *Topic) (settings, error) {
+		if t != nil {
+			return settings{}, errs.New(errs.TopicExists, "topic %s already exists; change it with DB.ConfigureTopic", name)
+		}
+		return settings{Name: name, Config: config.over(defaults)}, nil
+	})
+	return err
+}
+
+// Declare returns the topic that d describes. It creates the topic, or applies
+// d to it, and commits nothing if there is nothing to change. A read-only
+// database is only checked against d.
+func (l *Log) Declare(ctx context.Context, d Declaration) (*Topic, error) {
+	if err := Validate(d.Name, d.Config); err != nil {
+		return nil, err
+	}
+	t, err := l.Topic(d.Name)
+	if err == nil {
+		have := t.visible.Load().settings
+		want, err := have.declared(d)
+		if err != nil {
+			return nil, err
+		}
+		if want == have || l.store.ReadOnly() {
+			return t, nil
+		}
+	} else if l.store.ReadOnly() {
+		return nil, err
+	}
+	return l.define(ctx, d.Name, func(t *Topic) (settings, error) {
+		if t == nil {
+			return settings{Name: d.Name, Config: d.Config.over(defaults)}.declared(d)
+		}
+		return t.accepted.declared(d)
+	})
+}
+
+var errStale = errors.New("the topic changed meanwhile")
+
+// Configure changes a topic's settings to what edit leaves. It calls edit again
+// if the topic was changed by someone else in between.
+func (l *Log) Configure(ctx context.Context, name string, edit func(*Config)) error {
+	for {
+		seen, err := l.Topic(name)
+		if err != nil {
+			return err
+		}
+		have := seen.Config()
+		want := have
+		edit(&want)
+		_, err = l.define(ctx, name, func(t *Topic) (settings, error) {
+			if t != seen || t.accepted.Config != have {
+				return settings{}, errStale
+			}
+			hasRecords := slices.ContainsFunc(t.accepted.parts, func(p *part) bool { return p.accepted.Bytes > 0 })
+			return t.accepted.configured(want, hasRecords)
+		})
+		if !errors.Is(err, errStale) {
+			return err
+		}
+	}
+}
+
+// define commits the settings that decide returns for the named topic, which is
+// nil if there is none yet.
+func (l *Log) define(ctx context.Context, name string, decide func(*Topic) (settings, error)) (*Topic, error) {
+	var (
+		t       *Topic
+		want    settings
+		encoded []byte
+		next    *shape
+	)
+	err := l.store.Commit(ctx, store.Funcs{
+		OnCheck: func(*store.Writer) (err error) {
+			t = l.accepted[name]
+			if want, err = decide(t); err != nil {
+				return err
+			}
+			if encoded, err = json.Marshal(want); err != nil {
+				return fmt.Errorf("streambed: topic %s: %w", name, err)
+			}
+			return nil
+		},
+		OnApply: func(w *store.Writer) {
+			if t == nil {
+				t = &Topic{log: l, id: w.Number, name: name}
+				l.accepted[name] = t
+			}
+			next = t.reshaped(want)
+			t.accepted = next
+			w.Set(store.Topics.Topic(t.id), encoded)
+		},
+		OnPublish: func() {
+			t.visible.Store(next)
+			l.visible[name] = t
+			l.notify(name)
+		},
+	})
+	if err != nil {
+		return nil, err
+	}
+	return t, nil
+}
+
+// Deletion returns the op that removes t with everything that is keyed by its
+// id: records, indexes, offsets, sequences and the cleaner's marks.
+func (t *Topic) Deletion() store.Op {
+	return store.Funcs{
+		OnCheck: func(*store.Writer) error { return t.Err() },
+		OnApply: func(w *store.Writer) {
+			t.deleted.Store(true)
+			for _, p := range t.accepted.parts {
+				p.edits.Add(1)
+			}
+			delete(t.log.accepted, t.name)
+			for _, space := range store.TopicSpaces {
+				w.DeletePrefix(space.Topic(t.id))
+			}
+		},
+		OnPublish: func() {
+			delete(t.log.visible, t.name)
+			t.log.notify(t.name)
+		},
+	}
+}

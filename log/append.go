@@ -1,0 +1,182 @@
+package log
+
+import (
+	"sync"
+
+	"github.com/streambed/streambed/internal/batch"
+	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/internal/pool"
+	"github.com/streambed/streambed/internal/store"
+)
+
+const (
+	// batchBytes is the uncompressed size at which a batch is full.
+	batchBytes = 64 << 10
+	// maxPooledBytes keeps the buffer of a rare large record from living on.
+	maxPooledBytes = 1 << 20
+)
+
+// Admit reports why the topic cannot take r in the given partition.
+func (t *Topic) Admit(partition int, r *batch.Record) error {
+	if _, err := t.part(partition); err != nil {
+		return err
+	}
+	config := &t.visible.Load().Config
+	switch size := r.Size(); {
+	case size > config.MaxRecordBytes:
+		return errs.New(errs.TooLarge,
+			"topic %s: a record of %d bytes is over the limit of %d; split it, or raise TopicConfig.MaxRecordBytes",
+			t.name, size, config.MaxRecordBytes)
+	case len(r.Headers) > maxHeaders:
+		return errs.New(errs.TooLarge, "topic %s: a record has %d headers, over the limit of %d; move them into its value",
+			t.name, len(r.Headers), maxHeaders)
+	case r.Key == nil && config.Compact:
+		return t.needsKey()
+	}
+	return nil
+}
+
+func (t *Topic) needsKey() error {
+	return errs.New(errs.Invalid, "topic %s is compacted, so every record needs a key", t.name)
+}
+
+// An Append is the records that one commit adds to one topic. It is not safe
+// for concurrent use. Add records, Seal it, then commit it as a store op.
+type Append struct {
+	topic   *Topic
+	chunks  []*chunk       // in the order they were started
+	newest  map[int]*chunk // by partition
+	size    int
+	keyless bool
+}
+
+// A chunk is one batch on its way to the store.
+type chunk struct {
+	part    *part
+	builder *batch.Builder // nil once sealed
+	sealing sync.Once
+	sealed  *batch.Batch // nil once stored
+	full    bool
+
+	base   int64  // the first record's offset, once accepted
+	extent extent // the partition's, once the partition's last chunk is accepted
+}
+
+var (
+	builders pool.Of[batch.Builder]
+	buffers  pool.Of[batch.Batch]
+)
+
+// A Slot is a record's place in an Append.
+type Slot struct {
+	chunk *chunk
+	index int32
+	fills bool
+}
+
+// NewAppend returns an empty Append.
+func (t *Topic) NewAppend() *Append { return &Append{topic: t, newest: map[int]*chunk{}} }
+
+// Topic returns the topic that is appended to.
+func (a *Append) Topic() *Topic { return a.topic }
+
+// Size returns the uncompressed size of the records so far.
+func (a *Append) Size() int { return a.size }
+
+// Add copies r, which Admit has accepted for this partition. It overwrites
+// r.Offset.
+func (a *Append) Add(partition int, r *batch.Record) Slot {
+	c := a.newest[partition]
+	if c == nil || c.full {
+		c = &chunk{part: a.topic.visible.Load().parts[partition], builder: builders.Get()}
+		a.newest[partition] = c
+		a.chunks = append(a.chunks, c)
+	}
+	before := c.builder.Size()
+	r.Offset = int64(c.builder.Len())
+	c.builder.Add(r)
+	a.size += c.builder.Size() - before
+	a.keyless = a.keyless || r.Key == nil
+	c.full = c.builder.Size() >= batchBytes
+	return Slot{chunk: c, index: int32(r.Offset), fills: c.full}
+}
+
+// Compress compresses the slot's batch if this record filled it. It may run
+// beside any other use of the Append, so writers can do the work outside their
+// locks.
+func (s Slot) Compress() {
+	if s.fills {
+		s.chunk.seal()
+	}
+}
+
+// Position returns where the record is, once its commit has been accepted.
+func (s Slot) Position() (partition int, offset int64) {
+	return s.chunk.part.index, s.chunk.base + int64(s.index)
+}
+
+// Seal compresses what is left, so that the commit lock is not held for it.
+func (a *Append) Seal() {
+	for _, c := range a.chunks {
+		c.seal()
+	}
+}
+
+func (c *chunk) seal() {
+	c.sealing.Do(func() {
+		compression := compressions[c.part.topic.visible.Load().Config.Compression]
+		c.sealed = buffers.Get()
+		*c.sealed = c.builder.Finish(*c.sealed, compression)
+		if c.builder.Size() <= maxPooledBytes {
+			c.builder.Reset()
+			builders.Put(c.builder)
+		}
+		c.builder = nil
+	})
+}
+
+// Check implements store.Op.
+func (a *Append) Check(w *store.Writer) error {
+	if err := a.topic.Err(); err != nil {
+		return err
+	}
+	if a.keyless && a.topic.accepted.Config.Compact {
+		return a.topic.needsKey()
+	}
+	for _, c := range a.chunks {
+		w.Reserve(len(*c.sealed) + 128)
+	}
+	return nil
+}
+
+// Apply implements store.Op.
+func (a *Append) Apply(w *store.Writer) {
+	for _, c := range a.chunks {
+		p, b := c.part, *c.sealed
+		c.base = p.accepted.End
+		b.SetBaseOffset(c.base)
+		if a.topic.accepted.Config.ArrivalTime {
+			b.StampAppendTime(w.Time)
+		}
+		p.accepted.End = b.LastOffset() + 1
+		p.accepted.maxTime = max(p.accepted.maxTime, b.MaxTime())
+		runs := [1]run{{last: b.LastOffset(), commit: w.Number, arrival: w.Time}}
+		p.accepted.Bytes += p.put(w, envelope{maxTime: p.accepted.maxTime, runs: runs[:]}, b)
+
+		if cap(b) <= maxPooledBytes {
+			buffers.Put(c.sealed)
+		}
+		c.sealed = nil
+	}
+	for _, c := range a.newest {
+		c.extent = c.part.save(w)
+	}
+}
+
+// Publish implements store.Op.
+func (a *Append) Publish() {
+	for _, c := range a.newest {
+		c.part.visible = c.extent
+	}
+	a.topic.log.notify(a.topic.name)
+}

@@ -1,0 +1,138 @@
+package log
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/internal/wake"
+)
+
+// A Log is the set of a database's topics. It is safe for concurrent use.
+type Log struct {
+	store    *store.Store
+	accepted map[string]*Topic // under the commit lock
+	visible  map[string]*Topic // under the publish lock
+
+	watchers struct {
+		sync.Mutex
+		byTopic map[string][]wake.Signal // those of every topic are under ""
+	}
+}
+
+// Open loads the topics that s holds.
+func Open(s *store.Store) (*Log, error) {
+	l := &Log{store: s, accepted: map[string]*Topic{}}
+	l.watchers.byTopic = map[string][]wake.Signal{}
+	byID := map[uint64]*Topic{}
+	err := store.ScanPrefix(s, store.Topics.Key(), func(key, value []byte) error {
+		var stored settings
+		if len(key) != 9 || json.Unmarshal(value, &stored) != nil ||
+			Validate(stored.Name, stored.Config) != nil || stored.Config.Partitions == 0 {
+			return errs.New(errs.Corrupt, "the description of topic %x is damaged", key[1:])
+		}
+		t := &Topic{log: l, id: binary.BigEndian.Uint64(key[1:]), name: stored.Name}
+		t.accepted = t.reshaped(stored)
+		t.visible.Store(t.accepted)
+		l.accepted[t.name], byID[t.id] = t, t
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	err = store.ScanPrefix(s, store.Partitions.Key(), func(key, value []byte) error {
+		id, index, _, ok := store.SplitPartition(key)
+		if t := byID[id]; ok && t != nil && index < len(t.accepted.parts) {
+			return t.accepted.parts[index].load(value)
+		}
+		return errs.New(errs.Corrupt, "partition %x belongs to no topic", key[1:])
+	})
+	if err != nil {
+		return nil, err
+	}
+	l.visible = maps.Clone(l.accepted)
+	return l, nil
+}
+
+// Topic returns the named topic, or an error that matches streambed.ErrNotFound.
+func (l *Log) Topic(name string) (*Topic, error) {
+	l.store.RLock()
+	t := l.visible[name]
+	l.store.RUnlock()
+	if t != nil {
+		return t, nil
+	}
+	return nil, missingTopic(name)
+}
+
+func missingTopic(name string) error {
+	if err := validateName(name); err != nil {
+		return err
+	}
+	return errs.New(errs.NotFound, "there is no topic %s; create it, or write to it first", name)
+}
+
+// Topics returns all topics, by name.
+func (l *Log) Topics() []*Topic {
+	l.store.RLock()
+	defer l.store.RUnlock()
+	return slices.SortedFunc(maps.Values(l.visible), func(a, b *Topic) int { return strings.Compare(a.name, b.name) })
+}
+
+// Cut returns the bounds of every partition of topics as of one commit, so that
+// a commit's records are all inside or all outside. A nil topic has none.
+func (l *Log) Cut(topics ...*Topic) [][]Bounds {
+	cut := make([][]Bounds, len(topics))
+	l.store.RLock()
+	defer l.store.RUnlock()
+	for i, t := range topics {
+		if t == nil {
+			continue
+		}
+		parts := t.visible.Load().parts
+		cut[i] = make([]Bounds, len(parts))
+		for j, p := range parts {
+			cut[i][j] = p.visible.Bounds
+		}
+	}
+	return cut
+}
+
+// Watch notifies signal whenever a topic with one of the names is created,
+// changed, written or deleted, until stop is called. No names means any topic.
+func (l *Log) Watch(signal wake.Signal, names ...string) (stop func()) {
+	if names = slices.Clone(names); len(names) == 0 {
+		names = []string{""}
+	}
+	w := &l.watchers
+	w.Lock()
+	defer w.Unlock()
+	for _, name := range names {
+		w.byTopic[name] = append(w.byTopic[name], signal)
+	}
+	return func() {
+		w.Lock()
+		defer w.Unlock()
+		for _, name := range names {
+			w.byTopic[name] = slices.DeleteFunc(w.byTopic[name], func(s wake.Signal) bool { return s == signal })
+			if len(w.byTopic[name]) == 0 {
+				delete(w.byTopic, name)
+			}
+		}
+	}
+}
+
+func (l *Log) notify(name string) {
+	l.watchers.Lock()
+	defer l.watchers.Unlock()
+	for _, watched := range [...]string{name, ""} {
+		for _, signal := range l.watchers.byTopic[watched] {
+			signal.Notify()
+		}
+	}
+}

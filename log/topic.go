@@ -1,0 +1,171 @@
+package log
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math"
+	"slices"
+	"sync/atomic"
+
+	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/internal/store"
+)
+
+// A Topic is one incarnation of a name: once it is deleted it stays so, even if
+// another topic takes the name. It is safe for concurrent use.
+type Topic struct {
+	log  *Log
+	id   uint64
+	name string
+
+	accepted *shape // under the commit lock
+	visible  atomic.Pointer[shape]
+	// deleted is set before the data goes, so that no reader takes the topic
+	// for empty.
+	deleted atomic.Bool
+	turns   atomic.Uint32
+}
+
+// A shape is a topic's settings and partitions. It is replaced, never changed.
+type shape struct {
+	settings
+	parts []*part
+}
+
+func (t *Topic) reshaped(s settings) *shape {
+	next := &shape{settings: s}
+	if t.accepted != nil {
+		next.parts = slices.Clone(t.accepted.parts)
+	}
+	for i := len(next.parts); i < s.Config.Partitions; i++ {
+		empty := extent{maxTime: math.MinInt64}
+		next.parts = append(next.parts, &part{topic: t, index: i, accepted: empty, visible: empty})
+	}
+	return next
+}
+
+// ID returns a number that no other topic of this database ever has.
+func (t *Topic) ID() uint64 { return t.id }
+
+// Name returns the topic's name.
+func (t *Topic) Name() string { return t.name }
+
+// Config returns the topic's settings, with the defaults filled in.
+func (t *Topic) Config() Config { return t.visible.Load().Config }
+
+// Partitions returns how many partitions the topic has.
+func (t *Topic) Partitions() int { return len(t.visible.Load().parts) }
+
+// NextPartition returns the partitions in turn, for records without a key.
+func (t *Topic) NextPartition() int { return int((t.turns.Add(1) - 1) % uint32(t.Partitions())) }
+
+// Codecs returns the names of the codecs of the topic's first typed writer.
+func (t *Topic) Codecs() (key, value string) {
+	s := t.visible.Load()
+	return s.KeyCodec, s.ValueCodec
+}
+
+// Err returns an error once the topic has been deleted.
+func (t *Topic) Err() error {
+	if t.deleted.Load() {
+		return errs.New(errs.NotFound, "topic %s was deleted; make a new handle to use the name again", t.name)
+	}
+	return nil
+}
+
+// Bounds describe what a partition holds.
+type Bounds struct {
+	// Start is the oldest offset that can be read, and End the offset that the
+	// next record gets. Start <= End.
+	Start, End int64
+	// Bytes is the stored size of the partition's batches.
+	Bytes int64
+}
+
+// Bounds returns a partition's bounds as of the newest durable commit.
+func (t *Topic) Bounds(partition int) (Bounds, error) {
+	p, err := t.part(partition)
+	if err != nil {
+		return Bounds{}, err
+	}
+	t.log.store.RLock()
+	defer t.log.store.RUnlock()
+	return p.visible.Bounds, nil
+}
+
+func (t *Topic) part(index int) (*part, error) {
+	if err := t.Err(); err != nil {
+		return nil, err
+	}
+	parts := t.visible.Load().parts
+	if index < 0 || index >= len(parts) {
+		return nil, errs.New(errs.Invalid, "topic %s has no partition %d; use 0 to %d", t.name, index, len(parts)-1)
+	}
+	return parts[index], nil
+}
+
+// A part is one partition.
+type part struct {
+	topic *Topic
+	index int
+
+	accepted extent // under the commit lock
+	visible  extent // under the publish lock
+
+	// A removal shows in the store before it is durable, so readers learn of it
+	// from these, which move first: start is accepted.Start, and edits counts
+	// the commits that removed or rewrote batches.
+	start atomic.Int64
+	edits atomic.Uint64
+}
+
+// An extent is a partition's stored state.
+type extent struct {
+	Bounds
+	maxTime int64 // the largest timestamp ever appended
+}
+
+const extentLen = 4 * 8
+
+func (p *part) String() string { return fmt.Sprintf("%s/%d", p.topic.name, p.index) }
+
+func (p *part) load(value []byte) error {
+	var fields [4]int64
+	_, err := binary.Decode(value, binary.BigEndian, fields[:])
+	e := extent{Bounds{Start: fields[0], End: fields[1], Bytes: fields[2]}, fields[3]}
+	if err != nil || len(value) != extentLen || e.Start < 0 || e.Start > e.End {
+		return errs.New(errs.Corrupt, "%s: the partition's bounds are damaged", p)
+	}
+	p.accepted, p.visible = e, e
+	p.start.Store(e.Start)
+	return nil
+}
+
+// save writes the accepted extent, and returns it for publication.
+func (p *part) save(w *store.Writer) extent {
+	e := p.accepted
+	value := make([]byte, 0, extentLen)
+	for _, field := range [...]int64{e.Start, e.End, e.Bytes, e.maxTime} {
+		value = binary.BigEndian.AppendUint64(value, uint64(field))
+	}
+	w.Set(store.Partitions.Partition(p.topic.id, p.index), value)
+	return e
+}
+
+// batchKey returns the key of the batch whose last offset is last.
+func (p *part) batchKey(last int64) []byte {
+	return binary.BigEndian.AppendUint64(store.Batches.Partition(p.topic.id, p.index), uint64(last))
+}
+
+// holds returns an error if what was read at offset may have been removed. Call
+// it after the read.
+func (p *part) holds(offset int64) error {
+	if err := p.topic.Err(); err != nil {
+		return err
+	}
+	if start := p.start.Load(); offset < start {
+		return errs.New(errs.Trimmed, "%s: offset %d was removed by retention or trimming; the oldest is %d",
+			p, offset, start)
+	}
+	return nil
+}
