@@ -1,0 +1,98 @@
+package streambed
+
+import (
+	"context"
+
+	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/log"
+)
+
+// TopicInfo describes a topic at one instant.
+type TopicInfo struct {
+	Name string
+	// Config has the defaults filled in.
+	Config TopicConfig
+	// KeyCodec and ValueCodec name the codecs of the topic's first writer, and
+	// are empty until it has had one.
+	KeyCodec, ValueCodec string
+	// Partitions is indexed by partition.
+	Partitions []PartitionInfo
+}
+
+// PartitionInfo describes a partition at one instant.
+type PartitionInfo struct {
+	// Start is the oldest offset that can be read, and End the offset that the
+	// next record gets.
+	Start, End int64
+	// Bytes is the size of the partition's records as stored.
+	Bytes int64
+}
+
+// CreateTopic creates a topic, or returns [ErrTopicExists]. Most programs need
+// not call it: see [Topic].
+func (db *DB) CreateTopic(ctx context.Context, name string, config TopicConfig) error {
+	if err := db.engine().Err(); err != nil {
+		return err
+	}
+	return db.engine().Log().Create(ctx, name, log.Config(config))
+}
+
+// Topics describes every topic, in the order of their names.
+func (db *DB) Topics() ([]TopicInfo, error) {
+	if err := db.engine().Err(); err != nil {
+		return nil, err
+	}
+	return db.describe(db.engine().Log().Topics()...), nil
+}
+
+// DescribeTopic describes one topic, or returns [ErrNotFound].
+func (db *DB) DescribeTopic(name string) (TopicInfo, error) {
+	t, err := db.topic(name)
+	if err != nil {
+		return TopicInfo{}, err
+	}
+	return db.describe(t)[0], nil
+}
+
+func (db *DB) topic(name string) (*log.Topic, error) {
+	if err := db.engine().Err(); err != nil {
+		return nil, err
+	}
+	return db.engine().Log().Topic(name)
+}
+
+func (db *DB) describe(topics ...*log.Topic) []TopicInfo {
+	infos := make([]TopicInfo, len(topics))
+	for i, partitions := range db.engine().Log().Cut(topics...) {
+		info := &infos[i]
+		info.Name, info.Config = topics[i].Name(), TopicConfig(topics[i].Config())
+		info.KeyCodec, info.ValueCodec = topics[i].Codecs()
+		for _, bounds := range partitions {
+			info.Partitions = append(info.Partitions, PartitionInfo(bounds))
+		}
+	}
+	return infos
+}
+
+// ConfigureTopic passes a topic's settings to edit, and stores what it leaves.
+// A field left zero goes back to its default. If the topic changes meanwhile,
+// edit is called again.
+func (db *DB) ConfigureTopic(ctx context.Context, name string, edit func(*TopicConfig)) error {
+	if err := db.engine().Err(); err != nil {
+		return err
+	}
+	if edit == nil {
+		return errs.New(errs.Invalid, "topic %s: ConfigureTopic needs a function that edits the settings", name)
+	}
+	return db.engine().Log().Configure(ctx, name, func(c *log.Config) { edit((*TopicConfig)(c)) })
+}
+
+// DeleteTopic removes a topic with its records and every group's offsets in it.
+// Handles that were open on it return [ErrNotFound] from then on, even if the
+// name is used again.
+func (db *DB) DeleteTopic(ctx context.Context, name string) error {
+	if err := db.engine().Err(); err != nil {
+		return err
+	}
+	return db.engine().DeleteTopic(ctx, name)
+}

@@ -1,0 +1,147 @@
+// Package engine wires a database's parts together and owns their lifetimes.
+//
+// streambed.DB is defined as engine.DB, so the packages beside it convert the
+// pointer and are in. That is why DB has no exported field.
+package engine
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/streambed/streambed/internal/clock"
+	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/internal/group"
+	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/log"
+)
+
+const defaultCacheBytes = 32 << 20
+
+// A DB is an open database.
+type DB struct {
+	store  *store.Store
+	log    *log.Log
+	groups *group.Groups
+	clock  clock.Clock
+	logger *slog.Logger
+
+	closed  atomic.Bool
+	closing sync.Once
+
+	mu struct {
+		sync.Mutex
+		attached []*attachment // oldest first
+		sealed   bool          // Close has begun, so nothing more may attach
+	}
+}
+
+type attachment struct{ stop func() error }
+
+// Open opens a database. It fills in the options that are zero.
+func Open(dir string, opts store.Options) (*DB, error) {
+	if opts.Clock == nil {
+		opts.Clock = clock.System{}
+	}
+	if opts.Logger == nil {
+		opts.Logger = slog.New(slog.DiscardHandler)
+	}
+	if opts.CacheBytes == 0 {
+		opts.CacheBytes = defaultCacheBytes
+	}
+	s, err := store.Open(dir, opts)
+	if err != nil {
+		return nil, err
+	}
+	db := &DB{store: s, clock: opts.Clock, logger: opts.Logger}
+	if db.log, err = log.Open(s); err == nil {
+		db.groups, err = group.Open(s)
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return db, nil
+}
+
+// Store returns the write path.
+func (db *DB) Store() *store.Store { return db.store }
+
+// Log returns the topics.
+func (db *DB) Log() *log.Log { return db.log }
+
+// Groups returns the consumer groups.
+func (db *DB) Groups() *group.Groups { return db.groups }
+
+// Clock returns the source of wall time.
+func (db *DB) Clock() clock.Clock { return db.clock }
+
+// Logger returns where to report what no caller is waiting for.
+func (db *DB) Logger() *slog.Logger { return db.logger }
+
+// Err returns an error unless db is open. Every entry point calls it first.
+func (db *DB) Err() error {
+	switch {
+	case db == nil || db.store == nil:
+		return errs.New(errs.Invalid, "the database is nil or was not opened; get one from Open or OpenMemory")
+	case db.closed.Load():
+		return errs.DatabaseClosed
+	}
+	return nil
+}
+
+// Attach has Close call stop, while the database still works, unless detach was
+// called before. stop may run beside its owner's own call of it.
+func (db *DB) Attach(stop func() error) (detach func(), err error) {
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	if db.mu.sealed {
+		return nil, errs.DatabaseClosed
+	}
+	a := &attachment{stop}
+	db.mu.attached = append(db.mu.attached, a)
+	return func() {
+		db.mu.Lock()
+		defer db.mu.Unlock()
+		db.mu.attached = slices.DeleteFunc(db.mu.attached, func(b *attachment) bool { return a == b })
+	}, nil
+}
+
+// Close stops what is attached, newest first, and then the store. Later calls
+// wait for the first and return nil.
+func (db *DB) Close() (err error) {
+	if db == nil || db.store == nil {
+		return db.Err()
+	}
+	db.closing.Do(func() {
+		db.mu.Lock()
+		attached := db.mu.attached
+		db.mu.attached, db.mu.sealed = nil, true
+		db.mu.Unlock()
+		for _, a := range slices.Backward(attached) {
+			err = joinNew(err, a.stop())
+		}
+		db.closed.Store(true)
+		err = joinNew(err, db.store.Close())
+	})
+	return err
+}
+
+// joinNew keeps one disk fault from being reported by everyone who met it.
+func joinNew(err, next error) error {
+	if next == nil || errors.Is(err, next) {
+		return err
+	}
+	return errors.Join(err, next)
+}
+
+// DeleteTopic removes a topic and every group's offsets in it.
+func (db *DB) DeleteTopic(ctx context.Context, name string) error {
+	t, err := db.log.Topic(name)
+	if err != nil {
+		return err
+	}
+	return db.store.Commit(ctx, t.Deletion(), db.groups.Forget(t))
+}

@@ -1,0 +1,134 @@
+package producer
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/internal/typed"
+	"github.com/streambed/streambed/log"
+)
+
+const defaultMaxBufferedBytes = 32 << 20
+
+// Options configure a producer. The zero value, like nil, suits most uses.
+type Options struct {
+	// MaxBufferedBytes bounds the encoded records that wait for their commit.
+	// Writers block when it is reached; one larger record or batch is let in
+	// alone. Zero means 32 MiB.
+	MaxBufferedBytes int
+}
+
+// A Producer writes to one topic. It is safe for concurrent use, and its records
+// reach each partition in the order in which it took them.
+//
+// If a commit fails, the records behind it fail too and so does every later
+// call, so that a partition never has a gap in the middle of what was sent.
+type Producer[K, V any] struct {
+	typed typed.Topic[K, V]
+	queue *queue
+}
+
+// New returns a producer for topic, which it creates if need be.
+func New[K, V any](db *streambed.DB, topic streambed.Topic[K, V], opts *Options) (*Producer[K, V], error) {
+	e := (*engine.DB)(db)
+	if err := e.Err(); err != nil {
+		return nil, err
+	}
+	if opts == nil {
+		opts = &Options{}
+	}
+	if opts.MaxBufferedBytes < 0 {
+		return nil, errs.New(errs.Invalid, "producer: MaxBufferedBytes is %d; use a positive size, or zero for the default",
+			opts.MaxBufferedBytes)
+	}
+	checked, err := typed.New(topic.Name, topic.Key, topic.Value, log.Config(topic.Config), topic.Partitioner)
+	if err != nil {
+		return nil, err
+	}
+	bound, err := checked.ForWriting(context.Background(), e.Log())
+	if err != nil {
+		return nil, err
+	}
+	q, err := startQueue(e, bound, cmp.Or(opts.MaxBufferedBytes, defaultMaxBufferedBytes))
+	if err != nil {
+		return nil, err
+	}
+	return &Producer[K, V]{typed: checked, queue: q}, nil
+}
+
+// Send writes a record and returns once it is committed. An error of ctx means
+// that it was not written: once the record is taken, Send waits for it.
+func (p *Producer[K, V]) Send(ctx context.Context, key K, value V) (streambed.Position, error) {
+	return p.send(ctx, streambed.Message[K, V]{Key: key, Value: value})
+}
+
+// Delete is Send for a tombstone.
+func (p *Producer[K, V]) Delete(ctx context.Context, key K) (streambed.Position, error) {
+	return p.send(ctx, streambed.Message[K, V]{Key: key, Tombstone: true})
+}
+
+func (p *Producer[K, V]) send(ctx context.Context, m streambed.Message[K, V]) (streambed.Position, error) {
+	receipt, err := p.Enqueue(ctx, m)
+	if err != nil {
+		return streambed.Position{}, err
+	}
+	return receipt.Wait(context.Background())
+}
+
+// SendBatch is Send for any number of whole messages: all are written, in one
+// commit, or none is. It returns their positions, in order.
+func (p *Producer[K, V]) SendBatch(ctx context.Context, messages ...streambed.Message[K, V]) ([]streambed.Position, error) {
+	buffer := typed.NewBuffer()
+	defer buffer.Free()
+	for i := range messages {
+		if err := p.encode(buffer, &messages[i]); err != nil {
+			return nil, fmt.Errorf("%w (message %d of the batch)", err, i)
+		}
+		if buffer.Size > typed.MaxAtomicBytes {
+			return nil, errs.New(errs.TooLarge, "topic %s: a batch is over the limit of %d bytes; split it, or use Enqueue",
+				p.typed.Name, typed.MaxAtomicBytes)
+		}
+	}
+	slots := make([]log.Slot, len(messages))
+	f, err := p.queue.add(ctx, buffer, slots)
+	if err != nil || f == nil {
+		return nil, err
+	}
+	if <-f.done; f.err != nil {
+		return nil, f.err
+	}
+	positions := make([]streambed.Position, len(slots))
+	for i, slot := range slots {
+		positions[i].Partition, positions[i].Offset = slot.Position()
+	}
+	return positions, nil
+}
+
+// Enqueue takes a record and returns without waiting for its commit, which
+// follows at once. It blocks while the buffer is full. It keeps nothing of m.
+func (p *Producer[K, V]) Enqueue(ctx context.Context, m streambed.Message[K, V]) (Receipt, error) {
+	buffer := typed.NewBuffer()
+	defer buffer.Free()
+	if err := p.encode(buffer, &m); err != nil {
+		return Receipt{}, err
+	}
+	var slot [1]log.Slot
+	f, err := p.queue.add(ctx, buffer, slot[:])
+	return Receipt{flight: f, slot: slot[0]}, err
+}
+
+func (p *Producer[K, V]) encode(buffer *typed.Buffer, m *streambed.Message[K, V]) error {
+	return p.typed.Encode(buffer, p.queue.topic, (*typed.Message[K, V])(m), p.queue.db.Clock())
+}
+
+// Flush returns once every record taken before the call is committed, or with
+// the error of the first that was not. If ctx ends first it returns [ErrPending].
+func (p *Producer[K, V]) Flush(ctx context.Context) error { return p.queue.flush(ctx) }
+
+// Close commits what is buffered, and returns the error of the first record that
+// could not be. Closing again does nothing.
+func (p *Producer[K, V]) Close() error { return p.queue.close() }
