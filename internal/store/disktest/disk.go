@@ -1,0 +1,179 @@
+// Package disktest is a disk in memory that tests can stall, break and crash.
+//
+//	disk := disktest.New()
+//	e, err := engine.Open("/db", store.Options{FS: disk})
+//	db := (*streambed.DB)(e)
+//
+// The test needs no import of Pebble. To use a Disk in a synctest bubble, make
+// it there.
+package disktest
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// An Op is a kind of operation, or a set of kinds.
+type Op uint
+
+// The kinds of operation.
+const (
+	Create Op = 1 << iota // of a file, a link, a lock or a directory
+	Write
+	Sync // of a file or a directory
+	Rename
+	Remove
+	Read // opening a file for reading, too
+
+	// Changes is every kind that alters the disk.
+	Changes = Create | Write | Sync | Rename | Remove
+)
+
+// The endings of the names of the store's files.
+const (
+	WAL   = ".log"
+	Table = ".sst"
+)
+
+// A Disk is a file system for store.Options.FS. It is safe for concurrent use.
+type Disk struct {
+	vfs.FS // mem, for the calls that are passed straight on
+	mem    *vfs.MemFS
+
+	// still is held for reading by each change, so that a crash falls between
+	// changes. MemFS's own lock deadlocks there, for it takes it twice.
+	still sync.RWMutex
+
+	mu struct {
+		sync.Mutex
+		counts map[event]int
+		hooks  []*hook // replaced, never changed
+	}
+}
+
+type event struct {
+	op   Op
+	name string
+}
+
+func (e event) is(ops Op, suffix string) bool {
+	return e.op&ops != 0 && strings.HasSuffix(e.name, suffix)
+}
+
+type hook struct {
+	call func(op Op, name string) error
+}
+
+// New returns an empty disk.
+func New() *Disk { return wrap(vfs.NewCrashableMem()) }
+
+func wrap(mem *vfs.MemFS) *Disk {
+	d := &Disk{FS: mem, mem: mem}
+	d.mu.counts = map[event]int{}
+	return d
+}
+
+// Before has call run ahead of every operation, on that operation's goroutine,
+// until stop is called. It may block, or call Crash. If it returns an error the
+// operation fails with it, a write after storing half of its bytes.
+func (d *Disk) Before(call func(op Op, name string) error) (stop func()) {
+	h := &hook{call}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.mu.hooks = append(slices.Clone(d.mu.hooks), h)
+	return func() {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		d.mu.hooks = slices.DeleteFunc(slices.Clone(d.mu.hooks), func(other *hook) bool { return other == h })
+	}
+}
+
+func (d *Disk) begin(op Op, name string) error {
+	d.mu.Lock()
+	d.mu.counts[event{op, name}]++
+	hooks := d.mu.hooks
+	d.mu.Unlock()
+	for _, h := range hooks {
+		if err := h.call(op, name); err != nil {
+			return &fs.PathError{Op: "access", Path: name, Err: err}
+		}
+	}
+	return nil
+}
+
+// Count returns how many operations of the given kinds have begun on names that
+// end in suffix.
+func (d *Disk) Count(ops Op, suffix string) (n int) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for e, count := range d.mu.counts {
+		if e.is(ops, suffix) {
+			n += count
+		}
+	}
+	return n
+}
+
+// Crash returns what a power cut would leave now: all that was synced, and about
+// keepPercent of the other 4 KiB blocks and directory entries. The new disk has
+// no locks, faults or holds. d carries on, so what is open on it must be closed.
+//
+// The seed fixes the draws but not which file gets which, so only 0 and 100
+// percent repeat exactly.
+func (d *Disk) Crash(seed uint64, keepPercent int) *Disk {
+	d.still.Lock()
+	defer d.still.Unlock()
+	return wrap(d.mem.CrashClone(vfs.CrashCloneCfg{
+		UnsyncedDataPercent: keepPercent,
+		RNG:                 rand.New(rand.NewPCG(seed, 0)),
+	}))
+}
+
+// Files returns the contents of the files in dir, by name. Like WriteFile, it is
+// neither counted nor subject to faults.
+func (d *Disk) Files(dir string) (map[string][]byte, error) {
+	d.still.Lock()
+	defer d.still.Unlock()
+	names, err := d.mem.List(dir)
+	if err != nil {
+		return nil, err
+	}
+	files := map[string][]byte{}
+	for _, name := range names {
+		f, err := d.mem.Open(d.PathJoin(dir, name))
+		if err != nil {
+			return nil, err
+		}
+		info, err := f.Stat()
+		if err == nil && !info.IsDir() {
+			files[name], err = io.ReadAll(f)
+		}
+		if err := errors.Join(err, f.Close()); err != nil {
+			return nil, err
+		}
+	}
+	return files, nil
+}
+
+// WriteFile durably replaces a file, in a directory that exists.
+func (d *Disk) WriteFile(name string, data []byte) error {
+	d.still.Lock()
+	defer d.still.Unlock()
+	dir, err := d.mem.OpenDir(d.PathDir(name))
+	if err != nil {
+		return err
+	}
+	f, err := d.mem.Create(name, vfs.WriteCategoryUnspecified)
+	if err == nil {
+		_, err = f.Write(slices.Clone(data)) // a vfs.File may spoil what it is given
+		err = errors.Join(err, f.Sync(), f.Close(), dir.Sync())
+	}
+	return errors.Join(err, dir.Close())
+}
