@@ -1,4 +1,3 @@
-// Package consumer reads a topic, and remembers how far a group has come.
 package consumer
 
 import (
@@ -11,7 +10,6 @@ import (
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/errs"
-	"github.com/streambed/streambed/internal/group"
 	"github.com/streambed/streambed/internal/typed"
 	"github.com/streambed/streambed/internal/wake"
 	"github.com/streambed/streambed/log"
@@ -40,7 +38,9 @@ type Options struct {
 	MaxPollBytes int
 }
 
-// A Consumer reads one topic. It is safe for concurrent use.
+// A Consumer reads one topic. It is safe for concurrent use, but each call of
+// Poll says that all records returned so far have been handled: goroutines that
+// share a group's consumer should set [Options.ManualCommit].
 type Consumer[K, V any] struct {
 	db      *engine.DB
 	typed   typed.Topic[K, V]
@@ -63,6 +63,8 @@ type cursor struct {
 	*log.Reader
 	handled int64 // the reader's offset when the latest poll began
 }
+
+func (cur *cursor) handledOffset() int64 { return cur.handled }
 
 // New returns a consumer of topic.
 func New[K, V any](db *streambed.DB, topic streambed.Topic[K, V], opts *Options) (_ *Consumer[K, V], err error) {
@@ -143,85 +145,12 @@ func (c *Consumer[K, V]) bind(ctx context.Context) (err error) {
 	return c.mu.topic.Err()
 }
 
-// Poll blocks until there is at least one record. A record that cannot be
-// decoded gives the records before it, and then a [streambed.DecodeError] until
-// [Consumer.Seek] moves past it.
-func (c *Consumer[K, V]) Poll(ctx context.Context) ([]streambed.Record[K, V], error) {
-	for {
-		if records, err := c.poll(ctx); err != nil || len(records) > 0 {
-			return records, err
-		}
-		stop := func() {}
-		if c.autoCommits() {
-			stop = c.db.Clock().AfterFunc(c.opts.AutoCommitEvery, c.changed.Notify)
-		}
-		select {
-		case <-c.changed:
-		case <-c.closed:
-		case <-ctx.Done():
-		}
-		stop()
-	}
-}
-
-func (c *Consumer[K, V]) autoCommits() bool { return c.opts.Group != "" && !c.opts.ManualCommit }
-
-func (c *Consumer[K, V]) poll(ctx context.Context) (records []streambed.Record[K, V], err error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if err := c.bind(ctx); err != nil || c.mu.topic == nil {
-		return nil, cmp.Or(err, ctx.Err())
-	}
-	for _, cur := range c.mu.cursors {
-		cur.handled = cur.Offset()
-	}
-	if err := ctx.Err(); err != nil {
-		return nil, err
-	}
-	if now := c.db.Clock().Now(); c.autoCommits() && now.Sub(c.mu.lastCommit) >= c.opts.AutoCommitEvery {
-		if err := c.commitAll(ctx, func(cur *cursor) int64 { return cur.handled }); err != nil {
-			return nil, err
-		}
-		c.mu.lastCommit = now
-	}
-	bounds, size := c.db.Log().Cut(c.mu.topic)[0], 0
-	for range c.mu.cursors {
-		p := c.mu.turn % len(c.mu.cursors)
-		c.mu.turn = p + 1
-		for cur := c.mu.cursors[p]; ; cur.Pass() {
-			if len(records) == c.opts.MaxPollRecords || size >= c.opts.MaxPollBytes {
-				c.changed.Notify() // there may be more for another goroutine's Poll
-				return records, nil
-			}
-			stored, err := cur.Peek(bounds[p].End)
-			if stored == nil && err == nil {
-				break
-			}
-			r := streambed.Record[K, V]{Topic: c.typed.Name}
-			if err == nil {
-				r.Position = streambed.Position{Partition: p, Offset: stored.Offset}
-				if failure := c.typed.Decode(p, &stored.Record, (*typed.Message[K, V])(&r.Message)); failure != nil {
-					err = (*streambed.DecodeError)(failure)
-				}
-			}
-			if err != nil {
-				if c.mu.turn = p; len(records) > 0 {
-					return records, nil
-				}
-				return nil, err
-			}
-			if records == nil {
-				records = make([]streambed.Record[K, V], 0, min(bounds[p].End-stored.Offset, int64(c.opts.MaxPollRecords)))
-			}
-			records, size = append(records, r), size+stored.Size()
-		}
-	}
-	return records, nil
-}
-
 func (c *Consumer[K, V]) cursor(partition int) (*cursor, error) {
 	if err := c.bind(context.Background()); err != nil {
 		return nil, err
+	}
+	if c.mu.topic == nil {
+		return nil, errs.New(errs.NotFound, "there is no topic %s yet; create it, or write to it first", c.typed.Name)
 	}
 	if partition < 0 || partition >= len(c.mu.cursors) {
 		return nil, errs.New(errs.Invalid, "topic %s has %d partitions, so none is numbered %d",
@@ -252,7 +181,8 @@ func (c *Consumer[K, V]) Committed(partition int) (offset int64, ok bool, err er
 	return offset, ok, nil
 }
 
-// Seek makes the next poll of a partition begin at an offset.
+// Seek makes the next poll of a partition begin at an offset, which is at most
+// the partition's end. It never moves a group's committed offset back.
 func (c *Consumer[K, V]) Seek(to streambed.Position) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -260,56 +190,19 @@ func (c *Consumer[K, V]) Seek(to streambed.Position) error {
 	if err != nil {
 		return err
 	}
-	if to.Offset < 0 {
-		return errs.New(errs.Invalid, "%s/%d: offset %d is negative; offsets begin at 0", c.typed.Name, to.Partition, to.Offset)
-	}
-	cur.MoveTo(to.Offset)
-	cur.handled = to.Offset
-	c.changed.Notify()
-	return nil
-}
-
-// Commit records that the group has handled all that was polled or, given
-// positions, each one's partition up to and including that record.
-func (c *Consumer[K, V]) Commit(ctx context.Context, through ...streambed.Position) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if err := c.bind(ctx); err != nil {
+	bounds, err := c.mu.topic.Bounds(to.Partition)
+	if err != nil {
 		return err
 	}
-	if c.opts.Group == "" {
-		return errs.New(errs.Invalid, "this consumer of %s has no group to commit to; set Options.Group", c.typed.Name)
+	// An offset past the end, once committed, would skip records not yet written.
+	if to.Offset < 0 || to.Offset > bounds.End {
+		return errs.New(errs.Invalid, "%s/%d: cannot seek to offset %d; use %d to %d",
+			c.typed.Name, to.Partition, to.Offset, bounds.Start, bounds.End)
 	}
-	if len(through) == 0 {
-		return c.commitAll(ctx, (*cursor).Offset)
-	}
-	next := map[*cursor]int64{}
-	for _, p := range through {
-		cur, err := c.cursor(p.Partition)
-		if err != nil {
-			return err
-		}
-		if p.Offset < 0 || p.Offset >= cur.Offset() {
-			return errs.New(errs.Invalid, "%s/%d: offset %d has not been polled; commit the Position of a record that was",
-				c.typed.Name, p.Partition, p.Offset)
-		}
-		next[cur] = max(next[cur], p.Offset+1)
-	}
-	return c.commitAll(ctx, func(cur *cursor) int64 { return next[cur] })
-}
-
-// commitAll commits the offsets that next gives, where they are a step forward.
-func (c *Consumer[K, V]) commitAll(ctx context.Context, next func(*cursor) int64) error {
-	var offsets []group.Offset
-	for p, cur := range c.mu.cursors {
-		if committed, _ := c.db.Groups().Committed(c.opts.Group, c.mu.topic, p); next(cur) > committed {
-			offsets = append(offsets, group.Offset{Topic: c.mu.topic, Partition: p, Next: next(cur)})
-		}
-	}
-	if len(offsets) == 0 {
-		return nil
-	}
-	return c.db.Store().Commit(ctx, c.db.Groups().Commit(c.opts.Group, offsets))
+	cur.MoveTo(to.Offset)
+	cur.handled = min(cur.handled, to.Offset) // the records in hand are not handled yet
+	c.changed.Notify()
+	return nil
 }
 
 // Close makes a last automatic commit, and ends a Poll that is waiting. Closing
@@ -327,7 +220,7 @@ func (c *Consumer[K, V]) Close() error {
 	if !c.autoCommits() {
 		return nil
 	}
-	err := c.commitAll(context.Background(), func(cur *cursor) int64 { return cur.handled })
+	err := c.commitAll(context.Background(), (*cursor).handledOffset)
 	if errors.Is(err, errs.NotFound) {
 		return nil // the offsets went with the topic
 	}

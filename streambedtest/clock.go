@@ -57,11 +57,21 @@ func (c *Clock) countDue(at time.Time) int {
 func (c *Clock) Advance(d time.Duration) {
 	c.mu.Lock()
 	c.now = c.now.Add(d)
-	n := c.countDue(c.now)
-	due := slices.Clone(c.timers[:n])
-	c.timers = slices.Delete(c.timers, 0, n)
+	now := c.now
 	c.mu.Unlock()
-	for _, t := range due {
+	// One at a time, so that a function can still stop a later one.
+	for t := c.takeDue(now); t != nil; t = c.takeDue(now) {
 		t.f()
 	}
+}
+
+func (c *Clock) takeDue(at time.Time) *timer {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.countDue(at) == 0 {
+		return nil
+	}
+	t := c.timers[0]
+	c.timers = slices.Delete(c.timers, 0, 1)
+	return t
 }

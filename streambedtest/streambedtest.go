@@ -22,7 +22,9 @@ func Open(t testing.TB, options ...Option) *streambed.DB {
 	t.Helper()
 	var opts streambed.Options
 	for _, option := range options {
-		option(&opts)
+		if option != nil {
+			option(&opts)
+		}
 	}
 	db, err := streambed.OpenMemory(&opts)
 	if err != nil {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/streambed/streambed/codec"
 	"github.com/streambed/streambed/internal/batch"
 	"github.com/streambed/streambed/internal/clock"
 	"github.com/streambed/streambed/internal/errs"
@@ -19,6 +20,7 @@ const (
 	// records fill a buffer.
 	recordOverheadBytes = 16
 	maxPooledBytes      = 4 << 20
+	maxPooledRecords    = 32 << 10
 )
 
 // A Buffer holds messages that are encoded, placed and known to be acceptable.
@@ -51,7 +53,7 @@ func (b *Buffer) Reset() {
 
 // Free gives the buffer up.
 func (b *Buffer) Free() {
-	if b.Size <= maxPooledBytes {
+	if cap(b.data) <= maxPooledBytes && cap(b.Records) <= maxPooledRecords {
 		b.Reset()
 		buffers.Put(b)
 	}
@@ -72,20 +74,14 @@ func (t *Topic[K, V]) Encode(b *Buffer, topic *log.Topic, m *Message[K, V], now 
 		// An empty key or value must not come out as nil, which means none.
 		data = make([]byte, 0, 512)
 	}
-	if start := len(data); !m.NoKey {
-		if data, err = t.Key.Append(data, m.Key); err != nil {
+	if !m.NoKey {
+		if data, r.Key, err = appendField(data, t.Key, m.Key); err != nil {
 			return errs.New(errs.Invalid, "topic %s: cannot encode the key: %w", t.Name, err)
 		}
-		if r.Key = appended(data, start); r.Key == nil {
-			return t.badCodec(t.Key.Name())
-		}
 	}
-	if start := len(data); !m.Tombstone {
-		if data, err = t.Value.Append(data, m.Value); err != nil {
+	if !m.Tombstone {
+		if data, r.Value, err = appendField(data, t.Value, m.Value); err != nil {
 			return errs.New(errs.Invalid, "topic %s: cannot encode the value: %w", t.Name, err)
-		}
-		if r.Value = appended(data, start); r.Value == nil {
-			return t.badCodec(t.Value.Name())
 		}
 	}
 	index, err := t.place(topic, r.Key, m.To)
@@ -100,27 +96,30 @@ func (t *Topic[K, V]) Encode(b *Buffer, topic *log.Topic, m *Message[K, V], now 
 	return nil
 }
 
-// appended returns what a codec added at start, or nil if it dropped its input.
-func appended(data []byte, start int) []byte {
-	if len(data) < start {
-		return nil
+// appendField encodes v at the end of data, which is not nil. The codec sees only
+// the spare capacity, so one that returns a slice of its own can neither drop
+// earlier fields nor get its memory pooled. One that appends is copied onto itself.
+func appendField[T any](data []byte, c codec.Codec[T], v T) (extended, field []byte, err error) {
+	start := len(data)
+	if field, err = c.Append(data[start:], v); err != nil {
+		return data, nil, err
 	}
-	return data[start:]
-}
-
-func (t *Topic[K, V]) badCodec(name string) error {
-	return errs.New(errs.Invalid, "topic %s: codec %s does not append to the slice that it is given", t.Name, name)
+	data = append(data, field...)
+	return data, data[start:len(data):len(data)], nil
 }
 
 func (t *Topic[K, V]) place(topic *log.Topic, key []byte, choice partition.Choice) (int, error) {
 	chosen, explicit := choice.Get()
-	if explicit && (key == nil || !topic.Config().Compact) {
+	if explicit && (key == nil || !pinsKeys(topic.Config())) {
 		return chosen, nil
 	}
 	var index int
 	switch n := topic.Partitions(); {
 	case t.partitioner != nil:
-		index = t.partitioner(key, n)
+		if index = t.partitioner(key, n); index < 0 || index >= n {
+			return 0, errs.New(errs.Invalid, "topic %s: its Partitioner chose partition %d; it must return 0 to %d",
+				t.Name, index, n-1)
+		}
 	case key != nil:
 		index = partition.Hash(key, n)
 	default:
@@ -128,11 +127,14 @@ func (t *Topic[K, V]) place(topic *log.Topic, key []byte, choice partition.Choic
 	}
 	if explicit && chosen != index {
 		return 0, errs.New(errs.Invalid,
-			"topic %s is compacted, so this key must stay in partition %d, not go to %d; leave Message.To unset",
+			"topic %s is compacted or indexed, so this key must stay in partition %d, not go to %d; leave Message.To unset",
 			t.Name, index, chosen)
 	}
 	return index, nil
 }
+
+// pinsKeys reports whether all of a key's records must share a partition.
+func pinsKeys(config log.Config) bool { return config.Compact || config.IndexKeys }
 
 // The years 1 to 9999, which every text format can carry.
 const minSeconds, maxSeconds = -62135596800, 253402300799

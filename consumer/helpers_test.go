@@ -1,0 +1,137 @@
+package consumer_test
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"strings"
+	"testing"
+	"testing/synctest"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/consumer"
+	"github.com/streambed/streambed/partition"
+	"github.com/streambed/streambed/producer"
+)
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// wantError checks err's kind, and that its text has each of the words.
+func wantError(t testing.TB, err, kind error, words ...string) {
+	t.Helper()
+	if !errors.Is(err, kind) {
+		t.Fatalf("got error %v, want %v", err, kind)
+	}
+	for _, word := range words {
+		if !strings.Contains(err.Error(), word) {
+			t.Errorf("error %q does not mention %q", err, word)
+		}
+	}
+}
+
+func equal[T any](t testing.TB, got, want T) {
+	t.Helper()
+	if !reflect.DeepEqual(got, want) {
+		t.Fatalf("got %+v, want %+v", got, want)
+	}
+}
+
+func cancelled() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	return ctx
+}
+
+func at(partition int, offset int64) streambed.Position {
+	return streambed.Position{Partition: partition, Offset: offset}
+}
+
+type (
+	textTopic = streambed.Topic[string, string]
+	message   = streambed.Message[string, string]
+)
+
+func events(partitions int) textTopic {
+	return textTopic{Name: "events", Config: streambed.TopicConfig{Partitions: partitions}}
+}
+
+type textConsumer = consumer.Consumer[string, string]
+
+func newConsumer[K, V any](t testing.TB, db *streambed.DB, topic streambed.Topic[K, V], opts *consumer.Options) *consumer.Consumer[K, V] {
+	t.Helper()
+	c, err := consumer.New(db, topic, opts)
+	check(t, err)
+	return c
+}
+
+func send(t testing.TB, db *streambed.DB, messages ...message) {
+	t.Helper()
+	p, err := producer.New(db, events(0), nil)
+	check(t, err)
+	_, err = p.SendBatch(t.Context(), messages...)
+	check(t, errors.Join(err, p.Close()))
+}
+
+// write commits a record for each word of values to a partition of events.
+func write(t testing.TB, db *streambed.DB, to int, values string) {
+	t.Helper()
+	var messages []message
+	for value := range strings.FieldsSeq(values) {
+		messages = append(messages, message{Value: value, To: partition.At(to)})
+	}
+	send(t, db, messages...)
+}
+
+// polled is a poll's outcome, with its values as words.
+type polled struct {
+	values string
+	err    error
+}
+
+func pollOnce(ctx context.Context, c *textConsumer) polled {
+	records, err := c.Poll(ctx)
+	var values []string
+	for _, r := range records {
+		values = append(values, r.Value)
+	}
+	return polled{strings.Join(values, " "), err}
+}
+
+func wantPoll(t testing.TB, c *textConsumer, values string) {
+	t.Helper()
+	equal(t, pollOnce(t.Context(), c), polled{values: values})
+}
+
+// blockedPoll starts a poll in a synctest bubble, and checks that it waits.
+func blockedPoll(ctx context.Context, t testing.TB, c *textConsumer) <-chan polled {
+	t.Helper()
+	result := make(chan polled, 1)
+	go func() { result <- pollOnce(ctx, c) }()
+	synctest.Wait()
+	if len(result) > 0 {
+		t.Fatalf("Poll returned %v, want it to block", <-result)
+	}
+	return result
+}
+
+const uncommitted = -1
+
+func wantOffsets(t testing.TB, c *textConsumer, partition int, current, committed int64) {
+	t.Helper()
+	gotCurrent, err := c.Offset(partition)
+	check(t, err)
+	gotCommitted, ok, err := c.Committed(partition)
+	check(t, err)
+	if !ok {
+		gotCommitted = uncommitted
+	}
+	if gotCurrent != current || gotCommitted != committed {
+		t.Fatalf("partition %d is at %d and committed at %d, want %d and %d",
+			partition, gotCurrent, gotCommitted, current, committed)
+	}
+}
