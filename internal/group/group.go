@@ -44,6 +44,18 @@ type Offset struct {
 	HoldsTombstones bool
 }
 
+// check refuses what could be stored but never loaded or read from.
+func (o Offset) check() error {
+	if err := o.Topic.Err(); err != nil {
+		return err
+	}
+	if o.Partition < 0 || o.Partition >= o.Topic.Partitions() || o.Next < 0 {
+		return errs.New(errs.Invalid, "topic %s has no offset %d in partition %d; commit a position that was read",
+			o.Topic.Name(), o.Next, o.Partition)
+	}
+	return nil
+}
+
 // Open loads the offsets that s holds.
 func Open(s *store.Store) (*Groups, error) {
 	g := &Groups{store: s, offsets: map[string]map[place]mark{}, held: map[string]bool{}}
@@ -105,11 +117,11 @@ func (g *Groups) Commit(name string, offsets []Offset) store.Op {
 	return store.Funcs{
 		OnCheck: func(*store.Writer) error {
 			for _, o := range offsets {
-				if err := o.Topic.Err(); err != nil {
+				if err := o.check(); err != nil {
 					return err
 				}
 			}
-			return nil
+			return ValidateName(name)
 		},
 		OnApply: func(w *store.Writer) {
 			for _, o := range offsets {

@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/streambed/streambed/internal/errs"
@@ -29,8 +28,8 @@ const (
 	lockFile       = "LOCK"
 )
 
-// locate picks the file system and the one spelling of dir. Pebble tells two
-// opens in one process apart by name alone.
+// locate picks the file system and the one spelling of dir. The guard knows the
+// store's files by that name.
 func locate(dir string, opts Options) (vfs.FS, string, error) {
 	disk := opts.FS
 	switch {
@@ -41,21 +40,21 @@ func locate(dir string, opts Options) (vfs.FS, string, error) {
 	case disk == nil:
 		disk = vfs.Default
 	}
-	if !opts.ReadOnly {
-		if err := makeDir(disk, dir); err != nil {
-			return nil, "", fmt.Errorf("streambed: cannot use %s as a database's directory: %w", dir, err)
+	if opts.ReadOnly {
+		if _, err := disk.Stat(dir); errors.Is(err, fs.ErrNotExist) {
+			return nil, "", noDatabase(dir)
 		}
+	} else if err := makeDir(disk, dir); err != nil {
+		return nil, "", fmt.Errorf("streambed: cannot use %s as a database's directory: %w", dir, err)
 	}
 	if disk != vfs.Default {
-		return disk, dir, nil
+		return disk, disk.PathJoin(dir), nil
 	}
 	path, err := filepath.Abs(dir)
 	if err == nil {
 		path, err = filepath.EvalSymlinks(path)
 	}
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, "", noDatabase(dir)
-	} else if err != nil {
+	if err != nil {
 		return nil, "", fmt.Errorf("streambed: cannot use %s as a database's directory: %w", dir, err)
 	}
 	return disk, path, nil
@@ -84,19 +83,15 @@ func makeDir(disk vfs.FS, dir string) error {
 
 // claimDir checks that dir is ours or empty, and locks it. It writes nothing to
 // a directory that it refuses.
-func claimDir(disk vfs.FS, dir string, readOnly bool) (lock *pebble.Lock, fresh bool, err error) {
+func claimDir(disk vfs.FS, dir string, readOnly bool) (lock *dirLock, fresh bool, err error) {
 	if fresh, err = inspectDir(disk, dir); err != nil {
 		return nil, false, err
 	}
 	if fresh && readOnly {
 		return nil, false, noDatabase(dir)
 	}
-	if lock, err = pebble.LockDirectory(dir, disk); err != nil {
-		if pathErr := (*fs.PathError)(nil); errors.As(err, &pathErr) {
-			return nil, false, fmt.Errorf("streambed: cannot lock %s: %w", dir, err)
-		}
-		return nil, false, errs.New(errs.InUse,
-			"%s is locked: it is already open, in this process or another; close it there first (%w)", dir, err)
+	if lock, err = lockDir(disk, dir); err != nil {
+		return nil, false, err
 	}
 	if fresh {
 		// Another process may have created it before we had the lock.
@@ -117,7 +112,14 @@ func inspectDir(disk vfs.FS, dir string) (fresh bool, err error) {
 		return false, fmt.Errorf("streambed: cannot use %s as a database's directory: %w", dir, err)
 	}
 	if slices.Contains(names, formatFile) {
-		return false, checkFormat(disk, dir)
+		if err := checkFormat(disk, dir); err != nil {
+			return false, err
+		}
+		if len(names) == 1 {
+			// Pebble would say so too, but only after a lock file was written.
+			return false, errs.New(errs.Corrupt, "%s has lost all its files but %s; restore it from a backup", dir, formatFile)
+		}
+		return false, nil
 	}
 	if slices.Contains(names, unfinishedFile) {
 		return true, nil

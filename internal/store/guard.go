@@ -84,10 +84,20 @@ func (g *guard) change(name string, change func() error) error {
 	return nil
 }
 
+// orderMarker syncs the directory before a marker, the file that names Pebble's
+// manifest or format, comes or goes. Pebble syncs only afterwards, so a power cut
+// could otherwise leave a marker without its manifest, or no marker at all.
+func (g *guard) orderMarker(name string) {
+	if strings.HasPrefix(g.PathBase(name), "marker.") && g.PathDir(name) == g.dir {
+		g.try(name, func() error { return syncDir(g.FS, g.dir) })
+	}
+}
+
 func (g *guard) create(name string, open func() (vfs.File, error)) (vfs.File, error) {
 	if !g.covers(name) {
 		return open()
 	}
+	g.orderMarker(name)
 	f := &guardedFile{guard: g, name: name}
 	if !g.try(name, func() (err error) { f.File, err = open(); return err }) {
 		f.File = vfs.NewMemFile(nil)
@@ -124,10 +134,20 @@ func (g *guard) Rename(old, name string) error {
 
 // Remove passes its errors on: Pebble only logs them, and nothing is at risk.
 func (g *guard) Remove(name string) error {
+	g.orderMarker(name)
 	if g.covers(name) && g.err() != nil {
 		return nil
 	}
 	return g.FS.Remove(name)
+}
+
+// GetDiskUsage only guides Pebble's pacing, so its failure must not stop writes.
+func (g *guard) GetDiskUsage(path string) (vfs.DiskUsage, error) {
+	usage, err := g.FS.GetDiskUsage(path)
+	if err != nil {
+		return vfs.DiskUsage{}, vfs.ErrUnsupported
+	}
+	return usage, nil
 }
 
 func (g *guard) Unwrap() vfs.FS { return g.FS }

@@ -19,15 +19,17 @@ import (
 
 const (
 	memtableBytes = 32 << 20
-	// Commits wait while more than this is unflushed, or L0 is deeper than this.
-	maxUnflushedBytes = 2 * memtableBytes
-	maxL0Sublevels    = 24
+	// Commits wait while more memtables than this are full, or L0 is deeper.
+	maxMemtables   = 2
+	maxL0Sublevels = 24
+	// retryPause slows the background work that Pebble repeats after an error.
+	retryPause = time.Second
 )
 
 func (s *Store) pebbleOptions(fresh bool) *pebble.Options {
 	o := &pebble.Options{
 		FS:                 s.guard,
-		Lock:               s.lock,
+		Lock:               s.lock.Lock,
 		ReadOnly:           s.opts.ReadOnly,
 		ErrorIfNotExists:   !fresh,
 		DisableWAL:         s.opts.Memory,
@@ -36,8 +38,8 @@ func (s *Store) pebbleOptions(fresh bool) *pebble.Options {
 		EventListener:      s.listener(),
 
 		// Pebble charges its memtables to the cache.
-		CacheSize:    s.opts.CacheBytes + maxUnflushedBytes,
-		MemTableSize: memtableBytes,
+		CacheSize:    s.opts.CacheBytes + maxMemtables*int64(s.opts.MemtableBytes),
+		MemTableSize: uint64(s.opts.MemtableBytes),
 		// Pebble's own stalls cannot be left, not even after the disk has
 		// failed. Commits wait in admit instead.
 		MemTableStopWritesThreshold: 1 << 10,
@@ -60,8 +62,7 @@ func (s *Store) pebbleOptions(fresh bool) *pebble.Options {
 
 func (s *Store) listener() *pebble.EventListener {
 	return &pebble.EventListener{
-		// Pebble retries failed background work at once and for ever.
-		BackgroundError: func(err error) { s.guard.fail(s.readError(err)) },
+		BackgroundError: s.backgroundError,
 		// The default exits. Whoever made the read gets the error too.
 		DataCorruption: func(info pebble.DataCorruptionInfo) {
 			s.opts.Logger.Error("damaged file", "path", info.Path, "error", info.Details)
@@ -73,12 +74,28 @@ func (s *Store) listener() *pebble.EventListener {
 	}
 }
 
+// backgroundError stops writes, since Pebble retries failed work at once and for
+// ever. That ends compactions, but not the gathering of a table's statistics,
+// which can only be slowed.
+func (s *Store) backgroundError(err error) {
+	if s.Err() == nil {
+		s.guard.fail(s.readError(err))
+		return
+	}
+	if s.guard.armed.Load() {
+		select {
+		case <-s.guard.released:
+		case <-time.After(retryPause):
+		}
+	}
+}
+
 // admit holds a commit back while Pebble is behind with its flushes or
 // compactions. The caller has the commit lock.
 func (s *Store) admit(ctx context.Context) error {
 	for s.rotated.Swap(false) {
 		m := s.db.Metrics()
-		backlog := m.MemTable.Size > maxUnflushedBytes && m.Flush.NumInProgress > 0
+		backlog := m.MemTable.Size > maxMemtables*uint64(s.opts.MemtableBytes) && m.Flush.NumInProgress > 0
 		if !backlog && m.Levels[0].Sublevels <= maxL0Sublevels {
 			break
 		}
@@ -119,7 +136,7 @@ func (s *Store) openError(err error) error {
 	if errors.As(err, &errno) && !errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("streambed: opening %s: %w", s.dir, err)
 	}
-	return errs.New(errs.Corrupt, "%s is damaged: %v", s.dir, err)
+	return errs.New(errs.Corrupt, "%s is damaged; restore it from a backup: %v", s.dir, err)
 }
 
 type pebbleLogger struct{ s *Store }

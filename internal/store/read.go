@@ -63,8 +63,8 @@ func (it *Iter) SetBounds(lower, upper []byte) { it.iter.SetBounds(lower, upper)
 // Key is valid until the next move.
 func (it *Iter) Key() []byte { return it.iter.Key() }
 
-// Value is valid until the next move. Values are stored beside their keys, so
-// there is nothing left to fail.
+// Value is valid until the next move. One that only a snapshot still sees may
+// take another read; if that fails, Value returns nil, and Err and Close tell.
 func (it *Iter) Value() []byte {
 	value, _ := it.iter.ValueAndErr()
 	return value
@@ -108,7 +108,11 @@ func Scan(src Source, lower, upper []byte, visit func(key, value []byte) error) 
 		return err
 	}
 	for ok := it.First(); ok; ok = it.Next() {
-		if err = visit(it.Key(), it.Value()); err != nil {
+		key, value := it.Key(), it.Value()
+		if it.iter.Error() != nil {
+			break
+		}
+		if err = visit(key, value); err != nil {
 			break
 		}
 	}
@@ -137,9 +141,7 @@ func (s *Store) Snapshot() (*Snapshot, error) {
 	}
 	defer s.users.leave()
 	snapshot := &Snapshot{store: s, snap: s.db.NewSnapshot()}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.mu.snapshots[snapshot] = struct{}{}
+	s.snapshots.Store(snapshot, nil)
 	return snapshot, nil
 }
 
@@ -148,14 +150,13 @@ func (s *Snapshot) Iter(lower, upper []byte) (*Iter, error) {
 	return s.store.newIter(s.snap, lower, upper)
 }
 
-// Close releases the snapshot. Call it once.
+// Close releases the snapshot. Closing again does nothing.
 func (s *Snapshot) Close() {
 	if s.store.users.enter() != nil {
 		return // the store's Close releases it
 	}
 	defer s.store.users.leave()
-	s.store.mu.Lock()
-	delete(s.store.mu.snapshots, s)
-	s.store.mu.Unlock()
-	_ = s.snap.Close() // never fails
+	if _, open := s.store.snapshots.LoadAndDelete(s); open {
+		_ = s.snap.Close() // never fails
+	}
 }

@@ -54,12 +54,14 @@ func (b *busySpans) wrote(key []byte, size int) {
 
 // policy tells Pebble where the table that begins at start must end.
 func (b *busySpans) policy(start []byte) (_ pebble.SpanPolicy, end []byte, _ error) {
-	if len(start) < partitionKeyLen || Space(start[0]) != Batches {
+	if len(start) > 0 && Space(start[0]) > Batches {
 		return pebble.SpanPolicy{}, nil, nil
 	}
+	var first span
+	copy(first[:], start) // the deletion of a topic has a shorter key
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	switch i, found := slices.BinarySearchFunc(b.busy, span(start), compareSpans); {
+	switch i, found := slices.BinarySearchFunc(b.busy, first, compareSpans); {
 	case found:
 		end = After(b.busy[i][:])
 	case i < len(b.busy):

@@ -8,6 +8,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -25,7 +26,7 @@ import (
 	"github.com/streambed/streambed/internal/wake"
 )
 
-// Options configure a Store. None has a default.
+// Options configure a Store. Clock and Logger are required.
 type Options struct {
 	// FS replaces the operating system's file system.
 	FS vfs.FS
@@ -38,6 +39,9 @@ type Options struct {
 	CacheBytes int64
 	Clock      clock.Clock
 	Logger     *slog.Logger
+	// MemtableBytes lets a test reach flushes and compactions with little data.
+	// Zero means 32 MiB.
+	MemtableBytes int
 }
 
 // A Store is an ordered key-value space with atomic, durable commits.
@@ -46,7 +50,7 @@ type Store struct {
 	dir   string
 	opts  Options
 	guard *guard
-	lock  *pebble.Lock
+	lock  *dirLock
 	users gate
 	spans busySpans
 
@@ -64,8 +68,10 @@ type Store struct {
 		visible      uint64    // visible <= accepted
 		pending      []*Commit // accepted and not visible, oldest first
 		stopSync     func()    // set while a timed sync is due
-		snapshots    map[*Snapshot]struct{}
 	}
+
+	// Not under the publish lock, so that Publish may take and close them.
+	snapshots sync.Map // the open ones, as keys
 }
 
 // Open opens the store in dir, and creates it if dir is missing or empty.
@@ -74,11 +80,11 @@ func Open(dir string, opts Options) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
+	opts.MemtableBytes = cmp.Or(opts.MemtableBytes, memtableBytes)
 	s := &Store{dir: dir, opts: opts, turn: make(chan struct{}, 1), progress: wake.New()}
 	s.guard = newGuard(fs, dir, opts.Logger)
 	s.users.init()
 	s.mu.changed.L = &s.mu
-	s.mu.snapshots = map[*Snapshot]struct{}{}
 
 	var fresh bool
 	if s.lock, fresh, err = claimDir(fs, dir, opts.ReadOnly); err != nil {
@@ -133,13 +139,11 @@ func (s *Store) Close() error {
 	if s.mu.stopSync != nil {
 		s.mu.stopSync()
 	}
-	snapshots := s.mu.snapshots
-	s.mu.snapshots = nil
 	s.mu.Unlock()
 
 	var err error
-	for snapshot := range snapshots {
-		err = errors.Join(err, snapshot.snap.Close())
+	for snapshot := range s.snapshots.Range {
+		err = errors.Join(err, snapshot.(*Snapshot).snap.Close())
 	}
 	if !s.opts.Memory && !s.opts.ReadOnly && s.Err() == nil {
 		// Tables are checked more thoroughly than the WAL, and open sooner.

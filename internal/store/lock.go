@@ -1,0 +1,71 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"sync"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/streambed/streambed/internal/errs"
+)
+
+// A dirLock is sole use of a directory.
+type dirLock struct {
+	*pebble.Lock
+	identity fs.FileInfo // nil off the operating system's file system
+}
+
+// held is the directories that this process has locked. A POSIX lock does not
+// keep out its own process, and Pebble tells opens apart by name alone, which a
+// rename, a bind mount or a file system that ignores case defeats.
+var held = struct {
+	sync.Mutex
+	locks map[*dirLock]struct{}
+}{locks: map[*dirLock]struct{}{}}
+
+func lockDir(disk vfs.FS, dir string) (_ *dirLock, err error) {
+	l := &dirLock{}
+	if disk == vfs.Default {
+		if l.identity, err = os.Stat(dir); err != nil {
+			return nil, fmt.Errorf("streambed: cannot lock %s: %w", dir, err)
+		}
+		if !l.hold() {
+			return nil, errs.New(errs.InUse, "%s is locked: it is already open in this process; close it first", dir)
+		}
+	}
+	if l.Lock, err = pebble.LockDirectory(dir, disk); err == nil {
+		return l, nil
+	}
+	l.drop()
+	if pathErr := (*fs.PathError)(nil); errors.As(err, &pathErr) {
+		return nil, fmt.Errorf("streambed: cannot lock %s: %w", dir, err)
+	}
+	return nil, errs.New(errs.InUse, "%s is locked: another process has it open; close it there first (%w)", dir, err)
+}
+
+func (l *dirLock) hold() bool {
+	held.Lock()
+	defer held.Unlock()
+	for other := range held.locks {
+		if os.SameFile(l.identity, other.identity) {
+			return false
+		}
+	}
+	held.locks[l] = struct{}{}
+	return true
+}
+
+func (l *dirLock) drop() {
+	held.Lock()
+	defer held.Unlock()
+	delete(held.locks, l)
+}
+
+func (l *dirLock) Close() error {
+	defer l.drop()
+	return l.Lock.Close()
+}
