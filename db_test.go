@@ -1,0 +1,161 @@
+package streambed_test
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/store/disktest"
+)
+
+func everyCall(db *streambed.DB) map[string]func() error {
+	ctx := context.Background()
+	return map[string]func() error{
+		"Sync":          db.Sync,
+		"CreateTopic":   func() error { return db.CreateTopic(ctx, "u", streambed.TopicConfig{}) },
+		"DeleteTopic":   func() error { return db.DeleteTopic(ctx, "u") },
+		"Topics":        func() error { _, err := db.Topics(); return err },
+		"DescribeTopic": func() error { _, err := db.DescribeTopic("t"); return err },
+		"Scan":          func() error { _, err := scan(db, "t", 0); return err },
+		"ConfigureTopic": func() error {
+			return db.ConfigureTopic(ctx, "t", func(c *streambed.TopicConfig) { c.MinCompactionLag++ })
+		},
+	}
+}
+
+func TestCallsWithoutAnOpenDatabase(t *testing.T) {
+	closed := openOn(t, disktest.New())
+	must(t, errors.Join(write(closed, "t", value("a")), closed.Close(), closed.Close()))
+	for db, want := range map[*streambed.DB]error{
+		closed: streambed.ErrClosed, nil: streambed.ErrInvalid, new(streambed.DB): streambed.ErrInvalid,
+	} {
+		for name, call := range everyCall(db) {
+			if err := call(); !errors.Is(err, want) {
+				t.Errorf("%s returned %v, want %v", name, err, want)
+			}
+		}
+	}
+	wantErr(t, (*streambed.DB)(nil).Close(), streambed.ErrInvalid)
+}
+
+func TestCloseRacesWithCalls(t *testing.T) {
+	for round := range 8 {
+		disk := disktest.New()
+		db := openOn(t, disk)
+		must(t, db.CreateTopic(t.Context(), "t", streambed.TopicConfig{}))
+		var acked atomic.Int64
+		calls := everyCall(db)
+		calls["write"] = func() error {
+			err := write(db, "t", value("a"))
+			if err == nil {
+				acked.Add(1)
+			}
+			return err
+		}
+		var warm, done sync.WaitGroup
+		for name, call := range calls {
+			warm.Add(1)
+			done.Go(func() {
+				for i := range round + 200 {
+					if i == round {
+						warm.Done()
+					}
+					err := call()
+					if err != nil && !errors.Is(err, streambed.ErrClosed) &&
+						!errors.Is(err, streambed.ErrTopicExists) && !errors.Is(err, streambed.ErrNotFound) {
+						t.Errorf("%s: %v", name, err)
+					}
+				}
+			})
+		}
+		warm.Wait()
+		for range 2 {
+			done.Go(func() {
+				if err := db.Close(); err != nil {
+					t.Error(err)
+				}
+			})
+		}
+		done.Wait()
+		if records, err := scan(openOn(t, disk), "t", 0); err != nil || int64(len(records)) != acked.Load() {
+			t.Errorf("%d records came back (%v), want %d", len(records), err, acked.Load())
+		}
+	}
+}
+
+func TestNothingShowsBeforeItsSync(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk := disktest.New()
+		db := openOn(t, disk)
+		must(t, write(db, "t", value("old")))
+		before, err := db.DescribeTopic("t")
+		must(t, err)
+
+		hold := disk.HoldSyncs()
+		defer hold.Release()
+		results := make(chan error, 3)
+		go func() { results <- write(db, "t", value("new")) }()
+		go func() { results <- db.CreateTopic(t.Context(), "u", streambed.TopicConfig{}) }()
+		go func() {
+			results <- db.ConfigureTopic(t.Context(), "t", func(c *streambed.TopicConfig) { c.Partitions = 2 })
+		}()
+		synctest.Wait()
+		wantValues(t, db, "t", "old")
+		topics, err := db.Topics()
+		must(t, err)
+		if len(results) > 0 || len(topics) != 1 || topics[0].Config != before.Config ||
+			topics[0].Partitions[0] != before.Partitions[0] {
+			t.Errorf("before the sync, %d calls have returned and the topics are %+v", len(results), topics)
+		}
+		hold.Release()
+		must(t, errors.Join(<-results, <-results, <-results))
+		wantValues(t, db, "t", "old new")
+		wantValues(t, db, "u", "")
+	})
+}
+
+func TestAFailedSyncShowsNothingAndLeavesReadsWorking(t *testing.T) {
+	disk := disktest.New()
+	db := openOn(t, disk)
+	must(t, write(db, "t", value("kept")))
+	disk.Inject(disktest.Fault{Ops: disktest.Sync, Once: true, Err: syscall.EIO})
+	for range 2 {
+		wantErr(t, write(db, "t", value("lost")), syscall.EIO, "opened again")
+		wantValues(t, db, "t", "kept")
+	}
+	wantErr(t, db.Close(), syscall.EIO)
+	wantValues(t, openOn(t, disk.Crash(0, 0)), "t", "kept")
+}
+
+// A bubble fails if a goroutine outlives it, or if a channel or WaitGroup comes
+// from another bubble, as one in a pool might.
+func TestDatabasesLiveAndEndInsideBubbles(t *testing.T) {
+	large := strings.Repeat("streambed", 30_000)
+	for _, open := range []func() (*streambed.DB, error){
+		func() (*streambed.DB, error) { return streambed.OpenMemory(nil) },
+		func() (*streambed.DB, error) { return streambed.Open(t.TempDir(), nil) },
+		func() (*streambed.DB, error) {
+			return streambed.Open(t.TempDir(), &streambed.Options{Durability: streambed.Buffered})
+		},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			db, err := open()
+			must(t, err)
+			for _, compression := range compressions {
+				must(t, db.CreateTopic(t.Context(), "t", streambed.TopicConfig{Compression: compression}))
+				must(t, write(db, "t", value(large)))
+				<-time.After(time.Hour)
+				wantValues(t, db, "t", large)
+				must(t, db.DeleteTopic(t.Context(), "t"))
+			}
+			must(t, db.Close())
+		})
+	}
+}

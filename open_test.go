@@ -1,0 +1,141 @@
+package streambed_test
+
+import (
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/streambed/streambed"
+)
+
+func contents(t *testing.T, dir string) map[string]string {
+	t.Helper()
+	entries, err := os.ReadDir(dir)
+	must(t, err)
+	files := map[string]string{}
+	for _, entry := range entries {
+		data, err := os.ReadFile(filepath.Join(dir, entry.Name()))
+		must(t, err)
+		files[entry.Name()] = string(data)
+	}
+	return files
+}
+
+func TestOpenRefusesABadDirectoryAndWritesNothing(t *testing.T) {
+	good := filepath.Join(t.TempDir(), "parents", "are", "made")
+	db, err := streambed.Open(good, nil)
+	must(t, err)
+	must(t, write(db, "t", value("a")))
+	must(t, db.Close())
+	without := func(pattern string) map[string]string {
+		files := contents(t, good)
+		maps.DeleteFunc(files, func(name, _ string) bool { ok, _ := filepath.Match(pattern, name); return ok })
+		return files
+	}
+	for name, c := range map[string]struct {
+		files   map[string]string
+		kind    error
+		mention string
+	}{
+		"foreign":          {map[string]string{"notes.txt": "mine"}, streambed.ErrFormat, "notes.txt"},
+		"newer":            {map[string]string{"STREAMBED": "streambed format 99\n"}, streambed.ErrFormat, "format 99"},
+		"garbled format":   {map[string]string{"STREAMBED": "?"}, streambed.ErrCorrupt, "backup"},
+		"only format file": {map[string]string{"STREAMBED": "streambed format 1\n"}, streambed.ErrCorrupt, "backup"},
+		"no format file":   {without("STREAMBED"), streambed.ErrFormat, "STREAMBED"},
+		"no manifest":      {without("MANIFEST*"), streambed.ErrCorrupt, "backup"},
+		"no markers":       {without("marker.*"), streambed.ErrCorrupt, "backup"},
+		"no tables":        {without("*.sst"), streambed.ErrCorrupt, "backup"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir := t.TempDir()
+			for name, data := range c.files {
+				must(t, os.WriteFile(filepath.Join(dir, name), []byte(data), 0o600))
+			}
+			for range 2 { // the first attempt must not keep the lock
+				_, err := streambed.Open(dir, nil)
+				wantErr(t, err, c.kind, c.mention)
+			}
+			if !maps.Equal(contents(t, dir), c.files) {
+				t.Error("the directory was changed")
+			}
+		})
+	}
+
+	before := contents(t, good)
+	file := filepath.Join(good, "STREAMBED")
+	for _, dir := range []string{file, filepath.Join(file, "below")} {
+		_, err = streambed.Open(dir, nil)
+		wantErr(t, err, nil, dir, "directory")
+	}
+	if !maps.Equal(contents(t, good), before) {
+		t.Error("a file was changed by its use as a directory")
+	}
+}
+
+func TestADirectoryIsOpenOnceAtATime(t *testing.T) {
+	const dirVariable = "STREAMBED_TEST_LOCKED_DIR"
+	if dir := os.Getenv(dirVariable); dir != "" {
+		_, err := streambed.Open(dir, nil)
+		wantErr(t, err, streambed.ErrInUse, "another process")
+		return
+	}
+	root := t.TempDir()
+	dir := filepath.Join(root, "db")
+	db, err := streambed.Open(dir, nil)
+	must(t, err)
+	defer db.Close()
+	must(t, write(db, "t", value("a")))
+
+	t.Chdir(root)
+	spellings := []string{dir, dir + "/", "db", "./db/../db"}
+	if os.Symlink(dir, "link") == nil {
+		spellings = append(spellings, "link")
+	}
+	for _, spelling := range spellings {
+		_, err := streambed.Open(spelling, nil)
+		wantErr(t, err, streambed.ErrInUse, "this process")
+	}
+	if os.Rename(dir, "moved") == nil {
+		_, err := streambed.Open("moved", nil)
+		must(t, os.Rename("moved", dir))
+		wantErr(t, err, streambed.ErrInUse, "this process")
+	}
+
+	// Last, to show that the refusals did not drop the lock.
+	self, err := os.Executable()
+	must(t, err)
+	child := exec.Command(self, "-test.run=^"+t.Name()+"$")
+	child.Env = append(os.Environ(), dirVariable+"="+dir)
+	if out, err := child.CombinedOutput(); err != nil {
+		t.Errorf("in another process: %v\n%s", err, out)
+	}
+
+	must(t, db.Close())
+	db, err = streambed.Open("db", nil)
+	must(t, err)
+	defer db.Close()
+	wantValues(t, db, "t", "a")
+}
+
+func TestOpenRefusesBadOptions(t *testing.T) {
+	dir := t.TempDir()
+	for mention, opts := range map[string]*streambed.Options{
+		"Durability is 7": {Durability: 7},
+		"SyncEvery is -1": {Durability: streambed.Buffered, SyncEvery: -time.Second},
+		"Buffered":        {SyncEvery: time.Second},
+		"CacheBytes":      {CacheBytes: -1},
+	} {
+		_, err := streambed.Open(dir, opts)
+		wantErr(t, err, streambed.ErrInvalid, mention)
+		_, err = streambed.OpenMemory(opts)
+		wantErr(t, err, streambed.ErrInvalid, mention)
+	}
+	if files := contents(t, dir); len(files) > 0 {
+		t.Errorf("%d files were written", len(files))
+	}
+	_, err := streambed.Open("", nil)
+	wantErr(t, err, streambed.ErrInvalid, "OpenMemory")
+}

@@ -1,0 +1,148 @@
+package streambed_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/batch"
+	"github.com/streambed/streambed/internal/store/disktest"
+)
+
+var compressions = []streambed.Compression{
+	streambed.Uncompressed, streambed.Snappy, streambed.LZ4, streambed.Zstd, streambed.Gzip,
+}
+
+func TestNilAndEmptyStayDistinctInEveryCompression(t *testing.T) {
+	var stored []batch.Record
+	var want []streambed.Message[[]byte, []byte]
+	forms := [][]byte{nil, {}, []byte("x")}
+	for _, key := range forms {
+		for _, value := range forms {
+			for _, headers := range [][]streambed.Header{nil, {{}, {Key: "h", Value: []byte{}}, {Key: "h", Value: []byte("v")}}} {
+				when := int64(5-len(stored)) * 1000
+				stored = append(stored, batch.Record{Key: key, Value: value, Headers: headers, Time: when})
+				want = append(want, streambed.Message[[]byte, []byte]{
+					Key: key, Value: value, NoKey: key == nil, Tombstone: value == nil,
+					Headers: headers, Time: time.UnixMilli(when).UTC(),
+				})
+			}
+		}
+	}
+	disk := disktest.New()
+	db := openOn(t, disk)
+	for _, c := range compressions {
+		must(t, db.CreateTopic(t.Context(), string(c), config{Compression: c}))
+		must(t, write(db, string(c), stored...))
+	}
+	crashed := disk.Crash(0, 0)
+	must(t, db.Close())
+	for _, db := range []*streambed.DB{openOn(t, disk), openOn(t, crashed)} {
+		for _, c := range compressions {
+			records, err := scan(db, string(c), 0)
+			must(t, err)
+			if !slices.EqualFunc(records, want, func(r streambed.Record[[]byte, []byte], m streambed.Message[[]byte, []byte]) bool {
+				return reflect.DeepEqual(r.Message, m)
+			}) {
+				t.Errorf("%s: got %+v\nwant %+v", c, records, want)
+			}
+		}
+	}
+}
+
+func TestArrivalTimeReplacesTheWritersTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		db := openOn(t, disktest.New())
+		must(t, db.CreateTopic(t.Context(), "t", config{ArrivalTime: true}))
+		must(t, write(db, "t", batch.Record{Time: 5}, batch.Record{Time: 1 << 44}))
+		records, err := scan(db, "t", 0)
+		if now := time.Now(); err != nil || len(records) != 2 || !records[0].Time.Equal(now) || !records[1].Time.Equal(now) {
+			t.Errorf("got %+v (%v), want two records at %v", records, err, now)
+		}
+	})
+}
+
+func TestScanFromEveryOffset(t *testing.T) {
+	db := openOn(t, disktest.New())
+	text := func(offset int64) string { return fmt.Sprintf("%4000d", offset) }
+	var end int64
+	for _, size := range []int{1, 3, 40, 1, 1, 17} { // 17 records fill a batch
+		var records []batch.Record
+		for range size {
+			records = append(records, value(text(end)))
+			end++
+		}
+		must(t, write(db, "t", records...))
+	}
+	for from := range end + 2 {
+		records, err := scan(db, "t", from)
+		if err != nil || int64(len(records)) != max(end-from, 0) {
+			t.Fatalf("from %d: %d records (%v)", from, len(records), err)
+		}
+		for i, r := range records {
+			if want := from + int64(i); r.Offset != want || string(r.Value) != text(want) || r.Topic != "t" {
+				t.Fatalf("from %d: record %d is wrong; its offset is %d", from, i, r.Offset)
+			}
+		}
+	}
+}
+
+func TestScanMeetsChangesMadeInItsLoop(t *testing.T) {
+	for name, c := range map[string]struct {
+		change  func(db *streambed.DB, cancel func()) error
+		records int
+		err     error
+	}{
+		"append": {func(db *streambed.DB, _ func()) error { return write(db, "t", value("c")) }, 2, nil},
+		"cancel": {func(_ *streambed.DB, cancel func()) error { cancel(); return nil }, 1, context.Canceled},
+		"close":  {func(db *streambed.DB, _ func()) error { return db.Close() }, 1, streambed.ErrClosed},
+		"recreate": {func(db *streambed.DB, _ func()) error {
+			return errors.Join(db.DeleteTopic(t.Context(), "t"), write(db, "t", value("x"), value("y")))
+		}, 1, streambed.ErrNotFound},
+	} {
+		db := openOn(t, disktest.New())
+		must(t, write(db, "t", value("a"), value("b")))
+		ctx, cancel := context.WithCancel(t.Context())
+		var records int
+		var last error
+		for _, err := range (rawTopic{Name: "t"}).Scan(ctx, db, streambed.Position{}) {
+			if last = err; err == nil {
+				records++
+				must(t, c.change(db, cancel))
+			}
+		}
+		cancel()
+		if records != c.records || !errors.Is(last, c.err) {
+			t.Errorf("%s: %d records and %v, want %d and %v", name, records, last, c.records, c.err)
+		}
+	}
+}
+
+func TestScanReportsBadPositionsAndGoesPastBadRecords(t *testing.T) {
+	db := openOn(t, disktest.New())
+	must(t, write(db, "t", value("bad"), value("\x00\x00\x00\x07")))
+	topic := streambed.Topic[string, int32]{Name: "t"}
+	outcomes := func(from streambed.Position) (values []int32, failures []error) {
+		for r, err := range topic.Scan(t.Context(), db, from) {
+			values, failures = append(values, r.Value), append(failures, err)
+		}
+		return values, failures
+	}
+	for _, from := range []streambed.Position{{Partition: 1}, {Partition: -1}, {Offset: -1}} {
+		_, failures := outcomes(from)
+		wantErr(t, errors.Join(failures...), streambed.ErrInvalid)
+	}
+	values, failures := outcomes(streambed.Position{})
+	var bad *streambed.DecodeError
+	if !slices.Equal(values, []int32{0, 7}) || !errors.As(failures[0], &bad) || string(bad.Value) != "bad" || failures[1] != nil {
+		t.Errorf("got %v and %v, want a DecodeError and then 7", values, failures)
+	}
+	_, err := scan(db, "missing", 0)
+	wantErr(t, err, streambed.ErrNotFound)
+}
