@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -69,7 +68,7 @@ func makeDir(disk vfs.FS, dir string) error {
 	if _, err := disk.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	parent := disk.PathDir(strings.TrimRight(dir, "/"+string(os.PathSeparator)))
+	parent := disk.PathDir(disk.PathJoin(dir)) // joining drops a trailing separator
 	if parent != dir {
 		if err := makeDir(disk, parent); err != nil {
 			return err

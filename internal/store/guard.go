@@ -136,7 +136,7 @@ func (g *guard) Rename(old, name string) error {
 func (g *guard) Remove(name string) error {
 	g.orderMarker(name)
 	if g.covers(name) && g.err() != nil {
-		return nil
+		return nil //nolint:nilerr // after a failure every change is pretended
 	}
 	return g.FS.Remove(name)
 }

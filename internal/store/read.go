@@ -98,7 +98,7 @@ func Get(src Source, key []byte) (value []byte, ok bool, err error) {
 }
 
 // Stop ends a Scan early, without an error.
-var Stop = errors.New("stop the scan") //nolint:revive,staticcheck // a signal like fs.SkipAll, not a failure
+var Stop = errors.New("stop the scan") //nolint:staticcheck // a signal like fs.SkipAll, not a failure
 
 // Scan calls visit for each key from lower up to, but not including, upper,
 // until it returns an error. The slices are valid during the call.
