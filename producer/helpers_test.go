@@ -106,16 +106,18 @@ func stored(t testing.TB, db *streambed.DB) (n int64) {
 // stall holds up every commit, as a slow disk would, until resume is called.
 func stall(t testing.TB, db *streambed.DB) (resume func()) {
 	entered, resumed, done := make(chan struct{}), make(chan struct{}), make(chan error)
+	withdrawn := errors.New("the stalling commit writes nothing")
 	go func() {
-		done <- (*engine.DB)(db).Store().Commit(context.Background(), store.Funcs{OnApply: func(*store.Writer) {
+		done <- (*engine.DB)(db).Store().Commit(context.Background(), store.Funcs{OnCheck: func(*store.Writer) error {
 			close(entered)
 			<-resumed
+			return withdrawn
 		}})
 	}()
 	<-entered
 	resume = sync.OnceFunc(func() {
 		close(resumed)
-		check(t, <-done)
+		wantError(t, <-done, withdrawn)
 	})
 	t.Cleanup(resume)
 	return resume

@@ -1,0 +1,55 @@
+package producer_test
+
+import (
+	"syscall"
+	"testing"
+	"testing/synctest"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/internal/store/disktest"
+)
+
+func openOn(t *testing.T, disk *disktest.Disk) *streambed.DB {
+	t.Helper()
+	e, err := engine.Open("/db", store.Options{FS: disk})
+	check(t, err)
+	t.Cleanup(func() { check(t, e.Close()) })
+	return (*streambed.DB)(e)
+}
+
+func TestSendReturnsOnlyWhatSurvivesACrash(t *testing.T) {
+	disk := disktest.New()
+	db := openOn(t, disk)
+	p := newProducer(t, db, events(1), nil)
+	hold := disk.HoldSyncs()
+	defer hold.Release()
+	receipt := enqueue(t, p, "a")
+	<-hold.Waiting()
+	if _, err := receipt.Wait(cancelled()); err == nil {
+		t.Fatal("the record was acknowledged before its sync")
+	}
+	equal(t, stored(t, db), 0)
+	hold.Release()
+	_, err := p.Send(t.Context(), "k", "b")
+	check(t, err)
+	equal(t, values(t, openOn(t, disk.Crash(1, 0)), 0), []string{"a", "b"})
+}
+
+func TestDiskErrorReachesEveryWriter(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk := disktest.New()
+		db := openOn(t, disk)
+		p, resume := fill(t, db)
+		blocked := startEnqueue(t.Context(), p, kilobyte)
+		wantBlocked(t, blocked)
+		disk.Inject(disktest.Fault{Ops: disktest.Sync, Suffix: disktest.WAL, Err: syscall.ENOSPC})
+		resume()
+		wantError(t, <-blocked, syscall.ENOSPC)
+		_, err := p.Send(t.Context(), "k", "v")
+		for _, err := range []error{err, p.Flush(t.Context()), p.Close(), db.Close()} {
+			wantError(t, err, syscall.ENOSPC)
+		}
+	})
+}
