@@ -5,6 +5,7 @@ package errs
 import (
 	"errors"
 	"fmt"
+	"strings"
 )
 
 // The kinds of error that callers can match with errors.Is.
@@ -38,3 +39,11 @@ type kinded struct {
 }
 
 func (e *kinded) Unwrap() []error { return []error{e.kind, e.error} }
+
+// Bare returns err without the prefix of its message, to be quoted in another.
+func Bare(err error) error { return bare{err} }
+
+type bare struct{ error }
+
+func (e bare) Error() string { return strings.TrimPrefix(e.error.Error(), "streambed: ") }
+func (e bare) Unwrap() error { return e.error }

@@ -68,6 +68,9 @@ func New[K, V any](name string, key codec.Codec[K], value codec.Codec[V], config
 	return t, nil
 }
 
+// HasPartitioner reports whether the topic has a partitioner of its own.
+func (t *Topic[K, V]) HasPartitioner() bool { return t.partitioner != nil }
+
 // ForWriting returns the topic, which it creates if need be.
 func (t *Topic[K, V]) ForWriting(ctx context.Context, l *log.Log) (*log.Topic, error) {
 	return l.Declare(ctx, log.Declaration{

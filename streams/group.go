@@ -1,0 +1,121 @@
+package streams
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/streambed/streambed/codec"
+	"github.com/streambed/streambed/streams/internal/flow"
+	"github.com/streambed/streambed/streams/internal/op"
+	"github.com/streambed/streambed/streams/internal/run"
+)
+
+// A KGroupedStream is a stream that is ready to be aggregated by key or, after
+// [Window], by key and window. Aggregations skip tombstones and records without
+// a key, and emit an update for every record that they fold.
+type KGroupedStream[K, V any] struct {
+	// If windows is set, the step yields records with the keys inside K's windows.
+	records KStream[K, V]
+	windows *windowing[K, V]
+}
+
+// GroupByKey groups the records by the keys that they have.
+func (s KStream[K, V]) GroupByKey() KGroupedStream[K, V] { return KGroupedStream[K, V]{records: s} }
+
+// GroupBy groups the records by a new key.
+func GroupBy[K, V, G any](s KStream[K, V], group func(key K, value V) G, opts ...Option) KGroupedStream[G, V] {
+	return selectKey("group by", s, group, opts).GroupByKey()
+}
+
+// Count keeps the number of each group's records in the named store.
+func (g KGroupedStream[K, V]) Count(name string, opts ...Option) KTable[K, int64] {
+	return aggregate(g.records.step.then("count "+name), g, name, "count", nil, opts, countUp[K, V])
+}
+
+func countUp[K, V any](_ K, _ V, n int64, _ bool) (int64, bool) { return n + 1, true }
+
+// Aggregate folds each group's records, in order, into a row of the named store.
+// The accumulator begins as A's zero value, and add may change it in place.
+func Aggregate[K, V, A any](g KGroupedStream[K, V], name string, add func(key K, value V, accumulator A) A,
+	opts ...Option,
+) KTable[K, A] {
+	return aggregate(g.records.step.then("aggregate "+name).needs(add != nil), g, name, "aggregate", nil, opts, keeping(add))
+}
+
+func keeping[K, V, A any](add func(K, V, A) A) op.Fold[K, V, A] {
+	return func(k K, v V, accumulator A, _ bool) (A, bool) { return add(k, v, accumulator), true }
+}
+
+func aggregate[K, V, A any](next step, g KGroupedStream[K, V], name, kind string, values codec.Codec[A], opts []Option,
+	fold op.Fold[K, V, A],
+) KTable[K, A] {
+	if g.windows == nil {
+		codecs := keepsTable(next.takes(opts, keyCodecOption, valueCodecOption), name, kind, g.records.keys, values)
+		return tableOf(next, codecs, func(graph *run.Graph, site *op.Site) *op.Table[K, A] {
+			return op.Aggregate(site, g.records.pipe(graph), codecs, fold)
+		})
+	}
+	o := next.takes(opts, keyCodecOption, valueCodecOption, retainOption)
+	keys, words, windower := g.windows.resolve(o)
+	codecs, retain := keepsWindows(o, name, kind, words, keys, values)
+	return tableOf(next, codecs, func(graph *run.Graph, site *op.Site) *op.Table[K, A] {
+		return op.AggregateWindows(site, windower(graph, site), codecs, retain, fold)
+	})
+}
+
+// keepsWindows is keepsTable for windows, which words describe.
+func keepsWindows[W, A any](o options, name, kind, words string, keys keyForm[W], values codec.Codec[A],
+) (_ op.Codecs[W, A], retain int64) {
+	retain = op.KeepForever
+	if d, ok := option[time.Duration](o, retainOption); ok {
+		retain = o.step.millis("Retain", d, 0)
+		words += fmt.Sprintf(", retained %d ms", retain)
+	}
+	// A KeyCodec is for the key inside the window, and has been applied.
+	codecs := keepsTable(options{step: o.step}, name, kind, keys, valuesOr(o, values))
+	o.step.node.Store.Windows = words
+	return codecs, retain
+}
+
+// A KGroupedTable is a table's rows, grouped by a new key. When a row changes, its
+// old value leaves its old group and its new value enters its new one. A group
+// that is emptied keeps its row.
+type KGroupedTable[K, V any] struct {
+	step step
+	keys keyForm[K]
+}
+
+// GroupTableBy groups a table's rows by a new key.
+func GroupTableBy[K, V, G any](t KTable[K, V], group func(key K, value V) G, opts ...Option) KGroupedTable[G, V] {
+	o := t.step.then("group table by").needs(group != nil).takes(opts, keyCodecOption)
+	keyer, _ := keysBy[G](nil).or(o).in(o.step)
+	yields(o.step, func(g *run.Graph, site *op.Site) *flow.Pipe[G, op.Move[V]] {
+		return op.Regroup(site, t.table(g), keyer, group)
+	})
+	return KGroupedTable[G, V]{step: o.step, keys: keyForm[G]{keyer: keyer}}
+}
+
+// Count keeps the number of each group's rows in the named store.
+func (g KGroupedTable[K, V]) Count(name string, opts ...Option) KTable[K, int64] {
+	countDown := func(_ K, _ V, n int64, _ bool) (int64, bool) { return n - 1, true }
+	return aggregateMoves(g.step.then("count "+name), g, name, "table count", opts, countUp[K, V], countDown)
+}
+
+// AggregateTable keeps a row for each group in the named store. subtract takes a
+// value out of the accumulator, and must undo what add did with it. The
+// accumulator begins as A's zero value, and both may change it in place.
+func AggregateTable[K, V, A any](g KGroupedTable[K, V], name string, add, subtract func(key K, value V, accumulator A) A,
+	opts ...Option,
+) KTable[K, A] {
+	next := g.step.then("aggregate " + name).needs(add != nil && subtract != nil)
+	return aggregateMoves(next, g, name, "table aggregate", opts, keeping(add), keeping(subtract))
+}
+
+func aggregateMoves[K, V, A any](next step, g KGroupedTable[K, V], name, kind string, opts []Option,
+	add, subtract op.Fold[K, V, A],
+) KTable[K, A] {
+	codecs := keepsTable[K, A](next.takes(opts, keyCodecOption, valueCodecOption), name, kind, g.keys, nil)
+	return tableOf(next, codecs, func(graph *run.Graph, site *op.Site) *op.Table[K, A] {
+		return op.AggregateMoves(site, run.Result[*flow.Pipe[K, op.Move[V]]](graph, g.step.node), codecs, add, subtract)
+	})
+}

@@ -1,0 +1,95 @@
+package op
+
+import (
+	"math"
+	"sort"
+
+	"github.com/streambed/streambed/streams/internal/flow"
+	"github.com/streambed/streambed/streams/internal/state"
+)
+
+// beforeTime is a clock that has seen nothing. Durations can be added to it and
+// taken from it without overflow.
+const beforeTime = math.MinInt64 / 2
+
+// A clock is an operator's stream time: the largest timestamp that it has taken
+// in, over all keys. It is worked out for a whole slice before the tasks start,
+// so each sees the time that one goroutine would have.
+type clock struct {
+	site *Site
+	now  *state.Number
+	// at has the time at each input of the slice, that input included.
+	at []int64
+	// The stream and wall times of the last input, which an idle clock runs on from.
+	anchored           bool
+	anchor, anchorWall int64
+}
+
+func newClock(site *Site) *clock {
+	return &clock{site: site, now: site.Store.Number(partClock, beforeTime)}
+}
+
+// advance takes in the slice's n inputs. time returns false for one that does
+// not move the clock.
+func (c *clock) advance(s *flow.Slice, n int, time func(i int) (int64, bool)) {
+	c.at = c.at[:0]
+	active := !c.anchored
+	for i := range n {
+		if t, ok := time(i); ok {
+			c.now.Value, active = max(c.now.Value, t), true
+		}
+		c.at = append(c.at, c.now.Value)
+	}
+	if active {
+		c.anchored, c.anchor, c.anchorWall = true, c.now.Value, s.Wall
+	}
+	if quiet := s.Wall - c.anchorWall; s.Idle && c.runsIdle() && quiet >= c.site.IdleAfter {
+		c.now.Value = max(c.now.Value, c.anchor+quiet)
+	}
+}
+
+func (c *clock) runsIdle() bool { return c.site.IdleAfter > 0 && c.anchor != beforeTime }
+
+// wakeFor asks for a tick when an idle clock would reach due.
+func (c *clock) wakeFor(s *flow.Slice, due int64) {
+	if c.runsIdle() && due != flow.Never {
+		s.SetAlarm(c.anchorWall + max(c.site.IdleAfter, max(due, c.anchor)-c.anchor))
+	}
+}
+
+// cause returns the input of the slice that took the clock to due, and the Meta
+// of what that sets off. If the wall clock did it, the input is one past the last.
+func (c *clock) cause(s *flow.Slice, work flow.Work, due int64) (input int, m flow.Meta) {
+	input = sort.Search(len(c.at), func(i int) bool { return c.at[i] >= due })
+	if input == len(c.at) {
+		return input, s.Spontaneous(c.site.Step)
+	}
+	m = work.Meta(input)
+	m.Headers = nil
+	return input, m
+}
+
+// counts is a clock's view of a stream: keyless records and tombstones do not move it.
+func counts[K, V any](events []flow.Event[K, V]) func(i int) (int64, bool) {
+	return func(i int) (int64, bool) { return events[i].Time, !events[i].NoKey && !events[i].Tombstone }
+}
+
+// lateness collects which inputs the tasks found late.
+type lateness []bool
+
+func (l *lateness) begin(n int) { *l = append((*l)[:0], make([]bool, n)...) }
+
+// report counts the late inputs, and lists them in the site. place says which of
+// the operator's inputs each came from, and where in it.
+func (l lateness) report(site *Site, place func(i int) (side, index int)) {
+	site.Late = [2][]int{site.Late[0][:0], site.Late[1][:0]}
+	for i, late := range l {
+		if late {
+			side, index := place(i)
+			site.Late[side] = append(site.Late[side], index)
+			site.Step.Late.Add(1)
+		}
+	}
+}
+
+func onlyInput(i int) (side, index int) { return 0, i }

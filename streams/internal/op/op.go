@@ -1,0 +1,70 @@
+// Package op holds the operators. Each is a function that connects itself to its
+// input pipes and returns its output. Operators know nothing of goroutines, of
+// the disk or of commits.
+package op
+
+import (
+	"github.com/streambed/streambed/streams/internal/flow"
+	"github.com/streambed/streambed/streams/internal/state"
+)
+
+// A Site is an operator's place in a running application.
+type Site struct {
+	Step  *flow.Step
+	Tasks int
+	// Store is nil unless the step declared one.
+	Store *state.Store
+	// IdleAfter is how many milliseconds without input make a clock follow the
+	// wall clock. Zero means never.
+	IdleAfter int64
+
+	// Run is set by the operator. It is called for each slice, after the steps
+	// that feed this one.
+	Run func(s *flow.Slice)
+	// Late is kept by an operator that drops late records: for each of its
+	// inputs, the indexes in the present slice of those that it dropped.
+	Late [2][]int
+}
+
+// The parts of a store. They are part of the stored format.
+const (
+	partRows    byte = iota // the table that the operator yields
+	partClock               // its stream time
+	partClosing             // windows, or records, by when they close
+	partExpiry              // what is removed, by when
+	partLeft                // the operator's own
+	partRight
+)
+
+func newStage[K, V any](site *Site) *flow.Stage[K, V] {
+	return flow.NewStage[K, V](site.Step, site.Tasks)
+}
+
+// byKey returns the work of going through events with each key on one task.
+func byKey[K, V any](events []flow.Event[K, V], keys state.Keyer[K]) flow.Work {
+	work := flow.Over(events)
+	work.Hash = func(scratch *[]byte, i int) uint32 {
+		key, _ := encode(scratch, keys, events[i].Key) // the task meets the error again
+		return key.Hash
+	}
+	return work
+}
+
+// encode returns k's stored form, which is valid until scratch is used again.
+func encode[K any](scratch *[]byte, keys state.Keyer[K], k K) (state.Key, error) {
+	key, err := keys.Key(*scratch, k)
+	*scratch = key.Bytes
+	return key, err
+}
+
+// Each runs a function that keeps no state over every event.
+func Each[K, V, K2, V2 any](site *Site, in *flow.Pipe[K, V],
+	do func(out *flow.Task[K2, V2], e *flow.Event[K, V]) error,
+) *flow.Pipe[K2, V2] {
+	tap, stage := in.Tap(), newStage[K2, V2](site)
+	site.Run = func(s *flow.Slice) {
+		events := tap.Read(s)
+		stage.Run(s, flow.Over(events), func(t *flow.Task[K2, V2], i int) error { return do(t, &events[i]) })
+	}
+	return &stage.Out
+}

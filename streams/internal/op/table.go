@@ -1,0 +1,216 @@
+package op
+
+import (
+	"github.com/streambed/streambed/codec"
+	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/streams/internal/flow"
+	"github.com/streambed/streambed/streams/internal/state"
+)
+
+// A Change is the value of an event on a table's pipe. The event is a Tombstone
+// if there is no row afterwards.
+type Change[V any] struct {
+	New V
+	// Old is the row before. It is filled in only after NeedOld.
+	Old    state.Row[V]
+	HadOld bool
+	Kind   Kind
+}
+
+// A Kind says what happened to a row.
+type Kind uint8
+
+const (
+	// Updated is a write or a delete.
+	Updated Kind = iota
+	// Closed says that New is a window's final value. The row does not change.
+	Closed
+	// Expired says that retention removed the row. It is no update, and matters
+	// only to those who look the row up.
+	Expired
+)
+
+// A Table is a pipe of changes, and ways to read the rows that result.
+type Table[K, V any] struct {
+	Changes *flow.Pipe[K, Change[V]]
+	Keys    state.Keyer[K]
+	// NeedOld asks for Change.Old. Call it before the first slice.
+	NeedOld func()
+	// Current returns a row as the present slice leaves it.
+	Current func(k K, key state.Key) (state.Row[V], bool)
+	// Get and Scan read committed rows. Any goroutine may call them.
+	Get  func(src store.Source, k K, key []byte) (V, bool, error)
+	Scan func(src store.Source, lower, upper []byte, visit func(K, V) bool) error
+}
+
+// Codecs say how a table is stored.
+type Codecs[K, V any] struct {
+	Keys  state.Keyer[K]
+	Value codec.Codec[V]
+}
+
+// A writer is the output side of an operator that keeps a table in its store.
+type writer[K, V any] struct {
+	*flow.Stage[K, Change[V]]
+	keys    state.Keyer[K]
+	rows    *state.Rows[V]
+	needOld bool
+}
+
+func newWriter[K, V any](site *Site, codecs Codecs[K, V]) *writer[K, V] {
+	return &writer[K, V]{
+		Stage: newStage[K, Change[V]](site), keys: codecs.Keys, rows: state.NewRows(site.Store, partRows, codecs.Value),
+	}
+}
+
+func (w *writer[K, V]) table() *Table[K, V] {
+	return &Table[K, V]{
+		Changes: &w.Out,
+		Keys:    w.keys,
+		NeedOld: func() { w.needOld = true },
+		Current: func(_ K, key state.Key) (state.Row[V], bool) { return w.rows.Lookup(key) },
+		Get: func(src store.Source, _ K, key []byte) (V, bool, error) {
+			row, ok, err := w.rows.Get(src, key)
+			return row.Value, ok, err
+		},
+		Scan: func(src store.Source, lower, upper []byte, visit func(K, V) bool) error {
+			return state.Scan(src, w.rows, w.keys, lower, upper, visit)
+		},
+	}
+}
+
+// open returns k's cell.
+func (w *writer[K, V]) open(t *flow.Task[K, Change[V]], k K) (*state.Cell[V], error) {
+	key, err := encode(&t.Scratch, w.keys, k)
+	if err != nil {
+		return nil, err
+	}
+	return w.rows.Open(key), nil
+}
+
+// prepare emits the change that gives a cell the value, or no row if m is a
+// tombstone, and returns the edit that the caller must apply.
+func (w *writer[K, V]) prepare(t *flow.Task[K, Change[V]], m flow.Meta, k K, cell *state.Cell[V], value V,
+) (state.Edit[V], error) {
+	var change Change[V]
+	if w.needOld {
+		change.Old, change.HadOld = w.rows.Read(cell)
+	}
+	if m.Tombstone {
+		if cell.Live() {
+			t.Emit(m, k, change)
+		}
+		return cell.Removal(), nil
+	}
+	change.New = value
+	t.Emit(m, k, change)
+	return w.rows.Prepare(cell, state.Row[V]{Value: value, Time: m.Time})
+}
+
+// write is prepare for an input that changes one row.
+func (w *writer[K, V]) write(t *flow.Task[K, Change[V]], m flow.Meta, k K, cell *state.Cell[V], value V) error {
+	edit, err := w.prepare(t, m, k, cell, value)
+	if err == nil {
+		w.rows.Apply(edit)
+	}
+	return err
+}
+
+// ToTable keeps each key's latest value.
+func ToTable[K, V any](site *Site, in *flow.Pipe[K, V], codecs Codecs[K, V]) *Table[K, V] {
+	tap, w := in.Tap(), newWriter(site, codecs)
+	site.Run = func(s *flow.Slice) {
+		events := tap.Read(s)
+		w.Run(s, byKey(events, w.keys), func(t *flow.Task[K, Change[V]], i int) error {
+			e := &events[i]
+			if e.NoKey {
+				t.Drop()
+				return nil
+			}
+			cell, err := w.open(t, e.Key)
+			if err != nil {
+				return err
+			}
+			return w.write(t, e.Meta, e.Key, cell, e.Value)
+		})
+	}
+	return w.table()
+}
+
+// ToStream yields the table's changes of one kind as records.
+func ToStream[K, V any](site *Site, in *Table[K, V], kind Kind) *flow.Pipe[K, V] {
+	return Each(site, in.Changes, func(out *flow.Task[K, V], e *flow.Event[K, Change[V]]) error {
+		if e.Value.Kind == kind {
+			out.Emit(e.Meta, e.Key, e.Value.New)
+		}
+		return nil
+	})
+}
+
+// try calls a user's function of a row. A row that it fails on counts as absent,
+// then and whenever it is met again, so that a failure that is skipped leaves
+// the tables in agreement.
+func try[K, V, R any](f func(K, V) (R, bool), k K, v V) (result R, ok bool, err error) {
+	err = flow.Protect(func() error {
+		result, ok = f(k, v)
+		return nil
+	})
+	return result, ok, err
+}
+
+// Derive is the table of what f makes of each row that it keeps. It stores
+// nothing: reads go through to the table below.
+func Derive[K, V, R any](site *Site, in *Table[K, V], f func(K, V) (R, bool)) *Table[K, R] {
+	again := func(k K, row state.Row[V], exists bool) (derived state.Row[R], ok bool) {
+		if exists {
+			derived.Time = row.Time
+			derived.Value, ok, _ = try(f, k, row.Value)
+		}
+		return derived, ok
+	}
+	tap, stage := in.Changes.Tap(), newStage[K, Change[R]](site)
+	site.Run = func(s *flow.Slice) {
+		events := tap.Read(s)
+		stage.Run(s, flow.Over(events), func(t *flow.Task[K, Change[R]], i int) error {
+			e := &events[i]
+			m, change := e.Meta, Change[R]{Kind: e.Value.Kind}
+			change.Old, change.HadOld = again(e.Key, e.Value.Old, e.Value.HadOld)
+			if !m.Tombstone {
+				value, ok, err := try(f, e.Key, e.Value.New)
+				if err != nil && change.Kind == Updated {
+					t.Report(i, m, err)
+				}
+				if m.Tombstone = !ok; ok {
+					change.New = value
+				}
+			}
+			if !m.Tombstone || change.Kind != Closed {
+				t.Emit(m, e.Key, change)
+			}
+			return nil
+		})
+	}
+	return &Table[K, R]{
+		Changes: &stage.Out,
+		Keys:    in.Keys,
+		NeedOld: in.NeedOld,
+		Current: func(k K, key state.Key) (state.Row[R], bool) {
+			row, ok := in.Current(k, key)
+			return again(k, row, ok)
+		},
+		Get: func(src store.Source, k K, key []byte) (value R, _ bool, _ error) {
+			v, ok, err := in.Get(src, k, key)
+			row, ok := again(k, state.Row[V]{Value: v}, ok)
+			if ok {
+				value = row.Value
+			}
+			return value, ok, err
+		},
+		Scan: func(src store.Source, lower, upper []byte, visit func(K, R) bool) error {
+			return in.Scan(src, lower, upper, func(k K, v V) bool {
+				row, ok := again(k, state.Row[V]{Value: v}, true)
+				return !ok || visit(k, row.Value)
+			})
+		},
+	}
+}

@@ -1,0 +1,239 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/internal/wake"
+	"github.com/streambed/streambed/log"
+	"github.com/streambed/streambed/streams/internal/flow"
+)
+
+// Options are streams.Options, checked and with their defaults.
+type Options struct {
+	Tasks           int
+	CacheBytes      int64
+	MaxRoundRecords int
+	MaxFuture       time.Duration
+	IdleAfter       time.Duration
+	SkipTrimmed     bool
+	// Continue carries on after a step's failure.
+	Continue bool
+	// DeadLetters, if set, is where the records that fail go.
+	DeadLetters *SinkSpec
+	// Explain makes a step's failure into the error that users get.
+	Explain func(step string, origin flow.Origin, cause error) error
+}
+
+// An App is a running topology.
+type App struct {
+	db    *engine.DB
+	name  string
+	nodes []*Node
+	opts  Options
+
+	catalog     catalog
+	sinks       map[*SinkSpec]*log.Topic
+	deadLetters *log.Topic
+	tabulated   map[string]bool // the topics whose tombstones it must not miss
+	loops       int             // how many topics it both writes and reads
+	steps       []*flow.Step
+	graph       *Graph
+	views       views
+
+	changed wake.Signal   // there may be input, a ticket or an alarm
+	tickets atomic.Uint64 // how many cuts have been asked for
+	stop    func()
+	done    chan struct{}
+	undo    []func()
+
+	mu struct {
+		sync.Mutex
+		served   uint64        // the newest ticket whose cut is committed
+		advanced chan struct{} // closed and replaced after each round
+		err      error         // why it stopped
+		failed   bool          // that is not Close, and Close has not yet said so
+	}
+}
+
+// Start checks nodes against what the database holds, and starts them.
+func Start(ctx context.Context, db *engine.DB, name string, nodes []*Node, opts Options) (_ *App, err error) {
+	a := &App{db: db, name: name, nodes: nodes, opts: opts, changed: wake.New(), done: make(chan struct{})}
+	a.views.store, a.mu.advanced = db.Store(), make(chan struct{})
+	a.tabulated, a.loops = tabulatedTopics(nodes), len(loopTopics(nodes))
+	release, err := db.Groups().Hold(name)
+	if err != nil {
+		return nil, err
+	}
+	a.undo = append(a.undo, release)
+	defer func() {
+		if err != nil {
+			a.finish(err)
+		}
+	}()
+	if err := a.prepare(ctx); err != nil {
+		return nil, err
+	}
+	a.steps = a.newSteps()
+	a.graph = a.build(a.steps)
+	if err := a.graph.state.Err(); err != nil {
+		return nil, err
+	}
+
+	var topics []string
+	for _, in := range a.graph.inputs {
+		topics = append(topics, in.node.Source.Topic)
+	}
+	a.undo = append(a.undo, db.Log().Watch(a.changed, topics...))
+	running, stop := context.WithCancel(context.Background())
+	a.stop = stop
+	detach, err := db.Attach(a.Close)
+	if err != nil {
+		stop()
+		return nil, err
+	}
+	a.undo = append(a.undo, detach, stop)
+	go func() { a.finish(a.run(running)) }()
+	return a, nil
+}
+
+func (a *App) newSteps() (steps []*flow.Step) {
+	for _, n := range a.nodes {
+		steps = append(steps, &flow.Step{ID: n.ID, Name: n.Name})
+	}
+	return steps
+}
+
+// prepare brings the catalog up to date and creates the topics. It writes
+// nothing if the catalog refuses the topology.
+func (a *App) prepare(ctx context.Context) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	update, err := a.checkCatalog()
+	if err != nil {
+		return err
+	}
+	// Sources go first, since one may declare a topic that a sink does not.
+	var problems []error
+	var sinks []*SinkSpec
+	for _, n := range a.nodes {
+		if sinks = append(sinks, n.Sinks...); n.Source != nil {
+			_, err := n.Source.Find(ctx, a.db.Log())
+			problems = append(problems, err)
+		}
+	}
+	if a.opts.DeadLetters != nil {
+		sinks = append(sinks, a.opts.DeadLetters)
+	}
+	a.sinks = map[*SinkSpec]*log.Topic{}
+	for _, spec := range sinks {
+		a.sinks[spec], err = spec.Create(ctx, a.db.Log())
+		problems = append(problems, err)
+	}
+	a.deadLetters = a.sinks[a.opts.DeadLetters]
+	if err := errors.Join(problems...); err != nil || len(update) == 0 {
+		return err
+	}
+	return a.db.Store().Commit(ctx, update...)
+}
+
+func (a *App) run(ctx context.Context) error {
+	err := a.execute(ctx, a.graph, nil)
+	h, halted := errors.AsType[*halt](err)
+	if !halted {
+		return err
+	}
+	// Commit what came before the bad record, so that where the application stops
+	// does not depend on where rounds happened to end.
+	if err := a.execute(context.Background(), a.build(a.newSteps()), h.until); err != nil {
+		a.db.Logger().Warn("could not commit the input before a failure", "application", a.name, "error", err)
+	}
+	return h.error
+}
+
+func (a *App) finish(failure error) {
+	a.mu.Lock()
+	if a.mu.err, a.mu.failed = failure, failure != nil; failure == nil {
+		a.mu.err = errs.New(errs.Closed, "application %s, or its database, is closed; start it again", a.name)
+	}
+	a.mu.Unlock()
+	if failure != nil && a.stop != nil {
+		a.db.Logger().Error("application stopped", "application", a.name, "error", failure)
+	}
+	a.views.unpin()
+	for _, undo := range a.undo {
+		undo()
+	}
+	close(a.done)
+}
+
+// advance says that a round is durable, and with it the cuts up to ticket.
+func (a *App) advance(ticket uint64) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.mu.served = max(a.mu.served, ticket)
+	close(a.mu.advanced)
+	a.mu.advanced = make(chan struct{})
+}
+
+// await returns once reached, which is given the newest ticket served, is true.
+func (a *App) await(ctx context.Context, reached func(served uint64) bool) error {
+	for {
+		a.mu.Lock()
+		served, advanced, err := a.mu.served, a.mu.advanced, a.mu.err
+		a.mu.Unlock()
+		if err != nil || reached(served) {
+			return err
+		}
+		select {
+		case <-advanced:
+		case <-a.done:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// CatchUp returns once the input so far, and all that follows from it, is
+// processed and durable.
+func (a *App) CatchUp(ctx context.Context) error {
+	// Each pass takes the records through one more of the application's own topics.
+	for range 1 + a.loops {
+		ticket := a.tickets.Add(1)
+		a.changed.Notify()
+		if err := a.await(ctx, func(served uint64) bool { return served >= ticket }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Done is closed once the application has stopped.
+func (a *App) Done() <-chan struct{} { return a.done }
+
+// Err returns why the application stopped, or nil while it runs.
+func (a *App) Err() error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.mu.err
+}
+
+// Close stops the application at the end of its round. The first call returns
+// the failure that had stopped it, if one had.
+func (a *App) Close() error {
+	a.stop()
+	<-a.done
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if !a.mu.failed {
+		return nil
+	}
+	a.mu.failed = false
+	return a.mu.err
+}

@@ -1,0 +1,119 @@
+package run
+
+import (
+	"errors"
+	"strconv"
+
+	"github.com/streambed/streambed/internal/typed"
+	"github.com/streambed/streambed/log"
+	"github.com/streambed/streambed/partition"
+	"github.com/streambed/streambed/streams/internal/flow"
+)
+
+// A halt is a failure that stops the application. The round that held it is
+// thrown away, and run again up to the offsets in until.
+type halt struct {
+	error
+	until offsets
+}
+
+// A deferredCall is an effect that waits for its round's commit.
+type deferredCall struct {
+	step   *flow.Step
+	origin flow.Origin
+	call   func() error
+}
+
+// act makes the slice's calls to the world outside, up to a failure that will
+// stop the application.
+func (x *executor) act(s *slice) {
+	var stop *flow.Meta
+	if failures := s.Failures(); len(failures) > 0 && !x.app.opts.Continue {
+		stop = new(failures[0].Meta)
+	}
+	for _, e := range x.graph.effects.Read(&s.Slice) {
+		switch {
+		case stop != nil && s.Compare(&e.Meta, stop) >= 0:
+			return
+		case e.Key.afterCommit:
+			x.round.afterCommit = append(x.round.afterCommit, deferredCall{e.Key.step, s.Origins[e.Seq], e.Value})
+		case x.replaying && !s.Tick:
+		default:
+			if err := flow.Protect(e.Value); err != nil {
+				if s.Fail(e.Key.step, e.Meta, err); !x.app.opts.Continue {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (x *executor) actAfterCommit(calls []deferredCall) error {
+	for _, c := range calls {
+		if err := flow.Protect(c.call); err != nil {
+			if err := x.failure(c.step, c.origin, err); !x.app.opts.Continue {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// failure counts a step's failure, logs it if no caller will see it, and returns
+// it as users do.
+func (x *executor) failure(step *flow.Step, origin flow.Origin, cause error) error {
+	step.Failed.Add(1)
+	err := x.app.opts.Explain(step.Name, origin, cause)
+	if x.app.opts.Continue {
+		x.app.db.Logger().Warn("skipped a record", "application", x.app.name, "error", err)
+	}
+	return err
+}
+
+func (x *executor) handleFailures(s *slice) error {
+	lettered := int32(-1)
+	for _, f := range s.Failures() {
+		err := x.failure(f.Step, s.Origins[f.Seq], f.Err)
+		switch {
+		case !x.app.opts.Continue && s.Tick:
+			return err
+		case !x.app.opts.Continue:
+			return &halt{err, x.progress.before(s, int(f.Seq))}
+		case x.app.deadLetters != nil && (f.Seq != lettered || s.Tick):
+			lettered = f.Seq
+			if letterErr := x.deadLetter(s, f); letterErr != nil {
+				return errors.Join(err, letterErr)
+			}
+		}
+	}
+	return nil
+}
+
+// deadLetter adds the input that failed to the round's outputs, as it was stored.
+func (x *executor) deadLetter(s *slice, f flow.Failure) error {
+	const maxErrorBytes = 4 << 10
+	topic, origin := x.app.deadLetters, s.Origins[f.Seq]
+	letter := typed.Placed{Partition: spread(origin, topic)}
+	header := func(name, value string) {
+		letter.Headers = append(letter.Headers, log.Header{Key: "streambed." + name, Value: []byte(value)})
+	}
+	if s.Tick {
+		letter.Time, letter.Value = s.Wall, []byte{}
+	} else {
+		letter.Record = s.records[f.Seq]
+		header("topic", origin.Topic)
+		header("partition", strconv.Itoa(origin.Partition))
+		header("offset", strconv.FormatInt(origin.Offset, 10))
+	}
+	text := f.Err.Error()
+	header("step", f.Step.Name)
+	header("error", text[:min(len(text), maxErrorBytes)])
+	if letter.Key != nil {
+		letter.Partition = partition.Hash(letter.Key, topic.Partitions())
+	}
+	if err := topic.Admit(letter.Partition, &letter.Record); err != nil {
+		return err
+	}
+	x.round.outputs.add(topic, &letter)
+	return nil
+}

@@ -1,0 +1,99 @@
+package run
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/internal/group"
+	"github.com/streambed/streambed/log"
+	"github.com/streambed/streambed/streams/internal/state"
+)
+
+// offsets has the next offset to read in partitions of sources.
+type offsets map[place]int64
+
+type place struct{ source, partition int }
+
+// An application's offsets are those of the consumer group with its name. A topic
+// that it reads both as a stream and as a table is read at two places, and the
+// group has the one that is further behind. Both are then kept in store 0,
+// after the group's offset, and count for as long as that has not been reset.
+func splitKey(app uint64, t *log.Topic, partition int) []byte {
+	return state.AppendInt(state.AppendInt(state.StorePrefix(app, 0), int64(t.ID())), int64(partition))
+}
+
+// committed returns where a source resumes.
+func (a *App) committed(source *SourceSpec, t *log.Topic, partition int) (next int64, ok bool, err error) {
+	if next, ok = a.db.Groups().Committed(a.name, t, partition); !ok {
+		return 0, false, nil
+	}
+	stored, split, err := a.db.Store().Get(splitKey(a.catalog.ID, t, partition))
+	if !split {
+		return next, true, err
+	}
+	var shared, stream, table int64
+	if _, err := state.CutInts(stored, &shared, &stream, &table); err != nil {
+		return 0, false, errs.New(errs.Corrupt, "application %s: its offset in %s/%d is damaged", a.name, t.Name(), partition)
+	}
+	switch {
+	case shared != next:
+		return next, true, nil
+	case source.Role == Stream:
+		return stream, true, nil
+	}
+	return table, true, nil
+}
+
+// progress is how far the executor has come, and which of that is not committed.
+type progress struct {
+	next  offsets
+	moved map[place]*log.Topic
+}
+
+func (p *progress) apply(moves []move) {
+	for _, m := range moves {
+		at := place{m.source, m.partition}
+		p.next[at], p.moved[at] = m.next, m.topic
+	}
+}
+
+// flush returns the group's offsets for all that has moved, and adds to w the
+// rows that go with them.
+func (p *progress) flush(g *Graph, w *state.Writes) (all []group.Offset, _ error) {
+	for at, topic := range p.moved {
+		in := g.inputs[at.source]
+		o := group.Offset{Topic: topic, Partition: at.partition, Next: p.next[at], HoldsTombstones: g.app.tabulated[topic.Name()]}
+		twin := slices.IndexFunc(g.inputs, func(other *input) bool {
+			return other != in && other.node.Source.Topic == topic.Name()
+		})
+		if twin >= 0 {
+			other, ok := p.next[place{twin, at.partition}]
+			if !ok {
+				var err error
+				if other, _, err = g.app.committed(g.inputs[twin].node.Source, topic, at.partition); err != nil {
+					return nil, err
+				}
+			}
+			stream, table := o.Next, other
+			if in.node.Source.Role != Stream {
+				stream, table = table, stream
+			}
+			o.Next = min(stream, table)
+			value := state.AppendInt(state.AppendInt(state.AppendInt(nil, o.Next), stream), table)
+			w.Put(splitKey(g.app.catalog.ID, topic, at.partition), "", value)
+		}
+		all = append(all, o)
+	}
+	clear(p.moved)
+	return all, nil
+}
+
+// before returns the offsets that leave out input seq of s and all after it.
+func (p *progress) before(s *slice, seq int) offsets {
+	next := maps.Clone(p.next)
+	for _, o := range s.Origins[:seq] {
+		next[place{o.Source, o.Partition}] = o.Offset + 1
+	}
+	return next
+}

@@ -1,0 +1,129 @@
+package run
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/clock"
+	"github.com/streambed/streambed/internal/typed"
+	"github.com/streambed/streambed/log"
+	"github.com/streambed/streambed/streams/internal/flow"
+	"github.com/streambed/streambed/streams/internal/op"
+)
+
+// Timing says which time a source gives its records. At most one field is set;
+// none means the record's own.
+type Timing[K, V any] struct {
+	Extract               func(K, V) time.Time
+	Ingestion, Processing bool
+}
+
+// A decoder is the typed half of a source. The reader fills one of its buffers
+// while the executor works on another.
+type decoder interface {
+	// decode takes in the next record of a partition, and returns the time to
+	// merge it by.
+	decode(partition int, r *log.Record, wall int64) int64
+	// take adds the record last decoded for a partition to a buffer, or returns
+	// what is wrong with it.
+	take(partition, buffer, seq int) error
+	empty(buffer int)
+	// deliver makes a buffer the source's output; a negative one means nothing.
+	deliver(buffer int)
+}
+
+type source[K, V any] struct {
+	topic     typed.Topic[K, V]
+	timing    Timing[K, V]
+	maxFuture int64
+	step      *flow.Step
+
+	heads   []head[K, V] // by partition
+	buffers [sliceBuffers][]flow.Event[K, V]
+	out     flow.Pipe[K, V]
+}
+
+type head[K, V any] struct {
+	event flow.Event[K, V]
+	err   error
+}
+
+// Read builds the source that a node declares.
+func Read[K, V any](g *Graph, site *op.Site, topic typed.Topic[K, V], timing Timing[K, V]) *flow.Pipe[K, V] {
+	s := &source[K, V]{topic: topic, timing: timing, maxFuture: g.app.opts.MaxFuture.Milliseconds(), step: site.Step}
+	g.inputs = append(g.inputs, &input{id: len(g.inputs), node: g.app.nodes[site.Step.ID], step: site.Step, decoder: s})
+	return &s.out
+}
+
+func (s *source[K, V]) decode(partition int, r *log.Record, wall int64) int64 {
+	for len(s.heads) <= partition {
+		s.heads = append(s.heads, head[K, V]{})
+	}
+	h := &s.heads[partition]
+	h.err = flow.Protect(func() error { return s.decodeInto(&h.event, partition, r, wall) })
+	switch {
+	case h.err != nil:
+		return math.MinInt64 // so that it holds nothing up
+	case s.timing.Processing:
+		return r.Arrival // so that the order does not depend on when it is read
+	}
+	return h.event.Time
+}
+
+func (s *source[K, V]) decodeInto(e *flow.Event[K, V], partition int, r *log.Record, wall int64) (err error) {
+	*e = flow.Event[K, V]{Meta: flow.Meta{Time: r.Time, NoKey: r.Key == nil, Tombstone: r.Value == nil}}
+	if len(r.Headers) > 0 {
+		e.Headers = new(typed.CloneHeaders(r.Headers))
+	}
+	if !e.NoKey {
+		if e.Key, err = s.topic.Key.Decode(r.Key); err != nil {
+			return (*streambed.DecodeError)(s.topic.Undecodable(partition, &r.Record, "key", err))
+		}
+	}
+	if !e.Tombstone {
+		if e.Value, err = s.topic.Value.Decode(r.Value); err != nil {
+			return (*streambed.DecodeError)(s.topic.Undecodable(partition, &r.Record, "value", err))
+		}
+	}
+	switch {
+	case s.timing.Ingestion:
+		e.Time = r.Arrival
+	case s.timing.Processing:
+		e.Time = wall
+	case s.timing.Extract != nil && !e.Tombstone:
+		t := s.timing.Extract(e.Key, e.Value)
+		if t.IsZero() {
+			return errors.New("the time extractor returned the zero time")
+		}
+		if e.Time, err = typed.Millis(t); err != nil {
+			return err
+		}
+	}
+	if now := max(wall, r.Arrival); e.Time-now > s.maxFuture {
+		return fmt.Errorf("its time, %s, is too far ahead of the clock, %s; see Options.MaxFuture",
+			clock.Time(e.Time).Format(time.RFC3339), clock.Time(now).Format(time.RFC3339))
+	}
+	return nil
+}
+
+func (s *source[K, V]) take(partition, buffer, seq int) error {
+	h := &s.heads[partition]
+	if h.err == nil {
+		h.event.Seq = int32(seq)
+		s.buffers[buffer] = append(s.buffers[buffer], h.event)
+	}
+	return h.err
+}
+
+func (s *source[K, V]) empty(buffer int) { s.buffers[buffer] = flow.Reuse(s.buffers[buffer]) }
+
+func (s *source[K, V]) deliver(buffer int) {
+	if s.out.Events = nil; buffer >= 0 {
+		s.out.Events = s.buffers[buffer]
+		s.step.In.Add(int64(len(s.out.Events)))
+		s.step.Out.Add(int64(len(s.out.Events)))
+	}
+}

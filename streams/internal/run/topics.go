@@ -1,0 +1,62 @@
+package run
+
+import (
+	"maps"
+	"slices"
+)
+
+// sourceTopics returns the topics that reach n.
+func sourceTopics(n *Node) (topics []string) {
+	for _, up := range n.upstream() {
+		if up.Source != nil {
+			topics = append(topics, up.Source.Topic)
+		}
+	}
+	return topics
+}
+
+// tabulatedTopics returns the topics whose records become rows of a table.
+func tabulatedTopics(nodes []*Node) map[string]bool {
+	topics := map[string]bool{}
+	for _, n := range nodes {
+		if n.Tabulates {
+			for _, topic := range sourceTopics(n) {
+				topics[topic] = true
+			}
+		}
+	}
+	return topics
+}
+
+// loopTopics returns each topic that is both written and read, with the topics
+// that feed it.
+func loopTopics(nodes []*Node) map[string][]string {
+	feeds := map[string][]string{}
+	for _, n := range nodes {
+		for _, sink := range n.Sinks {
+			if slices.ContainsFunc(nodes, func(r *Node) bool { return r.Source != nil && r.Source.Topic == sink.Topic }) {
+				feeds[sink.Topic] = append(feeds[sink.Topic], sourceTopics(n)...)
+			}
+		}
+	}
+	return feeds
+}
+
+// Cycles returns the topics whose records can come back to them.
+func Cycles(nodes []*Node) (topics []string) {
+	feeds := loopTopics(nodes)
+	for _, topic := range slices.Sorted(maps.Keys(feeds)) {
+		reached := slices.Clone(feeds[topic])
+		for i := 0; i < len(reached); i++ {
+			for _, earlier := range feeds[reached[i]] {
+				if !slices.Contains(reached, earlier) {
+					reached = append(reached, earlier)
+				}
+			}
+		}
+		if slices.Contains(reached, topic) {
+			topics = append(topics, topic)
+		}
+	}
+	return topics
+}

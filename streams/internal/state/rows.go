@@ -1,0 +1,271 @@
+package state
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"unsafe"
+
+	"github.com/streambed/streambed/codec"
+	"github.com/streambed/streambed/streams/internal/flow"
+)
+
+// A Row is a value with its timestamp. It is stored as a varint and the value.
+type Row[V any] struct {
+	Value V
+	Time  int64
+}
+
+// Rows is a part that is read and written by exact key.
+type Rows[V any] struct {
+	store  *Store
+	prefix []byte
+	codec  codec.Codec[V]
+	// shared says that a V can be copied, so one decoding serves every read.
+	// Otherwise each read decodes, and may change what it gets.
+	shared bool
+	// exact says that encoding a V cannot fail or change it, so it can wait for
+	// the flush.
+	exact  bool
+	shards []*rowShard[V]
+}
+
+type rowShard[V any] struct {
+	sync.Mutex // for other steps' look-ups, whose tasks are not this store's
+	cells      map[string]*Cell[V]
+	dirty      []*Cell[V]
+	cursor     *cursor
+
+	cachedBytes, dirtyBytes int64
+}
+
+// A Cell is one key's place in the cache. It is valid for one slice.
+type Cell[V any] struct {
+	shard   *rowShard[V]
+	key     string
+	row     Row[V] // the Value only if decoded
+	encoded []byte // the stored form, if it is known
+	size    int32
+
+	live    bool // the row exists
+	stored  bool // the store has some row under the key
+	decoded bool
+	dirty   bool
+	hot     bool // used since the last eviction passed it
+}
+
+// NewRows returns the given part of s as rows.
+func NewRows[V any](s *Store, part byte, c codec.Codec[V]) *Rows[V] {
+	r := &Rows[V]{store: s, prefix: s.partPrefix(part), codec: c}
+	r.shared, r.exact = traits[V](c.Name())
+	for range s.set.shards {
+		r.shards = append(r.shards, &rowShard[V]{cells: map[string]*Cell[V]{}, cursor: s.set.newCursor(r.prefix)})
+	}
+	s.set.parts = append(s.set.parts, r)
+	return r
+}
+
+// Open returns key's cell, for the task that owns the key.
+func (r *Rows[V]) Open(key Key) *Cell[V] {
+	shard := r.shards[flow.Shard(key.Hash, len(r.shards))]
+	if c := shard.cells[string(key.Bytes)]; c != nil {
+		c.hot = true
+		return c
+	}
+	c := &Cell[V]{shard: shard, key: string(key.Bytes)}
+	if stored, ok := shard.cursor.find(key.Bytes); ok {
+		c.encoded, c.live, c.stored = slices.Clone(stored), true, true
+	}
+	shard.cells[c.key] = c
+	r.resize(c, len(c.encoded))
+	return c
+}
+
+func (r *Rows[V]) resize(c *Cell[V], encodedBytes int) {
+	const mapEntryBytes = 48
+	if r.shared && !r.exact {
+		encodedBytes *= 2 // both forms are kept
+	}
+	size := int32(mapEntryBytes + int(unsafe.Sizeof(*c)) + len(c.key) + encodedBytes)
+	c.shard.cachedBytes += int64(size - c.size)
+	if c.dirty {
+		c.shard.dirtyBytes += int64(size - c.size)
+	}
+	c.size = size
+}
+
+// Lookup returns key's row to any task of a later step.
+func (r *Rows[V]) Lookup(key Key) (Row[V], bool) {
+	shard := r.shards[flow.Shard(key.Hash, len(r.shards))]
+	shard.Lock()
+	defer shard.Unlock()
+	return r.Read(r.Open(key))
+}
+
+// Live reports whether the cell has a row.
+func (c *Cell[V]) Live() bool { return c.live }
+
+// Read returns the cell's row, which belongs to the caller.
+func (r *Rows[V]) Read(c *Cell[V]) (Row[V], bool) {
+	if c.decoded || !c.live {
+		return c.row, c.live
+	}
+	row, err := r.decode(c.encoded)
+	if err != nil {
+		r.store.Fail(err)
+		return Row[V]{}, false
+	}
+	if r.shared {
+		if c.row, c.decoded = row, true; r.exact {
+			c.encoded = nil
+		}
+	}
+	return row, true
+}
+
+// SplitRow returns the time and the encoded value of a stored row.
+func SplitRow(stored []byte) (time int64, value []byte, err error) {
+	time, n := binary.Varint(stored)
+	if n <= 0 {
+		return 0, nil, errors.New("a stored row has no timestamp")
+	}
+	return time, stored[n:], nil
+}
+
+// AppendRowTime begins a stored row.
+func AppendRowTime(dst []byte, time int64) []byte { return binary.AppendVarint(dst, time) }
+
+func (r *Rows[V]) decode(stored []byte) (row Row[V], err error) {
+	if row.Time, stored, err = SplitRow(stored); err == nil {
+		row.Value, err = r.codec.Decode(stored)
+	}
+	return row, err
+}
+
+// An Edit is a write to a cell that can no longer fail.
+type Edit[V any] struct {
+	cell    *Cell[V]
+	row     Row[V]
+	encoded []byte
+	live    bool
+}
+
+const maxValueBytes = 60 << 20
+
+// Prepare returns the edit that puts row in c. Later changes to row's value do
+// not reach the store.
+func (r *Rows[V]) Prepare(c *Cell[V], row Row[V]) (Edit[V], error) {
+	if r.exact {
+		return Edit[V]{cell: c, row: row, live: true}, nil
+	}
+	encoded, err := r.encode(make([]byte, 0, max(len(c.encoded)+16, 32)), row)
+	return Edit[V]{cell: c, encoded: encoded, live: true}, err
+}
+
+func (r *Rows[V]) encode(dst []byte, row Row[V]) ([]byte, error) {
+	return AppendValue(AppendRowTime(dst, row.Time), r.codec, row.Value)
+}
+
+// AppendValue appends an encoded value, even if the codec ignores its dst.
+func AppendValue[V any](dst []byte, c codec.Codec[V], v V) ([]byte, error) {
+	encoded, err := c.Append(dst[len(dst):], v)
+	if err != nil {
+		return nil, fmt.Errorf("cannot encode the value: %w", err)
+	}
+	if len(encoded) > maxValueBytes {
+		return nil, fmt.Errorf("a value of %d bytes is over a store's limit of %d", len(encoded), maxValueBytes)
+	}
+	return append(dst, encoded...), nil
+}
+
+// Removal returns the edit that deletes the cell's row.
+func (c *Cell[V]) Removal() Edit[V] { return Edit[V]{cell: c} }
+
+// Apply makes an edit.
+func (r *Rows[V]) Apply(e Edit[V]) {
+	c := e.cell
+	c.row, c.encoded, c.live, c.decoded = e.row, e.encoded, e.live, e.encoded == nil
+	if !c.dirty {
+		c.dirty = true
+		c.shard.dirty = append(c.shard.dirty, c)
+		c.shard.dirtyBytes += int64(c.size)
+	}
+	if e.encoded != nil {
+		r.resize(c, cap(e.encoded))
+	}
+}
+
+// Write prepares and applies one edit.
+func (r *Rows[V]) Write(c *Cell[V], row Row[V]) error {
+	edit, err := r.Prepare(c, row)
+	if err == nil {
+		r.Apply(edit)
+	}
+	return err
+}
+
+func (r *Rows[V]) sizes() (cached, dirty int64) {
+	for _, shard := range r.shards {
+		cached, dirty = cached+shard.cachedBytes, dirty+shard.dirtyBytes
+	}
+	return cached, dirty
+}
+
+func (r *Rows[V]) flush(w *Writes) {
+	var dirty []*Cell[V]
+	for _, shard := range r.shards {
+		dirty = append(dirty, shard.dirty...)
+		shard.dirty, shard.dirtyBytes = flow.Reuse(shard.dirty), 0
+	}
+	// In key order the memtable takes them faster, and a changelog is the same
+	// for any number of tasks.
+	slices.SortFunc(dirty, func(a, b *Cell[V]) int { return strings.Compare(a.key, b.key) })
+	var scratch []byte
+	for _, c := range dirty {
+		c.dirty = false
+		switch {
+		case !c.live:
+			if c.stored {
+				w.Put(r.prefix, c.key, nil)
+			}
+			r.drop(c)
+		case c.encoded != nil:
+			w.Put(r.prefix, c.key, c.encoded)
+		default:
+			var err error
+			if scratch, err = r.encode(scratch[:0], c.row); err != nil {
+				r.store.Fail(err)
+				return
+			}
+			w.Put(r.prefix, c.key, scratch)
+			r.resize(c, len(scratch))
+		}
+		c.stored = c.live
+	}
+}
+
+func (r *Rows[V]) drop(c *Cell[V]) {
+	delete(c.shard.cells, c.key)
+	c.shard.cachedBytes -= int64(c.size)
+}
+
+// evict relies on a map's random order, and gives a cell that was used again a
+// second chance.
+func (r *Rows[V]) evict(share float64) {
+	for _, shard := range r.shards {
+		target := max(int64(float64(shard.cachedBytes)*(1-share)), shard.dirtyBytes)
+		for pass := 0; pass < 2 && shard.cachedBytes > target; pass++ {
+			for _, c := range shard.cells {
+				if !c.dirty && !c.hot {
+					r.drop(c)
+				}
+				if c.hot = false; shard.cachedBytes <= target {
+					break
+				}
+			}
+		}
+	}
+}

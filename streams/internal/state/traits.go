@@ -1,0 +1,42 @@
+package state
+
+import (
+	"reflect"
+	"strings"
+	"time"
+)
+
+// traits says how a cache may treat values of V under the named codec: see the
+// fields of Rows.
+func traits[V any](codec string) (shared, exact bool) {
+	shared, exact = typeTraits(reflect.TypeFor[V]())
+	switch strings.TrimRight(codec, "0123456789") {
+	case "string", "bool", "int", "uint", "float", "msgpack":
+		return shared, exact
+	}
+	return shared, false
+}
+
+func typeTraits(t reflect.Type) (shared, exact bool) {
+	switch t.Kind() {
+	case reflect.Map, reflect.Slice, reflect.Pointer, reflect.Interface, reflect.Chan, reflect.Func, reflect.UnsafePointer:
+		return false, false
+	case reflect.Array:
+		shared, exact = typeTraits(t.Elem())
+	case reflect.Struct:
+		if t == reflect.TypeFor[time.Time]() {
+			return true, false // its pointer is to something that never changes
+		}
+		shared, exact = true, true
+		for f := range t.Fields() {
+			fieldShared, fieldExact := typeTraits(f.Type)
+			skipped := !f.IsExported() || f.Tag.Get("json") == "-" || f.Tag.Get("msgpack") == "-"
+			shared, exact = shared && fieldShared, exact && fieldExact && !skipped && !f.Anonymous
+		}
+	default:
+		shared, exact = true, true
+	}
+	// A type with methods may marshal itself. Asking for their names would keep
+	// the linker from dropping any method in the program.
+	return shared, exact && reflect.PointerTo(t).NumMethod() == 0
+}

@@ -1,0 +1,142 @@
+package streams
+
+import (
+	"cmp"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/streambed/streambed/codec"
+	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/streams/internal/op"
+	"github.com/streambed/streambed/streams/internal/run"
+	"github.com/streambed/streambed/streams/internal/state"
+)
+
+// An Option adjusts one step. One that the step has no use for, or whose types do
+// not fit it, is a mistake that [Start] reports.
+type Option struct {
+	name string
+	// value has the step's types in it, which Option cannot: every step would then
+	// need type arguments for its options.
+	value any
+}
+
+// The options' names, which are those of their functions.
+const (
+	keyCodecOption   = "KeyCodec"
+	valueCodecOption = "ValueCodec"
+	retainOption     = "Retain"
+	timeOption       = "EventTime, IngestionTime or ProcessingTime"
+)
+
+// KeyCodec says how the step's keys are stored. Without it a key keeps the codec
+// of its topic, and a new key gets its type's default.
+func KeyCodec[K any](c codec.Codec[K]) Option { return Option{keyCodecOption, c} }
+
+// ValueCodec says how the step's values are stored. Without it a value keeps the
+// codec of its topic, and a new value gets its type's default.
+func ValueCodec[V any](c codec.Codec[V]) Option { return Option{valueCodecOption, c} }
+
+// Retain removes a window's row once the window has been closed for d of stream
+// time. Without it, closed windows are kept for ever.
+func Retain(d time.Duration) Option { return Option{retainOption, d} }
+
+// options are those that were given to one step.
+type options struct {
+	step  step
+	given []Option
+}
+
+// takes checks that the step was given only the named options.
+func (s step) takes(given []Option, names ...string) options {
+	for i, o := range given {
+		if !slices.Contains(names, o.name) {
+			s.refuse("it does not take the option %s", cmp.Or(o.name, "Option{}"))
+		} else if slices.ContainsFunc(given[:i], func(earlier Option) bool { return earlier.name == o.name }) {
+			s.refuse("it was given %s twice", o.name)
+		}
+	}
+	return options{s, given}
+}
+
+func option[T any](o options, name string) (value T, ok bool) {
+	for _, given := range o.given {
+		if given.name == name {
+			if value, ok = given.value.(T); !ok {
+				o.step.refuse("%s was given a %T, where it needs a %v", name, given.value, reflect.TypeFor[T]())
+			}
+		}
+	}
+	return value, ok
+}
+
+// A keyForm is how a handle's keys would be stored, or why they cannot be. That
+// is no mistake until a step needs to store them.
+type keyForm[K any] struct {
+	keyer state.Keyer[K]
+	err   error
+}
+
+func keysBy[K any](c codec.Codec[K]) keyForm[K] {
+	c, err := codec.ForKey(c)
+	if err != nil {
+		return keyForm[K]{err: err}
+	}
+	return keyForm[K]{keyer: state.NewKeyer(c)}
+}
+
+// or returns the form that the options give, else f.
+func (f keyForm[K]) or(o options) keyForm[K] {
+	if c, ok := option[codec.Codec[K]](o, keyCodecOption); ok {
+		return keysBy(c)
+	}
+	return f
+}
+
+// in returns the keyer, and its name, for a step that stores keys.
+func (f keyForm[K]) in(s step) (_ state.Keyer[K], name string) {
+	if f.keyer == nil {
+		if f.err != nil {
+			s.refuse("key: %w; or give it a streams.KeyCodec", errs.Bare(f.err))
+		}
+		return nil, ""
+	}
+	return f.keyer, f.keyer.Name()
+}
+
+// valuesOr returns the value codec that the options give, else inherited.
+func valuesOr[V any](o options, inherited codec.Codec[V]) codec.Codec[V] {
+	if c, ok := option[codec.Codec[V]](o, valueCodecOption); ok {
+		return c
+	}
+	return inherited
+}
+
+// valuesIn returns the codec, and its name, for a step that stores values. Nil
+// means the default.
+func valuesIn[V any](s step, c codec.Codec[V]) (_ codec.Codec[V], name string) {
+	c, err := codec.ForValue(c)
+	if err != nil {
+		s.refuse("value: %w; or give it a streams.ValueCodec", errs.Bare(err))
+		return nil, ""
+	}
+	return c, c.Name()
+}
+
+// keepsTable gives the step a store for a table, and returns how it is encoded.
+func keepsTable[K, V any](o options, name, kind string, keys keyForm[K], values codec.Codec[V]) (c op.Codecs[K, V]) {
+	shape := run.Shape{Kind: kind}
+	c.Keys, shape.Key = keys.or(o).in(o.step)
+	c.Value, shape.Value = valuesIn(o.step, valuesOr(o, values))
+	o.step.keeps(name, shape)
+	return c
+}
+
+// millis returns a duration that the step was given, which must be at least least.
+func (s step) millis(what string, d, least time.Duration) int64 {
+	if d < least || d%time.Millisecond != 0 {
+		s.refuse("%s is %v; use a whole number of milliseconds, %v or more", what, d, least)
+	}
+	return d.Milliseconds()
+}

@@ -1,0 +1,119 @@
+package streams
+
+import (
+	"iter"
+
+	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/streams/internal/op"
+	"github.com/streambed/streambed/streams/internal/run"
+)
+
+// A State is what a query reads: an [*App], for its tables as of the latest
+// durable round, or a [*View].
+type State interface {
+	open() (_ *run.View, done func(), _ error)
+}
+
+// A View is all of an application's tables at one instant. It is valid until the
+// function that was given it returns.
+type View struct{ view *run.View }
+
+// View calls read with the tables as of the latest durable round, and returns its
+// error. The application carries on meanwhile.
+func (a *App) View(read func(v *View) error) error {
+	view, done, err := a.open()
+	if err != nil {
+		return err
+	}
+	defer done()
+	if read == nil {
+		return errs.New(errs.Invalid, "App.View needs a function to call")
+	}
+	return read(&View{view})
+}
+
+var errNoState = errs.New(errs.Invalid, "there is no application or view to query; check the error of Start")
+
+func (a *App) open() (*run.View, func(), error) {
+	if a == nil || a.app == nil {
+		return nil, nil, errNoState
+	}
+	view, err := a.app.View()
+	if err != nil {
+		return nil, nil, err
+	}
+	return view, view.Close, nil
+}
+
+func (v *View) open() (*run.View, func(), error) {
+	if v == nil || v.view == nil {
+		return nil, nil, errNoState
+	}
+	return v.view, func() {}, nil
+}
+
+// query calls read with what a step yields.
+func query[T any](from State, s step, read func(view *run.View, result T) error) error {
+	if from == nil {
+		return errNoState
+	}
+	view, done, err := from.open()
+	if err != nil {
+		return err
+	}
+	defer done()
+	g, err := view.Graph(s.node)
+	if err != nil {
+		return err
+	}
+	return read(view, run.Result[T](g, s.node))
+}
+
+func storedKey[K, V any](table *op.Table[K, V], key K) ([]byte, error) {
+	stored, err := table.Keys.Key(nil, key)
+	if err != nil {
+		return nil, errs.New(errs.Invalid, "%w", err)
+	}
+	return stored.Bytes, nil
+}
+
+// Get returns a key's row, which belongs to the caller, and whether there is one.
+func (t KTable[K, V]) Get(from State, key K) (value V, ok bool, err error) {
+	err = query(from, t.step, func(view *run.View, table *op.Table[K, V]) error {
+		stored, err := storedKey(table, key)
+		if err == nil {
+			value, ok, err = table.Get(view, key, stored)
+		}
+		return err
+	})
+	return value, ok, err
+}
+
+// A Row is a key of a table with its value.
+type Row[K, V any] struct {
+	Key   K
+	Value V
+}
+
+// All yields every row, as of one instant. Numbers come in the order of their
+// values, windows by key and then time, and other keys by their encoded bytes.
+// An error ends the loop.
+func (t KTable[K, V]) All(from State) iter.Seq2[Row[K, V], error] {
+	return t.scan(from, func(*op.Table[K, V]) (lower, upper []byte, _ error) { return nil, nil, nil })
+}
+
+func (t KTable[K, V]) scan(from State, bounds func(*op.Table[K, V]) (lower, upper []byte, _ error),
+) iter.Seq2[Row[K, V], error] {
+	return func(yield func(Row[K, V], error) bool) {
+		err := query(from, t.step, func(view *run.View, table *op.Table[K, V]) error {
+			lower, upper, err := bounds(table)
+			if err != nil {
+				return err
+			}
+			return table.Scan(view, lower, upper, func(k K, v V) bool { return yield(Row[K, V]{k, v}, nil) })
+		})
+		if err != nil {
+			yield(Row[K, V]{}, err)
+		}
+	}
+}

@@ -1,0 +1,114 @@
+package streams
+
+import (
+	"time"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/typed"
+	"github.com/streambed/streambed/log"
+	"github.com/streambed/streambed/streams/internal/flow"
+	"github.com/streambed/streambed/streams/internal/op"
+	"github.com/streambed/streambed/streams/internal/run"
+)
+
+// From reads a topic as a stream of records.
+func From[K, V any](t *Topology, topic streambed.Topic[K, V], opts ...Option) KStream[K, V] {
+	if s, ok := reused[KStream[K, V]](t, topic.Name, run.Stream, opts); ok {
+		return s
+	}
+	return remember(t, topic.Name, run.Stream, read(t.add("from "+topic.Name).takes(opts, timeOption), topic, run.Stream))
+}
+
+// Table reads a topic as a table: each record replaces its key's row, and a
+// tombstone deletes it. The store has the topic's name.
+func Table[K, V any](t *Topology, topic streambed.Topic[K, V], opts ...Option) KTable[K, V] {
+	return sourceTable(t, topic, run.Table, opts)
+}
+
+func sourceTable[K, V any](t *Topology, topic streambed.Topic[K, V], role run.Role, opts []Option) KTable[K, V] {
+	if table, ok := reused[KTable[K, V]](t, topic.Name, role, opts); ok {
+		return table
+	}
+	records := read(options{t.add("from " + topic.Name), opts}, topic, role)
+	o := records.step.then("table "+topic.Name).takes(opts, timeOption, keyCodecOption, valueCodecOption)
+	return remember(t, topic.Name, role, tabulate(o, topic.Name, records))
+}
+
+// EventTime has a source take each record's time from its key and value. A
+// tombstone keeps its own. Without a time option, a record's timestamp is used.
+func EventTime[K, V any](extract func(key K, value V) time.Time) Option {
+	return Option{timeOption, extract}
+}
+
+// IngestionTime has a source use the time at which each record was committed.
+func IngestionTime() Option { return Option{timeOption, ingestion} }
+
+// ProcessingTime has a source use the time at which it reads each record, so its
+// results are not repeatable.
+func ProcessingTime() Option { return Option{timeOption, processing} }
+
+type wallTime int
+
+const (
+	ingestion wallTime = iota + 1
+	processing
+)
+
+func timing[K, V any](o options) (t run.Timing[K, V]) {
+	for _, given := range o.given {
+		if kind, ok := given.value.(wallTime); ok {
+			return run.Timing[K, V]{Ingestion: kind == ingestion, Processing: kind == processing}
+		}
+	}
+	extract, ok := option[func(K, V) time.Time](o, timeOption)
+	o.step.needs(!ok || extract != nil)
+	return run.Timing[K, V]{Extract: extract}
+}
+
+func checkTopic[K, V any](s step, topic streambed.Topic[K, V]) typed.Topic[K, V] {
+	checked, err := typed.New(topic.Name, topic.Key, topic.Value, log.Config(topic.Config), topic.Partitioner)
+	s.check(err)
+	return checked
+}
+
+func read[K, V any](o options, topic streambed.Topic[K, V], role run.Role) KStream[K, V] {
+	checked, times := checkTopic(o.step, topic), timing[K, V](o)
+	o.step.node.Source = &run.SourceSpec{Topic: topic.Name, Role: role, Find: checked.IfExists}
+	yields(o.step, func(g *run.Graph, site *op.Site) *flow.Pipe[K, V] { return run.Read(g, site, checked, times) })
+	return KStream[K, V]{step: o.step, keys: keysBy(topic.Key), values: topic.Value}
+}
+
+// A topology reads a topic at most once as a stream and once as a table, because
+// it keeps an offset for each.
+type sourceKey struct {
+	topic string
+	table bool
+}
+
+type sourceUse struct {
+	role   run.Role
+	step   step
+	handle any // has the source's types in it
+}
+
+func remember[H interface{ source() step }](t *Topology, topic string, role run.Role, handle H) H {
+	if t != nil {
+		if t.sources == nil {
+			t.sources = map[sourceKey]sourceUse{}
+		}
+		t.sources[sourceKey{topic, role != run.Stream}] = sourceUse{role, handle.source(), handle}
+	}
+	return handle
+}
+
+// reused returns the handle that the topology already has for this source.
+func reused[H any](t *Topology, topic string, role run.Role, opts []Option) (handle H, ok bool) {
+	if t == nil {
+		return handle, false
+	}
+	use, exists := t.sources[sourceKey{topic, role != run.Stream}]
+	if handle, ok = use.handle.(H); exists && (!ok || use.role != role || len(opts) > 0) {
+		use.step.refuse("%s is read again at %s, with other types or options; use the handle from this step", topic, callSite())
+	}
+	return handle, ok
+}
