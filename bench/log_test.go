@@ -16,13 +16,24 @@ import (
 	"github.com/streambed/streambed/producer"
 )
 
-// writeFile writes data to a new file in dir, and syncs after each MiB.
+// passes is how many times a bulk append writes the workload. A GiB takes the
+// database through many flushes and compactions.
+func passes() int {
+	if testing.Short() {
+		return 1
+	}
+	return 1 + (1<<30)/len(standard())
+}
+
+// writeFile writes data to a new file in dir, passes times, and syncs after each MiB.
 func writeFile(b *testing.B, dir string, data []byte) {
 	f, err := os.Create(filepath.Join(dir, "plain"))
 	check(b, err)
-	for chunk := range slices.Chunk(data, 1<<20) {
-		_, err := f.Write(chunk)
-		check(b, errors.Join(err, syncData(f)))
+	for range passes() {
+		for chunk := range slices.Chunk(data, 1<<20) {
+			_, err := f.Write(chunk)
+			check(b, errors.Join(err, syncData(f)))
+		}
 	}
 	check(b, f.Close())
 }
@@ -32,7 +43,7 @@ func BenchmarkPlainFile(b *testing.B) {
 	data := []byte(w)
 	for range b.N {
 		dir := b.TempDir()
-		m.measure(w.len(), func() { writeFile(b, dir, data) })
+		m.measure(passes()*w.len(), func() { writeFile(b, dir, data) })
 		check(b, os.RemoveAll(dir))
 	}
 	m.report()
@@ -52,15 +63,15 @@ func BenchmarkAppend(b *testing.B) {
 		fileTime += time.Since(began)
 
 		db := open(b, dir)
-		m.measure(w.len(), func() {
-			w.load(b, db)
+		m.measure(passes()*w.len(), func() {
+			w.load(b, db, passes())
 			check(b, db.Close())
 		})
-		storedBytes = verify(b, dir, w.len())
+		storedBytes = verify(b, dir, passes()*w.len())
 		check(b, errors.Join(os.RemoveAll(dir), os.RemoveAll(fileDir)))
 	}
 	m.report()
-	b.ReportMetric(float64(storedBytes)/float64(w.len()), "stored-B/record")
+	b.ReportMetric(float64(storedBytes)/float64(passes()*w.len()), "stored-B/record")
 	b.ReportMetric(float64(m.records)*recordBytes/1e6/fileTime.Seconds(), "file-MB/s")
 	b.ReportMetric(fileTime.Seconds()/b.Elapsed().Seconds(), "x-file")
 }
@@ -124,7 +135,7 @@ func sendAll(b *testing.B, p *producer.Producer[string, string], w workload, gor
 func BenchmarkReplay(b *testing.B) {
 	w, m, dir := standard(), newMeter(b), b.TempDir()
 	db := open(b, dir)
-	w.load(b, db)
+	w.load(b, db, 1)
 	check(b, db.Close())
 	var sent [partitions][]int // the workload's index of each partition's records
 	for i := range w.len() {

@@ -60,14 +60,16 @@ func generate(seed uint64, n int) workload {
 	return workload(data)
 }
 
-// load appends w to the events topic, and returns once it is durable.
-func (w workload) load(b *testing.B, db *streambed.DB) {
+// load appends w to the events topic so many times, and returns once that is durable.
+func (w workload) load(b *testing.B, db *streambed.DB, times int) {
 	ctx := b.Context()
 	p, err := producer.New(db, events, nil)
 	check(b, err)
-	for i := range w.len() {
-		if _, err := p.Enqueue(ctx, streambed.Message[string, string]{Key: w.key(i), Value: w.value(i)}); err != nil {
-			b.Fatal(err)
+	for range times {
+		for i := range w.len() {
+			if _, err := p.Enqueue(ctx, streambed.Message[string, string]{Key: w.key(i), Value: w.value(i)}); err != nil {
+				b.Fatal(err)
+			}
 		}
 	}
 	check(b, p.Flush(ctx))

@@ -10,8 +10,9 @@ import (
 )
 
 const (
-	// batchBytes is the uncompressed size at which a batch is full.
-	batchBytes = 64 << 10
+	// batchBytes is the uncompressed size at which a batch is full. It leaves room
+	// for a last record within 64 KiB, up to which snappy is at its fastest.
+	batchBytes = 62 << 10
 	// maxPooledBytes keeps the buffer of a rare large record from living on.
 	maxPooledBytes = 1 << 20
 )
@@ -101,12 +102,11 @@ func (a *Append) Add(partition int, r *batch.Record) Slot {
 	return Slot{chunk: c, index: int32(r.Offset), fills: c.full}
 }
 
-// Compress compresses the slot's batch if this record filled it. It may run
-// beside any other use of the Append, so writers can do the work outside their
-// locks.
+// Compress starts to compress the slot's batch on another core, if this record
+// filled it. It may run beside any other use of the Append. Seal waits for it.
 func (s Slot) Compress() {
 	if s.fills {
-		s.chunk.seal()
+		go s.chunk.seal()
 	}
 }
 

@@ -30,7 +30,7 @@ func wantErr(t *testing.T, err, want error) {
 
 func newLog(t testing.TB) *Log {
 	t.Helper()
-	s, err := store.Open("", store.Options{Memory: true, Clock: clock.System{}, Logger: slog.New(slog.DiscardHandler)})
+	s, err := store.Open("", store.Options{Memory: true, Clock: &clock.System{}, Logger: slog.New(slog.DiscardHandler)})
 	must(t, err)
 	t.Cleanup(func() { must(t, s.Close()) })
 	l, err := Open(s)

@@ -1,7 +1,10 @@
 // Package clock is where the engine gets its time from.
 package clock
 
-import "time"
+import (
+	"sync/atomic"
+	"time"
+)
 
 // Clock is streambed.Clock, which documents it.
 type Clock interface {
@@ -10,13 +13,23 @@ type Clock interface {
 }
 
 // System is the clock of package time.
-type System struct{}
+type System struct{ latest atomic.Pointer[time.Time] }
 
-// Now returns the present time.
-func (System) Now() time.Time { return time.Now() }
+// Now returns the present time. time.Now reads two clocks, which is a fifth of the
+// cost of writing a record; within a millisecond of it, the monotonic one will do.
+func (s *System) Now() time.Time {
+	if latest := s.latest.Load(); latest != nil {
+		if d := time.Since(*latest); 0 <= d && d < time.Millisecond {
+			return latest.Add(d)
+		}
+	}
+	now := time.Now()
+	s.latest.Store(&now)
+	return now
+}
 
 // AfterFunc calls f once d has passed, unless it is stopped first.
-func (System) AfterFunc(d time.Duration, f func()) (stop func()) {
+func (*System) AfterFunc(d time.Duration, f func()) (stop func()) {
 	t := time.AfterFunc(d, f)
 	return func() { t.Stop() }
 }

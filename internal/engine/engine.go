@@ -44,7 +44,7 @@ type attachment struct{ stop func() error }
 // Open opens a database. It fills in the options that are zero.
 func Open(dir string, opts store.Options) (*DB, error) {
 	if opts.Clock == nil {
-		opts.Clock = clock.System{}
+		opts.Clock = &clock.System{}
 	}
 	if opts.Logger == nil {
 		opts.Logger = slog.New(slog.DiscardHandler)

@@ -68,7 +68,7 @@ func (g *guard) try(name string, change func() error) bool {
 		}
 		g.fail(err)
 	}
-	if g.armed.Load() && strings.HasSuffix(name, ".sst") {
+	if g.armed.Load() && isTable(name) {
 		<-g.released
 	}
 	return false
@@ -101,6 +101,9 @@ func (g *guard) create(name string, open func() (vfs.File, error)) (vfs.File, er
 	f := &guardedFile{guard: g, name: name}
 	if !g.try(name, func() (err error) { f.File, err = open(); return err }) {
 		f.File = vfs.NewMemFile(nil)
+	}
+	if isTable(name) {
+		return newTableFile(f), nil
 	}
 	return f, nil
 }

@@ -18,7 +18,7 @@ const testDir = "/db"
 
 func testOptions(disk *disktest.Disk) Options {
 	return Options{
-		FS: disk, Clock: clock.System{}, Logger: slog.New(slog.DiscardHandler),
+		FS: disk, Clock: &clock.System{}, Logger: slog.New(slog.DiscardHandler),
 		CacheBytes: 1 << 20, MemtableBytes: 32 << 10,
 	}
 }
