@@ -59,6 +59,13 @@ func (p *Pipe[K, V]) Tap() *Tap[K, V] {
 	return &Tap[K, V]{pipe: p, branch: p.taps}
 }
 
+// Watch connects a reader that gets each event ahead of every Tap, whenever that
+// was made.
+func (p *Pipe[K, V]) Watch() *Tap[K, V] {
+	p.taps++
+	return &Tap[K, V]{pipe: p}
+}
+
 // Read returns the pipe's events, which are valid for this slice.
 func (t *Tap[K, V]) Read(s *Slice) []Event[K, V] {
 	if t.pipe.taps == 1 {

@@ -22,7 +22,8 @@ type lookup[K, V any] struct {
 
 func newLookup[K, V any](table *Table[K, V]) *lookup[K, V] {
 	table.NeedOld()
-	return &lookup[K, V]{table: table, tap: table.Changes.Tap(), byKey: map[string][]int32{}}
+	// A row is written before it is forwarded, so what a change causes must see it.
+	return &lookup[K, V]{table: table, tap: table.Changes.Watch(), byKey: map[string][]int32{}}
 }
 
 // begin takes in the slice's changes.

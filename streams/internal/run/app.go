@@ -188,8 +188,12 @@ func (a *App) await(ctx context.Context, reached func(served uint64) bool) error
 		a.mu.Lock()
 		served, advanced, err := a.mu.served, a.mu.advanced, a.mu.err
 		a.mu.Unlock()
-		if err != nil || reached(served) {
+		if err != nil {
+			<-a.done // so that the caller can start it again at once
 			return err
+		}
+		if reached(served) {
+			return nil
 		}
 		select {
 		case <-advanced:

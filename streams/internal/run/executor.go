@@ -133,7 +133,8 @@ func (x *executor) consume(s *slice) (done bool, err error) {
 		return true, err
 	}
 	x.round.records, x.round.bytes = x.round.records+len(s.Origins), x.round.bytes+s.bytes
-	if s.last {
+	// A replay stops short of the input, so it answers no call of CatchUp.
+	if s.last && !x.replaying {
 		x.ticket = s.ticket
 	}
 

@@ -74,6 +74,9 @@ func (p *progress) flush(g *Graph, w *state.Writes) (all []group.Offset, _ error
 				if other, _, err = g.app.committed(g.inputs[twin].node.Source, topic, at.partition); err != nil {
 					return nil, err
 				}
+				// Ask only once: while a commit is on its way, the group's offset
+				// and the split row disagree, which looks like a reset.
+				p.next[place{twin, at.partition}] = other
 			}
 			stream, table := o.Next, other
 			if in.node.Source.Role != Stream {

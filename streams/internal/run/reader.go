@@ -126,18 +126,35 @@ func (r *reader) reset(s *slice) {
 	r.wall = r.app.db.Clock().Now().UnixMilli()
 }
 
-// cut takes new ends for all partitions, and finds each one's first record.
-func (r *reader) cut(ctx context.Context) (err error) {
+// bounds returns those of every input's partitions, as of one commit. It looks
+// for missing topics afterwards and begins again if it finds one, which may have
+// been written before that commit.
+func (r *reader) bounds(ctx context.Context) (all [][]log.Bounds, err error) {
 	topics := make([]*log.Topic, len(r.inputs))
-	for i, in := range r.inputs {
-		if in.topic == nil {
-			if in.topic, err = in.node.Source.Find(context.WithoutCancel(ctx), r.app.db.Log()); err != nil {
-				return err
+	for found := true; found; {
+		for i, in := range r.inputs {
+			topics[i] = in.topic
+		}
+		all, found = r.app.db.Log().Cut(topics...), false
+		for _, in := range r.inputs {
+			if in.topic == nil {
+				if in.topic, err = in.node.Source.Find(context.WithoutCancel(ctx), r.app.db.Log()); err != nil {
+					return nil, err
+				}
+				found = found || in.topic != nil
 			}
 		}
-		topics[i] = in.topic
 	}
-	for i, partitions := range r.app.db.Log().Cut(topics...) {
+	return all, nil
+}
+
+// cut takes new ends for all partitions, and finds each one's first record.
+func (r *reader) cut(ctx context.Context) error {
+	all, err := r.bounds(ctx)
+	if err != nil {
+		return err
+	}
+	for i, partitions := range all {
 		in := r.inputs[i]
 		for p, bounds := range partitions {
 			c, err := r.cursor(in, p)

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -29,7 +30,10 @@ type Rows[V any] struct {
 	shared bool
 	// exact says that encoding a V cannot fail or change it, so it can wait for
 	// the flush.
-	exact  bool
+	exact bool
+	// texts are the offsets of the strings in an exact V, by which it is weighed
+	// until it is encoded.
+	texts  []uintptr
 	shards []*rowShard[V]
 }
 
@@ -60,7 +64,9 @@ type Cell[V any] struct {
 // NewRows returns the given part of s as rows.
 func NewRows[V any](s *Store, part byte, c codec.Codec[V]) *Rows[V] {
 	r := &Rows[V]{store: s, prefix: s.partPrefix(part), codec: c}
-	r.shared, r.exact = traits[V](c.Name())
+	if r.shared, r.exact = traits[V](c.Name()); r.exact {
+		r.texts = stringOffsets(nil, reflect.TypeFor[V](), 0)
+	}
 	for range s.set.shards {
 		r.shards = append(r.shards, &rowShard[V]{cells: map[string]*Cell[V]{}, cursor: s.set.newCursor(r.prefix)})
 	}
@@ -158,11 +164,21 @@ const maxValueBytes = 60 << 20
 // Prepare returns the edit that puts row in c. Later changes to row's value do
 // not reach the store.
 func (r *Rows[V]) Prepare(c *Cell[V], row Row[V]) (Edit[V], error) {
-	if r.exact {
+	// A value that may be over the limit is encoded now, to fail with its record.
+	if r.exact && r.textBytes(&row.Value) <= maxValueBytes/2 {
 		return Edit[V]{cell: c, row: row, live: true}, nil
 	}
 	encoded, err := r.encode(make([]byte, 0, max(len(c.encoded)+16, 32)), row)
 	return Edit[V]{cell: c, encoded: encoded, live: true}, err
+}
+
+// textBytes returns the length of the strings in an exact value. Reflection would
+// move every value to the heap.
+func (r *Rows[V]) textBytes(v *V) (n int) {
+	for _, offset := range r.texts {
+		n += len(*(*string)(unsafe.Add(unsafe.Pointer(v), offset)))
+	}
+	return n
 }
 
 func (r *Rows[V]) encode(dst []byte, row Row[V]) ([]byte, error) {
@@ -195,6 +211,8 @@ func (r *Rows[V]) Apply(e Edit[V]) {
 	}
 	if e.encoded != nil {
 		r.resize(c, cap(e.encoded))
+	} else if len(r.texts) > 0 {
+		r.resize(c, r.textBytes(&c.row.Value))
 	}
 }
 

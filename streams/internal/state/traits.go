@@ -40,3 +40,20 @@ func typeTraits(t reflect.Type) (shared, exact bool) {
 	// the linker from dropping any method in the program.
 	return shared, exact && reflect.PointerTo(t).NumMethod() == 0
 }
+
+// stringOffsets appends where the strings are in a value of type t that lies at base.
+func stringOffsets(offsets []uintptr, t reflect.Type, base uintptr) []uintptr {
+	switch t.Kind() {
+	case reflect.String:
+		offsets = append(offsets, base)
+	case reflect.Array:
+		for i := range t.Len() {
+			offsets = stringOffsets(offsets, t.Elem(), base+uintptr(i)*t.Elem().Size())
+		}
+	case reflect.Struct:
+		for f := range t.Fields() {
+			offsets = stringOffsets(offsets, f.Type, base+f.Offset)
+		}
+	}
+	return offsets
+}
