@@ -1,13 +1,42 @@
 // Package streambed is an embedded streaming database: Kafka's topics, partitions
 // and offsets in one process and one directory, with no broker.
 //
-// [Open] a [DB], and describe each topic as a [Topic], a plain value that names it
-// and its types. Package producer writes to a topic, package consumer follows it,
-// and [Topic.Scan] reads what a partition holds now.
+// # Databases and topics
+//
+// [Open] a [DB] on a directory, or use [OpenMemory]. Closing it closes every
+// producer, consumer and application that is attached to it.
+//
+//	db, err := streambed.Open("data", nil)
+//	defer db.Close()
+//
+// A [Topic] is a plain value that names a topic and the types of its keys and
+// values. Its first writer creates it. Package codec says how types are stored.
+//
+//	var Orders = streambed.Topic[string, Order]{Name: "orders", Config: streambed.TopicConfig{Partitions: 8}}
+//
+// # Writing and reading
+//
+// Package producer appends a [Message] to one of the topic's partitions, by
+// default the one that its key hashes to. There it gets the next offset, and
+// becomes a [Record] with a [Position]. Order holds within a partition.
+//
+//	p, err := producer.New(db, Orders, nil)
+//	position, err := p.Send(ctx, "ada", order) // returns once it is on disk
+//
+// Reading removes nothing. [Topic.Scan] yields what one partition holds now:
+//
+//	for record, err := range Orders.Scan(ctx, db, position) { ... }
+//
+// Package consumer follows all partitions as they grow, and remembers how far a
+// group has come. Package streams turns topics into tables that can be queried,
+// and into other topics. Package streambedtest opens a database for a test.
+//
+// # Commits and errors
 //
 // Records, consumer offsets and table state share one write path, so a commit is
 // all or nothing. Unless the database is [Buffered], nothing is acknowledged or
-// shown to a reader before it is on disk.
+// shown to a reader before it is on disk. A write that returns its context's
+// error wrote nothing. Match other errors, such as [ErrInvalid], with [errors.Is].
 //
 // After a disk error the database refuses writes with that error, and goes on
 // serving reads. Close it and open it again: it has all that it made durable.
