@@ -114,6 +114,7 @@ func TestEditedFiles(t *testing.T) {
 		{"future date", sampleFlights, "2001/02/01", "9001/02/01", "not between 1900 and now"},
 		{"null delay", sampleFlights, "1200", "null", "line 7, flight 6: the delay is missing"},
 		{"fractional delay", sampleFlights, "1200", "1.5", "line 7, flight 6: the delay 1.5"},
+		{"delay in words", sampleFlights, "1200", "\n\"N/A\"", `a delay as a number, not {"date": "2001/03/20 06:15", "delay": "N/A"`},
 		{"no origin", sampleFlights, `"origin": "BBB",`, "", "line 8, flight 7: the origin is missing"},
 		{"cut short", sampleFlights, "\n]\n", "", "line 10: want one JSON array"},
 		{"two arrays", sampleFlights, "]", "][]", "line 11: want one JSON array"},
@@ -125,6 +126,7 @@ func TestEditedFiles(t *testing.T) {
 		{"blank rows", sampleAirports, "CCC", ",,,\n \nCCC", ""},
 		{"unquoted comma", sampleAirports, `"`, "", "line 3: the header has 4 fields, and this row has 5"},
 		{"no state", sampleAirports, "NY", "", "line 5: an airport needs"},
+		{"stray full stop", sampleAirports, "NY", "NY.", `line 5: the state "NY." is not a code`},
 		{"two states", sampleAirports, "EEE", "AAA", "line 6: AAA is in VT, but an earlier line has it in TX"},
 		{"UTF-16", sampleAirports, "iata", "\xff\xfei\x00", "save it as UTF-8"},
 	} {

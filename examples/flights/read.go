@@ -78,7 +78,8 @@ func parseFlight(raw []byte) (flightMessage, error) {
 		Delay        json.Number
 	}
 	if err := json.Unmarshal(raw, &f); err != nil {
-		return flightMessage{}, fmt.Errorf("want a date and an origin as strings and a delay as a number, not %.120s", raw)
+		return flightMessage{}, fmt.Errorf("want a date and an origin as strings and a delay as a number, not %.120s",
+			bytes.Join(bytes.Fields(raw), []byte(" ")))
 	}
 	if code(f.Origin) == "" {
 		return flightMessage{}, errors.New("the origin is missing")
@@ -136,6 +137,10 @@ func parseAirports(text []byte) ([]airportMessage, error) {
 		m := airportMessage{Key: code(row[iata]), Value: Airport{State: code(row[state])}}
 		if m.Key == "" || m.Value.State == "" {
 			return nil, fmt.Errorf("line %d: an airport needs both its iata and its state", line)
+		}
+		// "TX." would silently become a state of its own.
+		if strings.ContainsFunc(m.Value.State, func(c rune) bool { return c < 'A' || c > 'Z' }) {
+			return nil, fmt.Errorf("line %d: the state %q is not a code of letters, like TX", line, row[state])
 		}
 		if earlier, ok := states[m.Key]; ok && earlier != m.Value.State {
 			return nil, fmt.Errorf("line %d: %s is in %s, but an earlier line has it in %s", line, m.Key, m.Value.State, earlier)
