@@ -87,6 +87,16 @@ func (db *DB) ConfigureTopic(ctx context.Context, name string, edit func(*TopicC
 	return db.engine().Log().Configure(ctx, name, func(c *log.Config) { edit((*TopicConfig)(c)) })
 }
 
+// AddPartitions grows a topic to total partitions, while it is in use. Keys then
+// hash to other partitions than before, so a key's order holds only among its new
+// records. A compacted or indexed topic cannot grow.
+func (db *DB) AddPartitions(ctx context.Context, topic string, total int) error {
+	if total < 1 {
+		return errs.New(errs.Invalid, "topic %s: AddPartitions takes the new total, which cannot be %d", topic, total)
+	}
+	return db.ConfigureTopic(ctx, topic, func(c *TopicConfig) { c.Partitions = total })
+}
+
 // DeleteTopic removes a topic with its records and every group's offsets in it.
 // Handles that were open on it return [ErrNotFound] from then on, even if the
 // name is used again.

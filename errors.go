@@ -11,6 +11,9 @@ import (
 var (
 	// ErrClosed: the database, or the handle, has been closed.
 	ErrClosed = errs.Closed
+	// ErrConflict: a key was not at the version that [Topic.Expect] named. Nothing
+	// was written, and the commit that won can be read.
+	ErrConflict = errs.Conflict
 	// ErrCorrupt: stored data failed a check.
 	ErrCorrupt = errs.Corrupt
 	// ErrFormat: the directory holds something else, or a newer format.
@@ -21,10 +24,14 @@ var (
 	ErrInvalid = errs.Invalid
 	// ErrNotFound: the topic, group or database does not exist, or no longer does.
 	ErrNotFound = errs.NotFound
+	// ErrReadOnly: the database was opened with Options.ReadOnly.
+	ErrReadOnly = errs.ReadOnly
 	// ErrTooLarge: a record, batch or commit is over its limit. Nothing was written.
 	ErrTooLarge = errs.TooLarge
 	// ErrTopicExists: [DB.CreateTopic] found the name taken.
 	ErrTopicExists = errs.TopicExists
+	// ErrTrimmed: the offset is before the oldest that its partition still has.
+	ErrTrimmed = errs.Trimmed
 )
 
 // A DecodeError is a stored record that the topic's codecs refuse. It carries

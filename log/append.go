@@ -7,6 +7,7 @@ import (
 	"github.com/streambed/streambed/internal/errs"
 	"github.com/streambed/streambed/internal/pool"
 	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/partition"
 )
 
 const (
@@ -17,9 +18,9 @@ const (
 	maxPooledBytes = 1 << 20
 )
 
-// Admit reports why the topic cannot take r in the given partition.
-func (t *Topic) Admit(partition int, r *batch.Record) error {
-	if _, err := t.part(partition); err != nil {
+// Admit reports why the topic cannot take r in the partition with that index.
+func (t *Topic) Admit(index int, r *batch.Record) error {
+	if _, err := t.part(index); err != nil {
 		return err
 	}
 	config := &t.visible.Load().Config
@@ -33,6 +34,9 @@ func (t *Topic) Admit(partition int, r *batch.Record) error {
 			t.name, len(r.Headers), maxHeaders)
 	case r.Key == nil && config.Compact:
 		return t.needsKey()
+	case r.Key != nil && config.IndexKeys && index != partition.Hash(r.Key, config.Partitions):
+		return errs.New(errs.Invalid,
+			"topic %s has IndexKeys, so a key must go to the partition of its hash; leave Topic.Partitioner unset", t.name)
 	}
 	return nil
 }
@@ -49,6 +53,7 @@ type Append struct {
 	newest  map[int]*chunk // by partition
 	size    int
 	keyless bool
+	indexes bool
 }
 
 // A chunk is one batch on its way to the store.
@@ -58,9 +63,15 @@ type chunk struct {
 	sealing sync.Once
 	sealed  *batch.Batch // nil once stored
 	full    bool
+	keys    []indexed // if the topic has IndexKeys
 
 	base   int64  // the first record's offset, once accepted
 	extent extent // the partition's, once the partition's last chunk is accepted
+}
+
+type indexed struct {
+	hash  keyHash
+	index int32 // in the chunk
 }
 
 var (
@@ -76,7 +87,9 @@ type Slot struct {
 }
 
 // NewAppend returns an empty Append.
-func (t *Topic) NewAppend() *Append { return &Append{topic: t, newest: map[int]*chunk{}} }
+func (t *Topic) NewAppend() *Append {
+	return &Append{topic: t, newest: map[int]*chunk{}, indexes: t.visible.Load().Config.IndexKeys}
+}
 
 // Topic returns the topic that is appended to.
 func (a *Append) Topic() *Topic { return a.topic }
@@ -98,6 +111,9 @@ func (a *Append) Add(partition int, r *batch.Record) Slot {
 	c.builder.Add(r)
 	a.size += c.builder.Size() - before
 	a.keyless = a.keyless || r.Key == nil
+	if a.indexes && r.Key != nil {
+		c.keys = append(c.keys, indexed{hashKey(r.Key), int32(r.Offset)})
+	}
 	c.full = c.builder.Size() >= batchBytes
 	return Slot{chunk: c, index: int32(r.Offset), fills: c.full}
 }
@@ -144,7 +160,7 @@ func (a *Append) Check(w *store.Writer) error {
 		return a.topic.needsKey()
 	}
 	for _, c := range a.chunks {
-		w.Reserve(len(*c.sealed) + 128)
+		w.Reserve(len(*c.sealed) + 128 + 40*len(c.keys))
 	}
 	return nil
 }
@@ -162,11 +178,14 @@ func (a *Append) Apply(w *store.Writer) {
 		p.accepted.maxTime = max(p.accepted.maxTime, b.MaxTime())
 		runs := [1]run{{last: b.LastOffset(), commit: w.Number, arrival: w.Time}}
 		p.accepted.Bytes += p.put(w, envelope{maxTime: p.accepted.maxTime, runs: runs[:]}, b)
+		for _, k := range c.keys {
+			w.Set(a.topic.indexKey(k.hash, c.base+int64(k.index)))
+		}
 
 		if cap(b) <= maxPooledBytes {
 			buffers.Put(c.sealed)
 		}
-		c.sealed = nil
+		c.sealed, c.keys = nil, nil
 	}
 	for _, c := range a.newest {
 		c.extent = c.part.save(w)

@@ -20,6 +20,11 @@ type Options struct {
 	// Writers block when it is reached; one larger record or batch is let in
 	// alone. Zero means 32 MiB.
 	MaxBufferedBytes int
+	// Name makes the producer idempotent. It numbers its sends, and the topic keeps
+	// the latest number in the same commit: see [Producer.Sequence] and
+	// [Producer.EnqueueNumbered]. One producer of a topic at a time can have a name,
+	// which is at most 249 bytes.
+	Name string
 }
 
 // A Producer writes to one topic. It is safe for concurrent use, and its records
@@ -45,6 +50,9 @@ func New[K, V any](db *streambed.DB, topic streambed.Topic[K, V], opts *Options)
 		return nil, errs.New(errs.Invalid, "producer: MaxBufferedBytes is %d; use a positive size, or zero for the default",
 			opts.MaxBufferedBytes)
 	}
+	if len(opts.Name) > maxNameBytes {
+		return nil, errs.New(errs.Invalid, "producer: Name has %d bytes; use at most %d", len(opts.Name), maxNameBytes)
+	}
 	checked, err := typed.New(topic.Name, topic.Key, topic.Value, log.Config(topic.Config), topic.Partitioner)
 	if err != nil {
 		return nil, err
@@ -53,7 +61,7 @@ func New[K, V any](db *streambed.DB, topic streambed.Topic[K, V], opts *Options)
 	if err != nil {
 		return nil, err
 	}
-	q, err := startQueue(e, bound, cmp.Or(opts.MaxBufferedBytes, defaultMaxBufferedBytes))
+	q, err := startQueue(e, bound, opts.Name, cmp.Or(opts.MaxBufferedBytes, defaultMaxBufferedBytes))
 	if err != nil {
 		return nil, err
 	}
@@ -82,19 +90,7 @@ func (p *Producer[K, V]) send(ctx context.Context, m streambed.Message[K, V]) (s
 // SendBatch is Send for any number of whole messages: all are written, in one
 // commit, or none is. It returns their positions, in order.
 func (p *Producer[K, V]) SendBatch(ctx context.Context, messages ...streambed.Message[K, V]) ([]streambed.Position, error) {
-	buffer := typed.NewBuffer()
-	defer buffer.Free()
-	for i := range messages {
-		if err := p.encode(buffer, &messages[i]); err != nil {
-			return nil, fmt.Errorf("%w (message %d of the batch)", err, i)
-		}
-		if buffer.Size > typed.MaxAtomicBytes {
-			return nil, errs.New(errs.TooLarge, "topic %s: a batch is over the limit of %d bytes; split it, or use Enqueue",
-				p.typed.Name, typed.MaxAtomicBytes)
-		}
-	}
-	slots := make([]log.Slot, len(messages))
-	f, err := p.queue.add(ctx, buffer, slots)
+	f, slots, err := p.enqueueBatch(ctx, nextNumber, messages)
 	if err != nil || f == nil {
 		return nil, err
 	}
@@ -108,6 +104,24 @@ func (p *Producer[K, V]) SendBatch(ctx context.Context, messages ...streambed.Me
 	return positions, nil
 }
 
+func (p *Producer[K, V]) enqueueBatch(ctx context.Context, number int64, messages []streambed.Message[K, V],
+) (*flight, []log.Slot, error) {
+	buffer := typed.NewBuffer()
+	defer buffer.Free()
+	for i := range messages {
+		if err := p.encode(buffer, &messages[i]); err != nil {
+			return nil, nil, fmt.Errorf("%w (message %d of the batch)", err, i)
+		}
+		if buffer.Size > typed.MaxAtomicBytes {
+			return nil, nil, errs.New(errs.TooLarge,
+				"topic %s: a batch is over the limit of %d bytes; split it, or use Enqueue", p.typed.Name, typed.MaxAtomicBytes)
+		}
+	}
+	slots := make([]log.Slot, len(messages))
+	f, err := p.queue.add(ctx, number, buffer, slots)
+	return f, slots, err
+}
+
 // Enqueue takes a record and returns without waiting for its commit, which
 // follows at once. It blocks while the buffer is full. It keeps nothing of m.
 func (p *Producer[K, V]) Enqueue(ctx context.Context, m streambed.Message[K, V]) (Receipt, error) {
@@ -117,7 +131,7 @@ func (p *Producer[K, V]) Enqueue(ctx context.Context, m streambed.Message[K, V])
 		return Receipt{}, err
 	}
 	var slot [1]log.Slot
-	f, err := p.queue.add(ctx, buffer, slot[:])
+	f, err := p.queue.add(ctx, nextNumber, buffer, slot[:])
 	return Receipt{flight: f, slot: slot[0]}, err
 }
 

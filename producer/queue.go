@@ -25,6 +25,8 @@ const maxFlightBytes = 4 << 20
 type queue struct {
 	db    *engine.DB
 	topic *log.Topic
+	// sequence is nil unless the producer has a name.
+	sequence *sequence
 
 	room     *semaphore.Weighted
 	capacity int64
@@ -36,19 +38,27 @@ type queue struct {
 		sync.Mutex
 		flights []*flight // not yet taken by the sender, oldest first
 		newest  *flight   // nil until the first record
+		number  int64     // of the latest send that was taken
 		failure error
 		closed  bool
 	}
 }
 
-func startQueue(db *engine.DB, topic *log.Topic, capacity int) (q *queue, err error) {
+func startQueue(db *engine.DB, topic *log.Topic, name string, capacity int) (q *queue, err error) {
 	q = &queue{
 		db: db, topic: topic, room: semaphore.NewWeighted(int64(capacity)), capacity: int64(capacity),
 		waiting: wake.New(), stopped: make(chan struct{}),
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	if name != "" {
+		if q.sequence, err = openSequence(db, topic, name); err != nil {
+			return nil, err
+		}
+		q.mu.number = q.sequence.committed.Load()
+	}
 	if q.detach, err = db.Attach(q.close); err != nil {
+		q.sequence.release()
 		return nil, err
 	}
 	go q.send()
@@ -56,19 +66,26 @@ func startQueue(db *engine.DB, topic *log.Topic, capacity int) (q *queue, err er
 }
 
 // add puts all of buffer in one flight, and fills in a slot for each record.
-// With no records there is no flight.
-func (q *queue) add(ctx context.Context, buffer *typed.Buffer, slots []log.Slot) (*flight, error) {
+// With no records there is no flight. For a repeated number it returns ErrDuplicate,
+// and the flight to wait for if the first may not have landed.
+func (q *queue) add(ctx context.Context, number int64, buffer *typed.Buffer, slots []log.Slot) (*flight, error) {
 	weight := min(int64(buffer.Size), q.capacity)
 	if err := q.room.Acquire(ctx, weight); err != nil {
 		return nil, err
 	}
 	q.mu.Lock()
-	if err := q.errLocked(); err != nil || len(slots) == 0 {
+	f := q.mu.newest
+	if number == nextNumber {
+		number = q.mu.number + 1
+	}
+	if err := q.errLocked(); err != nil || len(slots) == 0 || number <= q.mu.number {
 		q.mu.Unlock()
 		q.room.Release(weight)
+		if err == nil && len(slots) > 0 {
+			return f, ErrDuplicate
+		}
 		return nil, err
 	}
-	f := q.mu.newest
 	// A flight takes at most half the buffer, so that writers fill the next one
 	// while it is committed.
 	if len(q.mu.flights) == 0 || f.weight >= min(maxFlightBytes, q.capacity/2) {
@@ -76,7 +93,7 @@ func (q *queue) add(ctx context.Context, buffer *typed.Buffer, slots []log.Slot)
 		q.mu.flights, q.mu.newest = append(q.mu.flights, f), f
 		q.waiting.Notify()
 	}
-	f.weight += weight
+	f.weight, f.number, q.mu.number = f.weight+weight, number, number
 	for i := range buffer.Records {
 		r := &buffer.Records[i]
 		slots[i] = f.records.Add(r.Partition, &r.Record)
@@ -101,8 +118,7 @@ func (q *queue) send() {
 	var failure error
 	for f := q.take(); f != nil; f = q.take() {
 		if failure == nil {
-			f.records.Seal()
-			if failure = q.db.Store().Commit(context.Background(), f.records); failure != nil {
+			if failure = q.commit(f); failure != nil {
 				q.mu.Lock()
 				q.mu.failure = failure
 				q.mu.Unlock()
@@ -112,6 +128,14 @@ func (q *queue) send() {
 		close(f.done)
 		q.room.Release(f.weight)
 	}
+}
+
+func (q *queue) commit(f *flight) error {
+	f.records.Seal()
+	if q.sequence == nil {
+		return q.db.Store().Commit(context.Background(), f.records)
+	}
+	return q.db.Store().Commit(context.Background(), f.records, q.sequence.advance(f.number))
 }
 
 // take waits for the oldest flight. It returns nil once closed and empty.
@@ -154,5 +178,6 @@ func (q *queue) close() error {
 		return nil
 	}
 	q.detach()
+	q.sequence.release()
 	return q.mu.failure // the sender, its only writer, has stopped
 }

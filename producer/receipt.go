@@ -1,6 +1,7 @@
 package producer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -18,11 +19,19 @@ var ErrPending = errors.New("streambed: the commit is still under way")
 type Receipt struct {
 	flight *flight
 	slot   log.Slot
+	// repeat says that nothing was taken; flight, if set, may hold the first send.
+	repeat bool
 }
 
 // Wait returns the record's position once it is committed. If ctx ends first it
 // returns [ErrPending], and can be called again.
 func (r Receipt) Wait(ctx context.Context) (position streambed.Position, err error) {
+	if r.repeat {
+		if r.flight != nil {
+			err = r.flight.wait(ctx)
+		}
+		return position, cmp.Or(err, ErrDuplicate)
+	}
 	if r.flight == nil {
 		return position, errs.New(errs.Invalid, "this receipt stands for no record; check the error of Enqueue")
 	}
@@ -37,6 +46,7 @@ func (r Receipt) Wait(ctx context.Context) (position streambed.Position, err err
 type flight struct {
 	records *log.Append
 	weight  int64 // its share of the buffer
+	number  int64 // of its last send
 	done    chan struct{}
 	err     error // set before done is closed
 }

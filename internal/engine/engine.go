@@ -31,6 +31,7 @@ type DB struct {
 
 	closed  atomic.Bool
 	closing sync.Once
+	claims  sync.Map
 
 	mu struct {
 		sync.Mutex
@@ -107,6 +108,13 @@ func (db *DB) Attach(stop func() error) (detach func(), err error) {
 		defer db.mu.Unlock()
 		db.mu.attached = slices.DeleteFunc(db.mu.attached, func(b *attachment) bool { return a == b })
 	}, nil
+}
+
+// Claim gives the caller sole use of a name until it calls release, unless
+// someone has it.
+func (db *DB) Claim(name string) (release func(), ok bool) {
+	_, taken := db.claims.LoadOrStore(name, nil)
+	return func() { db.claims.Delete(name) }, !taken
 }
 
 // Close stops what is attached, newest first, and then the store. Later calls

@@ -1,0 +1,103 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/internal/typed"
+	"github.com/streambed/streambed/log"
+)
+
+// A Tx gathers the ops of one commit. streambed.Tx is defined as it, so it has no
+// exported field. Methods other than Do may be called only inside Do.
+type Tx struct {
+	db  *DB
+	ctx context.Context // that of the Update, which the Tx does not outlive
+
+	mu       sync.Mutex
+	ops      []store.Op
+	appends  []*log.Append
+	size     int
+	outcomes []func(err error)
+	err      error // of the first call that failed
+	ended    bool
+}
+
+var errAbandoned = errors.New("streambed: the transaction's function did not return")
+
+// Update calls build once, and commits what it gathered unless it or any of its
+// calls failed.
+func (db *DB) Update(ctx context.Context, build func(*Tx) error) (err error) {
+	if err := cmp.Or(db.Err(), ctx.Err()); err != nil {
+		return err
+	}
+	tx := &Tx{db: db, ctx: ctx}
+	outcome := errAbandoned
+	defer func() {
+		tx.end()
+		for _, tell := range tx.outcomes {
+			tell(outcome)
+		}
+	}()
+	outcome = build(tx)
+	if tx.end(); outcome == nil {
+		outcome = tx.err
+	}
+	if outcome == nil && len(tx.ops) > 0 {
+		for _, a := range tx.appends {
+			a.Seal()
+		}
+		outcome = db.store.Commit(ctx, tx.ops...)
+	}
+	return outcome
+}
+
+func (tx *Tx) end() {
+	tx.mu.Lock()
+	defer tx.mu.Unlock()
+	tx.ended = true
+}
+
+// Do runs one of a user's calls. If that fails, so does the transaction.
+func (tx *Tx) Do(call func(ctx context.Context, db *DB) error) error {
+	if tx == nil || tx.db == nil {
+		return errs.New(errs.Invalid, "there is no transaction; use the one that DB.Update passes to its function")
+	}
+	tx.mu.Lock()
+	defer tx.mu.Unlock()
+	if tx.ended {
+		return errs.New(errs.Closed, "the transaction has ended; use it only inside the function given to DB.Update")
+	}
+	err := call(tx.ctx, tx.db)
+	if tx.err == nil {
+		tx.err = err
+	}
+	return err
+}
+
+// Add makes op part of the commit.
+func (tx *Tx) Add(op store.Op) { tx.ops = append(tx.ops, op) }
+
+// OnOutcome has tell called before Update returns, with nil if it committed.
+func (tx *Tx) OnOutcome(tell func(err error)) { tx.outcomes = append(tx.outcomes, tell) }
+
+// Append adds the one record of buffer to a topic.
+func (tx *Tx) Append(t *log.Topic, buffer *typed.Buffer) (log.Slot, error) {
+	if tx.size += buffer.Size; tx.size > typed.MaxAtomicBytes {
+		return log.Slot{}, errs.New(errs.TooLarge, "a transaction is over the limit of %d bytes; split it", typed.MaxAtomicBytes)
+	}
+	i := slices.IndexFunc(tx.appends, func(a *log.Append) bool { return a.Topic() == t })
+	if i < 0 {
+		i, tx.appends = len(tx.appends), append(tx.appends, t.NewAppend())
+		tx.Add(tx.appends[i])
+	}
+	r := &buffer.Records[0]
+	slot := tx.appends[i].Add(r.Partition, &r.Record)
+	slot.Compress()
+	return slot, nil
+}

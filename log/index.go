@@ -1,0 +1,190 @@
+package log
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"math"
+
+	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/partition"
+)
+
+// A topic with IndexKeys has an empty entry for each record with a key, written
+// and removed in the record's own commit. The entry holds a hash of the key, so
+// that it has a fixed size and so that an erased key leaves no trace in Pebble's
+// own files. The partition is not stored: it is always the one that Kafka's hash
+// gives.
+type keyHash [16]byte
+
+func hashKey(key []byte) keyHash {
+	sum := sha256.Sum256(key)
+	return keyHash(sum[:])
+}
+
+func (t *Topic) indexKey(hash keyHash, offset int64) []byte {
+	return binary.BigEndian.AppendUint64(append(store.KeyIndex.Topic(t.id), hash[:]...), uint64(offset))
+}
+
+// home returns the partition of an indexed key.
+func (t *Topic) home(key []byte) (*part, error) {
+	if !t.visible.Load().Config.IndexKeys {
+		return nil, errs.New(errs.Invalid,
+			"topic %s has no index of its keys; create it with TopicConfig.IndexKeys, or scan it", t.name)
+	}
+	return t.part(partition.Hash(key, t.Partitions()))
+}
+
+// lastIndexed returns the offset of the key's last record before end, or -1.
+func (t *Topic) lastIndexed(hash keyHash, end int64) (int64, error) {
+	it, err := t.log.store.Iter(t.indexKey(hash, 0), t.indexKey(hash, end))
+	if err != nil {
+		return 0, err
+	}
+	offset := int64(-1)
+	if it.Last() {
+		offset = lastOffset(it.Key())
+	}
+	return offset, it.Close()
+}
+
+// Expect returns the op that refuses its commit unless the key's latest record,
+// among all commits accepted before, is at offset version-1. Version 0 expects none.
+func (t *Topic) Expect(key []byte, version int64) (store.Op, error) {
+	if _, err := t.home(key); err != nil {
+		return nil, err
+	}
+	hash := hashKey(key)
+	return store.Funcs{OnCheck: func(*store.Writer) error {
+		last, err := t.lastIndexed(hash, math.MaxInt64)
+		if err := errors.Join(t.Err(), err); err != nil || last+1 == version {
+			return err
+		}
+		return errs.New(errs.Conflict, "topic %s: the key is at version %d, not the expected %d; read it again and retry",
+			t.name, last+1, version)
+	}}, nil
+}
+
+// A keyReader fetches the records that a key's index entries point to.
+type keyReader struct {
+	Reader
+	hash keyHash
+	// end is the partition's visible end when edits had the value seen. Compaction
+	// may since have removed records before end in favour of one after it.
+	end  int64
+	seen uint64
+}
+
+func (t *Topic) newKeyReader(key []byte) (*keyReader, error) {
+	p, err := t.home(key)
+	if err != nil {
+		return nil, err
+	}
+	r := &keyReader{Reader: Reader{part: p}, hash: hashKey(key)}
+	return r, r.refresh()
+}
+
+func (r *keyReader) refresh() error {
+	r.seen = r.part.edits.Load()
+	bounds, err := r.part.topic.Bounds(r.part.index)
+	r.end = bounds.End
+	return err
+}
+
+// stale reports whether a record past end may have replaced one before it.
+func (r *keyReader) stale() bool {
+	bounds, err := r.part.topic.Bounds(r.part.index)
+	return err != nil || r.seen != r.part.edits.Load() && bounds.End != r.end
+}
+
+// fetch returns the record at offset, or nil if it has just been removed. It
+// decompresses a batch once for all the records that are fetched from it.
+func (r *keyReader) fetch(offset int64) (*Record, error) {
+	if r.ahead != nil && offset >= r.next {
+		r.next, r.ahead.held = offset, false
+	} else {
+		r.MoveTo(offset)
+	}
+	return r.Next(offset + 1)
+}
+
+// History calls visit with the key's records from offset on, in order, until it
+// returns false. It holds nothing in the store while visit runs.
+func (t *Topic) History(ctx context.Context, key []byte, offset int64, visit func(partition int, r *Record) bool) error {
+	const pageEntries = 256
+	r, err := t.newKeyReader(key)
+	if err != nil {
+		return err
+	}
+	defer r.release()
+	for visited := false; ; {
+		var page []int64
+		err := store.Scan(t.log.store, t.indexKey(r.hash, offset), t.indexKey(r.hash, max(r.end, offset)),
+			func(key, _ []byte) error {
+				if page = append(page, lastOffset(key)); len(page) == pageEntries {
+					return store.Stop
+				}
+				return nil
+			})
+		if err != nil {
+			return err
+		}
+		for _, at := range page {
+			record, err := r.fetch(at)
+			// Retention that overtakes the loop must not leave a silent hole.
+			if err != nil && (visited || !errors.Is(err, errs.Trimmed)) {
+				return err
+			}
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			if offset = at + 1; record != nil {
+				if visited = true; !visit(r.part.index, record) {
+					return nil
+				}
+			}
+		}
+		if len(page) < pageEntries {
+			if !r.stale() {
+				return nil
+			}
+			if err := r.refresh(); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// Latest calls visit with the key's latest record, if it has one.
+func (t *Topic) Latest(ctx context.Context, key []byte, visit func(partition int, r *Record)) error {
+	r, err := t.newKeyReader(key)
+	if err != nil {
+		return err
+	}
+	defer r.release()
+	for ctx.Err() == nil {
+		offset, err := t.lastIndexed(r.hash, r.end)
+		if err != nil {
+			return err
+		}
+		if offset >= 0 {
+			record, err := r.fetch(offset)
+			if err != nil && !errors.Is(err, errs.Trimmed) {
+				return err
+			}
+			if record != nil {
+				visit(r.part.index, record)
+				return nil
+			}
+		}
+		if !r.stale() {
+			return nil
+		}
+		if err := r.refresh(); err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}

@@ -1,0 +1,108 @@
+package producer
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"strconv"
+	"sync/atomic"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/log"
+)
+
+const (
+	maxNameBytes = 249
+	// maxNumber leaves room for the sends that are numbered after it.
+	maxNumber = 1 << 62
+	// nextNumber stands for the number after the latest.
+	nextNumber = 0
+)
+
+// ErrDuplicate is what [Receipt.Wait] returns for a repeated number. The send that
+// had the number first is committed, and the repeat was not written.
+var ErrDuplicate = errors.New("streambed: a send with this number, or a later one, is already committed")
+
+// Sequence returns the number of the latest committed send of any producer with
+// this one's name and topic, or 0 if there is none. Each call that writes takes
+// the next number, so after a crash this is how many of them to skip.
+func (p *Producer[K, V]) Sequence() (int64, error) {
+	if p.queue.sequence == nil {
+		return 0, p.unnamed()
+	}
+	return p.queue.sequence.committed.Load(), nil
+}
+
+// EnqueueNumbered is Enqueue for a send whose number the caller chooses, such as
+// a line of a file. Numbers begin at 1, and may leave gaps. A number that is not
+// above all earlier ones is a repeat: it is dropped, which only its receipt tells.
+//
+// The messages are committed together, and the receipt stands for the last.
+func (p *Producer[K, V]) EnqueueNumbered(ctx context.Context, number int64, messages ...streambed.Message[K, V],
+) (Receipt, error) {
+	switch {
+	case p.queue.sequence == nil:
+		return Receipt{}, p.unnamed()
+	case number < 1 || number > maxNumber || len(messages) == 0:
+		return Receipt{}, errs.New(errs.Invalid,
+			"topic %s: send number %d has %d messages; give it a number from 1 to 2^62, and at least one message",
+			p.typed.Name, number, len(messages))
+	}
+	f, slots, err := p.enqueueBatch(ctx, number, messages)
+	switch {
+	case errors.Is(err, ErrDuplicate):
+		return Receipt{flight: f, repeat: true}, nil
+	case err != nil:
+		return Receipt{}, err
+	}
+	return Receipt{flight: f, slot: slots[len(slots)-1]}, nil
+}
+
+func (p *Producer[K, V]) unnamed() error {
+	return errs.New(errs.Invalid, "this producer for %s does not number its sends; set Options.Name", p.typed.Name)
+}
+
+// A sequence is a named producer's stored number.
+type sequence struct {
+	key       []byte
+	committed atomic.Int64
+	unclaim   func()
+}
+
+func openSequence(db *engine.DB, topic *log.Topic, name string) (*sequence, error) {
+	unclaim, ok := db.Claim("producer " + strconv.FormatUint(topic.ID(), 10) + " " + name)
+	if !ok {
+		return nil, errs.New(errs.InUse, "topic %s already has a producer named %s; close it first, or use another name",
+			topic.Name(), name)
+	}
+	s := &sequence{key: append(store.Sequences.Topic(topic.ID()), name...), unclaim: unclaim}
+	stored, exists, err := db.Store().Get(s.key)
+	// After a failure the store may show a number that never became durable.
+	if err = errors.Join(err, db.Store().Err()); err == nil && exists && len(stored) != 8 {
+		err = errs.New(errs.Corrupt, "topic %s: the number of producer %s is damaged", topic.Name(), name)
+	}
+	if err != nil {
+		unclaim()
+		return nil, err
+	}
+	if exists {
+		s.committed.Store(int64(binary.BigEndian.Uint64(stored)))
+	}
+	return s, nil
+}
+
+func (s *sequence) advance(number int64) store.Op {
+	return store.Funcs{
+		OnApply:   func(w *store.Writer) { w.Set(s.key, binary.BigEndian.AppendUint64(nil, uint64(number))) },
+		OnPublish: func() { s.committed.Store(number) },
+	}
+}
+
+func (s *sequence) release() {
+	if s != nil {
+		s.unclaim()
+	}
+}

@@ -1,0 +1,86 @@
+package streambed
+
+import (
+	"context"
+
+	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/internal/typed"
+)
+
+// A Tx gathers writes, expectations and consumer offsets for [DB.Update]. It holds
+// no lock and reads nothing: to act on what was read, use [Topic.Expect].
+type Tx engine.Tx
+
+func (tx *Tx) engine() *engine.Tx { return (*engine.Tx)(tx) }
+
+// Update calls build, once, and commits all that it added to the transaction, over
+// any topics, or nothing. It fails if build does, or if any call on the transaction
+// did, even one whose error build dropped.
+//
+// A topic that a write creates stays, empty, if the transaction fails.
+func (db *DB) Update(ctx context.Context, build func(tx *Tx) error) error {
+	if build == nil {
+		return errs.New(errs.Invalid, "Update needs a function that builds the transaction")
+	}
+	return db.engine().Update(ctx, func(tx *engine.Tx) error { return build((*Tx)(tx)) })
+}
+
+// Append adds a record to the transaction.
+func (t Topic[K, V]) Append(tx *Tx, key K, value V) error {
+	return t.write(tx, Message[K, V]{Key: key, Value: value}, nil)
+}
+
+// Write is Append for a whole message. The position is filled in by the time
+// Update returns nil; until then its Offset is -1.
+func (t Topic[K, V]) Write(tx *Tx, m Message[K, V]) (*Position, error) {
+	position := &Position{Offset: -1}
+	return position, t.write(tx, m, position)
+}
+
+func (t Topic[K, V]) write(tx *Tx, m Message[K, V], position *Position) error {
+	return tx.engine().Do(func(ctx context.Context, e *engine.DB) error {
+		checked, err := t.check((*DB)(e))
+		if err != nil {
+			return err
+		}
+		topic, err := checked.ForWriting(ctx, e.Log())
+		if err != nil {
+			return err
+		}
+		buffer := typed.NewBuffer()
+		defer buffer.Free()
+		if err := checked.Encode(buffer, topic, (*typed.Message[K, V])(&m), e.Clock()); err != nil {
+			return err
+		}
+		slot, err := tx.engine().Append(topic, buffer)
+		if err == nil && position != nil {
+			tx.engine().OnOutcome(func(err error) {
+				if err == nil {
+					position.Partition, position.Offset = slot.Position()
+				}
+			})
+		}
+		return err
+	})
+}
+
+// Expect makes Update return [ErrConflict] unless the key's latest record has the
+// given version when the transaction commits. The transaction's own records do not
+// count. The topic must have IndexKeys.
+func (t Topic[K, V]) Expect(tx *Tx, key K, version Version) error {
+	return tx.engine().Do(func(ctx context.Context, e *engine.DB) error {
+		k, err := t.findKey(ctx, (*DB)(e), key)
+		if err != nil {
+			return err
+		}
+		if err := version.check(t.Name); err != nil {
+			return err
+		}
+		op, err := k.topic.Expect(k.encoded, int64(version))
+		if err == nil {
+			tx.engine().Add(op)
+		}
+		return err
+	})
+}
