@@ -65,6 +65,10 @@ func (o *Options) resolve(t *Topology) (run.Options, error) {
 // own functions must not wait for it, or close it.
 type App struct{ app *run.App }
 
+var errNotStarted = errs.New(errs.Invalid, "the application is nil or was not started; check the error of Start")
+
+func (a *App) started() bool { return a != nil && a.app != nil }
+
 // Start runs a topology until it is closed or fails, from where it last stopped.
 // ctx bounds the start only. The error lists every mistake in the topology.
 func Start(ctx context.Context, db *streambed.DB, t *Topology, opts *Options) (*App, error) {
@@ -85,18 +89,40 @@ func Start(ctx context.Context, db *streambed.DB, t *Topology, opts *Options) (*
 
 // CatchUp returns once all that was committed before the call, and all that
 // follows from it, is processed and committed.
-func (a *App) CatchUp(ctx context.Context) error { return a.app.CatchUp(ctx) }
+func (a *App) CatchUp(ctx context.Context) error {
+	if !a.started() {
+		return errNotStarted
+	}
+	return a.app.CatchUp(ctx)
+}
 
 // Done is closed once the application has stopped.
-func (a *App) Done() <-chan struct{} { return a.app.Done() }
+func (a *App) Done() <-chan struct{} {
+	if !a.started() {
+		done := make(chan struct{})
+		close(done)
+		return done
+	}
+	return a.app.Done()
+}
 
 // Err returns nil while the application runs, and then why it stopped: a failure,
 // or [streambed.ErrClosed]. Queries and waits return that too.
-func (a *App) Err() error { return a.app.Err() }
+func (a *App) Err() error {
+	if !a.started() {
+		return errNotStarted
+	}
+	return a.app.Err()
+}
 
 // Close commits the round in progress and stops the application. It returns the
 // failure that had stopped it, if one had. Closing again does nothing.
-func (a *App) Close() error { return a.app.Close() }
+func (a *App) Close() error {
+	if !a.started() {
+		return errNotStarted
+	}
+	return a.app.Close()
+}
 
 // A StepError is a record that a step could not handle: it could not be decoded or
 // encoded, its time was out of range, or a function failed or panicked on it.

@@ -35,7 +35,7 @@ func (a *App) View(read func(v *View) error) error {
 var errNoState = errs.New(errs.Invalid, "there is no application or view to query; check the error of Start")
 
 func (a *App) open() (*run.View, func(), error) {
-	if a == nil || a.app == nil {
+	if !a.started() {
 		return nil, nil, errNoState
 	}
 	view, err := a.app.View()

@@ -1,0 +1,145 @@
+package streams_test
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/streambedtest"
+	"github.com/streambed/streambed/streams"
+)
+
+// stoppedAt checks that the application stops at an offset of the input, with all
+// before it committed, and returns the error.
+func stoppedAt(t *testing.T, db *streambed.DB, app *streams.App, step string, offset int64) error {
+	t.Helper()
+	err := app.CatchUp(t.Context())
+	failure, ok := errors.AsType[*streams.StepError](err)
+	if !ok || !strings.HasPrefix(failure.Step, step) {
+		t.Fatalf("got %v, want a failure of the step %s", err, step)
+	}
+	equal(t, "place", fmt.Sprintln(failure.Application, failure.Topic, failure.Position.Offset), fmt.Sprintln("app input", offset))
+	equal(t, "offset", committed(t, db, "app", "input"), offset)
+	equal(t, "Err", app.Err(), err)
+	return err
+}
+
+func TestPanicStopsAtItsRecord(t *testing.T) {
+	errBoom := errors.New("boom")
+	for _, opts := range []streams.Options{{Tasks: 1}, {Tasks: 4}, {Tasks: 2, MaxRoundRecords: 20}} {
+		db, topology := streambedtest.Open(t), streams.New("app")
+		in := streams.From(topology, input)
+		counts := in.GroupByKey().Count("counts")
+		counts.ToStream().To(totals)
+		mended := false
+		in.Filter(func(_, v string) bool {
+			if !mended && (v == "150" || v == "170") {
+				panic(errBoom)
+			}
+			return true
+		})
+		records, updates := cycle(300)
+		feed(t, db, input, records)
+
+		var app *streams.App
+		for range 2 { // starting again meets the same record
+			app = start(t, db, topology, &opts)
+			refused(t, stoppedAt(t, db, app, "filter (failure_test.go:", 150), errBoom, "at offset 150 of input/0")
+			_, before := cycle(150)
+			equal(t, "updates", written(t, db, totals), before)
+		}
+		_, _, err := counts.Get(app, "k0")
+		refused(t, err, errBoom)
+		refused(t, app.Close(), errBoom)
+		check(t, app.Close())
+
+		mended = true
+		equal(t, "counts", rows(t, caughtUp(t, db, topology, &opts), counts), "k0=100 k1=100 k2=100")
+		equal(t, "updates", written(t, db, totals), updates)
+	}
+}
+
+// The commit of the records before a failure comes just ahead of the failure
+// itself, so many calls wait, for one to wake in between.
+func TestCatchUpDoesNotPassAFailure(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		db := streambedtest.Open(t)
+		feed(t, db, input, "a=x a=")
+		for i := range 20 {
+			topology := streams.New(fmt.Sprint("app", i))
+			in, pass := gate(streams.From(topology, input))
+			in.Filter(func(_, v string) bool { return v[0] > 0 })
+			app := start(t, db, topology, nil)
+			results := make(chan error, 20)
+			for range cap(results) {
+				go func() { results <- app.CatchUp(t.Context()) }()
+			}
+			synctest.Wait()
+			close(pass)
+			for range cap(results) {
+				err := <-results
+				if _, ok := errors.AsType[*streams.StepError](err); !ok {
+					t.Fatalf("got %v, want the failure", err)
+				}
+			}
+		}
+	})
+}
+
+func TestUndecodableRecord(t *testing.T) {
+	db, topology := streambedtest.Open(t), streams.New("app")
+	streams.From(topology, topic[string, int64]("input", 1)).GroupByKey().Count("counts").ToStream().To(totals)
+	feed(t, db, input, "a=12345678 a=12345678 a=short a=12345678")
+	err := stoppedAt(t, db, start(t, db, topology, nil), "from input", 2)
+	if bad, ok := errors.AsType[*streambed.DecodeError](err); !ok || string(bad.Value) != "short" {
+		t.Errorf("the record is missing from %v", err)
+	}
+	equal(t, "updates", written(t, db, totals), "a=1 a=2")
+}
+
+func TestTimesOutOfRange(t *testing.T) {
+	for step, at := range map[string]time.Time{"from input": time.UnixMilli(0).Add(2 * time.Hour), "count": time.UnixMilli(-1)} {
+		db := streambedtest.Open(t, streambedtest.WithClock(streambedtest.NewClock(time.UnixMilli(0))))
+		topology, _ := tumbling()
+		send(t, db, input, message{Key: "a"}, message{Key: "a", Time: at})
+		_ = stoppedAt(t, db, start(t, db, topology, nil), step, 1)
+		equal(t, "updates", written(t, db, totals), "a[0,10)=1")
+	}
+}
+
+func TestRecordThatTheOutputRefuses(t *testing.T) {
+	db, topology := streambedtest.Open(t), streams.New("app")
+	compacted := output
+	compacted.Config.Compact = true
+	streams.From(topology, input).To(compacted)
+	feed(t, db, input, "a=x -=y b=z")
+	refused(t, stoppedAt(t, db, start(t, db, topology, nil), "to output", 1), streambed.ErrInvalid)
+	equal(t, "output", written(t, db, output), "a=x")
+}
+
+func TestGoexitStopsTheApplication(t *testing.T) {
+	for _, tasks := range []int{1, 3} {
+		db, topology := streambedtest.Open(t), streams.New("app")
+		streams.From(topology, input).Filter(func(_, _ string) bool { runtime.Goexit(); return true })
+		records, _ := cycle(50)
+		feed(t, db, input, records)
+		err := start(t, db, topology, &streams.Options{Tasks: tasks}).CatchUp(t.Context())
+		if err == nil || !strings.Contains(err.Error(), "ended its goroutine") {
+			t.Errorf("with %d tasks: got %v", tasks, err)
+		}
+	}
+}
+
+func TestDeletedInputStopsTheApplication(t *testing.T) {
+	db := streambedtest.Open(t)
+	topology, _ := counting()
+	app := caughtUp(t, db, topology, nil)
+	check(t, db.DeleteTopic(t.Context(), "input"))
+	<-app.Done()
+	refused(t, app.Close(), streambed.ErrNotFound, "input")
+}

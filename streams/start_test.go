@@ -1,0 +1,161 @@
+package streams_test
+
+import (
+	"context"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/codec"
+	"github.com/streambed/streambed/streambedtest"
+	"github.com/streambed/streambed/streams"
+)
+
+func TestEveryMistakeIsReportedAtOnce(t *testing.T) {
+	db, topology := streambedtest.Open(t), streams.New("bad name")
+	in := streams.From(topology, input)
+	groups := in.GroupByKey()
+	in.Filter(nil)
+	groups.Count("twice")
+	groups.Count("twice")
+	groups.Count("no/slash")
+	groups.Count("a", streams.Retain(time.Hour), streams.Option{})
+	groups.Count("b", streams.ValueCodec(codec.String()))
+	groups.Count("c", streams.KeyCodec(codec.String()), streams.KeyCodec(codec.String()))
+	streams.Window(groups, streams.Tumbling(0, -time.Second)).Count("d", streams.Retain(time.Microsecond))
+	hourly := streams.Tumbling(time.Hour, 0)
+	streams.Window(streams.Window(groups, hourly), hourly).Count("e")
+	streams.GroupBy(in, func(_, _ string) map[string]int { return nil }).Count("f")
+	streams.MapValues(in, func(_, _ string) chan int { return nil }).ToTable("g")
+	streams.JoinTable(in, streams.Table(streams.New("other"), lookup), pair)
+	streams.From(topology, topic[string, int64]("input", 1))
+	in.To(topic[string, string]("bad topic", 1))
+	in.To(output)
+	streams.From(topology, output).To(input)
+
+	_, err := streams.Start(t.Context(), db, topology, &streams.Options{Tasks: -1, CacheBytes: -1, MaxRoundRecords: -1, MaxFuture: -1})
+	refused(t, err, streambed.ErrInvalid,
+		"not an application's name", "filter (start_test.go:", "its function is nil", "already has a store named twice",
+		`"no/slash" is not a store's name`, "does not take the option Retain", "the option Option{}", "ValueCodec was given a",
+		"KeyCodec twice", "size is 0s", "grace is -1s", "Retain is 1µs", "windowed twice", "give it a streams.KeyCodec",
+		"give it a streams.ValueCodec", "another topology", "input is read again", "bad topic", "has a cycle",
+		"Tasks is -1", "CacheBytes is -1", "MaxRoundRecords is -1", "MaxFuture is -1ns")
+	topics, err := db.Topics()
+	check(t, err)
+	equal(t, "topics created", len(topics), 0)
+}
+
+func TestStartRefusesBadArguments(t *testing.T) {
+	db := streambedtest.Open(t)
+	topology, _ := counting()
+	_, err := streams.Start(t.Context(), nil, topology, nil)
+	refused(t, err, streambed.ErrInvalid, "database is nil")
+	_, err = streams.Start(t.Context(), db, nil, nil)
+	refused(t, err, streambed.ErrInvalid, "topology is nil")
+	none, err := streams.Start(t.Context(), db, streams.New("empty"), nil)
+	refused(t, err, streambed.ErrInvalid, "no steps")
+	<-none.Done()
+	for _, err := range []error{none.CatchUp(t.Context()), none.Err(), none.Close()} {
+		refused(t, err, streambed.ErrInvalid, "check the error of Start")
+	}
+
+	ctx, cancel := context.WithCancel(t.Context())
+	app, err := streams.Start(ctx, db, topology, nil)
+	check(t, err)
+	cancel()
+	check(t, app.CatchUp(t.Context())) // ctx bounded the start only
+	check(t, app.Close())
+	_, err = streams.Start(ctx, db, topology, nil)
+	refused(t, err, context.Canceled)
+	check(t, start(t, db, topology, nil).Close())
+}
+
+func TestChangedStoresAreRefused(t *testing.T) {
+	type groups = streams.KGroupedStream[string, string]
+	db := streambedtest.Open(t)
+	run := func(wire func(groups)) error {
+		topology := streams.New("app")
+		wire(streams.From(topology, input).GroupByKey())
+		app, err := streams.Start(t.Context(), db, topology, nil)
+		if err == nil {
+			check(t, app.CatchUp(t.Context()))
+			check(t, app.Close())
+		}
+		return err
+	}
+	windows := func(g groups, size time.Duration) { streams.Window(g, streams.Tumbling(size, 0)).Count("windows") }
+	both := func(g groups) { g.Count("counts"); windows(g, time.Hour) }
+	check(t, run(func(g groups) { g.Count("counts") }))
+	check(t, run(both)) // nothing has been read, so nothing was missed
+	feed(t, db, input, "a=x")
+	check(t, run(both))
+
+	for phrase, wire := range map[string]func(groups){
+		"store counts was a count": func(g groups) {
+			streams.Aggregate(g, "counts", func(_, _ string, n int64) int64 { return n })
+		},
+		"is now a count of string to json": func(g groups) { g.Count("counts", streams.ValueCodec(codec.JSON[int64]())) },
+		"windows of 60000 ms":              func(g groups) { windows(g, time.Minute) },
+		"store more has missed input":      func(g groups) { both(g); g.Count("more") },
+	} {
+		refused(t, run(wire), streambed.ErrInvalid, phrase)
+	}
+	check(t, run(func(g groups) { windows(g, time.Hour); g.Count("counts") }))
+	check(t, run(func(g groups) { g.Count("counts") }))
+	feed(t, db, input, "a=x")
+	check(t, run(func(g groups) { g.Count("counts") }))
+	refused(t, run(both), streambed.ErrInvalid, "store windows has missed input")
+}
+
+func TestOneLiveApplicationForEachName(t *testing.T) {
+	db := streambedtest.Open(t)
+	topology, counts := counting()
+	feed(t, db, input, "a=x a=y")
+	app := caughtUp(t, db, topology, nil)
+	_, err := streams.Start(t.Context(), db, topology, nil)
+	refused(t, err, streambed.ErrInUse, "app")
+
+	other := streams.New("other")
+	namesake := streams.GroupBy(streams.From(other, input), byValue).Count("counts")
+	equal(t, "the other's counts", rows(t, caughtUp(t, db, other, nil), namesake), "x=1 y=1")
+	equal(t, "counts", rows(t, app, counts), "a=2")
+}
+
+// A bubble does not end while a goroutine that began in it is left.
+func TestClosingLeavesNothingRunning(t *testing.T) {
+	for name, shut := range map[string]func(*streambed.DB, *streams.App) error{
+		"App.Close": func(_ *streambed.DB, app *streams.App) error { return app.Close() },
+		"DB.Close":  func(db *streambed.DB, _ *streams.App) error { return db.Close() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				db := streambedtest.Open(t)
+				topology, counts := counting()
+				app := start(t, db, topology, &streams.Options{Tasks: 4})
+				records, _ := cycle(90)
+				feed(t, db, input, records)
+				synctest.Wait() // the commit wakes it, with no CatchUp and no timer
+				equal(t, "counts", rows(t, app, counts), "k0=30 k1=30 k2=30")
+				check(t, app.Err())
+
+				check(t, shut(db, app))
+				<-app.Done()
+				refused(t, app.Err(), streambed.ErrClosed)
+				refused(t, app.CatchUp(t.Context()), streambed.ErrClosed)
+				refused(t, app.View(func(*streams.View) error { return nil }), streambed.ErrClosed)
+				_, _, err := counts.Get(app, "k0")
+				refused(t, err, streambed.ErrClosed)
+				var last error
+				for _, last = range counts.All(app) {
+				}
+				refused(t, last, streambed.ErrClosed)
+				check(t, app.Close())
+
+				check(t, db.Close())
+				_, err = streams.Start(t.Context(), db, topology, nil)
+				refused(t, err, streambed.ErrClosed)
+			})
+		})
+	}
+}
