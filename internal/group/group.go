@@ -4,6 +4,7 @@ package group
 
 import (
 	"encoding/binary"
+	"math"
 	"sync"
 	"unicode/utf8"
 
@@ -156,4 +157,18 @@ func (g *Groups) Forget(t *log.Topic) store.Op {
 			}
 		}
 	}}
+}
+
+// TombstoneFloor returns the offset in a partition from which some group holds the
+// tombstones, or math.MaxInt64.
+func (g *Groups) TombstoneFloor(t *log.Topic, partition int) int64 {
+	g.store.RLock()
+	defer g.store.RUnlock()
+	floor := int64(math.MaxInt64)
+	for _, marks := range g.offsets {
+		if m := marks[place{t.ID(), partition}]; m.holdsTombstones {
+			floor = min(floor, m.next)
+		}
+	}
+	return floor
 }
