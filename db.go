@@ -19,6 +19,9 @@ type Options struct {
 	// SyncEvery is the longest that a Buffered commit waits for its sync. Zero
 	// means 100 ms.
 	SyncEvery time.Duration
+	// ReadOnly opens a database that exists, and changes nothing in it: every write
+	// returns [ErrReadOnly]. It still locks the directory.
+	ReadOnly bool
 	// CacheBytes bounds the cache of what was read from disk. Zero means 32 MiB.
 	CacheBytes int64
 	// Clock replaces the system's clock, for tests.
@@ -64,7 +67,12 @@ func open(dir string, opts *Options, memory bool) (*DB, error) {
 	if err := opts.validate(); err != nil {
 		return nil, err
 	}
-	settings := store.Options{Memory: memory, CacheBytes: opts.CacheBytes, Clock: opts.Clock, Logger: opts.Logger}
+	if memory && opts.ReadOnly {
+		return nil, errs.New(errs.Invalid, "a database in memory begins empty, so it cannot be ReadOnly; use Open")
+	}
+	settings := store.Options{
+		Memory: memory, ReadOnly: opts.ReadOnly, CacheBytes: opts.CacheBytes, Clock: opts.Clock, Logger: opts.Logger,
+	}
 	if opts.Durability == Buffered {
 		settings.SyncEvery = cmp.Or(opts.SyncEvery, defaultSyncEvery)
 	}

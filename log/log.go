@@ -26,11 +26,13 @@ type Log struct {
 }
 
 // Open loads the topics that s holds.
-func Open(s *store.Store) (*Log, error) {
+func Open(s *store.Store) (*Log, error) { return load(s, s) }
+
+func load(s *store.Store, src store.Source) (*Log, error) {
 	l := &Log{store: s, accepted: map[string]*Topic{}}
 	l.watchers.byTopic = map[string][]wake.Signal{}
 	byID := map[uint64]*Topic{}
-	err := store.ScanPrefix(s, store.Topics.Key(), func(key, value []byte) error {
+	err := store.ScanPrefix(src, store.Topics.Key(), func(key, value []byte) error {
 		var stored settings
 		if len(key) != 9 || json.Unmarshal(value, &stored) != nil ||
 			Validate(stored.Name, stored.Config) != nil || stored.Config.Partitions == 0 {
@@ -45,7 +47,7 @@ func Open(s *store.Store) (*Log, error) {
 	if err != nil {
 		return nil, err
 	}
-	err = store.ScanPrefix(s, store.Partitions.Key(), func(key, value []byte) error {
+	err = store.ScanPrefix(src, store.Partitions.Key(), func(key, value []byte) error {
 		id, index, _, ok := store.SplitPartition(key)
 		if t := byID[id]; ok && t != nil && index < len(t.accepted.parts) {
 			return t.accepted.parts[index].load(value)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"slices"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -67,6 +68,7 @@ type Commit struct {
 	number uint64
 	batch  *pebble.Batch
 	ops    []Op
+	began  time.Time
 }
 
 // Commit applies all of ops or none, and returns once they are visible. An
@@ -93,8 +95,9 @@ func (s *Store) Submit(ctx context.Context, ops ...Op) (*Commit, error) {
 }
 
 func (s *Store) submit(ctx context.Context, ops []Op) (*Commit, error) {
-	if s.opts.ReadOnly {
-		return nil, errs.New(errs.ReadOnly, "%s was opened read-only; open it without that option to write", s.dir)
+	began := time.Now()
+	if err := s.writable(); err != nil {
+		return nil, err
 	}
 	if err := s.takeTurn(ctx); err != nil {
 		return nil, err
@@ -118,7 +121,7 @@ func (s *Store) submit(ctx context.Context, ops []Op) (*Commit, error) {
 	binary.BigEndian.PutUint64(w.number[:], w.Number)
 	w.Set(commitKey, w.number[:])
 
-	c := &Commit{store: s, number: w.Number, batch: w.batch, ops: ops}
+	c := &Commit{store: s, number: w.Number, batch: w.batch, ops: ops, began: began}
 	var err error
 	if s.syncsEachCommit() {
 		err = s.db.ApplyNoSyncWait(c.batch, pebble.Sync)
@@ -135,6 +138,13 @@ func (s *Store) submit(ctx context.Context, ops []Op) (*Commit, error) {
 	s.mu.pending = append(s.mu.pending, c)
 	s.mu.Unlock()
 	return c, nil
+}
+
+func (s *Store) writable() error {
+	if s.opts.ReadOnly {
+		return errs.New(errs.ReadOnly, "%s was opened read-only; open it without that option to write", s.dir)
+	}
+	return s.Err()
 }
 
 // takeTurn takes the commit lock, at a time when Pebble has room.
@@ -154,7 +164,7 @@ func (s *Store) takeTurn(ctx context.Context) error {
 	return err
 }
 
-func (s *Store) syncsEachCommit() bool { return !s.opts.Memory && s.opts.SyncEvery == 0 }
+func (s *Store) syncsEachCommit() bool { return s.hasWAL() && s.opts.SyncEvery == 0 }
 
 // Wait returns once the commit is durable and visible. After an error the
 // commit may or may not be there when the store is next opened.
@@ -183,6 +193,7 @@ func (c *Commit) Wait() error {
 		for _, op := range durable.ops {
 			op.Publish()
 		}
+		s.mu.latency.add(time.Since(durable.began))
 	}
 	s.mu.pending = slices.Delete(s.mu.pending, 0, n)
 	s.mu.visible = c.number

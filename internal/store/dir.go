@@ -19,10 +19,12 @@ const formatVersion = 1
 
 // The format file is written under its unfinished name before anything else,
 // and renamed once Pebble has created its files. So a directory with the
-// finished name and no Pebble files has lost them, and is not taken for new.
+// finished name and no Pebble files has lost them, and is not taken for new. A
+// backup has the partial name until it is whole, and is then not opened at all.
 const (
 	formatFile     = "STREAMBED"
 	unfinishedFile = "STREAMBED.new"
+	partialFile    = "STREAMBED.partial"
 	formatLine     = "streambed format %d\n"
 	lockFile       = "LOCK"
 )
@@ -82,11 +84,14 @@ func makeDir(disk vfs.FS, dir string) error {
 
 // claimDir checks that dir is ours or empty, and locks it. It writes nothing to
 // a directory that it refuses.
-func claimDir(disk vfs.FS, dir string, readOnly bool) (lock *dirLock, fresh bool, err error) {
+func claimDir(disk vfs.FS, dir string, opts Options) (lock *dirLock, fresh bool, err error) {
 	if fresh, err = inspectDir(disk, dir); err != nil {
 		return nil, false, err
 	}
-	if fresh && readOnly {
+	if !fresh && opts.copying {
+		return nil, false, errs.New(errs.Invalid, "%s already holds a database; back up into a new or empty directory", dir)
+	}
+	if fresh && opts.ReadOnly {
 		return nil, false, noDatabase(dir)
 	}
 	if lock, err = lockDir(disk, dir); err != nil {
@@ -96,7 +101,12 @@ func claimDir(disk vfs.FS, dir string, readOnly bool) (lock *dirLock, fresh bool
 		// Another process may have created it before we had the lock.
 		fresh, err = inspectDir(disk, dir)
 	}
-	if err == nil && fresh {
+	switch {
+	case err == nil && opts.copying && !fresh:
+		err = errs.New(errs.InUse, "a database was just created in %s; back up into another directory", dir)
+	case err == nil && opts.copying:
+		err = writeFormat(disk, dir, partialFile)
+	case err == nil && fresh:
 		err = writeFormat(disk, dir, unfinishedFile)
 	}
 	if err != nil {
@@ -119,6 +129,9 @@ func inspectDir(disk vfs.FS, dir string) (fresh bool, err error) {
 			return false, errs.New(errs.Corrupt, "%s has lost all its files but %s; restore it from a backup", dir, formatFile)
 		}
 		return false, nil
+	}
+	if slices.Contains(names, partialFile) {
+		return false, errs.New(errs.Format, "%s holds a backup that was not finished; delete it, and back up again", dir)
 	}
 	if slices.Contains(names, unfinishedFile) {
 		return true, nil
@@ -167,8 +180,8 @@ func writeFormat(disk vfs.FS, dir, name string) error {
 	return nil
 }
 
-func finishDir(disk vfs.FS, dir string) error {
-	err := disk.Rename(disk.PathJoin(dir, unfinishedFile), disk.PathJoin(dir, formatFile))
+func finishDir(disk vfs.FS, dir, from string) error {
+	err := disk.Rename(disk.PathJoin(dir, from), disk.PathJoin(dir, formatFile))
 	if err = errors.Join(err, syncDir(disk, dir)); err != nil {
 		return fmt.Errorf("streambed: creating a database in %s: %w", dir, err)
 	}

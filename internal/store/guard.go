@@ -31,10 +31,12 @@ type guard struct {
 	armed    atomic.Bool
 	released chan struct{}
 	release  func()
+	files    recycling
 }
 
 func newGuard(disk vfs.FS, dir string, logger *slog.Logger) *guard {
 	g := &guard{FS: disk, dir: dir, logger: logger, failed: make(chan struct{}), released: make(chan struct{})}
+	g.files.retired, g.files.undeleted = map[string]bool{}, map[string]bool{}
 	g.release = sync.OnceFunc(func() { close(g.released) })
 	return g
 }
@@ -116,10 +118,6 @@ func (g *guard) OpenReadWrite(name string, category vfs.DiskWriteCategory, opts 
 	return g.create(name, func() (vfs.File, error) { return g.FS.OpenReadWrite(name, category, opts...) })
 }
 
-func (g *guard) ReuseForWrite(old, name string, category vfs.DiskWriteCategory) (vfs.File, error) {
-	return g.create(name, func() (vfs.File, error) { return g.FS.ReuseForWrite(old, name, category) })
-}
-
 func (g *guard) OpenDir(name string) (vfs.File, error) {
 	if name != g.dir {
 		return g.FS.OpenDir(name)
@@ -133,15 +131,6 @@ func (g *guard) Link(old, name string) error {
 
 func (g *guard) Rename(old, name string) error {
 	return g.change(name, func() error { return g.FS.Rename(old, name) })
-}
-
-// Remove passes its errors on: Pebble only logs them, and nothing is at risk.
-func (g *guard) Remove(name string) error {
-	g.orderMarker(name)
-	if g.covers(name) && g.err() != nil {
-		return nil //nolint:nilerr // after a failure every change is pretended
-	}
-	return g.FS.Remove(name)
 }
 
 // GetDiskUsage only guides Pebble's pacing, so its failure must not stop writes.

@@ -32,7 +32,7 @@ func (s *Store) pebbleOptions(fresh bool) *pebble.Options {
 		Lock:               s.lock.Lock,
 		ReadOnly:           s.opts.ReadOnly,
 		ErrorIfNotExists:   !fresh,
-		DisableWAL:         s.opts.Memory,
+		DisableWAL:         !s.hasWAL(),
 		FormatMajorVersion: pebble.FormatValueSeparation,
 		Logger:             pebbleLogger{s},
 		EventListener:      s.listener(),
@@ -132,11 +132,15 @@ func (s *Store) readError(err error) error {
 // openError translates an error from opening Pebble, which does not mark all
 // damage as such. Whatever the operating system did not refuse is damage.
 func (s *Store) openError(err error) error {
-	var errno syscall.Errno
-	if errors.As(err, &errno) && !errors.Is(err, fs.ErrNotExist) {
+	if refusedBySystem(err) {
 		return fmt.Errorf("streambed: opening %s: %w", s.dir, err)
 	}
 	return errs.New(errs.Corrupt, "%s is damaged; restore it from a backup: %v", s.dir, err)
+}
+
+func refusedBySystem(err error) bool {
+	var errno syscall.Errno
+	return errors.As(err, &errno) && !errors.Is(err, fs.ErrNotExist)
 }
 
 type pebbleLogger struct{ s *Store }

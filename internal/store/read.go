@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"context"
 	"errors"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -122,6 +123,31 @@ func Scan(src Source, lower, upper []byte, visit func(key, value []byte) error) 
 	return err
 }
 
+// Walk is Scan for a range of any size. It stops when ctx ends or the store closes,
+// and lets go of its iterator now and then, so src should be a snapshot.
+func Walk(ctx context.Context, src Source, lower, upper []byte, visit func(key, value []byte) error) error {
+	const stretchBytes = 4 << 20
+	for more := true; more; {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		size := 0
+		more = false
+		err := Scan(src, lower, upper, func(key, value []byte) error {
+			if size >= stretchBytes {
+				lower, more = bytes.Clone(key), true
+				return Stop
+			}
+			size += len(key) + len(value)
+			return visit(key, value)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // ScanPrefix is Scan over the keys that begin with prefix.
 func ScanPrefix(src Source, prefix []byte, visit func(key, value []byte) error) error {
 	return Scan(src, prefix, After(prefix), visit)
@@ -142,6 +168,26 @@ func (s *Store) Snapshot() (*Snapshot, error) {
 	defer s.users.leave()
 	snapshot := &Snapshot{store: s, snap: s.db.NewSnapshot()}
 	s.snapshots.Store(snapshot, nil)
+	return snapshot, nil
+}
+
+// DurableSnapshot is Snapshot, but returns only once all that it holds is visible.
+func (s *Store) DurableSnapshot(ctx context.Context) (*Snapshot, error) {
+	select {
+	case s.turn <- struct{}{}:
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	snapshot, err := s.Snapshot()
+	newest := s.accepted
+	<-s.turn
+	if err != nil {
+		return nil, err
+	}
+	if err := s.awaitVisible(newest); err != nil {
+		snapshot.Close()
+		return nil, err
+	}
 	return snapshot, nil
 }
 

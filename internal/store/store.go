@@ -42,6 +42,9 @@ type Options struct {
 	// MemtableBytes lets a test reach flushes and compactions with little data.
 	// Zero means 32 MiB.
 	MemtableBytes int
+
+	// copying marks the target of a backup, which is no database until it is whole.
+	copying bool
 }
 
 // A Store is an ordered key-value space with atomic, durable commits.
@@ -59,6 +62,8 @@ type Store struct {
 	accepted uint64 // the newest commit number given out; under turn
 	writer   Writer // under turn
 
+	scrubbing chan struct{} // a lock
+
 	rotated  atomic.Bool // Pebble has started a memtable since the last admission
 	progress wake.Signal // a flush or a compaction has ended
 
@@ -67,7 +72,8 @@ type Store struct {
 		changed      sync.Cond // visible has moved, or never will
 		visible      uint64    // visible <= accepted
 		pending      []*Commit // accepted and not visible, oldest first
-		stopSync     func()    // set while a timed sync is due
+		latency      histogram
+		stopSync     func() // set while a timed sync is due
 	}
 
 	// Not under the publish lock, so that Publish may take and close them.
@@ -82,12 +88,13 @@ func Open(dir string, opts Options) (*Store, error) {
 	}
 	opts.MemtableBytes = cmp.Or(opts.MemtableBytes, memtableBytes)
 	s := &Store{dir: dir, opts: opts, turn: make(chan struct{}, 1), progress: wake.New()}
+	s.scrubbing = make(chan struct{}, 1)
 	s.guard = newGuard(fs, dir, opts.Logger)
 	s.users.init()
 	s.mu.changed.L = &s.mu
 
 	var fresh bool
-	if s.lock, fresh, err = claimDir(fs, dir, opts.ReadOnly); err != nil {
+	if s.lock, fresh, err = claimDir(fs, dir, opts); err != nil {
 		return nil, err
 	}
 	if s.db, err = pebble.Open(dir, s.pebbleOptions(fresh)); err != nil {
@@ -109,13 +116,13 @@ func (s *Store) start(fs vfs.FS, fresh bool) error {
 	if err := s.Err(); err != nil {
 		return err
 	}
-	if fresh && !s.opts.Memory {
+	if fresh && s.hasWAL() {
 		// Pebble writes a new database's first WAL in an old format that cannot
 		// tell damage from a torn end. A flush starts another.
 		if err := s.flush(context.Background()); err != nil {
 			return err
 		}
-		if err := finishDir(fs, s.dir); err != nil {
+		if err := finishDir(fs, s.dir, unfinishedFile); err != nil {
 			return err
 		}
 	}
@@ -178,6 +185,8 @@ func (s *Store) flush(ctx context.Context) error {
 	}
 	return s.Err()
 }
+
+func (s *Store) hasWAL() bool { return !s.opts.Memory && !s.opts.copying }
 
 // Err returns the fault that makes the store refuse writes, or nil.
 func (s *Store) Err() error { return s.guard.err() }

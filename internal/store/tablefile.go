@@ -8,7 +8,9 @@ import (
 	"github.com/streambed/streambed/internal/pool"
 )
 
-func isTable(name string) bool { return strings.HasSuffix(name, ".sst") }
+const tableSuffix = ".sst"
+
+func isTable(name string) bool { return strings.HasSuffix(name, tableSuffix) }
 
 const tableBufferBytes = 256 << 10
 

@@ -1,0 +1,58 @@
+package store
+
+import (
+	"math/bits"
+	"time"
+)
+
+// Stats describe the store since it was opened.
+type Stats struct {
+	DiskBytes int64
+	Commits   int64
+	// The time from a commit's submission until it was visible.
+	Mean, Median, P99, Max time.Duration
+}
+
+// Stats returns the present figures.
+func (s *Store) Stats() (Stats, error) {
+	if err := s.users.enter(); err != nil {
+		return Stats{}, err
+	}
+	defer s.users.leave()
+	stats := Stats{DiskBytes: int64(s.db.Metrics().DiskSpaceUsage())}
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if h := &s.mu.latency; h.count > 0 {
+		stats.Commits, stats.Mean, stats.Max = h.count, h.total/time.Duration(h.count), h.max
+		stats.Median, stats.P99 = h.percentile(50), h.percentile(99)
+	}
+	return stats, nil
+}
+
+// A histogram counts durations in buckets that are at most an eighth wide.
+type histogram struct {
+	buckets    [61 << subBits]int64
+	count      int64
+	total, max time.Duration
+}
+
+const subBits = 3
+
+func (h *histogram) add(d time.Duration) {
+	d = max(d, 0)
+	shift := max(bits.Len64(uint64(d))-subBits-1, 0)
+	h.buckets[shift<<subBits+int(d>>shift)]++
+	h.count, h.total, h.max = h.count+1, h.total+d, max(h.max, d)
+}
+
+// percentile returns the top of the bucket that holds it.
+func (h *histogram) percentile(p int64) time.Duration {
+	rank := (h.count*p + 99) / 100
+	for i, n := range h.buckets {
+		if rank -= n; rank <= 0 {
+			shift := max(i>>subBits-1, 0)
+			return min(time.Duration(i-shift<<subBits+1)<<shift-1, h.max)
+		}
+	}
+	return h.max
+}
