@@ -42,8 +42,6 @@ func (l *Log) Declare(ctx context.Context, d Declaration) (*Topic, error) {
 		if want == have || l.store.ReadOnly() {
 			return t, nil
 		}
-	} else if l.store.ReadOnly() {
-		return nil, err
 	}
 	return l.define(ctx, d.Name, func(t *Topic) (settings, error) {
 		if t == nil {

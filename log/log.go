@@ -79,6 +79,9 @@ func missingTopic(name string) error {
 	return errs.New(errs.NotFound, "there is no topic %s; create it, or write to it first", name)
 }
 
+// ReadOnly reports whether nothing can be created or changed.
+func (l *Log) ReadOnly() bool { return l.store.ReadOnly() }
+
 // Topics returns all topics, by name.
 func (l *Log) Topics() []*Topic {
 	l.store.RLock()

@@ -81,8 +81,8 @@ func (t *Topic[K, V]) ForWriting(ctx context.Context, l *log.Log) (*log.Topic, e
 // ForReading returns the topic, which it creates if t declares a Config.
 // Otherwise a missing topic is an error that matches errs.NotFound.
 func (t *Topic[K, V]) ForReading(ctx context.Context, l *log.Log) (*log.Topic, error) {
-	if t.config == (log.Config{}) {
-		return l.Topic(t.Name)
+	if found, err := l.Topic(t.Name); t.config == (log.Config{}) || err != nil && l.ReadOnly() {
+		return found, err
 	}
 	return l.Declare(ctx, log.Declaration{Name: t.Name, Config: t.config})
 }

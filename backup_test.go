@@ -1,0 +1,221 @@
+package streambed_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/batch"
+	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/internal/store/disktest"
+	"github.com/streambed/streambed/streambedtest"
+)
+
+var (
+	debits  = streambed.Topic[string, int]{Name: "debits", Config: streambed.TopicConfig{Partitions: 3, IndexKeys: true}}
+	credits = streambed.Topic[string, int]{Name: "credits", Config: streambed.TopicConfig{Partitions: 2}}
+)
+
+func bookEntry(ctx context.Context, db *streambed.DB, i int) error {
+	return db.Update(ctx, func(tx *streambed.Tx) error {
+		return errors.Join(debits.Append(tx, fmt.Sprint("key", i%7), i), credits.Append(tx, fmt.Sprint("key", i%5), i))
+	})
+}
+
+func recordCount(t *testing.T, db *streambed.DB, topic string) (n int64) {
+	t.Helper()
+	info, err := db.DescribeTopic(topic)
+	must(t, err)
+	for _, p := range info.Partitions {
+		n += p.End - p.Start
+	}
+	return n
+}
+
+func TestBackupIsOneInstant(t *testing.T) {
+	db, dir := streambedtest.Open(t), t.TempDir()
+	must(t, bookEntry(t.Context(), db, 0))
+	ctx, stop := context.WithCancel(t.Context())
+	var writer errgroup.Group
+	writer.Go(func() (err error) {
+		for i := 1; err == nil; i++ {
+			err = bookEntry(ctx, db, i)
+		}
+		return err
+	})
+	for i := range 3 {
+		before, copyDir := recordCount(t, db, "debits"), filepath.Join(dir, fmt.Sprint(i))
+		must(t, db.Backup(t.Context(), copyDir))
+		must(t, db.Verify(t.Context()))
+		restored, err := streambed.Open(copyDir, nil)
+		must(t, err)
+		if d, c := recordCount(t, restored, "debits"), recordCount(t, restored, "credits"); d != c || d < before {
+			t.Errorf("the backup has %d debits and %d credits, of at least %d", d, c, before)
+		}
+		must(t, errors.Join(restored.Verify(t.Context()), bookEntry(t.Context(), restored, 0), restored.Close()))
+	}
+	stop()
+	wantErr(t, writer.Wait(), context.Canceled)
+}
+
+func TestBackupKeepsNilAndEmptyApart(t *testing.T) {
+	db, dir := streambedtest.Open(t), t.TempDir()
+	headers := []streambed.Header{{Key: "nil"}, {Key: "empty", Value: []byte{}}}
+	must(t, write(db, "t", batch.Record{Headers: headers}, batch.Record{Key: []byte{}, Value: []byte{}}))
+	must(t, db.Backup(t.Context(), dir))
+	restored, err := streambed.Open(dir, &streambed.Options{ReadOnly: true})
+	must(t, err)
+	defer restored.Close()
+	r, err := scan(restored, "t", 0)
+	must(t, err)
+	if len(r) != 2 || !r[0].NoKey || !r[0].Tombstone || r[1].NoKey || r[1].Tombstone ||
+		r[0].Headers[0].Value != nil || r[0].Headers[1].Value == nil {
+		t.Errorf("the backup holds %+v", r)
+	}
+}
+
+func TestBackupRefusesADirectoryInUse(t *testing.T) {
+	dir, foreign := t.TempDir(), t.TempDir()
+	db, err := streambed.Open(dir, nil)
+	must(t, err)
+	defer db.Close()
+	must(t, os.WriteFile(filepath.Join(foreign, "notes.txt"), nil, 0o600))
+	wantErr(t, db.Backup(t.Context(), dir), streambed.ErrInvalid, "already holds a database")
+	wantErr(t, db.Backup(t.Context(), foreign), streambed.ErrFormat, "notes.txt")
+	wantErr(t, db.Backup(t.Context(), ""), streambed.ErrInvalid, "empty")
+	must(t, db.Close())
+	wantErr(t, db.Backup(t.Context(), t.TempDir()), streambed.ErrClosed)
+	wantErr(t, db.Verify(t.Context()), streambed.ErrClosed)
+}
+
+func TestBackupOnAFullDisk(t *testing.T) {
+	for after := 0; ; after++ {
+		disk := disktest.New()
+		db := openOn(t, disk)
+		must(t, write(db, "t", value("a"), value("b")))
+		seen := 0
+		disk.Before(func(op disktest.Op, name string) error {
+			if op&disktest.Changes != 0 && strings.HasPrefix(name, "/copy") {
+				if seen++; seen > after {
+					return syscall.ENOSPC
+				}
+			}
+			return nil
+		})
+		err := db.Backup(t.Context(), "/copy")
+		must(t, write(db, "t", value("c")))
+		must(t, db.Close())
+
+		e, openErr := engine.Open("/copy", store.Options{FS: disk.Crash(1, 0), ReadOnly: true})
+		if openErr == nil {
+			wantValues(t, (*streambed.DB)(e), "t", "a b")
+			must(t, e.Close())
+		}
+		if err == nil {
+			if must(t, openErr); after < 10 {
+				t.Fatalf("the backup made only %d changes", after)
+			}
+			return
+		}
+		wantErr(t, err, syscall.ENOSPC)
+	}
+}
+
+func TestVerifyReadsPastTheCache(t *testing.T) {
+	dir := t.TempDir()
+	db, err := streambed.Open(dir, nil)
+	must(t, err)
+	defer db.Close()
+	must(t, write(db, "t", value("the only copy")))
+	must(t, db.Verify(t.Context()))
+	wantValues(t, db, "t", "the only copy")
+
+	tables, err := filepath.Glob(filepath.Join(dir, "*.sst"))
+	must(t, err)
+	for _, path := range tables {
+		data, err := os.ReadFile(path)
+		must(t, err)
+		if bytes.Contains(data, []byte("only")) {
+			must(t, os.WriteFile(path, bytes.Replace(data, []byte("only"), []byte("ugly"), 1), 0o600))
+			wantErr(t, db.Verify(t.Context()), streambed.ErrCorrupt, filepath.Base(path))
+			return
+		}
+	}
+	t.Fatal("no table holds the record")
+}
+
+func TestVerifyFindsWhatChecksumsOfFilesCannot(t *testing.T) {
+	for name, c := range map[string]struct {
+		space  store.Space
+		damage func(w *store.Writer, key, value []byte)
+		want   string
+	}{
+		"a lost batch":        {store.Batches, func(w *store.Writer, k, _ []byte) { w.Delete(k) }, "bytes of batches"},
+		"a changed batch":     {store.Batches, func(w *store.Writer, k, v []byte) { w.Set(k, v[:len(v)-1], []byte{1}) }, "debits/"},
+		"a lost index entry":  {store.KeyIndex, func(w *store.Writer, k, _ []byte) { w.Delete(k) }, "index"},
+		"a stray index entry": {store.KeyIndex, func(w *store.Writer, k, _ []byte) { w.Set(append(k[:len(k)-1], 99)) }, "index"},
+		"lost bounds":         {store.Partitions, func(w *store.Writer, k, _ []byte) { w.Delete(k) }, "runs from 0 to 0"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			db := streambedtest.Open(t)
+			must(t, bookEntry(t.Context(), db, 1))
+			must(t, db.Verify(t.Context()))
+			s := (*engine.DB)(db).Store()
+			var key, value []byte
+			must(t, store.ScanPrefix(s, c.space.Key(), func(k, v []byte) error {
+				key, value = bytes.Clone(k), bytes.Clone(v)
+				return store.Stop
+			}))
+			must(t, s.Commit(t.Context(), store.Funcs{OnApply: func(w *store.Writer) { c.damage(w, key, value) }}))
+			wantErr(t, db.Verify(t.Context()), streambed.ErrCorrupt, c.want)
+		})
+	}
+}
+
+func TestReadOnlyChangesNothing(t *testing.T) {
+	disk := disktest.New()
+	must(t, write(openOn(t, disk), "t", value("a")))
+	crashed := disk.Crash(1, 0) // so the record is in the WAL
+	before, err := crashed.Files("/db")
+	must(t, err)
+
+	e, err := engine.Open("/db", store.Options{FS: crashed, ReadOnly: true})
+	must(t, err)
+	db := (*streambed.DB)(e)
+	wantValues(t, db, "t", "a")
+	must(t, errors.Join(db.Verify(t.Context()), db.Backup(t.Context(), "/copy"), db.Sync()))
+	wantErr(t, write(db, "t", value("b")), streambed.ErrReadOnly)
+	wantErr(t, db.CreateTopic(t.Context(), "new", streambed.TopicConfig{}), streambed.ErrReadOnly)
+	wantErr(t, db.DeleteTopic(t.Context(), "t"), streambed.ErrReadOnly)
+	wantErr(t, bookEntry(t.Context(), db, 0), streambed.ErrReadOnly)
+	must(t, db.Close())
+
+	after, err := crashed.Files("/db")
+	must(t, err)
+	delete(before, "LOCK")
+	delete(after, "LOCK")
+	if !maps.EqualFunc(before, after, bytes.Equal) {
+		t.Error("the files changed")
+	}
+}
+
+func TestReadOnlyCreatesNothing(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "missing")
+	_, err := streambed.Open(dir, &streambed.Options{ReadOnly: true})
+	wantErr(t, err, streambed.ErrNotFound, dir)
+	_, err = os.Stat(dir)
+	wantErr(t, err, os.ErrNotExist)
+	_, err = streambed.OpenMemory(&streambed.Options{ReadOnly: true})
+	wantErr(t, err, streambed.ErrInvalid, "ReadOnly")
+}

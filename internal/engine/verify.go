@@ -1,0 +1,23 @@
+package engine
+
+import (
+	"context"
+	"errors"
+
+	"github.com/streambed/streambed/log"
+)
+
+// Verify checks the files, and then the log that they hold.
+func (db *DB) Verify(ctx context.Context) error {
+	damage, err := db.store.VerifyFiles(ctx)
+	if err != nil {
+		return errors.Join(append(damage, err)...)
+	}
+	snapshot, err := db.store.DurableSnapshot(ctx)
+	if err != nil {
+		return errors.Join(append(damage, err)...)
+	}
+	defer snapshot.Close()
+	more, err := log.Verify(ctx, db.store, snapshot)
+	return errors.Join(append(append(damage, more...), err)...)
+}
