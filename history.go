@@ -47,7 +47,8 @@ func (t Topic[K, V]) findKey(ctx context.Context, db *DB, key K) (k boundKey[K, 
 // History yields a key's records, oldest first, tombstones included. The topic
 // must have IndexKeys; the cost follows the key's records, not the topic's size.
 //
-// An error ends the loop, except that it may go on past a [DecodeError].
+// An error ends the loop, except that it may go on past a [DecodeError]. If
+// retention overtakes the loop, that error is [ErrTrimmed].
 func (t Topic[K, V]) History(ctx context.Context, db *DB, key K) iter.Seq2[Record[K, V], error] {
 	return t.HistoryAfter(ctx, db, key, 0)
 }
@@ -57,12 +58,14 @@ func (t Topic[K, V]) History(ctx context.Context, db *DB, key K) iter.Seq2[Recor
 func (t Topic[K, V]) HistoryAfter(ctx context.Context, db *DB, key K, after Version) iter.Seq2[Record[K, V], error] {
 	return func(yield func(Record[K, V], error) bool) {
 		k, err := t.findKey(ctx, db, key)
+		var closed error
 		if err = cmp.Or(err, after.check(t.Name), ctx.Err()); err == nil {
 			err = k.topic.History(ctx, k.encoded, int64(after), func(partition int, stored *log.Record) bool {
-				return yield(decode(&k.typed, partition, stored))
+				closed = db.engine().Err()
+				return closed == nil && yield(decode(&k.typed, partition, stored))
 			})
 		}
-		if err != nil {
+		if err = cmp.Or(err, closed); err != nil {
 			yield(Record[K, V]{}, err)
 		}
 	}

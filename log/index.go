@@ -119,11 +119,12 @@ func (t *Topic) History(ctx context.Context, key []byte, offset int64, visit fun
 		return err
 	}
 	defer r.release()
-	for visited := false; ; {
+	// promised says that the page before saw an entry at offset.
+	for visited, promised := false, false; ; {
 		var page []int64
 		err := store.Scan(t.log.store, t.indexKey(r.hash, offset), t.indexKey(r.hash, max(r.end, offset)),
 			func(key, _ []byte) error {
-				if page = append(page, lastOffset(key)); len(page) == pageEntries {
+				if page = append(page, lastOffset(key)); len(page) > pageEntries {
 					return store.Stop
 				}
 				return nil
@@ -131,22 +132,30 @@ func (t *Topic) History(ctx context.Context, key []byte, offset int64, visit fun
 		if err != nil {
 			return err
 		}
+		// Retention that overtakes the loop must not leave a silent hole, whether
+		// it takes index entries between two pages or records within one.
+		if err := r.part.holds(offset); err != nil && visited && (promised || len(page) > 0) {
+			return err
+		}
+		next := max(r.end, offset)
+		if promised = len(page) > pageEntries; promised {
+			page, next = page[:pageEntries], page[pageEntries]
+		}
 		for _, at := range page {
 			record, err := r.fetch(at)
-			// Retention that overtakes the loop must not leave a silent hole.
 			if err != nil && (visited || !errors.Is(err, errs.Trimmed)) {
 				return err
 			}
 			if err := ctx.Err(); err != nil {
 				return err
 			}
-			if offset = at + 1; record != nil {
+			if record != nil {
 				if visited = true; !visit(r.part.index, record) {
 					return nil
 				}
 			}
 		}
-		if len(page) < pageEntries {
+		if offset = next; !promised {
 			if !r.stale() {
 				return nil
 			}

@@ -81,3 +81,39 @@ func ExampleProducer_SendBatch() {
 	fmt.Printf("%+v %v\n", positions, err)
 	// Output: [{Partition:0 Offset:0} {Partition:1 Offset:0}] <nil>
 }
+
+func ExampleProducer_EnqueueNumbered() {
+	ctx := context.Background()
+	db, err := streambed.OpenMemory(nil)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer db.Close()
+
+	words := streambed.Topic[string, string]{Name: "words"}
+	// The first run stops half way, and the second starts again from the top.
+	for _, lines := range [][]string{{"one", "two"}, {"one", "two", "three"}} {
+		p, err := producer.New(db, words, &producer.Options{Name: "words.txt"})
+		if err != nil {
+			log.Fatal(err)
+		}
+		for i, line := range lines {
+			if _, err := p.EnqueueNumbered(ctx, int64(i+1), streambed.Message[string, string]{Value: line}); err != nil {
+				log.Fatal(err)
+			}
+		}
+		if err := p.Close(); err != nil {
+			log.Fatal(err)
+		}
+	}
+	for record, err := range words.Scan(ctx, db, streambed.Position{}) {
+		if err != nil {
+			log.Fatal(err)
+		}
+		fmt.Println(record.Offset, record.Value)
+	}
+	// Output:
+	// 0 one
+	// 1 two
+	// 2 three
+}

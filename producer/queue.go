@@ -32,6 +32,7 @@ type queue struct {
 	capacity int64
 	waiting  wake.Signal
 	stopped  chan struct{}
+	closing  sync.Once
 	detach   func()
 
 	mu struct {
@@ -167,17 +168,17 @@ func (q *queue) flush(ctx context.Context) error {
 	return f.wait(ctx)
 }
 
-func (q *queue) close() error {
-	q.mu.Lock()
-	again := q.mu.closed
-	q.mu.closed = true
-	q.mu.Unlock()
-	q.waiting.Notify()
-	<-q.stopped
-	if again {
-		return nil
-	}
-	q.detach()
-	q.sequence.release()
-	return q.mu.failure // the sender, its only writer, has stopped
+// close has later calls wait for the first, so that the name is free when any returns.
+func (q *queue) close() (err error) {
+	q.closing.Do(func() {
+		q.mu.Lock()
+		q.mu.closed = true
+		q.mu.Unlock()
+		q.waiting.Notify()
+		<-q.stopped
+		q.detach()
+		q.sequence.release()
+		err = q.mu.failure // the sender, its only writer, has stopped
+	})
+	return err
 }

@@ -28,10 +28,14 @@ var ErrDuplicate = errors.New("streambed: a send with this number, or a later on
 
 // Sequence returns the number of the latest committed send of any producer with
 // this one's name and topic, or 0 if there is none. Each call that writes takes
-// the next number, so after a crash this is how many of them to skip.
+// the next number, so after a crash this is how many of them to skip. A call that
+// is refused takes none. After Close it returns where this producer ended.
 func (p *Producer[K, V]) Sequence() (int64, error) {
 	if p.queue.sequence == nil {
 		return 0, p.unnamed()
+	}
+	if err := p.queue.topic.Err(); err != nil {
+		return 0, err
 	}
 	return p.queue.sequence.committed.Load(), nil
 }

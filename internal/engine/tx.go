@@ -28,7 +28,10 @@ type Tx struct {
 	ended    bool
 }
 
-var errAbandoned = errors.New("streambed: the transaction's function did not return")
+var (
+	errAbandoned = errors.New("streambed: the transaction's function did not return")
+	errPanicked  = errs.New(errs.Invalid, "a codec or partitioner panicked inside the transaction, so nothing was written")
+)
 
 // Update calls build once, and commits what it gathered unless it or any of its
 // calls failed.
@@ -73,10 +76,10 @@ func (tx *Tx) Do(call func(ctx context.Context, db *DB) error) error {
 	if tx.ended {
 		return errs.New(errs.Closed, "the transaction has ended; use it only inside the function given to DB.Update")
 	}
-	err := call(tx.ctx, tx.db)
-	if tx.err == nil {
-		tx.err = err
-	}
+	// A user's codec may panic, and the user recover: the rest must not commit.
+	err := errPanicked
+	defer func() { tx.err = cmp.Or(tx.err, err) }()
+	err = call(tx.ctx, tx.db)
 	return err
 }
 
@@ -88,9 +91,10 @@ func (tx *Tx) OnOutcome(tell func(err error)) { tx.outcomes = append(tx.outcomes
 
 // Append adds the one record of buffer to a topic.
 func (tx *Tx) Append(t *log.Topic, buffer *typed.Buffer) (log.Slot, error) {
-	if tx.size += buffer.Size; tx.size > typed.MaxAtomicBytes {
+	if tx.size+buffer.Size > typed.MaxAtomicBytes {
 		return log.Slot{}, errs.New(errs.TooLarge, "a transaction is over the limit of %d bytes; split it", typed.MaxAtomicBytes)
 	}
+	tx.size += buffer.Size
 	i := slices.IndexFunc(tx.appends, func(a *log.Append) bool { return a.Topic() == t })
 	if i < 0 {
 		i, tx.appends = len(tx.appends), append(tx.appends, t.NewAppend())

@@ -1,0 +1,216 @@
+package streambed_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"reflect"
+	"strings"
+	"testing"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/store/disktest"
+	"github.com/streambed/streambed/partition"
+	"github.com/streambed/streambed/streambedtest"
+)
+
+func historyOf(t *testing.T, db *streambed.DB, topic stringTopic, key string, after streambed.Version) (all []stringRecord) {
+	t.Helper()
+	for r, err := range topic.HistoryAfter(t.Context(), db, key, after) {
+		must(t, err)
+		all = append(all, r)
+	}
+	return all
+}
+
+func wantHistory(t *testing.T, db *streambed.DB, topic stringTopic, key string, after streambed.Version, want string) {
+	t.Helper()
+	var values []string
+	for _, r := range historyOf(t, db, topic, key, after) {
+		values = append(values, r.Value)
+	}
+	if got := strings.Join(values, " "); got != want {
+		t.Errorf("the history of %q after version %d is %q, want %q", key, after, got, want)
+	}
+}
+
+func TestHistoryAgreesWithAScan(t *testing.T) {
+	keys := []string{"", "\x00", "a", "a\x00", "aa", "ab", strings.Repeat("a", 300)}
+	for _, compression := range []streambed.Compression{
+		streambed.Snappy, streambed.LZ4, streambed.Zstd, streambed.Gzip, streambed.Uncompressed,
+	} {
+		t.Run(string(compression), func(t *testing.T) {
+			db, random := streambedtest.Open(t), rand.New(rand.NewPCG(1, 2))
+			topic := stringTopic{Name: "t", Config: streambed.TopicConfig{Partitions: 2, IndexKeys: true, Compression: compression}}
+			// Each key gets several hundred records, in commits of one batch and of many.
+			for _, size := range []int{1, 1, 2000, 3, 1, 40, 900, 1} {
+				messages := make([]stringMessage, size)
+				for i := range messages {
+					messages[i] = stringMessage{
+						Key: keys[random.IntN(len(keys))], Value: strings.Repeat("v", random.IntN(3)*50),
+						NoKey: random.IntN(20) == 0, Tombstone: random.IntN(5) == 0,
+						Headers: []streambed.Header{{Key: "n", Value: fmt.Append(nil, i)}},
+					}
+				}
+				commitMessages(t, db, topic, messages...)
+			}
+			scanned := map[string][]stringRecord{}
+			for p := range 2 {
+				for r, err := range topic.Scan(t.Context(), db, streambed.Position{Partition: p}) {
+					if must(t, err); !r.NoKey {
+						scanned[r.Key] = append(scanned[r.Key], r)
+					}
+				}
+			}
+			for _, key := range keys {
+				want := scanned[key]
+				if got := historyOf(t, db, topic, key, 0); !reflect.DeepEqual(got, want) {
+					t.Fatalf("key %q: History's %d records differ from the scan's %d", key, len(got), len(want))
+				}
+				for _, left := range []int{1, 255, 256, 257} {
+					seen := len(want) - left
+					if got := historyOf(t, db, topic, key, want[seen-1].Version()); !reflect.DeepEqual(got, want[seen:]) {
+						t.Fatalf("key %q: HistoryAfter's %d records are not the last %d", key, len(got), left)
+					}
+				}
+				latest, ok, err := topic.Latest(t.Context(), db, key)
+				if must(t, err); !ok || !reflect.DeepEqual(latest, want[len(want)-1]) {
+					t.Fatalf("key %q: Latest gave %+v, %v", key, latest, ok)
+				}
+				wantHistory(t, db, topic, key, latest.Version(), "")
+				wantHistory(t, db, topic, key, math.MaxInt64, "")
+			}
+		})
+	}
+}
+
+func TestAKeyWithoutRecords(t *testing.T) {
+	db := streambedtest.Open(t)
+	for range 2 { // before the topic exists, and after
+		latest, ok, err := ledger.Latest(t.Context(), db, "")
+		if must(t, err); ok || latest.Version() != 0 {
+			t.Errorf("Latest gave version %d, %v", latest.Version(), ok)
+		}
+		wantHistory(t, db, ledger, "", 0, "")
+		commitMessages(t, db, ledger, stringMessage{NoKey: true, Value: "v"})
+	}
+}
+
+func TestAKeysRecordIsHiddenUntilItsSync(t *testing.T) {
+	disk := disktest.New()
+	db := openOn(t, disk)
+	must(t, appendAt(t.Context(), db, 0, "old"))
+	hold := disk.HoldSyncs()
+	defer hold.Release()
+	result := make(chan error)
+	go func() { result <- appendAt(t.Context(), db, 1, "new") }()
+	<-hold.Waiting()
+	wantHistory(t, db, ledger, "k", 0, "old")
+	if latest, _, err := ledger.Latest(t.Context(), db, "k"); err != nil || latest.Value != "old" {
+		t.Errorf("Latest gave %q, %v", latest.Value, err)
+	}
+	hold.Release()
+	must(t, <-result)
+	wantHistory(t, db, ledger, "k", 0, "old new")
+}
+
+func TestLookUpsThatAreRefused(t *testing.T) {
+	db := streambedtest.Open(t)
+	must(t, appendAt(t.Context(), db, 0, "v"))
+	historyErr := func(ctx context.Context, db *streambed.DB, topic stringTopic, after streambed.Version) (last error) {
+		for _, err := range topic.HistoryAfter(ctx, db, "k", after) {
+			last = err
+		}
+		return last
+	}
+	refused := func(ctx context.Context, db *streambed.DB, topic stringTopic, kind error, words ...string) {
+		t.Helper()
+		_, _, err := topic.Latest(ctx, db, "k")
+		wantErr(t, err, kind, words...)
+		wantErr(t, historyErr(ctx, db, topic, 0), kind, words...)
+	}
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	refused(ended, db, ledger, context.Canceled)
+	refused(t.Context(), db, notices, streambed.ErrInvalid, "IndexKeys")
+	refused(t.Context(), db, stringTopic{Name: "missing"}, streambed.ErrNotFound)
+	refused(t.Context(), nil, ledger, streambed.ErrInvalid)
+	wantErr(t, historyErr(t.Context(), db, ledger, -1), streambed.ErrInvalid, "negative")
+	must(t, db.Close())
+	refused(t.Context(), db, ledger, streambed.ErrClosed)
+}
+
+func TestAnIndexedKeyCannotLeaveItsPartition(t *testing.T) {
+	db := streambedtest.Open(t)
+	topic := stringTopic{Name: "t", Config: streambed.TopicConfig{Partitions: 2, IndexKeys: true}}
+	away := 1 - partition.Hash([]byte("k"), 2)
+	wantErr(t, db.Update(t.Context(), func(tx *streambed.Tx) error {
+		_, err := topic.Write(tx, stringMessage{Key: "k", To: partition.At(away)})
+		return err
+	}), streambed.ErrInvalid, "Message.To")
+	topic.Partitioner = func([]byte, int) int { return away }
+	wantErr(t, db.Update(t.Context(), func(tx *streambed.Tx) error { return topic.Append(tx, "k", "") }),
+		streambed.ErrInvalid, "Partitioner")
+}
+
+func TestHistoryGoesOnPastARecordThatCannotBeDecoded(t *testing.T) {
+	db := streambedtest.Open(t)
+	for _, value := range []string{"short", "12345678", "short"} {
+		commitMessages(t, db, ledger, stringMessage{Key: "k", Value: value})
+	}
+	numbers := streambed.Topic[string, int64]{Name: ledger.Name}
+	var got []string
+	var undecodable *streambed.DecodeError
+	for r, err := range numbers.History(t.Context(), db, "k") {
+		got = append(got, fmt.Sprint(r.Version(), errors.As(err, &undecodable)))
+	}
+	if fmt.Sprint(got) != "[1 true 2 false 3 true]" {
+		t.Errorf("the versions, and whether each failed, are %v", got)
+	}
+	if latest, ok, err := numbers.Latest(t.Context(), db, "k"); ok || latest.Version() != 3 || !errors.As(err, &undecodable) {
+		t.Errorf("Latest gave version %d, %v, %v", latest.Version(), ok, err)
+	}
+}
+
+func TestWhatHappensDuringAHistory(t *testing.T) {
+	type during func(t *testing.T, db *streambed.DB, cancel func())
+	for name, c := range map[string]struct {
+		happen  during
+		records int
+		err     error
+	}{
+		"append": {func(t *testing.T, db *streambed.DB, _ func()) { commitMessages(t, db, ledger, stringMessage{Key: "k"}) }, 3, nil},
+		"cancel": {func(_ *testing.T, _ *streambed.DB, cancel func()) { cancel() }, 1, context.Canceled},
+		"close":  {func(t *testing.T, db *streambed.DB, _ func()) { must(t, db.Close()) }, 1, streambed.ErrClosed},
+		"delete": {func(t *testing.T, db *streambed.DB, _ func()) { must(t, db.DeleteTopic(t.Context(), "ledger")) }, 1, streambed.ErrNotFound},
+	} {
+		t.Run(name, func(t *testing.T) {
+			db := streambedtest.Open(t)
+			commitMessages(t, db, ledger, stringMessage{Key: "k"}, stringMessage{Key: "k"}, stringMessage{Key: "k"})
+			ctx, cancel := context.WithCancel(t.Context())
+			defer cancel()
+			var failure error
+			records := 0
+			for _, err := range ledger.History(ctx, db, "k") {
+				if failure = err; err == nil {
+					records++
+					c.happen(t, db, cancel)
+				}
+			}
+			if records != c.records || !errors.Is(failure, c.err) {
+				t.Errorf("got %d records and %v, want %d and %v", records, failure, c.records, c.err)
+			}
+		})
+	}
+}
+
+func TestARecreatedTopicHasNoHistory(t *testing.T) {
+	db := streambedtest.Open(t)
+	must(t, appendAt(t.Context(), db, 0, "old"))
+	must(t, db.DeleteTopic(t.Context(), "ledger"))
+	commitMessages(t, db, ledger, stringMessage{Key: "other", Value: "other"})
+	must(t, appendAt(t.Context(), db, 0, "new"))
+	wantHistory(t, db, ledger, "k", 0, "new")
+}

@@ -1,0 +1,208 @@
+package producer_test
+
+import (
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/internal/store/disktest"
+	"github.com/streambed/streambed/producer"
+	"github.com/streambed/streambed/streambedtest"
+)
+
+type textProducer = producer.Producer[string, string]
+
+var loader = &producer.Options{Name: "loader"}
+
+func sequence(t *testing.T, p *textProducer) int64 {
+	t.Helper()
+	n, err := p.Sequence()
+	check(t, err)
+	return n
+}
+
+func numbered(t *testing.T, p *textProducer, number int64, values ...string) producer.Receipt {
+	t.Helper()
+	var messages []message
+	for _, value := range values {
+		messages = append(messages, message{Value: value})
+	}
+	receipt, err := p.EnqueueNumbered(t.Context(), number, messages...)
+	check(t, err)
+	return receipt
+}
+
+func outcome(t *testing.T, receipt producer.Receipt) error {
+	_, err := receipt.Wait(t.Context())
+	return err
+}
+
+func TestEachCallThatWritesTakesANumber(t *testing.T) {
+	topic := textTopic{Name: "events", Config: streambed.TopicConfig{MaxRecordBytes: 100}}
+	p := newProducer(t, streambedtest.Open(t), topic, loader)
+	equal(t, sequence(t, p), 0)
+	_, err := p.Send(t.Context(), "k", "v")
+	check(t, err)
+	_, err = p.Delete(t.Context(), "k")
+	check(t, err)
+	_, err = p.SendBatch(t.Context(), message{}, message{})
+	check(t, err)
+	check(t, outcome(t, enqueue(t, p, "v")))
+
+	_, err = p.SendBatch(t.Context())
+	check(t, err)
+	_, err = p.Send(t.Context(), "k", strings.Repeat("v", 101))
+	wantError(t, err, streambed.ErrTooLarge)
+	check(t, p.Close())
+	equal(t, sequence(t, p), 4)
+}
+
+func TestRepeatsAreDroppedAndGapsAllowed(t *testing.T) {
+	db := streambedtest.Open(t)
+	p := newProducer(t, db, events(1), loader)
+	position, err := numbered(t, p, 5, "a", "b").Wait(t.Context())
+	check(t, err)
+	equal(t, position, at(0, 1))
+	for range 2 {
+		wantError(t, outcome(t, numbered(t, p, 5, "repeat")), producer.ErrDuplicate)
+		wantError(t, outcome(t, numbered(t, p, 3, "in the gap")), producer.ErrDuplicate)
+		check(t, p.Close())
+		p = newProducer(t, db, events(1), loader)
+	}
+	check(t, outcome(t, enqueue(t, p, "c")))
+	equal(t, sequence(t, p), 6)
+	numbered(t, p, 1<<62, "d")
+	check(t, outcome(t, enqueue(t, p, "e")))
+	equal(t, sequence(t, p), 1<<62+1)
+	equal(t, values(t, db, 0), []string{"a", "b", "c", "d", "e"})
+}
+
+func TestARepeatWaitsForTheFirstSend(t *testing.T) {
+	disk := disktest.New()
+	db := openOn(t, disk)
+	p := newProducer(t, db, events(1), loader)
+	hold := disk.HoldSyncs()
+	defer hold.Release()
+	first := numbered(t, p, 1, "first")
+	<-hold.Waiting()
+	repeat := numbered(t, p, 1, "repeat")
+	_, err := repeat.Wait(cancelled())
+	wantError(t, err, producer.ErrPending)
+	equal(t, sequence(t, p), 0)
+	hold.Release()
+	wantError(t, outcome(t, repeat), producer.ErrDuplicate)
+	equal(t, values(t, db, 0), []string{"first"})
+	check(t, outcome(t, first))
+}
+
+func TestARepeatOfAFailedSendFails(t *testing.T) {
+	disk := disktest.New()
+	e, err := engine.Open("/db", store.Options{FS: disk})
+	check(t, err)
+	defer e.Close()
+	db := (*streambed.DB)(e)
+	p := newProducer(t, db, events(1), loader)
+	resume := stall(t, db)
+	numbered(t, p, 1, "first")
+	repeat := numbered(t, p, 1, "repeat")
+	disk.Inject(disktest.Fault{Ops: disktest.Sync, Suffix: disktest.WAL, Err: syscall.EIO})
+	resume()
+	wantError(t, outcome(t, repeat), syscall.EIO)
+	equal(t, sequence(t, p), 0)
+	wantError(t, p.Close(), syscall.EIO)
+	_, err = producer.New(db, events(1), loader)
+	wantError(t, err, syscall.EIO)
+}
+
+func TestALoadThatIsRepeatedAfterAnyCrashIsWrittenOnce(t *testing.T) {
+	var lines []string
+	for i := range 6 {
+		lines = append(lines, strconv.Itoa(i))
+	}
+	load := func(p *textProducer) {
+		for i, line := range lines {
+			if numbered(t, p, int64(i+1), line); i%2 == 1 {
+				check(t, p.Flush(t.Context()))
+			}
+		}
+	}
+	disk := disktest.New()
+	p := newProducer(t, openOn(t, disk), events(1), loader)
+	var mu sync.Mutex
+	var crashes []*disktest.Disk
+	stop := disk.Before(func(disktest.Op, string) error {
+		mu.Lock()
+		defer mu.Unlock()
+		crashes = append(crashes, disk.Crash(1, 0), disk.Crash(1, 100))
+		return nil
+	})
+	load(p)
+	stop()
+	mu.Lock()
+	defer mu.Unlock()
+	reached := map[int64]bool{}
+	for _, crashed := range append(crashes, disk.Crash(1, 0)) {
+		db := openOn(t, crashed)
+		p := newProducer(t, db, events(1), loader)
+		equal(t, sequence(t, p), stored(t, db))
+		reached[sequence(t, p)] = true
+		load(p)
+		equal(t, values(t, db, 0), lines)
+		check(t, db.Close())
+	}
+	if !reached[0] || !reached[2] || !reached[4] || !reached[6] {
+		t.Errorf("the crashes left only the numbers %v", reached)
+	}
+}
+
+func TestANameHasOneLiveProducerForEachTopic(t *testing.T) {
+	db := streambedtest.Open(t)
+	p := newProducer(t, db, events(1), loader)
+	check(t, outcome(t, numbered(t, p, 7, "a")))
+	_, err := producer.New(db, events(1), loader)
+	wantError(t, err, streambed.ErrInUse, "loader")
+	equal(t, sequence(t, newProducer(t, db, events(1), &producer.Options{Name: "load"})), 0)
+	equal(t, sequence(t, newProducer(t, db, textTopic{Name: "other"}, loader)), 0)
+
+	check(t, p.Close())
+	equal(t, sequence(t, newProducer(t, db, events(1), loader)), 7)
+	check(t, p.Close()) // must not free the name of its successor
+	_, err = producer.New(db, events(1), loader)
+	wantError(t, err, streambed.ErrInUse)
+}
+
+func TestARecreatedTopicHasNoNumbers(t *testing.T) {
+	db := streambedtest.Open(t)
+	old := newProducer(t, db, events(1), loader)
+	check(t, outcome(t, numbered(t, old, 7, "old")))
+	check(t, db.DeleteTopic(t.Context(), "events"))
+	p := newProducer(t, db, events(1), loader)
+	check(t, outcome(t, numbered(t, p, 1, "new")))
+	_, err := old.EnqueueNumbered(t.Context(), 7, message{})
+	wantError(t, err, streambed.ErrNotFound)
+	_, err = old.Sequence()
+	wantError(t, err, streambed.ErrNotFound)
+	equal(t, values(t, db, 0), []string{"new"})
+}
+
+func TestNumbersThatAreRefused(t *testing.T) {
+	db := streambedtest.Open(t)
+	named, unnamed := newProducer(t, db, events(1), loader), newProducer(t, db, events(1), nil)
+	for _, number := range []int64{-1, 0, 1<<62 + 1} {
+		_, err := named.EnqueueNumbered(t.Context(), number, message{})
+		wantError(t, err, streambed.ErrInvalid, "from 1")
+	}
+	_, err := named.EnqueueNumbered(t.Context(), 1)
+	wantError(t, err, streambed.ErrInvalid, "at least one")
+	_, err = unnamed.EnqueueNumbered(t.Context(), 1, message{})
+	wantError(t, err, streambed.ErrInvalid, "Options.Name")
+	_, err = unnamed.Sequence()
+	wantError(t, err, streambed.ErrInvalid, "Options.Name")
+	_, err = producer.New(db, events(1), &producer.Options{Name: strings.Repeat("n", 250)})
+	wantError(t, err, streambed.ErrInvalid, "249")
+}
