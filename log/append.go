@@ -63,6 +63,7 @@ type chunk struct {
 	sealing sync.Once
 	sealed  *batch.Batch // nil once stored
 	full    bool
+	small   bool      // once sealed
 	keys    []indexed // if the topic has IndexKeys
 
 	base   int64  // the first record's offset, once accepted
@@ -141,7 +142,7 @@ func (a *Append) Seal() {
 func (c *chunk) seal() {
 	c.sealing.Do(func() {
 		compression := compressions[c.part.topic.visible.Load().Config.Compression]
-		c.sealed = buffers.Get()
+		c.sealed, c.small = buffers.Get(), c.builder.Size() < smallBytes
 		*c.sealed = c.builder.Finish(*c.sealed, compression)
 		if c.builder.Size() <= maxPooledBytes {
 			c.builder.Reset()
@@ -176,6 +177,10 @@ func (a *Append) Apply(w *store.Writer) {
 		}
 		p.accepted.End = b.LastOffset() + 1
 		p.accepted.maxTime = max(p.accepted.maxTime, b.MaxTime())
+		if c.small && !p.endsLarge {
+			p.accepted.small++
+		}
+		p.endsLarge = !c.small
 		runs := [1]run{{last: b.LastOffset(), commit: w.Number, arrival: w.Time}}
 		p.accepted.Bytes += p.put(w, envelope{maxTime: p.accepted.maxTime, runs: runs[:]}, b)
 		for _, k := range c.keys {

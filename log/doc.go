@@ -11,4 +11,7 @@
 // and the topic's watchers wake. A [Reader] then seeks to the first batch whose
 // last offset is at or after its own, and stops at an end that its caller took
 // from [Topic.Bounds].
+//
+// Records leave through [Topic.Trim], [Topic.Rewrite] and [Topic.Erase], in small
+// commits beside the writers'. Package compact decides which, and when.
 package log

@@ -34,6 +34,15 @@ type run struct {
 	arrival int64
 }
 
+// extend makes the runs cover r, which follows the records that they have.
+func (e *envelope) extend(r *Record) {
+	if n := len(e.runs); n > 0 && e.runs[n-1].commit == r.Commit {
+		e.runs[n-1].last = r.Offset
+		return
+	}
+	e.runs = append(e.runs, run{last: r.Offset, commit: r.Commit, arrival: r.Arrival})
+}
+
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 func envelopeSum(key, covered []byte, b batch.Batch) uint32 {

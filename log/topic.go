@@ -24,6 +24,7 @@ type Topic struct {
 	// for empty.
 	deleted atomic.Bool
 	turns   atomic.Uint32
+	garbage garbage
 }
 
 // A shape is a topic's settings and partitions. It is replaced, never changed.
@@ -39,7 +40,7 @@ func (t *Topic) reshaped(s settings) *shape {
 	}
 	for i := len(next.parts); i < s.Config.Partitions; i++ {
 		empty := extent{maxTime: math.MinInt64}
-		next.parts = append(next.parts, &part{topic: t, index: i, accepted: empty, visible: empty})
+		next.parts = append(next.parts, &part{topic: t, index: i, accepted: empty, visible: empty, editing: make(chan struct{}, 1)})
 	}
 	return next
 }
@@ -52,6 +53,8 @@ func (t *Topic) Name() string { return t.name }
 
 // Config returns the topic's settings, with the defaults filled in.
 func (t *Topic) Config() Config { return t.visible.Load().Config }
+
+func (t *Topic) indexed() bool { return t.visible.Load().Config.IndexKeys }
 
 // Partitions returns how many partitions the topic has.
 func (t *Topic) Partitions() int { return len(t.visible.Load().parts) }
@@ -93,6 +96,18 @@ func (t *Topic) Bounds(partition int) (Bounds, error) {
 	return p.visible.Bounds, nil
 }
 
+// SmallBatches returns how many small batches were ever appended to a partition
+// right after another. Its growth tells when a Rewrite would find much to merge.
+func (t *Topic) SmallBatches(partition int) (int64, error) {
+	p, err := t.part(partition)
+	if err != nil {
+		return 0, err
+	}
+	t.log.store.RLock()
+	defer t.log.store.RUnlock()
+	return p.visible.small, nil
+}
+
 func (t *Topic) part(index int) (*part, error) {
 	if err := t.Err(); err != nil {
 		return nil, err
@@ -111,10 +126,16 @@ type part struct {
 
 	accepted extent // under the commit lock
 	visible  extent // under the publish lock
+	// endsLarge says that the batch appended last was not small. It is under the
+	// commit lock.
+	endsLarge bool
+	// editing is held from an edit's first read until it is visible. It is a
+	// channel so that waiting can be cancelled.
+	editing chan struct{}
 
 	// A removal shows in the store before it is durable, so readers learn of it
-	// from these, which move first: start is accepted.Start, and edits counts
-	// the commits that removed or rewrote batches.
+	// from these, which move first: start is accepted.Start, and edits grows
+	// before and after each commit that removes or rewrites batches.
 	start atomic.Int64
 	edits atomic.Uint64
 }
@@ -123,21 +144,28 @@ type part struct {
 type extent struct {
 	Bounds
 	maxTime int64 // the largest timestamp ever appended
+	small   int64 // what SmallBatches returns
 }
 
-const extentLen = 4 * 8
+const extentLen = 5 * 8
+
+// A span is the offsets from one up to, but not including, another.
+type span struct{ from, to int64 }
+
+func (s span) has(offset int64) bool { return s.from <= offset && offset < s.to }
 
 func (p *part) String() string { return fmt.Sprintf("%s/%d", p.topic.name, p.index) }
 
 func (p *part) load(value []byte) error {
-	var fields [4]int64
+	var fields [5]int64
 	_, err := binary.Decode(value, binary.BigEndian, fields[:])
-	e := extent{Bounds{Start: fields[0], End: fields[1], Bytes: fields[2]}, fields[3]}
+	e := extent{Bounds{Start: fields[0], End: fields[1], Bytes: fields[2]}, fields[3], fields[4]}
 	if err != nil || len(value) != extentLen || e.Start < 0 || e.Start > e.End {
 		return errs.New(errs.Corrupt, "%s: the partition's bounds are damaged", p)
 	}
 	p.accepted, p.visible = e, e
 	p.start.Store(e.Start)
+	p.topic.garbage.add(p, span{0, e.End}, 0) // whatever was not reclaimed before Close
 	return nil
 }
 
@@ -145,7 +173,7 @@ func (p *part) load(value []byte) error {
 func (p *part) save(w *store.Writer) extent {
 	e := p.accepted
 	value := make([]byte, 0, extentLen)
-	for _, field := range [...]int64{e.Start, e.End, e.Bytes, e.maxTime} {
+	for _, field := range [...]int64{e.Start, e.End, e.Bytes, e.maxTime, e.small} {
 		value = binary.BigEndian.AppendUint64(value, uint64(field))
 	}
 	w.Set(store.Partitions.Partition(p.topic.id, p.index), value)
@@ -155,6 +183,14 @@ func (p *part) save(w *store.Writer) extent {
 // batchKey returns the key of the batch whose last offset is last.
 func (p *part) batchKey(last int64) []byte {
 	return binary.BigEndian.AppendUint64(store.Batches.Partition(p.topic.id, p.index), uint64(last))
+}
+
+// scan visits the stored batches whose last offsets are from from up to end.
+func (p *part) scan(from, end int64, visit func(key, value []byte) error) error {
+	if from >= end {
+		return nil
+	}
+	return store.Scan(p.topic.log.store, p.batchKey(from), p.batchKey(end), visit)
 }
 
 // holds returns an error if what was read at offset may have been removed. Call

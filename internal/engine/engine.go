@@ -12,6 +12,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/streambed/streambed/compact"
 	"github.com/streambed/streambed/internal/clock"
 	"github.com/streambed/streambed/internal/errs"
 	"github.com/streambed/streambed/internal/group"
@@ -23,11 +24,12 @@ const defaultCacheBytes = 32 << 20
 
 // A DB is an open database.
 type DB struct {
-	store  *store.Store
-	log    *log.Log
-	groups *group.Groups
-	clock  clock.Clock
-	logger *slog.Logger
+	store   *store.Store
+	log     *log.Log
+	groups  *group.Groups
+	cleaner *compact.Cleaner
+	clock   clock.Clock
+	logger  *slog.Logger
 
 	closed  atomic.Bool
 	closing sync.Once
@@ -61,6 +63,9 @@ func Open(dir string, opts store.Options) (*DB, error) {
 	if db.log, err = log.Open(s); err == nil {
 		db.groups, err = group.Open(s)
 	}
+	if err == nil {
+		db.cleaner, err = compact.Start(s, db.log, db.groups, db.clock, db.logger)
+	}
 	if err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
@@ -75,6 +80,9 @@ func (db *DB) Log() *log.Log { return db.log }
 
 // Groups returns the consumer groups.
 func (db *DB) Groups() *group.Groups { return db.groups }
+
+// Cleaner returns what applies retention and compaction.
+func (db *DB) Cleaner() *compact.Cleaner { return db.cleaner }
 
 // Clock returns the source of wall time.
 func (db *DB) Clock() clock.Clock { return db.clock }
@@ -117,13 +125,14 @@ func (db *DB) Claim(name string) (release func(), ok bool) {
 	return func() { db.claims.Delete(name) }, !taken
 }
 
-// Close stops what is attached, newest first, and then the store. Later calls
-// wait for the first and return nil.
+// Close stops the cleaner, what is attached, newest first, and then the store.
+// Later calls wait for the first and return nil.
 func (db *DB) Close() (err error) {
 	if db == nil || db.store == nil {
 		return db.Err()
 	}
 	db.closing.Do(func() {
+		db.cleaner.Stop()
 		db.mu.Lock()
 		attached := db.mu.attached
 		db.mu.attached, db.mu.sealed = nil, true
@@ -151,5 +160,9 @@ func (db *DB) DeleteTopic(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	return db.store.Commit(ctx, t.Deletion(), db.groups.Forget(t))
+	if err := db.store.Commit(ctx, t.Deletion(), db.groups.Forget(t)); err != nil {
+		return err
+	}
+	db.cleaner.Deleted(t)
+	return nil
 }

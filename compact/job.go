@@ -1,0 +1,137 @@
+package compact
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/streambed/streambed/internal/wake"
+)
+
+const (
+	// gatherFor is how long a job lets writes gather before it looks at them, so
+	// that its cost does not grow with their rate. It limits the use of the CPU and
+	// decides nothing, so it is real time and a manual clock need not be advanced.
+	gatherFor = 50 * time.Millisecond
+
+	// A job that failed leaves the topic alone for a time that doubles between these.
+	firstBackoff = time.Second
+	lastBackoff  = 5 * time.Minute
+
+	// longestSleep keeps a far instant from overflowing a Duration.
+	longestSleep = 365 * 24 * time.Hour
+)
+
+type jobKind int
+
+const (
+	trimming jobKind = iota
+	rewriting
+	reclaiming
+)
+
+var jobNames = [...]string{trimming: "retention", rewriting: "compaction", reclaiming: "reclaiming space"}
+
+// A job is one kind of background work.
+type job struct {
+	kind jobKind
+	// step does what is due on a topic, and returns when to look again if nothing
+	// is written meanwhile.
+	step func(*topic, context.Context) (instant, error)
+}
+
+// A failure is a job's latest error on a topic. It is zero after a success.
+type failure struct {
+	err     error
+	backoff rest
+}
+
+// run works until ctx ends, or the store takes no more writes.
+func (c *Cleaner) run(ctx context.Context, j job, changed wake.Signal) {
+	defer c.log.Watch(changed)()
+	for ctx.Err() == nil && c.store.Err() == nil {
+		due := never
+		for _, t := range c.topics() {
+			due = min(due, t.attempt(ctx, j))
+		}
+		c.sleep(ctx, due, changed)
+	}
+}
+
+// topics returns all topics, with the deleted ones that still take up space.
+func (c *Cleaner) topics() []*topic {
+	for _, t := range c.log.Topics() {
+		c.topic(t)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Collect(maps.Values(c.mu.topics))
+}
+
+// attempt runs a step of j, unless it is backing off, and returns when the next is due.
+func (t *topic) attempt(ctx context.Context, j job) instant {
+	gone := func() bool { return ctx.Err() != nil || j.kind != reclaiming && t.Err() != nil }
+	now := t.cleaner.now()
+	t.mu.Lock()
+	f := t.mu.failures[j.kind]
+	t.mu.Unlock()
+	if gone() {
+		return never
+	}
+	if retry := f.backoff.until(now); retry > now {
+		return retry
+	}
+
+	due, err := j.step(t, ctx)
+	switch {
+	case gone():
+		return never
+	case errors.Is(err, errChanged):
+		return now
+	case err == nil:
+		f = failure{}
+	default:
+		wait := min(max(2*f.backoff.length, firstBackoff), lastBackoff)
+		f = failure{err, rest{t.cleaner.now(), wait}}
+		due = f.backoff.from.plus(wait)
+		t.cleaner.logger.Error("cleaning failed", "topic", t.Name(), "job", jobNames[j.kind], "retryIn", wait, "error", err)
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.mu.failures[j.kind] = f
+	return due
+}
+
+// sleep returns at due, or soon after a change.
+func (c *Cleaner) sleep(ctx context.Context, due instant, changed wake.Signal) {
+	alarm := wake.New()
+	if due != never {
+		// A manual clock may jump between being read and being given the timer,
+		// which is then late. The second timer is for that.
+		for range 2 {
+			now := c.now()
+			if due <= now {
+				return
+			}
+			wait := time.Duration(min(due, now.plus(longestSleep))-now) * time.Millisecond
+			defer c.clock.AfterFunc(wait, alarm.Notify)()
+			if c.now() == now {
+				break
+			}
+		}
+	}
+	var gathered <-chan time.Time
+	for {
+		select {
+		case <-changed:
+			changed, gathered = nil, time.After(gatherFor)
+			continue
+		case <-gathered:
+		case <-alarm:
+		case <-ctx.Done():
+		}
+		return
+	}
+}

@@ -1,0 +1,173 @@
+package log
+
+import (
+	"context"
+
+	"github.com/streambed/streambed/internal/batch"
+	"github.com/streambed/streambed/internal/store"
+)
+
+const (
+	// maxEditKeys is about how many batches and index entries one edit removes.
+	// With the bounds on bytes, it keeps an edit's turn at the commit lock short.
+	maxEditKeys = 4096
+	// maxPointDeletes is the most neighbouring batches that are deleted one by
+	// one. A range is cheaper to write, but many small ones slow every read down.
+	maxPointDeletes = 64
+)
+
+// A Guard may refuse each commit of a trim or a rewrite, because what it was
+// decided on no longer holds. It runs under the commit lock, and is given the
+// topic's settings as of that commit. A nil Guard refuses nothing.
+type Guard func(Config) error
+
+// Removed counts what left a topic. Bytes is the fall in its stored size.
+type Removed struct{ Records, Bytes int64 }
+
+// An edit is one commit's change to the stored batches of one partition.
+//
+// Long work is a series of edits in offset order, each of which leaves the
+// partition whole. An edit is prepared from visible batches, outside the commit
+// lock. Only appends can come between that and its commit, for the partition's
+// editing lock is held, and appends touch nothing that is already stored.
+type edit struct {
+	part  *part
+	guard Guard
+
+	start     int64     // the partition's, afterwards
+	stretches [][]int64 // the last offsets of the batches that go, neighbours together
+	adjoins   bool      // the next batch to go would extend the last stretch
+	entries   [][]byte  // the keys of the index entries that go
+	packed    []packed  // the batches that come
+
+	keys    int   // how many batches and index entries go
+	dropped int64 // the size of the batches that go
+	removed Removed
+	extent  extent // the partition's, once accepted
+}
+
+type packed struct {
+	envelope envelope
+	batch    batch.Batch
+}
+
+// edit commits one edit after another, until prepare reports that it has filled
+// in the last. It returns what they removed, even with an error.
+func (p *part) edit(ctx context.Context, guard Guard, prepare func(*edit, Bounds) (last bool, _ error)) (Removed, error) {
+	var total Removed
+	for {
+		e := &edit{part: p, guard: guard}
+		last, err := e.run(ctx, prepare)
+		if err != nil {
+			return total, err
+		}
+		total.Records += e.removed.Records
+		total.Bytes += e.removed.Bytes
+		if last {
+			return total, nil
+		}
+	}
+}
+
+func (e *edit) run(ctx context.Context, prepare func(*edit, Bounds) (bool, error)) (last bool, _ error) {
+	p := e.part
+	if err := ctx.Err(); err != nil {
+		return false, err
+	}
+	select {
+	case p.editing <- struct{}{}:
+		defer func() { <-p.editing }()
+	case <-ctx.Done():
+		return false, ctx.Err()
+	}
+	bounds, err := p.topic.Bounds(p.index)
+	if err != nil {
+		return false, err
+	}
+	e.start = bounds.Start
+	if last, err = prepare(e, bounds); err != nil {
+		return false, err
+	}
+	if e.keys == 0 && e.start == bounds.Start {
+		return last, p.topic.Err() // a deleted topic reads as empty
+	}
+	return last, p.topic.log.store.Commit(ctx, e)
+}
+
+// drop removes a stored batch. Batches are dropped or spared in offset order.
+func (e *edit) drop(last int64, size int) {
+	if !e.adjoins {
+		e.stretches = append(e.stretches, nil)
+	}
+	stretch := &e.stretches[len(e.stretches)-1]
+	*stretch, e.adjoins = append(*stretch, last), true
+	e.keys++
+	e.dropped += int64(size)
+}
+
+// spare notes that a stored batch stays as it is.
+func (e *edit) spare() { e.adjoins = false }
+
+// forget accounts for a record that is left out of the batches that come.
+func (e *edit) forget(r *Record) {
+	e.removed.Records++
+	if t := e.part.topic; r.Key != nil && t.indexed() {
+		e.entries = append(e.entries, t.indexKey(hashKey(r.Key), r.Offset))
+		e.keys++
+	}
+}
+
+// Check implements store.Op.
+func (e *edit) Check(w *store.Writer) error {
+	t := e.part.topic
+	if err := t.Err(); err != nil {
+		return err
+	}
+	w.Reserve(40 * e.keys)
+	for _, b := range e.packed {
+		w.Reserve(len(b.batch) + 64 + 8*len(b.envelope.runs))
+	}
+	if e.guard == nil {
+		return nil
+	}
+	return e.guard(t.accepted.Config)
+}
+
+// Apply implements store.Op.
+func (e *edit) Apply(w *store.Writer) {
+	p := e.part
+	p.start.Store(e.start)
+	p.edits.Add(1)
+
+	for _, stretch := range e.stretches {
+		if len(stretch) > maxPointDeletes {
+			w.DeleteRange(p.batchKey(stretch[0]), p.batchKey(stretch[len(stretch)-1]+1))
+			continue
+		}
+		for _, last := range stretch {
+			w.Delete(p.batchKey(last))
+		}
+	}
+	for _, key := range e.entries {
+		w.Delete(key)
+	}
+	e.removed.Bytes = e.dropped
+	for _, b := range e.packed {
+		e.removed.Bytes -= p.put(w, b.envelope, b.batch)
+	}
+	p.accepted.Start = e.start
+	p.accepted.Bytes -= e.removed.Bytes
+	e.extent = p.save(w)
+}
+
+// Publish implements store.Op.
+func (e *edit) Publish() {
+	p := e.part
+	p.visible = e.extent
+	p.edits.Add(1) // a reader may have read ahead between Apply and the write itself
+	if n := len(e.stretches); n > 0 {
+		final := e.stretches[n-1]
+		p.topic.garbage.add(p, span{e.stretches[0][0], final[len(final)-1] + 1}, e.dropped)
+	}
+	p.topic.log.notify(p.topic.name)
+}
