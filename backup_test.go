@@ -138,6 +138,8 @@ func TestVerifyReadsPastTheCache(t *testing.T) {
 	must(t, err)
 	defer db.Close()
 	must(t, write(db, "t", value("the only copy")))
+	// Settle the tables, or a compaction could replace the damaged one from the cache.
+	must(t, (*engine.DB)(db).Store().Scrub(t.Context(), [2][]byte{{0}, {0xff}}))
 	must(t, db.Verify(t.Context()))
 	wantValues(t, db, "t", "the only copy")
 

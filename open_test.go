@@ -104,7 +104,8 @@ func TestADirectoryIsOpenOnceAtATime(t *testing.T) {
 		wantErr(t, err, streambed.ErrInUse, "this process")
 	}
 
-	// Last, to show that the refusals did not drop the lock.
+	// Last, to show that neither the refusals nor a copy of the files drop the lock.
+	_ = os.CopyFS(t.TempDir(), os.DirFS(dir)) // Windows refuses to read the lock file
 	self, err := os.Executable()
 	must(t, err)
 	child := exec.Command(self, "-test.run=^"+t.Name()+"$")

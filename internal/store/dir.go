@@ -46,7 +46,7 @@ func locate(dir string, opts Options) (vfs.FS, string, error) {
 			return nil, "", noDatabase(dir)
 		}
 	} else if err := makeDir(disk, dir); err != nil {
-		return nil, "", fmt.Errorf("streambed: cannot use %s as a database's directory: %w", dir, err)
+		return nil, "", unusable(dir, err)
 	}
 	if disk != vfs.Default {
 		return disk, disk.PathJoin(dir), nil
@@ -56,9 +56,14 @@ func locate(dir string, opts Options) (vfs.FS, string, error) {
 		path, err = filepath.EvalSymlinks(path)
 	}
 	if err != nil {
-		return nil, "", fmt.Errorf("streambed: cannot use %s as a database's directory: %w", dir, err)
+		return nil, "", unusable(dir, err)
 	}
 	return disk, path, nil
+}
+
+func unusable(dir string, cause error) error {
+	return fmt.Errorf("streambed: cannot use %s as a database's directory: %w; name a directory that this process can write to",
+		dir, cause)
 }
 
 func noDatabase(dir string) error {
@@ -118,7 +123,7 @@ func claimDir(disk vfs.FS, dir string, opts Options) (lock *dirLock, fresh bool,
 func inspectDir(disk vfs.FS, dir string) (fresh bool, err error) {
 	names, err := disk.List(dir)
 	if err != nil {
-		return false, fmt.Errorf("streambed: cannot use %s as a database's directory: %w", dir, err)
+		return false, unusable(dir, err)
 	}
 	if slices.Contains(names, formatFile) {
 		if err := checkFormat(disk, dir); err != nil {

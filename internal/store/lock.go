@@ -17,6 +17,7 @@ import (
 type dirLock struct {
 	*pebble.Lock
 	identity fs.FileInfo // nil off the operating system's file system
+	unlock   func()
 }
 
 // held is the directories that this process has locked. A POSIX lock does not
@@ -27,14 +28,21 @@ var held = struct {
 	locks map[*dirLock]struct{}
 }{locks: map[*dirLock]struct{}{}}
 
+const heldElsewhere = "%s is locked: another process has it open; close it there first"
+
 func lockDir(disk vfs.FS, dir string) (_ *dirLock, err error) {
-	l := &dirLock{}
+	l := &dirLock{unlock: func() {}}
 	if disk == vfs.Default {
 		if l.identity, err = os.Stat(dir); err != nil {
 			return nil, fmt.Errorf("streambed: cannot lock %s: %w", dir, err)
 		}
 		if !l.hold() {
 			return nil, errs.New(errs.InUse, "%s is locked: it is already open in this process; close it first", dir)
+		}
+		var free bool
+		if l.unlock, free = flockDir(dir); !free {
+			l.drop()
+			return nil, errs.New(errs.InUse, heldElsewhere, dir)
 		}
 	}
 	if l.Lock, err = pebble.LockDirectory(dir, disk); err == nil {
@@ -44,7 +52,7 @@ func lockDir(disk vfs.FS, dir string) (_ *dirLock, err error) {
 	if pathErr := (*fs.PathError)(nil); errors.As(err, &pathErr) {
 		return nil, fmt.Errorf("streambed: cannot lock %s: %w", dir, err)
 	}
-	return nil, errs.New(errs.InUse, "%s is locked: another process has it open; close it there first (%w)", dir, err)
+	return nil, errs.New(errs.InUse, heldElsewhere+" (%w)", dir, err)
 }
 
 func (l *dirLock) hold() bool {
@@ -60,6 +68,7 @@ func (l *dirLock) hold() bool {
 }
 
 func (l *dirLock) drop() {
+	l.unlock()
 	held.Lock()
 	defer held.Unlock()
 	delete(held.locks, l)

@@ -1,0 +1,25 @@
+//go:build linux || darwin || freebsd || netbsd || openbsd || dragonfly
+
+package store
+
+import (
+	"errors"
+	"os"
+	"syscall"
+)
+
+// flockDir locks the directory itself. Pebble's lock is a POSIX one, which a process
+// loses when it closes any descriptor of the file, as copying the directory does.
+func flockDir(dir string) (unlock func(), ok bool) {
+	d, err := os.Open(dir)
+	if err != nil {
+		return func() {}, true // the next use of the directory reports it
+	}
+	unlock = func() {
+		// A child that is between fork and exec would keep the lock through a close.
+		_ = syscall.Flock(int(d.Fd()), syscall.LOCK_UN)
+		_ = d.Close()
+	}
+	// Any other error is from a file system without such locks.
+	return unlock, !errors.Is(syscall.Flock(int(d.Fd()), syscall.LOCK_EX|syscall.LOCK_NB), syscall.EWOULDBLOCK)
+}
