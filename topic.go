@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed/codec"
+	"github.com/streambed/streambed/internal/errs"
 	"github.com/streambed/streambed/internal/typed"
 	"github.com/streambed/streambed/log"
 	"github.com/streambed/streambed/partition"
@@ -102,6 +103,12 @@ func (t Topic[K, V]) scan(ctx context.Context, db *DB, from Position, yield func
 	checked, err := t.check(db)
 	if err != nil {
 		return err
+	}
+	// A scan that cannot succeed does not create the topic.
+	if _, missing := db.engine().Log().Topic(t.Name); missing != nil &&
+		(from.Offset < 0 || from.Partition < 0 || from.Partition >= max(t.Config.Partitions, 1)) {
+		return errs.New(errs.Invalid, "topic %s does not exist, and as declared would have no offset %d in partition %d",
+			t.Name, from.Offset, from.Partition)
 	}
 	topic, err := checked.ForReading(ctx, db.engine().Log())
 	if err != nil {

@@ -51,6 +51,23 @@ func (l *Log) Declare(ctx context.Context, d Declaration) (*Topic, error) {
 	})
 }
 
+// Fits reports why Declare would refuse each of the declarations, were they made in
+// turn. It changes nothing.
+func (l *Log) Fits(declarations ...Declaration) (err error) {
+	after := map[string]settings{}
+	for _, d := range declarations {
+		have, seen := after[d.Name]
+		if t, missing := l.Topic(d.Name); !seen && missing == nil {
+			have = t.visible.Load().settings
+		} else if !seen {
+			have = settings{Name: d.Name, Config: d.Config.over(defaults)}
+		}
+		have, refusal := have.declared(d)
+		after[d.Name], err = have, errors.Join(err, refusal)
+	}
+	return err
+}
+
 var errStale = errors.New("the topic changed meanwhile")
 
 // Configure changes a topic's settings to what edit leaves. It calls edit again

@@ -67,13 +67,15 @@ func timing[K, V any](o options) (t run.Timing[K, V]) {
 
 func checkTopic[K, V any](s step, topic streambed.Topic[K, V]) typed.Topic[K, V] {
 	checked, err := typed.New(topic.Name, topic.Key, topic.Value, log.Config(topic.Config), topic.Partitioner)
-	s.check(err)
+	if s.check(err); err != nil {
+		return typed.Topic[K, V]{}
+	}
 	return checked
 }
 
 func read[K, V any](o options, topic streambed.Topic[K, V], role run.Role) KStream[K, V] {
 	checked, times := checkTopic(o.step, topic), timing[K, V](o)
-	o.step.node.Source = &run.SourceSpec{Topic: topic.Name, Role: role, Find: checked.IfExists}
+	o.step.node.Source = &run.SourceSpec{Topic: topic.Name, Role: role, Config: log.Config(topic.Config), Find: checked.IfExists}
 	yields(o.step, func(g *run.Graph, site *op.Site) *flow.Pipe[K, V] { return run.Read(g, site, checked, times) })
 	return KStream[K, V]{step: o.step, keys: keysBy(topic.Key), values: topic.Value}
 }

@@ -159,3 +159,22 @@ func TestClosingLeavesNothingRunning(t *testing.T) {
 		})
 	}
 }
+
+func TestARefusedStartChangesNoTopic(t *testing.T) {
+	db := streambedtest.Open(t)
+	send(t, db, input, script("a=1")...)
+	send(t, db, lookup, script("a=1")...)
+	shortLived, wider := input, lookup
+	shortLived.Config.RetainFor, wider.Config.Partitions = time.Second, 9
+
+	topology := streams.New("app")
+	streams.From(topology, shortLived).To(output)
+	streams.Table(topology, wider)
+	_, err := streams.Start(t.Context(), db, topology, nil)
+	refused(t, err, streambed.ErrInvalid, "not the 9 declared")
+
+	topics, err := db.Topics()
+	check(t, err)
+	equal(t, "topics", len(topics), 2)
+	equal(t, "retention", topics[0].Config.RetainFor, streambed.Forever)
+}

@@ -117,7 +117,9 @@ func (s KStream[K, V]) write(next step, topics []streambed.Topic[K, V], choose f
 	checked := make([]typed.Topic[K, V], len(topics))
 	for i, topic := range topics {
 		checked[i] = checkTopic(next, topic)
-		next.node.Sinks = append(next.node.Sinks, &run.SinkSpec{Topic: topic.Name, Create: checked[i].ForWriting})
+		if checked[i].Value != nil {
+			next.node.Sinks = append(next.node.Sinks, checked[i].Declaration())
+		}
 	}
 	next.node.Build = func(g *run.Graph, site *op.Site) { run.Write(g, site, s.pipe(g), checked, choose) }
 }

@@ -71,11 +71,14 @@ func New[K, V any](name string, key codec.Codec[K], value codec.Codec[V], config
 // HasPartitioner reports whether the topic has a partitioner of its own.
 func (t *Topic[K, V]) HasPartitioner() bool { return t.partitioner != nil }
 
+// Declaration returns what a writer says about the topic.
+func (t *Topic[K, V]) Declaration() log.Declaration {
+	return log.Declaration{Name: t.Name, Config: t.config, KeyCodec: t.Key.Name(), ValueCodec: t.Value.Name()}
+}
+
 // ForWriting returns the topic, which it creates if need be.
 func (t *Topic[K, V]) ForWriting(ctx context.Context, l *log.Log) (*log.Topic, error) {
-	return l.Declare(ctx, log.Declaration{
-		Name: t.Name, Config: t.config, KeyCodec: t.Key.Name(), ValueCodec: t.Value.Name(),
-	})
+	return l.Declare(ctx, t.Declaration())
 }
 
 // ForReading returns the topic, which it creates if t declares a Config.

@@ -25,7 +25,7 @@ type Options struct {
 	// Continue carries on after a step's failure.
 	Continue bool
 	// DeadLetters, if set, is where the records that fail go.
-	DeadLetters *SinkSpec
+	DeadLetters *log.Declaration
 	// Explain makes a step's failure into the error that users get.
 	Explain func(step string, origin flow.Origin, cause error) error
 }
@@ -38,7 +38,7 @@ type App struct {
 	opts  Options
 
 	catalog     catalog
-	sinks       map[*SinkSpec]*log.Topic
+	topics      map[string]*log.Topic // those that it declared
 	deadLetters *log.Topic
 	tabulated   map[string]bool // the topics whose tombstones it must not miss
 	loops       int             // how many topics it both writes and reads
@@ -110,37 +110,54 @@ func (a *App) newSteps() (steps []*flow.Step) {
 }
 
 // prepare brings the catalog up to date and creates the topics. It writes
-// nothing if the catalog refuses the topology.
+// nothing if it refuses the topology.
 func (a *App) prepare(ctx context.Context) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
 	update, err := a.checkCatalog()
-	if err != nil {
+	declarations := a.declarations()
+	if err := errors.Join(err, a.db.Log().Fits(declarations...)); err != nil {
 		return err
 	}
-	// Sources go first, since one may declare a topic that a sink does not.
-	var problems []error
-	var sinks []*SinkSpec
-	for _, n := range a.nodes {
-		if sinks = append(sinks, n.Sinks...); n.Source != nil {
-			_, err := n.Source.Find(ctx, a.db.Log())
-			problems = append(problems, err)
+	a.topics = map[string]*log.Topic{}
+	for _, d := range declarations {
+		if a.topics[d.Name], err = a.db.Log().Declare(ctx, d); err != nil {
+			return err
 		}
 	}
 	if a.opts.DeadLetters != nil {
-		sinks = append(sinks, a.opts.DeadLetters)
+		a.deadLetters = a.topics[a.opts.DeadLetters.Name]
 	}
-	a.sinks = map[*SinkSpec]*log.Topic{}
-	for _, spec := range sinks {
-		a.sinks[spec], err = spec.Create(ctx, a.db.Log())
-		problems = append(problems, err)
-	}
-	a.deadLetters = a.sinks[a.opts.DeadLetters]
-	if err := errors.Join(problems...); err != nil || len(update) == 0 {
-		return err
+	if len(update) == 0 {
+		return nil
 	}
 	return a.db.Store().Commit(ctx, update...)
+}
+
+// declarations returns the topics to create. Those with a Config come first, so
+// that it holds when another step names the topic without one.
+func (a *App) declarations() []log.Declaration {
+	var configured, plain []log.Declaration
+	add := func(d log.Declaration) {
+		if d.Config != (log.Config{}) {
+			configured = append(configured, d)
+		} else {
+			plain = append(plain, d)
+		}
+	}
+	for _, n := range a.nodes {
+		if n.Source != nil && n.Source.Config != (log.Config{}) {
+			add(log.Declaration{Name: n.Source.Topic, Config: n.Source.Config})
+		}
+		for _, sink := range n.Sinks {
+			add(sink)
+		}
+	}
+	if a.opts.DeadLetters != nil {
+		add(*a.opts.DeadLetters)
+	}
+	return append(configured, plain...)
 }
 
 func (a *App) run(ctx context.Context) error {

@@ -26,7 +26,7 @@ type Node struct {
 	Inputs []*Node
 	Store  *StoreSpec
 	Source *SourceSpec
-	Sinks  []*SinkSpec
+	Sinks  []log.Declaration
 	// Tabulates marks a step that keeps each key's latest record.
 	Tabulates bool
 	// Build makes the step's operator, once those of its inputs are made.
@@ -64,14 +64,10 @@ const (
 type SourceSpec struct {
 	Topic string
 	Role  Role
+	// Config is what the reader declares.
+	Config log.Config
 	// Find returns nil until the topic exists.
 	Find func(ctx context.Context, l *log.Log) (*log.Topic, error)
-}
-
-// A SinkSpec is a topic that a node writes.
-type SinkSpec struct {
-	Topic  string
-	Create func(ctx context.Context, l *log.Log) (*log.Topic, error)
 }
 
 // A Graph is a topology's operators, built and holding state.

@@ -17,7 +17,7 @@ func Write[K, V any](g *Graph, site *op.Site, in *flow.Pipe[K, V], topics []type
 ) {
 	var bound []*log.Topic
 	for _, spec := range g.app.nodes[site.Step.ID].Sinks {
-		bound = append(bound, g.app.sinks[spec])
+		bound = append(bound, g.app.topics[spec.Name])
 	}
 	buffers := make([]*typed.Buffer, site.Tasks)
 	for i := range buffers {
@@ -27,6 +27,9 @@ func Write[K, V any](g *Graph, site *op.Site, in *flow.Pipe[K, V], topics []type
 	g.outputs.Add(&stage.Out)
 	site.Run = func(s *flow.Slice) {
 		for _, b := range buffers {
+			if b.Size > maxRoundOutputBytes {
+				*b = typed.Buffer{}
+			}
 			b.Reset()
 		}
 		events := tap.Read(s)

@@ -34,8 +34,8 @@ func loopTopics(nodes []*Node) map[string][]string {
 	feeds := map[string][]string{}
 	for _, n := range nodes {
 		for _, sink := range n.Sinks {
-			if slices.ContainsFunc(nodes, func(r *Node) bool { return r.Source != nil && r.Source.Topic == sink.Topic }) {
-				feeds[sink.Topic] = append(feeds[sink.Topic], sourceTopics(n)...)
+			if slices.ContainsFunc(nodes, func(r *Node) bool { return r.Source != nil && r.Source.Topic == sink.Name }) {
+				feeds[sink.Name] = append(feeds[sink.Name], sourceTopics(n)...)
 			}
 		}
 	}

@@ -52,7 +52,7 @@ func (c codecKeyer[K]) Key(buffer []byte, k K) (Key, error) {
 		return Key{}, fmt.Errorf("cannot encode the key: %w", err)
 	}
 	if len(b) > maxKeyBytes {
-		return Key{}, fmt.Errorf("a key of %d bytes is over a store's limit of %d", len(b), maxKeyBytes)
+		return Key{}, fmt.Errorf("a key of %d bytes is over a store's limit of %d; key the records by a hash of it", len(b), maxKeyBytes)
 	}
 	b = append(buffer[:0], b...) // the codec may have returned memory of its own
 	c.order.Apply(b)
