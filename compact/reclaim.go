@@ -9,7 +9,7 @@ import (
 // the less there is to gain, the longer it waits.
 const (
 	minGarbageBytes    = 1 << 20  // less is left until there is more
-	urgentGarbageBytes = 64 << 20 // so much does not wait
+	urgentGarbageBytes = 32 << 20 // so much does not wait
 	reclaimMuchEvery   = 10 * time.Second
 	reclaimLittleEvery = 10 * time.Minute // for less than an eighth of the topic's size
 )

@@ -1,9 +1,7 @@
 package compact
 
 import (
-	"cmp"
 	"context"
-	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -15,13 +13,11 @@ const (
 	// In the background a topic is trimmed once in trimEvery, so that the steps are
 	// large, or sooner if it is over its size by more than its slack.
 	trimEvery     = time.Second
-	maxSlackBytes = 32 << 20
+	maxSlackBytes = 16 << 20
 
-	// maxTrims is how many partitions are trimmed at once, to share their syncs.
-	maxTrims = 8
-	// These bound one step of retention by size.
-	maxPlannedRuns  = 64 << 10
-	maxPlannedBytes = 256 << 20
+	// maxAtOnce is how many partitions are read or trimmed at once, so that they
+	// wait for the disk together.
+	maxAtOnce = 8
 )
 
 // retention is the trimming job's memory of a topic.
@@ -99,7 +95,7 @@ func (t *topic) trimBySize(ctx context.Context, p policy, slack int64) error {
 	}
 	found := t.bounds()
 	for excess := t.size() - p.RetainBytes; excess > 0; {
-		oldest, err := t.oldestRuns(ctx, min(excess, maxPlannedBytes))
+		oldest, err := t.oldestRuns(ctx, excess)
 		if err != nil {
 			return err
 		}
@@ -124,7 +120,7 @@ func (t *topic) trimBySize(ctx context.Context, p policy, slack int64) error {
 
 func (t *topic) trim(ctx context.Context, before map[int]int64, guard log.Guard) error {
 	var trims errgroup.Group
-	trims.SetLimit(maxTrims)
+	trims.SetLimit(maxAtOnce)
 	for partition, offset := range before {
 		trims.Go(func() error {
 			removed, err := t.Trim(ctx, partition, offset, guard)
@@ -135,53 +131,4 @@ func (t *topic) trim(ctx context.Context, before map[int]int64, guard log.Guard)
 		})
 	}
 	return trims.Wait()
-}
-
-type placedRun struct {
-	log.Run
-	partition int
-}
-
-// oldestRuns returns the topic's first runs in commit order, to about so many bytes.
-func (t *topic) oldestRuns(ctx context.Context, bytes int64) ([]placedRun, error) {
-	// Each partition's next runs. The queue with the oldest comes last.
-	var queues [][]placedRun
-	insert := func(q []placedRun) {
-		if len(q) > 0 {
-			i, _ := slices.BinarySearchFunc(queues, q, func(a, b []placedRun) int { return cmp.Compare(b[0].Commit, a[0].Commit) })
-			queues = slices.Insert(queues, i, q)
-		}
-	}
-	for partition := range t.Partitions() {
-		q, err := t.nextRuns(ctx, partition, 0)
-		if err != nil {
-			return nil, err
-		}
-		insert(q)
-	}
-	var oldest []placedRun
-	for bytes > 0 && len(queues) > 0 && len(oldest) < maxPlannedRuns {
-		last := len(queues) - 1
-		r, rest := queues[last][0], queues[last][1:]
-		queues, oldest, bytes = queues[:last], append(oldest, r), bytes-r.Bytes
-		if len(rest) == 0 {
-			var err error
-			if rest, err = t.nextRuns(ctx, r.partition, r.End); err != nil {
-				return nil, err
-			}
-		}
-		insert(rest)
-	}
-	return oldest, nil
-}
-
-// nextRuns returns a few of a partition's runs.
-func (t *topic) nextRuns(ctx context.Context, partition int, from int64) (q []placedRun, _ error) {
-	const maxRuns, maxBytes = 128, 128 << 10
-	bytes := int64(0)
-	err := t.Runs(partition, from, func(r log.Run) bool {
-		q, bytes = append(q, placedRun{r, partition}), bytes+r.Bytes
-		return len(q) < maxRuns && bytes < maxBytes
-	})
-	return q, cmp.Or(err, ctx.Err())
 }

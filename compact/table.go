@@ -6,8 +6,8 @@ import (
 	"math/bits"
 )
 
-// maxTableKeys makes a table of 60 MB.
-const maxTableKeys = 2_400_000
+// maxTableKeys makes a table of 50 MB.
+const maxTableKeys = 2_000_000
 
 // A table holds the latest offset of each of a bounded number of keys.
 //

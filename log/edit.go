@@ -11,9 +11,10 @@ const (
 	// maxEditKeys is about how many batches and index entries one edit removes.
 	// With the bounds on bytes, it keeps an edit's turn at the commit lock short.
 	maxEditKeys = 4096
-	// maxPointDeletes is the most neighbouring batches that are deleted one by
-	// one. A range is cheaper to write, but many small ones slow every read down.
-	maxPointDeletes = 64
+	// Neighbouring batches are deleted one by one up to these bounds, and as a range
+	// beyond. A range lets Pebble drop whole files, but many small ones slow reads down.
+	maxPointDeletes     = 64
+	maxPointDeleteBytes = 512 << 10
 )
 
 // A Guard may refuse each commit of a trim or a rewrite, because what it was
@@ -35,7 +36,7 @@ type edit struct {
 	guard Guard
 
 	start     int64     // the partition's, afterwards
-	stretches [][]int64 // the last offsets of the batches that go, neighbours together
+	stretches []stretch // the batches that go
 	adjoins   bool      // the next batch to go would extend the last stretch
 	entries   [][]byte  // the keys of the index entries that go
 	packed    []packed  // the batches that come
@@ -45,6 +46,14 @@ type edit struct {
 	removed Removed
 	extent  extent // the partition's, once accepted
 }
+
+// A stretch is stored batches that are neighbours.
+type stretch struct {
+	lasts []int64 // their last offsets
+	bytes int
+}
+
+func (s stretch) span() span { return span{s.lasts[0], s.lasts[len(s.lasts)-1] + 1} }
 
 type packed struct {
 	envelope envelope
@@ -97,10 +106,10 @@ func (e *edit) run(ctx context.Context, prepare func(*edit, Bounds) (bool, error
 // drop removes a stored batch. Batches are dropped or spared in offset order.
 func (e *edit) drop(last int64, size int) {
 	if !e.adjoins {
-		e.stretches = append(e.stretches, nil)
+		e.stretches = append(e.stretches, stretch{})
 	}
-	stretch := &e.stretches[len(e.stretches)-1]
-	*stretch, e.adjoins = append(*stretch, last), true
+	s := &e.stretches[len(e.stretches)-1]
+	s.lasts, s.bytes, e.adjoins = append(s.lasts, last), s.bytes+size, true
 	e.keys++
 	e.dropped += int64(size)
 }
@@ -139,12 +148,12 @@ func (e *edit) Apply(w *store.Writer) {
 	p.start.Store(e.start)
 	p.edits.Add(1)
 
-	for _, stretch := range e.stretches {
-		if len(stretch) > maxPointDeletes {
-			w.DeleteRange(p.batchKey(stretch[0]), p.batchKey(stretch[len(stretch)-1]+1))
+	for _, s := range e.stretches {
+		if len(s.lasts) > maxPointDeletes || s.bytes > maxPointDeleteBytes {
+			w.DeleteRange(p.batchKey(s.span().from), p.batchKey(s.span().to))
 			continue
 		}
-		for _, last := range stretch {
+		for _, last := range s.lasts {
 			w.Delete(p.batchKey(last))
 		}
 	}
@@ -165,9 +174,8 @@ func (e *edit) Publish() {
 	p := e.part
 	p.visible = e.extent
 	p.edits.Add(1) // a reader may have read ahead between Apply and the write itself
-	if n := len(e.stretches); n > 0 {
-		final := e.stretches[n-1]
-		p.topic.garbage.add(p, span{e.stretches[0][0], final[len(final)-1] + 1}, e.dropped)
+	for _, s := range e.stretches {
+		p.topic.garbage.add(p, s.span(), int64(s.bytes))
 	}
 	p.topic.log.notify(p.topic.name)
 }

@@ -4,8 +4,13 @@ import (
 	"context"
 	"sync"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/streambed/streambed/internal/store"
 )
+
+// maxReclaims is how many partitions are reclaimed at once, to share their flushes.
+const maxReclaims = 32
 
 // garbage is what edits have removed from a topic and its files may still hold.
 // Pebble drops it when later writes happen to push it out, which on a quiet
@@ -54,22 +59,24 @@ func (t *Topic) Reclaim(ctx context.Context) error {
 	g.spans = nil
 	g.Unlock()
 
-	var err error
+	var reclaims errgroup.Group
+	reclaims.SetLimit(maxReclaims)
 	for p, s := range spans {
-		if err == nil {
-			err = t.log.store.Reclaim(ctx, p.batchKey(s.from), p.batchKey(s.to))
-		}
-		if err != nil {
-			g.add(p, s, 0)
-		}
+		reclaims.Go(func() error {
+			err := t.log.store.Reclaim(ctx, p.batchKey(s.from), p.batchKey(s.to))
+			if err != nil {
+				g.add(p, s, 0)
+			}
+			return err
+		})
 	}
 	// Dead entries lie all over the index, so reclaiming them rewrites it whole.
-	if err != nil || !t.indexed() || indexBytes == 0 || indexBytes < t.size()/4 {
-		indexBytes = 0
+	if t.indexed() && indexBytes > t.size()/4 {
+		reclaims.Go(func() error { return t.reclaimSpace(ctx, store.KeyIndex) })
 	} else {
-		err = t.reclaimSpace(ctx, store.KeyIndex)
+		indexBytes = 0
 	}
-	if err != nil {
+	if err := reclaims.Wait(); err != nil {
 		return err
 	}
 	g.Lock()

@@ -1,0 +1,182 @@
+package bench_test
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"regexp"
+	"runtime"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/producer"
+)
+
+const mebibyte = 1 << 20
+
+// compactDirVariable makes BenchmarkCompactMemory the child that compacts.
+const compactDirVariable = "STREAMBED_BENCH_COMPACT_DIR"
+
+// profiles has one partition, which is the worst case for compaction's table.
+var profiles = streambed.Topic[string, string]{Name: "profiles"}
+
+// BenchmarkCompactMemory compacts distinct keys, of which every tenth was written
+// twice, so that every batch is rewritten. A process of its own does that, so that
+// its peak owes nothing to the loading.
+func BenchmarkCompactMemory(b *testing.B) {
+	const limitBytes = 512 * mebibyte
+	if runtime.GOOS != "linux" {
+		b.Skip("the peak is read from Linux's /proc")
+	}
+	if dir := os.Getenv(compactDirVariable); dir != "" {
+		compactAndPrintStatus(b, dir)
+		return
+	}
+	keys := 10_000_000
+	if testing.Short() {
+		keys = 300_000
+	}
+	m, peak := newMeter(b), 0
+	for range b.N {
+		dir := b.TempDir()
+		loadProfiles(b, dir, keys)
+		m.measure(keys, func() { peak = max(peak, compactInChild(b, dir)) })
+
+		db, left := open(b, dir), 0
+		for _, err := range profiles.Scan(b.Context(), db, streambed.Position{}) {
+			check(b, err)
+			left++
+		}
+		check(b, db.Close())
+		if left != keys {
+			b.Fatalf("%d records are left of %d keys", left, keys)
+		}
+	}
+	b.ReportMetric(float64(m.records)/b.Elapsed().Seconds(), "keys/s")
+	b.ReportMetric(float64(peak)/mebibyte, "peak-MiB")
+	if peak >= limitBytes {
+		b.Errorf("compaction took %d MiB, over the limit of %d", peak/mebibyte, limitBytes/mebibyte)
+	}
+}
+
+// loadProfiles leaves Compact off, so that the background does none of the work.
+func loadProfiles(b *testing.B, dir string, keys int) {
+	db, w := open(b, dir), standard()
+	p, err := producer.New(db, profiles, nil)
+	check(b, err)
+	for _, step := range []int{1, 10} {
+		for i := 0; i < keys; i += step {
+			m := streambed.Message[string, string]{Key: fmt.Sprintf("user-%011d", i), Value: w.value(i % w.len())}
+			if _, err := p.Enqueue(b.Context(), m); err != nil {
+				b.Fatal(err)
+			}
+		}
+	}
+	check(b, p.Close())
+	check(b, db.Close())
+}
+
+// compactInChild returns the child's peak resident size in bytes. The child reports
+// it, for the peak that wait4 gives includes the parent's at the fork.
+func compactInChild(b *testing.B, dir string) int {
+	self, err := os.Executable()
+	check(b, err)
+	child := exec.CommandContext(b.Context(), self, "-test.run=^$", "-test.bench=^BenchmarkCompactMemory$", "-test.benchtime=1x")
+	child.Env = append(os.Environ(), compactDirVariable+"="+dir)
+	out, err := child.CombinedOutput()
+	match := regexp.MustCompile(`VmHWM:\s*(\d+) kB`).FindSubmatch(out)
+	if err != nil || match == nil {
+		b.Fatalf("the child failed: %v\n%s", err, out)
+	}
+	kibibytes, err := strconv.Atoi(string(match[1]))
+	check(b, err)
+	return kibibytes << 10
+}
+
+func compactAndPrintStatus(b *testing.B, dir string) {
+	db := open(b, dir)
+	check(b, db.ConfigureTopic(b.Context(), profiles.Name, func(c *streambed.TopicConfig) { c.Compact = true }))
+	check(b, db.Compact(b.Context(), profiles.Name))
+	check(b, db.Close())
+	status, err := os.ReadFile("/proc/self/status")
+	check(b, err)
+	fmt.Printf("%s", status)
+}
+
+// BenchmarkRetentionDisk writes ten times a topic's RetainBytes as fast as it can,
+// and watches the size of the directory.
+func BenchmarkRetentionDisk(b *testing.B) {
+	// What the directory may hold beyond the topic does not shrink with the topic.
+	const overheadBytes = 512 * mebibyte
+	retain := int64(1 << 30)
+	if testing.Short() {
+		retain = 80 * mebibyte
+	}
+	var peak int64
+	for range b.N {
+		dir := b.TempDir()
+		db := open(b, dir)
+		ctx, stop := context.WithCancel(b.Context())
+		sampled := make(chan int64, 1)
+		go func() { sampled <- peakDirSize(ctx, dir) }()
+		passThrough(b, db, retain, 10*retain)
+		check(b, db.Close())
+		stop()
+		peak = max(peak, <-sampled)
+		check(b, os.RemoveAll(dir))
+	}
+	b.ReportMetric(float64(10*retain)*float64(b.N)/1e6/b.Elapsed().Seconds(), "MB/s")
+	b.ReportMetric(float64(peak)/mebibyte, "peak-MiB")
+	if limit := retain + overheadBytes; peak >= limit || peak < retain {
+		b.Errorf("the directory reached %d MiB, want from %d to %d", peak/mebibyte, retain/mebibyte, limit/mebibyte)
+	}
+}
+
+// passThrough writes values that do not compress, so they take at least total bytes as stored.
+func passThrough(b *testing.B, db *streambed.DB, retain, total int64) {
+	const size = 1024
+	topic := streambed.Topic[int64, []byte]{
+		Name: "firehose", Config: streambed.TopicConfig{Partitions: partitions, RetainBytes: retain},
+	}
+	noise := make([]byte, 16*mebibyte)
+	_, err := rand.NewChaCha8([32]byte{}).Read(noise)
+	check(b, err)
+	p, err := producer.New(db, topic, nil)
+	check(b, err)
+	for at := int64(0); at < total; at += size {
+		m := streambed.Message[int64, []byte]{Key: at, Value: noise[at%int64(len(noise)):][:size]}
+		if _, err := p.Enqueue(b.Context(), m); err != nil {
+			b.Fatal(err)
+		}
+	}
+	check(b, p.Close())
+
+	info, err := db.DescribeTopic(topic.Name)
+	check(b, err)
+	var written, kept int64
+	for _, partition := range info.Partitions {
+		written, kept = written+partition.End*size, kept+partition.Bytes
+	}
+	if written != total || kept < retain-mebibyte {
+		b.Fatalf("%d bytes were written and %d kept, want %d and %d", written, kept, total, retain)
+	}
+}
+
+// peakDirSize samples the size of dir's files until ctx ends.
+func peakDirSize(ctx context.Context, dir string) (peak int64) {
+	for tick := time.Tick(10 * time.Millisecond); ctx.Err() == nil; <-tick {
+		entries, _ := os.ReadDir(dir) // a peak that is too low fails the benchmark
+		var size int64
+		for _, entry := range entries {
+			if info, err := entry.Info(); err == nil { // else it has just been removed
+				size += info.Size()
+			}
+		}
+		peak = max(peak, size)
+	}
+	return peak
+}

@@ -1,0 +1,308 @@
+package streambed_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/consumer"
+	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/internal/store/disktest"
+	"github.com/streambed/streambed/partition"
+	"github.com/streambed/streambed/streambedtest"
+)
+
+func offsetsOf[K, V any](records []streambed.Record[K, V]) (offsets []int64) {
+	for _, r := range records {
+		offsets = append(offsets, r.Offset)
+	}
+	return offsets
+}
+
+func TestCleaningRefusesBadInput(t *testing.T) {
+	ctx, db := t.Context(), streambedtest.Open(t)
+	must(t, db.CreateTopic(ctx, "t", streambed.TopicConfig{Partitions: 2}))
+	must(t, write(db, "t", value("a"), value("b")))
+	good := streambed.Position{Offset: 1}
+	wantErr(t, db.Trim(ctx, "t", good, streambed.Position{Partition: 1, Offset: 1}), streambed.ErrInvalid, "t/1", "end, 0")
+	wantErr(t, db.Trim(ctx, "t", good, streambed.Position{Partition: 1, Offset: -1}), streambed.ErrInvalid, "offset -1")
+	wantErr(t, db.Trim(ctx, "t", good, streambed.Position{Partition: 2}), streambed.ErrInvalid, "no partition 2")
+	wantErr(t, db.Trim(ctx, "t", good, streambed.Position{Offset: 2}), streambed.ErrInvalid, "one position for each")
+	must(t, db.Trim(ctx, "t"))
+
+	closed := openOn(t, disktest.New())
+	must(t, closed.Close())
+	cancelled, cancel := context.WithCancel(ctx)
+	cancel()
+	for _, c := range []struct {
+		ctx   context.Context
+		db    *streambed.DB
+		topic string
+		want  error
+	}{
+		{ctx, db, "missing", streambed.ErrNotFound},
+		{ctx, db, "no name", streambed.ErrInvalid},
+		{ctx, nil, "t", streambed.ErrInvalid},
+		{ctx, closed, "t", streambed.ErrClosed},
+		{cancelled, db, "t", context.Canceled},
+	} {
+		wantErr(t, c.db.Compact(c.ctx, c.topic), c.want)
+		wantErr(t, c.db.Trim(c.ctx, c.topic, good), c.want)
+		wantErr(t, stringTopic{Name: c.topic}.Erase(c.ctx, c.db, "k"), c.want)
+	}
+	wantValues(t, db, "t", "a b")
+}
+
+func TestReadersStartAnywhereInACompactedTopic(t *testing.T) {
+	synctest.Test(t, readFromEveryOffset)
+}
+
+func readFromEveryOffset(t *testing.T) {
+	ctx, clock := t.Context(), streambedtest.NewClock(time.Unix(0, 0))
+	db := streambedtest.Open(t, streambedtest.WithClock(clock))
+	topic, left := stringTopic{Name: "t", Config: streambed.TopicConfig{Compact: true}}, []int64{0, 5, 90}
+	messages := slices.Repeat([]stringMessage{{Key: "gone", Tombstone: true}}, 100)
+	for _, offset := range left {
+		messages[offset] = stringMessage{Key: fmt.Sprint(offset)}
+	}
+	for some := range slices.Chunk(messages, 7) {
+		commitMessages(t, db, topic, some...)
+	}
+	clock.Advance(24 * time.Hour)
+	must(t, db.Compact(ctx, "t"))
+
+	for from := range int64(101) {
+		want := slices.DeleteFunc(slices.Clone(left), func(offset int64) bool { return offset < from })
+		records, err := scan(db, "t", from)
+		if got := offsetsOf(records); err != nil || !slices.Equal(got, want) {
+			t.Fatalf("a scan from %d gave %v, %v; want %v", from, got, err, want)
+		}
+
+		c, err := consumer.New(db, topic, &consumer.Options{Group: fmt.Sprint(from), Start: streambed.AtOffset(from)})
+		must(t, err)
+		var got []int64
+		waiting, cancel := context.WithTimeout(ctx, time.Second)
+		for waiting.Err() == nil {
+			polled, _ := c.Poll(waiting)
+			got = append(got, offsetsOf(polled)...)
+		}
+		cancel()
+		must(t, c.Commit(ctx))
+		if next, _, err := c.Committed(0); err != nil || next != 100 || !slices.Equal(got, want) {
+			t.Fatalf("a consumer from %d got %v and came to %d, %v; want %v and 100", from, got, next, err, want)
+		}
+		must(t, c.Close())
+	}
+}
+
+func TestReadersThatATrimOvertakes(t *testing.T) {
+	ctx, db := t.Context(), streambedtest.Open(t)
+	commitMessages(t, db, notices, make([]stringMessage, 10)...)
+	open := func(opts consumer.Options, polls int) *consumer.Consumer[string, string] {
+		opts.MaxPollRecords = 1
+		c, err := consumer.New(db, notices, &opts)
+		must(t, err)
+		for range polls {
+			_, err := c.Poll(ctx)
+			must(t, err)
+		}
+		return c
+	}
+	starting, behind := open(consumer.Options{}, 0), open(consumer.Options{}, 1)
+	resetting := open(consumer.Options{IfTrimmed: streambed.Earliest()}, 1)
+	must(t, db.Trim(ctx, notices.Name, streambed.Position{Offset: 7}))
+
+	for _, c := range []*consumer.Consumer[string, string]{starting, resetting} {
+		if records, err := c.Poll(ctx); err != nil || records[0].Offset != 7 {
+			t.Errorf("polled %v, %v; want offset 7", offsetsOf(records), err)
+		}
+	}
+	_, err := behind.Poll(ctx)
+	wantErr(t, err, streambed.ErrTrimmed, "offset 1", "oldest is 7")
+	_, err = scan(db, notices.Name, 6)
+	wantErr(t, err, streambed.ErrTrimmed)
+}
+
+// Each commit writes the key and then a filler, and a trim never passes the key's
+// newest record. So the key always has one, however much is removed around it.
+func TestHistoryAndLatestWhileRecordsAreRemoved(t *testing.T) {
+	ctx, db := t.Context(), streambedtest.Open(t)
+	topic := stringTopic{Name: "t", Config: streambed.TopicConfig{Compact: true, IndexKeys: true}}
+	var newest atomic.Int64
+	put := func(offset int64) {
+		commitMessages(t, db, topic, stringMessage{Key: "k", Value: strconv.FormatInt(offset, 10)}, stringMessage{Key: "filler"})
+		newest.Store(offset)
+	}
+	put(0)
+
+	done := make(chan struct{})
+	var others sync.WaitGroup
+	defer others.Wait()
+	defer close(done)
+	repeat := func(work func() error) {
+		others.Go(func() {
+			for {
+				select {
+				case <-done:
+					return
+				default:
+				}
+				if err := work(); err != nil {
+					t.Error(err)
+					return
+				}
+				runtime.Gosched()
+			}
+		})
+	}
+	repeat(func() error { return db.Trim(ctx, "t", streambed.Position{Offset: max(newest.Load()-21, 0)}) })
+	repeat(func() error { return topic.Erase(ctx, db, "filler") })
+	repeat(func() error {
+		least := newest.Load()
+		if r, ok, err := topic.Latest(ctx, db, "k"); err != nil || !ok || r.Offset < least || r.Value != fmt.Sprint(r.Offset) {
+			return fmt.Errorf("Latest gave %+v, %v, %v; want offset %d or later", r, ok, err, least)
+		}
+		return nil
+	})
+	repeat(func() error {
+		least, last := newest.Load(), int64(-1)
+		for r, err := range topic.History(ctx, db, "k") {
+			if errors.Is(err, streambed.ErrTrimmed) && last >= 0 {
+				return nil // overtaken, and told so
+			}
+			if err != nil || r.Offset <= last || r.Value != fmt.Sprint(r.Offset) {
+				return fmt.Errorf("after offset %d History gave %+v, %v", last, r, err)
+			}
+			last = r.Offset
+		}
+		if last < least {
+			return fmt.Errorf("History ended at offset %d, before %d", last, least)
+		}
+		return nil
+	})
+	for offset := int64(2); offset < 2000; offset += 2 {
+		if put(offset); offset%20 == 0 {
+			must(t, db.Compact(ctx, "t"))
+		}
+	}
+	must(t, db.Verify(ctx))
+}
+
+func filesWith(t *testing.T, disk *disktest.Disk, text string) (names []string) {
+	t.Helper()
+	files, err := disk.Files("/db")
+	must(t, err)
+	for name, data := range files {
+		if bytes.Contains(data, []byte(text)) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+func TestEraseLeavesTheBytesInNoFile(t *testing.T) {
+	for name, config := range map[string]streambed.TopicConfig{
+		"indexed":            {IndexKeys: true},
+		"in every partition": {},
+		"already compacted":  {Compact: true, RetainTombstonesFor: time.Nanosecond},
+	} {
+		t.Run(name, func(t *testing.T) {
+			ctx, disk := t.Context(), disktest.New()
+			e, err := engine.Open("/db", store.Options{FS: disk, MemtableBytes: 256 << 10})
+			must(t, err)
+			defer e.Close()
+			config.Partitions, config.Compression = 3, streambed.Uncompressed
+			db, topic := (*streambed.DB)(e), stringTopic{Name: "t", Config: config}
+
+			// Enough for the key to be in tables, in the WAL and in WALs that await reuse.
+			const rounds = 100
+			for i := range rounds {
+				secret := stringMessage{Key: "secret key", Value: "secret value", Tombstone: i%10 == 9}
+				secret.Headers = []streambed.Header{{Key: "secret header"}}
+				if !config.IndexKeys && !config.Compact {
+					secret.To = partition.At(i % 3)
+				}
+				commitMessages(t, db, topic, secret, stringMessage{Key: fmt.Sprint(i), Value: strings.Repeat("public", 4000)})
+			}
+			if config.Compact {
+				must(t, db.Compact(ctx, "t"))
+			}
+			if len(filesWith(t, disk, "secret")) == 0 || disk.Count(disktest.Create, disktest.WAL) < 5 {
+				t.Fatal("the test has nothing to erase, or has used too few WALs")
+			}
+
+			must(t, topic.Erase(ctx, db, "secret key"))
+			if names := slices.Concat(filesWith(t, disk, "secret"), filesWith(t, disk.Crash(0, 0), "secret")); len(names) > 0 {
+				t.Errorf("the key is still in %v", names)
+			}
+			left := 0
+			for p := range config.Partitions {
+				for r, err := range topic.Scan(ctx, db, streambed.Position{Partition: p}) {
+					if left++; err != nil || r.Key == "secret key" {
+						t.Fatalf("read key %q, %v", r.Key, err)
+					}
+				}
+			}
+			if left != rounds {
+				t.Errorf("%d records of other keys are left, want %d", left, rounds)
+			}
+			must(t, db.Verify(ctx))
+		})
+	}
+}
+
+func TestEraseTellsAnEmptyKeyFromNone(t *testing.T) {
+	db := streambedtest.Open(t)
+	commitMessages(t, db, notices, stringMessage{NoKey: true, Value: "none"}, stringMessage{Value: "empty"})
+	must(t, notices.Erase(t.Context(), db, ""))
+	wantValues(t, db, notices.Name, "none")
+}
+
+func TestAnErasedKeyStartsAfresh(t *testing.T) {
+	ctx, db := t.Context(), streambedtest.Open(t)
+	far := make([]stringMessage, 3000)
+	far[0].Key, far[1].Key, far[2999].Key = "k", "k", "k"
+	commitMessages(t, db, ledger, far...)
+	must(t, ledger.Erase(ctx, db, "k"))
+	must(t, db.Update(ctx, func(tx *streambed.Tx) error {
+		return errors.Join(ledger.Expect(tx, "k", 0), ledger.Append(tx, "k", "new"))
+	}))
+	if got := offsetsOf(historyOf(t, db, ledger, "k", 0)); !slices.Equal(got, []int64{3000}) {
+		t.Errorf("the key has the offsets %v", got)
+	}
+}
+
+func ExampleDB_Compact() {
+	ctx := context.Background()
+	db, err := streambed.OpenMemory(nil)
+	if err != nil {
+		panic(err)
+	}
+	defer db.Close()
+
+	homes := streambed.Topic[string, string]{Name: "homes", Config: streambed.TopicConfig{Compact: true}}
+	err = db.Update(ctx, func(tx *streambed.Tx) error {
+		return errors.Join(homes.Append(tx, "ada", "London"), homes.Append(tx, "alan", "Wilmslow"), homes.Append(tx, "ada", "Ockham"))
+	})
+	if err := errors.Join(err, db.Compact(ctx, homes.Name)); err != nil {
+		panic(err)
+	}
+	for r, err := range homes.Scan(ctx, db, streambed.Position{}) {
+		fmt.Println(r.Offset, r.Key, r.Value, err)
+	}
+	// Output:
+	// 1 alan Wilmslow <nil>
+	// 2 ada Ockham <nil>
+}
