@@ -214,3 +214,56 @@ func TestARecreatedTopicHasNoHistory(t *testing.T) {
 	must(t, appendAt(t.Context(), db, 0, "new"))
 	wantHistory(t, db, ledger, "k", 0, "new")
 }
+
+func TestATrimNeverLeavesASilentHoleInAHistory(t *testing.T) {
+	// The key has the even offsets. The trims fall within and between pages of the index.
+	for _, c := range []struct {
+		afterRecords int
+		before       int64
+		want         error
+	}{
+		{10, 100, streambed.ErrTrimmed},
+		{256, 600, streambed.ErrTrimmed},
+		{256, 1000, streambed.ErrTrimmed},
+		{10, 20, nil},
+		{256, 512, nil},
+		{500, 1000, nil},
+	} {
+		db := streambedtest.Open(t)
+		messages := make([]stringMessage, 1000)
+		for i := range messages {
+			messages[i].Key = []string{"k", "other"}[i%2]
+		}
+		commitMessages(t, db, ledger, messages...)
+		var failure error
+		records := 0
+		for _, err := range ledger.History(t.Context(), db, "k") {
+			if failure = err; err != nil {
+				break
+			}
+			if records++; records == c.afterRecords {
+				must(t, db.Trim(t.Context(), "ledger", streambed.Position{Offset: c.before}))
+			}
+		}
+		if !errors.Is(failure, c.want) || c.want == nil && records != 500 {
+			t.Errorf("%+v: got %d records and %v", c, records, failure)
+		}
+	}
+}
+
+func TestAHistoryEndsWithTheRecordThatReplacedItsRest(t *testing.T) {
+	db := streambedtest.Open(t)
+	topic := stringTopic{Name: "t", Config: streambed.TopicConfig{IndexKeys: true, Compact: true}}
+	commitMessages(t, db, topic, stringMessage{Key: "k", Value: "1"}, stringMessage{Key: "k", Value: "2"})
+	got := ""
+	for r, err := range topic.History(t.Context(), db, "k") {
+		must(t, err)
+		if got += r.Value; got == "1" {
+			commitMessages(t, db, topic, stringMessage{Key: "k", Value: "3"})
+			must(t, db.Compact(t.Context(), "t"))
+		}
+	}
+	if got != "13" {
+		t.Errorf("got the values %s, want 1 and 3", got)
+	}
+}
