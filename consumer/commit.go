@@ -1,76 +1,147 @@
 package consumer
 
 import (
+	"cmp"
 	"context"
-	"time"
+	"slices"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/errs"
 	"github.com/streambed/streambed/internal/group"
 )
 
 // Commit records that the group has handled all that was polled or, given
-// positions, each one's partition up to and including that record.
+// positions, each one's partition up to and including that record. An offset moves
+// back only after a Seek has.
+//
+// If a rebalance has taken some of the partitions, Commit covers the others and
+// returns [ErrNotOwner].
 func (c *Consumer[K, V]) Commit(ctx context.Context, through ...streambed.Position) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if err := c.bind(ctx); err != nil {
+	wait, err := c.submit(ctx, through)
+	if err != nil {
 		return err
 	}
-	if c.opts.Group == "" {
-		return errs.New(errs.Invalid, "this consumer of %s has no group to commit to; set Options.Group", c.typed.Name)
+	return wait()
+}
+
+// CommitAsync is Commit without the wait for the disk. The channel receives the
+// outcome, and need not be read. An older commit never overtakes a newer one, and
+// Close waits for them all.
+func (c *Consumer[K, V]) CommitAsync(ctx context.Context, through ...streambed.Position) <-chan error {
+	outcome := make(chan error, 1)
+	if wait, err := c.submit(ctx, through); err != nil {
+		outcome <- err
+	} else {
+		go func() { outcome <- wait() }()
 	}
-	if len(through) == 0 {
-		return c.commitAll(ctx, (*cursor).Offset)
+	return outcome
+}
+
+func (c *Consumer[K, V]) submit(ctx context.Context, through []streambed.Position) (wait func() error, err error) {
+	c.core.mu.Lock()
+	progress, err := c.progress(ctx, through)
+	c.core.mu.Unlock()
+	if err != nil {
+		return nil, err
 	}
-	next := map[*cursor]int64{}
-	for _, p := range through {
-		cur, err := c.cursor(p.Partition)
+	op := c.core.member.Commit(progress)
+	op.Partial = true
+	commit, err := c.core.db.Store().Submit(ctx, op)
+	if err != nil {
+		return nil, err
+	}
+	return func() error { return cmp.Or(commit.Wait(), op.Lost) }, nil
+}
+
+// CommitIn makes Commit part of a transaction, which fails as a whole with
+// [ErrNotOwner] if a rebalance has taken any of the partitions.
+//
+// If the transaction fails, for whatever reason, it may be tried again; otherwise the
+// next poll resumes at the committed offsets. Call CommitIn before anything that can
+// fail, for the consumer knows nothing of a transaction that never reached it.
+func (c *Consumer[K, V]) CommitIn(tx *streambed.Tx, through ...streambed.Position) error {
+	core, t := c.core, (*engine.Tx)(tx)
+	return t.Do(func(ctx context.Context, db *engine.DB) error {
+		core.mu.Lock()
+		defer core.mu.Unlock()
+		if core.member != nil {
+			core.mu.transactions++
+			t.OnOutcome(core.endTransaction)
+		}
+		if db != core.db {
+			return errs.New(errs.Invalid, "the transaction and the consumer are of different databases; use the consumer's")
+		}
+		progress, err := c.progress(ctx, through)
 		if err != nil {
 			return err
 		}
-		if p.Offset < 0 || p.Offset >= cur.Offset() {
-			return errs.New(errs.Invalid, "%s/%d: offset %d has not been polled; commit the Position of a record that was",
-				c.typed.Name, p.Partition, p.Offset)
+		for _, p := range progress {
+			p.Lease.SetHandled(group.Mark{}) // these records are now the transaction's to commit
 		}
-		next[cur] = max(next[cur], p.Offset+1)
-	}
-	return c.commitAll(ctx, func(cur *cursor) int64 { return next[cur] })
-}
-
-func (c *Consumer[K, V]) autoCommits() bool { return c.opts.Group != "" && !c.opts.ManualCommit }
-
-// autoCommit commits what has been handled, if that is due. If it is not due
-// yet, and there is something to commit, it returns how long remains.
-func (c *Consumer[K, V]) autoCommit(ctx context.Context) (dueIn time.Duration, err error) {
-	if !c.autoCommits() || len(c.ahead((*cursor).handledOffset)) == 0 {
-		return 0, nil
-	}
-	now := c.db.Clock().Now()
-	if passed := now.Sub(c.mu.lastCommit); passed >= 0 && passed < c.opts.AutoCommitEvery {
-		return c.opts.AutoCommitEvery - passed, nil
-	}
-	if err := c.commitAll(ctx, (*cursor).handledOffset); err != nil {
-		return 0, err
-	}
-	c.mu.lastCommit = now
-	return 0, nil
-}
-
-// ahead returns the offsets that next gives, where they are a step forward.
-func (c *Consumer[K, V]) ahead(next func(*cursor) int64) (offsets []group.Offset) {
-	for p, cur := range c.mu.cursors {
-		if committed, _ := c.db.Groups().Committed(c.opts.Group, c.mu.topic, p); next(cur) > committed {
-			offsets = append(offsets, group.Offset{Topic: c.mu.topic, Partition: p, Next: next(cur)})
-		}
-	}
-	return offsets
-}
-
-func (c *Consumer[K, V]) commitAll(ctx context.Context, next func(*cursor) int64) error {
-	offsets := c.ahead(next)
-	if len(offsets) == 0 {
+		t.Add(core.member.Commit(progress))
 		return nil
+	})
+}
+
+func (c *core) endTransaction(err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.mu.transactions--; err != nil {
+		c.fail()
 	}
-	return c.db.Store().Commit(ctx, c.db.Groups().Commit(c.opts.Group, offsets))
+}
+
+// progress returns what a commit of through is to store.
+func (c *Consumer[K, V]) progress(ctx context.Context, through []streambed.Position) ([]group.Progress, error) {
+	subs, err := c.inScope(ctx, len(through) > 0)
+	switch {
+	case err != nil:
+		return nil, err
+	case c.core.opts.Group == "":
+		return nil, errs.New(errs.Invalid, "this consumer of %s has no group to commit to; set Options.Group", subs[0].name)
+	case c.core.member == nil:
+		return nil, errReadOnly(c.core.opts.Group)
+	case len(through) == 0:
+		return ahead(c.core.polled(subs), (*cursor).mark), nil
+	}
+	progress := make([]group.Progress, len(through))
+	for i, position := range through {
+		if progress[i], err = subs[0].progress(position); err != nil {
+			return nil, err
+		}
+	}
+	return progress, nil
+}
+
+// polled returns the cursors whose records may be in hand. That includes those whose
+// loss Poll has yet to report, which a commit must not pass over in silence.
+func (c *core) polled(subs []*subscription) []*cursor {
+	cursors := slices.Clone(c.mu.lost)
+	for _, s := range subs {
+		for _, cur := range s.cursors {
+			if cur != nil && (cur.announced || !cur.lease.Revoked()) {
+				cursors = append(cursors, cur)
+			}
+		}
+	}
+	return slices.DeleteFunc(cursors, func(cur *cursor) bool {
+		return !slices.Contains(subs, cur.sub) || cur.lease.Revoked() && cur.resumeAt() == cur.Offset()
+	})
+}
+
+func (s *subscription) progress(through streambed.Position) (group.Progress, error) {
+	p, offset := through.Partition, through.Offset
+	cur := s.cursor(p)
+	switch {
+	case cur == nil:
+		return group.Progress{}, cmp.Or(s.check(p), group.NotOwner(s.name, p))
+	case cur.regained && offset >= 0 && (offset < cur.first || offset >= cur.Offset()):
+		return group.Progress{}, errs.New(errs.NotOwner,
+			"%s/%d: offset %d has not been polled since the partition came back to this consumer; poll again", s.name, p, offset)
+	case offset < 0 || offset >= cur.Offset():
+		return group.Progress{}, errs.New(errs.Invalid,
+			"%s/%d: offset %d has not been polled; commit the Position of a record that was", s.name, p, offset)
+	}
+	return group.Progress{Lease: cur.lease, Mark: group.Mark{Era: cur.era, Next: offset + 1}}, nil
 }

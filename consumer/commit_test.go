@@ -72,7 +72,7 @@ func TestAutoCommitNeverCoversTheRecordsInHand(t *testing.T) {
 	wantOffsets(t, c, 0, 4, 2)
 	wantPoll(t, c, "e f")
 	wantOffsets(t, c, 0, 6, 2) // the next commit is not due
-	check(t, c.Seek(at(0, 7)))
+	check(t, c.Seek(t.Context(), streambed.AtOffset(7), 0))
 	check(t, c.Close())
 	wantPoll(t, newConsumer(t, db, events(1), opts), "e f")
 }
@@ -112,10 +112,10 @@ func TestSeekStaysInsideThePartition(t *testing.T) {
 	c := newConsumer(t, db, events(1), nil)
 	write(t, db, 0, "a b")
 	for _, bad := range []streambed.Position{at(0, -1), at(0, 3), at(1, 0)} {
-		wantError(t, c.Seek(bad), streambed.ErrInvalid)
+		wantError(t, c.Seek(t.Context(), streambed.AtOffset(bad.Offset), bad.Partition), streambed.ErrInvalid)
 	}
 	wantPoll(t, c, "a b")
-	check(t, c.Seek(at(0, 1)))
+	check(t, c.Seek(t.Context(), streambed.AtOffset(1), 0))
 	wantPoll(t, c, "b")
 }
 

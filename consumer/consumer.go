@@ -1,228 +1,176 @@
 package consumer
 
 import (
-	"cmp"
 	"context"
-	"errors"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/internal/group"
 	"github.com/streambed/streambed/internal/typed"
 	"github.com/streambed/streambed/internal/wake"
 	"github.com/streambed/streambed/log"
 )
 
-const (
-	defaultMaxPollRecords  = 1000
-	defaultMaxPollBytes    = 1 << 20
-	defaultAutoCommitEvery = 5 * time.Second
-)
+// ErrNotOwner is matched by the error of a call on a partition that is not, or is
+// no longer, assigned to the consumer. After a commit it is no reason to stop: the
+// partition's owner reads those records again.
+var ErrNotOwner = errs.NotOwner
 
-// Options configure a consumer. The zero value, like nil, reads every partition
-// from its oldest record and remembers nothing.
-type Options struct {
-	// Group names the offsets to resume from and commit to. A new group starts
-	// at the oldest record.
-	Group string
-	// ManualCommit turns off automatic commits, which otherwise cover what
-	// earlier polls returned, never the records of the latest.
-	ManualCommit bool
-	// AutoCommitEvery is the time between automatic commits. Zero means 5 s.
-	AutoCommitEvery time.Duration
-	// MaxPollRecords bounds what one poll returns. Zero means 1,000.
-	MaxPollRecords int
-	// MaxPollBytes ends a poll with the record that reaches it. Zero means 1 MiB.
-	MaxPollBytes int
-}
-
-// A Consumer reads one topic. It is safe for concurrent use, but each call of
-// Poll says that all records returned so far have been handled: goroutines that
+// A Consumer reads one or more topics. It is safe for concurrent use, but each call
+// of Poll says that all records returned so far have been handled: goroutines that
 // share a group's consumer should set [Options.ManualCommit].
 type Consumer[K, V any] struct {
+	core   *core
+	topics []typed.Topic[K, V] // indexed as core.subs
+	scope  *string             // the name given to Topic, if this is a view
+}
+
+// core is all of a consumer that does not depend on its types.
+type core struct {
 	db      *engine.DB
-	typed   typed.Topic[K, V]
 	opts    Options
-	changed wake.Signal
-	closed  chan struct{}
+	subs    []*subscription
+	member  *group.Member // nil without a group, and in a read-only database
+	changed wake.Signal   // the log, the assignment or the consumer
 	undo    []func()
 
 	mu struct {
 		sync.Mutex
-		topic      *log.Topic // nil until it exists
-		cursors    []*cursor  // by partition
-		turn       int        // the partition that the next poll begins with
-		lastCommit time.Time
+		closing, closed bool // between the two, Close runs its hook
+
+		assignment *group.Assignment // the one that the cursors follow
+		lost       []*cursor         // revoked, and kept until Poll has said so
+		news       bool              // the hooks have something to be told
+		announcing bool              // and a poll is telling them
+
+		polls  int       // in progress
+		round  []*cursor // have records, and are waiting for their turn
+		stale  bool      // cursors outside the round may have records
+		inHand []*cursor // have moved since the latest poll began
+
+		failed       bool // some cursor has failed
+		uncommitted  bool // something is handled that autoCommit has not seen
+		lastCommit   time.Time
+		transactions int // calls of CommitIn whose outcome is open
 	}
 }
 
-// A cursor is the consumer's place in one partition.
-type cursor struct {
-	*log.Reader
-	handled int64 // the reader's offset when the latest poll began
+// New returns a consumer of topic. With a group, it has its share of the partitions
+// by the time New returns.
+func New[K, V any](db *streambed.DB, topic streambed.Topic[K, V], opts *Options) (*Consumer[K, V], error) {
+	return Subscribe(db, []streambed.Topic[K, V]{topic}, opts)
 }
 
-func (cur *cursor) handledOffset() int64 { return cur.handled }
-
-// New returns a consumer of topic.
-func New[K, V any](db *streambed.DB, topic streambed.Topic[K, V], opts *Options) (_ *Consumer[K, V], err error) {
-	c := &Consumer[K, V]{db: (*engine.DB)(db), changed: wake.New(), closed: make(chan struct{})}
-	if err := c.db.Err(); err != nil {
+// Subscribe is New for several topics. Calls that take positions or partitions then
+// go through [Consumer.Topic].
+func Subscribe[K, V any](db *streambed.DB, topics []streambed.Topic[K, V], opts *Options) (*Consumer[K, V], error) {
+	e := (*engine.DB)(db)
+	if err := e.Err(); err != nil {
 		return nil, err
 	}
-	if opts != nil {
-		c.opts = *opts
-	}
-	if o := c.opts; o.AutoCommitEvery < 0 || o.MaxPollRecords < 0 || o.MaxPollBytes < 0 {
-		return nil, errs.New(errs.Invalid,
-			"consumer: AutoCommitEvery, MaxPollRecords and MaxPollBytes cannot be negative; use zero for the default")
-	}
-	c.opts.AutoCommitEvery = cmp.Or(c.opts.AutoCommitEvery, defaultAutoCommitEvery)
-	c.opts.MaxPollRecords = cmp.Or(c.opts.MaxPollRecords, defaultMaxPollRecords)
-	c.opts.MaxPollBytes = cmp.Or(c.opts.MaxPollBytes, defaultMaxPollBytes)
-	if c.typed, err = typed.New(topic.Name, topic.Key, topic.Value, log.Config(topic.Config), nil); err != nil {
+	checked, err := opts.checked(e.Store().ReadOnly())
+	if err != nil {
 		return nil, err
 	}
-
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	defer func() {
-		if err != nil {
-			c.release()
+	if len(topics) == 0 {
+		return nil, errs.New(errs.Invalid, "consumer: there is nothing to subscribe to; give at least one topic")
+	}
+	c := &Consumer[K, V]{core: &core{db: e, opts: checked, changed: wake.New()}}
+	for i, topic := range topics {
+		if slices.Contains(c.core.names(), topic.Name) {
+			return nil, errs.New(errs.Invalid, "consumer: topic %s is given twice; give each once", topic.Name)
 		}
-	}()
-	if c.opts.Group != "" {
-		release, err := c.db.Groups().Hold(c.opts.Group)
+		t, err := typed.New(topic.Name, topic.Key, topic.Value, log.Config(topic.Config), nil)
 		if err != nil {
 			return nil, err
 		}
-		c.undo = append(c.undo, release)
+		c.topics = append(c.topics, t)
+		c.core.subs = append(c.core.subs, &subscription{index: i, name: t.Name, find: t.IfExists})
 	}
-	c.undo = append(c.undo, c.db.Log().Watch(c.changed, topic.Name))
-	c.mu.lastCommit = c.db.Clock().Now()
-	if err := c.bind(context.Background()); err != nil {
+	if err := c.core.open(); err != nil {
+		_ = c.core.shut() // it has nothing to commit, so err is the news
 		return nil, err
 	}
-	detach, err := c.db.Attach(c.Close)
-	if err != nil {
-		return nil, err
-	}
-	c.undo = append(c.undo, detach)
 	return c, nil
 }
 
-func (c *Consumer[K, V]) release() {
-	for _, undo := range c.undo {
-		undo()
+func (c *core) names() (names []string) {
+	for _, s := range c.subs {
+		names = append(names, s.name)
 	}
+	return names
 }
 
-// bind checks that the consumer is open, and opens the partitions that are new.
-func (c *Consumer[K, V]) bind(ctx context.Context) (err error) {
-	select {
-	case <-c.closed:
-		return errs.New(errs.Closed, "the consumer of %s, or its database, is closed; make a new one", c.typed.Name)
-	default:
-	}
-	if c.mu.topic == nil {
-		if c.mu.topic, err = c.typed.IfExists(ctx, c.db.Log()); c.mu.topic == nil {
+func (c *core) open() (err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if o := c.opts; o.Group != "" && !c.db.Store().ReadOnly() {
+		terms := group.Terms{Name: o.Name, Partitions: o.Partitions, MaxIdle: o.MaxPollInterval, Changed: c.changed}
+		if c.member, err = c.db.Groups().Join(o.Group, c.db.Clock(), terms); err != nil {
 			return err
 		}
 	}
-	for p := len(c.mu.cursors); p < c.mu.topic.Partitions(); p++ {
-		offset, committed := c.db.Groups().Committed(c.opts.Group, c.mu.topic, p)
-		reader, err := c.mu.topic.NewReader(p, offset)
-		if err != nil {
-			return err
-		}
-		if !committed {
-			reader.FromOldest()
-		}
-		c.mu.cursors = append(c.mu.cursors, &cursor{Reader: reader, handled: reader.Offset()})
-	}
-	return c.mu.topic.Err()
-}
-
-func (c *Consumer[K, V]) cursor(partition int) (*cursor, error) {
-	if err := c.bind(context.Background()); err != nil {
-		return nil, err
-	}
-	if c.mu.topic == nil {
-		return nil, errs.New(errs.NotFound, "there is no topic %s yet; create it, or write to it first", c.typed.Name)
-	}
-	if partition < 0 || partition >= len(c.mu.cursors) {
-		return nil, errs.New(errs.Invalid, "topic %s has %d partitions, so none is numbered %d",
-			c.typed.Name, len(c.mu.cursors), partition)
-	}
-	return c.mu.cursors[partition], nil
-}
-
-// Offset returns the offset that the next poll reads a partition from.
-func (c *Consumer[K, V]) Offset(partition int) (int64, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	cur, err := c.cursor(partition)
-	if err != nil {
-		return 0, err
-	}
-	return cur.Offset(), nil
-}
-
-// Committed returns the offset that the group would resume a partition from.
-func (c *Consumer[K, V]) Committed(partition int) (offset int64, ok bool, err error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if _, err := c.cursor(partition); err != nil {
-		return 0, false, err
-	}
-	offset, ok = c.db.Groups().Committed(c.opts.Group, c.mu.topic, partition)
-	return offset, ok, nil
-}
-
-// Seek makes the next poll of a partition begin at an offset, which is at most
-// the partition's end. It never moves a group's committed offset back.
-func (c *Consumer[K, V]) Seek(to streambed.Position) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	cur, err := c.cursor(to.Partition)
-	if err != nil {
+	c.undo = append(c.undo, c.db.Log().Watch(c.changed, c.names()...))
+	c.mu.lastCommit = c.db.Clock().Now()
+	if err := c.refreshFrom(context.Background(), group.Start(c.opts.Start)); err != nil {
 		return err
 	}
-	bounds, err := c.mu.topic.Bounds(to.Partition)
-	if err != nil {
-		return err
+	detach, err := c.db.Attach(c.close)
+	if err == nil {
+		c.undo = append(c.undo, detach)
 	}
-	// An offset past the end, once committed, would skip records not yet written.
-	if to.Offset < 0 || to.Offset > bounds.End {
-		return errs.New(errs.Invalid, "%s/%d: cannot seek to offset %d; use %d to %d",
-			c.typed.Name, to.Partition, to.Offset, bounds.Start, bounds.End)
+	return err
+}
+
+// Topic returns a view of the consumer whose positions and partitions are those of
+// one of its topics. The view's Poll and Close are the whole consumer's.
+//
+//	err := c.Topic(record.Topic).Commit(ctx, record.Position)
+func (c *Consumer[K, V]) Topic(name string) *Consumer[K, V] {
+	return &Consumer[K, V]{core: c.core, topics: c.topics, scope: &name}
+}
+
+// Close calls [Options.OnRevoked], makes a last automatic commit, hands the
+// partitions to the rest of the group, and ends a Poll that is waiting. Closing
+// again does nothing.
+func (c *Consumer[K, V]) Close() error { return c.core.close() }
+
+func (c *core) close() (err error) {
+	c.mu.Lock()
+	c.mu.closing = true
+	revoked := toRevoke(c.mu.lost)
+	for _, s := range c.subs {
+		revoked = append(revoked, toRevoke(s.cursors)...)
 	}
-	cur.MoveTo(to.Offset)
-	cur.handled = min(cur.handled, to.Offset) // the records in hand are not handled yet
-	c.changed.Notify()
+	c.mu.Unlock()
+	defer func() { err = c.shut() }() // even if the hook panics
+	c.tell(c.opts.OnRevoked, revoked)
 	return nil
 }
 
-// Close makes a last automatic commit, and ends a Poll that is waiting. Closing
-// again does nothing.
-func (c *Consumer[K, V]) Close() error {
+func (c *core) shut() (err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	select {
-	case <-c.closed:
-		return nil
-	default:
-	}
-	close(c.closed)
-	defer c.release()
-	if !c.autoCommits() {
+	if c.mu.closed {
 		return nil
 	}
-	err := c.commitAll(context.Background(), (*cursor).handledOffset)
-	if errors.Is(err, errs.NotFound) {
-		return nil // the offsets went with the topic
+	c.mu.closed = true
+	c.changed.Notify()
+	if c.member != nil {
+		err = c.member.Leave()
+	}
+	for _, undo := range c.undo {
+		undo()
 	}
 	return err
+}
+
+func (c *core) errClosed() error {
+	return errs.New(errs.Closed, "the consumer of %s, or its database, is closed; make a new one",
+		strings.Join(c.names(), ", "))
 }

@@ -50,7 +50,7 @@ func Example() {
 	// 1 ada coffee
 }
 
-func ExampleConsumer_Seek() {
+func ExampleConsumer_Skip() {
 	ctx := context.Background()
 	db, err := streambed.OpenMemory(nil)
 	if err != nil {
@@ -74,7 +74,7 @@ func ExampleConsumer_Seek() {
 	records, err := c.Poll(ctx)
 	if bad, ok := errors.AsType[*streambed.DecodeError](err); ok {
 		fmt.Printf("skipping %q\n", bad.Value)
-		if err := c.Seek(streambed.Position{Partition: bad.Partition, Offset: bad.Offset + 1}); err != nil {
+		if err := c.Skip(bad); err != nil {
 			log.Fatal(err)
 		}
 		records, err = c.Poll(ctx)

@@ -124,7 +124,7 @@ func TestUndecodableRecordRepeatsUntilSkipped(t *testing.T) {
 	}
 	check(t, c.Commit(t.Context()))
 	wantOffsets(t, c, 1, 2, 2)
-	check(t, c.Seek(at(bad.Partition, bad.Offset+1)))
+	check(t, c.Skip(bad))
 	wantPoll(t, c, "c")
 }
 
@@ -222,7 +222,7 @@ func TestCallsAfterClose(t *testing.T) {
 	wantClosed := func(c *textConsumer) {
 		_, offset := c.Offset(0)
 		_, _, committed := c.Committed(0)
-		for _, err := range []error{pollOnce(t.Context(), c).err, offset, committed, c.Seek(at(0, 0)), c.Commit(t.Context())} {
+		for _, err := range []error{pollOnce(t.Context(), c).err, offset, committed, c.Seek(t.Context(), streambed.AtOffset(0), 0), c.Commit(t.Context())} {
 			wantError(t, err, streambed.ErrClosed)
 		}
 		check(t, c.Close())

@@ -1,8 +1,12 @@
 // Package group keeps consumer groups: their committed offsets, and who is
 // using them.
+//
+// A group is either held by one user, or shared by members. A [Member] owns a
+// partition through a [Lease], which a rebalance grants and revokes.
 package group
 
 import (
+	"bytes"
 	"encoding/binary"
 	"math"
 	"sync"
@@ -18,10 +22,12 @@ const maxNameLen = 249
 // Groups is all of a database's groups. It is safe for concurrent use.
 type Groups struct {
 	store   *store.Store
-	offsets map[string]map[place]mark // by group; under the publish lock
+	offsets map[string]map[place]stored // by group; under the publish lock
 
-	mu   sync.Mutex
-	held map[string]bool
+	// mu is taken last: ops take it under the commit and publish locks.
+	mu      sync.Mutex
+	held    map[string]bool
+	rosters map[string]*roster // of the groups with an open consumer; none is held
 }
 
 type place struct {
@@ -29,8 +35,8 @@ type place struct {
 	partition int
 }
 
-// A mark is stored as 8 bytes of offset and one of flags.
-type mark struct {
+// A stored offset is 8 bytes of offset and one of flags.
+type stored struct {
 	next            int64
 	holdsTombstones bool
 }
@@ -59,21 +65,21 @@ func (o Offset) check() error {
 
 // Open loads the offsets that s holds.
 func Open(s *store.Store) (*Groups, error) {
-	g := &Groups{store: s, offsets: map[string]map[place]mark{}, held: map[string]bool{}}
+	g := &Groups{store: s, offsets: map[string]map[place]stored{}, held: map[string]bool{}, rosters: map[string]*roster{}}
 	err := store.ScanPrefix(s, store.Offsets.Key(), func(key, value []byte) error {
 		topic, partition, name, ok := store.SplitPartition(key)
 		if !ok || len(value) != 9 {
 			return errs.New(errs.Corrupt, "an offset of group %q is damaged", name)
 		}
-		g.set(string(name), place{topic, partition}, mark{int64(binary.BigEndian.Uint64(value)), value[8]&1 != 0})
+		g.set(string(name), place{topic, partition}, stored{int64(binary.BigEndian.Uint64(value)), value[8]&1 != 0})
 		return nil
 	})
 	return g, err
 }
 
-func (g *Groups) set(name string, p place, m mark) {
+func (g *Groups) set(name string, p place, m stored) {
 	if g.offsets[name] == nil {
-		g.offsets[name] = map[place]mark{}
+		g.offsets[name] = map[place]stored{}
 	}
 	g.offsets[name][p] = m
 }
@@ -94,8 +100,10 @@ func (g *Groups) Hold(name string) (release func(), err error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.held[name] {
-		return nil, errs.New(errs.InUse,
-			"group %s is in use by a running consumer or application; close that first, or use another name", name)
+		return nil, errHeld(name)
+	}
+	if g.rosters[name] != nil {
+		return nil, errs.New(errs.InUse, "group %s is in use by consumers; close them first, or use another name", name)
 	}
 	g.held[name] = true
 	return sync.OnceFunc(func() {
@@ -103,6 +111,10 @@ func (g *Groups) Hold(name string) (release func(), err error) {
 		defer g.mu.Unlock()
 		delete(g.held, name)
 	}), nil
+}
+
+func errHeld(name string) error {
+	return errs.New(errs.InUse, "group %s is in use by a running application; close that first, or use another name", name)
 }
 
 // Committed returns a group's durable offset in one partition.
@@ -136,9 +148,33 @@ func (g *Groups) Commit(name string, offsets []Offset) store.Op {
 		},
 		OnPublish: func() {
 			for _, o := range offsets {
-				g.set(name, place{o.Topic.ID(), o.Partition}, mark{o.Next, o.HoldsTombstones})
+				g.set(name, place{o.Topic.ID(), o.Partition}, stored{o.Next, o.HoldsTombstones})
 			}
 		},
+	}
+}
+
+// Delete returns the op that removes all of a group's offsets, whether or not the
+// group is in use.
+func (g *Groups) Delete(name string) store.Op {
+	var keys [][]byte
+	return store.Funcs{
+		OnCheck: func(*store.Writer) error {
+			keys = nil
+			// The store, unlike g.offsets, has the commits that are not yet visible.
+			return store.ScanPrefix(g.store, store.Offsets.Key(), func(key, _ []byte) error {
+				if _, _, owner, _ := store.SplitPartition(key); string(owner) == name {
+					keys = append(keys, bytes.Clone(key))
+				}
+				return nil
+			})
+		},
+		OnApply: func(w *store.Writer) {
+			for _, key := range keys {
+				w.Delete(key)
+			}
+		},
+		OnPublish: func() { delete(g.offsets, name) },
 	}
 }
 

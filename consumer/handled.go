@@ -1,0 +1,115 @@
+package consumer
+
+import (
+	"context"
+	"time"
+
+	"github.com/streambed/streambed/internal/group"
+)
+
+// A record is in hand from the poll that returns it until the next begins. It is then
+// handled, which its lease is told, and an automatic commit or a rebalance commits it.
+
+func (c *core) hold(cur *cursor) {
+	if !cur.inHand {
+		cur.inHand, c.mu.inHand = true, append(c.mu.inHand, cur)
+	}
+}
+
+func (c *core) settleInHand() {
+	if c.mu.transactions > 0 {
+		return // they may yet fail
+	}
+	for _, cur := range c.mu.inHand {
+		cur.inHand = false
+		c.settle(cur)
+	}
+	c.mu.inHand = c.mu.inHand[:0]
+}
+
+// settle counts all that cur has passed as handled.
+func (c *core) settle(cur *cursor) {
+	if c.mu.transactions > 0 {
+		c.hold(cur)
+	} else if c.member != nil && !c.opts.ManualCommit && !cur.failed {
+		cur.lease.SetHandled(cur.mark())
+		c.mu.uncommitted = c.mu.uncommitted || cur.mark().After(cur.lease.Committed())
+	}
+}
+
+// fail has the next poll read again all that is not committed, and keeps automatic
+// commits from covering it meanwhile.
+func (c *core) fail() {
+	for _, cur := range assigned(c.subs) {
+		cur.failed = true
+		cur.lease.SetHandled(group.Mark{})
+	}
+	c.mu.failed = true
+	c.changed.Notify()
+}
+
+// rewind is the next poll's part of fail. It waits until then so that a transaction
+// can be tried again with the records in hand.
+func (c *core) rewind() {
+	if !c.mu.failed {
+		return
+	}
+	for _, cur := range assigned(c.subs) {
+		if offset := cur.resumeAt(); cur.failed && offset != cur.Offset() {
+			cur.MoveTo(offset)
+		}
+		cur.failed = false
+	}
+	c.mu.failed, c.mu.stale = false, true
+}
+
+func (c *core) commitDueIn() time.Duration {
+	passed := c.db.Clock().Now().Sub(c.mu.lastCommit)
+	if passed < 0 {
+		return 0 // the clock was set back
+	}
+	return c.opts.AutoCommitEvery - passed
+}
+
+// autoCommit commits what has been handled, if that is due.
+func (c *core) autoCommit(ctx context.Context) error {
+	if !c.mu.uncommitted || c.commitDueIn() > 0 {
+		return nil
+	}
+	if progress := ahead(assigned(c.subs), func(cur *cursor) group.Mark { return cur.lease.Handled() }); len(progress) > 0 {
+		op := c.member.Commit(progress)
+		op.Partial = true // a rebalance has dealt with the rest
+		if err := c.db.Store().Commit(ctx, op); err != nil {
+			return err
+		}
+	}
+	c.mu.uncommitted, c.mu.lastCommit = false, c.db.Clock().Now()
+	return nil
+}
+
+// beforeDelivery commits the records in hand, if they may come at most once. After
+// an error they must not be delivered.
+func (c *core) beforeDelivery(ctx context.Context) error {
+	if !c.opts.AtMostOnce {
+		return nil
+	}
+	err := c.db.Store().Commit(ctx, c.member.Commit(ahead(c.mu.inHand, (*cursor).mark)))
+	if err != nil {
+		c.fail()
+	}
+	for _, cur := range c.mu.inHand {
+		cur.inHand = false
+	}
+	c.mu.inHand = c.mu.inHand[:0]
+	return err
+}
+
+// ahead returns the marks that are later than what their cursors have committed.
+func ahead(cursors []*cursor, mark func(*cursor) group.Mark) (progress []group.Progress) {
+	for _, cur := range cursors {
+		if m := mark(cur); m.After(cur.lease.Committed()) {
+			progress = append(progress, group.Progress{Lease: cur.lease, Mark: m})
+		}
+	}
+	return progress
+}

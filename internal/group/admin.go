@@ -1,0 +1,175 @@
+package group
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/log"
+)
+
+// Info is streambed.GroupInfo, which documents it.
+type Info struct {
+	Name       string
+	Held       bool
+	Members    []string
+	Partitions []PartitionInfo
+}
+
+// PartitionInfo is streambed.GroupPartition, which documents it.
+type PartitionInfo struct {
+	Topic          string
+	Partition      int
+	Member         string
+	Committed, End int64
+	Lag            int64
+}
+
+// A view is a copy of one group's state.
+type view struct {
+	Info
+	offsets map[place]stored
+	owners  map[place]string
+}
+
+func (g *Groups) view(name string) (v view, err error) {
+	if err := ValidateName(name); err != nil {
+		return v, err
+	}
+	g.store.RLock()
+	defer g.store.RUnlock()
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	v = view{Info{Name: name, Held: g.held[name]}, maps.Clone(g.offsets[name]), map[place]string{}}
+	r := g.rosters[name]
+	if r == nil {
+		if !v.Held && len(v.offsets) == 0 {
+			err = errMissing(name)
+		}
+		return v, err
+	}
+	for _, m := range r.members {
+		if m.active() {
+			v.Members = append(v.Members, m.terms.Name)
+		}
+		for _, l := range m.assignment.Leases {
+			v.owners[place{l.Topic.ID(), l.Partition}] = m.terms.Name
+		}
+	}
+	return v, nil
+}
+
+func errMissing(name string) error {
+	return errs.New(errs.NotFound, "there is no group %s; DB.Groups lists those with offsets or members", name)
+}
+
+// Describe describes a group, with every partition of the topics that it reads.
+func (g *Groups) Describe(l *log.Log, name string) (Info, error) {
+	v, err := g.view(name)
+	if err != nil {
+		return Info{}, err
+	}
+	reads := map[uint64]bool{}
+	for at := range v.offsets {
+		reads[at.topic] = true
+	}
+	for at := range v.owners {
+		reads[at.topic] = true
+	}
+	topics := slices.DeleteFunc(l.Topics(), func(t *log.Topic) bool { return !reads[t.ID()] })
+	// The ends are read after the offsets, so that no offset lies past its end.
+	for i, partitions := range l.Cut(topics...) {
+		t := topics[i]
+		for p, bounds := range partitions {
+			at := place{t.ID(), p}
+			info := PartitionInfo{Topic: t.Name(), Partition: p, Member: v.owners[at], Committed: -1, End: bounds.End}
+			if offset, ok := v.offsets[at]; ok {
+				info.Committed = offset.next
+			}
+			if info.Lag, err = lag(t, p, max(info.Committed, bounds.Start), bounds.End); err != nil {
+				return Info{}, err
+			}
+			v.Partitions = append(v.Partitions, info)
+		}
+	}
+	return v.Info, nil
+}
+
+// lag counts from the first record that is still to be read, so that it is zero
+// if compaction has left none.
+func lag(t *log.Topic, partition int, next, end int64) (int64, error) {
+	r, err := t.NewReader(partition, next)
+	if err == nil {
+		defer r.MoveTo(end) // returns its buffer
+		if _, err = r.Peek(end); errors.Is(err, errs.Trimmed) {
+			r.FromOldest()
+			_, err = r.Peek(end)
+		}
+	}
+	switch {
+	case errors.Is(err, errs.NotFound): // the topic was deleted meanwhile
+		return 0, nil
+	case err != nil:
+		return 0, err
+	}
+	return max(0, end-r.Offset()), nil
+}
+
+// DescribeAll describes every group that has offsets or is in use, by name.
+func (g *Groups) DescribeAll(l *log.Log) ([]Info, error) {
+	var infos []Info
+	for _, name := range g.names() {
+		if info, err := g.Describe(l, name); err == nil {
+			infos = append(infos, info)
+		} else if !errors.Is(err, errs.NotFound) {
+			return nil, err
+		}
+	}
+	return infos, nil
+}
+
+func (g *Groups) names() []string {
+	g.store.RLock()
+	defer g.store.RUnlock()
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	names := slices.Collect(maps.Keys(g.offsets))
+	names = slices.AppendSeq(names, maps.Keys(g.held))
+	names = slices.AppendSeq(names, maps.Keys(g.rosters))
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// Reset moves a group that is not in use, in some partitions of t or in all.
+func (g *Groups) Reset(ctx context.Context, name string, t *log.Topic, to Start, partitions []int) error {
+	release, err := g.Hold(name)
+	if err != nil {
+		return err
+	}
+	defer release()
+	offsets, err := to.offsets(ctx, t, OrAll(partitions, t))
+	if err != nil {
+		return err
+	}
+	g.store.RLock()
+	for i, o := range offsets {
+		offsets[i].HoldsTombstones = g.offsets[name][place{t.ID(), o.Partition}].holdsTombstones
+	}
+	g.store.RUnlock()
+	return g.store.Commit(ctx, g.Commit(name, offsets))
+}
+
+// Remove commits Delete for a group that exists and is not in use.
+func (g *Groups) Remove(ctx context.Context, name string) error {
+	if _, err := g.view(name); err != nil {
+		return err
+	}
+	release, err := g.Hold(name)
+	if err != nil {
+		return err
+	}
+	defer release()
+	return g.store.Commit(ctx, g.Delete(name))
+}

@@ -1,0 +1,138 @@
+package group
+
+import (
+	"cmp"
+	"sync"
+	"sync/atomic"
+
+	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/log"
+)
+
+// A Lease is one epoch of a partition's ownership. Once revoked it stays so: a
+// member that gets the partition back gets another.
+type Lease struct {
+	Topic     *log.Topic
+	Partition int
+	// From is where the owner begins to read.
+	From Start
+
+	owner   *Member     // nil in a lease that no group granted, which cannot be committed
+	revoked atomic.Bool // set under the commit lock
+
+	mu struct {
+		sync.Mutex
+		committed Mark // accepted, and perhaps not yet visible
+		handled   Mark
+	}
+}
+
+// A Mark is a place that an owner has come to. Only a later mark replaces a
+// committed one, so commits may arrive in any order.
+type Mark struct {
+	// Era counts the times that the owner has deliberately gone back.
+	Era int64
+	// Next is the next offset to read.
+	Next int64
+}
+
+// After reports whether m is the later mark.
+func (m Mark) After(other Mark) bool {
+	return cmp.Or(cmp.Compare(m.Era, other.Era), cmp.Compare(m.Next, other.Next)) > 0
+}
+
+// Revoked reports whether the lease has ended.
+func (l *Lease) Revoked() bool { return l.revoked.Load() }
+
+// Committed returns the latest mark whose commit was accepted, or else the offset
+// that the group had when the lease began.
+func (l *Lease) Committed() Mark {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.mu.committed
+}
+
+// Handled returns what SetHandled was last given.
+func (l *Lease) Handled() Mark {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.mu.handled
+}
+
+// SetHandled says how far the owner has finished. The rebalance that revokes the
+// lease commits that, without waiting for the owner.
+func (l *Lease) SetHandled(m Mark) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.mu.handled = m
+}
+
+// advance accepts m, if it is news, and appends the offset to store for it.
+func (l *Lease) advance(offsets []Offset, m Mark) []Offset {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !m.After(l.mu.committed) {
+		return offsets
+	}
+	l.mu.committed = m
+	return append(offsets, Offset{Topic: l.Topic, Partition: l.Partition, Next: m.Next})
+}
+
+// NotOwner returns the error for the use of another member's partition.
+func NotOwner(topic string, partition int) error {
+	return errs.New(errs.NotOwner,
+		"%s/%d is not, or no longer, assigned to this consumer; leave its records to its owner and poll again",
+		topic, partition)
+}
+
+// Progress is a mark to commit under a lease.
+type Progress struct {
+	Lease *Lease
+	Mark  Mark
+}
+
+// A Commit is the op that stores a member's progress.
+type Commit struct {
+	// Partial lets the commit go on without the leases that were revoked, which
+	// otherwise refuse it. Lost is then set, once the commit has been accepted.
+	Partial bool
+	Lost    error
+
+	roster   *roster
+	progress []Progress
+	store.Op // stores the offsets; made by Apply
+}
+
+// Commit returns the op that stores progress. It keeps the slice.
+func (m *Member) Commit(progress []Progress) *Commit {
+	return &Commit{roster: m.roster, progress: progress}
+}
+
+// Check implements store.Op.
+func (c *Commit) Check(*store.Writer) error {
+	for _, p := range c.progress {
+		if err := p.Lease.Topic.Err(); err != nil {
+			return err
+		}
+		if c.Lost == nil && p.Lease.Revoked() {
+			c.Lost = NotOwner(p.Lease.Topic.Name(), p.Lease.Partition)
+		}
+	}
+	if c.Partial {
+		return nil
+	}
+	return c.Lost
+}
+
+// Apply implements store.Op.
+func (c *Commit) Apply(w *store.Writer) {
+	var offsets []Offset
+	for _, p := range c.progress {
+		if !p.Lease.Revoked() {
+			offsets = p.Lease.advance(offsets, p.Mark)
+		}
+	}
+	c.Op = c.roster.groups.Commit(c.roster.name, offsets)
+	c.Op.Apply(w)
+}
