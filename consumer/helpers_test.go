@@ -10,8 +10,12 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/consumer"
+	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/internal/store/disktest"
 	"github.com/streambed/streambed/partition"
 	"github.com/streambed/streambed/producer"
+	"github.com/streambed/streambed/streambedtest"
 )
 
 func check(t testing.TB, err error) {
@@ -135,3 +139,54 @@ func wantOffsets(t testing.TB, c *textConsumer, partition int, current, committe
 			partition, gotCurrent, gotCommitted, current, committed)
 	}
 }
+
+func wantAssigned(t testing.TB, c *textConsumer, partitions ...int) {
+	t.Helper()
+	got, err := c.Assigned()
+	check(t, err)
+	equal(t, got, partitions)
+}
+
+// wantNothing checks, in a synctest bubble, that a poll finds no record.
+func wantNothing(t testing.TB, c *textConsumer) {
+	t.Helper()
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	result := blockedPoll(ctx, t, c)
+	cancel()
+	wantError(t, (<-result).err, context.Canceled)
+}
+
+func describe(t testing.TB, db *streambed.DB) streambed.GroupInfo {
+	t.Helper()
+	info, err := db.DescribeGroup("g")
+	check(t, err)
+	return info
+}
+
+// wantCommitted checks the offsets of group g, by topic and partition.
+func wantCommitted(t testing.TB, db *streambed.DB, offsets ...int64) {
+	t.Helper()
+	var got []int64
+	for _, p := range describe(t, db).Partitions {
+		got = append(got, p.Committed)
+	}
+	equal(t, got, offsets)
+}
+
+// bubble runs a test in a synctest bubble, with a database.
+func bubble(t *testing.T, test func(t *testing.T, db *streambed.DB)) {
+	synctest.Test(t, func(t *testing.T) { test(t, streambedtest.Open(t)) })
+}
+
+func openOn(t testing.TB, disk *disktest.Disk, opts store.Options) *streambed.DB {
+	t.Helper()
+	opts.FS = disk
+	e, err := engine.Open("/db", opts)
+	check(t, err)
+	t.Cleanup(func() { check(t, e.Close()) })
+	return (*streambed.DB)(e)
+}
+
+func auto() *consumer.Options   { return &consumer.Options{Group: "g"} }
+func manual() *consumer.Options { return &consumer.Options{Group: "g", ManualCommit: true} }

@@ -84,3 +84,34 @@ func TestAGroupHasOneHolder(t *testing.T) {
 	_, err = db.Groups().Hold("g")
 	wantErr(t, err, errs.InUse)
 }
+
+func TestDeleteCoversCommitsThatAreNotYetVisible(t *testing.T) {
+	disk := disktest.New()
+	db, topic := open(t, disk)
+	groups, offsets := db.Groups(), []group.Offset{{Topic: topic, Next: 5}}
+	release, err := groups.Hold("g")
+	wantErr(t, err, nil)
+	defer release()
+	pending, err := db.Store().Submit(t.Context(), groups.Commit("g", offsets), groups.Commit("gg", offsets))
+	wantErr(t, err, nil)
+	wantErr(t, db.Store().Commit(t.Context(), groups.Delete("g")), nil)
+	wantErr(t, pending.Wait(), nil)
+	reopened, _ := open(t, disk.Crash(0, 0))
+	for _, db := range []*engine.DB{db, reopened} {
+		for name, want := range map[string]bool{"g": false, "gg": true} {
+			if _, ok := db.Groups().Committed(name, topic, 0); ok != want {
+				t.Errorf("group %s has an offset: %t, want %t", name, ok, want)
+			}
+		}
+	}
+}
+
+func TestResetKeepsTombstonesHeld(t *testing.T) {
+	db, topic := open(t, disktest.New())
+	op := db.Groups().Commit("g", []group.Offset{{Topic: topic, Next: 5, HoldsTombstones: true}})
+	wantErr(t, db.Store().Commit(t.Context(), op), nil)
+	wantErr(t, db.Groups().Reset(t.Context(), "g", topic, group.Earliest, nil), nil)
+	if floor := db.Groups().TombstoneFloor(topic, 0); floor != 0 {
+		t.Errorf("tombstones are held from %d, want 0", floor)
+	}
+}

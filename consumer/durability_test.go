@@ -1,0 +1,93 @@
+package consumer_test
+
+import (
+	"errors"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/consumer"
+	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/internal/store/disktest"
+	"github.com/streambed/streambed/streambedtest"
+)
+
+func TestBufferedCrashLeavesNoOffsetPastTheEnd(t *testing.T) {
+	disk := disktest.New()
+	db := openOn(t, disk, store.Options{SyncEvery: time.Hour})
+	c := newConsumer(t, db, events(1), manual())
+	for round := range 200 {
+		write(t, db, 0, "a b")
+		wantPoll(t, c, "a b")
+		check(t, c.Commit(t.Context()))
+		if round == 0 {
+			check(t, db.Sync())
+		}
+	}
+	for _, keep := range []int{0, 100} {
+		after := openOn(t, disk.Crash(1, keep), store.Options{})
+		p := describe(t, after).Partitions[0]
+		if p.Committed < 2 || p.Committed > p.End {
+			t.Fatalf("offset %d is committed, want 2 to %d", p.Committed, p.End)
+		}
+		write(t, after, 0, "new")
+		records, err := newConsumer(t, after, events(1), manual()).Poll(t.Context())
+		check(t, err)
+		equal(t, records[len(records)-1].Value, "new")
+	}
+}
+
+func TestWhatComesAgainAfterACrash(t *testing.T) {
+	for want, atMostOnce := range map[string]bool{"c d": false, "e": true} {
+		disk, clock := disktest.New(), streambedtest.NewClock(time.Unix(0, 0))
+		db := openOn(t, disk, store.Options{Clock: clock})
+		opts := &consumer.Options{Group: "g", MaxPollRecords: 2, AtMostOnce: atMostOnce}
+		c := newConsumer(t, db, events(1), opts)
+		write(t, db, 0, "a b c d e")
+		for _, values := range []string{"a b", "c d"} {
+			wantPoll(t, c, values)
+			clock.Advance(time.Minute)
+		}
+		wantPoll(t, newConsumer(t, openOn(t, disk.Crash(0, 0), store.Options{}), events(1), opts), want)
+	}
+}
+
+func TestAsyncCommitsKeepTheirOrder(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk := disktest.New()
+		db := openOn(t, disk, store.Options{})
+		c := newConsumer(t, db, events(1), manual())
+		write(t, db, 0, "a b c")
+		wantPoll(t, c, "a b c")
+		hold := disk.HoldSyncs()
+		defer hold.Release()
+		newer, older := c.CommitAsync(t.Context(), at(0, 2)), c.CommitAsync(t.Context(), at(0, 0))
+		synctest.Wait()
+		equal(t, len(newer)+len(older), 0)
+		wantCommitted(t, db, uncommitted)
+		hold.Release()
+		check(t, c.Close())
+		wantCommitted(t, db, 3)
+		check(t, errors.Join(<-newer, <-older))
+	})
+}
+
+func TestReadOnlyDatabaseResumesButCommitsNothing(t *testing.T) {
+	disk := disktest.New()
+	db := openOn(t, disk, store.Options{})
+	write(t, db, 0, "a b c")
+	check(t, errors.Join(db.ResetGroup(t.Context(), "g", "events", streambed.AtOffset(1)), db.Close()))
+
+	db = openOn(t, disk, store.Options{ReadOnly: true})
+	c := newConsumer(t, db, events(1), &consumer.Options{Group: "g", MaxPollRecords: 1, AutoCommitEvery: 1})
+	wantPoll(t, c, "b")
+	wantPoll(t, c, "c")
+	wantError(t, c.Commit(t.Context()), streambed.ErrReadOnly, "group g")
+	wantError(t, db.Update(t.Context(), func(tx *streambed.Tx) error { return c.CommitIn(tx) }), streambed.ErrReadOnly)
+	check(t, c.Close())
+	_, err := consumer.New(db, events(1), &consumer.Options{Group: "g", AtMostOnce: true})
+	wantError(t, err, streambed.ErrReadOnly)
+	wantError(t, db.DeleteGroup(t.Context(), "g"), streambed.ErrReadOnly)
+	wantCommitted(t, db, 1)
+}

@@ -1,0 +1,288 @@
+package consumer_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/consumer"
+	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/internal/store/disktest"
+	"github.com/streambed/streambed/streambedtest"
+)
+
+func TestHandOverRepeatsOnlyTheRecordsInHand(t *testing.T) {
+	bubble(t, func(t *testing.T, db *streambed.DB) {
+		a := newConsumer(t, db, events(2), auto())
+		write(t, db, 1, "x")
+		wantPoll(t, a, "x")
+		write(t, db, 0, "a")
+		write(t, db, 1, "y")
+		wantPoll(t, a, "a y")
+
+		b := newConsumer(t, db, events(2), auto())
+		wantAssigned(t, a, 0)
+		wantAssigned(t, b, 1)
+		wantCommitted(t, db, uncommitted, 1)
+		wantPoll(t, b, "y")
+		wantNothing(t, b)
+
+		waiting := blockedPoll(t.Context(), t, a)
+		check(t, b.Close())
+		write(t, db, 1, "z")
+		equal(t, <-waiting, polled{values: "z"})
+	})
+}
+
+func TestFormerOwnerIsRefused(t *testing.T) {
+	db := streambedtest.Open(t)
+	a := newConsumer(t, db, events(2), manual())
+	write(t, db, 0, "a")
+	write(t, db, 1, "x")
+	wantPoll(t, a, "a x")
+	b := newConsumer(t, db, events(2), manual())
+	write(t, db, 1, "y z")
+	wantPoll(t, b, "x y z")
+	check(t, b.Commit(t.Context()))
+
+	inTx := func(through ...streambed.Position) error {
+		return db.Update(t.Context(), func(tx *streambed.Tx) error {
+			return errors.Join(a.CommitIn(tx, through...), results.Append(tx, "k", "v"))
+		})
+	}
+	wantError(t, a.Commit(t.Context(), at(1, 0)), consumer.ErrNotOwner, "events/1")
+	wantError(t, <-a.CommitAsync(t.Context(), at(1, 0)), consumer.ErrNotOwner)
+	wantError(t, inTx(at(1, 0)), consumer.ErrNotOwner)
+	wantError(t, inTx(), consumer.ErrNotOwner)
+	wantError(t, a.Pause(1), consumer.ErrNotOwner)
+	wantError(t, b.Commit(t.Context(), at(0, 0)), consumer.ErrNotOwner)
+	wantCommitted(t, db, uncommitted, 3)
+	wantError(t, a.Commit(t.Context()), consumer.ErrNotOwner)
+	wantCommitted(t, db, 1, 3)
+
+	check(t, b.Close()) // getting the partition back does not revive the old records
+	wantError(t, inTx(at(1, 0)), consumer.ErrNotOwner)
+	wantResults(t, db, 0)
+}
+
+func TestRebalanceDuringATransactionRefusesIt(t *testing.T) {
+	db := streambedtest.Open(t)
+	a := newConsumer(t, db, events(2), manual())
+	write(t, db, 1, "x")
+	wantPoll(t, a, "x")
+	wantError(t, db.Update(t.Context(), func(tx *streambed.Tx) error {
+		check(t, a.CommitIn(tx))
+		return newConsumer(t, db, events(2), manual()).Close()
+	}), consumer.ErrNotOwner)
+	wantPoll(t, a, "x")
+}
+
+func TestNewOwnerWaitsForACommitInFlight(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk := disktest.New()
+		db := openOn(t, disk, store.Options{})
+		a := newConsumer(t, db, events(2), manual())
+		write(t, db, 1, "x")
+		wantPoll(t, a, "x")
+		write(t, db, 0, "a")
+		write(t, db, 1, "y")
+
+		hold := disk.HoldSyncs()
+		defer hold.Release()
+		committed := a.CommitAsync(t.Context())
+		joined := make(chan *textConsumer, 1)
+		go func() { joined <- newConsumer(t, db, events(2), manual()) }()
+		synctest.Wait()
+		equal(t, len(joined)+len(committed), 0)
+		wantPoll(t, a, "a") // what it keeps does not pause
+		hold.Release()
+		check(t, <-committed)
+		wantPoll(t, <-joined, "y")
+	})
+}
+
+func TestIdleMemberIsEvictedAndRejoins(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		clock := streambedtest.NewClock(time.Unix(0, 0))
+		db := streambedtest.Open(t, streambedtest.WithClock(clock))
+		opts := &consumer.Options{Group: "g", MaxPollInterval: time.Minute, MaxPollRecords: 1}
+		slow := newConsumer(t, db, events(2), opts)
+		write(t, db, 0, "a b")
+		clock.Advance(time.Hour)
+		wantAssigned(t, slow, 0, 1) // alone, it is in nobody's way
+		wantPoll(t, slow, "a")
+
+		other := newConsumer(t, db, events(2), opts)
+		waiting := blockedPoll(t.Context(), t, other)
+		clock.Advance(30 * time.Second)
+		wantPoll(t, slow, "b")
+		clock.Advance(59 * time.Second)
+		wantAssigned(t, slow, 0)
+		clock.Advance(time.Second)
+		equal(t, <-waiting, polled{values: "b"})
+		equal(t, describe(t, db).Members, []string{"consumer-2"})
+		wantError(t, slow.Commit(t.Context()), consumer.ErrNotOwner)
+		wantAssigned(t, slow)
+
+		write(t, db, 1, "x")
+		wantPoll(t, slow, "x")
+		wantAssigned(t, other, 0)
+	})
+}
+
+func TestAddedPartitionsAreSharedAndReadFromTheirBeginning(t *testing.T) {
+	bubble(t, func(t *testing.T, db *streambed.DB) {
+		opts := &consumer.Options{Group: "g", Start: streambed.Latest()}
+		a, b := newConsumer(t, db, events(1), opts), newConsumer(t, db, events(1), opts)
+		alone := newConsumer(t, db, events(1), &consumer.Options{Start: streambed.Latest()})
+		waiting := blockedPoll(t.Context(), t, b)
+		check(t, db.AddPartitions(t.Context(), "events", 2))
+		write(t, db, 1, "x")
+		equal(t, <-waiting, polled{values: "x"})
+		wantAssigned(t, a, 0)
+		wantPoll(t, alone, "x")
+
+		check(t, errors.Join(b.Commit(t.Context()), a.Close(), b.Close(), db.AddPartitions(t.Context(), "events", 3)))
+		write(t, db, 2, "y")
+		wantPoll(t, newConsumer(t, db, events(1), opts), "y")
+	})
+}
+
+func TestHooks(t *testing.T) {
+	bubble(t, func(t *testing.T, db *streambed.DB) {
+		var a *textConsumer
+		var calls []string
+		opts := manual()
+		opts.OnAssigned = func(topic string, partitions []int) {
+			calls = append(calls, fmt.Sprint("+", topic, partitions))
+			check(t, a.Seek(t.Context(), streambed.AtOffset(1), partitions...))
+		}
+		opts.OnRevoked = func(topic string, partitions []int) {
+			calls = append(calls, fmt.Sprint("-", topic, partitions, a.Commit(t.Context()) == nil))
+		}
+		a = newConsumer(t, db, events(2), opts)
+		write(t, db, 0, "a b")
+		write(t, db, 1, "x y")
+		equal(t, calls, nil)
+		wantPoll(t, a, "b y")
+		b := newConsumer(t, db, events(2), manual())
+		wantNothing(t, a)
+		check(t, b.Close())
+		wantPoll(t, a, "y")
+		check(t, a.Close())
+		equal(t, calls, []string{"+events[0 1]", "-events[1] false", "+events[1]", "-events[0 1] true"})
+		wantCommitted(t, db, 2, 2)
+	})
+}
+
+func TestHooksMayClose(t *testing.T) {
+	db := streambedtest.Open(t)
+	var c *textConsumer
+	calls := 0
+	closeIt := func(string, []int) { calls++; check(t, c.Close()) }
+	c = newConsumer(t, db, events(1), &consumer.Options{Group: "g", OnAssigned: closeIt, OnRevoked: closeIt})
+	wantError(t, pollOnce(t.Context(), c).err, streambed.ErrClosed)
+	equal(t, calls, 2)
+}
+
+func TestSeveralTopics(t *testing.T) {
+	db := streambedtest.Open(t)
+	both, err := consumer.Subscribe(db, []textTopic{events(2), results}, manual())
+	check(t, err)
+	one := newConsumer(t, db, events(2), manual())
+	write(t, db, 0, "a")
+	check(t, db.Update(t.Context(), func(tx *streambed.Tx) error { return results.Append(tx, "k", "r") }))
+	records, err := both.Poll(t.Context())
+	check(t, err)
+	equal(t, []string{records[0].Topic, records[1].Topic}, []string{"events", "results"})
+	wantAssigned(t, both.Topic("results"), 0)
+	wantAssigned(t, one, 1)
+
+	wantError(t, both.Commit(t.Context(), at(0, 0)), streambed.ErrInvalid, "Consumer.Topic")
+	wantError(t, both.Pause(0), streambed.ErrInvalid, "Consumer.Topic")
+	wantError(t, both.Topic("other").Pause(), streambed.ErrInvalid, "other", "events, results")
+	check(t, both.Topic("results").Commit(t.Context()))
+	wantCommitted(t, db, uncommitted, uncommitted, 1)
+	check(t, both.Commit(t.Context()))
+	wantCommitted(t, db, 1, uncommitted, 1)
+
+	for _, topics := range [][]textTopic{nil, {results, results}} {
+		_, err = consumer.Subscribe(db, topics, nil)
+		wantError(t, err, streambed.ErrInvalid)
+	}
+}
+
+func TestPartitionsByHand(t *testing.T) {
+	clock := streambedtest.NewClock(time.Unix(0, 0))
+	db := streambedtest.Open(t, streambedtest.WithClock(clock))
+	rest := newConsumer(t, db, events(3), auto())
+	write(t, db, 0, "a")
+	write(t, db, 2, "x")
+	wantPoll(t, newConsumer(t, db, events(3), &consumer.Options{Partitions: []int{2, 1}}), "x")
+
+	opts := &consumer.Options{Group: "g", Partitions: []int{2}}
+	c := newConsumer(t, db, events(3), opts)
+	wantAssigned(t, rest, 0, 1)
+	_, err := consumer.New(db, events(3), opts)
+	wantError(t, err, streambed.ErrInUse, "events/2")
+	_, err = consumer.New(db, events(3), &consumer.Options{Partitions: []int{3}})
+	wantError(t, err, streambed.ErrInvalid, "no partition 3")
+
+	clock.Advance(time.Hour)
+	wantAssigned(t, c, 2)
+	wantPoll(t, c, "x")
+	check(t, errors.Join(c.Commit(t.Context()), c.Close()))
+	write(t, db, 2, "y")
+	wantPoll(t, newConsumer(t, db, events(3), opts), "y")
+}
+
+func TestExactlyOnceWhileMembersComeAndGo(t *testing.T) {
+	const partitions, rounds = 6, 20
+	db := openOn(t, disktest.New(), store.Options{})
+	check(t, db.CreateTopic(t.Context(), "events", events(partitions).Config))
+	for i := range partitions * rounds {
+		write(t, db, i%partitions, fmt.Sprint(i))
+	}
+	ctx, done := context.WithCancel(t.Context())
+	defer done()
+	work := func(c *textConsumer) {
+		records, err := c.Poll(ctx)
+		for i := 0; i < len(records) && err == nil; i++ {
+			err = db.Update(ctx, func(tx *streambed.Tx) error {
+				return errors.Join(c.CommitIn(tx, records[i].Position), results.Append(tx, "k", records[i].Value))
+			})
+		}
+		if err != nil && !errors.Is(err, consumer.ErrNotOwner) && !errors.Is(err, context.Canceled) {
+			t.Error(err)
+			done()
+		}
+		if describe(t, db).Lag() == 0 {
+			done()
+		}
+	}
+	var wg sync.WaitGroup
+	for polls := range 4 {
+		wg.Go(func() {
+			for ctx.Err() == nil {
+				c := newConsumer(t, db, events(partitions), &consumer.Options{Group: "g", MaxPollRecords: 3})
+				for range polls + 1 {
+					work(c)
+				}
+				check(t, c.Close())
+			}
+		})
+	}
+	wg.Wait()
+	seen := map[string]bool{}
+	for r, err := range results.Scan(t.Context(), db, at(0, 0)) {
+		check(t, err)
+		seen[r.Value] = true
+	}
+	equal(t, len(seen), partitions*rounds)
+	wantResults(t, db, partitions*rounds)
+}

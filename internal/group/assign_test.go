@@ -1,0 +1,77 @@
+package group
+
+import (
+	"math/rand/v2"
+	"slices"
+	"testing"
+)
+
+func loads(members int, owners []int) []int {
+	load := make([]int, members)
+	for _, m := range owners {
+		if m != nobody {
+			load[m]++
+		}
+	}
+	return load
+}
+
+func randomGroup(r *rand.Rand, alike bool) (members int, subscribers [][]int, shares []share) {
+	members, subscribers = 1+r.IntN(7), make([][]int, 1+r.IntN(4))
+	for topic := range subscribers {
+		for m := range members {
+			if alike || r.IntN(2) == 0 {
+				subscribers[topic] = append(subscribers[topic], m)
+			}
+		}
+		for range r.IntN(12) {
+			shares = append(shares, share{topic, r.IntN(1+r.IntN(members+1)) - 1})
+		}
+	}
+	return members, subscribers, shares
+}
+
+func TestAssignmentIsCompleteBalancedAndStable(t *testing.T) {
+	for seed := range uint64(2000) {
+		members, subscribers, shares := randomGroup(rand.New(rand.NewPCG(seed, 0)), false)
+		owners := assign(members, subscribers, shares)
+		if !slices.Equal(owners, assign(members, subscribers, shares)) {
+			t.Fatalf("seed %d: the same input gave two results", seed)
+		}
+		load := loads(members, owners)
+		for i, owner := range owners {
+			eligible := subscribers[shares[i].topic]
+			if !slices.Contains(eligible, owner) && (owner != nobody || len(eligible) > 0) {
+				t.Fatalf("seed %d: share %d went to %d, want one of %v", seed, i, owner, eligible)
+			}
+			if slices.ContainsFunc(eligible, func(m int) bool { return load[owner] > load[m]+1 }) {
+				t.Fatalf("seed %d: share %d of member %d could even out the loads %v", seed, i, owner, load)
+			}
+			shares[i].owner = owner
+		}
+		if again := assign(members, subscribers, shares); !slices.Equal(again, owners) {
+			t.Fatalf("seed %d: with no change, %v became %v", seed, owners, again)
+		}
+	}
+}
+
+func TestAssignmentMovesTheFewestAmongLikeMembers(t *testing.T) {
+	for seed := range uint64(2000) {
+		members, subscribers, shares := randomGroup(rand.New(rand.NewPCG(seed, 1)), true)
+		var before []int
+		moved := 0
+		for i, owner := range assign(members, subscribers, shares) {
+			if before = append(before, shares[i].owner); before[i] != nobody && before[i] != owner {
+				moved++
+			}
+		}
+		// The fewest move when those that had most get the larger quotas.
+		fewest := 0
+		for rank, had := range slices.Sorted(slices.Values(loads(members, before))) {
+			fewest += max(0, had-(len(shares)+rank)/members)
+		}
+		if moved != fewest {
+			t.Fatalf("seed %d: %d partitions moved, want %d", seed, moved, fewest)
+		}
+	}
+}
