@@ -9,6 +9,7 @@ require (
 	github.com/pierrec/lz4/v4 v4.1.34
 	github.com/vmihailenco/msgpack/v5 v5.4.1
 	golang.org/x/sync v0.25.0
+	pgregory.net/rapid v1.3.0
 )
 
 require (

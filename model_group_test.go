@@ -1,0 +1,188 @@
+package streambed_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/consumer"
+)
+
+// The model's consumers. Each topic has one group, of the same name.
+
+const modelPollRecords = 3
+
+type modelMember struct {
+	*consumer.Consumer[string, string]
+	topic *modelTopic
+	// Since its latest poll it has lost a partition, or a transaction has failed.
+	lost, failed bool
+	hand         []heldRecord // what that poll returned
+}
+
+type heldRecord struct {
+	streambed.Position
+	epoch int
+}
+
+func (m *machine) join(t *rapid.T) {
+	topic := pick(t, "topic", m.topics)
+	c, err := consumer.New(m.db, topic.stringTopic, &consumer.Options{
+		Group: topic.Name, ManualCommit: true, IfTrimmed: streambed.Earliest(),
+		MaxPollRecords: modelPollRecords, MaxPollInterval: 1000 * time.Hour,
+	})
+	noError(t, err)
+	m.members = append(m.members, &modelMember{Consumer: c, topic: topic})
+	m.rebalance(t, topic)
+}
+
+func (m *machine) leave(t *rapid.T) {
+	member := pick(t, "member", m.members)
+	noError(t, member.Close())
+	m.members = slices.DeleteFunc(m.members, func(other *modelMember) bool { return other == member })
+	m.rebalance(t, member.topic)
+}
+
+// rebalance accepts any assignment that is whole, even and sticky.
+func (m *machine) rebalance(t *rapid.T, topic *modelTopic) {
+	owners := make([]*modelMember, len(topic.partitions))
+	var shares []int
+	for _, member := range m.members {
+		if member.topic != topic {
+			continue
+		}
+		assigned, err := member.Assigned()
+		noError(t, err)
+		for _, index := range assigned {
+			if owners[index] != nil {
+				t.Fatalf("%s/%d has two owners", topic.Name, index)
+			}
+			owners[index] = member
+		}
+		shares = append(shares, len(assigned))
+		var gains, loses bool
+		for index, p := range topic.partitions {
+			had, has := p.owner == member, owners[index] == member
+			gains, loses = gains || has && !had, loses || had && !has
+		}
+		if gains && loses {
+			t.Fatalf("a member of %s traded one partition for another", topic.Name)
+		}
+	}
+	if len(shares) > 0 && (slices.Contains(owners, nil) || slices.Max(shares)-slices.Min(shares) > 1) {
+		t.Fatalf("the %d partitions of %s are shared as %v", len(owners), topic.Name, shares)
+	}
+	for index, p := range topic.partitions {
+		p.handTo(owners[index])
+	}
+}
+
+func (m *machine) poll(t *rapid.T) {
+	member, waiting := pick(t, "member", m.members), 0
+	for _, p := range member.topic.partitions {
+		if p.owner == member {
+			if member.failed {
+				p.next = p.committed
+			}
+			waiting += len(p.from(p.next))
+		}
+	}
+	member.lost, member.failed, member.hand = false, false, nil
+
+	// The bubble's clock moves only if the poll blocks.
+	ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
+	defer cancel()
+	records, err := member.Poll(ctx)
+	if waiting == 0 && errors.Is(err, context.DeadlineExceeded) {
+		return
+	}
+	if err != nil || len(records) == 0 || len(records) > min(waiting, modelPollRecords) {
+		t.Fatalf("with %d records waiting, Poll gave %d and %v", waiting, len(records), err)
+	}
+	for _, r := range records {
+		p, name := member.topic.partitions[r.Partition], fmt.Sprint(r.Topic, "/", r.Partition)
+		if p.owner != member {
+			t.Fatalf("%s was polled by a member that does not have it", name)
+		}
+		rest := p.from(p.next)
+		sameRecords(t, "the poll of "+name, []modelRecord{modelRecordOf(r)}, rest[:min(len(rest), 1)])
+		p.next, member.hand = r.Offset+1, append(member.hand, heldRecord{r.Position, p.epoch})
+	}
+}
+
+func (m *machine) commit(t *rapid.T) {
+	member := pick(t, "member", m.members)
+	if len(member.hand) > 0 && rapid.Bool().Draw(t, "one record") {
+		held := pick(t, "record", member.hand)
+		p, err := member.topic.partitions[held.Partition], member.Commit(t.Context(), held.Position)
+		if held.epoch == p.epoch {
+			noError(t, err)
+			p.committed = max(p.committed, held.Offset+1)
+		} else if !errors.Is(err, consumer.ErrNotOwner) {
+			t.Fatalf("a former owner's commit returned %v", err)
+		}
+		return
+	}
+	if err := member.Commit(t.Context()); !member.lost || !errors.Is(err, consumer.ErrNotOwner) {
+		noError(t, err)
+	}
+	for _, p := range member.topic.partitions {
+		if p.owner == member {
+			p.committed = p.next
+		}
+	}
+}
+
+// commitIn may add a member's offset to tx. It drops the error, as a careless caller would.
+func (m *machine) commitIn(t *rapid.T, tx *modelTx) {
+	busy := slices.DeleteFunc(slices.Clone(m.members), func(member *modelMember) bool { return len(member.hand) == 0 })
+	if len(busy) == 0 || !rapid.Bool().Draw(t, "commit an offset") {
+		return
+	}
+	member := pick(t, "member", busy)
+	held := pick(t, "record", member.hand)
+	p := member.topic.partitions[held.Partition]
+	_ = member.CommitIn(tx.Tx, held.Position)
+	if held.epoch != p.epoch {
+		tx.refusals = append(tx.refusals, consumer.ErrNotOwner)
+	}
+	tx.commits = append(tx.commits, func() { p.committed = max(p.committed, held.Offset+1) })
+	tx.failures = append(tx.failures, func() { member.failed = true })
+}
+
+func (m *machine) seekByTime(t *rapid.T) {
+	topic, at := pick(t, "topic", m.topics), drawTime(t)
+	noError(t, m.db.ResetGroup(t.Context(), "probe", topic.Name, streambed.AtTime(at)))
+	info, err := m.db.DescribeGroup("probe")
+	if noError(t, err); len(info.Partitions) != len(topic.partitions) {
+		t.Fatalf("the reset group is %+v", info)
+	}
+	for i, p := range topic.partitions {
+		if got, want := info.Partitions[i].Committed, p.first(func(r modelRecord) bool { return r.Millis >= at.UnixMilli() }); got != want {
+			t.Fatalf("%s/%d: time %d is at offset %d, want %d", topic.Name, i, at.UnixMilli(), got, want)
+		}
+	}
+	noError(t, m.db.DeleteGroup(t.Context(), "probe"))
+}
+
+func (m *machine) compareGroup(t *rapid.T, topic *modelTopic) {
+	info, err := m.db.DescribeGroup(topic.Name)
+	if !errors.Is(err, streambed.ErrNotFound) {
+		noError(t, err)
+	}
+	for i, p := range topic.partitions {
+		next := p.first(func(r modelRecord) bool { return r.Offset >= p.committed })
+		got := streambed.GroupPartition{Lag: p.end() - next}
+		if len(info.Partitions) > 0 {
+			got = info.Partitions[i]
+		}
+		if committed := max(got.Committed, 0); committed < p.committed || committed > next || got.Lag != p.end()-next {
+			t.Fatalf("the group is at %+v; want an offset of %d to %d, and a lag of %d", got, p.committed, next, p.end()-next)
+		}
+	}
+}
