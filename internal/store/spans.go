@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"maps"
 	"slices"
 	"sync"
 
@@ -15,6 +16,10 @@ const busyBytes = memtableBytes / 64
 // after all its old ones, so such a table overlaps nothing and Pebble moves it
 // down the levels without rewriting it. Quiet partitions share tables, or there
 // would be thousands of tiny ones.
+//
+// Deletions at a busy partition's old end get tables of their own too. One table
+// with both them and new batches would overlap the whole partition, and have all
+// of it rewritten at every trim.
 type busySpans struct {
 	// Under the commit lock: bytes written in the present window.
 	written map[span]int
@@ -22,6 +27,8 @@ type busySpans struct {
 
 	mu   sync.Mutex
 	busy []span // sorted; busy in the present window or the one before
+	// cuts has, for a busy span, the key after its latest deletion.
+	cuts map[span][]byte
 }
 
 // A span is the prefix that all of one partition's batch keys share.
@@ -46,9 +53,25 @@ func (b *busySpans) wrote(key []byte, size int) {
 	if b.total += size; b.total >= memtableBytes {
 		b.mu.Lock()
 		b.busy = slices.DeleteFunc(b.busy, func(s span) bool { return b.written[s] < busyBytes })
+		maps.DeleteFunc(b.cuts, func(s span, _ []byte) bool { return b.written[s] < busyBytes })
 		b.mu.Unlock()
 		clear(b.written)
 		b.total = 0
+	}
+}
+
+// deleted notes that keys were deleted up to, but not including, upper.
+func (b *busySpans) deleted(upper []byte) {
+	if len(upper) <= partitionKeyLen || Space(upper[0]) != Batches {
+		return
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if _, found := slices.BinarySearchFunc(b.busy, span(upper), compareSpans); found {
+		if b.cuts == nil {
+			b.cuts = map[span][]byte{}
+		}
+		b.cuts[span(upper)] = bytes.Clone(upper)
 	}
 }
 
@@ -62,6 +85,8 @@ func (b *busySpans) policy(start []byte) (_ pebble.SpanPolicy, end []byte, _ err
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	switch i, found := slices.BinarySearchFunc(b.busy, first, compareSpans); {
+	case found && bytes.Compare(start, b.cuts[first]) < 0:
+		end = b.cuts[first]
 	case found:
 		end = After(b.busy[i][:])
 	case i < len(b.busy):

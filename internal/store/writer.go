@@ -59,11 +59,19 @@ func (w *Writer) Set(key []byte, value ...[]byte) {
 }
 
 // Delete removes key.
-func (w *Writer) Delete(key []byte) { _ = w.batch.Delete(key, nil) }
+func (w *Writer) Delete(key []byte) {
+	_ = w.batch.Delete(key, nil)
+	if Space(key[0]) == Batches {
+		w.spans.deleted(After(key))
+	}
+}
 
 // DeleteRange removes the keys from lower up to, but not including, upper.
 // Many small ranges slow reads down; prefer Delete for a few keys.
-func (w *Writer) DeleteRange(lower, upper []byte) { _ = w.batch.DeleteRange(lower, upper, nil) }
+func (w *Writer) DeleteRange(lower, upper []byte) {
+	_ = w.batch.DeleteRange(lower, upper, nil)
+	w.spans.deleted(upper)
+}
 
 // DeletePrefix removes every key that begins with prefix.
 func (w *Writer) DeletePrefix(prefix []byte) { w.DeleteRange(prefix, After(prefix)) }
