@@ -165,7 +165,8 @@ func (s settings) configured(want Config, hasRecords bool) (settings, error) {
 	want.Partitions = cmp.Or(want.Partitions, have.Partitions)
 	want = want.over(defaults)
 	grows := want.Partitions > have.Partitions
-	s.Rehashed = s.Rehashed || grows && hasRecords
+	// A topic that has had a writer may have records on their way.
+	s.Rehashed = s.Rehashed || grows && (hasRecords || s.KeyCodec != "")
 
 	var problem string
 	switch {

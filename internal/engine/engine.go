@@ -160,9 +160,10 @@ func (db *DB) DeleteTopic(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	if err := db.store.Commit(ctx, t.Deletion(), db.groups.Forget(t)); err != nil {
-		return err
-	}
-	db.cleaner.Deleted(t)
-	return nil
+	return db.store.Commit(ctx, db.Deletion(t)...)
+}
+
+// Deletion returns the ops that delete a topic.
+func (db *DB) Deletion(t *log.Topic) []store.Op {
+	return []store.Op{t.Deletion(), db.groups.Forget(t), store.Funcs{OnPublish: func() { db.cleaner.Deleted(t) }}}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/streambed/streambed/internal/clock"
 	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/internal/store"
 	"github.com/streambed/streambed/internal/wake"
 	"github.com/streambed/streambed/log"
 )
@@ -56,6 +57,12 @@ func (g *Groups) Join(name string, c clock.Clock, terms Terms) (*Member, error) 
 	defer g.mu.Unlock()
 	if g.held[name] {
 		return nil, errHeld(name)
+	}
+	// A consumer's commits would make a stopped application skip input.
+	if _, isApplication, err := g.store.Get(append(store.Apps.Key(), name...)); err != nil {
+		return nil, err
+	} else if isApplication {
+		return nil, errs.New(errs.InUse, "group %s holds the offsets of a streams application; use another name", name)
 	}
 	r := g.rosters[name]
 	if r == nil {

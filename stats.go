@@ -1,0 +1,61 @@
+package streambed
+
+import "time"
+
+// Stats describe a database. Counts and times are since it was opened.
+type Stats struct {
+	// DiskBytes is the size of all its files.
+	DiskBytes int64
+	Commits   int64
+	// CommitLatency is the time from a commit's submission until it is visible.
+	CommitLatency Latency
+	// Topics and Groups are in the order of their names.
+	Topics []TopicStats
+	Groups []GroupInfo
+	// Err is the fault that makes the database refuse writes, or nil.
+	Err error
+}
+
+// Latency summarises durations. A percentile is up to an eighth too high.
+type Latency struct {
+	Mean, Median, P99, Max time.Duration
+}
+
+// TopicStats describe a topic and its cleaning.
+type TopicStats struct {
+	TopicInfo
+	Cleaner CleanerStats
+}
+
+// CleanerStats describe the retention and compaction of one topic.
+type CleanerStats struct {
+	// DirtyOffsets is how many offsets compaction has yet to cover. It is zero on a
+	// topic without Compact.
+	DirtyOffsets int64
+	// RemovedRecords and RemovedBytes count what was cleaned, trimmed or erased. The
+	// bytes are as stored.
+	RemovedRecords, RemovedBytes int64
+	// LastRun is when any of that last happened, or zero.
+	LastRun time.Time
+	// Err is why background work on the topic is failing, or nil. It is retried.
+	Err error
+}
+
+// Stats returns the present figures. It reads nothing from disk.
+func (db *DB) Stats() (stats Stats, err error) {
+	if stats.Groups, err = db.Groups(); err != nil {
+		return Stats{}, err
+	}
+	e := db.engine()
+	stored, err := e.Store().Stats()
+	if err != nil {
+		return Stats{}, err
+	}
+	stats.DiskBytes, stats.Commits, stats.Err = stored.DiskBytes, stored.Commits, e.Store().Err()
+	stats.CommitLatency = Latency{Mean: stored.Mean, Median: stored.Median, P99: stored.P99, Max: stored.Max}
+	topics := e.Log().Topics()
+	for i, info := range db.describe(topics...) {
+		stats.Topics = append(stats.Topics, TopicStats{info, CleanerStats(e.Cleaner().Progress(topics[i]))})
+	}
+	return stats, nil
+}

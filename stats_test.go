@@ -1,0 +1,67 @@
+package streambed_test
+
+import (
+	"bytes"
+	"log/slog"
+	"strings"
+	"syscall"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/internal/store/disktest"
+)
+
+func TestStats(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk := disktest.New()
+		db := openOn(t, disk)
+		must(t, db.CreateTopic(t.Context(), "t", streambed.TopicConfig{Compact: true}))
+		must(t, write(db, "t", value("a"), value("b")))
+		must(t, db.ResetGroup(t.Context(), "readers", "t", streambed.AtOffset(1)))
+
+		hold := disk.HoldSyncs()
+		time.AfterFunc(time.Second, hold.Release)
+		must(t, write(db, "t", value("c")))
+
+		stats, err := db.Stats()
+		must(t, err)
+		topic, latency := stats.Topics[0], stats.CommitLatency
+		if stats.Commits != 4 || stats.DiskBytes <= 0 || stats.Err != nil || stats.Groups[0].Lag() != 2 ||
+			topic.Partitions[0].End != 3 || topic.Cleaner.DirtyOffsets != 3 ||
+			latency != (streambed.Latency{Mean: time.Second / 4, P99: time.Second, Max: time.Second}) {
+			t.Errorf("before compaction: %+v", stats)
+		}
+
+		must(t, db.Compact(t.Context(), "t"))
+		stats, err = db.Stats()
+		must(t, err)
+		if c := stats.Topics[0].Cleaner; c.DirtyOffsets != 0 || c.RemovedRecords != 2 || c.LastRun.IsZero() {
+			t.Errorf("after compaction: %+v", c)
+		}
+		must(t, db.Close())
+		_, err = db.Stats()
+		wantErr(t, err, streambed.ErrClosed)
+	})
+}
+
+func TestAFaultIsLoggedAndShownInStats(t *testing.T) {
+	var logged bytes.Buffer
+	disk := disktest.New()
+	e, err := engine.Open("/db", store.Options{FS: disk, Logger: slog.New(slog.NewTextHandler(&logged, nil))})
+	must(t, err)
+	db := (*streambed.DB)(e)
+	disk.Inject(disktest.Fault{Ops: disktest.Changes, Err: syscall.ENOSPC})
+	wantErr(t, write(db, "t", value("a")), syscall.ENOSPC)
+
+	stats, err := db.Stats()
+	must(t, err)
+	wantErr(t, stats.Err, syscall.ENOSPC)
+	wantErr(t, db.Close(), syscall.ENOSPC)
+	if !strings.Contains(logged.String(), `level=ERROR msg="storage failed"`) {
+		t.Errorf("the log has: %s", &logged)
+	}
+}
