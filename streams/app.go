@@ -5,61 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
-	"runtime"
 	"slices"
-	"time"
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/errs"
-	"github.com/streambed/streambed/streams/internal/flow"
 	"github.com/streambed/streambed/streams/internal/run"
 )
-
-// Options configure an application. The zero value, like nil, suits most.
-// Tasks, CacheBytes and MaxRoundRecords change its speed and never its results.
-type Options struct {
-	// Tasks is how many goroutines share a step's work, at most 1,024. Zero means
-	// one for each core.
-	Tasks int
-	// CacheBytes bounds the rows kept in memory, over all stores. Zero means 128 MiB.
-	CacheBytes int64
-	// MaxRoundRecords bounds the input of one commit. Zero leaves it to the bounds
-	// on a round's time and size.
-	MaxRoundRecords int
-	// MaxFuture is how far ahead of the wall clock a record's time may be. One that
-	// is further is a failure, and moves no clock. Zero means an hour.
-	MaxFuture time.Duration
-}
-
-const (
-	maxTasks          = 1024
-	defaultCacheBytes = 128 << 20
-)
-
-func (o *Options) resolve(t *Topology) (run.Options, error) {
-	var mistakes []error
-	refuse := func(wrong bool, format string, args ...any) {
-		if wrong {
-			mistakes = append(mistakes, errs.New(errs.Invalid, "streams.Options."+format, args...))
-		}
-	}
-	refuse(o.Tasks < 0 || o.Tasks > maxTasks, "Tasks is %d; use 1 to %d, or zero for one a core", o.Tasks, maxTasks)
-	refuse(o.CacheBytes < 0, "CacheBytes is %d; use a positive size, or zero for the default", o.CacheBytes)
-	refuse(o.MaxRoundRecords < 0, "MaxRoundRecords is %d; use a positive number, or zero", o.MaxRoundRecords)
-	refuse(o.MaxFuture < 0, "MaxFuture is %v; use a positive time, or zero for an hour", o.MaxFuture)
-	return run.Options{
-		Tasks:           cmp.Or(o.Tasks, min(runtime.GOMAXPROCS(0), maxTasks)),
-		CacheBytes:      cmp.Or(o.CacheBytes, defaultCacheBytes),
-		MaxRoundRecords: cmp.Or(o.MaxRoundRecords, math.MaxInt32),
-		MaxFuture:       cmp.Or(o.MaxFuture, time.Hour),
-		Explain: func(step string, origin flow.Origin, cause error) error {
-			position := streambed.Position{Partition: origin.Partition, Offset: origin.Offset}
-			return &StepError{Application: t.name, Step: step, Topic: origin.Topic, Position: position, Err: cause}
-		},
-	}, errors.Join(mistakes...)
-}
 
 // An App is a running topology. It is safe for concurrent use, but the topology's
 // own functions must not wait for it, or close it.
@@ -96,6 +48,16 @@ func (a *App) CatchUp(ctx context.Context) error {
 	return a.app.CatchUp(ctx)
 }
 
+// WaitFor returns once the record at a position of one of the application's topics is
+// processed and committed, so that a query sees it. Unlike CatchUp it waits for no
+// other partition, and does not follow the record through a topic.
+func (a *App) WaitFor(ctx context.Context, topic string, position streambed.Position) error {
+	if !a.started() {
+		return errNotStarted
+	}
+	return a.app.WaitFor(ctx, topic, position.Partition, position.Offset)
+}
+
 // Done is closed once the application has stopped.
 func (a *App) Done() <-chan struct{} {
 	if !a.started() {
@@ -122,6 +84,17 @@ func (a *App) Close() error {
 		return errNotStarted
 	}
 	return a.app.Close()
+}
+
+// Reset removes the stores, offsets and changelogs of an application that is not
+// running, in one commit. Started again, it reprocesses its topics from their oldest
+// records. What it wrote to other topics stays.
+func Reset(ctx context.Context, db *streambed.DB, application string) error {
+	e := (*engine.DB)(db)
+	if err := e.Err(); err != nil {
+		return err
+	}
+	return run.Reset(ctx, e, application)
 }
 
 // A StepError is a record that a step could not handle: it could not be decoded or

@@ -2,6 +2,7 @@ package streams
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/streambed/streambed/codec"
@@ -16,7 +17,7 @@ import (
 type KGroupedStream[K, V any] struct {
 	// If windows is set, the step yields records with the keys inside K's windows.
 	records KStream[K, V]
-	windows *windowing[K, V]
+	windows windowing[K, V]
 }
 
 // GroupByKey groups the records by the keys that they have.
@@ -42,6 +43,30 @@ func Aggregate[K, V, A any](g KGroupedStream[K, V], name string, add func(key K,
 	return aggregate(g.records.step.then("aggregate "+name).needs(add != nil), g, name, "aggregate", nil, opts, keeping(add))
 }
 
+// AggregateOrDelete is [Aggregate] with a function that can delete the group's row, by
+// returning false. The next record then begins with the zero value again.
+func AggregateOrDelete[K, V, A any](g KGroupedStream[K, V], name string, add func(key K, value V, accumulator A) (_ A, keep bool),
+	opts ...Option,
+) KTable[K, A] {
+	return aggregate(g.records.step.then("aggregate "+name).needs(add != nil), g, name, "aggregate", nil, opts,
+		func(k K, v V, accumulator A, _ bool) (A, bool) { return add(k, v, accumulator) })
+}
+
+// Reduce is [Aggregate] where a group's first value is its accumulator.
+func (g KGroupedStream[K, V]) Reduce(name string, reduce func(accumulator, value V) V, opts ...Option) KTable[K, V] {
+	next := g.records.step.then("reduce " + name).needs(reduce != nil)
+	return aggregate(next, g, name, "reduce", g.records.values, opts, reducing[K](reduce))
+}
+
+func reducing[K, V any](reduce func(V, V) V) op.Fold[K, V, V] {
+	return func(_ K, v, accumulator V, exists bool) (V, bool) {
+		if exists {
+			v = reduce(accumulator, v)
+		}
+		return v, true
+	}
+}
+
 func keeping[K, V, A any](add func(K, V, A) A) op.Fold[K, V, A] {
 	return func(k K, v V, accumulator A, _ bool) (A, bool) { return add(k, v, accumulator), true }
 }
@@ -50,17 +75,17 @@ func aggregate[K, V, A any](next step, g KGroupedStream[K, V], name, kind string
 	fold op.Fold[K, V, A],
 ) KTable[K, A] {
 	if g.windows == nil {
-		codecs := keepsTable(next.takes(opts, keyCodecOption, valueCodecOption), name, kind, g.records.keys, values)
+		codecs := keepsTable(next.takes(opts, tableOptions...), name, kind, g.records.keys, values)
 		return tableOf(next, codecs, func(graph *run.Graph, site *op.Site) *op.Table[K, A] {
 			return op.Aggregate(site, g.records.pipe(graph), codecs, fold)
 		})
 	}
-	o := next.takes(opts, keyCodecOption, valueCodecOption, retainOption)
-	keys, words, windower := g.windows.resolve(o)
+	o := next.takes(opts, windowOptions...)
+	keys, words, windower := g.windows(o)
 	codecs, retain := keepsWindows(o, name, kind, words, keys, values)
-	return tableOf(next, codecs, func(graph *run.Graph, site *op.Site) *op.Table[K, A] {
+	return closing(tableOf(next, codecs, func(graph *run.Graph, site *op.Site) *op.Table[K, A] {
 		return op.AggregateWindows(site, windower(graph, site), codecs, retain, fold)
-	})
+	}))
 }
 
 // keepsWindows is keepsTable for windows, which words describe.
@@ -72,8 +97,9 @@ func keepsWindows[W, A any](o options, name, kind, words string, keys keyForm[W]
 		words += fmt.Sprintf(", retained %d ms", retain)
 	}
 	// A KeyCodec is for the key inside the window, and has been applied.
-	codecs := keepsTable(options{step: o.step}, name, kind, keys, valuesOr(o, values))
-	o.step.node.Store.Windows = words
+	o.given = slices.DeleteFunc(slices.Clone(o.given), func(given Option) bool { return given.name == keyCodecOption })
+	codecs := keepsTable(o, name, kind, keys, values)
+	o.step.node.Store.Plain, o.step.node.Store.Windows = false, words
 	return codecs, retain
 }
 
@@ -114,7 +140,7 @@ func AggregateTable[K, V, A any](g KGroupedTable[K, V], name string, add, subtra
 func aggregateMoves[K, V, A any](next step, g KGroupedTable[K, V], name, kind string, opts []Option,
 	add, subtract op.Fold[K, V, A],
 ) KTable[K, A] {
-	codecs := keepsTable[K, A](next.takes(opts, keyCodecOption, valueCodecOption), name, kind, g.keys, nil)
+	codecs := keepsTable[K, A](next.takes(opts, tableOptions...), name, kind, g.keys, nil)
 	return tableOf(next, codecs, func(graph *run.Graph, site *op.Site) *op.Table[K, A] {
 		return op.AggregateMoves(site, run.Result[*flow.Pipe[K, op.Move[V]]](graph, g.step.node), codecs, add, subtract)
 	})

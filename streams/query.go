@@ -1,15 +1,20 @@
 package streams
 
 import (
+	"errors"
 	"iter"
+	"slices"
+	"time"
 
 	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/internal/store"
 	"github.com/streambed/streambed/streams/internal/op"
 	"github.com/streambed/streambed/streams/internal/run"
+	"github.com/streambed/streambed/streams/internal/state"
 )
 
 // A State is what a query reads: an [*App], for its tables as of the latest
-// durable round, or a [*View].
+// durable round, or a [*View]. A processor reads its own stores with its [*Context].
 type State interface {
 	open() (_ *run.View, done func(), _ error)
 }
@@ -69,8 +74,8 @@ func query[T any](from State, s step, read func(view *run.View, result T) error)
 	return read(view, run.Result[T](g, s.node))
 }
 
-func storedKey[K, V any](table *op.Table[K, V], key K) ([]byte, error) {
-	stored, err := table.Keys.Key(nil, key)
+func storedKey[K any](keys state.Keyer[K], key K) ([]byte, error) {
+	stored, err := keys.Key(nil, key)
 	if err != nil {
 		return nil, errs.New(errs.Invalid, "%w", err)
 	}
@@ -80,7 +85,7 @@ func storedKey[K, V any](table *op.Table[K, V], key K) ([]byte, error) {
 // Get returns a key's row, which belongs to the caller, and whether there is one.
 func (t KTable[K, V]) Get(from State, key K) (value V, ok bool, err error) {
 	err = query(from, t.step, func(view *run.View, table *op.Table[K, V]) error {
-		stored, err := storedKey(table, key)
+		stored, err := storedKey(table.Keys, key)
 		if err == nil {
 			value, ok, err = table.Get(view, key, stored)
 		}
@@ -98,22 +103,69 @@ type Row[K, V any] struct {
 // All yields every row, as of one instant. Numbers come in the order of their
 // values, windows by key and then time, and other keys by their encoded bytes.
 // An error ends the loop.
-func (t KTable[K, V]) All(from State) iter.Seq2[Row[K, V], error] {
-	return t.scan(from, func(*op.Table[K, V]) (lower, upper []byte, _ error) { return nil, nil, nil })
+func (t KTable[K, V]) All(from State) iter.Seq2[Row[K, V], error] { return t.scan(from, everything[K]) }
+
+// Range is All for the keys from lower up to, but not including, upper.
+func (t KTable[K, V]) Range(from State, lower, upper K) iter.Seq2[Row[K, V], error] {
+	return t.scan(from, between(lower, upper))
 }
 
-func (t KTable[K, V]) scan(from State, bounds func(*op.Table[K, V]) (lower, upper []byte, _ error),
-) iter.Seq2[Row[K, V], error] {
-	return func(yield func(Row[K, V], error) bool) {
-		err := query(from, t.step, func(view *run.View, table *op.Table[K, V]) error {
-			lower, upper, err := bounds(table)
+// WindowsOf yields the windows of one key that start from earliest to latest, both
+// included, in order. A zero time is no bound.
+func WindowsOf[K, V any](t KTable[Windowed[K], V], from State, key K, earliest, latest time.Time,
+) iter.Seq2[Row[Windowed[K], V], error] {
+	return t.scan(from, starting(key, earliest, latest))
+}
+
+func (t KTable[K, V]) scan(from State, bounds keyRange[K]) iter.Seq2[Row[K, V], error] {
+	return rows(func(visit func(K, V) bool) error {
+		return query(from, t.step, func(view *run.View, table *op.Table[K, V]) error {
+			lower, upper, err := bounds(table.Keys)
 			if err != nil {
 				return err
 			}
-			return table.Scan(view, lower, upper, func(k K, v V) bool { return yield(Row[K, V]{k, v}, nil) })
+			return table.Scan(view, lower, upper, visit)
 		})
-		if err != nil {
+	})
+}
+
+func rows[K, V any](scan func(visit func(K, V) bool) error) iter.Seq2[Row[K, V], error] {
+	return func(yield func(Row[K, V], error) bool) {
+		if err := scan(func(k K, v V) bool { return yield(Row[K, V]{k, v}, nil) }); err != nil {
 			yield(Row[K, V]{}, err)
 		}
+	}
+}
+
+// A keyRange returns the stored bounds of a scan. A nil upper one is none.
+type keyRange[K any] func(keys state.Keyer[K]) (lower, upper []byte, _ error)
+
+func everything[K any](state.Keyer[K]) (lower, upper []byte, _ error) { return nil, nil, nil }
+
+func between[K any](lower, upper K) keyRange[K] {
+	return func(keys state.Keyer[K]) ([]byte, []byte, error) {
+		from, lowerErr := storedKey(keys, lower)
+		to, upperErr := storedKey(keys, upper)
+		return from, append([]byte{}, to...), errors.Join(lowerErr, upperErr)
+	}
+}
+
+func starting[K any](key K, earliest, latest time.Time) keyRange[Windowed[K]] {
+	return func(keys state.Keyer[Windowed[K]]) (lower, upper []byte, _ error) {
+		windows, ok := keys.(op.WindowKeys[K, Windowed[K]])
+		if !ok {
+			return nil, nil, errs.New(errs.Invalid,
+				"this table's keys are stored by codec %s, not by key and time; query the aggregation itself", keys.Name())
+		}
+		inner, err := storedKey(windows.Inner, key)
+		prefix := state.AppendKey(nil, inner)
+		lower, upper = prefix, store.After(prefix)
+		if !earliest.IsZero() {
+			lower = state.AppendInt(slices.Clone(prefix), earliest.UnixMilli())
+		}
+		if !latest.IsZero() {
+			upper = store.After(state.AppendInt(slices.Clone(prefix), latest.UnixMilli()))
+		}
+		return lower, upper, err
 	}
 }

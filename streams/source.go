@@ -1,6 +1,7 @@
 package streams
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/streambed/streambed"
@@ -22,16 +23,39 @@ func From[K, V any](t *Topology, topic streambed.Topic[K, V], opts ...Option) KS
 // Table reads a topic as a table: each record replaces its key's row, and a
 // tombstone deletes it. The store has the topic's name.
 func Table[K, V any](t *Topology, topic streambed.Topic[K, V], opts ...Option) KTable[K, V] {
-	return sourceTable(t, topic, run.Table, opts)
+	return sourceTable(t, topic, run.Table, opts, tabulate[K, V])
 }
 
-func sourceTable[K, V any](t *Topology, topic streambed.Topic[K, V], role run.Role, opts []Option) KTable[K, V] {
+// GlobalTable is a [Table] that is read to its end when the application starts, before
+// any other input. Any table can be joined by any key: see [JoinTableOn].
+func GlobalTable[K, V any](t *Topology, topic streambed.Topic[K, V], opts ...Option) KTable[K, V] {
+	return sourceTable(t, topic, run.Global, opts, tabulate[K, V])
+}
+
+// VersionedTable reads a topic as a table that remembers. A key's row is its version
+// with the latest time, and a join with a stream sees the version as of each record's
+// time. The history reaches back from the latest time written: an older write is
+// late, and an older look-up sees only the newest version.
+func VersionedTable[K, V any](t *Topology, topic streambed.Topic[K, V], history time.Duration, opts ...Option) KTable[K, V] {
+	return sourceTable(t, topic, run.Versioned, opts, func(o options, name string, s KStream[K, V]) KTable[K, V] {
+		codecs, retention := keepsTable(o, name, "versioned table", s.keys, s.values), o.step.millis("the history", history, 0)
+		n := o.step.node
+		n.Tabulates, n.Store.Plain, n.Store.Windows = true, false, fmt.Sprintf("history %d ms", retention)
+		return tableOf(o.step, codecs, func(g *run.Graph, site *op.Site) *op.Table[K, V] {
+			return op.Versioned(site, s.pipe(g), codecs, retention)
+		})
+	})
+}
+
+func sourceTable[K, V any](t *Topology, topic streambed.Topic[K, V], role run.Role, opts []Option,
+	keep func(options, string, KStream[K, V]) KTable[K, V],
+) KTable[K, V] {
 	if table, ok := reused[KTable[K, V]](t, topic.Name, role, opts); ok {
 		return table
 	}
 	records := read(options{t.add("from " + topic.Name), opts}, topic, role)
-	o := records.step.then("table "+topic.Name).takes(opts, timeOption, keyCodecOption, valueCodecOption)
-	return remember(t, topic.Name, role, tabulate(o, topic.Name, records))
+	o := records.step.then("table "+topic.Name).takes(opts, timeOption, keyCodecOption, valueCodecOption, changelogOption)
+	return remember(t, topic.Name, role, keep(o, topic.Name, records))
 }
 
 // EventTime has a source take each record's time from its key and value. A
@@ -93,7 +117,7 @@ type sourceUse struct {
 	handle any // has the source's types in it
 }
 
-func remember[H interface{ source() step }](t *Topology, topic string, role run.Role, handle H) H {
+func remember[H Result](t *Topology, topic string, role run.Role, handle H) H {
 	if t != nil {
 		if t.sources == nil {
 			t.sources = map[sourceKey]sourceUse{}
@@ -109,7 +133,7 @@ func reused[H any](t *Topology, topic string, role run.Role, opts []Option) (han
 		return handle, false
 	}
 	use, exists := t.sources[sourceKey{topic, role != run.Stream}]
-	if handle, ok = use.handle.(H); exists && (!ok || use.role != role || len(opts) > 0) {
+	if handle, ok = use.handle.(H); exists && (!ok || use.role != role || len(opts) > 0 || role == run.Versioned) {
 		use.step.refuse("%s is read again at %s, with other types or options; use the handle from this step", topic, callSite())
 	}
 	return handle, ok

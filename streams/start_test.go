@@ -39,7 +39,7 @@ func TestEveryMistakeIsReportedAtOnce(t *testing.T) {
 		"not an application's name", "filter (start_test.go:", "its function is nil", "already has a store named twice",
 		`"no/slash" is not a store's name`, "does not take the option Retain", "the option Option{}", "ValueCodec was given a",
 		"KeyCodec twice", "size is 0s", "grace is -1s", "Retain is 1µs", "windowed twice", "give it a streams.KeyCodec",
-		"give it a streams.ValueCodec", "another topology", "input is read again", "bad topic", "has a cycle",
+		"give a streams.ValueCodec to the step", "another topology", "input is read again", "bad topic", "has a cycle",
 		"Tasks is -1", "CacheBytes is -1", "MaxRoundRecords is -1", "MaxFuture is -1ns")
 	topics, err := db.Topics()
 	check(t, err)

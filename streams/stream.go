@@ -1,9 +1,7 @@
 package streams
 
 import (
-	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/codec"
-	"github.com/streambed/streambed/internal/typed"
 	"github.com/streambed/streambed/streams/internal/flow"
 	"github.com/streambed/streambed/streams/internal/op"
 	"github.com/streambed/streambed/streams/internal/run"
@@ -67,14 +65,18 @@ func Map[K, V, K2, V2 any](s KStream[K, V], f func(key K, value V) (K2, V2), opt
 
 // MapValues replaces each record's value. Tombstones pass.
 func MapValues[K, V, V2 any](s KStream[K, V], f func(key K, value V) V2, opts ...Option) KStream[K, V2] {
-	o := s.step.then("map values").needs(f != nil).takes(opts, valueCodecOption)
-	each(o.step, s, func(out *flow.Task[K, V2], e *flow.Event[K, V]) error {
+	return mapValues(s.step.then("map values").needs(f != nil), s, func(k K, v V) (V2, error) { return f(k, v), nil }, opts)
+}
+
+func mapValues[K, V, V2 any](next step, s KStream[K, V], f func(K, V) (V2, error), opts []Option) KStream[K, V2] {
+	o := next.takes(opts, valueCodecOption)
+	each(o.step, s, func(out *flow.Task[K, V2], e *flow.Event[K, V]) (err error) {
 		var v V2
 		if !e.Tombstone {
-			v = f(e.Key, e.Value)
+			v, err = f(e.Key, e.Value)
 		}
 		out.Emit(e.Meta, e.Key, v)
-		return nil
+		return err
 	})
 	return KStream[K, V2]{step: o.step, keys: s.keys, values: valuesOr[V2](o, nil)}
 }
@@ -95,7 +97,7 @@ func selectKey[K, V, K2 any](kind string, s KStream[K, V], f func(K, V) K2, opts
 // ToTable keeps each key's latest value in the named store. A tombstone deletes
 // the row, and a record without a key is skipped.
 func (s KStream[K, V]) ToTable(name string, opts ...Option) KTable[K, V] {
-	return tabulate(s.step.then("table "+name).takes(opts, keyCodecOption, valueCodecOption), name, s)
+	return tabulate(s.step.then("table "+name).takes(opts, tableOptions...), name, s)
 }
 
 func tabulate[K, V any](o options, name string, s KStream[K, V]) KTable[K, V] {
@@ -104,22 +106,4 @@ func tabulate[K, V any](o options, name string, s KStream[K, V]) KTable[K, V] {
 	return tableOf(o.step, codecs, func(g *run.Graph, site *op.Site) *op.Table[K, V] {
 		return op.ToTable(site, s.pipe(g), codecs)
 	})
-}
-
-// To writes the records to a topic, with their times and headers, in the commit
-// that consumes their input.
-func (s KStream[K, V]) To(topic streambed.Topic[K, V]) {
-	s.write(s.step.then("to "+topic.Name), []streambed.Topic[K, V]{topic},
-		func(*flow.Event[K, V]) (int, error) { return 0, nil })
-}
-
-func (s KStream[K, V]) write(next step, topics []streambed.Topic[K, V], choose func(*flow.Event[K, V]) (int, error)) {
-	checked := make([]typed.Topic[K, V], len(topics))
-	for i, topic := range topics {
-		checked[i] = checkTopic(next, topic)
-		if checked[i].Value != nil {
-			next.node.Sinks = append(next.node.Sinks, checked[i].Declaration())
-		}
-	}
-	next.node.Build = func(g *run.Graph, site *op.Site) { run.Write(g, site, s.pipe(g), checked, choose) }
 }

@@ -1,6 +1,9 @@
 package streams
 
 import (
+	"fmt"
+	"time"
+
 	"github.com/streambed/streambed/codec"
 	"github.com/streambed/streambed/streams/internal/flow"
 	"github.com/streambed/streambed/streams/internal/op"
@@ -13,6 +16,7 @@ type KTable[K, V any] struct {
 	step   step
 	keys   keyForm[K]
 	values codec.Codec[V] // nil means the default
+	closes bool           // its rows are windows, which close
 }
 
 func (t KTable[K, V]) source() step { return t.step }
@@ -53,5 +57,27 @@ func MapTableValues[K, V, V2 any](t KTable[K, V], f func(key K, value V) V2, opt
 
 func derive[K, V, R any](next step, t KTable[K, V], values codec.Codec[R], f func(K, V) (R, bool)) KTable[K, R] {
 	yields(next, func(g *run.Graph, site *op.Site) *op.Table[K, R] { return op.Derive(site, t.table(g), f) })
-	return KTable[K, R]{step: next, keys: t.keys, values: values}
+	return KTable[K, R]{step: next, keys: t.keys, values: values, closes: t.closes}
+}
+
+// Coalesce forwards only each key's last update of a round, which under load saves
+// most of the work downstream. It is the one step whose output depends on timing; the
+// rows that result do not.
+func (t KTable[K, V]) Coalesce() KTable[K, V] {
+	out := t
+	out.step = t.step.then("coalesce")
+	yields(out.step, func(g *run.Graph, site *op.Site) *op.Table[K, V] { return op.Coalesce(site, t.table(g)) })
+	return out
+}
+
+// Suppress lets through at most one update of a key for each limit of stream time. A
+// key's first update sets a deadline, and its latest is emitted when that is reached.
+// The named store holds what waits, and the rows that were let through.
+func (t KTable[K, V]) Suppress(name string, limit time.Duration, opts ...Option) KTable[K, V] {
+	o := t.step.then("suppress "+name).takes(opts, tableOptions...)
+	codecs, millis := keepsTable(o, name, "suppression", t.keys, t.values), o.step.millis("the limit", limit, 0)
+	o.step.node.Store.Plain, o.step.node.Store.Windows = false, fmt.Sprintf("limit %d ms", millis)
+	return tableOf(o.step, codecs, func(g *run.Graph, site *op.Site) *op.Table[K, V] {
+		return op.Suppress(site, t.table(g), codecs, millis)
+	})
 }

@@ -104,7 +104,9 @@ func yields[T any](s step, build func(g *run.Graph, site *op.Site) T) {
 }
 
 // keeps gives the step a store.
-func (s step) keeps(name string, shape run.Shape) {
+func (o options) keeps(name string, shape run.Shape) {
+	s := o.step
+	logged, _ := option[bool](o, changelogOption)
 	if log.Validate(name, log.Config{}) != nil {
 		s.refuse("%.300q is not a store's name; use 1 to 249 ASCII letters, digits, '.', '_' and '-'", name)
 	}
@@ -112,8 +114,11 @@ func (s step) keeps(name string, shape run.Shape) {
 		if i := slices.IndexFunc(t.nodes, func(n *run.Node) bool { return n.Store != nil && n.Store.Name == name }); i >= 0 {
 			s.refuse("step %s already has a store named %s; give each its own name", t.nodes[i].Name, name)
 		}
+		if logged {
+			s.check(run.ValidChangelog(t.name, name))
+		}
 	}
-	s.node.Store = &run.StoreSpec{Name: name, Shape: shape}
+	s.node.Store = &run.StoreSpec{Name: name, Shape: shape, Changelog: logged}
 }
 
 // validate returns every mistake.
@@ -129,7 +134,7 @@ func (t *Topology) validate() error {
 	if len(t.nodes) == 0 {
 		refuse("application %s has no steps; begin with streams.From or streams.Table", t.name)
 	}
-	for _, topic := range run.Cycles(t.nodes) {
+	for _, topic := range run.Cycles(t.name, t.nodes) {
 		refuse("application %s has a cycle: records read from %s can be written back to it; write them elsewhere", t.name, topic)
 	}
 	return errors.Join(mistakes...)

@@ -5,11 +5,13 @@ import (
 	"time"
 
 	"github.com/streambed/streambed/internal/clock"
+	"github.com/streambed/streambed/streams/internal/flow"
 	"github.com/streambed/streambed/streams/internal/op"
 	"github.com/streambed/streambed/streams/internal/run"
 )
 
-// Windowed is the key of a windowed aggregation's row.
+// Windowed is the key of a windowed aggregation's row. End is outside a tumbling or
+// hopping window, and inside a sliding window or a session.
 type Windowed[K any] struct {
 	Key        K
 	Start, End time.Time
@@ -21,45 +23,74 @@ type Windowed[K any] struct {
 // stream time: the largest timestamp that the aggregation has seen, over all keys.
 type Windows struct {
 	size, advance, grace time.Duration
+	slides               bool
 }
 
 // Tumbling returns the windows [start, start+size) that follow one another from
 // the start of 1970, UTC.
-func Tumbling(size, grace time.Duration) Windows {
-	return Windows{size: size, advance: size, grace: grace}
+func Tumbling(size, grace time.Duration) Windows { return Hopping(size, size, grace) }
+
+// Hopping returns the windows [start, start+size) that begin at every multiple of
+// advance, and so overlap.
+func Hopping(size, advance, grace time.Duration) Windows {
+	return Windows{size: size, advance: advance, grace: grace}
 }
 
-// windowing is the half of a windowed aggregation that knows the type of the key
-// inside the window.
-type windowing[W, V any] struct {
-	// resolve checks the windows for the step that aggregates them. It returns
-	// their keys, a description that is stored, and how to build the operator.
-	resolve func(o options) (keyForm[W], string, func(*run.Graph, *op.Site) op.Windower[W, V])
+// Sliding returns the windows [start, start+difference] that end at a record or begin
+// just after one: one for each distinct set of records that are that close. A record
+// costs as much as its key has records within difference of it.
+func Sliding(difference, grace time.Duration) Windows {
+	return Windows{size: difference, grace: grace, slides: true}
 }
+
+// maxOverlap bounds how many hopping windows one record is in.
+const maxOverlap = 100_000
+
+// windowing is the half of a windowed aggregation that knows the type of the key
+// inside the window. It checks the windows for the step that aggregates them, and
+// returns their keys, a description that is stored, and how to build the operator.
+type windowing[W, V any] func(o options) (keyForm[W], string, func(*run.Graph, *op.Site) op.Windower[W, V])
 
 // Window groups the records further, by the windows that their times fall in.
 func Window[K, V any](g KGroupedStream[K, V], windows Windows) KGroupedStream[Windowed[K], V] {
+	type windower = op.Windower[Windowed[K], V]
 	in := g.records
-	resolve := func(o options) (keyForm[Windowed[K]], string, func(*run.Graph, *op.Site) op.Windower[Windowed[K], V]) {
+	resolve := func(o options) (keyForm[Windowed[K]], string, func(*run.Graph, *op.Site) windower) {
 		s := o.step
-		if g.windows != nil {
-			s.refuse("its records are windowed twice; aggregate the first windows, and group their stream again")
+		keys, form := windowKeys(o, g)
+		grace := s.millis("the grace", windows.grace, 0)
+		if windows.slides {
+			difference := s.millis("the difference", windows.size, 0)
+			values, name := valuesIn(s, in.values)
+			words := fmt.Sprintf("sliding windows of %d ms over %s, grace %d ms", difference, name, grace)
+			return form, words, func(graph *run.Graph, site *op.Site) windower {
+				return op.Sliding(site, in.pipe(graph), keys, values, difference, grace)
+			}
 		}
-		keys, form := windowKeys(o, in.keys)
-		size, grace := s.millis("the windows' size", windows.size, time.Millisecond), s.millis("the grace", windows.grace, 0)
-		advance := windows.advance.Milliseconds()
+		size := s.millis("the windows' size", windows.size, time.Millisecond)
+		advance := size
+		if windows.advance != windows.size {
+			if advance = s.millis("the advance", windows.advance, time.Millisecond); advance > size || advance > 0 && size/advance > maxOverlap {
+				s.refuse("the advance is %v; use from a %dth of the size, %v, to all of it", windows.advance, maxOverlap, windows.size)
+			}
+		}
 		words := fmt.Sprintf("windows of %d ms every %d ms, grace %d ms", size, advance, grace)
-		return form, words, func(graph *run.Graph, site *op.Site) op.Windower[Windowed[K], V] {
+		return form, words, func(graph *run.Graph, site *op.Site) windower {
 			return op.Hopping(site, in.pipe(graph), keys, size, advance, grace)
 		}
 	}
-	return KGroupedStream[Windowed[K], V]{
-		records: KStream[Windowed[K], V]{step: in.step, values: in.values},
-		windows: &windowing[Windowed[K], V]{resolve},
-	}
+	return KGroupedStream[Windowed[K], V]{records: KStream[Windowed[K], V]{step: in.step, values: in.values}, windows: resolve}
 }
 
-func windowKeys[K any](o options, inner keyForm[K]) (op.WindowKeys[K, Windowed[K]], keyForm[Windowed[K]]) {
+// windowKeys returns how the windows over g's keys are stored.
+func windowKeys[K, V any](o options, g KGroupedStream[K, V]) (op.WindowKeys[K, Windowed[K]], keyForm[Windowed[K]]) {
+	if g.windows != nil {
+		o.step.refuse("its records are windowed twice; aggregate the first windows, and group their stream again")
+	}
+	return windowsOver(o, g.records.keys)
+}
+
+func windowsOver[K any](o options, inner keyForm[K]) (op.WindowKeys[K, Windowed[K]], keyForm[Windowed[K]]) {
 	keys := op.WindowKeys[K, Windowed[K]]{
 		Make: func(k K, start, end int64) Windowed[K] { return Windowed[K]{k, clock.Time(start), clock.Time(end)} },
 		Split: func(w Windowed[K]) (K, int64, int64) {
@@ -70,4 +101,63 @@ func windowKeys[K any](o options, inner keyForm[K]) (op.WindowKeys[K, Windowed[K
 		return keys, keyForm[Windowed[K]]{}
 	}
 	return keys, keyForm[Windowed[K]]{keyer: keys}
+}
+
+// closing marks the table of a windowed aggregation.
+func closing[K, V any](t KTable[K, V]) KTable[K, V] {
+	t.closes = true
+	return t
+}
+
+// Final yields each window's result once, when the window closes. The table must be a
+// windowed aggregation, or made from one by Filter, MapTableValues or Coalesce.
+//
+// Records close windows, so the last ones stay open until more come: see
+// [Options.AdvanceIdleAfter].
+func (t KTable[K, V]) Final() KStream[K, V] {
+	next := t.step.then("final")
+	if !t.closes {
+		next.refuse("its table has no windows that close; use it on a windowed aggregation")
+	}
+	return t.changes(next, op.Closed)
+}
+
+// A Result is a [KStream] or a [KTable], standing for the step that yields it.
+type Result interface{ source() step }
+
+// LateIn yields the records of s that a step dropped as late. That step is a join of
+// streams or a windowed aggregation, and s is one of its inputs.
+func (s KStream[K, V]) LateIn(result Result) KStream[K, V] {
+	var other step
+	if result != nil {
+		other = result.source()
+	}
+	var sides []int
+	if n := other.node; n != nil && n.Store != nil && n.Store.Windows != "" {
+		for side, in := range n.Inputs {
+			if in == s.step.node {
+				sides = append(sides, side)
+			}
+		}
+	}
+	next := s.step.then("late", other)
+	if len(sides) == 0 {
+		next.refuse("it needs the result of a windowed step that reads these records directly")
+	}
+	yields(next, func(g *run.Graph, site *op.Site) *flow.Pipe[K, V] {
+		return op.LateRecords(site, s.pipe(g), g.Site(other.node), sides)
+	})
+	late := s
+	late.step = next
+	return late
+}
+
+// LateIn yields the records of g that a windowed aggregation of it dropped as late:
+// those that changed no window. Call it on g as it was before [Window].
+func (g KGroupedStream[K, V]) LateIn(aggregation Result) KStream[K, V] {
+	late := g.records.LateIn(aggregation)
+	if g.windows != nil {
+		late.step.refuse("call LateIn on the grouped stream that was given to Window, whose keys the late records have")
+	}
+	return late
 }

@@ -19,7 +19,9 @@ type Slice struct {
 	// Tick marks the slice that ends a round. It has no records, only one empty
 	// Origin for what steps emit of their own accord.
 	Tick bool
-	// Idle marks a tick that found no input waiting.
+	// Timed marks a tick on which what waits for the wall clock is done.
+	Timed bool
+	// Idle marks a timed tick that found no input waiting.
 	Idle bool
 	// Alarm is the earliest wall time at which a step wants another tick.
 	Alarm int64

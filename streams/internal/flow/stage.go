@@ -32,6 +32,8 @@ type Task[K, V any] struct {
 	ID int
 	// Scratch is the function's to use.
 	Scratch []byte
+	// Slice is the one being run.
+	Slice *Slice
 
 	events   []Event[K, V]
 	ends     []int32 // len(events) after each input that the task handled
@@ -51,6 +53,19 @@ func (t *Task[K, V]) Drop() { t.dropped++ }
 // Report records a failure of input i, and takes nothing back.
 func (t *Task[K, V]) Report(i int, m Meta, err error) {
 	t.failures = append(t.failures, Failure{Meta: m, Err: err, index: i})
+}
+
+// Try calls f as one part of input i. If it fails or panics, only what f emitted
+// is taken back, and the failure is recorded.
+func (t *Task[K, V]) Try(i int, m Meta, f func() error) (ok bool) {
+	kept := len(t.events)
+	err := Protect(f)
+	if err != nil {
+		clear(t.events[kept:])
+		t.events = t.events[:kept]
+		t.Report(i, m, err)
+	}
+	return err == nil
 }
 
 // NewStage returns a stage with the given number of tasks.
@@ -73,6 +88,23 @@ type Work struct {
 	// Hash, if set, sends inputs with equal hashes to one task, in order. An
 	// input for which it panics goes to any.
 	Hash func(scratch *[]byte, i int) uint32
+
+	ticks int // how many of N are not events
+}
+
+// AndTick adds, if s is a tick, a last input that stands for no event. A step
+// that has one task does its timed work there.
+func (w Work) AndTick(s *Slice, step *Step) Work {
+	if !s.Tick {
+		return w
+	}
+	spontaneous := s.Spontaneous(step)
+	return Work{N: w.N + 1, ticks: 1, Meta: func(i int) Meta {
+		if i == w.N {
+			return spontaneous
+		}
+		return w.Meta(i)
+	}}
 }
 
 // Over returns the work of going through events.
@@ -86,7 +118,7 @@ func Over[K, V any](events []Event[K, V]) Work {
 func (st *Stage[K, V]) Run(s *Slice, work Work, do func(t *Task[K, V], i int) error) {
 	tasks := st.tasks
 	for _, t := range tasks {
-		t.events, t.ends = Reuse(t.events), t.ends[:0]
+		t.Slice, t.events, t.ends = s, Reuse(t.events), t.ends[:0]
 	}
 	if len(tasks) == 1 || work.N < minParallel {
 		t := tasks[0]
@@ -103,7 +135,7 @@ func (st *Stage[K, V]) Run(s *Slice, work Work, do func(t *Task[K, V], i int) er
 		st.Step.Dropped.Add(t.dropped)
 		t.failures, t.dropped = Reuse(t.failures), 0
 	}
-	st.Step.In.Add(int64(work.N))
+	st.Step.In.Add(int64(work.N - work.ticks))
 	st.Step.Out.Add(int64(len(st.Out.Events)))
 	s.Emitted += len(st.Out.Events)
 }
@@ -209,6 +241,7 @@ func (st *Stage[K, V]) Insert(s *Slice, insertions []Insertion[K, V]) {
 	st.spare = append(out, st.Out.Events[copied:]...)
 	st.Out.Events = st.spare
 	s.Emitted += len(insertions)
+	st.Step.Out.Add(int64(len(insertions)))
 }
 
 // ErrPanic is matched by the error of a function that panicked.

@@ -2,6 +2,7 @@ package op
 
 import (
 	"math"
+	"slices"
 	"sort"
 
 	"github.com/streambed/streambed/streams/internal/flow"
@@ -79,17 +80,42 @@ type lateness []bool
 
 func (l *lateness) begin(n int) { *l = append((*l)[:0], make([]bool, n)...) }
 
-// report counts the late inputs, and lists them in the site. place says which of
-// the operator's inputs each came from, and where in it.
-func (l lateness) report(site *Site, place func(i int) (side, index int)) {
+// report counts the late inputs, and lists them in the site. order is nil for an
+// operator with one input.
+func (l lateness) report(site *Site, order []side) {
 	site.Late = [2][]int{site.Late[0][:0], site.Late[1][:0]}
 	for i, late := range l {
 		if late {
-			side, index := place(i)
-			site.Late[side] = append(site.Late[side], index)
+			list, index := &site.Late[0], i
+			if order != nil {
+				if index = int(order[i].index); order[i].right {
+					list = &site.Late[1]
+				}
+			}
+			*list = append(*list, index)
 			site.Step.Late.Add(1)
 		}
 	}
 }
 
-func onlyInput(i int) (side, index int) { return 0, i }
+// LateRecords yields the records of in that the operator at other dropped as late.
+// sides says which of its inputs in is.
+func LateRecords[K, V any](site *Site, in *flow.Pipe[K, V], other *Site, sides []int) *flow.Pipe[K, V] {
+	var late []int
+	tap, stage := in.Tap(), flow.NewStage[K, V](site.Step, 1)
+	site.Run = func(s *flow.Slice) {
+		events := tap.Read(s)
+		late = late[:0]
+		for _, side := range sides {
+			late = append(late, other.Late[side]...)
+		}
+		slices.Sort(late)
+		late = slices.Compact(late)
+		work := flow.Work{N: len(late), Meta: func(i int) flow.Meta { return events[late[i]].Meta }}
+		stage.Run(s, work, func(t *flow.Task[K, V], i int) error {
+			t.Emit(events[late[i]].Meta, events[late[i]].Key, events[late[i]].Value)
+			return nil
+		})
+	}
+	return &stage.Out
+}

@@ -17,6 +17,13 @@ type Site struct {
 	// IdleAfter is how many milliseconds without input make a clock follow the
 	// wall clock. Zero means never.
 	IdleAfter int64
+	// Started is the wall time of the application's start.
+	Started int64
+	// MaxFuture is how many milliseconds ahead of the wall clock a time may be.
+	MaxFuture int64
+	// Continues says that the application goes on after a failure, so what a failed
+	// call changed must be undone.
+	Continues bool
 
 	// Run is set by the operator. It is called for each slice, after the steps
 	// that feed this one.
@@ -34,6 +41,7 @@ const (
 	partExpiry              // what is removed, by when
 	partLeft                // the operator's own
 	partRight
+	partArrivals // how many records it has taken in
 )
 
 func newStage[K, V any](site *Site) *flow.Stage[K, V] {
@@ -55,6 +63,21 @@ func encode[K any](scratch *[]byte, keys state.Keyer[K], k K) (state.Key, error)
 	key, err := keys.Key(*scratch, k)
 	*scratch = key.Bytes
 	return key, err
+}
+
+// Merge yields the events of all its inputs.
+func Merge[K, V any](site *Site, inputs []*flow.Pipe[K, V]) *flow.Pipe[K, V] {
+	var merger flow.Merger[K, V]
+	for _, in := range inputs {
+		merger.Add(in)
+	}
+	out := &flow.Pipe[K, V]{}
+	site.Run = func(s *flow.Slice) {
+		out.Events = merger.Read(s)
+		site.Step.In.Add(int64(len(out.Events)))
+		site.Step.Out.Add(int64(len(out.Events)))
+	}
+	return out
 }
 
 // Each runs a function that keeps no state over every event.

@@ -26,7 +26,7 @@ const (
 	// Closed says that New is a window's final value. The row does not change.
 	Closed
 	// Expired says that retention removed the row. It is no update, and matters
-	// only to those who look the row up.
+	// only to the look-ups of the table that held the row.
 	Expired
 )
 
@@ -36,8 +36,9 @@ type Table[K, V any] struct {
 	Keys    state.Keyer[K]
 	// NeedOld asks for Change.Old. Call it before the first slice.
 	NeedOld func()
-	// Current returns a row as the present slice leaves it.
-	Current func(k K, key state.Key) (state.Row[V], bool)
+	// Watch returns a way for a later step to look rows up. With byTime, a versioned
+	// table gives the version at the time of the event that asks.
+	Watch func(byTime bool) Lookup[K, V]
 	// Get and Scan read committed rows. Any goroutine may call them.
 	Get  func(src store.Source, k K, key []byte) (V, bool, error)
 	Scan func(src store.Source, lower, upper []byte, visit func(K, V) bool) error
@@ -54,12 +55,14 @@ type writer[K, V any] struct {
 	*flow.Stage[K, Change[V]]
 	keys    state.Keyer[K]
 	rows    *state.Rows[V]
+	reader  state.Reader[K, V]
 	needOld bool
 }
 
 func newWriter[K, V any](site *Site, codecs Codecs[K, V]) *writer[K, V] {
 	return &writer[K, V]{
 		Stage: newStage[K, Change[V]](site), keys: codecs.Keys, rows: state.NewRows(site.Store, partRows, codecs.Value),
+		reader: state.Reader[K, V]{Store: site.Store, Keys: codecs.Keys, Values: codecs.Value},
 	}
 }
 
@@ -68,13 +71,10 @@ func (w *writer[K, V]) table() *Table[K, V] {
 		Changes: &w.Out,
 		Keys:    w.keys,
 		NeedOld: func() { w.needOld = true },
-		Current: func(_ K, key state.Key) (state.Row[V], bool) { return w.rows.Lookup(key) },
-		Get: func(src store.Source, _ K, key []byte) (V, bool, error) {
-			row, ok, err := w.rows.Get(src, key)
-			return row.Value, ok, err
-		},
+		Watch:   func(bool) Lookup[K, V] { return w.watch() },
+		Get:     func(src store.Source, _ K, key []byte) (V, bool, error) { return w.reader.Get(w.rows.In(src), key) },
 		Scan: func(src store.Source, lower, upper []byte, visit func(K, V) bool) error {
-			return state.Scan(src, w.rows, w.keys, lower, upper, visit)
+			return w.reader.Scan(w.rows.In(src), lower, upper, visit)
 		},
 	}
 }
@@ -145,72 +145,4 @@ func ToStream[K, V any](site *Site, in *Table[K, V], kind Kind) *flow.Pipe[K, V]
 		}
 		return nil
 	})
-}
-
-// try calls a user's function of a row. A row that it fails on counts as absent,
-// then and whenever it is met again, so that a failure that is skipped leaves
-// the tables in agreement.
-func try[K, V, R any](f func(K, V) (R, bool), k K, v V) (result R, ok bool, err error) {
-	err = flow.Protect(func() error {
-		result, ok = f(k, v)
-		return nil
-	})
-	return result, ok, err
-}
-
-// Derive is the table of what f makes of each row that it keeps. It stores
-// nothing: reads go through to the table below.
-func Derive[K, V, R any](site *Site, in *Table[K, V], f func(K, V) (R, bool)) *Table[K, R] {
-	again := func(k K, row state.Row[V], exists bool) (derived state.Row[R], ok bool) {
-		if exists {
-			derived.Time = row.Time
-			derived.Value, ok, _ = try(f, k, row.Value)
-		}
-		return derived, ok
-	}
-	tap, stage := in.Changes.Tap(), newStage[K, Change[R]](site)
-	site.Run = func(s *flow.Slice) {
-		events := tap.Read(s)
-		stage.Run(s, flow.Over(events), func(t *flow.Task[K, Change[R]], i int) error {
-			e := &events[i]
-			m, change := e.Meta, Change[R]{Kind: e.Value.Kind}
-			change.Old, change.HadOld = again(e.Key, e.Value.Old, e.Value.HadOld)
-			if !m.Tombstone {
-				value, ok, err := try(f, e.Key, e.Value.New)
-				if err != nil && change.Kind == Updated {
-					t.Report(i, m, err)
-				}
-				if m.Tombstone = !ok; ok {
-					change.New = value
-				}
-			}
-			if !m.Tombstone || change.Kind != Closed {
-				t.Emit(m, e.Key, change)
-			}
-			return nil
-		})
-	}
-	return &Table[K, R]{
-		Changes: &stage.Out,
-		Keys:    in.Keys,
-		NeedOld: in.NeedOld,
-		Current: func(k K, key state.Key) (state.Row[R], bool) {
-			row, ok := in.Current(k, key)
-			return again(k, row, ok)
-		},
-		Get: func(src store.Source, k K, key []byte) (value R, _ bool, _ error) {
-			v, ok, err := in.Get(src, k, key)
-			row, ok := again(k, state.Row[V]{Value: v}, ok)
-			if ok {
-				value = row.Value
-			}
-			return value, ok, err
-		},
-		Scan: func(src store.Source, lower, upper []byte, visit func(K, R) bool) error {
-			return in.Scan(src, lower, upper, func(k K, v V) bool {
-				row, ok := again(k, state.Row[V]{Value: v}, true)
-				return !ok || visit(k, row.Value)
-			})
-		},
-	}
 }

@@ -84,7 +84,7 @@ func newWindowed[W, A any](site *Site, codecs Codecs[W, A], retain int64) *windo
 
 // finish closes and expires what the slice's clock has passed.
 func (w *windowed[W, A]) finish(s *flow.Slice, work flow.Work) {
-	w.late.report(w.site, onlyInput)
+	w.late.report(w.site, nil)
 	type due struct {
 		state.Entry
 		kind Kind

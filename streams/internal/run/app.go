@@ -3,6 +3,7 @@ package run
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -22,6 +23,7 @@ type Options struct {
 	MaxFuture       time.Duration
 	IdleAfter       time.Duration
 	SkipTrimmed     bool
+	OnChange        OnChange
 	// Continue carries on after a step's failure.
 	Continue bool
 	// DeadLetters, if set, is where the records that fail go.
@@ -32,10 +34,11 @@ type Options struct {
 
 // An App is a running topology.
 type App struct {
-	db    *engine.DB
-	name  string
-	nodes []*Node
-	opts  Options
+	db      *engine.DB
+	name    string
+	nodes   []*Node
+	opts    Options
+	started time.Time
 
 	catalog     catalog
 	topics      map[string]*log.Topic // those that it declared
@@ -65,7 +68,7 @@ type App struct {
 func Start(ctx context.Context, db *engine.DB, name string, nodes []*Node, opts Options) (_ *App, err error) {
 	a := &App{db: db, name: name, nodes: nodes, opts: opts, changed: wake.New(), done: make(chan struct{})}
 	a.views.store, a.mu.advanced = db.Store(), make(chan struct{})
-	a.tabulated, a.loops = tabulatedTopics(nodes), len(loopTopics(nodes))
+	a.tabulated, a.loops = tabulatedTopics(nodes), len(loopTopics(name, nodes))
 	release, err := db.Groups().Hold(name)
 	if err != nil {
 		return nil, err
@@ -79,7 +82,7 @@ func Start(ctx context.Context, db *engine.DB, name string, nodes []*Node, opts 
 	if err := a.prepare(ctx); err != nil {
 		return nil, err
 	}
-	a.steps = a.newSteps()
+	a.steps, a.started = a.newSteps(), db.Clock().Now()
 	a.graph = a.build(a.steps)
 	if err := a.graph.state.Err(); err != nil {
 		return nil, err
@@ -107,57 +110,6 @@ func (a *App) newSteps() (steps []*flow.Step) {
 		steps = append(steps, &flow.Step{ID: n.ID, Name: n.Name})
 	}
 	return steps
-}
-
-// prepare brings the catalog up to date and creates the topics. It writes
-// nothing if it refuses the topology.
-func (a *App) prepare(ctx context.Context) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	update, err := a.checkCatalog()
-	declarations := a.declarations()
-	if err := errors.Join(err, a.db.Log().Fits(declarations...)); err != nil {
-		return err
-	}
-	a.topics = map[string]*log.Topic{}
-	for _, d := range declarations {
-		if a.topics[d.Name], err = a.db.Log().Declare(ctx, d); err != nil {
-			return err
-		}
-	}
-	if a.opts.DeadLetters != nil {
-		a.deadLetters = a.topics[a.opts.DeadLetters.Name]
-	}
-	if len(update) == 0 {
-		return nil
-	}
-	return a.db.Store().Commit(ctx, update...)
-}
-
-// declarations returns the topics to create. Those with a Config come first, so
-// that it holds when another step names the topic without one.
-func (a *App) declarations() []log.Declaration {
-	var configured, plain []log.Declaration
-	add := func(d log.Declaration) {
-		if d.Config != (log.Config{}) {
-			configured = append(configured, d)
-		} else {
-			plain = append(plain, d)
-		}
-	}
-	for _, n := range a.nodes {
-		if n.Source != nil && n.Source.Config != (log.Config{}) {
-			add(log.Declaration{Name: n.Source.Topic, Config: n.Source.Config})
-		}
-		for _, sink := range n.Sinks {
-			add(sink)
-		}
-	}
-	if a.opts.DeadLetters != nil {
-		add(*a.opts.DeadLetters)
-	}
-	return append(configured, plain...)
 }
 
 func (a *App) run(ctx context.Context) error {
@@ -233,6 +185,54 @@ func (a *App) CatchUp(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// WaitFor returns once the record at an offset is processed and durable.
+func (a *App) WaitFor(ctx context.Context, topic string, partition int, offset int64) error {
+	if !slices.ContainsFunc(a.nodes, func(n *Node) bool { return n.Source != nil && n.Source.Topic == topic }) {
+		return errs.New(errs.Invalid, "application %s does not read topic %s, so it would wait for ever", a.name, topic)
+	}
+	if err := a.Err(); err != nil {
+		return err
+	}
+	t, err := a.db.Log().Topic(topic)
+	if err != nil {
+		return err
+	}
+	bounds, err := t.Bounds(partition)
+	if err != nil {
+		return err
+	}
+	if offset < 0 || offset >= bounds.End {
+		return errs.New(errs.Invalid, "%s/%d has no offset %d; wait for a position that a write returned", topic, partition, offset)
+	}
+	return a.await(ctx, func(uint64) bool {
+		next, _ := a.db.Groups().Committed(a.name, t, partition)
+		return next > offset
+	})
+}
+
+// Steps returns the steps' counters, by node, and for how long they have counted.
+func (a *App) Steps() ([]*flow.Step, time.Duration) {
+	return a.steps, a.db.Clock().Now().Sub(a.started)
+}
+
+// Lag returns the topic that a step reads, if any, and how many of its offsets are not
+// yet processed.
+func (a *App) Lag(step int) (topic string, lag int64) {
+	source := a.nodes[step].Source
+	if source == nil {
+		return "", 0
+	}
+	t, err := a.db.Log().Topic(source.Topic)
+	if err != nil {
+		return source.Topic, 0 // it does not exist yet
+	}
+	for p, bounds := range a.db.Log().Cut(t)[0] {
+		next, _ := a.db.Groups().Committed(a.name, t, p)
+		lag += max(bounds.End-max(next, bounds.Start), 0)
+	}
+	return source.Topic, lag
 }
 
 // Done is closed once the application has stopped.

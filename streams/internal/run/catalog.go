@@ -2,18 +2,24 @@ package run
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
+	"slices"
 
 	"github.com/streambed/streambed/internal/errs"
 	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/streams/internal/state"
 )
 
 // A StoreSpec is a store that a node keeps.
 type StoreSpec struct {
 	Name string
 	Shape
+	// Changelog asks for a topic of the store's changes.
+	Changelog bool
+	// Plain says that the store is one part, of rows, so its changelog can have
+	// their keys and values as a user would write them.
+	Plain bool
 }
 
 // A Shape is all about a store that its contents depend on. The tags are part of
@@ -27,7 +33,13 @@ type Shape struct {
 }
 
 func (s Shape) String() string {
-	text := fmt.Sprintf("%s of %s to %s", s.Kind, s.Key, s.Value)
+	text := s.Kind
+	if s.Key != "" {
+		text += " of " + s.Key
+	}
+	if s.Value != "" {
+		text += " to " + s.Value
+	}
 	if s.Windows != "" {
 		text += " with " + s.Windows
 	}
@@ -49,6 +61,10 @@ type storedStore struct {
 	// Detached marks a store that the application has run without. Its rows are
 	// kept, but are out of date.
 	Detached bool `json:"detached,omitempty"`
+	// Changelog is the id of the topic that has all that the store does, or zero.
+	Changelog uint64 `json:"changelog,omitempty"`
+	// Rebuilding marks a store that is yet to be filled from its changelog.
+	Rebuilding bool `json:"rebuilding,omitempty"`
 }
 
 func catalogKey(app string) []byte { return append(store.Apps.Key(), app...) }
@@ -64,44 +80,68 @@ func loadCatalog(s *store.Store, app string) (c catalog, err error) {
 	return c, err
 }
 
-// checkCatalog compares the topology's stores with those on disk. It sets
-// a.catalog, which holds once the ops that it returns are committed.
-func (a *App) checkCatalog() (ops []store.Op, err error) {
-	if a.catalog, err = loadCatalog(a.db.Store(), a.name); err != nil {
-		return nil, err
+// OnChange says what to do about a store that does not fit the topology.
+type OnChange int
+
+// These are the constants of package streams.
+const (
+	Refuse OnChange = iota
+	Reprocess
+	StartEmpty
+)
+
+// A misfit is a store whose contents are not what the topology would have made.
+type misfit struct{ store, problem string }
+
+func (a *App) misfits() (found []misfit) {
+	for _, n := range a.nodes {
+		if n.Store == nil {
+			continue
+		}
+		have, exists := a.catalog.Stores[n.Store.Name]
+		switch missed := a.consumedTopic(n); {
+		case exists && have.Shape != n.Store.Shape:
+			found = append(found, misfit{n.Store.Name, fmt.Sprintf("was a %v, and is now a %v", have.Shape, n.Store.Shape)})
+		case missed != "" && (exists && have.Detached || !exists && !a.canRebuild(n.Store)):
+			found = append(found, misfit{n.Store.Name, "has missed input, which the application has already read from " + missed})
+		}
 	}
+	return found
+}
+
+// updateCatalog makes a.catalog describe the topology, with the misfits emptied. It
+// holds once the ops that it returns are committed.
+func (a *App) updateCatalog(misfits []misfit, reprocessing bool) (ops []store.Op) {
 	c := &a.catalog
 	before := maps.Clone(c.Stores)
 	for name, s := range c.Stores {
 		s.Detached = true
 		c.Stores[name] = s
 	}
-	var problems []error
 	for _, n := range a.nodes {
 		if n.Store == nil {
 			continue
 		}
-		have, exists := before[n.Store.Name]
-		switch missed := a.consumedTopic(n); {
-		case exists && have.Shape != n.Store.Shape:
-			problems = append(problems, a.refusal(n, fmt.Sprintf("was a %v, and is now a %v", have.Shape, n.Store.Shape)))
-		case missed != "" && (!exists || have.Detached):
-			problems = append(problems, a.refusal(n, "has missed input, which the application has already read from "+missed))
-		case !exists:
-			c.LastStore++
-			have = storedStore{ID: c.LastStore, Shape: n.Store.Shape}
+		name := n.Store.Name
+		have, exists := before[name]
+		emptied := slices.ContainsFunc(misfits, func(m misfit) bool { return m.store == name })
+		if exists && emptied {
+			prefix := state.StorePrefix(c.ID, have.ID)
+			ops = append(ops, store.Funcs{OnApply: func(w *store.Writer) { w.DeletePrefix(prefix) }})
 		}
-		have.Detached = false
-		c.Stores[n.Store.Name] = have
+		if !exists || emptied {
+			c.LastStore++
+			have = storedStore{ID: c.LastStore, Shape: n.Store.Shape, Rebuilding: !exists && !reprocessing && a.canRebuild(n.Store)}
+		}
+		if have.Detached = false; !n.Store.Changelog && !have.Rebuilding {
+			have.Changelog = 0 // from now on it is out of date
+		}
+		c.Stores[name] = have
 	}
-	if err := errors.Join(problems...); err != nil || c.ID != 0 && maps.Equal(before, c.Stores) {
-		return nil, err
+	if c.ID != 0 && maps.Equal(before, c.Stores) {
+		return nil
 	}
-	return []store.Op{c.save(a.name)}, nil
-}
-
-func (a *App) refusal(n *Node, problem string) error {
-	return errs.New(errs.Invalid, "application %s: store %s %s; give the application a new name", a.name, n.Store.Name, problem)
+	return append(ops, c.save(a.name))
 }
 
 // consumedTopic returns a topic that reaches n and that the application has read

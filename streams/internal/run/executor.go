@@ -8,16 +8,18 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/streambed/streambed/internal/store"
 	"github.com/streambed/streambed/log"
 	"github.com/streambed/streambed/streams/internal/flow"
 )
 
 // A round ends when its input does, or at one of these bounds.
 const (
-	maxRoundTime        = 100 * time.Millisecond
-	maxRoundInputBytes  = 32 << 20
+	maxRoundInputBytes  = 128 << 20
 	maxRoundOutputBytes = 8 << 20
+	// Under a backlog a round lasts several times as long as its commit took, within
+	// these bounds, so that many changed rows are not written over and over.
+	minRoundTime, maxRoundTime = 100 * time.Millisecond, time.Second
+	roundTimePerCommitTime     = 8
 )
 
 // A slice grows while it is quick and gives little, and shrinks when it is not.
@@ -36,10 +38,11 @@ type executor struct {
 	// replaying says that the slices have been run before, effects and all.
 	replaying bool
 
-	progress progress
-	round    round
-	tick     slice
-	ticket   uint64 // the calls of CatchUp that the input so far covers
+	progress   progress
+	round      round
+	tick       slice
+	commitTime time.Duration // of the latest round
+	ticket     uint64        // the calls of CatchUp that the input so far covers
 	// landed is closed once the latest commit is durable or has failed.
 	landed    chan struct{}
 	waiters   errgroup.Group
@@ -152,7 +155,7 @@ func (x *executor) consume(s *slice) (done bool, err error) {
 	idle := s.last && len(x.reader.filled) == 0
 	if idle || s.err != nil || cacheFull || x.round.records >= x.app.opts.MaxRoundRecords ||
 		x.round.bytes >= maxRoundInputBytes || x.round.outputs.size() >= maxRoundOutputBytes ||
-		time.Since(x.round.began) >= maxRoundTime {
+		time.Since(x.round.began) >= min(max(roundTimePerCommitTime*x.commitTime, minRoundTime), maxRoundTime) {
 		err = x.endRound(s.last)
 	}
 	return s.last && x.replaying, cmp.Or(err, s.err)
@@ -186,122 +189,4 @@ func (x *executor) process(s *slice) error {
 	}
 	x.progress.apply(s.moves)
 	return nil
-}
-
-// endRound gives the steps a tick, and commits. idle says that no input waits.
-func (x *executor) endRound(idle bool) error {
-	tick := &x.tick
-	tick.Reset()
-	tick.Origins, tick.Tick = append(tick.Origins, flow.Origin{}), true
-	if !x.replaying {
-		tick.Wall, tick.Idle = x.app.db.Clock().Now().UnixMilli(), idle
-	}
-	if err := x.process(tick); err != nil {
-		return err
-	}
-	x.setAlarm(tick.Alarm)
-
-	var ops []store.Op
-	err := flow.Protect(func() (err error) {
-		ops, err = x.changes()
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	calls := x.round.afterCommit
-	x.round = round{}
-	if err := x.commit(ops, len(calls) > 0); err != nil {
-		return err
-	}
-	x.graph.state.Trim()
-	if len(calls) == 0 {
-		return nil
-	}
-	if <-x.landed; x.hasFailed() {
-		return nil
-	}
-	if err := x.actAfterCommit(calls); err != nil {
-		return err
-	}
-	x.app.advance(x.ticket)
-	return nil
-}
-
-// changes returns all that the round did, as the ops of one commit.
-func (x *executor) changes() ([]store.Op, error) {
-	writes := x.graph.state.Flush()
-	offsets, err := x.progress.flush(x.graph, writes)
-	if err = cmp.Or(x.graph.state.Err(), err); err != nil {
-		return nil, err
-	}
-	ops := x.round.outputs.seal(nil)
-	if writes.Len() > 0 {
-		ops = append(ops, writes)
-	}
-	if len(offsets) > 0 {
-		ops = append(ops, x.app.db.Groups().Commit(x.app.name, offsets))
-	}
-	return ops, nil
-}
-
-// commit submits ops once the commit before has landed, and leaves a goroutine to
-// wait for them. Unless more is to follow, that goroutine answers CatchUp.
-func (x *executor) commit(ops []store.Op, more bool) error {
-	if <-x.landed; x.hasFailed() {
-		return x.waiters.Wait()
-	}
-	ticket := x.ticket
-	if more {
-		ticket = 0
-	}
-	if len(ops) == 0 {
-		x.app.advance(ticket)
-		return nil
-	}
-	hide, err := x.app.views.hideNextCommit()
-	if err != nil {
-		return err
-	}
-	c, err := x.app.db.Store().Submit(context.Background(), append([]store.Op{hide}, ops...)...)
-	if err != nil {
-		return err
-	}
-	landed := make(chan struct{})
-	x.landed = landed
-	x.waiters.Go(func() error {
-		defer close(landed)
-		if err := c.Wait(); err != nil {
-			close(x.failed)
-			return err
-		}
-		x.app.views.unpin()
-		x.app.advance(ticket)
-		return nil
-	})
-	return nil
-}
-
-func (x *executor) hasFailed() bool {
-	select {
-	case <-x.failed:
-		return true
-	default:
-		return false
-	}
-}
-
-func (x *executor) setAlarm(at int64) {
-	x.stopAlarm()
-	x.stopAlarm = func() {}
-	if at == flow.Never || x.replaying {
-		return
-	}
-	const longest = int64(365 * 24 * time.Hour / time.Millisecond)
-	clock := x.app.db.Clock()
-	wait := min(at-clock.Now().UnixMilli(), longest)
-	x.stopAlarm = clock.AfterFunc(time.Duration(max(wait, 0))*time.Millisecond, x.app.changed.Notify)
-	if clock.Now().UnixMilli() >= at {
-		x.app.changed.Notify() // a manual clock may have moved in between
-	}
 }

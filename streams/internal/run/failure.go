@@ -17,47 +17,10 @@ type halt struct {
 	until offsets
 }
 
-// A deferredCall is an effect that waits for its round's commit.
-type deferredCall struct {
-	step   *flow.Step
-	origin flow.Origin
-	call   func() error
-}
+// A fatal failure is no fault of the record in hand, so skipping it would not help.
+type fatal struct{ error }
 
-// act makes the slice's calls to the world outside, up to a failure that will
-// stop the application.
-func (x *executor) act(s *slice) {
-	var stop *flow.Meta
-	if failures := s.Failures(); len(failures) > 0 && !x.app.opts.Continue {
-		stop = new(failures[0].Meta)
-	}
-	for _, e := range x.graph.effects.Read(&s.Slice) {
-		switch {
-		case stop != nil && s.Compare(&e.Meta, stop) >= 0:
-			return
-		case e.Key.afterCommit:
-			x.round.afterCommit = append(x.round.afterCommit, deferredCall{e.Key.step, s.Origins[e.Seq], e.Value})
-		case x.replaying && !s.Tick:
-		default:
-			if err := flow.Protect(e.Value); err != nil {
-				if s.Fail(e.Key.step, e.Meta, err); !x.app.opts.Continue {
-					return
-				}
-			}
-		}
-	}
-}
-
-func (x *executor) actAfterCommit(calls []deferredCall) error {
-	for _, c := range calls {
-		if err := flow.Protect(c.call); err != nil {
-			if err := x.failure(c.step, c.origin, err); !x.app.opts.Continue {
-				return err
-			}
-		}
-	}
-	return nil
-}
+func (f fatal) Unwrap() error { return f.error }
 
 // failure counts a step's failure, logs it if no caller will see it, and returns
 // it as users do.
@@ -73,6 +36,9 @@ func (x *executor) failure(step *flow.Step, origin flow.Origin, cause error) err
 func (x *executor) handleFailures(s *slice) error {
 	lettered := int32(-1)
 	for _, f := range s.Failures() {
+		if cause, ok := errors.AsType[fatal](f.Err); ok {
+			return cause.error
+		}
 		err := x.failure(f.Step, s.Origins[f.Seq], f.Err)
 		switch {
 		case !x.app.opts.Continue && s.Tick:

@@ -17,13 +17,17 @@ import (
 	"github.com/streambed/streambed/streams/internal/state"
 )
 
-// A Node is a step as it was declared. Nodes never change once they are in a
-// topology, so any number of applications can be built from them.
+// A Node is a step as it was declared. It holds no state, so any number of
+// applications can be built from it.
 type Node struct {
 	// ID is the node's index in its topology.
-	ID     int
-	Name   string
+	ID   int
+	Name string
+	// Inputs are the steps that feed it. Those of a processor's store are the
+	// processor's.
 	Inputs []*Node
+	// Uses are a processor's stores.
+	Uses   []*Node
 	Store  *StoreSpec
 	Source *SourceSpec
 	Sinks  []log.Declaration
@@ -85,7 +89,10 @@ func (a *App) build(steps []*flow.Step) *Graph {
 	g := &Graph{app: a, results: make([]any, len(a.nodes))}
 	g.state = state.NewSet(a.db.Store(), a.catalog.ID, a.opts.Tasks, a.opts.CacheBytes)
 	for _, n := range a.nodes {
-		site := &op.Site{Step: steps[n.ID], Tasks: a.opts.Tasks, IdleAfter: a.opts.IdleAfter.Milliseconds()}
+		site := &op.Site{
+			Step: steps[n.ID], Tasks: a.opts.Tasks, Continues: a.opts.Continue, Started: a.started.UnixMilli(),
+			IdleAfter: a.opts.IdleAfter.Milliseconds(), MaxFuture: a.opts.MaxFuture.Milliseconds(),
+		}
 		if n.Store != nil {
 			site.Store = g.state.Store(n.Store.Name, a.catalog.Stores[n.Store.Name].ID)
 		}
@@ -103,6 +110,11 @@ func Yield[T any](g *Graph, site *op.Site, result T) { g.results[site.Step.ID] =
 func Result[T any](g *Graph, n *Node) T {
 	result, _ := g.results[n.ID].(T)
 	return result
+}
+
+// Has reports whether n is one of the graph's nodes.
+func (g *Graph) Has(n *Node) bool {
+	return n != nil && n.ID < len(g.app.nodes) && g.app.nodes[n.ID] == n
 }
 
 // Site returns where n runs.

@@ -1,6 +1,10 @@
 package run
 
 import (
+	"context"
+	"fmt"
+	"slices"
+
 	"github.com/streambed/streambed/internal/clock"
 	"github.com/streambed/streambed/internal/store"
 	"github.com/streambed/streambed/internal/typed"
@@ -10,15 +14,29 @@ import (
 	"github.com/streambed/streambed/streams/internal/op"
 )
 
-// Write builds the sink that a node declares. topics are in the order of the
-// node's Sinks, and choose returns an index into them.
-func Write[K, V any](g *Graph, site *op.Site, in *flow.Pipe[K, V], topics []typed.Topic[K, V],
-	choose func(e *flow.Event[K, V]) (int, error),
-) {
-	var bound []*log.Topic
-	for _, spec := range g.app.nodes[site.Step.ID].Sinks {
-		bound = append(bound, g.app.topics[spec.Name])
+// A Sink is a topic that records are encoded for.
+type Sink[K, V any] struct {
+	typed typed.Topic[K, V]
+	topic *log.Topic
+}
+
+// Declared returns the sink for a topic that a node declares.
+func Declared[K, V any](g *Graph, topic typed.Topic[K, V]) *Sink[K, V] {
+	return &Sink[K, V]{topic, g.app.topics[topic.Name]}
+}
+
+// Chosen returns the sink for a topic that a record chose, and creates the topic.
+func Chosen[K, V any](g *Graph, topic typed.Topic[K, V]) (*Sink[K, V], error) {
+	// Start cannot see such a topic, so it cannot rule out a cycle or wait for it.
+	if slices.ContainsFunc(g.inputs, func(in *input) bool { return in.node.Source.Topic == topic.Name }) {
+		return nil, fmt.Errorf("the application reads %s, so only To can write it", topic.Name)
 	}
+	bound, err := topic.ForWriting(context.Background(), g.app.db.Log())
+	return &Sink[K, V]{topic, bound}, err
+}
+
+// Write builds a step that writes each event to the sink that choose returns.
+func Write[K, V any](g *Graph, site *op.Site, in *flow.Pipe[K, V], choose func(e *flow.Event[K, V]) (*Sink[K, V], error)) {
 	buffers := make([]*typed.Buffer, site.Tasks)
 	for i := range buffers {
 		buffers[i] = new(typed.Buffer)
@@ -35,26 +53,35 @@ func Write[K, V any](g *Graph, site *op.Site, in *flow.Pipe[K, V], topics []type
 		events := tap.Read(s)
 		stage.Run(s, flow.Over(events), func(t *flow.Task[*log.Topic, typed.Placed], i int) error {
 			e := &events[i]
-			which, err := choose(e)
+			to, err := choose(e)
 			if err != nil {
 				return err
 			}
-			m := typed.Message[K, V]{Key: e.Key, Value: e.Value, NoKey: e.NoKey, Tombstone: e.Tombstone, Time: clock.Time(e.Time)}
-			if e.Headers != nil {
-				m.Headers = *e.Headers
-			}
-			if e.NoKey && !topics[which].HasPartitioner() {
-				m.To = partition.At(spread(s.Origins[e.Seq], bound[which]))
+			m := Message(e)
+			if e.NoKey && !to.typed.HasPartitioner() {
+				m.To = partition.At(spread(s.Origins[e.Seq], to.topic))
 			}
 			b := buffers[t.ID]
-			if err := topics[which].Encode(b, bound[which], &m, g.app.db.Clock()); err != nil {
+			if err := to.typed.Encode(b, to.topic, &m, g.app.db.Clock()); err != nil {
+				if deleted := to.topic.Err(); deleted != nil {
+					return fatal{deleted}
+				}
 				return err
 			}
-			t.Emit(e.Meta, bound[which], b.Records[0])
+			t.Emit(e.Meta, to.topic, b.Records[0])
 			b.Records = b.Records[:0]
 			return nil
 		})
 	}
+}
+
+// Message returns an event as it would be written. It shares the event's headers.
+func Message[K, V any](e *flow.Event[K, V]) typed.Message[K, V] {
+	m := typed.Message[K, V]{Key: e.Key, Value: e.Value, NoKey: e.NoKey, Tombstone: e.Tombstone, Time: clock.Time(e.Time)}
+	if e.Headers != nil {
+		m.Headers = *e.Headers
+	}
+	return m
 }
 
 // spread places a record without a key by where its input was. Taking turns would
@@ -90,30 +117,4 @@ func (o outputs) seal(ops []store.Op) []store.Op {
 		ops = append(ops, a)
 	}
 	return ops
-}
-
-// An effect is a step that acts outside the database.
-type effect struct {
-	step        *flow.Step
-	afterCommit bool
-}
-
-// Act builds a step that calls a function for each event. The calls of all such
-// steps are made on one goroutine, in the application's order. bind runs with
-// the slice, and returns the call to make later.
-func Act[K, V any](g *Graph, site *op.Site, in *flow.Pipe[K, V], afterCommit bool,
-	bind func(s *flow.Slice, e *flow.Event[K, V]) func() error,
-) {
-	self := &effect{step: site.Step, afterCommit: afterCommit}
-	tap, stage := in.Tap(), flow.NewStage[*effect, func() error](site.Step, 1)
-	g.effects.Add(&stage.Out)
-	site.Run = func(s *flow.Slice) {
-		events := tap.Read(s)
-		stage.Run(s, flow.Over(events), func(t *flow.Task[*effect, func() error], i int) error {
-			if call := bind(s, &events[i]); call != nil {
-				t.Emit(events[i].Meta, self, call)
-			}
-			return nil
-		})
-	}
 }

@@ -53,7 +53,7 @@ type head[K, V any] struct {
 
 // Read builds the source that a node declares.
 func Read[K, V any](g *Graph, site *op.Site, topic typed.Topic[K, V], timing Timing[K, V]) *flow.Pipe[K, V] {
-	s := &source[K, V]{topic: topic, timing: timing, maxFuture: g.app.opts.MaxFuture.Milliseconds(), step: site.Step}
+	s := &source[K, V]{topic: topic, timing: timing, maxFuture: site.MaxFuture, step: site.Step}
 	g.inputs = append(g.inputs, &input{id: len(g.inputs), node: g.app.nodes[site.Step.ID], step: site.Step, decoder: s})
 	return &s.out
 }
@@ -102,9 +102,14 @@ func (s *source[K, V]) decodeInto(e *flow.Event[K, V], partition int, r *log.Rec
 			return err
 		}
 	}
-	if now := max(wall, r.Arrival); e.Time-now > s.maxFuture {
+	return CheckFuture(e.Time, max(wall, r.Arrival), s.maxFuture)
+}
+
+// CheckFuture refuses a time that would drag clocks ahead of all real records.
+func CheckFuture(t, wall, maxFuture int64) error {
+	if t-wall > maxFuture {
 		return fmt.Errorf("its time, %s, is too far ahead of the clock, %s; see Options.MaxFuture",
-			clock.Time(e.Time).Format(time.RFC3339), clock.Time(now).Format(time.RFC3339))
+			clock.Time(t).Format(time.RFC3339), clock.Time(wall).Format(time.RFC3339))
 	}
 	return nil
 }

@@ -3,6 +3,8 @@ package run
 import (
 	"maps"
 	"slices"
+
+	"github.com/streambed/streambed/log"
 )
 
 // sourceTopics returns the topics that reach n.
@@ -13,6 +15,14 @@ func sourceTopics(n *Node) (topics []string) {
 		}
 	}
 	return topics
+}
+
+// writes returns the topics that n writes, in an application of that name.
+func (n *Node) writes(app string) []log.Declaration {
+	if n.Store != nil && n.Store.Changelog {
+		return []log.Declaration{n.Store.changelog(app)}
+	}
+	return n.Sinks
 }
 
 // tabulatedTopics returns the topics whose records become rows of a table.
@@ -30,10 +40,10 @@ func tabulatedTopics(nodes []*Node) map[string]bool {
 
 // loopTopics returns each topic that is both written and read, with the topics
 // that feed it.
-func loopTopics(nodes []*Node) map[string][]string {
+func loopTopics(app string, nodes []*Node) map[string][]string {
 	feeds := map[string][]string{}
 	for _, n := range nodes {
-		for _, sink := range n.Sinks {
+		for _, sink := range n.writes(app) {
 			if slices.ContainsFunc(nodes, func(r *Node) bool { return r.Source != nil && r.Source.Topic == sink.Name }) {
 				feeds[sink.Name] = append(feeds[sink.Name], sourceTopics(n)...)
 			}
@@ -43,8 +53,8 @@ func loopTopics(nodes []*Node) map[string][]string {
 }
 
 // Cycles returns the topics whose records can come back to them.
-func Cycles(nodes []*Node) (topics []string) {
-	feeds := loopTopics(nodes)
+func Cycles(app string, nodes []*Node) (topics []string) {
+	feeds := loopTopics(app, nodes)
 	for _, topic := range slices.Sorted(maps.Keys(feeds)) {
 		reached := slices.Clone(feeds[topic])
 		for i := 0; i < len(reached); i++ {

@@ -93,7 +93,7 @@ func (a *App) View() (_ *View, err error) {
 // Graph returns the graph whose tables can be read through v, if n is one of its
 // nodes.
 func (v *View) Graph(n *Node) (*Graph, error) {
-	if n == nil || n.ID >= len(v.app.nodes) || v.app.nodes[n.ID] != n {
+	if !v.app.graph.Has(n) {
 		return nil, errs.New(errs.Invalid,
 			"application %s was not started with this table; use the handle from the topology given to Start", v.app.name)
 	}

@@ -4,57 +4,113 @@ import (
 	"bytes"
 	"errors"
 
+	"github.com/streambed/streambed/codec"
 	"github.com/streambed/streambed/internal/store"
 )
 
 // A page bounds what Scan reads at a time.
 const (
-	pageRows  = 256
-	pageBytes = 1 << 20
+	firstPageRows = 16
+	pageRows      = 256
+	pageBytes     = 1 << 20
 )
 
-// Get returns a row as src holds it. It does not touch the cache, so it is safe
-// beside everything else.
-func (r *Rows[V]) Get(src store.Source, key []byte) (row Row[V], ok bool, err error) {
-	stored, ok, err := store.Get(src, join(r.prefix, key))
-	if !ok {
-		return row, false, err
-	}
-	if row, err = r.decode(stored); err != nil {
-		return row, false, r.store.unreadable(err)
-	}
-	return row, true, nil
+// An Ordered is a part's keys and values, wherever they are read from. What it
+// returns belongs to the caller.
+type Ordered interface {
+	get(key []byte) (value []byte, ok bool, _ error)
+	// scan is Sorted.Scan.
+	scan(lower, upper []byte, visit func(key, value []byte) bool) error
 }
 
-// Scan is Get for the keys from lower up to, but not including, upper; nil means
-// no upper bound. It holds no iterator while visit runs.
-func Scan[K, V any](src store.Source, r *Rows[V], keys Keyer[K], lower, upper []byte, visit func(K, V) bool) error {
-	lower, upper = bounds(r.prefix, lower, upper)
-	for bytes.Compare(lower, upper) < 0 {
+// committed is a part as a snapshot holds it. It does not touch the cache, so it is
+// safe beside everything else.
+type committed struct {
+	src    store.Source
+	prefix []byte
+}
+
+// In returns the rows as src holds them.
+func (r *Rows[V]) In(src store.Source) Ordered { return committed{src, r.prefix} }
+
+// In returns the keys as src holds them.
+func (s *Sorted) In(src store.Source) Ordered { return committed{src, s.prefix} }
+
+func (c committed) get(key []byte) ([]byte, bool, error) {
+	return store.Get(c.src, join(c.prefix, key))
+}
+
+func (c committed) scan(lower, upper []byte, visit func(key, value []byte) bool) error {
+	if lower, upper = bounds(c.prefix, lower, upper); bytes.Compare(lower, upper) >= 0 {
+		return nil
+	}
+	return store.Scan(c.src, lower, upper, func(key, value []byte) error {
+		if !visit(key[len(c.prefix):], value) {
+			return store.Stop
+		}
+		return nil
+	})
+}
+
+// As an Ordered, a Sorted is the keys whose Hash is zero, with the round's changes.
+func (s *Sorted) get(key []byte) ([]byte, bool, error) {
+	value, ok := s.Get(Key{Bytes: key})
+	return bytes.Clone(value), ok, nil
+}
+
+func (s *Sorted) scan(lower, upper []byte, visit func(key, value []byte) bool) error {
+	s.Scan(Key{Bytes: lower}, upper, visit)
+	return nil
+}
+
+// A Reader decodes the rows of a store.
+type Reader[K, V any] struct {
+	Store  *Store
+	Keys   Keyer[K]
+	Values codec.Codec[V]
+}
+
+// Get returns the value under an encoded key.
+func (r Reader[K, V]) Get(from Ordered, key []byte) (value V, ok bool, err error) {
+	stored, ok, err := from.get(key)
+	if !ok {
+		return value, false, err
+	}
+	row, err := decodeRow(r.Values, stored)
+	if err != nil {
+		return value, false, r.Store.unreadable(err)
+	}
+	return row.Value, true, nil
+}
+
+// Scan visits the rows from lower up to, but not including, upper; nil means no
+// upper bound. It reads a page at a time, and holds no iterator while visit runs.
+func (r Reader[K, V]) Scan(from Ordered, lower, upper []byte, visit func(K, V) bool) error {
+	for more, rows := true, firstPageRows; more; rows = min(4*rows, pageRows) {
 		var page [][2][]byte
-		size, next := 0, upper
-		err := store.Scan(src, lower, upper, func(key, value []byte) error {
-			if len(page) == pageRows || size >= pageBytes {
-				next = bytes.Clone(key)
-				return store.Stop
+		size := 0
+		more = false
+		err := from.scan(lower, upper, func(key, value []byte) bool {
+			if more = len(page) == rows || size >= pageBytes; more {
+				lower = bytes.Clone(key)
+			} else {
+				page, size = append(page, [2][]byte{bytes.Clone(key), bytes.Clone(value)}), size+len(key)+len(value)
 			}
-			page, size = append(page, [2][]byte{bytes.Clone(key), bytes.Clone(value)}), size+len(key)+len(value)
-			return nil
+			return !more
 		})
 		if err != nil {
 			return err
 		}
 		for _, entry := range page {
-			key, _, keyErr := keys.Decode(entry[0][len(r.prefix):])
-			row, err := r.decode(entry[1])
+			key, _, keyErr := r.Keys.Decode(entry[0])
+			row, err := decodeRow(r.Values, entry[1])
 			if err = errors.Join(keyErr, err); err != nil {
-				return r.store.unreadable(err)
+				return r.Store.unreadable(err)
 			}
 			if !visit(key, row.Value) {
 				return nil
 			}
 		}
-		lower = next
 	}
 	return nil
 }

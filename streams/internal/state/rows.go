@@ -119,7 +119,7 @@ func (r *Rows[V]) Read(c *Cell[V]) (Row[V], bool) {
 	if c.decoded || !c.live {
 		return c.row, c.live
 	}
-	row, err := r.decode(c.encoded)
+	row, err := decodeRow(r.codec, c.encoded)
 	if err != nil {
 		r.store.Fail(err)
 		return Row[V]{}, false
@@ -144,9 +144,9 @@ func SplitRow(stored []byte) (time int64, value []byte, err error) {
 // AppendRowTime begins a stored row.
 func AppendRowTime(dst []byte, time int64) []byte { return binary.AppendVarint(dst, time) }
 
-func (r *Rows[V]) decode(stored []byte) (row Row[V], err error) {
+func decodeRow[V any](c codec.Codec[V], stored []byte) (row Row[V], err error) {
 	if row.Time, stored, err = SplitRow(stored); err == nil {
-		row.Value, err = r.codec.Decode(stored)
+		row.Value, err = c.Decode(stored)
 	}
 	return row, err
 }
@@ -159,7 +159,11 @@ type Edit[V any] struct {
 	live    bool
 }
 
-const maxValueBytes = 60 << 20
+// MaxRowBytes bounds a key and its value, as a changelog takes them.
+const MaxRowBytes = 60 << 20
+
+// maxValueBytes leaves room for a key with every byte escaped.
+const maxValueBytes = MaxRowBytes - 4*maxKeyBytes
 
 // Prepare returns the edit that puts row in c. Later changes to row's value do
 // not reach the store.

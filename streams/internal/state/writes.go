@@ -29,6 +29,9 @@ func (w *Writes) Put(prefix []byte, key string, value []byte) {
 // Len returns the number of changes.
 func (w *Writes) Len() int { return len(w.entries) }
 
+// Size returns the bytes of their keys and values.
+func (w *Writes) Size() int { return len(w.data) }
+
 // Under yields the changes to keys that begin with prefix, without it.
 func (w *Writes) Under(prefix []byte) iter.Seq2[[]byte, []byte] {
 	return func(yield func(key, value []byte) bool) {

@@ -27,7 +27,18 @@ const (
 	keyCodecOption   = "KeyCodec"
 	valueCodecOption = "ValueCodec"
 	retainOption     = "Retain"
+	changelogOption  = "Changelog"
+	atMostOnceOption = "AtMostOnce"
+	usesOption       = "Uses"
+	punctuateOption  = "Punctuate"
+	timerOption      = "OnTimer"
 	timeOption       = "EventTime, IngestionTime or ProcessingTime"
+)
+
+// The options of the steps that keep a table.
+var (
+	tableOptions  = []string{keyCodecOption, valueCodecOption, changelogOption}
+	windowOptions = append([]string{retainOption}, tableOptions...)
 )
 
 // KeyCodec says how the step's keys are stored. Without it a key keeps the codec
@@ -41,6 +52,11 @@ func ValueCodec[V any](c codec.Codec[V]) Option { return Option{valueCodecOption
 // Retain removes a window's row once the window has been closed for d of stream
 // time. Without it, closed windows are kept for ever.
 func Retain(d time.Duration) Option { return Option{retainOption, d} }
+
+// Changelog has the changes of the step's store written, in each round's commit, to
+// the compacted topic APPLICATION-STORE-changelog. A store that is missing while its
+// changelog has records is rebuilt from it.
+func Changelog() Option { return Option{changelogOption, true} }
 
 // options are those that were given to one step.
 type options struct {
@@ -118,7 +134,7 @@ func valuesOr[V any](o options, inherited codec.Codec[V]) codec.Codec[V] {
 func valuesIn[V any](s step, c codec.Codec[V]) (_ codec.Codec[V], name string) {
 	c, err := codec.ForValue(c)
 	if err != nil {
-		s.refuse("value: %w; or give it a streams.ValueCodec", errs.Bare(err))
+		s.refuse("value: %w; or give a streams.ValueCodec to the step that makes it", errs.Bare(err))
 		return nil, ""
 	}
 	return c, c.Name()
@@ -129,7 +145,8 @@ func keepsTable[K, V any](o options, name, kind string, keys keyForm[K], values 
 	shape := run.Shape{Kind: kind}
 	c.Keys, shape.Key = keys.or(o).in(o.step)
 	c.Value, shape.Value = valuesIn(o.step, valuesOr(o, values))
-	o.step.keeps(name, shape)
+	o.keeps(name, shape)
+	o.step.node.Store.Plain = true
 	return c
 }
 

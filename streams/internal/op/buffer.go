@@ -1,0 +1,64 @@
+package op
+
+import (
+	"bytes"
+
+	"github.com/streambed/streambed/codec"
+	"github.com/streambed/streambed/streams/internal/state"
+)
+
+// A buffer keeps records by key, then timestamp, then arrival, until they expire.
+type buffer struct {
+	store   *state.Store
+	records *state.Sorted
+}
+
+// A buffered is a record of a buffer.
+type buffered struct {
+	key           state.Key // in the buffer
+	time, arrival int64
+	value         []byte
+}
+
+func bufferKey(key state.Key, time, arrival int64) state.Key {
+	var arena []byte
+	return windowKey(&arena, key, time, arrival)
+}
+
+// between appends copies of a key's records that are stamped from first to last.
+func (b buffer) between(found []buffered, key state.Key, first, last int64) []buffered {
+	b.records.Scan(bufferKey(key, first, 0), bufferKey(key, last+1, 0).Bytes, func(stored, value []byte) bool {
+		r := buffered{key: state.Key{Bytes: bytes.Clone(stored), Hash: key.Hash}, value: bytes.Clone(value)}
+		if _, err := state.CutInts(stored[len(stored)-16:], &r.time, &r.arrival); err != nil {
+			b.store.Fail(err)
+		}
+		found = append(found, r)
+		return true
+	})
+	return found
+}
+
+// parseBuffered takes a record's key in a buffer apart. The value is left out.
+func parseBuffered[K any](store *state.Store, keys state.Keyer[K], stored []byte) (r buffered, k K) {
+	inner, rest, err := state.CutKey(stored)
+	if err == nil {
+		_, err = state.CutInts(rest, &r.time, &r.arrival)
+	}
+	if err == nil {
+		k, r.key, err = keys.Decode(inner)
+	}
+	if err != nil {
+		store.Fail(err)
+	}
+	r.key.Bytes = stored
+	return r, k
+}
+
+// decode returns a stored value. A failure is the store's, and ends the round.
+func decode[V any](store *state.Store, c codec.Codec[V], stored []byte) V {
+	v, err := c.Decode(stored)
+	if err != nil {
+		store.Fail(err)
+	}
+	return v
+}

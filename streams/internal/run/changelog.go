@@ -1,0 +1,197 @@
+package run
+
+import (
+	"context"
+	"slices"
+
+	"github.com/streambed/streambed/internal/batch"
+	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/internal/typed"
+	"github.com/streambed/streambed/log"
+	"github.com/streambed/streambed/partition"
+	"github.com/streambed/streambed/streams/internal/state"
+)
+
+// copyBytes is how much of a store or a changelog is copied in one commit.
+const copyBytes = 4 << 20
+
+func changelogName(app, store string) string { return app + "-" + store + "-changelog" }
+
+// ValidChangelog reports why a store cannot have a changelog.
+func ValidChangelog(app, store string) error {
+	return log.Validate(changelogName(app, store), log.Config{})
+}
+
+func (s *StoreSpec) changelog(app string) log.Declaration {
+	d := log.Declaration{
+		Name: changelogName(app, s.Name), Config: log.Config{Compact: true, MaxRecordBytes: state.MaxRowBytes},
+		KeyCodec: "bytes", ValueCodec: "bytes",
+	}
+	if s.Plain {
+		d.KeyCodec, d.ValueCodec = s.Key, s.Value
+	}
+	return d
+}
+
+// dropTopic returns the ops that delete a changelog, if it exists.
+func dropTopic(db *engine.DB, name string) []store.Op {
+	t, err := db.Log().Topic(name)
+	if err != nil || !t.Config().Compact {
+		return nil
+	}
+	return db.Deletion(t)
+}
+
+func (a *App) hasRecords(t *log.Topic) bool {
+	return slices.ContainsFunc(a.db.Log().Cut(t)[0], func(b log.Bounds) bool { return b.End > 0 })
+}
+
+// canRebuild reports whether a store has a changelog to be filled from.
+func (a *App) canRebuild(s *StoreSpec) bool {
+	t, err := a.db.Log().Topic(changelogName(a.name, s.Name))
+	return s.Changelog && err == nil && a.hasRecords(t)
+}
+
+// A changelog is a store's topic, in a running application.
+type changelog struct {
+	spec   *StoreSpec
+	topic  *log.Topic
+	prefix []byte // of the store's keys
+}
+
+func (a *App) changelogs() (all []changelog) {
+	for _, n := range a.nodes {
+		if s := n.Store; s != nil && s.Changelog {
+			prefix := state.StorePrefix(a.catalog.ID, a.catalog.Stores[s.Name].ID)
+			all = append(all, changelog{s, a.topics[changelogName(a.name, s.Name)], prefix})
+		}
+	}
+	return all
+}
+
+// logChanges adds a round's changes of state to its outputs.
+func (a *App) logChanges(w *state.Writes, to *outputs) error {
+	now := a.db.Clock().Now().UnixMilli()
+	for _, c := range a.changelogs() {
+		for key, value := range w.Under(c.prefix) {
+			if err := c.add(to, key, value, now); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// add logs one key of the store, given without the store's prefix.
+func (c changelog) add(to *outputs, key, value []byte, now int64) (err error) {
+	r := typed.Placed{Record: batch.Record{Key: key, Value: value, Time: now}}
+	if c.spec.Plain {
+		if r.Key = state.OrderOf(c.spec.Key).Undo(key[1:]); value != nil {
+			if r.Time, r.Value, err = state.SplitRow(value); err != nil {
+				return errs.New(errs.Corrupt, "store %s: %w", c.spec.Name, err)
+			}
+		}
+	}
+	r.Partition = partition.Hash(r.Key, c.topic.Partitions())
+	if err := c.topic.Admit(r.Partition, &r.Record); err != nil {
+		return err
+	}
+	to.add(c.topic, &r)
+	return nil
+}
+
+// restore undoes add.
+func (c changelog) restore(to *state.Writes, r *log.Record) {
+	key, value := r.Key, r.Value
+	if c.spec.Plain {
+		key = append([]byte{0}, key...)
+		if state.OrderOf(c.spec.Key).Apply(key[1:]); value != nil {
+			value = append(state.AppendRowTime(nil, r.Time), value...)
+		}
+	}
+	to.Put(c.prefix, string(key), value)
+}
+
+// alignChangelogs fills each new store from its changelog, and each new changelog
+// from its store. The catalog says so only afterwards, so a crash repeats the work.
+func (a *App) alignChangelogs(ctx context.Context) error {
+	for _, c := range a.changelogs() {
+		have := a.catalog.Stores[c.spec.Name]
+		var err error
+		switch {
+		case have.Rebuilding:
+			err = a.rebuild(ctx, c)
+		case have.Changelog != c.topic.ID():
+			c.topic, err = a.relog(ctx, c)
+		default:
+			continue
+		}
+		if err != nil {
+			return err
+		}
+		have.Rebuilding, have.Changelog = false, c.topic.ID()
+		a.catalog.Stores[c.spec.Name], a.topics[c.topic.Name()] = have, c.topic
+		if err := a.db.Store().Commit(ctx, a.catalog.save(a.name)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (a *App) rebuild(ctx context.Context, c changelog) error {
+	w := &state.Writes{}
+	for p, bounds := range a.db.Log().Cut(c.topic)[0] {
+		// A changelog that was trimmed is not all of the store, so that is an error.
+		reader, err := c.topic.NewReader(p, 0)
+		for err == nil {
+			var r *log.Record
+			if r, err = reader.Next(bounds.End); r == nil {
+				break
+			}
+			if r.Key != nil {
+				c.restore(w, r)
+			}
+			if w.Size() >= copyBytes {
+				err, w = a.db.Store().Commit(ctx, w), &state.Writes{}
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return a.db.Store().Commit(ctx, w)
+}
+
+// relog writes all of a store into its changelog, which it first replaces if that
+// holds anything.
+func (a *App) relog(ctx context.Context, c changelog) (_ *log.Topic, err error) {
+	if a.hasRecords(c.topic) {
+		if err := a.db.Store().Commit(ctx, a.db.Deletion(c.topic)...); err != nil {
+			return nil, err
+		}
+		if c.topic, err = a.db.Log().Declare(ctx, c.spec.changelog(a.name)); err != nil {
+			return nil, err
+		}
+	}
+	var out outputs
+	commit := func() error {
+		ops := out.seal(nil)
+		if out = nil; len(ops) == 0 {
+			return nil
+		}
+		return a.db.Store().Commit(ctx, ops...)
+	}
+	now := a.db.Clock().Now().UnixMilli()
+	err = store.Walk(ctx, a.db.Store(), c.prefix, store.After(c.prefix), func(key, value []byte) error {
+		if err := c.add(&out, key[len(c.prefix):], append([]byte{}, value...), now); err != nil || out.size() < copyBytes {
+			return err
+		}
+		return commit()
+	})
+	if err != nil {
+		return nil, err
+	}
+	return c.topic, commit()
+}

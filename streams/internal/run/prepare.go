@@ -1,0 +1,111 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/log"
+	"github.com/streambed/streambed/streams/internal/state"
+)
+
+// prepare brings the catalog up to date and creates the topics. It writes nothing
+// if it refuses the topology.
+func (a *App) prepare(ctx context.Context) (err error) {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if a.catalog, err = loadCatalog(a.db.Store(), a.name); err != nil {
+		return err
+	}
+	misfits, declarations := a.misfits(), a.declarations()
+	problems := []error{a.db.Log().Fits(declarations...)}
+	for _, m := range misfits {
+		if a.opts.OnChange == Refuse {
+			problems = append(problems, errs.New(errs.Invalid,
+				"application %s: store %s %s; set Options.OnChange to Reprocess or StartEmpty, or call streams.Reset",
+				a.name, m.store, m.problem))
+		}
+	}
+	if err := errors.Join(problems...); err != nil {
+		return err
+	}
+
+	var ops []store.Op
+	reprocessing := len(misfits) > 0 && a.opts.OnChange == Reprocess
+	if reprocessing {
+		ops, misfits = resetOps(a.db, a.name, a.catalog), nil
+		a.catalog = catalog{Stores: map[string]storedStore{}}
+	}
+	if ops = append(ops, a.updateCatalog(misfits, reprocessing)...); len(ops) > 0 {
+		if err := a.db.Store().Commit(ctx, ops...); err != nil {
+			return err
+		}
+	}
+	a.topics = map[string]*log.Topic{}
+	for _, d := range declarations {
+		if a.topics[d.Name], err = a.db.Log().Declare(ctx, d); err != nil {
+			return err
+		}
+	}
+	if a.opts.DeadLetters != nil {
+		a.deadLetters = a.topics[a.opts.DeadLetters.Name]
+	}
+	return a.alignChangelogs(ctx)
+}
+
+// declarations returns the topics to create. Those with a Config come first, so
+// that it holds when another step names the topic without one.
+func (a *App) declarations() []log.Declaration {
+	var configured, plain []log.Declaration
+	add := func(d log.Declaration) {
+		if d.Config != (log.Config{}) {
+			configured = append(configured, d)
+		} else {
+			plain = append(plain, d)
+		}
+	}
+	for _, n := range a.nodes {
+		if n.Source != nil && n.Source.Config != (log.Config{}) {
+			add(log.Declaration{Name: n.Source.Topic, Config: n.Source.Config})
+		}
+		for _, sink := range n.writes(a.name) {
+			add(sink)
+		}
+	}
+	if a.opts.DeadLetters != nil {
+		add(*a.opts.DeadLetters)
+	}
+	return append(configured, plain...)
+}
+
+// Reset removes all that the database holds of an application that is not running.
+func Reset(ctx context.Context, db *engine.DB, name string) error {
+	release, err := db.Groups().Hold(name)
+	if err != nil {
+		return err
+	}
+	defer release()
+	c, err := loadCatalog(db.Store(), name)
+	if err != nil {
+		return err
+	}
+	if c.ID == 0 {
+		return errs.New(errs.NotFound, "there is no application %s to reset", name)
+	}
+	return db.Store().Commit(ctx, resetOps(db, name, c)...)
+}
+
+func resetOps(db *engine.DB, name string, c catalog) []store.Op {
+	ops := []store.Op{db.Groups().Delete(name), store.Funcs{OnApply: func(w *store.Writer) {
+		w.Delete(catalogKey(name))
+		w.DeletePrefix(state.AppPrefix(c.ID))
+	}}}
+	for storeName := range c.Stores {
+		ops = slices.Concat(ops, dropTopic(db, changelogName(name, storeName)))
+	}
+	return ops
+}

@@ -1,0 +1,118 @@
+package streams
+
+import (
+	"cmp"
+	"errors"
+	"math"
+	"runtime"
+	"time"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/log"
+	"github.com/streambed/streambed/streams/internal/flow"
+	"github.com/streambed/streambed/streams/internal/run"
+)
+
+// Options configure an application. The zero value, like nil, suits most.
+// Tasks, CacheBytes and MaxRoundRecords change its speed and never its results.
+type Options struct {
+	// Tasks is how many goroutines share a step's work, at most 1,024. Zero means
+	// one for each core.
+	Tasks int
+	// CacheBytes bounds the rows kept in memory, over all stores. Zero means 128 MiB.
+	CacheBytes int64
+	// MaxRoundRecords bounds the input of one commit. Zero leaves it to the bounds
+	// on a round's time and size.
+	MaxRoundRecords int
+	// MaxFuture is how far ahead of the wall clock a record's time may be. One that
+	// is further is a failure, and moves no clock. Zero means an hour.
+	MaxFuture time.Duration
+	// AdvanceIdleAfter lets the last windows close. Once a step has had no input for
+	// this long, and none is waiting, its stream time runs on with the wall clock from
+	// where it stood. Zero means that only records move stream time.
+	AdvanceIdleAfter time.Duration
+
+	// OnFailure says what follows a [StepError].
+	OnFailure OnFailure
+	// DeadLetterTopic names the topic that DeadLetter writes to. Zero means
+	// APPLICATION-dead-letters.
+	DeadLetterTopic string
+	// OnChange says what Start does about a store that has changed its kind, codecs or
+	// windows, or that is new and has missed input.
+	OnChange OnChange
+	// SkipTrimmed goes on from the oldest record when unread input was trimmed. Without
+	// it the application stops with streambed.ErrTrimmed.
+	SkipTrimmed bool
+}
+
+// OnFailure says what follows when a step cannot handle a record.
+type OnFailure int
+
+const (
+	// Stop commits the input before the record, and stops the application with a
+	// [StepError]. Started again, it begins with that record.
+	Stop OnFailure = iota
+	// Skip has that step, alone, act as if it had not got the record. The failure is
+	// counted and logged.
+	Skip
+	// DeadLetter is Skip that also writes the input record, as it was stored, to the
+	// dead-letter topic in the same commit. Its headers gain streambed.topic,
+	// streambed.partition, streambed.offset, streambed.step and streambed.error.
+	DeadLetter
+)
+
+// OnChange says what [Start] does about stores that do not fit the topology.
+type OnChange int
+
+const (
+	// Refuse returns an error that lists them, and changes nothing.
+	Refuse = OnChange(run.Refuse)
+	// Reprocess does what [Reset] does, and so writes all outputs again.
+	Reprocess = OnChange(run.Reprocess)
+	// StartEmpty empties those stores, and goes on from the committed offsets.
+	StartEmpty = OnChange(run.StartEmpty)
+)
+
+const (
+	maxTasks          = 1024
+	defaultCacheBytes = 128 << 20
+)
+
+func (o *Options) resolve(t *Topology) (run.Options, error) {
+	var mistakes []error
+	refuse := func(wrong bool, format string, args ...any) {
+		if wrong {
+			mistakes = append(mistakes, errs.New(errs.Invalid, "streams.Options."+format, args...))
+		}
+	}
+	refuse(o.Tasks < 0 || o.Tasks > maxTasks, "Tasks is %d; use 1 to %d, or zero for one a core", o.Tasks, maxTasks)
+	refuse(o.CacheBytes < 0, "CacheBytes is %d; use a positive size, or zero for the default", o.CacheBytes)
+	refuse(o.MaxRoundRecords < 0, "MaxRoundRecords is %d; use a positive number, or zero", o.MaxRoundRecords)
+	refuse(o.MaxFuture < 0, "MaxFuture is %v; use a positive time, or zero for an hour", o.MaxFuture)
+	refuse(o.AdvanceIdleAfter != 0 && o.AdvanceIdleAfter < time.Millisecond,
+		"AdvanceIdleAfter is %v; use a millisecond or more, or zero for never", o.AdvanceIdleAfter)
+	refuse(o.OnFailure < Stop || o.OnFailure > DeadLetter, "OnFailure is %d; use Stop, Skip or DeadLetter", o.OnFailure)
+	refuse(o.OnChange < Refuse || o.OnChange > StartEmpty, "OnChange is %d; use Refuse, Reprocess or StartEmpty", o.OnChange)
+	refuse(o.DeadLetterTopic != "" && o.OnFailure != DeadLetter, "DeadLetterTopic is set; set OnFailure to DeadLetter too")
+	var letters *log.Declaration
+	if o.OnFailure == DeadLetter && t != nil {
+		letters = &log.Declaration{Name: cmp.Or(o.DeadLetterTopic, t.name+"-dead-letters")}
+		mistakes = append(mistakes, log.Validate(letters.Name, log.Config{}))
+		_, isStream := t.sources[sourceKey{letters.Name, false}]
+		_, isTable := t.sources[sourceKey{letters.Name, true}]
+		refuse(isStream || isTable, "DeadLetterTopic is %s, which the application reads; name another", letters.Name)
+	}
+	return run.Options{
+		IdleAfter: o.AdvanceIdleAfter, SkipTrimmed: o.SkipTrimmed, OnChange: run.OnChange(o.OnChange),
+		Continue: o.OnFailure != Stop, DeadLetters: letters,
+		Tasks:           cmp.Or(o.Tasks, min(runtime.GOMAXPROCS(0), maxTasks)),
+		CacheBytes:      cmp.Or(o.CacheBytes, defaultCacheBytes),
+		MaxRoundRecords: cmp.Or(o.MaxRoundRecords, math.MaxInt32),
+		MaxFuture:       cmp.Or(o.MaxFuture, time.Hour),
+		Explain: func(step string, origin flow.Origin, cause error) error {
+			position := streambed.Position{Partition: origin.Partition, Offset: origin.Offset}
+			return &StepError{Application: t.name, Step: step, Topic: origin.Topic, Position: position, Err: cause}
+		},
+	}, errors.Join(mistakes...)
+}
