@@ -31,6 +31,12 @@
 // group has come. Package streams turns topics into tables that can be queried,
 // and into other topics. Package streambedtest opens a database for a test.
 //
+// # As an event store
+//
+// On a topic with IndexKeys, [Topic.History] yields one key's records. [DB.Update]
+// writes to any topics at once, and with [Topic.Expect] only if a key is still at
+// the [Version] that was read.
+//
 // # Commits and errors
 //
 // Records, consumer offsets and table state share one write path, so a commit is
