@@ -1,5 +1,6 @@
 // Package streambedtest gives tests a throwaway database and a clock that moves
-// only when told to. It runs the real engine.
+// only when told to. It runs the real engine. Package topologytest, below it,
+// drives a streams topology with both.
 package streambedtest
 
 import (

@@ -1,0 +1,104 @@
+// Package topologytest tests a streams topology on the production runtime, with a
+// database in memory and a manual clock:
+//
+//	d := topologytest.Start(t, topology, nil)
+//	topologytest.Send(d, Orders, "ada", order)
+//	d.Advance(time.Minute)
+//	alerts := topologytest.Read(d, Alerts)
+//	rows := topologytest.Rows(d, totals)
+//
+// Every call that acts returns once the application has settled, so a test never
+// waits or sleeps. None returns an error: it fails the test, at the caller's line.
+package topologytest
+
+import (
+	"cmp"
+	"testing"
+	"time"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/streambedtest"
+	"github.com/streambed/streambed/streams"
+)
+
+// Options configure a driver. The zero value, like nil, suits most tests.
+type Options struct {
+	// Now is what the clock reads at first. Zero means the start of 2000, UTC. Set it
+	// if records carry later dates: see [streams.Options.MaxFuture].
+	Now time.Time
+	// Streams is passed to [streams.Start].
+	Streams streams.Options
+}
+
+// A Driver is a running topology with a database and a clock of its own. Use it
+// only from the goroutine of the test that started it.
+type Driver struct {
+	t      testing.TB
+	clock  *streambedtest.Clock
+	db     *streambed.DB
+	app    *streams.App
+	unread map[partitionID]int64 // the offset at which Read goes on
+}
+
+// Start runs a topology on an empty database until the test ends.
+func Start(t testing.TB, topology *streams.Topology, opts *Options) *Driver {
+	t.Helper()
+	o := *cmp.Or(opts, &Options{})
+	if o.Now.IsZero() {
+		o.Now = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
+	}
+	d := &Driver{t: t, clock: streambedtest.NewClock(o.Now), unread: map[partitionID]int64{}}
+	d.db = streambedtest.Open(t, streambedtest.WithClock(d.clock))
+
+	var err error
+	d.app, err = streams.Start(t.Context(), d.db, topology, &o.Streams)
+	d.check("starting the topology", err)
+	t.Cleanup(func() {
+		t.Helper()
+		if err := d.app.Close(); err != nil {
+			t.Errorf("the application failed: %v", err)
+		}
+	})
+	d.Settle()
+	return d
+}
+
+// DB returns the database, for the code under test to write to and read from.
+func (d *Driver) DB() *streambed.DB { return d.db }
+
+// App returns the application, for queries and figures. A test that expects it to
+// fail takes the error from its Close, and the driver then does not report it.
+func (d *Driver) App() *streams.App { return d.app }
+
+// Now returns the clock's time, which is also that of a record sent without one.
+func (d *Driver) Now() time.Time { return d.clock.Now() }
+
+// Advance moves the clock forward in one step, and settles: wall-time timers and
+// punctuators that came due have run. Stream time follows records, not the clock,
+// unless [streams.Options.AdvanceIdleAfter] is set.
+func (d *Driver) Advance(by time.Duration) {
+	d.t.Helper()
+	if by < 0 {
+		d.t.Fatalf("cannot advance the clock by %v; for a record from the past, set its Time", by)
+	}
+	d.Settle() // what was written before the step must not see the time after it
+	d.clock.Advance(by)
+	d.Settle()
+}
+
+// Settle returns once all that is in the database, and all that follows from it, is
+// processed and committed. Only a write made through [Driver.DB] needs it.
+func (d *Driver) Settle() {
+	d.t.Helper()
+	if err := d.app.CatchUp(d.t.Context()); err != nil {
+		_ = d.app.Close() // or the cleanup would report the same failure again
+		d.t.Fatalf("the application stopped: %v", err)
+	}
+}
+
+func (d *Driver) check(doing string, err error) {
+	d.t.Helper()
+	if err != nil {
+		d.t.Fatalf("%s: %v", doing, err)
+	}
+}
