@@ -1,0 +1,25 @@
+package main
+
+import (
+	"strings"
+	"unicode"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/streams"
+)
+
+// passages holds pieces of text that end between words, keyed by their file's name.
+var passages = streambed.Topic[string, string]{Name: "passages"}
+
+func countWords(t *streams.Topology) streams.KTable[string, int64] {
+	words := streams.FlatMapValues(streams.From(t, passages), func(_, text string) []string {
+		return strings.FieldsFunc(strings.ToLower(text), separates)
+	})
+	return streams.GroupBy(words, func(_, word string) string { return word }).Count("counts")
+}
+
+// separates reports whether r is no part of a word. Marks are the accents and vowel
+// signs that follow a letter.
+func separates(r rune) bool {
+	return !unicode.IsLetter(r) && !unicode.IsNumber(r) && !unicode.IsMark(r)
+}
