@@ -17,7 +17,7 @@ import (
 	"github.com/streambed/streambed/streams"
 )
 
-var propSeeds = flag.Uint64("seeds", 2, "how many seeds each property of the operators is tried with")
+var propSeeds = flag.Uint64("seeds", 5, "how many seeds each property of the operators is tried with")
 
 // propEachSeed runs a subtest for each seed, and names it for that.
 func propEachSeed(t *testing.T, test func(t *testing.T, random *rand.Rand)) {

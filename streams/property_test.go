@@ -268,6 +268,10 @@ func propCoalescing(r *propRig) {
 	propRows(r, "diamond", streams.OuterJoinTables(few, table, "diamond", propOuterPair))
 	propRows(r, "parents", streams.LeftJoinForeignKey(few, few, "parents", propForeignKey, propLeftPair))
 	propRows(r, "references", streams.LeftJoinForeignKey(table, others, "references", propForeignKey, propLeftPair))
+	// A look-up can see a row that comes and goes within one round.
+	even := few.Filter(propMultipleOf(2))
+	propRows(r, "fleeting", streams.OuterJoinTables(table, even, "fleeting", propOuterPair))
+	propRows(r, "fleeting parents", streams.LeftJoinForeignKey(table, even, "fleeting-parents", propForeignKey, propLeftPair))
 	bags := streams.Aggregate(left.GroupByKey(), "bags", propPut[string]).Coalesce()
 	bySize := streams.GroupTableBy(bags, func(_ string, bag propBag) string { return fmt.Sprint(bag["0"] % 3) })
 	// A group that only skipped updates pass through never gets its empty row.

@@ -35,7 +35,7 @@ func Derive[K, V, R any](site *Site, in *Table[K, V], f func(K, V) (R, bool)) *T
 			if e.Value.Kind == Expired {
 				return nil
 			}
-			m, change := e.Meta, Change[R]{Kind: e.Value.Kind}
+			m, change := e.Meta, Change[R]{Kind: e.Value.Kind, Coalesced: e.Value.Coalesced}
 			change.Old, change.HadOld = again(e.Key, e.Value.Old, e.Value.HadOld)
 			if !m.Tombstone {
 				value, ok, err := try(f, e.Key, e.Value.New)
@@ -111,7 +111,7 @@ func Coalesce[K, V any](site *Site, in *Table[K, V]) *Table[K, V] {
 				return err
 			}
 			if place, ok := places[string(key.Bytes)]; ok {
-				held[place].Meta, held[place].Value.New = e.Meta, e.Value.New
+				held[place].Meta, held[place].Value.New, held[place].Value.Coalesced = e.Meta, e.Value.New, true
 			} else {
 				places[string(key.Bytes)], held = len(held), append(held, *e)
 			}

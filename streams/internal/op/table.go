@@ -15,6 +15,9 @@ type Change[V any] struct {
 	Old    state.Row[V]
 	HadOld bool
 	Kind   Kind
+	// Coalesced says that there were updates between Old and New. They were not
+	// forwarded, but look-ups may have seen them.
+	Coalesced bool
 }
 
 // A Kind says what happened to a row.

@@ -63,7 +63,7 @@ type half[V any] struct {
 
 // updates reports whether e changes a table whose old rows were asked for.
 func updates[K, V any](e *flow.Event[K, Change[V]]) bool {
-	return e.Value.Kind == Updated && (e.Value.HadOld || !e.Tombstone)
+	return e.Value.Kind == Updated && (e.Value.HadOld || e.Value.Coalesced || !e.Tombstone)
 }
 
 func halfOf[K, V any](e *flow.Event[K, Change[V]]) half[V] {
