@@ -29,6 +29,7 @@ func TestRun(t *testing.T) {
 		{name: "most frequent first", stdin: "c b a c", want: "c,2 a,1 b,1"},
 		{name: "byte-order mark and CRLF", stdin: "\ufeffa b\r\nb a\r\n", want: "a,2 b,2"},
 		{name: "other scripts", stdin: "Été—été हिन्दी", want: "été,2 हिन्दी,1"},
+		{name: "emoji", stdin: "a \u2764\ufe0f", want: "a,1"},
 		{name: "words across passages", stdin: strings.Repeat("naïve,", 5000), want: "naïve,5000"},
 		{name: "a line larger than a record", stdin: "a" + strings.Repeat(" ", 17<<20) + "a", want: "a,2"},
 		{

@@ -19,7 +19,7 @@ func countWords(t *streams.Topology) streams.KTable[string, int64] {
 }
 
 // separates reports whether r is no part of a word. Marks are the accents and vowel
-// signs that follow a letter.
+// signs that follow a letter, except for the invisible ones that follow an emoji.
 func separates(r rune) bool {
-	return !unicode.IsLetter(r) && !unicode.IsNumber(r) && !unicode.IsMark(r)
+	return !unicode.In(r, unicode.Letter, unicode.Number, unicode.Mark) || unicode.Is(unicode.Variation_Selector, r)
 }
