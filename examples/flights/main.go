@@ -20,7 +20,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/streams"
@@ -49,8 +48,8 @@ func run(ctx context.Context, args []string, out, warnings io.Writer) (err error
 	var in *input
 	if len(files) > 0 {
 		in, err = readInput(files[0], files[1])
-	} else if _, err = os.Stat(filepath.Join(dir, "STREAMBED")); errors.Is(err, os.ErrNotExist) {
-		err = nothingLoaded(dir)
+	} else {
+		err = requireDatabase(dir)
 	}
 	if err != nil {
 		return err
@@ -94,6 +93,19 @@ func open(dir string) (*streambed.DB, error) {
 		return streambed.OpenMemory(nil)
 	}
 	return streambed.Open(dir, nil)
+}
+
+// requireDatabase looks with a read-only open, which creates nothing. The report
+// cannot use that one, as a running application commits.
+func requireDatabase(dir string) error {
+	db, err := streambed.Open(dir, &streambed.Options{ReadOnly: true})
+	if errors.Is(err, streambed.ErrNotFound) {
+		return nothingLoaded(dir)
+	}
+	if err != nil {
+		return err
+	}
+	return db.Close()
 }
 
 func nothingLoaded(dir string) error {

@@ -37,20 +37,14 @@ func (t tables) report(v *streams.View, out, warnings io.Writer) error {
 	return t.reportUnjoined(v, warnings)
 }
 
-// reportUnjoined names the origins whose flights the join dropped.
+// reportUnjoined names the origins that the join found no airport for.
 func (t tables) reportUnjoined(v *streams.View, warnings io.Writer) error {
-	for origin, err := range t.byOrigin.All(v) {
+	for origin, err := range t.unknown.All(v) {
 		if err != nil {
 			return err
 		}
-		_, known, err := t.airports.Get(v, origin.Key)
-		if err != nil {
-			return err
-		}
-		if !known {
-			fmt.Fprintf(warnings, "flights: no airport has the code %q, so the states leave out %d of the flights\n",
-				origin.Key, origin.Value)
-		}
+		fmt.Fprintf(warnings, "flights: no airport has the code %q, so the states leave out %d of the flights\n",
+			origin.Key, origin.Value)
 	}
 	return nil
 }

@@ -30,31 +30,33 @@ var (
 )
 
 type tables struct {
-	airports streams.KTable[string, Airport]
-	byState  streams.KTable[string, Totals]
-	byOrigin streams.KTable[string, int64]
-	byDay    streams.KTable[streams.Windowed[string], int64]
+	byState streams.KTable[string, Totals]
+	unknown streams.KTable[string, int64] // flights by origin, where that is no airport
+	byDay   streams.KTable[streams.Windowed[string], int64]
 }
 
 func declare(t *streams.Topology) tables {
 	type located struct {
 		Flight
 		Airport
+		found bool
 	}
 	known := streams.Table(t, airports)
 	departures := streams.From(t, flights)
 
-	joined := streams.JoinTable(departures, known, func(_ string, f Flight, a Airport) located { return located{f, a} })
-	states := streams.GroupBy(joined, func(_ string, l located) string { return l.State })
-	origins := departures.GroupByKey()
-	days := streams.Window(origins, streams.Tumbling(24*time.Hour, 0)) // no grace: load sorts by time
+	joined := streams.LeftJoinTable(departures, known, func(_ string, f Flight, a Airport, found bool) located {
+		return located{f, a, found}
+	})
+	branches := joined.Branch(func(_ string, l located) bool { return l.found })
+	placed, unplaced := branches[0], branches[1]
+	states := streams.GroupBy(placed, func(_ string, l located) string { return l.State })
+	days := streams.Window(departures.GroupByKey(), streams.Tumbling(24*time.Hour, 0)) // no grace: load sorts by time
 
 	return tables{
-		airports: known,
 		byState: streams.Aggregate(states, "by-state", func(_ string, l located, sum Totals) Totals {
 			return Totals{sum.Flights + 1, sum.DelayMinutes + l.DelayMinutes}
 		}),
-		byOrigin: origins.Count("by-origin"),
-		byDay:    days.Count("by-day"),
+		unknown: unplaced.GroupByKey().Count("unknown-origins"),
+		byDay:   days.Count("by-day"),
 	}
 }
