@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/streambed/streambed"
@@ -15,9 +16,11 @@ type Notice struct {
 	Text string `json:"text"`
 }
 
-// A DeadLetter is a notice that could not be delivered.
+// A DeadLetter is a notice that could not be decoded or delivered.
 type DeadLetter struct {
-	Notice Notice `json:"notice"`
+	Notice Notice `json:"notice,omitzero"`
+	// Raw is the stored value, in place of a Notice that could not be decoded.
+	Raw    []byte `json:"raw,omitempty"`
 	Reason string `json:"reason"`
 }
 
@@ -46,23 +49,38 @@ func (c Courier) Run(ctx context.Context) error {
 	defer notices.Close()
 	for {
 		records, err := notices.Poll(ctx)
+		if bad, ok := errors.AsType[*streambed.DecodeError](err); ok {
+			// Skip moves only this consumer, so a crash before the commit loses nothing.
+			if err = notices.Skip(bad); err == nil {
+				err = c.finish(ctx, notices, bad.Position(), string(bad.Key), &DeadLetter{Raw: bad.Value, Reason: bad.Error()})
+			}
+		}
 		if err != nil {
 			return err
 		}
 		for _, record := range records {
-			failure := c.attempt(ctx, record.Value)
-			// If ctx has ended Update writes nothing, so stopping makes no dead letter.
-			err := c.DB.Update(ctx, func(tx *streambed.Tx) error {
-				if err := notices.CommitIn(tx, record.Position); err != nil || failure == nil {
-					return err
-				}
-				return deadLetters.Append(tx, record.Key, DeadLetter{record.Value, failure.Error()})
-			})
-			if err != nil {
+			var letter *DeadLetter
+			if failure := c.attempt(ctx, record.Value); failure != nil {
+				letter = &DeadLetter{Notice: record.Value, Reason: failure.Error()}
+			}
+			if err := c.finish(ctx, notices, record.Position, record.Key, letter); err != nil {
 				return err
 			}
 		}
 	}
+}
+
+// finish commits a notice's position, together with its dead letter if it has one.
+// If ctx has ended it writes nothing, so stopping makes no dead letter.
+func (c Courier) finish(ctx context.Context, notices *consumer.Consumer[string, Notice],
+	position streambed.Position, key string, letter *DeadLetter,
+) error {
+	return c.DB.Update(ctx, func(tx *streambed.Tx) error {
+		if err := notices.CommitIn(tx, position); err != nil || letter == nil {
+			return err
+		}
+		return deadLetters.Append(tx, key, *letter)
+	})
 }
 
 func (c Courier) attempt(ctx context.Context, n Notice) error {
