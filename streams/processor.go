@@ -34,7 +34,8 @@ func (k TimeKind) check(s step) {
 // records. The named store holds its stream time.
 //
 // A processor's functions are called one at a time. If one fails, what it forwarded
-// and stored is undone. State kept anywhere but in its stores is not exactly once.
+// and stored is undone, though its record has still moved stream time. State kept
+// anywhere but in its stores is not exactly once.
 func Process[K, V, K2, V2 any](s KStream[K, V], name string, onRecord func(c *Context[K2, V2], r streambed.Record[K, V]) error,
 	opts ...Option,
 ) KStream[K2, V2] {
@@ -103,7 +104,7 @@ func Uses(stores ...Store) Option { return Option{usesOption, slices.Clone(store
 
 func using[K, V any](processor step, store Store) func(*Context[K, V], *processorParts) {
 	var declared step
-	if store != nil {
+	if !isNil(store) {
 		declared = store.declared()
 	}
 	processor.adopt(declared)

@@ -53,7 +53,8 @@ func OnTimer[TK, K, V any](timers Timers[TK], f func(c *Context[K, V], key TK, a
 	})}
 }
 
-// Set has the key's timer fire at a time, in place of any that it had.
+// Set has the key's timer fire at a time, in place of any that it had. A timer's
+// function can set only later timers on its own clock.
 func (t Timers[K]) Set(c Scope, key K, at time.Time) error {
 	millis, err := typed.Millis(at)
 	if err != nil {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"reflect"
 	"runtime"
 	"slices"
 	"strings"
@@ -96,6 +97,12 @@ func (s step) needs(given bool) step {
 		s.refuse("its function is nil")
 	}
 	return s
+}
+
+// isNil reports whether a handle is missing, or is a nil pointer to one.
+func isNil(handle any) bool {
+	v := reflect.ValueOf(handle)
+	return !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil()
 }
 
 // yields says how to build the step, and what it gives the steps after it.

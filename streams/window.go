@@ -129,7 +129,7 @@ type Result interface{ source() step }
 // streams or a windowed aggregation, and s is one of its inputs.
 func (s KStream[K, V]) LateIn(result Result) KStream[K, V] {
 	var other step
-	if result != nil {
+	if !isNil(result) {
 		other = result.source()
 	}
 	var sides []int

@@ -145,6 +145,8 @@ func (p *processor[K, V, K2, V2]) tick(s *flow.Slice) {
 		}
 	}
 	p.fire(true, s.Wall)
+	// Those calls may have set timers that stream time has already passed.
+	p.fire(false, p.call.Now)
 	for _, timers := range p.Timers {
 		if timers.wall {
 			s.SetAlarm(timers.schedule.Next())
@@ -154,21 +156,27 @@ func (p *processor[K, V, K2, V2]) tick(s *flow.Slice) {
 	}
 }
 
-// fire calls the timers of one clock that are due, and then those that they set.
+// fire calls the timers of one clock that are due. It takes one instant's at a time,
+// so that those which their functions set come in their turn.
 func (p *processor[K, V, K2, V2]) fire(wall bool, now int64) {
-	for _, timers := range p.Timers {
-		for timers.wall == wall {
-			due := timers.schedule.Take(now)
-			if len(due) == 0 {
-				break
-			}
-			for _, e := range due {
-				// An earlier one's function may have moved or cancelled it.
-				if timers.claim(e) {
-					p.call.firing, p.call.firingAt = timers, e.Due
-					p.invoke(p.timed(e.Due), func() error { return timers.Call(e.Key, e.Due) })
-				}
+	for timers := p.earliest(wall, now); timers != nil; timers = p.earliest(wall, now) {
+		for _, e := range timers.schedule.Take(timers.schedule.Next()) {
+			// An earlier one's function may have moved or cancelled it.
+			if timers.claim(e) {
+				p.call.firing, p.call.firingAt = timers, e.Due
+				p.invoke(p.timed(e.Due), func() error { return timers.Call(e.Key, e.Due) })
 			}
 		}
 	}
+}
+
+// earliest returns the timers of one clock that may fall due first, or nil if none
+// can by now.
+func (p *processor[K, V, K2, V2]) earliest(wall bool, now int64) (first *Timers) {
+	for _, timers := range p.Timers {
+		if next := timers.schedule.Next(); timers.wall == wall && next <= now && (first == nil || next < now) {
+			first, now = timers, next
+		}
+	}
+	return first
 }

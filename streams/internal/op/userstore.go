@@ -2,8 +2,8 @@ package op
 
 import (
 	"bytes"
-	"errors"
 
+	"github.com/streambed/streambed/internal/errs"
 	"github.com/streambed/streambed/streams/internal/state"
 )
 
@@ -99,8 +99,8 @@ func (t *Timers) get(key []byte) (at int64, ok bool) {
 
 // Set replaces a key's timer with one at the given time, or with none.
 func (t *Timers) Set(c *Scope, key []byte, at int64, set bool) error {
-	if set && c.firing == t && at <= c.firingAt {
-		return errors.New("a timer's function can set only later timers, or they would never end")
+	if set && c.firing != nil && c.firing.wall == t.wall && at <= c.firingAt {
+		return errs.New(errs.Invalid, "a timer's function can set only later timers on its clock, or they would never end")
 	}
 	if c.site.Continues {
 		old, had := t.get(key)

@@ -42,6 +42,10 @@ func (x *executor) endRound(idle bool) error {
 	if <-x.landed; x.hasFailed() {
 		return nil
 	}
+	// A buffered commit has landed before it is on disk.
+	if err := x.app.db.Store().Sync(); err != nil {
+		return err
+	}
 	if err := x.actAfterCommit(calls); err != nil {
 		return err
 	}

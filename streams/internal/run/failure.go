@@ -41,8 +41,6 @@ func (x *executor) handleFailures(s *slice) error {
 		}
 		err := x.failure(f.Step, s.Origins[f.Seq], f.Err)
 		switch {
-		case !x.app.opts.Continue && s.Tick:
-			return err
 		case !x.app.opts.Continue:
 			return &halt{err, x.progress.before(s, int(f.Seq))}
 		case x.app.deadLetters != nil && (f.Seq != lettered || s.Tick):

@@ -22,7 +22,12 @@ func (a *App) prepare(ctx context.Context) (err error) {
 		return err
 	}
 	misfits, declarations := a.misfits(), a.declarations()
-	problems := []error{a.db.Log().Fits(declarations...)}
+	reprocessing := len(misfits) > 0 && a.opts.OnChange == Reprocess
+	// A changelog that goes with its store's rows need not fit the new codecs.
+	outdated := a.outdatedChangelogs(misfits, reprocessing)
+	problems := []error{a.db.Log().Fits(slices.DeleteFunc(slices.Clone(declarations), func(d log.Declaration) bool {
+		return slices.Contains(outdated, d.Name)
+	})...)}
 	for _, m := range misfits {
 		if a.opts.OnChange == Refuse {
 			problems = append(problems, errs.New(errs.Invalid,
@@ -35,10 +40,13 @@ func (a *App) prepare(ctx context.Context) (err error) {
 	}
 
 	var ops []store.Op
-	reprocessing := len(misfits) > 0 && a.opts.OnChange == Reprocess
 	if reprocessing {
 		ops, misfits = resetOps(a.db, a.name, a.catalog), nil
 		a.catalog = catalog{Stores: map[string]storedStore{}}
+	} else {
+		for _, name := range outdated {
+			ops = append(ops, dropTopic(a.db, name)...)
+		}
 	}
 	if ops = append(ops, a.updateCatalog(misfits, reprocessing)...); len(ops) > 0 {
 		if err := a.db.Store().Commit(ctx, ops...); err != nil {
@@ -55,6 +63,18 @@ func (a *App) prepare(ctx context.Context) (err error) {
 		a.deadLetters = a.topics[a.opts.DeadLetters.Name]
 	}
 	return a.alignChangelogs(ctx)
+}
+
+// outdatedChangelogs names those of the stores that are to be emptied.
+func (a *App) outdatedChangelogs(misfits []misfit, reprocessing bool) (topics []string) {
+	for name := range a.catalog.Stores {
+		topic := changelogName(a.name, name)
+		emptied := reprocessing || slices.ContainsFunc(misfits, func(m misfit) bool { return m.store == name })
+		if emptied && dropTopic(a.db, topic) != nil {
+			topics = append(topics, topic)
+		}
+	}
+	return topics
 }
 
 // declarations returns the topics to create. Those with a Config come first, so

@@ -197,9 +197,11 @@ func (r *reader) cursor(in *input, partition int) (*cursor, error) {
 		return nil, err
 	}
 	if !committed {
-		// Commit even the first offset, so that the group shows its lag and
-		// compaction waits for it.
 		c.reader.FromOldest()
+	}
+	// Commit even the first offset, so that the group shows its lag. Compaction waits
+	// only for one that was committed for a table, which one set by hand was not.
+	if !committed || r.app.tabulated[in.topic.Name()] {
 		c.reported = -1
 	}
 	in.cursors = append(in.cursors, c)
