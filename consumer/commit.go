@@ -15,6 +15,8 @@ import (
 // positions, each one's partition up to and including that record. An offset moves
 // back only after a Seek has.
 //
+// Between a failed transaction and the next poll, only given positions are committed.
+//
 // If a rebalance has taken some of the partitions, Commit covers the others and
 // returns [ErrNotOwner].
 func (c *Consumer[K, V]) Commit(ctx context.Context, through ...streambed.Position) error {
@@ -41,6 +43,12 @@ func (c *Consumer[K, V]) CommitAsync(ctx context.Context, through ...streambed.P
 func (c *Consumer[K, V]) submit(ctx context.Context, through []streambed.Position) (wait func() error, err error) {
 	c.core.mu.Lock()
 	progress, err := c.progress(ctx, through)
+	if len(through) == 0 {
+		progress = slices.DeleteFunc(progress, func(p group.Progress) bool {
+			cur := c.core.cursorOf(p.Lease)
+			return cur != nil && cur.failed
+		})
+	}
 	c.core.mu.Unlock()
 	if err != nil {
 		return nil, err
@@ -58,16 +66,18 @@ func (c *Consumer[K, V]) submit(ctx context.Context, through []streambed.Positio
 // [ErrNotOwner] if a rebalance has taken any of the partitions.
 //
 // If the transaction fails, for whatever reason, it may be tried again; otherwise the
-// next poll resumes at the committed offsets. Call CommitIn before anything that can
-// fail, for the consumer knows nothing of a transaction that never reached it.
+// next poll resumes at the committed offsets. Going on to a later record is an error,
+// since its commit would cover the one that failed. Call CommitIn before anything that
+// can fail, for the consumer knows nothing of a transaction that never reached it.
 func (c *Consumer[K, V]) CommitIn(tx *streambed.Tx, through ...streambed.Position) error {
 	core, t := c.core, (*engine.Tx)(tx)
 	return t.Do(func(ctx context.Context, db *engine.DB) error {
 		core.mu.Lock()
 		defer core.mu.Unlock()
+		var covered []group.Progress
 		if core.member != nil {
 			core.mu.transactions++
-			t.OnOutcome(core.endTransaction)
+			t.OnOutcome(func(err error) { core.endTransaction(covered, err) })
 		}
 		if db != core.db {
 			return errs.New(errs.Invalid, "the transaction and the consumer are of different databases; use the consumer's")
@@ -76,6 +86,12 @@ func (c *Consumer[K, V]) CommitIn(tx *streambed.Tx, through ...streambed.Positio
 		if err != nil {
 			return err
 		}
+		if len(through) > 0 {
+			if err := core.checkOwed(progress); err != nil {
+				return err
+			}
+		}
+		covered = progress
 		for _, p := range progress {
 			p.Lease.SetHandled(group.Mark{}) // these records are now the transaction's to commit
 		}
@@ -84,12 +100,39 @@ func (c *Consumer[K, V]) CommitIn(tx *streambed.Tx, through ...streambed.Positio
 	})
 }
 
-func (c *core) endTransaction(err error) {
+func (c *core) endTransaction(covered []group.Progress, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.mu.transactions--; err != nil {
-		c.fail()
+	if c.mu.transactions--; err == nil {
+		return
 	}
+	c.fail()
+	for _, p := range covered {
+		if cur := c.cursorOf(p.Lease); cur != nil && (!cur.owes() || p.Mark.Next < cur.owed) {
+			cur.owed = p.Mark.Next
+		}
+	}
+}
+
+// checkOwed refuses progress that passes over the record of a failed transaction.
+func (c *core) checkOwed(progress []group.Progress) error {
+	for _, p := range progress {
+		if cur := c.cursorOf(p.Lease); cur != nil && cur.owes() && p.Mark.Next > cur.owed {
+			return errs.New(errs.Invalid,
+				"%s/%d: the transaction for offset %d failed, and a later commit would skip it; try that again, or poll again",
+				cur.sub.name, cur.partition(), cur.owed-1)
+		}
+	}
+	return nil
+}
+
+func (c *core) cursorOf(lease *group.Lease) *cursor {
+	for _, s := range c.subs {
+		if cur := s.cursor(lease.Partition); cur != nil && cur.lease == lease {
+			return cur
+		}
+	}
+	return nil
 }
 
 // progress returns what a commit of through is to store.

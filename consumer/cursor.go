@@ -24,6 +24,9 @@ type cursor struct {
 	paused    bool
 	inHand    bool // it is in core.mu.inHand
 	failed    bool // what it returned was not handled, so the next poll goes back
+	// owed is, while failed, the offset that the first failed transaction would have
+	// committed, or zero if none named this partition.
+	owed int64
 }
 
 func newCursor(ctx context.Context, s *subscription, lease *group.Lease) (*cursor, error) {
@@ -58,6 +61,9 @@ func (cur *cursor) resumeAt() int64 {
 	return cur.fallback.Next
 }
 
+// owes reports whether the record of a failed transaction is still uncommitted.
+func (cur *cursor) owes() bool { return cur.owed > cur.resumeAt() }
+
 // seek moves the cursor to offset, which to has been resolved to.
 func (cur *cursor) seek(to group.Start, offset int64) {
 	fallback := offset
@@ -71,7 +77,7 @@ func (cur *cursor) seek(to group.Start, offset int64) {
 		cur.lease.SetHandled(group.Mark{Era: cur.era, Next: offset})
 	}
 	cur.fallback = group.Mark{Era: cur.era, Next: fallback}
-	cur.first, cur.failed = min(cur.first, offset), false
+	cur.first, cur.failed, cur.owed = min(cur.first, offset), false, 0
 	if cur.MoveTo(offset); to == group.Earliest {
 		cur.FromOldest()
 	}

@@ -63,11 +63,22 @@ func TestFormerOwnerIsRefused(t *testing.T) {
 	wantError(t, b.Commit(t.Context(), at(0, 0)), consumer.ErrNotOwner)
 	wantCommitted(t, db, uncommitted, 3)
 	wantError(t, a.Commit(t.Context()), consumer.ErrNotOwner)
-	wantCommitted(t, db, 1, 3)
+	wantCommitted(t, db, uncommitted, 3) // the transaction that handled "a" failed
 
 	check(t, b.Close()) // getting the partition back does not revive the old records
 	wantError(t, inTx(at(1, 0)), consumer.ErrNotOwner)
 	wantResults(t, db, 0)
+}
+
+func TestCommitCoversThePartitionsThatWereKept(t *testing.T) {
+	db := streambedtest.Open(t)
+	a := newConsumer(t, db, events(2), manual())
+	write(t, db, 0, "a")
+	write(t, db, 1, "x")
+	wantPoll(t, a, "a x")
+	newConsumer(t, db, events(2), manual())
+	wantError(t, a.Commit(t.Context()), consumer.ErrNotOwner)
+	wantCommitted(t, db, 1, uncommitted)
 }
 
 func TestRebalanceDuringATransactionRefusesIt(t *testing.T) {

@@ -58,7 +58,7 @@ func (c *core) rewind() {
 		if offset := cur.resumeAt(); cur.failed && offset != cur.Offset() {
 			cur.MoveTo(offset)
 		}
-		cur.failed = false
+		cur.failed, cur.owed = false, 0
 	}
 	c.mu.failed, c.mu.stale = false, true
 }

@@ -93,3 +93,25 @@ func TestCommitInRefuses(t *testing.T) {
 	c = newConsumer(t, db, events(1), nil)
 	wantError(t, db.Update(t.Context(), commit), streambed.ErrInvalid, "Options.Group")
 }
+
+func TestNoCommitPassesOverAFailedTransaction(t *testing.T) {
+	db := streambedtest.Open(t)
+	c := newConsumer(t, db, events(2), manual())
+	write(t, db, 0, "a b c")
+	write(t, db, 1, "x")
+	wantPoll(t, c, "a b c x")
+	process(t, db, c, errFailed, at(0, 0))
+
+	for range 2 {
+		err := db.Update(t.Context(), func(tx *streambed.Tx) error { return c.CommitIn(tx, at(0, 1)) })
+		wantError(t, err, streambed.ErrInvalid, "offset 0 failed")
+	}
+	check(t, c.Commit(t.Context())) // as a hook or a deferred call would
+	wantCommitted(t, db, uncommitted, uncommitted)
+
+	process(t, db, c, nil, at(1, 0))
+	process(t, db, c, nil, at(0, 0))
+	process(t, db, c, nil, at(0, 1))
+	wantCommitted(t, db, 2, 1)
+	wantPoll(t, c, "c")
+}
