@@ -203,3 +203,22 @@ func TestAReadOnlyDatabaseIsLeftAlone(t *testing.T) {
 		}
 	})
 }
+
+func TestADeletedValueGoesWellBeforeItsTombstone(t *testing.T) {
+	inBackground(t, log.Config{Compact: true}, func(f *fixture) {
+		for _, key := range []string{"a", "b", "c", "d", "e", "f"} {
+			f.append(0, pair(key, "1"))
+		}
+		f.advance(time.Hour)
+		f.append(0, batch.Record{Key: []byte("a")}) // too little for the dirty ratio
+		for _, step := range []struct {
+			wait    time.Duration
+			records int
+		}{{11 * time.Hour, 7}, {2 * time.Hour, 6}, {10 * time.Hour, 6}, {2 * time.Hour, 5}} {
+			f.advance(step.wait)
+			if got := len(f.read(0)); got != step.records {
+				t.Fatalf("%d records are left, want %d", got, step.records)
+			}
+		}
+	})
+}

@@ -42,7 +42,10 @@ func (f *fixture) afterEachCrash(work func(), check func(*fixture)) {
 		if op&(disktest.Sync|disktest.Rename|disktest.Remove) != 0 {
 			mu.Lock()
 			defer mu.Unlock()
-			disks = append(disks, f.disk.Crash(uint64(len(disks)), len(disks)%2*50))
+			// Keeping only what was synced is what reaches every commit for certain.
+			if disks = append(disks, f.disk.Crash(0, 0)); len(disks)%3 == 1 {
+				disks = append(disks, f.disk.Crash(uint64(len(disks)), 50))
+			}
 		}
 		return nil
 	})

@@ -29,7 +29,9 @@ type partition struct {
 	rest rest // after a rewrite
 	held rest // after finding that the first tombstone is held
 	// The records whose ageing makes work due.
-	waits struct{ dirty, tombstone, unpacked arrival }
+	waits struct{ dirty, deletion, tombstone, unpacked arrival }
+	// searched is how far the dirty part is known to hold no tombstone.
+	searched int64
 }
 
 // eachPartition holds the rewriting lock, and calls do for each of t's partitions.
@@ -89,7 +91,9 @@ func (c *compaction) step(ctx context.Context) (instant, error) {
 	dirty, dirtyErr := c.dirtyDue()
 	tombstone, tombstoneErr := c.tombstoneDue(ctx)
 	repack, repackErr := c.repackDue()
-	err := cmp.Or(dirtyErr, tombstoneErr, repackErr)
+	deletion, deletionErr := c.deletionDue(ctx)
+	err := cmp.Or(dirtyErr, tombstoneErr, repackErr, deletionErr)
+	dirty = min(dirty, deletion)
 	if due := min(dirty, tombstone, repack); err != nil || due > now {
 		return due, err
 	}
@@ -121,6 +125,27 @@ func (c *compaction) dirtyDue() (instant, error) {
 	}
 	arrived, err := c.waits.dirty.of(c.topic, c.index, offset)
 	return arrived.plus(c.lag), err
+}
+
+// deletionDue returns when the dirty part's first tombstone is half way through its
+// time, or some earlier time that is still to come. What it deletes must go then,
+// whatever the dirty ratio: if both went in one pass, a reader who had just begun
+// could get the value and miss the tombstone.
+func (c *compaction) deletionDue(ctx context.Context) (instant, error) {
+	if !c.policy.Compact || c.policy.RetainTombstonesFor < 0 {
+		return never, nil
+	}
+	for from := max(c.searched, c.mark.Clean, c.bounds.Start); from < c.bounds.End; from = c.searched {
+		arrived, err := c.waits.deletion.of(c.topic, c.index, from)
+		due := arrived.plus(max(c.policy.RetainTombstonesFor/2, c.lag))
+		if err != nil || due > c.policy.now {
+			return due, err
+		}
+		if c.searched, err = c.find(ctx, from, c.bounds.End, isTombstone); err != nil || c.searched == from {
+			return due, err
+		}
+	}
+	return never, nil
 }
 
 // tombstoneDue returns when the first tombstone may go, or some earlier time that
