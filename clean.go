@@ -51,6 +51,10 @@ func (db *DB) Trim(ctx context.Context, topic string, before ...Position) error 
 // It leaves nothing behind to tell readers, and does not reach what was derived
 // from the records, such as an application's tables, nor backups.
 func (t Topic[K, V]) Erase(ctx context.Context, db *DB, key K) error {
+	// Erasing from a misspelt name must not succeed by creating the topic.
+	if _, err := db.topic(t.Name); err != nil {
+		return err
+	}
 	k, err := t.findKey(ctx, db, key)
 	if err != nil {
 		return err

@@ -306,3 +306,11 @@ func ExampleDB_Compact() {
 	// 1 alan Wilmslow <nil>
 	// 2 ada Ockham <nil>
 }
+
+func TestEraseCreatesNoTopic(t *testing.T) {
+	db := streambedtest.Open(t)
+	misspelt := streambed.Topic[string, string]{Name: "acounts", Config: streambed.TopicConfig{IndexKeys: true}}
+	wantErr(t, misspelt.Erase(t.Context(), db, "ada"), streambed.ErrNotFound, "acounts")
+	_, err := db.DescribeTopic("acounts")
+	wantErr(t, err, streambed.ErrNotFound)
+}

@@ -41,7 +41,8 @@ type CleanerStats struct {
 	Err error
 }
 
-// Stats returns the present figures. It reads nothing from disk.
+// Stats returns the present figures. It reads one batch for each partition that a
+// group is behind in.
 func (db *DB) Stats() (stats Stats, err error) {
 	if stats.Groups, err = db.Groups(); err != nil {
 		return Stats{}, err

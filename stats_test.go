@@ -65,3 +65,18 @@ func TestAFaultIsLoggedAndShownInStats(t *testing.T) {
 		t.Errorf("the log has: %s", &logged)
 	}
 }
+
+func TestStatsSurviveADamagedBatch(t *testing.T) {
+	db := openOn(t, disktest.New())
+	must(t, write(db, "t", value("a"), value("b")))
+	must(t, db.ResetGroup(t.Context(), "readers", "t", streambed.Earliest()))
+	s := (*engine.DB)(db).Store()
+	must(t, store.ScanPrefix(s, store.Batches.Key(), func(key, _ []byte) error {
+		return s.Commit(t.Context(), store.Funcs{OnApply: func(w *store.Writer) { w.Set(key, []byte("damaged")) }})
+	}))
+	stats, err := db.Stats()
+	must(t, err)
+	if lag := stats.Groups[0].Lag(); lag != 2 {
+		t.Errorf("the lag is %d, want 2", lag)
+	}
+}

@@ -88,9 +88,7 @@ func (g *Groups) Describe(l *log.Log, name string) (Info, error) {
 			if offset, ok := v.offsets[at]; ok {
 				info.Committed = offset.next
 			}
-			if info.Lag, err = lag(t, p, max(info.Committed, bounds.Start), bounds.End); err != nil {
-				return Info{}, err
-			}
+			info.Lag = lag(t, p, max(info.Committed, bounds.Start), bounds.End)
 			v.Partitions = append(v.Partitions, info)
 		}
 	}
@@ -98,23 +96,18 @@ func (g *Groups) Describe(l *log.Log, name string) (Info, error) {
 }
 
 // lag counts from the first record that is still to be read, so that it is zero
-// if compaction has left none.
-func lag(t *log.Topic, partition int, next, end int64) (int64, error) {
-	r, err := t.NewReader(partition, next)
-	if err == nil {
+// if compaction has left none. If that cannot be read it counts from next, since a
+// damaged database is when the figures are wanted most.
+func lag(t *log.Topic, partition int, next, end int64) int64 {
+	if r, err := t.NewReader(partition, next); err == nil {
 		defer r.MoveTo(end) // returns its buffer
 		if _, err = r.Peek(end); errors.Is(err, errs.Trimmed) {
 			r.FromOldest()
-			_, err = r.Peek(end)
+			_, _ = r.Peek(end)
 		}
+		next = r.Offset()
 	}
-	switch {
-	case errors.Is(err, errs.NotFound): // the topic was deleted meanwhile
-		return 0, nil
-	case err != nil:
-		return 0, err
-	}
-	return max(0, end-r.Offset()), nil
+	return max(0, end-next)
 }
 
 // DescribeAll describes every group that has offsets or is in use, by name.

@@ -121,7 +121,7 @@ func (s *Store) readError(err error) error {
 	case pebble.IsCorruptionError(err):
 		where := s.dir
 		if info := pebble.ExtractDataCorruptionInfo(err); info != nil {
-			where = info.Path
+			where, err = info.Path, info.Details
 		}
 		return errs.New(errs.Corrupt, "%s is damaged: %v", where, err)
 	default:
