@@ -1,6 +1,15 @@
 // Package streambedtest gives tests a throwaway database and a clock that moves
-// only when told to. It runs the real engine. Package topologytest, below it,
-// drives a streams topology with both.
+// only when told to. It runs the real engine. [Start] drives a streams topology
+// with both:
+//
+//	d := streambedtest.Start(t, topology, nil)
+//	streambedtest.Send(d, Orders, "ada", order)
+//	d.Advance(time.Minute)
+//	alerts := streambedtest.Read(d, Alerts)
+//	rows := streambedtest.Rows(d, totals)
+//
+// Every call of a driver that acts returns once the application has settled, so a test never
+// waits or sleeps. None returns an error: it fails the test, at the caller's line.
 package streambedtest
 
 import (

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/streambedtest/topologytest"
+	"github.com/streambed/streambed/streambedtest"
 )
 
 func Example() {
@@ -20,21 +20,21 @@ func Example() {
 }
 
 func TestAMinuteIsSummedUpOnceAfterItsGrace(t *testing.T) {
-	d := topologytest.Start(t, newTopology(), nil)
+	d := streambedtest.Start(t, newTopology(), nil)
 	delayed := streambed.Message[string, float64]{Key: "attic", Value: 9, Time: d.Now()}
 
-	topologytest.Send(d, readings, "attic", 5)
+	streambedtest.Send(d, readings, "attic", 5)
 	d.Advance(time.Minute)
-	topologytest.Send(d, readings, "attic", 100)
-	topologytest.SendBatch(d, readings, delayed)
-	if got := topologytest.Read(d, summaries); len(got) != 0 {
+	streambedtest.Send(d, readings, "attic", 100)
+	streambedtest.SendBatch(d, readings, delayed)
+	if got := streambedtest.Read(d, summaries); len(got) != 0 {
 		t.Fatalf("within the grace got %v", got)
 	}
 
 	d.Advance(grace)
-	topologytest.Send(d, readings, "attic", 100)
-	topologytest.SendBatch(d, readings, delayed) // too late
-	got := topologytest.Read(d, summaries)
+	streambedtest.Send(d, readings, "attic", 100)
+	streambedtest.SendBatch(d, readings, delayed) // too late
+	got := streambedtest.Read(d, summaries)
 	if len(got) != 1 {
 		t.Fatalf("got %v, want one summary", got)
 	}
@@ -44,22 +44,22 @@ func TestAMinuteIsSummedUpOnceAfterItsGrace(t *testing.T) {
 }
 
 func TestEachSilenceRaisesOneAlert(t *testing.T) {
-	d := topologytest.Start(t, newTopology(), nil)
-	topologytest.Send(d, readings, "retired", 1)
-	topologytest.Delete(d, readings, "retired")
+	d := streambedtest.Start(t, newTopology(), nil)
+	streambedtest.Send(d, readings, "retired", 1)
+	streambedtest.Delete(d, readings, "retired")
 
 	for range 2 {
-		topologytest.Send(d, readings, "attic", 5)
+		streambedtest.Send(d, readings, "attic", 5)
 		d.Advance(silentAfter - time.Second)
-		topologytest.Send(d, readings, "attic", 5)
+		streambedtest.Send(d, readings, "attic", 5)
 		lastHeard := d.Now()
 		d.Advance(silentAfter - time.Second)
-		if got := topologytest.Read(d, alerts); len(got) != 0 {
+		if got := streambedtest.Read(d, alerts); len(got) != 0 {
 			t.Fatalf("before the deadline got %v", got)
 		}
 
 		d.Advance(time.Second)
-		if got := topologytest.Read(d, alerts); len(got) != 1 || got[0].Key != "attic" || !got[0].Value.LastHeard.Equal(lastHeard) {
+		if got := streambedtest.Read(d, alerts); len(got) != 1 || got[0].Key != "attic" || !got[0].Value.LastHeard.Equal(lastHeard) {
 			t.Fatalf("got %v, want an alert for the attic, last heard at %v", got, lastHeard)
 		}
 		d.Advance(time.Hour)

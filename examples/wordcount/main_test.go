@@ -5,20 +5,20 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/streambed/streambed/streambedtest/topologytest"
+	"github.com/streambed/streambed/streambedtest"
 	"github.com/streambed/streambed/streams"
 )
 
 func TestCountsAddUpOverPassages(t *testing.T) {
 	topology := streams.New("wordcount")
 	counts := countWords(topology)
-	d := topologytest.Start(t, topology, nil)
+	d := streambedtest.Start(t, topology, nil)
 
-	topologytest.Send(d, passages, "one.txt", "To be, or")
-	topologytest.Send(d, passages, "two.txt", "to BE!")
+	streambedtest.Send(d, passages, "one.txt", "To be, or")
+	streambedtest.Send(d, passages, "two.txt", "to BE!")
 
 	want := []streams.Row[string, int64]{{Key: "be", Value: 2}, {Key: "or", Value: 1}, {Key: "to", Value: 2}}
-	if got := topologytest.Rows(d, counts); !slices.Equal(got, want) {
+	if got := streambedtest.Rows(d, counts); !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }

@@ -11,13 +11,18 @@ import (
 
 	"github.com/streambed/streambed/codec"
 	"github.com/streambed/streambed/internal/engine"
-	"github.com/streambed/streambed/streambedtest"
+	"github.com/streambed/streambed/internal/store"
 	"github.com/streambed/streambed/streams/internal/flow"
 )
 
 // open returns a store, and a function that ends a round.
 func open(t *testing.T, cacheBytes int64) (_ *Store, commit func()) {
-	db := (*engine.DB)(streambedtest.Open(t)).Store()
+	e, err := engine.Open("", store.Options{Memory: true})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = e.Close() })
+	db := e.Store()
 	set := NewSet(db, 1, 3, cacheBytes)
 	t.Cleanup(set.Release)
 	return set.Store("test", 1), func() {

@@ -1,4 +1,4 @@
-package topologytest_test
+package streambedtest_test
 
 import (
 	"errors"
@@ -13,7 +13,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/partition"
-	"github.com/streambed/streambed/streambedtest/topologytest"
+	"github.com/streambed/streambed/streambedtest"
 	"github.com/streambed/streambed/streams"
 )
 
@@ -38,10 +38,10 @@ func copier() *streams.Topology {
 	return t
 }
 
-func wantNew(t *testing.T, d *topologytest.Driver, topic streambed.Topic[string, string], want string) {
+func wantNew(t *testing.T, d *streambedtest.Driver, topic streambed.Topic[string, string], want string) {
 	t.Helper()
 	var keys []string
-	for _, r := range topologytest.Read(d, topic) {
+	for _, r := range streambedtest.Read(d, topic) {
 		keys = append(keys, r.Key)
 	}
 	if got := strings.Join(keys, " "); got != want {
@@ -49,7 +49,7 @@ func wantNew(t *testing.T, d *topologytest.Driver, topic streambed.Topic[string,
 	}
 }
 
-func writeDirectly(t *testing.T, d *topologytest.Driver, key, value string) {
+func writeDirectly(t *testing.T, d *streambedtest.Driver, key, value string) {
 	t.Helper()
 	if err := d.DB().Update(t.Context(), func(tx *streambed.Tx) error { return input.Append(tx, key, value) }); err != nil {
 		t.Fatal(err)
@@ -57,28 +57,28 @@ func writeDirectly(t *testing.T, d *topologytest.Driver, key, value string) {
 }
 
 func TestReadGivesWhatIsNewInCommitOrder(t *testing.T) {
-	d := topologytest.Start(t, copier(), nil)
+	d := streambedtest.Start(t, copier(), nil)
 	for _, keys := range []string{"", "h g f e d c b a", "", "a z a y"} {
 		for key := range strings.FieldsSeq(keys) {
-			topologytest.Send(d, input, key, "")
+			streambedtest.Send(d, input, key, "")
 		}
 		wantNew(t, d, output, keys)
 	}
 }
 
 func TestReadOrdersOneCommitByPartition(t *testing.T) {
-	d := topologytest.Start(t, copier(), nil)
-	topologytest.SendBatch(d, input,
+	d := streambedtest.Start(t, copier(), nil)
+	streambedtest.SendBatch(d, input,
 		message{Key: "c", To: partition.At(2)}, message{Key: "b", To: partition.At(0)}, message{Key: "a", To: partition.At(0)})
 	wantNew(t, d, input, "b a c")
 }
 
 func TestReadFollowsATopicThatIsMadeLaterOrAgain(t *testing.T) {
-	d := topologytest.Start(t, copier(), nil)
+	d := streambedtest.Start(t, copier(), nil)
 	other := streambed.Topic[string, string]{Name: "other"}
 	for _, key := range []string{"a", "b"} {
 		wantNew(t, d, other, "")
-		topologytest.Send(d, other, key, "")
+		streambedtest.Send(d, other, key, "")
 		wantNew(t, d, other, key)
 		if err := d.DB().DeleteTopic(t.Context(), other.Name); err != nil {
 			t.Fatal(err)
@@ -88,10 +88,10 @@ func TestReadFollowsATopicThatIsMadeLaterOrAgain(t *testing.T) {
 
 func TestMessagesArriveWhole(t *testing.T) {
 	now := time.Date(2031, 5, 1, 0, 0, 0, 0, time.UTC)
-	d := topologytest.Start(t, copier(), &topologytest.Options{Now: now})
-	topologytest.SendBatch(d, input, message{Key: "a", Time: now.Add(-time.Hour), Headers: []streambed.Header{{Key: "trace"}}})
-	topologytest.Delete(d, input, "a")
-	got := topologytest.Read(d, output)
+	d := streambedtest.Start(t, copier(), &streambedtest.DriverOptions{Now: now})
+	streambedtest.SendBatch(d, input, message{Key: "a", Time: now.Add(-time.Hour), Headers: []streambed.Header{{Key: "trace"}}})
+	streambedtest.Delete(d, input, "a")
+	got := streambedtest.Read(d, output)
 	if len(got) != 2 || !got[0].Time.Equal(now.Add(-time.Hour)) || len(got[0].Headers) != 1 ||
 		!got[1].Tombstone || !got[1].Time.Equal(now) || got[1].Offset != 1 || got[1].Topic != output.Name {
 		t.Errorf("got %+v, want an hour-old record with a header, then a tombstone", got)
@@ -101,13 +101,13 @@ func TestMessagesArriveWhole(t *testing.T) {
 func TestRows(t *testing.T) {
 	topology := streams.New("table")
 	table := streams.Table(topology, input)
-	d := topologytest.Start(t, topology, nil)
+	d := streambedtest.Start(t, topology, nil)
 	for _, key := range []string{"c", "b", "a"} {
-		topologytest.Send(d, input, key, key+key)
+		streambedtest.Send(d, input, key, key+key)
 	}
-	topologytest.Delete(d, input, "b")
+	streambedtest.Delete(d, input, "b")
 	want := []streams.Row[string, string]{{Key: "a", Value: "aa"}, {Key: "c", Value: "cc"}}
-	if got := topologytest.Rows(d, table); !slices.Equal(got, want) {
+	if got := streambedtest.Rows(d, table); !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }
@@ -125,7 +125,7 @@ func TestAdvanceFiresWhatIsDue(t *testing.T) {
 			return nil
 		})).To(output)
 
-	d := topologytest.Start(t, topology, nil)
+	d := streambedtest.Start(t, topology, nil)
 	writeDirectly(t, d, "a", "")
 	d.Advance(time.Minute - time.Millisecond)
 	wantNew(t, d, output, "")
@@ -138,7 +138,7 @@ func TestAdvanceFiresWhatIsDue(t *testing.T) {
 
 func TestSettleInABubble(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		d := topologytest.Start(t, copier(), nil)
+		d := streambedtest.Start(t, copier(), nil)
 		writeDirectly(t, d, "a", "")
 		d.Settle()
 		wantNew(t, d, output, "a")
@@ -146,7 +146,7 @@ func TestSettleInABubble(t *testing.T) {
 }
 
 func TestAFailureCanBeExpected(t *testing.T) {
-	d := topologytest.Start(t, copier(), nil)
+	d := streambedtest.Start(t, copier(), nil)
 	writeDirectly(t, d, "a", "bad")
 	<-d.App().Done()
 	if err := d.App().Close(); !errors.Is(err, errBad) {
@@ -170,21 +170,21 @@ func (s *spy) Fatalf(format string, args ...any) {
 }
 
 func TestMistakesFailTheTestOnce(t *testing.T) {
-	for want, mistake := range map[string]func(testing.TB, *topologytest.Driver){
-		"starting the topology": func(t testing.TB, _ *topologytest.Driver) { topologytest.Start(t, nil, nil) },
-		"bad value":             func(_ testing.TB, d *topologytest.Driver) { topologytest.Send(d, input, "a", "bad") },
-		"cannot advance":        func(_ testing.TB, d *topologytest.Driver) { d.Advance(-time.Second) },
-		"sending to input": func(_ testing.TB, d *topologytest.Driver) {
-			topologytest.SendBatch(d, input, message{To: partition.At(9)})
+	for want, mistake := range map[string]func(testing.TB, *streambedtest.Driver){
+		"starting the topology": func(t testing.TB, _ *streambedtest.Driver) { streambedtest.Start(t, nil, nil) },
+		"bad value":             func(_ testing.TB, d *streambedtest.Driver) { streambedtest.Send(d, input, "a", "bad") },
+		"cannot advance":        func(_ testing.TB, d *streambedtest.Driver) { d.Advance(-time.Second) },
+		"sending to input": func(_ testing.TB, d *streambedtest.Driver) {
+			streambedtest.SendBatch(d, input, message{To: partition.At(9)})
 		},
-		"reading output": func(_ testing.TB, d *topologytest.Driver) {
-			topologytest.Send(d, input, "a", "not a number")
-			topologytest.Read(d, streambed.Topic[string, int64]{Name: output.Name})
+		"reading output": func(_ testing.TB, d *streambedtest.Driver) {
+			streambedtest.Send(d, input, "a", "not a number")
+			streambedtest.Read(d, streambed.Topic[string, int64]{Name: output.Name})
 		},
-		"reading the table": func(_ testing.TB, d *topologytest.Driver) {
-			topologytest.Rows(d, streams.Table(streams.New("another"), input))
+		"reading the table": func(_ testing.TB, d *streambedtest.Driver) {
+			streambedtest.Rows(d, streams.Table(streams.New("another"), input))
 		},
-		"the application failed": func(t testing.TB, d *topologytest.Driver) {
+		"the application failed": func(t testing.TB, d *streambedtest.Driver) {
 			_ = d.DB().Update(t.Context(), func(tx *streambed.Tx) error { return input.Append(tx, "a", "bad") })
 			<-d.App().Done()
 		},
@@ -193,7 +193,7 @@ func TestMistakesFailTheTestOnce(t *testing.T) {
 		t.Run(want, func(t *testing.T) {
 			s.TB = t
 			var test sync.WaitGroup
-			test.Go(func() { mistake(&s, topologytest.Start(&s, copier(), nil)) })
+			test.Go(func() { mistake(&s, streambedtest.Start(&s, copier(), nil)) })
 			test.Wait()
 		})
 		if len(s.failures) != 1 || !strings.Contains(s.failures[0], want) {

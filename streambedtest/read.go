@@ -1,4 +1,4 @@
-package topologytest
+package streambedtest
 
 import (
 	"cmp"

@@ -1,15 +1,4 @@
-// Package topologytest tests a streams topology on the production runtime, with a
-// database in memory and a manual clock:
-//
-//	d := topologytest.Start(t, topology, nil)
-//	topologytest.Send(d, Orders, "ada", order)
-//	d.Advance(time.Minute)
-//	alerts := topologytest.Read(d, Alerts)
-//	rows := topologytest.Rows(d, totals)
-//
-// Every call that acts returns once the application has settled, so a test never
-// waits or sleeps. None returns an error: it fails the test, at the caller's line.
-package topologytest
+package streambedtest
 
 import (
 	"cmp"
@@ -17,12 +6,11 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/streambedtest"
 	"github.com/streambed/streambed/streams"
 )
 
-// Options configure a driver. The zero value, like nil, suits most tests.
-type Options struct {
+// DriverOptions configure a driver. The zero value, like nil, suits most tests.
+type DriverOptions struct {
 	// Now is what the clock reads at first. Zero means the start of 2000, UTC. Set it
 	// if records carry later dates: see [streams.Options.MaxFuture].
 	Now time.Time
@@ -34,21 +22,21 @@ type Options struct {
 // only from the goroutine of the test that started it.
 type Driver struct {
 	t      testing.TB
-	clock  *streambedtest.Clock
+	clock  *Clock
 	db     *streambed.DB
 	app    *streams.App
 	unread map[partitionID]int64 // the offset at which Read goes on
 }
 
 // Start runs a topology on an empty database until the test ends.
-func Start(t testing.TB, topology *streams.Topology, opts *Options) *Driver {
+func Start(t testing.TB, topology *streams.Topology, opts *DriverOptions) *Driver {
 	t.Helper()
-	o := *cmp.Or(opts, &Options{})
+	o := *cmp.Or(opts, &DriverOptions{})
 	if o.Now.IsZero() {
 		o.Now = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
 	}
-	d := &Driver{t: t, clock: streambedtest.NewClock(o.Now), unread: map[partitionID]int64{}}
-	d.db = streambedtest.Open(t, streambedtest.WithClock(d.clock))
+	d := &Driver{t: t, clock: NewClock(o.Now), unread: map[partitionID]int64{}}
+	d.db = Open(t, WithClock(d.clock))
 
 	var err error
 	d.app, err = streams.Start(t.Context(), d.db, topology, &o.Streams)
