@@ -61,8 +61,9 @@ func derive[K, V, R any](next step, t KTable[K, V], values codec.Codec[R], f fun
 }
 
 // Coalesce forwards only each key's last update of a round, which under load saves
-// most of the work downstream. It is the one step whose output depends on timing; the
-// rows that result do not.
+// most of the work downstream. It is the one step whose output depends on timing, and so
+// does whatever is made from the updates that it skips: a group that only they pass
+// through gets no row, and a join with windows that expire meanwhile misses them.
 func (t KTable[K, V]) Coalesce() KTable[K, V] {
 	out := t
 	out.step = t.step.then("coalesce")
