@@ -166,8 +166,8 @@ func TestWallTimePunctuator(t *testing.T) {
 	streams.Process(streams.From(topology, input), "p", ignoreRecord,
 		streams.Punctuate(streams.WallTime, 10*time.Millisecond, announce)).To(output)
 	app := caughtUp(t, db, topology, nil)
-	for _, millis := range []time.Duration{9, 1, 35, 4} {
-		clock.Advance(millis * time.Millisecond)
+	for _, millis := range []int{9, 1, 35, 4} {
+		clock.Advance(time.Duration(millis) * time.Millisecond)
 		check(t, app.CatchUp(t.Context()))
 	}
 	clock.Advance(time.Millisecond)

@@ -9,6 +9,8 @@ import (
 )
 
 // The kinds of error that callers can match with errors.Is.
+//
+//nolint:staticcheck // they are read as errs.Closed, where a prefix would stutter
 var (
 	Closed      = errors.New("streambed: closed")
 	Conflict    = errors.New("streambed: version conflict")

@@ -69,7 +69,7 @@ func (g *guard) ReuseForWrite(old, name string, category vfs.DiskWriteCategory) 
 func (g *guard) Remove(name string) (err error) {
 	g.orderMarker(name)
 	if g.covers(name) && g.err() != nil {
-		return nil //nolint:nilerr // after a failure every change is pretended
+		return nil // after a failure every change is pretended
 	}
 	// Removing a table can be slow, and must not hold up the next WAL.
 	if isTable(name) {
