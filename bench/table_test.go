@@ -93,7 +93,7 @@ func peakResident(b *testing.B, work func()) int {
 	defer stop()
 	sampled := make(chan int, 1)
 	go func() {
-		peak, ticks := 0, time.NewTicker(10 * time.Millisecond)
+		peak, ticks := 0, time.NewTicker(10*time.Millisecond)
 		defer ticks.Stop()
 		for done := false; !done; <-ticks.C {
 			done = ctx.Err() != nil
