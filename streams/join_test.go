@@ -26,6 +26,7 @@ func TestJoinGoesByCommitOrder(t *testing.T) {
 func TestJoinNeedsNoCopartitioning(t *testing.T) {
 	db, topology := streambedtest.Open(t), streams.New("app")
 	left, right := topic[string, string]("left", 5), topic[string, string]("right", 3)
+	right.Partitioner = func(key []byte, n int) int { return int(key[len(key)-1]) % n }
 	streams.JoinTable(streams.From(topology, left), streams.Table(topology, right), pair).To(output)
 	var records string
 	want, got := map[string]string{}, map[string]string{}

@@ -58,7 +58,8 @@ const (
 	Skip
 	// DeadLetter is Skip that also writes the input record, as it was stored, to the
 	// dead-letter topic in the same commit. Its headers gain streambed.topic,
-	// streambed.partition, streambed.offset, streambed.step and streambed.error.
+	// streambed.partition, streambed.offset, streambed.step and streambed.error. One
+	// too large for that topic goes without its value, and with streambed.omitted.
 	DeadLetter
 )
 

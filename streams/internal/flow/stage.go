@@ -55,14 +55,21 @@ func (t *Task[K, V]) Report(i int, m Meta, err error) {
 	t.failures = append(t.failures, Failure{Meta: m, Err: err, index: i})
 }
 
-// Try calls f as one part of input i. If it fails or panics, only what f emitted
-// is taken back, and the failure is recorded.
-func (t *Task[K, V]) Try(i int, m Meta, f func() error) (ok bool) {
+// Attempt calls f. If that fails or panics, what it emitted is taken back.
+func (t *Task[K, V]) Attempt(f func() error) error {
 	kept := len(t.events)
 	err := Protect(f)
 	if err != nil {
 		clear(t.events[kept:])
 		t.events = t.events[:kept]
+	}
+	return err
+}
+
+// Try is Attempt for one part of input i, and records a failure.
+func (t *Task[K, V]) Try(i int, m Meta, f func() error) (ok bool) {
+	err := t.Attempt(f)
+	if err != nil {
 		t.Report(i, m, err)
 	}
 	return err == nil

@@ -105,14 +105,39 @@ func sameKey[K any](scratch *[]byte, keys state.Keyer[K], a, b K) bool {
 func AggregateMoves[K, V, A any](site *Site, in *flow.Pipe[K, Move[V]], codecs Codecs[K, A],
 	add, subtract Fold[K, V, A],
 ) *Table[K, A] {
-	return Aggregate(site, in, codecs, func(k K, move Move[V], accumulator A, exists bool) (A, bool) {
+	tap, w := in.Tap(), newWriter(site, codecs)
+	apply := func(t *flow.Task[K, Change[A]], e *flow.Event[K, Move[V]], leaves, enters bool) error {
+		cell, err := w.open(t, e.Key)
+		if err != nil {
+			return err
+		}
+		row, existed := w.rows.Read(cell)
+		value, exists := row.Value, existed
 		// A store that was started empty has groups that it never added to.
-		if move.Leaves && exists {
-			accumulator, exists = subtract(k, move.Old, accumulator, exists)
+		if leaves && exists {
+			value, exists = subtract(e.Key, e.Value.Old, value, exists)
 		}
-		if move.Enters {
-			accumulator, exists = add(k, move.New, accumulator, exists)
+		if enters {
+			value, exists = add(e.Key, e.Value.New, value, exists)
 		}
-		return accumulator, exists
-	})
+		m := folded(e.Meta, row, existed)
+		m.Tombstone = !exists
+		return w.write(t, m, e.Key, cell, value)
+	}
+	site.Run = func(s *flow.Slice) {
+		events := tap.Read(s)
+		w.Run(s, byKey(events, w.keys), func(t *flow.Task[K, Change[A]], i int) error {
+			e := &events[i]
+			move := &e.Value
+			if t.Try(i, e.Meta, func() error { return apply(t, e, move.Leaves, move.Enters) }) || !move.Leaves || !move.Enters {
+				return nil
+			}
+			// A value that cannot be added, or taken back, must not cost the other its turn.
+			if t.Attempt(func() error { return apply(t, e, true, false) }) != nil {
+				_ = t.Attempt(func() error { return apply(t, e, false, true) }) // the input has been reported
+			}
+			return nil
+		})
+	}
+	return w.table()
 }

@@ -144,7 +144,10 @@ func (p *processor[K, V, K2, V2]) tick(s *flow.Slice) {
 			p.clock.wakeFor(s, nextMultiple(p.call.Now, each.Interval))
 		}
 	}
-	p.fire(true, s.Wall)
+	// Input that is waiting may be what would have put a timer off.
+	if s.Idle {
+		p.fire(true, s.Wall)
+	}
 	// Those calls may have set timers that stream time has already passed.
 	p.fire(false, p.call.Now)
 	for _, timers := range p.Timers {

@@ -105,9 +105,14 @@ func (w *writer[K, V]) prepare(t *flow.Task[K, Change[V]], m flow.Meta, k K, cel
 		}
 		return cell.Removal(), nil
 	}
-	change.New = value
+	edit, err := w.rows.Prepare(cell, state.Row[V]{Value: value, Time: m.Time})
+	// Those who look rows up, or take old ones back, get a row now from its change and
+	// now from the store, so the two must be alike even if the codec loses something.
+	if change.New = value; w.needOld && err == nil {
+		change.New, err = w.rows.Stored(edit)
+	}
 	t.Emit(m, k, change)
-	return w.rows.Prepare(cell, state.Row[V]{Value: value, Time: m.Time})
+	return edit, err
 }
 
 // write is prepare for an input that changes one row.

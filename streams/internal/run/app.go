@@ -120,7 +120,7 @@ func (a *App) run(ctx context.Context) error {
 	}
 	// Commit what came before the bad record, so that where the application stops
 	// does not depend on where rounds happened to end.
-	if err := a.execute(context.Background(), a.build(a.newSteps()), h.until); err != nil {
+	if err := a.execute(context.Background(), a.build(a.newSteps()), h); err != nil {
 		a.db.Logger().Warn("could not commit the input before a failure", "application", a.name, "error", err)
 	}
 	return h.error

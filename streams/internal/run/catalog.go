@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/streambed/streambed/internal/errs"
 	"github.com/streambed/streambed/internal/store"
@@ -58,6 +59,8 @@ type catalog struct {
 type storedStore struct {
 	ID uint64 `json:"id"`
 	Shape
+	// Topics are those that fed it when it last ran, with spaces between.
+	Topics string `json:"topics"`
 	// Detached marks a store that the application has run without. Its rows are
 	// kept, but are out of date.
 	Detached bool `json:"detached,omitempty"`
@@ -95,18 +98,32 @@ type misfit struct{ store, problem string }
 
 func (a *App) misfits() (found []misfit) {
 	for _, n := range a.nodes {
-		if n.Store == nil {
-			continue
-		}
-		have, exists := a.catalog.Stores[n.Store.Name]
-		switch missed := a.consumedTopic(n); {
-		case exists && have.Shape != n.Store.Shape:
-			found = append(found, misfit{n.Store.Name, fmt.Sprintf("was a %v, and is now a %v", have.Shape, n.Store.Shape)})
-		case missed != "" && (exists && have.Detached || !exists && !a.canRebuild(n.Store)):
-			found = append(found, misfit{n.Store.Name, "has missed input, which the application has already read from " + missed})
+		if n.Store != nil {
+			if problem := a.problem(n); problem != "" {
+				found = append(found, misfit{n.Store.Name, problem})
+			}
 		}
 	}
 	return found
+}
+
+func (a *App) problem(n *Node) string {
+	have, exists := a.catalog.Stores[n.Store.Name]
+	if exists && have.Shape != n.Store.Shape {
+		return fmt.Sprintf("was a %v, and is now a %v", have.Shape, n.Store.Shape)
+	}
+	rebuilds := !exists && a.canRebuild(n.Store)
+	for _, topic := range sourceTopics(n) {
+		read, unplaced := a.placeIn(topic)
+		switch fed := exists && !have.Detached && slices.Contains(strings.Fields(have.Topics), topic); {
+		case rebuilds && unplaced:
+			return "has a changelog to be rebuilt from, but no offsets in " + topic +
+				" to say which records that covers (DB.ResetGroup sets them)"
+		case read && !fed && !rebuilds:
+			return "has missed input, which the application has already read from " + topic
+		}
+	}
+	return ""
 }
 
 // updateCatalog makes a.catalog describe the topology, with the misfits emptied. It
@@ -131,8 +148,10 @@ func (a *App) updateCatalog(misfits []misfit, reprocessing bool) (ops []store.Op
 		}
 		if !exists || emptied {
 			c.LastStore++
-			have = storedStore{ID: c.LastStore, Shape: n.Store.Shape, Rebuilding: !exists && !reprocessing && a.canRebuild(n.Store)}
+			rebuilding := !emptied && !reprocessing && a.canRebuild(n.Store)
+			have = storedStore{ID: c.LastStore, Shape: n.Store.Shape, Rebuilding: rebuilding}
 		}
+		have.Topics = strings.Join(slices.Sorted(slices.Values(sourceTopics(n))), " ")
 		if have.Detached = false; !n.Store.Changelog && !have.Rebuilding {
 			have.Changelog = 0 // from now on it is out of date
 		}
@@ -144,21 +163,19 @@ func (a *App) updateCatalog(misfits []misfit, reprocessing bool) (ops []store.Op
 	return append(ops, c.save(a.name))
 }
 
-// consumedTopic returns a topic that reaches n and that the application has read
-// from, or "".
-func (a *App) consumedTopic(n *Node) string {
-	for _, name := range sourceTopics(n) {
-		t, err := a.db.Log().Topic(name)
-		if err != nil {
-			continue
-		}
-		for p := range t.Partitions() {
-			if next, _ := a.db.Groups().Committed(a.name, t, p); next > 0 {
-				return name
-			}
-		}
+// placeIn reports whether the application has read from a topic, and whether the
+// topic has records while the application has no offset in it at all.
+func (a *App) placeIn(topic string) (read, unplaced bool) {
+	t, err := a.db.Log().Topic(topic)
+	if err != nil {
+		return false, false
 	}
-	return ""
+	unplaced = a.hasRecords(t)
+	for p := range t.Partitions() {
+		next, ok := a.db.Groups().Committed(a.name, t, p)
+		read, unplaced = read || next > 0, unplaced && !ok
+	}
+	return read, unplaced
 }
 
 func (c *catalog) save(app string) store.Op {

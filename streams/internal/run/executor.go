@@ -53,6 +53,7 @@ type executor struct {
 // A round is the slices since the last commit.
 type round struct {
 	began          time.Time
+	starting       bool // it is of the first cut
 	records, bytes int
 	outputs        outputs
 	afterCommit    []deferredCall
@@ -60,10 +61,10 @@ type round struct {
 
 var errGoexit = errors.New("streambed: a function of the topology ended its goroutine, as testing's Fatal does")
 
-// execute runs g until ctx ends or, if until is set, to those offsets.
-func (a *App) execute(ctx context.Context, g *Graph, until offsets) error {
+// execute runs g until ctx ends or, given a halt, up to where that says.
+func (a *App) execute(ctx context.Context, g *Graph, replay *halt) error {
 	x := &executor{
-		app: a, graph: g, reader: newReader(a, g.inputs, until), replaying: until != nil,
+		app: a, graph: g, reader: newReader(a, g.inputs, replay), replaying: replay != nil,
 		progress: progress{next: offsets{}, moved: map[place]*log.Topic{}},
 		landed:   make(chan struct{}), failed: make(chan struct{}), stopAlarm: func() {},
 	}
@@ -131,7 +132,7 @@ func (x *executor) consume(s *slice) (done bool, err error) {
 	if x.round.began.IsZero() {
 		x.round.began = began
 	}
-	s.Wall = x.app.db.Clock().Now().UnixMilli()
+	s.Wall, x.round.starting = x.app.db.Clock().Now().UnixMilli(), s.starting
 	if err := x.process(s); err != nil {
 		return true, err
 	}
@@ -151,9 +152,8 @@ func (x *executor) consume(s *slice) (done bool, err error) {
 		x.setLimit(2 * limit)
 	}
 
-	// A small cut does not get a commit of its own while the next is waiting.
-	idle := s.last && len(x.reader.filled) == 0
-	if idle || s.err != nil || cacheFull || x.round.records >= x.app.opts.MaxRoundRecords ||
+	// A round stays within one cut, so that a replay of it has the same order.
+	if s.last || s.err != nil || cacheFull || x.round.records >= x.app.opts.MaxRoundRecords ||
 		x.round.bytes >= maxRoundInputBytes || x.round.outputs.size() >= maxRoundOutputBytes ||
 		time.Since(x.round.began) >= min(max(roundTimePerCommitTime*x.commitTime, minRoundTime), maxRoundTime) {
 		err = x.endRound(s.last)

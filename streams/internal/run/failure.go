@@ -4,6 +4,7 @@ import (
 	"errors"
 	"strconv"
 
+	"github.com/streambed/streambed/internal/errs"
 	"github.com/streambed/streambed/internal/typed"
 	"github.com/streambed/streambed/log"
 	"github.com/streambed/streambed/partition"
@@ -14,7 +15,8 @@ import (
 // thrown away, and run again up to the offsets in until.
 type halt struct {
 	error
-	until offsets
+	until    offsets
+	starting bool // the round was of the first cut
 }
 
 // A fatal failure is no fault of the record in hand, so skipping it would not help.
@@ -42,7 +44,7 @@ func (x *executor) handleFailures(s *slice) error {
 		err := x.failure(f.Step, s.Origins[f.Seq], f.Err)
 		switch {
 		case !x.app.opts.Continue:
-			return &halt{err, x.progress.before(s, int(f.Seq))}
+			return &halt{err, x.progress.before(s, int(f.Seq)), x.round.starting}
 		case x.app.deadLetters != nil && (f.Seq != lettered || s.Tick):
 			lettered = f.Seq
 			if letterErr := x.deadLetter(s, f); letterErr != nil {
@@ -75,7 +77,14 @@ func (x *executor) deadLetter(s *slice, f flow.Failure) error {
 	if letter.Key != nil {
 		letter.Partition = partition.Hash(letter.Key, topic.Partitions())
 	}
-	if err := topic.Admit(letter.Partition, &letter.Record); err != nil {
+	err := topic.Admit(letter.Partition, &letter.Record)
+	if errors.Is(err, errs.TooLarge) && !s.Tick {
+		// Its position still leads to the record.
+		letter.Value, letter.Headers = []byte{}, letter.Headers[len(s.records[f.Seq].Headers):]
+		header("omitted", "value and headers")
+		err = topic.Admit(letter.Partition, &letter.Record)
+	}
+	if err != nil {
 		return err
 	}
 	x.round.outputs.add(topic, &letter)

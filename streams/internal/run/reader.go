@@ -29,6 +29,8 @@ type slice struct {
 	records []batch.Record
 	// moves says where the cursors that moved stand after the slice.
 	moves []move
+	// starting marks a slice of the first cut, in which global tables come first.
+	starting bool
 	// last marks the end of a cut, which covers the calls of CatchUp up to ticket.
 	last   bool
 	ticket uint64
@@ -70,10 +72,13 @@ type reader struct {
 	wall            int64
 }
 
-func newReader(a *App, inputs []*input, until offsets) *reader {
+func newReader(a *App, inputs []*input, replay *halt) *reader {
 	r := &reader{
-		app: a, inputs: inputs, until: until, starting: true,
+		app: a, inputs: inputs, starting: true,
 		free: make(chan *slice, sliceBuffers), filled: make(chan *slice, sliceBuffers),
+	}
+	if replay != nil {
+		r.until, r.starting = replay.until, replay.starting
 	}
 	for i := range sliceBuffers {
 		r.free <- &slice{buffer: i}
@@ -101,7 +106,7 @@ func (r *reader) run(ctx context.Context) {
 		}
 		r.report(s)
 		inCut = len(r.streams)+len(r.tables) > 0
-		s.last, s.ticket = !inCut && s.err == nil, ticket
+		s.starting, s.last, s.ticket = r.starting, !inCut && s.err == nil, ticket
 		failed := s.err != nil
 		if r.filled <- s; failed || !inCut && r.until != nil {
 			return

@@ -201,6 +201,15 @@ func AppendValue[V any](dst []byte, c codec.Codec[V], v V) ([]byte, error) {
 	return append(dst, encoded...), nil
 }
 
+// Stored returns the value that Read will give once an edit that writes is applied.
+func (r *Rows[V]) Stored(e Edit[V]) (V, error) {
+	if e.encoded == nil {
+		return e.row.Value, nil
+	}
+	row, err := decodeRow(r.codec, e.encoded)
+	return row.Value, err
+}
+
 // Removal returns the edit that deletes the cell's row.
 func (c *Cell[V]) Removal() Edit[V] { return Edit[V]{cell: c} }
 
