@@ -49,12 +49,6 @@ func (it *Iter) Last() bool { return it.iter.Last() }
 // Next moves to the next key.
 func (it *Iter) Next() bool { return it.iter.Next() }
 
-// Prev moves to the key before.
-func (it *Iter) Prev() bool { return it.iter.Prev() }
-
-// SeekGE moves to the first key at or after key.
-func (it *Iter) SeekGE(key []byte) bool { return it.iter.SeekGE(key) }
-
 // Find moves to exactly key. It uses the bloom filters.
 func (it *Iter) Find(key []byte) bool { return it.iter.SeekPrefixGE(key) }
 
