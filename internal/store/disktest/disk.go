@@ -9,8 +9,6 @@
 package disktest
 
 import (
-	"errors"
-	"io"
 	"io/fs"
 	"math/rand/v2"
 	"slices"
@@ -44,12 +42,11 @@ const (
 
 // A Disk is a file system for store.Options.FS. It is safe for concurrent use.
 type Disk struct {
-	vfs.FS // mem, for the calls that are passed straight on
-	mem    *vfs.MemFS
+	vfs.FS // the files as they are now
 
-	// still is held for reading by each change, so that a crash falls between
-	// changes. MemFS's own lock deadlocks there, for it takes it twice.
-	still sync.RWMutex
+	// still is held by each change, so that a crash falls between changes.
+	still sync.Mutex
+	root  *node // under still
 
 	mu struct {
 		sync.Mutex
@@ -72,10 +69,8 @@ type hook struct {
 }
 
 // New returns an empty disk.
-func New() *Disk { return wrap(vfs.NewCrashableMem()) }
-
-func wrap(mem *vfs.MemFS) *Disk {
-	d := &Disk{FS: mem, mem: mem}
+func New() *Disk {
+	d := &Disk{FS: vfs.NewMem(), root: newDir()}
 	d.mu.counts = map[event]int{}
 	return d
 }
@@ -122,18 +117,15 @@ func (d *Disk) Count(ops Op, suffix string) (n int) {
 }
 
 // Crash returns what a power cut would leave now: all that was synced, and about
-// keepPercent of the other 4 KiB blocks and directory entries. The new disk has
-// no locks, faults or holds. d carries on, so what is open on it must be closed.
-//
-// The seed fixes the draws but not which file gets which, so only 0 and 100
-// percent repeat exactly.
+// keepPercent of the other 4 KiB blocks and of the creations, renames and
+// removals. The same disk and seed give the same result. The new disk has no
+// locks, faults or holds. d carries on, so what is open on it must be closed.
 func (d *Disk) Crash(seed uint64, keepPercent int) *Disk {
 	d.still.Lock()
 	defer d.still.Unlock()
-	return wrap(d.mem.CrashClone(vfs.CrashCloneCfg{
-		UnsyncedDataPercent: keepPercent,
-		RNG:                 rand.New(rand.NewPCG(seed, 0)),
-	}))
+	cut := powerCut{New(), rand.New(rand.NewPCG(seed, 0)), keepPercent}
+	cut.copyDir("/", d.root)
+	return cut.to
 }
 
 // Files returns the contents of the files in dir, by name. Like WriteFile, it is
@@ -141,22 +133,13 @@ func (d *Disk) Crash(seed uint64, keepPercent int) *Disk {
 func (d *Disk) Files(dir string) (map[string][]byte, error) {
 	d.still.Lock()
 	defer d.still.Unlock()
-	names, err := d.mem.List(dir)
-	if err != nil {
+	if _, err := d.List(dir); err != nil {
 		return nil, err
 	}
 	files := map[string][]byte{}
-	for _, name := range names {
-		f, err := d.mem.Open(d.PathJoin(dir, name))
-		if err != nil {
-			return nil, err
-		}
-		info, err := f.Stat()
-		if err == nil && !info.IsDir() {
-			files[name], err = io.ReadAll(f)
-		}
-		if err := errors.Join(err, f.Close()); err != nil {
-			return nil, err
+	for name, n := range d.find(dir).entries {
+		if n.live != nil {
+			files[name] = n.contents([]byte{})
 		}
 	}
 	return files, nil
@@ -166,14 +149,9 @@ func (d *Disk) Files(dir string) (map[string][]byte, error) {
 func (d *Disk) WriteFile(name string, data []byte) error {
 	d.still.Lock()
 	defer d.still.Unlock()
-	dir, err := d.mem.OpenDir(d.PathDir(name))
-	if err != nil {
-		return err
-	}
-	f, err := d.mem.Create(name, vfs.WriteCategoryUnspecified)
+	err := d.put(name, data)
 	if err == nil {
-		_, err = f.Write(slices.Clone(data)) // a vfs.File may spoil what it is given
-		err = errors.Join(err, f.Sync(), f.Close(), dir.Sync())
+		d.find(d.PathDir(name)).sync()
 	}
-	return errors.Join(err, dir.Close())
+	return err
 }

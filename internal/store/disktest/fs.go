@@ -7,82 +7,114 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-func (d *Disk) change(op Op, name string, change func() error) error {
+// change makes a change to the files and, if it succeeds, has note record it for
+// a crash.
+func (d *Disk) change(op Op, name string, change func() error, note func()) error {
 	if err := d.begin(op, name); err != nil {
 		return err
 	}
-	d.still.RLock()
-	defer d.still.RUnlock()
-	return change()
+	d.still.Lock()
+	defer d.still.Unlock()
+	err := change()
+	if err == nil {
+		note()
+	}
+	return err
 }
 
 func (d *Disk) open(op Op, name string, open func() (vfs.File, error)) (vfs.File, error) {
 	f := &file{disk: d, name: name}
-	if err := d.change(op, name, func() (err error) { f.File, err = open(); return err }); err != nil {
+	err := d.change(op, name, func() (err error) { f.File, err = open(); return err }, func() { f.node = d.find(name) })
+	if err != nil {
 		return nil, err
 	}
 	return f, nil
 }
 
+func (d *Disk) create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	f, err := d.FS.Create(name, category)
+	if err != nil {
+		return nil, err
+	}
+	return f, d.created(name)
+}
+
 // Create implements vfs.FS.
 func (d *Disk) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
-	return d.open(Create, name, func() (vfs.File, error) { return d.mem.Create(name, category) })
+	return d.open(Create, name, func() (vfs.File, error) { return d.create(name, category) })
 }
 
 // Open implements vfs.FS.
 func (d *Disk) Open(name string, opts ...vfs.OpenOption) (vfs.File, error) {
-	return d.open(Read, name, func() (vfs.File, error) { return d.mem.Open(name, opts...) })
+	return d.open(Read, name, func() (vfs.File, error) { return d.FS.Open(name, opts...) })
 }
 
 // OpenDir implements vfs.FS.
 func (d *Disk) OpenDir(name string) (vfs.File, error) {
-	return d.open(Read, name, func() (vfs.File, error) { return d.mem.OpenDir(name) })
+	return d.open(Read, name, func() (vfs.File, error) { return d.FS.OpenDir(name) })
 }
 
 // OpenReadWrite implements vfs.FS.
 func (d *Disk) OpenReadWrite(name string, category vfs.DiskWriteCategory, opts ...vfs.OpenOption) (vfs.File, error) {
-	return d.open(Create, name, func() (vfs.File, error) { return d.mem.OpenReadWrite(name, category, opts...) })
+	return d.open(Create, name, func() (vfs.File, error) {
+		if d.find(name) == nil {
+			return d.create(name, category)
+		}
+		return d.FS.OpenReadWrite(name, category, opts...)
+	})
 }
 
 // ReuseForWrite implements vfs.FS.
 func (d *Disk) ReuseForWrite(old, name string, category vfs.DiskWriteCategory) (vfs.File, error) {
-	return d.open(Create, name, func() (vfs.File, error) { return d.mem.ReuseForWrite(old, name, category) })
+	return d.open(Create, name, func() (vfs.File, error) {
+		f, err := d.FS.ReuseForWrite(old, name, category)
+		if err == nil {
+			d.renamed(old, name)
+		}
+		return f, err
+	})
 }
 
 // Link implements vfs.FS.
 func (d *Disk) Link(old, name string) error {
-	return d.change(Create, name, func() error { return d.mem.Link(old, name) })
+	return d.change(Create, name, func() error { return d.FS.Link(old, name) }, func() { d.name(name, d.find(old)) })
 }
 
 // MkdirAll implements vfs.FS.
 func (d *Disk) MkdirAll(name string, perm os.FileMode) error {
-	return d.change(Create, name, func() error { return d.mem.MkdirAll(name, perm) })
+	return d.change(Create, name, func() error { return d.FS.MkdirAll(name, perm) }, func() { d.createdDirs(name) })
 }
 
 // Lock implements vfs.FS.
 func (d *Disk) Lock(name string) (lock io.Closer, err error) {
-	err = d.change(Create, name, func() (err error) { lock, err = d.mem.Lock(name); return err })
+	err = d.change(Create, name, func() (err error) {
+		if lock, err = d.FS.Lock(name); err != nil {
+			return err
+		}
+		return d.created(name)
+	}, func() {})
 	return lock, err
 }
 
 // Rename implements vfs.FS.
 func (d *Disk) Rename(old, name string) error {
-	return d.change(Rename, name, func() error { return d.mem.Rename(old, name) })
+	return d.change(Rename, name, func() error { return d.FS.Rename(old, name) }, func() { d.renamed(old, name) })
 }
 
 // Remove implements vfs.FS.
 func (d *Disk) Remove(name string) error {
-	return d.change(Remove, name, func() error { return d.mem.Remove(name) })
+	return d.change(Remove, name, func() error { return d.FS.Remove(name) }, func() { d.removed(name) })
 }
 
 // RemoveAll implements vfs.FS.
 func (d *Disk) RemoveAll(name string) error {
-	return d.change(Remove, name, func() error { return d.mem.RemoveAll(name) })
+	return d.change(Remove, name, func() error { return d.FS.RemoveAll(name) }, func() { d.removed(name) })
 }
 
 type file struct {
 	vfs.File
 	disk *Disk
+	node *node
 	name string
 }
 
@@ -91,8 +123,8 @@ func (f *file) write(p []byte, write func([]byte) (int, error)) (int, error) {
 	if fault != nil {
 		p = p[:len(p)/2]
 	}
-	f.disk.still.RLock()
-	defer f.disk.still.RUnlock()
+	f.disk.still.Lock()
+	defer f.disk.still.Unlock()
 	n, err := write(p)
 	if err != nil {
 		return n, err
@@ -106,7 +138,7 @@ func (f *file) WriteAt(p []byte, offset int64) (int, error) {
 	return f.write(p, func(p []byte) (int, error) { return f.File.WriteAt(p, offset) })
 }
 
-func (f *file) Sync() error { return f.disk.change(Sync, f.name, f.File.Sync) }
+func (f *file) Sync() error { return f.disk.change(Sync, f.name, f.File.Sync, f.node.sync) }
 
 func (f *file) SyncData() error { return f.Sync() }
 
