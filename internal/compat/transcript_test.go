@@ -1,0 +1,158 @@
+package compat_test
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/consumer"
+)
+
+// carryOn reads a fixture's database whole, and then uses all its state. It returns
+// the transcript: the contents, and what each step changed. Every fixture there is
+// depends on these steps and their wording.
+func carryOn(db database) []string {
+	last := db.contents()
+	transcript := append([]string{"# As it was copied"}, last...)
+	step := func(title string, notes ...string) {
+		now := db.contents()
+		// What a changelog gains depends on where rounds end, which is free to change.
+		changed := slices.DeleteFunc(changes(last, now), func(line string) bool { return strings.Contains(line, "-changelog") })
+		transcript, last = slices.Concat(transcript, []string{"", "# " + title}, notes, changed), now
+	}
+
+	step("A named producer repeats itself, and goes on", db.load(9, "c=again"), db.load(10, "d=4"))
+	step("A group resumes", db.resume(consumer.Options{Group: "readers"}, plain))
+	step("A consumer starts at a time", db.resume(consumer.Options{Start: streambed.AtTime(copiedAt)}, aged))
+	step("Writers expect a key's version", db.expect("ada", -1), db.expect("ada", 0))
+	db.send(topic{Name: "deleted"}, "b=2")
+	step("A deleted topic's name is used again")
+	err := db.ConfigureTopic(db.t.Context(), grown.Name, func(c *config) { c.Compact = true })
+	step("A topic that grew is to be compacted", fmt.Sprint("refused: ", errors.Is(err, streambed.ErrInvalid)))
+
+	db.clock.Advance(24*time.Hour + time.Minute)
+	db.clean()
+	step("A day passes")
+
+	app := startApplication(db)
+	db.clean()
+	rows := app.rows()
+	step("The application starts", rows...)
+	app.play(lastInput)
+	step("The application gets more input", changes(rows, app.rows())...)
+	must(db.t, app.Close())
+	return transcript
+}
+
+// resume returns the first record that a new consumer gets, and commits nothing.
+func (db database) resume(opts consumer.Options, from topic) string {
+	opts.ManualCommit = true
+	c, err := consumer.New(db.DB, from, &opts)
+	must(db.t, err)
+	records, err := c.Poll(db.t.Context())
+	must(db.t, errors.Join(err, c.Close()))
+	return "polled " + recordText(records[0])
+}
+
+// expect appends to a key, if its version is the latest one plus skew.
+func (db database) expect(key string, skew streambed.Version) string {
+	latest, _, err := indexed.Latest(db.t.Context(), db.DB, key)
+	must(db.t, err)
+	version := latest.Version() + skew
+	err = db.Update(db.t.Context(), func(tx *streambed.Tx) error {
+		return errors.Join(indexed.Expect(tx, key, version), indexed.Append(tx, key, "next"))
+	})
+	conflict := errors.Is(err, streambed.ErrConflict)
+	if !conflict {
+		must(db.t, err)
+	}
+	return fmt.Sprintf("version %d: conflict %t", version, conflict)
+}
+
+// contents describes all that can be read without writing.
+func (db database) contents() (lines []string) {
+	stats, err := db.Stats()
+	must(db.t, err)
+	for _, info := range stats.Topics {
+		lines = append(lines, settingsText(info.TopicInfo))
+		if info.Config.Compact {
+			lines = append(lines, fmt.Sprintf("topic %s has %d dirty offsets", info.Name, info.Cleaner.DirtyOffsets))
+		}
+		lines = append(lines, db.records(info.TopicInfo)...)
+	}
+	for _, g := range stats.Groups {
+		for _, p := range g.Partitions {
+			lines = append(lines, fmt.Sprintf("group %s is at %d in %s/%d", g.Name, p.Committed, p.Topic, p.Partition))
+		}
+	}
+	for _, from := range []streambed.Topic[int64, order]{orders, jsonOrders} {
+		for r, err := range from.Scan(db.t.Context(), db.DB, streambed.Position{}) {
+			must(db.t, err)
+			r.Value.Due = r.Value.Due.UTC()
+			lines = append(lines, fmt.Sprintf("decoded %s %d = %+v", from.Name, r.Key, r.Value))
+		}
+	}
+	return lines
+}
+
+func (db database) records(info streambed.TopicInfo) (lines []string) {
+	from, keys := topic{Name: info.Name}, []string{"erased"}
+	for p, bounds := range info.Partitions {
+		lines = append(lines, fmt.Sprintf("partition %s/%d is from %d to %d", info.Name, p, bounds.Start, bounds.End))
+		for r, err := range from.Scan(db.t.Context(), db.DB, streambed.Position{Partition: p}) {
+			must(db.t, err)
+			lines, keys = append(lines, recordText(r)), append(keys, r.Key)
+		}
+	}
+	if !info.Config.IndexKeys {
+		return lines
+	}
+	slices.Sort(keys)
+	for _, key := range slices.Compact(keys) {
+		var offsets []int64
+		for r, err := range from.History(db.t.Context(), db.DB, key) {
+			must(db.t, err)
+			offsets = append(offsets, r.Offset)
+		}
+		lines = append(lines, fmt.Sprintf("index %s has %q at %v", info.Name, key, offsets))
+	}
+	return lines
+}
+
+// settingsText names each field, so that a new one does not change the text.
+func settingsText(info streambed.TopicInfo) string {
+	c := info.Config
+	return fmt.Sprintf("topic %s of %q to %q: partitions %d, compact %t, index %t, retain %v and %d bytes, tombstones %v, "+
+		"lag %v, ratio %v, %s, arrival time %t, records to %d bytes",
+		info.Name, info.KeyCodec, info.ValueCodec, c.Partitions, c.Compact, c.IndexKeys, c.RetainFor, c.RetainBytes,
+		c.RetainTombstonesFor, c.MinCompactionLag, c.MinDirtyRatio, c.Compression, c.ArrivalTime, c.MaxRecordBytes)
+}
+
+func recordText(r streambed.Record[string, string]) string {
+	text := fmt.Sprintf("%s/%d@%d %s = %s at %s",
+		r.Topic, r.Partition, r.Offset, fieldText(r.Key, r.NoKey), fieldText(r.Value, r.Tombstone), instant(r.Time))
+	for _, h := range r.Headers {
+		text += fmt.Sprintf(" %q:%s", h.Key, fieldText(string(h.Value), h.Value == nil))
+	}
+	return text
+}
+
+func fieldText(field string, missing bool) string {
+	switch {
+	case missing:
+		return "nil"
+	case len(field) > 200:
+		return fmt.Sprintf("<%d bytes, SHA-256 %.8x>", len(field), sha256.Sum256([]byte(field)))
+	}
+	return strconv.QuoteToASCII(field)
+}
+
+// instant is in seconds since 1970.
+func instant(t time.Time) string {
+	return strconv.FormatFloat(float64(t.UnixMilli())/1000, 'f', -1, 64)
+}
