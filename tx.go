@@ -78,9 +78,9 @@ func (t Topic[K, V]) Expect(tx *Tx, key K, version Version) error {
 			return err
 		}
 		op, err := k.topic.Expect(k.encoded, int64(version))
-		if err == nil {
-			tx.engine().Add(op)
+		if err != nil {
+			return err
 		}
-		return err
+		return tx.engine().AddConditions(1, op)
 	})
 }

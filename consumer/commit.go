@@ -95,8 +95,7 @@ func (c *Consumer[K, V]) CommitIn(tx *streambed.Tx, through ...streambed.Positio
 		for _, p := range progress {
 			p.Lease.SetHandled(group.Mark{}) // these records are now the transaction's to commit
 		}
-		t.Add(core.member.Commit(progress))
-		return nil
+		return t.AddConditions(max(len(progress), 1), core.member.Commit(progress))
 	})
 }
 

@@ -103,6 +103,7 @@ func (o *Options) resolve(t *Topology) (run.Options, error) {
 		_, isStream := t.sources[sourceKey{letters.Name, false}]
 		_, isTable := t.sources[sourceKey{letters.Name, true}]
 		refuse(isStream || isTable, "DeadLetterTopic is %s, which the application reads; name another", letters.Name)
+		refuse(run.IsChangelog(t.name, t.nodes, letters.Name), "DeadLetterTopic is %s, which is a changelog; name another", letters.Name)
 	}
 	return run.Options{
 		IdleAfter: o.AdvanceIdleAfter, SkipTrimmed: o.SkipTrimmed, OnChange: run.OnChange(o.OnChange),

@@ -27,7 +27,7 @@ func (s KStream[K, V]) To(topic streambed.Topic[K, V]) {
 
 // ToChosen is To with a topic chosen for each record, tombstones included. The
 // first Topic with a given name says how that topic is created and encoded. It
-// cannot be one that the application reads.
+// cannot be one that the application reads, or one of its changelogs.
 func (s KStream[K, V]) ToChosen(choose func(m streambed.Message[K, V]) streambed.Topic[K, V]) {
 	s.step.then("to chosen topics").needs(choose != nil).node.Build = func(g *run.Graph, site *op.Site) {
 		var mu sync.Mutex

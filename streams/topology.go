@@ -141,6 +141,13 @@ func (t *Topology) validate() error {
 	if len(t.nodes) == 0 {
 		refuse("application %s has no steps; begin with streams.From or streams.Table", t.name)
 	}
+	for _, n := range t.nodes {
+		for _, sink := range n.Sinks {
+			if run.IsChangelog(t.name, t.nodes, sink.Name) {
+				refuse("application %s: step %s writes to the changelog of one of its stores; write elsewhere", t.name, n.Name)
+			}
+		}
+	}
 	for _, topic := range run.Cycles(t.name, t.nodes) {
 		refuse("application %s has a cycle: records read from %s can be written back to it; write them elsewhere", t.name, topic)
 	}

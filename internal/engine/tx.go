@@ -13,19 +13,24 @@ import (
 	"github.com/streambed/streambed/log"
 )
 
+// maxConditions bounds a transaction's expectations and consumer offsets, each of
+// which is checked under the commit lock.
+const maxConditions = 100_000
+
 // A Tx gathers the ops of one commit. streambed.Tx is defined as it, so it has no
 // exported field. Methods other than Do may be called only inside Do.
 type Tx struct {
 	db  *DB
 	ctx context.Context // that of the Update, which the Tx does not outlive
 
-	mu       sync.Mutex
-	ops      []store.Op
-	appends  []*log.Append
-	size     int
-	outcomes []func(err error)
-	err      error // of the first call that failed
-	ended    bool
+	mu         sync.Mutex
+	ops        []store.Op
+	appends    []*log.Append
+	size       int
+	conditions int
+	outcomes   []func(err error)
+	err        error // of the first call that failed
+	ended      bool
 }
 
 var (
@@ -79,12 +84,24 @@ func (tx *Tx) Do(call func(ctx context.Context, db *DB) error) error {
 	// A user's codec may panic, and the user recover: the rest must not commit.
 	err := errPanicked
 	defer func() { tx.err = cmp.Or(tx.err, err) }()
-	err = call(tx.ctx, tx.db)
+	// The context comes second, because a consumer must learn of its part in a failure.
+	err = cmp.Or(call(tx.ctx, tx.db), tx.ctx.Err())
 	return err
 }
 
 // Add makes op part of the commit.
 func (tx *Tx) Add(op store.Op) { tx.ops = append(tx.ops, op) }
+
+// AddConditions is Add for an op that checks n expectations or consumer offsets.
+func (tx *Tx) AddConditions(n int, op store.Op) error {
+	if n > maxConditions-tx.conditions {
+		return errs.New(errs.TooLarge,
+			"a transaction is over the limit of %d expectations and consumer offsets; split it", maxConditions)
+	}
+	tx.conditions += n
+	tx.Add(op)
+	return nil
+}
 
 // OnOutcome has tell called before Update returns, with nil if it committed.
 func (tx *Tx) OnOutcome(tell func(err error)) { tx.outcomes = append(tx.outcomes, tell) }

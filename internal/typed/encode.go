@@ -30,6 +30,7 @@ type Buffer struct {
 	Records []Placed
 	// Size is about how many bytes the records will take, uncompressed.
 	Size int
+	// data is the newest of the arrays that the records alias.
 	data []byte
 }
 
@@ -69,6 +70,9 @@ func (t *Topic[K, V]) Encode(b *Buffer, topic *log.Topic, m *Message[K, V], now 
 	if r.Time, err = Millis(when); err != nil {
 		return errs.New(errs.Invalid, "topic %s: %w", t.Name, err)
 	}
+	if err := t.refuseUncopied(topic, m); err != nil {
+		return err
+	}
 	data := b.data
 	if data == nil {
 		// An empty key or value must not come out as nil, which means none.
@@ -96,6 +100,42 @@ func (t *Topic[K, V]) Encode(b *Buffer, topic *log.Topic, m *Message[K, V], now 
 	return nil
 }
 
+// refuseUncopied spares the copy of a string or bytes that are too large whatever
+// else the record holds. Other codecs tell a size only by encoding.
+func (t *Topic[K, V]) refuseUncopied(topic *log.Topic, m *Message[K, V]) error {
+	const worthALook = 64 << 10
+	size := 0
+	if !m.NoKey {
+		size += verbatimSize(t.Key, &m.Key)
+	}
+	if !m.Tombstone {
+		size += verbatimSize(t.Value, &m.Value)
+	}
+	if size < worthALook || size <= topic.Config().MaxRecordBytes {
+		return nil
+	}
+	return errs.New(errs.TooLarge,
+		"topic %s: a record of %d bytes or more is over the limit of %d; split it, or raise TopicConfig.MaxRecordBytes",
+		t.Name, size, topic.Config().MaxRecordBytes)
+}
+
+var bytesCodec, stringCodec = codec.Bytes(), codec.String()
+
+// verbatimSize returns the size of v if c stores it as it is, and otherwise zero.
+func verbatimSize[T any](c codec.Codec[T], v *T) int {
+	switch v := any(v).(type) {
+	case *[]byte:
+		if any(c) == any(bytesCodec) {
+			return len(*v)
+		}
+	case *string:
+		if any(c) == any(stringCodec) {
+			return len(*v)
+		}
+	}
+	return 0
+}
+
 // appendField encodes v at the end of data, which is not nil. The codec sees only
 // the spare capacity, so one that returns a slice of its own can neither drop
 // earlier fields nor get its memory pooled. One that appends is copied onto itself.
@@ -103,6 +143,10 @@ func appendField[T any](data []byte, c codec.Codec[T], v T) (extended, field []b
 	start := len(data)
 	if field, err = c.Append(data[start:], v); err != nil {
 		return data, nil, err
+	}
+	if len(field) > cap(data)-start {
+		// Earlier fields keep their array alive, so a larger copy of it would hold them twice.
+		data, start = make([]byte, 0, max(len(field), min(2*cap(data), maxPooledBytes))), 0
 	}
 	data = append(data, field...)
 	return data, data[start:len(data):len(data)], nil

@@ -24,6 +24,14 @@ func ValidChangelog(app, store string) error {
 	return log.Validate(changelogName(app, store), log.Config{})
 }
 
+// IsChangelog reports whether one of an application's stores logs to a topic. Any
+// other record there would become a row when the store is rebuilt.
+func IsChangelog(app string, nodes []*Node, topic string) bool {
+	return slices.ContainsFunc(nodes, func(n *Node) bool {
+		return n.Store != nil && n.Store.Changelog && changelogName(app, n.Store.Name) == topic
+	})
+}
+
 func (s *StoreSpec) changelog(app string) log.Declaration {
 	d := log.Declaration{
 		Name: changelogName(app, s.Name), Config: log.Config{Compact: true, MaxRecordBytes: state.MaxRowBytes},

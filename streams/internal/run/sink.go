@@ -31,6 +31,9 @@ func Chosen[K, V any](g *Graph, topic typed.Topic[K, V]) (*Sink[K, V], error) {
 	if slices.ContainsFunc(g.inputs, func(in *input) bool { return in.node.Source.Topic == topic.Name }) {
 		return nil, fmt.Errorf("the application reads %s, so only To can write it", topic.Name)
 	}
+	if IsChangelog(g.app.name, g.app.nodes, topic.Name) {
+		return nil, fmt.Errorf("%s is the changelog of one of the application's stores; choose another topic", topic.Name)
+	}
 	bound, err := topic.ForWriting(context.Background(), g.app.db.Log())
 	return &Sink[K, V]{topic, bound}, err
 }

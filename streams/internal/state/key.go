@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/streambed/streambed/codec"
+	"github.com/streambed/streambed/internal/errs"
 )
 
 const maxKeyBytes = 1 << 20
@@ -52,7 +53,8 @@ func (c codecKeyer[K]) Key(buffer []byte, k K) (Key, error) {
 		return Key{}, fmt.Errorf("cannot encode the key: %w", err)
 	}
 	if len(b) > maxKeyBytes {
-		return Key{}, fmt.Errorf("a key of %d bytes is over a store's limit of %d; key the records by a hash of it", len(b), maxKeyBytes)
+		return Key{}, errs.Bare(errs.New(errs.TooLarge,
+			"a key of %d bytes is over a store's limit of %d; key the records by a hash of it", len(b), maxKeyBytes))
 	}
 	b = append(buffer[:0], b...) // the codec may have returned memory of its own
 	c.order.Apply(b)
@@ -130,7 +132,7 @@ func CutKey(b []byte) (key, rest []byte, err error) {
 	key = []byte{}
 	for {
 		before, after, _ := bytes.Cut(b, []byte{0})
-		if key = append(key, before...); len(after) == 0 {
+		if key = append(key, before...); len(after) == 0 || after[0] != 1 && after[0] != 0xff {
 			return nil, nil, errKey
 		}
 		if after[0] == 1 {

@@ -11,6 +11,7 @@ import (
 	"unsafe"
 
 	"github.com/streambed/streambed/codec"
+	"github.com/streambed/streambed/internal/errs"
 	"github.com/streambed/streambed/streams/internal/flow"
 )
 
@@ -196,7 +197,7 @@ func AppendValue[V any](dst []byte, c codec.Codec[V], v V) ([]byte, error) {
 		return nil, fmt.Errorf("cannot encode the value: %w", err)
 	}
 	if len(encoded) > maxValueBytes {
-		return nil, fmt.Errorf("a value of %d bytes is over a store's limit of %d", len(encoded), maxValueBytes)
+		return nil, errs.Bare(errs.New(errs.TooLarge, "a value of %d bytes is over a store's limit of %d", len(encoded), maxValueBytes))
 	}
 	return append(dst, encoded...), nil
 }
