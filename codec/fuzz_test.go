@@ -2,6 +2,7 @@ package codec_test
 
 import (
 	"bytes"
+	"net/netip"
 	"strings"
 	"testing"
 	"time"
@@ -25,20 +26,44 @@ func survives[T any](t *testing.T, c codec.Codec[T], src []byte) {
 	}
 }
 
+// isExact checks that src decodes just if it is valid, and then encodes as itself.
+func isExact[T any](t *testing.T, c codec.Codec[T], src []byte, valid bool) {
+	t.Helper()
+	if v, err := c.Decode(src); (err == nil) != valid || valid && !bytes.Equal(encode(t, c, v), src) {
+		t.Fatalf("%s gave %#v, %v", c.Name(), v, err)
+	}
+}
+
 func FuzzDecode(f *testing.F) {
 	f.Add(encode(f, codec.Msgpack[everything](), sample))
 	f.Add(encode(f, forKey[order](f, nil), typical))
 	f.Add(encode[event](f, events, &closed{noon}))
 	f.Add(encode(f, codec.JSON[line](), line{"a", 1}))
 	f.Add([]byte("\xdd\xff\xff\xff\xff"))
-	f.Add([]byte("12345678"))
+	f.Add(bytes.Repeat([]byte{0x91}, 1001))
+	for _, text := range []string{"\x01", "12", "1234", "12345678", `[{"a":[null,1.5]}]`} {
+		f.Add([]byte(text))
+	}
+	f.Add([]byte("::1"))
 	f.Fuzz(func(t *testing.T, src []byte) {
 		survives(t, codec.Msgpack[everything](), src)
 		survives(t, codec.Msgpack[any](), src)
 		survives(t, forKey[order](t, nil), src)
 		survives(t, events, src)
 		survives(t, codec.JSON[line](), src)
+		survives(t, forKey(t, events), src)
+		survives(t, codec.JSON[any](), src)
+		survives(t, forKey(t, codec.JSON[line]()), src)
+		survives(t, codec.Binary[netip.AddrPort](), src)
+		survives(t, codec.Text[netip.Addr](), src)
 		survives(t, codec.Number[float64](), src)
+		isExact(t, codec.String(), src, true)
+		isExact(t, codec.Bytes(), src, true)
+		isExact(t, forValue[bool](t, nil), src, len(src) == 1 && src[0] <= 1)
+		isExact(t, codec.Number[int8](), src, len(src) == 1)
+		isExact(t, codec.Number[uint16](), src, len(src) == 2)
+		isExact(t, codec.Number[int32](), src, len(src) == 4)
+		isExact(t, codec.Number[uint64](), src, len(src) == 8)
 	})
 }
 

@@ -1,6 +1,8 @@
 package log
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/binary"
@@ -28,6 +30,18 @@ func (t *Topic) indexKey(hash keyHash, offset int64) []byte {
 	return binary.BigEndian.AppendUint64(append(store.KeyIndex.Topic(t.id), hash[:]...), uint64(offset))
 }
 
+// indexedOffset undoes indexKey.
+func (t *Topic) indexedOffset(entry []byte) (int64, error) {
+	if len(entry) != 1+8+len(keyHash{})+8 {
+		return 0, t.damagedIndex()
+	}
+	return lastOffset(entry), nil
+}
+
+func (t *Topic) damagedIndex() error {
+	return errs.New(errs.Corrupt, "topic %s: its index of keys is damaged", t.name)
+}
+
 // home returns the partition of an indexed key.
 func (t *Topic) home(key []byte) (*part, error) {
 	if !t.visible.Load().Config.IndexKeys {
@@ -45,9 +59,9 @@ func (t *Topic) lastIndexed(hash keyHash, end int64) (int64, error) {
 	}
 	offset := int64(-1)
 	if it.Last() {
-		offset = lastOffset(it.Key())
+		offset, err = t.indexedOffset(it.Key())
 	}
-	return offset, it.Close()
+	return offset, cmp.Or(it.Close(), err)
 }
 
 // Expect returns the op that refuses its commit unless the key's latest record,
@@ -70,6 +84,7 @@ func (t *Topic) Expect(key []byte, version int64) (store.Op, error) {
 // A keyReader fetches the records that a key's index entries point to.
 type keyReader struct {
 	Reader
+	key  []byte
 	hash keyHash
 	// end is the partition's visible end when edits had the value seen. Compaction
 	// may since have removed records before end in favour of one after it.
@@ -82,7 +97,7 @@ func (t *Topic) newKeyReader(key []byte) (*keyReader, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &keyReader{Reader: Reader{part: p}, hash: hashKey(key)}
+	r := &keyReader{Reader: Reader{part: p}, key: key, hash: hashKey(key)}
 	return r, r.refresh()
 }
 
@@ -107,7 +122,11 @@ func (r *keyReader) fetch(offset int64) (*Record, error) {
 	} else {
 		r.MoveTo(offset)
 	}
-	return r.Next(offset + 1)
+	record, err := r.Next(offset + 1)
+	if record != nil && !bytes.Equal(record.Key, r.key) {
+		return nil, r.part.topic.damagedIndex()
+	}
+	return record, err
 }
 
 // History calls visit with the key's records from offset on, in order, until it
@@ -124,10 +143,11 @@ func (t *Topic) History(ctx context.Context, key []byte, offset int64, visit fun
 		var page []int64
 		err := store.Scan(t.log.store, t.indexKey(r.hash, offset), t.indexKey(r.hash, max(r.end, offset)),
 			func(key, _ []byte) error {
-				if page = append(page, lastOffset(key)); len(page) > pageEntries {
+				at, err := t.indexedOffset(key)
+				if page = append(page, at); err == nil && len(page) > pageEntries {
 					return store.Stop
 				}
-				return nil
+				return err
 			})
 		if err != nil {
 			return err

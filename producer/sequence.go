@@ -85,7 +85,7 @@ func openSequence(db *engine.DB, topic *log.Topic, name string) (*sequence, erro
 	s := &sequence{key: append(store.Sequences.Topic(topic.ID()), name...), unclaim: unclaim}
 	stored, exists, err := db.Store().Get(s.key)
 	// After a failure the store may show a number that never became durable.
-	if err = errors.Join(err, db.Store().Err()); err == nil && exists && len(stored) != 8 {
+	if err = errors.Join(err, db.Store().Err()); err == nil && exists && !isNumber(stored) {
 		err = errs.New(errs.Corrupt, "topic %s: the number of producer %s is damaged", topic.Name(), name)
 	}
 	if err != nil {
@@ -96,6 +96,12 @@ func openSequence(db *engine.DB, topic *log.Topic, name string) (*sequence, erro
 		s.committed.Store(int64(binary.BigEndian.Uint64(stored)))
 	}
 	return s, nil
+}
+
+// isNumber reports whether stored is a number that sends can have reached, counting
+// on from maxNumber.
+func isNumber(stored []byte) bool {
+	return len(stored) == 8 && binary.BigEndian.Uint64(stored) <= maxNumber+maxNumber/2
 }
 
 func (s *sequence) advance(number int64) store.Op {

@@ -115,6 +115,32 @@ func TestTruncatedCompression(t *testing.T) {
 	}
 }
 
+// FuzzCompression takes its input both as records and as a compressed body.
+func FuzzCompression(f *testing.F) {
+	records := []byte(build(None, sample(5)...)[HeaderSize:])
+	for c := Gzip; c <= Zstd; c++ {
+		body, err := c.compress(nil, records)
+		if err != nil {
+			f.Fatal(err)
+		}
+		f.Add(uint8(c-Gzip), body)
+	}
+	f.Add(uint8(Snappy-Gzip), xerial(records))
+	f.Fuzz(func(t *testing.T, kind uint8, data []byte) {
+		c := Gzip + Compression(kind%4)
+		if out, _ := c.decompress(nil, data); len(out) > MaxBytes {
+			t.Errorf("%v gave %d bytes", c, len(out))
+		}
+		body, err := c.compress(nil, data)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if out, err := c.decompress(nil, body); err != nil || !bytes.Equal(out, data) {
+			t.Errorf("%v gave back %q: %v", c, out, err)
+		}
+	})
+}
+
 // FuzzRead checks that any bytes either fail cleanly or survive a round trip.
 func FuzzRead(f *testing.F) {
 	for _, c := range recordedBatches(f) {

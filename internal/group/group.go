@@ -68,8 +68,8 @@ func Open(s *store.Store) (*Groups, error) {
 	g := &Groups{store: s, offsets: map[string]map[place]stored{}, held: map[string]bool{}, rosters: map[string]*roster{}}
 	err := store.ScanPrefix(s, store.Offsets.Key(), func(key, value []byte) error {
 		topic, partition, name, ok := store.SplitPartition(key)
-		if !ok || len(value) != 9 {
-			return errs.New(errs.Corrupt, "an offset of group %q is damaged", name)
+		if !ok || len(value) != 9 || int64(binary.BigEndian.Uint64(value)) < 0 || ValidateName(string(name)) != nil {
+			return errs.New(errs.Corrupt, "an offset of group %.300q is damaged", name)
 		}
 		g.set(string(name), place{topic, partition}, stored{int64(binary.BigEndian.Uint64(value)), value[8]&1 != 0})
 		return nil

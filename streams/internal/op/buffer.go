@@ -2,6 +2,7 @@ package op
 
 import (
 	"bytes"
+	"errors"
 
 	"github.com/streambed/streambed/codec"
 	"github.com/streambed/streambed/streams/internal/state"
@@ -29,13 +30,25 @@ func bufferKey(key state.Key, time, arrival int64) state.Key {
 func (b buffer) between(found []buffered, key state.Key, first, last int64) []buffered {
 	b.records.Scan(bufferKey(key, first, 0), bufferKey(key, last+1, 0).Bytes, func(stored, value []byte) bool {
 		r := buffered{key: state.Key{Bytes: bytes.Clone(stored), Hash: key.Hash}, value: bytes.Clone(value)}
-		if _, err := state.CutInts(stored[len(stored)-16:], &r.time, &r.arrival); err != nil {
-			b.store.Fail(err)
+		var ok bool
+		if r.time, r.arrival, ok = stamps(b.store, stored, value); ok {
+			found = append(found, r)
 		}
-		found = append(found, r)
-		return true
+		return ok
 	})
 	return found
+}
+
+var errRecord = errors.New("a stored record is malformed")
+
+// stamps returns the two numbers that end a stored record's key, and whether the
+// record has them and the byte that begins its value. If not, the store has failed.
+func stamps(store *state.Store, key, value []byte) (time, arrival int64, ok bool) {
+	if _, err := state.CutInts(key[max(len(key)-16, 0):], &time, &arrival); err != nil || len(value) == 0 {
+		store.Fail(errRecord)
+		return 0, 0, false
+	}
+	return time, arrival, true
 }
 
 // parseBuffered takes a record's key in a buffer apart. The value is left out.

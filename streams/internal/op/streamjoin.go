@@ -161,6 +161,16 @@ func (j *streamJoin[K, L, R, V]) take(t *flow.Task[K, V], i int, m flow.Meta) (e
 	return nil
 }
 
+// scheduled returns the record that an entry of a schedule stands for.
+func (j *streamJoin[K, L, R, V]) scheduled(e state.Entry) (side int, r buffered, k K) {
+	if len(e.Key) == 0 {
+		j.site.Store.Fail(errRecord)
+		return 0, r, k
+	}
+	r, k = parseBuffered(j.site.Store, j.Keys, e.Key[1:])
+	return int(e.Key[0] & 1), r, k
+}
+
 // close emits the outer records whose windows the slice closed, and drops those that
 // can match no more. A record's fate is settled once its window has closed, so this
 // can wait until the tasks have finished.
@@ -171,9 +181,11 @@ func (j *streamJoin[K, L, R, V]) close(s *flow.Slice, work flow.Work) {
 	}
 	var all []alone
 	for _, e := range j.closing.Take(j.clock.now.Value) {
-		side := int(e.Key[0] & 1)
-		r, k := parseBuffered(j.site.Store, j.Keys, e.Key[1:])
+		side, r, k := j.scheduled(e)
 		stored, ok := j.sides[side].records.Get(r.key)
+		if ok {
+			_, _, ok = stamps(j.site.Store, r.key.Bytes, stored)
+		}
 		if !ok || stored[0] == matched {
 			continue
 		}
@@ -198,8 +210,8 @@ func (j *streamJoin[K, L, R, V]) close(s *flow.Slice, work flow.Work) {
 	j.Insert(s, j.insertions)
 
 	for _, e := range j.expiry.Take(j.clock.now.Value) {
-		r, _ := parseBuffered(j.site.Store, j.Keys, e.Key[1:])
-		j.sides[e.Key[0]&1].records.Delete(r.key)
+		side, r, _ := j.scheduled(e)
+		j.sides[side].records.Delete(r.key)
 	}
 	j.clock.wakeFor(s, min(j.closing.Next(), j.expiry.Next()))
 }

@@ -147,8 +147,9 @@ func (v *versioned[K, V]) floor(key state.Key, time int64) (found version) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.history.Scan(historyKey(key, time), historyKey(key, math.MinInt64).Bytes, func(stored, value []byte) bool {
-		_, _ = state.CutInts(stored[len(stored)-16:], &found.time) // it has them, being within the bounds
-		found.time, found.value = ^found.time, bytes.Clone(value)
+		if inverted, _, ok := stamps(v.site.Store, stored, value); ok {
+			found.time, found.value = ^inverted, bytes.Clone(value)
+		}
 		return false
 	})
 	return found

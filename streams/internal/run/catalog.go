@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -74,13 +75,25 @@ func catalogKey(app string) []byte { return append(store.Apps.Key(), app...) }
 
 func loadCatalog(s *store.Store, app string) (c catalog, err error) {
 	stored, ok, err := s.Get(catalogKey(app))
-	if ok && (json.Unmarshal(stored, &c) != nil || c.ID == 0) {
+	if ok && (json.Unmarshal(stored, &c) != nil || !c.sound()) {
 		return c, errs.New(errs.Corrupt, "the description of application %s is damaged", app)
 	}
 	if c.Stores == nil {
 		c.Stores = map[string]storedStore{}
 	}
 	return c, err
+}
+
+// sound reports whether each store has keys of its own, which no new one will share.
+func (c *catalog) sound() bool {
+	taken := map[uint64]bool{0: true}
+	for _, s := range c.Stores {
+		if taken[s.ID] || s.ID > c.LastStore {
+			return false
+		}
+		taken[s.ID] = true
+	}
+	return c.ID != 0 && c.LastStore <= math.MaxInt64
 }
 
 // OnChange says what to do about a store that does not fit the topology.

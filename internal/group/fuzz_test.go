@@ -1,0 +1,38 @@
+package group_test
+
+import (
+	"encoding/binary"
+	"testing"
+
+	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/internal/group"
+	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/internal/store/disktest"
+)
+
+// FuzzOffset checks that an offset that loads is one that a commit could have stored.
+func FuzzOffset(f *testing.F) {
+	const seven = "\x00\x00\x00\x00\x00\x00\x00\x07\x01"
+	f.Add("g", []byte(seven))
+	f.Add("", []byte(seven))
+	f.Add("g", []byte(seven[1:]))
+	f.Add("g", []byte("\x80"+seven[1:]))
+	f.Fuzz(func(t *testing.T, name string, value []byte) {
+		db, topic := open(t, disktest.New())
+		wantErr(t, db.Store().Commit(t.Context(), store.Funcs{OnApply: func(w *store.Writer) {
+			w.Set(append(store.Offsets.Partition(topic.ID(), 0), name...), value)
+		}}), nil)
+		groups, err := group.Open(db.Store())
+		if err != nil {
+			wantErr(t, err, errs.Corrupt)
+			return
+		}
+		infos, err := groups.DescribeAll(db.Log())
+		wantErr(t, err, nil)
+		next := infos[0].Partitions[0].Committed
+		if infos[0].Name != name || uint64(next) != binary.BigEndian.Uint64(value) {
+			t.Errorf("loaded %+v", infos)
+		}
+		wantErr(t, db.Store().Commit(t.Context(), groups.Commit(name, []group.Offset{{Topic: topic, Next: next}})), nil)
+	})
+}

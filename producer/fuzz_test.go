@@ -1,0 +1,40 @@
+package producer_test
+
+import (
+	"encoding/binary"
+	"math"
+	"testing"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/producer"
+	"github.com/streambed/streambed/streambedtest"
+)
+
+// FuzzSequence checks that a producer can count on from any number that it accepts.
+func FuzzSequence(f *testing.F) {
+	for _, number := range []uint64{7, 1<<62 + 1, math.MaxInt64, math.MaxUint64} {
+		f.Add(binary.BigEndian.AppendUint64(nil, number))
+	}
+	f.Add([]byte{})
+	f.Fuzz(func(t *testing.T, stored []byte) {
+		db := streambedtest.Open(t)
+		e := (*engine.DB)(db)
+		check(t, db.CreateTopic(t.Context(), "events", streambed.TopicConfig{}))
+		check(t, e.Store().Commit(t.Context(), store.Funcs{OnApply: func(w *store.Writer) {
+			w.Set(append(store.Sequences.Topic(e.Log().Topics()[0].ID()), "p"...), stored)
+		}}))
+		p, err := producer.New(db, events(1), &producer.Options{Name: "p"})
+		if err != nil {
+			wantError(t, err, streambed.ErrCorrupt, "producer p")
+			return
+		}
+		_, err = p.Send(t.Context(), "k", "v")
+		check(t, err)
+		number, err := p.Sequence()
+		check(t, err)
+		equal(t, uint64(number), binary.BigEndian.Uint64(stored)+1)
+		equal(t, number > 0, true)
+	})
+}
