@@ -22,7 +22,7 @@ const (
 // later layers, and those under the same entry. An entry covers the directories
 // below it that have none of their own.
 var layers = [][]string{
-	{"cmd", "examples", "bench", "interop", "internal/compat", "internal/crashtest"},
+	{"cmd", "examples", "bench", "interop", "internal/compat", "internal/crashtest", "internal/lifetest"},
 	{"kafka", "console"},
 	{"streambedtest"},
 	{"streams"},

@@ -60,7 +60,7 @@ type Options struct {
 	OnAssigned func(topic string, partitions []int)
 	// OnRevoked is told of partitions that the consumer no longer reads. When Poll
 	// calls it they are gone already, and can no longer be committed. Close calls it
-	// while they still can.
+	// while they still can. So does DB.Close, which the hook must not call in turn.
 	OnRevoked func(topic string, partitions []int)
 }
 
