@@ -28,6 +28,7 @@ type guard struct {
 
 	failure  atomic.Pointer[error]
 	failed   chan struct{}
+	creating atomic.Bool // Pebble has created a file
 	armed    atomic.Bool
 	released chan struct{}
 	release  func()
@@ -111,6 +112,7 @@ func (g *guard) create(name string, open func() (vfs.File, error)) (vfs.File, er
 }
 
 func (g *guard) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	g.creating.Store(true)
 	return g.create(name, func() (vfs.File, error) { return g.FS.Create(name, category) })
 }
 
@@ -131,6 +133,18 @@ func (g *guard) Link(old, name string) error {
 
 func (g *guard) Rename(old, name string) error {
 	return g.change(name, func() error { return g.FS.Rename(old, name) })
+}
+
+// List hides a failure from the second half of Pebble's Open, which would give up
+// with its manifest open and its compactions running. Left to finish, it can be
+// closed, and an empty listing does no harm once every change is pretended.
+func (g *guard) List(dir string) ([]string, error) {
+	names, err := g.FS.List(dir)
+	if err != nil && g.creating.Load() && !g.armed.Load() {
+		g.fail(err)
+		return nil, nil
+	}
+	return names, err
 }
 
 // GetDiskUsage only guides Pebble's pacing, so its failure must not stop writes.

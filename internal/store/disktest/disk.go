@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
@@ -28,7 +29,8 @@ const (
 	Sync // of a file or a directory
 	Rename
 	Remove
-	Read // opening a file for reading, too
+	Read    // opening a file for reading, too
+	Inspect // listing a directory, or asking about a name
 
 	// Changes is every kind that alters the disk.
 	Changes = Create | Write | Sync | Rename | Remove
@@ -47,6 +49,8 @@ type Disk struct {
 	// still is held by each change, so that a crash falls between changes.
 	still sync.Mutex
 	root  *node // under still
+
+	handles atomic.Int64
 
 	mu struct {
 		sync.Mutex
@@ -116,6 +120,9 @@ func (d *Disk) Count(ops Op, suffix string) (n int) {
 	return n
 }
 
+// Handles returns how many files and directories are open.
+func (d *Disk) Handles() int { return int(d.handles.Load()) }
+
 // Crash returns what a power cut would leave now: all that was synced, and about
 // keepPercent of the other 4 KiB blocks and of the creations, renames and
 // removals. The same disk and seed give the same result. The new disk has no
@@ -133,7 +140,7 @@ func (d *Disk) Crash(seed uint64, keepPercent int) *Disk {
 func (d *Disk) Files(dir string) (map[string][]byte, error) {
 	d.still.Lock()
 	defer d.still.Unlock()
-	if _, err := d.List(dir); err != nil {
+	if _, err := d.FS.List(dir); err != nil {
 		return nil, err
 	}
 	files := map[string][]byte{}

@@ -28,6 +28,7 @@ func (d *Disk) open(op Op, name string, open func() (vfs.File, error)) (vfs.File
 	if err != nil {
 		return nil, err
 	}
+	d.handles.Add(1)
 	return f, nil
 }
 
@@ -111,6 +112,22 @@ func (d *Disk) RemoveAll(name string) error {
 	return d.change(Remove, name, func() error { return d.FS.RemoveAll(name) }, func() { d.removed(name) })
 }
 
+// List implements vfs.FS.
+func (d *Disk) List(dir string) ([]string, error) {
+	if err := d.begin(Inspect, dir); err != nil {
+		return nil, err
+	}
+	return d.FS.List(dir)
+}
+
+// Stat implements vfs.FS.
+func (d *Disk) Stat(name string) (vfs.FileInfo, error) {
+	if err := d.begin(Inspect, name); err != nil {
+		return nil, err
+	}
+	return d.FS.Stat(name)
+}
+
 type file struct {
 	vfs.File
 	disk *Disk
@@ -154,4 +171,9 @@ func (f *file) ReadAt(p []byte, offset int64) (int, error) {
 		return 0, err
 	}
 	return f.File.ReadAt(p, offset)
+}
+
+func (f *file) Close() error {
+	f.disk.handles.Add(-1)
+	return f.File.Close()
 }
