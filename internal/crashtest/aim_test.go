@@ -59,7 +59,7 @@ func (a *aim) past(op disktest.Op, name string) int {
 
 var opNames = map[disktest.Op]string{
 	disktest.Create: "create", disktest.Write: "write", disktest.Sync: "sync",
-	disktest.Rename: "rename", disktest.Remove: "remove", disktest.Read: "read",
+	disktest.Rename: "rename", disktest.Remove: "remove", disktest.Read: "read", disktest.Inspect: "look-up",
 }
 
 // A hit is where an aim came true.
@@ -73,7 +73,7 @@ func (a *aim) hit(op disktest.Op, name string) *hit { return &hit{*a.phaseNow.Lo
 
 func (h *hit) String() string {
 	if h == nil {
-		return "no operation"
+		return "nothing"
 	}
-	return fmt.Sprintf("a %s of %s during %s", opNames[h.op], h.name, h.phase)
+	return fmt.Sprintf("the %s of %s during %s", opNames[h.op], h.name, h.phase)
 }

@@ -14,6 +14,7 @@ import (
 var crashTargets = []target{
 	{opening, disktest.Changes, "", 40},
 	{opening, disktest.Changes, "", 40},
+	{opening, disktest.Changes, "marker", 3},
 	{working, disktest.Changes, "", 250},
 	{working, disktest.Changes, "", 250},
 	{working, disktest.Changes, disktest.WAL, 200},
@@ -54,7 +55,7 @@ func (c cut) facts(w *witness) []fact {
 }
 
 func (c *chain) keepPercent() int {
-	return pick(c.random, 0, 0, 100, c.random.IntN(100), c.random.IntN(100))
+	return pick(c.random, 0, 0, 50, 100, c.random.IntN(100), c.random.IntN(100))
 }
 
 func (c *chain) cutPower(ctx context.Context, p plan) (phase string, _ error) {
@@ -71,6 +72,8 @@ func (c *chain) cutPower(ctx context.Context, p plan) (phase string, _ error) {
 			stall()
 			at, left = a.hit(op, name), cutNow(c.site.disk, w, p.Seed, keepPercent)
 			hurry()
+		} else if op == disktest.Sync {
+			runtime.Gosched() // commits gather, as they do before a real disk
 		}
 		return nil
 	})

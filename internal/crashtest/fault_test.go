@@ -18,7 +18,10 @@ var faultTargets = []target{
 	{opening, disktest.Sync, "", 12},
 	{opening, disktest.Rename, "", 1},
 	{opening, disktest.Read, "", 40},
-	{opening, disktest.Read, "", 20},
+	{opening, disktest.Read, disktest.WAL, 6},
+	{opening, disktest.Read, "MANIFEST", 3},
+	{opening, disktest.Inspect, "", 12},
+	{working, disktest.Create | disktest.Write | disktest.Sync, "", 250},
 	{working, disktest.Create, "", 12},
 	{working, disktest.Write, "", 100},
 	{working, disktest.Sync, "", 80},
@@ -30,6 +33,7 @@ var faultTargets = []target{
 	{backingUp, disktest.Changes, "backup", 40},
 	{backingUp, disktest.Rename, "backup", 2},
 	{backingUp, disktest.Read, "", 20},
+	{backingUp, disktest.Inspect, "", 8},
 	{closing, disktest.Create, "", 2},
 	{closing, disktest.Write | disktest.Sync, "", 10},
 	{closing, disktest.Read, "", 2},
@@ -69,6 +73,9 @@ func (c *chain) breakDisk(ctx context.Context, p plan) (phase string, _ error) {
 	if n := failed.Load(); err == nil && n > maxRetries {
 		err = fmt.Errorf("the operation was tried %d times", n)
 	}
+	if n := c.site.disk.Handles(); err == nil && n != 0 {
+		err = fmt.Errorf("%d files were left open", n)
+	}
 	if err == nil {
 		err = c.settle(ctx, c.aftermath(p), p, w.facts)
 	}
@@ -92,7 +99,7 @@ func judgeErrors(errs []error, at *hit, cause error) error {
 		}
 	}
 	// Old files may stay, and a failed read may have been only a guess at what is next.
-	if len(errs) == 0 && at != nil && at.op&(disktest.Read|disktest.Remove) == 0 {
+	if len(errs) == 0 && at != nil && at.op&(disktest.Changes&^disktest.Remove) != 0 {
 		return errors.New("no call returned the fault")
 	}
 	return nil

@@ -79,7 +79,7 @@ func live(ctx context.Context, at site, p plan, w *witness) []error {
 	defer l.enter(closed)
 	var err error
 	if l.db, err = at.open(at.database(), opts); err != nil {
-		return []error{fmt.Errorf("Open: %w", err)}
+		return []error{fmt.Errorf("opening: %w", err)}
 	}
 	l.enter(working)
 	var readers sync.WaitGroup

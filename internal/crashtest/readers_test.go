@@ -3,8 +3,8 @@ package crashtest
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math/rand/v2"
-	"runtime"
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/consumer"
@@ -66,10 +66,12 @@ func (l *life) query(ctx context.Context, _ *rand.Rand) error {
 func (l *life) consume(ctx context.Context, random *rand.Rand) error {
 	opts := consumer.Options{Group: autoGroup, AutoCommitEvery: tick, MaxPollRecords: 4 << random.IntN(4)}
 	return l.poll(ctx, []topic{events}, opts, func(c *poller, records []record) error {
-		runtime.Gosched() // a commit that comes too early has its chance
-		offset, ok, err := c.Committed(records[0].Partition)
-		if ok {
-			l.reach(offsetOf(autoGroup, records[0].Partition), offset)
+		first := records[0]
+		offset, ok, err := c.Committed(first.Partition)
+		if ok && offset > first.Offset {
+			return fmt.Errorf("offset %d of events/%d is in hand, and %d is committed", first.Offset, first.Partition, offset)
+		} else if ok {
+			l.reach(offsetOf(autoGroup, first.Partition), offset)
 		}
 		for _, r := range records {
 			l.allow(offsetOf(autoGroup, r.Partition), r.Offset+1)
