@@ -44,7 +44,7 @@ func TestOpenRefusesABadDirectoryAndWritesNothing(t *testing.T) {
 		"newer":            {map[string]string{"STREAMBED": "streambed format 99\n"}, streambed.ErrFormat, "format 99"},
 		"garbled format":   {map[string]string{"STREAMBED": "?"}, streambed.ErrCorrupt, "backup"},
 		"only format file": {map[string]string{"STREAMBED": "streambed format 1\n"}, streambed.ErrCorrupt, "backup"},
-		"no format file":   {without("STREAMBED"), streambed.ErrFormat, "STREAMBED"},
+		"no format file":   {without("STREAMBED"), streambed.ErrCorrupt, "STREAMBED"},
 		"no manifest":      {without("MANIFEST*"), streambed.ErrCorrupt, "backup"},
 		"no markers":       {without("marker.*"), streambed.ErrCorrupt, "backup"},
 		"no tables":        {without("*.sst"), streambed.ErrCorrupt, "backup"},

@@ -2,6 +2,7 @@ package log
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"strings"
 	"time"
@@ -130,6 +131,12 @@ type settings struct {
 	// Rehashed is set once partitions were added to a topic that had records,
 	// after which a key may be in several.
 	Rehashed bool `json:"rehashed,omitempty"`
+}
+
+func decodeSettings(value []byte) (s settings, ok bool) {
+	ok = json.Unmarshal(value, &s) == nil && Validate(s.Name, s.Config) == nil && s.Config.Partitions > 0
+	s.Config = s.Config.over(defaults)
+	return s, ok
 }
 
 // declared returns s with d applied, or why d does not fit the topic. Only what

@@ -54,6 +54,13 @@ func envelopeSum(key, covered []byte, b batch.Batch) uint32 {
 // put stores b in p, and returns its stored size.
 func (p *part) put(w *store.Writer, e envelope, b batch.Batch) int64 {
 	key := p.batchKey(b.LastOffset())
+	head := e.encode(key, b)
+	w.Set(key, head, b)
+	return int64(len(head) + len(b))
+}
+
+// encode returns what is stored in front of b.
+func (e *envelope) encode(key []byte, b batch.Batch) []byte {
 	head := binary.AppendVarint(make([]byte, 4, 16+24*len(e.runs)), e.maxTime)
 	head = binary.AppendUvarint(head, uint64(len(e.runs)))
 	var before run
@@ -64,8 +71,7 @@ func (p *part) put(w *store.Writer, e envelope, b batch.Batch) int64 {
 		before = r
 	}
 	binary.BigEndian.PutUint32(head, envelopeSum(key, head[4:], b))
-	w.Set(key, head, b)
-	return int64(len(head) + len(b))
+	return head
 }
 
 // unwrap checks a stored value and splits it into e, whose runs it reuses, and

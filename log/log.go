@@ -2,7 +2,6 @@ package log
 
 import (
 	"encoding/binary"
-	"encoding/json"
 	"maps"
 	"slices"
 	"strings"
@@ -33,9 +32,8 @@ func load(s *store.Store, src store.Source) (*Log, error) {
 	l.watchers.byTopic = map[string][]wake.Signal{}
 	byID := map[uint64]*Topic{}
 	err := store.ScanPrefix(src, store.Topics.Key(), func(key, value []byte) error {
-		var stored settings
-		if len(key) != 9 || json.Unmarshal(value, &stored) != nil ||
-			Validate(stored.Name, stored.Config) != nil || stored.Config.Partitions == 0 {
+		stored, ok := decodeSettings(value)
+		if len(key) != 9 || !ok {
 			return errs.New(errs.Corrupt, "the description of topic %x is damaged", key[1:])
 		}
 		t := &Topic{log: l, id: binary.BigEndian.Uint64(key[1:]), name: stored.Name}

@@ -156,11 +156,24 @@ func (s span) has(offset int64) bool { return s.from <= offset && offset < s.to 
 
 func (p *part) String() string { return fmt.Sprintf("%s/%d", p.topic.name, p.index) }
 
-func (p *part) load(value []byte) error {
+func decodeExtent(value []byte) (_ extent, ok bool) {
 	var fields [5]int64
 	_, err := binary.Decode(value, binary.BigEndian, fields[:])
 	e := extent{Bounds{Start: fields[0], End: fields[1], Bytes: fields[2]}, fields[3], fields[4]}
-	if err != nil || len(value) != extentLen || e.Start < 0 || e.Start > e.End {
+	return e, err == nil && len(value) == extentLen && 0 <= e.Start && e.Start <= e.End && e.Bytes >= 0
+}
+
+func (e extent) encode() []byte {
+	value := make([]byte, 0, extentLen)
+	for _, field := range [...]int64{e.Start, e.End, e.Bytes, e.maxTime, e.small} {
+		value = binary.BigEndian.AppendUint64(value, uint64(field))
+	}
+	return value
+}
+
+func (p *part) load(value []byte) error {
+	e, ok := decodeExtent(value)
+	if !ok {
 		return errs.New(errs.Corrupt, "%s: the partition's bounds are damaged", p)
 	}
 	p.accepted, p.visible = e, e
@@ -171,13 +184,8 @@ func (p *part) load(value []byte) error {
 
 // save writes the accepted extent, and returns it for publication.
 func (p *part) save(w *store.Writer) extent {
-	e := p.accepted
-	value := make([]byte, 0, extentLen)
-	for _, field := range [...]int64{e.Start, e.End, e.Bytes, e.maxTime, e.small} {
-		value = binary.BigEndian.AppendUint64(value, uint64(field))
-	}
-	w.Set(store.Partitions.Partition(p.topic.id, p.index), value)
-	return e
+	w.Set(store.Partitions.Partition(p.topic.id, p.index), p.accepted.encode())
+	return p.accepted
 }
 
 // batchKey returns the key of the batch whose last offset is last.

@@ -44,8 +44,7 @@ type DB struct {
 
 type attachment struct{ stop func() error }
 
-// Open opens a database. It fills in the options that are zero.
-func Open(dir string, opts store.Options) (*DB, error) {
+func withDefaults(opts store.Options) store.Options {
 	if opts.Clock == nil {
 		opts.Clock = &clock.System{}
 	}
@@ -55,6 +54,12 @@ func Open(dir string, opts store.Options) (*DB, error) {
 	if opts.CacheBytes == 0 {
 		opts.CacheBytes = defaultCacheBytes
 	}
+	return opts
+}
+
+// Open opens a database. It fills in the options that are zero.
+func Open(dir string, opts store.Options) (*DB, error) {
+	opts = withDefaults(opts)
 	s, err := store.Open(dir, opts)
 	if err != nil {
 		return nil, err

@@ -1,7 +1,9 @@
 package store
 
 import (
+	"bytes"
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 
@@ -9,6 +11,9 @@ import (
 
 	"github.com/streambed/streambed/internal/errs"
 )
+
+// A Put adds a key to a store that is being built. It copies what it is given.
+type Put func(key, value []byte) error
 
 // Backup writes all that the store holds at one instant into a new store in dir.
 //
@@ -20,13 +25,22 @@ func (s *Store) Backup(ctx context.Context, dir string) error {
 		return err
 	}
 	defer snapshot.Close()
-	return s.Build(ctx, dir, func(put func(key, value []byte) error) error { return Walk(ctx, snapshot, nil, nil, put) })
+	return s.build(ctx, dir, func(put Put) (commit uint64, _ error) {
+		err := Walk(ctx, snapshot, nil, nil, func(key, value []byte) error {
+			if bytes.Equal(key, commitKey) && len(value) == 8 {
+				commit = binary.BigEndian.Uint64(value)
+				return nil
+			}
+			return put(key, value)
+		})
+		return commit, err
+	})
 }
 
-// Build makes a new store in dir, on the same file system as s, from what fill
-// puts. The directory opens as a database only if all went well.
-func (s *Store) Build(ctx context.Context, dir string, fill func(put func(key, value []byte) error) error) error {
-	const batchBytes = 1 << 20
+// build makes a new store in dir, on the same file system as s, from what fill
+// puts and the commit number that it returns. The directory opens as a database
+// only if all went well.
+func (s *Store) build(ctx context.Context, dir string, fill func(Put) (commit uint64, _ error)) error {
 	if dir == "" {
 		return errs.New(errs.Invalid, "the new directory's name is empty; name one")
 	}
@@ -36,24 +50,8 @@ func (s *Store) Build(ctx context.Context, dir string, fill func(put func(key, v
 	if err != nil {
 		return err
 	}
-	batch := target.db.NewBatch()
-	apply := func() error {
-		defer batch.Reset()
-		if err := target.admit(ctx); err != nil {
-			return err
-		}
-		return target.db.Apply(batch, pebble.NoSync)
-	}
-	err = fill(func(key, value []byte) error {
-		if err := batch.Set(key, value, nil); err != nil || batch.Len() < batchBytes {
-			return err
-		}
-		return apply()
-	})
-	if err == nil {
-		err = apply()
-	}
-	if closeErr := errors.Join(batch.Close(), target.Close()); err == nil {
+	err = target.fill(ctx, fill)
+	if closeErr := target.Close(); err == nil {
 		err = closeErr
 	}
 	if err == nil {
@@ -63,4 +61,28 @@ func (s *Store) Build(ctx context.Context, dir string, fill func(put func(key, v
 		return fmt.Errorf("%w; delete the unfinished %s", err, dir)
 	}
 	return nil
+}
+
+func (s *Store) fill(ctx context.Context, fill func(Put) (commit uint64, _ error)) error {
+	const batchBytes = 1 << 20
+	batch := s.db.NewBatch()
+	apply := func() error {
+		defer batch.Reset()
+		if err := s.admit(ctx); err != nil {
+			return err
+		}
+		return s.db.Apply(batch, pebble.NoSync)
+	}
+	commit, err := fill(func(key, value []byte) error {
+		if err := batch.Set(key, value, nil); err != nil || batch.Len() < batchBytes {
+			return err
+		}
+		return apply()
+	})
+	if err == nil {
+		// The number comes last, so that a copy that loses its end falls short of its note.
+		s.accepted = commit
+		err = errors.Join(batch.Set(commitKey, binary.BigEndian.AppendUint64(nil, commit), nil), apply())
+	}
+	return errors.Join(err, batch.Close())
 }

@@ -119,7 +119,7 @@ func (s *Store) submit(ctx context.Context, ops []Op) (*Commit, error) {
 		op.Apply(w)
 	}
 	binary.BigEndian.PutUint64(w.number[:], w.Number)
-	w.Set(commitKey, w.number[:])
+	w.Set(commitKey, w.number[:]) // last, where commitNumber looks for it
 
 	c := &Commit{store: s, number: w.Number, batch: w.batch, ops: ops, began: began}
 	var err error
@@ -175,6 +175,7 @@ func (c *Commit) Wait() error {
 		if err := c.batch.SyncWait(); err != nil {
 			s.guard.fail(err)
 		}
+		s.noteDurable(c.number)
 	}
 	_ = c.batch.Close() // fails only when called twice
 
@@ -229,9 +230,13 @@ func (s *Store) Sync() error {
 	}
 	defer s.users.leave()
 	if s.opts.SyncEvery > 0 && !s.opts.Memory && !s.opts.ReadOnly {
+		s.mu.RLock()
+		acknowledged := s.mu.visible
+		s.mu.RUnlock()
 		if err := s.db.LogData(nil, pebble.Sync); err != nil {
 			s.guard.fail(err)
 		}
+		s.noteDurable(acknowledged)
 	}
 	return s.Err()
 }

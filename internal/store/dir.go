@@ -141,6 +141,9 @@ func inspectDir(disk vfs.FS, dir string) (fresh bool, err error) {
 	if slices.Contains(names, unfinishedFile) {
 		return true, nil
 	}
+	if slices.Contains(names, noteFile) {
+		return false, errs.New(errs.Corrupt, "%s has lost its %s file; %s", dir, formatFile, wayOut)
+	}
 	slices.Sort(names)
 	for _, name := range names {
 		if name != lockFile && name != "lost+found" && !strings.HasPrefix(name, ".") {
@@ -164,11 +167,11 @@ func checkFormat(disk vfs.FS, dir string) error {
 	}
 	var version int
 	if _, err := fmt.Sscanf(string(text), formatLine, &version); err != nil || version < 1 {
-		return errs.New(errs.Corrupt, "%s does not name a format version; restore it from a backup", path)
+		return errs.New(errs.Corrupt, "%s does not name a format version; %s", path, wayOut)
 	}
 	if version > formatVersion {
-		return errs.New(errs.Format, "%s has format %d, and this version reads up to format %d; use a newer Streambed",
-			dir, version, formatVersion)
+		return errs.New(errs.Format, "%s says format %d, and this version reads up to format %d; use a newer Streambed",
+			path, version, formatVersion)
 	}
 	return nil
 }

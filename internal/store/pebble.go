@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"log/slog"
 	"math"
+	"strings"
 	"syscall"
 	"time"
 
@@ -132,11 +133,18 @@ func (s *Store) readError(err error) error {
 // openError translates an error from opening Pebble, which does not mark all
 // damage as such. Whatever the operating system did not refuse is damage.
 func (s *Store) openError(err error) error {
-	if refusedBySystem(err) {
+	switch {
+	case refusedBySystem(err):
 		return fmt.Errorf("streambed: opening %s: %w", s.dir, err)
+	case errors.Is(err, fs.ErrNotExist), strings.Contains(err.Error(), fs.ErrNotExist.Error()): // several, as text
+		return errs.New(errs.Corrupt, "%s has lost a file, or the end of the MANIFEST that lists it: %v; %s", s.dir, err, wayOut)
+	case pebble.ExtractDataCorruptionInfo(err) != nil:
+		return fmt.Errorf("%w; %s", s.readError(err), wayOut)
 	}
-	return errs.New(errs.Corrupt, "%s is damaged; restore it from a backup: %v", s.dir, err)
+	return errs.New(errs.Corrupt, "%s is damaged: %v; %s", s.dir, err, wayOut)
 }
+
+const wayOut = "restore a backup, or copy what is readable with Salvage"
 
 func refusedBySystem(err error) bool {
 	var errno syscall.Errno

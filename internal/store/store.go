@@ -10,7 +10,6 @@ package store
 import (
 	"cmp"
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -22,7 +21,6 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/streambed/streambed/internal/clock"
-	"github.com/streambed/streambed/internal/errs"
 	"github.com/streambed/streambed/internal/wake"
 )
 
@@ -56,6 +54,7 @@ type Store struct {
 	lock  *dirLock
 	users gate
 	spans busySpans
+	note  note
 
 	// turn is the commit lock. It is a channel so that waiting can be cancelled.
 	turn     chan struct{}
@@ -82,6 +81,24 @@ type Store struct {
 
 // Open opens the store in dir, and creates it if dir is missing or empty.
 func Open(dir string, opts Options) (*Store, error) {
+	s, err := newStore(dir, opts)
+	if err != nil {
+		return nil, err
+	}
+	var fresh bool
+	if s.lock, fresh, err = claimDir(s.guard.FS, s.dir, opts); err != nil {
+		return nil, err
+	}
+	if err := s.openPebble(fresh); err != nil {
+		return nil, errors.Join(err, s.lock.Close())
+	}
+	if err := s.start(fresh); err != nil {
+		return nil, errors.Join(err, s.closeFiles())
+	}
+	return s, nil
+}
+
+func newStore(dir string, opts Options) (*Store, error) {
 	fs, dir, err := locate(dir, opts)
 	if err != nil {
 		return nil, err
@@ -92,26 +109,23 @@ func Open(dir string, opts Options) (*Store, error) {
 	s.guard = newGuard(fs, dir, opts.Logger)
 	s.users.init()
 	s.mu.changed.L = &s.mu
-
-	var fresh bool
-	if s.lock, fresh, err = claimDir(fs, dir, opts); err != nil {
-		return nil, err
-	}
-	if s.db, err = pebble.Open(dir, s.pebbleOptions(fresh)); err != nil {
-		if failure := s.Err(); failure != nil {
-			err = failure
-		} else {
-			err = s.openError(err)
-		}
-		return nil, errors.Join(err, s.lock.Close())
-	}
-	if err := s.start(fs, fresh); err != nil {
-		return nil, errors.Join(err, s.closePebble())
-	}
 	return s, nil
 }
 
-func (s *Store) start(fs vfs.FS, fresh bool) error {
+func (s *Store) openPebble(fresh bool) (err error) {
+	if !fresh {
+		err = s.checkContinuity()
+	}
+	if err == nil {
+		if s.db, err = pebble.Open(s.dir, s.pebbleOptions(fresh)); err == nil {
+			return nil
+		}
+		err = s.openError(err)
+	}
+	return cmp.Or(s.Err(), err)
+}
+
+func (s *Store) start(fresh bool) (err error) {
 	s.guard.arm()
 	if err := s.Err(); err != nil {
 		return err
@@ -122,20 +136,21 @@ func (s *Store) start(fs vfs.FS, fresh bool) error {
 		if err := s.flush(context.Background()); err != nil {
 			return err
 		}
-		if err := finishDir(fs, s.dir, unfinishedFile); err != nil {
+		if err := finishDir(s.guard.FS, s.dir, unfinishedFile); err != nil {
 			return err
 		}
 	}
-	number, ok, err := s.Get(commitKey)
-	if err != nil || !ok {
+	if s.accepted, err = s.storedNumber(s.db); err != nil {
 		return err
 	}
-	if len(number) != 8 {
-		return errs.New(errs.Corrupt, "%s: the commit number is damaged", s.dir)
+	if s.accepted < s.note.number {
+		return s.lostCommits(s.accepted+1, s.note.number, "a write-ahead log")
 	}
-	s.accepted = binary.BigEndian.Uint64(number)
 	s.mu.visible = s.accepted
-	return nil
+	if s.opts.Memory || s.opts.ReadOnly {
+		return nil
+	}
+	return s.openNote()
 }
 
 // Close waits for the calls in progress and releases the directory. It returns
@@ -154,16 +169,19 @@ func (s *Store) Close() error {
 	}
 	if !s.opts.Memory && !s.opts.ReadOnly && s.Err() == nil {
 		// Tables are checked more thoroughly than the WAL, and open sooner.
-		err = errors.Join(err, s.flush(context.Background()))
+		if err = errors.Join(err, s.flush(context.Background())); err == nil {
+			s.noteDurable(s.accepted)
+		}
 	}
-	err = errors.Join(err, s.closePebble())
+	err = errors.Join(err, s.closeFiles())
 	if failure := s.Err(); failure != nil {
 		return failure
 	}
 	return err
 }
 
-func (s *Store) closePebble() error {
+func (s *Store) closeFiles() error {
+	s.note.close()
 	s.guard.release()
 	if err := errors.Join(s.db.Close(), s.lock.Close()); err != nil {
 		return fmt.Errorf("streambed: closing %s: %w", s.dir, err)

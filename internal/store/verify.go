@@ -8,9 +8,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/cockroachdb/pebble/v2"
-	"github.com/cockroachdb/pebble/v2/sstable"
-
 	"github.com/streambed/streambed/internal/errs"
 )
 
@@ -51,7 +48,7 @@ func (s *Store) VerifyFiles(ctx context.Context) (damage []error, _ error) {
 
 func (s *Store) verifyTable(ctx context.Context, name string) error {
 	path := s.guard.PathJoin(s.dir, name)
-	err := s.readTable(ctx, path)
+	err := s.readTable(ctx, name)
 	if errors.Is(err, fs.ErrNotExist) {
 		// A table that came after the iterator may already have been compacted away.
 		if live, err := s.liveTables(); err != nil || !live[name] {
@@ -67,20 +64,10 @@ func (s *Store) verifyTable(ctx context.Context, name string) error {
 	return errs.New(errs.Corrupt, "%s is damaged: %v", path, err)
 }
 
-func (s *Store) readTable(ctx context.Context, path string) error {
-	f, err := s.guard.Open(path)
+func (s *Store) readTable(ctx context.Context, name string) error {
+	table, err := s.openTable(ctx, name)
 	if err != nil {
 		return err
 	}
-	readable, err := sstable.NewSimpleReadable(f)
-	if err != nil {
-		return errors.Join(err, f.Close())
-	}
-	var defaults pebble.Options
-	defaults.EnsureDefaults()
-	reader, err := sstable.NewReader(ctx, readable, defaults.MakeReaderOptions())
-	if err != nil {
-		return errors.Join(err, readable.Close())
-	}
-	return errors.Join(reader.ValidateBlockChecksums(), reader.Close())
+	return errors.Join(table.ValidateBlockChecksums(), table.Close())
 }

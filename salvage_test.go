@@ -1,0 +1,149 @@
+package streambed_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/internal/store/disktest"
+	"github.com/streambed/streambed/log"
+)
+
+func largest(files map[string][]byte, suffix string) (name string) {
+	for other, data := range files {
+		if strings.HasSuffix(other, suffix) && len(data) > len(files[name]) {
+			name = other
+		}
+	}
+	return name
+}
+
+func TestSalvageLosesOnlyTheDamagedPart(t *testing.T) {
+	files, want := crashedFiles(t)
+	for _, suffix := range []string{disktest.Table, disktest.WAL} {
+		spoiled, name := maps.Clone(files), largest(files, suffix)
+		if suffix == disktest.WAL { // the older of the two that matter
+			wals := slices.DeleteFunc(slices.Sorted(maps.Keys(files)), func(s string) bool { return filepath.Ext(s) != suffix })
+			name = wals[len(wals)-2]
+		}
+		spoiled[name] = bytes.Clone(files[name])
+		spoiled[name][len(files[name])/4] ^= 1
+
+		got, report := salvaged(t, name, spoiled)
+		if lost := len(want) - len(got); lost < 1 || lost > 30 || len(report.Damage) != 1 || len(report.Gaps) == 0 {
+			t.Errorf("one bit of %s cost %d of %d records; the report is %+v", name, lost, len(want), report)
+		}
+	}
+}
+
+// commitRaw writes below the log, as no user can.
+func commitRaw(t *testing.T, db *streambed.DB, apply func(w *store.Writer)) {
+	t.Helper()
+	must(t, (*engine.DB)(db).Store().Commit(t.Context(), store.Funcs{OnApply: apply}))
+}
+
+func TestSalvageMendsWhatIsOutOfStep(t *testing.T) {
+	disk := disktest.New()
+	db := openOn(t, disk)
+	for _, v := range []string{"a", "b", "c"} {
+		must(t, errors.Join(write(db, "merged", value(v)), write(db, "nameless", value(v))))
+	}
+	e := (*engine.DB)(db)
+	merged, err := e.Log().Topic("merged")
+	must(t, err)
+	nameless, err := e.Log().Topic("nameless")
+	must(t, err)
+	small := map[string][]byte{}
+	must(t, store.ScanPrefix(e.Store(), store.Batches.Topic(merged.ID()), func(key, value []byte) error {
+		if len(small) < 2 {
+			small[string(key)] = bytes.Clone(value)
+		}
+		return nil
+	}))
+	_, err = merged.Rewrite(t.Context(), log.Rewrite{To: 3})
+	must(t, err)
+	commitRaw(t, db, func(w *store.Writer) {
+		for key, value := range small {
+			w.Set([]byte(key), value)
+		}
+		w.Delete(store.Topics.Topic(nameless.ID()))
+		w.Delete(store.Partitions.Partition(nameless.ID(), 0))
+	})
+	must(t, db.Close())
+
+	_, err = engine.Salvage(t.Context(), "/db", "/saved", store.Options{FS: disk})
+	must(t, err)
+	e, err = engine.Open("/saved", store.Options{FS: disk})
+	must(t, err)
+	defer e.Close()
+	db = (*streambed.DB)(e)
+	name := fmt.Sprint("salvaged-", nameless.ID())
+	must(t, errors.Join(write(db, "merged", value("d")), write(db, name, value("d")), db.Verify(t.Context())))
+	wantValues(t, db, "merged", "a b c d")
+	wantValues(t, db, name, "a b c d")
+}
+
+func TestSalvageKeepsStateOnlyIfItIsWhole(t *testing.T) {
+	disk := disktest.New()
+	db := openOn(t, disk)
+	row := append(store.State.Key(), "row"...)
+	for _, v := range []string{"first", "second", "third"} {
+		commitRaw(t, db, func(w *store.Writer) { w.Set(row, []byte(v)) })
+	}
+	files, err := disk.Files("/db")
+	must(t, err)
+	for lost, want := range map[string]string{"third": "second", "second": ""} {
+		spoiled := maps.Clone(files)
+		wal := largest(files, disktest.WAL)
+		spoiled[wal] = bytes.Replace(files[wal], []byte(lost), bytes.ToUpper([]byte(lost)), 1)
+		disk := diskWith(t, spoiled)
+		report, err := engine.Salvage(t.Context(), "/db", "/saved", store.Options{FS: disk})
+		must(t, err)
+		e, err := engine.Open("/saved", store.Options{FS: disk})
+		must(t, err)
+		got, _, err := e.Store().Get(row)
+		must(t, errors.Join(err, e.Close()))
+		if string(got) != want || report.StateDropped != (want == "") || len(report.Damage) != 1 {
+			t.Errorf("without the %s commit the row is %q, want %q; the report is %+v", lost, got, want, report)
+		}
+	}
+}
+
+func TestSalvageOnTheRealDisk(t *testing.T) {
+	from, into := t.TempDir(), filepath.Join(t.TempDir(), "saved")
+	_, err := streambed.Salvage(t.Context(), from, into)
+	wantErr(t, err, streambed.ErrNotFound, from)
+
+	db, err := streambed.Open(from, nil)
+	must(t, err)
+	must(t, write(db, "t", value("a"), value("b")))
+	_, err = streambed.Salvage(t.Context(), from, into)
+	wantErr(t, err, streambed.ErrInUse)
+	must(t, db.Close())
+	must(t, os.Remove(filepath.Join(from, "STREAMBED")))
+
+	_, err = streambed.Salvage(t.Context(), from, from)
+	wantErr(t, err, nil, from)
+	cancelled, cancel := context.WithCancel(t.Context())
+	cancel()
+	_, err = streambed.Salvage(cancelled, from, t.TempDir())
+	wantErr(t, err, context.Canceled)
+
+	report, err := streambed.Salvage(t.Context(), from, into)
+	must(t, err)
+	wantErr(t, errors.Join(report.Damage...), streambed.ErrCorrupt, "STREAMBED")
+	db, err = streambed.Open(into, nil)
+	must(t, err)
+	defer db.Close()
+	wantValues(t, db, "t", "a b")
+}
