@@ -153,6 +153,8 @@ func TestBadBytes(t *testing.T) {
 	badBytes[point](t, nil, "\x93\x01\x02\x03", "1 trailing bytes")
 	badBytes[map[int]int](t, nil, "\xc7\x05\x01\xdf\x7f\xff\xff\xff", "got an extension, want a map")
 	badBytes[any](t, nil, strings.Repeat("\x91", 1<<20), "too deeply")
+	badBytes[any](t, nil, "\x81\x81\x01\x02\x03", "keys are not strings")
+	wantDecode[any](t, codec.Msgpack[any](), []byte("\x81\x81\xa1a\x02\x03"), map[string]any{"map[a:2]": int64(3)})
 	for _, code := range []string{"\xc6", "\xc9", "\xdb", "\xdd", "\xdf"} {
 		badBytes[any](t, nil, code+"\xff\xff\xff\xff\x00", "unexpected EOF")
 	}

@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"errors"
 	"fmt"
 	"reflect"
 
@@ -93,17 +94,29 @@ func (r *reader) plainMap() (map[string]any, error) {
 	}
 	entries := make(map[string]any, n)
 	for range n {
-		key, err := r.plain()
+		name, err := r.plainKey()
 		if err != nil {
 			return nil, err
-		}
-		name, ok := key.(string)
-		if !ok {
-			name = fmt.Sprint(key)
 		}
 		if entries[name], err = r.plain(); err != nil {
 			return nil, err
 		}
 	}
 	return entries, nil
+}
+
+// plainKey refuses to print a key within a printed key, which no Go map can have:
+// every level would copy all that lies inside it.
+func (r *reader) plainKey() (string, error) {
+	if msgpcode.IsString(r.peek()) {
+		b, err := r.bytes()
+		return string(b), err
+	}
+	if r.printing {
+		return "", errors.New("a map's key holds a map whose keys are not strings")
+	}
+	r.printing = true
+	key, err := r.plain()
+	r.printing = false
+	return fmt.Sprint(key), err
 }

@@ -135,6 +135,8 @@ type reader struct {
 	src []byte
 	pos int
 	dec *msgpack.Decoder
+	// printing is set inside a map's key that is read as text.
+	printing bool
 }
 
 func (r *reader) Read(p []byte) (int, error) {
