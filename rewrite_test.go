@@ -1,0 +1,65 @@
+package streambed_test
+
+import (
+	"reflect"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/streambedtest"
+)
+
+func TestNilAndEmptyStayDistinctThroughARewrite(t *testing.T) {
+	when := time.UnixMilli(1).UTC()
+	headers := []streambed.Header{{}, {Key: "h"}, {Key: "h", Value: []byte{}}}
+	kept := []stringMessage{
+		{NoKey: true, Tombstone: true, Time: when},
+		{NoKey: true, Time: when, Headers: headers},
+		{Key: "", Value: "", Time: when},
+		{Key: "empty", Value: "", Time: when, Headers: headers},
+		{Key: "deleted", Tombstone: true, Time: when, Headers: headers},
+	}
+	for _, c := range compressions {
+		ctx, db, topic := t.Context(), streambedtest.Open(t), stringTopic{Name: "t"}
+		must(t, db.CreateTopic(ctx, "t", streambed.TopicConfig{Compression: c}))
+		// The records that are superseded share a batch with the rest, so it is written again.
+		commitMessages(t, db, topic, append([]stringMessage{{Key: "", Value: "old"}, {Key: "empty", Value: "old"}}, kept...)...)
+		must(t, db.ConfigureTopic(ctx, "t", func(c *streambed.TopicConfig) { c.Compact = true }))
+		must(t, db.Compact(ctx, "t"))
+		var got []stringMessage
+		for r, err := range topic.Scan(ctx, db, streambed.Position{}) {
+			must(t, err)
+			got = append(got, r.Message)
+		}
+		if !reflect.DeepEqual(got, kept) {
+			t.Errorf("%s: got %+v\nwant %+v", c, got, kept)
+		}
+	}
+}
+
+func TestARecordFromTheFarFutureDoesNotHoldUpCleaning(t *testing.T) {
+	for name, test := range map[string]struct {
+		config streambed.TopicConfig
+		left   []int64
+	}{
+		"retention":  {streambed.TopicConfig{RetainFor: time.Hour}, []int64{3}},
+		"compaction": {streambed.TopicConfig{Compact: true, MinCompactionLag: time.Hour, RetainTombstonesFor: time.Hour}, []int64{1, 3}},
+	} {
+		clock := streambedtest.NewClock(time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC))
+		db, topic := streambedtest.Open(t, streambedtest.WithClock(clock)), stringTopic{Name: "t", Config: test.config}
+		future := time.Date(2099, 1, 1, 0, 0, 0, 0, time.UTC)
+		commitMessages(t, db, topic,
+			stringMessage{Key: "a", Time: future}, stringMessage{Key: "a"}, stringMessage{Key: "b", Tombstone: true, Time: future})
+		wantLeft := func(after time.Duration, want ...int64) {
+			clock.Advance(after)
+			must(t, db.Compact(t.Context(), "t"))
+			if records, err := scan(db, "t", 0); err != nil || !slices.Equal(offsetsOf(records), want) {
+				t.Errorf("%s left the offsets %v, %v; want %v", name, offsetsOf(records), err, want)
+			}
+		}
+		wantLeft(time.Hour-time.Second, 0, 1, 2)
+		commitMessages(t, db, topic, stringMessage{Key: "c"})
+		wantLeft(time.Second, test.left...)
+	}
+}
