@@ -169,14 +169,18 @@ func passThrough(b *testing.B, db *streambed.DB, retain, total int64) {
 // peakDirSize samples the size of dir's files until ctx ends.
 func peakDirSize(ctx context.Context, dir string) (peak int64) {
 	for tick := time.Tick(10 * time.Millisecond); ctx.Err() == nil; <-tick {
-		entries, _ := os.ReadDir(dir) // a peak that is too low fails the benchmark
-		var size int64
-		for _, entry := range entries {
-			if info, err := entry.Info(); err == nil { // else it has just been removed
-				size += info.Size()
-			}
-		}
+		size, _ := dirSize(dir)
 		peak = max(peak, size)
 	}
 	return peak
+}
+
+func dirSize(dir string) (size int64, files int) {
+	entries, _ := os.ReadDir(dir) // a peak that is too low fails the benchmark
+	for _, entry := range entries {
+		if info, err := entry.Info(); err == nil { // else it has just been removed
+			size += info.Size()
+		}
+	}
+	return size, len(entries)
 }
