@@ -88,9 +88,11 @@ func soak(b *testing.B, length, interval time.Duration) (samples []sample) {
 		fmt.Printf(" %10s", column.name)
 	}
 	fmt.Println()
-	ticks := time.Tick(interval)
-	for elapsed := interval; elapsed <= length && awaitTick(ctx, ticks); elapsed += interval {
-		s := measureProcess(dir)
+	for elapsed := interval; elapsed <= length; elapsed += interval {
+		s, ok := watchProcess(ctx, dir, interval)
+		if !ok {
+			break
+		}
 		s[sendP99] = load.sends.takeP99().Seconds() * 1000
 		samples = append(samples, s)
 		fmt.Printf("%8v %11d", elapsed.Round(time.Second), load.movedBytes.Load()/mebibyte)
@@ -116,6 +118,20 @@ func awaitTick(ctx context.Context, ticks <-chan time.Time) bool {
 	}
 }
 
+// watchProcess returns the medians over an interval, for any one instant may fall in
+// a flush or a compaction. It fails if ctx ends first.
+func watchProcess(ctx context.Context, dir string, interval time.Duration) (sample, bool) {
+	instants := make([]sample, 25)
+	ticks := time.Tick(interval / time.Duration(len(instants)))
+	for i := range instants {
+		if !awaitTick(ctx, ticks) {
+			return sample{}, false
+		}
+		instants[i] = measureProcess(dir)
+	}
+	return medians(instants), true
+}
+
 // measureProcess leaves at zero what only Linux's /proc tells.
 func measureProcess(dir string) (s sample) {
 	var total, pages int
@@ -126,7 +142,6 @@ func measureProcess(dir string) (s sample) {
 	open, _ := os.ReadDir("/proc/self/fd")
 	s[descriptors] = float64(len(open))
 
-	runtime.GC()
 	heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(heap)
 	s[liveHeap] = float64(heap[0].Value.Uint64()) / mebibyte
@@ -141,20 +156,25 @@ func measureProcess(dir string) (s sample) {
 // that of the first third. It is zero for a column that was not measured.
 func growth(samples []sample) (ratios sample) {
 	third := len(samples) / 3
+	early, late := medians(samples[:third]), medians(samples[len(samples)-third:])
 	for column := range ratios {
-		median := func(of []sample) float64 {
-			var figures []float64
-			for _, s := range of {
-				figures = append(figures, s[column])
-			}
-			slices.Sort(figures)
-			return figures[len(figures)/2]
-		}
-		if early := median(samples[:third]); early > 0 {
-			ratios[column] = median(samples[len(samples)-third:]) / early
+		if early[column] > 0 {
+			ratios[column] = late[column] / early[column]
 		}
 	}
 	return ratios
+}
+
+func medians(samples []sample) (middle sample) {
+	for column := range middle {
+		var figures []float64
+		for _, s := range samples {
+			figures = append(figures, s[column])
+		}
+		slices.Sort(figures)
+		middle[column] = figures[len(figures)/2]
+	}
+	return middle
 }
 
 func TestGrowthSeesALeakButNotASpike(t *testing.T) {
