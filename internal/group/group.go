@@ -7,6 +7,7 @@ package group
 
 import (
 	"bytes"
+	"context"
 	"encoding/binary"
 	"math"
 	"sync"
@@ -193,6 +194,33 @@ func (g *Groups) Forget(t *log.Topic) store.Op {
 			}
 		}
 	}}
+}
+
+// HoldTombstones has a held group keep a topic's tombstones from its offsets on, or
+// from a partition's start where it has none. Once it returns, no reader can get a
+// value from there and then miss the tombstone that deletes it.
+func (g *Groups) HoldTombstones(ctx context.Context, name string, t *log.Topic, partitions []log.Bounds) error {
+	var missing []Offset
+	g.store.RLock()
+	for p, bounds := range partitions {
+		m, ok := g.offsets[name][place{t.ID(), p}]
+		if !ok {
+			m.next = bounds.Start
+		}
+		if !m.holdsTombstones {
+			missing = append(missing, Offset{Topic: t, Partition: p, Next: m.next, HoldsTombstones: true})
+		}
+	}
+	g.store.RUnlock()
+	if len(missing) == 0 {
+		return nil
+	}
+	if err := g.store.Commit(ctx, g.Commit(name, missing)); err != nil {
+		return err
+	}
+	// A compaction may have passed its check while that commit was not yet visible.
+	// An empty one comes after it.
+	return g.store.Commit(ctx)
 }
 
 // TombstoneFloor returns the offset in a partition from which some group holds the

@@ -161,11 +161,11 @@ func (r *reader) cut(ctx context.Context) error {
 	}
 	for i, partitions := range all {
 		in := r.inputs[i]
+		if err := r.addCursors(ctx, in, partitions); err != nil {
+			return err
+		}
 		for p, bounds := range partitions {
-			c, err := r.cursor(in, p)
-			if err != nil {
-				return err
-			}
+			c := in.cursors[p]
 			if c.end = bounds.End; r.until != nil {
 				c.end = r.until[place{in.id, p}]
 			}
@@ -189,10 +189,29 @@ func (r *reader) heapOf(in *input) *cursors {
 	return &r.streams
 }
 
-func (r *reader) cursor(in *input, partition int) (*cursor, error) {
-	if partition < len(in.cursors) {
-		return in.cursors[partition], in.topic.Err()
+// addCursors gives an input one for each partition that is new to it.
+func (r *reader) addCursors(ctx context.Context, in *input, partitions []log.Bounds) error {
+	switch {
+	case in.topic == nil:
+		return nil
+	case len(in.cursors) == len(partitions):
+		return in.topic.Err()
 	}
+	for p := len(in.cursors); p < len(partitions); p++ {
+		c, err := r.newCursor(in, p)
+		if err != nil {
+			return err
+		}
+		in.cursors = append(in.cursors, c)
+	}
+	if !r.app.tabulated[in.topic.Name()] || !in.topic.Config().Compact {
+		return nil
+	}
+	// The first round's commit would come too late for the values that it reads.
+	return r.app.db.Groups().HoldTombstones(context.WithoutCancel(ctx), r.app.name, in.topic, partitions)
+}
+
+func (r *reader) newCursor(in *input, partition int) (*cursor, error) {
 	offset, committed, err := r.app.committed(in.node.Source, in.topic, partition)
 	if err != nil {
 		return nil, err
@@ -209,7 +228,6 @@ func (r *reader) cursor(in *input, partition int) (*cursor, error) {
 	if !committed || r.app.tabulated[in.topic.Name()] {
 		c.reported = -1
 	}
-	in.cursors = append(in.cursors, c)
 	return c, nil
 }
 
