@@ -23,7 +23,8 @@ var ErrNotOwner = errs.NotOwner
 
 // A Consumer reads one or more topics. It is safe for concurrent use, but each call
 // of Poll says that all records returned so far have been handled: goroutines that
-// share a group's consumer should set [Options.ManualCommit].
+// share a group's consumer should set [Options.ManualCommit]. While one call waits
+// for an automatic commit or a rebalance, the others wait too, whatever their contexts.
 type Consumer[K, V any] struct {
 	core   *core
 	topics []typed.Topic[K, V] // indexed as core.subs

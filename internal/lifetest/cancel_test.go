@@ -9,8 +9,10 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/internal/store/disktest"
 	"github.com/streambed/streambed/producer"
 )
 
@@ -84,17 +86,42 @@ func TestCancelEndsEveryWait(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		defer w.stall(t)()
 		for _, c := range waitingCalls {
-			ctx, cancel := context.WithCancel(t.Context())
-			outcome := make(chan error, 1)
-			go func() { outcome <- c.do(ctx, w) }()
-			if synctest.Wait(); len(outcome) > 0 {
-				t.Errorf("%s did not wait", c.name)
-			}
-			cancel()
-			if synctest.Wait(); len(outcome) == 0 {
-				t.Fatalf("%s is still waiting", c.name)
-			}
-			wantErr(t, c.name, <-outcome, context.Canceled, producer.ErrPending)
+			cancelWaiting(t, c.name, func(ctx context.Context) error { return c.do(ctx, w) })
 		}
 	})
+}
+
+// A call must see its own commit out, but can leave while it waits for another's sync.
+func TestCancelEndsAWaitForAnotherCommit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk := disktest.New()
+		e, err := engine.Open("/db", store.Options{FS: disk})
+		must(t, err)
+		w := populate(t, (*streambed.DB)(e), "/spare")
+		hold := disk.HoldSyncs()
+		defer hold.Release()
+		must(t, second(w.producer.Enqueue(t.Context(), message{Key: "new"})))
+		<-hold.Waiting()
+
+		cancelWaiting(t, "Backup", func(ctx context.Context) error { return w.db.Backup(ctx, w.spare) })
+		cancelWaiting(t, "a conflict", func(ctx context.Context) error {
+			return w.db.Update(ctx, func(tx *streambed.Tx) error { return events.Expect(tx, "new", 0) })
+		})
+		cancelWaiting(t, "Verify", w.db.Verify)
+	})
+}
+
+func cancelWaiting(t *testing.T, name string, do func(ctx context.Context) error) {
+	t.Helper()
+	ctx, cancel := context.WithCancel(t.Context())
+	outcome := make(chan error, 1)
+	go func() { outcome <- do(ctx) }()
+	if synctest.Wait(); len(outcome) > 0 {
+		t.Errorf("%s did not wait", name)
+	}
+	cancel()
+	if synctest.Wait(); len(outcome) == 0 {
+		t.Fatalf("%s is still waiting", name)
+	}
+	wantErr(t, name, <-outcome, context.Canceled, producer.ErrPending)
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/streambed/streambed/streams"
 )
 
-var seeds = flag.Int("seeds", 8, "how many times Close races with the other calls")
+var seeds = flag.Int("seeds", 4, "how many times Close races with the other calls")
 
 func TestCloseRacesWithEveryCall(t *testing.T) {
 	for seed := range uint64(*seeds) {

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"slices"
@@ -107,7 +108,7 @@ func (s *Store) submit(ctx context.Context, ops []Op) (*Commit, error) {
 	if err := w.check(ops); err != nil {
 		earlier := s.accepted
 		<-s.turn
-		if failure := s.awaitVisible(earlier); failure != nil {
+		if failure := s.awaitVisible(ctx, earlier); failure != nil {
 			return nil, failure
 		}
 		return nil, err
@@ -204,11 +205,16 @@ func (c *Commit) Wait() error {
 	return nil
 }
 
-func (s *Store) awaitVisible(number uint64) error {
+func (s *Store) awaitVisible(ctx context.Context, number uint64) error {
+	defer context.AfterFunc(ctx, func() {
+		s.mu.Lock() // so that it cannot fall between the look at ctx and the wait
+		defer s.mu.Unlock()
+		s.mu.changed.Broadcast()
+	})()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for s.mu.visible < number {
-		if err := s.Err(); err != nil {
+		if err := cmp.Or(s.Err(), ctx.Err()); err != nil {
 			return err
 		}
 		s.mu.changed.Wait()

@@ -167,6 +167,9 @@ func (s *Store) Snapshot() (*Snapshot, error) {
 
 // DurableSnapshot is Snapshot, but returns only once all that it holds is visible.
 func (s *Store) DurableSnapshot(ctx context.Context) (*Snapshot, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
 	select {
 	case s.turn <- struct{}{}:
 	case <-ctx.Done():
@@ -178,7 +181,7 @@ func (s *Store) DurableSnapshot(ctx context.Context) (*Snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := s.awaitVisible(newest); err != nil {
+	if err := s.awaitVisible(ctx, newest); err != nil {
 		snapshot.Close()
 		return nil, err
 	}

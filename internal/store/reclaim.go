@@ -90,7 +90,7 @@ func (s *Store) scrubWALs(ctx context.Context) error {
 		return ctx.Err()
 	}
 	s.guard.retireWALs()
-	err := s.flush(ctx)
+	err := s.flushOrLeave(ctx)
 	if err == nil {
 		s.guard.blankRetiredWALs()
 	}

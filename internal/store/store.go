@@ -204,6 +204,25 @@ func (s *Store) flush(ctx context.Context) error {
 	return s.Err()
 }
 
+// flushOrLeave is flush for a caller that may not want to wait. Pebble syncs the WAL
+// before AsyncFlush returns, so that is left to a goroutine, which Close waits for.
+func (s *Store) flushOrLeave(ctx context.Context) error {
+	if err := s.users.enter(); err != nil {
+		return err
+	}
+	outcome := make(chan error, 1)
+	go func() {
+		defer s.users.leave()
+		outcome <- s.flush(ctx)
+	}()
+	select {
+	case err := <-outcome:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
 func (s *Store) hasWAL() bool { return !s.opts.Memory && !s.opts.copying }
 
 // Err returns the fault that makes the store refuse writes, or nil.

@@ -17,7 +17,7 @@ import (
 func (s *Store) VerifyFiles(ctx context.Context) (damage []error, _ error) {
 	err := s.maintain(ctx, func(ctx context.Context) error {
 		if s.writable() == nil {
-			if err := s.flush(ctx); err != nil {
+			if err := s.flushOrLeave(ctx); err != nil {
 				return err
 			}
 		}
