@@ -48,9 +48,11 @@ func (t *Topic) needsKey() error {
 // An Append is the records that one commit adds to one topic. It is not safe
 // for concurrent use. Add records, Seal it, then commit it as a store op.
 type Append struct {
-	topic   *Topic
-	chunks  []*chunk       // in the order they were started
-	newest  map[int]*chunk // by partition
+	topic  *Topic
+	chunks []*chunk // in the order they were started
+	// The newest chunk of each partition. The array spares most topics the map's cost.
+	few     [32]*chunk
+	many    map[int]*chunk
 	size    int
 	keyless bool
 	indexes bool
@@ -89,7 +91,7 @@ type Slot struct {
 
 // NewAppend returns an empty Append.
 func (t *Topic) NewAppend() *Append {
-	return &Append{topic: t, newest: map[int]*chunk{}, indexes: t.visible.Load().Config.IndexKeys}
+	return &Append{topic: t, indexes: t.visible.Load().Config.IndexKeys}
 }
 
 // Topic returns the topic that is appended to.
@@ -101,11 +103,9 @@ func (a *Append) Size() int { return a.size }
 // Add copies r, which Admit has accepted for this partition. It overwrites
 // r.Offset.
 func (a *Append) Add(partition int, r *batch.Record) Slot {
-	c := a.newest[partition]
+	c := a.newest(partition)
 	if c == nil || c.full {
-		c = &chunk{part: a.topic.visible.Load().parts[partition], builder: builders.Get()}
-		a.newest[partition] = c
-		a.chunks = append(a.chunks, c)
+		c = a.start(partition)
 	}
 	before := c.builder.Size()
 	r.Offset = int64(c.builder.Len())
@@ -117,6 +117,27 @@ func (a *Append) Add(partition int, r *batch.Record) Slot {
 	}
 	c.full = c.builder.Size() >= batchBytes
 	return Slot{chunk: c, index: int32(r.Offset), fills: c.full}
+}
+
+func (a *Append) newest(partition int) *chunk {
+	if partition < len(a.few) {
+		return a.few[partition]
+	}
+	return a.many[partition]
+}
+
+func (a *Append) start(partition int) *chunk {
+	c := &chunk{part: a.topic.visible.Load().parts[partition], builder: builders.Get()}
+	a.chunks = append(a.chunks, c)
+	switch {
+	case partition < len(a.few):
+		a.few[partition] = c
+	case a.many == nil:
+		a.many = map[int]*chunk{partition: c}
+	default:
+		a.many[partition] = c
+	}
+	return c
 }
 
 // Compress starts to compress the slot's batch on another core, if this record
@@ -192,15 +213,19 @@ func (a *Append) Apply(w *store.Writer) {
 		}
 		c.sealed, c.keys = nil, nil
 	}
-	for _, c := range a.newest {
-		c.extent = c.part.save(w)
+	for _, c := range a.chunks {
+		if c == a.newest(c.part.index) {
+			c.extent = c.part.save(w)
+		}
 	}
 }
 
 // Publish implements store.Op.
 func (a *Append) Publish() {
-	for _, c := range a.newest {
-		c.part.visible = c.extent
+	for _, c := range a.chunks {
+		if c == a.newest(c.part.index) {
+			c.part.visible = c.extent
+		}
 	}
 	a.topic.log.notify(a.topic.name)
 }

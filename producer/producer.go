@@ -80,7 +80,7 @@ func (p *Producer[K, V]) Delete(ctx context.Context, key K) (streambed.Position,
 }
 
 func (p *Producer[K, V]) send(ctx context.Context, m streambed.Message[K, V]) (streambed.Position, error) {
-	receipt, err := p.Enqueue(ctx, m)
+	receipt, err := p.enqueue(ctx, &m, true)
 	if err != nil {
 		return streambed.Position{}, err
 	}
@@ -109,7 +109,8 @@ func (p *Producer[K, V]) enqueueBatch(ctx context.Context, number int64, message
 	buffer := typed.NewBuffer()
 	defer buffer.Free()
 	for i := range messages {
-		if err := p.encode(buffer, &messages[i]); err != nil {
+		m := (*typed.Message[K, V])(&messages[i])
+		if err := p.typed.Encode(buffer, p.queue.topic, m, p.queue.db.Clock()); err != nil {
 			return nil, nil, fmt.Errorf("%w (message %d of the batch)", err, i)
 		}
 		if buffer.Size > typed.MaxAtomicBytes {
@@ -118,25 +119,31 @@ func (p *Producer[K, V]) enqueueBatch(ctx context.Context, number int64, message
 		}
 	}
 	slots := make([]log.Slot, len(messages))
-	f, err := p.queue.add(ctx, number, buffer, slots)
+	f, err := p.queue.add(ctx, send{number: number, records: buffer.Records, size: buffer.Size}, slots)
 	return f, slots, err
 }
 
 // Enqueue takes a record and returns without waiting for its commit, which
 // follows at once. It blocks while the buffer is full. It keeps nothing of m.
 func (p *Producer[K, V]) Enqueue(ctx context.Context, m streambed.Message[K, V]) (Receipt, error) {
-	buffer := typed.NewBuffer()
-	defer buffer.Free()
-	if err := p.encode(buffer, &m); err != nil {
-		return Receipt{}, err
-	}
-	var slot [1]log.Slot
-	f, err := p.queue.add(ctx, nextNumber, buffer, slot[:])
-	return Receipt{flight: f, slot: slot[0]}, err
+	return p.enqueue(ctx, &m, false)
 }
 
-func (p *Producer[K, V]) encode(buffer *typed.Buffer, m *streambed.Message[K, V]) error {
-	return p.typed.Encode(buffer, p.queue.topic, (*typed.Message[K, V])(m), p.queue.db.Clock())
+func (p *Producer[K, V]) enqueue(ctx context.Context, m *streambed.Message[K, V], waits bool) (Receipt, error) {
+	var scratch *typed.Buffer
+	if !p.typed.Verbatim() {
+		scratch = typed.NewBuffer()
+		defer scratch.Free()
+	}
+	var (
+		record [1]typed.Placed
+		slot   [1]log.Slot
+	)
+	if err := p.typed.Place(&record[0], scratch, p.queue.topic, (*typed.Message[K, V])(m), p.queue.db.Clock()); err != nil {
+		return Receipt{}, err
+	}
+	f, err := p.queue.add(ctx, send{number: nextNumber, records: record[:], size: record[0].Size(), waits: waits}, slot[:])
+	return Receipt{flight: f, slot: slot[0]}, err
 }
 
 // Flush returns once every record taken before the call is committed, or with

@@ -19,7 +19,7 @@ import (
 const maxFlightBytes = 4 << 20
 
 // A queue is the untyped half of a producer. Writers add records to the newest
-// flight, and one goroutine commits flights in order. There is no timer: a
+// flight, and flights are committed one at a time. There is no timer: a
 // flight leaves as soon as the one before it has landed, so it is as large as
 // the disk is slow.
 type queue struct {
@@ -28,18 +28,23 @@ type queue struct {
 	// sequence is nil unless the producer has a name.
 	sequence *sequence
 
-	room     *semaphore.Weighted
 	capacity int64
-	waiting  wake.Signal
-	stopped  chan struct{}
-	closing  sync.Once
-	detach   func()
+	// line keeps the writers that wait for room in order. Its holder waits on freed.
+	line    *semaphore.Weighted
+	freed   wake.Signal
+	waiting wake.Signal // there is work for the sender
+	stopped chan struct{}
+	closing sync.Once
+	detach  func()
 
 	mu struct {
 		sync.Mutex
 		flights []*flight // not yet taken by the sender, oldest first
 		newest  *flight   // nil until the first record
 		number  int64     // of the latest send that was taken
+		used    int64     // of the capacity
+		inLine  int
+		flying  bool // a flight is being committed
 		failure error
 		closed  bool
 	}
@@ -47,8 +52,8 @@ type queue struct {
 
 func startQueue(db *engine.DB, topic *log.Topic, name string, capacity int) (q *queue, err error) {
 	q = &queue{
-		db: db, topic: topic, room: semaphore.NewWeighted(int64(capacity)), capacity: int64(capacity),
-		waiting: wake.New(), stopped: make(chan struct{}),
+		db: db, topic: topic, capacity: int64(capacity), line: semaphore.NewWeighted(1),
+		freed: wake.New(), waiting: wake.New(), stopped: make(chan struct{}),
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -62,41 +67,53 @@ func startQueue(db *engine.DB, topic *log.Topic, name string, capacity int) (q *
 		q.sequence.release()
 		return nil, err
 	}
-	go q.send()
+	go q.run()
 	return q, nil
 }
 
-// add puts all of buffer in one flight, and fills in a slot for each record.
+// A send is the records of one call.
+type send struct {
+	number  int64
+	records []typed.Placed
+	size    int
+	// waits says that the caller has nothing to do until the records are committed.
+	waits bool
+}
+
+// add puts all of s in one flight, and fills in a slot for each record.
 // With no records there is no flight. For a repeated number it returns ErrDuplicate,
 // and the flight to wait for if the first may not have landed.
-func (q *queue) add(ctx context.Context, number int64, buffer *typed.Buffer, slots []log.Slot) (*flight, error) {
-	weight := min(int64(buffer.Size), q.capacity)
-	if err := q.room.Acquire(ctx, weight); err != nil {
+func (q *queue) add(ctx context.Context, s send, slots []log.Slot) (*flight, error) {
+	weight := min(int64(s.size), q.capacity)
+	if err := q.lockWithRoom(ctx, weight); err != nil {
 		return nil, err
 	}
-	q.mu.Lock()
 	f := q.mu.newest
-	if number == nextNumber {
-		number = q.mu.number + 1
+	if s.number == nextNumber {
+		s.number = q.mu.number + 1
 	}
-	if err := q.errLocked(); err != nil || len(slots) == 0 || number <= q.mu.number {
+	if err := q.errLocked(); err != nil || len(slots) == 0 || s.number <= q.mu.number {
 		q.mu.Unlock()
-		q.room.Release(weight)
 		if err == nil && len(slots) > 0 {
 			return f, ErrDuplicate
 		}
 		return nil, err
 	}
+	// Waking the sender, and being woken by it, would add a tenth to a lone Send.
+	pilots := s.waits && !q.mu.flying && len(q.mu.flights) == 0
 	// A flight takes at most half the buffer, so that writers fill the next one
 	// while it is committed.
 	if len(q.mu.flights) == 0 || f.weight >= min(maxFlightBytes, q.capacity/2) {
 		f = &flight{records: q.topic.NewAppend(), done: make(chan struct{})}
-		q.mu.flights, q.mu.newest = append(q.mu.flights, f), f
-		q.waiting.Notify()
+		if q.mu.newest = f; pilots {
+			q.mu.flying = true
+		} else if q.mu.flights = append(q.mu.flights, f); !q.mu.flying {
+			q.waiting.Notify()
+		}
 	}
-	f.weight, f.number, q.mu.number = f.weight+weight, number, number
-	for i := range buffer.Records {
-		r := &buffer.Records[i]
+	q.mu.used, f.weight, f.number, q.mu.number = q.mu.used+weight, f.weight+weight, s.number, s.number
+	for i := range s.records {
+		r := &s.records[i]
 		slots[i] = f.records.Add(r.Partition, &r.Record)
 	}
 	q.mu.Unlock()
@@ -104,7 +121,39 @@ func (q *queue) add(ctx context.Context, number int64, buffer *typed.Buffer, slo
 	for _, slot := range slots {
 		slot.Compress()
 	}
+	if pilots {
+		q.fly(f)
+	}
 	return f, nil
+}
+
+// lockWithRoom takes q.mu at a time when the buffer has room, unless it returns an error.
+func (q *queue) lockWithRoom(ctx context.Context, weight int64) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	q.mu.Lock()
+	if q.mu.inLine == 0 && q.mu.used+weight <= q.capacity {
+		return nil
+	}
+	q.mu.inLine++
+	q.mu.Unlock()
+	err := q.line.Acquire(ctx, 1)
+	if err == nil {
+		defer q.line.Release(1)
+	}
+	for q.mu.Lock(); err == nil && q.mu.used+weight > q.capacity; q.mu.Lock() {
+		q.mu.Unlock()
+		select {
+		case <-q.freed:
+		case <-ctx.Done():
+			err = ctx.Err()
+		}
+	}
+	if q.mu.inLine--; err != nil {
+		q.mu.Unlock()
+	}
+	return err
 }
 
 func (q *queue) errLocked() error {
@@ -114,20 +163,26 @@ func (q *queue) errLocked() error {
 	return q.mu.failure
 }
 
-func (q *queue) send() {
+// run is the sender, which commits the flights that no caller does.
+func (q *queue) run() {
 	defer close(q.stopped)
-	var failure error
 	for f := q.take(); f != nil; f = q.take() {
-		if failure == nil {
-			if failure = q.commit(f); failure != nil {
-				q.mu.Lock()
-				q.mu.failure = failure
-				q.mu.Unlock()
-			}
-		}
-		f.err = failure
-		close(f.done)
-		q.room.Release(f.weight)
+		q.fly(f)
+	}
+}
+
+// fly commits f. Whoever set q.mu.flying calls it.
+func (q *queue) fly(f *flight) {
+	if f.err = q.mu.failure; f.err == nil { // only the flyer writes it
+		f.err = q.commit(f)
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.mu.failure, q.mu.flying, q.mu.used = f.err, false, q.mu.used-f.weight
+	close(f.done)
+	q.freed.Notify()
+	if len(q.mu.flights) > 0 || q.mu.closed {
+		q.waiting.Notify()
 	}
 }
 
@@ -143,13 +198,13 @@ func (q *queue) commit(f *flight) error {
 func (q *queue) take() *flight {
 	for {
 		q.mu.Lock()
-		if flights := q.mu.flights; len(flights) > 0 {
+		if flights := q.mu.flights; len(flights) > 0 && !q.mu.flying {
 			f := flights[0]
-			q.mu.flights = slices.Delete(flights, 0, 1)
+			q.mu.flights, q.mu.flying = slices.Delete(flights, 0, 1), true
 			q.mu.Unlock()
 			return f
 		}
-		closed := q.mu.closed
+		closed := q.mu.closed && !q.mu.flying
 		q.mu.Unlock()
 		if closed {
 			return nil
@@ -178,7 +233,7 @@ func (q *queue) close() (err error) {
 		<-q.stopped
 		q.detach()
 		q.sequence.release()
-		err = q.mu.failure // the sender, its only writer, has stopped
+		err = q.mu.failure // nothing flies any more
 	})
 	return err
 }

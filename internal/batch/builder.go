@@ -43,16 +43,14 @@ func (b *Builder) Add(r *Record) {
 	if need := binary.MaxVarintLen32 + size; need > cap(buf)-len(buf) {
 		buf = slices.Grow(buf, max(need, len(buf))) // Doubling copies less than append's quarter steps.
 	}
-	buf = binary.AppendVarint(buf, int64(size))
-	buf = append(buf, 0)
-	buf = binary.AppendVarint(buf, timeDelta)
-	buf = binary.AppendVarint(buf, offsetDelta)
-	buf = appendField(buf, r.Key)
-	buf = appendField(buf, r.Value)
-	buf = binary.AppendVarint(buf, int64(len(r.Headers)))
+	buf = append(appendVarint(buf, int64(size)), 0)
+	buf = appendVarint(appendVarint(buf, timeDelta), offsetDelta)
+	buf = append(appendVarint(buf, fieldLen(r.Key)), r.Key...)
+	buf = append(appendVarint(buf, fieldLen(r.Value)), r.Value...)
+	buf = appendVarint(buf, int64(len(r.Headers)))
 	for _, h := range r.Headers {
-		buf = append(binary.AppendVarint(buf, int64(len(h.Key))), h.Key...)
-		buf = appendField(buf, h.Value)
+		buf = append(appendVarint(buf, int64(len(h.Key))), h.Key...)
+		buf = append(appendVarint(buf, fieldLen(h.Value)), h.Value...)
 	}
 	b.records = buf
 }
@@ -106,14 +104,21 @@ func (b *Builder) Finish(dst []byte, c Compression) Batch {
 // noProducer is -1 as the producer id, the producer epoch and the base sequence.
 const noProducer = "\xff\xff\xff\xff\xff\xff\xff\xff" + "\xff\xff" + "\xff\xff\xff\xff"
 
-// nullField is the length -1 as a varint.
-const nullField = 0x01
-
-func appendField(buf, field []byte) []byte {
+// fieldLen returns the length that is written for a field, which is -1 for null.
+func fieldLen(field []byte) int64 {
 	if field == nil {
-		return append(buf, nullField)
+		return -1
 	}
-	return append(binary.AppendVarint(buf, int64(len(field))), field...)
+	return int64(len(field))
+}
+
+// appendVarint is binary.AppendVarint, small enough to be inlined.
+func appendVarint(buf []byte, v int64) []byte {
+	u := uint64(v<<1 ^ v>>63)
+	for ; u >= 0x80; u >>= 7 {
+		buf = append(buf, byte(u)|0x80)
+	}
+	return append(buf, byte(u))
 }
 
 // fieldSize returns the size of n bytes with their length. A null field is as

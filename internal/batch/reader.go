@@ -111,6 +111,10 @@ func (r *Reader) Next(rec *Record) bool {
 	return true
 }
 
+// Size returns the uncompressed size of the current batch's records, and the memory
+// that the Reader holds for them.
+func (r *Reader) Size() (used, held int) { return len(r.buf), cap(r.buf) }
+
 // Err returns the error that stopped the current batch, if any.
 func (r *Reader) Err() error { return r.err }
 

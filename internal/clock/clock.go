@@ -13,19 +13,27 @@ type Clock interface {
 }
 
 // System is the clock of package time.
-type System struct{ latest atomic.Pointer[time.Time] }
+type System struct{ latest atomic.Pointer[reading] }
 
-// Now returns the present time. time.Now reads two clocks, which is a fifth of the
-// cost of writing a record; within a millisecond of it, the monotonic one will do.
-func (s *System) Now() time.Time {
+type reading struct {
+	time  time.Time
+	nanos int64 // the same, since 1970
+}
+
+// Now returns the present time.
+func (*System) Now() time.Time { return time.Now() }
+
+// Millis is Now in Unix milliseconds. time.Now reads two clocks, which is a third of
+// the cost of writing a record; within a millisecond of it, the monotonic one will do.
+func (s *System) Millis() int64 {
 	if latest := s.latest.Load(); latest != nil {
-		if d := time.Since(*latest); 0 <= d && d < time.Millisecond {
-			return latest.Add(d)
+		if d := time.Since(latest.time); 0 <= d && d < time.Millisecond {
+			return (latest.nanos + int64(d)) / 1e6
 		}
 	}
 	now := time.Now()
-	s.latest.Store(&now)
-	return now
+	s.latest.Store(&reading{now, now.UnixNano()})
+	return now.UnixMilli()
 }
 
 // AfterFunc calls f once d has passed, unless it is stopped first.

@@ -3,6 +3,7 @@ package typed
 import (
 	"fmt"
 	"time"
+	"unsafe"
 
 	"github.com/streambed/streambed/codec"
 	"github.com/streambed/streambed/internal/batch"
@@ -35,7 +36,7 @@ type Buffer struct {
 }
 
 // A Placed is a record with its partition. It aliases its Buffer, and the
-// headers of its message.
+// headers and strings of its message.
 type Placed struct {
 	batch.Record
 	Partition int
@@ -60,80 +61,101 @@ func (b *Buffer) Free() {
 	}
 }
 
+// Size is about how many bytes the record will take, uncompressed.
+func (r *Placed) Size() int { return r.Record.Size() + recordOverheadBytes + 2*len(r.Headers) }
+
 // Encode adds m to b, or says why topic cannot take it and adds nothing.
-func (t *Topic[K, V]) Encode(b *Buffer, topic *log.Topic, m *Message[K, V], now clock.Clock) (err error) {
-	when := m.Time
-	if when.IsZero() {
-		when = now.Now()
-	}
-	r := batch.Record{Headers: m.Headers}
-	if r.Time, err = Millis(when); err != nil {
-		return errs.New(errs.Invalid, "topic %s: %w", t.Name, err)
-	}
-	if err := t.refuseUncopied(topic, m); err != nil {
+func (t *Topic[K, V]) Encode(b *Buffer, topic *log.Topic, m *Message[K, V], now clock.Clock) error {
+	var r Placed
+	if err := t.Place(&r, b, topic, m, now); err != nil {
 		return err
 	}
-	data := b.data
-	if data == nil {
-		// An empty key or value must not come out as nil, which means none.
-		data = make([]byte, 0, 512)
+	// A string never changes, so only bytes need a copy.
+	if t.keyForm == asBytes && r.Key != nil {
+		b.data, r.Key, _ = appendField(b.room(), bytesCodec, r.Key)
 	}
+	if t.valueForm == asBytes && r.Value != nil {
+		b.data, r.Value, _ = appendField(b.room(), bytesCodec, r.Value)
+	}
+	b.Records, b.Size = append(b.Records, r), b.Size+r.Size()
+	return nil
+}
+
+// Place makes r of m, or says why topic cannot take it. The record aliases the strings
+// and bytes of m that are stored as they are. Other fields are encoded into scratch,
+// which may be nil if the topic is Verbatim.
+func (t *Topic[K, V]) Place(r *Placed, scratch *Buffer, topic *log.Topic, m *Message[K, V], now clock.Clock) (err error) {
+	if m.Time.IsZero() {
+		r.Time, err = nowMillis(now)
+	} else {
+		r.Time, err = Millis(m.Time)
+	}
+	if err != nil {
+		return errs.New(errs.Invalid, "topic %s: %w", t.Name, err)
+	}
+	r.Headers = m.Headers
 	if !m.NoKey {
-		if data, r.Key, err = appendField(data, t.Key, m.Key); err != nil {
+		if r.Key, err = field(scratch, t.Key, t.keyForm, &m.Key); err != nil {
 			return errs.New(errs.Invalid, "topic %s: cannot encode the key: %w", t.Name, err)
 		}
 	}
 	if !m.Tombstone {
-		if data, r.Value, err = appendField(data, t.Value, m.Value); err != nil {
+		if r.Value, err = field(scratch, t.Value, t.valueForm, &m.Value); err != nil {
 			return errs.New(errs.Invalid, "topic %s: cannot encode the value: %w", t.Name, err)
 		}
 	}
-	index, err := t.place(topic, r.Key, m.To)
-	if err != nil {
+	if r.Partition, err = t.place(topic, r.Key, m.To); err != nil {
 		return err
 	}
-	if err := topic.Admit(index, &r); err != nil {
-		return err
-	}
-	b.data, b.Records = data, append(b.Records, Placed{r, index})
-	b.Size += r.Size() + recordOverheadBytes + 2*len(r.Headers)
-	return nil
+	return topic.Admit(r.Partition, &r.Record)
 }
 
-// refuseUncopied spares the copy of a string or bytes that are too large whatever
-// else the record holds. Other codecs tell a size only by encoding.
-func (t *Topic[K, V]) refuseUncopied(topic *log.Topic, m *Message[K, V]) error {
-	const worthALook = 64 << 10
-	size := 0
-	if !m.NoKey {
-		size += verbatimSize(t.Key, &m.Key)
-	}
-	if !m.Tombstone {
-		size += verbatimSize(t.Value, &m.Value)
-	}
-	if size < worthALook || size <= topic.Config().MaxRecordBytes {
-		return nil
-	}
-	return errs.New(errs.TooLarge,
-		"topic %s: a record of %d bytes or more is over the limit of %d; split it, or raise TopicConfig.MaxRecordBytes",
-		t.Name, size, topic.Config().MaxRecordBytes)
-}
+// Verbatim reports whether keys and values are both stored as they are.
+func (t *Topic[K, V]) Verbatim() bool { return t.keyForm != encoded && t.valueForm != encoded }
+
+// A form says whether a codec's work can be skipped.
+type form uint8
+
+const (
+	encoded form = iota
+	asString
+	asBytes
+)
 
 var bytesCodec, stringCodec = codec.Bytes(), codec.String()
 
-// verbatimSize returns the size of v if c stores it as it is, and otherwise zero.
-func verbatimSize[T any](c codec.Codec[T], v *T) int {
-	switch v := any(v).(type) {
-	case *[]byte:
-		if any(c) == any(bytesCodec) {
-			return len(*v)
-		}
-	case *string:
-		if any(c) == any(stringCodec) {
-			return len(*v)
-		}
+func formOf[T any](c codec.Codec[T]) form {
+	switch any(c) {
+	case stringCodec:
+		return asString
+	case bytesCodec:
+		return asBytes
 	}
-	return 0
+	return encoded
+}
+
+// field returns the stored form of v. It is never nil, which would mean none.
+func field[T any](scratch *Buffer, c codec.Codec[T], f form, v *T) (stored []byte, err error) {
+	switch f {
+	case asString:
+		s := *(*string)(unsafe.Pointer(v))
+		stored = unsafe.Slice(unsafe.StringData(s), len(s))
+	case asBytes:
+		stored = *(*[]byte)(unsafe.Pointer(v))
+	case encoded:
+		scratch.data, stored, err = appendField(scratch.room(), c, *v)
+	}
+	if stored == nil {
+		stored = []byte{}
+	}
+	return stored, err
+}
+
+func (b *Buffer) room() []byte {
+	if b.data == nil {
+		return make([]byte, 0, 512)
+	}
+	return b.data
 }
 
 // appendField encodes v at the end of data, which is not nil. The codec sees only
@@ -182,6 +204,13 @@ func pinsKeys(config log.Config) bool { return config.Compact || config.IndexKey
 
 // The years 1 to 9999, which every text format can carry.
 const minSeconds, maxSeconds = -62135596800, 253402300799
+
+func nowMillis(c clock.Clock) (int64, error) {
+	if system, ok := c.(*clock.System); ok {
+		return system.Millis(), nil
+	}
+	return Millis(c.Now())
+}
 
 // Millis returns t as it is stored.
 func Millis(t time.Time) (int64, error) {

@@ -49,6 +49,8 @@ type Topic[K, V any] struct {
 	Value       codec.Codec[V]
 	config      log.Config
 	partitioner partition.Func
+
+	keyForm, valueForm form
 }
 
 // New checks a topic's fields, and touches no database.
@@ -64,6 +66,10 @@ func New[K, V any](name string, key codec.Codec[K], value codec.Codec[V], config
 	}
 	if t.Value, err = codec.ForValue(value); err != nil {
 		return t, errs.New(errs.Invalid, "topic %s: value: %w", name, err)
+	}
+	// A partitioner is not trusted with the memory of a string.
+	if t.valueForm = formOf(t.Value); partitioner == nil {
+		t.keyForm = formOf(t.Key)
 	}
 	return t, nil
 }
