@@ -2,17 +2,10 @@ package log
 
 import (
 	"errors"
-	"math"
 
 	"github.com/streambed/streambed/internal/batch"
 	"github.com/streambed/streambed/internal/errs"
-	"github.com/streambed/streambed/internal/pool"
-	"github.com/streambed/streambed/internal/store"
 )
-
-// readAheadBytes is the least that a Reader copies out of the store at a time, so
-// that small batches do not cost a seek each.
-const readAheadBytes = 16 << 10
 
 // A Header is streambed.Header, which documents it.
 type Header = batch.Header
@@ -29,30 +22,14 @@ type Record struct {
 // A Reader walks one partition in order. It holds nothing in the store between
 // calls and needs no closing. It is not safe for concurrent use.
 type Reader struct {
-	part  *part
-	next  int64
-	edits uint64 // part.edits when ahead was filled
+	part *part
+	next int64
 	// oldest says that next stands for the oldest record, wherever that is.
 	oldest bool
 	ahead  *readAhead // nil when the reader has caught up
+	// coming gets what follows ahead, if another goroutine is reading that.
+	coming chan *readAhead
 }
-
-// readAhead is batches that were copied out of the store.
-type readAhead struct {
-	data    []byte   // each one's key, then its value
-	entries [][2]int // their lengths, in order
-	entry   int      // the next to open
-	used    int      // where it begins in data
-
-	open     bool
-	envelope envelope
-	run      int
-	records  batch.Reader
-	record   Record
-	held     bool // record is decoded and not yet passed
-}
-
-var readAheads pool.Of[readAhead]
 
 // NewReader returns a reader whose first record is the first at or after offset.
 func (t *Topic) NewReader(partition int, offset int64) (*Reader, error) {
@@ -101,7 +78,7 @@ func (r *Reader) Pass() {
 
 // Peek is Next without passing the record.
 func (r *Reader) Peek(end int64) (*Record, error) {
-	if r.ahead != nil && r.edits != r.part.edits.Load() {
+	if r.ahead != nil && r.ahead.edits != r.part.edits.Load() {
 		r.release()
 	}
 	for r.next < end {
@@ -137,21 +114,16 @@ func (r *Reader) Peek(end int64) (*Record, error) {
 func (r *Reader) decode() (found bool, err error) {
 	a := r.ahead
 	for !a.held {
-		if !a.open {
-			if a.entry == len(a.entries) {
-				return false, nil
-			}
-			if err := r.openBatch(); err != nil {
-				return false, err
-			}
+		if a.at == len(a.batches) {
+			return false, nil
 		}
-		runs := a.envelope.runs
-		if a.open = a.records.Next(&a.record.Record); !a.open {
-			last := runs[len(runs)-1].last
-			if err := a.records.Err(); err != nil {
-				return false, r.part.damaged(last, err)
+		b := &a.batches[a.at]
+		runs := b.envelope.runs
+		if !b.records.Next(&a.record.Record) {
+			if err := b.records.Err(); err != nil {
+				return false, r.part.damaged(b.last(), err)
 			}
-			r.next = max(r.next, last+1)
+			r.next, a.at, a.run = max(r.next, b.last()+1), a.at+1, 0
 			continue
 		}
 		for a.run < len(runs)-1 && runs[a.run].last < a.record.Offset {
@@ -163,49 +135,33 @@ func (r *Reader) decode() (found bool, err error) {
 	return true, nil
 }
 
-func (r *Reader) openBatch() error {
-	a := r.ahead
-	key := a.data[a.used:][:a.entries[a.entry][0]]
-	value := a.data[a.used+len(key):][:a.entries[a.entry][1]]
-	a.entry, a.used, a.run = a.entry+1, a.used+len(key)+len(value), 0
-	b, err := r.part.unwrap(key, value, &a.envelope)
-	if err != nil {
-		return err
-	}
-	if err := a.records.Reset(b); err != nil {
-		return r.part.damaged(b.LastOffset(), err)
-	}
-	return nil
-}
-
 // fill reads ahead from r.next, and reports whether there was a batch.
 func (r *Reader) fill(end int64) (bool, error) {
 	if r.next >= end {
 		return false, nil
 	}
-	if r.ahead == nil {
-		r.ahead = readAheads.Get()
+	p, continues, coming := r.part, r.ahead != nil, r.coming
+	r.release()
+	if coming != nil {
+		r.ahead = <-coming
 	}
-	a, p := r.ahead, r.part
-	a.data, a.entries, a.entry, a.used, a.open, a.held = a.data[:0], a.entries[:0], 0, 0, false, false
-	r.edits = p.edits.Load()
-	err := store.Scan(p.topic.log.store, p.batchKey(r.next), p.batchKey(math.MaxInt64), func(key, value []byte) error {
-		a.data = append(append(a.data, key...), value...)
-		a.entries = append(a.entries, [2]int{len(key), len(value)})
-		if len(a.data) >= readAheadBytes || lastOffset(key)+1 >= end {
-			return store.Stop
+	if r.ahead == nil || len(r.ahead.batches) == 0 || r.ahead.edits != p.edits.Load() {
+		r.release()
+		var err error
+		if r.ahead, err = p.readAhead(r.next, end, readAheadBytes); err != nil {
+			return false, err
 		}
-		return nil
-	})
-	if err != nil {
-		return false, err
 	}
-	return len(a.entries) > 0, p.holds(r.next)
+	batches := r.ahead.batches
+	if len(batches) > 0 && continues {
+		r.coming = p.prefetch(batches[len(batches)-1].last()+1, end)
+	}
+	return len(batches) > 0, p.holds(r.next)
 }
 
 func (r *Reader) release() {
-	if r.ahead != nil && cap(r.ahead.data) <= maxPooledBytes {
-		readAheads.Put(r.ahead)
+	if r.ahead != nil {
+		r.ahead.free()
 	}
-	r.ahead = nil
+	r.ahead, r.coming = nil, nil
 }
