@@ -1,0 +1,138 @@
+package main
+
+import (
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/streambed/streambed/bench/peers/topology"
+)
+
+// A task is a kind of work, which each system does in its own way.
+type task string
+
+const (
+	taskAppend  task = "append"
+	taskSend    task = "send"
+	taskLatency task = "latency"
+	taskBusy    task = "busy" // taskLatency under bulk load
+	taskReplay  task = "replay"
+	taskIdle    task = "idle"
+	taskCount   task = "count"
+	taskWindow  task = "window"
+	taskJoin    task = "join"
+	taskRestart task = "restart"
+)
+
+// readsInput says whether the task's records are loaded beforehand.
+func (t task) readsInput() bool {
+	return t != taskAppend && t != taskSend && t != taskLatency && t != taskBusy
+}
+
+// A job is one order to a child process, in Go or Java, sent as a line of JSON.
+type job struct {
+	System system
+	Task   task
+	// Load asks for the task's input to be stored, in place of the task.
+	Load bool
+
+	Input input
+	File  string // holds Input
+	// The work ends after Records or, if it is not zero, after Limit.
+	Records int
+	Limit   time.Duration
+	Loaded  int // how many records the load stored
+
+	Partitions int
+	Goroutines int // that send
+	Tasks      int // of an application; zero means the default
+	Spin       int // steps of arithmetic that counting a record costs
+	Churn      int // records that are counted again before each kill
+
+	Dir     string // lasts as long as the row
+	Scratch string // lasts as long as the job
+	Broker  string // Kafka's address
+	Profile string // the file for a CPU profile, if any
+
+	Round      int   // how many times the task has been done before
+	SentMicros int64 // the wall time just before the child was started or called
+}
+
+// A sample is the figures of one measurement.
+type sample map[metric]float64
+
+// A metric names a figure by its unit.
+type metric string
+
+const (
+	perSecond   metric = "records/s"
+	seconds     metric = "s"
+	medianMicro metric = "median µs"
+	p99Micro    metric = "p99 µs"
+	residentMiB metric = "MiB"
+	cpuPercent  metric = "% of a core"
+	outputs     metric = "records written"
+)
+
+// An answer is a child's reply to a job. The child only reports what it found, and
+// the parent judges it, so every system is held to the same check.
+type answer struct {
+	Sample  sample
+	Written int // records, where the clock decides how many
+	Found   []digest
+}
+
+func rate(records int, elapsed time.Duration) sample {
+	return sample{perSecond: float64(records) / elapsed.Seconds(), seconds: elapsed.Seconds()}
+}
+
+// check returns an error unless all that the child found is what the job must leave.
+func (j job) check(a answer, w workload) error {
+	want := j.expected(a, w)
+	if len(a.Found) == 0 || want.Records == 0 {
+		return fmt.Errorf("%s did no work that can be checked", j.System)
+	}
+	for i, found := range a.Found {
+		if found != want {
+			return fmt.Errorf("result %d of %s is %+v, want %+v", i, j.System, found, want)
+		}
+	}
+	return nil
+}
+
+func (j job) expected(a answer, w workload) (want digest) {
+	switch {
+	case j.Load || !j.Task.readsInput():
+		want.Records = a.Written
+	case j.Task == taskIdle:
+		want.add(w.key(0), w.value(0))
+	case j.Task == taskRestart:
+		want.add(w.key(0), strconv.Itoa(1+j.Round))
+	case j.Task == taskReplay:
+		for i := range j.Loaded {
+			want.add(w.key(i), w.value(i))
+		}
+	case j.Task == taskJoin:
+		for i := range j.Loaded {
+			want.add(w.key(i), w.value(i)+profileOf(w.key(i)))
+		}
+	default:
+		counts := map[string]int64{}
+		for i := range j.Loaded {
+			key := w.key(i)
+			if j.Task == taskWindow {
+				key = topology.WindowKey(key, millisOf(i)-millisOf(i)%topology.WindowSize.Milliseconds())
+			}
+			counts[key]++
+		}
+		want = digestOfCounts(counts)
+	}
+	return want
+}
+
+func digestOfCounts(counts map[string]int64) (d digest) {
+	for key, n := range counts {
+		d.add(key, strconv.FormatInt(n, 10))
+	}
+	return d
+}

@@ -1,0 +1,160 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"syscall"
+	"time"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/bench/peers/topology"
+	"github.com/streambed/streambed/consumer"
+	"github.com/streambed/streambed/producer"
+)
+
+type message = streambed.Message[string, string]
+
+// oursStore is a database with default options, and a producer of its events.
+type oursStore struct {
+	*streambed.DB
+	producer *producer.Producer[string, string]
+}
+
+func openOurs(_ context.Context, j job) (oursStore, error) {
+	db, err := streambed.Open(j.dataDir(), nil)
+	if err != nil {
+		return oursStore{}, err
+	}
+	events := topology.Events
+	events.Config.Partitions = j.Partitions
+	p, err := producer.New(db, events, nil)
+	return oursStore{db, p}, err
+}
+
+func (s oursStore) enqueue(ctx context.Context, batch workload) error {
+	for i := range batch.len() {
+		if _, err := s.producer.Enqueue(ctx, message{Key: batch.key(i), Value: batch.value(i)}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// finish closes the database, so that moving the records into its tables is paid for.
+func (s oursStore) finish(ctx context.Context) error {
+	return errors.Join(s.producer.Flush(ctx), s.Close())
+}
+
+func (s oursStore) send(ctx context.Context, record []byte) error {
+	_, err := s.producer.Send(ctx, asString(record[:keyBytes]), asString(record[keyBytes:]))
+	return err
+}
+
+func (s oursStore) count(context.Context) (int, error) { return countTopic(s.DB, topology.Events.Name) }
+
+func countTopic(db *streambed.DB, name string) (records int, err error) {
+	info, err := db.DescribeTopic(name)
+	for _, p := range info.Partitions {
+		records += int(p.End - p.Start)
+	}
+	return records, err
+}
+
+func (s oursStore) replay(ctx context.Context, records int) (found digest, err error) {
+	err = consume(ctx, s.DB, topology.Events, records, found.add)
+	return found, err
+}
+
+// consume reads so many records from the start of a topic.
+func consume[V any](ctx context.Context, db *streambed.DB, topic streambed.Topic[string, V], records int, visit func(string, V)) (err error) {
+	c, err := consumer.New(db, topic, nil)
+	if err != nil {
+		return err
+	}
+	defer closing(c, &err)
+	for records > 0 {
+		polled, err := c.Poll(ctx)
+		if err != nil {
+			return err
+		}
+		for i := range polled {
+			visit(polled[i].Key, polled[i].Value)
+		}
+		records -= len(polled)
+	}
+	return nil
+}
+
+// loadOurs stores a task's input.
+func loadOurs(ctx context.Context, j job, w workload) (a answer, err error) {
+	s, err := openOurs(ctx, j)
+	if err != nil {
+		return a, err
+	}
+	defer closing(s, &err)
+	if j.Task == taskJoin {
+		if err := loadProfiles(ctx, s.DB, j); err != nil {
+			return a, err
+		}
+	}
+	if err := s.load(ctx, w, j.Records); err != nil {
+		return a, err
+	}
+	kept, err := s.count(ctx)
+	return answer{Written: j.Records, Found: []digest{{Records: kept}}}, err
+}
+
+// load appends records with the timestamps that decide their windows.
+func (s oursStore) load(ctx context.Context, w workload, records int) error {
+	for i := range records {
+		if _, err := s.producer.Enqueue(ctx, message{Key: w.key(i), Value: w.value(i), Time: time.UnixMilli(millisOf(i))}); err != nil {
+			return err
+		}
+	}
+	return s.producer.Flush(ctx)
+}
+
+func loadProfiles(ctx context.Context, db *streambed.DB, j job) (err error) {
+	profiles := topology.Profiles
+	profiles.Config.Partitions = j.Partitions
+	p, err := producer.New(db, profiles, nil)
+	if err != nil {
+		return err
+	}
+	defer closing(p, &err)
+	for user := range j.Input.Keys {
+		key := keyOf(user)
+		if _, err := p.Enqueue(ctx, message{Key: key, Value: profileOf(key), Time: time.UnixMilli(firstMillis - 1)}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// idle watches a loaded database whose consumer waits, and then shows that it was waiting.
+func idle(ctx context.Context, j job, w workload) (a answer, err error) {
+	s, err := openOurs(ctx, j)
+	if err != nil {
+		return a, err
+	}
+	defer closing(s, &err)
+	arrivals, err := follow(ctx, s.DB)
+	if err != nil {
+		return a, err
+	}
+	time.Sleep(j.Limit / 2) // for the work of opening to end
+	var before, after syscall.Rusage
+	elapsed, err := j.timed(func(func() bool) error {
+		err := syscall.Getrusage(syscall.RUSAGE_SELF, &before)
+		time.Sleep(j.Limit)
+		return errors.Join(err, syscall.Getrusage(syscall.RUSAGE_SELF, &after))
+	})
+	busy := after.Utime.Nano() + after.Stime.Nano() - before.Utime.Nano() - before.Stime.Nano()
+	a.Sample = sample{cpuPercent: 100 * float64(busy) / float64(elapsed)}
+	if err := errors.Join(err, a.Sample.addResident("VmRSS", w), s.send(ctx, w.record(0))); err != nil {
+		return a, err
+	}
+	got := <-arrivals
+	a.Found = []digest{got.records}
+	return a, got.err
+}

@@ -1,0 +1,220 @@
+package main
+
+import (
+	"slices"
+	"time"
+
+	"github.com/streambed/streambed/bench/peers/topology"
+)
+
+// A system is Streambed or one of its peers.
+type system string
+
+const (
+	ours      system = "ours"
+	plainFile system = "file"
+	tidwall   system = "wal"
+	bbolt     system = "bbolt"
+	jetStream system = "jetstream"
+	kFake     system = "kfake"
+	kafka     system = "kafka"
+)
+
+// A row is contenders that are measured in turns, and the lines of the table that
+// compare them.
+type row struct {
+	name       string
+	contenders []contender
+	lines      []line
+}
+
+// A contender is a system with its job. It has the system's name, and a suffix if the
+// row has that system twice.
+type contender struct {
+	name string
+	job  job
+}
+
+// A line compares one figure of two contenders or, without a peer, holds ours to a bound.
+type line struct {
+	work, against      string
+	ours, peer         string
+	metric, peerMetric metric // the peer's is the same, if empty
+	target             target
+	// sooner turns the ratio over, for times of which less is better.
+	sooner bool
+}
+
+// A target bounds a line's ratio, or its figure if it has no peer. The zero target only reports.
+type target struct {
+	value  float64
+	atMost bool
+}
+
+func atLeast(value float64) target { return target{value: value} }
+func atMost(value float64) target  { return target{value, true} }
+
+// faster is the usual line: our throughput over a peer's.
+func faster(work string, peer system, against string, t target) line {
+	return line{work: work, against: against, ours: string(ours), peer: string(peer), metric: perSecond, target: t}
+}
+
+func bounded(work, contender string, m metric, t target) line {
+	return line{work: work, ours: contender, metric: m, target: t}
+}
+
+// on returns the job's contenders.
+func (j job) on(systems ...system) (contenders []contender) {
+	for _, j.System = range systems {
+		contenders = append(contenders, contender{string(j.System), j})
+	}
+	return contenders
+}
+
+// variant returns a contender of ours whose job differs.
+func (j job) variant(name string, edit func(*job)) contender {
+	j.System = ours
+	edit(&j)
+	return contender{name, j}
+}
+
+// A scale divides every amount of work and time.
+type scale int
+
+const (
+	full  scale = 1
+	quick scale = 100
+)
+
+func (s scale) of(n int) int                       { return n / int(s) }
+func (s scale) time(d time.Duration) time.Duration { return d / time.Duration(min(s, 20)) }
+
+func (s scale) events() input {
+	return input{Records: s.of(1_000_000), Keys: s.of(100_000), ValueBytes: eventBytes}
+}
+
+func (s scale) noise() input {
+	return input{Records: s.of(100_000), Keys: s.of(100_000), ValueBytes: noiseBytes}
+}
+
+// bulk is a job that ends after a GiB or 30 s.
+func (s scale) bulk(t task, in input) job {
+	return job{Task: t, Input: in, Partitions: 8, Records: s.of(1<<30)/in.recordBytes() + 1, Limit: s.time(30 * time.Second)}
+}
+
+// brief is a job that the clock alone ends.
+func (s scale) brief(t task, d time.Duration) job {
+	return job{Task: t, Input: s.events(), Partitions: 8, Records: s.events().Records, Limit: s.time(d)}
+}
+
+// application is a job that processes so many records with so many keys.
+func (s scale) application(t task, records, keys int) job {
+	in := input{Records: s.of(max(keys, 1_000_000)), Keys: s.of(keys), ValueBytes: eventBytes}
+	if keys > 100_000 {
+		in.Records, in.EveryKey = in.Keys, true
+	}
+	return job{Task: t, Input: in, Partitions: 8, Records: s.of(records)}
+}
+
+func (s scale) rows() []row {
+	return slices.Concat(s.writeRows(), s.readRows(), s.streamsRows(), s.growthRows())
+}
+
+const residentBound = 400 // MiB
+
+func (s scale) writeRows() []row {
+	appending := func(name, work string, in input) row {
+		return row{name, s.bulk(taskAppend, in).on(ours, plainFile, tidwall, kafka, jetStream), []line{
+			faster(work, plainFile, "plain file", atLeast(0.7)),
+			faster(work, tidwall, "tidwall/wal, synced", atLeast(1.5)),
+			faster(work, jetStream, "JetStream, unsynced", atLeast(10)),
+			faster(work, kafka, "Kafka, acks=all", atLeast(2)),
+			bounded(work+": peak memory", "ours", residentMiB, atMost(residentBound)),
+		}}
+	}
+	one, many := s.brief(taskSend, 2*time.Second), s.brief(taskSend, 2*time.Second)
+	one.Goroutines, many.Goroutines = 1, 64
+	return []row{
+		appending("append", "Bulk append", s.events()),
+		appending("append-1k", "Bulk append, 1 KiB", s.noise()),
+		{"send-1", one.on(ours, tidwall), []line{faster("Send, 1 goroutine", tidwall, "tidwall/wal, synced", atLeast(0.85))}},
+		{"send-64", many.on(ours, bbolt, jetStream), []line{
+			faster("Send, 64 goroutines", bbolt, "bbolt, Batch", atLeast(1.5)),
+			faster("Send, 64 goroutines", jetStream, "JetStream, synced", atLeast(10)),
+		}},
+	}
+}
+
+func (s scale) readRows() []row {
+	replaying := func(name, work string, in input) row {
+		return row{name, s.bulk(taskReplay, in).on(ours, kafka, kFake, jetStream), []line{
+			faster(work, jetStream, "JetStream", atLeast(10)),
+			faster(work, kFake, "kfake", atLeast(3)),
+			faster(work, kafka, "Kafka", atLeast(2)),
+			bounded(work+": peak memory", "ours", residentMiB, atMost(residentBound)),
+		}}
+	}
+	delay := func(work, contender string, m metric, t target) line {
+		return line{work: work, against: "one fdatasync", ours: contender, peer: string(plainFile), metric: m, peerMetric: medianMicro, target: t}
+	}
+	latency := s.brief(taskLatency, 2*time.Second)
+	busy := latency.variant("ours-busy", func(j *job) { j.Task, j.Limit = taskBusy, 2*j.Limit })
+	return []row{
+		replaying("replay", "Replay", s.events()),
+		replaying("replay-1k", "Replay, 1 KiB", s.noise()),
+		{"latency", append(latency.on(ours, plainFile), busy), []line{
+			delay("Send to consumer, median", "ours", medianMicro, atMost(2)),
+			delay("Send to consumer, p99", "ours", p99Micro, target{}),
+			delay("Send to consumer under load, median", busy.name, medianMicro, target{}),
+			delay("Send to consumer under load, p99", busy.name, p99Micro, target{}),
+		}},
+	}
+}
+
+func (s scale) streamsRows() []row {
+	processing := func(name, work string, j job, times float64) row {
+		return row{name, j.on(ours, kafka), []line{faster(work, kafka, "Kafka Streams", atLeast(times))}}
+	}
+	costly := s.application(taskCount, 500_000, 10_000)
+	costly.Spin = topology.SpinFor(5 * time.Microsecond)
+	large, small := s.application(taskRestart, 5_000_000, 5_000_000), s.application(taskRestart, 500_000, 500_000)
+	large.Churn, small.Churn = s.of(100_000), s.of(100_000)
+	const restarting = "First query after a kill, 5 M rows"
+	return []row{
+		processing("count", "Count by key, 10 k keys", s.application(taskCount, 4_000_000, 10_000), 5),
+		processing("window", "Tumbling count", s.application(taskWindow, 2_000_000, 10_000), 5),
+		processing("join", "Stream-table join", s.application(taskJoin, 1_500_000, 10_000), 5),
+		processing("count-1m", "Count by key, 1 M keys", s.application(taskCount, 2_000_000, 1_000_000), 2),
+		{"tasks", []contender{
+			costly.variant("ours", func(j *job) { j.Tasks = 2 }),
+			costly.variant("ours-1", func(j *job) { j.Tasks = 1 }),
+		}, []line{faster("5 µs aggregation, two tasks", "ours-1", "ours, one task", atLeast(1.6))}},
+		{"restart", append(large.on(ours, kafka), small.variant("ours-500k", func(*job) {})), []line{
+			{work: restarting, against: "ours, 500 k rows", ours: "ours", peer: "ours-500k", metric: seconds, target: atMost(2)},
+			{work: restarting, against: "Kafka Streams", ours: "ours", peer: "kafka", metric: seconds, target: atLeast(10), sooner: true},
+		}},
+	}
+}
+
+func (s scale) growthRows() []row {
+	keeps := func(work, contender, against string, share float64) line {
+		return line{work: work, against: against, ours: contender, peer: "ours", metric: perSecond, target: atLeast(share)}
+	}
+	spread := func(j *job) { j.Partitions = 1000 }
+	appending, replaying := s.bulk(taskAppend, s.events()), s.bulk(taskReplay, s.events())
+	tenfold := appending.variant("ours-10x", func(j *job) { j.Records, j.Limit = 10*j.Records, 0 })
+	return []row{
+		{"growth", append(appending.on(ours), appending.variant("ours-1000", spread), tenfold), []line{
+			keeps("Bulk append, ten times the data", tenfold.name, "ours, 1 GiB", 0.8),
+			bounded("Bulk append, ten times the data: peak memory", tenfold.name, residentMiB, atMost(residentBound)),
+			keeps("Bulk append, 1,000 partitions", "ours-1000", "ours, 8 partitions", 0.5),
+		}},
+		{"growth-replay", append(replaying.on(ours), replaying.variant("ours-1000", spread)), []line{
+			keeps("Replay, 1,000 partitions", "ours-1000", "ours, 8 partitions", 0.5),
+		}},
+		{"idle", s.brief(taskIdle, 2*time.Second).on(ours), []line{
+			bounded("Idle: memory", "ours", residentMiB, atMost(32)),
+			bounded("Idle: CPU", "ours", cpuPercent, atMost(0.1)),
+		}},
+	}
+}
