@@ -18,7 +18,7 @@ import (
 // Tasks, CacheBytes and MaxRoundRecords change its speed and never its results.
 type Options struct {
 	// Tasks is how many goroutines share a step's work, at most 1,024. Zero means
-	// one for each core.
+	// one for each core, or a single one while the step is too cheap to be worth sharing.
 	Tasks int
 	// CacheBytes bounds the rows kept in memory, over all stores. Zero means 128 MiB.
 	CacheBytes int64
@@ -109,6 +109,7 @@ func (o *Options) resolve(t *Topology) (run.Options, error) {
 		IdleAfter: o.AdvanceIdleAfter, SkipTrimmed: o.SkipTrimmed, OnChange: run.OnChange(o.OnChange),
 		Continue: o.OnFailure != Stop, DeadLetters: letters,
 		Tasks:           cmp.Or(o.Tasks, min(runtime.GOMAXPROCS(0), maxTasks)),
+		Thrifty:         o.Tasks == 0,
 		CacheBytes:      cmp.Or(o.CacheBytes, defaultCacheBytes),
 		MaxRoundRecords: cmp.Or(o.MaxRoundRecords, math.MaxInt32),
 		MaxFuture:       cmp.Or(o.MaxFuture, time.Hour),

@@ -57,6 +57,8 @@ type Step struct {
 	// ID follows the order of declaration, so a step's inputs have smaller ones.
 	ID   int
 	Name string
+	// Thrifty has the step run on one task for as long as its work is cheap.
+	Thrifty bool
 
 	In, Out, Dropped, Late, Failed atomic.Int64
 }

@@ -6,12 +6,17 @@ import (
 	"runtime"
 	"runtime/debug"
 	"slices"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 )
 
 // minParallel is the fewest inputs that are worth starting goroutines for.
 const minParallel = 16
+
+// cheapInput is the time for one input under which routing it to a task, and merging
+// what comes back, costs about as much as it saves.
+const cheapInput = 400 * time.Nanosecond
 
 // A Stage runs a step's function over its input, on one task or several, and
 // leaves the results in Out in the order of the input.
@@ -24,6 +29,7 @@ type Stage[K, V any] struct {
 	ends   []int32 // for each input, how many events it and those before it gave
 	spare  []Event[K, V]
 	owners []uint16 // for each input, its task
+	cheap  bool     // the latest inputs were, and Step.Thrifty is set
 }
 
 // A Task is one goroutine's share of a stage.
@@ -39,6 +45,7 @@ type Task[K, V any] struct {
 	ends     []int32 // len(events) after each input that the task handled
 	failures []Failure
 	dropped  int64
+	took     time.Duration
 	_        [64]byte // keeps tasks off each other's cache lines
 }
 
@@ -125,22 +132,27 @@ func Over[K, V any](events []Event[K, V]) Work {
 func (st *Stage[K, V]) Run(s *Slice, work Work, do func(t *Task[K, V], i int) error) {
 	tasks := st.tasks
 	for _, t := range tasks {
-		t.Slice, t.events, t.ends = s, Reuse(t.events), t.ends[:0]
+		t.Slice, t.events, t.ends, t.took = s, Reuse(t.events), t.ends[:0], 0
 	}
-	if len(tasks) == 1 || work.N < minParallel {
+	if len(tasks) == 1 || work.N < minParallel || st.cheap {
 		t := tasks[0]
 		t.run(work, nil, do)
 		st.Out.Events, st.ends = t.events, append(st.ends[:0], t.ends...)
 	} else {
 		st.runParallel(work, do)
 	}
+	var took time.Duration
 	for _, t := range tasks {
+		took += t.took
 		for _, f := range t.failures {
 			f.Step = st.Step
 			s.failures = append(s.failures, f)
 		}
 		st.Step.Dropped.Add(t.dropped)
 		t.failures, t.dropped = Reuse(t.failures), 0
+	}
+	if work.N >= minParallel {
+		st.cheap = st.Step.Thrifty && took < time.Duration(work.N)*cheapInput
 	}
 	st.Step.In.Add(int64(work.N - work.ticks))
 	st.Step.Out.Add(int64(len(st.Out.Events)))
@@ -199,6 +211,8 @@ func (st *Stage[K, V]) route(work Work) {
 
 // run handles the inputs that the task owns, or all if owners is nil.
 func (t *Task[K, V]) run(work Work, owners []uint16, do func(t *Task[K, V], i int) error) {
+	began := time.Now()
+	defer func() { t.took = time.Since(began) }()
 	for i := 0; i < work.N; i++ {
 		err := Protect(func() error {
 			for ; i < work.N; i++ {

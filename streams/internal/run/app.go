@@ -18,6 +18,7 @@ import (
 // Options are streams.Options, checked and with their defaults.
 type Options struct {
 	Tasks           int
+	Thrifty         bool // as of a flow.Step
 	CacheBytes      int64
 	MaxRoundRecords int
 	MaxFuture       time.Duration
@@ -107,7 +108,7 @@ func Start(ctx context.Context, db *engine.DB, name string, nodes []*Node, opts 
 
 func (a *App) newSteps() (steps []*flow.Step) {
 	for _, n := range a.nodes {
-		steps = append(steps, &flow.Step{ID: n.ID, Name: n.Name})
+		steps = append(steps, &flow.Step{ID: n.ID, Name: n.Name, Thrifty: a.opts.Thrifty})
 	}
 	return steps
 }

@@ -43,6 +43,8 @@ type rowShard[V any] struct {
 	cells      map[string]*Cell[V]
 	dirty      []*Cell[V]
 	cursor     *cursor
+	// whole says that every row is cached, so a key that is not has none.
+	whole bool
 
 	cachedBytes, dirtyBytes int64
 }
@@ -71,6 +73,10 @@ func NewRows[V any](s *Store, part byte, c codec.Codec[V]) *Rows[V] {
 	for range s.set.shards {
 		r.shards = append(r.shards, &rowShard[V]{cells: map[string]*Cell[V]{}, cursor: s.set.newCursor(r.prefix)})
 	}
+	empty := r.shards[0].cursor.empty()
+	for _, shard := range r.shards {
+		shard.whole = empty
+	}
 	s.set.parts = append(s.set.parts, r)
 	return r
 }
@@ -83,8 +89,10 @@ func (r *Rows[V]) Open(key Key) *Cell[V] {
 		return c
 	}
 	c := &Cell[V]{shard: shard, key: string(key.Bytes)}
-	if stored, ok := shard.cursor.find(key.Bytes); ok {
-		c.encoded, c.live, c.stored = slices.Clone(stored), true, true
+	if !shard.whole {
+		if stored, ok := shard.cursor.find(key.Bytes); ok {
+			c.encoded, c.live, c.stored = slices.Clone(stored), true, true
+		}
 	}
 	shard.cells[c.key] = c
 	r.resize(c, len(c.encoded))
@@ -293,6 +301,7 @@ func (r *Rows[V]) evict(share float64) {
 			for _, c := range shard.cells {
 				if !c.dirty && !c.hot {
 					r.drop(c)
+					shard.whole = shard.whole && !c.live
 				}
 				if c.hot = false; shard.cachedBytes <= target {
 					break

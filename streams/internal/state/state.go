@@ -153,6 +153,9 @@ func (c *cursor) open() bool {
 	return c.iter != nil
 }
 
+// empty reports whether the store is known to have nothing under the prefix.
+func (c *cursor) empty() bool { return c.open() && !c.iter.First() && c.iter.Err() == nil }
+
 // find returns the stored value of key, valid until the cursor is used again.
 func (c *cursor) find(key []byte) (value []byte, ok bool) {
 	if !c.open() {
