@@ -70,6 +70,7 @@ const (
 	medianMicro metric = "median µs"
 	p99Micro    metric = "p99 µs"
 	residentMiB metric = "MiB"
+	unopenedMiB metric = "MiB before Open"
 	cpuPercent  metric = "% of a core"
 	outputs     metric = "records written"
 )

@@ -133,6 +133,10 @@ func loadProfiles(ctx context.Context, db *streambed.DB, j job) (err error) {
 
 // idle watches a loaded database whose consumer waits, and then shows that it was waiting.
 func idle(ctx context.Context, j job, w workload) (a answer, err error) {
+	unopened := sample{}
+	if err := unopened.addResident("VmRSS", w); err != nil {
+		return a, err
+	}
 	s, err := openOurs(ctx, j)
 	if err != nil {
 		return a, err
@@ -150,7 +154,7 @@ func idle(ctx context.Context, j job, w workload) (a answer, err error) {
 		return errors.Join(err, syscall.Getrusage(syscall.RUSAGE_SELF, &after))
 	})
 	busy := after.Utime.Nano() + after.Stime.Nano() - before.Utime.Nano() - before.Stime.Nano()
-	a.Sample = sample{cpuPercent: 100 * float64(busy) / float64(elapsed)}
+	a.Sample = sample{cpuPercent: 100 * float64(busy) / float64(elapsed), unopenedMiB: unopened[residentMiB]}
 	if err := errors.Join(err, a.Sample.addResident("VmRSS", w), s.send(ctx, w.record(0))); err != nil {
 		return a, err
 	}

@@ -214,6 +214,7 @@ func (s scale) growthRows() []row {
 		}},
 		{"idle", s.brief(taskIdle, 2*time.Second).on(ours), []line{
 			bounded("Idle: memory", "ours", residentMiB, atMost(32)),
+			bounded("Idle: of that, the program before Open", "ours", unopenedMiB, target{}),
 			bounded("Idle: CPU", "ours", cpuPercent, atMost(0.1)),
 		}},
 	}

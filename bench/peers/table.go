@@ -76,6 +76,8 @@ func (f figure) String() string {
 		return duration(v)
 	case f.metric == seconds:
 		return duration(v * 1e6)
+	case f.metric == unopenedMiB:
+		return rounded(v) + " MiB"
 	case f.metric == cpuPercent:
 		return rounded(v) + string(f.metric)
 	}
