@@ -7,7 +7,6 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Properties;
-import java.util.concurrent.atomic.AtomicLong;
 import org.apache.kafka.common.TopicPartition;
 import org.apache.kafka.common.serialization.Serdes;
 import org.apache.kafka.streams.KafkaStreams;
@@ -29,21 +28,22 @@ import org.apache.kafka.streams.state.ReadOnlyKeyValueStore;
 final class Applications {
     private static final String STORE = "counts";
 
-    /** Times an application from its first record until it has committed its last. */
+    /** Times an application from when all of its tasks are running until it has committed its last record. */
     static Job.Answer process(Job job, Topics topics) throws Exception {
         String id = job.passing("app"), output = topics.create(job.passing("output"));
         var ends = topics.ends(job.lasting("events"));
-        AtomicLong began = new AtomicLong();
+        StartingGate gate = new StartingGate();
         StreamsBuilder builder = new StreamsBuilder();
-        KStream<String, String> events = builder.<String, String>stream(job.lasting("events")).processValues(() -> new Stopwatch(began, ends));
+        KStream<String, String> events = builder.<String, String>stream(job.lasting("events")).processValues(() -> new CommitAtEnd(ends));
         declare(job, builder, events, output);
 
         Map<String, Double> sample;
         Map<String, Long> table;
-        try (KafkaStreams app = new KafkaStreams(builder.build(), config(job, id, job.scratch()))) {
+        try (KafkaStreams app = new KafkaStreams(builder.build(), config(job, id, job.scratch()), gate)) {
+            app.setStateListener(gate);
             app.start();
             awaitCommit(app, topics, id, ends);
-            sample = Topics.rate(job.loaded(), began.get());
+            sample = Topics.rate(job.loaded(), gate.openedNanos());
             table = rows(job, app);
         }
         Digest written = new Digest();
@@ -172,24 +172,18 @@ final class Applications {
         return rows;
     }
 
-    /**
-     * Starts the clock at the first record, and asks for a commit at a partition's last. So Kafka is charged
-     * neither for its rebalance nor for waiting out the commit interval.
-     */
-    private static final class Stopwatch extends ContextualFixedKeyProcessor<String, String, String> {
-        private final AtomicLong began;
+    /** Asks for a commit at a partition's last record, so that Kafka is not charged for waiting out the interval. */
+    private static final class CommitAtEnd extends ContextualFixedKeyProcessor<String, String, String> {
         private final Map<TopicPartition, Long> ends;
         private long remaining = -1;
 
-        Stopwatch(AtomicLong began, Map<TopicPartition, Long> ends) {
-            this.began = began;
+        CommitAtEnd(Map<TopicPartition, Long> ends) {
             this.ends = ends;
         }
 
         @Override
         public void process(FixedKeyRecord<String, String> record) {
             if (remaining < 0) {
-                began.compareAndSet(0, System.nanoTime());
                 var at = context().recordMetadata().orElseThrow();
                 remaining = ends.get(new TopicPartition(at.topic(), at.partition())) - at.offset();
             }
