@@ -1,0 +1,44 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+)
+
+// yesFlag gives a command that calls confirm the flag --yes.
+func (c *cli) yesFlag(cmd *cobra.Command) {
+	cmd.Flags().BoolVarP(&c.yes, "yes", "y", false, "do not ask first")
+}
+
+// confirm returns nil if the user agrees to what the format describes, which
+// completes the sentence "This will ...". With no terminal to ask on, only --yes agrees.
+func (c *cli) confirm(ctx context.Context, format string, args ...any) error {
+	if c.yes {
+		return nil
+	}
+	deed := oneLine(fmt.Sprintf(format, args...))
+	if !isTerminal(c.stdin) {
+		return fmt.Errorf("this would %s; add --yes to go ahead", deed)
+	}
+	fmt.Fprintf(c.stderr, "This will %s. Go ahead? [y/N] ", deed)
+	answers := make(chan string, 1)
+	go func() { // a read of the terminal cannot be cancelled
+		answer, _ := bufio.NewReader(c.stdin).ReadString('\n')
+		answers <- strings.ToLower(strings.TrimSpace(answer))
+	}()
+	select {
+	case <-ctx.Done():
+		fmt.Fprintln(c.stderr)
+		return ctx.Err()
+	case answer := <-answers:
+		if answer != "y" && answer != "yes" {
+			return errors.New("nothing was changed")
+		}
+		return nil
+	}
+}

@@ -1,0 +1,52 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"strings"
+	"syscall"
+)
+
+// A usageError is a command line that is wrong whatever the database holds.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+// inOurWords puts commands and flags where the library's errors name its Go API.
+// Of two phrases that begin alike, the longer comes first.
+var inOurWords = strings.NewReplacer(
+	"streambed: ", "",
+	"context canceled", "interrupted",
+	"DB.ConfigureTopic", "'streambed topic alter'",
+	"DB.AddPartitions", "'streambed topic alter --partitions'",
+	"DB.Topics", "'streambed topic list'",
+	"DB.Groups lists those with offsets or members", "'streambed group list' shows those that have offsets",
+	"raise TopicConfig.MaxRecordBytes", "raise the limit with 'streambed topic alter --max-record-bytes'",
+	"TopicConfig.IndexKeys", "--index-keys",
+	"streambed.Salvage", "'streambed salvage'",
+	"with Salvage", "with 'streambed salvage'",
+	"declared with Compact", "declared with --compact",
+	"with IndexKeys", "with --index-keys",
+	"has IndexKeys", "has --index-keys",
+	"have IndexKeys", "have --index-keys",
+	"; leave Message.To unset", "; do not name its partition",
+	": Partitions is ", ": --partitions is ",
+	": MaxRecordBytes is ", ": --max-record-bytes is ",
+)
+
+// report prints an error, which may quote stored text.
+func (c *cli) report(err error) {
+	for line := range strings.SplitSeq("streambed: "+inOurWords.Replace(err.Error()), "\n") {
+		c.say("%s", line)
+	}
+}
+
+// isClosedPipe reports whether the reader of our output has left, as head does.
+func isClosedPipe(err error) bool {
+	const brokenPipe, noData = syscall.Errno(109), syscall.Errno(232)
+	if runtime.GOOS == "windows" {
+		return errors.Is(err, brokenPipe) || errors.Is(err, noData)
+	}
+	return errors.Is(err, syscall.EPIPE)
+}

@@ -1,0 +1,131 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"unicode"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+)
+
+// isTerminal reports whether one of the standard streams is a terminal.
+func isTerminal[S any](stream S) bool {
+	f, ok := any(stream).(*os.File)
+	return ok && term.IsTerminal(int(f.Fd()))
+}
+
+// say prints one line of a message to standard error. Its arguments may be stored text.
+func (c *cli) say(format string, args ...any) {
+	fmt.Fprintln(c.stderr, oneLine(fmt.Sprintf(format, args...)))
+}
+
+// oneLine returns text that can neither drive a terminal nor leave its line or column.
+func oneLine(text string) string { return lineBreaks.Replace(safe(text)) }
+
+var lineBreaks = strings.NewReplacer("\n", `\n`, "\t", `\t`)
+
+// jsonFlag gives a listing the flag --json.
+func jsonFlag(cmd *cobra.Command) *bool {
+	return cmd.Flags().Bool("json", false, "print JSON")
+}
+
+// printJSON prints v, indented, and safe for a terminal.
+func printJSON[T any](w io.Writer, v T) error {
+	var text bytes.Buffer
+	e := json.NewEncoder(&text)
+	e.SetEscapeHTML(false)
+	e.SetIndent("", "  ")
+	if err := e.Encode(v); err != nil {
+		return err
+	}
+	_, err := w.Write(appendSafeJSON(nil, text.Bytes()))
+	return err
+}
+
+// appendSafeJSON appends JSON text, with an escape for each character that JSON
+// allows in a string but a terminal may act on.
+func appendSafeJSON(dst, text []byte) []byte {
+	for _, r := range string(text) {
+		if r < 0x7f || unicode.IsGraphic(r) {
+			dst = utf8.AppendRune(dst, r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			dst = fmt.Appendf(dst, `\u%04x`, unit)
+		}
+	}
+	return dst
+}
+
+// A grid prints rows in aligned columns. Its cells may be stored text.
+type grid struct{ w *tabwriter.Writer }
+
+// newGrid returns a grid that begins with the headings, if there are any.
+func newGrid(w io.Writer, headings ...string) grid {
+	g := grid{tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)}
+	if len(headings) > 0 {
+		g.row(headings...)
+	}
+	return g
+}
+
+// row adds a row, in which an empty cell shows as a dash.
+func (g grid) row(cells ...string) {
+	shown := make([]string, len(cells))
+	for i, cell := range cells {
+		if shown[i] = oneLine(cell); cell == "" {
+			shown[i] = "-"
+		}
+	}
+	fmt.Fprintln(g.w, strings.Join(shown, "\t"))
+}
+
+func (g grid) flush() error { return g.w.Flush() }
+
+// itoa formats a number for a cell, from where it may be copied into a flag.
+func itoa[N int | int64](n N) string { return strconv.FormatInt(int64(n), 10) }
+
+// counted returns "1 record" or "20,000 records".
+func counted[N int | int64](n N, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	digits := itoa(n)
+	for i := len(digits) - 3; i > 0 && digits[i-1] != '-'; i -= 3 {
+		digits = digits[:i] + "," + digits[i:]
+	}
+	return digits + " " + noun + "s"
+}
+
+// formatSize returns "512 B" or "1.5 MiB".
+func formatSize(bytes int64) string {
+	if bytes < 1024 {
+		return itoa(bytes) + " B"
+	}
+	size, unit := float64(bytes)/1024, 0
+	for ; size >= 1023.95; unit++ {
+		size /= 1024
+	}
+	return fmt.Sprintf("%s %ciB", strings.TrimSuffix(strconv.FormatFloat(size, 'f', 1, 64), ".0"), "KMGTPE"[unit])
+}
+
+func safe(text string) string {
+	var b strings.Builder
+	for _, r := range text {
+		if unicode.IsGraphic(r) {
+			b.WriteRune(r)
+		} else {
+			b.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return b.String()
+}
