@@ -1,0 +1,161 @@
+package render
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+	"unicode/utf8"
+
+	"github.com/vmihailenco/msgpack/v5"
+)
+
+const (
+	// maxReadings bounds the combinations of a key's ambiguous fields.
+	maxReadings = 256
+	// maxReadingBytes bounds their size, unless there is only one.
+	maxReadingBytes = 1 << 20
+)
+
+// jsonToMsgpack returns what codec.Msgpack may have written for a key that is shown
+// as the given valid JSON.
+func jsonToMsgpack(text []byte) ([][]byte, error) {
+	dec := json.NewDecoder(bytes.NewReader(text))
+	dec.UseNumber()
+	var (
+		value any
+		key   pieces
+	)
+	if err := dec.Decode(&value); err != nil {
+		return nil, err
+	}
+	if err := key.add(value); err != nil {
+		return nil, err
+	}
+	return key.combine(), nil
+}
+
+// pieces are the headers and scalars of a key in order, each with the encodings that it
+// may have, likeliest first.
+type pieces [][][]byte
+
+func (p *pieces) add(value any) error {
+	switch v := value.(type) {
+	case []any:
+		if len(v) == 0 {
+			*p = append(*p, encodings(v, nil))
+			return nil
+		}
+		*p = append(*p, [][]byte{header(len(v), (*msgpack.Encoder).EncodeArrayLen)})
+		for _, element := range v {
+			if err := p.add(element); err != nil {
+				return err
+			}
+		}
+	case map[string]any:
+		// The one map that a key can hold is a union's, from its tag to its value.
+		if len(v) != 1 {
+			return errors.New(`a struct in a key is stored without names, so write its fields in order, such as ["ada",42]`)
+		}
+		for tag, body := range v {
+			*p = append(*p, [][]byte{header(1, (*msgpack.Encoder).EncodeMapLen)}, encodings(tag))
+			return p.add(body)
+		}
+	case json.Number:
+		numbers := numbersFor(string(v))
+		if len(numbers) == 0 {
+			return fmt.Errorf("%.40s is out of range", v)
+		}
+		*p = append(*p, encodings(numbers...))
+	case string:
+		*p = append(*p, encodings(valuesFor(v)...))
+	default:
+		*p = append(*p, encodings(v))
+	}
+	return nil
+}
+
+// numbersFor returns the numbers that text may stand for.
+func numbersFor(text string) (values []any) {
+	if n, err := strconv.ParseInt(text, 10, 64); err == nil {
+		values = append(values, n)
+	} else if n, err := strconv.ParseUint(text, 10, 64); err == nil {
+		values = append(values, n)
+	}
+	f, err := parseFloat(text, 64)
+	if err != nil {
+		return values
+	}
+	values = append(values, f)
+	// A float32 counts only if it would be shown as this number.
+	if short, err := parseFloat(text, 32); err == nil && bytes.Equal(appendFloat(nil, short, 32), appendFloat(nil, f, 64)) {
+		values = append(values, float32(short))
+	}
+	return values
+}
+
+// valuesFor returns the values that are shown as the JSON string of text.
+func valuesFor(text string) []any {
+	if text == "NaN" || text == "Infinity" || text == "-Infinity" {
+		return append([]any{text}, numbersFor(text)...)
+	}
+	if raw, ok := cutBase64(text); ok {
+		if utf8.Valid(raw) {
+			return []any{raw, text}
+		}
+		return []any{raw, string(raw), text}
+	}
+	at, err := time.Parse(time.RFC3339Nano, text)
+	switch {
+	case err != nil:
+		return []any{text}
+	case at.UTC().Format(time.RFC3339Nano) == text:
+		return []any{at, text}
+	}
+	return []any{text, at}
+}
+
+func encodings(values ...any) (all [][]byte) {
+	for _, v := range values {
+		var out bytes.Buffer
+		enc := msgpack.NewEncoder(&out)
+		enc.UseCompactInts(true)
+		_ = enc.Encode(v) // plain values in memory cannot fail
+		all = append(all, out.Bytes())
+	}
+	return all
+}
+
+func header(n int, encode func(*msgpack.Encoder, int) error) []byte {
+	var out bytes.Buffer
+	_ = encode(msgpack.NewEncoder(&out), n) // nor can a length
+	return out.Bytes()
+}
+
+// combine returns the keys that the pieces make, beginning with those that take the
+// fewest pieces in a less likely way.
+func (p pieces) combine() (keys [][]byte) {
+	type choice struct {
+		picks []byte // by piece
+		from  int    // the first piece that may still vary
+	}
+	queue, size := []choice{{picks: make([]byte, len(p))}}, 0
+	for i := 0; i < len(queue); i++ {
+		var key []byte
+		for at, pick := range queue[i].picks {
+			key = append(key, p[at][pick]...)
+		}
+		keys = append(keys, key)
+		for at := queue[i].from; at < len(p); at++ {
+			for pick := 1; pick < len(p[at]) && len(queue) < maxReadings && size < maxReadingBytes; pick++ {
+				next := choice{slices.Clone(queue[i].picks), at + 1}
+				next.picks[at] = byte(pick)
+				queue, size = append(queue, next), size+len(key)
+			}
+		}
+	}
+	return keys
+}
