@@ -1,0 +1,100 @@
+// Package records is the format that "consume --format records" writes and "produce
+// --format records" reads: one JSON object a line, which loses nothing of a record.
+//
+//	{"partition":0,"offset":7,"time":"2024-05-01T09:30:00.000Z","key":"ada","value":{"cents":5},"keyCodec":"string","valueCodec":"json"}
+//
+// A key or value is there to be read, decoded as its codec allows, and null if it is
+// missing. Where that does not spell out the stored bytes, as for msgpack, numbers and
+// binary data, keyBase64 or valueBase64 has them. Headers are an array of objects with
+// the same four fields.
+package records
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/streambed/streambed/internal/batch"
+	"github.com/streambed/streambed/internal/render"
+)
+
+// Codecs are the names of a topic's codecs. An empty one is unknown.
+type Codecs struct{ Key, Value string }
+
+// Append appends the line of a stored record, without its newline.
+func Append(dst []byte, codecs Codecs, partition int, r *batch.Record) []byte {
+	dst = strconv.AppendInt(append(dst, `{"partition":`...), int64(partition), 10)
+	dst = strconv.AppendInt(append(dst, `,"offset":`...), r.Offset, 10)
+	dst = appendTime(append(dst, `,"time":`...), r.Time)
+	dst = appendData(append(dst, ','), "key", codecs.Key, r.Key)
+	dst = appendData(append(dst, ','), "value", codecs.Value, r.Value)
+	if len(r.Headers) > 0 {
+		dst = append(dst, `,"headers":[`...)
+		for _, h := range r.Headers {
+			dst = appendData(append(dst, '{'), "key", "", []byte(h.Key))
+			dst = appendData(append(dst, ','), "value", "", h.Value)
+			dst = append(dst, "},"...)
+		}
+		dst[len(dst)-1] = ']'
+	}
+	// Empty names are written too, so that a line never takes on another topic's codecs.
+	dst = appendString(append(dst, `,"keyCodec":`...), codecs.Key)
+	dst = appendString(append(dst, `,"valueCodec":`...), codecs.Value)
+	return append(dst, '}')
+}
+
+// appendTime falls back on Unix milliseconds for a year that RFC 3339 cannot spell.
+func appendTime(dst []byte, millis int64) []byte {
+	t := time.UnixMilli(millis).UTC()
+	if t.Year() < 0 || t.Year() > 9999 {
+		return strconv.AppendInt(dst, millis, 10)
+	}
+	return t.AppendFormat(dst, `"2006-01-02T15:04:05.000Z"`)
+}
+
+func appendString(dst []byte, text string) []byte {
+	return render.Shown{Kind: render.Text, Text: text}.AppendJSON(dst)
+}
+
+// appendData appends the field that shows data, the one that has its bytes, or both.
+func appendData(dst []byte, name, codec string, data []byte) []byte {
+	if shown := render.Show(codec, data); shown.Kind != render.Binary && !tooDeep(shown) {
+		dst = shown.AppendJSON(append(append(append(dst, '"'), name...), `":`...))
+		if spellsOut(shown, codec, data) {
+			return dst
+		}
+		dst = append(dst, ',')
+	}
+	dst = append(append(append(dst, '"'), name...), `Base64":"`...)
+	return append(base64.StdEncoding.AppendEncode(dst, data), '"')
+}
+
+// spellsOut reports whether encode turns what is shown back into data.
+func spellsOut(shown render.Shown, codec string, data []byte) bool {
+	switch shown.Kind {
+	case render.Text:
+		return isTextual(codec)
+	case render.JSON:
+		return codec == "json" && shown.Text == string(data) && shown.Text != "null"
+	}
+	return data == nil
+}
+
+// tooDeep reports whether JSON is so nested that a decoder would refuse it inside a line.
+func tooDeep(shown render.Shown) bool {
+	const suspect = 9000 // encoding/json stops at 10,000 levels
+	return shown.Kind == render.JSON && len(shown.Text) > suspect &&
+		strings.Count(shown.Text, "[")+strings.Count(shown.Text, "{") > suspect && !json.Valid([]byte("["+shown.Text+"]"))
+}
+
+// isTextual reports whether a string stands for its own bytes under a codec.
+func isTextual(codec string) bool {
+	switch codec {
+	case "json", "msgpack", "binary", "bool", "float32", "float64",
+		"int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64":
+		return false
+	}
+	return true
+}
