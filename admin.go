@@ -15,6 +15,9 @@ type TopicInfo struct {
 	// KeyCodec and ValueCodec name the codecs of the topic's first writer, and
 	// are empty until it has had one.
 	KeyCodec, ValueCodec string
+	// Mirror says that the topic is a standby's copy of another, and refuses
+	// writes until it is promoted: see package kafka.
+	Mirror bool
 	// Partitions is indexed by partition.
 	Partitions []PartitionInfo
 }
@@ -67,6 +70,7 @@ func (db *DB) describe(topics ...*log.Topic) []TopicInfo {
 		info := &infos[i]
 		info.Name, info.Config = topics[i].Name(), TopicConfig(topics[i].Config())
 		info.KeyCodec, info.ValueCodec = topics[i].Codecs()
+		info.Mirror = topics[i].Source() != ""
 		for _, bounds := range partitions {
 			info.Partitions = append(info.Partitions, PartitionInfo(bounds))
 		}

@@ -109,6 +109,9 @@ func (l *Log) define(ctx context.Context, name string, decide func(*Topic) (sett
 			if want, err = decide(t); err != nil {
 				return err
 			}
+			if t == nil {
+				want.UID = NewUID().String()
+			}
 			if encoded, err = json.Marshal(want); err != nil {
 				return fmt.Errorf("streambed: topic %s: %w", name, err)
 			}

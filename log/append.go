@@ -23,8 +23,11 @@ func (t *Topic) Admit(index int, r *batch.Record) error {
 	if _, err := t.part(index); err != nil {
 		return err
 	}
-	config := &t.visible.Load().Config
+	shape := t.visible.Load()
+	config := &shape.Config
 	switch size := r.Size(); {
+	case shape.Source != "":
+		return t.isMirror()
 	case size > config.MaxRecordBytes:
 		return errs.New(errs.TooLarge,
 			"topic %s: a record of %d bytes is over the limit of %d; split it, or raise TopicConfig.MaxRecordBytes",
@@ -56,6 +59,7 @@ type Append struct {
 	size    int
 	keyless bool
 	indexes bool
+	copies  bool // it is part of a Copy, so its chunks know their offsets
 }
 
 // A chunk is one batch on its way to the store.
@@ -107,8 +111,13 @@ func (a *Append) Add(partition int, r *batch.Record) Slot {
 	if c == nil || c.full {
 		c = a.start(partition)
 	}
-	before := c.builder.Size()
 	r.Offset = int64(c.builder.Len())
+	return a.put(c, r)
+}
+
+// put adds r, whose offset counts from the chunk's first.
+func (a *Append) put(c *chunk, r *batch.Record) Slot {
+	before := c.builder.Size()
 	c.builder.Add(r)
 	a.size += c.builder.Size() - before
 	a.keyless = a.keyless || r.Key == nil
@@ -178,7 +187,11 @@ func (a *Append) Check(w *store.Writer) error {
 	if err := a.topic.Err(); err != nil {
 		return err
 	}
-	if a.keyless && a.topic.accepted.Config.Compact {
+	switch {
+	case a.copies:
+	case a.topic.accepted.Source != "":
+		return a.topic.isMirror()
+	case a.keyless && a.topic.accepted.Config.Compact:
 		return a.topic.needsKey()
 	}
 	for _, c := range a.chunks {
@@ -191,11 +204,13 @@ func (a *Append) Check(w *store.Writer) error {
 func (a *Append) Apply(w *store.Writer) {
 	for _, c := range a.chunks {
 		p, b := c.part, *c.sealed
-		c.base = p.accepted.End
-		b.SetBaseOffset(c.base)
-		if a.topic.accepted.Config.ArrivalTime {
-			b.StampAppendTime(w.Time)
+		if !a.copies {
+			c.base = p.accepted.End
+			if a.topic.accepted.Config.ArrivalTime {
+				b.StampAppendTime(w.Time)
+			}
 		}
+		b.SetBaseOffset(c.base)
 		p.accepted.End = b.LastOffset() + 1
 		p.accepted.maxTime = max(p.accepted.maxTime, b.MaxTime())
 		if c.small && !p.endsLarge {

@@ -52,6 +52,9 @@ var defaults = Config{
 	MinDirtyRatio: defaultMinDirtyRatio, Compression: "snappy", MaxRecordBytes: defaultMaxRecordBytes,
 }
 
+// WithDefaults returns c with the default wherever it has no opinion.
+func (c Config) WithDefaults() Config { return c.over(defaults) }
+
 // over returns c with base's settings wherever c has no opinion.
 func (c Config) over(base Config) Config {
 	return Config{
@@ -131,6 +134,10 @@ type settings struct {
 	// Rehashed is set once partitions were added to a topic that had records,
 	// after which a key may be in several.
 	Rehashed bool `json:"rehashed,omitempty"`
+	// UID tells the topic from any other, in any database but a copy of this one.
+	UID string `json:"uid,omitempty"`
+	// Source identifies the topic that this one mirrors, until it is promoted.
+	Source string `json:"source,omitempty"`
 }
 
 func decodeSettings(value []byte) (s settings, ok bool) {

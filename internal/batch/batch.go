@@ -172,6 +172,16 @@ func (b Batch) BaseSequence() int32 { return b.int32(atBaseSequence) }
 // outside the CRC, so the cost does not depend on the batch's size.
 func (b Batch) SetBaseOffset(o int64) { b.putInt64(atBaseOffset, o) }
 
+// ClearLeaderEpoch sets the leader's epoch, which is outside the CRC too, to -1.
+func (b Batch) ClearLeaderEpoch() { b.putInt32(atLeaderEpoch, -1) }
+
+// Gap returns a batch with no records that covers the offsets from base up to end,
+// or as many of them as a batch can.
+func Gap(base, end int64) Batch {
+	b := Builder{baseOffset: base, lastOffset: base + min(end-1-base, math.MaxInt32), baseTime: -1, maxTime: -1}
+	return b.Finish(nil, None)
+}
+
 // StampAppendTime makes ms the time of every record, and recomputes the CRC.
 func (b Batch) StampAppendTime(ms int64) {
 	b.putAttributes(b.attributes() | logAppendTimeBit)

@@ -42,10 +42,14 @@ func (g *Groups) view(name string) (v view, err error) {
 	defer g.store.RUnlock()
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	v = view{Info{Name: name, Held: g.held[name]}, maps.Clone(g.offsets[name]), map[place]string{}}
+	v = view{Info{Name: name}, maps.Clone(g.offsets[name]), map[place]string{}}
+	if h := g.held[name]; h != nil {
+		h.describe(&v)
+		return v, nil
+	}
 	r := g.rosters[name]
 	if r == nil {
-		if !v.Held && len(v.offsets) == 0 {
+		if len(v.offsets) == 0 {
 			err = errMissing(name)
 		}
 		return v, err
@@ -113,7 +117,7 @@ func lag(t *log.Topic, partition int, next, end int64) int64 {
 // DescribeAll describes every group that has offsets or is in use, by name.
 func (g *Groups) DescribeAll(l *log.Log) ([]Info, error) {
 	var infos []Info
-	for _, name := range g.names() {
+	for _, name := range g.Names() {
 		if info, err := g.Describe(l, name); err == nil {
 			infos = append(infos, info)
 		} else if !errors.Is(err, errs.NotFound) {
@@ -123,7 +127,8 @@ func (g *Groups) DescribeAll(l *log.Log) ([]Info, error) {
 	return infos, nil
 }
 
-func (g *Groups) names() []string {
+// Names returns the groups that have offsets or are in use, in order.
+func (g *Groups) Names() []string {
 	g.store.RLock()
 	defer g.store.RUnlock()
 	g.mu.Lock()
@@ -146,12 +151,7 @@ func (g *Groups) Reset(ctx context.Context, name string, t *log.Topic, to Start,
 	if err != nil {
 		return err
 	}
-	g.store.RLock()
-	for i, o := range offsets {
-		offsets[i].HoldsTombstones = g.offsets[name][place{t.ID(), o.Partition}].holdsTombstones
-	}
-	g.store.RUnlock()
-	return g.store.Commit(ctx, g.Commit(name, offsets))
+	return g.store.Commit(ctx, g.Move(name, offsets))
 }
 
 // Remove commits Delete for a group that exists and is not in use.

@@ -27,7 +27,7 @@ type Groups struct {
 
 	// mu is taken last: ops take it under the commit and publish locks.
 	mu      sync.Mutex
-	held    map[string]bool
+	held    map[string]*Hold
 	rosters map[string]*roster // of the groups with an open consumer; none is held
 }
 
@@ -36,10 +36,11 @@ type place struct {
 	partition int
 }
 
-// A stored offset is 8 bytes of offset and one of flags.
+// A stored offset is 8 bytes of offset, one of flags, and its note.
 type stored struct {
 	next            int64
 	holdsTombstones bool
+	note            string
 }
 
 // An Offset is how far a group has come in one partition.
@@ -50,6 +51,8 @@ type Offset struct {
 	Next int64
 	// HoldsTombstones keeps compaction from removing tombstones at or after Next.
 	HoldsTombstones bool
+	// Note is what a Kafka client keeps with the offset, as its metadata.
+	Note string
 }
 
 // check refuses what could be stored but never loaded or read from.
@@ -66,13 +69,13 @@ func (o Offset) check() error {
 
 // Open loads the offsets that s holds.
 func Open(s *store.Store) (*Groups, error) {
-	g := &Groups{store: s, offsets: map[string]map[place]stored{}, held: map[string]bool{}, rosters: map[string]*roster{}}
+	g := &Groups{store: s, offsets: map[string]map[place]stored{}, held: map[string]*Hold{}, rosters: map[string]*roster{}}
 	err := store.ScanPrefix(s, store.Offsets.Key(), func(key, value []byte) error {
 		topic, partition, name, ok := store.SplitPartition(key)
-		if !ok || len(value) != 9 || int64(binary.BigEndian.Uint64(value)) < 0 || ValidateName(string(name)) != nil {
+		if !ok || len(value) < 9 || int64(binary.BigEndian.Uint64(value)) < 0 || ValidateName(string(name)) != nil {
 			return errs.New(errs.Corrupt, "an offset of group %.300q is damaged", name)
 		}
-		g.set(string(name), place{topic, partition}, stored{int64(binary.BigEndian.Uint64(value)), value[8]&1 != 0})
+		g.set(string(name), place{topic, partition}, stored{int64(binary.BigEndian.Uint64(value)), value[8]&1 != 0, string(value[9:])})
 		return nil
 	})
 	return g, err
@@ -93,37 +96,36 @@ func ValidateName(name string) error {
 	return nil
 }
 
-// Hold gives the caller sole use of a group until it calls release.
-func (g *Groups) Hold(name string) (release func(), err error) {
-	if err := ValidateName(name); err != nil {
-		return nil, err
-	}
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.held[name] {
-		return nil, errHeld(name)
-	}
-	if g.rosters[name] != nil {
-		return nil, errs.New(errs.InUse, "group %s is in use by consumers; close them first, or use another name", name)
-	}
-	g.held[name] = true
-	return sync.OnceFunc(func() {
-		g.mu.Lock()
-		defer g.mu.Unlock()
-		delete(g.held, name)
-	}), nil
-}
-
-func errHeld(name string) error {
-	return errs.New(errs.InUse, "group %s is in use by a running application; close that first, or use another name", name)
-}
-
 // Committed returns a group's durable offset in one partition.
 func (g *Groups) Committed(name string, t *log.Topic, partition int) (next int64, ok bool) {
 	g.store.RLock()
 	defer g.store.RUnlock()
 	m, ok := g.offsets[name][place{t.ID(), partition}]
 	return m.next, ok
+}
+
+// Offsets returns a group's durable offsets in a topic, by partition.
+func (g *Groups) Offsets(name string, t *log.Topic) (offsets []Offset) {
+	g.store.RLock()
+	defer g.store.RUnlock()
+	marks := g.offsets[name]
+	for p := 0; p < t.Partitions() && len(marks) > 0; p++ {
+		if m, ok := marks[place{t.ID(), p}]; ok {
+			offsets = append(offsets, Offset{t, p, m.next, m.holdsTombstones, m.note})
+		}
+	}
+	return offsets
+}
+
+// Move is Commit for someone other than the group's own reader: each offset goes on
+// holding tombstones if it did.
+func (g *Groups) Move(name string, offsets []Offset) store.Op {
+	g.store.RLock()
+	defer g.store.RUnlock()
+	for i, o := range offsets {
+		offsets[i].HoldsTombstones = g.offsets[name][place{o.Topic.ID(), o.Partition}].holdsTombstones
+	}
+	return g.Commit(name, offsets)
 }
 
 // Commit returns the op that stores offsets for a group. It keeps the slice.
@@ -144,12 +146,12 @@ func (g *Groups) Commit(name string, offsets []Offset) store.Op {
 				if o.HoldsTombstones {
 					value[8] = 1
 				}
-				w.Set(append(store.Offsets.Partition(o.Topic.ID(), o.Partition), name...), value[:])
+				w.Set(append(store.Offsets.Partition(o.Topic.ID(), o.Partition), name...), value[:], []byte(o.Note))
 			}
 		},
 		OnPublish: func() {
 			for _, o := range offsets {
-				g.set(name, place{o.Topic.ID(), o.Partition}, stored{o.Next, o.HoldsTombstones})
+				g.set(name, place{o.Topic.ID(), o.Partition}, stored{o.Next, o.HoldsTombstones, o.Note})
 			}
 		},
 	}
@@ -176,6 +178,18 @@ func (g *Groups) Delete(name string) store.Op {
 			}
 		},
 		OnPublish: func() { delete(g.offsets, name) },
+	}
+}
+
+// DeleteOffset returns the op that removes a group's offset in one partition.
+func (g *Groups) DeleteOffset(name string, t *log.Topic, partition int) store.Op {
+	return store.Funcs{
+		OnApply: func(w *store.Writer) { w.Delete(append(store.Offsets.Partition(t.ID(), partition), name...)) },
+		OnPublish: func() {
+			if delete(g.offsets[name], place{t.ID(), partition}); len(g.offsets[name]) == 0 {
+				delete(g.offsets, name)
+			}
+		},
 	}
 }
 

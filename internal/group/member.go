@@ -55,8 +55,8 @@ func (g *Groups) Join(name string, c clock.Clock, terms Terms) (*Member, error) 
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.held[name] {
-		return nil, errHeld(name)
+	if h := g.held[name]; h != nil {
+		return nil, h.refusal()
 	}
 	// A consumer's commits would make a stopped application skip input.
 	if _, isApplication, err := g.store.Get(append(store.Apps.Key(), name...)); err != nil {

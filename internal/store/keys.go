@@ -17,13 +17,14 @@ const (
 	Meta       Space = 'm' // a name (store)
 	Sequences  Space = 'n' // topic, producer name (producer)
 	Partitions Space = 'p' // topic, partition (log)
+	Producers  Space = 'q' // topic, partition, producer id (kafka)
 	Topics     Space = 't' // topic (log)
 	Apps       Space = 'u' // application name (streams)
 	State      Space = 'v' // application, store, part, key (streams)
 )
 
 // TopicSpaces are the spaces whose keys go when their topic is deleted.
-var TopicSpaces = []Space{Batches, Cleaner, Offsets, KeyIndex, Sequences, Partitions, Topics}
+var TopicSpaces = []Space{Batches, Cleaner, Offsets, KeyIndex, Sequences, Partitions, Producers, Topics}
 
 var commitKey = append(Meta.Key(), "commit"...)
 
