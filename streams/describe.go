@@ -2,7 +2,6 @@ package streams
 
 import (
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -18,7 +17,7 @@ func (t *Topology) String() string {
 	fmt.Fprintf(&text, "application %s\n", t.name)
 	for _, n := range t.nodes {
 		fmt.Fprintf(&text, "%d: %s", n.ID, n.Name)
-		if inputs := t.drawnInputs(n); len(inputs) > 0 {
+		if inputs := n.DrawnInputs(t.nodes); len(inputs) > 0 {
 			fmt.Fprintf(&text, " <- %s", numbers(inputs))
 		}
 		if len(n.Uses) > 0 {
@@ -30,14 +29,6 @@ func (t *Topology) String() string {
 		text.WriteByte('\n')
 	}
 	return text.String()
-}
-
-// drawnInputs leaves out those that a processor's store has only by its processor.
-func (t *Topology) drawnInputs(n *run.Node) []*run.Node {
-	if slices.ContainsFunc(t.nodes, func(user *run.Node) bool { return slices.Contains(user.Uses, n) }) {
-		return nil
-	}
-	return n.Inputs
 }
 
 func numbers(nodes []*run.Node) string {
@@ -65,7 +56,7 @@ func (t *Topology) Mermaid() string {
 			shape = `s%d[("%s")]`
 		}
 		fmt.Fprintf(&text, "  "+shape+"\n", n.ID, escape.Replace(n.Name))
-		for _, in := range t.drawnInputs(n) {
+		for _, in := range n.DrawnInputs(t.nodes) {
 			fmt.Fprintf(&text, "  s%d --> s%d\n", in.ID, n.ID)
 		}
 		for _, store := range n.Uses {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/streambed/streambed/internal/apps/layout"
 	"github.com/streambed/streambed/streams/internal/flow"
 	"github.com/streambed/streambed/streams/internal/op"
 	"github.com/streambed/streambed/streams/internal/run"
@@ -136,8 +137,8 @@ func joinStreams[K, L, R, V any](left KStream[K, L], right KStream[K, R], name s
 		Grace:     next.millis("the grace", windows.grace, 0),
 		OuterLeft: kind.keepsLeft, OuterRight: kind.keepsRight, Pairing: kind.pairing,
 	}
-	shape := run.Shape{
-		Kind:    kind.name + " of streams",
+	shape := layout.Shape{
+		Kind:    kind.name + layout.OfStreams,
 		Windows: fmt.Sprintf("%d ms before, %d ms after, grace %d ms", spec.Before, spec.After, spec.Grace),
 	}
 	var leftCodec, rightCodec string

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/apps/layout"
 	"github.com/streambed/streambed/internal/clock"
 	"github.com/streambed/streambed/internal/errs"
 	"github.com/streambed/streambed/internal/typed"
@@ -59,7 +60,7 @@ func Process[K, V, K2, V2 any](s KStream[K, V], name string, onRecord func(c *Co
 		}
 	}
 	o := next.takes(plain, keyCodecOption, valueCodecOption, changelogOption)
-	o.keeps(name, run.Shape{Kind: "processor"})
+	o.keeps(name, layout.Shape{Kind: layout.KindProcessor})
 	yields(next, func(g *run.Graph, site *op.Site) *flow.Pipe[K2, V2] {
 		c := &Context[K2, V2]{graph: g}
 		built := processorParts{site: site}

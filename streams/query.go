@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/streambed/streambed/internal/apps/layout"
 	"github.com/streambed/streambed/internal/errs"
 	"github.com/streambed/streambed/internal/store"
 	"github.com/streambed/streambed/streams/internal/op"
@@ -158,13 +159,13 @@ func starting[K any](key K, earliest, latest time.Time) keyRange[Windowed[K]] {
 				"this table's keys are stored by codec %s, not by key and time; query the aggregation itself", keys.Name())
 		}
 		inner, err := storedKey(windows.Inner, key)
-		prefix := state.AppendKey(nil, inner)
+		prefix := layout.AppendKey(nil, inner)
 		lower, upper = prefix, store.After(prefix)
 		if !earliest.IsZero() {
-			lower = state.AppendInt(slices.Clone(prefix), earliest.UnixMilli())
+			lower = layout.AppendInt(slices.Clone(prefix), earliest.UnixMilli())
 		}
 		if !latest.IsZero() {
-			upper = store.After(state.AppendInt(slices.Clone(prefix), latest.UnixMilli()))
+			upper = store.After(layout.AppendInt(slices.Clone(prefix), latest.UnixMilli()))
 		}
 		return lower, upper, err
 	}

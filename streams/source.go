@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/apps/layout"
 	"github.com/streambed/streambed/internal/typed"
 	"github.com/streambed/streambed/log"
 	"github.com/streambed/streambed/streams/internal/flow"
@@ -38,7 +39,7 @@ func GlobalTable[K, V any](t *Topology, topic streambed.Topic[K, V], opts ...Opt
 // late, and an older look-up sees only the newest version.
 func VersionedTable[K, V any](t *Topology, topic streambed.Topic[K, V], history time.Duration, opts ...Option) KTable[K, V] {
 	return sourceTable(t, topic, run.Versioned, opts, func(o options, name string, s KStream[K, V]) KTable[K, V] {
-		codecs, retention := keepsTable(o, name, "versioned table", s.keys, s.values), o.step.millis("the history", history, 0)
+		codecs, retention := keepsTable(o, name, layout.KindVersioned, s.keys, s.values), o.step.millis("the history", history, 0)
 		n := o.step.node
 		n.Tabulates, n.Store.Plain, n.Store.Windows = true, false, fmt.Sprintf("history %d ms", retention)
 		return tableOf(o.step, codecs, func(g *run.Graph, site *op.Site) *op.Table[K, V] {

@@ -32,15 +32,10 @@ func (a *App) Stats() (stats Stats) {
 	if !a.started() {
 		return stats
 	}
-	steps, elapsed := a.app.Steps()
 	counted := map[string]bool{}
-	for i, step := range steps {
+	for i, c := range a.app.Counters() {
 		s := StepStats{
-			Name: step.Name, In: step.In.Load(), Out: step.Out.Load(),
-			Dropped: step.Dropped.Load(), Late: step.Late.Load(), Failed: step.Failed.Load(),
-		}
-		if elapsed > 0 {
-			s.InPerSecond = float64(s.In) / elapsed.Seconds()
+			Name: a.app.StepName(i), In: c.In, Out: c.Out, InPerSecond: c.InPerSecond, Dropped: c.Dropped, Late: c.Late, Failed: c.Failed,
 		}
 		var topic string
 		if topic, s.Lag = a.app.Lag(i); !counted[topic] {

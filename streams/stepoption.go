@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/streambed/streambed/codec"
+	"github.com/streambed/streambed/internal/apps/layout"
 	"github.com/streambed/streambed/internal/errs"
 	"github.com/streambed/streambed/streams/internal/op"
-	"github.com/streambed/streambed/streams/internal/run"
 	"github.com/streambed/streambed/streams/internal/state"
 )
 
@@ -142,7 +142,7 @@ func valuesIn[V any](s step, c codec.Codec[V]) (_ codec.Codec[V], name string) {
 
 // keepsTable gives the step a store for a table, and returns how it is encoded.
 func keepsTable[K, V any](o options, name, kind string, keys keyForm[K], values codec.Codec[V]) (c op.Codecs[K, V]) {
-	shape := run.Shape{Kind: kind}
+	shape := layout.Shape{Kind: kind}
 	c.Keys, shape.Key = keys.or(o).in(o.step)
 	c.Value, shape.Value = valuesIn(o.step, valuesOr(o, values))
 	o.keeps(name, shape)

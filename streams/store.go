@@ -4,6 +4,7 @@ import (
 	"iter"
 	"time"
 
+	"github.com/streambed/streambed/internal/apps/layout"
 	"github.com/streambed/streambed/internal/errs"
 	"github.com/streambed/streambed/streams/internal/op"
 	"github.com/streambed/streambed/streams/internal/run"
@@ -78,7 +79,7 @@ func (s KeyValueStore[K, V]) put(c Scope, key K, value *V) error {
 	}
 	var row []byte
 	if value != nil {
-		if row, err = state.AppendValue(state.AppendRowTime(nil, scope.Cause.Time), s.codecs.Value, *value); err != nil {
+		if row, err = state.AppendValue(layout.AppendRowTime(nil, scope.Cause.Time), s.codecs.Value, *value); err != nil {
 			return errs.New(errs.Invalid, "store %s: %w", s.step.node.Store.Name, err)
 		}
 	}

@@ -3,6 +3,7 @@ package streams
 import (
 	"time"
 
+	"github.com/streambed/streambed/internal/apps/layout"
 	"github.com/streambed/streambed/internal/clock"
 	"github.com/streambed/streambed/internal/errs"
 	"github.com/streambed/streambed/internal/typed"
@@ -23,9 +24,9 @@ type Timers[K any] struct {
 func NewTimers[K any](t *Topology, name string, kind TimeKind, opts ...Option) Timers[K] {
 	o := t.add("timers "+name).takes(opts, keyCodecOption, changelogOption)
 	kind.check(o.step)
-	timers, shape := Timers[K]{step: o.step}, run.Shape{Kind: "set of stream-time timers"}
+	timers, shape := Timers[K]{step: o.step}, layout.Shape{Kind: layout.KindStreamTimers}
 	if kind == WallTime {
-		shape.Kind = "set of wall-time timers"
+		shape.Kind = layout.KindWallTimers
 	}
 	timers.keys, shape.Key = keysBy[K](nil).or(o).in(o.step)
 	o.keeps(name, shape)

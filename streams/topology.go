@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/streambed/streambed/internal/apps/layout"
 	"github.com/streambed/streambed/internal/errs"
 	"github.com/streambed/streambed/log"
 	"github.com/streambed/streambed/streams/internal/op"
@@ -38,7 +39,7 @@ type step struct {
 
 // add declares a step, and names it by its kind and the line that declares it.
 func (t *Topology) add(kind string, inputs ...step) step {
-	n := &run.Node{Name: fmt.Sprintf("%s (%s)", kind, callSite())}
+	n := &run.Node{Label: kind, Name: fmt.Sprintf("%s (%s)", kind, callSite())}
 	s := step{topology: t, node: n}
 	if t == nil {
 		return s
@@ -111,7 +112,7 @@ func yields[T any](s step, build func(g *run.Graph, site *op.Site) T) {
 }
 
 // keeps gives the step a store.
-func (o options) keeps(name string, shape run.Shape) {
+func (o options) keeps(name string, shape layout.Shape) {
 	s := o.step
 	logged, _ := option[bool](o, changelogOption)
 	if log.Validate(name, log.Config{}) != nil {

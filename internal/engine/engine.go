@@ -34,6 +34,7 @@ type DB struct {
 	closed  atomic.Bool
 	closing sync.Once
 	claims  sync.Map
+	running sync.Map // of Application, by name
 
 	mu struct {
 		sync.Mutex
@@ -128,6 +129,38 @@ func (db *DB) Attach(stop func() error) (detach func(), err error) {
 func (db *DB) Claim(name string) (release func(), ok bool) {
 	_, taken := db.claims.LoadOrStore(name, nil)
 	return func() { db.claims.Delete(name) }, !taken
+}
+
+// An Application is a running streams application, as tools see it.
+type Application interface {
+	// View returns its catalog and state as of the latest durable round, until done is called.
+	View() (_ store.Source, done func(), _ error)
+	// Counters is indexed by step.
+	Counters() []Counters
+}
+
+// Counters are those of streams.StepStats, which documents them.
+type Counters struct {
+	In          int64   `json:"in"`
+	Out         int64   `json:"out"`
+	InPerSecond float64 `json:"inPerSecond"`
+	Dropped     int64   `json:"dropped"`
+	Late        int64   `json:"late"`
+	Failed      int64   `json:"failed"`
+}
+
+// Register has Running find app, which must be comparable, until unregister is called
+// or another takes its name.
+func (db *DB) Register(name string, app Application) (unregister func()) {
+	db.running.Store(name, app)
+	return func() { db.running.CompareAndDelete(name, app) }
+}
+
+// Running returns the application of that name, if it runs.
+func (db *DB) Running(name string) (app Application, ok bool) {
+	found, _ := db.running.Load(name)
+	app, ok = found.(Application)
+	return app, ok
 }
 
 // Close stops the cleaner, what is attached, newest first, and then the store.

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/streambed/streambed/codec"
+	"github.com/streambed/streambed/internal/apps/layout"
 	"github.com/streambed/streambed/streams/internal/state"
 )
 
@@ -44,7 +45,7 @@ var errRecord = errors.New("a stored record is malformed")
 // stamps returns the two numbers that end a stored record's key, and whether the
 // record has them and the byte that begins its value. If not, the store has failed.
 func stamps(store *state.Store, key, value []byte) (time, arrival int64, ok bool) {
-	if _, err := state.CutInts(key[max(len(key)-16, 0):], &time, &arrival); err != nil || len(value) == 0 {
+	if _, err := layout.CutInts(key[max(len(key)-16, 0):], &time, &arrival); err != nil || len(value) == 0 {
 		store.Fail(errRecord)
 		return 0, 0, false
 	}
@@ -53,9 +54,9 @@ func stamps(store *state.Store, key, value []byte) (time, arrival int64, ok bool
 
 // parseBuffered takes a record's key in a buffer apart. The value is left out.
 func parseBuffered[K any](store *state.Store, keys state.Keyer[K], stored []byte) (r buffered, k K) {
-	inner, rest, err := state.CutKey(stored)
+	inner, rest, err := layout.CutKey(stored)
 	if err == nil {
-		_, err = state.CutInts(rest, &r.time, &r.arrival)
+		_, err = layout.CutInts(rest, &r.time, &r.arrival)
 	}
 	if err == nil {
 		k, r.key, err = keys.Decode(inner)

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sort"
 
+	"github.com/streambed/streambed/internal/apps/layout"
 	"github.com/streambed/streambed/streams/internal/flow"
 	"github.com/streambed/streambed/streams/internal/state"
 )
@@ -27,7 +28,7 @@ type clock struct {
 }
 
 func newClock(site *Site) *clock {
-	return &clock{site: site, now: site.Store.Number(partClock, beforeTime)}
+	return &clock{site: site, now: site.Store.Number(layout.PartClock, beforeTime)}
 }
 
 // advance takes in the slice's n inputs. time returns false for one that does

@@ -3,6 +3,7 @@ package op
 import (
 	"bytes"
 
+	"github.com/streambed/streambed/internal/apps/layout"
 	"github.com/streambed/streambed/internal/store"
 	"github.com/streambed/streambed/streams/internal/flow"
 	"github.com/streambed/streambed/streams/internal/state"
@@ -30,7 +31,7 @@ func JoinForeignKey[K, L, F, R, V any](site *Site, left *Table[K, L], right *Tab
 	j := &foreignJoin[K, L, F, R, V]{
 		joined: joined[K, L, R, V]{newWriter(site, codecs), pairing}, site: site,
 		foreignKey: foreignKey, foreignKeys: right.Keys,
-		lefts: left.Watch(false), rights: right.Watch(false), referrers: site.Store.Sorted(partLeft),
+		lefts: left.Watch(false), rights: right.Watch(false), referrers: site.Store.Sorted(layout.PartLeft),
 	}
 	in := newPair(left.Changes, right.Changes)
 	site.Run = func(s *flow.Slice) {
@@ -52,7 +53,7 @@ func JoinForeignKey[K, L, F, R, V any](site *Site, left *Table[K, L], right *Tab
 // prefix returns what begins the entries of the rows that name f.
 func (j *foreignJoin[K, L, F, R, V]) prefix(f F) (state.Key, error) {
 	key, err := j.foreignKeys.Key(nil, f)
-	return state.Key{Bytes: state.AppendKey(nil, key.Bytes), Hash: key.Hash}, err
+	return state.Key{Bytes: layout.AppendKey(nil, key.Bytes), Hash: key.Hash}, err
 }
 
 // reference returns a left row's foreign key, and the row's entry in referrers.

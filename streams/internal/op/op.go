@@ -33,17 +33,6 @@ type Site struct {
 	Late [2][]int
 }
 
-// The parts of a store. They are part of the stored format.
-const (
-	partRows    byte = iota // the table that the operator yields
-	partClock               // its stream time
-	partClosing             // windows, or records, by when they close
-	partExpiry              // what is removed, by when
-	partLeft                // the operator's own
-	partRight
-	partArrivals // how many records it has taken in
-)
-
 func newStage[K, V any](site *Site) *flow.Stage[K, V] {
 	return flow.NewStage[K, V](site.Step, site.Tasks)
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/streambed/streambed/codec"
+	"github.com/streambed/streambed/internal/apps/layout"
 	"github.com/streambed/streambed/streams/internal/flow"
 	"github.com/streambed/streambed/streams/internal/state"
 )
@@ -31,7 +32,7 @@ type bounds struct{ start, end int64 }
 // come to bridge them.
 func AggregateSessions[K, W, V, A any](site *Site, in *flow.Pipe[K, V], codecs Codecs[W, A], spec Sessions[K, W, V, A],
 ) *Table[W, A] {
-	w := &sessions[K, W, V, A]{spec, newWindowed(site, codecs, spec.Retain), state.NewRows(site.Store, partLeft, codec.Bytes())}
+	w := &sessions[K, W, V, A]{spec, newWindowed(site, codecs, spec.Retain), state.NewRows(site.Store, layout.PartLeft, codec.Bytes())}
 	w.closed = w.forget
 	tap := in.Tap()
 	site.Run = func(s *flow.Slice) {
@@ -132,7 +133,7 @@ func (w *sessions[K, W, V, A]) list(cell *state.Cell[[]byte]) (list []bounds) {
 	for rest := row.Value; len(rest) > 0; {
 		var b bounds
 		var err error
-		if rest, err = state.CutInts(rest, &b.start, &b.end); err != nil {
+		if rest, err = layout.CutInts(rest, &b.start, &b.end); err != nil {
 			w.site.Store.Fail(err)
 		}
 		list = append(list, b)
@@ -148,7 +149,7 @@ func (w *sessions[K, W, V, A]) setList(cell *state.Cell[[]byte], list []bounds) 
 	slices.SortFunc(list, func(a, b bounds) int { return cmp.Or(cmp.Compare(a.start, b.start), cmp.Compare(a.end, b.end)) })
 	var encoded []byte
 	for _, b := range list {
-		encoded = state.AppendInt(state.AppendInt(encoded, b.start), b.end)
+		encoded = layout.AppendInt(layout.AppendInt(encoded, b.start), b.end)
 	}
 	if err := w.open.Write(cell, state.Row[[]byte]{Value: encoded}); err != nil {
 		w.site.Store.Fail(err)

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/streambed/streambed/codec"
+	"github.com/streambed/streambed/internal/apps/layout"
 	"github.com/streambed/streambed/streams/internal/flow"
 	"github.com/streambed/streambed/streams/internal/state"
 )
@@ -19,8 +20,8 @@ func Sliding[K, W, V any](site *Site, in *flow.Pipe[K, V], keys WindowKeys[K, W]
 ) Windower[W, V] {
 	return &sliding[K, W, V]{
 		keyedInput: newKeyedInput(site, in, keys), values: values, difference: difference, grace: grace,
-		buffer: buffer{site.Store, site.Store.Sorted(partLeft)}, expiry: site.Store.Schedule(partRight),
-		arrivals: site.Store.Number(partArrivals, 0), pending: make([]buffered, site.Tasks),
+		buffer: buffer{site.Store, site.Store.Sorted(layout.PartLeft)}, expiry: site.Store.Schedule(layout.PartRight),
+		arrivals: site.Store.Number(layout.PartArrivals, 0), pending: make([]buffered, site.Tasks),
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/streambed/streambed/codec"
+	"github.com/streambed/streambed/internal/apps/layout"
 	"github.com/streambed/streambed/streams/internal/flow"
 	"github.com/streambed/streambed/streams/internal/state"
 )
@@ -56,11 +57,11 @@ func JoinStreams[K, L, R, V any](site *Site, left *flow.Pipe[K, L], right *flow.
 	j := &streamJoin[K, L, R, V]{
 		StreamJoin: spec, Stage: newStage[K, V](site), site: site, in: newPair(left, right), clock: newClock(site),
 		sides: [2]joinSide{
-			{buffer{site.Store, site.Store.Sorted(partLeft)}, spec.After, spec.OuterLeft},
-			{buffer{site.Store, site.Store.Sorted(partRight)}, spec.Before, spec.OuterRight},
+			{buffer{site.Store, site.Store.Sorted(layout.PartLeft)}, spec.After, spec.OuterLeft},
+			{buffer{site.Store, site.Store.Sorted(layout.PartRight)}, spec.Before, spec.OuterRight},
 		},
-		arrivals: site.Store.Number(partArrivals, 0),
-		closing:  site.Store.Schedule(partClosing), expiry: site.Store.Schedule(partExpiry),
+		arrivals: site.Store.Number(layout.PartArrivals, 0),
+		closing:  site.Store.Schedule(layout.PartClosing), expiry: site.Store.Schedule(layout.PartExpiry),
 	}
 	site.Run = func(s *flow.Slice) {
 		work := readByKey(s, j.in, j.Keys)

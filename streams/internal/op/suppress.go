@@ -2,6 +2,7 @@ package op
 
 import (
 	"github.com/streambed/streambed/codec"
+	"github.com/streambed/streambed/internal/apps/layout"
 	"github.com/streambed/streambed/streams/internal/flow"
 	"github.com/streambed/streambed/streams/internal/state"
 )
@@ -22,7 +23,7 @@ func Suppress[K, V any](site *Site, in *Table[K, V], codecs Codecs[K, V], limit 
 	site.Tasks = 1 // any key's update releases the others
 	p := &suppression[K, V]{
 		writer: newWriter(site, codecs), site: site, values: codecs.Value, limit: limit,
-		waiting: state.NewRows(site.Store, partLeft, codec.Bytes()), deadlines: site.Store.Schedule(partClosing),
+		waiting: state.NewRows(site.Store, layout.PartLeft, codec.Bytes()), deadlines: site.Store.Schedule(layout.PartClosing),
 	}
 	tap, clock := in.Changes.Tap(), newClock(site)
 	site.Run = func(s *flow.Slice) {
@@ -49,9 +50,9 @@ func Suppress[K, V any](site *Site, in *Table[K, V], codecs Codecs[K, V], limit 
 
 func (p *suppression[K, V]) hold(t *flow.Task[K, Change[V]], e *flow.Event[K, Change[V]]) error {
 	key, err := encode(&t.Scratch, p.keys, e.Key)
-	stored := []byte{deletion}
+	stored := []byte{layout.Deleted}
 	if err == nil && !e.Tombstone {
-		stored, err = state.AppendValue([]byte{present}, p.values, e.Value.New)
+		stored, err = state.AppendValue([]byte{layout.Present}, p.values, e.Value.New)
 	}
 	if err != nil {
 		return err
@@ -75,7 +76,7 @@ func (p *suppression[K, V]) release(t *flow.Task[K, Change[V]], cause flow.Meta,
 	p.waiting.Apply(cell.Removal())
 	m := cause.At(update.Time)
 	var value V
-	if m.Tombstone = len(update.Value) == 0 || update.Value[0] == deletion; !m.Tombstone {
+	if m.Tombstone = len(update.Value) == 0 || update.Value[0] == layout.Deleted; !m.Tombstone {
 		value = decode(p.site.Store, p.values, update.Value[1:])
 	}
 	return p.write(t, m, k, p.rows.Open(key), value)

@@ -2,6 +2,7 @@ package op
 
 import (
 	"github.com/streambed/streambed/codec"
+	"github.com/streambed/streambed/internal/apps/layout"
 	"github.com/streambed/streambed/internal/store"
 	"github.com/streambed/streambed/streams/internal/flow"
 	"github.com/streambed/streambed/streams/internal/state"
@@ -64,7 +65,7 @@ type writer[K, V any] struct {
 
 func newWriter[K, V any](site *Site, codecs Codecs[K, V]) *writer[K, V] {
 	return &writer[K, V]{
-		Stage: newStage[K, Change[V]](site), keys: codecs.Keys, rows: state.NewRows(site.Store, partRows, codecs.Value),
+		Stage: newStage[K, Change[V]](site), keys: codecs.Keys, rows: state.NewRows(site.Store, layout.PartRows, codecs.Value),
 		reader: state.Reader[K, V]{Store: site.Store, Keys: codecs.Keys, Values: codecs.Value},
 	}
 }

@@ -3,6 +3,7 @@ package op
 import (
 	"bytes"
 
+	"github.com/streambed/streambed/internal/apps/layout"
 	"github.com/streambed/streambed/internal/errs"
 	"github.com/streambed/streambed/streams/internal/state"
 )
@@ -22,9 +23,9 @@ type KeyValues struct {
 // NewKeyValues returns the store of a site. Unless retain is KeepForever, its keys
 // are windows, which go once stream time is that many milliseconds past their ends.
 func NewKeyValues(site *Site, retain int64) *KeyValues {
-	kv := &KeyValues{Store: site.Store, Rows: site.Store.Sorted(partRows), retain: retain}
+	kv := &KeyValues{Store: site.Store, Rows: site.Store.Sorted(layout.PartRows), retain: retain}
 	if retain != KeepForever {
-		kv.expiry = site.Store.Schedule(partExpiry)
+		kv.expiry = site.Store.Schedule(layout.PartExpiry)
 	}
 	return kv
 }
@@ -45,7 +46,7 @@ func (kv *KeyValues) Put(c *Scope, key, value []byte) {
 func (kv *KeyValues) put(key, value []byte) {
 	if kv.expiry != nil {
 		var end int64
-		_, _ = state.CutInts(key[len(key)-8:], &end) // a window's key ends with it
+		_, _ = layout.CutInts(key[len(key)-8:], &end) // a window's key ends with it
 		if _, exists := kv.Rows.Get(state.Key{Bytes: key}); exists && value == nil {
 			kv.expiry.Remove(end+kv.retain+1, key)
 		} else if !exists && value != nil {
@@ -81,7 +82,7 @@ type Timers struct {
 
 // NewTimers returns the timers of a site, on the wall clock or on stream time.
 func NewTimers(site *Site, wall bool) *Timers {
-	return &Timers{Store: site.Store, wall: wall, times: site.Store.Sorted(partLeft), schedule: site.Store.Schedule(partClosing)}
+	return &Timers{Store: site.Store, wall: wall, times: site.Store.Sorted(layout.PartLeft), schedule: site.Store.Schedule(layout.PartClosing)}
 }
 
 // OwnedBy reports whether the processor at site may use the timers.
@@ -90,7 +91,7 @@ func (t *Timers) OwnedBy(site *Site) bool { return t.Owner == site }
 func (t *Timers) get(key []byte) (at int64, ok bool) {
 	stored, ok := t.times.Get(state.Key{Bytes: key})
 	if ok {
-		if _, err := state.CutInts(stored, &at); err != nil {
+		if _, err := layout.CutInts(stored, &at); err != nil {
 			t.Store.Fail(err)
 		}
 	}
@@ -116,7 +117,7 @@ func (t *Timers) set(key []byte, at int64, set bool) {
 		t.schedule.Remove(old, key)
 	}
 	if set {
-		t.times.Put(state.Key{Bytes: key}, state.AppendInt(nil, at))
+		t.times.Put(state.Key{Bytes: key}, layout.AppendInt(nil, at))
 		t.schedule.Add(at, key)
 	} else if had {
 		t.times.Delete(state.Key{Bytes: key})

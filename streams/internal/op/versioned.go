@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/streambed/streambed/codec"
+	"github.com/streambed/streambed/internal/apps/layout"
 	"github.com/streambed/streambed/streams/internal/flow"
 	"github.com/streambed/streambed/streams/internal/state"
 )
@@ -43,19 +44,14 @@ type version struct {
 	value []byte
 }
 
-const (
-	deletion byte = iota
-	present
-)
-
 // Versioned keeps a table that can be looked up by time, for retention milliseconds
 // back from the latest time that was written.
 func Versioned[K, V any](site *Site, in *flow.Pipe[K, V], codecs Codecs[K, V], retention int64) *Table[K, V] {
 	site.IdleAfter = 0 // a quiet table must not forget
 	v := &versioned[K, V]{
 		writer: newWriter(site, codecs), site: site, values: codecs.Value, retention: retention, clock: newClock(site),
-		deleted: state.NewRows(site.Store, partRight, codec.Bytes()),
-		history: site.Store.Sorted(partLeft), expiry: site.Store.Schedule(partExpiry),
+		deleted: state.NewRows(site.Store, layout.PartRight, codec.Bytes()),
+		history: site.Store.Sorted(layout.PartHistory), expiry: site.Store.Schedule(layout.PartExpiry),
 	}
 	tap := in.Tap()
 	site.Run = func(s *flow.Slice) {
@@ -87,9 +83,9 @@ func (v *versioned[K, V]) take(t *flow.Task[K, Change[V]], i int) error {
 		return nil
 	}
 	key, err := v.keys.Key(nil, e.Key)
-	stored := []byte{deletion}
+	stored := []byte{layout.Deleted}
 	if err == nil && !e.Tombstone {
-		stored, err = state.AppendValue([]byte{present}, v.values, e.Value)
+		stored, err = state.AppendValue([]byte{layout.Present}, v.values, e.Value)
 	}
 	if err != nil {
 		return err
@@ -132,7 +128,7 @@ func (v *versioned[K, V]) settle() {
 		if older := v.floor(key, e.Due-1); older.value != nil {
 			v.history.Delete(historyKey(key, older.time))
 		}
-		if stored, _ := v.history.Get(r.key); bytes.Equal(stored, []byte{deletion}) {
+		if stored, _ := v.history.Get(r.key); bytes.Equal(stored, []byte{layout.Deleted}) {
 			v.history.Delete(r.key)
 			grave := v.deleted.Open(key)
 			if buried, dead := v.deleted.Read(grave); dead && buried.Time == e.Due {
@@ -181,7 +177,7 @@ func (v *versioned[K, V]) watchVersions() Lookup[K, V] {
 					best = w
 				}
 			}
-			if best.value == nil || best.value[0] == deletion || best.time > at.Time {
+			if best.value == nil || best.value[0] == layout.Deleted || best.time > at.Time {
 				return row, false, nil
 			}
 			return state.Row[V]{Value: decode(v.site.Store, v.values, best.value[1:]), Time: best.time}, true, nil

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/streambed/streambed/internal/apps/layout"
 	"github.com/streambed/streambed/streams/internal/flow"
 	"github.com/streambed/streambed/streams/internal/state"
 )
@@ -18,7 +19,7 @@ type WindowKeys[K, W any] struct {
 }
 
 // Name implements state.Keyer.
-func (w WindowKeys[K, W]) Name() string { return "windowed " + w.Inner.Name() }
+func (w WindowKeys[K, W]) Name() string { return layout.Windowed + w.Inner.Name() }
 
 // Key implements state.Keyer.
 func (w WindowKeys[K, W]) Key(buffer []byte, window W) (state.Key, error) {
@@ -36,20 +37,18 @@ func (w WindowKeys[K, W]) Key(buffer []byte, window W) (state.Key, error) {
 // windowKey appends a window's key to arena, and returns it.
 func windowKey(arena *[]byte, inner state.Key, start, end int64) state.Key {
 	from := len(*arena)
-	*arena = state.AppendInt(state.AppendInt(state.AppendKey(*arena, inner.Bytes), start), end)
+	*arena = layout.AppendWindow(*arena, inner.Bytes, start, end)
 	return state.Key{Bytes: (*arena)[from:], Hash: inner.Hash}
 }
 
 // Decode implements state.Keyer.
 func (w WindowKeys[K, W]) Decode(stored []byte) (window W, _ state.Key, _ error) {
-	inner, rest, err := state.CutKey(stored)
+	inner, start, end, err := layout.CutWindow(stored)
 	if err != nil {
 		return window, state.Key{}, err
 	}
-	var start, end int64
-	_, boundsErr := state.CutInts(rest, &start, &end)
 	k, key, err := w.Inner.Decode(inner)
-	return w.Make(k, start, end), state.Key{Bytes: stored, Hash: key.Hash}, errors.Join(boundsErr, err)
+	return w.Make(k, start, end), state.Key{Bytes: stored, Hash: key.Hash}, err
 }
 
 // KeepForever is the retention of windows that never expire.
@@ -78,7 +77,7 @@ type windowed[W, A any] struct {
 func newWindowed[W, A any](site *Site, codecs Codecs[W, A], retain int64) *windowed[W, A] {
 	return &windowed[W, A]{
 		writer: newWriter(site, codecs), site: site, clock: newClock(site), retain: retain,
-		closing: site.Store.Schedule(partClosing), expiry: site.Store.Schedule(partExpiry),
+		closing: site.Store.Schedule(layout.PartClosing), expiry: site.Store.Schedule(layout.PartExpiry),
 	}
 }
 

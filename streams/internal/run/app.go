@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/streambed/streambed/internal/apps"
+	"github.com/streambed/streambed/internal/apps/layout"
 	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/errs"
 	"github.com/streambed/streambed/internal/wake"
@@ -41,7 +43,7 @@ type App struct {
 	opts    Options
 	started time.Time
 
-	catalog     catalog
+	catalog     layout.Catalog
 	topics      map[string]*log.Topic // those that it declared
 	deadLetters *log.Topic
 	tabulated   map[string]bool // the topics whose tombstones it must not miss
@@ -101,7 +103,7 @@ func Start(ctx context.Context, db *engine.DB, name string, nodes []*Node, opts 
 		stop()
 		return nil, err
 	}
-	a.undo = append(a.undo, detach, stop)
+	a.undo = append(a.undo, detach, stop, db.Register(name, observed{a}))
 	go func() { a.finish(a.run(running)) }()
 	return a, nil
 }
@@ -213,10 +215,8 @@ func (a *App) WaitFor(ctx context.Context, topic string, partition int, offset i
 	})
 }
 
-// Steps returns the steps' counters, by node, and for how long they have counted.
-func (a *App) Steps() ([]*flow.Step, time.Duration) {
-	return a.steps, a.db.Clock().Now().Sub(a.started)
-}
+// StepName returns a step's kind and where it was declared.
+func (a *App) StepName(step int) string { return a.nodes[step].Name }
 
 // Lag returns the topic that a step reads, if any, and how many of its offsets are not
 // yet processed.
@@ -225,15 +225,7 @@ func (a *App) Lag(step int) (topic string, lag int64) {
 	if source == nil {
 		return "", 0
 	}
-	t, err := a.db.Log().Topic(source.Topic)
-	if err != nil {
-		return source.Topic, 0 // it does not exist yet
-	}
-	for p, bounds := range a.db.Log().Cut(t)[0] {
-		next, _ := a.db.Groups().Committed(a.name, t, p)
-		lag += max(bounds.End-max(next, bounds.Start), 0)
-	}
-	return source.Topic, lag
+	return source.Topic, apps.Lag(a.db, a.name, source.Topic)
 }
 
 // Done is closed once the application has stopped.

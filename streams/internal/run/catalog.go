@@ -1,99 +1,24 @@
 package run
 
 import (
-	"encoding/json"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"strings"
 
-	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/internal/apps/layout"
 	"github.com/streambed/streambed/internal/store"
-	"github.com/streambed/streambed/streams/internal/state"
 )
 
 // A StoreSpec is a store that a node keeps.
 type StoreSpec struct {
 	Name string
-	Shape
+	layout.Shape
 	// Changelog asks for a topic of the store's changes.
 	Changelog bool
 	// Plain says that the store is one part, of rows, so its changelog can have
 	// their keys and values as a user would write them.
 	Plain bool
-}
-
-// A Shape is all about a store that its contents depend on. The tags are part of
-// the stored format.
-type Shape struct {
-	Kind  string `json:"kind"`
-	Key   string `json:"key"`   // the codec's name
-	Value string `json:"value"` // the names of the codecs
-	// Windows is the windows, grace and retention, in words.
-	Windows string `json:"windows,omitempty"`
-}
-
-func (s Shape) String() string {
-	text := s.Kind
-	if s.Key != "" {
-		text += " of " + s.Key
-	}
-	if s.Value != "" {
-		text += " to " + s.Value
-	}
-	if s.Windows != "" {
-		text += " with " + s.Windows
-	}
-	return text
-}
-
-// A catalog is the stored description of an application's stores.
-type catalog struct {
-	// ID prefixes the application's state.
-	ID uint64 `json:"id"`
-	// LastStore is the largest store id given out. Ids begin at 1.
-	LastStore uint64                 `json:"lastStore"`
-	Stores    map[string]storedStore `json:"stores"`
-}
-
-type storedStore struct {
-	ID uint64 `json:"id"`
-	Shape
-	// Topics are those that fed it when it last ran, with spaces between.
-	Topics string `json:"topics"`
-	// Detached marks a store that the application has run without. Its rows are
-	// kept, but are out of date.
-	Detached bool `json:"detached,omitempty"`
-	// Changelog is the id of the topic that has all that the store does, or zero.
-	Changelog uint64 `json:"changelog,omitempty"`
-	// Rebuilding marks a store that is yet to be filled from its changelog.
-	Rebuilding bool `json:"rebuilding,omitempty"`
-}
-
-func catalogKey(app string) []byte { return append(store.Apps.Key(), app...) }
-
-func loadCatalog(s *store.Store, app string) (c catalog, err error) {
-	stored, ok, err := s.Get(catalogKey(app))
-	if ok && (json.Unmarshal(stored, &c) != nil || !c.sound()) {
-		return c, errs.New(errs.Corrupt, "the description of application %s is damaged", app)
-	}
-	if c.Stores == nil {
-		c.Stores = map[string]storedStore{}
-	}
-	return c, err
-}
-
-// sound reports whether each store has keys of its own, which no new one will share.
-func (c *catalog) sound() bool {
-	taken := map[uint64]bool{0: true}
-	for _, s := range c.Stores {
-		if taken[s.ID] || s.ID > c.LastStore {
-			return false
-		}
-		taken[s.ID] = true
-	}
-	return c.ID != 0 && c.LastStore <= math.MaxInt64
 }
 
 // OnChange says what to do about a store that does not fit the topology.
@@ -156,13 +81,13 @@ func (a *App) updateCatalog(misfits []misfit, reprocessing bool) (ops []store.Op
 		have, exists := before[name]
 		emptied := slices.ContainsFunc(misfits, func(m misfit) bool { return m.store == name })
 		if exists && emptied {
-			prefix := state.StorePrefix(c.ID, have.ID)
+			prefix := layout.StorePrefix(c.ID, have.ID)
 			ops = append(ops, store.Funcs{OnApply: func(w *store.Writer) { w.DeletePrefix(prefix) }})
 		}
 		if !exists || emptied {
 			c.LastStore++
 			rebuilding := !emptied && !reprocessing && a.canRebuild(n.Store)
-			have = storedStore{ID: c.LastStore, Shape: n.Store.Shape, Rebuilding: rebuilding}
+			have = layout.Store{ID: c.LastStore, Shape: n.Store.Shape, Rebuilding: rebuilding}
 		}
 		have.Topics = strings.Join(slices.Sorted(slices.Values(sourceTopics(n))), " ")
 		if have.Detached = false; !n.Store.Changelog && !have.Rebuilding {
@@ -170,10 +95,12 @@ func (a *App) updateCatalog(misfits []misfit, reprocessing bool) (ops []store.Op
 		}
 		c.Stores[name] = have
 	}
-	if c.ID != 0 && maps.Equal(before, c.Stores) {
+	steps := storedSteps(a.nodes)
+	if c.ID != 0 && maps.Equal(before, c.Stores) && slices.EqualFunc(steps, c.Steps, layout.Step.Equal) {
 		return nil
 	}
-	return append(ops, c.save(a.name))
+	c.Steps = steps
+	return append(ops, c.Save(a.name))
 }
 
 // placeIn reports whether the application has read from a topic, and whether the
@@ -189,18 +116,4 @@ func (a *App) placeIn(topic string) (read, unplaced bool) {
 		read, unplaced = read || next > 0, unplaced && !ok
 	}
 	return read, unplaced
-}
-
-func (c *catalog) save(app string) store.Op {
-	var encoded []byte
-	return store.Funcs{
-		OnCheck: func(w *store.Writer) (err error) {
-			if c.ID == 0 {
-				c.ID = w.Number
-			}
-			encoded, err = json.Marshal(c)
-			return err
-		},
-		OnApply: func(w *store.Writer) { w.Set(catalogKey(app), encoded) },
-	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/streambed/streambed/internal/apps/layout"
 	"github.com/streambed/streambed/internal/batch"
 	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/errs"
@@ -72,7 +73,7 @@ type changelog struct {
 func (a *App) changelogs() (all []changelog) {
 	for _, n := range a.nodes {
 		if s := n.Store; s != nil && s.Changelog {
-			prefix := state.StorePrefix(a.catalog.ID, a.catalog.Stores[s.Name].ID)
+			prefix := layout.StorePrefix(a.catalog.ID, a.catalog.Stores[s.Name].ID)
 			all = append(all, changelog{s, a.topics[changelogName(a.name, s.Name)], prefix})
 		}
 	}
@@ -96,8 +97,8 @@ func (a *App) logChanges(w *state.Writes, to *outputs) error {
 func (c changelog) add(to *outputs, key, value []byte, now int64) (err error) {
 	r := typed.Placed{Record: batch.Record{Key: key, Value: value, Time: now}}
 	if c.spec.Plain {
-		if r.Key = state.OrderOf(c.spec.Key).Undo(key[1:]); value != nil {
-			if r.Time, r.Value, err = state.SplitRow(value); err != nil {
+		if r.Key = layout.OrderOf(c.spec.Key).Undo(key[1:]); value != nil {
+			if r.Time, r.Value, err = layout.SplitRow(value); err != nil {
 				return errs.New(errs.Corrupt, "store %s: %w", c.spec.Name, err)
 			}
 		}
@@ -115,8 +116,8 @@ func (c changelog) restore(to *state.Writes, r *log.Record) {
 	key, value := r.Key, r.Value
 	if c.spec.Plain {
 		key = append([]byte{0}, key...)
-		if state.OrderOf(c.spec.Key).Apply(key[1:]); value != nil {
-			value = append(state.AppendRowTime(nil, r.Time), value...)
+		if layout.OrderOf(c.spec.Key).Apply(key[1:]); value != nil {
+			value = append(layout.AppendRowTime(nil, r.Time), value...)
 		}
 	}
 	to.Put(c.prefix, string(key), value)
@@ -141,7 +142,7 @@ func (a *App) alignChangelogs(ctx context.Context) error {
 		}
 		have.Rebuilding, have.Changelog = false, c.topic.ID()
 		a.catalog.Stores[c.spec.Name], a.topics[c.topic.Name()] = have, c.topic
-		if err := a.db.Store().Commit(ctx, a.catalog.save(a.name)); err != nil {
+		if err := a.db.Store().Commit(ctx, a.catalog.Save(a.name)); err != nil {
 			return err
 		}
 	}

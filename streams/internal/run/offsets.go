@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/streambed/streambed/internal/apps/layout"
 	"github.com/streambed/streambed/internal/errs"
 	"github.com/streambed/streambed/internal/group"
 	"github.com/streambed/streambed/log"
@@ -20,7 +21,7 @@ type place struct{ source, partition int }
 // group has the one that is further behind. Both are then kept in store 0,
 // after the group's offset, and count for as long as that has not been reset.
 func splitKey(app uint64, t *log.Topic, partition int) []byte {
-	return state.AppendInt(state.AppendInt(state.StorePrefix(app, 0), int64(t.ID())), int64(partition))
+	return layout.AppendInt(layout.AppendInt(layout.StorePrefix(app, 0), int64(t.ID())), int64(partition))
 }
 
 // committed returns where a source resumes.
@@ -33,7 +34,7 @@ func (a *App) committed(source *SourceSpec, t *log.Topic, partition int) (next i
 		return next, true, err
 	}
 	var shared, stream, table int64
-	if _, err := state.CutInts(stored, &shared, &stream, &table); err != nil {
+	if _, err := layout.CutInts(stored, &shared, &stream, &table); err != nil {
 		return 0, false, errs.New(errs.Corrupt, "application %s: its offset in %s/%d is damaged", a.name, t.Name(), partition)
 	}
 	switch {
@@ -83,7 +84,7 @@ func (p *progress) flush(g *Graph, w *state.Writes) (all []group.Offset, _ error
 				stream, table = table, stream
 			}
 			o.Next = min(stream, table)
-			value := state.AppendInt(state.AppendInt(state.AppendInt(nil, o.Next), stream), table)
+			value := layout.AppendInt(layout.AppendInt(layout.AppendInt(nil, o.Next), stream), table)
 			w.Put(splitKey(g.app.catalog.ID, topic, at.partition), "", value)
 		}
 		all = append(all, o)

@@ -21,8 +21,9 @@ import (
 // applications can be built from it.
 type Node struct {
 	// ID is the node's index in its topology.
-	ID   int
-	Name string
+	ID int
+	// Label says what it does, and Name adds where it was declared.
+	Label, Name string
 	// Inputs are the steps that feed it. Those of a processor's store are the
 	// processor's.
 	Inputs []*Node

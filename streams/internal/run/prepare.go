@@ -5,11 +5,11 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/streambed/streambed/internal/apps/layout"
 	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/errs"
 	"github.com/streambed/streambed/internal/store"
 	"github.com/streambed/streambed/log"
-	"github.com/streambed/streambed/streams/internal/state"
 )
 
 // prepare brings the catalog up to date and creates the topics. It writes nothing
@@ -18,7 +18,7 @@ func (a *App) prepare(ctx context.Context) (err error) {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if a.catalog, err = loadCatalog(a.db.Store(), a.name); err != nil {
+	if a.catalog, err = layout.LoadCatalog(a.db.Store(), a.name); err != nil {
 		return err
 	}
 	misfits, declarations := a.misfits(), a.declarations()
@@ -35,14 +35,14 @@ func (a *App) prepare(ctx context.Context) (err error) {
 				a.name, m.store, m.problem))
 		}
 	}
-	if err := errors.Join(problems...); err != nil {
+	if err := errors.Join(append(problems, a.lostInSalvage())...); err != nil {
 		return err
 	}
 
 	var ops []store.Op
 	if reprocessing {
 		ops, misfits = resetOps(a.db, a.name, a.catalog), nil
-		a.catalog = catalog{Stores: map[string]storedStore{}}
+		a.catalog = layout.Catalog{Stores: map[string]layout.Store{}}
 	} else {
 		for _, name := range outdated {
 			ops = append(ops, dropTopic(a.db, name)...)
@@ -63,6 +63,17 @@ func (a *App) prepare(ctx context.Context) (err error) {
 		a.deadLetters = a.topics[a.opts.DeadLetters.Name]
 	}
 	return a.alignChangelogs(ctx)
+}
+
+// lostInSalvage refuses an application that may have run before without a trace, since
+// it would write all its outputs again.
+func (a *App) lostInSalvage() error {
+	lost, err := a.db.MayHaveLostApplications()
+	if err != nil || !lost || a.catalog.ID != 0 || a.opts.OnChange != Refuse {
+		return err
+	}
+	return errs.New(errs.Invalid, "application %s may have lost its offsets when the database was salvaged, and would then "+
+		"repeat its outputs; check them, and set Options.OnChange to Reprocess or StartEmpty for one start", a.name)
 }
 
 // outdatedChangelogs names those of the stores that are to be emptied.
@@ -109,7 +120,7 @@ func Reset(ctx context.Context, db *engine.DB, name string) error {
 		return err
 	}
 	defer release()
-	c, err := loadCatalog(db.Store(), name)
+	c, err := layout.LoadCatalog(db.Store(), name)
 	if err != nil {
 		return err
 	}
@@ -119,10 +130,10 @@ func Reset(ctx context.Context, db *engine.DB, name string) error {
 	return db.Store().Commit(ctx, resetOps(db, name, c)...)
 }
 
-func resetOps(db *engine.DB, name string, c catalog) []store.Op {
+func resetOps(db *engine.DB, name string, c layout.Catalog) []store.Op {
 	ops := []store.Op{db.Groups().Delete(name), store.Funcs{OnApply: func(w *store.Writer) {
-		w.Delete(catalogKey(name))
-		w.DeletePrefix(state.AppPrefix(c.ID))
+		w.Delete(layout.CatalogKey(name))
+		w.DeletePrefix(layout.AppPrefix(c.ID))
 	}}}
 	for storeName := range c.Stores {
 		ops = slices.Concat(ops, dropTopic(db, changelogName(name, storeName)))

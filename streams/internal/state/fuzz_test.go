@@ -6,53 +6,24 @@ import (
 	"testing"
 
 	"github.com/streambed/streambed/codec"
+	"github.com/streambed/streambed/internal/apps/layout"
 )
 
-// FuzzKey takes its input both as two keys and as stored bytes.
-func FuzzKey(f *testing.F) {
-	f.Add([]byte{}, []byte{0})
-	f.Add([]byte("a\x00\xff\x00\x01rest"), []byte("a\x00"))
-	f.Add([]byte("a\x00\x02\x00\x01"), []byte("\x80\x00\x00\x00\x00\x00\x00\x01"))
-	f.Fuzz(func(t *testing.T, a, b []byte) {
-		key, rest, err := CutKey(append(AppendKey(nil, a), b...))
-		if err != nil || !bytes.Equal(key, a) || !bytes.Equal(rest, b) {
-			t.Errorf("came back as %q and %q: %v", key, rest, err)
-		}
-		if bytes.Compare(AppendKey(nil, a), AppendKey(nil, b)) != bytes.Compare(a, b) {
-			t.Error("the keys changed their order")
-		}
-		if key, rest, err = CutKey(a); err == nil && !bytes.Equal(append(AppendKey(nil, key), rest...), a) {
-			t.Errorf("accepted as %q, which is stored otherwise", key)
-		}
-		var n int64
-		rest, err = CutInts(b, &n)
-		if (err == nil) != (len(b) >= 8) || err == nil && !bytes.Equal(append(AppendInt(nil, n), rest...), b) {
-			t.Errorf("read the number %d: %v", n, err)
-		}
-		for _, order := range []Order{asEncoded, signed, float} {
-			again := bytes.Clone(order.Undo(a))
-			if order.Apply(again); !bytes.Equal(again, a) {
-				t.Errorf("order %d gave %q", order, again)
-			}
-		}
-	})
-}
-
 func FuzzRow(f *testing.F) {
-	f.Add(append(AppendRowTime(nil, -5), "12345678"...))
-	f.Add(AppendRowTime(nil, 1<<62))
+	f.Add(append(layout.AppendRowTime(nil, -5), "12345678"...))
+	f.Add(layout.AppendRowTime(nil, 1<<62))
 	f.Add(bytes.Repeat([]byte{0xff}, 19))
 	f.Add([]byte{})
 	f.Fuzz(func(t *testing.T, stored []byte) {
 		numbers := codec.Number[int64]()
 		row, err := decodeRow(numbers, stored)
-		if _, value, splitErr := SplitRow(stored); (err == nil) != (splitErr == nil && len(value) == 8) {
+		if _, value, splitErr := layout.SplitRow(stored); (err == nil) != (splitErr == nil && len(value) == 8) {
 			t.Fatalf("a value of %d bytes gave %v", len(value), err)
 		}
 		if err != nil {
 			return
 		}
-		encoded, encodeErr := AppendValue(AppendRowTime(nil, row.Time), numbers, row.Value)
+		encoded, encodeErr := AppendValue(layout.AppendRowTime(nil, row.Time), numbers, row.Value)
 		again, err := decodeRow(numbers, encoded)
 		if err = cmp.Or(encodeErr, err); err != nil || again != row {
 			t.Errorf("%v came back as %v: %v", row, again, err)

@@ -1,5 +1,7 @@
 package state
 
+import "github.com/streambed/streambed/internal/apps/layout"
+
 // A Number is a part that holds one integer, such as a clock.
 type Number struct {
 	prefix        []byte
@@ -10,7 +12,7 @@ type Number struct {
 func (s *Store) Number(part byte, initial int64) *Number {
 	n := &Number{prefix: s.partPrefix(part), Value: initial}
 	if stored, ok := s.set.newCursor(n.prefix).find(nil); ok {
-		if _, err := CutInts(stored, &n.Value); err != nil {
+		if _, err := layout.CutInts(stored, &n.Value); err != nil {
 			s.Fail(err)
 		}
 	}
@@ -21,7 +23,7 @@ func (s *Store) Number(part byte, initial int64) *Number {
 
 func (n *Number) flush(w *Writes) {
 	if n.Value != n.stored {
-		w.Put(n.prefix, "", AppendInt(nil, n.Value))
+		w.Put(n.prefix, "", layout.AppendInt(nil, n.Value))
 		n.stored = n.Value
 	}
 }

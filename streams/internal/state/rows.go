@@ -1,8 +1,6 @@
 package state
 
 import (
-	"encoding/binary"
-	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -11,6 +9,7 @@ import (
 	"unsafe"
 
 	"github.com/streambed/streambed/codec"
+	"github.com/streambed/streambed/internal/apps/layout"
 	"github.com/streambed/streambed/internal/errs"
 	"github.com/streambed/streambed/streams/internal/flow"
 )
@@ -141,20 +140,8 @@ func (r *Rows[V]) Read(c *Cell[V]) (Row[V], bool) {
 	return row, true
 }
 
-// SplitRow returns the time and the encoded value of a stored row.
-func SplitRow(stored []byte) (time int64, value []byte, err error) {
-	time, n := binary.Varint(stored)
-	if n <= 0 {
-		return 0, nil, errors.New("a stored row has no timestamp")
-	}
-	return time, stored[n:], nil
-}
-
-// AppendRowTime begins a stored row.
-func AppendRowTime(dst []byte, time int64) []byte { return binary.AppendVarint(dst, time) }
-
 func decodeRow[V any](c codec.Codec[V], stored []byte) (row Row[V], err error) {
-	if row.Time, stored, err = SplitRow(stored); err == nil {
+	if row.Time, stored, err = layout.SplitRow(stored); err == nil {
 		row.Value, err = c.Decode(stored)
 	}
 	return row, err
@@ -195,7 +182,7 @@ func (r *Rows[V]) textBytes(v *V) (n int) {
 }
 
 func (r *Rows[V]) encode(dst []byte, row Row[V]) ([]byte, error) {
-	return AppendValue(AppendRowTime(dst, row.Time), r.codec, row.Value)
+	return AppendValue(layout.AppendRowTime(dst, row.Time), r.codec, row.Value)
 }
 
 // AppendValue appends an encoded value, even if the codec ignores its dst.

@@ -5,6 +5,7 @@ import (
 	"math"
 	"sync"
 
+	"github.com/streambed/streambed/internal/apps/layout"
 	"github.com/streambed/streambed/streams/internal/flow"
 )
 
@@ -32,7 +33,7 @@ func (s *Store) Schedule(part byte) *Schedule {
 }
 
 func entryKey(due int64, key []byte) Key {
-	return Key{Bytes: append(AppendInt(make([]byte, 0, 8+len(key)), due), key...)}
+	return Key{Bytes: append(layout.AppendInt(make([]byte, 0, 8+len(key)), due), key...)}
 }
 
 // Add schedules a key that is not yet scheduled for that time.
@@ -62,7 +63,7 @@ func (s *Schedule) Take(now int64) (due []Entry) {
 	s.floor = flow.Never
 	s.entries.Scan(from, nil, func(key, _ []byte) bool {
 		var at int64
-		key, err := CutInts(key, &at)
+		key, err := layout.CutInts(key, &at)
 		if err != nil {
 			s.store.Fail(err)
 		} else if at > now {

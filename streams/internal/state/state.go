@@ -9,9 +9,9 @@
 package state
 
 import (
-	"encoding/binary"
 	"sync/atomic"
 
+	"github.com/streambed/streambed/internal/apps/layout"
 	"github.com/streambed/streambed/internal/errs"
 	"github.com/streambed/streambed/internal/store"
 )
@@ -43,12 +43,6 @@ func NewSet(src store.Source, app uint64, shards int, cacheBytes int64) *Set {
 	return &Set{src: src, app: app, shards: shards, cacheBytes: cacheBytes}
 }
 
-// AppPrefix begins every key of an application's state.
-func AppPrefix(app uint64) []byte { return binary.AppendUvarint(store.State.Key(), app) }
-
-// StorePrefix begins every key of a store. One byte for the part follows it.
-func StorePrefix(app, id uint64) []byte { return binary.AppendUvarint(AppPrefix(app), id) }
-
 // A Store is the state of one operator, in numbered parts.
 type Store struct {
 	set    *Set
@@ -58,7 +52,7 @@ type Store struct {
 
 // Store returns the store with the given id.
 func (s *Set) Store(name string, id uint64) *Store {
-	return &Store{set: s, name: name, prefix: StorePrefix(s.app, id)}
+	return &Store{set: s, name: name, prefix: layout.StorePrefix(s.app, id)}
 }
 
 func (s *Store) partPrefix(part byte) []byte { return join(s.prefix, []byte{part}) }

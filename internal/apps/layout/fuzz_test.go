@@ -1,0 +1,36 @@
+package layout
+
+import (
+	"bytes"
+	"testing"
+)
+
+// FuzzKey takes its input both as two keys and as stored bytes.
+func FuzzKey(f *testing.F) {
+	f.Add([]byte{}, []byte{0})
+	f.Add([]byte("a\x00\xff\x00\x01rest"), []byte("a\x00"))
+	f.Add([]byte("a\x00\x02\x00\x01"), []byte("\x80\x00\x00\x00\x00\x00\x00\x01"))
+	f.Fuzz(func(t *testing.T, a, b []byte) {
+		key, rest, err := CutKey(append(AppendKey(nil, a), b...))
+		if err != nil || !bytes.Equal(key, a) || !bytes.Equal(rest, b) {
+			t.Errorf("came back as %q and %q: %v", key, rest, err)
+		}
+		if bytes.Compare(AppendKey(nil, a), AppendKey(nil, b)) != bytes.Compare(a, b) {
+			t.Error("the keys changed their order")
+		}
+		if key, rest, err = CutKey(a); err == nil && !bytes.Equal(append(AppendKey(nil, key), rest...), a) {
+			t.Errorf("accepted as %q, which is stored otherwise", key)
+		}
+		var n int64
+		rest, err = CutInts(b, &n)
+		if (err == nil) != (len(b) >= 8) || err == nil && !bytes.Equal(append(AppendInt(nil, n), rest...), b) {
+			t.Errorf("read the number %d: %v", n, err)
+		}
+		for _, order := range []Order{asEncoded, signed, float} {
+			again := bytes.Clone(order.Undo(a))
+			if order.Apply(again); !bytes.Equal(again, a) {
+				t.Errorf("order %d gave %q", order, again)
+			}
+		}
+	})
+}

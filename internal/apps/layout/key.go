@@ -1,0 +1,121 @@
+package layout
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"strings"
+)
+
+// An Order changes a codec's bytes so that they sort as its values do.
+type Order int
+
+const (
+	asEncoded Order = iota
+	signed
+	float
+)
+
+// OrderOf returns the order for the codec with the given name.
+func OrderOf(codec string) Order {
+	switch strings.TrimRight(codec, "0123456789") {
+	case "int":
+		return signed
+	case "float":
+		return float
+	}
+	return asEncoded
+}
+
+// Apply changes b in place.
+func (o Order) Apply(b []byte) {
+	if o != asEncoded && len(b) > 0 {
+		o.flip(b, b[0]&0x80 != 0)
+	}
+}
+
+// Undo returns what stored was before Apply, and leaves it alone.
+func (o Order) Undo(stored []byte) []byte {
+	if o == asEncoded || len(stored) == 0 {
+		return stored
+	}
+	b := bytes.Clone(stored)
+	o.flip(b, b[0]&0x80 == 0)
+	return b
+}
+
+func (o Order) flip(b []byte, negative bool) {
+	if o == signed || !negative {
+		b[0] ^= 0x80
+		return
+	}
+	for i := range b {
+		b[i] = ^b[i]
+	}
+}
+
+// AppendKey appends key so that more can follow it: keys keep their order, and
+// none begins another.
+func AppendKey(dst, key []byte) []byte { return append(AppendKeyPrefix(dst, key), 0, 1) }
+
+// AppendKeyPrefix appends what AppendKey begins with for every key that begins with key.
+func AppendKeyPrefix(dst, key []byte) []byte {
+	for {
+		before, after, found := bytes.Cut(key, []byte{0})
+		if dst = append(dst, before...); !found {
+			return dst
+		}
+		dst, key = append(dst, 0, 0xff), after
+	}
+}
+
+var errKey = errors.New("a stored key is malformed")
+
+// CutKey undoes AppendKey, into a new slice.
+func CutKey(b []byte) (key, rest []byte, err error) {
+	key = []byte{}
+	for {
+		before, after, _ := bytes.Cut(b, []byte{0})
+		if key = append(key, before...); len(after) == 0 || after[0] != 1 && after[0] != 0xff {
+			return nil, nil, errKey
+		}
+		if after[0] == 1 {
+			return key, after[1:], nil
+		}
+		key, b = append(key, 0), after[1:]
+	}
+}
+
+// AppendInt appends a time or a count in 8 bytes that sort by value.
+func AppendInt(dst []byte, n int64) []byte {
+	return binary.BigEndian.AppendUint64(dst, uint64(n)^1<<63)
+}
+
+// CutInts undoes AppendInt for each of into, and returns what follows them.
+func CutInts(b []byte, into ...*int64) (rest []byte, err error) {
+	if len(b) < 8*len(into) {
+		return nil, errKey
+	}
+	for _, n := range into {
+		*n, b = int64(binary.BigEndian.Uint64(b)^1<<63), b[8:]
+	}
+	return b, nil
+}
+
+// Windowed begins the name of a key codec whose keys are followed by a window.
+const Windowed = "windowed "
+
+// AppendWindow appends a key with two numbers that order its entries: a window's start
+// and end, or a record's time and arrival.
+func AppendWindow(dst, key []byte, start, end int64) []byte {
+	return AppendInt(AppendInt(AppendKey(dst, key), start), end)
+}
+
+// CutWindow undoes AppendWindow, into a new slice.
+func CutWindow(stored []byte) (key []byte, start, end int64, err error) {
+	key, rest, err := CutKey(stored)
+	if err == nil {
+		_, err = CutInts(rest, &start, &end)
+	}
+	return key, start, end, err
+}
