@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -129,8 +128,6 @@ func damages(data []byte, rng *rand.Rand) map[string][]byte {
 	return all
 }
 
-var newerFormat = regexp.MustCompile(`^streambed format [2-9]\n$`)
-
 // TestDamageIsNeverSilent spoils each file in each way. The database must then read
 // whole or say what is damaged, and a salvage must account for every record.
 func TestDamageIsNeverSilent(t *testing.T) {
@@ -153,9 +150,6 @@ func TestDamageIsNeverSilent(t *testing.T) {
 					spoiled := maps.Clone(files)
 					if spoiled[name] = data; data == nil {
 						delete(spoiled, name)
-					}
-					if newerFormat.Match(data) {
-						continue // no longer damage, and refused by name like any newer format
 					}
 					what := name + " " + how
 					if tried++; checkOpen(t, what, name, spoiled, want) {

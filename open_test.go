@@ -41,7 +41,7 @@ func TestOpenRefusesABadDirectoryAndWritesNothing(t *testing.T) {
 		mention string
 	}{
 		"foreign":          {map[string]string{"notes.txt": "mine"}, streambed.ErrFormat, "notes.txt"},
-		"newer":            {map[string]string{"STREAMBED": "streambed format 99\n"}, streambed.ErrFormat, "format 99"},
+		"newer":            {map[string]string{"STREAMBED": "streambed format 99\nstreambed format 99\n"}, streambed.ErrFormat, "format 99"},
 		"garbled format":   {map[string]string{"STREAMBED": "?"}, streambed.ErrCorrupt, "backup"},
 		"only format file": {map[string]string{"STREAMBED": "streambed format 1\n"}, streambed.ErrCorrupt, "backup"},
 		"no format file":   {without("STREAMBED"), streambed.ErrCorrupt, "STREAMBED"},

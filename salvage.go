@@ -20,6 +20,7 @@ type SalvageReport struct {
 	// StateDropped says that the damage may have reached the tables of streams
 	// applications, so all were left out. Such an application refuses to start until
 	// it is told to reprocess its input, unless it has changelogs to rebuild from.
+	// If groups' offsets were damaged too, so does any application on its first start.
 	StateDropped bool
 }
 

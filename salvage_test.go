@@ -5,11 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/streambed/streambed"
@@ -119,6 +121,74 @@ func TestSalvageKeepsStateOnlyIfItIsWhole(t *testing.T) {
 	}
 }
 
+func TestACutManifestIsNoticedWithoutTheNote(t *testing.T) {
+	crashed, want := crashedFiles(t)
+	disk := diskWith(t, crashed)
+	db := openOn(t, disk)
+	must(t, errors.Join(db.Backup(t.Context(), "/backup"), db.Close()))
+	files, err := disk.Files("/backup")
+	must(t, err)
+	files["DURABLE"] = nil
+	for name, data := range files {
+		if strings.HasPrefix(name, "MANIFEST") {
+			files[name] = data[:60]
+		}
+	}
+	if !checkOpen(t, "a cut MANIFEST", "MANIFEST", files, want) {
+		t.Error("it opened")
+	}
+	if got, _ := salvaged(t, "a cut MANIFEST", files); len(got) < len(want)*2/3 { // the third topic is compacted
+		t.Errorf("salvaged %d of %d records", len(got), len(want))
+	}
+}
+
+// separateTables returns a closed database whose first table has only batches, and
+// whose last has a row of state and the groups' offsets.
+func separateTables(t *testing.T) (files map[string][]byte, tables []string) {
+	disk := disktest.New()
+	db := openOn(t, disk)
+	must(t, write(db, "t", value("a")))
+	commitRaw(t, db, func(w *store.Writer) { w.Set(append(store.Apps.Key(), "app"...), []byte("{}")) })
+	must(t, errors.Join(db.Backup(t.Context(), "/backup"), db.Close()))
+	files, err := disk.Files("/backup")
+	must(t, err)
+	tables = slices.DeleteFunc(slices.Sorted(maps.Keys(files)), func(s string) bool { return filepath.Ext(s) != disktest.Table })
+	return files, tables
+}
+
+func TestAMissingTableCostsOnlyWhatItHeld(t *testing.T) {
+	files, tables := separateTables(t)
+	for table, wantDropped := range map[string]bool{tables[0]: false, tables[len(tables)-1]: true} {
+		spoiled := maps.Clone(files)
+		delete(spoiled, table)
+		_, report := salvaged(t, table, spoiled)
+		if report.StateDropped != wantDropped || strings.Contains(errors.Join(report.Damage...).Error(), "Salvage") {
+			t.Errorf("without %s of %v the report is %+v", table, tables, report)
+		}
+	}
+}
+
+func TestSalvageAndReadOnlyNeedNoWriteAccess(t *testing.T) {
+	files, _ := separateTables(t)
+	disk := diskWith(t, files)
+	disk.Before(func(_ disktest.Op, name string) error {
+		if name == "/db/LOCK" {
+			return &fs.PathError{Op: "open", Path: name, Err: syscall.EROFS}
+		}
+		return nil
+	})
+	_, err := engine.Open("/db", store.Options{FS: disk})
+	wantErr(t, err, syscall.EROFS)
+	report, err := engine.Salvage(t.Context(), "/db", "/saved", store.Options{FS: disk})
+	if must(t, err); report.Records != 1 {
+		t.Errorf("the report is %+v", report)
+	}
+	e, err := engine.Open("/db", store.Options{FS: disk, ReadOnly: true})
+	must(t, err)
+	defer e.Close()
+	wantValues(t, (*streambed.DB)(e), "t", "a")
+}
+
 func TestSalvageOnTheRealDisk(t *testing.T) {
 	from, into := t.TempDir(), filepath.Join(t.TempDir(), "saved")
 	_, err := streambed.Salvage(t.Context(), from, into)
@@ -134,6 +204,8 @@ func TestSalvageOnTheRealDisk(t *testing.T) {
 
 	_, err = streambed.Salvage(t.Context(), from, from)
 	wantErr(t, err, nil, from)
+	_, err = streambed.Salvage(t.Context(), from, filepath.Join(from, "saved"))
+	wantErr(t, err, streambed.ErrInvalid, "inside")
 	cancelled, cancel := context.WithCancel(t.Context())
 	cancel()
 	_, err = streambed.Salvage(cancelled, from, t.TempDir())

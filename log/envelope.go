@@ -85,7 +85,7 @@ func (p *part) unwrap(key, value []byte, e *envelope) (batch.Batch, error) {
 }
 
 func (p *part) damaged(last int64, cause error) error {
-	return errs.New(errs.Corrupt, "%s: the batch that ends at offset %d is damaged: %v", p, last, cause)
+	return errs.New(errs.Corrupt, "%s: the batch that ends at offset %d is damaged: %v; %s", p, last, cause, store.WayOut)
 }
 
 // lastOffset returns the number that ends a batch's or an index entry's key.

@@ -100,7 +100,7 @@ func (l *life) work(ctx context.Context, readers *sync.WaitGroup) (err error) {
 	}
 	random := l.random()
 	l.app, err = startApplication(ctx, l.db, &streams.Options{
-		Tasks: 1 + random.IntN(3), MaxRoundRecords: 8 << random.IntN(6), CacheBytes: 1 << (10 + random.IntN(12)),
+		Tasks: random.IntN(4), MaxRoundRecords: 8 << random.IntN(6), CacheBytes: 1 << (10 + random.IntN(12)),
 	})
 	if err != nil {
 		return err

@@ -18,16 +18,32 @@ func Salvage(ctx context.Context, from, into string, opts store.Options) (store.
 		// A table's rows have no order or count to check them by, so one that has lost a
 		// write would give wrong answers for ever. Without its state, an application
 		// refuses to start until it is told to reprocess.
-		doubtful := false
-		for _, space := range []store.Space{store.Offsets, store.Meta, store.Apps, store.State} {
-			doubtful = doubtful || remains.Doubtful(space.Key(), store.After(space.Key()))
-		}
-		if doubtful {
-			put = func(_, _ []byte) error {
-				remains.StateDropped = true
-				return nil
-			}
+		inDoubt := func(space store.Space) bool { return remains.Doubtful(space.Key(), store.After(space.Key())) }
+		if remains.StateDropped = inDoubt(store.Apps) || inDoubt(store.State); remains.StateDropped ||
+			inDoubt(store.Offsets) || inDoubt(store.Meta) {
+			return dropState(ctx, remains, put, inDoubt(store.Offsets))
 		}
 		return errors.Join(remains.Scan(ctx, store.Apps.Key(), put), remains.Scan(ctx, store.State.Key(), put))
 	})
+}
+
+var offsetsLostKey = append(store.Meta.Key(), "offsets lost"...)
+
+func dropState(ctx context.Context, remains *store.Remains, put store.Put, offsetsToo bool) error {
+	err := remains.Scan(ctx, store.Apps.Key(), func(_, _ []byte) error {
+		remains.StateDropped = true
+		return nil
+	})
+	if err != nil || !remains.StateDropped || !offsetsToo {
+		return err
+	}
+	return put(offsetsLostKey, nil)
+}
+
+// MayHaveLostApplications reports whether the database was salvaged without its
+// applications' state and perhaps their offsets. Nothing then tells an application
+// that has run before from a new one.
+func (db *DB) MayHaveLostApplications() (bool, error) {
+	_, marked, err := db.store.Get(offsetsLostKey)
+	return marked, err
 }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -20,7 +21,7 @@ func (s *Store) checkContinuity() (err error) {
 		return s.openError(err)
 	}
 	var reached uint64
-	wals, err := s.withoutWALs(func(tables *pebble.DB) (err error) {
+	wals, err := s.withoutWALs(nil, func(tables *pebble.DB) (err error) {
 		reached, err = s.storedNumber(tables)
 		return err
 	})
@@ -46,15 +47,36 @@ func (s *Store) checkContinuity() (err error) {
 		}
 		suspect = "the write-ahead log " + s.guard.PathBase(path) + ", a later one,"
 	}
-	if reached < s.note.number {
-		return s.lostCommits(reached+1, s.note.number, suspect)
+	if known := s.witness(s.note.number); reached < known {
+		return s.lostCommits(reached+1, known, suspect)
 	}
 	return nil
 }
 
+// witness returns a commit that the store once had: the noted one or, without a note,
+// the newest in any table file, listed or not. Otherwise a MANIFEST that has lost its
+// end would pass, and Pebble would remove the tables that it no longer lists.
+func (s *Store) witness(noted uint64) (newest uint64) {
+	if noted != 0 {
+		return noted
+	}
+	names, _ := s.guard.List(s.dir) // what cannot be read is no witness
+	for _, name := range names {
+		if !isTable(name) {
+			continue
+		}
+		for e, err := range s.stretchEntries(context.Background(), name, keyRange{commitKey, successor(commitKey)}, commitKey) {
+			if err == nil && len(e.value) == 8 {
+				newest = max(newest, binary.BigEndian.Uint64(e.value))
+			}
+		}
+	}
+	return newest
+}
+
 func (s *Store) lostCommits(first, last uint64, suspect string) error {
 	return errs.New(errs.Corrupt, "%s has lost commits %d to %d: %s or the MANIFEST is damaged, cut short or missing; %s",
-		s.dir, first, last, suspect, wayOut)
+		s.dir, first, last, suspect, WayOut)
 }
 
 func (s *Store) storedNumber(db *pebble.DB) (uint64, error) {
@@ -66,22 +88,23 @@ func (s *Store) storedNumber(db *pebble.DB) (uint64, error) {
 	}
 	defer closer.Close() //nolint:errcheck // it only releases memory
 	if len(value) != 8 {
-		return 0, errs.New(errs.Corrupt, "%s: the commit number is damaged; %s", s.dir, wayOut)
+		return 0, errs.New(errs.Corrupt, "%s: the commit number is damaged; %s", s.dir, WayOut)
 	}
 	return binary.BigEndian.Uint64(value), nil
 }
 
 // withoutWALs shows look the tables alone, and changes nothing on disk. It returns
-// the WALs that recovery would replay, oldest first.
-func (s *Store) withoutWALs(look func(tables *pebble.DB) error) (wals []string, _ error) {
-	disk := &blankWALs{FS: s.guard}
+// the WALs that recovery would replay, oldest first. Pebble is told that the missing
+// tables are there.
+func (s *Store) withoutWALs(missing []string, look func(tables *pebble.DB) error) (wals []string, _ error) {
+	disk := &blankWALs{FS: s.guard, missing: missing}
 	o := s.pebbleOptions(false)
 	o.FS, o.ReadOnly, o.DisableTableStats = disk, true, true
 	o.DisableConsistencyCheck = true // of the tables' sizes, which would keep a salvage from the manifest
 	db, err := pebble.Open(s.dir, o)
 	switch {
 	case errors.Is(err, pebble.ErrDBDoesNotExist), errors.Is(err, pebble.ErrDBNotPristine):
-		return nil, errs.New(errs.Corrupt, "%s has lost one of its marker.* files; %s", s.dir, wayOut)
+		return nil, errs.New(errs.Corrupt, "%s has lost one of its marker.* files; %s", s.dir, WayOut)
 	case err != nil && disk.latest != "":
 		return nil, s.openError(fmt.Errorf("%s: %w", disk.latest, err))
 	case err != nil:
@@ -97,8 +120,14 @@ func (s *Store) withoutWALs(look func(tables *pebble.DB) error) (wals []string, 
 // blankWALs is a file system whose WALs all read as empty.
 type blankWALs struct {
 	vfs.FS
-	opened []string // the WALs
-	latest string   // the other file that was opened last, to blame for an error
+	missing []string // files that are listed all the same
+	opened  []string // the WALs
+	latest  string   // the other file that was opened last, to blame for an error
+}
+
+func (b *blankWALs) List(dir string) ([]string, error) {
+	names, err := b.FS.List(dir)
+	return append(names, b.missing...), err
 }
 
 func (b *blankWALs) Open(name string, opts ...vfs.OpenOption) (vfs.File, error) {

@@ -99,7 +99,7 @@ func claimDir(disk vfs.FS, dir string, opts Options) (lock *dirLock, fresh bool,
 	if fresh && opts.ReadOnly {
 		return nil, false, noDatabase(dir)
 	}
-	if lock, err = lockDir(disk, dir); err != nil {
+	if lock, err = lockDir(disk, dir, opts.ReadOnly); err != nil {
 		return nil, false, err
 	}
 	if fresh {
@@ -142,7 +142,7 @@ func inspectDir(disk vfs.FS, dir string) (fresh bool, err error) {
 		return true, nil
 	}
 	if slices.Contains(names, noteFile) {
-		return false, errs.New(errs.Corrupt, "%s has lost its %s file; %s", dir, formatFile, wayOut)
+		return false, errs.New(errs.Corrupt, "%s has lost its %s file; %s", dir, formatFile, WayOut)
 	}
 	slices.Sort(names)
 	for _, name := range names {
@@ -166,8 +166,10 @@ func checkFormat(disk vfs.FS, dir string) error {
 		return fmt.Errorf("streambed: reading %s: %w", path, err)
 	}
 	var version int
-	if _, err := fmt.Sscanf(string(text), formatLine, &version); err != nil || version < 1 {
-		return errs.New(errs.Corrupt, "%s does not name a format version; %s", path, wayOut)
+	_, err = fmt.Sscanf(string(text), formatLine, &version)
+	// The repeat tells a newer format from a flipped bit. The first needs none.
+	if err != nil || version < 1 || string(text) != formatText(version) && string(text) != fmt.Sprintf(formatLine, 1) {
+		return errs.New(errs.Corrupt, "%s does not name a format version; %s", path, WayOut)
 	}
 	if version > formatVersion {
 		return errs.New(errs.Format, "%s says format %d, and this version reads up to format %d; use a newer Streambed",
@@ -176,10 +178,12 @@ func checkFormat(disk vfs.FS, dir string) error {
 	return nil
 }
 
+func formatText(version int) string { return strings.Repeat(fmt.Sprintf(formatLine, version), 2) }
+
 func writeFormat(disk vfs.FS, dir, name string) error {
 	f, err := disk.Create(disk.PathJoin(dir, name), vfs.WriteCategoryUnspecified)
 	if err == nil {
-		_, err = fmt.Fprintf(f, formatLine, formatVersion)
+		_, err = io.WriteString(f, formatText(formatVersion))
 		err = errors.Join(err, f.Sync(), f.Close(), syncDir(disk, dir))
 	}
 	if err != nil {

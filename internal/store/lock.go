@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"sync"
+	"syscall"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -30,7 +31,7 @@ var held = struct {
 
 const heldElsewhere = "%s is locked: another process has it open; close it there first"
 
-func lockDir(disk vfs.FS, dir string) (_ *dirLock, err error) {
+func lockDir(disk vfs.FS, dir string, readOnly bool) (_ *dirLock, err error) {
 	l := &dirLock{unlock: func() {}}
 	if disk == vfs.Default {
 		if l.identity, err = os.Stat(dir); err != nil {
@@ -45,7 +46,15 @@ func lockDir(disk vfs.FS, dir string) (_ *dirLock, err error) {
 			return nil, errs.New(errs.InUse, heldElsewhere, dir)
 		}
 	}
-	if l.Lock, err = pebble.LockDirectory(dir, disk); err == nil {
+	l.Lock, err = pebble.LockDirectory(dir, disk)
+	if readOnly && (errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS)) {
+		// A failing disk is often mounted read-only. The lock on the directory has to do.
+		memory := vfs.NewMem()
+		if err = memory.MkdirAll(dir, 0o750); err == nil {
+			l.Lock, err = pebble.LockDirectory(dir, memory)
+		}
+	}
+	if err == nil {
 		return l, nil
 	}
 	l.drop()

@@ -1,6 +1,9 @@
 package store
 
 import (
+	"encoding/binary"
+	"errors"
+	"hash/crc32"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -45,4 +48,25 @@ func TestALostWALIsNoticed(t *testing.T) {
 			wantErr(t, openWithoutWALs(t, disk.Crash(1, powerCut)), errs.Corrupt)
 		})
 	}
+}
+
+// FuzzSmallFiles checks that only what was written passes for a note or a format.
+func FuzzSmallFiles(f *testing.F) {
+	f.Add([]byte(formatText(1)))
+	f.Add([]byte(formatText(12)))
+	f.Add([]byte("streambed format 3\nstreambed format 1\n"))
+	f.Add([]byte("\x00\x00\x00\x00\x00\x00\x00\x07\x00\x00\x00\x00"))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		disk := disktest.New()
+		must(t, errors.Join(disk.WriteFile("/"+noteFile, data), disk.WriteFile("/"+formatFile, data)))
+		if err := checkFormat(disk, "/"); !errors.Is(err, errs.Corrupt) {
+			if first, rest, _ := strings.Cut(string(data), "\n"); rest != first+"\n" && (rest != "" || err != nil) {
+				t.Errorf("%q is taken for a format: %v", data, err)
+			}
+		}
+		number, err := readNote(disk, "/")
+		if must(t, err); number != 0 && crc32.Checksum(data[:8], castagnoli) != binary.BigEndian.Uint32(data[8:]) {
+			t.Errorf("%x is taken for a note", data)
+		}
+	})
 }

@@ -124,7 +124,7 @@ func (s *Store) readError(err error) error {
 		if info := pebble.ExtractDataCorruptionInfo(err); info != nil {
 			where, err = info.Path, info.Details
 		}
-		return errs.New(errs.Corrupt, "%s is damaged: %v", where, err)
+		return damagedFile(where, err)
 	default:
 		return fmt.Errorf("streambed: reading %s: %w", s.dir, err)
 	}
@@ -137,14 +137,26 @@ func (s *Store) openError(err error) error {
 	case refusedBySystem(err):
 		return fmt.Errorf("streambed: opening %s: %w", s.dir, err)
 	case errors.Is(err, fs.ErrNotExist), strings.Contains(err.Error(), fs.ErrNotExist.Error()): // several, as text
-		return errs.New(errs.Corrupt, "%s has lost a file, or the end of the MANIFEST that lists it: %v; %s", s.dir, err, wayOut)
+		return errs.New(errs.Corrupt, "%s has lost a file, or the end of the MANIFEST that lists it: %s; %s",
+			s.dir, firstLine(err), WayOut)
 	case pebble.ExtractDataCorruptionInfo(err) != nil:
-		return fmt.Errorf("%w; %s", s.readError(err), wayOut)
+		return s.readError(err)
 	}
-	return errs.New(errs.Corrupt, "%s is damaged: %v; %s", s.dir, err, wayOut)
+	return damagedFile(s.dir, err)
 }
 
-const wayOut = "restore a backup, or copy what is readable with Salvage"
+func damagedFile(path string, cause error) error {
+	return errs.New(errs.Corrupt, "%s is damaged: %s; %s", path, firstLine(cause), WayOut)
+}
+
+// firstLine leaves out what Pebble attaches to an error for its own use.
+func firstLine(err error) string {
+	line, _, _ := strings.Cut(err.Error(), "\n")
+	return strings.Replace(line, "pebble: file 000000: ", "", 1)
+}
+
+// WayOut ends the message of an error for damage.
+const WayOut = "restore a backup, or copy what is readable with Salvage"
 
 func refusedBySystem(err error) bool {
 	var errno syscall.Errno

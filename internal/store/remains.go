@@ -7,9 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
-
-	"github.com/cockroachdb/pebble/v2"
+	"strings"
 
 	"github.com/streambed/streambed/internal/errs"
 )
@@ -79,7 +79,10 @@ func Salvage(ctx context.Context, from, into string, opts Options, fill func(*Re
 	if err != nil {
 		return Report{}, err
 	}
-	if s.lock, err = lockDir(s.guard.FS, s.dir); err != nil {
+	if within(into, from) {
+		return Report{}, errs.New(errs.Invalid, "%s is inside the damaged %s; name a directory outside it", into, from)
+	}
+	if s.lock, err = lockDir(s.guard.FS, s.dir, true); err != nil {
 		return Report{}, err
 	}
 	err = s.build(ctx, into, func(put Put) (uint64, error) {
@@ -89,7 +92,18 @@ func Salvage(ctx context.Context, from, into string, opts Options, fill func(*Re
 		}
 		return r.commit, err
 	})
+	for i, damage := range r.Damage {
+		if text, advises := strings.CutSuffix(errs.Bare(damage).Error(), "; "+WayOut); advises {
+			r.Damage[i] = errs.New(errs.Corrupt, "%s", text)
+		}
+	}
 	return r.Report, errors.Join(err, s.lock.Close())
+}
+
+func within(path, dir string) bool {
+	path, pathErr := filepath.Abs(path)
+	dir, dirErr := filepath.Abs(dir)
+	return pathErr == nil && dirErr == nil && strings.HasPrefix(path, dir+string(filepath.Separator))
 }
 
 // inspect returns the directory's files, unless it never was a store of ours.
@@ -112,7 +126,7 @@ func (r *Remains) inspect() ([]string, error) {
 
 func (r *Remains) damaged(name string, cause error, doubts ...keyRange) {
 	path := r.store.guard.PathJoin(r.store.dir, name)
-	r.Damage = append(r.Damage, errs.New(errs.Corrupt, "%s is damaged: %v", path, cause))
+	r.Damage = append(r.Damage, damagedFile(path, cause))
 	r.doubts = append(r.doubts, doubts...)
 }
 
@@ -143,6 +157,7 @@ func (r *Remains) gather(ctx context.Context, names []string) error {
 	}
 	commits := r.readWALs(names)
 	noted, _ := readNote(r.store.guard, r.store.dir) // without it, a lost end only goes unreported
+	noted = r.store.witness(noted)
 	if err := r.findCommit(ctx); err != nil {
 		return err
 	}
@@ -167,28 +182,6 @@ func (r *Remains) gather(ctx context.Context, names []string) error {
 }
 
 func lastKey(commits map[uint64][]byte) uint64 { return slices.Max(slices.Collect(maps.Keys(commits))) }
-
-// listedTables returns the parts of each table file that the manifest has as live.
-func (r *Remains) listedTables() (map[string][]keyRange, error) {
-	var listed map[string][]keyRange
-	_, err := r.store.withoutWALs(func(db *pebble.DB) error {
-		levels, err := db.SSTables()
-		if err != nil {
-			return r.store.openError(err)
-		}
-		listed = map[string][]keyRange{}
-		for _, t := range slices.Concat(levels...) {
-			live := keyRange{bytes.Clone(t.Smallest.UserKey), bytes.Clone(t.Largest.UserKey)}
-			if !t.Largest.IsExclusiveSentinel() {
-				live.upper = successor(live.upper)
-			}
-			name := t.BackingSSTNum.String() + tableSuffix
-			listed[name] = append(listed[name], live)
-		}
-		return nil
-	})
-	return listed, err
-}
 
 // findCommit notes the newest commit that the tables have.
 func (r *Remains) findCommit(ctx context.Context) error {
@@ -221,8 +214,11 @@ func (r *Remains) readWALs(names []string) map[uint64][]byte {
 // addCommits adds those that came after the tables'.
 func (r *Remains) addCommits(commits map[uint64][]byte, noted uint64) {
 	lost := func(last uint64) {
-		r.Damage = append(r.Damage, errs.New(errs.Corrupt, "%s has lost commits %d to %d from its write-ahead log",
-			r.store.dir, r.commit+1, last))
+		format := "%s has lost commits %d to %d from its write-ahead log"
+		if r.Doubtful(commitKey, successor(commitKey)) {
+			format = "%s has lost the number of its latest commit, so some of commits %d to %d may be missing"
+		}
+		r.Damage = append(r.Damage, errs.New(errs.Corrupt, format, r.store.dir, r.commit+1, last))
 	}
 	var entries []entry
 	for _, commit := range slices.Sorted(maps.Keys(commits)) {

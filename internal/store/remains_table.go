@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"regexp"
+	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/sstable"
@@ -12,6 +14,45 @@ import (
 	"github.com/cockroachdb/pebble/v2/sstable/block/blockkind"
 	"github.com/cockroachdb/pebble/v2/sstable/colblk"
 )
+
+// Pebble names a missing table only in the text of an error.
+var missingTable = regexp.MustCompile(`file (\d+) \(type sstable\) unknown`)
+
+// listedTables returns the parts of each table file that the manifest has as live.
+func (r *Remains) listedTables() (map[string][]keyRange, error) {
+	const maxMissing = 64 // each costs a reading of the manifest
+	var missing []string
+	for {
+		var levels [][]pebble.SSTableInfo
+		_, err := r.store.withoutWALs(missing, func(db *pebble.DB) (err error) {
+			if levels, err = db.SSTables(); err != nil {
+				return r.store.openError(err)
+			}
+			return nil
+		})
+		if err == nil {
+			return liveParts(slices.Concat(levels...)), nil
+		}
+		number := missingTable.FindStringSubmatch(err.Error())
+		if number == nil || len(missing) == maxMissing {
+			return nil, err
+		}
+		missing = append(missing, number[1]+tableSuffix)
+	}
+}
+
+func liveParts(tables []pebble.SSTableInfo) map[string][]keyRange {
+	parts := map[string][]keyRange{}
+	for _, t := range tables {
+		live := keyRange{bytes.Clone(t.Smallest.UserKey), bytes.Clone(t.Largest.UserKey)}
+		if !t.Largest.IsExclusiveSentinel() {
+			live.upper = successor(live.upper)
+		}
+		name := t.BackingSSTNum.String() + tableSuffix
+		parts[name] = append(parts[name], live)
+	}
+	return parts
+}
 
 // addTable reads a table through, and adds a run for each stretch between damaged
 // blocks. Live is the parts of it that count, or nil if that is not known, which

@@ -61,7 +61,7 @@ func (s *Store) verifyTable(ctx context.Context, name string) error {
 	case refusedBySystem(err):
 		return fmt.Errorf("streambed: reading %s: %w", path, err)
 	}
-	return errs.New(errs.Corrupt, "%s is damaged: %v", path, err)
+	return damagedFile(path, err)
 }
 
 func (s *Store) readTable(ctx context.Context, name string) error {
