@@ -1,0 +1,213 @@
+package load
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+)
+
+// newJSON reads an array's elements, or values that follow one another. Files of JSON
+// Lines are often named .json, so those are read too.
+func newJSON(t *tape, h head) source {
+	text := bytes.Trim(h.text, blanks)
+	first, rest, _ := bytes.Cut(text, []byte("\n"))
+	second, _, _ := bytes.Cut(bytes.TrimLeft(rest, blanks), []byte("\n"))
+	isArray := bytes.HasPrefix(text, []byte("["))
+	if json.Valid(first) && (!isArray || len(second) > 0) {
+		return &jsonLines{lines: newLines(t)}
+	}
+	return &jsonStream{tape: t, decoder: json.NewDecoder(t), isArray: isArray}
+}
+
+type jsonLines struct {
+	document
+	lines *lines
+}
+
+func (j *jsonLines) next() ([]byte, int, error) {
+	text, line, err := j.lines.next()
+	if err != nil {
+		return nil, 0, err
+	}
+	if err := j.set(text); err != nil {
+		return nil, 0, errorAt(line, "not valid JSON: %w", err)
+	}
+	return j.compact.Bytes(), line, nil
+}
+
+type jsonStream struct {
+	document
+	tape    *tape
+	decoder *json.Decoder
+	raw     json.RawMessage
+	isArray bool
+	begun   bool
+}
+
+func (j *jsonStream) next() ([]byte, int, error) {
+	if j.isArray && !j.begun {
+		if _, err := j.decoder.Token(); err != nil {
+			return nil, 0, j.explain(err)
+		}
+	}
+	if j.begun = true; j.isArray && !j.decoder.More() {
+		return nil, 0, j.end()
+	}
+	if err := j.decoder.Decode(&j.raw); err != nil {
+		return nil, 0, j.explain(err)
+	}
+	j.tape.cut(j.decoder.InputOffset())
+	line := j.tape.line - bytes.Count(j.raw, []byte("\n"))
+	if !j.isArray && j.raw[0] != '{' { // or "2024-01-02" would be three numbers
+		return nil, 0, errorAt(line, "expected a JSON array or object, found %s; give --format if this is not JSON", quote(string(j.raw)))
+	}
+	if err := j.set(j.raw); err != nil {
+		return nil, 0, located(line, err)
+	}
+	return j.compact.Bytes(), line, nil
+}
+
+// end reads the array's closing bracket, and checks that nothing follows.
+func (j *jsonStream) end() error {
+	if _, err := j.decoder.Token(); err != nil {
+		return j.explain(err)
+	}
+	j.tape.cut(j.decoder.InputOffset())
+	_, line, err := newLines(j.tape).next()
+	if err == nil {
+		return errorAt(line, "more follows the end of the JSON array; if each line is a record, give --format jsonl")
+	}
+	return err
+}
+
+// explain words an error of the decoder, at the line of the record that it was reading.
+func (j *jsonStream) explain(err error) error {
+	t := j.tape
+	t.cut(t.offset + int64(t.kept.Len()-len(bytes.TrimLeft(t.kept.Bytes(), blanks+","))))
+	var syntax *json.SyntaxError
+	switch {
+	case errors.As(err, &syntax):
+		// The decoder's own offset leaves out what it read as tokens, so scan again.
+		line, rest := t.line, t.kept.Bytes()
+		var again *json.SyntaxError
+		if errors.As(json.NewDecoder(bytes.NewReader(rest)).Decode(new(json.RawMessage)), &again) {
+			line += bytes.Count(rest[:max(again.Offset-1, 0)], []byte("\n"))
+		}
+		return errorAt(line, "not valid JSON: %w", err)
+	case errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, io.EOF) && j.isArray:
+		return errorAt(t.line, "the JSON is cut short: a bracket or quote is not closed")
+	}
+	return located(t.line, err)
+}
+
+// A document is one JSON value. It is never decoded, so numbers keep their digits and
+// objects their order.
+type document struct {
+	compact bytes.Buffer
+	members []member // scratch
+}
+
+type member struct{ name, value []byte }
+
+func (d *document) set(text []byte) error {
+	d.compact.Reset()
+	return json.Compact(&d.compact, text)
+}
+
+func (d *document) field(path string) ([]byte, error) {
+	value, err := d.find(d.compact.Bytes(), path)
+	switch {
+	case err != nil:
+		return nil, err
+	case value[0] == 'n':
+		return nil, nil
+	case value[0] == '"':
+		return unquote(value), nil
+	}
+	return value, nil
+}
+
+// find follows a dotted path. A name that itself has dots comes first.
+func (d *document) find(object []byte, path string) ([]byte, error) {
+	if object[0] != '{' {
+		return nil, fmt.Errorf("%s is not an object, so it has no field %q", quote(string(object)), path)
+	}
+	d.members = appendMembers(d.members[:0], object)
+	name := func(i int) string { return string(d.members[i].name) }
+	for i := len(d.members) - 1; i >= 0; i-- { // of two with one name, readers take the last
+		if string(d.members[i].name) == path {
+			return d.members[i].value, nil
+		}
+	}
+	for end := len(path); end > 0; end-- {
+		if end < len(path) && path[end] != '.' {
+			continue
+		}
+		switch i, err := match(path[:end], len(d.members), name); {
+		case err != nil:
+			return nil, err
+		case i >= 0 && end == len(path):
+			return d.members[i].value, nil
+		case i >= 0:
+			return d.find(d.members[i].value, path[end+1:])
+		}
+	}
+	return nil, missing(path, len(d.members), name)
+}
+
+// appendMembers splits an object, which must be valid and compact.
+func appendMembers(members []member, object []byte) []member {
+	var name []byte
+	for i, start, depth := 1, 1, 0; i < len(object); i++ {
+		switch c := object[i]; {
+		case c == '"':
+			for i++; object[i] != '"'; i++ {
+				if object[i] == '\\' {
+					i++
+				}
+			}
+		case c == '{' || c == '[':
+			depth++
+		case depth > 0 && (c == '}' || c == ']'):
+			depth--
+		case depth == 0 && c == ':':
+			name, start = unquote(object[start:i]), i+1
+		case depth == 0 && (c == ',' || c == '}') && i > 1:
+			members, start = append(members, member{name, object[start:i]}), i+1
+		}
+	}
+	return members
+}
+
+// unquote returns the text of a valid JSON string.
+func unquote(quoted []byte) []byte {
+	if bytes.IndexByte(quoted, '\\') < 0 {
+		return quoted[1 : len(quoted)-1]
+	}
+	var text string
+	_ = json.Unmarshal(quoted, &text) // it is valid
+	return []byte(text)
+}
+
+// appendString appends s, which is valid UTF-8, as a JSON string. It does the work of
+// json.Marshal without an allocation for each cell, and without HTML escapes.
+func appendString(dst []byte, s string) []byte {
+	dst = append(dst, '"')
+	for i := range len(s) {
+		switch c := s[i]; {
+		case c == '"' || c == '\\':
+			dst = append(dst, '\\', c)
+		case c >= ' ':
+			dst = append(dst, c)
+		case c == '\n':
+			dst = append(dst, `\n`...)
+		case c == '\t':
+			dst = append(dst, `\t`...)
+		default:
+			dst = fmt.Appendf(dst, `\u%04x`, c)
+		}
+	}
+	return append(dst, '"')
+}

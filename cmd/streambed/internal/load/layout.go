@@ -1,0 +1,151 @@
+package load
+
+import (
+	"bytes"
+	"encoding/csv"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// sampleRows is how many rows a layout is chosen from.
+const sampleRows = 200
+
+// A sample is the first rows of a table, as one delimiter splits them. It has no blank ones.
+type sample struct {
+	delimiter rune
+	rows      []row
+	// fields is the commonest number of fields above one, and agree how many rows have it.
+	fields, agree int
+	// width is the most that any of those rows fills.
+	width int
+}
+
+type row struct {
+	line  int
+	cells []string
+}
+
+// extent is the number of cells up to the last that is not blank.
+func extent(cells []string) int {
+	n := len(cells)
+	for n > 0 && strings.Trim(cells[n-1], blanks) == "" {
+		n--
+	}
+	return n
+}
+
+// sepLine is how a file tells Excel its delimiter.
+var sepLine = regexp.MustCompile(`^(?i)"?sep=([^"\r\n])"?[,;\t]*\r?\n`)
+
+// takeSample uses the delimiter that is given, or else the one that splits most rows alike.
+func takeSample(h head, o *Options) sample {
+	candidates, from := []rune{'\t', ';', ',', '|'}, max(o.HeaderLine, 1)
+	if m := sepLine.FindSubmatch(h.text); m != nil {
+		candidates, from = bytes.Runes(m[1]), max(from, 2)
+	} else if o.Format == TSV && bytes.ContainsRune(h.text, '\t') {
+		candidates = []rune{'\t'}
+	}
+	if o.Delimiter != 0 {
+		candidates = []rune{o.Delimiter}
+	}
+	usual := ','
+	if o.Format == TSV {
+		usual = '\t'
+	}
+	if len(candidates) == 1 {
+		usual = candidates[0]
+	}
+	best := split(h, usual, from)
+	for _, delimiter := range candidates {
+		if delimiter == usual {
+			continue
+		}
+		// One column whose values hold a semicolon here and there is still one column.
+		s := split(h, delimiter, from)
+		if (s.agree > best.agree || s.agree == best.agree && s.fields > best.fields) && (2*s.agree > len(s.rows) || s.splitsFirstRow()) {
+			best = s
+		}
+	}
+	return best
+}
+
+func (s sample) splitsFirstRow() bool { return len(s.rows) > 0 && len(s.rows[0].cells) > 1 }
+
+func split(h head, delimiter rune, fromLine int) sample {
+	s := sample{delimiter: delimiter}
+	r := csv.NewReader(bytes.NewReader(h.text))
+	r.Comma, r.LazyQuotes, r.FieldsPerRecord, r.TrimLeadingSpace = delimiter, true, -1, !unicode.IsSpace(delimiter)
+	counts := map[int]int{}
+	for len(s.rows) < sampleRows {
+		cells, err := r.Read()
+		if err != nil || h.cut && len(s.rows) > 0 && r.InputOffset() == int64(len(h.text)) {
+			break
+		}
+		line, _ := r.FieldPos(0)
+		if line < fromLine || extent(cells) == 0 {
+			continue
+		}
+		s.rows = append(s.rows, row{line, cells})
+		n := len(cells)
+		if counts[n]++; n > 1 && (counts[n] > s.agree || counts[n] == s.agree && n > s.fields) {
+			s.fields, s.agree = n, counts[n]
+		}
+	}
+	for _, row := range s.rows {
+		if len(row.cells) == s.fields {
+			s.width = max(s.width, extent(row.cells))
+		}
+	}
+	return s
+}
+
+// header returns the index of the first row that is not part of a title. A title is
+// narrower than the table, and than the header that must follow it.
+func (s sample) header() int {
+	for i, row := range s.rows {
+		n := extent(row.cells)
+		setApart := i+1 < len(s.rows) && s.rows[i+1].line > row.line+1
+		hasTableBelow := i+2 < len(s.rows)
+		if n < s.width && (n == 1 || hasTableBelow && (setApart || n <= s.width/2)) {
+			continue
+		}
+		if i > 0 && (slices.ContainsFunc(row.cells, isData) && len(s.rows[0].cells) > 1 || 2*s.agree < len(s.rows)-i) {
+			return 0 // the first row is the header after all, and some rows are too long
+		}
+		return i
+	}
+	return 0
+}
+
+var dataCell = regexp.MustCompile(`^[-+]?\.?\d[-+\d.,:/ TZ]*$`)
+
+// isData reports whether a cell is a number or a date, which names seldom are.
+func isData(cell string) bool { return dataCell.MatchString(strings.TrimSpace(cell)) }
+
+// looksLikeTable tells a table from prose and logs, which have commas too.
+func looksLikeTable(h head) bool {
+	if sepLine.Match(h.text) {
+		return true
+	}
+	s := takeSample(h, &Options{})
+	if s.agree < 2 {
+		return false
+	}
+	first := s.header()
+	names := s.rows[first].cells
+	if len(names) != s.fields || 10*s.agree < 9*(len(s.rows)-first) && s.agree < len(s.rows)-first-1 {
+		return false
+	}
+	line := bytes.SplitN(h.text, []byte("\n"), s.rows[first].line+1)[s.rows[first].line-1]
+	isSentence := func(cell string) bool {
+		return isData(cell) || utf8.RuneCountInString(cell) > 40 || strings.ContainsAny(cell, "={[")
+	}
+	hasData := func(r row) bool { return slices.ContainsFunc(r.cells, isData) }
+	if slices.ContainsFunc(names, isSentence) || isData(strings.SplitN(names[0], " ", 2)[0]) {
+		return false
+	}
+	return !bytes.Contains(line, []byte(string(s.delimiter)+" ")) || slices.ContainsFunc(s.rows[first+1:], hasData)
+}

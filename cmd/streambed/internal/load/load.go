@@ -1,0 +1,178 @@
+// Package load reads records from files as people save them: lines, CSV, TSV, JSON and
+// JSON Lines, compressed or not, in the common encodings. It knows nothing of databases.
+//
+// Bytes become text (text.go), the start of the text settles the format (format.go) and
+// a table's layout (layout.go), and then records are read one at a time, in bounded
+// memory. What could be read in two ways is an error that names the flag to settle it.
+package load
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+)
+
+// Options say how to read. The zero value works everything out from the input.
+type Options struct {
+	// Name is the file's name, whose extension may give the format.
+	Name   string
+	Format Format
+	// Encoding is a name such as "shift_jis". A byte-order mark overrides it.
+	Encoding string
+	// Live says that the input may pause, as a pipe does. The format is then chosen from
+	// what came before the first pause.
+	Live bool
+
+	// Key and Time name the fields that hold a record's key and timestamp.
+	Key, Time string
+	// TimeFormat is one of TimeFormats, and Zone that of times without one. Nil means UTC.
+	TimeFormat string
+	Zone       *time.Location
+
+	// Delimiter separates a table's fields, and HeaderLine is where its header is.
+	Delimiter  rune
+	HeaderLine int
+	// Columns names the columns of a table that has no header.
+	Columns []string
+	// PadRows takes the fields that a short row lacks as empty.
+	PadRows bool
+
+	// Note is told of each guess that the user should know of. It may be nil, and may be
+	// called from another goroutine.
+	Note func(message string)
+}
+
+func (o *Options) note(format string, args ...any) {
+	if o.Note != nil {
+		o.Note(fmt.Sprintf(format, args...))
+	}
+}
+
+// A Record is one line, row or JSON value. Its slices are valid until the next is read.
+type Record struct {
+	// Line is where it begins, counting from 1.
+	Line int
+	// Key is nil if it has none.
+	Key, Value []byte
+	// Time is zero unless Options.Time is set.
+	Time time.Time
+}
+
+// An Error is a fault in the input.
+type Error struct {
+	Line int
+	Err  error
+}
+
+func (e *Error) Error() string { return fmt.Sprintf("line %d: %v", e.Line, e.Err) }
+func (e *Error) Unwrap() error { return e.Err }
+
+func errorAt(line int, format string, args ...any) error {
+	return &Error{Line: line, Err: fmt.Errorf(format, args...)}
+}
+
+// A source splits text into the records of one format.
+type source interface {
+	// next returns a record's value and first line, or io.EOF.
+	next() (value []byte, line int, err error)
+	// field returns the text of a field of that record, or nil if it is blank or null.
+	field(name string) ([]byte, error)
+}
+
+// A Reader yields the records of one input.
+type Reader struct {
+	opts   Options
+	source source
+	stop   context.CancelFunc
+}
+
+// Open reads the start of in, to learn its format. If ctx ends, it and Next return at
+// once, even while in blocks.
+func Open(ctx context.Context, in io.Reader, opts Options) (*Reader, error) {
+	if err := opts.Check(); err != nil {
+		return nil, err
+	}
+	ctx, stop := context.WithCancel(ctx)
+	r := &Reader{opts: opts, stop: stop}
+	if err := r.open(ctx, in); err != nil {
+		stop()
+		return nil, err
+	}
+	return r, nil
+}
+
+func (r *Reader) open(ctx context.Context, in io.Reader) (err error) {
+	o := &r.opts
+	text := startFeed(ctx, func() (io.Reader, error) { return decode(in, o) })
+	head, err := text.head(o.Live)
+	if err != nil {
+		return err
+	}
+	if o.Format, err = chooseFormat(head, o); err != nil {
+		return err
+	}
+	if err := o.checkFormat(); err != nil {
+		return err
+	}
+	t := &tape{in: text, line: 1, limit: maxRecordBytes}
+	switch o.Format {
+	case CSV, TSV:
+		r.source, err = newTable(t, head, o)
+	case JSON:
+		r.source = newJSON(t, head)
+	case JSONLines:
+		r.source = &jsonLines{lines: newLines(t)}
+	case Records:
+		t.limit *= 6 // the most that escapes add
+		fallthrough
+	default:
+		r.source = newLines(t)
+	}
+	return err
+}
+
+// Format returns the format that is being read.
+func (r *Reader) Format() Format { return r.opts.Format }
+
+// Next returns the next record, or io.EOF. It must not be called again after an error.
+func (r *Reader) Next() (record Record, err error) {
+	if record.Value, record.Line, err = r.source.next(); err != nil {
+		return Record{}, err
+	}
+	if r.opts.Key != "" {
+		if record.Key, err = r.source.field(r.opts.Key); err != nil {
+			return Record{}, errorAt(record.Line, "--key: %w", err)
+		}
+	}
+	if r.opts.Time != "" {
+		if record.Time, err = r.time(); err != nil {
+			return Record{}, errorAt(record.Line, "--time: %w", err)
+		}
+	}
+	return record, nil
+}
+
+func (r *Reader) time() (time.Time, error) {
+	text, err := r.source.field(r.opts.Time)
+	if err != nil {
+		return time.Time{}, err
+	}
+	if len(text) == 0 {
+		return time.Time{}, fmt.Errorf("the field %q is empty; give it a time", r.opts.Time)
+	}
+	return parseTime(string(text), r.opts.TimeFormat, r.opts.Zone)
+}
+
+// Close stops reading ahead. It does not close the input, and a read of it may still be
+// under way.
+func (r *Reader) Close() { r.stop() }
+
+// located gives an error of the input its line. The end and a cancellation have none.
+func located(line int, err error) error {
+	if errors.Is(err, io.EOF) || errors.Is(err, context.Canceled) {
+		return err
+	}
+	return &Error{Line: line, Err: err}
+}

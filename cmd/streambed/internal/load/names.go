@@ -1,0 +1,64 @@
+package load
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"golang.org/x/text/unicode/norm"
+)
+
+// match returns which of n names the user means by want, or -1. The same spelling wins;
+// failing that, case, spaces, hyphens and underscores do not count.
+func match(want string, n int, name func(int) string) (int, error) {
+	for i := range n {
+		if name(i) == want {
+			return i, nil
+		}
+	}
+	found, folded := -1, fold(want)
+	for i := range n {
+		if fold(name(i)) != folded {
+			continue
+		}
+		if found >= 0 {
+			return 0, fmt.Errorf("%q could be %s or %s; spell it as the one you mean", want, quote(name(found)), quote(name(i)))
+		}
+		found = i
+	}
+	return found, nil
+}
+
+func fold(name string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsSpace(r) || r == '_' || r == '-' || unicode.Is(unicode.Cf, r) {
+			return -1
+		}
+		return unicode.ToLower(r)
+	}, norm.NFC.String(name))
+}
+
+func missing(want string, n int, name func(int) string) error {
+	const most = 20
+	if n == 0 {
+		return fmt.Errorf("there is no field %q, nor any other", want)
+	}
+	var names []string
+	for i := range min(n, most) {
+		names = append(names, quote(name(i)))
+	}
+	if n > most {
+		names = append(names, fmt.Sprintf("and %d more", n-most))
+	}
+	return fmt.Errorf("there is no field %q; the fields are %s", want, strings.Join(names, ", "))
+}
+
+// quote makes text from the input short, and safe for a terminal.
+func quote(text string) string {
+	const most = 60
+	if len(text) > most {
+		text = strings.ToValidUTF8(text[:most], "") + "..."
+	}
+	return strconv.Quote(text)
+}

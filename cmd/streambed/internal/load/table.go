@@ -1,0 +1,222 @@
+package load
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"unicode"
+)
+
+// A table yields the rows of CSV or TSV as JSON objects of strings.
+type table struct {
+	opts   *Options
+	tape   *tape
+	reader *csv.Reader
+
+	header   []string // as written
+	columns  []column
+	required int            // how many fields a row must have
+	chosen   map[string]int // the columns of the key and the time
+
+	cells []string
+	value []byte
+}
+
+type column struct {
+	name   string
+	quoted []byte
+	// unnamed columns are mostly a spreadsheet's margins, so only their filled cells count.
+	unnamed bool
+}
+
+func newTable(tape *tape, h head, o *Options) (*table, error) {
+	s := takeSample(h, o)
+	t := &table{opts: o, tape: tape, reader: csv.NewReader(tape), chosen: map[string]int{}}
+	t.reader.Comma, t.reader.FieldsPerRecord, t.reader.ReuseRecord = s.delimiter, -1, true
+	from := o.HeaderLine
+	if len(s.rows) > 0 {
+		first := 0
+		if o.HeaderLine == 0 && len(o.Columns) == 0 {
+			first = s.header()
+			if i := slices.IndexFunc(s.rows[first].cells, isData); i >= 0 {
+				return nil, errorAt(s.rows[first].line, "this should be the header, but %s looks like data; "+
+					"if it is the header give --header-line %d, and if there is none name the fields with --columns",
+					quote(s.rows[first].cells[i]), s.rows[first].line)
+			}
+		}
+		if from = s.rows[first].line; first > 0 {
+			o.note("the header is taken to be line %d, and what is above it a title; --header-line names another line", from)
+		}
+		t.reader.TrimLeadingSpace = spacedOut(h, from, s.delimiter)
+	} else if sepLine.Match(h.text) {
+		from = max(from, 2)
+	}
+	if err := t.skipTo(from); err != nil {
+		return nil, err
+	}
+	if len(o.Columns) > 0 && o.HeaderLine == 0 {
+		return t, t.name(o.Columns)
+	}
+	line, err := t.row()
+	if errors.Is(err, io.EOF) && o.HeaderLine == 0 {
+		return t, nil
+	} else if errors.Is(err, io.EOF) {
+		return nil, fmt.Errorf("--header-line is %d, but the text ends before that", o.HeaderLine)
+	} else if err != nil {
+		return nil, err
+	}
+	t.header = slices.Clone(t.cells)
+	if len(o.Columns) > 0 {
+		return t, t.name(o.Columns)
+	}
+	if err := t.name(t.header); err != nil {
+		return nil, located(line, err)
+	}
+	return t, nil
+}
+
+// spacedOut reports whether a space follows each delimiter of a line, as in "a, b, c".
+func spacedOut(h head, line int, delimiter rune) bool {
+	text := string(bytes.SplitN(h.text, []byte("\n"), line+1)[line-1])
+	n := strings.Count(text, string(delimiter))
+	return n > 0 && !unicode.IsSpace(delimiter) && n == strings.Count(text, string(delimiter)+" ")
+}
+
+// skipTo drops whole lines, which need not be valid rows, before the parser begins.
+func (t *table) skipTo(line int) error {
+	var b [1]byte
+	for t.tape.line < line {
+		if _, err := io.ReadFull(t.tape, b[:]); errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return located(t.tape.line, err)
+		}
+		t.tape.cut(t.tape.offset + 1)
+	}
+	t.tape.offset = 0
+	return nil
+}
+
+// name gives each column a name of its own, and finds those of the key and the time.
+func (t *table) name(header []string) error {
+	written, taken := map[string]bool{}, map[string]bool{}
+	for _, cell := range header {
+		written[strings.TrimSpace(cell)] = true
+	}
+	repeats := map[string]int{}
+	for i, cell := range header {
+		cell = strings.TrimSpace(cell)
+		base := cmp.Or(cell, fmt.Sprintf("column_%d", i+1))
+		name := base
+		for taken[name] || name != cell && written[name] {
+			repeats[base]++
+			name = fmt.Sprintf("%s_%d", base, repeats[base]+1)
+		}
+		if taken[name] = true; name != base {
+			t.opts.note("two columns are named %s, so column %d becomes %s", quote(base), i+1, quote(name))
+		}
+		t.columns = append(t.columns, column{name: name, quoted: appendString(nil, name), unnamed: cell == ""})
+	}
+	t.required = extent(header)
+	name := func(i int) string { return t.columns[i].name }
+	for _, want := range []string{t.opts.Key, t.opts.Time} {
+		if want == "" {
+			continue
+		}
+		i, err := match(want, len(t.columns), name)
+		if err != nil {
+			return err
+		} else if i < 0 {
+			return missing(want, len(t.columns), name)
+		}
+		t.chosen[want] = i
+	}
+	return nil
+}
+
+// row reads the next row that is not blank into t.cells, and returns its line.
+func (t *table) row() (line int, err error) {
+	for {
+		t.cells, err = t.reader.Read()
+		line = t.tape.line
+		text := t.tape.cut(t.reader.InputOffset())
+		body := bytes.TrimLeft(text, "\r\n")
+		line += bytes.Count(text[:len(text)-len(body)], []byte("\n"))
+		if err != nil {
+			if t.tape.err != nil && !errors.Is(t.tape.err, io.EOF) && t.tape.kept.Len() == 0 || errors.Is(err, io.EOF) {
+				return 0, located(line, t.tape.err)
+			}
+			if t.cells = t.forgive(body, err); t.cells == nil {
+				return 0, errorAt(line, `a quoted field is not closed, or has a quote inside that is not doubled as ""`)
+			}
+		}
+		if extent(t.cells) > 0 {
+			t.cells[0] = strings.TrimPrefix(t.cells[0], bom)
+			return line, nil
+		}
+	}
+}
+
+// forgive reads a row whose stray quotes can only be text, such as 5" disk, or returns nil.
+// The parser's LazyQuotes would also let a quote that is never closed swallow the rows below.
+func (t *table) forgive(text []byte, err error) []string {
+	text = bytes.TrimRight(text, "\r\n")
+	if errors.Is(err, csv.ErrBareQuote) {
+		r := csv.NewReader(io.MultiReader(bytes.NewReader(text), strings.NewReader("\nend")))
+		r.Comma, r.TrimLeadingSpace, r.LazyQuotes = t.reader.Comma, t.reader.TrimLeadingSpace, true
+		if cells, err := r.Read(); err == nil && r.InputOffset() == int64(len(text)+1) {
+			return cells
+		}
+	} else if t.reader.Comma == '\t' && !bytes.ContainsRune(text, '\n') && bytes.Count(text, []byte(`"`))%2 == 0 {
+		return strings.Split(string(text), "\t") // much TSV has no quoting at all
+	}
+	return nil
+}
+
+func (t *table) next() ([]byte, int, error) {
+	line, err := t.row()
+	for err == nil && len(t.header) > 1 && slices.Equal(t.cells, t.header) {
+		t.opts.note("line %d repeats the header, and is skipped", line)
+		line, err = t.row()
+	}
+	if err != nil {
+		return nil, 0, err
+	}
+	if n := len(t.cells); n < t.required && !t.opts.PadRows {
+		return nil, 0, errorAt(line, "the row has %d of the %d fields, and begins %s; mend it, or give --pad-rows to take the rest as empty",
+			n, t.required, quote(t.cells[0]))
+	} else if extent(t.cells) > len(t.columns) {
+		return nil, 0, errorAt(line, "the row has %d fields, but there are %d columns; put quotes around a field with %q in it, "+
+			"or give --delimiter or --header-line", n, len(t.columns), t.reader.Comma)
+	}
+	t.value = append(t.value[:0], '{')
+	for i, c := range t.columns {
+		if cell := t.cell(i); cell != "" || !c.unnamed {
+			if len(t.value) > 1 {
+				t.value = append(t.value, ',')
+			}
+			t.value = appendString(append(append(t.value, c.quoted...), ':'), cell)
+		}
+	}
+	t.value = append(t.value, '}')
+	return t.value, line, nil
+}
+
+func (t *table) cell(i int) string {
+	if i < len(t.cells) {
+		return t.cells[i]
+	}
+	return ""
+}
+
+func (t *table) field(name string) ([]byte, error) {
+	if cell := strings.TrimSpace(t.cell(t.chosen[name])); cell != "" {
+		return []byte(cell), nil
+	}
+	return nil, nil
+}

@@ -1,0 +1,208 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/cmd/streambed/internal/load"
+	"github.com/streambed/streambed/cmd/streambed/internal/records"
+	"github.com/streambed/streambed/codec"
+	"github.com/streambed/streambed/internal/render"
+	"github.com/streambed/streambed/partition"
+	"github.com/streambed/streambed/producer"
+)
+
+type (
+	rawMessage  = streambed.Message[[]byte, []byte]
+	rawProducer = producer.Producer[[]byte, []byte]
+)
+
+// encodedAs stores bytes that are already in the format of the codec that it names.
+type encodedAs struct {
+	codec.Codec[[]byte]
+	name string
+}
+
+func (c encodedAs) Name() string { return c.name }
+
+// A loadTarget is the topic that produce writes to.
+type loadTarget struct {
+	db     *streambed.DB
+	topic  streambed.Topic[[]byte, []byte]
+	codecs records.Codecs
+	// values is what the input's values are: JSON, or any string.
+	values     string
+	partitions int
+	// grows says that this run made the topic, without knowing how many partitions it needs.
+	grows bool
+}
+
+// openTarget finds or creates the topic, and refuses one whose readers could not decode the input.
+func (l *loader) openTarget(ctx context.Context, db *streambed.DB) (*loadTarget, error) {
+	info, err := db.DescribeTopic(l.topic)
+	isNew := errors.Is(err, streambed.ErrNotFound)
+	if err != nil && !isNew {
+		return nil, err
+	}
+	t := &loadTarget{db: db, codecs: records.Codecs{Key: info.KeyCodec, Value: info.ValueCodec}, values: "json"}
+	config, format := l.settings.config(), l.in.reader.Format()
+	if format == load.Lines {
+		t.values = "string"
+	}
+	switch {
+	case l.in.atEnd():
+	case format == load.Records:
+		first, err := t.parse(l.in.record.Value)
+		if err != nil {
+			return nil, &load.Error{Line: l.in.record.Line, Err: err}
+		}
+		t.codecs = records.Codecs{Key: cmp.Or(t.codecs.Key, first.Codecs.Key), Value: cmp.Or(t.codecs.Value, first.Codecs.Value)}
+		if t.grows = isNew && config.Partitions == 0 && !l.repartition; t.grows && l.in.isFile {
+			if config.Partitions, err = l.countPartitions(ctx); err != nil {
+				return nil, err
+			}
+		}
+	default:
+		t.codecs = records.Codecs{Key: cmp.Or(t.codecs.Key, "string"), Value: cmp.Or(t.codecs.Value, t.values)}
+		if !isPlainCodec(t.codecs.Value) && t.codecs.Value != "json" {
+			return nil, needsGoType(l.topic, "values", t.codecs.Value)
+		}
+		if !isPlainCodec(t.codecs.Key) && l.opts.Key != "" {
+			return nil, needsGoType(l.topic, "keys", t.codecs.Key)
+		}
+		// So that a load which cannot begin leaves the topic's codecs open.
+		if _, err := l.message(ctx, t, l.in.record); err != nil {
+			return nil, &load.Error{Line: l.in.record.Line, Err: err}
+		}
+		if l.opts.Key == "" && (config.Compact || info.Config.Compact) {
+			return nil, fmt.Errorf("topic %s is compacted, so each record needs a key; name its field with --key", l.topic)
+		}
+	}
+	if l.opts.Time != "" && (config.ArrivalTime || info.Config.ArrivalTime) {
+		return nil, fmt.Errorf("topic %s stamps records as they arrive, so --time would be lost; drop it, or use another topic", l.topic)
+	}
+	t.topic = streambed.Topic[[]byte, []byte]{
+		Name: l.topic, Config: config, Key: encodedAs{codec.Bytes(), t.codecs.Key}, Value: encodedAs{codec.Bytes(), t.codecs.Value},
+	}
+	p, err := t.producer("")
+	if err != nil {
+		return nil, err
+	}
+	info, err = db.DescribeTopic(l.topic)
+	t.partitions = len(info.Partitions)
+	return t, errors.Join(err, p.Close())
+}
+
+func (t *loadTarget) producer(name string) (*rawProducer, error) {
+	return producer.New(t.db, t.topic, &producer.Options{Name: name})
+}
+
+// written returns how many records the topic has ever been given. No one else writes to it.
+func (t *loadTarget) written() (n int64) {
+	info, _ := t.db.DescribeTopic(t.topic.Name) // it exists, and a failed disk leaves it readable
+	for _, p := range info.Partitions {
+		n += p.End
+	}
+	return n
+}
+
+// countPartitions reads a file of records through, for the partitions that a new topic needs.
+func (l *loader) countPartitions(ctx context.Context) (n int, err error) {
+	defer l.progress(func() string { return "counting partitions: " + l.in.share() })()
+	for ; l.in.err == nil; l.in.advance() {
+		n = max(n, partitionsFor(l.in.record.Value))
+	}
+	return n, l.in.start(ctx)
+}
+
+// partitionsFor returns how many partitions a topic needs for a line of the records format.
+func partitionsFor(line []byte) int {
+	var place struct{ Partition uint16 }
+	_ = json.Unmarshal(line, &place) // a broken line is reported when the load reaches it
+	return int(place.Partition) + 1
+}
+
+func (l *loader) message(ctx context.Context, t *loadTarget, r load.Record) (m rawMessage, err error) {
+	if l.in.reader.Format() == load.Records {
+		return l.restored(ctx, t, r.Value)
+	}
+	m = rawMessage{Value: r.Value, NoKey: r.Key == nil, Time: r.Time}
+	if !m.NoKey {
+		if m.Key, err = encodeText(t.codecs.Key, r.Key); err != nil {
+			return m, fmt.Errorf("the topic's keys are %s, and %w", t.codecs.Key, err)
+		}
+	}
+	if t.codecs.Value != t.values {
+		if m.Value, err = encodeText(t.codecs.Value, r.Value); err != nil {
+			return m, fmt.Errorf("the topic's values are %s, and %w", t.codecs.Value, err)
+		}
+	}
+	return m, nil
+}
+
+// restored returns the message of a line of the records format.
+func (l *loader) restored(ctx context.Context, t *loadTarget, line []byte) (rawMessage, error) {
+	r, err := t.parse(line)
+	if err != nil || l.repartition {
+		r.To = partition.Choice{}
+		return r.Message, err
+	}
+	if n, named := r.To.Get(); named && n >= t.partitions {
+		if !t.grows {
+			return r.Message, fmt.Errorf("the record is of partition %d, but the topic has only %s; "+
+				"add more with 'streambed topic alter --partitions', or give --repartition", n, counted(t.partitions, "partition"))
+		}
+		if err := t.db.AddPartitions(ctx, l.topic, n+1); err != nil {
+			return r.Message, fmt.Errorf("%w; give a new topic its partitions with --partitions", err)
+		}
+		t.partitions = n + 1
+	}
+	return r.Message, nil
+}
+
+// parse reads a line of the records format, whose bytes must suit the topic's codecs.
+func (t *loadTarget) parse(line []byte) (records.Record, error) {
+	r, err := records.Parse(line, t.codecs)
+	suits := func(topic, record string) bool {
+		return topic == record || topic == "" || topic == "bytes" || topic == "string" && record == "json"
+	}
+	const mismatch = "the record's %s is %s, but the topic's are %s; load it into another topic"
+	switch {
+	case err != nil:
+	case !r.NoKey && !suits(t.codecs.Key, r.Codecs.Key):
+		err = fmt.Errorf(mismatch, "key", cmp.Or(r.Codecs.Key, "of no known codec"), t.codecs.Key)
+	case !r.Tombstone && !suits(t.codecs.Value, r.Codecs.Value):
+		err = fmt.Errorf(mismatch, "value", cmp.Or(r.Codecs.Value, "of no known codec"), t.codecs.Value)
+	}
+	return r, err
+}
+
+// isPlainCodec reports whether a codec's name alone says what its readers can decode.
+func isPlainCodec(name string) bool {
+	return slices.Contains(strings.Fields("string bytes bool float32 float64 int8 int16 int32 int64 uint8 uint16 uint32 uint64"), name)
+}
+
+func needsGoType(topic, what, codecName string) error {
+	return fmt.Errorf("the %s of topic %s are %s, and only their Go type knows what its readers can decode; "+
+		"load into another topic, or use --format records", what, topic, codecName)
+}
+
+// encodeText returns text as a plain codec, or JSON's, stores it.
+func encodeText(codecName string, text []byte) ([]byte, error) {
+	switch {
+	case codecName == "string", codecName == "bytes", codecName == "json" && json.Valid(text):
+		return text, nil
+	case codecName != "json" && !bytes.HasPrefix(text, []byte("base64:")):
+		if encoded, err := render.Parse(codecName, string(bytes.TrimSpace(text))); err == nil {
+			return encoded, nil
+		}
+	}
+	return nil, fmt.Errorf("%.60q is not; mend it, or load into another topic", text)
+}
