@@ -20,25 +20,23 @@ var inOurWords = strings.NewReplacer(
 	"context canceled", "interrupted",
 	"DB.ConfigureTopic", "'streambed topic alter'",
 	"DB.AddPartitions", "'streambed topic alter --partitions'",
-	"DB.Topics", "'streambed topic list'",
 	"DB.Groups lists those with offsets or members", "'streambed group list' shows those that have offsets",
 	"raise TopicConfig.MaxRecordBytes", "raise the limit with 'streambed topic alter --max-record-bytes'",
 	"TopicConfig.IndexKeys", "--index-keys",
-	"streambed.Salvage", "'streambed salvage'",
 	"with Salvage", "with 'streambed salvage'",
 	"declared with Compact", "declared with --compact",
 	"with IndexKeys", "with --index-keys",
 	"has IndexKeys", "has --index-keys",
 	"have IndexKeys", "have --index-keys",
 	"; leave Message.To unset", "; do not name its partition",
+	"; leave Topic.Partitioner unset", "; do not name its partition",
 	": Partitions is ", ": --partitions is ",
-	": MaxRecordBytes is ", ": --max-record-bytes is ",
 )
 
 // report prints an error, which may quote stored text.
 func (c *cli) report(err error) {
-	for line := range strings.SplitSeq("streambed: "+inOurWords.Replace(err.Error()), "\n") {
-		c.say("%s", line)
+	for line := range strings.Lines("streambed: " + inOurWords.Replace(err.Error())) {
+		c.say("%s", strings.ReplaceAll(strings.TrimSuffix(line, "\n"), "\t", "  "))
 	}
 }
 

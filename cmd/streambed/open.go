@@ -5,8 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync/atomic"
+	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/clock"
 	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/log"
 )
@@ -27,15 +30,39 @@ func (c *cli) read(use func(*streambed.DB) error) error {
 	return c.with(&streambed.Options{ReadOnly: true}, use)
 }
 
-// change calls use with the database, which must exist, opened for writing.
-//
-// Such an open lets retention and compaction run. So check comes first, on a
-// read-only one: a command that is mistaken or declined there has changed nothing.
+// change calls check with the database, which must exist, opened for reading, and then
+// use with it opened for writing. So a command that is mistaken or declined in check
+// has not touched a file.
 func (c *cli) change(check, use func(*streambed.DB) error) error {
 	if err := c.read(check); err != nil {
 		return err
 	}
-	return c.with(nil, use)
+	return c.withoutCleaning(use)
+}
+
+// withoutCleaning is create with retention and compaction off. A command changes only
+// what it names, and one that lengthens retention must not first lose what it is to save.
+func (c *cli) withoutCleaning(use func(*streambed.DB) error) error {
+	var held heldClock
+	return c.with(&streambed.Options{Clock: &held}, func(db *streambed.DB) error {
+		(*engine.DB)(db).Cleaner().Stop()
+		held.released.Store(true)
+		return use(db)
+	})
+}
+
+// A heldClock stands at 1970 until it is released. The cleaner starts with the
+// database, and by that clock finds nothing old enough before it can be stopped.
+type heldClock struct {
+	clock.System
+	released atomic.Bool
+}
+
+func (c *heldClock) Now() time.Time {
+	if !c.released.Load() {
+		return time.UnixMilli(0)
+	}
+	return c.System.Now()
 }
 
 // create calls use with the database opened for writing, and makes it if there is
@@ -85,3 +112,12 @@ func (e noDatabase) Error() string {
 
 // logOf returns db's topics as bytes.
 func logOf(db *streambed.DB) *log.Log { return (*engine.DB)(db).Log() }
+
+// findTopic returns a topic that a command needs to exist.
+func findTopic(db *streambed.DB, name string) (*log.Topic, error) {
+	t, err := logOf(db).Topic(name)
+	if errors.Is(err, streambed.ErrNotFound) {
+		return nil, fmt.Errorf("there is no topic %s; 'streambed topic list' shows those that exist", oneLine(name))
+	}
+	return t, err
+}

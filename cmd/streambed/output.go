@@ -1,7 +1,9 @@
 package main
 
 import (
+	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -9,12 +11,11 @@ import (
 	"strconv"
 	"strings"
 	"text/tabwriter"
-	"unicode"
-	"unicode/utf16"
-	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
+
+	"github.com/streambed/streambed/internal/render"
 )
 
 // isTerminal reports whether one of the standard streams is a terminal.
@@ -29,9 +30,7 @@ func (c *cli) say(format string, args ...any) {
 }
 
 // oneLine returns text that can neither drive a terminal nor leave its line or column.
-func oneLine(text string) string { return lineBreaks.Replace(safe(text)) }
-
-var lineBreaks = strings.NewReplacer("\n", `\n`, "\t", `\t`)
+func oneLine(text string) string { return render.Safe(text) }
 
 // jsonFlag gives a listing the flag --json.
 func jsonFlag(cmd *cobra.Command) *bool {
@@ -54,31 +53,30 @@ func printJSON[T any](w io.Writer, v T) error {
 // appendSafeJSON appends JSON text, with an escape for each character that JSON
 // allows in a string but a terminal may act on.
 func appendSafeJSON(dst, text []byte) []byte {
-	for _, r := range string(text) {
-		if r < 0x7f || unicode.IsGraphic(r) {
-			dst = utf8.AppendRune(dst, r)
-			continue
-		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			dst = fmt.Appendf(dst, `\u%04x`, unit)
-		}
+	for line := range strings.Lines(string(text)) {
+		content := strings.TrimSuffix(line, "\n")
+		dst = append(append(dst, render.Safe(content)...), line[len(content):]...)
 	}
 	return dst
 }
 
 // A grid prints rows in aligned columns. Its cells may be stored text.
-type grid struct{ w *tabwriter.Writer }
+type grid struct {
+	w   *tabwriter.Writer
+	out *bufio.Writer // remembers an error from before the flush, which w does not
+}
 
 // newGrid returns a grid that begins with the headings, if there are any.
 func newGrid(w io.Writer, headings ...string) grid {
-	g := grid{tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)}
+	out := bufio.NewWriter(w)
+	g := grid{tabwriter.NewWriter(out, 0, 0, 2, ' ', 0), out}
 	if len(headings) > 0 {
 		g.row(headings...)
 	}
 	return g
 }
 
-// row adds a row, in which an empty cell shows as a dash.
+// row adds a row, in which an empty cell shows as a dash. A row of no cells ends the columns.
 func (g grid) row(cells ...string) {
 	shown := make([]string, len(cells))
 	for i, cell := range cells {
@@ -89,7 +87,7 @@ func (g grid) row(cells ...string) {
 	fmt.Fprintln(g.w, strings.Join(shown, "\t"))
 }
 
-func (g grid) flush() error { return g.w.Flush() }
+func (g grid) flush() error { return cmp.Or(g.w.Flush(), g.out.Flush()) }
 
 // itoa formats a number for a cell, from where it may be copied into a flag.
 func itoa[N int | int64](n N) string { return strconv.FormatInt(int64(n), 10) }
@@ -118,14 +116,11 @@ func formatSize(bytes int64) string {
 	return fmt.Sprintf("%s %ciB", strings.TrimSuffix(strconv.FormatFloat(size, 'f', 1, 64), ".0"), "KMGTPE"[unit])
 }
 
-func safe(text string) string {
-	var b strings.Builder
-	for _, r := range text {
-		if unicode.IsGraphic(r) {
-			b.WriteRune(r)
-		} else {
-			b.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
+// mapped is never nil, so that JSON has an empty array rather than null.
+func mapped[From, To any](from []From, convert func(From) To) []To {
+	to := make([]To, len(from))
+	for i, f := range from {
+		to[i] = convert(f)
 	}
-	return b.String()
+	return to
 }

@@ -13,7 +13,17 @@ import (
 
 // commands lists the commands in the order that help shows them.
 var commands = []func(*cli) *cobra.Command{
-	// One on each line.
+	produceCommand,
+	consumeCommand,
+	topicCommand,
+	groupCommand,
+	serveCommand,
+	statsCommand,
+	compactCommand,
+	eraseCommand,
+	backupCommand,
+	verifyCommand,
+	salvageCommand,
 }
 
 const (

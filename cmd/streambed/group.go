@@ -1,0 +1,209 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/group"
+)
+
+func groupCommand(c *cli) *cobra.Command {
+	return family("group", "List, describe, reset and delete consumer groups",
+		groupListCommand(c), groupDescribeCommand(c), groupResetCommand(c), groupDeleteCommand(c))
+}
+
+// A groupView is a group as --json prints it. It has no members, since this
+// process has the database to itself.
+type groupView struct {
+	Name       string         `json:"name"`
+	Topics     []string       `json:"topics"`
+	Lag        int64          `json:"lag"`
+	Partitions []progressView `json:"partitions"`
+}
+
+type progressView struct {
+	Topic     string `json:"topic"`
+	Partition int    `json:"partition"`
+	Committed *int64 `json:"committed"` // null if there is none
+	End       int64  `json:"end"`
+	Lag       int64  `json:"lag"`
+}
+
+func newGroupView(info streambed.GroupInfo) groupView {
+	v := groupView{Name: info.Name, Lag: info.Lag()}
+	v.Topics = slices.Compact(mapped(info.Partitions, func(p streambed.GroupPartition) string { return p.Topic }))
+	v.Partitions = mapped(info.Partitions, func(p streambed.GroupPartition) progressView {
+		progress := progressView{Topic: p.Topic, Partition: p.Partition, End: p.End, Lag: p.Lag}
+		if p.Committed >= 0 {
+			progress.Committed = &p.Committed
+		}
+		return progress
+	})
+	return v
+}
+
+func groupListCommand(c *cli) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:               "list",
+		Short:             "List the groups, with their topics and lag",
+		Example:           "  streambed group list",
+		Args:              argsOfUse,
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(*cobra.Command, []string) error {
+		return c.read(func(db *streambed.DB) error {
+			infos, err := db.Groups()
+			switch {
+			case err != nil:
+				return err
+			case *asJSON:
+				return printJSON(c.stdout, mapped(infos, newGroupView))
+			case len(infos) == 0:
+				c.say("There are no groups.")
+				return nil
+			}
+			return printGroups(c.stdout, mapped(infos, newGroupView))
+		})
+	}
+	return cmd
+}
+
+func printGroups(w io.Writer, groups []groupView) error {
+	g := newGrid(w, "GROUP", "LAG", "TOPICS")
+	for _, v := range groups {
+		g.row(v.Name, itoa(v.Lag), strings.Join(v.Topics, ", "))
+	}
+	return g.flush()
+}
+
+func groupDescribeCommand(c *cli) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:               "describe GROUP",
+		Short:             "Show how far a group has come in each partition",
+		Long:              "Show how far a group has come in each partition. COMMITTED is the next offset that it reads.",
+		Example:           "  streambed group describe billing",
+		Args:              argsOfUse,
+		ValidArgsFunction: completeArgs(c.groupNames()),
+	}
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		return c.read(func(db *streambed.DB) error {
+			info, err := db.DescribeGroup(args[0])
+			if err != nil {
+				return err
+			}
+			view := newGroupView(info)
+			if *asJSON {
+				return printJSON(c.stdout, view)
+			}
+			g := newGrid(c.stdout, "TOPIC", "PARTITION", "COMMITTED", "END", "LAG")
+			for _, p := range view.Partitions {
+				committed := ""
+				if p.Committed != nil {
+					committed = itoa(*p.Committed)
+				}
+				g.row(p.Topic, itoa(p.Partition), committed, itoa(p.End), itoa(p.Lag))
+			}
+			return g.flush()
+		})
+	}
+	return cmd
+}
+
+func groupResetCommand(c *cli) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "reset GROUP TOPIC",
+		Short: "Set where a group goes on reading a topic",
+		Long: `Set where a group goes on reading a topic. The group need not exist.
+
+A streams application keeps its offsets in a group too, but its tables do not move with them.`,
+		Example: `  streambed group reset billing orders --to earliest
+  streambed group reset billing orders --to 2024-05-01T09:30:00Z
+  streambed group reset billing orders --partition 3 --to 1200 --yes`,
+		Args:              argsOfUse,
+		ValidArgsFunction: completeArgs(c.groupNames(), c.topicNames()),
+	}
+	to := placeFlag(cmd, "to", "the `place`: earliest, latest, an offset, a time, or how long ago, such as 2h")
+	completeFlag(cmd, "to", "earliest", "latest")
+	partitions := partitionFlag(cmd)
+	c.yesFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		ctx, name, topic := cmd.Context(), args[0], args[1]
+		if !to.given() {
+			return usagef("say where to with --to, such as --to earliest")
+		}
+		return c.change(func(db *streambed.DB) error {
+			return c.confirmReset(ctx, db, name, topic, *partitions, *to)
+		}, func(db *streambed.DB) error {
+			if err := db.ResetGroup(ctx, name, topic, streambed.Start(to.Start), *partitions...); err != nil {
+				return err
+			}
+			info, err := db.DescribeGroup(name)
+			if err == nil {
+				c.say("Reset group %s. Its lag is now %d.", name, info.Lag())
+			}
+			return err
+		})
+	}
+	return cmd
+}
+
+func (c *cli) confirmReset(ctx context.Context, db *streambed.DB, name, topic string, partitions []int, to place) error {
+	if err := group.ValidateName(name); err != nil {
+		return err
+	}
+	t, err := findTopic(db, topic)
+	if err != nil {
+		return err
+	}
+	spans, err := spansFrom(ctx, t, partitions, to)
+	if err != nil {
+		return err
+	}
+	var again, skipped int64
+	for _, s := range spans {
+		if s.from < s.start {
+			return fmt.Errorf("%s/%d: offset %d was removed; use %d to %d, or earliest", topic, s.partition, s.from, s.start, s.end)
+		}
+		committed, _ := (*engine.DB)(db).Groups().Committed(name, t, s.partition)
+		moved := s.from - max(committed, s.start)
+		again, skipped = again+max(0, -moved), skipped+max(0, moved)
+	}
+	return c.confirm(ctx, "make group %s read %s of topic %s again and skip %d", name, counted(again, "offset"), topic, skipped)
+}
+
+func groupDeleteCommand(c *cli) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:               "delete GROUP",
+		Short:             "Forget how far a group has come",
+		Example:           "  streambed group delete billing --yes",
+		Args:              argsOfUse,
+		ValidArgsFunction: completeArgs(c.groupNames()),
+	}
+	c.yesFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		ctx, name := cmd.Context(), args[0]
+		return c.change(func(db *streambed.DB) error {
+			info, err := db.DescribeGroup(name)
+			if err != nil {
+				return err
+			}
+			return c.confirm(ctx, "delete group %s, with its offsets in %s", name, strings.Join(newGroupView(info).Topics, ", "))
+		}, func(db *streambed.DB) error {
+			err := db.DeleteGroup(ctx, name)
+			if err == nil {
+				c.say("Deleted group %s.", name)
+			}
+			return err
+		})
+	}
+	return cmd
+}

@@ -1,0 +1,155 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"container/heap"
+	"context"
+	"iter"
+	"math"
+	"slices"
+
+	"github.com/streambed/streambed/internal/render"
+	"github.com/streambed/streambed/log"
+)
+
+// A scan finds the records of a topic that pass a filter.
+type scan struct {
+	topic        *log.Topic
+	since, until int64    // Unix milliseconds; until itself is outside
+	keys         [][]byte // nil for any key
+
+	// indexed says that keys has one key, and the topic's index has it in partition home.
+	indexed bool
+	home    int
+}
+
+func newScan(t *log.Topic) *scan { return &scan{topic: t, since: math.MinInt64, until: math.MaxInt64} }
+
+// onlyKey narrows the scan to a key as a person typed it, which may have several encodings.
+func (s *scan) onlyKey(ctx context.Context, text string) (err error) {
+	codec, _ := s.topic.Codecs()
+	if s.keys, err = render.Readings(codec, text); err != nil || !s.topic.Config().IndexKeys {
+		return err
+	}
+	var found [][]byte
+	for _, key := range s.keys {
+		err := s.topic.Latest(ctx, key, func(partition int, _ *log.Record) { found, s.home = append(found, key), partition })
+		if err != nil {
+			return err
+		}
+	}
+	if s.indexed = len(found) <= 1; found == nil {
+		s.keys, s.home = s.keys[:1], -1
+	} else {
+		s.keys = found
+	}
+	return nil
+}
+
+func (s *scan) passes(r *log.Record) bool {
+	return s.since <= r.Time && (r.Time < s.until || s.until == math.MaxInt64) &&
+		(s.keys == nil || r.Key != nil && slices.ContainsFunc(s.keys, func(key []byte) bool { return bytes.Equal(key, r.Key) }))
+}
+
+// records yields those of a span that pass, each valid until the next. An error ends it.
+func (s *scan) records(ctx context.Context, in span) iter.Seq2[*log.Record, error] {
+	return func(yield func(*log.Record, error) bool) {
+		visit := func(_ int, r *log.Record) bool { return r.Offset < in.end && (!s.passes(r) || yield(r, nil)) }
+		var err error
+		if !s.indexed {
+			err = s.readAll(ctx, in, visit)
+		} else if in.partition == s.home {
+			err = s.topic.History(ctx, s.keys[0], in.from, visit)
+		}
+		if err != nil {
+			yield(nil, err)
+		}
+	}
+}
+
+func (s *scan) readAll(ctx context.Context, in span, visit func(int, *log.Record) bool) error {
+	reader, err := s.topic.NewReader(in.partition, max(in.from, in.start))
+	if err != nil {
+		return err
+	}
+	defer reader.MoveTo(in.end) // returns its buffer
+	for ctx.Err() == nil {
+		if r, err := reader.Next(in.end); r == nil || !visit(in.partition, r) {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+// tail moves the beginning of a span up so that it still has its last n records that
+// pass, and returns how many it then has, which may be more. Offsets may have gaps, so
+// it counts backwards in steps that double.
+func (s *scan) tail(ctx context.Context, in *span, n int64) (found int64, _ error) {
+	first, step := max(in.from, in.start), *in
+	for step.from = in.end; found < n && step.from > first; {
+		step.from, step.end = step.from-min(max(n, in.end-step.from), step.from-first), step.from
+		for _, err := range s.records(ctx, step) {
+			if err != nil {
+				return 0, err
+			}
+			found++
+		}
+	}
+	in.from = step.from
+	return found, nil
+}
+
+// merge calls visit with the records of all spans in the order of their commits, and
+// within a commit by time, until it returns false. Each partition keeps its own order.
+func (s *scan) merge(ctx context.Context, spans []span, visit func(partition int, r *log.Record) bool) error {
+	var waiting heads
+	for _, in := range spans {
+		next, stop := iter.Pull2(s.records(ctx, in))
+		defer stop()
+		r, err, _ := next()
+		if err != nil {
+			return err
+		}
+		if r != nil {
+			heap.Push(&waiting, &head{in.partition, r, next})
+		}
+	}
+	for len(waiting) > 0 && visit(waiting[0].partition, waiting[0].record) {
+		var err error
+		if waiting[0].record, err, _ = waiting[0].next(); err != nil {
+			return err
+		}
+		if waiting[0].record == nil {
+			heap.Pop(&waiting)
+		} else {
+			heap.Fix(&waiting, 0)
+		}
+	}
+	return nil
+}
+
+// A head is the next record of one partition.
+type head struct {
+	partition int
+	record    *log.Record
+	next      func() (*log.Record, error, bool)
+}
+
+// heads implements heap.Interface.
+type heads []*head
+
+func (h heads) Len() int      { return len(h) }
+func (h heads) Swap(i, j int) { h[i], h[j] = h[j], h[i] }
+func (h *heads) Push(x any)   { *h = append(*h, x.(*head)) }
+
+func (h heads) Less(i, j int) bool {
+	a, b := h[i].record, h[j].record
+	return cmp.Or(cmp.Compare(a.Commit, b.Commit), cmp.Compare(a.Time, b.Time), cmp.Compare(h[i].partition, h[j].partition)) < 0
+}
+
+func (h *heads) Pop() any {
+	last := (*h)[len(*h)-1]
+	*h = (*h)[:len(*h)-1]
+	return last
+}

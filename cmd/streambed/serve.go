@@ -1,0 +1,127 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/streambed/streambed"
+)
+
+const (
+	defaultHTTPAddress = "127.0.0.1:7480"
+	passwordVariable   = "STREAMBED_PASSWORD"
+)
+
+// A service is one thing that serve listens for.
+type service struct {
+	flag    string // the one that gives its address
+	address string
+	// announce returns the line that tells where it is.
+	announce func(net.Addr) string
+	// run serves until ctx ends, and returns once it no longer uses db.
+	run func(ctx context.Context, db *streambed.DB, l net.Listener, password string) error
+}
+
+func serveCommand(c *cli) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Serve the web console",
+		Long: `Serve the web console, its JSON and /metrics, until interrupted. Nothing in the database changes,
+and no other process can open it meanwhile.
+
+Any address but loopback needs a password, from STREAMBED_PASSWORD or --password-file. The browser
+asks for it, with any user name. It travels unencrypted, so use a tunnel or a TLS proxy across a network.`,
+		Example: `  streambed serve
+  streambed serve --http 127.0.0.1:9000
+  streambed serve --http :7480 --password-file /run/secrets/console`,
+		Args:              argsOfUse,
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	httpAddress := cmd.Flags().String("http", defaultHTTPAddress, "the console's `address`")
+	passwordFile := cmd.Flags().String("password-file", "", "a `file` with the password (default $"+passwordVariable+")")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		password, err := readPassword(*passwordFile)
+		if err != nil {
+			return err
+		}
+		services := []service{c.consoleService(*httpAddress)}
+		for _, s := range services {
+			if err := s.checkAddress(password); err != nil {
+				return err
+			}
+		}
+		return c.read(func(db *streambed.DB) error { return c.serve(cmd.Context(), db, services, password) })
+	}
+	return cmd
+}
+
+func readPassword(file string) (string, error) {
+	if file == "" {
+		return os.Getenv(passwordVariable), nil
+	}
+	text, err := os.ReadFile(file)
+	if err != nil {
+		return "", fmt.Errorf("cannot read --password-file: %w", err)
+	}
+	password := strings.TrimRight(strings.TrimPrefix(string(text), "\ufeff"), "\r\n")
+	if password == "" || strings.Contains(password, "\n") {
+		return "", fmt.Errorf("%s must hold one line, the password", file)
+	}
+	return password, nil
+}
+
+// checkAddress refuses to be open to other machines without a password. It looks up no name.
+func (s service) checkAddress(password string) error {
+	host, _, err := net.SplitHostPort(s.address)
+	switch {
+	case err != nil:
+		return usagef("--%s %q is not an address; use a host and a port, such as %s", s.flag, s.address, defaultHTTPAddress)
+	case password == "" && !isLoopback(host):
+		return usagef("other machines could reach --%s %s, so it needs a password: set %s or give --password-file, or listen on 127.0.0.1",
+			s.flag, s.address, passwordVariable)
+	}
+	return nil
+}
+
+func isLoopback(host string) bool {
+	ip, err := netip.ParseAddr(host)
+	return err == nil && ip.IsLoopback() || strings.EqualFold(host, "localhost")
+}
+
+func (s service) listen() (net.Listener, error) {
+	address := s.address
+	if host, port, _ := net.SplitHostPort(address); strings.EqualFold(host, "localhost") {
+		address = net.JoinHostPort("127.0.0.1", port) // whatever the resolver would say
+	}
+	l, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("%w; choose another address with --%s", err, s.flag)
+	}
+	return l, nil
+}
+
+// serve runs the services until ctx ends, which is no error, or one of them fails.
+func (c *cli) serve(ctx context.Context, db *streambed.DB, services []service, password string) error {
+	listeners := make([]net.Listener, len(services))
+	for i, s := range services {
+		l, err := s.listen()
+		if err != nil {
+			return err
+		}
+		defer func() { _ = l.Close() }() // its service has closed it, unless a later one could not listen
+		listeners[i] = l
+	}
+	running, ctx := errgroup.WithContext(ctx)
+	for i, s := range services {
+		c.say("%s", s.announce(listeners[i].Addr()))
+		running.Go(func() error { return s.run(ctx, db, listeners[i], password) })
+	}
+	return running.Wait()
+}

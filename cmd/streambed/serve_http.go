@@ -1,0 +1,112 @@
+package main
+
+import (
+	"context"
+	"crypto/sha256"
+	"crypto/subtle"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/console"
+)
+
+const (
+	// stallTimeout bounds the reading of a request, and each write of an answer. The
+	// answer as a whole has no bound, since a live tail never ends.
+	stallTimeout = 30 * time.Second
+	idleTimeout  = 2 * time.Minute
+	stopTimeout  = 5 * time.Second
+)
+
+func (c *cli) consoleService(address string) service {
+	return service{
+		flag: "http", address: address,
+		announce: func(a net.Addr) string { return "Serving the console at " + consoleURL(a) },
+		run: func(ctx context.Context, db *streambed.DB, l net.Listener, password string) error {
+			handler := console.New(db, nil)
+			if password != "" {
+				handler = requirePassword(handler, password)
+			}
+			if host, _, _ := net.SplitHostPort(l.Addr().String()); isLoopback(host) {
+				handler = requireLoopbackHost(handler)
+			}
+			return serveHTTP(ctx, l, handler)
+		},
+	}
+}
+
+func consoleURL(a net.Addr) string {
+	host, port, _ := net.SplitHostPort(a.String())
+	if net.ParseIP(host).IsUnspecified() {
+		host = "localhost"
+	}
+	return "http://" + net.JoinHostPort(host, port) + "/"
+}
+
+func serveHTTP(ctx context.Context, l net.Listener, handler http.Handler) error {
+	server := &http.Server{
+		Handler: handler, ReadTimeout: stallTimeout, IdleTimeout: idleTimeout,
+		BaseContext: func(net.Listener) context.Context { return ctx }, // so that live tails end with it
+	}
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(stallListener{l}) }()
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+	}
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopTimeout)
+	defer cancel()
+	_ = server.Shutdown(grace) // whoever is left is cut off
+	return server.Close()
+}
+
+// A stallListener's connections fail a write that the client leaves unread for too long.
+type stallListener struct{ net.Listener }
+
+func (l stallListener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	return stallConn{conn}, nil
+}
+
+type stallConn struct{ net.Conn }
+
+func (c stallConn) Write(p []byte) (int, error) {
+	if err := c.SetWriteDeadline(time.Now().Add(stallTimeout)); err != nil {
+		return 0, err
+	}
+	return c.Conn.Write(p)
+}
+
+// requireLoopbackHost keeps out a web page whose own name was made to resolve to this
+// machine (DNS rebinding). Any port will do, so that a tunnel works.
+func requireLoopbackHost(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if host := (&url.URL{Host: r.Host}).Hostname(); !isLoopback(strings.TrimSuffix(host, ".")) {
+			http.Error(w, "This console answers only as localhost or a loopback address.", http.StatusForbidden)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+// requirePassword compares digests, so that the time taken does not even tell the length.
+func requirePassword(next http.Handler, password string) http.Handler {
+	want := sha256.Sum256([]byte(password))
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, given, _ := r.BasicAuth()
+		if got := sha256.Sum256([]byte(given)); subtle.ConstantTimeCompare(got[:], want[:]) != 1 {
+			w.Header().Set("WWW-Authenticate", `Basic realm="Streambed", charset="UTF-8"`)
+			http.Error(w, "This console needs its password, with any user name.", http.StatusUnauthorized)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+}

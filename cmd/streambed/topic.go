@@ -1,0 +1,219 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/log"
+)
+
+func topicCommand(c *cli) *cobra.Command {
+	return family("topic", "Create, list, describe, alter, trim and delete topics",
+		topicCreateCommand(c), topicListCommand(c), topicDescribeCommand(c),
+		topicAlterCommand(c), topicTrimCommand(c), topicDeleteCommand(c))
+}
+
+func topicCreateCommand(c *cli) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "create TOPIC",
+		Short: "Create a topic, and the database if there is none",
+		Example: `  streambed topic create orders --partitions 8 --retain-for 30d
+  streambed topic create customers --compact`,
+		Args:              argsOfUse,
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	settings := settingsFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		name, config := args[0], settings.config()
+		if err := log.Validate(name, log.Config(config)); err != nil { // before a database is made for it
+			return usageError{err}
+		}
+		return c.withoutCleaning(func(db *streambed.DB) error {
+			if err := db.CreateTopic(cmd.Context(), name, config); err != nil {
+				return err
+			}
+			c.say("Created topic %s with %s.", name, counted(max(config.Partitions, 1), "partition"))
+			return nil
+		})
+	}
+	return cmd
+}
+
+func topicAlterCommand(c *cli) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "alter TOPIC",
+		Short: "Change a topic's settings",
+		Long: `Change the settings that are given, and leave the others.
+
+A change that lets records be removed sooner asks first. They go when an application next has the
+database open, or with 'streambed compact'. An application that declares a setting puts its own back.`,
+		Example: `  streambed topic alter orders --partitions 16
+  streambed topic alter orders --retain-for 7d --yes
+  streambed topic alter customers --compact=false`,
+		Args:              argsOfUse,
+		ValidArgsFunction: completeArgs(c.topicNames()),
+	}
+	settings := settingsFlags(cmd)
+	c.yesFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		ctx, name := cmd.Context(), args[0]
+		if !settings.given() {
+			return usagef("name a setting to change, such as --retain-for")
+		}
+		var before, after streambed.TopicConfig
+		return c.change(func(db *streambed.DB) error {
+			t, err := findTopic(db, name)
+			if err != nil {
+				return err
+			}
+			before, after = streambed.TopicConfig(t.Config()), streambed.TopicConfig(t.Config())
+			settings.apply(&after)
+			if lost := losses(before, after); len(lost) > 0 {
+				return c.confirm(ctx, "let topic %s drop %s", name, strings.Join(lost, ", and "))
+			}
+			return nil
+		}, func(db *streambed.DB) error {
+			if err := db.ConfigureTopic(ctx, name, settings.apply); err != nil {
+				return err
+			}
+			c.say("Altered topic %s.", name)
+			if after.Partitions > before.Partitions {
+				c.say("Most keys now go to another partition than their earlier records.")
+			}
+			return nil
+		})
+	}
+	return cmd
+}
+
+// losses names the records that a topic may drop after a change, and kept before.
+func losses(before, after streambed.TopicConfig) (lost []string) {
+	if after.Compact && !before.Compact {
+		lost = append(lost, "all but the latest record of each key")
+	}
+	if shortened(before.RetainFor, after.RetainFor) {
+		lost = append(lost, "records older than "+formatDuration(after.RetainFor))
+	}
+	if shortened(before.RetainBytes, after.RetainBytes) {
+		lost = append(lost, "its oldest records above "+formatSize(after.RetainBytes))
+	}
+	if after.Compact && shortened(before.RetainTombstonesFor, after.RetainTombstonesFor) {
+		lost = append(lost, "tombstones older than "+formatDuration(after.RetainTombstonesFor))
+	}
+	if after.Compact && before.Compact && after.MinCompactionLag < before.MinCompactionLag {
+		lost = append(lost, "superseded records older than "+formatDuration(after.MinCompactionLag))
+	}
+	return lost
+}
+
+func shortened[N time.Duration | int64](before, after N) bool {
+	return after != streambed.Forever && (before == streambed.Forever || after < before)
+}
+
+func topicTrimCommand(c *cli) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "trim TOPIC",
+		Short: "Remove a topic's oldest records",
+		Long: `Remove the records before an offset or a time, or all of them. The topic stays, and offsets are not reused.
+
+By time, each partition is cut before its first record that is stamped then or later.`,
+		Example: `  streambed topic trim orders --before 2024-05-01
+  streambed topic trim orders --partition 3 --before 1200
+  streambed topic trim orders --all --yes`,
+		Args:              argsOfUse,
+		ValidArgsFunction: completeArgs(c.topicNames()),
+	}
+	before := placeFlag(cmd, "before", "the first `place` to keep: an offset, a time, or how long ago, such as 30d")
+	all := cmd.Flags().Bool("all", false, "remove every record")
+	partitions := partitionFlag(cmd)
+	c.yesFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if *all == before.given() {
+			return usagef("say what to remove with either --before or --all")
+		}
+		if *all {
+			*before = latest
+		}
+		return c.trim(cmd.Context(), args[0], *partitions, *before)
+	}
+	return cmd
+}
+
+func (c *cli) trim(ctx context.Context, topic string, partitions []int, before place) error {
+	var (
+		cuts    []streambed.Position
+		offsets int64
+	)
+	return c.change(func(db *streambed.DB) error {
+		t, err := findTopic(db, topic)
+		if err != nil {
+			return err
+		}
+		spans, err := spansFrom(ctx, t, partitions, before)
+		if err != nil {
+			return err
+		}
+		for _, s := range spans {
+			cuts, offsets = append(cuts, streambed.Position{Partition: s.partition, Offset: s.from}), offsets+max(0, s.from-s.start)
+		}
+		if offsets == 0 {
+			return nil
+		}
+		return c.confirm(ctx, "remove the records at %s of topic %s", counted(offsets, "offset"), topic)
+	}, func(db *streambed.DB) error {
+		t, err := findTopic(db, topic)
+		if err == nil {
+			err = c.busy("Trimming "+topic, func() error { return db.Trim(ctx, topic, cuts...) })
+		}
+		if err != nil {
+			return err
+		}
+		c.say("Trimmed %s from topic %s.", counted(offsets, "offset"), topic)
+		return c.reclaim(ctx, t)
+	})
+}
+
+func topicDeleteCommand(c *cli) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:               "delete TOPIC",
+		Short:             "Delete a topic, with its records and every group's offsets in it",
+		Example:           "  streambed topic delete orders --yes",
+		Args:              argsOfUse,
+		ValidArgsFunction: completeArgs(c.topicNames()),
+	}
+	c.yesFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		ctx, name := cmd.Context(), args[0]
+		return c.change(func(db *streambed.DB) error {
+			view, err := viewOfTopic(db, name)
+			if err != nil {
+				return err
+			}
+			return c.confirm(ctx, "delete topic %s, with its %s of records and every group's offsets in it", name, formatSize(view.Bytes))
+		}, func(db *streambed.DB) error {
+			t, err := findTopic(db, name)
+			if err == nil {
+				err = db.DeleteTopic(ctx, name)
+			}
+			if err != nil {
+				return err
+			}
+			c.say("Deleted topic %s.", name)
+			return c.reclaim(ctx, t)
+		})
+	}
+	return cmd
+}
+
+// reclaim does now what the cleaner would do in a process that lived on.
+func (c *cli) reclaim(ctx context.Context, t *log.Topic) error {
+	if err := c.busy("Freeing disk space", func() error { return t.Reclaim(ctx) }); err != nil {
+		return fmt.Errorf("the records are gone, but their disk space is not yet free: %w", err)
+	}
+	return nil
+}

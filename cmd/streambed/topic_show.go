@@ -1,0 +1,182 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/streambed/streambed"
+)
+
+// A topicView is a topic as --json prints it.
+type topicView struct {
+	Name       string `json:"name"`
+	KeyCodec   string `json:"keyCodec"`
+	ValueCodec string `json:"valueCodec"`
+	// Offsets is the number of records, unless compaction or erasing has left gaps.
+	Offsets    int64           `json:"offsets"`
+	Bytes      int64           `json:"bytes"`
+	Settings   settingsView    `json:"settings"`
+	Partitions []partitionView `json:"partitions"`
+}
+
+// A settingsView spells durations as their flags take them. RetainBytes is -1 for no limit.
+type settingsView struct {
+	Compact             bool    `json:"compact"`
+	IndexKeys           bool    `json:"indexKeys"`
+	RetainFor           string  `json:"retainFor"`
+	RetainBytes         int64   `json:"retainBytes"`
+	RetainTombstonesFor string  `json:"retainTombstonesFor"`
+	MinCompactionLag    string  `json:"minCompactionLag"`
+	MinDirtyRatio       float64 `json:"minDirtyRatio"`
+	Compression         string  `json:"compression"`
+	ArrivalTime         bool    `json:"arrivalTime"`
+	MaxRecordBytes      int     `json:"maxRecordBytes"`
+}
+
+type partitionView struct {
+	Partition int   `json:"partition"`
+	Start     int64 `json:"start"`
+	End       int64 `json:"end"`
+	Bytes     int64 `json:"bytes"`
+}
+
+func newTopicView(info streambed.TopicInfo) topicView {
+	c := info.Config
+	v := topicView{Name: info.Name, KeyCodec: info.KeyCodec, ValueCodec: info.ValueCodec, Settings: settingsView{
+		Compact: c.Compact, IndexKeys: c.IndexKeys, RetainFor: formatLimit(c.RetainFor, formatDuration), RetainBytes: c.RetainBytes,
+		RetainTombstonesFor: formatLimit(c.RetainTombstonesFor, formatDuration), MinCompactionLag: formatDuration(c.MinCompactionLag),
+		MinDirtyRatio: c.MinDirtyRatio, Compression: string(c.Compression), ArrivalTime: c.ArrivalTime, MaxRecordBytes: c.MaxRecordBytes,
+	}}
+	for i, p := range info.Partitions {
+		v.Partitions = append(v.Partitions, partitionView{i, p.Start, p.End, p.Bytes})
+		v.Offsets, v.Bytes = v.Offsets+p.End-p.Start, v.Bytes+p.Bytes
+	}
+	return v
+}
+
+func viewOfTopic(db *streambed.DB, name string) (topicView, error) {
+	if _, err := findTopic(db, name); err != nil {
+		return topicView{}, err
+	}
+	info, err := db.DescribeTopic(name)
+	return newTopicView(info), err
+}
+
+func formatLimit[N time.Duration | int64](limit N, format func(N) string) string {
+	if limit == streambed.Forever {
+		return "forever"
+	}
+	return format(limit)
+}
+
+// keeps says in a few words which records a topic keeps.
+func (s settingsView) keeps() string {
+	var limits []string
+	if s.Compact {
+		limits = append(limits, "latest by key")
+	}
+	if s.RetainFor != "forever" {
+		limits = append(limits, s.RetainFor)
+	}
+	if s.RetainBytes != streambed.Forever {
+		limits = append(limits, formatSize(s.RetainBytes))
+	}
+	if limits == nil {
+		return "everything"
+	}
+	return strings.Join(limits, ", ")
+}
+
+func topicListCommand(c *cli) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "list",
+		Short: "List the topics",
+		Long:  "List the topics. OFFSETS is the number of records, unless compaction or erasing has left gaps.",
+		Example: `  streambed topic list
+  streambed topic list --json | jq -r '.[].name'`,
+		Args:              argsOfUse,
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(*cobra.Command, []string) error {
+		return c.read(func(db *streambed.DB) error {
+			infos, err := db.Topics()
+			if err != nil {
+				return err
+			}
+			views := mapped(infos, newTopicView)
+			if *asJSON {
+				return printJSON(c.stdout, views)
+			}
+			if len(views) == 0 {
+				c.say("There are no topics.")
+				return nil
+			}
+			return printTopics(c.stdout, views)
+		})
+	}
+	return cmd
+}
+
+func printTopics(w io.Writer, topics []topicView) error {
+	g := newGrid(w, "TOPIC", "PARTITIONS", "OFFSETS", "SIZE", "KEYS", "VALUES", "KEEPS")
+	for _, t := range topics {
+		g.row(t.Name, itoa(len(t.Partitions)), itoa(t.Offsets), formatSize(t.Bytes), t.KeyCodec, t.ValueCodec, t.Settings.keeps())
+	}
+	return g.flush()
+}
+
+func topicDescribeCommand(c *cli) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:               "describe TOPIC",
+		Short:             "Show a topic's codecs, settings and partitions",
+		Example:           "  streambed topic describe orders",
+		Args:              argsOfUse,
+		ValidArgsFunction: completeArgs(c.topicNames()),
+	}
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		return c.read(func(db *streambed.DB) error {
+			view, err := viewOfTopic(db, args[0])
+			switch {
+			case err != nil:
+				return err
+			case *asJSON:
+				return printJSON(c.stdout, view)
+			}
+			return printTopic(c.stdout, view)
+		})
+	}
+	return cmd
+}
+
+func printTopic(w io.Writer, t topicView) error {
+	g, s := newGrid(w), t.Settings
+	g.row("topic", t.Name)
+	g.row("key codec", t.KeyCodec)
+	g.row("value codec", t.ValueCodec)
+	g.row("offsets", itoa(t.Offsets))
+	g.row("size", formatSize(t.Bytes))
+	g.row("partitions", itoa(len(t.Partitions)))
+	g.row("compact", strconv.FormatBool(s.Compact))
+	g.row("index-keys", strconv.FormatBool(s.IndexKeys))
+	g.row("retain-for", s.RetainFor)
+	g.row("retain-bytes", formatLimit(s.RetainBytes, formatSize))
+	g.row("retain-tombstones-for", s.RetainTombstonesFor)
+	g.row("min-compaction-lag", s.MinCompactionLag)
+	g.row("min-dirty-ratio", fmt.Sprint(s.MinDirtyRatio))
+	g.row("compression", s.Compression)
+	g.row("arrival-time", strconv.FormatBool(s.ArrivalTime))
+	g.row("max-record-bytes", formatSize(int64(s.MaxRecordBytes)))
+	g.row()
+	g.row("PARTITION", "START", "END", "SIZE")
+	for _, p := range t.Partitions {
+		g.row(itoa(p.Partition), itoa(p.Start), itoa(p.End), formatSize(p.Bytes))
+	}
+	return g.flush()
+}

@@ -1,0 +1,40 @@
+package main
+
+import (
+	"testing"
+	"time"
+)
+
+func TestSizes(t *testing.T) {
+	for text, want := range map[string]int64{"0": 0, "12b": 12, "2k": 2048, "1.5 MiB": 3 << 19, "500MB": 500e6, "1TiB": 1 << 40} {
+		if got, err := parseSize(text); got != want || err != nil {
+			t.Errorf("parseSize(%q) = %d, %v; want %d", text, got, err, want)
+		}
+	}
+	for _, text := range []string{"", "-1", "1x", "MiB", "99999999999T"} {
+		if got, err := parseSize(text); err == nil {
+			t.Errorf("parseSize(%q) = %d, want an error", text, got)
+		}
+	}
+	for size, want := range map[int64]string{1023: "1023 B", 1536: "1.5 KiB", 1<<20 - 1: "1 MiB", 1<<63 - 1: "8 EiB"} {
+		if got := formatSize(size); got != want {
+			t.Errorf("formatSize(%d) = %q, want %q", size, got, want)
+		}
+	}
+}
+
+func TestDurations(t *testing.T) {
+	for text, want := range map[string]time.Duration{"0s": 0, "1m30s": 90 * time.Second, "10m": 10 * time.Minute, "36h": 36 * time.Hour, "7d": 7 * day} {
+		if got, err := parseDuration(text); got != want || err != nil || formatDuration(want) != text {
+			t.Errorf("%q is read as %v, %v, and written as %q", text, got, err, formatDuration(want))
+		}
+	}
+	if got, err := parseDuration("1d12h"); got != 36*time.Hour || err != nil {
+		t.Errorf("1d12h is read as %v, %v", got, err)
+	}
+	for _, text := range []string{"", "7", "-1h", "1d5", "d", "999999999d"} {
+		if got, err := parseDuration(text); err == nil {
+			t.Errorf("parseDuration(%q) = %v, want an error", text, got)
+		}
+	}
+}
