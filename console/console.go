@@ -1,10 +1,25 @@
-// Package console shows a database in a browser.
+// Package console shows a database in a browser: its topics and their records, its
+// groups and their lag, and its applications with their tables. It only reads.
+//
+//	mux.Handle("/console/", console.New(db, nil))
+//
+// The handler works under any prefix, with or without [http.StripPrefix]. Every page
+// is also there as JSON, with ".json" after its name, and "metrics" is in Prometheus'
+// text format. Pages load nothing from elsewhere.
+//
+// The console asks for no password, and shows every record to whoever reaches it. Put
+// it behind the application's own authentication.
 package console
 
 import (
 	"net/http"
+	"net/url"
+	"strings"
+	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/errs"
 )
 
 // Options configure a console. The zero value, like nil, is right for most uses.
@@ -13,5 +28,116 @@ type Options struct {
 	Title string
 }
 
-// New returns a read-only console for db.
-func New(db *streambed.DB, opts *Options) http.Handler { return http.NotFoundHandler() }
+const securityPolicy = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; " +
+	"form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+
+type console struct {
+	db      *streambed.DB
+	engine  *engine.DB
+	title   string
+	history history
+	closing chan struct{} // closed once the database begins to close
+}
+
+// New returns a read-only console for db. Make one and keep it: it lives as long as
+// db does. Once db is closed, its pages answer with status 503 and its live tails end.
+func New(db *streambed.DB, opts *Options) http.Handler {
+	c := &console{db: db, engine: (*engine.DB)(db), history: history{db: db}, closing: make(chan struct{})}
+	if opts != nil {
+		c.title = opts.Title
+	}
+	if c.engine.Err() == nil {
+		if _, err := c.engine.Attach(c.stop); err != nil {
+			_ = c.stop() // the database is closing already
+		}
+	}
+	return c
+}
+
+func (c *console) stop() error {
+	close(c.closing)
+	c.history.stop()
+	return nil
+}
+
+func (c *console) now() time.Time { return c.engine.Clock().Now() }
+
+// A route answers a request, or returns an error before it has written anything.
+type route func(c *console, w http.ResponseWriter, r *request) error
+
+// routes are found by a path's last segment alone, and take names from the query.
+// So no prefix needs to be known, every link is relative, and a group may be called "..".
+var routes = map[string]route{
+	"topics":  page("Topics", (*console).topics),
+	"topic":   page("Topics", (*console).topic),
+	"records": page("Topics", (*console).records),
+	"record":  page("Topics", (*console).record),
+	"groups":  page("Groups", (*console).groups),
+	"group":   page("Groups", (*console).group),
+	"apps":    page("Applications", (*console).apps),
+	"app":     page("Applications", (*console).app),
+	"table":   page("Applications", (*console).table),
+	"tail":    (*console).tail,
+	"value":   (*console).value,
+	"metrics": (*console).metrics,
+}
+
+func (c *console) ServeHTTP(w http.ResponseWriter, httpRequest *http.Request) {
+	h := w.Header()
+	h.Set("Content-Security-Policy", securityPolicy)
+	h.Set("X-Content-Type-Options", "nosniff")
+	h.Set("Referrer-Policy", "no-referrer")
+	h.Set("Cross-Origin-Resource-Policy", "same-origin")
+	h.Set("Cache-Control", "no-store")
+
+	r := &request{Request: httpRequest}
+	r.name, r.json = strings.CutSuffix(lastSegment(r.URL.EscapedPath()), ".json")
+	if err := c.serve(w, r); err != nil {
+		c.fail(w, r, err)
+	}
+}
+
+func (c *console) serve(w http.ResponseWriter, r *request) (err error) {
+	if r.Method != http.MethodGet && r.Method != http.MethodHead {
+		w.Header().Set("Allow", "GET, HEAD")
+		return errMethod
+	}
+	if r.name == "" && !r.json {
+		if addSlash(w, r) {
+			return nil
+		}
+		r.name = "topics"
+	}
+	if !r.json && serveAsset(w, r) {
+		return nil
+	}
+	answer := routes[r.name]
+	if answer == nil || r.json && (r.name == "value" || r.name == "metrics") {
+		return errs.New(errs.NotFound, "there is no such page; the console begins at its address with a slash at the end")
+	}
+	if r.query, err = url.ParseQuery(r.URL.RawQuery); err != nil {
+		return errs.New(errs.Invalid, "the query cannot be read: %v", err)
+	}
+	if err := c.engine.Err(); err != nil {
+		return err
+	}
+	return answer(c, w, r)
+}
+
+// addSlash redirects a request for the bare prefix, from which relative links would
+// lead out of the console. After StripPrefix only RequestURI tells.
+func addSlash(w http.ResponseWriter, r *request) bool {
+	asked, err := url.ParseRequestURI(r.RequestURI)
+	if err != nil || lastSegment(asked.EscapedPath()) == "" {
+		return false
+	}
+	to := "./" + lastSegment(asked.EscapedPath()) + "/"
+	if asked.RawQuery != "" {
+		to += "?" + asked.RawQuery
+	}
+	w.Header().Set("Location", to) // http.Redirect would resolve it against the stripped path
+	w.WriteHeader(http.StatusTemporaryRedirect)
+	return true
+}
+
+func lastSegment(path string) string { return path[strings.LastIndexByte(path, '/')+1:] }

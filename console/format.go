@@ -1,0 +1,76 @@
+package console
+
+import (
+	"fmt"
+	"html/template"
+	"math"
+	"strconv"
+	"time"
+
+	"github.com/streambed/streambed/internal/clock"
+	"github.com/streambed/streambed/internal/render"
+)
+
+var functions = template.FuncMap{
+	"count": count, "size": size, "rate": rate, "stamp": stamp, "span": span, "link": link, "safe": render.Safe,
+}
+
+// count writes a number in full, with commas.
+func count(n int64) string {
+	text := strconv.FormatInt(n, 10)
+	for i := len(text) - 3; i > 0 && text[i-1] != '-'; i -= 3 {
+		text = text[:i] + "," + text[i:]
+	}
+	return text
+}
+
+func size(bytes int64) string {
+	if bytes < 1024 {
+		return fmt.Sprintf("%d B", bytes)
+	}
+	n, unit := float64(bytes)/1024, 0
+	for ; n >= 1023.95; n /= 1024 {
+		unit++
+	}
+	return fmt.Sprintf("%.1f %ciB", n, "KMGTPE"[unit])
+}
+
+// brief writes a number in a few characters.
+func brief(n float64) string {
+	unit := 0
+	for ; math.Abs(n) >= 999.5 && unit < 6; n /= 1000 {
+		unit++
+	}
+	if math.Abs(n) < 1 {
+		n = math.Round(n*100) / 100
+	}
+	return strconv.FormatFloat(n, 'g', 3, 64) + []string{"", "k", "M", "G", "T", "P", "E"}[unit]
+}
+
+func rate(perSecond *float64) string {
+	if perSecond == nil {
+		return "–"
+	}
+	return brief(*perSecond) + "/s"
+}
+
+func stamp(millis int64) string { return clock.Time(millis).Format("2006-01-02 15:04:05.000") }
+
+// span writes a setting that is a time, or negative for no limit.
+func span(millis int64) string {
+	const day = 24 * time.Hour
+	switch d := time.Duration(millis) * time.Millisecond; {
+	case d < 0:
+		return "forever"
+	case d == 0:
+		return "none"
+	case d > day && d%day == 0:
+		return fmt.Sprintf("%d days", d/day)
+	case d%time.Hour == 0:
+		return fmt.Sprintf("%d h", d/time.Hour)
+	case d%time.Minute == 0:
+		return fmt.Sprintf("%d min", d/time.Minute)
+	default:
+		return d.String()
+	}
+}

@@ -1,0 +1,147 @@
+package console
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"net/http"
+	"strconv"
+
+	"github.com/streambed/streambed/internal/clock"
+	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/internal/render"
+	"github.com/streambed/streambed/log"
+)
+
+// emptyKey is how to ask for the key of no bytes, as a blank field asks for none.
+const emptyKey = "base64:"
+
+type header struct {
+	Key   string `json:"key"`
+	Value datum  `json:"value"`
+}
+
+// A record is a copy of a stored one, as it is shown.
+type record struct {
+	Topic       string   `json:"topic"`
+	Partition   int      `json:"partition"`
+	Offset      int64    `json:"offset"`
+	Time        string   `json:"time"`
+	Millis      int64    `json:"timeMillis"`
+	Key         datum    `json:"key"`
+	Value       datum    `json:"value"`
+	Headers     []header `json:"headers"`
+	MoreHeaders int      `json:"headersLeftOut,omitempty"`
+	// KeyText finds the key again. It is empty if there is none, or it is too long for an address.
+	KeyText string `json:"keyText,omitempty"`
+}
+
+func newRecord(t *log.Topic, partition int, stored *log.Record, d detail) record {
+	keyCodec, valueCodec := t.Codecs()
+	r := record{
+		Topic: t.Name(), Partition: partition, Offset: stored.Offset, Time: isoTime(stored.Time), Millis: stored.Time,
+		Key: newDatum(keyCodec, stored.Key, d), Value: newDatum(valueCodec, stored.Value, d), Headers: []header{},
+	}
+	if stored.Key != nil && len(stored.Key) <= listed.textBytes {
+		r.KeyText = cmp.Or(render.Key(keyCodec, stored.Key), emptyKey)
+	}
+	if d != whole {
+		d.textBytes, d.decodeBytes = listed.textBytes, listed.decodeBytes
+	}
+	for _, h := range stored.Headers[:min(len(stored.Headers), d.headers)] {
+		r.Headers = append(r.Headers, header{clip(h.Key, d.textBytes), newDatum("", h.Value, d)})
+	}
+	r.MoreHeaders = len(stored.Headers) - len(r.Headers)
+	return r
+}
+
+// isoTime stands in for time.Time, which JSON refuses beyond the year 9999.
+func isoTime(millis int64) string { return clock.Time(millis).Format("2006-01-02T15:04:05.000Z") }
+
+// Link returns the address of a route for this record.
+func (r record) Link(route string) string {
+	return link(route, "topic", r.Topic, "partition", strconv.Itoa(r.Partition), "offset", strconv.FormatInt(r.Offset, 10))
+}
+
+type recordView struct {
+	record
+	ArrivalMillis int64  `json:"arrivalMillis"`
+	KeyCodec      string `json:"keyCodec"`
+	ValueCodec    string `json:"valueCodec"`
+	Older         string `json:"older,omitempty"`
+	Newer         string `json:"newer,omitempty"`
+}
+
+func (v *recordView) heading() string {
+	return fmt.Sprintf("%s/%d at %d", v.Topic, v.Partition, v.Offset)
+}
+
+func (c *console) record(r *request) (*recordView, error) {
+	d := alone
+	if r.json {
+		d = whole
+	}
+	v, s := &recordView{}, &selection{}
+	err := c.recordAt(r, func(t *log.Topic, partition int, stored *log.Record) {
+		v.record, v.ArrivalMillis = newRecord(t, partition, stored, d), stored.Arrival
+		v.KeyCodec, v.ValueCodec = t.Codecs()
+		s.topic, s.first, s.last = t, partition, partition
+	})
+	if err != nil {
+		return nil, err
+	}
+	s.refresh(c.engine.Log())
+	neighbour := func(from, to cursor, backward bool) (string, error) {
+		h, err := s.lane(0, from, to, backward, 1).peek(r.Context())
+		if h == nil {
+			return "", err
+		}
+		return r.link("offset", strconv.FormatInt(h.offset, 10)), nil
+	}
+	if v.Older, err = neighbour(cursor{v.Offset}, s.start(), true); err != nil {
+		return nil, err
+	}
+	v.Newer, err = neighbour(cursor{v.Offset + 1}, s.end(), false)
+	return v, err
+}
+
+// value sends a record's value as it is stored, in a form that no browser runs.
+func (c *console) value(w http.ResponseWriter, r *request) error {
+	return c.recordAt(r, func(t *log.Topic, partition int, stored *log.Record) {
+		if stored.Value == nil {
+			w.WriteHeader(http.StatusNoContent)
+			return
+		}
+		w.Header().Set("Content-Disposition", fmt.Sprintf(`attachment; filename="%s-%d-%d.bin"`, t.Name(), partition, stored.Offset))
+		send(w, r, http.StatusOK, "application/octet-stream", stored.Value)
+	})
+}
+
+// recordAt reads the parameters topic, partition and offset, and visits that record.
+func (c *console) recordAt(r *request, visit func(t *log.Topic, partition int, stored *log.Record)) error {
+	t, err := c.findTopic(r, "topic")
+	if err != nil {
+		return err
+	}
+	_, missing := r.required("offset")
+	p, badPartition := r.number("partition", 0, 0, int64(t.Partitions()-1))
+	offset, badOffset := r.number("offset", 0, 0, math.MaxInt64)
+	bounds, err := t.Bounds(int(p))
+	if err := cmp.Or(missing, badPartition, badOffset, err); err != nil {
+		return err
+	}
+	if offset >= bounds.End {
+		return errs.New(errs.NotFound, "%s/%d has no offset %d yet; its next record gets %d", t.Name(), p, offset, bounds.End)
+	}
+	reader, err := t.NewReader(int(p), offset)
+	if err != nil {
+		return err
+	}
+	defer reader.MoveTo(offset) // returns its buffer
+	stored, err := reader.Next(offset + 1)
+	if stored == nil {
+		return cmp.Or(err, errs.New(errs.Trimmed, "%s/%d: offset %d was removed by compaction or erasure", t.Name(), p, offset))
+	}
+	visit(t, int(p), stored)
+	return nil
+}
