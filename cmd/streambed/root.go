@@ -17,6 +17,7 @@ var commands = []func(*cli) *cobra.Command{
 	consumeCommand,
 	topicCommand,
 	groupCommand,
+	tableCommand,
 	serveCommand,
 	statsCommand,
 	compactCommand,

@@ -171,7 +171,9 @@ func TestSafe(t *testing.T) {
 
 // FuzzRender takes its input both as stored bytes and as typed text.
 func FuzzRender(f *testing.F) {
-	for _, seed := range []string{"", "base64:/w==", `[1.5,{"a":"b"}]`, "\x82\x01\xc4\x01a\xa1\xff\xd6\xff\x00\x00\x00\x01", "\xff\xf8\x00\x00\x00\x00\x00\x01"} {
+	for _, seed := range []string{
+		"", "base64:/w==", `[1.5,{"a":"b"}]`, "\x82\x01\xc4\x01a\xa1\xff\xd6\xff\x00\x00\x00\x01", "\xff\xf8\x00\x00\x00\x00\x00\x01",
+	} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {

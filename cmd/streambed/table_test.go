@@ -1,0 +1,64 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/producer"
+	"github.com/streambed/streambed/streams"
+)
+
+func init() { fixtures["tables"] = buildTables }
+
+// buildTables runs the applications shop, with a few rows, and big, with several pages.
+func buildTables(ctx context.Context, db *streambed.DB) error {
+	type message = streambed.Message[string, int64]
+	topic := func(name string) streambed.Topic[string, int64] {
+		return streambed.Topic[string, int64]{Name: name, Config: streambed.TopicConfig{Partitions: 1}}
+	}
+	at := func(key string, value int64, minute int) message {
+		return message{Key: key, Value: value, Time: time.Date(2026, 1, 2, 12, minute, 0, 0, time.UTC)}
+	}
+	withdrawn := at("tea", 0, 1)
+	withdrawn.Tombstone = true
+	input := map[string][]message{
+		"orders": {at("ada", 9007199254740993, 0), at("bob", -5, 1), at("ada", 1, 12), at("\x1b[2J", 7, 13)},
+		"prices": {at("tea", 3, 0), withdrawn, at("tea", 4, 2)},
+	}
+	for i := range 2500 {
+		input["numbers"] = append(input["numbers"], at(fmt.Sprintf("k%04d", i), int64(i), 0))
+	}
+	for name, messages := range input {
+		p, err := producer.New(db, topic(name), nil)
+		if err != nil {
+			return err
+		}
+		_, err = p.SendBatch(ctx, messages...)
+		if err := errors.Join(err, p.Close()); err != nil {
+			return err
+		}
+	}
+
+	shop, big := streams.New("shop"), streams.New("big")
+	orders := streams.From(shop, topic("orders"))
+	orders.GroupByKey().Reduce("totals", func(a, b int64) int64 { return a + b })
+	streams.GroupBy(orders, func(_ string, amount int64) int64 { return amount }).Count("by-amount")
+	streams.Window(orders.GroupByKey(), streams.Tumbling(10*time.Minute, 0)).Count("visits")
+	streams.VersionedTable(shop, topic("prices"), time.Hour)
+	streams.NewTimers[string](shop, "reminders", streams.WallTime)
+	streams.Table(big, topic("numbers"))
+	streams.Table(big, topic("nothing"))
+	for _, topology := range []*streams.Topology{shop, big} {
+		app, err := streams.Start(ctx, db, topology, nil)
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(app.CatchUp(ctx), app.Close()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
