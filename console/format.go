@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"html/template"
 	"math"
+	"regexp"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/streambed/streambed/internal/clock"
@@ -12,7 +14,7 @@ import (
 )
 
 var functions = template.FuncMap{
-	"count": count, "size": size, "rate": rate, "stamp": stamp, "span": span, "link": link, "safe": render.Safe,
+	"count": count, "size": size, "rate": rate, "stamp": stamp, "span": span, "spans": spans, "link": link, "safe": render.Safe,
 }
 
 // count writes a number in full, with commas.
@@ -73,4 +75,15 @@ func span(millis int64) string {
 	default:
 		return d.String()
 	}
+}
+
+// Twelve digits always fit a time.Duration.
+var inMillis = regexp.MustCompile(`\b\d{1,12} ms\b`)
+
+// spans rewrites the times in a store's description, which has them in milliseconds.
+func spans(words string) string {
+	return inMillis.ReplaceAllStringFunc(words, func(match string) string {
+		millis, _ := strconv.ParseInt(strings.TrimSuffix(match, " ms"), 10, 64)
+		return span(millis)
+	})
 }

@@ -93,8 +93,11 @@ func describe(app apps.App, step apps.Step) box {
 		b.Detail = "lag " + count(step.Lag)
 	}
 	if at := slices.IndexFunc(app.Stores, func(s apps.Store) bool { return s.Name == step.Store }); at >= 0 {
-		if b.Class, b.Detail, b.Link = "store", step.Store, ""; app.Stores[at].Readable {
+		if b.Class, b.Link = "store", ""; app.Stores[at].Readable {
 			b.Link = link("table", "app", app.Name, "name", step.Store)
+		}
+		if !strings.HasSuffix(step.Name, " "+step.Store) {
+			b.Detail = step.Store
 		}
 	}
 	if c := step.Counters; c != nil {

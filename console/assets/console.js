@@ -61,7 +61,6 @@ function offerTail(button) {
     }
     if (!event.rows) return;
     document.getElementById("no-records")?.remove();
-    rows.classList.add("live");
     rows.insertAdjacentHTML("afterbegin", event.rows);
     while (rows.rows.length > keptRows) {
       rows.deleteRow(-1);

@@ -1,0 +1,191 @@
+package console
+
+import (
+	"html"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/streams"
+)
+
+const markup = `<blink a="b">'&\`
+
+// furnish adds a topic, groups with odd names, and an application that has caught up.
+func (r *rig) furnish() *streams.App {
+	r.write("t", note{Key: markup, Value: markup + "\u202e", Headers: []streambed.Header{{Key: markup, Value: []byte(markup)}}},
+		note{Key: "b", Value: "2"}, note{Key: "b", Value: "3"})
+	for _, name := range []string{markup, "a/b?", "..", "two\nlines"} {
+		must(r.t, r.db.ResetGroup(r.t.Context(), name, "t", streambed.AtOffset(1)))
+	}
+	topology := streams.New("counter")
+	streams.From(topology, streambed.Topic[string, string]{Name: "t"}).GroupByKey().Count("counts")
+	app, err := streams.Start(r.t.Context(), r.db, topology, nil)
+	must(r.t, err)
+	must(r.t, app.CatchUp(r.t.Context()))
+	return app
+}
+
+func TestEveryLinkWorksUnderAnyPrefixAndShowsMarkupAsText(t *testing.T) {
+	r := newRig(t)
+	r.furnish()
+	handler, mux := New(r.db, &Options{Title: markup}), http.NewServeMux()
+	mux.Handle("/plain/topics/", handler)
+	mux.Handle("/stripped/", http.StripPrefix("/stripped/", handler))
+	links := regexp.MustCompile(`(?:href|src|action)="([^"]*)"`)
+	for prefix, h := range map[string]http.Handler{
+		"/": handler, "/plain/topics": mux, "/stripped": mux, "/a:b": http.StripPrefix("/a:b", handler),
+	} {
+		server := httptest.NewServer(h)
+		defer server.Close()
+		queue, seen, reached := []string{server.URL + prefix}, map[string]bool{}, map[string]bool{}
+		for ; len(queue) > 0; queue = queue[1:] {
+			response, err := server.Client().Get(queue[0])
+			must(t, err)
+			body, err := io.ReadAll(response.Body)
+			must(t, err)
+			must(t, response.Body.Close())
+			h := response.Header
+			if response.StatusCode != http.StatusOK || h.Get("Content-Security-Policy") == "" || h.Get("X-Content-Type-Options") != "nosniff" {
+				t.Fatalf("%s: %s, %v: %s", queue[0], response.Status, h, body)
+			}
+			reached[lastSegment(response.Request.URL.Path)] = true
+			if !strings.HasPrefix(h.Get("Content-Type"), "text/html") {
+				continue
+			}
+			if strings.Contains(string(body), "<blink") || strings.Contains(string(body), "\u202e") {
+				t.Errorf("%s has stored text as it is", queue[0])
+			}
+			for _, match := range links.FindAllStringSubmatch(string(body), -1) {
+				to, err := response.Request.URL.Parse(html.UnescapeString(match[1]))
+				must(t, err)
+				if !strings.HasPrefix(to.String(), server.URL+prefix) {
+					t.Fatalf("%s leads out, to %s", queue[0], to)
+				}
+				if !seen[to.String()] && !strings.HasPrefix(match[0], "action") {
+					seen[to.String()], queue = true, append(queue, to.String())
+				}
+			}
+		}
+		for name := range routes {
+			if name != "tail" && name != "topics" && !reached[name] {
+				t.Errorf("under %s, no link leads to %s", prefix, name)
+			}
+		}
+	}
+}
+
+func TestAnEmptyDatabase(t *testing.T) {
+	r := newRig(t)
+	for name, words := range map[string]string{"topics": "No topics yet", "groups": "No groups yet", "apps": "No applications yet"} {
+		r.get(name, words)
+		r.get(name+".json", `"`+name+`":[]`, `"total":0`)
+	}
+}
+
+func TestErrorsHaveTheirStatus(t *testing.T) {
+	r := newRig(t)
+	r.furnish()
+	must(t, r.db.Trim(t.Context(), "t", streambed.Position{Offset: 1}))
+	check := func(method, address string, status int, words string) {
+		t.Helper()
+		name, query, _ := strings.Cut(address, "?")
+		for suffix, contentType := range map[string]string{"": "text/html; charset=utf-8", ".json": "application/json"} {
+			w := r.do(method, name+suffix+"?"+query)
+			if w.Code != status || w.Header().Get("Content-Type") != contentType || !strings.Contains(w.Body.String(), words) {
+				t.Errorf("%s %s%s?%s: got %d, want %d and %q: %s", method, name, suffix, query, w.Code, status, words, w.Body)
+			}
+		}
+	}
+	for _, c := range []struct {
+		address string
+		status  int
+		words   string
+	}{
+		{"nothing", 404, "no such page"},
+		{"topic", 400, "name is missing"},
+		{"topic?name=u", 404, "no topic u"},
+		{"topics?skip=-1", 400, "from 0 up"},
+		{"topics?%zz", 400, "query cannot be read"},
+		{"records?topic=t&limit=501", 400, "from 1 to 500"},
+		{"records?topic=t&partition=1", 400, "from 0 to 0"},
+		{"records?topic=t&partition=-1", 400, "from 0 to 0"},
+		{"records?topic=t&before=1.2", 400, "not a place"},
+		{"records?topic=t&time=soon", 400, "2026-01-31"},
+		{"records?topic=t&time=1&offset=1", 400, "only one"},
+		{"records?topic=t&order=best", 400, "newest or oldest"},
+		{"record?topic=t&offset=0", 410, "the oldest is 1"},
+		{"record?topic=t&offset=9223372036854775807", 404, "next record gets 3"},
+		{"tail?topic=u", 404, "no topic u"},
+		{"group?name=g", 404, "no group g"},
+		{"app?name=a", 404, "no application"},
+		{"table?app=counter&name=u", 404, "no table"},
+		{"table?app=counter&name=counts&after=!", 400, "not a cursor"},
+	} {
+		check(http.MethodGet, c.address, c.status, c.words)
+	}
+	check(http.MethodPost, "topics", 405, "only reads")
+	for _, address := range []string{"", "metrics", "console.css", "tail?topic=t"} {
+		if w := r.do(http.MethodHead, address); w.Code != http.StatusOK || w.Body.Len() > 0 {
+			t.Errorf("HEAD %s: status %d with %d bytes", address, w.Code, w.Body.Len())
+		}
+	}
+	must(t, r.db.Close())
+	check(http.MethodGet, "topics", 503, "closed")
+	r.handler = New(nil, nil)
+	check(http.MethodGet, "topics", 400, "nil")
+}
+
+func TestMissingEmptyAndBinaryDiffer(t *testing.T) {
+	r := newRig(t)
+	r.write("t", note{NoKey: true, Value: ""}, note{Key: "", Tombstone: true}, note{Key: "k", Value: "\xff\x00"})
+	const null, empty = `{"kind":"null","text":"","bytes":0}`, `{"kind":"text","text":"","bytes":0,"base64":""}`
+	r.get("records.json?topic=t", `"key":`+null+`,"value":`+empty, `"key":`+empty+`,"value":`+null,
+		`"value":{"kind":"binary","text":"/wA=","bytes":2,"base64":"/wA="}`)
+	r.get("records?topic=t", ">no key<", ">empty<", ">tombstone<", ">binary<", "ff 00")
+	if found := decode[recordsView](r, "records.json?topic=t&key=base64:").Records; len(found) != 1 || found[0].Offset != 1 {
+		t.Errorf("the empty key finds %v", found)
+	}
+}
+
+func TestApplicationsAndTables(t *testing.T) {
+	r := newRig(t)
+	app := r.furnish()
+	r.get("app?name=counter", ">from t<", "in 3 · out 3", `class="arrow"`)
+	r.get("table.json?app=counter&name=counts&key=b", `"keyText":"b","value":{"kind":"json","text":"2"}`)
+	r.get("table?app=counter&name=counts&key=c", "no row with this key")
+	first := decode[tableView](r, "table.json?app=counter&name=counts&limit=1")
+	second := decode[tableView](r, first.Next)
+	if first.Rows[0].Key.Text != markup || second.Rows[0].Key.Text != "b" || second.Next != "" {
+		t.Errorf("got %+v and %+v", first, second)
+	}
+	must(t, app.Close())
+	r.get("app?name=counter", ">stopped<", ">from t<")
+}
+
+func TestMetrics(t *testing.T) {
+	r := newRig(t)
+	r.furnish()
+	body := r.get("metrics",
+		"# TYPE streambed_topic_written_records_total counter\nstreambed_topic_written_records_total{topic=\"t\"} 3\n",
+		"# TYPE streambed_group_lag_offsets gauge\n",
+		`streambed_group_lag_offsets{group="<blink a=\"b\">'&\\",topic="t",partition="0"} 2`,
+		`streambed_group_members{group="two\nlines"} 0`,
+		`streambed_step_out_records_total{app="counter",step="0",name="from t"} 3`)
+	sample := regexp.MustCompile(`^([a-z_]+)(\{([a-z]+="([^"\\]|\\["\\n])*",?)+\})? [0-9.e+-]+$`)
+	family, seen := "", map[string]bool{}
+	for line := range strings.SplitSeq(strings.TrimSuffix(body, "\n"), "\n") {
+		if rest, ok := strings.CutPrefix(line, "# TYPE "); ok {
+			if family, _, _ = strings.Cut(rest, " "); seen[family] {
+				t.Errorf("%s comes twice", family)
+			}
+			seen[family] = true
+		} else if !strings.HasPrefix(line, "# HELP ") && (!sample.MatchString(line) || !strings.HasPrefix(line, family)) {
+			t.Errorf("%q is not a sample of %s", line, family)
+		}
+	}
+}

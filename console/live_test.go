@@ -1,0 +1,106 @@
+package console
+
+import (
+	"bufio"
+	"encoding/json"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/partition"
+)
+
+func TestRatesAndLagAreSampledOnlyAfterAVisit(t *testing.T) {
+	r := newRig(t)
+	r.write("t", note{})
+	must(t, r.db.ResetGroup(t.Context(), "g", "t", streambed.Earliest()))
+	h := &r.handler.(*console).history
+	if r.get("metrics"); h.mu.cancel != nil {
+		t.Error("sampling began without a visit")
+	}
+	r.get("topics.json", `"recordsPerSecond":null`)
+	for range 2 {
+		r.write("t", make([]note, 10)...)
+		r.clock.Advance(sampleEvery)
+	}
+	r.get("topics.json", `"recordsPerSecond":2}`)
+	r.get("group.json?name=g", `"lagGrowthPerSecond":2,"lagHistory":[{"timeMillis":1767225600000,"value":1},`+
+		`{"timeMillis":1767225605000,"value":11},{"timeMillis":1767225610000,"value":21}]`)
+	r.get("group?name=g", `<polyline points="0.0,96.7 50.0,63.3 100.0,30.0 "`, "growing by 2/s")
+
+	for range 2 * maxSamples {
+		r.clock.Advance(sampleEvery)
+		h.visit()
+	}
+	if n := len(h.visit().lag["g"]); n != maxSamples {
+		t.Errorf("%d samples are kept, want %d", n, maxSamples)
+	}
+	if r.clock.Advance(keepFor + time.Second); h.mu.cancel != nil {
+		t.Error("sampling goes on with nobody looking")
+	}
+}
+
+// tail opens a live tail, and returns a function that waits for its next event's data.
+func (r *rig) tail(query, lastEventID string) (next func() string, hangUp func()) {
+	server := httptest.NewServer(r.handler)
+	request, err := http.NewRequest(http.MethodGet, server.URL+"/tail.json?"+query, nil)
+	must(r.t, err)
+	request.Header.Set("Last-Event-ID", lastEventID)
+	response, err := server.Client().Do(request)
+	must(r.t, err)
+	lines := bufio.NewScanner(response.Body)
+	next = func() string {
+		for lines.Scan() {
+			if data, ok := strings.CutPrefix(lines.Text(), "data: "); ok {
+				return data
+			}
+		}
+		return ""
+	}
+	return next, func() {
+		must(r.t, response.Body.Close())
+		server.Close() // waits for the handler
+	}
+}
+
+func TestTailSendsWhatIsNewAndCountsWhatItSkips(t *testing.T) {
+	r := newRig(t)
+	r.write("t", note{Value: "seen"}, note{Value: "missed"})
+	next, hangUp := r.tail("topic=t&limit=2&after=0", "1")
+	defer hangUp()
+	want := func(skipped int64, values ...string) {
+		t.Helper()
+		var event tailEvent
+		must(t, json.Unmarshal([]byte(next()), &event))
+		if event.Skipped != skipped || !slices.EqualFunc(event.Records, values, func(r record, v string) bool { return r.Value.Text == v }) {
+			t.Fatalf("got %+v, want %q after skipping %d", event, values, skipped)
+		}
+	}
+	want(0, "missed")
+	r.write("t", note{Value: "a"}, note{Value: "b"}, note{Value: "c"})
+	want(1, "c", "b")
+	must(t, r.db.AddPartitions(t.Context(), "t", 2))
+	r.write("t", note{Value: "d", To: partition.At(1)})
+	want(0, "d")
+}
+
+func TestTailEndsWithItsTopicOrDatabase(t *testing.T) {
+	for words, end := range map[string]func(*streambed.DB) error{
+		"was deleted": func(db *streambed.DB) error { return db.DeleteTopic(t.Context(), "t") },
+		"is closed":   (*streambed.DB).Close,
+	} {
+		r := newRig(t)
+		r.write("t", note{})
+		next, hangUp := r.tail("topic=t", "")
+		next()
+		must(t, end(r.db))
+		if last, after := next(), next(); !strings.Contains(last, words) || after != "" {
+			t.Errorf("got %q and then %q, want %q and the end", last, after, words)
+		}
+		hangUp()
+	}
+}
