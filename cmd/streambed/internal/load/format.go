@@ -63,7 +63,8 @@ func (o *Options) describesTable() bool {
 func (o *Options) checkFormat() error {
 	switch {
 	case o.namesFields() && (o.Format == Lines || o.Format == Records):
-		return fmt.Errorf("--key and --time choose fields of CSV, TSV or JSON, but the format is %s; drop them, or give another --format", o.Format)
+		return fmt.Errorf("--key and --time choose fields of CSV, TSV or JSON, but the format is %s; "+
+			"drop them, or give another --format", o.Format)
 	case o.describesTable() && o.Format != CSV && o.Format != TSV:
 		return fmt.Errorf("--delimiter, --header-line, --columns and --pad-rows are for CSV and TSV, but the format is %s", o.Format)
 	}
@@ -75,12 +76,12 @@ func chooseFormat(h head, o *Options) (Format, error) {
 	if o.Format != "" {
 		return o.Format, nil
 	}
-	if bytes.IndexByte(h.text, 0) >= 0 {
-		return "", errors.New("this is not text: it has zero bytes; unpack or convert it, or give --encoding or --format")
-	}
 	text := bytes.Trim(h.text, blanks)
 	first, _, _ := bytes.Cut(text, []byte("\n"))
 	format := extensions[filepath.Ext(strings.TrimSuffix(strings.ToLower(o.Name), ".gz"))]
+	if bytes.IndexByte(first, 0) >= 0 || format == "" && bytes.IndexByte(text, 0) >= 0 {
+		return "", errors.New("this is not text: it has zero bytes; unpack or convert it, or give --encoding or --format")
+	}
 	if format == "" || format == Lines && o.namesFields() {
 		format = guessFormat(h, text, o)
 	}

@@ -32,7 +32,7 @@ func (j *jsonLines) next() ([]byte, int, error) {
 		return nil, 0, err
 	}
 	if err := j.set(text); err != nil {
-		return nil, 0, errorAt(line, "not valid JSON: %w", err)
+		return nil, 0, errorAt(line, "not valid JSON: %w; mend it, or give --format lines to store text", err)
 	}
 	return j.compact.Bytes(), line, nil
 }

@@ -63,6 +63,7 @@ var readings = []struct {
 	{"no header", asCSV, "x,1\ny,2\n", `line 1: this should be the header, but "1" looks like data...`},
 	{"columns", Options{Columns: []string{"a", "b"}}, "x,1\n", `1:={"a":"x","b":"1"}`},
 	{"header line", Options{HeaderLine: 2}, "a \"title,b\nland,2020\nx,1\n", `3:={"land":"x","2020":"1"}`},
+	{"zero byte", asCSV, "a,b\nx\x00,y\n", `2:={"a":"x\u0000","b":"y"}`},
 	{"header only", asCSV, "a,b\n", ``},
 	{"two spellings", Options{Key: "ID"}, "id,Id\n1,2\n", `line 1: "ID" could be "id" or "Id"...`},
 
