@@ -37,7 +37,8 @@ func consumeCommand(c *cli) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "consume TOPIC",
 		Short: "Print a topic's records, up to its present end",
-		Long: `Print a topic's values, one a line, up to its present end, in the order that they were committed.
+		Long: `Print a topic's values, one a line, up to its present end. Each partition keeps its order,
+and partitions are merged by commit and then by time.
 
 Values are decoded as the topic's codec allows, so msgpack shows as JSON. A tombstone is null, and
 binary data is base64:... With --format records each line is a JSON object with all of a record,

@@ -24,7 +24,9 @@ func TestSizes(t *testing.T) {
 }
 
 func TestDurations(t *testing.T) {
-	for text, want := range map[string]time.Duration{"0s": 0, "1m30s": 90 * time.Second, "10m": 10 * time.Minute, "36h": 36 * time.Hour, "7d": 7 * day} {
+	for text, want := range map[string]time.Duration{
+		"0s": 0, "1m30s": 90 * time.Second, "10m": 10 * time.Minute, "36h": 36 * time.Hour, "7d": 7 * day,
+	} {
 		if got, err := parseDuration(text); got != want || err != nil || formatDuration(want) != text {
 			t.Errorf("%q is read as %v, %v, and written as %q", text, got, err, formatDuration(want))
 		}

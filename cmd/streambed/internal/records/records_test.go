@@ -52,7 +52,10 @@ func TestLinesWrittenByHand(t *testing.T) {
 		{`{"key":7,"value":"b"}`, Codecs{}, Codecs{"string", "string"}, "7", "b"},
 		{`{"key":"a","value":"b"}`, Codecs{"string", "json"}, Codecs{"string", "json"}, "a", `"b"`},
 		{`{"key":7,"value":{"x":1}}`, Codecs{"int16", "msgpack"}, Codecs{"int16", "msgpack"}, "\x00\x07", "\x81\xa1x\x01"},
-		{`{"value": { "x": 1.0 }, "valueBase64":"gaF4AQ==", "valueCodec":"msgpack"}`, Codecs{}, Codecs{"string", "msgpack"}, "", "\x81\xa1x\x01"},
+		{
+			`{"value": { "x": 1.0 }, "valueBase64":"gaF4AQ==", "valueCodec":"msgpack"}`,
+			Codecs{}, Codecs{"string", "msgpack"}, "", "\x81\xa1x\x01",
+		},
 	} {
 		r, err := Parse([]byte(c.line), c.topic)
 		if err != nil || string(r.Key) != c.key || string(r.Value) != c.value || r.Codecs != c.want || !r.Time.IsZero() {
