@@ -94,6 +94,13 @@ func (l *Log) Configure(ctx context.Context, name string, edit func(*Config)) er
 	}
 }
 
+// Allows reports why Configure would now refuse to give the topic these settings.
+func (t *Topic) Allows(want Config) error {
+	hasRecords := slices.ContainsFunc(t.log.Cut(t)[0], func(b Bounds) bool { return b.Bytes > 0 })
+	_, err := t.visible.Load().configured(want, hasRecords)
+	return err
+}
+
 // define commits the settings that decide returns for the named topic, which is
 // nil if there is none yet.
 func (l *Log) define(ctx context.Context, name string, decide func(*Topic) (settings, error)) (*Topic, error) {

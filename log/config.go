@@ -11,12 +11,16 @@ import (
 	"github.com/streambed/streambed/internal/errs"
 )
 
+// The limits on a Config.
+const (
+	MaxPartitions         = 10_000
+	LargestMaxRecordBytes = 60 << 20 // with its framing, fits in batch.MaxBytes
+)
+
 const (
 	maxNameLen            = 249 // Kafka's
-	maxPartitions         = 10_000
 	maxHeaders            = 10_000
 	defaultMaxRecordBytes = 16 << 20
-	largestMaxRecordBytes = 60 << 20 // with its framing, fits in batch.MaxBytes
 
 	defaultTombstoneRetention = 24 * time.Hour
 	defaultMinDirtyRatio      = 0.5
@@ -80,8 +84,8 @@ func Validate(name string, c Config) error {
 	var problem string
 	_, knownCompression := compressions[c.Compression]
 	switch {
-	case c.Partitions < 0 || c.Partitions > maxPartitions:
-		problem = fmt.Sprintf("Partitions is %d; use 1 to %d", c.Partitions, maxPartitions)
+	case c.Partitions < 0 || c.Partitions > MaxPartitions:
+		problem = fmt.Sprintf("Partitions is %d; use 1 to %d", c.Partitions, MaxPartitions)
 	case c.RetainFor < forever:
 		problem = fmt.Sprintf("RetainFor is %v; use a positive time, or Forever", c.RetainFor)
 	case c.RetainBytes < forever:
@@ -94,8 +98,8 @@ func Validate(name string, c Config) error {
 		problem = fmt.Sprintf("MinDirtyRatio is %v; use a share between 0 and 1", c.MinDirtyRatio)
 	case c.Compression != "" && !knownCompression:
 		problem = fmt.Sprintf("Compression is %q; use snappy, lz4, zstd, gzip or none", c.Compression)
-	case c.MaxRecordBytes < 0 || c.MaxRecordBytes > largestMaxRecordBytes:
-		problem = fmt.Sprintf("MaxRecordBytes is %d; use 1 to %d", c.MaxRecordBytes, largestMaxRecordBytes)
+	case c.MaxRecordBytes < 0 || c.MaxRecordBytes > LargestMaxRecordBytes:
+		problem = fmt.Sprintf("MaxRecordBytes is %d; use 1 to %d", c.MaxRecordBytes, LargestMaxRecordBytes)
 	default:
 		return nil
 	}

@@ -101,9 +101,9 @@ func (c *Copy) Add(r batch.Record) error {
 	switch {
 	case r.Offset < c.end || r.Offset == math.MaxInt64:
 		return errs.New(errs.Invalid, "%s: the source gave offset %d where %d or a later one was due", c.part, r.Offset, c.end)
-	case r.Size() > largestMaxRecordBytes || len(r.Headers) > maxHeaders:
+	case r.Size() > LargestMaxRecordBytes || len(r.Headers) > maxHeaders:
 		return errs.New(errs.TooLarge, "%s: the source's record at offset %d is over the limit of %d bytes or %d headers",
-			c.part, r.Offset, largestMaxRecordBytes, maxHeaders)
+			c.part, r.Offset, LargestMaxRecordBytes, maxHeaders)
 	}
 	into := c.append.newest(c.part.index)
 	if into == nil || into.full || r.Offset-into.base > math.MaxInt32 {

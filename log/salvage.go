@@ -67,7 +67,7 @@ func unnamed(id uint64) string { return fmt.Sprintf("salvaged-%d", id) }
 // part returns the partition that a key is of, and makes up its topic if need be.
 func (s *salvage) part(key []byte) *part {
 	id, index, _, ok := store.SplitPartition(key)
-	if !ok || index >= maxPartitions {
+	if !ok || index >= MaxPartitions {
 		return nil
 	}
 	t := s.topics[id]

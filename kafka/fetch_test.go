@@ -1,0 +1,119 @@
+package kafka_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/kafka"
+	"github.com/streambed/streambed/kafka/kafkatest"
+	"github.com/streambed/streambed/partition"
+)
+
+func TestEveryStartInASparseTopicReachesTheEnd(t *testing.T) {
+	addr, db := kafkatest.Start(t)
+	kept := []int64{0, 5, 90}
+	var pairs []string
+	for i := range int64(100) {
+		if pairs = append(pairs, "gone="); slices.Contains(kept, i) {
+			pairs[i] = strconv.FormatInt(i, 10) + "="
+		}
+	}
+	write(t, db, "t", pairs...)
+	must(t, textTopic("t").Erase(t.Context(), db, "gone"))
+	w := dial(t, addr)
+	for from := range int64(100) {
+		offsets, next := fetched(t, ask[*kmsg.FetchResponse](w, fetchRequest("t", 1<<20, from)).Topics[0].Partitions[0], from)
+		want := slices.DeleteFunc(slices.Clone(kept), func(offset int64) bool { return offset < from })
+		equal(t, fmt.Sprint(offsets, next), fmt.Sprint(want, 100))
+	}
+}
+
+func noise(size int) string {
+	b := make([]byte, size)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(b)
+	return string(b)
+}
+
+func TestARecordOverEveryLimitArrives(t *testing.T) {
+	_, db := kafkatest.Start(t)
+	must(t, db.CreateTopic(t.Context(), "t", streambed.TopicConfig{Partitions: 2}))
+	for p := range 4 {
+		must(t, db.Update(t.Context(), func(tx *streambed.Tx) error {
+			_, err := textTopic("t").Write(tx, streambed.Message[string, string]{Value: noise(300_000), To: partition.At(p % 2)})
+			return err
+		}))
+	}
+	w := dial(t, kafkatest.Serve(t, db, &kafka.Options{MaxBufferedBytes: 1000}))
+	for _, step := range []struct {
+		from []int64
+		want string
+	}{{[]int64{0, 0}, "[[0] []]"}, {[]int64{2, 1}, "[[] [1]]"}} {
+		var got [][]int64
+		for i, p := range ask[*kmsg.FetchResponse](w, fetchRequest("t", 10, step.from...)).Topics[0].Partitions {
+			offsets, _ := fetched(t, p, step.from[i])
+			got = append(got, offsets)
+		}
+		equal(t, fmt.Sprint(got), step.want)
+	}
+}
+
+func TestALongPollEndsWithARecordOrTheTopic(t *testing.T) {
+	addr, db := kafkatest.Start(t)
+	must(t, db.CreateTopic(t.Context(), "t", streambed.TopicConfig{}))
+	w := dial(t, addr)
+	await := func(from int64, event func()) kmsg.FetchResponseTopicPartition {
+		req := fetchRequest("t", 1<<20, from)
+		req.MaxWaitMillis = 3_600_000
+		w.send(req)
+		ask[*kmsg.MetadataResponse](dial(t, addr), &kmsg.MetadataRequest{}) // gives the fetch a head start
+		event()
+		return receive(w, req.ResponseKind().(*kmsg.FetchResponse)).Topics[0].Partitions[0]
+	}
+	offsets, _ := fetched(t, await(0, func() { write(t, db, "t", "a=1") }), 0)
+	equal(t, fmt.Sprint(offsets), "[0]")
+	wantCode(t, await(1, func() { must(t, db.DeleteTopic(t.Context(), "t")) }).ErrorCode, kerr.UnknownTopicOrPartition)
+}
+
+func TestAFetchOutsideThePartitionOrOfAFormerTopic(t *testing.T) {
+	addr, db := kafkatest.Start(t)
+	write(t, db, "t", "a=1", "b=2")
+	must(t, db.Trim(t.Context(), "t", streambed.Position{Offset: 1}))
+	w := dial(t, addr)
+	id := ask[*kmsg.MetadataResponse](w, &kmsg.MetadataRequest{Version: 12}).Topics[0].TopicID
+	code := func(from int64) int16 {
+		req := fetchRequest("", 100, from)
+		req.Version, req.Topics[0].TopicID = 13, id
+		return ask[*kmsg.FetchResponse](w, req).Topics[0].Partitions[0].ErrorCode
+	}
+	wantCode(t, code(0), kerr.OffsetOutOfRange)
+	wantCode(t, code(1), nil)
+	wantCode(t, code(3), kerr.OffsetOutOfRange)
+	must(t, db.DeleteTopic(t.Context(), "t"))
+	write(t, db, "t", "a=1", "b=2")
+	wantCode(t, code(1), kerr.UnknownTopicID)
+}
+
+func TestOffsetsByTime(t *testing.T) {
+	addr, db := kafkatest.Start(t)
+	for _, ms := range []int64{100, 300, 200} {
+		must(t, db.Update(t.Context(), func(tx *streambed.Tx) error {
+			_, err := textTopic("t").Write(tx, streambed.Message[string, string]{Time: time.UnixMilli(ms)})
+			return err
+		}))
+	}
+	admin := kadm.NewClient(newClient(t, addr))
+	for ms, want := range map[int64]string{0: "0 100", 101: "1 300", 300: "1 300", 301: "3 -1"} { // the client asks for the end itself
+		listed, err := admin.ListOffsetsAfterMilli(deadline(t), ms, "t")
+		must(t, err)
+		equal(t, fmt.Sprint(listed["t"][0].Offset, listed["t"][0].Timestamp), want)
+	}
+}

@@ -1,0 +1,123 @@
+package kafka_test
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/consumer"
+	"github.com/streambed/streambed/kafka/kafkatest"
+)
+
+func TestAGroupPassesBetweenClientsAndTheProgram(t *testing.T) {
+	addr, db := kafkatest.Start(t)
+	ctx := deadline(t)
+	write(t, db, "t", "a=1", "b=2", "c=3")
+	inGroup := []kgo.Opt{kgo.ConsumerGroup("g"), kgo.ConsumeTopics("t"), kgo.DisableAutoCommit(), kgo.ClientID("remote")}
+	remote := newClient(t, addr, inGroup...)
+	must(t, remote.CommitRecords(ctx, poll(t, remote, 1)...))
+
+	info, err := db.DescribeGroup("g")
+	must(t, err)
+	if p := info.Partitions[0]; info.Held || !strings.HasPrefix(p.Member, "remote-") || p.Lag != 2 {
+		t.Errorf("the group is described as %+v", info)
+	}
+	if _, err = consumer.New(db, textTopic("t"), &consumer.Options{Group: "g"}); !strings.Contains(fmt.Sprint(err), "Kafka clients") {
+		t.Errorf("got %v", err)
+	}
+	wantErr(t, err, streambed.ErrInUse)
+	remote.Close()
+
+	local, err := consumer.New(db, textTopic("t"), &consumer.Options{Group: "g"})
+	must(t, err)
+	records, err := local.Poll(ctx)
+	must(t, err)
+	equal(t, records[0].Value, "2")
+	must(t, local.Commit(ctx, records[0].Position))
+	refused := newClient(t, addr, inGroup...)
+	wantErr(t, refused.PollFetches(ctx).Err(), kerr.InconsistentGroupProtocol)
+	refused.Close()
+	wantCode(t, dial(t, addr).commit("", -1, 0), kerr.UnknownMemberID)
+	lags, err := kadm.NewClient(newClient(t, addr)).Lag(ctx, "g")
+	must(t, err)
+	equal(t, fmt.Sprint(lags["g"].State, lags["g"].Lag.Total(), len(lags["g"].Members)), "Stable1 1")
+	must(t, local.Close())
+
+	equal(t, string(poll(t, newClient(t, addr, inGroup...), 1)[0].Value), "3")
+}
+
+func TestClientsShareAndTakeOver(t *testing.T) {
+	addr, db := kafkatest.Start(t)
+	must(t, db.CreateTopic(t.Context(), "t", streambed.TopicConfig{Partitions: 4}))
+	join := func() (*kgo.Client, func(int)) {
+		changes, owned := make(chan int, 100), 0
+		note := func(sign int) func(context.Context, *kgo.Client, map[string][]int32) {
+			return func(_ context.Context, _ *kgo.Client, partitions map[string][]int32) {
+				changes <- sign * len(partitions["t"])
+			}
+		}
+		client := newClient(t, addr, kgo.ConsumerGroup("g"), kgo.ConsumeTopics("t"), kgo.HeartbeatInterval(10*time.Millisecond),
+			kgo.FetchMaxWait(10*time.Millisecond), kgo.OnPartitionsAssigned(note(1)), kgo.OnPartitionsRevoked(note(-1)))
+		return client, func(want int) {
+			for ctx := deadline(t); owned != want; {
+				select {
+				case change := <-changes:
+					owned += change
+				case <-ctx.Done():
+					t.Fatalf("it has %d partitions, want %d", owned, want)
+				}
+			}
+		}
+	}
+	first, firstHas := join()
+	firstHas(4)
+	_, secondHas := join()
+	firstHas(2)
+	secondHas(2)
+	first.Close()
+	secondHas(4)
+}
+
+func (w wire) commit(member string, generation int32, offset int64) int16 {
+	w.t.Helper()
+	return ask[*kmsg.OffsetCommitResponse](w, &kmsg.OffsetCommitRequest{
+		Version: 2, Group: "g", MemberID: member, Generation: generation,
+		Topics: []kmsg.OffsetCommitRequestTopic{{Topic: "t", Partitions: []kmsg.OffsetCommitRequestTopicPartition{
+			{Offset: offset, Metadata: new("note")},
+		}}},
+	}).Topics[0].Partitions[0].ErrorCode
+}
+
+func TestCommitsOfOutsiders(t *testing.T) {
+	addr, db := kafkatest.Start(t)
+	ctx := deadline(t)
+	write(t, db, "t", "a=1", "b=2")
+	w, admin := dial(t, addr), kadm.NewClient(newClient(t, addr))
+	wantCode(t, w.commit("", -1, 2), nil)
+	wantCode(t, w.commit("", -1, 3), kerr.OffsetOutOfRange)
+	wantCode(t, w.commit("former", 4, 1), kerr.UnknownMemberID)
+	offsets, err := admin.FetchOffsets(ctx, "g")
+	must(t, err)
+	equal(t, fmt.Sprint(offsets["t"][0].At, offsets["t"][0].Metadata), "2note")
+	groups, err := admin.ListGroups(ctx, "Empty")
+	must(t, err)
+	equal(t, fmt.Sprint(groups.Groups()), "[g]")
+
+	_, err = admin.DeleteOffsets(ctx, "g", kadm.TopicsSet{"t": {0: {}}})
+	must(t, err)
+	_, err = admin.DeleteGroup(ctx, "g")
+	wantErr(t, err, kerr.GroupIDNotFound)
+	wantCode(t, w.commit("", -1, 1), nil)
+	_, err = admin.DeleteGroup(ctx, "g")
+	must(t, err)
+	_, err = db.DescribeGroup("g")
+	wantErr(t, err, streambed.ErrNotFound)
+}

@@ -1,0 +1,154 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/streambed/streambed/internal/batch"
+	"github.com/streambed/streambed/internal/errs"
+)
+
+// An api is one kind of request, in the versions that are served.
+type api struct {
+	min, max int16
+	greets   bool // it may come before the client has logged in
+	handle   func(*call) kmsg.Response
+}
+
+type apis map[int16]api
+
+// newAPIs lists what is served. The old versions of the group calls are there because
+// kafka-go sends them, and because librdkafka turns features on by them.
+func newAPIs() apis {
+	all := apis{}
+	serve(all, 0, 4, (*call).apiVersions)
+	serve(all, 0, 1, (*call).saslHandshake)
+	serve(all, 0, 2, (*call).saslAuthenticate)
+	for key, api := range all {
+		api.greets = true
+		all[key] = api
+	}
+
+	serve(all, 0, 12, (*call).metadata)
+	serve(all, 0, 1, (*call).describeCluster)
+	serve(all, 3, 11, (*call).produce)
+	serve(all, 0, 4, (*call).initProducerID)
+	serve(all, 4, 13, (*call).fetch)
+	serve(all, 1, 6, (*call).listOffsets)
+
+	serve(all, 0, 3, (*call).findCoordinator)
+	serve(all, 0, 9, (*call).joinGroup)
+	serve(all, 0, 5, (*call).syncGroup)
+	serve(all, 0, 4, (*call).heartbeat)
+	serve(all, 0, 5, (*call).leaveGroup)
+	serve(all, 1, 8, (*call).offsetCommit)
+	serve(all, 1, 7, (*call).offsetFetch)
+	serve(all, 0, 0, (*call).offsetDelete)
+	serve(all, 0, 5, (*call).listGroups)
+	serve(all, 0, 5, (*call).describeGroups)
+	serve(all, 0, 2, (*call).deleteGroups)
+
+	serve(all, 0, 7, (*call).createTopics)
+	serve(all, 0, 6, (*call).deleteTopics)
+	serve(all, 0, 3, (*call).createPartitions)
+	serve(all, 0, 2, (*call).deleteRecords)
+	serve(all, 0, 3, (*call).describeLogDirs)
+	serve(all, 0, 4, (*call).describeConfigs)
+	serve(all, 0, 2, (*call).alterConfigs)
+	serve(all, 0, 1, (*call).incrementalAlterConfigs)
+	return all
+}
+
+func serve[Request kmsg.Request, Response kmsg.Response](all apis, minVersion, maxVersion int16, handle func(*call, Request, Response)) {
+	var kind Request
+	all[kind.Key()] = api{min: minVersion, max: maxVersion, handle: func(c *call) kmsg.Response {
+		response := c.request.ResponseKind().(Response)
+		handle(c, c.request.(Request), response)
+		return response
+	}}
+}
+
+func (c *call) apiVersions(req *kmsg.ApiVersionsRequest, resp *kmsg.ApiVersionsResponse) {
+	if req.Version > c.apis[req.Key()].max {
+		resp.Version, resp.ErrorCode = 0, kerr.UnsupportedVersion.Code
+	}
+	for _, key := range slices.Sorted(maps.Keys(c.apis)) {
+		offer := kmsg.ApiVersionsResponseApiKey{ApiKey: key, MinVersion: c.apis[key].min, MaxVersion: c.apis[key].max}
+		if key == kmsg.Produce.Int16() {
+			offer.MinVersion = 0 // as Kafka says too, or an older librdkafka stops compressing
+		}
+		resp.ApiKeys = append(resp.ApiKeys, offer)
+	}
+}
+
+// A refusal is an error with the protocol's code for it.
+type refusal struct {
+	code *kerr.Error
+	error
+}
+
+func (r refusal) Unwrap() error { return r.code }
+
+func refuse(code *kerr.Error, cause error) error { return refusal{code, cause} }
+
+// codes has the protocol's error for each kind of the database's.
+var codes = []struct {
+	kind error
+	code *kerr.Error
+}{
+	{errs.NotFound, kerr.UnknownTopicOrPartition},
+	{errs.TopicExists, kerr.TopicAlreadyExists},
+	{errs.Trimmed, kerr.OffsetOutOfRange},
+	{errs.TooLarge, kerr.MessageTooLarge},
+	{errs.InUse, kerr.NonEmptyGroup},
+	{errs.ReadOnly, kerr.PolicyViolation},
+	{errs.Corrupt, kerr.CorruptMessage},
+	{batch.ErrMalformed, kerr.CorruptMessage},
+	{errs.Closed, kerr.BrokerNotAvailable},
+	{context.Canceled, kerr.RequestTimedOut},
+}
+
+// code returns the protocol's code for err. Each request has its own for invalid input.
+func code(err error, invalid *kerr.Error) int16 {
+	if err == nil {
+		return 0
+	}
+	if known, ok := errors.AsType[*kerr.Error](err); ok {
+		return known.Code
+	}
+	if errors.Is(err, errs.Invalid) {
+		return invalid.Code
+	}
+	for _, c := range codes {
+		if errors.Is(err, c.kind) {
+			return c.code.Code
+		}
+	}
+	return kerr.KafkaStorageError.Code
+}
+
+// explain is code, with a message for the responses that have room for one.
+func explain(err error, invalid *kerr.Error) (int16, *string) {
+	if err == nil {
+		return 0, nil
+	}
+	return code(err, invalid), new(errs.Bare(err).Error())
+}
+
+// distinct drops the repeats from a request's list, each of which would get an answer
+// far larger than itself.
+func distinct[T any, K comparable](items []T, key func(T) K) []T {
+	seen := map[K]bool{}
+	return slices.DeleteFunc(items, func(item T) bool {
+		repeat := seen[key(item)]
+		seen[key(item)] = true
+		return repeat
+	})
+}
+
+func itself[T any](v T) T { return v }

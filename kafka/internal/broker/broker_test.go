@@ -1,0 +1,154 @@
+package broker
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"log/slog"
+	"maps"
+	"net"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/streambed/streambed/internal/batch"
+	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/log"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// A rig is a server with a topic t, for clients on pipes inside a synctest bubble.
+type rig struct {
+	*server
+	t      *testing.T
+	logged bytes.Buffer
+}
+
+func newRig(t *testing.T, users map[string]string) *rig {
+	r := &rig{t: t}
+	db, err := engine.Open("", store.Options{Memory: true, Logger: slog.New(slog.NewTextHandler(&r.logged, nil))})
+	must(t, err)
+	must(t, db.Log().Create(t.Context(), "t", log.Config{}))
+	r.server, err = newServer(t.Context(), db, Config{
+		AutoCreate: true, Host: "localhost", Port: 1, Users: users, MaxRequestBytes: 8 << 20, MaxBufferedBytes: 1 << 20,
+	})
+	must(t, err)
+	t.Cleanup(func() {
+		synctest.Wait()
+		r.groups.Close()
+		must(t, db.Close())
+	})
+	return r
+}
+
+// connect returns the client's end, and a channel that is closed once the server is done with it.
+func (r *rig) connect(ctx context.Context) (net.Conn, <-chan struct{}) {
+	client, socket := net.Pipe()
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		r.converse(ctx, socket)
+	}()
+	return client, done
+}
+
+func frame(req kmsg.Request) []byte { return kmsg.NewRequestFormatter().AppendRequest(nil, req, 1) }
+
+func produce(value []byte) *kmsg.ProduceRequest {
+	var b batch.Builder
+	b.Add(&batch.Record{Value: value})
+	return &kmsg.ProduceRequest{Version: 3, Acks: 1, Topics: []kmsg.ProduceRequestTopic{
+		{Topic: "t", Partitions: []kmsg.ProduceRequestTopicPartition{{Records: b.Finish(nil, batch.None)}}},
+	}}
+}
+
+func TestASlowClientLosesItsShareOfTheBudget(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, request := newRig(t, nil), frame(produce(make([]byte, 900<<10)))
+		slow, slowDone := r.connect(t.Context())
+		_, err := slow.Write(request[:100])
+		must(t, err)
+		synctest.Wait()
+
+		began := time.Now()
+		quick, _ := r.connect(t.Context())
+		_, err = quick.Write(request)
+		must(t, err)
+		_, err = quick.Read(make([]byte, 1000))
+		must(t, err)
+		<-slowDone
+		if waited := time.Since(began); waited < patience || waited > 2*patience || !strings.Contains(r.logged.String(), "slow") {
+			t.Errorf("the other client waited %v, and the log has %q", waited, &r.logged)
+		}
+	})
+}
+
+func TestASilentClientIsDropped(t *testing.T) {
+	for want, users := range map[time.Duration]map[string]string{idleTime: nil, greetingTime: {"ada": "secret"}} {
+		synctest.Test(t, func(t *testing.T) {
+			began := time.Now()
+			_, done := newRig(t, users).connect(t.Context())
+			if <-done; time.Since(began) != want {
+				t.Errorf("it was dropped after %v, want %v", time.Since(began), want)
+			}
+		})
+	}
+}
+
+// FuzzRequests sends bytes down a connection. The server must not panic or hang, must
+// give back its buffers, and must leave a sound database.
+func FuzzRequests(f *testing.F) {
+	all := newAPIs()
+	for _, key := range slices.Sorted(maps.Keys(all)) {
+		for _, version := range []int16{all[key].min, all[key].max} {
+			req := kmsg.RequestForKey(key)
+			req.SetVersion(version)
+			f.Add(frame(req))
+		}
+	}
+	f.Add(slices.Concat(
+		frame(produce([]byte("value"))),
+		frame(&kmsg.FetchRequest{Version: 4, MaxWaitMillis: 9, MinBytes: 999, MaxBytes: 999, Topics: []kmsg.FetchRequestTopic{
+			{Topic: "t", Partitions: make([]kmsg.FetchRequestTopicPartition, 1)},
+		}}),
+		frame(&kmsg.JoinGroupRequest{
+			Group: "g", SessionTimeoutMillis: 999, ProtocolType: "consumer", Protocols: []kmsg.JoinGroupRequestProtocol{{Name: "p"}},
+		}),
+		frame(&kmsg.OffsetCommitRequest{Version: 2, Group: "h", Generation: -1, Topics: []kmsg.OffsetCommitRequestTopic{
+			{Topic: "t", Partitions: make([]kmsg.OffsetCommitRequestTopicPartition, 1)},
+		}}),
+		frame(&kmsg.CreateTopicsRequest{Topics: []kmsg.CreateTopicsRequestTopic{{
+			Topic: "u", NumPartitions: 2, ReplicationFactor: 1, Configs: []kmsg.CreateTopicsRequestTopicConfig{{Name: "retention.bytes", Value: new("9")}},
+		}}}),
+		frame(&kmsg.CreatePartitionsRequest{Topics: []kmsg.CreatePartitionsRequestTopic{{Topic: "u", Count: 3}}}),
+		frame(&kmsg.DeleteRecordsRequest{Topics: []kmsg.DeleteRecordsRequestTopic{
+			{Topic: "t", Partitions: make([]kmsg.DeleteRecordsRequestTopicPartition, 1)},
+		}}),
+	))
+	f.Fuzz(func(t *testing.T, sent []byte) {
+		synctest.Test(t, func(t *testing.T) {
+			r := newRig(t, nil)
+			ctx, stop := context.WithTimeout(t.Context(), time.Hour)
+			defer stop()
+			client, done := r.connect(ctx)
+			go func() { _, _ = client.Write(sent) }()
+			_, _ = io.Copy(io.Discard, client)
+			<-done
+			if strings.Contains(r.logged.String(), `error="panic`) || !r.budget.free.TryAcquire(int64(r.budget.size)) {
+				t.Errorf("it panicked, or kept a share of the budget: %s", &r.logged)
+			}
+			must(t, r.db.Verify(t.Context()))
+		})
+	})
+}

@@ -1,0 +1,160 @@
+package broker
+
+import (
+	"bufio"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"runtime/debug"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/streambed/streambed/log"
+)
+
+const (
+	// greetingTime is how long a client has for TLS and SASL, idleTime how long it may
+	// send nothing, and frameTime how long one request or response may take to cross.
+	greetingTime = 10 * time.Second
+	idleTime     = 10 * time.Minute
+	frameTime    = time.Minute
+
+	// maxInFlight bounds a connection's unanswered produce requests. Idempotent
+	// producers have five.
+	maxInFlight = 8
+)
+
+// A conn is one client's connection.
+type conn struct {
+	*server
+	ctx    context.Context
+	hangUp context.CancelCauseFunc
+	socket net.Conn
+	in     *bufio.Reader
+	opened time.Time
+
+	host  string // as advertised to this client
+	port  int32
+	login login
+	byUID map[log.UID]*log.Topic
+
+	inFlight chan struct{}
+	answered chan struct{} // closed once every request so far has its response
+}
+
+// A call is one request on its way to its response.
+type call struct {
+	*conn
+	correlation int32
+	clientID    string
+	request     kmsg.Request
+	lease       lease
+
+	// What a handler may leave:
+	finish   func() // completes the response; it may wait for the disk, and must be called
+	silent   bool   // no response is sent
+	thenDrop error  // the connection ends after the response, for this reason
+}
+
+func (s *server) converse(ctx context.Context, socket net.Conn) {
+	c := &conn{server: s, socket: socket, opened: time.Now(), host: s.Host, port: s.Port}
+	c.ctx, c.hangUp = context.WithCancelCause(ctx)
+	c.inFlight, c.answered = make(chan struct{}, maxInFlight), make(chan struct{})
+	close(c.answered)
+	closed := make(chan struct{})
+	context.AfterFunc(c.ctx, func() {
+		_ = socket.Close()
+		close(closed)
+	})
+
+	err := c.answerAll()
+	if errors.Is(err, io.EOF) {
+		<-c.answered // it may only have closed its own half
+	}
+	c.hangUp(err)
+	<-c.answered
+	<-closed
+	if err = context.Cause(c.ctx); ctx.Err() == nil && !errors.Is(err, io.EOF) {
+		level := slog.LevelWarn
+		if _, network := errors.AsType[*net.OpError](err); network {
+			level = slog.LevelDebug
+		}
+		s.db.Logger().Log(ctx, level, "dropped a Kafka client", "client", socket.RemoteAddr(), "error", err)
+	}
+}
+
+func (c *conn) answerAll() (err error) {
+	defer func() {
+		if cause := recover(); cause != nil { // we are a guest in the process
+			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
+		}
+	}()
+	for err = c.greet(); err == nil; {
+		err = c.answerNext()
+	}
+	return err
+}
+
+func (c *conn) greet() error {
+	if local, ok := c.socket.LocalAddr().(*net.TCPAddr); ok && c.Host == "" {
+		c.host, c.port = local.IP.String(), int32(local.Port)
+	}
+	if c.TLS != nil {
+		secure := tls.Server(c.socket, c.TLS)
+		if err := errors.Join(secure.SetDeadline(c.opened.Add(greetingTime)), secure.Handshake()); err != nil {
+			return err
+		}
+		// The certificate is for the name that the client asked for.
+		if name := secure.ConnectionState().ServerName; name != "" && c.Host == "" {
+			c.host = name
+		}
+		c.socket = secure
+	}
+	c.in = bufio.NewReader(c.socket)
+	return nil
+}
+
+func (c *conn) answerNext() error {
+	call := &call{conn: c, lease: lease{budget: c.budget, evict: c.hangUp}}
+	defer call.lease.release()
+	if err := call.read(); err != nil {
+		return err
+	}
+	_, produces := call.request.(*kmsg.ProduceRequest)
+	resume := call.lease.stall()
+	if produces {
+		c.inFlight <- struct{}{}
+	} else {
+		<-c.answered
+	}
+	resume()
+
+	response := c.apis[call.request.Key()].handle(call)
+	if !produces {
+		return call.respond(response, &call.lease)
+	}
+	earlier, answered := c.answered, make(chan struct{})
+	c.answered = answered
+	go func() {
+		defer func() { close(answered); <-c.inFlight }()
+		call.finish()
+		<-earlier
+		if err := call.respond(response, &lease{}); err != nil {
+			c.hangUp(err)
+		}
+	}()
+	return nil
+}
+
+// deadline returns the time d from now, or the end of the greeting if that comes first.
+func (c *conn) deadline(d time.Duration) time.Time {
+	if !c.loggedIn() {
+		return c.opened.Add(greetingTime)
+	}
+	return time.Now().Add(d)
+}

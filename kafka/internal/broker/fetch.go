@@ -1,0 +1,191 @@
+package broker
+
+import (
+	"context"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/streambed/streambed/internal/batch"
+	"github.com/streambed/streambed/internal/wake"
+	"github.com/streambed/streambed/log"
+)
+
+const (
+	// maxFetchBytes bounds a response's records, but for a first batch that is larger.
+	maxFetchBytes = 8 << 20
+	// maxFetchWait bounds a long poll, during which a client's leaving goes unnoticed.
+	maxFetchWait = 30 * time.Second
+)
+
+// fetch keeps no sessions. It says so by their id, zero, and clients then list their
+// partitions in each request.
+func (c *call) fetch(req *kmsg.FetchRequest, resp *kmsg.FetchResponse) {
+	if req.SessionEpoch > 0 {
+		resp.ErrorCode = kerr.FetchSessionIDNotFound.Code
+		return
+	}
+	f := &fetch{call: c, req: req, records: c.lease.buffer(), base: c.lease.wanted, limit: min(int(req.MaxBytes), maxFetchBytes)}
+	enough := func() bool {
+		resp.Topics = f.read()
+		return f.failed || f.full || len(*f.records) >= int(req.MinBytes)
+	}
+	if enough() || req.MaxWaitMillis <= 0 {
+		return
+	}
+
+	ctx, cancel := context.WithTimeout(c.ctx, min(time.Duration(req.MaxWaitMillis)*time.Millisecond, maxFetchWait))
+	defer cancel()
+	written := wake.New()
+	defer c.db.Log().Watch(written, distinct(f.names, itself)...)()
+	for !enough() && ctx.Err() == nil {
+		resume := c.lease.stall()
+		select {
+		case <-written:
+		case <-ctx.Done():
+		}
+		resume()
+	}
+}
+
+// A fetch is the state of one reading of a request's partitions.
+type fetch struct {
+	*call
+	req     *kmsg.FetchRequest
+	records *[]byte // of all partitions
+	base    int     // what the lease covers without them
+	limit   int
+
+	names  []string
+	failed bool // a partition has an error
+	full   bool // there is more than fits
+	lacks  int  // the size of a first batch that the budget had no room for
+}
+
+func (f *fetch) read() []kmsg.FetchResponseTopic {
+	for {
+		topics := f.readOnce()
+		if len(*f.records) > 0 || f.lacks == 0 || f.lease.await(f.ctx, f.cost(f.lacks)) != nil {
+			return topics
+		}
+	}
+}
+
+// cost counts records twice, since the response's frame is a copy of them.
+func (f *fetch) cost(recordBytes int) int { return f.base + 2*recordBytes }
+
+func (f *fetch) readOnce() []kmsg.FetchResponseTopic {
+	*f.records, f.names, f.failed, f.full, f.lacks = (*f.records)[:0], f.names[:0], false, false, 0
+	topics, find := make([]kmsg.FetchResponseTopic, len(f.req.Topics)), f.finder()
+	for i, asked := range f.req.Topics {
+		var t *log.Topic
+		var missing error
+		if f.req.Version >= 13 {
+			t, missing = find(asked.TopicID)
+		} else {
+			t, missing = f.db.Log().Topic(asked.Topic)
+		}
+		if missing == nil {
+			f.names = append(f.names, t.Name())
+		}
+		answers := make([]kmsg.FetchResponseTopicPartition, len(asked.Partitions))
+		for j, p := range asked.Partitions {
+			answer, err := &answers[j], missing
+			answer.Default()
+			answer.Partition, answer.HighWatermark, answer.RecordBatches = p.Partition, -1, []byte{} // null breaks librdkafka
+			if err == nil {
+				err = f.readPartition(t, p, answer)
+			}
+			answer.ErrorCode, f.failed = code(err, kerr.UnknownTopicOrPartition), f.failed || err != nil
+		}
+		topics[i] = kmsg.FetchResponseTopic{Topic: asked.Topic, TopicID: asked.TopicID, Partitions: answers}
+	}
+	return topics
+}
+
+func (f *fetch) readPartition(t *log.Topic, p kmsg.FetchRequestTopicPartition, answer *kmsg.FetchResponseTopicPartition) error {
+	bounds, err := t.Bounds(int(p.Partition))
+	if err != nil {
+		return err
+	}
+	// There are no open transactions, so every record is stable.
+	answer.LogStartOffset, answer.HighWatermark, answer.LastStableOffset = bounds.Start, bounds.End, bounds.End
+	switch {
+	case p.FetchOffset < bounds.Start || p.FetchOffset > bounds.End:
+		return kerr.OffsetOutOfRange
+	case p.FetchOffset == bounds.End || len(*f.records) > 0 && len(*f.records) >= f.limit:
+		return nil
+	}
+	start, end := len(*f.records), bounds.End
+	err = t.Batches(int(p.Partition), p.FetchOffset, bounds.End, func(b batch.Batch) bool {
+		// A first batch is over no limit, or a large record would stop the client for good.
+		have := len(*f.records)
+		if have > 0 && have+len(b) > f.limit || have > start && have-start+len(b) > int(p.PartitionMaxBytes) {
+			f.full = true
+			return false
+		}
+		if !f.lease.resize(max(f.lease.wanted, f.cost(have+len(b)))) {
+			f.full, f.lacks = true, len(b)
+			return false
+		}
+		*f.records, end = append(*f.records, b...), max(end, b.LastOffset()+1)
+		return true
+	})
+	if err != nil {
+		*f.records = (*f.records)[:start]
+		return err
+	}
+	if answer.HighWatermark, answer.LastStableOffset = end, end; len(*f.records) > start {
+		answer.RecordBatches = (*f.records)[start:]
+	}
+	return nil
+}
+
+func (c *call) listOffsets(req *kmsg.ListOffsetsRequest, resp *kmsg.ListOffsetsResponse) {
+	for _, asked := range req.Topics {
+		topic := kmsg.ListOffsetsResponseTopic{Topic: asked.Topic}
+		for _, p := range asked.Partitions {
+			answer := kmsg.ListOffsetsResponseTopicPartition{Partition: p.Partition, Timestamp: -1, Offset: -1, LeaderEpoch: noEpoch}
+			t, err := c.partition(asked.Topic, p.Partition)
+			if err == nil {
+				err = c.locate(t, p.Timestamp, &answer)
+			}
+			answer.ErrorCode = code(err, kerr.UnknownTopicOrPartition)
+			topic.Partitions = append(topic.Partitions, answer)
+		}
+		resp.Topics = append(resp.Topics, topic)
+	}
+}
+
+// locate leaves the answer alone if no record is as late as the time.
+func (c *call) locate(t *log.Topic, time int64, answer *kmsg.ListOffsetsResponseTopicPartition) error {
+	const latest, earliest = -1, -2
+	partition := int(answer.Partition)
+	bounds, err := t.Bounds(partition)
+	switch {
+	case err != nil:
+		return err
+	case time == latest:
+		answer.Offset = bounds.End
+		return nil
+	case time == earliest:
+		answer.Offset = bounds.Start
+		return nil
+	case time < 0:
+		return kerr.UnsupportedVersion
+	}
+	offset, err := t.OffsetAt(c.ctx, partition, time)
+	if err != nil {
+		return err
+	}
+	reader, err := t.NewReader(partition, offset)
+	if err != nil {
+		return err
+	}
+	record, err := reader.Next(bounds.End)
+	if record != nil {
+		answer.Offset, answer.Timestamp = record.Offset, record.Time
+	}
+	return err
+}

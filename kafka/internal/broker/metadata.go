@@ -1,0 +1,126 @@
+package broker
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/log"
+)
+
+// noEpoch stands for a leader's epoch. Leaders never change, so there is nothing for a
+// client to validate.
+const noEpoch = -1
+
+var replicas = []int32{nodeID}
+
+// partition returns a topic that has the partition with this index.
+func (c *call) partition(name string, index int32) (*log.Topic, error) {
+	t, err := c.db.Log().Topic(name)
+	if err == nil {
+		err = hasPartition(t, index)
+	}
+	return t, err
+}
+
+func hasPartition(t *log.Topic, index int32) error {
+	if index < 0 || int(index) >= t.Partitions() {
+		return refuse(kerr.UnknownTopicOrPartition, fmt.Errorf("topic %s has no partition %d", t.Name(), index))
+	}
+	return nil
+}
+
+// finder returns a function that finds a topic by its id, for one request.
+func (c *call) finder() func(log.UID) (*log.Topic, error) {
+	fresh := false
+	return func(id log.UID) (*log.Topic, error) {
+		if c.byUID[id] == nil && !fresh {
+			c.byUID, fresh = map[log.UID]*log.Topic{}, true
+			for _, t := range c.db.Log().Topics() {
+				c.byUID[t.UID()] = t
+			}
+		}
+		if t := c.byUID[id]; t != nil && t.Err() == nil {
+			return t, nil
+		}
+		return nil, kerr.UnknownTopicID
+	}
+}
+
+func (c *call) metadata(req *kmsg.MetadataRequest, resp *kmsg.MetadataResponse) {
+	resp.Brokers = []kmsg.MetadataResponseBroker{{NodeID: nodeID, Host: c.host, Port: c.port}}
+	resp.ClusterID, resp.ControllerID = &c.clusterID, nodeID
+	if req.Topics == nil || req.Version == 0 && len(req.Topics) == 0 {
+		for _, t := range c.db.Log().Topics() {
+			resp.Topics = append(resp.Topics, describeTopic(t))
+		}
+		return
+	}
+	find, described := c.finder(), map[*log.Topic]bool{}
+	for _, asked := range req.Topics {
+		var t *log.Topic
+		var err error
+		if asked.Topic == nil || *asked.Topic == "" && asked.TopicID != (log.UID{}) {
+			t, err = find(asked.TopicID)
+		} else {
+			t, err = c.topicOrNew(*asked.Topic, req.AllowAutoTopicCreation || req.Version < 4)
+		}
+		if err != nil {
+			missing := kmsg.NewMetadataResponseTopic()
+			missing.Topic, missing.TopicID, missing.ErrorCode = asked.Topic, asked.TopicID, code(err, kerr.InvalidTopicException)
+			resp.Topics = append(resp.Topics, missing)
+		} else if !described[t] {
+			resp.Topics, described[t] = append(resp.Topics, describeTopic(t)), true
+		}
+	}
+}
+
+func (c *call) topicOrNew(name string, mayCreate bool) (*log.Topic, error) {
+	t, err := c.db.Log().Topic(name)
+	if !errors.Is(err, errs.NotFound) || !mayCreate || !c.AutoCreate || c.db.Log().ReadOnly() {
+		return t, err
+	}
+	if err := c.db.Log().Create(c.ctx, name, c.Defaults); err != nil && !errors.Is(err, errs.TopicExists) {
+		return nil, err
+	}
+	return c.db.Log().Topic(name)
+}
+
+func describeTopic(t *log.Topic) kmsg.MetadataResponseTopic {
+	described := kmsg.NewMetadataResponseTopic()
+	described.Topic, described.TopicID = new(t.Name()), t.UID()
+	for p := range int32(t.Partitions()) {
+		described.Partitions = append(described.Partitions, kmsg.MetadataResponseTopicPartition{
+			Partition: p, Leader: nodeID, LeaderEpoch: noEpoch, Replicas: replicas, ISR: replicas,
+		})
+	}
+	return described
+}
+
+func (c *call) describeCluster(req *kmsg.DescribeClusterRequest, resp *kmsg.DescribeClusterResponse) {
+	const brokers = 1
+	if req.EndpointType != brokers {
+		resp.ErrorCode = kerr.MismatchedEndpointType.Code
+		return
+	}
+	resp.Brokers = []kmsg.DescribeClusterResponseBroker{{NodeID: nodeID, Host: c.host, Port: c.port}}
+	resp.ClusterID, resp.ControllerID = c.clusterID, nodeID
+}
+
+var errTransactions = refuse(kerr.TransactionalIDAuthorizationFailed,
+	errors.New("transactions are not served over the wire; unset transactional.id"))
+
+func (c *call) findCoordinator(req *kmsg.FindCoordinatorRequest, resp *kmsg.FindCoordinatorResponse) {
+	const group, transaction = 0, 1
+	switch resp.NodeID, resp.Port = -1, -1; req.CoordinatorType {
+	case group:
+		resp.NodeID, resp.Host, resp.Port = nodeID, c.host, c.port
+	case transaction:
+		resp.ErrorCode, resp.ErrorMessage = explain(errTransactions, nil)
+	default:
+		resp.ErrorCode = kerr.InvalidRequest.Code
+	}
+}

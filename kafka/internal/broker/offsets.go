@@ -1,0 +1,123 @@
+package broker
+
+import (
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/streambed/streambed/internal/group"
+	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/log"
+)
+
+// maxNoteBytes bounds an offset's metadata, as Kafka does.
+const maxNoteBytes = 4096
+
+func (c *call) offsetCommit(req *kmsg.OffsetCommitRequest, resp *kmsg.OffsetCommitResponse) {
+	var offsets []group.Offset
+	var pending []*int16 // their codes
+	for _, asked := range req.Topics {
+		answers := make([]kmsg.OffsetCommitResponseTopicPartition, len(asked.Partitions))
+		for i, p := range asked.Partitions {
+			offset, err := c.committable(asked.Topic, p)
+			if answers[i].Partition, answers[i].ErrorCode = p.Partition, code(err, kerr.UnknownTopicOrPartition); err == nil {
+				offsets, pending = append(offsets, offset), append(pending, &answers[i].ErrorCode)
+			}
+		}
+		resp.Topics = append(resp.Topics, kmsg.OffsetCommitResponseTopic{Topic: asked.Topic, Partitions: answers})
+	}
+	if len(offsets) == 0 {
+		return
+	}
+	outcome := code(c.groups.Commit(c.ctx, req, c.db.Groups().Move(req.Group, offsets)), kerr.InvalidGroupID)
+	for _, code := range pending {
+		*code = outcome
+	}
+}
+
+func (c *call) committable(topic string, p kmsg.OffsetCommitRequestTopicPartition) (o group.Offset, err error) {
+	if o.Topic, err = c.partition(topic, p.Partition); err != nil {
+		return o, err
+	}
+	if o.Partition, o.Next = int(p.Partition), p.Offset; p.Metadata != nil {
+		o.Note = *p.Metadata
+	}
+	bounds, err := o.Topic.Bounds(o.Partition)
+	switch {
+	case err != nil:
+		return o, err
+	case o.Next < 0 || o.Next > bounds.End: // Kafka would take it, and the group would skip records not yet written
+		return o, kerr.OffsetOutOfRange
+	case len(o.Note) > maxNoteBytes:
+		return o, kerr.OffsetMetadataTooLarge
+	}
+	return o, nil
+}
+
+func (c *call) offsetFetch(req *kmsg.OffsetFetchRequest, resp *kmsg.OffsetFetchResponse) {
+	if req.Topics == nil && req.Version >= 2 {
+		for _, t := range c.db.Log().Topics() {
+			topic := kmsg.OffsetFetchResponseTopic{Topic: t.Name()}
+			for _, o := range c.db.Groups().Offsets(req.Group, t) {
+				topic.Partitions = append(topic.Partitions, committed(o))
+			}
+			if len(topic.Partitions) > 0 {
+				resp.Topics = append(resp.Topics, topic)
+			}
+		}
+		return
+	}
+
+	asked := map[string][]int32{}
+	for _, topic := range req.Topics {
+		asked[topic.Topic] = append(asked[topic.Topic], topic.Partitions...)
+	}
+	for _, topic := range distinct(req.Topics, func(t kmsg.OffsetFetchRequestTopic) string { return t.Topic }) {
+		var offsets []group.Offset
+		if t, err := c.db.Log().Topic(topic.Topic); err == nil {
+			offsets = c.db.Groups().Offsets(req.Group, t)
+		}
+		answer := kmsg.OffsetFetchResponseTopic{Topic: topic.Topic}
+		for _, p := range distinct(asked[topic.Topic], itself) {
+			o := group.Offset{Partition: int(p), Next: -1}
+			if i, ok := slices.BinarySearchFunc(offsets, o.Partition, func(o group.Offset, p int) int { return o.Partition - p }); ok {
+				o = offsets[i]
+			}
+			answer.Partitions = append(answer.Partitions, committed(o))
+		}
+		resp.Topics = append(resp.Topics, answer)
+	}
+}
+
+func committed(o group.Offset) kmsg.OffsetFetchResponseTopicPartition {
+	return kmsg.OffsetFetchResponseTopicPartition{Partition: int32(o.Partition), Offset: o.Next, LeaderEpoch: noEpoch, Metadata: &o.Note}
+}
+
+func (c *call) offsetDelete(req *kmsg.OffsetDeleteRequest, resp *kmsg.OffsetDeleteResponse) {
+	groups := c.db.Groups()
+	if !slices.Contains(groups.Names(), req.Group) {
+		resp.ErrorCode = kerr.GroupIDNotFound.Code
+		return
+	}
+	release, err := groups.Hold(req.Group)
+	if resp.ErrorCode = code(err, kerr.InvalidGroupID); err != nil {
+		return
+	}
+	defer release()
+	var ops []store.Op
+	for _, asked := range req.Topics {
+		topic := kmsg.OffsetDeleteResponseTopic{Topic: asked.Topic}
+		for _, p := range asked.Partitions {
+			var t *log.Topic
+			if t, err = c.partition(asked.Topic, p.Partition); err == nil {
+				ops = append(ops, groups.DeleteOffset(req.Group, t, int(p.Partition)))
+			}
+			topic.Partitions = append(topic.Partitions, kmsg.OffsetDeleteResponseTopicPartition{
+				Partition: p.Partition, ErrorCode: code(err, kerr.UnknownTopicOrPartition),
+			})
+		}
+		resp.Topics = append(resp.Topics, topic)
+	}
+	resp.ErrorCode = code(c.db.Store().Commit(c.ctx, ops...), kerr.InvalidRequest)
+}

@@ -1,0 +1,192 @@
+package broker
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/streambed/streambed/internal/batch"
+	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/internal/pool"
+	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/log"
+)
+
+// maxProduceBytes bounds the records of one request once they are decompressed.
+const maxProduceBytes = 128 << 20
+
+var (
+	decoders pool.Of[batch.Reader]
+
+	errTooMuch = errs.New(errs.TooLarge, "a request's records decompress to over %d bytes; send fewer at a time", maxProduceBytes)
+)
+
+// A write is one partition's part of a produce request. A request is one commit, but each
+// of its writes is refused or accepted alone, so a write is a store op that never fails.
+type write struct {
+	partition int
+	records   []byte
+	answer    *kmsg.ProduceResponseTopicPartition
+
+	append   *log.Append
+	first    log.Slot
+	sequence *sequence // nil unless the producer is idempotent
+
+	err    error
+	repeat bool // the batch was written before
+	placed placed
+}
+
+// placed is where and when a batch was written.
+type placed struct{ Offset, Time int64 }
+
+func (c *call) produce(req *kmsg.ProduceRequest, resp *kmsg.ProduceResponse) {
+	var writes []*write
+	resp.Topics = make([]kmsg.ProduceResponseTopic, len(req.Topics))
+	for i, topic := range req.Topics {
+		answers := make([]kmsg.ProduceResponseTopicPartition, len(topic.Partitions))
+		resp.Topics[i] = kmsg.ProduceResponseTopic{Topic: topic.Topic, Partitions: answers}
+		for j, p := range topic.Partitions {
+			w := &write{partition: int(p.Partition), records: p.Records, answer: &answers[j]}
+			if t, err := c.partition(topic.Topic, p.Partition); err != nil {
+				w.err = err
+			} else {
+				w.append = t.NewAppend()
+			}
+			writes = append(writes, w)
+		}
+	}
+
+	var commit *store.Commit
+	var err error
+	switch {
+	case req.Acks < -1 || req.Acks > 1:
+		err = kerr.InvalidRequiredAcks
+	case req.TransactionID != nil:
+		err = errTransactions
+	default:
+		commit, err = c.submit(writes)
+	}
+	c.silent = req.Acks == 0
+	c.finish = func() {
+		if commit != nil {
+			err = commit.Wait()
+		}
+		for _, w := range writes {
+			w.err = cmp.Or(w.err, err)
+			if w.report(); c.silent && w.err != nil {
+				c.thenDrop = w.err // nothing else can tell the client
+			}
+		}
+	}
+}
+
+// submit returns a nil commit if there is nothing to write.
+func (c *call) submit(writes []*write) (*store.Commit, error) {
+	select {
+	case c.decoding <- struct{}{}:
+		defer func() { <-c.decoding }()
+	case <-c.ctx.Done():
+		return nil, c.ctx.Err()
+	}
+	decoder := decoders.Get()
+	defer decoders.Put(decoder)
+
+	type place struct {
+		topic     *log.Topic
+		partition int
+	}
+	var ops []store.Op
+	seen, size := make(map[place]bool, len(writes)), 0
+	for _, w := range writes {
+		if w.err != nil {
+			continue
+		}
+		switch at := (place{w.append.Topic(), w.partition}); {
+		case seen[at]:
+			w.err = refuse(kerr.InvalidRequest, errors.New("the partition is in the request twice"))
+		case size > maxProduceBytes:
+			w.err = errTooMuch
+		default:
+			w.err, seen[at] = w.prepare(c.db.Store(), decoder), true
+			decoded, _ := decoder.Size()
+			size += decoded
+		}
+		if w.err == nil {
+			ops = append(ops, w)
+		}
+	}
+	if len(ops) == 0 {
+		return nil, nil
+	}
+	return c.db.Store().Submit(c.ctx, ops...)
+}
+
+func (w *write) prepare(s *store.Store, decoder *batch.Reader) error {
+	b, rest, err := batch.Cut(w.records)
+	switch {
+	case err != nil:
+		return err
+	case len(rest) > 0:
+		return refuse(kerr.InvalidRecord, errors.New("a request takes one batch for each partition"))
+	case b.Transactional() || b.Control():
+		return errTransactions
+	case b.ProducerID() >= 0 && (b.ProducerEpoch() < 0 || b.BaseSequence() < 0):
+		return refuse(kerr.InvalidRecord, fmt.Errorf("a batch of producer %d has no epoch or no sequence number", b.ProducerID()))
+	}
+	if w.first, err = w.append.AddBatch(w.partition, b, decoder); err != nil {
+		return err
+	}
+	if w.append.Seal(); b.ProducerID() >= 0 {
+		w.sequence = newSequence(s, w.append.Topic(), w.partition, b)
+	}
+	return nil
+}
+
+// Check implements store.Op.
+func (w *write) Check(to *store.Writer) error {
+	if w.err = w.append.Check(to); w.err == nil && w.sequence != nil {
+		w.placed, w.repeat, w.err = w.sequence.check()
+	}
+	return nil
+}
+
+func (w *write) writes() bool { return w.err == nil && !w.repeat }
+
+// Apply implements store.Op.
+func (w *write) Apply(to *store.Writer) {
+	if !w.writes() {
+		return
+	}
+	w.append.Apply(to)
+	_, offset := w.first.Position()
+	if w.placed = (placed{offset, to.Time}); w.sequence != nil {
+		w.sequence.save(to, w.placed)
+	}
+}
+
+// Publish implements store.Op.
+func (w *write) Publish() {
+	if w.writes() {
+		w.append.Publish()
+	}
+}
+
+func (w *write) report() {
+	a := w.answer
+	a.Default()
+	a.Partition, a.BaseOffset = int32(w.partition), -1
+	if a.ErrorCode, a.ErrorMessage = explain(w.err, kerr.InvalidRecord); w.err != nil {
+		return
+	}
+	t := w.append.Topic()
+	if a.BaseOffset = w.placed.Offset; t.Config().ArrivalTime {
+		a.LogAppendTime = w.placed.Time
+	}
+	if bounds, err := t.Bounds(w.partition); err == nil {
+		a.LogStartOffset = bounds.Start
+	}
+}

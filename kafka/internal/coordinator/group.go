@@ -1,0 +1,215 @@
+package coordinator
+
+import (
+	"bytes"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	local "github.com/streambed/streambed/internal/group"
+	"github.com/streambed/streambed/log"
+)
+
+// A group is under the coordinator's lock. It exists while it has members or commits, and
+// for so long the database's own consumers are kept out of it.
+type group struct {
+	*Coordinator
+	name string
+	hold *local.Hold
+
+	state                  string
+	generation             int32
+	protocolType, protocol string
+	members                []*member // oldest first; the first is the leader
+	invited                map[string]*member
+	commits                int         // in progress
+	deadline               *time.Timer // of Preparing or Completing
+}
+
+func (g *group) all() []*member {
+	return slices.AppendSeq(slices.Clone(g.members), maps.Values(g.invited))
+}
+
+func (g *group) static(instance *string) *member {
+	for _, m := range g.members {
+		if instance != nil && m.instance != nil && *m.instance == *instance {
+			return m
+		}
+	}
+	return nil
+}
+
+func (g *group) find(id string, instance *string) (*member, *kerr.Error) {
+	if m := g.static(instance); m != nil && m.id != id {
+		return nil, kerr.FencedInstanceID
+	}
+	for _, m := range g.members {
+		if m.id == id {
+			return m, nil
+		}
+	}
+	return nil, kerr.UnknownMemberID
+}
+
+// forget removes m, and tells its waiting request why.
+func (g *group) forget(m *member, why *kerr.Error) {
+	m.refuseJoin(why)
+	m.refuseSync(why)
+	m.timer.Stop()
+	m.gone = true
+	g.bytes -= m.size + len(m.assignment)
+	delete(g.invited, m.id)
+	g.members = slices.DeleteFunc(g.members, func(other *member) bool { return other == m })
+}
+
+// expel removes m, and has the others share its work.
+func (g *group) expel(m *member) {
+	wasMember := g.invited[m.id] == nil
+	if g.forget(m, kerr.UnknownMemberID); wasMember {
+		g.rebalance()
+	}
+	g.settle()
+}
+
+// settle gives the group back to the database if nobody is using it.
+func (g *group) settle() {
+	if len(g.members) > 0 {
+		return
+	}
+	g.enter(Empty)
+	if len(g.invited) == 0 && g.commits == 0 {
+		g.hold.Release()
+		delete(g.groups, g.name)
+	}
+}
+
+// enter changes the state. Those that wait for members get a deadline.
+func (g *group) enter(state string) {
+	if g.deadline != nil {
+		g.deadline.Stop()
+	}
+	g.state, g.deadline = state, nil
+	if g.show(); state != Preparing && state != Completing {
+		return
+	}
+	var longest time.Duration
+	for _, m := range g.members {
+		longest = max(longest, m.rebalance)
+	}
+	var deadline *time.Timer
+	deadline = time.AfterFunc(longest, func() {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		if g.deadline == deadline {
+			g.dropLaggards()
+		}
+	})
+	g.deadline = deadline
+}
+
+func (g *group) dropLaggards() {
+	for _, m := range slices.Clone(g.members) {
+		if m.joining == nil && m.syncing == nil {
+			g.forget(m, kerr.UnknownMemberID)
+		}
+	}
+	g.rebalance()
+	g.settle()
+}
+
+// rebalance has all members join again, and starts a generation once they have.
+func (g *group) rebalance() {
+	if len(g.members) == 0 {
+		return
+	}
+	if g.state != Preparing {
+		g.enter(Preparing)
+		for _, m := range g.members {
+			m.refuseSync(kerr.RebalanceInProgress)
+		}
+	}
+	if slices.ContainsFunc(g.members, func(m *member) bool { return m.joining == nil }) {
+		return
+	}
+	g.generation++
+	g.protocol = g.vote()
+	g.enter(Completing)
+	for _, m := range g.members {
+		m.answerJoin(g.joined(m))
+	}
+}
+
+// vote returns the protocol that most members prefer, of those that all have.
+func (g *group) vote() string {
+	candidates := common(g.members[0].protocols, g.members)
+	votes := map[string]int{}
+	for _, m := range g.members {
+		votes[slices.MinFunc(candidates, func(a, b protocol) int { return m.index(a.name) - m.index(b.name) }).name]++
+	}
+	return slices.MaxFunc(candidates, func(a, b protocol) int { return votes[a.name] - votes[b.name] }).name
+}
+
+func (g *group) joined(m *member) kmsg.JoinGroupResponse {
+	leader := g.members[0]
+	resp := kmsg.JoinGroupResponse{
+		Generation: g.generation, ProtocolType: new(g.protocolType), Protocol: new(g.protocol), LeaderID: leader.id, MemberID: m.id,
+	}
+	if m != leader {
+		return resp
+	}
+	for _, other := range g.members {
+		resp.Members = append(resp.Members, kmsg.JoinGroupResponseMember{
+			MemberID: other.id, InstanceID: other.instance, ProtocolMetadata: other.metadata(g.protocol),
+		})
+	}
+	return resp
+}
+
+// assign takes the leader's assignment, and passes it on to those who wait.
+func (g *group) assign(assignments []kmsg.SyncGroupRequestGroupAssignment) {
+	byMember := map[string][]byte{}
+	for _, a := range assignments {
+		byMember[a.MemberID] = a.MemberAssignment
+	}
+	growth := 0
+	for _, m := range g.members {
+		growth += len(byMember[m.id]) - len(m.assignment)
+	}
+	if growth > 0 && g.bytes+growth > maxBytes {
+		g.members[0].refuseSync(kerr.GroupMaxSizeReached)
+		return
+	}
+	g.bytes += growth
+	for _, m := range g.members {
+		m.assignment = bytes.Clone(byMember[m.id])
+		g.synced(m)
+	}
+	g.enter(Stable)
+}
+
+func (g *group) synced(m *member) {
+	m.answerSync(kmsg.SyncGroupResponse{ProtocolType: new(g.protocolType), Protocol: new(g.protocol), MemberAssignment: m.assignment})
+}
+
+// show tells the database who has what, for DB.Groups and the console.
+func (g *group) show() {
+	guests := make([]local.Guest, len(g.members))
+	for i, m := range g.members {
+		guests[i] = local.Guest{Name: m.id, Partitions: map[*log.Topic][]int{}}
+		var assignment kmsg.ConsumerMemberAssignment
+		if g.state != Stable || g.protocolType != Consumer || assignment.ReadFrom(m.assignment) != nil {
+			continue
+		}
+		for _, topic := range assignment.Topics {
+			if t, err := g.db.Log().Topic(topic.Topic); err == nil {
+				for _, p := range topic.Partitions {
+					guests[i].Partitions[t] = append(guests[i].Partitions[t], int(p))
+				}
+			}
+		}
+	}
+	g.hold.Show(guests)
+}

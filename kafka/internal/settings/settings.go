@@ -1,0 +1,203 @@
+// Package settings translates between a topic's settings and Kafka's topic configs.
+package settings
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/log"
+)
+
+// The configs that Kafka does not have. The codecs' can only be read.
+const (
+	Prefix     = "streambed."
+	IndexKeys  = Prefix + "index.keys"
+	KeyCodec   = Prefix + "key.codec"
+	ValueCodec = Prefix + "value.codec"
+)
+
+const policy = "cleanup.policy"
+
+// A field is one config that a setting stands for.
+type field struct {
+	get func(log.Config) string
+	set func(c *log.Config, value string) error
+}
+
+var fields = map[string]field{
+	policy:                  {describePolicy, setPolicy},
+	"retention.ms":          milliseconds(func(c *log.Config) *time.Duration { return &c.RetainFor }, time.Nanosecond),
+	"delete.retention.ms":   milliseconds(func(c *log.Config) *time.Duration { return &c.RetainTombstonesFor }, time.Nanosecond),
+	"min.compaction.lag.ms": milliseconds(func(c *log.Config) *time.Duration { return &c.MinCompactionLag }, 0),
+	"retention.bytes": { // Kafka's is for each partition
+		func(c log.Config) string {
+			if c.RetainBytes < 0 {
+				return "-1"
+			}
+			return strconv.FormatInt(c.RetainBytes/int64(c.Partitions), 10)
+		},
+		func(c *log.Config, value string) error {
+			n, err := whole(value, -1)
+			if c.RetainBytes = -1; n >= 0 && n <= math.MaxInt64/int64(c.Partitions) {
+				c.RetainBytes = max(n*int64(c.Partitions), 1)
+			}
+			return err
+		},
+	},
+	"min.cleanable.dirty.ratio": {
+		func(c log.Config) string { return strconv.FormatFloat(c.MinDirtyRatio, 'f', -1, 64) },
+		func(c *log.Config, value string) error {
+			ratio, err := strconv.ParseFloat(value, 64)
+			if err != nil || !(ratio >= 0 && ratio <= 1) {
+				return errors.New("use a share between 0 and 1")
+			}
+			c.MinDirtyRatio = max(ratio, 1e-9)
+			return nil
+		},
+	},
+	"max.message.bytes": {
+		func(c log.Config) string { return strconv.Itoa(c.MaxRecordBytes) },
+		func(c *log.Config, value string) error {
+			n, err := whole(value, 1)
+			c.MaxRecordBytes = int(min(n, log.LargestMaxRecordBytes))
+			return err
+		},
+	},
+	"compression.type": choice(func(c *log.Config) *log.Compression { return &c.Compression }, map[string]log.Compression{
+		"producer": "", "uncompressed": "none", "gzip": "gzip", "snappy": "snappy", "lz4": "lz4", "zstd": "zstd",
+	}),
+	"message.timestamp.type": choice(func(c *log.Config) *bool { return &c.ArrivalTime },
+		map[string]bool{"CreateTime": false, "LogAppendTime": true}),
+	IndexKeys: choice(func(c *log.Config) *bool { return &c.IndexKeys }, map[string]bool{"false": false, "true": true}),
+	"min.insync.replicas": {
+		func(log.Config) string { return "1" },
+		func(_ *log.Config, value string) error {
+			if value != "1" {
+				return errors.New("there is one copy of each partition, so use 1")
+			}
+			return nil
+		},
+	},
+}
+
+// meaningless begins the names of Kafka's configs about segments, flushing and replicas,
+// and of those that only tune. They are accepted, so that existing code runs.
+var meaningless = []string{
+	"segment.", "flush.", "index.interval.bytes", "file.delete.delay.ms", "preallocate", "max.compaction.lag.ms",
+	"unclean.leader.election.enable", "leader.replication.", "follower.replication.", "local.retention.",
+	"message.format.version", "message.downconversion.enable", "message.timestamp.difference.max.ms",
+	"message.timestamp.before.max.ms", "message.timestamp.after.max.ms", "compression.gzip.", "compression.lz4.", "compression.zstd.",
+}
+
+// Describe returns every config of a topic with these settings.
+func Describe(c log.Config) map[string]string {
+	c = c.WithDefaults()
+	configs := make(map[string]string, len(fields))
+	for name, f := range fields {
+		configs[name] = f.get(c)
+	}
+	return configs
+}
+
+// Known reports whether a setting stands for the config with this name.
+func Known(name string) bool { return fields[name].get != nil }
+
+// Apply returns c with the given configs. As in Kafka, a topic whose policy is to compact
+// and not to delete has no retention.
+func Apply(c log.Config, configs map[string]string) (log.Config, error) {
+	c = c.WithDefaults()
+	cleanup := cmp.Or(configs[policy], describePolicy(c))
+	for _, name := range slices.Sorted(maps.Keys(configs)) {
+		f, known := fields[name]
+		if !known {
+			if slices.ContainsFunc(meaningless, func(start string) bool { return strings.HasPrefix(name, start) }) {
+				continue
+			}
+			return c, errs.New(errs.Invalid, "%.100q is not a topic config that can be set here", name)
+		}
+		if err := f.set(&c, strings.TrimSpace(configs[name])); err != nil {
+			return c, errs.New(errs.Invalid, "%s cannot be %.100q: %w", name, configs[name], err)
+		}
+	}
+	if !strings.Contains(cleanup, "delete") {
+		c.RetainFor, c.RetainBytes = -1, -1
+	}
+	return c.WithDefaults(), nil
+}
+
+func describePolicy(c log.Config) string {
+	switch {
+	case !c.Compact:
+		return "delete"
+	case c.RetainFor < 0 && c.RetainBytes < 0:
+		return "compact"
+	}
+	return "compact,delete"
+}
+
+func setPolicy(c *log.Config, value string) error {
+	c.Compact = false
+	for part := range strings.SplitSeq(value, ",") {
+		switch strings.TrimSpace(part) {
+		case "compact":
+			c.Compact = true
+		case "delete":
+		default:
+			return errors.New("use delete, compact or both")
+		}
+	}
+	return nil
+}
+
+func whole(value string, least int64) (int64, error) {
+	n, err := strconv.ParseInt(value, 10, 64)
+	if err != nil || n < least {
+		return 0, errors.New("use a whole number from " + strconv.FormatInt(least, 10))
+	}
+	return n, nil
+}
+
+// milliseconds is a field whose 0 is stored as zero, since a setting's own may mean its
+// default. Kafka writes "for ever" as -1, or as a very long time.
+func milliseconds(at func(*log.Config) *time.Duration, zero time.Duration) field {
+	const longest = math.MaxInt64 / int64(time.Millisecond)
+	return field{
+		func(c log.Config) string {
+			if *at(&c) < 0 {
+				return "-1"
+			}
+			return strconv.FormatInt(at(&c).Milliseconds(), 10)
+		},
+		func(c *log.Config, value string) error {
+			n, err := whole(value, -1)
+			if *at(c) = cmp.Or(time.Duration(min(n, longest))*time.Millisecond, zero); n < 0 {
+				*at(c) = -1
+			}
+			return err
+		},
+	}
+}
+
+func choice[T comparable](at func(*log.Config) *T, values map[string]T) field {
+	names := slices.Sorted(maps.Keys(values))
+	return field{
+		func(c log.Config) string {
+			return names[slices.IndexFunc(names, func(name string) bool { return values[name] == *at(&c) })]
+		},
+		func(c *log.Config, name string) error {
+			value, ok := values[name]
+			if !ok {
+				return errors.New("use one of " + strings.Join(names, ", "))
+			}
+			*at(c) = value
+			return nil
+		},
+	}
+}

@@ -1,0 +1,97 @@
+package kafka
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"net"
+	"strconv"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/kafka/internal/broker"
+	"github.com/streambed/streambed/log"
+)
+
+// Options configure [Serve]. The zero value suits a listener on loopback.
+type Options struct {
+	// AutoCreateTopics creates a topic when a client that allows it first asks for it.
+	AutoCreateTopics bool
+	// TopicDefaults are the settings of the topics that clients create, wherever they
+	// give none.
+	TopicDefaults streambed.TopicConfig
+	// Advertise is the host:port that clients are told to use after their first
+	// request. Empty means the address that each one reached, which is right unless a
+	// proxy or a port mapping lies between.
+	Advertise string
+
+	// TLS, if set, is required of every connection.
+	TLS *tls.Config
+	// Users maps names to passwords. If there are any, a client must log in by SASL:
+	// PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512. Every user may do everything.
+	Users map[string]string
+	// Insecure allows an address other than loopback without both TLS and a proof of
+	// who the client is: Users, or certificates that TLS requires and verifies.
+	Insecure bool
+
+	// MaxConnections bounds the open connections. One more is closed at once. Zero
+	// means 1,024.
+	MaxConnections int
+	// MaxRequestBytes bounds one request. Zero means 64 MiB.
+	MaxRequestBytes int
+	// MaxBufferedBytes bounds the large requests and the fetched records that all
+	// connections hold together. Zero means 256 MiB.
+	MaxBufferedBytes int
+}
+
+// Serve answers Kafka clients on listener, until ctx ends and it returns nil, or until
+// db is closed and it returns [streambed.ErrClosed]. It always closes the listener, and
+// has ended every connection when it returns. opts may be nil.
+//
+// Why a connection was dropped goes to the database's logger.
+func Serve(ctx context.Context, db *streambed.DB, listener net.Listener, opts *Options) error {
+	if listener == nil {
+		return errs.New(errs.Invalid, "kafka.Serve needs a listener; get one from net.Listen")
+	}
+	defer listener.Close() //nolint:errcheck // it may be closed already
+	e := (*engine.DB)(db)
+	if err := e.Err(); err != nil {
+		return err
+	}
+	config, err := cmp.Or(opts, &Options{}).resolve(listener.Addr())
+	if err != nil {
+		return err
+	}
+	return broker.Serve(ctx, e, listener, config)
+}
+
+func (o *Options) resolve(listening net.Addr) (c broker.Config, err error) {
+	c = broker.Config{
+		AutoCreate: o.AutoCreateTopics, Defaults: log.Config(o.TopicDefaults), TLS: o.TLS, Users: o.Users,
+		MaxConnections:   cmp.Or(o.MaxConnections, 1024),
+		MaxRequestBytes:  cmp.Or(o.MaxRequestBytes, 64<<20),
+		MaxBufferedBytes: cmp.Or(o.MaxBufferedBytes, 256<<20),
+	}
+	tcp, isTCP := listening.(*net.TCPAddr)
+	identifies := len(o.Users) > 0 || o.TLS != nil && o.TLS.ClientAuth == tls.RequireAndVerifyClientCert
+	switch {
+	case min(o.MaxConnections, o.MaxRequestBytes, o.MaxBufferedBytes) < 0:
+		return c, errs.New(errs.Invalid, "a limit in kafka.Options is negative; use zero for its default")
+	case o.TLS != nil && len(o.TLS.Certificates) == 0 && o.TLS.GetCertificate == nil && o.TLS.GetConfigForClient == nil:
+		return c, errs.New(errs.Invalid, "kafka.Options.TLS has no certificate; set its Certificates")
+	case isTCP && !tcp.IP.IsLoopback() && !o.Insecure && (o.TLS == nil || !identifies):
+		return c, errs.New(errs.Invalid,
+			"anyone who reaches %s could read, write and delete every topic; listen on loopback, or set TLS and Users, or set Insecure",
+			listening)
+	case o.Advertise != "" || !isTCP:
+		host, portText, err := net.SplitHostPort(o.Advertise)
+		port, portErr := strconv.ParseUint(portText, 10, 16)
+		if err != nil || portErr != nil || host == "" || port == 0 {
+			return c, errs.New(errs.Invalid, "%q is no address to advertise; give the host:port by which clients reach %s",
+				o.Advertise, listening)
+		}
+		c.Host, c.Port = host, int32(port)
+	}
+	return c, log.Validate("default", c.Defaults)
+}
