@@ -78,6 +78,7 @@ var measurements = map[system]map[task]measurement{
 	bbolt:     {taskSend: sendTo(openBolt)},
 	jetStream: {taskAppend: appendTo(openJetStream), taskSend: sendTo(openJetStream), taskReplay: replayFrom(openJetStream)},
 	kFake:     {taskAppend: appendTo(openFake), taskReplay: replayFrom(openFake)},
+	listener:  {taskAppend: appendTo(openListener), taskReplay: replayFrom(openListener)},
 }
 
 // dataDir is where the job's system keeps its records.

@@ -44,10 +44,11 @@ type job struct {
 	Loaded  int // how many records the load stored
 
 	Partitions int
-	Goroutines int // that send
-	Tasks      int // of an application; zero means the default
-	Spin       int // steps of arithmetic that counting a record costs
-	Churn      int // records that are counted again before each kill
+	Goroutines int  // that send
+	Tasks      int  // of an application; zero means the default
+	Spin       int  // steps of arithmetic that counting a record costs
+	Churn      int  // records that are counted again before each kill
+	Synced     bool // a broker syncs before it acknowledges
 
 	Dir     string // lasts as long as the row
 	Scratch string // lasts as long as the job

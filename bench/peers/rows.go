@@ -12,6 +12,7 @@ type system string
 
 const (
 	ours      system = "ours"
+	listener  system = "listener" // ours, through the Kafka protocol
 	plainFile system = "file"
 	tidwall   system = "wal"
 	bbolt     system = "bbolt"
@@ -117,7 +118,7 @@ func (s scale) application(t task, records, keys int) job {
 }
 
 func (s scale) rows() []row {
-	return slices.Concat(s.writeRows(), s.readRows(), s.streamsRows(), s.growthRows())
+	return slices.Concat(s.writeRows(), s.readRows(), s.streamsRows(), s.growthRows(), s.wireRows())
 }
 
 const residentBound = 400 // MiB
@@ -217,5 +218,20 @@ func (s scale) growthRows() []row {
 			bounded("Idle: of that, the program before Open", "ours", unopenedMiB, target{}),
 			bounded("Idle: CPU", "ours", cpuPercent, atMost(0.1)),
 		}},
+	}
+}
+
+func (s scale) wireRows() []row {
+	serving := func(name, work string, j job) row {
+		return row{name, j.on(listener, kFake), []line{
+			{work: work, against: "kfake", ours: string(listener), peer: string(kFake), metric: perSecond, target: atLeast(1)},
+		}}
+	}
+	synced := s.bulk(taskAppend, s.events())
+	synced.Synced = true
+	return []row{
+		serving("wire-synced", "franz-go produces, both synced", synced),
+		serving("wire-unsynced", "franz-go produces, neither synced", s.bulk(taskAppend, s.events())),
+		serving("wire-replay", "franz-go consumes", s.bulk(taskReplay, s.events())),
 	}
 }

@@ -20,7 +20,7 @@ var systems = []struct {
 	{tidwall, "tidwall/wal", "github.com/tidwall/wal", "`fsync` after each write, or each batch of 1 MiB"},
 	{bbolt, "bbolt", "go.etcd.io/bbolt", "Every `Batch` is synced"},
 	{jetStream, "NATS JetStream", "github.com/nats-io/nats-server/v2", "Unsynced: acknowledged before it is written. Synced: `fsync` after each message"},
-	{kFake, "kfake", "github.com/twmb/franz-go/pkg/kfake", "Written to files, not synced"},
+	{kFake, "kfake", "github.com/twmb/franz-go/pkg/kfake", "Written to files, and synced only where the row says so"},
 	{kafka, "Apache Kafka and Kafka Streams", "", "`acks=all` on one node: acknowledged from the page cache, not synced. Streams runs `exactly_once_v2`"},
 }
 
