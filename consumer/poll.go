@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/errs"
@@ -180,11 +181,15 @@ func (b *batch[K, V]) read(cur *cursor) error {
 			room := min(b.core.opts.MaxPollRecords, defaultMaxPollRecords)
 			b.records = make([]streambed.Record[K, V], 0, min(cur.end-stored.Offset, int64(room)))
 		}
-		r := streambed.Record[K, V]{Topic: topic.Name, Position: streambed.Position{Partition: p, Offset: stored.Offset}}
+		// It is decoded where it stays, in memory that is still zero.
+		grown := slices.Grow(b.records, 1)[:len(b.records)+1]
+		r := &grown[len(b.records)]
 		if failure := topic.Decode(p, &stored.Record, (*typed.Message[K, V])(&r.Message)); failure != nil {
+			*r = streambed.Record[K, V]{}
 			return (*streambed.DecodeError)(failure)
 		}
-		b.records, b.size = append(b.records, r), b.size+stored.Size()
+		r.Topic, r.Partition, r.Offset = topic.Name, p, stored.Offset
+		b.records, b.size = grown, b.size+stored.Size()
 	}
 	return nil
 }

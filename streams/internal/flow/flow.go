@@ -11,6 +11,7 @@ package flow
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/streambed/streambed/log"
 )
@@ -83,6 +84,15 @@ func (t *Tap[K, V]) Read(s *Slice) []Event[K, V] {
 func Reuse[T any](buffer []T) []T {
 	clear(buffer)
 	return buffer[:0]
+}
+
+// Room returns buffer with room for one more. It doubles, which for a large one copies
+// far less than append's quarter steps.
+func Room[T any](buffer []T) []T {
+	if len(buffer) < cap(buffer) {
+		return buffer
+	}
+	return slices.Grow(buffer, len(buffer))
 }
 
 // A fork is one event's passage from a pipe with several taps into one of them.

@@ -14,9 +14,12 @@ import (
 // minParallel is the fewest inputs that are worth starting goroutines for.
 const minParallel = 16
 
-// cheapInput is the time for one input under which routing it to a task, and merging
-// what comes back, costs about as much as it saves.
-const cheapInput = 400 * time.Nanosecond
+// cheapInput returns the time for one input under which routing it to a task, and merging
+// what comes back, costs about as much as it saves. With few cores that is longer, since
+// reading the input takes most of one.
+func cheapInput(tasks int) time.Duration {
+	return time.Duration(max(5-tasks, 1)) * 400 * time.Nanosecond
+}
 
 // A Stage runs a step's function over its input, on one task or several, and
 // leaves the results in Out in the order of the input.
@@ -51,7 +54,7 @@ type Task[K, V any] struct {
 
 // Emit adds an event to the output.
 func (t *Task[K, V]) Emit(m Meta, key K, value V) {
-	t.events = append(t.events, Event[K, V]{Meta: m, Key: key, Value: value})
+	t.events = append(Room(t.events), Event[K, V]{Meta: m, Key: key, Value: value})
 }
 
 // Drop counts an input that the step has no use for.
@@ -152,7 +155,7 @@ func (st *Stage[K, V]) Run(s *Slice, work Work, do func(t *Task[K, V], i int) er
 		t.failures, t.dropped = Reuse(t.failures), 0
 	}
 	if work.N >= minParallel {
-		st.cheap = st.Step.Thrifty && took < time.Duration(work.N)*cheapInput
+		st.cheap = st.Step.Thrifty && took < time.Duration(work.N)*cheapInput(len(tasks))
 	}
 	st.Step.In.Add(int64(work.N - work.ticks))
 	st.Step.Out.Add(int64(len(st.Out.Events)))
@@ -183,7 +186,7 @@ func (st *Stage[K, V]) runParallel(work Work, do func(t *Task[K, V], i int) erro
 	for _, id := range st.owners {
 		t, at := st.tasks[id], &next[id]
 		for end := t.ends[at.input]; at.event < end; at.event++ {
-			st.merged = append(st.merged, t.events[at.event])
+			st.merged = append(Room(st.merged), t.events[at.event])
 		}
 		at.input++
 		st.ends = append(st.ends, int32(len(st.merged)))

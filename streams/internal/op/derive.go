@@ -1,6 +1,8 @@
 package op
 
 import (
+	"bytes"
+
 	"github.com/streambed/streambed/internal/store"
 	"github.com/streambed/streambed/streams/internal/flow"
 	"github.com/streambed/streambed/streams/internal/state"
@@ -85,7 +87,9 @@ func Derive[K, V, R any](site *Site, in *Table[K, V], f func(K, V) (R, bool)) *T
 // the table below, and see every update.
 func Coalesce[K, V any](site *Site, in *Table[K, V]) *Table[K, V] {
 	var held []flow.Event[K, Change[V]] // in the order of their keys' first updates
-	places := map[string]int{}
+	type place struct{ index, keyStart, keyEnd int }
+	var places state.Index[place]
+	var keys []byte // end to end
 	tap, stage := in.Changes.Tap(), flow.NewStage[K, Change[V]](site.Step, 1)
 	site.Run = func(s *flow.Slice) {
 		events := tap.Read(s)
@@ -97,8 +101,8 @@ func Coalesce[K, V any](site *Site, in *Table[K, V]) *Table[K, V] {
 					m.Time, m.Headers, m.Tombstone = e.Time, e.Headers, e.Tombstone
 					t.Emit(m, e.Key, e.Value)
 				}
-				held = flow.Reuse(held)
-				clear(places)
+				held, keys = flow.Reuse(held), keys[:0]
+				places.Clear()
 				return nil
 			}
 			e := &events[i]
@@ -110,11 +114,14 @@ func Coalesce[K, V any](site *Site, in *Table[K, V]) *Table[K, V] {
 			if err != nil {
 				return err
 			}
-			if place, ok := places[string(key.Bytes)]; ok {
-				held[place].Meta, held[place].Value.New, held[place].Value.Coalesced = e.Meta, e.Value.New, true
-			} else {
-				places[string(key.Bytes)], held = len(held), append(held, *e)
+			digest := state.DigestOf(key.Bytes)
+			if at, ok := places.Find(digest, func(p place) bool { return bytes.Equal(keys[p.keyStart:p.keyEnd], key.Bytes) }); ok {
+				first := &held[at.index]
+				first.Meta, first.Value.New, first.Value.Coalesced = e.Meta, e.Value.New, true
+				return nil
 			}
+			places.Add(digest, place{len(held), len(keys), len(keys) + len(key.Bytes)})
+			held, keys = append(flow.Room(held), *e), append(keys, key.Bytes...)
 			return nil
 		})
 	}

@@ -11,7 +11,7 @@ import (
 
 // endRound gives the steps a tick, and commits. idle says that no input waits.
 func (x *executor) endRound(idle bool) error {
-	tick := &x.tick
+	began, tick := time.Now(), &x.tick
 	tick.Reset()
 	tick.Origins, tick.Tick = append(tick.Origins, flow.Origin{}), true
 	tick.Wall, tick.Timed, tick.Idle = x.app.db.Clock().Now().UnixMilli(), !x.replaying, idle && !x.replaying
@@ -20,7 +20,6 @@ func (x *executor) endRound(idle bool) error {
 	}
 	x.setAlarm(tick.Alarm)
 
-	began := time.Now()
 	var ops []store.Op
 	err := flow.Protect(func() (err error) {
 		ops, err = x.changes()

@@ -19,7 +19,7 @@ const (
 	// Under a backlog a round lasts several times as long as its commit took, within
 	// these bounds, so that many changed rows are not written over and over.
 	minRoundTime, maxRoundTime = 100 * time.Millisecond, time.Second
-	roundTimePerCommitTime     = 8
+	roundTimePerCommitTime     = 32
 )
 
 // A slice grows while it is quick and gives little, and shrinks when it is not.

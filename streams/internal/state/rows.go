@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
-	"strings"
 	"sync"
 	"unsafe"
 
@@ -39,7 +38,7 @@ type Rows[V any] struct {
 
 type rowShard[V any] struct {
 	sync.Mutex // for other steps' look-ups, whose tasks are not this store's
-	cells      map[string]*Cell[V]
+	cells      Index[*Cell[V]]
 	dirty      []*Cell[V]
 	cursor     *cursor
 	// whole says that every row is cached, so a key that is not has none.
@@ -50,11 +49,11 @@ type rowShard[V any] struct {
 
 // A Cell is one key's place in the cache. It is valid for one slice.
 type Cell[V any] struct {
-	shard   *rowShard[V]
 	key     string
 	row     Row[V] // the Value only if decoded
 	encoded []byte // the stored form, if it is known
 	size    int32
+	shard   uint16
 
 	live    bool // the row exists
 	stored  bool // the store has some row under the key
@@ -70,7 +69,7 @@ func NewRows[V any](s *Store, part byte, c codec.Codec[V]) *Rows[V] {
 		r.texts = stringOffsets(nil, reflect.TypeFor[V](), 0)
 	}
 	for range s.set.shards {
-		r.shards = append(r.shards, &rowShard[V]{cells: map[string]*Cell[V]{}, cursor: s.set.newCursor(r.prefix)})
+		r.shards = append(r.shards, &rowShard[V]{cursor: s.set.newCursor(r.prefix)})
 	}
 	empty := r.shards[0].cursor.empty()
 	for _, shard := range r.shards {
@@ -82,31 +81,64 @@ func NewRows[V any](s *Store, part byte, c codec.Codec[V]) *Rows[V] {
 
 // Open returns key's cell, for the task that owns the key.
 func (r *Rows[V]) Open(key Key) *Cell[V] {
-	shard := r.shards[flow.Shard(key.Hash, len(r.shards))]
-	if c := shard.cells[string(key.Bytes)]; c != nil {
+	number, digest := flow.Shard(key.Hash, len(r.shards)), DigestOf(key.Bytes)
+	shard := r.shards[number]
+	if c, ok := shard.cells.Find(digest, func(c *Cell[V]) bool { return c.key == string(key.Bytes) }); ok {
 		c.hot = true
 		return c
 	}
-	c := &Cell[V]{shard: shard, key: string(key.Bytes)}
-	if !shard.whole {
+	c := newCell[V](key.Bytes)
+	if c.shard = uint16(number); !shard.whole {
 		if stored, ok := shard.cursor.find(key.Bytes); ok {
 			c.encoded, c.live, c.stored = slices.Clone(stored), true, true
 		}
 	}
-	shard.cells[c.key] = c
+	shard.cells.Add(digest, c)
 	r.resize(c, len(c.encoded))
 	return c
 }
 
+// The sizes of key that a cell has room for in its own memory.
+const shortKeyBytes, mediumKeyBytes = 24, 56
+
+// newCell keeps a small key right behind the cell, which saves an allocation and a wait
+// for memory at each look-up.
+func newCell[V any](key []byte) *Cell[V] {
+	var c *Cell[V]
+	var room []byte
+	switch {
+	case len(key) <= shortKeyBytes:
+		both := new(struct {
+			cell Cell[V]
+			key  [shortKeyBytes]byte
+		})
+		c, room = &both.cell, both.key[:]
+	case len(key) <= mediumKeyBytes:
+		both := new(struct {
+			cell Cell[V]
+			key  [mediumKeyBytes]byte
+		})
+		c, room = &both.cell, both.key[:]
+	default:
+		return &Cell[V]{key: string(key)}
+	}
+	c.key = unsafe.String(&room[0], copy(room, key))
+	return c
+}
+
 func (r *Rows[V]) resize(c *Cell[V], encodedBytes int) {
-	const mapEntryBytes = 48
+	const slotBytes = 32 // an index is half full on average
+	keyBytes := max(len(c.key), shortKeyBytes)
+	if keyBytes > shortKeyBytes {
+		keyBytes = max(keyBytes, mediumKeyBytes)
+	}
 	if r.shared && !r.exact {
 		encodedBytes *= 2 // both forms are kept
 	}
-	size := int32(mapEntryBytes + int(unsafe.Sizeof(*c)) + len(c.key) + encodedBytes)
-	c.shard.cachedBytes += int64(size - c.size)
+	shard, size := r.shards[c.shard], int32(slotBytes+int(unsafe.Sizeof(*c))+keyBytes+encodedBytes)
+	shard.cachedBytes += int64(size - c.size)
 	if c.dirty {
-		c.shard.dirtyBytes += int64(size - c.size)
+		shard.dirtyBytes += int64(size - c.size)
 	}
 	c.size = size
 }
@@ -214,9 +246,8 @@ func (r *Rows[V]) Apply(e Edit[V]) {
 	c := e.cell
 	c.row, c.encoded, c.live, c.decoded = e.row, e.encoded, e.live, e.encoded == nil
 	if !c.dirty {
-		c.dirty = true
-		c.shard.dirty = append(c.shard.dirty, c)
-		c.shard.dirtyBytes += int64(c.size)
+		shard := r.shards[c.shard]
+		c.dirty, shard.dirty, shard.dirtyBytes = true, append(shard.dirty, c), shard.dirtyBytes+int64(c.size)
 	}
 	if e.encoded != nil {
 		r.resize(c, cap(e.encoded))
@@ -232,68 +263,4 @@ func (r *Rows[V]) Write(c *Cell[V], row Row[V]) error {
 		r.Apply(edit)
 	}
 	return err
-}
-
-func (r *Rows[V]) sizes() (cached, dirty int64) {
-	for _, shard := range r.shards {
-		cached, dirty = cached+shard.cachedBytes, dirty+shard.dirtyBytes
-	}
-	return cached, dirty
-}
-
-func (r *Rows[V]) flush(w *Writes) {
-	var dirty []*Cell[V]
-	for _, shard := range r.shards {
-		dirty = append(dirty, shard.dirty...)
-		shard.dirty, shard.dirtyBytes = flow.Reuse(shard.dirty), 0
-	}
-	// In key order the memtable takes them faster, and a changelog is the same
-	// for any number of tasks.
-	slices.SortFunc(dirty, func(a, b *Cell[V]) int { return strings.Compare(a.key, b.key) })
-	var scratch []byte
-	for _, c := range dirty {
-		c.dirty = false
-		switch {
-		case !c.live:
-			if c.stored {
-				w.Put(r.prefix, c.key, nil)
-			}
-			r.drop(c)
-		case c.encoded != nil:
-			w.Put(r.prefix, c.key, c.encoded)
-		default:
-			var err error
-			if scratch, err = r.encode(scratch[:0], c.row); err != nil {
-				r.store.Fail(err)
-				return
-			}
-			w.Put(r.prefix, c.key, scratch)
-			r.resize(c, len(scratch))
-		}
-		c.stored = c.live
-	}
-}
-
-func (r *Rows[V]) drop(c *Cell[V]) {
-	delete(c.shard.cells, c.key)
-	c.shard.cachedBytes -= int64(c.size)
-}
-
-// evict relies on a map's random order, and gives a cell that was used again a
-// second chance.
-func (r *Rows[V]) evict(share float64) {
-	for _, shard := range r.shards {
-		target := max(int64(float64(shard.cachedBytes)*(1-share)), shard.dirtyBytes)
-		for pass := 0; pass < 2 && shard.cachedBytes > target; pass++ {
-			for _, c := range shard.cells {
-				if !c.dirty && !c.hot {
-					r.drop(c)
-					shard.whole = shard.whole && !c.live
-				}
-				if c.hot = false; shard.cachedBytes <= target {
-					break
-				}
-			}
-		}
-	}
 }

@@ -169,7 +169,7 @@ func testRows[V any](t *testing.T, c codec.Codec[V], value func(string) V) {
 			s.set.Trim()
 		}
 		for _, shard := range rows.shards {
-			for _, c := range shard.cells {
+			for c := range shard.cells.Sweep() {
 				held += int64(c.size)
 			}
 		}
