@@ -129,8 +129,8 @@ func (r *runner) prepare(ctx context.Context, rowName string, t *trial) (err err
 	if j.System == kafka || j.Task == taskRestart { // to warm the JVMs, or to build the table
 		_, err = r.do(ctx, t, *j)
 	}
-	if r.cpuProfile != "" && j.System == ours {
-		j.Profile = r.cpuProfile + strings.TrimPrefix(t.name, string(ours))
+	if r.cpuProfile != "" && (j.System == ours || j.System == listener) {
+		j.Profile = r.cpuProfile + strings.TrimPrefix(t.name, string(j.System))
 	}
 	return err
 }

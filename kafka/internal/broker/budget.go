@@ -107,23 +107,27 @@ func (l *lease) stall() (resume func()) {
 	}
 }
 
-var buffers pool.Of[[]byte]
+// Large buffers are kept apart, or small requests would take them and large ones grow new.
+var smallBuffers, largeBuffers pool.Of[[]byte]
 
-func recycle(b *[]byte) {
-	if *b = (*b)[:0]; cap(*b) <= maxPooledBytes {
-		buffers.Put(b)
+func poolFor(size int) *pool.Of[[]byte] {
+	if size > freeBytes {
+		return &largeBuffers
 	}
+	return &smallBuffers
 }
 
-// buffer returns an empty one that lasts until the release.
-func (l *lease) buffer() *[]byte {
-	l.buffers = append(l.buffers, buffers.Get())
+// buffer returns an empty one, for about so many bytes, that lasts until the release.
+func (l *lease) buffer(size int) *[]byte {
+	l.buffers = append(l.buffers, poolFor(size).Get())
 	return l.buffers[len(l.buffers)-1]
 }
 
 func (l *lease) release() {
 	l.resize(0)
 	for _, b := range l.buffers {
-		recycle(b)
+		if *b = (*b)[:0]; cap(*b) <= maxPooledBytes {
+			poolFor(cap(*b)).Put(b)
+		}
 	}
 }

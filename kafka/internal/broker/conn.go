@@ -56,9 +56,10 @@ type call struct {
 	lease       lease
 
 	// What a handler may leave:
-	finish   func() // completes the response; it may wait for the disk, and must be called
-	silent   bool   // no response is sent
-	thenDrop error  // the connection ends after the response, for this reason
+	responseBytes int    // about how large the response is, if it is large
+	finish        func() // completes the response; it may wait for the disk, and must be called
+	silent        bool   // no response is sent
+	thenDrop      error  // the connection ends after the response, for this reason
 }
 
 func (s *server) converse(ctx context.Context, socket net.Conn) {
@@ -144,7 +145,9 @@ func (c *conn) answerNext() error {
 		defer func() { close(answered); <-c.inFlight }()
 		call.finish()
 		<-earlier
-		if err := call.respond(response, &lease{}); err != nil {
+		own := lease{budget: c.budget}
+		defer own.release()
+		if err := call.respond(response, &own); err != nil {
 			c.hangUp(err)
 		}
 	}()

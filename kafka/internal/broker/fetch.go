@@ -2,6 +2,7 @@ package broker
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -14,7 +15,7 @@ import (
 
 const (
 	// maxFetchBytes bounds a response's records, but for a first batch that is larger.
-	maxFetchBytes = 8 << 20
+	maxFetchBytes = 4 << 20
 	// maxFetchWait bounds a long poll, during which a client's leaving goes unnoticed.
 	maxFetchWait = 30 * time.Second
 )
@@ -26,9 +27,10 @@ func (c *call) fetch(req *kmsg.FetchRequest, resp *kmsg.FetchResponse) {
 		resp.ErrorCode = kerr.FetchSessionIDNotFound.Code
 		return
 	}
-	f := &fetch{call: c, req: req, records: c.lease.buffer(), base: c.lease.wanted, limit: min(int(req.MaxBytes), maxFetchBytes)}
+	f := &fetch{call: c, req: req, records: c.lease.buffer(maxFetchBytes), base: c.lease.wanted, limit: min(int(req.MaxBytes), maxFetchBytes)}
 	enough := func() bool {
 		resp.Topics = f.read()
+		c.responseBytes = len(*f.records) + len(*f.records)/16
 		return f.failed || f.full || len(*f.records) >= int(req.MinBytes)
 	}
 	if enough() || req.MaxWaitMillis <= 0 {
@@ -128,6 +130,9 @@ func (f *fetch) readPartition(t *log.Topic, p kmsg.FetchRequestTopicPartition, a
 		if !f.lease.resize(max(f.lease.wanted, f.cost(have+len(b)))) {
 			f.full, f.lacks = true, len(b)
 			return false
+		}
+		if cap(*f.records)-have < len(b) {
+			*f.records = slices.Grow(*f.records, max(len(b), have)) // doubling copies less than append's steps
 		}
 		*f.records, end = append(*f.records, b...), max(end, b.LastOffset()+1)
 		return true

@@ -45,7 +45,7 @@ func (c *call) read() error {
 	if err := c.lease.await(c.ctx, cost); err != nil {
 		return err
 	}
-	frame := c.lease.buffer()
+	frame := c.lease.buffer(size)
 	*frame = slices.Grow(*frame, 4+size)[:4+size]
 	_ = c.socket.SetReadDeadline(c.deadline(frameTime))
 	resume := c.lease.stall()
@@ -135,9 +135,8 @@ func (c *call) respond(response kmsg.Response, held *lease) error {
 	if c.silent {
 		return c.thenDrop
 	}
-	frame := buffers.Get()
-	defer recycle(frame)
-	*frame = kbin.AppendInt32(append(*frame, 0, 0, 0, 0), c.correlation)
+	frame := held.buffer(c.responseBytes)
+	*frame = kbin.AppendInt32(append(slices.Grow(*frame, c.responseBytes), 0, 0, 0, 0), c.correlation)
 	// A client must be able to read ApiVersions before it knows any.
 	if response.IsFlexible() && response.Key() != kmsg.ApiVersions.Int16() {
 		*frame = append(*frame, 0) // no tags
