@@ -73,8 +73,8 @@ type topic struct {
 	}
 }
 
-// Start loads the cleaner's progress and, unless s is read-only, starts its jobs.
-func Start(s *store.Store, l *log.Log, groups *group.Groups, now clock.Clock, logger *slog.Logger) (*Cleaner, error) {
+// Start loads the cleaner's progress and, if it is to work in the background, starts its jobs.
+func Start(s *store.Store, l *log.Log, groups *group.Groups, now clock.Clock, logger *slog.Logger, background bool) (*Cleaner, error) {
 	c := &Cleaner{
 		store: s, log: l, groups: groups, clock: now, logger: logger,
 		rewriting: make(chan struct{}, 1), tableKeys: maxTableKeys, reclaimable: wake.New(),
@@ -85,7 +85,7 @@ func Start(s *store.Store, l *log.Log, groups *group.Groups, now clock.Clock, lo
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	c.cancel = cancel
-	if !s.ReadOnly() {
+	if background {
 		c.jobs.Go(func() { c.run(ctx, job{trimming, (*topic).trimIfDue}, wake.New()) })
 		c.jobs.Go(func() { c.run(ctx, job{rewriting, (*topic).rewriteIfDue}, wake.New()) })
 		c.jobs.Go(func() { c.run(ctx, job{reclaiming, (*topic).reclaimIfDue}, c.reclaimable) })

@@ -8,4 +8,7 @@
 //	listener, err := net.Listen("tcp", "127.0.0.1:9092")
 //	...
 //	err = kafka.Serve(ctx, db, listener, &kafka.Options{AutoCreateTopics: true})
+//
+// [Pull] keeps a standby copy of the topics of another Streambed, or of a Kafka cluster,
+// which takes over after [Promote]. [Push] moves topics to a Kafka cluster.
 package kafka

@@ -23,6 +23,7 @@ var inOurWords = strings.NewReplacer(
 	"DB.Groups lists those with offsets or members", "'streambed group list' shows those that have offsets",
 	"raise TopicConfig.MaxRecordBytes", "raise the limit with 'streambed topic alter --max-record-bytes'",
 	"TopicConfig.IndexKeys", "--index-keys",
+	"promote this one first", "promote this one first with 'streambed mirror promote'",
 	"with Salvage", "with 'streambed salvage'",
 	"declared with Compact", "declared with --compact",
 	"with IndexKeys", "with --index-keys",

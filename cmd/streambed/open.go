@@ -5,12 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"sync/atomic"
-	"time"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/clock"
 	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/store"
 	"github.com/streambed/streambed/log"
 )
 
@@ -27,7 +25,7 @@ func (c *cli) dir() (string, error) {
 
 // read calls use with the database, which must exist, opened so that nothing in it changes.
 func (c *cli) read(use func(*streambed.DB) error) error {
-	return c.with(&streambed.Options{ReadOnly: true}, use)
+	return c.with(func(dir string) (*streambed.DB, error) { return streambed.Open(dir, &streambed.Options{ReadOnly: true}) }, use)
 }
 
 // change calls check with the database, which must exist, opened for reading, and then
@@ -43,40 +41,24 @@ func (c *cli) change(check, use func(*streambed.DB) error) error {
 // withoutCleaning is create with retention and compaction off. A command changes only
 // what it names, and one that lengthens retention must not first lose what it is to save.
 func (c *cli) withoutCleaning(use func(*streambed.DB) error) error {
-	var held heldClock
-	return c.with(&streambed.Options{Clock: &held}, func(db *streambed.DB) error {
-		(*engine.DB)(db).Cleaner().Stop()
-		held.released.Store(true)
-		return use(db)
-	})
-}
-
-// A heldClock stands at 1970 until it is released. The cleaner starts with the
-// database, and by that clock finds nothing old enough before it can be stopped.
-type heldClock struct {
-	clock.System
-	released atomic.Bool
-}
-
-func (c *heldClock) Now() time.Time {
-	if !c.released.Load() {
-		return time.UnixMilli(0)
-	}
-	return c.System.Now()
+	return c.with(func(dir string) (*streambed.DB, error) {
+		db, err := engine.Open(dir, store.Options{NoCleaning: true})
+		return (*streambed.DB)(db), err
+	}, use)
 }
 
 // create calls use with the database opened for writing, and makes it if there is
 // none. opts may be nil.
 func (c *cli) create(opts *streambed.Options, use func(*streambed.DB) error) error {
-	return c.with(opts, use)
+	return c.with(func(dir string) (*streambed.DB, error) { return streambed.Open(dir, opts) }, use)
 }
 
-func (c *cli) with(opts *streambed.Options, use func(*streambed.DB) error) error {
+func (c *cli) with(open func(dir string) (*streambed.DB, error), use func(*streambed.DB) error) error {
 	dir, err := c.dir()
 	if err != nil {
 		return err
 	}
-	db, err := streambed.Open(dir, opts)
+	db, err := open(dir)
 	if err != nil {
 		return openError(dir, err)
 	}

@@ -19,6 +19,7 @@ var commands = []func(*cli) *cobra.Command{
 	groupCommand,
 	tableCommand,
 	serveCommand,
+	mirrorCommand,
 	statsCommand,
 	compactCommand,
 	eraseCommand,

@@ -23,6 +23,10 @@ const (
 type service struct {
 	flag    string // the one that gives its address
 	address string
+	// unguarded, if set, is why it must not be open to other machines even with a password.
+	unguarded error
+	// insecure lets it be open to them without any protection.
+	insecure bool
 	// announce returns the line that tells where it is.
 	announce func(net.Addr) string
 	// run serves until ctx ends, and returns once it no longer uses db.
@@ -32,32 +36,50 @@ type service struct {
 func serveCommand(c *cli) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve",
-		Short: "Serve the web console",
+		Short: "Serve the web console, or Kafka clients",
 		Long: `Serve the web console, its JSON and /metrics, until interrupted. Nothing in the database changes,
 and no other process can open it meanwhile.
 
+With --kafka, serve Kafka clients instead, or as well if --http is given too. The database is then
+opened for writing, and made if there is none.
+
 Any address but loopback needs a password, from STREAMBED_PASSWORD or --password-file. The browser
-asks for it, with any user name. It travels unencrypted, so use a tunnel or a TLS proxy across a network.`,
+asks for it, with any user name. It travels unencrypted, so use a tunnel or a TLS proxy across a network.
+Kafka clients log in by SASL as --user, and from other machines they need TLS too.`,
 		Example: `  streambed serve
   streambed serve --http 127.0.0.1:9000
-  streambed serve --http :7480 --password-file /run/secrets/console`,
+  streambed serve --http :7480 --password-file /run/secrets/console
+  streambed serve --kafka 127.0.0.1:9092
+  streambed serve --kafka :9093 --tls-cert cert.pem --tls-key key.pem --password-file secret`,
 		Args:              argsOfUse,
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	httpAddress := cmd.Flags().String("http", defaultHTTPAddress, "the console's `address`")
 	passwordFile := cmd.Flags().String("password-file", "", "a `file` with the password (default $"+passwordVariable+")")
+	broker := kafkaFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		password, err := readPassword(*passwordFile)
 		if err != nil {
 			return err
 		}
-		services := []service{c.consoleService(*httpAddress)}
+		services, err := broker.services(cmd)
+		if err != nil {
+			return err
+		}
+		writes := len(services) > 0
+		if !writes || cmd.Flags().Changed("http") {
+			services = append(services, c.consoleService(*httpAddress))
+		}
 		for _, s := range services {
 			if err := s.checkAddress(password); err != nil {
 				return err
 			}
 		}
-		return c.read(func(db *streambed.DB) error { return c.serve(cmd.Context(), db, services, password) })
+		serve := func(db *streambed.DB) error { return c.serve(cmd.Context(), db, services, password) }
+		if writes {
+			return c.create(&streambed.Options{Logger: c.logger()}, serve)
+		}
+		return c.read(serve)
 	}
 	return cmd
 }
@@ -83,7 +105,10 @@ func (s service) checkAddress(password string) error {
 	switch {
 	case err != nil:
 		return usagef("--%s %q is not an address; use a host and a port, such as %s", s.flag, s.address, defaultHTTPAddress)
-	case password == "" && !isLoopback(host):
+	case isLoopback(host) || s.insecure:
+	case s.unguarded != nil:
+		return s.unguarded
+	case password == "":
 		return usagef("other machines could reach --%s %s, so it needs a password: set %s or give --password-file, or listen on 127.0.0.1",
 			s.flag, s.address, passwordVariable)
 	}

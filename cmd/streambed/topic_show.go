@@ -17,6 +17,8 @@ type topicView struct {
 	Name       string `json:"name"`
 	KeyCodec   string `json:"keyCodec"`
 	ValueCodec string `json:"valueCodec"`
+	// Mirror marks a standby's copy, which refuses writes.
+	Mirror bool `json:"mirror,omitempty"`
 	// Offsets is the number of records, unless compaction or erasing has left gaps.
 	Offsets    int64           `json:"offsets"`
 	Bytes      int64           `json:"bytes"`
@@ -47,7 +49,7 @@ type partitionView struct {
 
 func newTopicView(info streambed.TopicInfo) topicView {
 	c := info.Config
-	v := topicView{Name: info.Name, KeyCodec: info.KeyCodec, ValueCodec: info.ValueCodec, Settings: settingsView{
+	v := topicView{Name: info.Name, KeyCodec: info.KeyCodec, ValueCodec: info.ValueCodec, Mirror: info.Mirror, Settings: settingsView{
 		Compact: c.Compact, IndexKeys: c.IndexKeys, RetainFor: formatLimit(c.RetainFor, formatDuration), RetainBytes: c.RetainBytes,
 		RetainTombstonesFor: formatLimit(c.RetainTombstonesFor, formatDuration), MinCompactionLag: formatDuration(c.MinCompactionLag),
 		MinDirtyRatio: c.MinDirtyRatio, Compression: string(c.Compression), ArrivalTime: c.ArrivalTime, MaxRecordBytes: c.MaxRecordBytes,
@@ -158,6 +160,9 @@ func topicDescribeCommand(c *cli) *cobra.Command {
 func printTopic(w io.Writer, t topicView) error {
 	g, s := newGrid(w), t.Settings
 	g.row("topic", t.Name)
+	if t.Mirror {
+		g.row("mirror", "refuses writes until it is promoted")
+	}
 	g.row("key codec", t.KeyCodec)
 	g.row("value codec", t.ValueCodec)
 	g.row("offsets", itoa(t.Offsets))

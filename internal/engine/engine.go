@@ -70,7 +70,7 @@ func Open(dir string, opts store.Options) (*DB, error) {
 		db.groups, err = group.Open(s)
 	}
 	if err == nil {
-		db.cleaner, err = compact.Start(s, db.log, db.groups, db.clock, db.logger)
+		db.cleaner, err = compact.Start(s, db.log, db.groups, db.clock, db.logger, !opts.ReadOnly && !opts.NoCleaning)
 	}
 	if err != nil {
 		return nil, errors.Join(err, s.Close())

@@ -37,6 +37,8 @@ type Options struct {
 	CacheBytes int64
 	Clock      clock.Clock
 	Logger     *slog.Logger
+	// NoCleaning is for the engine: retention and compaction run only when asked for.
+	NoCleaning bool
 	// MemtableBytes lets a test reach flushes and compactions with little data.
 	// Zero means 32 MiB.
 	MemtableBytes int

@@ -1,0 +1,135 @@
+package mirror
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/streambed/streambed/internal/batch"
+	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/log"
+)
+
+const (
+	fetchWait           = time.Second
+	fetchBytes          = 8 << 20
+	fetchPartitionBytes = 1 << 20
+	// commitBytes is about the most that one commit copies, uncompressed.
+	commitBytes = 64 << 20
+)
+
+// follow copies the partitions that one broker leads. It sends the requests itself, because
+// a consumer would hide a reconnection, and the offsets that have no records.
+func (p *pull) follow(ctx context.Context, leader *kgo.Broker, followers []*follower) error {
+	decompressor := kgo.DefaultDecompressor()
+	for {
+		if p.Once {
+			if followers = slices.DeleteFunc(followers, func(f *follower) bool { return f.next >= f.goal }); len(followers) == 0 {
+				return nil
+			}
+		}
+		resp, err := fetchRequest(followers).RequestWith(ctx, leader)
+		if err == nil {
+			err = kerr.ErrorForCode(resp.ErrorCode)
+		}
+		if err != nil {
+			return remote(err, "fetching records")
+		}
+		if err := p.copyResponse(ctx, resp, followers, decompressor); err != nil {
+			return err
+		}
+		followers = append(followers[1:], followers[0]) // the first is sure of room in the response
+	}
+}
+
+func fetchRequest(followers []*follower) *kmsg.FetchRequest {
+	const readCommitted = 1
+	req := kmsg.NewPtrFetchRequest()
+	req.MaxWaitMillis, req.MinBytes, req.MaxBytes, req.IsolationLevel = int32(fetchWait.Milliseconds()), 1, fetchBytes, readCommitted
+	for _, f := range followers {
+		if len(req.Topics) == 0 || req.Topics[len(req.Topics)-1].Topic != f.source.name {
+			req.Topics = append(req.Topics, kmsg.FetchRequestTopic{Topic: f.source.name, TopicID: f.source.id})
+		}
+		partition, topic := kmsg.NewFetchRequestTopicPartition(), &req.Topics[len(req.Topics)-1]
+		partition.Partition, partition.FetchOffset, partition.PartitionMaxBytes = f.partition, f.next, fetchPartitionBytes
+		topic.Partitions = append(topic.Partitions, partition)
+	}
+	return req
+}
+
+func (p *pull) copyResponse(ctx context.Context, resp *kmsg.FetchResponse, followers []*follower, d kgo.Decompressor) error {
+	// A response names topics by id or by name, according to its version.
+	type place struct {
+		name      string
+		id        log.UID
+		partition int32
+	}
+	answers := map[place]*kmsg.FetchResponseTopicPartition{}
+	for _, t := range resp.Topics {
+		for i := range t.Partitions {
+			answers[place{t.Topic, t.TopicID, t.Partitions[i].Partition}] = &t.Partitions[i]
+		}
+	}
+	var ops []store.Op
+	size := 0
+	for _, f := range followers {
+		answer := cmp.Or(answers[place{id: f.source.id, partition: f.partition}], answers[place{name: f.source.name, partition: f.partition}])
+		if answer == nil || size >= commitBytes {
+			continue
+		}
+		c, err := f.take(answer, d)
+		if err != nil {
+			return err
+		}
+		if c.End() > f.end.Load() {
+			c.Seal()
+			ops, size = append(ops, c, store.Funcs{OnPublish: func() { f.end.Store(c.End()) }}), size+c.Size()
+		}
+	}
+	if len(ops) == 0 {
+		return nil
+	}
+	return p.DB.Store().Commit(ctx, ops...)
+}
+
+// take returns what a response adds to the partition.
+func (f *follower) take(answer *kmsg.FetchResponseTopicPartition, d kgo.Decompressor) (*log.Copy, error) {
+	fetched, next := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{
+		Offset: f.next, IsolationLevel: kgo.ReadCommitted(), Topic: f.source.name, Partition: f.partition,
+	}, answer, d, nil)
+	if fetched.Err != nil {
+		return nil, remote(fetched.Err, "fetching %s/%d", f.source.name, f.partition)
+	}
+	end := f.end.Load()
+	c, err := f.topic.NewCopy(int(f.partition), end)
+	if err != nil {
+		return nil, err
+	}
+	var headers []batch.Header
+	for _, r := range fetched.Records {
+		headers = headers[:0]
+		for _, h := range r.Headers {
+			headers = append(headers, batch.Header(h))
+		}
+		record := batch.Record{Offset: r.Offset, Time: r.Timestamp.UnixMilli(), Key: r.Key, Value: r.Value, Headers: headers}
+		switch {
+		case r.Offset >= end:
+			if err := c.Add(record); err != nil {
+				return nil, err
+			}
+		case f.last != nil && r.Offset == f.last.Offset && fingerprint(&record) != fingerprint(&f.last.Record):
+			return nil, f.diverged("the record at offset %d is another", r.Offset)
+		}
+	}
+	if f.next = next; next >= end {
+		f.last = nil
+	}
+	c.SkipTo(next)
+	f.sourceEnd.Store(fetched.LastStableOffset)
+	return c, nil
+}

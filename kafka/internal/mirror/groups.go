@@ -1,0 +1,74 @@
+package mirror
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/internal/group"
+	"github.com/streambed/streambed/internal/store"
+)
+
+// copyGroups gives each of the source's groups its offsets here, but none past what has
+// been mirrored.
+func (p *pull) copyGroups(ctx context.Context) error {
+	listed, err := p.admin.ListGroups(ctx)
+	if err != nil || len(listed) == 0 {
+		return remote(err, "listing the groups")
+	}
+	for name, fetched := range p.admin.FetchManyOffsets(ctx, listed.Groups()...) {
+		if errors.Is(fetched.Err, kerr.GroupIDNotFound) {
+			continue
+		}
+		if err := remote(fetched.Err, "reading the offsets of group %s", name); err != nil {
+			return err
+		}
+		if err := p.moveGroup(ctx, name, p.news(name, fetched.Fetched)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// news returns those of a group's offsets that differ here.
+func (p *pull) news(name string, source kadm.OffsetResponses) (offsets []group.Offset) {
+	for _, t := range p.topics {
+		if len(source[t.Name()]) == 0 {
+			continue
+		}
+		have, bounds := p.DB.Groups().Offsets(name, t), p.DB.Log().Cut(t)[0]
+		for partition := range bounds {
+			committed, ok := source.Lookup(t.Name(), int32(partition))
+			if !ok || committed.Err != nil || committed.At < 0 {
+				continue
+			}
+			want := group.Offset{Topic: t, Partition: partition, Next: min(committed.At, bounds[partition].End), Note: committed.Metadata}
+			i, ok := slices.BinarySearchFunc(have, partition, func(o group.Offset, p int) int { return o.Partition - p })
+			if !ok || have[i].Next != want.Next || have[i].Note != want.Note {
+				offsets = append(offsets, want)
+			}
+		}
+	}
+	return offsets
+}
+
+// moveGroup leaves alone a group that is in use here, or whose name is not allowed here.
+func (p *pull) moveGroup(ctx context.Context, name string, offsets []group.Offset) error {
+	if len(offsets) == 0 {
+		return nil
+	}
+	release, err := p.DB.Groups().Hold(name)
+	if errors.Is(err, errs.InUse) || errors.Is(err, errs.Invalid) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer release()
+	// After a promotion the offsets here are the newer ones.
+	unpromoted := store.Funcs{OnCheck: func(*store.Writer) error { return p.stillMirrors() }}
+	return p.DB.Store().Commit(ctx, unpromoted, p.DB.Groups().Move(name, offsets))
+}

@@ -1,0 +1,110 @@
+package mirror
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/streambed/streambed/log"
+)
+
+// A layout is a cluster's topics that a mirror covers.
+type layout struct {
+	cluster string
+	topics  []remoteTopic // by name
+}
+
+type remoteTopic struct {
+	name    string
+	id      log.UID // zero before Kafka 2.8
+	leaders []int32 // by partition
+}
+
+// identity tells the topic from an earlier one of its name, as far as the cluster can.
+func (l layout) identity(t remoteTopic) string {
+	if t.id == (log.UID{}) {
+		return "cluster " + l.cluster
+	}
+	return t.id.String()
+}
+
+func (l layout) topic(name string) (_ remoteTopic, ok bool) {
+	i, ok := slices.BinarySearchFunc(l.topics, name, func(t remoteTopic, name string) int { return cmp.Compare(t.name, name) })
+	if !ok {
+		return remoteTopic{}, false
+	}
+	return l.topics[i], true
+}
+
+func (l layout) equal(other layout) bool {
+	return l.cluster == other.cluster && slices.EqualFunc(l.topics, other.topics, func(a, b remoteTopic) bool {
+		return a.name == b.name && a.id == b.id && slices.Equal(a.leaders, b.leaders)
+	})
+}
+
+// survey leaves out the topics that the cluster does not have.
+func (m *Mirror) survey(ctx context.Context, client *kgo.Client) (l layout, _ error) {
+	req := kmsg.NewPtrMetadataRequest()
+	for _, name := range m.Topics {
+		req.Topics = append(req.Topics, kmsg.MetadataRequestTopic{Topic: &name})
+	}
+	resp, err := req.RequestWith(ctx, client)
+	if err != nil {
+		return l, remote(err, "reaching the cluster")
+	}
+	if resp.ClusterID != nil {
+		l.cluster = *resp.ClusterID
+	}
+	for _, t := range resp.Topics {
+		if t.Topic == nil || !m.covers(*t.Topic) || t.ErrorCode == kerr.UnknownTopicOrPartition.Code {
+			continue
+		}
+		topic, err := remoteTopic{*t.Topic, t.TopicID, make([]int32, len(t.Partitions))}, kerr.ErrorForCode(t.ErrorCode)
+		for _, p := range t.Partitions {
+			if p.Leader < 0 || p.Partition < 0 || int(p.Partition) >= len(t.Partitions) {
+				err = fmt.Errorf("partition %d has no leader", p.Partition)
+				break
+			}
+			topic.leaders[p.Partition] = p.Leader
+		}
+		if err != nil {
+			return l, remote(err, "topic %s", topic.name)
+		}
+		l.topics = append(l.topics, topic)
+	}
+	slices.SortFunc(l.topics, func(a, b remoteTopic) int { return cmp.Compare(a.name, b.name) })
+	return l, nil
+}
+
+// configsOf returns a topic's configs.
+func configsOf(ctx context.Context, admin *kadm.Client, topic string) (map[string]string, error) {
+	described, err := admin.DescribeTopicConfigs(ctx, topic)
+	configs := map[string]string{}
+	for _, resource := range described {
+		err = cmp.Or(err, resource.Err)
+		for _, c := range resource.Configs {
+			configs[c.Key] = c.MaybeValue()
+		}
+	}
+	return configs, remote(err, "reading the configs of topic %s", topic)
+}
+
+// offsetsOf returns what one of kadm's calls lists for each of a topic's partitions.
+func offsetsOf(ctx context.Context, t remoteTopic, list func(context.Context, ...string) (kadm.ListedOffsets, error)) ([]int64, error) {
+	listed, err := list(ctx, t.name)
+	err = cmp.Or(err, listed.Error())
+	offsets := make([]int64, len(t.leaders))
+	for p := range offsets {
+		found, ok := listed.Lookup(t.name, int32(p))
+		if offsets[p] = found.Offset; !ok && err == nil {
+			err = kerr.UnknownTopicOrPartition
+		}
+	}
+	return offsets, remote(err, "listing the offsets of topic %s", t.name)
+}

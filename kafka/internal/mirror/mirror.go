@@ -1,0 +1,147 @@
+// Package mirror copies topics between a database and a cluster.
+//
+// Work goes in sessions. A session has a client of its own, finds out from what is
+// stored on both sides where to go on, checks that the two agree, and then copies. Any
+// trouble ends it, and the next begins from the top. So there is one way to recover, and
+// it is the one that every start takes.
+package mirror
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kversion"
+
+	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/errs"
+)
+
+const (
+	statusEvery = time.Second
+	// stepTime bounds one exchange with the cluster.
+	stepTime = 45 * time.Second
+
+	firstPause, longestPause = 50 * time.Millisecond, 5 * time.Second
+	// onceAttempts is how many sessions in a row may fail in a mirror that is to end.
+	onceAttempts = 6
+)
+
+// A Mirror is one call of kafka.Pull or kafka.Push.
+type Mirror struct {
+	DB     *engine.DB
+	Client []kgo.Opt
+	Topics []string // in order
+	Once   bool
+	Report func(lag map[string]int64, outage error)
+
+	reported map[string]int64 // the latest lag
+	failures int              // of sessions, since one last worked
+}
+
+// A Session copies until it cannot go on. It returns nil only if the mirror is Once.
+type Session func(ctx context.Context, m *Mirror) error
+
+// errChanged ends a session whose topics or partitions are no longer those that there are.
+var errChanged = errors.New("the topics have changed")
+
+// Run runs one session after another.
+func (m *Mirror) Run(ctx context.Context, session Session) error {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	stopped := make(chan struct{})
+	defer close(stopped)
+	detach, err := m.DB.Attach(func() error {
+		stop(errs.DatabaseClosed)
+		<-stopped
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	defer detach()
+
+	for {
+		err := session(ctx, m)
+		down, passing := errors.AsType[outage](err)
+		switch {
+		case err == nil:
+			return nil
+		case ctx.Err() != nil && errors.Is(context.Cause(ctx), errs.Closed):
+			return errs.DatabaseClosed
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case errors.Is(err, errChanged):
+			continue
+		case !passing || m.Once && m.failures+1 == onceAttempts:
+			return err
+		}
+		m.DB.Logger().Warn("a mirror waits out an outage", "error", down)
+		m.Report(m.reported, down)
+		select {
+		case <-time.After(min(firstPause<<min(m.failures, 10), longestPause)):
+		case <-ctx.Done():
+		}
+		m.failures++
+	}
+}
+
+// working reports the lag of a session that is under way.
+func (m *Mirror) working(lag map[string]int64) {
+	m.reported = lag
+	m.Report(lag, nil)
+}
+
+// covers reports whether the mirror is of the topic with this name.
+func (m *Mirror) covers(topic string) bool {
+	if len(m.Topics) == 0 {
+		return !strings.HasPrefix(topic, "__")
+	}
+	return slices.Contains(m.Topics, topic)
+}
+
+func (m *Mirror) connect(more ...kgo.Opt) (*kgo.Client, error) {
+	client, err := kgo.NewClient(slices.Concat(m.Client, more, []kgo.Opt{
+		kgo.ClientID("streambed-mirror"), kgo.DisableClientMetrics(),
+		// Later versions change the steps of a transaction, which Push takes itself.
+		kgo.MaxVersions(kversion.V3_7_0()),
+		// An outage is to be seen, and to be followed by a session's checks.
+		kgo.RetryTimeout(2 * time.Second), kgo.RequestRetries(3),
+	})...)
+	if err != nil {
+		return nil, errs.New(errs.Invalid, "cannot connect a mirror: %w", err)
+	}
+	return client, nil
+}
+
+// An outage is a failure of the cluster, or of the way there, that may pass.
+type outage struct{ error }
+
+func (o outage) Unwrap() error { return o.error }
+
+// lasting are the cluster's answers that another attempt would only get again.
+var lasting = []error{
+	kerr.SaslAuthenticationFailed, kerr.UnsupportedSaslMechanism, kerr.IllegalSaslState, kerr.UnsupportedVersion,
+	kerr.TopicAuthorizationFailed, kerr.GroupAuthorizationFailed, kerr.ClusterAuthorizationFailed,
+	kerr.TransactionalIDAuthorizationFailed, kerr.MessageTooLarge, kerr.RecordListTooLarge, kerr.InvalidRecord,
+	kerr.InvalidTimestamp, kerr.InvalidConfig, kerr.InvalidTopicException, kerr.InvalidPartitions, kerr.PolicyViolation,
+}
+
+// remote describes the failure, if any, of something that was asked of the cluster.
+func remote(err error, format string, args ...any) error {
+	if err == nil {
+		return nil
+	}
+	err = fmt.Errorf("streambed: mirror: %s: %w", fmt.Sprintf(format, args...), err)
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	if untrusted || slices.ContainsFunc(lasting, func(kind error) bool { return errors.Is(err, kind) }) {
+		return err
+	}
+	return outage{err}
+}

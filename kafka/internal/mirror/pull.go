@@ -1,0 +1,243 @@
+package mirror
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/kafka/internal/settings"
+	"github.com/streambed/streambed/log"
+)
+
+// A pull is one session of pulling. A copy's end is the source's next offset, so the
+// records are their own progress, and nothing can commit without the other.
+type pull struct {
+	*Mirror
+	client *kgo.Client
+	admin  *kadm.Client
+	layout layout
+	topics []*log.Topic
+	all    []*follower
+}
+
+// A follower is one partition.
+type follower struct {
+	topic     *log.Topic
+	source    remoteTopic
+	partition int32
+
+	// last is the copy's last record, until the source has shown that it has the same.
+	last *log.Record
+	next int64 // the offset to fetch
+	goal int64 // where the source ended when the session began
+
+	end, sourceEnd atomic.Int64
+}
+
+// Pull is the Session of kafka.Pull.
+func Pull(ctx context.Context, m *Mirror) (err error) {
+	p := &pull{Mirror: m}
+	if p.client, err = m.connect(); err != nil {
+		return err
+	}
+	defer p.client.Close()
+	p.admin = kadm.NewClient(p.client)
+	if err := p.prepare(ctx); err != nil {
+		return err
+	}
+
+	byLeader := map[int32][]*follower{}
+	for _, f := range p.all {
+		leader := f.source.leaders[f.partition]
+		byLeader[leader] = append(byLeader[leader], f)
+	}
+	work, working := errgroup.WithContext(ctx)
+	var fetching atomic.Int64
+	fetched := make(chan struct{})
+	if fetching.Store(int64(len(byLeader))); m.Once && len(byLeader) == 0 {
+		close(fetched)
+	}
+	for leader, followers := range byLeader {
+		work.Go(func() error {
+			err := p.follow(working, p.client.Broker(int(leader)), followers)
+			if err == nil && fetching.Add(-1) == 0 {
+				close(fetched)
+			}
+			return err
+		})
+	}
+	work.Go(func() error { return p.watch(working, fetched) })
+	return work.Wait()
+}
+
+// watch does all but copying records. It ends after a last turn once those are fetched.
+func (p *pull) watch(ctx context.Context, fetched <-chan struct{}) error {
+	for ticks, last := time.Tick(statusEvery), false; !last; {
+		select {
+		case <-ticks:
+		case <-fetched:
+			last = true
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		if err := p.turn(ctx, last); err != nil {
+			return err
+		}
+		lag := map[string]int64{}
+		for _, f := range p.all {
+			lag[f.topic.Name()] += max(f.sourceEnd.Load()-f.end.Load(), 0)
+		}
+		p.failures = 0
+		p.working(lag)
+	}
+	return nil
+}
+
+func (p *pull) turn(ctx context.Context, last bool) error {
+	ctx, cancel := context.WithTimeout(ctx, stepTime)
+	defer cancel()
+	if err := cmp.Or(p.stillMirrors(), p.copyGroups(ctx)); err != nil || last {
+		return err
+	}
+	now, err := p.survey(ctx, p.client)
+	if err == nil && !now.equal(p.layout) {
+		return errChanged
+	}
+	return err
+}
+
+func (p *pull) stillMirrors() error {
+	for _, t := range p.topics {
+		if t.Source() == "" {
+			return errs.New(errs.Conflict, "topic %s was promoted, and mirrors nothing any more", t.Name())
+		}
+	}
+	return nil
+}
+
+func (p *pull) prepare(ctx context.Context) (err error) {
+	if p.layout, err = p.survey(ctx, p.client); err != nil {
+		return err
+	}
+	for _, name := range p.Topics {
+		if _, ok := p.layout.topic(name); !ok { // a broker that is starting may not know it yet
+			return remote(kerr.UnknownTopicOrPartition, "the source has no topic %s", name)
+		}
+	}
+	for _, source := range p.layout.topics {
+		if err := p.add(ctx, source); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *pull) add(ctx context.Context, source remoteTopic) error {
+	if t, err := p.DB.Log().Topic(source.name); err == nil && t.UID() == source.id {
+		return errs.New(errs.Conflict, "the source's topic %s is this very one, or a backup of it; pull into a new database", source.name)
+	}
+	configs, err := configsOf(ctx, p.admin, source.name)
+	if err != nil {
+		return err
+	}
+	starts, startErr := offsetsOf(ctx, source, p.admin.ListStartOffsets)
+	ends, endErr := offsetsOf(ctx, source, p.admin.ListCommittedOffsets)
+	d, err := declaration(source, configs)
+	if err = cmp.Or(startErr, endErr, err); err != nil {
+		return err
+	}
+	t, err := p.DB.Log().Mirror(ctx, d, p.layout.identity(source))
+	if err != nil {
+		return err
+	}
+	p.topics = append(p.topics, t)
+	for i := range source.leaders {
+		f := &follower{topic: t, source: source, partition: int32(i), goal: ends[i]}
+		if err := p.place(ctx, f, starts[i]); err != nil {
+			return err
+		}
+		p.all = append(p.all, f)
+	}
+	return nil
+}
+
+func declaration(source remoteTopic, configs map[string]string) (d log.Declaration, err error) {
+	d = log.Declaration{Name: source.name, KeyCodec: configs[settings.KeyCodec], ValueCodec: configs[settings.ValueCodec]}
+	if _, ours := configs[settings.IndexKeys]; !ours {
+		delete(configs, "max.message.bytes") // which Kafka applies after compression
+	}
+	delete(configs, "min.insync.replicas")
+	maps.DeleteFunc(configs, func(name, _ string) bool { return !settings.Known(name) })
+	d.Config, err = settings.Apply(log.Config{Partitions: len(source.leaders)}, configs)
+	return d, err
+}
+
+// place decides where f goes on, given where its source starts.
+func (p *pull) place(ctx context.Context, f *follower, start int64) error {
+	t, partition := f.topic, int(f.partition)
+	bounds, err := t.Bounds(partition)
+	if err == nil && bounds.End == 0 && start > 0 {
+		bounds.End, err = start, p.startAt(ctx, t, partition, start)
+	}
+	switch {
+	case err != nil:
+		return err
+	case start > bounds.End:
+		return errs.New(errs.Trimmed, "%s/%d: the source removed offsets %d to %d before they were mirrored; "+
+			"to mirror it afresh, delete the topic here", t.Name(), partition, bounds.End, start-1)
+	case f.goal < bounds.End:
+		return f.diverged("it ends at offset %d, and its mirror at %d", f.goal, bounds.End)
+	}
+	f.next = bounds.End
+	f.end.Store(bounds.End)
+	f.sourceEnd.Store(f.goal)
+
+	last, err := t.LastOffset(partition)
+	if err != nil || last < start {
+		return err
+	}
+	if f.last, err = recordAt(t, partition, last); f.last != nil {
+		f.next = last
+	}
+	return err
+}
+
+func (p *pull) startAt(ctx context.Context, t *log.Topic, partition int, start int64) error {
+	skip, err := t.NewCopy(partition, 0)
+	if err != nil {
+		return err
+	}
+	skip.SkipTo(start)
+	if err := p.DB.Store().Commit(ctx, skip); err != nil {
+		return err
+	}
+	return p.DB.Cleaner().Trim(ctx, t, map[int]int64{partition: start})
+}
+
+// recordAt returns nil if the record is gone.
+func recordAt(t *log.Topic, partition int, offset int64) (*log.Record, error) {
+	reader, err := t.NewReader(partition, offset)
+	if err != nil {
+		return nil, err
+	}
+	record, err := reader.Peek(offset + 1) // which lasts, since the reader is not used again
+	if errors.Is(err, errs.Trimmed) {
+		return nil, nil
+	}
+	return record, err
+}
+
+func (f *follower) diverged(format string, args ...any) error {
+	return errs.New(errs.Conflict, "%s/%d has diverged at the source, which may have been restored from a backup: %s; "+
+		"promote this copy, or delete it to mirror afresh", f.topic.Name(), f.partition, fmt.Sprintf(format, args...))
+}

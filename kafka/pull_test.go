@@ -1,0 +1,213 @@
+package kafka_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/store/disktest"
+	"github.com/streambed/streambed/kafka"
+	"github.com/streambed/streambed/kafka/kafkatest"
+	"github.com/streambed/streambed/streambedtest"
+)
+
+func at(addr string) kafka.Cluster { return kafka.Cluster{Brokers: []string{addr}} }
+
+func pullOnce(t *testing.T, into *streambed.DB, addr string) error {
+	return kafka.Pull(deadline(t), into, at(addr), &kafka.MirrorOptions{Once: true})
+}
+
+// contents lists all about a database's topics and groups that a mirror must keep.
+func contents(t *testing.T, db *streambed.DB) string {
+	t.Helper()
+	var text strings.Builder
+	topics, err := db.Topics()
+	must(t, err)
+	for _, info := range topics {
+		fmt.Fprintln(&text, info.Name, info.Config, info.KeyCodec, info.ValueCodec)
+		raw := streambed.Topic[[]byte, []byte]{Name: info.Name}
+		for p, bounds := range info.Partitions {
+			fmt.Fprintln(&text, p, bounds.Start, bounds.End)
+			for r, err := range raw.Scan(t.Context(), db, streambed.Position{Partition: p, Offset: bounds.Start}) {
+				must(t, err)
+				fmt.Fprintf(&text, "%d %v %v %q %q %#v %d\n", r.Offset, r.NoKey, r.Tombstone, r.Key, r.Value, r.Headers, r.Time.UnixMilli())
+			}
+		}
+	}
+	groups, err := db.Groups()
+	must(t, err)
+	fmt.Fprintln(&text, groups)
+	return text.String()
+}
+
+func TestAStandbyIsTheSameAndTakesOver(t *testing.T) {
+	addr, leader := kafkatest.Start(t)
+	ctx := deadline(t)
+	must(t, errors.Join(
+		leader.CreateTopic(ctx, "keys", streambed.TopicConfig{Partitions: 3, IndexKeys: true, Compact: true, Compression: streambed.Zstd}),
+		leader.CreateTopic(ctx, "t", streambed.TopicConfig{ArrivalTime: true, RetainFor: time.Hour}),
+	))
+	write(t, leader, "keys", "a=1", "b=1", "a=2", "c=1", "gone=1")
+	write(t, leader, "t", "a=trimmed", "b=kept", "gone=1", "c=read", "gone=2")
+	must(t, leader.Update(ctx, func(tx *streambed.Tx) error {
+		headers := []streambed.Header{{Key: "null"}, {Key: "empty", Value: []byte{}}}
+		_, err := textTopic("forms").Write(tx, streambed.Message[string, string]{NoKey: true, Headers: headers, Time: time.UnixMilli(5)})
+		_, other := textTopic("forms").Write(tx, streambed.Message[string, string]{Tombstone: true})
+		return errors.Join(err, other)
+	}))
+	must(t, errors.Join(leader.Compact(ctx, "keys"), textTopic("keys").Erase(ctx, leader, "gone"), textTopic("t").Erase(ctx, leader, "gone"),
+		leader.Trim(ctx, "t", streambed.Position{Offset: 1}), leader.ResetGroup(ctx, "g", "t", streambed.AtOffset(3))))
+
+	standby := streambedtest.Open(t)
+	must(t, standby.CreateTopic(ctx, "keys", streambed.TopicConfig{})) // as a program that starts there would
+	for range 2 {
+		must(t, pullOnce(t, standby, addr))
+		equal(t, contents(t, standby), contents(t, leader))
+	}
+	must(t, standby.Verify(ctx))
+	wantErr(t, standby.Update(ctx, func(tx *streambed.Tx) error { return textTopic("t").Append(tx, "k", "v") }), streambed.ErrReadOnly)
+	wantCode(t, dial(t, kafkatest.Serve(t, standby, nil)).produce("t", newBatch(nil, "v")).ErrorCode, kerr.PolicyViolation)
+
+	wantErr(t, kafka.Promote(ctx, standby, "missing"), streambed.ErrNotFound)
+	must(t, kafka.Promote(ctx, standby))
+	write(t, standby, "t", "d=new")
+	latest, _, err := textTopic("keys").Latest(ctx, standby, "a")
+	must(t, err)
+	equal(t, latest.Value, "2")
+	wantErr(t, pullOnce(t, standby, addr), streambed.ErrConflict)
+}
+
+func TestPullingIsExactlyOnceThroughPowerCuts(t *testing.T) {
+	addr, leader := kafkatest.Start(t)
+	must(t, leader.CreateTopic(t.Context(), "t", streambed.TopicConfig{Partitions: 4}))
+	disk, random := disktest.New(), rand.New(rand.NewPCG(1, 2))
+	for round := range uint64(20) {
+		write(t, leader, "t", fmt.Sprint(round, "=a"), fmt.Sprint(round+100, "=b"))
+		running, standby, left := disk, openOn(t, disk), make(chan *disktest.Disk, 1)
+		var operations atomic.Int64
+		cutAt := 1 + random.Int64N(4)
+		stop := running.Before(func(disktest.Op, string) error {
+			if operations.Add(1) == cutAt {
+				left <- running.Crash(round, 50)
+			}
+			return nil
+		})
+		must(t, pullOnce(t, standby, addr))
+		must(t, standby.Close())
+		stop()
+		disk = <-left
+	}
+	standby := openOn(t, disk)
+	must(t, pullOnce(t, standby, addr))
+	equal(t, contents(t, standby), contents(t, leader))
+}
+
+func TestASourceThatIsNoLongerTheSame(t *testing.T) {
+	for name, c := range map[string]struct {
+		change func(t *testing.T, leader, backup *streambed.DB) (source *streambed.DB)
+		want   error
+		says   string
+	}{
+		"recreated": {func(t *testing.T, leader, _ *streambed.DB) *streambed.DB {
+			must(t, leader.DeleteTopic(t.Context(), "t"))
+			write(t, leader, "t", "a=1", "b=2", "c=3")
+			return leader
+		}, streambed.ErrConflict, "recreated"},
+		"restored": {func(_ *testing.T, _, backup *streambed.DB) *streambed.DB { return backup }, streambed.ErrConflict, "ends at offset 1"},
+		"restored and written": {func(t *testing.T, _, backup *streambed.DB) *streambed.DB {
+			write(t, backup, "t", "b=other", "c=3")
+			return backup
+		}, streambed.ErrConflict, "offset 1 is another"},
+		"trimmed": {func(t *testing.T, leader, _ *streambed.DB) *streambed.DB {
+			write(t, leader, "t", "c=3", "d=4")
+			must(t, leader.Trim(t.Context(), "t", streambed.Position{Offset: 3}))
+			return leader
+		}, streambed.ErrTrimmed, "offsets 2 to 2"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			disk := disktest.New()
+			leader, standby := openOn(t, disk), streambedtest.Open(t)
+			addr := kafkatest.Serve(t, leader, nil)
+			write(t, leader, "t", "a=1")
+			backup := openOn(t, disk.Crash(1, 100))
+			write(t, leader, "t", "b=2")
+			must(t, pullOnce(t, standby, addr))
+
+			err := pullOnce(t, standby, kafkatest.Serve(t, c.change(t, leader, backup), nil))
+			if wantErr(t, err, c.want); !strings.Contains(err.Error(), c.says) {
+				t.Errorf("got %v", err)
+			}
+			equal(t, stored(t, standby, "t"), "0:1 1:2")
+		})
+	}
+}
+
+func TestPullOutlastsAnOutageAndFindsNewTopics(t *testing.T) {
+	leader, standby := streambedtest.Open(t), streambedtest.Open(t)
+	write(t, leader, "t", "a=1")
+	ctx := deadline(t)
+	serve := func(addr string) (_ string, stop func()) {
+		listener, err := net.Listen("tcp", addr)
+		must(t, err)
+		serving, cancel := context.WithCancel(ctx)
+		outcome := make(chan error)
+		go func() { outcome <- kafka.Serve(serving, leader, listener, nil) }()
+		return listener.Addr().String(), func() { cancel(); must(t, <-outcome) }
+	}
+	addr, stop := serve("127.0.0.1:0")
+	statuses, outcome := make(chan kafka.MirrorStatus, 1000), make(chan error, 1)
+	go func() {
+		outcome <- kafka.Pull(ctx, standby, at(addr), &kafka.MirrorOptions{OnStatus: func(s kafka.MirrorStatus) { statuses <- s }})
+	}()
+	await := func(want func(kafka.MirrorStatus) bool) {
+		for {
+			select {
+			case s := <-statuses:
+				if want(s) {
+					return
+				}
+			case err := <-outcome:
+				t.Fatal(err)
+			}
+		}
+	}
+	await(func(s kafka.MirrorStatus) bool { return fmt.Sprint(s) == "{map[t:0] <nil>}" })
+	stop()
+	await(func(s kafka.MirrorStatus) bool { return s.Err != nil })
+	write(t, leader, "t", "b=2")
+	_, stop = serve(addr)
+	defer stop()
+	await(func(s kafka.MirrorStatus) bool { return s.Err == nil })
+	write(t, leader, "u", "c=3")
+	await(func(s kafka.MirrorStatus) bool { return fmt.Sprint(s) == "{map[t:0 u:0] <nil>}" })
+	equal(t, contents(t, standby), contents(t, leader))
+
+	must(t, standby.Close())
+	wantErr(t, <-outcome, streambed.ErrClosed)
+}
+
+func TestMirrorsThatCannotWork(t *testing.T) {
+	_, leader := kafkatest.Start(t)
+	write(t, leader, "t", "a=1")
+	serverTLS, clientTLS := certificates()
+	addr := kafkatest.Serve(t, leader, &kafka.Options{TLS: serverTLS, Users: map[string]string{"ada": "secret"}})
+	standby, once := streambedtest.Open(t), &kafka.MirrorOptions{Once: true}
+	good := kafka.Cluster{Brokers: []string{addr}, TLS: clientTLS, User: "ada", Password: "secret"}
+	wrong := good
+	wrong.Password = "guess"
+
+	wantErr(t, kafka.Pull(deadline(t), standby, wrong, nil), kerr.SaslAuthenticationFailed)
+	wantErr(t, kafka.Pull(deadline(t), standby, kafka.Cluster{}, nil), streambed.ErrInvalid)
+	wantErr(t, kafka.Pull(deadline(t), leader, good, nil), streambed.ErrConflict)
+	must(t, kafka.Pull(deadline(t), standby, good, once))
+	wantErr(t, kafka.Push(deadline(t), standby, good, nil), streambed.ErrInvalid)
+}
