@@ -55,12 +55,17 @@ func TestFixtures(t *testing.T) {
 	if err != nil || len(entries) == 0 {
 		t.Fatal("there are no fixtures:", err)
 	}
+	unseen := everySpace()
 	for _, entry := range entries {
-		t.Run(entry.Name(), func(t *testing.T) { checkFixture(t, filepath.Join(fixtures, entry.Name())) })
+		t.Run(entry.Name(), func(t *testing.T) { unseen = checkFixture(t, filepath.Join(fixtures, entry.Name()), unseen) })
+	}
+	if len(unseen) > 0 {
+		t.Errorf("no fixture has a key in the spaces %c; add one", unseen)
 	}
 }
 
-func checkFixture(t *testing.T, fixture string) {
+// checkFixture returns those of some key spaces that the fixture has no key in.
+func checkFixture(t *testing.T, fixture string, spaces []store.Space) (unseen []store.Space) {
 	want := readLines(t, filepath.Join(fixture, transcriptFile))
 	dir := t.TempDir()
 	copyDatabase(t, dir, filepath.Join(fixture, databaseDir))
@@ -69,7 +74,7 @@ func checkFixture(t *testing.T, fixture string) {
 	// A read-only open cannot upgrade the directory, so it takes a path of its own.
 	db := open(t, dir, copiedAt, true)
 	must(t, db.Verify(t.Context()))
-	wantEveryKeySpace(db)
+	unseen = slices.DeleteFunc(spaces, db.uses)
 	wantLines(t, "read-only", db.contents(), want[1:slices.Index(want, "")])
 	must(t, db.Close())
 
@@ -79,6 +84,7 @@ func checkFixture(t *testing.T, fixture string) {
 	last := db.contents()
 	must(t, db.Close())
 	wantLines(t, "reopened", open(t, dir, db.clock.Now(), false).contents(), last)
+	return unseen
 }
 
 // TestWriteFixture takes the transcript from the database that wrote the files and
@@ -100,7 +106,9 @@ func TestWriteFixture(t *testing.T) {
 	db := populate(t, dir)
 	copyDatabase(t, filepath.Join(fixture, databaseDir), dir)
 	writeLines(t, filepath.Join(fixture, transcriptFile), carryOn(db))
-	checkFixture(t, fixture)
+	if unseen := checkFixture(t, fixture, everySpace()); len(unseen) > 0 {
+		t.Errorf("the fixture has no key in the spaces %c", unseen)
+	}
 }
 
 func copyDatabase(t *testing.T, to, from string) {
@@ -132,15 +140,15 @@ func wantCommitsOnlyInTheWAL(t *testing.T, dir string) {
 	}
 }
 
-func wantEveryKeySpace(db database) {
-	for _, space := range append([]store.Space{store.Meta, store.Apps, store.State}, store.TopicSpaces...) {
-		it, err := (*engine.DB)(db.DB).Store().Iter(space.Key(), store.After(space.Key()))
-		must(db.t, err)
-		if !it.First() {
-			db.t.Errorf("the fixture has no key in space %c", space)
-		}
-		must(db.t, it.Close())
-	}
+func everySpace() []store.Space {
+	return append([]store.Space{store.Meta, store.Apps, store.State}, store.TopicSpaces...)
+}
+
+func (db database) uses(space store.Space) bool {
+	it, err := (*engine.DB)(db.DB).Store().Iter(space.Key(), store.After(space.Key()))
+	must(db.t, err)
+	defer func() { must(db.t, it.Close()) }()
+	return it.First()
 }
 
 func readLines(t *testing.T, name string) []string {

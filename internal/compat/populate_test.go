@@ -59,6 +59,7 @@ func populate(t *testing.T, dir string) database {
 	db.writeEveryPolicy()
 	db.send(plain, "a="+inATable)
 	db.load(5, "a=1 b=2")
+	db.writeByKafka()
 	must(t, db.ResetGroup(t.Context(), "readers", indexed.Name, streambed.Earliest()))
 	app := startApplication(db)
 	app.play(firstInput)

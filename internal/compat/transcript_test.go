@@ -35,6 +35,10 @@ func carryOn(db database) []string {
 	err := db.ConfigureTopic(db.t.Context(), grown.Name, func(c *config) { c.Compact = true })
 	step("A topic that grew is to be compacted", fmt.Sprint("refused: ", errors.Is(err, streambed.ErrInvalid)))
 
+	if _, err := db.DescribeTopic(wired); err == nil {
+		step("Kafka clients come back", db.resumeByKafka()...)
+	}
+
 	db.clock.Advance(24*time.Hour + time.Minute)
 	db.clean()
 	step("A day passes")
