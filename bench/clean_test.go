@@ -5,10 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
-	"os/exec"
-	"regexp"
 	"runtime"
-	"strconv"
 	"testing"
 	"time"
 
@@ -17,9 +14,6 @@ import (
 )
 
 const mebibyte = 1 << 20
-
-// compactDirVariable makes BenchmarkCompactMemory the child that compacts.
-const compactDirVariable = "STREAMBED_BENCH_COMPACT_DIR"
 
 // profiles has one partition, which is the worst case for compaction's table.
 var profiles = streambed.Topic[string, string]{Name: "profiles"}
@@ -32,7 +26,7 @@ func BenchmarkCompactMemory(b *testing.B) {
 	if runtime.GOOS != "linux" {
 		b.Skip("the peak is read from Linux's /proc")
 	}
-	if dir := os.Getenv(compactDirVariable); dir != "" {
+	if dir := os.Getenv(childDirVariable); dir != "" {
 		compactAndPrintStatus(b, dir)
 		return
 	}
@@ -44,7 +38,7 @@ func BenchmarkCompactMemory(b *testing.B) {
 	for range b.N {
 		dir := b.TempDir()
 		loadProfiles(b, dir, keys)
-		m.measure(keys, func() { peak = max(peak, compactInChild(b, dir)) })
+		m.measure(keys, func() { peak = max(peak, residentInChild(b, dir, "VmHWM")) })
 
 		db, left := open(b, dir), 0
 		for _, err := range profiles.Scan(b.Context(), db, streambed.Position{}) {
@@ -80,31 +74,12 @@ func loadProfiles(b *testing.B, dir string, keys int) {
 	check(b, db.Close())
 }
 
-// compactInChild returns the child's peak resident size in bytes. The child reports
-// it, for the peak that wait4 gives includes the parent's at the fork.
-func compactInChild(b *testing.B, dir string) int {
-	self, err := os.Executable()
-	check(b, err)
-	child := exec.CommandContext(b.Context(), self, "-test.run=^$", "-test.bench=^BenchmarkCompactMemory$", "-test.benchtime=1x")
-	child.Env = append(os.Environ(), compactDirVariable+"="+dir)
-	out, err := child.CombinedOutput()
-	match := regexp.MustCompile(`VmHWM:\s*(\d+) kB`).FindSubmatch(out)
-	if err != nil || match == nil {
-		b.Fatalf("the child failed: %v\n%s", err, out)
-	}
-	kibibytes, err := strconv.Atoi(string(match[1]))
-	check(b, err)
-	return kibibytes << 10
-}
-
 func compactAndPrintStatus(b *testing.B, dir string) {
 	db := open(b, dir)
 	check(b, db.ConfigureTopic(b.Context(), profiles.Name, func(c *streambed.TopicConfig) { c.Compact = true }))
 	check(b, db.Compact(b.Context(), profiles.Name))
 	check(b, db.Close())
-	status, err := os.ReadFile("/proc/self/status")
-	check(b, err)
-	fmt.Printf("%s", status)
+	printStatus(b)
 }
 
 // BenchmarkRetentionDisk writes ten times a topic's RetainBytes as fast as it can,

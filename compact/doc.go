@@ -3,7 +3,8 @@
 //
 // Programs use it through package streambed: TopicConfig sets the policy, and
 // DB.Compact, DB.Trim and Topic.Erase act on demand. A [Cleaner] is made from the
-// engine's own parts, so they cannot start one.
+// engine's own parts, so they cannot start one. What is exported here is for the
+// engine, and may change.
 //
 // Three jobs run in the background, each on its own goroutine so that a long
 // compaction does not hold retention up. One trims, one rewrites, and one gives

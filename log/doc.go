@@ -2,7 +2,8 @@
 //
 // It is the layer under package streambed, which is the one to import: a
 // streambed.Topic[[]byte, []byte] reads and writes any topic's raw bytes. A Log
-// is made from the engine's own store, so programs cannot open one.
+// is made from the engine's own store, so programs cannot open one. What is exported
+// here is for the engine, and may change.
 //
 // A record goes in through an [Append], which packs records into compressed
 // batches on the caller's goroutine, and gives them their offsets inside a

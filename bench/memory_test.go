@@ -1,0 +1,68 @@
+package bench_test
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"regexp"
+	"runtime"
+	"strconv"
+	"testing"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/consumer"
+	"github.com/streambed/streambed/producer"
+)
+
+// childDirVariable makes a benchmark its own child, which works on that directory.
+const childDirVariable = "STREAMBED_BENCH_CHILD_DIR"
+
+// residentInChild returns a field of the child's status, in bytes. The child reports it,
+// for the peak that wait4 gives includes the parent's at the fork.
+func residentInChild(b *testing.B, dir, field string) int {
+	self, err := os.Executable()
+	check(b, err)
+	child := exec.CommandContext(b.Context(), self, "-test.run=^$", "-test.bench=^"+b.Name()+"$", "-test.benchtime=1x")
+	child.Env = append(os.Environ(), childDirVariable+"="+dir)
+	out, err := child.CombinedOutput()
+	match := regexp.MustCompile(field + `:\s*(\d+) kB`).FindSubmatch(out)
+	if err != nil || match == nil {
+		b.Fatalf("the child failed: %v\n%s", err, out)
+	}
+	kibibytes, err := strconv.Atoi(string(match[1]))
+	check(b, err)
+	return kibibytes << 10
+}
+
+func printStatus(b *testing.B) {
+	status, err := os.ReadFile("/proc/self/status")
+	check(b, err)
+	fmt.Printf("%s", status)
+}
+
+// BenchmarkIdleMemory weighs a whole process that has a loaded database open, with a
+// producer and a consumer that have passed one record.
+func BenchmarkIdleMemory(b *testing.B) {
+	if runtime.GOOS != "linux" {
+		b.Skip("the size is read from Linux's /proc")
+	}
+	if dir := os.Getenv(childDirVariable); dir != "" {
+		db := open(b, dir)
+		p, err := producer.New(db, profiles, nil)
+		check(b, err)
+		position, err := p.Send(b.Context(), "ada", "idle")
+		check(b, err)
+		c, err := consumer.New(db, profiles, &consumer.Options{Start: streambed.AtOffset(position.Offset)})
+		check(b, err)
+		_, err = c.Poll(b.Context())
+		check(b, err)
+		printStatus(b)
+		return
+	}
+	dir, resident := b.TempDir(), 0
+	loadProfiles(b, dir, 300_000)
+	for b.Loop() {
+		resident = max(resident, residentInChild(b, dir, "VmRSS"))
+	}
+	b.ReportMetric(float64(resident)/mebibyte, "resident-MiB")
+}
