@@ -1,0 +1,118 @@
+package clients
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/streambed/streambed"
+)
+
+const (
+	topic = "events"
+	group = "readers"
+)
+
+// A driver works one client, on the topic and in the group.
+type driver interface {
+	// produce returns once the records are acknowledged. The client chooses their partitions.
+	produce(ctx context.Context, to endpoint, compression streambed.Compression, records []record) error
+	// consume is a member of the group until ctx ends. Then it closes the client and returns nil.
+	consume(ctx context.Context, from endpoint, deliver func(record)) error
+}
+
+// An endpoint is how a client reaches the listener. With a mechanism, it uses TLS and SASL.
+type endpoint struct {
+	addr                      string
+	mechanism, user, password string
+	tls                       *tls.Config
+	caFile                    string // what tls trusts, for other processes
+}
+
+type client struct {
+	driver
+	name string
+	// readsEmptyAsNull says that the client itself loses the difference.
+	readsEmptyAsNull bool
+}
+
+var clients = []client{
+	{name: "franz-go", driver: franzGo{}},
+	{name: "sarama", driver: saramaGo{}},
+	{name: "kafka-go", driver: kafkaGo{}, readsEmptyAsNull: true},
+	{name: "kcat", driver: kcat{}},
+	{name: "confluent-kafka", driver: python{}},
+}
+
+// TestClients runs everything at once. The scenarios mostly wait for the clients' default
+// heartbeats and polls, and t.Parallel would run only one for each core.
+func TestClients(t *testing.T) {
+	var running sync.WaitGroup
+	for _, c := range clients {
+		for name, scenario := range scenarios {
+			running.Go(func() { t.Run(c.name+"/"+name, func(t *testing.T) { scenario(t, c) }) })
+		}
+	}
+	running.Wait()
+}
+
+// A record's nil key, value or header value is null.
+type record struct {
+	partition  int
+	offset     int64
+	key, value []byte
+	headers    []streambed.Header
+}
+
+func (r record) String() string {
+	show := func(b []byte) string {
+		if b == nil {
+			return "null"
+		}
+		return fmt.Sprintf("%q", b)
+	}
+	parts := []string{fmt.Sprintf("%d/%d %s=%s", r.partition, r.offset, show(r.key), show(r.value))}
+	for _, h := range r.headers {
+		parts = append(parts, h.Key+":"+show(h.Value))
+	}
+	return strings.Join(parts, " ")
+}
+
+// sees returns records as the client reads them.
+func (c client) sees(records []record) []record {
+	if !c.readsEmptyAsNull {
+		return records
+	}
+	blur := func(b []byte) []byte { return append([]byte(nil), b...) }
+	return convert(records, func(r record) record {
+		r.key, r.value = blur(r.key), blur(r.value)
+		r.headers = convert(r.headers, func(h streambed.Header) streambed.Header { return streambed.Header{Key: h.Key, Value: blur(h.Value)} })
+		return r
+	})
+}
+
+func convert[From, To any](from []From, f func(From) To) (to []To) {
+	for _, item := range from {
+		to = append(to, f(item))
+	}
+	return to
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// unlessStopped drops the error by which a client reports that ctx has ended.
+func unlessStopped(ctx context.Context, err error) error {
+	if errors.Is(err, ctx.Err()) {
+		return nil
+	}
+	return err
+}

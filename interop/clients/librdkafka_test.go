@@ -1,0 +1,168 @@
+package clients
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/streambed/streambed"
+)
+
+// kcat and confluent-kafka are both librdkafka: Debian's, which is older, and the one in the wheel.
+
+// fromStart is set because by default a new group starts at the end.
+const fromStart = "auto.offset.reset=earliest"
+
+func properties(e endpoint) []string {
+	all := []string{"bootstrap.servers=" + e.addr}
+	if e.mechanism != "" {
+		all = append(all, "security.protocol=SASL_SSL", "ssl.ca.location="+e.caFile,
+			"sasl.mechanisms="+e.mechanism, "sasl.username="+e.user, "sasl.password="+e.password)
+	}
+	return all
+}
+
+type kcat struct{}
+
+func (kcat) run(ctx context.Context, e endpoint, input string, deliver func(record), args ...string) error {
+	path, err := exec.LookPath("kcat")
+	if err != nil {
+		return fmt.Errorf("%w; run interop/install.sh", err)
+	}
+	flags := []string{"-F", os.DevNull} // in place of the user's own settings
+	for _, p := range properties(e) {
+		flags = append(flags, "-X", p)
+	}
+	return run(ctx, input, deliver, path, append(flags, args...)...)
+}
+
+// produce runs kcat for each record, since headers and the meaning of an empty field are flags.
+func (k kcat) produce(ctx context.Context, to endpoint, compression streambed.Compression, records []record) error {
+	for _, r := range records {
+		args, input := []string{"-P", "-t", topic, "-z", string(compression), "-K", "="}, fmt.Sprintf("%s=%s\n", r.key, r.value)
+		if r.key == nil || r.value == nil {
+			args = append(args, "-Z")
+		}
+		for _, h := range r.headers {
+			if h.Value != nil {
+				h.Key += "=" + string(h.Value)
+			}
+			args = append(args, "-H", h.Key)
+		}
+		if err := errors.Join(k.run(ctx, to, input, nil, args...), ctx.Err()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (k kcat) consume(ctx context.Context, from endpoint, deliver func(record)) error {
+	return k.run(ctx, from, "", deliver, "-X", fromStart, "-u", "-J", "-G", group, topic)
+}
+
+type python struct{}
+
+func (python) run(ctx context.Context, e endpoint, input string, deliver func(record), action string, settings ...string) error {
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return err
+	}
+	venv := filepath.Join(cache, "streambed", "interop-python")
+	want, wantErr := os.ReadFile(filepath.Join("testdata", "requirements.txt"))
+	have, haveErr := os.ReadFile(filepath.Join(venv, "requirements.txt"))
+	if err := errors.Join(wantErr, haveErr); err != nil || !bytes.Equal(have, want) {
+		return errors.Join(fmt.Errorf("%s lacks %s; run interop/install.sh", venv, bytes.TrimSpace(want)), err)
+	}
+	args := slices.Concat([]string{filepath.Join("testdata", "client.py"), action, topic}, properties(e), settings)
+	return run(ctx, input, deliver, filepath.Join(venv, "bin", "python"), args...)
+}
+
+func (p python) produce(ctx context.Context, to endpoint, compression streambed.Compression, records []record) error {
+	var input strings.Builder
+	for _, r := range records {
+		if err := json.NewEncoder(&input).Encode(lineOf(r)); err != nil {
+			return err
+		}
+	}
+	return p.run(ctx, to, input.String(), nil, "produce", "compression.type="+string(compression))
+}
+
+func (p python) consume(ctx context.Context, from endpoint, deliver func(record)) error {
+	return p.run(ctx, from, "", deliver, "consume", "group.id="+group, fromStart)
+}
+
+// run delivers the records that a program prints. It interrupts the program when ctx ends.
+func run(ctx context.Context, input string, deliver func(record), path string, args ...string) error {
+	var stderr strings.Builder
+	cmd := exec.CommandContext(ctx, path, args...)
+	cmd.Stdin, cmd.Stderr, cmd.WaitDelay = strings.NewReader(input), &stderr, 30*time.Second
+	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }
+	stdout, err := cmd.StdoutPipe()
+	if err != nil {
+		return err
+	}
+	if err := cmd.Start(); err != nil {
+		return fmt.Errorf("%w; run interop/install.sh", err)
+	}
+	for lines := json.NewDecoder(stdout); err == nil; {
+		var l line
+		if err = lines.Decode(&l); err == nil {
+			deliver(l.record())
+		}
+	}
+	if errors.Is(err, io.EOF) {
+		err = nil
+	} else {
+		_ = cmd.Process.Kill() // it may have ended
+	}
+	if err = errors.Join(err, unlessStopped(ctx, cmd.Wait())); err != nil {
+		return fmt.Errorf("%s: %w\n%s", filepath.Base(path), err, &stderr)
+	}
+	return nil
+}
+
+// A line is a record as kcat -J prints it.
+type line struct {
+	Partition int       `json:"partition"`
+	Offset    int64     `json:"offset"`
+	Key       *string   `json:"key"`
+	Payload   *string   `json:"payload"`
+	Headers   []*string `json:"headers"` // names and values in turn
+}
+
+func lineOf(r record) line {
+	text := func(b []byte) *string {
+		if b == nil {
+			return nil
+		}
+		return new(string(b))
+	}
+	l := line{Key: text(r.key), Payload: text(r.value)}
+	for _, h := range r.headers {
+		l.Headers = append(l.Headers, &h.Key, text(h.Value))
+	}
+	return l
+}
+
+func (l line) record() record {
+	data := func(s *string) []byte {
+		if s == nil {
+			return nil
+		}
+		return []byte(*s)
+	}
+	r := record{partition: l.Partition, offset: l.Offset, key: data(l.Key), value: data(l.Payload)}
+	for pair := range slices.Chunk(l.Headers, 2) {
+		r.headers = append(r.headers, streambed.Header{Key: *pair[0], Value: data(pair[1])})
+	}
+	return r
+}

@@ -1,0 +1,178 @@
+//go:build linux
+
+package mirror
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/interop/internal/child"
+)
+
+func (c *cluster) abortedAndGroups(t *testing.T) {
+	ctx, dir := deadline(t), t.TempDir()
+	_, err := c.admin.CreateTopic(ctx, 1, 1, nil, "payments")
+	must(t, err)
+	producer := connect(t, c.Addr, kgo.TransactionalID("payer"), kgo.DefaultProduceTopic("payments"))
+	begin := func(key string) {
+		must(t, producer.BeginTransaction())
+		must(t, producer.ProduceSync(ctx, kgo.KeyStringRecord(key, "1"), kgo.KeyStringRecord(key, "2")).FirstErr())
+	}
+	pulls := func(want ...int64) {
+		t.Helper()
+		var offsets []int64
+		child.Until(t, "Kafka has written the transaction's marker", func() bool {
+			run(t, dir, c.pull+" --topic payments --once")
+			offsets = nil
+			for _, r := range stored(t, dir, "payments")[0] {
+				offsets = append(offsets, r.offset)
+			}
+			return len(offsets) >= len(want)
+		})
+		if !slices.Equal(offsets, want) {
+			t.Fatalf("pulled offsets %v, want %v", offsets, want)
+		}
+	}
+	for _, commit := range []kgo.TransactionEndTry{kgo.TryCommit, kgo.TryAbort, kgo.TryCommit, kgo.TryAbort} {
+		begin(fmt.Sprint(commit))
+		must(t, producer.EndTransaction(ctx, commit))
+	}
+	begin("open")
+	var offsets kadm.Offsets
+	offsets.AddOffset("payments", 0, 7, -1)
+	must(t, c.admin.CommitAllOffsets(ctx, "billing", offsets))
+
+	pulls(0, 1, 6, 7)
+	with(t, dir, func(db *streambed.DB) {
+		group, err := db.DescribeGroup("billing")
+		if must(t, err); group.Partitions[0].Committed != 7 {
+			t.Errorf("the group came as %+v", group)
+		}
+	})
+	must(t, producer.EndTransaction(ctx, kgo.TryCommit))
+	pulls(0, 1, 6, 7, 12, 13)
+	compare(t, stored(t, dir, "payments"), served(t, c.Addr, "payments", kgo.ReadCommitted()), identical)
+}
+
+func appendKeys(t *testing.T, dir, topic string, keys ...string) {
+	t.Helper()
+	with(t, dir, func(db *streambed.DB) {
+		for _, key := range keys {
+			write(t, db, topic, message{Key: []byte(key)})
+		}
+	})
+}
+
+// pushes wants the cluster's topic to be the same as the directory's after a push.
+func (c *cluster) pushes(t *testing.T, dir, topic string) {
+	t.Helper()
+	run(t, dir, c.push+" --once")
+	compare(t, served(t, c.Addr, topic, kgo.ReadCommitted()), stored(t, dir, topic), sameContent)
+}
+
+func (c *cluster) lacks(t *testing.T, topic string) bool {
+	t.Helper()
+	configs, err := c.admin.DescribeTopicConfigs(t.Context(), topic)
+	must(t, err)
+	return errors.Is(configs[0].Err, kerr.UnknownTopicOrPartition)
+}
+
+func (c *cluster) delete(t *testing.T, topic string) {
+	t.Helper()
+	_, err := c.admin.DeleteTopic(t.Context(), topic)
+	must(t, err)
+	child.Until(t, "the topic is gone", func() bool { return c.lacks(t, topic) })
+}
+
+// resetPush moves the push's group in a directory to a topic's start.
+func resetPush(t *testing.T, dir, topic string) {
+	t.Helper()
+	with(t, dir, func(db *streambed.DB) {
+		groups, err := db.Groups()
+		if must(t, err); len(groups) != 1 || !strings.HasPrefix(groups[0].Name, "push-") {
+			t.Fatalf("the groups are %+v", groups)
+		}
+		must(t, db.ResetGroup(t.Context(), groups[0].Name, topic, streambed.Earliest()))
+	})
+}
+
+func (c *cluster) recreatedHere(t *testing.T) {
+	dir := t.TempDir()
+	appendKeys(t, dir, "recreated", "a", "b")
+	c.pushes(t, dir, "recreated")
+	before := stored(t, dir, "recreated")
+	with(t, dir, func(db *streambed.DB) { must(t, db.DeleteTopic(t.Context(), "recreated")) })
+	appendKeys(t, dir, "recreated", "c", "d", "e")
+
+	refused(t, dir, c.push, "was recreated here")
+	compare(t, served(t, c.Addr, "recreated", kgo.ReadCommitted()), before, sameContent)
+	c.delete(t, "recreated")
+	c.pushes(t, dir, "recreated")
+}
+
+func (c *cluster) restoredHere(t *testing.T) {
+	dir, backup := t.TempDir(), filepath.Join(t.TempDir(), "backup")
+	appendKeys(t, dir, "restored", "a")
+	c.pushes(t, dir, "restored")
+	with(t, dir, func(db *streambed.DB) { must(t, db.Backup(t.Context(), backup)) })
+	appendKeys(t, dir, "restored", "b", "erased")
+	with(t, dir, func(db *streambed.DB) { must(t, raw("restored").Erase(t.Context(), db, []byte("erased"))) })
+	c.pushes(t, dir, "restored")
+
+	refused(t, backup, c.push, "ends at offset 1, but was pushed up to 3")
+	appendKeys(t, backup, "restored", "x", "y", "z")
+	refused(t, backup, c.push, "the record at offset 1 is another")
+	c.delete(t, "restored")
+	resetPush(t, backup, "restored")
+	c.pushes(t, backup, "restored")
+}
+
+func (c *cluster) deletedThere(t *testing.T) {
+	dir := t.TempDir()
+	appendKeys(t, dir, "deleted", "a", "b")
+	push := start(t, dir, c.push)
+	push.Await(t, "the lag is 0")
+	c.delete(t, "deleted")
+	if push.Await(t, "deleted in the cluster"); push.Wait(t) != 1 || !c.lacks(t, "deleted") {
+		t.Fatal("the push is to fail, and to leave the topic deleted")
+	}
+
+	// Nor does it go on in the middle of a new topic that others write to.
+	_, err := c.admin.CreateTopic(t.Context(), 1, 1, nil, "deleted")
+	must(t, err)
+	must(t, connect(t, c.Addr).ProduceSync(deadline(t), &kgo.Record{Topic: "deleted"}).FirstErr())
+	appendKeys(t, dir, "deleted", "c")
+	refused(t, dir, c.push, "deleted in the cluster")
+
+	c.delete(t, "deleted")
+	resetPush(t, dir, "deleted")
+	c.pushes(t, dir, "deleted")
+}
+
+func (c *cluster) progressLost(t *testing.T) {
+	dir := t.TempDir()
+	appendKeys(t, dir, "lost", "a")
+	c.pushes(t, dir, "lost")
+	group, earlier := c.progress(t, "lost")
+	appendKeys(t, dir, "lost", "b")
+	c.pushes(t, dir, "lost")
+
+	// Offsets that went back are a sign that the cluster has lost records.
+	must(t, c.admin.CommitAllOffsets(t.Context(), group, earlier.Offsets()))
+	refused(t, dir, c.push, "the cluster has lost")
+
+	// Offsets that are gone have only expired.
+	_, err := c.admin.DeleteGroup(t.Context(), group)
+	must(t, err)
+	appendKeys(t, dir, "lost", "c")
+	c.pushes(t, dir, "lost")
+}
