@@ -15,6 +15,7 @@ import (
 	"github.com/streambed/streambed/interop/internal/child"
 	"github.com/streambed/streambed/interop/internal/jvm"
 	"github.com/streambed/streambed/kafka/kafkatest"
+	"github.com/streambed/streambed/partition"
 )
 
 //go:embed testdata/Shell.java
@@ -107,7 +108,7 @@ func (s *shell) write(topic string, keys ...string) {
 	must(s, s.db.Update(s.Context(), func(tx *streambed.Tx) error {
 		for p := range partitions {
 			for _, key := range keys {
-				if _, err := text(topic).Write(tx, streambed.Message[string, string]{Key: key, Value: "v", Partition: &p}); err != nil {
+				if _, err := text(topic).Write(tx, streambed.Message[string, string]{Key: key, Value: "v", To: partition.At(p)}); err != nil {
 					return err
 				}
 			}

@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"crypto/rand"
 	"crypto/sha256"
 	"crypto/subtle"
 	"errors"
@@ -16,10 +15,7 @@ import (
 	"github.com/streambed/streambed/internal/errs"
 )
 
-const (
-	plain           = "PLAIN"
-	scramIterations = 4096 // the least that Kafka's clients accept
-)
+const plain = "PLAIN"
 
 var (
 	mechanisms = []string{plain, "SCRAM-SHA-256", "SCRAM-SHA-512"}
@@ -31,14 +27,14 @@ var (
 // accounts are the users who may log in.
 type accounts struct {
 	digests map[string][sha256.Size]byte // of the passwords, so that all compare in the same time
-	scram   map[string]*scram.Server     // by mechanism
+	scram   map[string]*scramKeys        // by mechanism
 }
 
 func newAccounts(users map[string]string) (*accounts, error) {
 	if len(users) == 0 {
 		return nil, nil
 	}
-	a := &accounts{digests: map[string][sha256.Size]byte{}, scram: map[string]*scram.Server{}}
+	a := &accounts{digests: map[string][sha256.Size]byte{}, scram: map[string]*scramKeys{}}
 	for name, password := range users {
 		if name == "" || password == "" || strings.ContainsRune(name+password, 0) {
 			return nil, errs.New(errs.Invalid, "user %q needs a name and a password, neither with a zero byte", name)
@@ -46,44 +42,19 @@ func newAccounts(users map[string]string) (*accounts, error) {
 		a.digests[name] = sha256.Sum256([]byte(password))
 	}
 	for mechanism, hash := range hashes {
-		server, err := newSCRAM(hash, users)
+		keys, err := newSCRAMKeys(hash, users)
 		if err != nil {
 			return nil, errs.New(errs.Invalid, "%s: %w", mechanism, err)
 		}
-		a.scram[mechanism] = server
+		a.scram[mechanism] = keys
 	}
 	return a, nil
-}
-
-func newSCRAM(hash scram.HashGeneratorFcn, users map[string]string) (*scram.Server, error) {
-	secret := rand.Text()
-	factors := func(name string) scram.KeyFactors {
-		salt := sha256.Sum256([]byte(secret + name))
-		return scram.KeyFactors{Salt: string(salt[:]), Iters: scramIterations}
-	}
-	stored := map[string]scram.StoredCredentials{}
-	for name, password := range users {
-		client, err := hash.NewClientUnprepped(name, password, "") // Kafka does not normalise either
-		if err == nil {
-			stored[name], err = client.GetStoredCredentialsWithError(factors(name))
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
-	return hash.NewServer(func(name string) (scram.StoredCredentials, error) {
-		if credentials, ok := stored[name]; ok {
-			return credentials, nil
-		}
-		// A stranger fails where a wrong password would, and learns no names.
-		return scram.StoredCredentials{KeyFactors: factors(name), StoredKey: make([]byte, hash().Size())}, nil
-	})
 }
 
 // A login is how far a connection has come in SASL.
 type login struct {
 	mechanism string
-	scram     *scram.ServerConversation
+	challenge *challenge
 	done      bool
 }
 
@@ -118,12 +89,13 @@ func (c *call) saslAuthenticate(req *kmsg.SASLAuthenticateRequest, resp *kmsg.SA
 }
 
 func (l *login) step(a *accounts, message string) (answer string, err error) {
-	if l.mechanism != plain {
-		if l.scram == nil {
-			l.scram = a.scram[l.mechanism].NewConversation()
-		}
-		answer, err = l.scram.Step(message)
-		l.done = err == nil && l.scram.Valid()
+	switch {
+	case l.challenge != nil:
+		answer, err = l.challenge.verify(message)
+		l.done = err == nil
+		return answer, err
+	case l.mechanism != plain:
+		l.challenge, answer, err = a.scram[l.mechanism].challenge(message)
 		return answer, err
 	}
 	actAs, rest, _ := strings.Cut(message, "\x00")
