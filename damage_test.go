@@ -166,6 +166,20 @@ func TestDamageIsNeverSilent(t *testing.T) {
 	}
 }
 
+// A manifest that has lost its end lists tables that a compaction has since replaced.
+func TestSalvageWithEachEndOfTheManifestLost(t *testing.T) {
+	files, want := crashedFiles(t)
+	const name, step = "MANIFEST-000001", 23 // shorter than any entry
+	whole := files[name]
+	if len(whole) == 0 {
+		t.Fatal("there is no", name)
+	}
+	for size := 0; size < len(whole); size += step {
+		files[name] = whole[:size]
+		checkSalvage(t, fmt.Sprint("cut to ", size), name, files, want)
+	}
+}
+
 func checkOpen(t *testing.T, what, file string, files map[string][]byte, want holdings) (noticed bool) {
 	t.Helper()
 	disk := diskWith(t, files)
@@ -260,6 +274,6 @@ func checkSalvage(t *testing.T, what, file string, files map[string][]byte, want
 	}
 	holdsRecords := strings.HasSuffix(file, disktest.WAL) || strings.HasSuffix(file, disktest.Table)
 	if lost > 0 && !holdsRecords {
-		t.Errorf("%s: %d records are lost with a file that holds none", what, lost)
+		t.Errorf("%s: %d records are lost with a file that holds none: %v", what, lost, report.Damage)
 	}
 }

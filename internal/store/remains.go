@@ -163,9 +163,11 @@ func (r *Remains) gather(ctx context.Context, names []string) error {
 	}
 
 	// A table that the manifest does not list is normally left over, and may hold
-	// what was since deleted. It is worth reading when the manifest is out of date.
+	// what was since deleted. It is worth reading when the manifest is out of date:
+	// it has lost a flush, or a compaction whose inputs are gone.
 	behind := commits[r.commit+1] == nil && (noted > r.commit || len(commits) > 0 && lastKey(commits) > r.commit)
-	if listed == nil || behind {
+	gone := func(name string) bool { return !slices.Contains(names, name) }
+	if listed == nil || behind || slices.ContainsFunc(slices.Collect(maps.Keys(listed)), gone) {
 		for _, name := range names {
 			if isTable(name) && listed[name] == nil {
 				if err := r.addTable(ctx, name, nil); err != nil {
