@@ -37,6 +37,26 @@ func TestEveryStartInASparseTopicReachesTheEnd(t *testing.T) {
 	}
 }
 
+// kafka-go starts a partition again if a response's first batch has no record.
+func TestKafkaGoIsGivenARecordToSkipInAGap(t *testing.T) {
+	addr, db := kafkatest.Start(t)
+	write(t, db, "t", "gone=", "gone=", "gone=")
+	must(t, textTopic("t").Erase(t.Context(), db, "gone"))
+	w := dial(t, addr)
+	for version, records := range map[int16]int32{10: 1, 11: 0} {
+		for from := range int64(3) {
+			req := fetchRequest("t", 1<<20, from)
+			req.Version = version
+			answer := ask[*kmsg.FetchResponse](w, req).Topics[0].Partitions[0]
+			var b kmsg.RecordBatch
+			must(t, b.ReadFrom(answer.RecordBatches))
+			equal(t, b.NumRecords, records)
+			offsets, next := fetched(t, answer, from)
+			equal(t, fmt.Sprint(offsets, next), "[] 3")
+		}
+	}
+}
+
 func noise(size int) string {
 	b := make([]byte, size)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(b)

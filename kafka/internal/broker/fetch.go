@@ -121,8 +121,11 @@ func (f *fetch) readPartition(t *log.Topic, p kmsg.FetchRequestTopicPartition, a
 	}
 	start, end := len(*f.records), bounds.End
 	err = t.Batches(int(p.Partition), p.FetchOffset, bounds.End, func(b batch.Batch) bool {
-		// A first batch is over no limit, or a large record would stop the client for good.
 		have := len(*f.records)
+		if b.Count() == 0 && have == start && likeKafkaGo(f.req, p) {
+			b = paddedGap(p.FetchOffset, b.LastOffset())
+		}
+		// A first batch is over no limit, or a large record would stop the client for good.
 		if have > 0 && have+len(b) > f.limit || have > start && have-start+len(b) > int(p.PartitionMaxBytes) {
 			f.full = true
 			return false
