@@ -71,8 +71,9 @@ func Pull(ctx context.Context, db *streambed.DB, from Cluster, opts *MirrorOptio
 // It creates the topics that are missing. opts may be nil.
 //
 // Push waits out an outage. It fails with [streambed.ErrConflict] if a topic is no longer
-// the one that was being pushed, here or there; and with [streambed.ErrTrimmed] if
-// records were removed before they were pushed.
+// the one that was being pushed, here or there; with [streambed.ErrTrimmed] if records
+// were removed before they were pushed; and with [streambed.ErrInUse] if db is already
+// being pushed to that cluster.
 func Push(ctx context.Context, db *streambed.DB, to Cluster, opts *MirrorOptions) error {
 	return runMirror(ctx, db, to, opts, mirror.Push)
 }

@@ -195,6 +195,69 @@ func TestPullOutlastsAnOutageAndFindsNewTopics(t *testing.T) {
 	wantErr(t, <-outcome, streambed.ErrClosed)
 }
 
+func TestPullKeepsTimesOfAnyYear(t *testing.T) {
+	addr, leader := kafkatest.Start(t)
+	must(t, leader.Update(t.Context(), func(tx *streambed.Tx) (err error) {
+		for _, year := range []int{1, 1677, 1969, 2262, 9999} {
+			_, failure := textTopic("t").Write(tx, streambed.Message[string, string]{Time: time.Date(year, 6, 1, 0, 0, 0, 7e6, time.UTC)})
+			err = errors.Join(err, failure)
+		}
+		return err
+	}))
+	standby := streambedtest.Open(t)
+	for range 2 {
+		must(t, pullOnce(t, standby, addr))
+		equal(t, contents(t, standby), contents(t, leader))
+	}
+}
+
+func TestAPromotedStandbyStaysWritable(t *testing.T) {
+	addr, leader := kafkatest.Start(t)
+	standby, ctx := streambedtest.Open(t), deadline(t)
+	must(t, leader.CreateTopic(ctx, "empty", streambed.TopicConfig{}))
+	write(t, leader, "full", "a=1")
+	must(t, pullOnce(t, standby, addr))
+
+	// A pull that is waiting for the leader ends.
+	down, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	defer down.Close()
+	go func() {
+		for conn, err := down.Accept(); err == nil; conn, err = down.Accept() {
+			conn.Close()
+		}
+	}()
+	promote := func(kafka.MirrorStatus) { must(t, kafka.Promote(ctx, standby)) }
+	wantErr(t, kafka.Pull(ctx, standby, at(down.Addr().String()), &kafka.MirrorOptions{OnStatus: promote}), streambed.ErrConflict)
+
+	// One that is started by mistake changes nothing.
+	write(t, leader, "added", "b=2")
+	wantErr(t, pullOnce(t, standby, addr), streambed.ErrConflict)
+	write(t, standby, "empty", "c=3")
+	write(t, standby, "added", "d=4")
+}
+
+func TestACopyThatIsDeletedIsPulledAfresh(t *testing.T) {
+	addr, leader := kafkatest.Start(t)
+	write(t, leader, "t", "a=1")
+	standby := streambedtest.Open(t)
+	ctx, cancel := context.WithCancel(deadline(t))
+	defer cancel()
+	deleted := false
+	err := kafka.Pull(ctx, standby, at(addr), &kafka.MirrorOptions{OnStatus: func(s kafka.MirrorStatus) {
+		if !deleted {
+			deleted = standby.DeleteTopic(ctx, "t") == nil
+			if err := leader.Update(ctx, func(tx *streambed.Tx) error { return textTopic("t").Append(tx, "b", "2") }); err != nil {
+				t.Error(err)
+			}
+		} else if s.Lag["t"] == 0 {
+			cancel()
+		}
+	}})
+	wantErr(t, err, context.Canceled)
+	equal(t, stored(t, standby, "t"), "0:1 1:2")
+}
+
 func TestMirrorsThatCannotWork(t *testing.T) {
 	_, leader := kafkatest.Start(t)
 	write(t, leader, "t", "a=1")

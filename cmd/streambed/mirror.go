@@ -110,7 +110,7 @@ func (c *cli) mirrorReporter() func(kafka.MirrorStatus) {
 		if down {
 			line = inOurWords.Replace(status.Err.Error()) + "; trying again"
 		}
-		if line != said && (down != wasDown || time.Since(saidAt) >= lagEvery) {
+		if line != said && (down != wasDown || !down && lag == 0 || time.Since(saidAt) >= lagEvery) {
 			c.say("%s", line)
 			said, saidAt, wasDown = line, time.Now(), down
 		}

@@ -112,12 +112,8 @@ func (f *follower) take(answer *kmsg.FetchResponseTopicPartition, d kgo.Decompre
 	}
 	var headers []batch.Header
 	for _, r := range fetched.Records {
-		headers = headers[:0]
-		for _, h := range r.Headers {
-			headers = append(headers, batch.Header(h))
-		}
-		record := batch.Record{Offset: r.Offset, Time: r.Timestamp.UnixMilli(), Key: r.Key, Value: r.Value, Headers: headers}
-		switch {
+		record := incoming(r, headers[:0])
+		switch headers = record.Headers; {
 		case r.Offset >= end:
 			if err := c.Add(record); err != nil {
 				return nil, err
@@ -132,4 +128,12 @@ func (f *follower) take(answer *kmsg.FetchResponseTopicPartition, d kgo.Decompre
 	c.SkipTo(next)
 	f.sourceEnd.Store(fetched.LastStableOffset)
 	return c, nil
+}
+
+// incoming shares r's bytes, and appends its headers to the given ones.
+func incoming(r *kgo.Record, headers []batch.Header) batch.Record {
+	for _, h := range r.Headers {
+		headers = append(headers, batch.Header(h))
+	}
+	return batch.Record{Offset: r.Offset, Time: millisOf(r.Timestamp), Key: r.Key, Value: r.Value, Headers: headers}
 }

@@ -13,28 +13,23 @@ import (
 	"github.com/streambed/streambed/internal/store"
 )
 
-// copyGroups gives each of the source's groups its offsets here, but none past what has
-// been mirrored.
-func (p *pull) copyGroups(ctx context.Context) error {
+// sourceGroups returns the offsets of each of the source's groups.
+func (p *pull) sourceGroups(ctx context.Context) (map[string]kadm.OffsetResponses, error) {
 	listed, err := p.admin.ListGroups(ctx)
 	if err != nil || len(listed) == 0 {
-		return remote(err, "listing the groups")
+		return nil, remote(err, "listing the groups")
 	}
+	groups := map[string]kadm.OffsetResponses{}
 	for name, fetched := range p.admin.FetchManyOffsets(ctx, listed.Groups()...) {
-		if errors.Is(fetched.Err, kerr.GroupIDNotFound) {
-			continue
+		if fetched.Err != nil && !errors.Is(fetched.Err, kerr.GroupIDNotFound) {
+			return nil, remote(fetched.Err, "reading the offsets of group %s", name)
 		}
-		if err := remote(fetched.Err, "reading the offsets of group %s", name); err != nil {
-			return err
-		}
-		if err := p.moveGroup(ctx, name, p.news(name, fetched.Fetched)); err != nil {
-			return err
-		}
+		groups[name] = fetched.Fetched
 	}
-	return nil
+	return groups, nil
 }
 
-// news returns those of a group's offsets that differ here.
+// news returns those of a group's offsets that differ here, but none past what has been mirrored.
 func (p *pull) news(name string, source kadm.OffsetResponses) (offsets []group.Offset) {
 	for _, t := range p.topics {
 		if len(source[t.Name()]) == 0 {
@@ -69,6 +64,6 @@ func (p *pull) moveGroup(ctx context.Context, name string, offsets []group.Offse
 	}
 	defer release()
 	// After a promotion the offsets here are the newer ones.
-	unpromoted := store.Funcs{OnCheck: func(*store.Writer) error { return p.stillMirrors() }}
+	unpromoted := store.Funcs{OnCheck: func(*store.Writer) error { return nonePromoted(slices.Values(p.topics)) }}
 	return p.DB.Store().Commit(ctx, unpromoted, p.DB.Groups().Move(name, offsets))
 }

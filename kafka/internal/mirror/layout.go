@@ -42,16 +42,27 @@ func (l layout) topic(name string) (_ remoteTopic, ok bool) {
 	return l.topics[i], true
 }
 
+// has reports whether none of the earlier layout's topics was deleted or recreated.
+func (l layout) has(earlier layout) bool {
+	return l.cluster == earlier.cluster && !slices.ContainsFunc(earlier.topics, func(t remoteTopic) bool {
+		now, ok := l.topic(t.name)
+		return !ok || now.id != t.id
+	})
+}
+
 func (l layout) equal(other layout) bool {
 	return l.cluster == other.cluster && slices.EqualFunc(l.topics, other.topics, func(a, b remoteTopic) bool {
 		return a.name == b.name && a.id == b.id && slices.Equal(a.leaders, b.leaders)
 	})
 }
 
-// survey leaves out the topics that the cluster does not have.
-func (m *Mirror) survey(ctx context.Context, client *kgo.Client) (l layout, _ error) {
+// survey describes those of the named topics that the cluster has. Nil names them all.
+func (m *Mirror) survey(ctx context.Context, client *kgo.Client, names []string) (l layout, _ error) {
 	req := kmsg.NewPtrMetadataRequest()
-	for _, name := range m.Topics {
+	if names != nil {
+		req.Topics = []kmsg.MetadataRequestTopic{}
+	}
+	for _, name := range names {
 		req.Topics = append(req.Topics, kmsg.MetadataRequestTopic{Topic: &name})
 	}
 	resp, err := req.RequestWith(ctx, client)
@@ -68,7 +79,7 @@ func (m *Mirror) survey(ctx context.Context, client *kgo.Client) (l layout, _ er
 		topic, err := remoteTopic{*t.Topic, t.TopicID, make([]int32, len(t.Partitions))}, kerr.ErrorForCode(t.ErrorCode)
 		for _, p := range t.Partitions {
 			if p.Leader < 0 || p.Partition < 0 || int(p.Partition) >= len(t.Partitions) {
-				err = fmt.Errorf("partition %d has no leader", p.Partition)
+				err = fmt.Errorf("partition %d: %w", p.Partition, kerr.LeaderNotAvailable)
 				break
 			}
 			topic.leaders[p.Partition] = p.Leader

@@ -21,6 +21,7 @@ import (
 
 	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/log"
 )
 
 const (
@@ -37,12 +38,13 @@ const (
 type Mirror struct {
 	DB     *engine.DB
 	Client []kgo.Opt
-	Topics []string // in order
+	Topics []string // in order; nil for all
 	Once   bool
 	Report func(lag map[string]int64, outage error)
 
-	reported map[string]int64 // the latest lag
-	failures int              // of sessions, since one last worked
+	reported map[string]int64      // the latest lag
+	failures int                   // of sessions, since one last worked
+	copies   map[string]*log.Topic // that a pull has seen as mirrors
 }
 
 // A Session copies until it cannot go on. It returns nil only if the mirror is Once.
@@ -50,6 +52,14 @@ type Session func(ctx context.Context, m *Mirror) error
 
 // errChanged ends a session whose topics or partitions are no longer those that there are.
 var errChanged = errors.New("the topics have changed")
+
+// changedIfDeleted keeps the deletion of one topic here from ending the mirror of the others.
+func changedIfDeleted(err error, topics []*log.Topic) error {
+	if errors.Is(err, errs.NotFound) && slices.ContainsFunc(topics, func(t *log.Topic) bool { return t.Err() != nil }) {
+		return errChanged
+	}
+	return err
+}
 
 // Run runs one session after another.
 func (m *Mirror) Run(ctx context.Context, session Session) error {

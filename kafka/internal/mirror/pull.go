@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -45,9 +47,25 @@ type follower struct {
 }
 
 // Pull is the Session of kafka.Pull.
-func Pull(ctx context.Context, m *Mirror) (err error) {
+func Pull(ctx context.Context, m *Mirror) error {
+	if m.copies == nil {
+		m.copies = map[string]*log.Topic{}
+		for _, t := range m.DB.Log().Topics() {
+			if m.covers(t.Name()) && t.Source() != "" {
+				m.copies[t.Name()] = t
+			}
+		}
+	}
 	p := &pull{Mirror: m}
-	if p.client, err = m.connect(); err != nil {
+	err := p.run(ctx)
+	return changedIfDeleted(err, p.topics)
+}
+
+func (p *pull) run(ctx context.Context) (err error) {
+	if err := p.stillMirrors(); err != nil {
+		return err
+	}
+	if p.client, err = p.connect(); err != nil {
 		return err
 	}
 	defer p.client.Close()
@@ -64,7 +82,7 @@ func Pull(ctx context.Context, m *Mirror) (err error) {
 	work, working := errgroup.WithContext(ctx)
 	var fetching atomic.Int64
 	fetched := make(chan struct{})
-	if fetching.Store(int64(len(byLeader))); m.Once && len(byLeader) == 0 {
+	if fetching.Store(int64(len(byLeader))); p.Once && len(byLeader) == 0 {
 		close(fetched)
 	}
 	for leader, followers := range byLeader {
@@ -106,19 +124,39 @@ func (p *pull) watch(ctx context.Context, fetched <-chan struct{}) error {
 func (p *pull) turn(ctx context.Context, last bool) error {
 	ctx, cancel := context.WithTimeout(ctx, stepTime)
 	defer cancel()
-	if err := cmp.Or(p.stillMirrors(), p.copyGroups(ctx)); err != nil || last {
+	if err := p.stillMirrors(); err != nil {
 		return err
 	}
-	now, err := p.survey(ctx, p.client)
-	if err == nil && !now.equal(p.layout) {
+	groups, err := p.sourceGroups(ctx)
+	if err != nil {
+		return err
+	}
+	// Offsets go by a topic's name, so they count only if it is still the same topic afterwards.
+	now, err := p.survey(ctx, p.client, p.Topics)
+	if err != nil {
+		return err
+	}
+	if !now.has(p.layout) {
 		return errChanged
 	}
-	return err
+	for name, offsets := range groups {
+		if err := p.moveGroup(ctx, name, p.news(name, offsets)); err != nil {
+			return err
+		}
+	}
+	if !last && (!now.equal(p.layout) || slices.ContainsFunc(p.topics, func(t *log.Topic) bool { return t.Err() != nil })) {
+		return errChanged
+	}
+	return nil
 }
 
-func (p *pull) stillMirrors() error {
-	for _, t := range p.topics {
-		if t.Source() == "" {
+// stillMirrors looks back beyond the session: a promotion mostly comes during an outage,
+// and a promoted topic that is empty looks like one that is waiting to be pulled into.
+func (p *pull) stillMirrors() error { return nonePromoted(maps.Values(p.copies)) }
+
+func nonePromoted(topics iter.Seq[*log.Topic]) error {
+	for t := range topics {
+		if t.Source() == "" && t.Err() == nil {
 			return errs.New(errs.Conflict, "topic %s was promoted, and mirrors nothing any more", t.Name())
 		}
 	}
@@ -126,7 +164,7 @@ func (p *pull) stillMirrors() error {
 }
 
 func (p *pull) prepare(ctx context.Context) (err error) {
-	if p.layout, err = p.survey(ctx, p.client); err != nil {
+	if p.layout, err = p.survey(ctx, p.client, p.Topics); err != nil {
 		return err
 	}
 	for _, name := range p.Topics {
@@ -134,7 +172,17 @@ func (p *pull) prepare(ctx context.Context) (err error) {
 			return remote(kerr.UnknownTopicOrPartition, "the source has no topic %s", name)
 		}
 	}
+	// Only a topic with records can refuse its source, and then no other is to become a mirror.
+	var written, blank []remoteTopic
 	for _, source := range p.layout.topics {
+		t, err := p.DB.Log().Topic(source.name)
+		if err == nil && slices.ContainsFunc(p.DB.Log().Cut(t)[0], func(b log.Bounds) bool { return b.End > 0 }) {
+			written = append(written, source)
+		} else {
+			blank = append(blank, source)
+		}
+	}
+	for _, source := range slices.Concat(written, blank) {
 		if err := p.add(ctx, source); err != nil {
 			return err
 		}
@@ -153,14 +201,14 @@ func (p *pull) add(ctx context.Context, source remoteTopic) error {
 	starts, startErr := offsetsOf(ctx, source, p.admin.ListStartOffsets)
 	ends, endErr := offsetsOf(ctx, source, p.admin.ListCommittedOffsets)
 	d, err := declaration(source, configs)
-	if err = cmp.Or(startErr, endErr, err); err != nil {
+	if err = cmp.Or(startErr, endErr, err, p.stillMirrors()); err != nil {
 		return err
 	}
 	t, err := p.DB.Log().Mirror(ctx, d, p.layout.identity(source))
 	if err != nil {
 		return err
 	}
-	p.topics = append(p.topics, t)
+	p.topics, p.copies[t.Name()] = append(p.topics, t), t
 	for i := range source.leaders {
 		f := &follower{topic: t, source: source, partition: int32(i), goal: ends[i]}
 		if err := p.place(ctx, f, starts[i]); err != nil {
@@ -175,6 +223,9 @@ func declaration(source remoteTopic, configs map[string]string) (d log.Declarati
 	d = log.Declaration{Name: source.name, KeyCodec: configs[settings.KeyCodec], ValueCodec: configs[settings.ValueCodec]}
 	if _, ours := configs[settings.IndexKeys]; !ours {
 		delete(configs, "max.message.bytes") // which Kafka applies after compression
+	}
+	if policy, ok := configs["cleanup.policy"]; ok && policy == "" { // with none, Kafka keeps everything
+		configs["cleanup.policy"], configs["retention.ms"], configs["retention.bytes"] = "delete", "-1", "-1"
 	}
 	delete(configs, "min.insync.replicas")
 	maps.DeleteFunc(configs, func(name, _ string) bool { return !settings.Known(name) })

@@ -7,11 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/streambed/streambed/internal/errs"
 	"github.com/streambed/streambed/internal/group"
@@ -31,11 +32,14 @@ const (
 // outlasts the cluster's, which expire.
 type push struct {
 	*Mirror
-	client *kgo.Client
+	client, producer *kgo.Client
+	admin            *kadm.Client
 	// name is that of the transactions and of the group there, and localGroup that of the one here.
 	name, localGroup string
 	topics           []*log.Topic
+	target           layout
 	cursors          []*cursor
+	turn             int // the cursor that the next transaction begins with
 }
 
 // A cursor is one partition.
@@ -43,9 +47,9 @@ type cursor struct {
 	topic     *log.Topic
 	partition int
 	reader    *log.Reader
-	goal      int64  // where the partition ended when the session began
-	pushed    int64  // the offset that is committed
-	note      string // goes with it: see progress
+	progress  progress     // of what the reader has passed
+	goal      int64        // where the partition ended when the session began
+	pushed    atomic.Int64 // the offset that is committed
 }
 
 // Push is the Session of kafka.Push.
@@ -60,27 +64,23 @@ func Push(ctx context.Context, m *Mirror) error {
 	if p.topics, err = p.localTopics(); err != nil {
 		return err
 	}
-	target, err := p.prepareTarget(ctx)
-	if err != nil {
-		return err
-	}
-	p.localGroup = "push-" + target.cluster
-	release, err := m.DB.Groups().Hold(p.localGroup)
-	if err != nil {
-		return errs.New(errs.InUse, "this database is already being pushed to that cluster; give one push all the topics")
-	}
-	defer release()
-
-	p.client, err = m.connect(kgo.TransactionalID(p.name), kgo.TransactionTimeout(stepTime), kgo.RecordPartitioner(kgo.ManualPartitioner()),
-		kgo.MaxBufferedRecords(transactionRecords), kgo.ProducerBatchMaxBytesFn(func(topic string) int32 { return target.batchBytes[topic] }))
-	if err != nil {
+	if p.client, err = m.connect(); err != nil {
 		return err
 	}
 	defer p.client.Close()
-	if err := p.resume(ctx, target.layout); err != nil {
+	p.admin = kadm.NewClient(p.client)
+	if err := p.reachTarget(ctx); err != nil {
 		return err
 	}
-	return p.run(ctx, changed)
+	p.localGroup = "push-" + p.target.cluster
+	release, err := m.DB.Groups().Hold(p.localGroup)
+	if errors.Is(err, errs.InUse) {
+		return errs.New(errs.InUse, "this database is already being pushed to that cluster; give one push all the topics")
+	} else if err != nil {
+		return err
+	}
+	defer release()
+	return changedIfDeleted(p.run(ctx, changed), p.topics)
 }
 
 func (p *push) localTopics() ([]*log.Topic, error) {
@@ -93,38 +93,83 @@ func (p *push) localTopics() ([]*log.Topic, error) {
 }
 
 func (p *push) run(ctx context.Context, changed wake.Signal) error {
-	for ticks := time.Tick(statusEvery); ; {
-		if p.Once && !slices.ContainsFunc(p.cursors, func(c *cursor) bool { return c.pushed < c.goal }) {
-			p.working(p.lag())
-			return nil
+	batchBytes, err := p.prepareTarget(ctx)
+	if err != nil {
+		return err
+	}
+	p.producer, err = p.connect(kgo.TransactionalID(p.name), kgo.TransactionTimeout(stepTime),
+		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.MaxBufferedRecords(transactionRecords),
+		kgo.ProducerBatchMaxBytesFn(func(topic string) int32 { return cmp.Or(batchBytes[topic], 1<<20) }))
+	if err != nil {
+		return err
+	}
+	defer p.producer.Close()
+	if err := p.resume(ctx); err != nil {
+		return err
+	}
+
+	work, working := errgroup.WithContext(ctx)
+	done := make(chan struct{})
+	work.Go(func() error { return p.watch(working, done) })
+	work.Go(func() error {
+		err := p.pushAll(working, changed)
+		if err == nil {
+			close(done)
 		}
-		moved, err := p.round(ctx)
-		if err != nil {
-			return err
-		}
-		if moved {
-			p.failures = 0
-			changed.Notify() // there may be more
-		}
+		return err
+	})
+	return work.Wait()
+}
+
+// watch reports the lag. It also notices an outage, or a topic that was deleted in the
+// cluster, while there is nothing to push or a transaction hangs.
+func (p *push) watch(ctx context.Context, done <-chan struct{}) error {
+	for ticks, last := time.Tick(statusEvery), false; !last; {
 		select {
-		case <-changed:
 		case <-ticks:
-			p.failures = 0
-			p.working(p.lag())
+		case <-done:
+			last = true
 		case <-ctx.Done():
 			return ctx.Err()
 		}
+		now, err := p.surveyTarget(ctx)
+		if err != nil {
+			return err
+		}
+		if !now.has(p.target) {
+			return errChanged
+		}
+		p.working(p.lag())
 	}
+	return nil
 }
 
 func (p *push) lag() map[string]int64 {
 	lag := map[string]int64{}
 	for _, c := range p.cursors {
 		if bounds, err := c.topic.Bounds(c.partition); err == nil {
-			lag[c.topic.Name()] += bounds.End - c.pushed
+			lag[c.topic.Name()] += max(bounds.End-c.pushed.Load(), 0)
 		}
 	}
 	return lag
+}
+
+func (p *push) pushAll(ctx context.Context, changed wake.Signal) error {
+	for !p.Once || slices.ContainsFunc(p.cursors, func(c *cursor) bool { return c.pushed.Load() < c.goal }) {
+		moved, err := p.round(ctx)
+		if err = cmp.Or(err, ctx.Err()); err != nil {
+			return err
+		}
+		if p.failures = 0; moved {
+			continue
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
 }
 
 // round pushes one transaction, if there is anything to push.
@@ -151,45 +196,77 @@ func (p *push) round(ctx context.Context) (moved bool, _ error) {
 		}
 	}
 	for _, c := range p.cursors {
-		c.pushed = c.reader.Offset()
+		c.pushed.Store(c.reader.Offset())
 	}
-	return true, p.DB.Store().Commit(ctx, p.DB.Groups().Commit(p.localGroup, offsets))
+	return true, p.DB.Store().Commit(context.WithoutCancel(ctx), p.DB.Groups().Commit(p.localGroup, offsets))
+}
+
+// A parcel is the records of one transaction.
+type parcel struct {
+	records []*kgo.Record
+	size    int
+}
+
+func (p *parcel) full() bool {
+	return len(p.records) == transactionRecords || p.size >= transactionBytes
 }
 
 // read takes the next records from each partition in turn, and goes on next time with the
-// one after the last.
-func (p *push) read() (records []*kgo.Record, offsets []group.Offset, _ error) {
-	size, turns := 0, 0
-	full := func() bool { return len(records) == transactionRecords || size >= transactionBytes }
-	for ; turns < len(p.cursors) && !full(); turns++ {
-		c := p.cursors[turns]
-		bounds, err := c.topic.Bounds(c.partition)
-		for err == nil && !full() {
-			var r *log.Record
-			if r, err = c.reader.Next(bounds.End); r == nil {
-				break
-			}
-			records, size = append(records, c.outgoing(r)), size+r.Size()
-			if full() || r.Offset == bounds.End-1 {
-				c.note = progress{c.topic.UID().String(), r.Offset, fingerprint(&r.Record)}.String()
-			}
-		}
-		if errors.Is(err, errs.Trimmed) {
-			err = fmt.Errorf("%w; it was not pushed, and to go on without it, reset group %s", err, p.localGroup)
-		}
-		if err != nil {
-			return nil, nil, err
-		}
-		if c.reader.Offset() != c.pushed {
+// one after the last. What cannot be pushed is an error only once all before it has been,
+// so that skipping it skips nothing else.
+func (p *push) read() (_ []*kgo.Record, offsets []group.Offset, _ error) {
+	var next parcel
+	for n := 0; n < len(p.cursors) && !next.full(); n++ {
+		c := p.cursors[p.turn]
+		p.turn = (p.turn + 1) % len(p.cursors)
+		err := c.fill(&next)
+		if c.reader.Offset() != c.pushed.Load() {
 			offsets = append(offsets, c.offset())
 		}
+		switch {
+		case err == nil:
+		case len(offsets) > 0:
+			return next.records, offsets, nil
+		case errors.Is(err, errs.Trimmed) || errors.Is(err, errs.Invalid):
+			return nil, nil, fmt.Errorf("%w; it was not pushed, and to go on without it, reset group %s", err, p.localGroup)
+		default:
+			return nil, nil, err
+		}
 	}
-	p.cursors = slices.Concat(p.cursors[turns:], p.cursors[:turns])
-	return records, offsets, nil
+	return next.records, offsets, nil
+}
+
+func (c *cursor) fill(next *parcel) error {
+	bounds, err := c.topic.Bounds(c.partition)
+	if err != nil {
+		return err
+	}
+	var last *kgo.Record
+	var lastOffset int64
+	for !next.full() {
+		var r *log.Record
+		if r, err = c.reader.Peek(bounds.End); r == nil {
+			break
+		}
+		if !clientHolds(r.Time) {
+			err = errs.New(errs.Invalid, "%s/%d: the record at offset %d is of the year %d, and a push can write only those from 1678 to 2261",
+				c.topic.Name(), c.partition, r.Offset, time.UnixMilli(r.Time).UTC().Year())
+			break
+		}
+		last, lastOffset = c.outgoing(r), r.Offset
+		next.records, next.size = append(next.records, last), next.size+r.Size()
+		c.reader.Pass()
+	}
+	if last != nil {
+		record := incoming(last, nil)
+		record.Offset = lastOffset
+		c.progress.offset, c.progress.fingerprint = lastOffset, fingerprint(&record)
+	}
+	return err
 }
 
 func (c *cursor) offset() group.Offset {
-	return group.Offset{Topic: c.topic, Partition: c.partition, Next: c.reader.Offset(), HoldsTombstones: true, Note: c.note}
+	return group.Offset{Topic: c.topic, Partition: c.partition, Next: c.reader.Offset(), HoldsTombstones: true, Note: c.progress.String()}
 }
 
 func (c *cursor) outgoing(r *log.Record) *kgo.Record {
@@ -201,66 +278,4 @@ func (c *cursor) outgoing(r *log.Record) *kgo.Record {
 		out.Headers = append(out.Headers, kgo.RecordHeader{Key: h.Key, Value: bytes.Clone(h.Value)})
 	}
 	return out
-}
-
-// transact leaves a transaction that fails to the next session, whose start aborts it.
-func (p *push) transact(ctx context.Context, records []*kgo.Record, offsets []group.Offset) error {
-	ctx, cancel := context.WithTimeout(ctx, stepTime)
-	defer cancel()
-	if err := p.client.BeginTransaction(); err != nil {
-		return remote(err, "beginning a transaction")
-	}
-	failures := make(chan error, 1)
-	for _, r := range records {
-		p.client.Produce(ctx, r, func(r *kgo.Record, err error) {
-			if err != nil && len(failures) == 0 { // promises are called one at a time
-				failures <- remote(err, "writing to %s/%d", r.Topic, r.Partition)
-			}
-		})
-	}
-	err := remote(p.client.Flush(ctx), "writing records")
-	if len(failures) > 0 {
-		return <-failures
-	}
-	if err == nil {
-		err = remote(p.commitProgress(ctx, offsets), "storing the progress")
-	}
-	if err == nil {
-		err = remote(p.client.EndTransaction(ctx, kgo.TryCommit), "committing a transaction")
-	}
-	return err
-}
-
-func (p *push) commitProgress(ctx context.Context, offsets []group.Offset) error {
-	id, epoch, err := p.client.ProducerID(ctx)
-	if err != nil {
-		return err
-	}
-	add := kmsg.AddOffsetsToTxnRequest{TransactionalID: p.name, Group: p.name, ProducerID: id, ProducerEpoch: epoch}
-	added, err := add.RequestWith(ctx, p.client)
-	if err == nil {
-		err = kerr.ErrorForCode(added.ErrorCode)
-	}
-	if err != nil {
-		return err
-	}
-	req := kmsg.TxnOffsetCommitRequest{TransactionalID: p.name, Group: p.name, ProducerID: id, ProducerEpoch: epoch, Generation: -1}
-	for _, o := range offsets {
-		i := slices.IndexFunc(req.Topics, func(t kmsg.TxnOffsetCommitRequestTopic) bool { return t.Topic == o.Topic.Name() })
-		if i < 0 {
-			i, req.Topics = len(req.Topics), append(req.Topics, kmsg.TxnOffsetCommitRequestTopic{Topic: o.Topic.Name()})
-		}
-		req.Topics[i].Partitions = append(req.Topics[i].Partitions,
-			kmsg.TxnOffsetCommitRequestTopicPartition{Partition: int32(o.Partition), Offset: o.Next, LeaderEpoch: -1, Metadata: &o.Note})
-	}
-	resp, err := req.RequestWith(ctx, p.client)
-	if err != nil {
-		return err
-	}
-	for _, t := range resp.Topics {
-		for _, partition := range t.Partitions {
-			err = cmp.Or(err, kerr.ErrorForCode(partition.ErrorCode))
-		}
-	}
-	return err
 }

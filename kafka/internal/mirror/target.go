@@ -5,180 +5,145 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
+	"slices"
 	"strconv"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/streambed/streambed/internal/errs"
-	"github.com/streambed/streambed/internal/group"
 	"github.com/streambed/streambed/kafka/internal/settings"
 	"github.com/streambed/streambed/log"
 )
 
 const (
 	maxMessageBytes = "max.message.bytes"
+	maxTimeAhead    = "message.timestamp.after.max.ms"
 	// framingBytes is room for what a batch adds to its one largest record.
 	framingBytes = 256 << 10
+	// newTopicTime is how long a new topic may take to show, before that counts as an outage.
+	newTopicTime = 5 * time.Second
 )
 
-// A target is the cluster that is pushed to.
-type target struct {
-	layout
-	batchBytes map[string]int32 // the most that each topic takes
+// surveyTarget asks only about the topics that are pushed, so that the cluster's others do not matter.
+func (p *push) surveyTarget(ctx context.Context) (layout, error) {
+	names := make([]string, len(p.topics))
+	for i, t := range p.topics {
+		names[i] = t.Name()
+	}
+	return p.survey(ctx, p.client, names)
 }
 
-// prepareTarget sees to it that the cluster has a place for every partition.
-func (p *push) prepareTarget(ctx context.Context) (t target, _ error) {
-	client, err := p.connect()
+// reachTarget finds out which cluster it is, and whether that can be pushed to.
+func (p *push) reachTarget(ctx context.Context) (err error) {
+	if p.target, err = p.surveyTarget(ctx); err != nil {
+		return err
+	}
+	versions, err := kmsg.NewPtrApiVersionsRequest().RequestWith(ctx, p.client)
 	if err != nil {
-		return t, err
+		return remote(err, "reaching the cluster")
 	}
-	defer client.Close()
-	admin := kadm.NewClient(client)
-	if t.layout, err = p.survey(ctx, client); err != nil {
-		return t, err
+	if !slices.ContainsFunc(versions.ApiKeys, func(api kmsg.ApiVersionsResponseApiKey) bool { return api.ApiKey == kmsg.EndTxn.Int16() }) {
+		return errs.New(errs.Invalid, "the cluster has no transactions, which a push needs; if it is a Streambed, pull from there instead")
 	}
-	versions, err := kmsg.NewPtrApiVersionsRequest().RequestWith(ctx, client)
-	if err != nil {
-		return t, remote(err, "reaching the cluster")
-	}
-	transacts := false
-	for _, api := range versions.ApiKeys {
-		transacts = transacts || api.ApiKey == kmsg.EndTxn.Int16()
-	}
-	if !transacts {
-		return t, errs.New(errs.Invalid, "the cluster has no transactions, which a push needs; if it is a Streambed, pull from there instead")
-	}
-
-	t.batchBytes = map[string]int32{}
-	for _, topic := range p.topics {
-		if err := create(ctx, admin, topic, t.layout); err != nil {
-			return t, err
-		}
-	}
-	if t.layout, err = p.survey(ctx, client); err != nil {
-		return t, err
-	}
-	for _, topic := range p.topics {
-		if _, ok := t.topic(topic.Name()); !ok {
-			return t, remote(kerr.UnknownTopicOrPartition, "waiting for the new topic %s", topic.Name())
-		}
-		configs, err := configsOf(ctx, admin, topic.Name())
-		if err != nil {
-			return t, err
-		}
-		limit, _ := strconv.ParseInt(configs[maxMessageBytes], 10, 32) // without one, Kafka's default
-		t.batchBytes[topic.Name()] = int32(min(max(cmp.Or(limit, 1<<20), 512), log.LargestMaxRecordBytes+framingBytes))
-	}
-	return t, nil
+	return nil
 }
 
-// create gives a new topic the settings that decide what it keeps, since Kafka's default
-// is to delete after a week.
-func create(ctx context.Context, admin *kadm.Client, t *log.Topic, cluster layout) error {
-	if there, ok := cluster.topic(t.Name()); ok {
-		if len(there.leaders) < t.Partitions() {
-			return errs.New(errs.Invalid, "topic %s has %d partitions here, and %d in the cluster; add them there",
+// prepareTarget sees to it that the cluster has a place for every partition. It returns
+// the largest batch that each topic takes.
+func (p *push) prepareTarget(ctx context.Context) (batchBytes map[string]int32, _ error) {
+	for _, t := range p.topics {
+		if err := p.continues(ctx, t); err != nil {
+			return nil, err
+		}
+	}
+	for _, t := range p.topics {
+		if _, ok := p.target.topic(t.Name()); !ok {
+			if err := p.create(ctx, t); err != nil {
+				return nil, err
+			}
+		}
+	}
+	for giveUp := time.After(newTopicTime); ; {
+		batchBytes, err := p.limits(ctx)
+		if !errors.Is(err, kerr.UnknownTopicOrPartition) && !errors.Is(err, kerr.LeaderNotAvailable) {
+			return batchBytes, err
+		}
+		select {
+		case <-time.After(firstPause):
+		case <-giveUp:
+			return nil, err
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+func (p *push) limits(ctx context.Context) (batchBytes map[string]int32, _ error) {
+	now, err := p.surveyTarget(ctx)
+	if err != nil {
+		return nil, err
+	}
+	batchBytes = map[string]int32{}
+	for _, t := range p.topics {
+		there, ok := now.topic(t.Name())
+		switch before, existed := p.target.topic(t.Name()); {
+		case existed && before.id != there.id:
+			return nil, errChanged
+		case !ok:
+			return nil, remote(kerr.UnknownTopicOrPartition, "waiting for the new topic %s", t.Name())
+		case len(there.leaders) < t.Partitions():
+			return nil, errs.New(errs.Invalid, "topic %s has %d partitions here, and %d in the cluster; add them there",
 				t.Name(), t.Partitions(), len(there.leaders))
 		}
-		return nil
+		configs, err := configsOf(ctx, p.admin, t.Name())
+		if err != nil {
+			return nil, err
+		}
+		limit, _ := strconv.ParseInt(configs[maxMessageBytes], 10, 32) // without one, Kafka's default
+		batchBytes[t.Name()] = int32(min(max(cmp.Or(limit, 1<<20), 512), log.LargestMaxRecordBytes+framingBytes))
 	}
+	p.target = now
+	return batchBytes, nil
+}
+
+// create gives a new topic the settings that decide what it takes and keeps. Kafka's
+// defaults are to delete after a week, and to refuse a time that is an hour ahead.
+func (p *push) create(ctx context.Context, t *log.Topic) error {
 	all := settings.Describe(t.Config())
-	configs := map[string]*string{maxMessageBytes: new(strconv.Itoa(t.Config().MaxRecordBytes + framingBytes))}
+	configs := map[string]*string{
+		maxMessageBytes:          new(strconv.Itoa(t.Config().MaxRecordBytes + framingBytes)),
+		maxTimeAhead:             new(strconv.FormatInt(math.MaxInt64, 10)),
+		"message.timestamp.type": new("CreateTime"),
+	}
 	for _, name := range []string{"cleanup.policy", "retention.ms", "retention.bytes", "delete.retention.ms", "min.compaction.lag.ms"} {
 		configs[name] = new(all[name])
 	}
 	if t.Config().RetainTombstonesFor < 0 {
 		configs["delete.retention.ms"] = new(strconv.FormatInt(1<<60, 10)) // Kafka has no "for ever" here
 	}
-	const defaultReplicas = -1
-	_, err := admin.CreateTopic(ctx, int32(t.Partitions()), defaultReplicas, configs, t.Name())
+	err := createWith(ctx, p.admin.CreateTopics, t, configs)
+	if errors.Is(err, kerr.InvalidConfig) { // before Kafka 3.6 there is no such limit
+		delete(configs, maxTimeAhead)
+		err = createWith(ctx, p.admin.CreateTopics, t, configs)
+	}
 	if errors.Is(err, kerr.TopicAlreadyExists) {
 		return nil
 	}
 	return remote(err, "creating topic %s", t.Name())
 }
 
-// progress is the note that goes with a pushed offset: which topic it is of, and one of
-// the last records before it.
-type progress struct {
-	topic       string
-	offset      int64
-	fingerprint string
-}
+// A creation is kadm's CreateTopics, or its dry run.
+type creation func(context.Context, int32, int16, map[string]*string, ...string) (kadm.CreateTopicResponses, error)
 
-func (p progress) String() string { return fmt.Sprintln(p.topic, p.offset, p.fingerprint) }
-
-// resume fences any earlier session, and places the cursors after what is committed.
-func (p *push) resume(ctx context.Context, target layout) error {
-	step, cancel := context.WithTimeout(ctx, stepTime)
-	defer cancel()
-	if _, _, err := p.client.ProducerID(step); err != nil {
-		return remote(err, "starting transactions")
+func createWith(ctx context.Context, create creation, t *log.Topic, configs map[string]*string) error {
+	const defaultReplicas = -1
+	created, err := create(ctx, int32(t.Partitions()), defaultReplicas, configs, t.Name())
+	if answer := created[t.Name()]; answer.Err != nil && answer.ErrMessage != "" {
+		return fmt.Errorf("%w (%s)", answer.Err, answer.ErrMessage)
 	}
-	admin := kadm.NewClient(p.client)
-	committed, err := admin.FetchOffsets(kadm.RequireStable(step), p.name)
-	if err = cmp.Or(err, committed.Error()); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
-		return remote(err, "reading the progress")
-	}
-	var offsets []group.Offset
-	for _, t := range p.topics {
-		there, _ := target.topic(t.Name())
-		ends, err := offsetsOf(ctx, there, admin.ListEndOffsets)
-		if err != nil {
-			return err
-		}
-		here := map[int]group.Offset{}
-		for _, o := range p.DB.Groups().Offsets(p.localGroup, t) {
-			here[o.Partition] = o
-		}
-		for partition, bounds := range p.DB.Log().Cut(t)[0] {
-			local, known := here[partition]
-			c := &cursor{topic: t, partition: partition, goal: bounds.End, pushed: local.Next, note: local.Note}
-			if o, ok := committed.Lookup(t.Name(), int32(partition)); ok && o.At >= 0 {
-				if err := p.verify(c, o.Offset); err != nil {
-					return err
-				}
-				c.pushed, c.note = max(c.pushed, o.At), o.Metadata
-			} else if !known {
-				c.pushed = bounds.Start
-			} else if ends[partition] == 0 && local.Note != "" && local.Note != firstNote(t) {
-				return errs.New(errs.Conflict, "topic %s was pushed before, and is now empty in the cluster; to push it afresh, delete group %s here",
-					t.Name(), p.localGroup)
-			}
-			if c.reader, err = t.NewReader(partition, c.pushed); err != nil {
-				return err
-			}
-			c.note = cmp.Or(c.note, firstNote(t))
-			p.cursors, offsets = append(p.cursors, c), append(offsets, c.offset())
-		}
-	}
-	return p.DB.Store().Commit(ctx, p.DB.Groups().Commit(p.localGroup, offsets))
-}
-
-func firstNote(t *log.Topic) string { return progress{t.UID().String(), -1, "-"}.String() }
-
-// verify checks that what the cluster has been given came from c's partition as it is now.
-func (p *push) verify(c *cursor, committed kadm.Offset) error {
-	var seen progress
-	_, _ = fmt.Sscan(committed.Metadata, &seen.topic, &seen.offset, &seen.fingerprint) // one set by hand has none
-	var problem string
-	switch {
-	case seen.topic != "" && seen.topic != c.topic.UID().String():
-		problem = "the topic was recreated here"
-	case committed.At > c.goal:
-		problem = fmt.Sprintf("it ends at offset %d, but was pushed up to %d", c.goal, committed.At)
-	case seen.topic != "" && seen.offset >= 0 && seen.offset < c.goal:
-		record, err := recordAt(c.topic, c.partition, seen.offset)
-		if err != nil || record == nil || fingerprint(&record.Record) == seen.fingerprint {
-			return err
-		}
-		problem = fmt.Sprintf("the record at offset %d is another", seen.offset)
-	default:
-		return nil
-	}
-	return errs.New(errs.Conflict, "%s/%d is not what was pushed: %s; to push it afresh, delete the topic in the cluster, and group %s here",
-		c.topic.Name(), c.partition, problem, p.localGroup)
+	return cmp.Or(err, created.Error())
 }

@@ -1,0 +1,137 @@
+package mirror
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/internal/group"
+	"github.com/streambed/streambed/log"
+)
+
+// progress is the note that goes with a pushed offset, on both sides. It is stored, so
+// its text must stay readable.
+type progress struct {
+	from, to string // the ids of the topic here and of the cluster's; empty for an offset set by hand
+	// These are of the last record that was pushed. Before the first, offset is -1.
+	offset      int64
+	fingerprint string
+}
+
+func (p progress) String() string { return fmt.Sprintln(p.from, p.to, p.offset, p.fingerprint) }
+
+func parseProgress(note string) (p progress) {
+	if _, err := fmt.Sscan(note, &p.from, &p.to, &p.offset, &p.fingerprint); err != nil {
+		return progress{offset: -1}
+	}
+	return p
+}
+
+// resume fences any earlier session, and places the cursors after what is committed.
+func (p *push) resume(ctx context.Context) error {
+	step, cancel := context.WithTimeout(ctx, stepTime)
+	defer cancel()
+	if _, _, err := p.producer.ProducerID(step); err != nil {
+		return remote(err, "starting transactions")
+	}
+	committed, err := p.admin.FetchOffsets(kadm.RequireStable(step), p.name)
+	if err = cmp.Or(err, committed.Error()); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
+		return remote(err, "reading the progress")
+	}
+	var offsets []group.Offset
+	for _, t := range p.topics {
+		there, _ := p.target.topic(t.Name())
+		here := map[int]*group.Offset{}
+		for _, o := range p.DB.Groups().Offsets(p.localGroup, t) {
+			here[o.Partition] = &o
+		}
+		for partition, bounds := range p.DB.Log().Cut(t)[0] {
+			c := &cursor{topic: t, partition: partition, goal: bounds.End, progress: progress{t.UID().String(), there.id.String(), -1, "-"}}
+			next := bounds.Start
+			if local := here[partition]; local != nil {
+				next = local.Next
+				c.adopt(parseProgress(local.Note))
+			}
+			// Kafka removes a deleted topic's offsets, but not at once.
+			o, ok := committed.Lookup(t.Name(), int32(partition))
+			if seen := parseProgress(o.Metadata); ok && o.At >= 0 && (seen.to == "" || seen.to == c.progress.to) {
+				if err := p.verify(c, o.At, seen); err != nil {
+					return err
+				}
+				if c.adopt(seen); here[partition] == nil || o.At > next {
+					next = o.At
+				}
+			}
+			if c.reader, err = t.NewReader(partition, next); err != nil {
+				return err
+			}
+			c.pushed.Store(next)
+			p.cursors, offsets = append(p.cursors, c), append(offsets, c.offset())
+		}
+	}
+	return p.DB.Store().Commit(ctx, p.DB.Groups().Commit(p.localGroup, offsets))
+}
+
+func (c *cursor) adopt(seen progress) {
+	if seen.offset >= 0 {
+		c.progress = seen
+	}
+}
+
+// verify checks the cluster's progress against c's partition as it is now, and against
+// the progress here, which c has.
+func (p *push) verify(c *cursor, next int64, seen progress) error {
+	var problem string
+	switch {
+	case seen.from != "" && seen.from != c.progress.from:
+		problem = "the topic was recreated here"
+	case seen.from != "" && seen.offset < c.progress.offset:
+		return errs.New(errs.Conflict, "%s/%d: the cluster has lost its progress from offset %d on, and perhaps the records; "+
+			"to push those again, reset group %s here to that offset", c.topic.Name(), c.partition, next, p.localGroup)
+	case next > c.goal:
+		problem = fmt.Sprintf("it ends at offset %d, but was pushed up to %d", c.goal, next)
+	case seen.offset >= 0 && seen.offset < c.goal:
+		record, err := recordAt(c.topic, c.partition, seen.offset)
+		if err != nil || record == nil || fingerprint(&record.Record) == seen.fingerprint {
+			return err
+		}
+		problem = fmt.Sprintf("the record at offset %d is another", seen.offset)
+	default:
+		return nil
+	}
+	return errs.New(errs.Conflict, "%s/%d is not what was pushed: %s; to push it afresh, delete the topic in the cluster, "+
+		"and reset group %s here to the earliest offset", c.topic.Name(), c.partition, problem, p.localGroup)
+}
+
+// continues checks that the progress here is of t, and of the topic that the cluster has now.
+func (p *push) continues(ctx context.Context, t *log.Topic) error {
+	there, exists := p.target.topic(t.Name())
+	if exists && t.Source() == p.target.identity(there) {
+		return errs.New(errs.Conflict, "topic %s was pulled from that cluster, which would get its own records again; name the topics to push",
+			t.Name())
+	}
+	for _, o := range p.DB.Groups().Offsets(p.localGroup, t) {
+		switch seen := parseProgress(o.Note); {
+		case seen.from != "" && seen.from != t.UID().String():
+			return errs.New(errs.Conflict, "topic %s is a copy of one that was being pushed, and partition %d may have been pushed past offset %d; "+
+				"to go on, reset group %s here to where the cluster's records end", t.Name(), o.Partition, o.Next, p.localGroup)
+		case seen.offset < 0 || exists && seen.to == there.id.String():
+			continue
+		case !exists:
+			// A broker can be behind. Only the controller, which answers this, is sure.
+			if err := createWith(ctx, p.admin.ValidateCreateTopics, t, nil); errors.Is(err, kerr.TopicAlreadyExists) {
+				return remote(kerr.UnknownTopicOrPartition, "waiting for topic %s", t.Name())
+			} else if _, answered := errors.AsType[*kerr.Error](err); err != nil && (!answered || kerr.IsRetriable(err)) {
+				return remote(err, "looking for topic %s", t.Name())
+			}
+		}
+		return errs.New(errs.Conflict, "topic %s was pushed, and then deleted in the cluster; to push it afresh, "+
+			"reset group %s here to the earliest offset", t.Name(), p.localGroup)
+	}
+	return nil
+}

@@ -1,0 +1,98 @@
+package mirror
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/streambed/streambed/internal/group"
+)
+
+// graceTime is how long a transaction may go on once its session is to end.
+const graceTime = 2 * time.Second
+
+// transact tries not to leave a transaction open, since that holds up the cluster's
+// consumers until it times out. After an outage the next session's start aborts it.
+func (p *push) transact(session context.Context, records []*kgo.Record, offsets []group.Offset) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(session), stepTime)
+	defer cancel()
+	defer context.AfterFunc(session, func() { time.AfterFunc(graceTime, cancel) })()
+
+	if err := p.producer.BeginTransaction(); err != nil {
+		return remote(err, "beginning a transaction")
+	}
+	err := p.produce(ctx, records)
+	if err == nil {
+		err = remote(p.commitProgress(ctx, offsets), "storing the progress")
+	}
+	if err == nil {
+		return remote(p.producer.EndTransaction(ctx, kgo.TryCommit), "committing a transaction")
+	}
+	if _, passing := errors.AsType[outage](err); !passing {
+		_ = p.producer.EndTransaction(ctx, kgo.TryAbort) // or else it times out
+	}
+	return err
+}
+
+func (p *push) produce(ctx context.Context, records []*kgo.Record) error {
+	failures := make(chan error, 1)
+	for _, r := range records {
+		p.producer.Produce(ctx, r, func(r *kgo.Record, err error) {
+			if err == nil || len(failures) > 0 { // promises are called one at a time
+				return
+			}
+			if errors.Is(err, kerr.MessageTooLarge) {
+				err = fmt.Errorf("%w; raise the topic's %s there", err, maxMessageBytes)
+			} else if errors.Is(err, kerr.InvalidTimestamp) {
+				err = fmt.Errorf("%w; raise the topic's %s or message.timestamp.before.max.ms there", err, maxTimeAhead)
+			}
+			failures <- remote(err, "writing to %s/%d", r.Topic, r.Partition)
+		})
+	}
+	err := p.producer.Flush(ctx)
+	if len(failures) > 0 {
+		return <-failures
+	}
+	return remote(err, "writing records")
+}
+
+func (p *push) commitProgress(ctx context.Context, offsets []group.Offset) error {
+	id, epoch, err := p.producer.ProducerID(ctx)
+	if err != nil {
+		return err
+	}
+	add := kmsg.AddOffsetsToTxnRequest{TransactionalID: p.name, Group: p.name, ProducerID: id, ProducerEpoch: epoch}
+	added, err := add.RequestWith(ctx, p.producer)
+	if err == nil {
+		err = kerr.ErrorForCode(added.ErrorCode)
+	}
+	if err != nil {
+		return err
+	}
+	req := kmsg.TxnOffsetCommitRequest{TransactionalID: p.name, Group: p.name, ProducerID: id, ProducerEpoch: epoch, Generation: -1}
+	for _, o := range offsets {
+		i := slices.IndexFunc(req.Topics, func(t kmsg.TxnOffsetCommitRequestTopic) bool { return t.Topic == o.Topic.Name() })
+		if i < 0 {
+			i, req.Topics = len(req.Topics), append(req.Topics, kmsg.TxnOffsetCommitRequestTopic{Topic: o.Topic.Name()})
+		}
+		req.Topics[i].Partitions = append(req.Topics[i].Partitions,
+			kmsg.TxnOffsetCommitRequestTopicPartition{Partition: int32(o.Partition), Offset: o.Next, LeaderEpoch: -1, Metadata: &o.Note})
+	}
+	resp, err := req.RequestWith(ctx, p.producer)
+	if err != nil {
+		return err
+	}
+	for _, t := range resp.Topics {
+		for _, partition := range t.Partitions {
+			err = cmp.Or(err, kerr.ErrorForCode(partition.ErrorCode))
+		}
+	}
+	return err
+}
