@@ -31,6 +31,8 @@ type endpoint struct {
 	mechanism, user, password string
 	tls                       *tls.Config
 	caFile                    string // what tls trusts, for other processes
+	// asShipped has a driver set only what its client cannot run without.
+	asShipped bool
 }
 
 type client struct {

@@ -30,8 +30,11 @@ func (f franzGo) produce(ctx context.Context, to endpoint, compression streambed
 		streambed.Uncompressed: kgo.NoCompression(), streambed.Gzip: kgo.GzipCompression(), streambed.Snappy: kgo.SnappyCompression(),
 		streambed.LZ4: kgo.Lz4Compression(), streambed.Zstd: kgo.ZstdCompression(),
 	}[compression]
-	// By default it does not ask for a missing topic to be created.
-	client, err := f.open(to, kgo.ProducerBatchCompression(codec), kgo.AllowAutoTopicCreation())
+	var opts []kgo.Opt
+	if !to.asShipped { // by default it does not ask for a missing topic to be created
+		opts = []kgo.Opt{kgo.ProducerBatchCompression(codec), kgo.AllowAutoTopicCreation()}
+	}
+	client, err := f.open(to, opts...)
 	if err != nil {
 		return err
 	}

@@ -34,10 +34,10 @@ func (k kafkaGo) produce(ctx context.Context, to endpoint, compression streambed
 	}
 	transport := &kafka.Transport{TLS: to.tls, SASL: login}
 	defer transport.CloseIdleConnections()
-	writer := &kafka.Writer{
-		Addr: kafka.TCP(to.addr), Topic: topic, Transport: transport, Compression: kafka.Compression(slices.Index(compressions, compression)),
-		// By default it waits for no acknowledgement, and does not ask for a missing topic to be created.
-		RequiredAcks: kafka.RequireAll, AllowAutoTopicCreation: true,
+	writer := &kafka.Writer{Addr: kafka.TCP(to.addr), Topic: topic, Transport: transport}
+	if !to.asShipped { // by default it waits for no acknowledgement, and does not ask for a missing topic to be created
+		writer.RequiredAcks, writer.AllowAutoTopicCreation = kafka.RequireAll, true
+		writer.Compression = kafka.Compression(slices.Index(compressions, compression))
 	}
 	err = writer.WriteMessages(ctx, convert(records, func(r record) kafka.Message {
 		headers := convert(r.headers, func(h streambed.Header) kafka.Header { return kafka.Header(h) })

@@ -22,8 +22,12 @@ import (
 // fromStart is set because by default a new group starts at the end.
 const fromStart = "auto.offset.reset=earliest"
 
-func properties(e endpoint) []string {
+// properties adds wish, unless the client is to run as shipped.
+func properties(e endpoint, wish string) []string {
 	all := []string{"bootstrap.servers=" + e.addr}
+	if !e.asShipped {
+		all = append(all, wish)
+	}
 	if e.mechanism != "" {
 		all = append(all, "security.protocol=SASL_SSL", "ssl.ca.location="+e.caFile,
 			"sasl.mechanisms="+e.mechanism, "sasl.username="+e.user, "sasl.password="+e.password)
@@ -33,13 +37,13 @@ func properties(e endpoint) []string {
 
 type kcat struct{}
 
-func (kcat) run(ctx context.Context, e endpoint, input string, deliver func(record), args ...string) error {
+func (kcat) run(ctx context.Context, e endpoint, wish, input string, deliver func(record), args ...string) error {
 	path, err := exec.LookPath("kcat")
 	if err != nil {
 		return fmt.Errorf("%w; run interop/install.sh", err)
 	}
 	flags := []string{"-F", os.DevNull} // in place of the user's own settings
-	for _, p := range properties(e) {
+	for _, p := range properties(e, wish) {
 		flags = append(flags, "-X", p)
 	}
 	return run(ctx, input, deliver, path, append(flags, args...)...)
@@ -48,7 +52,7 @@ func (kcat) run(ctx context.Context, e endpoint, input string, deliver func(reco
 // produce runs kcat for each record, since headers and the meaning of an empty field are flags.
 func (k kcat) produce(ctx context.Context, to endpoint, compression streambed.Compression, records []record) error {
 	for _, r := range records {
-		args, input := []string{"-P", "-t", topic, "-z", string(compression), "-K", "="}, fmt.Sprintf("%s=%s\n", r.key, r.value)
+		args, input := []string{"-P", "-t", topic, "-K", "="}, fmt.Sprintf("%s=%s\n", r.key, r.value)
 		if r.key == nil || r.value == nil {
 			args = append(args, "-Z")
 		}
@@ -58,7 +62,7 @@ func (k kcat) produce(ctx context.Context, to endpoint, compression streambed.Co
 			}
 			args = append(args, "-H", h.Key)
 		}
-		if err := errors.Join(k.run(ctx, to, input, nil, args...), ctx.Err()); err != nil {
+		if err := errors.Join(k.run(ctx, to, "compression.type="+string(compression), input, nil, args...), ctx.Err()); err != nil {
 			return err
 		}
 	}
@@ -66,12 +70,12 @@ func (k kcat) produce(ctx context.Context, to endpoint, compression streambed.Co
 }
 
 func (k kcat) consume(ctx context.Context, from endpoint, deliver func(record)) error {
-	return k.run(ctx, from, "", deliver, "-X", fromStart, "-u", "-J", "-G", group, topic)
+	return k.run(ctx, from, fromStart, "", deliver, "-u", "-J", "-G", group, topic)
 }
 
 type python struct{}
 
-func (python) run(ctx context.Context, e endpoint, input string, deliver func(record), action string, settings ...string) error {
+func (python) run(ctx context.Context, e endpoint, wish, input string, deliver func(record), action string, settings ...string) error {
 	cache, err := os.UserCacheDir()
 	if err != nil {
 		return err
@@ -82,7 +86,7 @@ func (python) run(ctx context.Context, e endpoint, input string, deliver func(re
 	if err := errors.Join(wantErr, haveErr); err != nil || !bytes.Equal(have, want) {
 		return errors.Join(fmt.Errorf("%s lacks %s; run interop/install.sh", venv, bytes.TrimSpace(want)), err)
 	}
-	args := slices.Concat([]string{filepath.Join("testdata", "client.py"), action, topic}, properties(e), settings)
+	args := slices.Concat([]string{filepath.Join("testdata", "client.py"), action, topic}, properties(e, wish), settings)
 	return run(ctx, input, deliver, filepath.Join(venv, "bin", "python"), args...)
 }
 
@@ -93,11 +97,11 @@ func (p python) produce(ctx context.Context, to endpoint, compression streambed.
 			return err
 		}
 	}
-	return p.run(ctx, to, input.String(), nil, "produce", "compression.type="+string(compression))
+	return p.run(ctx, to, "compression.type="+string(compression), input.String(), nil, "produce")
 }
 
 func (p python) consume(ctx context.Context, from endpoint, deliver func(record)) error {
-	return p.run(ctx, from, "", deliver, "consume", "group.id="+group, fromStart)
+	return p.run(ctx, from, fromStart, "", deliver, "consume", "group.id="+group)
 }
 
 // run delivers the records that a program prints. It interrupts the program when ctx ends.

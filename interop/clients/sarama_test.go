@@ -42,7 +42,9 @@ func (s *saramaSCRAM) Begin(user, password, actAs string) error {
 func (s saramaGo) produce(_ context.Context, to endpoint, compression streambed.Compression, records []record) error {
 	config := s.config(to)
 	config.Producer.Return.Successes = true // a SyncProducer requires it
-	config.Producer.Compression = sarama.CompressionCodec(slices.Index(compressions, compression))
+	if !to.asShipped {
+		config.Producer.Compression = sarama.CompressionCodec(slices.Index(compressions, compression))
+	}
 	producer, err := sarama.NewSyncProducer([]string{to.addr}, config)
 	if err != nil {
 		return err
@@ -58,7 +60,9 @@ func (s saramaGo) produce(_ context.Context, to endpoint, compression streambed.
 
 func (s saramaGo) consume(ctx context.Context, from endpoint, deliver func(record)) error {
 	config := s.config(from)
-	config.Consumer.Offsets.Initial = sarama.OffsetOldest // by default a new group starts at the end
+	if !from.asShipped { // by default a new group starts at the end
+		config.Consumer.Offsets.Initial = sarama.OffsetOldest
+	}
 	consumer, err := sarama.NewConsumerGroup([]string{from.addr}, group, config)
 	if err != nil {
 		return err

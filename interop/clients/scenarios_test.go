@@ -12,6 +12,7 @@ import (
 )
 
 var scenarios = map[string]func(*testing.T, client){
+	"defaults":  runsAsShipped,
 	"produce":   produces,
 	"consume":   consumes,
 	"rebalance": rebalances,
@@ -49,6 +50,21 @@ func shapes(first int) []record {
 		records[i].offset = int64(first + i)
 	}
 	return records
+}
+
+// runsAsShipped has no setting changed. A new group then starts at the end with most clients,
+// and kafka-go's writes are not acknowledged.
+func runsAsShipped(t *testing.T, c client) {
+	b := newBroker(t)
+	b.asShipped = true
+	b.create(streambed.TopicConfig{})
+	m := b.join(c)
+	b.await("a fetch that waits for records", b.tap.resting)
+	want := shapes(0)
+	must(t, c.produce(b.ctx, b.endpoint, "", want))
+	m.expect(want)
+	m.leave()
+	wantRecords(t, b.stored(), want)
 }
 
 // produces has the client create the topic by using it.
@@ -90,9 +106,16 @@ func round(offset int64) (records []record) {
 	return records
 }
 
+// startGroup gives the group offsets in four partitions, so that its members can run as shipped.
+func (b *broker) startGroup() {
+	b.asShipped = true
+	b.create(streambed.TopicConfig{Partitions: 4})
+	must(b.t, b.db.ResetGroup(b.ctx, group, topic, streambed.AtOffset(0)))
+}
+
 func rebalances(t *testing.T, c client) {
 	b := newBroker(t)
-	b.create(streambed.TopicConfig{Partitions: 4})
+	b.startGroup()
 	first := b.join(c)
 	first.expect(b.write(round(0)))
 
@@ -119,7 +142,7 @@ func rebalances(t *testing.T, c client) {
 
 func resumes(t *testing.T, c client) {
 	b := newBroker(t)
-	b.create(streambed.TopicConfig{Partitions: 4})
+	b.startGroup()
 	written := b.write(slices.Concat(round(0), round(1)))
 	m := b.join(c)
 	m.expect(written)
@@ -200,7 +223,7 @@ func TestKcatExitsAtAnEndWithNoRecord(t *testing.T) {
 	b := newBroker(t)
 	want := erase(0, 7)(b)
 	var got []record
-	must(t, kcat{}.run(b.ctx, b.endpoint, "", func(r record) { got = append(got, r) }, "-C", "-t", topic, "-e", "-J"))
+	must(t, kcat{}.run(b.ctx, b.endpoint, fromStart, "", func(r record) { got = append(got, r) }, "-C", "-t", topic, "-e", "-J"))
 	must(t, b.ctx.Err())
 	wantRecords(t, got, want)
 }

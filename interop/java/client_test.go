@@ -12,7 +12,7 @@ import (
 	"github.com/streambed/streambed/kafka/kafkatest"
 )
 
-// earliest is the one setting that every consumer here changes, so that a new group reads what is there.
+// earliest has a new group read what is there.
 const earliest = "auto.offset.reset=earliest"
 
 func compressions(s *shell) {
@@ -29,19 +29,21 @@ func compressions(s *shell) {
 	}
 }
 
+// rebalance changes no setting. The group has offsets, or it would start at the end.
 func rebalance(s *shell) {
 	s.create("t", streambed.TopicConfig{Partitions: 4})
+	must(s, s.db.ResetGroup(s.Context(), "g", "t", streambed.AtOffset(0)))
 	owns := func(member string, n int) {
 		child.Until(s, fmt.Sprint(member, " has ", n, " partitions"), func() bool { return s.run("assigned", member) == fmt.Sprintln(n) })
 	}
 	sees := func(member string, n int) {
 		child.Until(s, fmt.Sprint(member, " has seen ", n), func() bool { return strings.Count(s.run("seen", member), "\n") >= n })
 	}
-	s.run("join", s.addr, "t", "group.id=g", "client.id=first", earliest)
+	s.run("join", s.addr, "t", "group.id=g", "client.id=first")
 	s.write("t", "alone")
 	sees("first", 4)
 
-	s.run("join", s.addr, "t", "group.id=g", "client.id=second", earliest)
+	s.run("join", s.addr, "t", "group.id=g", "client.id=second")
 	owns("first", 2)
 	owns("second", 2)
 	s.write("t", "shared")
@@ -58,6 +60,8 @@ func rebalance(s *shell) {
 
 	s.write("t", "resumed")
 	s.sameLines(s.run("read", s.addr, "t", "group.id=g"), s.stored("t", 3))
+	sent := s.run("produce", s.addr, "t")
+	s.sameLines(s.run("read", s.addr, "t", "group.id=g"), sent)
 }
 
 func gaps(s *shell) {

@@ -3,6 +3,7 @@
 package java
 
 import (
+	_ "embed"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -16,6 +17,9 @@ import (
 	"github.com/streambed/streambed/kafka/kafkatest"
 )
 
+//go:embed testdata/Connect.java
+var connectSource string
+
 const (
 	workerSettings = `
 bootstrap.servers=%s
@@ -27,7 +31,7 @@ plugin.discovery=service_load
 `
 	sourceSettings = `
 name=source
-connector.class=FileStreamSource
+connector.class=Connect$Source
 file=%s
 topic=lines
 topic.creation.default.partitions=1
@@ -35,7 +39,7 @@ topic.creation.default.replication.factor=-1
 `
 	sinkSettings = `
 name=sink
-connector.class=FileStreamSink
+connector.class=Connect$Sink
 file=%s
 topics=lines
 `
@@ -57,7 +61,7 @@ func TestConnect(t *testing.T) {
 		file("source.properties", fmt.Sprintf(sourceSettings, in)),
 		file("sink.properties", fmt.Sprintf(sinkSettings, out)),
 	}
-	start := func() *child.Process { return jvm.Start(t, "", "org.apache.kafka.connect.cli.ConnectStandalone", settings...) }
+	start := func() *child.Process { return jvm.Start(t, connectSource, "Connect", settings...) }
 	sunk := func(want string) {
 		t.Helper()
 		var got []byte

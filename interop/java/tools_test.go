@@ -15,7 +15,7 @@ import (
 // The classes that kafka-topics.sh, kafka-configs.sh and kafka-consumer-groups.sh run.
 const (
 	topics  = "org.apache.kafka.tools.TopicCommand"
-	configs = "kafka.admin.ConfigCommand"
+	configs = "org.apache.kafka.tools.ConfigCommand"
 	groups  = "org.apache.kafka.tools.consumer.group.ConsumerGroupCommand"
 )
 

@@ -2,7 +2,6 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 
 import java.io.BufferedReader;
 import java.io.InputStreamReader;
-import java.lang.reflect.InvocationTargetException;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -10,6 +9,7 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Properties;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Future;
 import org.apache.kafka.clients.consumer.ConsumerRecord;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
@@ -29,27 +29,13 @@ import org.apache.kafka.common.utils.internals.Exit;
 public final class Shell {
     private static final Map<String, Member> members = new HashMap<>();
 
-    /** Thrown where a tool would end the JVM. It is an Error, since tools catch exceptions. */
-    private static final class Exited extends Error {
-        final int status;
-
-        Exited(int status) {
-            this.status = status;
-        }
-    }
-
     public static void main(String[] args) throws Exception {
-        Exit.setExitProcedure((status, message) -> {
-            throw new Exited(status);
-        });
         BufferedReader input = new BufferedReader(new InputStreamReader(System.in, UTF_8));
         for (String line; (line = input.readLine()) != null; ) {
             String[] words = line.split("\t");
             int status = 0;
             try {
-                run(words[0], Arrays.copyOfRange(words, 1, words.length));
-            } catch (Exited e) {
-                status = e.status;
+                status = run(words[0], Arrays.copyOfRange(words, 1, words.length));
             } catch (Throwable e) {
                 for (status = 1; e != null; e = e.getCause()) {
                     System.out.println(e);
@@ -59,7 +45,7 @@ public final class Shell {
         }
     }
 
-    private static void run(String command, String[] args) throws Throwable {
+    private static int run(String command, String[] args) throws Exception {
         switch (command) {
             case "produce" -> produce(args[1], settings(args));
             case "transact" -> transact(settings(args));
@@ -68,16 +54,31 @@ public final class Shell {
             case "assigned" -> System.out.println(members.get(args[0]).assigned);
             case "seen" -> System.out.print(members.get(args[0]).seen);
             case "leave" -> members.get(args[0]).leave();
-            default -> tool(command, args);
+            default -> {
+                return tool(command, args);
+            }
         }
+        return 0;
     }
 
-    private static void tool(String main, String[] args) throws Throwable {
-        try {
-            Class.forName(main).getMethod("main", String[].class).invoke(null, (Object) args);
-        } catch (InvocationTargetException e) {
-            throw e.getCause();
-        }
+    /** Returns a tool's status. Where it would end the JVM, its thread stops for good, since tools catch whatever is thrown. */
+    private static int tool(String main, String[] args) throws Exception {
+        CompletableFuture<Integer> ended = new CompletableFuture<>();
+        Exit.setExitProcedure((status, message) -> {
+            ended.complete(status);
+            new CompletableFuture<Void>().join();
+        });
+        Thread thread = new Thread(() -> {
+            try {
+                Class.forName(main).getMethod("main", String[].class).invoke(null, (Object) args);
+                ended.complete(0);
+            } catch (Throwable e) {
+                ended.completeExceptionally(e);
+            }
+        });
+        thread.setDaemon(true);
+        thread.start();
+        return ended.get();
     }
 
     private static Properties settings(String[] args) {
