@@ -3,6 +3,7 @@ package console
 import (
 	"html"
 	"io"
+	"math"
 	"net/http"
 	"net/http/httptest"
 	"regexp"
@@ -10,6 +11,9 @@ import (
 	"testing"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/batch"
+	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/log"
 	"github.com/streambed/streambed/streams"
 )
 
@@ -165,6 +169,69 @@ func TestApplicationsAndTables(t *testing.T) {
 	}
 	must(t, app.Close())
 	r.get("app?name=counter", ">stopped<", ">from t<")
+}
+
+// mirror makes a mirror with a record at each time, which need not be one that a producer takes.
+func (r *rig) mirror(name string, times ...int64) *log.Topic {
+	e := (*engine.DB)(r.db)
+	topic, err := e.Log().Mirror(r.t.Context(), log.Declaration{Name: name}, "elsewhere")
+	must(r.t, err)
+	for offset, millis := range times {
+		c, err := topic.NewCopy(0, int64(offset))
+		must(r.t, err)
+		must(r.t, c.Add(batch.Record{Offset: int64(offset), Time: millis, Value: []byte("v")}))
+		c.Seal()
+		must(r.t, e.Store().Commit(r.t.Context(), c))
+	}
+	return topic
+}
+
+func TestAMirrorIsMarkedUntilItIsPromoted(t *testing.T) {
+	r := newRig(t)
+	topic := r.mirror("m")
+	pages := map[string]string{
+		"topics": ">mirror<", "topic?name=m": ">mirror<", "records?topic=m": ">mirror<",
+		"topics.json": `"mirror":true`, "topic.json?name=m": `"mirror":true`, "metrics": `streambed_topic_mirror{topic="m"} 1`,
+	}
+	for address, mark := range pages {
+		r.get(address, mark)
+	}
+	must(t, topic.Promote(t.Context()))
+	for address, mark := range pages {
+		if strings.Contains(r.get(address), mark) {
+			t.Errorf("%s still has %s", address, mark)
+		}
+	}
+}
+
+func TestTimesBeyondFourDigitYears(t *testing.T) {
+	r := newRig(t)
+	times := []int64{253402300800000, math.MaxInt64, -62135596800001, math.MinInt64 + 1}
+	r.mirror("m", times...)
+	r.get("records?topic=m", "10000-01-01 00:00:00.000")
+	listed := decode[recordsView](r, "records.json?topic=m&order=oldest").Records
+	for offset, millis := range times {
+		r.get(listed[offset].Link("record"))
+		if alone := decode[recordView](r, listed[offset].Link("record.json")); alone.Millis != millis || listed[offset].Millis != millis {
+			t.Errorf("%d is listed as %d, and shown as %d", millis, listed[offset].Millis, alone.Millis)
+		}
+	}
+}
+
+func TestAGroupSaysWhoseItIs(t *testing.T) {
+	r := newRig(t)
+	app := r.furnish()
+	r.get("group?name=counter", ">application<", `href="app?name=counter"`)
+	must(t, app.Close())
+	r.get("group?name=counter", ">stopped application<", `href="app?name=counter"`)
+	r.get("group.json?name=counter", `"app":"counter","held":false`)
+
+	release, err := (*engine.DB)(r.db).Groups().Hold("..") // as a mirror's push does
+	must(t, err)
+	defer release()
+	if page := r.get("group?name=..", ">in use<"); strings.Contains(page, "app?name=") {
+		t.Error("the page links to an application that does not exist")
+	}
 }
 
 func TestMetrics(t *testing.T) {

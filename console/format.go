@@ -4,11 +4,10 @@ import (
 	"fmt"
 	"html/template"
 	"math"
-	"regexp"
 	"strconv"
-	"strings"
 	"time"
 
+	"github.com/streambed/streambed/internal/apps"
 	"github.com/streambed/streambed/internal/clock"
 	"github.com/streambed/streambed/internal/render"
 )
@@ -77,13 +76,7 @@ func span(millis int64) string {
 	}
 }
 
-// Twelve digits always fit a time.Duration.
-var inMillis = regexp.MustCompile(`\b\d{1,12} ms\b`)
-
-// spans rewrites the times in a store's description, which has them in milliseconds.
+// spans rewrites the times in a store's description.
 func spans(words string) string {
-	return inMillis.ReplaceAllStringFunc(words, func(match string) string {
-		millis, _ := strconv.ParseInt(strings.TrimSuffix(match, " ms"), 10, 64)
-		return span(millis)
-	})
+	return apps.Respell(words, func(d time.Duration) string { return span(d.Milliseconds()) })
 }

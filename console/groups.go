@@ -4,10 +4,12 @@ import (
 	"slices"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/apps"
 )
 
 type groupSummary struct {
 	Name    string   `json:"name"`
+	App     string   `json:"app,omitempty"` // whose offsets these are, running or not
 	Held    bool     `json:"held"`
 	Members []string `json:"members"`
 	Topics  []string `json:"topics"`
@@ -34,14 +36,18 @@ func (g groupSummary) Trend() string {
 	return "steady"
 }
 
-func (c *console) summariseGroup(info streambed.GroupInfo, past samples) groupSummary {
+func (c *console) summariseGroup(info streambed.GroupInfo, past samples) (groupSummary, error) {
 	g := groupSummary{Name: info.Name, Held: info.Held, Members: append([]string{}, info.Members...), Topics: []string{}, Lag: info.Lag()}
 	for _, p := range info.Partitions {
 		g.Topics = slices.Compact(append(g.Topics, p.Topic))
 	}
 	now := c.now()
 	g.Growth, g.History = past.lag[g.Name].rate(now, g.Lag), past.lag[g.Name].with(now, g.Lag)
-	return g
+	owned, err := apps.Owns(c.engine, g.Name)
+	if owned {
+		g.App = g.Name
+	}
+	return g, err
 }
 
 type groupsView struct {
@@ -57,10 +63,11 @@ func (c *console) groups(r *request) (*groupsView, error) {
 	if err != nil {
 		return nil, err
 	}
-	v := &groupsView{Groups: []groupSummary{}}
+	v := &groupsView{}
 	infos, v.pager, err = paged(r, infos)
-	for _, info := range infos {
-		v.Groups = append(v.Groups, c.summariseGroup(info, past))
+	v.Groups = make([]groupSummary, len(infos))
+	for i := 0; i < len(infos) && err == nil; i++ {
+		v.Groups[i], err = c.summariseGroup(infos[i], past)
 	}
 	return v, err
 }
@@ -69,10 +76,13 @@ type groupPartition struct {
 	Topic     string `json:"topic"`
 	Partition int    `json:"partition"`
 	Member    string `json:"member"`
-	Committed int64  `json:"committed"`
+	Committed *int64 `json:"committed"` // null if there is none
 	End       int64  `json:"end"`
 	Lag       int64  `json:"lag"`
 }
+
+// Next is Committed, for a template that has seen that there is one.
+func (p groupPartition) Next() int64 { return *p.Committed }
 
 type memberRow struct {
 	Name       string
@@ -100,10 +110,17 @@ func (c *console) group(r *request) (*groupView, error) {
 	if err != nil {
 		return nil, err
 	}
-	v := &groupView{groupSummary: c.summariseGroup(info, past), Partitions: []groupPartition{}}
+	v := &groupView{Partitions: []groupPartition{}}
+	if v.groupSummary, err = c.summariseGroup(info, past); err != nil {
+		return nil, err
+	}
 	owned := map[string]memberRow{}
 	for _, p := range info.Partitions {
-		v.Partitions, v.LargestLag = append(v.Partitions, groupPartition(p)), max(v.LargestLag, p.Lag)
+		row := groupPartition{Topic: p.Topic, Partition: p.Partition, Member: p.Member, End: p.End, Lag: p.Lag}
+		if p.Committed >= 0 {
+			row.Committed = &p.Committed
+		}
+		v.Partitions, v.LargestLag = append(v.Partitions, row), max(v.LargestLag, p.Lag)
 		owned[p.Member] = memberRow{Partitions: owned[p.Member].Partitions + 1, Lag: owned[p.Member].Lag + p.Lag}
 	}
 	for _, name := range info.Members {

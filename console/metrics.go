@@ -107,6 +107,7 @@ func (e *exposition) topic(t streambed.TopicStats) {
 	add(e, "topic_written_records_total", "Records ever written to the topic.", written, "topic", t.Name)
 	add(e, "topic_removed_records_total", "Records cleaned, trimmed or erased.", t.Cleaner.RemovedRecords, "topic", t.Name)
 	add(e, "topic_removed_bytes_total", "Bytes cleaned, trimmed or erased.", t.Cleaner.RemovedBytes, "topic", t.Name)
+	add(e, "topic_mirror", "1 if the topic is a standby's copy of another.", one(t.Mirror), "topic", t.Name)
 	add(e, "topic_dirty_offsets", "Offsets that compaction has yet to cover.", t.Cleaner.DirtyOffsets, "topic", t.Name)
 	add(e, "topic_cleaning_failed", "1 if background work on the topic is failing.", one(t.Cleaner.Err != nil), "topic", t.Name)
 }

@@ -28,6 +28,7 @@ type topicSummary struct {
 	Partitions int    `json:"partitionCount"`
 	Compact    bool   `json:"compact"`
 	IndexKeys  bool   `json:"indexKeys"`
+	Mirror     bool   `json:"mirror"`
 	KeyCodec   string `json:"keyCodec"`
 	ValueCodec string `json:"valueCodec"`
 	totals
@@ -39,6 +40,7 @@ func summarise(t *log.Topic, bounds []log.Bounds, past samples, now time.Time) t
 	config := t.Config()
 	s := topicSummary{Name: t.Name(), Partitions: len(bounds), Compact: config.Compact, IndexKeys: config.IndexKeys, totals: sum(bounds)}
 	s.KeyCodec, s.ValueCodec = t.Codecs()
+	s.Mirror = t.Source() != ""
 	s.Rate, s.Chart = past.written[t.ID()].rate(now, s.Written), newChart(past.written[t.ID()].rates())
 	return s
 }
@@ -86,14 +88,16 @@ func (c *console) topics(r *request) (*topicsView, error) {
 
 // settings has -1 for a limit that is not set.
 type settings struct {
-	RetainMillis           int64   `json:"retainMillis"`
-	RetainBytes            int64   `json:"retainBytes"`
-	RetainTombstonesMillis int64   `json:"retainTombstonesMillis"`
-	MinCompactionLagMillis int64   `json:"minCompactionLagMillis"`
-	MinDirtyRatio          float64 `json:"minDirtyRatio"`
-	Compression            string  `json:"compression"`
-	ArrivalTime            bool    `json:"arrivalTime"`
-	MaxRecordBytes         int64   `json:"maxRecordBytes"`
+	Compact                   bool    `json:"compact"`
+	IndexKeys                 bool    `json:"indexKeys"`
+	RetainForMillis           int64   `json:"retainForMillis"`
+	RetainBytes               int64   `json:"retainBytes"`
+	RetainTombstonesForMillis int64   `json:"retainTombstonesForMillis"`
+	MinCompactionLagMillis    int64   `json:"minCompactionLagMillis"`
+	MinDirtyRatio             float64 `json:"minDirtyRatio"`
+	Compression               string  `json:"compression"`
+	ArrivalTime               bool    `json:"arrivalTime"`
+	MaxRecordBytes            int64   `json:"maxRecordBytes"`
 }
 
 func settingsOf(c log.Config) settings {
@@ -104,7 +108,7 @@ func settingsOf(c log.Config) settings {
 		return d.Milliseconds()
 	}
 	return settings{
-		millis(c.RetainFor), c.RetainBytes, millis(c.RetainTombstonesFor), millis(c.MinCompactionLag),
+		c.Compact, c.IndexKeys, millis(c.RetainFor), c.RetainBytes, millis(c.RetainTombstonesFor), millis(c.MinCompactionLag),
 		c.MinDirtyRatio, string(c.Compression), c.ArrivalTime, int64(c.MaxRecordBytes),
 	}
 }

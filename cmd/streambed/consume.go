@@ -79,7 +79,8 @@ which 'streambed produce --format records' loads without loss.`,
 		}
 		return c.change(func(db *streambed.DB) error {
 			_, err := findTopic(db, run.topic)
-			return errors.Join(err, group.ValidateName(*run.group))
+			return errors.Join(err, group.ValidateName(*run.group),
+				refuseAppGroup(db, *run.group, "which would skip what is printed; use another name"))
 		}, func(db *streambed.DB) error { return run.consume(cmd.Context(), db) })
 	}
 	return cmd

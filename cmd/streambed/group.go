@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -10,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/apps"
 	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/group"
 )
@@ -22,7 +24,9 @@ func groupCommand(c *cli) *cobra.Command {
 // A groupView is a group as --json prints it. It has no members, since this
 // process has the database to itself.
 type groupView struct {
-	Name       string         `json:"name"`
+	Name string `json:"name"`
+	// App is the application whose offsets these are, if any.
+	App        string         `json:"app,omitempty"`
 	Topics     []string       `json:"topics"`
 	Lag        int64          `json:"lag"`
 	Partitions []progressView `json:"partitions"`
@@ -36,8 +40,12 @@ type progressView struct {
 	Lag       int64  `json:"lag"`
 }
 
-func newGroupView(info streambed.GroupInfo) groupView {
+func newGroupView(db *streambed.DB, info streambed.GroupInfo) (groupView, error) {
 	v := groupView{Name: info.Name, Lag: info.Lag()}
+	owned, err := apps.Owns((*engine.DB)(db), info.Name)
+	if owned {
+		v.App = info.Name
+	}
 	v.Topics = slices.Compact(mapped(info.Partitions, func(p streambed.GroupPartition) string { return p.Topic }))
 	v.Partitions = mapped(info.Partitions, func(p streambed.GroupPartition) progressView {
 		progress := progressView{Topic: p.Topic, Partition: p.Partition, End: p.End, Lag: p.Lag}
@@ -46,7 +54,45 @@ func newGroupView(info streambed.GroupInfo) groupView {
 		}
 		return progress
 	})
-	return v
+	return v, err
+}
+
+func viewOfGroup(db *streambed.DB, name string) (groupView, error) {
+	info, err := db.DescribeGroup(name)
+	if err != nil {
+		return groupView{}, err
+	}
+	return newGroupView(db, info)
+}
+
+func viewsOfGroups(db *streambed.DB) ([]groupView, error) {
+	infos, err := db.Groups()
+	views := make([]groupView, len(infos))
+	for i := 0; i < len(infos) && err == nil; i++ {
+		views[i], err = newGroupView(db, infos[i])
+	}
+	return views, err
+}
+
+// refuseAppGroup fails for the group of an application, with a message that why completes.
+func refuseAppGroup(db *streambed.DB, name, why string) error {
+	owned, err := apps.Owns((*engine.DB)(db), name)
+	if owned {
+		return fmt.Errorf("group %s belongs to the streams application %[1]s, %s", oneLine(name), why)
+	}
+	return err
+}
+
+// forceFlag gives cmd the flag --force, and returns a check that without it refuses an application's group.
+func forceFlag(cmd *cobra.Command) func(db *streambed.DB, name string) error {
+	force := cmd.Flags().Bool("force", false, "even if the group is an application's, whose tables stay as they are")
+	return func(db *streambed.DB, name string) error {
+		if *force {
+			return nil
+		}
+		return refuseAppGroup(db, name, "which would repeat or skip input while its tables stay as they are\n"+
+			"To start it afresh, call streams.Reset. To change only its offsets, as to pass a bad record, add --force")
+	}
 }
 
 func groupListCommand(c *cli) *cobra.Command {
@@ -60,26 +106,30 @@ func groupListCommand(c *cli) *cobra.Command {
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(*cobra.Command, []string) error {
 		return c.read(func(db *streambed.DB) error {
-			infos, err := db.Groups()
+			views, err := viewsOfGroups(db)
 			switch {
 			case err != nil:
 				return err
 			case *asJSON:
-				return printJSON(c.stdout, mapped(infos, newGroupView))
-			case len(infos) == 0:
+				return printJSON(c.stdout, views)
+			case len(views) == 0:
 				c.say("There are no groups.")
 				return nil
 			}
-			return printGroups(c.stdout, mapped(infos, newGroupView))
+			return printGroups(c.stdout, views)
 		})
 	}
 	return cmd
 }
 
 func printGroups(w io.Writer, groups []groupView) error {
-	g := newGrid(w, "GROUP", "LAG", "TOPICS")
+	g := newGrid(w, "GROUP", "LAG", "TOPICS", "NOTES")
 	for _, v := range groups {
-		g.row(v.Name, itoa(v.Lag), strings.Join(v.Topics, ", "))
+		note := ""
+		if v.App != "" {
+			note = "application"
+		}
+		g.row(v.Name, itoa(v.Lag), strings.Join(v.Topics, ", "), note)
 	}
 	return g.flush()
 }
@@ -96,11 +146,10 @@ func groupDescribeCommand(c *cli) *cobra.Command {
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		return c.read(func(db *streambed.DB) error {
-			info, err := db.DescribeGroup(args[0])
+			view, err := viewOfGroup(db, args[0])
 			if err != nil {
 				return err
 			}
-			view := newGroupView(info)
 			if *asJSON {
 				return printJSON(c.stdout, view)
 			}
@@ -124,7 +173,8 @@ func groupResetCommand(c *cli) *cobra.Command {
 		Short: "Set where a group goes on reading a topic",
 		Long: `Set where a group goes on reading a topic. The group need not exist.
 
-A streams application keeps its offsets in a group too, but its tables do not move with them.`,
+A streams application keeps its offsets in the group of its name. Its tables do not move with them,
+so that group needs --force.`,
 		Example: `  streambed group reset billing orders --to earliest
   streambed group reset billing orders --to 2024-05-01T09:30:00Z
   streambed group reset billing orders --partition 3 --to 1200 --yes`,
@@ -133,7 +183,7 @@ A streams application keeps its offsets in a group too, but its tables do not mo
 	}
 	to := placeFlag(cmd, "to", "the `place`: earliest, latest, an offset, a time, or how long ago, such as 2h")
 	completeFlag(cmd, "to", "earliest", "latest")
-	partitions := partitionFlag(cmd)
+	partitions, mayChange := partitionFlag(cmd), forceFlag(cmd)
 	c.yesFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx, name, topic := cmd.Context(), args[0], args[1]
@@ -141,6 +191,9 @@ A streams application keeps its offsets in a group too, but its tables do not mo
 			return usagef("say where to with --to, such as --to earliest")
 		}
 		return c.change(func(db *streambed.DB) error {
+			if err := mayChange(db, name); err != nil {
+				return err
+			}
 			return c.confirmReset(ctx, db, name, topic, *partitions, *to)
 		}, func(db *streambed.DB) error {
 			if err := db.ResetGroup(ctx, name, topic, streambed.Start(to.Start), *partitions...); err != nil {
@@ -188,15 +241,16 @@ func groupDeleteCommand(c *cli) *cobra.Command {
 		Args:              argsOfUse,
 		ValidArgsFunction: completeArgs(c.groupNames()),
 	}
+	mayChange := forceFlag(cmd)
 	c.yesFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx, name := cmd.Context(), args[0]
 		return c.change(func(db *streambed.DB) error {
-			info, err := db.DescribeGroup(name)
-			if err != nil {
+			view, err := viewOfGroup(db, name)
+			if err = cmp.Or(err, mayChange(db, name)); err != nil {
 				return err
 			}
-			return c.confirm(ctx, "delete group %s, with its offsets in %s", name, strings.Join(newGroupView(info).Topics, ", "))
+			return c.confirm(ctx, "delete group %s, with its offsets in %s", name, strings.Join(view.Topics, ", "))
 		}, func(db *streambed.DB) error {
 			err := db.DeleteGroup(ctx, name)
 			if err == nil {

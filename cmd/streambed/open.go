@@ -25,7 +25,9 @@ func (c *cli) dir() (string, error) {
 
 // read calls use with the database, which must exist, opened so that nothing in it changes.
 func (c *cli) read(use func(*streambed.DB) error) error {
-	return c.with(func(dir string) (*streambed.DB, error) { return streambed.Open(dir, &streambed.Options{ReadOnly: true}) }, use)
+	return c.with(func(dir string) (*streambed.DB, error) {
+		return streambed.Open(dir, &streambed.Options{ReadOnly: true})
+	}, use)
 }
 
 // change calls check with the database, which must exist, opened for reading, and then

@@ -26,7 +26,7 @@ func isTerminal[S any](stream S) bool {
 
 // say prints one line of a message to standard error. Its arguments may be stored text.
 func (c *cli) say(format string, args ...any) {
-	fmt.Fprintln(c.stderr, oneLine(fmt.Sprintf(format, args...)))
+	c.lastLine.replace(c.stderr, oneLine(fmt.Sprintf(format, args...))+"\n")
 }
 
 // oneLine returns text that can neither drive a terminal nor leave its line or column.

@@ -58,7 +58,7 @@ same command again: it carries on, and loads nothing twice. Standard input is al
 	flags.SortFlags = false
 	flags.StringVar((*string)(&o.Format), "format", "",
 		"the input's `format`: "+strings.Join(load.Formats, ", ")+" (default by extension, or content)")
-	flags.StringVar(&o.Key, "key", "", "the `field` that holds the key; a path such as user.id reaches into JSON")
+	flags.StringVarP(&o.Key, "key", "k", "", "the `field` that holds the key; a path such as user.id reaches into JSON")
 	flags.StringVar(&o.Time, "time", "", "the `field` that holds the timestamp (default the present time)")
 	flags.StringVar(&o.TimeFormat, "time-format", "", "the `form` of unclear times: "+strings.Join(load.TimeFormats, ", "))
 	flags.Func("zone", "the `zone` of times that name none, such as Europe/Paris, Local or +02:00 (default UTC)", l.setZone)
@@ -125,7 +125,7 @@ func (l *loader) load(ctx context.Context, db *streambed.DB) error {
 		return l.stopped(err, 0)
 	}
 	if l.in.atEnd() {
-		l.say("loaded 0 records into %s: %s has none", l.topic, l.in.name)
+		l.say("Loaded 0 records into %s: %s has none.", l.topic, l.in.name)
 		return nil
 	}
 	before := target.written()
@@ -137,18 +137,20 @@ func (l *loader) load(ctx context.Context, db *streambed.DB) error {
 	}
 	loaded := target.written() - before
 	switch {
-	case err != nil && l.in.isFile && resumed+loaded > 0:
+	case errors.Is(err, context.Canceled) && l.in.isFile && resumed+loaded > 0:
 		return fmt.Errorf("%w\nTo carry on from there, run the command again", l.stopped(err, loaded))
+	case err != nil && l.in.isFile && resumed+loaded > 0:
+		return fmt.Errorf("%w\nTo carry on from there, put that right and run the command again", l.stopped(err, loaded))
 	case err != nil:
 		return l.stopped(err, loaded)
 	case loaded == 0:
-		l.say("loaded 0 records: %s already has the %s of %s; --again loads them a second time",
+		l.say("Loaded 0 records: %s already has the %s of %s; --again loads them a second time.",
 			l.topic, counted(resumed, "record"), l.in.name)
 	default:
-		l.say("loaded %s into %s, as %s", counted(loaded, "record"), l.topic, l.in.reader.Format())
+		l.say("Loaded %s into %s, as %s.", counted(loaded, "record"), l.topic, l.in.reader.Format())
 	}
 	if l.keyless > 0 {
-		l.say("%s had no key, since %s was empty", counted(l.keyless, "record"), l.opts.Key)
+		l.say("%s had no key, since %s was empty.", counted(l.keyless, "record"), l.opts.Key)
 	}
 	return nil
 }
@@ -164,7 +166,9 @@ func (l *loader) loadStream(ctx context.Context, target *loadTarget) (err error)
 	if err != nil {
 		return err
 	}
-	defer l.progress(l.status)()
+	if !isTerminal(l.in.stream) { // or it would draw over what is being typed
+		defer l.progress(l.status)()
+	}
 	for l.in.err == nil && err == nil {
 		var m rawMessage
 		if m, err = l.message(ctx, target, l.in.record); err == nil {
@@ -208,5 +212,5 @@ func (l *loader) finish(p *rawProducer, err error) error {
 }
 
 func (l *loader) status() string {
-	return "loading " + l.in.name + ": " + counted(l.taken.Load(), "record") + ", " + l.in.share()
+	return "Loading " + l.in.name + ": " + counted(l.taken.Load(), "record") + ", " + l.in.share()
 }

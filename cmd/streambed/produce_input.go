@@ -64,7 +64,7 @@ func (c *cli) noteOnce() func(string) {
 		defer mu.Unlock()
 		if !said[message] && len(said) < most {
 			said[message] = true
-			c.say("note: %s", message)
+			c.say("Note: %s.", message)
 		}
 	}
 }

@@ -116,7 +116,7 @@ func (l *loader) resume(ctx context.Context, target *loadTarget) (n int, tally l
 	if err != nil || loads == 0 || l.again && last.ended() {
 		return loads + 1, tally, err
 	}
-	stop := l.progress(func() string { return "checking what was loaded before: " + l.in.share() })
+	stop := l.progress(func() string { return "Checking what was loaded before: " + l.in.share() })
 	for ; l.in.err == nil && tally.count < last.count(); l.in.advance() {
 		tally.add(l.in.record)
 	}
@@ -133,10 +133,10 @@ func (l *loader) resume(ctx context.Context, target *loadTarget) (n int, tally l
 			"To carry on, put back that part of the file, and use the same options. To load all of this one as well, add --again",
 			l.topic, counted(last.count(), "record"))
 	case l.again: // the command that was interrupted had it too
-		l.say("the last load of %s was not finished, so this run finishes it", l.in.name)
+		l.say("The last load of %s was not finished, so this run finishes it.", l.in.name)
 	}
 	if !l.in.atEnd() {
-		l.say("carrying on after the %s of %s that %s already has", counted(tally.count, "record"), l.in.name, l.topic)
+		l.say("Carrying on after the %s of %s that %s already has.", counted(tally.count, "record"), l.in.name, l.topic)
 	}
 	return loads, tally, nil
 }

@@ -115,7 +115,7 @@ func (t *loadTarget) written() (n int64) {
 
 // countPartitions reads a file of records through, for the partitions that a new topic needs.
 func (l *loader) countPartitions(ctx context.Context) (n int, err error) {
-	defer l.progress(func() string { return "counting partitions: " + l.in.share() })()
+	defer l.progress(func() string { return "Counting partitions: " + l.in.share() })()
 	for ; l.in.err == nil; l.in.advance() {
 		n = max(n, partitionsFor(l.in.record.Value))
 	}

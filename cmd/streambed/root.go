@@ -39,6 +39,7 @@ const (
 type cli struct {
 	stdin          io.Reader
 	stdout, stderr io.Writer
+	lastLine       statusLine // of stderr
 
 	dirFlag string
 	yes     bool

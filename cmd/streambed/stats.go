@@ -35,7 +35,10 @@ func statsCommand(c *cli) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			v := statsView{DiskBytes: stats.DiskBytes, Topics: []topicView{}, Groups: mapped(stats.Groups, newGroupView)}
+			v := statsView{DiskBytes: stats.DiskBytes, Topics: []topicView{}}
+			if v.Groups, err = viewsOfGroups(db); err != nil {
+				return err
+			}
 			for _, t := range stats.Topics {
 				topic := newTopicView(t.TopicInfo)
 				v.Topics = append(v.Topics, topic)

@@ -26,7 +26,7 @@ func tableCommand(c *cli) *cobra.Command {
 
 // A listedTable is a table with its application.
 type listedTable struct {
-	Application string `json:"application"`
+	App string `json:"app"`
 	apps.Store
 }
 
@@ -52,9 +52,9 @@ func tableList(c *cli) *cobra.Command {
 				c.say("There are no tables. They are made by programs that use package streams.")
 				return nil
 			}
-			g := newGrid(c.stdout, "APP", "TABLE", "KIND", "KEY", "VALUE", "NOTES")
+			g := newGrid(c.stdout, "APP", "TABLE", "KIND", "KEYS", "VALUES", "NOTES")
 			for _, t := range tables {
-				g.row(t.Application, t.Name, t.Kind, t.KeyCodec, t.ValueCodec, tableNotes(t.Store))
+				g.row(t.App, t.Name, t.Kind, t.KeyCodec, t.ValueCodec, tableNotes(t.Store))
 			}
 			return g.flush()
 		})
@@ -90,7 +90,7 @@ func tableNotes(s apps.Store) string {
 		notes = append(notes, "no rows to read")
 	}
 	if s.Windows != "" {
-		notes = append(notes, s.Windows)
+		notes = append(notes, apps.Respell(s.Windows, formatDuration))
 	}
 	return strings.Join(notes, "; ")
 }
@@ -131,7 +131,7 @@ func tableScan(c *cli) *cobra.Command {
 
 Numbers come in the order of their values, windows by key and then time, and other keys by their encoded
 bytes. A versioned table shows each key's newest version.`,
-		Example: "  streambed table scan shop totals\n  streambed table scan shop totals --from m --limit 20 --json",
+		Example: "  streambed table scan shop totals\n  streambed table scan shop totals --from m --count 20 --json",
 	}
 	q := c.newRowQuery(cmd)
 	from := cmd.Flags().String("from", "", "begin at this `key`, or the next after it")
@@ -152,22 +152,24 @@ bytes. A versioned table shows each key's newest version.`,
 type rowQuery struct {
 	*cli
 	asJSON *bool
-	limit  *int
+	count  int // zero for all
 }
 
-func (c *cli) newRowQuery(cmd *cobra.Command) rowQuery {
+func (c *cli) newRowQuery(cmd *cobra.Command) *rowQuery {
 	cmd.Args, cmd.ValidArgsFunction = argsOfUse, completeArgs(c.appNames(), c.tableNames)
-	return rowQuery{c, jsonFlag(cmd), cmd.Flags().Int("limit", 0, "print at most this many `rows` (default all)")}
+	q := &rowQuery{cli: c, asJSON: jsonFlag(cmd)}
+	cmd.Flags().FuncP("count", "n", "stop after this `number` of rows", func(text string) (err error) {
+		q.count, err = parsePositive(text)
+		return err
+	})
+	return q
 }
 
 // A rowPager returns the page at a cursor. The store is zero if there is no such table.
 type rowPager func(db *engine.DB, s apps.Store, cursor string, limit int) (apps.Page, error)
 
 // run prints a page at a time, so a table of any size takes little memory.
-func (q rowQuery) run(ctx context.Context, app, table string, next rowPager) error {
-	if *q.limit < 0 {
-		return usagef("--limit is %d; give a number of rows, or leave it out for all", *q.limit)
-	}
+func (q *rowQuery) run(ctx context.Context, app, table string, next rowPager) error {
 	return q.read(func(opened *streambed.DB) error {
 		db := (*engine.DB)(opened)
 		described, err := apps.Describe(ctx, db, app)
@@ -183,12 +185,12 @@ func (q rowQuery) run(ctx context.Context, app, table string, next rowPager) err
 		}
 		out, printed := bufio.NewWriter(q.stdout), 0
 		for page := (apps.Page{}); ; {
-			if page, err = next(db, s, page.Next, max(*q.limit-printed, 0)); err != nil {
+			if page, err = next(db, s, page.Next, max(q.count-printed, 0)); err != nil {
 				return err
 			}
 			first := printed == 0
 			printed += len(page.Rows)
-			last := page.Next == "" || printed == *q.limit
+			last := page.Next == "" || printed == q.count
 			if *q.asJSON {
 				err = printRowsJSON(out, page.Rows, first, last)
 			} else {
@@ -199,7 +201,7 @@ func (q rowQuery) run(ctx context.Context, app, table string, next rowPager) err
 			}
 			if last {
 				if page.Next != "" {
-					q.say("More rows follow; raise --limit to see them.")
+					q.say("More rows follow; raise --count to see them.")
 				} else if printed == 0 && !*q.asJSON {
 					q.say("There are no rows.")
 				}

@@ -18,26 +18,41 @@ type topicView struct {
 	KeyCodec   string `json:"keyCodec"`
 	ValueCodec string `json:"valueCodec"`
 	// Mirror marks a standby's copy, which refuses writes.
-	Mirror bool `json:"mirror,omitempty"`
+	Mirror bool `json:"mirror"`
 	// Offsets is the number of records, unless compaction or erasing has left gaps.
 	Offsets    int64           `json:"offsets"`
 	Bytes      int64           `json:"bytes"`
 	Settings   settingsView    `json:"settings"`
 	Partitions []partitionView `json:"partitions"`
+
+	config streambed.TopicConfig
 }
 
-// A settingsView spells durations as their flags take them. RetainBytes is -1 for no limit.
+// A settingsView has the names that the console's JSON has, and -1 for a limit that is not set.
 type settingsView struct {
-	Compact             bool    `json:"compact"`
-	IndexKeys           bool    `json:"indexKeys"`
-	RetainFor           string  `json:"retainFor"`
-	RetainBytes         int64   `json:"retainBytes"`
-	RetainTombstonesFor string  `json:"retainTombstonesFor"`
-	MinCompactionLag    string  `json:"minCompactionLag"`
-	MinDirtyRatio       float64 `json:"minDirtyRatio"`
-	Compression         string  `json:"compression"`
-	ArrivalTime         bool    `json:"arrivalTime"`
-	MaxRecordBytes      int     `json:"maxRecordBytes"`
+	Compact                   bool    `json:"compact"`
+	IndexKeys                 bool    `json:"indexKeys"`
+	RetainForMillis           int64   `json:"retainForMillis"`
+	RetainBytes               int64   `json:"retainBytes"`
+	RetainTombstonesForMillis int64   `json:"retainTombstonesForMillis"`
+	MinCompactionLagMillis    int64   `json:"minCompactionLagMillis"`
+	MinDirtyRatio             float64 `json:"minDirtyRatio"`
+	Compression               string  `json:"compression"`
+	ArrivalTime               bool    `json:"arrivalTime"`
+	MaxRecordBytes            int     `json:"maxRecordBytes"`
+}
+
+func newSettingsView(c streambed.TopicConfig) settingsView {
+	millis := func(d time.Duration) int64 {
+		if d == streambed.Forever {
+			return -1
+		}
+		return d.Milliseconds()
+	}
+	return settingsView{
+		c.Compact, c.IndexKeys, millis(c.RetainFor), c.RetainBytes, millis(c.RetainTombstonesFor), millis(c.MinCompactionLag),
+		c.MinDirtyRatio, string(c.Compression), c.ArrivalTime, c.MaxRecordBytes,
+	}
 }
 
 type partitionView struct {
@@ -48,12 +63,10 @@ type partitionView struct {
 }
 
 func newTopicView(info streambed.TopicInfo) topicView {
-	c := info.Config
-	v := topicView{Name: info.Name, KeyCodec: info.KeyCodec, ValueCodec: info.ValueCodec, Mirror: info.Mirror, Settings: settingsView{
-		Compact: c.Compact, IndexKeys: c.IndexKeys, RetainFor: formatLimit(c.RetainFor, formatDuration), RetainBytes: c.RetainBytes,
-		RetainTombstonesFor: formatLimit(c.RetainTombstonesFor, formatDuration), MinCompactionLag: formatDuration(c.MinCompactionLag),
-		MinDirtyRatio: c.MinDirtyRatio, Compression: string(c.Compression), ArrivalTime: c.ArrivalTime, MaxRecordBytes: c.MaxRecordBytes,
-	}}
+	v := topicView{
+		Name: info.Name, KeyCodec: info.KeyCodec, ValueCodec: info.ValueCodec, Mirror: info.Mirror,
+		Settings: newSettingsView(info.Config), config: info.Config,
+	}
 	for i, p := range info.Partitions {
 		v.Partitions = append(v.Partitions, partitionView{i, p.Start, p.End, p.Bytes})
 		v.Offsets, v.Bytes = v.Offsets+p.End-p.Start, v.Bytes+p.Bytes
@@ -77,13 +90,13 @@ func formatLimit[N time.Duration | int64](limit N, format func(N) string) string
 }
 
 // keeps says in a few words which records a topic keeps.
-func (s settingsView) keeps() string {
+func keeps(s streambed.TopicConfig) string {
 	var limits []string
 	if s.Compact {
 		limits = append(limits, "latest by key")
 	}
-	if s.RetainFor != "forever" {
-		limits = append(limits, s.RetainFor)
+	if s.RetainFor != streambed.Forever {
+		limits = append(limits, formatDuration(s.RetainFor))
 	}
 	if s.RetainBytes != streambed.Forever {
 		limits = append(limits, formatSize(s.RetainBytes))
@@ -126,9 +139,13 @@ func topicListCommand(c *cli) *cobra.Command {
 }
 
 func printTopics(w io.Writer, topics []topicView) error {
-	g := newGrid(w, "TOPIC", "PARTITIONS", "OFFSETS", "SIZE", "KEYS", "VALUES", "KEEPS")
+	g := newGrid(w, "TOPIC", "PARTITIONS", "OFFSETS", "SIZE", "KEYS", "VALUES", "KEEPS", "NOTES")
 	for _, t := range topics {
-		g.row(t.Name, itoa(len(t.Partitions)), itoa(t.Offsets), formatSize(t.Bytes), t.KeyCodec, t.ValueCodec, t.Settings.keeps())
+		note := ""
+		if t.Mirror {
+			note = "mirror"
+		}
+		g.row(t.Name, itoa(len(t.Partitions)), itoa(t.Offsets), formatSize(t.Bytes), t.KeyCodec, t.ValueCodec, keeps(t.config), note)
 	}
 	return g.flush()
 }
@@ -158,7 +175,7 @@ func topicDescribeCommand(c *cli) *cobra.Command {
 }
 
 func printTopic(w io.Writer, t topicView) error {
-	g, s := newGrid(w), t.Settings
+	g, s := newGrid(w), t.config
 	g.row("topic", t.Name)
 	if t.Mirror {
 		g.row("mirror", "refuses writes until it is promoted")
@@ -170,12 +187,12 @@ func printTopic(w io.Writer, t topicView) error {
 	g.row("partitions", itoa(len(t.Partitions)))
 	g.row("compact", strconv.FormatBool(s.Compact))
 	g.row("index-keys", strconv.FormatBool(s.IndexKeys))
-	g.row("retain-for", s.RetainFor)
+	g.row("retain-for", formatLimit(s.RetainFor, formatDuration))
 	g.row("retain-bytes", formatLimit(s.RetainBytes, formatSize))
-	g.row("retain-tombstones-for", s.RetainTombstonesFor)
-	g.row("min-compaction-lag", s.MinCompactionLag)
+	g.row("retain-tombstones-for", formatLimit(s.RetainTombstonesFor, formatDuration))
+	g.row("min-compaction-lag", formatDuration(s.MinCompactionLag))
 	g.row("min-dirty-ratio", fmt.Sprint(s.MinDirtyRatio))
-	g.row("compression", s.Compression)
+	g.row("compression", string(s.Compression))
 	g.row("arrival-time", strconv.FormatBool(s.ArrivalTime))
 	g.row("max-record-bytes", formatSize(int64(s.MaxRecordBytes)))
 	g.row()

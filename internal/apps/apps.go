@@ -9,8 +9,11 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/streambed/streambed/internal/apps/layout"
 	"github.com/streambed/streambed/internal/engine"
@@ -55,6 +58,17 @@ type Store struct {
 	windows int // how many follow each key
 }
 
+// Twelve digits always fit a time.Duration.
+var inMillis = regexp.MustCompile(`\b\d{1,12} ms\b`)
+
+// Respell rewrites the durations in a store's Windows, which has them in milliseconds.
+func Respell(windows string, spell func(time.Duration) string) string {
+	return inMillis.ReplaceAllStringFunc(windows, func(match string) string {
+		millis, _ := strconv.ParseInt(strings.TrimSuffix(match, " ms"), 10, 64)
+		return spell(time.Duration(millis) * time.Millisecond)
+	})
+}
+
 // A Step is a step of the topology that the application was last started with.
 type Step struct {
 	ID int `json:"id"`
@@ -88,6 +102,13 @@ func List(ctx context.Context, db *engine.DB) ([]App, error) {
 		}
 	}
 	return all, nil
+}
+
+// Owns reports whether a group holds the offsets of an application, running or not. That
+// application has the group's name.
+func Owns(db *engine.DB, group string) (bool, error) {
+	_, found, err := store.Get(db.Store(), layout.CatalogKey(group))
+	return found, err
 }
 
 // Describe describes one application.

@@ -26,29 +26,29 @@ const (
 
 // A Row is a row of a table, or a version of one.
 type Row struct {
-	Key render.Shown `json:"key"`
+	Key render.Shown
 	// KeyText is what to give Get for this key.
-	KeyText string `json:"keyText"`
+	KeyText string
 	// Value is Null for a version that deleted the key.
-	Value render.Shown `json:"value"`
+	Value render.Shown
 	// Time is the row's timestamp. It may be outside the years that JSON takes for a time.
-	Time   time.Time `json:"time"`
-	Window *Window   `json:"window,omitempty"`
+	Time   time.Time
+	Window *Window
 }
 
 // A Window is the window, or the session, of a row's key.
 type Window struct {
-	Start time.Time `json:"start"`
-	End   time.Time `json:"end"`
+	Start time.Time
+	End   time.Time
 	// Inner is set if the key already had a window when it was put in this one.
-	Inner *Window `json:"inner,omitempty"`
+	Inner *Window
 }
 
 // A Page is some rows, as of one instant.
 type Page struct {
-	Rows []Row `json:"rows"`
+	Rows []Row
 	// Next is the cursor of the rows that follow, or empty if there are none. It is safe in a URL.
-	Next string `json:"next,omitempty"`
+	Next string
 }
 
 // Scan returns up to limit rows of a table, in the order of streams.KTable.All. cursor
