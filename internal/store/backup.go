@@ -65,13 +65,13 @@ func (s *Store) build(ctx context.Context, dir string, fill func(Put) (commit ui
 
 func (s *Store) fill(ctx context.Context, fill func(Put) (commit uint64, _ error)) error {
 	const batchBytes = 1 << 20
-	batch := s.db.NewBatch()
+	batch := dbOf(s).NewBatch()
 	apply := func() error {
 		defer batch.Reset()
 		if err := s.admit(ctx); err != nil {
 			return err
 		}
-		return s.db.Apply(batch, pebble.NoSync)
+		return dbOf(s).Apply(batch, pebble.NoSync)
 	}
 	commit, err := fill(func(key, value []byte) error {
 		if err := batch.Set(key, value, nil); err != nil || batch.Len() < batchBytes {

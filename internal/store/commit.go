@@ -67,7 +67,7 @@ func (f Funcs) Publish() {
 type Commit struct {
 	store  *Store
 	number uint64
-	batch  *pebble.Batch
+	batch  handle
 	ops    []Op
 	began  time.Time
 }
@@ -115,7 +115,7 @@ func (s *Store) submit(ctx context.Context, ops []Op) (*Commit, error) {
 	}
 	defer func() { <-s.turn }()
 
-	w.batch = s.db.NewBatchWithSize(w.reserved+256, pebble.WithMaxRetainedSizeBytes(memtableBytes/2))
+	w.batch = dbOf(s).NewBatchWithSize(w.reserved+256, pebble.WithMaxRetainedSizeBytes(memtableBytes/2))
 	for _, op := range ops {
 		op.Apply(w)
 	}
@@ -125,9 +125,9 @@ func (s *Store) submit(ctx context.Context, ops []Op) (*Commit, error) {
 	c := &Commit{store: s, number: w.Number, batch: w.batch, ops: ops, began: began}
 	var err error
 	if s.syncsEachCommit() {
-		err = s.db.ApplyNoSyncWait(c.batch, pebble.Sync)
+		err = dbOf(s).ApplyNoSyncWait(batchOf(c.batch), pebble.Sync)
 	} else {
-		err = s.db.Apply(c.batch, pebble.NoSync)
+		err = dbOf(s).Apply(batchOf(c.batch), pebble.NoSync)
 	}
 	if err != nil {
 		// Accepted state has moved on, so no later commit may build on it.
@@ -173,7 +173,7 @@ func (c *Commit) Wait() error {
 	s := c.store
 	defer s.users.leave()
 	if s.syncsEachCommit() {
-		if err := c.batch.SyncWait(); err != nil {
+		if err := batchOf(c.batch).SyncWait(); err != nil {
 			s.guard.fail(err)
 		}
 		s.noteDurable(c.number)
@@ -239,7 +239,7 @@ func (s *Store) Sync() error {
 		s.mu.RLock()
 		acknowledged := s.mu.visible
 		s.mu.RUnlock()
-		if err := s.db.LogData(nil, pebble.Sync); err != nil {
+		if err := dbOf(s).LogData(nil, pebble.Sync); err != nil {
 			s.guard.fail(err)
 		}
 		s.noteDurable(acknowledged)

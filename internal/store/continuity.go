@@ -21,8 +21,8 @@ func (s *Store) checkContinuity() (err error) {
 		return s.openError(err)
 	}
 	var reached uint64
-	wals, err := s.withoutWALs(nil, func(tables *pebble.DB) (err error) {
-		reached, err = s.storedNumber(tables)
+	wals, err := withoutWALs(s, nil, func(tables *pebble.DB) (err error) {
+		reached, err = storedNumber(s, tables)
 		return err
 	})
 	if err != nil {
@@ -79,7 +79,7 @@ func (s *Store) lostCommits(first, last uint64, suspect string) error {
 		s.dir, first, last, suspect, WayOut)
 }
 
-func (s *Store) storedNumber(db *pebble.DB) (uint64, error) {
+func storedNumber(s *Store, db *pebble.DB) (uint64, error) {
 	value, closer, err := db.Get(commitKey)
 	if errors.Is(err, pebble.ErrNotFound) {
 		return 0, nil
@@ -96,9 +96,9 @@ func (s *Store) storedNumber(db *pebble.DB) (uint64, error) {
 // withoutWALs shows look the tables alone, and changes nothing on disk. It returns
 // the WALs that recovery would replay, oldest first. Pebble is told that the missing
 // tables are there.
-func (s *Store) withoutWALs(missing []string, look func(tables *pebble.DB) error) (wals []string, _ error) {
+func withoutWALs(s *Store, missing []string, look func(tables *pebble.DB) error) (wals []string, _ error) {
 	disk := &blankWALs{FS: s.guard, missing: missing}
-	o := s.pebbleOptions(false)
+	o := pebbleOptions(s, false)
 	o.FS, o.ReadOnly, o.DisableTableStats = disk, true, true
 	o.DisableConsistencyCheck = true // of the tables' sizes, which would keep a salvage from the manifest
 	db, err := pebble.Open(s.dir, o)

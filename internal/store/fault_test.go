@@ -36,7 +36,7 @@ func (w *workload) run(t *testing.T) error {
 		}
 		err = w.write(t, s, count)
 		synctest.Wait() // never returns if something spins
-		w.compactions += s.db.Metrics().Compact.Count
+		w.compactions += dbOf(s).Metrics().Compact.Count
 		if err != nil {
 			if again := s.Commit(t.Context(), step(999)); !errors.Is(again, err) {
 				t.Errorf("after %v, the next commit returned %v", err, again)
@@ -216,7 +216,7 @@ func TestAnUnreadableTableCausesNoSpin(t *testing.T) {
 		disk := disktest.New()
 		s := mustOpen(t, testOptions(disk))
 		// A table without the commit number, so that Open does not read it.
-		must(t, errors.Join(s.db.Set(rowKey(0), nil, nil), s.Close()))
+		must(t, errors.Join(dbOf(s).Set(rowKey(0), nil, nil), s.Close()))
 		injection := disk.Inject(disktest.Fault{Ops: disktest.Read, Suffix: disktest.Table, Err: syscall.EIO})
 		s, err := Open(testDir, testOptions(disk))
 		if err == nil {

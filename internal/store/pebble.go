@@ -27,7 +27,7 @@ const (
 	retryPause = time.Second
 )
 
-func (s *Store) pebbleOptions(fresh bool) *pebble.Options {
+func pebbleOptions(s *Store, fresh bool) *pebble.Options {
 	o := &pebble.Options{
 		FS:                 s.guard,
 		Lock:               s.lock.Lock,
@@ -36,7 +36,7 @@ func (s *Store) pebbleOptions(fresh bool) *pebble.Options {
 		DisableWAL:         !s.hasWAL(),
 		FormatMajorVersion: pebble.FormatValueSeparation,
 		Logger:             pebbleLogger{s},
-		EventListener:      s.listener(),
+		EventListener:      listener(s),
 
 		// Pebble charges its memtables to the cache.
 		CacheSize:    s.opts.CacheBytes + maxMemtables*int64(s.opts.MemtableBytes),
@@ -61,7 +61,7 @@ func (s *Store) pebbleOptions(fresh bool) *pebble.Options {
 	return o
 }
 
-func (s *Store) listener() *pebble.EventListener {
+func listener(s *Store) *pebble.EventListener {
 	return &pebble.EventListener{
 		BackgroundError: s.backgroundError,
 		// The default exits. Whoever made the read gets the error too.
@@ -95,7 +95,7 @@ func (s *Store) backgroundError(err error) {
 // compactions. The caller has the commit lock.
 func (s *Store) admit(ctx context.Context) error {
 	for s.rotated.Swap(false) {
-		m := s.db.Metrics()
+		m := dbOf(s).Metrics()
 		backlog := m.MemTable.Size > maxMemtables*uint64(s.opts.MemtableBytes) && m.Flush.NumInProgress > 0
 		if !backlog && m.Levels[0].Sublevels <= maxL0Sublevels {
 			break

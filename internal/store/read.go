@@ -22,17 +22,17 @@ type Source interface {
 // failed: Err and Close tell.
 type Iter struct {
 	store *Store
-	iter  *pebble.Iterator
+	iter  iterator
 }
 
 // Iter implements Source.
 func (s *Store) Iter(lower, upper []byte) (*Iter, error) { return s.newIter(s.db, lower, upper) }
 
-func (s *Store) newIter(r pebble.Reader, lower, upper []byte) (*Iter, error) {
+func (s *Store) newIter(reader handle, lower, upper []byte) (*Iter, error) {
 	if err := s.users.enter(); err != nil {
 		return nil, err
 	}
-	iter, err := r.NewIter(&pebble.IterOptions{LowerBound: lower, UpperBound: upper, UseL6Filters: true})
+	iter, err := reader.(pebble.Reader).NewIter(&pebble.IterOptions{LowerBound: lower, UpperBound: upper, UseL6Filters: true})
 	if err != nil {
 		s.users.leave()
 		return nil, s.readError(err)
@@ -151,7 +151,7 @@ func ScanPrefix(src Source, prefix []byte, visit func(key, value []byte) error) 
 // it is closed, but does not hold up the store's Close.
 type Snapshot struct {
 	store *Store
-	snap  *pebble.Snapshot
+	snap  handle
 }
 
 // Snapshot captures every commit accepted so far.
@@ -160,7 +160,7 @@ func (s *Store) Snapshot() (*Snapshot, error) {
 		return nil, err
 	}
 	defer s.users.leave()
-	snapshot := &Snapshot{store: s, snap: s.db.NewSnapshot()}
+	snapshot := &Snapshot{store: s, snap: dbOf(s).NewSnapshot()}
 	s.snapshots.Store(snapshot, nil)
 	return snapshot, nil
 }

@@ -53,7 +53,7 @@ func (s *Store) compact(ctx context.Context, lower, upper []byte) error {
 		return err
 	}
 	// In parallel means range by range, which leaves alone the tables between them.
-	if err := s.db.Compact(ctx, lower, upper, true); err != nil {
+	if err := dbOf(s).Compact(ctx, lower, upper, true); err != nil {
 		return cmp.Or(ctx.Err(), s.readError(err))
 	}
 	return s.Err()
@@ -103,7 +103,7 @@ func (s *Store) purge(ctx context.Context, lower, upper []byte) error {
 	if err := s.compact(ctx, lower, upper); err != nil {
 		return err
 	}
-	levels, err := s.db.SSTables(pebble.WithKeyRangeFilter(lower, upper), pebble.WithProperties())
+	levels, err := dbOf(s).SSTables(pebble.WithKeyRangeFilter(lower, upper), pebble.WithProperties())
 	if err != nil {
 		return s.readError(err)
 	}
@@ -175,7 +175,7 @@ func (s *Store) outwaitDeadTables(ctx context.Context) error {
 
 // liveTables returns the names of the files that hold the store's present tables.
 func (s *Store) liveTables() (map[string]bool, error) {
-	levels, err := s.db.SSTables()
+	levels, err := dbOf(s).SSTables()
 	live := map[string]bool{}
 	for _, table := range slices.Concat(levels...) {
 		live[table.BackingSSTNum.String()+tableSuffix] = true

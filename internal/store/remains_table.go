@@ -24,7 +24,7 @@ func (r *Remains) listedTables() (map[string][]keyRange, error) {
 	var missing []string
 	for {
 		var levels [][]pebble.SSTableInfo
-		_, err := r.store.withoutWALs(missing, func(db *pebble.DB) (err error) {
+		_, err := withoutWALs(r.store, missing, func(db *pebble.DB) (err error) {
 			if levels, err = db.SSTables(); err != nil {
 				return r.store.openError(err)
 			}
@@ -62,7 +62,7 @@ func (r *Remains) addTable(ctx context.Context, name string, live []keyRange) er
 	if !known {
 		live = []keyRange{allKeys}
 	}
-	table, err := r.store.openTable(ctx, name)
+	table, err := openTable(ctx, r.store, name)
 	if err != nil {
 		r.damaged(name, err, live...)
 		return ctx.Err()
@@ -71,10 +71,10 @@ func (r *Remains) addTable(ctx context.Context, name string, live []keyRange) er
 
 	runs, deletions := len(r.runs), len(r.deletions)
 	for _, part := range live {
-		if err := r.addDeletions(ctx, table, part); err != nil {
+		if err := addDeletions(ctx, r, table, part); err != nil {
 			r.damaged(name, err, part)
 		}
-		r.addStretches(ctx, name, table, part)
+		addStretches(ctx, r, name, table, part)
 	}
 	if !known {
 		for _, run := range r.runs[runs:] {
@@ -87,7 +87,7 @@ func (r *Remains) addTable(ctx context.Context, name string, live []keyRange) er
 	return ctx.Err()
 }
 
-func (r *Remains) addDeletions(ctx context.Context, table *sstable.Reader, part keyRange) error {
+func addDeletions(ctx context.Context, r *Remains, table *sstable.Reader, part keyRange) error {
 	it, err := table.NewRawRangeDelIter(ctx, sstable.NoFragmentTransforms, sstable.NoReadEnv)
 	if it == nil || err != nil {
 		return err
@@ -102,7 +102,7 @@ func (r *Remains) addDeletions(ctx context.Context, table *sstable.Reader, part 
 	return err
 }
 
-func (r *Remains) addStretches(ctx context.Context, name string, table *sstable.Reader, rest keyRange) {
+func addStretches(ctx context.Context, r *Remains, name string, table *sstable.Reader, rest keyRange) {
 	var blockEnds [][]byte
 	for reported := false; rest.has(rest.lower) && ctx.Err() == nil; reported = true {
 		sound, err := soundStretch(table, rest)
@@ -149,7 +149,7 @@ func soundStretch(table *sstable.Reader, keys keyRange) (sound keyRange, _ error
 // stretchEntries ends with the key last, without touching the block behind it.
 func (s *Store) stretchEntries(ctx context.Context, name string, wanted keyRange, last []byte) iter.Seq2[entry, error] {
 	return func(yield func(entry, error) bool) {
-		table, err := s.openTable(ctx, name)
+		table, err := openTable(ctx, s, name)
 		if err != nil {
 			yield(entry{}, s.readError(err))
 			return
@@ -212,7 +212,7 @@ func indexKeys(ctx context.Context, table *sstable.Reader) (keys [][]byte) {
 }
 
 // openTable opens a table file outside Pebble and its cache.
-func (s *Store) openTable(ctx context.Context, name string) (*sstable.Reader, error) {
+func openTable(ctx context.Context, s *Store, name string) (*sstable.Reader, error) {
 	f, err := s.guard.Open(s.guard.PathJoin(s.dir, name))
 	if err != nil {
 		return nil, err

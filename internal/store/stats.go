@@ -19,7 +19,7 @@ func (s *Store) Stats() (Stats, error) {
 		return Stats{}, err
 	}
 	defer s.users.leave()
-	stats := Stats{DiskBytes: int64(s.db.Metrics().DiskSpaceUsage())}
+	stats := Stats{DiskBytes: int64(dbOf(s).Metrics().DiskSpaceUsage())}
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	if h := &s.mu.latency; h.count > 0 {

@@ -49,7 +49,7 @@ type Options struct {
 
 // A Store is an ordered key-value space with atomic, durable commits.
 type Store struct {
-	db    *pebble.DB
+	db    handle
 	dir   string
 	opts  Options
 	guard *guard
@@ -119,7 +119,7 @@ func (s *Store) openPebble(fresh bool) (err error) {
 		err = s.checkContinuity()
 	}
 	if err == nil {
-		if s.db, err = pebble.Open(s.dir, s.pebbleOptions(fresh)); err == nil {
+		if s.db, err = pebble.Open(s.dir, pebbleOptions(s, fresh)); err == nil {
 			return nil
 		}
 		err = s.openError(err)
@@ -142,7 +142,7 @@ func (s *Store) start(fresh bool) (err error) {
 			return err
 		}
 	}
-	if s.accepted, err = s.storedNumber(s.db); err != nil {
+	if s.accepted, err = storedNumber(s, dbOf(s)); err != nil {
 		return err
 	}
 	if s.accepted < s.note.number {
@@ -193,7 +193,7 @@ func (s *Store) closeFiles() error {
 
 // flush moves the memtables into tables.
 func (s *Store) flush(ctx context.Context) error {
-	flushed, err := s.db.AsyncFlush()
+	flushed, err := dbOf(s).AsyncFlush()
 	if err != nil {
 		return fmt.Errorf("streambed: flushing %s: %w", s.dir, err)
 	}

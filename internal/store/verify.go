@@ -65,7 +65,7 @@ func (s *Store) verifyTable(ctx context.Context, name string) error {
 }
 
 func (s *Store) readTable(ctx context.Context, name string) error {
-	table, err := s.openTable(ctx, name)
+	table, err := openTable(ctx, s, name)
 	if err != nil {
 		return err
 	}

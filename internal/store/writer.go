@@ -1,10 +1,6 @@
 package store
 
-import (
-	"github.com/cockroachdb/pebble/v2"
-
-	"github.com/streambed/streambed/internal/errs"
-)
+import "github.com/streambed/streambed/internal/errs"
 
 // A Writer is an Op's access to its commit. It copies what it is given, and is
 // valid only during the call that receives it.
@@ -16,7 +12,7 @@ type Writer struct {
 	Time int64
 
 	reserved int
-	batch    *pebble.Batch
+	batch    handle
 	spans    *busySpans
 	number   [8]byte
 }
@@ -46,7 +42,7 @@ func (w *Writer) Set(key []byte, value ...[]byte) {
 		size += len(part)
 	}
 	// A batch's methods fail only if it is indexed, and ours are not.
-	op := w.batch.SetDeferred(len(key), size)
+	op := batchOf(w.batch).SetDeferred(len(key), size)
 	copy(op.Key, key)
 	rest := op.Value
 	for _, part := range value {
@@ -60,7 +56,7 @@ func (w *Writer) Set(key []byte, value ...[]byte) {
 
 // Delete removes key.
 func (w *Writer) Delete(key []byte) {
-	_ = w.batch.Delete(key, nil)
+	_ = batchOf(w.batch).Delete(key, nil)
 	if Space(key[0]) == Batches {
 		w.spans.deleted(After(key))
 	}
@@ -69,7 +65,7 @@ func (w *Writer) Delete(key []byte) {
 // DeleteRange removes the keys from lower up to, but not including, upper.
 // Many small ranges slow reads down; prefer Delete for a few keys.
 func (w *Writer) DeleteRange(lower, upper []byte) {
-	_ = w.batch.DeleteRange(lower, upper, nil)
+	_ = batchOf(w.batch).DeleteRange(lower, upper, nil)
 	w.spans.deleted(upper)
 }
 
