@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"net"
 	"slices"
+	"strconv"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
@@ -121,13 +123,19 @@ func runMirror(ctx context.Context, db *streambed.DB, cluster Cluster, opts *Mir
 }
 
 func (c Cluster) clientOptions() ([]kgo.Opt, error) {
+	for _, broker := range c.Brokers { // or a mistake would be waited out as an outage
+		_, port, _ := net.SplitHostPort(broker)
+		if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 {
+			return nil, errs.New(errs.Invalid, "%q is no address of a broker; use host:port", broker)
+		}
+	}
 	opts := []kgo.Opt{kgo.SeedBrokers(c.Brokers...)}
 	if c.TLS != nil {
 		opts = append(opts, kgo.DialTLSConfig(c.TLS))
 	}
 	login := scram.Auth{User: c.User, Pass: c.Password}
 	switch {
-	case len(c.Brokers) == 0 || slices.Contains(c.Brokers, ""):
+	case len(c.Brokers) == 0:
 		return nil, errs.New(errs.Invalid, "a mirror needs the host:port of a broker")
 	case c.User == "" && c.Password == "" && c.Mechanism == "":
 		return opts, nil

@@ -195,6 +195,23 @@ func TestPullOutlastsAnOutageAndFindsNewTopics(t *testing.T) {
 	wantErr(t, <-outcome, streambed.ErrClosed)
 }
 
+func TestACopyWithMorePartitionsThanItsSource(t *testing.T) {
+	disk := disktest.New()
+	leader, standby := openOn(t, disk), streambedtest.Open(t)
+	addr := kafkatest.Serve(t, leader, nil)
+	write(t, leader, "t", "a=1")
+	backup := openOn(t, disk.Crash(1, 100))
+	must(t, pullOnce(t, standby, addr))
+	must(t, leader.AddPartitions(t.Context(), "t", 2))
+	must(t, pullOnce(t, standby, addr))
+	equal(t, contents(t, standby), contents(t, leader))
+
+	err := pullOnce(t, standby, kafkatest.Serve(t, backup, nil))
+	if wantErr(t, err, streambed.ErrConflict); !strings.Contains(err.Error(), "more partitions") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestPullKeepsTimesOfAnyYear(t *testing.T) {
 	addr, leader := kafkatest.Start(t)
 	must(t, leader.Update(t.Context(), func(tx *streambed.Tx) (err error) {
@@ -270,6 +287,9 @@ func TestMirrorsThatCannotWork(t *testing.T) {
 
 	wantErr(t, kafka.Pull(deadline(t), standby, wrong, nil), kerr.SaslAuthenticationFailed)
 	wantErr(t, kafka.Pull(deadline(t), standby, kafka.Cluster{}, nil), streambed.ErrInvalid)
+	for _, bad := range []string{"", "127.0.0.1", "127.0.0.1:99999", "http://" + addr} {
+		wantErr(t, kafka.Pull(deadline(t), standby, at(bad), nil), streambed.ErrInvalid)
+	}
 	wantErr(t, kafka.Pull(deadline(t), leader, good, nil), streambed.ErrConflict)
 	must(t, kafka.Pull(deadline(t), standby, good, once))
 	wantErr(t, kafka.Push(deadline(t), standby, good, nil), streambed.ErrInvalid)

@@ -27,7 +27,8 @@ func (l *Log) Mirror(ctx context.Context, d Declaration, source string) (*Topic,
 		return nil, err
 	}
 	if t, err := l.Topic(d.Name); err == nil {
-		if have := t.visible.Load().settings; have.Source == source && have == have.following(d) {
+		if have := t.visible.Load().settings; have.Source == source && have.Config.Partitions == d.Config.Partitions &&
+			have == have.following(d) {
 			return t, nil
 		}
 	}
@@ -37,9 +38,9 @@ func (l *Log) Mirror(ctx context.Context, d Declaration, source string) (*Topic,
 		switch {
 		case t == nil:
 			return fresh, nil
-		case t.accepted.Source == source:
+		case t.accepted.Source == source && t.accepted.Config.Partitions <= fresh.Config.Partitions:
 			return t.accepted.following(d), nil
-		case slices.ContainsFunc(t.accepted.parts, func(p *part) bool { return p.accepted.End > 0 }):
+		case t.accepted.Source != source && slices.ContainsFunc(t.accepted.parts, func(p *part) bool { return p.accepted.End > 0 }):
 			if problem = "has records of its own, or was promoted"; t.accepted.Source != "" {
 				problem = "mirrors another topic than the source's of that name, which may have been recreated"
 			}

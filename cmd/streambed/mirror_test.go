@@ -4,8 +4,11 @@ import (
 	"bufio"
 	"os/exec"
 	"strings"
+	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/streambed/streambed/kafka"
 )
 
 func init() { scriptCommands["leading"] = scriptLeading }
@@ -26,4 +29,15 @@ func scriptLeading(ts *testscript.TestScript, _ bool, args []string) {
 		ts.Fatalf("serve said %q", line)
 	}
 	ts.Setenv("LEADER", address)
+}
+
+func TestAMirrorSaysAtOnceThatItHasCaughtUp(t *testing.T) {
+	var said strings.Builder
+	report := (&cli{stderr: &said}).mirrorReporter()
+	for _, lag := range []int64{9, 0, 0} {
+		report(kafka.MirrorStatus{Lag: map[string]int64{"t": lag}})
+	}
+	if want := "Mirroring 1 topic; the lag is 9.\nMirroring 1 topic; the lag is 0.\n"; said.String() != want {
+		t.Errorf("it said %q, want %q", said.String(), want)
+	}
 }

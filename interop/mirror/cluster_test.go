@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -63,6 +64,48 @@ func (c *cluster) abortedAndGroups(t *testing.T) {
 	compare(t, stored(t, dir, "payments"), served(t, c.Addr, "payments", kgo.ReadCommitted()), identical)
 }
 
+func (c *cluster) compactedSource(t *testing.T) {
+	ctx, dir, pull := deadline(t), t.TempDir(), c.pull+" --topic squeezed --once"
+	producer := connect(t, c.Addr, kgo.DefaultProduceTopic("squeezed"))
+	_, err := c.admin.CreateTopic(ctx, 1, 1, map[string]*string{
+		"cleanup.policy": new("compact"), "segment.ms": new("1"), "min.cleanable.dirty.ratio": new("0"),
+	}, "squeezed")
+	must(t, err)
+	at := time.Now().Add(-time.Hour)
+	produce := func(keys ...string) {
+		for _, key := range keys {
+			at = at.Add(time.Second) // which starts a new segment
+			must(t, producer.ProduceSync(ctx, &kgo.Record{Key: []byte(key), Value: []byte{}, Timestamp: at}).FirstErr())
+		}
+	}
+	produce("a", "b")
+	run(t, dir, pull)
+
+	// Kafka removes the copy's last record, and some that were never pulled.
+	produce("c", "b", "c", "b", "end")
+	child.Until(t, "Kafka has compacted", func() bool { return served(t, c.Addr, "squeezed", kgo.ReadCommitted()).count() == 4 })
+	run(t, dir, pull)
+	got := stored(t, dir, "squeezed")
+	got[0] = slices.DeleteFunc(got[0], func(r record) bool { return r.offset == 1 })
+	compare(t, got, served(t, c.Addr, "squeezed", kgo.ReadCommitted()), identical)
+
+	// A copy is not sent back to where it came from.
+	refused(t, dir, c.push, "was pulled from that cluster")
+
+	c.delete(t, "squeezed")
+	_, err = c.admin.CreateTopic(ctx, 1, 1, map[string]*string{"cleanup.policy": new("")}, "squeezed")
+	must(t, err)
+	refused(t, dir, pull, "may have been recreated")
+	with(t, dir, func(db *streambed.DB) { must(t, db.DeleteTopic(ctx, "squeezed")) })
+	run(t, dir, pull)
+	with(t, dir, func(db *streambed.DB) {
+		info, err := db.DescribeTopic("squeezed")
+		if must(t, err); info.Config.Compact || info.Config.RetainFor != streambed.Forever {
+			t.Errorf("a topic with no cleanup policy came with %+v", info.Config)
+		}
+	})
+}
+
 func appendKeys(t *testing.T, dir, topic string, keys ...string) {
 	t.Helper()
 	with(t, dir, func(db *streambed.DB) {
@@ -96,12 +139,17 @@ func (c *cluster) delete(t *testing.T, topic string) {
 // resetPush moves the push's group in a directory to a topic's start.
 func resetPush(t *testing.T, dir, topic string) {
 	t.Helper()
+	resetPushTo(t, dir, topic, streambed.Earliest())
+}
+
+func resetPushTo(t *testing.T, dir, topic string, to streambed.Start) {
+	t.Helper()
 	with(t, dir, func(db *streambed.DB) {
 		groups, err := db.Groups()
 		if must(t, err); len(groups) != 1 || !strings.HasPrefix(groups[0].Name, "push-") {
 			t.Fatalf("the groups are %+v", groups)
 		}
-		must(t, db.ResetGroup(t.Context(), groups[0].Name, topic, streambed.Earliest()))
+		must(t, db.ResetGroup(t.Context(), groups[0].Name, topic, to))
 	})
 }
 

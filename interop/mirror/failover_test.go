@@ -66,8 +66,9 @@ func TestFailover(t *testing.T) {
 	leader, addr := serve(t, leaderDir)
 	stop := load(t, addr)
 	awaitCommits(t, addr, 1000)
+	run(t, standbyDir, "mirror pull --once --from "+addr) // so that the group has come in every partition
 	pull := start(t, standbyDir, "mirror pull --from "+addr)
-	pull.Await(t, "Mirroring 1 topic") // which it says after it has copied the groups
+	pull.Await(t, "Mirroring 1 topic")
 	awaitCommits(t, addr, 1000)
 
 	leader.Kill()

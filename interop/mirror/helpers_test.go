@@ -217,6 +217,15 @@ func deadline(t *testing.T) context.Context {
 	return ctx
 }
 
+func await(t *testing.T, event <-chan struct{}, what string) {
+	t.Helper()
+	select {
+	case <-event:
+	case <-deadline(t).Done():
+		t.Fatalf("waited in vain until %s", what)
+	}
+}
+
 func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {

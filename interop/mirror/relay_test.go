@@ -26,6 +26,8 @@ type trap struct {
 	skip int // how many of that kind pass first
 	// arrives says that the request still goes to the broker, after spring.
 	arrives bool
+	// cuts closes the mirror's connection, so that it gets no answer.
+	cuts bool
 	spring  func()
 }
 
@@ -36,7 +38,7 @@ func (r *relay) set(next trap) {
 }
 
 // passes reports whether a request goes on to the broker.
-func (r *relay) passes(key kmsg.Key) bool {
+func (r *relay) passes(key kmsg.Key, client io.Closer) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	trap := r.trap
@@ -47,7 +49,9 @@ func (r *relay) passes(key kmsg.Key) bool {
 		return true
 	}
 	r.trap = nil
-	trap.spring()
+	if trap.spring(); trap.cuts {
+		_ = client.Close()
+	}
 	return trap.arrives
 }
 
@@ -83,14 +87,14 @@ func (r *relay) carry(client net.Conn, addr string) {
 	_, _ = io.Copy(client, broker)
 }
 
-func (r *relay) forward(broker io.Writer, client io.Reader) {
+func (r *relay) forward(broker io.Writer, client io.ReadCloser) {
 	for {
 		frame := make([]byte, 4)
 		if _, err := io.ReadFull(client, frame); err != nil {
 			return
 		}
 		frame = append(frame, make([]byte, binary.BigEndian.Uint32(frame))...)
-		if _, err := io.ReadFull(client, frame[4:]); err != nil || !r.passes(kmsg.Key(binary.BigEndian.Uint16(frame[4:]))) {
+		if _, err := io.ReadFull(client, frame[4:]); err != nil || !r.passes(kmsg.Key(binary.BigEndian.Uint16(frame[4:])), client) {
 			return
 		}
 		if _, err := broker.Write(frame); err != nil {

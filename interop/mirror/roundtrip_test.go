@@ -42,7 +42,15 @@ func TestKafka(t *testing.T) {
 	t.Run("restored here", c.restoredHere)
 	t.Run("deleted there", c.deletedThere)
 	t.Run("progress lost there", c.progressLost)
+	t.Run("compacted and recreated source", c.compactedSource)
+	t.Run("lost answers", c.lostAnswers)
+	t.Run("two pushers", c.twoPushers)
+	t.Run("after a failover", c.afterFailover)
+	t.Run("records that cannot be pushed", c.unfitRecords)
+	t.Run("changes during a push", c.liveChanges)
 }
+
+var transactionSteps = []kmsg.Key{kmsg.AddPartitionsToTxn, kmsg.Produce, kmsg.AddOffsetsToTxn, kmsg.TxnOffsetCommit, kmsg.EndTxn}
 
 // killAt runs a command until a trap has it killed.
 func (c *cluster) killAt(t *testing.T, at trap, delay time.Duration, dir, args string) {
@@ -71,13 +79,18 @@ func (c *cluster) roundTrip(t *testing.T) {
 
 	// The push dies at each request of a transaction, once before the broker has it and once after.
 	var traps []trap
-	for _, key := range []kmsg.Key{kmsg.AddPartitionsToTxn, kmsg.Produce, kmsg.AddOffsetsToTxn, kmsg.TxnOffsetCommit, kmsg.EndTxn} {
+	for _, key := range transactionSteps {
 		traps = append(traps, trap{key: key}, trap{key: key, arrives: true})
 	}
 	random.Shuffle(len(traps), func(i, j int) { traps[i], traps[j] = traps[j], traps[i] })
 	for _, at := range traps {
 		add(500 + random.IntN(1000))
 		c.killAt(t, at, 0, source, c.push)
+	}
+	// And at random moments of one.
+	for range 5 {
+		add(500 + random.IntN(1000))
+		c.killAt(t, trap{key: kmsg.AddPartitionsToTxn, arrives: true}, time.Duration(random.IntN(50_000))*time.Microsecond, source, c.push)
 	}
 
 	// The broker dies with the second of several transactions all but committed.
@@ -86,16 +99,16 @@ func (c *cluster) roundTrip(t *testing.T) {
 	for _, topic := range []string{"events", "forms", "latest"} {
 		want[topic] = stored(t, source, topic)
 	}
-	c.relay.set(trap{key: kmsg.EndTxn, skip: 1, spring: c.Kill})
+	killed := make(chan struct{})
+	c.relay.set(trap{key: kmsg.EndTxn, skip: 1, spring: func() { c.Kill(); close(killed) }})
 	push := start(t, source, c.push)
+	await(t, killed, "the push commits twice")
 	push.Await(t, "trying again")
 	c.Restart(t)
-	push.Await(t, "the lag is")
-	child.Until(t, "the push has caught up", func() bool { return c.pushed(t, "events") >= want["events"].count() })
+	push.Await(t, "the lag is 0.")
 	if push.Signal(syscall.SIGINT); push.Wait(t) != 0 {
 		t.Fatal("an interrupt is no failure of a push")
 	}
-	run(t, source, c.push+" --once") // for the other topics, if they came last
 
 	inKafka := map[string]records{}
 	for topic := range want {
@@ -110,8 +123,8 @@ func (c *cluster) roundTrip(t *testing.T) {
 	// The pull dies a little after one of its fetches, so also while it commits.
 	pull := c.pull + " --topic events,forms,latest"
 	var reached []int
-	for range 8 {
-		c.killAt(t, trap{key: kmsg.Fetch, skip: 1 + random.IntN(4), arrives: true}, time.Duration(random.IntN(30_000))*time.Microsecond, copied, pull)
+	for range 12 {
+		c.killAt(t, trap{key: kmsg.Fetch, skip: 1 + random.IntN(3), arrives: true}, time.Duration(random.IntN(30_000))*time.Microsecond, copied, pull)
 		n := stored(t, copied, "events").count()
 		if n == want["events"].count() {
 			break
@@ -136,15 +149,6 @@ func (c *cluster) roundTrip(t *testing.T) {
 	})
 }
 
-// pushed adds up the offsets that a push has committed in the cluster for a topic.
-func (c *cluster) pushed(t *testing.T, topic string) (sum int) {
-	_, offsets := c.progress(t, topic)
-	for _, o := range offsets[topic] {
-		sum += int(o.At)
-	}
-	return sum
-}
-
 // progress finds the group in the cluster that has a push's offsets for a topic.
 func (c *cluster) progress(t *testing.T, topic string) (group string, _ kadm.OffsetResponses) {
 	t.Helper()
@@ -161,7 +165,8 @@ func (c *cluster) progress(t *testing.T, topic string) (group string, _ kadm.Off
 // writeOddities makes the topics, and writes every form that a record can have.
 func writeOddities(t *testing.T, db *streambed.DB, seed *rand.ChaCha8) {
 	ctx := t.Context()
-	must(t, db.CreateTopic(ctx, "events", streambed.TopicConfig{Partitions: 3}))
+	// The limit keeps Kafka's batches small, so that a pull takes many fetches.
+	must(t, db.CreateTopic(ctx, "events", streambed.TopicConfig{Partitions: 3, MaxRecordBytes: 1024}))
 	must(t, db.CreateTopic(ctx, "latest", streambed.TopicConfig{Partitions: 2, Compact: true}))
 	large := make([]byte, 2<<20)
 	_, _ = seed.Read(large)
@@ -173,6 +178,7 @@ func writeOddities(t *testing.T, db *streambed.DB, seed *rand.ChaCha8) {
 		message{Key: []byte("large"), Value: large},
 		message{Key: []byte("headers"), Headers: []streambed.Header{{Key: "h"}, {Key: "h", Value: []byte{}}, {Value: []byte{0, 255}}}},
 		message{Key: []byte("first"), Time: time.UnixMilli(0)},
+		message{Key: []byte("past"), Time: time.Date(1900, 1, 1, 0, 0, 0, 0, time.UTC)},
 		message{Key: []byte("future"), Time: time.Date(2200, 1, 1, 0, 0, 0, 0, time.UTC)},
 	)
 	for i := range 100 {

@@ -122,8 +122,8 @@ func (f *follower) take(answer *kmsg.FetchResponseTopicPartition, d kgo.Decompre
 			return nil, f.diverged("the record at offset %d is another", r.Offset)
 		}
 	}
-	if f.next = next; next >= end {
-		f.last = nil
+	if f.next = next; f.last != nil && next > f.last.Offset {
+		f.last, f.next = nil, max(next, end) // what lies between, such as an aborted transaction, was read before
 	}
 	c.SkipTo(next)
 	f.sourceEnd.Store(fetched.LastStableOffset)

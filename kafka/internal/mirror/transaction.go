@@ -15,15 +15,21 @@ import (
 	"github.com/streambed/streambed/internal/group"
 )
 
-// graceTime is how long a transaction may go on once its session is to end.
-const graceTime = 2 * time.Second
+// graceTime is how long a transaction may go on once its session is to end, unless by an outage.
+const graceTime = 5 * time.Second
 
 // transact tries not to leave a transaction open, since that holds up the cluster's
 // consumers until it times out. After an outage the next session's start aborts it.
 func (p *push) transact(session context.Context, records []*kgo.Record, offsets []group.Offset) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(session), stepTime)
 	defer cancel()
-	defer context.AfterFunc(session, func() { time.AfterFunc(graceTime, cancel) })()
+	defer context.AfterFunc(session, func() {
+		if _, down := errors.AsType[outage](context.Cause(session)); down {
+			cancel()
+		} else {
+			time.AfterFunc(graceTime, cancel)
+		}
+	})()
 
 	if err := p.producer.BeginTransaction(); err != nil {
 		return remote(err, "beginning a transaction")
