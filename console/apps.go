@@ -53,8 +53,10 @@ func (c *console) app(r *request) (*appView, error) {
 }
 
 type window struct {
-	StartMillis int64 `json:"startMillis"`
-	EndMillis   int64 `json:"endMillis"`
+	Start       string `json:"start"`
+	End         string `json:"end"`
+	StartMillis int64  `json:"startMillis"`
+	EndMillis   int64  `json:"endMillis"`
 }
 
 type tableRow struct {
@@ -143,7 +145,8 @@ func newTableRow(from apps.Row, d detail) tableRow {
 		row.KeyText = from.KeyText
 	}
 	for w := from.Window; w != nil; w = w.Inner {
-		row.Windows = append(row.Windows, window{w.Start.UnixMilli(), w.End.UnixMilli()})
+		start, end := w.Start.UnixMilli(), w.End.UnixMilli()
+		row.Windows = append(row.Windows, window{isoTime(start), isoTime(end), start, end})
 	}
 	return row
 }

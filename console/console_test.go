@@ -218,6 +218,14 @@ func TestTimesBeyondFourDigitYears(t *testing.T) {
 	}
 }
 
+func TestTimesAreTypedAsOnTheCommandLine(t *testing.T) {
+	for _, text := range []string{"2026-01-01", "2026-01-01 00:00", "2026-01-01T00:00Z", "2026-01-01T02:00+02:00", "2026-01-01T00:00:00Z"} {
+		if millis, err := parseMillis(text); err != nil || millis != epoch.UnixMilli() {
+			t.Errorf("%s is %d, %v", text, millis, err)
+		}
+	}
+}
+
 func TestAGroupSaysWhoseItIs(t *testing.T) {
 	r := newRig(t)
 	app := r.furnish()

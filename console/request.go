@@ -61,7 +61,7 @@ func parseMillis(text string) (int64, error) {
 	if millis, err := strconv.ParseInt(text, 10, 64); err == nil {
 		return millis, nil
 	}
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04Z07:00", "2006-01-02T15:04", time.DateOnly} {
 		if t, err := time.Parse(layout, strings.Replace(text, " ", "T", 1)); err == nil {
 			return t.UnixMilli(), nil
 		}

@@ -12,7 +12,11 @@ import (
 	"golang.org/x/text/width"
 )
 
-const progressEvery = 250 * time.Millisecond
+const (
+	progressEvery = 250 * time.Millisecond
+	// echoColumns are left free after the line, and wiped with it, for the ^C of an interruption.
+	echoColumns = 2
+)
 
 // A statusLine is a terminal's last line, which progress draws over and messages push down.
 // It is wiped with spaces, since not every terminal knows escape sequences.
@@ -30,7 +34,7 @@ func (s *statusLine) draw(w io.Writer, text string, columns int) {
 	defer s.mu.Unlock()
 	used := 0
 	for i, r := range text {
-		if columns > 0 && used+columnsOf(r) >= columns {
+		if columns > 0 && used+columnsOf(r)+echoColumns >= columns {
 			text = text[:i]
 			break
 		}
@@ -52,7 +56,7 @@ func (s *statusLine) replace(w io.Writer, text string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.mu.drawn > 0 {
-		text = "\r" + strings.Repeat(" ", s.mu.drawn) + "\r" + text
+		text = "\r" + strings.Repeat(" ", s.mu.drawn+echoColumns) + "\r" + text
 	}
 	fmt.Fprint(w, text)
 	s.mu.drawn = 0

@@ -20,11 +20,11 @@ func TestProgressSharesItsLineWithMessages(t *testing.T) {
 	c.lastLine.draw(&screen, "Done", 80)
 	want("\rDone   ")
 	c.say("A note.")
-	want("\r    \rA note.\n")
+	want("\r      \rA note.\n")
 	c.say("Another.")
 	want("Another.\n")
-	c.lastLine.draw(&screen, "a注文.csv", 5) // each of the two takes two columns, and the last stays free
+	c.lastLine.draw(&screen, "a注文.csv", 7) // each of the two takes two columns, and the last three stay free
 	want("\ra注")
 	c.lastLine.replace(&screen, "")
-	want("\r   \r")
+	want("\r     \r")
 }

@@ -222,11 +222,8 @@ func printRows(w io.Writer, s apps.Store, rows []apps.Row, first bool) error {
 	}
 	for _, r := range rows {
 		cells := []string{r.KeyText}
-		var windows []string
-		for window := r.Window; window != nil; window = window.Inner {
-			windows = append(windows, rowTime(window.Start)+"/"+rowTime(window.End))
-		}
 		if s.Windowed {
+			windows := mapped(windowsOf(r), func(w jsonWindow) string { return w.Start + "/" + w.End })
 			cells = append(cells, strings.Join(windows, ","))
 		}
 		value := r.Value.Text
@@ -244,23 +241,23 @@ func printRows(w io.Writer, s apps.Store, rows []apps.Row, first bool) error {
 // A jsonRow has times as strings, since encoding/json refuses some years.
 type jsonRow struct {
 	Key     json.RawMessage `json:"key"`
-	Window  *jsonWindow     `json:"window,omitempty"`
+	Windows []jsonWindow    `json:"windows,omitempty"`
 	Time    string          `json:"time"`
 	Value   json.RawMessage `json:"value"`
 	Deleted bool            `json:"deleted,omitempty"`
 }
 
 type jsonWindow struct {
-	Start string      `json:"start"`
-	End   string      `json:"end"`
-	Inner *jsonWindow `json:"inner,omitempty"`
+	Start string `json:"start"`
+	End   string `json:"end"`
 }
 
-func windowAsJSON(w *apps.Window) *jsonWindow {
-	if w == nil {
-		return nil
+// windowsOf returns a row's windows, outermost first.
+func windowsOf(r apps.Row) (windows []jsonWindow) {
+	for w := r.Window; w != nil; w = w.Inner {
+		windows = append(windows, jsonWindow{rowTime(w.Start), rowTime(w.End)})
 	}
-	return &jsonWindow{rowTime(w.Start), rowTime(w.End), windowAsJSON(w.Inner)}
+	return windows
 }
 
 // printRowsJSON prints a part of one array, with a row on each line.
@@ -276,7 +273,7 @@ func printRowsJSON(w io.Writer, rows []apps.Row, first, last bool) error {
 			text.WriteString(",")
 		}
 		text.WriteString("\n  ")
-		row := jsonRow{r.Key.AppendJSON(nil), windowAsJSON(r.Window), rowTime(r.Time), r.Value.AppendJSON(nil), r.Value.Kind == render.Null}
+		row := jsonRow{r.Key.AppendJSON(nil), windowsOf(r), rowTime(r.Time), r.Value.AppendJSON(nil), r.Value.Kind == render.Null}
 		if err := e.Encode(row); err != nil {
 			return err
 		}
