@@ -1,3 +1,5 @@
+//go:build linux
+
 package clients
 
 import (
@@ -12,6 +14,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/streambed/streambed"
@@ -110,6 +113,7 @@ func run(ctx context.Context, input string, deliver func(record), path string, a
 	cmd := exec.CommandContext(ctx, path, args...)
 	cmd.Stdin, cmd.Stderr, cmd.WaitDelay = strings.NewReader(input), &stderr, 30*time.Second
 	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} // a consumer would outlive a test that is killed
 	stdout, err := cmd.StdoutPipe()
 	if err != nil {
 		return err
