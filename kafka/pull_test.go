@@ -241,7 +241,7 @@ func TestAPromotedStandbyStaysWritable(t *testing.T) {
 	defer down.Close()
 	go func() {
 		for conn, err := down.Accept(); err == nil; conn, err = down.Accept() {
-			conn.Close()
+			_ = conn.Close()
 		}
 	}()
 	promote := func(kafka.MirrorStatus) { must(t, kafka.Promote(ctx, standby)) }

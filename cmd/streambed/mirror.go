@@ -36,7 +36,9 @@ The source does not wait for its standby, so a failover loses the records that t
 		Long: `Copy topics into the same partitions of a Kafka cluster, and keep them up to date until interrupted.
 Consumers there with isolation.level=read_committed see each record exactly once.`,
 		Example: `  streambed mirror push --to kafka-1:9092 --once`,
-	}, "to", kafka.Push, func(use func(*streambed.DB) error) error { return c.change(func(*streambed.DB) error { return nil }, use) })
+	}, "to", kafka.Push, func(use func(*streambed.DB) error) error {
+		return c.change(func(*streambed.DB) error { return nil }, use)
+	})
 
 	return family("mirror", "Keep a standby copy, or move to a Kafka cluster", pull, push, promoteCommand(c))
 }

@@ -27,8 +27,8 @@ type trap struct {
 	// arrives says that the request still goes to the broker, after spring.
 	arrives bool
 	// cuts closes the mirror's connection, so that it gets no answer.
-	cuts bool
-	spring  func()
+	cuts   bool
+	spring func()
 }
 
 func (r *relay) set(next trap) {
