@@ -190,7 +190,7 @@ func checkOpen(t *testing.T, what, file string, files map[string][]byte, want ho
 			t.Errorf("%s: read %d records without an error, and they are not the %d written", what, len(got), len(want))
 		}
 		err = cmp.Or(err, e.Verify(t.Context()))
-		e.Close()
+		_ = e.Close() // it may repeat the damage
 	} else {
 		after, _ := disk.Files("/db")
 		for name, data := range files {

@@ -36,22 +36,16 @@ func newScalar[T any]() *builtin[T] {
 		}
 	case reflect.Bool:
 		return newBool[T]()
-	case reflect.Int8, reflect.Uint8:
-		return newFixed[T, uint8](kind.String(), 1)
-	case reflect.Int16, reflect.Uint16:
-		return newFixed[T, uint16](kind.String(), 2)
-	case reflect.Int32, reflect.Uint32:
-		return newFixed[T, uint32](kind.String(), 4)
-	case reflect.Int64, reflect.Uint64:
-		return newFixed[T, uint64](kind.String(), 8)
-	case reflect.Int:
-		return newFixed[T, int]("int64", 8)
-	case reflect.Uint:
-		return newFixed[T, uint]("uint64", 8)
-	case reflect.Float32:
-		return withFloatKey[T, float32](newFixed[T, uint32]("float32", 4))
-	case reflect.Float64:
-		return withFloatKey[T, float64](newFixed[T, uint64]("float64", 8))
+	case reflect.Int8, reflect.Uint8, reflect.Int16, reflect.Uint16, reflect.Int32, reflect.Uint32, reflect.Int64, reflect.Uint64:
+		return newFixed[T](kind.String(), fixed{size: int(t.Size()), width: int(t.Size())})
+	case reflect.Int, reflect.Uint:
+		return newFixed[T](kind.String()+"64", fixed{size: int(t.Size()), width: 8, signed: kind == reflect.Int})
+	case reflect.Float32, reflect.Float64:
+		form := fixed{size: int(t.Size()), width: int(t.Size())}
+		b := newFixed[T](kind.String(), form)
+		form.floatKey = true
+		b.key = newFixed[T](kind.String(), form)
+		return b
 	}
 	return nil
 }
@@ -100,37 +94,70 @@ func newBool[T any]() *builtin[T] {
 	}
 }
 
-// newFixed stores the bits of T, which has the size of Bits, in width bytes.
-func newFixed[T any, Bits uint8 | uint16 | uint32 | uint64 | int | uint](name string, width int) *builtin[T] {
+//go:noinline
+func newFixed[T any](name string, form fixed) *builtin[T] {
 	return &builtin[T]{
-		name: name,
-		encode: func(dst []byte, v T) ([]byte, error) {
-			var word [8]byte
-			binary.BigEndian.PutUint64(word[:], uint64(cast[Bits](v)))
-			return append(dst, word[8-width:]...), nil
-		},
+		name:   name,
+		encode: func(dst []byte, v T) ([]byte, error) { return form.encode(dst, unsafe.Pointer(&v)), nil },
 		decode: func(src []byte) (v T, err error) {
-			if len(src) != width {
-				return v, fmt.Errorf("got %d bytes, want %d", len(src), width)
-			}
-			var word [8]byte
-			copy(word[8-width:], src)
-			n := binary.BigEndian.Uint64(word[:])
-			if uint64(Bits(n)) != n {
-				return v, fmt.Errorf("%#x is out of range on a 32-bit machine; use a 64-bit type", n)
-			}
-			return cast[T](Bits(n)), nil
+			err = form.decode(src, unsafe.Pointer(&v))
+			return v, err
 		},
 	}
 }
 
-func withFloatKey[T any, F float32 | float64](b *builtin[T]) *builtin[T] {
-	key := *b
-	key.encode = func(dst []byte, v T) ([]byte, error) {
-		return b.encode(dst, cast[T](F(canonicalFloat(float64(cast[F](v))))))
+// A fixed stores the bits of a number that has size bytes in width bytes. They differ
+// only for an int or a uint on a 32-bit machine.
+type fixed struct {
+	size, width      int
+	signed, floatKey bool
+}
+
+func (f fixed) encode(dst []byte, number unsafe.Pointer) []byte {
+	switch {
+	case f.floatKey && f.size == 8:
+		return binary.BigEndian.AppendUint64(dst, math.Float64bits(canonicalFloat(*(*float64)(number))))
+	case f.floatKey:
+		return binary.BigEndian.AppendUint32(dst, math.Float32bits(float32(canonicalFloat(float64(*(*float32)(number))))))
+	case f.size == 8:
+		return binary.BigEndian.AppendUint64(dst, *(*uint64)(number))
+	case f.width == 8:
+		return binary.BigEndian.AppendUint64(dst, f.widen(*(*uint32)(number)))
+	case f.size == 4:
+		return binary.BigEndian.AppendUint32(dst, *(*uint32)(number))
+	case f.size == 2:
+		return binary.BigEndian.AppendUint16(dst, *(*uint16)(number))
 	}
-	b.key = &key
-	return b
+	return append(dst, *(*byte)(number))
+}
+
+func (f fixed) widen(bits uint32) uint64 {
+	if f.signed {
+		return uint64(int32(bits))
+	}
+	return uint64(bits)
+}
+
+func (f fixed) decode(src []byte, number unsafe.Pointer) error {
+	switch {
+	case len(src) != f.width:
+		return fmt.Errorf("got %d bytes, want %d", len(src), f.width)
+	case f.size == 8:
+		*(*uint64)(number) = binary.BigEndian.Uint64(src)
+	case f.width == 8:
+		n := binary.BigEndian.Uint64(src)
+		if f.widen(uint32(n)) != n {
+			return fmt.Errorf("%#x is out of range on a 32-bit machine; use a 64-bit type", n)
+		}
+		*(*uint32)(number) = uint32(n)
+	case f.size == 4:
+		*(*uint32)(number) = binary.BigEndian.Uint32(src)
+	case f.size == 2:
+		*(*uint16)(number) = binary.BigEndian.Uint16(src)
+	default:
+		*(*byte)(number) = src[0]
+	}
+	return nil
 }
 
 // canonicalFloat picks one of the two zeros, and one of the many NaNs: Java's.

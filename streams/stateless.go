@@ -81,19 +81,13 @@ func record[K, V any](s *flow.Slice, e *flow.Event[K, V]) streambed.Record[K, V]
 	}
 }
 
-// A branched is a value with the index of the branch that takes it.
-type branched[V any] struct {
-	value  V
-	branch int
-}
-
 // Branch sends each record to the stream of the first predicate that is true of it.
 // It returns one more stream than there are predicates, for the other records. It
 // skips tombstones.
 func (s KStream[K, V]) Branch(predicates ...func(key K, value V) bool) []KStream[K, V] {
 	predicates = slices.Clone(predicates)
 	next := s.step.then("branch").needs(!slices.ContainsFunc(predicates, func(p func(K, V) bool) bool { return p == nil }))
-	each(next, s, func(out *flow.Task[K, branched[V]], e *flow.Event[K, V]) error {
+	each(next, s, func(out *flow.Task[K, V], e *flow.Event[K, V]) error {
 		if e.Tombstone {
 			out.Drop()
 			return nil
@@ -102,21 +96,21 @@ func (s KStream[K, V]) Branch(predicates ...func(key K, value V) bool) []KStream
 		for i < len(predicates) && !predicates[i](e.Key, e.Value) {
 			i++
 		}
-		out.Emit(e.Meta, e.Key, branched[V]{e.Value, i})
+		m := e.Meta
+		m.Branch = int32(i)
+		out.Emit(m, e.Key, e.Value)
 		return nil
 	})
+	s.step = next
 	branches := make([]KStream[K, V], len(predicates)+1)
 	for i := range branches {
-		s.step = next.then("branch " + strconv.Itoa(i))
 		branches[i] = s
-		yields(s.step, func(g *run.Graph, site *op.Site) *flow.Pipe[K, V] {
-			in := run.Result[*flow.Pipe[K, branched[V]]](g, next.node)
-			return op.Each(site, in, func(out *flow.Task[K, V], e *flow.Event[K, branched[V]]) error {
-				if e.Value.branch == i {
-					out.Emit(e.Meta, e.Key, e.Value.value)
-				}
-				return nil
-			})
+		branches[i].step = next.then("branch " + strconv.Itoa(i))
+		each(branches[i].step, s, func(out *flow.Task[K, V], e *flow.Event[K, V]) error {
+			if int(e.Branch) == i {
+				out.Emit(e.Meta, e.Key, e.Value)
+			}
+			return nil
 		})
 	}
 	return branches

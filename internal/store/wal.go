@@ -62,7 +62,7 @@ func (r *walReader) read(f io.Reader) error {
 		if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
 			return err
 		}
-		if !r.readBlock(block[:n]) || err != nil {
+		if !r.readBlock(block[:n]) || n < len(block) {
 			return nil
 		}
 	}

@@ -25,6 +25,8 @@ type Meta struct {
 	// path is 1 + the index in Slice.forks of the last fork passed, or 0.
 	path             int32
 	NoKey, Tombstone bool
+	// Branch is set by a step that chooses among the steps after it, for them alone.
+	Branch int32
 }
 
 // At returns the Meta of a keyed result that m causes, stamped with time.
