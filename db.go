@@ -28,6 +28,8 @@ type Options struct {
 	Clock Clock
 	// Logger is told of faults and background work. Nil means silence.
 	Logger *slog.Logger
+
+	_ [0]func() // not comparable, so that any field can be added
 }
 
 // Durability says when a commit is acknowledged and shown to readers.

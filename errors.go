@@ -12,7 +12,8 @@ var (
 	// ErrClosed: the database, or the handle, has been closed.
 	ErrClosed = errs.Closed
 	// ErrConflict: a key was not at the version that [Topic.Expect] named. Nothing
-	// was written, and the commit that won can be read.
+	// was written, and the commit that won can be read. A mirror returns it when its
+	// two sides have diverged.
 	ErrConflict = errs.Conflict
 	// ErrCorrupt: stored data failed a check.
 	ErrCorrupt = errs.Corrupt
@@ -35,7 +36,8 @@ var (
 )
 
 // A DecodeError is a stored record that the topic's codecs refuse. It carries
-// the whole record, so that nothing is lost by moving past it.
+// the whole record, so that nothing is lost by moving past it: with a consumer's Skip,
+// an application's Options.OnFailure, or by going on with the loop of a scan.
 type DecodeError struct {
 	Topic     string
 	Partition int

@@ -94,7 +94,8 @@ func (db *DB) DescribeGroup(name string) (GroupInfo, error) {
 
 // ResetGroup sets a group's offsets in the given partitions of a topic, or in all.
 // The group need not exist. While a consumer or application of the group is open,
-// it returns [ErrInUse].
+// it returns [ErrInUse]. An application's stores stay as they are, so one that is
+// moved back counts those records twice.
 func (db *DB) ResetGroup(ctx context.Context, name, topic string, to Start, partitions ...int) error {
 	t, err := db.topic(topic)
 	if err != nil {
@@ -104,7 +105,8 @@ func (db *DB) ResetGroup(ctx context.Context, name, topic string, to Start, part
 }
 
 // DeleteGroup removes a group's offsets, which never expire by themselves. While a
-// consumer or application of the group is open, it returns [ErrInUse].
+// consumer or application of the group is open, it returns [ErrInUse]. An application's
+// offsets go only with its stores, by streams.Reset.
 func (db *DB) DeleteGroup(ctx context.Context, name string) error {
 	if err := db.engine().Err(); err != nil {
 		return err

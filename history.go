@@ -6,7 +6,6 @@ import (
 	"iter"
 
 	"github.com/streambed/streambed/internal/errs"
-	"github.com/streambed/streambed/internal/typed"
 	"github.com/streambed/streambed/log"
 )
 
@@ -25,23 +24,36 @@ func (v Version) check(topic string) error {
 }
 
 // A boundKey is an encoded key in its topic.
-type boundKey[K, V any] struct {
-	typed   typed.Topic[K, V]
+type boundKey struct {
 	topic   *log.Topic
 	encoded []byte
 }
 
-func (t Topic[K, V]) findKey(ctx context.Context, db *DB, key K) (k boundKey[K, V], err error) {
-	if k.typed, err = t.check(db); err != nil {
-		return k, err
-	}
-	encoded, err := k.typed.Key.Append(nil, key)
+func (t Topic[K, V]) findKey(ctx context.Context, db *DB, key K) (boundKey, error) {
+	checked, err := t.check(db)
 	if err != nil {
-		return k, errs.New(errs.Invalid, "topic %s: cannot encode the key: %w", t.Name, err)
+		return boundKey{}, err
 	}
-	k.encoded = append([]byte{}, encoded...) // nil would mean no key
-	k.topic, err = k.typed.ForReading(ctx, db.engine().Log())
-	return k, err
+	encoded, err := checked.Key.Append(nil, key)
+	if err != nil {
+		return boundKey{}, errs.New(errs.Invalid, "topic %s: cannot encode the key: %w", t.Name, err)
+	}
+	return db.bindKey(ctx, t.Name, t.Config, checked.Key.Name(), encoded)
+}
+
+func (db *DB) bindKey(ctx context.Context, name string, config TopicConfig, codec string, encoded []byte) (boundKey, error) {
+	topic, err := db.forReading(ctx, name, config)
+	if err != nil {
+		return boundKey{}, err
+	}
+	return boundKey{topic, append([]byte{}, encoded...)}, topic.CheckKeyCodec(codec) // a nil key would mean none
+}
+
+func (k boundKey) history(ctx context.Context, after Version, visit visitor) error {
+	if err := cmp.Or(after.check(k.topic.Name()), ctx.Err()); err != nil {
+		return err
+	}
+	return k.topic.History(ctx, k.encoded, int64(after), visit)
 }
 
 // History yields a key's records, oldest first, tombstones included. The topic
@@ -55,34 +67,34 @@ func (t Topic[K, V]) History(ctx context.Context, db *DB, key K) iter.Seq2[Recor
 
 // HistoryAfter is History for the records with a larger version, such as those
 // since a snapshot.
+//
+//go:noinline
 func (t Topic[K, V]) HistoryAfter(ctx context.Context, db *DB, key K, after Version) iter.Seq2[Record[K, V], error] {
-	return func(yield func(Record[K, V], error) bool) {
+	return t.records(db, func(visit visitor) error {
 		k, err := t.findKey(ctx, db, key)
-		var closed error
-		if err = cmp.Or(err, after.check(t.Name), ctx.Err()); err == nil {
-			err = k.topic.History(ctx, k.encoded, int64(after), func(partition int, stored *log.Record) bool {
-				closed = db.engine().Err()
-				return closed == nil && yield(decode(&k.typed, partition, stored))
-			})
+		if err != nil {
+			return err
 		}
-		if err = cmp.Or(err, closed); err != nil {
-			yield(Record[K, V]{}, err)
-		}
-	}
+		return k.history(ctx, after, visit)
+	})
 }
 
 // Latest returns a key's latest record, which may be a tombstone, and whether it
 // has any. If not, the record's Version is zero. The topic must have IndexKeys.
 func (t Topic[K, V]) Latest(ctx context.Context, db *DB, key K) (record Record[K, V], ok bool, err error) {
 	record.Offset = -1 // so that its Version is zero if there is none
-	k, err := t.findKey(ctx, db, key)
-	if err != nil {
-		return record, false, err
-	}
-	var undecodable error
-	err = k.topic.Latest(ctx, k.encoded, func(partition int, stored *log.Record) {
-		record, undecodable = decode(&k.typed, partition, stored)
-		ok = undecodable == nil
+	t.records(db, func(visit visitor) error {
+		k, err := t.findKey(ctx, db, key)
+		if err != nil {
+			return err
+		}
+		return k.topic.Latest(ctx, k.encoded, func(partition int, stored *log.Record) { visit(partition, stored) })
+	})(func(latest Record[K, V], failure error) bool {
+		if latest.Topic != "" { // as a DecodeError's record has too
+			record = latest
+		}
+		ok, err = failure == nil, failure
+		return true
 	})
-	return record, ok, cmp.Or(err, undecodable)
+	return record, ok, err
 }

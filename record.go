@@ -19,9 +19,9 @@ type Message[K, V any] struct {
 	// Time is kept to the millisecond, and read back in UTC. Zero means now.
 	Time    time.Time
 	Headers []Header
-	// To names the partition, as partition.At(3). Left zero, the topic's
+	// To names the partition, with [partition.At]. Left zero, the topic's
 	// partitioner chooses. It is zero in a record that was read.
-	To partition.Choice
+	To partition.Choice `json:"-"`
 }
 
 // A Header is a struct{Key string; Value []byte} that travels with a record.

@@ -1,12 +1,9 @@
 package streambed
 
 import (
-	"context"
-	"iter"
 	"time"
 
 	"github.com/streambed/streambed/codec"
-	"github.com/streambed/streambed/internal/errs"
 	"github.com/streambed/streambed/internal/typed"
 	"github.com/streambed/streambed/log"
 	"github.com/streambed/streambed/partition"
@@ -14,17 +11,19 @@ import (
 
 // A Topic names a topic and its types. It is a plain value, tied to no database.
 //
-// A writer creates the topic, and so does a reader that declares a Config. A
-// consumer or application with a zero Config waits for it instead.
+// A writer creates the topic, and so does a reader that declares a Config. With a
+// zero Config, a consumer or application waits for it, and other reads return [ErrNotFound].
 type Topic[K, V any] struct {
 	// Name is 1 to 249 ASCII letters, digits, '.', '_' and '-'.
 	Name string
 	// Key and Value are the codecs. Nil means the type's default: see package codec.
+	// A writer must have those of the topic's first writer, unless either has strings
+	// or bytes.
 	Key   codec.Codec[K]
 	Value codec.Codec[V]
-	// Config is applied to a topic that exists, where it has an opinion. More
-	// Partitions than the topic has are an error, as are Compact and IndexKeys
-	// against a topic without them.
+	// Config is applied to a topic that exists, where it has an opinion, by readers
+	// too: a shorter retention removes records. More Partitions than the topic has are
+	// an error, as are Compact and IndexKeys against a topic without them.
 	Config TopicConfig
 	// Partitioner places records that name no partition. Nil means Kafka's hash
 	// of the key, and round-robin for records without one.
@@ -85,60 +84,4 @@ func (t Topic[K, V]) check(db *DB) (typed.Topic[K, V], error) {
 		return typed.Topic[K, V]{}, err
 	}
 	return typed.New(t.Name, t.Key, t.Value, log.Config(t.Config), t.Partitioner)
-}
-
-// Scan yields one partition's records from a position to the end that the
-// partition has when the loop begins. Offset 0 means the oldest record there is.
-//
-// An error ends the scan, except that the loop may go on past a [DecodeError].
-func (t Topic[K, V]) Scan(ctx context.Context, db *DB, from Position) iter.Seq2[Record[K, V], error] {
-	return func(yield func(Record[K, V], error) bool) {
-		if err := t.scan(ctx, db, from, yield); err != nil {
-			yield(Record[K, V]{}, err)
-		}
-	}
-}
-
-func (t Topic[K, V]) scan(ctx context.Context, db *DB, from Position, yield func(Record[K, V], error) bool) error {
-	checked, err := t.check(db)
-	if err != nil {
-		return err
-	}
-	// A scan that cannot succeed does not create the topic.
-	if _, missing := db.engine().Log().Topic(t.Name); missing != nil &&
-		(from.Offset < 0 || from.Partition < 0 || from.Partition >= max(t.Config.Partitions, 1)) {
-		return errs.New(errs.Invalid, "topic %s does not exist, and as declared would have no offset %d in partition %d",
-			t.Name, from.Offset, from.Partition)
-	}
-	topic, err := checked.ForReading(ctx, db.engine().Log())
-	if err != nil {
-		return err
-	}
-	reader, err := topic.NewReader(from.Partition, from.Offset)
-	if err != nil {
-		return err
-	}
-	if from.Offset == 0 {
-		reader.FromOldest()
-	}
-	bounds, err := topic.Bounds(from.Partition)
-	for err == nil {
-		if err = ctx.Err(); err != nil {
-			break
-		}
-		var stored *log.Record
-		if stored, err = reader.Next(bounds.End); stored == nil || !yield(decode(&checked, from.Partition, stored)) {
-			break
-		}
-		err = db.engine().Err()
-	}
-	return err
-}
-
-func decode[K, V any](t *typed.Topic[K, V], partition int, stored *log.Record) (Record[K, V], error) {
-	r := Record[K, V]{Position: Position{Partition: partition, Offset: stored.Offset}, Topic: t.Name}
-	if failure := t.Decode(partition, &stored.Record, (*typed.Message[K, V])(&r.Message)); failure != nil {
-		return Record[K, V]{Position: r.Position, Topic: t.Name}, (*DecodeError)(failure)
-	}
-	return r, nil
 }

@@ -26,6 +26,8 @@ import (
 type Options struct {
 	// Title names the database in every page's heading, to tell consoles apart.
 	Title string
+
+	_ [0]func() // not comparable, so that any field can be added
 }
 
 const securityPolicy = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; " +

@@ -17,7 +17,8 @@ type subscription struct {
 	name  string
 	find  func(context.Context, *log.Log) (*log.Topic, error)
 
-	topic *log.Topic // nil until it exists
+	topic   *log.Topic // nil until it exists
+	awaited bool       // its absence has been logged
 	// cursors is indexed by partition. A revoked cursor stays until it is replaced,
 	// and a partition that was never assigned has nil.
 	cursors []*cursor
@@ -66,6 +67,10 @@ func (c *core) bind(ctx context.Context, s *subscription, start group.Start) err
 	}
 	t, err := s.find(ctx, c.db.Log())
 	if t == nil {
+		if err == nil && !s.awaited {
+			s.awaited = true
+			c.db.Logger().Info("waiting for a topic that does not exist", "group", c.opts.Group, "topic", s.name)
+		}
 		return err
 	}
 	for _, p := range c.opts.Partitions {

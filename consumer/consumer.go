@@ -137,8 +137,9 @@ func (c *Consumer[K, V]) Topic(name string) *Consumer[K, V] {
 }
 
 // Close calls [Options.OnRevoked], makes a last automatic commit, hands the
-// partitions to the rest of the group, and ends a Poll that is waiting. Closing
-// again does nothing.
+// partitions to the rest of the group, and ends a Poll that is waiting. That commit
+// does not cover the records of the latest Poll: once they are handled, call Commit
+// first. Closing again does nothing.
 func (c *Consumer[K, V]) Close() error { return c.core.close() }
 
 func (c *core) close() (err error) {

@@ -202,6 +202,7 @@ func TestACopyWithMorePartitionsThanItsSource(t *testing.T) {
 	write(t, leader, "t", "a=1")
 	backup := openOn(t, disk.Crash(1, 100))
 	must(t, pullOnce(t, standby, addr))
+	wantErr(t, standby.AddPartitions(t.Context(), "t", 2), streambed.ErrReadOnly)
 	must(t, leader.AddPartitions(t.Context(), "t", 2))
 	must(t, pullOnce(t, standby, addr))
 	equal(t, contents(t, standby), contents(t, leader))

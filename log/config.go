@@ -86,8 +86,8 @@ func Validate(name string, c Config) error {
 	switch {
 	case c.Partitions < 0 || c.Partitions > MaxPartitions:
 		problem = fmt.Sprintf("Partitions is %d; use 1 to %d", c.Partitions, MaxPartitions)
-	case c.RetainFor < forever:
-		problem = fmt.Sprintf("RetainFor is %v; use a positive time, or Forever", c.RetainFor)
+	case c.RetainFor < forever, 0 < c.RetainFor && c.RetainFor < time.Millisecond: // a number without its unit
+		problem = fmt.Sprintf("RetainFor is %v; use a millisecond or more, such as 7 * 24 * time.Hour, or Forever", c.RetainFor)
 	case c.RetainBytes < forever:
 		problem = fmt.Sprintf("RetainBytes is %d; use a positive size, or Forever", c.RetainBytes)
 	case c.RetainTombstonesFor < forever:
@@ -124,8 +124,8 @@ func validateName(name string) error {
 type Declaration struct {
 	Name   string
 	Config Config
-	// KeyCodec and ValueCodec are the names of a writer's codecs. The first
-	// that a topic is given stay with it, for tools to decode by.
+	// KeyCodec and ValueCodec are the names of a writer's codecs. The first that a
+	// topic is given stay with it, for tools to decode by and later writers to fit.
 	KeyCodec, ValueCodec string
 }
 
@@ -145,7 +145,11 @@ type settings struct {
 }
 
 func decodeSettings(value []byte) (s settings, ok bool) {
-	ok = json.Unmarshal(value, &s) == nil && Validate(s.Name, s.Config) == nil && s.Config.Partitions > 0
+	ok = json.Unmarshal(value, &s) == nil
+	if s.Config.RetainFor > 0 {
+		s.Config.RetainFor = max(s.Config.RetainFor, time.Millisecond)
+	}
+	ok = ok && Validate(s.Name, s.Config) == nil && s.Config.Partitions > 0
 	s.Config = s.Config.over(defaults)
 	return s, ok
 }
@@ -156,15 +160,19 @@ func (s settings) declared(d Declaration) (settings, error) {
 	var problem string
 	switch have, want := s.Config, d.Config; {
 	case want.Partitions > have.Partitions && (have.Compact || have.IndexKeys):
-		problem = fmt.Sprintf("has %d partitions, not the %d declared, and its keys must stay in theirs; "+
-			"declare %[1]d, or copy it into a new topic", have.Partitions, want.Partitions)
+		problem = fmt.Sprintf("is declared with %d partitions, but has %d, and its keys must stay in theirs; "+
+			"declare %[2]d, or copy it into a new topic", want.Partitions, have.Partitions)
 	case want.Partitions > have.Partitions:
-		problem = fmt.Sprintf("has %d partitions, not the %d declared; add them with DB.AddPartitions, or declare %[1]d",
-			have.Partitions, want.Partitions)
+		problem = fmt.Sprintf("is declared with %d partitions, but has %d; add them with DB.AddPartitions, or declare %[2]d",
+			want.Partitions, have.Partitions)
 	case want.Compact && !have.Compact:
 		problem = "is declared with Compact, but exists without it; turn it on with DB.ConfigureTopic"
 	case want.IndexKeys && !have.IndexKeys:
 		problem = "is declared with IndexKeys, but exists without it; copy it into a new topic that has IndexKeys"
+	case clash(s.KeyCodec, d.KeyCodec):
+		problem = otherCodec("keys", s.KeyCodec, d.KeyCodec)
+	case clash(s.ValueCodec, d.ValueCodec):
+		problem = otherCodec("values", s.ValueCodec, d.ValueCodec)
 	default:
 		want.Partitions = have.Partitions
 		s.Config = want.over(have)
@@ -172,6 +180,25 @@ func (s settings) declared(d Declaration) (settings, error) {
 		return s, nil
 	}
 	return s, errs.New(errs.Invalid, "topic %s %s", s.Name, problem)
+}
+
+// clash reports whether two codecs cannot share a topic. Strings and bytes can hold any
+// encoding, so they clash with none.
+func clash(have, want string) bool {
+	raw := func(codec string) bool { return codec == "" || codec == "string" || codec == "bytes" }
+	return have != want && !raw(have) && !raw(want)
+}
+
+func otherCodec(fields, have, want string) string {
+	return fmt.Sprintf("has %s %s, but is declared with %s; give it the same type and codec, or use another topic", have, fields, want)
+}
+
+// CheckKeyCodec reports a codec under which none of the topic's keys would be found.
+func (t *Topic) CheckKeyCodec(name string) error {
+	if have, _ := t.Codecs(); clash(have, name) {
+		return errs.New(errs.Invalid, "topic %s %s", t.name, otherCodec("keys", have, name))
+	}
+	return nil
 }
 
 // configured returns s with its Config replaced, or why it cannot be.
@@ -183,6 +210,9 @@ func (s settings) configured(want Config, hasRecords bool) (settings, error) {
 	want.Partitions = cmp.Or(want.Partitions, have.Partitions)
 	want = want.over(defaults)
 	grows := want.Partitions > have.Partitions
+	if grows && s.Source != "" {
+		return s, errs.New(errs.ReadOnly, "topic %s mirrors another; add partitions to that one, or promote this one first", s.Name)
+	}
 	// A topic that has had a writer may have records on their way.
 	s.Rehashed = s.Rehashed || grows && (hasRecords || s.KeyCodec != "")
 

@@ -62,7 +62,7 @@ func TestDeclarations(t *testing.T) {
 	changed := wake.New()
 	defer l.Watch(changed, "t")()
 	for _, config := range []Config{{}, {Partitions: 2}, {Partitions: 4, RetainBytes: 9}} {
-		same, err := l.Declare(t.Context(), Declaration{"t", config, "k2", "v2"})
+		same, err := l.Declare(t.Context(), Declaration{"t", config, "bytes", "string"})
 		if err != nil || same != topic {
 			t.Errorf("%+v did not give the same topic: %v", config, err)
 		}

@@ -25,6 +25,8 @@ type Options struct {
 	// [Producer.EnqueueNumbered]. One producer of a topic at a time can have a name,
 	// which is at most 249 bytes.
 	Name string
+
+	_ [0]func() // not comparable, so that any field can be added
 }
 
 // A Producer writes to one topic. It is safe for concurrent use, and its records

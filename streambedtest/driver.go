@@ -2,6 +2,8 @@ package streambedtest
 
 import (
 	"cmp"
+	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -80,6 +82,9 @@ func (d *Driver) Settle() {
 	d.t.Helper()
 	if err := d.app.CatchUp(d.t.Context()); err != nil {
 		_ = d.app.Close() // or the cleanup would report the same failure again
+		if strings.Contains(err.Error(), "MaxFuture") {
+			err = fmt.Errorf("%w, or start the test's clock later with DriverOptions.Now", err)
+		}
 		d.t.Fatalf("the application stopped: %v", err)
 	}
 }

@@ -44,6 +44,8 @@ type Options struct {
 	// SkipTrimmed goes on from the oldest record when unread input was trimmed. Without
 	// it the application stops with streambed.ErrTrimmed.
 	SkipTrimmed bool
+
+	_ [0]func() // not comparable, so that any field can be added
 }
 
 // OnFailure says what follows when a step cannot handle a record.
@@ -64,16 +66,24 @@ const (
 )
 
 // OnChange says what [Start] does about stores that do not fit the topology.
+//
+// Start cannot see a change of function, or of a stored struct's fields: a renamed one
+// comes back zero. A store that is moved to a topic not yet read keeps its rows, and a
+// new step without a store gets only new input. For those, call [Reset].
 type OnChange int
 
 const (
-	// Refuse returns an error that lists them, and changes nothing.
-	Refuse = OnChange(run.Refuse)
+	// Refuse returns [ErrChanged], which lists the stores, and changes nothing.
+	Refuse OnChange = iota
 	// Reprocess does what [Reset] does, and so writes all outputs again.
-	Reprocess = OnChange(run.Reprocess)
-	// StartEmpty empties those stores, and goes on from the committed offsets.
-	StartEmpty = OnChange(run.StartEmpty)
+	Reprocess
+	// StartEmpty empties the stores, and goes on from the committed offsets.
+	StartEmpty
 )
+
+// ErrChanged is matched by the error of a [Start] that [Options.OnChange] could get past.
+// That error matches streambed.ErrInvalid too.
+var ErrChanged = run.ErrChanged
 
 const (
 	maxTasks          = 1024

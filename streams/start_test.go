@@ -92,10 +92,10 @@ func TestChangedStoresAreRefused(t *testing.T) {
 	check(t, run(both))
 
 	for phrase, wire := range map[string]func(groups){
-		"store counts was a count": func(g groups) {
+		"store counts has changed from count": func(g groups) {
 			streams.Aggregate(g, "counts", func(_, _ string, n int64) int64 { return n })
 		},
-		"is now a count of string to json": func(g groups) { g.Count("counts", streams.ValueCodec(codec.JSON[int64]())) },
+		"to count of string to json": func(g groups) { g.Count("counts", streams.ValueCodec(codec.JSON[int64]())) },
 		"windows of 60000 ms":              func(g groups) { windows(g, time.Minute) },
 		"store more has missed input":      func(g groups) { both(g); g.Count("more") },
 	} {
@@ -171,7 +171,7 @@ func TestARefusedStartChangesNoTopic(t *testing.T) {
 	streams.From(topology, shortLived).To(output)
 	streams.Table(topology, wider)
 	_, err := streams.Start(t.Context(), db, topology, nil)
-	refused(t, err, streambed.ErrInvalid, "not the 9 declared")
+	refused(t, err, streambed.ErrInvalid, "declared with 9 partitions")
 
 	topics, err := db.Topics()
 	check(t, err)

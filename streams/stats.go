@@ -12,7 +12,7 @@ type Stats struct {
 // StepStats describe one step.
 type StepStats struct {
 	Name string
-	// In and Out count records, or a table's changes.
+	// In and Out count records, or a table's changes. A window's closing is one.
 	In, Out int64
 	// InPerSecond is the mean since the start.
 	InPerSecond float64

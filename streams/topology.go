@@ -33,6 +33,7 @@ func New(name string) *Topology { return &Topology{name: name} }
 
 // A step is a node of a topology. Every handle holds one.
 type step struct {
+	_        [0]func() // so that handles are not comparable, and can gain any field
 	topology *Topology // nil in a handle that was not made by a step
 	node     *run.Node
 }

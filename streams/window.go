@@ -11,7 +11,8 @@ import (
 )
 
 // Windowed is the key of a windowed aggregation's row. End is outside a tumbling or
-// hopping window, and inside a sliding window or a session.
+// hopping window, and inside a sliding window or a session. A look-up needs all three
+// fields; to find windows by time, use [WindowsOf].
 type Windowed[K any] struct {
 	Key        K
 	Start, End time.Time

@@ -14,6 +14,7 @@ import (
 	"github.com/streambed/streambed/internal/apps"
 	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/group"
+	"github.com/streambed/streambed/streams"
 )
 
 func groupCommand(c *cli) *cobra.Command {
@@ -91,7 +92,7 @@ func forceFlag(cmd *cobra.Command) func(db *streambed.DB, name string) error {
 			return nil
 		}
 		return refuseAppGroup(db, name, "which would repeat or skip input while its tables stay as they are\n"+
-			"To start it afresh, call streams.Reset. To change only its offsets, as to pass a bad record, add --force")
+			"To start it afresh, delete the group. To change only its offsets, as to pass a bad record, add --force")
 	}
 }
 
@@ -241,18 +242,28 @@ func groupDeleteCommand(c *cli) *cobra.Command {
 		Args:              argsOfUse,
 		ValidArgsFunction: completeArgs(c.groupNames()),
 	}
-	mayChange := forceFlag(cmd)
+	force := cmd.Flags().Bool("force", false, "even if the group is an application's, whose tables and changelogs then go too")
 	c.yesFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx, name := cmd.Context(), args[0]
-		return c.change(func(db *streambed.DB) error {
+		var ofApp bool
+		return c.change(func(db *streambed.DB) (err error) {
+			if ofApp, err = apps.Owns((*engine.DB)(db), name); err != nil {
+				return err
+			} else if ofApp && *force {
+				return c.confirm(ctx, "delete application %s, with its offsets, tables and changelogs", name)
+			}
 			view, err := viewOfGroup(db, name)
-			if err = cmp.Or(err, mayChange(db, name)); err != nil {
+			if err = cmp.Or(refuseAppGroup(db, name, "whose tables must go with it; to delete both, add --force"), err); err != nil {
 				return err
 			}
 			return c.confirm(ctx, "delete group %s, with its offsets in %s", name, strings.Join(view.Topics, ", "))
-		}, func(db *streambed.DB) error {
-			err := db.DeleteGroup(ctx, name)
+		}, func(db *streambed.DB) (err error) {
+			if ofApp {
+				err = streams.Reset(ctx, db, name)
+			} else {
+				err = db.DeleteGroup(ctx, name)
+			}
 			if err == nil {
 				c.say("Deleted group %s.", name)
 			}

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/internal/store"
 	"github.com/streambed/streambed/log"
 )
 
@@ -164,5 +165,25 @@ func (g *Groups) Remove(ctx context.Context, name string) error {
 		return err
 	}
 	defer release()
+	if isApplication, err := g.isApplication(name); err != nil {
+		return err
+	} else if isApplication {
+		return errs.New(errs.Invalid, "group %s has the offsets of an application, whose stores would count all input again; "+
+			"remove both with streams.Reset", name)
+	}
 	return g.store.Commit(ctx, g.Delete(name))
+}
+
+func (g *Groups) isApplication(name string) (bool, error) {
+	_, found, err := g.store.Get(append(store.Apps.Key(), name...))
+	return found, err
+}
+
+// openToConsumers refuses the group of an application, which their commits would make skip input.
+func (g *Groups) openToConsumers(name string) error {
+	isApplication, err := g.isApplication(name)
+	if isApplication {
+		return errs.New(errs.InUse, "group %s holds the offsets of a streams application; use another name", name)
+	}
+	return err
 }

@@ -34,6 +34,10 @@ func (g *Groups) Lend(name string) (*Hold, error) {
 	if err := h.take(); err != nil {
 		return nil, err
 	}
+	if err := g.openToConsumers(name); err != nil {
+		h.Release()
+		return nil, err
+	}
 	return h, nil
 }
 

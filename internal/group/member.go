@@ -8,7 +8,6 @@ import (
 
 	"github.com/streambed/streambed/internal/clock"
 	"github.com/streambed/streambed/internal/errs"
-	"github.com/streambed/streambed/internal/store"
 	"github.com/streambed/streambed/internal/wake"
 	"github.com/streambed/streambed/log"
 )
@@ -58,11 +57,8 @@ func (g *Groups) Join(name string, c clock.Clock, terms Terms) (*Member, error) 
 	if h := g.held[name]; h != nil {
 		return nil, h.refusal()
 	}
-	// A consumer's commits would make a stopped application skip input.
-	if _, isApplication, err := g.store.Get(append(store.Apps.Key(), name...)); err != nil {
+	if err := g.openToConsumers(name); err != nil {
 		return nil, err
-	} else if isApplication {
-		return nil, errs.New(errs.InUse, "group %s holds the offsets of a streams application; use another name", name)
 	}
 	r := g.rosters[name]
 	if r == nil {

@@ -87,18 +87,18 @@ func (t *Topic[K, V]) ForWriting(ctx context.Context, l *log.Log) (*log.Topic, e
 	return l.Declare(ctx, t.Declaration())
 }
 
-// ForReading returns the topic, which it creates if t declares a Config.
+// ForReading returns a topic, which it creates if the reader declares a config.
 // Otherwise a missing topic is an error that matches errs.NotFound.
-func (t *Topic[K, V]) ForReading(ctx context.Context, l *log.Log) (*log.Topic, error) {
-	if found, err := l.Topic(t.Name); t.config == (log.Config{}) || err != nil && l.ReadOnly() {
+func ForReading(ctx context.Context, l *log.Log, name string, config log.Config) (*log.Topic, error) {
+	if found, err := l.Topic(name); config == (log.Config{}) || err != nil && l.ReadOnly() {
 		return found, err
 	}
-	return l.Declare(ctx, log.Declaration{Name: t.Name, Config: t.config})
+	return l.Declare(ctx, log.Declaration{Name: name, Config: config})
 }
 
 // IfExists is ForReading for a reader that waits: a missing topic is nil.
 func (t *Topic[K, V]) IfExists(ctx context.Context, l *log.Log) (*log.Topic, error) {
-	found, err := t.ForReading(ctx, l)
+	found, err := ForReading(ctx, l, t.Name, t.config)
 	if errors.Is(err, errs.NotFound) {
 		return nil, nil
 	}

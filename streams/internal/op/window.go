@@ -24,6 +24,9 @@ func (w WindowKeys[K, W]) Name() string { return layout.Windowed + w.Inner.Name(
 // Key implements state.Keyer.
 func (w WindowKeys[K, W]) Key(buffer []byte, window W) (state.Key, error) {
 	k, start, end := w.Split(window)
+	if end < start {
+		return state.Key{}, errors.New("the window ends before it starts; give it both Start and End")
+	}
 	inner, err := w.Inner.Key(buffer, k)
 	if err != nil {
 		return state.Key{}, err

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/streambed/streambed/internal/apps/layout"
+	"github.com/streambed/streambed/internal/errs"
 	"github.com/streambed/streambed/internal/store"
 )
 
@@ -31,6 +32,9 @@ const (
 	StartEmpty
 )
 
+// ErrChanged is streams.ErrChanged.
+var ErrChanged = errs.New(errs.Invalid, "the application's stores do not fit its topology")
+
 // A misfit is a store whose contents are not what the topology would have made.
 type misfit struct{ store, problem string }
 
@@ -48,7 +52,7 @@ func (a *App) misfits() (found []misfit) {
 func (a *App) problem(n *Node) string {
 	have, exists := a.catalog.Stores[n.Store.Name]
 	if exists && have.Shape != n.Store.Shape {
-		return fmt.Sprintf("was a %v, and is now a %v", have.Shape, n.Store.Shape)
+		return fmt.Sprintf("has changed from %v, to %v", have.Shape, n.Store.Shape)
 	}
 	rebuilds := !exists && a.canRebuild(n.Store)
 	for _, topic := range sourceTopics(n) {

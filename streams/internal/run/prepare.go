@@ -30,7 +30,7 @@ func (a *App) prepare(ctx context.Context) (err error) {
 	})...)}
 	for _, m := range misfits {
 		if a.opts.OnChange == Refuse {
-			problems = append(problems, errs.New(errs.Invalid,
+			problems = append(problems, errs.New(ErrChanged,
 				"application %s: store %s %s; set Options.OnChange to Reprocess or StartEmpty, or call streams.Reset",
 				a.name, m.store, m.problem))
 		}
@@ -72,7 +72,7 @@ func (a *App) lostInSalvage() error {
 	if err != nil || !lost || a.catalog.ID != 0 || a.opts.OnChange != Refuse {
 		return err
 	}
-	return errs.New(errs.Invalid, "application %s may have lost its offsets when the database was salvaged, and would then "+
+	return errs.New(ErrChanged, "application %s may have lost its offsets when the database was salvaged, and would then "+
 		"repeat its outputs; check them, and set Options.OnChange to Reprocess or StartEmpty for one start", a.name)
 }
 

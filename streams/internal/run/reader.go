@@ -53,6 +53,7 @@ type input struct {
 	decoder decoder
 	topic   *log.Topic // nil until it exists
 	cursors []*cursor
+	awaited bool // its absence has been logged
 }
 
 // A reader merges the inputs into the application's one order. It works a cut at
@@ -147,6 +148,10 @@ func (r *reader) bounds(ctx context.Context) (all [][]log.Bounds, err error) {
 					return nil, err
 				}
 				found = found || in.topic != nil
+				if in.topic == nil && !in.awaited {
+					in.awaited = true
+					r.app.db.Logger().Info("waiting for a topic that does not exist", "application", r.app.name, "topic", in.node.Source.Topic)
+				}
 			}
 		}
 	}

@@ -1,0 +1,105 @@
+package streambed
+
+import (
+	"cmp"
+	"context"
+	"iter"
+
+	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/internal/typed"
+	"github.com/streambed/streambed/log"
+)
+
+// Scan yields one partition's records from a position to the end that the
+// partition has when the loop begins. Offset 0 means the oldest record there is.
+//
+// An error ends the scan, except that the loop may go on past a [DecodeError].
+func (t Topic[K, V]) Scan(ctx context.Context, db *DB, from Position) iter.Seq2[Record[K, V], error] {
+	return t.records(db, func(visit visitor) error { return db.scan(ctx, t.Name, t.Config, from, visit) })
+}
+
+// ScanAll is Scan over the whole of each partition in turn.
+func (t Topic[K, V]) ScanAll(ctx context.Context, db *DB) iter.Seq2[Record[K, V], error] {
+	return t.records(db, func(visit visitor) error { return db.scanAll(ctx, t.Name, t.Config, visit) })
+}
+
+// A visitor is shown stored records until it returns false.
+type visitor = func(partition int, stored *log.Record) bool
+
+// records yields what read visits, decoded. A topic's methods are compiled for each pair
+// of types, so they leave all that they can to functions without any.
+//
+//go:noinline
+func (t Topic[K, V]) records(db *DB, read func(visitor) error) iter.Seq2[Record[K, V], error] {
+	return func(yield func(Record[K, V], error) bool) {
+		checked, err := t.check(db)
+		var closed error
+		if err == nil {
+			err = read(func(partition int, stored *log.Record) bool {
+				closed = db.engine().Err()
+				return closed == nil && yield(decode(&checked, partition, stored))
+			})
+		}
+		if err = cmp.Or(err, closed); err != nil {
+			yield(Record[K, V]{}, err)
+		}
+	}
+}
+
+func decode[K, V any](t *typed.Topic[K, V], partition int, stored *log.Record) (Record[K, V], error) {
+	r := Record[K, V]{Position: Position{Partition: partition, Offset: stored.Offset}, Topic: t.Name}
+	if failure := t.Decode(partition, &stored.Record, (*typed.Message[K, V])(&r.Message)); failure != nil {
+		return Record[K, V]{Position: r.Position, Topic: t.Name}, (*DecodeError)(failure)
+	}
+	return r, nil
+}
+
+func (db *DB) forReading(ctx context.Context, name string, config TopicConfig) (*log.Topic, error) {
+	return typed.ForReading(ctx, db.engine().Log(), name, log.Config(config))
+}
+
+func (db *DB) scan(ctx context.Context, name string, config TopicConfig, from Position, visit visitor) error {
+	// A scan that cannot succeed does not create the topic.
+	if _, missing := db.engine().Log().Topic(name); missing != nil &&
+		(from.Offset < 0 || from.Partition < 0 || from.Partition >= max(config.Partitions, 1)) {
+		return errs.New(errs.Invalid, "topic %s does not exist, and as declared would have no offset %d in partition %d",
+			name, from.Offset, from.Partition)
+	}
+	topic, err := db.forReading(ctx, name, config)
+	if err == nil {
+		_, err = scanPartition(ctx, topic, from, visit)
+	}
+	return err
+}
+
+func (db *DB) scanAll(ctx context.Context, name string, config TopicConfig, visit visitor) error {
+	topic, err := db.forReading(ctx, name, config)
+	for p, more := 0, err == nil; more && p < topic.Partitions(); p++ {
+		more, err = scanPartition(ctx, topic, Position{Partition: p}, visit)
+	}
+	return err
+}
+
+func scanPartition(ctx context.Context, topic *log.Topic, from Position, visit visitor) (finished bool, _ error) {
+	reader, err := topic.NewReader(from.Partition, from.Offset)
+	if err != nil {
+		return false, err
+	}
+	if from.Offset == 0 {
+		reader.FromOldest()
+	}
+	bounds, err := topic.Bounds(from.Partition)
+	for err == nil {
+		if err = ctx.Err(); err != nil {
+			break
+		}
+		var stored *log.Record
+		if stored, err = reader.Next(bounds.End); stored == nil {
+			return err == nil, err
+		}
+		if !visit(from.Partition, stored) {
+			break
+		}
+	}
+	return false, err
+}
