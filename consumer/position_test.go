@@ -182,3 +182,20 @@ func pollAllocatesOnlyItsResult(t *testing.T, db *streambed.DB) {
 		t.Errorf("a poll of 100 records allocates %v times, want at most 5", n)
 	}
 }
+
+func TestPollAllocatesEachStringOnce(t *testing.T) { bubble(t, pollAllocatesEachStringOnce) }
+
+func pollAllocatesEachStringOnce(t *testing.T, db *streambed.DB) {
+	topic := streambed.Topic[string, string]{Name: "words", Config: streambed.TopicConfig{Partitions: 1}}
+	c := newConsumer(t, db, topic, &consumer.Options{MaxPollRecords: 100})
+	check(t, db.Update(t.Context(), func(tx *streambed.Tx) error {
+		for range 5100 {
+			check(t, topic.Append(tx, "key", "value"))
+		}
+		return nil
+	}))
+	synctest.Wait()
+	if n := testing.AllocsPerRun(50, func() { _, err := c.Poll(t.Context()); check(t, err) }); n > 205 {
+		t.Errorf("a poll of 100 keys and values allocates %v times, want at most 205", n)
+	}
+}

@@ -285,3 +285,18 @@ func TestEnqueueDoesNotAllocate(t *testing.T) {
 	}
 	equal(t, fewest, 0)
 }
+
+func TestSendAllocatesOnlyItsCommit(t *testing.T) {
+	p := newProducer(t, streambedtest.Open(t), events(8), nil)
+	ctx, value := t.Context(), strings.Repeat("v", 100)
+	fewest := math.Inf(1)
+	for range 200 {
+		fewest = min(fewest, testing.AllocsPerRun(1, func() {
+			_, err := p.Send(ctx, "key", value)
+			check(t, err)
+		}))
+	}
+	if fewest > 10 {
+		t.Errorf("a Send allocates %v times, want at most 10", fewest)
+	}
+}

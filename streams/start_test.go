@@ -95,9 +95,9 @@ func TestChangedStoresAreRefused(t *testing.T) {
 		"store counts has changed from count": func(g groups) {
 			streams.Aggregate(g, "counts", func(_, _ string, n int64) int64 { return n })
 		},
-		"to count of string to json": func(g groups) { g.Count("counts", streams.ValueCodec(codec.JSON[int64]())) },
-		"windows of 60000 ms":              func(g groups) { windows(g, time.Minute) },
-		"store more has missed input":      func(g groups) { both(g); g.Count("more") },
+		"to count of string to json":  func(g groups) { g.Count("counts", streams.ValueCodec(codec.JSON[int64]())) },
+		"windows of 60000 ms":         func(g groups) { windows(g, time.Minute) },
+		"store more has missed input": func(g groups) { both(g); g.Count("more") },
 	} {
 		refused(t, run(wire), streambed.ErrInvalid, phrase)
 	}

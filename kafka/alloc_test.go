@@ -1,0 +1,32 @@
+package kafka_test
+
+import (
+	"math"
+	"slices"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/streambed/streambed/kafka/kafkatest"
+)
+
+func TestTheListenerDoesNotAllocateForEachRecord(t *testing.T) {
+	const records, most = 2000, 100 // the client's allocations are counted too
+	addr, db := kafkatest.Start(t)
+	write(t, db, "events", "k=first")
+	w, b := dial(t, addr), newBatch(nil, slices.Repeat([]string{"value"}, records)...)
+	pin := func(name string, request func()) {
+		fewest := math.Inf(1)
+		for range 10 {
+			fewest = min(fewest, testing.AllocsPerRun(1, request))
+		}
+		if fewest > most {
+			t.Errorf("a %s of %d records allocates %v times, want at most %d", name, records, fewest, most)
+		}
+	}
+	pin("produce", func() { wantCode(t, w.produce("events", b).ErrorCode, nil) })
+	pin("fetch", func() {
+		resp := ask[*kmsg.FetchResponse](w, fetchRequest("events", 1, 1))
+		equal(t, len(resp.Topics[0].Partitions[0].RecordBatches), len(b))
+	})
+}
