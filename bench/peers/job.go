@@ -59,6 +59,11 @@ type job struct {
 	SentMicros int64 // the wall time just before the child was started or called
 }
 
+// readsBack says whether a write is checked by its records, and not only by their number.
+func (j job) readsBack() bool {
+	return (j.System == ours || j.System == listener) && !j.Load && (j.Task == taskAppend || j.Task == taskSend)
+}
+
 // A sample is the figures of one measurement.
 type sample map[metric]float64
 
@@ -77,7 +82,7 @@ const (
 )
 
 // An answer is a child's reply to a job. The child only reports what it found, and
-// the parent judges it, so every system is held to the same check.
+// the parent judges it.
 type answer struct {
 	Sample  sample
 	Written int // records, where the clock decides how many
@@ -104,16 +109,16 @@ func (j job) check(a answer, w workload) error {
 
 func (j job) expected(a answer, w workload) (want digest) {
 	switch {
+	case j.readsBack():
+		want = w.digest(a.Written)
 	case j.Load || !j.Task.readsInput():
 		want.Records = a.Written
 	case j.Task == taskIdle:
 		want.add(w.key(0), w.value(0))
 	case j.Task == taskRestart:
-		want.add(w.key(0), strconv.Itoa(1+j.Round))
+		want.add(w.key(j.Churn-1), strconv.Itoa(1+j.Round))
 	case j.Task == taskReplay:
-		for i := range j.Loaded {
-			want.add(w.key(i), w.value(i))
-		}
+		want = w.digest(j.Loaded)
 	case j.Task == taskJoin:
 		for i := range j.Loaded {
 			want.add(w.key(i), w.value(i)+profileOf(w.key(i)))

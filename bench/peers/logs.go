@@ -69,7 +69,7 @@ func sendTo[S sender](open opener[S]) measurement {
 	})
 }
 
-// writeTo times write on a new store, and then opens the store again to count what it kept.
+// writeTo times write on a new store, and then opens the store again to see what it kept.
 func writeTo[S store](open opener[S], write func(context.Context, S, job, workload, func() bool) (int, error)) measurement {
 	return func(ctx context.Context, j job, w workload) (a answer, err error) {
 		s, err := open(ctx, j)
@@ -90,6 +90,9 @@ func writeTo[S store](open opener[S], write func(context.Context, S, job, worklo
 		defer closing(s, &err)
 		kept, err := s.count(ctx)
 		a.Found = []digest{{Records: kept}}
+		if r, ok := store(s).(replayer); ok && err == nil && j.readsBack() {
+			a.Found[0], err = r.replay(ctx, kept)
+		}
 		return a, err
 	}
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/streambed/streambed/streams"
 )
 
-// process times an application from its start until all of its results are durable.
+// process times an application from its start until the database is closed.
 // It runs on a copy of the loaded database, so that no sample cleans up after another.
 func process(ctx context.Context, j job, _ workload) (a answer, err error) {
 	if err := os.CopyFS(j.Scratch, os.DirFS(j.Dir)); err != nil {
@@ -23,7 +23,6 @@ func process(ctx context.Context, j job, _ workload) (a answer, err error) {
 	if err != nil {
 		return a, err
 	}
-	defer closing(db, &err)
 	declared, output := topology.Count(j.Spin), topology.Counts.Name
 	switch j.Task {
 	case taskWindow:
@@ -31,9 +30,10 @@ func process(ctx context.Context, j job, _ workload) (a answer, err error) {
 	case taskJoin:
 		declared, output = topology.Join(), topology.Joined.Name
 	}
-	var app *streams.App
 	elapsed, err := j.timed(func(func() bool) (err error) {
-		if app, err = streams.Start(ctx, db, declared.Topology, &streams.Options{Tasks: j.Tasks}); err != nil {
+		defer closing(db, &err)
+		app, err := streams.Start(ctx, db, declared.Topology, &streams.Options{Tasks: j.Tasks})
+		if err != nil {
 			return err
 		}
 		return app.CatchUp(ctx)
@@ -41,22 +41,31 @@ func process(ctx context.Context, j job, _ workload) (a answer, err error) {
 	if err != nil {
 		return a, err
 	}
-	written, err := countTopic(db, output)
+	reopened, err := streambed.Open(j.Scratch, nil)
+	if err != nil {
+		return a, err
+	}
+	defer closing(reopened, &err)
+	written, err := countTopic(reopened, output)
 	if err != nil {
 		return a, err
 	}
 	a.Sample = rate(j.Loaded, elapsed)
 	a.Sample[outputs] = float64(written)
-	a.Found, err = resultsOf(ctx, db, declared, app, written)
+	a.Found, err = resultsOf(ctx, reopened, declared, written)
 	return a, err
 }
 
 // resultsOf digests a join's output, or both a table of counts and its output's last word on each key.
-func resultsOf(ctx context.Context, db *streambed.DB, declared topology.App, app *streams.App, written int) ([]digest, error) {
+func resultsOf(ctx context.Context, db *streambed.DB, declared topology.App, written int) ([]digest, error) {
 	if declared.All == nil {
 		var joined digest
 		err := consume(ctx, db, topology.Joined, written, joined.add)
 		return []digest{joined}, err
+	}
+	app, err := streams.Start(ctx, db, declared.Topology, nil)
+	if err != nil {
+		return nil, err
 	}
 	var table digest
 	for row, err := range declared.All(app) {
@@ -66,14 +75,14 @@ func resultsOf(ctx context.Context, db *streambed.DB, declared topology.App, app
 		table.add(row.Key, strconv.FormatInt(row.Value, 10))
 	}
 	latest := map[string]int64{}
-	err := consume(ctx, db, topology.Counts, written, func(key string, n int64) { latest[key] = n })
+	err = consume(ctx, db, topology.Counts, written, func(key string, n int64) { latest[key] = n })
 	return []digest{table, digestOfCounts(latest)}, err
 }
 
 // restart times the process from its start to its first answered query. It then counts
 // more records and leaves everything open, so that the next start has a kill to recover from.
 func restart(ctx context.Context, j job, _ workload) (a answer, err error) {
-	key, err := firstKey(j.File)
+	key, err := lastChurned(j)
 	if err != nil {
 		return a, err
 	}
@@ -109,10 +118,14 @@ func restart(ctx context.Context, j job, _ workload) (a answer, err error) {
 	return a, errors.Join(s.load(ctx, w, j.Churn), app.CatchUp(ctx))
 }
 
-func firstKey(file string) (string, error) {
-	w, err := mapWorkload(file, input{Records: 1})
+// lastChurned returns the key of the last record that is counted before a kill.
+func lastChurned(j job) (_ string, err error) {
+	f, err := os.Open(j.File)
 	if err != nil {
 		return "", err
 	}
-	return w.key(0), nil
+	defer closing(f, &err)
+	key := make([]byte, keyBytes)
+	_, err = f.ReadAt(key, int64((j.Churn-1)*j.Input.recordBytes()))
+	return string(key), err
 }

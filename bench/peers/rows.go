@@ -98,9 +98,12 @@ func (s scale) noise() input {
 	return input{Records: s.of(100_000), Keys: s.of(100_000), ValueBytes: noiseBytes}
 }
 
+// gibOf returns how many records with such values make a GiB.
+func gibOf(valueBytes int) int { return 1<<30/(keyBytes+valueBytes) + 1 }
+
 // bulk is a job that ends after a GiB or 30 s.
 func (s scale) bulk(t task, in input) job {
-	return job{Task: t, Input: in, Partitions: 8, Records: s.of(1<<30)/in.recordBytes() + 1, Limit: s.time(30 * time.Second)}
+	return job{Task: t, Input: in, Partitions: 8, Records: s.of(gibOf(in.ValueBytes)), Limit: s.time(30 * time.Second)}
 }
 
 // brief is a job that the clock alone ends.
@@ -159,7 +162,7 @@ func (s scale) readRows() []row {
 		return line{work: work, against: "one fdatasync", ours: contender, peer: string(plainFile), metric: m, peerMetric: medianMicro, target: t}
 	}
 	latency := s.brief(taskLatency, 2*time.Second)
-	busy := latency.variant("ours-busy", func(j *job) { j.Task, j.Limit = taskBusy, 2*j.Limit })
+	busy := latency.variant("ours-busy", func(j *job) { j.Task, j.Limit = taskBusy, 5*j.Limit })
 	return []row{
 		replaying("replay", "Replay", s.events()),
 		replaying("replay-1k", "Replay, 1 KiB", s.noise()),
@@ -176,16 +179,17 @@ func (s scale) streamsRows() []row {
 	processing := func(name, work string, j job, times float64) row {
 		return row{name, j.on(ours, kafka), []line{faster(work, kafka, "Kafka Streams", atLeast(times))}}
 	}
-	costly := s.application(taskCount, 500_000, 10_000)
+	gib := gibOf(eventBytes)
+	costly := s.application(taskCount, 2_000_000, 10_000)
 	costly.Spin = topology.SpinFor(5 * time.Microsecond)
 	large, small := s.application(taskRestart, 5_000_000, 5_000_000), s.application(taskRestart, 500_000, 500_000)
 	large.Churn, small.Churn = s.of(100_000), s.of(100_000)
 	const restarting = "First query after a kill, 5 M rows"
 	return []row{
-		processing("count", "Count by key, 10 k keys", s.application(taskCount, 4_000_000, 10_000), 5),
-		processing("window", "Tumbling count", s.application(taskWindow, 2_000_000, 10_000), 5),
-		processing("join", "Stream-table join", s.application(taskJoin, 1_500_000, 10_000), 5),
-		processing("count-1m", "Count by key, 1 M keys", s.application(taskCount, 2_000_000, 1_000_000), 2),
+		processing("count", "Count by key, 10 k keys", s.application(taskCount, gib, 10_000), 5),
+		processing("window", "Tumbling count", s.application(taskWindow, gib, 10_000), 5),
+		processing("join", "Stream-table join", s.application(taskJoin, gib, 10_000), 5),
+		processing("count-1m", "Count by key, 1 M keys", s.application(taskCount, gib, 1_000_000), 2),
 		{"tasks", []contender{
 			costly.variant("ours", func(j *job) { j.Tasks = 2 }),
 			costly.variant("ours-1", func(j *job) { j.Tasks = 1 }),
@@ -198,21 +202,22 @@ func (s scale) streamsRows() []row {
 }
 
 func (s scale) growthRows() []row {
-	keeps := func(work, contender, against string, share float64) line {
-		return line{work: work, against: against, ours: contender, peer: "ours", metric: perSecond, target: atLeast(share)}
+	growing := func(name, work string, t task) row {
+		j := s.bulk(t, s.events())
+		r := row{name: name, contenders: j.on(ours)}
+		add := func(c contender, how, against string, share float64) {
+			r.contenders = append(r.contenders, c)
+			r.lines = append(r.lines,
+				line{work: work + how, against: against, ours: c.name, peer: "ours", metric: perSecond, target: atLeast(share)},
+				bounded(work+how+": peak memory", c.name, residentMiB, atMost(residentBound)))
+		}
+		add(j.variant("ours-10x", func(j *job) { j.Records, j.Limit = 10*j.Records, 0 }), ", ten times the data", "ours, 1 GiB", 0.8)
+		add(j.variant("ours-1000", func(j *job) { j.Partitions = 1000 }), ", 1,000 partitions", "ours, 8 partitions", 0.5)
+		return r
 	}
-	spread := func(j *job) { j.Partitions = 1000 }
-	appending, replaying := s.bulk(taskAppend, s.events()), s.bulk(taskReplay, s.events())
-	tenfold := appending.variant("ours-10x", func(j *job) { j.Records, j.Limit = 10*j.Records, 0 })
 	return []row{
-		{"growth", append(appending.on(ours), appending.variant("ours-1000", spread), tenfold), []line{
-			keeps("Bulk append, ten times the data", tenfold.name, "ours, 1 GiB", 0.8),
-			bounded("Bulk append, ten times the data: peak memory", tenfold.name, residentMiB, atMost(residentBound)),
-			keeps("Bulk append, 1,000 partitions", "ours-1000", "ours, 8 partitions", 0.5),
-		}},
-		{"growth-replay", append(replaying.on(ours), replaying.variant("ours-1000", spread)), []line{
-			keeps("Replay, 1,000 partitions", "ours-1000", "ours, 8 partitions", 0.5),
-		}},
+		growing("growth", "Bulk append", taskAppend),
+		growing("growth-replay", "Replay", taskReplay),
 		{"idle", s.brief(taskIdle, 2*time.Second).on(ours), []line{
 			bounded("Idle: memory", "ours", residentMiB, atMost(32)),
 			bounded("Idle: of that, the program before Open", "ours", unopenedMiB, target{}),

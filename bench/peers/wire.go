@@ -87,8 +87,9 @@ func (s wireStore) enqueue(ctx context.Context, batch workload) error {
 	return nil
 }
 
+// finish stops the broker, so that what it still has to write is paid for.
 func (s wireStore) finish(ctx context.Context) error {
-	return errors.Join(s.producer.Flush(ctx), s.outcome.Err())
+	return errors.Join(s.producer.Flush(ctx), s.outcome.Err(), s.stop())
 }
 
 func (s wireStore) count(context.Context) (int, error) { return s.stored() }

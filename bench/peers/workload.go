@@ -120,6 +120,14 @@ func (w workload) batch(i, n int) workload {
 	return workload{rest[:min(len(rest), n*w.recordBytes)], w.recordBytes}
 }
 
+// digest stands for the first n records.
+func (w workload) digest(n int) (d digest) {
+	for i := range n {
+		d.add(w.key(i), w.value(i))
+	}
+	return d
+}
+
 // Copies would be charged to whoever is being measured.
 func asString(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
 func asBytes(s string) []byte  { return unsafe.Slice(unsafe.StringData(s), len(s)) }

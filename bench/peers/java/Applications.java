@@ -64,6 +64,7 @@ final class Applications {
     static Job.Answer restart(Job job) throws Exception {
         String id = job.lasting("app"), input = job.lasting("events"), output = job.lasting("output"), key;
         try (var file = new FileInputStream(job.file())) {
+            file.skipNBytes((job.churn() - 1L) * (Job.KEY_BYTES + job.input().valueBytes()));
             key = new String(file.readNBytes(Job.KEY_BYTES), UTF_8);
         }
         StreamsBuilder builder = new StreamsBuilder();
