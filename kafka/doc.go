@@ -1,5 +1,5 @@
-// Package kafka connects a database to the world of Apache Kafka. Nothing else in
-// Streambed imports it.
+// Package kafka connects a database to the world of Apache Kafka. The core never
+// imports it.
 //
 // [Serve] makes a database a one-node Kafka cluster, for clients in any language and
 // for Kafka's own tools. They share its topics, offsets and groups with the program

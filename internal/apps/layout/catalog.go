@@ -56,8 +56,7 @@ type Catalog struct {
 	// LastStore is the largest store id given out. Ids begin at 1.
 	LastStore uint64           `json:"lastStore"`
 	Stores    map[string]Store `json:"stores"`
-	// Steps are those of its latest start, by id. They are only for showing, and an
-	// older catalog has none.
+	// Steps are those of its latest start, by id. They are only for showing, and may be absent.
 	Steps []Step `json:"steps,omitempty"`
 }
 
