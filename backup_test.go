@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -104,10 +105,10 @@ func TestBackupOnAFullDisk(t *testing.T) {
 		disk := disktest.New()
 		db := openOn(t, disk)
 		must(t, write(db, "t", value("a"), value("b")))
-		seen := 0
+		var seen atomic.Int64
 		disk.Before(func(op disktest.Op, name string) error {
 			if op&disktest.Changes != 0 && strings.HasPrefix(name, "/copy") {
-				if seen++; seen > after {
+				if seen.Add(1) > int64(after) {
 					return syscall.ENOSPC
 				}
 			}
