@@ -23,7 +23,11 @@ type model struct {
 }
 
 func TestAgainstAModel(t *testing.T) {
-	for seed := range uint64(12) {
+	seeds := uint64(12)
+	if testing.Short() {
+		seeds = 4
+	}
+	for seed := range seeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 0))
 			m := model{random: random, floor: math.MaxInt64, fixture: onDemand(t, log.Config{

@@ -22,7 +22,11 @@ var propSeeds = flag.Uint64("seeds", 5, "how many seeds each property of the ope
 // propEachSeed runs a subtest for each seed, and names it for that.
 func propEachSeed(t *testing.T, test func(t *testing.T, random *rand.Rand)) {
 	t.Helper()
-	for seed := range *propSeeds {
+	seeds := *propSeeds
+	if testing.Short() {
+		seeds = min(seeds, 2)
+	}
+	for seed := range seeds {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			t.Parallel()
 			test(t, rand.New(rand.NewPCG(seed, 2)))
