@@ -1,8 +1,6 @@
 package op
 
 import (
-	"bytes"
-
 	"github.com/streambed/streambed/internal/store"
 	"github.com/streambed/streambed/streams/internal/flow"
 	"github.com/streambed/streambed/streams/internal/state"
@@ -37,7 +35,7 @@ func Derive[K, V, R any](site *Site, in *Table[K, V], f func(K, V) (R, bool)) *T
 			if e.Value.Kind == Expired {
 				return nil
 			}
-			m, change := e.Meta, Change[R]{Kind: e.Value.Kind, Coalesced: e.Value.Coalesced}
+			m, change := e.Meta, Change[R]{Kind: e.Value.Kind, Coalesced: e.Value.Coalesced, Serial: e.Value.Serial}
 			change.Old, change.HadOld = again(e.Key, e.Value.Old, e.Value.HadOld)
 			if !m.Tombstone {
 				value, ok, err := try(f, e.Key, e.Value.New)
@@ -81,51 +79,4 @@ func Derive[K, V, R any](site *Site, in *Table[K, V], f func(K, V) (R, bool)) *T
 			})
 		},
 	}
-}
-
-// Coalesce forwards only each key's last update of a round. Reads go through to
-// the table below, and see every update.
-func Coalesce[K, V any](site *Site, in *Table[K, V]) *Table[K, V] {
-	var held []flow.Event[K, Change[V]] // in the order of their keys' first updates
-	type place struct{ index, keyStart, keyEnd int }
-	var places state.Index[place]
-	var keys []byte // end to end
-	tap, stage := in.Changes.Tap(), flow.NewStage[K, Change[V]](site.Step, 1)
-	site.Run = func(s *flow.Slice) {
-		events := tap.Read(s)
-		work := flow.Over(events).AndTick(s, site.Step)
-		stage.Run(s, work, func(t *flow.Task[K, Change[V]], i int) error {
-			if i == len(events) {
-				for _, e := range held {
-					m := work.Meta(i)
-					m.Time, m.Headers, m.Tombstone = e.Time, e.Headers, e.Tombstone
-					t.Emit(m, e.Key, e.Value)
-				}
-				held, keys = flow.Reuse(held), keys[:0]
-				places.Clear()
-				return nil
-			}
-			e := &events[i]
-			if e.Value.Kind != Updated {
-				t.Emit(e.Meta, e.Key, e.Value)
-				return nil
-			}
-			key, err := encode(&t.Scratch, in.Keys, e.Key)
-			if err != nil {
-				return err
-			}
-			digest := state.DigestOf(key.Bytes)
-			if at, ok := places.Find(digest, func(p place) bool { return bytes.Equal(keys[p.keyStart:p.keyEnd], key.Bytes) }); ok {
-				first := &held[at.index]
-				first.Meta, first.Value.New, first.Value.Coalesced = e.Meta, e.Value.New, true
-				return nil
-			}
-			places.Add(digest, place{len(held), len(keys), len(keys) + len(key.Bytes)})
-			held, keys = append(flow.Room(held), *e), append(keys, key.Bytes...)
-			return nil
-		})
-	}
-	out := *in
-	out.Changes = &stage.Out
-	return &out
 }

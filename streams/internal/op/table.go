@@ -19,6 +19,8 @@ type Change[V any] struct {
 	// Coalesced says that there were updates between Old and New. They were not
 	// forwarded, but look-ups may have seen them.
 	Coalesced bool
+	// Serial, unless it is zero, tells the row from the table's others in this round.
+	Serial state.Serial
 }
 
 // A Kind says what happened to a row.
@@ -96,7 +98,7 @@ func (w *writer[K, V]) open(t *flow.Task[K, Change[V]], k K) (*state.Cell[V], er
 // tombstone, and returns the edit that the caller must apply.
 func (w *writer[K, V]) prepare(t *flow.Task[K, Change[V]], m flow.Meta, k K, cell *state.Cell[V], value V,
 ) (state.Edit[V], error) {
-	var change Change[V]
+	change := Change[V]{Serial: cell.Serial()}
 	if w.needOld {
 		change.Old, change.HadOld = w.rows.Read(cell)
 	}

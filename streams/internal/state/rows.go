@@ -53,12 +53,12 @@ type Cell[V any] struct {
 	row     Row[V] // the Value only if decoded
 	encoded []byte // the stored form, if it is known
 	size    int32
+	serial  Serial // zero unless it is dirty
 	shard   uint16
 
 	live    bool // the row exists
 	stored  bool // the store has some row under the key
 	decoded bool
-	dirty   bool
 	hot     bool // used since the last eviction passed it
 }
 
@@ -137,7 +137,7 @@ func (r *Rows[V]) resize(c *Cell[V], encodedBytes int) {
 	}
 	shard, size := r.shards[c.shard], int32(slotBytes+int(unsafe.Sizeof(*c))+keyBytes+encodedBytes)
 	shard.cachedBytes += int64(size - c.size)
-	if c.dirty {
+	if c.dirty() {
 		shard.dirtyBytes += int64(size - c.size)
 	}
 	c.size = size
@@ -245,9 +245,10 @@ func (c *Cell[V]) Removal() Edit[V] { return Edit[V]{cell: c} }
 func (r *Rows[V]) Apply(e Edit[V]) {
 	c := e.cell
 	c.row, c.encoded, c.live, c.decoded = e.row, e.encoded, e.live, e.encoded == nil
-	if !c.dirty {
+	if !c.dirty() {
 		shard := r.shards[c.shard]
-		c.dirty, shard.dirty, shard.dirtyBytes = true, append(shard.dirty, c), shard.dirtyBytes+int64(c.size)
+		c.serial = serialOf(len(shard.dirty), int(c.shard), len(r.shards))
+		shard.dirty, shard.dirtyBytes = append(shard.dirty, c), shard.dirtyBytes+int64(c.size)
 	}
 	if e.encoded != nil {
 		r.resize(c, cap(e.encoded))

@@ -54,7 +54,7 @@ func (r *Rows[V]) flush(w *Writes) {
 	var scratch []byte
 	for _, next := range dirty {
 		c := next.cell
-		c.dirty = false
+		c.serial = 0
 		switch {
 		case !c.live:
 			if c.stored {
@@ -88,7 +88,7 @@ func (r *Rows[V]) evict(share float64) {
 		target := max(int64(float64(shard.cachedBytes)*(1-share)), shard.dirtyBytes)
 		for pass := 0; pass < 4 && shard.cachedBytes > target; pass++ { // a sweep may miss a few
 			for c := range shard.cells.Sweep() {
-				if !c.dirty && !c.hot {
+				if !c.dirty() && !c.hot {
 					r.drop(c)
 					shard.whole = shard.whole && !c.live
 				}
