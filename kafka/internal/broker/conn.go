@@ -58,6 +58,7 @@ type call struct {
 	// What a handler may leave:
 	responseBytes int    // about how large the response is, if it is large
 	finish        func() // completes the response; it may wait for the disk, and must be called
+	afterwards    func() // is done once the response has been sent
 	silent        bool   // no response is sent
 	thenDrop      error  // the connection ends after the response, for this reason
 }
@@ -137,7 +138,11 @@ func (c *conn) answerNext() error {
 
 	response := c.apis[call.request.Key()].handle(call)
 	if !produces {
-		return call.respond(response, &call.lease)
+		err := call.respond(response, &call.lease)
+		if err == nil && call.afterwards != nil {
+			call.afterwards()
+		}
+		return err
 	}
 	earlier, answered := c.answered, make(chan struct{})
 	c.answered = answered

@@ -15,7 +15,7 @@ import (
 
 const (
 	// maxFetchBytes bounds a response's records, but for a first batch that is larger.
-	maxFetchBytes = 4 << 20
+	maxFetchBytes = 16 << 20
 	// maxFetchWait bounds a long poll, during which a client's leaving goes unnoticed.
 	maxFetchWait = 30 * time.Second
 )
@@ -28,6 +28,7 @@ func (c *call) fetch(req *kmsg.FetchRequest, resp *kmsg.FetchResponse) {
 		return
 	}
 	f := &fetch{call: c, req: req, records: c.lease.buffer(maxFetchBytes), base: c.lease.wanted, limit: min(int(req.MaxBytes), maxFetchBytes)}
+	c.afterwards = f.warm
 	enough := func() bool {
 		resp.Topics = f.read()
 		c.responseBytes = len(*f.records) + len(*f.records)/16
@@ -63,6 +64,26 @@ type fetch struct {
 	failed bool // a partition has an error
 	full   bool // there is more than fits
 	lacks  int  // the size of a first batch that the budget had no room for
+	rests  []rest
+}
+
+// A rest is what a partition has beyond the response, which took so many bytes of it.
+type rest struct {
+	topic     *log.Topic
+	partition int
+	from, end int64
+	bytes     int
+}
+
+// warm reads as much again into the store's cache. A client with a backlog decodes one
+// response before it asks for the next, and would otherwise wait for the reading too.
+func (f *fetch) warm() {
+	for _, r := range f.rests {
+		_ = r.topic.Batches(r.partition, r.from, r.end, func(b batch.Batch) bool { // the next fetch meets the error
+			r.bytes -= len(b)
+			return r.bytes > 0
+		})
+	}
 }
 
 func (f *fetch) read() []kmsg.FetchResponseTopic {
@@ -79,6 +100,7 @@ func (f *fetch) cost(recordBytes int) int { return f.base + 2*recordBytes }
 
 func (f *fetch) readOnce() []kmsg.FetchResponseTopic {
 	*f.records, f.names, f.failed, f.full, f.lacks = (*f.records)[:0], f.names[:0], false, false, 0
+	f.rests = f.rests[:0]
 	topics, find := make([]kmsg.FetchResponseTopic, len(f.req.Topics)), f.finder()
 	for i, asked := range f.req.Topics {
 		var t *log.Topic
@@ -119,7 +141,7 @@ func (f *fetch) readPartition(t *log.Topic, p kmsg.FetchRequestTopicPartition, a
 	case p.FetchOffset == bounds.End || len(*f.records) > 0 && len(*f.records) >= f.limit:
 		return nil
 	}
-	start, end := len(*f.records), bounds.End
+	start, next := len(*f.records), p.FetchOffset
 	err = t.Batches(int(p.Partition), p.FetchOffset, bounds.End, func(b batch.Batch) bool {
 		have := len(*f.records)
 		if b.Count() == 0 && have == start && likeKafkaGo(f.req, p) {
@@ -137,15 +159,19 @@ func (f *fetch) readPartition(t *log.Topic, p kmsg.FetchRequestTopicPartition, a
 		if cap(*f.records)-have < len(b) {
 			*f.records = slices.Grow(*f.records, max(len(b), have)) // doubling copies less than append's steps
 		}
-		*f.records, end = append(*f.records, b...), max(end, b.LastOffset()+1)
+		*f.records, next = append(*f.records, b...), b.LastOffset()+1
 		return true
 	})
 	if err != nil {
 		*f.records = (*f.records)[:start]
 		return err
 	}
-	if answer.HighWatermark, answer.LastStableOffset = end, end; len(*f.records) > start {
+	end, taken := max(bounds.End, next), len(*f.records)-start
+	if answer.HighWatermark, answer.LastStableOffset = end, end; taken > 0 {
 		answer.RecordBatches = (*f.records)[start:]
+	}
+	if taken > 0 && next < end {
+		f.rests = append(f.rests, rest{t, int(p.Partition), next, end, taken})
 	}
 	return nil
 }
