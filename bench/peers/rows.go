@@ -189,7 +189,7 @@ func (s scale) streamsRows() []row {
 		processing("count", "Count by key, 10 k keys", s.application(taskCount, gib, 10_000), 5),
 		processing("window", "Tumbling count", s.application(taskWindow, gib, 10_000), 5),
 		processing("join", "Stream-table join", s.application(taskJoin, gib, 10_000), 5),
-		processing("count-1m", "Count by key, 1 M keys", s.application(taskCount, gib, 1_000_000), 2),
+		processing("count-1m", "Count by key, 1 M keys", s.application(taskCount, 5_000_000, 1_000_000), 2),
 		{"tasks", []contender{
 			costly.variant("ours", func(j *job) { j.Tasks = 2 }),
 			costly.variant("ours-1", func(j *job) { j.Tasks = 1 }),
