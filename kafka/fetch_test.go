@@ -10,6 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/streambed/streambed"
@@ -135,5 +136,25 @@ func TestOffsetsByTime(t *testing.T) {
 		listed, err := admin.ListOffsetsAfterMilli(deadline(t), ms, "t")
 		must(t, err)
 		equal(t, fmt.Sprint(listed["t"][0].Offset, listed["t"][0].Timestamp), want)
+	}
+}
+
+// The listener reads ahead for them, in buffers that it shares between connections.
+func TestClientsWithABacklogGetEveryRecordOnce(t *testing.T) {
+	addr, db := kafkatest.Start(t)
+	pairs, filler := make([]string, 200), noise(10<<10)
+	for i := range pairs {
+		pairs[i] = strconv.Itoa(i) + "=" + filler
+	}
+	write(t, db, "t", pairs...)
+	for client := range 3 {
+		t.Run(fmt.Sprint("client ", client), func(t *testing.T) {
+			t.Parallel()
+			records := poll(t, newClient(t, addr, kgo.ConsumeTopics("t"), kgo.FetchMaxPartitionBytes(200<<10)), len(pairs))
+			equal(t, len(records), len(pairs))
+			for i, r := range records {
+				equal(t, string(r.Key)+"="+string(r.Value) == pairs[i], true)
+			}
+		})
 	}
 }

@@ -130,4 +130,5 @@ func (l *lease) release() {
 			poolFor(cap(*b)).Put(b)
 		}
 	}
+	l.buffers = nil
 }

@@ -139,7 +139,7 @@ func (c *conn) answerNext() error {
 	response := c.apis[call.request.Key()].handle(call)
 	if !produces {
 		err := call.respond(response, &call.lease)
-		if err == nil && call.afterwards != nil {
+		if call.lease.release(); err == nil && call.afterwards != nil {
 			call.afterwards()
 		}
 		return err

@@ -15,7 +15,7 @@ import (
 
 const (
 	// maxFetchBytes bounds a response's records, but for a first batch that is larger.
-	maxFetchBytes = 16 << 20
+	maxFetchBytes = 8 << 20
 	// maxFetchWait bounds a long poll, during which a client's leaving goes unnoticed.
 	maxFetchWait = 30 * time.Second
 )
@@ -78,10 +78,14 @@ type rest struct {
 // warm reads as much again into the store's cache. A client with a backlog decodes one
 // response before it asks for the next, and would otherwise wait for the reading too.
 func (f *fetch) warm() {
+	if len(f.rests) == 0 || !f.warming.TryLock() {
+		return
+	}
+	defer f.warming.Unlock()
 	for _, r := range f.rests {
 		_ = r.topic.Batches(r.partition, r.from, r.end, func(b batch.Batch) bool { // the next fetch meets the error
 			r.bytes -= len(b)
-			return r.bytes > 0
+			return r.bytes > 0 && f.ctx.Err() == nil
 		})
 	}
 }

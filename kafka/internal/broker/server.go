@@ -47,7 +47,9 @@ type server struct {
 	groups    *coordinator.Coordinator
 	// decoding has a place for each core. It bounds how many requests are decompressed at once.
 	decoding chan struct{}
-	sweep    sweep
+	// warming is held by the one fetch that reads ahead. More would crowd the cache and the cores.
+	warming sync.Mutex
+	sweep   sweep
 }
 
 func newServer(ctx context.Context, db *engine.DB, config Config) (s *server, err error) {
