@@ -25,7 +25,7 @@ var (
 	ErrInvalid = errs.Invalid
 	// ErrNotFound: the topic, group or database does not exist, or no longer does.
 	ErrNotFound = errs.NotFound
-	// ErrReadOnly: the database was opened with Options.ReadOnly.
+	// ErrReadOnly: the database was opened with Options.ReadOnly, or the topic is a mirror.
 	ErrReadOnly = errs.ReadOnly
 	// ErrTooLarge: a record, batch or commit is over its limit. Nothing was written.
 	ErrTooLarge = errs.TooLarge
