@@ -12,6 +12,9 @@ const maxCompactions = 2
 // A scheduler lets Pebble's compactions run, a few at a time. Unlike Pebble's
 // own it has no ticker, so an idle database uses no CPU, and it grants nothing
 // after a failure, which Pebble would retry without pause.
+//
+// It grants nothing before start either. Pebble's Open waits for the compaction that
+// its recovery sets off, which would make a restart as slow as the tables are large.
 type scheduler struct {
 	db     pebble.DBForCompaction
 	halted <-chan struct{}
@@ -22,12 +25,26 @@ type scheduler struct {
 
 	mu struct {
 		sync.Mutex
+		started bool
 		running int
 		refused bool // since Done last asked Pebble for work
 	}
 }
 
 func (s *scheduler) Register(_ int, db pebble.DBForCompaction) { s.db = db }
+
+// start is called once Pebble is open, and offers a place if one has been refused.
+func (s *scheduler) start() {
+	s.mu.Lock()
+	wanted := s.mu.refused
+	if s.mu.started = true; wanted {
+		s.mu.running++
+	}
+	s.mu.Unlock()
+	if wanted {
+		s.Done()
+	}
+}
 
 func (s *scheduler) Unregister() {
 	s.granting.Lock()
@@ -38,7 +55,7 @@ func (s *scheduler) Unregister() {
 func (s *scheduler) TrySchedule() (bool, pebble.CompactionGrantHandle) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.stopped() || s.mu.running == maxCompactions {
+	if !s.mu.started || s.stopped() || s.mu.running == maxCompactions {
 		s.mu.refused = true
 		return false, nil
 	}

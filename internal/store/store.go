@@ -119,7 +119,9 @@ func (s *Store) openPebble(fresh bool) (err error) {
 		err = s.checkContinuity()
 	}
 	if err == nil {
-		if s.db, err = pebble.Open(s.dir, pebbleOptions(s, fresh)); err == nil {
+		options := pebbleOptions(s, fresh)
+		if s.db, err = pebble.Open(s.dir, options); err == nil {
+			options.Experimental.CompactionScheduler.(*scheduler).start()
 			return nil
 		}
 		err = s.openError(err)
