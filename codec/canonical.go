@@ -9,17 +9,15 @@ import (
 // alone: moving the time in a calendar date to UTC could change the day.
 type opaqueTypes map[reflect.Type]bool
 
-// canonicalKey returns b's variant for keys, for formats whose encoder is not
+// canonicalKey returns f's variant for keys, for formats whose encoder is not
 // ours. It encodes the one representative of all the keys equal to its argument.
-func canonicalKey[T any](b *builtin[T], opaque opaqueTypes) *builtin[T] {
-	key := *b
-	key.encode = func(dst []byte, v T) ([]byte, error) {
-		if err := canonicalize(reflect.ValueOf(&v).Elem(), opaque, 0); err != nil {
+func canonicalKey(f *format, opaque opaqueTypes) *format {
+	return &format{name: f.name, typ: f.typ, decode: f.decode, encode: func(dst []byte, from *slot) ([]byte, error) {
+		if err := canonicalize(from.value, opaque, 0); err != nil {
 			return nil, err
 		}
-		return b.encode(dst, v)
-	}
-	return &key
+		return f.encode(dst, from)
+	}}
 }
 
 // canonicalize moves the times in v to UTC, drops the sign of zeros and makes

@@ -268,3 +268,38 @@ func TestOtherCodecsPassThrough(t *testing.T) {
 		t.Error("the codec was replaced")
 	}
 }
+
+// A small keeps short text in its own memory, as a type that spares allocations does.
+type small struct {
+	room [8]byte
+	text []byte
+}
+
+func (s small) MarshalText() ([]byte, error) { return s.text, nil }
+
+func (s *small) UnmarshalText(text []byte) error {
+	s.text = append(s.room[:0], text...)
+	return nil
+}
+
+func TestAValueMayPointIntoItself(t *testing.T) {
+	type holder struct {
+		Field  small
+		Values map[int]small
+	}
+	of := func(text string) small { return small{text: []byte(text)} }
+	for _, c := range []codec.Codec[holder]{codec.Msgpack[holder](), codec.JSON[holder]()} {
+		got, err := c.Decode(encode(t, c, holder{Field: of("field")}))
+		if encode(t, c, holder{Field: of("other")}); string(got.Field.text) != "field" || err != nil {
+			t.Errorf("%s: the field is %q, %v", c.Name(), got.Field.text, err)
+		}
+	}
+	c := codec.Msgpack[holder]()
+	got, err := c.Decode(encode(t, c, holder{Values: map[int]small{1: of("one"), 2: of("two")}}))
+	if both := string(got.Values[1].text) + string(got.Values[2].text); both != "onetwo" || err != nil {
+		t.Errorf("the map's values are %q, %v", both, err)
+	}
+	if alone, err := codec.Text[small]().Decode([]byte("alone")); string(alone.text) != "alone" || err != nil {
+		t.Errorf("the value is %q, %v", alone.text, err)
+	}
+}

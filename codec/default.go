@@ -2,13 +2,15 @@ package codec
 
 import "reflect"
 
-// newDefault picks T's codec. The kind comes before the methods, so that giving
+var defaults = &family{build: newDefault}
+
+// newDefault picks a type's format. The kind comes before the methods, so that giving
 // an enumeration a MarshalText does not change how it is stored.
-func newDefault[T any]() *builtin[T] {
-	if b := newScalar[T](); b != nil {
-		return b
+func newDefault(whole reflect.Type) *format {
+	if f := newScalar(whole); f != nil {
+		return f
 	}
-	t := reflect.TypeFor[T]()
+	t := whole
 	if t.Kind() == reflect.Pointer {
 		t = t.Elem()
 	}
@@ -16,11 +18,11 @@ func newDefault[T any]() *builtin[T] {
 	case t == timeType, msgpackMethods.declaredBy(t):
 		// A msgpack timestamp, unlike a time's own methods, is readable by tools.
 	case binaryMethods.declaredBy(t):
-		return cached(&binaryCodecs, newBinary[T])
+		return binaryFormats.formatOf(whole)
 	case textMethods.declaredBy(t):
-		return cached(&textCodecs, newText[T])
+		return textFormats.formatOf(whole)
 	case jsonMethods.declaredBy(t):
-		return cached(&jsonCodecs, newJSON[T])
+		return jsonFormats.formatOf(whole)
 	}
-	return cached(&msgpackCodecs, newMsgpack[T])
+	return msgpackFormats.formatOf(whole)
 }

@@ -9,31 +9,32 @@ import (
 // JSON returns the codec named "json", which uses [encoding/json] without its
 // HTML escapes. It refuses a type that would not come back whole. An empty
 // interface is allowed in a value, and comes back as [json.Unmarshal] fills it.
-func JSON[T any]() Codec[T] { return cached(&jsonCodecs, newJSON[T]) }
+func JSON[T any]() Codec[T] { return of[T](jsonFormats) }
 
-func newJSON[T any]() *builtin[T] {
-	if _, err := checkJSON(reflect.TypeFor[T](), false); err != nil {
-		return refuse[T]("json", err)
+var jsonFormats = &family{build: newJSON}
+
+func newJSON(t reflect.Type) *format {
+	if _, err := checkJSON(t, false); err != nil {
+		return refuse("json", t, err)
 	}
-	b := &builtin[T]{name: "json", encode: encodeJSON[T], decode: decodeJSON[T]}
-	if opaque, err := checkJSON(reflect.TypeFor[T](), true); err != nil {
-		b.key = refuse[T]("json", err)
+	f := &format{name: "json", typ: t, encode: encodeJSON, decode: decodeJSON}
+	if opaque, err := checkJSON(t, true); err != nil {
+		f.key = refuse("json", t, err)
 	} else {
-		b.key = canonicalKey(b, opaque)
+		f.key = canonicalKey(f, opaque)
 	}
-	return b
+	return f
 }
 
 // jsonMaxDepth is the nesting that encoding/json reads. It writes any.
 const jsonMaxDepth = 10000
 
-func encodeJSON[T any](dst []byte, v T) (_ []byte, err error) {
-	defer contain(&err)
+func encodeJSON(dst []byte, from *slot) ([]byte, error) {
 	out := appender{dst}
 	enc := json.NewEncoder(&out)
 	enc.SetEscapeHTML(false)
 	// Through a pointer, so that methods with pointer receivers are called.
-	if err := enc.Encode(&v); err != nil {
+	if err := enc.Encode(from.value.Addr().Interface()); err != nil {
 		return nil, err
 	}
 	text := out.buf[len(dst):]
@@ -43,11 +44,9 @@ func encodeJSON[T any](dst []byte, v T) (_ []byte, err error) {
 	return bytes.TrimSuffix(out.buf, []byte("\n")), nil
 }
 
-func decodeJSON[T any](src []byte) (v T, err error) {
-	defer contain(&err)
+func decodeJSON(src []byte, to *slot) error {
 	// A copy, because a type's UnmarshalJSON may keep what it is given.
-	err = json.Unmarshal(clone(src), &v)
-	return v, err
+	return afresh(to.value, func(pointer any) error { return json.Unmarshal(clone(src), pointer) })
 }
 
 // A jsonChecker follows encoding/json through a type, looking for what it loses.

@@ -8,54 +8,52 @@ import (
 // Binary returns the codec named "binary", for a type with AppendBinary or
 // MarshalBinary, and UnmarshalBinary. T may be the type or a pointer to it,
 // whatever the methods' receivers. A nil pointer cannot be encoded.
-func Binary[T any]() Codec[T] { return cached(&binaryCodecs, newBinary[T]) }
+func Binary[T any]() Codec[T] { return of[T](binaryFormats) }
 
 // Text returns the codec named "text". It is [Binary] for a type with AppendText
 // or MarshalText, and UnmarshalText.
-func Text[T any]() Codec[T] { return cached(&textCodecs, newText[T]) }
+func Text[T any]() Codec[T] { return of[T](textFormats) }
 
-func newBinary[T any]() *builtin[T] { return newMarshaler[T]("binary", binaryMethods) }
-func newText[T any]() *builtin[T]   { return newMarshaler[T]("text", textMethods) }
+var (
+	binaryFormats = &family{build: func(t reflect.Type) *format { return newMarshaler("binary", t, binaryMethods) }}
+	textFormats   = &family{build: func(t reflect.Type) *format { return newMarshaler("text", t, textMethods) }}
+)
 
 var errNilPointer = errors.New("the pointer is nil")
 
-func newMarshaler[T any](name string, methods methodSet) *builtin[T] {
-	t := reflect.TypeFor[T]()
+func newMarshaler(name string, whole reflect.Type, methods methodSet) *format {
+	t := whole
 	isPointer := t.Kind() == reflect.Pointer && t.Name() == ""
 	if isPointer {
 		t = t.Elem()
 	}
 	write, writtenBy, err := chooseMethod(t, methods.writers)
 	if err != nil {
-		return refuse[T](name, err)
+		return refuse(name, whole, err)
 	}
 	read, _, err := chooseMethod(t, methods.readers)
 	if err != nil {
-		return refuse[T](name, err)
+		return refuse(name, whole, err)
 	}
-	b := &builtin[T]{name: name}
-	b.encode = func(dst []byte, v T) (_ []byte, err error) {
-		defer contain(&err)
+	f := &format{name: name, typ: whole}
+	f.encode = func(dst []byte, from *slot) ([]byte, error) {
 		if !isPointer {
-			return appendBy(write, &v, dst)
+			return appendBy(write, from.value.Addr().Interface(), dst)
 		}
-		if reflect.ValueOf(v).IsNil() {
+		if from.value.IsNil() {
 			return nil, errNilPointer
 		}
-		return appendBy(write, v, dst)
+		return appendBy(write, from.value.Interface(), dst)
 	}
-	b.decode = func(src []byte) (v T, err error) {
-		defer contain(&err)
-		var self any = &v
-		if isPointer {
-			self = reflect.New(t).Interface()
-			v = self.(T)
+	f.decode = func(src []byte, to *slot) error {
+		if !isPointer {
+			return afresh(to.value, func(self any) error { return unmarshalBy(read, self, src) })
 		}
-		err = unmarshalBy(read, self, src)
-		return v, err
+		to.value.Set(reflect.New(t))
+		return unmarshalBy(read, to.value.Interface(), src)
 	}
-	b.key = canonicalKey(b, opaqueTypes{writtenBy: true})
-	return b
+	f.key = canonicalKey(f, opaqueTypes{writtenBy: true})
+	return f
 }
 
 // chooseMethod returns the one of methods to call on t, and the type that

@@ -9,11 +9,11 @@ import (
 )
 
 // String returns the codec named "string", which stores a string as it is.
-func String() Codec[string] { return cached(&defaultCodecs, newDefault[string]) }
+func String() Codec[string] { return of[string](defaults) }
 
 // Bytes returns the codec named "bytes", which stores a byte slice as it is.
 // Empty input decodes to an empty slice that is not nil.
-func Bytes() Codec[[]byte] { return cached(&defaultCodecs, newDefault[[]byte]) }
+func Bytes() Codec[[]byte] { return of[[]byte](defaults) }
 
 // Number returns a codec that stores a number at a fixed width and big-endian,
 // as Kafka's serializers do. Its name is that of T's kind, such as "int32" or
@@ -21,90 +21,85 @@ func Bytes() Codec[[]byte] { return cached(&defaultCodecs, newDefault[[]byte]) }
 // where it has 32 bits, decoding a larger number is an error.
 func Number[T ~int | ~int8 | ~int16 | ~int32 | ~int64 |
 	~uint | ~uint8 | ~uint16 | ~uint32 | ~uint64 | ~float32 | ~float64]() Codec[T] {
-	return cached(&defaultCodecs, newDefault[T])
+	return of[T](defaults)
 }
 
-// newScalar returns the codec for T's kind, or nil if T is not a scalar.
-func newScalar[T any]() *builtin[T] {
-	t := reflect.TypeFor[T]()
-	switch kind := t.Kind(); kind {
+// A scalar stores a value without reflection, which would move it to the heap.
+type scalar struct {
+	kind   scalarKind
+	number fixed
+}
+
+type scalarKind uint8
+
+const (
+	notScalar scalarKind = iota
+	stringScalar
+	bytesScalar
+	boolScalar
+	numberScalar
+)
+
+// newScalar returns the format for t's kind, or nil if t is not a scalar.
+func newScalar(t reflect.Type) *format {
+	number := func(name string, f fixed) *format {
+		return &format{name: name, typ: t, scalar: scalar{numberScalar, f}}
+	}
+	switch kind, size := t.Kind(), int(t.Size()); kind {
 	case reflect.String:
-		return newString[T]()
+		return &format{name: "string", typ: t, scalar: scalar{kind: stringScalar}}
 	case reflect.Slice:
 		if t.Elem().Kind() == reflect.Uint8 {
-			return newBytes[T]()
+			return &format{name: "bytes", typ: t, scalar: scalar{kind: bytesScalar}}
 		}
 	case reflect.Bool:
-		return newBool[T]()
+		return &format{name: "bool", typ: t, scalar: scalar{kind: boolScalar}}
 	case reflect.Int8, reflect.Uint8, reflect.Int16, reflect.Uint16, reflect.Int32, reflect.Uint32, reflect.Int64, reflect.Uint64:
-		return newFixed[T](kind.String(), fixed{size: int(t.Size()), width: int(t.Size())})
+		return number(kind.String(), fixed{size: size, width: size})
 	case reflect.Int, reflect.Uint:
-		return newFixed[T](kind.String()+"64", fixed{size: int(t.Size()), width: 8, signed: kind == reflect.Int})
+		return number(kind.String()+"64", fixed{size: size, width: 8, signed: kind == reflect.Int})
 	case reflect.Float32, reflect.Float64:
-		form := fixed{size: int(t.Size()), width: int(t.Size())}
-		b := newFixed[T](kind.String(), form)
-		form.floatKey = true
-		b.key = newFixed[T](kind.String(), form)
-		return b
+		f := number(kind.String(), fixed{size: size, width: size})
+		f.key = number(kind.String(), fixed{size: size, width: size, floatKey: true})
+		return f
 	}
 	return nil
 }
 
-// cast reads v as a To, which must have the same layout. A conversion needs a
-// constraint that a default codec's T lacks, and reflection would allocate.
-func cast[To, From any](v From) To { return *(*To)(unsafe.Pointer(&v)) }
-
-func newString[T any]() *builtin[T] {
-	return &builtin[T]{
-		name:   "string",
-		encode: func(dst []byte, v T) ([]byte, error) { return append(dst, cast[string](v)...), nil },
-		decode: func(src []byte) (T, error) { return cast[T](string(src)), nil },
+func (s *scalar) append(dst []byte, value unsafe.Pointer) []byte {
+	switch s.kind {
+	case stringScalar:
+		return append(dst, *(*string)(value)...)
+	case bytesScalar:
+		return append(dst, *(*[]byte)(value)...)
+	case boolScalar:
+		return append(dst, *(*byte)(value))
+	default:
+		return s.number.encode(dst, value)
 	}
 }
 
-func newBytes[T any]() *builtin[T] {
-	return &builtin[T]{
-		name:   "bytes",
-		encode: func(dst []byte, v T) ([]byte, error) { return append(dst, cast[[]byte](v)...), nil },
-		decode: func(src []byte) (T, error) { return cast[T](clone(src)), nil },
+// decode leaves the value alone if it fails.
+func (s *scalar) decode(src []byte, value unsafe.Pointer) error {
+	switch {
+	case s.kind == stringScalar:
+		*(*string)(value) = string(src)
+	case s.kind == bytesScalar:
+		*(*[]byte)(value) = clone(src)
+	case s.kind == numberScalar:
+		return s.number.decode(src, value)
+	case len(src) != 1:
+		return fmt.Errorf("got %d bytes, want 1", len(src))
+	case src[0] > 1:
+		return fmt.Errorf("got the byte %d, want 0 or 1", src[0])
+	default:
+		*(*bool)(value) = src[0] == 1
 	}
+	return nil
 }
 
 // clone copies b to a slice that is never nil.
 func clone(b []byte) []byte { return append([]byte{}, b...) }
-
-func newBool[T any]() *builtin[T] {
-	return &builtin[T]{
-		name: "bool",
-		encode: func(dst []byte, v T) ([]byte, error) {
-			if cast[bool](v) {
-				return append(dst, 1), nil
-			}
-			return append(dst, 0), nil
-		},
-		decode: func(src []byte) (v T, err error) {
-			if len(src) != 1 {
-				return v, fmt.Errorf("got %d bytes, want 1", len(src))
-			}
-			if src[0] > 1 {
-				return v, fmt.Errorf("got the byte %d, want 0 or 1", src[0])
-			}
-			return cast[T](src[0] == 1), nil
-		},
-	}
-}
-
-//go:noinline
-func newFixed[T any](name string, form fixed) *builtin[T] {
-	return &builtin[T]{
-		name:   name,
-		encode: func(dst []byte, v T) ([]byte, error) { return form.encode(dst, unsafe.Pointer(&v)), nil },
-		decode: func(src []byte) (v T, err error) {
-			err = form.decode(src, unsafe.Pointer(&v))
-			return v, err
-		},
-	}
-}
 
 // A fixed stores the bits of a number that has size bytes in width bytes. They differ
 // only for an int or a uint on a 32-bit machine.

@@ -31,10 +31,18 @@ func CaseOf[I any](tag string, example I) Case[I] {
 // tag. Unlike the other constructors, Union does its analysis on every call:
 // keep the result.
 func Union[I any](cases ...Case[I]) Codec[I] {
-	if err := checkCases(cases); err != nil {
-		return refuse[I]("msgpack", err)
+	members := make([]member, len(cases))
+	for i, c := range cases {
+		members[i] = member{tag: c.tag, typ: c.typ}
 	}
-	b := newPlanned[I](func(p *planner) (*plan, error) {
+	return (*builtin[I])(newUnion(reflect.TypeFor[I](), members))
+}
+
+func newUnion(t reflect.Type, cases []member) *format {
+	if err := checkCases(t, cases); err != nil {
+		return refuse("msgpack", t, err)
+	}
+	f := newPlanned(t, func(p *planner) (*plan, error) {
 		u := union{byTag: map[string]*member{}, byType: map[reflect.Type]*member{}}
 		for _, c := range cases {
 			body, err := p.plan(c.typ, root)
@@ -46,26 +54,26 @@ func Union[I any](cases ...Case[I]) Codec[I] {
 		}
 		return &plan{u.write, u.read}, nil
 	})
-	if b.refusal == nil {
-		b.decode, b.key.decode = rejectNil(b.decode), rejectNil(b.key.decode)
+	if f.refusal == nil {
+		f.decode, f.key.decode = rejectNil(f.decode), rejectNil(f.key.decode)
 	}
-	return b
+	return f
 }
 
 // rejectNil undoes the rule that msgpack's nil is any type's zero: a caller that
 // switches on the type should meet only the cases.
-func rejectNil[I any](decode func([]byte) (I, error)) func([]byte) (I, error) {
-	return func(src []byte) (I, error) {
-		v, err := decode(src)
-		if err == nil && any(v) == nil {
+func rejectNil(decode func([]byte, *slot) error) func([]byte, *slot) error {
+	return func(src []byte, to *slot) error {
+		err := decode(src, to)
+		if err == nil && to.value.IsNil() {
 			err = errors.New("got nil, want a map from a union's tag to its value")
 		}
-		return v, err
+		return err
 	}
 }
 
-func checkCases[I any](cases []Case[I]) error {
-	if reflect.TypeFor[I]().Kind() != reflect.Interface {
+func checkCases(t reflect.Type, cases []member) error {
+	if t.Kind() != reflect.Interface {
 		return errors.New("a union's type must be an interface; name it, as in codec.CaseOf[Event](tag, example)")
 	}
 	if len(cases) == 0 {

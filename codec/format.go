@@ -1,0 +1,114 @@
+package codec
+
+import (
+	"fmt"
+	"reflect"
+	"sync"
+	"unsafe"
+)
+
+// A format is how one type is stored. Constructors return one value, so that they fit
+// in a package-level declaration; a type that they refuse gives a format that carries
+// the reason to whoever uses it first. It does not change once it is made.
+type format struct {
+	name string
+	typ  reflect.Type
+	// Exactly one is set: the scalar, the two functions, or the refusal.
+	scalar  scalar
+	encode  func(dst []byte, from *slot) ([]byte, error)
+	decode  func(src []byte, to *slot) error
+	refusal error
+
+	key   *format // the variant for keys; nil if this one serves
+	slots sync.Pool
+}
+
+// refuse returns a format that only reports why the named one cannot hold t.
+func refuse(name string, t reflect.Type, why error) *format {
+	return &format{name: name, typ: t, refusal: fmt.Errorf("codec: %s cannot store %v: %w", name, t, why)}
+}
+
+// A slot is a value on the heap, where reflection needs it, and what msgpack needs to
+// work on it. One whose work fails is dropped, since the library does not reset all of
+// its state.
+type slot struct {
+	value   reflect.Value
+	address unsafe.Pointer
+	writer  writer
+	reader  reader
+}
+
+// takeSlot returns a slot that holds zero.
+func (f *format) takeSlot() *slot {
+	if s, ok := f.slots.Get().(*slot); ok {
+		return s
+	}
+	p := reflect.New(f.typ)
+	return &slot{value: p.Elem(), address: p.UnsafePointer()}
+}
+
+func (f *format) freeSlot(s *slot) {
+	s.value.SetZero()
+	f.slots.Put(s)
+}
+
+// appendSlot encodes what s holds, and frees it.
+func (f *format) appendSlot(dst []byte, s *slot) (out []byte, err error) {
+	if f.refusal != nil {
+		return dst, f.refusal
+	}
+	if err := contain(func() error { out, err = f.encode(dst, s); return err }); err != nil {
+		return dst, fmt.Errorf("codec: encoding %v as %s: %w", f.typ, f.name, err)
+	}
+	f.freeSlot(s)
+	return out, nil
+}
+
+func (f *format) decodeSlot(src []byte) (*slot, error) {
+	if f.refusal != nil {
+		return nil, f.refusal
+	}
+	s := f.takeSlot()
+	if err := contain(func() error { return f.decode(src, s) }); err != nil {
+		return nil, f.undecodable(err)
+	}
+	return s, nil
+}
+
+func (f *format) undecodable(err error) error {
+	return fmt.Errorf("codec: decoding %s as %v: %w", f.name, f.typ, err)
+}
+
+// contain turns a panic into an error. A type's own methods are rarely written with
+// damaged input in mind, and run on our goroutines.
+func contain(f func() error) (err error) {
+	defer func() {
+		if r := recover(); r != nil {
+			err = fmt.Errorf("panic: %v", r)
+		}
+	}()
+	return f()
+}
+
+// afresh has fill set a new value, and copies that to v. A type's own method may point
+// into its receiver, which must then not be memory that is used again.
+func afresh(v reflect.Value, fill func(pointer any) error) error {
+	p := reflect.New(v.Type())
+	err := fill(p.Interface())
+	v.Set(p.Elem())
+	return err
+}
+
+// A family makes the formats of one constructor, and analyses each type once.
+type family struct {
+	build   func(reflect.Type) *format
+	formats sync.Map // by type
+}
+
+func (f *family) formatOf(t reflect.Type) *format {
+	made, ok := f.formats.Load(t)
+	if !ok {
+		made, _ = f.formats.LoadOrStore(t, f.build(t))
+	}
+	return made.(*format)
+}
