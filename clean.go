@@ -55,7 +55,7 @@ func (t Topic[K, V]) Erase(ctx context.Context, db *DB, key K) error {
 	if _, err := db.topic(t.Name); err != nil {
 		return err
 	}
-	k, err := t.findKey(ctx, db, key)
+	k, err := findKey(ctx, db, &t, key)
 	if err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"iter"
 
 	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/internal/typed"
 	"github.com/streambed/streambed/log"
 )
 
@@ -29,24 +30,24 @@ type boundKey struct {
 	encoded []byte
 }
 
-func (t Topic[K, V]) findKey(ctx context.Context, db *DB, key K) (boundKey, error) {
-	checked, err := t.check(db)
+func findKey[K, V any](ctx context.Context, db *DB, t *Topic[K, V], key K) (boundKey, error) {
+	checked, err := check(t, db)
 	if err != nil {
 		return boundKey{}, err
 	}
 	encoded, err := checked.Key.Append(nil, key)
 	if err != nil {
-		return boundKey{}, errs.New(errs.Invalid, "topic %s: cannot encode the key: %w", t.Name, err)
+		return boundKey{}, checked.Spec.Unencodable("key", err)
 	}
-	return db.bindKey(ctx, t.Name, t.Config, checked.Key.Name(), encoded)
+	return db.bindKey(ctx, &checked.Spec, encoded)
 }
 
-func (db *DB) bindKey(ctx context.Context, name string, config TopicConfig, codec string, encoded []byte) (boundKey, error) {
-	topic, err := db.forReading(ctx, name, config)
+func (db *DB) bindKey(ctx context.Context, spec *typed.Spec, encoded []byte) (boundKey, error) {
+	topic, err := db.forReading(ctx, spec.Name, TopicConfig(spec.Config))
 	if err != nil {
 		return boundKey{}, err
 	}
-	return boundKey{topic, append([]byte{}, encoded...)}, topic.CheckKeyCodec(codec) // a nil key would mean none
+	return boundKey{topic, append([]byte{}, encoded...)}, topic.CheckKeyCodec(spec.KeyCodec) // a nil key would mean none
 }
 
 func (k boundKey) history(ctx context.Context, after Version, visit visitor) error {
@@ -61,6 +62,8 @@ func (k boundKey) history(ctx context.Context, after Version, visit visitor) err
 //
 // An error ends the loop, except that it may go on past a [DecodeError]. If
 // retention overtakes the loop, that error is [ErrTrimmed].
+//
+//go:noinline
 func (t Topic[K, V]) History(ctx context.Context, db *DB, key K) iter.Seq2[Record[K, V], error] {
 	return t.HistoryAfter(ctx, db, key, 0)
 }
@@ -70,8 +73,8 @@ func (t Topic[K, V]) History(ctx context.Context, db *DB, key K) iter.Seq2[Recor
 //
 //go:noinline
 func (t Topic[K, V]) HistoryAfter(ctx context.Context, db *DB, key K, after Version) iter.Seq2[Record[K, V], error] {
-	return t.records(db, func(visit visitor) error {
-		k, err := t.findKey(ctx, db, key)
+	return records(&t, db, func(visit visitor) error {
+		k, err := findKey(ctx, db, &t, key)
 		if err != nil {
 			return err
 		}
@@ -81,10 +84,12 @@ func (t Topic[K, V]) HistoryAfter(ctx context.Context, db *DB, key K, after Vers
 
 // Latest returns a key's latest record, which may be a tombstone, and whether it
 // has any. If not, the record's Version is zero. The topic must have IndexKeys.
+//
+//go:noinline
 func (t Topic[K, V]) Latest(ctx context.Context, db *DB, key K) (record Record[K, V], ok bool, err error) {
 	record.Offset = -1 // so that its Version is zero if there is none
-	t.records(db, func(visit visitor) error {
-		k, err := t.findKey(ctx, db, key)
+	records(&t, db, func(visit visitor) error {
+		k, err := findKey(ctx, db, &t, key)
 		if err != nil {
 			return err
 		}

@@ -14,25 +14,28 @@ import (
 // partition has when the loop begins. Offset 0 means the oldest record there is.
 //
 // An error ends the scan, except that the loop may go on past a [DecodeError].
+//
+//go:noinline
 func (t Topic[K, V]) Scan(ctx context.Context, db *DB, from Position) iter.Seq2[Record[K, V], error] {
-	return t.records(db, func(visit visitor) error { return db.scan(ctx, t.Name, t.Config, from, visit) })
+	return records(&t, db, func(visit visitor) error { return db.scan(ctx, t.Name, t.Config, from, visit) })
 }
 
 // ScanAll is Scan over the whole of each partition in turn.
+//
+//go:noinline
 func (t Topic[K, V]) ScanAll(ctx context.Context, db *DB) iter.Seq2[Record[K, V], error] {
-	return t.records(db, func(visit visitor) error { return db.scanAll(ctx, t.Name, t.Config, visit) })
+	return records(&t, db, func(visit visitor) error { return db.scanAll(ctx, t.Name, t.Config, visit) })
 }
 
 // A visitor is shown stored records until it returns false.
 type visitor = func(partition int, stored *log.Record) bool
 
-// records yields what read visits, decoded. A topic's methods are compiled for each pair
-// of types, so they leave all that they can to functions without any.
+// records yields what read visits, decoded.
 //
 //go:noinline
-func (t Topic[K, V]) records(db *DB, read func(visitor) error) iter.Seq2[Record[K, V], error] {
+func records[K, V any](t *Topic[K, V], db *DB, read func(visitor) error) iter.Seq2[Record[K, V], error] {
 	return func(yield func(Record[K, V], error) bool) {
-		checked, err := t.check(db)
+		checked, err := check(t, db)
 		var closed error
 		if err == nil {
 			err = read(func(partition int, stored *log.Record) bool {
@@ -47,9 +50,9 @@ func (t Topic[K, V]) records(db *DB, read func(visitor) error) iter.Seq2[Record[
 }
 
 func decode[K, V any](t *typed.Topic[K, V], partition int, stored *log.Record) (Record[K, V], error) {
-	r := Record[K, V]{Position: Position{Partition: partition, Offset: stored.Offset}, Topic: t.Name}
+	r := Record[K, V]{Position: Position{Partition: partition, Offset: stored.Offset}, Topic: t.Spec.Name}
 	if failure := t.Decode(partition, &stored.Record, (*typed.Message[K, V])(&r.Message)); failure != nil {
-		return Record[K, V]{Position: r.Position, Topic: t.Name}, (*DecodeError)(failure)
+		return Record[K, V]{Position: r.Position, Topic: t.Spec.Name}, (*DecodeError)(failure)
 	}
 	return r, nil
 }

@@ -79,7 +79,7 @@ const (
 	Uncompressed Compression = "none"
 )
 
-func (t Topic[K, V]) check(db *DB) (typed.Topic[K, V], error) {
+func check[K, V any](t *Topic[K, V], db *DB) (typed.Topic[K, V], error) {
 	if err := db.engine().Err(); err != nil {
 		return typed.Topic[K, V]{}, err
 	}

@@ -6,6 +6,7 @@ import (
 	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/errs"
 	"github.com/streambed/streambed/internal/typed"
+	"github.com/streambed/streambed/log"
 )
 
 // A Tx gathers writes, expectations and consumer offsets for [DB.Update]. It holds
@@ -28,59 +29,70 @@ func (db *DB) Update(ctx context.Context, build func(tx *Tx) error) error {
 
 // Append adds a record to the transaction.
 func (t Topic[K, V]) Append(tx *Tx, key K, value V) error {
-	return t.write(tx, Message[K, V]{Key: key, Value: value}, nil)
+	return write(tx, &t, &Message[K, V]{Key: key, Value: value}, nil)
 }
 
 // Write is Append for a whole message. The position is filled in by the time
 // Update returns nil; until then its Offset is -1.
 func (t Topic[K, V]) Write(tx *Tx, m Message[K, V]) (*Position, error) {
 	position := &Position{Offset: -1}
-	return position, t.write(tx, m, position)
+	return position, write(tx, &t, &m, position)
 }
 
-func (t Topic[K, V]) write(tx *Tx, m Message[K, V], position *Position) error {
+//go:noinline
+func write[K, V any](tx *Tx, t *Topic[K, V], m *Message[K, V], position *Position) error {
 	return tx.engine().Do(func(ctx context.Context, e *engine.DB) error {
-		checked, err := t.check((*DB)(e))
+		checked, err := check(t, (*DB)(e))
 		if err != nil {
 			return err
 		}
-		topic, err := checked.ForWriting(ctx, e.Log())
+		topic, err := checked.Spec.ForWriting(ctx, e.Log())
 		if err != nil {
 			return err
 		}
 		buffer := typed.NewBuffer()
 		defer buffer.Free()
-		if err := checked.Encode(buffer, topic, (*typed.Message[K, V])(&m), e.Clock()); err != nil {
+		if err := checked.Encode(buffer, topic, (*typed.Message[K, V])(m), e.Clock()); err != nil {
 			return err
 		}
-		slot, err := tx.engine().Append(topic, buffer)
-		if err == nil && position != nil {
-			tx.engine().OnOutcome(func(err error) {
-				if err == nil {
-					position.Partition, position.Offset = slot.Position()
-				}
-			})
-		}
-		return err
+		return tx.add(topic, buffer, position)
 	})
+}
+
+func (tx *Tx) add(topic *log.Topic, buffer *typed.Buffer, position *Position) error {
+	slot, err := tx.engine().Append(topic, buffer)
+	if err == nil && position != nil {
+		tx.engine().OnOutcome(func(err error) {
+			if err == nil {
+				position.Partition, position.Offset = slot.Position()
+			}
+		})
+	}
+	return err
 }
 
 // Expect makes Update return [ErrConflict] unless the key's latest record has the
 // given version when the transaction commits. The transaction's own records do not
 // count. The topic must have IndexKeys.
+//
+//go:noinline
 func (t Topic[K, V]) Expect(tx *Tx, key K, version Version) error {
 	return tx.engine().Do(func(ctx context.Context, e *engine.DB) error {
-		k, err := t.findKey(ctx, (*DB)(e), key)
+		k, err := findKey(ctx, (*DB)(e), &t, key)
 		if err != nil {
 			return err
 		}
-		if err := version.check(t.Name); err != nil {
-			return err
-		}
-		op, err := k.topic.Expect(k.encoded, int64(version))
-		if err != nil {
-			return err
-		}
-		return tx.engine().AddConditions(1, op)
+		return tx.expect(k, version)
 	})
+}
+
+func (tx *Tx) expect(k boundKey, version Version) error {
+	if err := version.check(k.topic.Name()); err != nil {
+		return err
+	}
+	op, err := k.topic.Expect(k.encoded, int64(version))
+	if err != nil {
+		return err
+	}
+	return tx.engine().AddConditions(1, op)
 }

@@ -91,7 +91,7 @@ func Subscribe[K, V any](db *streambed.DB, topics []streambed.Topic[K, V], opts 
 			return nil, err
 		}
 		c.topics = append(c.topics, t)
-		c.core.subs = append(c.core.subs, &subscription{index: i, name: t.Name, find: t.IfExists})
+		c.core.subs = append(c.core.subs, &subscription{index: i, name: t.Spec.Name, find: t.Spec.IfExists})
 	}
 	if err := c.core.open(); err != nil {
 		_ = c.core.shut() // it has nothing to commit, so err is the news

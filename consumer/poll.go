@@ -188,7 +188,7 @@ func (b *batch[K, V]) read(cur *cursor) error {
 			*r = streambed.Record[K, V]{}
 			return (*streambed.DecodeError)(failure)
 		}
-		r.Topic, r.Partition, r.Offset = topic.Name, p, stored.Offset
+		r.Topic, r.Partition, r.Offset = topic.Spec.Name, p, stored.Offset
 		b.records, b.size = grown, b.size+stored.Size()
 	}
 	return nil

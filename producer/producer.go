@@ -59,7 +59,7 @@ func New[K, V any](db *streambed.DB, topic streambed.Topic[K, V], opts *Options)
 	if err != nil {
 		return nil, err
 	}
-	bound, err := checked.ForWriting(context.Background(), e.Log())
+	bound, err := checked.Spec.ForWriting(context.Background(), e.Log())
 	if err != nil {
 		return nil, err
 	}
@@ -117,7 +117,7 @@ func (p *Producer[K, V]) enqueueBatch(ctx context.Context, number int64, message
 		}
 		if buffer.Size > typed.MaxAtomicBytes {
 			return nil, nil, errs.New(errs.TooLarge,
-				"topic %s: a batch is over the limit of %d bytes; split it, or use Enqueue", p.typed.Name, typed.MaxAtomicBytes)
+				"topic %s: a batch is over the limit of %d bytes; split it, or use Enqueue", p.typed.Spec.Name, typed.MaxAtomicBytes)
 		}
 	}
 	slots := make([]log.Slot, len(messages))
@@ -133,7 +133,7 @@ func (p *Producer[K, V]) Enqueue(ctx context.Context, m streambed.Message[K, V])
 
 func (p *Producer[K, V]) enqueue(ctx context.Context, m *streambed.Message[K, V], waits bool) (Receipt, error) {
 	var scratch *typed.Buffer
-	if !p.typed.Verbatim() {
+	if !p.typed.Spec.Verbatim() {
 		scratch = typed.NewBuffer()
 		defer scratch.Free()
 	}

@@ -53,7 +53,7 @@ func (p *Producer[K, V]) EnqueueNumbered(ctx context.Context, number int64, mess
 	case number < 1 || number > maxNumber || len(messages) == 0:
 		return Receipt{}, errs.New(errs.Invalid,
 			"topic %s: send number %d has %d messages; give it a number from 1 to 2^62, and at least one message",
-			p.typed.Name, number, len(messages))
+			p.typed.Spec.Name, number, len(messages))
 	}
 	f, slots, err := p.enqueueBatch(ctx, number, messages)
 	switch {
@@ -66,7 +66,7 @@ func (p *Producer[K, V]) EnqueueNumbered(ctx context.Context, number int64, mess
 }
 
 func (p *Producer[K, V]) unnamed() error {
-	return errs.New(errs.Invalid, "this producer for %s does not number its sends; set Options.Name", p.typed.Name)
+	return errs.New(errs.Invalid, "this producer for %s does not number its sends; set Options.Name", p.typed.Spec.Name)
 }
 
 // A sequence is a named producer's stored number.

@@ -48,7 +48,7 @@ func readNew[K, V any](d *Driver, topic streambed.Topic[K, V]) (found []committe
 	if err != nil {
 		return nil, err
 	}
-	stored, err := codecs.IfExists(d.t.Context(), db.Log())
+	stored, err := codecs.Spec.IfExists(d.t.Context(), db.Log())
 	if stored == nil || err != nil {
 		return nil, err
 	}

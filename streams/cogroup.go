@@ -13,7 +13,7 @@ import (
 type KCogroupedStream[K, A any] struct {
 	// Each part yields, for a record, the function that folds it in.
 	parts []step
-	keys  keyForm[K]
+	keys  *keyForm[K]
 }
 
 // Cogroup says how one grouped stream's records are added to an accumulator. Join

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/streambed/streambed/codec"
 	"github.com/streambed/streambed/streams/internal/flow"
 	"github.com/streambed/streambed/streams/internal/op"
 	"github.com/streambed/streambed/streams/internal/run"
@@ -17,7 +16,7 @@ import (
 type KGroupedStream[K, V any] struct {
 	// If windows is set, the step yields records with the keys inside K's windows.
 	records KStream[K, V]
-	windows windowing[K, V]
+	windows *windowing[K, V]
 }
 
 // GroupByKey groups the records by the keys that they have.
@@ -29,8 +28,14 @@ func GroupBy[K, V, G any](s KStream[K, V], group func(key K, value V) G, opts ..
 }
 
 // Count keeps the number of each group's records in the named store.
+//
+//go:noinline
 func (g KGroupedStream[K, V]) Count(name string, opts ...Option) KTable[K, int64] {
-	return aggregate(g.records.step.then("count "+name), g, name, "count", nil, opts, countUp[K, V])
+	aggregate := aggregateKeys[K, V, int64]
+	if g.windows != nil {
+		aggregate = g.windows.count
+	}
+	return aggregate(g, aggregation{g.records.step.then("count " + name), name, "count", opts}, nil, countUp[K, V])
 }
 
 func countUp[K, V any](_ K, _ V, n int64, _ bool) (int64, bool) { return n + 1, true }
@@ -40,7 +45,7 @@ func countUp[K, V any](_ K, _ V, n int64, _ bool) (int64, bool) { return n + 1, 
 func Aggregate[K, V, A any](g KGroupedStream[K, V], name string, add func(key K, value V, accumulator A) A,
 	opts ...Option,
 ) KTable[K, A] {
-	return aggregate(g.records.step.then("aggregate "+name).needs(add != nil), g, name, "aggregate", nil, opts, keeping(add))
+	return aggregate(g, name, add != nil, opts, keeping(add))
 }
 
 // AggregateOrDelete is [Aggregate] with a function that can delete the group's row, by
@@ -48,14 +53,19 @@ func Aggregate[K, V, A any](g KGroupedStream[K, V], name string, add func(key K,
 func AggregateOrDelete[K, V, A any](g KGroupedStream[K, V], name string, add func(key K, value V, accumulator A) (_ A, keep bool),
 	opts ...Option,
 ) KTable[K, A] {
-	return aggregate(g.records.step.then("aggregate "+name).needs(add != nil), g, name, "aggregate", nil, opts,
-		func(k K, v V, accumulator A, _ bool) (A, bool) { return add(k, v, accumulator) })
+	return aggregate(g, name, add != nil, opts, func(k K, v V, accumulator A, _ bool) (A, bool) { return add(k, v, accumulator) })
 }
 
 // Reduce is [Aggregate] where a group's first value is its accumulator.
+//
+//go:noinline
 func (g KGroupedStream[K, V]) Reduce(name string, reduce func(accumulator, value V) V, opts ...Option) KTable[K, V] {
 	next := g.records.step.then("reduce " + name).needs(reduce != nil)
-	return aggregate(next, g, name, "reduce", g.records.values, opts, reducing[K](reduce))
+	aggregate := aggregateKeys[K, V, V]
+	if g.windows != nil {
+		aggregate = g.windows.reduce
+	}
+	return aggregate(g, aggregation{next, name, "reduce", opts}, g.records.values, reducing[K](reduce))
 }
 
 func reducing[K, V any](reduce func(V, V) V) op.Fold[K, V, V] {
@@ -71,25 +81,42 @@ func keeping[K, V, A any](add func(K, V, A) A) op.Fold[K, V, A] {
 	return func(k K, v V, accumulator A, _ bool) (A, bool) { return add(k, v, accumulator), true }
 }
 
-func aggregate[K, V, A any](next step, g KGroupedStream[K, V], name, kind string, values codec.Codec[A], opts []Option,
-	fold op.Fold[K, V, A],
-) KTable[K, A] {
-	if g.windows == nil {
-		codecs := keepsTable(next.takes(opts, tableOptions...), name, kind, g.records.keys, values)
-		return tableOf(next, codecs, func(graph *run.Graph, site *op.Site) *op.Table[K, A] {
-			return op.Aggregate(site, g.records.pipe(graph), codecs, fold)
-		})
+// An aggregation is a step that folds records into a store, as it was declared.
+type aggregation struct {
+	step       step
+	name, kind string
+	opts       []Option
+}
+
+// An aggregator builds an aggregation.
+type aggregator[K, V, A any] func(_ KGroupedStream[K, V], _ aggregation, values *valueForm[A], _ op.Fold[K, V, A]) KTable[K, A]
+
+func aggregate[K, V, A any](g KGroupedStream[K, V], name string, given bool, opts []Option, fold op.Fold[K, V, A]) KTable[K, A] {
+	a := aggregation{g.records.step.then("aggregate " + name).needs(given), name, "aggregate", opts}
+	if g.windows != nil {
+		return aggregateWindows(g, a, nil, fold)
 	}
-	o := next.takes(opts, windowOptions...)
-	keys, words, windower := g.windows(o)
-	codecs, retain := keepsWindows(o, name, kind, words, keys, values)
-	return closing(tableOf(next, codecs, func(graph *run.Graph, site *op.Site) *op.Table[K, A] {
+	return aggregateKeys(g, a, nil, fold)
+}
+
+func aggregateKeys[K, V, A any](g KGroupedStream[K, V], a aggregation, values *valueForm[A], fold op.Fold[K, V, A]) KTable[K, A] {
+	codecs := keepsTable(a.step.takes(a.opts, tableOptions...), a.name, a.kind, g.records.keys, values)
+	return tableOf(a.step, codecs, func(graph *run.Graph, site *op.Site) *op.Table[K, A] {
+		return op.Aggregate(site, pipeOf(graph, g.records), codecs, fold)
+	})
+}
+
+func aggregateWindows[W, V, A any](g KGroupedStream[W, V], a aggregation, values *valueForm[A], fold op.Fold[W, V, A]) KTable[W, A] {
+	o := a.step.takes(a.opts, windowOptions...)
+	keys, words, windower := g.windows.resolve(o)
+	codecs, retain := keepsWindows(o, a.name, a.kind, words, keys, values)
+	return closing(tableOf(a.step, codecs, func(graph *run.Graph, site *op.Site) *op.Table[W, A] {
 		return op.AggregateWindows(site, windower(graph, site), codecs, retain, fold)
 	}))
 }
 
 // keepsWindows is keepsTable for windows, which words describe.
-func keepsWindows[W, A any](o options, name, kind, words string, keys keyForm[W], values codec.Codec[A],
+func keepsWindows[W, A any](o options, name, kind, words string, keys *keyForm[W], values *valueForm[A],
 ) (_ op.Codecs[W, A], retain int64) {
 	retain = op.KeepForever
 	if d, ok := option[time.Duration](o, retainOption); ok {
@@ -108,7 +135,7 @@ func keepsWindows[W, A any](o options, name, kind, words string, keys keyForm[W]
 // that is emptied keeps its row.
 type KGroupedTable[K, V any] struct {
 	step step
-	keys keyForm[K]
+	keys *keyForm[K]
 }
 
 // GroupTableBy groups a table's rows by a new key.
@@ -116,9 +143,9 @@ func GroupTableBy[K, V, G any](t KTable[K, V], group func(key K, value V) G, opt
 	o := t.step.then("group table by").needs(group != nil).takes(opts, keyCodecOption)
 	keyer, _ := keysBy[G](nil).or(o).in(o.step)
 	yields(o.step, func(g *run.Graph, site *op.Site) *flow.Pipe[G, op.Move[V]] {
-		return op.Regroup(site, t.table(g), keyer, group)
+		return op.Regroup(site, tableIn(g, t), keyer, group)
 	})
-	return KGroupedTable[G, V]{step: o.step, keys: keyForm[G]{keyer: keyer}}
+	return KGroupedTable[G, V]{step: o.step, keys: &keyForm[G]{keyer: keyer}}
 }
 
 // Count keeps the number of each group's rows in the named store.

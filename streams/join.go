@@ -58,7 +58,7 @@ func joinTable[K, V, TK, T, R any](next step, s KStream[K, V], table KTable[TK, 
 	keyOf func(*flow.Event[K, V]) (TK, bool), join op.Joiner[K, V, T, R],
 ) KStream[K, R] {
 	yields(next, func(g *run.Graph, site *op.Site) *flow.Pipe[K, R] {
-		return op.JoinTable(site, s.pipe(g), table.table(g), outer, keyOf, join)
+		return op.JoinTable(site, pipeOf(g, s), tableIn(g, table), outer, keyOf, join)
 	})
 	return KStream[K, R]{step: next, keys: s.keys, values: valuesOr[R](next.takes(opts, valueCodecOption), nil)}
 }
@@ -148,7 +148,7 @@ func joinStreams[K, L, R, V any](left KStream[K, L], right KStream[K, R], name s
 	shape.Value = leftCodec + " and " + rightCodec
 	o.keeps(name, shape)
 	yields(next, func(g *run.Graph, site *op.Site) *flow.Pipe[K, V] {
-		return op.JoinStreams(site, left.pipe(g), right.pipe(g), spec)
+		return op.JoinStreams(site, pipeOf(g, left), pipeOf(g, right), spec)
 	})
-	return KStream[K, V]{step: next, keys: keyForm[K]{keyer: spec.Keys}, values: valuesOr[V](o, nil)}
+	return KStream[K, V]{step: next, keys: &keyForm[K]{keyer: spec.Keys}, values: valuesOr[V](o, nil)}
 }

@@ -67,7 +67,7 @@ func Process[K, V, K2, V2 any](s KStream[K, V], name string, onRecord func(c *Co
 		for _, part := range parts {
 			part(c, &built)
 		}
-		return op.Process(site, s.pipe(g), &c.call, op.Processor[K, V]{
+		return op.Process(site, pipeOf(g, s), &c.call, op.Processor[K, V]{
 			OnRecord:    func(e *flow.Event[K, V]) error { return onRecord(c, record(c.call.Slice, e)) },
 			Punctuators: built.punctuators, Timers: built.timers, Stores: built.stores,
 		})
@@ -160,7 +160,7 @@ func (c *Context[K, V]) open() (*run.View, func(), error) {
 // punctuator or a timer it has that call's time. Outside a call it does nothing.
 func (c *Context[K, V]) Forward(key K, value V) {
 	if scope, _, err := c.scope(); err == nil {
-		c.call.Out.Emit(scope.Cause.At(scope.Cause.Time), key, value)
+		c.call.Out.Emit(flow.At(scope.Cause, scope.Cause.Time), key, value)
 	}
 }
 

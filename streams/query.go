@@ -84,6 +84,8 @@ func storedKey[K any](keys state.Keyer[K], key K) ([]byte, error) {
 }
 
 // Get returns a key's row, which belongs to the caller, and whether there is one.
+//
+//go:noinline
 func (t KTable[K, V]) Get(from State, key K) (value V, ok bool, err error) {
 	err = query(from, t.step, func(view *run.View, table *op.Table[K, V]) error {
 		stored, err := storedKey(table.Keys, key)
@@ -104,21 +106,28 @@ type Row[K, V any] struct {
 // All yields every row, as of one instant. Numbers come in the order of their
 // values, windows by key and then time, and other keys by their encoded bytes.
 // An error ends the loop.
-func (t KTable[K, V]) All(from State) iter.Seq2[Row[K, V], error] { return t.scan(from, everything[K]) }
+//
+//go:noinline
+func (t KTable[K, V]) All(from State) iter.Seq2[Row[K, V], error] {
+	return scan(t, from, everything[K])
+}
 
 // Range is All for the keys from lower up to, but not including, upper.
+//
+//go:noinline
 func (t KTable[K, V]) Range(from State, lower, upper K) iter.Seq2[Row[K, V], error] {
-	return t.scan(from, between(lower, upper))
+	return scan(t, from, between(lower, upper))
 }
 
 // WindowsOf yields the windows of one key that start from earliest to latest, both
 // included, in order. A zero time is no bound.
 func WindowsOf[K, V any](t KTable[Windowed[K], V], from State, key K, earliest, latest time.Time,
 ) iter.Seq2[Row[Windowed[K], V], error] {
-	return t.scan(from, starting(key, earliest, latest))
+	return scan(t, from, starting(key, earliest, latest))
 }
 
-func (t KTable[K, V]) scan(from State, bounds keyRange[K]) iter.Seq2[Row[K, V], error] {
+//go:noinline
+func scan[K, V any](t KTable[K, V], from State, bounds keyRange[K]) iter.Seq2[Row[K, V], error] {
 	return rows(func(visit func(K, V) bool) error {
 		return query(from, t.step, func(view *run.View, table *op.Table[K, V]) error {
 			lower, upper, err := bounds(table.Keys)
@@ -143,6 +152,7 @@ type keyRange[K any] func(keys state.Keyer[K]) (lower, upper []byte, _ error)
 
 func everything[K any](state.Keyer[K]) (lower, upper []byte, _ error) { return nil, nil, nil }
 
+//go:noinline
 func between[K any](lower, upper K) keyRange[K] {
 	return func(keys state.Keyer[K]) ([]byte, []byte, error) {
 		from, lowerErr := storedKey(keys, lower)

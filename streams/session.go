@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/streambed/streambed/codec"
 	"github.com/streambed/streambed/streams/internal/op"
 	"github.com/streambed/streambed/streams/internal/run"
 )
@@ -45,19 +44,19 @@ func AggregateSessions[K, V, A any](s KSessionStream[K, V], name string, add fun
 	return aggregateSessions(next, s, name, "aggregate", nil, opts, keeping(add), merge)
 }
 
-func aggregateSessions[K, V, A any](next step, s KSessionStream[K, V], name, kind string, values codec.Codec[A], opts []Option,
+func aggregateSessions[K, V, A any](next step, s KSessionStream[K, V], name, kind string, values *valueForm[A], opts []Option,
 	add op.Fold[K, V, A], merge func(K, A, A) A,
 ) KTable[Windowed[K], A] {
 	o := next.takes(opts, windowOptions...)
 	spec := op.Sessions[K, Windowed[K], V, A]{
 		Gap: next.millis("the gap", s.gap, 0), Grace: next.millis("the grace", s.grace, 0), Add: add, Merge: merge,
 	}
-	var keys keyForm[Windowed[K]]
+	var keys *keyForm[Windowed[K]]
 	spec.Keys, keys = windowKeys(o, s.grouped)
 	words := fmt.Sprintf("sessions with gap %d ms, grace %d ms", spec.Gap, spec.Grace)
 	codecs, retain := keepsWindows(o, name, kind, words, keys, values)
 	spec.Retain = retain
 	return closing(tableOf(next, codecs, func(g *run.Graph, site *op.Site) *op.Table[Windowed[K], A] {
-		return op.AggregateSessions(site, s.grouped.records.pipe(g), codecs, spec)
+		return op.AggregateSessions(site, pipeOf(g, s.grouped.records), codecs, spec)
 	}))
 }

@@ -4,7 +4,6 @@ import (
 	"sync"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/typed"
 	"github.com/streambed/streambed/log"
 	"github.com/streambed/streambed/streams/internal/flow"
 	"github.com/streambed/streambed/streams/internal/op"
@@ -13,33 +12,37 @@ import (
 
 // To writes the records to a topic, with their times and headers, in the commit
 // that consumes their input.
+//
+//go:noinline
 func (s KStream[K, V]) To(topic streambed.Topic[K, V]) {
 	next := s.step.then("to " + topic.Name)
-	checked := checkTopic(next, topic)
-	if checked.Value != nil {
-		next.node.Sinks = []log.Declaration{checked.Declaration()}
+	checked, ok := checkTopic(next, &topic)
+	if ok {
+		next.node.Sinks = []log.Declaration{checked.Spec.Declaration}
 	}
 	next.node.Build = func(g *run.Graph, site *op.Site) {
 		sink := run.Declared(g, checked)
-		run.Write(g, site, s.pipe(g), func(*flow.Event[K, V]) (*run.Sink[K, V], error) { return sink, nil })
+		run.Write(g, site, pipeOf(g, s), func(*flow.Event[K, V]) (*run.Sink[K, V], error) { return sink, nil })
 	}
 }
 
 // ToChosen is To with a topic chosen for each record, tombstones included. The
 // first Topic with a given name says how that topic is created and encoded. It
 // cannot be one that the application reads, or one of its changelogs.
+//
+//go:noinline
 func (s KStream[K, V]) ToChosen(choose func(m streambed.Message[K, V]) streambed.Topic[K, V]) {
 	s.step.then("to chosen topics").needs(choose != nil).node.Build = func(g *run.Graph, site *op.Site) {
 		var mu sync.Mutex
 		sinks := map[string]*run.Sink[K, V]{}
-		run.Write(g, site, s.pipe(g), func(e *flow.Event[K, V]) (*run.Sink[K, V], error) {
+		run.Write(g, site, pipeOf(g, s), func(e *flow.Event[K, V]) (*run.Sink[K, V], error) {
 			topic := choose(message(e))
 			mu.Lock()
 			defer mu.Unlock()
 			if sink := sinks[topic.Name]; sink != nil {
 				return sink, nil
 			}
-			checked, err := typed.New(topic.Name, topic.Key, topic.Value, log.Config(topic.Config), topic.Partitioner)
+			checked, err := typedTopic(&topic)
 			if err != nil {
 				return nil, err
 			}
@@ -60,21 +63,26 @@ func AtMostOnce() Option { return Option{atMostOnceOption, true} }
 // ForEach calls f for each record but tombstones, to act outside the database. The
 // calls of all ForEach and Peek steps are made one at a time, in the application's
 // order. They come before the record's commit, so after a crash some are repeated.
+//
+//go:noinline
 func (s KStream[K, V]) ForEach(f func(key K, value V) error, opts ...Option) {
 	o := s.step.then("for each").needs(f != nil).takes(opts, atMostOnceOption)
 	afterCommit, _ := option[bool](o, atMostOnceOption)
-	s.act(o.step, afterCommit, f)
+	act(s, o.step, afterCommit, f)
 }
 
 // Peek is ForEach in the middle of a chain, for logging and the like. It returns s.
+//
+//go:noinline
 func (s KStream[K, V]) Peek(f func(key K, value V)) KStream[K, V] {
-	s.act(s.step.then("peek").needs(f != nil), false, func(k K, v V) error {
+	act(s, s.step.then("peek").needs(f != nil), false, func(k K, v V) error {
 		f(k, v)
 		return nil
 	})
 	return s
 }
 
-func (s KStream[K, V]) act(next step, afterCommit bool, f func(K, V) error) {
-	next.node.Build = func(g *run.Graph, site *op.Site) { run.Act(g, site, s.pipe(g), afterCommit, f) }
+//go:noinline
+func act[K, V any](s KStream[K, V], next step, afterCommit bool, f func(K, V) error) {
+	next.node.Build = func(g *run.Graph, site *op.Site) { run.Act(g, site, pipeOf(g, s), afterCommit, f) }
 }

@@ -43,7 +43,7 @@ func VersionedTable[K, V any](t *Topology, topic streambed.Topic[K, V], history 
 		n := o.step.node
 		n.Tabulates, n.Store.Plain, n.Store.Windows = true, false, fmt.Sprintf("history %d ms", retention)
 		return tableOf(o.step, codecs, func(g *run.Graph, site *op.Site) *op.Table[K, V] {
-			return op.Versioned(site, s.pipe(g), codecs, retention)
+			return op.Versioned(site, pipeOf(g, s), codecs, retention)
 		})
 	})
 }
@@ -90,19 +90,25 @@ func timing[K, V any](o options) (t run.Timing[K, V]) {
 	return run.Timing[K, V]{Extract: extract}
 }
 
-func checkTopic[K, V any](s step, topic streambed.Topic[K, V]) typed.Topic[K, V] {
+// checkTopic returns the topic with its defaults, and whether it is sound.
+func checkTopic[K, V any](s step, topic *streambed.Topic[K, V]) (*typed.Topic[K, V], bool) {
+	checked, err := typedTopic(topic)
+	s.check(err)
+	return checked, err == nil
+}
+
+//go:noinline
+func typedTopic[K, V any](topic *streambed.Topic[K, V]) (*typed.Topic[K, V], error) {
 	checked, err := typed.New(topic.Name, topic.Key, topic.Value, log.Config(topic.Config), topic.Partitioner)
-	if s.check(err); err != nil {
-		return typed.Topic[K, V]{}
-	}
-	return checked
+	return &checked, err
 }
 
 func read[K, V any](o options, topic streambed.Topic[K, V], role run.Role) KStream[K, V] {
-	checked, times := checkTopic(o.step, topic), timing[K, V](o)
-	o.step.node.Source = &run.SourceSpec{Topic: topic.Name, Role: role, Config: log.Config(topic.Config), Find: checked.IfExists}
+	checked, _ := checkTopic(o.step, &topic)
+	times := timing[K, V](o)
+	o.step.node.Source = &run.SourceSpec{Topic: topic.Name, Role: role, Config: log.Config(topic.Config), Find: checked.Spec.IfExists}
 	yields(o.step, func(g *run.Graph, site *op.Site) *flow.Pipe[K, V] { return run.Read(g, site, checked, times) })
-	return KStream[K, V]{step: o.step, keys: keysBy(topic.Key), values: topic.Value}
+	return KStream[K, V]{step: o.step, keys: keysBy(topic.Key), values: &valueForm[V]{topic.Value}}
 }
 
 // A topology reads a topic at most once as a stream and once as a table, because

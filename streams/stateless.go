@@ -84,6 +84,8 @@ func record[K, V any](s *flow.Slice, e *flow.Event[K, V]) streambed.Record[K, V]
 // Branch sends each record to the stream of the first predicate that is true of it.
 // It returns one more stream than there are predicates, for the other records. It
 // skips tombstones.
+//
+//go:noinline
 func (s KStream[K, V]) Branch(predicates ...func(key K, value V) bool) []KStream[K, V] {
 	predicates = slices.Clone(predicates)
 	next := s.step.then("branch").needs(!slices.ContainsFunc(predicates, func(p func(K, V) bool) bool { return p == nil }))
@@ -118,6 +120,8 @@ func (s KStream[K, V]) Branch(predicates ...func(key K, value V) bool) []KStream
 
 // Merge yields the records of all the streams, in the application's order. The
 // result has the codecs of s.
+//
+//go:noinline
 func (s KStream[K, V]) Merge(others ...KStream[K, V]) KStream[K, V] {
 	steps := []step{s.step}
 	for _, other := range others {

@@ -94,16 +94,16 @@ type keyForm[K any] struct {
 	err   error
 }
 
-func keysBy[K any](c codec.Codec[K]) keyForm[K] {
+func keysBy[K any](c codec.Codec[K]) *keyForm[K] {
 	c, err := codec.ForKey(c)
 	if err != nil {
-		return keyForm[K]{err: err}
+		return &keyForm[K]{err: err}
 	}
-	return keyForm[K]{keyer: state.NewKeyer(c)}
+	return &keyForm[K]{keyer: state.NewKeyer(c)}
 }
 
 // or returns the form that the options give, else f.
-func (f keyForm[K]) or(o options) keyForm[K] {
+func (f *keyForm[K]) or(o options) *keyForm[K] {
 	if c, ok := option[codec.Codec[K]](o, keyCodecOption); ok {
 		return keysBy(c)
 	}
@@ -111,9 +111,9 @@ func (f keyForm[K]) or(o options) keyForm[K] {
 }
 
 // in returns the keyer, and its name, for a step that stores keys.
-func (f keyForm[K]) in(s step) (_ state.Keyer[K], name string) {
-	if f.keyer == nil {
-		if f.err != nil {
+func (f *keyForm[K]) in(s step) (_ state.Keyer[K], name string) {
+	if f == nil || f.keyer == nil {
+		if f != nil && f.err != nil {
 			s.refuse("key: %w; or give it a streams.KeyCodec", errs.Bare(f.err))
 		}
 		return nil, ""
@@ -121,17 +121,22 @@ func (f keyForm[K]) in(s step) (_ state.Keyer[K], name string) {
 	return f.keyer, f.keyer.Name()
 }
 
-// valuesOr returns the value codec that the options give, else inherited.
-func valuesOr[V any](o options, inherited codec.Codec[V]) codec.Codec[V] {
+// A valueForm is how a handle's values would be stored. Nil means their type's default.
+type valueForm[V any] struct{ codec codec.Codec[V] }
+
+// valuesOr returns the form that the options give, else inherited.
+func valuesOr[V any](o options, inherited *valueForm[V]) *valueForm[V] {
 	if c, ok := option[codec.Codec[V]](o, valueCodecOption); ok {
-		return c
+		return &valueForm[V]{c}
 	}
 	return inherited
 }
 
-// valuesIn returns the codec, and its name, for a step that stores values. Nil
-// means the default.
-func valuesIn[V any](s step, c codec.Codec[V]) (_ codec.Codec[V], name string) {
+// valuesIn returns the codec, and its name, for a step that stores values.
+func valuesIn[V any](s step, f *valueForm[V]) (c codec.Codec[V], name string) {
+	if f != nil {
+		c = f.codec
+	}
 	c, err := codec.ForValue(c)
 	if err != nil {
 		s.refuse("value: %w; or give a streams.ValueCodec to the step that makes it", errs.Bare(err))
@@ -141,7 +146,7 @@ func valuesIn[V any](s step, c codec.Codec[V]) (_ codec.Codec[V], name string) {
 }
 
 // keepsTable gives the step a store for a table, and returns how it is encoded.
-func keepsTable[K, V any](o options, name, kind string, keys keyForm[K], values codec.Codec[V]) (c op.Codecs[K, V]) {
+func keepsTable[K, V any](o options, name, kind string, keys *keyForm[K], values *valueForm[V]) (c op.Codecs[K, V]) {
 	shape := layout.Shape{Kind: kind}
 	c.Keys, shape.Key = keys.or(o).in(o.step)
 	c.Value, shape.Value = valuesIn(o.step, valuesOr(o, values))

@@ -1,7 +1,6 @@
 package streams
 
 import (
-	"github.com/streambed/streambed/codec"
 	"github.com/streambed/streambed/streams/internal/flow"
 	"github.com/streambed/streambed/streams/internal/op"
 	"github.com/streambed/streambed/streams/internal/run"
@@ -11,22 +10,26 @@ import (
 // one declared first gets each record first.
 type KStream[K, V any] struct {
 	step   step
-	keys   keyForm[K]
-	values codec.Codec[V] // nil means the default
+	keys   *keyForm[K]
+	values *valueForm[V]
 }
 
 func (s KStream[K, V]) source() step { return s.step }
 
-func (s KStream[K, V]) pipe(g *run.Graph) *flow.Pipe[K, V] {
+func pipeOf[K, V any](g *run.Graph, s KStream[K, V]) *flow.Pipe[K, V] {
 	return run.Result[*flow.Pipe[K, V]](g, s.step.node)
 }
 
 // each makes next a step that keeps no state.
+//
+//go:noinline
 func each[K, V, K2, V2 any](next step, in KStream[K, V], do func(out *flow.Task[K2, V2], e *flow.Event[K, V]) error) {
-	yields(next, func(g *run.Graph, site *op.Site) *flow.Pipe[K2, V2] { return op.Each(site, in.pipe(g), do) })
+	yields(next, func(g *run.Graph, site *op.Site) *flow.Pipe[K2, V2] { return op.Each(site, pipeOf(g, in), do) })
 }
 
 // Filter keeps the records that keep is true of. Tombstones pass.
+//
+//go:noinline
 func (s KStream[K, V]) Filter(keep func(key K, value V) bool) KStream[K, V] {
 	next := s.step.then("filter").needs(keep != nil)
 	each(next, s, func(out *flow.Task[K, V], e *flow.Event[K, V]) error {
@@ -40,7 +43,7 @@ func (s KStream[K, V]) Filter(keep func(key K, value V) bool) KStream[K, V] {
 }
 
 // rekey makes next a step that gives records new keys. Such steps skip tombstones.
-func rekey[K, V, K2, V2 any](o options, in KStream[K, V], values codec.Codec[V2],
+func rekey[K, V, K2, V2 any](o options, in KStream[K, V], values *valueForm[V2],
 	do func(out *flow.Task[K2, V2], m flow.Meta, key K, value V) error,
 ) KStream[K2, V2] {
 	each(o.step, in, func(out *flow.Task[K2, V2], e *flow.Event[K, V]) error {
@@ -48,7 +51,7 @@ func rekey[K, V, K2, V2 any](o options, in KStream[K, V], values codec.Codec[V2]
 			out.Drop()
 			return nil
 		}
-		return do(out, e.At(e.Time), e.Key, e.Value)
+		return do(out, flow.At(e.Meta, e.Time), e.Key, e.Value)
 	})
 	return KStream[K2, V2]{step: o.step, keys: keysBy[K2](nil).or(o), values: valuesOr(o, values)}
 }
@@ -96,6 +99,8 @@ func selectKey[K, V, K2 any](kind string, s KStream[K, V], f func(K, V) K2, opts
 
 // ToTable keeps each key's latest value in the named store. A tombstone deletes
 // the row, and a record without a key is skipped.
+//
+//go:noinline
 func (s KStream[K, V]) ToTable(name string, opts ...Option) KTable[K, V] {
 	return tabulate(s.step.then("table "+name).takes(opts, tableOptions...), name, s)
 }
@@ -104,6 +109,6 @@ func tabulate[K, V any](o options, name string, s KStream[K, V]) KTable[K, V] {
 	codecs := keepsTable(o, name, "table", s.keys, s.values)
 	o.step.node.Tabulates = true
 	return tableOf(o.step, codecs, func(g *run.Graph, site *op.Site) *op.Table[K, V] {
-		return op.ToTable(site, s.pipe(g), codecs)
+		return op.ToTable(site, pipeOf(g, s), codecs)
 	})
 }

@@ -31,7 +31,7 @@ func joinTables[K, L, R, V any](left KTable[K, L], right KTable[K, R], name stri
 	o := left.step.then(kind.name+" "+name, right.step).needs(kind.given).takes(opts, tableOptions...)
 	codecs := keepsTable[K, V](o, name, kind.name+" of tables", left.keys, nil)
 	return tableOf(o.step, codecs, func(g *run.Graph, site *op.Site) *op.Table[K, V] {
-		return op.JoinTables(site, left.table(g), right.table(g), codecs, kind.pairing)
+		return op.JoinTables(site, tableIn(g, left), tableIn(g, right), codecs, kind.pairing)
 	})
 }
 
@@ -59,6 +59,6 @@ func joinForeignKey[K, L, F, R, V any](left KTable[K, L], right KTable[F, R], na
 	codecs := keepsTable[K, V](next.takes(opts, tableOptions...), name, kind.name+" by foreign "+foreign+" key", left.keys, nil)
 	next.node.Store.Plain = false
 	return tableOf(next, codecs, func(g *run.Graph, site *op.Site) *op.Table[K, V] {
-		return op.JoinForeignKey(site, left.table(g), right.table(g), codecs, foreignKey, kind.pairing)
+		return op.JoinForeignKey(site, tableIn(g, left), tableIn(g, right), codecs, foreignKey, kind.pairing)
 	})
 }

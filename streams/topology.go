@@ -108,6 +108,8 @@ func isNil(handle any) bool {
 }
 
 // yields says how to build the step, and what it gives the steps after it.
+//
+//go:noinline
 func yields[T any](s step, build func(g *run.Graph, site *op.Site) T) {
 	s.node.Build = func(g *run.Graph, site *op.Site) { run.Yield(g, site, build(g, site)) }
 }

@@ -48,15 +48,22 @@ func Sliding(difference, grace time.Duration) Windows {
 const maxOverlap = 100_000
 
 // windowing is the half of a windowed aggregation that knows the type of the key
-// inside the window. It checks the windows for the step that aggregates them, and
-// returns their keys, a description that is stored, and how to build the operator.
-type windowing[W, V any] func(o options) (keyForm[W], string, func(*run.Graph, *op.Site) op.Windower[W, V])
+// inside the window.
+type windowing[W, V any] struct {
+	// resolve checks the windows for the step that aggregates them, and returns their
+	// keys, a description that is stored, and how to build the operator.
+	resolve func(o options) (*keyForm[W], string, func(*run.Graph, *op.Site) op.Windower[W, V])
+	// The methods of a grouped stream find these here, so that they are compiled only
+	// for the types that are windowed.
+	count  aggregator[W, V, int64]
+	reduce aggregator[W, V, V]
+}
 
 // Window groups the records further, by the windows that their times fall in.
 func Window[K, V any](g KGroupedStream[K, V], windows Windows) KGroupedStream[Windowed[K], V] {
 	type windower = op.Windower[Windowed[K], V]
 	in := g.records
-	resolve := func(o options) (keyForm[Windowed[K]], string, func(*run.Graph, *op.Site) windower) {
+	resolve := func(o options) (*keyForm[Windowed[K]], string, func(*run.Graph, *op.Site) windower) {
 		s := o.step
 		keys, form := windowKeys(o, g)
 		grace := s.millis("the grace", windows.grace, 0)
@@ -65,7 +72,7 @@ func Window[K, V any](g KGroupedStream[K, V], windows Windows) KGroupedStream[Wi
 			values, name := valuesIn(s, in.values)
 			words := fmt.Sprintf("sliding windows of %d ms over %s, grace %d ms", difference, name, grace)
 			return form, words, func(graph *run.Graph, site *op.Site) windower {
-				return op.Sliding(site, in.pipe(graph), keys, values, difference, grace)
+				return op.Sliding(site, pipeOf(graph, in), keys, values, difference, grace)
 			}
 		}
 		size := s.millis("the windows' size", windows.size, time.Millisecond)
@@ -77,21 +84,24 @@ func Window[K, V any](g KGroupedStream[K, V], windows Windows) KGroupedStream[Wi
 		}
 		words := fmt.Sprintf("windows of %d ms every %d ms, grace %d ms", size, advance, grace)
 		return form, words, func(graph *run.Graph, site *op.Site) windower {
-			return op.Hopping(site, in.pipe(graph), keys, size, advance, grace)
+			return op.Hopping(site, pipeOf(graph, in), keys, size, advance, grace)
 		}
 	}
-	return KGroupedStream[Windowed[K], V]{records: KStream[Windowed[K], V]{step: in.step, values: in.values}, windows: resolve}
+	return KGroupedStream[Windowed[K], V]{
+		records: KStream[Windowed[K], V]{step: in.step, values: in.values},
+		windows: &windowing[Windowed[K], V]{resolve, aggregateWindows[Windowed[K], V, int64], aggregateWindows[Windowed[K], V, V]},
+	}
 }
 
 // windowKeys returns how the windows over g's keys are stored.
-func windowKeys[K, V any](o options, g KGroupedStream[K, V]) (op.WindowKeys[K, Windowed[K]], keyForm[Windowed[K]]) {
+func windowKeys[K, V any](o options, g KGroupedStream[K, V]) (op.WindowKeys[K, Windowed[K]], *keyForm[Windowed[K]]) {
 	if g.windows != nil {
 		o.step.refuse("its records are windowed twice; aggregate the first windows, and group their stream again")
 	}
 	return windowsOver(o, g.records.keys)
 }
 
-func windowsOver[K any](o options, inner keyForm[K]) (op.WindowKeys[K, Windowed[K]], keyForm[Windowed[K]]) {
+func windowsOver[K any](o options, inner *keyForm[K]) (op.WindowKeys[K, Windowed[K]], *keyForm[Windowed[K]]) {
 	keys := op.WindowKeys[K, Windowed[K]]{
 		Make: func(k K, start, end int64) Windowed[K] { return Windowed[K]{k, clock.Time(start), clock.Time(end)} },
 		Split: func(w Windowed[K]) (K, int64, int64) {
@@ -99,15 +109,21 @@ func windowsOver[K any](o options, inner keyForm[K]) (op.WindowKeys[K, Windowed[
 		},
 	}
 	if keys.Inner, _ = inner.or(o).in(o.step); keys.Inner == nil {
-		return keys, keyForm[Windowed[K]]{}
+		return keys, &keyForm[Windowed[K]]{}
 	}
-	return keys, keyForm[Windowed[K]]{keyer: keys}
+	return keys, &keyForm[Windowed[K]]{keyer: keys}
 }
 
 // closing marks the table of a windowed aggregation.
 func closing[K, V any](t KTable[K, V]) KTable[K, V] {
-	t.closes = true
+	t.step.node.Closes = true
 	return t
+}
+
+// closesAs marks a table that has the windows of another, if that has any.
+func (s step) closesAs(table step) step {
+	s.node.Closes = table.node != nil && table.node.Closes
+	return s
 }
 
 // Final yields each window's result once, when the window closes. The table must be a
@@ -115,12 +131,14 @@ func closing[K, V any](t KTable[K, V]) KTable[K, V] {
 //
 // Records close windows, so the last ones stay open until more come: see
 // [Options.AdvanceIdleAfter].
+//
+//go:noinline
 func (t KTable[K, V]) Final() KStream[K, V] {
-	next := t.step.then("final")
-	if !t.closes {
+	next := t.step.then("final").closesAs(t.step)
+	if !next.node.Closes {
 		next.refuse("its table has no windows that close; use it on a windowed aggregation")
 	}
-	return t.changes(next, op.Closed)
+	return changes(t, next, op.Closed)
 }
 
 // A Result is a [KStream] or a [KTable], standing for the step that yields it.
@@ -128,29 +146,35 @@ type Result interface{ source() step }
 
 // LateIn yields the records of s that a step dropped as late. That step is a join of
 // streams or a windowed aggregation, and s is one of its inputs.
+//
+//go:noinline
 func (s KStream[K, V]) LateIn(result Result) KStream[K, V] {
-	var other step
-	if !isNil(result) {
-		other = result.source()
-	}
-	var sides []int
-	if n := other.node; n != nil && n.Store != nil && n.Store.Windows != "" {
-		for side, in := range n.Inputs {
-			if in == s.step.node {
-				sides = append(sides, side)
-			}
-		}
-	}
-	next := s.step.then("late", other)
-	if len(sides) == 0 {
-		next.refuse("it needs the result of a windowed step that reads these records directly")
-	}
+	next, other, sides := s.step.lateIn(result)
 	yields(next, func(g *run.Graph, site *op.Site) *flow.Pipe[K, V] {
-		return op.LateRecords(site, s.pipe(g), g.Site(other.node), sides)
+		return op.LateRecords(site, pipeOf(g, s), g.Site(other), sides)
 	})
 	late := s
 	late.step = next
 	return late
+}
+
+// lateIn declares a LateIn, and says which inputs of the other step s is.
+func (s step) lateIn(result Result) (next step, _ *run.Node, sides []int) {
+	var other step
+	if !isNil(result) {
+		other = result.source()
+	}
+	if n := other.node; n != nil && n.Store != nil && n.Store.Windows != "" {
+		for side, in := range n.Inputs {
+			if in == s.node {
+				sides = append(sides, side)
+			}
+		}
+	}
+	if next = s.then("late", other); len(sides) == 0 {
+		next.refuse("it needs the result of a windowed step that reads these records directly")
+	}
+	return next, other.node, sides
 }
 
 // LateIn yields the records of g that a windowed aggregation of it dropped as late:

@@ -70,48 +70,67 @@ func (t *Topic[K, V]) Encode(b *Buffer, topic *log.Topic, m *Message[K, V], now 
 	if err := t.Place(&r, b, topic, m, now); err != nil {
 		return err
 	}
-	// A string never changes, so only bytes need a copy.
-	if t.keyForm == asBytes && r.Key != nil {
+	t.Spec.keep(b, &r)
+	return nil
+}
+
+// keep adds r to b, with copies of what it aliases. A string never changes, so only
+// bytes need one.
+func (s *Spec) keep(b *Buffer, r *Placed) {
+	if s.keyForm == asBytes && r.Key != nil {
 		b.data, r.Key, _ = appendField(b.room(), bytesCodec, r.Key)
 	}
-	if t.valueForm == asBytes && r.Value != nil {
+	if s.valueForm == asBytes && r.Value != nil {
 		b.data, r.Value, _ = appendField(b.room(), bytesCodec, r.Value)
 	}
-	b.Records, b.Size = append(b.Records, r), b.Size+r.Size()
-	return nil
+	b.Records, b.Size = append(b.Records, *r), b.Size+r.Size()
 }
 
 // Place makes r of m, or says why topic cannot take it. The record aliases the strings
 // and bytes of m that are stored as they are. Other fields are encoded into scratch,
 // which may be nil if the topic is Verbatim.
 func (t *Topic[K, V]) Place(r *Placed, scratch *Buffer, topic *log.Topic, m *Message[K, V], now clock.Clock) (err error) {
-	if m.Time.IsZero() {
-		r.Time, err = nowMillis(now)
-	} else {
-		r.Time, err = Millis(m.Time)
-	}
-	if err != nil {
-		return errs.New(errs.Invalid, "topic %s: %w", t.Name, err)
+	if r.Time, err = t.Spec.timeOf(m.Time, now); err != nil {
+		return err
 	}
 	r.Headers = m.Headers
 	if !m.NoKey {
-		if r.Key, err = field(scratch, t.Key, t.keyForm, &m.Key); err != nil {
-			return errs.New(errs.Invalid, "topic %s: cannot encode the key: %w", t.Name, err)
+		if r.Key, err = field(scratch, t.Key, t.Spec.keyForm, &m.Key); err != nil {
+			return t.Spec.Unencodable("key", err)
 		}
 	}
 	if !m.Tombstone {
-		if r.Value, err = field(scratch, t.Value, t.valueForm, &m.Value); err != nil {
-			return errs.New(errs.Invalid, "topic %s: cannot encode the value: %w", t.Name, err)
+		if r.Value, err = field(scratch, t.Value, t.Spec.valueForm, &m.Value); err != nil {
+			return t.Spec.Unencodable("value", err)
 		}
 	}
-	if r.Partition, err = t.place(topic, r.Key, m.To); err != nil {
+	if r.Partition, err = t.Spec.place(topic, r.Key, m.To); err != nil {
 		return err
 	}
 	return topic.Admit(r.Partition, &r.Record)
 }
 
+func (s *Spec) timeOf(given time.Time, now clock.Clock) (millis int64, err error) {
+	if given.IsZero() {
+		millis, err = nowMillis(now)
+	} else {
+		millis, err = Millis(given)
+	}
+	if err != nil {
+		return 0, errs.New(errs.Invalid, "topic %s: %w", s.Name, err)
+	}
+	return millis, nil
+}
+
+// Unencodable describes a key or a value that its codec refused.
+//
+//go:noinline
+func (s *Spec) Unencodable(field string, err error) error {
+	return errs.New(errs.Invalid, "topic %s: cannot encode the %s: %w", s.Name, field, err)
+}
+
 // Verbatim reports whether keys and values are both stored as they are.
-func (t *Topic[K, V]) Verbatim() bool { return t.keyForm != encoded && t.valueForm != encoded }
+func (s *Spec) Verbatim() bool { return s.keyForm != encoded && s.valueForm != encoded }
 
 // A form says whether a codec's work can be skipped.
 type form uint8
@@ -124,8 +143,8 @@ const (
 
 var bytesCodec, stringCodec = codec.Bytes(), codec.String()
 
-func formOf[T any](c codec.Codec[T]) form {
-	switch any(c) {
+func formOf(c named) form {
+	switch c {
 	case stringCodec:
 		return asString
 	case bytesCodec:
@@ -174,17 +193,17 @@ func appendField[T any](data []byte, c codec.Codec[T], v T) (extended, field []b
 	return data, data[start:len(data):len(data)], nil
 }
 
-func (t *Topic[K, V]) place(topic *log.Topic, key []byte, choice partition.Choice) (int, error) {
+func (s *Spec) place(topic *log.Topic, key []byte, choice partition.Choice) (int, error) {
 	chosen, explicit := choice.Get()
 	if explicit && (key == nil || !pinsKeys(topic.Config())) {
 		return chosen, nil
 	}
 	var index int
 	switch n := topic.Partitions(); {
-	case t.partitioner != nil:
-		if index = t.partitioner(key, n); index < 0 || index >= n {
+	case s.partitioner != nil:
+		if index = s.partitioner(key, n); index < 0 || index >= n {
 			return 0, errs.New(errs.Invalid, "topic %s: its Partitioner chose partition %d; it must return 0 to %d",
-				t.Name, index, n-1)
+				s.Name, index, n-1)
 		}
 	case key != nil:
 		index = partition.Hash(key, n)
@@ -194,7 +213,7 @@ func (t *Topic[K, V]) place(topic *log.Topic, key []byte, choice partition.Choic
 	if explicit && chosen != index {
 		return 0, errs.New(errs.Invalid,
 			"topic %s is compacted or indexed, so this key must stay in partition %d, not go to %d; leave Message.To unset",
-			t.Name, index, chosen)
+			s.Name, index, chosen)
 	}
 	return index, nil
 }

@@ -44,47 +44,57 @@ type DecodeError struct {
 
 // A Topic is a streambed.Topic that has been checked, with its defaults.
 type Topic[K, V any] struct {
-	Name        string
-	Key         codec.Codec[K]
-	Value       codec.Codec[V]
-	config      log.Config
-	partitioner partition.Func
+	Spec  Spec
+	Key   codec.Codec[K]
+	Value codec.Codec[V]
+}
 
+// A Spec is the part of a Topic that has no types.
+type Spec struct {
+	log.Declaration
+	partitioner        partition.Func
 	keyForm, valueForm form
 }
 
 // New checks a topic's fields, and touches no database.
 func New[K, V any](name string, key codec.Codec[K], value codec.Codec[V], config log.Config,
 	partitioner partition.Func,
-) (t Topic[K, V], err error) {
-	t = Topic[K, V]{Name: name, config: config, partitioner: partitioner}
-	if err := log.Validate(name, config); err != nil {
-		return t, err
+) (t Topic[K, V], _ error) {
+	var keyErr, valueErr error
+	t.Key, keyErr = codec.ForKey(key)
+	t.Value, valueErr = codec.ForValue(value)
+	t.Spec.Name, t.Spec.Config, t.Spec.partitioner = name, config, partitioner
+	err := t.Spec.check(t.Key, t.Value, keyErr, valueErr)
+	return t, err
+}
+
+// named is a codec of any type.
+type named interface{ Name() string }
+
+func (s *Spec) check(key, value named, keyErr, valueErr error) error {
+	if err := log.Validate(s.Name, s.Config); err != nil {
+		return err
 	}
-	if t.Key, err = codec.ForKey(key); err != nil {
-		return t, errs.New(errs.Invalid, "topic %s: key: %w", name, err)
+	if keyErr != nil {
+		return errs.New(errs.Invalid, "topic %s: key: %w", s.Name, keyErr)
 	}
-	if t.Value, err = codec.ForValue(value); err != nil {
-		return t, errs.New(errs.Invalid, "topic %s: value: %w", name, err)
+	if valueErr != nil {
+		return errs.New(errs.Invalid, "topic %s: value: %w", s.Name, valueErr)
 	}
+	s.KeyCodec, s.ValueCodec = key.Name(), value.Name()
 	// A partitioner is not trusted with the memory of a string.
-	if t.valueForm = formOf(t.Value); partitioner == nil {
-		t.keyForm = formOf(t.Key)
+	if s.valueForm = formOf(value); s.partitioner == nil {
+		s.keyForm = formOf(key)
 	}
-	return t, nil
+	return nil
 }
 
 // HasPartitioner reports whether the topic has a partitioner of its own.
-func (t *Topic[K, V]) HasPartitioner() bool { return t.partitioner != nil }
-
-// Declaration returns what a writer says about the topic.
-func (t *Topic[K, V]) Declaration() log.Declaration {
-	return log.Declaration{Name: t.Name, Config: t.config, KeyCodec: t.Key.Name(), ValueCodec: t.Value.Name()}
-}
+func (s *Spec) HasPartitioner() bool { return s.partitioner != nil }
 
 // ForWriting returns the topic, which it creates if need be.
-func (t *Topic[K, V]) ForWriting(ctx context.Context, l *log.Log) (*log.Topic, error) {
-	return l.Declare(ctx, t.Declaration())
+func (s *Spec) ForWriting(ctx context.Context, l *log.Log) (*log.Topic, error) {
+	return l.Declare(ctx, s.Declaration)
 }
 
 // ForReading returns a topic, which it creates if the reader declares a config.
@@ -97,8 +107,8 @@ func ForReading(ctx context.Context, l *log.Log, name string, config log.Config)
 }
 
 // IfExists is ForReading for a reader that waits: a missing topic is nil.
-func (t *Topic[K, V]) IfExists(ctx context.Context, l *log.Log) (*log.Topic, error) {
-	found, err := ForReading(ctx, l, t.Name, t.config)
+func (s *Spec) IfExists(ctx context.Context, l *log.Log) (*log.Topic, error) {
+	found, err := ForReading(ctx, l, s.Name, s.Config)
 	if errors.Is(err, errs.NotFound) {
 		return nil, nil
 	}
@@ -112,21 +122,23 @@ func (t *Topic[K, V]) Decode(partition int, r *batch.Record, m *Message[K, V]) *
 	m.NoKey, m.Tombstone, m.Headers = r.Key == nil, r.Value == nil, CloneHeaders(r.Headers)
 	if !m.NoKey {
 		if m.Key, err = t.Key.Decode(r.Key); err != nil {
-			return t.Undecodable(partition, r, "key", err)
+			return t.Spec.Undecodable(partition, r, "key", err)
 		}
 	}
 	if !m.Tombstone {
 		if m.Value, err = t.Value.Decode(r.Value); err != nil {
-			return t.Undecodable(partition, r, "value", err)
+			return t.Spec.Undecodable(partition, r, "value", err)
 		}
 	}
 	return nil
 }
 
 // Undecodable describes a record whose key or value its codec refused.
-func (t *Topic[K, V]) Undecodable(partition int, r *batch.Record, field string, err error) *DecodeError {
+//
+//go:noinline
+func (s *Spec) Undecodable(partition int, r *batch.Record, field string, err error) *DecodeError {
 	return &DecodeError{
-		Topic: t.Name, Partition: partition, Offset: r.Offset, Key: bytes.Clone(r.Key), Value: bytes.Clone(r.Value),
+		Topic: s.Name, Partition: partition, Offset: r.Offset, Key: bytes.Clone(r.Key), Value: bytes.Clone(r.Value),
 		Time: clock.Time(r.Time), Headers: CloneHeaders(r.Headers), Err: fmt.Errorf("%s: %w", field, err),
 	}
 }

@@ -11,13 +11,14 @@ package flow
 
 import (
 	"cmp"
-	"slices"
 
 	"github.com/streambed/streambed/log"
 )
 
 // Meta is the part of an event that has no type.
 type Meta struct {
+	_ [0]func() // spares the compiler an equality for each type of event
+
 	Time    int64         // Unix milliseconds
 	Headers *[]log.Header // shared between events; nil for none
 	// Seq is the index in Slice.Origins of the input that caused the event.
@@ -30,7 +31,7 @@ type Meta struct {
 }
 
 // At returns the Meta of a keyed result that m causes, stamped with time.
-func (m Meta) At(time int64) Meta {
+func At(m Meta, time int64) Meta {
 	m.Time, m.NoKey, m.Tombstone = time, false, false
 	return m
 }
@@ -70,6 +71,8 @@ func (p *Pipe[K, V]) Watch() *Tap[K, V] {
 }
 
 // Read returns the pipe's events, which are valid for this slice.
+//
+//go:noinline
 func (t *Tap[K, V]) Read(s *Slice) []Event[K, V] {
 	if t.pipe.taps == 1 {
 		return t.pipe.Events
@@ -88,13 +91,23 @@ func Reuse[T any](buffer []T) []T {
 	return buffer[:0]
 }
 
-// Room returns buffer with room for one more. It doubles, which for a large one copies
-// far less than append's quarter steps.
-func Room[T any](buffer []T) []T {
-	if len(buffer) < cap(buffer) {
-		return buffer
+// Next makes a buffer one longer, and returns the new element for the caller to set.
+func Next[T any](buffer *[]T) *T {
+	n := len(*buffer)
+	if n == cap(*buffer) {
+		double(buffer)
 	}
-	return slices.Grow(buffer, len(buffer))
+	*buffer = (*buffer)[:n+1]
+	return &(*buffer)[n]
+}
+
+// double copies far less of a large buffer than append's quarter steps do.
+//
+//go:noinline
+func double[T any](buffer *[]T) {
+	old := *buffer
+	*buffer = make([]T, len(old), max(2*len(old), 4))
+	copy(*buffer, old)
 }
 
 // A fork is one event's passage from a pipe with several taps into one of them.

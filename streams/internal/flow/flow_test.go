@@ -3,6 +3,7 @@ package flow
 import (
 	"cmp"
 	"math/rand/v2"
+	"reflect"
 	"testing"
 )
 
@@ -67,7 +68,7 @@ func TestCompareRecoversTheDepthFirstOrder(t *testing.T) {
 			for j, b := range merged {
 				// Events that went the same way tie, and keep the order of their pipe.
 				order := s.Compare(&a.Meta, &b.Meta)
-				if want := cmp.Compare(a.Value, b.Value); want != cmp.Compare(i, j) || order != want && a.Meta != b.Meta {
+				if want := cmp.Compare(a.Value, b.Value); want != cmp.Compare(i, j) || order != want && !reflect.DeepEqual(a.Meta, b.Meta) {
 					t.Fatalf("seed %d: events %d and %d are merged at %d and %d, and compare as %d", seed, a.Value, b.Value, i, j, order)
 				}
 			}

@@ -31,7 +31,7 @@ type Task[K, V any] struct {
 
 // Emit adds an event to the output.
 func (t *Task[K, V]) Emit(m Meta, key K, value V) {
-	t.events = append(Room(t.events), Event[K, V]{Meta: m, Key: key, Value: value})
+	*Next(&t.events) = Event[K, V]{Meta: m, Key: key, Value: value}
 	t.worker.emitted++
 }
 
@@ -71,6 +71,8 @@ func Over[K, V any](events []Event[K, V]) Work {
 // Run calls do for each input. If do fails or panics, what it emitted for that
 // input is taken back and the failure is recorded in s; so do must change state
 // only when it can no longer fail.
+//
+//go:noinline
 func (st *Stage[K, V]) Run(s *Slice, work Work, do func(t *Task[K, V], i int) error) {
 	for _, t := range st.tasks {
 		t.Slice = s
@@ -78,7 +80,7 @@ func (st *Stage[K, V]) Run(s *Slice, work Work, do func(t *Task[K, V], i int) er
 	parallel := st.crew.run(s, st.Step, work, func(task, i int) error { return do(st.tasks[task], i) })
 	if st.Out.Events = st.tasks[0].events; parallel {
 		st.merged = Reuse(st.merged)
-		st.crew.merge(func(task int, event int32) { st.merged = append(Room(st.merged), st.tasks[task].events[event]) })
+		st.crew.merge(func(task int, event int32) { *Next(&st.merged) = st.tasks[task].events[event] })
 		st.Out.Events = st.merged
 	}
 }
@@ -90,9 +92,9 @@ type Insertion[K, V any] struct {
 	Event  Event[K, V]
 }
 
-// Insert adds events, sorted by Before, to the output of the latest Run. Call it
+// Insert adds events, sorted by Before, to the output of a stage's latest Run. Call it
 // at most once for each.
-func (st *Stage[K, V]) Insert(s *Slice, insertions []Insertion[K, V]) {
+func Insert[K, V any](st *Stage[K, V], s *Slice, insertions []Insertion[K, V]) {
 	if len(insertions) == 0 {
 		return
 	}

@@ -23,9 +23,9 @@ func skips[K, V any](t *flow.Task[K, V], m *flow.Meta) bool {
 // folded returns the Meta of a row that a record stamped m.Time was folded into.
 func folded[A any](m flow.Meta, before state.Row[A], existed bool) flow.Meta {
 	if existed {
-		return m.At(max(m.Time, before.Time))
+		return flow.At(m, max(m.Time, before.Time))
 	}
-	return m.At(m.Time)
+	return flow.At(m, m.Time)
 }
 
 // Aggregate folds each key's values into a row.
@@ -33,7 +33,7 @@ func Aggregate[K, V, A any](site *Site, in *flow.Pipe[K, V], codecs Codecs[K, A]
 	tap, w := in.Tap(), newWriter(site, codecs)
 	site.Run = func(s *flow.Slice) {
 		events := tap.Read(s)
-		w.Run(s, byKey(events, w.keys), func(t *flow.Task[K, Change[A]], i int) error {
+		w.stage.Run(s, byKey(events, w.keys), func(t *flow.Task[K, Change[A]], i int) error {
 			e := &events[i]
 			if skips(t, &e.Meta) {
 				return nil
@@ -80,7 +80,7 @@ func Regroup[K, V, G any](site *Site, in *Table[K, V], keys state.Keyer[G], grou
 					t.Report(i, e.Meta, err)
 				}
 			}
-			m := e.At(e.Time)
+			m := flow.At(e.Meta, e.Time)
 			if move.Leaves && (!move.Enters || !sameKey(&t.Scratch, keys, from, to)) {
 				t.Emit(m, from, Move[V]{Old: move.Old, Leaves: true})
 				move.Leaves = false
@@ -126,7 +126,7 @@ func AggregateMoves[K, V, A any](site *Site, in *flow.Pipe[K, Move[V]], codecs C
 	}
 	site.Run = func(s *flow.Slice) {
 		events := tap.Read(s)
-		w.Run(s, byKey(events, w.keys), func(t *flow.Task[K, Change[A]], i int) error {
+		w.stage.Run(s, byKey(events, w.keys), func(t *flow.Task[K, Change[A]], i int) error {
 			e := &events[i]
 			move := &e.Value
 			if t.Try(i, e.Meta, func() error { return apply(t, e, move.Leaves, move.Enters) }) || !move.Leaves || !move.Enters {

@@ -99,6 +99,15 @@ func (l lateness) report(site *Site, order []side) {
 	}
 }
 
+// lateAmong appends the late inputs of the given sides, in order and once each.
+func (site *Site) lateAmong(sides, late []int) []int {
+	for _, side := range sides {
+		late = append(late, site.Late[side]...)
+	}
+	slices.Sort(late)
+	return slices.Compact(late)
+}
+
 // LateRecords yields the records of in that the operator at other dropped as late.
 // sides says which of its inputs in is.
 func LateRecords[K, V any](site *Site, in *flow.Pipe[K, V], other *Site, sides []int) *flow.Pipe[K, V] {
@@ -106,15 +115,11 @@ func LateRecords[K, V any](site *Site, in *flow.Pipe[K, V], other *Site, sides [
 	tap, stage := in.Tap(), flow.NewStage[K, V](site.Step, 1)
 	site.Run = func(s *flow.Slice) {
 		events := tap.Read(s)
-		late = late[:0]
-		for _, side := range sides {
-			late = append(late, other.Late[side]...)
-		}
-		slices.Sort(late)
-		late = slices.Compact(late)
+		late = other.lateAmong(sides, late[:0])
 		work := flow.Work{N: len(late), Meta: func(i int) flow.Meta { return events[late[i]].Meta }}
 		stage.Run(s, work, func(t *flow.Task[K, V], i int) error {
-			t.Emit(events[late[i]].Meta, events[late[i]].Key, events[late[i]].Value)
+			e := &events[late[i]]
+			t.Emit(e.Meta, e.Key, e.Value)
 			return nil
 		})
 	}

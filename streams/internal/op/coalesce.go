@@ -18,8 +18,8 @@ func Coalesce[K, V any](site *Site, in *Table[K, V]) *Table[K, V] {
 		work := flow.Over(events).AndTick(s, site.Step)
 		stage.Run(s, work, func(t *flow.Task[K, Change[V]], i int) error {
 			if i == len(events) {
-				for _, e := range held {
-					m := work.Meta(i)
+				for j := range held {
+					e, m := &held[j], work.Meta(i)
 					m.Time, m.Headers, m.Tombstone = e.Time, e.Headers, e.Tombstone
 					t.Emit(m, e.Key, e.Value)
 				}
@@ -41,7 +41,7 @@ func Coalesce[K, V any](site *Site, in *Table[K, V]) *Table[K, V] {
 				place = order.byKey(key.Bytes, e.Value.Serial)
 			}
 			if place == len(held) {
-				held = append(flow.Room(held), *e)
+				*flow.Next(&held) = *e
 				return nil
 			}
 			first := &held[place]
@@ -58,8 +58,7 @@ func Coalesce[K, V any](site *Site, in *Table[K, V]) *Table[K, V] {
 // remembers their rows' serials too, which spares a busy key its encoding and hashing.
 type arrivals struct {
 	index   state.Index[arrival]
-	keys    []byte // end to end
-	count   int
+	keys    []byte  // end to end
 	serials []int32 // 1 + the place of the row with each serial, or 0
 }
 
@@ -76,9 +75,9 @@ func (a *arrivals) byKey(key []byte, s state.Serial) (place int) {
 	digest := state.DigestOf(key)
 	found, ok := a.index.Find(digest, func(p arrival) bool { return bytes.Equal(a.keys[p.keyStart:p.keyEnd], key) })
 	if !ok {
-		found = arrival{a.count, len(a.keys), len(a.keys) + len(key)}
+		found = arrival{a.index.Len(), len(a.keys), len(a.keys) + len(key)}
 		a.index.Add(digest, found)
-		a.keys, a.count = append(a.keys, key...), a.count+1
+		a.keys = append(a.keys, key...)
 	}
 	if s != 0 {
 		a.serials = append(a.serials, make([]int32, max(int(s)+1-len(a.serials), 0))...)
@@ -89,5 +88,5 @@ func (a *arrivals) byKey(key []byte, s state.Serial) (place int) {
 
 func (a *arrivals) clear() {
 	a.index.Clear()
-	a.keys, a.count, a.serials = a.keys[:0], 0, a.serials[:0]
+	a.keys, a.serials = a.keys[:0], a.serials[:0]
 }

@@ -40,14 +40,14 @@ func JoinForeignKey[K, L, F, R, V any](site *Site, left *Table[K, L], right *Tab
 			j.lefts.Begin(s)
 			j.rights.Begin(s)
 		}
-		j.Run(s, work, func(t *flow.Task[K, Change[V]], i int) error {
+		j.out.stage.Run(s, work, func(t *flow.Task[K, Change[V]], i int) error {
 			if at := in.order[i]; at.right {
 				return j.updateRight(t, i, &in.right[at.index])
 			}
 			return j.updateLeft(t, i, &in.left[in.order[i].index])
 		})
 	}
-	return j.table()
+	return j.out.table()
 }
 
 // prefix returns what begins the entries of the rows that name f.
@@ -67,7 +67,7 @@ func (j *foreignJoin[K, L, F, R, V]) reference(k K, row half[L]) (f F, entry sta
 	if entry, err = j.prefix(f); err != nil {
 		return f, entry, false, err
 	}
-	key, err := j.keys.Key(nil, k)
+	key, err := j.out.keys.Key(nil, k)
 	entry.Bytes = append(entry.Bytes, key.Bytes...)
 	return f, entry, err == nil, err
 }
@@ -106,7 +106,7 @@ func (j *foreignJoin[K, L, F, R, V]) updateRight(t *flow.Task[K, Change[V]], i i
 		return true
 	})
 	for _, entry := range entries {
-		k, _, err := j.keys.Decode(entry[len(prefix.Bytes):])
+		k, _, err := j.out.keys.Decode(entry[len(prefix.Bytes):])
 		if err != nil {
 			j.site.Store.Fail(err)
 			return nil

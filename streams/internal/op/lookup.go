@@ -17,15 +17,18 @@ type Lookup[K, V any] struct {
 
 // watch returns a lookup of the writer's rows. Those are already at the slice's
 // end, so for the keys that changed in the slice, the changes are consulted instead.
+//
+//go:noinline
 func (w *writer[K, V]) watch() Lookup[K, V] {
 	w.needOld = true
 	// A row is written before it is forwarded, so what a change causes must see it.
-	tap := w.Out.Watch()
-	var index eventIndex[K, Change[V]]
+	tap := w.stage.Out.Watch()
+	var changes []flow.Event[K, Change[V]]
+	var index eventIndex
 	return Lookup[K, V]{
 		Begin: func(s *flow.Slice) {
-			changes := tap.Read(s)
-			index.build(s, changes, w.keys, func(i int) bool { return changes[i].Value.Kind != Closed })
+			changes = tap.Read(s)
+			indexEvents(&index, s, changes, w.keys, func(i int) bool { return changes[i].Value.Kind != Closed })
 		},
 		Get: func(scratch *[]byte, k K, at *flow.Meta) (row state.Row[V], ok bool, err error) {
 			key, err := encode(scratch, w.keys, k)
@@ -34,10 +37,10 @@ func (w *writer[K, V]) watch() Lookup[K, V] {
 			}
 			switch before, after := index.split(key, at); {
 			case len(before) > 0:
-				latest := &index.events[before[len(before)-1]]
+				latest := &changes[before[len(before)-1]]
 				return state.Row[V]{Value: latest.Value.New, Time: latest.Time}, !latest.Tombstone, nil
 			case len(after) > 0:
-				next := &index.events[after[0]].Value
+				next := &changes[after[0]].Value
 				return next.Old, next.HadOld, nil
 			}
 			row, ok = w.rows.Lookup(key)
@@ -47,31 +50,36 @@ func (w *writer[K, V]) watch() Lookup[K, V] {
 }
 
 // An eventIndex finds a slice's events by key.
-type eventIndex[K, V any] struct {
+type eventIndex struct {
 	slice   *flow.Slice
-	events  []flow.Event[K, V]
+	meta    func(i int32) *flow.Meta
 	byKey   map[string][]int32
 	scratch []byte
 }
 
-// build indexes the events that include is true of, whose keys have been encoded before.
-func (x *eventIndex[K, V]) build(s *flow.Slice, events []flow.Event[K, V], keys state.Keyer[K], include func(i int) bool) {
-	if x.byKey == nil {
-		x.byKey = map[string][]int32{}
-	}
+// indexEvents has x find the events that include is true of, whose keys have been
+// encoded before.
+func indexEvents[K, V any](x *eventIndex, s *flow.Slice, events []flow.Event[K, V], keys state.Keyer[K], include func(i int) bool) {
+	x.slice, x.meta = s, func(i int32) *flow.Meta { return &events[i].Meta }
 	clear(x.byKey)
-	x.slice, x.events = s, events
 	for i := range events {
 		if include(i) {
 			key, _ := encode(&x.scratch, keys, events[i].Key)
-			x.byKey[string(key.Bytes)] = append(x.byKey[string(key.Bytes)], int32(i))
+			x.add(key, i)
 		}
 	}
 }
 
+func (x *eventIndex) add(key state.Key, event int) {
+	if x.byKey == nil {
+		x.byKey = map[string][]int32{}
+	}
+	x.byKey[string(key.Bytes)] = append(x.byKey[string(key.Bytes)], int32(event))
+}
+
 // split returns the indexes of a key's events up to at, and of those after it.
-func (x *eventIndex[K, V]) split(key state.Key, at *flow.Meta) (before, after []int32) {
+func (x *eventIndex) split(key state.Key, at *flow.Meta) (before, after []int32) {
 	all := x.byKey[string(key.Bytes)]
-	n := sort.Search(len(all), func(i int) bool { return x.slice.Compare(&x.events[all[i]].Meta, at) > 0 })
+	n := sort.Search(len(all), func(i int) bool { return x.slice.Compare(x.meta(all[i]), at) > 0 })
 	return all[:n], all[n:]
 }

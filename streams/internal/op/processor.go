@@ -99,7 +99,7 @@ func (p *processor[K, V, K2, V2]) invoke(cause flow.Meta, f func() error) {
 
 // timed returns the cause of a call that time sets off.
 func (p *processor[K, V, K2, V2]) timed(time int64) flow.Meta {
-	m := p.meta.At(time)
+	m := flow.At(p.meta, time)
 	m.Headers = nil
 	return m
 }

@@ -20,7 +20,7 @@ type Sessions[K, W, V, A any] struct {
 
 type sessions[K, W, V, A any] struct {
 	Sessions[K, W, V, A]
-	*windowed[W, A]
+	windows *windowed[W, A]
 	// open has the bounds of each key's sessions that have not been closed, by
 	// start. There are few, since they are more than a gap apart.
 	open *state.Rows[[]byte]
@@ -33,22 +33,22 @@ type bounds struct{ start, end int64 }
 func AggregateSessions[K, W, V, A any](site *Site, in *flow.Pipe[K, V], codecs Codecs[W, A], spec Sessions[K, W, V, A],
 ) *Table[W, A] {
 	w := &sessions[K, W, V, A]{spec, newWindowed(site, codecs, spec.Retain), state.NewRows(site.Store, layout.PartLeft, codec.Bytes())}
-	w.closed = w.forget
+	w.windows.closed = w.forget
 	tap := in.Tap()
 	site.Run = func(s *flow.Slice) {
 		events := tap.Read(s)
 		work := byKey(events, w.Keys.Inner)
-		w.clock.advance(s, len(events), counts(events))
-		w.late.begin(len(events))
-		w.Run(s, work, func(t *flow.Task[W, Change[A]], i int) (err error) {
+		w.windows.clock.advance(s, len(events), counts(events))
+		w.windows.late.begin(len(events))
+		w.windows.out.stage.Run(s, work, func(t *flow.Task[W, Change[A]], i int) (err error) {
 			if !skips(t, &events[i].Meta) {
-				w.late[i], err = w.add(t, &events[i], w.clock.at[i])
+				w.windows.late[i], err = w.add(t, &events[i], w.windows.clock.at[i])
 			}
 			return err
 		})
-		w.finish(s, work)
+		w.windows.finish(s, work)
 	}
-	return w.table()
+	return w.windows.out.table()
 }
 
 // closes returns the first time at which a session is closed.
@@ -83,15 +83,15 @@ func (w *sessions[K, W, V, A]) add(t *flow.Task[W, Change[A]], e *flow.Event[K, 
 		return false, err
 	}
 	for _, edit := range edits {
-		w.rows.Apply(edit)
+		w.windows.out.rows.Apply(edit)
 	}
 	if len(joined) == 1 && joined[0] == merged {
 		return false, nil
 	}
 	for _, b := range joined {
-		w.closing.Remove(w.closes(b), keyOf(b).Bytes)
+		w.windows.closing.Remove(w.closes(b), keyOf(b).Bytes)
 	}
-	w.closing.Add(w.closes(merged), keyOf(merged).Bytes)
+	w.windows.closing.Add(w.closes(merged), keyOf(merged).Bytes)
 	w.setList(list, append(others, merged))
 	return false, nil
 }
@@ -102,22 +102,22 @@ func (w *sessions[K, W, V, A]) fold(t *flow.Task[W, Change[A]], e *flow.Event[K,
 ) (edits []state.Edit[A], _ error) {
 	var accumulator A
 	for i, b := range joined {
-		cell := w.rows.Open(keyOf(b))
-		if row, _ := w.rows.Read(cell); i == 0 {
+		cell := w.windows.out.rows.Open(keyOf(b))
+		if row, _ := w.windows.out.rows.Read(cell); i == 0 {
 			accumulator = row.Value
 		} else {
 			accumulator = w.Merge(e.Key, accumulator, row.Value)
 		}
 		if b != merged {
-			m := e.At(b.end)
+			m := flow.At(e.Meta, b.end)
 			m.Tombstone = true
-			edit, _ := w.prepare(t, m, w.Keys.Make(e.Key, b.start, b.end), cell, *new(A)) // a deletion cannot fail
+			edit, _ := w.windows.out.prepare(t, m, w.Keys.Make(e.Key, b.start, b.end), cell, *new(A)) // a deletion cannot fail
 			edits = append(edits, edit)
 		}
 	}
 	accumulator, _ = w.Add(e.Key, e.Value, accumulator, len(joined) > 0)
 	window := w.Keys.Make(e.Key, merged.start, merged.end)
-	edit, err := w.prepare(t, e.At(merged.end), window, w.rows.Open(keyOf(merged)), accumulator)
+	edit, err := w.windows.out.prepare(t, flow.At(e.Meta, merged.end), window, w.windows.out.rows.Open(keyOf(merged)), accumulator)
 	return append(edits, edit), err
 }
 
@@ -134,7 +134,7 @@ func (w *sessions[K, W, V, A]) list(cell *state.Cell[[]byte]) (list []bounds) {
 		var b bounds
 		var err error
 		if rest, err = layout.CutInts(rest, &b.start, &b.end); err != nil {
-			w.site.Store.Fail(err)
+			w.windows.site.Store.Fail(err)
 		}
 		list = append(list, b)
 	}
@@ -152,6 +152,6 @@ func (w *sessions[K, W, V, A]) setList(cell *state.Cell[[]byte], list []bounds) 
 		encoded = layout.AppendInt(layout.AppendInt(encoded, b.start), b.end)
 	}
 	if err := w.open.Write(cell, state.Row[[]byte]{Value: encoded}); err != nil {
-		w.site.Store.Fail(err)
+		w.windows.site.Store.Fail(err)
 	}
 }

@@ -30,7 +30,7 @@ const (
 
 type streamJoin[K, L, R, V any] struct {
 	StreamJoin[K, L, R, V]
-	*flow.Stage[K, V]
+	stage *flow.Stage[K, V]
 	site  *Site
 	in    *pair[K, L, K, R]
 	clock *clock
@@ -55,7 +55,7 @@ type joinSide struct {
 func JoinStreams[K, L, R, V any](site *Site, left *flow.Pipe[K, L], right *flow.Pipe[K, R], spec StreamJoin[K, L, R, V],
 ) *flow.Pipe[K, V] {
 	j := &streamJoin[K, L, R, V]{
-		StreamJoin: spec, Stage: newStage[K, V](site), site: site, in: newPair(left, right), clock: newClock(site),
+		StreamJoin: spec, stage: newStage[K, V](site), site: site, in: newPair(left, right), clock: newClock(site),
 		sides: [2]joinSide{
 			{buffer{site.Store, site.Store.Sorted(layout.PartLeft)}, spec.After, spec.OuterLeft},
 			{buffer{site.Store, site.Store.Sorted(layout.PartRight)}, spec.Before, spec.OuterRight},
@@ -70,12 +70,12 @@ func JoinStreams[K, L, R, V any](site *Site, left *flow.Pipe[K, L], right *flow.
 			return m.Time, !m.Tombstone
 		})
 		j.late.begin(work.N)
-		j.Run(s, work, func(t *flow.Task[K, V], i int) error { return j.take(t, i, work.Meta(i)) })
+		j.stage.Run(s, work, func(t *flow.Task[K, V], i int) error { return j.take(t, i, work.Meta(i)) })
 		j.arrivals.Value += int64(work.N)
 		j.late.report(site, j.in.order)
 		j.close(s, work)
 	}
-	return &j.Out
+	return &j.stage.Out
 }
 
 // closes returns the first time at which the window of a side's record is closed.
@@ -143,7 +143,7 @@ func (j *streamJoin[K, L, R, V]) take(t *flow.Task[K, V], i int, m flow.Meta) (e
 		return theirs.outer && p.value[0] == unmatched && now >= j.closes(1-side, p.time)
 	})
 	for _, p := range partners {
-		t.Emit(m.At(max(m.Time, p.time)), k, j.result(k, j.with(own, 1-side, p.value)))
+		t.Emit(flow.At(m, max(m.Time, p.time)), k, j.result(k, j.with(own, 1-side, p.value)))
 	}
 	for _, p := range partners {
 		if stored[0] = matched; theirs.outer && p.value[0] == unmatched {
@@ -191,12 +191,12 @@ func (j *streamJoin[K, L, R, V]) close(s *flow.Slice, work flow.Work) {
 			continue
 		}
 		input, m := j.clock.cause(s, work, e.Due)
-		event := flow.Event[K, V]{Meta: m.At(r.time), Key: k}
+		event := flow.Event[K, V]{Meta: flow.At(m, r.time), Key: k}
 		if err := flow.Protect(func() error {
 			event.Value = j.result(k, j.with(sides[L, R]{}, side, stored))
 			return nil
 		}); err != nil {
-			s.Fail(j.Step, m, err)
+			s.Fail(j.site.Step, m, err)
 			continue
 		}
 		all = append(all, alone{r, flow.Insertion[K, V]{Before: input, Event: event}})
@@ -208,7 +208,7 @@ func (j *streamJoin[K, L, R, V]) close(s *flow.Slice, work flow.Work) {
 	for _, a := range all {
 		j.insertions = append(j.insertions, a.Insertion)
 	}
-	j.Insert(s, j.insertions)
+	flow.Insert(j.stage, s, j.insertions)
 
 	for _, e := range j.expiry.Take(j.clock.now.Value) {
 		side, r, _ := j.scheduled(e)

@@ -8,7 +8,7 @@ import (
 )
 
 type suppression[K, V any] struct {
-	*writer[K, V]
+	out    *writer[K, V]
 	site   *Site
 	values codec.Codec[V]
 	limit  int64
@@ -22,7 +22,7 @@ type suppression[K, V any] struct {
 func Suppress[K, V any](site *Site, in *Table[K, V], codecs Codecs[K, V], limit int64) *Table[K, V] {
 	site.Tasks = 1 // any key's update releases the others
 	p := &suppression[K, V]{
-		writer: newWriter(site, codecs), site: site, values: codecs.Value, limit: limit,
+		out: newWriter(site, codecs), site: site, values: codecs.Value, limit: limit,
 		waiting: state.NewRows(site.Store, layout.PartLeft, codec.Bytes()), deadlines: site.Store.Schedule(layout.PartClosing),
 	}
 	tap, clock := in.Changes.Tap(), newClock(site)
@@ -30,7 +30,7 @@ func Suppress[K, V any](site *Site, in *Table[K, V], codecs Codecs[K, V], limit 
 		events := tap.Read(s)
 		clock.advance(s, len(events), func(i int) (int64, bool) { return events[i].Time, events[i].Value.Kind == Updated })
 		work := flow.Over(events).AndTick(s, site.Step)
-		p.Run(s, work, func(t *flow.Task[K, Change[V]], i int) error {
+		p.out.stage.Run(s, work, func(t *flow.Task[K, Change[V]], i int) error {
 			m, now := work.Meta(i), clock.now.Value
 			if i < len(events) {
 				if now = clock.at[i]; events[i].Value.Kind == Updated {
@@ -45,11 +45,11 @@ func Suppress[K, V any](site *Site, in *Table[K, V], codecs Codecs[K, V], limit 
 		})
 		clock.wakeFor(s, p.deadlines.Next())
 	}
-	return p.table()
+	return p.out.table()
 }
 
 func (p *suppression[K, V]) hold(t *flow.Task[K, Change[V]], e *flow.Event[K, Change[V]]) error {
-	key, err := encode(&t.Scratch, p.keys, e.Key)
+	key, err := encode(&t.Scratch, p.out.keys, e.Key)
 	stored := []byte{layout.Deleted}
 	if err == nil && !e.Tombstone {
 		stored, err = state.AppendValue([]byte{layout.Present}, p.values, e.Value.New)
@@ -66,7 +66,7 @@ func (p *suppression[K, V]) hold(t *flow.Task[K, Change[V]], e *flow.Event[K, Ch
 }
 
 func (p *suppression[K, V]) release(t *flow.Task[K, Change[V]], cause flow.Meta, stored []byte) error {
-	k, key, err := p.keys.Decode(stored)
+	k, key, err := p.out.keys.Decode(stored)
 	if err != nil {
 		p.site.Store.Fail(err)
 		return nil
@@ -74,10 +74,10 @@ func (p *suppression[K, V]) release(t *flow.Task[K, Change[V]], cause flow.Meta,
 	cell := p.waiting.Open(key)
 	update, _ := p.waiting.Read(cell)
 	p.waiting.Apply(cell.Removal())
-	m := cause.At(update.Time)
+	m := flow.At(cause, update.Time)
 	var value V
 	if m.Tombstone = len(update.Value) == 0 || update.Value[0] == layout.Deleted; !m.Tombstone {
 		value = decode(p.site.Store, p.values, update.Value[1:])
 	}
-	return p.write(t, m, k, p.rows.Open(key), value)
+	return p.out.write(t, m, k, p.out.rows.Open(key), value)
 }

@@ -58,7 +58,7 @@ type Codecs[K, V any] struct {
 
 // A writer is the output side of an operator that keeps a table in its store.
 type writer[K, V any] struct {
-	*flow.Stage[K, Change[V]]
+	stage   *flow.Stage[K, Change[V]]
 	keys    state.Keyer[K]
 	rows    *state.Rows[V]
 	reader  state.Reader[K, V]
@@ -67,14 +67,15 @@ type writer[K, V any] struct {
 
 func newWriter[K, V any](site *Site, codecs Codecs[K, V]) *writer[K, V] {
 	return &writer[K, V]{
-		Stage: newStage[K, Change[V]](site), keys: codecs.Keys, rows: state.NewRows(site.Store, layout.PartRows, codecs.Value),
+		stage: newStage[K, Change[V]](site), keys: codecs.Keys, rows: state.NewRows(site.Store, layout.PartRows, codecs.Value),
 		reader: state.Reader[K, V]{Store: site.Store, Keys: codecs.Keys, Values: codecs.Value},
 	}
 }
 
+//go:noinline
 func (w *writer[K, V]) table() *Table[K, V] {
 	return &Table[K, V]{
-		Changes: &w.Out,
+		Changes: &w.stage.Out,
 		Keys:    w.keys,
 		NeedOld: func() { w.needOld = true },
 		Watch:   func(bool) Lookup[K, V] { return w.watch() },
@@ -132,7 +133,7 @@ func ToTable[K, V any](site *Site, in *flow.Pipe[K, V], codecs Codecs[K, V]) *Ta
 	tap, w := in.Tap(), newWriter(site, codecs)
 	site.Run = func(s *flow.Slice) {
 		events := tap.Read(s)
-		w.Run(s, byKey(events, w.keys), func(t *flow.Task[K, Change[V]], i int) error {
+		w.stage.Run(s, byKey(events, w.keys), func(t *flow.Task[K, Change[V]], i int) error {
 			e := &events[i]
 			if e.NoKey {
 				t.Drop()

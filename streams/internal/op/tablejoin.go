@@ -51,7 +51,7 @@ type Pairing[K, L, R, V any] func(k K, left L, hasLeft bool, right R, hasRight b
 
 // joined is the output side of a join of two tables.
 type joined[K, L, R, V any] struct {
-	*writer[K, V]
+	out     *writer[K, V]
 	pairing Pairing[K, L, R, V]
 }
 
@@ -81,11 +81,11 @@ func lookUp[K, V any](l Lookup[K, V], scratch *[]byte, k K, at *flow.Meta) (half
 // set recomputes k's row for input i. If that fails the row is deleted, rather
 // than left with what its sides used to give.
 func (j joined[K, L, R, V]) set(t *flow.Task[K, Change[V]], i int, m flow.Meta, k K, left half[L], right half[R]) error {
-	cell, err := j.open(t, k)
+	cell, err := j.out.open(t, k)
 	if err != nil {
 		return err
 	}
-	m = m.At(m.Time)
+	m = flow.At(m, m.Time)
 	if left.exists {
 		m.Time = max(m.Time, left.Time)
 	}
@@ -96,7 +96,7 @@ func (j joined[K, L, R, V]) set(t *flow.Task[K, Change[V]], i int, m flow.Meta, 
 	t.Try(i, m, func() error {
 		if left.exists || right.exists {
 			if value, ok := j.pairing(k, left.Value, left.exists, right.Value, right.exists); ok {
-				err := j.write(t, m, k, cell, value)
+				err := j.out.write(t, m, k, cell, value)
 				written = err == nil
 				return err
 			}
@@ -104,7 +104,7 @@ func (j joined[K, L, R, V]) set(t *flow.Task[K, Change[V]], i int, m flow.Meta, 
 		return nil
 	})
 	if m.Tombstone = true; !written && cell.Live() {
-		return j.write(t, m, k, cell, *new(V))
+		return j.out.write(t, m, k, cell, *new(V))
 	}
 	return nil
 }
@@ -116,12 +116,12 @@ func JoinTables[K, L, R, V any](site *Site, left *Table[K, L], right *Table[K, R
 	j := joined[K, L, R, V]{newWriter(site, codecs), pairing}
 	in, lefts, rights := newPair(left.Changes, right.Changes), left.Watch(false), right.Watch(false)
 	site.Run = func(s *flow.Slice) {
-		work := readByKey(s, in, j.keys)
+		work := readByKey(s, in, j.out.keys)
 		if work.N > 0 {
 			lefts.Begin(s)
 			rights.Begin(s)
 		}
-		j.Run(s, work, func(t *flow.Task[K, Change[V]], i int) error {
+		j.out.stage.Run(s, work, func(t *flow.Task[K, Change[V]], i int) error {
 			if at := in.order[i]; at.right {
 				e := &in.right[at.index]
 				other, err := lookUp(lefts, &t.Scratch, e.Key, &e.Meta)
@@ -138,5 +138,5 @@ func JoinTables[K, L, R, V any](site *Site, left *Table[K, L], right *Table[K, R
 			return j.set(t, i, e.Meta, e.Key, halfOf(e), other)
 		})
 	}
-	return j.table()
+	return j.out.table()
 }

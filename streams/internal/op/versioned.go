@@ -19,7 +19,7 @@ import (
 // that came before them. A tick, which has no input, follows the last slice of
 // every round and brings it up to date.
 type versioned[K, V any] struct {
-	*writer[K, V]
+	out       *writer[K, V]
 	site      *Site
 	values    codec.Codec[V]
 	retention int64
@@ -49,7 +49,7 @@ type version struct {
 func Versioned[K, V any](site *Site, in *flow.Pipe[K, V], codecs Codecs[K, V], retention int64) *Table[K, V] {
 	site.IdleAfter = 0 // a quiet table must not forget
 	v := &versioned[K, V]{
-		writer: newWriter(site, codecs), site: site, values: codecs.Value, retention: retention, clock: newClock(site),
+		out: newWriter(site, codecs), site: site, values: codecs.Value, retention: retention, clock: newClock(site),
 		deleted: state.NewRows(site.Store, layout.PartRight, codec.Bytes()),
 		history: site.Store.Sorted(layout.PartHistory), expiry: site.Store.Schedule(layout.PartExpiry),
 	}
@@ -60,15 +60,15 @@ func Versioned[K, V any](site *Site, in *flow.Pipe[K, V], codecs Codecs[K, V], r
 		v.writes = append(flow.Reuse(v.writes), make([]version, len(v.events))...)
 		v.clock.advance(s, len(v.events), func(i int) (int64, bool) { return v.events[i].Time, !v.events[i].NoKey })
 		v.late.begin(len(v.events))
-		v.Run(s, byKey(v.events, v.keys), v.take)
+		v.out.stage.Run(s, byKey(v.events, v.out.keys), v.take)
 		v.late.report(site, nil)
 	}
-	table := v.table()
+	table := v.out.table()
 	table.Watch = func(byTime bool) Lookup[K, V] {
 		if byTime {
 			return v.watchVersions()
 		}
-		return v.watch()
+		return v.out.watch()
 	}
 	return table
 }
@@ -82,7 +82,7 @@ func (v *versioned[K, V]) take(t *flow.Task[K, Change[V]], i int) error {
 	if v.late[i] = e.Time < v.clock.at[i]-v.retention; v.late[i] {
 		return nil
 	}
-	key, err := v.keys.Key(nil, e.Key)
+	key, err := v.out.keys.Key(nil, e.Key)
 	stored := []byte{layout.Deleted}
 	if err == nil && !e.Tombstone {
 		stored, err = state.AppendValue([]byte{layout.Present}, v.values, e.Value)
@@ -90,11 +90,11 @@ func (v *versioned[K, V]) take(t *flow.Task[K, Change[V]], i int) error {
 	if err != nil {
 		return err
 	}
-	cell, grave := v.rows.Open(key), v.deleted.Open(key)
-	row, live := v.rows.Read(cell)
+	cell, grave := v.out.rows.Open(key), v.deleted.Open(key)
+	row, live := v.out.rows.Read(cell)
 	buried, dead := v.deleted.Read(grave)
 	if (!live || e.Time >= row.Time) && (!dead || e.Time >= buried.Time) {
-		if err := v.write(t, e.Meta, e.Key, cell, e.Value); err != nil {
+		if err := v.out.write(t, e.Meta, e.Key, cell, e.Value); err != nil {
 			return err
 		}
 		if e.Tombstone {
@@ -123,8 +123,8 @@ func (v *versioned[K, V]) settle() {
 	}
 	// Writes can still come at the horizon itself, so only what is behind it is final.
 	for _, e := range v.expiry.Take(v.clock.now.Value - v.retention - 1) {
-		r, k := parseBuffered(v.site.Store, v.keys, e.Key)
-		key, _ := v.keys.Key(nil, k) // it has been encoded before
+		r, k := parseBuffered(v.site.Store, v.out.keys, e.Key)
+		key, _ := v.out.keys.Key(nil, k) // it has been encoded before
 		if older := v.floor(key, e.Due-1); older.value != nil {
 			v.history.Delete(historyKey(key, older.time))
 		}
@@ -152,13 +152,13 @@ func (v *versioned[K, V]) floor(key state.Key, time int64) (found version) {
 }
 
 func (v *versioned[K, V]) watchVersions() Lookup[K, V] {
-	var index eventIndex[K, V]
+	var index eventIndex
 	return Lookup[K, V]{
 		Begin: func(s *flow.Slice) {
-			index.build(s, v.events, v.keys, func(i int) bool { return v.writes[i].value != nil })
+			indexEvents(&index, s, v.events, v.out.keys, func(i int) bool { return v.writes[i].value != nil })
 		},
 		Get: func(scratch *[]byte, k K, at *flow.Meta) (row state.Row[V], _ bool, _ error) {
-			key, err := encode(scratch, v.keys, k)
+			key, err := encode(scratch, v.out.keys, k)
 			if err != nil {
 				return row, false, err
 			}

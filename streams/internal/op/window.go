@@ -65,7 +65,7 @@ var errBeforeEpoch = errors.New("windows begin in 1970, and the record's time is
 // A closed window never changes, so closing can wait until the tasks have
 // finished the slice, and is then put where it belongs in the output.
 type windowed[W, A any] struct {
-	*writer[W, A]
+	out    *writer[W, A]
 	site   *Site
 	clock  *clock
 	late   lateness
@@ -79,7 +79,7 @@ type windowed[W, A any] struct {
 
 func newWindowed[W, A any](site *Site, codecs Codecs[W, A], retain int64) *windowed[W, A] {
 	return &windowed[W, A]{
-		writer: newWriter(site, codecs), site: site, clock: newClock(site), retain: retain,
+		out: newWriter(site, codecs), site: site, clock: newClock(site), retain: retain,
 		closing: site.Store.Schedule(layout.PartClosing), expiry: site.Store.Schedule(layout.PartExpiry),
 	}
 }
@@ -87,43 +87,48 @@ func newWindowed[W, A any](site *Site, codecs Codecs[W, A], retain int64) *windo
 // finish closes and expires what the slice's clock has passed.
 func (w *windowed[W, A]) finish(s *flow.Slice, work flow.Work) {
 	w.late.report(w.site, nil)
-	type due struct {
-		state.Entry
-		kind Kind
-	}
-	var all []due
-	for _, e := range w.closing.Take(w.clock.now.Value) {
-		all = append(all, due{e, Closed})
-		if w.retain != KeepForever {
-			w.expiry.Add(e.Due+w.retain, e.Key)
-		}
-	}
-	for _, e := range w.expiry.Take(w.clock.now.Value) {
-		all = append(all, due{e, Expired})
-	}
-	slices.SortStableFunc(all, func(a, b due) int { return cmp.Compare(a.Due, b.Due) })
-
 	w.insertions = flow.Reuse(w.insertions)
-	for _, d := range all {
-		window, key, err := w.keys.Decode(d.Key)
+	for _, d := range takeDue(w.closing, w.expiry, w.clock.now.Value, w.retain) {
+		window, key, err := w.out.keys.Decode(d.Key)
 		if err != nil {
 			w.site.Store.Fail(err)
 			return
 		}
-		cell := w.rows.Open(key)
-		row, _ := w.rows.Read(cell)
+		cell := w.out.rows.Open(key)
+		row, _ := w.out.rows.Read(cell)
 		input, m := w.clock.cause(s, work, d.Due)
-		e := flow.Event[W, Change[A]]{Meta: m.At(row.Time), Key: window, Value: Change[A]{Kind: d.kind}}
+		e := flow.Event[W, Change[A]]{Meta: flow.At(m, row.Time), Key: window, Value: Change[A]{Kind: d.kind}}
 		if d.kind == Expired {
 			e.Tombstone, e.Value.Old, e.Value.HadOld = true, row, true
-			w.rows.Apply(cell.Removal())
+			w.out.rows.Apply(cell.Removal())
 		} else if e.Value.New = row.Value; w.closed != nil {
 			w.closed(window)
 		}
 		w.insertions = append(w.insertions, flow.Insertion[W, Change[A]]{Before: input, Event: e})
 	}
-	w.Insert(s, w.insertions)
+	flow.Insert(w.out.stage, s, w.insertions)
 	w.clock.wakeFor(s, min(w.closing.Next(), w.expiry.Next()))
+}
+
+// A due is a window that is Closed or Expired.
+type due struct {
+	state.Entry
+	kind Kind
+}
+
+// takeDue returns what has become of windows by now, in order.
+func takeDue(closing, expiry *state.Schedule, now, retain int64) (all []due) {
+	for _, e := range closing.Take(now) {
+		all = append(all, due{e, Closed})
+		if retain != KeepForever {
+			expiry.Add(e.Due+retain, e.Key)
+		}
+	}
+	for _, e := range expiry.Take(now) {
+		all = append(all, due{e, Expired})
+	}
+	slices.SortStableFunc(all, func(a, b due) int { return cmp.Compare(a.Due, b.Due) })
+	return all
 }
 
 // A Windower decides which windows each record of its input changes. It is the
@@ -160,7 +165,7 @@ func AggregateWindows[W, V, A any](site *Site, windows Windower[W, V], codecs Co
 	site.Run = func(s *flow.Slice) {
 		work := windows.begin(s, w.clock)
 		w.late.begin(work.N)
-		w.Run(s, work, func(t *flow.Task[W, Change[A]], i int) error {
+		w.out.stage.Run(s, work, func(t *flow.Task[W, Change[A]], i int) error {
 			m := work.Meta(i)
 			if skips(t, &m) {
 				return nil
@@ -174,24 +179,24 @@ func AggregateWindows[W, V, A any](site *Site, windows Windower[W, V], codecs Co
 			all := few[:0]
 			for j := range targets {
 				to := &targets[j]
-				cell := w.rows.Open(to.key)
-				row, exists := w.rows.Read(cell)
+				cell := w.out.rows.Open(to.key)
+				row, exists := w.out.rows.Read(cell)
 				for _, v := range to.values {
-					row.Time = folded(m.At(v.Time), row, exists).Time
+					row.Time = folded(flow.At(m, v.Time), row, exists).Time
 					if row.Value, exists = fold(to.window, v.Value, row.Value, exists); !exists {
 						row.Value = *new(A)
 					}
 				}
-				result := m.At(row.Time)
+				result := flow.At(m, row.Time)
 				result.Tombstone = !exists
-				edit, err := w.prepare(t, result, to.window, cell, row.Value)
+				edit, err := w.out.prepare(t, result, to.window, cell, row.Value)
 				if err != nil {
 					return err
 				}
 				all = append(all, pending{edit, cell.Live(), exists})
 			}
 			for j, p := range all {
-				w.rows.Apply(p.edit)
+				w.out.rows.Apply(p.edit)
 				if p.is && !p.was {
 					w.closing.Add(targets[j].closes, targets[j].key.Bytes)
 				} else if p.was && !p.is {
@@ -204,5 +209,5 @@ func AggregateWindows[W, V, A any](site *Site, windows Windower[W, V], codecs Co
 		windows.end(w.clock.now.Value)
 		w.finish(s, work)
 	}
-	return w.table()
+	return w.out.table()
 }

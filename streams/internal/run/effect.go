@@ -16,17 +16,28 @@ type effect struct {
 func Act[K, V any](g *Graph, site *op.Site, in *flow.Pipe[K, V], afterCommit bool,
 	call func(key K, value V) error,
 ) {
-	self := &effect{step: site.Step, afterCommit: afterCommit}
-	tap, stage := in.Tap(), flow.NewStage[*effect, func() error](site.Step, 1)
-	g.effects.Add(&stage.Out)
+	tap, run := in.Tap(), g.newEffect(site, afterCommit)
 	site.Run = func(s *flow.Slice) {
 		events := tap.Read(s)
-		stage.Run(s, flow.Over(events), func(t *flow.Task[*effect, func() error], i int) error {
-			if e := &events[i]; e.Tombstone {
+		run(s, flow.Over(events), func(i int) func() error {
+			key, value := events[i].Key, events[i].Value
+			return func() error { return call(key, value) }
+		})
+	}
+}
+
+// newEffect returns the part of an Act that has no types. bind returns the call for an input.
+//
+//go:noinline
+func (g *Graph) newEffect(site *op.Site, afterCommit bool) func(_ *flow.Slice, _ flow.Work, bind func(i int) func() error) {
+	self, stage := &effect{step: site.Step, afterCommit: afterCommit}, flow.NewStage[*effect, func() error](site.Step, 1)
+	g.effects.Add(&stage.Out)
+	return func(s *flow.Slice, work flow.Work, bind func(i int) func() error) {
+		stage.Run(s, work, func(t *flow.Task[*effect, func() error], i int) error {
+			if m := work.Meta(i); m.Tombstone {
 				t.Drop()
 			} else {
-				key, value := e.Key, e.Value
-				t.Emit(e.Meta, self, func() error { return call(key, value) })
+				t.Emit(m, self, bind(i))
 			}
 			return nil
 		})

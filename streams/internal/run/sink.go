@@ -16,17 +16,22 @@ import (
 
 // A Sink is a topic that records are encoded for.
 type Sink[K, V any] struct {
-	typed typed.Topic[K, V]
+	typed *typed.Topic[K, V]
 	topic *log.Topic
 }
 
 // Declared returns the sink for a topic that a node declares.
-func Declared[K, V any](g *Graph, topic typed.Topic[K, V]) *Sink[K, V] {
-	return &Sink[K, V]{topic, g.app.topics[topic.Name]}
+func Declared[K, V any](g *Graph, topic *typed.Topic[K, V]) *Sink[K, V] {
+	return &Sink[K, V]{topic, g.app.topics[topic.Spec.Name]}
 }
 
 // Chosen returns the sink for a topic that a record chose, and creates the topic.
-func Chosen[K, V any](g *Graph, topic typed.Topic[K, V]) (*Sink[K, V], error) {
+func Chosen[K, V any](g *Graph, topic *typed.Topic[K, V]) (*Sink[K, V], error) {
+	bound, err := g.chosen(&topic.Spec)
+	return &Sink[K, V]{topic, bound}, err
+}
+
+func (g *Graph) chosen(topic *typed.Spec) (*log.Topic, error) {
 	// Start cannot see such a topic, so it cannot rule out a cycle or wait for it.
 	if slices.ContainsFunc(g.inputs, func(in *input) bool { return in.node.Source.Topic == topic.Name }) {
 		return nil, fmt.Errorf("the application reads %s, so only To can write it", topic.Name)
@@ -34,48 +39,67 @@ func Chosen[K, V any](g *Graph, topic typed.Topic[K, V]) (*Sink[K, V], error) {
 	if IsChangelog(g.app.name, g.app.nodes, topic.Name) {
 		return nil, fmt.Errorf("%s is the changelog of one of the application's stores; choose another topic", topic.Name)
 	}
-	bound, err := topic.ForWriting(context.Background(), g.app.db.Log())
-	return &Sink[K, V]{topic, bound}, err
+	return topic.ForWriting(context.Background(), g.app.db.Log())
 }
 
 // Write builds a step that writes each event to the sink that choose returns.
 func Write[K, V any](g *Graph, site *op.Site, in *flow.Pipe[K, V], choose func(e *flow.Event[K, V]) (*Sink[K, V], error)) {
-	buffers := make([]*typed.Buffer, site.Tasks)
-	for i := range buffers {
-		buffers[i] = new(typed.Buffer)
-	}
-	tap, stage := in.Tap(), flow.NewStage[*log.Topic, typed.Placed](site.Step, site.Tasks)
-	g.outputs.Add(&stage.Out)
+	tap, w := in.Tap(), newWriter(g, site)
 	site.Run = func(s *flow.Slice) {
-		for _, b := range buffers {
-			if b.Size > maxRoundOutputBytes {
-				*b = typed.Buffer{}
-			}
-			b.Reset()
-		}
 		events := tap.Read(s)
-		stage.Run(s, flow.Over(events), func(t *flow.Task[*log.Topic, typed.Placed], i int) error {
+		w.run(s, flow.Over(events), func(i int, b *typed.Buffer) (*log.Topic, error) {
 			e := &events[i]
 			to, err := choose(e)
 			if err != nil {
-				return err
+				return nil, err
 			}
 			m := Message(e)
-			if e.NoKey && !to.typed.HasPartitioner() {
+			if e.NoKey && !to.typed.Spec.HasPartitioner() {
 				m.To = partition.At(spread(s.Origins[e.Seq], to.topic))
 			}
-			b := buffers[t.ID]
-			if err := to.typed.Encode(b, to.topic, &m, g.app.db.Clock()); err != nil {
-				if deleted := to.topic.Err(); deleted != nil {
-					return fatal{deleted}
-				}
-				return err
-			}
-			t.Emit(e.Meta, to.topic, b.Records[0])
-			b.Records = b.Records[:0]
-			return nil
+			return to.topic, to.typed.Encode(b, to.topic, &m, w.clock)
 		})
 	}
+}
+
+// A writer is the part of a Write that has no types.
+type writer struct {
+	stage   *flow.Stage[*log.Topic, typed.Placed]
+	buffers []*typed.Buffer // by task
+	clock   clock.Clock
+}
+
+//go:noinline
+func newWriter(g *Graph, site *op.Site) *writer {
+	w := &writer{stage: flow.NewStage[*log.Topic, typed.Placed](site.Step, site.Tasks), clock: g.app.db.Clock()}
+	for range site.Tasks {
+		w.buffers = append(w.buffers, new(typed.Buffer))
+	}
+	g.outputs.Add(&w.stage.Out)
+	return w
+}
+
+// run emits what encode adds to a buffer for each input, with its topic.
+func (w *writer) run(s *flow.Slice, work flow.Work, encode func(i int, b *typed.Buffer) (*log.Topic, error)) {
+	for _, b := range w.buffers {
+		if b.Size > maxRoundOutputBytes {
+			*b = typed.Buffer{}
+		}
+		b.Reset()
+	}
+	w.stage.Run(s, work, func(t *flow.Task[*log.Topic, typed.Placed], i int) error {
+		b := w.buffers[t.ID]
+		topic, err := encode(i, b)
+		if err != nil {
+			if topic != nil && topic.Err() != nil {
+				return fatal{topic.Err()}
+			}
+			return err
+		}
+		t.Emit(work.Meta(i), topic, b.Records[0])
+		b.Records = b.Records[:0]
+		return nil
+	})
 }
 
 // Message returns an event as it would be written. It shares the event's headers.

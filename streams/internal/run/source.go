@@ -36,7 +36,7 @@ type decoder interface {
 }
 
 type source[K, V any] struct {
-	topic     typed.Topic[K, V]
+	topic     *typed.Topic[K, V]
 	timing    Timing[K, V]
 	maxFuture int64
 	step      *flow.Step
@@ -52,7 +52,7 @@ type head[K, V any] struct {
 }
 
 // Read builds the source that a node declares.
-func Read[K, V any](g *Graph, site *op.Site, topic typed.Topic[K, V], timing Timing[K, V]) *flow.Pipe[K, V] {
+func Read[K, V any](g *Graph, site *op.Site, topic *typed.Topic[K, V], timing Timing[K, V]) *flow.Pipe[K, V] {
 	s := &source[K, V]{topic: topic, timing: timing, maxFuture: site.MaxFuture, step: site.Step}
 	g.inputs = append(g.inputs, &input{id: len(g.inputs), node: g.app.nodes[site.Step.ID], step: site.Step, decoder: s})
 	return &s.out
@@ -80,12 +80,12 @@ func (s *source[K, V]) decodeInto(e *flow.Event[K, V], partition int, r *log.Rec
 	}
 	if !e.NoKey {
 		if e.Key, err = s.topic.Key.Decode(r.Key); err != nil {
-			return (*streambed.DecodeError)(s.topic.Undecodable(partition, &r.Record, "key", err))
+			return (*streambed.DecodeError)(s.topic.Spec.Undecodable(partition, &r.Record, "key", err))
 		}
 	}
 	if !e.Tombstone {
 		if e.Value, err = s.topic.Value.Decode(r.Value); err != nil {
-			return (*streambed.DecodeError)(s.topic.Undecodable(partition, &r.Record, "value", err))
+			return (*streambed.DecodeError)(s.topic.Spec.Undecodable(partition, &r.Record, "value", err))
 		}
 	}
 	switch {

@@ -29,6 +29,9 @@ func DigestOf(key []byte) Digest { return Digest(maphash.Bytes(seed, key)>>32) |
 
 func digestOfString(key string) Digest { return Digest(maphash.String(seed, key)>>32) | 1<<31 }
 
+// Len returns the number of items.
+func (x *Index[T]) Len() int { return x.items }
+
 func (x *Index[T]) mask() uint32 { return uint32(len(x.slots) - 1) }
 
 // Find returns the item with this digest that is accepts.

@@ -84,8 +84,22 @@ func (r Reader[K, V]) Get(from Ordered, key []byte) (value V, ok bool, err error
 }
 
 // Scan visits the rows from lower up to, but not including, upper; nil means no
-// upper bound. It reads a page at a time, and holds no iterator while visit runs.
+// upper bound.
+//
+//go:noinline
 func (r Reader[K, V]) Scan(from Ordered, lower, upper []byte, visit func(K, V) bool) error {
+	return scanPages(from, lower, upper, func(stored, value []byte) (bool, error) {
+		key, _, keyErr := r.Keys.Decode(stored)
+		row, err := decodeRow(r.Values, value)
+		if err = errors.Join(keyErr, err); err != nil {
+			return false, r.Store.unreadable(err)
+		}
+		return visit(key, row.Value), nil
+	})
+}
+
+// scanPages reads a page at a time, and holds no iterator while visit runs.
+func scanPages(from Ordered, lower, upper []byte, visit func(key, value []byte) (more bool, _ error)) error {
 	for more, rows := true, firstPageRows; more; rows = min(4*rows, pageRows) {
 		var page [][2][]byte
 		size := 0
@@ -102,13 +116,8 @@ func (r Reader[K, V]) Scan(from Ordered, lower, upper []byte, visit func(K, V) b
 			return err
 		}
 		for _, entry := range page {
-			key, _, keyErr := r.Keys.Decode(entry[0])
-			row, err := decodeRow(r.Values, entry[1])
-			if err = errors.Join(keyErr, err); err != nil {
-				return r.Store.unreadable(err)
-			}
-			if !visit(key, row.Value) {
-				return nil
+			if more, err := visit(entry[0], entry[1]); !more {
+				return err
 			}
 		}
 	}

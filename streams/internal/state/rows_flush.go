@@ -17,43 +17,51 @@ func (r *Rows[V]) sizes() (cached, dirty int64) {
 }
 
 // A sortable has the start of a cell's key, so that most comparisons leave the cell alone.
-type sortable[V any] struct {
+type sortable struct {
 	high, low uint64
-	cell      *Cell[V]
+	index     int
 }
 
-// takeDirty returns the changed cells, and about how many bytes they write. In key order
-// the memtable takes them faster, and a changelog is the same for any number of tasks.
-func (r *Rows[V]) takeDirty() (dirty []sortable[V], bytes int) {
-	const smallValueBytes = 16
-	for _, shard := range r.shards {
-		dirty = slices.Grow(dirty, len(shard.dirty))
-		for _, c := range shard.dirty {
-			var start [16]byte
-			copy(start[:], c.key)
-			dirty = append(dirty, sortable[V]{binary.BigEndian.Uint64(start[:]), binary.BigEndian.Uint64(start[8:]), c})
-			bytes += len(r.prefix) + len(c.key) + max(len(c.encoded), smallValueBytes)
-		}
-		shard.dirty, shard.dirtyBytes = flow.Reuse(shard.dirty), 0
-	}
-	slices.SortFunc(dirty, func(a, b sortable[V]) int {
+func sortableOf(key string, index int) sortable {
+	var start [16]byte
+	copy(start[:], key)
+	return sortable{binary.BigEndian.Uint64(start[:]), binary.BigEndian.Uint64(start[8:]), index}
+}
+
+//go:noinline
+func sortByKey(sorted []sortable, key func(index int) string) {
+	slices.SortFunc(sorted, func(a, b sortable) int {
 		switch {
 		case a.high != b.high:
 			return cmp.Compare(a.high, b.high)
 		case a.low != b.low:
 			return cmp.Compare(a.low, b.low)
 		}
-		return strings.Compare(a.cell.key, b.cell.key)
+		return strings.Compare(key(a.index), key(b.index))
 	})
-	return dirty, bytes
 }
 
+// flush writes in key order: the memtable takes that faster, and a changelog is then the
+// same for any number of tasks.
+//
+//go:noinline
 func (r *Rows[V]) flush(w *Writes) {
-	dirty, bytes := r.takeDirty()
+	const smallValueBytes = 16
+	var dirty []*Cell[V]
+	for _, shard := range r.shards {
+		dirty = append(dirty, shard.dirty...)
+		shard.dirty, shard.dirtyBytes = flow.Reuse(shard.dirty), 0
+	}
+	sorted, bytes := make([]sortable, len(dirty)), 0
+	for i, c := range dirty {
+		sorted[i] = sortableOf(c.key, i)
+		bytes += len(r.prefix) + len(c.key) + max(len(c.encoded), smallValueBytes)
+	}
+	sortByKey(sorted, func(i int) string { return dirty[i].key })
 	w.data, w.entries = slices.Grow(w.data, bytes), slices.Grow(w.entries, len(dirty))
 	var scratch []byte
-	for _, next := range dirty {
-		c := next.cell
+	for _, next := range sorted {
+		c := dirty[next.index]
 		c.serial = 0
 		switch {
 		case !c.live:

@@ -2,6 +2,7 @@ package state
 
 import (
 	"bytes"
+	"iter"
 	"strings"
 
 	"github.com/RaduBerinde/btreemap"
@@ -18,10 +19,20 @@ type Sorted struct {
 }
 
 type sortedShard struct {
-	changes *btreemap.BTreeMap[string, change]
+	changes changes
 	bytes   int64
 	scans   *cursor
 	finds   *cursor
+}
+
+// changes is a *btreemap.BTreeMap, with its type out of sight of the packages that
+// declare topologies, which would each compile all of it.
+type changes interface {
+	Get(key string) (string, change, bool)
+	ReplaceOrInsert(key string, c change) (string, change, bool)
+	Delete(key string) (string, change, bool)
+	Ascend(btreemap.LowerBound[string], btreemap.UpperBound[string]) iter.Seq2[string, change]
+	Clear(reuse bool)
 }
 
 type change struct {
@@ -30,6 +41,8 @@ type change struct {
 }
 
 // Sorted returns the given part of s as sorted bytes.
+//
+//go:noinline
 func (s *Store) Sorted(part byte) *Sorted {
 	sorted := &Sorted{prefix: s.partPrefix(part)}
 	for range s.set.shards {
