@@ -36,7 +36,7 @@ var layers = [][]string{
 	{"internal/render"},
 	{"partition", "codec"},
 	{"internal/store", "internal/batch"},
-	{"internal/clock", "internal/errs", "internal/pool", "internal/wake"},
+	{"internal/alloctest", "internal/clock", "internal/errs", "internal/pool", "internal/wake"},
 }
 
 func layerOf(dir string) (entry string, depth int) {

@@ -1,21 +1,11 @@
 package codec_test
 
 import (
-	"math"
 	"testing"
 
 	"github.com/streambed/streambed/codec"
+	"github.com/streambed/streambed/internal/alloctest"
 )
-
-// allocs returns the fewest allocations of any call of f. An average would not
-// do: under the race detector a sync.Pool drops items at random.
-func allocs(f func()) float64 {
-	fewest := math.Inf(1)
-	for range 100 {
-		fewest = min(fewest, testing.AllocsPerRun(1, f))
-	}
-	return fewest
-}
 
 func allocates[T any](t *testing.T, c codec.Codec[T], v T, appending, decoding float64) {
 	t.Helper()
@@ -26,9 +16,9 @@ func allocates[T any](t *testing.T, c codec.Codec[T], v T, appending, decoding f
 		}
 		dst, src := make([]byte, 0, 256), encode(t, resolved, v)
 		got := [3]float64{
-			allocs(func() { _, _ = resolve(c) }),
-			allocs(func() { _, _ = resolved.Append(dst, v) }),
-			allocs(func() { _, _ = resolved.Decode(src) }),
+			alloctest.Fewest(100, func() { _, _ = resolve(c) }),
+			alloctest.Fewest(100, func() { _, _ = resolved.Append(dst, v) }),
+			alloctest.Fewest(100, func() { _, _ = resolved.Decode(src) }),
 		}
 		if want := [3]float64{0, appending, decoding}; got != want {
 			t.Errorf("%T: resolving, Append and Decode allocate %v times, want %v", v, got, want)

@@ -1,12 +1,12 @@
 package kafka_test
 
 import (
-	"math"
 	"slices"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/streambed/streambed/internal/alloctest"
 	"github.com/streambed/streambed/kafka/kafkatest"
 )
 
@@ -16,11 +16,7 @@ func TestTheListenerDoesNotAllocateForEachRecord(t *testing.T) {
 	write(t, db, "events", "k=first")
 	w, b := dial(t, addr), newBatch(nil, slices.Repeat([]string{"value"}, records)...)
 	pin := func(name string, request func()) {
-		fewest := math.Inf(1)
-		for range 10 {
-			fewest = min(fewest, testing.AllocsPerRun(1, request))
-		}
-		if fewest > most {
+		if fewest := alloctest.Fewest(10, request); fewest > most {
 			t.Errorf("a %s of %d records allocates %v times, want at most %d", name, records, fewest, most)
 		}
 	}

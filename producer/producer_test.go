@@ -14,6 +14,7 @@ import (
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/codec"
 	"github.com/streambed/streambed/partition"
+	"github.com/streambed/streambed/internal/alloctest"
 	"github.com/streambed/streambed/producer"
 	"github.com/streambed/streambed/streambedtest"
 )
@@ -274,28 +275,21 @@ func TestEnqueueDoesNotAllocate(t *testing.T) {
 	p := newProducer(t, db, events(8), nil)
 	stall(t, db) // so that the commits' own allocations are not counted
 	ctx, m := t.Context(), message{Key: "key", Value: strings.Repeat("v", 100)}
-	// Under the race detector a pool drops items at random, so take the best run.
-	fewest := math.Inf(1)
-	for range 20 {
-		fewest = min(fewest, testing.AllocsPerRun(10, func() {
-			if _, err := p.Enqueue(ctx, m); err != nil {
-				t.Error(err)
-			}
-		}))
-	}
-	equal(t, fewest, 0)
+	equal(t, alloctest.Fewest(20, func() {
+		for range 10 {
+			_, err := p.Enqueue(ctx, m)
+			check(t, err)
+		}
+	}), 0)
 }
 
 func TestSendAllocatesOnlyItsCommit(t *testing.T) {
 	p := newProducer(t, streambedtest.Open(t), events(8), nil)
 	ctx, value := t.Context(), strings.Repeat("v", 100)
-	fewest := math.Inf(1)
-	for range 200 {
-		fewest = min(fewest, testing.AllocsPerRun(1, func() {
-			_, err := p.Send(ctx, "key", value)
-			check(t, err)
-		}))
-	}
+	fewest := alloctest.Fewest(200, func() {
+		_, err := p.Send(ctx, "key", value)
+		check(t, err)
+	})
 	if fewest > 10 {
 		t.Errorf("a Send allocates %v times, want at most 10", fewest)
 	}

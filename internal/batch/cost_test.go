@@ -1,19 +1,10 @@
 package batch
 
 import (
-	"math"
 	"testing"
-)
 
-// fewestAllocs takes the best of several runs, because under the race detector
-// a sync.Pool drops objects at random.
-func fewestAllocs(f func()) float64 {
-	fewest := math.Inf(1)
-	for i := 0; i < 50 && fewest > 0; i++ {
-		fewest = min(fewest, testing.AllocsPerRun(1, f))
-	}
-	return fewest
-}
+	"github.com/streambed/streambed/internal/alloctest"
+)
 
 func write(builder *Builder, dst Batch, c Compression, records []Record) Batch {
 	builder.Reset()
@@ -49,10 +40,10 @@ func TestSteadyStateDoesNotAllocate(t *testing.T) {
 			rec     Record
 			b       Batch
 		)
-		if n := fewestAllocs(func() { b = write(&builder, b, c, records) }); n != 0 {
+		if n := alloctest.Fewest(50, func() { b = write(&builder, b, c, records) }); n != 0 {
 			t.Errorf("%v: writing a batch allocates %v times", c, n)
 		}
-		if n := fewestAllocs(func() { read(t, &r, &rec, b) }); n != 0 {
+		if n := alloctest.Fewest(50, func() { read(t, &r, &rec, b) }); n != 0 {
 			t.Errorf("%v: reading a batch allocates %v times", c, n)
 		}
 	}
