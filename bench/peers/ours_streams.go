@@ -63,6 +63,10 @@ func resultsOf(ctx context.Context, db *streambed.DB, declared topology.App, wri
 		err := consume(ctx, db, topology.Joined, written, joined.add)
 		return []digest{joined}, err
 	}
+	// Only a running application can be queried, and it would finish what the timed one left.
+	if group, err := db.DescribeGroup(declared.Name); err != nil || group.Lag() > 0 {
+		return nil, errors.Join(err, errors.New("the timed run did not process all of its input"))
+	}
 	app, err := streams.Start(ctx, db, declared.Topology, nil)
 	if err != nil {
 		return nil, err

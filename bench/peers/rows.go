@@ -98,12 +98,12 @@ func (s scale) noise() input {
 	return input{Records: s.of(100_000), Keys: s.of(100_000), ValueBytes: noiseBytes}
 }
 
-// gibOf returns how many records with such values make a GiB.
-func gibOf(valueBytes int) int { return 1<<30/(keyBytes+valueBytes) + 1 }
+// perGiB returns how many such records make a GiB.
+func (in input) perGiB() int { return 1<<30/in.recordBytes() + 1 }
 
 // bulk is a job that ends after a GiB or 30 s.
 func (s scale) bulk(t task, in input) job {
-	return job{Task: t, Input: in, Partitions: 8, Records: s.of(gibOf(in.ValueBytes)), Limit: s.time(30 * time.Second)}
+	return job{Task: t, Input: in, Partitions: 8, Records: s.of(in.perGiB()), Limit: s.time(30 * time.Second)}
 }
 
 // brief is a job that the clock alone ends.
@@ -179,7 +179,7 @@ func (s scale) streamsRows() []row {
 	processing := func(name, work string, j job, times float64) row {
 		return row{name, j.on(ours, kafka), []line{faster(work, kafka, "Kafka Streams", atLeast(times))}}
 	}
-	gib := gibOf(eventBytes)
+	gib := s.events().perGiB()
 	costly := s.application(taskCount, 2_000_000, 10_000)
 	costly.Spin = topology.SpinFor(5 * time.Microsecond)
 	large, small := s.application(taskRestart, 5_000_000, 5_000_000), s.application(taskRestart, 500_000, 500_000)

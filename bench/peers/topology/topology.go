@@ -28,6 +28,7 @@ var (
 
 // An App is a topology with the queries of its table of counts, if it has one.
 type App struct {
+	Name     string
 	Topology *streams.Topology
 	Get      func(from streams.State, key string) (int64, bool, error)
 	All      func(from streams.State) iter.Seq2[streams.Row[string, int64], error]
@@ -35,7 +36,8 @@ type App struct {
 
 // Count counts the events by key, at a cost of spin steps of arithmetic for each.
 func Count(spin int) App {
-	t := streams.New("count")
+	const name = "count"
+	t := streams.New(name)
 	grouped := streams.From(t, Events).GroupByKey()
 	var counts streams.KTable[string, int64]
 	if spin == 0 {
@@ -44,12 +46,13 @@ func Count(spin int) App {
 		counts = streams.Aggregate(grouped, "counts", func(_, _ string, n int64) int64 { return n + one(spin) })
 	}
 	counts.Coalesce().ToStream().To(Counts)
-	return App{t, counts.Get, counts.All}
+	return App{name, t, counts.Get, counts.All}
 }
 
 // Window counts the events by key and tumbling window.
 func Window() App {
-	t := streams.New("window")
+	const name = "window"
+	t := streams.New(name)
 	counts := streams.Window(streams.From(t, Events).GroupByKey(), streams.Tumbling(WindowSize, grace)).Count("counts")
 	flatten := func(k streams.Windowed[string], n int64) (string, int64) {
 		return WindowKey(k.Key, k.Start.UnixMilli()), n
@@ -64,7 +67,7 @@ func Window() App {
 			}
 		}
 	}
-	return App{Topology: t, All: all}
+	return App{Name: name, Topology: t, All: all}
 }
 
 // WindowKey is the key of a window's count in the output.
@@ -74,10 +77,11 @@ func WindowKey(key string, startMillis int64) string {
 
 // Join writes every event with its key's profile.
 func Join() App {
-	t := streams.New("join")
+	const name = "join"
+	t := streams.New(name)
 	profiles := streams.Table(t, Profiles)
 	streams.JoinTable(streams.From(t, Events), profiles, func(_, event, profile string) string { return event + profile }).To(Joined)
-	return App{Topology: t}
+	return App{Name: name, Topology: t}
 }
 
 // one returns 1, by way of work that the compiler cannot remove. Watching the clock
