@@ -9,7 +9,6 @@ import (
 	"go/types"
 	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -66,17 +65,11 @@ func TestTheManualsSnippetsCompile(t *testing.T) {
 
 // importerFor reads what the compiler has made of a file's imports.
 func importerFor(t *testing.T, files *token.FileSet, file *ast.File) types.Importer {
-	args := []string{"list", "-export", "-f", "{{.ImportPath}} {{.Export}}"}
+	var paths []string
 	for _, spec := range file.Imports {
-		args = append(args, strings.Trim(spec.Path.Value, `"`))
+		paths = append(paths, strings.Trim(spec.Path.Value, `"`))
 	}
-	listed, err := exec.CommandContext(t.Context(), "go", args...).Output()
-	must(t, err)
-	archives := map[string]string{}
-	for line := range strings.Lines(string(listed)) {
-		path, archive, _ := strings.Cut(strings.TrimSpace(line), " ")
-		archives[path] = archive
-	}
+	archives := compiled(t, paths...)
 	return importer.ForCompiler(files, "gc", func(path string) (io.ReadCloser, error) { return os.Open(archives[path]) })
 }
 

@@ -139,6 +139,7 @@ func scan[K, V any](t KTable[K, V], from State, bounds keyRange[K]) iter.Seq2[Ro
 	})
 }
 
+//go:noinline
 func rows[K, V any](scan func(visit func(K, V) bool) error) iter.Seq2[Row[K, V], error] {
 	return func(yield func(Row[K, V], error) bool) {
 		if err := scan(func(k K, v V) bool { return yield(Row[K, V]{k, v}, nil) }); err != nil {

@@ -64,6 +64,8 @@ func NewStage[K, V any](step *Step, tasks int) *Stage[K, V] {
 }
 
 // Over returns the work of going through events.
+//
+//go:noinline
 func Over[K, V any](events []Event[K, V]) Work {
 	return Work{N: len(events), Meta: func(i int) Meta { return events[i].Meta }}
 }

@@ -72,6 +72,8 @@ func (c *clock) cause(s *flow.Slice, work flow.Work, due int64) (input int, m fl
 }
 
 // counts is a clock's view of a stream: keyless records and tombstones do not move it.
+//
+//go:noinline
 func counts[K, V any](events []flow.Event[K, V]) func(i int) (int64, bool) {
 	return func(i int) (int64, bool) { return events[i].Time, !events[i].NoKey && !events[i].Tombstone }
 }

@@ -9,6 +9,8 @@ import (
 // try calls a user's function of a row. A row that it fails on counts as absent,
 // then and whenever it is met again, so that a failure that is skipped leaves
 // the tables in agreement.
+//
+//go:noinline
 func try[K, V, R any](f func(K, V) (R, bool), k K, v V) (result R, ok bool, err error) {
 	err = flow.Protect(func() error {
 		result, ok = f(k, v)

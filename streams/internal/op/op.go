@@ -38,6 +38,8 @@ func newStage[K, V any](site *Site) *flow.Stage[K, V] {
 }
 
 // byKey returns the work of going through events with each key on one task.
+//
+//go:noinline
 func byKey[K, V any](events []flow.Event[K, V], keys state.Keyer[K]) flow.Work {
 	work := flow.Over(events)
 	work.Hash = func(scratch *[]byte, i int) uint32 {

@@ -71,7 +71,7 @@ type Reader[K, V any] struct {
 }
 
 // Get returns the value under an encoded key.
-func (r Reader[K, V]) Get(from Ordered, key []byte) (value V, ok bool, err error) {
+func (r *Reader[K, V]) Get(from Ordered, key []byte) (value V, ok bool, err error) {
 	stored, ok, err := from.get(key)
 	if !ok {
 		return value, false, err
@@ -87,7 +87,7 @@ func (r Reader[K, V]) Get(from Ordered, key []byte) (value V, ok bool, err error
 // upper bound.
 //
 //go:noinline
-func (r Reader[K, V]) Scan(from Ordered, lower, upper []byte, visit func(K, V) bool) error {
+func (r *Reader[K, V]) Scan(from Ordered, lower, upper []byte, visit func(K, V) bool) error {
 	return scanPages(from, lower, upper, func(stored, value []byte) (bool, error) {
 		key, _, keyErr := r.Keys.Decode(stored)
 		row, err := decodeRow(r.Values, value)

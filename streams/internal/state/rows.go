@@ -15,6 +15,7 @@ import (
 
 // A Row is a value with its timestamp. It is stored as a varint and the value.
 type Row[V any] struct {
+	_     [0]func() // spares the compiler an equality for each type that holds one
 	Value V
 	Time  int64
 }
