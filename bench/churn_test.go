@@ -75,7 +75,7 @@ func BenchmarkWindowExpiry(b *testing.B) {
 	ticks := streambed.Topic[int64, int64]{Name: "ticks"}
 	t := streams.New("expiry")
 	counts := streams.Window(streams.From(t, ticks).GroupByKey(), streams.Tumbling(time.Second, 0)).
-		Count("counts", streams.Retain(retained*time.Second))
+		Count("counts", streams.RetainFor(retained*time.Second))
 	for range b.N {
 		db := open(b, b.TempDir())
 		p, err := producer.New(db, ticks, nil)

@@ -79,7 +79,7 @@ func newMixedLoad(b *testing.B, db *streambed.DB, keep time.Duration) *mixedLoad
 	t := streams.New("soak")
 	l.live = streams.Table(t, l.sessions)
 	counts := streams.Window(streams.From(t, clicks).GroupByKey(), streams.Tumbling(time.Second, time.Second)).
-		Count("counts", streams.Retain(keep))
+		Count("counts", streams.RetainFor(keep))
 	counts.Final().To(streambed.Topic[streams.Windowed[string], int64]{Name: "counts", Config: config{RetainFor: keep}})
 	// The default cache would still be filling long after the warm-up.
 	l.app, err = streams.Start(b.Context(), db, t, &streams.Options{CacheBytes: 8 * mebibyte})

@@ -16,13 +16,13 @@ func TestNoKindOfWindowHasASecondFinalResultAfterACrash(t *testing.T) {
 	)
 	// With no retention the closed window's row is gone too, and only the clock remembers.
 	windowed := func(windows streams.Windows) func(grouped) counted {
-		return func(g grouped) counted { return streams.Window(g, windows).Count("counts", streams.Retain(0)) }
+		return func(g grouped) counted { return streams.Window(g, windows).Count("counts", streams.RetainFor(0)) }
 	}
 	for want, count := range map[string]func(grouped) counted{
 		"a[20,30)=1@21":               windowed(streams.Tumbling(size, 0)),
 		"a[15,25)=1@21 a[20,30)=1@21": windowed(streams.Hopping(size, size/2, 0)),
 		"a[11,21)=1@21":               windowed(streams.Sliding(size, 0)),
-		"a[21,21)=1@21":               func(g grouped) counted { return streams.Sessions(g, size, 0).Count("counts", streams.Retain(0)) },
+		"a[21,21)=1@21":               func(g grouped) counted { return streams.Sessions(g, size, 0).Count("counts", streams.RetainFor(0)) },
 	} {
 		disk, topology := disktest.New(), streams.New("app")
 		streams.Map(count(streams.From(topology, input).GroupByKey()).Final(), func(w streams.Windowed[string], n int64) (string, int64) {

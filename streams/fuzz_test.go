@@ -23,7 +23,7 @@ var fuzzedStores = []func(g *streams.Topology, in stream, name string, logged st
 		in.GroupByKey().Count(name, logged)
 	},
 	func(_ *streams.Topology, in stream, name string, logged streams.Option) {
-		streams.Window(in.GroupByKey(), streams.Tumbling(fuzzedSpan, 0)).Count(name, logged, streams.Retain(2*fuzzedSpan)).Final().ForEach(ignore)
+		streams.Window(in.GroupByKey(), streams.Tumbling(fuzzedSpan, 0)).Count(name, logged, streams.RetainFor(2*fuzzedSpan)).Final().ForEach(ignore)
 	},
 	func(_ *streams.Topology, in stream, name string, logged streams.Option) {
 		streams.Window(in.GroupByKey(), streams.Sliding(fuzzedSpan, 0)).Count(name, logged)

@@ -120,7 +120,7 @@ func keepsWindows[W, A any](o options, name, kind, words string, keys *keyForm[W
 ) (_ op.Codecs[W, A], retain int64) {
 	retain = op.KeepForever
 	if d, ok := option[time.Duration](o, retainOption); ok {
-		retain = o.step.millis("Retain", d, 0)
+		retain = o.step.millis(retainOption, d, 0)
 		words += fmt.Sprintf(", retained %d ms", retain)
 	}
 	// A KeyCodec is for the key inside the window, and has been applied.

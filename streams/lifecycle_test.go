@@ -132,7 +132,9 @@ func TestWiringMistakesAreNamed(t *testing.T) {
 			s := streams.NewKeyValueStore[string, int](g, "s")
 			with(in, streams.Uses(s, s))
 		}},
-		{"does not take", func(g *streams.Topology, _ stream) { streams.NewKeyValueStore[string, int](g, "s", streams.Retain(0)) }},
+		{"does not take", func(g *streams.Topology, _ stream) {
+			streams.NewKeyValueStore[string, int](g, "s", streams.RetainFor(0))
+		}},
 		{"does not take", func(_ *streams.Topology, in stream) { with(in, streams.Option{}) }},
 		{"twice", func(g *streams.Topology, _ stream) {
 			streams.From(g, lookup, streams.IngestionTime(), streams.ProcessingTime())

@@ -128,7 +128,7 @@ func TestResultsEqualAPlainRecomputation(t *testing.T) {
 		return sum
 	})
 	windows := streams.Window(byRegion, streams.Tumbling(windowMillis*time.Millisecond, graceMillis*time.Millisecond)).
-		Count("windows", streams.Retain(retainMillis*time.Millisecond))
+		Count("windows", streams.RetainFor(retainMillis*time.Millisecond))
 	streams.Map(windows.ToStream(), func(w streams.Windowed[string], n int64) (string, int64) {
 		return "window:" + windowName(w), n
 	}).To(totals)

@@ -93,7 +93,7 @@ func TestProcessorDeletesWhileItScans(t *testing.T) {
 
 func TestWindowStoreExpiresAcrossRestarts(t *testing.T) {
 	db, topology := streambedtest.Open(t), streams.New("app")
-	windows := streams.NewWindowStore[string, string](topology, "windows", streams.Retain(5*time.Millisecond))
+	windows := streams.NewWindowStore[string, string](topology, "windows", streams.RetainFor(5*time.Millisecond))
 	streams.Process(streams.From(topology, input), "keep", func(c *textContext, r textRecord) error {
 		return windows.Put(c, streams.Windowed[string]{Key: r.Key, Start: r.Time, End: r.Time.Add(10 * time.Millisecond)}, r.Value)
 	}, streams.Uses(windows))
@@ -260,7 +260,7 @@ func TestSkipUndoesAFailedCall(t *testing.T) {
 	for _, round := range []int{0, 1} {
 		db, topology := streambedtest.Open(t), streams.New("app")
 		last := streams.NewKeyValueStore[string, string](topology, "last")
-		windows := streams.NewWindowStore[string, string](topology, "windows", streams.Retain(0))
+		windows := streams.NewWindowStore[string, string](topology, "windows", streams.RetainFor(0))
 		timers := streams.NewTimers[string](topology, "timers", streams.StreamTime)
 		streams.Process(streams.From(topology, input), "p", func(c *textContext, r textRecord) error {
 			c.Forward(r.Key, r.Value)

@@ -167,7 +167,7 @@ func propMaps(r *propRig) {
 }
 
 func propWindows(r *propRig) {
-	left, retain := r.stream(propLeft), streams.Retain(propMillis(25))
+	left, retain := r.stream(propLeft), streams.RetainFor(propMillis(25))
 	grouped := left.GroupByKey()
 	tumbling := streams.Aggregate(streams.Window(grouped, streams.Tumbling(propMillis(40), propMillis(5))),
 		"tumbling", propAppend[streams.Windowed[string]], retain)
@@ -209,7 +209,7 @@ func propSuppression(r *propRig) {
 	propTable(r, "lag", streams.OuterJoinTables(table, slow, "lag", propOuterPair))
 	propStream(r, "looked up", streams.LeftJoinTable(propRekey(left), slow, propLeftPair))
 	propTable(r, "bags", streams.Aggregate(left.GroupByKey(), "bags", propPut[string]).Suppress("slow-bags", propMillis(40)))
-	sessions := streams.Sessions(left.GroupByKey(), propMillis(15), propMillis(20)).Count("sessions", streams.Retain(propMillis(30)))
+	sessions := streams.Sessions(left.GroupByKey(), propMillis(15), propMillis(20)).Count("sessions", streams.RetainFor(propMillis(30)))
 	propTable(r, "sessions", sessions.Suppress("slow-sessions", propMillis(10)))
 }
 

@@ -20,10 +20,10 @@ func TestEveryMistakeIsReportedAtOnce(t *testing.T) {
 	groups.Count("twice")
 	groups.Count("twice")
 	groups.Count("no/slash")
-	groups.Count("a", streams.Retain(time.Hour), streams.Option{})
+	groups.Count("a", streams.RetainFor(time.Hour), streams.Option{})
 	groups.Count("b", streams.ValueCodec(codec.String()))
 	groups.Count("c", streams.KeyCodec(codec.String()), streams.KeyCodec(codec.String()))
-	streams.Window(groups, streams.Tumbling(0, -time.Second)).Count("d", streams.Retain(time.Microsecond))
+	streams.Window(groups, streams.Tumbling(0, -time.Second)).Count("d", streams.RetainFor(time.Microsecond))
 	hourly := streams.Tumbling(time.Hour, 0)
 	streams.Window(streams.Window(groups, hourly), hourly).Count("e")
 	streams.GroupBy(in, func(_, _ string) map[string]int { return nil }).Count("f")
@@ -37,8 +37,9 @@ func TestEveryMistakeIsReportedAtOnce(t *testing.T) {
 	_, err := streams.Start(t.Context(), db, topology, &streams.Options{Tasks: -1, CacheBytes: -1, MaxRoundRecords: -1, MaxFuture: -1})
 	refused(t, err, streambed.ErrInvalid,
 		"not an application's name", "filter (start_test.go:", "its function is nil", "already has a store named twice",
-		`"no/slash" is not a store's name`, "does not take the option Retain", "the option Option{}", "ValueCodec was given a",
-		"KeyCodec twice", "size is 0s", "grace is -1s", "Retain is 1µs", "windowed twice", "give it a streams.KeyCodec",
+		`"no/slash" is not a store's name`, "does not take the option RetainFor", "the option Option{}",
+		"ValueCodec was given a codec.Codec[string], where it needs a codec.Codec[int64]",
+		"KeyCodec twice", "size is 0s", "grace is -1s", "RetainFor is 1µs", "windowed twice", "give it a streams.KeyCodec",
 		"give a streams.ValueCodec to the step", "another topology", "input is read again", "bad topic", "has a cycle",
 		"Tasks is -1", "CacheBytes is -1", "MaxRoundRecords is -1", "MaxFuture is -1ns")
 	topics, err := db.Topics()

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/streambed/streambed/codec"
@@ -26,7 +27,7 @@ type Option struct {
 const (
 	keyCodecOption   = "KeyCodec"
 	valueCodecOption = "ValueCodec"
-	retainOption     = "Retain"
+	retainOption     = "RetainFor"
 	changelogOption  = "Changelog"
 	atMostOnceOption = "AtMostOnce"
 	usesOption       = "Uses"
@@ -43,15 +44,15 @@ var (
 
 // KeyCodec says how the step's keys are stored. Without it a key keeps the codec
 // of its topic, and a new key gets its type's default.
-func KeyCodec[K any](c codec.Codec[K]) Option { return Option{keyCodecOption, c} }
+func KeyCodec[K any](c codec.Codec[K]) Option { return Option{keyCodecOption, &c} }
 
 // ValueCodec says how the step's values are stored. Without it a value keeps the
 // codec of its topic, and a new value gets its type's default.
-func ValueCodec[V any](c codec.Codec[V]) Option { return Option{valueCodecOption, c} }
+func ValueCodec[V any](c codec.Codec[V]) Option { return Option{valueCodecOption, &c} }
 
-// Retain removes a window's row once the window has been closed for d of stream
+// RetainFor removes a window's row once the window has been closed for d of stream
 // time. Without it, closed windows are kept for ever.
-func Retain(d time.Duration) Option { return Option{retainOption, d} }
+func RetainFor(d time.Duration) Option { return Option{retainOption, d} }
 
 // Changelog has the changes of the step's store written, in each round's commit, to
 // the compacted topic APPLICATION-STORE-changelog. A store that is missing while its
@@ -80,11 +81,18 @@ func option[T any](o options, name string) (value T, ok bool) {
 	for _, given := range o.given {
 		if given.name == name {
 			if value, ok = given.value.(T); !ok {
-				o.step.refuse("%s was given a %T, where it needs a %v", name, given.value, reflect.TypeFor[T]())
+				o.step.misfit(given, reflect.TypeFor[T]())
 			}
 		}
 	}
 	return value, ok
+}
+
+// misfit records an option whose types are not the step's. A codec is held by pointer,
+// which keeps the type that it was declared with.
+func (s step) misfit(given Option, want reflect.Type) {
+	name := func(t reflect.Type) string { return strings.TrimPrefix(t.String(), "*") }
+	s.refuse("%s was given a %s, where it needs a %s", given.name, name(reflect.TypeOf(given.value)), name(want))
 }
 
 // A keyForm is how a handle's keys would be stored, or why they cannot be. That
@@ -104,8 +112,8 @@ func keysBy[K any](c codec.Codec[K]) *keyForm[K] {
 
 // or returns the form that the options give, else f.
 func (f *keyForm[K]) or(o options) *keyForm[K] {
-	if c, ok := option[codec.Codec[K]](o, keyCodecOption); ok {
-		return keysBy(c)
+	if c, ok := option[*codec.Codec[K]](o, keyCodecOption); ok {
+		return keysBy(*c)
 	}
 	return f
 }
@@ -126,8 +134,8 @@ type valueForm[V any] struct{ codec codec.Codec[V] }
 
 // valuesOr returns the form that the options give, else inherited.
 func valuesOr[V any](o options, inherited *valueForm[V]) *valueForm[V] {
-	if c, ok := option[codec.Codec[V]](o, valueCodecOption); ok {
-		return &valueForm[V]{c}
+	if c, ok := option[*codec.Codec[V]](o, valueCodecOption); ok {
+		return &valueForm[V]{*c}
 	}
 	return inherited
 }

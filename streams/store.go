@@ -118,7 +118,7 @@ func newWindowedStore[K, V any](t *Topology, name, kind string, opts []Option) K
 }
 
 // A WindowStore is a store whose keys are windows that the processor chooses. With
-// [Retain], a row goes once stream time is more than that past its window's End.
+// [RetainFor], a row goes once stream time is more than that past its window's End.
 type WindowStore[K, V any] struct{ KeyValueStore[Windowed[K], V] }
 
 // NewWindowStore declares a store. Give it to a processor with [Uses].
@@ -141,7 +141,7 @@ func NewSessionStore[K, V any](t *Topology, name string, opts ...Option) Session
 
 // Sessions yields the key's sessions that reach into the time from earliest to
 // latest, both included, by their starts. A zero time is no bound. It passes over the
-// key's earlier sessions, so give the store a [Retain].
+// key's earlier sessions, so give the store a [RetainFor].
 func (s SessionStore[K, V]) Sessions(from State, key K, earliest, latest time.Time) iter.Seq2[Row[Windowed[K], V], error] {
 	return func(yield func(Row[Windowed[K], V], error) bool) {
 		for row, err := range s.scan(from, starting(key, time.Time{}, latest)) {

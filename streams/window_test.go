@@ -32,7 +32,7 @@ func TestTumblingWindows(t *testing.T) {
 
 func TestWindowsCloseAndExpireAcrossRestarts(t *testing.T) {
 	db := streambedtest.Open(t)
-	topology, counts := tumbling(streams.Retain(20 * time.Millisecond))
+	topology, counts := tumbling(streams.RetainFor(20 * time.Millisecond))
 	for _, step := range [][2]string{
 		{"a=x@1", "a[0,10)=1"},
 		{"b=x@15", "a[0,10)=1 b[10,20)=1"},

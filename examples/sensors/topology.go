@@ -42,7 +42,7 @@ func newTopology() *streams.Topology {
 // summarise yields each device's minute once, when no more readings can join it.
 func summarise(temperatures streams.KStream[string, float64]) streams.KStream[string, Summary] {
 	minutes := streams.Window(temperatures.GroupByKey(), streams.Tumbling(time.Minute, grace))
-	running := streams.Aggregate(minutes, "minutes", include, streams.Retain(time.Hour))
+	running := streams.Aggregate(minutes, "minutes", include, streams.RetainFor(time.Hour))
 	return streams.Map(running.Final(), func(window streams.Windowed[string], s Summary) (string, Summary) {
 		s.Minute = window.Start
 		return window.Key, s

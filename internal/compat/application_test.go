@@ -105,7 +105,7 @@ func (a *application) declareTables(in stream) {
 
 func (a *application) declareWindows(in stream) {
 	const size, grace = 10 * time.Second, 5 * time.Second
-	byKey, retain := in.GroupByKey(), streams.Retain(2*time.Minute)
+	byKey, retain := in.GroupByKey(), streams.RetainFor(2*time.Minute)
 	windowed := func(name string, t streams.KTable[window, string]) { report(name+"-final", table(a, name, t).Final()) }
 	windowed("tumbling", streams.Window(byKey, streams.Tumbling(size, grace)).Reduce("tumbling", concat, retain, streams.Changelog()))
 	windowed("hopping", streams.Window(byKey, streams.Hopping(size, size/2, grace)).Reduce("hopping", concat))
@@ -115,8 +115,8 @@ func (a *application) declareWindows(in stream) {
 
 func (a *application) declareProcessor(in stream) {
 	values := streams.NewKeyValueStore[string, string](a.topology, "own-values")
-	windows := streams.NewWindowStore[string, string](a.topology, "own-windows", streams.Retain(2*time.Minute))
-	sessions := streams.NewSessionStore[string, string](a.topology, "own-sessions", streams.Retain(2*time.Minute))
+	windows := streams.NewWindowStore[string, string](a.topology, "own-windows", streams.RetainFor(2*time.Minute))
+	sessions := streams.NewSessionStore[string, string](a.topology, "own-sessions", streams.RetainFor(2*time.Minute))
 	query(a, "own-values", values.All)
 	query(a, "own-windows", windows.All)
 	query(a, "own-sessions", sessions.All)
