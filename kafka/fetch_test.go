@@ -104,6 +104,18 @@ func TestALongPollEndsWithARecordOrTheTopic(t *testing.T) {
 	wantCode(t, await(1, func() { must(t, db.DeleteTopic(t.Context(), "t")) }).ErrorCode, kerr.UnknownTopicOrPartition)
 }
 
+// Java's consumer sends one as it closes, and waits for the response.
+func TestAFetchOfNoPartitionsDoesNotWait(t *testing.T) {
+	addr, _ := kafkatest.Start(t)
+	w := dial(t, addr)
+	must(t, w.SetDeadline(time.Now().Add(20*time.Second))) // less than the longest poll
+	for _, topics := range [][]kmsg.FetchRequestTopic{nil, {{Topic: "t"}}} {
+		req := fetchRequest("", 100)
+		req.MaxWaitMillis, req.Topics = 3_600_000, topics
+		wantCode(t, ask[*kmsg.FetchResponse](w, req).ErrorCode, nil)
+	}
+}
+
 func TestAFetchOutsideThePartitionOrOfAFormerTopic(t *testing.T) {
 	addr, db := kafkatest.Start(t)
 	write(t, db, "t", "a=1", "b=2")

@@ -34,7 +34,9 @@ func (c *call) fetch(req *kmsg.FetchRequest, resp *kmsg.FetchResponse) {
 		c.responseBytes = len(*f.records) + len(*f.records)/16
 		return f.failed || f.full || len(*f.records) >= int(req.MinBytes)
 	}
-	if enough() || req.MaxWaitMillis <= 0 {
+	// Java's consumer asks for no partitions as it closes, and waits for the response.
+	asks := slices.ContainsFunc(req.Topics, func(t kmsg.FetchRequestTopic) bool { return len(t.Partitions) > 0 })
+	if enough() || req.MaxWaitMillis <= 0 || !asks {
 		return
 	}
 
