@@ -76,6 +76,15 @@ func TestReadsOtherClientsFraming(t *testing.T) {
 	checkRecords(t, new(Reader), forge(LZ4, len(records), frame.Bytes()), records)
 }
 
+// A batch may be stored as it came, and Java's consumer could never get past this one.
+func TestLinkedLZ4BlocksAreRefused(t *testing.T) {
+	const linked = lz4Magic + "\x40\x40" + "\xc0"
+	blocks := build(LZ4, sample(9)...)[HeaderSize+len(lz4FrameHeader):]
+	if _, err := LZ4.decompress(nil, append([]byte(linked), blocks...)); !errors.Is(err, errLZ4Framing) {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestLegacyLZ4IsRefused(t *testing.T) {
 	legacy := bytes.Repeat([]byte("\x02\x21\x4c\x18"), 100)
 	frame := build(LZ4, sample(9)...)[HeaderSize:]

@@ -29,7 +29,10 @@ const (
 	lz4DictionaryFlag      = 0x01
 )
 
-var errLZ4Framing = errors.New("not exactly one standard frame")
+// lz4IndependentFlag says that no block refers to an earlier one.
+const lz4IndependentFlag = 0x20
+
+var errLZ4Framing = errors.New("not exactly one standard frame of independent blocks")
 
 type lz4Decoder struct {
 	r  *lz4.Reader
@@ -77,9 +80,10 @@ func decompressLZ4(buf, src []byte) ([]byte, error) {
 	return drain(buf, d.r)
 }
 
-// isOneLZ4Frame reports whether src has the outline of one standard frame, which
-// is all that Kafka reads. The library would go on to legacy frames, where it
-// recurses once for each repeat of the magic and can exhaust the stack.
+// isOneLZ4Frame reports whether src has the outline of one standard frame of
+// independent blocks, which is all that Kafka reads. The library would go on to
+// legacy frames, where it recurses once for each repeat of the magic and can
+// exhaust the stack.
 func isOneLZ4Frame(src []byte) bool {
 	if len(src) < len(lz4FrameHeader) || !bytes.HasPrefix(src, []byte(lz4Magic)) {
 		return false
@@ -91,7 +95,7 @@ func isOneLZ4Frame(src []byte) bool {
 		}
 		return size
 	}
-	if flags&lz4DictionaryFlag != 0 {
+	if flags&lz4DictionaryFlag != 0 || flags&lz4IndependentFlag == 0 {
 		return false
 	}
 	at, end := int64(len(lz4FrameHeader))+optional(lz4ContentSizeFlag, 8), int64(len(src))
