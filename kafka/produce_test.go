@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/batch"
 	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/store"
 	"github.com/streambed/streambed/internal/store/disktest"
@@ -125,7 +126,7 @@ func TestNothingIsAcknowledgedOrServedBeforeItIsDurable(t *testing.T) {
 
 func TestABadBatchCostsOnlyItsPartition(t *testing.T) {
 	addr, db := kafkatest.Start(t)
-	must(t, db.CreateTopic(t.Context(), "t", streambed.TopicConfig{Partitions: 8, MaxRecordBytes: 1000}))
+	must(t, db.CreateTopic(t.Context(), "t", streambed.TopicConfig{Partitions: 11, MaxRecordBytes: 1000}))
 	flipped := newBatch(nil, "a")
 	flipped[len(flipped)-1] ^= 1
 	cases := []struct {
@@ -136,10 +137,13 @@ func TestABadBatchCostsOnlyItsPartition(t *testing.T) {
 		{flipped, kerr.CorruptMessage},
 		{newBatch(nil, "small", strings.Repeat("x", 1000)), kerr.MessageTooLarge},
 		{newBatch(func(b *kmsg.RecordBatch) { b.LastOffsetDelta = 5 }, "a"), kerr.InvalidRecord},
-		{newBatch(func(b *kmsg.RecordBatch) { b.NumRecords, b.LastOffsetDelta = 2, 1 }, "a long enough value"), kerr.CorruptMessage},
+		{newBatch(func(b *kmsg.RecordBatch) { b.NumRecords, b.LastOffsetDelta = 2, 1 }, "a long enough value"), kerr.InvalidRecord},
 		{newBatch(func(b *kmsg.RecordBatch) { b.Attributes |= 0x10 }, "a"), kerr.TransactionalIDAuthorizationFailed},
 		{append(newBatch(nil, "a"), newBatch(nil, "b")...), kerr.InvalidRecord},
-		{nil, kerr.CorruptMessage},
+		{nil, kerr.InvalidRecord},
+		{newBatch(func(b *kmsg.RecordBatch) { b.Magic = 1 }, "a"), kerr.InvalidRecord},
+		{newBatch(func(b *kmsg.RecordBatch) { b.LastOffsetDelta = 0 }, "a", "b"), kerr.InvalidRecord},
+		{newBatch(func(b *kmsg.RecordBatch) { b.Attributes = int16(batch.Gzip) }, "a"), kerr.InvalidRecord},
 		{newBatch(nil, "a"), kerr.UnknownTopicOrPartition},
 	}
 	var batches [][]byte
@@ -189,4 +193,14 @@ func TestTransactionsAreRefused(t *testing.T) {
 	addr, _ := kafkatest.Start(t)
 	_, _, err := newClient(t, addr, kgo.TransactionalID("x")).ProducerID(deadline(t))
 	wantErr(t, err, kerr.TransactionalIDAuthorizationFailed)
+}
+
+func TestOnlyItsBatchMakesAWriteTransactional(t *testing.T) {
+	addr, db := kafkatest.Start(t)
+	must(t, db.CreateTopic(t.Context(), "t", streambed.TopicConfig{Partitions: 2}))
+	req := produceRequest("t", newBatch(nil, "a"), newBatch(func(b *kmsg.RecordBatch) { b.Attributes |= 0x10 }, "b"))
+	req.TransactionID = new("")
+	answers := ask[*kmsg.ProduceResponse](dial(t, addr), req).Topics[0].Partitions
+	wantCode(t, answers[0].ErrorCode, nil)
+	wantCode(t, answers[1].ErrorCode, kerr.TransactionalIDAuthorizationFailed)
 }

@@ -60,6 +60,9 @@ const magic = 2
 // ErrMalformed is wrapped by every decoding error.
 var ErrMalformed = errors.New("malformed record batch")
 
+// ErrChecksum is the ErrMalformed of a batch that has changed since it was written.
+var ErrChecksum = malformed("the CRC is wrong")
+
 func malformed(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", ErrMalformed, fmt.Sprintf(format, args...))
 }
@@ -79,7 +82,7 @@ func Parse(b []byte) (Batch, error) {
 		return nil, err
 	}
 	if stored, actual := binary.BigEndian.Uint32(b[atCRC:]), batch.checksum(); stored != actual {
-		return nil, malformed("stored CRC is %08x, but the contents give %08x", stored, actual)
+		return nil, fmt.Errorf("%w: it is %08x, but the contents give %08x", ErrChecksum, stored, actual)
 	}
 	return batch, nil
 }

@@ -108,7 +108,8 @@ var codes = []struct {
 	{errs.InUse, kerr.NonEmptyGroup},
 	{errs.ReadOnly, kerr.PolicyViolation},
 	{errs.Corrupt, kerr.CorruptMessage},
-	{batch.ErrMalformed, kerr.CorruptMessage},
+	{batch.ErrChecksum, kerr.CorruptMessage}, // which producers send again
+	{batch.ErrMalformed, kerr.InvalidRecord}, // which they do not
 	{errs.Closed, kerr.BrokerNotAvailable},
 	{context.Canceled, kerr.RequestTimedOut},
 }

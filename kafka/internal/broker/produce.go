@@ -62,12 +62,9 @@ func (c *call) produce(req *kmsg.ProduceRequest, resp *kmsg.ProduceResponse) {
 
 	var commit *store.Commit
 	var err error
-	switch {
-	case req.Acks < -1 || req.Acks > 1:
+	if req.Acks < -1 || req.Acks > 1 {
 		err = kerr.InvalidRequiredAcks
-	case req.TransactionID != nil:
-		err = errTransactions
-	default:
+	} else {
 		commit, err = c.submit(writes)
 	}
 	c.silent = req.Acks == 0
