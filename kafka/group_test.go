@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -14,6 +15,9 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/consumer"
+	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/internal/store/disktest"
 	"github.com/streambed/streambed/kafka/kafkatest"
 )
 
@@ -120,4 +124,77 @@ func TestCommitsOfOutsiders(t *testing.T) {
 	must(t, err)
 	_, err = db.DescribeGroup("g")
 	wantErr(t, err, streambed.ErrNotFound)
+}
+
+func (w wire) committed() int64 {
+	w.t.Helper()
+	return ask[*kmsg.OffsetFetchResponse](w, &kmsg.OffsetFetchRequest{
+		Version: 2, Group: "g", Topics: []kmsg.OffsetFetchRequestTopic{{Topic: "t", Partitions: []int32{0}}},
+	}).Topics[0].Partitions[0].Offset
+}
+
+func TestANegativeCommitLeavesNoOffset(t *testing.T) {
+	addr, db := kafkatest.Start(t)
+	write(t, db, "t", "a=1")
+	w := dial(t, addr)
+	for _, offset := range []int64{-1, -2} {
+		wantCode(t, w.commit("", -1, 1), nil)
+		wantCode(t, w.commit("former", 4, offset), kerr.UnknownMemberID)
+		equal(t, w.committed(), 1)
+		wantCode(t, w.commit("", -1, offset), nil)
+		equal(t, w.committed(), -1)
+	}
+}
+
+// Java's consumer gives up on KAFKA_STORAGE_ERROR, which Kafka never sends for a commit.
+func TestACommitThatTheDiskFailsMayBeTriedAgain(t *testing.T) {
+	disk := disktest.New()
+	db := openOn(t, disk)
+	write(t, db, "t", "a=1")
+	w := dial(t, kafkatest.Serve(t, db, nil))
+	disk.Inject(disktest.Fault{Ops: disktest.Sync, Suffix: disktest.WAL, Err: syscall.EIO})
+	wantCode(t, w.commit("", -1, 1), kerr.NotCoordinator)
+}
+
+func offsetDeletion() *kmsg.OffsetDeleteRequest {
+	return &kmsg.OffsetDeleteRequest{Group: "g", Topics: []kmsg.OffsetDeleteRequestTopic{
+		{Topic: "t", Partitions: make([]kmsg.OffsetDeleteRequestTopicPartition, 1)},
+	}}
+}
+
+func TestAnApplicationsOffsetsCannotBeDeleted(t *testing.T) {
+	addr, db := kafkatest.Start(t)
+	write(t, db, "t", "a=1")
+	w := dial(t, addr)
+	wantCode(t, w.commit("", -1, 1), nil)
+	makeApplication := store.Funcs{OnApply: func(w *store.Writer) { w.Set(append(store.Apps.Key(), "g"...), []byte("{}")) }}
+	must(t, (*engine.DB)(db).Store().Commit(t.Context(), makeApplication))
+	wantCode(t, ask[*kmsg.OffsetDeleteResponse](w, offsetDeletion()).ErrorCode, kerr.NonEmptyGroup)
+	equal(t, w.committed(), 1)
+}
+
+func TestClientsAreToldToWaitForADeletion(t *testing.T) {
+	join := &kmsg.JoinGroupRequest{
+		Group: "g", SessionTimeoutMillis: 60_000, ProtocolType: "consumer", Protocols: []kmsg.JoinGroupRequestProtocol{{Name: "range"}},
+	}
+	for _, deletion := range []kmsg.Request{&kmsg.DeleteGroupsRequest{Groups: []string{"g"}}, offsetDeletion()} {
+		disk := disktest.New()
+		db := openOn(t, disk)
+		write(t, db, "t", "a=1")
+		addr := kafkatest.Serve(t, db, nil)
+		admin, w := dial(t, addr), dial(t, addr)
+		wantCode(t, w.commit("", -1, 1), nil)
+		hold := disk.HoldSyncs()
+		t.Cleanup(hold.Release)
+		admin.send(deletion)
+		<-hold.Waiting()
+		wantCode(t, ask[*kmsg.JoinGroupResponse](w, join).ErrorCode, kerr.CoordinatorLoadInProgress)
+		wantCode(t, w.commit("", -1, 1), kerr.CoordinatorLoadInProgress)
+		wantCode(t, ask[*kmsg.OffsetDeleteResponse](w, offsetDeletion()).ErrorCode, kerr.CoordinatorLoadInProgress)
+
+		hold.Release()
+		receive(admin, deletion.ResponseKind())
+		wantCode(t, ask[*kmsg.JoinGroupResponse](w, join).ErrorCode, nil)
+		equal(t, w.committed(), -1)
+	}
 }

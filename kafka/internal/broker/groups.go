@@ -118,7 +118,11 @@ func describeLocal(info group.Info, member string) kmsg.DescribeGroupsResponseGr
 
 func (c *call) deleteGroups(req *kmsg.DeleteGroupsRequest, resp *kmsg.DeleteGroupsResponse) {
 	for _, name := range distinct(req.Groups, itself) {
-		err := c.db.Groups().Remove(c.ctx, name)
+		done, err := c.groups.Deleting(name)
+		if err == nil {
+			err = c.db.Groups().Remove(c.ctx, name)
+			done()
+		}
 		if errors.Is(err, errs.NotFound) {
 			err = kerr.GroupIDNotFound
 		}

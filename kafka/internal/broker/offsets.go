@@ -16,21 +16,31 @@ const maxNoteBytes = 4096
 
 func (c *call) offsetCommit(req *kmsg.OffsetCommitRequest, resp *kmsg.OffsetCommitResponse) {
 	var offsets []group.Offset
+	var ops []store.Op
 	var pending []*int16 // their codes
 	for _, asked := range req.Topics {
 		answers := make([]kmsg.OffsetCommitResponseTopicPartition, len(asked.Partitions))
 		for i, p := range asked.Partitions {
 			offset, err := c.committable(asked.Topic, p)
-			if answers[i].Partition, answers[i].ErrorCode = p.Partition, code(err, kerr.UnknownTopicOrPartition); err == nil {
-				offsets, pending = append(offsets, offset), append(pending, &answers[i].ErrorCode)
+			if answers[i].Partition, answers[i].ErrorCode = p.Partition, code(err, kerr.UnknownTopicOrPartition); err != nil {
+				continue
+			}
+			if pending = append(pending, &answers[i].ErrorCode); offset.Next < 0 { // which clients read as no offset
+				ops = append(ops, c.db.Groups().DeleteOffset(req.Group, offset.Topic, offset.Partition))
+			} else {
+				offsets = append(offsets, offset)
 			}
 		}
 		resp.Topics = append(resp.Topics, kmsg.OffsetCommitResponseTopic{Topic: asked.Topic, Partitions: answers})
 	}
-	if len(offsets) == 0 {
+	if len(pending) == 0 {
 		return
 	}
-	outcome := code(c.groups.Commit(c.ctx, req, c.db.Groups().Move(req.Group, offsets)), kerr.InvalidGroupID)
+	ops = append(ops, c.db.Groups().Move(req.Group, offsets))
+	outcome := code(c.groups.Commit(c.ctx, req, ops...), kerr.InvalidGroupID)
+	if outcome == kerr.KafkaStorageError.Code {
+		outcome = kerr.NotCoordinator.Code // as Kafka answers; Java's consumer would not try again
+	}
 	for _, code := range pending {
 		*code = outcome
 	}
@@ -47,7 +57,7 @@ func (c *call) committable(topic string, p kmsg.OffsetCommitRequestTopicPartitio
 	switch {
 	case err != nil:
 		return o, err
-	case o.Next < 0 || o.Next > bounds.End: // Kafka would take it, and the group would skip records not yet written
+	case o.Next > bounds.End: // Kafka would take it, and the group would skip records not yet written
 		return o, kerr.OffsetOutOfRange
 	case len(o.Note) > maxNoteBytes:
 		return o, kerr.OffsetMetadataTooLarge
@@ -100,11 +110,16 @@ func (c *call) offsetDelete(req *kmsg.OffsetDeleteRequest, resp *kmsg.OffsetDele
 		resp.ErrorCode = kerr.GroupIDNotFound.Code
 		return
 	}
-	release, err := groups.Hold(req.Group)
+	done, err := c.groups.Deleting(req.Group)
+	if resp.ErrorCode = code(err, nil); err != nil {
+		return
+	}
+	defer done()
+	hold, err := groups.Lend(req.Group) // which refuses an application's
 	if resp.ErrorCode = code(err, kerr.InvalidGroupID); err != nil {
 		return
 	}
-	defer release()
+	defer hold.Release()
 	var ops []store.Op
 	for _, asked := range req.Topics {
 		topic := kmsg.OffsetDeleteResponseTopic{Topic: asked.Topic}

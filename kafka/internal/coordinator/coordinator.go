@@ -42,13 +42,16 @@ type Coordinator struct {
 	db *engine.DB
 
 	// mu is taken under the commit lock, so nothing commits while holding it.
-	mu     sync.Mutex
-	groups map[string]*group
-	bytes  int // that members take, up to maxBytes
+	mu       sync.Mutex
+	groups   map[string]*group
+	deleting map[string]bool
+	bytes    int // that members take, up to maxBytes
 }
 
 // New returns a coordinator with no groups.
-func New(db *engine.DB) *Coordinator { return &Coordinator{db: db, groups: map[string]*group{}} }
+func New(db *engine.DB) *Coordinator {
+	return &Coordinator{db: db, groups: map[string]*group{}, deleting: map[string]bool{}}
+}
 
 // Close gives up every group. No other call may be in progress.
 func (c *Coordinator) Close() {
@@ -62,10 +65,32 @@ func (c *Coordinator) Close() {
 	}
 }
 
+// errDeleting has a client try again shortly.
+var errDeleting = kerr.CoordinatorLoadInProgress
+
+// Deleting notes that a client deletes a group, or offsets of it, until done is called. The group
+// is held meanwhile, and other clients would otherwise be refused for good, as from the program's.
+func (c *Coordinator) Deleting(name string) (done func(), _ error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.deleting[name] {
+		return nil, errDeleting
+	}
+	c.deleting[name] = true
+	return func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		delete(c.deleting, name)
+	}, nil
+}
+
 // open returns a group, which it borrows from the database if need be. settle must follow.
 func (c *Coordinator) open(name string) (*group, error) {
 	if g := c.groups[name]; g != nil {
 		return g, nil
+	}
+	if c.deleting[name] {
+		return nil, errDeleting
 	}
 	hold, err := c.db.Groups().Lend(name)
 	if err != nil {
@@ -130,7 +155,7 @@ func (c *Coordinator) Leave(name, id string, instance *string) error {
 // Commit commits offsets for a member, or for an outsider if the group has none. The right
 // to do so is checked as part of the commit, so a member that has lost its partitions
 // cannot overwrite their next owner's offsets.
-func (c *Coordinator) Commit(ctx context.Context, req *kmsg.OffsetCommitRequest, offsets store.Op) error {
+func (c *Coordinator) Commit(ctx context.Context, req *kmsg.OffsetCommitRequest, offsets ...store.Op) error {
 	c.mu.Lock()
 	g, err := c.open(req.Group)
 	if err == nil {
@@ -148,7 +173,7 @@ func (c *Coordinator) Commit(ctx context.Context, req *kmsg.OffsetCommitRequest,
 		g.commits--
 		g.settle()
 	}()
-	return c.db.Store().Commit(ctx, offsets, store.Funcs{OnCheck: func(*store.Writer) error {
+	return c.db.Store().Commit(ctx, append(offsets, store.Funcs{OnCheck: func(*store.Writer) error {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		if req.Generation < 0 && len(g.members) == 0 {
@@ -161,7 +186,7 @@ func (c *Coordinator) Commit(ctx context.Context, req *kmsg.OffsetCommitRequest,
 			return kerr.RebalanceInProgress
 		}
 		return nil
-	}})
+	}})...)
 }
 
 // Describe fills in the group that d names, and reports whether it has members here.

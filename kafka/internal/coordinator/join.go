@@ -36,6 +36,8 @@ func (c *Coordinator) Join(req *kmsg.JoinGroupRequest, from Client) <-chan kmsg.
 	defer c.mu.Unlock()
 	g, err := c.open(req.Group)
 	switch {
+	case errors.Is(err, errDeleting):
+		answer <- notJoined(req.MemberID, errDeleting)
 	case errors.Is(err, errs.InUse):
 		// The response has no room for the reason.
 		c.db.Logger().Warn("refused a Kafka client", "client", from.ID, "error", err)
