@@ -163,6 +163,27 @@ func TestBadBytes(t *testing.T) {
 	badBytes(t, events, "\xc0", "got nil")
 }
 
+func TestOnlyATimestampIsATime(t *testing.T) {
+	for src, text := range map[string]string{
+		"\xd6\x0d\x00\x00\x00\x01":                 "extension 13",
+		"\xd4\x05\x01":                             "extension 5",
+		"\xd4\xff\x01":                             "timestamp of 1 bytes",
+		"\xd7\xff\xee\x6b\x28\x00\x00\x00\x00\x01": "1000000000 nanoseconds",
+		"\xc7\x0c\xff\xff\xff\xff\xff" + "\x00\x00\x00\x00\x00\x00\x00\x01": "4294967295 nanoseconds",
+	} {
+		badBytes[time.Time](t, nil, src, text)
+		badBytes[any](t, nil, src, text)
+	}
+	c := codec.Msgpack[time.Time]()
+	for _, seconds := range []int64{-1, 0, 1<<32 - 1, 1 << 32, 1<<34 - 1, 1 << 34} {
+		for _, nanos := range []int64{0, 999_999_999} {
+			at := time.Unix(seconds, nanos).UTC()
+			wantDecode(t, c, encode(t, c, at), at)
+		}
+	}
+	wantDecode(t, c, []byte("\xb91970-01-01T01:00:01+01:00"), time.Unix(1, 0).UTC())
+}
+
 func TestEveryTruncationIsAnError(t *testing.T) {
 	c := codec.Msgpack[everything]()
 	src := encode(t, c, sample)

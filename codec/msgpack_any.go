@@ -68,8 +68,7 @@ func (r *reader) plain() (any, error) {
 	case isMap(code):
 		return r.plainMap()
 	}
-	t, err := r.dec.DecodeTime()
-	return t.UTC(), err
+	return r.timestamp()
 }
 
 func (r *reader) plainArray() ([]any, error) {

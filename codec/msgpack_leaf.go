@@ -132,10 +132,11 @@ func writeTime(w *writer, v reflect.Value) error {
 }
 
 func readTime(r *reader, v reflect.Value) error {
-	if code := r.peek(); !msgpcode.IsExt(code) && !msgpcode.IsString(code) {
-		return r.mismatch("a time")
+	read := r.timestamp
+	if msgpcode.IsString(r.peek()) {
+		read = r.dec.DecodeTime // RFC 3339
 	}
-	t, err := r.dec.DecodeTime()
+	t, err := read()
 	*v.Addr().Interface().(*time.Time) = t.UTC()
 	return err
 }

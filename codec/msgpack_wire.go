@@ -1,10 +1,12 @@
 package codec
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"math"
+	"time"
 
 	"github.com/vmihailenco/msgpack/v5"
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
@@ -206,6 +208,38 @@ func (r *reader) integer() (n int64, large bool, err error) {
 	}
 	n, err = r.dec.DecodeInt64()
 	return n, code == msgpcode.Uint64 && uint64(n) > math.MaxInt64, err
+}
+
+// timestamp reads the extension for times, in UTC. The library would also take an
+// application's extension 13 for one, and carry surplus nanoseconds into the seconds.
+func (r *reader) timestamp() (time.Time, error) {
+	if !msgpcode.IsExt(r.peek()) {
+		return time.Time{}, r.mismatch("a time")
+	}
+	id, n, err := r.dec.DecodeExtHeader()
+	if err != nil {
+		return time.Time{}, err
+	}
+	body := r.src[r.pos:]
+	r.pos += n
+	var seconds, nanos uint64
+	switch {
+	case id != -1:
+		return time.Time{}, fmt.Errorf("got extension %d, which only a type's own methods can read", id)
+	case n == 4:
+		seconds = uint64(binary.BigEndian.Uint32(body))
+	case n == 8:
+		both := binary.BigEndian.Uint64(body)
+		seconds, nanos = both&(1<<34-1), both>>34
+	case n == 12:
+		seconds, nanos = binary.BigEndian.Uint64(body[4:]), uint64(binary.BigEndian.Uint32(body))
+	default:
+		return time.Time{}, fmt.Errorf("got a timestamp of %d bytes, want 4, 8 or 12", n)
+	}
+	if nanos >= 1e9 {
+		return time.Time{}, fmt.Errorf("got a timestamp with %d nanoseconds", nanos)
+	}
+	return time.Unix(int64(seconds), int64(nanos)).UTC(), nil
 }
 
 // mismatch says that the next value is not of the wanted sort.
