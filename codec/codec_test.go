@@ -183,6 +183,24 @@ func TestMsgpackAgreesWithTheLibrary(t *testing.T) {
 	wantDecode(t, codec.Msgpack[both](), theirs, read)
 }
 
+// A kept is an extension that keeps its input, which is the decoder's own buffer.
+type kept struct{ data []byte }
+
+func (k *kept) MarshalMsgpack() ([]byte, error) { return k.data, nil }
+func (k *kept) UnmarshalMsgpack(b []byte) error { k.data = b; return nil }
+
+type keeper struct{ kept kept }
+
+func (k *keeper) EncodeMsgpack(e *msgpack.Encoder) error { return e.Encode(&k.kept) }
+func (k *keeper) DecodeMsgpack(d *msgpack.Decoder) error { return d.Decode(&k.kept) }
+
+func TestAMethodsDecoderIsNotUsedAgain(t *testing.T) {
+	msgpack.RegisterExt(7, (*kept)(nil))
+	defer msgpack.UnregisterExt(7)
+	c, v := codec.Msgpack[[]keeper](), []keeper{{kept{[]byte("one")}}, {kept{[]byte("two")}}}
+	wantDecode(t, c, encode(t, c, v), v)
+}
+
 func TestAnyReadsEveryValue(t *testing.T) {
 	src := encode(t, codec.Msgpack[map[int]line](), map[int]line{7: {"a", 1}})
 	wantDecode[any](t, codec.Msgpack[any](), src, map[string]any{"7": map[string]any{"SKU": "a", "Count": int64(1)}})

@@ -29,8 +29,7 @@ func refuse(name string, t reflect.Type, why error) *format {
 }
 
 // A slot is a value on the heap, where reflection needs it, and what msgpack needs to
-// work on it. One whose work fails is dropped, since the library does not reset all of
-// its state.
+// work on it. One whose work fails is dropped, since that leaves its state midway.
 type slot struct {
 	value   reflect.Value
 	address unsafe.Pointer

@@ -225,14 +225,14 @@ func (m method) readInto(r *reader, self any) error {
 	if m != decodeMsgpack {
 		return unmarshalBy(m, self, b)
 	}
-	// The method sees its own value only, and cannot leave us out of step.
+	// The method sees its own value only, and cannot leave us out of step. Its decoder is
+	// new, because the library lends a decoder's buffer to extensions, and Reset keeps it.
 	src, end := r.src, r.pos
 	r.src, r.pos = b, 0
-	err = self.(msgpack.CustomDecoder).DecodeMsgpack(r.dec)
+	err = self.(msgpack.CustomDecoder).DecodeMsgpack(msgpack.NewDecoder(r))
 	if err == nil && r.pos < len(b) {
 		err = fmt.Errorf("%v of %T left %d trailing bytes", m, self, len(b)-r.pos)
 	}
 	r.src, r.pos = src, end
-	r.dec.Reset(r)
 	return err
 }
