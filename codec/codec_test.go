@@ -183,6 +183,19 @@ func TestMsgpackAgreesWithTheLibrary(t *testing.T) {
 	wantDecode(t, codec.Msgpack[both](), theirs, read)
 }
 
+func TestAnAliasIsNoName(t *testing.T) {
+	type tagged struct {
+		A int `msgpack:"alias:old"`
+		B int `msgpack:"alias:older,omitempty"`
+		C int `msgpack:"c,alias:oldest"`
+	}
+	theirs, err := msgpack.Marshal(tagged{A: 1, C: 3})
+	if err != nil {
+		t.Fatal(err)
+	}
+	stores(t, nil, tagged{A: 1, C: 3}, "msgpack", string(theirs))
+}
+
 // A kept is an extension that keeps its input, which is the decoder's own buffer.
 type kept struct{ data []byte }
 

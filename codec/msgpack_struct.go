@@ -5,13 +5,22 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"strings"
 )
 
 // An embedded pointer is not inlined, because only a field of its own keeps nil
 // apart from a struct of zeros.
 var msgpackLayout = layout{
-	tag:    func(f reflect.StructField) string { return cmp.Or(f.Tag.Get("msgpack"), jsonTag(f)) },
+	tag:    msgpackTag,
 	inline: func(t reflect.Type) bool { return t.Kind() == reflect.Struct && !writesItself(t) },
+}
+
+func msgpackTag(f reflect.StructField) string {
+	tag := f.Tag.Get("msgpack")
+	if strings.HasPrefix(tag, "alias:") { // The library's option, which may stand where a name would.
+		return "," + tag
+	}
+	return cmp.Or(tag, jsonTag(f))
 }
 
 type structPlan struct {
