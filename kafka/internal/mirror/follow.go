@@ -3,7 +3,9 @@ package mirror
 import (
 	"cmp"
 	"context"
+	"net"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -19,26 +21,51 @@ const (
 	fetchWait           = time.Second
 	fetchBytes          = 8 << 20
 	fetchPartitionBytes = 1 << 20
+	// fetchTime is for a whole response to arrive, however slow the link. The session's other
+	// client notices an outage sooner.
+	fetchTime = 5 * time.Minute
 	// commitBytes is about the most that one commit copies, uncompressed.
 	commitBytes = 64 << 20
 )
 
+// dials counts a client's connections. Even for a bare request, the client silently replaces
+// one that was idle or reset, and the source may have been restarted or replaced in between.
+type dials struct{ total, atLastFetch atomic.Int64 }
+
+func (d *dials) OnBrokerConnect(kgo.BrokerMetadata, time.Duration, net.Conn, error) { d.total.Add(1) }
+
+func (d *dials) OnBrokerWrite(_ kgo.BrokerMetadata, key int16, _ int, _, _ time.Duration, _ error) {
+	if key == kmsg.Fetch.Int16() {
+		d.atLastFetch.Store(d.total.Load())
+	}
+}
+
 // follow copies the partitions that one broker leads. It sends the requests itself, because
 // a consumer would hide a reconnection, and the offsets that have no records.
-func (p *pull) follow(ctx context.Context, leader *kgo.Broker, followers []*follower) error {
-	decompressor := kgo.DefaultDecompressor()
-	for {
+func (p *pull) follow(ctx context.Context, leader int32, followers []*follower) error {
+	var dialled dials
+	client, err := p.connect(kgo.RequestTimeoutOverhead(fetchTime), kgo.WithHooks(&dialled))
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	broker, decompressor := client.Broker(int(leader)), kgo.DefaultDecompressor()
+	for first := true; ; first = false {
 		if p.Once {
 			if followers = slices.DeleteFunc(followers, func(f *follower) bool { return f.next >= f.goal }); len(followers) == 0 {
 				return nil
 			}
 		}
-		resp, err := fetchRequest(followers).RequestWith(ctx, leader)
+		before := dialled.total.Load()
+		resp, err := fetchRequest(followers).RequestWith(ctx, broker)
 		if err == nil {
 			err = kerr.ErrorForCode(resp.ErrorCode)
 		}
 		if err != nil {
 			return remote(err, "fetching records")
+		}
+		if !first && dialled.atLastFetch.Load() != before {
+			return errChanged
 		}
 		if err := p.copyResponse(ctx, resp, followers, decompressor); err != nil {
 			return err

@@ -87,7 +87,7 @@ func (p *pull) run(ctx context.Context) (err error) {
 	}
 	for leader, followers := range byLeader {
 		work.Go(func() error {
-			err := p.follow(working, p.client.Broker(int(leader)), followers)
+			err := p.follow(working, leader, followers)
 			if err == nil && fetching.Add(-1) == 0 {
 				close(fetched)
 			}
