@@ -26,7 +26,7 @@ import (
 
 const (
 	statusEvery = time.Second
-	// stepTime bounds one exchange with the cluster.
+	// stepTime bounds a transaction, or a round of requests.
 	stepTime = 45 * time.Second
 
 	firstPause, longestPause = 50 * time.Millisecond, 5 * time.Second
@@ -50,7 +50,7 @@ type Mirror struct {
 // A Session copies until it cannot go on. It returns nil only if the mirror is Once.
 type Session func(ctx context.Context, m *Mirror) error
 
-// errChanged ends a session whose topics or partitions are no longer those that there are.
+// errChanged ends a session whose topics or partitions may no longer be those that it checked.
 var errChanged = errors.New("the topics have changed")
 
 // changedIfDeleted keeps the deletion of one topic here from ending the mirror of the others.
@@ -141,6 +141,7 @@ var lasting = []error{
 	kerr.TopicAuthorizationFailed, kerr.GroupAuthorizationFailed, kerr.ClusterAuthorizationFailed,
 	kerr.TransactionalIDAuthorizationFailed, kerr.MessageTooLarge, kerr.RecordListTooLarge, kerr.InvalidRecord,
 	kerr.InvalidTimestamp, kerr.InvalidConfig, kerr.InvalidTopicException, kerr.InvalidPartitions, kerr.PolicyViolation,
+	kerr.InvalidTransactionTimeout,
 }
 
 // remote describes the failure, if any, of something that was asked of the cluster.

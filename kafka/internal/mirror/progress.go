@@ -33,10 +33,10 @@ func parseProgress(note string) (p progress) {
 }
 
 // resume fences any earlier session, and places the cursors after what is committed.
-func (p *push) resume(ctx context.Context) error {
+func (p *push) resume(ctx context.Context) (err error) {
 	step, cancel := context.WithTimeout(ctx, stepTime)
 	defer cancel()
-	if _, _, err := p.producer.ProducerID(step); err != nil {
+	if p.producerID, p.producerEpoch, err = p.producer.ProducerID(step); err != nil {
 		return remote(err, "starting transactions")
 	}
 	committed, err := p.admin.FetchOffsets(kadm.RequireStable(step), p.name)

@@ -40,6 +40,9 @@ type push struct {
 	target           layout
 	cursors          []*cursor
 	turn             int // the cursor that the next transaction begins with
+	// These are what the session began its transactions with.
+	producerID    int64
+	producerEpoch int16
 }
 
 // A cursor is one partition.
@@ -97,7 +100,7 @@ func (p *push) run(ctx context.Context, changed wake.Signal) error {
 	if err != nil {
 		return err
 	}
-	p.producer, err = p.connect(kgo.TransactionalID(p.name), kgo.TransactionTimeout(stepTime),
+	p.producer, err = p.connect(kgo.TransactionalID(p.name), kgo.TransactionTimeout(stepTime), kgo.RequestTimeoutOverhead(stepTime),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.MaxBufferedRecords(transactionRecords),
 		kgo.ProducerBatchMaxBytesFn(func(topic string) int32 { return cmp.Or(batchBytes[topic], 1<<20) }))
 	if err != nil {

@@ -69,11 +69,11 @@ func (p *push) produce(ctx context.Context, records []*kgo.Record) error {
 	return remote(err, "writing records")
 }
 
+// commitProgress uses the session's epoch, not the client's present one. After some errors
+// the client takes a new epoch by itself, which aborts the records written so far, and reports
+// nothing. The cluster must then refuse the progress.
 func (p *push) commitProgress(ctx context.Context, offsets []group.Offset) error {
-	id, epoch, err := p.producer.ProducerID(ctx)
-	if err != nil {
-		return err
-	}
+	id, epoch := p.producerID, p.producerEpoch
 	add := kmsg.AddOffsetsToTxnRequest{TransactionalID: p.name, Group: p.name, ProducerID: id, ProducerEpoch: epoch}
 	added, err := add.RequestWith(ctx, p.producer)
 	if err == nil {
