@@ -31,7 +31,7 @@ func TestTheReadmeProgram(t *testing.T) {
 		t.Fatal(err)
 	}
 	// The build runs inside this module, which is where the imports resolve.
-	if out, err := exec.CommandContext(t.Context(), "go", "build", "-o", program, source).CombinedOutput(); err != nil {
+	if out, err := exec.CommandContext(t.Context(), "go", "build", "-ldflags=-w", "-o", program, source).CombinedOutput(); err != nil {
 		t.Fatalf("go build: %v\n%s", err, out)
 	}
 	for i, want := range blocks["text"] {

@@ -104,12 +104,12 @@ func TestWiringMistakesAreNamed(t *testing.T) {
 		want string
 		wire func(*streams.Topology, stream)
 	}{
-		{"function is nil", func(_ *streams.Topology, in stream) { streams.Process[string, string, int, int](in, "p", nil) }},
+		{"function is nil", func(_ *streams.Topology, in stream) { streams.Process[string, string, string, int](in, "p", nil) }},
 		{"function is nil", func(_ *streams.Topology, in stream) { in.ForEach(nil) }},
 		{"function is nil", func(_ *streams.Topology, in stream) { in.Peek(nil) }},
 		{"function is nil", func(_ *streams.Topology, in stream) { in.ToChosen(nil) }},
 		{"function is nil", func(_ *streams.Topology, in stream) { in.Branch(nil) }},
-		{"function is nil", func(_ *streams.Topology, in stream) { streams.TryMap[string, string, int, int](in, nil) }},
+		{"function is nil", func(_ *streams.Topology, in stream) { streams.TryMap[string, string, string, int](in, nil) }},
 		{"function is nil", func(g *streams.Topology, _ stream) { streams.From(g, lookup, streams.EventTime[string, string](nil)) }},
 		{"function is nil", func(_ *streams.Topology, in stream) {
 			with(in, streams.Punctuate[string, string](streams.WallTime, time.Second, nil))
@@ -117,7 +117,7 @@ func TestWiringMistakesAreNamed(t *testing.T) {
 		{"kind of time", func(_ *streams.Topology, in stream) { with(in, streams.Punctuate(0, time.Second, announce)) }},
 		{"the interval", func(_ *streams.Topology, in stream) { with(in, streams.Punctuate(streams.WallTime, 0, announce)) }},
 		{"another Context", func(_ *streams.Topology, in stream) {
-			with(in, streams.Punctuate[int, int](streams.WallTime, time.Second, nil))
+			with(in, streams.Punctuate[string, int](streams.WallTime, time.Second, nil))
 		}},
 		{"zero handle", func(_ *streams.Topology, in stream) { with(in, streams.Uses(nil)) }},
 		{"zero handle", func(_ *streams.Topology, in stream) { with(in, streams.Uses(kv{})) }},

@@ -13,12 +13,12 @@ import (
 	"github.com/streambed/streambed/streams"
 )
 
-func tableOver[K any](t *testing.T, keys ...K) (*streams.App, streams.KTable[K, int]) {
+func tableOver[K any](t *testing.T, keys ...K) (*streams.App, streams.KTable[K, int64]) {
 	t.Helper()
-	db, topology, source := streambedtest.Open(t), streams.New("app"), topic[K, int]("numbers", 2)
+	db, topology, source := streambedtest.Open(t), streams.New("app"), topic[K, int64]("numbers", 2)
 	table := streams.Table(topology, source)
 	for i, key := range keys {
-		send(t, db, source, streambed.Message[K, int]{Key: key, Value: i})
+		send(t, db, source, streambed.Message[K, int64]{Key: key, Value: int64(i)})
 	}
 	return caughtUp(t, db, topology, nil), table
 }

@@ -26,7 +26,7 @@ func TestEveryMistakeIsReportedAtOnce(t *testing.T) {
 	streams.Window(groups, streams.Tumbling(0, -time.Second)).Count("d", streams.RetainFor(time.Microsecond))
 	hourly := streams.Tumbling(time.Hour, 0)
 	streams.Window(streams.Window(groups, hourly), hourly).Count("e")
-	streams.GroupBy(in, func(_, _ string) map[string]int { return nil }).Count("f")
+	streams.GroupBy(groups.Count("sizes").ToStream(), func(string, int64) map[string]int { return nil }).Count("f")
 	streams.MapValues(in, func(_, _ string) chan int { return nil }).ToTable("g")
 	streams.JoinTable(in, streams.Table(streams.New("other"), lookup), pair)
 	streams.From(topology, topic[string, int64]("input", 1))

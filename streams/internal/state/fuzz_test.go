@@ -25,7 +25,7 @@ func FuzzRow(f *testing.F) {
 		}
 		encoded, encodeErr := AppendValue(layout.AppendRowTime(nil, row.Time), numbers, row.Value)
 		again, err := decodeRow(numbers, encoded)
-		if err = cmp.Or(encodeErr, err); err != nil || again != row {
+		if err = cmp.Or(encodeErr, err); err != nil || again.Value != row.Value || again.Time != row.Time {
 			t.Errorf("%v came back as %v: %v", row, again, err)
 		}
 	})

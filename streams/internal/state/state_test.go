@@ -151,7 +151,7 @@ func testRows[V any](t *testing.T, c codec.Codec[V], value func(string) V) {
 			delete(unwritten, k)
 		case 1:
 			unwritten[k] = random.IntN(500)
-			model[k] = Row[V]{value(strings.Repeat("x", unwritten[k])), step}
+			model[k] = Row[V]{Value: value(strings.Repeat("x", unwritten[k])), Time: step}
 			if err := rows.Write(cell, model[k]); err != nil {
 				t.Fatal(err)
 			}
