@@ -104,6 +104,9 @@ func (q *queue) add(ctx context.Context, s send, slots []log.Slot) (*flight, err
 	// A flight takes at most half the buffer, so that writers fill the next one
 	// while it is committed.
 	if len(q.mu.flights) == 0 || f.weight >= min(maxFlightBytes, q.capacity/2) {
+		if len(q.mu.flights) > 0 {
+			go f.records.Seal() // while it waits; with many partitions, none of its batches has filled
+		}
 		f = &flight{records: q.topic.NewAppend(), done: make(chan struct{})}
 		if q.mu.newest = f; pilots {
 			q.mu.flying = true
