@@ -304,19 +304,22 @@ func TestOtherCodecsPassThrough(t *testing.T) {
 type small struct {
 	room [8]byte
 	text []byte
+	self *small // as a list or a strings.Builder has
 }
 
 func (s small) MarshalText() ([]byte, error) { return s.text, nil }
 
 func (s *small) UnmarshalText(text []byte) error {
-	s.text = append(s.room[:0], text...)
+	s.text, s.self = append(s.room[:0], text...), s
 	return nil
 }
 
 func TestAValueMayPointIntoItself(t *testing.T) {
 	type holder struct {
-		Field  small
-		Values map[int]small
+		Field   small
+		Values  map[int]small
+		Pointer *small
+		Slice   []small
 	}
 	of := func(text string) small { return small{text: []byte(text)} }
 	for _, c := range []codec.Codec[holder]{codec.Msgpack[holder](), codec.JSON[holder]()} {
@@ -329,6 +332,10 @@ func TestAValueMayPointIntoItself(t *testing.T) {
 	got, err := c.Decode(encode(t, c, holder{Values: map[int]small{1: of("one"), 2: of("two")}}))
 	if both := string(got.Values[1].text) + string(got.Values[2].text); both != "onetwo" || err != nil {
 		t.Errorf("the map's values are %q, %v", both, err)
+	}
+	got, err = c.Decode(encode(t, c, holder{Pointer: new(of("p")), Slice: []small{of("s")}}))
+	if err != nil || got.Pointer.self != got.Pointer || got.Slice[0].self != &got.Slice[0] {
+		t.Errorf("a value behind a pointer or in a slice was copied after it had read itself: %v", err)
 	}
 	if alone, err := codec.Text[small]().Decode([]byte("alone")); string(alone.text) != "alone" || err != nil {
 		t.Errorf("the value is %q, %v", alone.text, err)

@@ -16,12 +16,19 @@ type format struct {
 	// Exactly one is set: the scalar, the two functions, or the refusal.
 	scalar  scalar
 	encode  func(dst []byte, from *slot) ([]byte, error)
-	decode  func(src []byte, to *slot) error
+	decode  decoder
 	refusal error
+
+	// fresh says that decode runs a type's own method, which may point into its receiver.
+	// That must then not be memory that is used again.
+	fresh bool
 
 	key   *format // the variant for keys; nil if this one serves
 	slots sync.Pool
 }
+
+// A decoder fills a zero value, and may use r as it likes.
+type decoder func(src []byte, to reflect.Value, r *reader) error
 
 // refuse returns a format that only reports why the named one cannot hold t.
 func refuse(name string, t reflect.Type, why error) *format {
@@ -68,8 +75,15 @@ func (f *format) decodeSlot(src []byte) (*slot, error) {
 		return nil, f.refusal
 	}
 	s := f.takeSlot()
-	if err := contain(func() error { return f.decode(src, s) }); err != nil {
+	to := s.value
+	if f.fresh {
+		to = reflect.New(f.typ).Elem()
+	}
+	if err := contain(func() error { return f.decode(src, to, &s.reader) }); err != nil {
 		return nil, f.undecodable(err)
+	}
+	if f.fresh {
+		s.value.Set(to)
 	}
 	return s, nil
 }
@@ -87,15 +101,6 @@ func contain(f func() error) (err error) {
 		}
 	}()
 	return f()
-}
-
-// afresh has fill set a new value, and copies that to v. A type's own method may point
-// into its receiver, which must then not be memory that is used again.
-func afresh(v reflect.Value, fill func(pointer any) error) error {
-	p := reflect.New(v.Type())
-	err := fill(p.Interface())
-	v.Set(p.Elem())
-	return err
 }
 
 // A family makes the formats of one constructor, and analyses each type once.

@@ -17,7 +17,7 @@ func newJSON(t reflect.Type) *format {
 	if _, err := checkJSON(t, false); err != nil {
 		return refuse("json", t, err)
 	}
-	f := &format{name: "json", typ: t, encode: encodeJSON, decode: decodeJSON}
+	f := &format{name: "json", typ: t, encode: encodeJSON, decode: decodeJSON, fresh: true}
 	if opaque, err := checkJSON(t, true); err != nil {
 		f.key = refuse("json", t, err)
 	} else {
@@ -44,9 +44,9 @@ func encodeJSON(dst []byte, from *slot) ([]byte, error) {
 	return bytes.TrimSuffix(out.buf, []byte("\n")), nil
 }
 
-func decodeJSON(src []byte, to *slot) error {
+func decodeJSON(src []byte, to reflect.Value, _ *reader) error {
 	// A copy, because a type's UnmarshalJSON may keep what it is given.
-	return afresh(to.value, func(pointer any) error { return json.Unmarshal(clone(src), pointer) })
+	return json.Unmarshal(clone(src), to.Addr().Interface())
 }
 
 // A jsonChecker follows encoding/json through a type, looking for what it loses.

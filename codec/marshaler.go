@@ -35,7 +35,7 @@ func newMarshaler(name string, whole reflect.Type, methods methodSet) *format {
 	if err != nil {
 		return refuse(name, whole, err)
 	}
-	f := &format{name: name, typ: whole}
+	f := &format{name: name, typ: whole, fresh: !isPointer}
 	f.encode = func(dst []byte, from *slot) ([]byte, error) {
 		if !isPointer {
 			return appendBy(write, from.value.Addr().Interface(), dst)
@@ -45,12 +45,12 @@ func newMarshaler(name string, whole reflect.Type, methods methodSet) *format {
 		}
 		return appendBy(write, from.value.Interface(), dst)
 	}
-	f.decode = func(src []byte, to *slot) error {
+	f.decode = func(src []byte, to reflect.Value, _ *reader) error {
 		if !isPointer {
-			return afresh(to.value, func(self any) error { return unmarshalBy(read, self, src) })
+			return unmarshalBy(read, to.Addr().Interface(), src)
 		}
-		to.value.Set(reflect.New(t))
-		return unmarshalBy(read, to.value.Interface(), src)
+		to.Set(reflect.New(t))
+		return unmarshalBy(read, to.Interface(), src)
 	}
 	f.key = canonicalKey(f, opaqueTypes{writtenBy: true})
 	return f

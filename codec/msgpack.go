@@ -27,11 +27,12 @@ var msgpackFormats = &family{build: func(t reflect.Type) *format {
 // follows the plan that compile makes for it.
 func newPlanned(t reflect.Type, compile func(*planner) (*plan, error)) *format {
 	variant := func(key bool) *format {
-		p, err := compile(&planner{key: key, plans: map[reflect.Type]*plan{}})
+		planning := &planner{key: key, plans: map[reflect.Type]*plan{}}
+		p, err := compile(planning)
 		if err != nil {
 			return refuse("msgpack", t, err)
 		}
-		return &format{name: "msgpack", typ: t, encode: p.encodeSlot, decode: p.decodeSlot}
+		return &format{name: "msgpack", typ: t, encode: p.encodeSlot, decode: p.decodeAll, fresh: planning.callsMethods}
 	}
 	f := variant(false)
 	if f.refusal == nil {
@@ -51,7 +52,7 @@ func (p *plan) encodeSlot(dst []byte, from *slot) ([]byte, error) {
 	return dst, err
 }
 
-func (p *plan) decodeSlot(src []byte, to *slot) error {
+func (p *plan) decodeAll(src []byte, to reflect.Value, r *reader) error {
 	size, err := measure(src, 0)
 	if err != nil {
 		return err
@@ -59,12 +60,11 @@ func (p *plan) decodeSlot(src []byte, to *slot) error {
 	if size < len(src) {
 		return fmt.Errorf("%d trailing bytes", len(src)-size)
 	}
-	r := &to.reader
 	if r.dec == nil {
 		r.dec = msgpack.NewDecoder(r)
 	}
 	r.src, r.pos = src, 0
-	err = p.decode(r, to.value)
+	err = p.decode(r, to)
 	r.src = nil
 	return err
 }

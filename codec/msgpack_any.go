@@ -29,7 +29,7 @@ func writeAny(w *writer, v reflect.Value) error {
 	case kind == reflect.Slice:
 		return elements.writeEach(w, v)
 	case kind == reflect.Map && t.Key().Kind() == reflect.String:
-		return entryPlan{&elements, &elements}.write(w, v)
+		return entryPlan{key: &elements, elem: &elements}.write(w, v)
 	}
 	return fmt.Errorf("a %v in an interface would not come back as that type; use a concrete type, or codec.Union", v.Type())
 }

@@ -210,10 +210,7 @@ func (m method) writeRaw(w *writer, self any) (err error) {
 }
 
 func (m method) read(r *reader, v reflect.Value) error {
-	return afresh(v, func(self any) error { return m.readInto(r, self) })
-}
-
-func (m method) readInto(r *reader, self any) error {
+	self := v.Addr().Interface()
 	take := r.bytes
 	if m == decodeMsgpack || m == unmarshalMsgpack {
 		take = r.next

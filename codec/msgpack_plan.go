@@ -44,6 +44,8 @@ func (p *plan) decode(r *reader, v reflect.Value) error {
 type planner struct {
 	key   bool // equal values must give equal bytes
 	plans map[reflect.Type]*plan
+	// callsMethods says that some type reads itself, and so may point into its own memory.
+	callsMethods bool
 }
 
 // plan returns t's plan. Within a recursive type it is not yet filled in.
@@ -63,6 +65,7 @@ func (p *planner) build(t reflect.Type, at path) (plan, error) {
 		return plan{writeTime, readTime}, nil
 	}
 	if writesItself(t) {
+		p.callsMethods = true
 		return methodPlan(t, at)
 	}
 	if err := checkKind(t, at, p.key); err != nil {
@@ -166,7 +169,7 @@ func (p *planner) mapPlan(t reflect.Type, at path) (plan, error) {
 		return plan{}, at.refuse("is a map keyed by %v, which would not find its entries again; use a key without pointers or interfaces", t.Key())
 	}
 	elem, err := p.plan(t.Elem(), at.element())
-	entries := entryPlan{key, elem}
+	entries := entryPlan{key: key, elem: elem, planner: p}
 	return plan{entries.write, entries.read}, err
 }
 
@@ -190,7 +193,10 @@ func comparedByContent(t reflect.Type) bool {
 }
 
 // An entryPlan writes and reads a map, through addressable copies of its entries.
-type entryPlan struct{ key, elem *plan }
+type entryPlan struct {
+	key, elem *plan
+	planner   *planner // needed only for reading
+}
 
 func (p entryPlan) write(w *writer, v reflect.Value) error {
 	if err := w.openMap(v.Len()); err != nil {
@@ -217,8 +223,11 @@ func (p entryPlan) read(r *reader, v reflect.Value) error {
 		return err
 	}
 	v.Set(reflect.MakeMapWithSize(v.Type(), n))
-	key, elem := reflect.New(v.Type().Key()).Elem(), reflect.New(v.Type().Elem()).Elem()
-	for range n {
+	var key, elem reflect.Value
+	for i := range n {
+		if i == 0 || p.planner.callsMethods {
+			key, elem = reflect.New(v.Type().Key()).Elem(), reflect.New(v.Type().Elem()).Elem()
+		}
 		key.SetZero()
 		elem.SetZero()
 		if err := p.key.decode(r, key); err != nil {

@@ -8,6 +8,7 @@ import (
 
 // A Case is one member of a [Union]. Make it with [CaseOf].
 type Case[I any] struct {
+	_   [0]func() // not comparable, so that any field can be added
 	tag string
 	typ reflect.Type
 }
@@ -19,7 +20,7 @@ type Case[I any] struct {
 // The tag is stored with every record and must never change. The Go type can be
 // renamed freely.
 func CaseOf[I any](tag string, example I) Case[I] {
-	return Case[I]{tag, reflect.TypeOf(example)}
+	return Case[I]{tag: tag, typ: reflect.TypeOf(example)}
 }
 
 // Union returns a codec for several types behind the interface I, such as the
@@ -62,10 +63,10 @@ func newUnion(t reflect.Type, cases []member) *format {
 
 // rejectNil undoes the rule that msgpack's nil is any type's zero: a caller that
 // switches on the type should meet only the cases.
-func rejectNil(decode func([]byte, *slot) error) func([]byte, *slot) error {
-	return func(src []byte, to *slot) error {
-		err := decode(src, to)
-		if err == nil && to.value.IsNil() {
+func rejectNil(decode decoder) decoder {
+	return func(src []byte, to reflect.Value, r *reader) error {
+		err := decode(src, to, r)
+		if err == nil && to.IsNil() {
 			err = errors.New("got nil, want a map from a union's tag to its value")
 		}
 		return err
