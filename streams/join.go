@@ -96,12 +96,17 @@ func outerJoin[K, L, R, V any](f func(K, L, bool, R, bool) V) joinKind[K, L, R, 
 }
 
 // JoinWindows say which records of two streams are close enough to join.
-type JoinWindows struct{ before, after, grace time.Duration }
+type JoinWindows struct {
+	_                    [0]func() // not comparable, so that any field can be added
+	before, after, grace time.Duration
+}
 
 // Within matches a left record with the right ones that are stamped from before
 // it to after it, both included. A record is late once stream time is more than
 // grace past the last time that a partner of it could have.
-func Within(before, after, grace time.Duration) JoinWindows { return JoinWindows{before, after, grace} }
+func Within(before, after, grace time.Duration) JoinWindows {
+	return JoinWindows{before: before, after: after, grace: grace}
+}
 
 // JoinStreams joins every two records that have one key and are within the windows.
 // The result has the later of their times. The named store holds records for as long

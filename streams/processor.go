@@ -101,7 +101,7 @@ func (s step) adopt(store step) {
 }
 
 // Uses gives a processor its stores.
-func Uses(stores ...Store) Option { return Option{usesOption, slices.Clone(stores)} }
+func Uses(stores ...Store) Option { return Option{name: usesOption, value: slices.Clone(stores)} }
 
 func using[K, V any](processor step, store Store) func(*Context[K, V], *processorParts) {
 	var declared step
@@ -119,7 +119,7 @@ func using[K, V any](processor step, store Store) func(*Context[K, V], *processo
 // first record, and after each that takes stream time to or past a multiple of every.
 // On wall time it counts from the application's start. Missed intervals make one call.
 func Punctuate[K, V any](kind TimeKind, every time.Duration, f func(c *Context[K, V], now time.Time) error) Option {
-	return Option{punctuateOption, processorOption[K, V](func(processor step) func(*Context[K, V], *processorParts) {
+	return Option{name: punctuateOption, value: processorOption[K, V](func(processor step) func(*Context[K, V], *processorParts) {
 		kind.check(processor.needs(f != nil))
 		interval := processor.millis("the interval", every, time.Millisecond)
 		return func(c *Context[K, V], parts *processorParts) {

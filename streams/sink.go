@@ -58,7 +58,7 @@ func (s KStream[K, V]) ToChosen(choose func(m streambed.Message[K, V]) streambed
 // AtMostOnce has [KStream.ForEach] make its calls after the commit, so that a crash
 // can lose some but repeats none. A call that fails is not made again, nor written as a
 // dead letter; under [Stop], the rest of its round's calls are lost with it.
-func AtMostOnce() Option { return Option{atMostOnceOption, true} }
+func AtMostOnce() Option { return Option{name: atMostOnceOption, value: true} }
 
 // ForEach calls f for each record but tombstones, to act outside the database. The
 // calls of all ForEach and Peek steps are made one at a time, in the application's

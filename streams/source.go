@@ -15,10 +15,11 @@ import (
 
 // From reads a topic as a stream of records.
 func From[K, V any](t *Topology, topic streambed.Topic[K, V], opts ...Option) KStream[K, V] {
-	if s, ok := reused[KStream[K, V]](t, topic.Name, run.Stream, opts); ok {
+	declared := declarationOf(&topic)
+	if s, ok := reused[KStream[K, V]](t, declared, run.Stream, opts); ok {
 		return s
 	}
-	return remember(t, topic.Name, run.Stream, read(t.add("from "+topic.Name).takes(opts, timeOption), topic, run.Stream))
+	return remember(t, declared, run.Stream, read(t.add("from "+topic.Name).takes(opts, timeOption), topic, run.Stream))
 }
 
 // Table reads a topic as a table: each record replaces its key's row, and a
@@ -51,26 +52,27 @@ func VersionedTable[K, V any](t *Topology, topic streambed.Topic[K, V], history 
 func sourceTable[K, V any](t *Topology, topic streambed.Topic[K, V], role run.Role, opts []Option,
 	keep func(options, string, KStream[K, V]) KTable[K, V],
 ) KTable[K, V] {
-	if table, ok := reused[KTable[K, V]](t, topic.Name, role, opts); ok {
+	declared := declarationOf(&topic)
+	if table, ok := reused[KTable[K, V]](t, declared, role, opts); ok {
 		return table
 	}
 	records := read(options{t.add("from " + topic.Name), opts}, topic, role)
 	o := records.step.then("table "+topic.Name).takes(opts, timeOption, keyCodecOption, valueCodecOption, changelogOption)
-	return remember(t, topic.Name, role, keep(o, topic.Name, records))
+	return remember(t, declared, role, keep(o, topic.Name, records))
 }
 
 // EventTime has a source take each record's time from its key and value. A
 // tombstone keeps its own. Without a time option, a record's timestamp is used.
 func EventTime[K, V any](extract func(key K, value V) time.Time) Option {
-	return Option{timeOption, extract}
+	return Option{name: timeOption, value: extract}
 }
 
 // IngestionTime has a source use the time at which each record was committed.
-func IngestionTime() Option { return Option{timeOption, ingestion} }
+func IngestionTime() Option { return Option{name: timeOption, value: ingestion} }
 
 // ProcessingTime has a source use the time at which it reads each record, so its
 // results are not repeatable.
-func ProcessingTime() Option { return Option{timeOption, processing} }
+func ProcessingTime() Option { return Option{name: timeOption, value: processing} }
 
 type wallTime int
 
@@ -119,29 +121,40 @@ type sourceKey struct {
 }
 
 type sourceUse struct {
+	topic  log.Declaration
 	role   run.Role
 	step   step
 	handle any // has the source's types in it
 }
 
-func remember[H Result](t *Topology, topic string, role run.Role, handle H) H {
+// declarationOf names no codecs for a topic that is not sound.
+func declarationOf[K, V any](topic *streambed.Topic[K, V]) log.Declaration {
+	checked, _ := typedTopic(topic)
+	return checked.Spec.Declaration
+}
+
+func remember[H Result](t *Topology, topic log.Declaration, role run.Role, handle H) H {
 	if t != nil {
 		if t.sources == nil {
 			t.sources = map[sourceKey]sourceUse{}
 		}
-		t.sources[sourceKey{topic, role != run.Stream}] = sourceUse{role, handle.source(), handle}
+		t.sources[sourceKey{topic.Name, role != run.Stream}] = sourceUse{topic, role, handle.source(), handle}
 	}
 	return handle
 }
 
 // reused returns the handle that the topology already has for this source.
-func reused[H any](t *Topology, topic string, role run.Role, opts []Option) (handle H, ok bool) {
+func reused[H any](t *Topology, topic log.Declaration, role run.Role, opts []Option) (handle H, ok bool) {
 	if t == nil {
 		return handle, false
 	}
-	use, exists := t.sources[sourceKey{topic, role != run.Stream}]
-	if handle, ok = use.handle.(H); exists && (!ok || use.role != role || len(opts) > 0 || role == run.Versioned) {
-		use.step.refuse("%s is read again at %s, with other types or options; use the handle from this step", topic, callSite())
+	use, exists := t.sources[sourceKey{topic.Name, role != run.Stream}]
+	if topic.Config == (log.Config{}) { // which is no opinion
+		topic.Config = use.topic.Config
+	}
+	if handle, ok = use.handle.(H); exists && (!ok || use.topic != topic || use.role != role || len(opts) > 0 || role == run.Versioned) {
+		use.step.refuse("%s is read again at %s, with other types, codecs, settings or options; use the handle from this step",
+			topic.Name, callSite())
 	}
 	return handle, ok
 }

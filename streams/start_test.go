@@ -39,8 +39,8 @@ func TestEveryMistakeIsReportedAtOnce(t *testing.T) {
 		"not an application's name", "filter (start_test.go:", "its function is nil", "already has a store named twice",
 		`"no/slash" is not a store's name`, "does not take the option RetainFor", "the option Option{}",
 		"ValueCodec was given a codec.Codec[string], where it needs a codec.Codec[int64]",
-		"KeyCodec twice", "size is 0s", "grace is -1s", "RetainFor is 1µs", "windowed twice", "give it a streams.KeyCodec",
-		"give a streams.ValueCodec to the step", "another topology", "input is read again", "bad topic", "has a cycle",
+		"KeyCodec twice", "size is 0s", "grace is -1s", "RetainFor is 1µs", "windowed twice", "with streams.KeyCodec",
+		"streams.ValueCodec, at the step", "another topology", "input is read again", "bad topic", "has a cycle",
 		"Tasks is -1", "CacheBytes is -1", "MaxRoundRecords is -1", "MaxFuture is -1ns")
 	topics, err := db.Topics()
 	check(t, err)
@@ -178,4 +178,30 @@ func TestARefusedStartChangesNoTopic(t *testing.T) {
 	check(t, err)
 	equal(t, "topics", len(topics), 2)
 	equal(t, "retention", topics[0].Config.RetainFor, streambed.Forever)
+}
+
+func TestATopicIsReadInOneWay(t *testing.T) {
+	db, first := streambedtest.Open(t), topic[string, string]("input", 2)
+	for name, again := range map[string]streambed.Topic[string, string]{
+		"alike":      first,
+		"no opinion": {Name: first.Name, Value: codec.String()},
+		"codec":      {Name: first.Name, Value: codec.JSON[string]()},
+		"refused":    {Name: first.Name, Key: codec.Binary[string]()},
+		"config":     {Name: first.Name, Config: streambed.TopicConfig{Partitions: 2, Compact: true}},
+	} {
+		streamed, tabled := streams.New("streamed"), streams.New("tabled")
+		for _, source := range []streambed.Topic[string, string]{first, again} {
+			streams.From(streamed, source)
+			streams.Table(tabled, source)
+		}
+		for _, topology := range []*streams.Topology{streamed, tabled} {
+			app, err := streams.Start(t.Context(), db, topology, nil)
+			if name == "alike" || name == "no opinion" {
+				check(t, err)
+				check(t, app.Close())
+			} else {
+				refused(t, err, streambed.ErrInvalid, "input is read again")
+			}
+		}
+	}
 }

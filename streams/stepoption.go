@@ -17,6 +17,7 @@ import (
 // An Option adjusts one step. One that the step has no use for, or whose types do
 // not fit it, is a mistake that [Start] reports.
 type Option struct {
+	_    [0]func() // not comparable, since a value may be a function
 	name string
 	// value has the step's types in it, which Option cannot: every step would then
 	// need type arguments for its options.
@@ -44,20 +45,20 @@ var (
 
 // KeyCodec says how the step's keys are stored. Without it a key keeps the codec
 // of its topic, and a new key gets its type's default.
-func KeyCodec[K any](c codec.Codec[K]) Option { return Option{keyCodecOption, &c} }
+func KeyCodec[K any](c codec.Codec[K]) Option { return Option{name: keyCodecOption, value: &c} }
 
 // ValueCodec says how the step's values are stored. Without it a value keeps the
 // codec of its topic, and a new value gets its type's default.
-func ValueCodec[V any](c codec.Codec[V]) Option { return Option{valueCodecOption, &c} }
+func ValueCodec[V any](c codec.Codec[V]) Option { return Option{name: valueCodecOption, value: &c} }
 
 // RetainFor removes a window's row once the window has been closed for d of stream
 // time. Without it, closed windows are kept for ever.
-func RetainFor(d time.Duration) Option { return Option{retainOption, d} }
+func RetainFor(d time.Duration) Option { return Option{name: retainOption, value: d} }
 
 // Changelog has the changes of the step's store written, in each round's commit, to
 // the compacted topic APPLICATION-STORE-changelog. A store that is missing while its
 // changelog has records is rebuilt from it.
-func Changelog() Option { return Option{changelogOption, true} }
+func Changelog() Option { return Option{name: changelogOption, value: true} }
 
 // options are those that were given to one step.
 type options struct {
@@ -122,7 +123,7 @@ func (f *keyForm[K]) or(o options) *keyForm[K] {
 func (f *keyForm[K]) in(s step) (_ state.Keyer[K], name string) {
 	if f == nil || f.keyer == nil {
 		if f != nil && f.err != nil {
-			s.refuse("key: %w; or give it a streams.KeyCodec", errs.Bare(f.err))
+			s.refuse("key: %w; or choose its codec with streams.KeyCodec", errs.Bare(f.err))
 		}
 		return nil, ""
 	}
@@ -147,7 +148,7 @@ func valuesIn[V any](s step, f *valueForm[V]) (c codec.Codec[V], name string) {
 	}
 	c, err := codec.ForValue(c)
 	if err != nil {
-		s.refuse("value: %w; or give a streams.ValueCodec to the step that makes it", errs.Bare(err))
+		s.refuse("value: %w; or choose its codec with streams.ValueCodec, at the step that makes it", errs.Bare(err))
 		return nil, ""
 	}
 	return c, c.Name()

@@ -37,7 +37,7 @@ func NewTimers[K any](t *Topology, name string, kind TimeKind, opts ...Option) T
 // OnTimer has a processor call f when one of the timers falls due, earliest first. A
 // stream-time timer fires ahead of the record that takes stream time to it.
 func OnTimer[TK, K, V any](timers Timers[TK], f func(c *Context[K, V], key TK, at time.Time) error) Option {
-	return Option{timerOption, processorOption[K, V](func(processor step) func(*Context[K, V], *processorParts) {
+	return Option{name: timerOption, value: processorOption[K, V](func(processor step) func(*Context[K, V], *processorParts) {
 		processor.needs(f != nil).adopt(timers.step)
 		return func(c *Context[K, V], parts *processorParts) {
 			built := run.Result[*op.Timers](c.graph, timers.step.node)

@@ -23,6 +23,7 @@ type Windowed[K any] struct {
 // A window stays open to late records for its grace. The time that closes it is
 // stream time: the largest timestamp that the aggregation has seen, over all keys.
 type Windows struct {
+	_                    [0]func() // not comparable, so that any field can be added
 	size, advance, grace time.Duration
 	slides               bool
 }
