@@ -140,7 +140,14 @@ func (c *Consumer[K, V]) Topic(name string) *Consumer[K, V] {
 // partitions to the rest of the group, and ends a Poll that is waiting. That commit
 // does not cover the records of the latest Poll: once they are handled, call Commit
 // first. Closing again does nothing.
-func (c *Consumer[K, V]) Close() error { return c.core.close() }
+func (c *Consumer[K, V]) Close() error {
+	if c == nil || c.core == nil {
+		return errNotMade
+	}
+	return c.core.close()
+}
+
+var errNotMade = errs.New(errs.Invalid, "there is no consumer to close; check the error of New")
 
 func (c *core) close() (err error) {
 	c.mu.Lock()

@@ -197,8 +197,9 @@ func TestConcurrentPollsShareTheRecords(t *testing.T) {
 
 func TestNewRefuses(t *testing.T) {
 	db := streambedtest.Open(t)
-	_, err := consumer.New(nil, events(1), nil)
+	c, err := consumer.New(nil, events(1), nil)
 	wantError(t, err, streambed.ErrInvalid)
+	wantError(t, c.Close(), streambed.ErrInvalid, "the error of New")
 	for _, opts := range []consumer.Options{{MaxPollRecords: -1}, {MaxPollBytes: -1}, {AutoCommitEvery: -1}, {Group: "\xff"}} {
 		_, err = consumer.New(db, events(1), &opts)
 		wantError(t, err, streambed.ErrInvalid)

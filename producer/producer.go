@@ -154,4 +154,11 @@ func (p *Producer[K, V]) Flush(ctx context.Context) error { return p.queue.flush
 
 // Close commits what is buffered, and returns the error of the first record that
 // could not be. Closing again does nothing.
-func (p *Producer[K, V]) Close() error { return p.queue.close() }
+func (p *Producer[K, V]) Close() error {
+	if p == nil || p.queue == nil {
+		return errNotMade
+	}
+	return p.queue.close()
+}
+
+var errNotMade = errs.New(errs.Invalid, "there is no producer to close; check the error of New")

@@ -154,8 +154,9 @@ func TestBadMessageWritesNothing(t *testing.T) {
 
 func TestNewRefuses(t *testing.T) {
 	db := streambedtest.Open(t)
-	_, err := producer.New(nil, events(1), nil)
+	p, err := producer.New(nil, events(1), nil)
 	wantError(t, err, streambed.ErrInvalid, "Open")
+	wantError(t, p.Close(), streambed.ErrInvalid, "the error of New")
 	_, err = producer.New(db, textTopic{Name: "no spaces"}, nil)
 	wantError(t, err, streambed.ErrInvalid, "no spaces")
 	_, err = producer.New(db, events(1), &producer.Options{MaxBufferedBytes: -1})
