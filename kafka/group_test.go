@@ -90,13 +90,15 @@ func TestClientsShareAndTakeOver(t *testing.T) {
 	secondHas(4)
 }
 
-func (w wire) commit(member string, generation int32, offset int64) int16 {
+func (w wire) commit(member string, generation int32, offsets ...int64) int16 {
 	w.t.Helper()
+	var partitions []kmsg.OffsetCommitRequestTopicPartition
+	for _, offset := range offsets {
+		partitions = append(partitions, kmsg.OffsetCommitRequestTopicPartition{Offset: offset, Metadata: new("note")})
+	}
 	return ask[*kmsg.OffsetCommitResponse](w, &kmsg.OffsetCommitRequest{
 		Version: 2, Group: "g", MemberID: member, Generation: generation,
-		Topics: []kmsg.OffsetCommitRequestTopic{{Topic: "t", Partitions: []kmsg.OffsetCommitRequestTopicPartition{
-			{Offset: offset, Metadata: new("note")},
-		}}},
+		Topics: []kmsg.OffsetCommitRequestTopic{{Topic: "t", Partitions: partitions}},
 	}).Topics[0].Partitions[0].ErrorCode
 }
 
@@ -143,6 +145,10 @@ func TestANegativeCommitLeavesNoOffset(t *testing.T) {
 		equal(t, w.committed(), 1)
 		wantCode(t, w.commit("", -1, offset), nil)
 		equal(t, w.committed(), -1)
+	}
+	for _, twice := range [][]int64{{-1, 1}, {1, -1}} {
+		wantCode(t, w.commit("", -1, twice...), nil)
+		equal(t, w.committed(), twice[1])
 	}
 }
 

@@ -26,7 +26,8 @@ func (c *call) offsetCommit(req *kmsg.OffsetCommitRequest, resp *kmsg.OffsetComm
 				continue
 			}
 			if pending = append(pending, &answers[i].ErrorCode); offset.Next < 0 { // which clients read as no offset
-				ops = append(ops, c.db.Groups().DeleteOffset(req.Group, offset.Topic, offset.Partition))
+				ops = append(ops, c.db.Groups().Move(req.Group, offsets), c.db.Groups().DeleteOffset(req.Group, offset.Topic, offset.Partition))
+				offsets = nil // so that the last word on a partition counts
 			} else {
 				offsets = append(offsets, offset)
 			}
