@@ -162,7 +162,8 @@ func (s Slot) Position() (partition int, offset int64) {
 	return s.chunk.part.index, s.chunk.base + int64(s.index)
 }
 
-// Seal compresses what is left, so that the commit lock is not held for it.
+// Seal compresses what is left, so that the commit lock is not held for it. After the last
+// Add, it may run beside another Seal, and beside the commit that follows that one.
 func (a *Append) Seal() {
 	for _, c := range a.chunks {
 		c.seal()
