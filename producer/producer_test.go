@@ -13,8 +13,8 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/codec"
-	"github.com/streambed/streambed/partition"
 	"github.com/streambed/streambed/internal/alloctest"
+	"github.com/streambed/streambed/partition"
 	"github.com/streambed/streambed/producer"
 	"github.com/streambed/streambed/streambedtest"
 )
