@@ -115,3 +115,17 @@ func TestNoCommitPassesOverAFailedTransaction(t *testing.T) {
 	wantCommitted(t, db, 2, 1)
 	wantPoll(t, c, "c")
 }
+
+// ErrNotOwner would tell the caller to poll again.
+func TestCommitThatCloseOvertakesSaysClosed(t *testing.T) {
+	db := streambedtest.Open(t)
+	c := newConsumer(t, db, events(1), manual())
+	write(t, db, 0, "a b")
+	wantPoll(t, c, "a b")
+	process(t, db, c, nil, at(0, 0))
+	wantError(t, db.Update(t.Context(), func(tx *streambed.Tx) error {
+		return errors.Join(c.CommitIn(tx), results.Append(tx, "k", "v"), c.Close())
+	}), streambed.ErrClosed, "events/0")
+	wantCommitted(t, db, 1)
+	wantResults(t, db, 1)
+}

@@ -2,6 +2,7 @@ package group
 
 import (
 	"cmp"
+	"errors"
 	"sync"
 	"sync/atomic"
 
@@ -86,6 +87,18 @@ func NotOwner(topic string, partition int) error {
 		topic, partition)
 }
 
+// refusal returns the error for a commit under a revoked lease.
+func (l *Lease) refusal() error {
+	g := l.owner.roster.groups
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if l.owner.left {
+		return errs.New(errs.Closed, "the consumer of %s/%d, or its database, was closed during the commit; make a new one",
+			l.Topic.Name(), l.Partition)
+	}
+	return NotOwner(l.Topic.Name(), l.Partition)
+}
+
 // Progress is a mark to commit under a lease.
 type Progress struct {
 	Lease *Lease
@@ -94,8 +107,8 @@ type Progress struct {
 
 // A Commit is the op that stores a member's progress.
 type Commit struct {
-	// Partial lets the commit go on without the leases that were revoked, which
-	// otherwise refuse it. Lost is then set, once the commit has been accepted.
+	// Partial lets the commit go on without the leases that were revoked, unless the
+	// member has left. Lost is then set, once the commit has been accepted.
 	Partial bool
 	Lost    error
 
@@ -116,10 +129,10 @@ func (c *Commit) Check(*store.Writer) error {
 			return err
 		}
 		if c.Lost == nil && p.Lease.Revoked() {
-			c.Lost = NotOwner(p.Lease.Topic.Name(), p.Lease.Partition)
+			c.Lost = p.Lease.refusal()
 		}
 	}
-	if c.Partial {
+	if c.Partial && !errors.Is(c.Lost, errs.Closed) {
 		return nil
 	}
 	return c.Lost
