@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"reflect"
 	"strings"
 	"time"
 
@@ -74,6 +75,20 @@ func (c Config) over(base Config) Config {
 		ArrivalTime:         c.ArrivalTime || base.ArrivalTime,
 		MaxRecordBytes:      cmp.Or(c.MaxRecordBytes, base.MaxRecordBytes),
 	}
+}
+
+// Merge returns what two declarations of a topic say together, or the first setting
+// on which they differ. Declaring fewer partitions is no difference, as ever.
+func Merge(name string, a, b Config) (Config, error) {
+	a.Partitions = max(a.Partitions, b.Partitions)
+	b.Partitions = a.Partitions
+	other := reflect.ValueOf(b.over(a))
+	for field, one := range reflect.ValueOf(a.over(b)).Fields() {
+		if two := other.FieldByIndex(field.Index); !one.Equal(two) {
+			return a, errs.New(errs.Invalid, "topic %s is declared twice, with %s %v and %v; declare it once", name, field.Name, one, two)
+		}
+	}
+	return a.over(b), nil
 }
 
 // Validate reports a topic's name or setting that is out of range.

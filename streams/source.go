@@ -13,7 +13,8 @@ import (
 	"github.com/streambed/streambed/streams/internal/run"
 )
 
-// From reads a topic as a stream of records.
+// From reads a topic as a stream of records. Reading it again, with the same types and
+// codecs and no options, gives the same stream; any other way is a mistake.
 func From[K, V any](t *Topology, topic streambed.Topic[K, V], opts ...Option) KStream[K, V] {
 	declared := declarationOf(&topic)
 	if s, ok := reused[KStream[K, V]](t, declared, run.Stream, opts); ok {
@@ -23,7 +24,7 @@ func From[K, V any](t *Topology, topic streambed.Topic[K, V], opts ...Option) KS
 }
 
 // Table reads a topic as a table: each record replaces its key's row, and a
-// tombstone deletes it. The store has the topic's name.
+// tombstone deletes it. The store has the topic's name. Reading it again is as for [From].
 func Table[K, V any](t *Topology, topic streambed.Topic[K, V], opts ...Option) KTable[K, V] {
 	return sourceTable(t, topic, run.Table, opts, tabulate[K, V])
 }
@@ -111,50 +112,4 @@ func read[K, V any](o options, topic streambed.Topic[K, V], role run.Role) KStre
 	o.step.node.Source = &run.SourceSpec{Topic: topic.Name, Role: role, Config: log.Config(topic.Config), Find: checked.Spec.IfExists}
 	yields(o.step, func(g *run.Graph, site *op.Site) *flow.Pipe[K, V] { return run.Read(g, site, checked, times) })
 	return KStream[K, V]{step: o.step, keys: keysBy(topic.Key), values: &valueForm[V]{topic.Value}}
-}
-
-// A topology reads a topic at most once as a stream and once as a table, because
-// it keeps an offset for each.
-type sourceKey struct {
-	topic string
-	table bool
-}
-
-type sourceUse struct {
-	topic  log.Declaration
-	role   run.Role
-	step   step
-	handle any // has the source's types in it
-}
-
-// declarationOf names no codecs for a topic that is not sound.
-func declarationOf[K, V any](topic *streambed.Topic[K, V]) log.Declaration {
-	checked, _ := typedTopic(topic)
-	return checked.Spec.Declaration
-}
-
-func remember[H Result](t *Topology, topic log.Declaration, role run.Role, handle H) H {
-	if t != nil {
-		if t.sources == nil {
-			t.sources = map[sourceKey]sourceUse{}
-		}
-		t.sources[sourceKey{topic.Name, role != run.Stream}] = sourceUse{topic, role, handle.source(), handle}
-	}
-	return handle
-}
-
-// reused returns the handle that the topology already has for this source.
-func reused[H any](t *Topology, topic log.Declaration, role run.Role, opts []Option) (handle H, ok bool) {
-	if t == nil {
-		return handle, false
-	}
-	use, exists := t.sources[sourceKey{topic.Name, role != run.Stream}]
-	if topic.Config == (log.Config{}) { // which is no opinion
-		topic.Config = use.topic.Config
-	}
-	if handle, ok = use.handle.(H); exists && (!ok || use.topic != topic || use.role != role || len(opts) > 0 || role == run.Versioned) {
-		use.step.refuse("%s is read again at %s, with other types, codecs, settings or options; use the handle from this step",
-			topic.Name, callSite())
-	}
-	return handle, ok
 }

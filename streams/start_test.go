@@ -187,7 +187,6 @@ func TestATopicIsReadInOneWay(t *testing.T) {
 		"no opinion": {Name: first.Name, Value: codec.String()},
 		"codec":      {Name: first.Name, Value: codec.JSON[string]()},
 		"refused":    {Name: first.Name, Key: codec.Binary[string]()},
-		"config":     {Name: first.Name, Config: streambed.TopicConfig{Partitions: 2, Compact: true}},
 	} {
 		streamed, tabled := streams.New("streamed"), streams.New("tabled")
 		for _, source := range []streambed.Topic[string, string]{first, again} {
@@ -202,6 +201,68 @@ func TestATopicIsReadInOneWay(t *testing.T) {
 			} else {
 				refused(t, err, streambed.ErrInvalid, "input is read again")
 			}
+		}
+	}
+}
+
+// uncomparable is a codec on which == panics.
+type uncomparable struct {
+	codec.Codec[string]
+	_ []byte
+}
+
+func TestCodecsOfOneNameAreToldApart(t *testing.T) {
+	union := func(example any) codec.Codec[any] { return codec.Union(codec.CaseOf("x", example)) }
+	numbers, own := streambed.Topic[string, any]{Name: "input", Value: union(1)}, uncomparable{Codec: codec.String()}
+	db, topology := streambedtest.Open(t), streams.New("app")
+	for range 2 {
+		streams.From(topology, numbers)
+		streams.From(topology, streambed.Topic[string, string]{Name: "own", Value: own})
+	}
+	app, err := streams.Start(t.Context(), db, topology, nil)
+	check(t, err)
+	check(t, app.Close())
+	streams.From(topology, streambed.Topic[string, any]{Name: "input", Value: union("text")})
+	_, err = streams.Start(t.Context(), db, topology, nil)
+	refused(t, err, streambed.ErrInvalid, "input is read again")
+}
+
+func TestSettingsOfOneTopicAreMergedOrRefused(t *testing.T) {
+	type (
+		config   = streambed.TopicConfig
+		declared = streambed.Topic[string, string]
+	)
+	uses := map[string]func(*streams.Topology, declared){
+		"stream": func(top *streams.Topology, topic declared) { streams.From(top, topic) },
+		"table":  func(top *streams.Topology, topic declared) { streams.Table(top, topic) },
+		"sink":   func(top *streams.Topology, topic declared) { streams.From(top, declared{Name: "other"}).To(topic) },
+	}
+	for firstName, first := range uses {
+		for secondName, second := range uses {
+			t.Run(firstName+", then "+secondName, func(t *testing.T) {
+				db := streambedtest.Open(t)
+				start := func(a, b config) (*streams.App, error) {
+					topology := streams.New("app")
+					first(topology, declared{Name: "t", Config: a})
+					second(topology, declared{Name: "t", Config: b})
+					return streams.Start(t.Context(), db, topology, nil)
+				}
+				_, err := start(config{RetainFor: 100 * time.Hour}, config{RetainFor: time.Hour})
+				refused(t, err, streambed.ErrInvalid, "RetainFor 100h0m0s and 1h0m0s")
+				_, err = start(config{}, config{Partitions: -1})
+				refused(t, err, streambed.ErrInvalid, "Partitions is -1")
+				_, err = db.DescribeTopic("t")
+				refused(t, err, streambed.ErrNotFound)
+
+				app, err := start(config{Partitions: 2, RetainFor: time.Hour}, config{Partitions: 3, Compact: true})
+				check(t, err)
+				check(t, app.Close())
+				info, err := db.DescribeTopic("t")
+				check(t, err)
+				if c := info.Config; c.Partitions != 3 || c.RetainFor != time.Hour || !c.Compact {
+					t.Errorf("the topic has %+v", c)
+				}
+			})
 		}
 	}
 }

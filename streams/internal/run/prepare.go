@@ -21,11 +21,12 @@ func (a *App) prepare(ctx context.Context) (err error) {
 	if a.catalog, err = layout.LoadCatalog(a.db.Store(), a.name); err != nil {
 		return err
 	}
-	misfits, declarations := a.misfits(), a.declarations()
+	declarations, conflicts := a.declarations()
+	misfits := a.misfits()
 	reprocessing := len(misfits) > 0 && a.opts.OnChange == Reprocess
 	// A changelog that goes with its store's rows need not fit the new codecs.
 	outdated := a.outdatedChangelogs(misfits, reprocessing)
-	problems := []error{a.db.Log().Fits(slices.DeleteFunc(slices.Clone(declarations), func(d log.Declaration) bool {
+	problems := []error{conflicts, a.db.Log().Fits(slices.DeleteFunc(slices.Clone(declarations), func(d log.Declaration) bool {
 		return slices.Contains(outdated, d.Name)
 	})...)}
 	for _, m := range misfits {
@@ -88,29 +89,26 @@ func (a *App) outdatedChangelogs(misfits []misfit, reprocessing bool) (topics []
 	return topics
 }
 
-// declarations returns the topics to create. Those with a Config come first, so
-// that it holds when another step names the topic without one.
-func (a *App) declarations() []log.Declaration {
-	var configured, plain []log.Declaration
-	add := func(d log.Declaration) {
-		if d.Config != (log.Config{}) {
-			configured = append(configured, d)
-		} else {
-			plain = append(plain, d)
-		}
-	}
+// declarations returns the topics to create, each with the settings of all that name it.
+func (a *App) declarations() (all []log.Declaration, conflicts error) {
 	for _, n := range a.nodes {
 		if n.Source != nil && n.Source.Config != (log.Config{}) {
-			add(log.Declaration{Name: n.Source.Topic, Config: n.Source.Config})
+			all = append(all, log.Declaration{Name: n.Source.Topic, Config: n.Source.Config})
 		}
-		for _, sink := range n.writes(a.name) {
-			add(sink)
-		}
+		all = append(all, n.writes(a.name)...)
 	}
 	if a.opts.DeadLetters != nil {
-		add(*a.opts.DeadLetters)
+		all = append(all, *a.opts.DeadLetters)
 	}
-	return append(configured, plain...)
+	configs := map[string]log.Config{}
+	for _, d := range all {
+		merged, err := log.Merge(d.Name, configs[d.Name], d.Config)
+		configs[d.Name], conflicts = merged, errors.Join(conflicts, err)
+	}
+	for i := range all {
+		all[i].Config = configs[all[i].Name]
+	}
+	return all, conflicts
 }
 
 // Reset removes all that the database holds of an application that is not running.
