@@ -210,6 +210,7 @@ func (m method) writeRaw(w *writer, self any) (err error) {
 }
 
 func (m method) read(r *reader, v reflect.Value) error {
+	v.SetZero() // a field may come twice
 	self := v.Addr().Interface()
 	take := r.bytes
 	if m == decodeMsgpack || m == unmarshalMsgpack {
