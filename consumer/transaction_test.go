@@ -1,6 +1,7 @@
 package consumer_test
 
 import (
+	"context"
 	"errors"
 	"testing"
 	"testing/synctest"
@@ -116,16 +117,30 @@ func TestNoCommitPassesOverAFailedTransaction(t *testing.T) {
 	wantPoll(t, c, "c")
 }
 
+// An overtaken context calls first when a commit looks at it, on its way to the store.
+type overtaken struct {
+	context.Context
+	first func()
+}
+
+func (o overtaken) Err() error { o.first(); return o.Context.Err() }
+
 // ErrNotOwner would tell the caller to poll again.
 func TestCommitThatCloseOvertakesSaysClosed(t *testing.T) {
 	db := streambedtest.Open(t)
-	c := newConsumer(t, db, events(1), manual())
 	write(t, db, 0, "a b")
-	wantPoll(t, c, "a b")
-	process(t, db, c, nil, at(0, 0))
-	wantError(t, db.Update(t.Context(), func(tx *streambed.Tx) error {
-		return errors.Join(c.CommitIn(tx), results.Append(tx, "k", "v"), c.Close())
-	}), streambed.ErrClosed, "events/0")
-	wantCommitted(t, db, 1)
-	wantResults(t, db, 1)
+	check(t, db.ResetGroup(t.Context(), "g", "events", streambed.AtOffset(1)))
+	for _, commit := range []func(c *textConsumer) error{
+		func(c *textConsumer) error {
+			return c.Commit(overtaken{t.Context(), func() { check(t, c.Close()) }})
+		},
+		func(c *textConsumer) error {
+			return db.Update(t.Context(), func(tx *streambed.Tx) error { return errors.Join(c.CommitIn(tx), c.Close()) })
+		},
+	} {
+		c := newConsumer(t, db, events(1), manual())
+		wantPoll(t, c, "b")
+		wantError(t, commit(c), streambed.ErrClosed, "events/0")
+		wantCommitted(t, db, 1)
+	}
 }
