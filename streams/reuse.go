@@ -36,12 +36,9 @@ func declarationOf[K, V any](topic *streambed.Topic[K, V]) declaration {
 	return declaration{topic.Name, checked.Spec.Config, checked.Key, checked.Value}
 }
 
-// sameCodec goes by name only where it must, since all unions have one name.
+// sameCodec does not go by name, which codecs that read differently can share.
 func sameCodec(a, b namedCodec) bool {
-	if a == nil || reflect.ValueOf(a).Comparable() {
-		return a == b
-	}
-	return reflect.TypeOf(a) == reflect.TypeOf(b) && a.Name() == b.Name()
+	return (a == nil || reflect.ValueOf(a).Comparable()) && a == b
 }
 
 func remember[H Result](t *Topology, topic declaration, role run.Role, handle H) H {
@@ -69,7 +66,7 @@ func reused[H any](t *Topology, topic declaration, role run.Role, opts []Option)
 // again adds a second reader's settings to the source's, if it reads alike.
 func (use sourceUse) again(topic declaration, alike bool) {
 	if !alike || !sameCodec(use.topic.key, topic.key) || !sameCodec(use.topic.value, topic.value) {
-		use.step.refuse("%s is read again at %s, with other types, codecs or options; use the handle from this step",
+		use.step.refuse("%s is read again at %s, with other types, options or codec values; use the handle from this step",
 			topic.name, callSite())
 		return
 	}

@@ -13,8 +13,9 @@ import (
 	"github.com/streambed/streambed/streams/internal/run"
 )
 
-// From reads a topic as a stream of records. Reading it again, with the same types and
-// codecs and no options, gives the same stream; any other way is a mistake.
+// From reads a topic as a stream of records. Reading it again, with the same types,
+// codecs that are equal by ==, and no options, gives the same stream. Any other way is
+// a mistake.
 func From[K, V any](t *Topology, topic streambed.Topic[K, V], opts ...Option) KStream[K, V] {
 	declared := declarationOf(&topic)
 	if s, ok := reused[KStream[K, V]](t, declared, run.Stream, opts); ok {

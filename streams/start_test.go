@@ -208,7 +208,7 @@ func TestATopicIsReadInOneWay(t *testing.T) {
 // uncomparable is a codec on which == panics.
 type uncomparable struct {
 	codec.Codec[string]
-	_ []byte
+	Salt []byte
 }
 
 func TestCodecsOfOneNameAreToldApart(t *testing.T) {
@@ -217,14 +217,17 @@ func TestCodecsOfOneNameAreToldApart(t *testing.T) {
 	db, topology := streambedtest.Open(t), streams.New("app")
 	for range 2 {
 		streams.From(topology, numbers)
-		streams.From(topology, streambed.Topic[string, string]{Name: "own", Value: own})
+		streams.From(topology, streambed.Topic[string, string]{Name: "own", Value: &own})
 	}
 	app, err := streams.Start(t.Context(), db, topology, nil)
 	check(t, err)
 	check(t, app.Close())
 	streams.From(topology, streambed.Topic[string, any]{Name: "input", Value: union("text")})
+	for _, salt := range []string{"a", "b"} {
+		streams.From(topology, streambed.Topic[string, string]{Name: "unequal", Value: uncomparable{codec.String(), []byte(salt)}})
+	}
 	_, err = streams.Start(t.Context(), db, topology, nil)
-	refused(t, err, streambed.ErrInvalid, "input is read again")
+	refused(t, err, streambed.ErrInvalid, "input is read again", "unequal is read again")
 }
 
 func TestSettingsOfOneTopicAreMergedOrRefused(t *testing.T) {
