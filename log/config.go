@@ -85,10 +85,19 @@ func Merge(name string, a, b Config) (Config, error) {
 	other := reflect.ValueOf(b.over(a))
 	for field, one := range reflect.ValueOf(a.over(b)).Fields() {
 		if two := other.FieldByIndex(field.Index); !one.Equal(two) {
-			return a, errs.New(errs.Invalid, "topic %s is declared twice, with %s %v and %v; declare it once", name, field.Name, one, two)
+			return a, errs.New(errs.Invalid, "topic %s is declared twice, with %s %s and %s; give it one value",
+				name, field.Name, spell(one), spell(two))
 		}
 	}
 	return a.over(b), nil
+}
+
+// spell returns a setting as a program would write it.
+func spell(setting reflect.Value) string {
+	if setting.CanInt() && setting.Int() == forever {
+		return "Forever"
+	}
+	return fmt.Sprint(setting)
 }
 
 // Validate reports a topic's name or setting that is out of range.

@@ -49,6 +49,19 @@ func TestChangelogCanBeTurnedOnLater(t *testing.T) {
 	equal(t, "after a gap", written(t, db, countsLog), "a=2@3 b=2@4 c=1@5")
 }
 
+func TestAReplacedChangelogKeepsItsReadersSettings(t *testing.T) {
+	db := streambedtest.Open(t)
+	wide := topic[string, int64](countsLog.Name, 4)
+	logged, _ := loggedCounts(streams.Changelog())
+	streams.From(logged, wide)
+	unlogged, _ := loggedCounts()
+	for _, topology := range []*streams.Topology{logged, unlogged, logged} {
+		feed(t, db, input, "a=x")
+		check(t, caughtUp(t, db, topology, nil).Close())
+	}
+	equal(t, "changelog", written(t, db, wide), "a=2 a=3")
+}
+
 func TestPlainStoreIsRebuiltElsewhere(t *testing.T) {
 	db, topology := streambedtest.Open(t), streams.New("app")
 	byNumber := streams.SelectKey(streams.From(topology, input), func(key, _ string) int64 { return millisIn(key).UnixMilli() })

@@ -164,6 +164,27 @@ func TestToChosen(t *testing.T) {
 	equal(t, "letters", written(t, db, deadLetters), "input=3 no/name=4")
 }
 
+func TestAChosenTopicCannotChangeASettingOfAnotherStep(t *testing.T) {
+	type stream = streams.KStream[string, string]
+	kept, brief := output, output
+	kept.Config.RetainFor, brief.Config.RetainFor = streambed.Forever, time.Hour
+	choose := func(in stream, to streambed.Topic[string, string]) {
+		in.ToChosen(func(message) streambed.Topic[string, string] { return to })
+	}
+	for name, keep := range map[string]func(stream, streambed.Topic[string, string]){"To": stream.To, "ToChosen": choose} {
+		db, topology := streambedtest.Open(t), streams.New("app")
+		keep(streams.From(topology, input), kept)
+		choose(streams.From(topology, lookup), brief)
+		feed(t, db, input, "a=1")
+		app := caughtUp(t, db, topology, nil)
+		feed(t, db, lookup, "b=2")
+		refused(t, app.CatchUp(t.Context()), streambed.ErrInvalid, "RetainFor Forever and 1h0m0s")
+		info, err := db.DescribeTopic(output.Name)
+		check(t, err)
+		equal(t, "retention beside "+name, info.Config.RetainFor, streambed.Forever)
+	}
+}
+
 func TestRecordsShowPositionsAndTombstones(t *testing.T) {
 	db, topology := streambedtest.Open(t), streams.New("app")
 	streams.MapValues(streams.Records(streams.From(topology, input)), func(_ string, r textRecord) string {

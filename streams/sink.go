@@ -28,7 +28,8 @@ func (s KStream[K, V]) To(topic streambed.Topic[K, V]) {
 
 // ToChosen is To with a topic chosen for each record, tombstones included. The
 // first Topic with a given name says how that topic is created and encoded. It
-// cannot be one that the application reads, or one of its changelogs.
+// cannot be one that the application reads, or one of its changelogs, and a
+// record fails if its Topic contradicts a setting that another step gave.
 //
 //go:noinline
 func (s KStream[K, V]) ToChosen(choose func(m streambed.Message[K, V]) streambed.Topic[K, V]) {

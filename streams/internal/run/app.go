@@ -44,7 +44,8 @@ type App struct {
 	started time.Time
 
 	catalog     layout.Catalog
-	topics      map[string]*log.Topic // those that it declared
+	topics      map[string]*log.Topic // those that it declared at the start
+	declared    declared
 	deadLetters *log.Topic
 	tabulated   map[string]bool // the topics whose tombstones it must not miss
 	loops       int             // how many topics it both writes and reads

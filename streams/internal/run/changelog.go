@@ -180,7 +180,7 @@ func (a *App) relog(ctx context.Context, c changelog) (_ *log.Topic, err error) 
 		if err := a.db.Store().Commit(ctx, a.db.Deletion(c.topic)...); err != nil {
 			return nil, err
 		}
-		if c.topic, err = a.db.Log().Declare(ctx, c.spec.changelog(a.name)); err != nil {
+		if c.topic, err = a.declare(ctx, c.spec.changelog(a.name)); err != nil {
 			return nil, err
 		}
 	}

@@ -54,9 +54,9 @@ func (a *App) prepare(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	a.topics = map[string]*log.Topic{}
+	a.topics, a.declared.configs = map[string]*log.Topic{}, map[string]log.Config{}
 	for _, d := range declarations {
-		if a.topics[d.Name], err = a.db.Log().Declare(ctx, d); err != nil {
+		if a.topics[d.Name], err = a.declare(ctx, d); err != nil {
 			return err
 		}
 	}
@@ -87,28 +87,6 @@ func (a *App) outdatedChangelogs(misfits []misfit, reprocessing bool) (topics []
 		}
 	}
 	return topics
-}
-
-// declarations returns the topics to create, each with the settings of all that name it.
-func (a *App) declarations() (all []log.Declaration, conflicts error) {
-	for _, n := range a.nodes {
-		if n.Source != nil && n.Source.Config != (log.Config{}) {
-			all = append(all, log.Declaration{Name: n.Source.Topic, Config: n.Source.Config})
-		}
-		all = append(all, n.writes(a.name)...)
-	}
-	if a.opts.DeadLetters != nil {
-		all = append(all, *a.opts.DeadLetters)
-	}
-	configs := map[string]log.Config{}
-	for _, d := range all {
-		merged, err := log.Merge(d.Name, configs[d.Name], d.Config)
-		configs[d.Name], conflicts = merged, errors.Join(conflicts, err)
-	}
-	for i := range all {
-		all[i].Config = configs[all[i].Name]
-	}
-	return all, conflicts
 }
 
 // Reset removes all that the database holds of an application that is not running.

@@ -39,7 +39,7 @@ func (g *Graph) chosen(topic *typed.Spec) (*log.Topic, error) {
 	if IsChangelog(g.app.name, g.app.nodes, topic.Name) {
 		return nil, fmt.Errorf("%s is the changelog of one of the application's stores; choose another topic", topic.Name)
 	}
-	return topic.ForWriting(context.Background(), g.app.db.Log())
+	return g.app.declare(context.Background(), topic.Declaration)
 }
 
 // Write builds a step that writes each event to the sink that choose returns.
