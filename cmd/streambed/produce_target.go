@@ -64,6 +64,9 @@ func (l *loader) openTarget(ctx context.Context, db *streambed.DB) (*loadTarget,
 			return nil, &load.Error{Line: l.in.record.Line, Err: err}
 		}
 		t.codecs = records.Codecs{Key: cmp.Or(t.codecs.Key, first.Codecs.Key), Value: cmp.Or(t.codecs.Value, first.Codecs.Value)}
+		if isNew && config.Partitions == 0 && !l.repartition {
+			config.Partitions = first.Partitions
+		}
 		if t.grows = isNew && config.Partitions == 0 && !l.repartition; t.grows && l.in.isFile {
 			if config.Partitions, err = l.countPartitions(ctx); err != nil {
 				return nil, err

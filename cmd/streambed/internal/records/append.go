@@ -1,7 +1,7 @@
 // Package records is the format that "consume --format records" writes and "produce
 // --format records" reads: one JSON object a line, which loses nothing of a record.
 //
-//	{"partition":0,"offset":7,"time":"2024-05-01T09:30:00.000Z","key":"ada","value":{"cents":5},"keyCodec":"string","valueCodec":"json"}
+//	{"partition":0,"offset":7,"time":"2024-05-01T09:30:00.000Z","key":"ada","value":{"cents":5},"keyCodec":"string","valueCodec":"json","partitions":4}
 //
 // A key or value is there to be read, decoded as its codec allows, and null if it is
 // missing. Where that does not spell out the stored bytes, as for msgpack, numbers and
@@ -22,6 +22,21 @@ import (
 
 // Codecs are the names of a topic's codecs. An empty one is unknown.
 type Codecs struct{ Key, Value string }
+
+// A Topic is what each line says of the topic that its record came from. Every line has
+// it, so that any part of a dump can be loaded.
+type Topic struct {
+	Codecs Codecs
+	// Partitions is how many the topic has, with those that hold no record.
+	Partitions int
+}
+
+// Append appends the line of a stored record, without its newline.
+func (t Topic) Append(dst []byte, partition int, r *batch.Record) []byte {
+	dst = Append(dst, t.Codecs, partition, r)
+	dst = strconv.AppendInt(append(dst[:len(dst)-1], `,"partitions":`...), int64(t.Partitions), 10)
+	return append(dst, '}')
+}
 
 // Append appends the line of a stored record, without its newline.
 func Append(dst []byte, codecs Codecs, partition int, r *batch.Record) []byte {

@@ -20,6 +20,8 @@ type Record struct {
 	streambed.Message[[]byte, []byte]
 	// Codecs are those that the bytes are in: what a new topic should record.
 	Codecs Codecs
+	// Partitions is how many the record's topic had, or zero if the line does not say.
+	Partitions int
 }
 
 // A pair is the key and value of a record or of a header.
@@ -33,6 +35,7 @@ type pair struct {
 type fields struct {
 	pair
 	Partition  *int            `json:"partition"`
+	Partitions int             `json:"partitions"`
 	Offset     json.RawMessage `json:"offset"` // the topic gives out its own
 	Time       json.RawMessage `json:"time"`
 	Headers    json.RawMessage `json:"headers"`
@@ -54,7 +57,7 @@ func Parse(line []byte, topic Codecs) (Record, error) {
 	if f.Value == nil && f.ValueBase64 == nil {
 		return Record{}, errors.New(`there is no "value"; for a tombstone, write "value":null`)
 	}
-	r := Record{Codecs: f.codecs(topic)}
+	r := Record{Codecs: f.codecs(topic), Partitions: f.Partitions}
 	var err error
 	if r.Key, r.Value, err = f.decode(r.Codecs); err != nil {
 		return Record{}, err
