@@ -15,7 +15,8 @@ import (
 )
 
 // formatVersion covers the keys, their values and the Pebble format together.
-const formatVersion = 1
+// Format 2 only adds to format 1, so upgrading changes nothing but the number.
+const formatVersion = 2
 
 // The format file is written under its unfinished name before anything else,
 // and renamed once Pebble has created its files. So a directory with the
@@ -126,7 +127,7 @@ func inspectDir(disk vfs.FS, dir string) (fresh bool, err error) {
 		return false, unusable(dir, err)
 	}
 	if slices.Contains(names, formatFile) {
-		if err := checkFormat(disk, dir); err != nil {
+		if _, err := readFormat(disk, dir); err != nil {
 			return false, err
 		}
 		if len(names) == 1 {
@@ -155,27 +156,41 @@ func inspectDir(disk vfs.FS, dir string) (fresh bool, err error) {
 	return true, nil
 }
 
-func checkFormat(disk vfs.FS, dir string) error {
+// readFormat returns the version in the format file, if this code can open it.
+func readFormat(disk vfs.FS, dir string) (int, error) {
 	path := disk.PathJoin(dir, formatFile)
 	f, err := disk.Open(path)
 	if err != nil {
-		return fmt.Errorf("streambed: %w", err)
+		return 0, fmt.Errorf("streambed: %w", err)
 	}
 	text, err := io.ReadAll(io.LimitReader(f, 256))
 	if err = errors.Join(err, f.Close()); err != nil {
-		return fmt.Errorf("streambed: reading %s: %w", path, err)
+		return 0, fmt.Errorf("streambed: reading %s: %w", path, err)
 	}
 	var version int
 	_, err = fmt.Sscanf(string(text), formatLine, &version)
 	// The repeat tells a newer format from a flipped bit. The first needs none.
 	if err != nil || version < 1 || string(text) != formatText(version) && string(text) != fmt.Sprintf(formatLine, 1) {
-		return errs.New(errs.Corrupt, "%s does not name a format version; %s", path, WayOut)
+		return 0, errs.New(errs.Corrupt, "%s does not name a format version; %s", path, WayOut)
 	}
 	if version > formatVersion {
-		return errs.New(errs.Format, "%s says format %d, and this version reads up to format %d; use a newer Streambed",
+		return 0, errs.New(errs.Format, "%s says format %d, and this version reads up to format %d; use a newer Streambed",
 			path, version, formatVersion)
 	}
-	return nil
+	return version, nil
+}
+
+// upgradeFormat gives an older database the present version, which keeps older code
+// from opening it. A crash leaves one version or the other.
+func upgradeFormat(disk vfs.FS, dir string) error {
+	version, err := readFormat(disk, dir)
+	if err != nil || version == formatVersion {
+		return err
+	}
+	if err := writeFormat(disk, dir, unfinishedFile); err != nil {
+		return err
+	}
+	return finishDir(disk, dir, unfinishedFile)
 }
 
 func formatText(version int) string { return strings.Repeat(fmt.Sprintf(formatLine, version), 2) }
@@ -187,7 +202,7 @@ func writeFormat(disk vfs.FS, dir, name string) error {
 		err = errors.Join(err, f.Sync(), f.Close(), syncDir(disk, dir))
 	}
 	if err != nil {
-		return fmt.Errorf("streambed: creating a database in %s: %w", dir, err)
+		return fmt.Errorf("streambed: writing the %s file in %s: %w", formatFile, dir, err)
 	}
 	return nil
 }
@@ -195,7 +210,7 @@ func writeFormat(disk vfs.FS, dir, name string) error {
 func finishDir(disk vfs.FS, dir, from string) error {
 	err := disk.Rename(disk.PathJoin(dir, from), disk.PathJoin(dir, formatFile))
 	if err = errors.Join(err, syncDir(disk, dir)); err != nil {
-		return fmt.Errorf("streambed: creating a database in %s: %w", dir, err)
+		return fmt.Errorf("streambed: writing the %s file in %s: %w", formatFile, dir, err)
 	}
 	return nil
 }

@@ -59,7 +59,7 @@ func FuzzSmallFiles(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		disk := disktest.New()
 		must(t, errors.Join(disk.WriteFile("/"+noteFile, data), disk.WriteFile("/"+formatFile, data)))
-		if err := checkFormat(disk, "/"); !errors.Is(err, errs.Corrupt) {
+		if _, err := readFormat(disk, "/"); !errors.Is(err, errs.Corrupt) {
 			if first, rest, _ := strings.Cut(string(data), "\n"); rest != first+"\n" && (rest != "" || err != nil) {
 				t.Errorf("%q is taken for a format: %v", data, err)
 			}

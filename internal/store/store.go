@@ -64,6 +64,7 @@ type Store struct {
 	writer   Writer // under turn
 
 	scrubbing chan struct{} // a lock
+	written   chan struct{} // see Written
 
 	rotated  atomic.Bool // Pebble has started a memtable since the last admission
 	progress wake.Signal // a flush or a compaction has ended
@@ -108,6 +109,8 @@ func newStore(dir string, opts Options) (*Store, error) {
 	opts.MemtableBytes = cmp.Or(opts.MemtableBytes, memtableBytes)
 	s := &Store{dir: dir, opts: opts, turn: make(chan struct{}, 1), progress: wake.New()}
 	s.scrubbing = make(chan struct{}, 1)
+	s.written = make(chan struct{})
+	close(s.written)
 	s.guard = newGuard(fs, dir, opts.Logger)
 	s.users.init()
 	s.mu.changed.L = &s.mu
@@ -153,6 +156,11 @@ func (s *Store) start(fresh bool) (err error) {
 	s.mu.visible = s.accepted
 	if s.opts.Memory || s.opts.ReadOnly {
 		return nil
+	}
+	if !fresh {
+		if err := upgradeFormat(s.guard.FS, s.dir); err != nil {
+			return err
+		}
 	}
 	return s.openNote()
 }
@@ -234,6 +242,10 @@ func (s *Store) Err() error { return s.guard.err() }
 
 // Done is closed when Close is called.
 func (s *Store) Done() <-chan struct{} { return s.users.closing }
+
+// Written is closed unless the store is a backup that has not had its first write.
+// Until then, nothing may be removed from it in the background.
+func (s *Store) Written() <-chan struct{} { return s.written }
 
 // ReadOnly reports whether the store refuses every commit.
 func (s *Store) ReadOnly() bool { return s.opts.ReadOnly }

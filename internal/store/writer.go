@@ -12,6 +12,7 @@ type Writer struct {
 	Time int64
 
 	reserved int
+	frees    bool
 	batch    handle
 	spans    *busySpans
 	number   [8]byte
@@ -22,6 +23,10 @@ type Writer struct {
 func (w *Writer) Reserve(bytes int) {
 	w.reserved += min(bytes, MaxCommitBytes+1-w.reserved)
 }
+
+// Frees is how Check announces that the commit is there to delete ranges of keys.
+// A full disk takes such a commit, and no other.
+func (w *Writer) Frees() { w.frees = true }
 
 func (w *Writer) check(ops []Op) error {
 	for _, op := range ops {
