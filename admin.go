@@ -18,6 +18,9 @@ type TopicInfo struct {
 	// Mirror says that the topic is a standby's copy of another, and refuses
 	// writes until it is promoted: see package kafka.
 	Mirror bool
+	// Owner names the streams application whose changelog or dead letters the topic
+	// was made for. It is empty for a topic of your own.
+	Owner string
 	// Partitions is indexed by partition.
 	Partitions []PartitionInfo
 }
@@ -70,7 +73,7 @@ func (db *DB) describe(topics ...*log.Topic) []TopicInfo {
 		info := &infos[i]
 		info.Name, info.Config = topics[i].Name(), TopicConfig(topics[i].Config())
 		info.KeyCodec, info.ValueCodec = topics[i].Codecs()
-		info.Mirror = topics[i].Source() != ""
+		info.Mirror, info.Owner = topics[i].Source() != "", topics[i].Owner().Application
 		for _, bounds := range partitions {
 			info.Partitions = append(info.Partitions, PartitionInfo(bounds))
 		}
@@ -80,7 +83,7 @@ func (db *DB) describe(topics ...*log.Topic) []TopicInfo {
 
 // ConfigureTopic passes a topic's settings to edit, and stores what it leaves.
 // A field left zero goes back to its default. If the topic changes meanwhile,
-// edit is called again.
+// edit is called again. No declaration changes a setting that was changed here.
 func (db *DB) ConfigureTopic(ctx context.Context, name string, edit func(*TopicConfig)) error {
 	if err := db.engine().Err(); err != nil {
 		return err

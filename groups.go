@@ -94,8 +94,8 @@ func (db *DB) DescribeGroup(name string) (GroupInfo, error) {
 
 // ResetGroup sets a group's offsets in the given partitions of a topic, or in all.
 // The group need not exist. While a consumer or application of the group is open,
-// it returns [ErrInUse]. An application's stores stay as they are, so one that is
-// moved back counts those records twice.
+// it returns [ErrInUse]. An application's group moves only forward, as past a bad
+// record; streams.Reset starts the application over.
 func (db *DB) ResetGroup(ctx context.Context, name, topic string, to Start, partitions ...int) error {
 	t, err := db.topic(topic)
 	if err != nil {

@@ -21,9 +21,10 @@ type Topic[K, V any] struct {
 	// or bytes.
 	Key   codec.Codec[K]
 	Value codec.Codec[V]
-	// Config is applied to a topic that exists, where it has an opinion, by readers
-	// too: a shorter retention removes records. More Partitions than the topic has are
-	// an error, as are Compact and IndexKeys against a topic without them.
+	// Config is what a new topic gets. A reader's changes no topic that exists. A
+	// writer's does, where it has an opinion and [DB.ConfigureTopic] has not changed that
+	// setting, but one that would keep less of a topic with records is an error. So are
+	// more Partitions than the topic has, and IndexKeys against a topic without them.
 	Config TopicConfig
 	// Partitioner places records that name no partition. Nil means Kafka's hash
 	// of the key, and round-robin for records without one.

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/streambed/streambed/internal/errs"
 	"github.com/streambed/streambed/internal/store"
@@ -22,49 +21,6 @@ func (l *Log) Create(ctx context.Context, name string, config Config) error {
 		}
 		return settings{Name: name, Config: config.over(defaults)}, nil
 	})
-	return err
-}
-
-// Declare returns the topic that d describes. It creates the topic, or applies
-// d to it, and commits nothing if there is nothing to change. A read-only
-// database is only checked against d.
-func (l *Log) Declare(ctx context.Context, d Declaration) (*Topic, error) {
-	if err := Validate(d.Name, d.Config); err != nil {
-		return nil, err
-	}
-	t, err := l.Topic(d.Name)
-	if err == nil {
-		have := t.visible.Load().settings
-		want, err := have.declared(d)
-		if err != nil {
-			return nil, err
-		}
-		if want == have || l.store.ReadOnly() {
-			return t, nil
-		}
-	}
-	return l.define(ctx, d.Name, func(t *Topic) (settings, error) {
-		if t == nil {
-			return settings{Name: d.Name, Config: d.Config.over(defaults)}.declared(d)
-		}
-		return t.accepted.declared(d)
-	})
-}
-
-// Fits reports why Declare would refuse each of the declarations, were they made in
-// turn. It changes nothing.
-func (l *Log) Fits(declarations ...Declaration) (err error) {
-	after := map[string]settings{}
-	for _, d := range declarations {
-		have, seen := after[d.Name]
-		if t, missing := l.Topic(d.Name); !seen && missing == nil {
-			have = t.visible.Load().settings
-		} else if !seen {
-			have = settings{Name: d.Name, Config: d.Config.over(defaults)}
-		}
-		have, refusal := have.declared(d)
-		after[d.Name], err = have, errors.Join(err, refusal)
-	}
 	return err
 }
 
@@ -85,8 +41,7 @@ func (l *Log) Configure(ctx context.Context, name string, edit func(*Config)) er
 			if t != seen || t.accepted.Config != have {
 				return settings{}, errStale
 			}
-			hasRecords := slices.ContainsFunc(t.accepted.parts, func(p *part) bool { return p.accepted.Bytes > 0 })
-			return t.accepted.configured(want, hasRecords)
+			return t.accepted.configured(want, t.hasAcceptedRecords())
 		})
 		if !errors.Is(err, errStale) {
 			return err
@@ -96,8 +51,7 @@ func (l *Log) Configure(ctx context.Context, name string, edit func(*Config)) er
 
 // Allows reports why Configure would now refuse to give the topic these settings.
 func (t *Topic) Allows(want Config) error {
-	hasRecords := slices.ContainsFunc(t.log.Cut(t)[0], func(b Bounds) bool { return b.Bytes > 0 })
-	_, err := t.visible.Load().configured(want, hasRecords)
+	_, err := t.visible.Load().configured(want, t.hasRecords())
 	return err
 }
 

@@ -60,6 +60,8 @@ type Append struct {
 	keyless bool
 	indexes bool
 	copies  bool // it is part of a Copy, so its chunks know their offsets
+	// Owner is who writes, if that is a store of an application.
+	Owner Owner
 }
 
 // A chunk is one batch on its way to the store.
@@ -194,6 +196,9 @@ func (a *Append) Check(w *store.Writer) error {
 		return a.topic.isMirror()
 	case a.keyless && a.topic.accepted.Config.Compact:
 		return a.topic.needsKey()
+	}
+	if err := a.topic.accepted.admits(a.Owner); err != nil {
+		return err
 	}
 	for _, c := range a.chunks {
 		w.Reserve(len(*c.sealed) + 128 + 40*len(c.keys))

@@ -57,18 +57,18 @@ func keyless(topic *Topic, n int) *Append {
 
 func TestDeclarations(t *testing.T) {
 	l := newLog(t)
-	topic, err := l.Declare(t.Context(), Declaration{"t", Config{Partitions: 4, RetainBytes: 9}, "k1", "v1"})
+	topic, err := l.Declare(t.Context(), Declaration{Name: "t", Config: Config{Partitions: 4, RetainBytes: 9}, KeyCodec: "k1", ValueCodec: "v1"})
 	must(t, err)
 	changed := wake.New()
 	defer l.Watch(changed, "t")()
 	for _, config := range []Config{{}, {Partitions: 2}, {Partitions: 4, RetainBytes: 9}} {
-		same, err := l.Declare(t.Context(), Declaration{"t", config, "bytes", "string"})
+		same, err := l.Declare(t.Context(), Declaration{Name: "t", Config: config, KeyCodec: "bytes", ValueCodec: "bytes"})
 		if err != nil || same != topic {
 			t.Errorf("%+v did not give the same topic: %v", config, err)
 		}
 	}
 	for _, config := range []Config{{Partitions: 5}, {Compact: true, RetainFor: time.Minute}, {IndexKeys: true}} {
-		_, err := l.Declare(t.Context(), Declaration{Name: "t", Config: config})
+		_, err := l.Declare(t.Context(), Declaration{Name: "t", Config: config, Reads: true})
 		wantErr(t, err, errs.Invalid)
 	}
 	if len(changed) > 0 {

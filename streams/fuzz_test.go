@@ -99,6 +99,8 @@ func FuzzStoredState(f *testing.F) {
 		db, changes := streambedtest.Open(t), genuine[int(kind)%len(genuine)]
 		send(t, db, fuzzedChangelog, changes...)
 		send(t, db, fuzzedChangelog, storedMessage{Key: key, Value: value})
+		check(t, db.CreateTopic(t.Context(), input.Name, input.Config))
+		check(t, db.ResetGroup(t.Context(), "app", input.Name, streambed.Earliest())) // as a copy has its offsets
 		app, err := streams.Start(t.Context(), db, fuzzedTopology(kind), nil)
 		if err == nil {
 			feed(t, db, input, "a=c@1 a=a@5 b=a@6 c=c@6")

@@ -38,8 +38,8 @@ type Options struct {
 	// DeadLetterTopic names the topic that DeadLetter writes to. Zero means
 	// APPLICATION-dead-letters.
 	DeadLetterTopic string
-	// OnChange says what Start does about a store that has changed its kind, codecs or
-	// windows, or that is new and has missed input.
+	// OnChange says what Start does about a store that has changed its kind, types,
+	// windows or topics, or that is new and has missed input.
 	OnChange OnChange
 	// SkipTrimmed goes on from the oldest record when unread input was trimmed. Without
 	// it the application stops with streambed.ErrTrimmed.
@@ -67,9 +67,8 @@ const (
 
 // OnChange says what [Start] does about stores that do not fit the topology.
 //
-// Start cannot see a change of function, or of a stored struct's fields: a renamed one
-// comes back zero. A store that is moved to a topic not yet read keeps its rows, and a
-// new step without a store gets only new input. For those, call [Reset].
+// A changed function, and a new step without a store, apply to new input. To apply them
+// to all of it, call [Reset].
 type OnChange int
 
 const (
@@ -79,6 +78,9 @@ const (
 	Reprocess
 	// StartEmpty empties the stores, and goes on from the committed offsets.
 	StartEmpty
+	// KeepRows goes on with the stores as they are, though the topics that feed them
+	// have changed, as when a topic's successor takes over. It refuses any other change.
+	KeepRows
 )
 
 // ErrChanged is matched by the error of a [Start] that [Options.OnChange] could get past.
@@ -104,20 +106,21 @@ func (o *Options) resolve(t *Topology) (run.Options, error) {
 	refuse(o.AdvanceIdleAfter != 0 && o.AdvanceIdleAfter < time.Millisecond,
 		"AdvanceIdleAfter is %v; use a millisecond or more, or zero for never", o.AdvanceIdleAfter)
 	refuse(o.OnFailure < Stop || o.OnFailure > DeadLetter, "OnFailure is %d; use Stop, Skip or DeadLetter", o.OnFailure)
-	refuse(o.OnChange < Refuse || o.OnChange > StartEmpty, "OnChange is %d; use Refuse, Reprocess or StartEmpty", o.OnChange)
+	refuse(o.OnChange < Refuse || o.OnChange > KeepRows,
+		"OnChange is %d; use Refuse, Reprocess, StartEmpty or KeepRows", o.OnChange)
 	refuse(o.DeadLetterTopic != "" && o.OnFailure != DeadLetter, "DeadLetterTopic is set; set OnFailure to DeadLetter too")
-	var letters *log.Declaration
+	var letters string
 	if o.OnFailure == DeadLetter && t != nil {
-		letters = &log.Declaration{Name: cmp.Or(o.DeadLetterTopic, t.name+"-dead-letters")}
-		mistakes = append(mistakes, log.Validate(letters.Name, log.Config{}))
-		_, isStream := t.sources[sourceKey{letters.Name, false}]
-		_, isTable := t.sources[sourceKey{letters.Name, true}]
-		refuse(isStream || isTable, "DeadLetterTopic is %s, which the application reads; name another", letters.Name)
-		refuse(run.IsChangelog(t.name, t.nodes, letters.Name), "DeadLetterTopic is %s, which is a changelog; name another", letters.Name)
+		letters = cmp.Or(o.DeadLetterTopic, run.DeadLetterName(t.name))
+		mistakes = append(mistakes, log.Validate(letters, log.Config{}))
+		_, isStream := t.sources[sourceKey{letters, false}]
+		_, isTable := t.sources[sourceKey{letters, true}]
+		refuse(isStream || isTable, "DeadLetterTopic is %s, which the application reads; name another", letters)
+		refuse(run.IsChangelog(t.name, t.nodes, letters), "DeadLetterTopic is %s, which is a changelog; name another", letters)
 	}
 	return run.Options{
 		IdleAfter: o.AdvanceIdleAfter, SkipTrimmed: o.SkipTrimmed, OnChange: run.OnChange(o.OnChange),
-		Continue: o.OnFailure != Stop, DeadLetters: letters,
+		Continue: o.OnFailure != Stop, DeadLetters: letters, DeadLettersNamed: o.DeadLetterTopic != "",
 		Tasks:           cmp.Or(o.Tasks, min(runtime.GOMAXPROCS(0), maxTasks)),
 		Thrifty:         o.Tasks == 0,
 		CacheBytes:      cmp.Or(o.CacheBytes, defaultCacheBytes),

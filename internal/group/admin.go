@@ -152,7 +152,24 @@ func (g *Groups) Reset(ctx context.Context, name string, t *log.Topic, to Start,
 	if err != nil {
 		return err
 	}
+	if err := g.checkForward(name, offsets); err != nil {
+		return err
+	}
 	return g.store.Commit(ctx, g.Move(name, offsets))
+}
+
+// checkForward refuses to move the group of an application back.
+func (g *Groups) checkForward(name string, offsets []Offset) error {
+	if isApplication, err := g.isApplication(name); err != nil || !isApplication {
+		return err
+	}
+	for _, o := range offsets {
+		if committed, _ := g.Committed(name, o.Topic, o.Partition); o.Next < committed {
+			return errs.New(errs.Invalid, "application %s has processed %s/%d up to offset %d, and from %d it would process records twice; "+
+				"move it only forward, or start it over with streams.Reset", name, o.Topic.Name(), o.Partition, committed, o.Next)
+		}
+	}
+	return nil
 }
 
 // Remove commits Delete for a group that exists and is not in use.

@@ -103,7 +103,7 @@ func ForReading(ctx context.Context, l *log.Log, name string, config log.Config)
 	if found, err := l.Topic(name); config == (log.Config{}) || err != nil && l.ReadOnly() {
 		return found, err
 	}
-	return l.Declare(ctx, log.Declaration{Name: name, Config: config})
+	return l.Declare(ctx, log.Declaration{Name: name, Config: config, Reads: true})
 }
 
 // IfExists is ForReading for a reader that waits: a missing topic is nil.

@@ -86,6 +86,9 @@ type Store struct {
 	Shape
 	// Topics are those that fed it when it last ran, with spaces between.
 	Topics string `json:"topics"`
+	// Inputs has, by name, the id of each of those that the application has read from.
+	// It is nil in format 1.
+	Inputs map[string]uint64 `json:"inputs"`
 	// Detached marks a store that the application has run without. Its rows are
 	// kept, but are out of date.
 	Detached bool `json:"detached,omitempty"`

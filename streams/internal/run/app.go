@@ -29,8 +29,10 @@ type Options struct {
 	OnChange        OnChange
 	// Continue carries on after a step's failure.
 	Continue bool
-	// DeadLetters, if set, is where the records that fail go.
-	DeadLetters *log.Declaration
+	// DeadLetters, if set, is the topic that the records that fail go to.
+	// DeadLettersNamed says that the user chose it.
+	DeadLetters      string
+	DeadLettersNamed bool
 	// Explain makes a step's failure into the error that users get.
 	Explain func(step string, origin flow.Origin, cause error) error
 }
@@ -44,6 +46,7 @@ type App struct {
 	started time.Time
 
 	catalog     layout.Catalog
+	inputsNoted map[*log.Topic]bool   // those that the catalog's stores are known to have
 	topics      map[string]*log.Topic // those that it declared at the start
 	declared    declared
 	deadLetters *log.Topic

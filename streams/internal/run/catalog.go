@@ -3,6 +3,7 @@ package run
 import (
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -30,42 +31,45 @@ const (
 	Refuse OnChange = iota
 	Reprocess
 	StartEmpty
+	KeepRows
 )
 
 // ErrChanged is streams.ErrChanged.
 var ErrChanged = errs.New(errs.Invalid, "the application's stores do not fit its topology")
 
+// The ends of the errors that match ErrChanged.
+const (
+	waysPastChanges = "set Options.OnChange to Reprocess or StartEmpty, or call streams.Reset"
+	waysPastInputs  = "set Options.OnChange to Reprocess, StartEmpty or KeepRows, or call streams.Reset"
+)
+
 // A misfit is a store whose contents are not what the topology would have made.
-type misfit struct{ store, problem string }
+type misfit struct{ store, problem, ways string }
 
-func (a *App) misfits() (found []misfit) {
+// misfits leaves out the stores that Options.OnChange keeps.
+func (a *App) misfits() (found []misfit, _ error) {
 	for _, n := range a.nodes {
-		if n.Store != nil {
-			if problem := a.problem(n); problem != "" {
-				found = append(found, misfit{n.Store.Name, problem})
-			}
+		if n.Store == nil {
+			continue
+		}
+		have, exists := a.catalog.Stores[n.Store.Name]
+		if exists && have.Shape != n.Store.Shape {
+			found = append(found, misfit{n.Store.Name, fmt.Sprintf("has changed from %v, to %v", have.Shape, n.Store.Shape), waysPastChanges})
+			continue
+		}
+		problem, err := a.inputProblem(n)
+		if err != nil {
+			return nil, err
+		}
+		switch {
+		case problem == "":
+		case !exists:
+			found = append(found, misfit{n.Store.Name, problem, waysPastChanges})
+		case a.opts.OnChange != KeepRows:
+			found = append(found, misfit{n.Store.Name, problem, waysPastInputs})
 		}
 	}
-	return found
-}
-
-func (a *App) problem(n *Node) string {
-	have, exists := a.catalog.Stores[n.Store.Name]
-	if exists && have.Shape != n.Store.Shape {
-		return fmt.Sprintf("has changed from %v, to %v", have.Shape, n.Store.Shape)
-	}
-	rebuilds := !exists && a.canRebuild(n.Store)
-	for _, topic := range sourceTopics(n) {
-		read, unplaced := a.placeIn(topic)
-		switch fed := exists && !have.Detached && slices.Contains(strings.Fields(have.Topics), topic); {
-		case rebuilds && unplaced:
-			return "has a changelog to be rebuilt from, but no offsets in " + topic +
-				" to say which records that covers (DB.ResetGroup sets them)"
-		case read && !fed && !rebuilds:
-			return "has missed input, which the application has already read from " + topic
-		}
-	}
-	return ""
+	return found, nil
 }
 
 // updateCatalog makes a.catalog describe the topology, with the misfits emptied. It
@@ -94,30 +98,19 @@ func (a *App) updateCatalog(misfits []misfit, reprocessing bool) (ops []store.Op
 			have = layout.Store{ID: c.LastStore, Shape: n.Store.Shape, Rebuilding: rebuilding}
 		}
 		have.Topics = strings.Join(slices.Sorted(slices.Values(sourceTopics(n))), " ")
-		if have.Detached = false; !n.Store.Changelog && !have.Rebuilding {
+		have.Inputs, have.Detached = map[string]uint64{}, false
+		if !reprocessing {
+			have.Inputs = a.readSoFar(sourceTopics(n))
+		}
+		if !n.Store.Changelog && !have.Rebuilding {
 			have.Changelog = 0 // from now on it is out of date
 		}
 		c.Stores[name] = have
 	}
 	steps := storedSteps(a.nodes)
-	if c.ID != 0 && maps.Equal(before, c.Stores) && slices.EqualFunc(steps, c.Steps, layout.Step.Equal) {
+	if c.ID != 0 && reflect.DeepEqual(before, c.Stores) && slices.EqualFunc(steps, c.Steps, layout.Step.Equal) {
 		return nil
 	}
 	c.Steps = steps
 	return append(ops, c.Save(a.name))
-}
-
-// placeIn reports whether the application has read from a topic, and whether the
-// topic has records while the application has no offset in it at all.
-func (a *App) placeIn(topic string) (read, unplaced bool) {
-	t, err := a.db.Log().Topic(topic)
-	if err != nil {
-		return false, false
-	}
-	unplaced = a.hasRecords(t)
-	for p := range t.Partitions() {
-		next, ok := a.db.Groups().Committed(a.name, t, p)
-		read, unplaced = read || next > 0, unplaced && !ok
-	}
-	return read, unplaced
 }

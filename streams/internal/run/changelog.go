@@ -6,7 +6,6 @@ import (
 
 	"github.com/streambed/streambed/internal/apps/layout"
 	"github.com/streambed/streambed/internal/batch"
-	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/errs"
 	"github.com/streambed/streambed/internal/store"
 	"github.com/streambed/streambed/internal/typed"
@@ -36,21 +35,12 @@ func IsChangelog(app string, nodes []*Node, topic string) bool {
 func (s *StoreSpec) changelog(app string) log.Declaration {
 	d := log.Declaration{
 		Name: changelogName(app, s.Name), Config: log.Config{Compact: true, MaxRecordBytes: state.MaxRowBytes},
-		KeyCodec: "bytes", ValueCodec: "bytes",
+		KeyCodec: "bytes", ValueCodec: "bytes", Owner: log.Owner{Application: app, Store: s.Name},
 	}
 	if s.Plain {
 		d.KeyCodec, d.ValueCodec = s.Key, s.Value
 	}
 	return d
-}
-
-// dropTopic returns the ops that delete a changelog, if it exists.
-func dropTopic(db *engine.DB, name string) []store.Op {
-	t, err := db.Log().Topic(name)
-	if err != nil || !t.Config().Compact {
-		return nil
-	}
-	return db.Deletion(t)
 }
 
 func (a *App) hasRecords(t *log.Topic) bool {
@@ -107,7 +97,7 @@ func (c changelog) add(to *outputs, key, value []byte, now int64) (err error) {
 	if err := c.topic.Admit(r.Partition, &r.Record); err != nil {
 		return err
 	}
-	to.add(c.topic, &r)
+	to.add(c.topic, &r).Owner = c.topic.Owner()
 	return nil
 }
 

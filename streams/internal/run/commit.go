@@ -69,7 +69,11 @@ func (x *executor) changes() ([]store.Op, error) {
 	if len(offsets) > 0 {
 		ops = append(ops, x.app.db.Groups().Commit(x.app.name, offsets))
 	}
-	return ops, nil
+	noted, err := x.app.noteInputs(offsets)
+	if noted {
+		ops = append(ops, x.app.catalog.Save(x.app.name))
+	}
+	return ops, err
 }
 
 // commit submits ops once the commit before has landed, and leaves a goroutine to

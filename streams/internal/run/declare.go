@@ -11,42 +11,61 @@ import (
 // declared is what an application has said of each topic so far.
 type declared struct {
 	sync.Mutex
+	// configs has the settings of all the steps that name a topic, merged.
 	configs map[string]log.Config
 }
 
-// declarations returns the topics to create, each with the settings of all that name it.
-func (a *App) declarations() (all []log.Declaration, conflicts error) {
+// declarations returns what the steps say of the topics that they create or write, and
+// merges their settings. It reports those that conflict, and topics that are someone else's.
+func (a *App) declarations() (all []log.Declaration, problems error) {
 	for _, n := range a.nodes {
 		if n.Source != nil && n.Source.Config != (log.Config{}) {
-			all = append(all, log.Declaration{Name: n.Source.Topic, Config: n.Source.Config})
+			all = append(all, log.Declaration{Name: n.Source.Topic, Config: n.Source.Config, Reads: true})
 		}
 		all = append(all, n.writes(a.name)...)
+		if n.Store != nil && n.Store.Changelog {
+			problems = errors.Join(problems, a.checkChangelog(n.Store))
+		}
 	}
-	if a.opts.DeadLetters != nil {
-		all = append(all, *a.opts.DeadLetters)
+	if a.opts.DeadLetters != "" {
+		letters, err := a.deadLetterDeclaration()
+		all, problems = append(all, letters), errors.Join(problems, err)
 	}
-	configs := map[string]log.Config{}
+	a.declared.configs = map[string]log.Config{}
+	var writers, readers []log.Declaration
 	for _, d := range all {
-		merged, err := log.Merge(d.Name, configs[d.Name], d.Config)
-		configs[d.Name], conflicts = merged, errors.Join(conflicts, err)
+		merged, err := log.Merge(d.Name, a.declared.configs[d.Name], d.Config)
+		a.declared.configs[d.Name], problems = merged, errors.Join(problems, err)
+		if d.Reads {
+			readers = append(readers, d)
+		} else {
+			writers = append(writers, d)
+		}
 	}
-	for i := range all {
-		all[i].Config = configs[all[i].Name]
-	}
-	return all, conflicts
+	// Readers come last, to be checked against what the writers have made of a topic.
+	return append(writers, readers...), problems
 }
 
-// declare creates or checks a topic, with d's settings and those that the application
-// gave it before. It refuses to change one of those, which another step relies on.
-func (a *App) declare(ctx context.Context, d log.Declaration) (_ *log.Topic, err error) {
+// forNewTopic gives d the settings of all steps if its topic is yet to be created. One
+// that exists takes only a writer's own.
+func (a *App) forNewTopic(d log.Declaration, merged log.Config) log.Declaration {
+	if _, missing := a.db.Log().Topic(d.Name); missing != nil {
+		d.Config = merged
+	}
+	return d
+}
+
+// declare creates or checks a topic. It refuses to change a setting that another step gave.
+func (a *App) declare(ctx context.Context, d log.Declaration) (*log.Topic, error) {
 	a.declared.Lock()
 	defer a.declared.Unlock()
-	if d.Config, err = log.Merge(d.Name, a.declared.configs[d.Name], d.Config); err != nil {
+	merged, err := log.Merge(d.Name, a.declared.configs[d.Name], d.Config)
+	if err != nil {
 		return nil, err
 	}
-	topic, err := a.db.Log().Declare(ctx, d)
+	topic, err := a.db.Log().Declare(ctx, a.forNewTopic(d, merged))
 	if err == nil {
-		a.declared.configs[d.Name] = d.Config
+		a.declared.configs[d.Name] = merged
 	}
 	return topic, err
 }

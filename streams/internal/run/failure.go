@@ -55,13 +55,16 @@ func (x *executor) handleFailures(s *slice) error {
 	return nil
 }
 
+// A dead letter's own headers begin with headerPrefix. Every one has stepHeader.
+const headerPrefix, stepHeader = "streambed.", "step"
+
 // deadLetter adds the input that failed to the round's outputs, as it was stored.
 func (x *executor) deadLetter(s *slice, f flow.Failure) error {
 	const maxErrorBytes = 4 << 10
 	topic, origin := x.app.deadLetters, s.Origins[f.Seq]
 	letter := typed.Placed{Partition: spread(origin, topic)}
 	header := func(name, value string) {
-		letter.Headers = append(letter.Headers, log.Header{Key: "streambed." + name, Value: []byte(value)})
+		letter.Headers = append(letter.Headers, log.Header{Key: headerPrefix + name, Value: []byte(value)})
 	}
 	if s.Tick {
 		letter.Time, letter.Value = s.Wall, []byte{}
@@ -72,7 +75,7 @@ func (x *executor) deadLetter(s *slice, f flow.Failure) error {
 		header("offset", strconv.FormatInt(origin.Offset, 10))
 	}
 	text := f.Err.Error()
-	header("step", f.Step.Name)
+	header(stepHeader, f.Step.Name)
 	header("error", text[:min(len(text), maxErrorBytes)])
 	if letter.Key != nil {
 		letter.Partition = partition.Hash(letter.Key, topic.Partitions())

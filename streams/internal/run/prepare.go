@@ -21,22 +21,14 @@ func (a *App) prepare(ctx context.Context) (err error) {
 	if a.catalog, err = layout.LoadCatalog(a.db.Store(), a.name); err != nil {
 		return err
 	}
-	declarations, conflicts := a.declarations()
-	misfits := a.misfits()
-	reprocessing := len(misfits) > 0 && a.opts.OnChange == Reprocess
-	// A changelog that goes with its store's rows need not fit the new codecs.
-	outdated := a.outdatedChangelogs(misfits, reprocessing)
-	problems := []error{conflicts, a.db.Log().Fits(slices.DeleteFunc(slices.Clone(declarations), func(d log.Declaration) bool {
-		return slices.Contains(outdated, d.Name)
-	})...)}
-	for _, m := range misfits {
-		if a.opts.OnChange == Refuse {
-			problems = append(problems, errs.New(ErrChanged,
-				"application %s: store %s %s; set Options.OnChange to Reprocess or StartEmpty, or call streams.Reset",
-				a.name, m.store, m.problem))
-		}
+	misfits, err := a.misfits()
+	if err != nil {
+		return err
 	}
-	if err := errors.Join(append(problems, a.lostInSalvage())...); err != nil {
+	declarations, conflicts := a.declarations()
+	reprocessing := len(misfits) > 0 && a.opts.OnChange == Reprocess
+	outdated := a.outdatedChangelogs(misfits, reprocessing)
+	if err := errors.Join(conflicts, a.checkTopics(declarations, outdated), a.refuse(misfits), a.lostInSalvage()); err != nil {
 		return err
 	}
 
@@ -45,45 +37,69 @@ func (a *App) prepare(ctx context.Context) (err error) {
 		ops, misfits = resetOps(a.db, a.name, a.catalog), nil
 		a.catalog = layout.Catalog{Stores: map[string]layout.Store{}}
 	} else {
-		for _, name := range outdated {
-			ops = append(ops, dropTopic(a.db, name)...)
+		for _, t := range outdated {
+			ops = append(ops, a.db.Deletion(t)...)
+		}
+		if err := a.claimChangelogs(ctx); err != nil {
+			return err
 		}
 	}
-	if ops = append(ops, a.updateCatalog(misfits, reprocessing)...); len(ops) > 0 {
+	ops = append(ops, a.updateCatalog(misfits, reprocessing)...)
+	if len(ops) > 0 {
 		if err := a.db.Store().Commit(ctx, ops...); err != nil {
 			return err
 		}
 	}
-	a.topics, a.declared.configs = map[string]*log.Topic{}, map[string]log.Config{}
+	a.topics, a.inputsNoted = map[string]*log.Topic{}, map[*log.Topic]bool{}
 	for _, d := range declarations {
 		if a.topics[d.Name], err = a.declare(ctx, d); err != nil {
 			return err
 		}
 	}
-	if a.opts.DeadLetters != nil {
-		a.deadLetters = a.topics[a.opts.DeadLetters.Name]
-	}
+	a.deadLetters = a.topics[a.opts.DeadLetters]
 	return a.alignChangelogs(ctx)
+}
+
+// checkTopics reports the declarations that would be refused. A changelog that goes with
+// its store's rows need not fit the new ones.
+func (a *App) checkTopics(declarations []log.Declaration, outdated []*log.Topic) error {
+	var staying []log.Declaration
+	for _, d := range declarations {
+		if !slices.ContainsFunc(outdated, func(t *log.Topic) bool { return t.Name() == d.Name }) {
+			staying = append(staying, a.forNewTopic(d, a.declared.configs[d.Name]))
+		}
+	}
+	return a.db.Log().Fits(staying...)
+}
+
+// refuse returns an error for each misfit, unless Options.OnChange empties them.
+func (a *App) refuse(misfits []misfit) (refusals error) {
+	if a.opts.OnChange == Reprocess || a.opts.OnChange == StartEmpty {
+		return nil
+	}
+	for _, m := range misfits {
+		refusals = errors.Join(refusals, errs.New(ErrChanged, "application %s: store %s %s; %s", a.name, m.store, m.problem, m.ways))
+	}
+	return refusals
 }
 
 // lostInSalvage refuses an application that may have run before without a trace, since
 // it would write all its outputs again.
 func (a *App) lostInSalvage() error {
 	lost, err := a.db.MayHaveLostApplications()
-	if err != nil || !lost || a.catalog.ID != 0 || a.opts.OnChange != Refuse {
+	if err != nil || !lost || a.catalog.ID != 0 || a.opts.OnChange == Reprocess || a.opts.OnChange == StartEmpty {
 		return err
 	}
 	return errs.New(ErrChanged, "application %s may have lost its offsets when the database was salvaged, and would then "+
 		"repeat its outputs; check them, and set Options.OnChange to Reprocess or StartEmpty for one start", a.name)
 }
 
-// outdatedChangelogs names those of the stores that are to be emptied.
-func (a *App) outdatedChangelogs(misfits []misfit, reprocessing bool) (topics []string) {
+// outdatedChangelogs returns those of the stores that are to be emptied.
+func (a *App) outdatedChangelogs(misfits []misfit, reprocessing bool) (topics []*log.Topic) {
 	for name := range a.catalog.Stores {
-		topic := changelogName(a.name, name)
 		emptied := reprocessing || slices.ContainsFunc(misfits, func(m misfit) bool { return m.store == name })
-		if emptied && dropTopic(a.db, topic) != nil {
-			topics = append(topics, topic)
+		if t := ownChangelog(a.db.Log(), a.name, a.catalog, name); emptied && t != nil {
+			topics = append(topics, t)
 		}
 	}
 	return topics
@@ -112,7 +128,9 @@ func resetOps(db *engine.DB, name string, c layout.Catalog) []store.Op {
 		w.DeletePrefix(layout.AppPrefix(c.ID))
 	}}}
 	for storeName := range c.Stores {
-		ops = slices.Concat(ops, dropTopic(db, changelogName(name, storeName)))
+		if t := ownChangelog(db.Log(), name, c, storeName); t != nil {
+			ops = append(ops, db.Deletion(t)...)
+		}
 	}
 	return ops
 }

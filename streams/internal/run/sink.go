@@ -120,15 +120,16 @@ func spread(origin flow.Origin, to *log.Topic) int {
 // outputs are the records that a round appends.
 type outputs []*log.Append
 
-func (o *outputs) add(t *log.Topic, r *typed.Placed) {
+// add returns the Append that r went into.
+func (o *outputs) add(t *log.Topic, r *typed.Placed) *log.Append {
 	for _, a := range *o {
 		if a.Topic() == t {
 			a.Add(r.Partition, &r.Record).Compress()
-			return
+			return a
 		}
 	}
 	*o = append(*o, t.NewAppend())
-	o.add(t, r)
+	return o.add(t, r)
 }
 
 func (o outputs) size() (bytes int) {

@@ -1,0 +1,194 @@
+package streams_test
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/producer"
+	"github.com/streambed/streambed/streambedtest"
+	"github.com/streambed/streambed/streams"
+)
+
+func compacted(name string) streambed.Topic[string, string] {
+	return streambed.Topic[string, string]{Name: name, Config: streambed.TopicConfig{Partitions: 1, Compact: true}}
+}
+
+func ownerOf(t *testing.T, db *streambed.DB, name string) string {
+	t.Helper()
+	info, err := db.DescribeTopic(name)
+	check(t, err)
+	return info.Owner
+}
+
+func tabling(app, store string, opts ...streams.Option) *streams.Topology {
+	topology := streams.New(app)
+	streams.From(topology, input).ToTable(store, opts...)
+	return topology
+}
+
+func TestAUsersTopicIsNeverTakenForAChangelog(t *testing.T) {
+	mine := compacted("app-in-changelog")
+	for _, hasRun := range []bool{false, true} {
+		db := streambedtest.Open(t)
+		feed(t, db, mine, "a=mine")
+		if hasRun {
+			feed(t, db, input, "b=x")
+			check(t, caughtUp(t, db, tabling("app", "in"), nil).Close())
+		}
+		for _, onChange := range []streams.OnChange{streams.Refuse, streams.Reprocess, streams.StartEmpty, streams.KeepRows} {
+			_, err := streams.Start(t.Context(), db, tabling("app", "in", streams.Changelog()), &streams.Options{OnChange: onChange})
+			refused(t, err, streambed.ErrInvalid, "app-in-changelog", "rename the store")
+		}
+		if hasRun {
+			check(t, streams.Reset(t.Context(), db, "app"))
+		}
+		equal(t, "the user's topic", written(t, db, mine), "a=mine")
+		equal(t, "its owner", ownerOf(t, db, mine.Name), "")
+	}
+}
+
+func TestAChangelogBelongsToOneStore(t *testing.T) {
+	db, shared := streambedtest.Open(t), compacted("shop-eu-totals-changelog")
+	feed(t, db, input, "a=x")
+	equal(t, "before it has a writer", written(t, db, shared), "") // the reader creates it
+	check(t, caughtUp(t, db, tabling("shop-eu", "totals", streams.Changelog()), nil).Close())
+	equal(t, "owner", ownerOf(t, db, shared.Name), "shop-eu")
+
+	_, err := streams.Start(t.Context(), db, tabling("shop", "eu-totals", streams.Changelog()), nil)
+	refused(t, err, streambed.ErrInvalid, "store totals of application shop-eu")
+	_, err = producer.New(db, shared, nil)
+	refused(t, err, streambed.ErrInvalid, "store totals of application shop-eu")
+
+	check(t, caughtUp(t, db, tabling("shop", "eu-totals"), nil).Close())
+	changed := streams.New("shop")
+	streams.From(changed, input).GroupByKey().Count("eu-totals")
+	for _, onChange := range []streams.OnChange{streams.StartEmpty, streams.Reprocess} {
+		check(t, caughtUp(t, db, changed, &streams.Options{OnChange: onChange}).Close())
+	}
+	check(t, streams.Reset(t.Context(), db, "shop"))
+	equal(t, "the other's changelog", written(t, db, shared), "a=x")
+
+	check(t, streams.Reset(t.Context(), db, "shop-eu"))
+	_, err = db.DescribeTopic(shared.Name)
+	refused(t, err, streambed.ErrNotFound)
+}
+
+func TestATopicThatToWritesIsTheUsers(t *testing.T) {
+	db, topology := streambedtest.Open(t), streams.New("app")
+	feed(t, db, input, "a=x")
+	rows := streams.From(topology, input).ToTable("rows").ToStream()
+	sinks := []streambed.Topic[string, string]{compacted("app-rows-changelog"), compacted("app-dead-letters")}
+	for _, sink := range sinks {
+		rows.To(sink)
+	}
+	check(t, caughtUp(t, db, topology, &streams.Options{OnFailure: streams.DeadLetter}).Close())
+	check(t, streams.Reset(t.Context(), db, "app"))
+	for _, sink := range sinks {
+		equal(t, sink.Name, written(t, db, sink), "a=x")
+		equal(t, "its owner", ownerOf(t, db, sink.Name), "")
+	}
+}
+
+func TestDeadLettersGoToAUsersTopicOnlyByName(t *testing.T) {
+	db, mine := streambedtest.Open(t), topic[string, string]("app-dead-letters", 1)
+	feed(t, db, input, "a=bad")
+	feed(t, db, mine, "b=mine")
+	failing := func(app string) *streams.Topology {
+		topology := streams.New(app)
+		streams.From(topology, input).ForEach(func(_, _ string) error { return errors.New("no") })
+		return topology
+	}
+	_, err := streams.Start(t.Context(), db, failing("app"), &streams.Options{OnFailure: streams.DeadLetter})
+	refused(t, err, streambed.ErrInvalid, mine.Name, "DeadLetterTopic")
+	caughtUp(t, db, failing("app"), &streams.Options{OnFailure: streams.DeadLetter, DeadLetterTopic: mine.Name})
+	equal(t, "the user's topic", written(t, db, mine), "b=mine a=bad")
+	equal(t, "its owner", ownerOf(t, db, mine.Name), "")
+
+	caughtUp(t, db, failing("other"), &streams.Options{OnFailure: streams.DeadLetter})
+	equal(t, "the owner of a new one", ownerOf(t, db, "other-dead-letters"), "other")
+}
+
+func TestASourcesSettingsChangeNoTopic(t *testing.T) {
+	db, topology := streambedtest.Open(t), streams.New("app")
+	feed(t, db, input, "a=x")
+	check(t, db.CreateTopic(t.Context(), output.Name, output.Config))
+	shortInput, shortOutput := input, output
+	shortInput.Config.RetainFor, shortOutput.Config.RetainFor = time.Hour, time.Hour
+	streams.From(topology, shortInput).To(output)
+	streams.Table(topology, shortOutput)
+	caughtUp(t, db, topology, nil)
+	topics, err := db.Topics()
+	check(t, err)
+	for _, info := range topics {
+		equal(t, "the retention of "+info.Name, info.Config.RetainFor, streambed.Forever)
+	}
+}
+
+func TestAStoreKnowsItsTopicsByID(t *testing.T) {
+	staging, production := topic[string, string]("staging", 1), streambed.Topic[string, string]{Name: "production"}
+	counting := func(first streambed.Topic[string, string], others ...streambed.Topic[string, string],
+	) (*streams.Topology, streams.KTable[string, int64]) {
+		topology := streams.New("app")
+		records := streams.From(topology, first)
+		for _, other := range others {
+			records = records.Merge(streams.From(topology, other))
+		}
+		return topology, records.GroupByKey().Count("counts")
+	}
+	// Each has the application count two records that the last topology does not read.
+	for problem, history := range map[string]func(*streambed.DB){
+		"staging, which does not feed it": func(db *streambed.DB) {
+			topology, _ := counting(staging)
+			feed(t, db, staging, "a=x a=x")
+			check(t, caughtUp(t, db, topology, nil).Close())
+		},
+		"topic staging, which": func(db *streambed.DB) {
+			topology, _ := counting(staging, production)
+			feed(t, db, staging, "a=x a=x")
+			check(t, caughtUp(t, db, topology, nil).Close())
+		},
+		"production that has since been deleted": func(db *streambed.DB) {
+			topology, _ := counting(production)
+			app := caughtUp(t, db, topology, nil) // before the topic exists
+			feed(t, db, production, "a=x a=x")
+			check(t, errors.Join(app.CatchUp(t.Context()), app.Close(), db.DeleteTopic(t.Context(), production.Name)))
+		},
+	} {
+		for onChange, want := range map[streams.OnChange]string{streams.Reprocess: "a=1", streams.StartEmpty: "a=1", streams.KeepRows: "a=3"} {
+			db := streambedtest.Open(t)
+			history(db)
+			topology, counts := counting(production)
+			feed(t, db, production, "a=x")
+			_, err := streams.Start(t.Context(), db, topology, nil)
+			refused(t, err, streams.ErrChanged, problem, "KeepRows")
+			check(t, caughtUp(t, db, topology, &streams.Options{OnChange: onChange}).Close())
+			equal(t, "counts", rows(t, caughtUp(t, db, topology, nil), counts), want)
+		}
+	}
+}
+
+func TestKeepRowsKeepsNoStoreThatHasChanged(t *testing.T) {
+	db := streambedtest.Open(t)
+	feed(t, db, input, "a=x")
+	check(t, caughtUp(t, db, tabling("app", "counts"), nil).Close())
+	changed, _ := counting()
+	for _, topology := range []*streams.Topology{changed, tabling("app", "new")} {
+		_, err := streams.Start(t.Context(), db, topology, &streams.Options{OnChange: streams.KeepRows})
+		refused(t, err, streams.ErrChanged, "Reprocess or StartEmpty")
+	}
+}
+
+func TestAnApplicationsGroupMovesOnlyForward(t *testing.T) {
+	ctx, db := t.Context(), streambedtest.Open(t)
+	topology, counts := counting()
+	feed(t, db, input, "a=x a=x")
+	check(t, caughtUp(t, db, topology, nil).Close())
+	feed(t, db, input, "a=bad a=x")
+	for _, to := range []streambed.Start{streambed.Earliest(), streambed.AtOffset(1), streambed.AtTime(time.UnixMilli(0))} {
+		refused(t, db.ResetGroup(ctx, "app", input.Name, to), streambed.ErrInvalid, "twice", "streams.Reset")
+	}
+	check(t, db.ResetGroup(ctx, "app", input.Name, streambed.AtOffset(3)))
+	equal(t, "counts", rows(t, caughtUp(t, db, topology, nil), counts), "a=3")
+}
