@@ -7,8 +7,8 @@
 // is also there as JSON, with ".json" after its name, and "metrics" is in Prometheus'
 // text format. Pages load nothing from elsewhere.
 //
-// The console asks for no password, and shows every record to whoever reaches it. Put
-// it behind the application's own authentication.
+// The console shows every record. So it answers only this machine, until the program
+// says who else may look with [Options.Allow].
 package console
 
 import (
@@ -27,6 +27,14 @@ type Options struct {
 	// Title names the database in every page's heading, to tell consoles apart.
 	Title string
 
+	// Allow says who may look. It is asked about every request, from many goroutines, and
+	// nothing else is checked. A request that it refuses gets status 403.
+	//
+	// Nil allows only a client at a loopback address that asks for localhost or a loopback
+	// address as its Host. It also refuses what a proxy passed on: a request in HTTP/1.0, or
+	// with a header Forwarded, X-Forwarded-*, X-Real-IP or Via.
+	Allow func(*http.Request) bool
+
 	_ [0]func() // not comparable, so that any field can be added
 }
 
@@ -37,6 +45,7 @@ type console struct {
 	db      *streambed.DB
 	engine  *engine.DB
 	title   string
+	allow   func(*http.Request) bool // nil for this machine alone
 	history history
 	closing chan struct{} // closed once the database begins to close
 }
@@ -46,7 +55,7 @@ type console struct {
 func New(db *streambed.DB, opts *Options) http.Handler {
 	c := &console{db: db, engine: (*engine.DB)(db), history: history{db: db}, closing: make(chan struct{})}
 	if opts != nil {
-		c.title = opts.Title
+		c.title, c.allow = opts.Title, opts.Allow
 	}
 	if c.engine.Err() == nil {
 		if _, err := c.engine.Attach(c.stop); err != nil {
@@ -94,7 +103,9 @@ func (c *console) ServeHTTP(w http.ResponseWriter, httpRequest *http.Request) {
 
 	r := &request{Request: httpRequest}
 	r.name, r.json = strings.CutSuffix(lastSegment(r.URL.EscapedPath()), ".json")
-	if err := c.serve(w, r); err != nil {
+	if err := c.admit(httpRequest); err != nil {
+		refuse(w, r, err)
+	} else if err := c.serve(w, r); err != nil {
 		c.fail(w, r, err)
 	}
 }

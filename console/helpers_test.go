@@ -54,9 +54,7 @@ func (r *rig) write(topic string, notes ...note) {
 }
 
 func (r *rig) do(method, address string) *httptest.ResponseRecorder {
-	w := httptest.NewRecorder()
-	r.handler.ServeHTTP(w, httptest.NewRequest(method, "/"+address, nil))
-	return w
+	return local.ask(r.handler, method, address)
 }
 
 // get wants status 200, and a body with each of the parts.

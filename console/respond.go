@@ -110,6 +110,8 @@ func (f failure) heading() string { return http.StatusText(f.Status) }
 func failureOf(err error) failure {
 	f := failure{http.StatusInternalServerError, errs.Bare(err).Error()}
 	switch {
+	case errors.Is(err, errRefused):
+		f.Status = http.StatusForbidden
 	case errors.Is(err, errMethod):
 		f.Status = http.StatusMethodNotAllowed
 	case errors.Is(err, errs.Invalid):
@@ -122,6 +124,14 @@ func failureOf(err error) failure {
 		f.Status = http.StatusServiceUnavailable
 	}
 	return f
+}
+
+// refuse answers with no page, which would tell the database's title and ask for assets in vain.
+func refuse(w http.ResponseWriter, r *request, err error) {
+	f := failureOf(err)
+	if !r.json || show(w, r, f.Status, "error", frame[failure]{Page: f}) != nil {
+		http.Error(w, f.Message, f.Status)
+	}
 }
 
 func (c *console) fail(w http.ResponseWriter, r *request, err error) {
