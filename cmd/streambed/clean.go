@@ -56,7 +56,7 @@ func (c *cli) compact(ctx context.Context, db *streambed.DB, topic string) error
 	err = db.Compact(ctx, topic)
 	stop()
 	if err == nil {
-		c.say("Compacted topic %s: %s.", topic, removed())
+		c.say("Compacted topic %s in %s: %s.", topic, c.where(), removed())
 	}
 	return err
 }
@@ -107,9 +107,9 @@ func (c *cli) erase(ctx context.Context, topic, typed string) error {
 			}
 		}
 		if total == 0 {
-			c.say("Topic %s has no record with key %s.", topic, typed)
+			c.say("Topic %s in %s has no record with key %s.", topic, c.where(), typed)
 		} else {
-			c.say("Erased %s from topic %s.", counted(total, "record"), topic)
+			c.say("Erased %s from topic %s in %s.", counted(total, "record"), topic, c.where())
 		}
 		return nil
 	})

@@ -16,16 +16,16 @@ func (c *cli) yesFlag(cmd *cobra.Command) {
 }
 
 // confirm returns nil if the user agrees to what the format describes, which
-// completes the sentence "This will ...". With no terminal to ask on, only --yes agrees.
+// completes the sentence "In DIRECTORY, this will ...". With no terminal to ask on, only --yes agrees.
 func (c *cli) confirm(ctx context.Context, format string, args ...any) error {
 	if c.yes {
 		return nil
 	}
-	deed := oneLine(fmt.Sprintf(format, args...))
+	where, deed := oneLine(c.where()), oneLine(fmt.Sprintf(format, args...))
 	if !isTerminal(c.stdin) {
-		return fmt.Errorf("this would %s; add --yes to go ahead", deed)
+		return fmt.Errorf("in %s, this would %s; add --yes to go ahead", where, deed)
 	}
-	fmt.Fprintf(c.stderr, "This will %s. Go ahead? [y/N] ", deed)
+	fmt.Fprintf(c.stderr, "In %s, this will %s. Go ahead? [y/N] ", where, deed)
 	answers := make(chan string, 1)
 	go func() { // a read of the terminal cannot be cancelled
 		answer, _ := bufio.NewReader(c.stdin).ReadString('\n')

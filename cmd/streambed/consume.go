@@ -4,9 +4,8 @@ import (
 	"bufio"
 	"context"
 	"errors"
+	"fmt"
 	"math"
-	"os"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -20,9 +19,6 @@ import (
 	"github.com/streambed/streambed/log"
 )
 
-// mergedAtOnce bounds the partitions that hold a read buffer at one time.
-const mergedAtOnce = 64
-
 // A consumption is one run of consume. A nil field's flag was not given.
 type consumption struct {
 	*cli
@@ -31,6 +27,7 @@ type consumption struct {
 	offset, count, last *int64
 	since, until        *time.Time
 	key, group          *string
+	all                 bool
 }
 
 func consumeCommand(c *cli) *cobra.Command {
@@ -42,17 +39,20 @@ and partitions are merged by commit and then by time.
 
 Values are decoded as the topic's codec allows, so msgpack shows as JSON. A tombstone is null, and
 binary data is base64:... With --format records each line is a JSON object with all of a record,
-which 'streambed produce --format records' loads without loss.`,
+which 'streambed produce --format records' loads without loss.
+
+A group commits what was printed, once a file has been synced. A pipe takes lines that its reader may
+never read, so into a pipe a group needs --count, or --all if the reader takes every line.`,
 		Example: `  streambed consume orders --last 10
   streambed consume orders --key ada --since 2024-05-01
   streambed consume orders --partition 3 --offset 1200 --count 5
   streambed consume orders --group export >> orders.jsonl
+  streambed consume orders --group archive --all | gzip >> orders.jsonl.gz
   streambed consume orders --format records | streambed produce orders --format records --dir copy`,
 		Args:              argsOfUse,
 		ValidArgsFunction: completeArgs(c.topicNames()),
 	}
 	run, flags := &consumption{cli: c, partitions: partitionFlag(cmd)}, cmd.Flags()
-	asItIs := func(text string) (string, error) { return text, nil }
 	flags.Func("offset", "begin at this `offset` of one partition", optional(&run.offset, parseCount))
 	flags.Func("since", "only records stamped at this `time` or later, such as 2024-05-01T09:30:00Z, or 15m for that long ago",
 		optional(&run.since, parseInstant))
@@ -60,6 +60,7 @@ which 'streambed produce --format records' loads without loss.`,
 	flags.FuncP("key", "k", "only records with this `key`", optional(&run.key, asItIs))
 	flags.FuncP("group", "g", "go on from this `group`'s offsets, and commit what was printed", optional(&run.group, asItIs))
 	flags.FuncP("count", "n", "stop after this `number` of records", optional(&run.count, parseCount))
+	flags.BoolVar(&run.all, "all", false, "with --group into a pipe: its reader takes every line, so commit them all")
 	flags.Func("last", "only the last `number` of records", optional(&run.last, parseCount))
 	flags.StringVar(&run.format, "format", "values", "what to print: values, or whole records as JSON Lines")
 	completeFlag(cmd, "format", "values", "records")
@@ -69,13 +70,11 @@ which 'streambed produce --format records' loads without loss.`,
 		if run.format != "values" && run.format != "records" {
 			return usagef("there is no format %q; use values or records", run.format)
 		}
+		if err := run.checkGroupFlags(cmd); err != nil {
+			return err
+		}
 		if run.group == nil {
 			return c.read(func(db *streambed.DB) error { return run.consume(cmd.Context(), db) })
-		}
-		for _, flag := range []string{"offset", "since", "until", "key", "last"} {
-			if flags.Changed(flag) {
-				return usagef("a group reads every record in turn, so --group cannot go with --%s; move it with 'streambed group reset'", flag)
-			}
 		}
 		return c.change(func(db *streambed.DB) error {
 			_, err := findTopic(db, run.topic)
@@ -85,6 +84,30 @@ which 'streambed produce --format records' loads without loss.`,
 	}
 	return cmd
 }
+
+func (c *consumption) checkGroupFlags(cmd *cobra.Command) error {
+	if c.group == nil {
+		if c.all {
+			return usagef("--all says what a group commits, so it needs --group")
+		}
+		return nil
+	}
+	for _, flag := range []string{"offset", "since", "until", "key", "last"} {
+		if cmd.Flags().Changed(flag) {
+			return usagef("a group reads every record in turn, so --group cannot go with --%s; move it with 'streambed group reset'", flag)
+		}
+	}
+	switch {
+	case c.all && c.count != nil:
+		return usagef("give either --all or --count")
+	case !c.all && c.count == nil && isPipe(c.stdout):
+		return usagef("a pipe takes lines that its reader may never read, and the group would commit them; " +
+			"say how many it reads with --count, or give --all if it reads to the end")
+	}
+	return nil
+}
+
+func asItIs(text string) (string, error) { return text, nil }
 
 // optional is for a flag whose zero value differs from its absence.
 func optional[T any](into **T, parse func(string) (T, error)) func(string) error {
@@ -105,11 +128,8 @@ func (c *consumption) consume(ctx context.Context, db *streambed.DB) error {
 		return err
 	}
 	out := c.newPrinter(t)
-	if f, ok := c.stdout.(*os.File); ok {
-		// The other end of a pipe may be using the terminal.
-		if info, err := f.Stat(); err == nil && info.Mode().IsRegular() {
-			defer c.progress(func() string { return counted(out.printed.Load(), "record") })()
-		}
+	if modeOf(c.stdout).IsRegular() { // the other end of a pipe may be using the terminal
+		defer c.progress(func() string { return counted(out.printed.Load(), "record") })()
 	}
 	err = c.print(ctx, s, spans, out)
 	if writeErr := out.w.Flush(); writeErr != nil {
@@ -118,15 +138,29 @@ func (c *consumption) consume(ctx context.Context, db *streambed.DB) error {
 	if c.group == nil {
 		return err
 	}
+	if ctx.Err() != nil && isPipe(c.stdout) {
+		return ctx.Err() // the signal may have ended the reader too, with lines still in the pipe
+	}
 	// What was printed before an interruption or a damaged record counts too.
-	for partition, next := range out.next {
-		if next > 0 {
-			if failed := db.ResetGroup(context.WithoutCancel(ctx), *c.group, c.topic, streambed.AtOffset(next), partition); failed != nil {
-				return errors.Join(err, failed)
-			}
+	return errors.Join(err, c.commit(context.WithoutCancel(ctx), (*engine.DB)(db), t, out.next))
+}
+
+// commit moves the group past what was printed, in all partitions at once. A file is synced
+// first, so that a power cut cannot keep the offsets and lose the lines.
+func (c *consumption) commit(ctx context.Context, db *engine.DB, t *log.Topic, next []int64) error {
+	var offsets []group.Offset
+	for partition, offset := range next {
+		if offset > 0 {
+			offsets = append(offsets, group.Offset{Topic: t, Partition: partition, Next: offset})
 		}
 	}
-	return err
+	if len(offsets) == 0 {
+		return nil
+	}
+	if err := syncFile(c.stdout); err != nil {
+		return fmt.Errorf("the output may not be on disk, so group %s stays where it was: %w", *c.group, err)
+	}
+	return db.Store().Commit(ctx, db.Groups().Move(*c.group, offsets))
 }
 
 // plan turns the flags into which records pass, and where to look for them.
@@ -162,13 +196,13 @@ func (c *consumption) plan(ctx context.Context, db *streambed.DB, t *log.Topic) 
 }
 
 func (c *consumption) print(ctx context.Context, s *scan, spans []span, out *printer) error {
-	skip, left, atOnce := int64(0), int64(math.MaxInt64), mergedAtOnce
+	skip, left := int64(0), int64(math.MaxInt64)
 	if c.count != nil {
 		left = *c.count
 	}
 	if c.last != nil {
 		// The last of all are among the last of each partition.
-		skip, atOnce = -*c.last, len(spans)
+		skip = -*c.last
 		for i := range spans {
 			found, err := s.tail(ctx, &spans[i], *c.last)
 			if err != nil {
@@ -177,29 +211,23 @@ func (c *consumption) print(ctx context.Context, s *scan, spans []span, out *pri
 			skip += found
 		}
 	}
-	for some := range slices.Chunk(spans, atOnce) {
-		if left == 0 {
-			break
-		}
-		err := s.merge(ctx, some, func(partition int, r *log.Record) bool {
-			if skip > 0 {
-				skip--
-			} else if left--; !out.print(partition, r) {
-				left = 0
-			}
-			return left > 0
-		})
-		if err != nil {
-			return err
-		}
+	if left == 0 {
+		return nil
 	}
-	return nil
+	return s.merge(ctx, spans, func(partition int, r *log.Record) bool {
+		if skip > 0 {
+			skip--
+			return true
+		}
+		left--
+		return out.print(partition, r) && left > 0
+	})
 }
 
 // A printer writes records as lines.
 type printer struct {
 	w        *bufio.Writer
-	codecs   records.Codecs
+	topic    records.Topic
 	whole    bool
 	terminal bool
 	line     []byte
@@ -212,16 +240,17 @@ func (c *consumption) newPrinter(t *log.Topic) *printer {
 		w: bufio.NewWriterSize(c.stdout, 64<<10), whole: c.format == "records", terminal: isTerminal(c.stdout),
 		next: make([]int64, t.Partitions()),
 	}
-	p.codecs.Key, p.codecs.Value = t.Codecs()
+	p.topic.Codecs.Key, p.topic.Codecs.Value = t.Codecs()
+	p.topic.Partitions = t.Partitions()
 	return p
 }
 
 // print reports whether the output still works. If not, flushing it gives the error.
 func (p *printer) print(partition int, r *log.Record) bool {
 	if p.whole {
-		p.line = records.Append(p.line[:0], p.codecs, partition, &r.Record)
+		p.line = p.topic.Append(p.line[:0], partition, &r.Record)
 	} else {
-		p.line = appendValue(p.line[:0], render.Show(p.codecs.Value, r.Value))
+		p.line = appendValue(p.line[:0], render.Show(p.topic.Codecs.Value, r.Value))
 	}
 	if p.terminal {
 		p.line = append(p.line[:0], render.Safe(string(p.line))...)

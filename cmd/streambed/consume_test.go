@@ -4,11 +4,43 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"io"
+	"os"
+	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/streambed/streambed"
 )
+
+// built returns the directory of a new database that holds a fixture.
+func built(t *testing.T, build func(context.Context, *streambed.DB) error) string {
+	t.Helper()
+	dir := t.TempDir()
+	db, err := streambed.Open(dir, nil)
+	check(t, err)
+	check(t, errors.Join(build(t.Context(), db), db.Close()))
+	return dir
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// hasOffsets reports whether group g has committed any. The database must be free.
+func hasOffsets(t *testing.T, dir string) bool {
+	t.Helper()
+	db, err := streambed.Open(dir, &streambed.Options{ReadOnly: true})
+	check(t, err)
+	defer db.Close()
+	_, err = db.DescribeGroup("g")
+	return !errors.Is(err, streambed.ErrNotFound)
+}
 
 // An interrupter takes all that is written, but interrupts the writer.
 type interrupter struct {
@@ -22,14 +54,7 @@ func (w *interrupter) Write(p []byte) (int, error) {
 }
 
 func TestAnInterruptedGroupGoesOnWithoutLossOrRepeat(t *testing.T) {
-	dir := t.TempDir()
-	db, err := streambed.Open(dir, nil)
-	if err == nil {
-		err = errors.Join(buildNumbers(t.Context(), db), db.Close())
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
+	dir := built(t, buildNumbers)
 	args := []string{"consume", "numbers", "--group", "g", "--dir", dir}
 	ctx, interrupt := context.WithCancel(t.Context())
 	defer interrupt()
@@ -47,5 +72,114 @@ func TestAnInterruptedGroupGoesOnWithoutLossOrRepeat(t *testing.T) {
 	}
 	if len(lines) != 50_000 || len(seen) != len(lines) {
 		t.Errorf("the runs printed %d lines, %d of them distinct; want 50000", len(lines), len(seen))
+	}
+}
+
+// An unsyncedFile fails to sync, and notes how large it was then.
+type unsyncedFile struct {
+	*os.File
+	size int64
+}
+
+func (f *unsyncedFile) Sync() error {
+	f.size, _ = f.Seek(0, io.SeekCurrent)
+	return errors.New("the disk is gone")
+}
+
+func TestAGroupCommitsOnlyOnceItsFileIsSynced(t *testing.T) {
+	dir := built(t, buildLetters)
+	args := []string{"consume", "letters", "--group", "g", "--dir", dir}
+	file, err := os.Create(filepath.Join(t.TempDir(), "out.txt"))
+	check(t, err)
+	defer file.Close()
+
+	out, messages := &unsyncedFile{File: file}, new(strings.Builder)
+	code := (&cli{stdout: out, stderr: messages}).run(t.Context(), args)
+	if code != exitFailed || !strings.Contains(messages.String(), "the disk is gone") || out.size != 12 || hasOffsets(t, dir) {
+		t.Fatalf("with a sync that failed at %d bytes, it ended with %d: %s", out.size, code, messages)
+	}
+	code = (&cli{stdout: file, stderr: messages}).run(t.Context(), args)
+	if code != exitOK || !hasOffsets(t, dir) {
+		t.Fatalf("with a sound file, it ended with %d: %s", code, messages)
+	}
+}
+
+// A stalled output interrupts its writer, and takes nothing until the test ends.
+type stalled struct {
+	t         *testing.T
+	interrupt func()
+}
+
+func (w stalled) Write([]byte) (int, error) {
+	w.interrupt()
+	select {
+	case <-w.t.Context().Done():
+	case <-time.After(20 * time.Second):
+		w.t.Error("the command is still waiting for its output")
+	}
+	return 0, io.ErrShortWrite
+}
+
+func TestAnInterruptionEndsACommandWhoseOutputHasStalled(t *testing.T) {
+	t.Parallel()
+	for _, command := range []string{"consume letters --group g", "consume letters", "stats --json", "topic list"} {
+		t.Run(command, func(t *testing.T) {
+			dir := built(t, buildLetters)
+			ctx, interrupt := context.WithCancel(t.Context())
+			defer interrupt()
+			c := &cli{stdout: stalled{t, interrupt}, stderr: stalled{t, interrupt}}
+			if code := c.run(ctx, append(strings.Fields(command), "--dir", dir)); code != exitInterrupted || hasOffsets(t, dir) {
+				t.Errorf("it ended with %d, or committed", code)
+			}
+		})
+	}
+}
+
+// An interruptingPipe has room for all that is written, but interrupts the writer.
+type interruptingPipe struct {
+	*os.File
+	interrupt func()
+}
+
+func (w interruptingPipe) Write(p []byte) (int, error) {
+	w.interrupt()
+	return len(p), nil
+}
+
+// Ctrl-C ends the reader too, with lines still in the pipe.
+func TestAnInterruptedGroupCommitsNothingThatWentIntoAPipe(t *testing.T) {
+	dir := built(t, buildLetters)
+	r, w, err := os.Pipe()
+	check(t, err)
+	defer r.Close()
+	defer w.Close()
+	ctx, interrupt := context.WithCancel(t.Context())
+	defer interrupt()
+	messages := new(strings.Builder)
+	c := &cli{stdout: interruptingPipe{w, interrupt}, stderr: messages}
+	code := c.run(ctx, []string{"consume", "letters", "--group", "g", "--count", "6", "--dir", dir})
+	if code != exitInterrupted || hasOffsets(t, dir) {
+		t.Errorf("it ended with %d, or committed: %s", code, messages)
+	}
+}
+
+func TestOnlyTheOutputsClosedPipeIsNoFailure(t *testing.T) {
+	if isClosedPipe(os.NewSyscallError("write to a broker", syscall.EPIPE)) {
+		t.Error("a broken connection passes for a reader that has had enough")
+	}
+}
+
+func TestManyPartitionsAreMergedInOneOrder(t *testing.T) {
+	var out, messages strings.Builder
+	c := &cli{stdout: &out, stderr: &messages}
+	code := c.run(t.Context(), []string{"consume", "numbers", "--dir", built(t, buildNumbers)})
+	lines := strings.Fields(out.String())
+	if code != exitOK || len(lines) != 50_000 {
+		t.Fatalf("it printed %d lines and ended with %d: %s", len(lines), code, &messages)
+	}
+	for i, line := range lines {
+		if line != itoa(i) {
+			t.Fatalf("line %d is %s", i, line)
+		}
 	}
 }

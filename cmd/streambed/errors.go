@@ -1,11 +1,8 @@
 package main
 
 import (
-	"errors"
 	"fmt"
-	"runtime"
 	"strings"
-	"syscall"
 )
 
 // A usageError is a command line that is wrong whatever the database holds.
@@ -39,13 +36,4 @@ func (c *cli) report(err error) {
 	for line := range strings.Lines("streambed: " + inOurWords.Replace(err.Error())) {
 		c.say("%s", strings.ReplaceAll(strings.TrimSuffix(line, "\n"), "\t", "  "))
 	}
-}
-
-// isClosedPipe reports whether the reader of our output has left, as head does.
-func isClosedPipe(err error) bool {
-	const brokenPipe, noData = syscall.Errno(109), syscall.Errno(232)
-	if runtime.GOOS == "windows" {
-		return errors.Is(err, brokenPipe) || errors.Is(err, noData)
-	}
-	return errors.Is(err, syscall.EPIPE)
 }

@@ -78,13 +78,13 @@ func buildOddities(ctx context.Context, db *streambed.DB) error {
 		db.ResetGroup(ctx, "evil\x1b[2J\u009b\nname", "escapes", streambed.Earliest()))
 }
 
-// buildNumbers writes 0 to 49,999 in one commit: more than a pipe holds, in more partitions than are merged at once.
+// buildNumbers writes 0 to 49,999 in one commit: more than a pipe holds, in 70 partitions.
 func buildNumbers(ctx context.Context, db *streambed.DB) error {
 	all := make([]streambed.Message[string, string], 50_000)
 	for i := range all {
 		all[i] = streambed.Message[string, string]{Key: itoa(i), Value: itoa(i), Time: mayDay.Add(time.Duration(i) * time.Second)}
 	}
-	config := streambed.TopicConfig{Partitions: mergedAtOnce + 6}
+	config := streambed.TopicConfig{Partitions: 70}
 	return writeMessages(ctx, db, streambed.Topic[string, string]{Name: "numbers", Config: config}, all...)
 }
 

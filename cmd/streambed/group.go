@@ -202,7 +202,7 @@ so that group needs --force.`,
 			}
 			info, err := db.DescribeGroup(name)
 			if err == nil {
-				c.say("Reset group %s. Its lag is now %d.", name, info.Lag())
+				c.say("Reset group %s in %s. Its lag is now %d.", name, c.where(), info.Lag())
 			}
 			return err
 		})
@@ -259,13 +259,14 @@ func groupDeleteCommand(c *cli) *cobra.Command {
 			}
 			return c.confirm(ctx, "delete group %s, with its offsets in %s", name, strings.Join(view.Topics, ", "))
 		}, func(db *streambed.DB) (err error) {
+			kind := "group"
 			if ofApp {
-				err = streams.Reset(ctx, db, name)
+				kind, err = "application", streams.Reset(ctx, db, name)
 			} else {
 				err = db.DeleteGroup(ctx, name)
 			}
 			if err == nil {
-				c.say("Deleted group %s.", name)
+				c.say("Deleted %s %s in %s.", kind, name, c.where())
 			}
 			return err
 		})

@@ -143,7 +143,7 @@ be pulled into again. Consumers carry on from their groups' offsets.`,
 		return c.change(check, func(db *streambed.DB) error {
 			err := kafka.Promote(cmd.Context(), db, mirrors...)
 			if err == nil {
-				c.say("Promoted %s.", counted(len(mirrors), "topic"))
+				c.say("Promoted %s in %s.", counted(len(mirrors), "topic"), c.where())
 			}
 			return err
 		})

@@ -19,16 +19,10 @@ import (
 
 // A script can move between --json and the console: each field of the first is in the second, alike.
 func TestJSONAgreesWithTheConsoles(t *testing.T) {
-	check := func(err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
 	dir := t.TempDir()
 	db, err := streambed.Open(dir, nil)
-	check(err)
-	check(errors.Join(buildTables(t.Context(), db), buildLetters(t.Context(), db),
+	check(t, err)
+	check(t, errors.Join(buildTables(t.Context(), db), buildLetters(t.Context(), db),
 		db.ResetGroup(t.Context(), "partly", "letters", streambed.Latest(), 1), db.Close()))
 	for command, route := range map[string]string{
 		"topic describe indexed": "topic.json?name=indexed",
@@ -41,11 +35,11 @@ func TestJSONAgreesWithTheConsoles(t *testing.T) {
 			t.Fatal(messages.String())
 		}
 		db, err := streambed.Open(dir, &streambed.Options{ReadOnly: true})
-		check(err)
+		check(t, err)
 		answer := httptest.NewRecorder()
-		console.New(db, nil).ServeHTTP(answer, httptest.NewRequest(http.MethodGet, "/"+route, nil))
+		console.New(db, &console.Options{Allow: everyone}).ServeHTTP(answer, httptest.NewRequest(http.MethodGet, "/"+route, nil))
 		var printed, served any
-		check(errors.Join(db.Close(), json.Unmarshal(out.Bytes(), &printed), json.Unmarshal(answer.Body.Bytes(), &served)))
+		check(t, errors.Join(db.Close(), json.Unmarshal(out.Bytes(), &printed), json.Unmarshal(answer.Body.Bytes(), &served)))
 		if !isPartOf(printed, served) {
 			t.Errorf("%s prints\n%s\nbut %s has\n%s", command, &out, route, answer.Body)
 		}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine"
@@ -21,6 +22,16 @@ func (c *cli) dir() (string, error) {
 		return "", usagef("name the database's directory with --dir or %s", dirVariable)
 	}
 	return dir, nil
+}
+
+// where returns the database's directory in full, for what a destructive command says.
+// It is for use once the database has been opened.
+func (c *cli) where() string {
+	dir, _ := c.dir()
+	if full, err := filepath.Abs(dir); err == nil {
+		return full
+	}
+	return dir
 }
 
 // read calls use with the database, which must exist, opened so that nothing in it changes.

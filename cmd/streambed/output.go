@@ -7,22 +7,14 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"os"
 	"strconv"
 	"strings"
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/streambed/streambed/internal/render"
 )
-
-// isTerminal reports whether one of the standard streams is a terminal.
-func isTerminal[S any](stream S) bool {
-	f, ok := any(stream).(*os.File)
-	return ok && term.IsTerminal(int(f.Fd()))
-}
 
 // say prints one line of a message to standard error. Its arguments may be stored text.
 func (c *cli) say(format string, args ...any) {

@@ -23,7 +23,9 @@ func childProcess(ts *testscript.TestScript, args ...string) *exec.Cmd {
 	cmd.Dir = ts.MkAbs(".")
 	cmd.Env = append(os.Environ(), "GORACE=atexit_sleep_ms=0")
 	for _, name := range []string{dirVariable, passwordVariable} {
-		cmd.Env = append(cmd.Env, name+"="+ts.Getenv(name))
+		if value := ts.Getenv(name); value != "" {
+			cmd.Env = append(cmd.Env, name+"="+value)
+		}
 	}
 	return cmd
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"io"
-	"os"
 	"strings"
 	"sync"
 	"time"
@@ -66,7 +65,7 @@ func (s *statusLine) replace(w io.Writer, text string) {
 // the time taken, until stop is called, which may be more than once. It shows nothing
 // off a terminal, nor for work that ends quickly. status runs on another goroutine.
 func (c *cli) progress(status func() string) (stop func()) {
-	f, ok := c.stderr.(*os.File)
+	f, ok := fileOf(c.stderr)
 	if !ok || !isTerminal(f) {
 		return func() {}
 	}
@@ -78,12 +77,12 @@ func (c *cli) progress(status func() string) (stop func()) {
 		for {
 			select {
 			case <-done:
-				c.lastLine.replace(f, "")
+				c.lastLine.replace(c.stderr, "")
 				return
 			case <-ticker.C:
 			}
 			columns, _, _ := term.GetSize(int(f.Fd())) // zero if it fails
-			c.lastLine.draw(f, fmt.Sprintf("%s (%v)", oneLine(status()), time.Since(began).Truncate(time.Second)), columns)
+			c.lastLine.draw(c.stderr, fmt.Sprintf("%s (%v)", oneLine(status()), time.Since(began).Truncate(time.Second)), columns)
 		}
 	})
 	return sync.OnceFunc(func() {

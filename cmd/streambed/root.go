@@ -78,7 +78,9 @@ Data goes to standard output, and messages to standard error.`,
 
 // run carries out a command line, reports its error, and returns the exit code.
 func (c *cli) run(ctx context.Context, args []string) int {
+	c = &cli{stdin: c.stdin, stdout: newOutput(ctx, c.stdout), stderr: newOutput(ctx, c.stderr)}
 	root, began := c.root(), false
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error { return refuseEmptyFlags(cmd, args) }
 	noteBeginning(root, &began)
 	root.SetArgs(args)
 	cmd, err := root.ExecuteContextC(ctx)
@@ -139,7 +141,7 @@ func argsOfUse(cmd *cobra.Command, args []string) error {
 	case len(args) < len(names) && !strings.HasPrefix(names[len(args)], "["):
 		return fmt.Errorf("%s is missing: %s", names[len(args)], cmd.UseLine())
 	}
-	return nil
+	return refuseEmptyArgs(names, args)
 }
 
 // must is for mistakes in the definition of a command, which every test would meet.

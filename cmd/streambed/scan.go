@@ -2,8 +2,6 @@ package main
 
 import (
 	"bytes"
-	"cmp"
-	"container/heap"
 	"context"
 	"iter"
 	"math"
@@ -98,58 +96,4 @@ func (s *scan) tail(ctx context.Context, in *span, n int64) (found int64, _ erro
 	}
 	in.from = step.from
 	return found, nil
-}
-
-// merge calls visit with the records of all spans in the order of their commits, and
-// within a commit by time, until it returns false. Each partition keeps its own order.
-func (s *scan) merge(ctx context.Context, spans []span, visit func(partition int, r *log.Record) bool) error {
-	var waiting heads
-	for _, in := range spans {
-		next, stop := iter.Pull2(s.records(ctx, in))
-		defer stop()
-		r, err, _ := next()
-		if err != nil {
-			return err
-		}
-		if r != nil {
-			heap.Push(&waiting, &head{in.partition, r, next})
-		}
-	}
-	for len(waiting) > 0 && visit(waiting[0].partition, waiting[0].record) {
-		var err error
-		if waiting[0].record, err, _ = waiting[0].next(); err != nil {
-			return err
-		}
-		if waiting[0].record == nil {
-			heap.Pop(&waiting)
-		} else {
-			heap.Fix(&waiting, 0)
-		}
-	}
-	return nil
-}
-
-// A head is the next record of one partition.
-type head struct {
-	partition int
-	record    *log.Record
-	next      func() (*log.Record, error, bool)
-}
-
-// heads implements heap.Interface.
-type heads []*head
-
-func (h heads) Len() int      { return len(h) }
-func (h heads) Swap(i, j int) { h[i], h[j] = h[j], h[i] }
-func (h *heads) Push(x any)   { *h = append(*h, x.(*head)) }
-
-func (h heads) Less(i, j int) bool {
-	a, b := h[i].record, h[j].record
-	return cmp.Or(cmp.Compare(a.Commit, b.Commit), cmp.Compare(a.Time, b.Time), cmp.Compare(h[i].partition, h[j].partition)) < 0
-}
-
-func (h *heads) Pop() any {
-	last := (*h)[len(*h)-1]
-	*h = (*h)[:len(*h)-1]
-	return last
 }

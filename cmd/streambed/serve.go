@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"net"
 	"net/netip"
@@ -23,10 +24,10 @@ const (
 type service struct {
 	flag    string // the one that gives its address
 	address string
-	// unguarded, if set, is why it must not be open to other machines even with a password.
-	unguarded error
-	// insecure lets it be open to them without any protection.
-	insecure bool
+	// encrypted says that it speaks TLS.
+	encrypted bool
+	// insecure lets other machines reach it without TLS, and passwordless without a password.
+	insecure, passwordless bool
 	// announce returns the line that tells where it is.
 	announce func(net.Addr) string
 	// run serves until ctx ends, and returns once it no longer uses db.
@@ -43,12 +44,12 @@ and no other process can open it meanwhile.
 With --kafka, serve Kafka clients instead, or as well if --http is given too. The database is then
 opened for writing, and made if there is none.
 
-Any address but loopback needs a password, from STREAMBED_PASSWORD or --password-file. The browser
-asks for it, with any user name. It travels unencrypted, so use a tunnel or a TLS proxy across a network.
-Kafka clients log in by SASL as --user, and from other machines they need TLS too.`,
+Any address but loopback needs TLS, and a password from STREAMBED_PASSWORD or --password-file. The
+browser asks for it, with any user name, and Kafka clients log in by SASL as --user. With --insecure,
+both go without TLS, and Kafka clients may go without the password.`,
 		Example: `  streambed serve
   streambed serve --http 127.0.0.1:9000
-  streambed serve --http :7480 --password-file /run/secrets/console
+  streambed serve --http :7480 --tls-cert cert.pem --tls-key key.pem --password-file secret
   streambed serve --kafka 127.0.0.1:9092
   streambed serve --kafka :9093 --tls-cert cert.pem --tls-key key.pem --password-file secret`,
 		Args:              argsOfUse,
@@ -56,19 +57,30 @@ Kafka clients log in by SASL as --user, and from other machines they need TLS to
 	}
 	httpAddress := cmd.Flags().String("http", defaultHTTPAddress, "the console's `address`")
 	passwordFile := cmd.Flags().String("password-file", "", "a `file` with the password (default $"+passwordVariable+")")
+	certFile := cmd.Flags().String("tls-cert", "", "a PEM `file` with the certificate to serve TLS with")
+	keyFile := cmd.Flags().String("tls-key", "", "a PEM `file` with its key")
+	insecure := cmd.Flags().Bool("insecure", false, "let other machines connect without TLS, and Kafka clients without a password")
+	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 	broker := kafkaFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		password, err := readPassword(*passwordFile)
 		if err != nil {
 			return err
 		}
-		services, err := broker.services(cmd)
+		config, err := serverTLS(*certFile, *keyFile)
+		if err != nil {
+			return err
+		}
+		services, err := broker.services(cmd, config, *insecure)
 		if err != nil {
 			return err
 		}
 		writes := len(services) > 0
 		if !writes || cmd.Flags().Changed("http") {
-			services = append(services, c.consoleService(*httpAddress))
+			if host, _, _ := net.SplitHostPort(*httpAddress); writes && isLoopback(host) {
+				config = nil // the certificate is for the name that Kafka clients reach
+			}
+			services = append(services, consoleService(*httpAddress, config, *insecure))
 		}
 		for _, s := range services {
 			if err := s.checkAddress(password); err != nil {
@@ -84,31 +96,50 @@ Kafka clients log in by SASL as --user, and from other machines they need TLS to
 	return cmd
 }
 
+// serverTLS returns nil if there is no certificate.
+func serverTLS(certFile, keyFile string) (*tls.Config, error) {
+	if certFile == "" {
+		return nil, nil
+	}
+	certificate, err := tls.LoadX509KeyPair(certFile, keyFile)
+	if err != nil {
+		return nil, fmt.Errorf("cannot use --tls-cert and --tls-key: %w", err)
+	}
+	return &tls.Config{Certificates: []tls.Certificate{certificate}}, nil
+}
+
+// readPassword returns "" only if none was given. One that was given empty is an error,
+// since the user counts on it.
 func readPassword(file string) (string, error) {
 	if file == "" {
-		return os.Getenv(passwordVariable), nil
+		password, set := os.LookupEnv(passwordVariable)
+		if set && strings.TrimSpace(password) == "" {
+			return "", usagef("%s is empty; put the password in it, or unset it", passwordVariable)
+		}
+		return password, nil
 	}
 	text, err := os.ReadFile(file)
 	if err != nil {
 		return "", fmt.Errorf("cannot read --password-file: %w", err)
 	}
 	password := strings.TrimRight(strings.TrimPrefix(string(text), "\ufeff"), "\r\n")
-	if password == "" || strings.Contains(password, "\n") {
+	if strings.TrimSpace(password) == "" || strings.Contains(password, "\n") {
 		return "", fmt.Errorf("%s must hold one line, the password", file)
 	}
 	return password, nil
 }
 
-// checkAddress refuses to be open to other machines without a password. It looks up no name.
+// checkAddress refuses to be open to other machines without TLS and a password. It looks up no name.
 func (s service) checkAddress(password string) error {
 	host, _, err := net.SplitHostPort(s.address)
 	switch {
 	case err != nil:
 		return usagef("--%s %q is not an address; use a host and a port, such as %s", s.flag, s.address, defaultHTTPAddress)
-	case isLoopback(host) || s.insecure:
-	case s.unguarded != nil:
-		return s.unguarded
-	case password == "":
+	case isLoopback(host):
+	case !s.encrypted && !s.insecure:
+		return usagef("other machines could reach --%s %s, so it needs --tls-cert, --tls-key and a password; "+
+			"or listen on 127.0.0.1, or give --insecure", s.flag, s.address)
+	case password == "" && !s.passwordless:
 		return usagef("other machines could reach --%s %s, so it needs a password: set %s or give --password-file, or listen on 127.0.0.1",
 			s.flag, s.address, passwordVariable)
 	}

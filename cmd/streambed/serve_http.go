@@ -4,10 +4,9 @@ import (
 	"context"
 	"crypto/sha256"
 	"crypto/subtle"
+	"crypto/tls"
 	"net"
 	"net/http"
-	"net/url"
-	"strings"
 	"time"
 
 	"github.com/streambed/streambed"
@@ -22,29 +21,41 @@ const (
 	stopTimeout  = 5 * time.Second
 )
 
-func (c *cli) consoleService(address string) service {
+// consoleService serves HTTPS, unless config is nil.
+func consoleService(address string, config *tls.Config, insecure bool) service {
 	return service{
-		flag: "http", address: address,
-		announce: func(a net.Addr) string { return "Serving the console at " + consoleURL(a) },
+		flag: "http", address: address, encrypted: config != nil, insecure: insecure,
+		announce: func(a net.Addr) string { return "Serving the console at " + consoleURL(a, config != nil) },
 		run: func(ctx context.Context, db *streambed.DB, l net.Listener, password string) error {
-			handler := console.New(db, nil)
-			if password != "" {
-				handler = requirePassword(handler, password)
+			l = stallListener{l}
+			if config != nil {
+				l = tls.NewListener(l, config)
 			}
-			if host, _, _ := net.SplitHostPort(l.Addr().String()); isLoopback(host) {
-				handler = requireLoopbackHost(handler)
-			}
-			return serveHTTP(ctx, l, handler)
+			return serveHTTP(ctx, l, consoleHandler(db, password))
 		},
 	}
 }
 
-func consoleURL(a net.Addr) string {
+// consoleHandler answers whoever has the password or, if there is none, this machine alone.
+func consoleHandler(db *streambed.DB, password string) http.Handler {
+	if password == "" {
+		return console.New(db, nil)
+	}
+	return requirePassword(console.New(db, &console.Options{Allow: everyone}), password)
+}
+
+func everyone(*http.Request) bool { return true }
+
+func consoleURL(a net.Addr, encrypted bool) string {
 	host, port, _ := net.SplitHostPort(a.String())
 	if net.ParseIP(host).IsUnspecified() {
 		host = "localhost"
 	}
-	return "http://" + net.JoinHostPort(host, port) + "/"
+	scheme := "http"
+	if encrypted {
+		scheme = "https"
+	}
+	return scheme + "://" + net.JoinHostPort(host, port) + "/"
 }
 
 func serveHTTP(ctx context.Context, l net.Listener, handler http.Handler) error {
@@ -53,7 +64,7 @@ func serveHTTP(ctx context.Context, l net.Listener, handler http.Handler) error 
 		BaseContext: func(net.Listener) context.Context { return ctx }, // so that live tails end with it
 	}
 	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(stallListener{l}) }()
+	go func() { failed <- server.Serve(l) }()
 	select {
 	case err := <-failed:
 		return err
@@ -83,18 +94,6 @@ func (c stallConn) Write(p []byte) (int, error) {
 		return 0, err
 	}
 	return c.Conn.Write(p)
-}
-
-// requireLoopbackHost keeps out a web page whose own name was made to resolve to this
-// machine (DNS rebinding). Any port will do, so that a tunnel works.
-func requireLoopbackHost(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if host := (&url.URL{Host: r.Host}).Hostname(); !isLoopback(strings.TrimSuffix(host, ".")) {
-			http.Error(w, "This console answers only as localhost or a loopback address.", http.StatusForbidden)
-			return
-		}
-		next.ServeHTTP(w, r)
-	})
 }
 
 // requirePassword compares digests, so that the time taken does not even tell the length.

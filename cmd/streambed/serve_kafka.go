@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"crypto/tls"
-	"fmt"
 	"log/slog"
 	"net"
 
@@ -15,9 +14,8 @@ import (
 
 // kafkaSettings are the flags of serve that concern Kafka clients.
 type kafkaSettings struct {
-	address, user     string
-	certFile, keyFile string
-	options           kafka.Options
+	address, user string
+	options       kafka.Options
 }
 
 func kafkaFlags(cmd *cobra.Command) *kafkaSettings {
@@ -27,25 +25,22 @@ func kafkaFlags(cmd *cobra.Command) *kafkaSettings {
 	flags.BoolVar(&k.options.AutoCreateTopics, "auto-create", true, "create the topics that Kafka clients ask for")
 	flags.IntVar(&k.options.TopicDefaults.Partitions, "partitions", 1, "how many partitions a topic that they create has by default")
 	flags.StringVar(&k.user, "user", "streambed", "the `name` that Kafka clients log in with, if there is a password")
-	flags.StringVar(&k.certFile, "tls-cert", "", "a PEM `file` with the certificate for Kafka clients")
-	flags.StringVar(&k.keyFile, "tls-key", "", "a PEM `file` with its key")
-	flags.BoolVar(&k.options.Insecure, "insecure", false, "let other machines reach --kafka without TLS or a password")
-	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 	return k
 }
 
 // services returns the Kafka service, if the flags ask for it.
-func (k *kafkaSettings) services(cmd *cobra.Command) ([]service, error) {
+func (k *kafkaSettings) services(cmd *cobra.Command, config *tls.Config, insecure bool) ([]service, error) {
 	if !cmd.Flags().Changed("kafka") {
-		for _, flag := range []string{"advertise", "auto-create", "partitions", "user", "tls-cert", "insecure"} {
+		for _, flag := range []string{"advertise", "auto-create", "partitions", "user"} {
 			if cmd.Flags().Changed(flag) {
 				return nil, usagef("--%s is for Kafka clients, so it needs --kafka", flag)
 			}
 		}
 		return nil, nil
 	}
+	k.options.TLS, k.options.Insecure = config, insecure
 	s := service{
-		flag: "kafka", address: k.address, insecure: k.options.Insecure,
+		flag: "kafka", address: k.address, encrypted: config != nil, insecure: insecure, passwordless: insecure,
 		announce: func(a net.Addr) string { return "Serving Kafka clients at " + a.String() },
 		run: func(ctx context.Context, db *streambed.DB, l net.Listener, password string) error {
 			if password != "" {
@@ -54,16 +49,6 @@ func (k *kafkaSettings) services(cmd *cobra.Command) ([]service, error) {
 			return kafka.Serve(ctx, db, l, &k.options)
 		},
 	}
-	if k.certFile == "" {
-		s.unguarded = usagef("other machines could reach --kafka %s, so it needs --tls-cert, --tls-key and a password; "+
-			"or listen on 127.0.0.1, or give --insecure", k.address)
-		return []service{s}, nil
-	}
-	certificate, err := tls.LoadX509KeyPair(k.certFile, k.keyFile)
-	if err != nil {
-		return nil, fmt.Errorf("cannot use --tls-cert and --tls-key: %w", err)
-	}
-	k.options.TLS = &tls.Config{Certificates: []tls.Certificate{certificate}}
 	return []service{s}, nil
 }
 

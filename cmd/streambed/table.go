@@ -134,10 +134,11 @@ bytes. A versioned table shows each key's newest version.`,
 		Example: "  streambed table scan shop totals\n  streambed table scan shop totals --from m --count 20 --json",
 	}
 	q := c.newRowQuery(cmd)
-	from := cmd.Flags().String("from", "", "begin at this `key`, or the next after it")
+	var from *string
+	cmd.Flags().Func("from", "begin at this `key`, or the next after it", optional(&from, asItIs))
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return q.run(cmd.Context(), args[0], args[1], func(db *engine.DB, s apps.Store, cursor string, limit int) (_ apps.Page, err error) {
-			if cursor == "" && *from != "" && s.Readable {
+			if cursor == "" && from != nil && s.Readable {
 				if cursor, err = s.CursorAt(*from); err != nil {
 					return apps.Page{}, err
 				}

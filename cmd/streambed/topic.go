@@ -51,7 +51,7 @@ func topicAlterCommand(c *cli) *cobra.Command {
 		Long: `Change the settings that are given, and leave the others.
 
 A change that lets records be removed sooner asks first. They go when an application next has the
-database open, or with 'streambed compact'. An application that declares a setting puts its own back.`,
+database open, or with 'streambed compact'.`,
 		Example: `  streambed topic alter orders --partitions 16
   streambed topic alter orders --retain-for 7d --yes
   streambed topic alter customers --compact=false`,
@@ -81,7 +81,7 @@ database open, or with 'streambed compact'. An application that declares a setti
 			if err := db.ConfigureTopic(ctx, name, settings.apply); err != nil {
 				return err
 			}
-			c.say("Altered topic %s.", name)
+			c.say("Altered topic %s in %s.", name, c.where())
 			if after.Partitions > before.Partitions {
 				c.say("Most keys now go to another partition than their earlier records.")
 			}
@@ -173,7 +173,7 @@ func (c *cli) trim(ctx context.Context, topic string, partitions []int, before p
 		if err != nil {
 			return err
 		}
-		c.say("Trimmed %s from topic %s.", counted(offsets, "offset"), topic)
+		c.say("Trimmed %s from topic %s in %s.", counted(offsets, "offset"), topic, c.where())
 		return c.reclaim(ctx, t)
 	})
 }
@@ -203,7 +203,7 @@ func topicDeleteCommand(c *cli) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			c.say("Deleted topic %s.", name)
+			c.say("Deleted topic %s in %s.", name, c.where())
 			return c.reclaim(ctx, t)
 		})
 	}
