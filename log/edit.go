@@ -40,6 +40,8 @@ type edit struct {
 	adjoins   bool      // the next batch to go would extend the last stretch
 	entries   [][]byte  // the keys of the index entries that go
 	packed    []packed  // the batches that come
+	expired   int64     // the offset after the last tombstone that expires, or zero
+	strays    bool      // the records that go were deleted in other partitions
 
 	keys    int   // how many batches and index entries go
 	dropped int64 // the size of the batches that go
@@ -145,7 +147,12 @@ func (e *edit) Check(w *store.Writer) error {
 // Apply implements store.Op.
 func (e *edit) Apply(w *store.Writer) {
 	p := e.part
+	p.accepted.expired = max(p.accepted.expired, e.expired)
+	if e.strays && e.removed.Records > 0 {
+		p.accepted.strays = int64(w.Number)
+	}
 	p.start.Store(e.start)
+	p.expiring.Store(p.accepted.expired)
 	p.edits.Add(1)
 
 	for _, s := range e.stretches {
@@ -173,6 +180,8 @@ func (e *edit) Apply(w *store.Writer) {
 func (e *edit) Publish() {
 	p := e.part
 	p.visible = e.extent
+	p.expired.Store(e.extent.expired)
+	p.topic.strays.Store(max(p.topic.strays.Load(), uint64(e.extent.strays)))
 	p.edits.Add(1) // a reader may have read ahead between Apply and the write itself
 	for _, s := range e.stretches {
 		p.topic.garbage.add(p, s.span(), int64(s.bytes))

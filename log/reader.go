@@ -29,6 +29,9 @@ type Reader struct {
 	ahead  *readAhead // nil when the reader has caught up
 	// coming gets what follows ahead, if another goroutine is reading that.
 	coming chan *readAhead
+
+	baseline       Baseline
+	needsDeletions bool // SetBaseline has been called
 }
 
 // NewReader returns a reader whose first record is the first at or after offset.
@@ -74,6 +77,7 @@ func (r *Reader) Next(end int64) (*Record, error) {
 // Pass moves past the record that Peek has just returned.
 func (r *Reader) Pass() {
 	r.next, r.ahead.held, r.oldest = r.ahead.record.Offset+1, false, false
+	r.baseline.Unread = false
 }
 
 // Peek is Next without passing the record.
@@ -96,12 +100,19 @@ func (r *Reader) Peek(end int64) (*Record, error) {
 				break
 			}
 		}
-		if more, err := r.fill(end); r.oldest && errors.Is(err, errs.Trimmed) {
+		more, err := r.fill(end)
+		if r.oldest && errors.Is(err, errs.Trimmed) {
 			r.FromOldest()
-		} else if err != nil {
+			continue
+		}
+		if err == nil && r.needsDeletions && r.next < end {
+			err = r.part.checkDeletions(r.next, r.baseline)
+		}
+		if err != nil {
 			r.release()
 			return nil, err
-		} else if !more {
+		}
+		if !more {
 			break
 		}
 	}
@@ -142,6 +153,9 @@ func (r *Reader) fill(end int64) (bool, error) {
 	}
 	p, continues, coming := r.part, r.ahead != nil, r.coming
 	r.release()
+	if r.baseline.Unread {
+		r.baseline = p.deletions().Refresh(r.baseline)
+	}
 	if coming != nil {
 		r.ahead = <-coming
 	}

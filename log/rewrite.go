@@ -24,8 +24,13 @@ type Rewrite struct {
 	From, To int64
 	// Keep is asked once about each record in the range, in order. It must not
 	// edit the partition. Nil keeps them all, which leaves only the merging.
-	Keep  func(*Record) bool
-	Guard Guard
+	Keep func(*Record) bool
+	// Expire, if set, is asked about each record that Keep kept, and removes it as a
+	// tombstone that has expired. Readers who needed it then fail.
+	Expire func(*Record) bool
+	// Strays says that what Keep refuses was deleted by tombstones in other partitions.
+	Strays bool
+	Guard  Guard
 }
 
 // Rewrite removes the records that r does not keep, and merges small batches that
@@ -39,8 +44,9 @@ func (t *Topic) Rewrite(ctx context.Context, r Rewrite) (Removed, error) {
 	if err != nil {
 		return Removed{}, err
 	}
-	k := packer{keep: r.Keep}
+	k := packer{keep: r.Keep, expire: r.Expire}
 	return p.edit(ctx, r.Guard, func(e *edit, bounds Bounds) (bool, error) {
+		e.strays = r.Strays
 		k.begin(e, span{max(r.From, bounds.Start), min(r.To, bounds.End)})
 		r.From = k.within.to
 		err := p.scan(k.within.from, bounds.End, func(key, value []byte) error {
@@ -65,6 +71,7 @@ func (t *Topic) Rewrite(ctx context.Context, r Rewrite) (Removed, error) {
 // batches that take their place.
 type packer struct {
 	keep   func(*Record) bool
+	expire func(*Record) bool
 	edit   *edit
 	within span // the offsets that keep is asked about
 	read   int  // bytes, since begin
@@ -141,7 +148,7 @@ func (k *packer) sift(b batch.Batch) (size int, _ error) {
 		r.Commit, r.Arrival = runs[0].commit, runs[0].arrival
 		n := r.Size() + framingBytes + 2*len(r.Headers)
 		k.read += n
-		if k.keep != nil && k.within.has(r.Offset) && !k.keep(r) {
+		if k.keep != nil && k.within.has(r.Offset) && k.removes(r) {
 			k.edit.forget(r)
 			continue
 		}
@@ -153,6 +160,17 @@ func (k *packer) sift(b batch.Batch) (size int, _ error) {
 		return 0, k.edit.part.damaged(b.LastOffset(), err)
 	}
 	return size, nil
+}
+
+func (k *packer) removes(r *Record) bool {
+	if !k.keep(r) {
+		return true
+	}
+	if k.expire == nil || !k.expire(r) {
+		return false
+	}
+	k.edit.expired = r.Offset + 1
+	return true
 }
 
 // flush replaces the group with one batch, or with none if no record is left.

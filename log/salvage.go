@@ -85,8 +85,9 @@ func (s *salvage) addExtent(key, value []byte) error {
 	if claimed, ok := decodeExtent(value); ok {
 		if p := s.part(key); p != nil {
 			p.visible = claimed
+			s.from.Met(uint64(claimed.strays))
 			p.accepted.Start, p.accepted.End, p.accepted.maxTime = claimed.Start, claimed.Start, claimed.maxTime
-			p.accepted.small = claimed.small
+			p.accepted.small, p.accepted.past = claimed.small, claimed.past
 		}
 	}
 	return nil

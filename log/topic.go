@@ -24,6 +24,7 @@ type Topic struct {
 	// for empty.
 	deleted atomic.Bool
 	turns   atomic.Uint32
+	strays  atomic.Uint64 // Deletions.Strays
 	garbage garbage
 }
 
@@ -108,6 +109,18 @@ func (t *Topic) SmallBatches(partition int) (int64, error) {
 	return p.visible.small, nil
 }
 
+// Copied returns the offset before which a partition's records came from a mirror's
+// source. Their commits say nothing of their order across partitions.
+func (t *Topic) Copied(partition int) (int64, error) {
+	p, err := t.part(partition)
+	if err != nil {
+		return 0, err
+	}
+	t.log.store.RLock()
+	defer t.log.store.RUnlock()
+	return p.visible.copied, nil
+}
+
 func (t *Topic) part(index int) (*part, error) {
 	if err := t.Err(); err != nil {
 		return nil, err
@@ -138,6 +151,8 @@ type part struct {
 	// before and after each commit that removes or rewrites batches.
 	start atomic.Int64
 	edits atomic.Uint64
+	// expiring is accepted.expired, which moves first too. The other two are those of Deletions.
+	expiring, expired, applied atomic.Int64
 }
 
 // An extent is a partition's stored state.
@@ -145,9 +160,22 @@ type extent struct {
 	Bounds
 	maxTime int64 // the largest timestamp ever appended
 	small   int64 // what SmallBatches returns
+	past
 }
 
-const extentLen = 5 * 8
+// past is what a partition remembers of records that it copied or removed. Most
+// partitions have nothing to remember, and then it is not stored.
+type past struct {
+	expired int64 // Deletions.Expired
+	strays  int64 // Deletions.Strays, counting only this partition's records
+	// copied is the offset before which the records came from a mirror's source.
+	copied int64
+	// forgotten is the largest version of a key whose trim mark retention has removed.
+	forgotten int64
+}
+
+// An extent is stored as so many big-endian numbers, without and with its past.
+const shortExtentFields, extentFields = 5, 9
 
 // A span is the offsets from one up to, but not including, another.
 type span struct{ from, to int64 }
@@ -157,15 +185,25 @@ func (s span) has(offset int64) bool { return s.from <= offset && offset < s.to 
 func (p *part) String() string { return fmt.Sprintf("%s/%d", p.topic.name, p.index) }
 
 func decodeExtent(value []byte) (_ extent, ok bool) {
-	var fields [5]int64
-	_, err := binary.Decode(value, binary.BigEndian, fields[:])
-	e := extent{Bounds{Start: fields[0], End: fields[1], Bytes: fields[2]}, fields[3], fields[4]}
-	return e, err == nil && len(value) == extentLen && 0 <= e.Start && e.Start <= e.End && e.Bytes >= 0
+	if len(value) != 8*shortExtentFields && len(value) != 8*extentFields {
+		return extent{}, false
+	}
+	var f [extentFields]int64
+	for i := range len(value) / 8 {
+		f[i] = int64(binary.BigEndian.Uint64(value[8*i:]))
+	}
+	e := extent{Bounds{Start: f[0], End: f[1], Bytes: f[2]}, f[3], f[4], past{f[5], f[6], f[7], f[8]}}
+	noneNegative := min(e.Start, e.Bytes, e.expired, e.strays, e.copied, e.forgotten) >= 0
+	return e, noneNegative && max(e.Start, e.expired, e.copied, e.forgotten) <= e.End
 }
 
 func (e extent) encode() []byte {
-	value := make([]byte, 0, extentLen)
-	for _, field := range [...]int64{e.Start, e.End, e.Bytes, e.maxTime, e.small} {
+	fields := []int64{e.Start, e.End, e.Bytes, e.maxTime, e.small, e.expired, e.strays, e.copied, e.forgotten}
+	if e.past == (past{}) {
+		fields = fields[:shortExtentFields]
+	}
+	value := make([]byte, 0, 8*extentFields)
+	for _, field := range fields {
 		value = binary.BigEndian.AppendUint64(value, uint64(field))
 	}
 	return value
@@ -178,12 +216,18 @@ func (p *part) load(value []byte) error {
 	}
 	p.accepted, p.visible = e, e
 	p.start.Store(e.Start)
+	p.expiring.Store(e.expired)
+	p.expired.Store(e.expired)
+	p.topic.strays.Store(max(p.topic.strays.Load(), uint64(e.strays)))
 	p.topic.garbage.add(p, span{0, e.End}, 0) // whatever was not reclaimed before Close
 	return nil
 }
 
 // save writes the accepted extent, and returns it for publication.
 func (p *part) save(w *store.Writer) extent {
+	if p.topic.accepted.Source != "" {
+		p.accepted.copied = p.accepted.End
+	}
 	w.Set(store.Partitions.Partition(p.topic.id, p.index), p.accepted.encode())
 	return p.accepted
 }

@@ -36,11 +36,53 @@ type place struct {
 	partition int
 }
 
-// A stored offset is 8 bytes of offset, one of flags, and its note.
+// A stored offset is 8 bytes of offset, one of flags, 16 of its baseline if it has
+// one, and its note.
 type stored struct {
 	next            int64
 	holdsTombstones bool
+	baseline        log.Baseline
 	note            string
+}
+
+const (
+	flagHolds = 1 << iota
+	flagBaseline
+	flagUnread
+)
+
+func (s stored) encode() []byte {
+	value := append(binary.BigEndian.AppendUint64(make([]byte, 0, 25+len(s.note)), uint64(s.next)), 0)
+	if s.holdsTombstones {
+		value[8] |= flagHolds
+	}
+	if s.baseline.Unread {
+		value[8] |= flagUnread
+	}
+	if s.baseline.From != 0 || s.baseline.Strays != 0 {
+		value[8] |= flagBaseline
+		value = binary.BigEndian.AppendUint64(value, uint64(s.baseline.From))
+		value = binary.BigEndian.AppendUint64(value, s.baseline.Strays)
+	}
+	return append(value, s.note...)
+}
+
+func decodeStored(value []byte) (s stored, ok bool) {
+	if len(value) < 9 {
+		return s, false
+	}
+	flags, rest := value[8], value[9:]
+	s.next = int64(binary.BigEndian.Uint64(value))
+	s.holdsTombstones, s.baseline.Unread = flags&flagHolds != 0, flags&flagUnread != 0
+	if flags&flagBaseline != 0 {
+		if len(rest) < 16 {
+			return s, false
+		}
+		s.baseline.From, s.baseline.Strays = int64(binary.BigEndian.Uint64(rest)), binary.BigEndian.Uint64(rest[8:])
+		rest = rest[16:]
+	}
+	s.note = string(rest)
+	return s, s.next >= 0
 }
 
 // An Offset is how far a group has come in one partition.
@@ -51,9 +93,13 @@ type Offset struct {
 	Next int64
 	// HoldsTombstones keeps compaction from removing tombstones at or after Next.
 	HoldsTombstones bool
+	// Baseline is that of the reader, which tells whether it misses a deletion later.
+	Baseline log.Baseline
 	// Note is what a Kafka client keeps with the offset, as its metadata.
 	Note string
 }
+
+func (o Offset) stored() stored { return stored{o.Next, o.HoldsTombstones, o.Baseline, o.Note} }
 
 // check refuses what could be stored but never loaded or read from.
 func (o Offset) check() error {
@@ -72,10 +118,11 @@ func Open(s *store.Store) (*Groups, error) {
 	g := &Groups{store: s, offsets: map[string]map[place]stored{}, held: map[string]*Hold{}, rosters: map[string]*roster{}}
 	err := store.ScanPrefix(s, store.Offsets.Key(), func(key, value []byte) error {
 		topic, partition, name, ok := store.SplitPartition(key)
-		if !ok || len(value) < 9 || int64(binary.BigEndian.Uint64(value)) < 0 || ValidateName(string(name)) != nil {
+		offset, sound := decodeStored(value)
+		if !ok || !sound || ValidateName(string(name)) != nil {
 			return errs.New(errs.Corrupt, "an offset of group %.300q is damaged", name)
 		}
-		g.set(string(name), place{topic, partition}, stored{int64(binary.BigEndian.Uint64(value)), value[8]&1 != 0, string(value[9:])})
+		g.set(string(name), place{topic, partition}, offset)
 		return nil
 	})
 	return g, err
@@ -111,19 +158,22 @@ func (g *Groups) Offsets(name string, t *log.Topic) (offsets []Offset) {
 	marks := g.offsets[name]
 	for p := 0; p < t.Partitions() && len(marks) > 0; p++ {
 		if m, ok := marks[place{t.ID(), p}]; ok {
-			offsets = append(offsets, Offset{t, p, m.next, m.holdsTombstones, m.note})
+			offsets = append(offsets, Offset{t, p, m.next, m.holdsTombstones, m.baseline, m.note})
 		}
 	}
 	return offsets
 }
 
-// Move is Commit for someone other than the group's own reader: each offset goes on
-// holding tombstones if it did.
+// Move is Commit for someone who has no baselines to give: an operator, a Kafka client
+// or a mirror. The group is excused the deletions that it has missed so far, and where
+// it is moved to the oldest record it begins afresh.
 func (g *Groups) Move(name string, offsets []Offset) store.Op {
-	g.store.RLock()
-	defer g.store.RUnlock()
 	for i, o := range offsets {
-		offsets[i].HoldsTombstones = g.offsets[name][place{o.Topic.ID(), o.Partition}].holdsTombstones
+		g.store.RLock()
+		before := g.offsets[name][place{o.Topic.ID(), o.Partition}]
+		g.store.RUnlock()
+		offsets[i].HoldsTombstones = before.holdsTombstones
+		offsets[i].Baseline = movedBaseline(o, before.baseline)
 	}
 	return g.Commit(name, offsets)
 }
@@ -141,17 +191,12 @@ func (g *Groups) Commit(name string, offsets []Offset) store.Op {
 		},
 		OnApply: func(w *store.Writer) {
 			for _, o := range offsets {
-				var value [9]byte
-				binary.BigEndian.PutUint64(value[:], uint64(o.Next))
-				if o.HoldsTombstones {
-					value[8] = 1
-				}
-				w.Set(append(store.Offsets.Partition(o.Topic.ID(), o.Partition), name...), value[:], []byte(o.Note))
+				w.Set(append(store.Offsets.Partition(o.Topic.ID(), o.Partition), name...), o.stored().encode())
 			}
 		},
 		OnPublish: func() {
 			for _, o := range offsets {
-				g.set(name, place{o.Topic.ID(), o.Partition}, stored{o.Next, o.HoldsTombstones, o.Note})
+				g.set(name, place{o.Topic.ID(), o.Partition}, o.stored())
 			}
 		},
 	}

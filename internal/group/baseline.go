@@ -1,0 +1,59 @@
+package group
+
+import "github.com/streambed/streambed/log"
+
+// Baseline returns the baseline with which a reader of a group begins in a partition:
+// the one that was committed there, or else the one that suits from. A reader that has
+// no group gives an empty name.
+//
+// An offset that the program gives is one that it saved, so it needs every later tombstone.
+func (g *Groups) Baseline(name string, t *log.Topic, partition int, from Start) log.Baseline {
+	deletions := t.Deletions(partition)
+	g.store.RLock()
+	defer g.store.RUnlock()
+	offset, committed := g.offsets[name][place{t.ID(), partition}]
+	switch {
+	case committed && offset.next == 0 && !offset.baseline.Unread:
+		return log.Baseline{From: offset.baseline.From, Strays: offset.baseline.Strays, Unread: true}
+	case committed:
+		return offset.baseline
+	case from == Earliest || from == AtOffset(0):
+		return g.unreadBaseline(name, t, deletions)
+	case from.IsOffset():
+		return log.Baseline{}
+	}
+	return deletions.Excuse(log.Baseline{})
+}
+
+// unreadBaseline is for a partition in which a group has no offset. The group began
+// when it did in the topic's other partitions, where it may have met this one's keys.
+func (g *Groups) unreadBaseline(name string, t *log.Topic, deletions log.Deletions) log.Baseline {
+	if deletions.Strays == 0 {
+		return deletions.Afresh()
+	}
+	for at, offset := range g.offsets[name] {
+		if at.topic == t.ID() && !offset.baseline.Unread && offset.baseline.Strays < deletions.Strays {
+			return log.Baseline{}
+		}
+	}
+	return deletions.Afresh()
+}
+
+// Sought returns the baseline of a reader that has been sent to s on purpose. It gets
+// past the deletions that it has missed so far.
+func (s Start) Sought(r *log.Reader) log.Baseline {
+	if s == Earliest || s == AtOffset(0) {
+		return r.Deletions().Afresh()
+	}
+	return r.Deletions().Excuse(r.Baseline())
+}
+
+// movedBaseline is Sought for a group that is moved to o while it has no reader here.
+func movedBaseline(o Offset, before log.Baseline) log.Baseline {
+	deletions := o.Topic.Deletions(o.Partition)
+	bounds, err := o.Topic.Bounds(o.Partition)
+	if err == nil && o.Next <= bounds.Start {
+		return deletions.Afresh()
+	}
+	return deletions.Excuse(before)
+}
