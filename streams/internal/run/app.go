@@ -46,7 +46,7 @@ type App struct {
 	started time.Time
 
 	catalog     layout.Catalog
-	inputsNoted map[*log.Topic]bool   // those that the catalog's stores are known to have
+	notes       notes
 	topics      map[string]*log.Topic // those that it declared at the start
 	declared    declared
 	deadLetters *log.Topic

@@ -10,6 +10,7 @@ import (
 	"github.com/streambed/streambed/internal/apps/layout"
 	"github.com/streambed/streambed/internal/errs"
 	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/log"
 )
 
 // A StoreSpec is a store that a node keeps.
@@ -21,6 +22,12 @@ type StoreSpec struct {
 	// Plain says that the store is one part, of rows, so its changelog can have
 	// their keys and values as a user would write them.
 	Plain bool
+}
+
+// notes is what rounds need to keep the catalog up to date.
+type notes struct {
+	// inputs are the topics that the catalog's stores are known to have.
+	inputs map[*log.Topic]bool
 }
 
 // OnChange says what to do about a store that does not fit the topology.

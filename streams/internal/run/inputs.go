@@ -92,10 +92,10 @@ func (a *App) placeIn(topic string) (read, unplaced bool) {
 // reports whether there were any.
 func (a *App) noteInputs(offsets []group.Offset) (noted bool, _ error) {
 	for _, o := range offsets {
-		if o.Next == 0 || a.inputsNoted[o.Topic] {
+		if o.Next == 0 || a.notes.inputs[o.Topic] {
 			continue
 		}
-		a.inputsNoted[o.Topic] = true
+		a.notes.inputs[o.Topic] = true
 		name := o.Topic.Name()
 		for _, n := range a.nodes {
 			if n.Store == nil || !slices.Contains(sourceTopics(n), name) {

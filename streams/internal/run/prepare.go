@@ -50,7 +50,7 @@ func (a *App) prepare(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	a.topics, a.inputsNoted = map[string]*log.Topic{}, map[*log.Topic]bool{}
+	a.topics, a.notes.inputs = map[string]*log.Topic{}, map[*log.Topic]bool{}
 	for _, d := range declarations {
 		if a.topics[d.Name], err = a.declare(ctx, d); err != nil {
 			return err
