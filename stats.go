@@ -12,6 +12,8 @@ type Stats struct {
 	// Topics and Groups are in the order of their names.
 	Topics []TopicStats
 	Groups []GroupInfo
+	// Holders are what compaction waits for, by topic and then by name.
+	Holders []Holder
 	// Err is the fault that makes the database refuse writes, or nil.
 	Err error
 }
@@ -41,6 +43,23 @@ type CleanerStats struct {
 	Err error
 }
 
+// A Holder is an application or a push that reads a compacted topic. Compaction removes
+// nothing that it has yet to read, even while it is stopped.
+type Holder struct {
+	// Name is that of its group, which is also an application's own name.
+	Name string
+	// Kind is "application" or "push".
+	Kind    string
+	Topic   string
+	Running bool
+	// Offsets is how many it has yet to read, and Bytes about their stored size.
+	Offsets, Bytes int64
+	// Since is when the oldest of those records arrived, or zero if there is none.
+	Since time.Time
+	// Release says how to remove a holder that is gone for good.
+	Release string
+}
+
 // Stats returns the present figures. It reads one batch for each partition that a
 // group is behind in.
 func (db *DB) Stats() (stats Stats, err error) {
@@ -57,6 +76,9 @@ func (db *DB) Stats() (stats Stats, err error) {
 	topics := e.Log().Topics()
 	for i, info := range db.describe(topics...) {
 		stats.Topics = append(stats.Topics, TopicStats{info, CleanerStats(e.Cleaner().Progress(topics[i]))})
+		for _, holder := range e.Cleaner().Holders(topics[i]) {
+			stats.Holders = append(stats.Holders, Holder(holder))
+		}
 	}
 	return stats, nil
 }

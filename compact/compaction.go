@@ -16,6 +16,10 @@ type compaction struct {
 	bounds log.Bounds
 	// lag is how old a record must be to be removed, or to supersede another.
 	lag time.Duration
+	// deletionsDue says that it is time to apply its tombstones to the other partitions.
+	deletionsDue bool
+	// checking says that the records being read continue those whose keys were checked.
+	checking bool
 }
 
 // tombstoneAge is how old a tombstone must be to go. It is negative for never.
@@ -26,7 +30,8 @@ func (c *compaction) tombstoneAge() time.Duration {
 	return max(c.policy.RetainTombstonesFor, c.lag)
 }
 
-// compact makes the partition clean up to the first record that is within the lag.
+// compact makes the partition clean up to the first record that is within the lag, or
+// that a holder has yet to read.
 func (c *compaction) compact(ctx context.Context) (err error) {
 	from, end := max(c.mark.Clean, c.bounds.Start), c.bounds.End
 	if c.lag > 0 {
@@ -39,17 +44,25 @@ func (c *compaction) compact(ctx context.Context) (err error) {
 		return nil
 	}
 	latest := newTable(int(min(end-from, int64(c.topic.cleaner.tableKeys))))
-	for from < end {
+	for from < end && c.floor() > c.bounds.Start {
+		c.beginCheck(from)
 		latest.reset(from)
-		to, err := c.find(ctx, from, end, func(r *log.Record) bool { return r.Key != nil && !latest.put(r.Key, r.Offset) })
+		to, err := c.find(ctx, from, end, func(r *log.Record) bool {
+			c.checkPlace(r)
+			return r.Key != nil && !latest.put(r.Key, r.Offset)
+		})
 		if err != nil {
 			return err
 		}
-		s, err := c.sweep(ctx, c.bounds.Start, to, latest)
+		limit := min(to, c.floor())
+		s, err := c.sweep(ctx, c.bounds.Start, limit, latest)
 		if err != nil {
 			return err
 		}
-		c.mark.Clean, c.mark.Survivors, c.mark.Tombstone = to, s.kept, s.tombstone
+		// Once a holder has cut one pass short, later passes leave duplicates behind it.
+		if from <= max(c.mark.Clean, c.bounds.Start) && from < limit {
+			c.mark.Clean, c.mark.Survivors, c.mark.Tombstone = limit, s.kept, s.tombstone
+		}
 		if err := c.save(ctx); err != nil {
 			return err
 		}
@@ -58,10 +71,10 @@ func (c *compaction) compact(ctx context.Context) (err error) {
 	return nil
 }
 
-// expireTombstones removes those that are old enough from the clean part. It needs
+// expireTombstones removes those that are old enough and have been applied. It needs
 // no table, for no earlier record of their keys is left.
 func (c *compaction) expireTombstones(ctx context.Context) error {
-	from, limit := max(c.mark.Tombstone, c.bounds.Start), min(c.mark.Clean, c.floor())
+	from, limit := max(c.mark.Tombstone, c.bounds.Start), min(c.mark.applied(c.topic.Topic), c.floor())
 	if from >= limit {
 		return nil
 	}
@@ -87,29 +100,55 @@ type swept struct {
 // tombstones that may go.
 func (c *compaction) sweep(ctx context.Context, from, to int64, latest *table) (swept, error) {
 	s := swept{tombstone: to}
-	floor, age, lastExpired := c.floor(), c.tombstoneAge(), int64(-1)
+	expirable, err := c.expirable(ctx, from, to)
+	if err != nil {
+		return s, err
+	}
+	lastRemoved := int64(-1)
 	keep := func(r *log.Record) bool {
-		if latest != nil && r.Key != nil && latest.supersedes(r.Key, r.Offset) {
-			return false
+		superseded := latest != nil && r.Key != nil && latest.supersedes(r.Key, r.Offset)
+		if superseded {
+			lastRemoved = r.Offset
 		}
+		return !superseded
+	}
+	expire := func(r *log.Record) bool {
 		if isTombstone(r) {
-			if r.Offset < floor && instant(r.Arrival).plus(age) <= c.policy.now {
-				s.expired, lastExpired = s.expired+1, r.Offset
-				return false
+			if r.Offset < expirable {
+				s.expired, lastRemoved = s.expired+1, r.Offset
+				return true
 			}
 			s.tombstone = min(s.tombstone, r.Offset)
 		}
 		s.kept++
-		return true
+		return false
 	}
-	guard := func(config log.Config) error {
-		if c.floor() <= lastExpired {
-			return errChanged // an application has begun to read the topic
+	err = c.rewrite(ctx, "compacted", log.Rewrite{From: from, To: to, Keep: keep, Expire: expire, Guard: c.guard(&lastRemoved)})
+	return s, err
+}
+
+// expirable returns the offset before which a sweep may remove tombstones.
+func (c *compaction) expirable(ctx context.Context, from, to int64) (int64, error) {
+	if canStray(c.topic.Topic) {
+		to = min(to, c.mark.applied(c.topic.Topic))
+	}
+	from = max(from, c.mark.Tombstone)
+	if from >= to || c.tombstoneAge() < 0 {
+		return 0, nil
+	}
+	aged, err := c.topic.horizon(ctx, c.index, from, c.tombstoneAge(), c.policy.now)
+	return min(aged, to), err
+}
+
+// guard refuses a commit once the policy has changed, or a new holder has yet to read
+// the last record that the commit removes.
+func (c *compaction) guard(lastRemoved *int64) log.Guard {
+	return func(config log.Config) error {
+		if c.floor() <= *lastRemoved {
+			return errChanged
 		}
 		return c.policy.guard(config)
 	}
-	err := c.rewrite(ctx, "compacted", log.Rewrite{From: from, To: to, Keep: keep, Guard: guard})
-	return s, err
 }
 
 // repack merges the small batches from an offset on.
@@ -139,10 +178,8 @@ func (c *compaction) rewrite(ctx context.Context, what string, r log.Rewrite) er
 	return err
 }
 
-// floor returns the offset from which applications have yet to see the tombstones.
-func (c *compaction) floor() int64 {
-	return c.topic.cleaner.groups.TombstoneFloor(c.topic.Topic, c.index)
-}
+// floor returns the first offset that some holder has yet to read.
+func (c *compaction) floor() int64 { return c.topic.cleaner.groups.Floor(c.topic.Topic, c.index) }
 
 // A record with neither key nor value deletes nothing, and stays like any without a key.
 func isTombstone(r *log.Record) bool { return r.Key != nil && r.Value == nil }

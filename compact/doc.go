@@ -17,4 +17,8 @@
 // to there, oldest first, without the records that the table shows to be
 // superseded. That order is what makes a crash harmless: by the time a tombstone
 // goes, so has every earlier record of its key.
+//
+// Compaction stops at the first record that a holder, which is an application or a
+// push, has yet to read. And since a key may have been written to several partitions,
+// a tombstone expires only after it has been applied to all of them.
 package compact

@@ -133,10 +133,11 @@ func (f *fixture) trim(partition int, before int64) {
 	f.must(f.db.Cleaner().Trim(f.Context(), f.topic, map[int]int64{partition: before}))
 }
 
-// hold commits an offset as an application that reads the topic as a table does.
+// hold commits an offset as an application that reads the topic does.
 func (f *fixture) hold(partition int, next int64) {
 	f.Helper()
-	offsets := []group.Offset{{Topic: f.topic, Partition: partition, Next: next, HoldsTombstones: true}}
+	offsets := []group.Offset{{Topic: f.topic, Partition: partition, Next: next}}
+	f.must(f.db.Groups().SetHolding(f.Context(), "app", group.Holding{Kind: group.Application, Topics: []string{"t"}}))
 	f.must(f.db.Store().Commit(f.Context(), f.db.Groups().Commit("app", offsets)))
 }
 

@@ -113,8 +113,8 @@ func (m *model) clean() {
 		}
 	}
 	m.records = slices.DeleteFunc(m.records, func(r log.Record) bool {
-		expired := r.Value == nil && r.Offset < m.floor && aged(r, max(config.RetainTombstonesFor, config.MinCompactionLag))
-		return config.Compact && (latest[string(r.Key)] > r.Offset || expired)
+		expired := r.Value == nil && aged(r, max(config.RetainTombstonesFor, config.MinCompactionLag))
+		return config.Compact && r.Offset < m.floor && (latest[string(r.Key)] > r.Offset || expired)
 	})
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/streambed/streambed/internal/errs"
@@ -15,8 +16,8 @@ const (
 	settleFor = 10 * time.Second
 	// repackAfter is how many small batches make repacking worth a commit.
 	repackAfter = 256
-	// floorEvery is how often an expired tombstone that an application holds is
-	// looked at again. Nothing tells the cleaner of a committed offset.
+	// floorEvery is how often a partition that a holder is behind in is looked at again.
+	// Nothing tells the cleaner of a committed offset.
 	floorEvery = time.Minute
 )
 
@@ -26,58 +27,87 @@ type partition struct {
 	index int
 	mark  mark // at or ahead of the stored one
 
-	rest rest // after a rewrite
-	held rest // after finding that the first tombstone is held
+	rest    rest // after a rewrite
+	blocked rest // after a holder in another partition kept a tombstone from being applied
+	warned  rest // after the topic's holders were logged
 	// The records whose ageing makes work due.
-	waits struct{ dirty, deletion, tombstone, unpacked arrival }
-	// searched is how far the dirty part is known to hold no tombstone.
+	waits waits
+	// searched is how far the partition is known to hold no tombstone that is yet to be applied.
 	searched int64
 }
 
-// eachPartition holds the rewriting lock, and calls do for each of t's partitions.
-// One that is damaged does not keep the others from being cleaned.
-func (t *topic) eachPartition(ctx context.Context, p policy, lag time.Duration, do func(*compaction) error) error {
+type waits struct{ dirty, deletion, tombstone, unpacked, held arrival }
+
+// withPartitions holds the rewriting lock, and calls do with all of t's partitions.
+func (t *topic) withPartitions(ctx context.Context, p policy, lag time.Duration, do func([]*compaction) error) error {
 	select {
 	case t.cleaner.rewriting <- struct{}{}:
 		defer func() { <-t.cleaner.rewriting }()
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	var first error
+	var all []*compaction
 	for i, bounds := range t.bounds() {
 		if i == len(t.partitions) {
 			t.partitions = append(t.partitions, &partition{topic: t, index: i, mark: t.storedMark(i)})
 		}
-		err := do(&compaction{partition: t.partitions[i], policy: p, bounds: bounds, lag: lag})
+		all = append(all, &compaction{partition: t.partitions[i], policy: p, bounds: bounds, lag: lag})
+	}
+	return do(all)
+}
+
+// each calls do for every partition. One that is damaged does not keep the others from
+// being cleaned.
+func each(all []*compaction, do func(*compaction) error) error {
+	var damage error
+	for _, c := range all {
+		err := do(c)
 		if err != nil && !errors.Is(err, errs.Corrupt) {
 			return err
 		}
-		first = cmp.Or(first, err)
+		damage = cmp.Or(damage, err)
 	}
-	return first
+	return damage
 }
 
-// rewriteAll does all the compacting and repacking that p allows.
+// rewriteAll does all the compacting and repacking that p and the holders allow.
 func (t *topic) rewriteAll(ctx context.Context, p policy) error {
-	return t.eachPartition(ctx, p, p.MinCompactionLag, func(c *compaction) error {
-		if p.Compact {
-			if err := c.compact(ctx); err != nil {
-				return err
+	return t.withPartitions(ctx, p, p.MinCompactionLag, func(all []*compaction) error {
+		err := each(all, func(c *compaction) error {
+			if p.Compact {
+				if err := c.compact(ctx); err != nil {
+					return err
+				}
+				if err := c.expireTombstones(ctx); err != nil {
+					return err
+				}
 			}
-			if err := c.expireTombstones(ctx); err != nil {
-				return err
-			}
+			return c.repack(ctx, c.bounds.Start)
+		})
+		if err != nil || !p.Compact {
+			return err
 		}
-		return c.repack(ctx, c.bounds.Start)
+		t.logHolders(func(h Holder) bool { return !h.Running })
+		return applyAcross(ctx, all)
 	})
 }
 
 func (t *topic) rewriteIfDue(ctx context.Context) (instant, error) {
 	p, next := t.policy(), never
-	err := t.eachPartition(ctx, p, max(p.MinCompactionLag, settleFor), func(c *compaction) error {
-		due, err := c.step(ctx)
-		next = min(next, due)
-		return err
+	err := t.withPartitions(ctx, p, max(p.MinCompactionLag, settleFor), func(all []*compaction) error {
+		err := each(all, func(c *compaction) error {
+			heldDue, err := c.stopAtHolders(all)
+			if err != nil {
+				return err
+			}
+			due, err := c.step(ctx)
+			next = min(next, due, heldDue)
+			return err
+		})
+		if err != nil || !slices.ContainsFunc(all, func(c *compaction) bool { return c.deletionsDue }) {
+			return err
+		}
+		return applyAcross(ctx, all)
 	})
 	return next, err
 }
@@ -113,7 +143,8 @@ func (c *compaction) step(ctx context.Context) (instant, error) {
 	if err != nil {
 		return never, err
 	}
-	*c.partition = partition{topic: c.topic, index: c.index, mark: c.mark, rest: rest{now, settleFor}}
+	c.deletionsDue = deletion <= now
+	c.rest, c.waits, c.searched = rest{now, settleFor}, waits{}, 0
 	return now.plus(settleFor), nil
 }
 
@@ -127,15 +158,18 @@ func (c *compaction) dirtyDue() (instant, error) {
 	return arrived.plus(c.lag), err
 }
 
-// deletionDue returns when the dirty part's first tombstone is half way through its
-// time, or some earlier time that is still to come. What it deletes must go then,
-// whatever the dirty ratio: if both went in one pass, a reader who had just begun
-// could get the value and miss the tombstone.
+// deletionDue returns when the first tombstone that is yet to be applied is half way
+// through its time, or some earlier time that is still to come. What it deletes must go
+// then, whatever the dirty ratio: if both went in one pass, a reader who had just begun
+// would fail.
 func (c *compaction) deletionDue(ctx context.Context) (instant, error) {
 	if !c.policy.Compact || c.policy.RetainTombstonesFor < 0 {
 		return never, nil
 	}
-	for from := max(c.searched, c.mark.Clean, c.bounds.Start); from < c.bounds.End; from = c.searched {
+	if until := c.blocked.until(c.policy.now); until > c.policy.now {
+		return until, nil
+	}
+	for from := max(c.searched, c.mark.applied(c.topic.Topic), c.bounds.Start); from < c.bounds.End; from = c.searched {
 		arrived, err := c.waits.deletion.of(c.topic, c.index, from)
 		due := arrived.plus(max(c.policy.RetainTombstonesFor/2, c.lag))
 		if err != nil || due > c.policy.now {
@@ -155,9 +189,6 @@ func (c *compaction) tombstoneDue(ctx context.Context) (instant, error) {
 	if !c.policy.Compact {
 		return never, nil
 	}
-	if until := c.held.until(now); until > now {
-		return until, nil
-	}
 	for from := max(c.mark.Tombstone, c.bounds.Start); from < c.bounds.End; from = c.mark.Tombstone {
 		arrived, err := c.waits.tombstone.of(c.topic, c.index, from)
 		if due := arrived.plus(c.tombstoneAge()); err != nil || due > now {
@@ -167,11 +198,11 @@ func (c *compaction) tombstoneDue(ctx context.Context) (instant, error) {
 		if err != nil {
 			return never, err
 		}
-		switch c.mark.Tombstone = first; {
+		c.mark.Tombstone = first
+		switch {
 		case first > from:
-		case first >= c.floor():
-			c.held = rest{now, floorEvery}
-			return now.plus(floorEvery), nil
+		case first >= c.mark.applied(c.topic.Topic):
+			return max(now, c.blocked.until(now)), nil
 		default:
 			return now, nil
 		}

@@ -52,8 +52,14 @@ func (t *table) put(key []byte, offset int64) bool {
 
 // supersedes reports whether key has a record after offset.
 func (t *table) supersedes(key []byte, offset int64) bool {
+	latest, ok := t.get(key)
+	return ok && latest > offset
+}
+
+// get returns what put last recorded for key.
+func (t *table) get(key []byte) (offset int64, ok bool) {
 	s, _ := t.find(key)
-	return s.after != 0 && t.base+int64(s.after)-1 > offset
+	return t.base + int64(s.after) - 1, s.after != 0
 }
 
 // find returns key's slot, or the free one where it belongs.

@@ -134,6 +134,9 @@ func (e *edit) Check(w *store.Writer) error {
 	if err := t.Err(); err != nil {
 		return err
 	}
+	if e.start > e.part.accepted.Start {
+		w.Frees() // a trim, which a full disk still takes
+	}
 	w.Reserve(40 * e.keys)
 	for _, b := range e.packed {
 		w.Reserve(len(b.batch) + 64 + 8*len(b.envelope.runs))

@@ -111,14 +111,10 @@ func (t *Topic) SmallBatches(partition int) (int64, error) {
 
 // Copied returns the offset before which a partition's records came from a mirror's
 // source. Their commits say nothing of their order across partitions.
-func (t *Topic) Copied(partition int) (int64, error) {
-	p, err := t.part(partition)
-	if err != nil {
-		return 0, err
-	}
+func (t *Topic) Copied(partition int) int64 {
 	t.log.store.RLock()
 	defer t.log.store.RUnlock()
-	return p.visible.copied, nil
+	return t.visible.Load().parts[partition].visible.copied
 }
 
 func (t *Topic) part(index int) (*part, error) {

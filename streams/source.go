@@ -44,7 +44,7 @@ func VersionedTable[K, V any](t *Topology, topic streambed.Topic[K, V], history 
 	return sourceTable(t, topic, run.Versioned, opts, func(o options, name string, s KStream[K, V]) KTable[K, V] {
 		codecs, retention := keepsTable(o, name, layout.KindVersioned, s.keys, s.values), o.step.millis("the history", history, 0)
 		n := o.step.node
-		n.Tabulates, n.Store.Plain, n.Store.Windows = true, false, fmt.Sprintf("history %d ms", retention)
+		n.Store.Plain, n.Store.Windows = false, fmt.Sprintf("history %d ms", retention)
 		return tableOf(o.step, codecs, func(g *run.Graph, site *op.Site) *op.Table[K, V] {
 			return op.Versioned(site, pipeOf(g, s), codecs, retention)
 		})

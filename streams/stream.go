@@ -107,7 +107,6 @@ func (s KStream[K, V]) ToTable(name string, opts ...Option) KTable[K, V] {
 
 func tabulate[K, V any](o options, name string, s KStream[K, V]) KTable[K, V] {
 	codecs := keepsTable(o, name, "table", s.keys, s.values)
-	o.step.node.Tabulates = true
 	return tableOf(o.step, codecs, func(g *run.Graph, site *op.Site) *op.Table[K, V] {
 		return op.ToTable(site, pipeOf(g, s), codecs)
 	})

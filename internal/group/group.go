@@ -7,9 +7,7 @@ package group
 
 import (
 	"bytes"
-	"context"
 	"encoding/binary"
-	"math"
 	"sync"
 	"unicode/utf8"
 
@@ -22,14 +20,21 @@ const maxNameLen = 249
 
 // Groups is all of a database's groups. It is safe for concurrent use.
 type Groups struct {
-	store   *store.Store
-	offsets map[string]map[place]stored // by group; under the publish lock
+	store *store.Store
+
+	// These are under the publish lock.
+	offsets  map[string]map[place]stored // by group
+	readers  map[uint64]set              // by topic: the groups that have had an offset in it
+	holdings holdings
 
 	// mu is taken last: ops take it under the commit and publish locks.
 	mu      sync.Mutex
 	held    map[string]*Hold
 	rosters map[string]*roster // of the groups with an open consumer; none is held
 }
+
+// A set has the names of groups.
+type set = map[string]struct{}
 
 type place struct {
 	topic     uint64
@@ -39,22 +44,22 @@ type place struct {
 // A stored offset is 8 bytes of offset, one of flags, 16 of its baseline if it has
 // one, and its note.
 type stored struct {
-	next            int64
-	holdsTombstones bool
-	baseline        log.Baseline
-	note            string
+	next     int64
+	pushed   bool
+	baseline log.Baseline
+	note     string
 }
 
 const (
-	flagHolds = 1 << iota
+	flagPushed = 1 << iota
 	flagBaseline
 	flagUnread
 )
 
 func (s stored) encode() []byte {
 	value := append(binary.BigEndian.AppendUint64(make([]byte, 0, 25+len(s.note)), uint64(s.next)), 0)
-	if s.holdsTombstones {
-		value[8] |= flagHolds
+	if s.pushed {
+		value[8] |= flagPushed
 	}
 	if s.baseline.Unread {
 		value[8] |= flagUnread
@@ -73,7 +78,7 @@ func decodeStored(value []byte) (s stored, ok bool) {
 	}
 	flags, rest := value[8], value[9:]
 	s.next = int64(binary.BigEndian.Uint64(value))
-	s.holdsTombstones, s.baseline.Unread = flags&flagHolds != 0, flags&flagUnread != 0
+	s.pushed, s.baseline.Unread = flags&flagPushed != 0, flags&flagUnread != 0
 	if flags&flagBaseline != 0 {
 		if len(rest) < 16 {
 			return s, false
@@ -91,15 +96,15 @@ type Offset struct {
 	Partition int
 	// Next is the next offset to read.
 	Next int64
-	// HoldsTombstones keeps compaction from removing tombstones at or after Next.
-	HoldsTombstones bool
+	// Pushed marks the offset of a push.
+	Pushed bool
 	// Baseline is that of the reader, which tells whether it misses a deletion later.
 	Baseline log.Baseline
 	// Note is what a Kafka client keeps with the offset, as its metadata.
 	Note string
 }
 
-func (o Offset) stored() stored { return stored{o.Next, o.HoldsTombstones, o.Baseline, o.Note} }
+func (o Offset) stored() stored { return stored{o.Next, o.Pushed, o.Baseline, o.Note} }
 
 // check refuses what could be stored but never loaded or read from.
 func (o Offset) check() error {
@@ -116,6 +121,7 @@ func (o Offset) check() error {
 // Open loads the offsets that s holds.
 func Open(s *store.Store) (*Groups, error) {
 	g := &Groups{store: s, offsets: map[string]map[place]stored{}, held: map[string]*Hold{}, rosters: map[string]*roster{}}
+	g.readers, g.holdings = map[uint64]set{}, newHoldings()
 	err := store.ScanPrefix(s, store.Offsets.Key(), func(key, value []byte) error {
 		topic, partition, name, ok := store.SplitPartition(key)
 		offset, sound := decodeStored(value)
@@ -125,7 +131,10 @@ func Open(s *store.Store) (*Groups, error) {
 		g.set(string(name), place{topic, partition}, offset)
 		return nil
 	})
-	return g, err
+	if err != nil {
+		return nil, err
+	}
+	return g, g.loadHoldings()
 }
 
 func (g *Groups) set(name string, p place, m stored) {
@@ -133,6 +142,10 @@ func (g *Groups) set(name string, p place, m stored) {
 		g.offsets[name] = map[place]stored{}
 	}
 	g.offsets[name][p] = m
+	if g.readers[p.topic] == nil {
+		g.readers[p.topic] = set{}
+	}
+	g.readers[p.topic][name] = struct{}{}
 }
 
 // ValidateName reports why name cannot be a group's.
@@ -158,7 +171,7 @@ func (g *Groups) Offsets(name string, t *log.Topic) (offsets []Offset) {
 	marks := g.offsets[name]
 	for p := 0; p < t.Partitions() && len(marks) > 0; p++ {
 		if m, ok := marks[place{t.ID(), p}]; ok {
-			offsets = append(offsets, Offset{t, p, m.next, m.holdsTombstones, m.baseline, m.note})
+			offsets = append(offsets, Offset{t, p, m.next, m.pushed, m.baseline, m.note})
 		}
 	}
 	return offsets
@@ -172,7 +185,7 @@ func (g *Groups) Move(name string, offsets []Offset) store.Op {
 		g.store.RLock()
 		before := g.offsets[name][place{o.Topic.ID(), o.Partition}]
 		g.store.RUnlock()
-		offsets[i].HoldsTombstones = before.holdsTombstones
+		offsets[i].Pushed = before.pushed
 		offsets[i].Baseline = movedBaseline(o, before.baseline)
 	}
 	return g.Commit(name, offsets)
@@ -202,13 +215,13 @@ func (g *Groups) Commit(name string, offsets []Offset) store.Op {
 	}
 }
 
-// Delete returns the op that removes all of a group's offsets, whether or not the
-// group is in use.
+// Delete returns the op that removes all of a group's offsets and its holding, whether
+// or not the group is in use.
 func (g *Groups) Delete(name string) store.Op {
 	var keys [][]byte
 	return store.Funcs{
 		OnCheck: func(*store.Writer) error {
-			keys = nil
+			keys = [][]byte{holdingKey(name)}
 			// The store, unlike g.offsets, has the commits that are not yet visible.
 			return store.ScanPrefix(g.store, store.Offsets.Key(), func(key, _ []byte) error {
 				if _, _, owner, _ := store.SplitPartition(key); string(owner) == name {
@@ -222,7 +235,13 @@ func (g *Groups) Delete(name string) store.Op {
 				w.Delete(key)
 			}
 		},
-		OnPublish: func() { delete(g.offsets, name) },
+		OnPublish: func() {
+			for at := range g.offsets[name] {
+				delete(g.readers[at.topic], name)
+			}
+			delete(g.offsets, name)
+			g.holdings.remove(name)
+		},
 	}
 }
 
@@ -242,56 +261,14 @@ func (g *Groups) DeleteOffset(name string, t *log.Topic, partition int) store.Op
 // stored offsets itself.
 func (g *Groups) Forget(t *log.Topic) store.Op {
 	return store.Funcs{OnPublish: func() {
-		for name, marks := range g.offsets {
-			for p := range marks {
-				if p.topic == t.ID() {
-					delete(marks, p)
-				}
+		for name := range g.readers[t.ID()] {
+			for p := range t.Partitions() {
+				delete(g.offsets[name], place{t.ID(), p})
 			}
-			if len(marks) == 0 {
+			if len(g.offsets[name]) == 0 {
 				delete(g.offsets, name)
 			}
 		}
+		delete(g.readers, t.ID())
 	}}
-}
-
-// HoldTombstones has a held group keep a topic's tombstones from its offsets on, or
-// from a partition's start where it has none. Once it returns, no reader can get a
-// value from there and then miss the tombstone that deletes it.
-func (g *Groups) HoldTombstones(ctx context.Context, name string, t *log.Topic, partitions []log.Bounds) error {
-	var missing []Offset
-	g.store.RLock()
-	for p, bounds := range partitions {
-		m, ok := g.offsets[name][place{t.ID(), p}]
-		if !ok {
-			m.next = bounds.Start
-		}
-		if !m.holdsTombstones {
-			missing = append(missing, Offset{Topic: t, Partition: p, Next: m.next, HoldsTombstones: true})
-		}
-	}
-	g.store.RUnlock()
-	if len(missing) == 0 {
-		return nil
-	}
-	if err := g.store.Commit(ctx, g.Commit(name, missing)); err != nil {
-		return err
-	}
-	// A compaction may have passed its check while that commit was not yet visible.
-	// An empty one comes after it.
-	return g.store.Commit(ctx)
-}
-
-// TombstoneFloor returns the offset in a partition from which some group holds the
-// tombstones, or math.MaxInt64.
-func (g *Groups) TombstoneFloor(t *log.Topic, partition int) int64 {
-	g.store.RLock()
-	defer g.store.RUnlock()
-	floor := int64(math.MaxInt64)
-	for _, marks := range g.offsets {
-		if m := marks[place{t.ID(), partition}]; m.holdsTombstones {
-			floor = min(floor, m.next)
-		}
-	}
-	return floor
 }

@@ -28,7 +28,7 @@ const (
 
 // A push is one session of pushing. Each transaction holds records and, as the offsets of
 // a group in the cluster, how far they reach in the topics here. A group here gets the
-// same offsets afterwards. It shows the lag, keeps tombstones until they are pushed, and
+// same offsets afterwards. It shows the lag, holds compaction back, and
 // outlasts the cluster's, which expire.
 type push struct {
 	*Mirror
@@ -75,7 +75,7 @@ func Push(ctx context.Context, m *Mirror) error {
 	if err := p.reachTarget(ctx); err != nil {
 		return err
 	}
-	p.localGroup = "push-" + p.target.cluster
+	p.localGroup = group.PushPrefix + p.target.cluster
 	release, err := m.DB.Groups().Hold(p.localGroup)
 	if errors.Is(err, errs.InUse) {
 		return errs.New(errs.InUse, "this database is already being pushed to that cluster; give one push all the topics")
@@ -83,6 +83,10 @@ func Push(ctx context.Context, m *Mirror) error {
 		return err
 	}
 	defer release()
+	holding := group.Holding{Kind: group.Push, Topics: m.Topics, Read: true, All: len(m.Topics) == 0}
+	if err := m.DB.Groups().SetHolding(ctx, p.localGroup, holding); err != nil {
+		return err
+	}
 	return changedIfDeleted(p.run(ctx, changed), p.topics)
 }
 
@@ -269,7 +273,7 @@ func (c *cursor) fill(next *parcel) error {
 }
 
 func (c *cursor) offset() group.Offset {
-	return group.Offset{Topic: c.topic, Partition: c.partition, Next: c.reader.Offset(), HoldsTombstones: true, Note: c.progress.String()}
+	return group.Offset{Topic: c.topic, Partition: c.partition, Next: c.reader.Offset(), Pushed: true, Note: c.progress.String()}
 }
 
 func (c *cursor) outgoing(r *log.Record) *kgo.Record {

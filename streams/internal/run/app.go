@@ -50,8 +50,7 @@ type App struct {
 	topics      map[string]*log.Topic // those that it declared at the start
 	declared    declared
 	deadLetters *log.Topic
-	tabulated   map[string]bool // the topics whose tombstones it must not miss
-	loops       int             // how many topics it both writes and reads
+	loops       int // how many topics it both writes and reads
 	steps       []*flow.Step
 	graph       *Graph
 	views       views
@@ -75,7 +74,7 @@ type App struct {
 func Start(ctx context.Context, db *engine.DB, name string, nodes []*Node, opts Options) (_ *App, err error) {
 	a := &App{db: db, name: name, nodes: nodes, opts: opts, changed: wake.New(), done: make(chan struct{})}
 	a.views.store, a.mu.advanced = db.Store(), make(chan struct{})
-	a.tabulated, a.loops = tabulatedTopics(nodes), len(loopTopics(name, nodes))
+	a.loops = len(loopTopics(name, nodes))
 	release, err := db.Groups().Hold(name)
 	if err != nil {
 		return nil, err
@@ -87,6 +86,9 @@ func Start(ctx context.Context, db *engine.DB, name string, nodes []*Node, opts 
 		}
 	}()
 	if err := a.prepare(ctx); err != nil {
+		return nil, err
+	}
+	if err := a.holdInputs(ctx); err != nil {
 		return nil, err
 	}
 	a.steps, a.started = a.newSteps(), db.Clock().Now()

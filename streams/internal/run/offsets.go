@@ -19,7 +19,7 @@ type place struct{ source, partition int }
 // An application's offsets are those of the consumer group with its name. A topic
 // that it reads both as a stream and as a table is read at two places, and the
 // group has the one that is further behind. Both are then kept in store 0,
-// after the group's offset, and count for as long as that has not been reset.
+// after the group's offset. A reset moves whichever of them it passes.
 func splitKey(app uint64, t *log.Topic, partition int) []byte {
 	return layout.AppendInt(layout.AppendInt(layout.StorePrefix(app, 0), int64(t.ID())), int64(partition))
 }
@@ -37,13 +37,10 @@ func (a *App) committed(source *SourceSpec, t *log.Topic, partition int) (next i
 	if _, err := layout.CutInts(stored, &shared, &stream, &table); err != nil {
 		return 0, false, errs.New(errs.Corrupt, "application %s: its offset in %s/%d is damaged", a.name, t.Name(), partition)
 	}
-	switch {
-	case shared != next:
-		return next, true, nil
-	case source.Role == Stream:
-		return stream, true, nil
+	if source.Role == Stream {
+		return max(next, stream), true, nil
 	}
-	return table, true, nil
+	return max(next, table), true, nil
 }
 
 // progress is how far the executor has come, and which of that is not committed.
@@ -64,7 +61,9 @@ func (p *progress) apply(moves []move) {
 func (p *progress) flush(g *Graph, w *state.Writes) (all []group.Offset, _ error) {
 	for at, topic := range p.moved {
 		in := g.inputs[at.source]
-		o := group.Offset{Topic: topic, Partition: at.partition, Next: p.next[at], HoldsTombstones: g.app.tabulated[topic.Name()]}
+		o := group.Offset{Topic: topic, Partition: at.partition, Next: p.next[at]}
+		// The application holds compaction back, so what has expired is nothing that it needed.
+		o.Baseline = topic.Deletions(at.partition).Excuse(log.Baseline{})
 		twin := slices.IndexFunc(g.inputs, func(other *input) bool {
 			return other != in && other.node.Source.Topic == topic.Name()
 		})
@@ -76,7 +75,7 @@ func (p *progress) flush(g *Graph, w *state.Writes) (all []group.Offset, _ error
 					return nil, err
 				}
 				// Ask only once: while a commit is on its way, the group's offset
-				// and the split row disagree, which looks like a reset.
+				// and the split row disagree.
 				p.next[place{twin, at.partition}] = other
 			}
 			stream, table := o.Next, other

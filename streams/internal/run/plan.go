@@ -32,8 +32,6 @@ type Node struct {
 	Store  *StoreSpec
 	Source *SourceSpec
 	Sinks  []log.Declaration
-	// Tabulates marks a step that keeps each key's latest record.
-	Tabulates bool
 	// Closes marks a step whose rows are windows, which close.
 	Closes bool
 	// Build makes the step's operator, once those of its inputs are made.

@@ -166,7 +166,7 @@ func (r *reader) cut(ctx context.Context) error {
 	}
 	for i, partitions := range all {
 		in := r.inputs[i]
-		if err := r.addCursors(ctx, in, partitions); err != nil {
+		if err := r.addCursors(in, partitions); err != nil {
 			return err
 		}
 		for p, bounds := range partitions {
@@ -195,7 +195,7 @@ func (r *reader) heapOf(in *input) *cursors {
 }
 
 // addCursors gives an input one for each partition that is new to it.
-func (r *reader) addCursors(ctx context.Context, in *input, partitions []log.Bounds) error {
+func (r *reader) addCursors(in *input, partitions []log.Bounds) error {
 	switch {
 	case in.topic == nil:
 		return nil
@@ -209,11 +209,7 @@ func (r *reader) addCursors(ctx context.Context, in *input, partitions []log.Bou
 		}
 		in.cursors = append(in.cursors, c)
 	}
-	if !r.app.tabulated[in.topic.Name()] || !in.topic.Config().Compact {
-		return nil
-	}
-	// The first round's commit would come too late for the values that it reads.
-	return r.app.db.Groups().HoldTombstones(context.WithoutCancel(ctx), r.app.name, in.topic, partitions)
+	return nil
 }
 
 func (r *reader) newCursor(in *input, partition int) (*cursor, error) {
@@ -227,11 +223,7 @@ func (r *reader) newCursor(in *input, partition int) (*cursor, error) {
 	}
 	if !committed {
 		c.reader.FromOldest()
-	}
-	// Commit even the first offset, so that the group shows its lag. Compaction waits
-	// only for one that was committed for a table, which one set by hand was not.
-	if !committed || r.app.tabulated[in.topic.Name()] {
-		c.reported = -1
+		c.reported = -1 // commit even the first offset, so that the group shows its lag
 	}
 	return c, nil
 }

@@ -25,19 +25,6 @@ func (n *Node) writes(app string) []log.Declaration {
 	return n.Sinks
 }
 
-// tabulatedTopics returns the topics whose records become rows of a table.
-func tabulatedTopics(nodes []*Node) map[string]bool {
-	topics := map[string]bool{}
-	for _, n := range nodes {
-		if n.Tabulates {
-			for _, topic := range sourceTopics(n) {
-				topics[topic] = true
-			}
-		}
-	}
-	return topics
-}
-
 // loopTopics returns each topic that is both written and read, with the topics
 // that feed it.
 func loopTopics(app string, nodes []*Node) map[string][]string {

@@ -1,0 +1,46 @@
+package run
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/streambed/streambed/internal/group"
+)
+
+// holdInputs has compaction wait for the application in the topics that it reads, and
+// in no others. It refuses an input that lost a deletion while it was not among them.
+func (a *App) holdInputs(ctx context.Context) error {
+	holding := group.Holding{Kind: group.Application}
+	for _, n := range a.nodes {
+		if n.Source != nil {
+			holding.Topics = append(holding.Topics, n.Source.Topic)
+		}
+	}
+	if err := a.db.Groups().SetHolding(ctx, a.name, holding); err != nil {
+		return err
+	}
+	for _, name := range holding.Topics {
+		err := a.missedDeletion(name)
+		if err != nil && !a.opts.SkipTrimmed {
+			return fmt.Errorf("%w (application %s was not reading the topic then: call streams.Reset, or set Options.SkipTrimmed)", err, a.name)
+		}
+		if err != nil {
+			a.db.Logger().Warn("skipping trimmed input", "application", a.name, "cause", err)
+		}
+	}
+	return nil
+}
+
+func (a *App) missedDeletion(topic string) error {
+	t, missing := a.db.Log().Topic(topic)
+	if missing != nil {
+		return nil // it is read from its beginning once it exists
+	}
+	for _, o := range a.db.Groups().Offsets(a.name, t) {
+		baseline := a.db.Groups().Baseline(a.name, t, o.Partition, group.Earliest)
+		if err := t.CheckDeletions(o.Partition, o.Next, baseline); err != nil {
+			return err
+		}
+	}
+	return nil
+}
