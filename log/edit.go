@@ -2,6 +2,7 @@ package log
 
 import (
 	"context"
+	"encoding/binary"
 
 	"github.com/streambed/streambed/internal/batch"
 	"github.com/streambed/streambed/internal/store"
@@ -42,6 +43,9 @@ type edit struct {
 	packed    []packed  // the batches that come
 	expired   int64     // the offset after the last tombstone that expires, or zero
 	strays    bool      // the records that go were deleted in other partitions
+
+	marks     map[keyHash]int64 // the trim marks that come; nil unless it is a trim
+	forgotten int64             // the largest version whose trim mark goes
 
 	keys    int   // how many batches and index entries go
 	dropped int64 // the size of the batches that go
@@ -123,7 +127,20 @@ func (e *edit) spare() { e.adjoins = false }
 func (e *edit) forget(r *Record) {
 	e.removed.Records++
 	if t := e.part.topic; r.Key != nil && t.indexed() {
-		e.entries = append(e.entries, t.indexKey(hashKey(r.Key), r.Offset))
+		hash := hashKey(r.Key)
+		e.entries = append(e.entries, t.indexKey(hash, r.Offset))
+		e.keys++
+		if e.marks != nil {
+			e.marks[hash] = r.Offset + 1
+		}
+	}
+}
+
+// expire accounts for a tombstone's end, after which nothing is known of its key.
+func (e *edit) expire(r *Record) {
+	e.expired = r.Offset + 1
+	if t := e.part.topic; t.indexed() {
+		e.entries = append(e.entries, t.trimMarkKey(hashKey(r.Key)))
 		e.keys++
 	}
 }
@@ -137,7 +154,7 @@ func (e *edit) Check(w *store.Writer) error {
 	if e.start > e.part.accepted.Start {
 		w.Frees() // a trim, which a full disk still takes
 	}
-	w.Reserve(40 * e.keys)
+	w.Reserve(40 * (e.keys + len(e.marks)))
 	for _, b := range e.packed {
 		w.Reserve(len(b.batch) + 64 + 8*len(b.envelope.runs))
 	}
@@ -154,6 +171,8 @@ func (e *edit) Apply(w *store.Writer) {
 	if e.strays && e.removed.Records > 0 {
 		p.accepted.strays = int64(w.Number)
 	}
+	p.accepted.forgotten = max(p.accepted.forgotten, e.forgotten)
+	p.forgotten.Store(p.accepted.forgotten)
 	p.start.Store(e.start)
 	p.expiring.Store(p.accepted.expired)
 	p.edits.Add(1)
@@ -169,6 +188,9 @@ func (e *edit) Apply(w *store.Writer) {
 	}
 	for _, key := range e.entries {
 		w.Delete(key)
+	}
+	for hash, version := range e.marks {
+		w.Set(p.topic.trimMarkKey(hash), binary.BigEndian.AppendUint64(nil, uint64(version)))
 	}
 	e.removed.Bytes = e.dropped
 	for _, b := range e.packed {

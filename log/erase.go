@@ -26,6 +26,9 @@ func (t *Topic) Erase(ctx context.Context, key []byte) (Removed, error) {
 		find = t.wherever
 	}
 	ranges, err := find(key, erase)
+	if err == nil && t.indexed() {
+		err = t.eraseTrimMark(ctx, hashKey(key))
+	}
 	if err != nil {
 		return total, err
 	}
@@ -78,7 +81,7 @@ func (t *Topic) wherever(key []byte, visit func(partition int, _ span) error) ([
 	}
 	return [][2][]byte{
 		prefixRange(store.Batches.Partition(t.id, p.index)),
-		{t.indexKey(hash, 0), t.indexKey(hash, math.MaxInt64)},
+		{t.trimMarkKey(hash), t.indexKey(hash, math.MaxInt64)},
 	}, t.Err()
 }
 

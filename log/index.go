@@ -65,7 +65,8 @@ func (t *Topic) lastIndexed(hash keyHash, end int64) (int64, error) {
 }
 
 // Expect returns the op that refuses its commit unless the key's latest record,
-// among all commits accepted before, is at offset version-1. Version 0 expects none.
+// among all commits accepted before, is at offset version-1. Version 0 expects none. A
+// key that Trim has left no record of is also at the version of its last, which a snapshot has.
 func (t *Topic) Expect(key []byte, version int64) (store.Op, error) {
 	if _, err := t.home(key); err != nil {
 		return nil, err
@@ -75,6 +76,12 @@ func (t *Topic) Expect(key []byte, version int64) (store.Op, error) {
 		last, err := t.lastIndexed(hash, math.MaxInt64)
 		if err := errors.Join(t.Err(), err); err != nil || last+1 == version {
 			return err
+		}
+		if last < 0 {
+			mark, err := t.trimMark(hash)
+			if err != nil || mark == version {
+				return err
+			}
 		}
 		return errs.New(errs.Conflict, "topic %s: the key is at version %d, not the expected %d; read it again and retry",
 			t.name, last+1, version)
@@ -129,26 +136,36 @@ func (r *keyReader) fetch(offset int64) (*Record, error) {
 	return record, err
 }
 
-// History calls visit with the key's records from offset on, in order, until it
-// returns false. It holds nothing in the store while visit runs.
+// History calls visit with the key's records that are left from offset on, in order,
+// until it returns false. It holds nothing in the store while visit runs.
 func (t *Topic) History(ctx context.Context, key []byte, offset int64, visit func(partition int, r *Record) bool) error {
+	return t.history(ctx, key, offset, false, visit)
+}
+
+// HistoryAfter is History for a caller who has all of the key's records up to a version,
+// and needs the rest. It fails if some of them were trimmed, or a tombstone has expired.
+func (t *Topic) HistoryAfter(ctx context.Context, key []byte, version int64, visit func(partition int, r *Record) bool) error {
+	return t.history(ctx, key, version, true, visit)
+}
+
+func (t *Topic) history(ctx context.Context, key []byte, offset int64, whole bool, visit func(int, *Record) bool) error {
 	const pageEntries = 256
 	r, err := t.newKeyReader(key)
 	if err != nil {
 		return err
 	}
 	defer r.release()
+	// holding is the version of the value that the caller has, or zero.
+	var holding int64
+	if whole {
+		holding = offset
+	}
 	// promised says that the page before saw an entry at offset.
 	for visited, promised := false, false; ; {
-		var page []int64
-		err := store.Scan(t.log.store, t.indexKey(r.hash, offset), t.indexKey(r.hash, max(r.end, offset)),
-			func(key, _ []byte) error {
-				at, err := t.indexedOffset(key)
-				if page = append(page, at); err == nil && len(page) > pageEntries {
-					return store.Stop
-				}
-				return err
-			})
+		page, err := r.page(offset, pageEntries+1)
+		if err == nil && whole {
+			err = r.checkTrimmed(offset)
+		}
 		if err != nil {
 			return err
 		}
@@ -158,32 +175,54 @@ func (t *Topic) History(ctx context.Context, key []byte, offset int64, visit fun
 			return err
 		}
 		next := max(r.end, offset)
-		if promised = len(page) > pageEntries; promised {
+		promised = len(page) > pageEntries
+		if promised {
 			page, next = page[:pageEntries], page[pageEntries]
 		}
 		for _, at := range page {
 			record, err := r.fetch(at)
-			if err != nil && (visited || !errors.Is(err, errs.Trimmed)) {
+			if err != nil && (whole || visited || !errors.Is(err, errs.Trimmed)) {
 				return err
 			}
 			if err := ctx.Err(); err != nil {
 				return err
 			}
-			if record != nil {
-				if visited = true; !visit(r.part.index, record) {
-					return nil
-				}
+			if record == nil {
+				continue
 			}
-		}
-		if offset = next; !promised {
-			if !r.stale() {
+			visited, holding = true, 0
+			if record.Value != nil {
+				holding = record.Offset + 1
+			}
+			if !visit(r.part.index, record) {
 				return nil
 			}
-			if err := r.refresh(); err != nil {
-				return err
-			}
+		}
+		offset = next
+		if promised {
+			continue
+		}
+		if !r.stale() {
+			return r.checkDeleted(holding)
+		}
+		if err := r.refresh(); err != nil {
+			return err
 		}
 	}
+}
+
+// page returns the offsets of the key's first records from an offset on, up to limit of them.
+func (r *keyReader) page(from int64, limit int) (offsets []int64, _ error) {
+	t := r.part.topic
+	err := store.Scan(t.log.store, t.indexKey(r.hash, from), t.indexKey(r.hash, max(r.end, from)), func(key, _ []byte) error {
+		at, err := t.indexedOffset(key)
+		offsets = append(offsets, at)
+		if err == nil && len(offsets) == limit {
+			return store.Stop
+		}
+		return err
+	})
+	return offsets, err
 }
 
 // Latest calls visit with the key's latest record, if it has one.

@@ -169,7 +169,7 @@ func (k *packer) removes(r *Record) bool {
 	if k.expire == nil || !k.expire(r) {
 		return false
 	}
-	k.edit.expired = r.Offset + 1
+	k.edit.expire(r)
 	return true
 }
 

@@ -27,6 +27,7 @@ func Salvage(ctx context.Context, from *store.Remains, put store.Put) error {
 		{store.Topics, s.addTopic},
 		{store.Partitions, s.addExtent},
 		{store.Batches, s.addBatch},
+		{store.KeyIndex, s.addTrimMark},
 		{store.Offsets, s.addOffset},
 		{store.Sequences, s.addSequence},
 	} {
@@ -168,6 +169,13 @@ func (s *salvage) skipTo(p *part, offset int64) {
 		return
 	}
 	s.gaps[p] = append(s.gaps[p], gap)
+}
+
+func (s *salvage) addTrimMark(key, value []byte) error {
+	if !isTrimMark(key) || len(value) != 8 || s.topics[binary.BigEndian.Uint64(key[1:])] == nil {
+		return nil
+	}
+	return s.put(key, value)
 }
 
 func (s *salvage) addOffset(key, value []byte) error {

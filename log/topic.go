@@ -18,24 +18,28 @@ type Topic struct {
 	id   uint64
 	name string
 
-	accepted *shape // under the commit lock
-	visible  atomic.Pointer[shape]
+	accepted *description // under the commit lock
+	visible  atomic.Pointer[description]
 	// deleted is set before the data goes, so that no reader takes the topic
 	// for empty.
 	deleted atomic.Bool
 	turns   atomic.Uint32
 	strays  atomic.Uint64 // Deletions.Strays
 	garbage garbage
+
+	typeChecks typeChecks
 }
 
-// A shape is a topic's settings and partitions. It is replaced, never changed.
-type shape struct {
+// A description is a topic's settings and partitions. It is replaced, never changed.
+type description struct {
 	settings
 	parts []*part
 }
 
-func (t *Topic) reshaped(s settings) *shape {
-	next := &shape{settings: s}
+type shape = description
+
+func (t *Topic) reshaped(s settings) *description {
+	next := &description{settings: s}
 	if t.accepted != nil {
 		next.parts = slices.Clone(t.accepted.parts)
 	}
@@ -147,8 +151,10 @@ type part struct {
 	// before and after each commit that removes or rewrites batches.
 	start atomic.Int64
 	edits atomic.Uint64
-	// expiring is accepted.expired, which moves first too. The other two are those of Deletions.
-	expiring, expired, applied atomic.Int64
+	// expiring and forgotten are accepted.expired and accepted.forgotten, and move first too.
+	expiring, forgotten atomic.Int64
+	// expired and applied are those of Deletions.
+	expired, applied atomic.Int64
 }
 
 // An extent is a partition's stored state.
@@ -214,6 +220,7 @@ func (p *part) load(value []byte) error {
 	p.start.Store(e.Start)
 	p.expiring.Store(e.expired)
 	p.expired.Store(e.expired)
+	p.forgotten.Store(e.forgotten)
 	p.topic.strays.Store(max(p.topic.strays.Load(), uint64(e.strays)))
 	p.topic.garbage.add(p, span{0, e.End}, 0) // whatever was not reclaimed before Close
 	return nil

@@ -13,7 +13,8 @@ import (
 const maxTrimBytes = 64 << 20
 
 // Trim removes a partition's records before an offset, which becomes its Start
-// unless that is already later. A long trim moves Start in several commits.
+// unless that is already later. A long trim moves Start in several commits. Retention
+// gives a guard, and leaves no trim mark for a key that has no record left.
 func (t *Topic) Trim(ctx context.Context, partition int, before int64, guard Guard) (Removed, error) {
 	p, err := t.part(partition)
 	if err != nil {
@@ -28,9 +29,12 @@ func (t *Topic) Trim(ctx context.Context, partition int, before int64, guard Gua
 			return true, nil
 		}
 		k.begin(e, span{bounds.Start, before})
-		e.start = before
+		e.start, e.marks = before, map[keyHash]int64{}
 		err := p.scan(bounds.Start, bounds.End, k.trim)
 		k.flush()
+		if err == nil && guard != nil {
+			err = e.dropSpentMarks()
+		}
 		return e.start == before, err
 	})
 }

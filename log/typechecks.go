@@ -1,0 +1,3 @@
+package log
+
+type typeChecks struct{}
