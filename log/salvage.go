@@ -172,7 +172,7 @@ func (s *salvage) skipTo(p *part, offset int64) {
 }
 
 func (s *salvage) addTrimMark(key, value []byte) error {
-	if !isTrimMark(key) || len(value) != 8 || s.topics[binary.BigEndian.Uint64(key[1:])] == nil {
+	if !isTrimMark(key, value) || s.topics[binary.BigEndian.Uint64(key[1:])] == nil {
 		return nil
 	}
 	return s.put(key, value)

@@ -20,7 +20,7 @@ func (t *Topic) trimMarkKey(hash keyHash) []byte {
 	return append(store.KeyIndex.Topic(t.id), hash[:]...)
 }
 
-func isTrimMark(key []byte) bool { return len(key) == 1+8+len(keyHash{}) }
+func isTrimMark(key, value []byte) bool { return len(key) == 1+8+len(keyHash{}) && len(value) == 8 }
 
 // trimMark returns zero for a key that has none.
 func (t *Topic) trimMark(hash keyHash) (version int64, _ error) {

@@ -55,8 +55,8 @@ func (s *entrySet) add(key []byte) { s.count, s.sum = s.count+1, s.sum+maphash.B
 
 func (t *Topic) verifyIndex(ctx context.Context, src store.Source, want entrySet) error {
 	have, prefix := entrySet{seed: want.seed}, store.KeyIndex.Topic(t.id)
-	err := store.Walk(ctx, src, prefix, store.After(prefix), func(key, _ []byte) error {
-		if !isTrimMark(key) {
+	err := store.Walk(ctx, src, prefix, store.After(prefix), func(key, value []byte) error {
+		if !isTrimMark(key, value) {
 			have.add(key)
 		}
 		return nil
