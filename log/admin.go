@@ -89,7 +89,7 @@ func (l *Log) define(ctx context.Context, name string, decide func(*Topic) (sett
 		},
 		OnPublish: func() {
 			t.visible.Store(next)
-			l.visible[name] = t
+			l.visible[name], l.byID[t.id] = t, t
 			l.notify(name)
 		},
 	})
@@ -116,6 +116,7 @@ func (t *Topic) Deletion() store.Op {
 		},
 		OnPublish: func() {
 			delete(t.log.visible, t.name)
+			delete(t.log.byID, t.id)
 			t.log.notify(t.name)
 		},
 	}

@@ -2,6 +2,7 @@ package log
 
 import (
 	"encoding/binary"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -17,10 +18,12 @@ type Log struct {
 	store    *store.Store
 	accepted map[string]*Topic // under the commit lock
 	visible  map[string]*Topic // under the publish lock
+	byID     map[uint64]*Topic // the same topics as visible
 
 	watchers struct {
 		sync.Mutex
 		byTopic map[string][]wake.Signal // those of every topic are under ""
+		changes []*Changes
 	}
 }
 
@@ -28,9 +31,8 @@ type Log struct {
 func Open(s *store.Store) (*Log, error) { return load(s, s) }
 
 func load(s *store.Store, src store.Source) (*Log, error) {
-	l := &Log{store: s, accepted: map[string]*Topic{}}
+	l := &Log{store: s, accepted: map[string]*Topic{}, byID: map[uint64]*Topic{}}
 	l.watchers.byTopic = map[string][]wake.Signal{}
-	byID := map[uint64]*Topic{}
 	err := store.ScanPrefix(src, store.Topics.Key(), func(key, value []byte) error {
 		stored, ok := decodeSettings(value)
 		if len(key) != 9 || !ok {
@@ -39,7 +41,7 @@ func load(s *store.Store, src store.Source) (*Log, error) {
 		t := &Topic{log: l, id: binary.BigEndian.Uint64(key[1:]), name: stored.Name}
 		t.accepted = t.reshaped(stored)
 		t.visible.Store(t.accepted)
-		l.accepted[t.name], byID[t.id] = t, t
+		l.accepted[t.name], l.byID[t.id] = t, t
 		return nil
 	})
 	if err != nil {
@@ -47,7 +49,7 @@ func load(s *store.Store, src store.Source) (*Log, error) {
 	}
 	err = store.ScanPrefix(src, store.Partitions.Key(), func(key, value []byte) error {
 		id, index, _, ok := store.SplitPartition(key)
-		if t := byID[id]; ok && t != nil && index < len(t.accepted.parts) {
+		if t := l.byID[id]; ok && t != nil && index < len(t.accepted.parts) {
 			return t.accepted.parts[index].load(value)
 		}
 		return errs.New(errs.Corrupt, "partition %x belongs to no topic", key[1:])
@@ -84,8 +86,23 @@ func (l *Log) ReadOnly() bool { return l.store.ReadOnly() }
 func (l *Log) Topics() []*Topic {
 	l.store.RLock()
 	defer l.store.RUnlock()
-	return slices.SortedFunc(maps.Values(l.visible), func(a, b *Topic) int { return strings.Compare(a.name, b.name) })
+	return slices.SortedFunc(maps.Values(l.visible), byName)
 }
+
+// TopicsByID returns the topics with those ids that still exist, by name.
+func (l *Log) TopicsByID(ids iter.Seq[uint64]) (topics []*Topic) {
+	l.store.RLock()
+	defer l.store.RUnlock()
+	for id := range ids {
+		if t := l.byID[id]; t != nil {
+			topics = append(topics, t)
+		}
+	}
+	slices.SortFunc(topics, byName)
+	return topics
+}
+
+func byName(a, b *Topic) int { return strings.Compare(a.name, b.name) }
 
 // Cut returns the bounds of every partition of topics as of one commit, so that
 // a commit's records are all inside or all outside. A nil topic has none.
@@ -104,38 +121,4 @@ func (l *Log) Cut(topics ...*Topic) [][]Bounds {
 		}
 	}
 	return cut
-}
-
-// Watch notifies signal whenever a topic with one of the names is created,
-// changed, written or deleted, until stop is called. No names means any topic.
-func (l *Log) Watch(signal wake.Signal, names ...string) (stop func()) {
-	if names = slices.Clone(names); len(names) == 0 {
-		names = []string{""}
-	}
-	w := &l.watchers
-	w.Lock()
-	defer w.Unlock()
-	for _, name := range names {
-		w.byTopic[name] = append(w.byTopic[name], signal)
-	}
-	return func() {
-		w.Lock()
-		defer w.Unlock()
-		for _, name := range names {
-			w.byTopic[name] = slices.DeleteFunc(w.byTopic[name], func(s wake.Signal) bool { return s == signal })
-			if len(w.byTopic[name]) == 0 {
-				delete(w.byTopic, name)
-			}
-		}
-	}
-}
-
-func (l *Log) notify(name string) {
-	l.watchers.Lock()
-	defer l.watchers.Unlock()
-	for _, watched := range [...]string{name, ""} {
-		for _, signal := range l.watchers.byTopic[watched] {
-			signal.Notify()
-		}
-	}
 }
