@@ -29,6 +29,7 @@ type topicSummary struct {
 	Compact    bool   `json:"compact"`
 	IndexKeys  bool   `json:"indexKeys"`
 	Mirror     bool   `json:"mirror"`
+	Owner      string `json:"owner,omitempty"` // the application whose changelog or dead letters it is
 	KeyCodec   string `json:"keyCodec"`
 	ValueCodec string `json:"valueCodec"`
 	totals
@@ -40,7 +41,7 @@ func summarise(t *log.Topic, bounds []log.Bounds, past samples, now time.Time) t
 	config := t.Config()
 	s := topicSummary{Name: t.Name(), Partitions: len(bounds), Compact: config.Compact, IndexKeys: config.IndexKeys, totals: sum(bounds)}
 	s.KeyCodec, s.ValueCodec = t.Codecs()
-	s.Mirror = t.Source() != ""
+	s.Mirror, s.Owner = t.Source() != "", t.Owner().Application
 	s.Rate, s.Chart = past.written[t.ID()].rate(now, s.Written), newChart(past.written[t.ID()].rates())
 	return s
 }

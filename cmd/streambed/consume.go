@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"context"
 	"errors"
-	"fmt"
 	"math"
 	"sync/atomic"
 	"time"
@@ -76,35 +75,9 @@ never read, so into a pipe a group needs --count, or --all if the reader takes e
 		if run.group == nil {
 			return c.read(func(db *streambed.DB) error { return run.consume(cmd.Context(), db) })
 		}
-		return c.change(func(db *streambed.DB) error {
-			_, err := findTopic(db, run.topic)
-			return errors.Join(err, group.ValidateName(*run.group),
-				refuseAppGroup(db, *run.group, "which would skip what is printed; use another name"))
-		}, func(db *streambed.DB) error { return run.consume(cmd.Context(), db) })
+		return c.change(run.checkGroup, func(db *streambed.DB) error { return run.consume(cmd.Context(), db) })
 	}
 	return cmd
-}
-
-func (c *consumption) checkGroupFlags(cmd *cobra.Command) error {
-	if c.group == nil {
-		if c.all {
-			return usagef("--all says what a group commits, so it needs --group")
-		}
-		return nil
-	}
-	for _, flag := range []string{"offset", "since", "until", "key", "last"} {
-		if cmd.Flags().Changed(flag) {
-			return usagef("a group reads every record in turn, so --group cannot go with --%s; move it with 'streambed group reset'", flag)
-		}
-	}
-	switch {
-	case c.all && c.count != nil:
-		return usagef("give either --all or --count")
-	case !c.all && c.count == nil && isPipe(c.stdout):
-		return usagef("a pipe takes lines that its reader may never read, and the group would commit them; " +
-			"say how many it reads with --count, or give --all if it reads to the end")
-	}
-	return nil
 }
 
 func asItIs(text string) (string, error) { return text, nil }
@@ -145,24 +118,6 @@ func (c *consumption) consume(ctx context.Context, db *streambed.DB) error {
 	return errors.Join(err, c.commit(context.WithoutCancel(ctx), (*engine.DB)(db), t, out.next))
 }
 
-// commit moves the group past what was printed, in all partitions at once. A file is synced
-// first, so that a power cut cannot keep the offsets and lose the lines.
-func (c *consumption) commit(ctx context.Context, db *engine.DB, t *log.Topic, next []int64) error {
-	var offsets []group.Offset
-	for partition, offset := range next {
-		if offset > 0 {
-			offsets = append(offsets, group.Offset{Topic: t, Partition: partition, Next: offset})
-		}
-	}
-	if len(offsets) == 0 {
-		return nil
-	}
-	if err := syncFile(c.stdout); err != nil {
-		return fmt.Errorf("the output may not be on disk, so group %s stays where it was: %w", *c.group, err)
-	}
-	return db.Store().Commit(ctx, db.Groups().Move(*c.group, offsets))
-}
-
 // plan turns the flags into which records pass, and where to look for them.
 func (c *consumption) plan(ctx context.Context, db *streambed.DB, t *log.Topic) (*scan, []span, error) {
 	s, from := newScan(t), earliest
@@ -181,18 +136,18 @@ func (c *consumption) plan(ctx context.Context, db *streambed.DB, t *log.Topic) 
 		}
 	}
 	spans, err := spansFrom(ctx, t, *c.partitions, from)
-	for i := range spans {
-		in := &spans[i]
-		if c.group != nil {
-			if next, ok := (*engine.DB)(db).Groups().Committed(*c.group, t, in.partition); ok {
-				in.from = next
-			}
-		}
+	if err != nil {
+		return nil, nil, err
+	}
+	if c.group != nil {
+		return s, spans, c.resume((*engine.DB)(db).Groups(), t, spans)
+	}
+	for _, in := range spans {
 		if in.from < in.start {
 			c.say("%s/%d: offsets %d to %d were removed; beginning at %d.", c.topic, in.partition, in.from, in.start-1, in.start)
 		}
 	}
-	return s, spans, err
+	return s, spans, nil
 }
 
 func (c *consumption) print(ctx context.Context, s *scan, spans []span, out *printer) error {

@@ -21,6 +21,7 @@ var inOurWords = strings.NewReplacer(
 	"raise TopicConfig.MaxRecordBytes", "raise the limit with 'streambed topic alter --max-record-bytes'",
 	"TopicConfig.IndexKeys", "--index-keys",
 	"promote this one first", "promote this one first with 'streambed mirror promote'",
+	"with streams.Reset", "with 'streambed group delete --force'",
 	"with Salvage", "with 'streambed salvage'",
 	"declared with Compact", "declared with --compact",
 	"with IndexKeys", "with --index-keys",

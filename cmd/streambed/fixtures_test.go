@@ -15,6 +15,7 @@ import (
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/clock"
 	"github.com/streambed/streambed/partition"
+	"github.com/streambed/streambed/streambedtest"
 )
 
 func init() {
@@ -23,6 +24,7 @@ func init() {
 	fixtures["numbers"] = buildNumbers
 	scriptCommands["hold"] = scriptHold
 	scriptCommands["expired"] = scriptExpired
+	scriptCommands["age"] = scriptAge
 	scriptCommands["damage"] = scriptDamage
 	scriptCommands["listfiles"] = scriptListFiles
 }
@@ -105,6 +107,20 @@ func scriptExpired(ts *testscript.TestScript, _ bool, _ []string) {
 	ts.Check(err)
 	old := streambed.Topic[string, string]{Name: "old", Config: streambed.TopicConfig{RetainFor: time.Hour}}
 	ts.Check(errors.Join(writeMessages(context.Background(), db, old, streambed.Message[string, string]{Value: "relic"}), db.Close()))
+}
+
+// scriptAge compacts every topic, lets three days pass, and compacts them again.
+func scriptAge(ts *testscript.TestScript, _ bool, _ []string) {
+	now := streambedtest.NewClock(time.Now())
+	db, err := streambed.Open(ts.Getenv(dirVariable), &streambed.Options{Clock: now})
+	ts.Check(err)
+	defer func() { ts.Check(db.Close()) }()
+	for range 2 {
+		for _, t := range logOf(db).Topics() {
+			ts.Check(db.Compact(context.Background(), t.Name()))
+		}
+		now.Advance(3 * day)
+	}
 }
 
 // scriptDamage flips a byte in the middle of the largest table file of a directory.

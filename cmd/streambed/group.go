@@ -86,13 +86,13 @@ func refuseAppGroup(db *streambed.DB, name, why string) error {
 
 // forceFlag gives cmd the flag --force, and returns a check that without it refuses an application's group.
 func forceFlag(cmd *cobra.Command) func(db *streambed.DB, name string) error {
-	force := cmd.Flags().Bool("force", false, "even if the group is an application's, whose tables stay as they are")
+	force := cmd.Flags().Bool("force", false, "move an application's group forward, so that its tables never get the records between")
 	return func(db *streambed.DB, name string) error {
 		if *force {
 			return nil
 		}
-		return refuseAppGroup(db, name, "which would repeat or skip input while its tables stay as they are\n"+
-			"To start it afresh, delete the group. To change only its offsets, as to pass a bad record, add --force")
+		return refuseAppGroup(db, name, "whose tables do not move with its offsets\n"+
+			"To start it afresh, delete the group. To move it forward, as to pass a bad record, add --force")
 	}
 }
 
@@ -175,7 +175,7 @@ func groupResetCommand(c *cli) *cobra.Command {
 		Long: `Set where a group goes on reading a topic. The group need not exist.
 
 A streams application keeps its offsets in the group of its name. Its tables do not move with them,
-so that group needs --force.`,
+so that group can only move forward, and needs --force.`,
 		Example: `  streambed group reset billing orders --to earliest
   streambed group reset billing orders --to 2024-05-01T09:30:00Z
   streambed group reset billing orders --partition 3 --to 1200 --yes`,
@@ -230,6 +230,13 @@ func (c *cli) confirmReset(ctx context.Context, db *streambed.DB, name, topic st
 		committed, _ := (*engine.DB)(db).Groups().Committed(name, t, s.partition)
 		moved := s.from - max(committed, s.start)
 		again, skipped = again+max(0, -moved), skipped+max(0, moved)
+	}
+	if again > 0 {
+		err := refuseAppGroup(db, name, "whose tables would count "+counted(again, "offset")+" twice\n"+
+			"It can only move forward. To start it afresh, delete the group with --force")
+		if err != nil {
+			return err
+		}
 	}
 	return c.confirm(ctx, "make group %s read %s of topic %s again and skip %d", name, counted(again, "offset"), topic, skipped)
 }

@@ -24,6 +24,14 @@ func (c *cli) say(format string, args ...any) {
 // oneLine returns text that can neither drive a terminal nor leave its line or column.
 func oneLine(text string) string { return render.Safe(text) }
 
+// suggest returns a command line to paste, which acts on the same database as this one.
+func (c *cli) suggest(command string, args []string, flags ...string) string {
+	if c.dirFlag != "" {
+		flags = append(flags, "--dir", c.dirFlag)
+	}
+	return oneLine(render.Command(command, args, flags...))
+}
+
 // jsonFlag gives a listing the flag --json.
 func jsonFlag(cmd *cobra.Command) *bool {
 	return cmd.Flags().Bool("json", false, "print JSON")

@@ -194,7 +194,11 @@ func topicDeleteCommand(c *cli) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return c.confirm(ctx, "delete topic %s, with its %s of records and every group's offsets in it", name, formatSize(view.Bytes))
+			whose := ""
+			if view.Owner != "" {
+				whose = " of application " + view.Owner
+			}
+			return c.confirm(ctx, "delete topic %s%s, with its %s of records and every group's offsets in it", name, whose, formatSize(view.Bytes))
 		}, func(db *streambed.DB) error {
 			t, err := findTopic(db, name)
 			if err == nil {

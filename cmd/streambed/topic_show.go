@@ -19,6 +19,8 @@ type topicView struct {
 	ValueCodec string `json:"valueCodec"`
 	// Mirror marks a standby's copy, which refuses writes.
 	Mirror bool `json:"mirror"`
+	// Owner is the application whose changelog or dead letters the topic is, if any.
+	Owner string `json:"owner,omitempty"`
 	// Offsets is the number of records, unless compaction or erasing has left gaps.
 	Offsets    int64           `json:"offsets"`
 	Bytes      int64           `json:"bytes"`
@@ -64,7 +66,7 @@ type partitionView struct {
 
 func newTopicView(info streambed.TopicInfo) topicView {
 	v := topicView{
-		Name: info.Name, KeyCodec: info.KeyCodec, ValueCodec: info.ValueCodec, Mirror: info.Mirror,
+		Name: info.Name, KeyCodec: info.KeyCodec, ValueCodec: info.ValueCodec, Mirror: info.Mirror, Owner: info.Owner,
 		Settings: newSettingsView(info.Config), config: info.Config,
 	}
 	for i, p := range info.Partitions {
@@ -141,10 +143,14 @@ func topicListCommand(c *cli) *cobra.Command {
 func printTopics(w io.Writer, topics []topicView) error {
 	g := newGrid(w, "TOPIC", "PARTITIONS", "OFFSETS", "SIZE", "KEYS", "VALUES", "KEEPS", "NOTES")
 	for _, t := range topics {
-		note := ""
+		var notes []string
 		if t.Mirror {
-			note = "mirror"
+			notes = append(notes, "mirror")
 		}
+		if t.Owner != "" {
+			notes = append(notes, "of application "+t.Owner)
+		}
+		note := strings.Join(notes, "; ")
 		g.row(t.Name, itoa(len(t.Partitions)), itoa(t.Offsets), formatSize(t.Bytes), t.KeyCodec, t.ValueCodec, keeps(t.config), note)
 	}
 	return g.flush()
@@ -179,6 +185,9 @@ func printTopic(w io.Writer, t topicView) error {
 	g.row("topic", t.Name)
 	if t.Mirror {
 		g.row("mirror", "refuses writes until it is promoted")
+	}
+	if t.Owner != "" {
+		g.row("owner", "application "+t.Owner)
 	}
 	g.row("key codec", t.KeyCodec)
 	g.row("value codec", t.ValueCodec)
