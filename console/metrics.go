@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/apps"
@@ -68,6 +69,9 @@ func (c *console) metrics(w http.ResponseWriter, r *request) error {
 	for _, t := range stats.Topics {
 		e.topic(t)
 	}
+	for _, h := range stats.Holders {
+		e.holder(h, c.now())
+	}
 	for _, g := range stats.Groups {
 		e.group(g)
 	}
@@ -110,6 +114,19 @@ func (e *exposition) topic(t streambed.TopicStats) {
 	add(e, "topic_mirror", "1 if the topic is a standby's copy of another.", one(t.Mirror), "topic", t.Name)
 	add(e, "topic_dirty_offsets", "Offsets that compaction has yet to cover.", t.Cleaner.DirtyOffsets, "topic", t.Name)
 	add(e, "topic_cleaning_failed", "1 if background work on the topic is failing.", one(t.Cleaner.Err != nil), "topic", t.Name)
+}
+
+func (e *exposition) holder(h streambed.Holder, now time.Time) {
+	var age time.Duration
+	if !h.Since.IsZero() {
+		age = max(now.Sub(h.Since), 0)
+	}
+	at := []string{"topic", h.Topic, "holder", h.Name, "kind", h.Kind}
+	add(e, "holder_offsets", "Offsets that compaction leaves until the holder has read them, or is removed with 'streambed group delete --force'.",
+		h.Offsets, at...)
+	add(e, "holder_bytes", "Estimated size of the held records as stored.", h.Bytes, at...)
+	add(e, "holder_age_seconds", "Time since the oldest held record arrived.", age.Seconds(), at...)
+	add(e, "holder_running", "1 if the holder is running.", one(h.Running), at...)
 }
 
 func (e *exposition) group(g streambed.GroupInfo) {

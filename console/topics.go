@@ -49,9 +49,11 @@ func summarise(t *log.Topic, bounds []log.Bounds, past samples, now time.Time) t
 type topicsView struct {
 	Topics []topicSummary `json:"topics"`
 	pager
-	DiskBytes int64  `json:"diskBytes"`
-	Commits   int64  `json:"commits"`
-	Fault     string `json:"fault,omitempty"`
+	// Holders are those of the page's topics.
+	Holders   []holder `json:"holders"`
+	DiskBytes int64    `json:"diskBytes"`
+	Commits   int64    `json:"commits"`
+	Fault     string   `json:"fault,omitempty"`
 	totals
 	Rate   *float64 `json:"recordsPerSecond"`
 	Filter string   `json:"-"`
@@ -64,7 +66,7 @@ func (c *console) topics(r *request) (*topicsView, error) {
 	if err != nil {
 		return nil, err
 	}
-	v := &topicsView{Topics: []topicSummary{}, DiskBytes: stats.DiskBytes, Commits: stats.Commits, Filter: r.query.Get("filter")}
+	v := &topicsView{Topics: []topicSummary{}, Holders: []holder{}, DiskBytes: stats.DiskBytes, Commits: stats.Commits, Filter: r.query.Get("filter")}
 	v.Fault = message(c.engine.Store().Err())
 	past, now := c.history.visit(), c.now()
 	all := slices.DeleteFunc(c.engine.Log().Topics(), func(t *log.Topic) bool {
@@ -82,6 +84,7 @@ func (c *console) topics(r *request) (*topicsView, error) {
 		}
 		if v.from <= i && i < v.to {
 			v.Topics = append(v.Topics, summarise(all[i], bounds, past, now))
+			v.Holders = append(v.Holders, c.holders(all[i])...)
 		}
 	}
 	return v, nil
@@ -132,6 +135,7 @@ type topicView struct {
 	topicSummary
 	Settings settings       `json:"settings"`
 	Cleaning cleaning       `json:"cleaning"`
+	Holders  []holder       `json:"holders"`
 	History  series         `json:"writtenHistory"`
 	Rows     []partitionRow `json:"partitions"`
 	pager
@@ -156,7 +160,7 @@ func (c *console) topic(r *request) (*topicView, error) {
 	past, now := c.history.visit(), c.now()
 	bounds, progress := c.engine.Log().Cut(t)[0], c.engine.Cleaner().Progress(t)
 	v := &topicView{
-		topicSummary: summarise(t, bounds, past, now), Settings: settingsOf(t.Config()),
+		topicSummary: summarise(t, bounds, past, now), Settings: settingsOf(t.Config()), Holders: c.holders(t),
 		Cleaning: cleaning{progress.DirtyOffsets, progress.RemovedRecords, progress.RemovedBytes, message(progress.Err)},
 	}
 	v.History = past.written[t.ID()].with(now, v.Written)

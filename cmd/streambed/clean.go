@@ -18,7 +18,8 @@ func compactCommand(c *cli) *cobra.Command {
 		Short: "Apply retention and compaction now, and free the disk space",
 		Long: `Apply the retention and compaction settings of a topic, or of all, and free the disk space.
 
-It removes only what those settings give up, as an application does in the background.`,
+It removes only what those settings give up, as an application does in the background. Compaction
+leaves what an application or a push has yet to read, and says who that is.`,
 		Example:           "  streambed compact customers",
 		Args:              argsOfUse,
 		ValidArgsFunction: completeArgs(c.topicNames()),
@@ -55,10 +56,14 @@ func (c *cli) compact(ctx context.Context, db *streambed.DB, topic string) error
 	stop := c.progress(func() string { return "Compacting " + topic + ": " + removed() })
 	err = db.Compact(ctx, topic)
 	stop()
-	if err == nil {
-		c.say("Compacted topic %s in %s: %s.", topic, c.where(), removed())
+	if err != nil {
+		return err
 	}
-	return err
+	c.say("Compacted topic %s in %s: %s.", topic, c.where(), removed())
+	for _, line := range c.heldBack(holdersOf(db, t)) {
+		c.say("%s", line)
+	}
+	return nil
 }
 
 func eraseCommand(c *cli) *cobra.Command {

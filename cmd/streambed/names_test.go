@@ -22,12 +22,15 @@ func TestJSONAgreesWithTheConsoles(t *testing.T) {
 	dir := t.TempDir()
 	db, err := streambed.Open(dir, nil)
 	check(t, err)
-	check(t, errors.Join(buildTables(t.Context(), db), buildLetters(t.Context(), db),
+	check(t, errors.Join(buildTables(t.Context(), db), buildLetters(t.Context(), db), buildLogged(t.Context(), db),
+		writeMessages(t.Context(), db, streambed.Topic[string, string]{Name: "roles"}, streambed.Message[string, string]{Key: "bob"}),
 		db.ResetGroup(t.Context(), "partly", "letters", streambed.Latest(), 1), db.Close()))
 	for command, route := range map[string]string{
-		"topic describe indexed": "topic.json?name=indexed",
-		"group describe partly":  "group.json?name=partly",
-		"group describe shop":    "group.json?name=shop",
+		"topic describe indexed":                "topic.json?name=indexed",
+		"topic describe roles":                  "topic.json?name=roles",
+		"topic describe audit-counts-changelog": "topic.json?name=audit-counts-changelog",
+		"group describe partly":                 "group.json?name=partly",
+		"group describe shop":                   "group.json?name=shop",
 	} {
 		var out, messages bytes.Buffer
 		c := &cli{stdout: &out, stderr: &messages}

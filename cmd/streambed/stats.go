@@ -15,15 +15,16 @@ type statsView struct {
 	RecordBytes int64 `json:"recordBytes"`
 	Offsets     int64 `json:"offsets"`
 	// DirtyOffsets is how many compaction has yet to cover.
-	DirtyOffsets int64       `json:"dirtyOffsets"`
-	Topics       []topicView `json:"topics"`
-	Groups       []groupView `json:"groups"`
+	DirtyOffsets int64        `json:"dirtyOffsets"`
+	Topics       []topicView  `json:"topics"`
+	Groups       []groupView  `json:"groups"`
+	Holders      []holderView `json:"holders"`
 }
 
 func statsCommand(c *cli) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:               "stats",
-		Short:             "Show the database's size, topics and groups",
+		Short:             "Show the database's size, topics and groups, and who holds compaction back",
 		Example:           "  streambed stats --json | jq .diskBytes",
 		Args:              argsOfUse,
 		ValidArgsFunction: cobra.NoFileCompletions,
@@ -35,7 +36,7 @@ func statsCommand(c *cli) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			v := statsView{DiskBytes: stats.DiskBytes, Topics: []topicView{}}
+			v := statsView{DiskBytes: stats.DiskBytes, Topics: []topicView{}, Holders: mapped(stats.Holders, newHolderView)}
 			if v.Groups, err = viewsOfGroups(db); err != nil {
 				return err
 			}
@@ -72,5 +73,8 @@ func (c *cli) printStats(v statsView) error {
 		fmt.Fprintln(c.stdout)
 		err = printGroups(c.stdout, v.Groups)
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return c.printHolders(v.Holders)
 }

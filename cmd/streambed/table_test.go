@@ -11,7 +11,25 @@ import (
 	"github.com/streambed/streambed/streams"
 )
 
-func init() { fixtures["tables"] = buildTables }
+func init() {
+	fixtures["tables"] = buildTables
+	fixtures["logged"] = buildLogged
+}
+
+// buildLogged runs the application audit, which has a changelog, over the compacted topic roles.
+func buildLogged(ctx context.Context, db *streambed.DB) error {
+	roles := streambed.Topic[string, string]{Name: "roles", Config: streambed.TopicConfig{Compact: true}}
+	if err := writeMessages(ctx, db, roles, streambed.Message[string, string]{Key: "ada", Value: "admin"}); err != nil {
+		return err
+	}
+	audit := streams.New("audit")
+	streams.From(audit, roles).GroupByKey().Count("counts", streams.Changelog())
+	app, err := streams.Start(ctx, db, audit, nil)
+	if err != nil {
+		return err
+	}
+	return errors.Join(app.CatchUp(ctx), app.Close())
+}
 
 // buildTables runs the applications shop, with a few rows, and big, with several pages.
 func buildTables(ctx context.Context, db *streambed.DB) error {

@@ -26,6 +26,8 @@ type topicView struct {
 	Bytes      int64           `json:"bytes"`
 	Settings   settingsView    `json:"settings"`
 	Partitions []partitionView `json:"partitions"`
+	// Holders is left out of lists of topics.
+	Holders []holderView `json:"holders,omitzero"`
 
 	config streambed.TopicConfig
 }
@@ -77,11 +79,14 @@ func newTopicView(info streambed.TopicInfo) topicView {
 }
 
 func viewOfTopic(db *streambed.DB, name string) (topicView, error) {
-	if _, err := findTopic(db, name); err != nil {
+	t, err := findTopic(db, name)
+	if err != nil {
 		return topicView{}, err
 	}
 	info, err := db.DescribeTopic(name)
-	return newTopicView(info), err
+	view := newTopicView(info)
+	view.Holders = holdersOf(db, t)
+	return view, err
 }
 
 func formatLimit[N time.Duration | int64](limit N, format func(N) string) string {
@@ -174,7 +179,10 @@ func topicDescribeCommand(c *cli) *cobra.Command {
 			case *asJSON:
 				return printJSON(c.stdout, view)
 			}
-			return printTopic(c.stdout, view)
+			if err := printTopic(c.stdout, view); err != nil {
+				return err
+			}
+			return c.printHolders(view.Holders)
 		})
 	}
 	return cmd

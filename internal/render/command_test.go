@@ -1,6 +1,10 @@
-package render
+package render_test
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/streambed/streambed/internal/render"
+)
 
 func TestNamesStayTextInACommand(t *testing.T) {
 	for name, want := range map[string]string{
@@ -10,7 +14,7 @@ func TestNamesStayTextInACommand(t *testing.T) {
 		"--yes":     `streambed group delete --force -- --yes`,
 		"a\n":       "streambed group delete 'a\n' --force",
 	} {
-		if got := Command("group delete", []string{name}, "--force"); got != want {
+		if got := render.Command("group delete", []string{name}, "--force"); got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	}

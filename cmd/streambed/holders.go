@@ -1,0 +1,64 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/log"
+)
+
+// A holderView is an application or a push that compaction of a topic waits for, as --json prints it.
+type holderView struct {
+	Name  string `json:"name"`
+	Kind  string `json:"kind"`
+	Topic string `json:"topic"`
+	// Offsets and Bytes are what it has yet to read, and SinceMillis is when the oldest of that arrived.
+	Offsets     int64 `json:"offsets"`
+	Bytes       int64 `json:"bytes"`
+	SinceMillis int64 `json:"sinceMillis,omitzero"`
+}
+
+func newHolderView(h streambed.Holder) holderView {
+	v := holderView{Name: h.Name, Kind: h.Kind, Topic: h.Topic, Offsets: h.Offsets, Bytes: h.Bytes}
+	if !h.Since.IsZero() {
+		v.SinceMillis = h.Since.UnixMilli()
+	}
+	return v
+}
+
+func holdersOf(db *streambed.DB, t *log.Topic) []holderView {
+	views := []holderView{}
+	for _, h := range (*engine.DB)(db).Cleaner().Holders(t) {
+		views = append(views, newHolderView(streambed.Holder(h)))
+	}
+	return views
+}
+
+// heldBack returns two lines for each holder that has something left to read: what it
+// holds, and how to release it.
+func (c *cli) heldBack(holders []holderView) (lines []string) {
+	for _, h := range holders {
+		if h.Offsets == 0 {
+			continue
+		}
+		since := time.UnixMilli(h.SinceMillis).UTC().Format(time.RFC3339)
+		lines = append(lines,
+			fmt.Sprintf("Compaction of topic %s waits for %s %s, which has yet to read %s (about %s), the oldest from %s.",
+				h.Topic, h.Kind, oneLine(h.Name), counted(h.Offsets, "offset"), formatSize(h.Bytes), since),
+			"Run it again or, if it is gone for good, remove it with: "+c.suggest("group delete", []string{h.Name}, "--force"))
+	}
+	return lines
+}
+
+// printHolders ends a listing with those that hold compaction back, if any do.
+func (c *cli) printHolders(holders []holderView) error {
+	lines := c.heldBack(holders)
+	if len(lines) == 0 {
+		return nil
+	}
+	_, err := fmt.Fprintf(c.stdout, "\n%s\n", strings.Join(lines, "\n"))
+	return err
+}
