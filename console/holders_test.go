@@ -38,6 +38,7 @@ func TestAHolderIsShownWithTheWayToReleaseIt(t *testing.T) {
 
 func TestATopicNamesItsOwner(t *testing.T) {
 	r := newRig(t)
+	r.write("t", note{Key: "k"})
 	topology := streams.New("counter")
 	streams.From(topology, streambed.Topic[string, string]{Name: "t"}).GroupByKey().Count("counts", streams.Changelog())
 	_, err := streams.Start(t.Context(), r.db, topology, nil)

@@ -38,9 +38,18 @@ func (c *consumption) checkGroupFlags(cmd *cobra.Command) error {
 
 // checkGroup refuses a group whose offsets are not the command's to move.
 func (c *consumption) checkGroup(db *streambed.DB) error {
-	_, err := findTopic(db, c.topic)
-	return errors.Join(err, group.ValidateName(*c.group),
+	t, err := findTopic(db, c.topic)
+	err = errors.Join(err, group.ValidateName(*c.group),
 		refuseAppGroup(db, *c.group, "which would skip what is printed; use another name"))
+	if err != nil {
+		return err
+	}
+	for _, holder := range (*engine.DB)(db).Groups().Holders(t) {
+		if holder.Name == *c.group {
+			return fmt.Errorf("group %s keeps the records that a %s has yet to read; use another name", oneLine(holder.Name), holder.Kind)
+		}
+	}
+	return nil
 }
 
 // resume moves each span up to the group's offset. It fails, before anything is printed, if

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/group"
 	"github.com/streambed/streambed/producer"
 	"github.com/streambed/streambed/streams"
 )
@@ -14,6 +16,7 @@ import (
 func init() {
 	fixtures["tables"] = buildTables
 	fixtures["logged"] = buildLogged
+	fixtures["pushed"] = buildPushed
 }
 
 // buildLogged runs the application audit, which has a changelog, over the compacted topic roles.
@@ -29,6 +32,11 @@ func buildLogged(ctx context.Context, db *streambed.DB) error {
 		return err
 	}
 	return errors.Join(app.CatchUp(ctx), app.Close())
+}
+
+// buildPushed leaves what a push of every topic does before it has sent a record.
+func buildPushed(ctx context.Context, db *streambed.DB) error {
+	return (*engine.DB)(db).Groups().SetHolding(ctx, "push-far", group.Holding{Kind: group.Push, All: true})
 }
 
 // buildTables runs the applications shop, with a few rows, and big, with several pages.
