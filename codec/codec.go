@@ -3,6 +3,8 @@ package codec
 import (
 	"reflect"
 	"unsafe"
+
+	"github.com/streambed/streambed/internal/shape"
 )
 
 // A Codec turns keys or values of type T into bytes and back. Its methods must
@@ -58,6 +60,9 @@ func of[T any](f *family) Codec[T] { return (*builtin[T])(f.formatOf(reflect.Typ
 type builtin[T any] format
 
 func (b *builtin[T]) Name() string { return b.name }
+
+// Shape is for [shape.Of].
+func (b *builtin[T]) Shape() *shape.Shape { return (*format)(b).shape() }
 
 func (b *builtin[T]) Append(dst []byte, v T) ([]byte, error) {
 	if b.scalar.kind != notScalar {

@@ -37,6 +37,8 @@ type field struct {
 	typ      reflect.Type
 	at       path
 	omitZero bool
+	quoted   bool     // it has JSON's option "string"
+	aliases  []string // its former names
 }
 
 // A layout holds one format's rules for finding a struct's fields.
@@ -89,7 +91,7 @@ func (l layout) flatten(outer []reflect.Type, index []int, at path) ([]field, er
 				name = f.Name
 			}
 			omitZero := slices.Contains(options, "omitempty") || slices.Contains(options, "omitzero")
-			fields = append(fields, field{name, index, f.Type, at, omitZero})
+			fields = append(fields, field{name: name, index: index, typ: f.Type, at: at, omitZero: omitZero, quoted: slices.Contains(options, "string")})
 			continue
 		}
 		embedded := f.Type

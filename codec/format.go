@@ -5,6 +5,8 @@ import (
 	"reflect"
 	"sync"
 	"unsafe"
+
+	"github.com/streambed/streambed/internal/shape"
 )
 
 // A format is how one type is stored. Constructors return one value, so that they fit
@@ -25,6 +27,11 @@ type format struct {
 
 	key   *format // the variant for keys; nil if this one serves
 	slots sync.Pool
+
+	isKey     bool     // this is a variant for keys, of msgpack or JSON
+	cases     []member // of a union
+	describe  sync.Once
+	described *shape.Shape
 }
 
 // A decoder fills a zero value, and may use r as it likes.

@@ -22,6 +22,7 @@ func newJSON(t reflect.Type) *format {
 		f.key = refuse("json", t, err)
 	} else {
 		f.key = canonicalKey(f, opaque)
+		f.key.isKey = true
 	}
 	return f
 }

@@ -32,7 +32,7 @@ func newPlanned(t reflect.Type, compile func(*planner) (*plan, error)) *format {
 		if err != nil {
 			return refuse("msgpack", t, err)
 		}
-		return &format{name: "msgpack", typ: t, encode: p.encodeSlot, decode: p.decodeAll, fresh: planning.callsMethods}
+		return &format{name: "msgpack", typ: t, encode: p.encodeSlot, decode: p.decodeAll, fresh: planning.callsMethods, isKey: key}
 	}
 	f := variant(false)
 	if f.refusal == nil {

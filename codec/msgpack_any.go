@@ -67,6 +67,8 @@ func (r *reader) plain() (any, error) {
 		return r.plainArray()
 	case isMap(code):
 		return r.plainMap()
+	case r.outlining:
+		return r.next()
 	}
 	return r.timestamp()
 }

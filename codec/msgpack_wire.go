@@ -139,6 +139,8 @@ type reader struct {
 	dec *msgpack.Decoder
 	// printing is set inside a map's key that is read as text.
 	printing bool
+	// outlining makes an extension read as its bytes, where there is no type to read it.
+	outlining bool
 }
 
 func (r *reader) Read(p []byte) (int, error) {

@@ -57,6 +57,7 @@ func newUnion(t reflect.Type, cases []member) *format {
 	})
 	if f.refusal == nil {
 		f.decode, f.key.decode = rejectNil(f.decode), rejectNil(f.key.decode)
+		f.cases, f.key.cases = cases, cases
 	}
 	return f
 }

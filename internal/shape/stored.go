@@ -1,0 +1,198 @@
+package shape
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+)
+
+// Stored is what is known of the keys or the values of a topic or a store.
+type Stored struct {
+	// Shape is what was recorded. It may be nil, or from [Named].
+	Shape *Shape
+	// Sample returns some of the encoded keys or values, newest first. It may be nil. A
+	// check calls it at most once, and only if Shape does not settle the matter.
+	Sample func() [][]byte
+}
+
+// An access is what a program is about to do with stored data.
+type access int
+
+const (
+	reading   access = iota
+	writing          // adding to it
+	rewriting        // reading rows, and writing them back
+)
+
+const (
+	valueWayOut = "keep the stored type, or convert old values with codec.Upgrade"
+	keyWayOut   = "a key's encoding cannot change, so keep the stored type, or copy the data to a new topic or store"
+)
+
+// Read reports why reader would misread what is stored.
+func (s Stored) Read(reader *Shape) error {
+	if only := reader.versions[0]; len(reader.versions) == 1 && (only.Own || isRaw(only.Format)) {
+		return nil
+	}
+	_, err := s.check(reader, reading)
+	return err
+}
+
+// Write reports why writer must not add to what is stored, and otherwise returns what to
+// record once it has. That is s.Shape itself if nothing is new. The writer may be an
+// earlier result, which is then checked for what it adds to s.Shape.
+//
+// A look-up by key needs the bytes that a writer would give, so its key is checked here too.
+func (s Stored) Write(writer *Shape) (merged *Shape, err error) {
+	if s.Shape != nil && len(writer.versions) == 1 && writer.Name() == "bytes" && !writer.versions[0].Own {
+		return s.Shape, nil
+	}
+	return s.check(writer, writing)
+}
+
+// Rewrite is Read and Write for a store. It also refuses a type that would drop a field
+// from the rows that it writes back, and any change of format.
+func (s Stored) Rewrite(t *Shape) (merged *Shape, err error) { return s.check(t, rewriting) }
+
+func (s Stored) check(t *Shape, use access) (*Shape, error) {
+	var recorded []version
+	if s.Shape != nil {
+		recorded = s.Shape.versions
+	}
+	if len(recorded) > len(t.versions) {
+		return nil, fmt.Errorf("it is stored as %v, but the codec lacks the last upgrade; give it the same codec.Upgrade as the writer", s.Shape)
+	}
+	samples := sync.OnceValue(s.samplesByVersion)
+	merged := &Shape{make([]version, len(t.versions))}
+	for i, want := range t.versions {
+		c := versionCheck{want: want, use: use, sample: func() [][]byte { return samples()[i+1] }}
+		if i < len(recorded) {
+			c.have = recorded[i]
+		}
+		var err error
+		merged.versions[i], err = c.run()
+		if err == nil && use == writing && i < len(t.versions)-1 && want.prober != nil {
+			// An upgrade's old type is there to read, so it must be able to.
+			c.use = reading
+			_, err = c.run()
+		}
+		if err != nil && len(t.versions) > 1 {
+			err = fmt.Errorf("type %d of the %d in codec.Upgrade: %w", i+1, len(t.versions), err)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	if merged.Equal(s.Shape) {
+		return s.Shape, nil
+	}
+	return merged, nil
+}
+
+func (s Stored) samplesByVersion() map[int][][]byte {
+	samples := map[int][][]byte{}
+	if s.Sample != nil {
+		for _, stored := range s.Sample() {
+			version, _, value := CutMark(stored)
+			samples[version] = append(samples[version], value)
+		}
+	}
+	return samples
+}
+
+// A versionCheck compares one version of a codec with what is stored of that version.
+type versionCheck struct {
+	have, want version
+	use        access
+	sample     func() [][]byte
+}
+
+// run returns what to record.
+func (c versionCheck) run() (version, error) {
+	have, want := c.have, c.want
+	have.prober = nil
+	switch {
+	case have.Format == want.Format:
+	case have.Format == "":
+	case c.use == rewriting:
+		return have, c.otherFormat()
+	case want.Own && c.use == reading:
+		return have, nil
+	case isRaw(have.Format):
+	case want.Format == "string" && !want.Own && (have.Format == "json" || have.Format == "text"):
+		return have, nil
+	default:
+		return have, c.otherFormat()
+	}
+
+	if have.Format != want.Format {
+		if err := c.fitsRaw(); err != nil {
+			return have, err
+		}
+		have = version{Format: want.Format, Own: want.Own, judgedOver: have.Format}
+	}
+	if !isStructured(want.Format) || want.Own {
+		return have, nil
+	}
+	have.Own, have.Key = false, want.Key
+	have.Sampled = union(have.Sampled, want.Sampled...)
+	for _, t := range want.Types {
+		if c.use == writing && slices.ContainsFunc(have.Types, t.equal) {
+			continue
+		}
+		sampled, err := c.fitsStructure(have, t)
+		if err != nil {
+			return have, err
+		}
+		have.Types, have.Sampled = union(have.Types, t), union(have.Sampled, sampled...)
+	}
+	return have, nil
+}
+
+// union returns types with those of more that it lacks. It changes neither.
+func union(types []Type, more ...Type) []Type {
+	for _, t := range more {
+		if !slices.ContainsFunc(types, t.equal) {
+			types = append(slices.Clip(types), t)
+		}
+	}
+	return types
+}
+
+func (c versionCheck) otherFormat() error {
+	wayOut := "give it the stored type and codec, or for a value convert with codec.Upgrade"
+	if c.want.Key || c.have.Key {
+		wayOut = keyWayOut
+	}
+	return fmt.Errorf("it is stored as %v, but is declared as %v; %s", c.have, c.want, wayOut)
+}
+
+// fitsStructure compares t with the types of have, and if need be with the sample. It
+// returns what the sample added.
+func (c versionCheck) fitsStructure(have version, t Type) (sampled []Type, _ error) {
+	if have.Key && len(have.Types) > 0 {
+		return nil, compareKeys(have, t, c.use)
+	}
+	untold, err := compareValues(have, t, c.use)
+	var unknown *renameError
+	mayBeRaw := errors.As(err, &unknown) // Raw writers may have stored the unknown field.
+	if c.want.prober == nil || !mayBeRaw && (err != nil || !untold) {
+		return nil, err
+	}
+	readable, undecodable := c.readable()
+	if err == nil && len(have.Types) == 0 && len(readable) == 0 && undecodable != nil && c.use != reading {
+		return nil, c.fitsNone(undecodable)
+	}
+	// Another program's keys may be spelled otherwise, which is no harm to a reader.
+	if have.Key && (c.use != reading || !isRaw(c.have.Format)) {
+		return nil, c.fitsSampledKeys()
+	}
+	if len(readable) == 0 {
+		return nil, err
+	}
+	sampled = []Type{observe(t, c.want, readable, c.use)}
+	have.Sampled = union(have.Sampled, sampled...)
+	_, err = compareValues(have, t, c.use)
+	return sampled, err
+}
