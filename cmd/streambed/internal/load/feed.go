@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"time"
 )
@@ -15,9 +14,6 @@ const (
 	headBytes = 128 << 10
 	// pause is how long live input may be silent before they are chosen from less.
 	pause = 500 * time.Millisecond
-	// maxRecordBytes is above what any topic takes. It keeps a quote that is never
-	// closed from drawing the rest of the file into memory.
-	maxRecordBytes = 64 << 20
 )
 
 // A feed reads text ahead on a goroutine of its own, so that a wait for it can end.
@@ -28,6 +24,8 @@ type feed struct {
 	pending []byte
 	// bareCR says that lines end in a carriage return, which is given out as a line feed.
 	bareCR bool
+	// afterCR says that the last byte was one, so that a line feed next ends no second line.
+	afterCR bool
 }
 
 func startFeed(ctx context.Context, open func() (io.Reader, error)) *feed {
@@ -67,7 +65,7 @@ func (f *feed) head(live bool) (head, error) {
 		select {
 		case chunk, ok := <-f.chunks:
 			text, ended = append(text, chunk...), !ok
-			if live && bytes.HasSuffix(text, []byte("\n")) && quiet == nil {
+			if live && quiet == nil && bytes.ContainsAny(chunk, "\r\n") {
 				quiet = time.After(pause)
 			}
 		case <-quiet:
@@ -77,14 +75,26 @@ func (f *feed) head(live bool) (head, error) {
 		}
 	}
 	if ended && len(text) == 0 && !errors.Is(f.err, io.EOF) {
-		return head{}, f.err
+		return head{}, placed(f.err, 1, nil)
 	}
 	text = bytes.TrimLeft(text, bom)
-	if f.bareCR = bytes.Count(text, []byte("\r")) > 2*bytes.Count(text, []byte("\r\n")) && firstLineEndsInCR(text); f.bareCR {
-		text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
+	f.bareCR = bytes.Count(text, []byte("\r")) > 2*bytes.Count(text, []byte("\r\n")) && firstLineEndsInCR(text)
+	f.pending = f.withLineFeeds(text)
+	whole := ended && errors.Is(f.err, io.EOF) || paused && bytes.HasSuffix(f.pending, []byte("\n"))
+	return head{text: f.pending, cut: !whole}, nil
+}
+
+// withLineFeeds returns the next chunk of the text, with lines that end in line feeds.
+func (f *feed) withLineFeeds(chunk []byte) []byte {
+	if !f.bareCR || len(chunk) == 0 {
+		return chunk
 	}
-	f.pending = text
-	return head{text: text, cut: !ended && !paused}, nil
+	rest := chunk
+	if f.afterCR {
+		rest = bytes.TrimPrefix(chunk, []byte("\n"))
+	}
+	f.afterCR = bytes.HasSuffix(chunk, []byte("\r"))
+	return bytes.ReplaceAll(bytes.ReplaceAll(rest, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
 }
 
 func firstLineEndsInCR(text []byte) bool { return text[bytes.IndexAny(text, "\r\n")] == '\r' }
@@ -96,9 +106,7 @@ func (f *feed) Read(p []byte) (int, error) {
 			if !ok {
 				return 0, f.err
 			}
-			if f.pending = chunk; f.bareCR {
-				f.pending = bytes.ReplaceAll(chunk, []byte("\r"), []byte("\n"))
-			}
+			f.pending = f.withLineFeeds(chunk)
 		case <-f.ctx.Done():
 			return 0, f.ctx.Err()
 		}
@@ -106,33 +114,4 @@ func (f *feed) Read(p []byte) (int, error) {
 	n := copy(p, f.pending)
 	f.pending = f.pending[n:]
 	return n, nil
-}
-
-// A tape keeps what a parser has read but not yet yielded. That gives each record its
-// line and its own text, and bounds its size.
-type tape struct {
-	in     io.Reader
-	limit  int
-	kept   bytes.Buffer
-	offset int64 // of kept in the text
-	line   int   // at offset
-	err    error // of in, which parsers may hide
-}
-
-func (t *tape) Read(p []byte) (n int, err error) {
-	if t.err == nil && t.kept.Len() > t.limit {
-		t.err = fmt.Errorf("the record is longer than %d MiB; look for a quote or bracket that is not closed", t.limit>>20)
-	}
-	if t.err == nil {
-		n, t.err = t.in.Read(p[:min(len(p), chunkBytes)])
-		t.kept.Write(p[:n])
-	}
-	return n, t.err
-}
-
-// cut removes the text before offset and returns it, valid until the next Read.
-func (t *tape) cut(offset int64) []byte {
-	text := t.kept.Next(int(offset - t.offset))
-	t.offset, t.line = offset, t.line+bytes.Count(text, []byte("\n"))
-	return text
 }

@@ -2,6 +2,7 @@ package load
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/htmlindex"
 )
 
@@ -36,7 +38,9 @@ var extensions = map[string]Format{
 
 // Check reports options that are wrong whatever the input.
 func (o *Options) Check() error {
-	switch _, err := htmlindex.Get(o.Encoding); {
+	switch named, err := htmlindex.Get(o.Encoding); {
+	case named == encoding.Replacement:
+		return fmt.Errorf("--encoding %q cannot be read; convert the text to UTF-8, as iconv does", o.Encoding)
 	case o.Encoding != "" && err != nil:
 		return fmt.Errorf("--encoding %q is unknown; use a name such as utf-8, utf-16le, windows-1251 or shift_jis", o.Encoding)
 	case o.Format != "" && !slices.Contains(Formats, string(o.Format)):
@@ -47,6 +51,10 @@ func (o *Options) Check() error {
 		return errors.New("--time-format and --zone say how to read a field; name it with --time")
 	case strings.ContainsRune("\"\r\n", o.Delimiter) || o.Delimiter == utf8.RuneError:
 		return fmt.Errorf("--delimiter cannot be %q", o.Delimiter)
+	case o.Comment > 0 && (o.Comment == o.Delimiter || strings.ContainsRune(blanks+`",`+replacement, o.Comment)):
+		return fmt.Errorf("--comment cannot be %q", o.Comment)
+	case o.Totals != "" && !slices.Contains(TotalsChoices, o.Totals):
+		return fmt.Errorf("--totals %q is unknown; use %s", o.Totals, strings.Join(TotalsChoices, " or "))
 	case o.HeaderLine < 0:
 		return errors.New("--header-line counts from 1")
 	}
@@ -56,7 +64,7 @@ func (o *Options) Check() error {
 func (o *Options) namesFields() bool { return o.Key != "" || o.Time != "" }
 
 func (o *Options) describesTable() bool {
-	return o.Delimiter != 0 || o.HeaderLine != 0 || len(o.Columns) > 0 || o.PadRows
+	return o.Delimiter != 0 || o.HeaderLine != 0 || len(o.Columns) > 0 || o.PadRows || o.Totals != ""
 }
 
 // checkFormat refuses options that the chosen format would ignore.
@@ -66,28 +74,35 @@ func (o *Options) checkFormat() error {
 		return fmt.Errorf("--key and --time choose fields of CSV, TSV or JSON, but the format is %s; "+
 			"drop them, or give another --format", o.Format)
 	case o.describesTable() && o.Format != CSV && o.Format != TSV:
-		return fmt.Errorf("--delimiter, --header-line, --columns and --pad-rows are for CSV and TSV, but the format is %s", o.Format)
+		return fmt.Errorf("--delimiter, --header-line, --columns, --pad-rows and --totals are for CSV and TSV, but the format is %s", o.Format)
+	case o.Array != "" && o.Format != JSON && o.Format != JSONLines:
+		return fmt.Errorf("--array is for JSON, but the format is %s", o.Format)
 	}
 	return nil
 }
 
 // chooseFormat goes by the options, else the extension, else the text.
 func chooseFormat(h head, o *Options) (Format, error) {
+	text := bytes.Trim(skipComments(h.text, o.Comment), blanks)
+	format := cmp.Or(o.Format, extensions[filepath.Ext(strings.TrimSuffix(strings.ToLower(o.Name), ".gz"))])
+	// UTF-16 without a byte-order mark can pass for UTF-8, but has a zero byte beside each line feed.
+	checked := text
+	if end := bytes.IndexByte(text, '\n'); end >= 0 && format != "" {
+		checked = text[:min(end+2, len(text))]
+	}
+	if o.Encoding == "" && bytes.IndexByte(checked, 0) >= 0 {
+		return "", errors.New("this is not text, or is UTF-16 without a byte-order mark: it has zero bytes; " +
+			"unpack or convert it, or give --encoding, such as utf-16le or utf-8")
+	}
 	if o.Format != "" {
 		return o.Format, nil
-	}
-	text := bytes.Trim(h.text, blanks)
-	first, _, _ := bytes.Cut(text, []byte("\n"))
-	format := extensions[filepath.Ext(strings.TrimSuffix(strings.ToLower(o.Name), ".gz"))]
-	if bytes.IndexByte(first, 0) >= 0 || format == "" && bytes.IndexByte(text, 0) >= 0 {
-		return "", errors.New("this is not text: it has zero bytes; unpack or convert it, or give --encoding or --format")
 	}
 	if format == "" || format == Lines && o.namesFields() {
 		format = guessFormat(h, text, o)
 	}
-	if (format == JSON || format == JSONLines) && !o.namesFields() && isRecordLine(first) {
-		return "", errors.New("this looks like the output of consume --format records; " +
-			"give --format records to restore it, or --format jsonl to store each line as a value")
+	if (format == JSON || format == JSONLines) && !o.namesFields() && isDump(text) {
+		return "", errors.New("this looks like a dump of a topic; " +
+			"give --format records to restore it, or --format json to store each object as a value")
 	}
 	if format == JSONLines && bytes.HasPrefix(text, []byte("[")) {
 		return JSON, nil // which tells one array from lines of them
@@ -99,11 +114,11 @@ func guessFormat(h head, text []byte, o *Options) Format {
 	switch {
 	case o.describesTable():
 		return CSV
-	case beginsAsJSON(text):
+	case o.Array != "" || beginsAsJSON(text):
 		return JSON
 	case o.namesFields():
 		return CSV
-	case looksLikeTable(h):
+	case looksLikeTable(h, o.Comment):
 		o.note("the text looks like a table with a header; --format lines would store each line as it is")
 		return CSV
 	}
@@ -125,7 +140,11 @@ func beginsAsJSON(text []byte) bool {
 	return !errors.As(err, &syntax) || syntax.Offset >= int64(len(text))
 }
 
-func isRecordLine(line []byte) bool {
-	var fields struct{ Partition, Offset, Time json.RawMessage }
-	return json.Unmarshal(line, &fields) == nil && fields.Partition != nil && fields.Offset != nil && fields.Time != nil
+// isDump reports whether text begins with a record as consume, kcat or rpk prints it.
+func isDump(text []byte) bool {
+	var f struct{ Topic, Partition, Offset, Time, Timestamp, Payload json.RawMessage }
+	if err := json.NewDecoder(bytes.NewReader(text)).Decode(&f); err != nil || f.Partition == nil || f.Offset == nil {
+		return false
+	}
+	return f.Time != nil || f.Topic != nil && (f.Timestamp != nil || f.Payload != nil)
 }

@@ -6,19 +6,35 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 )
 
 // newJSON reads an array's elements, or values that follow one another. Files of JSON
 // Lines are often named .json, so those are read too.
-func newJSON(t *tape, h head) source {
-	text := bytes.Trim(h.text, blanks)
+func newJSON(t *tape, h head, o *Options) (source, error) {
+	text := bytes.Trim(skipComments(h.text, o.Comment), blanks)
 	first, rest, _ := bytes.Cut(text, []byte("\n"))
 	second, _, _ := bytes.Cut(bytes.TrimLeft(rest, blanks), []byte("\n"))
 	isArray := bytes.HasPrefix(text, []byte("["))
-	if json.Valid(first) && (!isArray || len(second) > 0) {
-		return &jsonLines{lines: newLines(t)}
+	switch {
+	case o.Array == "" && (o.Format == JSONLines || json.Valid(first) && (!isArray || len(second) > 0)):
+		return &jsonLines{lines: newLines(t, o.Comment)}, nil
+	case o.Comment > 0:
+		return nil, errors.New("--comment is for text with a record on each line, but this is a JSON document; remove its comments")
+	case o.Array != "":
+		return newNestedArray(t, o.Array), nil
 	}
-	return &jsonStream{tape: t, decoder: json.NewDecoder(t), isArray: isArray}
+	return &jsonStream{tape: t, decoder: json.NewDecoder(t), isArray: isArray, mustClose: isArray}, nil
+}
+
+// newRecords reads lines, or the indented objects that rpk and jq print.
+func newRecords(t *tape, h head, o *Options) source {
+	t.limit *= 6 // the most that escapes add
+	first, _, _ := bytes.Cut(bytes.TrimLeft(h.text, blanks), []byte("\n"))
+	if string(bytes.Trim(first, blanks)) == "{" {
+		return &jsonStream{tape: t, decoder: json.NewDecoder(t)}
+	}
+	return newLines(t, o.Comment)
 }
 
 type jsonLines struct {
@@ -31,7 +47,10 @@ func (j *jsonLines) next() ([]byte, int, error) {
 	if err != nil {
 		return nil, 0, err
 	}
-	if err := j.set(text); err != nil {
+	err = j.set(text)
+	if err != nil && (text[0] == '#' || text[0] == '/') {
+		return nil, 0, errorAt(line, "not valid JSON; if lines that begin with %c are comments, give --comment '%[1]c'", text[0])
+	} else if err != nil {
 		return nil, 0, errorAt(line, "not valid JSON: %w; mend it, or give --format lines to store text", err)
 	}
 	return j.compact.Bytes(), line, nil
@@ -44,6 +63,8 @@ type jsonStream struct {
 	raw     json.RawMessage
 	isArray bool
 	begun   bool
+	// mustClose says that a bracket is open, so that the text may not end here.
+	mustClose bool
 }
 
 func (j *jsonStream) next() ([]byte, int, error) {
@@ -52,15 +73,21 @@ func (j *jsonStream) next() ([]byte, int, error) {
 			return nil, 0, j.explain(err)
 		}
 	}
-	if j.begun = true; j.isArray && !j.decoder.More() {
+	j.begun = true
+	if j.isArray && !j.decoder.More() {
 		return nil, 0, j.end()
 	}
+	return j.value()
+}
+
+// value reads the next value whole.
+func (j *jsonStream) value() ([]byte, int, error) {
 	if err := j.decoder.Decode(&j.raw); err != nil {
 		return nil, 0, j.explain(err)
 	}
 	j.tape.cut(j.decoder.InputOffset())
 	line := j.tape.line - bytes.Count(j.raw, []byte("\n"))
-	if !j.isArray && j.raw[0] != '{' { // or "2024-01-02" would be three numbers
+	if !j.mustClose && j.raw[0] != '{' { // or "2024-01-02" would be three numbers
 		return nil, 0, errorAt(line, "expected a JSON array or object, found %s; give --format if this is not JSON", quote(string(j.raw)))
 	}
 	if err := j.set(j.raw); err != nil {
@@ -75,7 +102,7 @@ func (j *jsonStream) end() error {
 		return j.explain(err)
 	}
 	j.tape.cut(j.decoder.InputOffset())
-	_, line, err := newLines(j.tape).next()
+	_, line, err := newLines(j.tape, 0).next()
 	if err == nil {
 		return errorAt(line, "more follows the end of the JSON array; if each line is a record, give --format jsonl")
 	}
@@ -96,7 +123,7 @@ func (j *jsonStream) explain(err error) error {
 			line += bytes.Count(rest[:max(again.Offset-1, 0)], []byte("\n"))
 		}
 		return errorAt(line, "not valid JSON: %w", err)
-	case errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, io.EOF) && j.isArray:
+	case errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, io.EOF) && j.mustClose:
 		return errorAt(t.line, "the JSON is cut short: a bracket or quote is not closed")
 	}
 	return located(t.line, err)
@@ -116,6 +143,8 @@ func (d *document) set(text []byte) error {
 	return json.Compact(&d.compact, text)
 }
 
+var writesReplacement = regexp.MustCompile(`(?i)\\ufffd|\x{fffd}`)
+
 func (d *document) field(path string) ([]byte, error) {
 	value, err := d.find(d.compact.Bytes(), path)
 	switch {
@@ -124,7 +153,11 @@ func (d *document) field(path string) ([]byte, error) {
 	case value[0] == 'n':
 		return nil, nil
 	case value[0] == '"':
-		return unquote(value), nil
+		text := unquote(value)
+		if bytes.Contains(text, []byte(replacement)) && !writesReplacement.Match(value) {
+			return nil, fmt.Errorf("%s escapes half of a surrogate pair, which is no character; mend it", quote(string(value)))
+		}
+		return text, nil
 	}
 	return value, nil
 }

@@ -58,13 +58,13 @@ func takeSample(h head, o *Options) sample {
 	if len(candidates) == 1 {
 		usual = candidates[0]
 	}
-	best := split(h, usual, from)
+	best := split(h, usual, o.Comment, from)
 	for _, delimiter := range candidates {
 		if delimiter == usual {
 			continue
 		}
 		// One column whose values hold a semicolon here and there is still one column.
-		s := split(h, delimiter, from)
+		s := split(h, delimiter, o.Comment, from)
 		if (s.agree > best.agree || s.agree == best.agree && s.fields > best.fields) && (2*s.agree > len(s.rows) || s.splitsFirstRow()) {
 			best = s
 		}
@@ -74,10 +74,11 @@ func takeSample(h head, o *Options) sample {
 
 func (s sample) splitsFirstRow() bool { return len(s.rows) > 0 && len(s.rows[0].cells) > 1 }
 
-func split(h head, delimiter rune, fromLine int) sample {
+func split(h head, delimiter, comment rune, fromLine int) sample {
 	s := sample{delimiter: delimiter}
 	r := csv.NewReader(bytes.NewReader(h.text))
 	r.Comma, r.LazyQuotes, r.FieldsPerRecord, r.TrimLeadingSpace = delimiter, true, -1, !unicode.IsSpace(delimiter)
+	r.Comment = max(comment, 0)
 	counts := map[int]int{}
 	for len(s.rows) < sampleRows {
 		cells, err := r.Read()
@@ -120,17 +121,35 @@ func (s sample) header() int {
 	return 0
 }
 
+// checkHeader refuses a row that was chosen as the header, but may well be something else.
+func (s sample) checkHeader(index int, o *Options) error {
+	r := s.rows[index]
+	hasNamesBelow := index+1 < len(s.rows) && !slices.ContainsFunc(s.rows[index+1].cells, isData)
+	if o.Comment == 0 && strings.HasPrefix(r.cells[0], "# ") && hasNamesBelow {
+		return mayBeComment(r.line)
+	}
+	if i := slices.IndexFunc(r.cells, isData); i >= 0 {
+		return errorAt(r.line, "this should be the header, but %s looks like data; "+
+			"if it is the header give --header-line %d, and if there is none name the fields with --columns", quote(r.cells[i]), r.line)
+	}
+	return nil
+}
+
+func mayBeComment(line int) error {
+	return errorAt(line, "this may be a comment; give --comment '#' to skip such lines, or --comment none to read them as rows")
+}
+
 var dataCell = regexp.MustCompile(`^[-+]?\.?\d[-+\d.,:/ TZ]*$`)
 
 // isData reports whether a cell is a number or a date, which names seldom are.
 func isData(cell string) bool { return dataCell.MatchString(strings.TrimSpace(cell)) }
 
 // looksLikeTable tells a table from prose and logs, which have commas too.
-func looksLikeTable(h head) bool {
+func looksLikeTable(h head, comment rune) bool {
 	if sepLine.Match(h.text) {
 		return true
 	}
-	s := takeSample(h, &Options{})
+	s := takeSample(h, &Options{Comment: comment})
 	if s.agree < 2 {
 		return false
 	}

@@ -4,15 +4,19 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"unicode/utf8"
 )
 
-// lines yields each line that is not blank.
+// lines yields each line that is neither blank nor a comment.
 type lines struct {
 	tape    *tape
+	comment rune
 	scratch []byte
 }
 
-func newLines(t *tape) *lines { return &lines{tape: t, scratch: make([]byte, chunkBytes)} }
+func newLines(t *tape, comment rune) *lines {
+	return &lines{tape: t, comment: comment, scratch: make([]byte, chunkBytes)}
+}
 
 func (l *lines) next() ([]byte, int, error) {
 	t := l.tape
@@ -29,7 +33,7 @@ func (l *lines) next() ([]byte, int, error) {
 		}
 		line := t.line
 		text := bytes.TrimPrefix(bytes.TrimRight(t.cut(t.offset+int64(end)), "\r\n"), []byte(bom))
-		if len(bytes.Trim(text, blanks)) > 0 {
+		if len(bytes.Trim(text, blanks)) > 0 && !isComment(text, l.comment) {
 			return text, line, nil
 		}
 		searched = 0
@@ -37,6 +41,20 @@ func (l *lines) next() ([]byte, int, error) {
 }
 
 func (*lines) field(string) ([]byte, error) { return nil, errors.New("plain lines have no fields") }
+
+// isComment reports whether text begins with the character for comments, if there is one.
+func isComment(text []byte, comment rune) bool {
+	first, _ := utf8.DecodeRune(text)
+	return comment > 0 && first == comment
+}
+
+// skipComments returns text from its first line that is neither empty nor a comment.
+func skipComments(text []byte, comment rune) []byte {
+	for text = bytes.TrimLeft(text, "\r\n"); isComment(text, comment); text = bytes.TrimLeft(text, "\r\n") {
+		_, text, _ = bytes.Cut(text, []byte("\n"))
+	}
+	return text
+}
 
 // blanks includes the mark with which DOS programs end a file.
 const blanks = " \t\r\n\x1a"

@@ -1,5 +1,5 @@
 // Package load reads records from files as people save them: lines, CSV, TSV, JSON and
-// JSON Lines, compressed or not, in the common encodings. It knows nothing of databases.
+// JSON Lines, compressed or not. It knows nothing of databases.
 //
 // Bytes become text (text.go), the start of the text settles the format (format.go) and
 // a table's layout (layout.go), and then records are read one at a time, in bounded
@@ -7,6 +7,7 @@
 package load
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,11 +20,17 @@ type Options struct {
 	// Name is the file's name, whose extension may give the format.
 	Name   string
 	Format Format
-	// Encoding is a name such as "shift_jis". A byte-order mark overrides it.
+	// Encoding is a name such as "shift_jis". Empty means UTF-8. A byte-order mark overrides it.
 	Encoding string
 	// Live says that the input may pause, as a pipe does. The format is then chosen from
 	// what came before the first pause.
 	Live bool
+	// Reopen returns the input again from its start, or is nil if that cannot be done.
+	Reopen func() io.Reader
+	// Comment begins the lines to skip. With zero, a row that may be a comment is an error.
+	Comment rune
+	// Array is the path to the array of records inside a JSON object.
+	Array string
 
 	// Key and Time name the fields that hold a record's key and timestamp.
 	Key, Time string
@@ -38,11 +45,16 @@ type Options struct {
 	Columns []string
 	// PadRows takes the fields that a short row lacks as empty.
 	PadRows bool
+	// Totals is one of TotalsChoices. Without it, a row that adds up those above is an error.
+	Totals string
 
 	// Note is told of each guess that the user should know of. It may be nil, and may be
 	// called from another goroutine.
 	Note func(message string)
 }
+
+// NoComments is the Comment of an input that has none.
+const NoComments rune = -1
 
 func (o *Options) note(format string, args ...any) {
 	if o.Note != nil {
@@ -58,6 +70,9 @@ type Record struct {
 	Key, Value []byte
 	// Time is zero unless Options.Time is set.
 	Time time.Time
+	// Unterminated says that the input ended before the record's line did. Its writer
+	// may not have finished it.
+	Unterminated bool
 }
 
 // An Error is a fault in the input.
@@ -84,8 +99,13 @@ type source interface {
 // A Reader yields the records of one input.
 type Reader struct {
 	opts   Options
+	tape   *tape
 	source source
+	times  timeParser
 	stop   context.CancelFunc
+	// arrayFlag names an array inside the first record, while there is no second.
+	arrayFlag string
+	count     int64
 }
 
 // Open reads the start of in, to learn its format. If ctx ends, it and Next return at
@@ -96,6 +116,10 @@ func Open(ctx context.Context, in io.Reader, opts Options) (*Reader, error) {
 	}
 	ctx, stop := context.WithCancel(ctx)
 	r := &Reader{opts: opts, stop: stop}
+	r.times = timeParser{format: opts.TimeFormat, zone: cmp.Or(opts.Zone, time.UTC)}
+	if opts.Reopen != nil {
+		r.times.lookAhead = func() (dateOrder, error) { return r.findOrder(ctx) }
+	}
 	if err := r.open(ctx, in); err != nil {
 		stop()
 		return nil, err
@@ -116,19 +140,19 @@ func (r *Reader) open(ctx context.Context, in io.Reader) (err error) {
 	if err := o.checkFormat(); err != nil {
 		return err
 	}
-	t := &tape{in: text, line: 1, limit: maxRecordBytes}
+	r.tape = &tape{in: text, line: 1, limit: maxRecordBytes}
 	switch o.Format {
 	case CSV, TSV:
-		r.source, err = newTable(t, head, o)
-	case JSON:
-		r.source = newJSON(t, head)
-	case JSONLines:
-		r.source = &jsonLines{lines: newLines(t)}
+		r.source, err = newTable(r.tape, head, o)
+	case JSON, JSONLines:
+		r.source, err = newJSON(r.tape, head, o)
 	case Records:
-		t.limit *= 6 // the most that escapes add
-		fallthrough
+		r.source = newRecords(r.tape, head, o)
 	default:
-		r.source = newLines(t)
+		r.source = newLines(r.tape, o.Comment)
+	}
+	if o.Format == JSON && o.Array == "" {
+		r.arrayFlag = suggestArray(head.text)
 	}
 	return err
 }
@@ -136,10 +160,34 @@ func (r *Reader) open(ctx context.Context, in io.Reader) (err error) {
 // Format returns the format that is being read.
 func (r *Reader) Format() Format { return r.opts.Format }
 
+// Header returns the line that a table's columns took their names from, and those names
+// as a short list. The line is zero if the input gave no names.
+func (r *Reader) Header() (line int, names string) {
+	t, ok := r.source.(*table)
+	if !ok {
+		return 0, ""
+	}
+	return t.headerLine, listNames(len(t.columns), func(i int) string { return t.columns[i].name })
+}
+
+// ArrayFlag returns a flag such as "--array features" if the input so far is one JSON
+// object with an array of objects inside, and otherwise nothing.
+func (r *Reader) ArrayFlag() string {
+	if r.count > 1 {
+		return ""
+	}
+	return r.arrayFlag
+}
+
 // Next returns the next record, or io.EOF. It must not be called again after an error.
 func (r *Reader) Next() (record Record, err error) {
 	if record.Value, record.Line, err = r.source.next(); err != nil {
 		return Record{}, err
+	}
+	r.count++
+	switch r.source.(type) {
+	case *lines, *jsonLines, *table: // the others end at a bracket or a comma
+		record.Unterminated = r.tape.midLine
 	}
 	if r.opts.Key != "" {
 		if record.Key, err = r.source.field(r.opts.Key); err != nil {
@@ -162,16 +210,36 @@ func (r *Reader) time() (time.Time, error) {
 	if len(text) == 0 {
 		return time.Time{}, fmt.Errorf("the field %q is empty; give it a time", r.opts.Time)
 	}
-	return parseTime(string(text), r.opts.TimeFormat, r.opts.Zone)
+	return r.times.parse(string(text))
+}
+
+// findOrder reads the input a second time, up to the first date that shows whether the
+// day or the month is first. If there is none it returns the zero order.
+func (r *Reader) findOrder(ctx context.Context) (dateOrder, error) {
+	opts := r.opts
+	opts.Note = nil
+	ahead, err := Open(ctx, opts.Reopen(), opts)
+	if err != nil {
+		return dateOrder{}, err
+	}
+	defer ahead.Close()
+	ahead.times.lookAhead, ahead.times.searching = nil, true
+	for err == nil && ahead.times.order.name == "" {
+		_, err = ahead.Next()
+	}
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
+	return ahead.times.order, err
 }
 
 // Close stops reading ahead. It does not close the input, and a read of it may still be
 // under way.
 func (r *Reader) Close() { r.stop() }
 
-// located gives an error of the input its line. The end and a cancellation have none.
+// located gives an error of the input a line, if it lacks one. The end and a cancellation have none.
 func located(line int, err error) error {
-	if errors.Is(err, io.EOF) || errors.Is(err, context.Canceled) {
+	if _, hasLine := errors.AsType[*Error](err); hasLine || errors.Is(err, io.EOF) || errors.Is(err, context.Canceled) {
 		return err
 	}
 	return &Error{Line: line, Err: err}

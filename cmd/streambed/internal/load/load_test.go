@@ -12,6 +12,7 @@ import (
 	"testing"
 	"testing/iotest"
 	"testing/synctest"
+	"time"
 	"unicode/utf8"
 )
 
@@ -64,6 +65,23 @@ var readings = []struct {
 	{"columns", Options{Columns: []string{"a", "b"}}, "x,1\n", `1:={"a":"x","b":"1"}`},
 	{"header line", Options{HeaderLine: 2}, "a \"title,b\nland,2020\nx,1\n", `3:={"land":"x","2020":"1"}`},
 	{"zero byte", asCSV, "a,b\nx\x00,y\n", `2:={"a":"x\u0000","b":"y"}`},
+	{"spaced out", asCSV, "a, b\n0, 1 \n x , \" y \" \n\"p,\"\"\" , q\n", `2:={"a":"0","b":"1"} 3:={"a":"x","b":" y "} 4:={"a":"p,\"","b":"q"}`},
+	{"not spaced out", asCSV, "a,b\n0, 1 \n", `2:={"a":"0","b":" 1 "}`},
+	{"header in another order", asCSV, "a,b\n1,2\nb,a\n3,4\n", `2:={"a":"1","b":"2"} line 3: this is the header with its columns in another order...`},
+	{"short comment", asCSV, "a,b\n1,2\n#note\n", `2:={"a":"1","b":"2"} line 3: this may be a comment; give --comment '#'...`},
+	{"comment as wide as a row", asCSV, "a,b\n# one, two\n", `line 2: this may be a comment...`},
+	{"comment as wide as the header", asCSV, "# by me,today\na,b\n1,2\n", `line 1: this may be a comment...`},
+	{"hash in a cell", asCSV, "a,b\n#f00,red\n", `2:={"a":"#f00","b":"red"}`},
+	{"total", asCSV, "a,b\nx,1.5\ny,2\nTotal,3.5\n", `2:={"a":"x","b":"1.5"} 3:={"a":"y","b":"2"} line 4: this row is the total of those above...`},
+	{"totals skipped", Options{Totals: "skip"}, "a;b\nx;1.000,5\ny;-2 €\nSubtotal;998,5\nz;1\nSubtotal;1\nGrand total:;999,5\n",
+		`2:={"a":"x","b":"1.000,5"} 3:={"a":"y","b":"-2 €"} 5:={"a":"z","b":"1"}`},
+	{"totals kept", Options{Totals: "keep"}, "a,b\nx,1\ny,2\nSum,3\n", `2:={"a":"x","b":"1"} 3:={"a":"y","b":"2"} 4:={"a":"Sum","b":"3"}`},
+	{"a sum by chance", asCSV, "a,b\nx,1\ny,2\nz,3\n", `2:={"a":"x","b":"1"} 3:={"a":"y","b":"2"} 4:={"a":"z","b":"3"}`},
+	{"comments", Options{Comment: '#'}, "# a; \"b\na,b\n#x,y\n\n# z\n1,\"2\n#3\"\n#", `6:={"a":"1","b":"2\n#3"}`},
+	{"no comments", Options{Format: CSV, Comment: NoComments}, "a,b\n# 1,2\n", `2:={"a":"# 1","b":"2"}`},
+	{"comments in JSON Lines", Options{Comment: '/'}, "// a\n{}\n// b\n{}\n", `2:={} 4:={}`},
+	{"comment without the flag", asJSON, "{}\n# b\n", `1:={} line 2: not valid JSON; if lines that begin with # are comments...`},
+	{"a firm named Total", asCSV, "a,b\nx,1\ny,2\nTotal,7\n", `2:={"a":"x","b":"1"} 3:={"a":"y","b":"2"} 4:={"a":"Total","b":"7"}`},
 	{"header only", asCSV, "a,b\n", ``},
 	{"two spellings", Options{Key: "ID"}, "id,Id\n1,2\n", `line 1: "ID" could be "id" or "Id"...`},
 
@@ -76,12 +94,28 @@ var readings = []struct {
 	{"bad element", asJSON, "[{},\n{\n\"a\": NaN}]", `1:={} line 3: not valid JSON...`},
 	{"after the array", asJSON, "[\n1]\nx", `2:=1 line 3: more follows...`},
 	{"bad JSON line", Options{}, "{}\n{\"a\":\n{}\n", `1:={} line 2: not valid JSON...`},
+	{"nested array", Options{Array: "a.b"}, `{"ab":[0],"a":{"x":{},"b":[1,` + "\n" + `{"c":2}],"y":[]},"z":1}` + "\n" + `{"a.b":[]} {"a":{"b":[3]}}`,
+		`1:=1 2:={"c":2} 3:=3`},
+	{"nested array cut short", Options{Array: "a"}, `{"a":[1],"b":2`, `1:=1 line 1: the JSON is cut short...`},
+	{"nested array missing", Options{Array: "a"}, `{"b":[1]}`, `line 1: --array: there is no field "a"; the fields are "b"`},
+	{"nested non-array", Options{Array: "a"}, `{"a":1}`, `line 1: --array: "a" is not an array`},
+	{"half a pair as a key", Options{Key: "a"}, `{"a":"\ud83d"}`, `line 1: --key: "\"\\ud83d\"" escapes half...`},
 	{"paths", Options{Key: "a.B c"}, `{"x":"}\",","A":{"y":[{}],"b_c":"\u00e9"}}` + "\n" + `{"a.B c":1}` + "\n{\"a\":2}",
 		`1:é={"x":"}\",","A":{"y":[{}],"b_c":"\u00e9"}} 2:1={"a.B c":1} line 3: --key: "2" is not an object...`},
 
-	{"Windows-1252", Options{}, "a\n\x80\xe9", "1:=a 2:=€é"},
-	{"broken UTF-8", Options{}, "é\n\xe9\n", "1:=é line 2: the byte 0xE9 is not UTF-8..."},
-	{"late UTF-8", asCSV, "a\n\xe9\né\n", `2:={"a":"é"} line 3: 'é' is in UTF-8...`},
+	{"Windows-1252", Options{}, "a\ncaf\xe9", `1:=a line 2: the bytes after "caf" are not UTF-8; name the text's encoding with --encoding...`},
+	{"broken UTF-8", asCSV, "a\né\n\"x\n\xe9\"\n", `2:={"a":"é"} line 4: the first bytes are not UTF-8...`},
+	{"broken first byte", asJSON, "\xe9[1]", `line 1: the first bytes are not UTF-8...`},
+	{"broken JSON text", asJSON, "[1,{\n\"a\xe9\":2}]", `1:=1 line 2: the bytes after "\"a" are not UTF-8...`},
+	{"broken Shift-JIS", Options{Encoding: "shift_jis"}, "\x82\xa0\n\x82\xff\n", "1:=あ line 2: the first bytes are not shift_jis..."},
+	{"broken UTF-16", Options{}, "\xff\xfea\x00\n\x00\x00\xd8b\x00", "1:=a line 2: the first bytes are not UTF-16..."},
+	{"cut UTF-16", Options{}, "\xfe\xff\x00a\x00\n\x00", "1:=a line 2: the first bytes are not UTF-16..."},
+	{"UTF-16 without a mark", Options{Format: Lines}, "\x34\x04\n\x00", "this is not text, or is UTF-16..."},
+	{"named UTF-16", Options{Encoding: "utf-16le"}, "\x34\x04\n\x00", "1:=д"},
+	{"replacement character", Options{}, "a\ufffd", "1:=a\ufffd"},
+	{"replacement character in UTF-16", Options{}, "\xff\xfea\x00\xfd\xff", "1:=a\ufffd"},
+	{"mark over flag", Options{Encoding: "windows-1252"}, "\ufeffé", "1:=é"},
+	{"encoding without a decoder", Options{Encoding: "iso-2022-kr"}, "a\n", `--encoding "iso-2022-kr" cannot be read...`},
 	{"named encoding", Options{Encoding: "windows-1251"}, "\xe4\xe0", "1:=да"},
 	{"spreadsheet", asCSV, "PK\x03\x04", "this is a spreadsheet..."},
 	{"binary", Options{}, "PAR1\x15\x00", "this is not text..."},
@@ -100,10 +134,24 @@ func TestReadings(t *testing.T) {
 	}
 }
 
-func TestTheFirstAccentMayComeLate(t *testing.T) {
+func TestBadBytesFarDownHaveTheirLine(t *testing.T) {
 	got := readAll(t.Context(), strings.NewReader(strings.Repeat("plain\r", headBytes/2)+"caf\xe9\r"), Options{})
-	if want := fmt.Sprintf(" %d:=café", headBytes/2+1); !strings.HasSuffix(got, want) {
-		t.Errorf("ends in %q, want %q", got[len(got)-30:], want)
+	if want := fmt.Sprintf(` %d:=plain line %d: the bytes after "caf"`, headBytes/2, headBytes/2+1); !strings.Contains(got, want) {
+		t.Errorf("ends in %q, want %q", got[len(got)-200:], want)
+	}
+}
+
+func TestAnArrayInsideAnObjectIsSuggested(t *testing.T) {
+	for text, want := range map[string]string{
+		`{"bbox":[1,2],"meta":{"n":1},"data":{"rows": [ {"cut`: "--array data.rows",
+		`{"it's $HOME":[{}]}`: `--array 'it'\''s $HOME'`,
+		`{"tags":["a"]}`:      "",
+		`[{"a":[{}]}]`:        "",
+		`{"a":{"b"`:           "",
+	} {
+		if got := suggestArray([]byte(text)); got != want {
+			t.Errorf("%s gives %q, want %q", text, got, want)
+		}
 	}
 }
 
@@ -121,28 +169,45 @@ func TestCutGzipYieldsNoPartOfARecord(t *testing.T) {
 }
 
 func TestLiveInputIsReadAsItComes(t *testing.T) {
+	for _, sent := range []string{"a\n", "a\r", "a\r\n", "a\nhalf of a li", "a\rhalf of a li"} {
+		synctest.Test(t, func(t *testing.T) {
+			in, out := io.Pipe()
+			defer out.Close()
+			go fmt.Fprint(out, sent)
+			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+			defer cancel()
+			r, err := Open(ctx, in, Options{Live: true})
+			if err != nil {
+				t.Fatalf("%q: %v", sent, err)
+			}
+			if record, err := r.Next(); err != nil || string(record.Value) != "a" {
+				t.Fatalf("%q gave %q, %v", sent, record.Value, err)
+			}
+			cancel()
+			if _, err := r.Next(); !errors.Is(err, context.Canceled) {
+				t.Errorf("%q: got %v, want the cancellation", sent, err)
+			}
+		})
+	}
+}
+
+func TestALineFeedThatComesLateEndsNoSecondLine(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		in, out := io.Pipe()
-		defer out.Close()
-		go fmt.Fprintln(out, "a")
-		ctx, cancel := context.WithCancel(t.Context())
-		defer cancel()
-		r, err := Open(ctx, in, Options{Live: true})
-		if err != nil {
-			t.Fatal(err)
-		}
-		if record, err := r.Next(); err != nil || string(record.Value) != "a" {
-			t.Fatal(record, err)
-		}
-		cancel()
-		if _, err := r.Next(); !errors.Is(err, context.Canceled) {
-			t.Errorf("got %v, want the cancellation", err)
+		go func() {
+			fmt.Fprint(out, "a\r")
+			time.Sleep(2 * pause)
+			fmt.Fprint(out, "\nb\r\nc\r")
+			_ = out.Close()
+		}()
+		if got, want := readAll(t.Context(), in, Options{Live: true}), "1:=a 2:=b 3:=c"; got != want {
+			t.Errorf("got %s, want %s", got, want)
 		}
 	})
 }
 
 func TestARecordIsBounded(t *testing.T) {
-	l := newLines(&tape{in: strings.NewReader(strings.Repeat("x", 2<<20)), line: 1, limit: 1 << 20})
+	l := newLines(&tape{in: strings.NewReader(strings.Repeat("x", 2<<20)), line: 1, limit: 1 << 20}, 0)
 	if _, _, err := l.next(); err == nil || !strings.Contains(err.Error(), "line 1: the record is longer than 1 MiB") {
 		t.Errorf("got %v", err)
 	}
@@ -150,11 +215,12 @@ func TestARecordIsBounded(t *testing.T) {
 
 func FuzzReader(f *testing.F) {
 	for i, c := range readings {
-		f.Add([]byte(c.in), uint8(i), c.opts.Key)
+		f.Add([]byte(c.in), uint8(i), c.opts.Key, c.opts.Array, c.opts.Comment)
 	}
 	formats := append([]string{""}, Formats...)
-	f.Fuzz(func(t *testing.T, in []byte, format uint8, key string) {
-		r, err := Open(t.Context(), bytes.NewReader(in), Options{Format: Format(formats[int(format)%len(formats)]), Key: key})
+	f.Fuzz(func(t *testing.T, in []byte, format uint8, key, array string, comment rune) {
+		opts := Options{Format: Format(formats[int(format)%len(formats)]), Key: key, Array: array, Comment: comment}
+		r, err := Open(t.Context(), bytes.NewReader(in), opts)
 		if err != nil {
 			return
 		}
@@ -165,7 +231,8 @@ func FuzzReader(f *testing.F) {
 				return
 			}
 			isJSON := r.Format() != Lines && r.Format() != Records
-			if record.Line < line || !utf8.Valid(record.Value) || bytes.Contains(record.Value, []byte("\n")) || isJSON && !json.Valid(record.Value) {
+			isText := utf8.Valid(record.Value) || r.Format() == Records
+			if record.Line < line || !isText || bytes.Contains(record.Value, []byte("\n")) || isJSON && !json.Valid(record.Value) {
 				t.Fatalf("after line %d came %d: %q", line, record.Line, record.Value)
 			}
 			line = record.Line

@@ -40,10 +40,15 @@ func fold(name string) string {
 }
 
 func missing(want string, n int, name func(int) string) error {
-	const most = 20
 	if n == 0 {
 		return fmt.Errorf("there is no field %q, nor any other", want)
 	}
+	return fmt.Errorf("there is no field %q; the fields are %s", want, listNames(n, name))
+}
+
+// listNames returns the first of n names, for a message.
+func listNames(n int, name func(int) string) string {
+	const most = 20
 	var names []string
 	for i := range min(n, most) {
 		names = append(names, quote(name(i)))
@@ -51,7 +56,7 @@ func missing(want string, n int, name func(int) string) error {
 	if n > most {
 		names = append(names, fmt.Sprintf("and %d more", n-most))
 	}
-	return fmt.Errorf("there is no field %q; the fields are %s", want, strings.Join(names, ", "))
+	return strings.Join(names, ", ")
 }
 
 // quote makes text from the input short, and safe for a terminal.

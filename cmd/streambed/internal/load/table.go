@@ -18,11 +18,16 @@ type table struct {
 	tape   *tape
 	reader *csv.Reader
 
-	header   []string // as written
-	columns  []column
-	required int            // how many fields a row must have
-	chosen   map[string]int // the columns of the key and the time
+	header []string // as written
+	// headerLine is where the columns' names were found, or zero if the options gave them.
+	headerLine int
+	columns    []column
+	required   int            // how many fields a row must have
+	chosen     map[string]int // the columns of the key and the time
 
+	totals totals
+
+	text  []byte // of the row
 	cells []string
 	value []byte
 }
@@ -38,18 +43,18 @@ func newTable(tape *tape, h head, o *Options) (*table, error) {
 	s := takeSample(h, o)
 	t := &table{opts: o, tape: tape, reader: csv.NewReader(tape), chosen: map[string]int{}}
 	t.reader.Comma, t.reader.FieldsPerRecord, t.reader.ReuseRecord = s.delimiter, -1, true
+	t.reader.Comment = max(o.Comment, 0)
 	from := o.HeaderLine
 	if len(s.rows) > 0 {
 		first := 0
 		if o.HeaderLine == 0 && len(o.Columns) == 0 {
 			first = s.header()
-			if i := slices.IndexFunc(s.rows[first].cells, isData); i >= 0 {
-				return nil, errorAt(s.rows[first].line, "this should be the header, but %s looks like data; "+
-					"if it is the header give --header-line %d, and if there is none name the fields with --columns",
-					quote(s.rows[first].cells[i]), s.rows[first].line)
+			if err := s.checkHeader(first, o); err != nil {
+				return nil, err
 			}
 		}
-		if from = s.rows[first].line; first > 0 {
+		from = s.rows[first].line
+		if first > 0 {
 			o.note("the header is taken to be line %d, and what is above it a title; --header-line names another line", from)
 		}
 		t.reader.TrimLeadingSpace = spacedOut(h, from, s.delimiter)
@@ -74,6 +79,7 @@ func newTable(tape *tape, h head, o *Options) (*table, error) {
 	if len(o.Columns) > 0 {
 		return t, t.name(o.Columns)
 	}
+	t.headerLine = line
 	if err := t.name(t.header); err != nil {
 		return nil, located(line, err)
 	}
@@ -117,7 +123,8 @@ func (t *table) name(header []string) error {
 			repeats[base]++
 			name = fmt.Sprintf("%s_%d", base, repeats[base]+1)
 		}
-		if taken[name] = true; name != base {
+		taken[name] = true
+		if name != base {
 			t.opts.note("two columns are named %s, so column %d becomes %s", quote(base), i+1, quote(name))
 		}
 		t.columns = append(t.columns, column{name: name, quoted: appendString(nil, name), unnamed: cell == ""})
@@ -139,60 +146,10 @@ func (t *table) name(header []string) error {
 	return nil
 }
 
-// row reads the next row that is not blank into t.cells, and returns its line.
-func (t *table) row() (line int, err error) {
-	for {
-		t.cells, err = t.reader.Read()
-		line = t.tape.line
-		text := t.tape.cut(t.reader.InputOffset())
-		body := bytes.TrimLeft(text, "\r\n")
-		line += bytes.Count(text[:len(text)-len(body)], []byte("\n"))
-		if err != nil {
-			if t.tape.err != nil && !errors.Is(t.tape.err, io.EOF) && t.tape.kept.Len() == 0 || errors.Is(err, io.EOF) {
-				return 0, located(line, t.tape.err)
-			}
-			if t.cells = t.forgive(body, err); t.cells == nil {
-				return 0, errorAt(line, `a quoted field is not closed, or has a quote inside that is not doubled as ""`)
-			}
-		}
-		if extent(t.cells) > 0 {
-			t.cells[0] = strings.TrimPrefix(t.cells[0], bom)
-			return line, nil
-		}
-	}
-}
-
-// forgive reads a row whose stray quotes can only be text, such as 5" disk, or returns nil.
-// The parser's LazyQuotes would also let a quote that is never closed swallow the rows below.
-func (t *table) forgive(text []byte, err error) []string {
-	text = bytes.TrimRight(text, "\r\n")
-	if errors.Is(err, csv.ErrBareQuote) {
-		r := csv.NewReader(io.MultiReader(bytes.NewReader(text), strings.NewReader("\nend")))
-		r.Comma, r.TrimLeadingSpace, r.LazyQuotes = t.reader.Comma, t.reader.TrimLeadingSpace, true
-		if cells, err := r.Read(); err == nil && r.InputOffset() == int64(len(text)+1) {
-			return cells
-		}
-	} else if t.reader.Comma == '\t' && !bytes.ContainsRune(text, '\n') && bytes.Count(text, []byte(`"`))%2 == 0 {
-		return strings.Split(string(text), "\t") // much TSV has no quoting at all
-	}
-	return nil
-}
-
 func (t *table) next() ([]byte, int, error) {
-	line, err := t.row()
-	for err == nil && len(t.header) > 1 && slices.Equal(t.cells, t.header) {
-		t.opts.note("line %d repeats the header, and is skipped", line)
-		line, err = t.row()
-	}
+	line, err := t.dataRow()
 	if err != nil {
 		return nil, 0, err
-	}
-	if n := len(t.cells); n < t.required && !t.opts.PadRows {
-		return nil, 0, errorAt(line, "the row has %d of the %d fields, and begins %s; mend it, or give --pad-rows to take the rest as empty",
-			n, t.required, quote(t.cells[0]))
-	} else if extent(t.cells) > len(t.columns) {
-		return nil, 0, errorAt(line, "the row has %d fields, but there are %d columns; put quotes around a field with %q in it, "+
-			"or give --delimiter or --header-line", n, len(t.columns), t.reader.Comma)
 	}
 	t.value = append(t.value[:0], '{')
 	for i, c := range t.columns {
@@ -206,6 +163,48 @@ func (t *table) next() ([]byte, int, error) {
 	t.value = append(t.value, '}')
 	return t.value, line, nil
 }
+
+// dataRow reads the next row that is a record, and returns its line.
+func (t *table) dataRow() (int, error) {
+	for {
+		line, err := t.row()
+		if err != nil {
+			return 0, err
+		}
+		if len(t.header) > 1 && slices.Equal(t.cells, t.header) {
+			t.opts.note("line %d repeats the header, and is skipped", line)
+			continue
+		}
+		switch {
+		case t.opts.Totals == keepTotals || !t.totals.isTotal(t.cells):
+			return line, t.checkRow(line)
+		case t.opts.Totals != skipTotals:
+			return 0, errorAt(line, "this row is the total of those above it; give --totals skip to leave it out, or --totals keep to load it")
+		}
+	}
+}
+
+// checkRow refuses a row whose cells may not belong to the columns.
+func (t *table) checkRow(line int) error {
+	n := len(t.cells)
+	isShort, isLong := n < t.required, extent(t.cells) > len(t.columns)
+	switch {
+	// Values such as #f00 and #12 have no space after the sign.
+	case t.opts.Comment == 0 && isComment(t.text, '#') && (isShort || isLong || bytes.HasPrefix(t.text, []byte("# "))):
+		return mayBeComment(line)
+	case isShort && !t.opts.PadRows:
+		return errorAt(line, "the row has %d of the %d fields, and begins %s; mend it, or give --pad-rows to take the rest as empty",
+			n, t.required, quote(t.cells[0]))
+	case isLong:
+		return errorAt(line, "the row has %d fields, but there are %d columns; put quotes around a field with %q in it, "+
+			"or give --delimiter or --header-line", n, len(t.columns), t.reader.Comma)
+	case n > 1 && slices.Contains(t.header, t.cells[0]) && slices.Equal(sorted(t.cells), sorted(t.header)):
+		return errorAt(line, "this is the header with its columns in another order; load the rows from here on as a file of their own")
+	}
+	return nil
+}
+
+func sorted(cells []string) []string { return slices.Sorted(slices.Values(cells)) }
 
 func (t *table) cell(i int) string {
 	if i < len(t.cells) {

@@ -3,69 +3,61 @@ package load
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
-	"unicode/utf8"
 
 	"github.com/klauspost/compress/gzip"
 	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/htmlindex"
 	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/encoding/unicode/utf32"
 	"golang.org/x/text/transform"
 )
 
-const bom = "\ufeff"
+const (
+	bom         = "\ufeff"
+	replacement = "\ufffd"
+)
 
-// decode returns the text of in as UTF-8.
+// decode returns the text of in as UTF-8. A byte-order mark gives the encoding, or else
+// the options do. Reading fails with an undecodable at bytes that are not of it.
 func decode(in io.Reader, o *Options) (io.Reader, error) {
 	buffered := bufio.NewReaderSize(in, chunkBytes)
-	if bytes.HasPrefix(magic(buffered), []byte("\x1f\x8b")) {
+	if begins(buffered, "\x1f\x8b") {
 		unzipped, err := gzip.NewReader(buffered)
 		if err != nil {
 			return nil, gzipError(err)
 		}
 		buffered = bufio.NewReaderSize(gunzip{unzipped}, chunkBytes)
 	}
-	start := magic(buffered)
-	has := func(prefix string) bool { return bytes.HasPrefix(start, []byte(prefix)) }
-	var named encoding.Encoding
-	switch {
-	case has("PK\x03\x04"), has("\xd0\xcf\x11\xe0"):
+	if begins(buffered, "PK\x03\x04") || begins(buffered, "\xd0\xcf\x11\xe0") {
 		return nil, errors.New("this is a spreadsheet or a zip archive; save it as CSV, or unpack it")
-	case has("\xff\xfe\x00\x00"), has("\x00\x00\xfe\xff"):
-		named = utf32.UTF32(utf32.LittleEndian, utf32.UseBOM)
-	case has("\xff\xfe"), has("\xfe\xff"):
-		named = unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)
-	case has(bom):
-		named = unicode.UTF8
-	case o.Encoding != "":
-		named, _ = htmlindex.Get(o.Encoding) // checked by Open
-	case len(start) == 4 && start[0] != 0 && start[1] == 0 && start[3] == 0:
-		named = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)
-	case len(start) == 4 && start[0] == 0 && start[1] != 0 && start[2] == 0:
-		named = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)
-	default:
-		return transform.NewReader(buffered, &western{opts: o}), nil
 	}
-	if named == unicode.UTF8 { // whose decoder would replace bad bytes in silence
-		return transform.NewReader(buffered, &western{isUTF8: true}), nil
+	decoder := strictDecoder{Transformer: transform.Nop, name: cmp.Or(o.Encoding, "UTF-8")}
+	if named, _ := htmlindex.Get(decoder.name); named != unicode.UTF8 { // Open has checked the name
+		decoder.Transformer = named.NewDecoder()
 	}
-	return transform.NewReader(buffered, named.NewDecoder()), nil
+	// BOMOverride waits for three bytes, which is more than a pipe's first line may have.
+	if begins(buffered, bom) || begins(buffered, "\xff\xfe") || begins(buffered, "\xfe\xff") {
+		decoder = strictDecoder{Transformer: unicode.BOMOverride(decoder.Transformer)}
+	}
+	// Package records checks its own lines, since kcat writes binary data as it is.
+	if o.Format == Records {
+		return transform.NewReader(buffered, decoder), nil
+	}
+	return transform.NewReader(buffered, transform.Chain(decoder, encoding.UTF8Validator)), nil
 }
 
-// magic returns the first bytes. It waits for no more than the shortest line.
-func magic(r *bufio.Reader) []byte {
-	start, _ := r.Peek(2) // Read meets a lasting error again
-	if len(start) == 2 && start[1] != '\n' {
-		start, _ = r.Peek(3)
+// begins reports whether r begins with prefix. It waits for a byte only if those before
+// it match.
+func begins(r *bufio.Reader, prefix string) bool {
+	for n := 1; n <= len(prefix); n++ {
+		if start, _ := r.Peek(n); string(start) != prefix[:n] { // Read meets a lasting error again
+			return false
+		}
 	}
-	if len(start) == 3 && start[2] != '\n' || r.Buffered() >= 4 {
-		start, _ = r.Peek(4)
-	}
-	return start
+	return true
 }
 
 // gunzip words gzip's errors, which a parser would take for the end of its own input.
@@ -83,43 +75,35 @@ func gzipError(err error) error {
 	return fmt.Errorf("the gzip data is cut short or damaged (%v)", err)
 }
 
-// western reads UTF-8 or Windows-1252. They agree on ASCII, so the first other character
-// decides, however late it comes. A file that then turns out to mix them is an error.
-type western struct {
-	transform.NopResetter
-	opts           *Options
-	isUTF8, is1252 bool
+// An undecodable is the error for bytes that are not of the encoding that it names.
+type undecodable string
+
+func (u undecodable) Error() string {
+	return "not " + string(u) + "; name the text's encoding with --encoding, such as windows-1252, or mend it"
 }
 
-func (w *western) Transform(dst, src []byte, atEOF bool) (nDst, nSrc int, err error) {
-	for nSrc < len(src) {
-		if len(dst)-nDst < utf8.UTFMax {
-			return nDst, nSrc, transform.ErrShortDst
-		}
-		b := src[nSrc]
-		if b < utf8.RuneSelf {
-			dst[nDst] = b
-			nDst, nSrc = nDst+1, nSrc+1
-			continue
-		}
-		if !atEOF && !utf8.FullRune(src[nSrc:]) {
-			return nDst, nSrc, transform.ErrShortSrc
-		}
-		r, size := utf8.DecodeRune(src[nSrc:])
-		switch valid := size > 1; {
-		case valid && !w.is1252:
-			w.isUTF8 = true
-		case w.isUTF8:
-			return nDst, nSrc, fmt.Errorf("the byte 0x%02X is not UTF-8, as the text before it is; mend it, or give --encoding", b)
-		case valid && (b <= 0xC3 || b >= 0xE2): // by chance, Windows-1252 has only pairs such as É” and ß“
-			return nDst, nSrc, fmt.Errorf("%q is in UTF-8, but the text before it is not; mend that, or give --encoding", r)
-		default:
-			if !w.is1252 {
-				w.opts.note("the text is not UTF-8, so it is read as Windows-1252; --encoding names another encoding")
-			}
-			w.is1252, r, size = true, charmap.Windows1252.DecodeByte(b), 1
-		}
-		nDst, nSrc = nDst+utf8.EncodeRune(dst[nDst:], r), nSrc+size
+// A strictDecoder fails where the library's decoders put U+FFFD in place of bad bytes.
+type strictDecoder struct {
+	transform.Transformer
+	name string // empty after a byte-order mark, where only UTF-16 has bytes replaced
+}
+
+func (d strictDecoder) Transform(dst, src []byte, atEOF bool) (nDst, nSrc int, err error) {
+	nDst, nSrc, err = d.Transformer.Transform(dst, src, atEOF)
+	if i := bytes.Index(dst[:nDst], []byte(replacement)); i >= 0 && !spells(src[:nSrc], dst[:nDst]) {
+		return i, nSrc, undecodable(cmp.Or(d.name, "UTF-16"))
 	}
-	return nDst, nSrc, nil
+	return nDst, nSrc, err
+}
+
+// spells reports whether src ends in exactly text, in UTF-8 or UTF-16. Any U+FFFD in text
+// was then written as such.
+func spells(src, text []byte) bool {
+	for _, order := range []unicode.Endianness{unicode.LittleEndian, unicode.BigEndian} {
+		encoded, err := unicode.UTF16(order, unicode.IgnoreBOM).NewEncoder().Bytes(text)
+		if err == nil && bytes.HasSuffix(src, encoded) {
+			return true
+		}
+	}
+	return bytes.HasSuffix(src, text)
 }

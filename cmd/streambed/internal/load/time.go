@@ -1,16 +1,13 @@
 package load
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"math/big"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
 )
 
 // TimeFormats lists what settles a time that can be read in two ways: the order of a
@@ -32,11 +29,22 @@ var (
 	apacheDate = regexp.MustCompile(`^\[?(\d\d/\w{3}/\d{4}):([^\]]*)\]?$`)
 )
 
-// parseTime reads a date, with or without a time of day, or a count since 1970.
-func parseTime(text, format string, zone *time.Location) (time.Time, error) {
+// A timeParser reads the times of one input.
+type timeParser struct {
+	format string // one of TimeFormats, or empty
+	zone   *time.Location
+	order  dateOrder
+	// lookAhead finds the order in the rest of the input, and is nil where that cannot be done.
+	lookAhead func() (dateOrder, error)
+	// searching says that this parser is the one that looks ahead, and its times are not used.
+	searching bool
+}
+
+// parse reads a date, with or without a time of day, or a count since 1970.
+func (p *timeParser) parse(text string) (time.Time, error) {
 	t, err := time.Parse(time.RFC3339, text)
 	if err != nil {
-		t, err = parseLoosely(strings.Join(strings.Fields(text), " "), format, cmp.Or(zone, time.UTC))
+		t, err = p.parseLoosely(strings.Join(strings.Fields(text), " "))
 	}
 	if year := t.UTC().Year(); err == nil && (year < 1 || year > 9999 || t.IsZero()) {
 		err = errRange
@@ -47,12 +55,12 @@ func parseTime(text, format string, zone *time.Location) (time.Time, error) {
 	return t, nil
 }
 
-func parseLoosely(text, format string, zone *time.Location) (time.Time, error) {
+func (p *timeParser) parseLoosely(text string) (time.Time, error) {
 	if len(text) > 100 {
 		return time.Time{}, errNotTime
 	}
 	if number.MatchString(text) {
-		return parseNumber(text, format, zone)
+		return parseNumber(text, p.format, p.zone)
 	}
 	text = basicISO.ReplaceAllString(text, "$1-$2-$3 $4:$5:$6$7")
 	text = apacheDate.ReplaceAllString(text, "$1 $2")
@@ -60,7 +68,7 @@ func parseLoosely(text, format string, zone *time.Location) (time.Time, error) {
 	if found := clock.FindStringSubmatch(text); found != nil {
 		m, date = found, strings.Replace(text, found[0], " ", 1)
 	}
-	year, month, day, err := parseDate(date, format)
+	year, month, day, err := p.parseDate(date)
 	if err != nil {
 		return time.Time{}, err
 	}
@@ -72,30 +80,24 @@ func parseLoosely(text, format string, zone *time.Location) (time.Time, error) {
 	} else if half == "p" {
 		hour = hour%12 + 12
 	}
-	name := strings.ToUpper(m[7])
-	isUTC := name == "Z" || name == "UTC" || name == "GMT" || name == "UT"
-	if m[8] != "" {
-		offset := atoi(m[8][1:])*3600 + atoi(m[9])*60
-		if offset > 18*3600 || atoi(m[9]) > 59 {
+	wall := time.Date(year, time.Month(month), day, hour, minute, second, nanos, time.UTC)
+	switch name := strings.ToUpper(m[7]); {
+	case m[8] != "":
+		offset := time.Duration(atoi(m[8][1:]))*time.Hour + time.Duration(atoi(m[9]))*time.Minute
+		if offset > 18*time.Hour || atoi(m[9]) > 59 {
 			return time.Time{}, errors.New("has no such offset from UTC")
 		} else if m[8][0] == '-' {
 			offset = -offset
 		}
-		zone = time.FixedZone("", offset)
-	} else if isUTC {
-		zone = time.UTC
+		return wall.Add(-offset), nil
+	case name == "Z" || name == "UTC" || name == "GMT" || name == "UT":
+		return wall, nil
+	case name != "":
+		return abbreviated(wall, p.zone, name)
+	case m[1] == "":
+		return startOfDay(wall, p.zone), nil
 	}
-	t := time.Date(year, time.Month(month), day, hour, minute, second, nanos, zone)
-	if name == "" || isUTC || m[8] != "" {
-		return t, nil
-	}
-	// An hour comes twice when clocks go back, and the abbreviation says which is meant.
-	for _, near := range []time.Time{t, t.Add(time.Hour), t.Add(-time.Hour)} {
-		if actual, _ := near.Zone(); actual == name && near.Hour() == hour {
-			return near, nil
-		}
-	}
-	return time.Time{}, fmt.Errorf("has the abbreviation %s, which zones share; name its zone, as in --zone America/Chicago", name)
+	return inZone(wall, p.zone)
 }
 
 // atoi is for digits, or none.
@@ -111,10 +113,14 @@ func parseNumber(text, format string, zone *time.Location) (time.Time, error) {
 	if nanosPerUnit[format] == 0 {
 		layout := "20060102150405"
 		if n := len(text); (n == 8 || n == 12 || n == 14) && (text[:2] == "19" || text[:2] == "20" || format == "ymd") {
-			if t, err := time.ParseInLocation(layout[:n], text, zone); err == nil && (n != 12 || format == "ymd") {
-				return t, nil
-			} else if err == nil {
+			switch wall, err := time.Parse(layout[:n], text); {
+			case err != nil: // so it is a count
+			case n == 8:
+				return startOfDay(wall, zone), nil
+			case n == 12 && format != "ymd":
 				return time.Time{}, errors.New("may be a date or milliseconds; give --time-format ymd or unix-ms")
+			default:
+				return inZone(wall, zone)
 			}
 		}
 	}
@@ -144,70 +150,12 @@ func parseNumber(text, format string, zone *time.Location) (time.Time, error) {
 		return time.Time{}, errRange
 	}
 	t := time.Unix(seconds.Int64(), rest.Int64())
-	if format == "excel" { // days on the wall clock, from the end of 1899
-		t = t.UTC().AddDate(0, 0, -25569).Round(time.Millisecond)
-		t = time.Date(t.Year(), t.Month(), t.Day(), t.Hour(), t.Minute(), t.Second(), t.Nanosecond(), zone)
+	if format != "excel" {
+		return t, nil
 	}
-	return t, nil
-}
-
-var (
-	months   = strings.Fields("january february march april may june july august september october november december")
-	weekdays = strings.Fields("monday tuesday wednesday thursday friday saturday sunday")
-	suffixes = []string{"", "st", "nd", "rd", "th"}
-)
-
-func parseDate(text, format string) (year, month, day int, err error) {
-	var parts []string
-	named := -1 // which part was a month's name
-	for word := range strings.FieldsFuncSeq(strings.ToLower(text), func(r rune) bool { return strings.ContainsRune(" ,./-年月日", r) }) {
-		abbreviates := func(name string) bool { return len(word) >= 3 && strings.HasPrefix(name, word) }
-		suffix := strings.TrimLeft(word, "0123456789")
-		if digits := word[:len(word)-len(suffix)]; digits != "" && len(digits) <= 4 && slices.Contains(suffixes, suffix) {
-			parts = append(parts, digits)
-		} else if i := slices.IndexFunc(months, abbreviates); i >= 0 && named < 0 {
-			named, parts = len(parts), append(parts, strconv.Itoa(i+1))
-		} else if word != "at" && word != "of" && !slices.ContainsFunc(weekdays, abbreviates) {
-			return 0, 0, 0, errNotTime
-		}
+	wall := t.UTC().AddDate(0, 0, -25569).Round(time.Millisecond) // Excel counts days from the end of 1899
+	if count.IsInt() {
+		return startOfDay(wall, zone), nil
 	}
-	if len(parts) != 3 || named == 2 {
-		return 0, 0, 0, errNotTime
-	}
-	a, b, c := atoi(parts[0]), atoi(parts[1]), atoi(parts[2])
-	dotted := strings.Count(text, ".") >= 2 && !strings.ContainsFunc(text, unicode.IsLetter)
-	order := format
-	switch fullYear := len(parts[2]) == 4; {
-	case len(parts[0]) == 4:
-		order = "ymd"
-	case named == 0:
-		order = "mdy"
-	case named == 1 && (fullYear || format != "ymd"):
-		order = "dmy"
-	case format == "dmy" || format == "mdy" || format == "ymd":
-	case !fullYear:
-		return 0, 0, 0, errors.New("has a short year, so its order is unclear; give --time-format dmy, mdy or ymd")
-	case a > 12 || a == b || dotted && b <= 12:
-		order = "dmy"
-	case b > 12:
-		order = "mdy"
-	default:
-		return 0, 0, 0, errors.New("may have the day or the month first; give --time-format dmy or mdy")
-	}
-	digits := len(parts[2])
-	switch year, month, day = c, b, a; order {
-	case "mdy":
-		month, day = a, b
-	case "ymd":
-		year, day, digits = a, c, len(parts[0])
-	}
-	if digits == 2 {
-		year = 1969 + (year+31)%100 // as POSIX has it
-	} else if digits != 4 {
-		return 0, 0, 0, errNotTime
-	}
-	if _, m, d := time.Date(year, time.Month(month), day, 0, 0, 0, 0, time.UTC).Date(); int(m) != month || d != day {
-		return 0, 0, 0, fmt.Errorf("is no date in the order %s", order)
-	}
-	return year, month, day, nil
+	return inZone(wall, zone)
 }

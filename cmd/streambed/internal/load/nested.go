@@ -1,0 +1,168 @@
+package load
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+)
+
+// nestedArray yields the elements of the array that a path names inside an object. If
+// more objects follow, as the pages of an API's answer do, it yields those of each.
+type nestedArray struct {
+	jsonStream
+	path string
+	// depth is how many objects the decoder is inside.
+	depth int
+}
+
+func newNestedArray(t *tape, path string) *nestedArray {
+	return &nestedArray{jsonStream: jsonStream{tape: t, decoder: json.NewDecoder(t)}, path: path}
+}
+
+func (n *nestedArray) next() ([]byte, int, error) {
+	for n.depth == 0 || !n.decoder.More() {
+		if err := n.leave(); err != nil {
+			return nil, 0, err
+		}
+		if err := n.enter(); err != nil {
+			return nil, 0, err
+		}
+	}
+	return n.value()
+}
+
+// enter reads the next object up to the array's first element, or returns io.EOF.
+func (n *nestedArray) enter() error {
+	for path := n.path; ; {
+		token, err := n.decoder.Token()
+		if err != nil {
+			return n.explain(err)
+		}
+		n.tape.cut(n.decoder.InputOffset())
+		n.mustClose = true
+		switch {
+		case path == "" && token == json.Delim('['):
+			return nil
+		case path == "":
+			return errorAt(n.tape.line, "--array: %q is not an array", n.path)
+		case token != json.Delim('{'):
+			return errorAt(n.tape.line, "--array: this is not an object, so it has no field %q", path)
+		}
+		n.depth++
+		if path, err = n.seek(path); err != nil {
+			return err
+		}
+	}
+}
+
+// seek reads an object up to the field that path begins with, and returns the rest of path.
+func (n *nestedArray) seek(path string) (rest string, err error) {
+	var passed []string
+	for line := n.tape.line; ; {
+		name, more, err := n.name()
+		if err != nil {
+			return "", err
+		}
+		if !more {
+			return "", errorAt(line, "--array: %w", missing(path, len(passed), func(i int) string { return passed[i] }))
+		}
+		if rest, ok := strings.CutPrefix(path, name); ok && (rest == "" || rest[0] == '.') {
+			return strings.TrimPrefix(rest, "."), nil
+		}
+		if len(passed) < 1000 {
+			passed = append(passed, name)
+		}
+		if _, _, err := n.value(); err != nil {
+			return "", err
+		}
+	}
+}
+
+// leave reads the array's closing bracket, and the rest of the objects around it.
+func (n *nestedArray) leave() error {
+	if n.depth > 0 {
+		if _, err := n.decoder.Token(); err != nil {
+			return n.explain(err)
+		}
+	}
+	for n.depth > 0 {
+		_, more, err := n.name()
+		if more {
+			_, _, err = n.value()
+		} else {
+			n.depth--
+		}
+		if err != nil {
+			return err
+		}
+	}
+	n.mustClose = false
+	return nil
+}
+
+// name reads the name of an object's next field, or else its closing brace.
+func (n *nestedArray) name() (name string, more bool, err error) {
+	token, err := n.decoder.Token()
+	if err != nil {
+		return "", false, n.explain(err)
+	}
+	n.tape.cut(n.decoder.InputOffset())
+	name, more = token.(string)
+	return name, more, nil
+}
+
+// suggestArray returns advice for JSON that begins with an object, if that holds an array
+// of objects. text may end anywhere.
+func suggestArray(text []byte) string {
+	d := json.NewDecoder(bytes.NewReader(text))
+	if token, _ := d.Token(); token != json.Delim('{') {
+		return ""
+	}
+	path, err := findArray(d, text, nil)
+	if err != nil || path == nil {
+		return ""
+	}
+	return fmt.Sprintf("--array %s", shellWord(strings.Join(path, ".")))
+}
+
+// findArray reads the rest of an object, and returns the path to its first array of objects.
+func findArray(d *json.Decoder, text []byte, above []string) (path []string, err error) {
+	const deepest = 8
+	for d.More() && path == nil && err == nil {
+		var name json.Token
+		if name, err = d.Token(); err != nil {
+			return nil, err
+		}
+		here := append(slices.Clip(above), fmt.Sprint(name))
+		value := bytes.TrimLeft(text[d.InputOffset():], blanks+":")
+		switch {
+		case len(value) == 0:
+			err = io.ErrUnexpectedEOF
+		case value[0] == '[' && bytes.HasPrefix(bytes.TrimLeft(value[1:], blanks), []byte("{")):
+			return here, nil
+		case value[0] == '{' && len(here) < deepest:
+			_, _ = d.Token() // the brace
+			path, err = findArray(d, text, here)
+		default:
+			err = d.Decode(new(json.RawMessage))
+		}
+	}
+	if path == nil {
+		_, closeErr := d.Token()
+		err = errors.Join(err, closeErr)
+	}
+	return path, err
+}
+
+// shellWord quotes a name from the input, unless it can be typed as it is.
+func shellWord(name string) string {
+	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.:@"
+	if name != "" && strings.Trim(name, plain) == "" {
+		return name
+	}
+	return "'" + strings.ReplaceAll(name, "'", `'\''`) + "'"
+}

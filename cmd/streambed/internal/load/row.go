@@ -1,0 +1,84 @@
+package load
+
+import (
+	"bytes"
+	"encoding/csv"
+	"errors"
+	"io"
+	"regexp"
+	"strings"
+)
+
+// row reads the next row that is not blank into t.cells, and returns its line.
+func (t *table) row() (line int, err error) {
+	for {
+		t.cells, err = t.reader.Read()
+		line = t.tape.line
+		text := t.tape.cut(t.reader.InputOffset())
+		t.text = skipComments(text, t.opts.Comment)
+		line += bytes.Count(text[:len(text)-len(t.text)], []byte("\n"))
+		inputFailed := t.tape.err != nil && !errors.Is(t.tape.err, io.EOF) && t.tape.kept.Len() == 0
+		switch {
+		case errors.Is(err, io.EOF), err != nil && inputFailed:
+			return 0, located(line, t.tape.err)
+		case t.reader.TrimLeadingSpace:
+			t.cells = splitSpacedOut(string(t.text), string(t.reader.Comma))
+		case err != nil:
+			t.cells = t.forgive(t.text, err)
+		}
+		if t.cells == nil && t.opts.Comment == 0 && isComment(t.text, '#') {
+			return 0, mayBeComment(line)
+		} else if t.cells == nil {
+			return 0, errorAt(line, `a quoted field is not closed, or has a quote inside that is not doubled as ""`)
+		}
+		if extent(t.cells) > 0 {
+			t.cells[0] = strings.TrimPrefix(t.cells[0], bom)
+			return line, nil
+		}
+	}
+}
+
+// forgive reads a row whose stray quotes can only be text, such as 5" disk, or returns nil.
+// The parser's LazyQuotes would also let a quote that is never closed swallow the rows below.
+func (t *table) forgive(text []byte, err error) []string {
+	text = bytes.TrimRight(text, "\r\n")
+	if errors.Is(err, csv.ErrBareQuote) {
+		r := csv.NewReader(io.MultiReader(bytes.NewReader(text), strings.NewReader("\nend")))
+		r.Comma, r.LazyQuotes = t.reader.Comma, true
+		if cells, err := r.Read(); err == nil && r.InputOffset() == int64(len(text)+1) {
+			return cells
+		}
+	} else if t.reader.Comma == '\t' && !bytes.ContainsRune(text, '\n') && bytes.Count(text, []byte(`"`))%2 == 0 {
+		return strings.Split(string(text), "\t") // much TSV has no quoting at all
+	}
+	return nil
+}
+
+var (
+	quotedCell = regexp.MustCompile(`^"((?:[^"]|"")*)"`)
+	unescape   = strings.NewReplacer(`""`, `"`, "\r\n", "\n")
+)
+
+// splitSpacedOut splits a row of a table like "a, b, c", and drops the spaces on both sides
+// of each cell, where the parser drops only those before it. Spaces inside quotes stay.
+// It returns nil if the quotes are broken.
+func splitSpacedOut(row, delimiter string) (cells []string) {
+	for more := true; more; {
+		row = strings.TrimSpace(row)
+		quoted := quotedCell.FindStringSubmatch(row)
+		if quoted != nil {
+			row = row[len(quoted[0]):]
+		}
+		var cell string
+		cell, row, more = strings.Cut(row, delimiter)
+		cell = strings.TrimSpace(cell)
+		switch {
+		case quoted != nil && cell == "":
+			cell = unescape.Replace(quoted[1])
+		case quoted != nil || strings.HasPrefix(cell, `"`):
+			return nil
+		}
+		cells = append(cells, cell)
+	}
+	return cells
+}
