@@ -24,6 +24,7 @@ type loader struct {
 	opts               load.Options
 	settings           *topicSettings
 	again, repartition bool
+	resumeAfter        *int64 // nil unless the flag is given
 
 	in *loadInput
 	// taken counts the records given to the producer, and keyless those that --key found no key in.
@@ -38,11 +39,11 @@ func produceCommand(c *cli) *cobra.Command {
 		Short: "Load a file or standard input into a topic",
 		Long: `Load a file or standard input into a topic, which is created if need be.
 
-It reads lines, CSV, TSV, a JSON array, JSON Lines, or the output of 'consume --format records', gzipped or
-not. A row of CSV or TSV becomes a JSON object of strings.
+It reads lines, CSV, TSV, a JSON array, JSON Lines, or a dump by 'consume --format records', 'kcat -J' or
+'rpk topic consume', gzipped or not. A row of CSV or TSV becomes a JSON object of strings.
 
-The topic remembers how far it has loaded a file of each name. After an interruption or a bad line, run the
-same command again: it carries on, and loads nothing twice. Standard input is always loaded whole.`,
+The topic remembers how far it has loaded each file, by its path. After an interruption or a bad line, run
+the same command again: it carries on, and loads nothing twice. Nothing is remembered of standard input.`,
 		Example: `  streambed produce flights flights.json --key origin --time date
   streambed produce orders orders.csv.gz --key customer --time placed --time-format dmy --zone Europe/Paris
   tail -f app.log | streambed produce logs --format lines
@@ -62,16 +63,21 @@ same command again: it carries on, and loads nothing twice. Standard input is al
 	flags.StringVar(&o.Time, "time", "", "the `field` that holds the timestamp (default the present time)")
 	flags.StringVar(&o.TimeFormat, "time-format", "", "the `form` of unclear times: "+strings.Join(load.TimeFormats, ", "))
 	flags.Func("zone", "the `zone` of times that name none, such as Europe/Paris, Local or +02:00 (default UTC)", l.setZone)
-	flags.BoolVar(&l.again, "again", false, "load the whole file, though one of its name was loaded before")
-	flags.StringVar(&o.Encoding, "encoding", "", "the `name` of the text's encoding (default UTF-8, UTF-16 or Windows-1252, as found)")
+	flags.BoolVar(&l.again, "again", false, "load the whole file, though it was loaded before")
+	flags.Func("resume-after", "take this `number` of the first records as loaded, and load the rest", optional(&l.resumeAfter, parseCount))
+	flags.StringVar(&o.Encoding, "encoding", "", "the `name` of the text's encoding, such as windows-1252 (default UTF-8, or by its byte-order mark)")
+	flags.Func("comment", "skip the lines that begin with this `character`; none says that there are no comments", l.setComment)
+	flags.StringVar(&o.Array, "array", "", "the `field` of a JSON object that holds the records, such as features or data.items")
 	flags.Func("delimiter", "the `character` between a table's fields (default comma, semicolon, tab or |, as found)", l.setDelimiter)
 	flags.IntVar(&o.HeaderLine, "header-line", 0, "the `line` of a table's header (default the first below any title)")
 	flags.StringSliceVar(&o.Columns, "columns", nil, "the `names` of the columns of a table without a header")
 	flags.BoolVar(&o.PadRows, "pad-rows", false, "take the fields that a short row lacks as empty")
+	flags.StringVar(&o.Totals, "totals", "", "the `action` for a row that adds up those above it: skip or keep (default stop)")
 	flags.BoolVar(&l.repartition, "repartition", false, "with --format records, place records by key, not in their old partitions")
 	l.settings = settingsFlags(cmd)
 	completeFlag(cmd, "format", load.Formats...)
 	completeFlag(cmd, "time-format", load.TimeFormats...)
+	completeFlag(cmd, "totals", load.TotalsChoices...)
 	return cmd
 }
 
@@ -98,12 +104,27 @@ func (l *loader) setDelimiter(text string) error {
 	return nil
 }
 
+func (l *loader) setComment(text string) error {
+	switch {
+	case text == "none":
+		l.opts.Comment = load.NoComments
+	case utf8.RuneCountInString(text) == 1:
+		l.opts.Comment, _ = utf8.DecodeRuneInString(text)
+	default:
+		return errors.New(`use one character, such as '#', or "none"`)
+	}
+	return nil
+}
+
 func (l *loader) run(ctx context.Context, path string) (err error) {
 	if err := l.opts.Check(); err != nil {
 		return usageError{err}
 	}
 	if l.repartition && l.opts.Format != load.Records {
 		return usagef("--repartition goes with --format records; other formats are always placed by key")
+	}
+	if l.again && l.resumeAfter != nil {
+		return usagef("--again loads all of a file, and --resume-after a part; give one of them")
 	}
 	if _, err := l.dir(); err != nil {
 		return err
@@ -133,38 +154,71 @@ func (l *loader) load(ctx context.Context, db *streambed.DB) error {
 	if l.in.isFile {
 		resumed, err = l.loadFile(ctx, target)
 	} else {
-		err = l.loadStream(ctx, target)
+		resumed, err = l.loadStream(ctx, target)
 	}
 	loaded := target.written() - before
-	switch {
-	case errors.Is(err, context.Canceled) && l.in.isFile && resumed+loaded > 0:
-		return fmt.Errorf("%w\nTo carry on from there, run the command again", l.stopped(err, loaded))
-	case err != nil && l.in.isFile && resumed+loaded > 0:
-		return fmt.Errorf("%w\nTo carry on from there, put that right and run the command again", l.stopped(err, loaded))
-	case err != nil:
-		return l.stopped(err, loaded)
-	case loaded == 0:
+	if err != nil {
+		return fmt.Errorf("%w%s", l.stopped(err, loaded), l.wayOn(err, resumed+loaded))
+	}
+	if loaded == 0 {
 		l.say("Loaded 0 records: %s already has the %s of %s; --again loads them a second time.",
 			l.topic, counted(resumed, "record"), l.in.name)
-	default:
-		l.say("Loaded %s into %s, as %s.", counted(loaded, "record"), l.topic, l.in.reader.Format())
+		return nil
+	}
+	l.say("Loaded %s into %s, as %s.", counted(loaded, "record"), l.topic, l.in.reader.Format())
+	l.sayWhatWasAssumed(target)
+	return nil
+}
+
+// sayWhatWasAssumed ends a load with what only the user can tell to be right.
+func (l *loader) sayWhatWasAssumed(target *loadTarget) {
+	if line, names := l.in.reader.Header(); line > 0 {
+		l.say("Line %d was taken for the header, with the columns %s; --columns names those of a table without one.", line, names)
+	}
+	if flag := l.in.reader.ArrayFlag(); flag != "" {
+		l.say("That record is the whole input. To load each element of the array inside it, give %s --again.", flag)
+	}
+	if target.guessedPartitions {
+		l.say("The dump does not say how many partitions its topic had, so %s has the %d that its records need. "+
+			"If there were more, add them with 'streambed topic alter --partitions' before anything else is written.", l.topic, target.partitions)
 	}
 	if l.keyless > 0 {
 		l.say("%s had no key, since %s was empty.", counted(l.keyless, "record"), l.opts.Key)
 	}
-	return nil
 }
 
 // stopped adds to an error what was loaded before it.
 func (l *loader) stopped(err error, loaded int64) error {
+	if l.in.reader != nil && l.in.reader.ArrayFlag() != "" && errors.As(err, new(*load.Error)) {
+		err = fmt.Errorf("%w\nIf the records are the elements of the array inside it, give %s", err, l.in.reader.ArrayFlag())
+	}
 	return fmt.Errorf("%s: %w\nLoaded %s into %s", l.in.name, err, counted(loaded, "record"), l.topic)
 }
 
+// wayOn returns the line that says how to go on after err, when the topic has some of the records.
+func (l *loader) wayOn(err error, records int64) string {
+	switch interrupted := errors.Is(err, context.Canceled); {
+	case records == 0, interrupted && !l.in.isFile:
+		return ""
+	case interrupted:
+		return "\nTo carry on from there, run the command again"
+	case l.in.isFile:
+		return "\nTo carry on from there, put that right and run the command again"
+	}
+	return "\nTo carry on from there, put that right, send all of the input again and add --resume-after " + itoa(records)
+}
+
 // loadStream loads input that cannot be read twice. Each record is sent as soon as it is read.
-func (l *loader) loadStream(ctx context.Context, target *loadTarget) (err error) {
+func (l *loader) loadStream(ctx context.Context, target *loadTarget) (resumed int64, err error) {
+	if l.resumeAfter != nil {
+		resumed = *l.resumeAfter
+	}
+	if err := l.in.skipLoaded(resumed); err != nil {
+		return 0, err
+	}
 	p, err := target.producer("")
 	if err != nil {
-		return err
+		return 0, err
 	}
 	if !isTerminal(l.in.stream) { // or it would draw over what is being typed
 		defer l.progress(l.status)()
@@ -178,7 +232,7 @@ func (l *loader) loadStream(ctx context.Context, target *loadTarget) (err error)
 			l.in.advance()
 		}
 	}
-	return l.finish(p, err)
+	return resumed, l.finish(p, err)
 }
 
 // inLoadWords rewords the producer's refusals of a record.
@@ -194,7 +248,8 @@ func (l *loader) sent(r load.Record, err error) error {
 	} else if err != nil {
 		return &load.Error{Line: r.Line, Err: errors.New(inLoadWords.Replace(err.Error()))}
 	}
-	if l.taken.Add(1); r.Key == nil && l.opts.Key != "" {
+	l.taken.Add(1)
+	if r.Key == nil && l.opts.Key != "" {
 		l.keyless++
 	}
 	return nil

@@ -7,6 +7,7 @@ import (
 	"io"
 	"math"
 	"os"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 
@@ -21,12 +22,16 @@ type loadInput struct {
 	file   *os.File // nil for standard input
 	// isFile says that it is a regular file, which can be read again.
 	isFile bool
-	size   int64
-	read   atomic.Int64
+	// path is that file's absolute path, without links.
+	path string
+	info os.FileInfo
+	read atomic.Int64
 
 	reader *load.Reader
 	record load.Record
 	err    error // in place of a record
+	// tally covers the records that pass has moved over since the start.
+	tally loadTally
 }
 
 func (c *cli) openInput(path string, opts load.Options) (*loadInput, error) {
@@ -49,9 +54,33 @@ func (c *cli) openInput(path string, opts load.Options) (*loadInput, error) {
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
-	in.name, in.stream, in.file, in.isFile, in.size = path, file, file, info.Mode().IsRegular(), info.Size()
+	in.name, in.stream, in.file, in.info, in.isFile = path, file, file, info, info.Mode().IsRegular()
 	in.opts.Name, in.opts.Live = path, !in.isFile
+	if !in.isFile {
+		return in, nil
+	}
+	// An earlier reader may still be reading ahead, so each has its own place.
+	in.opts.Reopen = func() io.Reader { return io.NewSectionReader(file, 0, math.MaxInt64) }
+	if in.path, err = realPath(path); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
 	return in, nil
+}
+
+// realPath gives every spelling of a file's path one form.
+func realPath(path string) (string, error) {
+	whole := path
+	if !filepath.IsAbs(path) {
+		dir, err := os.Getwd()
+		if err != nil {
+			return "", err
+		}
+		whole = dir + string(filepath.Separator) + path // Join would take ".." back over a link
+	}
+	if resolved, err := filepath.EvalSymlinks(whole); err == nil {
+		return resolved, nil
+	}
+	return filepath.Abs(path) // as for /dev/stdin, where that is a file that has been removed
 }
 
 // noteOnce returns a function that prints the first few messages that differ.
@@ -75,14 +104,16 @@ func (in *loadInput) start(ctx context.Context) (err error) {
 		in.reader.Close()
 	}
 	source := in.stream
-	if in.isFile { // an earlier reader may still be reading ahead, so each has its own place
-		source = io.NewSectionReader(in.file, 0, math.MaxInt64)
+	if in.isFile {
+		source = in.opts.Reopen()
 	}
+	in.tally = loadTally{}
 	in.read.Store(0)
 	if in.reader, err = load.Open(ctx, countingReader{source, &in.read}, in.opts); err != nil {
 		return err
 	}
-	if in.advance(); in.atEnd() {
+	in.advance()
+	if in.atEnd() {
 		return nil
 	}
 	return in.err
@@ -92,10 +123,43 @@ func (in *loadInput) advance() { in.record, in.err = in.reader.Next() }
 
 func (in *loadInput) atEnd() bool { return errors.Is(in.err, io.EOF) }
 
+// pass adds the present record to the tally, and reads the next.
+func (in *loadInput) pass() {
+	in.tally.add(in.record)
+	in.advance()
+}
+
+// passTo reads on until the tally has count records, or the input ends or fails.
+func (in *loadInput) passTo(count int64) {
+	for in.err == nil && in.tally.count < count {
+		in.pass()
+	}
+}
+
+// skipLoaded is passTo for records that the topic is said to have, which must be there.
+func (in *loadInput) skipLoaded(count int64) error {
+	in.passTo(count)
+	switch {
+	case in.tally.count == count:
+		return nil
+	case in.atEnd():
+		return fmt.Errorf("--resume-after is %d, but it has only %s", count, counted(in.tally.count, "record"))
+	}
+	return in.err
+}
+
+// mark returns the mark of a load that has come this far.
+func (in *loadInput) mark() loadMark {
+	if in.atEnd() {
+		return in.tally.mark() | markEnded
+	}
+	return in.tally.mark()
+}
+
 // share says how much has been read.
 func (in *loadInput) share() string {
-	if in.isFile && in.size > 0 {
-		return itoa(min(100*in.read.Load()/in.size, 100)) + "%"
+	if in.isFile && in.info.Size() > 0 {
+		return itoa(min(100*in.read.Load()/in.info.Size(), 100)) + "%"
 	}
 	return formatSize(in.read.Load())
 }

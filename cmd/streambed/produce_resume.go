@@ -1,142 +1,229 @@
 package main
 
 import (
+	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/binary"
-	"errors"
 	"fmt"
-	"hash/crc32"
+	"os"
 	"path/filepath"
-	"strings"
-
-	"github.com/streambed/streambed/cmd/streambed/internal/load"
+	"slices"
 )
-
-// A loadMark says how far the load of a file has come. It is the number of a named
-// producer's send, so it is committed with the records that it counts, and goes with its
-// topic. From the high bits down it has the count of records, so that it only grows;
-// whether the last of them ended the file; and a checksum of them all.
-//
-// The checksum covers records, not the file's bytes. So a file may be mended below the
-// mark, grow or be saved in another encoding, but a change to what was loaded is seen.
-//
-// Marks and their producers' names are stored, so neither may change.
-type loadMark int64
-
-const (
-	markSumBits = 27
-	markEnded   = 1 << markSumBits
-)
-
-func (m loadMark) count() int64 { return int64(m) >> (markSumBits + 1) }
-func (m loadMark) ended() bool  { return m&markEnded != 0 }
-
-// A loadTally is the running count and checksum of a file's records.
-type loadTally struct {
-	count   int64
-	sum     uint32
-	scratch []byte
-}
-
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
-
-func (t *loadTally) add(r load.Record) {
-	b := binary.AppendVarint(t.scratch[:0], r.Time.UnixMilli())
-	b = binary.AppendUvarint(b, uint64(len(r.Value)))
-	b = binary.AppendUvarint(b, uint64(len(r.Key)))
-	t.scratch = append(b, r.Key...)
-	t.count, t.sum = t.count+1, crc32.Update(crc32.Update(t.sum, castagnoli, t.scratch), castagnoli, r.Value)
-}
-
-func (t *loadTally) mark() loadMark {
-	return loadMark(t.count<<(markSumBits+1) | int64(t.sum%markEnded))
-}
-
-// loadName names the producer of a file's nth load. The directory is left out, so that a
-// file that was moved is still known.
-func loadName(path string, n int) string {
-	sum := sha256.Sum256([]byte(strings.TrimSuffix(filepath.Base(path), ".gz")))
-	return fmt.Sprintf("streambed produce %x %d", sum[:16], n)
-}
-
-// lastLoad returns how often a file of this name was loaded, and how far the last time.
-func lastLoad(target *loadTarget, path string) (loads int, last loadMark, err error) {
-	for ; ; loads++ {
-		p, err := target.producer(loadName(path, loads+1))
-		if err != nil {
-			return 0, 0, err
-		}
-		number, err := p.Sequence()
-		if err = errors.Join(err, p.Close()); err != nil || number == 0 {
-			return loads, last, err
-		}
-		last = loadMark(number)
-	}
-}
 
 // loadFile loads what the topic lacks of a file, and returns how many records it had.
 func (l *loader) loadFile(ctx context.Context, target *loadTarget) (resumed int64, err error) {
-	n, tally, err := l.resume(ctx, target)
+	history, err := readHistory(target, l.in.path, l.in.record)
 	if err != nil {
 		return 0, err
 	}
-	p, err := target.producer(loadName(l.in.name, n))
+	current, err := l.resume(ctx, history)
+	if err != nil {
+		return 0, err
+	}
+	resumed = l.in.tally.count
+	if resumed > 0 && !l.in.atEnd() {
+		l.say("Carrying on after the %s of %s that %s already has.", counted(resumed, "record"), l.in.name, l.topic)
+	}
+	p, err := target.producer(current.producer)
 	if err != nil {
 		return 0, err
 	}
 	defer l.progress(l.status)()
-	resumed = tally.count
 	var held []byte
 	for l.in.err == nil && err == nil {
-		// A record is held while the next is read, to learn whether it is the last.
 		r := l.in.record
+		if r.Unterminated {
+			current.BeforeUnterminated = new(l.in.tally.mark())
+			if err = history.save(ctx, current); err != nil {
+				break
+			}
+		}
+		// A record is held while the next is read, to learn whether it is the last.
 		held = append(append(held[:0], r.Value...), r.Key...)
-		if r.Value = held[:len(r.Value)]; r.Key != nil {
+		r.Value = held[:len(r.Value)]
+		if r.Key != nil {
 			r.Key = held[len(r.Value):]
 		}
-		tally.add(r)
-		mark := tally.mark()
-		if l.in.advance(); l.in.atEnd() {
-			mark |= markEnded
-		}
+		l.in.pass()
 		var m rawMessage
 		if m, err = l.message(ctx, target, r); err == nil {
-			_, err = p.EnqueueNumbered(ctx, int64(mark), m)
+			_, err = p.EnqueueNumbered(ctx, int64(l.in.mark()), m)
 		}
 		err = l.sent(r, err)
 	}
 	return resumed, l.finish(p, err)
 }
 
-// resume moves the input to the first record to load. It returns which load of the file
-// this is, and the tally of the records before.
-func (l *loader) resume(ctx context.Context, target *loadTarget) (n int, tally loadTally, err error) {
-	loads, last, err := lastLoad(target, l.in.name)
-	if err != nil || loads == 0 || l.again && last.ended() {
-		return loads + 1, tally, err
+// resume moves the input to the first record to load, and returns the load that it belongs to.
+func (l *loader) resume(ctx context.Context, h *loadHistory) (*fileLoad, error) {
+	defer l.progress(func() string { return "Checking what was loaded before: " + l.in.share() })()
+	var changed error // how the file differs from what was loaded from its path
+	if own := h.own; own != nil && !(l.again && own.mark.ended()) {
+		changed = l.follow(own)
+		switch {
+		case changed == nil && l.resumeAfter != nil && *l.resumeAfter > own.mark.count():
+			return l.begin(ctx, h, *l.resumeAfter, own)
+		case changed == nil && !l.again:
+			return own, nil
+		case changed == nil && !l.in.atEnd(): // the command that was interrupted had --again too
+			l.say("The last load of %s was not finished, so this run finishes it.", l.in.name)
+			return own, nil
+		}
+		if err := l.in.start(ctx); err != nil {
+			return nil, err
+		}
 	}
-	stop := l.progress(func() string { return "Checking what was loaded before: " + l.in.share() })
-	for ; l.in.err == nil && tally.count < last.count(); l.in.advance() {
-		tally.add(l.in.record)
+	moved, isWhole, err := l.findMoved(ctx, h)
+	if err != nil {
+		return nil, err
 	}
-	stop()
-	switch same := tally.mark() == last&^markEnded; {
-	case ctx.Err() != nil:
-		return 0, tally, ctx.Err()
-	case l.again && (!same || l.in.atEnd()):
-		return loads + 1, loadTally{}, l.in.start(ctx)
-	case tally.count < last.count() && !l.in.atEnd():
-		return 0, tally, l.in.err
-	case !same:
-		return 0, tally, fmt.Errorf("%s has %s from a file of this name, and this one does not begin with the same\n"+
-			"To carry on, put back that part of the file, and use the same options. To load all of this one as well, add --again",
-			l.topic, counted(last.count(), "record"))
-	case l.again: // the command that was interrupted had it too
-		l.say("The last load of %s was not finished, so this run finishes it.", l.in.name)
+	switch {
+	case l.resumeAfter != nil && moved != nil && *l.resumeAfter >= moved.mark.count():
+		return l.begin(ctx, h, *l.resumeAfter, moved)
+	case l.resumeAfter != nil:
+		return l.begin(ctx, h, *l.resumeAfter)
+	case moved != nil && h.own == nil && l.isSurely(moved, isWhole):
+		return l.begin(ctx, h, moved.mark.count(), moved)
+	case l.again:
+		return l.begin(ctx, h, 0)
+	case moved != nil:
+		return nil, l.mayHaveMoved(moved)
+	case changed != nil:
+		return nil, changed
 	}
-	if !l.in.atEnd() {
-		l.say("Carrying on after the %s of %s that %s already has.", counted(tally.count, "record"), l.in.name, l.topic)
+	// A load of format 1 may have been from this very path. Once the user has said that
+	// files of this name differ, their paths decide.
+	for _, past := range slices.Backward(h.others) {
+		if past.Path == nil && !h.nameHasPath {
+			return nil, l.differsFrom(past)
+		}
 	}
-	return loads, tally, nil
+	return l.begin(ctx, h, 0)
+}
+
+// begin passes over the records that the topic has, and stores a new load of the rest.
+func (l *loader) begin(ctx context.Context, h *loadHistory, after int64, replaced ...*fileLoad) (*fileLoad, error) {
+	if err := l.in.skipLoaded(after); err != nil {
+		return nil, err
+	}
+	h.fresh.Start = l.in.mark()
+	return h.fresh, h.save(ctx, h.fresh, replaced...)
+}
+
+// follow reads the records that a load took. If they are not the same, it says how they differ.
+func (l *loader) follow(past *fileLoad) error {
+	in, count := l.in, past.mark.count()
+	in.passTo(count - 1)
+	before, line := in.tally.mark(), in.record.Line
+	in.passTo(count)
+	switch {
+	case in.tally.matches(past.mark):
+		return nil
+	case in.tally.count < count && !in.atEnd():
+		return in.err
+	case in.tally.count == count && past.BeforeUnterminated != nil && *past.BeforeUnterminated == before:
+		return fmt.Errorf("line %d: record %d was cut short: the file ended in the middle of it at the last load, and %s has it as it was then\n"+
+			"To load the whole record and those after it, add --resume-after %d. The short one stays in the topic",
+			line, count, l.topic, count-1)
+	}
+	return l.differsFrom(past)
+}
+
+// findMoved returns the longest load that the input begins with, of those whose file is
+// not known to be elsewhere. isWhole says that the input has nothing after that load's
+// records. It leaves the input at its start.
+func (l *loader) findMoved(ctx context.Context, h *loadHistory) (moved *fileLoad, isWhole bool, err error) {
+	others := slices.DeleteFunc(slices.Clone(h.others), func(past *fileLoad) bool { return l.again && past.mark.ended() })
+	if len(others) == 0 {
+		return nil, false, nil
+	}
+	slices.SortStableFunc(others, func(a, b *fileLoad) int { return cmp.Compare(a.mark.count(), b.mark.count()) })
+	var longest *fileLoad
+	for _, past := range others {
+		l.in.passTo(past.mark.count())
+		if l.in.tally.count < past.mark.count() && !l.in.atEnd() && !l.again {
+			return nil, false, l.in.err // once that is put right, the file may well match
+		}
+		if !l.in.tally.matches(past.mark) {
+			continue
+		}
+		longest = past
+		if l.elsewhere(past) == "" {
+			moved, isWhole = past, l.in.atEnd()
+		}
+	}
+	// Another file may have taken the name, as when logs are rotated. Only one is read
+	// to find out, so that a series of ever longer files is not read again at each load.
+	if longest != nil && longest != moved {
+		if !l.stillHas(ctx, longest) {
+			moved = longest
+		} else if moved == nil && !l.again {
+			l.say("Note: %s begins with the %s that came from %s. That file is still there, so this is another.",
+				l.in.name, counted(longest.mark.count(), "record"), longest.Path)
+		}
+	}
+	return moved, isWhole, l.in.start(ctx)
+}
+
+// elsewhere returns the path of a load's file, if a file other than the input is there.
+func (l *loader) elsewhere(past *fileLoad) string {
+	if past.Path == nil {
+		return ""
+	}
+	plain := withoutGz(string(past.Path))
+	for _, path := range []string{plain, plain + ".gz"} {
+		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && !os.SameFile(info, l.in.info) {
+			return path
+		}
+	}
+	return ""
+}
+
+// stillHas reports whether the file at a load's path begins with the load's records.
+func (l *loader) stillHas(ctx context.Context, past *fileLoad) bool {
+	other, err := l.openInput(l.elsewhere(past), l.opts)
+	if err != nil {
+		return false
+	}
+	defer other.close()
+	other.opts.Note = nil
+	if other.start(ctx) == nil {
+		other.passTo(past.mark.count())
+	}
+	return other.tally.matches(past.mark)
+}
+
+// isSurely reports whether a load that the input begins with is taken for its own, without asking.
+func (l *loader) isSurely(past *fileLoad, isWhole bool) bool {
+	if past.Path == nil {
+		// Format 1 recorded no path. A load that stopped is expected to be run again, and
+		// of a file with nothing new the closing message offers --again.
+		return !past.mark.ended() && !(l.again && isWhole) || isWhole && !l.again
+	}
+	info, err := os.Stat(string(past.Path))
+	return err == nil && os.SameFile(info, l.in.info) && !l.again // by a hard link, or in other capitals
+}
+
+// origin names the file of a load.
+func (l *loader) origin(past *fileLoad) string {
+	if past.Path == nil {
+		return "a file named " + withoutGz(filepath.Base(l.in.name))
+	}
+	return string(past.Path)
+}
+
+func (l *loader) mayHaveMoved(past *fileLoad) error {
+	doubt := "which is no longer there"
+	if past.Path == nil {
+		doubt = "whose directory was not recorded"
+	}
+	return fmt.Errorf("it begins with the %s that %s has from %s, %s\n"+
+		"If this is that file, add --resume-after %d. If it is another, add --again",
+		counted(past.mark.count(), "record"), l.topic, l.origin(past), doubt, past.mark.count())
+}
+
+func (l *loader) differsFrom(past *fileLoad) error {
+	return fmt.Errorf("%s has %s from %s, and this one does not begin with the same\n"+
+		"To carry on, put back that part of the file, and use the same options. To carry on regardless, add --resume-after %d.\n"+
+		"To load all of this one as well, add --again",
+		l.topic, counted(past.mark.count(), "record"), l.origin(past), past.mark.count())
 }

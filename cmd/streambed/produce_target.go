@@ -40,8 +40,11 @@ type loadTarget struct {
 	// values is what the input's values are: JSON, or any string.
 	values     string
 	partitions int
-	// grows says that this run made the topic, without knowing how many partitions it needs.
-	grows bool
+	// grows says that this run made the topic for a dump, whose records say how many
+	// partitions it needs. guessedPartitions says that only their own partitions did.
+	grows, guessedPartitions bool
+	// source is the Kafka topic that the dump's first record is of, if it names one.
+	source string
 }
 
 // openTarget finds or creates the topic, and refuses one whose readers could not decode the input.
@@ -64,10 +67,13 @@ func (l *loader) openTarget(ctx context.Context, db *streambed.DB) (*loadTarget,
 			return nil, &load.Error{Line: l.in.record.Line, Err: err}
 		}
 		t.codecs = records.Codecs{Key: cmp.Or(t.codecs.Key, first.Codecs.Key), Value: cmp.Or(t.codecs.Value, first.Codecs.Value)}
-		if isNew && config.Partitions == 0 && !l.repartition {
-			config.Partitions = first.Partitions
+		t.source = first.Topic
+		t.grows = isNew && config.Partitions == 0 && !l.repartition
+		if t.grows {
+			_, isPlaced := first.To.Get()
+			config.Partitions, t.guessedPartitions = first.Partitions, isPlaced && first.Partitions == 0
 		}
-		if t.grows = isNew && config.Partitions == 0 && !l.repartition; t.grows && l.in.isFile {
+		if t.grows && first.Partitions == 0 && l.in.isFile {
 			if config.Partitions, err = l.countPartitions(ctx); err != nil {
 				return nil, err
 			}
@@ -153,21 +159,37 @@ func (l *loader) message(ctx context.Context, t *loadTarget, r load.Record) (m r
 // restored returns the message of a line of the records format.
 func (l *loader) restored(ctx context.Context, t *loadTarget, line []byte) (rawMessage, error) {
 	r, err := t.parse(line)
-	if err != nil || l.repartition {
+	switch {
+	case err != nil:
+	case r.Topic != t.source:
+		err = fmt.Errorf("the record is of topic %.60q, but those before it are of %.60q; dump each topic on its own", r.Topic, t.source)
+	case l.repartition:
 		r.To = partition.Choice{}
-		return r.Message, err
+	default:
+		err = t.makeRoom(ctx, r)
 	}
-	if n, named := r.To.Get(); named && n >= t.partitions {
-		if !t.grows {
-			return r.Message, fmt.Errorf("the record is of partition %d, but the topic has only %s; "+
-				"add more with 'streambed topic alter --partitions', or give --repartition", n, counted(t.partitions, "partition"))
+	return r.Message, err
+}
+
+// makeRoom sees to it that the topic has the partitions of the one that a record came from.
+func (t *loadTarget) makeRoom(ctx context.Context, r records.Record) error {
+	n, isPlaced := r.To.Get()
+	needs := max(r.Partitions, n+1)
+	switch {
+	case !isPlaced:
+	case t.grows && needs > t.partitions:
+		if err := t.db.AddPartitions(ctx, t.topic.Name, needs); err != nil {
+			return fmt.Errorf("%w; give a new topic its partitions with --partitions", err)
 		}
-		if err := t.db.AddPartitions(ctx, l.topic, n+1); err != nil {
-			return r.Message, fmt.Errorf("%w; give a new topic its partitions with --partitions", err)
-		}
-		t.partitions = n + 1
+		t.partitions = needs
+	case n >= t.partitions:
+		return fmt.Errorf("the record is of partition %d, but the topic has only %s; "+
+			"add more with 'streambed topic alter --partitions %d', or give --repartition", n, counted(t.partitions, "partition"), needs)
+	case !t.grows && !r.NoKey && r.Partitions != 0 && r.Partitions != t.partitions:
+		return fmt.Errorf("the record is of a topic with %s, but this one has %d, so its key's later records would go elsewhere; "+
+			"load into a topic with as many, or give --repartition", counted(r.Partitions, "partition"), t.partitions)
 	}
-	return r.Message, nil
+	return nil
 }
 
 // parse reads a line of the records format, whose bytes must suit the topic's codecs.

@@ -23,11 +23,13 @@ import (
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/cmd/streambed/internal/load"
 	"github.com/streambed/streambed/codec"
+	"github.com/streambed/streambed/producer"
 )
 
 func init() {
 	scriptCommands["resave"] = scriptResave
 	scriptCommands["loaded"] = scriptLoaded
+	scriptCommands["markload"] = scriptMarkLoad
 	fixtures["produce-typed"] = func(ctx context.Context, db *streambed.DB) error {
 		return db.Update(ctx, func(tx *streambed.Tx) error {
 			return errors.Join(
@@ -50,6 +52,8 @@ func scriptResave(ts *testscript.TestScript, _ bool, args []string) {
 			text = strings.ReplaceAll(text, "\n", "\r\n")
 		case "cr":
 			text = strings.ReplaceAll(text, "\n", "\r")
+		case "chop":
+			text = strings.TrimRight(text, "\r\n")
 		case "long":
 			text = strings.ReplaceAll(text, "LONG", strings.Repeat("x", 1<<20))
 		case "utf-16le":
@@ -94,6 +98,34 @@ func scriptLoaded(ts *testscript.TestScript, _ bool, args []string) {
 			fmt.Fprintln(ts.Stdout(), p, show(r.Key, r.NoKey), show(r.Value, r.Tombstone))
 		}
 	}
+}
+
+// scriptMarkLoad is "markload TOPIC NAME FILE ended|unfinished", which loads a table as
+// format 1 recorded it: under a producer that is named after the file's name alone.
+func scriptMarkLoad(ts *testscript.TestScript, _ bool, args []string) {
+	ctx := context.Background()
+	db, err := streambed.Open(ts.MkAbs(ts.Getenv(dirVariable)), nil)
+	ts.Check(err)
+	defer db.Close()
+	rows, err := load.Open(ctx, strings.NewReader(ts.ReadFile(args[2])), load.Options{Format: load.CSV})
+	ts.Check(err)
+	defer rows.Close()
+	var (
+		tally    loadTally
+		messages []rawMessage
+	)
+	for r, err := rows.Next(); err == nil; r, err = rows.Next() {
+		tally.add(r)
+		messages = append(messages, rawMessage{NoKey: true, Value: bytes.Clone(r.Value)})
+	}
+	mark := tally.mark()
+	if args[3] == "ended" {
+		mark |= markEnded
+	}
+	p, err := producer.New(db, streambed.Topic[[]byte, []byte]{Name: args[0]}, &producer.Options{Name: format1Prefix(args[1]) + "1"})
+	ts.Check(err)
+	_, err = p.EnqueueNumbered(ctx, int64(mark), messages...)
+	ts.Check(errors.Join(err, p.Close()))
 }
 
 func TestProduceResumesAfterASignal(t *testing.T) {
@@ -167,7 +199,7 @@ func TestLoadMarksKeepTheirStoredForm(t *testing.T) {
 	tally.add(load.Record{Key: []byte("k"), Value: []byte("v"), Time: time.UnixMilli(5)})
 	tally.add(load.Record{Value: []byte("w")})
 	const want = "streambed produce 32f29f33d51165a6808e62cc3dfe85d0 2 679964199"
-	if got := fmt.Sprint(loadName("in/a.csv.gz", 2), " ", int64(tally.mark()|markEnded)); got != want {
+	if got := fmt.Sprint(format1Prefix("in/a.csv.gz"), "2 ", int64(tally.mark()|markEnded)); got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }

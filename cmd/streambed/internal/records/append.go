@@ -7,6 +7,8 @@
 // missing. Where that does not spell out the stored bytes, as for msgpack, numbers and
 // binary data, keyBase64 or valueBase64 has them. Headers are an array of objects with
 // the same four fields.
+//
+// Parse also reads what "kcat -J" and "rpk topic consume" print (kafka.go).
 package records
 
 import (
@@ -33,18 +35,11 @@ type Topic struct {
 
 // Append appends the line of a stored record, without its newline.
 func (t Topic) Append(dst []byte, partition int, r *batch.Record) []byte {
-	dst = Append(dst, t.Codecs, partition, r)
-	dst = strconv.AppendInt(append(dst[:len(dst)-1], `,"partitions":`...), int64(t.Partitions), 10)
-	return append(dst, '}')
-}
-
-// Append appends the line of a stored record, without its newline.
-func Append(dst []byte, codecs Codecs, partition int, r *batch.Record) []byte {
 	dst = strconv.AppendInt(append(dst, `{"partition":`...), int64(partition), 10)
 	dst = strconv.AppendInt(append(dst, `,"offset":`...), r.Offset, 10)
 	dst = appendTime(append(dst, `,"time":`...), r.Time)
-	dst = appendData(append(dst, ','), "key", codecs.Key, r.Key)
-	dst = appendData(append(dst, ','), "value", codecs.Value, r.Value)
+	dst = appendData(append(dst, ','), "key", t.Codecs.Key, r.Key)
+	dst = appendData(append(dst, ','), "value", t.Codecs.Value, r.Value)
 	if len(r.Headers) > 0 {
 		dst = append(dst, `,"headers":[`...)
 		for _, h := range r.Headers {
@@ -55,8 +50,9 @@ func Append(dst []byte, codecs Codecs, partition int, r *batch.Record) []byte {
 		dst[len(dst)-1] = ']'
 	}
 	// Empty names are written too, so that a line never takes on another topic's codecs.
-	dst = appendString(append(dst, `,"keyCodec":`...), codecs.Key)
-	dst = appendString(append(dst, `,"valueCodec":`...), codecs.Value)
+	dst = appendString(append(dst, `,"keyCodec":`...), t.Codecs.Key)
+	dst = appendString(append(dst, `,"valueCodec":`...), t.Codecs.Value)
+	dst = strconv.AppendInt(append(dst, `,"partitions":`...), int64(t.Partitions), 10)
 	return append(dst, '}')
 }
 

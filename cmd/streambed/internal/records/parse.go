@@ -22,6 +22,8 @@ type Record struct {
 	Codecs Codecs
 	// Partitions is how many the record's topic had, or zero if the line does not say.
 	Partitions int
+	// Topic is the name of that topic, which only kcat and rpk give.
+	Topic string
 }
 
 // A pair is the key and value of a record or of a header.
@@ -43,13 +45,22 @@ type fields struct {
 	ValueCodec *string         `json:"valueCodec"`
 }
 
-// Parse reads a line that Append wrote, or one written by hand, which needs only a
-// value. A line that names no codecs is encoded for those of the topic that it goes
-// to. Where the topic has none either, keys and strings are text, and other values JSON.
+// Parse reads a line that [Topic.Append], kcat or rpk wrote, or one written by hand, which
+// needs only a value.
 func Parse(line []byte, topic Codecs) (Record, error) {
+	r, err := parseOwn(line, topic)
+	if err != nil && isFromKafka(line) {
+		return parseKafka(line, topic)
+	}
+	return r, err
+}
+
+// parseOwn encodes a line that names no codecs for those of the topic that it goes to.
+// Where the topic has none either, keys and strings are text, and other values JSON.
+func parseOwn(line []byte, topic Codecs) (Record, error) {
 	var f fields
 	if !utf8.Valid(line) {
-		return Record{}, errors.New("the line is not UTF-8; give binary data as keyBase64 or valueBase64")
+		return Record{}, errors.New("the line is not UTF-8; name its encoding with --encoding, or give binary data as keyBase64 or valueBase64")
 	}
 	if err := decodeStrictly(line, &f); err != nil {
 		return Record{}, err
@@ -68,6 +79,9 @@ func Parse(line []byte, topic Codecs) (Record, error) {
 	}
 	if r.Headers, err = parseHeaders(f.Headers); err != nil {
 		return Record{}, fmt.Errorf("headers: %w", err)
+	}
+	if f.Partitions < 0 || f.Partitions > 0 && f.Partition != nil && *f.Partition >= f.Partitions {
+		return Record{}, fmt.Errorf("partitions is %d, which is too few for the record; mend it, or leave it out", f.Partitions)
 	}
 	if f.Partition != nil {
 		if *f.Partition < 0 {

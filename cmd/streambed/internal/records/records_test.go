@@ -27,14 +27,14 @@ func FuzzNothingIsLost(f *testing.F) {
 				{Time: millis, Key: data},
 				{Time: millis, Value: data, Headers: []batch.Header{{Key: string(data), Value: data}, {Key: string(data)}}},
 			} {
-				line := Append(nil, Codecs{codec, codec}, 3, &want)
+				line := Topic{Codecs{codec, codec}, 8}.Append(nil, 3, &want)
 				r, err := Parse(line, Codecs{"int32", "json"})
 				if err != nil || bytes.ContainsAny(line, "\r\n") {
 					t.Fatalf("%.300s: %v", line, err)
 				}
 				got := batch.Record{Time: r.Time.UnixMilli(), Key: r.Key, Value: r.Value, Headers: r.Headers}
 				if !reflect.DeepEqual(got, want) || r.NoKey != (want.Key == nil) || r.Tombstone != (want.Value == nil) ||
-					r.To != partition.At(3) || r.Codecs != (Codecs{codec, codec}) {
+					r.To != partition.At(3) || r.Codecs != (Codecs{codec, codec}) || r.Partitions != 8 {
 					t.Fatalf("%.300s came back as %+.300v", line, r)
 				}
 			}
@@ -70,19 +70,20 @@ func TestLinesWrittenByHand(t *testing.T) {
 
 func TestBadLinesNameTheirCause(t *testing.T) {
 	for line, want := range map[string]string{
-		`{"key":"a"}`:                         `write "value":null`,
-		`{"vaule":1}`:                         `no field "vaule"`,
-		`[1]`:                                 "found a JSON array",
-		`{"value":`:                           "not valid JSON",
-		`{"value":1} {"value":2}`:             "more after the record",
-		"{\"value\":\"\xff\"}":                "not UTF-8",
-		`{"valueBase64":"?"}`:                 "valueBase64 is not base64",
-		`{"value":"b","valueBase64":"YQ=="}`:  "value and valueBase64 differ",
-		`{"value":"x","valueCodec":"int64"}`:  `value "x" does not fit codec int64`,
-		`{"value":1,"time":"noon"}`:           `time "noon"`,
-		`{"value":1,"partition":-1}`:          "negative",
-		`{"value":1,"partition":"0"}`:         "partition cannot be a JSON string",
-		`{"value":1,"headers":[{"value":1}]}`: `headers: each needs a "key"`,
+		`{"key":"a"}`:                              `write "value":null`,
+		`{"vaule":1}`:                              `no field "vaule"`,
+		`[1]`:                                      "found a JSON array",
+		`{"value":`:                                "not valid JSON",
+		`{"value":1} {"value":2}`:                  "more after the record",
+		"{\"value\":\"\xff\"}":                     "not UTF-8",
+		`{"valueBase64":"?"}`:                      "valueBase64 is not base64",
+		`{"value":"b","valueBase64":"YQ=="}`:       "value and valueBase64 differ",
+		`{"value":"x","valueCodec":"int64"}`:       `value "x" does not fit codec int64`,
+		`{"value":1,"time":"noon"}`:                `time "noon"`,
+		`{"value":1,"partition":-1}`:               "negative",
+		`{"value":1,"partition":2,"partitions":2}`: "too few",
+		`{"value":1,"partition":"0"}`:              "partition cannot be a JSON string",
+		`{"value":1,"headers":[{"value":1}]}`:      `headers: each needs a "key"`,
 	} {
 		if _, err := Parse([]byte(line), Codecs{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s gives %v, want %q", line, err, want)

@@ -1,0 +1,202 @@
+package main
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/json"
+	"fmt"
+	"hash/crc32"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/streambed/streambed/cmd/streambed/internal/load"
+	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/store"
+)
+
+// A loadMark says how far the load of a file has come. It is the number of a named
+// producer's send, so it is committed with the records that it counts, and goes with its
+// topic. From the high bits down it has the count of records, so that it only grows;
+// whether the last of them ended the file; and a checksum of them all.
+//
+// The checksum covers records, not the file's bytes. So a file may be mended below the
+// mark, grow or be saved in another encoding, but a change to what was loaded is seen.
+//
+// Marks and their producers' names are stored, so neither may change.
+type loadMark int64
+
+const (
+	markSumBits = 27
+	markEnded   = 1 << markSumBits
+)
+
+func (m loadMark) count() int64 { return int64(m) >> (markSumBits + 1) }
+func (m loadMark) ended() bool  { return m&markEnded != 0 }
+
+// A loadTally is the running count and checksum of a file's records.
+type loadTally struct {
+	count   int64
+	sum     uint32
+	scratch []byte
+}
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+func (t *loadTally) add(r load.Record) {
+	b := binary.AppendVarint(t.scratch[:0], r.Time.UnixMilli())
+	b = binary.AppendUvarint(b, uint64(len(r.Value)))
+	b = binary.AppendUvarint(b, uint64(len(r.Key)))
+	t.scratch = append(b, r.Key...)
+	t.count, t.sum = t.count+1, crc32.Update(crc32.Update(t.sum, castagnoli, t.scratch), castagnoli, r.Value)
+}
+
+func (t *loadTally) mark() loadMark {
+	return loadMark(t.count<<(markSumBits+1) | int64(t.sum%markEnded))
+}
+
+// matches reports whether the records so far are those that m counts.
+func (t *loadTally) matches(m loadMark) bool { return t.mark() == m&^markEnded }
+
+// A fileLoad is one load of a file into a topic, which may take several runs.
+type fileLoad struct {
+	// producer is the name under which its marks are committed, and mark the latest.
+	producer string
+	mark     loadMark
+
+	// Path is absolute and has no links. It is nil for a load of format 1, which
+	// recorded only a hash of the file's name.
+	Path []byte `json:"path"`
+	// First is the checksum of the first record, which rules out most other files at once.
+	First uint32 `json:"first"`
+	// Start counts the records that the topic had before the producer's first send.
+	Start loadMark `json:"start,omitempty"`
+	// BeforeUnterminated counts the records before the latest one that had no line ending.
+	BeforeUnterminated *loadMark `json:"beforeUnterminated,omitempty"`
+}
+
+// The numbers of a topic's producers are stored under their names. A load's producer is
+// named loadPrefix and a serial number, and the load is stored beside it, as JSON, under
+// that name and fileSuffix. So it too is deleted, backed up and salvaged with the topic.
+const (
+	loadPrefix = "streambed produce #"
+	fileSuffix = " file"
+)
+
+// format1Prefix begins the names that format 1 gave the producers of a file's loads. A
+// serial number follows.
+func format1Prefix(path string) string {
+	sum := sha256.Sum256([]byte(withoutGz(filepath.Base(path))))
+	return fmt.Sprintf("streambed produce %x ", sum[:16])
+}
+
+// withoutGz makes a file that was gzipped in place the same file.
+func withoutGz(path string) string { return strings.TrimSuffix(path, ".gz") }
+
+// A loadHistory is what a topic remembers that bears on one file.
+type loadHistory struct {
+	store   *store.Store
+	topicID uint64
+	// fresh is a load of the file that has not begun.
+	fresh *fileLoad
+	// own is the latest load from the file's path, or nil.
+	own *fileLoad
+	// others may be loads of the same file: they began with the same record, or are of
+	// format 1 and have its name.
+	others []*fileLoad
+	// nameHasPath says that a file of this name was loaded with its path recorded.
+	nameHasPath bool
+}
+
+// readHistory returns the history of the file at path, which begins with the record first.
+func readHistory(t *loadTarget, path string, first load.Record) (*loadHistory, error) {
+	topic, err := findTopic(t.db, t.topic.Name)
+	if err != nil {
+		return nil, err
+	}
+	var tally loadTally
+	tally.add(first)
+	h := &loadHistory{
+		store: (*engine.DB)(t.db).Store(), topicID: topic.ID(),
+		fresh: &fileLoad{producer: loadProducer(1), Path: []byte(path), First: tally.sum},
+	}
+	var mark loadMark // of the producer, whose key comes just before its load's
+	err = h.scan(loadPrefix, func(name string, value []byte) (err error) {
+		producer, isLoad := strings.CutSuffix(name, fileSuffix)
+		if !isLoad {
+			mark, err = decodeMark(value)
+			return err
+		}
+		past := &fileLoad{producer: producer}
+		if err := json.Unmarshal(value, past); err != nil {
+			return err
+		}
+		past.mark, mark = max(mark, past.Start), 0
+		return h.add(past)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return h, h.scan(format1Prefix(path), func(name string, value []byte) error {
+		mark, err := decodeMark(value)
+		h.others = append(h.others, &fileLoad{producer: name, mark: mark})
+		return err
+	})
+}
+
+// loadProducer has leading zeros, so that loads are stored in their order.
+func loadProducer(serial uint64) string { return fmt.Sprintf("%s%012d", loadPrefix, serial) }
+
+// add takes in a load that is later than all before it.
+func (h *loadHistory) add(past *fileLoad) error {
+	serial, err := strconv.ParseUint(strings.TrimPrefix(past.producer, loadPrefix), 10, 64)
+	h.fresh.producer = loadProducer(serial + 1)
+	if err != nil || past.mark.count() == 0 {
+		return err
+	}
+	here, there := withoutGz(string(h.fresh.Path)), withoutGz(string(past.Path))
+	h.nameHasPath = h.nameHasPath || filepath.Base(here) == filepath.Base(there)
+	other := past
+	if here == there {
+		h.own, other = past, h.own
+	}
+	if other != nil && other.First == h.fresh.First {
+		h.others = append(h.others, other)
+	}
+	return nil
+}
+
+func decodeMark(value []byte) (mark loadMark, err error) {
+	_, err = binary.Decode(value, binary.BigEndian, &mark)
+	return mark, err
+}
+
+func (h *loadHistory) key(name string) []byte {
+	return append(store.Sequences.Topic(h.topicID), name...)
+}
+
+func (h *loadHistory) scan(prefix string, visit func(name string, value []byte) error) error {
+	return store.ScanPrefix(h.store, h.key(prefix), func(key, value []byte) error {
+		name := string(key[len(h.key("")):])
+		if err := visit(name, value); err != nil {
+			return fmt.Errorf("the topic's record of an earlier load, %q, is damaged (%w); give the file on standard input", name, err)
+		}
+		return nil
+	})
+}
+
+// save stores a load, and in the same commit forgets those that it takes over from.
+func (h *loadHistory) save(ctx context.Context, current *fileLoad, replaced ...*fileLoad) error {
+	value, err := json.Marshal(current)
+	if err != nil {
+		return err
+	}
+	return h.store.Commit(ctx, store.Funcs{OnApply: func(w *store.Writer) {
+		w.Set(h.key(current.producer+fileSuffix), value)
+		for _, old := range replaced {
+			w.Delete(h.key(old.producer))
+			w.Delete(h.key(old.producer + fileSuffix))
+		}
+	}})
+}
