@@ -6,11 +6,16 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/streambed/streambed/internal/errs"
 )
+
+// backupFile marks a backup until its first write, and lists its files.
+const backupFile = "BACKUP"
 
 // A Put adds a key to a store that is being built. It copies what it is given.
 type Put func(key, value []byte) error
@@ -44,23 +49,114 @@ func (s *Store) build(ctx context.Context, dir string, fill func(Put) (commit ui
 	if dir == "" {
 		return errs.New(errs.Invalid, "the new directory's name is empty; name one")
 	}
+	if err := s.checkOutside(dir); err != nil {
+		return err
+	}
 	target, err := Open(dir, Options{
 		FS: s.opts.FS, Clock: s.opts.Clock, Logger: s.opts.Logger, MemtableBytes: s.opts.MemtableBytes, copying: true,
 	})
 	if err != nil {
 		return err
 	}
+	defer closeDisk(target.guard.FS)
 	err = target.fill(ctx, fill)
-	if closeErr := target.Close(); err == nil {
+	if closeErr := target.close(); err == nil {
 		err = closeErr
 	}
 	if err == nil {
-		err = finishDir(target.guard.FS, target.dir, partialFile)
+		err = target.finishBackup()
 	}
 	if err != nil {
+		target.abandonBackup()
 		return fmt.Errorf("%w; delete the unfinished %s", err, dir)
 	}
 	return nil
+}
+
+// checkOutside refuses a copy inside the store's directory, where it would be lost with
+// the original, and would keep what was erased.
+func (s *Store) checkOutside(dir string) error {
+	inside := !s.opts.Memory && strings.HasPrefix(s.guard.PathJoin(dir), s.dir+"/")
+	if disk, ok := s.guard.FS.(*realDisk); ok {
+		path, err := resolve(dir)
+		if err == nil {
+			inside, err = disk.holds(path)
+		}
+		if err != nil {
+			return unusable(dir, err)
+		}
+	}
+	if inside {
+		return errs.New(errs.Invalid, "%s already holds a database, and %s is inside it; name a directory outside it", s.dir, dir)
+	}
+	return nil
+}
+
+// finishBackup makes the closed target of a backup a database.
+func (s *Store) finishBackup() error {
+	disk := s.guard.FS
+	if _, err := s.restamp(nil, ""); err != nil {
+		return err
+	}
+	names, err := disk.List(s.dir)
+	if err != nil {
+		return err
+	}
+	names = slices.DeleteFunc(names, func(name string) bool { return name == partialFile || isBystander(name) })
+	names = append(names, formatFile, backupFile)
+	slices.Sort(names)
+	if err := writeFile(disk, s.dir, backupFile, strings.Join(names, "\n")+"\n"); err != nil {
+		return err
+	}
+	return finishDir(disk, s.dir, partialFile)
+}
+
+// abandonBackup gives back the space of a backup that failed, which may have filled the disk.
+func (s *Store) abandonBackup() {
+	disk := s.guard.FS
+	names, _ := disk.List(s.dir) // the error that ended the backup is the one to report
+	if !slices.Contains(names, partialFile) {
+		return // it is whole, though that may not be on the disk
+	}
+	for _, name := range names {
+		if isTable(name) {
+			_ = disk.Remove(disk.PathJoin(s.dir, name))
+		}
+	}
+}
+
+// hasWholeBackup reports whether the named files include all of a backup.
+func (s *Store) hasWholeBackup(names []string) bool {
+	list, err := readFile(s.guard.FS, s.guard.PathJoin(s.dir, backupFile), 64<<20)
+	listed, sorted := strings.Fields(string(list)), slices.Sorted(slices.Values(names))
+	return err == nil && len(listed) > 0 && !slices.ContainsFunc(listed, func(name string) bool {
+		_, found := slices.BinarySearch(sorted, name)
+		return !found
+	})
+}
+
+// isBackup reports whether the surveyed directory is a backup that has not had its first write.
+func (s *Store) isBackup(v *survey) (bool, error) {
+	if marked := slices.Contains(v.names, backupFile); marked || v.version > 1 {
+		return marked, nil
+	}
+	backup, err := s.hasOptionsOfBackup(v.names)
+	if err != nil {
+		return false, s.openError(err)
+	}
+	return backup, nil
+}
+
+// Written is closed unless the store is a backup that has not had its first write.
+// Until then, nothing may be removed from it in the background.
+func (s *Store) Written() <-chan struct{} { return s.written }
+
+// endBackup follows a write. If the mark outlives it, cleaning only waits for the next.
+func (s *Store) endBackup() {
+	if s.unwritten.Load() && s.unwritten.Swap(false) {
+		_ = s.guard.Remove(s.guard.PathJoin(s.dir, backupFile))
+		close(s.written)
+	}
 }
 
 func (s *Store) fill(ctx context.Context, fill func(Put) (commit uint64, _ error)) error {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
+	"errors"
 	"slices"
 	"time"
 
@@ -70,6 +71,8 @@ type Commit struct {
 	batch  handle
 	ops    []Op
 	began  time.Time
+	// changes is false if the commit is bookkeeping, which leaves a backup a backup.
+	changes bool
 }
 
 // Commit applies all of ops or none, and returns once they are visible. An
@@ -85,17 +88,22 @@ func (s *Store) Commit(ctx context.Context, ops ...Op) error {
 // Submit is the first half of Commit. The caller must call Wait, without delay.
 // A refusal is returned only when the commits that caused it are visible.
 func (s *Store) Submit(ctx context.Context, ops ...Op) (*Commit, error) {
-	if err := s.users.enter(); err != nil {
-		return nil, err
-	}
 	c, err := s.submit(ctx, ops)
-	if err != nil {
-		s.users.leave()
+	if errors.Is(err, errNoRoom) && s.makeRoom(ctx) == nil {
+		return s.submit(ctx, ops)
 	}
 	return c, err
 }
 
-func (s *Store) submit(ctx context.Context, ops []Op) (*Commit, error) {
+func (s *Store) submit(ctx context.Context, ops []Op) (c *Commit, err error) {
+	if err := s.users.enter(); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if c == nil { // otherwise Wait leaves
+			s.users.leave()
+		}
+	}()
 	began := time.Now()
 	if err := s.writable(); err != nil {
 		return nil, err
@@ -103,26 +111,40 @@ func (s *Store) submit(ctx context.Context, ops []Op) (*Commit, error) {
 	if err := s.takeTurn(ctx); err != nil {
 		return nil, err
 	}
+	earlier := s.accepted
+	if c, err = s.accept(ops, began); err != nil {
+		return nil, cmp.Or(s.awaitVisible(ctx, earlier), err)
+	}
+	return c, nil
+}
+
+// accept checks and applies a commit, and releases the commit lock, even on a panic.
+func (s *Store) accept(ops []Op, began time.Time) (*Commit, error) {
+	defer func() { <-s.turn }()
 	w := &s.writer
-	*w = Writer{Number: s.accepted + 1, Time: s.opts.Clock.Now().UnixMilli(), spans: &s.spans}
-	if err := w.check(ops); err != nil {
-		earlier := s.accepted
-		<-s.turn
-		if failure := s.awaitVisible(ctx, earlier); failure != nil {
-			return nil, failure
-		}
+	*w = Writer{Number: s.accepted + 1, spans: &s.spans}
+	if err := s.timer.Check(w); err != nil {
 		return nil, err
 	}
-	defer func() { <-s.turn }()
+	if err := w.check(ops); err != nil {
+		return nil, err
+	}
+	if err := s.checkRoom(w); err != nil {
+		return nil, err
+	}
 
 	w.batch = dbOf(s).NewBatchWithSize(w.reserved+256, pebble.WithMaxRetainedSizeBytes(memtableBytes/2))
-	for _, op := range ops {
-		op.Apply(w)
-	}
+	s.whole(func() {
+		s.timer.Apply(w)
+		for _, op := range ops {
+			op.Apply(w)
+		}
+	})
 	binary.BigEndian.PutUint64(w.number[:], w.Number)
 	w.Set(commitKey, w.number[:]) // last, where commitNumber looks for it
+	s.room.spend(w, batchOf(w.batch).Len())
 
-	c := &Commit{store: s, number: w.Number, batch: w.batch, ops: ops, began: began}
+	c := &Commit{store: s, number: w.Number, batch: w.batch, ops: ops, began: began, changes: w.changes}
 	var err error
 	if s.syncsEachCommit() {
 		err = dbOf(s).ApplyNoSyncWait(batchOf(c.batch), pebble.Sync)
@@ -139,6 +161,29 @@ func (s *Store) submit(ctx context.Context, ops []Op) (*Commit, error) {
 	s.mu.pending = append(s.mu.pending, c)
 	s.mu.Unlock()
 	return c, nil
+}
+
+var errPanicked = errors.New("a commit panicked when it was half made")
+
+// whole runs a change to the state in memory. A panic would leave that half changed,
+// so it stops writes on its way up.
+func (s *Store) whole(change func()) {
+	finished := false
+	defer func() {
+		if !finished {
+			s.guard.fail(errPanicked)
+		}
+	}()
+	change()
+	finished = true
+}
+
+// StampWith makes timer the first op of every commit. Its Check sets the Writer's Time in
+// place of the clock, and its Publish is not called. StampWith returns the newest commit's
+// number. Call it before anything commits.
+func (s *Store) StampWith(timer Op) (newest uint64) {
+	s.timer = timer
+	return s.accepted
 }
 
 func (s *Store) writable() error {
@@ -179,7 +224,23 @@ func (c *Commit) Wait() error {
 		s.noteDurable(c.number)
 	}
 	_ = c.batch.Close() // fails only when called twice
+	if err := c.publish(); err != nil {
+		return err
+	}
+	if c.changes {
+		s.endBackup()
+	}
+	if s.syncsEachCommit() {
+		s.syncNoteSoon()
+	} else if !s.opts.Memory {
+		s.syncSoon()
+	}
+	return nil
+}
 
+// publish makes the commit visible, with all before it.
+func (c *Commit) publish() error {
+	s := c.store
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.mu.visible >= c.number {
@@ -192,17 +253,24 @@ func (c *Commit) Wait() error {
 	// The WAL is sequential, so this commit's sync covered the earlier ones.
 	n := int(c.number - s.mu.visible)
 	for _, durable := range s.mu.pending[:n] {
-		for _, op := range durable.ops {
-			op.Publish()
-		}
+		s.whole(func() {
+			for _, op := range durable.ops {
+				op.Publish()
+			}
+		})
 		s.mu.latency.add(time.Since(durable.began))
 	}
 	s.mu.pending = slices.Delete(s.mu.pending, 0, n)
 	s.mu.visible = c.number
-	if s.opts.SyncEvery > 0 && !s.opts.Memory && s.mu.stopSync == nil {
+	return nil
+}
+
+func (s *Store) syncSoon() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.mu.stopSync == nil {
 		s.mu.stopSync = s.opts.Clock.AfterFunc(s.opts.SyncEvery, s.timedSync)
 	}
-	return nil
 }
 
 func (s *Store) awaitVisible(ctx context.Context, number uint64) error {
@@ -243,6 +311,7 @@ func (s *Store) Sync() error {
 			s.guard.fail(err)
 		}
 		s.noteDurable(acknowledged)
+		s.syncNoteSoon()
 	}
 	return s.Err()
 }

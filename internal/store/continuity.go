@@ -13,54 +13,147 @@ import (
 	"github.com/streambed/streambed/internal/errs"
 )
 
-// checkContinuity makes sure that the tables and the WALs together hold every
-// commit up to the noted one, with none missing between. It comes before Pebble's
-// recovery, which would replay what it can and then remove the rest.
-func (s *Store) checkContinuity() (err error) {
-	if s.note.number, err = readNote(s.guard, s.dir); err != nil {
-		return s.openError(err)
+// A survey is what recovery will find in the directory.
+type survey struct {
+	names   []string
+	version int    // of the format
+	noted   uint64 // see note
+	tables  []table
+	wals    []wal // that recovery replays, oldest first
+}
+
+// A table is a file that the manifest lists.
+type table struct {
+	name string
+	keyRange
+	oldest, newest pebble.SeqNum // of its entries
+	listedBytes    int64         // in the manifest
+	bytes          int64         // on the disk, which is less once it is pruned
+}
+
+type wal struct {
+	path string
+	// bytes is the size up to the end of the last whole batch, or zero if it has no commit.
+	bytes int64
+}
+
+func (v *survey) tableBytes() (bytes int64) {
+	for _, t := range v.tables {
+		bytes += t.bytes
+	}
+	return bytes
+}
+
+func (v *survey) walBytes() (bytes int64) {
+	for _, w := range v.wals {
+		bytes += w.bytes
+	}
+	return bytes
+}
+
+// survey makes sure that the directory is one whole database, and changes nothing. It
+// comes before Pebble's recovery, which would replay what it can and then remove the rest.
+func (s *Store) survey() (_ *survey, err error) {
+	v, disk := &survey{}, s.guard.FS
+	if v.names, err = disk.List(s.dir); err != nil {
+		return nil, unusable(s.dir, err)
+	}
+	if !slices.Contains(v.names, formatFile) {
+		return nil, lostFormat(s.dir)
+	}
+	if v.version, err = readFormat(disk, s.dir); err != nil {
+		return nil, err
+	}
+	if err := s.checkUnmixed(v.names); err != nil {
+		return nil, err
+	}
+	if v.noted, err = readNote(disk, s.dir); err != nil {
+		return nil, s.openError(err)
 	}
 	var reached uint64
-	wals, err := withoutWALs(s, nil, func(tables *pebble.DB) (err error) {
-		reached, err = storedNumber(s, tables)
+	wals, err := withoutWALs(s, nil, func(db *pebble.DB) (err error) {
+		if v.tables, err = listTables(s, db); err != nil {
+			return err
+		}
+		reached, err = storedNumber(s, db)
 		return err
 	})
 	if err != nil {
-		return err
+		return nil, err
 	}
+	return v, s.checkContinuity(v, reached, wals)
+}
+
+// listTables returns the tables of a manifest, if each is on the disk with its size.
+func listTables(s *Store, db *pebble.DB) (tables []table, _ error) {
+	levels, err := db.SSTables()
+	if err != nil {
+		return nil, s.openError(err)
+	}
+	for _, listed := range slices.Concat(levels...) {
+		t := table{
+			name: listed.BackingSSTNum.String() + tableSuffix, keyRange: boundsOf(listed),
+			oldest: listed.SmallestSeqNum, newest: listed.LargestSeqNum, listedBytes: int64(listed.Size),
+		}
+		path := s.guard.PathJoin(s.dir, t.name)
+		info, err := s.guard.FS.Stat(path)
+		if err != nil {
+			return nil, s.openError(err)
+		}
+		if t.bytes = info.Size(); t.bytes != t.listedBytes {
+			err = s.checkPruned(t)
+		}
+		if refusedBySystem(err) {
+			return nil, s.openError(err)
+		} else if err != nil {
+			return nil, damagedFile(path, fmt.Errorf("it has %d bytes, and the MANIFEST says %d", t.bytes, t.listedBytes))
+		}
+		tables = append(tables, t)
+	}
+	return tables, nil
+}
+
+// checkContinuity makes sure that the tables, which end with the commit reached, and the
+// WALs together hold every commit up to the noted one, with none missing between.
+func (s *Store) checkContinuity(v *survey, reached uint64, wals []string) error {
 	suspect := "a write-ahead log (*.log)"
 	for _, path := range wals {
 		var follows uint64
-		wal := walReader{visit: func(commit uint64, _ []byte) bool {
+		var hasCommits bool
+		reader := walReader{visit: func(commit uint64, _ []byte) bool {
 			if commit > reached+1 {
 				follows = commit
 				return false
 			}
-			reached = max(reached, commit)
+			reached, hasCommits = max(reached, commit), true
 			return true
 		}}
-		if err := wal.readFile(s.guard, path); err != nil {
+		if err := reader.readFile(s.guard.FS, path); err != nil {
 			return s.openError(err)
 		}
 		if follows != 0 {
 			return s.lostCommits(reached+1, follows-1, "the write-ahead log before "+s.guard.PathBase(path))
 		}
+		if !hasCommits {
+			reader.end = 0
+		}
+		v.wals = append(v.wals, wal{path, reader.end})
 		suspect = "the write-ahead log " + s.guard.PathBase(path) + ", a later one,"
 	}
-	if known := s.witness(s.note.number); reached < known {
+	known := v.noted
+	if known == 0 {
+		// Otherwise a MANIFEST that has lost its end would pass, and Pebble would remove
+		// the tables that it does not list.
+		known = s.newestInTables(v.names)
+	}
+	if reached < known {
 		return s.lostCommits(reached+1, known, suspect)
 	}
 	return nil
 }
 
-// witness returns a commit that the store once had: the noted one or, without a note,
-// the newest in any table file, listed or not. Otherwise a MANIFEST that has lost its
-// end would pass, and Pebble would remove the tables that it no longer lists.
-func (s *Store) witness(noted uint64) (newest uint64) {
-	if noted != 0 {
-		return noted
-	}
-	names, _ := s.guard.List(s.dir) // what cannot be read is no witness
+// newestInTables returns the newest commit in any readable table file, listed or not.
+func (s *Store) newestInTables(names []string) (newest uint64) {
 	for _, name := range names {
 		if !isTable(name) {
 			continue
@@ -97,10 +190,14 @@ func storedNumber(s *Store, db *pebble.DB) (uint64, error) {
 // the WALs that recovery would replay, oldest first. Pebble is told that the missing
 // tables are there.
 func withoutWALs(s *Store, missing []string, look func(tables *pebble.DB) error) (wals []string, _ error) {
-	disk := &blankWALs{FS: s.guard, missing: missing}
+	lock, err := lockInMemory(s.dir) // the store's own may be with a Pebble that is open
+	if err != nil {
+		return nil, s.openError(err)
+	}
+	defer lock.Close() //nolint:errcheck // it is in memory
+	disk := &blankWALs{FS: s.guard.FS, missing: missing}
 	o := pebbleOptions(s, false)
-	o.FS, o.ReadOnly, o.DisableTableStats = disk, true, true
-	o.DisableConsistencyCheck = true // of the tables' sizes, which would keep a salvage from the manifest
+	o.FS, o.Lock, o.ReadOnly, o.DisableTableStats = disk, lock, true, true
 	db, err := pebble.Open(s.dir, o)
 	switch {
 	case errors.Is(err, pebble.ErrDBDoesNotExist), errors.Is(err, pebble.ErrDBNotPristine):

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -31,35 +30,40 @@ const (
 )
 
 // locate picks the file system and the one spelling of dir. The guard knows the
-// store's files by that name.
-func locate(dir string, opts Options) (vfs.FS, string, error) {
-	disk := opts.FS
+// store's files by that name. The caller must pass the file system to closeDisk.
+func locate(dir string, opts Options) (_ vfs.FS, _ string, err error) {
+	disk, path := opts.FS, dir
 	switch {
 	case opts.Memory:
-		disk, dir = vfs.NewMem(), "/memory"
+		disk, path = vfs.NewMem(), "/memory"
 	case dir == "":
 		return nil, "", errs.New(errs.Invalid, "the directory's name is empty; name one, or use OpenMemory")
 	case disk == nil:
 		disk = vfs.Default
+		if path, err = resolve(dir); err != nil {
+			return nil, "", unusable(dir, err)
+		}
 	}
 	if opts.ReadOnly {
-		if _, err := disk.Stat(dir); errors.Is(err, fs.ErrNotExist) {
+		if _, err := disk.Stat(path); errors.Is(err, fs.ErrNotExist) {
 			return nil, "", noDatabase(dir)
 		}
-	} else if err := makeDir(disk, dir); err != nil {
+	} else if err := makeDir(disk, path); err != nil {
 		return nil, "", unusable(dir, err)
 	}
 	if disk != vfs.Default {
-		return disk, disk.PathJoin(dir), nil
+		return disk, disk.PathJoin(path), nil
 	}
-	path, err := filepath.Abs(dir)
-	if err == nil {
-		path, err = filepath.EvalSymlinks(path)
-	}
-	if err != nil {
+	if disk, err = openRealDisk(path); err != nil {
 		return nil, "", unusable(dir, err)
 	}
 	return disk, path, nil
+}
+
+func closeDisk(disk vfs.FS) {
+	if d, ok := disk.(*realDisk); ok {
+		_ = d.root.Close() // it was only read
+	}
 }
 
 func unusable(dir string, cause error) error {
@@ -82,7 +86,7 @@ func makeDir(disk vfs.FS, dir string) error {
 			return err
 		}
 	}
-	if err := disk.MkdirAll(dir, 0o750); err != nil {
+	if err := disk.MkdirAll(dir, dirMode); err != nil {
 		return err
 	}
 	return syncDir(disk, parent)
@@ -143,11 +147,11 @@ func inspectDir(disk vfs.FS, dir string) (fresh bool, err error) {
 		return true, nil
 	}
 	if slices.Contains(names, noteFile) {
-		return false, errs.New(errs.Corrupt, "%s has lost its %s file; %s", dir, formatFile, WayOut)
+		return false, lostFormat(dir)
 	}
 	slices.Sort(names)
 	for _, name := range names {
-		if name != lockFile && name != "lost+found" && !strings.HasPrefix(name, ".") {
+		if !isBystander(name) {
 			return false, errs.New(errs.Format,
 				"%s is not a Streambed database: it holds %s and no %s file; use a new or empty directory",
 				dir, name, formatFile)
@@ -156,15 +160,20 @@ func inspectDir(disk vfs.FS, dir string) (fresh bool, err error) {
 	return true, nil
 }
 
+// isBystander reports whether a directory with this file may still count as empty.
+func isBystander(name string) bool {
+	return name == lockFile || name == "lost+found" || strings.HasPrefix(name, ".")
+}
+
+func lostFormat(dir string) error {
+	return errs.New(errs.Corrupt, "%s has lost its %s file; %s", dir, formatFile, WayOut)
+}
+
 // readFormat returns the version in the format file, if this code can open it.
 func readFormat(disk vfs.FS, dir string) (int, error) {
 	path := disk.PathJoin(dir, formatFile)
-	f, err := disk.Open(path)
+	text, err := readFile(disk, path, 256)
 	if err != nil {
-		return 0, fmt.Errorf("streambed: %w", err)
-	}
-	text, err := io.ReadAll(io.LimitReader(f, 256))
-	if err = errors.Join(err, f.Close()); err != nil {
 		return 0, fmt.Errorf("streambed: reading %s: %w", path, err)
 	}
 	var version int
@@ -183,10 +192,6 @@ func readFormat(disk vfs.FS, dir string) (int, error) {
 // upgradeFormat gives an older database the present version, which keeps older code
 // from opening it. A crash leaves one version or the other.
 func upgradeFormat(disk vfs.FS, dir string) error {
-	version, err := readFormat(disk, dir)
-	if err != nil || version == formatVersion {
-		return err
-	}
 	if err := writeFormat(disk, dir, unfinishedFile); err != nil {
 		return err
 	}
@@ -196,12 +201,7 @@ func upgradeFormat(disk vfs.FS, dir string) error {
 func formatText(version int) string { return strings.Repeat(fmt.Sprintf(formatLine, version), 2) }
 
 func writeFormat(disk vfs.FS, dir, name string) error {
-	f, err := disk.Create(disk.PathJoin(dir, name), vfs.WriteCategoryUnspecified)
-	if err == nil {
-		_, err = io.WriteString(f, formatText(formatVersion))
-		err = errors.Join(err, f.Sync(), f.Close(), syncDir(disk, dir))
-	}
-	if err != nil {
+	if err := writeFile(disk, dir, name, formatText(formatVersion)); err != nil {
 		return fmt.Errorf("streambed: writing the %s file in %s: %w", formatFile, dir, err)
 	}
 	return nil
@@ -221,4 +221,43 @@ func syncDir(disk vfs.FS, dir string) error {
 		return err
 	}
 	return errors.Join(d.Sync(), d.Close())
+}
+
+// writeFile durably makes a small file.
+func writeFile(disk vfs.FS, dir, name, text string) error {
+	f, err := disk.Create(disk.PathJoin(dir, name), vfs.WriteCategoryUnspecified)
+	if err != nil {
+		return err
+	}
+	_, err = io.WriteString(f, text)
+	return errors.Join(err, f.Sync(), f.Close(), syncDir(disk, dir))
+}
+
+// readFile returns at most limit bytes from the start of a file.
+func readFile(disk vfs.FS, path string, limit int64) ([]byte, error) {
+	f, err := disk.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	data, err := io.ReadAll(io.LimitReader(f, limit))
+	return data, errors.Join(err, f.Close())
+}
+
+func syncFile(disk vfs.FS, path string) error {
+	f, err := disk.OpenReadWrite(path, vfs.WriteCategoryUnspecified)
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.Sync(), f.Close())
+}
+
+// sizeOfFiles adds up the files of a directory that may be changing.
+func sizeOfFiles(disk vfs.FS, dir string) (bytes int64, _ error) {
+	names, err := disk.List(dir)
+	for _, name := range names {
+		if info, err := disk.Stat(disk.PathJoin(dir, name)); err == nil && !info.IsDir() {
+			bytes += info.Size()
+		}
+	}
+	return bytes, err
 }

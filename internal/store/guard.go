@@ -21,23 +21,36 @@ import (
 // A table that was only pretended to be written would break readers, so once
 // the guard is armed, a goroutine that writes one after a failure is held until
 // the store closes.
+//
+// A full disk is no failure: see full.go.
 type guard struct {
 	vfs.FS
 	dir    string // files elsewhere, such as a backup's, get their real errors
 	logger *slog.Logger
 
+	// prepare runs before Pebble's first change, which comes once its recovery has
+	// accepted the directory. It is set for each opening of Pebble.
+	prepare  func()
+	stamp    string // the path of the store's stamp, once prepare has made it
 	failure  atomic.Pointer[error]
 	failed   chan struct{}
 	creating atomic.Bool // Pebble has created a file
 	armed    atomic.Bool
 	released chan struct{}
 	release  func()
-	files    recycling
+
+	// still is held for reading by each change other than to a WAL or the note. Whoever
+	// holds it for writing sees the directory as a crash would leave it.
+	still    sync.RWMutex
+	manifest atomic.Pointer[manifestFile] // the one that Pebble is writing
+
+	files recycling
+	space space
 }
 
 func newGuard(disk vfs.FS, dir string, logger *slog.Logger) *guard {
 	g := &guard{FS: disk, dir: dir, logger: logger, failed: make(chan struct{}), released: make(chan struct{})}
-	g.files.retired, g.files.undeleted = map[string]bool{}, map[string]bool{}
+	g.files.undeleted = map[string]bool{}
 	g.release = sync.OnceFunc(func() { close(g.released) })
 	return g
 }
@@ -45,6 +58,14 @@ func newGuard(disk vfs.FS, dir string, logger *slog.Logger) *guard {
 // arm is called once Pebble is open: opening waits for a flush, which therefore
 // cannot be held.
 func (g *guard) arm() { g.armed.Store(true) }
+
+// forget readies the guard for another Pebble, once the last has been closed.
+func (g *guard) forget() {
+	g.creating.Store(false)
+	g.manifest.Store(nil)
+	g.space.overflow.Store(nil)
+	g.files.wals, g.files.spares, g.files.retired = nil, nil, nil
+}
 
 func (g *guard) err() error {
 	if err := g.failure.Load(); err != nil {
@@ -54,77 +75,128 @@ func (g *guard) err() error {
 }
 
 func (g *guard) fail(cause error) {
-	err := fmt.Errorf("streambed: %s takes no more writes until the fault is mended and it is opened again: %w",
-		g.dir, cause)
+	wayOut := "the fault is mended and it is opened again"
+	if isNoSpace(cause) && g.space.measured {
+		wayOut = "it is opened again, when a topic can be deleted or trimmed"
+	}
+	err := fmt.Errorf("streambed: %s takes no more writes until %s: %w", g.dir, wayOut, cause)
 	if g.failure.CompareAndSwap(nil, &err) {
 		close(g.failed)
-		g.logger.Error("storage failed", "dir", g.dir, "error", cause)
+		report(g.logger, slog.LevelError, "storage failed", "dir", g.dir, "error", cause)
 	}
 }
 
-// try makes a change to the named file, and reports whether it really happened.
-func (g *guard) try(name string, change func() error) bool {
+// try makes a change to the named file, and reports whether it really happened. The
+// only error is errNoRoom, for a table.
+func (g *guard) try(name string, change func() error) (done bool, _ error) {
 	if g.err() == nil {
-		err := change()
-		if err == nil {
-			return true
+		var err error
+		if g.isVital(name) {
+			err = change()
+		} else {
+			err = g.unlessFull(change)
 		}
-		g.fail(err)
+		switch {
+		case err == nil:
+			return true, nil
+		case !errors.Is(err, errNoRoom):
+			g.fail(err)
+		case isTable(name):
+			return false, err
+		default:
+			return false, nil
+		}
 	}
 	if g.armed.Load() && isTable(name) {
 		<-g.released
 	}
-	return false
+	return false, nil
+}
+
+// isVital reports whether commits depend on a file, which is then written even on a full disk.
+func (g *guard) isVital(name string) bool {
+	return strings.HasSuffix(name, walSuffix) || name == g.dir || strings.HasSuffix(name, noteFile)
 }
 
 func (g *guard) covers(name string) bool { return name == g.dir || g.PathDir(name) == g.dir }
+
+// beforeNaming comes before a file is created, renamed or removed.
+func (g *guard) beforeNaming(name string) {
+	if g.stamp != "" && g.err() == nil {
+		if _, err := g.FS.Stat(g.stamp); errors.Is(err, fs.ErrNotExist) {
+			g.fail(lostStamp(g.stamp))
+		}
+	}
+	// A marker is the file that names Pebble's manifest or format. Pebble syncs the
+	// directory only afterwards, so a power cut could leave a marker without its
+	// manifest, or no marker at all.
+	if strings.HasPrefix(g.PathBase(name), "marker.") {
+		_, _ = g.try(g.dir, func() error { return syncDir(g.FS, g.dir) })
+	}
+}
 
 func (g *guard) change(name string, change func() error) error {
 	if !g.covers(name) {
 		return change()
 	}
-	g.try(name, change)
-	return nil
+	g.beforeNaming(name)
+	_, err := g.try(name, change)
+	return err
 }
 
-// orderMarker syncs the directory before a marker, the file that names Pebble's
-// manifest or format, comes or goes. Pebble syncs only afterwards, so a power cut
-// could otherwise leave a marker without its manifest, or no marker at all.
-func (g *guard) orderMarker(name string) {
-	if strings.HasPrefix(g.PathBase(name), "marker.") && g.PathDir(name) == g.dir {
-		g.try(name, func() error { return syncDir(g.FS, g.dir) })
-	}
-}
-
-func (g *guard) create(name string, open func() (vfs.File, error)) (vfs.File, error) {
-	if !g.covers(name) {
-		return open()
-	}
-	g.orderMarker(name)
+func (g *guard) open(name string, open func() (vfs.File, error)) (*guardedFile, error) {
 	f := &guardedFile{guard: g, name: name}
-	if !g.try(name, func() (err error) { f.File, err = open(); return err }) {
+	done, err := f.write(func() (err error) {
+		f.File, err = open()
+		return err
+	})
+	if !done {
 		f.File = vfs.NewMemFile(nil)
 	}
-	if isTable(name) {
-		return newTableFile(f), nil
-	}
-	return f, nil
+	return f, err
 }
 
 func (g *guard) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	if !g.covers(name) {
+		return g.FS.Create(name, category)
+	}
+	g.prepare()
 	g.creating.Store(true)
-	return g.create(name, func() (vfs.File, error) { return g.FS.Create(name, category) })
+	g.beforeNaming(name)
+	if isTable(name) {
+		return g.createTable(name, category)
+	}
+	f, err := g.open(name, func() (vfs.File, error) { return g.FS.Create(name, category) })
+	switch base := g.PathBase(name); {
+	case strings.HasSuffix(base, walSuffix):
+		return g.newWALFile(f, 0), err
+	case strings.HasPrefix(base, manifestPrefix):
+		manifest := &manifestFile{guardedFile: f}
+		g.manifest.Store(manifest)
+		return manifest, err
+	}
+	return f, err
+}
+
+// Open finds the tables that had no room on the disk, too.
+func (g *guard) Open(name string, opts ...vfs.OpenOption) (vfs.File, error) {
+	if overflow := g.space.overflow.Load(); overflow != nil {
+		if f, err := overflow.Open(g.PathBase(name)); err == nil {
+			return f, nil
+		}
+	}
+	return g.FS.Open(name, opts...)
 }
 
 func (g *guard) OpenReadWrite(name string, category vfs.DiskWriteCategory, opts ...vfs.OpenOption) (vfs.File, error) {
-	return g.create(name, func() (vfs.File, error) { return g.FS.OpenReadWrite(name, category, opts...) })
+	return g.open(name, func() (vfs.File, error) { return g.FS.OpenReadWrite(name, category, opts...) })
 }
 
 func (g *guard) OpenDir(name string) (vfs.File, error) {
 	if name != g.dir {
 		return g.FS.OpenDir(name)
 	}
-	return g.create(name, func() (vfs.File, error) { return g.FS.OpenDir(name) })
+	return g.open(name, func() (vfs.File, error) { return g.FS.OpenDir(name) })
 }
 
 func (g *guard) Link(old, name string) error {
@@ -157,49 +229,3 @@ func (g *guard) GetDiskUsage(path string) (vfs.DiskUsage, error) {
 }
 
 func (g *guard) Unwrap() vfs.FS { return g.FS }
-
-type guardedFile struct {
-	vfs.File
-	guard *guard
-	name  string
-}
-
-func (f *guardedFile) Write(p []byte) (int, error) {
-	f.guard.try(f.name, func() error { _, err := f.File.Write(p); return err })
-	return len(p), nil
-}
-
-func (f *guardedFile) WriteAt(p []byte, offset int64) (int, error) {
-	f.guard.try(f.name, func() error { _, err := f.File.WriteAt(p, offset); return err })
-	return len(p), nil
-}
-
-func (f *guardedFile) Sync() error {
-	f.guard.try(f.name, f.File.Sync)
-	return nil
-}
-
-func (f *guardedFile) SyncData() error {
-	f.guard.try(f.name, f.File.SyncData)
-	return nil
-}
-
-func (f *guardedFile) SyncTo(length int64) (full bool, _ error) {
-	f.guard.try(f.name, func() (err error) { full, err = f.File.SyncTo(length); return err })
-	return full, nil
-}
-
-// Preallocate is only a hint, which not every file system takes.
-func (f *guardedFile) Preallocate(offset, length int64) error {
-	if f.guard.err() == nil {
-		_ = f.File.Preallocate(offset, length)
-	}
-	return nil
-}
-
-func (f *guardedFile) Close() error {
-	if err := f.File.Close(); err != nil && !errors.Is(err, fs.ErrClosed) {
-		f.guard.fail(err)
-	}
-	return nil
-}

@@ -12,6 +12,7 @@ type Space byte
 const (
 	Batches    Space = 'b' // topic, partition, last offset (log)
 	Cleaner    Space = 'c' // topic, partition (compact)
+	Pulls      Space = 'f' // topic, partition (kafka)
 	Offsets    Space = 'g' // topic, partition, group name (group)
 	KeyIndex   Space = 'i' // topic, key hash, offset (log)
 	Meta       Space = 'm' // a name (store)
@@ -24,7 +25,7 @@ const (
 )
 
 // TopicSpaces are the spaces whose keys go when their topic is deleted.
-var TopicSpaces = []Space{Batches, Cleaner, Offsets, KeyIndex, Sequences, Partitions, Producers, Topics}
+var TopicSpaces = []Space{Batches, Cleaner, Pulls, Offsets, KeyIndex, Sequences, Partitions, Producers, Topics}
 
 var commitKey = append(Meta.Key(), "commit"...)
 

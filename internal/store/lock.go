@@ -33,8 +33,8 @@ const heldElsewhere = "%s is locked: another process has it open; close it there
 
 func lockDir(disk vfs.FS, dir string, readOnly bool) (_ *dirLock, err error) {
 	l := &dirLock{unlock: func() {}}
-	if disk == vfs.Default {
-		if l.identity, err = os.Stat(dir); err != nil {
+	if d, ok := disk.(*realDisk); ok {
+		if l.identity, err = d.root.Stat("."); err != nil {
 			return nil, fmt.Errorf("streambed: cannot lock %s: %w", dir, err)
 		}
 		if !l.hold() {
@@ -49,10 +49,7 @@ func lockDir(disk vfs.FS, dir string, readOnly bool) (_ *dirLock, err error) {
 	l.Lock, err = pebble.LockDirectory(dir, disk)
 	if readOnly && (errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS)) {
 		// A failing disk is often mounted read-only. The lock on the directory has to do.
-		memory := vfs.NewMem()
-		if err = memory.MkdirAll(dir, 0o750); err == nil {
-			l.Lock, err = pebble.LockDirectory(dir, memory)
-		}
+		l.Lock, err = lockInMemory(dir)
 	}
 	if err == nil {
 		return l, nil
@@ -62,6 +59,15 @@ func lockDir(disk vfs.FS, dir string, readOnly bool) (_ *dirLock, err error) {
 		return nil, fmt.Errorf("streambed: cannot lock %s: %w", dir, err)
 	}
 	return nil, errs.New(errs.InUse, heldElsewhere+" (%w)", dir, err)
+}
+
+// lockInMemory satisfies Pebble where the directory is held by other means.
+func lockInMemory(dir string) (*pebble.Lock, error) {
+	memory := vfs.NewMem()
+	if err := memory.MkdirAll(dir, dirMode); err != nil {
+		return nil, err
+	}
+	return pebble.LockDirectory(dir, memory)
 }
 
 func (l *dirLock) hold() bool {

@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"hash/crc32"
-	"io"
 	"io/fs"
 	"sync"
 	"time"
@@ -33,20 +32,17 @@ type note struct {
 	sync.Mutex
 	file     vfs.File // of the guard, so it never fails; nil if nothing is noted
 	number   uint64
+	unsynced bool
 	stopSync func() // set while a sync is due
 	buffer   [noteLen]byte
 }
 
 // readNote returns the noted commit, or zero if there is no note or it is damaged.
 func readNote(disk vfs.FS, dir string) (uint64, error) {
-	f, err := disk.Open(disk.PathJoin(dir, noteFile))
+	stored, err := readFile(disk, disk.PathJoin(dir, noteFile), noteLen)
 	if errors.Is(err, fs.ErrNotExist) {
 		return 0, nil
 	} else if err != nil {
-		return 0, err
-	}
-	stored, err := io.ReadAll(io.LimitReader(f, noteLen))
-	if err = errors.Join(err, f.Close()); err != nil {
 		return 0, err
 	}
 	if len(stored) < noteLen || crc32.Checksum(stored[:8], castagnoli) != binary.BigEndian.Uint32(stored[8:]) {
@@ -85,7 +81,15 @@ func (s *Store) noteDurable(number uint64) {
 		return
 	}
 	n.write(number)
-	if n.stopSync == nil {
+	n.unsynced = true
+}
+
+// syncNoteSoon calls the user's clock, so it comes after all that a panic must not skip.
+func (s *Store) syncNoteSoon() {
+	n := &s.note
+	n.Lock()
+	defer n.Unlock()
+	if n.unsynced && n.stopSync == nil {
 		n.stopSync = s.opts.Clock.AfterFunc(noteSyncEvery, s.syncNote)
 	}
 }
@@ -96,7 +100,7 @@ func (s *Store) syncNote() {
 	}
 	defer s.users.leave()
 	s.note.Lock()
-	s.note.stopSync = nil
+	s.note.stopSync, s.note.unsynced = nil, false
 	s.note.Unlock()
 	_ = s.note.file.SyncData()
 }
@@ -106,8 +110,7 @@ func (n *note) close() {
 	if n.file == nil {
 		return
 	}
-	if n.stopSync != nil {
-		n.stopSync()
+	if n.unsynced {
 		_ = n.file.SyncData()
 	}
 	_ = n.file.Close()

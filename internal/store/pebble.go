@@ -20,6 +20,7 @@ import (
 
 const (
 	memtableBytes = 32 << 20
+	tableBytes    = 16 << 20
 	// Commits wait while more memtables than this are full, or L0 is deeper.
 	maxMemtables   = 2
 	maxL0Sublevels = 24
@@ -29,14 +30,15 @@ const (
 
 func pebbleOptions(s *Store, fresh bool) *pebble.Options {
 	o := &pebble.Options{
-		FS:                 s.guard,
-		Lock:               s.lock.Lock,
-		ReadOnly:           s.opts.ReadOnly,
-		ErrorIfNotExists:   !fresh,
-		DisableWAL:         !s.hasWAL(),
-		FormatMajorVersion: pebble.FormatValueSeparation,
-		Logger:             pebbleLogger{s},
-		EventListener:      listener(s),
+		FS:                      s.guard,
+		Lock:                    s.lock.Lock,
+		DisableConsistencyCheck: true, // of the tables' sizes, which listTables does
+		ReadOnly:                s.opts.ReadOnly,
+		ErrorIfNotExists:        !fresh,
+		DisableWAL:              !s.hasWAL(),
+		FormatMajorVersion:      pebble.FormatValueSeparation,
+		Logger:                  pebbleLogger{s},
+		EventListener:           listener(s),
 
 		// Pebble charges its memtables to the cache.
 		CacheSize:    s.opts.CacheBytes + maxMemtables*int64(s.opts.MemtableBytes),
@@ -51,7 +53,7 @@ func pebbleOptions(s *Store, fresh bool) *pebble.Options {
 		FlushDelayDeleteRange: time.Second,
 	}
 	for i := range o.Levels {
-		o.TargetFileSizes[i] = 16 << 20
+		o.TargetFileSizes[i] = s.tableBytes
 		o.Levels[i].FilterPolicy = bloom.FilterPolicy(10)
 		// Record batches arrive compressed.
 		o.Levels[i].Compression = func() *sstable.CompressionProfile { return sstable.NoCompression }
@@ -66,19 +68,33 @@ func listener(s *Store) *pebble.EventListener {
 		BackgroundError: s.backgroundError,
 		// The default exits. Whoever made the read gets the error too.
 		DataCorruption: func(info pebble.DataCorruptionInfo) {
-			s.opts.Logger.Error("damaged file", "path", info.Path, "error", info.Details)
+			report(s.opts.Logger, slog.LevelError, "damaged file", "path", info.Path, "error", info.Details)
 		},
-		WALCreated:    func(pebble.WALCreateInfo) { s.rotated.Store(true) },
+		WALCreated: func(info pebble.WALCreateInfo) {
+			s.guard.createdWAL(info.Path)
+			s.rotated.Store(true)
+		},
 		FlushBegin:    func(pebble.FlushInfo) { s.rotated.Store(true) },
-		FlushEnd:      func(pebble.FlushInfo) { s.progress.Notify() },
-		CompactionEnd: func(pebble.CompactionInfo) { s.progress.Notify() },
+		FlushEnd:      func(pebble.FlushInfo) { s.madeProgress() },
+		CompactionEnd: func(pebble.CompactionInfo) { s.madeProgress() },
 	}
+}
+
+// madeProgress runs under Pebble's lock.
+func (s *Store) madeProgress() {
+	s.progress.Notify()
+	s.tidySoon()
 }
 
 // backgroundError stops writes, since Pebble retries failed work at once and for
 // ever. That ends compactions, but not the gathering of a table's statistics,
-// which can only be slowed.
+// which can only be slowed. Work that found no room is no fault: see full.go.
 func (s *Store) backgroundError(err error) {
+	if errors.Is(err, errNoRoom) {
+		s.compactions.pause()
+		s.progress.Notify()
+		return
+	}
 	if s.Err() == nil {
 		s.guard.fail(s.readError(err))
 		return
@@ -94,10 +110,13 @@ func (s *Store) backgroundError(err error) {
 // admit holds a commit back while Pebble is behind with its flushes or
 // compactions. The caller has the commit lock.
 func (s *Store) admit(ctx context.Context) error {
+	if s.rotated.Load() {
+		s.compactions.start() // what had no room is tried once for each flush
+	}
 	for s.rotated.Swap(false) {
 		m := dbOf(s).Metrics()
 		backlog := m.MemTable.Size > maxMemtables*uint64(s.opts.MemtableBytes) && m.Flush.NumInProgress > 0
-		if !backlog && m.Levels[0].Sublevels <= maxL0Sublevels {
+		if !backlog && (m.Levels[0].Sublevels <= maxL0Sublevels || s.compactions.paused()) {
 			break
 		}
 		s.rotated.Store(true)
@@ -166,9 +185,14 @@ func refusedBySystem(err error) bool {
 type pebbleLogger struct{ s *Store }
 
 func (l pebbleLogger) log(level slog.Level, format string, args ...any) {
-	if ctx := context.Background(); l.s.opts.Logger.Enabled(ctx, level) {
-		l.s.opts.Logger.Log(ctx, level, "storage", "detail", fmt.Sprintf(format, args...))
-	}
+	report(l.s.opts.Logger, level, "storage", "detail", fmt.Sprintf(format, args...))
+}
+
+// report calls the user's logger. Its panic is dropped with the message, since it would
+// otherwise unwind through Pebble and leave locks taken.
+func report(logger *slog.Logger, level slog.Level, message string, args ...any) {
+	defer func() { _ = recover() }()
+	logger.Log(context.Background(), level, message, args...)
 }
 
 func (l pebbleLogger) Infof(format string, args ...any)  { l.log(slog.LevelDebug, format, args...) }

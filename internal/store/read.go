@@ -26,11 +26,15 @@ type Iter struct {
 }
 
 // Iter implements Source.
-func (s *Store) Iter(lower, upper []byte) (*Iter, error) { return s.newIter(s.db, lower, upper) }
+func (s *Store) Iter(lower, upper []byte) (*Iter, error) { return s.newIter(nil, lower, upper) }
 
+// newIter reads a snapshot or, if that is nil, the store as it is now.
 func (s *Store) newIter(reader handle, lower, upper []byte) (*Iter, error) {
 	if err := s.users.enter(); err != nil {
 		return nil, err
+	}
+	if reader == nil {
+		reader = s.db
 	}
 	iter, err := reader.(pebble.Reader).NewIter(&pebble.IterOptions{LowerBound: lower, UpperBound: upper, UseL6Filters: true})
 	if err != nil {
@@ -97,24 +101,26 @@ var Stop = errors.New("stop the scan") //nolint:staticcheck // a signal like fs.
 
 // Scan calls visit for each key from lower up to, but not including, upper,
 // until it returns an error. The slices are valid during the call.
-func Scan(src Source, lower, upper []byte, visit func(key, value []byte) error) error {
+func Scan(src Source, lower, upper []byte, visit func(key, value []byte) error) (err error) {
 	it, err := src.Iter(lower, upper)
 	if err != nil {
 		return err
 	}
+	defer func() { // also if visit panics, or the store could never close
+		if closeErr := it.Close(); err == nil || errors.Is(err, Stop) {
+			err = closeErr
+		}
+	}()
 	for ok := it.First(); ok; ok = it.Next() {
 		key, value := it.Key(), it.Value()
 		if it.iter.Error() != nil {
 			break
 		}
-		if err = visit(key, value); err != nil {
-			break
+		if err := visit(key, value); err != nil {
+			return err
 		}
 	}
-	if closeErr := it.Close(); err == nil || errors.Is(err, Stop) {
-		return closeErr
-	}
-	return err
+	return nil
 }
 
 // Walk is Scan for a range of any size. It stops when ctx ends or the store closes,

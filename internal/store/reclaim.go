@@ -43,27 +43,48 @@ func (s *Store) maintain(ctx context.Context, work func(ctx context.Context) err
 }
 
 // Reclaim has Pebble compact a range of keys now, so that what was deleted there
-// leaves the disk.
+// leaves the disk. If there is no room for that, it prunes the tables instead.
 func (s *Store) Reclaim(ctx context.Context, lower, upper []byte) error {
-	return s.maintain(ctx, func(ctx context.Context) error { return s.compact(ctx, lower, upper) })
+	err := s.maintain(ctx, func(ctx context.Context) error {
+		if err := s.compact(ctx, lower, upper); err != nil {
+			return err
+		}
+		return s.shrinkWALs(ctx)
+	})
+	if !errors.Is(err, errNoRoom) {
+		return err
+	}
+	if err := s.makeRoom(ctx); !errors.Is(err, errNothingToGain) {
+		return err
+	}
+	return nil
 }
 
 func (s *Store) compact(ctx context.Context, lower, upper []byte) error {
-	if err := s.writable(); err != nil || bytes.Compare(lower, upper) >= 0 {
+	if err := cmp.Or(s.writable(), s.notFull()); err != nil || bytes.Compare(lower, upper) >= 0 {
 		return err
 	}
+	compacting, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(s.compactions.start(), cancel)()
 	// In parallel means range by range, which leaves alone the tables between them.
-	if err := dbOf(s).Compact(ctx, lower, upper, true); err != nil {
-		return cmp.Or(ctx.Err(), s.readError(err))
+	switch err := dbOf(s).Compact(compacting, lower, upper, true); {
+	case err == nil:
+		return cmp.Or(s.Err(), s.notFull())
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case compacting.Err() != nil, errors.Is(err, errNoRoom):
+		return s.noRoom()
+	default:
+		return s.readError(err)
 	}
-	return s.Err()
 }
 
 // Scrub returns once nothing that was deleted from the ranges, or overwritten in
 // them, is in any file. It waits for the snapshots that could still read it.
 func (s *Store) Scrub(ctx context.Context, ranges ...[2][]byte) error {
 	return s.maintain(ctx, func(ctx context.Context) error {
-		if err := cmp.Or(s.writable(), s.outwaitSnapshots(ctx)); err != nil {
+		if err := cmp.Or(s.writable(), s.notFull(), s.outwaitSnapshots(ctx)); err != nil {
 			return err
 		}
 		if err := s.scrubWALs(ctx); err != nil {
@@ -77,24 +98,18 @@ func (s *Store) Scrub(ctx context.Context, ranges ...[2][]byte) error {
 		if err := s.outwaitDeadTables(ctx); err != nil {
 			return err
 		}
-		s.guard.try(s.dir, func() error { return syncDir(s.guard.FS, s.dir) })
-		return s.Err()
+		_, _ = s.guard.try(s.dir, func() error { return syncDir(s.guard.FS, s.dir) })
+		return cmp.Or(s.Err(), s.notFull())
 	})
 }
 
+// scrubWALs removes every WAL that exists when it is called.
 func (s *Store) scrubWALs(ctx context.Context) error {
-	select {
-	case s.scrubbing <- struct{}{}:
-		defer func() { <-s.scrubbing }()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 	s.guard.retireWALs()
-	err := s.flushOrLeave(ctx)
-	if err == nil {
-		s.guard.blankRetiredWALs()
+	if err := s.flushOrLeave(ctx); err != nil {
+		return err
 	}
-	return err
+	return s.tidy(ctx)
 }
 
 // purge compacts a range. A table that kept old versions for a snapshot is only
@@ -159,7 +174,7 @@ func (s *Store) outwaitDeadTables(ctx context.Context) error {
 	var waiting []string
 	return until(ctx, func() (bool, error) {
 		live, err := s.liveTables()
-		if err != nil {
+		if err = cmp.Or(err, s.notFull()); err != nil {
 			return false, err
 		}
 		names, err := s.guard.List(s.dir)

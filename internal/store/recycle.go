@@ -1,90 +1,152 @@
 package store
 
 import (
+	"context"
 	"errors"
 	"io/fs"
-	"strings"
+	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// Pebble keeps old WALs to write over them, which makes syncs cheaper and keeps
-// deleted data on disk. To be rid of that, the guard retires the WALs that exist:
-// they are not written over, and are emptied once a flush has made them obsolete.
+// Pebble keeps every old WAL to write over it, which makes syncs cheaper. But that takes
+// space, and keeps deleted data on disk. So the guard decides which are kept, and when
+// Pebble asks for one that is gone, gives it another or a new file.
 type recycling struct {
 	sync.Mutex
-	retired map[string]bool // by path
+	// These are paths, oldest first.
+	wals    []string // that may be in use
+	spares  []string // that are not
+	retired []string // that must not be written over
+
+	// allowance is how many bytes the spares may take.
+	allowance atomic.Int64
+	// inherited is the size that the newest WAL had before it was written to.
+	inherited atomic.Int64
+
 	// undeleted has the files that Pebble tried to remove in vain.
 	undeleted map[string]bool
 }
 
+// createdWAL is called once Pebble counts the WAL among those in use.
+func (g *guard) createdWAL(path string) {
+	g.files.Lock()
+	defer g.files.Unlock()
+	g.files.wals = append(g.files.wals, path)
+}
+
+func (g *guard) listWALs() []string {
+	g.files.Lock()
+	defer g.files.Unlock()
+	return slices.Clone(g.files.wals)
+}
+
+// retireWALs has each WAL that exists now removed as soon as it is out of use.
 func (g *guard) retireWALs() {
 	g.files.Lock()
 	defer g.files.Unlock()
-	g.try(g.dir, func() error {
-		names, err := g.List(g.dir)
-		for _, name := range names {
-			if strings.HasSuffix(name, ".log") {
-				g.files.retired[g.PathJoin(g.dir, name)] = true
-			}
-		}
-		return err
-	})
+	g.files.retired = slices.Concat(g.files.wals, g.files.spares)
 }
 
-// blankRetiredWALs must follow a flush that began after retireWALs, with no other
-// call of that in between.
-func (g *guard) blankRetiredWALs() {
-	g.files.Lock()
-	defer g.files.Unlock()
-	for path := range g.files.retired {
-		g.try(path, func() error {
-			f, err := g.FS.Create(path, vfs.WriteCategoryUnspecified)
-			if err != nil {
-				return err
-			}
-			return errors.Join(f.Sync(), f.Close())
-		})
+// spareWALs takes WALs that are out of use, and removes those that are not worth keeping.
+func (g *guard) spareWALs(unused []string) {
+	files := &g.files
+	files.Lock()
+	defer files.Unlock()
+	for _, path := range unused {
+		files.spare(path)
 	}
-	clear(g.files.retired)
+	var kept []string
+	left := files.allowance.Load()
+	for _, path := range slices.Backward(files.spares) {
+		if size, ok := g.reusable(path, left); ok && len(kept) < maxMemtables {
+			kept, left = slices.Insert(kept, 0, path), left-size
+		} else {
+			g.removeWAL(path)
+		}
+	}
+	files.spares = kept
+}
+
+func (r *recycling) spare(path string) {
+	if i := slices.Index(r.wals, path); i >= 0 {
+		r.wals, r.spares = slices.Delete(r.wals, i, i+1), append(r.spares, path)
+	}
+}
+
+// reusable returns the size of a spare, and whether it may be written over.
+func (g *guard) reusable(path string, maxBytes int64) (size int64, ok bool) {
+	info, err := g.FS.Stat(path)
+	if err != nil || slices.Contains(g.files.retired, path) {
+		return 0, false
+	}
+	return info.Size(), info.Size() <= maxBytes
+}
+
+// removeWAL is for a caller that holds g.files.
+func (g *guard) removeWAL(path string) {
+	if err := g.remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		g.files.undeleted[path] = true
+	}
 }
 
 func (g *guard) ReuseForWrite(old, name string, category vfs.DiskWriteCategory) (vfs.File, error) {
-	g.files.Lock()
-	defer g.files.Unlock()
-	return g.create(name, func() (vfs.File, error) {
-		if !g.files.retired[old] {
-			return g.FS.ReuseForWrite(old, name, category)
+	files := &g.files
+	files.Lock()
+	defer files.Unlock()
+	files.spare(old)
+	// On a full disk, a WAL that Pebble is done with may be the only copy of its commits.
+	for len(files.spares) > 0 && !g.isFull() {
+		spare := files.spares[0]
+		files.spares = files.spares[1:]
+		size, ok := g.reusable(spare, files.allowance.Load())
+		if !ok {
+			g.removeWAL(spare)
+			continue
 		}
-		delete(g.files.retired, old)
-		if err := g.FS.Remove(old); err != nil {
-			return nil, err
-		}
-		return g.FS.Create(name, category)
-	})
+		g.beforeNaming(name)
+		f, err := g.open(name, func() (vfs.File, error) {
+			g.still.RLock()
+			defer g.still.RUnlock()
+			return g.FS.ReuseForWrite(spare, name, category)
+		})
+		return g.newWALFile(f, size), err
+	}
+	return g.Create(name, category)
+}
+
+func (g *guard) newWALFile(f *guardedFile, size int64) vfs.File {
+	g.files.inherited.Store(size)
+	return &walFile{guardedFile: f, allocated: size}
 }
 
 // Remove passes its errors on: Pebble only logs them, and nothing is at risk.
-func (g *guard) Remove(name string) (err error) {
-	g.orderMarker(name)
-	if g.covers(name) && g.err() != nil {
-		return nil // after a failure every change is pretended
+func (g *guard) Remove(name string) error {
+	if !g.covers(name) {
+		return g.FS.Remove(name)
 	}
-	// Removing a table can be slow, and must not hold up the next WAL.
-	if isTable(name) {
-		err = g.FS.Remove(name)
+	err := g.remove(name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil // a sweep came first
 	}
-	g.files.Lock()
-	defer g.files.Unlock()
-	if !isTable(name) {
-		delete(g.files.retired, name)
-		err = g.FS.Remove(name)
-	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err != nil {
+		g.files.Lock()
+		defer g.files.Unlock()
 		g.files.undeleted[name] = true
 	}
 	return err
+}
+
+func (g *guard) remove(name string) error {
+	g.beforeNaming(name)
+	g.still.RLock()
+	defer g.still.RUnlock()
+	if g.err() != nil || g.isFull() {
+		return nil // the manifest on the disk may still list it
+	}
+	return g.FS.Remove(name)
 }
 
 // unremoved tries again to remove the files that Pebble could not.
@@ -94,9 +156,54 @@ func (g *guard) unremoved() (err error) {
 	g.files.undeleted = map[string]bool{}
 	g.files.Unlock()
 	for name := range failed {
-		if again := g.Remove(name); !errors.Is(again, fs.ErrNotExist) {
-			err = errors.Join(err, again)
-		}
+		err = errors.Join(err, g.Remove(name))
 	}
 	return err
+}
+
+// tidy fits the spare WALs and the reserve to the size of the tables. The caller has
+// entered the gate.
+func (s *Store) tidy(ctx context.Context) error {
+	select {
+	case s.tidying <- struct{}{}:
+		defer func() { <-s.tidying }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	g := s.guard
+	// The WALs in use are the newest. One that comes after the listing only errs on the safe side.
+	wals := g.listWALs()
+	m := dbOf(s).Metrics()
+	tables := int64(m.Table.Local.LiveSize)
+	g.files.allowance.Store(min(tables/2, g.freeBytes()/8))
+	g.spareWALs(wals[:max(len(wals)-int(m.WAL.Files), 0)])
+	s.fitReserve(tables)
+	return nil
+}
+
+// tidySoon is tidy for a caller that holds Pebble's lock.
+func (s *Store) tidySoon() {
+	if !s.guard.armed.Load() || !s.hasWAL() || s.tidyDue.Swap(true) {
+		return
+	}
+	go func() {
+		if s.users.enter() == nil {
+			defer s.users.leave()
+			s.tidyDue.Store(false)
+			_ = s.tidy(context.Background()) // whose only error is the context's
+		}
+	}()
+}
+
+// shrinkWALs follows a fall in the tables' size. It also replaces the WAL in use, if that
+// was given the file of a busier time.
+func (s *Store) shrinkWALs(ctx context.Context) error {
+	files := &s.guard.files
+	if err := s.tidy(ctx); err != nil || files.inherited.Load() <= files.allowance.Load() {
+		return err
+	}
+	if err := s.flushOrLeave(ctx); err != nil {
+		return err
+	}
+	return s.tidy(ctx)
 }

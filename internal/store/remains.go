@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -74,13 +73,11 @@ func Salvage(ctx context.Context, from, into string, opts Options, fill func(*Re
 	if err != nil {
 		return Report{}, err
 	}
+	defer closeDisk(s.guard.FS)
 	r := &Remains{store: s}
 	names, err := r.inspect()
 	if err != nil {
 		return Report{}, err
-	}
-	if within(into, from) {
-		return Report{}, errs.New(errs.Invalid, "%s is inside the damaged %s; name a directory outside it", into, from)
 	}
 	if s.lock, err = lockDir(s.guard.FS, s.dir, true); err != nil {
 		return Report{}, err
@@ -100,12 +97,6 @@ func Salvage(ctx context.Context, from, into string, opts Options, fill func(*Re
 	return r.Report, errors.Join(err, s.lock.Close())
 }
 
-func within(path, dir string) bool {
-	path, pathErr := filepath.Abs(path)
-	dir, dirErr := filepath.Abs(dir)
-	return pathErr == nil && dirErr == nil && strings.HasPrefix(path, dir+string(filepath.Separator))
-}
-
 // inspect returns the directory's files, unless it never was a store of ours.
 func (r *Remains) inspect() ([]string, error) {
 	s := r.store
@@ -120,6 +111,9 @@ func (r *Remains) inspect() ([]string, error) {
 		return nil, err
 	case fresh:
 		return nil, errs.New(errs.NotFound, "there is no database in %s to salvage", s.dir)
+	}
+	if err := s.checkUnmixed(names); errors.Is(err, errs.Corrupt) {
+		r.Damage, r.doubts = append(r.Damage, err), append(r.doubts, allKeys)
 	}
 	return slices.Sorted(slices.Values(names)), nil
 }
@@ -157,7 +151,9 @@ func (r *Remains) gather(ctx context.Context, names []string) error {
 	}
 	commits := r.readWALs(names)
 	noted, _ := readNote(r.store.guard, r.store.dir) // without it, a lost end only goes unreported
-	noted = r.store.witness(noted)
+	if noted == 0 {
+		noted = r.store.newestInTables(names)
+	}
 	if err := r.findCommit(ctx); err != nil {
 		return err
 	}

@@ -44,14 +44,18 @@ func (r *Remains) listedTables() (map[string][]keyRange, error) {
 func liveParts(tables []pebble.SSTableInfo) map[string][]keyRange {
 	parts := map[string][]keyRange{}
 	for _, t := range tables {
-		live := keyRange{bytes.Clone(t.Smallest.UserKey), bytes.Clone(t.Largest.UserKey)}
-		if !t.Largest.IsExclusiveSentinel() {
-			live.upper = successor(live.upper)
-		}
 		name := t.BackingSSTNum.String() + tableSuffix
-		parts[name] = append(parts[name], live)
+		parts[name] = append(parts[name], boundsOf(t))
 	}
 	return parts
+}
+
+func boundsOf(t pebble.SSTableInfo) keyRange {
+	bounds := keyRange{bytes.Clone(t.Smallest.UserKey), bytes.Clone(t.Largest.UserKey)}
+	if !t.Largest.IsExclusiveSentinel() {
+		bounds.upper = successor(bounds.upper)
+	}
+	return bounds
 }
 
 // addTable reads a table through, and adds a run for each stretch between damaged
@@ -71,7 +75,9 @@ func (r *Remains) addTable(ctx context.Context, name string, live []keyRange) er
 
 	runs, deletions := len(r.runs), len(r.deletions)
 	for _, part := range live {
-		if err := addDeletions(ctx, r, table, part); err != nil {
+		found, err := rangeDeletions(ctx, table, part)
+		r.deletions = append(r.deletions, found...)
+		if err != nil {
 			r.damaged(name, err, part)
 		}
 		addStretches(ctx, r, name, table, part)
@@ -87,7 +93,18 @@ func (r *Remains) addTable(ctx context.Context, name string, live []keyRange) er
 	return ctx.Err()
 }
 
-func addDeletions(ctx context.Context, r *Remains, table *sstable.Reader, part keyRange) error {
+// rangeDeletions returns those of a table that fall in a part of it, up to any error.
+func rangeDeletions(ctx context.Context, table *sstable.Reader, part keyRange) (found []deletion, _ error) {
+	err := eachRangeDeletion(ctx, table, func(span *sstable.Span) error {
+		if keys := (keyRange{bytes.Clone(span.Start), bytes.Clone(span.End)}); keys.overlaps(part) {
+			found = append(found, deletion{keys.within(part), span.LargestSeqNum()})
+		}
+		return nil
+	})
+	return found, err
+}
+
+func eachRangeDeletion(ctx context.Context, table *sstable.Reader, visit func(*sstable.Span) error) error {
 	it, err := table.NewRawRangeDelIter(ctx, sstable.NoFragmentTransforms, sstable.NoReadEnv)
 	if it == nil || err != nil {
 		return err
@@ -95,8 +112,8 @@ func addDeletions(ctx context.Context, r *Remains, table *sstable.Reader, part k
 	defer it.Close()
 	span, err := it.First()
 	for ; span != nil; span, err = it.Next() {
-		if keys := (keyRange{bytes.Clone(span.Start), bytes.Clone(span.End)}); keys.overlaps(part) {
-			r.deletions = append(r.deletions, deletion{keys.within(part), span.LargestSeqNum()})
+		if err := visit(span); err != nil {
+			return err
 		}
 	}
 	return err
@@ -228,4 +245,13 @@ func openTable(ctx context.Context, s *Store, name string) (*sstable.Reader, err
 		return nil, errors.Join(err, readable.Close())
 	}
 	return table, nil
+}
+
+// withTable calls use with a table file that is open outside Pebble and its cache.
+func withTable(s *Store, name string, use func(*sstable.Reader) error) error {
+	table, err := openTable(context.Background(), s, name)
+	if err != nil {
+		return err
+	}
+	return errors.Join(use(table), table.Close())
 }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"context"
 	"sync"
 	"sync/atomic"
 
@@ -15,6 +16,7 @@ const maxCompactions = 2
 //
 // It grants nothing before start either. Pebble's Open waits for the compaction that
 // its recovery sets off, which would make a restart as slow as the tables are large.
+// And it pauses when a compaction finds no room on the disk.
 type scheduler struct {
 	db     pebble.DBForCompaction
 	halted <-chan struct{}
@@ -25,7 +27,8 @@ type scheduler struct {
 
 	mu struct {
 		sync.Mutex
-		started bool
+		started context.Context // nil before start and after pause, which ends it
+		end     context.CancelFunc
 		running int
 		refused bool // since Done last asked Pebble for work
 	}
@@ -33,17 +36,45 @@ type scheduler struct {
 
 func (s *scheduler) Register(_ int, db pebble.DBForCompaction) { s.db = db }
 
-// start is called once Pebble is open, and offers a place if one has been refused.
-func (s *scheduler) start() {
+// A pacer is what the store needs of a scheduler. See handle for why it is an interface.
+type pacer interface {
+	start() context.Context
+	pause()
+	paused() bool
+}
+
+// start is called once Pebble is open, and after a pause. It offers a place if one has
+// been refused. The context ends at the next pause.
+func (s *scheduler) start() context.Context {
 	s.mu.Lock()
-	wanted := s.mu.refused
-	if s.mu.started = true; wanted {
+	wanted := s.mu.started == nil && s.mu.refused && s.mu.running < maxCompactions
+	if wanted {
 		s.mu.running++
 	}
+	if s.mu.started == nil {
+		s.mu.started, s.mu.end = context.WithCancel(context.Background())
+	}
+	started := s.mu.started
 	s.mu.Unlock()
 	if wanted {
 		s.Done()
 	}
+	return started
+}
+
+func (s *scheduler) pause() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.mu.started != nil {
+		s.mu.end()
+		s.mu.started = nil
+	}
+}
+
+func (s *scheduler) paused() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.mu.started == nil
 }
 
 func (s *scheduler) Unregister() {
@@ -55,7 +86,7 @@ func (s *scheduler) Unregister() {
 func (s *scheduler) TrySchedule() (bool, pebble.CompactionGrantHandle) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.mu.started || s.stopped() || s.mu.running == maxCompactions {
+	if s.mu.started == nil || s.stopped() || s.mu.running == maxCompactions {
 		s.mu.refused = true
 		return false, nil
 	}
@@ -68,8 +99,20 @@ func (s *scheduler) TrySchedule() (bool, pebble.CompactionGrantHandle) {
 func (s *scheduler) Done() {
 	s.granting.RLock()
 	defer s.granting.RUnlock()
-	for !s.stopped() && !s.db.Schedule(s) && !s.giveUpPlace() {
+	for !s.stopped() && !s.keepsOfferForStart() && !s.db.Schedule(s) && !s.giveUpPlace() {
 	}
+}
+
+// keepsOfferForStart gives up a place during a pause, and leaves it to start to offer one.
+func (s *scheduler) keepsOfferForStart() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.mu.started != nil {
+		return false
+	}
+	s.mu.refused = true
+	s.mu.running--
+	return true
 }
 
 func (s *scheduler) giveUpPlace() bool {

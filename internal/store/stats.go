@@ -8,7 +8,9 @@ import (
 // Stats describe the store since it was opened.
 type Stats struct {
 	DiskBytes int64
-	Commits   int64
+	// Full is why the latest commit was refused, if that was for lack of room.
+	Full    error
+	Commits int64
 	// The time from a commit's submission until it was visible.
 	Mean, Median, P99, Max time.Duration
 }
@@ -19,7 +21,11 @@ func (s *Store) Stats() (Stats, error) {
 		return Stats{}, err
 	}
 	defer s.users.leave()
-	stats := Stats{DiskBytes: int64(dbOf(s).Metrics().DiskSpaceUsage())}
+	var stats Stats
+	stats.DiskBytes, _ = sizeOfFiles(s.guard.FS, s.dir) // a failing disk must not hide the other figures
+	if s.room.refusing.Load() {
+		stats.Full = s.noRoom()
+	}
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	if h := &s.mu.latency; h.count > 0 {

@@ -21,6 +21,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/streambed/streambed/internal/clock"
+	"github.com/streambed/streambed/internal/errs"
 	"github.com/streambed/streambed/internal/wake"
 )
 
@@ -40,7 +41,7 @@ type Options struct {
 	// NoCleaning is for the engine: retention and compaction run only when asked for.
 	NoCleaning bool
 	// MemtableBytes lets a test reach flushes and compactions with little data.
-	// Zero means 32 MiB.
+	// Zero means 32 MiB, or less on a small disk.
 	MemtableBytes int
 
 	// copying marks the target of a backup, which is no database until it is whole.
@@ -57,14 +58,22 @@ type Store struct {
 	users gate
 	spans busySpans
 	note  note
+	room  room
+
+	compactions pacer
+	tableBytes  int64 // about the largest that a table gets
 
 	// turn is the commit lock. It is a channel so that waiting can be cancelled.
 	turn     chan struct{}
 	accepted uint64 // the newest commit number given out; under turn
 	writer   Writer // under turn
+	timer    Op     // gives each commit its Time; under turn
 
-	scrubbing chan struct{} // a lock
-	written   chan struct{} // see Written
+	tidying chan struct{} // a lock
+	tidyDue atomic.Bool
+
+	unwritten atomic.Bool   // the store is a backup that has not had its first write
+	written   chan struct{} // closed unless unwritten
 
 	rotated  atomic.Bool // Pebble has started a memtable since the last admission
 	progress wake.Signal // a flush or a compaction has ended
@@ -83,61 +92,105 @@ type Store struct {
 }
 
 // Open opens the store in dir, and creates it if dir is missing or empty.
-func Open(dir string, opts Options) (*Store, error) {
+func Open(dir string, opts Options) (_ *Store, err error) {
 	s, err := newStore(dir, opts)
 	if err != nil {
 		return nil, err
 	}
+	defer func() {
+		if err != nil {
+			closeDisk(s.guard.FS)
+		}
+	}()
 	var fresh bool
 	if s.lock, fresh, err = claimDir(s.guard.FS, s.dir, opts); err != nil {
 		return nil, err
 	}
-	if err := s.openPebble(fresh); err != nil {
+	if !fresh {
+		s.measureDisk()
+	}
+	if s.note.number, err = s.openPebble(fresh, false); err != nil {
 		return nil, errors.Join(err, s.lock.Close())
 	}
 	if err := s.start(fresh); err != nil {
-		return nil, errors.Join(err, s.closeFiles())
+		return nil, errors.Join(err, s.closePebble(), s.lock.Close())
 	}
 	return s, nil
 }
 
 func newStore(dir string, opts Options) (*Store, error) {
-	fs, dir, err := locate(dir, opts)
+	disk, dir, err := locate(dir, opts)
 	if err != nil {
 		return nil, err
 	}
-	opts.MemtableBytes = cmp.Or(opts.MemtableBytes, memtableBytes)
-	s := &Store{dir: dir, opts: opts, turn: make(chan struct{}, 1), progress: wake.New()}
-	s.scrubbing = make(chan struct{}, 1)
-	s.written = make(chan struct{})
-	close(s.written)
-	s.guard = newGuard(fs, dir, opts.Logger)
+	// The WALs, a flush and a table that is being pruned must each be a small part of the disk.
+	const shareOfDisk, leastBytes = 32, 64 << 10
+	usable, _ := measure(disk, dir)
+	if usable < shareOfDisk*memtableBytes {
+		own, _ := sizeOfFiles(disk, dir) // claimDir reports a directory that cannot be listed
+		usable += own
+	}
+	largest := min(max(usable/shareOfDisk, leastBytes), memtableBytes)
+	opts.MemtableBytes = cmp.Or(opts.MemtableBytes, int(largest))
+
+	s := &Store{
+		dir: dir, opts: opts, guard: newGuard(disk, dir, opts.Logger), tableBytes: min(largest, tableBytes),
+		turn: make(chan struct{}, 1), tidying: make(chan struct{}, 1), written: make(chan struct{}), progress: wake.New(),
+	}
+	s.timer = Funcs{OnCheck: func(w *Writer) error {
+		w.Time = opts.Clock.Now().UnixMilli()
+		return nil
+	}}
+	s.room.making = make(chan struct{}, 1)
 	s.users.init()
 	s.mu.changed.L = &s.mu
 	return s, nil
 }
 
-func (s *Store) openPebble(fresh bool) (err error) {
+// measureDisk has the guard watch for a full disk, if the disk lets it.
+func (s *Store) measureDisk() {
+	if _, ok := measure(s.guard.FS, s.dir); ok && s.hasWAL() && !s.opts.ReadOnly {
+		s.guard.space.measured = true
+		s.guard.findReserve()
+	}
+}
+
+// openPebble sets s.db, and returns the noted commit.
+func (s *Store) openPebble(fresh, again bool) (noted uint64, err error) {
+	v := &survey{version: formatVersion}
 	if !fresh {
-		err = s.checkContinuity()
+		v, err = s.survey()
+	} else if v.names, err = s.guard.FS.List(s.dir); err != nil {
+		err = unusable(s.dir, err)
 	}
-	if err == nil {
-		options := pebbleOptions(s, fresh)
-		if s.db, err = pebble.Open(s.dir, options); err == nil {
-			options.Experimental.CompactionScheduler.(*scheduler).start()
-			return nil
+	if err == nil && !again {
+		var backup bool
+		backup, err = s.isBackup(v)
+		s.unwritten.Store(backup)
+	}
+	if err != nil {
+		return 0, cmp.Or(s.Err(), err)
+	}
+	s.guard.prepare = sync.OnceFunc(func() {
+		if s.hasWAL() {
+			if err := s.prepare(v, again); err != nil {
+				s.guard.fail(errs.Bare(err))
+			}
 		}
-		err = s.openError(err)
+	})
+	options := pebbleOptions(s, fresh)
+	s.compactions = options.Experimental.CompactionScheduler.(pacer)
+	db, err := pebble.Open(s.dir, options)
+	if err != nil {
+		return 0, cmp.Or(s.Err(), s.openError(err))
 	}
-	return cmp.Or(s.Err(), err)
+	s.db = db
+	s.compactions.start()
+	return v.noted, nil
 }
 
 func (s *Store) start(fresh bool) (err error) {
-	s.guard.arm()
-	if err := s.Err(); err != nil {
-		return err
-	}
-	if fresh && s.hasWAL() {
+	if fresh && s.hasWAL() && s.Err() == nil {
 		// Pebble writes a new database's first WAL in an old format that cannot
 		// tell damage from a torn end. A flush starts another.
 		if err := s.flush(context.Background()); err != nil {
@@ -146,6 +199,11 @@ func (s *Store) start(fresh bool) (err error) {
 		if err := finishDir(s.guard.FS, s.dir, unfinishedFile); err != nil {
 			return err
 		}
+		s.measureDisk()
+	}
+	s.guard.arm()
+	if err := s.Err(); err != nil {
+		return err
 	}
 	if s.accepted, err = storedNumber(s, dbOf(s)); err != nil {
 		return err
@@ -154,48 +212,70 @@ func (s *Store) start(fresh bool) (err error) {
 		return s.lostCommits(s.accepted+1, s.note.number, "a write-ahead log")
 	}
 	s.mu.visible = s.accepted
+	if !s.unwritten.Load() {
+		close(s.written)
+	}
 	if s.opts.Memory || s.opts.ReadOnly {
 		return nil
 	}
-	if !fresh {
-		if err := upgradeFormat(s.guard.FS, s.dir); err != nil {
-			return err
-		}
+	if err := s.openNote(); err != nil {
+		return err
 	}
-	return s.openNote()
+	return s.tidy(context.Background())
 }
 
 // Close waits for the calls in progress and releases the directory. It returns
 // the error that made the store refuse writes, if there is one. Call it once.
 func (s *Store) Close() error {
+	defer closeDisk(s.guard.FS)
+	return s.close()
+}
+
+func (s *Store) close() error {
 	s.users.close()
-	s.mu.Lock()
-	if s.mu.stopSync != nil {
-		s.mu.stopSync()
-	}
-	s.mu.Unlock()
+	defer s.stopTimers()
 
 	var err error
 	for snapshot := range s.snapshots.Range {
 		err = errors.Join(err, snapshot.(*Snapshot).snap.Close())
 	}
-	if !s.opts.Memory && !s.opts.ReadOnly && s.Err() == nil {
+	writable := !s.opts.Memory && s.writable() == nil
+	if writable {
 		// Tables are checked more thoroughly than the WAL, and open sooner.
 		if err = errors.Join(err, s.flush(context.Background())); err == nil {
 			s.noteDurable(s.accepted)
+			err = s.tidy(context.Background())
 		}
 	}
-	err = errors.Join(err, s.closeFiles())
-	if failure := s.Err(); failure != nil {
-		return failure
+	err = errors.Join(err, s.closePebble())
+	if writable && s.hasWAL() && err == nil {
+		if err := s.leaveTidy(); err != nil {
+			s.guard.fail(errs.Bare(err))
+		}
 	}
-	return err
+	err = errors.Join(err, s.lock.Close())
+	return cmp.Or(s.Err(), err)
 }
 
-func (s *Store) closeFiles() error {
+// stopTimers calls the user's clock, so it comes last, when a panic can leave nothing locked.
+func (s *Store) stopTimers() {
+	s.mu.RLock()
+	stopSync := s.mu.stopSync
+	s.mu.RUnlock()
+	for _, stop := range []func(){stopSync, s.note.stopSync} {
+		if stop != nil {
+			stop()
+		}
+	}
+}
+
+func (s *Store) closePebble() error {
 	s.note.close()
 	s.guard.release()
-	if err := errors.Join(s.db.Close(), s.lock.Close()); err != nil {
+	if s.db == nil {
+		return nil
+	}
+	if err := s.db.Close(); err != nil {
 		return fmt.Errorf("streambed: closing %s: %w", s.dir, err)
 	}
 	return nil
@@ -242,10 +322,6 @@ func (s *Store) Err() error { return s.guard.err() }
 
 // Done is closed when Close is called.
 func (s *Store) Done() <-chan struct{} { return s.users.closing }
-
-// Written is closed unless the store is a backup that has not had its first write.
-// Until then, nothing may be removed from it in the background.
-func (s *Store) Written() <-chan struct{} { return s.written }
 
 // ReadOnly reports whether the store refuses every commit.
 func (s *Store) ReadOnly() bool { return s.opts.ReadOnly }

@@ -40,6 +40,10 @@ type walReader struct {
 	// there, as Pebble's recovery does.
 	onward bool
 
+	// end is where the last whole batch ends in the file.
+	end int64
+
+	offset int64 // of the end of the present block
 	number uint32
 	batch  []byte
 	inside bool // batch has the chunks of one so far
@@ -62,6 +66,7 @@ func (r *walReader) read(f io.Reader) error {
 		if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
 			return err
 		}
+		r.offset += int64(n)
 		if !r.readBlock(block[:n]) || n < len(block) {
 			return nil
 		}
@@ -87,7 +92,7 @@ func (r *walReader) readBlock(rest []byte) (more bool) {
 		}
 		r.batch = append(r.batch, payload...)
 		if kind == wholeChunk || kind == lastChunk {
-			r.inside = false
+			r.inside, r.end = false, r.offset-int64(len(rest))
 			if number, ok := commitNumber(r.batch); ok && !r.visit(number, r.batch) {
 				return false
 			}

@@ -13,6 +13,8 @@ type Writer struct {
 
 	reserved int
 	frees    bool
+	changes  bool // a key outside Meta
+	deletes  bool // batches, or a range of keys
 	batch    handle
 	spans    *busySpans
 	number   [8]byte
@@ -24,7 +26,7 @@ func (w *Writer) Reserve(bytes int) {
 	w.reserved += min(bytes, MaxCommitBytes+1-w.reserved)
 }
 
-// Frees is how Check announces that the commit is there to delete ranges of keys.
+// Frees is how Check announces that the commit is there to remove data.
 // A full disk takes such a commit, and no other.
 func (w *Writer) Frees() { w.frees = true }
 
@@ -54,6 +56,7 @@ func (w *Writer) Set(key []byte, value ...[]byte) {
 		rest = rest[copy(rest, part):]
 	}
 	_ = op.Finish()
+	w.changes = w.changes || Space(key[0]) != Meta
 	if Space(key[0]) == Batches {
 		w.spans.wrote(key, size)
 	}
@@ -62,7 +65,9 @@ func (w *Writer) Set(key []byte, value ...[]byte) {
 // Delete removes key.
 func (w *Writer) Delete(key []byte) {
 	_ = batchOf(w.batch).Delete(key, nil)
+	w.changes = w.changes || Space(key[0]) != Meta
 	if Space(key[0]) == Batches {
+		w.deletes = true
 		w.spans.deleted(After(key))
 	}
 }
@@ -71,6 +76,7 @@ func (w *Writer) Delete(key []byte) {
 // Many small ranges slow reads down; prefer Delete for a few keys.
 func (w *Writer) DeleteRange(lower, upper []byte) {
 	_ = batchOf(w.batch).DeleteRange(lower, upper, nil)
+	w.changes, w.deletes = true, true
 	w.spans.deleted(upper)
 }
 

@@ -4,6 +4,7 @@ package store
 
 import (
 	"errors"
+	"io/fs"
 	"os"
 	"syscall"
 )
@@ -22,4 +23,16 @@ func flockDir(dir string) (unlock func(), ok bool) {
 	}
 	// Any other error is from a file system without such locks.
 	return unlock, !errors.Is(syscall.Flock(int(d.Fd()), syscall.LOCK_EX|syscall.LOCK_NB), syscall.EWOULDBLOCK)
+}
+
+// adopt gives a file that root has made to the owner of the database, who could not
+// otherwise open it after a command that was run with sudo.
+func adopt(f *os.File, owner fs.FileInfo) {
+	if stat, ok := owner.Sys().(*syscall.Stat_t); ok && stat.Uid != 0 && os.Geteuid() == 0 {
+		_ = f.Chown(int(stat.Uid), int(stat.Gid)) // not every file system has owners
+	}
+}
+
+func isNoSpace(err error) bool {
+	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
 }
