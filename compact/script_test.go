@@ -91,6 +91,8 @@ func (s *script) run(command string, args []string) {
 		s.must(s.db.Cleaner().Erase(s.Context(), s.topic, []byte(args[0])))
 	case "hold":
 		s.hold(s.partition, s.number(args[0]))
+	case "release":
+		s.must(s.db.Groups().Remove(s.Context(), "app"))
 	case "table":
 		s.db.Cleaner().LimitTable(int(s.number(args[0])))
 	case "crash":
@@ -105,6 +107,12 @@ func (s *script) print(command string, args []string) {
 	case "read":
 		for _, r := range s.read(s.partition) {
 			fmt.Fprintf(&s.out, "%d: %s=%s\n", r.Offset, show(r.Key, "<nokey>"), show(r.Value, "<tombstone>"))
+		}
+	case "all":
+		for partition := range s.topic.Partitions() {
+			for _, r := range s.read(partition) {
+				fmt.Fprintf(&s.out, "%d/%d: %s=%s\n", partition, r.Offset, r.Key, show(r.Value, "<tombstone>"))
+			}
 		}
 	case "bounds":
 		fmt.Fprintf(&s.out, "from %d to %d\n", s.bounds(s.partition).Start, s.bounds(s.partition).End)
