@@ -20,8 +20,9 @@ const maxConditions = 100_000
 // A Tx gathers the ops of one commit. streambed.Tx is defined as it, so it has no
 // exported field. Methods other than Do may be called only inside Do.
 type Tx struct {
-	db  *DB
-	ctx context.Context // that of the Update, which the Tx does not outlive
+	db     *DB
+	ctx    context.Context // that of the Update, which the Tx does not outlive
+	caller uintptr         // where Update was called from; see updates
 
 	mu         sync.Mutex
 	ops        []store.Op
@@ -29,7 +30,8 @@ type Tx struct {
 	size       int
 	conditions int
 	outcomes   []func(err error)
-	err        error // of the first call that failed
+	reached    []*UpdateWatch // of the consumers whose CommitIn it has called
+	err        error          // of the first call that failed
 	ended      bool
 }
 

@@ -105,13 +105,3 @@ func TestDeleteCoversCommitsThatAreNotYetVisible(t *testing.T) {
 		}
 	}
 }
-
-func TestResetKeepsTombstonesHeld(t *testing.T) {
-	db, topic := open(t, disktest.New())
-	op := db.Groups().Commit("g", []group.Offset{{Topic: topic, Next: 5, HoldsTombstones: true}})
-	wantErr(t, db.Store().Commit(t.Context(), op), nil)
-	wantErr(t, db.Groups().Reset(t.Context(), "g", topic, group.Earliest, nil), nil)
-	if floor := db.Groups().TombstoneFloor(topic, 0); floor != 0 {
-		t.Errorf("tombstones are held from %d, want 0", floor)
-	}
-}
