@@ -25,6 +25,9 @@ type modelTopic struct {
 	stringTopic
 	partitions []*modelPartition
 	sequence   int64 // of its named producer
+	// trimmedAt has the version of each key's last record that a trim took, until the key
+	// is written or erased.
+	trimmedAt map[string]streambed.Version
 }
 
 type modelPartition struct {
@@ -50,6 +53,7 @@ func (t *modelTopic) append(m stringMessage, now time.Time) streambed.Position {
 	index := t.home(m.Key)
 	p := t.partitions[index]
 	offset := p.end()
+	delete(t.trimmedAt, m.Key)
 	p.records = append(p.records, modelRecord{offset, m.Key, m.Value, m.Tombstone, m.Time.UnixMilli()})
 	p.arrivals = append(p.arrivals, now)
 	return streambed.Position{Partition: index, Offset: offset}

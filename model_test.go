@@ -1,6 +1,7 @@
 package streambed_test
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
@@ -86,7 +87,7 @@ func newMachine(t *rapid.T) *machine {
 		{Name: "feed", Config: streambed.TopicConfig{Partitions: 1, RetainFor: time.Minute}},
 	} {
 		noError(t, m.db.CreateTopic(t.Context(), declared.Name, declared.Config))
-		topic := &modelTopic{stringTopic: declared}
+		topic := &modelTopic{stringTopic: declared, trimmedAt: map[string]streambed.Version{}}
 		topic.grow(declared.Config.Partitions)
 		m.topics = append(m.topics, topic)
 	}
@@ -203,9 +204,9 @@ func (m *machine) update(t *rapid.T) {
 func (m *machine) expect(t *rapid.T, tx *modelTx) {
 	topic, key := pick(t, "indexed topic", m.topics[:2]), pick(t, "key", modelKeys)
 	right := topic.version(key)
-	version := pick(t, "version", []streambed.Version{right, right, right, 0, max(right-1, 0), right + 1, right})
+	version := pick(t, "version", []streambed.Version{right, right, right, 0, max(right-1, 0), right + 1, cmp.Or(right, topic.trimmedAt[key])})
 	noError(t, topic.Expect(tx.Tx, key, version))
-	if version != right {
+	if version != right && version != cmp.Or(right, topic.trimmedAt[key]) {
 		tx.refusals = append(tx.refusals, streambed.ErrConflict)
 	}
 }
@@ -235,6 +236,11 @@ func (m *machine) trim(t *rapid.T) {
 	p := topic.partitions[index]
 	before := rapid.Int64Range(0, p.end()).Draw(t, "before")
 	noError(t, m.db.Trim(t.Context(), topic.Name, streambed.Position{Partition: index, Offset: before}))
+	for _, r := range p.where(func(r modelRecord) bool { return r.Offset < before }) {
+		if version := streambed.Version(r.Offset + 1); version == topic.version(r.Key) {
+			topic.trimmedAt[r.Key] = version
+		}
+	}
 	p.records, p.start = p.from(before), max(p.start, before)
 }
 
@@ -249,6 +255,7 @@ func (m *machine) compact(t *rapid.T) {
 func (m *machine) erase(t *rapid.T) {
 	topic, key := pick(t, "topic", m.topics), pick(t, "key", modelKeys)
 	noError(t, topic.Erase(t.Context(), m.db, key))
+	delete(topic.trimmedAt, key)
 	for _, p := range topic.partitions {
 		p.records = p.where(func(r modelRecord) bool { return r.Key != key })
 	}

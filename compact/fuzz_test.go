@@ -17,6 +17,8 @@ func FuzzMark(f *testing.F) {
 		stored, _ := binary.Append(nil, binary.BigEndian, mark)
 		f.Add(stored)
 	}
+	longer, _ := binary.Append(nil, binary.BigEndian, [9]int64{3, 2, 3, 3, 1, 3, 4, 2, 1})
+	f.Add(longer)
 	f.Add([]byte("short"))
 	f.Fuzz(func(t *testing.T, stored []byte) {
 		const keys = "abac"
@@ -30,7 +32,7 @@ func FuzzMark(f *testing.F) {
 			w.Set(store.Cleaner.Partition(x.topic.ID(), 0), stored)
 		}}))
 		x.crash()
-		if dirty := x.db.Cleaner().Progress(x.topic).DirtyOffsets; dirty < 0 || dirty > 4 || len(stored) != 40 && dirty != 4 {
+		if dirty := x.db.Cleaner().Progress(x.topic).DirtyOffsets; dirty < 0 || dirty > 4 || len(stored) != 40 && len(stored) != 72 && dirty != 4 {
 			t.Errorf("%d of 4 offsets are dirty", dirty)
 		}
 		x.must(x.db.Cleaner().Compact(t.Context(), x.topic))

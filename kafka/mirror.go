@@ -61,8 +61,8 @@ type MirrorStatus struct {
 //
 // Pull waits out an outage. It fails with [streambed.ErrConflict] if a topic of db is
 // no copy of the source's, because that was recreated or has diverged, or because it
-// was promoted; and with [streambed.ErrTrimmed] if the source has removed records that
-// were not yet copied.
+// was promoted; and with [streambed.ErrTrimmed] if the source has removed records, or
+// tombstones of keys that the copy may have, before they were copied.
 func Pull(ctx context.Context, db *streambed.DB, from Cluster, opts *MirrorOptions) error {
 	return runMirror(ctx, db, from, opts, mirror.Pull)
 }
@@ -71,6 +71,8 @@ func Pull(ctx context.Context, db *streambed.DB, from Cluster, opts *MirrorOptio
 // up to date until ctx ends, when it returns ctx's error. Consumers there that read only
 // what is committed see each record exactly once, at an offset that the cluster chooses.
 // It creates the topics that are missing. opts may be nil.
+//
+// Compaction waits for a push, also while it is stopped, until its group is deleted.
 //
 // Push waits out an outage. It fails with [streambed.ErrConflict] if a topic is no longer
 // the one that was being pushed, here or there; with [streambed.ErrTrimmed] if records

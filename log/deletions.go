@@ -10,7 +10,7 @@ import "github.com/streambed/streambed/internal/errs"
 type Deletions struct {
 	// Applied is the offset before which every tombstone has been applied.
 	Applied int64
-	// Expired is the offset after the last tombstone that expired. Expired <= Applied.
+	// Expired is the offset after the last tombstone that expired.
 	Expired int64
 	// Strays is the number of the topic's latest commit that applied a tombstone to a
 	// record in another partition, or zero.
@@ -55,8 +55,7 @@ func (d Deletions) Missed(next int64, b Baseline) bool {
 	return d.Expired > max(next, b.From) && !d.untouched(b)
 }
 
-// Deletions returns a partition's, as of the newest durable commit. A partition that does
-// not exist has none.
+// Deletions returns a partition's. One that does not exist has none.
 func (t *Topic) Deletions(partition int) Deletions {
 	p, err := t.part(partition)
 	if err != nil {
@@ -65,9 +64,10 @@ func (t *Topic) Deletions(partition int) Deletions {
 	return p.deletions()
 }
 
+// deletions counts an expiry as soon as it may show in the store, but as having been
+// applied only once it surely does.
 func (p *part) deletions() Deletions {
-	expired := p.expired.Load()
-	return Deletions{Applied: max(p.applied.Load(), expired), Expired: expired, Strays: p.topic.strays.Load()}
+	return Deletions{Applied: max(p.applied.Load(), p.expired.Load()), Expired: p.expiring.Load(), Strays: p.topic.strays.Load()}
 }
 
 // SetApplied tells the partition's readers that every tombstone before offset has been
@@ -90,7 +90,6 @@ func (t *Topic) CheckDeletions(partition int, next int64, b Baseline) error {
 
 func (p *part) checkDeletions(next int64, b Baseline) error {
 	d := p.deletions()
-	d.Expired = p.expiring.Load()
 	if !d.Missed(next, b) {
 		return nil
 	}

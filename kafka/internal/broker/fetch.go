@@ -10,6 +10,7 @@ import (
 
 	"github.com/streambed/streambed/internal/batch"
 	"github.com/streambed/streambed/internal/wake"
+	"github.com/streambed/streambed/kafka/internal/settings"
 	"github.com/streambed/streambed/log"
 )
 
@@ -29,6 +30,10 @@ func (c *call) fetch(req *kmsg.FetchRequest, resp *kmsg.FetchResponse) {
 	}
 	f := &fetch{call: c, req: req, records: c.lease.buffer(maxFetchBytes), base: c.lease.wanted, limit: min(int(req.MaxBytes), maxFetchBytes)}
 	c.afterwards = f.warm
+	_, f.forMirror = settings.Tagged(&req.UnknownTags)
+	if f.forMirror {
+		resp.UnknownTags.Set(settings.DeletionsTag, nil)
+	}
 	enough := func() bool {
 		resp.Topics = f.read()
 		c.responseBytes = len(*f.records) + len(*f.records)/16
@@ -61,6 +66,8 @@ type fetch struct {
 	records *[]byte // of all partitions
 	base    int     // what the lease covers without them
 	limit   int
+	// forMirror says that the response is to tell of each partition's deletions.
+	forMirror bool
 
 	names  []string
 	failed bool // a partition has an error
@@ -125,7 +132,13 @@ func (f *fetch) readOnce() []kmsg.FetchResponseTopic {
 			answer.Default()
 			answer.Partition, answer.HighWatermark, answer.RecordBatches = p.Partition, -1, []byte{} // null breaks librdkafka
 			if err == nil {
+				deletions := t.Deletions(int(p.Partition))
 				err = f.readPartition(t, p, answer)
+				if f.forMirror {
+					// What was applied before the read is not in it. What expired during it may not be.
+					deletions.Expired = t.Deletions(int(p.Partition)).Expired
+					settings.SetDeletions(&answer.UnknownTags, deletions)
+				}
 			}
 			answer.ErrorCode, f.failed = code(err, kerr.UnknownTopicOrPartition), f.failed || err != nil
 		}

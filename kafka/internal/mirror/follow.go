@@ -14,6 +14,7 @@ import (
 
 	"github.com/streambed/streambed/internal/batch"
 	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/kafka/internal/settings"
 	"github.com/streambed/streambed/log"
 )
 
@@ -78,6 +79,7 @@ func fetchRequest(followers []*follower) *kmsg.FetchRequest {
 	const readCommitted = 1
 	req := kmsg.NewPtrFetchRequest()
 	req.MaxWaitMillis, req.MinBytes, req.MaxBytes, req.IsolationLevel = int32(fetchWait.Milliseconds()), 1, fetchBytes, readCommitted
+	req.UnknownTags.Set(settings.DeletionsTag, nil)
 	for _, f := range followers {
 		if len(req.Topics) == 0 || req.Topics[len(req.Topics)-1].Topic != f.source.name {
 			req.Topics = append(req.Topics, kmsg.FetchRequestTopic{Topic: f.source.name, TopicID: f.source.id})
@@ -104,6 +106,7 @@ func (p *pull) copyResponse(ctx context.Context, resp *kmsg.FetchResponse, follo
 	}
 	var ops []store.Op
 	size := 0
+	_, fromStreambed := settings.Tagged(&resp.UnknownTags)
 	for _, f := range followers {
 		answer := cmp.Or(answers[place{id: f.source.id, partition: f.partition}], answers[place{name: f.source.name, partition: f.partition}])
 		if answer == nil || size >= commitBytes {
@@ -112,6 +115,13 @@ func (p *pull) copyResponse(ctx context.Context, resp *kmsg.FetchResponse, follo
 		c, err := f.take(answer, d)
 		if err != nil {
 			return err
+		}
+		footing := f.footing
+		if err := p.check(f, answer, fromStreambed); err != nil {
+			return err
+		}
+		if f.footing != footing {
+			ops = append(ops, f.saveFooting())
 		}
 		if c.End() > f.end.Load() {
 			c.Seal()

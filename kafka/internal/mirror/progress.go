@@ -67,6 +67,13 @@ func (p *push) resume(ctx context.Context) (err error) {
 					next = o.At
 				}
 			}
+			// Without its group here, the push has not been holding compaction back.
+			if here[partition] == nil && next > bounds.Start {
+				if err := t.CheckDeletions(partition, next, log.Baseline{}); err != nil {
+					return errs.New(errs.Trimmed, "%s/%d: compaction removed tombstones from offset %d on before they were pushed; "+
+						"to go on without them, reset group %s here to that offset", t.Name(), partition, next, p.localGroup)
+				}
+			}
 			if c.reader, err = t.NewReader(partition, next); err != nil {
 				return err
 			}

@@ -43,6 +43,11 @@ type follower struct {
 	next int64 // the offset to fetch
 	goal int64 // where the source ended when the session began
 
+	footing footing
+	fresh   bool // the topic's copy begins with the next answer
+	// tombstonesLast is how long the source keeps a tombstone. It is negative for ever.
+	tombstonesLast time.Duration
+
 	end, sourceEnd atomic.Int64
 }
 
@@ -209,9 +214,16 @@ func (p *pull) add(ctx context.Context, source remoteTopic) error {
 		return err
 	}
 	p.topics, p.copies[t.Name()] = append(p.topics, t), t
+	blank := !slices.ContainsFunc(p.DB.Log().Cut(t)[0], func(b log.Bounds) bool { return b.Bytes > 0 })
 	for i := range source.leaders {
-		f := &follower{topic: t, source: source, partition: int32(i), goal: ends[i]}
+		f := &follower{topic: t, source: source, partition: int32(i), goal: ends[i], tombstonesLast: -1}
+		if d.Config.Compact {
+			f.tombstonesLast = d.Config.WithDefaults().RetainTombstonesFor
+		}
 		if err := p.place(ctx, f, starts[i]); err != nil {
+			return err
+		}
+		if err := p.loadFooting(f, blank); err != nil {
 			return err
 		}
 		p.all = append(p.all, f)

@@ -1,0 +1,124 @@
+package mirror
+
+import (
+	"encoding/binary"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/streambed/streambed/internal/batch"
+	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/kafka/internal/settings"
+	"github.com/streambed/streambed/log"
+)
+
+// A footing is what a copy needs to tell whether its source has removed a tombstone that
+// the copy lacks. It is stored with the copy's records, as big-endian numbers.
+type footing struct {
+	// From and Strays are the copy's log.Baseline in a source that is a Streambed.
+	From   int64
+	Strays uint64
+	// Current is when the copy began or last had all of a source that is Kafka, in Unix
+	// milliseconds. The tombstones that it needs were written after that.
+	Current int64
+}
+
+func (f *follower) footingKey() []byte { return store.Pulls.Partition(f.topic.ID(), int(f.partition)) }
+
+// loadFooting comes after f is placed. blank says that no partition of the copy has records.
+// A copy that format 1 made has no footing, and was current at best when it got its last record.
+func (p *pull) loadFooting(f *follower, blank bool) error {
+	value, found, err := p.DB.Store().Get(f.footingKey())
+	if !found {
+		f.fresh = blank
+		if f.last != nil && f.tombstonesLast >= 0 {
+			f.footing.Current = f.last.Arrival
+		}
+		return err
+	}
+	if n, err := binary.Decode(value, binary.BigEndian, &f.footing); err != nil || n != len(value) {
+		return errs.New(errs.Corrupt, "%s/%d: the mirror's progress is damaged; to mirror it afresh, delete the topic here",
+			f.topic.Name(), f.partition)
+	}
+	return nil
+}
+
+// saveFooting returns the op that stores f's footing as it is now.
+func (f *follower) saveFooting() store.Op {
+	value, _ := binary.Append(nil, binary.BigEndian, f.footing) // it has a fixed size
+	return store.Funcs{
+		OnCheck: func(*store.Writer) error { return f.topic.Err() },
+		OnApply: func(w *store.Writer) { w.Set(f.footingKey(), value) },
+	}
+}
+
+// check refuses an answer by which the copy would miss a deletion, and else brings f's
+// footing up to date.
+func (p *pull) check(f *follower, answer *kmsg.FetchResponseTopicPartition, fromStreambed bool) error {
+	bounds, err := f.topic.Bounds(int(f.partition))
+	switch {
+	case err != nil:
+		return err
+	case fromStreambed:
+		return f.checkDeletions(answer, bounds.End, bounds.Bytes == 0)
+	}
+	return f.checkGaps(answer, bounds.End, bounds.Bytes == 0, p.DB.Clock().Now())
+}
+
+// checkDeletions refuses the answer of a Streambed, which says what has expired, if the
+// copy would miss a deletion by going on from offset end.
+func (f *follower) checkDeletions(answer *kmsg.FetchResponseTopicPartition, end int64, empty bool) error {
+	deletions, err := settings.Deletions(&answer.UnknownTags)
+	if err != nil {
+		return remote(err, "reading the source's account of %s/%d", f.source.name, f.partition)
+	}
+	baseline := deletions.Refresh(log.Baseline{From: f.footing.From, Strays: f.footing.Strays, Unread: empty})
+	if f.fresh {
+		baseline, f.fresh = deletions.Afresh(), false
+	}
+	if deletions.Missed(end, baseline) {
+		return errs.New(errs.Trimmed, "%s/%d: the source removed tombstones between offsets %d and %d before they were mirrored, "+
+			"so this copy may have keys that were deleted; to mirror it afresh, delete the topic here",
+			f.topic.Name(), f.partition, end, deletions.Expired-1)
+	}
+	f.footing.From, f.footing.Strays = baseline.From, baseline.Strays
+	return nil
+}
+
+// checkGaps is checkDeletions for Kafka, which does not say what it removed. It does keep
+// a tombstone for delete.retention.ms, so until then a gap cannot be one that the copy needs.
+func (f *follower) checkGaps(answer *kmsg.FetchResponseTopicPartition, end int64, empty bool, now time.Time) error {
+	if f.tombstonesLast < 0 {
+		return nil
+	}
+	behind := now.Sub(time.UnixMilli(f.footing.Current))
+	if !empty && behind > f.tombstonesLast && hasGap(answer.RecordBatches, end) {
+		return errs.New(errs.Trimmed, "%s/%d: the source compacted records after offset %d while this copy was behind for over its "+
+			"delete.retention.ms, so deletions may be lost; to mirror it afresh, delete the topic here", f.topic.Name(), f.partition, end)
+	}
+	// Current moves in steps, so that an idle mirror seldom commits.
+	if (empty || f.next >= answer.LastStableOffset) && behind.Abs() > max(f.tombstonesLast/16, time.Second) {
+		f.footing.Current = now.UnixMilli()
+	}
+	return nil
+}
+
+// hasGap reports whether fetched batches lack a record at some offset from next on.
+func hasGap(batches []byte, next int64) bool {
+	for len(batches) > 0 {
+		b, rest, err := batch.Cut(batches)
+		if err != nil {
+			return false // a response may end in the middle of a batch
+		}
+		batches = rest
+		if b.LastOffset() < next {
+			continue
+		}
+		if b.BaseOffset() > next || int64(b.Count()) <= b.LastOffset()-b.BaseOffset() {
+			return true
+		}
+		next = b.LastOffset() + 1
+	}
+	return false
+}
