@@ -148,3 +148,35 @@ func (c *cluster) liveChanges(t *testing.T) {
 	c.wantNoOpenTransaction(t, "live")
 	compare(t, served(t, c.Addr, "live", kgo.ReadCommitted()), stored(t, dir, "live"), sameContent)
 }
+
+// holdsCompaction has a stopped push of all topics hold one that is created later.
+func (c *cluster) holdsCompaction(t *testing.T) {
+	ctx, dir := deadline(t), t.TempDir()
+	key := []byte("ada")
+	writeAndCompact := func(db *streambed.DB) {
+		write(t, db, "held", message{Key: key, Value: []byte("user")}, message{Key: key, Value: []byte("admin")}, message{Key: key, Tombstone: true})
+		must(t, db.Compact(ctx, "held"))
+	}
+	appendKeys(t, dir, "earlier", "a")
+	c.pushes(t, dir, "earlier")
+	with(t, dir, func(db *streambed.DB) {
+		must(t, db.CreateTopic(ctx, "held", streambed.TopicConfig{Compact: true, RetainTombstonesFor: time.Nanosecond}))
+		writeAndCompact(db)
+	})
+	_, err := c.admin.CreateTopic(ctx, 1, 1, nil, "held") // which Kafka then does not compact
+	must(t, err)
+	c.pushes(t, dir, "held")
+	if pushed := served(t, c.Addr, "held", kgo.ReadCommitted()).count(); pushed != 3 {
+		t.Fatalf("%d of 3 records were pushed", pushed)
+	}
+
+	with(t, dir, func(db *streambed.DB) {
+		stats, err := db.Stats()
+		must(t, err)
+		must(t, db.DeleteGroup(ctx, stats.Holders[0].Name))
+		writeAndCompact(db)
+	})
+	refused(t, dir, c.push, "compaction removed tombstones from offset 3 on")
+	resetPushTo(t, dir, "held", streambed.AtOffset(3))
+	run(t, dir, c.push+" --once")
+}

@@ -48,6 +48,7 @@ func TestKafka(t *testing.T) {
 	t.Run("after a failover", c.afterFailover)
 	t.Run("records that cannot be pushed", c.unfitRecords)
 	t.Run("changes during a push", c.liveChanges)
+	t.Run("compaction waits for a push", c.holdsCompaction)
 }
 
 var transactionSteps = []kmsg.Key{kmsg.AddPartitionsToTxn, kmsg.Produce, kmsg.AddOffsetsToTxn, kmsg.TxnOffsetCommit, kmsg.EndTxn}
