@@ -12,8 +12,10 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/apps"
+	"github.com/streambed/streambed/internal/apps/layout"
 	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/group"
+	"github.com/streambed/streambed/internal/store"
 	"github.com/streambed/streambed/streams"
 )
 
@@ -265,18 +267,40 @@ func groupDeleteCommand(c *cli) *cobra.Command {
 				return err
 			}
 			return c.confirm(ctx, "delete group %s, with its offsets in %s", name, strings.Join(view.Topics, ", "))
-		}, func(db *streambed.DB) (err error) {
-			kind := "group"
+		}, func(db *streambed.DB) error {
 			if ofApp {
-				kind, err = "application", streams.Reset(ctx, db, name)
-			} else {
-				err = db.DeleteGroup(ctx, name)
+				return c.deleteApp(ctx, db, name)
 			}
-			if err == nil {
-				c.say("Deleted %s %s in %s.", kind, name, c.where())
+			if err := db.DeleteGroup(ctx, name); err != nil {
+				return err
 			}
-			return err
+			c.say("Deleted group %s in %s.", name, c.where())
+			return nil
 		})
 	}
 	return cmd
+}
+
+// deleteApp removes an application, and frees the space of its tables and changelogs.
+func (c *cli) deleteApp(ctx context.Context, db *streambed.DB, name string) error {
+	s := (*engine.DB)(db).Store()
+	catalog, err := layout.LoadCatalog(s, name)
+	if err != nil {
+		return err
+	}
+	topics := logOf(db).Topics()
+	if err := streams.Reset(ctx, db, name); err != nil {
+		return err
+	}
+	c.say("Deleted application %s in %s.", name, c.where())
+	return c.reclaim(ctx, func(ctx context.Context) error {
+		state := layout.AppPrefix(catalog.ID)
+		err := s.Reclaim(ctx, state, store.After(state))
+		for _, t := range topics {
+			if err == nil && t.Err() != nil { // it was deleted
+				err = t.Reclaim(ctx)
+			}
+		}
+		return err
+	})
 }

@@ -174,7 +174,7 @@ func (c *cli) trim(ctx context.Context, topic string, partitions []int, before p
 			return err
 		}
 		c.say("Trimmed %s from topic %s in %s.", counted(offsets, "offset"), topic, c.where())
-		return c.reclaim(ctx, t)
+		return c.reclaim(ctx, t.Reclaim)
 	})
 }
 
@@ -208,15 +208,15 @@ func topicDeleteCommand(c *cli) *cobra.Command {
 				return err
 			}
 			c.say("Deleted topic %s in %s.", name, c.where())
-			return c.reclaim(ctx, t)
+			return c.reclaim(ctx, t.Reclaim)
 		})
 	}
 	return cmd
 }
 
 // reclaim does now what the cleaner would do in a process that lived on.
-func (c *cli) reclaim(ctx context.Context, t *log.Topic) error {
-	if err := c.busy("Freeing disk space", func() error { return t.Reclaim(ctx) }); err != nil {
+func (c *cli) reclaim(ctx context.Context, free func(context.Context) error) error {
+	if err := c.busy("Freeing disk space", func() error { return free(ctx) }); err != nil {
 		return fmt.Errorf("the records are gone, but their disk space is not yet free: %w", err)
 	}
 	return nil
