@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/text/encoding/unicode"
+
 	"github.com/streambed/streambed"
 )
 
@@ -101,6 +103,16 @@ func TestInterruptedAfterTheFlights(t *testing.T) {
 	wantReport(t, "-dir", dir)
 }
 
+func TestAByteOrderMarkGivesTheEncoding(t *testing.T) {
+	text, err := os.ReadFile(sampleAirports)
+	must(t, err)
+	text, err = unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().Bytes(text)
+	must(t, err)
+	saved := filepath.Join(t.TempDir(), "airports.csv")
+	must(t, os.WriteFile(saved, text, 0o600))
+	wantReport(t, sampleFlights, saved)
+}
+
 func TestEditedFiles(t *testing.T) {
 	for _, test := range []struct {
 		name, file, old, new string
@@ -110,6 +122,7 @@ func TestEditedFiles(t *testing.T) {
 		{"ISO date", sampleFlights, "2001/01/15 23:59", "2001-01-16T00:59:00+01:00", ""},
 		{"quoted delay", sampleFlights, "1200", `"1200.0"`, ""},
 		{"padded origin", sampleFlights, `"origin": "BBB"`, `"Origin": " bbb"`, ""},
+		{"full-width origin", sampleFlights, `"origin": "BBB"`, `"origin": "ＢＢＢ"`, ""},
 		{"ambiguous date", sampleFlights, "2001/02/01", "01/02/2001", `line 8, flight 7: the date "01/02/2001 08:00"`},
 		{"future date", sampleFlights, "2001/02/01", "9001/02/01", "not between 1900 and now"},
 		{"null delay", sampleFlights, "1200", "null", "line 7, flight 6: the delay is missing"},
@@ -128,7 +141,9 @@ func TestEditedFiles(t *testing.T) {
 		{"no state", sampleAirports, "NY", "", "line 5: an airport needs"},
 		{"stray full stop", sampleAirports, "NY", "NY.", `line 5: the state "NY." is not a code`},
 		{"two states", sampleAirports, "EEE", "AAA", "line 6: AAA is in VT, but an earlier line has it in TX"},
-		{"UTF-16", sampleAirports, "iata", "\xff\xfei\x00", "save it as UTF-8"},
+		{"Windows-1252", sampleAirports, "ñ", "\xf1", "line 4 has bytes that are not text; save it as UTF-8"},
+		{"UTF-16 without a mark", sampleAirports, "iata", "i\x00a\x00", "line 1 has bytes that are not text"},
+		{"bad byte in an origin", sampleFlights, `"origin": "BBB"`, "\"origin\": \"B\xc9B\"", "line 8 has bytes that are not text"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			text, err := os.ReadFile(test.file)

@@ -15,6 +15,10 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+	"golang.org/x/text/unicode/norm"
 )
 
 func readInput(flightsPath, airportsPath string) (*input, error) {
@@ -28,11 +32,15 @@ func readFile[T any](path string, parse func(text []byte) ([]T, error)) ([]T, er
 	if err != nil {
 		return nil, err
 	}
-	if bytes.IndexByte(text, 0) >= 0 {
-		return nil, fmt.Errorf("%s is UTF-16, or is not text; save it as UTF-8", path)
+	// The decoder puts U+FFFD in place of bad bytes.
+	text, _, err = transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	text = bytes.TrimPrefix(text, []byte("\ufeff"))
 	text = []byte(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)))
+	if bad := bytes.IndexAny(text, "\ufffd\x00"); bad >= 0 {
+		return nil, fmt.Errorf("%s: line %d has bytes that are not text; save it as UTF-8", path, lineAt(text, int64(bad)))
+	}
 	rows, err := parse(text)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
@@ -43,19 +51,19 @@ func readFile[T any](path string, parse func(text []byte) ([]T, error)) ([]T, er
 	return rows, nil
 }
 
+func lineAt(text []byte, offset int64) int { return 1 + bytes.Count(text[:offset], []byte("\n")) }
+
 // code gives the codes of airports and states one spelling.
-func code(s string) string { return strings.ToUpper(strings.TrimSpace(s)) }
+func code(s string) string { return strings.ToUpper(strings.TrimSpace(norm.NFKC.String(s))) }
 
 func parseFlights(text []byte) ([]flightMessage, error) {
-	lineAt := func(offset int64) int { return 1 + bytes.Count(text[:offset], []byte("\n")) }
-
 	// Only a check of the whole text says exactly where its syntax breaks.
 	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(text, &struct{}{})); ok {
-		return nil, fmt.Errorf("line %d: want one JSON array of flights: %w", lineAt(syntax.Offset), syntax)
+		return nil, fmt.Errorf("line %d: want one JSON array of flights: %w", lineAt(text, syntax.Offset), syntax)
 	}
 	d := json.NewDecoder(bytes.NewReader(text))
 	if first, _ := d.Token(); first != json.Delim('[') {
-		return nil, fmt.Errorf("line %d: want a JSON array of flights, beginning with [", lineAt(d.InputOffset()))
+		return nil, fmt.Errorf("line %d: want a JSON array of flights, beginning with [", lineAt(text, d.InputOffset()))
 	}
 	var all []flightMessage
 	for d.More() {
@@ -65,7 +73,7 @@ func parseFlights(text []byte) ([]flightMessage, error) {
 		}
 		m, err := parseFlight(raw)
 		if err != nil {
-			return nil, fmt.Errorf("line %d, flight %d: %w", lineAt(d.InputOffset()-int64(len(raw))), len(all)+1, err)
+			return nil, fmt.Errorf("line %d, flight %d: %w", lineAt(text, d.InputOffset()-int64(len(raw))), len(all)+1, err)
 		}
 		all = append(all, m)
 	}

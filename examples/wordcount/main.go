@@ -4,8 +4,9 @@
 //	go run ./examples/wordcount README.md docs/*.md
 //	echo 'to be or not to be' | go run ./examples/wordcount
 //
-// A word is a run of letters and digits, in lower case. Text is UTF-8, with lines
-// of any length. The name - stands for standard input.
+// A word is a run of letters and digits, in lower case. Text is UTF-8, or UTF-16
+// with a byte-order mark, and its lines have any length. The name - stands for
+// standard input.
 package main
 
 import (

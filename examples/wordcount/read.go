@@ -8,6 +8,9 @@ import (
 	"iter"
 	"strings"
 	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // A record's size is bounded and a line's is not, so text is cut at the first gap
@@ -18,10 +21,10 @@ const (
 )
 
 // readPassages yields all of the text, in pieces that split no word. It refuses
-// other encodings than UTF-8, whose words would come out in fragments.
+// bytes that do not decode, since their words would come out in fragments.
 func readPassages(in io.Reader) iter.Seq2[string, error] {
 	return func(yield func(string, error) bool) {
-		text := bufio.NewReader(in)
+		text := bufio.NewReader(transform.NewReader(in, unicode.BOMOverride(unicode.UTF8.NewDecoder())))
 		var passage strings.Builder
 		for line, wordBytes := 1, 0; ; {
 			r, size, err := text.ReadRune()
@@ -30,9 +33,8 @@ func readPassages(in io.Reader) iter.Seq2[string, error] {
 				yield(passage.String(), nil)
 				return
 			case err != nil:
-			case r == 0, r == utf8.RuneError && size == 1:
-				err = fmt.Errorf("line %d is not UTF-8 text; if it is UTF-16 or Windows-1252, "+
-					"save it as UTF-8 or convert it with iconv", line)
+			case r == 0, r == utf8.RuneError: // which the decoder puts in place of bad bytes
+				err = fmt.Errorf("line %d is not UTF-8 text; save it as UTF-8, or convert it with iconv", line)
 			case separates(r):
 				wordBytes = 0
 			default:

@@ -4,6 +4,8 @@ import (
 	"strings"
 	"unicode"
 
+	"golang.org/x/text/unicode/norm"
+
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/streams"
 )
@@ -13,7 +15,8 @@ var passages = streambed.Topic[string, string]{Name: "passages"}
 
 func countWords(t *streams.Topology) streams.KTable[string, int64] {
 	words := streams.FlatMapValues(streams.From(t, passages), func(_, text string) []string {
-		return strings.FieldsFunc(strings.ToLower(text), separates)
+		// NFC gives é one spelling, whether or not its accent is a character of its own.
+		return strings.FieldsFunc(norm.NFC.String(strings.ToLower(text)), separates)
 	})
 	return streams.GroupBy(words, func(_, word string) string { return word }).Count("counts")
 }
