@@ -189,7 +189,7 @@ func (l *loader) sayWhatWasAssumed(target *loadTarget) {
 
 // stopped adds to an error what was loaded before it.
 func (l *loader) stopped(err error, loaded int64) error {
-	if l.in.reader != nil && l.in.reader.ArrayFlag() != "" && errors.As(err, new(*load.Error)) {
+	if loaded == 0 && l.in.reader != nil && l.in.reader.ArrayFlag() != "" && errors.As(err, new(*load.Error)) {
 		err = fmt.Errorf("%w\nIf the records are the elements of the array inside it, give %s", err, l.in.reader.ArrayFlag())
 	}
 	return fmt.Errorf("%s: %w\nLoaded %s into %s", l.in.name, err, counted(loaded, "record"), l.topic)

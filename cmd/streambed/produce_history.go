@@ -74,6 +74,8 @@ type fileLoad struct {
 	Start loadMark `json:"start,omitempty"`
 	// BeforeUnterminated counts the records before the latest one that had no line ending.
 	BeforeUnterminated *loadMark `json:"beforeUnterminated,omitempty"`
+	// Claims is the producer of a load of format 1 that was taken to be of this file.
+	Claims string `json:"claims,omitempty"`
 }
 
 // The numbers of a topic's producers are stored under their names. A load's producer is
@@ -107,6 +109,8 @@ type loadHistory struct {
 	others []*fileLoad
 	// nameHasPath says that a file of this name was loaded with its path recorded.
 	nameHasPath bool
+	// claimed has the Claims of all loads.
+	claimed map[string]bool
 }
 
 // readHistory returns the history of the file at path, which begins with the record first.
@@ -118,7 +122,7 @@ func readHistory(t *loadTarget, path string, first load.Record) (*loadHistory, e
 	var tally loadTally
 	tally.add(first)
 	h := &loadHistory{
-		store: (*engine.DB)(t.db).Store(), topicID: topic.ID(),
+		store: (*engine.DB)(t.db).Store(), topicID: topic.ID(), claimed: map[string]bool{},
 		fresh: &fileLoad{producer: loadProducer(1), Path: []byte(path), First: tally.sum},
 	}
 	var mark loadMark // of the producer, whose key comes just before its load's
@@ -155,6 +159,7 @@ func (h *loadHistory) add(past *fileLoad) error {
 	if err != nil || past.mark.count() == 0 {
 		return err
 	}
+	h.claimed[past.Claims] = true
 	here, there := withoutGz(string(h.fresh.Path)), withoutGz(string(past.Path))
 	h.nameHasPath = h.nameHasPath || filepath.Base(here) == filepath.Base(there)
 	other := past

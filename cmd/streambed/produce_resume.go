@@ -81,7 +81,10 @@ func (l *loader) resume(ctx context.Context, h *loadHistory) (*fileLoad, error) 
 		return l.begin(ctx, h, *l.resumeAfter, moved)
 	case l.resumeAfter != nil:
 		return l.begin(ctx, h, *l.resumeAfter)
-	case moved != nil && h.own == nil && l.isSurely(moved, isWhole):
+	case moved != nil && h.own == nil && l.mayClaim(h, moved, isWhole):
+		h.fresh.Claims = moved.producer // and it stays, in case it is of another file after all
+		return l.begin(ctx, h, moved.mark.count())
+	case moved != nil && h.own == nil && l.isInput(moved) && !l.again:
 		return l.begin(ctx, h, moved.mark.count(), moved)
 	case l.again:
 		return l.begin(ctx, h, 0)
@@ -192,15 +195,24 @@ func (l *loader) stillHas(ctx context.Context, past *fileLoad) bool {
 	return other.tally.matches(past.mark)
 }
 
-// isSurely reports whether a load that the input begins with is taken for its own, without asking.
-func (l *loader) isSurely(past *fileLoad, isWhole bool) bool {
-	if past.Path == nil {
-		// Format 1 recorded no path. A load that stopped is expected to be run again, and
-		// of a file with nothing new the closing message offers --again.
-		return !past.mark.ended() && !(l.again && isWhole) || isWhole && !l.again
+// mayClaim reports whether a load of format 1 that the input begins with is taken for its
+// own without asking. A load that stopped is expected to be run again, and for a file
+// with nothing new the closing message offers --again. A finished load of a shorter file
+// is as likely to be of another.
+func (l *loader) mayClaim(h *loadHistory, past *fileLoad, isWhole bool) bool {
+	switch {
+	case past.Path != nil || h.claimed[past.producer]:
+		return false
+	case l.again:
+		return !past.mark.ended() && !isWhole
 	}
+	return !past.mark.ended() || isWhole
+}
+
+// isInput reports whether a load's path leads to the input, as a hard link or other capitals may.
+func (l *loader) isInput(past *fileLoad) bool {
 	info, err := os.Stat(string(past.Path))
-	return err == nil && os.SameFile(info, l.in.info) && !l.again // by a hard link, or in other capitals
+	return err == nil && os.SameFile(info, l.in.info)
 }
 
 // origin names the file of a load.

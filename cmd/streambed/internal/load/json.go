@@ -27,12 +27,13 @@ func newJSON(t *tape, h head, o *Options) (source, error) {
 	return &jsonStream{tape: t, decoder: json.NewDecoder(t), isArray: isArray, mustClose: isArray}, nil
 }
 
-// newRecords reads lines, or the indented objects that rpk and jq print.
+// newRecords reads lines, the indented objects that rpk prints, or an array of them.
 func newRecords(t *tape, h head, o *Options) source {
 	t.limit *= 6 // the most that escapes add
 	first, _, _ := bytes.Cut(bytes.TrimLeft(h.text, blanks), []byte("\n"))
-	if string(bytes.Trim(first, blanks)) == "{" {
-		return &jsonStream{tape: t, decoder: json.NewDecoder(t)}
+	isArray := bytes.HasPrefix(first, []byte("["))
+	if isArray || string(bytes.Trim(first, blanks)) == "{" {
+		return &jsonStream{tape: t, decoder: json.NewDecoder(t), isArray: isArray, mustClose: isArray}
 	}
 	return newLines(t, o.Comment)
 }

@@ -124,7 +124,7 @@ func (s sample) header() int {
 // checkHeader refuses a row that was chosen as the header, but may well be something else.
 func (s sample) checkHeader(index int, o *Options) error {
 	r := s.rows[index]
-	hasNamesBelow := index+1 < len(s.rows) && !slices.ContainsFunc(s.rows[index+1].cells, isData)
+	hasNamesBelow := index+1 < len(s.rows) && !hasData(s.rows[index+1])
 	if o.Comment == 0 && strings.HasPrefix(r.cells[0], "# ") && hasNamesBelow {
 		return mayBeComment(r.line)
 	}
@@ -132,8 +132,39 @@ func (s sample) checkHeader(index int, o *Options) error {
 		return errorAt(r.line, "this should be the header, but %s looks like data; "+
 			"if it is the header give --header-line %d, and if there is none name the fields with --columns", quote(r.cells[i]), r.line)
 	}
+	if index+2 >= len(s.rows) {
+		return nil
+	}
+	switch second, rest := s.rows[index+1], s.rows[index+2:]; {
+	case groupsColumns(r, second, rest):
+		return errorAt(r.line, "the header seems to take two lines; give --header-line %d or --header-line %d for the one with the columns' names",
+			second.line, r.line)
+	case hasOnlyUnits(second, rest):
+		return errorAt(second.line, "this row seems to give units; to skip it give --header-line %d and name the fields with --columns, "+
+			"and to load it give --header-line %d", second.line, r.line)
+	}
 	return nil
 }
+
+// groupsColumns reports whether first has headings that span columns, and second their names.
+func groupsColumns(first, second row, rest []row) bool {
+	return len(first.cells) == len(second.cells) && slices.Contains(first.cells[1:extent(first.cells)], "") &&
+		!slices.Contains(second.cells, "") && !hasData(second) && !slices.ContainsFunc(rest, func(r row) bool { return !hasData(r) })
+}
+
+// hasOnlyUnits reports whether a row has nothing but words above columns of numbers, and
+// is empty above the other columns, of which there is at least one.
+func hasOnlyUnits(units row, rest []row) bool {
+	for i, cell := range units.cells {
+		lacksNumber := func(r row) bool { return i >= len(r.cells) || !isData(r.cells[i]) }
+		if cell != "" && (strings.ContainsFunc(cell, unicode.IsDigit) || slices.ContainsFunc(rest, lacksNumber)) {
+			return false
+		}
+	}
+	return slices.Contains(units.cells, "")
+}
+
+func hasData(r row) bool { return slices.ContainsFunc(r.cells, isData) }
 
 func mayBeComment(line int) error {
 	return errorAt(line, "this may be a comment; give --comment '#' to skip such lines, or --comment none to read them as rows")
@@ -162,7 +193,6 @@ func looksLikeTable(h head, comment rune) bool {
 	isSentence := func(cell string) bool {
 		return isData(cell) || utf8.RuneCountInString(cell) > 40 || strings.ContainsAny(cell, "={[")
 	}
-	hasData := func(r row) bool { return slices.ContainsFunc(r.cells, isData) }
 	if slices.ContainsFunc(names, isSentence) || isData(strings.SplitN(names[0], " ", 2)[0]) {
 		return false
 	}

@@ -141,7 +141,7 @@ func parseTime(field json.RawMessage) (t time.Time, err error) {
 	case isNull(field):
 	case json.Unmarshal(field, &millis) == nil:
 		t = time.UnixMilli(millis)
-	case json.Unmarshal(field, &t) != nil:
+	case json.Unmarshal(bytes.Replace(field, []byte(" "), []byte("T"), 1), &t) != nil:
 		err = fmt.Errorf(`time %.80s is neither like "2024-05-01T09:30:00Z" nor Unix milliseconds`, field)
 	}
 	return t.UTC(), err

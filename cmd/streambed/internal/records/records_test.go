@@ -66,6 +66,10 @@ func TestLinesWrittenByHand(t *testing.T) {
 	if want := []batch.Header{{Key: "b", Value: []byte("1")}, {Key: "a"}}; err != nil || !reflect.DeepEqual(r.Headers, want) {
 		t.Errorf("headers as an object give %q, %v", r.Headers, err)
 	}
+	r, err = Parse([]byte(`{"value":1,"time":"1970-01-01 00:00:02Z"}`), Codecs{})
+	if err != nil || r.Time.Unix() != 2 {
+		t.Errorf("a time with a space gives %v, %v", r.Time, err)
+	}
 }
 
 func TestBadLinesNameTheirCause(t *testing.T) {
