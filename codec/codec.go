@@ -59,7 +59,7 @@ func of[T any](f *family) Codec[T] { return (*builtin[T])(f.formatOf(reflect.Typ
 // all that a program compiles for each type that it stores.
 type builtin[T any] format
 
-func (b *builtin[T]) Name() string { return b.name }
+func (b *builtin[T]) Name() string { return (*format)(b).recordedName() }
 
 // Shape is for [shape.Of].
 func (b *builtin[T]) Shape() *shape.Shape { return (*format)(b).shape() }
@@ -77,7 +77,7 @@ func (b *builtin[T]) Decode(src []byte) (v T, err error) {
 	f := (*format)(b)
 	if b.scalar.kind != notScalar {
 		if err = b.scalar.decode(src, unsafe.Pointer(&v)); err != nil {
-			err = f.undecodable(err)
+			err = f.undecodable(src, err)
 		}
 		return v, err
 	}

@@ -314,23 +314,6 @@ func (s *small) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// growing reads itself on top of what it has.
-type growing struct{ text string }
-
-func (g growing) MarshalText() ([]byte, error) { return []byte(g.text), nil }
-
-func (g *growing) UnmarshalText(text []byte) error {
-	g.text += string(text)
-	return nil
-}
-
-func TestTheLastOfARepeatedFieldStands(t *testing.T) {
-	got, err := codec.Msgpack[struct{ V growing }]().Decode([]byte("\x82\xa1V\xa1a\xa1V\xa1b"))
-	if got.V.text != "b" || err != nil {
-		t.Errorf("got %q, %v", got.V.text, err)
-	}
-}
-
 func TestAValueMayPointIntoItself(t *testing.T) {
 	type holder struct {
 		Field   small

@@ -31,6 +31,10 @@ func (f *format) structure() shape.Type {
 	d.nodes = shape.Type{{}}
 	union := shape.Node{Kind: shape.Union}
 	for _, c := range f.cases {
+		if c.isFallback {
+			union.Fallback = true
+			continue
+		}
 		union.Fields = append(union.Fields, shape.Field{Name: c.tag, Node: d.add(c.typ)})
 	}
 	d.nodes[0] = union
@@ -131,11 +135,11 @@ func (d *describer) structure(t reflect.Type) shape.Node {
 	if d.json {
 		rules = jsonLayout
 	}
-	fields, _ := rules.fields(t, root) // The format has accepted t.
-	node := shape.Node{Kind: shape.Struct}
-	for _, f := range fields {
+	members, _ := rules.members(t, root) // The format has accepted t.
+	node := shape.Node{Kind: shape.Struct, Dropped: members.dropped}
+	for _, f := range members.fields {
 		node.Fields = append(node.Fields, shape.Field{
-			Name: f.name, Node: d.add(f.typ), Aliases: f.aliases, Optional: f.omitZero, Quoted: d.json && f.quoted,
+			Name: f.name, Node: d.add(f.typ), Aliases: f.aliases, Optional: f.omitZero || f.behindPointer, Quoted: d.json && f.quoted,
 		})
 	}
 	return node

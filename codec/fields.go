@@ -1,50 +1,68 @@
 package codec
 
 import (
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
 	"strings"
 )
 
-// A path says where in a type a refusal applies, as in "Lines[].price".
-type path string
-
-const root path = ""
-
-func (p path) field(name string) path {
-	if p == root {
-		return path(name)
-	}
-	return p + "." + path(name)
-}
-
-func (p path) element() path { return p + "[]" }
-
-// refuse completes a sentence whose subject is the place p.
-func (p path) refuse(format string, args ...any) error {
-	subject := "it"
-	if p != root {
-		subject = "field " + string(p)
-	}
-	return fmt.Errorf("%s %s", subject, fmt.Sprintf(format, args...))
-}
-
 // A field is one stored member of a struct, perhaps of an embedded one.
 type field struct {
-	name     string
-	index    []int
-	typ      reflect.Type
-	at       path
-	omitZero bool
-	quoted   bool     // it has JSON's option "string"
-	aliases  []string // its former names
+	name    string
+	aliases []string // its former names
+	index   []int
+	typ     reflect.Type
+	at      path
+
+	omitZero      bool
+	behindPointer bool // it is left out if an embedded pointer is nil
+	quoted        bool // JSON's option "string" applies to it
+}
+
+// names returns all the names that f is read from.
+func (f *field) names() []string { return append([]string{f.name}, f.aliases...) }
+
+// maxBlamed bounds the fields that one error names, of a value that may be thousands deep.
+const maxBlamed = 32
+
+// A fieldError says in which field another error arose.
+type fieldError struct {
+	name  string
+	err   error
+	depth int // how many fieldErrors err holds
+}
+
+func (e *fieldError) Error() string { return fmt.Sprintf("field %s: %v", e.name, e.err) }
+func (e *fieldError) Unwrap() error { return e.err }
+
+// blame names the field in err, which may be nil.
+func (f *field) blame(err error) error {
+	if err == nil || errors.Is(err, errTooDeep) {
+		return err
+	}
+	depth := 0
+	if inner, ok := errors.AsType[*fieldError](err); ok {
+		depth = inner.depth + 1
+	}
+	if depth >= maxBlamed {
+		return err
+	}
+	return &fieldError{f.name, err, depth}
+}
+
+// The members of a struct are what is stored of it.
+type members struct {
+	fields  []field  // in order of declaration
+	dropped []string // the stored names that it leaves out on purpose
 }
 
 // A layout holds one format's rules for finding a struct's fields.
 type layout struct {
-	tag    func(reflect.StructField) string
-	inline func(embedded reflect.Type) bool
+	tag        func(reflect.StructField) string
+	allowsName func(string) bool // nil allows any
+	inline     func(embedded reflect.Type) bool
 }
 
 func jsonTag(f reflect.StructField) string { return f.Tag.Get("json") }
@@ -54,91 +72,111 @@ func ignored(f reflect.StructField, tag string) bool {
 	return tag == "-" || f.Name == "_" || !f.IsExported() && f.Type.Size() == 0
 }
 
-// fields lists what is stored of the struct t, in order of declaration. It
-// refuses a struct of which something would be left out unasked.
-func (l layout) fields(t reflect.Type, at path) ([]field, error) {
-	fields, err := l.flatten([]reflect.Type{t}, nil, at)
-	if err != nil {
-		return nil, err
+// members lists what is stored of the struct t. It refuses a struct of which something
+// would be left out unasked.
+func (l layout) members(t reflect.Type, at path) (members, error) {
+	var m members
+	if err := l.flatten(&m, []reflect.Type{t}, field{at: at}); err != nil {
+		return members{}, err
 	}
-	owners := make(map[string]path, len(fields))
-	for _, f := range fields {
-		if owner, taken := owners[f.name]; taken {
-			return nil, f.at.refuse("and field %s are both stored as %q; rename one with a tag", owner, f.name)
+	owners := make(map[string]path, len(m.fields))
+	for _, f := range m.fields {
+		for _, name := range f.names() {
+			if owner, taken := owners[name]; taken && owner != f.at {
+				return members{}, f.at.refuse("and field %s are both stored as %q; rename one with a tag", owner, name)
+			}
+			if slices.Contains(m.dropped, name) {
+				return members{}, f.at.refuse("is stored as %q, which is dropped; remove the field, or the option drop", name)
+			}
+			owners[name] = f.at
 		}
-		owners[f.name] = f.at
 	}
-	return fields, nil
+	return m, nil
 }
 
-// flatten lists the fields of the last of outer, each of which embeds the next.
-func (l layout) flatten(outer []reflect.Type, index []int, at path) ([]field, error) {
-	var fields []field
-	for f := range outer[len(outer)-1].Fields() {
-		tag := l.tag(f)
-		if ignored(f, tag) {
+// flatten adds the members of the last of outer, each of which embeds the next. The field
+// that holds it is parent.
+func (l layout) flatten(m *members, outer []reflect.Type, parent field) error {
+	for declared := range outer[len(outer)-1].Fields() {
+		f := field{
+			index: slices.Concat(parent.index, declared.Index), typ: declared.Type,
+			at: parent.at.field(declared.Name), behindPointer: parent.behindPointer,
+		}
+		if err := f.readOwnTag(declared, m); err != nil {
+			return err
+		}
+		if ignored(declared, l.tag(declared)) {
 			continue
 		}
-		options := strings.Split(tag, ",")
-		name, options := options[0], options[1:]
-		at, index := at.field(f.Name), slices.Concat(index, f.Index)
-		inline := f.Anonymous && name == "" && l.inline(f.Type)
-		if !f.IsExported() && (!inline || f.Type.Kind() == reflect.Pointer) {
-			return nil, at.refuse("is unexported and would be lost; export it, tag it `json:\"-\"`, or give its struct marshalling methods")
+		l.readTag(declared, &f)
+		inline := declared.Anonymous && f.name == "" && l.inline(f.typ)
+		if !declared.IsExported() && (!inline || f.typ.Kind() == reflect.Pointer) {
+			return f.at.refuse("is unexported and would be lost; export it, tag it `json:\"-\"`, or give its struct marshalling methods")
 		}
 		if !inline {
-			if name == "" {
-				name = f.Name
+			if f.name == "" {
+				f.name = declared.Name
 			}
-			omitZero := slices.Contains(options, "omitempty") || slices.Contains(options, "omitzero")
-			fields = append(fields, field{name: name, index: index, typ: f.Type, at: at, omitZero: omitZero, quoted: slices.Contains(options, "string")})
+			m.fields = append(m.fields, f)
 			continue
 		}
-		embedded := f.Type
+		embedded := f.typ
 		if embedded.Kind() == reflect.Pointer {
-			embedded = embedded.Elem()
+			embedded, f.behindPointer = embedded.Elem(), true
 		}
 		if slices.Contains(outer, embedded) {
-			return nil, at.refuse("embeds its own struct and would be lost; give the field a name")
+			return f.at.refuse("embeds its own struct and would be lost; give the field a name")
 		}
-		inner, err := l.flatten(append(slices.Clip(outer), embedded), index, at)
-		if err != nil {
-			return nil, err
+		if len(f.aliases) > 0 {
+			return f.at.refuse("is embedded, so it has no name of its own and no former one; give the field a name")
 		}
-		fields = append(fields, inner...)
-	}
-	return fields, nil
-}
-
-// checkKind refuses the kinds that neither JSON nor msgpack brings back, and for
-// a key those that have several encodings.
-func checkKind(t reflect.Type, at path, key bool) error {
-	const leaveOut = "change its type, or leave it out with the tag `json:\"-\"`"
-	switch t.Kind() {
-	case reflect.Chan, reflect.Func, reflect.UnsafePointer, reflect.Complex64, reflect.Complex128:
-		return at.refuse("is a %v, which the format cannot hold; %s", t, leaveOut)
-	case reflect.Pointer:
-		if t.Elem().Kind() == reflect.Pointer {
-			return at.refuse("is a pointer to a pointer, whose two nils are stored alike; %s", leaveOut)
-		}
-	case reflect.Interface:
-		if t.NumMethod() > 0 && at == root {
-			return at.refuse("is an interface, so decoding cannot tell which type to make; use codec.Union")
-		}
-		if t.NumMethod() > 0 {
-			return at.refuse("is the interface %v, so decoding cannot tell which type to make; %s", t, leaveOut)
-		}
-		if key {
-			return at.refuse("is an interface, which a key cannot hold: its type would not come back; use a concrete type")
-		}
-	case reflect.Map:
-		if key {
-			return at.refuse("is a map, which a key cannot hold: its order is not fixed; use a struct or a sorted slice")
+		if err := l.flatten(m, append(slices.Clip(outer), embedded), f); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-func refuseHalf(t reflect.Type, at path, has method) error {
-	return at.refuse("is a %v, which has %v but no method to read that back; add the one that unmarshals it", t, has)
+// readTag applies the format's tag to f. It leaves the name empty if the tag gives none.
+func (l layout) readTag(declared reflect.StructField, f *field) {
+	options := strings.Split(l.tag(declared), ",")
+	if l.allowsName == nil || l.allowsName(options[0]) {
+		f.name = options[0]
+	}
+	for _, option := range options[1:] {
+		if former, ok := strings.CutPrefix(option, "alias:"); ok {
+			f.aliases = append(f.aliases, former)
+		}
+		f.omitZero = f.omitZero || option == "omitempty" || option == "omitzero"
+		f.quoted = f.quoted || option == "string" && isQuotable(f.typ)
+	}
+}
+
+// isQuotable reports whether encoding/json follows the option "string" when it writes t.
+func isQuotable(t reflect.Type) bool {
+	if t.Kind() == reflect.Pointer && t.Name() == "" {
+		t = t.Elem()
+	}
+	zero := reflect.Zero(t)
+	isScalar := t.Kind() == reflect.Bool || t.Kind() == reflect.String || zero.CanInt() || zero.CanUint() || zero.CanFloat()
+	return isScalar && !marshalJSON.on(t) && !marshalText.on(t)
+}
+
+// readOwnTag applies the tag "streambed", which serves every format, to f and its struct.
+func (f *field) readOwnTag(declared reflect.StructField, m *members) error {
+	tag := declared.Tag.Get("streambed")
+	if tag == "" {
+		return nil
+	}
+	for option := range strings.SplitSeq(tag, ",") {
+		switch verb, name, _ := strings.Cut(strings.TrimSpace(option), ":"); {
+		case verb == "alias" && name != "":
+			f.aliases = append(f.aliases, name)
+		case verb == "drop" && name != "":
+			m.dropped = append(m.dropped, name)
+		default:
+			return f.at.refuse("has the unknown option %q in its tag streambed; write alias:NAME or drop:NAME", option)
+		}
+	}
+	return nil
 }

@@ -1,6 +1,8 @@
 package codec
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"reflect"
 	"sync"
@@ -14,7 +16,9 @@ import (
 // the reason to whoever uses it first. It does not change once it is made.
 type format struct {
 	name string
-	typ  reflect.Type
+	// firstName is set for an upgrade: the name of the codec that it began with.
+	firstName string
+	typ       reflect.Type
 	// Exactly one is set: the scalar, the two functions, or the refusal.
 	scalar  scalar
 	encode  func(dst []byte, from *slot) ([]byte, error)
@@ -33,6 +37,8 @@ type format struct {
 	describe  sync.Once
 	described *shape.Shape
 }
+
+func (f *format) recordedName() string { return cmp.Or(f.firstName, f.name) }
 
 // A decoder fills a zero value, and may use r as it likes.
 type decoder func(src []byte, to reflect.Value, r *reader) error
@@ -87,7 +93,7 @@ func (f *format) decodeSlot(src []byte) (*slot, error) {
 		to = reflect.New(f.typ).Elem()
 	}
 	if err := contain(func() error { return f.decode(src, to, &s.reader) }); err != nil {
-		return nil, f.undecodable(err)
+		return nil, f.undecodable(src, err)
 	}
 	if f.fresh {
 		s.value.Set(to)
@@ -95,7 +101,10 @@ func (f *format) decodeSlot(src []byte) (*slot, error) {
 	return s, nil
 }
 
-func (f *format) undecodable(err error) error {
+func (f *format) undecodable(src []byte, err error) error {
+	if version, _, _ := shape.CutMark(src); version > 1 && f.firstName == "" {
+		err = errors.New("the value was written after a codec.Upgrade; give this codec the same one")
+	}
 	return fmt.Errorf("codec: decoding %s as %v: %w", f.name, f.typ, err)
 }
 

@@ -45,6 +45,7 @@ func FuzzDecode(f *testing.F) {
 		f.Add([]byte(text))
 	}
 	f.Add([]byte("::1"))
+	f.Add(encode(f, codec.Upgrade(nil, nil, toEuros), 2.5))
 	f.Fuzz(func(t *testing.T, src []byte) {
 		survives(t, codec.Msgpack[everything](), src)
 		survives(t, codec.Msgpack[any](), src)
@@ -53,6 +54,8 @@ func FuzzDecode(f *testing.F) {
 		survives(t, codec.JSON[line](), src)
 		survives(t, forKey(t, events), src)
 		survives(t, codec.JSON[any](), src)
+		survives(t, codec.Union(codec.CaseOf[event]("opened", opened{}), codec.Fallback[event](other{})), src)
+		survives(t, codec.Upgrade(nil, nil, toEuros), src)
 		survives(t, forKey(t, codec.JSON[line]()), src)
 		survives(t, codec.Binary[netip.AddrPort](), src)
 		survives(t, codec.Text[netip.Addr](), src)

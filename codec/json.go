@@ -4,24 +4,34 @@ import (
 	"bytes"
 	"encoding/json"
 	"reflect"
+	"strings"
+	"unicode"
+	"unicode/utf8"
 )
 
-// JSON returns the codec named "json", which uses [encoding/json] without its
-// HTML escapes. It refuses a type that would not come back whole. An empty
-// interface is allowed in a value, and comes back as [json.Unmarshal] fills it.
+// JSON returns the codec named "json", which writes as [encoding/json] does, without its
+// HTML escapes. It refuses a type or a value that would not come back whole.
+//
+// It reads as that package does too, except that it loses nothing: a number that would be
+// rounded, an array of another length, a repeated name and a string that is not Unicode
+// are errors. An empty interface is allowed in a value. It comes back as [json.Unmarshal]
+// fills it, but an integer that a float64 cannot hold is an int64, a uint64 or, beyond
+// those, a [json.Number].
 func JSON[T any]() Codec[T] { return of[T](jsonFormats) }
 
 var jsonFormats = &family{build: newJSON}
 
 func newJSON(t reflect.Type) *format {
-	if _, err := checkJSON(t, false); err != nil {
+	checked, err := checkJSON(t, false)
+	if err != nil {
 		return refuse("json", t, err)
 	}
-	f := &format{name: "json", typ: t, encode: encodeJSON, decode: decodeJSON, fresh: true}
-	if opaque, err := checkJSON(t, true); err != nil {
+	encode := jsonEncoder{checked.needsInspection}.encode
+	f := &format{name: "json", typ: t, encode: encode, decode: jsonPlanner{}.plan(t).decodeAll, fresh: checked.callsMethods}
+	if checked, err := checkJSON(t, true); err != nil {
 		f.key = refuse("json", t, err)
 	} else {
-		f.key = canonicalKey(f, opaque)
+		f.key = canonicalKey(f, checked.opaque)
 		f.key.isKey = true
 	}
 	return f
@@ -30,7 +40,9 @@ func newJSON(t reflect.Type) *format {
 // jsonMaxDepth is the nesting that encoding/json reads. It writes any.
 const jsonMaxDepth = 10000
 
-func encodeJSON(dst []byte, from *slot) ([]byte, error) {
+type jsonEncoder struct{ alwaysInspect bool }
+
+func (e jsonEncoder) encode(dst []byte, from *slot) ([]byte, error) {
 	out := appender{dst}
 	enc := json.NewEncoder(&out)
 	enc.SetEscapeHTML(false)
@@ -42,19 +54,27 @@ func encodeJSON(dst []byte, from *slot) ([]byte, error) {
 	if bytes.Count(text, []byte("["))+bytes.Count(text, []byte("{")) > jsonMaxDepth && !json.Valid(text) {
 		return nil, errTooDeep
 	}
+	// The escape is what encoding/json puts for invalid UTF-8.
+	if e.alwaysInspect || bytes.Contains(text, []byte(`\ufffd`)) {
+		if err := inspectJSON(from.value); err != nil {
+			return nil, err
+		}
+	}
 	return bytes.TrimSuffix(out.buf, []byte("\n")), nil
-}
-
-func decodeJSON(src []byte, to reflect.Value, _ *reader) error {
-	// A copy, because a type's UnmarshalJSON may keep what it is given.
-	return json.Unmarshal(clone(src), to.Addr().Interface())
 }
 
 // A jsonChecker follows encoding/json through a type, looking for what it loses.
 type jsonChecker struct {
-	key    bool
-	seen   map[jsonPlace]bool
+	key bool
+	// inAny is set for a type in an interface, which is read back as plain data, by no method.
+	inAny bool
+	seen  map[jsonPlace]bool
+
 	opaque opaqueTypes
+	// needsInspection says that some values of the type would be changed: see [inspectJSON].
+	needsInspection bool
+	// callsMethods says that some type reads itself, and so may point into its own memory.
+	callsMethods bool
 }
 
 // A jsonPlace is a type together with whether the encoder can take its address,
@@ -62,50 +82,80 @@ type jsonChecker struct {
 type jsonPlace struct {
 	typ         reflect.Type
 	addressable bool
+	// readByMethod is set within a type that has UnmarshalJSON, where our tags have no effect.
+	readByMethod bool
 }
 
 var jsonLayout = layout{
-	tag: jsonTag,
+	tag:        jsonTag,
+	allowsName: isJSONName,
 	inline: func(t reflect.Type) bool {
 		return t.Kind() == reflect.Struct || t.Kind() == reflect.Pointer && t.Elem().Kind() == reflect.Struct
 	},
 }
 
-func checkJSON(t reflect.Type, key bool) (opaqueTypes, error) {
-	c := jsonChecker{key: key, seen: map[jsonPlace]bool{}, opaque: opaqueTypes{}}
-	return c.opaque, c.check(t, root, true)
+// isJSONName reports whether encoding/json takes a tag's name, and not the field's instead.
+func isJSONName(name string) bool {
+	return !strings.ContainsFunc(name, func(r rune) bool {
+		if r < utf8.RuneSelf {
+			return unicode.IsControl(r) || strings.ContainsRune("\"'`\\", r)
+		}
+		return !unicode.IsLetter(r) && !unicode.IsDigit(r)
+	})
 }
 
-func (c *jsonChecker) check(t reflect.Type, at path, addressable bool) error {
-	if c.seen[jsonPlace{t, addressable}] {
+func checkJSON(t reflect.Type, key bool) (*jsonChecker, error) {
+	c := &jsonChecker{key: key, seen: map[jsonPlace]bool{}, opaque: opaqueTypes{}}
+	return c, c.check(jsonPlace{typ: t, addressable: true}, root)
+}
+
+func checkJSONInAny(t reflect.Type) error {
+	c := &jsonChecker{inAny: true, seen: map[jsonPlace]bool{}, opaque: opaqueTypes{}}
+	return c.check(jsonPlace{typ: t}, root)
+}
+
+func (c *jsonChecker) check(place jsonPlace, at path) error {
+	if c.seen[place] {
 		return nil
 	}
-	c.seen[jsonPlace{t, addressable}] = true
-	if writesItself, err := c.checkMethods(t, at, addressable); writesItself || err != nil {
+	c.seen[place] = true
+	t := place.typ
+	if writesItself, err := c.checkMethods(t, at, place.addressable); writesItself || err != nil {
 		return err
+	}
+	if c.inAny && t.Kind() == reflect.Interface {
+		return nil
 	}
 	if err := checkKind(t, at, c.key); err != nil {
 		return err
 	}
+	readByMethod := place.readByMethod || unmarshalJSON.on(t)
 	switch t.Kind() {
+	case reflect.Interface:
+		c.needsInspection = true
 	case reflect.Pointer:
-		return c.check(t.Elem(), at, true)
+		c.needsInspection = c.needsInspection || canBeNil(t.Elem().Kind())
+		return c.check(jsonPlace{t.Elem(), true, readByMethod}, at)
 	case reflect.Slice:
-		return c.check(t.Elem(), at.element(), true)
+		return c.check(jsonPlace{t.Elem(), true, readByMethod}, at.element())
 	case reflect.Array:
-		return c.check(t.Elem(), at.element(), addressable)
+		return c.check(jsonPlace{t.Elem(), place.addressable, readByMethod}, at.element())
 	case reflect.Map:
 		if err := checkJSONMapKey(t.Key(), at); err != nil {
 			return err
 		}
-		return c.check(t.Elem(), at.element(), false)
+		c.needsInspection = c.needsInspection || t.Key().Implements(marshalText.iface)
+		return c.check(jsonPlace{t.Elem(), false, readByMethod}, at.element())
 	case reflect.Struct:
-		fields, err := jsonLayout.fields(t, at)
+		members, err := jsonLayout.members(t, at)
 		if err != nil {
 			return err
 		}
-		for _, f := range fields {
-			if err := c.check(f.typ, f.at, addressable); err != nil {
+		for _, f := range members.fields {
+			if readByMethod && len(f.aliases) > 0 {
+				return f.at.refuse("has a former name, but is read by an UnmarshalJSON, which would not know it; keep the stored name with a json tag")
+			}
+			if err := c.check(jsonPlace{f.typ, place.addressable, readByMethod}, f.at); err != nil {
 				return err
 			}
 		}
@@ -116,24 +166,26 @@ func (c *jsonChecker) check(t reflect.Type, at path, addressable bool) error {
 func (c *jsonChecker) checkMethods(t reflect.Type, at path, addressable bool) (writesItself bool, _ error) {
 	write, writes := firstOn(t, marshalJSON, marshalText)
 	read, reads := firstOn(t, unmarshalJSON, unmarshalText)
-	if reads {
+	if reads && !c.inAny {
+		c.callsMethods = true
 		if _, err := read.declarer(t, at); err != nil {
 			return false, err
 		}
 	}
 	switch {
-	case !writes && read == unmarshalText && t.Kind() != reflect.String:
+	case !writes && read == unmarshalText && t.Kind() != reflect.String && !c.inAny:
 		return false, at.refuse("is a %v, which reads only text but does not write it; add MarshalText", t)
 	case !writes:
 		// UnmarshalJSON alone usually validates or fills in the plain form.
 		return false, nil
-	case !reads:
+	case !reads && !c.inAny:
 		return false, refuseHalf(t, at, write)
 	case !addressable && !t.Implements(write.iface):
-		return false, at.refuse("is a %v inside a map, where encoding/json does not call its %v; use a pointer", t, write)
+		return false, at.refuse("is a %v inside a map or an interface, where encoding/json does not call its %v; use a pointer", t, write)
 	}
 	declarer, err := write.declarer(t, at)
 	c.opaque[declarer] = true
+	c.needsInspection = c.needsInspection || embeddingOf(t, write, read) != nil
 	return true, err
 }
 

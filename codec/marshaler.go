@@ -36,14 +36,19 @@ func newMarshaler(name string, whole reflect.Type, methods methodSet) *format {
 		return refuse(name, whole, err)
 	}
 	f := &format{name: name, typ: whole, fresh: !isPointer}
+	guard := embeddingOf(t, write, read)
 	f.encode = func(dst []byte, from *slot) ([]byte, error) {
-		if !isPointer {
-			return appendBy(write, from.value.Addr().Interface(), dst)
-		}
-		if from.value.IsNil() {
+		v := from.value
+		if isPointer && v.IsNil() {
 			return nil, errNilPointer
 		}
-		return appendBy(write, from.value.Interface(), dst)
+		if isPointer {
+			v = v.Elem()
+		}
+		if err := guard.check(v); err != nil {
+			return nil, err
+		}
+		return appendBy(write, v.Addr().Interface(), dst)
 	}
 	f.decode = func(src []byte, to reflect.Value, _ *reader) error {
 		if !isPointer {

@@ -94,13 +94,16 @@ func (r *reader) plainMap() (map[string]any, error) {
 		return nil, err
 	}
 	entries := make(map[string]any, n)
-	for range n {
+	for i := range n {
 		name, err := r.plainKey()
 		if err != nil {
 			return nil, err
 		}
 		if entries[name], err = r.plain(); err != nil {
 			return nil, err
+		}
+		if len(entries) <= i {
+			return nil, repeatedKey(name)
 		}
 	}
 	return entries, nil

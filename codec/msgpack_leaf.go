@@ -3,6 +3,7 @@ package codec
 import (
 	"errors"
 	"fmt"
+	"math"
 	"reflect"
 	"slices"
 	"time"
@@ -70,26 +71,37 @@ func readInteger(r *reader, v reflect.Value) error {
 	return nil
 }
 
-func readFloat(r *reader, v reflect.Value) (err error) {
-	var f float64
-	switch code := r.peek(); code {
-	case msgpcode.Float, msgpcode.Double:
-		f, err = r.dec.DecodeFloat64()
-	default:
-		if !isInteger(code) {
-			return r.mismatch("a number")
-		}
-		var n int64
-		var large bool
-		n, large, err = r.integer()
-		if f = float64(n); large {
-			f = float64(uint64(n))
-		}
+func readFloat(r *reader, v reflect.Value) error {
+	if isInteger(r.peek()) {
+		return readIntegerAsFloat(r, v)
 	}
+	if code := r.peek(); code != msgpcode.Float && code != msgpcode.Double {
+		return r.mismatch("a number")
+	}
+	f, err := r.dec.DecodeFloat64()
 	if v.OverflowFloat(f) {
 		return fmt.Errorf("%g is out of range for %v", f, v.Type())
 	}
 	v.SetFloat(f)
+	if v.Float() != f && !math.IsNaN(f) {
+		return inexact(f, v.Type())
+	}
+	return err
+}
+
+func readIntegerAsFloat(r *reader, v reflect.Value) error {
+	n, large, err := r.integer()
+	if large {
+		v.SetFloat(float64(uint64(n)))
+		if f := v.Float(); f >= 1<<64 || uint64(f) != uint64(n) {
+			return inexact(uint64(n), v.Type())
+		}
+		return err
+	}
+	v.SetFloat(float64(n))
+	if f := v.Float(); f >= 1<<63 || int64(f) != n {
+		return inexact(n, v.Type())
+	}
 	return err
 }
 
@@ -160,13 +172,38 @@ func methodPlan(t reflect.Type, at path) (plan, error) {
 		write, writes := firstDeclared(t, s.writers...)
 		read, reads := firstDeclared(t, s.readers...)
 		if writes && reads {
-			return plan{write.write, read.read}, nil
+			return plan{selfWriter{write, read, embeddingOf(t, write, read)}.encode, read.read}, nil
 		}
 		if writes {
 			unpaired = write
 		}
 	}
 	return plan{}, refuseHalf(t, at, unpaired)
+}
+
+// A selfWriter writes a type by its own method, unless that would lose something.
+type selfWriter struct {
+	write, read method
+	embedding   *embedding
+}
+
+func (s selfWriter) encode(w *writer, v reflect.Value) error {
+	if err := s.embedding.check(v); err != nil {
+		return err
+	}
+	start := len(w.buf)
+	if err := s.write.write(w, v); err != nil {
+		return err
+	}
+	if w.buf[start] != msgpcode.Nil || v.IsZero() || v.Type() == rawMsgpackType {
+		return nil
+	}
+	// Nil is read as zero, without the method, which must therefore agree.
+	back := reflect.New(v.Type())
+	if unmarshalBy(s.read, back.Interface(), w.buf[start:]) != nil || !back.Elem().IsZero() {
+		return fmt.Errorf("%v of %v wrote nil, which would come back as zero; write nil only for the zero value", s.write, v.Type())
+	}
+	return nil
 }
 
 func (m method) write(w *writer, v reflect.Value) (err error) {
@@ -210,7 +247,6 @@ func (m method) writeRaw(w *writer, self any) (err error) {
 }
 
 func (m method) read(r *reader, v reflect.Value) error {
-	v.SetZero() // a field may come twice
 	self := v.Addr().Interface()
 	take := r.bytes
 	if m == decodeMsgpack || m == unmarshalMsgpack {

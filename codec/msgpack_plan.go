@@ -89,7 +89,14 @@ func (p *planner) build(t reflect.Type, at path) (plan, error) {
 func (p *planner) pointerPlan(t reflect.Type, at path) (plan, error) {
 	elem, err := p.plan(t.Elem(), at)
 	return plan{
-		write: func(w *writer, v reflect.Value) error { return elem.encode(w, v.Elem()) },
+		write: func(w *writer, v reflect.Value) error {
+			start := len(w.buf)
+			err := elem.encode(w, v.Elem())
+			if err == nil && w.buf[start] == msgpcode.Nil {
+				return errPointerToNil
+			}
+			return err
+		},
 		read: func(r *reader, v reflect.Value) error {
 			v.Set(reflect.New(t.Elem()))
 			return elem.read(r, v.Elem())
@@ -169,7 +176,7 @@ func (p *planner) mapPlan(t reflect.Type, at path) (plan, error) {
 		return plan{}, at.refuse("is a map keyed by %v, which would not find its entries again; use a key without pointers or interfaces", t.Key())
 	}
 	elem, err := p.plan(t.Elem(), at.element())
-	entries := entryPlan{key: key, elem: elem, planner: p}
+	entries := entryPlan{key: key, elem: elem, planner: p, keysMayMerge: mayMerge(t.Key())}
 	return plan{entries.write, entries.read}, err
 }
 
@@ -192,10 +199,17 @@ func comparedByContent(t reflect.Type) bool {
 	return true
 }
 
+// mayMerge reports whether two values of t that differ in Go might be stored alike, as
+// one instant in two zones is.
+func mayMerge(t reflect.Type) bool {
+	return t.Kind() == reflect.Struct || t.Kind() == reflect.Array || writesItself(t)
+}
+
 // An entryPlan writes and reads a map, through addressable copies of its entries.
 type entryPlan struct {
-	key, elem *plan
-	planner   *planner // needed only for reading
+	key, elem    *plan
+	planner      *planner // needed only for reading
+	keysMayMerge bool
 }
 
 func (p entryPlan) write(w *writer, v reflect.Value) error {
@@ -203,11 +217,22 @@ func (p entryPlan) write(w *writer, v reflect.Value) error {
 		return err
 	}
 	key, elem := reflect.New(v.Type().Key()).Elem(), reflect.New(v.Type().Elem()).Elem()
+	var written map[string]bool
+	if p.keysMayMerge {
+		written = make(map[string]bool, v.Len())
+	}
 	for it := v.MapRange(); it.Next(); {
 		key.SetIterKey(it)
 		elem.SetIterValue(it)
+		start := len(w.buf)
 		if err := p.key.encode(w, key); err != nil {
 			return err
+		}
+		if written != nil {
+			if written[string(w.buf[start:])] {
+				return mergedKeys(key.Type())
+			}
+			written[string(w.buf[start:])] = true
 		}
 		if err := p.elem.encode(w, elem); err != nil {
 			return err
@@ -237,6 +262,9 @@ func (p entryPlan) read(r *reader, v reflect.Value) error {
 			return err
 		}
 		v.SetMapIndex(key, elem)
+		if v.Len() <= i {
+			return repeatedKey(key)
+		}
 	}
 	return nil
 }

@@ -2,7 +2,6 @@ package codec
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"reflect"
 	"strings"
@@ -25,7 +24,7 @@ func msgpackTag(f reflect.StructField) string {
 
 type structPlan struct {
 	fields []fieldPlan
-	byName map[string]*fieldPlan
+	byName map[string]int // the index for each name and former name
 }
 
 type fieldPlan struct {
@@ -34,18 +33,21 @@ type fieldPlan struct {
 }
 
 func (p *planner) structPlan(t reflect.Type, at path) (plan, error) {
-	fields, err := msgpackLayout.fields(t, at)
+	members, err := msgpackLayout.members(t, at)
 	if err != nil {
 		return plan{}, err
 	}
-	s := &structPlan{make([]fieldPlan, len(fields)), make(map[string]*fieldPlan, len(fields))}
+	fields := members.fields
+	s := &structPlan{make([]fieldPlan, len(fields)), make(map[string]int, len(fields))}
 	for i, f := range fields {
 		inner, err := p.plan(f.typ, f.at)
 		if err != nil {
 			return plan{}, err
 		}
 		s.fields[i] = fieldPlan{f, inner}
-		s.byName[f.name] = &s.fields[i]
+		for _, name := range f.names() {
+			s.byName[name] = i
+		}
 	}
 	if p.key {
 		return plan{s.writeByPosition, s.read}, nil
@@ -101,15 +103,19 @@ func (s *structPlan) read(r *reader, v reflect.Value) error {
 	if err != nil {
 		return err
 	}
-	for i := range n {
+	var seen fieldSet
+	for position := range n {
 		name, err := r.bytes()
 		if err != nil {
 			return err
 		}
-		if f := s.find(name, i); f != nil {
-			err = f.read(r, v)
-		} else {
+		switch i, known := s.find(name, position); {
+		case !known:
 			_, err = r.next()
+		case seen.add(i):
+			err = s.fields[i].read(r, v)
+		default:
+			err = s.fields[i].blame(repeatedField(string(name)))
 		}
 		if err != nil {
 			return err
@@ -118,12 +124,13 @@ func (s *structPlan) read(r *reader, v reflect.Value) error {
 	return nil
 }
 
-// find returns the named field, which is most often the one at position i.
-func (s *structPlan) find(name []byte, i int) *fieldPlan {
-	if i < len(s.fields) && s.fields[i].name == string(name) {
-		return &s.fields[i]
+// find returns the index of the named field, which is most often its position.
+func (s *structPlan) find(name []byte, position int) (int, bool) {
+	if position < len(s.fields) && s.fields[position].name == string(name) {
+		return position, true
 	}
-	return s.byName[string(name)]
+	i, known := s.byName[string(name)]
+	return i, known
 }
 
 func (s *structPlan) readByPosition(r *reader, v reflect.Value) error {
@@ -153,12 +160,4 @@ func (f *fieldPlan) write(w *writer, parent reflect.Value) error {
 
 func (f *fieldPlan) read(r *reader, parent reflect.Value) error {
 	return f.blame(f.plan.decode(r, parent.FieldByIndex(f.index)))
-}
-
-// blame names the field in err, unless that would list a thousand of them.
-func (f *fieldPlan) blame(err error) error {
-	if err == nil || errors.Is(err, errTooDeep) {
-		return err
-	}
-	return fmt.Errorf("field %s: %w", f.name, err)
 }

@@ -141,6 +141,8 @@ type reader struct {
 	printing bool
 	// outlining makes an extension read as its bytes, where there is no type to read it.
 	outlining bool
+
+	json jsonReader // serves instead if the bytes are JSON
 }
 
 func (r *reader) Read(p []byte) (int, error) {
