@@ -22,10 +22,11 @@ var update = flag.Bool("update", false, "have TestAPI add new API to its listing
 const (
 	modulePath  = "github.com/streambed/streambed"
 	listingFile = "testdata/api.txt"
+	changelog   = "../../CHANGELOG.md"
 )
 
 func TestAPI(t *testing.T) {
-	listing, problems := review(readLines(t, listingFile), list(publicPackages(t)...), *update)
+	listing, problems := review(readLines(t, listingFile), list(publicPackages(t)...), newestSection(readLines(t, changelog)), *update)
 	if *update {
 		writeLines(t, listingFile, listing)
 	}
@@ -34,17 +35,26 @@ func TestAPI(t *testing.T) {
 	}
 }
 
-// review holds the actual API against the listing. It returns the listing, with the
-// additions if they are accepted, and what is wrong.
-func review(listed, actual []string, accept bool) (listing, problems []string) {
+// newestSection returns the part of a changelog under its first heading of the second level.
+func newestSection(changelog []string) string {
+	_, sections, _ := strings.Cut(strings.Join(changelog, "\n"), "\n## ")
+	newest, _, _ := strings.Cut(sections, "\n## ")
+	return newest
+}
+
+// review holds the actual API against the listing. A line may go if the changelog's newest
+// section has its name in backquotes. It returns the listing, with the changes if they are
+// accepted, and what is wrong.
+func review(listed, actual []string, explanations string, accept bool) (listing, problems []string) {
 	for _, line := range without(listed, actual) {
-		problems = append(problems, "removed or changed, which breaks users: "+line)
+		if name, _, _ := strings.Cut(line, " "); !strings.Contains(explanations, "`"+name+"`") {
+			problems = append(problems, "removed or changed, and CHANGELOG.md has no upgrade step for `"+name+"`: "+line)
+		}
 	}
-	added := without(actual, listed)
 	if accept && len(problems) == 0 {
-		return slices.Sorted(slices.Values(slices.Concat(listed, added))), nil
+		return slices.Sorted(slices.Values(actual)), nil
 	}
-	for _, line := range added {
+	for _, line := range without(actual, listed) {
 		problems = append(problems, "not listed; if it is there to stay, run with -update: "+line)
 	}
 	return listed, problems
@@ -141,7 +151,7 @@ func TestTheAPICheckCanFail(t *testing.T) {
 		{"hidden", "renamed", harmless},
 	} {
 		actual := listSource(t, strings.ReplaceAll(sample, edit.from, edit.to))
-		_, problems := review(listed, actual, false)
+		_, problems := review(listed, actual, "", false)
 		if got := strings.Join(problems, "\n"); !strings.HasPrefix(got, edit.want) || edit.want == harmless && got != "" {
 			t.Errorf("%q to %q: got %q, want %q", edit.from, edit.to, got, edit.want)
 		}
@@ -149,8 +159,22 @@ func TestTheAPICheckCanFail(t *testing.T) {
 		if edit.want == breaks {
 			want = listed
 		}
-		if updated, problems := review(listed, actual, true); !slices.Equal(updated, want) || (len(problems) > 0) != (edit.want == breaks) {
+		if updated, problems := review(listed, actual, "", true); !slices.Equal(updated, want) || (len(problems) > 0) != (edit.want == breaks) {
 			t.Errorf("%q to %q: an update made the changes %q, and reported %q", edit.from, edit.to, changes(listed, updated), problems)
+		}
+	}
+}
+
+func TestTheAPICheckAcceptsARemovalThatTheChangelogExplains(t *testing.T) {
+	listed, actual := listSource(t, sample), listSource(t, strings.ReplaceAll(sample, "const Limit = 10", ""))
+	for text, explained := range map[string]bool{
+		"# Changelog\n## Unreleased\n- `sample.Limit` is gone; use 10.\n## Earlier\n": true,
+		"# Changelog\n## Unreleased\n## Earlier\n- `sample.Limit` is new.":             false,
+		"# Changelog\n## Unreleased\n- `sample.Limits` is gone.":                       false,
+	} {
+		updated, problems := review(listed, actual, newestSection(strings.Split(text, "\n")), true)
+		if (len(problems) == 0) != explained || slices.Equal(updated, actual) != explained {
+			t.Errorf("with %q the problems are %q, and the listing changed by %q", text, problems, changes(listed, updated))
 		}
 	}
 }
