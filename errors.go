@@ -31,7 +31,8 @@ var (
 	ErrTooLarge = errs.TooLarge
 	// ErrTopicExists: [DB.CreateTopic] found the name taken.
 	ErrTopicExists = errs.TopicExists
-	// ErrTrimmed: the offset is before the oldest that its partition still has.
+	// ErrTrimmed: records that the reader had yet to read are gone. Its offset is before
+	// the oldest that the partition has, or a tombstone expired before it got there.
 	ErrTrimmed = errs.Trimmed
 )
 

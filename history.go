@@ -43,42 +43,51 @@ func findKey[K, V any](ctx context.Context, db *DB, t *Topic[K, V], key K) (boun
 }
 
 func (db *DB) bindKey(ctx context.Context, spec *typed.Spec, encoded []byte) (boundKey, error) {
-	topic, err := db.forReading(ctx, spec.Name, TopicConfig(spec.Config))
+	topic, err := spec.ForKeys(ctx, db.engine().Log())
 	if err != nil {
 		return boundKey{}, err
 	}
-	return boundKey{topic, append([]byte{}, encoded...)}, topic.CheckKeyCodec(spec.KeyCodec) // a nil key would mean none
+	return boundKey{topic, append([]byte{}, encoded...)}, nil // a nil key would mean none
 }
 
-func (k boundKey) history(ctx context.Context, after Version, visit visitor) error {
-	if err := cmp.Or(after.check(k.topic.Name()), ctx.Err()); err != nil {
-		return err
+// readKey is findKey for a call that decodes the key's records.
+func readKey[K, V any](ctx context.Context, db *DB, t *Topic[K, V], spec *typed.Spec, key K) (boundKey, error) {
+	k, err := findKey(ctx, db, t, key)
+	if err != nil {
+		return k, err
 	}
-	return k.topic.History(ctx, k.encoded, int64(after), visit)
+	return k, cmp.Or(k.topic.CheckReader(spec.Types), ctx.Err())
 }
 
-// History yields a key's records, oldest first, tombstones included. The topic
-// must have IndexKeys; the cost follows the key's records, not the topic's size.
+// History yields the records that a key still has, oldest first, tombstones included.
+// The topic must have IndexKeys; the cost follows the key's records, not the topic's size.
 //
-// An error ends the loop, except that it may go on past a [DecodeError]. If
-// retention overtakes the loop, that error is [ErrTrimmed].
+// An error ends the loop, except that it may go on past a [DecodeError]. If retention
+// overtakes the loop, or a tombstone of the key expires during it, that error is [ErrTrimmed].
 //
 //go:noinline
 func (t Topic[K, V]) History(ctx context.Context, db *DB, key K) iter.Seq2[Record[K, V], error] {
-	return t.HistoryAfter(ctx, db, key, 0)
-}
-
-// HistoryAfter is History for the records with a larger version, such as those
-// since a snapshot.
-//
-//go:noinline
-func (t Topic[K, V]) HistoryAfter(ctx context.Context, db *DB, key K, after Version) iter.Seq2[Record[K, V], error] {
-	return records(&t, db, func(visit visitor) error {
-		k, err := findKey(ctx, db, &t, key)
+	return records(&t, db, func(spec *typed.Spec, visit visitor) error {
+		k, err := readKey(ctx, db, &t, spec, key)
 		if err != nil {
 			return err
 		}
-		return k.history(ctx, after, visit)
+		return k.topic.History(ctx, k.encoded, 0, visit)
+	})
+}
+
+// HistoryAfter is History for the records with a larger version, such as those since a
+// snapshot. Zero means all that the key ever had. If any of them was trimmed, or the key
+// was deleted and its tombstone has expired, it yields [ErrTrimmed].
+//
+//go:noinline
+func (t Topic[K, V]) HistoryAfter(ctx context.Context, db *DB, key K, after Version) iter.Seq2[Record[K, V], error] {
+	return records(&t, db, func(spec *typed.Spec, visit visitor) error {
+		k, err := readKey(ctx, db, &t, spec, key)
+		if err = cmp.Or(err, after.check(t.Name)); err != nil {
+			return err
+		}
+		return k.topic.HistoryAfter(ctx, k.encoded, int64(after), visit)
 	})
 }
 
@@ -88,8 +97,8 @@ func (t Topic[K, V]) HistoryAfter(ctx context.Context, db *DB, key K, after Vers
 //go:noinline
 func (t Topic[K, V]) Latest(ctx context.Context, db *DB, key K) (record Record[K, V], ok bool, err error) {
 	record.Offset = -1 // so that its Version is zero if there is none
-	records(&t, db, func(visit visitor) error {
-		k, err := findKey(ctx, db, &t, key)
+	records(&t, db, func(spec *typed.Spec, visit visitor) error {
+		k, err := readKey(ctx, db, &t, spec, key)
 		if err != nil {
 			return err
 		}

@@ -35,7 +35,7 @@ var layers = [][]string{
 	{"log"},
 	{"internal/render"},
 	{"partition", "codec"},
-	{"internal/store", "internal/batch"},
+	{"internal/store", "internal/batch", "internal/shape"},
 	{"internal/alloctest", "internal/clock", "internal/errs", "internal/pool", "internal/wake"},
 }
 

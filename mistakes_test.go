@@ -22,15 +22,15 @@ func TestAWriterNeedsTheTopicsCodecs(t *testing.T) {
 
 	asJSON := lists
 	asJSON.Value = codec.JSON[[]int]()
-	wantErr(t, appendOne(t, db, asJSON, 1, []int{2}), streambed.ErrInvalid, "has msgpack values, but is declared with json")
+	wantErr(t, appendOne(t, db, asJSON, 1, []int{2}), streambed.ErrInvalid, "values", "stored as msgpack", "declared as json")
 
 	narrow := streambed.Topic[int32, []int]{Name: lists.Name}
 	_, _, err := narrow.Latest(t.Context(), db, 1)
 	for _, err := range []error{err, appendOne(t, db, narrow, 1, nil), narrow.Erase(t.Context(), db, 1)} {
-		wantErr(t, err, streambed.ErrInvalid, "has int64 keys, but is declared with int32")
+		wantErr(t, err, streambed.ErrInvalid, "keys", "stored as int64, but is declared as int32")
 	}
 
-	must(t, appendOne(t, db, streambed.Topic[[]byte, string]{Name: lists.Name}, []byte{7: 1}, "\x91\x03"))
+	must(t, appendOne(t, db, rawTopic{Name: lists.Name}, []byte{7: 1}, []byte("\x91\x03")))
 	latest, _, err := lists.Latest(t.Context(), db, 1)
 	if err != nil || latest.Offset != 1 || fmt.Sprint(latest.Value) != "[3]" {
 		t.Errorf("got %+v and %v, want what was written as raw bytes, at offset 1", latest, err)

@@ -13,18 +13,21 @@ import (
 // Scan yields one partition's records from a position to the end that the
 // partition has when the loop begins. Offset 0 means the oldest record there is.
 //
-// An error ends the scan, except that the loop may go on past a [DecodeError].
+// An error ends the scan, except that the loop may go on past a [DecodeError]. A scan
+// that would miss a deletion, because compaction has removed a tombstone that it had yet
+// to read, ends with [ErrTrimmed]. From offset 0, those that were gone before it began
+// do not count.
 //
 //go:noinline
 func (t Topic[K, V]) Scan(ctx context.Context, db *DB, from Position) iter.Seq2[Record[K, V], error] {
-	return records(&t, db, func(visit visitor) error { return db.scan(ctx, t.Name, t.Config, from, visit) })
+	return records(&t, db, func(spec *typed.Spec, visit visitor) error { return db.scan(ctx, spec, from, visit) })
 }
 
 // ScanAll is Scan over the whole of each partition in turn.
 //
 //go:noinline
 func (t Topic[K, V]) ScanAll(ctx context.Context, db *DB) iter.Seq2[Record[K, V], error] {
-	return records(&t, db, func(visit visitor) error { return db.scanAll(ctx, t.Name, t.Config, visit) })
+	return records(&t, db, func(spec *typed.Spec, visit visitor) error { return db.scanAll(ctx, spec, visit) })
 }
 
 // A visitor is shown stored records until it returns false.
@@ -33,12 +36,12 @@ type visitor = func(partition int, stored *log.Record) bool
 // records yields what read visits, decoded.
 //
 //go:noinline
-func records[K, V any](t *Topic[K, V], db *DB, read func(visitor) error) iter.Seq2[Record[K, V], error] {
+func records[K, V any](t *Topic[K, V], db *DB, read func(*typed.Spec, visitor) error) iter.Seq2[Record[K, V], error] {
 	return func(yield func(Record[K, V], error) bool) {
 		checked, err := check(t, db)
 		var closed error
 		if err == nil {
-			err = read(func(partition int, stored *log.Record) bool {
+			err = read(&checked.Spec, func(partition int, stored *log.Record) bool {
 				closed = db.engine().Err()
 				return closed == nil && yield(decode(&checked, partition, stored))
 			})
@@ -57,41 +60,43 @@ func decode[K, V any](t *typed.Topic[K, V], partition int, stored *log.Record) (
 	return r, nil
 }
 
-func (db *DB) forReading(ctx context.Context, name string, config TopicConfig) (*log.Topic, error) {
-	return typed.ForReading(ctx, db.engine().Log(), name, log.Config(config))
-}
-
-func (db *DB) scan(ctx context.Context, name string, config TopicConfig, from Position, visit visitor) error {
+func (db *DB) scan(ctx context.Context, spec *typed.Spec, from Position, visit visitor) error {
 	// A scan that cannot succeed does not create the topic.
-	if _, missing := db.engine().Log().Topic(name); missing != nil &&
-		(from.Offset < 0 || from.Partition < 0 || from.Partition >= max(config.Partitions, 1)) {
+	if _, missing := db.engine().Log().Topic(spec.Name); missing != nil &&
+		(from.Offset < 0 || from.Partition < 0 || from.Partition >= max(spec.Config.Partitions, 1)) {
 		return errs.New(errs.Invalid, "topic %s does not exist, and as declared would have no offset %d in partition %d",
-			name, from.Offset, from.Partition)
+			spec.Name, from.Offset, from.Partition)
 	}
-	topic, err := db.forReading(ctx, name, config)
+	topic, err := spec.ForReading(ctx, db.engine().Log())
 	if err == nil {
-		_, err = scanPartition(ctx, topic, from, visit)
+		_, err = scanPartition(ctx, topic, spec.Types, from, visit)
 	}
 	return err
 }
 
-func (db *DB) scanAll(ctx context.Context, name string, config TopicConfig, visit visitor) error {
-	topic, err := db.forReading(ctx, name, config)
+func (db *DB) scanAll(ctx context.Context, spec *typed.Spec, visit visitor) error {
+	topic, err := spec.ForReading(ctx, db.engine().Log())
 	for p, more := 0, err == nil; more && p < topic.Partitions(); p++ {
-		more, err = scanPartition(ctx, topic, Position{Partition: p}, visit)
+		more, err = scanPartition(ctx, topic, spec.Types, Position{Partition: p}, visit)
 	}
 	return err
 }
 
-func scanPartition(ctx context.Context, topic *log.Topic, from Position, visit visitor) (finished bool, _ error) {
+func scanPartition(ctx context.Context, topic *log.Topic, types log.Types, from Position, visit visitor) (finished bool, _ error) {
 	reader, err := topic.NewReader(from.Partition, from.Offset)
 	if err != nil {
 		return false, err
 	}
+	baseline := log.Baseline{} // a saved position needs every later tombstone
 	if from.Offset == 0 {
 		reader.FromOldest()
+		baseline = topic.Deletions(from.Partition).Afresh()
 	}
+	reader.SetBaseline(baseline)
 	bounds, err := topic.Bounds(from.Partition)
+	if err == nil {
+		err = topic.CheckReader(types) // a writer may have changed them since the scan began
+	}
 	for err == nil {
 		if err = ctx.Err(); err != nil {
 			break

@@ -17,8 +17,8 @@ type Topic[K, V any] struct {
 	// Name is 1 to 249 ASCII letters, digits, '.', '_' and '-'.
 	Name string
 	// Key and Value are the codecs. Nil means the type's default: see package codec.
-	// A writer must have those of the topic's first writer, unless either has strings
-	// or bytes.
+	// A topic records the shapes of its writers' types, and refuses a reader or a writer
+	// that would misread its records.
 	Key   codec.Codec[K]
 	Value codec.Codec[V]
 	// Config is what a new topic gets. A reader's changes no topic that exists. A

@@ -75,6 +75,9 @@ func (tx *Tx) add(topic *log.Topic, buffer *typed.Buffer, position *Position) er
 // given version when the transaction commits. The transaction's own records do not
 // count. The topic must have IndexKeys.
 //
+// A key that a trim has left no record of is at version zero, and also still at the
+// version of its last record, so that a snapshot can be carried on.
+//
 //go:noinline
 func (t Topic[K, V]) Expect(tx *Tx, key K, version Version) error {
 	return tx.engine().Do(func(ctx context.Context, e *engine.DB) error {

@@ -62,7 +62,7 @@ func (l *Log) define(ctx context.Context, name string, decide func(*Topic) (sett
 		t       *Topic
 		want    settings
 		encoded []byte
-		next    *shape
+		next    *description
 	)
 	err := l.store.Commit(ctx, store.Funcs{
 		OnCheck: func(*store.Writer) (err error) {

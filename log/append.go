@@ -23,10 +23,10 @@ func (t *Topic) Admit(index int, r *batch.Record) error {
 	if _, err := t.part(index); err != nil {
 		return err
 	}
-	shape := t.visible.Load()
-	config := &shape.Config
+	visible := t.visible.Load()
+	config := &visible.Config
 	switch size := r.Size(); {
-	case shape.Source != "":
+	case visible.Source != "":
 		return t.isMirror()
 	case size > config.MaxRecordBytes:
 		return errs.New(errs.TooLarge,
@@ -60,8 +60,12 @@ type Append struct {
 	keyless bool
 	indexes bool
 	copies  bool // it is part of a Copy, so its chunks know their offsets
-	// Owner is who writes, if that is a store of an application.
-	Owner Owner
+
+	// What WrittenBy was told. The array spares most commits an allocation.
+	owner       Owner
+	writers     []writer
+	firstWriter [1]writer
+	retyped     *retyping // nil unless the commit adds to the topic's types
 }
 
 // A chunk is one batch on its way to the store.
@@ -197,17 +201,20 @@ func (a *Append) Check(w *store.Writer) error {
 	case a.keyless && a.topic.accepted.Config.Compact:
 		return a.topic.needsKey()
 	}
-	if err := a.topic.accepted.admits(a.Owner); err != nil {
+	if err := a.topic.accepted.admits(a.owner); err != nil {
 		return err
 	}
 	for _, c := range a.chunks {
 		w.Reserve(len(*c.sealed) + 128 + 40*len(c.keys))
 	}
-	return nil
+	return a.checkTypes()
 }
 
 // Apply implements store.Op.
 func (a *Append) Apply(w *store.Writer) {
+	if a.retyped != nil {
+		a.retyped.apply(a.topic, w)
+	}
 	for _, c := range a.chunks {
 		p, b := c.part, *c.sealed
 		if !a.copies {
@@ -243,6 +250,9 @@ func (a *Append) Apply(w *store.Writer) {
 
 // Publish implements store.Op.
 func (a *Append) Publish() {
+	if a.retyped != nil {
+		a.topic.visible.Store(a.retyped.description)
+	}
 	for _, c := range a.chunks {
 		if c == a.newest(c.part.index) {
 			c.part.visible = c.extent

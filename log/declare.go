@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/streambed/streambed/internal/errs"
@@ -20,12 +21,16 @@ type Declaration struct {
 	// Reads marks a reader's declaration, which changes no topic that exists.
 	Reads bool
 	// KeyCodec and ValueCodec are the names of a writer's codecs. The first that a
-	// topic is given stay with it, for tools to decode by and later writers to fit.
+	// topic is given stay with it, for tools to decode by.
 	KeyCodec, ValueCodec string
+	// Types are checked against the topic's.
+	Types Types
 	// Owner is recorded with a topic that has none, so the caller must know that the
 	// topic is not a user's.
 	Owner Owner
 }
+
+func (d *Declaration) use() use { return use{d.Types, !d.Reads} }
 
 // Declare returns the topic that d describes. It creates the topic, or applies
 // d to it, and commits nothing if there is nothing to change. A read-only
@@ -34,9 +39,13 @@ func (l *Log) Declare(ctx context.Context, d Declaration) (*Topic, error) {
 	if err := Validate(d.Name, d.Config); err != nil {
 		return nil, err
 	}
-	if t, err := l.Topic(d.Name); err == nil {
+	checked, _ := l.Topic(d.Name)
+	if t := checked; t != nil {
 		have := t.visible.Load().settings
 		want, err := have.declared(d, t.hasRecords)
+		if err == nil {
+			_, err = t.fit(have.recordedTypes(), d.use())
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -47,6 +56,11 @@ func (l *Log) Declare(ctx context.Context, d Declaration) (*Topic, error) {
 	return l.define(ctx, d.Name, func(t *Topic) (settings, error) {
 		if t == nil {
 			return d.created(), nil
+		}
+		if t != checked { // it has just been created
+			if _, err := t.accepted.recordedTypes().fit(d.Name, d.use(), nil); err != nil {
+				return settings{}, err
+			}
 		}
 		return t.accepted.declared(d, t.hasAcceptedRecords)
 	})
@@ -64,8 +78,16 @@ func (l *Log) Fits(declarations ...Declaration) (err error) {
 		} else if !seen {
 			have = d.created()
 		}
+		var newest func() []Record
+		if t != nil {
+			newest = sync.OnceValue(t.Newest)
+		}
+		merged, misfit := have.recordedTypes().fit(d.Name, d.use(), newest)
 		have, refusal := have.declared(d, func() bool { return t != nil && t.hasRecords() })
-		after[d.Name], err = have, errors.Join(err, refusal)
+		if misfit == nil {
+			have.Types = merged
+		}
+		after[d.Name], err = have, errors.Join(err, refusal, misfit)
 	}
 	return err
 }
@@ -80,7 +102,7 @@ func (t *Topic) hasAcceptedRecords() bool {
 }
 
 // created returns the settings of the topic that d makes.
-func (d Declaration) created() settings {
+func (d *Declaration) created() settings {
 	return settings{Name: d.Name, Config: d.Config.over(defaults), KeyCodec: d.KeyCodec, ValueCodec: d.ValueCodec, Owner: d.Owner}
 }
 
@@ -93,7 +115,10 @@ func (s settings) declared(d Declaration, hasRecords func() bool) (settings, err
 		return s, err
 	}
 	next := s
-	next.KeyCodec, next.ValueCodec = cmp.Or(s.KeyCodec, d.KeyCodec), cmp.Or(s.ValueCodec, d.ValueCodec)
+	// On a topic with records, the names wait for the writer's first, as its types do.
+	if (s.KeyCodec == "" && d.KeyCodec != "" || s.ValueCodec == "" && d.ValueCodec != "") && !hasRecords() {
+		next.KeyCodec, next.ValueCodec = cmp.Or(s.KeyCodec, d.KeyCodec), cmp.Or(s.ValueCodec, d.ValueCodec)
+	}
 	next.Owner = cmp.Or(s.Owner, d.Owner)
 	want := d.Config.over(s.Config)
 	want.Partitions = s.Config.Partitions
@@ -131,33 +156,10 @@ func (s settings) offers(d Declaration) error {
 		problem = "is declared with Compact, but exists without it; turn it on with DB.ConfigureTopic"
 	case want.IndexKeys && !have.IndexKeys:
 		problem = "is declared with IndexKeys, but exists without it; copy it into a new topic that has IndexKeys"
-	case clash(s.KeyCodec, d.KeyCodec):
-		problem = otherCodec("keys", s.KeyCodec, d.KeyCodec)
-	case clash(s.ValueCodec, d.ValueCodec):
-		problem = otherCodec("values", s.ValueCodec, d.ValueCodec)
 	default:
 		return nil
 	}
 	return errs.New(errs.Invalid, "topic %s %s", s.Name, problem)
-}
-
-// clash reports whether two codecs cannot share a topic. Strings and bytes can hold any
-// encoding, so they clash with none.
-func clash(have, want string) bool {
-	raw := func(codec string) bool { return codec == "" || codec == "string" || codec == "bytes" }
-	return have != want && !raw(have) && !raw(want)
-}
-
-func otherCodec(fields, have, want string) string {
-	return fmt.Sprintf("has %s %s, but is declared with %s; give it the same type and codec, or use another topic", have, fields, want)
-}
-
-// CheckKeyCodec reports a codec under which none of the topic's keys would be found.
-func (t *Topic) CheckKeyCodec(name string) error {
-	if have, _ := t.Codecs(); clash(have, name) {
-		return errs.New(errs.Invalid, "topic %s %s", t.name, otherCodec("keys", have, name))
-	}
-	return nil
 }
 
 // A setting is a field of Config that a writer's declaration can change.

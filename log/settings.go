@@ -16,6 +16,7 @@ type settings struct {
 	Config     Config `json:"config"`
 	KeyCodec   string `json:"keyCodec,omitempty"`
 	ValueCodec string `json:"valueCodec,omitempty"`
+	Types      Types  `json:"types,omitzero"`
 	// Overrides is nil until Configure has changed a setting.
 	Overrides *overrides `json:"overrides,omitempty"`
 	Owner     Owner      `json:"owner,omitzero"`

@@ -36,8 +36,6 @@ type description struct {
 	parts []*part
 }
 
-type shape = description
-
 func (t *Topic) reshaped(s settings) *description {
 	next := &description{settings: s}
 	if t.accepted != nil {

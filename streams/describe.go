@@ -24,7 +24,7 @@ func (t *Topology) String() string {
 			fmt.Fprintf(&text, " uses %s", numbers(n.Uses))
 		}
 		if n.Store != nil {
-			fmt.Fprintf(&text, " [%v]", n.Store.Shape)
+			fmt.Fprintf(&text, " [%v]", n.Store.Schema)
 		}
 		text.WriteByte('\n')
 	}

@@ -94,7 +94,9 @@ func TestCatchUpDoesNotPassAFailure(t *testing.T) {
 func TestUndecodableRecord(t *testing.T) {
 	db, topology := streambedtest.Open(t), streams.New("app")
 	streams.From(topology, topic[string, int64]("input", 1)).GroupByKey().Count("counts").ToStream().To(totals)
-	feed(t, db, input, "a=12345678 a=12345678 a=short a=12345678")
+	for _, value := range []string{"12345678", "12345678", "short", "12345678"} {
+		send(t, db, topic[string, []byte]("input", 1), streambed.Message[string, []byte]{Key: "a", Value: []byte(value), Time: time.UnixMilli(0)})
+	}
 	err := stoppedAt(t, db, start(t, db, topology, nil), "from input", 2)
 	if bad, ok := errors.AsType[*streambed.DecodeError](err); !ok || string(bad.Value) != "short" {
 		t.Errorf("the record is missing from %v", err)

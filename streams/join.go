@@ -142,16 +142,16 @@ func joinStreams[K, L, R, V any](left KStream[K, L], right KStream[K, R], name s
 		Grace:     next.millis("the grace", windows.grace, 0),
 		OuterLeft: kind.keepsLeft, OuterRight: kind.keepsRight, Pairing: kind.pairing,
 	}
-	shape := layout.Shape{
+	schema := layout.Schema{
 		Kind:    kind.name + layout.OfStreams,
 		Windows: fmt.Sprintf("%d ms before, %d ms after, grace %d ms", spec.Before, spec.After, spec.Grace),
 	}
 	var leftCodec, rightCodec string
-	spec.Keys, shape.Key = left.keys.or(o).in(next)
-	spec.Left, leftCodec = valuesIn(next, left.values)
-	spec.Right, rightCodec = valuesIn(next, right.values)
-	shape.Value = leftCodec + " and " + rightCodec
-	o.keeps(name, shape)
+	spec.Keys, schema.Key = left.keys.or(o).storedIn(next, layout.Keys)
+	spec.Left, leftCodec = valuesIn(next, layout.LeftValues, left.values)
+	spec.Right, rightCodec = valuesIn(next, layout.RightValues, right.values)
+	schema.Value = leftCodec + " and " + rightCodec
+	o.keeps(name, schema)
 	yields(next, func(g *run.Graph, site *op.Site) *flow.Pipe[K, V] {
 		return op.JoinStreams(site, pipeOf(g, left), pipeOf(g, right), spec)
 	})

@@ -110,7 +110,9 @@ func typedTopic[K, V any](topic *streambed.Topic[K, V]) (*typed.Topic[K, V], err
 func read[K, V any](o options, topic streambed.Topic[K, V], role run.Role) KStream[K, V] {
 	checked, _ := checkTopic(o.step, &topic)
 	times := timing[K, V](o)
-	o.step.node.Source = &run.SourceSpec{Topic: topic.Name, Role: role, Config: log.Config(topic.Config), Find: checked.Spec.IfExists}
+	o.step.node.Source = &run.SourceSpec{
+		Topic: topic.Name, Role: role, Config: log.Config(topic.Config), Types: checked.Spec.Types, Find: checked.Spec.IfExists,
+	}
 	yields(o.step, func(g *run.Graph, site *op.Site) *flow.Pipe[K, V] { return run.Read(g, site, checked, times) })
 	return KStream[K, V]{step: o.step, keys: keysBy(topic.Key), values: &valueForm[V]{topic.Value}}
 }

@@ -10,7 +10,9 @@ import (
 	"github.com/streambed/streambed/codec"
 	"github.com/streambed/streambed/internal/apps/layout"
 	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/internal/shape"
 	"github.com/streambed/streambed/streams/internal/op"
+	"github.com/streambed/streambed/streams/internal/run"
 	"github.com/streambed/streambed/streams/internal/state"
 )
 
@@ -130,6 +132,21 @@ func (f *keyForm[K]) in(s step) (_ state.Keyer[K], name string) {
 	return f.keyer, f.keyer.Name()
 }
 
+// storedIn is in for keys that the step's own store holds.
+func (f *keyForm[K]) storedIn(s step, role layout.Role) (state.Keyer[K], string) {
+	keyer, name := f.in(s)
+	if keyer != nil {
+		s.stores(role, keyer.Shape())
+	}
+	return keyer, name
+}
+
+// stores notes a type that the step's store holds.
+func (s step) stores(role layout.Role, of *shape.Shape) {
+	spec := s.store()
+	spec.Types = append(spec.Types, run.StoredType{Role: role, Shape: of})
+}
+
 // A valueForm is how a handle's values would be stored. Nil means their type's default.
 type valueForm[V any] struct{ codec codec.Codec[V] }
 
@@ -142,7 +159,7 @@ func valuesOr[V any](o options, inherited *valueForm[V]) *valueForm[V] {
 }
 
 // valuesIn returns the codec, and its name, for a step that stores values.
-func valuesIn[V any](s step, f *valueForm[V]) (c codec.Codec[V], name string) {
+func valuesIn[V any](s step, role layout.Role, f *valueForm[V]) (c codec.Codec[V], name string) {
 	if f != nil {
 		c = f.codec
 	}
@@ -151,15 +168,16 @@ func valuesIn[V any](s step, f *valueForm[V]) (c codec.Codec[V], name string) {
 		s.refuse("value: %w; or choose its codec with streams.ValueCodec, at the step that makes it", errs.Bare(err))
 		return nil, ""
 	}
+	s.stores(role, shape.Of(c))
 	return c, c.Name()
 }
 
 // keepsTable gives the step a store for a table, and returns how it is encoded.
 func keepsTable[K, V any](o options, name, kind string, keys *keyForm[K], values *valueForm[V]) (c op.Codecs[K, V]) {
-	shape := layout.Shape{Kind: kind}
-	c.Keys, shape.Key = keys.or(o).in(o.step)
-	c.Value, shape.Value = valuesIn(o.step, valuesOr(o, values))
-	o.keeps(name, shape)
+	schema := layout.Schema{Kind: kind}
+	c.Keys, schema.Key = keys.or(o).storedIn(o.step, layout.Keys)
+	c.Value, schema.Value = valuesIn(o.step, layout.Values, valuesOr(o, values))
+	o.keeps(name, schema)
 	o.step.node.Store.Plain = true
 	return c
 }

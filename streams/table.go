@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/streambed/streambed/internal/apps/layout"
 	"github.com/streambed/streambed/streams/internal/flow"
 	"github.com/streambed/streambed/streams/internal/op"
 	"github.com/streambed/streambed/streams/internal/run"
@@ -84,7 +85,7 @@ func (t KTable[K, V]) Coalesce() KTable[K, V] {
 //go:noinline
 func (t KTable[K, V]) Suppress(name string, limit time.Duration, opts ...Option) KTable[K, V] {
 	o := t.step.then("suppress "+name).takes(opts, tableOptions...)
-	codecs, millis := keepsTable(o, name, "suppression", t.keys, t.values), o.step.millis("the limit", limit, 0)
+	codecs, millis := keepsTable(o, name, layout.KindSuppression, t.keys, t.values), o.step.millis("the limit", limit, 0)
 	o.step.node.Store.Plain, o.step.node.Store.Windows = false, fmt.Sprintf("limit %d ms", millis)
 	return tableOf(o.step, codecs, func(g *run.Graph, site *op.Site) *op.Table[K, V] {
 		return op.Suppress(site, tableIn(g, t), codecs, millis)

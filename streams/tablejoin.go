@@ -1,6 +1,7 @@
 package streams
 
 import (
+	"github.com/streambed/streambed/internal/apps/layout"
 	"github.com/streambed/streambed/streams/internal/op"
 	"github.com/streambed/streambed/streams/internal/run"
 )
@@ -55,7 +56,7 @@ func joinForeignKey[K, L, F, R, V any](left KTable[K, L], right KTable[F, R], na
 	kind joinKind[K, L, R, V], opts []Option,
 ) KTable[K, V] {
 	next := left.step.then(kind.name+" "+name, right.step).needs(kind.given && foreignKey != nil)
-	_, foreign := right.keys.in(next)
+	_, foreign := right.keys.storedIn(next, layout.ForeignKeys)
 	codecs := keepsTable[K, V](next.takes(opts, tableOptions...), name, kind.name+" by foreign "+foreign+" key", left.keys, nil)
 	next.node.Store.Plain = false
 	return tableOf(next, codecs, func(g *run.Graph, site *op.Site) *op.Table[K, V] {

@@ -24,12 +24,12 @@ type Timers[K any] struct {
 func NewTimers[K any](t *Topology, name string, kind TimeKind, opts ...Option) Timers[K] {
 	o := t.add("timers "+name).takes(opts, keyCodecOption, changelogOption)
 	kind.check(o.step)
-	timers, shape := Timers[K]{step: o.step}, layout.Shape{Kind: layout.KindStreamTimers}
+	timers, schema := Timers[K]{step: o.step}, layout.Schema{Kind: layout.KindStreamTimers}
 	if kind == WallTime {
-		shape.Kind = layout.KindWallTimers
+		schema.Kind = layout.KindWallTimers
 	}
-	timers.keys, shape.Key = keysBy[K](nil).or(o).in(o.step)
-	o.keeps(name, shape)
+	timers.keys, schema.Key = keysBy[K](nil).or(o).storedIn(o.step, layout.Keys)
+	o.keeps(name, schema)
 	yields(o.step, func(_ *run.Graph, site *op.Site) *op.Timers { return op.NewTimers(site, kind == WallTime) })
 	return timers
 }

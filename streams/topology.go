@@ -115,7 +115,7 @@ func yields[T any](s step, build func(g *run.Graph, site *op.Site) T) {
 }
 
 // keeps gives the step a store.
-func (o options) keeps(name string, shape layout.Shape) {
+func (o options) keeps(name string, schema layout.Schema) {
 	s := o.step
 	logged, _ := option[bool](o, changelogOption)
 	if log.Validate(name, log.Config{}) != nil {
@@ -129,7 +129,16 @@ func (o options) keeps(name string, shape layout.Shape) {
 			s.check(run.ValidChangelog(t.name, name))
 		}
 	}
-	s.node.Store = &run.StoreSpec{Name: name, Shape: shape, Changelog: logged}
+	spec := s.store()
+	spec.Name, spec.Schema, spec.Changelog = name, schema, logged
+}
+
+// store returns the step's store, as far as it has been described.
+func (s step) store() *run.StoreSpec {
+	if s.node.Store == nil {
+		s.node.Store = &run.StoreSpec{}
+	}
+	return s.node.Store
 }
 
 // validate returns every mistake.

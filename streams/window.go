@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/streambed/streambed/internal/apps/layout"
 	"github.com/streambed/streambed/internal/clock"
 	"github.com/streambed/streambed/streams/internal/flow"
 	"github.com/streambed/streambed/streams/internal/op"
@@ -70,7 +71,7 @@ func Window[K, V any](g KGroupedStream[K, V], windows Windows) KGroupedStream[Wi
 		grace := s.millis("the grace", windows.grace, 0)
 		if windows.slides {
 			difference := s.millis("the difference", windows.size, 0)
-			values, name := valuesIn(s, in.values)
+			values, name := valuesIn(s, layout.InputValues, in.values)
 			words := fmt.Sprintf("sliding windows of %d ms over %s, grace %d ms", difference, name, grace)
 			return form, words, func(graph *run.Graph, site *op.Site) windower {
 				return op.Sliding(site, pipeOf(graph, in), keys, values, difference, grace)

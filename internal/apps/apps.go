@@ -134,20 +134,12 @@ func Describe(ctx context.Context, db *engine.DB, name string) (App, error) {
 }
 
 func describeStore(name string, s layout.Store) Store {
-	keyCodec, windows := unwindow(s.Key)
+	keyCodec, windows := layout.Unwindow(s.Key)
 	return Store{
 		Name: name, Kind: s.Kind, KeyCodec: keyCodec, ValueCodec: s.Value, Windows: s.Windows,
 		Windowed: windows > 0, Versioned: s.Kind == layout.KindVersioned, Detached: s.Detached, Readable: s.HasRows(),
 		windows: windows,
 	}
-}
-
-// unwindow returns the codec of a store's keys, and how many windows follow each.
-func unwindow(name string) (codec string, windows int) {
-	for ; strings.HasPrefix(name, layout.Windowed); windows++ {
-		name = name[len(layout.Windowed):]
-	}
-	return name, windows
 }
 
 // Lag returns how many offsets of a topic an application has not yet processed.

@@ -50,7 +50,7 @@ func (g *Groups) view(name string) (v view, err error) {
 	}
 	r := g.rosters[name]
 	if r == nil {
-		if len(v.offsets) == 0 {
+		if _, holds := g.holdings.byGroup[name]; len(v.offsets) == 0 && !holds {
 			err = errMissing(name)
 		}
 		return v, err
@@ -83,7 +83,7 @@ func (g *Groups) Describe(l *log.Log, name string) (Info, error) {
 	for at := range v.owners {
 		reads[at.topic] = true
 	}
-	topics := slices.DeleteFunc(l.Topics(), func(t *log.Topic) bool { return !reads[t.ID()] })
+	topics := l.TopicsByID(maps.Keys(reads))
 	// The ends are read after the offsets, so that no offset lies past its end.
 	for i, partitions := range l.Cut(topics...) {
 		t := topics[i]
@@ -137,6 +137,7 @@ func (g *Groups) Names() []string {
 	names := slices.Collect(maps.Keys(g.offsets))
 	names = slices.AppendSeq(names, maps.Keys(g.held))
 	names = slices.AppendSeq(names, maps.Keys(g.rosters))
+	names = slices.AppendSeq(names, maps.Keys(g.holdings.byGroup))
 	slices.Sort(names)
 	return slices.Compact(names)
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/streambed/streambed/internal/batch"
 	"github.com/streambed/streambed/internal/clock"
 	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/internal/shape"
 	"github.com/streambed/streambed/log"
 	"github.com/streambed/streambed/partition"
 )
@@ -82,6 +83,7 @@ func (s *Spec) check(key, value named, keyErr, valueErr error) error {
 		return errs.New(errs.Invalid, "topic %s: value: %w", s.Name, valueErr)
 	}
 	s.KeyCodec, s.ValueCodec = key.Name(), value.Name()
+	s.Types = log.Types{Key: shape.Of(key), Value: shape.Of(value)}
 	// A partitioner is not trusted with the memory of a string.
 	if s.valueForm = formOf(value); s.partitioner == nil {
 		s.keyForm = formOf(key)
@@ -97,18 +99,38 @@ func (s *Spec) ForWriting(ctx context.Context, l *log.Log) (*log.Topic, error) {
 	return l.Declare(ctx, s.Declaration)
 }
 
-// ForReading returns a topic, which it creates if the reader declares a config.
+// ForReading returns the topic, which it creates if the reader declares a config.
 // Otherwise a missing topic is an error that matches errs.NotFound.
-func ForReading(ctx context.Context, l *log.Log, name string, config log.Config) (*log.Topic, error) {
-	if found, err := l.Topic(name); config == (log.Config{}) || err != nil && l.ReadOnly() {
-		return found, err
+func (s *Spec) ForReading(ctx context.Context, l *log.Log) (*log.Topic, error) {
+	return s.find(ctx, l, s.Types)
+}
+
+// ForKeys is ForReading for a call that looks a key up, and decodes no value.
+func (s *Spec) ForKeys(ctx context.Context, l *log.Log) (*log.Topic, error) {
+	found, err := s.find(ctx, l, log.Types{})
+	if err != nil {
+		return nil, err
 	}
-	return l.Declare(ctx, log.Declaration{Name: name, Config: config, Reads: true})
+	return found, found.CheckKey(s.Types.Key)
+}
+
+func (s *Spec) find(ctx context.Context, l *log.Log, types log.Types) (*log.Topic, error) {
+	found, err := l.Topic(s.Name)
+	if s.Config != (log.Config{}) && (err == nil || !l.ReadOnly()) {
+		found, err = l.Declare(ctx, log.Declaration{Name: s.Name, Config: s.Config, Reads: true})
+	}
+	if err == nil {
+		err = found.CheckReader(types)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return found, nil
 }
 
 // IfExists is ForReading for a reader that waits: a missing topic is nil.
 func (s *Spec) IfExists(ctx context.Context, l *log.Log) (*log.Topic, error) {
-	found, err := ForReading(ctx, l, s.Name, s.Config)
+	found, err := s.ForReading(ctx, l)
 	if errors.Is(err, errs.NotFound) {
 		return nil, nil
 	}

@@ -7,12 +7,14 @@ import (
 	"strings"
 
 	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/internal/shape"
 	"github.com/streambed/streambed/internal/store"
 )
 
-// A Shape is all about a store that its contents depend on. The tags are part of
+// A Schema is all about a store that its contents depend on, but for the shapes of
+// its types. The tags are part of
 // the stored format.
-type Shape struct {
+type Schema struct {
 	Kind  string `json:"kind"`
 	Key   string `json:"key"`   // the codec's name
 	Value string `json:"value"` // the names of the codecs
@@ -20,7 +22,7 @@ type Shape struct {
 	Windows string `json:"windows,omitempty"`
 }
 
-func (s Shape) String() string {
+func (s Schema) String() string {
 	text := s.Kind
 	if s.Key != "" {
 		text += " of " + s.Key
@@ -37,6 +39,7 @@ func (s Shape) String() string {
 // The kinds of store that a reader must tell from a plain table.
 const (
 	KindVersioned    = "versioned table"
+	KindSuppression  = "suppression"
 	KindProcessor    = "processor"
 	KindStreamTimers = "set of stream-time timers"
 	KindWallTimers   = "set of wall-time timers"
@@ -45,7 +48,7 @@ const (
 )
 
 // HasRows reports whether the store holds a table, in PartRows.
-func (s Shape) HasRows() bool {
+func (s Schema) HasRows() bool {
 	return s.Kind != KindProcessor && s.Kind != KindStreamTimers && s.Kind != KindWallTimers && !strings.HasSuffix(s.Kind, OfStreams)
 }
 
@@ -83,7 +86,10 @@ func (s Step) Equal(t Step) bool {
 // A Store is a catalog's entry.
 type Store struct {
 	ID uint64 `json:"id"`
-	Shape
+	Schema
+	// Shapes are those of the types that it has held. A store of format 1 has none until
+	// it is next written.
+	Shapes map[Role]*shape.Shape `json:"shapes,omitempty"`
 	// Topics are those that fed it when it last ran, with spaces between.
 	Topics string `json:"topics"`
 	// Inputs has, by name, the id of each of those that the application has read from.

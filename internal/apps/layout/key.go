@@ -105,6 +105,14 @@ func CutInts(b []byte, into ...*int64) (rest []byte, err error) {
 // Windowed begins the name of a key codec whose keys are followed by a window.
 const Windowed = "windowed "
 
+// Unwindow returns the codec of a store's keys, and how many windows follow each.
+func Unwindow(name string) (codec string, windows int) {
+	for ; strings.HasPrefix(name, Windowed); windows++ {
+		name = name[len(Windowed):]
+	}
+	return name, windows
+}
+
 // AppendWindow appends a key with two numbers that order its entries: a window's start
 // and end, or a record's time and arrival.
 func AppendWindow(dst, key []byte, start, end int64) []byte {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/streambed/streambed/internal/apps/layout"
+	"github.com/streambed/streambed/internal/shape"
 	"github.com/streambed/streambed/streams/internal/flow"
 	"github.com/streambed/streambed/streams/internal/state"
 )
@@ -20,6 +21,9 @@ type WindowKeys[K, W any] struct {
 
 // Name implements state.Keyer.
 func (w WindowKeys[K, W]) Name() string { return layout.Windowed + w.Inner.Name() }
+
+// Shape implements state.Keyer.
+func (w WindowKeys[K, W]) Shape() *shape.Shape { return w.Inner.Shape() }
 
 // Key implements state.Keyer.
 func (w WindowKeys[K, W]) Key(buffer []byte, window W) (state.Key, error) {

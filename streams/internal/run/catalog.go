@@ -1,7 +1,6 @@
 package run
 
 import (
-	"fmt"
 	"maps"
 	"reflect"
 	"slices"
@@ -16,7 +15,8 @@ import (
 // A StoreSpec is a store that a node keeps.
 type StoreSpec struct {
 	Name string
-	layout.Shape
+	layout.Schema
+	Types []StoredType
 	// Changelog asks for a topic of the store's changes.
 	Changelog bool
 	// Plain says that the store is one part, of rows, so its changelog can have
@@ -28,6 +28,8 @@ type StoreSpec struct {
 type notes struct {
 	// inputs are the topics that the catalog's stores are known to have.
 	inputs map[*log.Topic]bool
+	// shapes has what the catalog is to say of a store once a round has written.
+	shapes map[*StoreSpec]shapes
 }
 
 // OnChange says what to do about a store that does not fit the topology.
@@ -60,9 +62,15 @@ func (a *App) misfits() (found []misfit, _ error) {
 			continue
 		}
 		have, exists := a.catalog.Stores[n.Store.Name]
-		if exists && have.Shape != n.Store.Shape {
-			found = append(found, misfit{n.Store.Name, fmt.Sprintf("has changed from %v, to %v", have.Shape, n.Store.Shape), waysPastChanges})
-			continue
+		if exists {
+			problem, err := a.typeProblem(n.Store, have)
+			if err != nil {
+				return nil, err
+			}
+			if problem != "" {
+				found = append(found, misfit{n.Store.Name, problem, waysPastChanges})
+				continue
+			}
 		}
 		problem, err := a.inputProblem(n)
 		if err != nil {
@@ -102,7 +110,8 @@ func (a *App) updateCatalog(misfits []misfit, reprocessing bool) (ops []store.Op
 		if !exists || emptied {
 			c.LastStore++
 			rebuilding := !emptied && !reprocessing && a.canRebuild(n.Store)
-			have = layout.Store{ID: c.LastStore, Shape: n.Store.Shape, Rebuilding: rebuilding}
+			have = layout.Store{ID: c.LastStore, Schema: n.Store.Schema, Rebuilding: rebuilding}
+			a.notes.shapes[n.Store] = n.Store.shapes()
 		}
 		have.Topics = strings.Join(slices.Sorted(slices.Values(sourceTopics(n))), " ")
 		have.Inputs, have.Detached = map[string]uint64{}, false

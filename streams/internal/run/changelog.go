@@ -39,6 +39,7 @@ func (s *StoreSpec) changelog(app string) log.Declaration {
 	}
 	if s.Plain {
 		d.KeyCodec, d.ValueCodec = s.Key, s.Value
+		d.Types = log.Types{Key: s.shapes()[layout.Keys], Value: s.shapes()[layout.Values]}
 	}
 	return d
 }
@@ -97,7 +98,7 @@ func (c changelog) add(to *outputs, key, value []byte, now int64) (err error) {
 	if err := c.topic.Admit(r.Partition, &r.Record); err != nil {
 		return err
 	}
-	to.add(c.topic, &r).Owner = c.topic.Owner()
+	to.add(c.topic, &r)
 	return nil
 }
 
@@ -130,20 +131,34 @@ func (a *App) alignChangelogs(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		rebuilt := have.Rebuilding
 		have.Rebuilding, have.Changelog = false, c.topic.ID()
 		a.catalog.Stores[c.spec.Name], a.topics[c.topic.Name()] = have, c.topic
 		if err := a.db.Store().Commit(ctx, a.catalog.Save(a.name)); err != nil {
 			return err
+		}
+		if rebuilt {
+			if err := a.checkRebuilt(c.spec); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
 }
 
 func (a *App) rebuild(ctx context.Context, c changelog) error {
+	// An attempt that was cut short may have left rows whose tombstones have since expired.
+	if err := a.db.Store().Commit(ctx, store.Funcs{OnApply: func(w *store.Writer) { w.DeletePrefix(c.prefix) }}); err != nil {
+		return err
+	}
 	w := &state.Writes{}
 	for p, bounds := range a.db.Log().Cut(c.topic)[0] {
 		// A changelog that was trimmed is not all of the store, so that is an error.
 		reader, err := c.topic.NewReader(p, 0)
+		if err != nil {
+			return err
+		}
+		reader.SetBaseline(c.topic.Deletions(p).Afresh())
 		for err == nil {
 			var r *log.Record
 			if r, err = reader.Next(bounds.End); r == nil {
@@ -176,9 +191,10 @@ func (a *App) relog(ctx context.Context, c changelog) (_ *log.Topic, err error) 
 	}
 	var out outputs
 	commit := func() error {
-		ops := out.seal(nil)
-		if out = nil; len(ops) == 0 {
-			return nil
+		ops, err := a.seal(out)
+		out = nil
+		if len(ops) == 0 {
+			return err
 		}
 		return a.db.Store().Commit(ctx, ops...)
 	}

@@ -62,7 +62,10 @@ func (x *executor) changes() ([]store.Op, error) {
 	if err := x.app.logChanges(writes, &x.round.outputs); err != nil {
 		return nil, err
 	}
-	ops := x.round.outputs.seal(nil)
+	ops, err := x.app.seal(x.round.outputs)
+	if err != nil {
+		return nil, err
+	}
 	if writes.Len() > 0 {
 		ops = append(ops, writes)
 	}
@@ -70,7 +73,7 @@ func (x *executor) changes() ([]store.Op, error) {
 		ops = append(ops, x.app.db.Groups().Commit(x.app.name, offsets))
 	}
 	noted, err := x.app.noteInputs(offsets)
-	if noted {
+	if writes.Len() > 0 && x.app.noteShapes() || noted {
 		ops = append(ops, x.app.catalog.Save(x.app.name))
 	}
 	return ops, err

@@ -13,6 +13,7 @@ type declared struct {
 	sync.Mutex
 	// configs has the settings of all the steps that name a topic, merged.
 	configs map[string]log.Config
+	writers map[*log.Topic][]log.Declaration
 }
 
 // declarations returns what the steps say of the topics that they create or write, and
@@ -31,7 +32,7 @@ func (a *App) declarations() (all []log.Declaration, problems error) {
 		letters, err := a.deadLetterDeclaration()
 		all, problems = append(all, letters), errors.Join(problems, err)
 	}
-	a.declared.configs = map[string]log.Config{}
+	a.declared.configs, a.declared.writers = map[string]log.Config{}, map[*log.Topic][]log.Declaration{}
 	var writers, readers []log.Declaration
 	for _, d := range all {
 		merged, err := log.Merge(d.Name, a.declared.configs[d.Name], d.Config)
@@ -64,8 +65,19 @@ func (a *App) declare(ctx context.Context, d log.Declaration) (*log.Topic, error
 		return nil, err
 	}
 	topic, err := a.db.Log().Declare(ctx, a.forNewTopic(d, merged))
-	if err == nil {
-		a.declared.configs[d.Name] = merged
+	if err != nil {
+		return nil, err
 	}
-	return topic, err
+	a.declared.configs[d.Name] = merged
+	if !d.Reads {
+		a.declared.writers[topic] = append(a.declared.writers[topic], d)
+	}
+	return topic, nil
+}
+
+// writersOf returns the declarations by which the application writes a topic.
+func (a *App) writersOf(t *log.Topic) []log.Declaration {
+	a.declared.Lock()
+	defer a.declared.Unlock()
+	return a.declared.writers[t]
 }

@@ -69,8 +69,9 @@ const (
 type SourceSpec struct {
 	Topic string
 	Role  Role
-	// Config is what the reader declares.
+	// Config and Types are what the reader declares.
 	Config log.Config
+	Types  log.Types
 	// Find returns nil until the topic exists.
 	Find func(ctx context.Context, l *log.Log) (*log.Topic, error)
 }

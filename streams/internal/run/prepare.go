@@ -21,6 +21,7 @@ func (a *App) prepare(ctx context.Context) (err error) {
 	if a.catalog, err = layout.LoadCatalog(a.db.Store(), a.name); err != nil {
 		return err
 	}
+	a.notes = notes{inputs: map[*log.Topic]bool{}, shapes: map[*StoreSpec]shapes{}}
 	misfits, err := a.misfits()
 	if err != nil {
 		return err
@@ -50,7 +51,7 @@ func (a *App) prepare(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	a.topics, a.notes.inputs = map[string]*log.Topic{}, map[*log.Topic]bool{}
+	a.topics = map[string]*log.Topic{}
 	for _, d := range declarations {
 		if a.topics[d.Name], err = a.declare(ctx, d); err != nil {
 			return err
@@ -63,13 +64,18 @@ func (a *App) prepare(ctx context.Context) (err error) {
 // checkTopics reports the declarations that would be refused. A changelog that goes with
 // its store's rows need not fit the new ones.
 func (a *App) checkTopics(declarations []log.Declaration, outdated []*log.Topic) error {
-	var staying []log.Declaration
+	var all []log.Declaration
 	for _, d := range declarations {
-		if !slices.ContainsFunc(outdated, func(t *log.Topic) bool { return t.Name() == d.Name }) {
-			staying = append(staying, a.forNewTopic(d, a.declared.configs[d.Name]))
+		all = append(all, a.forNewTopic(d, a.declared.configs[d.Name]))
+	}
+	for _, n := range a.nodes {
+		if n.Source != nil {
+			all = append(all, log.Declaration{Name: n.Source.Topic, Types: n.Source.Types, Reads: true})
 		}
 	}
-	return a.db.Log().Fits(staying...)
+	return a.db.Log().Fits(slices.DeleteFunc(all, func(d log.Declaration) bool {
+		return slices.ContainsFunc(outdated, func(t *log.Topic) bool { return t.Name() == d.Name })
+	})...)
 }
 
 // refuse returns an error for each misfit, unless Options.OnChange empties them.
@@ -123,10 +129,16 @@ func Reset(ctx context.Context, db *engine.DB, name string) error {
 }
 
 func resetOps(db *engine.DB, name string, c layout.Catalog) []store.Op {
-	ops := []store.Op{db.Groups().Delete(name), store.Funcs{OnApply: func(w *store.Writer) {
-		w.Delete(layout.CatalogKey(name))
-		w.DeletePrefix(layout.AppPrefix(c.ID))
-	}}}
+	ops := []store.Op{db.Groups().Delete(name), store.Funcs{
+		OnCheck: func(w *store.Writer) error {
+			w.Frees()
+			return nil
+		},
+		OnApply: func(w *store.Writer) {
+			w.Delete(layout.CatalogKey(name))
+			w.DeletePrefix(layout.AppPrefix(c.ID))
+		},
+	}}
 	for storeName := range c.Stores {
 		if t := ownChangelog(db.Log(), name, c, storeName); t != nil {
 			ops = append(ops, db.Deletion(t)...)

@@ -2,6 +2,7 @@ package run
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -166,7 +167,11 @@ func (r *reader) cut(ctx context.Context) error {
 	}
 	for i, partitions := range all {
 		in := r.inputs[i]
-		if err := r.addCursors(in, partitions); err != nil {
+		if in.topic == nil {
+			continue
+		}
+		// A writer may have changed the topic's types since the last cut.
+		if err := cmp.Or(r.addCursors(in, partitions), in.topic.CheckReader(in.node.Source.Types)); err != nil {
 			return err
 		}
 		for p, bounds := range partitions {
@@ -196,10 +201,7 @@ func (r *reader) heapOf(in *input) *cursors {
 
 // addCursors gives an input one for each partition that is new to it.
 func (r *reader) addCursors(in *input, partitions []log.Bounds) error {
-	switch {
-	case in.topic == nil:
-		return nil
-	case len(in.cursors) == len(partitions):
+	if len(in.cursors) == len(partitions) {
 		return in.topic.Err()
 	}
 	for p := len(in.cursors); p < len(partitions); p++ {

@@ -120,16 +120,15 @@ func spread(origin flow.Origin, to *log.Topic) int {
 // outputs are the records that a round appends.
 type outputs []*log.Append
 
-// add returns the Append that r went into.
-func (o *outputs) add(t *log.Topic, r *typed.Placed) *log.Append {
+func (o *outputs) add(t *log.Topic, r *typed.Placed) {
 	for _, a := range *o {
 		if a.Topic() == t {
 			a.Add(r.Partition, &r.Record).Compress()
-			return a
+			return
 		}
 	}
 	*o = append(*o, t.NewAppend())
-	return o.add(t, r)
+	o.add(t, r)
 }
 
 func (o outputs) size() (bytes int) {
@@ -139,10 +138,16 @@ func (o outputs) size() (bytes int) {
 	return bytes
 }
 
-func (o outputs) seal(ops []store.Op) []store.Op {
-	for _, a := range o {
-		a.Seal()
-		ops = append(ops, a)
+// seal returns the ops that append o, in the name of the steps that write each topic.
+func (a *App) seal(o outputs) (ops []store.Op, _ error) {
+	for _, records := range o {
+		for _, writer := range a.writersOf(records.Topic()) {
+			if err := records.WrittenBy(&writer); err != nil {
+				return nil, err
+			}
+		}
+		records.Seal()
+		ops = append(ops, records)
 	}
-	return ops
+	return ops, nil
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/streambed/streambed/codec"
 	"github.com/streambed/streambed/internal/apps/layout"
 	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/internal/shape"
 )
 
 const maxKeyBytes = 1 << 20
@@ -27,6 +28,8 @@ func KeyOf(b []byte) Key { return Key{Bytes: b, Hash: uint32(maphash.Bytes(seed,
 type Keyer[K any] interface {
 	// Name is recorded with the store.
 	Name() string
+	// Shape is that of the codec's keys, inside any windows.
+	Shape() *shape.Shape
 	// Key encodes k in the room of buffer, which it may outgrow.
 	Key(buffer []byte, k K) (Key, error)
 	// Decode does not change or keep stored.
@@ -43,6 +46,8 @@ type codecKeyer[K any] struct {
 }
 
 func (c codecKeyer[K]) Name() string { return c.codec.Name() }
+
+func (c codecKeyer[K]) Shape() *shape.Shape { return shape.Of(c.codec) }
 
 func (c codecKeyer[K]) Key(buffer []byte, k K) (Key, error) {
 	b, err := c.codec.Append(buffer[:0], k)

@@ -4,13 +4,19 @@ import (
 	"reflect"
 	"strings"
 	"time"
+
+	"github.com/streambed/streambed/codec"
+	"github.com/streambed/streambed/internal/shape"
 )
 
-// traits says how a cache may treat values of V under the named codec: see the
-// fields of Rows.
-func traits[V any](codec string) (shared, exact bool) {
+// traits says how a cache may treat values of V under a codec: see the fields of Rows.
+// Nothing is known of a user's codec, whatever it calls itself.
+func traits[V any](c codec.Codec[V]) (shared, exact bool) {
 	shared, exact = typeTraits(reflect.TypeFor[V]())
-	switch strings.TrimRight(codec, "0123456789") {
+	if !shape.Of(c).Builtin() {
+		return shared, false
+	}
+	switch strings.TrimRight(c.Name(), "0123456789") {
 	case "string", "bool", "int", "uint", "float", "msgpack":
 		return shared, exact
 	}

@@ -1,3 +1,0 @@
-package log
-
-type typeChecks struct{}

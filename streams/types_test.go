@@ -1,0 +1,153 @@
+package streams_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/codec"
+	"github.com/streambed/streambed/internal/apps/layout"
+	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/streambedtest"
+	"github.com/streambed/streambed/streams"
+)
+
+type (
+	inCents  struct{ Cents, Count int }
+	inAmount struct{ Amount, Count int }
+	wasCents struct {
+		Amount int `msgpack:"Amount,alias:Cents"`
+		Count  int
+	}
+	onlyCents struct{ Cents int }
+)
+
+// summing adds up the lengths of a key's values, in rows of type T.
+func summing[T any](add func(T, int) T, opts ...streams.Option) (*streams.Topology, streams.KTable[string, T]) {
+	topology := streams.New("app")
+	return topology, streams.Aggregate(streams.From(topology, input).GroupByKey(), "sums",
+		func(_, value string, sum T) T { return add(sum, len(value)) }, opts...)
+}
+
+func addCents(sum inCents, n int) inCents { return inCents{sum.Cents + n, sum.Count + 1} }
+
+// forgetShapes leaves the application's catalog as format 1 has it.
+func forgetShapes(t *testing.T, db *streambed.DB) {
+	s := (*engine.DB)(db).Store()
+	catalog, err := layout.LoadCatalog(s, "app")
+	check(t, err)
+	for name, store := range catalog.Stores {
+		store.Shapes, store.Inputs = nil, nil
+		catalog.Stores[name] = store
+	}
+	check(t, s.Commit(t.Context(), catalog.Save("app")))
+}
+
+func TestAStoreRefusesARenamedOrDroppedField(t *testing.T) {
+	for _, ofFormat1 := range []bool{false, true} {
+		db := streambedtest.Open(t)
+		before, _ := summing(addCents)
+		feed(t, db, input, "a="+strings.Repeat("x", 100))
+		check(t, caughtUp(t, db, before, nil).Close())
+		if ofFormat1 {
+			forgetShapes(t, db)
+		}
+
+		renamed, _ := summing(func(sum inAmount, _ int) inAmount { return sum })
+		_, err := streams.Start(t.Context(), db, renamed, nil)
+		refused(t, err, streams.ErrChanged, "store sums", "Cents", "Amount", "alias:")
+		fewer, _ := summing(func(sum onlyCents, _ int) onlyCents { return sum })
+		_, err = streams.Start(t.Context(), db, fewer, &streams.Options{OnChange: streams.KeepRows})
+		refused(t, err, streams.ErrChanged, "store sums", "Count")
+
+		tagged, sums := summing(func(sum wasCents, n int) wasCents { return wasCents{sum.Amount + n, sum.Count + 1} })
+		check(t, caughtUp(t, db, tagged, nil).Close())
+		check(t, caughtUp(t, db, before, nil).Close()) // the other has written nothing
+
+		feed(t, db, input, "a=xxxxx")
+		app := caughtUp(t, db, tagged, nil)
+		equal(t, "sums", rows(t, app, sums), "a={105 2}")
+		check(t, app.Close())
+		_, err = streams.Start(t.Context(), db, before, nil)
+		refused(t, err, streams.ErrChanged, "Cents", "Amount")
+	}
+}
+
+// buffering returns a topology that keeps records of type T in a store that is no table of them.
+func buffering[T any](kind string, value T) *streams.Topology {
+	topology := streams.New("app")
+	in := streams.From(topology, input)
+	typed := streams.MapValues(in, func(_, _ string) T { return value })
+	if kind == "sliding" {
+		streams.Window(typed.GroupByKey(), streams.Sliding(time.Hour, 0)).Count("waiting")
+	} else {
+		streams.JoinStreams(in, typed, "waiting", streams.Within(time.Hour, time.Hour, 0), func(_, left string, _ T) string { return left })
+	}
+	return topology
+}
+
+func TestRecordsThatWaitInAStoreKeepTheirType(t *testing.T) {
+	for _, kind := range []string{"sliding", "join"} {
+		for _, ofFormat1 := range []bool{false, true} {
+			db := streambedtest.Open(t)
+			feed(t, db, input, "a=x")
+			check(t, caughtUp(t, db, buffering(kind, inCents{1, 1}), nil).Close())
+			if ofFormat1 {
+				forgetShapes(t, db)
+			}
+			_, err := streams.Start(t.Context(), db, buffering(kind, inAmount{}), nil)
+			refused(t, err, streams.ErrChanged, "store waiting", "Cents", "Amount")
+			check(t, caughtUp(t, db, buffering(kind, inCents{}), nil).Close())
+		}
+	}
+}
+
+func TestAStoreOfFormat1KnowsThatItsTopicWasReplaced(t *testing.T) {
+	db := streambedtest.Open(t)
+	topology, _ := counting()
+	feed(t, db, input, "a=x")
+	check(t, caughtUp(t, db, topology, nil).Close())
+	forgetShapes(t, db)
+	check(t, db.DeleteTopic(t.Context(), input.Name))
+	feed(t, db, input, "a=x")
+	_, err := streams.Start(t.Context(), db, topology, nil)
+	refused(t, err, streams.ErrChanged, "input that has since been deleted")
+}
+
+func TestSourcesAndSinksAreCheckedAgainstTheirTopics(t *testing.T) {
+	db, cents, amounts := streambedtest.Open(t), topic[string, inCents]("paid", 1), topic[string, inAmount]("paid", 1)
+	reader := streams.New("reader")
+	streams.From(reader, amounts)
+	early := caughtUp(t, db, reader, nil)
+
+	writer, sums := summing(addCents)
+	sums.ToStream().To(cents)
+	feed(t, db, input, "a=x")
+	caughtUp(t, db, writer, nil)
+	refused(t, early.CatchUp(t.Context()), streambed.ErrInvalid, "Cents", "Amount")
+	refused(t, early.Close(), streambed.ErrInvalid)
+
+	other := streams.New("other")
+	streams.MapValues(streams.From(other, input), func(_, _ string) inAmount { return inAmount{} }).To(amounts)
+	for _, topology := range []*streams.Topology{reader, other} {
+		_, err := streams.Start(t.Context(), db, topology, nil)
+		refused(t, err, streambed.ErrInvalid, "topic paid", "Cents", "Amount")
+	}
+}
+
+// impostor has the name of a codec that loses nothing, and keeps one byte.
+type impostor struct{ codec.Codec[string] }
+
+func (impostor) Append(dst []byte, v string) ([]byte, error) {
+	return append(dst, v[:min(len(v), 1)]...), nil
+}
+
+func TestACodecsNameIsNotTrusted(t *testing.T) {
+	db, topology := streambedtest.Open(t), streams.New("app")
+	concat := func(all, next string) string { return all + next }
+	streams.From(topology, input).GroupByKey().Reduce("joined", concat, streams.ValueCodec[string](impostor{codec.String()})).ToStream().To(output)
+	feed(t, db, input, "a=1 a=2 a=3")
+	caughtUp(t, db, topology, nil)
+	equal(t, "output", written(t, db, output), "a=1 a=12 a=13")
+}
