@@ -55,6 +55,7 @@ func (d *describer) add(t reflect.Type) int {
 		i = len(d.nodes)
 		d.indexes[t], d.nodes = i, append(d.nodes, shape.Node{})
 		node := d.node(t)
+		node.ReadsItself = d.json && unmarshalJSON.on(t) && !marshalJSON.on(t)
 		d.nodes[i] = node
 	}
 	return i
@@ -62,7 +63,7 @@ func (d *describer) add(t reflect.Type) int {
 
 func (d *describer) node(t reflect.Type) shape.Node {
 	if kind, ok := d.ownKind(t); ok {
-		return shape.Node{Kind: kind}
+		return shape.Node{Kind: kind, Dropped: droppedBy(t)}
 	}
 	switch t.Kind() {
 	case reflect.Pointer:
@@ -112,6 +113,17 @@ func (d *describer) ownKind(t reflect.Type) (shape.Kind, bool) {
 		return shape.Text, true
 	}
 	return "", false
+}
+
+// droppedBy returns the names that a struct which marshals itself drops on purpose.
+func droppedBy(t reflect.Type) []string {
+	var m members
+	if t.Kind() == reflect.Struct {
+		for declared := range t.Fields() {
+			_ = new(field).readOwnTag(declared, &m) // A mistaken tag drops nothing.
+		}
+	}
+	return m.dropped
 }
 
 func (d *describer) sequence(t reflect.Type) shape.Node {

@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"cmp"
 	"encoding"
 	"encoding/json"
 	"errors"
@@ -47,7 +48,7 @@ func inspectJSON(v reflect.Value) error {
 		for i := range facts.fields {
 			f := &facts.fields[i]
 			value, err := v.FieldByIndexErr(f.index)
-			if err != nil || f.omitZero && value.IsZero() {
+			if err != nil || f.omitZero && isZero(value) {
 				continue // It was left out, or the embedded pointer that holds it is nil.
 			}
 			if err := inspectJSON(value); err != nil {
@@ -56,6 +57,18 @@ func inspectJSON(v reflect.Value) error {
 		}
 	}
 	return nil
+}
+
+// isZero follows the option omitzero, which asks a type's own method if there is one.
+func isZero(v reflect.Value) bool {
+	if v.IsZero() {
+		return true
+	}
+	if v.CanAddr() && v.Kind() != reflect.Pointer {
+		v = v.Addr()
+	}
+	self, ok := reflect.TypeAssert[interface{ IsZero() bool }](v)
+	return ok && self.IsZero()
 }
 
 func canBeNil(kind reflect.Kind) bool {
@@ -78,7 +91,7 @@ func inspectAny(held any) error {
 		return inspectString(held)
 	case map[string]any:
 		for name, entry := range held {
-			if err := errors.Join(inspectString(name), inspectAny(entry)); err != nil {
+			if err := cmp.Or(inspectString(name), inspectAny(entry)); err != nil {
 				return err
 			}
 		}
@@ -116,7 +129,7 @@ func inspectMap(v reflect.Value) error {
 			}
 			texts[text] = true
 		}
-		if err := errors.Join(inspectString(text), inspectJSON(elem)); err != nil {
+		if err := cmp.Or(inspectString(text), inspectJSON(elem)); err != nil {
 			return err
 		}
 	}

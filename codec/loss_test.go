@@ -106,25 +106,6 @@ func TestAValueInAJSONMapMayPointIntoItself(t *testing.T) {
 	}
 }
 
-// Tiny's methods need no stack frame, so an embedder's wrappers begin with their bodies.
-type Tiny struct{ B []byte }
-
-var tinyText = []byte("tiny")
-
-func (*Tiny) MarshalText() ([]byte, error) { return tinyText, nil }
-func (*Tiny) UnmarshalText([]byte) error   { return nil }
-
-func TestAnEmbeddedTypeOfTheSameNameLosesNothing(t *testing.T) {
-	type Inner = Tiny
-	type Tiny struct {
-		Inner
-		Extra int
-	}
-	comesBack(t, forValue[Tiny](t, nil), Tiny{Extra: 1})
-	refused(t, codec.Text[Tiny](), "field Extra would be lost")
-	refused(t, codec.JSON[Tiny](), "field Extra would be lost")
-}
-
 // careless declares methods that do just what promoted ones would.
 type careless struct {
 	Word

@@ -16,7 +16,7 @@ import (
 //
 // Each new value begins with a short mark, such as "\xc1v2:float64:", by which it is told
 // from an old one. Once one is written, programs that lack the upgrade are refused, unless
-// they read strings or bytes. The codec keeps old's name.
+// they read the bytes as they are. The codec keeps old's name.
 //
 // Keys cannot be upgraded. Nor can values that were first stored by [Bytes], [Binary] or
 // a codec of your own, since those may begin with anything. Upgrade does its analysis on

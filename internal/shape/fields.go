@@ -76,8 +76,12 @@ func (c *comparison) checkAliases(n *Node, stored []storedField, at path) error 
 			if formerInto == into || isOldWriter || formerInto < 0 && (!wasStored || c.use == writing) {
 				continue
 			}
+			name := f.Name
+			if into >= 0 {
+				name = n.Fields[into].Name
+			}
 			return fmt.Errorf("%s was renamed to %s, so the records under one of the names would read as zero; "+
-				"declare one field %s with the tag %s", at.field(former).subject(), f.Name, f.Name, c.aliasTag(f.Name, former))
+				"read both into one field %s, with the tag %s", at.field(former).subject(), f.Name, name, c.aliasTag(name, former))
 		}
 	}
 	return nil

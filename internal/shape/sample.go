@@ -138,10 +138,12 @@ func observe(t Type, v version, records [][]byte, use access) Type {
 	anything := len(t)
 	sampled := append(make(Type, len(t)), Node{Kind: Any})
 	for i, n := range t {
-		switch n.Kind {
-		case Pointer, List, Map, Union:
+		switch kind := n.Kind; {
+		case n.ReadsItself:
+			sampled[i] = Node{Kind: Any}
+		case kind == Pointer, kind == List, kind == Map, kind == Union:
 			sampled[i] = n
-		case Struct:
+		case kind == Struct:
 			sampled[i] = Node{Kind: Struct, Fields: o.fieldsOf(i, anything, use)}
 		default:
 			sampled[i] = Node{Kind: Any}
@@ -153,6 +155,9 @@ func observe(t Type, v version, records [][]byte, use access) Type {
 func (o *observer) visit(node int, value any) {
 	node = o.t.target(node)
 	n := &o.t[node]
+	if n.ReadsItself {
+		return
+	}
 	if elements, ok := value.([]any); ok && n.Kind == List {
 		for _, element := range elements {
 			o.visit(n.Elem, element)

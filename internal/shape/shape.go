@@ -121,7 +121,7 @@ func (s *Shape) Equal(other *Shape) bool {
 
 func (t Type) equal(other Type) bool { return reflect.DeepEqual(t, other) }
 
-// String describes s for a person, as in "msgpack {ID string, Cents int64}".
+// String describes s for a person, as in "msgpack struct{ID string; Cents int64}".
 func (s *Shape) String() string {
 	if s == nil {
 		return "unknown"
@@ -133,6 +133,8 @@ func (s *Shape) String() string {
 	return strings.Join(versions, ", upgraded to ")
 }
 
+const maxDescribedRunes = 200
+
 func (v version) String() string {
 	if len(v.Types) == 0 {
 		return v.Format
@@ -141,7 +143,11 @@ func (v version) String() string {
 	for i, t := range v.Types {
 		types[i] = t.describe(0, describedDepth)
 	}
-	return v.Format + " " + strings.Join(types, " or ")
+	text := []rune(v.Format + " " + strings.Join(types, " or "))
+	if len(text) > maxDescribedRunes {
+		return string(text[:maxDescribedRunes]) + "..."
+	}
+	return string(text)
 }
 
 // MarshalJSON implements [json.Marshaler].

@@ -32,7 +32,10 @@ const (
 
 // Read reports why reader would misread what is stored.
 func (s Stored) Read(reader *Shape) error {
-	if only := reader.versions[0]; len(reader.versions) == 1 && (only.Own || isRaw(only.Format)) {
+	first := reader.versions[0]
+	// Where strings were upgraded, a reader of strings is a program that missed the change.
+	isOutdated := reader.Builtin() && first.Format == "string" && s.Shape.Name() == "string" && s.Shape.Versions() > 1
+	if len(reader.versions) == 1 && (first.Own || isRaw(first.Format)) && !isOutdated {
 		return nil
 	}
 	_, err := s.check(reader, reading)
@@ -66,7 +69,7 @@ func (s Stored) check(t *Shape, use access) (*Shape, error) {
 	samples := sync.OnceValue(s.samplesByVersion)
 	merged := &Shape{make([]version, len(t.versions))}
 	for i, want := range t.versions {
-		c := versionCheck{want: want, use: use, sample: func() [][]byte { return samples()[i+1] }}
+		c := versionCheck{want: want, use: use, isMarked: i > 0, sample: func() [][]byte { return samples()[i+1] }}
 		if i < len(recorded) {
 			c.have = recorded[i]
 		}
@@ -105,6 +108,7 @@ func (s Stored) samplesByVersion() map[int][][]byte {
 type versionCheck struct {
 	have, want version
 	use        access
+	isMarked   bool // its values name their format, which therefore cannot change
 	sample     func() [][]byte
 }
 
@@ -115,7 +119,7 @@ func (c versionCheck) run() (version, error) {
 	switch {
 	case have.Format == want.Format:
 	case have.Format == "":
-	case c.use == rewriting:
+	case c.use == rewriting, c.isMarked:
 		return have, c.otherFormat()
 	case want.Own && c.use == reading:
 		return have, nil
@@ -131,6 +135,12 @@ func (c versionCheck) run() (version, error) {
 			return have, err
 		}
 		have = version{Format: want.Format, Own: want.Own, judgedOver: have.Format}
+	}
+	if (want.Format == "binary" || want.Format == "text") && want.prober != nil && c.use != reading {
+		// Only the records tell whether these are the methods that wrote them.
+		if readable, undecodable := c.readable(); len(readable) == 0 && undecodable != nil {
+			return have, c.fitsNone(undecodable)
+		}
 	}
 	if !isStructured(want.Format) || want.Own {
 		return have, nil
@@ -189,6 +199,9 @@ func (c versionCheck) fitsStructure(have version, t Type) (sampled []Type, _ err
 		return nil, c.fitsSampledKeys()
 	}
 	if len(readable) == 0 {
+		return nil, err
+	}
+	if err := checkOwnMethods(t, c.want, readable, c.use); err != nil {
 		return nil, err
 	}
 	sampled = []Type{observe(t, c.want, readable, c.use)}

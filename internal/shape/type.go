@@ -26,6 +26,8 @@ type Node struct {
 	Fields []Field `json:"fields,omitempty"`
 	// Dropped names the stored fields that a struct leaves out on purpose.
 	Dropped []string `json:"dropped,omitempty"`
+	// ReadsItself is set for a type that JSON writes plainly, but reads by its UnmarshalJSON.
+	ReadsItself bool `json:"readsItself,omitempty"`
 	// Fallback is set for a union that keeps the cases it does not know.
 	Fallback bool `json:"fallback,omitempty"`
 }
@@ -94,7 +96,7 @@ func (t Type) target(i int) int {
 }
 
 // describedDepth is how many levels of a type a message shows.
-const describedDepth = 3
+const describedDepth = 2
 
 // describe prints node i much as Go would.
 func (t Type) describe(i, depth int) string {

@@ -84,6 +84,7 @@ func (c *comparison) compare(node int, stored []place, at path) error {
 		})
 		c.untold = c.untold || !told
 	}
+	c.untold = c.untold || n.Kind == Custom
 	switch n.Kind {
 	case List, Map:
 		return c.compareElements(n, places, at)
@@ -103,6 +104,8 @@ func (c *comparison) fits(declared, stored *Node) bool {
 	case declared.Kind == Custom, stored.Kind == Custom:
 		// What a type's own methods write may be anything, so only such a type writes beside it.
 		return c.use == reading || declared.Kind == stored.Kind
+	case declared.ReadsItself && declared.Kind != Struct && c.use == reading:
+		return true
 	case declared.Kind == Map && stored.Kind == Union:
 		return c.use == reading
 	}
