@@ -266,7 +266,7 @@ func groupDeleteCommand(c *cli) *cobra.Command {
 			if err = cmp.Or(refuseAppGroup(db, name, "whose tables must go with it; to delete both, add --force"), err); err != nil {
 				return err
 			}
-			return c.confirm(ctx, "delete group %s, with its offsets in %s", name, strings.Join(view.Topics, ", "))
+			return c.confirm(ctx, "delete group %s, with its offsets in %s", name, cmp.Or(strings.Join(view.Topics, ", "), "no topic"))
 		}, func(db *streambed.DB) error {
 			if ofApp {
 				return c.deleteApp(ctx, db, name)
