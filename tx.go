@@ -55,12 +55,12 @@ func write[K, V any](tx *Tx, t *Topic[K, V], m *Message[K, V], position *Positio
 		if err := checked.Encode(buffer, topic, (*typed.Message[K, V])(m), e.Clock()); err != nil {
 			return err
 		}
-		return tx.add(topic, buffer, position)
+		return tx.add(topic, &checked.Spec, buffer, position)
 	})
 }
 
-func (tx *Tx) add(topic *log.Topic, buffer *typed.Buffer, position *Position) error {
-	slot, err := tx.engine().Append(topic, buffer)
+func (tx *Tx) add(topic *log.Topic, writer *typed.Spec, buffer *typed.Buffer, position *Position) error {
+	slot, err := tx.engine().Append(topic, &writer.Declaration, buffer)
 	if err == nil && position != nil {
 		tx.engine().OnOutcome(func(err error) {
 			if err == nil {

@@ -171,6 +171,10 @@ func (b *batch[K, V]) takeTurn(ctx context.Context, cur *cursor) error {
 
 func (b *batch[K, V]) read(cur *cursor) error {
 	topic, p := &b.topics[cur.sub.index], cur.partition()
+	// A writer may have changed the topic's types since the last poll.
+	if err := cur.sub.topic.CheckReader(topic.Spec.Types); err != nil {
+		return err
+	}
 	for ; !b.full(); cur.Pass() {
 		stored, err := cur.Peek(cur.end)
 		if stored == nil {

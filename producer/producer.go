@@ -63,7 +63,7 @@ func New[K, V any](db *streambed.DB, topic streambed.Topic[K, V], opts *Options)
 	if err != nil {
 		return nil, err
 	}
-	q, err := startQueue(e, bound, opts.Name, cmp.Or(opts.MaxBufferedBytes, defaultMaxBufferedBytes))
+	q, err := startQueue(e, bound, checked.Spec.Declaration, opts.Name, cmp.Or(opts.MaxBufferedBytes, defaultMaxBufferedBytes))
 	if err != nil {
 		return nil, err
 	}

@@ -25,6 +25,8 @@ const maxFlightBytes = 4 << 20
 type queue struct {
 	db    *engine.DB
 	topic *log.Topic
+	// writer is how the producer declared the topic.
+	writer log.Declaration
 	// sequence is nil unless the producer has a name.
 	sequence *sequence
 
@@ -50,9 +52,9 @@ type queue struct {
 	}
 }
 
-func startQueue(db *engine.DB, topic *log.Topic, name string, capacity int) (q *queue, err error) {
+func startQueue(db *engine.DB, topic *log.Topic, writer log.Declaration, name string, capacity int) (q *queue, err error) {
 	q = &queue{
-		db: db, topic: topic, capacity: int64(capacity), line: semaphore.NewWeighted(1),
+		db: db, topic: topic, writer: writer, capacity: int64(capacity), line: semaphore.NewWeighted(1),
 		freed: wake.New(), waiting: wake.New(), stopped: make(chan struct{}),
 	}
 	q.mu.Lock()
@@ -190,6 +192,9 @@ func (q *queue) fly(f *flight) {
 }
 
 func (q *queue) commit(f *flight) error {
+	if err := f.records.WrittenBy(&q.writer); err != nil {
+		return err
+	}
 	f.records.Seal()
 	if q.sequence == nil {
 		return q.db.Store().Commit(context.Background(), f.records)

@@ -109,7 +109,7 @@ func (tx *Tx) AddConditions(n int, op store.Op) error {
 func (tx *Tx) OnOutcome(tell func(err error)) { tx.outcomes = append(tx.outcomes, tell) }
 
 // Append adds the one record of buffer to a topic.
-func (tx *Tx) Append(t *log.Topic, buffer *typed.Buffer) (log.Slot, error) {
+func (tx *Tx) Append(t *log.Topic, writer *log.Declaration, buffer *typed.Buffer) (log.Slot, error) {
 	if tx.size+buffer.Size > typed.MaxAtomicBytes {
 		return log.Slot{}, errs.New(errs.TooLarge, "a transaction is over the limit of %d bytes; split it", typed.MaxAtomicBytes)
 	}
@@ -118,6 +118,9 @@ func (tx *Tx) Append(t *log.Topic, buffer *typed.Buffer) (log.Slot, error) {
 	if i < 0 {
 		i, tx.appends = len(tx.appends), append(tx.appends, t.NewAppend())
 		tx.Add(tx.appends[i])
+	}
+	if err := tx.appends[i].WrittenBy(writer); err != nil {
+		return log.Slot{}, err
 	}
 	r := &buffer.Records[0]
 	slot := tx.appends[i].Add(r.Partition, &r.Record)
