@@ -18,6 +18,7 @@ func FuzzSequence(f *testing.F) {
 		f.Add(binary.BigEndian.AppendUint64(nil, number))
 	}
 	f.Add([]byte{})
+	f.Add(binary.BigEndian.AppendUint64(append(binary.BigEndian.AppendUint64(nil, 7), 0, 0, 0, 0, 0, 0, 0, 2), 5))
 	f.Fuzz(func(t *testing.T, stored []byte) {
 		db := streambedtest.Open(t)
 		e := (*engine.DB)(db)

@@ -145,7 +145,10 @@ func (p *Producer[K, V]) enqueue(ctx context.Context, m *streambed.Message[K, V]
 		return Receipt{}, err
 	}
 	f, err := p.queue.add(ctx, send{number: nextNumber, records: record[:], size: record[0].Size(), waits: waits}, slot[:])
-	return Receipt{flight: f, slot: slot[0]}, err
+	if err != nil {
+		return Receipt{}, err
+	}
+	return Receipt{flight: f, slot: slot[0]}, nil
 }
 
 // Flush returns once every record taken before the call is committed, or with

@@ -41,14 +41,14 @@ type queue struct {
 
 	mu struct {
 		sync.Mutex
-		flights []*flight // not yet taken by the sender, oldest first
-		newest  *flight   // nil until the first record
-		number  int64     // of the latest send that was taken
-		used    int64     // of the capacity
-		inLine  int
-		flying  bool // a flight is being committed
-		failure error
-		closed  bool
+		flights   []*flight  // not yet taken by the sender, oldest first
+		newest    *flight    // nil until the first record
+		numbering *numbering // nil unless the producer has a name
+		used      int64      // of the capacity
+		inLine    int
+		flying    bool // a flight is being committed
+		failure   error
+		closed    bool
 	}
 }
 
@@ -60,10 +60,11 @@ func startQueue(db *engine.DB, topic *log.Topic, writer log.Declaration, name st
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if name != "" {
-		if q.sequence, err = openSequence(db, topic, name); err != nil {
+		var stored numbers
+		if q.sequence, stored, err = openSequence(db, topic, name); err != nil {
 			return nil, err
 		}
-		q.mu.number = q.sequence.committed.Load()
+		q.mu.numbering = &numbering{topic: topic.Name(), name: name, numbers: stored, inherited: stored.latest}
 	}
 	if q.detach, err = db.Attach(q.close); err != nil {
 		q.sequence.release()
@@ -91,15 +92,13 @@ func (q *queue) add(ctx context.Context, s send, slots []log.Slot) (*flight, err
 		return nil, err
 	}
 	f := q.mu.newest
-	if s.number == nextNumber {
-		s.number = q.mu.number + 1
-	}
-	if err := q.errLocked(); err != nil || len(slots) == 0 || s.number <= q.mu.number {
+	if err := q.errLocked(); err != nil || len(slots) == 0 {
 		q.mu.Unlock()
-		if err == nil && len(slots) > 0 {
-			return f, ErrDuplicate
-		}
 		return nil, err
+	}
+	if err := q.numberLocked(s.number); err != nil {
+		q.mu.Unlock()
+		return f, err
 	}
 	// Waking the sender, and being woken by it, would add a tenth to a lone Send.
 	pilots := s.waits && !q.mu.flying && len(q.mu.flights) == 0
@@ -116,7 +115,11 @@ func (q *queue) add(ctx context.Context, s send, slots []log.Slot) (*flight, err
 			q.waiting.Notify()
 		}
 	}
-	q.mu.used, f.weight, f.number, q.mu.number = q.mu.used+weight, f.weight+weight, s.number, s.number
+	q.mu.used += weight
+	f.weight += weight
+	if q.mu.numbering != nil {
+		f.numbers = q.mu.numbering.numbers
+	}
 	for i := range s.records {
 		r := &s.records[i]
 		slots[i] = f.records.Add(r.Partition, &r.Record)
@@ -130,6 +133,17 @@ func (q *queue) add(ctx context.Context, s send, slots []log.Slot) (*flight, err
 		q.fly(f)
 	}
 	return f, nil
+}
+
+// numberLocked has a send take a number, if the producer has a name.
+func (q *queue) numberLocked(number int64) error {
+	switch {
+	case q.mu.numbering == nil:
+		return nil
+	case number == nextNumber:
+		return q.mu.numbering.count()
+	}
+	return q.mu.numbering.choose(number)
 }
 
 // lockWithRoom takes q.mu at a time when the buffer has room, unless it returns an error.
@@ -199,7 +213,7 @@ func (q *queue) commit(f *flight) error {
 	if q.sequence == nil {
 		return q.db.Store().Commit(context.Background(), f.records)
 	}
-	return q.db.Store().Commit(context.Background(), f.records, q.sequence.advance(f.number))
+	return q.db.Store().Commit(context.Background(), f.records, q.sequence.advance(f.numbers))
 }
 
 // take waits for the oldest flight. It returns nil once closed and empty.

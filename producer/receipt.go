@@ -45,8 +45,8 @@ func (r Receipt) Wait(ctx context.Context) (position streambed.Position, err err
 // A flight is the records that travel in one commit.
 type flight struct {
 	records *log.Append
-	weight  int64 // its share of the buffer
-	number  int64 // of its last send
+	weight  int64   // its share of the buffer
+	numbers numbers // as of its last send
 	done    chan struct{}
 	err     error // set before done is closed
 }

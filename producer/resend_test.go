@@ -11,21 +11,25 @@ func TestTheLastFiveBatchesAreResentAfterACrash(t *testing.T) {
 	// The limits of 32 bits, and the largest number that a caller can choose.
 	for _, last := range []int64{5, 1<<31 + 2, 1<<32 + 2, 1 << 62} {
 		disk := disktest.New()
-		p := newProducer(t, openOn(t, disk), events(1), loader)
+		db := openOn(t, disk)
+		p := newProducer(t, db, events(1), loader)
 		var want []string
 		for number := last - 4; number <= last; number++ {
 			check(t, outcome(t, numbered(t, p, number, "a", "b")))
 			want = append(want, "a", "b")
 		}
+		check(t, p.Close())
+		p = newProducer(t, db, events(1), loader)
 		check(t, outcome(t, enqueue(t, p, "past the last")))
 
-		db := openOn(t, disk.Crash(0, 0))
+		db = openOn(t, disk.Crash(0, 0))
 		p = newProducer(t, db, events(1), loader)
 		equal(t, sequence(t, p), last+1)
 		for number := last - 4; number <= last; number++ {
 			wantError(t, outcome(t, numbered(t, p, number, "a", "b")), producer.ErrDuplicate)
 		}
-		position, err := p.Send(t.Context(), "k", "new")
+		check(t, p.Close())
+		position, err := newProducer(t, db, events(1), loader).Send(t.Context(), "k", "new")
 		check(t, err)
 		equal(t, position, at(0, 11))
 		equal(t, values(t, db, 0), append(want, "past the last", "new"))

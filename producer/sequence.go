@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"slices"
 	"strconv"
 	"sync/atomic"
 
@@ -41,8 +42,10 @@ func (p *Producer[K, V]) Sequence() (int64, error) {
 }
 
 // EnqueueNumbered is Enqueue for a send whose number the caller chooses, such as
-// a line of a file. Numbers begin at 1, and may leave gaps. A number that is not
-// above all earlier ones is a repeat: it is dropped, which only its receipt tells.
+// a line of a file. Numbers begin at 1, must rise, and may leave gaps. A repeat is
+// dropped, which only its receipt tells: that is a number that this producer has taken,
+// or one up to the [Producer.Sequence] that it began with. Any other that does not rise
+// is [streambed.ErrInvalid]. So is mixing this call with those that take the next number.
 //
 // The messages are committed together, and the receipt stands for the last.
 func (p *Producer[K, V]) EnqueueNumbered(ctx context.Context, number int64, messages ...streambed.Message[K, V],
@@ -76,38 +79,55 @@ type sequence struct {
 	unclaim   func()
 }
 
-func openSequence(db *engine.DB, topic *log.Topic, name string) (*sequence, error) {
+func openSequence(db *engine.DB, topic *log.Topic, name string) (*sequence, numbers, error) {
 	unclaim, ok := db.Claim("producer " + strconv.FormatUint(topic.ID(), 10) + " " + name)
 	if !ok {
-		return nil, errs.New(errs.InUse, "topic %s already has a producer named %s; close it first, or use another name",
+		return nil, numbers{}, errs.New(errs.InUse, "topic %s already has a producer named %s; close it first, or use another name",
 			topic.Name(), name)
 	}
 	s := &sequence{key: append(store.Sequences.Topic(topic.ID()), name...), unclaim: unclaim}
 	stored, exists, err := db.Store().Get(s.key)
 	// After a failure the store may show a number that never became durable.
-	if err = errors.Join(err, db.Store().Err()); err == nil && exists && !isNumber(stored) {
+	err = errors.Join(err, db.Store().Err())
+	n, sound := decodeNumbers(stored)
+	if err == nil && exists && !sound {
 		err = errs.New(errs.Corrupt, "topic %s: the number of producer %s is damaged", topic.Name(), name)
 	}
 	if err != nil {
 		unclaim()
-		return nil, err
+		return nil, numbers{}, err
 	}
-	if exists {
-		s.committed.Store(int64(binary.BigEndian.Uint64(stored)))
-	}
-	return s, nil
+	s.committed.Store(n.latest)
+	return s, n, nil
 }
 
-// isNumber reports whether stored is a number that sends can have reached, counting
-// on from maxNumber.
-func isNumber(stored []byte) bool {
-	return len(stored) == 8 && binary.BigEndian.Uint64(stored) <= maxNumber+maxNumber/2
+// encode returns the latest number in 8 bytes, and the ends of the counted range in
+// 16 more if there is one.
+func (n numbers) encode() []byte {
+	stored := binary.BigEndian.AppendUint64(make([]byte, 0, 24), uint64(n.latest))
+	if n.counted != (numberRange{}) {
+		stored = binary.BigEndian.AppendUint64(stored, uint64(n.counted.first))
+		stored = binary.BigEndian.AppendUint64(stored, uint64(n.counted.last))
+	}
+	return stored
 }
 
-func (s *sequence) advance(number int64) store.Op {
+// decodeNumbers accepts the numbers that sends can have reached, counting on from maxNumber.
+func decodeNumbers(stored []byte) (n numbers, sound bool) {
+	if len(stored) != 8 && len(stored) != 24 {
+		return n, false
+	}
+	n.latest = int64(binary.BigEndian.Uint64(stored))
+	if len(stored) == 24 {
+		n.counted = numberRange{int64(binary.BigEndian.Uint64(stored[8:])), int64(binary.BigEndian.Uint64(stored[16:]))}
+	}
+	return n, slices.IsSorted([]int64{0, n.counted.first, n.counted.last, n.latest, maxNumber + maxNumber/2})
+}
+
+func (s *sequence) advance(n numbers) store.Op {
 	return store.Funcs{
-		OnApply:   func(w *store.Writer) { w.Set(s.key, binary.BigEndian.AppendUint64(nil, uint64(number))) },
-		OnPublish: func() { s.committed.Store(number) },
+		OnApply:   func(w *store.Writer) { w.Set(s.key, n.encode()) },
+		OnPublish: func() { s.committed.Store(n.latest) },
 	}
 }
 

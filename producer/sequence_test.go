@@ -68,15 +68,20 @@ func TestRepeatsAreDroppedAndGapsAllowed(t *testing.T) {
 	position, err := numbered(t, p, 5, "a", "b").Wait(t.Context())
 	check(t, err)
 	equal(t, position, at(0, 1))
-	for range 2 {
-		wantError(t, outcome(t, numbered(t, p, 5, "repeat")), producer.ErrDuplicate)
-		wantError(t, outcome(t, numbered(t, p, 3, "in the gap")), producer.ErrDuplicate)
+	wantError(t, outcome(t, numbered(t, p, 5, "repeat")), producer.ErrDuplicate)
+	reopen := func() {
 		check(t, p.Close())
 		p = newProducer(t, db, events(1), loader)
 	}
+	reopen()
+	wantError(t, outcome(t, numbered(t, p, 5, "repeat")), producer.ErrDuplicate)
+	wantError(t, outcome(t, numbered(t, p, 3, "in the gap")), producer.ErrDuplicate)
+	reopen()
 	check(t, outcome(t, enqueue(t, p, "c")))
 	equal(t, sequence(t, p), 6)
+	reopen()
 	numbered(t, p, 1<<62, "d")
+	reopen()
 	check(t, outcome(t, enqueue(t, p, "e")))
 	equal(t, sequence(t, p), 1<<62+1)
 	equal(t, values(t, db, 0), []string{"a", "b", "c", "d", "e"})

@@ -72,7 +72,7 @@ var waitingCalls = []call{
 		return second(receipt.Wait(ctx))
 	}},
 	{"EnqueueNumbered", func(ctx context.Context, w *world) error {
-		return second(w.producer.EnqueueNumbered(ctx, 1, message{}))
+		return second(w.loader.EnqueueNumbered(ctx, 1, message{}))
 	}},
 	{"Flush", func(ctx context.Context, w *world) error { return w.producer.Flush(ctx) }},
 

@@ -40,6 +40,7 @@ type world struct {
 	db       *streambed.DB
 	spare    string // a directory for backups
 	producer *producer.Producer[string, string]
+	loader   *producer.Producer[string, string] // chooses its numbers
 	reader   *consumer.Consumer[string, string] // of events, in a group
 	waiter   *consumer.Consumer[string, string] // of quiet
 	app      *streams.App
@@ -110,6 +111,8 @@ func populate(t *testing.T, db *streambed.DB, spare string) *world {
 	var err error
 	// Its buffer holds one record, so that writers wait for room.
 	w.producer, err = producer.New(db, events, &producer.Options{Name: "p", MaxBufferedBytes: 1})
+	must(t, err)
+	w.loader, err = producer.New(db, events, &producer.Options{Name: "loader", MaxBufferedBytes: 1})
 	must(t, err)
 	w.reader, err = consumer.New(db, events, &consumer.Options{Group: "readers", MaxPollRecords: 2})
 	must(t, err)
