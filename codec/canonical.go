@@ -12,7 +12,7 @@ type opaqueTypes map[reflect.Type]bool
 // canonicalKey returns f's variant for keys, for formats whose encoder is not
 // ours. It encodes the one representative of all the keys equal to its argument.
 func canonicalKey(f *format, opaque opaqueTypes) *format {
-	return &format{name: f.name, typ: f.typ, decode: f.decode, fresh: f.fresh, encode: func(dst []byte, from *slot) ([]byte, error) {
+	return &format{name: f.name, typ: f.typ, decode: f.decode, fresh: f.fresh, isKey: true, encode: func(dst []byte, from *slot) ([]byte, error) {
 		if err := canonicalize(from.value, opaque, 0); err != nil {
 			return nil, err
 		}

@@ -24,6 +24,20 @@
 // The refusal is reported by [ForKey] and [ForValue], which Streambed calls when
 // a topic or store is first used, and by the codec's own Append and Decode.
 //
+// # Types that change
+//
+// A topic or a store records the structure of its types, and refuses a program that
+// would misread them. Adding a field and widening a number in a struct are free. For
+// other changes, say what you mean:
+//
+//	type Order struct {
+//		Amount int64    `streambed:"alias:Cents"` // was stored as Cents
+//		_      struct{} `streambed:"drop:Fax"`    // is given up
+//	}
+//
+// [Upgrade] converts old values by a function, and [Fallback] lets a union keep the
+// cases that it does not know.
+//
 // # Equal keys give equal bytes
 //
 // Partitioning, compaction and joins compare keys as bytes. The codec that
@@ -34,5 +48,6 @@
 // # Damaged input
 //
 // Decode returns an error for bytes that are truncated, followed by others or
-// nested too deeply. It does not panic, even if a type's own method does.
+// nested too deeply, and for those that the type cannot hold exactly. It does not
+// panic, even if a type's own method does.
 package codec

@@ -78,3 +78,33 @@ func ExampleUnion() {
 	// codec_test.Deposited {250} <nil>
 	// {"deposited":{"Cents":250}} <nil>
 }
+
+func ExampleUpgrade() {
+	stored, err := codec.Number[int64]().Append(nil, 250)
+	if err != nil {
+		log.Fatal(err)
+	}
+	euros := codec.Upgrade(nil, nil, func(cents int64) (float64, error) { return float64(cents) / 100, nil })
+	fmt.Println(euros.Decode(stored))
+	// Output: 2.5 <nil>
+}
+
+type OtherEvent codec.UnknownCase
+
+func (OtherEvent) isAccountEvent() {}
+
+func ExampleFallback() {
+	opened := codec.CaseOf[Event]("opened", Opened{})
+	newer := codec.Union(opened, codec.CaseOf[Event]("deposited", Deposited{}))
+	older := codec.Union(opened, codec.Fallback[Event](OtherEvent{}))
+
+	stored, err := newer.Append(nil, Deposited{Cents: 250})
+	if err != nil {
+		log.Fatal(err)
+	}
+	event, err := older.Decode(stored)
+	if other, ok := event.(OtherEvent); ok {
+		fmt.Println(other.Tag, err)
+	}
+	// Output: deposited <nil>
+}

@@ -32,7 +32,7 @@ type format struct {
 	key   *format // the variant for keys; nil if this one serves
 	slots sync.Pool
 
-	isKey     bool     // this is a variant for keys, of msgpack or JSON
+	isKey     bool     // this is a variant for keys
 	cases     []member // of a union
 	describe  sync.Once
 	described *shape.Shape

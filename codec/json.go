@@ -32,7 +32,6 @@ func newJSON(t reflect.Type) *format {
 		f.key = refuse("json", t, err)
 	} else {
 		f.key = canonicalKey(f, checked.opaque)
-		f.key.isKey = true
 	}
 	return f
 }

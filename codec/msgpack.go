@@ -11,8 +11,8 @@ import (
 // come back whole.
 //
 // A struct is a map from field names, which a msgpack tag or else a json tag can
-// change, so fields may be added and removed later. A renamed one comes back zero,
-// unless a tag keeps its old name. In a key a struct is an array, so its fields may be
+// change, so fields may be added and removed later. A renamed one needs its former name,
+// as in `msgpack:"Amount,alias:Cents"`. In a key a struct is an array, so its fields may be
 // renamed, but not added, removed or moved. Times come back in UTC. An empty interface is
 // allowed in a value if it holds plain data, which comes back as nil, bool,
 // int64 (uint64 if too large), float64, string, []byte, time.Time, []any or

@@ -43,7 +43,10 @@ const (
 // newScalar returns the format for t's kind, or nil if t is not a scalar.
 func newScalar(t reflect.Type) *format {
 	number := func(name string, f fixed) *format {
-		return &format{name: name, typ: t, scalar: scalar{numberScalar, f}}
+		made := &format{name: name, typ: t, scalar: scalar{numberScalar, f}}
+		f.floatKey = reflect.Zero(t).CanFloat()
+		made.key = &format{name: name, typ: t, scalar: scalar{numberScalar, f}, isKey: true}
+		return made
 	}
 	switch kind, size := t.Kind(), int(t.Size()); kind {
 	case reflect.String:
@@ -59,9 +62,7 @@ func newScalar(t reflect.Type) *format {
 	case reflect.Int, reflect.Uint:
 		return number(kind.String()+"64", fixed{size: size, width: 8, signed: kind == reflect.Int})
 	case reflect.Float32, reflect.Float64:
-		f := number(kind.String(), fixed{size: size, width: size})
-		f.key = number(kind.String(), fixed{size: size, width: size, floatKey: true})
-		return f
+		return number(kind.String(), fixed{size: size, width: size})
 	}
 	return nil
 }

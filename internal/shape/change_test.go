@@ -87,7 +87,7 @@ func TestAnUpgradeShutsOutTheOldType(t *testing.T) {
 func TestBothTypesOfAnUpgradeAreChecked(t *testing.T) {
 	same := upgrade[cents, cents]()
 	check(t, written(t, value[cents]()), valueBy(upgrade[amount, cents]()), "", "type 1", "Amount")
-	check(t, written(t, value[one[int64]]()), valueBy(upgrade[one[int32], cents]()), "", "type 1")
+	check(t, written(t, value[one[float64]]()), valueBy(upgrade[one[int32], cents]()), "", "type 1")
 	s := written(t, value[cents](), valueBy(same))
 	check(t, s, value[cents](), "")
 	check(t, s, valueBy(upgrade[cents, noted]()), "rws")

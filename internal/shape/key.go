@@ -52,10 +52,9 @@ func (c *keyComparison) compare(declared, stored int, at path) error {
 
 // alike reports whether two nodes are written alike, leaving aside what they contain.
 func (c *keyComparison) alike(d, s *Node) bool {
-	isInteger := func(n *Node) bool { return n.Kind == Int || n.Kind == Uint }
-	if isInteger(d) && isInteger(s) {
-		// An integer's bytes do not depend on its width.
-		return holds(d, s) || c.use == writing && holds(s, d)
+	if d.isInteger() && s.isInteger() {
+		// An integer's bytes do not depend on its width, and one that does not fit is an error.
+		return c.use != rewriting || holds(d, s)
 	}
 	return d.Kind == s.Kind && d.Bits == s.Bits && d.Len == s.Len
 }

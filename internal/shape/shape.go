@@ -29,7 +29,7 @@ type version struct {
 	Format string `json:"format"`
 	// Own is set for a user's codec, whose bytes may be anything, whatever its name.
 	Own bool `json:"own,omitempty"`
-	// Key is set for the form that msgpack and JSON give to keys.
+	// Key is set for a codec's variant for keys. Strings, bytes and bools have none.
 	Key bool `json:"key,omitempty"`
 	// Types has the structure of each distinct writer of msgpack or JSON. They are kept
 	// apart, since it matters whether two fields were ever in one record.

@@ -134,7 +134,7 @@ func (c versionCheck) run() (version, error) {
 		if err := c.fitsRaw(); err != nil {
 			return have, err
 		}
-		have = version{Format: want.Format, Own: want.Own, judgedOver: have.Format}
+		have = version{Format: want.Format, Own: want.Own, Key: want.Key, judgedOver: have.Format}
 	}
 	if (want.Format == "binary" || want.Format == "text") && want.prober != nil && c.use != reading {
 		// Only the records tell whether these are the methods that wrote them.

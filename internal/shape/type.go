@@ -138,7 +138,8 @@ func (t Type) describe(i, depth int) string {
 	return string(n.Kind) + "{" + strings.Join(fields, "; ") + "}"
 }
 
-func (n *Node) isNumber() bool { return n.Kind == Int || n.Kind == Uint || n.Kind == Float }
+func (n *Node) isInteger() bool { return n.Kind == Int || n.Kind == Uint }
+func (n *Node) isNumber() bool  { return n.isInteger() || n.Kind == Float }
 
 // answersTo reports whether name is f's, or was.
 func (f *Field) answersTo(name string) bool {

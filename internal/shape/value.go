@@ -106,6 +106,9 @@ func (c *comparison) fits(declared, stored *Node) bool {
 		return c.use == reading || declared.Kind == stored.Kind
 	case declared.ReadsItself && declared.Kind != Struct && c.use == reading:
 		return true
+	case declared.isInteger() && stored.isInteger() && c.use != rewriting:
+		// Other programs go on when one widens a field. A value that does not fit is an error.
+		return true
 	case declared.Kind == Map && stored.Kind == Union:
 		return c.use == reading
 	}

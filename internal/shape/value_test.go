@@ -61,15 +61,17 @@ func TestFieldsCanBeAddedAndLeftOut(t *testing.T) {
 	check(t, written(t, value[tree[cents]]()), value[tree[noted]](), "rws")
 }
 
-func TestOnlyWideningIsFree(t *testing.T) {
+func TestNumbersInFields(t *testing.T) {
 	check(t, written(t, value[one[int32]]()), value[one[int]](), "rws")
 	check(t, written(t, value[one[uint32]]()), value[one[int64]](), "rws")
 	check(t, written(t, value[one[float32]]()), value[one[*float64]](), "rws")
 	check(t, written(t, value[one[int64]]()), value[one[float64]](), "rws")
 	s := written(t, value[one[int64]]())
-	check(t, s, value[one[int32]](), "w", "field F is stored as int64, but is declared as int32")
+	check(t, s, value[one[int32]](), "rw", "field F is stored as int64, but is declared as int32")
 	check(t, s, value[one[float32]](), "", "float32", "codec.Upgrade")
-	check(t, s, value[one[uint64]](), "")
+	check(t, s, value[one[uint64]](), "rw")
+	check(t, written(t, value[one[float64]]()), value[one[int64]](), "w")
+	check(t, written(t, value[one[float64]]()), value[one[float32]](), "w")
 	check(t, s, value[one[string]](), "")
 	check(t, s, value[one[[]int64]](), "")
 	check(t, s, value[map[string]string](), "")
@@ -158,6 +160,9 @@ func TestKeysKeepTheirBytesAndMeaning(t *testing.T) {
 		check(t, s, key[struct{ From, To, Via string }](), "")
 		check(t, s, key[struct{ From, To []byte }](), "")
 	}
+	check(t, sampled("int64"), key[int32](), "", "a key's encoding cannot change")
+	check(t, written(t, key[int64]()), key[string](), "r", "a key's encoding cannot change")
+	check(t, written(t, key[one[int64]]()), key[one[int32]](), "rw")
 	check(t, written(t, key[one[int32]]()), key[one[int64]](), "rws")
 	check(t, written(t, key[one[int32]]()), key[one[float64]](), "")
 	check(t, written(t, key[one[float32]]()), key[one[float64]](), "")
