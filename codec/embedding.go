@@ -87,10 +87,7 @@ func (e *embedding) check(v reflect.Value) error {
 	if e == nil || e.proven.Load() {
 		return nil
 	}
-	firstSetIn := func(v reflect.Value) int {
-		return slices.IndexFunc(e.others, func(f reflect.StructField) bool { return !v.FieldByIndex(f.Index).IsZero() })
-	}
-	atStake := firstSetIn(v)
+	atStake := e.firstSetIn(v)
 	if atStake < 0 {
 		return nil
 	}
@@ -99,19 +96,32 @@ func (e *embedding) check(v reflect.Value) error {
 		return err
 	}
 	// A promoted method writes just what the embedded field does, and sets no other field.
-	var part []byte
-	partErr := contain(func() (err error) {
-		part, err = appendBy(e.write, e.embeddedOf(v), nil)
-		return err
-	})
-	back := reflect.New(v.Type())
-	if partErr != nil || !bytes.Equal(whole, part) ||
-		contain(func() error { return unmarshalBy(e.read, back.Interface(), whole) }) == nil && firstSetIn(back.Elem()) >= 0 {
+	if !e.embeddedWrites(v, whole) || e.readsOtherFields(v.Type(), whole) {
 		e.proven.Store(true)
 		return nil
 	}
 	return fmt.Errorf("field %s of %v would be lost, because its %v writes only the embedded %v; name the embedded field, or tag %[1]s `json:\"-\"`",
 		e.others[atStake].Name, v.Type(), e.write, e.embedded.Type)
+}
+
+// firstSetIn returns the index in others of a field that is not zero in v, or -1.
+func (e *embedding) firstSetIn(v reflect.Value) int {
+	return slices.IndexFunc(e.others, func(f reflect.StructField) bool { return !v.FieldByIndex(f.Index).IsZero() })
+}
+
+func (e *embedding) embeddedWrites(v reflect.Value, whole []byte) bool {
+	var part []byte
+	err := contain(func() (err error) {
+		part, err = appendBy(e.write, e.embeddedOf(v), nil)
+		return err
+	})
+	return err == nil && bytes.Equal(part, whole)
+}
+
+func (e *embedding) readsOtherFields(t reflect.Type, whole []byte) bool {
+	back := reflect.New(t)
+	err := contain(func() error { return unmarshalBy(e.read, back.Interface(), whole) })
+	return err == nil && e.firstSetIn(back.Elem()) >= 0
 }
 
 // embeddedOf returns the receiver of the embedded field's method. The field may be unexported.

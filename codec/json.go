@@ -50,16 +50,31 @@ func (e jsonEncoder) encode(dst []byte, from *slot) ([]byte, error) {
 		return nil, err
 	}
 	text := out.buf[len(dst):]
-	if bytes.Count(text, []byte("["))+bytes.Count(text, []byte("{")) > jsonMaxDepth && !json.Valid(text) {
+	if len(text) > jsonMaxDepth && bytes.Count(text, []byte("["))+bytes.Count(text, []byte("{")) > jsonMaxDepth && !json.Valid(text) {
 		return nil, errTooDeep
 	}
 	// The escape is what encoding/json puts for invalid UTF-8.
-	if e.alwaysInspect || bytes.Contains(text, []byte(`\ufffd`)) {
+	if e.alwaysInspect || bytes.Contains(text, []byte(`\ufffd`)) || hasZoneOffset(text) {
 		if err := inspectJSON(from.value); err != nil {
 			return nil, err
 		}
 	}
 	return bytes.TrimSuffix(out.buf, []byte("\n")), nil
+}
+
+// hasZoneOffset reports whether some string in text ends as a time outside UTC does, in +hh:mm.
+func hasZoneOffset(text []byte) bool {
+	for at := 0; ; {
+		colon := bytes.IndexByte(text[at:], ':')
+		if colon < 0 {
+			return false
+		}
+		colon += at
+		if colon >= 3 && colon+3 < len(text) && text[colon+3] == '"' && (text[colon-3] == '+' || text[colon-3] == '-') {
+			return true
+		}
+		at = colon + 1
+	}
 }
 
 // A jsonChecker follows encoding/json through a type, looking for what it loses.

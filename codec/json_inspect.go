@@ -16,6 +16,9 @@ var errInvalidUTF8 = errors.New("a string is not valid UTF-8, which JSON cannot 
 // inspectJSON looks through a value that encoding/json has written, for the losses that its
 // type alone does not show. The value has no cycle, or it would not have been written.
 func inspectJSON(v reflect.Value) error {
+	if v.Type() == timeType {
+		return checkTimeAsText(v)
+	}
 	facts := jsonFactsOf(v.Type())
 	if facts.writer != (method{}) {
 		return facts.inspectSelf(v)

@@ -4,9 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"time"
 )
 
-// These are the losses that depend on a value, and which msgpack and JSON both refuse.
+// These are the losses that depend on a value, and which the formats refuse alike.
 
 var errPointerToNil = errors.New("a pointer to a nil value would come back as a nil pointer; make the pointer nil, or the value not nil")
 
@@ -24,6 +25,16 @@ func repeatedField(name string) error {
 
 func inexact(number any, t reflect.Type) error {
 	return fmt.Errorf("a %v cannot hold %.40s exactly; use a wider type", t, fmt.Sprint(number))
+}
+
+// checkTimeAsText refuses a time whose zone is not whole minutes from UTC, as most were
+// before 1900. RFC 3339 would cut the seconds off, and so move the instant.
+func checkTimeAsText(v reflect.Value) error {
+	t, _ := reflect.TypeAssert[time.Time](v)
+	if _, offset := t.Zone(); offset%60 != 0 {
+		return fmt.Errorf("the zone of %v is not whole minutes from UTC, so its text would be another instant; store it in UTC", t)
+	}
+	return nil
 }
 
 // A fieldSet holds the indexes of the fields that have been read. Few structs make it allocate.

@@ -80,6 +80,18 @@ func TestMapKeysAreNotMerged(t *testing.T) {
 	badBytes(t, codec.JSON[line](), `{"SKU":"a","sku":"b"}`, "twice")
 }
 
+func TestATimeAsTextKeepsItsInstant(t *testing.T) {
+	for _, seconds := range []int{19*60 + 32, -20} {
+		at := noon.In(time.FixedZone("LMT", seconds))
+		badValue(t, codec.JSON[order](), order{At: at}, "another instant")
+		badValue(t, codec.Text[time.Time](), at, "another instant")
+	}
+	got, err := codec.JSON[order]().Decode(encode(t, codec.JSON[order](), order{At: noon.In(east)}))
+	if !got.At.Equal(noon) || err != nil {
+		t.Errorf("got %v, %v", got.At, err)
+	}
+}
+
 func TestJSONArraysKeepTheirLength(t *testing.T) {
 	badBytes(t, codec.JSON[[2]int](), "[1,2,3]", "want 2")
 	badBytes(t, codec.JSON[[2]int](), "[1]", "want 2")

@@ -45,6 +45,11 @@ func newMarshaler(name string, whole reflect.Type, methods methodSet) *format {
 		if isPointer {
 			v = v.Elem()
 		}
+		if t == timeType && name == "text" {
+			if err := checkTimeAsText(v); err != nil {
+				return nil, err
+			}
+		}
 		if err := guard.check(v); err != nil {
 			return nil, err
 		}

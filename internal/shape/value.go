@@ -53,11 +53,17 @@ func (c *comparison) node(p place) *Node { return &c.stored[p.typ][p.node] }
 func (c *comparison) isSampled(p place) bool { return p.typ >= c.written }
 
 // compare checks a declared node against all that is stored at its path. A pointer is
-// compared as what it points to, since nil reads as a missing field does.
+// compared as what it points to, since nil reads as a missing field does. Only a store
+// must keep it a pointer.
 func (c *comparison) compare(node int, stored []place, at path) error {
+	isPointer := c.declared[node].Kind == Pointer
 	node = c.declared.target(node)
 	var places []place
 	for _, p := range stored {
+		losesNil := c.node(p).Kind == Pointer && !c.isSampled(p) && !isPointer && c.declared[node].Kind != Any
+		if losesNil && c.use == rewriting && at != "" {
+			return fmt.Errorf("%s is stored as a pointer, so a row's nil would be written back as zero; %s", at.subject(), valueWayOut)
+		}
 		p.node = c.stored[p.typ].target(p.node)
 		if !slices.Contains(places, p) {
 			places = append(places, p)

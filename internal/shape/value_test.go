@@ -57,6 +57,7 @@ func TestFieldsCanBeAddedAndLeftOut(t *testing.T) {
 	check(t, s, value[any](), "rws")
 	check(t, s, value[map[string]any](), "rws")
 	check(t, s, value[onlyID](), "rw", "field Cents", "drop:Cents")
+	check(t, written(t, value[one[*int]]()), value[one[int]](), "rw", "field F is stored as a pointer")
 	check(t, written(t, value[cents](), value[noted]()), value[cents](), "rw", "field Note")
 	check(t, written(t, value[tree[cents]]()), value[tree[noted]](), "rws")
 }
