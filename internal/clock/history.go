@@ -1,0 +1,168 @@
+package clock
+
+import (
+	"encoding/json"
+	"slices"
+	"sort"
+)
+
+const (
+	yearMillis = 365 * 24 * 60 * 60 * 1000
+	// A system clock that leaps further ahead than this was wrong before. No machine
+	// sleeps so long, but many begin in 1970, 1980 or 2000 until they are set.
+	longestSleepMillis = 10 * yearMillis
+	// earliestMillis is about 1990. No system clock was right to show an earlier time.
+	earliestMillis = 20 * yearMillis
+	// Beyond maxCorrections the earliest are merged, which can only make records younger.
+	maxCorrections = 1024
+)
+
+// A history is what a database knows of its clock. It is stored as JSON. Times are in
+// Unix milliseconds.
+type history struct {
+	// System says that the clock was the system's, and Seen is the latest time that it has
+	// shown since it last went back.
+	System bool  `json:"system"`
+	Seen   int64 `json:"seen"`
+	// The commits up to Setback had arrived by SetbackAt, whatever they say. That is when
+	// the clock last went back, or when the history began.
+	Setback   uint64 `json:"setback"`
+	SetbackAt int64  `json:"setbackAt"`
+	// Behind says that the clock went back from Peak, and has yet to return.
+	Behind bool  `json:"behind,omitempty"`
+	Peak   int64 `json:"peak,omitempty"`
+	// Since is the commit after which a correction would begin.
+	Since uint64 `json:"since"`
+	// The commits after StepAfter were made while the wall clock was up to StepAhead ahead
+	// of the steady one. StepAhead is zero if there is no such step.
+	StepAfter uint64 `json:"stepAfter,omitempty"`
+	StepAhead int64  `json:"stepAhead,omitempty"`
+
+	Corrections []correction `json:"corrections,omitempty"` // in order, and apart
+	Strays      strays       `json:"strays,omitempty"`
+}
+
+// A correction says that the clock was set forward From one time To another, and that
+// the commits After one number and Through another were made while it was wrong.
+type correction struct {
+	After   uint64 `json:"after"`
+	Through uint64 `json:"through"`
+	From    int64  `json:"from"`
+	To      int64  `json:"to"`
+}
+
+// apply moves a time from the wrong clock to the right one.
+func (c correction) apply(t int64) int64 {
+	if t >= c.To {
+		return t
+	}
+	// A machine that began in 1970 several times may have come further on an earlier run.
+	return min(t+c.To-c.From, c.To)
+}
+
+// then returns one correction for the commits of two, which makes none of them older.
+func (c correction) then(next correction) correction {
+	to := max(c.To, next.To)
+	by := min(c.To-c.From+next.To-next.From, 10_000*yearMillis)
+	return correction{After: min(c.After, next.After), Through: max(c.Through, next.Through), From: to - by, To: to}
+}
+
+// begin starts the history of a clock which says nothing about the commits so far.
+func (h *history) begin(system bool, now int64, commit uint64) {
+	*h = history{
+		System: system, Seen: now, Setback: commit, SetbackAt: now, Since: commit,
+		Corrections: h.Corrections, Strays: h.Strays,
+	}
+}
+
+// pass notes that time has come to now.
+func (h *history) pass(now int64) {
+	h.Seen = max(h.Seen, now)
+	if h.Behind && now >= h.Peak {
+		h.Behind, h.Peak = false, 0
+	}
+}
+
+// stepBack notes that the clock went back after a commit.
+func (h *history) stepBack(from, to int64, commit uint64) {
+	if !h.Behind {
+		h.Behind, h.Peak, h.Since = true, from, commit
+	}
+	h.Seen, h.Setback, h.SetbackAt = to, commit, to
+}
+
+// returns reports whether a step forward undoes the clock's going back, or nine tenths of it.
+func (h *history) returns(from, to int64) bool {
+	return h.Behind && to > from && h.Peak-to < (h.Peak-from)/10
+}
+
+// stepForward notes that the system clock went forward after a commit, and reports
+// whether any commit's age depends on knowing that.
+func (h *history) stepForward(from, to int64, commit uint64) (corrected bool) {
+	if h.returns(from, to) || to-from > longestSleepMillis {
+		c := correction{After: h.Since, Through: commit, From: from, To: to}
+		h.correct(c)
+		h.SetbackAt, h.Behind, h.Peak, h.Since = c.apply(h.SetbackAt), false, 0, commit
+		return true
+	}
+	// The time has really passed, as in a machine that slept or a database that was closed.
+	// But it had already passed for the commits that were made while the step was doubted.
+	if h.StepAhead > 0 {
+		h.correct(correction{After: h.StepAfter, Through: commit, From: max(from, to-h.StepAhead), To: to})
+	}
+	return h.StepAhead > 0
+}
+
+// correct adds a correction. It takes in those that share commits with it.
+func (h *history) correct(c correction) {
+	if c.After >= c.Through {
+		return
+	}
+	kept := h.Corrections
+	for len(kept) > 0 && kept[len(kept)-1].Through > c.After {
+		c, kept = kept[len(kept)-1].then(c), kept[:len(kept)-1]
+	}
+	h.Corrections = append(kept, c)
+	if len(h.Corrections) > maxCorrections {
+		h.Corrections = slices.Replace(h.Corrections, 0, 2, h.Corrections[0].then(h.Corrections[1]))
+	}
+}
+
+// arrival is Timeline.Arrival at a given time.
+func (h *history) arrival(commit uint64, stored, now int64) (at int64, exact bool) {
+	i := sort.Search(len(h.Corrections), func(i int) bool { return h.Corrections[i].Through >= commit })
+	if i < len(h.Corrections) && h.Corrections[i].After < commit {
+		stored = h.Corrections[i].apply(stored)
+	}
+	tooLate := stored > now+tolerance.Milliseconds()
+	tooEarly := h.System && stored < earliestMillis && now >= earliestMillis
+	if commit <= h.Setback && (tooLate || tooEarly) {
+		return h.SetbackAt, false
+	}
+	return stored, true
+}
+
+func (h *history) encode() []byte {
+	encoded, _ := json.Marshal(h) // numbers cannot fail
+	return encoded
+}
+
+func decodeHistory(stored []byte) (h history, ok bool) {
+	if json.Unmarshal(stored, &h) != nil || !inRange(h.Seen, h.SetbackAt, h.Peak, h.StepAhead) || !h.Strays.valid() {
+		return history{}, false
+	}
+	through := uint64(0)
+	for _, c := range h.Corrections {
+		if c.After < through || c.After >= c.Through || c.From >= c.To || !inRange(c.From, c.To) {
+			return history{}, false
+		}
+		through = c.Through
+	}
+	return h, true
+}
+
+// inRange reports whether times can be added and subtracted without overflow.
+func inRange(times ...int64) bool {
+	const limit = 1 << 56
+	return !slices.ContainsFunc(times, func(t int64) bool { return t < -limit || t > limit })
+}

@@ -1,0 +1,178 @@
+package clock
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// TrustAfter is how long a step of the wall clock must last to be believed.
+	TrustAfter = 10 * time.Minute
+	// tolerance is how far the wall clock may drift from the monotonic one within
+	// TrustAfter. More than that is a step.
+	tolerance = time.Second
+)
+
+// System is the machine's clock, made steady. While the wall clock keeps pace with
+// the monotonic one, Now is the wall clock. When it steps, Now runs on by the
+// monotonic clock, and follows only once the step has lasted for TrustAfter. Waking
+// from suspension is a step like any other, since the monotonic clock stood still.
+//
+// The zero value is ready, and it is safe for concurrent use.
+type System struct {
+	// Source replaces the machine's clocks in tests. It returns the wall time, and the
+	// monotonic time since any fixed moment. Timers stay those of package time.
+	Source func() (wall time.Time, monotonic time.Duration)
+
+	// stamped is told of readings that Millis gives out during a step. NewTimeline sets it.
+	stamped func(reading)
+	latest  atomic.Pointer[cached]
+
+	mu struct {
+		sync.Mutex
+		origin  time.Time // of monotonic time, unless there is a Source
+		started bool
+		anchor  sample // steady time runs on from here
+		// pending has the steps that are not yet believed. They all go the same way, and
+		// each is later and further from the anchor than the one before.
+		pending []step
+		adopted time.Duration // the sum of the steps that were believed
+	}
+}
+
+// A sample is both of the machine's clocks at one moment.
+type sample struct {
+	wall      time.Time
+	monotonic time.Duration
+}
+
+// at returns what the wall clock would show at another moment, without a step between.
+func (s sample) at(monotonic time.Duration) time.Time { return s.wall.Add(monotonic - s.monotonic) }
+
+// skew returns how far the wall clock has stepped between s and later.
+func (s sample) skew(later sample) time.Duration {
+	// Round drops the monotonic reading, which Sub would prefer.
+	return later.wall.Round(0).Sub(s.at(later.monotonic).Round(0))
+}
+
+// A step says that the wall clock has been at least as far off as in the sample, since
+// a monotonic time.
+type step struct {
+	sample
+	since time.Duration
+}
+
+// A reading is one look at a clock, in Unix milliseconds.
+type reading struct {
+	steady, wall int64 // they differ only during a step
+	adopted      int64 // the sum of the steps so far that steady has followed
+}
+
+// cached is the wall time that Millis read last.
+type cached struct {
+	time  time.Time
+	nanos int64 // the same, since 1970
+}
+
+// Now returns the steady time.
+func (s *System) Now() time.Time {
+	steady, _, _ := s.look()
+	return steady
+}
+
+// Millis returns the wall clock as it is, step or no step, in Unix milliseconds. It is
+// for default timestamps. time.Now reads two clocks, which is a third of the cost of
+// writing a record; within a millisecond of it, the monotonic one will do.
+func (s *System) Millis() int64 {
+	if latest := s.latest.Load(); latest != nil {
+		if d := time.Since(latest.time); 0 <= d && d < time.Millisecond {
+			return (latest.nanos + int64(d)) / 1e6
+		}
+	}
+	steady, wall, _ := s.look()
+	if !steady.Equal(wall) && s.stamped != nil {
+		s.stamped(reading{steady: steady.UnixMilli(), wall: wall.UnixMilli()})
+	}
+	if s.Source == nil { // time.Since knows only the machine's clocks
+		s.latest.Store(&cached{wall, wall.UnixNano()})
+	}
+	return wall.UnixMilli()
+}
+
+// AfterFunc calls f once d has passed on the monotonic clock, unless it is stopped first.
+func (*System) AfterFunc(d time.Duration, f func()) (stop func()) {
+	t := time.AfterFunc(d, f)
+	return func() { t.Stop() }
+}
+
+func (s *System) read() reading {
+	steady, wall, adopted := s.look()
+	return reading{steady.UnixMilli(), wall.UnixMilli(), adopted.Milliseconds()}
+}
+
+// look reads the machine's clocks, and believes the steps that have lasted.
+func (s *System) look() (steady, wall time.Time, adopted time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	m, now := &s.mu, s.sample()
+	if !m.started {
+		m.started, m.anchor = true, now
+	}
+	s.track(now)
+	for len(m.pending) > 0 && now.monotonic-m.pending[0].since >= TrustAfter {
+		m.adopted += m.anchor.skew(m.pending[0].sample)
+		m.anchor = m.pending[0].sample
+		m.pending = slices.Delete(m.pending, 0, 1)
+		s.track(now)
+	}
+	if len(m.pending) > 0 {
+		return m.anchor.at(now.monotonic), now.wall, m.adopted
+	}
+	// Drift is forgiven only this often, or many small steps would pass for it.
+	if now.monotonic-m.anchor.monotonic >= TrustAfter {
+		m.anchor = now
+	}
+	return now.wall, now.wall, m.adopted
+}
+
+func (s *System) sample() sample {
+	if s.Source != nil {
+		wall, monotonic := s.Source()
+		return sample{wall, monotonic}
+	}
+	now := time.Now()
+	if !s.mu.started {
+		s.mu.origin = now
+	}
+	return sample{now, now.Sub(s.mu.origin)}
+}
+
+// track brings the pending steps up to date. A clock that goes further off starts a new
+// one, so that a laptop which is never awake for long still has the earlier believed.
+func (s *System) track(now sample) {
+	m := &s.mu
+	skew, since := m.anchor.skew(now), now.monotonic
+	if skew.Abs() <= tolerance {
+		m.pending = nil
+		return
+	}
+	for len(m.pending) > 0 {
+		last := m.pending[len(m.pending)-1]
+		lastSkew := m.anchor.skew(last.sample)
+		if last.skew(now).Abs() <= tolerance {
+			return
+		}
+		if (lastSkew < 0) != (skew < 0) {
+			m.pending = nil
+			break
+		}
+		if lastSkew.Abs() < skew.Abs() {
+			break
+		}
+		// The clock has come part of the way back, so only that much has lasted.
+		since, m.pending = last.since, m.pending[:len(m.pending)-1]
+	}
+	m.pending = append(m.pending, step{now, since})
+}

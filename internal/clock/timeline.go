@@ -1,0 +1,213 @@
+package clock
+
+import (
+	"math"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// saveEvery is how stale the stored time of the latest commit may be.
+const saveEvery = time.Minute
+
+// A Timeline gives a database's commits their times, and remembers where the clock
+// stepped between them, also while the database was closed. That is how it can tell
+// when a record really arrived. It makes no commits: what it has to store goes with the
+// next one. Times are in Unix milliseconds. It is safe for concurrent use.
+//
+// A clock other than a *System is believed: its time has passed, however it jumps ahead.
+type Timeline struct {
+	clock  Clock
+	system *System // nil for any other clock
+	// strays is the history's, for those who ask about every record.
+	strays atomic.Pointer[strays]
+
+	mu struct {
+		sync.Mutex
+		history
+		commit  uint64 // the newest that was given a time
+		adopted int64  // as of the latest reading
+		steps   uint64
+		// leapt is the time that the latest step took the clock forward to, if it did.
+		leapt int64
+
+		changed bool  // more than Seen differs from what is stored
+		needed  bool  // and ages depend on it
+		savedAt int64 // the stored Seen
+	}
+}
+
+// NewTimeline continues from what Save returned last, which is nil if there is none, and
+// from the number of the newest commit. If stored is damaged, it starts afresh and says so.
+func NewTimeline(c Clock, stored []byte, commit uint64) (_ *Timeline, damaged bool) {
+	t := &Timeline{clock: c}
+	if system, ok := c.(*System); ok {
+		t.system, system.stamped = system, t.stamped
+	}
+	m, now := &t.mu, t.read()
+	h, ok := decodeHistory(stored)
+	m.history, m.commit, m.adopted, m.savedAt, m.leapt = h, commit, now.adopted, h.Seen, math.MaxInt64
+	switch {
+	case !ok || h.System != (t.system != nil):
+		m.begin(t.system != nil, now.steady, commit)
+		m.changed = true
+	case t.system != nil && now.steady > h.Seen:
+		m.changed = m.stepForward(h.Seen, now.steady, commit)
+		m.needed = m.changed
+	}
+	t.strays.Store(&h.Strays)
+	t.observe(now)
+	return t, !ok && stored != nil
+}
+
+func (t *Timeline) read() reading {
+	if t.system != nil {
+		return t.system.read()
+	}
+	now := t.clock.Now().UnixMilli()
+	return reading{steady: now, wall: now}
+}
+
+// observe adds a reading to the history. The caller has held the lock since it was taken.
+func (t *Timeline) observe(now reading) {
+	m := &t.mu
+	stepped := now.adopted - m.adopted
+	before := now.steady - stepped
+	m.adopted = now.adopted
+	defer t.endStep(now)
+	switch {
+	case stepped > 0:
+		m.pass(before)
+		m.needed = m.stepForward(before, now.steady, m.commit) || m.needed
+		m.leapt = now.steady
+	case stepped < 0:
+		if m.leapt <= before { // so the step forward was a mistake
+			t.addStray(stray{From: max(m.leapt-TrustAfter.Milliseconds(), now.steady), To: before, Ahead: -stepped})
+		}
+		m.stepBack(before, now.steady, m.commit)
+		m.leapt = math.MaxInt64
+	case now.steady < m.Seen-2*tolerance.Milliseconds(): // while closed, or another clock
+		m.stepBack(m.Seen, now.steady, m.commit)
+	case t.system == nil && m.returns(m.Seen, now.steady):
+		m.SetbackAt += now.steady - m.Seen // what is still in the future has not aged by that
+		m.Behind, m.Peak = false, 0
+	default:
+		m.pass(now.steady)
+		return
+	}
+	m.pass(now.steady)
+	m.changed = true
+	m.steps++
+}
+
+// endStep forgets a step ahead once it is over, whether it was believed or taken back.
+func (t *Timeline) endStep(now reading) {
+	if m := &t.mu; m.StepAhead > 0 && now.wall <= now.steady {
+		m.StepAfter, m.StepAhead, m.changed = 0, 0, true
+	}
+}
+
+// Now returns the steady time, and how many steps it has taken. What was worked out
+// from times holds only while that count stays the same.
+func (t *Timeline) Now() (now int64, steps uint64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	r := t.read()
+	t.observe(r)
+	return r.steady, t.mu.steps
+}
+
+// Steps returns the count that Now would return last, without reading the clock.
+func (t *Timeline) Steps() uint64 {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.mu.steps
+}
+
+// Stamp returns the time of a commit, which is the newest so far.
+func (t *Timeline) Stamp(commit uint64) int64 {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	r := t.read()
+	t.observe(r)
+	t.noteStray(r) // a writer may have read the wall clock itself
+	m := &t.mu
+	if ahead := r.wall - r.steady; ahead > m.StepAhead {
+		if m.StepAhead == 0 {
+			m.StepAfter = commit - 1
+		}
+		m.StepAhead, m.changed = ahead+tolerance.Milliseconds(), true // with room for drift
+	}
+	m.commit = commit
+	return r.steady
+}
+
+func (t *Timeline) stamped(r reading) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.noteStray(r)
+}
+
+// noteStray remembers a reading if the wall clock is ahead. The margin takes in the
+// timestamps around it, and lets a lasting step change the history only once a second.
+func (t *Timeline) noteStray(r reading) {
+	ahead, margin := r.wall-r.steady, tolerance.Milliseconds()
+	covers := func(wall int64) bool { return wall-t.mu.Strays.steady(wall) >= max(ahead-margin, 1) }
+	if ahead > 0 && (!covers(r.wall) || !covers(r.wall+2)) { // Millis runs on for a millisecond
+		t.addStray(stray{From: r.wall - margin, To: r.wall + margin, Ahead: ahead})
+	}
+}
+
+func (t *Timeline) addStray(added stray) {
+	next := t.mu.Strays.with(added)
+	t.mu.Strays, t.mu.changed = next, true
+	t.strays.Store(&next)
+}
+
+// Save returns what the commit in hand must store, or nil.
+func (t *Timeline) Save() []byte {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	m := &t.mu
+	if !m.changed && m.Seen-m.savedAt < saveEvery.Milliseconds() {
+		return nil
+	}
+	m.changed, m.needed, m.savedAt = false, false, m.Seen
+	return m.encode()
+}
+
+// NeedsCommit reports whether some records' ages would begin again if the database were
+// closed without another commit.
+func (t *Timeline) NeedsCommit() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.mu.needed
+}
+
+// Arrival returns when a commit arrived by the present clock, given the time that it was
+// stored with. If that time cannot be right, it returns one by which the commit had
+// arrived for certain, and exact is false.
+func (t *Timeline) Arrival(commit uint64, stored int64) (at int64, exact bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	m := &t.mu
+	at, exact = m.arrival(commit, stored, m.Seen)
+	m.needed = m.needed || !exact && m.changed
+	return at, exact
+}
+
+// Shown returns the time that a default timestamp would get now.
+func (t *Timeline) Shown() int64 { return t.read().wall }
+
+// IsStray reports whether the system clock showed a time during a step ahead.
+func (t *Timeline) IsStray(timestamp int64) bool {
+	return t.strays.Load().steady(timestamp) != timestamp
+}
+
+// Reached returns how far a timestamp proves that time has come. One that the system clock
+// gave during a step ahead proves only the steady time of that moment. One beyond limit
+// proves nothing: the system clock was wrong when it was accepted, or is wrong now.
+func (t *Timeline) Reached(timestamp, limit int64) (reached int64, ok bool) {
+	reached = t.strays.Load().steady(timestamp)
+	return reached, reached <= limit || t.system == nil
+}

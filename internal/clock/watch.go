@@ -1,0 +1,41 @@
+package clock
+
+import (
+	"sync"
+	"time"
+)
+
+// watchEvery is how long a step of the system clock can go unnoticed in an idle database.
+const watchEvery = 30 * time.Second
+
+// Watch looks at the system clock now and then, since nothing announces a step. It calls
+// stepped after steady time has taken one, for timers do not follow it. Once stop has
+// returned, it makes no more calls. Another clock's timers are its own affair.
+func (t *Timeline) Watch(stepped func()) (stop func()) {
+	if t.system == nil {
+		return func() {}
+	}
+	var watcher sync.WaitGroup
+	stopped, known := make(chan struct{}), t.Steps()
+	watcher.Go(func() {
+		ticks := time.Tick(watchEvery)
+		for {
+			select {
+			case <-stopped:
+				return
+			case <-ticks:
+			}
+			if _, steps := t.Now(); steps != known {
+				known = steps
+				stepped()
+			}
+		}
+	})
+	return func() {
+		close(stopped)
+		watcher.Wait()
+	}
+}
+
+// AfterFunc sets a timer on the clock.
+func (t *Timeline) AfterFunc(d time.Duration, f func()) (stop func()) { return t.clock.AfterFunc(d, f) }
