@@ -11,7 +11,6 @@ import (
 	"github.com/streambed/streambed/internal/errs"
 	"github.com/streambed/streambed/internal/group"
 	"github.com/streambed/streambed/internal/store"
-	"github.com/streambed/streambed/internal/wake"
 	"github.com/streambed/streambed/log"
 )
 
@@ -21,21 +20,23 @@ type Cleaner struct {
 	store  *store.Store
 	log    *log.Log
 	groups *group.Groups
-	clock  clock.Clock
 	logger *slog.Logger
+	// timeline gives the time, and the records' ages.
+	timeline *clock.Timeline
 
 	// rewriting is held while a topic is compacted or repacked, so that there is
 	// one table at a time. It is a channel so that waiting can be cancelled.
 	rewriting chan struct{}
 	tableKeys int // the most that a table holds; under rewriting
 
-	reclaimable wake.Signal
-	cancel      context.CancelFunc
-	jobs        sync.WaitGroup
+	deleted deleted
+	jobs    []*job // none unless it works in the background
+	cancel  context.CancelFunc
+	running sync.WaitGroup
 
 	mu struct {
 		sync.Mutex
-		topics map[*log.Topic]*topic // a deleted one stays until its space is back
+		topics map[*log.Topic]*topic
 	}
 }
 
@@ -60,9 +61,10 @@ type topic struct {
 	cleaner *Cleaner
 
 	// Each of these belongs to one job.
-	retention   retention
-	partitions  []*partition // under Cleaner.rewriting
-	reclaimedAt instant
+	retention    retention
+	partitions   []*partition // under Cleaner.rewriting
+	reclaimedAt  instant
+	deletionSeen bool
 
 	mu struct {
 		sync.Mutex
@@ -74,11 +76,12 @@ type topic struct {
 }
 
 // Start loads the cleaner's progress and, if it is to work in the background, starts its jobs.
-func Start(s *store.Store, l *log.Log, groups *group.Groups, now clock.Clock, logger *slog.Logger, background bool) (*Cleaner, error) {
+func Start(s *store.Store, l *log.Log, groups *group.Groups, timeline *clock.Timeline, logger *slog.Logger, background bool) (*Cleaner, error) {
 	c := &Cleaner{
-		store: s, log: l, groups: groups, clock: now, logger: logger,
-		rewriting: make(chan struct{}, 1), tableKeys: maxTableKeys, reclaimable: wake.New(),
+		store: s, log: l, groups: groups, timeline: timeline, logger: logger,
+		rewriting: make(chan struct{}, 1), tableKeys: maxTableKeys,
 	}
+	c.deleted.topics = map[*log.Topic]struct{}{}
 	c.mu.topics = map[*log.Topic]*topic{}
 	if err := c.loadMarks(); err != nil {
 		return nil, err
@@ -86,9 +89,14 @@ func Start(s *store.Store, l *log.Log, groups *group.Groups, now clock.Clock, lo
 	ctx, cancel := context.WithCancel(context.Background())
 	c.cancel = cancel
 	if background {
-		c.jobs.Go(func() { c.run(ctx, job{trimming, (*topic).trimIfDue}, wake.New()) })
-		c.jobs.Go(func() { c.run(ctx, job{rewriting, (*topic).rewriteIfDue}, wake.New()) })
-		c.jobs.Go(func() { c.run(ctx, job{reclaiming, (*topic).reclaimIfDue}, c.reclaimable) })
+		c.jobs = []*job{
+			trimming:   c.newJob(trimming, (*topic).trimIfDue),
+			rewriting:  c.newJob(rewriting, (*topic).rewriteIfDue),
+			reclaiming: c.newJob(reclaiming, (*topic).reclaimIfDue),
+		}
+	}
+	for _, j := range c.jobs {
+		c.running.Go(func() { j.run(ctx) })
 	}
 	return c, nil
 }
@@ -96,7 +104,7 @@ func Start(s *store.Store, l *log.Log, groups *group.Groups, now clock.Clock, lo
 // Stop ends the background jobs, and waits for them.
 func (c *Cleaner) Stop() {
 	c.cancel()
-	c.jobs.Wait()
+	c.running.Wait()
 }
 
 // Compact does all that t's settings allow now, whatever its dirty ratio, and
@@ -125,7 +133,10 @@ func (t *topic) clean(ctx context.Context) error {
 		return err
 	}
 	t.count(log.Removed{})
-	return t.Reclaim(ctx)
+	if err := t.Reclaim(ctx); err != nil {
+		return err
+	}
+	return t.cleaner.saveAges(ctx)
 }
 
 // Trim removes the records before an offset from each of some partitions of t.
@@ -159,8 +170,13 @@ func (c *Cleaner) Erase(ctx context.Context, t *log.Topic, key []byte) error {
 
 // Deleted has the disk space of a deleted topic given back.
 func (c *Cleaner) Deleted(t *log.Topic) {
-	c.topic(t)
-	c.reclaimable.Notify()
+	state := c.topic(t)
+	c.mu.Lock()
+	delete(c.mu.topics, t)
+	c.mu.Unlock()
+	for _, j := range c.jobs {
+		j.add(state)
+	}
 }
 
 // Progress returns how far the cleaning of t has come.
@@ -200,9 +216,18 @@ func (c *Cleaner) topic(t *log.Topic) *topic {
 	if state == nil {
 		state = &topic{Topic: t, cleaner: c}
 		state.mu.marks = map[int]mark{}
-		c.mu.topics[t] = state
+		if t.Err() == nil { // or nothing would remove it
+			c.mu.topics[t] = state
+		}
 	}
 	return state
+}
+
+func (c *Cleaner) topics() (all []*topic) {
+	for _, t := range c.log.Topics() {
+		all = append(all, c.topic(t))
+	}
+	return all
 }
 
 func (t *topic) bounds() []log.Bounds { return t.cleaner.log.Cut(t.Topic)[0] }

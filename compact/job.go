@@ -1,10 +1,11 @@
 package compact
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/streambed/streambed/internal/wake"
@@ -34,12 +35,21 @@ const (
 
 var jobNames = [...]string{trimming: "retention", rewriting: "compaction", reclaiming: "reclaiming space"}
 
-// A job is one kind of background work.
+// A job is one kind of background work. It looks at a topic when that has changed, or
+// when its time has come, so an idle topic costs it nothing.
 type job struct {
-	kind jobKind
+	cleaner *Cleaner
+	kind    jobKind
 	// step does what is due on a topic, and returns when to look again if nothing
 	// is written meanwhile.
-	step func(*topic, context.Context) (instant, error)
+	step   func(*topic, context.Context) (instant, error)
+	agenda agenda // belongs to run
+
+	changed wake.Signal
+	mu      struct {
+		sync.Mutex
+		added []*topic
+	}
 }
 
 // A failure is a job's latest error on a topic. It is zero after a success.
@@ -48,30 +58,62 @@ type failure struct {
 	backoff rest
 }
 
-// run works until ctx ends, or the store takes no more writes.
-func (c *Cleaner) run(ctx context.Context, j job, changed wake.Signal) {
-	defer c.log.Watch(changed)()
-	for ctx.Err() == nil && c.store.Err() == nil {
-		due := never
-		for _, t := range c.topics() {
-			due = min(due, t.attempt(ctx, j))
-		}
-		c.sleep(ctx, due, changed)
-	}
+func (c *Cleaner) newJob(kind jobKind, step func(*topic, context.Context) (instant, error)) *job {
+	return &job{cleaner: c, kind: kind, step: step, changed: wake.New()}
 }
 
-// topics returns all topics, with the deleted ones that still take up space.
-func (c *Cleaner) topics() []*topic {
-	for _, t := range c.log.Topics() {
-		c.topic(t)
+// add has the job look at a topic soon, for a reason other than a write to it.
+func (j *job) add(t *topic) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.mu.added = append(j.mu.added, t)
+	j.changed.Notify()
+}
+
+func (j *job) takeAdded() (added []*topic) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	added, j.mu.added = j.mu.added, nil
+	return added
+}
+
+// run works until ctx ends, or the store takes no more writes.
+func (j *job) run(ctx context.Context) {
+	c := j.cleaner
+	select {
+	case <-c.store.Written(): // a backup is not cleaned before its first write
+	case <-ctx.Done():
+		return
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return slices.Collect(maps.Values(c.mu.topics))
+	changes := c.log.WatchChanges(j.changed)
+	defer changes.Stop()
+	topics, planned := c.topics(), c.timeline.Steps()
+	for ctx.Err() == nil && c.store.Err() == nil {
+		now, steps := c.timeline.Now()
+		due := instant(now)
+		if steps != planned {
+			due, planned = never, steps // the agenda's times are of another clock
+		}
+		topics = slices.Concat(topics, j.takeAdded(), j.agenda.takeDue(due))
+		for _, t := range changes.Take() {
+			topics = append(topics, c.topic(t))
+		}
+		slices.SortFunc(topics, func(a, b *topic) int { return cmp.Compare(a.ID(), b.ID()) })
+		for _, t := range slices.Compact(topics) {
+			j.agenda.set(t, t.attempt(ctx, j))
+		}
+		topics = nil
+		if err := c.saveAges(ctx); err != nil && ctx.Err() == nil {
+			c.logger.Error("storing the clock's history failed", "error", err)
+		}
+		if c.timeline.Steps() == planned {
+			c.sleep(ctx, j.agenda.next(), j.changed)
+		}
+	}
 }
 
 // attempt runs a step of j, unless it is backing off, and returns when the next is due.
-func (t *topic) attempt(ctx context.Context, j job) instant {
+func (t *topic) attempt(ctx context.Context, j *job) instant {
 	gone := func() bool { return ctx.Err() != nil || j.kind != reclaiming && t.Err() != nil }
 	now := t.cleaner.now()
 	t.mu.Lock()
@@ -116,7 +158,7 @@ func (c *Cleaner) sleep(ctx context.Context, due instant, changed wake.Signal) {
 				return
 			}
 			wait := time.Duration(min(due, now.plus(longestSleep))-now) * time.Millisecond
-			defer c.clock.AfterFunc(wait, alarm.Notify)()
+			defer c.timeline.AfterFunc(wait, alarm.Notify)()
 			if c.now() == now {
 				break
 			}

@@ -3,6 +3,8 @@ package compact
 import (
 	"context"
 	"time"
+
+	"github.com/streambed/streambed/log"
 )
 
 // Reclaiming flushes the memtables and rewrites the tables around the garbage, so
@@ -17,13 +19,7 @@ const (
 func (t *topic) reclaimIfDue(ctx context.Context) (instant, error) {
 	c := t.cleaner
 	if t.Err() != nil {
-		if err := t.Reclaim(ctx); err != nil {
-			return never, err
-		}
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		delete(c.mu.topics, t.Topic)
-		return never, nil
+		return c.deleted.reclaimIfDue(ctx, t)
 	}
 
 	now, pause := c.now(), rest{from: t.reclaimedAt}
@@ -41,4 +37,37 @@ func (t *topic) reclaimIfDue(ctx context.Context) (instant, error) {
 	}
 	t.reclaimedAt = now
 	return now, t.Reclaim(ctx)
+}
+
+// deleted has the deleted topics whose space is not yet back. Small topics share tables,
+// so reclaiming them one by one would rewrite those over and over. It belongs to the
+// reclaiming job.
+type deleted struct {
+	topics map[*log.Topic]struct{}
+	bytes  int64
+	rest   rest
+}
+
+// reclaimIfDue adds t, and reclaims all of the topics once they are worth it or have waited.
+func (d *deleted) reclaimIfDue(ctx context.Context, t *topic) (instant, error) {
+	if !t.deletionSeen {
+		t.deletionSeen = true
+		d.topics[t.Topic] = struct{}{}
+		d.bytes += t.size() + t.Garbage()
+	}
+	if _, waits := d.topics[t.Topic]; !waits {
+		return never, nil
+	}
+	now := t.cleaner.now()
+	if due := d.rest.until(now); due > now && d.bytes < minGarbageBytes {
+		return due, nil
+	}
+	for waiting := range d.topics {
+		if err := waiting.Reclaim(ctx); err != nil {
+			return never, err
+		}
+		delete(d.topics, waiting)
+	}
+	d.bytes, d.rest = 0, rest{now, reclaimMuchEvery}
+	return never, nil
 }

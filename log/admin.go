@@ -103,7 +103,10 @@ func (l *Log) define(ctx context.Context, name string, decide func(*Topic) (sett
 // id: records, indexes, offsets, sequences and the cleaner's marks.
 func (t *Topic) Deletion() store.Op {
 	return store.Funcs{
-		OnCheck: func(*store.Writer) error { return t.Err() },
+		OnCheck: func(w *store.Writer) error {
+			w.Frees()
+			return t.Err()
+		},
 		OnApply: func(w *store.Writer) {
 			t.deleted.Store(true)
 			for _, p := range t.accepted.parts {

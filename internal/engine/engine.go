@@ -31,10 +31,14 @@ type DB struct {
 	clock   clock.Clock
 	logger  *slog.Logger
 
+	timeline     *clock.Timeline
+	stopWatching func() // the clock
+
 	closed  atomic.Bool
 	closing sync.Once
 	claims  sync.Map
 	running sync.Map // of Application, by name
+	updates updates
 
 	mu struct {
 		sync.Mutex
@@ -66,16 +70,28 @@ func Open(dir string, opts store.Options) (*DB, error) {
 		return nil, err
 	}
 	db := &DB{store: s, clock: opts.Clock, logger: opts.Logger}
-	if db.log, err = log.Open(s); err == nil {
-		db.groups, err = group.Open(s)
-	}
-	if err == nil {
-		db.cleaner, err = compact.Start(s, db.log, db.groups, db.clock, db.logger, !opts.ReadOnly && !opts.NoCleaning)
-	}
-	if err != nil {
+	if err := db.start(!opts.ReadOnly && !opts.NoCleaning); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	return db, nil
+}
+
+// start loads the parts above the store, and starts their goroutines.
+func (db *DB) start(cleanInBackground bool) (err error) {
+	if err := db.loadTimeline(); err != nil {
+		return err
+	}
+	if db.log, err = log.Open(db.store); err != nil {
+		return err
+	}
+	if db.groups, err = group.Open(db.store); err != nil {
+		return err
+	}
+	if db.cleaner, err = compact.Start(db.store, db.log, db.groups, db.timeline, db.logger, cleanInBackground); err != nil {
+		return err
+	}
+	db.stopWatching = db.timeline.Watch(db.clockStepped)
+	return nil
 }
 
 // Store returns the write path.
@@ -92,6 +108,9 @@ func (db *DB) Cleaner() *compact.Cleaner { return db.cleaner }
 
 // Clock returns the source of wall time.
 func (db *DB) Clock() clock.Clock { return db.clock }
+
+// Timeline returns what is known of the clock's steps.
+func (db *DB) Timeline() *clock.Timeline { return db.timeline }
 
 // Logger returns where to report what no caller is waiting for.
 func (db *DB) Logger() *slog.Logger { return db.logger }
@@ -170,6 +189,7 @@ func (db *DB) Close() (err error) {
 		return db.Err()
 	}
 	db.closing.Do(func() {
+		db.stopWatching()
 		db.cleaner.Stop()
 		db.mu.Lock()
 		attached := db.mu.attached

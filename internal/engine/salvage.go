@@ -15,6 +15,9 @@ func Salvage(ctx context.Context, from, into string, opts store.Options) (store.
 		if err := log.Salvage(ctx, remains, put); err != nil {
 			return err
 		}
+		if err := remains.Scan(ctx, clockKey, put); err != nil {
+			return err
+		}
 		// A table's rows have no order or count to check them by, so one that has lost a
 		// write would give wrong answers for ever. Without its state, an application
 		// refuses to start until it is told to reprocess.

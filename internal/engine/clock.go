@@ -1,0 +1,38 @@
+package engine
+
+import (
+	"github.com/streambed/streambed/internal/clock"
+	"github.com/streambed/streambed/internal/store"
+)
+
+var clockKey = append(store.Meta.Key(), "clock"...)
+
+// loadTimeline has the timeline give every commit its time, and store itself with them.
+func (db *DB) loadTimeline() error {
+	stored, _, err := db.store.Get(clockKey)
+	if err != nil {
+		return err
+	}
+	newest := db.store.StampWith(store.Funcs{
+		OnCheck: func(w *store.Writer) error {
+			w.Time = db.timeline.Stamp(w.Number)
+			return nil
+		},
+		OnApply: func(w *store.Writer) {
+			if history := db.timeline.Save(); history != nil {
+				w.Set(clockKey, history)
+			}
+		},
+	})
+	var damaged bool
+	if db.timeline, damaged = clock.NewTimeline(db.clock, stored, newest); damaged {
+		db.logger.Warn("the history of the clock is damaged, so it starts over")
+	}
+	return nil
+}
+
+// clockStepped has the cleaner and the applications work out again what is due.
+func (db *DB) clockStepped() {
+	db.logger.Warn("the system clock has stepped, and the database follows it", "now", db.clock.Now(), "after", clock.TrustAfter)
+	db.log.WakeAll()
+}
