@@ -196,12 +196,11 @@ func (t *Timeline) Arrival(commit uint64, stored int64) (at int64, exact bool) {
 	return at, exact
 }
 
-// Shown returns the time that a default timestamp would get now.
-func (t *Timeline) Shown() int64 { return t.read().wall }
-
-// IsStray reports whether the system clock showed a time during a step ahead.
-func (t *Timeline) IsStray(timestamp int64) bool {
-	return t.strays.Load().steady(timestamp) != timestamp
+// Explains reports whether a step ahead accounts for a timestamp in the future: the system
+// clock showed that time during a step, or is stepped to within slack of it now.
+func (t *Timeline) Explains(timestamp, slack int64) bool {
+	now := t.read()
+	return t.strays.Load().steady(timestamp) != timestamp || now.wall > now.steady && timestamp-now.wall <= slack
 }
 
 // Reached returns how far a timestamp proves that time has come. One that the system clock

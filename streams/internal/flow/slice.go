@@ -5,6 +5,8 @@ import (
 	"math"
 	"slices"
 	"sync/atomic"
+
+	"github.com/streambed/streambed/internal/clock"
 )
 
 // Never is a time that is not reached.
@@ -16,6 +18,8 @@ type Slice struct {
 	Origins []Origin
 	// Wall is the wall clock, in Unix milliseconds.
 	Wall int64
+	// Timeline knows which times the wall clock was wrong to show.
+	Timeline *clock.Timeline
 	// Tick marks the slice that ends a round. It has no records, only one empty
 	// Origin for what steps emit of their own accord.
 	Tick bool

@@ -35,10 +35,13 @@ func newClock(site *Site) *clock {
 // not move the clock.
 func (c *clock) advance(s *flow.Slice, n int, time func(i int) (int64, bool)) {
 	c.at = c.at[:0]
-	active := !c.anchored
+	active := !c.anchored || s.Wall < c.anchorWall
+	if c.isMistaken(s) {
+		c.now.Value, active = s.Wall, true
+	}
 	for i := range n {
 		if t, ok := time(i); ok {
-			c.now.Value, active = max(c.now.Value, t), true
+			c.now.Value, active = max(c.now.Value, c.reached(s, t)), true
 		}
 		c.at = append(c.at, c.now.Value)
 	}
@@ -48,6 +51,23 @@ func (c *clock) advance(s *flow.Slice, n int, time func(i int) (int64, bool)) {
 	if quiet := s.Wall - c.anchorWall; s.Idle && c.runsIdle() && quiet >= c.site.IdleAfter {
 		c.now.Value = max(c.now.Value, c.anchor+quiet)
 	}
+}
+
+// reached returns the stream time that a timestamp proves. That is the timestamp itself,
+// unless it owes something to a wrong system clock.
+func (c *clock) reached(s *flow.Slice, t int64) int64 {
+	if reached, ok := s.Timeline.Reached(t, s.Wall+c.site.MaxFuture); ok {
+		return reached
+	}
+	return c.now.Value
+}
+
+// isMistaken reports whether the clock followed the system's into a future from which that
+// has since come back. If it stayed there, every record would be late.
+func (c *clock) isMistaken(s *flow.Slice) bool {
+	const jitterMillis = 2000
+	reached, ok := s.Timeline.Reached(c.now.Value, s.Wall+c.site.MaxFuture)
+	return c.now.Value > s.Wall+jitterMillis && (!ok || reached != c.now.Value)
 }
 
 func (c *clock) runsIdle() bool { return c.site.IdleAfter > 0 && c.anchor != beforeTime }

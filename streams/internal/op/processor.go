@@ -134,6 +134,7 @@ func (p *processor[K, V, K2, V2]) tick(s *flow.Slice) {
 		if i == len(p.nextWall) {
 			p.nextWall = append(p.nextWall, p.call.site.Started+each.Interval)
 		}
+		p.nextWall[i] = min(p.nextWall[i], s.Wall+each.Interval) // the clock may have been set back
 		if next := &p.nextWall[i]; each.Wall && *next <= s.Wall {
 			*next += nextMultiple(s.Wall-*next, each.Interval)
 			p.invoke(p.timed(s.Wall), func() error { return each.Call(s.Wall) })

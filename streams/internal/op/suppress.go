@@ -34,7 +34,7 @@ func Suppress[K, V any](site *Site, in *Table[K, V], codecs Codecs[K, V], limit 
 			m, now := work.Meta(i), clock.now.Value
 			if i < len(events) {
 				if now = clock.at[i]; events[i].Value.Kind == Updated {
-					t.Try(i, m, func() error { return p.hold(t, &events[i]) })
+					t.Try(i, m, func() error { return p.hold(t, &events[i], clock.reached(s, events[i].Time)) })
 				}
 			}
 			m.Headers = nil
@@ -48,7 +48,8 @@ func Suppress[K, V any](site *Site, in *Table[K, V], codecs Codecs[K, V], limit 
 	return p.out.table()
 }
 
-func (p *suppression[K, V]) hold(t *flow.Task[K, Change[V]], e *flow.Event[K, Change[V]]) error {
+// hold keeps an update. If it is its key's first, the limit counts from since.
+func (p *suppression[K, V]) hold(t *flow.Task[K, Change[V]], e *flow.Event[K, Change[V]], since int64) error {
 	key, err := encode(&t.Scratch, p.out.keys, e.Key)
 	stored := []byte{layout.Deleted}
 	if err == nil && !e.Tombstone {
@@ -60,7 +61,7 @@ func (p *suppression[K, V]) hold(t *flow.Task[K, Change[V]], e *flow.Event[K, Ch
 	cell := p.waiting.Open(key)
 	first := !cell.Live()
 	if err = p.waiting.Write(cell, state.Row[[]byte]{Value: stored, Time: e.Time}); err == nil && first {
-		p.deadlines.Add(e.Time+p.limit, key.Bytes)
+		p.deadlines.Add(since+p.limit, key.Bytes)
 	}
 	return err
 }

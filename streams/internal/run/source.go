@@ -39,6 +39,7 @@ type source[K, V any] struct {
 	topic     *typed.Topic[K, V]
 	timing    Timing[K, V]
 	maxFuture int64
+	timeline  *clock.Timeline
 	step      *flow.Step
 
 	heads   []head[K, V] // by partition
@@ -53,7 +54,7 @@ type head[K, V any] struct {
 
 // Read builds the source that a node declares.
 func Read[K, V any](g *Graph, site *op.Site, topic *typed.Topic[K, V], timing Timing[K, V]) *flow.Pipe[K, V] {
-	s := &source[K, V]{topic: topic, timing: timing, maxFuture: site.MaxFuture, step: site.Step}
+	s := &source[K, V]{topic: topic, timing: timing, maxFuture: site.MaxFuture, timeline: g.app.db.Timeline(), step: site.Step}
 	g.inputs = append(g.inputs, &input{id: len(g.inputs), node: g.app.nodes[site.Step.ID], step: site.Step, decoder: s})
 	return &s.out
 }
@@ -70,7 +71,10 @@ func (s *source[K, V]) decode(partition int, r *log.Record, wall int64) int64 {
 	case s.timing.Processing:
 		return r.Arrival // so that the order does not depend on when it is read
 	}
-	return h.event.Time
+	if reached, ok := s.timeline.Reached(h.event.Time, wall+s.maxFuture); ok {
+		return reached
+	}
+	return math.MinInt64
 }
 
 func (s *source[K, V]) decodeInto(e *flow.Event[K, V], partition int, r *log.Record, wall int64) (err error) {
@@ -102,7 +106,11 @@ func (s *source[K, V]) decodeInto(e *flow.Event[K, V], partition int, r *log.Rec
 			return err
 		}
 	}
-	return CheckFuture(e.Time, max(wall, r.Arrival), s.maxFuture)
+	err = CheckFuture(e.Time, max(wall, r.Arrival), s.maxFuture)
+	if err != nil && s.timeline.Explains(e.Time, s.maxFuture) {
+		return nil // and it drags no clock ahead
+	}
+	return err
 }
 
 // CheckFuture refuses a time that would drag clocks ahead of all real records.

@@ -1,0 +1,155 @@
+package streams_test
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/clock/clocktest"
+	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/internal/store/disktest"
+	"github.com/streambed/streambed/partition"
+	"github.com/streambed/streambed/streams"
+)
+
+const aYear = 365 * 24 * time.Hour
+
+// A steppedDB is a database on a machine whose system clock the test steps.
+type steppedDB struct {
+	*testing.T
+	*clocktest.Machine
+	disk *disktest.Disk
+	db   *streambed.DB
+}
+
+var steppedInput = topic[string, string]("stepped", 2)
+
+func onMachine(t *testing.T, name string, test func(*steppedDB)) {
+	t.Run(name, func(t *testing.T) {
+		synctest.Test(t, func(t *testing.T) {
+			s := &steppedDB{T: t, Machine: clocktest.NewMachine(time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)), disk: disktest.New()}
+			s.open()
+			test(s)
+		})
+	})
+}
+
+func (s *steppedDB) open() {
+	e, err := engine.Open("/db", store.Options{FS: s.disk, Clock: s.Clock()})
+	check(s, err)
+	s.Cleanup(func() { _ = e.Close() })
+	s.db = (*streambed.DB)(e)
+}
+
+// restart cuts the power, and steps the clock before it comes back.
+func (s *steppedDB) restart(step time.Duration) {
+	s.disk = s.disk.Crash(0, 0)
+	check(s, s.db.Close())
+	s.Step(step)
+	s.open()
+}
+
+// write sends a record with a default timestamp each second, to the partitions in turn.
+func (s *steppedDB) write(records int) {
+	for i := range records {
+		send(s, s.db, steppedInput, message{Key: "k", Value: "v", To: partition.At(i % 2)})
+		<-time.After(time.Second)
+	}
+}
+
+// counter starts an application that counts by the minute, and returns how to ask for its
+// total. It reads through a topic of its own, which keeps the timestamps.
+func (s *steppedDB) counter(name string) (total func() int64) {
+	topology, through := streams.New(name), topic[string, string](name+"-through", 1)
+	streams.From(topology, steppedInput).To(through)
+	counts := streams.Window(streams.From(topology, through).GroupByKey(), streams.Tumbling(time.Minute, 0)).Count("counts")
+	app := start(s, s.db, topology, &streams.Options{AdvanceIdleAfter: time.Minute})
+	return func() (sum int64) {
+		check(s, app.CatchUp(s.Context()))
+		check(s, app.CatchUp(s.Context()))
+		for row, err := range counts.All(app) {
+			check(s, err)
+			sum += row.Value
+		}
+		return sum
+	}
+}
+
+func TestAPassingStepOfTheClockClosesNoWindow(t *testing.T) {
+	for _, step := range []time.Duration{aYear, 30 * time.Minute, 70 * time.Second} {
+		onMachine(t, step.String(), func(s *steppedDB) {
+			live := s.counter("live")
+			s.write(10)
+			s.Step(step)
+			stamped := s.Now()
+			s.write(1)
+			s.Step(-step)
+			s.write(90)
+			equal(s, "live", live(), 101)
+			equal(s, "the timestamp", scan(s, s.db, steppedInput)[5].Time.UnixMilli(), stamped.UnixMilli())
+
+			s.restart(0)
+			equal(s, "replayed", s.counter("soon")(), 101)
+			s.restart(2 * aYear)
+			equal(s, "replayed when that time has come", s.counter("later")(), 101)
+		})
+	}
+}
+
+func TestAnApplicationCarriesOnAfterSleep(t *testing.T) {
+	onMachine(t, "8 hours", func(s *steppedDB) {
+		live := s.counter("live")
+		s.write(2)
+		s.Step(8 * time.Hour)
+		send(s, s.db, steppedInput, message{Key: "k", Value: "v", Time: s.Now()})
+		s.write(2)
+		equal(s, "at once", live(), 5)
+		<-time.After(11 * time.Minute)
+		s.write(2)
+		equal(s, "later", live(), 7)
+	})
+}
+
+func TestWindowsRecoverWhenTheClockDoes(t *testing.T) {
+	for _, step := range []time.Duration{aYear, 50 * time.Minute} {
+		onMachine(t, "ahead for long", func(s *steppedDB) {
+			live := s.counter("live")
+			s.write(2)
+			s.Step(step)
+			<-time.After(15 * time.Minute)
+			s.write(2)
+			s.Step(-step)
+			<-time.After(11 * time.Minute)
+			s.write(10)
+			equal(s, "live", live(), 14)
+			s.restart(2 * aYear)
+			equal(s, "replayed", s.counter("later")(), 14)
+		})
+	}
+	for _, step := range []time.Duration{aYear, -60 * aYear} {
+		onMachine(t, "wrong at a start", func(s *steppedDB) {
+			for i, step := range []time.Duration{0, step, -step} {
+				s.restart(step)
+				live := s.counter("live")
+				s.write(4)
+				equal(s, "live", live(), int64(4*(i+1)))
+			}
+		})
+	}
+}
+
+func TestAPassingStepHoldsNoKeyInSuppression(t *testing.T) {
+	onMachine(t, "a year", func(s *steppedDB) {
+		topology := streams.New("app")
+		streams.From(topology, steppedInput).ToTable("latest").Suppress("held", 5*time.Second).ToStream().To(output)
+		app := start(s, s.db, topology, nil)
+		s.Step(aYear)
+		s.write(1)
+		s.Step(-aYear)
+		s.write(7)
+		check(s, app.CatchUp(s.Context()))
+		equal(s, "released", len(scan(s, s.db, output)), 1)
+	})
+}
