@@ -61,6 +61,8 @@ func TestShow(t *testing.T) {
 		{value(t, []float64{1, math.NaN(), math.Inf(-1), 1e300}), `json [1.0,"NaN","-Infinity",1e+300]`},
 		{value(t, map[int]string{-7: "<\n"}), `json {"-7":"<\n"}`},
 		{encoded{"msgpack", []byte{0xd4, 5, 1}}, `json {"extension":5,"data":"base64:AQ=="}`},
+		{encode(t, codec.ForValue, codec.Upgrade(nil, nil, func(int64) (float64, error) { return 0, nil }), 2.5), `json {"v2":2.5}`},
+		{encoded{"string", []byte("\xc1v3:string:")}, `json {"v3":""}`},
 		// The name is wrong for these.
 		{encoded{"json", []byte("hello")}, "text hello"},
 		{encoded{"json", []byte("\"\xff\"")}, "binary Iv8i"},

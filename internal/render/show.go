@@ -9,7 +9,10 @@ import (
 	"bytes"
 	"encoding/base64"
 	"encoding/json"
+	"fmt"
 	"unicode/utf8"
+
+	"github.com/streambed/streambed/internal/shape"
 )
 
 // A Kind says how to read a Shown's text.
@@ -33,8 +36,18 @@ type Shown struct {
 // Show decodes data as far as its codec's name allows.
 //
 // In JSON, integers keep all their digits. What JSON lacks becomes a string: a time
-// in RFC 3339, bytes as "base64:...", and "NaN", "Infinity" and "-Infinity".
+// in RFC 3339, bytes as "base64:...", and "NaN", "Infinity" and "-Infinity". A value that
+// was written after a codec.Upgrade is shown under its version, as in {"v2":2.5}.
 func Show(codecName string, data []byte) Shown {
+	version, format, value := shape.CutMark(data)
+	if version == 1 || codecName == "bytes" || codecName == "binary" {
+		return show(codecName, data)
+	}
+	text := show(format, value).AppendJSON(fmt.Appendf(nil, `{"v%d":`, version))
+	return Shown{JSON, string(text) + "}"}
+}
+
+func show(codecName string, data []byte) Shown {
 	if data == nil {
 		return Shown{Kind: Null}
 	}
