@@ -1,6 +1,9 @@
 package streambed
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // Stats describe a database. Counts and times are since it was opened.
 type Stats struct {
@@ -71,7 +74,7 @@ func (db *DB) Stats() (stats Stats, err error) {
 	if err != nil {
 		return Stats{}, err
 	}
-	stats.DiskBytes, stats.Commits, stats.Err = stored.DiskBytes, stored.Commits, e.Store().Err()
+	stats.DiskBytes, stats.Commits, stats.Err = stored.DiskBytes, stored.Commits, cmp.Or(e.Store().Err(), stored.Full)
 	stats.CommitLatency = Latency{Mean: stored.Mean, Median: stored.Median, P99: stored.P99, Max: stored.Max}
 	topics := e.Log().Topics()
 	for i, info := range db.describe(topics...) {

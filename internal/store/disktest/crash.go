@@ -18,8 +18,9 @@ const blockBytes = 4096
 // map, and never lets a removal reach the disk ahead of its sync.
 type node struct {
 	// A file has a handle, which outlives its names.
-	live   vfs.File
-	synced []byte
+	live      vfs.File
+	synced    []byte
+	allocated int64 // which may be past its end
 
 	// A directory's entries are its synced ones with the pending edits applied.
 	entries, syncedEntries entries
@@ -139,6 +140,9 @@ func (c powerCut) copyDir(name string, dir *node) {
 // Those that are lost before one that is kept read as zeros.
 func (c powerCut) remains(n *node) []byte {
 	left, now := slices.Clone(n.synced), n.contents(nil)
+	if len(now) < len(left) && c.keeps() {
+		left = left[:len(now)]
+	}
 	for from := 0; from < len(now); from += blockBytes {
 		if to := min(from+blockBytes, len(now)); c.keeps() {
 			left = append(left, make([]byte, max(to-len(left), 0))...)

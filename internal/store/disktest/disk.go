@@ -1,4 +1,4 @@
-// Package disktest is a disk in memory that tests can stall, break and crash.
+// Package disktest is a disk in memory that tests can stall, fill, break and crash.
 //
 //	disk := disktest.New()
 //	e, err := engine.Open("/db", store.Options{FS: disk})
@@ -47,8 +47,9 @@ type Disk struct {
 	vfs.FS // the files as they are now
 
 	// still is held by each change, so that a crash falls between changes.
-	still sync.Mutex
-	root  *node // under still
+	still    sync.Mutex
+	root     *node // under still
+	capacity int64 // under still
 
 	handles atomic.Int64
 
@@ -131,6 +132,7 @@ func (d *Disk) Crash(seed uint64, keepPercent int) *Disk {
 	d.still.Lock()
 	defer d.still.Unlock()
 	cut := powerCut{New(), rand.New(rand.NewPCG(seed, 0)), keepPercent}
+	cut.to.capacity = d.capacity
 	cut.copyDir("/", d.root)
 	return cut.to
 }

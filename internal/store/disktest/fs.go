@@ -1,6 +1,7 @@
 package disktest
 
 import (
+	"cmp"
 	"io"
 	"os"
 
@@ -130,29 +131,35 @@ func (d *Disk) Stat(name string) (vfs.FileInfo, error) {
 
 type file struct {
 	vfs.File
-	disk *Disk
-	node *node
-	name string
+	disk    *Disk
+	node    *node
+	name    string
+	written int64 // by Write
 }
 
-func (f *file) write(p []byte, write func([]byte) (int, error)) (int, error) {
+func (f *file) write(p []byte, offset int64, write func([]byte) (int, error)) (int, error) {
 	fault := f.disk.begin(Write, f.name)
 	if fault != nil {
 		p = p[:len(p)/2]
 	}
 	f.disk.still.Lock()
 	defer f.disk.still.Unlock()
-	n, err := write(p)
-	if err != nil {
-		return n, err
+	fits, full := f.disk.fit(f, offset, int64(len(p)))
+	if fits == 0 && full != nil {
+		return 0, full
 	}
-	return n, fault
+	n, err := write(p[:fits])
+	return n, cmp.Or(err, fault, full)
 }
 
-func (f *file) Write(p []byte) (int, error) { return f.write(p, f.File.Write) }
+func (f *file) Write(p []byte) (int, error) {
+	n, err := f.write(p, f.written, f.File.Write)
+	f.written += int64(n)
+	return n, err
+}
 
 func (f *file) WriteAt(p []byte, offset int64) (int, error) {
-	return f.write(p, func(p []byte) (int, error) { return f.File.WriteAt(p, offset) })
+	return f.write(p, offset, func(p []byte) (int, error) { return f.File.WriteAt(p, offset) })
 }
 
 func (f *file) Sync() error { return f.disk.change(Sync, f.name, f.File.Sync, f.node.sync) }

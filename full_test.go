@@ -1,0 +1,247 @@
+package streambed_test
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/internal/store/disktest"
+)
+
+const smallDiskBytes = 8 << 20
+
+// A smallDisk has a database with a topic to fill it, and one that must stay.
+type smallDisk struct {
+	*testing.T
+	disk   *disktest.Disk
+	opts   store.Options
+	db     *streambed.DB
+	bulk   rawTopic
+	random *rand.ChaCha8
+	acked  int64 // records of bulk
+}
+
+func newSmallDisk(t *testing.T, partitions int, capacity int64, opts store.Options) *smallDisk {
+	d := &smallDisk{T: t, disk: disktest.New(), opts: opts, random: rand.NewChaCha8([32]byte{})}
+	d.bulk = rawTopic{Name: "bulk", Config: streambed.TopicConfig{Partitions: partitions}}
+	d.disk.SetCapacity(capacity)
+	d.open()
+	must(t, write(d.db, "precious", value("a"), value("b")))
+	return d
+}
+
+func (d *smallDisk) open() {
+	d.Helper()
+	d.opts.FS = d.disk
+	e, err := engine.Open("/db", d.opts)
+	must(d.T, err)
+	d.Cleanup(func() { e.Close() })
+	d.db = (*streambed.DB)(e)
+}
+
+func (d *smallDisk) reopen() {
+	d.Helper()
+	must(d.T, d.db.Close())
+	d.open()
+}
+
+// fill writes about so many bytes, unless there is an error first.
+func (d *smallDisk) fill(bytes int) error {
+	const records, recordBytes = 8, 4 << 10
+	for ; bytes > 0; bytes -= records * recordBytes {
+		err := d.db.Update(d.Context(), func(tx *streambed.Tx) (err error) {
+			for range records {
+				noise := make([]byte, recordBytes)
+				_, _ = d.random.Read(noise)
+				err = errors.Join(err, d.bulk.Append(tx, noise[:8], noise))
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		d.acked += records
+	}
+	return nil
+}
+
+func (d *smallDisk) fillUp() {
+	d.Helper()
+	wantErr(d.T, d.fill(2*smallDiskBytes), syscall.ENOSPC, "is full", "delete or trim a topic")
+	if got := recordCount(d.T, d.db, "bulk"); got != d.acked {
+		d.Fatalf("the topic has %d records, and %d were acknowledged", got, d.acked)
+	}
+}
+
+func (d *smallDisk) deleteTopic() error {
+	d.acked = 0
+	return d.db.DeleteTopic(d.Context(), "bulk")
+}
+
+func (d *smallDisk) trimHalf() error {
+	info, err := d.db.DescribeTopic("bulk")
+	must(d.T, err)
+	var middles []streambed.Position
+	for i, p := range info.Partitions {
+		middles = append(middles, streambed.Position{Partition: i, Offset: p.End / 2})
+		d.acked -= p.End / 2
+	}
+	return d.db.Trim(d.Context(), "bulk", middles...)
+}
+
+// crash replaces the disk with what a killed process leaves, and does not open it.
+func (d *smallDisk) crash() { d.disk = d.disk.Crash(0, 100) }
+
+// Each of these leaves the database open on a full disk.
+var waysToFill = map[string]func(t *testing.T, partitions int, opts store.Options) *smallDisk{
+	"by the program": func(t *testing.T, partitions int, opts store.Options) *smallDisk {
+		d := newSmallDisk(t, partitions, smallDiskBytes, opts)
+		d.fillUp()
+		if stored := d.acked * 4 << 10; stored < smallDiskBytes*3/4 {
+			t.Errorf("a disk of %d bytes was full after %d of records", smallDiskBytes, stored)
+		}
+		return d
+	},
+	"by something else": func(t *testing.T, partitions int, opts store.Options) *smallDisk {
+		d := newSmallDisk(t, partitions, smallDiskBytes, opts)
+		must(t, d.fill(smallDiskBytes/2))
+		d.disk.SetCapacity(d.disk.Used())
+		d.fillUp()
+		return d
+	},
+	"while it was closed": func(t *testing.T, partitions int, opts store.Options) *smallDisk {
+		d := newSmallDisk(t, partitions, smallDiskBytes, opts)
+		must(t, errors.Join(d.fill(smallDiskBytes/2), d.db.Close()))
+		d.disk.SetCapacity(d.disk.Used())
+		d.open()
+		return d
+	},
+	// Format 1 kept no reserve, and more in its WALs than the disk has room to flush.
+	"under format 1": func(t *testing.T, partitions int, opts store.Options) *smallDisk {
+		d := newSmallDisk(t, partitions, 0, store.Options{MemtableBytes: 1 << 20})
+		must(t, d.fill(smallDiskBytes/2))
+		flush := d.disk.Hold(disktest.Create, disktest.Table)
+		defer flush.Release()
+		must(t, d.fill(900<<10))
+		d.crash()
+		asFormat1(t, d.disk, "/db")
+		must(t, d.disk.WriteFile("/db/009999.sst", make([]byte, 800<<10))) // of a flush that failed
+		d.disk.SetCapacity(d.disk.Used())
+		d.opts = opts
+		d.open()
+		return d
+	},
+}
+
+// asFormat1 takes from a directory what format 2 added to its files.
+func asFormat1(t *testing.T, disk *disktest.Disk, dir string) {
+	t.Helper()
+	files, err := disk.Files(dir)
+	must(t, err)
+	for name := range files {
+		if strings.HasPrefix(name, "STAMP-") || name == "RESERVE" || name == "BACKUP" {
+			must(t, disk.Remove(dir+"/"+name))
+		}
+	}
+	must(t, disk.WriteFile(dir+"/STREAMBED", []byte("streambed format 1\nstreambed format 1\n")))
+}
+
+func TestAFullDiskCanBeFreed(t *testing.T) {
+	frees := map[string]func(*smallDisk) error{"delete": (*smallDisk).deleteTopic, "trim": (*smallDisk).trimHalf}
+	for filled, fill := range waysToFill {
+		for freed, free := range frees {
+			for _, partitions := range []int{1, 40} {
+				name := fmt.Sprintf("%s/%s/%d partitions", filled, freed, partitions)
+				t.Run(name+"/while open", func(t *testing.T) {
+					d := fill(t, partitions, store.Options{})
+					must(t, free(d))
+					must(t, d.fill(1<<20))
+					d.checkWhole()
+				})
+				t.Run(name+"/as the command does", func(t *testing.T) {
+					d := fill(t, partitions, store.Options{NoCleaning: true})
+					d.reopen()
+					d.reopen()
+					before := d.disk.Used()
+					must(t, errors.Join(free(d), d.db.Close()))
+					if after := d.disk.Used(); after > before*3/4 {
+						t.Errorf("the files went from %d bytes to %d", before, after)
+					}
+					d.open()
+					must(t, d.fill(1<<20))
+					d.checkWhole()
+				})
+			}
+		}
+	}
+}
+
+// checkWhole checks what a power cut would leave now.
+func (d *smallDisk) checkWhole() {
+	d.Helper()
+	must(d.T, d.db.Verify(d.Context()))
+	d.disk = d.disk.Crash(0, 0)
+	d.open()
+	must(d.T, d.db.Verify(d.Context()))
+	wantValues(d.T, d.db, "precious", "a b")
+	if got := recordCount(d.T, d.db, "bulk"); got != d.acked {
+		d.Errorf("the topic has %d records, want %d", got, d.acked)
+	}
+}
+
+func TestWritesGoOnOnceSomethingElseFreesTheDisk(t *testing.T) {
+	d := waysToFill["by something else"](t, 1, store.Options{})
+	stats, err := d.db.Stats()
+	must(t, err)
+	wantErr(t, stats.Err, syscall.ENOSPC)
+	d.disk.SetCapacity(smallDiskBytes)
+	must(t, d.fill(1<<20))
+	stats, err = d.db.Stats()
+	must(t, errors.Join(err, stats.Err))
+	d.checkWhole()
+}
+
+func TestTriesOnAFullDiskTakeNoSpace(t *testing.T) {
+	d := waysToFill["under format 1"](t, 1, store.Options{})
+	d.reopen()
+	d.crash()
+	before := d.disk.Used()
+	for i := range 6 {
+		d.open()
+		wantErr(t, d.fill(smallDiskBytes), syscall.ENOSPC)
+		if i%2 == 0 {
+			must(t, d.db.Close())
+		}
+		d.crash()
+		if before < d.disk.Used()-smallDiskBytes/8 {
+			t.Fatalf("try %d took the files from %d bytes to %d", i, before, d.disk.Used())
+		}
+	}
+	d.open()
+	must(t, errors.Join(d.deleteTopic(), d.fill(1<<20)))
+	d.checkWhole()
+}
+
+func TestOverheadFollowsTheData(t *testing.T) {
+	d := newSmallDisk(t, 2, 1<<40, store.Options{MemtableBytes: 1 << 20})
+	d.bulk.Config.Compact = true
+	must(t, errors.Join(d.fill(10<<20), d.db.Compact(t.Context(), "bulk")))
+	if used := d.disk.Used(); used > 20<<20 {
+		t.Errorf("10 MiB of compacted records take %d bytes", used)
+	}
+
+	deleted, err := (*engine.DB)(d.db).Log().Topic("bulk")
+	must(t, err)
+	must(t, errors.Join(d.deleteTopic(), deleted.Reclaim(t.Context())))
+	// Pebble removes the tables in the background.
+	must(t, (*engine.DB)(d.db).Store().Scrub(t.Context()))
+	if used := d.disk.Used(); used > 1<<20 {
+		t.Errorf("an open database with two records takes %d bytes", used)
+	}
+}
