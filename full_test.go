@@ -7,6 +7,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine"
@@ -124,14 +126,15 @@ var waysToFill = map[string]func(t *testing.T, partitions int, opts store.Option
 	},
 	// Format 1 kept no reserve, and more in its WALs than the disk has room to flush.
 	"under format 1": func(t *testing.T, partitions int, opts store.Options) *smallDisk {
-		d := newSmallDisk(t, partitions, 0, store.Options{MemtableBytes: 1 << 20})
+		d := newSmallDisk(t, partitions, 0, store.Options{MemtableBytes: 2 << 20})
 		must(t, d.fill(smallDiskBytes/2))
+		d.reopen()
 		flush := d.disk.Hold(disktest.Create, disktest.Table)
 		defer flush.Release()
-		must(t, d.fill(900<<10))
+		must(t, d.fill(3<<20))
 		d.crash()
 		asFormat1(t, d.disk, "/db")
-		must(t, d.disk.WriteFile("/db/009999.sst", make([]byte, 800<<10))) // of a flush that failed
+		must(t, d.disk.WriteFile("/db/009999.sst", make([]byte, 2<<20))) // of a flush that failed
 		d.disk.SetCapacity(d.disk.Used())
 		d.opts = opts
 		d.open()
@@ -159,12 +162,14 @@ func TestAFullDiskCanBeFreed(t *testing.T) {
 			for _, partitions := range []int{1, 40} {
 				name := fmt.Sprintf("%s/%s/%d partitions", filled, freed, partitions)
 				t.Run(name+"/while open", func(t *testing.T) {
+					t.Parallel()
 					d := fill(t, partitions, store.Options{})
 					must(t, free(d))
 					must(t, d.fill(1<<20))
 					d.checkWhole()
 				})
 				t.Run(name+"/as the command does", func(t *testing.T) {
+					t.Parallel()
 					d := fill(t, partitions, store.Options{NoCleaning: true})
 					d.reopen()
 					d.reopen()
@@ -224,24 +229,32 @@ func TestTriesOnAFullDiskTakeNoSpace(t *testing.T) {
 		}
 	}
 	d.open()
-	must(t, errors.Join(d.deleteTopic(), d.fill(1<<20)))
+	must(t, d.deleteTopic())
+	must(t, d.fill(1<<20))
 	d.checkWhole()
 }
 
 func TestOverheadFollowsTheData(t *testing.T) {
-	d := newSmallDisk(t, 2, 1<<40, store.Options{MemtableBytes: 1 << 20})
-	d.bulk.Config.Compact = true
-	must(t, errors.Join(d.fill(10<<20), d.db.Compact(t.Context(), "bulk")))
-	if used := d.disk.Used(); used > 20<<20 {
-		t.Errorf("10 MiB of compacted records take %d bytes", used)
-	}
-
-	deleted, err := (*engine.DB)(d.db).Log().Topic("bulk")
-	must(t, err)
-	must(t, errors.Join(d.deleteTopic(), deleted.Reclaim(t.Context())))
-	// Pebble removes the tables in the background.
-	must(t, (*engine.DB)(d.db).Store().Scrub(t.Context()))
-	if used := d.disk.Used(); used > 1<<20 {
-		t.Errorf("an open database with two records takes %d bytes", used)
-	}
+	synctest.Test(t, func(t *testing.T) {
+		d := newSmallDisk(t, 2, 1<<40, store.Options{})
+		wantAtMost := func(bytes int64, what string) {
+			t.Helper()
+			<-time.After(time.Minute) // of the bubble's clock, for the cleaner
+			synctest.Wait()
+			if used := d.disk.Used(); used > bytes {
+				t.Errorf("%s: the files take %d bytes, want at most %d", what, used, bytes)
+			}
+		}
+		d.bulk.Config.Compact = true
+		for range 2 {
+			d.random.Seed([32]byte{})
+			must(t, d.fill(10<<20))
+		}
+		must(t, d.db.Compact(t.Context(), "bulk"))
+		wantAtMost(20<<20, "10 MiB of compacted records")
+		must(t, d.deleteTopic())
+		wantAtMost(1<<20, "two records")
+		must(t, d.db.Close())
+		wantAtMost(1<<20, "two records, closed")
+	})
 }

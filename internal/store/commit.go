@@ -89,9 +89,13 @@ func (s *Store) Commit(ctx context.Context, ops ...Op) error {
 // A refusal is returned only when the commits that caused it are visible.
 func (s *Store) Submit(ctx context.Context, ops ...Op) (*Commit, error) {
 	c, err := s.submit(ctx, ops)
-	if errors.Is(err, errNoRoom) && s.makeRoom(ctx) == nil {
-		return s.submit(ctx, ops)
+	if errors.Is(err, errNoRoom) && s.outwaitBackgroundWork(ctx) == nil {
+		c, err = s.submit(ctx, ops)
 	}
+	if errors.Is(err, errNoRoom) && s.makeRoom(ctx) == nil {
+		c, err = s.submit(ctx, ops)
+	}
+	s.noteRefusal(errors.Is(err, errNoRoom))
 	return c, err
 }
 

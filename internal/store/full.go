@@ -29,13 +29,15 @@ import (
 //
 // Open begins at step 4 if the disk is nearly full, and Close ends with it.
 
-// slackBytes is the least that is kept free, and the least size of the reserve.
-const slackBytes = 256 << 10
-
-var (
-	errNoRoom        = fmt.Errorf("%w", syscall.ENOSPC)
-	errNothingToGain = errors.New("nothing was deleted or freed since room was last made")
+const (
+	// slackBytes is the least that is kept free, and the least size of the reserve.
+	slackBytes = 256 << 10
+	// patience is the longest that a commit waits for each way to make room.
+	patience = 2 * time.Second
 )
+
+// errNoRoom is a lack of space that the store can recover from.
+var errNoRoom = fmt.Errorf("%w", syscall.ENOSPC)
 
 func (s *Store) noRoom() error {
 	return fmt.Errorf("streambed: the disk that holds %s is full: %w; delete or trim a topic, or free other space on it",
@@ -83,11 +85,7 @@ func (g *guard) freeBytes() int64 {
 
 func (g *guard) isFull() bool { return g.space.overflow.Load() != nil }
 
-func (g *guard) becomeFull() {
-	if g.space.overflow.CompareAndSwap(nil, vfs.NewMem()) {
-		report(g.logger, slog.LevelError, "disk full", "dir", g.dir)
-	}
-}
+func (g *guard) becomeFull() { g.space.overflow.CompareAndSwap(nil, vfs.NewMem()) }
 
 // unlessFull makes a change that commits do not depend on, or returns errNoRoom.
 func (g *guard) unlessFull(change func() error) error {
@@ -159,16 +157,34 @@ func (s *Store) checkRoom(w *Writer) error {
 	switch {
 	case !g.isFull() && 2*size+headroom+slackBytes <= free: // in the WAL, and then in a table
 		r.credit = measureEvery
-		r.refusing.Store(false)
 		return nil
 	case w.frees && size < free+g.space.reserve.size.Load():
 		return nil
 	}
 	r.credit = 0
-	if !r.refusing.Swap(true) && !g.isFull() {
+	return s.noRoom()
+}
+
+// noteRefusal is told whether a commit has found no room, after all that could be done.
+func (s *Store) noteRefusal(refused bool) {
+	if r := &s.room.refusing; r.Load() != refused && r.Swap(refused) != refused && refused {
 		report(s.opts.Logger, slog.LevelError, "disk full", "dir", s.dir)
 	}
-	return s.noRoom()
+}
+
+// outwaitBackgroundWork lets flushes and compactions end, since they hold two copies of
+// their data until then. It starts no new compaction meanwhile.
+func (s *Store) outwaitBackgroundWork(ctx context.Context) error {
+	return s.maintain(ctx, func(ctx context.Context) error {
+		s.compactions.pause()
+		waiting, cancel := context.WithTimeout(ctx, patience)
+		defer cancel()
+		_ = until(waiting, func() (bool, error) { // the commit is tried again in any case
+			m := dbOf(s).Metrics()
+			return m.Flush.NumInProgress+m.Compact.NumInProgress+m.Table.ObsoleteCount == 0, nil
+		})
+		return s.tidy(ctx)
+	})
 }
 
 func (r *room) spend(w *Writer, bytes int) {
@@ -183,7 +199,6 @@ func (r *room) spend(w *Writer, bytes int) {
 // makeRoom closes Pebble and opens it again, pruned, if that could help. It needs a
 // moment when no call is in progress and no snapshot is open, and gives up if none comes.
 func (s *Store) makeRoom(ctx context.Context) error {
-	const patience = 2 * time.Second
 	r := &s.room
 	select {
 	case r.making <- struct{}{}:
@@ -193,7 +208,7 @@ func (s *Store) makeRoom(ctx context.Context) error {
 	}
 	mayFit := s.guard.isFull() && (r.tried == nil || s.guard.freeBytes() > *r.tried+slackBytes)
 	if !mayFit && !r.unpruned.Load() {
-		return errNothingToGain
+		return nil
 	}
 	waiting, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()

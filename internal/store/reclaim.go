@@ -51,13 +51,10 @@ func (s *Store) Reclaim(ctx context.Context, lower, upper []byte) error {
 		}
 		return s.shrinkWALs(ctx)
 	})
-	if !errors.Is(err, errNoRoom) {
-		return err
+	if errors.Is(err, errNoRoom) {
+		return s.makeRoom(ctx)
 	}
-	if err := s.makeRoom(ctx); !errors.Is(err, errNothingToGain) {
-		return err
-	}
-	return nil
+	return err
 }
 
 func (s *Store) compact(ctx context.Context, lower, upper []byte) error {

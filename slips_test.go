@@ -1,0 +1,269 @@
+package streambed_test
+
+import (
+	"errors"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/internal/store/disktest"
+)
+
+func openDir(t *testing.T, dir string) *streambed.DB {
+	t.Helper()
+	db, err := streambed.Open(dir, nil)
+	must(t, err)
+	t.Cleanup(func() { db.Close() })
+	return db
+}
+
+func copyFiles(t *testing.T, disk *disktest.Disk, from, into string) {
+	t.Helper()
+	files, err := disk.Files(from)
+	must(t, errors.Join(err, disk.MkdirAll(into, 0o700)))
+	for name, data := range files {
+		must(t, disk.WriteFile(into+"/"+name, data))
+	}
+}
+
+// A restore is one history of a directory that a copy is then put over.
+type restore struct {
+	closedCopy, reopened, crashed bool
+	oldFormat1, copyFormat1       bool
+}
+
+func (r restore) play(t *testing.T) *disktest.Disk {
+	disk := disktest.New()
+	db := openOn(t, disk)
+	must(t, write(db, "t", value("a")))
+	if !r.closedCopy {
+		must(t, db.Backup(t.Context(), "/copy"))
+	}
+	if r.reopened {
+		must(t, db.Close())
+		if r.closedCopy {
+			copyFiles(t, disk, "/db", "/copy")
+		}
+		db = openOn(t, disk)
+	}
+	must(t, write(db, "t", value("b")))
+	if r.crashed {
+		disk = disk.Crash(0, 100)
+	}
+	must(t, db.Close())
+	if r.oldFormat1 {
+		asFormat1(t, disk, "/db")
+	}
+	if r.copyFormat1 {
+		asFormat1(t, disk, "/copy")
+	}
+	copyFiles(t, disk, "/copy", "/db")
+	return disk
+}
+
+func TestARestoreOverOldFilesIsRefused(t *testing.T) {
+	for bits := range 32 {
+		r := restore{bits&1 != 0, bits&2 != 0, bits&4 != 0, bits&8 != 0, bits&16 != 0}
+		if r.closedCopy && !r.reopened {
+			continue
+		}
+		disk := r.play(t)
+		before, err := disk.Files("/db")
+		must(t, err)
+		for _, readOnly := range []bool{true, false} {
+			e, err := engine.Open("/db", store.Options{FS: disk, ReadOnly: readOnly})
+			if !errors.Is(err, streambed.ErrCorrupt) || !strings.Contains(err.Error(), "restored over the old files") {
+				t.Errorf("%+v: Open returned %v", r, errors.Join(err, e.Close()))
+			}
+		}
+		after, err := disk.Files("/db")
+		must(t, err)
+		if !maps.EqualFunc(before, after, func(a, b []byte) bool { return string(a) == string(b) }) {
+			t.Errorf("%+v: the directory was changed", r)
+		}
+	}
+}
+
+func TestABackupThatWasMovedOverOldFilesCanBeTakenOut(t *testing.T) {
+	disk := restore{reopened: true}.play(t)
+	_, err := engine.Open("/db", store.Options{FS: disk})
+	wantErr(t, err, streambed.ErrCorrupt, "its file BACKUP lists")
+	mixed, err := disk.Files("/db")
+	must(t, err)
+	listed := map[string][]byte{}
+	for name := range strings.FieldsSeq(string(mixed["BACKUP"])) {
+		listed[name] = mixed[name]
+	}
+	wantValues(t, openOn(t, diskWith(t, listed)), "t", "a")
+}
+
+func TestADirectoryThatTakesTheNameIsNeverTouched(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("a directory with open files cannot be moved")
+	}
+	moveFiles := func(from, into string) error {
+		entries, err := os.ReadDir(from)
+		err = errors.Join(err, os.MkdirAll(into, 0o700))
+		for _, entry := range entries {
+			err = errors.Join(err, os.Rename(filepath.Join(from, entry.Name()), filepath.Join(into, entry.Name())))
+		}
+		return err
+	}
+	for name, move := range map[string]func(from, into string) error{"directories": os.Rename, "files": moveFiles} {
+		t.Run(name, func(t *testing.T) {
+			root := t.TempDir()
+			data, old, backup := filepath.Join(root, "data"), filepath.Join(root, "old"), filepath.Join(root, "backup")
+			db := openDir(t, data)
+			must(t, errors.Join(write(db, "t", value("a")), db.Backup(t.Context(), backup)))
+			before := contents(t, backup)
+			must(t, errors.Join(move(data, old), move(backup, data), write(db, "t", value("b"))))
+
+			err := errors.Join(db.Verify(t.Context()), db.Compact(t.Context(), "t"), db.Close())
+			if name == "files" {
+				wantErr(t, err, streambed.ErrCorrupt, "moved or replaced")
+			} else {
+				must(t, err)
+			}
+			if !maps.Equal(contents(t, data), before) {
+				t.Error("the backup was changed")
+			}
+			wantValues(t, openDir(t, data), "t", "a")
+			wantValues(t, openDir(t, old), "t", "a b")
+		})
+	}
+}
+
+func TestABackupIsNotCleanedBeforeItsFirstWrite(t *testing.T) {
+	for _, format1 := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			pass := func(d time.Duration) {
+				<-time.After(d) // of the bubble's clock
+				synctest.Wait()
+			}
+			disk := disktest.New()
+			db := openOn(t, disk)
+			brief := streambed.Topic[string, string]{Name: "brief", Config: streambed.TopicConfig{RetainFor: time.Hour}}
+			must(t, db.Update(t.Context(), func(tx *streambed.Tx) error { return brief.Append(tx, "k", "a") }))
+			must(t, errors.Join(db.Backup(t.Context(), "/copy"), db.Close()))
+			files, err := disk.Files("/copy")
+			must(t, err)
+			if disk = diskWith(t, files); format1 {
+				asFormat1(t, disk, "/db")
+			}
+			pass(2 * time.Hour)
+
+			for range 2 {
+				db = openOn(t, disk)
+				_, err := (*engine.DB)(db).ClusterID(t.Context()) // a commit, but no write
+				must(t, errors.Join(err, db.Verify(t.Context())))
+				pass(time.Hour)
+				wantValues(t, db, "brief", "a")
+				must(t, db.Close())
+			}
+			db = openOn(t, disk)
+			must(t, write(db, "other", value("b")))
+			pass(time.Hour)
+			if n := recordCount(t, db, "brief"); n != 0 {
+				t.Errorf("after the first write, retention left %d records", n)
+			}
+		})
+	}
+}
+
+func TestVerifyFindsWhatWouldFailTheNextOpen(t *testing.T) {
+	flip := func(at func(size int) int) func(string) error {
+		return func(path string) error {
+			data, err := os.ReadFile(path)
+			if err != nil {
+				return err
+			}
+			data[at(len(data))] ^= 0x40
+			return os.WriteFile(path, data, 0o600)
+		}
+	}
+	first, middle, last := flip(func(int) int { return 0 }), flip(func(n int) int { return n / 2 }), flip(func(n int) int { return n - 1 })
+	garble := func(path string) error { return os.WriteFile(path, []byte("[Options]\n  comparer=another\n"), 0o600) }
+	for pattern, damages := range map[string][]func(string) error{
+		"STREAMBED":         {first, last, os.Remove},
+		"MANIFEST-*":        {first, middle, last, os.Remove},
+		"OPTIONS-*":         {garble},
+		"marker.manifest.*": {os.Remove},
+		"marker.format-*":   {os.Remove},
+	} {
+		for _, damage := range damages {
+			dir := t.TempDir()
+			db := openDir(t, dir)
+			must(t, errors.Join(write(db, "t", value("a")), db.Verify(t.Context())))
+			paths, err := filepath.Glob(filepath.Join(dir, pattern))
+			must(t, errors.Join(err, damage(paths[len(paths)-1])))
+			if err := db.Verify(t.Context()); !errors.Is(err, streambed.ErrCorrupt) {
+				t.Errorf("with a damaged %s, Verify returned %v", pattern, err)
+			}
+			// The records are still in reach, until the database is closed.
+			must(t, db.Backup(t.Context(), t.TempDir()))
+		}
+	}
+}
+
+func TestOnlyTheOwnerCanReadTheFiles(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("files have no modes")
+	}
+	root := t.TempDir()
+	data, backup, saved := filepath.Join(root, "data"), filepath.Join(root, "backup"), filepath.Join(root, "saved")
+	must(t, errors.Join(os.Mkdir(data, 0o755), os.Mkdir(backup, 0o755), os.Mkdir(saved, 0o755)))
+	db := openDir(t, data)
+	must(t, errors.Join(write(db, "t", value("a")), db.Backup(t.Context(), backup), db.Close()))
+	_, err := streambed.Salvage(t.Context(), data, saved)
+	must(t, err)
+
+	// An upgrade restricts the files of format 1.
+	for name := range contents(t, data) {
+		must(t, os.Chmod(filepath.Join(data, name), 0o644))
+	}
+	must(t, os.WriteFile(filepath.Join(data, "STREAMBED"), []byte("streambed format 1\n"), 0o644))
+	must(t, openDir(t, data).Close())
+
+	must(t, filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		info, err := entry.Info()
+		if err == nil && info.Mode() != 0o600 {
+			t.Errorf("%s has mode %v", path, info.Mode())
+		}
+		return err
+	}))
+}
+
+func TestACopyInsideTheDatabaseIsRefused(t *testing.T) {
+	root := t.TempDir()
+	data, link := filepath.Join(root, "data"), filepath.Join(root, "link")
+	db := openDir(t, data)
+	must(t, os.Mkdir(filepath.Join(data, "folder"), 0o700))
+	if err := os.Symlink(filepath.Join(data, "folder"), link); err != nil {
+		t.Skip(err)
+	}
+	t.Chdir(link)
+	targets := []string{data + "/copy", data + "/a/b/", link, link + "/copy", link + "/../copy", "copy", "../copy", "."}
+	for _, target := range targets {
+		wantErr(t, db.Backup(t.Context(), target), streambed.ErrInvalid, "inside")
+	}
+	must(t, errors.Join(db.Backup(t.Context(), data+"-copy"), db.Close()))
+	for _, target := range targets {
+		_, err := streambed.Salvage(t.Context(), link+"/..", target)
+		wantErr(t, err, streambed.ErrInvalid, "inside")
+	}
+	if made, _ := filepath.Glob(filepath.Join(data, "*", "*")); len(made) > 0 {
+		t.Errorf("the refused copies made %v", made)
+	}
+}
