@@ -14,6 +14,7 @@ var (
 	crashes   = flag.Int("crashes", 40, "how many power cuts to simulate, at least")
 	kills     = flag.Int("kills", 6, "how many processes to kill, at least")
 	faults    = flag.Int("faults", 30, "how many disk faults to inject, at least")
+	fills     = flag.Int("fills", 6, "how many times to fill the disk, at least")
 	firstSeed = flag.Uint64("seed", 1, "the seed of the first chain; each chain takes the next")
 )
 

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"cmp"
 	"errors"
 	"hash/crc32"
 	"io/fs"
@@ -196,20 +195,41 @@ func (f *tableFile) Write(p []byte) (int, error) {
 }
 
 func (f *tableFile) drain() {
-	if f.used > 0 && f.err == nil {
-		_, f.err = f.guardedFile.Write(f.buffer[:f.used])
+	if f.used > 0 {
+		_ = f.unlessFailed(func() error { // which keeps the error
+			_, err := f.guardedFile.Write(f.buffer[:f.used])
+			return err
+		})
 	}
 	f.used = 0
 }
 
+// unlessFailed closes the file at its first error, since Pebble does not close one that it cannot sync.
+func (f *tableFile) unlessFailed(change func() error) error {
+	if f.err == nil {
+		f.err = change()
+		if f.err != nil {
+			_ = f.guardedFile.Close() // never fails
+		}
+	}
+	return f.err
+}
+
 func (f *tableFile) Sync() error {
 	f.drain()
-	return cmp.Or(f.err, f.guardedFile.Sync())
+	return f.unlessFailed(f.guardedFile.Sync)
 }
 
 func (f *tableFile) SyncData() error {
 	f.drain()
-	return cmp.Or(f.err, f.guardedFile.SyncData())
+	return f.unlessFailed(f.guardedFile.SyncData)
+}
+
+func (f *tableFile) SyncTo(length int64) (fullSync bool, _ error) {
+	return false, f.unlessFailed(func() error {
+		_, err := f.guardedFile.SyncTo(length)
+		return err
+	})
 }
 
 func (f *tableFile) Close() error {
@@ -218,5 +238,5 @@ func (f *tableFile) Close() error {
 		tableBuffers.Put(f.buffer)
 		f.buffer = nil
 	}
-	return cmp.Or(f.guardedFile.Close(), f.err)
+	return f.unlessFailed(f.guardedFile.Close)
 }

@@ -33,7 +33,7 @@ const (
 	// slackBytes is the least that is kept free, and the least size of the reserve.
 	slackBytes = 256 << 10
 	// patience is the longest that a commit waits for each way to make room.
-	patience = 2 * time.Second
+	patience = time.Second
 )
 
 // errNoRoom is a lack of space that the store can recover from.
@@ -140,6 +140,7 @@ type room struct {
 	refusing atomic.Bool
 
 	making chan struct{} // a lock
+	gaveUp atomic.Int64  // how often makeRoom has
 	// tried is the free bytes after a makeRoom that left the guard full; under making.
 	tried *int64
 }
@@ -200,11 +201,15 @@ func (r *room) spend(w *Writer, bytes int) {
 // moment when no call is in progress and no snapshot is open, and gives up if none comes.
 func (s *Store) makeRoom(ctx context.Context) error {
 	r := &s.room
+	gaveUp := r.gaveUp.Load()
 	select {
 	case r.making <- struct{}{}:
 		defer func() { <-r.making }()
 	case <-ctx.Done():
 		return ctx.Err()
+	}
+	if r.gaveUp.Load() != gaveUp {
+		return s.noRoom() // whoever was ahead has waited for this call too
 	}
 	mayFit := s.guard.isFull() && (r.tried == nil || s.guard.freeBytes() > *r.tried+slackBytes)
 	if !mayFit && !r.unpruned.Load() {
@@ -213,6 +218,7 @@ func (s *Store) makeRoom(ctx context.Context) error {
 	waiting, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	if err := until(waiting, s.takePebble); err != nil {
+		r.gaveUp.Add(1)
 		return cmp.Or(ctx.Err(), s.Err(), s.noRoom())
 	}
 	err := s.reopenPebble()

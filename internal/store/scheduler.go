@@ -2,6 +2,8 @@ package store
 
 import (
 	"context"
+	"fmt"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -99,8 +101,24 @@ func (s *scheduler) TrySchedule() (bool, pebble.CompactionGrantHandle) {
 func (s *scheduler) Done() {
 	s.granting.RLock()
 	defer s.granting.RUnlock()
-	for !s.stopped() && !s.keepsOfferForStart() && !s.db.Schedule(s) && !s.giveUpPlace() {
+	for !s.stopped() && !s.keepsOfferForStart() && !s.offer() && !s.giveUpPlace() {
 	}
+}
+
+// offer reports whether Pebble has taken a place. Pebble remembers the compaction that it
+// was last refused, and panics if that was a manual one which has since been cancelled. By
+// then it has forgotten it and changed nothing else, so the offer is simply made again.
+func (s *scheduler) offer() (taken bool) {
+	defer func() {
+		switch cause := recover(); {
+		case cause == nil:
+		case strings.Contains(fmt.Sprint(cause), "did not find manual compaction"):
+			taken = s.db.Schedule(s)
+		default:
+			panic(cause)
+		}
+	}()
+	return s.db.Schedule(s)
 }
 
 // keepsOfferForStart gives up a place during a pause, and leaves it to start to offer one.
