@@ -234,8 +234,12 @@ func (l *loader) mayHaveMoved(past *fileLoad) error {
 }
 
 func (l *loader) differsFrom(past *fileLoad) error {
+	count := past.mark.count()
+	ways := fmt.Sprintf("To carry on regardless, add --resume-after %d", count)
+	if past.Path == nil && past.mark.ended() { // format 1 did not note a line without an ending
+		ways += fmt.Sprintf(", or %d if the last of them was cut short", count-1)
+	}
 	return fmt.Errorf("%s has %s from %s, and this one does not begin with the same\n"+
-		"To carry on, put back that part of the file, and use the same options. To carry on regardless, add --resume-after %d.\n"+
-		"To load all of this one as well, add --again",
-		l.topic, counted(past.mark.count(), "record"), l.origin(past), past.mark.count())
+		"To carry on, put back that part of the file, and use the same options\n%s\nTo load all of this one as well, add --again",
+		l.topic, counted(count, "record"), l.origin(past), ways)
 }

@@ -85,7 +85,8 @@ func parseAmount(cell string) amount {
 			scale[1] = 1
 		case digits == 0 && (r == '-' || r == '−' || r == '('):
 			sign = -1
-		case r != ')' && r != '\'' && r != '%' && !unicode.IsSpace(r) && !unicode.Is(unicode.Sc, r):
+		case r == ')' || r == '\'' || r == '%' || r == '$' || unicode.IsSpace(r):
+		case r <= unicode.MaxASCII || !unicode.Is(unicode.Sc, r): // not a currency's sign
 			return amount{}
 		}
 	}
