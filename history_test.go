@@ -157,19 +157,22 @@ func TestAnIndexedKeyCannotLeaveItsPartition(t *testing.T) {
 
 func TestHistoryGoesOnPastARecordThatCannotBeDecoded(t *testing.T) {
 	db := streambedtest.Open(t)
+	numbers := streambed.Topic[string, int64]{Name: ledger.Name, Config: ledger.Config}
+	must(t, db.Update(t.Context(), func(tx *streambed.Tx) error { return numbers.Append(tx, "k", 1) }))
 	for _, value := range []string{"short", "12345678", "short"} {
-		commitMessages(t, db, ledger, stringMessage{Key: "k", Value: value})
+		must(t, db.Update(t.Context(), func(tx *streambed.Tx) error {
+			return rawTopic{Name: ledger.Name, Config: ledger.Config}.Append(tx, []byte("k"), []byte(value))
+		}))
 	}
-	numbers := streambed.Topic[string, int64]{Name: ledger.Name}
 	var got []string
 	var undecodable *streambed.DecodeError
 	for r, err := range numbers.History(t.Context(), db, "k") {
 		got = append(got, fmt.Sprint(r.Version(), errors.As(err, &undecodable)))
 	}
-	if fmt.Sprint(got) != "[1 true 2 false 3 true]" {
+	if fmt.Sprint(got) != "[1 false 2 true 3 false 4 true]" {
 		t.Errorf("the versions, and whether each failed, are %v", got)
 	}
-	if latest, ok, err := numbers.Latest(t.Context(), db, "k"); ok || latest.Version() != 3 || !errors.As(err, &undecodable) {
+	if latest, ok, err := numbers.Latest(t.Context(), db, "k"); ok || latest.Version() != 4 || !errors.As(err, &undecodable) {
 		t.Errorf("Latest gave version %d, %v, %v", latest.Version(), ok, err)
 	}
 }

@@ -12,6 +12,8 @@ type Deletions struct {
 	Applied int64
 	// Expired is the offset after the last tombstone that expired.
 	Expired int64
+	// Intact is the offset before which no value has been removed, by whatever means.
+	Intact int64
 	// Strays is the number of the topic's latest commit that applied a tombstone to a
 	// record in another partition, or zero.
 	Strays uint64
@@ -52,7 +54,9 @@ func (d Deletions) untouched(b Baseline) bool { return b.Unread && d.Strays <= b
 
 // Missed reports whether a reader that has come to offset next may have missed a deletion.
 func (d Deletions) Missed(next int64, b Baseline) bool {
-	return d.Expired > max(next, b.From) && !d.untouched(b)
+	// A tombstone outlasts its key's values, so it deleted none that is still there.
+	mayHaveDeletedValue := next > d.Intact || d.Strays != 0
+	return d.Expired > max(next, b.From) && mayHaveDeletedValue && !d.untouched(b)
 }
 
 // Deletions returns a partition's. One that does not exist has none.
@@ -67,7 +71,10 @@ func (t *Topic) Deletions(partition int) Deletions {
 // deletions counts an expiry as soon as it may show in the store, but as having been
 // applied only once it surely does.
 func (p *part) deletions() Deletions {
-	return Deletions{Applied: max(p.applied.Load(), p.expired.Load()), Expired: p.expiring.Load(), Strays: p.topic.strays.Load()}
+	return Deletions{
+		Applied: max(p.applied.Load(), p.expired.Load()),
+		Expired: p.expiring.Load(), Intact: p.intact.Load(), Strays: p.topic.strays.Load(),
+	}
 }
 
 // SetApplied tells the partition's readers that every tombstone before offset has been

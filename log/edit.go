@@ -3,6 +3,7 @@ package log
 import (
 	"context"
 	"encoding/binary"
+	"math"
 
 	"github.com/streambed/streambed/internal/batch"
 	"github.com/streambed/streambed/internal/store"
@@ -41,6 +42,7 @@ type edit struct {
 	adjoins   bool      // the next batch to go would extend the last stretch
 	entries   [][]byte  // the keys of the index entries that go
 	packed    []packed  // the batches that come
+	intact    int64     // the offset of the first value that goes
 	expired   int64     // the offset after the last tombstone that expires, or zero
 	strays    bool      // the records that go were deleted in other partitions
 
@@ -71,7 +73,7 @@ type packed struct {
 func (p *part) edit(ctx context.Context, guard Guard, prepare func(*edit, Bounds) (last bool, _ error)) (Removed, error) {
 	var total Removed
 	for {
-		e := &edit{part: p, guard: guard}
+		e := &edit{part: p, guard: guard, intact: math.MaxInt64}
 		last, err := e.run(ctx, prepare)
 		if err != nil {
 			return total, err
@@ -126,6 +128,9 @@ func (e *edit) spare() { e.adjoins = false }
 // forget accounts for a record that is left out of the batches that come.
 func (e *edit) forget(r *Record) {
 	e.removed.Records++
+	if r.Value != nil {
+		e.intact = min(e.intact, r.Offset)
+	}
 	if t := e.part.topic; r.Key != nil && t.indexed() {
 		hash := hashKey(r.Key)
 		e.entries = append(e.entries, t.indexKey(hash, r.Offset))
@@ -167,6 +172,7 @@ func (e *edit) Check(w *store.Writer) error {
 // Apply implements store.Op.
 func (e *edit) Apply(w *store.Writer) {
 	p := e.part
+	p.accepted.intact = min(p.accepted.intact, e.intact)
 	p.accepted.expired = max(p.accepted.expired, e.expired)
 	if e.strays && e.removed.Records > 0 {
 		p.accepted.strays = int64(w.Number)

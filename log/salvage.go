@@ -215,6 +215,7 @@ func (s *salvage) finish() error {
 		}
 		for _, p := range t.accepted.parts {
 			s.skipTo(p, p.visible.End)
+			p.accepted.intact = 0 // any value may have been lost
 			p.accepted.End = max(p.accepted.End, p.visible.End)
 			if err := s.put(store.Partitions.Partition(id, p.index), p.accepted.encode()); err != nil {
 				return err

@@ -42,7 +42,7 @@ func (t *Topic) reshaped(s settings) *description {
 		next.parts = slices.Clone(t.accepted.parts)
 	}
 	for i := len(next.parts); i < s.Config.Partitions; i++ {
-		empty := extent{maxTime: math.MinInt64}
+		empty := extent{maxTime: math.MinInt64, intact: math.MaxInt64}
 		next.parts = append(next.parts, &part{topic: t, index: i, accepted: empty, visible: empty, editing: make(chan struct{}, 1)})
 	}
 	return next
@@ -149,33 +149,11 @@ type part struct {
 	// before and after each commit that removes or rewrites batches.
 	start atomic.Int64
 	edits atomic.Uint64
-	// expiring and forgotten are accepted.expired and accepted.forgotten, and move first too.
-	expiring, forgotten atomic.Int64
+	// These move first too: accepted.expired, accepted.intact and accepted.forgotten.
+	expiring, intact, forgotten atomic.Int64
 	// expired and applied are those of Deletions.
 	expired, applied atomic.Int64
 }
-
-// An extent is a partition's stored state.
-type extent struct {
-	Bounds
-	maxTime int64 // the largest timestamp ever appended
-	small   int64 // what SmallBatches returns
-	past
-}
-
-// past is what a partition remembers of records that it copied or removed. Most
-// partitions have nothing to remember, and then it is not stored.
-type past struct {
-	expired int64 // Deletions.Expired
-	strays  int64 // Deletions.Strays, counting only this partition's records
-	// copied is the offset before which the records came from a mirror's source.
-	copied int64
-	// forgotten is the largest version of a key whose trim mark retention has removed.
-	forgotten int64
-}
-
-// An extent is stored as so many big-endian numbers, without and with its past.
-const shortExtentFields, extentFields = 5, 9
 
 // A span is the offsets from one up to, but not including, another.
 type span struct{ from, to int64 }
@@ -183,55 +161,6 @@ type span struct{ from, to int64 }
 func (s span) has(offset int64) bool { return s.from <= offset && offset < s.to }
 
 func (p *part) String() string { return fmt.Sprintf("%s/%d", p.topic.name, p.index) }
-
-func decodeExtent(value []byte) (_ extent, ok bool) {
-	if len(value) != 8*shortExtentFields && len(value) != 8*extentFields {
-		return extent{}, false
-	}
-	var f [extentFields]int64
-	for i := range len(value) / 8 {
-		f[i] = int64(binary.BigEndian.Uint64(value[8*i:]))
-	}
-	e := extent{Bounds{Start: f[0], End: f[1], Bytes: f[2]}, f[3], f[4], past{f[5], f[6], f[7], f[8]}}
-	noneNegative := min(e.Start, e.Bytes, e.expired, e.strays, e.copied, e.forgotten) >= 0
-	return e, noneNegative && max(e.Start, e.expired, e.copied, e.forgotten) <= e.End
-}
-
-func (e extent) encode() []byte {
-	fields := []int64{e.Start, e.End, e.Bytes, e.maxTime, e.small, e.expired, e.strays, e.copied, e.forgotten}
-	if e.past == (past{}) {
-		fields = fields[:shortExtentFields]
-	}
-	value := make([]byte, 0, 8*extentFields)
-	for _, field := range fields {
-		value = binary.BigEndian.AppendUint64(value, uint64(field))
-	}
-	return value
-}
-
-func (p *part) load(value []byte) error {
-	e, ok := decodeExtent(value)
-	if !ok {
-		return errs.New(errs.Corrupt, "%s: the partition's bounds are damaged", p)
-	}
-	p.accepted, p.visible = e, e
-	p.start.Store(e.Start)
-	p.expiring.Store(e.expired)
-	p.expired.Store(e.expired)
-	p.forgotten.Store(e.forgotten)
-	p.topic.strays.Store(max(p.topic.strays.Load(), uint64(e.strays)))
-	p.topic.garbage.add(p, span{0, e.End}, 0) // whatever was not reclaimed before Close
-	return nil
-}
-
-// save writes the accepted extent, and returns it for publication.
-func (p *part) save(w *store.Writer) extent {
-	if p.topic.accepted.Source != "" {
-		p.accepted.copied = p.accepted.End
-	}
-	w.Set(store.Partitions.Partition(p.topic.id, p.index), p.accepted.encode())
-	return p.accepted
-}
 
 // batchKey returns the key of the batch whose last offset is last.
 func (p *part) batchKey(last int64) []byte {

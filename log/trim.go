@@ -29,6 +29,7 @@ func (t *Topic) Trim(ctx context.Context, partition int, before int64, guard Gua
 			return true, nil
 		}
 		k.begin(e, span{bounds.Start, before})
+		e.intact = bounds.Start // whole batches go unread
 		e.start, e.marks = before, map[keyHash]int64{}
 		err := p.scan(bounds.Start, bounds.End, k.trim)
 		k.flush()

@@ -170,13 +170,15 @@ func (c *cluster) holdsCompaction(t *testing.T) {
 		t.Fatalf("%d of 3 records were pushed", pushed)
 	}
 
+	var group string
 	with(t, dir, func(db *streambed.DB) {
 		stats, err := db.Stats()
 		must(t, err)
-		must(t, db.DeleteGroup(ctx, stats.Holders[0].Name))
+		group = stats.Holders[0].Name
+		must(t, db.DeleteGroup(ctx, group))
 		writeAndCompact(db)
 	})
 	refused(t, dir, c.push, "compaction removed tombstones from offset 3 on")
-	resetPushTo(t, dir, "held", streambed.AtOffset(3))
+	with(t, dir, func(db *streambed.DB) { must(t, db.ResetGroup(ctx, group, "held", streambed.AtOffset(3))) })
 	run(t, dir, c.push+" --once")
 }

@@ -136,7 +136,8 @@ func (f *fetch) readOnce() []kmsg.FetchResponseTopic {
 				err = f.readPartition(t, p, answer)
 				if f.forMirror {
 					// What was applied before the read is not in it. What expired during it may not be.
-					deletions.Expired = t.Deletions(int(p.Partition)).Expired
+					after := t.Deletions(int(p.Partition))
+					deletions.Expired, deletions.Intact = after.Expired, after.Intact
 					settings.SetDeletions(&answer.UnknownTags, deletions)
 				}
 			}
