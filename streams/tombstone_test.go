@@ -7,7 +7,11 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/store"
 	"github.com/streambed/streambed/internal/store/disktest"
+	"github.com/streambed/streambed/partition"
+	"github.com/streambed/streambed/streambedtest"
 	"github.com/streambed/streambed/streams"
 )
 
@@ -28,4 +32,132 @@ func TestCompactionKeepsTombstonesDuringAnApplicationsFirstRound(t *testing.T) {
 		check(t, app.CatchUp(t.Context()))
 		equal(t, "the table", rows(t, app, table), "b=1")
 	})
+}
+
+var roles = streambed.Topic[string, string]{Name: "roles", Config: streambed.TopicConfig{Partitions: 1, Compact: true}}
+
+// A cleaned database has a manual clock, and is compacted when the test lets time pass.
+type cleaned struct {
+	*streambed.DB
+	t     *testing.T
+	disk  *disktest.Disk
+	clock *streambedtest.Clock
+}
+
+func newCleaned(t *testing.T) *cleaned {
+	c := &cleaned{t: t, disk: disktest.New(), clock: streambedtest.NewClock(time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC))}
+	c.open()
+	return c
+}
+
+func (c *cleaned) open() {
+	e, err := engine.Open("/db", store.Options{FS: c.disk, Clock: c.clock, NoCleaning: true})
+	check(c.t, err)
+	c.t.Cleanup(func() { _ = e.Close() })
+	c.DB = (*streambed.DB)(e)
+}
+
+// passTwoDays restarts the database too.
+func (c *cleaned) passTwoDays() {
+	check(c.t, c.Close())
+	c.clock.Advance(50 * time.Hour)
+	c.open()
+	check(c.t, c.Compact(c.t.Context(), roles.Name))
+}
+
+// copying returns an application that copies topics to the output. It has no opinion on their settings.
+func copying(names ...string) *streams.Topology {
+	topology := streams.New("app")
+	for _, name := range names {
+		streams.From(topology, streambed.Topic[string, string]{Name: name}).To(output)
+	}
+	return topology
+}
+
+func TestCompactionWaitsForAStoppedApplication(t *testing.T) {
+	plain := topic[string, string](roles.Name, 1)
+	compact := func(c *cleaned) {
+		check(c.t, c.ConfigureTopic(c.t.Context(), roles.Name, func(config *streambed.TopicConfig) { config.Compact = true }))
+	}
+	runAndStop := func(c *cleaned) { check(c.t, caughtUp(c.t, c.DB, copying(roles.Name), nil).Close()) }
+	for name, stop := range map[string]func(*cleaned){
+		"that has read a value": func(c *cleaned) {
+			feed(c.t, c.DB, roles, "ada=admin")
+			runAndStop(c)
+		},
+		"from before Compact was turned on": func(c *cleaned) {
+			feed(c.t, c.DB, plain, "ada=admin")
+			runAndStop(c)
+			compact(c)
+		},
+		"from before the topic existed": func(c *cleaned) {
+			runAndStop(c)
+			feed(c.t, c.DB, roles, "ada=admin")
+		},
+		"that was closed as soon as it started": func(c *cleaned) {
+			feed(c.t, c.DB, roles, "ada=admin")
+			check(c.t, start(c.t, c.DB, copying(roles.Name), nil).Close())
+		},
+		"of format 1": func(c *cleaned) {
+			feed(c.t, c.DB, roles, "ada=admin")
+			runAndStop(c)
+			check(c.t, (*engine.DB)(c.DB).Store().Commit(c.t.Context(), store.Funcs{OnApply: func(w *store.Writer) {
+				w.Delete(append(store.Meta.Key(), "holds app"...))
+			}}))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := newCleaned(t)
+			stop(c)
+			feed(t, c.DB, roles, "bob=user bob=admin ada=-")
+			c.passTwoDays()
+			runAndStop(c)
+			equal(t, "the output", written(t, c.DB, output), "ada=admin bob=user bob=admin ada=-")
+			c.passTwoDays()
+			equal(t, "the input", written(t, c.DB, roles), "bob=admin")
+		})
+	}
+}
+
+func TestAnApplicationLetsGoOfATopicThatItStopsReading(t *testing.T) {
+	c := newCleaned(t)
+	feed(t, c.DB, roles, "ada=admin")
+	check(t, caughtUp(t, c.DB, copying(roles.Name), nil).Close())
+	check(t, caughtUp(t, c.DB, copying("other"), nil).Close())
+	feed(t, c.DB, roles, "ada=- bob=user")
+	c.passTwoDays()
+	equal(t, "the input", written(t, c.DB, roles), "bob=user")
+
+	for range 2 {
+		_, err := streams.Start(t.Context(), c.DB, copying(roles.Name), nil)
+		refused(t, err, streambed.ErrTrimmed, "roles/0", "SkipTrimmed")
+	}
+	check(t, caughtUp(t, c.DB, copying(roles.Name), &streams.Options{SkipTrimmed: true}).Close())
+	check(t, caughtUp(t, c.DB, copying(roles.Name), nil).Close())
+	equal(t, "the output", written(t, c.DB, output), "ada=admin bob=user")
+}
+
+func TestResetLetsCompactionPassAnApplication(t *testing.T) {
+	c := newCleaned(t)
+	check(t, caughtUp(t, c.DB, copying(roles.Name), nil).Close())
+	feed(t, c.DB, roles, "bob=user bob=admin")
+	c.passTwoDays()
+	equal(t, "the input", written(t, c.DB, roles), "bob=user bob=admin")
+	check(t, streams.Reset(t.Context(), c.DB, "app"))
+	c.passTwoDays()
+	equal(t, "the input", written(t, c.DB, roles), "bob=admin")
+}
+
+func TestADeletedKeyStaysOutOfANewTableWhereverItWasPlaced(t *testing.T) {
+	c, home := newCleaned(t), roles
+	home.Config.Partitions = 3
+	away := home
+	away.Partitioner = func(key []byte, n int) int { return (partition.Hash(key, n) + 1) % n }
+	feed(t, c.DB, away, "ada=admin bob=old")
+	feed(t, c.DB, home, "ada=- bob=new dan=admin eve=old")
+	feed(t, c.DB, away, "dan=- eve=new")
+	c.passTwoDays()
+	topology := streams.New("app")
+	table := streams.Table(topology, home)
+	equal(t, "the table", rows(t, caughtUp(t, c.DB, topology, nil), table), "bob=new eve=new")
 }
