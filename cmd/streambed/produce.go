@@ -65,7 +65,8 @@ the same command again: it carries on, and loads nothing twice. Nothing is remem
 	flags.Func("zone", "the `zone` of times that name none, such as Europe/Paris, Local or +02:00 (default UTC)", l.setZone)
 	flags.BoolVar(&l.again, "again", false, "load the whole file, though it was loaded before")
 	flags.Func("resume-after", "take this `number` of the first records as loaded, and load the rest", optional(&l.resumeAfter, parseCount))
-	flags.StringVar(&o.Encoding, "encoding", "", "the `name` of the text's encoding, such as windows-1252 (default UTF-8, or by its byte-order mark)")
+	flags.StringVar(&o.Encoding, "encoding", "",
+		"the `name` of the text's encoding, such as windows-1252 (default UTF-8, or by its byte-order mark)")
 	flags.Func("comment", "skip the lines that begin with this `character`; none says that there are no comments", l.setComment)
 	flags.StringVar(&o.Array, "array", "", "the `field` of a JSON object that holds the records, such as features or data.items")
 	flags.Func("delimiter", "the `character` between a table's fields (default comma, semicolon, tab or |, as found)", l.setDelimiter)

@@ -137,8 +137,8 @@ func (s sample) checkHeader(index int, o *Options) error {
 	}
 	switch second, rest := s.rows[index+1], s.rows[index+2:]; {
 	case groupsColumns(r, second, rest):
-		return errorAt(r.line, "the header seems to take two lines; give --header-line %d or --header-line %d for the one with the columns' names",
-			second.line, r.line)
+		return errorAt(r.line, "the header seems to take two lines; "+
+			"give --header-line %d or --header-line %d for the one with the columns' names", second.line, r.line)
 	case hasOnlyUnits(second, rest):
 		return errorAt(second.line, "this row seems to give units; to skip it give --header-line %d and name the fields with --columns, "+
 			"and to load it give --header-line %d", second.line, r.line)

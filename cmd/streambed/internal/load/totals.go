@@ -15,8 +15,8 @@ const (
 	keepTotals = "keep"
 )
 
-var totalLabel = regexp.MustCompile(
-	`(?i)^\s*(grand |sub[- ]?|sous-)?(totals?|totale|totaal|total général|sum|summe|summa|suma|gesamt(summe|ergebnis)?|итого|всего|合計|合计|总计|합계)\s*:?\s*$`)
+var totalLabel = regexp.MustCompile(`(?i)^\s*(grand |sub[- ]?|sous-)?` +
+	`(totals?|totale|totaal|total général|sum|summe|summa|suma|gesamt(summe|ergebnis)?|итого|всего|合計|合计|总计|합계)\s*:?\s*$`)
 
 // totals recognises the rows in which a spreadsheet adds up those above. A label alone
 // would not do, since Total may be a name: a number in the row must also be the sum.
