@@ -184,3 +184,22 @@ func TestATopicWithoutShapesAcceptsTheProgramThatWroteIt(t *testing.T) {
 	must(t, appendOne(t, db, of[withNote](), "k", withNote{3, "newer"}))
 	wantScan(t, db, of[withNote](), "[{0 } {2 new} {3 newer}]")
 }
+
+func TestRecordsThatNoTypeDescribesAreSampled(t *testing.T) {
+	type withTax struct{ Cents, Tax int32 }
+	db := streambedtest.Open(t)
+	must(t, appendOne(t, db, of[inCents](), "k", inCents{1}))
+	must(t, appendOne(t, db, of[[]byte](), "k", packed(t, withTax{2, 9})))
+	wantScan(t, db, of[inCents](), "[{1} {2}]")
+
+	db = streambedtest.Open(t)
+	must(t, appendOne(t, db, of[inCents](), "k", inCents{1}))
+	wantScan(t, db, of[inCents](), "[{1}]")
+	must(t, write(db, "t", batch.Record{Key: []byte("k"), Value: packed(t, inAmount{2})})) // as a Kafka client does
+	_, err := valuesOf(t, db, of[inCents]())
+	wantErr(t, err, streambed.ErrInvalid, "Cents", "Amount")
+	type both struct {
+		Cents int32 `streambed:"alias:Amount"`
+	}
+	wantScan(t, db, of[both](), "[{1} {2}]")
+}

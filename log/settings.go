@@ -17,6 +17,9 @@ type settings struct {
 	KeyCodec   string `json:"keyCodec,omitempty"`
 	ValueCodec string `json:"valueCodec,omitempty"`
 	Types      Types  `json:"types,omitzero"`
+	// Mixed is set once a writer that has no structure to record, such as a Kafka client,
+	// has added to values that have one.
+	Mixed bool `json:"mixed,omitempty"`
 	// Overrides is nil until Configure has changed a setting.
 	Overrides *overrides `json:"overrides,omitempty"`
 	Owner     Owner      `json:"owner,omitzero"`

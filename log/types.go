@@ -3,6 +3,7 @@ package log
 import (
 	"cmp"
 	"encoding/json"
+	"slices"
 	"sync"
 
 	"github.com/streambed/streambed/internal/errs"
@@ -58,10 +59,11 @@ func (c *typeChecks) add(against recordedTypes, u use, merged Types) {
 type recordedTypes struct {
 	Types
 	keyCodec, valueCodec string
+	mixed                bool
 }
 
 func (s *settings) recordedTypes() recordedTypes {
-	return recordedTypes{s.Types, s.KeyCodec, s.ValueCodec}
+	return recordedTypes{s.Types, s.KeyCodec, s.ValueCodec, s.Mixed}
 }
 
 // CheckReader reports why a reader with these types would misread the topic's records.
@@ -98,21 +100,22 @@ func (t *Topic) fit(against recordedTypes, u use) (Types, error) {
 // fit returns what is to be recorded once u has written.
 func (r recordedTypes) fit(topic string, u use, newest func() []Record) (merged Types, err error) {
 	keys := sampleOf(newest, func(r *Record) []byte { return r.Key })
-	if merged.Key, err = fitShape(r.Key, r.keyCodec, keys, u.Key, u.writes); err != nil {
+	if merged.Key, err = fitShape(shape.Stored{Shape: r.Key, Sample: keys}, r.keyCodec, u.Key, u.writes); err != nil {
 		return merged, errs.New(errs.Invalid, "topic %s: its keys do not fit the declared type: %w", topic, err)
 	}
 	values := sampleOf(newest, func(r *Record) []byte { return r.Value })
-	if merged.Value, err = fitShape(r.Value, r.valueCodec, values, u.Value, u.writes); err != nil {
+	stored := shape.Stored{Shape: r.Value, Sample: values, Mixed: r.mixed}
+	if merged.Value, err = fitShape(stored, r.valueCodec, u.Value, u.writes); err != nil {
 		return merged, errs.New(errs.Invalid, "topic %s: its values do not fit the declared type: %w", topic, err)
 	}
 	return merged, nil
 }
 
-func fitShape(recorded *shape.Shape, codec string, sample func() [][]byte, s *shape.Shape, writes bool) (*shape.Shape, error) {
+func fitShape(stored shape.Stored, codec string, s *shape.Shape, writes bool) (*shape.Shape, error) {
+	recorded := stored.Shape
 	if s == nil {
 		return recorded, nil
 	}
-	stored := shape.Stored{Shape: recorded, Sample: sample}
 	if recorded == nil {
 		stored.Shape = shape.Named(codec)
 	}
@@ -179,11 +182,15 @@ func (a *Append) checkTypes() (err error) {
 			return err
 		}
 	}
-	if recorded.Types == t.accepted.Types {
+	if !recorded.mixed && recorded.Value.HasStructure() {
+		undescribed := func(w writer) bool { return !w.types.Value.HasStructure() }
+		recorded.mixed = len(a.writers) == 0 || slices.ContainsFunc(a.writers, undescribed)
+	}
+	if recorded == t.accepted.recordedTypes() {
 		return nil
 	}
 	next := t.accepted.settings
-	next.Types = recorded.Types
+	next.Types, next.Mixed = recorded.Types, recorded.mixed
 	next.KeyCodec = cmp.Or(next.KeyCodec, next.Types.Key.Name())
 	next.ValueCodec = cmp.Or(next.ValueCodec, next.Types.Value.Name())
 	a.retyped = &retyping{description: t.reshaped(next)}

@@ -107,6 +107,25 @@ func (c versionCheck) fitsSampledKeys() error {
 	return c.fitsNone(problem)
 }
 
+// fitsUndescribed compares a reader with those sampled records that have a field which
+// none of the recorded types would write.
+func (c versionCheck) fitsUndescribed(have version, t Type) error {
+	readable, _ := c.readable()
+	undescribed := slices.DeleteFunc(readable, func(record []byte) bool {
+		outline := c.want.prober.Outline(record)
+		return slices.ContainsFunc(slices.Concat(have.Types, have.Sampled), func(recorded Type) bool {
+			o := observer{t: recorded, foldCase: have.Format == "json", structs: make([]sighting, len(recorded)), age: 1}
+			o.visit(0, outline)
+			return !slices.ContainsFunc(o.structs, func(s sighting) bool { return s.newestExtra > 0 })
+		})
+	})
+	if len(undescribed) == 0 {
+		return nil
+	}
+	_, err := compareValues(version{Format: have.Format, Sampled: []Type{observe(t, c.want, undescribed, reading)}}, t, reading)
+	return err
+}
+
 // The bounds on the names that a sample adds to one struct.
 const maxSampledNames, maxSampledNameBytes = 256, 256
 

@@ -108,6 +108,11 @@ func (s *Shape) Builtin() bool {
 	return s != nil && len(s.versions) == 1 && s.versions[0].prober != nil
 }
 
+// HasStructure reports whether s, which may be nil, describes the fields of its values.
+func (s *Shape) HasStructure() bool {
+	return s != nil && slices.ContainsFunc(s.versions, func(v version) bool { return len(v.Types) > 0 })
+}
+
 // Equal reports whether two shapes, which may be nil, would be recorded alike.
 func (s *Shape) Equal(other *Shape) bool {
 	if s == nil || other == nil || s == other {

@@ -14,6 +14,8 @@ type Stored struct {
 	// Sample returns some of the encoded keys or values, newest first. It may be nil. A
 	// check calls it at most once, and only if Shape does not settle the matter.
 	Sample func() [][]byte
+	// Mixed says that writers whom Shape does not describe have added records since.
+	Mixed bool
 }
 
 // An access is what a program is about to do with stored data.
@@ -69,7 +71,7 @@ func (s Stored) check(t *Shape, use access) (*Shape, error) {
 	samples := sync.OnceValue(s.samplesByVersion)
 	merged := &Shape{make([]version, len(t.versions))}
 	for i, want := range t.versions {
-		c := versionCheck{want: want, use: use, isMarked: i > 0, sample: func() [][]byte { return samples()[i+1] }}
+		c := versionCheck{want: want, use: use, mixed: s.Mixed, isMarked: i > 0, sample: func() [][]byte { return samples()[i+1] }}
 		if i < len(recorded) {
 			c.have = recorded[i]
 		}
@@ -109,6 +111,7 @@ type versionCheck struct {
 	have, want version
 	use        access
 	isMarked   bool // its values name their format, which therefore cannot change
+	mixed      bool
 	sample     func() [][]byte
 }
 
@@ -185,6 +188,12 @@ func (c versionCheck) fitsStructure(have version, t Type) (sampled []Type, _ err
 		return nil, compareKeys(have, t, c.use)
 	}
 	untold, err := compareValues(have, t, c.use)
+	if err == nil && c.mixed && c.use == reading && c.want.prober != nil {
+		err = c.fitsUndescribed(have, t)
+		if err != nil {
+			return nil, err
+		}
+	}
 	var unknown *renameError
 	mayBeRaw := errors.As(err, &unknown) // Raw writers may have stored the unknown field.
 	if c.want.prober == nil || !mayBeRaw && (err != nil || !untold) {
