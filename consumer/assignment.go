@@ -19,8 +19,7 @@ type subscription struct {
 
 	topic   *log.Topic // nil until it exists
 	awaited bool       // its absence has been logged
-	// cursors is indexed by partition. A revoked cursor stays until it is replaced,
-	// and a partition that was never assigned has nil.
+	// cursors is in the order of the partitions. A revoked one stays until it is replaced.
 	cursors []*cursor
 }
 
@@ -28,7 +27,7 @@ type subscription struct {
 func assigned(subs []*subscription) (cursors []*cursor) {
 	for _, s := range subs {
 		for _, cur := range s.cursors {
-			if cur != nil && !cur.lease.Revoked() {
+			if !cur.lease.Revoked() {
 				cursors = append(cursors, cur)
 			}
 		}
@@ -68,8 +67,7 @@ func (c *core) bind(ctx context.Context, s *subscription, start group.Start) err
 	t, err := s.find(ctx, c.db.Log())
 	if t == nil {
 		if err == nil && !s.awaited {
-			s.awaited = true
-			c.db.Logger().Info("waiting for a topic that does not exist", "group", c.opts.Group, "topic", s.name)
+			err = c.await(ctx, s)
 		}
 		return err
 	}
@@ -88,6 +86,18 @@ func (c *core) bind(ctx context.Context, s *subscription, start group.Start) err
 		}
 	}
 	s.topic = t
+	return nil
+}
+
+// await notes that a subscription's topic is missing.
+func (c *core) await(ctx context.Context, s *subscription) error {
+	if c.member != nil && c.opts.Start != streambed.Earliest() {
+		if err := c.member.Await(ctx, s.name); err != nil {
+			return err
+		}
+	}
+	s.awaited = true
+	c.db.Logger().Info("waiting for a topic that does not exist", "group", c.opts.Group, "topic", s.name)
 	return nil
 }
 
@@ -121,8 +131,9 @@ func (c *core) follow(ctx context.Context) error {
 	}
 	for _, s := range c.subs {
 		for _, cur := range s.cursors {
-			if cur != nil && cur.announced && cur.lease.Revoked() && !slices.Contains(c.mu.lost, cur) {
-				c.mu.lost, c.mu.news = append(c.mu.lost, cur), true
+			if cur.announced && cur.lease.Revoked() && !cur.lost {
+				cur.lost, c.mu.news = true, true
+				c.mu.lost = append(c.mu.lost, cur)
 			}
 		}
 		for _, lease := range next.Leases {
@@ -138,24 +149,30 @@ func (c *core) follow(ctx context.Context) error {
 }
 
 func (c *core) take(ctx context.Context, s *subscription, lease *group.Lease) error {
-	cur, err := newCursor(ctx, s, lease)
+	cur, err := c.newCursor(ctx, s, lease)
 	if err != nil {
 		return err
 	}
-	for len(s.cursors) <= lease.Partition {
-		s.cursors = append(s.cursors, nil)
+	i, regained := s.search(lease.Partition)
+	if regained {
+		s.cursors[i] = cur
+	} else {
+		s.cursors = slices.Insert(s.cursors, i, cur)
 	}
-	cur.regained = s.cursors[lease.Partition] != nil
-	s.cursors[lease.Partition], c.mu.news = cur, true
+	cur.regained, c.mu.news = regained, true
 	return nil
+}
+
+func (s *subscription) search(partition int) (i int, found bool) {
+	return slices.BinarySearchFunc(s.cursors, partition, func(cur *cursor, p int) int { return cmp.Compare(cur.partition(), p) })
 }
 
 // cursor returns a partition's latest cursor, which may be revoked, or nil.
 func (s *subscription) cursor(partition int) *cursor {
-	if partition < 0 || partition >= len(s.cursors) {
-		return nil
+	if i, found := s.search(partition); found {
+		return s.cursors[i]
 	}
-	return s.cursors[partition]
+	return nil
 }
 
 // check reports why the topic has no such partition.

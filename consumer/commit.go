@@ -16,6 +16,8 @@ import (
 // back only after a Seek has.
 //
 // Between a failed transaction and the next poll, only given positions are committed.
+// Likewise, in [Options.OnRevoked] the latest poll's records need their positions if
+// Close came from another goroutine than that poll's, or after a cancelled Poll.
 //
 // If a rebalance has taken some of the partitions, Commit covers the others and
 // returns [ErrNotOwner].
@@ -42,11 +44,12 @@ func (c *Consumer[K, V]) CommitAsync(ctx context.Context, through ...streambed.P
 
 func (c *Consumer[K, V]) submit(ctx context.Context, through []streambed.Position) (wait func() error, err error) {
 	c.core.mu.Lock()
+	c.core.checkUpdates()
 	progress, err := c.progress(ctx, through)
 	if len(through) == 0 {
 		progress = slices.DeleteFunc(progress, func(p group.Progress) bool {
 			cur := c.core.cursorOf(p.Lease)
-			return cur != nil && cur.failed
+			return cur != nil && (cur.failed || c.core.mu.closing && cur.owes())
 		})
 	}
 	c.core.mu.Unlock()
@@ -65,10 +68,9 @@ func (c *Consumer[K, V]) submit(ctx context.Context, through []streambed.Positio
 // CommitIn makes Commit part of a transaction, which fails as a whole with
 // [ErrNotOwner] if a rebalance has taken any of the partitions.
 //
-// If the transaction fails, for whatever reason, it may be tried again; otherwise the
-// next poll resumes at the committed offsets. Going on to a later record is an error,
-// since its commit would cover the one that failed. Call CommitIn before anything that
-// can fail, for the consumer knows nothing of a transaction that never reached it.
+// If the transaction fails, for whatever reason and even before it reaches CommitIn, it
+// may be tried again; otherwise the next poll returns its records again. Going on to a
+// later record is an error, since its commit would cover the one that failed.
 func (c *Consumer[K, V]) CommitIn(tx *streambed.Tx, through ...streambed.Position) error {
 	core, t := c.core, (*engine.Tx)(tx)
 	return t.Do(func(ctx context.Context, db *engine.DB) error {
@@ -82,12 +84,17 @@ func (c *Consumer[K, V]) CommitIn(tx *streambed.Tx, through ...streambed.Positio
 		if db != core.db {
 			return errs.New(errs.Invalid, "the transaction and the consumer are of different databases; use the consumer's")
 		}
+		if core.member != nil {
+			core.updates.Reached(t)
+			core.mu.failures.usesCommitIn = true
+			core.checkUpdates()
+		}
 		progress, err := c.progress(ctx, through)
 		if err != nil {
 			return err
 		}
-		if len(through) > 0 {
-			if err := core.checkOwed(progress); err != nil {
+		if len(through) > 0 || core.mu.failures.passedOver {
+			if err := core.checkOwed(t, progress); err != nil {
 				return err
 			}
 		}
@@ -97,32 +104,6 @@ func (c *Consumer[K, V]) CommitIn(tx *streambed.Tx, through ...streambed.Positio
 		}
 		return t.AddConditions(max(len(progress), 1), core.member.Commit(progress))
 	})
-}
-
-func (c *core) endTransaction(covered []group.Progress, err error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.mu.transactions--; err == nil {
-		return
-	}
-	c.fail()
-	for _, p := range covered {
-		if cur := c.cursorOf(p.Lease); cur != nil && (!cur.owes() || p.Mark.Next < cur.owed) {
-			cur.owed = p.Mark.Next
-		}
-	}
-}
-
-// checkOwed refuses progress that passes over the record of a failed transaction.
-func (c *core) checkOwed(progress []group.Progress) error {
-	for _, p := range progress {
-		if cur := c.cursorOf(p.Lease); cur != nil && cur.owes() && p.Mark.Next > cur.owed {
-			return errs.New(errs.Invalid,
-				"%s/%d: the transaction for offset %d failed, and a later commit would skip it; try that again, or poll again",
-				cur.sub.name, cur.partition(), cur.owed-1)
-		}
-	}
-	return nil
 }
 
 func (c *core) cursorOf(lease *group.Lease) *cursor {
@@ -145,7 +126,7 @@ func (c *Consumer[K, V]) progress(ctx context.Context, through []streambed.Posit
 	case c.core.member == nil:
 		return nil, errReadOnly(c.core.opts.Group)
 	case len(through) == 0:
-		return ahead(c.core.polled(subs), (*cursor).mark), nil
+		return ahead(c.core.polled(subs), c.core.reached), nil
 	}
 	progress := make([]group.Progress, len(through))
 	for i, position := range through {
@@ -156,13 +137,21 @@ func (c *Consumer[K, V]) progress(ctx context.Context, through []streambed.Posit
 	return progress, nil
 }
 
+// reached returns how far a commit without positions goes in a partition.
+func (c *core) reached(cur *cursor) group.Mark {
+	if c.mu.closing && c.mu.interrupted && cur.inHand {
+		return cur.handFrom
+	}
+	return cur.mark()
+}
+
 // polled returns the cursors whose records may be in hand. That includes those whose
 // loss Poll has yet to report, which a commit must not pass over in silence.
 func (c *core) polled(subs []*subscription) []*cursor {
 	cursors := slices.Clone(c.mu.lost)
 	for _, s := range subs {
 		for _, cur := range s.cursors {
-			if cur != nil && (cur.announced || !cur.lease.Revoked()) {
+			if cur.announced || !cur.lease.Revoked() {
 				cursors = append(cursors, cur)
 			}
 		}
@@ -185,5 +174,5 @@ func (s *subscription) progress(through streambed.Position) (group.Progress, err
 		return group.Progress{}, errs.New(errs.Invalid,
 			"%s/%d: offset %d has not been polled; commit the Position of a record that was", s.name, p, offset)
 	}
-	return group.Progress{Lease: cur.lease, Mark: group.Mark{Era: cur.era, Next: offset + 1}}, nil
+	return group.Progress{Lease: cur.lease, Mark: cur.markAt(offset + 1)}, nil
 }

@@ -36,13 +36,17 @@ type core struct {
 	db      *engine.DB
 	opts    Options
 	subs    []*subscription
-	member  *group.Member // nil without a group, and in a read-only database
-	changed wake.Signal   // the log, the assignment or the consumer
+	paced   bool                // the group may lower MaxPollRecords, which the program has not set
+	member  *group.Member       // nil without a group, and in a read-only database
+	updates *engine.UpdateWatch // nil if member is
+	changed wake.Signal         // the log, the assignment or the consumer
 	undo    []func()
 
 	mu struct {
 		sync.Mutex
 		closing, closed bool // between the two, Close runs its hook
+		// interrupted says that the program may have stopped in the middle of its records.
+		interrupted bool
 
 		assignment *group.Assignment // the one that the cursors follow
 		lost       []*cursor         // revoked, and kept until Poll has said so
@@ -54,7 +58,10 @@ type core struct {
 		stale  bool      // cursors outside the round may have records
 		inHand []*cursor // have moved since the latest poll began
 
-		failed       bool // some cursor has failed
+		deliveries int  // how many polls have returned records
+		delivered  bool // the latest did
+
+		failures     failures
 		uncommitted  bool // something is handled that autoCommit has not seen
 		lastCommit   time.Time
 		transactions int // calls of CommitIn whose outcome is open
@@ -82,6 +89,7 @@ func Subscribe[K, V any](db *streambed.DB, topics []streambed.Topic[K, V], opts 
 		return nil, errs.New(errs.Invalid, "consumer: there is nothing to subscribe to; give at least one topic")
 	}
 	c := &Consumer[K, V]{core: &core{db: e, opts: checked, changed: wake.New()}}
+	c.core.paced = opts == nil || opts.MaxPollRecords == 0
 	for i, topic := range topics {
 		if slices.Contains(c.core.names(), topic.Name) {
 			return nil, errs.New(errs.Invalid, "consumer: topic %s is given twice; give each once", topic.Name)
@@ -112,9 +120,11 @@ func (c *core) open() (err error) {
 	defer c.mu.Unlock()
 	if o := c.opts; o.Group != "" && !c.db.Store().ReadOnly() {
 		terms := group.Terms{Name: o.Name, Partitions: o.Partitions, MaxIdle: o.MaxPollInterval, Changed: c.changed}
-		if c.member, err = c.db.Groups().Join(o.Group, c.db.Clock(), terms); err != nil {
+		if c.member, err = c.db.Groups().Join(o.Group, c.db.Clock(), c.db.Logger(), terms); err != nil {
 			return err
 		}
+		c.updates = c.db.WatchUpdates()
+		c.undo = append(c.undo, c.updates.Stop)
 	}
 	c.undo = append(c.undo, c.db.Log().Watch(c.changed, c.names()...))
 	c.mu.lastCommit = c.db.Clock().Now()
@@ -152,6 +162,9 @@ var errNotMade = errs.New(errs.Invalid, "there is no consumer to close; check th
 func (c *core) close() (err error) {
 	c.mu.Lock()
 	c.mu.closing = true
+	if c.updates != nil && len(c.mu.inHand) > 0 && !c.updates.OnPoller() {
+		c.mu.interrupted = true
+	}
 	revoked := toRevoke(c.mu.lost)
 	for _, s := range c.subs {
 		revoked = append(revoked, toRevoke(s.cursors)...)

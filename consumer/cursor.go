@@ -3,6 +3,7 @@ package consumer
 import (
 	"context"
 
+	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/group"
 	"github.com/streambed/streambed/log"
 )
@@ -21,15 +22,18 @@ type cursor struct {
 	end       int64 // the partition's, when the round began
 	announced bool  // OnAssigned has been called, and OnRevoked has not
 	readable  bool  // OnAssigned has returned
+	lost      bool  // it is, or was, in core.mu.lost
 	paused    bool
-	inHand    bool // it is in core.mu.inHand
-	failed    bool // what it returned was not handled, so the next poll goes back
-	// owed is, while failed, the offset that the first failed transaction would have
-	// committed, or zero if none named this partition.
-	owed int64
+	inHand    bool       // it is in core.mu.inHand
+	handFrom  group.Mark // where the records in hand begin
+	failed    bool       // what it returned was not handled, so the next poll goes back
+	// owed is the offset that the first failed transaction would have committed, or
+	// zero if there was none in this partition.
+	owed  int64
+	retry *engine.Tx // an open transaction that names that record
 }
 
-func newCursor(ctx context.Context, s *subscription, lease *group.Lease) (*cursor, error) {
+func (c *core) newCursor(ctx context.Context, s *subscription, lease *group.Lease) (*cursor, error) {
 	offset, err := lease.From.Resolve(ctx, lease.Topic, lease.Partition)
 	if err != nil {
 		return nil, err
@@ -41,6 +45,7 @@ func newCursor(ctx context.Context, s *subscription, lease *group.Lease) (*curso
 	if lease.From == group.Earliest {
 		reader.FromOldest()
 	}
+	reader.SetBaseline(c.db.Groups().Baseline(c.opts.Group, lease.Topic, lease.Partition, lease.From))
 	cur := &cursor{Reader: reader, sub: s, lease: lease, first: reader.Offset()}
 	cur.fallback = cur.mark()
 	return cur, nil
@@ -48,7 +53,11 @@ func newCursor(ctx context.Context, s *subscription, lease *group.Lease) (*curso
 
 func (cur *cursor) partition() int { return cur.lease.Partition }
 
-func (cur *cursor) mark() group.Mark { return group.Mark{Era: cur.era, Next: cur.Offset()} }
+func (cur *cursor) mark() group.Mark { return cur.markAt(cur.Offset()) }
+
+func (cur *cursor) markAt(next int64) group.Mark {
+	return group.Mark{Era: cur.era, Next: next, Baseline: cur.Baseline()}
+}
 
 // open reports whether a poll may read from the cursor.
 func (cur *cursor) open() bool { return cur.readable && !cur.paused && !cur.lease.Revoked() }
@@ -64,6 +73,27 @@ func (cur *cursor) resumeAt() int64 {
 // owes reports whether the record of a failed transaction is still uncommitted.
 func (cur *cursor) owes() bool { return cur.owed > cur.resumeAt() }
 
+// oweFirstUnhandled has the cursor owe the first record, if there is one, that it has
+// returned and that is neither committed nor handled.
+func (cur *cursor) oweFirstUnhandled() {
+	if handled := cur.lease.Handled(); handled.After(cur.fallback) {
+		cur.fallback = handled
+	}
+	first := cur.resumeAt()
+	if first >= cur.Offset() {
+		return
+	}
+	// Compaction may have left a gap there. If that cannot be read, assume that it has not.
+	if r, err := cur.lease.Topic.NewReader(cur.partition(), first); err == nil {
+		_, _ = r.Peek(cur.Offset())
+		first = r.Offset()
+		r.MoveTo(first) // returns its buffer
+	}
+	if first < cur.Offset() {
+		cur.owed = first + 1
+	}
+}
+
 // seek moves the cursor to offset, which to has been resolved to.
 func (cur *cursor) seek(to group.Start, offset int64) {
 	fallback := offset
@@ -74,11 +104,13 @@ func (cur *cursor) seek(to group.Start, offset int64) {
 		cur.era++
 	}
 	if offset < cur.lease.Handled().Next {
-		cur.lease.SetHandled(group.Mark{Era: cur.era, Next: offset})
+		cur.lease.SetHandled(cur.markAt(offset))
 	}
-	cur.fallback = group.Mark{Era: cur.era, Next: fallback}
+	cur.fallback = cur.markAt(fallback)
+	cur.handFrom = cur.markAt(min(cur.handFrom.Next, offset))
 	cur.first, cur.failed, cur.owed = min(cur.first, offset), false, 0
-	if cur.MoveTo(offset); to == group.Earliest {
+	cur.MoveTo(offset)
+	if to == group.Earliest {
 		cur.FromOldest()
 	}
 }

@@ -18,5 +18,5 @@
 // hand, so after a crash or a Close a record may come again but is not lost. Call
 // [Consumer.Commit] to cover the latest poll too. [Options.AtMostOnce] commits before
 // delivery instead, and [Consumer.CommitIn] commits together with what the records
-// led to, which is exactly once.
+// led to, which is exactly once: the records of a transaction that fails come again.
 package consumer

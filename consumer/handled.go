@@ -10,15 +10,28 @@ import (
 // A record is in hand from the poll that returns it until the next begins. It is then
 // handled, which its lease is told, and an automatic commit or a rebalance commits it.
 
-func (c *core) hold(cur *cursor) {
+// hold puts in hand what cur has passed since from.
+func (c *core) hold(cur *cursor, from group.Mark) {
 	if !cur.inHand {
-		cur.inHand, c.mu.inHand = true, append(c.mu.inHand, cur)
+		cur.inHand, cur.handFrom = true, from
+		c.mu.inHand = append(c.mu.inHand, cur)
 	}
 }
 
+// putBack has the next poll return the records in hand.
+func (c *core) putBack() {
+	for _, cur := range c.mu.inHand {
+		cur.MoveTo(cur.handFrom.Next)
+	}
+	c.mu.round, c.mu.stale = nil, true
+}
+
+// undecided reports whether the records in hand may yet turn out not to be handled.
+func (c *core) undecided() bool { return c.mu.transactions > 0 || c.mu.failures.doubt }
+
 func (c *core) settleInHand() {
-	if c.mu.transactions > 0 {
-		return // they may yet fail
+	if c.undecided() {
+		return
 	}
 	for _, cur := range c.mu.inHand {
 		cur.inHand = false
@@ -29,38 +42,12 @@ func (c *core) settleInHand() {
 
 // settle counts all that cur has passed as handled.
 func (c *core) settle(cur *cursor) {
-	if c.mu.transactions > 0 {
-		c.hold(cur)
+	if c.undecided() {
+		c.hold(cur, cur.mark())
 	} else if c.member != nil && !c.opts.ManualCommit && !cur.failed {
 		cur.lease.SetHandled(cur.mark())
 		c.mu.uncommitted = c.mu.uncommitted || cur.mark().After(cur.lease.Committed())
 	}
-}
-
-// fail has the next poll read again all that is not committed, and keeps automatic
-// commits from covering it meanwhile.
-func (c *core) fail() {
-	for _, cur := range assigned(c.subs) {
-		cur.failed = true
-		cur.lease.SetHandled(group.Mark{})
-	}
-	c.mu.failed = true
-	c.changed.Notify()
-}
-
-// rewind is the next poll's part of fail. It waits until then so that a transaction
-// can be tried again with the records in hand.
-func (c *core) rewind() {
-	if !c.mu.failed {
-		return
-	}
-	for _, cur := range assigned(c.subs) {
-		if offset := cur.resumeAt(); cur.failed && offset != cur.Offset() {
-			cur.MoveTo(offset)
-		}
-		cur.failed, cur.owed = false, 0
-	}
-	c.mu.failed, c.mu.stale = false, true
 }
 
 func (c *core) commitDueIn() time.Duration {

@@ -30,7 +30,7 @@ func (c *core) announce() {
 // toRevoke returns the cursors that OnRevoked must be told of, each only once.
 func toRevoke(cursors []*cursor) (revoked []*cursor) {
 	for _, cur := range cursors {
-		if cur != nil && cur.announced {
+		if cur.announced {
 			cur.announced, revoked = false, append(revoked, cur)
 		}
 	}

@@ -34,7 +34,8 @@ type Options struct {
 	// consumer is read from its beginning.
 	Start streambed.Start
 	// IfTrimmed is where to go on from when the next record has been removed by
-	// retention or trimming. Zero means that Poll returns [streambed.ErrTrimmed].
+	// retention or trimming, or compaction has removed a tombstone that the consumer
+	// had yet to read. Zero means that Poll returns [streambed.ErrTrimmed].
 	IfTrimmed streambed.Start
 
 	// ManualCommit turns off automatic commits, which otherwise cover what
@@ -46,12 +47,14 @@ type Options struct {
 	// AutoCommitEvery is the time between automatic commits. Zero means 5 s.
 	AutoCommitEvery time.Duration
 
-	// MaxPollRecords bounds what one poll returns. Zero means 1,000.
+	// MaxPollRecords bounds what one poll returns. Zero means 1,000, or as few as
+	// 100 while a member that shares its group is new or slow.
 	MaxPollRecords int
 	// MaxPollBytes ends a poll with the record that reaches it. Zero means 1 MiB.
 	MaxPollBytes int
-	// MaxPollInterval is how long after a poll returns the next must begin, or the
-	// group's other members take the partitions until it does. Zero means 5 min.
+	// MaxPollInterval is how long a member may go without polling or moving an offset.
+	// The group's other members then take its partitions until it polls again. A group
+	// whose work proves to take longer allows more for a while. Zero means 5 min.
 	MaxPollInterval time.Duration
 
 	// OnAssigned is told of partitions before any of their records is returned, so

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/errs"
 	"github.com/streambed/streambed/internal/group"
 	"github.com/streambed/streambed/internal/typed"
@@ -16,19 +17,22 @@ import (
 // decoded gives the records before it, and then a [streambed.DecodeError] until
 // [Consumer.Skip] moves past it.
 //
-// Calling Poll, even with a context that has ended, tells automatic commits that
-// the records of earlier polls have been handled.
-func (c *Consumer[K, V]) Poll(ctx context.Context) ([]streambed.Record[K, V], error) {
+// Calling Poll tells automatic commits that the records of earlier polls have been
+// handled, unless ctx has already ended or the consumer is closed.
+func (c *Consumer[K, V]) Poll(ctx context.Context) (records []streambed.Record[K, V], err error) {
 	core := c.core
 	core.mu.Lock()
 	defer core.mu.Unlock()
-	core.beginPoll()
-	defer core.endPoll()
+	limit, err := core.beginPoll(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { core.endPoll(len(records)) }()
 	for {
 		if err := core.prepare(ctx); err != nil {
 			return nil, err
 		}
-		b := batch[K, V]{Consumer: c}
+		b := batch[K, V]{Consumer: c, limit: limit}
 		err := b.fill(ctx)
 		switch {
 		case len(b.records) > 0: // the next poll meets err, if there was one
@@ -46,22 +50,53 @@ func (c *Consumer[K, V]) Poll(ctx context.Context) ([]streambed.Record[K, V], er
 	}
 }
 
-func (c *core) beginPoll() {
-	c.mu.polls++
-	if c.member != nil {
-		c.member.BeginPoll()
+// beginPoll settles what earlier polls returned, and returns the most records to take.
+func (c *core) beginPoll(ctx context.Context) (limit int, err error) {
+	if c.mu.closing {
+		return 0, c.errClosed()
 	}
+	// A program that is told to stop may leave its loop over the records by way of Poll.
+	err = ctx.Err()
+	c.mu.interrupted = err != nil
+	if err != nil {
+		return 0, err
+	}
+	c.mu.polls++
+	limit = c.opts.MaxPollRecords
+	if c.member != nil {
+		if quota := c.member.BeginPoll(); c.paced {
+			limit = min(limit, quota)
+		}
+		c.updates.Polling()
+		c.reviewFailures()
+	}
+	c.mu.delivered = false
 	c.settleInHand()
+	return limit, nil
 }
 
-func (c *core) endPoll() {
+func (c *core) endPoll(records int) {
 	if c.member != nil {
-		c.member.EndPoll()
+		c.member.EndPoll(records)
+	}
+	if records > 0 {
+		c.mu.deliveries++
+		c.mu.delivered = true
+		c.mu.failures.passedOver = c.mu.failures.doubt
 	}
 	// A change wakes one poll, which may leave records or an error for the next.
-	if c.mu.polls--; c.mu.polls > 0 {
+	c.mu.polls--
+	if c.mu.polls > 0 {
 		c.changed.Notify()
 	}
+}
+
+// takeOver has the members evicted that stopped polling while no other was.
+func (c *core) takeOver() error {
+	if c.member == nil || c.mu.closing {
+		return nil
+	}
+	return c.member.TakeOver()
 }
 
 // prepare does all that must come before reading: rebalances, hooks and commits.
@@ -76,10 +111,12 @@ func (c *core) prepare(ctx context.Context) error {
 			c.mu.stale = true
 		default:
 		}
-		if err := cmp.Or(c.refresh(ctx), ctx.Err()); err != nil {
+		if err := cmp.Or(c.takeOver(), c.refresh(ctx), ctx.Err()); err != nil {
 			return err
 		}
 		if !c.mu.news || c.mu.announcing {
+			c.checkUpdates()
+			c.mu.failures.latest = engine.NoFailure // it cannot be about records yet to be returned
 			c.rewind()
 			return c.autoCommit(ctx)
 		}
@@ -87,9 +124,15 @@ func (c *core) prepare(ctx context.Context) error {
 	}
 }
 
-// wait releases c.mu until something changes, or an automatic commit is due.
+// wait releases c.mu until something changes, or an automatic commit is due. Records
+// that are in doubt come again in place of that commit.
 func (c *core) wait(ctx context.Context) {
-	if c.mu.uncommitted {
+	if c.mu.failures.doubt && c.commitDueIn() <= 0 {
+		c.repeatDoubted()
+		c.mu.lastCommit = c.db.Clock().Now()
+		return
+	}
+	if c.mu.uncommitted || c.mu.failures.doubt {
 		defer c.db.Clock().AfterFunc(c.commitDueIn(), c.changed.Notify)()
 	}
 	c.unlocked(func() {
@@ -109,13 +152,29 @@ func (c *core) beginRound() {
 	}
 	c.mu.stale = false
 	for _, s := range c.subs {
-		bounds := c.db.Log().Cut(s.topic)[0]
-		for p, cur := range s.cursors {
-			if cur != nil && cur.Offset() < bounds[p].End && cur.open() {
-				cur.end = bounds[p].End
+		c.findEnds(s)
+		for _, cur := range s.cursors {
+			if cur.Offset() < cur.end && cur.open() {
 				c.mu.round = append(c.mu.round, cur)
 			}
 		}
+	}
+}
+
+// findEnds brings the cursors' ends up to date. A cut has them all as of one commit, but
+// costs as much as the topic has partitions, of which a member of a large group has few.
+func (c *core) findEnds(s *subscription) {
+	const fewShare = 64
+	if s.topic != nil && len(s.cursors)*fewShare < s.topic.Partitions() {
+		for _, cur := range s.cursors {
+			bounds, _ := s.topic.Bounds(cur.partition()) // fails only for a deleted topic, which refresh reports
+			cur.end = bounds.End
+		}
+		return
+	}
+	bounds := c.db.Log().Cut(s.topic)[0]
+	for _, cur := range s.cursors {
+		cur.end = bounds[cur.partition()].End
 	}
 }
 
@@ -124,10 +183,11 @@ type batch[K, V any] struct {
 	*Consumer[K, V]
 	records []streambed.Record[K, V]
 	size    int
+	limit   int // of the records
 }
 
 func (b *batch[K, V]) full() bool {
-	return len(b.records) == b.core.opts.MaxPollRecords || b.size >= b.core.opts.MaxPollBytes
+	return len(b.records) == b.limit || b.size >= b.core.opts.MaxPollBytes
 }
 
 // fill finishes the present round, and goes on into the next. A partition has one
@@ -153,16 +213,25 @@ func (b *batch[K, V]) fill(ctx context.Context) error {
 }
 
 func (b *batch[K, V]) takeTurn(ctx context.Context, cur *cursor) error {
-	c, before := b.core, len(b.records)
+	c, before, from := b.core, len(b.records), cur.mark()
+	returned := false
+	defer func() {
+		if !returned { // a codec has panicked, so nobody gets these records
+			c.hold(cur, from)
+			c.putBack()
+		}
+	}()
 	err := b.read(cur)
+	returned = true
+	if len(b.records) > before {
+		c.hold(cur, from)
+	}
 	if to := group.Start(c.opts.IfTrimmed); errors.Is(err, errs.Trimmed) && to != (group.Start{}) {
 		c.db.Logger().Warn("a consumer skips records that were trimmed",
 			"group", c.opts.Group, "topic", cur.sub.name, "partition", cur.partition(), "offset", cur.Offset())
 		err = c.seek(ctx, to, []*cursor{cur})
 	}
-	if len(b.records) > before {
-		c.hold(cur)
-	} else if !cur.inHand {
+	if !cur.inHand {
 		c.settle(cur) // it has crossed a gap, where there is nothing to handle
 	}
 	c.mu.stale = c.mu.stale || cur.Offset() < cur.end
@@ -182,7 +251,7 @@ func (b *batch[K, V]) read(cur *cursor) error {
 		}
 		if b.records == nil {
 			// A high MaxPollRecords is no promise that MaxPollBytes lets so many in.
-			room := min(b.core.opts.MaxPollRecords, defaultMaxPollRecords)
+			room := min(b.limit, defaultMaxPollRecords)
 			b.records = make([]streambed.Record[K, V], 0, min(cur.end-stored.Offset, int64(room)))
 		}
 		// It is decoded where it stays, in memory that is still zero.

@@ -42,6 +42,7 @@ func (c *Consumer[K, V]) with(ctx context.Context, partitions []int, use func([]
 	if err != nil {
 		return err
 	}
+	c.core.checkUpdates()
 	if len(partitions) == 0 {
 		return use(assigned(subs))
 	}
@@ -58,6 +59,9 @@ func (c *Consumer[K, V]) with(ctx context.Context, partitions []int, use func([]
 func (c *Consumer[K, V]) Assigned() (partitions []int, err error) {
 	c.core.mu.Lock()
 	defer c.core.mu.Unlock()
+	if err := c.core.takeOver(); err != nil {
+		return nil, err
+	}
 	subs, err := c.inScope(context.Background(), true)
 	for _, cur := range assigned(subs) {
 		partitions = append(partitions, cur.partition())
@@ -109,14 +113,21 @@ func (c *core) seek(ctx context.Context, to group.Start, cursors []*cursor) erro
 		return err
 	}
 	for i, cur := range cursors {
-		if cur.seek(to, offsets[i]); c.mu.polls > 0 && !cur.inHand {
-			c.settle(cur) // the poll that would is already under way
-		} else {
-			c.hold(cur)
-		}
+		cur.SetBaseline(to.Sought(cur.Reader))
+		c.move(cur, to, offsets[i])
+	}
+	return nil
+}
+
+// move puts cur at offset, which to has been resolved to.
+func (c *core) move(cur *cursor, to group.Start, offset int64) {
+	cur.seek(to, offset)
+	if c.mu.polls > 0 && !cur.inHand {
+		c.settle(cur) // the poll that would is already under way
+	} else {
+		c.hold(cur, cur.mark())
 	}
 	c.changed.Notify()
-	return nil
 }
 
 // Skip moves past the record that Poll could not decode. It does nothing if the
@@ -127,10 +138,15 @@ func (c *Consumer[K, V]) Skip(bad *streambed.DecodeError) error {
 	}
 	ctx := context.Background()
 	err := c.Topic(bad.Topic).with(ctx, []int{bad.Partition}, func(cursors []*cursor) error {
-		if cur := cursors[0]; cur.Offset() != bad.Offset || cur.failed {
+		cur, next := cursors[0], group.AtOffset(bad.Offset+1)
+		if cur.Offset() != bad.Offset || cur.failed {
 			return nil
 		}
-		return c.core.seek(ctx, group.AtOffset(bad.Offset+1), cursors)
+		offset, err := next.Resolve(ctx, cur.sub.topic, bad.Partition)
+		if err == nil {
+			c.core.move(cur, next, offset) // unlike a seek, this excuses no missed deletion
+		}
+		return err
 	})
 	if errors.Is(err, ErrNotOwner) {
 		return nil

@@ -43,26 +43,38 @@ var (
 // Update calls build once, and commits what it gathered unless it or any of its
 // calls failed.
 func (db *DB) Update(ctx context.Context, build func(*Tx) error) (err error) {
-	if err := cmp.Or(db.Err(), ctx.Err()); err != nil {
+	if err := db.Err(); err != nil {
 		return err
 	}
-	tx := &Tx{db: db, ctx: ctx}
-	outcome := errAbandoned
+	tx := &Tx{db: db, ctx: ctx, caller: db.updates.caller()}
+	outcome, built := errAbandoned, false
 	defer func() {
 		tx.end()
+		if !built {
+			db.updates.noteCutShort(tx)
+		}
 		for _, tell := range tx.outcomes {
 			tell(outcome)
 		}
 	}()
+	if err := ctx.Err(); err != nil {
+		return err
+	}
 	outcome = build(tx)
-	if tx.end(); outcome == nil {
+	tx.end()
+	if outcome == nil {
 		outcome = tx.err
 	}
-	if outcome == nil && len(tx.ops) > 0 {
-		for _, a := range tx.appends {
-			a.Seal()
-		}
-		outcome = db.store.Commit(ctx, tx.ops...)
+	built = outcome == nil
+	if !built || len(tx.ops) == 0 {
+		return outcome
+	}
+	for _, a := range tx.appends {
+		a.Seal()
+	}
+	outcome = db.store.Commit(ctx, tx.ops...)
+	if outcome == nil {
+		db.updates.noteCommitted(tx)
 	}
 	return outcome
 }

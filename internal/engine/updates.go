@@ -15,13 +15,14 @@ import (
 // Such an Update names no consumer, and Go has no other link between two calls than
 // where they were made. So it is taken for a consumer's own if it ran on the goroutine
 // that polled, or if the same call of Update in the source has reached that consumer's
-// CommitIn at another time. A wrong guess can only make records come again.
+// CommitIn at another time. A call that is seen to commit with no CommitIn is nobody's.
+// A wrong guess makes records come again, and never loses one.
 type updates struct {
 	watches atomic.Int64
 
 	mu       sync.Mutex
 	tick     uint64 // numbers the events, so that a watch can tell which are news
-	cutShort uint64 // the tick of the latest Update that could have been any consumer's
+	cutShort uint64 // the tick of the latest failure on a goroutine that does not poll
 	sites    map[uintptr]*callSite
 	pollers  map[uint64][]*UpdateWatch // by goroutine
 }
@@ -42,10 +43,10 @@ type UpdateWatch struct {
 	updates *updates
 
 	// Under updates.mu.
-	poller      uint64 // the goroutine of the latest Begin
-	first, seen uint64 // the ticks of the first Begin, and of the latest Begin or Take
-	sites       []*callSite
-	cutShort    bool // on the poller, since seen
+	poller      uint64      // the goroutine that polled last
+	first, seen uint64      // the ticks of the first poll, and of the latest Take
+	sites       []*callSite // those that have reached the consumer's CommitIn
+	cutShort    []*callSite // those that have failed on the poller since seen
 }
 
 // A Failure says whose Update was cut short.
@@ -58,9 +59,14 @@ const (
 	OwnFailure
 )
 
-// Begin says that the calling goroutine has been given records. Earlier failures
-// cannot be about those, and are dropped.
-func (w *UpdateWatch) Begin() {
+// WatchUpdates returns a watch, which the caller must stop.
+func (db *DB) WatchUpdates() *UpdateWatch {
+	db.updates.watches.Add(1)
+	return &UpdateWatch{updates: &db.updates}
+}
+
+// Polling says that the calling goroutine is the one that polls.
+func (w *UpdateWatch) Polling() {
 	u, poller := w.updates, goroutine()
 	u.mu.Lock()
 	defer u.mu.Unlock()
@@ -72,14 +78,13 @@ func (w *UpdateWatch) Begin() {
 		w.poller = poller
 		u.pollers[poller] = append(u.pollers[poller], w)
 	}
-	u.tick++
 	if w.first == 0 {
+		u.tick++
 		w.first = u.tick
 	}
-	w.seen, w.cutShort = u.tick, false
 }
 
-// OnPoller reports whether the calling goroutine is that of the latest Begin.
+// OnPoller reports whether the calling goroutine is the one that polled last.
 func (w *UpdateWatch) OnPoller() bool {
 	caller := goroutine()
 	w.updates.mu.Lock()
@@ -102,18 +107,20 @@ func (w *UpdateWatch) Reached(tx *Tx) {
 	}
 }
 
-// Take returns the most certain failure since the latest Begin or Take.
+// Take returns the most certain failure since it was last called.
 func (w *UpdateWatch) Take() Failure {
 	u := w.updates
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	failure := NoFailure
-	if w.cutShort || slices.ContainsFunc(w.sites, func(s *callSite) bool { return s.cutShort > w.seen }) {
+	switch {
+	case slices.ContainsFunc(w.cutShort, func(s *callSite) bool { return !s.standsAlone(w.first) }),
+		slices.ContainsFunc(w.sites, func(s *callSite) bool { return s.cutShort > w.seen }):
 		failure = OwnFailure
-	} else if u.cutShort > w.seen {
+	case u.cutShort > w.seen:
 		failure = FailureElsewhere
 	}
-	w.seen, w.cutShort = u.tick, false
+	w.seen, w.cutShort = u.tick, nil
 	return failure
 }
 
@@ -176,18 +183,15 @@ func (u *updates) noteCutShort(tx *Tx) {
 	u.tick++
 	site := u.site(tx.caller)
 	for _, w := range u.pollers[caller] {
-		// A program that writes its results with no CommitIn deals with failures itself.
-		withoutCommitIn := len(w.sites) == 0 && site.standsAlone(w.first)
-		if !withoutCommitIn && !slices.Contains(tx.reached, w) {
-			w.cutShort = true
+		if !slices.Contains(tx.reached, w) && !slices.Contains(w.cutShort, site) {
+			w.cutShort = append(w.cutShort, site)
 		}
 	}
 	if len(tx.reached) > 0 || site.standsAlone(0) {
 		return
 	}
-	u.cutShort = u.tick
 	if len(u.pollers[caller]) == 0 {
-		site.cutShort = u.tick
+		u.cutShort, site.cutShort = u.tick, u.tick
 	}
 }
 

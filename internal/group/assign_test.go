@@ -16,7 +16,7 @@ func loads(members int, owners []int) []int {
 	return load
 }
 
-func randomGroup(r *rand.Rand, alike bool) (members int, subscribers [][]int, shares []share) {
+func randomGroup(r *rand.Rand, alike bool) (members int, subscribers [][]int, shares []owned) {
 	members, subscribers = 1+r.IntN(7), make([][]int, 1+r.IntN(4))
 	for topic := range subscribers {
 		for m := range members {
@@ -25,7 +25,7 @@ func randomGroup(r *rand.Rand, alike bool) (members int, subscribers [][]int, sh
 			}
 		}
 		for range r.IntN(12) {
-			shares = append(shares, share{topic, r.IntN(1+r.IntN(members+1)) - 1})
+			shares = append(shares, owned{topic, r.IntN(1+r.IntN(members+1)) - 1})
 		}
 	}
 	return members, subscribers, shares
@@ -73,5 +73,37 @@ func TestAssignmentMovesTheFewestAmongLikeMembers(t *testing.T) {
 		if moved != fewest {
 			t.Fatalf("seed %d: %d partitions moved, want %d", seed, moved, fewest)
 		}
+	}
+}
+
+// The comparisons stand for all the work of the heaps, which is what a rebalance does.
+func TestJoiningAndLeavingCostNearLinear(t *testing.T) {
+	work := func(members int) (comparisons int) {
+		var a assignor
+		p := newPool(0)
+		for _, h := range []*shareHeap{&p.lightest, &p.heaviest} {
+			compare := h.compare
+			h.compare = func(a, b *share) int {
+				comparisons++
+				return compare(a, b)
+			}
+		}
+		a.grow(p, members)
+		all := make([]subscriber, members)
+		for i := range all {
+			all[i].id = i
+			a.subscribe(&all[i], p)
+			if moves := a.rebalance(); len(moves) != members/(i+1) {
+				t.Fatalf("%d of %d partitions moved for member %d", len(moves), members, i+1)
+			}
+		}
+		for i := range all {
+			a.unsubscribe(&all[i])
+			a.rebalance()
+		}
+		return comparisons
+	}
+	if few, many := work(200), work(2000); many > 25*few {
+		t.Errorf("200 members took %d comparisons, and 2,000 took %d", few, many)
 	}
 }

@@ -36,6 +36,8 @@ type Mark struct {
 	Era int64
 	// Next is the next offset to read.
 	Next int64
+	// Baseline is the reader's, which is stored with the offset.
+	Baseline log.Baseline
 }
 
 // After reports whether m is the later mark.
@@ -77,7 +79,7 @@ func (l *Lease) advance(offsets []Offset, m Mark) []Offset {
 		return offsets
 	}
 	l.mu.committed = m
-	return append(offsets, Offset{Topic: l.Topic, Partition: l.Partition, Next: m.Next})
+	return append(offsets, Offset{Topic: l.Topic, Partition: l.Partition, Next: m.Next, Baseline: m.Baseline})
 }
 
 // NotOwner returns the error for the use of another member's partition.
@@ -112,14 +114,14 @@ type Commit struct {
 	Partial bool
 	Lost    error
 
-	roster   *roster
+	member   *Member
 	progress []Progress
 	store.Op // stores the offsets; made by Apply
 }
 
 // Commit returns the op that stores progress. It keeps the slice.
 func (m *Member) Commit(progress []Progress) *Commit {
-	return &Commit{roster: m.roster, progress: progress}
+	return &Commit{member: m, progress: progress}
 }
 
 // Check implements store.Op.
@@ -146,6 +148,10 @@ func (c *Commit) Apply(w *store.Writer) {
 			offsets = p.Lease.advance(offsets, p.Mark)
 		}
 	}
-	c.Op = c.roster.groups.Commit(c.roster.name, offsets)
+	if len(offsets) > 0 {
+		c.member.noteProgress()
+	}
+	r := c.member.roster
+	c.Op = r.groups.Commit(r.name, offsets)
 	c.Op.Apply(w)
 }

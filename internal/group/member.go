@@ -3,6 +3,7 @@ package group
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"slices"
 	"time"
 
@@ -19,7 +20,7 @@ type Terms struct {
 	// Partitions, if there are any, are the member's in each of its topics. It
 	// then gets no others, and is never evicted.
 	Partitions []int
-	// MaxIdle is how long the member may go without polling.
+	// MaxIdle is how long the member may go without polling or committing.
 	MaxIdle time.Duration
 	// Changed is notified when the member has a new Assignment.
 	Changed wake.Signal
@@ -31,24 +32,25 @@ type Member struct {
 	terms  Terms
 
 	// Under Groups.mu.
-	topics     []*log.Topic
+	topics     []*sharedTopic
+	enrolled   int // how many of them the assignor knows it to read
+	subscriber subscriber
 	assignment *Assignment
-	polls      int // in progress
-	idleSince  time.Time
+	queued     bool // it is in roster.changed
+	settled    bool // its assignment reflects every change that was queued
 	evicted    bool // until its next poll
 	left       bool
+	activity   activity
 }
 
 // An Assignment is the leases that one rebalance left a member with. It is
 // replaced, never changed.
 type Assignment struct {
 	Leases []*Lease
-	// covers is how many partitions the member's topics had, or -1 if it took no part.
-	covers int
 }
 
 // Join adds a member, as yet of no topic, to a group that is not held.
-func (g *Groups) Join(name string, c clock.Clock, terms Terms) (*Member, error) {
+func (g *Groups) Join(name string, c clock.Clock, logger *slog.Logger, terms Terms) (*Member, error) {
 	if err := ValidateName(name); err != nil {
 		return nil, err
 	}
@@ -62,25 +64,43 @@ func (g *Groups) Join(name string, c clock.Clock, terms Terms) (*Member, error) 
 	}
 	r := g.rosters[name]
 	if r == nil {
-		r = &roster{groups: g, name: name, clock: c, turn: make(chan struct{}, 1)}
+		r = newRoster(g, name, c, logger)
 		g.rosters[name] = r
 	}
-	if r.joins++; terms.Name == "" {
+	r.joins++
+	if terms.Name == "" {
 		terms.Name = fmt.Sprintf("consumer-%d", r.joins)
 	}
-	m := &Member{roster: r, terms: terms, assignment: &Assignment{}, idleSince: c.Now()}
+	m := &Member{roster: r, terms: terms, subscriber: subscriber{id: r.joins}, assignment: &Assignment{}, settled: true}
+	m.activity.lastSeen = c.Now()
 	r.members = append(r.members, m)
+	r.watch(m)
 	return m, nil
 }
 
 func (m *Member) byHand() bool { return len(m.terms.Partitions) > 0 }
 func (m *Member) active() bool { return !m.evicted && !m.left }
 
+// partitions yields those that the rebalances so far have given to m.
+func (m *Member) partitions(yield func(*sharedTopic, int) bool) {
+	for i, t := range m.topics[:m.enrolled] {
+		owned := m.terms.Partitions
+		if !m.byHand() {
+			owned = m.subscriber.shares[i].partitions
+		}
+		for _, partition := range owned {
+			if !yield(t, partition) {
+				return
+			}
+		}
+	}
+}
+
 // Subscribe adds a topic to the member's. If the group is new to the topic it first
 // commits pin there, unless that is zero. A partition with no offset is read from
 // its oldest record, so one that is added later loses nothing.
 func (m *Member) Subscribe(ctx context.Context, t *log.Topic, pin Start) error {
-	r, g := m.roster, m.roster.groups
+	r := m.roster
 	if err := r.takeTurn(ctx); err != nil {
 		return err
 	}
@@ -88,18 +108,17 @@ func (m *Member) Subscribe(ctx context.Context, t *log.Topic, pin Start) error {
 	if err := m.checkClaim(t); err != nil {
 		return err
 	}
-	if pin != (Start{}) {
-		offsets, err := pin.offsets(ctx, t, m.unstarted(t))
-		if err == nil && len(offsets) > 0 {
-			err = g.store.Commit(ctx, g.Commit(r.name, offsets))
-		}
-		if err != nil {
-			return err
-		}
+	if err := m.pin(ctx, t, pin); err != nil {
+		return err
 	}
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	m.topics = append(m.topics, t)
+	r.groups.mu.Lock()
+	defer r.groups.mu.Unlock()
+	shared := r.addTopic(t)
+	for _, p := range m.terms.Partitions {
+		shared.claims[p] = m
+	}
+	m.topics = append(m.topics, shared)
+	r.noteChange(m)
 	return nil
 }
 
@@ -108,8 +127,12 @@ func (m *Member) checkClaim(t *log.Topic) error {
 	r := m.roster
 	r.groups.mu.Lock()
 	defer r.groups.mu.Unlock()
+	shared := r.topics[t]
+	if shared == nil {
+		return nil
+	}
 	for _, p := range m.terms.Partitions {
-		if other := r.claimant(t, p); other != nil {
+		if other := shared.claims[p]; other != nil {
 			return errs.New(errs.InUse, "%s/%d is in use by %s of group %s; close that first, or choose another partition",
 				t.Name(), p, other.terms.Name, r.name)
 		}
@@ -117,64 +140,27 @@ func (m *Member) checkClaim(t *log.Topic) error {
 	return nil
 }
 
-// unstarted returns the partitions of t in which m decides where the group starts.
-func (m *Member) unstarted(t *log.Topic) []int {
-	r, g := m.roster, m.roster.groups
-	g.store.RLock()
-	defer g.store.RUnlock()
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	started := func(p int) bool {
-		_, committed := g.offsets[r.name][place{t.ID(), p}]
-		return committed || r.leases[place{t.ID(), p}] != nil
-	}
-	partitions := OrAll(m.terms.Partitions, t)
-	if !m.byHand() && slices.ContainsFunc(partitions, started) {
-		return nil
-	}
-	return slices.DeleteFunc(partitions, started)
-}
-
 // Assignment returns the member's leases. It rebalances first if the member is new
 // or back from eviction, or its topics have grown.
 func (m *Member) Assignment(ctx context.Context) (*Assignment, error) {
-	a, current := m.current()
-	if current {
-		return a, nil
-	}
-	if err := m.roster.rebalance(ctx); err != nil {
-		return nil, err
-	}
-	a, _ = m.current()
-	return a, nil
-}
-
-func (m *Member) current() (_ *Assignment, upToDate bool) {
-	m.roster.groups.mu.Lock()
-	defer m.roster.groups.mu.Unlock()
-	partitions := 0
-	for _, t := range m.topics {
-		partitions += t.Partitions()
-	}
-	return m.assignment, m.evicted || m.assignment.covers == partitions
-}
-
-// BeginPoll keeps the member alive until EndPoll, and undoes an eviction.
-func (m *Member) BeginPoll() {
-	m.roster.groups.mu.Lock()
-	defer m.roster.groups.mu.Unlock()
-	m.polls++
-	m.evicted = false
-}
-
-// EndPoll starts the time in which the member must poll again.
-func (m *Member) EndPoll() {
 	r := m.roster
 	r.groups.mu.Lock()
+	grown := slices.ContainsFunc(m.topics, func(t *sharedTopic) bool { return t.granted != t.Partitions() })
+	stale := m.active() && (grown || !m.settled)
+	if stale {
+		r.noteChange(m)
+	}
+	assignment := m.assignment
+	r.groups.mu.Unlock()
+	if !stale {
+		return assignment, nil
+	}
+	if err := r.rebalance(ctx); err != nil {
+		return nil, err
+	}
+	r.groups.mu.Lock()
 	defer r.groups.mu.Unlock()
-	m.polls--
-	m.idleSince = r.clock.Now()
-	r.watch(m)
+	return m.assignment, nil
 }
 
 // Leave commits what the member has handled and hands its partitions on. The member
@@ -183,7 +169,15 @@ func (m *Member) Leave() error {
 	r, g := m.roster, m.roster.groups
 	g.mu.Lock()
 	m.left = true
+	for _, t := range m.topics {
+		for _, p := range m.terms.Partitions {
+			delete(t.claims, p)
+		}
+	}
 	subscribed := len(m.topics) > 0
+	if subscribed {
+		r.noteChange(m)
+	}
 	g.mu.Unlock()
 
 	var err error
@@ -194,10 +188,14 @@ func (m *Member) Leave() error {
 	// Only now, with its last offsets visible, may the group fall to a holder.
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	r.members = slices.DeleteFunc(r.members, func(other *Member) bool { return other == m })
+	for _, t := range m.topics {
+		r.dropTopic(t)
+	}
+	i := r.indexOf(m.subscriber.id)
+	r.members = slices.Delete(r.members, i, i+1)
 	if len(r.members) == 0 {
 		delete(g.rosters, r.name)
+		r.watchdog.silence()
 	}
-	r.watchAll()
 	return err
 }

@@ -2,8 +2,8 @@ package group
 
 import (
 	"context"
+	"log/slog"
 	"slices"
-	"time"
 
 	"github.com/streambed/streambed/internal/clock"
 	"github.com/streambed/streambed/internal/store"
@@ -15,23 +15,40 @@ import (
 // A rebalance is a commit, which puts it in one order with the members' commits.
 // Its Apply revokes leases, so a former owner's commit either came before it or is
 // refused. Its Publish grants them, so a new owner sees every commit that came
-// before. No member is asked or waited for.
+// before. No member is asked or waited for, and only those that gain or lose a
+// partition are looked at.
 type roster struct {
 	groups *Groups
 	name   string
 	clock  clock.Clock
+	logger *slog.Logger
 	turn   chan struct{} // a lock, held across a rebalance or a subscription
 
 	// Under Groups.mu.
-	members []*Member // oldest first
-	joins   int
-	leases  map[place]*Lease // none is revoked
-	alarm   *alarm           // nil unless a member could be evicted
+	members  []*Member // oldest first
+	joins    int
+	changed  []*Member // those that the next rebalance must look at
+	topics   map[*log.Topic]*sharedTopic
+	pools    map[*pool]*sharedTopic
+	assignor assignor
+	watchdog watchdog
 }
 
-type alarm struct {
-	due  time.Time
-	stop func()
+// A sharedTopic is a topic that some member subscribes to.
+type sharedTopic struct {
+	*log.Topic
+	pool    *pool
+	members int
+	claims  map[int]*Member // the partitions that were chosen by hand
+	leases  []*Lease        // by partition; nil or not revoked
+	granted int             // how many partitions the latest visible rebalance knew of
+}
+
+func newRoster(g *Groups, name string, c clock.Clock, logger *slog.Logger) *roster {
+	return &roster{
+		groups: g, name: name, clock: c, logger: logger, turn: make(chan struct{}, 1),
+		topics: map[*log.Topic]*sharedTopic{}, pools: map[*pool]*sharedTopic{},
+	}
 }
 
 func (r *roster) takeTurn(ctx context.Context) error {
@@ -45,200 +62,156 @@ func (r *roster) takeTurn(ctx context.Context) error {
 
 func (r *roster) endTurn() { <-r.turn }
 
+// addTopic counts one more member of t.
+func (r *roster) addTopic(t *log.Topic) *sharedTopic {
+	shared := r.topics[t]
+	if shared == nil {
+		shared = &sharedTopic{Topic: t, pool: newPool(int(t.ID())), claims: map[int]*Member{}}
+		r.topics[t], r.pools[shared.pool] = shared, shared
+	}
+	shared.members++
+	return shared
+}
+
+func (r *roster) dropTopic(t *sharedTopic) {
+	t.members--
+	if t.members == 0 {
+		delete(r.topics, t.Topic)
+		delete(r.pools, t.pool)
+	}
+}
+
+// noteChange has the next rebalance look at m.
+func (r *roster) noteChange(m *Member) {
+	m.settled = false
+	if !m.queued {
+		m.queued = true
+		r.changed = append(r.changed, m)
+	}
+}
+
 func (r *roster) rebalance(ctx context.Context) error {
 	if err := r.takeTurn(ctx); err != nil {
 		return err
 	}
 	defer r.endTurn()
-	g := r.groups
-	var (
-		assignments map[*Member]*Assignment
-		handOver    store.Op
-	)
-	return g.store.Commit(ctx, store.Funcs{
-		OnApply: func(w *store.Writer) {
-			g.mu.Lock()
-			defer g.mu.Unlock()
-			r.evictIdle()
-			before := r.leases
-			assignments = r.reassign()
-			handOver = g.Commit(r.name, r.revoke(before))
-			handOver.Apply(w)
-		},
-		OnPublish: func() {
-			handOver.Publish()
-			g.mu.Lock()
-			defer g.mu.Unlock()
-			r.grant(assignments)
-			r.watchAll()
-		},
-	})
+	return r.groups.store.Commit(ctx, &rebalance{roster: r, affected: map[*Member]bool{}})
 }
 
-// reassign replaces r.leases. A partition that stays with its owner keeps its lease.
-func (r *roster) reassign() map[*Member]*Assignment {
-	assignments := map[*Member]*Assignment{}
-	for _, m := range r.members {
-		assignments[m] = &Assignment{covers: -1}
+// A rebalance is the op that brings the leases up to date with the members that changed.
+type rebalance struct {
+	*roster
+	affected map[*Member]bool // those that need a new Assignment
+	issued   []*Lease
+	handled  []Offset // by former owners, and not yet committed
+	handOver store.Op // stores those
+}
+
+// Check implements store.Op.
+func (*rebalance) Check(*store.Writer) error { return nil }
+
+// Apply implements store.Op.
+func (r *rebalance) Apply(w *store.Writer) {
+	r.groups.mu.Lock()
+	defer r.groups.mu.Unlock()
+	// Those that go come first, since a newcomer may have chosen one of their partitions.
+	for _, m := range r.changed {
+		m.queued, r.affected[m] = false, true
+		if !m.active() {
+			r.withdraw(m)
+		}
+	}
+	for _, m := range r.changed {
 		if m.active() {
-			assignments[m].covers = 0
+			r.enrol(m)
 		}
 	}
-	leases := map[place]*Lease{}
-	give := func(m *Member, t *log.Topic, partition int) {
-		at := place{t.ID(), partition}
-		if leases[at] = r.leases[at]; leases[at] == nil || leases[at].owner != m {
-			leases[at] = &Lease{Topic: t, Partition: partition, owner: m}
-		}
-		assignments[m].Leases = append(assignments[m].Leases, leases[at])
+	r.changed = nil
+	for _, moved := range r.assignor.rebalance() {
+		owner := moved.pool.owners[moved.partition].subscriber
+		r.handTo(r.member(owner.id), r.pools[moved.pool], moved.partition)
 	}
+	r.handOver = r.groups.Commit(r.name, r.handled)
+	r.handOver.Apply(w)
+}
 
-	topics := r.topics()
-	subscribers := make([][]int, len(topics))
-	var shares []share
-	var partitions []int // by share
-	for i, t := range topics {
+func (r *roster) indexOf(id int) int {
+	i, _ := slices.BinarySearchFunc(r.members, id, func(m *Member, id int) int { return m.subscriber.id - id })
+	return i
+}
+
+func (r *roster) member(id int) *Member { return r.members[r.indexOf(id)] }
+
+// withdraw takes all partitions from a member that has left or was evicted.
+func (r *rebalance) withdraw(m *Member) {
+	for t, partition := range m.partitions {
+		r.handTo(nil, t, partition)
+		if m.byHand() {
+			r.assignor.release(t.pool, partition)
+		}
+	}
+	r.assignor.unsubscribe(&m.subscriber)
+	m.enrolled = 0
+}
+
+// enrol tells the assignor of a member's new topics, and of its topics' new partitions.
+func (r *rebalance) enrol(m *Member) {
+	for _, t := range m.topics {
 		count := t.Partitions()
-		for j, m := range r.members {
-			if m.active() && slices.Contains(m.topics, t) {
-				assignments[m].covers += count
-				if !m.byHand() {
-					subscribers[i] = append(subscribers[i], j)
-				}
-			}
+		r.assignor.grow(t.pool, count)
+		t.leases = append(t.leases, make([]*Lease, count-len(t.leases))...)
+	}
+	for _, t := range m.topics[m.enrolled:] {
+		if !m.byHand() {
+			r.assignor.subscribe(&m.subscriber, t.pool)
 		}
-		for p := range count {
-			if m := r.claimant(t, p); m != nil {
-				give(m, t, p)
-			} else {
-				shares, partitions = append(shares, share{i, r.ownerIndex(t, p)}), append(partitions, p)
-			}
+		for _, partition := range m.terms.Partitions {
+			r.assignor.withhold(t.pool, partition)
+			r.handTo(m, t, partition)
 		}
 	}
-	for i, owner := range assign(len(r.members), subscribers, shares) {
-		if owner != nobody {
-			give(r.members[owner], topics[shares[i].topic], partitions[i])
-		}
-	}
-	r.leases = leases
-	return assignments
+	m.enrolled = len(m.topics)
 }
 
-// topics returns those that some member subscribes to, unless they were deleted.
-func (r *roster) topics() (topics []*log.Topic) {
-	for _, m := range r.members {
-		for _, t := range m.topics {
-			if t.Err() == nil && !slices.Contains(topics, t) {
-				topics = append(topics, t)
-			}
+// handTo makes m, which may be nil, the owner of a partition. One that stays with its
+// owner keeps its lease.
+func (r *rebalance) handTo(m *Member, t *sharedTopic, partition int) {
+	if old := t.leases[partition]; old != nil {
+		if old.owner == m {
+			return
+		}
+		old.revoked.Store(true)
+		t.leases[partition], r.affected[old.owner] = nil, true
+		if t.Err() == nil {
+			r.handled = old.advance(r.handled, old.Handled())
 		}
 	}
-	return topics
-}
-
-// claimant returns the member that chose a partition by hand, or nil.
-func (r *roster) claimant(t *log.Topic, partition int) *Member {
-	for _, m := range r.members {
-		if m.active() && slices.Contains(m.terms.Partitions, partition) && slices.Contains(m.topics, t) {
-			return m
-		}
+	if m != nil {
+		lease := &Lease{Topic: t.Topic, Partition: partition, owner: m}
+		t.leases[partition], r.affected[m] = lease, true
+		r.issued = append(r.issued, lease)
 	}
-	return nil
 }
 
-func (r *roster) ownerIndex(t *log.Topic, partition int) int {
-	if l := r.leases[place{t.ID(), partition}]; l != nil {
-		return slices.Index(r.members, l.owner)
-	}
-	return nobody
-}
-
-// revoke ends the leases that were not kept, and returns what their owners had
-// handled and not committed.
-func (r *roster) revoke(before map[place]*Lease) (offsets []Offset) {
-	for at, l := range before {
-		if r.leases[at] == l {
-			continue
-		}
-		l.revoked.Store(true)
-		if l.Topic.Err() == nil {
-			offsets = l.advance(offsets, l.Handled())
-		}
-	}
-	return offsets
-}
-
-// grant shows members their assignments. It runs under the publish lock.
-func (r *roster) grant(assignments map[*Member]*Assignment) {
-	for at, l := range r.leases {
-		if l.From != (Start{}) {
-			continue // kept
-		}
+// Publish implements store.Op. It shows members their assignments.
+func (r *rebalance) Publish() {
+	r.handOver.Publish()
+	r.groups.mu.Lock()
+	defer r.groups.mu.Unlock()
+	for _, l := range r.issued {
 		l.From = Earliest
-		if offset, ok := r.groups.offsets[r.name][at]; ok {
+		if offset, ok := r.groups.offsets[r.name][place{l.Topic.ID(), l.Partition}]; ok {
 			l.From, l.mu.committed = AtOffset(offset.next), Mark{Next: offset.next}
 		}
 	}
-	for m, a := range assignments {
-		m.assignment = a
+	for m := range r.affected {
+		m.assignment, m.settled = &Assignment{}, !m.queued
+		for t, partition := range m.partitions {
+			m.assignment.Leases = append(m.assignment.Leases, t.leases[partition])
+		}
+		for _, t := range m.topics {
+			t.granted = len(t.leases)
+		}
 		m.terms.Changed.Notify()
-	}
-}
-
-// deadline returns when m is to be evicted, as things stand. A member on its own
-// is in nobody's way.
-func (r *roster) deadline(m *Member) (_ time.Time, ok bool) {
-	if m.polls > 0 || !m.active() || m.byHand() {
-		return time.Time{}, false
-	}
-	shared := slices.ContainsFunc(r.members, func(other *Member) bool { return other != m && other.active() })
-	return m.idleSince.Add(m.terms.MaxIdle), shared
-}
-
-func (r *roster) overdue(m *Member) bool {
-	due, ok := r.deadline(m)
-	return ok && !r.clock.Now().Before(due)
-}
-
-func (r *roster) evictIdle() {
-	for _, m := range r.members {
-		m.evicted = m.evicted || r.overdue(m)
-	}
-}
-
-// watch makes sure that the alarm rings no later than m's deadline. A poll only
-// puts a deadline off, so it need not touch the timer.
-func (r *roster) watch(m *Member) {
-	due, ok := r.deadline(m)
-	if !ok || r.alarm != nil && !r.alarm.due.After(due) {
-		return
-	}
-	r.silence()
-	r.alarm = &alarm{due, r.clock.AfterFunc(due.Sub(r.clock.Now()), r.ring)}
-}
-
-func (r *roster) watchAll() {
-	r.silence()
-	for _, m := range r.members {
-		r.watch(m)
-	}
-}
-
-func (r *roster) silence() {
-	if r.alarm != nil {
-		r.alarm.stop()
-		r.alarm = nil
-	}
-}
-
-func (r *roster) ring() {
-	r.groups.mu.Lock()
-	overdue := slices.ContainsFunc(r.members, r.overdue)
-	if !overdue {
-		r.watchAll()
-	}
-	r.groups.mu.Unlock()
-	if overdue {
-		_ = r.rebalance(context.Background()) // fails only if the store has, which every writer is told
 	}
 }
