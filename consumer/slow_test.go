@@ -41,14 +41,19 @@ func TestAGroupOfSlowMembersMakesProgress(t *testing.T) {
 		"full polls":            {2, 2, 4000, each, 0, "", full, 14 * time.Minute, 0},
 		"full polls and Commit": {2, 2, 4000, each, 0, "Commit", full, 14 * time.Minute, 0},
 		"a member with no work": {3, 2, 4000, each, 0, "", consumer.Options{}, 14 * time.Minute, 0},
-		"one long record":       {2, 2, 400, each, 7 * time.Minute, "", consumer.Options{}, 15 * time.Minute, 100},
+		"one long record":       {2, 2, 4000, each, 7 * time.Minute, "", consumer.Options{}, 30 * time.Minute, 1000},
 		"only long records":     {2, 1, 5, 7 * time.Minute, 0, "CommitIn", consumer.Options{}, 41 * time.Minute, 1},
 	} {
-		t.Run(name, func(t *testing.T) { bubble(t, g.run) })
+		for _, together := range []bool{true, false} {
+			if together || g.members == 2 { // an idle member cannot tell that a first full poll is slow
+				t.Run(name, func(t *testing.T) { bubble(t, func(t *testing.T, db *streambed.DB) { g.run(t, db, together) }) })
+			}
+		}
 	}
 }
 
-func (g slowGroup) run(t *testing.T, db *streambed.DB) {
+// run starts the members ten seconds apart. Unless they join together, the first polls alone.
+func (g slowGroup) run(t *testing.T, db *streambed.DB, together bool) {
 	check(t, db.CreateTopic(t.Context(), "events", events(g.partitions).Config))
 	messages := make([]message, g.records)
 	for i := range messages {
@@ -61,13 +66,15 @@ func (g slowGroup) run(t *testing.T, db *streambed.DB) {
 	var calls atomic.Int64
 	var wg sync.WaitGroup
 	g.opts.Group = "g"
-	var members []*textConsumer
-	for range g.members {
-		members = append(members, newConsumer(t, db, events(g.partitions), &g.opts))
+	members := make([]*textConsumer, g.members)
+	for i := 0; i < len(members) && together; i++ {
+		members[i] = newConsumer(t, db, events(g.partitions), &g.opts)
 	}
-	for i, c := range members {
+	for _, c := range members {
+		if !together {
+			c = newConsumer(t, db, events(g.partitions), &g.opts)
+		}
 		wg.Go(func() {
-			<-time.After(time.Duration(i) * 10 * time.Second) // of the bubble's clock
 			for ctx.Err() == nil {
 				if err := g.work(ctx, db, c, &calls); err != nil && ctx.Err() == nil && !errors.Is(err, consumer.ErrNotOwner) {
 					t.Error(err)
@@ -75,6 +82,7 @@ func (g slowGroup) run(t *testing.T, db *streambed.DB) {
 				}
 			}
 		})
+		<-time.After(10 * time.Second) // of the bubble's clock
 	}
 	wg.Wait()
 	if lag, repeats := describe(t, db).Lag(), int(calls.Load())-g.records; lag > 0 || repeats > g.repeats {

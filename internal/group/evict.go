@@ -12,6 +12,7 @@ import (
 // a group of slow members from doing that for ever:
 //
 //   - A member's polls are sized to take half of its MaxIdle, at the pace of the last.
+//     One that took more, while it was alone, gets time for that at the others' pace.
 //   - When a member turns out to have been slow, all get twice the time that it took.
 //   - A member is evicted only while another is asking for records of its topics.
 
@@ -36,6 +37,8 @@ type watchdog struct {
 	// overdue says that some member is, and that nobody was there to take over.
 	overdue bool
 
+	// pace is the time that a record took, in the latest poll of at least minQuota.
+	pace time.Duration
 	// A member that was last seen before patientUntil has at least patience.
 	patience     time.Duration
 	patientUntil time.Time
@@ -51,6 +54,9 @@ func (m *Member) BeginPoll() (quota int) {
 		now := r.clock.Now()
 		m.see(now)
 		perRecord := max(now.Sub(a.polledAt)/time.Duration(a.inHand), 1)
+		if a.inHand >= minQuota {
+			r.watchdog.pace = perRecord
+		}
 		a.quota, a.inHand = int(min(m.terms.MaxIdle/2/perRecord, math.MaxInt32)), 0
 	}
 	a.polls++
@@ -100,14 +106,18 @@ func (m *Member) see(now time.Time) {
 
 // deadline returns when m is overdue, as things stand.
 func (r *roster) deadline(m *Member) (_ time.Time, ok bool) {
-	if m.activity.polls > 0 || !m.active() || m.byHand() {
+	w, a := &r.watchdog, &m.activity
+	if a.polls > 0 || !m.active() || m.byHand() {
 		return time.Time{}, false
 	}
 	allowed := m.terms.MaxIdle
-	if m.activity.lastSeen.Before(r.watchdog.patientUntil) {
-		allowed = max(allowed, r.watchdog.patience)
+	if a.lastSeen.Equal(a.polledAt) {
+		allowed = max(allowed, 2*w.pace*time.Duration(a.inHand))
 	}
-	return m.activity.lastSeen.Add(allowed), true
+	if a.lastSeen.Before(w.patientUntil) {
+		allowed = max(allowed, w.patience)
+	}
+	return a.lastSeen.Add(allowed), true
 }
 
 // watch makes sure that the timer rings no later than m's deadline. A sign of life
