@@ -45,6 +45,9 @@ func (c *Consumer[K, V]) CommitAsync(ctx context.Context, through ...streambed.P
 func (c *Consumer[K, V]) submit(ctx context.Context, through []streambed.Position) (wait func() error, err error) {
 	c.core.mu.Lock()
 	c.core.checkUpdates()
+	if !c.core.mu.closing {
+		c.core.trustProgram()
+	}
 	progress, err := c.progress(ctx, through)
 	if len(through) == 0 {
 		progress = slices.DeleteFunc(progress, func(p group.Progress) bool {

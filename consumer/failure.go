@@ -20,7 +20,7 @@ const maxRepeats = 5
 // failures is what a consumer knows of failed transactions. It is under core.mu.
 type failures struct {
 	usesCommitIn bool
-	dropsRecords bool // it has gone on from a doubt with no CommitIn, so it is left to do that
+	trusted      bool // see trustProgram
 
 	rewind     bool           // some cursor has failed
 	latest     engine.Failure // the most certain one since the latest poll began
@@ -102,7 +102,7 @@ func (c *core) checkUpdates() {
 		return
 	}
 	f, failure := &c.mu.failures, c.updates.Take()
-	if f.dropsRecords && !f.usesCommitIn {
+	if f.trusted && !f.usesCommitIn {
 		return
 	}
 	f.latest = max(f.latest, failure)
@@ -158,13 +158,22 @@ func (c *core) reviewFailures() {
 		c.repeatDoubted()
 		f.guessed = true
 	case f.doubt:
-		for _, cur := range assigned(c.subs) {
-			cur.owed = 0
-		}
-		f.doubt, f.passedOver, f.dropsRecords = false, false, true
+		c.trustProgram()
 	default:
 		f.repeats = 0
 	}
+}
+
+// trustProgram has the consumer doubt nothing until CommitIn is called: the program has shown
+// that it settles its records in another way.
+func (c *core) trustProgram() {
+	f := &c.mu.failures
+	if f.doubt {
+		for _, cur := range assigned(c.subs) {
+			cur.owed = 0
+		}
+	}
+	f.doubt, f.passedOver, f.trusted = false, false, true
 }
 
 // mayBeWorker reports whether a failure on another goroutine is worth one repeat, since
