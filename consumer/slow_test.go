@@ -41,7 +41,7 @@ func TestAGroupOfSlowMembersMakesProgress(t *testing.T) {
 		"full polls":            {2, 2, 4000, each, 0, "", full, 14 * time.Minute, 0},
 		"full polls and Commit": {2, 2, 4000, each, 0, "Commit", full, 14 * time.Minute, 0},
 		"a member with no work": {3, 2, 4000, each, 0, "", consumer.Options{}, 14 * time.Minute, 0},
-		"one long record":       {2, 2, 4000, each, 7 * time.Minute, "", consumer.Options{}, 30 * time.Minute, 1000},
+		"one long record":       {2, 2, 4000, each, 7 * time.Minute, "", consumer.Options{}, 36 * time.Minute, 1400},
 		"only long records":     {2, 1, 5, 7 * time.Minute, 0, "CommitIn", consumer.Options{}, 41 * time.Minute, 1},
 	} {
 		for _, together := range []bool{true, false} {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"sync"
 
 	"github.com/streambed/streambed/internal/errs"
@@ -26,7 +25,7 @@ type Tx struct {
 
 	mu         sync.Mutex
 	ops        []store.Op
-	appends    []*log.Append
+	appends    map[*log.Topic]*log.Append
 	size       int
 	conditions int
 	outcomes   []func(err error)
@@ -126,16 +125,20 @@ func (tx *Tx) Append(t *log.Topic, writer *log.Declaration, buffer *typed.Buffer
 		return log.Slot{}, errs.New(errs.TooLarge, "a transaction is over the limit of %d bytes; split it", typed.MaxAtomicBytes)
 	}
 	tx.size += buffer.Size
-	i := slices.IndexFunc(tx.appends, func(a *log.Append) bool { return a.Topic() == t })
-	if i < 0 {
-		i, tx.appends = len(tx.appends), append(tx.appends, t.NewAppend())
-		tx.Add(tx.appends[i])
+	records := tx.appends[t]
+	if records == nil {
+		if tx.appends == nil {
+			tx.appends = map[*log.Topic]*log.Append{}
+		}
+		records = t.NewAppend()
+		tx.appends[t] = records
+		tx.Add(records)
 	}
-	if err := tx.appends[i].WrittenBy(writer); err != nil {
+	if err := records.WrittenBy(writer); err != nil {
 		return log.Slot{}, err
 	}
 	r := &buffer.Records[0]
-	slot := tx.appends[i].Add(r.Partition, &r.Record)
+	slot := records.Add(r.Partition, &r.Record)
 	slot.Compress()
 	return slot, nil
 }

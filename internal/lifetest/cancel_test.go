@@ -76,6 +76,7 @@ func (w *world) stall(t *testing.T) (resume func()) {
 	}()
 	synctest.Wait()
 	must(t, second(w.producer.Enqueue(t.Context(), message{})))
+	must(t, second(w.loader.EnqueueNumbered(t.Context(), 1, message{})))
 	return func() {
 		close(w.resume)
 		synctest.Wait()
