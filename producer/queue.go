@@ -2,6 +2,7 @@ package producer
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 
@@ -101,7 +102,7 @@ func (q *queue) add(ctx context.Context, s send, slots []log.Slot) (*flight, err
 		return f, err
 	}
 	// Waking the sender, and being woken by it, would add a tenth to a lone Send.
-	pilots := s.waits && !q.mu.flying && len(q.mu.flights) == 0
+	commitInline := s.waits && !q.mu.flying && len(q.mu.flights) == 0
 	// A flight takes at most half the buffer, so that writers fill the next one
 	// while it is committed.
 	if len(q.mu.flights) == 0 || f.weight >= min(maxFlightBytes, q.capacity/2) {
@@ -109,9 +110,13 @@ func (q *queue) add(ctx context.Context, s send, slots []log.Slot) (*flight, err
 			go f.records.Seal() // while it waits; with many partitions, none of its batches has filled
 		}
 		f = &flight{records: q.topic.NewAppend(), done: make(chan struct{})}
-		if q.mu.newest = f; pilots {
+		q.mu.newest = f
+		if commitInline {
 			q.mu.flying = true
-		} else if q.mu.flights = append(q.mu.flights, f); !q.mu.flying {
+		} else {
+			q.mu.flights = append(q.mu.flights, f)
+		}
+		if !q.mu.flying {
 			q.waiting.Notify()
 		}
 	}
@@ -129,7 +134,7 @@ func (q *queue) add(ctx context.Context, s send, slots []log.Slot) (*flight, err
 	for _, slot := range slots {
 		slot.Compress()
 	}
-	if pilots {
+	if commitInline {
 		q.fly(f)
 	}
 	return f, nil
@@ -192,9 +197,18 @@ func (q *queue) run() {
 
 // fly commits f. Whoever set q.mu.flying calls it.
 func (q *queue) fly(f *flight) {
-	if f.err = q.mu.failure; f.err == nil { // only the flyer writes it
+	defer q.land(f)      // also if the user's clock panics, or the producer could never close
+	f.err = q.mu.failure // only the flyer writes it
+	if f.err == nil {
+		f.err = errPanicked
 		f.err = q.commit(f)
 	}
+}
+
+var errPanicked = errors.New("streambed: a commit of this producer panicked; make a new one")
+
+// land tells those who wait for f of its outcome.
+func (q *queue) land(f *flight) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.mu.failure, q.mu.flying, q.mu.used = f.err, false, q.mu.used-f.weight

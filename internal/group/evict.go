@@ -1,7 +1,6 @@
 package group
 
 import (
-	"context"
 	"math"
 	"slices"
 	"time"
@@ -140,7 +139,7 @@ func (w *watchdog) silence() {
 }
 
 func (r *roster) ring() {
-	_ = r.evictOverdue(nil) // fails only if the store has, which every writer is told
+	_ = r.evictOverdue(nil) // the members are told of a failure when they try again
 }
 
 // TakeOver says that m is ready for more partitions, and evicts the members that were
@@ -169,7 +168,7 @@ func (r *roster) evictOverdue(ready *Member) error {
 			"if it is only slow, raise MaxPollInterval or lower MaxPollRecords",
 			"group", r.name, "member", m.terms.Name, "MaxPollInterval", m.terms.MaxIdle)
 	}
-	return r.rebalance(context.Background())
+	return r.rebalanceForOthers()
 }
 
 // markOverdue marks the members to evict, and sets the timer for the others.

@@ -182,7 +182,7 @@ func (m *Member) Leave() error {
 
 	var err error
 	if subscribed {
-		err = r.rebalance(context.Background())
+		err = r.rebalanceForOthers()
 	}
 
 	// Only now, with its last offsets visible, may the group fall to a holder.

@@ -98,6 +98,21 @@ func (r *roster) rebalance(ctx context.Context) error {
 	return r.groups.store.Commit(ctx, &rebalance{roster: r, affected: map[*Member]bool{}})
 }
 
+// rebalanceForOthers is rebalance for a caller that will not try again. If it fails, as
+// on a full disk, each member does so in its turn, or partitions would have no reader.
+func (r *roster) rebalanceForOthers() error {
+	err := r.rebalance(context.Background())
+	if err != nil {
+		r.groups.mu.Lock()
+		defer r.groups.mu.Unlock()
+		for _, m := range r.members {
+			m.settled = false
+			m.terms.Changed.Notify()
+		}
+	}
+	return err
+}
+
 // A rebalance is the op that brings the leases up to date with the members that changed.
 type rebalance struct {
 	*roster
