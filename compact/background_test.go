@@ -64,7 +64,8 @@ func TestAQueueStaysTheSameSize(t *testing.T) {
 				f.trim(0, max(f.bounds(0).End-window, 0))
 			}
 			f.advance(time.Minute)
-			if b, i, size := f.stored(store.Batches), f.stored(store.KeyIndex), f.tableBytes(); b > window || i != window || size > 1<<20 {
+			const entries = window + 1 // with the key's trim mark
+			if b, i, size := f.stored(store.Batches), f.stored(store.KeyIndex), f.tableBytes(); b > window || i != entries || size > 1<<20 {
 				t.Fatalf("round %d left %d batches, %d index entries and %d bytes of tables", round, b, i, size)
 			}
 			var stats runtime.MemStats

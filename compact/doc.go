@@ -8,8 +8,8 @@
 //
 // Three jobs run in the background, each on its own goroutine so that a long
 // compaction does not hold retention up. One trims, one rewrites, and one gives
-// the disk space back. Each looks at the topics when something has been written,
-// works out when it next has work, and sleeps until then.
+// the disk space back. Each looks at a topic when that has been written, works out
+// when it next has work there, and sleeps until then. An idle topic costs nothing.
 //
 // A partition of a compacted topic is a clean part, in which no key occurs twice,
 // followed by a dirty part. A pass reads the dirty part into a table of each key's
