@@ -1,0 +1,252 @@
+package streambed_test
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/consumer"
+	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/internal/store/disktest"
+	"github.com/streambed/streambed/streambedtest"
+)
+
+// A rolesDB has one compacted topic, which is cleaned only when the test lets time pass.
+type rolesDB struct {
+	*testing.T
+	disk  *disktest.Disk
+	clock *streambedtest.Clock
+	db    *streambed.DB
+	topic stringTopic
+}
+
+func newRolesDB(t *testing.T, config streambed.TopicConfig) *rolesDB {
+	config.Compact = true
+	r := &rolesDB{
+		T: t, disk: disktest.New(), clock: streambedtest.NewClock(time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)),
+		topic: stringTopic{Name: "roles", Config: config},
+	}
+	r.open()
+	return r
+}
+
+func (r *rolesDB) open() {
+	e, err := engine.Open("/db", store.Options{FS: r.disk, Clock: r.clock, NoCleaning: true})
+	must(r.T, err)
+	r.Cleanup(func() { e.Close() })
+	r.db = (*streambed.DB)(e)
+}
+
+func (r *rolesDB) restart() {
+	must(r.T, r.db.Close())
+	r.open()
+}
+
+// write commits each record by itself: "ada=admin", "ada=" for a tombstone, or "ada=admin@1" in a partition.
+func (r *rolesDB) write(records string) {
+	for record := range strings.FieldsSeq(records) {
+		record, in, placed := strings.Cut(record, "@")
+		key, value, _ := strings.Cut(record, "=")
+		topic := r.topic
+		if placed {
+			topic.Partitioner = func([]byte, int) int { return int(in[0] - '0') }
+		}
+		commitMessages(r.T, r.db, topic, stringMessage{Key: key, Value: value, Tombstone: value == ""})
+	}
+}
+
+func (r *rolesDB) pass(d time.Duration) {
+	r.clock.Advance(d)
+	must(r.T, r.db.Compact(r.Context(), r.topic.Name))
+}
+
+type rolesConsumer struct {
+	*consumer.Consumer[string, string]
+	t *testing.T
+}
+
+// consumer polls one record at a time.
+func (r *rolesDB) consumer(opts consumer.Options) rolesConsumer {
+	opts.MaxPollRecords = 1
+	c, err := consumer.New(r.db, r.topic, &opts)
+	must(r.T, err)
+	return rolesConsumer{c, r.T}
+}
+
+func (c rolesConsumer) wantKeys(keys string) rolesConsumer {
+	c.t.Helper()
+	for want := range strings.FieldsSeq(keys) {
+		records, err := c.Poll(c.t.Context())
+		if err != nil || records[0].Key != want {
+			c.t.Fatalf("polled %v and %v, want key %s", records, err, want)
+		}
+	}
+	return c
+}
+
+func (c rolesConsumer) wantMissed() rolesConsumer {
+	c.t.Helper()
+	_, err := c.Poll(c.t.Context())
+	wantErr(c.t, err, streambed.ErrTrimmed, "roles/", "tombstones", "earliest")
+	return c
+}
+
+func (c rolesConsumer) commitAndClose() {
+	c.t.Helper()
+	must(c.t, errors.Join(c.Commit(c.t.Context()), c.Close()))
+}
+
+var inGroup = consumer.Options{Group: "g"}
+
+func TestAConsumerIsToldOfADeletionThatItMissed(t *testing.T) {
+	for name, opts := range map[string]consumer.Options{"in a group": inGroup, "alone": {}} {
+		t.Run(name, func(t *testing.T) {
+			r := newRolesDB(t, streambed.TopicConfig{})
+			r.write("bob=user ada=admin")
+			c := r.consumer(opts).wantKeys("bob ada")
+			r.write("ada= eve=user")
+			r.pass(50 * time.Hour)
+			c.wantMissed().wantMissed()
+			must(t, c.Seek(t.Context(), streambed.AtOffset(2)))
+			c.wantKeys("eve")
+
+			// A seek excuses no later deletion.
+			r.write("bob= dan=user")
+			r.pass(50 * time.Hour)
+			c.wantMissed()
+			must(t, c.Seek(t.Context(), streambed.Earliest()))
+			c.wantKeys("eve dan")
+		})
+	}
+}
+
+func TestAStoppedGroupIsToldOfADeletionThatItMissed(t *testing.T) {
+	stopped := func(t *testing.T) *rolesDB {
+		r := newRolesDB(t, streambed.TopicConfig{})
+		r.write("bob=user ada=admin")
+		r.consumer(inGroup).wantKeys("bob ada").commitAndClose()
+		r.write("ada= eve=user")
+		r.pass(50 * time.Hour)
+		for range 2 {
+			r.restart()
+			must(t, r.consumer(inGroup).wantMissed().Close())
+		}
+		return r
+	}
+	t.Run("reset to the earliest", func(t *testing.T) {
+		r := stopped(t)
+		must(t, r.db.ResetGroup(t.Context(), "g", "roles", streambed.Earliest()))
+		r.write("bob=")
+		r.pass(50 * time.Hour)
+		r.consumer(inGroup).wantKeys("eve")
+	})
+	t.Run("reset to where it is", func(t *testing.T) {
+		r := stopped(t)
+		must(t, r.db.ResetGroup(t.Context(), "g", "roles", streambed.AtOffset(2)))
+		r.restart()
+		r.consumer(inGroup).wantKeys("eve")
+	})
+	t.Run("IfTrimmed starts afresh", func(t *testing.T) {
+		r := stopped(t)
+		r.consumer(consumer.Options{Group: "g", IfTrimmed: streambed.Earliest()}).wantKeys("bob").commitAndClose()
+		r.restart()
+		r.consumer(inGroup).wantKeys("eve")
+	})
+}
+
+func TestAGroupThatMissedNothingGoesOn(t *testing.T) {
+	for name, c := range map[string]struct{ before, after time.Duration }{
+		"it began after the tombstone had gone": {50 * time.Hour, 0},
+		"it began after the value had gone":     {13 * time.Hour, 50 * time.Hour},
+	} {
+		for partitions := 1; partitions <= 2; partitions++ {
+			t.Run(fmt.Sprint(name, partitions), func(t *testing.T) {
+				r := newRolesDB(t, streambed.TopicConfig{Partitions: partitions})
+				r.write("ada=admin@0 bob=user@0 dan=user@0 ada=@0 eve=user@0")
+				r.pass(c.before)
+				r.restart()
+				r.consumer(inGroup).wantKeys("bob").commitAndClose()
+				r.pass(c.after)
+				r.restart()
+				r.consumer(inGroup).wantKeys("dan eve")
+			})
+		}
+	}
+	t.Run("it read the tombstone, and then missed only a superseded value", func(t *testing.T) {
+		r := newRolesDB(t, streambed.TopicConfig{})
+		r.write("ada=admin ada=")
+		r.consumer(inGroup).wantKeys("ada ada").commitAndClose()
+		r.write("bob=user bob=admin")
+		r.pass(50 * time.Hour)
+		r.consumer(inGroup).wantKeys("bob")
+	})
+	t.Run("it read neither the value nor the tombstone", func(t *testing.T) {
+		r := newRolesDB(t, streambed.TopicConfig{})
+		r.write("bob=user")
+		r.consumer(inGroup).wantKeys("bob").commitAndClose()
+		r.write("ada=admin ada= eve=user")
+		r.pass(50 * time.Hour)
+		r.restart()
+		r.consumer(inGroup).wantKeys("eve")
+	})
+	t.Run("it had read nothing", func(t *testing.T) {
+		r := newRolesDB(t, streambed.TopicConfig{})
+		r.write("ada=admin")
+		c := r.consumer(inGroup)
+		must(t, c.Pause())
+		r.write("ada= bob=user")
+		r.pass(50 * time.Hour)
+		must(t, c.Resume())
+		c.wantKeys("bob")
+	})
+}
+
+func TestAGroupIsToldOfADeletionInAPartitionThatItNeverRead(t *testing.T) {
+	r := newRolesDB(t, streambed.TopicConfig{Partitions: 2})
+	r.write("ada=admin@1")
+	r.consumer(inGroup).wantKeys("ada").commitAndClose()
+	r.write("ada=@0 bob=user@0")
+	r.pass(50 * time.Hour)
+	r.restart()
+	r.consumer(inGroup).wantMissed()
+	r.consumer(consumer.Options{Group: "new"}).wantKeys("bob")
+}
+
+func TestAScanIsToldOfADeletionThatItMissed(t *testing.T) {
+	r := newRolesDB(t, streambed.TopicConfig{})
+	r.write("ada=admin bob=user ada= eve=user")
+	var last error
+	for record, err := range r.topic.Scan(t.Context(), r.db, streambed.Position{}) {
+		last = err
+		if err == nil && record.Offset == 0 {
+			r.pass(50 * time.Hour)
+		}
+	}
+	wantErr(t, last, streambed.ErrTrimmed)
+	r.restart()
+	_, err := scan(r.db, "roles", 1)
+	wantErr(t, err, streambed.ErrTrimmed)
+	wantValues(t, r.db, "roles", "user user")
+	_, err = scan(r.db, "roles", 3)
+	must(t, err)
+}
+
+func TestAHistoryIsToldOfADeletionThatItMissed(t *testing.T) {
+	r := newRolesDB(t, streambed.TopicConfig{IndexKeys: true})
+	r.write("ada=admin bob=user eve=user eve=admin ada=")
+	var last error
+	for _, err := range r.topic.History(t.Context(), r.db, "ada") {
+		last = err
+		r.pass(50 * time.Hour)
+	}
+	wantErr(t, last, streambed.ErrTrimmed)
+	r.restart()
+	wantErr(t, historyError(t, r.db, r.topic, "ada", 1), streambed.ErrTrimmed, "deleted after version 1")
+	wantHistory(t, r.db, r.topic, "ada", 0, "")
+	wantHistory(t, r.db, r.topic, "bob", 2, "")
+	wantHistory(t, r.db, r.topic, "eve", 3, "admin")
+}

@@ -1,0 +1,93 @@
+package streambed_test
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/internal/store/disktest"
+	"github.com/streambed/streambed/streambedtest"
+)
+
+func historyError(t *testing.T, db *streambed.DB, topic stringTopic, key string, after streambed.Version) (last error) {
+	for _, err := range topic.HistoryAfter(t.Context(), db, key, after) {
+		last = err
+	}
+	return last
+}
+
+// commitEvents gives each event the key of its first letter.
+func commitEvents(t *testing.T, db *streambed.DB, topic stringTopic, events ...string) {
+	for _, event := range events {
+		commitMessages(t, db, topic, stringMessage{Key: event[:1], Value: event})
+	}
+}
+
+func TestAHistoryAfterASnapshotIsWholeOrFails(t *testing.T) {
+	ctx, disk := t.Context(), disktest.New()
+	db := openOn(t, disk)
+	commitEvents(t, db, ledger, "a1", "b2", "a3", "c4", "a5", "d6", "c7")
+	must(t, db.Trim(ctx, "ledger", streambed.Position{Offset: 4}))
+	db = openOn(t, disk.Crash(0, 0))
+	must(t, db.Verify(ctx))
+
+	wantErr(t, historyError(t, db, ledger, "a", 1), streambed.ErrTrimmed, "version 3", "snapshot")
+	wantErr(t, historyError(t, db, ledger, "a", 0), streambed.ErrTrimmed)
+	wantErr(t, historyError(t, db, ledger, "b", 0), streambed.ErrTrimmed)
+	wantHistory(t, db, ledger, "a", 3, "a5")
+	wantHistory(t, db, ledger, "b", 2, "")
+	wantHistory(t, db, ledger, "c", 4, "c7")
+	wantHistory(t, db, ledger, "d", 0, "d6")
+	wantHistory(t, db, ledger, "e", 0, "")
+	left := ""
+	for r, err := range ledger.History(ctx, db, "a") {
+		must(t, err)
+		left += r.Value
+	}
+	if left != "a5" {
+		t.Errorf("History gave %q, want what is left", left)
+	}
+}
+
+func TestAKeyCarriesOnFromASnapshotThatCoversAllOfIt(t *testing.T) {
+	ctx, db := t.Context(), streambedtest.Open(t)
+	commitEvents(t, db, ledger, "k1", "k2", "a3")
+	must(t, db.Trim(ctx, "ledger", streambed.Position{Offset: 3}))
+	wantErr(t, appendAt(ctx, db, 1, "stale"), streambed.ErrConflict)
+	must(t, appendAt(ctx, db, 2, "k4"))
+	wantErr(t, appendAt(ctx, db, 2, "second"), streambed.ErrConflict)
+	wantHistory(t, db, ledger, "k", 2, "k4")
+
+	// An erased key leaves nothing to carry on from.
+	must(t, ledger.Erase(ctx, db, "a"))
+	wantHistory(t, db, ledger, "a", 0, "")
+	wantErr(t, db.Update(ctx, func(tx *streambed.Tx) error {
+		return errors.Join(ledger.Expect(tx, "a", 3), ledger.Append(tx, "a", "again"))
+	}), streambed.ErrConflict)
+}
+
+func TestRetentionCutsNoHistoryInSilenceAndKeepsNothingOfKeysThatAreGone(t *testing.T) {
+	clock := streambedtest.NewClock(time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC))
+	ctx, db := t.Context(), streambedtest.Open(t, streambedtest.WithClock(clock))
+	topic := stringTopic{Name: "t", Config: streambed.TopicConfig{IndexKeys: true, RetainFor: 2 * time.Hour}}
+	commitEvents(t, db, topic, "c1", "a2", "b3", "a4", "b5")
+	clock.Advance(time.Hour)
+	commitEvents(t, db, topic, "a6", "c7")
+	clock.Advance(time.Hour)
+	must(t, db.Compact(ctx, "t"))
+	wantErr(t, historyError(t, db, topic, "a", 2), streambed.ErrTrimmed)
+	wantErr(t, historyError(t, db, topic, "b", 3), streambed.ErrTrimmed, "retention")
+	wantHistory(t, db, topic, "a", 4, "a6")
+	wantHistory(t, db, topic, "b", 5, "")
+	wantHistory(t, db, topic, "c", 1, "c7")
+
+	clock.Advance(time.Hour)
+	must(t, db.Compact(ctx, "t"))
+	must(t, store.ScanPrefix((*engine.DB)(db).Store(), store.KeyIndex.Key(), func(key, _ []byte) error {
+		t.Errorf("the index still has %x", key)
+		return nil
+	}))
+}
