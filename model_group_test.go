@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"pgregory.net/rapid"
 
 	"github.com/streambed/streambed"
@@ -97,7 +98,14 @@ func (m *machine) poll(t *rapid.T) {
 	// The bubble's clock moves only if the poll blocks.
 	ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
 	defer cancel()
-	records, err := member.Poll(ctx)
+	// On a goroutine of its own, or the member would take every failed Update for its own.
+	var records []streambed.Record[string, string]
+	var poller errgroup.Group
+	poller.Go(func() (err error) {
+		records, err = member.Poll(ctx)
+		return err
+	})
+	err := poller.Wait()
 	if waiting == 0 && errors.Is(err, context.DeadlineExceeded) {
 		return
 	}
@@ -138,13 +146,17 @@ func (m *machine) commit(t *rapid.T) {
 	}
 }
 
-// commitIn may add a member's offset to tx. It drops the error, as a careless caller would.
-func (m *machine) commitIn(t *rapid.T, tx *modelTx) {
+// drawCommitter returns the member whose offset a transaction is to commit, or nil.
+func (m *machine) drawCommitter(t *rapid.T) *modelMember {
 	busy := slices.DeleteFunc(slices.Clone(m.members), func(member *modelMember) bool { return len(member.hand) == 0 })
 	if len(busy) == 0 || !rapid.Bool().Draw(t, "commit an offset") {
-		return
+		return nil
 	}
-	member := pick(t, "member", busy)
+	return pick(t, "member", busy)
+}
+
+// commitIn adds the member's offset to tx. It drops the error, as a careless caller would.
+func (member *modelMember) commitIn(t *rapid.T, tx *modelTx) {
 	held := pick(t, "record", member.hand)
 	p := member.topic.partitions[held.Partition]
 	_ = member.CommitIn(tx.Tx, held.Position)

@@ -174,9 +174,8 @@ type modelTx struct {
 
 func (m *machine) update(t *rapid.T) {
 	var tx modelTx
-	err := m.db.Update(t.Context(), func(real *streambed.Tx) error {
+	build := func(real *streambed.Tx) error {
 		tx.Tx = real
-		m.commitIn(t, &tx)
 		for range rapid.IntRange(0, 2).Draw(t, "expectations") {
 			m.expect(t, &tx)
 		}
@@ -188,7 +187,17 @@ func (m *machine) update(t *rapid.T) {
 			return errors.ErrUnsupported
 		}
 		return nil
-	})
+	}
+	var err error
+	if member := m.drawCommitter(t); member == nil {
+		err = m.db.Update(t.Context(), build)
+	} else {
+		err = m.db.Update(t.Context(), func(real *streambed.Tx) error {
+			tx.Tx = real
+			member.commitIn(t, &tx)
+			return build(real)
+		})
+	}
 	effects := tx.failures
 	if len(tx.refusals) == 0 {
 		noError(t, err)
