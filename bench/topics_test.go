@@ -19,6 +19,13 @@ func processorTime(b *testing.B) time.Duration {
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
+// openBuffered leaves out the syncs, whose cost varies and would hide the rest.
+func openBuffered(b *testing.B, dir string) *streambed.DB {
+	db, err := streambed.Open(dir, &streambed.Options{Durability: streambed.Buffered})
+	check(b, err)
+	return db
+}
+
 var topicPhases = []string{"create", "write", "stats", "open", "delete"}
 
 // BenchmarkManyTopics takes 500 topics through their lives, and then 5,000, each with a
@@ -43,11 +50,12 @@ func BenchmarkManyTopics(b *testing.B) {
 // liveTopics adds the cost of each phase to spent.
 func liveTopics(b *testing.B, topics int, spent map[string]time.Duration) {
 	ctx, dir := b.Context(), b.TempDir()
-	db := open(b, dir)
+	db := openBuffered(b, dir)
 	measure := func(phase string, work func()) {
 		runtime.GC()
 		before := processorTime(b)
 		work()
+		<-time.After(250 * time.Millisecond) // the cleaner lets changes gather before it looks
 		spent[phase] += processorTime(b) - before
 	}
 	each := func(do func(name string) error) {
@@ -77,7 +85,7 @@ func liveTopics(b *testing.B, topics int, spent map[string]time.Duration) {
 		}
 	})
 	check(b, db.Close())
-	measure("open", func() { db = open(b, dir) })
+	measure("open", func() { db = openBuffered(b, dir) })
 	measure("delete", func() {
 		each(func(name string) error { return db.DeleteTopic(ctx, name) })
 		check(b, db.Close())
