@@ -5,7 +5,8 @@ import "context"
 // Backup copies the database, as of one commit, into a new or empty directory,
 // which then opens with [Open]. Reads and writes carry on meanwhile. The copy
 // shares no file with the original, and is on disk when Backup returns. One that
-// was not finished refuses to open.
+// was not finished refuses to open. Retention and compaction leave the copy alone
+// until something is written to it. dir must be outside the database's directory.
 func (db *DB) Backup(ctx context.Context, dir string) error {
 	if err := db.engine().Err(); err != nil {
 		return err
@@ -14,8 +15,9 @@ func (db *DB) Backup(ctx context.Context, dir string) error {
 }
 
 // Verify reads the whole database from disk, and checks every checksum, every
-// record's framing, each partition's bounds and each index. Reads and writes carry
-// on meanwhile. The error matches [ErrCorrupt] and lists all that is damaged.
+// record's framing, each partition's bounds, each index and every file that [Open]
+// needs. Reads and writes carry on meanwhile. The error matches [ErrCorrupt] and lists
+// all that is damaged.
 func (db *DB) Verify(ctx context.Context) error {
 	if err := db.engine().Err(); err != nil {
 		return err

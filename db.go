@@ -24,7 +24,8 @@ type Options struct {
 	ReadOnly bool
 	// CacheBytes bounds the cache of what was read from disk. Zero means 32 MiB.
 	CacheBytes int64
-	// Clock replaces the system's clock, for tests.
+	// Clock replaces the system's clock, and is believed however it jumps. A step of the
+	// system's own is believed once it has lasted ten minutes.
 	Clock Clock
 	// Logger is told of faults and background work. Nil means silence.
 	Logger *slog.Logger
@@ -56,7 +57,9 @@ type Clock interface {
 const defaultSyncEvery = 100 * time.Millisecond
 
 // Open opens the database in dir, and creates it if dir is missing or empty.
-// One DB at a time can have a directory open.
+// One DB at a time can have a directory open. Only its owner can read the files.
+//
+// Open works on a full disk, so that [DB.DeleteTopic] or [DB.Trim] can free it.
 func Open(dir string, opts *Options) (*DB, error) { return open(dir, opts, false) }
 
 // OpenMemory opens an empty database that lives in memory until it is closed.

@@ -234,6 +234,14 @@ func TestTriesOnAFullDiskTakeNoSpace(t *testing.T) {
 	d.checkWhole()
 }
 
+func TestABackupThatFillsTheDiskGivesTheSpaceBack(t *testing.T) {
+	d := newSmallDisk(t, 1, smallDiskBytes, store.Options{})
+	must(t, d.fill(smallDiskBytes*5/8))
+	wantErr(t, d.db.Backup(t.Context(), "/copy"), syscall.ENOSPC)
+	must(t, d.fill(512<<10))
+	d.checkWhole()
+}
+
 func TestOverheadFollowsTheData(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		d := newSmallDisk(t, 2, 1<<40, store.Options{})

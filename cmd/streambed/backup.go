@@ -16,7 +16,8 @@ func backupCommand(c *cli) *cobra.Command {
 		Short: "Copy the database into a new or empty directory",
 		Long: `Copy the database into a new or empty directory, checking every block on the way.
 
-The copy is a database like any other: to restore it, use it as --dir, or move it into place.`,
+The copy is a database like any other: to restore it, use it as --dir, or move the old directory
+aside and the copy into its place. Retention leaves the copy alone until something is written to it.`,
 		Example:           "  streambed backup /backups/monday --dir data",
 		Args:              argsOfUse,
 		ValidArgsFunction: completeDir,

@@ -167,6 +167,15 @@ func (s *Store) newestInTables(names []string) (newest uint64) {
 	return newest
 }
 
+// reachedAtLeast returns the newest commit that Pebble has recovered, unless that is before a known one.
+func (s *Store) reachedAtLeast(known uint64) (uint64, error) {
+	reached, err := storedNumber(s, dbOf(s))
+	if err == nil && reached < known {
+		err = s.lostCommits(reached+1, known, "a write-ahead log")
+	}
+	return reached, err
+}
+
 func (s *Store) lostCommits(first, last uint64, suspect string) error {
 	return errs.New(errs.Corrupt, "%s has lost commits %d to %d: %s or the MANIFEST is damaged, cut short or missing; %s",
 		s.dir, first, last, suspect, WayOut)

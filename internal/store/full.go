@@ -266,6 +266,9 @@ func (s *Store) reopenPebble() error {
 	if err = cmp.Or(err, s.Err()); err == nil {
 		_, err = s.openPebble(false, true)
 	}
+	if err == nil {
+		_, err = s.reachedAtLeast(s.accepted)
+	}
 	if err != nil {
 		s.guard.fail(err)
 	}

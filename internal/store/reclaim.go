@@ -92,7 +92,7 @@ func (s *Store) Scrub(ctx context.Context, ranges ...[2][]byte) error {
 				return err
 			}
 		}
-		if err := s.outwaitDeadTables(ctx); err != nil {
+		if err := s.outwaitDeadFiles(ctx); err != nil {
 			return err
 		}
 		_, _ = s.guard.try(s.dir, func() error { return syncDir(s.guard.FS, s.dir) })
@@ -165,9 +165,9 @@ func (s *Store) outwaitSnapshots(ctx context.Context) error {
 	return nil
 }
 
-// outwaitDeadTables waits until each table that is on disk now is either in use
-// or gone. Pebble removes one when the last iterator that could read it closes.
-func (s *Store) outwaitDeadTables(ctx context.Context) error {
+// outwaitDeadFiles waits until each table and WAL that is on disk now is either in use
+// or gone. Pebble removes a table when the last iterator that could read it closes.
+func (s *Store) outwaitDeadFiles(ctx context.Context) error {
 	var waiting []string
 	return until(ctx, func() (bool, error) {
 		live, err := s.liveTables()
@@ -179,7 +179,9 @@ func (s *Store) outwaitDeadTables(ctx context.Context) error {
 			return false, fmt.Errorf("streambed: removing old files from %s: %w", s.dir, err)
 		}
 		waiting = slices.DeleteFunc(names, func(name string) bool {
-			return !isTable(name) || live[name] || waiting != nil && !slices.Contains(waiting, name)
+			_, isWAL := walNumber(name)
+			dead := isTable(name) && !live[name] || isWAL && !s.guard.keepsWAL(s.guard.PathJoin(s.dir, name))
+			return !dead || waiting != nil && !slices.Contains(waiting, name)
 		})
 		return len(waiting) == 0, nil
 	})

@@ -20,6 +20,7 @@ type recycling struct {
 	wals    []string // that may be in use
 	spares  []string // that are not
 	retired []string // that must not be written over
+	reused  string   // the latest to be written over, which may not be in wals yet
 
 	// allowance is how many bytes the spares may take.
 	allowance atomic.Int64
@@ -43,11 +44,18 @@ func (g *guard) listWALs() []string {
 	return slices.Clone(g.files.wals)
 }
 
+// keepsWAL reports whether a WAL is in use or spare. One from an earlier run is neither.
+func (g *guard) keepsWAL(path string) bool {
+	g.files.Lock()
+	defer g.files.Unlock()
+	return slices.Contains(g.files.wals, path) || slices.Contains(g.files.spares, path)
+}
+
 // retireWALs has each WAL that exists now removed as soon as it is out of use.
 func (g *guard) retireWALs() {
 	g.files.Lock()
 	defer g.files.Unlock()
-	g.files.retired = slices.Concat(g.files.wals, g.files.spares)
+	g.files.retired = slices.Concat(g.files.wals, g.files.spares, []string{g.files.reused})
 }
 
 // spareWALs takes WALs that are out of use, and removes those that are not worth keeping.
@@ -106,6 +114,7 @@ func (g *guard) ReuseForWrite(old, name string, category vfs.DiskWriteCategory) 
 			g.removeWAL(spare)
 			continue
 		}
+		files.reused = name
 		g.beforeNaming(name)
 		f, err := g.open(name, func() (vfs.File, error) {
 			g.still.RLock()

@@ -113,6 +113,7 @@ func Open(dir string, opts Options) (_ *Store, err error) {
 		return nil, errors.Join(err, s.lock.Close())
 	}
 	if err := s.start(fresh); err != nil {
+		s.users.close() // tidySoon may have entered
 		return nil, errors.Join(err, s.closePebble(), s.lock.Close())
 	}
 	return s, nil
@@ -205,11 +206,8 @@ func (s *Store) start(fresh bool) (err error) {
 	if err := s.Err(); err != nil {
 		return err
 	}
-	if s.accepted, err = storedNumber(s, dbOf(s)); err != nil {
+	if s.accepted, err = s.reachedAtLeast(s.note.number); err != nil {
 		return err
-	}
-	if s.accepted < s.note.number {
-		return s.lostCommits(s.accepted+1, s.note.number, "a write-ahead log")
 	}
 	s.mu.visible = s.accepted
 	if !s.unwritten.Load() {
