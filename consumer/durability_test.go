@@ -2,6 +2,7 @@ package consumer_test
 
 import (
 	"errors"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -90,4 +91,33 @@ func TestReadOnlyDatabaseResumesButCommitsNothing(t *testing.T) {
 	wantError(t, err, streambed.ErrReadOnly)
 	wantError(t, db.DeleteGroup(t.Context(), "g"), streambed.ErrReadOnly)
 	wantCommitted(t, db, 1)
+}
+
+func TestAWaitForATopicSurvivesACrash(t *testing.T) {
+	disk := disktest.New()
+	opts := &consumer.Options{Group: "g", Start: streambed.Latest()}
+	newConsumer(t, openOn(t, disk, store.Options{}), events(0), opts)
+	for range 2 { // before and after the group has seen the topic
+		disk = disk.Crash(0, 0)
+		db := openOn(t, disk, store.Options{})
+		write(t, db, 0, "a")
+		wantOffsets(t, newConsumer(t, db, events(0), opts), 0, 0, 0)
+	}
+}
+
+func TestARebalanceThatAFullDiskRefusedIsMadeLater(t *testing.T) {
+	disk := disktest.New()
+	disk.SetCapacity(1 << 30)
+	db := openOn(t, disk, store.Options{})
+	stays, leaves := newConsumer(t, db, events(2), auto()), newConsumer(t, db, events(2), auto())
+	write(t, db, 1, "x")
+	disk.SetCapacity(disk.Used())
+	var err error
+	for err == nil {
+		err = db.Update(t.Context(), func(tx *streambed.Tx) error { return results.Append(tx, "k", "v") })
+	}
+	wantError(t, leaves.Close(), syscall.ENOSPC)
+	disk.SetCapacity(1 << 30)
+	wantAssigned(t, stays, 0, 1)
+	wantPoll(t, stays, "x")
 }

@@ -1,14 +1,17 @@
 package producer_test
 
 import (
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/store"
 	"github.com/streambed/streambed/internal/store/disktest"
+	"github.com/streambed/streambed/streambedtest"
 )
 
 func openOn(t *testing.T, disk *disktest.Disk) *streambed.DB {
@@ -52,4 +55,33 @@ func TestDiskErrorReachesEveryWriter(t *testing.T) {
 			wantError(t, err, syscall.ENOSPC)
 		}
 	})
+}
+
+// A brokenClock panics once it is told to. It counts down the readings until then.
+type brokenClock struct {
+	streambed.Clock
+	left atomic.Int64
+}
+
+func (c *brokenClock) Now() time.Time {
+	if c.left.Add(-1) == 0 {
+		panic("the clock is broken")
+	}
+	return c.Clock.Now()
+}
+
+func TestAProducerClosesAfterAPanicInItsCommit(t *testing.T) {
+	clock := &brokenClock{Clock: streambedtest.NewClock(time.Unix(0, 0))}
+	e, err := engine.Open("/db", store.Options{FS: disktest.New(), Clock: clock, NoCleaning: true})
+	check(t, err)
+	defer e.Close()
+	p := newProducer(t, (*streambed.DB)(e), events(1), nil)
+	clock.left.Store(2) // the record's timestamp, and then the commit's
+	func() {
+		defer func() { equal(t, recover(), any("the clock is broken")) }()
+		_, _ = p.Send(t.Context(), "k", "v")
+	}()
+	if err := p.Close(); err == nil {
+		t.Error("Close reports no failure")
+	}
 }

@@ -15,13 +15,11 @@ import (
 func TestAnUndecodableNoticeBecomesOneDeadLetter(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		db := streambedtest.Open(t)
-		type misfit struct {
-			To int `json:"to"`
-		}
-		misfits := streambed.Topic[string, misfit]{Name: outbox.Name}
+		// As a Kafka client might write them: the field "to" holds a number.
+		misfits := streambed.Topic[string, []byte]{Name: outbox.Name}
 		err := db.Update(t.Context(), func(tx *streambed.Tx) error {
-			return errors.Join(outbox.Append(tx, "a", Notice{To: "ada"}), misfits.Append(tx, "x", misfit{1}),
-				outbox.Append(tx, "b", Notice{To: "bob"}), misfits.Append(tx, "y", misfit{2}))
+			return errors.Join(outbox.Append(tx, "a", Notice{To: "ada"}), misfits.Append(tx, "x", []byte("\x81\xa2to\x01")),
+				outbox.Append(tx, "b", Notice{To: "bob"}), misfits.Append(tx, "y", []byte("\x81\xa2to\x02")))
 		})
 		if err != nil {
 			t.Fatal(err)
