@@ -122,6 +122,19 @@ func TestAnUpdateThatFailsBeforeCommitInLosesNothing(t *testing.T) {
 	}
 }
 
+func TestAWorkersFirstFailureIsFoundByItsFirstCommitIn(t *testing.T) {
+	bubble(t, func(t *testing.T, db *streambed.DB) {
+		c := newConsumer(t, db, events(1), &consumer.Options{Group: "g", ManualCommit: true, MaxPollRecords: 1})
+		write(t, db, 0, "a b")
+		mishap := "error"
+		drain(t, c, func(records []record) {
+			onWorker(func() { _ = copyRecord(t.Context(), db, c, records[0], mishap) }) // it polls again either way
+			mishap = ""
+		})
+		equal(t, resultValues(t, db), "a b")
+	})
+}
+
 func failUpdate(t *testing.T, db *streambed.DB) {
 	wantError(t, db.Update(t.Context(), func(*streambed.Tx) error { return errFailed }), errFailed)
 }

@@ -46,7 +46,7 @@ type UpdateWatch struct {
 	poller      uint64      // the goroutine that polled last
 	first, seen uint64      // the ticks of the first poll, and of the latest Take
 	sites       []*callSite // those that have reached the consumer's CommitIn
-	cutShort    []*callSite // those that have failed on the poller since seen
+	cutShort    []*callSite // those whose failures Take has yet to report
 }
 
 // A Failure says whose Update was cut short.
@@ -102,8 +102,12 @@ func (w *UpdateWatch) Reached(tx *Tx) {
 	defer w.updates.mu.Unlock()
 	site := w.updates.site(tx.caller)
 	site.reachesCommitIn = true
-	if !slices.Contains(w.sites, site) {
-		w.sites = append(w.sites, site)
+	if slices.Contains(w.sites, site) {
+		return
+	}
+	w.sites = append(w.sites, site)
+	if site.cutShort > w.first { // its earlier failures turn out to be the consumer's
+		w.cutShort = append(w.cutShort, site)
 	}
 }
 
