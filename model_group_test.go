@@ -84,13 +84,14 @@ func (m *machine) rebalance(t *rapid.T, topic *modelTopic) {
 }
 
 func (m *machine) poll(t *rapid.T) {
-	member, waiting := pick(t, "member", m.members), 0
+	member := pick(t, "member", m.members)
 	for _, p := range member.topic.partitions {
-		if p.owner == member {
-			if member.failed {
-				p.next = p.committed
-			}
-			waiting += len(p.from(p.next))
+		switch {
+		case p.owner != member || !member.failed:
+		case p.restarted:
+			p.next = p.start
+		default:
+			p.next = p.committed
 		}
 	}
 	member.lost, member.failed, member.hand = false, false, nil
@@ -106,6 +107,13 @@ func (m *machine) poll(t *rapid.T) {
 		return err
 	})
 	err := poller.Wait()
+	waiting := 0
+	for index, p := range member.topic.partitions {
+		if p.owner == member {
+			member.followRestart(t, index, records)
+			waiting += len(p.from(p.next))
+		}
+	}
 	if waiting == 0 && errors.Is(err, context.DeadlineExceeded) {
 		return
 	}
@@ -123,6 +131,19 @@ func (m *machine) poll(t *rapid.T) {
 	}
 }
 
+// followRestart lets a poll have gone back to a partition's oldest record, as IfTrimmed
+// says, if compaction can have removed a tombstone that the member had yet to read.
+func (member *modelMember) followRestart(t *rapid.T, index int, polled []stringRecord) {
+	from, err := member.Offset(index)
+	noError(t, err)
+	if i := slices.IndexFunc(polled, func(r stringRecord) bool { return r.Partition == index }); i >= 0 {
+		from = polled[i].Offset
+	}
+	if p := member.topic.partitions[index]; member.topic.Config.Compact && from < p.next && p.next < p.deleted {
+		p.next, p.restarted = p.start, true
+	}
+}
+
 func (m *machine) commit(t *rapid.T) {
 	member := pick(t, "member", m.members)
 	if len(member.hand) > 0 && rapid.Bool().Draw(t, "one record") {
@@ -130,7 +151,7 @@ func (m *machine) commit(t *rapid.T) {
 		p, err := member.topic.partitions[held.Partition], member.Commit(t.Context(), held.Position)
 		if held.epoch == p.epoch {
 			noError(t, err)
-			p.committed = max(p.committed, held.Offset+1)
+			p.commitTo(held.Offset + 1)
 		} else if !errors.Is(err, consumer.ErrNotOwner) {
 			t.Fatalf("a former owner's commit returned %v", err)
 		}
@@ -140,8 +161,8 @@ func (m *machine) commit(t *rapid.T) {
 		noError(t, err)
 	}
 	for _, p := range member.topic.partitions {
-		if p.owner == member {
-			p.committed = p.next
+		if p.owner == member && !member.failed { // or else only given positions are committed
+			p.commitTo(p.next)
 		}
 	}
 }
@@ -163,7 +184,7 @@ func (member *modelMember) commitIn(t *rapid.T, tx *modelTx) {
 	if held.epoch != p.epoch {
 		tx.refusals = append(tx.refusals, consumer.ErrNotOwner)
 	}
-	tx.commits = append(tx.commits, func() { p.committed = max(p.committed, held.Offset+1) })
+	tx.commits = append(tx.commits, func() { p.commitTo(held.Offset + 1) })
 	tx.failures = append(tx.failures, func() { member.failed = true })
 }
 

@@ -39,6 +39,9 @@ type modelPartition struct {
 	committed, next int64
 	owner           *modelMember
 	epoch           int // counts the changes of owner
+	// restarted says that the owner has gone back to the oldest record, and not committed since.
+	restarted bool
+	deleted   int64 // the offset after the last tombstone that it ever had
 }
 
 func (t *modelTopic) grow(total int) {
@@ -56,6 +59,9 @@ func (t *modelTopic) append(m stringMessage, now time.Time) streambed.Position {
 	delete(t.trimmedAt, m.Key)
 	p.records = append(p.records, modelRecord{offset, m.Key, m.Value, m.Tombstone, m.Time.UnixMilli()})
 	p.arrivals = append(p.arrivals, now)
+	if m.Tombstone {
+		p.deleted = offset + 1
+	}
 	return streambed.Position{Partition: index, Offset: offset}
 }
 
@@ -105,6 +111,13 @@ func (p *modelPartition) cleaned(config streambed.TopicConfig, now time.Time) (_
 	}), start
 }
 
+// commitTo moves the group forwards, or also backwards after a restart.
+func (p *modelPartition) commitTo(next int64) {
+	if p.restarted || next > p.committed {
+		p.committed, p.restarted = next, false
+	}
+}
+
 func (p *modelPartition) handTo(owner *modelMember) {
 	if p.owner == owner {
 		return
@@ -112,6 +125,6 @@ func (p *modelPartition) handTo(owner *modelMember) {
 	if p.owner != nil {
 		p.owner.lost = true
 	}
-	p.owner, p.next = owner, p.committed
+	p.owner, p.next, p.restarted = owner, p.committed, false
 	p.epoch++
 }
