@@ -32,8 +32,8 @@ func (a *App) holdInputs(ctx context.Context) error {
 }
 
 func (a *App) missedDeletion(topic string) error {
-	t, missing := a.db.Log().Topic(topic)
-	if missing != nil {
+	t, _ := a.db.Log().Topic(topic)
+	if t == nil {
 		return nil // it is read from its beginning once it exists
 	}
 	for _, o := range a.db.Groups().Offsets(a.name, t) {
