@@ -169,8 +169,8 @@ func TestTheAPICheckAcceptsARemovalThatTheChangelogExplains(t *testing.T) {
 	listed, actual := listSource(t, sample), listSource(t, strings.ReplaceAll(sample, "const Limit = 10", ""))
 	for text, explained := range map[string]bool{
 		"# Changelog\n## Unreleased\n- `sample.Limit` is gone; use 10.\n## Earlier\n": true,
-		"# Changelog\n## Unreleased\n## Earlier\n- `sample.Limit` is new.":             false,
-		"# Changelog\n## Unreleased\n- `sample.Limits` is gone.":                       false,
+		"# Changelog\n## Unreleased\n## Earlier\n- `sample.Limit` is new.":            false,
+		"# Changelog\n## Unreleased\n- `sample.Limits` is gone.":                      false,
 	} {
 		updated, problems := review(listed, actual, newestSection(strings.Split(text, "\n")), true)
 		if (len(problems) == 0) != explained || slices.Equal(updated, actual) != explained {

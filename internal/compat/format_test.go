@@ -116,7 +116,8 @@ func copyDatabase(t *testing.T, to, from string) {
 	must(t, err)
 	must(t, os.MkdirAll(to, 0o750))
 	for _, entry := range entries {
-		if entry.Name() == "LOCK" { // closing a copy's descriptor would release the lock
+		// Closing a copy's descriptor would release the lock, and the reserve holds no data.
+		if entry.Name() == "LOCK" || entry.Name() == "RESERVE" {
 			continue
 		}
 		data, err := os.ReadFile(filepath.Join(from, entry.Name()))

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -30,7 +31,9 @@ func (db database) writeByKafka() {
 	must(t, kadm.NewClient(client).CommitAllOffsets(ctx, "clients", kadm.Offsets{wired: {0: {Topic: wired, At: 1, Metadata: "note"}}}))
 
 	leader := open(t, t.TempDir(), db.clock.Now(), false)
-	leader.send(topic{Name: mirrored}, "a=1 b=2")
+	leader.send(topic{Name: mirrored, Config: config{Compact: true}}, "a=1 b=2 b=- c=3")
+	leader.clock.Advance(48 * time.Hour) // so that the copy must note a tombstone that has expired
+	leader.clean()
 	source := kafka.Cluster{Brokers: []string{kafkatest.Serve(t, leader.DB, nil)}}
 	must(t, kafka.Pull(ctx, db.DB, source, &kafka.MirrorOptions{Once: true}))
 }

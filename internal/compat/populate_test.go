@@ -32,18 +32,23 @@ type order struct {
 }
 
 var (
-	plain     = topic{Name: "plain", Config: config{Compression: streambed.Uncompressed}}
-	compacted = topic{Name: "compacted", Config: config{Compact: true, IndexKeys: true, MinDirtyRatio: 0.9, MinCompactionLag: time.Second}}
-	indexed   = topic{Name: "indexed", Config: config{Partitions: 3, IndexKeys: true}}
-	trimmed   = topic{Name: "trimmed", Config: config{Partitions: 2}}
-	aged      = topic{Name: "aged", Config: config{RetainFor: 24*time.Hour + 30*time.Minute}}
-	sized     = topic{Name: "sized", Config: config{RetainBytes: 1500, Compression: streambed.Uncompressed}}
-	stamped   = topic{Name: "stamped", Config: config{ArrivalTime: true, MaxRecordBytes: 4096}}
-	grown     = topic{Name: "grown"}
-	loaded    = topic{Name: "loaded"}
+	plain      = topic{Name: "plain", Config: config{Compression: streambed.Uncompressed}}
+	compacted  = topic{Name: "compacted", Config: config{Compact: true, IndexKeys: true, MinDirtyRatio: 0.9, MinCompactionLag: time.Second}}
+	indexed    = topic{Name: "indexed", Config: config{Partitions: 3, IndexKeys: true}}
+	trimmed    = topic{Name: "trimmed", Config: config{Partitions: 2}}
+	aged       = topic{Name: "aged", Config: config{RetainFor: 24*time.Hour + 30*time.Minute}}
+	sized      = topic{Name: "sized", Config: config{RetainBytes: 1500, Compression: streambed.Uncompressed}}
+	stamped    = topic{Name: "stamped", Config: config{ArrivalTime: true, MaxRecordBytes: 4096}}
+	grown      = topic{Name: "grown"}
+	configured = topic{Name: "configured", Config: config{RetainFor: time.Hour}}
+	loaded     = topic{Name: "loaded"}
 
 	orders     = streambed.Topic[int64, order]{Name: "orders"}
 	jsonOrders = streambed.Topic[int64, order]{Name: "json-orders", Value: codec.JSON[order]()}
+	// inEuros was first written with whole cents.
+	inEuros = streambed.Topic[string, float64]{
+		Name: "upgraded", Value: codec.Upgrade(nil, nil, func(cents int64) (float64, error) { return float64(cents) / 100, nil }),
+	}
 
 	loader = &producer.Options{Name: "loader"}
 )
@@ -101,6 +106,8 @@ func (db database) writeEveryForm() {
 	for _, to := range []streambed.Topic[int64, order]{orders, jsonOrders} {
 		write(db, to, streambed.Message[int64, order]{Key: -1}, streambed.Message[int64, order]{Key: 1 << 40, Value: full})
 	}
+	write(db, streambed.Topic[string, int64]{Name: inEuros.Name}, streambed.Message[string, int64]{Value: 250})
+	write(db, inEuros, streambed.Message[string, float64]{Value: 0.75})
 }
 
 func (db database) writeEveryPolicy() {
@@ -124,6 +131,10 @@ func (db database) writeEveryPolicy() {
 	}
 	write(db, trimmed, both...)
 	must(t, db.Trim(ctx, trimmed.Name, streambed.Position{Partition: 0, Offset: 2}, streambed.Position{Partition: 1, Offset: 5}))
+
+	db.send(configured, "a=1")
+	must(t, db.ConfigureTopic(ctx, configured.Name, func(c *config) { c.RetainFor = streambed.Forever }))
+	must(t, db.Trim(ctx, indexed.Name, streambed.Position{Partition: partition.Hash([]byte("ada"), 3), Offset: 1}))
 
 	db.send(grown, "a=1 b=1")
 	must(t, db.AddPartitions(ctx, grown.Name, 2))

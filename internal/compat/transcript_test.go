@@ -39,6 +39,10 @@ func carryOn(db database) []string {
 		step("Kafka clients come back", db.resumeByKafka()...)
 	}
 
+	if _, err := db.DescribeTopic(inEuros.Name); err == nil {
+		step("Programs meet recorded types, settings and trims", db.meetRecords()...)
+	}
+
 	db.clock.Advance(24*time.Hour + time.Minute)
 	db.clean()
 	step("A day passes")
@@ -51,6 +55,27 @@ func carryOn(db database) []string {
 	step("The application gets more input", changes(rows, app.rows())...)
 	must(db.t, app.Close())
 	return transcript
+}
+
+// meetRecords returns what becomes of the programs that a topic's own description must
+// serve or refuse.
+func (db database) meetRecords() (lines []string) {
+	ctx := db.t.Context()
+	for r, err := range inEuros.ScanAll(ctx, db.DB) {
+		must(db.t, err)
+		lines = append(lines, fmt.Sprint("upgraded value ", r.Value))
+	}
+	type renamed struct{ Article string }
+	_, oldErr := consumer.New(db.DB, streambed.Topic[string, int64]{Name: inEuros.Name}, nil)
+	_, renamedErr := consumer.New(db.DB, streambed.Topic[int64, renamed]{Name: orders.Name}, nil)
+	var historyErr error
+	for _, historyErr = range indexed.HistoryAfter(ctx, db.DB, "ada", 0) {
+	}
+	db.send(configured, "b=2")
+	return append(lines,
+		fmt.Sprint("a reader without the upgrade is refused: ", errors.Is(oldErr, streambed.ErrInvalid)),
+		fmt.Sprint("a renamed field is refused: ", errors.Is(renamedErr, streambed.ErrInvalid)),
+		fmt.Sprint("a history that a trim cut is refused: ", errors.Is(historyErr, streambed.ErrTrimmed)))
 }
 
 // resume returns the first record that a new consumer gets, and commits nothing.
