@@ -127,11 +127,11 @@ func (c *compaction) sweep(ctx context.Context, from, to int64, latest *table) (
 	return s, err
 }
 
-// expirable returns the offset before which a sweep may remove tombstones.
+// expirable returns the offset before which a sweep may remove tombstones. Readers must
+// already know them as applied, or one that began during the commit would take itself
+// for having missed them.
 func (c *compaction) expirable(ctx context.Context, from, to int64) (int64, error) {
-	if canStray(c.topic.Topic) {
-		to = min(to, c.mark.applied(c.topic.Topic))
-	}
+	to = min(to, c.mark.applied(c.topic.Topic))
 	from = max(from, c.mark.Tombstone)
 	if from >= to || c.tombstoneAge() < 0 {
 		return 0, nil
