@@ -57,9 +57,9 @@ func (f stepFixture) restart(step time.Duration) {
 func (f stepFixture) write(key string) { f.append(0, pair(key, "v")) }
 
 // after lets some minutes pass, and checks the keys that are left.
-func (f stepFixture) after(minutes time.Duration, want string) {
+func (f stepFixture) after(minutes int, want string) {
 	f.Helper()
-	<-time.After(minutes * time.Minute)
+	<-time.After(time.Duration(minutes) * time.Minute)
 	synctest.Wait()
 	got := ""
 	for _, r := range f.read(0) {

@@ -88,9 +88,7 @@ func (c *Consumer[K, V]) CommitIn(tx *streambed.Tx, through ...streambed.Positio
 			return errs.New(errs.Invalid, "the transaction and the consumer are of different databases; use the consumer's")
 		}
 		if core.member != nil {
-			core.updates.Reached(t)
-			core.mu.failures.usesCommitIn = true
-			core.checkUpdates()
+			core.noteCommitIn(t)
 		}
 		progress, err := c.progress(ctx, through)
 		if err != nil {

@@ -58,8 +58,7 @@ type core struct {
 		stale  bool      // cursors outside the round may have records
 		inHand []*cursor // have moved since the latest poll began
 
-		deliveries int  // how many polls have returned records
-		delivered  bool // the latest did
+		delivered bool // the latest poll returned records
 
 		failures     failures
 		uncommitted  bool // something is handled that autoCommit has not seen

@@ -29,8 +29,11 @@ type cursor struct {
 	failed    bool       // what it returned was not handled, so the next poll goes back
 	// owed is the offset that the first failed transaction would have committed, or
 	// zero if there was none in this partition.
-	owed  int64
-	retry *engine.Tx // an open transaction that names that record
+	owed int64
+	// guessed says that it never reached CommitIn, so the first unhandled record is owed.
+	guessed bool
+	refused int64      // the offset of the latest commit that would have passed that record
+	retry   *engine.Tx // an open transaction that names that record
 }
 
 func (c *core) newCursor(ctx context.Context, s *subscription, lease *group.Lease) (*cursor, error) {
@@ -90,7 +93,7 @@ func (cur *cursor) oweFirstUnhandled() {
 		r.MoveTo(first) // returns its buffer
 	}
 	if first < cur.Offset() {
-		cur.owed = first + 1
+		cur.owed, cur.guessed = first+1, true
 	}
 }
 

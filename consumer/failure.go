@@ -1,6 +1,8 @@
 package consumer
 
 import (
+	"cmp"
+
 	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/errs"
 	"github.com/streambed/streambed/internal/group"
@@ -11,23 +13,29 @@ import (
 // transaction, and an engine.UpdateWatch reports the Updates that never came that far.
 //
 // Those leave a doubt until the consumer first calls CommitIn, because a program that
-// never will may have meant to drop the record. So the records come again maxRepeats
-// times. Then polls go on to later ones, and commit nothing until it is clear which
-// kind of program this is. Neither kind loses a record or stands still.
+// never will may have meant to drop the record. Nothing is committed during the doubt. If
+// no Update has committed meanwhile, the records come again, maxRepeats times at most.
+// Neither kind of program loses a record, writes one twice or stands still.
 
 const maxRepeats = 5
 
 // failures is what a consumer knows of failed transactions. It is under core.mu.
 type failures struct {
+	// What the program has shown of its ways.
 	usesCommitIn bool
-	trusted      bool // see trustProgram
+	// hasWorkers says that it calls CommitIn on other goroutines, and waits for them before
+	// it polls. With ManualCommit it need not wait, so their records cannot come again on a guess.
+	hasWorkers bool
+	eachRecord bool // it has given CommitIn a position in the middle of a poll's records
+	trusted    bool // see trustProgram
 
-	rewind     bool           // some cursor has failed
-	latest     engine.Failure // the most certain one since the latest poll began
-	doubt      bool           // some cursor owes a record, but has not failed
-	passedOver bool           // later records have been returned in spite of that
-	repeats    int            // how often in a row a doubt has brought records again
-	guessed    bool           // the latest poll went back for a failure elsewhere
+	rewind     bool // some cursor has failed
+	failed     bool // an Update of its own was cut short since the latest poll began
+	elsewhere  bool // another goroutine's was, before the first CommitIn
+	doubt      bool // some cursor owes a record, but has not failed
+	passedOver bool // later records have been returned in spite of that
+	wrote      bool // an Update has committed during the doubt, which a repeat could write twice
+	repeats    int  // how often in a row a doubt has brought records again
 }
 
 // fail has the next poll read again all that is not committed, and keeps automatic
@@ -52,7 +60,7 @@ func (c *core) rewind() {
 		if offset := cur.resumeAt(); cur.failed && offset != cur.Offset() {
 			cur.MoveTo(offset)
 		}
-		cur.failed, cur.owed = false, 0
+		cur.failed, cur.owed, cur.refused = false, 0, 0
 	}
 	f.rewind, f.doubt, f.passedOver = false, false, false
 	c.mu.stale = true
@@ -73,44 +81,86 @@ func (c *core) endTransaction(covered []group.Progress, err error) {
 		}
 		cur.retry = nil
 		if err != nil && (!cur.owes() || p.Mark.Next < cur.owed) {
-			cur.owed = p.Mark.Next
+			cur.owed, cur.guessed = p.Mark.Next, false
 		}
 	}
 }
 
 // checkOwed refuses progress that passes over the record of a failed transaction,
-// unless tx names that record too.
-func (c *core) checkOwed(tx *engine.Tx, progress []group.Progress) error {
+// unless tx is that transaction again.
+func (c *core) checkOwed(tx *engine.Tx, progress []group.Progress) (refusal error) {
+	f := &c.mu.failures
 	for _, p := range progress {
-		if cur := c.cursorOf(p.Lease); cur != nil && p.Mark.Next == cur.owed {
+		cur := c.cursorOf(p.Lease)
+		if cur == nil {
+			continue
+		}
+		f.eachRecord = f.eachRecord || p.Mark.Next < cur.Offset()
+		// A program that commits whole polls, and insists, is trying its batch again.
+		insists := !f.eachRecord && p.Mark.Next == cur.refused
+		if p.Mark.Next == cur.owed || insists && cur.guessed {
 			cur.retry = tx
 		}
 	}
 	for _, p := range progress {
-		if cur := c.cursorOf(p.Lease); cur != nil && cur.owes() && p.Mark.Next > cur.owed && cur.retry != tx {
-			return errs.New(errs.Invalid,
-				"%s/%d: the transaction for offset %d failed, and a later commit would skip it; try that again, or poll again",
-				cur.sub.name, cur.partition(), cur.owed-1)
+		cur := c.cursorOf(p.Lease)
+		if cur == nil || !cur.owes() || p.Mark.Next <= cur.owed || cur.retry == tx {
+			continue
 		}
+		cur.refused = p.Mark.Next
+		refusal = cmp.Or(refusal, cur.errOwed())
 	}
-	return nil
+	return refusal
+}
+
+func (cur *cursor) errOwed() error {
+	if cur.guessed {
+		return errs.New(errs.Invalid, "%s/%d: an Update failed before it reached CommitIn, so offset %d may not be handled, and a later "+
+			"commit would skip it; poll again, or call CommitIn before anything that can fail", cur.sub.name, cur.partition(), cur.owed-1)
+	}
+	return errs.New(errs.Invalid,
+		"%s/%d: the transaction for offset %d failed, and a later commit would skip it; try that again, or poll again",
+		cur.sub.name, cur.partition(), cur.owed-1)
+}
+
+// noteCommitIn takes note of a call of CommitIn, and of the failures that came before it.
+func (c *core) noteCommitIn(tx *engine.Tx) {
+	c.updates.Reached(tx)
+	f, news := &c.mu.failures, c.updates.Take()
+	news.FailedElsewhere = news.FailedElsewhere || f.elsewhere
+	if !c.opts.ManualCommit && (!f.usesCommitIn || news.FailedElsewhere) {
+		f.hasWorkers = f.hasWorkers || !c.updates.OnPoller()
+	}
+	if f.elsewhere && f.hasWorkers {
+		c.fail() // a worker's first Update may be what failed, so nothing counts as handled
+	}
+	f.usesCommitIn, f.elsewhere = true, false
+	c.takeNews(news)
 }
 
 // checkUpdates takes note of the Updates that have failed before they reached CommitIn.
 func (c *core) checkUpdates() {
-	if c.updates == nil {
-		return
+	if c.updates != nil {
+		c.takeNews(c.updates.Take())
 	}
-	f, failure := &c.mu.failures, c.updates.Take()
-	if f.trusted && !f.usesCommitIn {
-		return
-	}
-	f.latest = max(f.latest, failure)
-	if failure == engine.OwnFailure {
-		c.doubtUnhandled()
-	}
-	if f.usesCommitIn {
+}
+
+func (c *core) takeNews(news engine.UpdateNews) {
+	f := &c.mu.failures
+	switch {
+	case f.usesCommitIn:
+		if news.FailedHere || news.FailedElsewhere && f.hasWorkers {
+			c.doubtUnhandled()
+		}
 		c.repeatDoubted()
+	case f.trusted:
+	case news.WentOn:
+		c.trustProgram()
+	case news.FailedHere:
+		f.failed = true
+		c.doubtUnhandled()
+	default:
+		f.elsewhere = f.elsewhere || news.FailedElsewhere
 	}
 }
 
@@ -141,26 +191,19 @@ func (c *core) repeatDoubted() {
 func (c *core) reviewFailures() {
 	c.checkUpdates()
 	f := &c.mu.failures
-	failure, guessed := f.latest, f.guessed
-	f.latest, f.guessed = engine.NoFailure, false
+	failed := f.failed
+	f.failed = false
+	f.wrote = f.doubt && (f.wrote || c.mu.delivered && c.updates.AnyCommitted())
 	switch {
-	case failure == engine.OwnFailure && f.doubt:
-		f.repeats++
-		if f.repeats <= maxRepeats {
-			c.repeatDoubted()
-		} else if f.repeats == maxRepeats+1 {
-			c.db.Logger().Warn("a consumer's Updates keep failing, so it commits nothing; Commit passes over their records",
-				"group", c.opts.Group, "topics", c.names())
-		}
-	case failure == engine.OwnFailure || !c.mu.delivered:
-	case failure == engine.FailureElsewhere && !guessed && c.mayBeWorker():
-		c.doubtUnhandled()
-		c.repeatDoubted()
-		f.guessed = true
-	case f.doubt:
+	case !f.doubt || !c.mu.delivered:
+	case !failed:
 		c.trustProgram()
-	default:
-		f.repeats = 0
+	case f.repeats < maxRepeats && !f.wrote:
+		f.repeats++
+		c.repeatDoubted()
+	case !f.passedOver:
+		c.db.Logger().Warn("an Update failed, so a consumer commits nothing until later records pass without a failure",
+			"group", c.opts.Group, "topics", c.names())
 	}
 }
 
@@ -174,11 +217,4 @@ func (c *core) trustProgram() {
 		}
 	}
 	f.doubt, f.passedOver, f.trusted = false, false, true
-}
-
-// mayBeWorker reports whether a failure on another goroutine is worth one repeat, since
-// it may be that of a worker that has yet to reach CommitIn. With ManualCommit the
-// program may still hold the records, and would then have them twice.
-func (c *core) mayBeWorker() bool {
-	return !c.opts.ManualCommit && !c.mu.failures.doubt && (c.mu.failures.usesCommitIn || c.mu.deliveries == 1)
 }

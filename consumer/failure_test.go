@@ -84,13 +84,19 @@ func TestAnUpdateThatFailsBeforeCommitInLosesNothing(t *testing.T) {
 				scenarios = append(scenarios, scenario{bad: bad, mishap: mishap, times: 1, goesOn: goesOn})
 			}
 			scenarios = append(scenarios,
-				scenario{bad: bad, mishap: "error", times: 1, goesOn: goesOn, worker: true},
 				scenario{bad: bad, mishap: "error", times: 9, goesOn: goesOn},
 				scenario{bad: bad, mishap: "error", times: 9, goesOn: goesOn, opts: consumer.Options{MaxPollRecords: 1}},
 				scenario{bad: bad, mishap: "error", times: 2, goesOn: goesOn, opts: consumer.Options{ManualCommit: true}})
 		}
 	}
-	scenarios = append(scenarios, scenario{bad: "b", mishap: "error", times: 9, worker: true})
+	for _, times := range []int{1, 9} {
+		scenarios = append(scenarios, scenario{bad: "a", mishap: "error", times: times, worker: true, goesOn: true})
+		for _, bad := range []string{"b", "c"} {
+			scenarios = append(scenarios,
+				scenario{bad: bad, mishap: "error", times: times, worker: true},
+				scenario{bad: bad, mishap: "error", times: times, worker: true, goesOn: true})
+		}
+	}
 	for i, s := range scenarios {
 		t.Run(fmt.Sprint(i, s.bad, s.mishap), func(t *testing.T) {
 			bubble(t, func(t *testing.T, db *streambed.DB) {
@@ -124,7 +130,7 @@ func TestAnUpdateThatFailsBeforeCommitInLosesNothing(t *testing.T) {
 
 func TestAWorkersFirstFailureIsFoundByItsFirstCommitIn(t *testing.T) {
 	bubble(t, func(t *testing.T, db *streambed.DB) {
-		c := newConsumer(t, db, events(1), &consumer.Options{Group: "g", ManualCommit: true, MaxPollRecords: 1})
+		c := newConsumer(t, db, events(1), &consumer.Options{Group: "g", MaxPollRecords: 1})
 		write(t, db, 0, "a b")
 		mishap := "error"
 		drain(t, c, func(records []record) {
@@ -151,7 +157,7 @@ func TestAFailedUpdateIsTriedAgainAcrossAGapOrAsABatch(t *testing.T) {
 		process(t, db, c, nil, at(0, 1))
 		failUpdate(t, db)
 		wantError(t, db.Update(t.Context(), func(tx *streambed.Tx) error { return c.CommitIn(tx, at(0, 3)) }),
-			streambed.ErrInvalid, "offset 2 failed")
+			streambed.ErrInvalid, "offset 2 may not be handled", "call CommitIn before")
 		process(t, db, c, errFailed, at(0, 2), at(0, 3), at(0, 4))
 		process(t, db, c, nil, at(0, 2), at(0, 3), at(0, 4))
 		wantCommitted(t, db, 5)
@@ -162,7 +168,7 @@ func TestAProgramWithoutCommitInMayDropAFailedUpdate(t *testing.T) {
 	for _, input := range []string{"a bad b", "bad a b", "a b bad"} {
 		bubble(t, func(t *testing.T, db *streambed.DB) {
 			c := newConsumer(t, db, events(1), auto())
-			for _, values := range []string{input, "bad"} {
+			for _, values := range []string{input, "bad", "c"} {
 				write(t, db, 0, values)
 				drain(t, c, func(records []record) {
 					for _, r := range records {
@@ -175,8 +181,8 @@ func TestAProgramWithoutCommitInMayDropAFailedUpdate(t *testing.T) {
 					}
 				})
 			}
-			equal(t, resultValues(t, db), "a b")
-			wantCommitted(t, db, 4)
+			equal(t, resultValues(t, db), "a b c")
+			wantCommitted(t, db, 5)
 		})
 	}
 }
@@ -198,7 +204,7 @@ func TestAProgramWhoseUpdatesAlwaysFailGoesOn(t *testing.T) {
 }
 
 func TestOthersFailuresStopNoConsumer(t *testing.T) {
-	for usesCommitIn, want := range map[bool]string{false: "a b c d a b c d", true: "a b c d d"} {
+	for _, usesCommitIn := range []bool{false, true} {
 		bubble(t, func(t *testing.T, db *streambed.DB) {
 			c := newConsumer(t, db, events(1), auto())
 			write(t, db, 0, "a b c d")
@@ -212,10 +218,74 @@ func TestOthersFailuresStopNoConsumer(t *testing.T) {
 					}
 				}
 			})
-			equal(t, strings.Join(seen, " "), want)
+			equal(t, strings.Join(seen, " "), "a b c d")
 			wantCommitted(t, db, 4)
 		})
 	}
+}
+
+func TestAFailureIsFoundWhateverElseTheProgramCommits(t *testing.T) {
+	for name, commitsIn := range map[string]func(r record) bool{
+		"each record":     func(record) bool { return true },
+		"the last record": func(r record) bool { return r.Value == "c" || r.Value == "d" },
+	} {
+		t.Run(name, func(t *testing.T) {
+			bubble(t, func(t *testing.T, db *streambed.DB) {
+				c, failed := newConsumer(t, db, events(1), auto()), false
+				var seen []string
+				for _, values := range []string{"a b c", "d"} {
+					write(t, db, 0, values)
+					drain(t, c, func(records []record) {
+						check(t, db.Update(t.Context(), func(tx *streambed.Tx) error { return textTopic{Name: "audit"}.Append(tx, "k", "polled") }))
+						for _, r := range records {
+							if !failed {
+								failed = true
+								failUpdate(t, db)
+								return
+							}
+							if commitsIn(r) && copyRecord(t.Context(), db, c, r, "") != nil {
+								return
+							}
+							seen = append(seen, r.Value)
+						}
+					})
+				}
+				equal(t, strings.Join(seen, " "), "a b c d")
+				wantCommitted(t, db, 4)
+			})
+		})
+	}
+}
+
+func TestAWholeBatchIsTriedAgainUnderItsLastPosition(t *testing.T) {
+	bubble(t, func(t *testing.T, db *streambed.DB) {
+		c := newConsumer(t, db, events(1), auto())
+		write(t, db, 0, "a b c")
+		wantPoll(t, c, "a b c")
+		failUpdate(t, db)
+		commit := func(tx *streambed.Tx) error { return c.CommitIn(tx, at(0, 2)) }
+		wantError(t, db.Update(t.Context(), commit), streambed.ErrInvalid, "offset 0 may not be handled")
+		check(t, db.Update(t.Context(), commit))
+		wantCommitted(t, db, 3)
+	})
+}
+
+func TestOthersFailuresRepeatNothingThatWorkersHold(t *testing.T) {
+	bubble(t, func(t *testing.T, db *streambed.DB) {
+		c := newConsumer(t, db, events(1), &consumer.Options{Group: "g", ManualCommit: true, MaxPollRecords: 1})
+		write(t, db, 0, "a b c")
+		var queue []record
+		drain(t, c, func(records []record) {
+			queue = append(queue, records...)
+			onWorker(func() { failUpdate(t, db) })
+			if len(queue) == 2 {
+				onWorker(func() { check(t, copyRecord(t.Context(), db, c, queue[0], "")) })
+				queue = queue[1:]
+			}
+		})
+		check(t, copyRecord(t.Context(), db, c, queue[0], ""))
+		equal(t, resultValues(t, db), "a b c")
+	})
 }
 
 func TestAStopInMidBatchCommitsNoneOfIt(t *testing.T) {

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/errs"
 	"github.com/streambed/streambed/internal/group"
 	"github.com/streambed/streambed/internal/typed"
@@ -67,7 +66,6 @@ func (c *core) beginPoll(ctx context.Context) (limit int, err error) {
 		if quota := c.member.BeginPoll(); c.paced {
 			limit = min(limit, quota)
 		}
-		c.updates.Polling()
 		c.reviewFailures()
 	}
 	c.mu.delivered = false
@@ -79,8 +77,10 @@ func (c *core) endPoll(records int) {
 	if c.member != nil {
 		c.member.EndPoll(records)
 	}
+	if c.member != nil && records > 0 {
+		c.updates.Delivered()
+	}
 	if records > 0 {
-		c.mu.deliveries++
 		c.mu.delivered = true
 		c.mu.failures.passedOver = c.mu.failures.doubt
 	}
@@ -116,7 +116,7 @@ func (c *core) prepare(ctx context.Context) error {
 		}
 		if !c.mu.news || c.mu.announcing {
 			c.checkUpdates()
-			c.mu.failures.latest = engine.NoFailure // it cannot be about records yet to be returned
+			c.mu.failures.failed = false // it cannot be about records yet to be returned
 			c.rewind()
 			return c.autoCommit(ctx)
 		}
@@ -125,14 +125,15 @@ func (c *core) prepare(ctx context.Context) error {
 }
 
 // wait releases c.mu until something changes, or an automatic commit is due. Records
-// that are in doubt come again in place of that commit.
+// that are in doubt come again in place of that commit, unless that could write twice.
 func (c *core) wait(ctx context.Context) {
-	if c.mu.failures.doubt && c.commitDueIn() <= 0 {
+	repeats := c.mu.failures.doubt && !c.mu.failures.wrote
+	if repeats && c.commitDueIn() <= 0 {
 		c.repeatDoubted()
 		c.mu.lastCommit = c.db.Clock().Now()
 		return
 	}
-	if c.mu.uncommitted || c.mu.failures.doubt {
+	if c.mu.uncommitted || repeats {
 		defer c.db.Clock().AfterFunc(c.commitDueIn(), c.changed.Notify)()
 	}
 	c.unlocked(func() {

@@ -19,9 +19,8 @@ const maxConditions = 100_000
 // A Tx gathers the ops of one commit. streambed.Tx is defined as it, so it has no
 // exported field. Methods other than Do may be called only inside Do.
 type Tx struct {
-	db     *DB
-	ctx    context.Context // that of the Update, which the Tx does not outlive
-	caller uintptr         // where Update was called from; see updates
+	db  *DB
+	ctx context.Context // that of the Update, which the Tx does not outlive
 
 	mu         sync.Mutex
 	ops        []store.Op
@@ -45,7 +44,7 @@ func (db *DB) Update(ctx context.Context, build func(*Tx) error) (err error) {
 	if err := db.Err(); err != nil {
 		return err
 	}
-	tx := &Tx{db: db, ctx: ctx, caller: db.updates.caller()}
+	tx := &Tx{db: db, ctx: ctx}
 	outcome, built := errAbandoned, false
 	defer func() {
 		tx.end()
@@ -73,7 +72,7 @@ func (db *DB) Update(ctx context.Context, build func(*Tx) error) (err error) {
 	}
 	outcome = db.store.Commit(ctx, tx.ops...)
 	if outcome == nil {
-		db.updates.noteCommitted(tx)
+		db.updates.noteCommitted()
 	}
 	return outcome
 }

@@ -12,30 +12,18 @@ import (
 // updates tells consumers of the Updates that were cut short: their function failed,
 // panicked or never ran, so it may have been on its way to a CommitIn.
 //
-// Such an Update names no consumer, and Go has no other link between two calls than
-// where they were made. So it is taken for a consumer's own if it ran on the goroutine
-// that polled, or if the same call of Update in the source has reached that consumer's
-// CommitIn at another time. A call that is seen to commit with no CommitIn is nobody's.
-// A wrong guess makes records come again, and never loses one.
+// Such an Update names no consumer. The one link between it and a poll is the goroutine
+// that made both calls, so that is what it is known by.
 type updates struct {
 	watches atomic.Int64
+	commits atomic.Uint64
+	// failed counts the watches with a failure on their goroutine that is yet to be taken.
+	failed atomic.Int64
 
-	mu       sync.Mutex
-	tick     uint64 // numbers the events, so that a watch can tell which are news
-	cutShort uint64 // the tick of the latest failure on a goroutine that does not poll
-	sites    map[uintptr]*callSite
-	pollers  map[uint64][]*UpdateWatch // by goroutine
+	mu        sync.Mutex
+	elsewhere uint64                    // counts the failures on goroutines that do not poll
+	pollers   map[uint64][]*UpdateWatch // by goroutine
 }
-
-// A callSite is one call of Update in the program's source. Its numbers are ticks.
-type callSite struct {
-	reachesCommitIn bool
-	committed       uint64 // its latest commit
-	cutShort        uint64 // its latest failure on a goroutine that does not poll
-}
-
-// standsAlone reports whether the site has committed since a tick, and never with a CommitIn.
-func (s *callSite) standsAlone(since uint64) bool { return s.committed > since && !s.reachesCommitIn }
 
 // An UpdateWatch is one consumer's view of the Updates that were cut short. It is
 // safe for concurrent use.
@@ -43,21 +31,20 @@ type UpdateWatch struct {
 	updates *updates
 
 	// Under updates.mu.
-	poller      uint64      // the goroutine that polled last
-	first, seen uint64      // the ticks of the first poll, and of the latest Take
-	sites       []*callSite // those that have reached the consumer's CommitIn
-	cutShort    []*callSite // those whose failures Take has yet to report
+	poller    uint64 // the goroutine that was last given records, or zero
+	commits   uint64 // updates.commits at that time
+	elsewhere uint64 // updates.elsewhere at the latest Take
+	news      UpdateNews
 }
 
-// A Failure says whose Update was cut short.
-type Failure int
-
-// The failures, from the least certain to the most.
-const (
-	NoFailure Failure = iota
-	FailureElsewhere
-	OwnFailure
-)
+// UpdateNews is what has become of the Updates that did not reach a consumer's CommitIn.
+type UpdateNews struct {
+	// FailedHere says that one was cut short on the goroutine that polled, and WentOn that
+	// this goroutine has committed another since.
+	FailedHere, WentOn bool
+	// FailedElsewhere says that one was cut short on a goroutine that does not poll.
+	FailedElsewhere bool
+}
 
 // WatchUpdates returns a watch, which the caller must stop.
 func (db *DB) WatchUpdates() *UpdateWatch {
@@ -65,31 +52,36 @@ func (db *DB) WatchUpdates() *UpdateWatch {
 	return &UpdateWatch{updates: &db.updates}
 }
 
-// Polling says that the calling goroutine is the one that polls.
-func (w *UpdateWatch) Polling() {
+// Delivered says that the calling goroutine has been given records.
+func (w *UpdateWatch) Delivered() {
 	u, poller := w.updates, goroutine()
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	if poller != w.poller {
-		w.forgetPoller()
-		if u.pollers == nil {
-			u.pollers = map[uint64][]*UpdateWatch{}
-		}
-		w.poller = poller
-		u.pollers[poller] = append(u.pollers[poller], w)
+	w.commits, w.elsewhere = u.commits.Load(), u.elsewhere
+	if poller == w.poller {
+		return
 	}
-	if w.first == 0 {
-		u.tick++
-		w.first = u.tick
+	w.forgetPoller()
+	if u.pollers == nil {
+		u.pollers = map[uint64][]*UpdateWatch{}
 	}
+	w.poller = poller
+	u.pollers[poller] = append(u.pollers[poller], w)
 }
 
-// OnPoller reports whether the calling goroutine is the one that polled last.
+// OnPoller reports whether the calling goroutine is the one that was last given records.
 func (w *UpdateWatch) OnPoller() bool {
 	caller := goroutine()
 	w.updates.mu.Lock()
 	defer w.updates.mu.Unlock()
 	return caller == w.poller
+}
+
+// AnyCommitted reports whether any Update has committed since records were last delivered.
+func (w *UpdateWatch) AnyCommitted() bool {
+	w.updates.mu.Lock()
+	defer w.updates.mu.Unlock()
+	return w.updates.commits.Load() != w.commits
 }
 
 // Reached says that tx has called the consumer's CommitIn, which is then told of
@@ -98,82 +90,53 @@ func (w *UpdateWatch) Reached(tx *Tx) {
 	if !slices.Contains(tx.reached, w) {
 		tx.reached = append(tx.reached, w)
 	}
-	w.updates.mu.Lock()
-	defer w.updates.mu.Unlock()
-	site := w.updates.site(tx.caller)
-	site.reachesCommitIn = true
-	if slices.Contains(w.sites, site) {
-		return
-	}
-	w.sites = append(w.sites, site)
-	if site.cutShort > w.first { // its earlier failures turn out to be the consumer's
-		w.cutShort = append(w.cutShort, site)
-	}
 }
 
-// Take returns the most certain failure since it was last called.
-func (w *UpdateWatch) Take() Failure {
+// Take returns the news since it was last called.
+func (w *UpdateWatch) Take() UpdateNews {
 	u := w.updates
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	failure := NoFailure
-	switch {
-	case slices.ContainsFunc(w.cutShort, func(s *callSite) bool { return !s.standsAlone(w.first) }),
-		slices.ContainsFunc(w.sites, func(s *callSite) bool { return s.cutShort > w.seen }):
-		failure = OwnFailure
-	case u.cutShort > w.seen:
-		failure = FailureElsewhere
+	news := w.news
+	news.FailedElsewhere = w.poller != 0 && w.elsewhere != u.elsewhere
+	if news.FailedHere {
+		u.failed.Add(-1)
 	}
-	w.seen, w.cutShort = u.tick, nil
-	return failure
+	w.news, w.elsewhere = UpdateNews{}, u.elsewhere
+	return news
 }
 
 // Stop ends the watch. Call it once.
 func (w *UpdateWatch) Stop() {
-	w.updates.watches.Add(-1)
 	w.updates.mu.Lock()
-	defer w.updates.mu.Unlock()
 	w.forgetPoller()
+	w.updates.mu.Unlock()
+	w.Take()
+	w.updates.watches.Add(-1)
 }
 
 func (w *UpdateWatch) forgetPoller() {
 	pollers := w.updates.pollers
-	if rest := slices.DeleteFunc(pollers[w.poller], func(other *UpdateWatch) bool { return other == w }); len(rest) > 0 {
-		pollers[w.poller] = rest
-	} else {
+	rest := slices.DeleteFunc(pollers[w.poller], func(other *UpdateWatch) bool { return other == w })
+	if len(rest) == 0 {
 		delete(pollers, w.poller)
+	} else {
+		pollers[w.poller] = rest
 	}
 }
 
-func (u *updates) site(caller uintptr) *callSite {
-	if u.sites == nil {
-		u.sites = map[uintptr]*callSite{}
-	}
-	if u.sites[caller] == nil {
-		u.sites[caller] = &callSite{}
-	}
-	return u.sites[caller]
-}
-
-// caller returns the place that streambed.DB.Update was called from, or zero if
-// nobody wants to know. Only DB.Update may call it.
-func (u *updates) caller() uintptr {
-	var pc [1]uintptr
-	if u.watches.Load() > 0 {
-		const skip = 4 // runtime.Callers, this function, and both packages' Update
-		runtime.Callers(skip, pc[:])
-	}
-	return pc[0]
-}
-
-func (u *updates) noteCommitted(tx *Tx) {
-	if tx.caller == 0 {
+// noteCommitted runs on the goroutine of the Update.
+func (u *updates) noteCommitted() {
+	u.commits.Add(1)
+	if u.failed.Load() == 0 {
 		return
 	}
+	caller := goroutine()
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	u.tick++
-	u.site(tx.caller).committed = u.tick
+	for _, w := range u.pollers[caller] {
+		w.news.WentOn = w.news.FailedHere
+	}
 }
 
 // noteCutShort runs on the goroutine of the Update.
@@ -184,18 +147,14 @@ func (u *updates) noteCutShort(tx *Tx) {
 	caller := goroutine()
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	u.tick++
-	site := u.site(tx.caller)
 	for _, w := range u.pollers[caller] {
-		if !slices.Contains(tx.reached, w) && !slices.Contains(w.cutShort, site) {
-			w.cutShort = append(w.cutShort, site)
+		if !w.news.FailedHere && !slices.Contains(tx.reached, w) {
+			w.news.FailedHere = true
+			u.failed.Add(1)
 		}
 	}
-	if len(tx.reached) > 0 || site.standsAlone(0) {
-		return
-	}
-	if len(u.pollers[caller]) == 0 {
-		u.cutShort, site.cutShort = u.tick, u.tick
+	if len(u.pollers[caller]) == 0 && len(tx.reached) == 0 {
+		u.elsewhere++
 	}
 }
 
@@ -205,6 +164,6 @@ func goroutine() uint64 {
 	var trace [32]byte
 	runtime.Stack(trace[:], false)
 	digits, _, _ := bytes.Cut(trace[len("goroutine "):], []byte(" "))
-	number, _ := strconv.ParseUint(string(digits), 10, 64) // on an error all goroutines are one, which is safe
+	number, _ := strconv.ParseUint(string(digits), 10, 64) // the runtime's own format
 	return number
 }

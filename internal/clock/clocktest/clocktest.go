@@ -8,7 +8,7 @@ import (
 	"github.com/streambed/streambed/internal/clock"
 )
 
-// A Machine's clocks run with those of package time, so it belongs in a bubble of
+// A Machine has clocks that run with those of package time, so it belongs in a bubble of
 // testing/synctest. It is safe for concurrent use.
 type Machine struct {
 	booted time.Time

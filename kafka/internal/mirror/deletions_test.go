@@ -30,7 +30,7 @@ func TestAGapInKafkaCountsOnlyAfterItsTombstonesTime(t *testing.T) {
 	f := &follower{topic: new(log.Topic), tombstonesLast: 24 * time.Hour}
 	for _, step := range []struct {
 		what   string
-		hours  time.Duration
+		hours  int
 		end    int64 // of the copy
 		next   int64 // after the answer
 		answer *kmsg.FetchResponseTopicPartition
@@ -44,7 +44,7 @@ func TestAGapInKafkaCountsOnlyAfterItsTombstonesTime(t *testing.T) {
 		{"a gap soon after catching up", 70, 12, 15, answerWith(20, []int64{14}), nil},
 	} {
 		f.next = step.next
-		err := f.checkGaps(step.answer, step.end, step.end == 0, began.Add(step.hours*time.Hour))
+		err := f.checkGaps(step.answer, step.end, step.end == 0, began.Add(time.Duration(step.hours)*time.Hour))
 		if !errors.Is(err, step.want) {
 			t.Errorf("%s: got %v, want %v", step.what, err, step.want)
 		}

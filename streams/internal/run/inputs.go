@@ -33,11 +33,11 @@ func (a *App) inputProblem(n *Node) (string, error) {
 	}
 	inputs, err := a.inputsOf(have)
 	for _, topic := range slices.Sorted(maps.Keys(inputs)) {
-		t, missing := a.db.Log().Topic(topic)
+		t, _ := a.db.Log().Topic(topic)
 		switch {
 		case !slices.Contains(sources, topic):
 			return "was built from topic " + topic + ", which does not feed it any more", nil
-		case missing != nil || t.ID() != inputs[topic]:
+		case t == nil || t.ID() != inputs[topic]:
 			return "was built from a topic " + topic + " that has since been deleted", nil
 		}
 	}
