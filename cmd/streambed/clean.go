@@ -13,13 +13,14 @@ import (
 )
 
 func compactCommand(c *cli) *cobra.Command {
-	return &cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "compact [TOPIC]",
 		Short: "Apply retention and compaction now, and free the disk space",
 		Long: `Apply the retention and compaction settings of a topic, or of all, and free the disk space.
 
 It removes only what those settings give up, as an application does in the background. Compaction
-leaves what an application or a push has yet to read, and says who that is.`,
+leaves what an application or a push has yet to read, and says who that is. In a backup that has
+never been written to, it asks first.`,
 		Example:           "  streambed compact customers",
 		Args:              argsOfUse,
 		ValidArgsFunction: completeArgs(c.topicNames()),
@@ -30,7 +31,10 @@ leaves what an application or a push has yet to read, and says who that is.`,
 				} else {
 					_, err = findTopic(db, topics[0])
 				}
-				return err
+				if err != nil {
+					return err
+				}
+				return c.confirmIfBackup(cmd.Context(), db)
 			}, func(db *streambed.DB) error {
 				for _, topic := range topics {
 					if err := c.compact(cmd.Context(), db, topic); err != nil {
@@ -40,6 +44,18 @@ leaves what an application or a push has yet to read, and says who that is.`,
 				return nil
 			})
 		},
+	}
+	c.yesFlag(cmd)
+	return cmd
+}
+
+// confirmIfBackup asks before a backup is cleaned, since all of an old one may have expired.
+func (c *cli) confirmIfBackup(ctx context.Context, db *streambed.DB) error {
+	select {
+	case <-(*engine.DB)(db).Store().Written():
+		return nil
+	default:
+		return c.confirm(ctx, "remove the expired and superseded records of a backup that has never been written to")
 	}
 }
 

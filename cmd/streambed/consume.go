@@ -192,7 +192,7 @@ type printer struct {
 
 func (c *consumption) newPrinter(t *log.Topic) *printer {
 	p := &printer{
-		w: bufio.NewWriterSize(c.stdout, 64<<10), whole: c.format == "records", terminal: isTerminal(c.stdout),
+		w: bufio.NewWriterSize(allOrNothing{c.stdout}, 64<<10), whole: c.format == "records", terminal: isTerminal(c.stdout),
 		next: make([]int64, t.Partitions()),
 	}
 	p.topic.Codecs.Key, p.topic.Codecs.Value = t.Codecs()
@@ -213,6 +213,9 @@ func (p *printer) print(partition int, r *log.Record) bool {
 	p.line = append(p.line, '\n')
 	p.next[partition] = r.Offset + 1
 	p.printed.Add(1)
+	if len(p.line) > p.w.Available() && p.w.Flush() != nil { // so that every write ends with a record
+		return false
+	}
 	_, err := p.w.Write(p.line)
 	return err == nil
 }

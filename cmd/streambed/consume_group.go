@@ -44,6 +44,9 @@ func (c *consumption) checkGroup(db *streambed.DB) error {
 	if err != nil {
 		return err
 	}
+	if endsInMidLine(c.stdout) {
+		return errors.New("the output file ends in the middle of a line, which the first record would join; remove that line, or end it")
+	}
 	for _, holder := range (*engine.DB)(db).Groups().Holders(t) {
 		if holder.Name == *c.group {
 			return fmt.Errorf("group %s keeps the records that a %s has yet to read; use another name", oneLine(holder.Name), holder.Kind)

@@ -104,6 +104,43 @@ func TestAGroupCommitsOnlyOnceItsFileIsSynced(t *testing.T) {
 	}
 }
 
+// A fillingFile has room for only so many more bytes.
+type fillingFile struct {
+	*os.File
+	room int
+}
+
+func (f *fillingFile) Write(p []byte) (int, error) {
+	n, err := f.File.Write(p[:min(len(p), f.room)])
+	f.room -= n
+	if n < len(p) {
+		err = syscall.ENOSPC
+	}
+	return n, err
+}
+
+func TestAGroupNeverJoinsARecordToHalfALine(t *testing.T) {
+	dir, path := built(t, buildNumbers), filepath.Join(t.TempDir(), "out.txt")
+	args := []string{"consume", "numbers", "--group", "g", "--dir", dir}
+	file, err := os.Create(path)
+	check(t, err)
+	defer file.Close()
+	messages := new(strings.Builder)
+	code := (&cli{stdout: &fillingFile{file, 100_001}, stderr: messages}).run(t.Context(), args)
+	text, err := os.ReadFile(path)
+	check(t, err)
+	if code != exitFailed || !bytes.HasSuffix(text, []byte("\n")) || hasOffsets(t, dir) {
+		t.Fatalf("on a full disk it ended with %d, after %q: %s", code, text[max(0, len(text)-20):], messages)
+	}
+
+	_, err = file.WriteString("12") // as a power cut may leave it
+	check(t, err)
+	code = (&cli{stdout: file, stderr: messages}).run(t.Context(), args)
+	if code != exitFailed || !strings.Contains(messages.String(), "ends in the middle of a line") || hasOffsets(t, dir) {
+		t.Fatalf("after half a line it ended with %d: %s", code, messages)
+	}
+}
+
 // A stalled output interrupts its writer, and takes nothing until the test ends.
 type stalled struct {
 	t         *testing.T

@@ -24,6 +24,7 @@ type loader struct {
 	opts               load.Options
 	settings           *topicSettings
 	again, repartition bool
+	keepPartitions     bool
 	resumeAfter        *int64 // nil unless the flag is given
 
 	in *loadInput
@@ -72,12 +73,15 @@ the same command again: it carries on, and loads nothing twice. Nothing is remem
 	flags.Func("delimiter", "the `character` between a table's fields (default comma, semicolon, tab or |, as found)", l.setDelimiter)
 	flags.IntVar(&o.HeaderLine, "header-line", 0, "the `line` of a table's header (default the first below any title)")
 	flags.StringSliceVar(&o.Columns, "columns", nil, "the `names` of the columns of a table without a header")
+	flags.StringVar(&o.Quotes, "quotes", "", "the `meaning` of a table's quotes: csv if they enclose fields, none if they are text")
 	flags.BoolVar(&o.PadRows, "pad-rows", false, "take the fields that a short row lacks as empty")
 	flags.StringVar(&o.Totals, "totals", "", "the `action` for a row that adds up those above it: skip or keep (default stop)")
 	flags.BoolVar(&l.repartition, "repartition", false, "with --format records, place records by key, not in their old partitions")
+	flags.BoolVar(&l.keepPartitions, "keep-partitions", false, "with --format records, keep the old partitions though keys hash to others")
 	l.settings = settingsFlags(cmd)
 	completeFlag(cmd, "format", load.Formats...)
 	completeFlag(cmd, "time-format", load.TimeFormats...)
+	completeFlag(cmd, "quotes", load.QuotesChoices...)
 	completeFlag(cmd, "totals", load.TotalsChoices...)
 	return cmd
 }
@@ -123,6 +127,9 @@ func (l *loader) run(ctx context.Context, path string) (err error) {
 	}
 	if l.repartition && l.opts.Format != load.Records {
 		return usagef("--repartition goes with --format records; other formats are always placed by key")
+	}
+	if l.keepPartitions && (l.repartition || l.opts.Format != load.Records) {
+		return usagef("--keep-partitions goes with --format records, and not with --repartition")
 	}
 	if l.again && l.resumeAfter != nil {
 		return usagef("--again loads all of a file, and --resume-after a part; give one of them")

@@ -59,6 +59,18 @@ func (t *loadTally) mark() loadMark {
 // matches reports whether the records so far are those that m counts.
 func (t *loadTally) matches(m loadMark) bool { return t.mark() == m&^markEnded }
 
+// A prefixSum recognises bytes to which more may have been added.
+type prefixSum struct {
+	Size uint32 `json:"size"`
+	Sum  uint32 `json:"sum"`
+}
+
+func sumOf(b []byte) prefixSum { return prefixSum{uint32(len(b)), crc32.Checksum(b, castagnoli)} }
+
+func (p prefixSum) begins(b []byte) bool {
+	return p.Size > 0 && p.Size <= uint32(len(b)) && sumOf(b[:p.Size]) == p
+}
+
 // A fileLoad is one load of a file into a topic, which may take several runs.
 type fileLoad struct {
 	// producer is the name under which its marks are committed, and mark the latest.
@@ -72,8 +84,14 @@ type fileLoad struct {
 	First uint32 `json:"first"`
 	// Start counts the records that the topic had before the producer's first send.
 	Start loadMark `json:"start,omitempty"`
-	// BeforeUnterminated counts the records before the latest one that had no line ending.
+	// Head is of the file's first bytes, and Options the checksum of how they were read.
+	// By them a file that has moved is known even where it gives other records.
+	Head    prefixSum `json:"head"`
+	Options uint32    `json:"options"`
+	// BeforeUnterminated counts the records before the latest one that had no line ending,
+	// and Unterminated is of that one's text.
 	BeforeUnterminated *loadMark `json:"beforeUnterminated,omitempty"`
+	Unterminated       prefixSum `json:"unterminated,omitzero"`
 	// Claims is the producer of a load of format 1 that was taken to be of this file.
 	Claims string `json:"claims,omitempty"`
 }
@@ -102,9 +120,11 @@ type loadHistory struct {
 	topicID uint64
 	// fresh is a load of the file that has not begun.
 	fresh *fileLoad
+	// head is the file's first bytes.
+	head []byte
 	// own is the latest load from the file's path, or nil.
 	own *fileLoad
-	// others may be loads of the same file: they began with the same record, or are of
+	// others may be loads of the same file: they began with the same record or bytes, or are of
 	// format 1 and have its name.
 	others []*fileLoad
 	// nameHasPath says that a file of this name was loaded with its path recorded.
@@ -113,17 +133,18 @@ type loadHistory struct {
 	claimed map[string]bool
 }
 
-// readHistory returns the history of the file at path, which begins with the record first.
-func readHistory(t *loadTarget, path string, first load.Record) (*loadHistory, error) {
+// readHistory returns the history of a file that is at its first record.
+func readHistory(t *loadTarget, in *loadInput) (*loadHistory, error) {
 	topic, err := findTopic(t.db, t.topic.Name)
 	if err != nil {
 		return nil, err
 	}
 	var tally loadTally
-	tally.add(first)
+	tally.add(in.record)
+	head := load.FirstBytes(in.opts.Reopen())
 	h := &loadHistory{
-		store: (*engine.DB)(t.db).Store(), topicID: topic.ID(), claimed: map[string]bool{},
-		fresh: &fileLoad{producer: loadProducer(1), Path: []byte(path), First: tally.sum},
+		store: (*engine.DB)(t.db).Store(), topicID: topic.ID(), claimed: map[string]bool{}, head: head,
+		fresh: &fileLoad{producer: loadProducer(1), Path: []byte(in.path), First: tally.sum, Head: sumOf(head), Options: in.optionsSum()},
 	}
 	var mark loadMark // of the producer, whose key comes just before its load's
 	err = h.scan(loadPrefix, func(name string, value []byte) (err error) {
@@ -142,7 +163,7 @@ func readHistory(t *loadTarget, path string, first load.Record) (*loadHistory, e
 	if err != nil {
 		return nil, err
 	}
-	return h, h.scan(format1Prefix(path), func(name string, value []byte) error {
+	return h, h.scan(format1Prefix(in.path), func(name string, value []byte) error {
 		mark, err := decodeMark(value)
 		h.others = append(h.others, &fileLoad{producer: name, mark: mark})
 		return err
@@ -166,7 +187,7 @@ func (h *loadHistory) add(past *fileLoad) error {
 	if here == there {
 		h.own, other = past, h.own
 	}
-	if other != nil && other.First == h.fresh.First {
+	if other != nil && (other.First == h.fresh.First || other.Head.begins(h.head)) {
 		h.others = append(h.others, other)
 	}
 	return nil

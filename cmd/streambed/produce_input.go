@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -134,6 +135,29 @@ func (in *loadInput) passTo(count int64) {
 	for in.err == nil && in.tally.count < count {
 		in.pass()
 	}
+}
+
+// A lastRecord is what the input has in the place of a load's last record.
+type lastRecord struct {
+	before loadMark
+	line   int
+	text   []byte
+}
+
+// passLast is passTo for a count above the tally's. It returns the last record, if there are so many.
+func (in *loadInput) passLast(count int64) lastRecord {
+	in.passTo(count - 1)
+	last := lastRecord{in.tally.mark(), in.record.Line, bytes.Clone(bytes.TrimRight(in.record.Text, "\r\n"))}
+	in.passTo(count)
+	return last
+}
+
+// optionsSum is a checksum of all that decides which records the input's bytes give.
+func (in *loadInput) optionsSum() uint32 {
+	o := in.opts
+	return sumOf(fmt.Appendf(nil, "%q %q %d %d %d %t",
+		[]string{string(in.reader.Format()), o.Encoding, o.Array, o.Key, o.Time, o.TimeFormat, o.Zone.String(), o.Quotes, o.Totals},
+		o.Columns, o.Comment, o.Delimiter, o.HeaderLine, o.PadRows)).Sum
 }
 
 // skipLoaded is passTo for records that the topic is said to have, which must be there.

@@ -3,15 +3,18 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
+
+	"github.com/streambed/streambed/cmd/streambed/internal/load"
 )
 
 // loadFile loads what the topic lacks of a file, and returns how many records it had.
 func (l *loader) loadFile(ctx context.Context, target *loadTarget) (resumed int64, err error) {
-	history, err := readHistory(target, l.in.path, l.in.record)
+	history, err := readHistory(target, l.in)
 	if err != nil {
 		return 0, err
 	}
@@ -23,6 +26,12 @@ func (l *loader) loadFile(ctx context.Context, target *loadTarget) (resumed int6
 	if resumed > 0 && !l.in.atEnd() {
 		l.say("Carrying on after the %s of %s that %s already has.", counted(resumed, "record"), l.in.name, l.topic)
 	}
+	if fresh := history.fresh; !l.in.atEnd() && (current.Head != fresh.Head || current.Options != fresh.Options) {
+		current.Head, current.Options = fresh.Head, fresh.Options
+		if err := history.save(ctx, current); err != nil {
+			return 0, err
+		}
+	}
 	p, err := target.producer(current.producer)
 	if err != nil {
 		return 0, err
@@ -32,7 +41,7 @@ func (l *loader) loadFile(ctx context.Context, target *loadTarget) (resumed int6
 	for l.in.err == nil && err == nil {
 		r := l.in.record
 		if r.Unterminated {
-			current.BeforeUnterminated = new(l.in.tally.mark())
+			current.BeforeUnterminated, current.Unterminated = new(l.in.tally.mark()), sumOf(r.Text)
 			if err = history.save(ctx, current); err != nil {
 				break
 			}
@@ -72,16 +81,23 @@ func (l *loader) resume(ctx context.Context, h *loadHistory) (*fileLoad, error) 
 			return nil, err
 		}
 	}
-	moved, isWhole, err := l.findMoved(ctx, h)
+	found, err := l.findMoved(ctx, h)
 	if err != nil {
 		return nil, err
 	}
+	moved := found.moved
+	cut, isCut := errors.AsType[*cutShort](errors.Join(changed, found.changed))
+	isCut = isCut && (moved == nil || moved.mark.count() < cut.past.mark.count())
 	switch {
+	case isCut && l.resumeAfter != nil && *l.resumeAfter >= cut.past.mark.count()-1:
+		return l.begin(ctx, h, *l.resumeAfter, cut.past)
+	case isCut && l.resumeAfter == nil && !l.again:
+		return nil, cut
 	case l.resumeAfter != nil && moved != nil && *l.resumeAfter >= moved.mark.count():
 		return l.begin(ctx, h, *l.resumeAfter, moved)
 	case l.resumeAfter != nil:
 		return l.begin(ctx, h, *l.resumeAfter)
-	case moved != nil && h.own == nil && l.mayClaim(h, moved, isWhole):
+	case moved != nil && h.own == nil && l.mayClaim(h, moved, found.isWhole):
 		h.fresh.Claims = moved.producer // and it stays, in case it is of another file after all
 		return l.begin(ctx, h, moved.mark.count())
 	case moved != nil && h.own == nil && l.isInput(moved) && !l.again:
@@ -92,6 +108,8 @@ func (l *loader) resume(ctx context.Context, h *loadHistory) (*fileLoad, error) 
 		return nil, l.mayHaveMoved(moved)
 	case changed != nil:
 		return nil, changed
+	case found.changed != nil:
+		return nil, found.changed
 	}
 	// A load of format 1 may have been from this very path. Once the user has said that
 	// files of this name differ, their paths decide.
@@ -115,56 +133,88 @@ func (l *loader) begin(ctx context.Context, h *loadHistory, after int64, replace
 // follow reads the records that a load took. If they are not the same, it says how they differ.
 func (l *loader) follow(past *fileLoad) error {
 	in, count := l.in, past.mark.count()
-	in.passTo(count - 1)
-	before, line := in.tally.mark(), in.record.Line
-	in.passTo(count)
+	last := in.passLast(count)
 	switch {
 	case in.tally.matches(past.mark):
 		return nil
 	case in.tally.count < count && !in.atEnd():
 		return in.err
-	case in.tally.count == count && past.BeforeUnterminated != nil && *past.BeforeUnterminated == before:
-		return fmt.Errorf("line %d: record %d was cut short: the file ended in the middle of it at the last load, and %s has it as it was then\n"+
-			"To load the whole record and those after it, add --resume-after %d. The short one stays in the topic",
-			line, count, l.topic, count-1)
+	case last.completes(past):
+		return &cutShort{past, l.topic, last.line}
 	}
 	return l.differsFrom(past)
 }
 
-// findMoved returns the longest load that the input begins with, of those whose file is
-// not known to be elsewhere. isWhole says that the input has nothing after that load's
-// records. It leaves the input at its start.
-func (l *loader) findMoved(ctx context.Context, h *loadHistory) (moved *fileLoad, isWhole bool, err error) {
+// completes reports whether a load ended with the first part of this record.
+func (r lastRecord) completes(past *fileLoad) bool {
+	return past.BeforeUnterminated != nil && *past.BeforeUnterminated == r.before && r.before.count() == past.mark.count()-1 &&
+		past.Unterminated.begins(r.text) && past.Unterminated != sumOf(r.text)
+}
+
+// A cutShort is the error for a file whose writer was in mid-line at a past load.
+type cutShort struct {
+	past  *fileLoad
+	topic string
+	line  int
+}
+
+func (e *cutShort) Error() string {
+	count := e.past.mark.count()
+	return fmt.Sprintf("line %d: record %d was cut short: %s ended in the middle of it at the last load, and %s has it as it was then\n"+
+		"To load the whole record and those after it, add --resume-after %d. The short one stays in the topic",
+		e.line, count, e.past.Path, e.topic, count-1)
+}
+
+// A finding is what the input has to do with the loads whose files are not known to be elsewhere.
+type finding struct {
+	// moved is the longest that the input begins with, and isWhole says that it has nothing more.
+	moved   *fileLoad
+	isWhole bool
+	// changed says how it differs from one that was of the same bytes, but gave other records.
+	changed error
+}
+
+// findMoved compares the input with other loads than its own, and leaves it at its start.
+func (l *loader) findMoved(ctx context.Context, h *loadHistory) (found finding, err error) {
 	others := slices.DeleteFunc(slices.Clone(h.others), func(past *fileLoad) bool { return l.again && past.mark.ended() })
 	if len(others) == 0 {
-		return nil, false, nil
+		return found, nil
 	}
 	slices.SortStableFunc(others, func(a, b *fileLoad) int { return cmp.Compare(a.mark.count(), b.mark.count()) })
 	var longest *fileLoad
+	var last lastRecord
 	for _, past := range others {
-		l.in.passTo(past.mark.count())
+		if l.in.tally.count < past.mark.count() {
+			last = l.in.passLast(past.mark.count())
+		}
 		if l.in.tally.count < past.mark.count() && !l.in.atEnd() && !l.again {
-			return nil, false, l.in.err // once that is put right, the file may well match
+			return found, l.in.err // once that is put right, the file may well match
 		}
 		if !l.in.tally.matches(past.mark) {
+			switch {
+			case last.completes(past) && l.hasLeft(past):
+				found.changed = &cutShort{past, l.topic, last.line}
+			case past.Options != h.fresh.Options && past.Head.begins(h.head) && l.hasLeft(past):
+				found.changed = l.differsFrom(past)
+			}
 			continue
 		}
 		longest = past
 		if l.elsewhere(past) == "" {
-			moved, isWhole = past, l.in.atEnd()
+			found.moved, found.isWhole = past, l.in.atEnd()
 		}
 	}
 	// Another file may have taken the name, as when logs are rotated. Only one is read
 	// to find out, so that a series of ever longer files is not read again at each load.
-	if longest != nil && longest != moved {
+	if longest != nil && longest != found.moved {
 		if !l.stillHas(ctx, longest) {
-			moved = longest
-		} else if moved == nil && !l.again {
+			found.moved = longest
+		} else if found.moved == nil && !l.again {
 			l.say("Note: %s begins with the %s that came from %s. That file is still there, so this is another.",
 				l.in.name, counted(longest.mark.count(), "record"), longest.Path)
 		}
 	}
-	return moved, isWhole, l.in.start(ctx)
+	return found, l.in.start(ctx)
 }
 
 // elsewhere returns the path of a load's file, if a file other than the input is there.
@@ -179,6 +229,19 @@ func (l *loader) elsewhere(past *fileLoad) string {
 		}
 	}
 	return ""
+}
+
+// hasLeft reports whether a load is from another path, where no other file has its first bytes.
+func (l *loader) hasLeft(past *fileLoad) bool {
+	if withoutGz(string(past.Path)) == withoutGz(l.in.path) {
+		return false
+	}
+	file, err := os.Open(l.elsewhere(past))
+	if err != nil {
+		return true
+	}
+	defer file.Close()
+	return !past.Head.begins(load.FirstBytes(file))
 }
 
 // stillHas reports whether the file at a load's path begins with the load's records.

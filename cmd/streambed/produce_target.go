@@ -73,6 +73,11 @@ func (l *loader) openTarget(ctx context.Context, db *streambed.DB) (*loadTarget,
 			_, isPlaced := first.To.Get()
 			config.Partitions, t.guessedPartitions = first.Partitions, isPlaced && first.Partitions == 0
 		}
+		if !t.grows && !l.repartition && !l.keepPartitions {
+			if err := l.checkPlacement(ctx, t, cmp.Or(config.Partitions, len(info.Partitions))); err != nil {
+				return nil, err
+			}
+		}
 		if t.grows && first.Partitions == 0 && l.in.isFile {
 			if config.Partitions, err = l.countPartitions(ctx); err != nil {
 				return nil, err
@@ -166,13 +171,13 @@ func (l *loader) restored(ctx context.Context, t *loadTarget, line []byte) (rawM
 	case l.repartition:
 		r.To = partition.Choice{}
 	default:
-		err = t.makeRoom(ctx, r)
+		err = t.makeRoom(ctx, r, l.keepPartitions)
 	}
 	return r.Message, err
 }
 
 // makeRoom sees to it that the topic has the partitions of the one that a record came from.
-func (t *loadTarget) makeRoom(ctx context.Context, r records.Record) error {
+func (t *loadTarget) makeRoom(ctx context.Context, r records.Record, keepPartitions bool) error {
 	n, isPlaced := r.To.Get()
 	needs := max(r.Partitions, n+1)
 	switch {
@@ -185,7 +190,7 @@ func (t *loadTarget) makeRoom(ctx context.Context, r records.Record) error {
 	case n >= t.partitions:
 		return fmt.Errorf("the record is of partition %d, but the topic has only %s; "+
 			"add more with 'streambed topic alter --partitions %d', or give --repartition", n, counted(t.partitions, "partition"), needs)
-	case !t.grows && !r.NoKey && r.Partitions != 0 && r.Partitions != t.partitions:
+	case !t.grows && !keepPartitions && !r.NoKey && r.Partitions != 0 && r.Partitions != t.partitions:
 		return fmt.Errorf("the record is of a topic with %s, but this one has %d, so its key's later records would go elsewhere; "+
 			"load into a topic with as many, or give --repartition", counted(r.Partitions, "partition"), t.partitions)
 	}

@@ -65,14 +65,19 @@ database open, or with 'streambed compact'.`,
 		if !settings.given() {
 			return usagef("name a setting to change, such as --retain-for")
 		}
-		var before, after streambed.TopicConfig
+		var keysMove bool
 		return c.change(func(db *streambed.DB) error {
 			t, err := findTopic(db, name)
 			if err != nil {
 				return err
 			}
-			before, after = streambed.TopicConfig(t.Config()), streambed.TopicConfig(t.Config())
+			before, after := streambed.TopicConfig(t.Config()), streambed.TopicConfig(t.Config())
 			settings.apply(&after)
+			if after.Partitions > before.Partitions {
+				if keysMove, err = movesKeys(ctx, t, after.Partitions); err != nil {
+					return err
+				}
+			}
 			if lost := losses(before, after); len(lost) > 0 {
 				return c.confirm(ctx, "let topic %s drop %s", name, strings.Join(lost, ", and "))
 			}
@@ -82,7 +87,7 @@ database open, or with 'streambed compact'.`,
 				return err
 			}
 			c.say("Altered topic %s in %s.", name, c.where())
-			if after.Partitions > before.Partitions {
+			if keysMove {
 				c.say("Most keys now go to another partition than their earlier records.")
 			}
 			return nil

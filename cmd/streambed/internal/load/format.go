@@ -55,6 +55,8 @@ func (o *Options) Check() error {
 		return fmt.Errorf("--comment cannot be %q", o.Comment)
 	case o.Totals != "" && !slices.Contains(TotalsChoices, o.Totals):
 		return fmt.Errorf("--totals %q is unknown; use %s", o.Totals, strings.Join(TotalsChoices, " or "))
+	case o.Quotes != "" && !slices.Contains(QuotesChoices, o.Quotes):
+		return fmt.Errorf("--quotes %q is unknown; use %s", o.Quotes, strings.Join(QuotesChoices, " or "))
 	case o.HeaderLine < 0:
 		return errors.New("--header-line counts from 1")
 	}
@@ -64,7 +66,7 @@ func (o *Options) Check() error {
 func (o *Options) namesFields() bool { return o.Key != "" || o.Time != "" }
 
 func (o *Options) describesTable() bool {
-	return o.Delimiter != 0 || o.HeaderLine != 0 || len(o.Columns) > 0 || o.PadRows || o.Totals != ""
+	return o.Delimiter != 0 || o.HeaderLine != 0 || len(o.Columns) > 0 || o.PadRows || o.Totals != "" || o.Quotes != ""
 }
 
 // checkFormat refuses options that the chosen format would ignore.
@@ -74,7 +76,7 @@ func (o *Options) checkFormat() error {
 		return fmt.Errorf("--key and --time choose fields of CSV, TSV or JSON, but the format is %s; "+
 			"drop them, or give another --format", o.Format)
 	case o.describesTable() && o.Format != CSV && o.Format != TSV:
-		return fmt.Errorf("--delimiter, --header-line, --columns, --pad-rows and --totals are for CSV and TSV, but the format is %s", o.Format)
+		return fmt.Errorf("--delimiter, --header-line, --columns, --quotes, --pad-rows and --totals are for CSV and TSV, but the format is %s", o.Format)
 	case o.Array != "" && o.Format != JSON && o.Format != JSONLines:
 		return fmt.Errorf("--array is for JSON, but the format is %s", o.Format)
 	}

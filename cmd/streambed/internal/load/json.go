@@ -41,6 +41,7 @@ func newRecords(t *tape, h head, o *Options) source {
 type jsonLines struct {
 	document
 	lines *lines
+	text  []byte // of the record
 }
 
 func (j *jsonLines) next() ([]byte, int, error) {
@@ -48,6 +49,7 @@ func (j *jsonLines) next() ([]byte, int, error) {
 	if err != nil {
 		return nil, 0, err
 	}
+	j.text = text
 	err = j.set(text)
 	if err != nil && (text[0] == '#' || text[0] == '/') {
 		return nil, 0, errorAt(line, "not valid JSON; if lines that begin with %c are comments, give --comment '%[1]c'", text[0])

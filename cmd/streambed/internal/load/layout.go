@@ -3,6 +3,7 @@ package load
 import (
 	"bytes"
 	"encoding/csv"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -36,43 +37,6 @@ func extent(cells []string) int {
 	}
 	return n
 }
-
-// sepLine is how a file tells Excel its delimiter.
-var sepLine = regexp.MustCompile(`^(?i)"?sep=([^"\r\n])"?[,;\t]*\r?\n`)
-
-// takeSample uses the delimiter that is given, or else the one that splits most rows alike.
-func takeSample(h head, o *Options) sample {
-	candidates, from := []rune{'\t', ';', ',', '|'}, max(o.HeaderLine, 1)
-	if m := sepLine.FindSubmatch(h.text); m != nil {
-		candidates, from = bytes.Runes(m[1]), max(from, 2)
-	} else if o.Format == TSV && bytes.ContainsRune(h.text, '\t') {
-		candidates = []rune{'\t'}
-	}
-	if o.Delimiter != 0 {
-		candidates = []rune{o.Delimiter}
-	}
-	usual := ','
-	if o.Format == TSV {
-		usual = '\t'
-	}
-	if len(candidates) == 1 {
-		usual = candidates[0]
-	}
-	best := split(h, usual, o.Comment, from)
-	for _, delimiter := range candidates {
-		if delimiter == usual {
-			continue
-		}
-		// One column whose values hold a semicolon here and there is still one column.
-		s := split(h, delimiter, o.Comment, from)
-		if (s.agree > best.agree || s.agree == best.agree && s.fields > best.fields) && (2*s.agree > len(s.rows) || s.splitsFirstRow()) {
-			best = s
-		}
-	}
-	return best
-}
-
-func (s sample) splitsFirstRow() bool { return len(s.rows) > 0 && len(s.rows[0].cells) > 1 }
 
 func split(h head, delimiter, comment rune, fromLine int) sample {
 	s := sample{delimiter: delimiter}
@@ -121,6 +85,14 @@ func (s sample) header() int {
 	return 0
 }
 
+// headerUnder is header, unless the options say where the table begins.
+func (s sample) headerUnder(o *Options) int {
+	if o.HeaderLine != 0 || len(o.Columns) > 0 {
+		return 0
+	}
+	return s.header()
+}
+
 // checkHeader refuses a row that was chosen as the header, but may well be something else.
 func (s sample) checkHeader(index int, o *Options) error {
 	r := s.rows[index]
@@ -129,8 +101,12 @@ func (s sample) checkHeader(index int, o *Options) error {
 		return mayBeComment(r.line)
 	}
 	if i := slices.IndexFunc(r.cells, isData); i >= 0 {
-		return errorAt(r.line, "this should be the header, but %s looks like data; "+
-			"if it is the header give --header-line %d, and if there is none name the fields with --columns", quote(r.cells[i]), r.line)
+		ways := fmt.Sprintf("if it is the header give --header-line %d, and if there is none name the fields with --columns", r.line)
+		if index > 0 && len(s.rows[index-1].cells) == 1 {
+			ways += fmt.Sprintf("; if %s heads a single column, give a --delimiter that the text lacks",
+				quote(s.rows[index-1].cells[0]))
+		}
+		return errorAt(r.line, "this should be the header, but %s looks like data; %s", quote(r.cells[i]), ways)
 	}
 	if index+2 >= len(s.rows) {
 		return nil
@@ -180,7 +156,7 @@ func looksLikeTable(h head, comment rune) bool {
 	if sepLine.Match(h.text) {
 		return true
 	}
-	s := takeSample(h, &Options{Comment: comment})
+	s, _ := takeSample(h, &Options{Comment: comment})
 	if s.agree < 2 {
 		return false
 	}

@@ -43,6 +43,8 @@ type Options struct {
 	HeaderLine int
 	// Columns names the columns of a table that has no header.
 	Columns []string
+	// Quotes is one of QuotesChoices. Without it, quotes that may have swallowed rows of TSV are an error.
+	Quotes string
 	// PadRows takes the fields that a short row lacks as empty.
 	PadRows bool
 	// Totals is one of TotalsChoices. Without it, a row that adds up those above is an error.
@@ -73,6 +75,8 @@ type Record struct {
 	// Unterminated says that the input ended before the record's line did. Its writer
 	// may not have finished it.
 	Unterminated bool
+	// Text is the record as written, if it is one that ends with a line.
+	Text []byte
 }
 
 // An Error is a fault in the input.
@@ -103,6 +107,7 @@ type Reader struct {
 	source source
 	times  timeParser
 	stop   context.CancelFunc
+	head   []byte
 	// arrayFlag names an array inside the first record, while there is no second.
 	arrayFlag string
 	count     int64
@@ -140,6 +145,7 @@ func (r *Reader) open(ctx context.Context, in io.Reader) (err error) {
 	if err := o.checkFormat(); err != nil {
 		return err
 	}
+	r.head = head.text
 	r.tape = &tape{in: text, line: 1, limit: maxRecordBytes}
 	switch o.Format {
 	case CSV, TSV:
@@ -159,6 +165,9 @@ func (r *Reader) open(ctx context.Context, in io.Reader) (err error) {
 
 // Format returns the format that is being read.
 func (r *Reader) Format() Format { return r.opts.Format }
+
+// Head returns the start of the text, which may end in the middle of a record.
+func (r *Reader) Head() []byte { return r.head }
 
 // Header returns the line that a table's columns took their names from, and those names
 // as a short list. The line is zero if the input gave no names.
@@ -185,10 +194,15 @@ func (r *Reader) Next() (record Record, err error) {
 		return Record{}, err
 	}
 	r.count++
-	switch r.source.(type) {
-	case *lines, *jsonLines, *table: // the others end at a bracket or a comma
-		record.Unterminated = r.tape.midLine
+	switch s := r.source.(type) { // the others end at a bracket or a comma
+	case *lines:
+		record.Text = record.Value
+	case *jsonLines:
+		record.Text = s.text
+	case *table:
+		record.Text = s.text
 	}
+	record.Unterminated = record.Text != nil && r.tape.midLine
 	if r.opts.Key != "" {
 		if record.Key, err = r.source.field(r.opts.Key); err != nil {
 			return Record{}, errorAt(record.Line, "--key: %w", err)

@@ -15,8 +15,8 @@ import (
 type nestedArray struct {
 	jsonStream
 	path string
-	// depth is how many objects the decoder is inside.
-	depth int
+	// within has, for each object that the decoder is inside, the path from there to the array.
+	within []string
 }
 
 func newNestedArray(t *tape, path string) *nestedArray {
@@ -24,7 +24,7 @@ func newNestedArray(t *tape, path string) *nestedArray {
 }
 
 func (n *nestedArray) next() ([]byte, int, error) {
-	for n.depth == 0 || !n.decoder.More() {
+	for len(n.within) == 0 || !n.decoder.More() {
 		if err := n.leave(); err != nil {
 			return nil, 0, err
 		}
@@ -52,7 +52,7 @@ func (n *nestedArray) enter() error {
 		case token != json.Delim('{'):
 			return errorAt(n.tape.line, "--array: this is not an object, so it has no field %q", path)
 		}
-		n.depth++
+		n.within = append(n.within, path)
 		if path, err = n.seek(path); err != nil {
 			return err
 		}
@@ -70,8 +70,8 @@ func (n *nestedArray) seek(path string) (rest string, err error) {
 		if !more {
 			return "", errorAt(line, "--array: %w", missing(path, len(passed), func(i int) string { return passed[i] }))
 		}
-		if rest, ok := strings.CutPrefix(path, name); ok && (rest == "" || rest[0] == '.') {
-			return strings.TrimPrefix(rest, "."), nil
+		if rest, ok := below(path, name); ok {
+			return rest, nil
 		}
 		if len(passed) < 1000 {
 			passed = append(passed, name)
@@ -82,19 +82,29 @@ func (n *nestedArray) seek(path string) (rest string, err error) {
 	}
 }
 
+// below returns the rest of a path, if it begins with the field name.
+func below(path, name string) (rest string, ok bool) {
+	rest, ok = strings.CutPrefix(path, name)
+	return strings.TrimPrefix(rest, "."), ok && (rest == "" || rest[0] == '.')
+}
+
 // leave reads the array's closing bracket, and the rest of the objects around it.
 func (n *nestedArray) leave() error {
-	if n.depth > 0 {
+	if len(n.within) > 0 {
 		if _, err := n.decoder.Token(); err != nil {
 			return n.explain(err)
 		}
 	}
-	for n.depth > 0 {
-		_, more, err := n.name()
-		if more {
+	for len(n.within) > 0 {
+		last := len(n.within) - 1
+		name, more, err := n.name()
+		switch _, leadsThere := below(n.within[last], name); {
+		case !more:
+			n.within = n.within[:last]
+		case leadsThere:
+			err = errorAt(n.tape.line, "--array: the object has a second field %s; join the two, or rename one", quote(name))
+		default:
 			_, _, err = n.value()
-		} else {
-			n.depth--
 		}
 		if err != nil {
 			return err

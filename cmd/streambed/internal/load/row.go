@@ -9,33 +9,87 @@ import (
 	"strings"
 )
 
+// QuotesChoices lists what quotes may mean: they enclose fields as in CSV, or none does and all are text.
+var QuotesChoices = []string{"csv", noQuotes}
+
+const noQuotes = "none"
+
 // row reads the next row that is not blank into t.cells, and returns its line.
 func (t *table) row() (line int, err error) {
+	read := t.quotedRow
+	if t.lines != nil {
+		read = t.plainRow
+	}
 	for {
-		t.cells, err = t.reader.Read()
-		line = t.tape.line
-		text := t.tape.cut(t.reader.InputOffset())
-		t.text = skipComments(text, t.opts.Comment)
-		line += bytes.Count(text[:len(text)-len(t.text)], []byte("\n"))
-		inputFailed := t.tape.err != nil && !errors.Is(t.tape.err, io.EOF) && t.tape.kept.Len() == 0
-		switch {
-		case errors.Is(err, io.EOF), err != nil && inputFailed:
-			return 0, located(line, t.tape.err)
-		case t.reader.TrimLeadingSpace:
-			t.cells = splitSpacedOut(string(t.text), string(t.reader.Comma))
-		case err != nil:
-			t.cells = t.forgive(t.text, err)
-		}
-		if t.cells == nil && t.opts.Comment == 0 && isComment(t.text, '#') {
-			return 0, mayBeComment(line)
-		} else if t.cells == nil {
-			return 0, errorAt(line, `a quoted field is not closed, or has a quote inside that is not doubled as ""`)
+		if line, err = read(); err != nil {
+			return 0, err
 		}
 		if extent(t.cells) > 0 {
 			t.cells[0] = strings.TrimPrefix(t.cells[0], bom)
 			return line, nil
 		}
 	}
+}
+
+func (t *table) plainRow() (line int, err error) {
+	t.text, line, err = t.lines.next()
+	t.cells = strings.Split(string(t.text), string(t.reader.Comma))
+	if t.reader.TrimLeadingSpace {
+		for i, cell := range t.cells {
+			t.cells[i] = strings.TrimSpace(cell)
+		}
+	}
+	return line, err
+}
+
+func (t *table) quotedRow() (line int, err error) {
+	t.cells, err = t.reader.Read()
+	line = t.tape.line
+	text := t.tape.cut(t.reader.InputOffset())
+	t.text = skipComments(text, t.opts.Comment)
+	line += bytes.Count(text[:len(text)-len(t.text)], []byte("\n"))
+	inputFailed := t.tape.err != nil && !errors.Is(t.tape.err, io.EOF) && t.tape.kept.Len() == 0
+	switch {
+	case errors.Is(err, io.EOF), err != nil && inputFailed:
+		return 0, located(line, t.tape.err)
+	case t.reader.TrimLeadingSpace:
+		t.cells = splitSpacedOut(string(t.text), string(t.reader.Comma))
+	case err != nil:
+		t.cells = t.forgive(t.text, err)
+	}
+	switch {
+	case t.cells == nil && t.opts.Comment == 0 && isComment(t.text, '#'):
+		return 0, mayBeComment(line)
+	case t.cells == nil:
+		return 0, errorAt(line, `a quoted field is not closed, or has a quote inside that is not doubled as ""; `+
+			"mend it, or give --quotes none if quotes are only text")
+	case t.reader.Comma == '\t' && t.opts.Quotes == "" && t.tape.line > line && t.swallowsRows():
+		return 0, errorAt(line, "a quote opens a field of several lines, but those lines could be rows; "+
+			"give --quotes none if quotes are only text, or --quotes csv if they enclose fields")
+	}
+	return line, nil
+}
+
+// swallowsRows reports whether two lines of a row of TSV would each make a row. CSV has a
+// standard for quotes, but in much TSV they are text.
+func (t *table) swallowsRows() bool {
+	text := bytes.TrimRight(t.text, "\r\n")
+	if !bytes.Contains(text, []byte("\n")) {
+		return false
+	}
+	least, most, rows := t.required, len(t.columns), 0
+	if t.columns == nil { // this is the header
+		least, most = len(t.cells), len(t.cells)
+	} else if t.opts.PadRows {
+		least = min(least, 2)
+	}
+	for line := range strings.Lines(string(text)) {
+		cells := strings.Split(line, "\t")
+		if n := extent(cells); len(cells) >= least && n > 0 && n <= most {
+			rows++
+		}
+	}
+	return rows > 1
 }
 
 // forgive reads a row whose stray quotes can only be text, such as 5" disk, or returns nil.

@@ -17,6 +17,8 @@ type table struct {
 	opts   *Options
 	tape   *tape
 	reader *csv.Reader
+	// lines takes the reader's place where quotes are text.
+	lines *lines
 
 	header []string // as written
 	// headerLine is where the columns' names were found, or zero if the options gave them.
@@ -40,10 +42,17 @@ type column struct {
 }
 
 func newTable(tape *tape, h head, o *Options) (*table, error) {
-	s := takeSample(h, o)
+	s, rival := takeSample(h, o)
+	if rival != 0 {
+		return nil, errorAt(s.rows[s.headerUnder(o)].line, "both %q and %q split the rows evenly; give --delimiter %s or --delimiter %s",
+			s.delimiter, rival, delimiterWord(s.delimiter), delimiterWord(rival))
+	}
 	t := &table{opts: o, tape: tape, reader: csv.NewReader(tape), chosen: map[string]int{}}
 	t.reader.Comma, t.reader.FieldsPerRecord, t.reader.ReuseRecord = s.delimiter, -1, true
 	t.reader.Comment = max(o.Comment, 0)
+	if o.Quotes == noQuotes {
+		t.lines = newLines(tape, o.Comment)
+	}
 	from := o.HeaderLine
 	if len(s.rows) > 0 {
 		first := 0

@@ -23,13 +23,9 @@ const (
 // decode returns the text of in as UTF-8. A byte-order mark gives the encoding, or else
 // the options do. Reading fails with an undecodable at bytes that are not of it.
 func decode(in io.Reader, o *Options) (io.Reader, error) {
-	buffered := bufio.NewReaderSize(in, chunkBytes)
-	if begins(buffered, "\x1f\x8b") {
-		unzipped, err := gzip.NewReader(buffered)
-		if err != nil {
-			return nil, gzipError(err)
-		}
-		buffered = bufio.NewReaderSize(gunzip{unzipped}, chunkBytes)
+	buffered, err := unzip(in)
+	if err != nil {
+		return nil, err
 	}
 	if begins(buffered, "PK\x03\x04") || begins(buffered, "\xd0\xcf\x11\xe0") {
 		return nil, errors.New("this is a spreadsheet or a zip archive; save it as CSV, or unpack it")
@@ -47,6 +43,29 @@ func decode(in io.Reader, o *Options) (io.Reader, error) {
 		return transform.NewReader(buffered, decoder), nil
 	}
 	return transform.NewReader(buffered, transform.Chain(decoder, encoding.UTF8Validator)), nil
+}
+
+// unzip returns the bytes of in, unpacked if they are gzipped.
+func unzip(in io.Reader) (*bufio.Reader, error) {
+	buffered := bufio.NewReaderSize(in, chunkBytes)
+	if !begins(buffered, "\x1f\x8b") {
+		return buffered, nil
+	}
+	unzipped, err := gzip.NewReader(buffered)
+	if err != nil {
+		return nil, gzipError(err)
+	}
+	return bufio.NewReaderSize(gunzip{unzipped}, chunkBytes), nil
+}
+
+// FirstBytes returns as much as can be read of the first 64 KiB of in, unpacked. No option changes them.
+func FirstBytes(in io.Reader) []byte {
+	buffered, err := unzip(in)
+	if err != nil {
+		return nil
+	}
+	first, _ := buffered.Peek(chunkBytes)
+	return first
 }
 
 // begins reports whether r begins with prefix. It waits for a byte only if those before

@@ -19,6 +19,7 @@ var nanosPerUnit = map[string]int64{"unix": 1e9, "unix-ms": 1e6, "unix-us": 1e3,
 var (
 	errNotTime = errors.New("is not a date or time that can be read; write it as 2024-01-31 15:04:05")
 	errRange   = errors.New("is outside the years 1 to 9999")
+	errZero    = errors.New("is the zero time, which stands for a time that was never set; give the record a time")
 
 	number = regexp.MustCompile(`^[-+]?\d+([.,]\d+)?([eE][-+]?\d{1,2})?$`)
 	// clock matches a time of day, and what zone follows it.
@@ -46,8 +47,10 @@ func (p *timeParser) parse(text string) (time.Time, error) {
 	if err != nil {
 		t, err = p.parseLoosely(strings.Join(strings.Fields(text), " "))
 	}
-	if year := t.UTC().Year(); err == nil && (year < 1 || year > 9999 || t.IsZero()) {
+	if year := t.UTC().Year(); err == nil && (year < 1 || year > 9999) {
 		err = errRange
+	} else if err == nil && t.IsZero() {
+		err = errZero
 	}
 	if err != nil {
 		return time.Time{}, fmt.Errorf("%s %w", quote(text), err)

@@ -31,7 +31,8 @@ var spellings = map[string][]string{
 	"is no date":             {"2023-02-29", "01/31/2024|dmy"},
 	"no such time of day":    {"2024-01-31 25:00", "2024-01-31 13:00 pm"},
 	"abbreviation CST":       {"2024-01-31 10:00 CST"},
-	"outside the years":      {"0001-01-01", "1e30|unix", "-9223372036854775808|unix"},
+	"outside the years":      {"0000-12-31", "1e30|unix", "-9223372036854775808|unix"},
+	"is the zero time":       {"0001-01-01", "0001-01-01T00:00:00Z"},
 	"is not a date":          {"soon", "15:04", "2024-01", "2024-01-31 10:00 +1:00x"},
 }
 
@@ -106,6 +107,9 @@ func TestATimeThatComesTwiceOrNeverIsRefused(t *testing.T) {
 		{"Australia/Lord_Howe", "", "2024-04-07 01:45", "comes twice"},
 		{"Europe/Berlin", "", "2024-10-27 02:30 CEST|2024-10-27 02:30 CET|2024-10-27 02:30+01:00", "Oct 27 00:30|Oct 27 01:30|Oct 27 01:30"},
 		{"Europe/Berlin", "", "2024-03-31 02:30", "does not exist in Europe/Berlin"},
+		{"America/New_York", "", "2024-07-01 10:00 EST", "America/New_York is on EDT then; write -04:00 if its clocks are meant, or -05:00 for EST"},
+		{"Europe/Berlin", "", "2024-07-01 10:00 CET", "Europe/Berlin is on CEST then"},
+		{"Europe/Berlin", "", "2024-07-01 10:00 EST", "name its zone"},
 		// A date alone stands for the first instant of its day, even where clocks change at midnight.
 		{"America/Havana", "", "2024-03-10|2024-11-03|20240310", "Mar 10 05:00|Nov 3 04:00|Mar 10 05:00"},
 	} {

@@ -52,5 +52,17 @@ func abbreviated(wall time.Time, zone *time.Location, name string) (time.Time, e
 			return t, nil
 		}
 	}
+	for month := -12; month <= 12; month++ { // the zone may use it in another season
+		near := wall.AddDate(0, month, 0).In(zone)
+		if used, _ := near.Zone(); used != name {
+			continue
+		}
+		t, err := inZone(wall, zone)
+		if err != nil {
+			return time.Time{}, err
+		}
+		return time.Time{}, fmt.Errorf("has the abbreviation %s, but %s is on %s then; write %s if its clocks are meant, or %s for %[1]s",
+			name, zone, t.Format("MST"), t.Format("-07:00"), near.Format("-07:00"))
+	}
 	return time.Time{}, fmt.Errorf("has the abbreviation %s, which zones share; name its zone, as in --zone America/Chicago", name)
 }
