@@ -15,7 +15,11 @@ import (
 // encoding/json writes the text and checks its syntax, but the walk that reads it is ours.
 // That package's own rounds numbers, cuts arrays short, replaces what is not Unicode,
 // lets a repeated name overwrite the first, and knows no former names. In all else a plan
-// reads as it does.
+// reads as it does, which FuzzJSONReadsAsTheLibraryDoes checks.
+//
+// These tests fail with that package's Unmarshal in a plan's place: TestANumberIsNeverRounded,
+// TestJSONKeepsALargeIntegerInAnAny, TestJSONArraysKeepTheirLength,
+// TestJSONRefusesInvalidUTF8, TestMapKeysAreNotMerged and TestAFormerNameIsRead.
 type jsonPlan struct {
 	read func(*jsonReader, reflect.Value) error
 	// leaf is set for a type that is read from the text of one whole value.

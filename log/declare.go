@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/streambed/streambed/internal/errs"
@@ -58,7 +57,7 @@ func (l *Log) Declare(ctx context.Context, d Declaration) (*Topic, error) {
 			return d.created(), nil
 		}
 		if t != checked { // it has just been created
-			if _, err := t.accepted.recordedTypes().fit(d.Name, d.use(), nil); err != nil {
+			if _, err := t.accepted.recordedTypes().fit(d.Name, d.use(), samples{}); err != nil {
 				return settings{}, err
 			}
 		}
@@ -78,11 +77,11 @@ func (l *Log) Fits(declarations ...Declaration) (err error) {
 		} else if !seen {
 			have = d.created()
 		}
-		var newest func() []Record
+		var from samples
 		if t != nil {
-			newest = sync.OnceValue(t.Newest)
+			from = t.samples()
 		}
-		merged, misfit := have.recordedTypes().fit(d.Name, d.use(), newest)
+		merged, misfit := have.recordedTypes().fit(d.Name, d.use(), from)
 		have, refusal := have.declared(d, func() bool { return t != nil && t.hasRecords() })
 		if misfit == nil {
 			have.Types = merged

@@ -79,18 +79,19 @@ func (t *Topic) CheckKey(key *shape.Shape) error {
 	return err
 }
 
-// fit checks a use against the recorded types and, where those do not tell, against the
-// newest records.
+// fit checks a use against the recorded types and, where those do not tell, against a
+// sample of the records.
 func (t *Topic) fit(against recordedTypes, u use) (Types, error) {
 	if merged, ok := t.typeChecks.find(against, u); ok {
 		return merged, nil
 	}
-	settled := true
-	merged, err := against.fit(t.name, u, sync.OnceValue(func() []Record {
-		newest := t.Newest()
-		settled = len(newest) > 0
-		return newest
-	}))
+	settled, from := true, t.samples()
+	usual := from.usual
+	from.usual = func() []Record {
+		settled = len(usual()) > 0
+		return usual()
+	}
+	merged, err := against.fit(t.name, u, from)
 	if err == nil && settled {
 		t.typeChecks.add(against, u, merged)
 	}
@@ -98,14 +99,14 @@ func (t *Topic) fit(against recordedTypes, u use) (Types, error) {
 }
 
 // fit returns what is to be recorded once u has written.
-func (r recordedTypes) fit(topic string, u use, newest func() []Record) (merged Types, err error) {
-	keys := sampleOf(newest, func(r *Record) []byte { return r.Key })
-	if merged.Key, err = fitShape(shape.Stored{Shape: r.Key, Sample: keys}, r.keyCodec, u.Key, u.writes); err != nil {
+func (r recordedTypes) fit(topic string, u use, from samples) (merged Types, err error) {
+	keys := from.stored(r.Key, func(r *Record) []byte { return r.Key })
+	if merged.Key, err = fitShape(keys, r.keyCodec, u.Key, u.writes); err != nil {
 		return merged, errs.New(errs.Invalid, "topic %s: its keys do not fit the declared type: %w", topic, err)
 	}
-	values := sampleOf(newest, func(r *Record) []byte { return r.Value })
-	stored := shape.Stored{Shape: r.Value, Sample: values, Mixed: r.mixed}
-	if merged.Value, err = fitShape(stored, r.valueCodec, u.Value, u.writes); err != nil {
+	values := from.stored(r.Value, func(r *Record) []byte { return r.Value })
+	values.Mixed = r.mixed
+	if merged.Value, err = fitShape(values, r.valueCodec, u.Value, u.writes); err != nil {
 		return merged, errs.New(errs.Invalid, "topic %s: its values do not fit the declared type: %w", topic, err)
 	}
 	return merged, nil
@@ -129,15 +130,31 @@ func fitShape(stored shape.Stored, codec string, s *shape.Shape, writes bool) (*
 	return merged, err
 }
 
-// sampleOf returns one field of the records that have it, or nil if newest is nil.
-func sampleOf(newest func() []Record, field func(*Record) []byte) func() [][]byte {
-	if newest == nil {
+// samples take a topic's records, newest first. Both are nil for a check that must not
+// read the disk.
+type samples struct{ usual, wide func() []Record }
+
+func (t *Topic) samples() samples {
+	return samples{
+		usual: sync.OnceValue(func() []Record { return t.sample(usualSpread) }),
+		wide:  sync.OnceValue(func() []Record { return t.sample(usualSpread, wideSpread) }),
+	}
+}
+
+// stored returns what is known of the keys or of the values.
+func (s samples) stored(recorded *shape.Shape, field func(*Record) []byte) shape.Stored {
+	return shape.Stored{Shape: recorded, Sample: sampleOf(s.usual, field), Wider: sampleOf(s.wide, field)}
+}
+
+// sampleOf returns one field of the records that have it, or nil if take is nil.
+func sampleOf(take func() []Record, field func(*Record) []byte) func() []shape.Record {
+	if take == nil {
 		return nil
 	}
-	return func() (sample [][]byte) {
-		for _, r := range newest() {
+	return func() (sample []shape.Record) {
+		for age, r := range take() {
 			if stored := field(&r); stored != nil {
-				sample = append(sample, stored)
+				sample = append(sample, shape.Record{Bytes: stored, Time: -int64(age)})
 			}
 		}
 		return sample
@@ -178,7 +195,7 @@ func (a *Append) checkTypes() (err error) {
 	for _, w := range a.writers {
 		if w.against == recorded {
 			recorded.Types = w.merged
-		} else if recorded.Types, err = recorded.fit(t.name, use{w.news(), true}, nil); err != nil {
+		} else if recorded.Types, err = recorded.fit(t.name, use{w.news(), true}, samples{}); err != nil {
 			return err
 		}
 	}

@@ -74,6 +74,59 @@ func TestAStoreRefusesARenamedOrDroppedField(t *testing.T) {
 	}
 }
 
+func TestAStoresMapCannotBecomeAStruct(t *testing.T) {
+	db := streambedtest.Open(t)
+	before, _ := summing(func(_ map[string]int, n int) map[string]int { return map[string]int{"Cents": n, "Pence": n} })
+	feed(t, db, input, "a=x")
+	check(t, caughtUp(t, db, before, nil).Close())
+	after, _ := summing(func(sum onlyCents, _ int) onlyCents { return sum })
+	_, err := streams.Start(t.Context(), db, after, nil)
+	refused(t, err, streams.ErrChanged, "stored as map", "codec.Upgrade")
+}
+
+func TestAStoreOfFormat1IsJudgedByTheAgeOfItsRows(t *testing.T) {
+	type (
+		noted struct {
+			Cents int
+			Note  string `json:",omitempty"`
+		}
+		renamed struct {
+			Cents int
+			Memo  string `json:",omitempty"`
+		}
+		counted struct {
+			Cents int
+			Count int `json:",omitempty"`
+		}
+	)
+	// In the rows that these write, only a value of two letters fills the optional field.
+	noting, _ := summing(func(_ noted, n int) noted { return noted{n, strings.Repeat("vip", n-1)} })
+	counting, _ := summing(func(_ counted, n int) counted { return counted{n, n - 1} })
+	renaming, _ := summing(func(sum renamed, _ int) renamed { return sum })
+	dropping, _ := summing(func(sum onlyCents, _ int) onlyCents { return sum })
+	for _, c := range []struct {
+		before, after *streams.Topology
+		records, lost string
+	}{
+		{noting, renaming, "a=xx@1 m=x@2 z=x@3", "Note"},
+		{noting, renaming, "a=x@1 m=x@2 z=xx@3", "Note"},
+		{noting, dropping, "a=x@1 m=xx@2 z=x@3", "Note"},
+		{noting, dropping, "a=x@1 z=xx@2", "Note"},
+		{counting, noting, "a=xx@1 z=xx@2 m=x@3", ""},
+	} {
+		db := streambedtest.Open(t)
+		feed(t, db, input, c.records)
+		check(t, caughtUp(t, db, c.before, nil).Close())
+		forgetShapes(t, db)
+		if c.lost == "" {
+			check(t, caughtUp(t, db, c.after, nil).Close())
+			continue
+		}
+		_, err := streams.Start(t.Context(), db, c.after, nil)
+		refused(t, err, streams.ErrChanged, "drop:"+c.lost)
+	}
+}
+
 // buffering returns a topology that keeps records of type T in a store that is no table of them.
 func buffering[T any](kind string, value T) *streams.Topology {
 	topology := streams.New("app")

@@ -26,14 +26,14 @@ type objectChange struct {
 }
 
 // checkOwnMethods reports a field that a type's own methods evidently lose.
-func checkOwnMethods(t Type, v version, records [][]byte, use access) error {
+func checkOwnMethods(t Type, v version, records []Record, use access) error {
 	if !slices.ContainsFunc(t, Node.readsItself) {
 		return nil
 	}
 	r := recoding{t: t, foldCase: v.Format == "json", objects: map[path]*objectChange{}}
 	for _, record := range records {
-		if again, _ := v.prober.Recode(record); again != nil {
-			r.find(0, v.prober.Outline(record), v.prober.Outline(again), "")
+		if again, _ := v.prober.Recode(record.Bytes); again != nil {
+			r.find(0, v.prober.Outline(record.Bytes), v.prober.Outline(again), "")
 		}
 	}
 	for _, at := range slices.Sorted(maps.Keys(r.objects)) {

@@ -27,9 +27,9 @@ func encodedKey[T any](v T) string { return string(must(must(codec.ForKey[T](nil
 
 // sampled returns what is known of records, newest first, under a codec's name alone.
 func sampled(codecName string, records ...string) shape.Stored {
-	return shape.Stored{Shape: shape.Named(codecName), Sample: func() (sample [][]byte) {
-		for _, r := range records {
-			sample = append(sample, []byte(r))
+	return shape.Stored{Shape: shape.Named(codecName), Sample: func() (sample []shape.Record) {
+		for age, r := range records {
+			sample = append(sample, shape.Record{Bytes: []byte(r), Time: -int64(age)})
 		}
 		return sample
 	}}

@@ -60,6 +60,7 @@ func (c *keyComparison) alike(d, s *Node) bool {
 }
 
 func (c *keyComparison) compareFields(d, s *Node, at path) error {
+	var renamed []namedPath
 	for i, f := range d.Fields {
 		stored := s.Fields[i]
 		was := slices.IndexFunc(s.Fields, func(other Field) bool { return f.answersTo(other.Name) })
@@ -75,6 +76,13 @@ func (c *keyComparison) compareFields(d, s *Node, at path) error {
 		if err := c.compare(f.Node, stored.Node, at.field(f.Name)); err != nil {
 			return err
 		}
+		if was < 0 && !stored.answersTo(f.Name) {
+			renamed = append(renamed, namedPath{stored.Name, at.field(stored.Name)})
+		}
+	}
+	if len(renamed) > 1 {
+		return fmt.Errorf("the stored %s all have new names, so they may have changed places; "+
+			"if they have not, give each its former name with a tag such as `streambed:\"alias:%s\"`", list(renamed), renamed[0].name)
 	}
 	return nil
 }

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"encoding/binary"
 	"fmt"
-	"maps"
 	"math"
 	"slices"
 	"unicode"
@@ -14,9 +13,9 @@ import (
 
 // readable returns the sampled records that the codec decodes, and why it cannot decode
 // the newest of the others.
-func (c versionCheck) readable() (records [][]byte, undecodable error) {
+func (c versionCheck) readable() (records []Record, undecodable error) {
 	for _, record := range c.sample() {
-		_, err := c.want.prober.Recode(record)
+		_, err := c.want.prober.Recode(record.Bytes)
 		if err == nil {
 			records = append(records, record)
 		}
@@ -59,15 +58,15 @@ func (c versionCheck) fitsRaw() error {
 
 // misreadsText reports whether a binary format would take text for its own. A number's
 // bytes can look like text by chance, the more likely the fewer they are.
-func (c versionCheck) misreadsText(readable [][]byte) bool {
-	allText := !slices.ContainsFunc(readable, func(record []byte) bool { return !isText(record) })
+func (c versionCheck) misreadsText(readable []Record) bool {
+	allText := !slices.ContainsFunc(readable, func(r Record) bool { return !isText(r.Bytes) })
 	if c.have.Format == "string" && isFixed(c.want.Format) {
-		return allText || slices.ContainsFunc(readable, func(record []byte) bool { return len(record) >= 4 && isText(record) })
+		return allText || slices.ContainsFunc(readable, func(r Record) bool { return len(r.Bytes) >= 4 && isText(r.Bytes) })
 	}
 	if len(readable) == 0 || !allText {
 		return false
 	}
-	return c.have.Format == "string" || len(readable[0]) >= 4 || len(readable) < len(c.sample())
+	return c.have.Format == "string" || len(readable[0].Bytes) >= 4 || len(readable) < len(c.sample())
 }
 
 func isText(record []byte) bool {
@@ -76,12 +75,12 @@ func isText(record []byte) bool {
 
 // looksLikeIntegers reports whether the records, read as floats, are what integers would
 // be: some are subnormal, and the others are zero or, for a negative integer, NaN.
-func looksLikeIntegers(records [][]byte) bool {
+func looksLikeIntegers(records []Record) bool {
 	subnormal := false
 	for _, record := range records {
-		f, smallest := float64(math.Float32frombits(binary.BigEndian.Uint32(record))), 0x1p-126
-		if len(record) == 8 {
-			f, smallest = math.Float64frombits(binary.BigEndian.Uint64(record)), 0x1p-1022
+		f, smallest := float64(math.Float32frombits(binary.BigEndian.Uint32(record.Bytes))), 0x1p-126
+		if len(record.Bytes) == 8 {
+			f, smallest = math.Float64frombits(binary.BigEndian.Uint64(record.Bytes)), 0x1p-1022
 		}
 		if math.Abs(f) >= smallest {
 			return false
@@ -95,11 +94,11 @@ func looksLikeIntegers(records [][]byte) bool {
 func (c versionCheck) fitsSampledKeys() error {
 	var problem error
 	for _, key := range c.sample() {
-		again, err := c.want.prober.Recode(key)
-		if err == nil && bytes.Equal(again, key) {
+		again, err := c.want.prober.Recode(key.Bytes)
+		if err == nil && bytes.Equal(again, key.Bytes) {
 			return nil
 		}
-		problem = cmp.Or(problem, err, fmt.Errorf("it would write the key %.80q as %.80q", key, again))
+		problem = cmp.Or(problem, err, fmt.Errorf("it would write the key %.80q as %.80q", key.Bytes, again))
 	}
 	if problem == nil {
 		return nil
@@ -110,141 +109,48 @@ func (c versionCheck) fitsSampledKeys() error {
 // fitsUndescribed compares a reader with those sampled records that have a field which
 // none of the recorded types would write.
 func (c versionCheck) fitsUndescribed(have version, t Type) error {
+	describing := slices.DeleteFunc(slices.Concat(have.Types, have.Sampled), t.namesMoreThan)
 	readable, _ := c.readable()
-	undescribed := slices.DeleteFunc(readable, func(record []byte) bool {
-		outline := c.want.prober.Outline(record)
-		return slices.ContainsFunc(slices.Concat(have.Types, have.Sampled), func(recorded Type) bool {
-			o := observer{t: recorded, foldCase: have.Format == "json", structs: make([]sighting, len(recorded)), age: 1}
+	undescribed := slices.DeleteFunc(readable, func(record Record) bool {
+		outline := c.want.prober.Outline(record.Bytes)
+		return slices.ContainsFunc(describing, func(recorded Type) bool {
+			o := newObserver(recorded, have.Format)
 			o.visit(0, outline)
-			return !slices.ContainsFunc(o.structs, func(s sighting) bool { return s.newestExtra > 0 })
+			return !slices.ContainsFunc(o.structs, func(s sighting) bool { return s.extra.found })
 		})
 	})
 	if len(undescribed) == 0 {
 		return nil
 	}
-	_, err := compareValues(version{Format: have.Format, Sampled: []Type{observe(t, c.want, undescribed, reading)}}, t, reading)
+	_, err := compareValues(version{Format: have.Format, Sampled: []Type{observe(t, c.want, undescribed, reading, true)}}, t, reading)
 	return err
 }
 
-// The bounds on the names that a sample adds to one struct.
-const maxSampledNames, maxSampledNameBytes = 256, 256
-
-// An observer collects the names that records hold where a type has structs. It looks
-// nowhere else: the keys of a map are users' data, which must not reach the settings.
-type observer struct {
-	t        Type
-	foldCase bool
-	structs  []sighting // by node
-	age      int        // of the record being read: 1 for the newest
-}
-
-// A sighting is what the records hold in the place of one struct. An age is 0 for none.
-type sighting struct {
-	names map[string]bool
-	// oldestExact is the age of the oldest record that is just what the struct would write.
-	oldestExact int
-	// newestExtra is the age of the newest record with a field that the struct lacks.
-	newestExtra int
-}
-
-// observe returns t with the names that records hold in place of its fields.
-func observe(t Type, v version, records [][]byte, use access) Type {
-	o := observer{t: t, foldCase: v.Format == "json", structs: make([]sighting, len(t))}
-	for _, record := range records {
-		o.age++
-		o.visit(0, v.prober.Outline(record))
-	}
-	anything := len(t)
-	sampled := append(make(Type, len(t)), Node{Kind: Any})
-	for i, n := range t {
-		switch kind := n.Kind; {
-		case n.ReadsItself:
-			sampled[i] = Node{Kind: Any}
-		case kind == Pointer, kind == List, kind == Map, kind == Union:
-			sampled[i] = n
-		case kind == Struct:
-			sampled[i] = Node{Kind: Struct, Fields: o.fieldsOf(i, anything, use)}
-		default:
-			sampled[i] = Node{Kind: Any}
+// namesMoreThan reports whether t has a struct where a recorded type has a map or an
+// interface, and so says nothing of the names that its writer stored.
+func (t Type) namesMoreThan(recorded Type) bool {
+	visited := map[[2]int]bool{}
+	var walk func(declared, stored int) bool
+	walk = func(declared, stored int) bool {
+		pair := [2]int{t.target(declared), recorded.target(stored)}
+		if visited[pair] {
+			return false
 		}
-	}
-	return sampled
-}
-
-func (o *observer) visit(node int, value any) {
-	node = o.t.target(node)
-	n := &o.t[node]
-	if n.ReadsItself {
-		return
-	}
-	if elements, ok := value.([]any); ok && n.Kind == List {
-		for _, element := range elements {
-			o.visit(n.Elem, element)
+		visited[pair] = true
+		d, s := &t[pair[0]], &recorded[pair[1]]
+		switch {
+		case d.Kind == Struct && (s.Kind == Map || s.Kind == Any):
+			return true
+		case d.Kind != List && d.Kind != Map:
+		case s.Kind == d.Kind:
+			return walk(d.Elem, s.Elem)
+		case s.Kind == Any:
+			return walk(d.Elem, stored)
 		}
+		return slices.ContainsFunc(d.Fields, func(f Field) bool {
+			i := slices.IndexFunc(s.Fields, func(other Field) bool { return f.answersTo(other.Name) })
+			return i >= 0 && walk(f.Node, s.Fields[i].Node)
+		})
 	}
-	entries, ok := value.(map[string]any)
-	if !ok {
-		return
-	}
-	if n.Kind == Struct {
-		o.note(node, entries)
-	}
-	for name, entry := range entries {
-		if n.Kind == Map {
-			o.visit(n.Elem, entry)
-		} else if i := n.fieldFor(name, o.foldCase); i >= 0 {
-			o.visit(n.Fields[i].Node, entry)
-		}
-	}
-}
-
-func (o *observer) note(node int, entries map[string]any) {
-	n, seen := &o.t[node], &o.structs[node]
-	if seen.names == nil {
-		seen.names = map[string]bool{}
-	}
-	exact := true
-	for _, name := range slices.Sorted(maps.Keys(entries)) {
-		known := n.fieldFor(name, o.foldCase) >= 0
-		if known || len(seen.names) < maxSampledNames && len(name) <= maxSampledNameBytes && utf8.ValidString(name) {
-			seen.names[name] = true
-		}
-		if !known {
-			exact, seen.newestExtra = false, cmp.Or(seen.newestExtra, o.age)
-		}
-	}
-	lacksRequired := slices.ContainsFunc(n.Fields, func(f Field) bool {
-		_, present := entries[f.Name]
-		return !present && !f.Optional
-	})
-	if exact && !lacksRequired {
-		seen.oldestExact = o.age
-	}
-}
-
-// fieldsOf lists the names that were seen for a struct, but for those that its program
-// has evidently given up. A name that the struct lacks gets the node anything.
-func (o *observer) fieldsOf(node, anything int, use access) (fields []Field) {
-	n, seen := &o.t[node], o.structs[node]
-	var extra []Field
-	found := map[int]bool{}
-	for _, name := range slices.Sorted(maps.Keys(seen.names)) {
-		if i := n.fieldFor(name, o.foldCase); i >= 0 {
-			found[i] = true
-			fields = append(fields, Field{Name: name, Node: n.Fields[i].Node})
-		} else {
-			extra = append(extra, Field{Name: name, Node: anything})
-		}
-	}
-	// A record that is just what the struct would write vouches for it. But if the struct
-	// has a field that no record has, that record may instead be one in which a renamed
-	// field was left out as empty. Then it vouches only if the extra fields ended before it.
-	vouched := seen.oldestExact > 0 && use == rewriting
-	if len(found) < len(n.Fields) {
-		vouched = seen.oldestExact > 0 && seen.oldestExact < seen.newestExtra
-	}
-	if vouched {
-		return fields
-	}
-	return append(fields, extra...)
+	return walk(0, 0)
 }

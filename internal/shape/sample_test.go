@@ -35,13 +35,15 @@ func TestTheProgramThatWroteIsNotRefused(t *testing.T) {
 	}
 	old, bare := encoded(cents{"a", 1}), encoded(optional{ID: "a"})
 	check(t, sampled("msgpack", encoded(amount{"a", 1}), old), value[amount](), "rws")
-	check(t, sampled("msgpack", old, encoded(amount{"a", 1})), value[amount](), "rws")
+	check(t, sampled("msgpack", old, encoded(amount{"a", 1})), value[amount](), "rw", "Cents")
 	check(t, sampled("msgpack", bare), value[optional](), "rws")
-	check(t, sampled("msgpack", bare, bare, old), value[optional](), "rws")
 	// Here Cents was left out when empty, so a record without it proves nothing.
 	check(t, sampled("msgpack", bare, old, bare), value[optional](), "", "Cents")
+	check(t, sampled("msgpack", bare, bare, old), value[optional](), "", "Cents", "drop:")
+	// Here the old record is evidently of another type, since it has no ID.
+	check(t, sampled("msgpack", bare, encoded(one[int]{1})), value[optional](), "rws")
 
-	rows := sampled("msgpack", old, bare)
+	rows := sampled("msgpack", bare, old)
 	check(t, shape.Stored{Shape: must(rows.Rewrite(value[onlyID]()))}, value[onlyID](), "rws")
 }
 
@@ -70,8 +72,56 @@ func TestRawWritersMayAddFields(t *testing.T) {
 func TestUntypedWritersAreSampled(t *testing.T) {
 	s := sampled("json", `{"ID":"a","Cents":1}`)
 	s.Shape = written(t, jsonValue[map[string]any]()).Shape
+	check(t, s, jsonValue[amount](), "")
+	check(t, s, jsonValue[cents](), "rw", "stored as map")
+	s.Shape = written(t, jsonValue[any]()).Shape
 	check(t, s, jsonValue[amount](), "", "Cents")
 	check(t, s, jsonValue[cents](), "rws")
+}
+
+func TestAnOptionalFieldOfAnotherKindIsNoNewName(t *testing.T) {
+	type optional struct {
+		ID   string
+		Note string `json:",omitempty"`
+	}
+	old, bare := encoded(cents{"a", 1}), encoded(optional{ID: "a"})
+	check(t, sampled("msgpack", old), value[optional](), "rw", "Cents")
+	check(t, sampled("json", `{"ID":"a","Cents":1}`), jsonValue[optional](), "rw", "Cents")
+	check(t, sampled("json", `{"ID":"a","Memo":"vip"}`), jsonValue[optional](), "", "Memo", "Note")
+	check(t, sampled("msgpack", bare, old, old), value[optional](), "rws")
+}
+
+func TestAStoreGivesUpOnlyAFieldThatHasEnded(t *testing.T) {
+	old, bare := encoded(cents{"a", 1}), encoded(onlyID{"a"})
+	check(t, sampled("msgpack", bare, old, bare), value[onlyID](), "rw", "drop:Cents")
+	atOnce := shape.Stored{Shape: shape.Named("msgpack"), Sample: func() []shape.Record {
+		return []shape.Record{{Bytes: []byte(bare)}, {Bytes: []byte(old)}}
+	}}
+	check(t, atOnce, value[onlyID](), "rw", "drop:Cents")
+}
+
+func TestAMapOrAnInterfaceDescribesNoNames(t *testing.T) {
+	for _, loose := range []*shape.Shape{jsonValue[one[map[string]any]](), jsonValue[one[any]](), jsonValue[any]()} {
+		s := sampled("json", `{"F":{"ID":"a","Amount":9}}`, `{"F":{"ID":"a","Cents":1}}`)
+		s.Shape = written(t, jsonValue[one[cents]](), loose).Shape
+		if err := s.Read(jsonValue[one[cents]]()); err == nil || !strings.Contains(err.Error(), "F.Amount") {
+			t.Errorf("after %v: %v", loose, err)
+		}
+		s.Sample = sampled("json", `{"F":{"ID":"a","Cents":2,"Tax":1}}`).Sample
+		if err := s.Read(jsonValue[one[cents]]()); err != nil {
+			t.Errorf("after %v: %v", loose, err)
+		}
+	}
+}
+
+func TestRenamingSeveralFieldsOfAKeyNeedsAliases(t *testing.T) {
+	s := written(t, key[struct{ User, Order string }]())
+	check(t, s, key[struct{ UserID, Order string }](), "rws")
+	check(t, s, key[struct{ OrderID, UserID string }](), "", "User, Order", "alias:")
+	check(t, s, key[struct {
+		UserID  string `streambed:"alias:User"`
+		OrderID string `streambed:"alias:Order"`
+	}](), "rws")
 }
 
 func TestTheKeysOfMapsAreNotRecorded(t *testing.T) {

@@ -11,11 +11,21 @@ import (
 type Stored struct {
 	// Shape is what was recorded. It may be nil, or from [Named].
 	Shape *Shape
-	// Sample returns some of the encoded keys or values, newest first. It may be nil. A
-	// check calls it at most once, and only if Shape does not settle the matter.
-	Sample func() [][]byte
+	// Sample returns some of the keys or values. It may be nil. A check calls it at most
+	// once, and only if Shape does not settle the matter.
+	Sample func() []Record
+	// Wider returns those and many more, for a second look before a check refuses on the
+	// strength of Sample. It may be nil.
+	Wider func() []Record
 	// Mixed says that writers whom Shape does not describe have added records since.
 	Mixed bool
+}
+
+// A Record is a sampled key or value, as its codec wrote it.
+type Record struct {
+	Bytes []byte
+	// Time is greater for a record that was written later, and equal where that is unknown.
+	Time int64
 }
 
 // An access is what a program is about to do with stored data.
@@ -61,6 +71,18 @@ func (s Stored) Write(writer *Shape) (merged *Shape, err error) {
 func (s Stored) Rewrite(t *Shape) (merged *Shape, err error) { return s.check(t, rewriting) }
 
 func (s Stored) check(t *Shape, use access) (*Shape, error) {
+	sampled := false
+	merged, err := s.checkWith(t, use, func() map[int][]Record {
+		sampled = true
+		return byVersion(s.Sample)
+	})
+	if err == nil || !sampled || s.Wider == nil {
+		return merged, err
+	}
+	return s.checkWith(t, use, func() map[int][]Record { return byVersion(s.Wider) })
+}
+
+func (s Stored) checkWith(t *Shape, use access, takeSamples func() map[int][]Record) (*Shape, error) {
 	var recorded []version
 	if s.Shape != nil {
 		recorded = s.Shape.versions
@@ -68,10 +90,10 @@ func (s Stored) check(t *Shape, use access) (*Shape, error) {
 	if len(recorded) > len(t.versions) {
 		return nil, fmt.Errorf("it is stored as %v, but the codec lacks the last upgrade; give it the same codec.Upgrade as the writer", s.Shape)
 	}
-	samples := sync.OnceValue(s.samplesByVersion)
+	samples := sync.OnceValue(takeSamples)
 	merged := &Shape{make([]version, len(t.versions))}
 	for i, want := range t.versions {
-		c := versionCheck{want: want, use: use, mixed: s.Mixed, isMarked: i > 0, sample: func() [][]byte { return samples()[i+1] }}
+		c := versionCheck{want: want, use: use, mixed: s.Mixed, isMarked: i > 0, sample: func() []Record { return samples()[i+1] }}
 		if i < len(recorded) {
 			c.have = recorded[i]
 		}
@@ -95,12 +117,12 @@ func (s Stored) check(t *Shape, use access) (*Shape, error) {
 	return merged, nil
 }
 
-func (s Stored) samplesByVersion() map[int][][]byte {
-	samples := map[int][][]byte{}
-	if s.Sample != nil {
-		for _, stored := range s.Sample() {
-			version, _, value := CutMark(stored)
-			samples[version] = append(samples[version], value)
+func byVersion(sample func() []Record) map[int][]Record {
+	samples := map[int][]Record{}
+	if sample != nil {
+		for _, stored := range sample() {
+			version, _, value := CutMark(stored.Bytes)
+			samples[version] = append(samples[version], Record{value, stored.Time})
 		}
 	}
 	return samples
@@ -112,7 +134,7 @@ type versionCheck struct {
 	use        access
 	isMarked   bool // its values name their format, which therefore cannot change
 	mixed      bool
-	sample     func() [][]byte
+	sample     func() []Record
 }
 
 // run returns what to record.
@@ -188,7 +210,8 @@ func (c versionCheck) fitsStructure(have version, t Type) (sampled []Type, _ err
 		return nil, compareKeys(have, t, c.use)
 	}
 	untold, err := compareValues(have, t, c.use)
-	if err == nil && c.mixed && c.use == reading && c.want.prober != nil {
+	mixed := c.mixed || slices.ContainsFunc(have.Types, t.namesMoreThan)
+	if err == nil && mixed && c.use == reading && c.want.prober != nil {
 		err = c.fitsUndescribed(have, t)
 		if err != nil {
 			return nil, err
@@ -213,7 +236,7 @@ func (c versionCheck) fitsStructure(have version, t Type) (sampled []Type, _ err
 	if err := checkOwnMethods(t, c.want, readable, c.use); err != nil {
 		return nil, err
 	}
-	sampled = []Type{observe(t, c.want, readable, c.use)}
+	sampled = []Type{observe(t, c.want, readable, c.use, err == nil)}
 	have.Sampled = union(have.Sampled, sampled...)
 	_, err = compareValues(have, t, c.use)
 	return sampled, err

@@ -115,6 +115,8 @@ func (c *comparison) fits(declared, stored *Node) bool {
 	case declared.isInteger() && stored.isInteger() && c.use != rewriting:
 		// Other programs go on when one widens a field. A value that does not fit is an error.
 		return true
+	case declared.Kind == Struct && stored.Kind == Map && c.use == rewriting:
+		return false // A row would lose the entries that are no field.
 	case declared.Kind == Map && stored.Kind == Union:
 		return c.use == reading
 	}

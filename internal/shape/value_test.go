@@ -50,7 +50,7 @@ func TestARenameIsRefusedAtAnyDepth(t *testing.T) {
 
 func TestFieldsCanBeAddedAndLeftOut(t *testing.T) {
 	s := written(t, value[cents]())
-	s.Sample = func() [][]byte { panic("the shape tells all") }
+	s.Sample = func() []shape.Record { panic("the shape tells all") }
 	check(t, s, value[noted](), "rws")
 	check(t, s, value[struct{ cents }](), "rws")
 	check(t, s, value[*cents](), "rws")
@@ -153,7 +153,11 @@ func TestUnions(t *testing.T) {
 
 func TestKeysKeepTheirBytesAndMeaning(t *testing.T) {
 	type route struct{ From, To string }
-	for _, s := range []shape.Stored{written(t, key[route]()), written(t, key[route](), key[struct{ A, B string }]())} {
+	type lettered struct {
+		A string `streambed:"alias:From"`
+		B string `streambed:"alias:To"`
+	}
+	for _, s := range []shape.Stored{written(t, key[route]()), written(t, key[route](), key[lettered]())} {
 		check(t, s, key[struct{ Origin, To string }](), "rws")
 		check(t, s, key[struct{ To, From string }](), "", "position")
 		check(t, s, key[struct{ To, Via string }](), "", "position")

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"strings"
 
+	"github.com/streambed/streambed/internal/shape"
 	"github.com/streambed/streambed/internal/store"
 )
 
@@ -38,10 +39,13 @@ func (s Schema) CodecOf(role Role) string {
 	return ""
 }
 
-// The bounds on what Sample reads of one part of a store.
-const (
-	sampleEntries = 256
-	sampleBytes   = 4 << 20
+// A SampleSize bounds what Sample reads of one part of a store.
+type SampleSize struct{ entries, bytes int }
+
+// The sizes of a sample.
+var (
+	SmallSample = SampleSize{entries: 256, bytes: 4 << 20}
+	LargeSample = SampleSize{entries: 1 << 16, bytes: 64 << 20}
 )
 
 // A place is where in a store the values of some role lie.
@@ -52,17 +56,22 @@ type place struct {
 	cut func(key, value []byte) []byte
 }
 
-// Sample returns some of the store's keys or values, as their codec wrote them.
-func (s Store) Sample(src store.Source, app uint64, role Role) (sample [][]byte, _ error) {
+// Sample returns some of the store's keys or values, as their codec wrote them. The
+// value of a row has the row's timestamp.
+func (s Store) Sample(src store.Source, app uint64, role Role, limit SampleSize) (sample []shape.Record, _ error) {
 	for _, at := range s.places(role) {
 		prefix := append(StorePrefix(app, s.ID), at.part)
 		entries, size := 0, 0
 		err := store.ScanPrefix(src, prefix, func(key, value []byte) error {
 			if found := at.cut(key[len(prefix):], value); found != nil {
-				sample = append(sample, bytes.Clone(found))
+				record := shape.Record{Bytes: bytes.Clone(found)}
+				if role == Values {
+					record.Time, _, _ = SplitRow(value)
+				}
+				sample = append(sample, record)
 			}
 			entries, size = entries+1, size+len(key)+len(value)
-			if entries == sampleEntries || size >= sampleBytes {
+			if entries == limit.entries || size >= limit.bytes {
 				return store.Stop
 			}
 			return nil

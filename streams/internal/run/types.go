@@ -36,12 +36,18 @@ func (a *App) typeProblem(s *StoreSpec, have layout.Store) (problem string, err 
 	}
 	merged := shapes{}
 	for _, t := range s.Types {
-		stored := shape.Stored{Shape: have.Shapes[t.Role], Sample: func() (sample [][]byte) {
-			sample, err = have.Sample(a.db.Store(), a.catalog.ID, t.Role)
-			return sample
-		}}
+		sampler := func(size layout.SampleSize) func() []shape.Record {
+			return func() (sample []shape.Record) {
+				if err == nil {
+					sample, err = have.Sample(a.db.Store(), a.catalog.ID, t.Role, size)
+				}
+				return sample
+			}
+		}
+		stored := shape.Stored{Shape: have.Shapes[t.Role], Sample: sampler(layout.SmallSample), Wider: sampler(layout.LargeSample)}
 		if stored.Shape == nil {
-			stored.Shape = shape.Named(have.CodecOf(t.Role))
+			// Later checks rely on what this one records, so it looks far.
+			stored = shape.Stored{Shape: shape.Named(have.CodecOf(t.Role)), Sample: sampler(layout.LargeSample)}
 		}
 		var misfit error
 		merged[t.Role], misfit = stored.Rewrite(t.Shape)

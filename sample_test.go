@@ -1,0 +1,33 @@
+package streambed_test
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/batch"
+)
+
+// buried returns a topic without shapes, in which one value lies at an offset among 2,000 of another.
+func buried(t *testing.T, rare []byte, offset int, common []byte) *streambed.DB {
+	db := withoutShapes(t)
+	records := slices.Repeat([]batch.Record{{Key: []byte("k"), Value: common}}, 2000)
+	records[offset].Value = rare
+	must(t, write(db, "t", records...))
+	return db
+}
+
+func TestTheRarerTypeOfATopicIsFoundBeforeItIsRefused(t *testing.T) {
+	db := buried(t, packed(t, inAmount{1}), 777, packed(t, inCents{2}))
+	must(t, appendOne(t, db, of[inCents](), "k", inCents{3}))
+	must(t, appendOne(t, db, of[inAmount](), "k", inAmount{4}))
+}
+
+func TestAFieldOfTheOldestRecordCannotBeRenamedUnnoticed(t *testing.T) {
+	type renamed struct {
+		Cents  int64
+		Remark string `json:",omitempty"`
+	}
+	db := buried(t, packed(t, withNote{1, "old"}), 0, packed(t, inCents{2}))
+	wantMisfit(t, db, of[renamed](), renamed{}, "Note", "Remark")
+}
