@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -249,4 +251,78 @@ func TestAHistoryIsToldOfADeletionThatItMissed(t *testing.T) {
 	wantHistory(t, r.db, r.topic, "ada", 0, "")
 	wantHistory(t, r.db, r.topic, "bob", 2, "")
 	wantHistory(t, r.db, r.topic, "eve", 3, "admin")
+}
+
+// pages scans one record at a time, for at most so many pages.
+func (r *rolesDB) pages(from int64, pages int) (keys string, _ error) {
+	for range pages {
+		for record, err := range r.topic.Scan(r.Context(), r.db, streambed.Position{Offset: from}) {
+			if err != nil {
+				return keys, err
+			}
+			keys, from = keys+record.Key+" ", record.Offset+1
+			break
+		}
+	}
+	return keys, nil
+}
+
+func (r *rolesDB) wantPages(want string) {
+	r.Helper()
+	if keys, err := r.pages(0, 5); err != nil || keys != want {
+		r.Fatalf("the pages have %q and %v, want %q", keys, err, want)
+	}
+}
+
+func TestScansPageOverDeletionsThatTheyDoNotNeed(t *testing.T) {
+	r := newRolesDB(t, streambed.TopicConfig{})
+	r.write("ada=admin bob=user cy=user")
+	r.wantPages("ada bob cy ") // which leaves it waiting at offset 3
+	r.write("ada= di=user")
+	r.pass(50 * time.Hour)
+	keys, err := r.pages(0, 2)
+	if err != nil || keys != "bob cy " {
+		t.Fatalf("the pages have %q and %v", keys, err)
+	}
+	for range 2 {
+		_, err = r.pages(3, 1)
+		wantErr(t, err, streambed.ErrTrimmed)
+	}
+	r.wantPages("bob cy di ")
+}
+
+func TestAScanThatBeginsDuringAnExpiryMissesNothing(t *testing.T) {
+	// Each sync of the compaction in turn is the one that waits, or fails.
+	for _, fault := range []error{nil, syscall.EIO} {
+		for nth, reached := int32(1), true; reached; nth++ {
+			r := newRolesDB(t, streambed.TopicConfig{})
+			r.write("bob=user ada=admin ada= eve=user")
+			r.clock.Advance(50 * time.Hour)
+			var syncs atomic.Int32
+			waiting, release, done := make(chan struct{}), make(chan struct{}), make(chan error, 1)
+			stop := r.disk.Before(func(op disktest.Op, name string) error {
+				if op != disktest.Sync || !strings.HasSuffix(name, disktest.WAL) || syncs.Add(1) != nth {
+					return nil
+				}
+				close(waiting)
+				<-release
+				return fault
+			})
+			go func() { done <- r.db.Compact(t.Context(), "roles") }()
+			select {
+			case <-waiting:
+				_, during := r.pages(0, 5)
+				close(release)
+				<-done
+				_, after := r.pages(0, 5)
+				if errors.Is(during, streambed.ErrTrimmed) || errors.Is(after, streambed.ErrTrimmed) || fault == nil && after != nil {
+					t.Errorf("sync %d with fault %v: a scan got %v during it, and %v after it", nth, fault, during, after)
+				}
+			case err := <-done:
+				must(t, err)
+				reached = false
+			}
+			stop()
+		}
+	}
 }

@@ -80,6 +80,10 @@ func (t Topic[K, V]) History(ctx context.Context, db *DB, key K) iter.Seq2[Recor
 // snapshot. Zero means all that the key ever had. If any of them was trimmed, or the key
 // was deleted and its tombstone has expired, it yields [ErrTrimmed].
 //
+// Retention forgets a key with its last record. A key that is written after a partition
+// has first forgotten one cannot be told from one that returns, so a version before the
+// last forgotten record, zero included, yields ErrTrimmed too. History gives what is left.
+//
 //go:noinline
 func (t Topic[K, V]) HistoryAfter(ctx context.Context, db *DB, key K, after Version) iter.Seq2[Record[K, V], error] {
 	return records(&t, db, func(spec *typed.Spec, visit visitor) error {

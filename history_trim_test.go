@@ -91,3 +91,47 @@ func TestRetentionCutsNoHistoryInSilenceAndKeepsNothingOfKeysThatAreGone(t *test
 		return nil
 	}))
 }
+
+func TestAKeyThatReturnsAfterRetentionHasNoWholeHistory(t *testing.T) {
+	r := newRolesDB(t, streambed.TopicConfig{})
+	r.topic.Config = streambed.TopicConfig{IndexKeys: true, RetainFor: 2 * time.Hour}
+	commitEvents(t, r.db, r.topic, "a1", "a2", "a3")
+	r.pass(time.Hour)
+	commitEvents(t, r.db, r.topic, "b4")
+	r.pass(time.Hour)
+	commitEvents(t, r.db, r.topic, "a5")
+	for range 2 {
+		wantErr(t, historyError(t, r.db, r.topic, "a", 0), streambed.ErrTrimmed, "version 3")
+		wantHistory(t, r.db, r.topic, "a", 3, "a5")
+		wantHistory(t, r.db, r.topic, "b", 0, "b4")
+		r.restart()
+	}
+}
+
+func TestATrimOfFormat1CutsNoHistoryInSilence(t *testing.T) {
+	ctx, disk := t.Context(), disktest.New()
+	db := openOn(t, disk)
+	commitEvents(t, db, ledger, "a1", "a2", "a3")
+	must(t, db.Trim(ctx, "ledger", streambed.Position{Offset: 2}))
+	// Format 1 has no trim marks, and five numbers for a partition.
+	s := (*engine.DB)(db).Store()
+	must(t, s.Commit(ctx, store.Funcs{OnApply: func(w *store.Writer) {
+		must(t, store.ScanPrefix(s, store.KeyIndex.Key(), func(key, value []byte) error {
+			if len(value) > 0 {
+				w.Delete(key)
+			}
+			return nil
+		}))
+		must(t, store.ScanPrefix(s, store.Partitions.Key(), func(key, value []byte) error {
+			w.Set(key, value[:5*8])
+			return nil
+		}))
+	}}))
+	for range 2 {
+		disk = disk.Crash(0, 0)
+		db = openOn(t, disk)
+		wantErr(t, historyError(t, db, ledger, "a", 1), streambed.ErrTrimmed, "version 2")
+		wantHistory(t, db, ledger, "a", 2, "a3")
+		commitEvents(t, db, ledger, "b")
+	}
+}

@@ -93,6 +93,9 @@ func (m *machine) poll(t *rapid.T) {
 		default:
 			p.next = p.committed
 		}
+		if p.owner == member {
+			p.owed = 0
+		}
 	}
 	member.lost, member.failed, member.hand = false, false, nil
 
@@ -181,8 +184,16 @@ func (member *modelMember) commitIn(t *rapid.T, tx *modelTx) {
 	held := pick(t, "record", member.hand)
 	p := member.topic.partitions[held.Partition]
 	_ = member.CommitIn(tx.Tx, held.Position)
-	if held.epoch != p.epoch {
+	switch next := held.Offset + 1; {
+	case held.epoch != p.epoch:
 		tx.refusals = append(tx.refusals, consumer.ErrNotOwner)
+		if member.failed { // it may still owe a record of the partition that it lost
+			tx.refusals = append(tx.refusals, streambed.ErrInvalid)
+		}
+	case p.owes() && next > p.owed: // it would skip the record of a failed transaction
+		tx.refusals = append(tx.refusals, streambed.ErrInvalid)
+	default:
+		tx.failures = append(tx.failures, func() { p.owed = next })
 	}
 	tx.commits = append(tx.commits, func() { p.commitTo(held.Offset + 1) })
 	tx.failures = append(tx.failures, func() { member.failed = true })

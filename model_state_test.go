@@ -41,7 +41,9 @@ type modelPartition struct {
 	epoch           int // counts the changes of owner
 	// restarted says that the owner has gone back to the oldest record, and not committed since.
 	restarted bool
-	deleted   int64 // the offset after the last tombstone that it ever had
+	// owed is the offset that the first failed transaction since the last poll would have committed.
+	owed    int64
+	deleted int64 // the offset after the last tombstone that it ever had
 }
 
 func (t *modelTopic) grow(total int) {
@@ -118,6 +120,9 @@ func (p *modelPartition) commitTo(next int64) {
 	}
 }
 
+// owes reports whether the record of a failed transaction is still uncommitted.
+func (p *modelPartition) owes() bool { return p.owed > p.committed || p.owed > 0 && p.restarted }
+
 func (p *modelPartition) handTo(owner *modelMember) {
 	if p.owner == owner {
 		return
@@ -126,5 +131,6 @@ func (p *modelPartition) handTo(owner *modelMember) {
 		p.owner.lost = true
 	}
 	p.owner, p.next, p.restarted = owner, p.committed, false
+	p.owed = 0
 	p.epoch++
 }

@@ -3,6 +3,7 @@ package streambed
 import (
 	"cmp"
 	"context"
+	"errors"
 	"iter"
 
 	"github.com/streambed/streambed/internal/errs"
@@ -16,7 +17,7 @@ import (
 // An error ends the scan, except that the loop may go on past a [DecodeError]. A scan
 // that would miss a deletion, because compaction has removed a tombstone that it had yet
 // to read, ends with [ErrTrimmed]. From offset 0, those that were gone before it began
-// do not count.
+// do not count, nor for a scan that goes on where that one stopped while the database is open.
 //
 //go:noinline
 func (t Topic[K, V]) Scan(ctx context.Context, db *DB, from Position) iter.Seq2[Record[K, V], error] {
@@ -82,17 +83,25 @@ func (db *DB) scanAll(ctx context.Context, spec *typed.Spec, visit visitor) erro
 	return err
 }
 
-func scanPartition(ctx context.Context, topic *log.Topic, types log.Types, from Position, visit visitor) (finished bool, _ error) {
+func scanPartition(ctx context.Context, topic *log.Topic, types log.Types, from Position, visit visitor) (finished bool, err error) {
 	reader, err := topic.NewReader(from.Partition, from.Offset)
 	if err != nil {
 		return false, err
 	}
-	baseline := log.Baseline{} // a saved position needs every later tombstone
 	if from.Offset == 0 {
 		reader.FromOldest()
-		baseline = topic.Deletions(from.Partition).Afresh()
+		reader.SetBaseline(topic.Deletions(from.Partition).Afresh())
+	} else {
+		reader.SetBaseline(topic.ResumeScan(from.Partition, from.Offset))
 	}
-	reader.SetBaseline(baseline)
+	next := from.Offset // where the caller would go on
+	defer func() {
+		if errors.Is(err, errs.Trimmed) {
+			topic.AbandonScan(from.Partition, from.Offset)
+		} else if next > 0 {
+			topic.PauseScan(from.Partition, next, reader.Baseline())
+		}
+	}()
 	bounds, err := topic.Bounds(from.Partition)
 	if err == nil {
 		err = topic.CheckReader(types) // a writer may have changed them since the scan began
@@ -105,6 +114,7 @@ func scanPartition(ctx context.Context, topic *log.Topic, types log.Types, from 
 		if stored, err = reader.Next(bounds.End); stored == nil {
 			return err == nil, err
 		}
+		next = stored.Offset + 1
 		if !visit(from.Partition, stored) {
 			break
 		}

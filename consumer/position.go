@@ -112,6 +112,17 @@ func (c *core) seek(ctx context.Context, to group.Start, cursors []*cursor) erro
 	if err != nil {
 		return err
 	}
+	var afresh []*group.Lease
+	for _, cur := range cursors {
+		if to.Sought(cur.Reader).Unread {
+			afresh = append(afresh, cur.lease)
+		}
+	}
+	if c.member != nil {
+		if err := c.member.BeginAfresh(ctx, afresh); err != nil {
+			return err
+		}
+	}
 	for i, cur := range cursors {
 		cur.SetBaseline(to.Sought(cur.Reader))
 		c.move(cur, to, offsets[i])

@@ -28,6 +28,9 @@ type Baseline struct {
 	Strays uint64
 	// Unread says that the reader has yet to take a record from the partition.
 	Unread bool
+	// Given is the offset before which the reader may have taken records, if that is
+	// past the offset from which it reads on.
+	Given int64
 }
 
 // Afresh returns the baseline of a reader that begins at the oldest record now.
@@ -38,7 +41,7 @@ func (d Deletions) Afresh() Baseline {
 // Excuse returns b for a reader that has chosen to go on without the tombstones that
 // have expired so far.
 func (d Deletions) Excuse(b Baseline) Baseline {
-	return Baseline{From: max(b.From, d.Expired), Strays: d.Strays}
+	return Baseline{From: max(b.From, d.Expired), Strays: d.Strays, Given: b.Given}
 }
 
 // Refresh returns b for a reader that is about to read. One that has read nothing yet
@@ -55,7 +58,7 @@ func (d Deletions) untouched(b Baseline) bool { return b.Unread && d.Strays <= b
 // Missed reports whether a reader that has come to offset next may have missed a deletion.
 func (d Deletions) Missed(next int64, b Baseline) bool {
 	// A tombstone outlasts its key's values, so it deleted none that is still there.
-	mayHaveDeletedValue := next > d.Intact || d.Strays != 0
+	mayHaveDeletedValue := max(next, b.Given) > d.Intact || d.Strays != 0
 	return d.Expired > max(next, b.From) && mayHaveDeletedValue && !d.untouched(b)
 }
 

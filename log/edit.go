@@ -48,6 +48,7 @@ type edit struct {
 
 	marks     map[keyHash]int64 // the trim marks that come; nil unless it is a trim
 	forgotten int64             // the largest version whose trim mark goes
+	end       int64             // the partition's, before those marks were chosen
 
 	keys    int   // how many batches and index entries go
 	dropped int64 // the size of the batches that go
@@ -101,7 +102,7 @@ func (e *edit) run(ctx context.Context, prepare func(*edit, Bounds) (bool, error
 	if err != nil {
 		return false, err
 	}
-	e.start = bounds.Start
+	e.start, e.end = bounds.Start, bounds.End
 	if last, err = prepare(e, bounds); err != nil {
 		return false, err
 	}
@@ -176,6 +177,10 @@ func (e *edit) Apply(w *store.Writer) {
 	p.accepted.expired = max(p.accepted.expired, e.expired)
 	if e.strays && e.removed.Records > 0 {
 		p.accepted.strays = int64(w.Number)
+	}
+	if p.accepted.forgotten == 0 && e.forgotten > 0 {
+		p.accepted.remembered = e.end
+		p.remembered.Store(e.end)
 	}
 	p.accepted.forgotten = max(p.accepted.forgotten, e.forgotten)
 	p.forgotten.Store(p.accepted.forgotten)

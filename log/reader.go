@@ -53,6 +53,9 @@ func (r *Reader) Offset() int64 { return r.next }
 // MoveTo moves the reader to offset, which is not negative.
 func (r *Reader) MoveTo(offset int64) {
 	r.release()
+	if r.needsDeletions && !r.baseline.Unread && offset < r.next {
+		r.baseline.Given = max(r.baseline.Given, r.next)
+	}
 	r.next, r.oldest = offset, false
 }
 

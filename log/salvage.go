@@ -29,6 +29,7 @@ func Salvage(ctx context.Context, from *store.Remains, put store.Put) error {
 		{store.Batches, s.addBatch},
 		{store.KeyIndex, s.addTrimMark},
 		{store.Offsets, s.addOffset},
+		{store.Receipts, s.addOffset}, // which begin with an offset too
 		{store.Sequences, s.addSequence},
 	} {
 		if err := from.Scan(ctx, step.space.Key(), step.visit); err != nil {

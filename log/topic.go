@@ -28,6 +28,7 @@ type Topic struct {
 	garbage garbage
 
 	typeChecks typeChecks
+	bookmarks  bookmarks
 }
 
 // A description is a topic's settings and partitions. It is replaced, never changed.
@@ -149,8 +150,8 @@ type part struct {
 	// before and after each commit that removes or rewrites batches.
 	start atomic.Int64
 	edits atomic.Uint64
-	// These move first too: accepted.expired, accepted.intact and accepted.forgotten.
-	expiring, intact, forgotten atomic.Int64
+	// These move first too: the expired, intact, forgotten and remembered of accepted.
+	expiring, intact, forgotten, remembered atomic.Int64
 	// expired and applied are those of Deletions.
 	expired, applied atomic.Int64
 }

@@ -14,7 +14,8 @@ import (
 // whose snapshot covers all that went. A mark lies just before its key's index entries.
 //
 // Retention would pile up marks for ever, so it drops a key's with its last record. The
-// partition then remembers only the largest version that it has forgotten.
+// partition then remembers only the largest version that it has forgotten. A key without
+// a mark may be one of those, unless it has a record from before any was forgotten.
 
 func (t *Topic) trimMarkKey(hash keyHash) []byte {
 	return append(store.KeyIndex.Topic(t.id), hash[:]...)
@@ -73,11 +74,19 @@ func (r *keyReader) checkTrimmed(version int64) error {
 	case mark > version:
 		return errs.New(errs.Trimmed, "%s: the key's records up to version %d were trimmed, so its history after version %d is not whole; "+
 			"use a snapshot of version %[2]d or later, or History for what is left", p, mark, version)
-	case mark == 0 && version > 0 && version < p.forgotten.Load():
-		return errs.New(errs.Trimmed, "%s: retention has removed the key's record of version %d, and any others up to version %d; "+
-			"use a later snapshot, or History for what is left", p, version, p.forgotten.Load())
+	case mark > 0:
+		return nil
 	}
-	return nil
+	forgotten := p.forgotten.Load()
+	if version >= forgotten {
+		return nil
+	}
+	if early, err := p.topic.lastIndexed(r.hash, p.remembered.Load()); err != nil || early >= 0 {
+		return err
+	}
+	return errs.New(errs.Trimmed, "%s: retention or a trim removed records up to version %d and their keys are not known, "+
+		"so this key's history after version %d may not be whole; use History for what is left, "+
+		"or version %[2]d if you know that the key lost nothing that you need", p, forgotten, version)
 }
 
 // checkDeleted reports a key that had a value at a version, and whose later tombstone has

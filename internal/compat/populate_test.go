@@ -9,6 +9,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/codec"
+	"github.com/streambed/streambed/consumer"
 	"github.com/streambed/streambed/partition"
 	"github.com/streambed/streambed/producer"
 )
@@ -76,6 +77,7 @@ func populate(t *testing.T, dir string) database {
 	db = open(t, dir, copiedAt, false)
 	db.send(plain, "b="+inTheWAL)
 	db.send(compacted, "a=dirty c=-")
+	db.resume(consumer.Options{Group: "uncommitted"}, compacted)
 	db.send(indexed, "ada=4 eve=1")
 	db.send(aged, "c=young")
 	db.load(9, "c=3")

@@ -50,7 +50,7 @@ func (g *Groups) view(name string) (v view, err error) {
 	}
 	r := g.rosters[name]
 	if r == nil {
-		if _, holds := g.holdings.byGroup[name]; len(v.offsets) == 0 && !holds {
+		if _, holds := g.holdings.byGroup[name]; len(v.offsets) == 0 && len(g.receipts[name]) == 0 && !holds {
 			err = errMissing(name)
 		}
 		return v, err
@@ -135,6 +135,7 @@ func (g *Groups) Names() []string {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	names := slices.Collect(maps.Keys(g.offsets))
+	names = slices.AppendSeq(names, maps.Keys(g.receipts))
 	names = slices.AppendSeq(names, maps.Keys(g.held))
 	names = slices.AppendSeq(names, maps.Keys(g.rosters))
 	names = slices.AppendSeq(names, maps.Keys(g.holdings.byGroup))

@@ -3,16 +3,24 @@ package group
 import "github.com/streambed/streambed/log"
 
 // Baseline returns the baseline with which a reader of a group begins in a partition:
-// the one that was committed there, or else the one that suits from. A reader that has
-// no group gives an empty name.
+// the one that it committed or was given records with, or else the one that suits from. A
+// reader that has no group gives an empty name.
 //
 // An offset that the program gives is one that it saved, so it needs every later tombstone.
 func (g *Groups) Baseline(name string, t *log.Topic, partition int, from Start) log.Baseline {
 	deletions := t.Deletions(partition)
+	bounds, _ := t.Bounds(partition) // without the partition, the read fails anyway
 	g.store.RLock()
 	defer g.store.RUnlock()
 	offset, committed := g.offsets[name][place{t.ID(), partition}]
+	receipt, given := g.receipts[name][place{t.ID(), partition}]
+	receipt.Given = min(receipt.Given, bounds.End)
 	switch {
+	case given && committed && !offset.baseline.Unread:
+		offset.baseline.Given = receipt.Given
+		return offset.baseline
+	case given:
+		return receipt
 	case committed && offset.next == 0 && !offset.baseline.Unread:
 		return log.Baseline{From: offset.baseline.From, Strays: offset.baseline.Strays, Unread: true}
 	case committed:
@@ -33,6 +41,11 @@ func (g *Groups) unreadBaseline(name string, t *log.Topic, deletions log.Deletio
 	}
 	for at, offset := range g.offsets[name] {
 		if at.topic == t.ID() && !offset.baseline.Unread && offset.baseline.Strays < deletions.Strays {
+			return log.Baseline{}
+		}
+	}
+	for at, receipt := range g.receipts[name] {
+		if at.topic == t.ID() && receipt.Strays < deletions.Strays {
 			return log.Baseline{}
 		}
 	}

@@ -36,3 +36,26 @@ func FuzzOffset(f *testing.F) {
 		wantErr(t, db.Store().Commit(t.Context(), groups.Commit(name, []group.Offset{{Topic: topic, Next: next}})), nil)
 	})
 }
+
+// FuzzReceipt checks that a receipt is either refused as damaged, or can be used and removed.
+func FuzzReceipt(f *testing.F) {
+	f.Add("g", make([]byte, 24))
+	f.Add("", make([]byte, 24))
+	f.Add("g", make([]byte, 23))
+	f.Fuzz(func(t *testing.T, name string, value []byte) {
+		db, topic := open(t, disktest.New())
+		wantErr(t, db.Store().Commit(t.Context(), store.Funcs{OnApply: func(w *store.Writer) {
+			w.Set(append(store.Receipts.Partition(topic.ID(), 0), name...), value)
+		}}), nil)
+		groups, err := group.Open(db.Store())
+		if err != nil {
+			wantErr(t, err, errs.Corrupt)
+			return
+		}
+		if baseline := groups.Baseline(name, topic, 0, group.Earliest); baseline.Unread {
+			t.Errorf("the group begins with %+v, as if it had been given nothing", baseline)
+		}
+		wantErr(t, groups.Remove(t.Context(), name), nil)
+		wantErr(t, groups.Remove(t.Context(), name), errs.NotFound)
+	})
+}

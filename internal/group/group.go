@@ -7,6 +7,7 @@ package group
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"sync"
 	"unicode/utf8"
@@ -23,8 +24,9 @@ type Groups struct {
 	store *store.Store
 
 	// These are under the publish lock.
-	offsets  map[string]map[place]stored // by group
-	readers  map[uint64]set              // by topic: the groups that have had an offset in it
+	offsets  map[string]map[place]stored       // by group
+	receipts map[string]map[place]log.Baseline // by group
+	readers  map[uint64]set                    // by topic: the groups that have had an offset or a receipt in it
 	holdings holdings
 
 	// mu is taken last: ops take it under the commit and publish locks.
@@ -134,6 +136,9 @@ func Open(s *store.Store) (*Groups, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := g.loadReceipts(); err != nil {
+		return nil, err
+	}
 	return g, g.loadHoldings()
 }
 
@@ -142,10 +147,14 @@ func (g *Groups) set(name string, p place, m stored) {
 		g.offsets[name] = map[place]stored{}
 	}
 	g.offsets[name][p] = m
-	if g.readers[p.topic] == nil {
-		g.readers[p.topic] = set{}
+	g.noteReader(name, p.topic)
+}
+
+func (g *Groups) noteReader(name string, topic uint64) {
+	if g.readers[topic] == nil {
+		g.readers[topic] = set{}
 	}
-	g.readers[p.topic][name] = struct{}{}
+	g.readers[topic][name] = struct{}{}
 }
 
 // ValidateName reports why name cannot be a group's.
@@ -181,14 +190,33 @@ func (g *Groups) Offsets(name string, t *log.Topic) (offsets []Offset) {
 // or a mirror. The group is excused the deletions that it has missed so far, and where
 // it is moved to the oldest record it begins afresh.
 func (g *Groups) Move(name string, offsets []Offset) store.Op {
+	var afresh []place // whose receipts go
 	for i, o := range offsets {
 		g.store.RLock()
 		before := g.offsets[name][place{o.Topic.ID(), o.Partition}]
 		g.store.RUnlock()
 		offsets[i].Pushed = before.pushed
 		offsets[i].Baseline = movedBaseline(o, before.baseline)
+		if at := (place{o.Topic.ID(), o.Partition}); offsets[i].Baseline.Unread && g.hasReceipt(name, at) {
+			afresh = append(afresh, at)
+		}
 	}
-	return g.Commit(name, offsets)
+	commit := g.Commit(name, offsets)
+	return store.Funcs{
+		OnCheck: commit.Check,
+		OnApply: func(w *store.Writer) {
+			commit.Apply(w)
+			for _, at := range afresh {
+				w.Delete(receiptKey(name, at))
+			}
+		},
+		OnPublish: func() {
+			commit.Publish()
+			for _, at := range afresh {
+				g.setReceipt(name, at, log.Baseline{Unread: true})
+			}
+		},
+	}
 }
 
 // Commit returns the op that stores offsets for a group. It keeps the slice.
@@ -215,7 +243,7 @@ func (g *Groups) Commit(name string, offsets []Offset) store.Op {
 	}
 }
 
-// Delete returns the op that removes all of a group's offsets and its holding, whether
+// Delete returns the op that removes all of a group's offsets, receipts and holding, whether
 // or not the group is in use.
 func (g *Groups) Delete(name string) store.Op {
 	var keys [][]byte
@@ -223,12 +251,13 @@ func (g *Groups) Delete(name string) store.Op {
 		OnCheck: func(*store.Writer) error {
 			keys = [][]byte{holdingKey(name)}
 			// The store, unlike g.offsets, has the commits that are not yet visible.
-			return store.ScanPrefix(g.store, store.Offsets.Key(), func(key, _ []byte) error {
+			collect := func(key, _ []byte) error {
 				if _, _, owner, _ := store.SplitPartition(key); string(owner) == name {
 					keys = append(keys, bytes.Clone(key))
 				}
 				return nil
-			})
+			}
+			return cmp.Or(store.ScanPrefix(g.store, store.Offsets.Key(), collect), store.ScanPrefix(g.store, store.Receipts.Key(), collect))
 		},
 		OnApply: func(w *store.Writer) {
 			for _, key := range keys {
@@ -240,6 +269,10 @@ func (g *Groups) Delete(name string) store.Op {
 				delete(g.readers[at.topic], name)
 			}
 			delete(g.offsets, name)
+			for at := range g.receipts[name] {
+				delete(g.readers[at.topic], name)
+			}
+			delete(g.receipts, name)
 			g.holdings.remove(name)
 		},
 	}
@@ -264,6 +297,7 @@ func (g *Groups) Forget(t *log.Topic) store.Op {
 		for name := range g.readers[t.ID()] {
 			for p := range t.Partitions() {
 				delete(g.offsets[name], place{t.ID(), p})
+				g.setReceipt(name, place{t.ID(), p}, log.Baseline{Unread: true})
 			}
 			if len(g.offsets[name]) == 0 {
 				delete(g.offsets, name)

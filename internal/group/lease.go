@@ -26,6 +26,7 @@ type Lease struct {
 		sync.Mutex
 		committed Mark // accepted, and perhaps not yet visible
 		handled   Mark
+		given     log.Baseline // zero until a receipt is stored
 	}
 }
 

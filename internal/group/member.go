@@ -167,6 +167,7 @@ func (m *Member) Assignment(ctx context.Context) (*Assignment, error) {
 // is gone even if that fails. Call it once.
 func (m *Member) Leave() error {
 	r, g := m.roster, m.roster.groups
+	m.closeReceipts()
 	g.mu.Lock()
 	m.left = true
 	for _, t := range m.topics {

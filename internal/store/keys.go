@@ -14,6 +14,7 @@ const (
 	Cleaner    Space = 'c' // topic, partition (compact)
 	Pulls      Space = 'f' // topic, partition (kafka)
 	Offsets    Space = 'g' // topic, partition, group name (group)
+	Receipts   Space = 'G' // topic, partition, group name (group)
 	KeyIndex   Space = 'i' // topic, key hash, offset (log)
 	Meta       Space = 'm' // a name (store)
 	Sequences  Space = 'n' // topic, producer name (producer)
@@ -25,7 +26,7 @@ const (
 )
 
 // TopicSpaces are the spaces whose keys go when their topic is deleted.
-var TopicSpaces = []Space{Batches, Cleaner, Pulls, Offsets, KeyIndex, Sequences, Partitions, Producers, Topics}
+var TopicSpaces = []Space{Receipts, Batches, Cleaner, Pulls, Offsets, KeyIndex, Sequences, Partitions, Producers, Topics}
 
 var commitKey = append(Meta.Key(), "commit"...)
 
