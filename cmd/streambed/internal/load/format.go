@@ -76,7 +76,8 @@ func (o *Options) checkFormat() error {
 		return fmt.Errorf("--key and --time choose fields of CSV, TSV or JSON, but the format is %s; "+
 			"drop them, or give another --format", o.Format)
 	case o.describesTable() && o.Format != CSV && o.Format != TSV:
-		return fmt.Errorf("--delimiter, --header-line, --columns, --quotes, --pad-rows and --totals are for CSV and TSV, but the format is %s", o.Format)
+		return fmt.Errorf("--delimiter, --header-line, --columns, --quotes, --pad-rows and --totals are for CSV and TSV, "+
+			"but the format is %s", o.Format)
 	case o.Array != "" && o.Format != JSON && o.Format != JSONLines:
 		return fmt.Errorf("--array is for JSON, but the format is %s", o.Format)
 	}

@@ -32,10 +32,14 @@ type row struct {
 // extent is the number of cells up to the last that is not blank.
 func extent(cells []string) int {
 	n := len(cells)
-	for n > 0 && strings.Trim(cells[n-1], blanks) == "" {
+	for n > 0 && isBlank(cells[n-1]) {
 		n--
 	}
 	return n
+}
+
+func isBlank(cell string) bool {
+	return cell == "" || cell[0] <= ' ' && strings.Trim(cell, blanks) == ""
 }
 
 func split(h head, delimiter, comment rune, fromLine int) sample {

@@ -50,6 +50,9 @@ func isComment(text []byte, comment rune) bool {
 
 // skipComments returns text from its first line that is neither empty nor a comment.
 func skipComments(text []byte, comment rune) []byte {
+	if comment <= 0 && len(text) > 0 && text[0] > '\r' { // as for nearly every row
+		return text
+	}
 	for text = bytes.TrimLeft(text, "\r\n"); isComment(text, comment); text = bytes.TrimLeft(text, "\r\n") {
 		_, text, _ = bytes.Cut(text, []byte("\n"))
 	}

@@ -4,7 +4,9 @@ import (
 	"math"
 	"regexp"
 	"slices"
+	"strings"
 	"unicode"
+	"unicode/utf8"
 )
 
 // TotalsChoices lists what can be done with a row of totals.
@@ -18,46 +20,51 @@ const (
 var totalLabel = regexp.MustCompile(`(?i)^\s*(grand |sub[- ]?|sous-)?` +
 	`(totals?|totale|totaal|total général|sum|summe|summa|suma|gesamt(summe|ergebnis)?|итого|всего|合計|合计|总计|합계)\s*:?\s*$`)
 
+// isTotalLabel spares most rows the cost of the expression: a label has no digit, and begins
+// with one of a few letters.
+func isTotalLabel(cell string) bool {
+	first, _ := utf8.DecodeRuneInString(strings.TrimSpace(cell))
+	return strings.ContainsRune("gstив合总합", unicode.ToLower(first)) && !strings.ContainsFunc(cell, unicode.IsDigit) &&
+		totalLabel.MatchString(cell)
+}
+
 // totals recognises the rows in which a spreadsheet adds up those above. A label alone
 // would not do, since Total may be a name: a number in the row must also be the sum.
 type totals struct {
 	// all has each column's sum over the table, and section since the last total.
 	all, section []amount
 	rows         int
-	row          []amount // scratch
 }
 
 // An amount is a number read in two ways: with a decimal point, and with a decimal comma.
 type amount [2]float64
+
+func (a *amount) add(point, comma float64) { a[0], a[1] = a[0]+point, a[1]+comma }
 
 // isTotal reports whether a row is a total. It adds any other row to the sums.
 func (t *totals) isTotal(cells []string) bool {
 	for len(t.all) < len(cells) {
 		t.all, t.section = append(t.all, amount{}), append(t.section, amount{})
 	}
-	t.row = t.row[:0]
-	for _, cell := range cells {
-		t.row = append(t.row, parseAmount(cell))
-	}
 	label := slices.IndexFunc(cells, func(cell string) bool { return cell != "" })
-	if t.rows > 1 && label >= 0 && t.addsUp(t.row) && totalLabel.MatchString(cells[label]) {
+	if t.rows > 1 && label >= 0 && isTotalLabel(cells[label]) && t.addsUp(cells) {
 		clear(t.section)
 		return true
 	}
 	t.rows++
-	for i, cell := range t.row {
-		for way, value := range cell {
-			t.all[i][way] += value
-			t.section[i][way] += value
-		}
+	for i, cell := range cells {
+		point, comma := parseAmount(cell)
+		t.all[i].add(point, comma)
+		t.section[i].add(point, comma)
 	}
 	return false
 }
 
-func (t *totals) addsUp(row []amount) bool {
+func (t *totals) addsUp(cells []string) bool {
 	const rounding = 0.001 // a spreadsheet adds up more digits than it saves
-	for i, cell := range row {
-		for way, value := range cell {
+	for i, cell := range cells {
+		point, comma := parseAmount(cell)
+		for way, value := range (amount{point, comma}) {
 			off := min(math.Abs(value-t.all[i][way]), math.Abs(value-t.section[i][way]))
 			if value != 0 && off <= rounding*math.Abs(value) {
 				return true
@@ -68,27 +75,28 @@ func (t *totals) addsUp(row []amount) bool {
 }
 
 // parseAmount reads a number such as -1,234.5 or 1 234,5 €. Any other cell gives zero.
-func parseAmount(cell string) amount {
+func parseAmount(cell string) (point, comma float64) {
 	var (
 		digits float64
-		scale  amount // of the last digit, once the decimal mark has come
-		sign   = 1.0
+		// The scales are of the last digit, once that decimal mark has come.
+		pointScale, commaScale float64
+		sign                   = 1.0
 	)
 	for _, r := range cell {
 		switch {
 		case r >= '0' && r <= '9':
 			digits = digits*10 + float64(r-'0')
-			scale = amount{scale[0] * 10, scale[1] * 10}
+			pointScale, commaScale = pointScale*10, commaScale*10
 		case r == '.':
-			scale[0] = 1
+			pointScale = 1
 		case r == ',':
-			scale[1] = 1
+			commaScale = 1
 		case digits == 0 && (r == '-' || r == '−' || r == '('):
 			sign = -1
 		case r == ')' || r == '\'' || r == '%' || r == '$' || unicode.IsSpace(r):
 		case r <= unicode.MaxASCII || !unicode.Is(unicode.Sc, r): // not a currency's sign
-			return amount{}
+			return 0, 0
 		}
 	}
-	return amount{sign * digits / max(scale[0], 1), sign * digits / max(scale[1], 1)}
+	return sign * digits / max(pointScale, 1), sign * digits / max(commaScale, 1)
 }
