@@ -253,6 +253,56 @@ func TestAHistoryIsToldOfADeletionThatItMissed(t *testing.T) {
 	wantHistory(t, r.db, r.topic, "eve", 3, "admin")
 }
 
+func TestAGroupIsToldOfTheDeletionOfWhatItNeverCommitted(t *testing.T) {
+	for _, earlier := range []bool{false, true} {
+		for _, crash := range []bool{false, true} {
+			t.Run(fmt.Sprint("earlier commit ", earlier, ", crash ", crash), func(t *testing.T) {
+				r := newRolesDB(t, streambed.TopicConfig{})
+				r.write("bob=user ada=admin")
+				c := r.consumer(inGroup).wantKeys("bob")
+				if earlier {
+					must(t, c.Commit(t.Context()))
+				}
+				c.wantKeys("ada")
+				if crash {
+					r.disk = r.disk.Crash(0, 0)
+					r.open()
+				}
+				must(t, c.Close())
+				r.write("ada= eve=user")
+				r.pass(50 * time.Hour)
+				r.restart()
+				must(t, r.consumer(inGroup).wantMissed().Close())
+				must(t, r.db.ResetGroup(t.Context(), "g", "roles", streambed.Earliest()))
+				r.consumer(inGroup).wantKeys("bob eve")
+			})
+		}
+	}
+}
+
+func TestAGroupWithoutOffsetsCanBeginAfresh(t *testing.T) {
+	for name, begin := range map[string]func(*rolesDB){
+		"deleted": func(r *rolesDB) { must(r.T, r.db.DeleteGroup(r.Context(), "g")) },
+		"sought": func(r *rolesDB) {
+			c := r.consumer(inGroup).wantMissed()
+			must(r.T, errors.Join(c.Seek(r.Context(), streambed.Earliest()), c.Close()))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRolesDB(t, streambed.TopicConfig{})
+			r.write("ada=admin")
+			must(t, r.consumer(inGroup).wantKeys("ada").Close())
+			must(t, r.consumer(consumer.Options{Group: "given nothing"}).Close())
+			r.write("ada= eve=user")
+			r.pass(50 * time.Hour)
+			begin(r)
+			r.restart()
+			r.consumer(inGroup).wantKeys("eve")
+			r.consumer(consumer.Options{Group: "given nothing"}).wantKeys("eve")
+		})
+	}
+}
+
 // pages scans one record at a time, for at most so many pages.
 func (r *rolesDB) pages(from int64, pages int) (keys string, _ error) {
 	for range pages {

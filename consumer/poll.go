@@ -35,6 +35,9 @@ func (c *Consumer[K, V]) Poll(ctx context.Context) (records []streambed.Record[K
 		err := b.fill(ctx)
 		switch {
 		case len(b.records) > 0: // the next poll meets err, if there was one
+			if err := core.give(ctx); err != nil {
+				return nil, err
+			}
 			if err = core.beforeDelivery(ctx); err == nil {
 				return b.records, nil
 			}
@@ -47,6 +50,25 @@ func (c *Consumer[K, V]) Poll(ctx context.Context) (records []streambed.Record[K
 			core.wait(ctx)
 		}
 	}
+}
+
+// give has the group remember that it needs the tombstones of the records in hand, even
+// if they are never committed. After an error they must not be delivered.
+func (c *core) give(ctx context.Context) error {
+	if c.member == nil {
+		return nil
+	}
+	var delivery []group.Progress
+	for _, cur := range c.mu.inHand {
+		if cur.lease.Topic.Config().Compact && !cur.Baseline().Unread {
+			delivery = append(delivery, group.Progress{Lease: cur.lease, Mark: cur.mark()})
+		}
+	}
+	err := c.member.Give(ctx, delivery)
+	if err != nil {
+		c.putBack()
+	}
+	return err
 }
 
 // beginPoll settles what earlier polls returned, and returns the most records to take.
