@@ -346,7 +346,7 @@ func TestAScanThatBeginsDuringAnExpiryMissesNothing(t *testing.T) {
 	for _, fault := range []error{nil, syscall.EIO} {
 		for nth, reached := int32(1), true; reached; nth++ {
 			r := newRolesDB(t, streambed.TopicConfig{})
-			r.write("bob=user ada=admin ada= eve=user")
+			r.write("ada=admin bob=user ada=")
 			r.clock.Advance(50 * time.Hour)
 			var syncs atomic.Int32
 			waiting, release, done := make(chan struct{}), make(chan struct{}), make(chan error, 1)
@@ -361,10 +361,10 @@ func TestAScanThatBeginsDuringAnExpiryMissesNothing(t *testing.T) {
 			go func() { done <- r.db.Compact(t.Context(), "roles") }()
 			select {
 			case <-waiting:
-				_, during := r.pages(0, 5)
+				_, during := scan(r.db, "roles", 0)
 				close(release)
 				<-done
-				_, after := r.pages(0, 5)
+				_, after := scan(r.db, "roles", 0)
 				if errors.Is(during, streambed.ErrTrimmed) || errors.Is(after, streambed.ErrTrimmed) || fault == nil && after != nil {
 					t.Errorf("sync %d with fault %v: a scan got %v during it, and %v after it", nth, fault, during, after)
 				}
