@@ -77,12 +77,12 @@ func (t Topic[K, V]) History(ctx context.Context, db *DB, key K) iter.Seq2[Recor
 }
 
 // HistoryAfter is History for the records with a larger version, such as those since a
-// snapshot. Zero means all that the key ever had. If any of them was trimmed, or the key
-// was deleted and its tombstone has expired, it yields [ErrTrimmed].
+// snapshot. If any of them was trimmed, or the key was deleted and its tombstone has
+// expired, it yields [ErrTrimmed].
 //
-// Retention forgets a key with its last record. A key that is written after a partition
-// has first forgotten one cannot be told from one that returns, so a version before the
-// last forgotten record, zero included, yields ErrTrimmed too. History gives what is left.
+// A key whose records retention has all removed is forgotten, and begins anew at version
+// zero. A snapshot from before the last record of a forgotten key may be that key's, so it
+// gets ErrTrimmed too, unless its own key has provably lost nothing.
 //
 //go:noinline
 func (t Topic[K, V]) HistoryAfter(ctx context.Context, db *DB, key K, after Version) iter.Seq2[Record[K, V], error] {

@@ -92,7 +92,7 @@ func TestRetentionCutsNoHistoryInSilenceAndKeepsNothingOfKeysThatAreGone(t *test
 	}))
 }
 
-func TestAKeyThatReturnsAfterRetentionHasNoWholeHistory(t *testing.T) {
+func TestAKeyThatReturnsAfterRetentionBeginsAnew(t *testing.T) {
 	r := newRolesDB(t, streambed.TopicConfig{})
 	r.topic.Config = streambed.TopicConfig{IndexKeys: true, RetainFor: 2 * time.Hour}
 	commitEvents(t, r.db, r.topic, "a1", "a2", "a3")
@@ -101,7 +101,8 @@ func TestAKeyThatReturnsAfterRetentionHasNoWholeHistory(t *testing.T) {
 	r.pass(time.Hour)
 	commitEvents(t, r.db, r.topic, "a5")
 	for range 2 {
-		wantErr(t, historyError(t, r.db, r.topic, "a", 0), streambed.ErrTrimmed, "version 3")
+		wantErr(t, historyError(t, r.db, r.topic, "a", 1), streambed.ErrTrimmed, "version 3")
+		wantHistory(t, r.db, r.topic, "a", 0, "a5")
 		wantHistory(t, r.db, r.topic, "a", 3, "a5")
 		wantHistory(t, r.db, r.topic, "b", 0, "b4")
 		r.restart()
@@ -132,6 +133,7 @@ func TestATrimOfFormat1CutsNoHistoryInSilence(t *testing.T) {
 		db = openOn(t, disk)
 		wantErr(t, historyError(t, db, ledger, "a", 1), streambed.ErrTrimmed, "version 2")
 		wantHistory(t, db, ledger, "a", 2, "a3")
+		must(t, historyError(t, db, ledger, "n", 0)) // a new key
 		commitEvents(t, db, ledger, "b")
 	}
 }

@@ -78,7 +78,8 @@ func (r *keyReader) checkTrimmed(version int64) error {
 		return nil
 	}
 	forgotten := p.forgotten.Load()
-	if version >= forgotten {
+	// A forgotten key is at version zero, as a new one is, so its history begins anew.
+	if version == 0 || version >= forgotten {
 		return nil
 	}
 	if early, err := p.topic.lastIndexed(r.hash, p.remembered.Load()); err != nil || early >= 0 {
