@@ -94,8 +94,8 @@ func TestCatchUpDoesNotPassAFailure(t *testing.T) {
 func TestUndecodableRecord(t *testing.T) {
 	db, topology := streambedtest.Open(t), streams.New("app")
 	streams.From(topology, topic[string, int64]("input", 1)).GroupByKey().Count("counts").ToStream().To(totals)
-	for _, value := range []string{"12345678", "12345678", "short", "12345678"} {
-		send(t, db, topic[string, []byte]("input", 1), streambed.Message[string, []byte]{Key: "a", Value: []byte(value), Time: time.UnixMilli(0)})
+	for _, value := range [][]byte{{7: 1}, {7: 2}, []byte("short"), {7: 3}} {
+		send(t, db, topic[string, []byte]("input", 1), streambed.Message[string, []byte]{Key: "a", Value: value, Time: time.UnixMilli(0)})
 	}
 	err := stoppedAt(t, db, start(t, db, topology, nil), "from input", 2)
 	if bad, ok := errors.AsType[*streambed.DecodeError](err); !ok || string(bad.Value) != "short" {
