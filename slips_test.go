@@ -267,3 +267,85 @@ func TestACopyInsideTheDatabaseIsRefused(t *testing.T) {
 		t.Errorf("the refused copies made %v", made)
 	}
 }
+
+func TestAFileThatIsNamedLikeTheDatabasesIsKept(t *testing.T) {
+	const text = "1\n2\n3\n4\n5\n6\n7\n8\n9\n10\n"
+	disk := disktest.New()
+	db := openOn(t, disk)
+	must(t, errors.Join(write(db, "t", value("a")), db.Close()))
+	for name, data := range map[string]string{
+		"202412.log": text, "1.log": text, "2024.log": text, "2024-12.log": text, "20241231235959.log": text,
+		"000001.log": text, "000900.log": "1\n", "202501.log": "", "202502.log": strings.Repeat("\x00", 99) + text,
+		"7.sst": text, "000900.sst": text, "202412.sst": "\x00\x01", "000900.blob": text, "MANIFEST-2": text,
+		"MANIFEST-000000": text, "OPTIONS-000000": text, "temporary.000900.dbtmp": text, "CURRENT": text, "marker.txt": text,
+	} {
+		disk := disk.Crash(0, 100)
+		must(t, disk.WriteFile("/db/"+name, []byte(data)))
+		e, err := engine.Open("/db", store.Options{FS: disk})
+		if err == nil {
+			t.Errorf("%s: Open succeeded, and Close returned %v", name, e.Close())
+			continue
+		}
+		if !strings.Contains(err.Error(), name) || !strings.Contains(err.Error(), "move it out") {
+			t.Errorf("%s: Open returned %v", name, err)
+		}
+		files, err := disk.Files("/db")
+		if kept, ok := files[name]; err != nil || !ok || string(kept) != data {
+			t.Errorf("%s was not kept: %v", name, err)
+		}
+		must(t, disk.Remove("/db/"+name))
+		wantValues(t, openOn(t, disk), "t", "a")
+	}
+}
+
+func TestAFileThatComesWhileTheDatabaseIsOpenIsKept(t *testing.T) {
+	dir := t.TempDir()
+	db := openDir(t, dir)
+	must(t, write(db, "t", value("a")))
+	for _, name := range []string{"202412.log", "1.log", "202412.sst"} {
+		must(t, os.WriteFile(filepath.Join(dir, name), []byte("mine"), 0o600))
+	}
+	must(t, errors.Join(db.DeleteTopic(t.Context(), "t"), write(db, "u", value("b"))))
+	must(t, (*engine.DB)(db).Store().Scrub(t.Context(), [2][]byte{store.Batches.Key(), store.After(store.Batches.Key())}))
+	_ = db.Close() // which may name one of them
+	for _, name := range []string{"202412.log", "1.log", "202412.sst"} {
+		_, err := os.Stat(filepath.Join(dir, name))
+		must(t, err)
+	}
+}
+
+func TestABackupIsNotCalledWholeUnlessItIs(t *testing.T) {
+	for _, into := range []string{"/second", "/db"} {
+		disk := disktest.New()
+		db := openOn(t, disk)
+		must(t, errors.Join(write(db, "t", value("a")), db.Backup(t.Context(), "/first")))
+		must(t, errors.Join(write(db, "t", value("b")), db.Backup(t.Context(), "/second"), db.Close()))
+		files, err := disk.Files("/first")
+		must(t, err)
+		there, err := disk.Files(into)
+		must(t, err)
+		maps.Copy(files, there) // as cp -n leaves them
+		_, err = engine.Open("/db", store.Options{FS: diskWith(t, files)})
+		wantErr(t, err, streambed.ErrCorrupt, "restore into a new one")
+	}
+}
+
+func TestWritesStopWhenABackupIsCopiedIn(t *testing.T) {
+	for _, writes := range []bool{true, false} {
+		data, backup := t.TempDir(), t.TempDir()
+		db := openDir(t, data)
+		must(t, errors.Join(write(db, "t", value("a")), db.Backup(t.Context(), backup), write(db, "t", value("b"))))
+		entries, err := os.ReadDir(backup)
+		must(t, err)
+		for _, entry := range entries {
+			if entry.Name() != "LOCK" { // which Windows does not let anyone write
+				content, err := os.ReadFile(filepath.Join(backup, entry.Name()))
+				must(t, errors.Join(err, os.WriteFile(filepath.Join(data, entry.Name()), content, 0o600)))
+			}
+		}
+		if writes {
+			wantErr(t, write(db, "t", value("c")), streambed.ErrCorrupt, "another database")
+		}
+		wantErr(t, db.Close(), streambed.ErrCorrupt, "another database")
+	}
+}

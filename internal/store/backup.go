@@ -6,6 +6,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"hash/crc32"
+	"io"
 	"slices"
 	"strings"
 
@@ -95,15 +97,20 @@ func (s *Store) checkOutside(dir string) error {
 // finishBackup makes the closed target of a backup a database.
 func (s *Store) finishBackup() error {
 	disk := s.guard.FS
-	if _, err := s.restamp(nil, ""); err != nil {
-		return err
-	}
 	names, err := disk.List(s.dir)
 	if err != nil {
 		return err
 	}
+	suffix, err := s.backupSum(names)
+	if err != nil {
+		return err
+	}
+	stamp, err := s.restamp(nil, suffix)
+	if err != nil {
+		return err
+	}
 	names = slices.DeleteFunc(names, func(name string) bool { return name == partialFile || isBystander(name) })
-	names = append(names, formatFile, backupFile)
+	names = append(names, disk.PathBase(stamp), formatFile, backupFile)
 	slices.Sort(names)
 	if err := writeFile(disk, s.dir, backupFile, strings.Join(names, "\n")+"\n"); err != nil {
 		return err
@@ -125,14 +132,41 @@ func (s *Store) abandonBackup() {
 	}
 }
 
-// hasWholeBackup reports whether the named files include all of a backup.
+// backupSum returns the end of the name of a backup's stamp, which has a checksum of the
+// files with its data. Other databases have files of the same names.
+func (s *Store) backupSum(names []string) (string, error) {
+	sum := crc32.New(castagnoli)
+	for _, name := range slices.Sorted(slices.Values(names)) {
+		if !isPebbles(name) && name != noteFile {
+			continue
+		}
+		f, err := s.guard.FS.Open(s.guard.PathJoin(s.dir, name))
+		if err != nil {
+			return "", err
+		}
+		_, err = io.Copy(sum, f)
+		if err := errors.Join(err, f.Close()); err != nil {
+			return "", err
+		}
+	}
+	return fmt.Sprintf("-%08x%s", sum.Sum32(), backupSuffix), nil
+}
+
+// hasWholeBackup reports whether the named files include all of a backup, unchanged, and
+// nothing of a second. Of two, nothing tells which one the user meant to restore.
 func (s *Store) hasWholeBackup(names []string) bool {
+	stamps := slices.DeleteFunc(withPrefix(names, stampPrefix), func(name string) bool { return !strings.HasSuffix(name, backupSuffix) })
 	list, err := readFile(s.guard.FS, s.guard.PathJoin(s.dir, backupFile), 64<<20)
 	listed, sorted := strings.Fields(string(list)), slices.Sorted(slices.Values(names))
-	return err == nil && len(listed) > 0 && !slices.ContainsFunc(listed, func(name string) bool {
+	missing := func(name string) bool {
 		_, found := slices.BinarySearch(sorted, name)
 		return !found
-	})
+	}
+	if err != nil || len(stamps) != 1 || !slices.Contains(listed, stamps[0]) || slices.ContainsFunc(listed, missing) {
+		return false
+	}
+	suffix, err := s.backupSum(listed)
+	return err == nil && strings.HasSuffix(stamps[0], suffix)
 }
 
 // isBackup reports whether the surveyed directory is a backup that has not had its first write.

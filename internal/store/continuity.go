@@ -81,6 +81,9 @@ func (s *Store) survey() (_ *survey, err error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := s.checkNoStranger(v); err != nil {
+		return nil, err
+	}
 	return v, s.checkContinuity(v, reached, wals)
 }
 
@@ -223,7 +226,7 @@ func withoutWALs(s *Store, missing []string, look func(tables *pebble.DB) error)
 	return slices.Compact(disk.opened), err
 }
 
-// blankWALs is a file system whose WALs all read as empty.
+// blankWALs is a file system whose WALs all read as empty, and that hides misnamed files.
 type blankWALs struct {
 	vfs.FS
 	missing []string // files that are listed all the same
@@ -233,7 +236,7 @@ type blankWALs struct {
 
 func (b *blankWALs) List(dir string) ([]string, error) {
 	names, err := b.FS.List(dir)
-	return append(names, b.missing...), err
+	return append(slices.DeleteFunc(names, isMisnamed), b.missing...), err
 }
 
 func (b *blankWALs) Open(name string, opts ...vfs.OpenOption) (vfs.File, error) {

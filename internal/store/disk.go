@@ -176,7 +176,7 @@ func (d *realDisk) holds(path string) (bool, error) {
 // resolve returns the absolute form, without links, of a path whose end may not exist.
 func resolve(path string) (string, error) {
 	resolved, err := filepath.EvalSymlinks(path)
-	parent, name := filepath.Split(strings.TrimRight(path, "/"+string(filepath.Separator)))
+	parent, name := filepath.Split(strings.TrimRight(filepath.FromSlash(path), string(filepath.Separator)))
 	if errors.Is(err, fs.ErrNotExist) && name != "" && path != "." {
 		resolved, err = resolve(cmp.Or(parent, "."))
 		return filepath.Join(resolved, name), err

@@ -6,6 +6,18 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// freeInodes implements inodeCounter.
+func (d *realDisk) freeInodes() (free uint64, limited bool) {
+	dir, err := d.root.Open(".")
+	if err != nil {
+		return 0, false
+	}
+	defer dir.Close() //nolint:errcheck // it was only read
+	var stat unix.Statfs_t
+	err = unix.Fstatfs(int(dir.Fd()), &stat)
+	return stat.Ffree, err == nil && stat.Files > 0
+}
+
 func (f *realFile) SyncData() error { return f.failure("sync", unix.Fdatasync(int(f.fd))) }
 
 // SyncTo starts the writing of the file's beginning, so that the next sync is short.

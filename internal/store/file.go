@@ -102,6 +102,12 @@ func (f *walFile) Write(p []byte) (int, error) {
 	return f.guardedFile.Write(p)
 }
 
+// SyncData comes before commits are acknowledged.
+func (f *walFile) SyncData() error {
+	f.guard.checkAloneIfChanged()
+	return f.guardedFile.SyncData()
+}
+
 const manifestPrefix = "MANIFEST-"
 
 // A manifestFile remembers what it was given. Pebble takes a damaged manifest for one

@@ -40,6 +40,9 @@ const (
 var errNoRoom = fmt.Errorf("%w", syscall.ENOSPC)
 
 func (s *Store) noRoom() error {
+	if s.guard.outOfInodes() {
+		return fmt.Errorf("streambed: the disk that holds %s is out of inodes: %w; remove other files from it", s.dir, errNoRoom)
+	}
 	return fmt.Errorf("streambed: the disk that holds %s is full: %w; delete or trim a topic, or free other space on it",
 		s.dir, errNoRoom)
 }
@@ -143,6 +146,8 @@ type room struct {
 	gaveUp atomic.Int64  // how often makeRoom has
 	// tried is the free bytes after a makeRoom that left the guard full; under making.
 	tried *int64
+	// triedInodes is set if the disk was then out of inodes; under making.
+	triedInodes bool
 }
 
 // checkRoom refuses a commit that does not fit. The caller has the commit lock.
@@ -211,7 +216,8 @@ func (s *Store) makeRoom(ctx context.Context) error {
 	if r.gaveUp.Load() != gaveUp {
 		return s.noRoom() // whoever was ahead has waited for this call too
 	}
-	mayFit := s.guard.isFull() && (r.tried == nil || s.guard.freeBytes() > *r.tried+slackBytes)
+	gained := r.tried == nil || s.guard.freeBytes() > *r.tried+slackBytes || r.triedInodes && !s.guard.outOfInodes()
+	mayFit := s.guard.isFull() && gained
 	if !mayFit && !r.unpruned.Load() {
 		return nil
 	}
@@ -224,7 +230,7 @@ func (s *Store) makeRoom(ctx context.Context) error {
 	err := s.reopenPebble()
 	r.tried = nil
 	if s.guard.isFull() {
-		r.tried = new(s.guard.freeBytes())
+		r.tried, r.triedInodes = new(s.guard.freeBytes()), s.guard.outOfInodes()
 	}
 	if s.db == nil {
 		s.users.giveBack(err)

@@ -46,6 +46,7 @@ type guard struct {
 
 	files recycling
 	space space
+	watch watch
 }
 
 func newGuard(disk vfs.FS, dir string, logger *slog.Logger) *guard {
@@ -76,7 +77,9 @@ func (g *guard) err() error {
 
 func (g *guard) fail(cause error) {
 	wayOut := "the fault is mended and it is opened again"
-	if isNoSpace(cause) && g.space.measured {
+	if isNoSpace(cause) && g.outOfInodes() {
+		wayOut = "other files are removed from its disk, which is out of inodes, and it is opened again"
+	} else if isNoSpace(cause) && g.space.measured {
 		wayOut = "it is opened again, when a topic can be deleted or trimmed"
 	}
 	err := fmt.Errorf("streambed: %s takes no more writes until %s: %w", g.dir, wayOut, cause)
@@ -162,6 +165,7 @@ func (g *guard) Create(name string, category vfs.DiskWriteCategory) (vfs.File, e
 	}
 	g.prepare()
 	g.creating.Store(true)
+	g.checkAlone()
 	g.beforeNaming(name)
 	if isTable(name) {
 		return g.createTable(name, category)

@@ -175,13 +175,14 @@ func (s *Store) outwaitDeadFiles(ctx context.Context) error {
 			return false, err
 		}
 		names, err := s.guard.List(s.dir)
-		if err = errors.Join(err, s.guard.unremoved()); err != nil {
+		strangers, strangersErr := s.findStrangers(names, live)
+		if err = errors.Join(err, strangersErr, s.guard.unremoved()); err != nil {
 			return false, fmt.Errorf("streambed: removing old files from %s: %w", s.dir, err)
 		}
 		waiting = slices.DeleteFunc(names, func(name string) bool {
 			_, isWAL := walNumber(name)
 			dead := isTable(name) && !live[name] || isWAL && !s.guard.keepsWAL(s.guard.PathJoin(s.dir, name))
-			return !dead || waiting != nil && !slices.Contains(waiting, name)
+			return !dead || strangers[name] != nil || waiting != nil && !slices.Contains(waiting, name)
 		})
 		return len(waiting) == 0, nil
 	})

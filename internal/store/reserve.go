@@ -31,6 +31,9 @@ func (g *guard) findReserve() {
 // It gives no more than is needed, since whatever filled the disk may still be writing.
 func (g *guard) drawReserve() bool {
 	const drawBytes = 32 << 10
+	if g.outOfInodes() && g.dropSpareFiles() {
+		return true
+	}
 	size := g.space.reserve.size.Load()
 	g.resizeReserve(max(size-drawBytes, 0))
 	return g.space.reserve.size.Load() < size

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
+	"time"
 
 	"github.com/streambed/streambed/internal/errs"
 )
@@ -16,8 +18,9 @@ import (
 // copy, were put over its own. Pebble would take whichever manifest it thinks newer, and
 // remove the other's tables.
 const (
-	stampPrefix = "STAMP-"
-	openSuffix  = ".open" // of the stamp of a store that was not closed
+	stampPrefix  = "STAMP-"
+	openSuffix   = ".open"   // of the stamp of a store that was not closed
+	backupSuffix = ".backup" // of the stamp of a backup that has not had its first write
 
 	optionsPrefix        = "OPTIONS-"
 	manifestMarkerPrefix = "marker.manifest."
@@ -45,6 +48,9 @@ func (s *Store) stampClosed() error {
 		return err
 	}
 	suffix := ""
+	if s.unwritten.Load() {
+		suffix = backupSuffix
+	}
 	if len(withPrefix(names, optionsPrefix)) > 1 {
 		suffix = openSuffix // what could not be removed is no sign of mixing
 	}
@@ -59,6 +65,56 @@ func lostStamp(path string) error {
 	return errs.Bare(errs.New(errs.Corrupt, "%s is gone, so the files were moved or replaced while they were in use", path))
 }
 
+// checkAlone stops writes if another database's files have come in among the store's,
+// since the directory will not open again.
+func (g *guard) checkAlone() {
+	if g.stamp == "" || g.err() != nil {
+		return
+	}
+	names, _ := g.FS.List(g.dir) // the next check may fare better
+	if !slices.Contains(names, g.PathBase(g.stamp)) {
+		return // see beforeNaming
+	}
+	version, err := readFormat(g.FS, g.dir) // format 1 has no stamp
+	if len(withPrefix(names, stampPrefix)) > 1 || err == nil && version < formatVersion {
+		g.fail(errs.Bare(errs.New(errs.Corrupt,
+			"the files of another database were put among its own while they were in use; %s", restoreAfresh)))
+	}
+}
+
+// A watch spares most syncs the listing of the directory.
+type watch struct {
+	sync.Mutex
+	modified time.Time // of the directory
+	seen     time.Time // when that was first read
+	settled  bool      // a listing has seen every change with that time
+}
+
+// checkAloneIfChanged is checkAlone, if a real directory may have gained a file.
+func (g *guard) checkAloneIfChanged() {
+	const tick = 20 * time.Millisecond // changes within one may get the same time
+	disk, ok := g.FS.(*realDisk)
+	if !ok {
+		return
+	}
+	info, err := disk.root.Stat(".")
+	if err != nil {
+		return
+	}
+	w := &g.watch
+	w.Lock()
+	defer w.Unlock()
+	if !info.ModTime().Equal(w.modified) {
+		w.modified, w.seen, w.settled = info.ModTime(), time.Now(), false
+	}
+	if !w.settled {
+		w.settled = time.Since(w.seen) > tick
+		g.checkAlone()
+	}
+}
+
+const restoreAfresh = "move the directory aside, and restore into a new one"
+
 // checkUnmixed refuses a directory with the files of two databases, or of two ages of one.
 func (s *Store) checkUnmixed(names []string) error {
 	stamps := withPrefix(names, stampPrefix)
@@ -72,7 +128,7 @@ func (s *Store) checkUnmixed(names []string) error {
 	if !mixed {
 		return nil
 	}
-	wayOut := "move the directory aside, and restore into a new one"
+	wayOut := restoreAfresh
 	if s.hasWholeBackup(names) {
 		wayOut = fmt.Sprintf("the backup is still whole, so move the files that its file %s lists into a new directory", backupFile)
 	}

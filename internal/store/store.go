@@ -163,6 +163,8 @@ func (s *Store) openPebble(fresh, again bool) (noted uint64, err error) {
 		v, err = s.survey()
 	} else if v.names, err = s.guard.FS.List(s.dir); err != nil {
 		err = unusable(s.dir, err)
+	} else {
+		err = s.checkNoStranger(v)
 	}
 	if err == nil && !again {
 		var backup bool

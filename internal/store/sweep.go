@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io/fs"
 	"slices"
-	"strings"
 
 	"github.com/cockroachdb/pebble/v2/vfs/atomicfs"
 )
@@ -14,6 +13,12 @@ import (
 func (s *Store) prepare(v *survey, mustPrune bool) error {
 	g := s.guard
 	tight := g.space.measured && (mustPrune || g.freeBytes() < v.walBytes()+s.reserveFor(v.tableBytes())+slackBytes)
+	if g.outOfInodes() {
+		g.dropSpareFiles()
+		tight = g.space.measured
+	} else {
+		defer g.keepSpareFiles()
+	}
 	if g.space.measured {
 		if err := s.cutWALs(v); err != nil {
 			return err
@@ -124,16 +129,8 @@ func (s *Store) sweep(v *survey) error {
 
 // isPebbles reports whether a file is of a kind that Pebble removes when it is done with it.
 func isPebbles(name string) bool {
-	switch strings.Map(func(r rune) rune {
-		if '0' <= r && r <= '9' {
-			return -1
-		}
-		return r
-	}, name) {
-	case tableSuffix, walSuffix, manifestPrefix, optionsPrefix, "temporary..dbtmp":
-		return true
-	}
-	return false
+	_, ok := fileNumber(name)
+	return ok
 }
 
 // leaveTidy follows the closing of a writable Pebble. It gives back the space of what
@@ -144,6 +141,7 @@ func (s *Store) leaveTidy() error {
 	g.files.allowance.Store(0)
 	g.spareWALs(nil)
 	g.forget()
+	g.checkAlone()
 	g.beforeNaming(s.dir)
 	if err := s.Err(); err != nil {
 		return err
@@ -153,6 +151,7 @@ func (s *Store) leaveTidy() error {
 			return err
 		}
 	}
+	g.keepSpareFiles()
 	return s.stampClosed()
 }
 
