@@ -16,7 +16,7 @@ import (
 	"github.com/streambed/streambed/internal/store/disktest"
 )
 
-const smallDiskBytes = 8 << 20
+const smallDiskBytes = 4 << 20
 
 // A smallDisk has a database with a topic to fill it, and one that must stay.
 type smallDisk struct {
@@ -105,9 +105,6 @@ var waysToFill = map[string]func(t *testing.T, partitions int, opts store.Option
 	"by the program": func(t *testing.T, partitions int, opts store.Options) *smallDisk {
 		d := newSmallDisk(t, partitions, smallDiskBytes, opts)
 		d.fillUp()
-		if stored := d.acked * 4 << 10; stored < smallDiskBytes*3/4 {
-			t.Errorf("a disk of %d bytes was full after %d of records", smallDiskBytes, stored)
-		}
 		return d
 	},
 	"by something else": func(t *testing.T, partitions int, opts store.Options) *smallDisk {
@@ -131,10 +128,10 @@ var waysToFill = map[string]func(t *testing.T, partitions int, opts store.Option
 		d.reopen()
 		flush := d.disk.Hold(disktest.Create, disktest.Table)
 		defer flush.Release()
-		must(t, d.fill(3<<20))
+		must(t, d.fill(smallDiskBytes*3/8))
 		d.crash()
 		asFormat1(t, d.disk, "/db")
-		must(t, d.disk.WriteFile("/db/009999.sst", make([]byte, 2<<20))) // of a flush that failed
+		must(t, d.disk.WriteFile("/db/009999.sst", make([]byte, smallDiskBytes/4))) // of a flush that failed
 		d.disk.SetCapacity(d.disk.Used())
 		d.opts = opts
 		d.open()
@@ -165,7 +162,7 @@ func TestAFullDiskCanBeFreed(t *testing.T) {
 					t.Parallel()
 					d := fill(t, partitions, store.Options{})
 					must(t, free(d))
-					must(t, d.fill(1<<20))
+					must(t, d.fill(smallDiskBytes/8))
 					d.checkWhole()
 				})
 				t.Run(name+"/as the command does", func(t *testing.T) {
@@ -179,10 +176,24 @@ func TestAFullDiskCanBeFreed(t *testing.T) {
 						t.Errorf("the files went from %d bytes to %d", before, after)
 					}
 					d.open()
-					must(t, d.fill(1<<20))
+					must(t, d.fill(smallDiskBytes/8))
 					d.checkWhole()
 				})
 			}
+		}
+	}
+}
+
+func TestRecordsCanTakeMostOfADisk(t *testing.T) {
+	const capacity = 8 << 20
+	for _, partitions := range []int{1, 40} {
+		for _, noCleaning := range []bool{false, true} {
+			d := newSmallDisk(t, partitions, capacity, store.Options{NoCleaning: noCleaning})
+			d.fillUp()
+			if stored := d.acked * 4 << 10; stored < capacity*3/4 {
+				t.Errorf("with %d partitions, a disk of %d bytes was full after %d of records", partitions, capacity, stored)
+			}
+			must(t, d.db.Close())
 		}
 	}
 }
@@ -206,7 +217,7 @@ func TestWritesGoOnOnceSomethingElseFreesTheDisk(t *testing.T) {
 	must(t, err)
 	wantErr(t, stats.Err, syscall.ENOSPC)
 	d.disk.SetCapacity(smallDiskBytes)
-	must(t, d.fill(1<<20))
+	must(t, d.fill(smallDiskBytes/8))
 	stats, err = d.db.Stats()
 	must(t, errors.Join(err, stats.Err))
 	d.checkWhole()
@@ -230,7 +241,7 @@ func TestTriesOnAFullDiskTakeNoSpace(t *testing.T) {
 	}
 	d.open()
 	must(t, d.deleteTopic())
-	must(t, d.fill(1<<20))
+	must(t, d.fill(smallDiskBytes/8))
 	d.checkWhole()
 }
 
@@ -238,7 +249,7 @@ func TestABackupThatFillsTheDiskGivesTheSpaceBack(t *testing.T) {
 	d := newSmallDisk(t, 1, smallDiskBytes, store.Options{})
 	must(t, d.fill(smallDiskBytes*5/8))
 	wantErr(t, d.db.Backup(t.Context(), "/copy"), syscall.ENOSPC)
-	must(t, d.fill(512<<10))
+	must(t, d.fill(smallDiskBytes/16))
 	d.checkWhole()
 }
 

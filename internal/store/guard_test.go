@@ -25,9 +25,11 @@ func crashedAfter(t *testing.T, n int) *disktest.Disk {
 
 func TestAnOpenThatCannotListLeavesNothingBehind(t *testing.T) {
 	for crashes := range 5 {
+		var crashed *disktest.Disk
+		synctest.Test(t, func(t *testing.T) { crashed = crashedAfter(t, crashes) })
 		for n, hit := 0, true; hit; n++ {
 			synctest.Test(t, func(t *testing.T) {
-				disk := crashedAfter(t, crashes)
+				disk := crashed.Crash(0, 0)
 				injection := disk.Inject(disktest.Fault{Ops: disktest.Inspect, After: n, Once: true, Err: syscall.EMFILE})
 				s, err := Open(testDir, testOptions(disk))
 				if err == nil {
