@@ -265,3 +265,18 @@ func TestAClockOfOnesOwnIsBelievedAtOnce(t *testing.T) {
 		left(1)
 	})
 }
+
+func TestRecordsDoNotAgeByACorrectionInSteps(t *testing.T) {
+	const day = 24 * time.Hour
+	onMachine(t, "7 days and 3", today, func(f stepFixture) {
+		f.write("a")
+		f.restart(-10 * day)
+		f.write("b")
+		f.Step(7 * day)
+		f.after(12, "ab")
+		f.write("c")
+		f.Step(3 * day)
+		f.after(12, "abc")
+		f.after(80, "")
+	})
+}

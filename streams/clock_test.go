@@ -140,6 +140,27 @@ func TestWindowsRecoverWhenTheClockDoes(t *testing.T) {
 	}
 }
 
+func TestAnOpenWhoseClockIsBehindReopensNoWindow(t *testing.T) {
+	for step, writes := range map[time.Duration]int{2 * time.Hour: 1, 60 * aYear: 0} {
+		onMachine(t, step.String(), func(s *steppedDB) {
+			began, live := s.Now(), s.counter("live")
+			s.write(1)
+			<-time.After(2 * time.Hour)
+			s.write(1)
+			equal(s, "before", live(), 2)
+
+			s.restart(-step)
+			live = s.counter("live")
+			s.write(writes) // into the first window
+			equal(s, "while it is behind", live(), 2)
+			s.restart(step)
+			live = s.counter("live")
+			send(s, s.db, steppedInput, message{Key: "k", Value: "late", Time: began})
+			equal(s, "after a late record", live(), 2)
+		})
+	}
+}
+
 func TestAPassingStepHoldsNoKeyInSuppression(t *testing.T) {
 	onMachine(t, "a year", func(s *steppedDB) {
 		topology := streams.New("app")

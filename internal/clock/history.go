@@ -96,6 +96,18 @@ func (h *history) returns(from, to int64) bool {
 	return h.Behind && to > from && h.Peak-to < (h.Peak-from)/10
 }
 
+// stepCloser notes a step forward that undoes a part of the clock's going back, and
+// reports whether it was one. The time that it skips has not passed.
+func (h *history) stepCloser(from, to int64, commit uint64) bool {
+	if !h.Behind || h.returns(from, to) {
+		return false
+	}
+	c := correction{After: h.Since, Through: commit, From: from, To: to}
+	h.correct(c)
+	h.SetbackAt = c.apply(h.SetbackAt)
+	return true
+}
+
 // stepForward notes that the system clock went forward after a commit, and reports
 // whether any commit's age depends on knowing that.
 func (h *history) stepForward(from, to int64, commit uint64) (corrected bool) {

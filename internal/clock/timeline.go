@@ -78,7 +78,8 @@ func (t *Timeline) observe(now reading) {
 	switch {
 	case stepped > 0:
 		m.pass(before)
-		m.needed = m.stepForward(before, now.steady, m.commit) || m.needed
+		corrected := m.stepCloser(before, now.steady, m.commit) || m.stepForward(before, now.steady, m.commit)
+		m.needed = m.needed || corrected
 		m.leapt = now.steady
 	case stepped < 0:
 		if m.leapt <= before { // so the step forward was a mistake

@@ -41,6 +41,9 @@ func (c *clock) advance(s *flow.Slice, n int, time func(i int) (int64, bool)) {
 	}
 	for i := range n {
 		if t, ok := time(i); ok {
+			if c.isStranded(s, t) {
+				c.now.Value = s.Wall
+			}
 			c.now.Value, active = max(c.now.Value, c.reached(s, t)), true
 		}
 		c.at = append(c.at, c.now.Value)
@@ -66,8 +69,20 @@ func (c *clock) reached(s *flow.Slice, t int64) int64 {
 // has since come back. If it stayed there, every record would be late.
 func (c *clock) isMistaken(s *flow.Slice) bool {
 	const jitterMillis = 2000
-	reached, ok := s.Timeline.Reached(c.now.Value, s.Wall+c.site.MaxFuture)
-	return c.now.Value > s.Wall+jitterMillis && (!ok || reached != c.now.Value)
+	reached, _ := s.Timeline.Reached(c.now.Value, s.Wall)
+	return c.now.Value > s.Wall+jitterMillis && reached != c.now.Value
+}
+
+// isStranded reports whether the clock is so far ahead of the system's, and of a record
+// stamped t, that one of them was wrong at an Open. Nothing tells which, but so far back
+// there are no windows to reopen, and staying would make every record late.
+func (c *clock) isStranded(s *flow.Slice, t int64) bool {
+	const farMillis = 30 * 24 * 60 * 60 * 1000
+	if c.now.Value-t < farMillis || max(t-s.Wall, s.Wall-t) > c.site.MaxFuture {
+		return false
+	}
+	_, believable := s.Timeline.Reached(c.now.Value, s.Wall+c.site.MaxFuture)
+	return !believable
 }
 
 func (c *clock) runsIdle() bool { return c.site.IdleAfter > 0 && c.anchor != beforeTime }
