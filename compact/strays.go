@@ -150,11 +150,12 @@ type position struct {
 }
 
 // before compares records of different partitions. A mirror copies each partition by
-// itself, so only their times tell the order of two records that it wrote.
+// itself, so only their times tell the order of two records that it wrote. If those are equal,
+// neither is before the other, so that no value is removed on a guess.
 func (p position) before(other position) bool {
 	byCommit, byTime := cmp.Compare(p.commit, other.commit), cmp.Compare(p.time, other.time)
 	if p.copied && other.copied {
-		return cmp.Or(byTime, byCommit, cmp.Compare(p.partition, other.partition)) < 0
+		return byTime < 0
 	}
 	return cmp.Or(byCommit, byTime, cmp.Compare(p.partition, other.partition)) < 0
 }
