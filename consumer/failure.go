@@ -14,10 +14,10 @@ import (
 //
 // Those leave a doubt until the consumer first calls CommitIn, because a program that
 // never will may have meant to drop the record. Nothing is committed during the doubt. If
-// no Update has committed meanwhile, the records come again, maxRepeats times at most.
-// Neither kind of program loses a record, writes one twice or stands still.
+// nothing has been written meanwhile, the records come again: first at once, and then in
+// place of automatic commits. Neither kind of program loses a record or writes one twice.
 
-const maxRepeats = 5
+const promptRepeats, maxRepeats = 5, 10
 
 // failures is what a consumer knows of failed transactions. It is under core.mu.
 type failures struct {
@@ -34,7 +34,7 @@ type failures struct {
 	elsewhere  bool // another goroutine's was, before the first CommitIn
 	doubt      bool // some cursor owes a record, but has not failed
 	passedOver bool // later records have been returned in spite of that
-	wrote      bool // an Update has committed during the doubt, which a repeat could write twice
+	wrote      bool // there was a commit during the doubt, which a repeat could make twice
 	repeats    int  // how often in a row a doubt has brought records again
 }
 
@@ -107,6 +107,9 @@ func (c *core) checkOwed(tx *engine.Tx, progress []group.Progress) (refusal erro
 		if cur == nil || !cur.owes() || p.Mark.Next <= cur.owed || cur.retry == tx {
 			continue
 		}
+		if cur.guessed && c.opts.ManualCommit {
+			continue // the program alone says what is handled
+		}
 		cur.refused = p.Mark.Next
 		refusal = cmp.Or(refusal, cur.errOwed())
 	}
@@ -116,7 +119,7 @@ func (c *core) checkOwed(tx *engine.Tx, progress []group.Progress) (refusal erro
 func (cur *cursor) errOwed() error {
 	if cur.guessed {
 		return errs.New(errs.Invalid, "%s/%d: an Update failed before it reached CommitIn, so offset %d may not be handled, and a later "+
-			"commit would skip it; poll again, or call CommitIn before anything that can fail", cur.sub.name, cur.partition(), cur.owed-1)
+			"commit would skip it; poll again to get it back or, if it is handled, give CommitIn its position too", cur.sub.name, cur.partition(), cur.owed-1)
 	}
 	return errs.New(errs.Invalid,
 		"%s/%d: the transaction for offset %d failed, and a later commit would skip it; try that again, or poll again",
@@ -198,7 +201,7 @@ func (c *core) reviewFailures() {
 	case !f.doubt || !c.mu.delivered:
 	case !failed:
 		c.trustProgram()
-	case f.repeats < maxRepeats && !f.wrote:
+	case f.repeats < promptRepeats && !f.wrote:
 		f.repeats++
 		c.repeatDoubted()
 	case !f.passedOver:

@@ -11,6 +11,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/consumer"
+	"github.com/streambed/streambed/producer"
 )
 
 type record = streambed.Record[string, string]
@@ -85,9 +86,9 @@ func TestAnUpdateThatFailsBeforeCommitInLosesNothing(t *testing.T) {
 			}
 			scenarios = append(scenarios,
 				scenario{bad: bad, mishap: "error", times: 9, goesOn: goesOn},
-				scenario{bad: bad, mishap: "error", times: 9, goesOn: goesOn, opts: consumer.Options{MaxPollRecords: 1}},
-				scenario{bad: bad, mishap: "error", times: 2, goesOn: goesOn, opts: consumer.Options{ManualCommit: true}})
+				scenario{bad: bad, mishap: "error", times: 9, goesOn: goesOn, opts: consumer.Options{MaxPollRecords: 1}})
 		}
+		scenarios = append(scenarios, scenario{bad: bad, mishap: "error", times: 2, opts: consumer.Options{ManualCommit: true}})
 	}
 	for _, times := range []int{1, 9} {
 		scenarios = append(scenarios, scenario{bad: "a", mishap: "error", times: times, worker: true, goesOn: true})
@@ -157,7 +158,7 @@ func TestAFailedUpdateIsTriedAgainAcrossAGapOrAsABatch(t *testing.T) {
 		process(t, db, c, nil, at(0, 1))
 		failUpdate(t, db)
 		wantError(t, db.Update(t.Context(), func(tx *streambed.Tx) error { return c.CommitIn(tx, at(0, 3)) }),
-			streambed.ErrInvalid, "offset 2 may not be handled", "call CommitIn before")
+			streambed.ErrInvalid, "offset 2 may not be handled", "its position too")
 		process(t, db, c, errFailed, at(0, 2), at(0, 3), at(0, 4))
 		process(t, db, c, nil, at(0, 2), at(0, 3), at(0, 4))
 		wantCommitted(t, db, 5)
@@ -255,6 +256,35 @@ func TestAFailureIsFoundWhateverElseTheProgramCommits(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestWithManualCommitAProgramMayPassOverAFailedUpdate(t *testing.T) {
+	bubble(t, func(t *testing.T, db *streambed.DB) {
+		c := newConsumer(t, db, events(1), &consumer.Options{Group: "g", ManualCommit: true})
+		write(t, db, 0, "a error b")
+		drain(t, c, func(records []record) {
+			for _, r := range records {
+				_ = copyRecord(t.Context(), db, c, r, r.Value)
+			}
+		})
+		equal(t, resultValues(t, db), "a b")
+		wantCommitted(t, db, 3)
+	})
+}
+
+func TestNoRecordComesAgainThatAProducerHasAnswered(t *testing.T) {
+	bubble(t, func(t *testing.T, db *streambed.DB) {
+		c := newConsumer(t, db, events(1), auto())
+		letters, err := producer.New(db, results, nil)
+		check(t, err)
+		write(t, db, 0, "bad")
+		drain(t, c, func(records []record) {
+			failUpdate(t, db)
+			_, err := letters.Send(t.Context(), "k", records[0].Value)
+			check(t, err)
+		})
+		equal(t, resultValues(t, db), "bad")
+	})
 }
 
 func TestAWholeBatchIsTriedAgainUnderItsLastPosition(t *testing.T) {

@@ -149,8 +149,10 @@ func (c *core) prepare(ctx context.Context) error {
 // wait releases c.mu until something changes, or an automatic commit is due. Records
 // that are in doubt come again in place of that commit, unless that could write twice.
 func (c *core) wait(ctx context.Context) {
-	repeats := c.mu.failures.doubt && !c.mu.failures.wrote
+	f := &c.mu.failures
+	repeats := f.doubt && !f.wrote && f.repeats < maxRepeats
 	if repeats && c.commitDueIn() <= 0 {
+		f.repeats++
 		c.repeatDoubted()
 		c.mu.lastCommit = c.db.Clock().Now()
 		return

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"sync"
 	"sync/atomic"
+
+	"github.com/streambed/streambed/internal/store"
 )
 
 // updates tells consumers of the Updates that were cut short: their function failed,
@@ -16,7 +18,6 @@ import (
 // that made both calls, so that is what it is known by.
 type updates struct {
 	watches atomic.Int64
-	commits atomic.Uint64
 	// failed counts the watches with a failure on their goroutine that is yet to be taken.
 	failed atomic.Int64
 
@@ -29,10 +30,11 @@ type updates struct {
 // safe for concurrent use.
 type UpdateWatch struct {
 	updates *updates
+	store   *store.Store
 
 	// Under updates.mu.
 	poller    uint64 // the goroutine that was last given records, or zero
-	commits   uint64 // updates.commits at that time
+	commits   uint64 // the number of the newest commit at that time
 	elsewhere uint64 // updates.elsewhere at the latest Take
 	news      UpdateNews
 }
@@ -49,15 +51,15 @@ type UpdateNews struct {
 // WatchUpdates returns a watch, which the caller must stop.
 func (db *DB) WatchUpdates() *UpdateWatch {
 	db.updates.watches.Add(1)
-	return &UpdateWatch{updates: &db.updates}
+	return &UpdateWatch{updates: &db.updates, store: db.store}
 }
 
 // Delivered says that the calling goroutine has been given records.
 func (w *UpdateWatch) Delivered() {
-	u, poller := w.updates, goroutine()
+	u, poller, newest := w.updates, goroutine(), w.store.Visible()
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	w.commits, w.elsewhere = u.commits.Load(), u.elsewhere
+	w.commits, w.elsewhere = newest, u.elsewhere
 	if poller == w.poller {
 		return
 	}
@@ -77,11 +79,12 @@ func (w *UpdateWatch) OnPoller() bool {
 	return caller == w.poller
 }
 
-// AnyCommitted reports whether any Update has committed since records were last delivered.
+// AnyCommitted reports whether there has been a commit since records were last delivered.
 func (w *UpdateWatch) AnyCommitted() bool {
+	newest := w.store.Visible()
 	w.updates.mu.Lock()
 	defer w.updates.mu.Unlock()
-	return w.updates.commits.Load() != w.commits
+	return newest != w.commits
 }
 
 // Reached says that tx has called the consumer's CommitIn, which is then told of
@@ -127,7 +130,6 @@ func (w *UpdateWatch) forgetPoller() {
 
 // noteCommitted runs on the goroutine of the Update.
 func (u *updates) noteCommitted() {
-	u.commits.Add(1)
 	if u.failed.Load() == 0 {
 		return
 	}

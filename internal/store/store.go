@@ -326,6 +326,13 @@ func (s *Store) Done() <-chan struct{} { return s.users.closing }
 // ReadOnly reports whether the store refuses every commit.
 func (s *Store) ReadOnly() bool { return s.opts.ReadOnly }
 
+// Visible returns the number of the newest commit that readers see.
+func (s *Store) Visible() uint64 {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.mu.visible
+}
+
 // RLock holds off publication, so that all visible state is of one commit. It
 // must not be held across another call into the store.
 func (s *Store) RLock() { s.mu.RLock() }
