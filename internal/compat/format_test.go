@@ -117,7 +117,7 @@ func copyDatabase(t *testing.T, to, from string) {
 	must(t, os.MkdirAll(to, 0o750))
 	for _, entry := range entries {
 		// Closing a copy's descriptor would release the lock, and the reserve holds no data.
-		if entry.Name() == "LOCK" || entry.Name() == "RESERVE" {
+		if entry.Name() == "LOCK" || strings.HasPrefix(entry.Name(), "RESERVE") {
 			continue
 		}
 		data, err := os.ReadFile(filepath.Join(from, entry.Name()))
