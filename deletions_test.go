@@ -363,7 +363,9 @@ func TestAScanThatBeginsDuringAnExpiryMissesNothing(t *testing.T) {
 			case <-waiting:
 				_, during := scan(r.db, "roles", 0)
 				close(release)
-				<-done
+				if err := <-done; fault == nil {
+					must(t, err)
+				}
 				_, after := scan(r.db, "roles", 0)
 				if errors.Is(during, streambed.ErrTrimmed) || errors.Is(after, streambed.ErrTrimmed) || fault == nil && after != nil {
 					t.Errorf("sync %d with fault %v: a scan got %v during it, and %v after it", nth, fault, during, after)

@@ -59,7 +59,7 @@ func endsInMidLine(w io.Writer) bool {
 	if err != nil {
 		return false
 	}
-	defer again.Close()
+	defer func() { _ = again.Close() }() // it was only read
 	info, err := again.Stat()
 	if err != nil || info.Size() == 0 {
 		return false

@@ -240,7 +240,7 @@ func (l *loader) hasLeft(past *fileLoad) bool {
 	if err != nil {
 		return true
 	}
-	defer file.Close()
+	defer func() { _ = file.Close() }() // it was only read
 	return !past.Head.begins(load.FirstBytes(file))
 }
 
