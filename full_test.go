@@ -16,7 +16,8 @@ import (
 	"github.com/streambed/streambed/internal/store/disktest"
 )
 
-const smallDiskBytes = 4 << 20
+// smallDiskBytes is large beside the 256 KiB that the store always keeps free.
+const smallDiskBytes = 8 << 20
 
 // A smallDisk has a database with a topic to fill it, and one that must stay.
 type smallDisk struct {
