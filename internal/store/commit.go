@@ -89,10 +89,14 @@ func (s *Store) Commit(ctx context.Context, ops ...Op) error {
 // A refusal is returned only when the commits that caused it are visible.
 func (s *Store) Submit(ctx context.Context, ops ...Op) (*Commit, error) {
 	c, err := s.submit(ctx, ops)
+	if errors.Is(err, errNoRoom) {
+		s.room.waiters.Add(1)
+		defer s.room.waiters.Add(-1)
+	}
 	if errors.Is(err, errNoRoom) && s.outwaitBackgroundWork(ctx) == nil {
 		c, err = s.submit(ctx, ops)
 	}
-	if errors.Is(err, errNoRoom) && s.makeRoom(ctx) == nil {
+	if errors.Is(err, errNoRoom) && s.makeRoom(ctx) == nil && s.outwaitBackgroundWork(ctx) == nil {
 		c, err = s.submit(ctx, ops)
 	}
 	s.noteRefusal(errors.Is(err, errNoRoom))

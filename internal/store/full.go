@@ -141,6 +141,7 @@ type room struct {
 
 	unpruned atomic.Bool // something was deleted since the tables were last pruned
 	refusing atomic.Bool
+	waiters  atomic.Int64 // commits that found no room, and will be tried again
 
 	making chan struct{} // a lock
 	gaveUp atomic.Int64  // how often makeRoom has

@@ -59,7 +59,7 @@ func pebbleOptions(s *Store, fresh bool) *pebble.Options {
 		o.Levels[i].Compression = func() *sstable.CompressionProfile { return sstable.NoCompression }
 	}
 	o.Experimental.SpanPolicyFunc = s.spans.policy
-	o.Experimental.CompactionScheduler = &scheduler{halted: s.guard.failed}
+	o.Experimental.CompactionScheduler = &scheduler{halted: s.guard.failed, waiters: &s.room.waiters}
 	return o
 }
 

@@ -22,6 +22,8 @@ const maxCompactions = 2
 type scheduler struct {
 	db     pebble.DBForCompaction
 	halted <-chan struct{}
+	// waiters counts the commits that wait for room on the disk, which compactions would take.
+	waiters *atomic.Int64
 
 	// granting is held for reading while Done may call into Pebble.
 	granting sync.RWMutex
@@ -46,9 +48,15 @@ type pacer interface {
 }
 
 // start is called once Pebble is open, and after a pause. It offers a place if one has
-// been refused. The context ends at the next pause.
+// been refused. The context ends at the next pause. No pause ends while a commit waits for room.
 func (s *scheduler) start() context.Context {
 	s.mu.Lock()
+	if s.mu.started == nil && s.waiters.Load() > 0 {
+		s.mu.Unlock()
+		paused, end := context.WithCancel(context.Background())
+		end()
+		return paused
+	}
 	wanted := s.mu.started == nil && s.mu.refused && s.mu.running < maxCompactions
 	if wanted {
 		s.mu.running++

@@ -1,10 +1,13 @@
 package store
 
 import (
+	"errors"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/streambed/streambed/internal/store/disktest"
 )
@@ -39,5 +42,40 @@ func TestOpenStartsTheCompactionThatRecoveryCausesWithoutWaitingForIt(t *testing
 		if must(t, err); n != 2 {
 			t.Fatalf("%d steps were recovered, want 2", n)
 		}
+	})
+}
+
+func TestNoCompactionTakesTheRoomThatACommitWaitsFor(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk := disktest.New()
+		disk.SetCapacity(2 << 20)
+		s := mustOpen(t, testOptions(disk))
+		must(t, s.Commit(t.Context(), step(0)))
+		flush := disk.Hold(disktest.Create, disktest.Table)
+		var calls errgroup.Group
+		calls.Go(func() error { return s.flush(t.Context()) })
+		<-flush.Waiting()
+
+		tooLarge := Funcs{OnCheck: func(w *Writer) error {
+			w.Reserve(2 << 20)
+			return nil
+		}}
+		refused := make(chan error)
+		go func() { refused <- s.Commit(t.Context(), tooLarge) }()
+		synctest.Wait()
+		go func() { refused <- s.compact(t.Context(), allState[0], allState[1]) }()
+		synctest.Wait()
+		if !s.compactions.paused() {
+			t.Error("compactions may run while a commit waits for room")
+		}
+		flush.Release()
+		must(t, calls.Wait())
+		for range 2 {
+			if err := <-refused; !errors.Is(err, errNoRoom) {
+				t.Errorf("got %v, want no room for the commit or the compaction", err)
+			}
+		}
+		must(t, s.compact(t.Context(), allState[0], allState[1]))
+		must(t, s.Close())
 	})
 }
