@@ -46,6 +46,7 @@ func TestScrub(t *testing.T) {
 			defer snapshot.Close()
 			must(t, s.Commit(t.Context(), remove(key), put(rowKey(1), bytes.Repeat([]byte("other "), 1000))))
 			must(t, s.Reclaim(t.Context(), allState[0], allState[1]))
+			s.compactions.pause() // or Pebble may drop the value as soon as the snapshot closes
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
