@@ -85,7 +85,8 @@ func (c *core) beginPoll(ctx context.Context) (limit int, err error) {
 	c.mu.polls++
 	limit = c.opts.MaxPollRecords
 	if c.member != nil {
-		if quota := c.member.BeginPoll(); c.paced {
+		quota := c.member.BeginPoll()
+		if c.paced {
 			limit = min(limit, quota)
 		}
 		c.reviewFailures()

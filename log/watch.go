@@ -9,7 +9,8 @@ import (
 // Watch notifies signal whenever a topic with one of the names is created,
 // changed, written or deleted, until stop is called. No names means any topic.
 func (l *Log) Watch(signal wake.Signal, names ...string) (stop func()) {
-	if names = slices.Clone(names); len(names) == 0 {
+	names = slices.Clone(names)
+	if len(names) == 0 {
 		names = []string{""}
 	}
 	w := &l.watchers

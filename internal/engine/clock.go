@@ -25,7 +25,8 @@ func (db *DB) loadTimeline() error {
 		},
 	})
 	var damaged bool
-	if db.timeline, damaged = clock.NewTimeline(db.clock, stored, newest); damaged {
+	db.timeline, damaged = clock.NewTimeline(db.clock, stored, newest)
+	if damaged {
 		db.logger.Warn("the history of the clock is damaged, so it starts over")
 	}
 	return nil

@@ -103,7 +103,8 @@ func listTables(s *Store, db *pebble.DB) (tables []table, _ error) {
 		if err != nil {
 			return nil, s.openError(err)
 		}
-		if t.bytes = info.Size(); t.bytes != t.listedBytes {
+		t.bytes = info.Size()
+		if t.bytes != t.listedBytes {
 			err = s.checkPruned(t)
 		}
 		if refusedBySystem(err) {

@@ -66,7 +66,8 @@ type Cell[V any] struct {
 // NewRows returns the given part of s as rows.
 func NewRows[V any](s *Store, part byte, c codec.Codec[V]) *Rows[V] {
 	r := &Rows[V]{store: s, prefix: s.partPrefix(part), codec: c}
-	if r.shared, r.exact = traits(c); r.exact {
+	r.shared, r.exact = traits(c)
+	if r.exact {
 		r.texts = stringOffsets(nil, reflect.TypeFor[V](), 0)
 	}
 	for range s.set.shards {
