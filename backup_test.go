@@ -16,10 +16,10 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/batch"
 	"github.com/streambed/streambed/internal/engine"
-	"github.com/streambed/streambed/internal/store"
-	"github.com/streambed/streambed/internal/store/disktest"
+	"github.com/streambed/streambed/internal/ground/batch"
+	"github.com/streambed/streambed/internal/ground/store"
+	"github.com/streambed/streambed/internal/ground/store/disktest"
 	"github.com/streambed/streambed/streambedtest"
 )
 

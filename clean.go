@@ -3,7 +3,7 @@ package streambed
 import (
 	"context"
 
-	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/internal/ground/errs"
 )
 
 // Compact cleans a topic now, and returns when that is done and the disk space is

@@ -16,8 +16,8 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine"
-	"github.com/streambed/streambed/internal/store"
-	"github.com/streambed/streambed/internal/store/disktest"
+	"github.com/streambed/streambed/internal/ground/store"
+	"github.com/streambed/streambed/internal/ground/store/disktest"
 )
 
 var flips = flag.Int("flips", 4, "bits that TestDamageIsNeverSilent flips in each file, one at a time")

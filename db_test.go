@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/store/disktest"
+	"github.com/streambed/streambed/internal/ground/store/disktest"
 )
 
 func everyCall(db *streambed.DB) map[string]func() error {

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/internal/ground/errs"
 )
 
 // Errors to match with [errors.Is]. The error that a call returns says more.

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/streambed/streambed/internal/group"
+	"github.com/streambed/streambed/internal/engine/group"
 )
 
 // A Start says where in a partition to read from: [Earliest], [Latest], [AtOffset]

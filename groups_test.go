@@ -7,7 +7,7 @@ import (
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/consumer"
 	"github.com/streambed/streambed/internal/engine"
-	"github.com/streambed/streambed/internal/store/disktest"
+	"github.com/streambed/streambed/internal/ground/store/disktest"
 )
 
 func wantGroups(t *testing.T, db *streambed.DB, want ...streambed.GroupInfo) {

@@ -7,10 +7,10 @@ import (
 	"testing"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/batch"
 	"github.com/streambed/streambed/internal/engine"
-	"github.com/streambed/streambed/internal/store"
-	"github.com/streambed/streambed/internal/store/disktest"
+	"github.com/streambed/streambed/internal/ground/batch"
+	"github.com/streambed/streambed/internal/ground/store"
+	"github.com/streambed/streambed/internal/ground/store/disktest"
 	"github.com/streambed/streambed/log"
 )
 

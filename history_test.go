@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/store/disktest"
+	"github.com/streambed/streambed/internal/ground/store/disktest"
 	"github.com/streambed/streambed/partition"
 	"github.com/streambed/streambed/streambedtest"
 )

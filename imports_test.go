@@ -22,21 +22,21 @@ const (
 // later layers, and those under the same entry. An entry covers the directories
 // below it that have none of their own.
 var layers = [][]string{
-	{"cmd", "examples", "bench", "interop", "internal/compat", "internal/crashtest", "internal/lifetest"},
+	{"cmd", "examples", "bench", "interop", "internal/suites/compat", "internal/suites/crashtest", "internal/suites/lifetest"},
 	{"kafka", "console"},
 	{"streambedtest"},
 	{"streams"},
 	{"streams/internal"},
-	{"producer", "consumer", "internal/apps"},
+	{"producer", "consumer", "internal/engine/apps"},
 	{"."},
 	{"internal/engine"},
 	{"compact"},
-	{"internal/group", "internal/typed"},
+	{"internal/engine/group", "internal/typed"},
 	{"log"},
-	{"internal/render"},
+	{"internal/ground/render"},
 	{"partition", "codec"},
-	{"internal/store", "internal/batch", "internal/shape"},
-	{"internal/alloctest", "internal/clock", "internal/errs", "internal/pool", "internal/wake"},
+	{"internal/ground/store", "internal/ground/batch", "internal/ground/shape"},
+	{"internal/ground/alloctest", "internal/ground/clock", "internal/ground/errs", "internal/ground/pool", "internal/ground/wake"},
 }
 
 func layerOf(dir string) (entry string, depth int) {
@@ -77,7 +77,7 @@ func TestImportsPointDown(t *testing.T) {
 		}
 		for _, spec := range file.Imports {
 			imported, _ := strconv.Unquote(spec.Path.Value)
-			if strings.HasPrefix(imported, pebblePath) && dir != "internal/store" && dir != "internal/store/disktest" {
+			if strings.HasPrefix(imported, pebblePath) && dir != "internal/ground/store" && dir != "internal/ground/store/disktest" {
 				t.Errorf("%s imports Pebble", name)
 			}
 			if rest, ours := strings.CutPrefix(imported, modulePath); ours && !isTest {
@@ -97,7 +97,7 @@ func TestTheStoreExportsNoPebbleType(t *testing.T) {
 		return ok && slices.Contains([]string{"pebble", "vfs", "sstable", "bloom"}, id.Name)
 	}
 	eachFile(t, func(name string, file *ast.File) {
-		if path.Dir(name) != "internal/store" || strings.HasSuffix(name, "_test.go") {
+		if path.Dir(name) != "internal/ground/store" || strings.HasSuffix(name, "_test.go") {
 			return
 		}
 		ast.FileExports(file)

@@ -7,7 +7,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/consumer"
-	"github.com/streambed/streambed/internal/store/disktest"
+	"github.com/streambed/streambed/internal/ground/store/disktest"
 	"github.com/streambed/streambed/producer"
 	"github.com/streambed/streambed/streambedtest"
 )

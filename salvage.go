@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/streambed/streambed/internal/engine"
-	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/internal/ground/store"
 )
 
 // A SalvageReport says what [Salvage] found.

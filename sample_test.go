@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/batch"
+	"github.com/streambed/streambed/internal/ground/batch"
 )
 
 // buried returns a topic without shapes, in which one value lies at an offset among 2,000 of another.

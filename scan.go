@@ -6,7 +6,7 @@ import (
 	"errors"
 	"iter"
 
-	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/typed"
 	"github.com/streambed/streambed/log"
 )

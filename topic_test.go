@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/batch"
-	"github.com/streambed/streambed/internal/store/disktest"
+	"github.com/streambed/streambed/internal/ground/batch"
+	"github.com/streambed/streambed/internal/ground/store/disktest"
 )
 
 var compressions = []streambed.Compression{

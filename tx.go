@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/streambed/streambed/internal/engine"
-	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/typed"
 	"github.com/streambed/streambed/log"
 )

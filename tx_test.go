@@ -13,7 +13,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/codec"
-	"github.com/streambed/streambed/internal/store/disktest"
+	"github.com/streambed/streambed/internal/ground/store/disktest"
 	"github.com/streambed/streambed/partition"
 	"github.com/streambed/streambed/streambedtest"
 )

@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/streambed/streambed/codec"
-	"github.com/streambed/streambed/internal/alloctest"
+	"github.com/streambed/streambed/internal/ground/alloctest"
 )
 
 func allocates[T any](t *testing.T, c codec.Codec[T], v T, appending, decoding float64) {

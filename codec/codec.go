@@ -4,7 +4,7 @@ import (
 	"reflect"
 	"unsafe"
 
-	"github.com/streambed/streambed/internal/shape"
+	"github.com/streambed/streambed/internal/ground/shape"
 )
 
 // A Codec turns keys or values of type T into bytes and back. Its methods must

@@ -6,7 +6,7 @@ import (
 
 	"github.com/vmihailenco/msgpack/v5"
 
-	"github.com/streambed/streambed/internal/shape"
+	"github.com/streambed/streambed/internal/ground/shape"
 )
 
 // shape returns what topics and stores record of f, and compare with their records.

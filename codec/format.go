@@ -8,7 +8,7 @@ import (
 	"sync"
 	"unsafe"
 
-	"github.com/streambed/streambed/internal/shape"
+	"github.com/streambed/streambed/internal/ground/shape"
 )
 
 // A format is how one type is stored. Constructors return one value, so that they fit

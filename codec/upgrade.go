@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"reflect"
 
-	"github.com/streambed/streambed/internal/shape"
+	"github.com/streambed/streambed/internal/ground/shape"
 )
 
 // Upgrade returns a codec for values whose type or meaning has changed. It writes with

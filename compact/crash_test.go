@@ -13,10 +13,10 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/streambed/streambed/internal/batch"
-	"github.com/streambed/streambed/internal/errs"
-	"github.com/streambed/streambed/internal/store"
-	"github.com/streambed/streambed/internal/store/disktest"
+	"github.com/streambed/streambed/internal/ground/batch"
+	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/store"
+	"github.com/streambed/streambed/internal/ground/store/disktest"
 	"github.com/streambed/streambed/log"
 )
 

@@ -5,8 +5,8 @@ import (
 	"math"
 	"testing"
 
-	"github.com/streambed/streambed/internal/batch"
-	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/internal/ground/batch"
+	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/log"
 )
 

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/streambed/streambed/internal/clock"
-	"github.com/streambed/streambed/internal/group"
+	"github.com/streambed/streambed/internal/engine/group"
+	"github.com/streambed/streambed/internal/ground/clock"
 	"github.com/streambed/streambed/log"
 )
 

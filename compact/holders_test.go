@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/batch"
-	"github.com/streambed/streambed/internal/group"
+	"github.com/streambed/streambed/internal/engine/group"
+	"github.com/streambed/streambed/internal/ground/batch"
 	"github.com/streambed/streambed/log"
 )
 

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/streambed/streambed/internal/wake"
+	"github.com/streambed/streambed/internal/ground/wake"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/streambed/streambed/internal/batch"
+	"github.com/streambed/streambed/internal/ground/batch"
 	"github.com/streambed/streambed/log"
 )
 

@@ -5,7 +5,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/streambed/streambed/internal/clock"
+	"github.com/streambed/streambed/internal/ground/clock"
 	"github.com/streambed/streambed/log"
 )
 

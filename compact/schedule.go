@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/internal/ground/errs"
 )
 
 const (

@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/streambed/streambed/internal/apps"
-	"github.com/streambed/streambed/internal/errs"
-	"github.com/streambed/streambed/internal/render"
+	"github.com/streambed/streambed/internal/engine/apps"
+	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/render"
 )
 
 type appsView struct {

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/streambed/streambed/internal/clock"
+	"github.com/streambed/streambed/internal/ground/clock"
 )
 
 type point struct {

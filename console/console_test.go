@@ -11,8 +11,8 @@ import (
 	"testing"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/batch"
 	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/ground/batch"
 	"github.com/streambed/streambed/log"
 	"github.com/streambed/streambed/streams"
 )

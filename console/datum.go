@@ -10,7 +10,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/streambed/streambed/internal/render"
+	"github.com/streambed/streambed/internal/ground/render"
 )
 
 // A detail bounds how much of a record is shown.

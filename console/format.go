@@ -7,9 +7,9 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/streambed/streambed/internal/apps"
-	"github.com/streambed/streambed/internal/clock"
-	"github.com/streambed/streambed/internal/render"
+	"github.com/streambed/streambed/internal/engine/apps"
+	"github.com/streambed/streambed/internal/ground/clock"
+	"github.com/streambed/streambed/internal/ground/render"
 )
 
 var functions = template.FuncMap{

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/apps"
+	"github.com/streambed/streambed/internal/engine/apps"
 )
 
 type groupSummary struct {

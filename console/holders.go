@@ -1,7 +1,7 @@
 package console
 
 import (
-	"github.com/streambed/streambed/internal/render"
+	"github.com/streambed/streambed/internal/ground/render"
 	"github.com/streambed/streambed/log"
 )
 

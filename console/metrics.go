@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/apps"
+	"github.com/streambed/streambed/internal/engine/apps"
 )
 
 // An exposition is Prometheus' text format, which wants each metric's samples together.

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/streambed/streambed/internal/apps"
-	"github.com/streambed/streambed/internal/render"
+	"github.com/streambed/streambed/internal/engine/apps"
+	"github.com/streambed/streambed/internal/ground/render"
 )
 
 // In pixels. The template app.html places a box's text to match.

@@ -7,9 +7,9 @@ import (
 	"net/http"
 	"strconv"
 
-	"github.com/streambed/streambed/internal/clock"
-	"github.com/streambed/streambed/internal/errs"
-	"github.com/streambed/streambed/internal/render"
+	"github.com/streambed/streambed/internal/ground/clock"
+	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/render"
 	"github.com/streambed/streambed/log"
 )
 

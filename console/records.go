@@ -10,8 +10,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/streambed/streambed/internal/errs"
-	"github.com/streambed/streambed/internal/render"
+	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/render"
 	"github.com/streambed/streambed/log"
 	"github.com/streambed/streambed/partition"
 )

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/internal/ground/errs"
 )
 
 const (

@@ -14,7 +14,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/internal/ground/errs"
 )
 
 //go:embed assets templates

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/streambed/streambed/internal/errs"
-	"github.com/streambed/streambed/internal/wake"
+	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/wake"
 )
 
 // These are on the system's clock: they are about the client, not the database.

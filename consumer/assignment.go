@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/errs"
-	"github.com/streambed/streambed/internal/group"
+	"github.com/streambed/streambed/internal/engine/group"
+	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/log"
 )
 

@@ -7,8 +7,8 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine"
-	"github.com/streambed/streambed/internal/errs"
-	"github.com/streambed/streambed/internal/group"
+	"github.com/streambed/streambed/internal/engine/group"
+	"github.com/streambed/streambed/internal/ground/errs"
 )
 
 // Commit records that the group has handled all that was polled or, given

@@ -9,10 +9,10 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine"
-	"github.com/streambed/streambed/internal/errs"
-	"github.com/streambed/streambed/internal/group"
+	"github.com/streambed/streambed/internal/engine/group"
+	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/wake"
 	"github.com/streambed/streambed/internal/typed"
-	"github.com/streambed/streambed/internal/wake"
 	"github.com/streambed/streambed/log"
 )
 

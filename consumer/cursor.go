@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/streambed/streambed/internal/engine"
-	"github.com/streambed/streambed/internal/group"
+	"github.com/streambed/streambed/internal/engine/group"
 	"github.com/streambed/streambed/log"
 )
 

@@ -4,8 +4,8 @@ import (
 	"cmp"
 
 	"github.com/streambed/streambed/internal/engine"
-	"github.com/streambed/streambed/internal/errs"
-	"github.com/streambed/streambed/internal/group"
+	"github.com/streambed/streambed/internal/engine/group"
+	"github.com/streambed/streambed/internal/ground/errs"
 )
 
 // The records of a failed transaction are not handled. No commit may pass over them,

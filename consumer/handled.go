@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/streambed/streambed/internal/group"
+	"github.com/streambed/streambed/internal/engine/group"
 )
 
 // A record is in hand from the poll that returns it until the next begins. It is then

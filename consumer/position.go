@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/errs"
-	"github.com/streambed/streambed/internal/group"
+	"github.com/streambed/streambed/internal/engine/group"
+	"github.com/streambed/streambed/internal/ground/errs"
 )
 
 // inScope refreshes the consumer, and returns the topics that a call on it is about.

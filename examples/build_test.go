@@ -28,6 +28,6 @@ func TestUsersDoNotCompileOurDependenciesAgain(t *testing.T) {
 	archive, err := os.ReadFile(compiled(t, user)[user])
 	must(t, err)
 	if bytes.Contains(archive, []byte("btreemap.(*BTreeMap[")) {
-		t.Errorf("%s was compiled with a B-tree of its own; see handle in internal/store, and changes in streams/internal/state", user)
+		t.Errorf("%s was compiled with a B-tree of its own; see handle in internal/ground/store, and changes in streams/internal/state", user)
 	}
 }

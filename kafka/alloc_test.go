@@ -6,7 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/streambed/streambed/internal/alloctest"
+	"github.com/streambed/streambed/internal/ground/alloctest"
 	"github.com/streambed/streambed/kafka/kafkatest"
 )
 

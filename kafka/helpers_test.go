@@ -17,7 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/batch"
+	"github.com/streambed/streambed/internal/ground/batch"
 )
 
 func must(t testing.TB, err error) {

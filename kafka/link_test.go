@@ -19,7 +19,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine"
-	"github.com/streambed/streambed/internal/store/disktest"
+	"github.com/streambed/streambed/internal/ground/store/disktest"
 	"github.com/streambed/streambed/kafka"
 	"github.com/streambed/streambed/kafka/internal/mirror"
 	"github.com/streambed/streambed/streambedtest"

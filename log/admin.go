@@ -6,8 +6,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/streambed/streambed/internal/errs"
-	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/store"
 )
 
 // Create makes a topic, which must not exist.

@@ -3,10 +3,10 @@ package log
 import (
 	"sync"
 
-	"github.com/streambed/streambed/internal/batch"
-	"github.com/streambed/streambed/internal/errs"
-	"github.com/streambed/streambed/internal/pool"
-	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/internal/ground/batch"
+	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/pool"
+	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/partition"
 )
 

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/internal/ground/errs"
 )
 
 // A Declaration is what a program says about a topic that it uses. None removes a

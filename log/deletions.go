@@ -1,6 +1,6 @@
 package log
 
-import "github.com/streambed/streambed/internal/errs"
+import "github.com/streambed/streambed/internal/ground/errs"
 
 // Deletions says what compaction has done with a partition's tombstones.
 //

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"hash/crc32"
 
-	"github.com/streambed/streambed/internal/batch"
-	"github.com/streambed/streambed/internal/errs"
-	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/internal/ground/batch"
+	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/store"
 )
 
 // An envelope is what is stored in front of a batch:

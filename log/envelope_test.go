@@ -4,8 +4,8 @@ import (
 	"bytes"
 	"testing"
 
-	"github.com/streambed/streambed/internal/errs"
-	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/store"
 )
 
 // storedBatch returns a topic of three records, and the entry that holds them.

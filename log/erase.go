@@ -5,7 +5,7 @@ import (
 	"context"
 	"math"
 
-	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/internal/ground/store"
 )
 
 // Erase removes every record of key that is visible when it is called, oldest

@@ -9,8 +9,8 @@ import (
 	"errors"
 	"math"
 
-	"github.com/streambed/streambed/internal/errs"
-	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/partition"
 )
 

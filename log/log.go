@@ -8,9 +8,9 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/streambed/streambed/internal/errs"
-	"github.com/streambed/streambed/internal/store"
-	"github.com/streambed/streambed/internal/wake"
+	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/store"
+	"github.com/streambed/streambed/internal/ground/wake"
 )
 
 // A Log is the set of a database's topics. It is safe for concurrent use.

@@ -7,11 +7,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/streambed/streambed/internal/batch"
-	"github.com/streambed/streambed/internal/clock"
-	"github.com/streambed/streambed/internal/errs"
-	"github.com/streambed/streambed/internal/store"
-	"github.com/streambed/streambed/internal/wake"
+	"github.com/streambed/streambed/internal/ground/batch"
+	"github.com/streambed/streambed/internal/ground/clock"
+	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/store"
+	"github.com/streambed/streambed/internal/ground/wake"
 )
 
 func must(t testing.TB, err error) {

@@ -1,6 +1,6 @@
 package log
 
-import "github.com/streambed/streambed/internal/errs"
+import "github.com/streambed/streambed/internal/ground/errs"
 
 // An Owner is the streams application that a topic was made for. It is zero for a
 // user's own topic. The tags are part of the stored format.

@@ -4,9 +4,9 @@ import (
 	"math"
 	"slices"
 
-	"github.com/streambed/streambed/internal/batch"
-	"github.com/streambed/streambed/internal/pool"
-	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/internal/ground/batch"
+	"github.com/streambed/streambed/internal/ground/pool"
+	"github.com/streambed/streambed/internal/ground/store"
 )
 
 const (

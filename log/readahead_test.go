@@ -4,7 +4,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/streambed/streambed/internal/batch"
+	"github.com/streambed/streambed/internal/ground/batch"
 )
 
 // appendBatches adds n records that each fill a batch.

@@ -3,8 +3,8 @@ package log
 import (
 	"errors"
 
-	"github.com/streambed/streambed/internal/batch"
-	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/internal/ground/batch"
+	"github.com/streambed/streambed/internal/ground/errs"
 )
 
 // A Header is streambed.Header, which documents it.

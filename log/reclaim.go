@@ -6,7 +6,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/internal/ground/store"
 )
 
 // maxReclaims is how many partitions are reclaimed at once, to share their flushes.

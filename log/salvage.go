@@ -10,8 +10,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/streambed/streambed/internal/batch"
-	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/internal/ground/batch"
+	"github.com/streambed/streambed/internal/ground/store"
 )
 
 // Salvage writes a sound log from the remains of a damaged one. It trusts only the

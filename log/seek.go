@@ -4,7 +4,7 @@ import (
 	"context"
 	"math"
 
-	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/internal/ground/store"
 )
 
 // OffsetAt returns the offset of the partition's first record that is stamped at

@@ -4,8 +4,8 @@ import (
 	"context"
 	"math"
 
-	"github.com/streambed/streambed/internal/errs"
-	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/store"
 )
 
 // maxTrimBytes is about how much one edit of a trim removes. It is large because

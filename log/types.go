@@ -6,9 +6,9 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/streambed/streambed/internal/errs"
-	"github.com/streambed/streambed/internal/shape"
-	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/shape"
+	"github.com/streambed/streambed/internal/ground/store"
 )
 
 // Types are the shapes of keys and of values. Either is nil where there is none to

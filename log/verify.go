@@ -7,9 +7,9 @@ import (
 	"hash/maphash"
 	"math"
 
-	"github.com/streambed/streambed/internal/batch"
-	"github.com/streambed/streambed/internal/errs"
-	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/internal/ground/batch"
+	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/store"
 )
 
 // Verify decodes every record in a snapshot of s, and checks each partition's

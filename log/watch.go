@@ -3,7 +3,7 @@ package log
 import (
 	"slices"
 
-	"github.com/streambed/streambed/internal/wake"
+	"github.com/streambed/streambed/internal/ground/wake"
 )
 
 // Watch notifies signal whenever a topic with one of the names is created,

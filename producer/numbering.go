@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/internal/ground/errs"
 )
 
 // maxRanges bounds how many ranges of consecutive numbers a producer remembers.

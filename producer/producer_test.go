@@ -13,7 +13,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/codec"
-	"github.com/streambed/streambed/internal/alloctest"
+	"github.com/streambed/streambed/internal/ground/alloctest"
 	"github.com/streambed/streambed/partition"
 	"github.com/streambed/streambed/producer"
 	"github.com/streambed/streambed/streambedtest"

@@ -9,9 +9,9 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/streambed/streambed/internal/engine"
-	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/wake"
 	"github.com/streambed/streambed/internal/typed"
-	"github.com/streambed/streambed/internal/wake"
 	"github.com/streambed/streambed/log"
 )
 

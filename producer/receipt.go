@@ -6,7 +6,7 @@ import (
 	"errors"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/log"
 )
 

@@ -3,7 +3,7 @@ package producer_test
 import (
 	"testing"
 
-	"github.com/streambed/streambed/internal/store/disktest"
+	"github.com/streambed/streambed/internal/ground/store/disktest"
 	"github.com/streambed/streambed/producer"
 )
 

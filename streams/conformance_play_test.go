@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/store/disktest"
+	"github.com/streambed/streambed/internal/ground/store/disktest"
 	"github.com/streambed/streambed/streams"
 )
 

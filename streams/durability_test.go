@@ -10,7 +10,7 @@ import (
 	"testing/synctest"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/store/disktest"
+	"github.com/streambed/streambed/internal/ground/store/disktest"
 	"github.com/streambed/streambed/streambedtest"
 	"github.com/streambed/streambed/streams"
 )

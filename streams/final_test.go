@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/streambed/streambed/internal/store/disktest"
+	"github.com/streambed/streambed/internal/ground/store/disktest"
 	"github.com/streambed/streambed/streams"
 )
 

@@ -5,9 +5,9 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/apps/layout"
-	"github.com/streambed/streambed/internal/clock"
-	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/internal/engine/apps/layout"
+	"github.com/streambed/streambed/internal/ground/clock"
+	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/typed"
 	"github.com/streambed/streambed/streams/internal/flow"
 	"github.com/streambed/streambed/streams/internal/op"

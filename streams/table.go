@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/streambed/streambed/internal/apps/layout"
+	"github.com/streambed/streambed/internal/engine/apps/layout"
 	"github.com/streambed/streambed/streams/internal/flow"
 	"github.com/streambed/streambed/streams/internal/op"
 	"github.com/streambed/streambed/streams/internal/run"

@@ -1,7 +1,7 @@
 package streams
 
 import (
-	"github.com/streambed/streambed/internal/apps/layout"
+	"github.com/streambed/streambed/internal/engine/apps/layout"
 	"github.com/streambed/streambed/streams/internal/op"
 	"github.com/streambed/streambed/streams/internal/run"
 )

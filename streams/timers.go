@@ -3,9 +3,9 @@ package streams
 import (
 	"time"
 
-	"github.com/streambed/streambed/internal/apps/layout"
-	"github.com/streambed/streambed/internal/clock"
-	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/internal/engine/apps/layout"
+	"github.com/streambed/streambed/internal/ground/clock"
+	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/typed"
 	"github.com/streambed/streambed/streams/internal/op"
 	"github.com/streambed/streambed/streams/internal/run"

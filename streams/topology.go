@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/streambed/streambed/internal/apps/layout"
-	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/internal/engine/apps/layout"
+	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/log"
 	"github.com/streambed/streambed/streams/internal/op"
 	"github.com/streambed/streambed/streams/internal/run"

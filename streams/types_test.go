@@ -7,8 +7,8 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/codec"
-	"github.com/streambed/streambed/internal/apps/layout"
 	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/engine/apps/layout"
 	"github.com/streambed/streambed/streambedtest"
 	"github.com/streambed/streambed/streams"
 )

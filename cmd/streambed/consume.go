@@ -13,8 +13,8 @@ import (
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/cmd/streambed/internal/records"
 	"github.com/streambed/streambed/internal/engine"
-	"github.com/streambed/streambed/internal/group"
-	"github.com/streambed/streambed/internal/render"
+	"github.com/streambed/streambed/internal/engine/group"
+	"github.com/streambed/streambed/internal/ground/render"
 	"github.com/streambed/streambed/log"
 )
 

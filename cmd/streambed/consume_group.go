@@ -10,7 +10,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine"
-	"github.com/streambed/streambed/internal/group"
+	"github.com/streambed/streambed/internal/engine/group"
 	"github.com/streambed/streambed/log"
 )
 

@@ -13,7 +13,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/clock"
+	"github.com/streambed/streambed/internal/ground/clock"
 	"github.com/streambed/streambed/partition"
 	"github.com/streambed/streambed/streambedtest"
 )

@@ -11,11 +11,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/apps"
-	"github.com/streambed/streambed/internal/apps/layout"
 	"github.com/streambed/streambed/internal/engine"
-	"github.com/streambed/streambed/internal/group"
-	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/internal/engine/apps"
+	"github.com/streambed/streambed/internal/engine/apps/layout"
+	"github.com/streambed/streambed/internal/engine/group"
+	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/streams"
 )
 

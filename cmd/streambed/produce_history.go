@@ -13,7 +13,7 @@ import (
 
 	"github.com/streambed/streambed/cmd/streambed/internal/load"
 	"github.com/streambed/streambed/internal/engine"
-	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/internal/ground/store"
 )
 
 // A loadMark says how far the load of a file has come. It is the number of a named

@@ -14,7 +14,7 @@ import (
 	"github.com/streambed/streambed/cmd/streambed/internal/load"
 	"github.com/streambed/streambed/cmd/streambed/internal/records"
 	"github.com/streambed/streambed/codec"
-	"github.com/streambed/streambed/internal/render"
+	"github.com/streambed/streambed/internal/ground/render"
 	"github.com/streambed/streambed/partition"
 	"github.com/streambed/streambed/producer"
 )

@@ -7,7 +7,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/streambed/streambed/internal/render"
+	"github.com/streambed/streambed/internal/ground/render"
 	"github.com/streambed/streambed/log"
 )
 

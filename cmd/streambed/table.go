@@ -15,9 +15,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/apps"
 	"github.com/streambed/streambed/internal/engine"
-	"github.com/streambed/streambed/internal/render"
+	"github.com/streambed/streambed/internal/engine/apps"
+	"github.com/streambed/streambed/internal/ground/render"
 )
 
 func tableCommand(c *cli) *cobra.Command {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine"
-	"github.com/streambed/streambed/internal/group"
+	"github.com/streambed/streambed/internal/engine/group"
 	"github.com/streambed/streambed/producer"
 	"github.com/streambed/streambed/streams"
 )

@@ -1,8 +1,8 @@
 package engine
 
 import (
-	"github.com/streambed/streambed/internal/clock"
-	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/internal/ground/clock"
+	"github.com/streambed/streambed/internal/ground/store"
 )
 
 var clockKey = append(store.Meta.Key(), "clock"...)

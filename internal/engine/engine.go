@@ -13,10 +13,10 @@ import (
 	"sync/atomic"
 
 	"github.com/streambed/streambed/compact"
-	"github.com/streambed/streambed/internal/clock"
-	"github.com/streambed/streambed/internal/errs"
-	"github.com/streambed/streambed/internal/group"
-	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/internal/engine/group"
+	"github.com/streambed/streambed/internal/ground/clock"
+	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/log"
 )
 

@@ -3,7 +3,7 @@ package engine
 import (
 	"context"
 
-	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/log"
 )
 

@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/log"
 )
 

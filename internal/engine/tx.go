@@ -6,8 +6,8 @@ import (
 	"errors"
 	"sync"
 
-	"github.com/streambed/streambed/internal/errs"
-	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/typed"
 	"github.com/streambed/streambed/log"
 )

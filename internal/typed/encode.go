@@ -6,10 +6,10 @@ import (
 	"unsafe"
 
 	"github.com/streambed/streambed/codec"
-	"github.com/streambed/streambed/internal/batch"
-	"github.com/streambed/streambed/internal/clock"
-	"github.com/streambed/streambed/internal/errs"
-	"github.com/streambed/streambed/internal/pool"
+	"github.com/streambed/streambed/internal/ground/batch"
+	"github.com/streambed/streambed/internal/ground/clock"
+	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/pool"
 	"github.com/streambed/streambed/log"
 	"github.com/streambed/streambed/partition"
 )

@@ -13,10 +13,10 @@ import (
 	"time"
 
 	"github.com/streambed/streambed/codec"
-	"github.com/streambed/streambed/internal/batch"
-	"github.com/streambed/streambed/internal/clock"
-	"github.com/streambed/streambed/internal/errs"
-	"github.com/streambed/streambed/internal/shape"
+	"github.com/streambed/streambed/internal/ground/batch"
+	"github.com/streambed/streambed/internal/ground/clock"
+	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/shape"
 	"github.com/streambed/streambed/log"
 	"github.com/streambed/streambed/partition"
 )

@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/streambed/streambed/internal/pool"
+	"github.com/streambed/streambed/internal/ground/pool"
 )
 
 const (

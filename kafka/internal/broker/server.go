@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed/internal/engine"
-	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/kafka/internal/coordinator"
 	"github.com/streambed/streambed/log"
 )

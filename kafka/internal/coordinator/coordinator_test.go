@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/streambed/streambed/internal/engine"
-	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/kafka/internal/coordinator"
 )
 

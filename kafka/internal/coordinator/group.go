@@ -9,7 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	local "github.com/streambed/streambed/internal/group"
+	local "github.com/streambed/streambed/internal/engine/group"
 	"github.com/streambed/streambed/log"
 )
 

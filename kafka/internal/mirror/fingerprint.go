@@ -5,7 +5,7 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 
-	"github.com/streambed/streambed/internal/batch"
+	"github.com/streambed/streambed/internal/ground/batch"
 )
 
 // fingerprint tells a record from any other. Push stores one, so it must never change.

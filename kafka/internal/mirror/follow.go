@@ -12,8 +12,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/streambed/streambed/internal/batch"
-	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/internal/ground/batch"
+	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/kafka/internal/settings"
 	"github.com/streambed/streambed/log"
 )

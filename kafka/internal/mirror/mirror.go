@@ -20,7 +20,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/streambed/streambed/internal/engine"
-	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/log"
 )
 

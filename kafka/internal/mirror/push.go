@@ -14,9 +14,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/streambed/streambed/internal/errs"
-	"github.com/streambed/streambed/internal/group"
-	"github.com/streambed/streambed/internal/wake"
+	"github.com/streambed/streambed/internal/engine/group"
+	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/wake"
 	"github.com/streambed/streambed/log"
 )
 

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/log"
 )
 

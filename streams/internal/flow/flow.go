@@ -12,7 +12,7 @@ package flow
 import (
 	"cmp"
 
-	"github.com/streambed/streambed/internal/batch"
+	"github.com/streambed/streambed/internal/ground/batch"
 )
 
 // Meta is the part of an event that has no type.

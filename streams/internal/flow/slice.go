@@ -6,7 +6,7 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/streambed/streambed/internal/clock"
+	"github.com/streambed/streambed/internal/ground/clock"
 )
 
 // Never is a time that is not reached.

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/streambed/streambed/codec"
-	"github.com/streambed/streambed/internal/apps/layout"
+	"github.com/streambed/streambed/internal/engine/apps/layout"
 	"github.com/streambed/streambed/streams/internal/flow"
 	"github.com/streambed/streambed/streams/internal/state"
 )

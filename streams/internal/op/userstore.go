@@ -3,8 +3,8 @@ package op
 import (
 	"bytes"
 
-	"github.com/streambed/streambed/internal/apps/layout"
-	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/internal/engine/apps/layout"
+	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/streams/internal/state"
 )
 

@@ -7,7 +7,7 @@ import (
 	"sync"
 
 	"github.com/streambed/streambed/codec"
-	"github.com/streambed/streambed/internal/apps/layout"
+	"github.com/streambed/streambed/internal/engine/apps/layout"
 	"github.com/streambed/streambed/streams/internal/flow"
 	"github.com/streambed/streambed/streams/internal/state"
 )

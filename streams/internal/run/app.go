@@ -8,11 +8,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/streambed/streambed/internal/apps"
-	"github.com/streambed/streambed/internal/apps/layout"
 	"github.com/streambed/streambed/internal/engine"
-	"github.com/streambed/streambed/internal/errs"
-	"github.com/streambed/streambed/internal/wake"
+	"github.com/streambed/streambed/internal/engine/apps"
+	"github.com/streambed/streambed/internal/engine/apps/layout"
+	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/wake"
 	"github.com/streambed/streambed/log"
 	"github.com/streambed/streambed/streams/internal/flow"
 )

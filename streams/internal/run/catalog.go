@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/streambed/streambed/internal/apps/layout"
-	"github.com/streambed/streambed/internal/errs"
-	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/internal/engine/apps/layout"
+	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/log"
 )
 

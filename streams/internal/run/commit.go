@@ -5,7 +5,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/streams/internal/flow"
 )
 

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"strconv"
 
-	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/typed"
 	"github.com/streambed/streambed/log"
 	"github.com/streambed/streambed/partition"

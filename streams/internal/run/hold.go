@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/streambed/streambed/internal/group"
+	"github.com/streambed/streambed/internal/engine/group"
 )
 
 // holdInputs has compaction wait for the application in the topics that it reads, and

@@ -3,9 +3,9 @@ package run
 import (
 	"slices"
 
-	"github.com/streambed/streambed/internal/apps/layout"
 	"github.com/streambed/streambed/internal/engine"
-	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/internal/engine/apps/layout"
+	"github.com/streambed/streambed/internal/ground/store"
 )
 
 // DrawnInputs leaves out those that a processor's store has only by its processor.

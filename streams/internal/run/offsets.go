@@ -4,9 +4,9 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/streambed/streambed/internal/apps/layout"
-	"github.com/streambed/streambed/internal/errs"
-	"github.com/streambed/streambed/internal/group"
+	"github.com/streambed/streambed/internal/engine/apps/layout"
+	"github.com/streambed/streambed/internal/engine/group"
+	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/log"
 	"github.com/streambed/streambed/streams/internal/state"
 )

@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
-	"github.com/streambed/streambed/internal/apps/layout"
-	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/internal/engine/apps/layout"
+	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/log"
 )
 

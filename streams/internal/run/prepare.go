@@ -5,10 +5,10 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/streambed/streambed/internal/apps/layout"
 	"github.com/streambed/streambed/internal/engine"
-	"github.com/streambed/streambed/internal/errs"
-	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/internal/engine/apps/layout"
+	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/log"
 )
 

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/streambed/streambed/internal/clock"
-	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/internal/ground/clock"
+	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/typed"
 	"github.com/streambed/streambed/log"
 	"github.com/streambed/streambed/partition"

@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"maps"
 
-	"github.com/streambed/streambed/internal/apps/layout"
-	"github.com/streambed/streambed/internal/errs"
-	"github.com/streambed/streambed/internal/shape"
+	"github.com/streambed/streambed/internal/engine/apps/layout"
+	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/shape"
 )
 
 // A StoredType is one that a store holds.

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/streambed/streambed/codec"
-	"github.com/streambed/streambed/internal/apps/layout"
+	"github.com/streambed/streambed/internal/engine/apps/layout"
 )
 
 func FuzzRow(f *testing.F) {

@@ -5,9 +5,9 @@ import (
 	"hash/maphash"
 
 	"github.com/streambed/streambed/codec"
-	"github.com/streambed/streambed/internal/apps/layout"
-	"github.com/streambed/streambed/internal/errs"
-	"github.com/streambed/streambed/internal/shape"
+	"github.com/streambed/streambed/internal/engine/apps/layout"
+	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/shape"
 )
 
 const maxKeyBytes = 1 << 20

@@ -1,6 +1,6 @@
 package state
 
-import "github.com/streambed/streambed/internal/apps/layout"
+import "github.com/streambed/streambed/internal/engine/apps/layout"
 
 // A Number is a part that holds one integer, such as a clock.
 type Number struct {

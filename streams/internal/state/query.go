@@ -5,7 +5,7 @@ import (
 	"errors"
 
 	"github.com/streambed/streambed/codec"
-	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/internal/ground/store"
 )
 
 // A page bounds what Scan reads at a time.

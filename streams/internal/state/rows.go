@@ -8,8 +8,8 @@ import (
 	"unsafe"
 
 	"github.com/streambed/streambed/codec"
-	"github.com/streambed/streambed/internal/apps/layout"
-	"github.com/streambed/streambed/internal/errs"
+	"github.com/streambed/streambed/internal/engine/apps/layout"
+	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/streams/internal/flow"
 )
 

@@ -5,7 +5,7 @@ import (
 	"math"
 	"sync"
 
-	"github.com/streambed/streambed/internal/apps/layout"
+	"github.com/streambed/streambed/internal/engine/apps/layout"
 	"github.com/streambed/streambed/streams/internal/flow"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/streambed/streambed/codec"
 	"github.com/streambed/streambed/internal/engine"
-	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/streams/internal/flow"
 )
 

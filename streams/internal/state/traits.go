@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed/codec"
-	"github.com/streambed/streambed/internal/shape"
+	"github.com/streambed/streambed/internal/ground/shape"
 )
 
 // traits says how a cache may treat values of V under a codec: see the fields of Rows.

@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"iter"
 
-	"github.com/streambed/streambed/internal/store"
+	"github.com/streambed/streambed/internal/ground/store"
 )
 
 // Writes are changes to state, as the op that commits them.

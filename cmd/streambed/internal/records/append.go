@@ -18,8 +18,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/streambed/streambed/internal/batch"
-	"github.com/streambed/streambed/internal/render"
+	"github.com/streambed/streambed/internal/ground/batch"
+	"github.com/streambed/streambed/internal/ground/render"
 )
 
 // Codecs are the names of a topic's codecs. An empty one is unknown.

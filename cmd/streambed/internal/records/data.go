@@ -10,7 +10,7 @@ import (
 
 	"github.com/vmihailenco/msgpack/v5"
 
-	"github.com/streambed/streambed/internal/render"
+	"github.com/streambed/streambed/internal/ground/render"
 )
 
 // decode returns the bytes of the key and the value, each nil if it is missing.

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/streambed/streambed/internal/batch"
+	"github.com/streambed/streambed/internal/ground/batch"
 	"github.com/streambed/streambed/partition"
 )
 

@@ -1,0 +1,147 @@
+package layout
+
+import (
+	"encoding/json"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/shape"
+	"github.com/streambed/streambed/internal/ground/store"
+)
+
+// A Schema is all about a store that its contents depend on, but for the shapes of
+// its types. The tags are part of
+// the stored format.
+type Schema struct {
+	Kind  string `json:"kind"`
+	Key   string `json:"key"`   // the codec's name
+	Value string `json:"value"` // the names of the codecs
+	// Windows is the windows, grace and retention, in words.
+	Windows string `json:"windows,omitempty"`
+}
+
+func (s Schema) String() string {
+	text := s.Kind
+	if s.Key != "" {
+		text += " of " + s.Key
+	}
+	if s.Value != "" {
+		text += " to " + s.Value
+	}
+	if s.Windows != "" {
+		text += " with " + s.Windows
+	}
+	return text
+}
+
+// The kinds of store that a reader must tell from a plain table.
+const (
+	KindVersioned    = "versioned table"
+	KindSuppression  = "suppression"
+	KindProcessor    = "processor"
+	KindStreamTimers = "set of stream-time timers"
+	KindWallTimers   = "set of wall-time timers"
+	// OfStreams ends the kind of a join of streams.
+	OfStreams = " of streams"
+)
+
+// HasRows reports whether the store holds a table, in PartRows.
+func (s Schema) HasRows() bool {
+	return s.Kind != KindProcessor && s.Kind != KindStreamTimers && s.Kind != KindWallTimers && !strings.HasSuffix(s.Kind, OfStreams)
+}
+
+// A Catalog is the stored description of an application.
+type Catalog struct {
+	// ID prefixes the application's state.
+	ID uint64 `json:"id"`
+	// LastStore is the largest store id given out. Ids begin at 1.
+	LastStore uint64           `json:"lastStore"`
+	Stores    map[string]Store `json:"stores"`
+	// Steps are those of its latest start, by id. They are only for showing, and may be absent.
+	Steps []Step `json:"steps,omitempty"`
+}
+
+// A Step is a step of a topology. It does not say where it was declared, so moving a
+// line of code changes nothing.
+type Step struct {
+	Name string `json:"name"`
+	// Inputs are the ids of the steps that feed it, and Uses those of a processor's stores.
+	Inputs []int `json:"inputs,omitempty"`
+	Uses   []int `json:"uses,omitempty"`
+	// Source and Sink are the topics that it reads and writes.
+	Source string `json:"source,omitempty"`
+	Sink   string `json:"sink,omitempty"`
+	// Store is the one that it keeps.
+	Store string `json:"store,omitempty"`
+}
+
+// Equal reports whether two steps are stored alike.
+func (s Step) Equal(t Step) bool {
+	return s.Name == t.Name && s.Source == t.Source && s.Sink == t.Sink && s.Store == t.Store &&
+		slices.Equal(s.Inputs, t.Inputs) && slices.Equal(s.Uses, t.Uses)
+}
+
+// A Store is a catalog's entry.
+type Store struct {
+	ID uint64 `json:"id"`
+	Schema
+	// Shapes are those of the types that it has held. A store of format 1 has none until
+	// it is next written.
+	Shapes map[Role]*shape.Shape `json:"shapes,omitempty"`
+	// Topics are those that fed it when it last ran, with spaces between.
+	Topics string `json:"topics"`
+	// Inputs has, by name, the id of each of those that the application has read from.
+	// It is nil in format 1.
+	Inputs map[string]uint64 `json:"inputs"`
+	// Detached marks a store that the application has run without. Its rows are
+	// kept, but are out of date.
+	Detached bool `json:"detached,omitempty"`
+	// Changelog is the id of the topic that has all that the store does, or zero.
+	Changelog uint64 `json:"changelog,omitempty"`
+	// Rebuilding marks a store that is yet to be filled from its changelog.
+	Rebuilding bool `json:"rebuilding,omitempty"`
+}
+
+// CatalogKey is where an application's catalog is stored.
+func CatalogKey(app string) []byte { return append(store.Apps.Key(), app...) }
+
+// LoadCatalog returns an application's catalog. Its ID is zero if src has none.
+func LoadCatalog(src store.Source, app string) (c Catalog, err error) {
+	stored, ok, err := store.Get(src, CatalogKey(app))
+	if ok && (json.Unmarshal(stored, &c) != nil || !c.sound()) {
+		return c, errs.New(errs.Corrupt, "the description of application %s is damaged", app)
+	}
+	if c.Stores == nil {
+		c.Stores = map[string]Store{}
+	}
+	return c, err
+}
+
+// sound reports whether each store has keys of its own, which no new one will share.
+func (c *Catalog) sound() bool {
+	taken := map[uint64]bool{0: true}
+	for _, s := range c.Stores {
+		if taken[s.ID] || s.ID > c.LastStore {
+			return false
+		}
+		taken[s.ID] = true
+	}
+	return c.ID != 0 && c.LastStore <= math.MaxInt64
+}
+
+// Save returns the op that stores c as it is by then, and gives it an ID if it has none.
+func (c *Catalog) Save(app string) store.Op {
+	var encoded []byte
+	return store.Funcs{
+		OnCheck: func(w *store.Writer) (err error) {
+			if c.ID == 0 {
+				c.ID = w.Number
+			}
+			encoded, err = json.Marshal(c)
+			return err
+		},
+		OnApply: func(w *store.Writer) { w.Set(CatalogKey(app), encoded) },
+	}
+}

@@ -1,0 +1,136 @@
+package layout
+
+import (
+	"bytes"
+	"strings"
+
+	"github.com/streambed/streambed/internal/ground/shape"
+	"github.com/streambed/streambed/internal/ground/store"
+)
+
+// A Role is the use that a store makes of a type. The values are part of the stored format.
+type Role string
+
+// The roles. Most stores have only the first two.
+const (
+	Keys        Role = "keys"
+	Values      Role = "values"
+	ForeignKeys Role = "foreign keys"
+	LeftValues  Role = "left values"  // of a join of streams
+	RightValues Role = "right values" // of a join of streams
+	InputValues Role = "input values" // of sliding windows
+)
+
+// CodecOf returns the name of the codec that has a role in the store, or "" if that is
+// a part of the Kind or the Windows.
+func (s Schema) CodecOf(role Role) string {
+	left, right, _ := strings.Cut(s.Value, " and ")
+	switch role {
+	case Keys:
+		codec, _ := Unwindow(s.Key)
+		return codec
+	case Values:
+		return s.Value
+	case LeftValues:
+		return left
+	case RightValues:
+		return right
+	}
+	return ""
+}
+
+// A SampleSize bounds what Sample reads of one part of a store.
+type SampleSize struct{ entries, bytes int }
+
+// The sizes of a sample.
+var (
+	SmallSample = SampleSize{entries: 256, bytes: 4 << 20}
+	LargeSample = SampleSize{entries: 1 << 16, bytes: 64 << 20}
+)
+
+// A place is where in a store the values of some role lie.
+type place struct {
+	part byte
+	// cut takes one out of an entry, whose key is given without its prefix. It returns
+	// nil if the entry has none.
+	cut func(key, value []byte) []byte
+}
+
+// Sample returns some of the store's keys or values, as their codec wrote them. The
+// value of a row has the row's timestamp.
+func (s Store) Sample(src store.Source, app uint64, role Role, limit SampleSize) (sample []shape.Record, _ error) {
+	for _, at := range s.places(role) {
+		prefix := append(StorePrefix(app, s.ID), at.part)
+		entries, size := 0, 0
+		err := store.ScanPrefix(src, prefix, func(key, value []byte) error {
+			if found := at.cut(key[len(prefix):], value); found != nil {
+				record := shape.Record{Bytes: bytes.Clone(found)}
+				if role == Values {
+					record.Time, _, _ = SplitRow(value)
+				}
+				sample = append(sample, record)
+			}
+			entries, size = entries+1, size+len(key)+len(value)
+			if entries == limit.entries || size >= limit.bytes {
+				return store.Stop
+			}
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return sample, nil
+}
+
+func (s Schema) places(role Role) []place {
+	switch {
+	case role == Keys && strings.HasSuffix(s.Kind, OfStreams):
+		return []place{{PartLeft, s.keyInside(1)}, {PartRight, s.keyInside(1)}}
+	case role == Keys && (!s.HasRows() || s.Kind == KindSuppression):
+		return []place{{PartRows, s.keyInside(0)}, {PartLeft, s.keyInside(0)}}
+	case role == Keys:
+		return []place{{PartRows, s.keyInside(0)}}
+	case role == Values && s.Kind == KindSuppression:
+		return []place{{PartRows, rowValue}, {PartLeft, heldValue}}
+	case role == Values:
+		return []place{{PartRows, rowValue}}
+	case role == LeftValues:
+		return []place{{PartLeft, afterFlag}}
+	case role == RightValues:
+		return []place{{PartRight, afterFlag}}
+	case role == InputValues:
+		return []place{{PartLeft, func(_, value []byte) []byte { return value }}}
+	}
+	return nil
+}
+
+// keyInside cuts a key out of its own windows, and so many more.
+func (s Schema) keyInside(more int) func(key, value []byte) []byte {
+	codec, windows := Unwindow(s.Key)
+	return func(key, _ []byte) []byte {
+		for range windows + more {
+			key, _, _, _ = CutWindow(key) // nil if it is malformed
+		}
+		return OrderOf(codec).Undo(key)
+	}
+}
+
+func rowValue(_, stored []byte) []byte {
+	_, value, _ := SplitRow(stored) // nil if it is malformed
+	return value
+}
+
+func heldValue(_, stored []byte) []byte {
+	if update := rowValue(nil, stored); len(update) > 0 && update[0] == Present {
+		return update[1:]
+	}
+	return nil
+}
+
+func afterFlag(_, stored []byte) []byte {
+	if len(stored) == 0 {
+		return nil
+	}
+	return stored[1:]
+}

@@ -1,0 +1,208 @@
+package group
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/store"
+	"github.com/streambed/streambed/log"
+)
+
+// Info is streambed.GroupInfo, which documents it.
+type Info struct {
+	Name       string
+	Held       bool
+	Members    []string
+	Partitions []PartitionInfo
+}
+
+// PartitionInfo is streambed.GroupPartition, which documents it.
+type PartitionInfo struct {
+	Topic          string
+	Partition      int
+	Member         string
+	Committed, End int64
+	Lag            int64
+}
+
+// A view is a copy of one group's state.
+type view struct {
+	Info
+	offsets map[place]stored
+	owners  map[place]string
+}
+
+func (g *Groups) view(name string) (v view, err error) {
+	if err := ValidateName(name); err != nil {
+		return v, err
+	}
+	g.store.RLock()
+	defer g.store.RUnlock()
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	v = view{Info{Name: name}, maps.Clone(g.offsets[name]), map[place]string{}}
+	if h := g.held[name]; h != nil {
+		h.describe(&v)
+		return v, nil
+	}
+	r := g.rosters[name]
+	if r == nil {
+		if _, holds := g.holdings.byGroup[name]; len(v.offsets) == 0 && len(g.receipts[name]) == 0 && !holds {
+			err = errMissing(name)
+		}
+		return v, err
+	}
+	for _, m := range r.members {
+		if m.active() {
+			v.Members = append(v.Members, m.terms.Name)
+		}
+		for _, l := range m.assignment.Leases {
+			v.owners[place{l.Topic.ID(), l.Partition}] = m.terms.Name
+		}
+	}
+	return v, nil
+}
+
+func errMissing(name string) error {
+	return errs.New(errs.NotFound, "there is no group %s; DB.Groups lists those with offsets or members", name)
+}
+
+// Describe describes a group, with every partition of the topics that it reads.
+func (g *Groups) Describe(l *log.Log, name string) (Info, error) {
+	v, err := g.view(name)
+	if err != nil {
+		return Info{}, err
+	}
+	reads := map[uint64]bool{}
+	for at := range v.offsets {
+		reads[at.topic] = true
+	}
+	for at := range v.owners {
+		reads[at.topic] = true
+	}
+	topics := l.TopicsByID(maps.Keys(reads))
+	// The ends are read after the offsets, so that no offset lies past its end.
+	for i, partitions := range l.Cut(topics...) {
+		t := topics[i]
+		for p, bounds := range partitions {
+			at := place{t.ID(), p}
+			info := PartitionInfo{Topic: t.Name(), Partition: p, Member: v.owners[at], Committed: -1, End: bounds.End}
+			if offset, ok := v.offsets[at]; ok {
+				info.Committed = offset.next
+			}
+			info.Lag = lag(t, p, max(info.Committed, bounds.Start), bounds.End)
+			v.Partitions = append(v.Partitions, info)
+		}
+	}
+	return v.Info, nil
+}
+
+// lag counts from the first record that is still to be read, so that it is zero
+// if compaction has left none. If that cannot be read it counts from next, since a
+// damaged database is when the figures are wanted most.
+func lag(t *log.Topic, partition int, next, end int64) int64 {
+	if r, err := t.NewReader(partition, next); err == nil {
+		defer r.MoveTo(end) // returns its buffer
+		if _, err = r.Peek(end); errors.Is(err, errs.Trimmed) {
+			r.FromOldest()
+			_, _ = r.Peek(end)
+		}
+		next = r.Offset()
+	}
+	return max(0, end-next)
+}
+
+// DescribeAll describes every group that has offsets or is in use, by name.
+func (g *Groups) DescribeAll(l *log.Log) ([]Info, error) {
+	var infos []Info
+	for _, name := range g.Names() {
+		if info, err := g.Describe(l, name); err == nil {
+			infos = append(infos, info)
+		} else if !errors.Is(err, errs.NotFound) {
+			return nil, err
+		}
+	}
+	return infos, nil
+}
+
+// Names returns the groups that have offsets or are in use, in order.
+func (g *Groups) Names() []string {
+	g.store.RLock()
+	defer g.store.RUnlock()
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	names := slices.Collect(maps.Keys(g.offsets))
+	names = slices.AppendSeq(names, maps.Keys(g.receipts))
+	names = slices.AppendSeq(names, maps.Keys(g.held))
+	names = slices.AppendSeq(names, maps.Keys(g.rosters))
+	names = slices.AppendSeq(names, maps.Keys(g.holdings.byGroup))
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// Reset moves a group that is not in use, in some partitions of t or in all.
+func (g *Groups) Reset(ctx context.Context, name string, t *log.Topic, to Start, partitions []int) error {
+	release, err := g.Hold(name)
+	if err != nil {
+		return err
+	}
+	defer release()
+	offsets, err := to.offsets(ctx, t, OrAll(partitions, t))
+	if err != nil {
+		return err
+	}
+	if err := g.checkForward(name, offsets); err != nil {
+		return err
+	}
+	return g.store.Commit(ctx, g.Move(name, offsets))
+}
+
+// checkForward refuses to move the group of an application back.
+func (g *Groups) checkForward(name string, offsets []Offset) error {
+	if isApplication, err := g.isApplication(name); err != nil || !isApplication {
+		return err
+	}
+	for _, o := range offsets {
+		if committed, _ := g.Committed(name, o.Topic, o.Partition); o.Next < committed {
+			return errs.New(errs.Invalid, "application %s has processed %s/%d up to offset %d, and from %d it would process records twice; "+
+				"move it only forward, or start it over with streams.Reset", name, o.Topic.Name(), o.Partition, committed, o.Next)
+		}
+	}
+	return nil
+}
+
+// Remove commits Delete for a group that exists and is not in use.
+func (g *Groups) Remove(ctx context.Context, name string) error {
+	if _, err := g.view(name); err != nil {
+		return err
+	}
+	release, err := g.Hold(name)
+	if err != nil {
+		return err
+	}
+	defer release()
+	if isApplication, err := g.isApplication(name); err != nil {
+		return err
+	} else if isApplication {
+		return errs.New(errs.Invalid, "group %s has the offsets of an application, whose stores would count all input again; "+
+			"remove both with streams.Reset", name)
+	}
+	return g.store.Commit(ctx, g.Delete(name))
+}
+
+func (g *Groups) isApplication(name string) (bool, error) {
+	_, found, err := g.store.Get(append(store.Apps.Key(), name...))
+	return found, err
+}
+
+// openToConsumers refuses the group of an application, which their commits would make skip input.
+func (g *Groups) openToConsumers(name string) error {
+	isApplication, err := g.isApplication(name)
+	if isApplication {
+		return errs.New(errs.InUse, "group %s holds the offsets of a streams application; use another name", name)
+	}
+	return err
+}

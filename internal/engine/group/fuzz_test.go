@@ -1,0 +1,61 @@
+package group_test
+
+import (
+	"encoding/binary"
+	"testing"
+
+	"github.com/streambed/streambed/internal/engine/group"
+	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/store"
+	"github.com/streambed/streambed/internal/ground/store/disktest"
+)
+
+// FuzzOffset checks that an offset that loads is one that a commit could have stored.
+func FuzzOffset(f *testing.F) {
+	const seven = "\x00\x00\x00\x00\x00\x00\x00\x07\x01"
+	f.Add("g", []byte(seven))
+	f.Add("", []byte(seven))
+	f.Add("g", []byte(seven[1:]))
+	f.Add("g", []byte("\x80"+seven[1:]))
+	f.Fuzz(func(t *testing.T, name string, value []byte) {
+		db, topic := open(t, disktest.New())
+		wantErr(t, db.Store().Commit(t.Context(), store.Funcs{OnApply: func(w *store.Writer) {
+			w.Set(append(store.Offsets.Partition(topic.ID(), 0), name...), value)
+		}}), nil)
+		groups, err := group.Open(db.Store())
+		if err != nil {
+			wantErr(t, err, errs.Corrupt)
+			return
+		}
+		infos, err := groups.DescribeAll(db.Log())
+		wantErr(t, err, nil)
+		next := infos[0].Partitions[0].Committed
+		if infos[0].Name != name || uint64(next) != binary.BigEndian.Uint64(value) {
+			t.Errorf("loaded %+v", infos)
+		}
+		wantErr(t, db.Store().Commit(t.Context(), groups.Commit(name, []group.Offset{{Topic: topic, Next: next}})), nil)
+	})
+}
+
+// FuzzReceipt checks that a receipt is either refused as damaged, or can be used and removed.
+func FuzzReceipt(f *testing.F) {
+	f.Add("g", make([]byte, 24))
+	f.Add("", make([]byte, 24))
+	f.Add("g", make([]byte, 23))
+	f.Fuzz(func(t *testing.T, name string, value []byte) {
+		db, topic := open(t, disktest.New())
+		wantErr(t, db.Store().Commit(t.Context(), store.Funcs{OnApply: func(w *store.Writer) {
+			w.Set(append(store.Receipts.Partition(topic.ID(), 0), name...), value)
+		}}), nil)
+		groups, err := group.Open(db.Store())
+		if err != nil {
+			wantErr(t, err, errs.Corrupt)
+			return
+		}
+		if baseline := groups.Baseline(name, topic, 0, group.Earliest); baseline.Unread {
+			t.Errorf("the group begins with %+v, as if it had been given nothing", baseline)
+		}
+		wantErr(t, groups.Remove(t.Context(), name), nil)
+		wantErr(t, groups.Remove(t.Context(), name), errs.NotFound)
+	})
+}

@@ -1,0 +1,107 @@
+package group_test
+
+import (
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/engine/group"
+	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/store"
+	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/log"
+)
+
+func wantErr(t *testing.T, err, want error) {
+	t.Helper()
+	if !errors.Is(err, want) {
+		t.Fatalf("got error %v, want %v", err, want)
+	}
+}
+
+func open(t *testing.T, disk *disktest.Disk) (*engine.DB, *log.Topic) {
+	t.Helper()
+	db, err := engine.Open("/db", store.Options{FS: disk})
+	wantErr(t, err, nil)
+	t.Cleanup(func() { db.Close() })
+	topic, err := db.Log().Declare(t.Context(), log.Declaration{Name: "t"})
+	wantErr(t, err, nil)
+	return db, topic
+}
+
+func TestOffsetsShowOnceDurableAndGoWithTheirTopic(t *testing.T) {
+	disk := disktest.New()
+	db, topic := open(t, disk)
+	want := func(db *engine.DB, topic *log.Topic, want int64) {
+		t.Helper()
+		if next, ok := db.Groups().Committed("g", topic, 0); next != want || ok != (want > 0) {
+			t.Errorf("the committed offset is %d (%t), want %d", next, ok, want)
+		}
+	}
+	op := db.Groups().Commit("g", []group.Offset{{Topic: topic, Next: 5}})
+	hold := disk.HoldSyncs()
+	commit, err := db.Store().Submit(t.Context(), op)
+	wantErr(t, err, nil)
+	done := make(chan error)
+	go func() { done <- commit.Wait() }()
+	<-hold.Waiting()
+	want(db, topic, 0)
+	hold.Release()
+	wantErr(t, <-done, nil)
+	want(db, topic, 5)
+	reopened, same := open(t, disk.Crash(0, 0))
+	want(reopened, same, 5)
+
+	wantErr(t, db.DeleteTopic(t.Context(), "t"), nil)
+	wantErr(t, db.Store().Commit(t.Context(), op), errs.NotFound)
+	want(db, topic, 0)
+	reopened, successor := open(t, disk.Crash(0, 0))
+	want(reopened, successor, 0)
+	want(reopened, topic, 0)
+}
+
+func TestBadOffsetsAreRefused(t *testing.T) {
+	db, topic := open(t, disktest.New())
+	for _, o := range []group.Offset{{Partition: -1}, {Partition: 1}, {Next: -1}} {
+		o.Topic = topic
+		wantErr(t, db.Store().Commit(t.Context(), db.Groups().Commit("g", []group.Offset{o})), errs.Invalid)
+	}
+}
+
+func TestAGroupHasOneHolder(t *testing.T) {
+	db, _ := open(t, disktest.New())
+	for _, name := range []string{"", "\xff", strings.Repeat("x", 250)} {
+		_, err := db.Groups().Hold(name)
+		wantErr(t, err, errs.Invalid)
+	}
+	release, err := db.Groups().Hold("g")
+	wantErr(t, err, nil)
+	release()
+	_, err = db.Groups().Hold("g")
+	wantErr(t, err, nil)
+	release() // must not free the second holder's claim
+	_, err = db.Groups().Hold("g")
+	wantErr(t, err, errs.InUse)
+}
+
+func TestDeleteCoversCommitsThatAreNotYetVisible(t *testing.T) {
+	disk := disktest.New()
+	db, topic := open(t, disk)
+	groups, offsets := db.Groups(), []group.Offset{{Topic: topic, Next: 5}}
+	release, err := groups.Hold("g")
+	wantErr(t, err, nil)
+	defer release()
+	pending, err := db.Store().Submit(t.Context(), groups.Commit("g", offsets), groups.Commit("gg", offsets))
+	wantErr(t, err, nil)
+	wantErr(t, db.Store().Commit(t.Context(), groups.Delete("g")), nil)
+	wantErr(t, pending.Wait(), nil)
+	reopened, _ := open(t, disk.Crash(0, 0))
+	for _, db := range []*engine.DB{db, reopened} {
+		for name, want := range map[string]bool{"g": false, "gg": true} {
+			if _, ok := db.Groups().Committed(name, topic, 0); ok != want {
+				t.Errorf("group %s has an offset: %t, want %t", name, ok, want)
+			}
+		}
+	}
+}

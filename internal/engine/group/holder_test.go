@@ -1,0 +1,60 @@
+package group_test
+
+import (
+	"math"
+	"testing"
+
+	"github.com/streambed/streambed/internal/engine/group"
+	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/store"
+	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/log"
+)
+
+func TestAPushOfAllTopicsHoldsLaterOnesUntilItIsDeleted(t *testing.T) {
+	disk := disktest.New()
+	db, _ := open(t, disk)
+	wantErr(t, db.Groups().SetHolding(t.Context(), "push-c", group.Holding{Kind: group.Push, Read: true, All: true}), nil)
+	wantFloor := func(name string, want int64) {
+		t.Helper()
+		topic, err := db.Log().Declare(t.Context(), log.Declaration{Name: name})
+		wantErr(t, err, nil)
+		if got := db.Groups().Floor(topic, 0); got != want {
+			t.Errorf("topic %s is held from %d, want %d", name, got, want)
+		}
+	}
+	db, _ = open(t, disk.Crash(0, 0))
+	wantFloor("later", 0)
+	wantFloor("__internal", math.MaxInt64)
+	wantErr(t, db.Groups().Remove(t.Context(), "push-c"), nil)
+	wantFloor("later", math.MaxInt64)
+}
+
+func TestAnApplicationOfFormat1WithoutStepsHoldsWhatItHasRead(t *testing.T) {
+	disk := disktest.New()
+	db, topic := open(t, disk)
+	catalog := store.Funcs{OnApply: func(w *store.Writer) { w.Set(append(store.Apps.Key(), "app"...), []byte(`{"id":1}`)) }}
+	wantErr(t, db.Store().Commit(t.Context(), catalog, db.Groups().Commit("app", []group.Offset{{Topic: topic, Next: 5}})), nil)
+	db, topic = open(t, disk.Crash(0, 0))
+	if floor := db.Groups().Floor(topic, 0); floor != 5 {
+		t.Errorf("the topic is held from %d, want 5", floor)
+	}
+}
+
+// FuzzHolding checks that a stored holding either loads or is reported as damage.
+func FuzzHolding(f *testing.F) {
+	f.Add([]byte(`{"kind":"push","topics":["t","t"],"read":true,"all":true}`))
+	f.Add([]byte(`{"topics":1}`))
+	f.Fuzz(func(t *testing.T, value []byte) {
+		db, topic := open(t, disktest.New())
+		wantErr(t, db.Store().Commit(t.Context(), store.Funcs{OnApply: func(w *store.Writer) {
+			w.Set(append(store.Meta.Key(), "holds g"...), value)
+		}}), nil)
+		groups, err := group.Open(db.Store())
+		if err != nil {
+			wantErr(t, err, errs.Corrupt)
+		} else if holders := groups.Holders(topic); len(holders) > 1 {
+			t.Errorf("one group is %d holders", len(holders))
+		}
+	})
+}

@@ -1,0 +1,31 @@
+package batch_test
+
+import (
+	"fmt"
+	"log"
+
+	"github.com/streambed/streambed/internal/ground/batch"
+)
+
+func Example() {
+	var builder batch.Builder
+	builder.Add(&batch.Record{Offset: 0, Key: []byte("ada"), Value: []byte("tea")})
+	builder.Add(&batch.Record{Offset: 1, Key: []byte("grace"), Value: []byte("coffee")})
+	b := builder.Finish(nil, batch.Snappy)
+	b.SetBaseOffset(100) // Offsets are known only at the commit.
+
+	var r batch.Reader
+	if err := r.Reset(b); err != nil {
+		log.Fatal(err)
+	}
+	var rec batch.Record
+	for r.Next(&rec) {
+		fmt.Printf("%d: %s=%s\n", rec.Offset, rec.Key, rec.Value)
+	}
+	if err := r.Err(); err != nil {
+		log.Fatal(err)
+	}
+	// Output:
+	// 100: ada=tea
+	// 101: grace=coffee
+}

@@ -1,0 +1,95 @@
+package store
+
+import (
+	"bytes"
+	"errors"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/store/disktest"
+)
+
+func batchKey(i int) []byte { return append(Batches.Partition(1, i/100), byte(i%100)) }
+
+// editAtRandom makes a commit, and does the same to a model that has each key's value by number.
+func editAtRandom(random *rand.Rand, model map[string]int) Op {
+	return Funcs{
+		OnCheck: func(w *Writer) error {
+			w.Frees()
+			return nil
+		},
+		OnApply: func(w *Writer) {
+			from := random.IntN(300)
+			switch lower, upper := batchKey(from), batchKey(from+1+random.IntN(150)); random.IntN(8) {
+			case 0:
+				w.DeleteRange(lower, upper)
+				maps.DeleteFunc(model, func(key string, _ int) bool { return keyRange{lower, upper}.has([]byte(key)) })
+			case 1, 2:
+				for i := range 20 {
+					w.Delete(batchKey(from + i))
+					delete(model, string(batchKey(from+i)))
+				}
+			default:
+				for i := range 20 {
+					value := random.IntN(1 << 16)
+					w.Set(batchKey(from+i), rowValue(value))
+					model[string(batchKey(from+i))] = value
+				}
+			}
+		},
+	}
+}
+
+func TestPruningChangesNothingThatCanBeRead(t *testing.T) {
+	random, disk, model, pruned := rand.New(rand.NewPCG(1, 1)), disktest.New(), map[string]int{}, 0
+	for round := range 40 {
+		opts := testOptions(disk)
+		opts.MemtableBytes = 256 << 10
+		s := mustOpen(t, opts)
+		var keys []string
+		must(t, ScanPrefix(s, Batches.Key(), func(key, value []byte) error {
+			keys = append(keys, string(key))
+			if !bytes.Equal(value, rowValue(model[string(key)])) {
+				t.Errorf("round %d: key %x has the wrong value", round, key)
+			}
+			return nil
+		}))
+		if !slices.Equal(keys, slices.Sorted(maps.Keys(model))) {
+			t.Fatalf("round %d: the store has %d keys, want %d", round, len(keys), len(model))
+		}
+		for range 8 {
+			must(t, s.Commit(t.Context(), editAtRandom(random, model)))
+		}
+		must(t, s.Close())
+
+		v, err := s.survey()
+		must(t, err)
+		for _, table := range v.tables {
+			if table.bytes < table.listedBytes {
+				pruned++
+			}
+		}
+	}
+	if pruned == 0 {
+		t.Error("no table was pruned")
+	}
+}
+
+func TestAnotherTableDoesNotPassForAPrunedOne(t *testing.T) {
+	small, large := disktest.New(), disktest.New()
+	recovered(t, small)
+	s := mustOpen(t, testOptions(large))
+	must(t, errors.Join(s.Commit(t.Context(), step(0), step(1)), s.Close()))
+	v, err := s.survey()
+	must(t, err)
+	for name, data := range filesOf(t, small, testDir) {
+		if isTable(name) {
+			must(t, large.WriteFile(testDir+"/"+v.tables[0].name, data))
+		}
+	}
+	_, err = Open(testDir, testOptions(large))
+	wantErr(t, err, errs.Corrupt)
+}

@@ -1,0 +1,135 @@
+package store
+
+import (
+	"bytes"
+	"context"
+	"syscall"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/streambed/streambed/internal/ground/store/disktest"
+)
+
+var secret = []byte("a value that must leave the disk")
+
+func filesWithSecret(t *testing.T, s *Store, disk *disktest.Disk) (names []string) {
+	t.Helper()
+	files, err := disk.Files(s.dir)
+	must(t, err)
+	for name, data := range files {
+		if bytes.Contains(data, secret) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+func put(key, value []byte) Op { return Funcs{OnApply: func(w *Writer) { w.Set(key, value) }} }
+func remove(key []byte) Op     { return Funcs{OnApply: func(w *Writer) { w.Delete(key) }} }
+
+var allState = [2][]byte{State.Key(), After(State.Key())}
+
+func TestScrub(t *testing.T) {
+	key := append(rowKey(3), '!')
+	for name, settle := range map[string]func(*testing.T, *Store){
+		"in the WAL": func(*testing.T, *Store) {},
+		"in tables and recycled WALs": func(t *testing.T, s *Store) {
+			for range 4 {
+				must(t, s.Commit(t.Context(), put(rowKey(9), make([]byte, 4000)), put(key, secret)))
+				must(t, s.flush(t.Context()))
+			}
+		},
+		"in the last level, beside its own deletion": func(t *testing.T, s *Store) {
+			snapshot, err := s.Snapshot()
+			must(t, err)
+			defer snapshot.Close()
+			must(t, s.Commit(t.Context(), remove(key), put(rowKey(1), bytes.Repeat([]byte("other "), 1000))))
+			must(t, s.Reclaim(t.Context(), allState[0], allState[1]))
+			s.compactions.pause() // or Pebble may drop the value as soon as the snapshot closes
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			disk := disktest.New()
+			s := mustOpen(t, testOptions(disk))
+			defer s.Close()
+			must(t, s.Commit(t.Context(), put(key, secret), put(rowKey(5), []byte("kept"))))
+			settle(t, s)
+			if _, ok, _ := s.Get(key); ok {
+				must(t, s.Commit(t.Context(), remove(key)))
+			}
+			if len(filesWithSecret(t, s, disk)) == 0 {
+				t.Fatal("the value is gone before the scrub")
+			}
+			must(t, s.Scrub(t.Context(), allState))
+			if names := filesWithSecret(t, s, disk.Crash(1, 0)); len(names) > 0 {
+				t.Errorf("the value is still in %v", names)
+			}
+			// The emptied WALs must be fit to be written over.
+			for i := range 4 {
+				must(t, s.Commit(t.Context(), put(rowKey(20+i), []byte("later"))))
+				must(t, s.flush(t.Context()))
+			}
+			must(t, s.Commit(t.Context(), put(rowKey(30), []byte("last"))))
+			reopened := mustOpen(t, testOptions(disk.Crash(1, 0)))
+			defer reopened.Close()
+			for _, kept := range []int{5, 20, 30} {
+				if _, ok, err := reopened.Get(rowKey(kept)); !ok {
+					t.Errorf("row %d is lost: %v", kept, err)
+				}
+			}
+		})
+	}
+}
+
+func TestScrubWaitsForSnapshots(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk := disktest.New()
+		s := mustOpen(t, testOptions(disk))
+		defer s.Close()
+		must(t, s.Commit(t.Context(), put(rowKey(1), secret)))
+		snapshot, err := s.Snapshot()
+		must(t, err)
+		must(t, s.Commit(t.Context(), remove(rowKey(1))))
+
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		wantErr(t, s.Scrub(ctx, allState), context.DeadlineExceeded)
+		snapshot.Close()
+		must(t, s.Scrub(t.Context(), allState))
+		if names := filesWithSecret(t, s, disk); len(names) > 0 {
+			t.Errorf("the value is still in %v", names)
+		}
+	})
+}
+
+func TestScrubReportsAFileThatStays(t *testing.T) {
+	disk := disktest.New()
+	s := mustOpen(t, testOptions(disk))
+	defer s.Close()
+	must(t, s.Commit(t.Context(), put(rowKey(1), secret)))
+	must(t, s.flush(t.Context()))
+	must(t, s.Commit(t.Context(), remove(rowKey(1))))
+	fault := disk.Inject(disktest.Fault{Ops: disktest.Remove, Suffix: disktest.Table, Err: syscall.EIO})
+	wantErr(t, s.Scrub(t.Context(), allState), syscall.EIO)
+	fault.Stop()
+	must(t, s.Scrub(t.Context(), allState))
+	if names := filesWithSecret(t, s, disk); len(names) > 0 {
+		t.Errorf("the value is still in %v", names)
+	}
+}
+
+func TestHistogram(t *testing.T) {
+	var h histogram
+	for i := range 1000 {
+		h.add(time.Duration(i+1) * time.Microsecond)
+	}
+	for p, want := range map[int64]time.Duration{1: 10 * time.Microsecond, 50: 500 * time.Microsecond, 99: 990 * time.Microsecond} {
+		if got := h.percentile(p); got < want || got > want+want/8 {
+			t.Errorf("percentile %d is %v, want %v or up to an eighth more", p, got, want)
+		}
+	}
+	if h.add(1<<63 - 1); h.percentile(100) != 1<<63-1 {
+		t.Errorf("the longest duration reads as %v", h.percentile(100))
+	}
+}

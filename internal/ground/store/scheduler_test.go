@@ -1,0 +1,81 @@
+package store
+
+import (
+	"errors"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/streambed/streambed/internal/ground/store/disktest"
+)
+
+// The bubble turns a wait for ever into a failure.
+func TestOpenStartsTheCompactionThatRecoveryCausesWithoutWaitingForIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk := disktest.New()
+		s := mustOpen(t, testOptions(disk))
+		must(t, s.Commit(t.Context(), step(0)))
+		must(t, s.flush(t.Context()))
+		must(t, s.Commit(t.Context(), step(1)))
+		synctest.Wait()
+		left := disk.Crash(1, 100)
+		must(t, s.Close())
+
+		// The first new table is the recovered log's, and the second is the compaction's.
+		var tables atomic.Int64
+		compacting, release := make(chan struct{}), make(chan struct{})
+		left.Before(func(op disktest.Op, name string) error {
+			if op == disktest.Create && strings.HasSuffix(name, disktest.Table) && tables.Add(1) == 2 {
+				close(compacting)
+				<-release
+			}
+			return nil
+		})
+		s = mustOpen(t, testOptions(left))
+		<-compacting
+		n, err := steps(s)
+		close(release)
+		must(t, s.Close())
+		if must(t, err); n != 2 {
+			t.Fatalf("%d steps were recovered, want 2", n)
+		}
+	})
+}
+
+func TestNoCompactionTakesTheRoomThatACommitWaitsFor(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk := disktest.New()
+		disk.SetCapacity(2 << 20)
+		s := mustOpen(t, testOptions(disk))
+		must(t, s.Commit(t.Context(), step(0)))
+		flush := disk.Hold(disktest.Create, disktest.Table)
+		var calls errgroup.Group
+		calls.Go(func() error { return s.flush(t.Context()) })
+		<-flush.Waiting()
+
+		tooLarge := Funcs{OnCheck: func(w *Writer) error {
+			w.Reserve(2 << 20)
+			return nil
+		}}
+		refused := make(chan error)
+		go func() { refused <- s.Commit(t.Context(), tooLarge) }()
+		synctest.Wait()
+		go func() { refused <- s.compact(t.Context(), allState[0], allState[1]) }()
+		synctest.Wait()
+		if !s.compactions.paused() {
+			t.Error("compactions may run while a commit waits for room")
+		}
+		flush.Release()
+		must(t, calls.Wait())
+		for range 2 {
+			if err := <-refused; !errors.Is(err, errNoRoom) {
+				t.Errorf("got %v, want no room for the commit or the compaction", err)
+			}
+		}
+		must(t, s.compact(t.Context(), allState[0], allState[1]))
+		must(t, s.Close())
+	})
+}

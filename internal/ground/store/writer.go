@@ -1,0 +1,84 @@
+package store
+
+import "github.com/streambed/streambed/internal/ground/errs"
+
+// A Writer is an Op's access to its commit. It copies what it is given, and is
+// valid only during the call that receives it.
+type Writer struct {
+	// Number is the commit's number. It is never zero, and no other commit that
+	// the database keeps has it, so it also serves as an id.
+	Number uint64
+	// Time is when the commit arrived, in Unix milliseconds.
+	Time int64
+
+	reserved int
+	frees    bool
+	changes  bool // a key outside Meta
+	deletes  bool // batches, or a range of keys
+	batch    handle
+	spans    *busySpans
+	number   [8]byte
+}
+
+// Reserve is how Check announces about how many bytes Apply will write. Ops
+// that write little need not call it.
+func (w *Writer) Reserve(bytes int) {
+	w.reserved += min(bytes, MaxCommitBytes+1-w.reserved)
+}
+
+// Frees is how Check announces that the commit is there to remove data.
+// A full disk takes such a commit, and no other.
+func (w *Writer) Frees() { w.frees = true }
+
+func (w *Writer) check(ops []Op) error {
+	for _, op := range ops {
+		if err := op.Check(w); err != nil {
+			return err
+		}
+	}
+	if w.reserved > MaxCommitBytes {
+		return errs.New(errs.TooLarge, "a commit would store more than %d bytes; split the work", MaxCommitBytes)
+	}
+	return nil
+}
+
+// Set stores the concatenation of value under key.
+func (w *Writer) Set(key []byte, value ...[]byte) {
+	size := 0
+	for _, part := range value {
+		size += len(part)
+	}
+	// A batch's methods fail only if it is indexed, and ours are not.
+	op := batchOf(w.batch).SetDeferred(len(key), size)
+	copy(op.Key, key)
+	rest := op.Value
+	for _, part := range value {
+		rest = rest[copy(rest, part):]
+	}
+	_ = op.Finish()
+	w.changes = w.changes || Space(key[0]) != Meta
+	if Space(key[0]) == Batches {
+		w.spans.wrote(key, size)
+	}
+}
+
+// Delete removes key.
+func (w *Writer) Delete(key []byte) {
+	_ = batchOf(w.batch).Delete(key, nil)
+	w.changes = w.changes || Space(key[0]) != Meta
+	if Space(key[0]) == Batches {
+		w.deletes = true
+		w.spans.deleted(After(key))
+	}
+}
+
+// DeleteRange removes the keys from lower up to, but not including, upper.
+// Many small ranges slow reads down; prefer Delete for a few keys.
+func (w *Writer) DeleteRange(lower, upper []byte) {
+	_ = batchOf(w.batch).DeleteRange(lower, upper, nil)
+	w.changes, w.deletes = true, true
+	w.spans.deleted(upper)
+}
+
+// DeletePrefix removes every key that begins with prefix.
+func (w *Writer) DeletePrefix(prefix []byte) { w.DeleteRange(prefix, After(prefix)) }
