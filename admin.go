@@ -3,6 +3,7 @@ package streambed
 import (
 	"context"
 
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/log"
 )
@@ -25,14 +26,9 @@ type TopicInfo struct {
 	Partitions []PartitionInfo
 }
 
-// PartitionInfo describes a partition at one instant.
-type PartitionInfo struct {
-	// Start is the oldest offset that can be read, and End the offset that the
-	// next record gets.
-	Start, End int64
-	// Bytes is the size of the partition's records as stored.
-	Bytes int64
-}
+// PartitionInfo has a partition's oldest offset (Start), its next offset (End) and its
+// stored size (Bytes) at one instant.
+type PartitionInfo = log.Bounds
 
 // CreateTopic creates a topic, or returns [ErrTopicExists]. Most programs need
 // not call it: see [Topic].
@@ -40,7 +36,7 @@ func (db *DB) CreateTopic(ctx context.Context, name string, config TopicConfig) 
 	if err := db.engine().Err(); err != nil {
 		return err
 	}
-	return db.engine().Log().Create(ctx, name, log.Config(config))
+	return db.engine().Log().Create(ctx, name, config)
 }
 
 // Topics describes every topic, in the order of their names.
@@ -60,23 +56,21 @@ func (db *DB) DescribeTopic(name string) (TopicInfo, error) {
 	return db.describe(t)[0], nil
 }
 
-func (db *DB) topic(name string) (*log.Topic, error) {
+func (db *DB) topic(name string) (*topiclog.Topic, error) {
 	if err := db.engine().Err(); err != nil {
 		return nil, err
 	}
 	return db.engine().Log().Topic(name)
 }
 
-func (db *DB) describe(topics ...*log.Topic) []TopicInfo {
+func (db *DB) describe(topics ...*topiclog.Topic) []TopicInfo {
 	infos := make([]TopicInfo, len(topics))
 	for i, partitions := range db.engine().Log().Cut(topics...) {
 		info := &infos[i]
-		info.Name, info.Config = topics[i].Name(), TopicConfig(topics[i].Config())
+		info.Name, info.Config = topics[i].Name(), topics[i].Config()
 		info.KeyCodec, info.ValueCodec = topics[i].Codecs()
 		info.Mirror, info.Owner = topics[i].Source() != "", topics[i].Owner().Application
-		for _, bounds := range partitions {
-			info.Partitions = append(info.Partitions, PartitionInfo(bounds))
-		}
+		info.Partitions = partitions
 	}
 	return infos
 }
@@ -91,7 +85,7 @@ func (db *DB) ConfigureTopic(ctx context.Context, name string, edit func(*TopicC
 	if edit == nil {
 		return errs.New(errs.Invalid, "topic %s: ConfigureTopic needs a function that edits the settings", name)
 	}
-	return db.engine().Log().Configure(ctx, name, func(c *log.Config) { edit((*TopicConfig)(c)) })
+	return db.engine().Log().Configure(ctx, name, edit)
 }
 
 // AddPartitions grows a topic to total partitions, while it is in use. Keys then

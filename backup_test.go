@@ -17,9 +17,9 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine"
-	"github.com/streambed/streambed/internal/ground/batch"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/log"
 	"github.com/streambed/streambed/streambedtest"
 )
 
@@ -73,7 +73,7 @@ func TestBackupIsOneInstant(t *testing.T) {
 func TestBackupKeepsNilAndEmptyApart(t *testing.T) {
 	db, dir := streambedtest.Open(t), t.TempDir()
 	headers := []streambed.Header{{Key: "nil"}, {Key: "empty", Value: []byte{}}}
-	must(t, write(db, "t", batch.Record{Headers: headers}, batch.Record{Key: []byte{}, Value: []byte{}}))
+	must(t, write(db, "t", log.Entry{Headers: headers}, log.Entry{Key: []byte{}, Value: []byte{}}))
 	must(t, db.Backup(t.Context(), dir))
 	restored, err := streambed.Open(dir, &streambed.Options{ReadOnly: true})
 	must(t, err)

@@ -8,7 +8,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine"
-	"github.com/streambed/streambed/internal/ground/batch"
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
 	"github.com/streambed/streambed/log"
@@ -45,9 +45,9 @@ func openOn(t *testing.T, disk *disktest.Disk) *streambed.DB {
 }
 
 // write commits records to a topic's first partition, below the producer.
-func write(db *streambed.DB, name string, records ...batch.Record) error {
+func write(db *streambed.DB, name string, records ...log.Entry) error {
 	e := (*engine.DB)(db)
-	topic, err := e.Log().Declare(context.Background(), log.Declaration{Name: name})
+	topic, err := e.Log().Declare(context.Background(), topiclog.Declaration{Name: name})
 	if err != nil {
 		return err
 	}
@@ -59,7 +59,7 @@ func write(db *streambed.DB, name string, records ...batch.Record) error {
 	return e.Store().Commit(context.Background(), a)
 }
 
-func value(s string) batch.Record { return batch.Record{Key: []byte("k"), Value: []byte(s)} }
+func value(s string) log.Entry { return log.Entry{Key: []byte("k"), Value: []byte(s)} }
 
 func scan(db *streambed.DB, name string, from int64) (records []streambed.Record[[]byte, []byte], _ error) {
 	for r, err := range (rawTopic{Name: name}).Scan(context.Background(), db, streambed.Position{Offset: from}) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"iter"
 
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/typed"
 	"github.com/streambed/streambed/log"
@@ -26,7 +27,7 @@ func (v Version) check(topic string) error {
 
 // A boundKey is an encoded key in its topic.
 type boundKey struct {
-	topic   *log.Topic
+	topic   *topiclog.Topic
 	encoded []byte
 }
 

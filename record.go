@@ -24,9 +24,7 @@ type Message[K, V any] struct {
 	To partition.Choice `json:"-"`
 }
 
-// A Header is a struct{Key string; Value []byte} that travels with a record.
-// Headers keep their order, keys may repeat, and a nil Value stays distinct
-// from an empty one.
+// A Header is a Key and a Value that travel with a record.
 type Header = log.Header
 
 // A Position is a record's place in its topic. Offsets count from 0 in each

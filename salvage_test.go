@@ -16,9 +16,9 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
-	"github.com/streambed/streambed/log"
 )
 
 func largest(files map[string][]byte, suffix string) (name string) {
@@ -72,7 +72,7 @@ func TestSalvageMendsWhatIsOutOfStep(t *testing.T) {
 		}
 		return nil
 	}))
-	_, err = merged.Rewrite(t.Context(), log.Rewrite{To: 3})
+	_, err = merged.Rewrite(t.Context(), topiclog.Rewrite{To: 3})
 	must(t, err)
 	commitRaw(t, db, func(w *store.Writer) {
 		for key, value := range small {

@@ -5,13 +5,13 @@ import (
 	"testing"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/ground/batch"
+	"github.com/streambed/streambed/log"
 )
 
 // buried returns a topic without shapes, in which one value lies at an offset among 2,000 of another.
 func buried(t *testing.T, rare []byte, offset int, common []byte) *streambed.DB {
 	db := withoutShapes(t)
-	records := slices.Repeat([]batch.Record{{Key: []byte("k"), Value: common}}, 2000)
+	records := slices.Repeat([]log.Entry{{Key: []byte("k"), Value: common}}, 2000)
 	records[offset].Value = rare
 	must(t, write(db, "t", records...))
 	return db

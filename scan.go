@@ -6,6 +6,7 @@ import (
 	"errors"
 	"iter"
 
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/typed"
 	"github.com/streambed/streambed/log"
@@ -55,7 +56,7 @@ func records[K, V any](t *Topic[K, V], db *DB, read func(*typed.Spec, visitor) e
 
 func decode[K, V any](t *typed.Topic[K, V], partition int, stored *log.Record) (Record[K, V], error) {
 	r := Record[K, V]{Position: Position{Partition: partition, Offset: stored.Offset}, Topic: t.Spec.Name}
-	if failure := t.Decode(partition, &stored.Record, (*typed.Message[K, V])(&r.Message)); failure != nil {
+	if failure := t.Decode(partition, &stored.Entry, (*typed.Message[K, V])(&r.Message)); failure != nil {
 		return Record[K, V]{Position: r.Position, Topic: t.Spec.Name}, (*DecodeError)(failure)
 	}
 	return r, nil
@@ -83,7 +84,7 @@ func (db *DB) scanAll(ctx context.Context, spec *typed.Spec, visit visitor) erro
 	return err
 }
 
-func scanPartition(ctx context.Context, topic *log.Topic, types log.Types, from Position, visit visitor) (finished bool, err error) {
+func scanPartition(ctx context.Context, topic *topiclog.Topic, types topiclog.Types, from Position, visit visitor) (finished bool, err error) {
 	reader, err := topic.NewReader(from.Partition, from.Offset)
 	if err != nil {
 		return false, err

@@ -3,6 +3,8 @@ package streambed
 import (
 	"cmp"
 	"time"
+
+	"github.com/streambed/streambed/compact"
 )
 
 // Stats describe a database. Counts and times are since it was opened.
@@ -33,35 +35,10 @@ type TopicStats struct {
 }
 
 // CleanerStats describe the retention and compaction of one topic.
-type CleanerStats struct {
-	// DirtyOffsets is how many offsets compaction has yet to cover. It is zero on a
-	// topic without Compact.
-	DirtyOffsets int64
-	// RemovedRecords and RemovedBytes count what was cleaned, trimmed or erased. The
-	// bytes are as stored.
-	RemovedRecords, RemovedBytes int64
-	// LastRun is when any of that last happened, or zero.
-	LastRun time.Time
-	// Err is why background work on the topic is failing, or nil. It is retried.
-	Err error
-}
+type CleanerStats = compact.Stats
 
-// A Holder is an application or a push that reads a compacted topic. Compaction removes
-// nothing that it has yet to read, even while it is stopped.
-type Holder struct {
-	// Name is that of its group, which is also an application's own name.
-	Name string
-	// Kind is "application" or "push".
-	Kind    string
-	Topic   string
-	Running bool
-	// Offsets is how many it has yet to read, and Bytes about their stored size.
-	Offsets, Bytes int64
-	// Since is when the oldest of those records arrived, or zero if there is none.
-	Since time.Time
-	// Release says how to remove a holder that is gone for good.
-	Release string
-}
+// A Holder is an application or a push that compaction waits for.
+type Holder = compact.Holder
 
 // Stats returns the present figures. It reads one batch for each partition that a
 // group is behind in.
@@ -78,10 +55,8 @@ func (db *DB) Stats() (stats Stats, err error) {
 	stats.CommitLatency = Latency{Mean: stored.Mean, Median: stored.Median, P99: stored.P99, Max: stored.Max}
 	topics := e.Log().Topics()
 	for i, info := range db.describe(topics...) {
-		stats.Topics = append(stats.Topics, TopicStats{info, CleanerStats(e.Cleaner().Progress(topics[i]))})
-		for _, holder := range e.Cleaner().Holders(topics[i]) {
-			stats.Holders = append(stats.Holders, Holder(holder))
-		}
+		stats.Topics = append(stats.Topics, TopicStats{info, e.Cleaner().Stats(topics[i])})
+		stats.Holders = append(stats.Holders, e.Cleaner().Holders(topics[i])...)
 	}
 	return stats, nil
 }

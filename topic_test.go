@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/ground/batch"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/log"
 )
 
 var compressions = []streambed.Compression{
@@ -20,14 +20,14 @@ var compressions = []streambed.Compression{
 }
 
 func TestNilAndEmptyStayDistinctInEveryCompression(t *testing.T) {
-	var stored []batch.Record
+	var stored []log.Entry
 	var want []streambed.Message[[]byte, []byte]
 	forms := [][]byte{nil, {}, []byte("x")}
 	for _, key := range forms {
 		for _, value := range forms {
 			for _, headers := range [][]streambed.Header{nil, {{}, {Key: "h", Value: []byte{}}, {Key: "h", Value: []byte("v")}}} {
 				when := int64(5-len(stored)) * 1000
-				stored = append(stored, batch.Record{Key: key, Value: value, Headers: headers, Time: when})
+				stored = append(stored, log.Entry{Key: key, Value: value, Headers: headers, Time: when})
 				want = append(want, streambed.Message[[]byte, []byte]{
 					Key: key, Value: value, NoKey: key == nil, Tombstone: value == nil,
 					Headers: headers, Time: time.UnixMilli(when).UTC(),
@@ -60,7 +60,7 @@ func TestArrivalTimeReplacesTheWritersTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		db := openOn(t, disktest.New())
 		must(t, db.CreateTopic(t.Context(), "t", config{ArrivalTime: true}))
-		must(t, write(db, "t", batch.Record{Time: 5}, batch.Record{Time: 1 << 44}))
+		must(t, write(db, "t", log.Entry{Time: 5}, log.Entry{Time: 1 << 44}))
 		records, err := scan(db, "t", 0)
 		if now := time.Now(); err != nil || len(records) != 2 || !records[0].Time.Equal(now) || !records[1].Time.Equal(now) {
 			t.Errorf("got %+v (%v), want two records at %v", records, err, now)
@@ -73,7 +73,7 @@ func TestScanFromEveryOffset(t *testing.T) {
 	text := func(offset int64) string { return fmt.Sprintf("%4000d", offset) }
 	var end int64
 	for _, size := range []int{1, 3, 40, 1, 1, 17} { // 17 records fill a batch
-		var records []batch.Record
+		var records []log.Entry
 		for range size {
 			records = append(records, value(text(end)))
 			end++

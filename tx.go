@@ -4,9 +4,9 @@ import (
 	"context"
 
 	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/typed"
-	"github.com/streambed/streambed/log"
 )
 
 // A Tx gathers writes, expectations and consumer offsets for [DB.Update]. It holds
@@ -59,8 +59,9 @@ func write[K, V any](tx *Tx, t *Topic[K, V], m *Message[K, V], position *Positio
 	})
 }
 
-func (tx *Tx) add(topic *log.Topic, writer *typed.Spec, buffer *typed.Buffer, position *Position) error {
-	slot, err := tx.engine().Append(topic, &writer.Declaration, buffer)
+func (tx *Tx) add(topic *topiclog.Topic, writer *typed.Spec, buffer *typed.Buffer, position *Position) error {
+	r := &buffer.Records[0]
+	slot, err := tx.engine().Append(topic, &writer.Declaration, r.Partition, &r.Entry, buffer.Size)
 	if err == nil && position != nil {
 		tx.engine().OnOutcome(func(err error) {
 			if err == nil {

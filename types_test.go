@@ -9,7 +9,7 @@ import (
 	"github.com/streambed/streambed/codec"
 	"github.com/streambed/streambed/consumer"
 	"github.com/streambed/streambed/internal/engine"
-	"github.com/streambed/streambed/internal/ground/batch"
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
 	"github.com/streambed/streambed/log"
 	"github.com/streambed/streambed/producer"
@@ -150,11 +150,11 @@ func TestTypesAreRecordedByTheFirstRecord(t *testing.T) {
 // withoutShapes returns a database whose topic t is as format 1 leaves it.
 func withoutShapes(t *testing.T, values ...[]byte) *streambed.DB {
 	db := streambedtest.Open(t)
-	declared := log.Declaration{Name: "t", Config: log.Config{IndexKeys: true}, KeyCodec: "string", ValueCodec: "msgpack"}
+	declared := topiclog.Declaration{Name: "t", Config: log.Config{IndexKeys: true}, KeyCodec: "string", ValueCodec: "msgpack"}
 	_, err := (*engine.DB)(db).Log().Declare(t.Context(), declared)
 	must(t, err)
 	for _, value := range values {
-		must(t, write(db, "t", batch.Record{Key: []byte("k"), Value: value}))
+		must(t, write(db, "t", log.Entry{Key: []byte("k"), Value: value}))
 	}
 	return db
 }
@@ -195,7 +195,7 @@ func TestRecordsThatNoTypeDescribesAreSampled(t *testing.T) {
 	db = streambedtest.Open(t)
 	must(t, appendOne(t, db, of[inCents](), "k", inCents{1}))
 	wantScan(t, db, of[inCents](), "[{1}]")
-	must(t, write(db, "t", batch.Record{Key: []byte("k"), Value: packed(t, inAmount{2})})) // as a Kafka client does
+	must(t, write(db, "t", log.Entry{Key: []byte("k"), Value: packed(t, inAmount{2})})) // as a Kafka client does
 	_, err := valuesOf(t, db, of[inCents]())
 	wantErr(t, err, streambed.ErrInvalid, "Cents", "Amount")
 	type both struct {

@@ -12,7 +12,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine"
-	"github.com/streambed/streambed/internal/ground/batch"
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/log"
 	"github.com/streambed/streambed/streams"
 )
@@ -172,14 +172,14 @@ func TestApplicationsAndTables(t *testing.T) {
 }
 
 // mirror makes a mirror with a record at each time, which need not be one that a producer takes.
-func (r *rig) mirror(name string, times ...int64) *log.Topic {
+func (r *rig) mirror(name string, times ...int64) *topiclog.Topic {
 	e := (*engine.DB)(r.db)
-	topic, err := e.Log().Mirror(r.t.Context(), log.Declaration{Name: name}, "elsewhere")
+	topic, err := e.Log().Mirror(r.t.Context(), topiclog.Declaration{Name: name}, "elsewhere")
 	must(r.t, err)
 	for offset, millis := range times {
 		c, err := topic.NewCopy(0, int64(offset))
 		must(r.t, err)
-		must(r.t, c.Add(batch.Record{Offset: int64(offset), Time: millis, Value: []byte("v")}))
+		must(r.t, c.Add(log.Entry{Offset: int64(offset), Time: millis, Value: []byte("v")}))
 		c.Seal()
 		must(r.t, e.Store().Commit(r.t.Context(), c))
 	}

@@ -1,8 +1,8 @@
 package console
 
 import (
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/render"
-	"github.com/streambed/streambed/log"
 )
 
 // A holder is an application or a push that compaction of a topic waits for.
@@ -20,7 +20,7 @@ type holder struct {
 	ReleaseCommand string `json:"releaseCommand"`
 }
 
-func (c *console) holders(t *log.Topic) []holder {
+func (c *console) holders(t *topiclog.Topic) []holder {
 	holders := []holder{}
 	for _, from := range c.engine.Cleaner().Holders(t) {
 		h := holder{

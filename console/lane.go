@@ -7,6 +7,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/log"
 )
@@ -118,7 +119,7 @@ func (l *lane) read(ctx context.Context, from int64) (heads []head, more bool, e
 
 // scan visits the records from one offset up to another, until visit returns false.
 // It passes over what retention has taken.
-func scan(t *log.Topic, partition int, from, to int64, visit func(partition int, r *log.Record) bool) error {
+func scan(t *topiclog.Topic, partition int, from, to int64, visit func(partition int, r *log.Record) bool) error {
 	r, err := t.NewReader(partition, from)
 	if err != nil {
 		return err

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/log"
 )
@@ -21,7 +22,7 @@ const (
 // A selection is the records that a page draws from: those of neighbouring
 // partitions as of one commit, and perhaps only of one key.
 type selection struct {
-	topic   *log.Topic
+	topic   *topiclog.Topic
 	first   int          // partition
 	last    int          // which may not exist yet
 	bounds  []log.Bounds // of the partitions from first on
@@ -30,7 +31,7 @@ type selection struct {
 }
 
 // refresh moves the selection to the latest commit.
-func (s *selection) refresh(l *log.Log) {
+func (s *selection) refresh(l *topiclog.Log) {
 	all := l.Cut(s.topic)[0]
 	s.bounds = all[s.first:min(s.last+1, len(all))]
 }

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strconv"
 
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/clock"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/render"
@@ -36,7 +37,7 @@ type record struct {
 	KeyText string `json:"keyText,omitempty"`
 }
 
-func newRecord(t *log.Topic, partition int, stored *log.Record, d detail) record {
+func newRecord(t *topiclog.Topic, partition int, stored *log.Record, d detail) record {
 	keyCodec, valueCodec := t.Codecs()
 	r := record{
 		Topic: t.Name(), Partition: partition, Offset: stored.Offset, Time: isoTime(stored.Time), Millis: stored.Time,
@@ -82,7 +83,7 @@ func (c *console) record(r *request) (*recordView, error) {
 		d = whole
 	}
 	v, s := &recordView{}, &selection{}
-	err := c.recordAt(r, func(t *log.Topic, partition int, stored *log.Record) {
+	err := c.recordAt(r, func(t *topiclog.Topic, partition int, stored *log.Record) {
 		v.record, v.ArrivalMillis = newRecord(t, partition, stored, d), stored.Arrival
 		v.KeyCodec, v.ValueCodec = t.Codecs()
 		s.topic, s.first, s.last = t, partition, partition
@@ -107,7 +108,7 @@ func (c *console) record(r *request) (*recordView, error) {
 
 // value sends a record's value as it is stored, in a form that no browser runs.
 func (c *console) value(w http.ResponseWriter, r *request) error {
-	return c.recordAt(r, func(t *log.Topic, partition int, stored *log.Record) {
+	return c.recordAt(r, func(t *topiclog.Topic, partition int, stored *log.Record) {
 		if stored.Value == nil {
 			w.WriteHeader(http.StatusNoContent)
 			return
@@ -118,7 +119,7 @@ func (c *console) value(w http.ResponseWriter, r *request) error {
 }
 
 // recordAt reads the parameters topic, partition and offset, and visits that record.
-func (c *console) recordAt(r *request, visit func(t *log.Topic, partition int, stored *log.Record)) error {
+func (c *console) recordAt(r *request, visit func(t *topiclog.Topic, partition int, stored *log.Record)) error {
 	t, err := c.findTopic(r, "topic")
 	if err != nil {
 		return err

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/log"
 )
 
@@ -37,7 +38,7 @@ type topicSummary struct {
 	Chart chart    `json:"-"`
 }
 
-func summarise(t *log.Topic, bounds []log.Bounds, past samples, now time.Time) topicSummary {
+func summarise(t *topiclog.Topic, bounds []log.Bounds, past samples, now time.Time) topicSummary {
 	config := t.Config()
 	s := topicSummary{Name: t.Name(), Partitions: len(bounds), Compact: config.Compact, IndexKeys: config.IndexKeys, totals: sum(bounds)}
 	s.KeyCodec, s.ValueCodec = t.Codecs()
@@ -69,7 +70,7 @@ func (c *console) topics(r *request) (*topicsView, error) {
 	v := &topicsView{Topics: []topicSummary{}, Holders: []holder{}, DiskBytes: stats.DiskBytes, Commits: stats.Commits, Filter: r.query.Get("filter")}
 	v.Fault = message(c.engine.Store().Err())
 	past, now := c.history.visit(), c.now()
-	all := slices.DeleteFunc(c.engine.Log().Topics(), func(t *log.Topic) bool {
+	all := slices.DeleteFunc(c.engine.Log().Topics(), func(t *topiclog.Topic) bool {
 		return !strings.Contains(strings.ToLower(t.Name()), strings.ToLower(v.Filter))
 	})
 	if _, v.pager, err = paged(r, all); err != nil {
@@ -144,7 +145,7 @@ type topicView struct {
 
 func (v *topicView) heading() string { return v.Name }
 
-func (c *console) findTopic(r *request, parameter string) (*log.Topic, error) {
+func (c *console) findTopic(r *request, parameter string) (*topiclog.Topic, error) {
 	name, err := r.required(parameter)
 	if err != nil {
 		return nil, err
@@ -158,7 +159,7 @@ func (c *console) topic(r *request) (*topicView, error) {
 		return nil, err
 	}
 	past, now := c.history.visit(), c.now()
-	bounds, progress := c.engine.Log().Cut(t)[0], c.engine.Cleaner().Progress(t)
+	bounds, progress := c.engine.Log().Cut(t)[0], c.engine.Cleaner().Stats(t)
 	v := &topicView{
 		topicSummary: summarise(t, bounds, past, now), Settings: settingsOf(t.Config()), Holders: c.holders(t),
 		Cleaning: cleaning{progress.DirtyOffsets, progress.RemovedRecords, progress.RemovedBytes, message(progress.Err)},

@@ -7,18 +7,18 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine/group"
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
-	"github.com/streambed/streambed/log"
 )
 
 // A subscription is one of a consumer's topics. It is under core.mu.
 type subscription struct {
 	index int
 	name  string
-	find  func(context.Context, *log.Log) (*log.Topic, error)
+	find  func(context.Context, *topiclog.Log) (*topiclog.Topic, error)
 
-	topic   *log.Topic // nil until it exists
-	awaited bool       // its absence has been logged
+	topic   *topiclog.Topic // nil until it exists
+	awaited bool            // its absence has been logged
 	// cursors is in the order of the partitions. A revoked one stays until it is replaced.
 	cursors []*cursor
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/wake"
 	"github.com/streambed/streambed/internal/typed"
-	"github.com/streambed/streambed/log"
 )
 
 // ErrNotOwner is matched by the error of a call on a partition that is not, or is
@@ -93,7 +92,7 @@ func Subscribe[K, V any](db *streambed.DB, topics []streambed.Topic[K, V], opts 
 		if slices.Contains(c.core.names(), topic.Name) {
 			return nil, errs.New(errs.Invalid, "consumer: topic %s is given twice; give each once", topic.Name)
 		}
-		t, err := typed.New(topic.Name, topic.Key, topic.Value, log.Config(topic.Config), nil)
+		t, err := typed.New(topic.Name, topic.Key, topic.Value, topic.Config, nil)
 		if err != nil {
 			return nil, err
 		}

@@ -5,12 +5,12 @@ import (
 
 	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/engine/group"
-	"github.com/streambed/streambed/log"
+	"github.com/streambed/streambed/internal/engine/topiclog"
 )
 
 // A cursor is the consumer's place in one partition, for the length of one lease.
 type cursor struct {
-	*log.Reader
+	*topiclog.Reader
 	sub   *subscription
 	lease *group.Lease
 

@@ -283,7 +283,7 @@ func (b *batch[K, V]) read(cur *cursor) error {
 		// It is decoded where it stays, in memory that is still zero.
 		grown := slices.Grow(b.records, 1)[:len(b.records)+1]
 		r := &grown[len(b.records)]
-		if failure := topic.Decode(p, &stored.Record, (*typed.Message[K, V])(&r.Message)); failure != nil {
+		if failure := topic.Decode(p, &stored.Entry, (*typed.Message[K, V])(&r.Message)); failure != nil {
 			*r = streambed.Record[K, V]{}
 			return (*streambed.DecodeError)(failure)
 		}

@@ -18,6 +18,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/ground/batch"
+	"github.com/streambed/streambed/log"
 )
 
 func must(t testing.TB, err error) {
@@ -159,7 +160,7 @@ func (w wire) wantDropped() {
 func newBatch(edit func(*kmsg.RecordBatch), values ...string) []byte {
 	var builder batch.Builder
 	for i, v := range values {
-		builder.Add(&batch.Record{Offset: int64(i), Time: 1000 + int64(i), Key: []byte("k"), Value: []byte(v)})
+		builder.Add(&log.Entry{Offset: int64(i), Time: 1000 + int64(i), Key: []byte("k"), Value: []byte(v)})
 	}
 	var b kmsg.RecordBatch
 	_ = b.ReadFrom(builder.Finish(nil, batch.Snappy)) // the server checks the result

@@ -14,6 +14,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/kafka/internal/mirror"
 	"github.com/streambed/streambed/log"
@@ -111,7 +112,7 @@ func runMirror(ctx context.Context, db *streambed.DB, cluster Cluster, opts *Mir
 		return err
 	}
 	for _, name := range m.Topics {
-		if err := log.Validate(name, log.Config{}); err != nil {
+		if err := topiclog.Validate(name, log.Config{}); err != nil {
 			return err
 		}
 	}

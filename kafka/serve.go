@@ -9,9 +9,9 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/kafka/internal/broker"
-	"github.com/streambed/streambed/log"
 )
 
 // Options configure [Serve]. The zero value suits a listener on loopback.
@@ -68,7 +68,7 @@ func Serve(ctx context.Context, db *streambed.DB, listener net.Listener, opts *O
 
 func (o *Options) resolve(listening net.Addr) (c broker.Config, err error) {
 	c = broker.Config{
-		AutoCreate: o.AutoCreateTopics, Defaults: log.Config(o.TopicDefaults), TLS: o.TLS, Users: o.Users,
+		AutoCreate: o.AutoCreateTopics, Defaults: o.TopicDefaults, TLS: o.TLS, Users: o.Users,
 		MaxConnections:   cmp.Or(o.MaxConnections, 1024),
 		MaxRequestBytes:  cmp.Or(o.MaxRequestBytes, 64<<20),
 		MaxBufferedBytes: cmp.Or(o.MaxBufferedBytes, 256<<20),
@@ -93,5 +93,5 @@ func (o *Options) resolve(listening net.Addr) (c broker.Config, err error) {
 		}
 		c.Host, c.Port = host, int32(port)
 	}
-	return c, log.Validate("default", c.Defaults)
+	return c, topiclog.Validate("default", c.Defaults)
 }

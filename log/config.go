@@ -2,143 +2,66 @@ package log
 
 import (
 	"cmp"
-	"fmt"
-	"reflect"
-	"strings"
 	"time"
-
-	"github.com/streambed/streambed/internal/ground/batch"
-	"github.com/streambed/streambed/internal/ground/errs"
 )
 
-// The limits on a Config.
-const (
-	MaxPartitions         = 10_000
-	LargestMaxRecordBytes = 60 << 20 // with its framing, fits in batch.MaxBytes
-)
+// Config holds a topic's settings. A zero field means no opinion, and a new
+// topic then gets the default: one partition that keeps everything.
+type Config struct {
+	// Partitions is at most 10,000.
+	Partitions int
+	// Compact keeps only each key's latest record. Every record needs a key.
+	Compact bool
+	// IndexKeys finds a key's records without a scan. It cannot be changed later.
+	IndexKeys bool
+	// RetainFor removes records this long after they arrived, whatever their
+	// timestamps. The default is Forever.
+	RetainFor time.Duration
+	// RetainBytes removes the oldest records while the whole topic, as stored,
+	// is larger than this. The default is Forever.
+	RetainBytes int64
+	// RetainTombstonesFor is how long after its arrival compaction keeps a
+	// tombstone. The default is 24 hours.
+	RetainTombstonesFor time.Duration
+	// MinCompactionLag is how long after its arrival a record is safe from
+	// compaction.
+	MinCompactionLag time.Duration
+	// MinDirtyRatio is the share of a partition that must be new before it is
+	// compacted in the background. The default is 0.5.
+	MinDirtyRatio float64
+	// Compression applies to new batches. The default is Snappy.
+	Compression Compression
+	// ArrivalTime stamps records with the time of their commit, in place of the
+	// writer's.
+	ArrivalTime bool
+	// MaxRecordBytes bounds a record's encoded key, value and headers together.
+	// The default is 16 MiB, and the most is 60 MiB.
+	MaxRecordBytes int
+}
 
-const (
-	maxNameLen            = 249 // Kafka's
-	maxHeaders            = 10_000
-	defaultMaxRecordBytes = 16 << 20
+// Forever turns off a retention setting of a [Config].
+const Forever = -1
 
-	defaultTombstoneRetention = 24 * time.Hour
-	defaultMinDirtyRatio      = 0.5
-	forever                   = -1
-)
-
-// Compression names how a topic's batches are compressed. Its values are the
-// constants of package streambed; the empty one means no opinion.
+// Compression names how a topic's batches are compressed.
 type Compression string
 
-var compressions = map[Compression]batch.Compression{
-	"none": batch.None, "gzip": batch.Gzip, "snappy": batch.Snappy, "lz4": batch.LZ4, "zstd": batch.Zstd,
-}
-
-// Config is streambed.TopicConfig, which documents its fields. The tags are
-// part of the stored format.
-type Config struct {
-	Partitions          int           `json:"partitions"`
-	Compact             bool          `json:"compact,omitempty"`
-	IndexKeys           bool          `json:"indexKeys,omitempty"`
-	RetainFor           time.Duration `json:"retainFor"`
-	RetainBytes         int64         `json:"retainBytes"`
-	RetainTombstonesFor time.Duration `json:"retainTombstonesFor"`
-	MinCompactionLag    time.Duration `json:"minCompactionLag,omitempty"`
-	MinDirtyRatio       float64       `json:"minDirtyRatio"`
-	Compression         Compression   `json:"compression"`
-	ArrivalTime         bool          `json:"arrivalTime,omitempty"`
-	MaxRecordBytes      int           `json:"maxRecordBytes"`
-}
-
-var defaults = Config{
-	Partitions: 1, RetainFor: forever, RetainBytes: forever, RetainTombstonesFor: defaultTombstoneRetention,
-	MinDirtyRatio: defaultMinDirtyRatio, Compression: "snappy", MaxRecordBytes: defaultMaxRecordBytes,
-}
+// The compressions, which are Kafka's.
+const (
+	Snappy       Compression = "snappy"
+	LZ4          Compression = "lz4"
+	Zstd         Compression = "zstd"
+	Gzip         Compression = "gzip"
+	Uncompressed Compression = "none"
+)
 
 // WithDefaults returns c with the default wherever it has no opinion.
-func (c Config) WithDefaults() Config { return c.over(defaults) }
-
-// over returns c with base's settings wherever c has no opinion.
-func (c Config) over(base Config) Config {
-	return Config{
-		Partitions:          cmp.Or(c.Partitions, base.Partitions),
-		Compact:             c.Compact || base.Compact,
-		IndexKeys:           c.IndexKeys || base.IndexKeys,
-		RetainFor:           cmp.Or(c.RetainFor, base.RetainFor),
-		RetainBytes:         cmp.Or(c.RetainBytes, base.RetainBytes),
-		RetainTombstonesFor: cmp.Or(c.RetainTombstonesFor, base.RetainTombstonesFor),
-		MinCompactionLag:    cmp.Or(c.MinCompactionLag, base.MinCompactionLag),
-		MinDirtyRatio:       cmp.Or(c.MinDirtyRatio, base.MinDirtyRatio),
-		Compression:         cmp.Or(c.Compression, base.Compression),
-		ArrivalTime:         c.ArrivalTime || base.ArrivalTime,
-		MaxRecordBytes:      cmp.Or(c.MaxRecordBytes, base.MaxRecordBytes),
-	}
-}
-
-// Merge returns what two declarations of a topic say together, or the first setting
-// on which they differ. Declaring fewer partitions is no difference, as ever.
-func Merge(name string, a, b Config) (Config, error) {
-	a.Partitions = max(a.Partitions, b.Partitions)
-	b.Partitions = a.Partitions
-	other := reflect.ValueOf(b.over(a))
-	for field, one := range reflect.ValueOf(a.over(b)).Fields() {
-		if two := other.FieldByIndex(field.Index); !one.Equal(two) {
-			return a, errs.New(errs.Invalid, "topic %s is declared twice, with %s %s and %s; give it one value",
-				name, field.Name, spell(one), spell(two))
-		}
-	}
-	return a.over(b), nil
-}
-
-// spell returns a setting as a program would write it.
-func spell(setting reflect.Value) string {
-	if setting.CanInt() && setting.Int() == forever {
-		return "Forever"
-	}
-	return fmt.Sprint(setting)
-}
-
-// Validate reports a topic's name or setting that is out of range.
-func Validate(name string, c Config) error {
-	if err := validateName(name); err != nil {
-		return err
-	}
-	var problem string
-	_, knownCompression := compressions[c.Compression]
-	switch {
-	case c.Partitions < 0 || c.Partitions > MaxPartitions:
-		problem = fmt.Sprintf("Partitions is %d; use 1 to %d", c.Partitions, MaxPartitions)
-	case c.RetainFor < forever, 0 < c.RetainFor && c.RetainFor < time.Millisecond: // a number without its unit
-		problem = fmt.Sprintf("RetainFor is %v; use a millisecond or more, such as 7 * 24 * time.Hour, or Forever", c.RetainFor)
-	case c.RetainBytes < forever:
-		problem = fmt.Sprintf("RetainBytes is %d; use a positive size, or Forever", c.RetainBytes)
-	case c.RetainTombstonesFor < forever:
-		problem = fmt.Sprintf("RetainTombstonesFor is %v; use a positive time, or Forever", c.RetainTombstonesFor)
-	case c.MinCompactionLag < 0:
-		problem = fmt.Sprintf("MinCompactionLag is %v; it cannot be negative", c.MinCompactionLag)
-	case !(c.MinDirtyRatio >= 0 && c.MinDirtyRatio <= 1):
-		problem = fmt.Sprintf("MinDirtyRatio is %v; use a share between 0 and 1", c.MinDirtyRatio)
-	case c.Compression != "" && !knownCompression:
-		problem = fmt.Sprintf("Compression is %q; use snappy, lz4, zstd, gzip or none", c.Compression)
-	case c.MaxRecordBytes < 0 || c.MaxRecordBytes > LargestMaxRecordBytes:
-		problem = fmt.Sprintf("MaxRecordBytes is %d; use 1 to %d", c.MaxRecordBytes, LargestMaxRecordBytes)
-	default:
-		return nil
-	}
-	return errs.New(errs.Invalid, "topic %s: %s", name, problem)
-}
-
-// validateName applies Kafka's rule, so that any topic can be moved to Kafka.
-func validateName(name string) error {
-	illegal := strings.ContainsFunc(name, func(r rune) bool {
-		letter := 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z'
-		return !letter && (r < '0' || r > '9') && r != '.' && r != '_' && r != '-'
-	})
-	if illegal || name == "" || name == "." || name == ".." || len(name) > maxNameLen {
-		return errs.New(errs.Invalid,
-			`%.300q is not a topic name; use 1 to %d ASCII letters, digits, '.', '_' and '-', other than "." and ".."`,
-			name, maxNameLen)
-	}
-	return nil
+func (c Config) WithDefaults() Config {
+	c.Partitions = cmp.Or(c.Partitions, 1)
+	c.RetainFor = cmp.Or(c.RetainFor, Forever)
+	c.RetainBytes = cmp.Or(c.RetainBytes, Forever)
+	c.RetainTombstonesFor = cmp.Or(c.RetainTombstonesFor, 24*time.Hour)
+	c.MinDirtyRatio = cmp.Or(c.MinDirtyRatio, 0.5)
+	c.Compression = cmp.Or(c.Compression, Snappy)
+	c.MaxRecordBytes = cmp.Or(c.MaxRecordBytes, 16<<20)
+	return c
 }

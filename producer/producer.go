@@ -7,9 +7,9 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/typed"
-	"github.com/streambed/streambed/log"
 )
 
 const defaultMaxBufferedBytes = 32 << 20
@@ -55,7 +55,7 @@ func New[K, V any](db *streambed.DB, topic streambed.Topic[K, V], opts *Options)
 	if len(opts.Name) > maxNameBytes {
 		return nil, errs.New(errs.Invalid, "producer: Name has %d bytes; use at most %d", len(opts.Name), maxNameBytes)
 	}
-	checked, err := typed.New(topic.Name, topic.Key, topic.Value, log.Config(topic.Config), topic.Partitioner)
+	checked, err := typed.New(topic.Name, topic.Key, topic.Value, topic.Config, topic.Partitioner)
 	if err != nil {
 		return nil, err
 	}
@@ -107,7 +107,7 @@ func (p *Producer[K, V]) SendBatch(ctx context.Context, messages ...streambed.Me
 }
 
 func (p *Producer[K, V]) enqueueBatch(ctx context.Context, number int64, messages []streambed.Message[K, V],
-) (*flight, []log.Slot, error) {
+) (*flight, []topiclog.Slot, error) {
 	buffer := typed.NewBuffer()
 	defer buffer.Free()
 	for i := range messages {
@@ -115,12 +115,12 @@ func (p *Producer[K, V]) enqueueBatch(ctx context.Context, number int64, message
 		if err := p.typed.Encode(buffer, p.queue.topic, m, p.queue.db.Clock()); err != nil {
 			return nil, nil, fmt.Errorf("%w (message %d of the batch)", err, i)
 		}
-		if buffer.Size > typed.MaxAtomicBytes {
+		if buffer.Size > engine.MaxAtomicBytes {
 			return nil, nil, errs.New(errs.TooLarge,
-				"topic %s: a batch is over the limit of %d bytes; split it, or use Enqueue", p.typed.Spec.Name, typed.MaxAtomicBytes)
+				"topic %s: a batch is over the limit of %d bytes; split it, or use Enqueue", p.typed.Spec.Name, engine.MaxAtomicBytes)
 		}
 	}
-	slots := make([]log.Slot, len(messages))
+	slots := make([]topiclog.Slot, len(messages))
 	f, err := p.queue.add(ctx, send{number: number, records: buffer.Records, size: buffer.Size}, slots)
 	return f, slots, err
 }
@@ -139,7 +139,7 @@ func (p *Producer[K, V]) enqueue(ctx context.Context, m *streambed.Message[K, V]
 	}
 	var (
 		record [1]typed.Placed
-		slot   [1]log.Slot
+		slot   [1]topiclog.Slot
 	)
 	if err := p.typed.Place(&record[0], scratch, p.queue.topic, (*typed.Message[K, V])(m), p.queue.db.Clock()); err != nil {
 		return Receipt{}, err

@@ -9,10 +9,10 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/wake"
 	"github.com/streambed/streambed/internal/typed"
-	"github.com/streambed/streambed/log"
 )
 
 // maxFlightBytes is where a flight stops taking records. Larger commits are no
@@ -25,9 +25,9 @@ const maxFlightBytes = 4 << 20
 // the disk is slow.
 type queue struct {
 	db    *engine.DB
-	topic *log.Topic
+	topic *topiclog.Topic
 	// writer is how the producer declared the topic.
-	writer log.Declaration
+	writer topiclog.Declaration
 	// sequence is nil unless the producer has a name.
 	sequence *sequence
 
@@ -53,7 +53,7 @@ type queue struct {
 	}
 }
 
-func startQueue(db *engine.DB, topic *log.Topic, writer log.Declaration, name string, capacity int) (q *queue, err error) {
+func startQueue(db *engine.DB, topic *topiclog.Topic, writer topiclog.Declaration, name string, capacity int) (q *queue, err error) {
 	q = &queue{
 		db: db, topic: topic, writer: writer, capacity: int64(capacity), line: semaphore.NewWeighted(1),
 		freed: wake.New(), waiting: wake.New(), stopped: make(chan struct{}),
@@ -87,7 +87,7 @@ type send struct {
 // add puts all of s in one flight, and fills in a slot for each record.
 // With no records there is no flight. For a repeated number it returns ErrDuplicate,
 // and the flight to wait for if the first may not have landed.
-func (q *queue) add(ctx context.Context, s send, slots []log.Slot) (*flight, error) {
+func (q *queue) add(ctx context.Context, s send, slots []topiclog.Slot) (*flight, error) {
 	weight := min(int64(s.size), q.capacity)
 	if err := q.lockWithRoom(ctx, weight); err != nil {
 		return nil, err
@@ -127,7 +127,7 @@ func (q *queue) add(ctx context.Context, s send, slots []log.Slot) (*flight, err
 	}
 	for i := range s.records {
 		r := &s.records[i]
-		slots[i] = f.records.Add(r.Partition, &r.Record)
+		slots[i] = f.records.Add(r.Partition, &r.Entry)
 	}
 	q.mu.Unlock()
 

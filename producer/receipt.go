@@ -6,8 +6,8 @@ import (
 	"errors"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
-	"github.com/streambed/streambed/log"
 )
 
 // ErrPending is returned by a wait whose context ended while its records were on
@@ -18,7 +18,7 @@ var ErrPending = errors.New("streambed: the commit is still under way")
 // A Receipt stands for an enqueued record. It can be copied, or dropped.
 type Receipt struct {
 	flight *flight
-	slot   log.Slot
+	slot   topiclog.Slot
 	// repeat says that nothing was taken; flight, if set, may hold the first send.
 	repeat bool
 }
@@ -44,7 +44,7 @@ func (r Receipt) Wait(ctx context.Context) (position streambed.Position, err err
 
 // A flight is the records that travel in one commit.
 type flight struct {
-	records *log.Append
+	records *topiclog.Append
 	weight  int64   // its share of the buffer
 	numbers numbers // as of its last send
 	done    chan struct{}

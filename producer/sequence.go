@@ -10,9 +10,9 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/store"
-	"github.com/streambed/streambed/log"
 )
 
 const (
@@ -79,7 +79,7 @@ type sequence struct {
 	unclaim   func()
 }
 
-func openSequence(db *engine.DB, topic *log.Topic, name string) (*sequence, numbers, error) {
+func openSequence(db *engine.DB, topic *topiclog.Topic, name string) (*sequence, numbers, error) {
 	unclaim, ok := db.Claim("producer " + strconv.FormatUint(topic.ID(), 10) + " " + name)
 	if !ok {
 		return nil, numbers{}, errs.New(errs.InUse, "topic %s already has a producer named %s; close it first, or use another name",

@@ -8,7 +8,6 @@ import (
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/typed"
-	"github.com/streambed/streambed/log"
 	"github.com/streambed/streambed/streams"
 )
 
@@ -44,7 +43,7 @@ func readNew[K, V any](d *Driver, topic streambed.Topic[K, V]) (found []committe
 	if err := db.Err(); err != nil {
 		return nil, err
 	}
-	codecs, err := typed.New(topic.Name, topic.Key, topic.Value, log.Config(topic.Config), topic.Partitioner)
+	codecs, err := typed.New(topic.Name, topic.Key, topic.Value, topic.Config, topic.Partitioner)
 	if err != nil {
 		return nil, err
 	}
@@ -67,7 +66,7 @@ func readNew[K, V any](d *Driver, topic streambed.Topic[K, V]) (found []committe
 				break
 			}
 			r := streambed.Record[K, V]{Topic: topic.Name, Position: streambed.Position{Partition: p, Offset: raw.Offset}}
-			if failure := codecs.Decode(p, &raw.Record, (*typed.Message[K, V])(&r.Message)); failure != nil {
+			if failure := codecs.Decode(p, &raw.Entry, (*typed.Message[K, V])(&r.Message)); failure != nil {
 				return nil, (*streambed.DecodeError)(failure)
 			}
 			found = append(found, committed[K, V]{r, raw.Commit})

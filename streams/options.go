@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/log"
 	"github.com/streambed/streambed/streams/internal/flow"
@@ -112,7 +113,7 @@ func (o *Options) resolve(t *Topology) (run.Options, error) {
 	var letters string
 	if o.OnFailure == DeadLetter && t != nil {
 		letters = cmp.Or(o.DeadLetterTopic, run.DeadLetterName(t.name))
-		mistakes = append(mistakes, log.Validate(letters, log.Config{}))
+		mistakes = append(mistakes, topiclog.Validate(letters, log.Config{}))
 		_, isStream := t.sources[sourceKey{letters, false}]
 		_, isTable := t.sources[sourceKey{letters, true}]
 		refuse(isStream || isTable, "DeadLetterTopic is %s, which the application reads; name another", letters)

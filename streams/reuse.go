@@ -4,6 +4,7 @@ import (
 	"reflect"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/log"
 	"github.com/streambed/streambed/streams/internal/run"
 )
@@ -74,9 +75,9 @@ func (use sourceUse) again(topic declaration, alike bool) {
 	if reader.Source == nil { // it is a table's step
 		reader = reader.Inputs[0]
 	}
-	err := log.Validate(topic.name, topic.config)
+	err := topiclog.Validate(topic.name, topic.config)
 	if err == nil {
-		reader.Source.Config, err = log.Merge(topic.name, reader.Source.Config, topic.config)
+		reader.Source.Config, err = topiclog.Merge(topic.name, reader.Source.Config, topic.config)
 	}
 	use.step.check(err)
 }

@@ -4,7 +4,7 @@ import (
 	"sync"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/log"
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/streams/internal/flow"
 	"github.com/streambed/streambed/streams/internal/op"
 	"github.com/streambed/streambed/streams/internal/run"
@@ -18,7 +18,7 @@ func (s KStream[K, V]) To(topic streambed.Topic[K, V]) {
 	next := s.step.then("to " + topic.Name)
 	checked, ok := checkTopic(next, &topic)
 	if ok {
-		next.node.Sinks = []log.Declaration{checked.Spec.Declaration}
+		next.node.Sinks = []topiclog.Declaration{checked.Spec.Declaration}
 	}
 	next.node.Build = func(g *run.Graph, site *op.Site) {
 		sink := run.Declared(g, checked)

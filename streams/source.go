@@ -7,7 +7,6 @@ import (
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine/apps/layout"
 	"github.com/streambed/streambed/internal/typed"
-	"github.com/streambed/streambed/log"
 	"github.com/streambed/streambed/streams/internal/flow"
 	"github.com/streambed/streambed/streams/internal/op"
 	"github.com/streambed/streambed/streams/internal/run"
@@ -103,7 +102,7 @@ func checkTopic[K, V any](s step, topic *streambed.Topic[K, V]) (*typed.Topic[K,
 
 //go:noinline
 func typedTopic[K, V any](topic *streambed.Topic[K, V]) (*typed.Topic[K, V], error) {
-	checked, err := typed.New(topic.Name, topic.Key, topic.Value, log.Config(topic.Config), topic.Partitioner)
+	checked, err := typed.New(topic.Name, topic.Key, topic.Value, topic.Config, topic.Partitioner)
 	return &checked, err
 }
 
@@ -111,7 +110,7 @@ func read[K, V any](o options, topic streambed.Topic[K, V], role run.Role) KStre
 	checked, _ := checkTopic(o.step, &topic)
 	times := timing[K, V](o)
 	o.step.node.Source = &run.SourceSpec{
-		Topic: topic.Name, Role: role, Config: log.Config(topic.Config), Types: checked.Spec.Types, Find: checked.Spec.IfExists,
+		Topic: topic.Name, Role: role, Config: topic.Config, Types: checked.Spec.Types, Find: checked.Spec.IfExists,
 	}
 	yields(o.step, func(g *run.Graph, site *op.Site) *flow.Pipe[K, V] { return run.Read(g, site, checked, times) })
 	return KStream[K, V]{step: o.step, keys: keysBy(topic.Key), values: &valueForm[V]{topic.Value}}

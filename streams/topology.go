@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/streambed/streambed/internal/engine/apps/layout"
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/log"
 	"github.com/streambed/streambed/streams/internal/op"
@@ -118,7 +119,7 @@ func yields[T any](s step, build func(g *run.Graph, site *op.Site) T) {
 func (o options) keeps(name string, schema layout.Schema) {
 	s := o.step
 	logged, _ := option[bool](o, changelogOption)
-	if log.Validate(name, log.Config{}) != nil {
+	if topiclog.Validate(name, log.Config{}) != nil {
 		s.refuse("%.300q is not a store's name; use 1 to 249 ASCII letters, digits, '.', '_' and '-'", name)
 	}
 	if t := s.topology; t != nil {
@@ -148,7 +149,7 @@ func (t *Topology) validate() error {
 	}
 	mistakes := slices.Clone(t.mistakes)
 	refuse := func(format string, args ...any) { mistakes = append(mistakes, errs.New(errs.Invalid, format, args...)) }
-	if log.Validate(t.name, log.Config{}) != nil {
+	if topiclog.Validate(t.name, log.Config{}) != nil {
 		refuse("%.300q is not an application's name; use 1 to 249 ASCII letters, digits, '.', '_' and '-'", t.name)
 	}
 	if len(t.nodes) == 0 {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine"
-	"github.com/streambed/streambed/log"
+	"github.com/streambed/streambed/internal/engine/topiclog"
 )
 
 func compactCommand(c *cli) *cobra.Command {
@@ -27,7 +27,7 @@ never been written to, it asks first.`,
 		RunE: func(cmd *cobra.Command, topics []string) error {
 			return c.change(func(db *streambed.DB) (err error) {
 				if len(topics) == 0 {
-					topics = mapped(logOf(db).Topics(), (*log.Topic).Name)
+					topics = mapped(logOf(db).Topics(), (*topiclog.Topic).Name)
 				} else {
 					_, err = findTopic(db, topics[0])
 				}
@@ -66,7 +66,7 @@ func (c *cli) compact(ctx context.Context, db *streambed.DB, topic string) error
 	}
 	cleaner := (*engine.DB)(db).Cleaner()
 	removed := func() string {
-		p := cleaner.Progress(t)
+		p := cleaner.Stats(t)
 		return "removed " + counted(p.RemovedRecords, "record") + " and " + formatSize(max(0, p.RemovedBytes))
 	}
 	stop := c.progress(func() string { return "Compacting " + topic + ": " + removed() })
@@ -138,7 +138,7 @@ func (c *cli) erase(ctx context.Context, topic, typed string) error {
 
 // findKey returns the encodings of a typed key that t has, and the number of their records.
 // With no record it returns the likeliest, of which files may still hold some that were removed.
-func findKey(ctx context.Context, t *log.Topic, typed string) (keys []string, total int64, _ error) {
+func findKey(ctx context.Context, t *topiclog.Topic, typed string) (keys []string, total int64, _ error) {
 	s := newScan(t)
 	if err := s.onlyKey(ctx, typed); err != nil {
 		return nil, 0, err

@@ -14,6 +14,7 @@ import (
 	"github.com/streambed/streambed/cmd/streambed/internal/records"
 	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/engine/group"
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/render"
 	"github.com/streambed/streambed/log"
 )
@@ -119,7 +120,7 @@ func (c *consumption) consume(ctx context.Context, db *streambed.DB) error {
 }
 
 // plan turns the flags into which records pass, and where to look for them.
-func (c *consumption) plan(ctx context.Context, db *streambed.DB, t *log.Topic) (*scan, []span, error) {
+func (c *consumption) plan(ctx context.Context, db *streambed.DB, t *topiclog.Topic) (*scan, []span, error) {
 	s, from := newScan(t), earliest
 	if c.since != nil {
 		s.since, from = c.since.UnixMilli(), place{group.AtTime(*c.since)}
@@ -190,7 +191,7 @@ type printer struct {
 	printed  atomic.Int64
 }
 
-func (c *consumption) newPrinter(t *log.Topic) *printer {
+func (c *consumption) newPrinter(t *topiclog.Topic) *printer {
 	p := &printer{
 		w: bufio.NewWriterSize(allOrNothing{c.stdout}, 64<<10), whole: c.format == "records", terminal: isTerminal(c.stdout),
 		next: make([]int64, t.Partitions()),
@@ -203,7 +204,7 @@ func (c *consumption) newPrinter(t *log.Topic) *printer {
 // print reports whether the output still works. If not, flushing it gives the error.
 func (p *printer) print(partition int, r *log.Record) bool {
 	if p.whole {
-		p.line = p.topic.Append(p.line[:0], partition, &r.Record)
+		p.line = p.topic.Append(p.line[:0], partition, &r.Entry)
 	} else {
 		p.line = appendValue(p.line[:0], render.Show(p.topic.Codecs.Value, r.Value))
 	}

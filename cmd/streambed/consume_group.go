@@ -11,7 +11,7 @@ import (
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/engine/group"
-	"github.com/streambed/streambed/log"
+	"github.com/streambed/streambed/internal/engine/topiclog"
 )
 
 func (c *consumption) checkGroupFlags(cmd *cobra.Command) error {
@@ -58,7 +58,7 @@ func (c *consumption) checkGroup(db *streambed.DB) error {
 // resume moves each span up to the group's offset. It fails, before anything is printed, if
 // the group has missed records or deletions. Nothing is cleaned while the command runs, so
 // one look is enough.
-func (c *consumption) resume(groups *group.Groups, t *log.Topic, spans []span) error {
+func (c *consumption) resume(groups *group.Groups, t *topiclog.Topic, spans []span) error {
 	var (
 		trimmed []string // partitions
 		lost    int64
@@ -96,7 +96,7 @@ func (c *consumption) resetCommand(flags ...string) string {
 
 // commit moves the group past what was printed, in all partitions at once. A file is synced
 // first, so that a power cut cannot keep the offsets and lose the lines.
-func (c *consumption) commit(ctx context.Context, db *engine.DB, t *log.Topic, next []int64) error {
+func (c *consumption) commit(ctx context.Context, db *engine.DB, t *topiclog.Topic, next []int64) error {
 	var offsets []group.Offset
 	for partition, offset := range next {
 		if offset == 0 {

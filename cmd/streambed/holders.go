@@ -7,7 +7,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine"
-	"github.com/streambed/streambed/log"
+	"github.com/streambed/streambed/internal/engine/topiclog"
 )
 
 // A holderView is an application or a push that compaction of a topic waits for, as --json prints it.
@@ -29,7 +29,7 @@ func newHolderView(h streambed.Holder) holderView {
 	return v
 }
 
-func holdersOf(db *streambed.DB, t *log.Topic) []holderView {
+func holdersOf(db *streambed.DB, t *topiclog.Topic) []holderView {
 	views := []holderView{}
 	for _, h := range (*engine.DB)(db).Cleaner().Holders(t) {
 		views = append(views, newHolderView(streambed.Holder(h)))

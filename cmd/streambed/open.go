@@ -9,8 +9,8 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/store"
-	"github.com/streambed/streambed/log"
 )
 
 const dirVariable = "STREAMBED_DIR"
@@ -106,10 +106,10 @@ func (e noDatabase) Error() string {
 }
 
 // logOf returns db's topics as bytes.
-func logOf(db *streambed.DB) *log.Log { return (*engine.DB)(db).Log() }
+func logOf(db *streambed.DB) *topiclog.Log { return (*engine.DB)(db).Log() }
 
 // findTopic returns a topic that a command needs to exist.
-func findTopic(db *streambed.DB, name string) (*log.Topic, error) {
+func findTopic(db *streambed.DB, name string) (*topiclog.Topic, error) {
 	t, err := logOf(db).Topic(name)
 	if errors.Is(err, streambed.ErrNotFound) {
 		return nil, fmt.Errorf("there is no topic %s; 'streambed topic list' shows those that exist", oneLine(name))

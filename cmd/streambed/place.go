@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/streambed/streambed/internal/engine/group"
-	"github.com/streambed/streambed/log"
+	"github.com/streambed/streambed/internal/engine/topiclog"
 )
 
 // A place is where in each partition a command is to act. The zero place was not given.
@@ -65,7 +65,7 @@ type span struct {
 }
 
 // spansFrom returns a span from a place to the end of each of the partitions, or of all, in order.
-func spansFrom(ctx context.Context, t *log.Topic, partitions []int, from place) ([]span, error) {
+func spansFrom(ctx context.Context, t *topiclog.Topic, partitions []int, from place) ([]span, error) {
 	partitions = slices.Compact(slices.Sorted(slices.Values(group.OrAll(partitions, t))))
 	if from.IsOffset() && len(partitions) > 1 {
 		return nil, fmt.Errorf("each partition of topic %s has its own offsets; choose one with --partition", t.Name())

@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"github.com/streambed/streambed/cmd/streambed/internal/load"
-	"github.com/streambed/streambed/log"
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/partition"
 )
 
@@ -55,7 +55,7 @@ func (l *loader) checkPlacement(ctx context.Context, t *loadTarget, n int) error
 
 // movesKeys reports whether a key among the first records of t's partitions hashes to
 // another of n partitions. None does in a restored topic that gets its old number back.
-func movesKeys(ctx context.Context, t *log.Topic, n int) (bool, error) {
+func movesKeys(ctx context.Context, t *topiclog.Topic, n int) (bool, error) {
 	const sampled = 1000
 	spans, err := spansFrom(ctx, t, nil, earliest)
 	if err != nil {

@@ -7,13 +7,14 @@ import (
 	"math"
 	"slices"
 
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/render"
 	"github.com/streambed/streambed/log"
 )
 
 // A scan finds the records of a topic that pass a filter.
 type scan struct {
-	topic        *log.Topic
+	topic        *topiclog.Topic
 	since, until int64    // Unix milliseconds; until itself is outside
 	keys         [][]byte // nil for any key
 
@@ -22,7 +23,9 @@ type scan struct {
 	home    int
 }
 
-func newScan(t *log.Topic) *scan { return &scan{topic: t, since: math.MinInt64, until: math.MaxInt64} }
+func newScan(t *topiclog.Topic) *scan {
+	return &scan{topic: t, since: math.MinInt64, until: math.MaxInt64}
+}
 
 // onlyKey narrows the scan to a key as a person typed it, which may have several encodings.
 func (s *scan) onlyKey(ctx context.Context, text string) (err error) {

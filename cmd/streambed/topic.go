@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/log"
+	"github.com/streambed/streambed/internal/engine/topiclog"
 )
 
 func topicCommand(c *cli) *cobra.Command {
@@ -30,7 +30,7 @@ func topicCreateCommand(c *cli) *cobra.Command {
 	settings := settingsFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		name, config := args[0], settings.config()
-		if err := log.Validate(name, log.Config(config)); err != nil { // before a database is made for it
+		if err := topiclog.Validate(name, config); err != nil { // before a database is made for it
 			return usageError{err}
 		}
 		return c.withoutCleaning(func(db *streambed.DB) error {
@@ -71,7 +71,7 @@ database open, or with 'streambed compact'.`,
 			if err != nil {
 				return err
 			}
-			before, after := streambed.TopicConfig(t.Config()), streambed.TopicConfig(t.Config())
+			before, after := t.Config(), t.Config()
 			settings.apply(&after)
 			if after.Partitions > before.Partitions {
 				if keysMove, err = movesKeys(ctx, t, after.Partitions); err != nil {

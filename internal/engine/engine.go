@@ -12,12 +12,12 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/streambed/streambed/compact"
+	"github.com/streambed/streambed/internal/engine/cleaner"
 	"github.com/streambed/streambed/internal/engine/group"
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/clock"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/store"
-	"github.com/streambed/streambed/log"
 )
 
 const defaultCacheBytes = 32 << 20
@@ -25,9 +25,9 @@ const defaultCacheBytes = 32 << 20
 // A DB is an open database.
 type DB struct {
 	store   *store.Store
-	log     *log.Log
+	log     *topiclog.Log
 	groups  *group.Groups
-	cleaner *compact.Cleaner
+	cleaner *cleaner.Cleaner
 	clock   clock.Clock
 	logger  *slog.Logger
 
@@ -81,13 +81,13 @@ func (db *DB) start(cleanInBackground bool) (err error) {
 	if err := db.loadTimeline(); err != nil {
 		return err
 	}
-	if db.log, err = log.Open(db.store); err != nil {
+	if db.log, err = topiclog.Open(db.store); err != nil {
 		return err
 	}
 	if db.groups, err = group.Open(db.store); err != nil {
 		return err
 	}
-	if db.cleaner, err = compact.Start(db.store, db.log, db.groups, db.timeline, db.logger, cleanInBackground); err != nil {
+	if db.cleaner, err = cleaner.Start(db.store, db.log, db.groups, db.timeline, db.logger, cleanInBackground); err != nil {
 		return err
 	}
 	db.stopWatching = db.timeline.Watch(db.clockStepped)
@@ -98,13 +98,13 @@ func (db *DB) start(cleanInBackground bool) (err error) {
 func (db *DB) Store() *store.Store { return db.store }
 
 // Log returns the topics.
-func (db *DB) Log() *log.Log { return db.log }
+func (db *DB) Log() *topiclog.Log { return db.log }
 
 // Groups returns the consumer groups.
 func (db *DB) Groups() *group.Groups { return db.groups }
 
 // Cleaner returns what applies retention and compaction.
-func (db *DB) Cleaner() *compact.Cleaner { return db.cleaner }
+func (db *DB) Cleaner() *cleaner.Cleaner { return db.cleaner }
 
 // Clock returns the source of wall time.
 func (db *DB) Clock() clock.Clock { return db.clock }
@@ -222,6 +222,6 @@ func (db *DB) DeleteTopic(ctx context.Context, name string) error {
 }
 
 // Deletion returns the ops that delete a topic.
-func (db *DB) Deletion(t *log.Topic) []store.Op {
+func (db *DB) Deletion(t *topiclog.Topic) []store.Op {
 	return []store.Op{t.Deletion(), db.groups.Forget(t), store.Funcs{OnPublish: func() { db.cleaner.Deleted(t) }}}
 }

@@ -3,8 +3,8 @@ package engine
 import (
 	"context"
 
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/store"
-	"github.com/streambed/streambed/log"
 )
 
 var clusterKey = append(store.Meta.Key(), "cluster"...)
@@ -16,7 +16,7 @@ func (db *DB) ClusterID(ctx context.Context) (string, error) {
 	load := func(*store.Writer) (err error) {
 		var ok bool
 		if id, ok, err = db.store.Get(clusterKey); !ok {
-			id = []byte(log.NewUID().String())
+			id = []byte(topiclog.NewUID().String())
 		}
 		return err
 	}

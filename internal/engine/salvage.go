@@ -4,15 +4,15 @@ import (
 	"context"
 	"errors"
 
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/store"
-	"github.com/streambed/streambed/log"
 )
 
 // Salvage copies what is readable in from into a new database. The cleaner's marks
 // are left behind, which only has it start over.
 func Salvage(ctx context.Context, from, into string, opts store.Options) (store.Report, error) {
 	return store.Salvage(ctx, from, into, withDefaults(opts), func(remains *store.Remains, put store.Put) error {
-		if err := log.Salvage(ctx, remains, put); err != nil {
+		if err := topiclog.Salvage(ctx, remains, put); err != nil {
 			return err
 		}
 		if err := remains.Scan(ctx, clockKey, put); err != nil {

@@ -6,11 +6,14 @@ import (
 	"errors"
 	"sync"
 
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/store"
-	"github.com/streambed/streambed/internal/typed"
 	"github.com/streambed/streambed/log"
 )
+
+// MaxAtomicBytes bounds the records of one atomic batch or transaction.
+const MaxAtomicBytes = 256 << 20
 
 // maxConditions bounds a transaction's expectations and consumer offsets, each of
 // which is checked under the commit lock.
@@ -24,7 +27,7 @@ type Tx struct {
 
 	mu         sync.Mutex
 	ops        []store.Op
-	appends    map[*log.Topic]*log.Append
+	appends    map[*topiclog.Topic]*topiclog.Append
 	size       int
 	conditions int
 	outcomes   []func(err error)
@@ -118,26 +121,25 @@ func (tx *Tx) AddConditions(n int, op store.Op) error {
 // OnOutcome has tell called before Update returns, with nil if it committed.
 func (tx *Tx) OnOutcome(tell func(err error)) { tx.outcomes = append(tx.outcomes, tell) }
 
-// Append adds the one record of buffer to a topic.
-func (tx *Tx) Append(t *log.Topic, writer *log.Declaration, buffer *typed.Buffer) (log.Slot, error) {
-	if tx.size+buffer.Size > typed.MaxAtomicBytes {
-		return log.Slot{}, errs.New(errs.TooLarge, "a transaction is over the limit of %d bytes; split it", typed.MaxAtomicBytes)
+// Append adds a record that takes about size bytes to a topic.
+func (tx *Tx) Append(t *topiclog.Topic, writer *topiclog.Declaration, partition int, r *log.Entry, size int) (topiclog.Slot, error) {
+	if tx.size+size > MaxAtomicBytes {
+		return topiclog.Slot{}, errs.New(errs.TooLarge, "a transaction is over the limit of %d bytes; split it", MaxAtomicBytes)
 	}
-	tx.size += buffer.Size
+	tx.size += size
 	records := tx.appends[t]
 	if records == nil {
 		if tx.appends == nil {
-			tx.appends = map[*log.Topic]*log.Append{}
+			tx.appends = map[*topiclog.Topic]*topiclog.Append{}
 		}
 		records = t.NewAppend()
 		tx.appends[t] = records
 		tx.Add(records)
 	}
 	if err := records.WrittenBy(writer); err != nil {
-		return log.Slot{}, err
+		return topiclog.Slot{}, err
 	}
-	r := &buffer.Records[0]
-	slot := records.Add(r.Partition, &r.Record)
+	slot := records.Add(partition, r)
 	slot.Compress()
 	return slot, nil
 }

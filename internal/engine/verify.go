@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/streambed/streambed/log"
+	"github.com/streambed/streambed/internal/engine/topiclog"
 )
 
 // Verify checks the files, and then the log that they hold.
@@ -18,6 +18,6 @@ func (db *DB) Verify(ctx context.Context) error {
 		return errors.Join(append(damage, err)...)
 	}
 	defer snapshot.Close()
-	more, err := log.Verify(ctx, db.store, snapshot)
+	more, err := topiclog.Verify(ctx, db.store, snapshot)
 	return errors.Join(append(append(damage, more...), err)...)
 }

@@ -6,7 +6,7 @@ import (
 	"unsafe"
 
 	"github.com/streambed/streambed/codec"
-	"github.com/streambed/streambed/internal/ground/batch"
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/clock"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/pool"
@@ -15,8 +15,6 @@ import (
 )
 
 const (
-	// MaxAtomicBytes bounds the records of one atomic batch or transaction.
-	MaxAtomicBytes = 256 << 20
 	// recordOverheadBytes stands for a record's framing, so that even empty
 	// records fill a buffer.
 	recordOverheadBytes = 16
@@ -38,7 +36,7 @@ type Buffer struct {
 // A Placed is a record with its partition. It aliases its Buffer, and the
 // headers and strings of its message.
 type Placed struct {
-	batch.Record
+	log.Entry
 	Partition int
 }
 
@@ -62,10 +60,10 @@ func (b *Buffer) Free() {
 }
 
 // Size is about how many bytes the record will take, uncompressed.
-func (r *Placed) Size() int { return r.Record.Size() + recordOverheadBytes + 2*len(r.Headers) }
+func (r *Placed) Size() int { return r.Entry.Size() + recordOverheadBytes + 2*len(r.Headers) }
 
 // Encode adds m to b, or says why topic cannot take it and adds nothing.
-func (t *Topic[K, V]) Encode(b *Buffer, topic *log.Topic, m *Message[K, V], now clock.Clock) error {
+func (t *Topic[K, V]) Encode(b *Buffer, topic *topiclog.Topic, m *Message[K, V], now clock.Clock) error {
 	var r Placed
 	if err := t.Place(&r, b, topic, m, now); err != nil {
 		return err
@@ -89,7 +87,7 @@ func (s *Spec) keep(b *Buffer, r *Placed) {
 // Place makes r of m, or says why topic cannot take it. The record aliases the strings
 // and bytes of m that are stored as they are. Other fields are encoded into scratch,
 // which may be nil if the topic is Verbatim.
-func (t *Topic[K, V]) Place(r *Placed, scratch *Buffer, topic *log.Topic, m *Message[K, V], now clock.Clock) (err error) {
+func (t *Topic[K, V]) Place(r *Placed, scratch *Buffer, topic *topiclog.Topic, m *Message[K, V], now clock.Clock) (err error) {
 	if r.Time, err = t.Spec.timeOf(m.Time, now); err != nil {
 		return err
 	}
@@ -107,7 +105,7 @@ func (t *Topic[K, V]) Place(r *Placed, scratch *Buffer, topic *log.Topic, m *Mes
 	if r.Partition, err = t.Spec.place(topic, r.Key, m.To); err != nil {
 		return err
 	}
-	return topic.Admit(r.Partition, &r.Record)
+	return topic.Admit(r.Partition, &r.Entry)
 }
 
 func (s *Spec) timeOf(given time.Time, now clock.Clock) (millis int64, err error) {
@@ -193,7 +191,7 @@ func appendField[T any](data []byte, c codec.Codec[T], v T) (extended, field []b
 	return data, data[start:len(data):len(data)], nil
 }
 
-func (s *Spec) place(topic *log.Topic, key []byte, choice partition.Choice) (int, error) {
+func (s *Spec) place(topic *topiclog.Topic, key []byte, choice partition.Choice) (int, error) {
 	chosen, explicit := choice.Get()
 	if explicit && (key == nil || !pinsKeys(topic.Config())) {
 		return chosen, nil

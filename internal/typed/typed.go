@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed/codec"
-	"github.com/streambed/streambed/internal/ground/batch"
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/clock"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/shape"
@@ -52,7 +52,7 @@ type Topic[K, V any] struct {
 
 // A Spec is the part of a Topic that has no types.
 type Spec struct {
-	log.Declaration
+	topiclog.Declaration
 	partitioner        partition.Func
 	keyForm, valueForm form
 }
@@ -73,7 +73,7 @@ func New[K, V any](name string, key codec.Codec[K], value codec.Codec[V], config
 type named interface{ Name() string }
 
 func (s *Spec) check(key, value named, keyErr, valueErr error) error {
-	if err := log.Validate(s.Name, s.Config); err != nil {
+	if err := topiclog.Validate(s.Name, s.Config); err != nil {
 		return err
 	}
 	if keyErr != nil {
@@ -83,7 +83,7 @@ func (s *Spec) check(key, value named, keyErr, valueErr error) error {
 		return errs.New(errs.Invalid, "topic %s: value: %w", s.Name, valueErr)
 	}
 	s.KeyCodec, s.ValueCodec = key.Name(), value.Name()
-	s.Types = log.Types{Key: shape.Of(key), Value: shape.Of(value)}
+	s.Types = topiclog.Types{Key: shape.Of(key), Value: shape.Of(value)}
 	// A partitioner is not trusted with the memory of a string.
 	if s.valueForm = formOf(value); s.partitioner == nil {
 		s.keyForm = formOf(key)
@@ -95,29 +95,29 @@ func (s *Spec) check(key, value named, keyErr, valueErr error) error {
 func (s *Spec) HasPartitioner() bool { return s.partitioner != nil }
 
 // ForWriting returns the topic, which it creates if need be.
-func (s *Spec) ForWriting(ctx context.Context, l *log.Log) (*log.Topic, error) {
+func (s *Spec) ForWriting(ctx context.Context, l *topiclog.Log) (*topiclog.Topic, error) {
 	return l.Declare(ctx, s.Declaration)
 }
 
 // ForReading returns the topic, which it creates if the reader declares a config.
 // Otherwise a missing topic is an error that matches errs.NotFound.
-func (s *Spec) ForReading(ctx context.Context, l *log.Log) (*log.Topic, error) {
+func (s *Spec) ForReading(ctx context.Context, l *topiclog.Log) (*topiclog.Topic, error) {
 	return s.find(ctx, l, s.Types)
 }
 
 // ForKeys is ForReading for a call that looks a key up, and decodes no value.
-func (s *Spec) ForKeys(ctx context.Context, l *log.Log) (*log.Topic, error) {
-	found, err := s.find(ctx, l, log.Types{})
+func (s *Spec) ForKeys(ctx context.Context, l *topiclog.Log) (*topiclog.Topic, error) {
+	found, err := s.find(ctx, l, topiclog.Types{})
 	if err != nil {
 		return nil, err
 	}
 	return found, found.CheckKey(s.Types.Key)
 }
 
-func (s *Spec) find(ctx context.Context, l *log.Log, types log.Types) (*log.Topic, error) {
+func (s *Spec) find(ctx context.Context, l *topiclog.Log, types topiclog.Types) (*topiclog.Topic, error) {
 	found, err := l.Topic(s.Name)
 	if s.Config != (log.Config{}) && (err == nil || !l.ReadOnly()) {
-		found, err = l.Declare(ctx, log.Declaration{Name: s.Name, Config: s.Config, Reads: true})
+		found, err = l.Declare(ctx, topiclog.Declaration{Name: s.Name, Config: s.Config, Reads: true})
 	}
 	if err == nil {
 		err = found.CheckReader(types)
@@ -129,7 +129,7 @@ func (s *Spec) find(ctx context.Context, l *log.Log, types log.Types) (*log.Topi
 }
 
 // IfExists is ForReading for a reader that waits: a missing topic is nil.
-func (s *Spec) IfExists(ctx context.Context, l *log.Log) (*log.Topic, error) {
+func (s *Spec) IfExists(ctx context.Context, l *topiclog.Log) (*topiclog.Topic, error) {
 	found, err := s.ForReading(ctx, l)
 	if errors.Is(err, errs.NotFound) {
 		return nil, nil
@@ -138,7 +138,7 @@ func (s *Spec) IfExists(ctx context.Context, l *log.Log) (*log.Topic, error) {
 }
 
 // Decode fills m, which must be zero, with memory of its own.
-func (t *Topic[K, V]) Decode(partition int, r *batch.Record, m *Message[K, V]) *DecodeError {
+func (t *Topic[K, V]) Decode(partition int, r *log.Entry, m *Message[K, V]) *DecodeError {
 	m.Time = clock.Time(r.Time)
 	var err error
 	m.NoKey, m.Tombstone, m.Headers = r.Key == nil, r.Value == nil, CloneHeaders(r.Headers)
@@ -158,7 +158,7 @@ func (t *Topic[K, V]) Decode(partition int, r *batch.Record, m *Message[K, V]) *
 // Undecodable describes a record whose key or value its codec refused.
 //
 //go:noinline
-func (s *Spec) Undecodable(partition int, r *batch.Record, field string, err error) *DecodeError {
+func (s *Spec) Undecodable(partition int, r *log.Entry, field string, err error) *DecodeError {
 	return &DecodeError{
 		Topic: s.Name, Partition: partition, Offset: r.Offset, Key: bytes.Clone(r.Key), Value: bytes.Clone(r.Value),
 		Time: clock.Time(r.Time), Headers: CloneHeaders(r.Headers), Err: fmt.Errorf("%s: %w", field, err),

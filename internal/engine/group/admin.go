@@ -6,9 +6,9 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/store"
-	"github.com/streambed/streambed/log"
 )
 
 // Info is streambed.GroupInfo, which documents it.
@@ -71,7 +71,7 @@ func errMissing(name string) error {
 }
 
 // Describe describes a group, with every partition of the topics that it reads.
-func (g *Groups) Describe(l *log.Log, name string) (Info, error) {
+func (g *Groups) Describe(l *topiclog.Log, name string) (Info, error) {
 	v, err := g.view(name)
 	if err != nil {
 		return Info{}, err
@@ -103,7 +103,7 @@ func (g *Groups) Describe(l *log.Log, name string) (Info, error) {
 // lag counts from the first record that is still to be read, so that it is zero
 // if compaction has left none. If that cannot be read it counts from next, since a
 // damaged database is when the figures are wanted most.
-func lag(t *log.Topic, partition int, next, end int64) int64 {
+func lag(t *topiclog.Topic, partition int, next, end int64) int64 {
 	if r, err := t.NewReader(partition, next); err == nil {
 		defer r.MoveTo(end) // returns its buffer
 		if _, err = r.Peek(end); errors.Is(err, errs.Trimmed) {
@@ -116,7 +116,7 @@ func lag(t *log.Topic, partition int, next, end int64) int64 {
 }
 
 // DescribeAll describes every group that has offsets or is in use, by name.
-func (g *Groups) DescribeAll(l *log.Log) ([]Info, error) {
+func (g *Groups) DescribeAll(l *topiclog.Log) ([]Info, error) {
 	var infos []Info
 	for _, name := range g.Names() {
 		if info, err := g.Describe(l, name); err == nil {
@@ -144,7 +144,7 @@ func (g *Groups) Names() []string {
 }
 
 // Reset moves a group that is not in use, in some partitions of t or in all.
-func (g *Groups) Reset(ctx context.Context, name string, t *log.Topic, to Start, partitions []int) error {
+func (g *Groups) Reset(ctx context.Context, name string, t *topiclog.Topic, to Start, partitions []int) error {
 	release, err := g.Hold(name)
 	if err != nil {
 		return err

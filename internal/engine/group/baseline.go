@@ -1,13 +1,13 @@
 package group
 
-import "github.com/streambed/streambed/log"
+import "github.com/streambed/streambed/internal/engine/topiclog"
 
 // Baseline returns the baseline with which a reader of a group begins in a partition:
 // the one that it committed or was given records with, or else the one that suits from. A
 // reader that has no group gives an empty name.
 //
 // An offset that the program gives is one that it saved, so it needs every later tombstone.
-func (g *Groups) Baseline(name string, t *log.Topic, partition int, from Start) log.Baseline {
+func (g *Groups) Baseline(name string, t *topiclog.Topic, partition int, from Start) topiclog.Baseline {
 	deletions := t.Deletions(partition)
 	bounds, _ := t.Bounds(partition) // without the partition, the read fails anyway
 	g.store.RLock()
@@ -22,31 +22,31 @@ func (g *Groups) Baseline(name string, t *log.Topic, partition int, from Start) 
 	case given:
 		return receipt
 	case committed && offset.next == 0 && !offset.baseline.Unread:
-		return log.Baseline{From: offset.baseline.From, Strays: offset.baseline.Strays, Unread: true}
+		return topiclog.Baseline{From: offset.baseline.From, Strays: offset.baseline.Strays, Unread: true}
 	case committed:
 		return offset.baseline
 	case from == Earliest || from == AtOffset(0):
 		return g.unreadBaseline(name, t, deletions)
 	case from.IsOffset():
-		return log.Baseline{}
+		return topiclog.Baseline{}
 	}
-	return deletions.Excuse(log.Baseline{})
+	return deletions.Excuse(topiclog.Baseline{})
 }
 
 // unreadBaseline is for a partition in which a group has no offset. The group began
 // when it did in the topic's other partitions, where it may have met this one's keys.
-func (g *Groups) unreadBaseline(name string, t *log.Topic, deletions log.Deletions) log.Baseline {
+func (g *Groups) unreadBaseline(name string, t *topiclog.Topic, deletions topiclog.Deletions) topiclog.Baseline {
 	if deletions.Strays == 0 {
 		return deletions.Afresh()
 	}
 	for at, offset := range g.offsets[name] {
 		if at.topic == t.ID() && !offset.baseline.Unread && offset.baseline.Strays < deletions.Strays {
-			return log.Baseline{}
+			return topiclog.Baseline{}
 		}
 	}
 	for at, receipt := range g.receipts[name] {
 		if at.topic == t.ID() && receipt.Strays < deletions.Strays {
-			return log.Baseline{}
+			return topiclog.Baseline{}
 		}
 	}
 	return deletions.Afresh()
@@ -54,7 +54,7 @@ func (g *Groups) unreadBaseline(name string, t *log.Topic, deletions log.Deletio
 
 // Sought returns the baseline of a reader that has been sent to s on purpose. It gets
 // past the deletions that it has missed so far.
-func (s Start) Sought(r *log.Reader) log.Baseline {
+func (s Start) Sought(r *topiclog.Reader) topiclog.Baseline {
 	if s == Earliest || s == AtOffset(0) {
 		return r.Deletions().Afresh()
 	}
@@ -62,7 +62,7 @@ func (s Start) Sought(r *log.Reader) log.Baseline {
 }
 
 // movedBaseline is Sought for a group that is moved to o while it has no reader here.
-func movedBaseline(o Offset, before log.Baseline) log.Baseline {
+func movedBaseline(o Offset, before topiclog.Baseline) topiclog.Baseline {
 	deletions := o.Topic.Deletions(o.Partition)
 	bounds, err := o.Topic.Bounds(o.Partition)
 	if err == nil && o.Next <= bounds.Start {

@@ -6,9 +6,9 @@ import (
 	"math"
 	"slices"
 
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/store"
-	"github.com/streambed/streambed/log"
 )
 
 // A group needs the tombstones of all that it was given, committed or not. So before a
@@ -20,28 +20,28 @@ func receiptKey(name string, at place) []byte {
 	return append(store.Receipts.Partition(at.topic, at.partition), name...)
 }
 
-func encodeReceipt(b log.Baseline) []byte {
+func encodeReceipt(b topiclog.Baseline) []byte {
 	value := binary.BigEndian.AppendUint64(nil, uint64(b.From))
 	value = binary.BigEndian.AppendUint64(value, b.Strays)
 	return binary.BigEndian.AppendUint64(value, uint64(b.Given))
 }
 
 func (g *Groups) loadReceipts() error {
-	g.receipts = map[string]map[place]log.Baseline{}
+	g.receipts = map[string]map[place]topiclog.Baseline{}
 	return store.ScanPrefix(g.store, store.Receipts.Key(), func(key, value []byte) error {
 		topic, partition, name, ok := store.SplitPartition(key)
 		if !ok || len(value) != 24 || ValidateName(string(name)) != nil {
 			return errs.New(errs.Corrupt, "the record of what group %.300q was given is damaged", name)
 		}
 		number := binary.BigEndian.Uint64
-		b := log.Baseline{From: int64(number(value)), Strays: number(value[8:]), Given: int64(number(value[16:]))}
+		b := topiclog.Baseline{From: int64(number(value)), Strays: number(value[8:]), Given: int64(number(value[16:]))}
 		g.setReceipt(string(name), place{topic, partition}, b)
 		return nil
 	})
 }
 
 // setReceipt removes the receipt if b is Unread.
-func (g *Groups) setReceipt(name string, at place, b log.Baseline) {
+func (g *Groups) setReceipt(name string, at place, b topiclog.Baseline) {
 	if b.Unread {
 		delete(g.receipts[name], at)
 		if len(g.receipts[name]) == 0 {
@@ -50,7 +50,7 @@ func (g *Groups) setReceipt(name string, at place, b log.Baseline) {
 		return
 	}
 	if g.receipts[name] == nil {
-		g.receipts[name] = map[place]log.Baseline{}
+		g.receipts[name] = map[place]topiclog.Baseline{}
 	}
 	g.receipts[name][at] = b
 	g.noteReader(name, at.topic)
@@ -91,13 +91,13 @@ func (l *Lease) place() place { return place{l.Topic.ID(), l.Partition} }
 func (l *Lease) current() bool { return !l.Revoked() }
 
 // receipt returns what the lease's owner has been given, if a receipt covers that.
-func (l *Lease) receipt() (_ log.Baseline, stored bool) {
+func (l *Lease) receipt() (_ topiclog.Baseline, stored bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.mu.given, l.mu.given.Given > 0
 }
 
-func (l *Lease) setGiven(b log.Baseline) {
+func (l *Lease) setGiven(b topiclog.Baseline) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.mu.given = b
@@ -133,8 +133,8 @@ func (m *Member) BeginAfresh(ctx context.Context, leases []*Lease) error {
 	var receipts []Progress
 	for _, l := range leases {
 		if m.roster.groups.hasReceipt(m.roster.name, l.place()) {
-			l.setGiven(log.Baseline{})
-			receipts = append(receipts, Progress{l, Mark{Baseline: log.Baseline{Unread: true}}})
+			l.setGiven(topiclog.Baseline{})
+			receipts = append(receipts, Progress{l, Mark{Baseline: topiclog.Baseline{Unread: true}}})
 		}
 	}
 	if len(receipts) == 0 {

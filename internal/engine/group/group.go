@@ -12,9 +12,9 @@ import (
 	"sync"
 	"unicode/utf8"
 
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/store"
-	"github.com/streambed/streambed/log"
 )
 
 const maxNameLen = 249
@@ -24,9 +24,9 @@ type Groups struct {
 	store *store.Store
 
 	// These are under the publish lock.
-	offsets  map[string]map[place]stored       // by group
-	receipts map[string]map[place]log.Baseline // by group
-	readers  map[uint64]set                    // by topic: the groups that have had an offset or a receipt in it
+	offsets  map[string]map[place]stored            // by group
+	receipts map[string]map[place]topiclog.Baseline // by group
+	readers  map[uint64]set                         // by topic: the groups that have had an offset or a receipt in it
 	holdings holdings
 
 	// mu is taken last: ops take it under the commit and publish locks.
@@ -48,7 +48,7 @@ type place struct {
 type stored struct {
 	next     int64
 	pushed   bool
-	baseline log.Baseline
+	baseline topiclog.Baseline
 	note     string
 }
 
@@ -94,14 +94,14 @@ func decodeStored(value []byte) (s stored, ok bool) {
 
 // An Offset is how far a group has come in one partition.
 type Offset struct {
-	Topic     *log.Topic
+	Topic     *topiclog.Topic
 	Partition int
 	// Next is the next offset to read.
 	Next int64
 	// Pushed marks the offset of a push.
 	Pushed bool
 	// Baseline is that of the reader, which tells whether it misses a deletion later.
-	Baseline log.Baseline
+	Baseline topiclog.Baseline
 	// Note is what a Kafka client keeps with the offset, as its metadata.
 	Note string
 }
@@ -166,7 +166,7 @@ func ValidateName(name string) error {
 }
 
 // Committed returns a group's durable offset in one partition.
-func (g *Groups) Committed(name string, t *log.Topic, partition int) (next int64, ok bool) {
+func (g *Groups) Committed(name string, t *topiclog.Topic, partition int) (next int64, ok bool) {
 	g.store.RLock()
 	defer g.store.RUnlock()
 	m, ok := g.offsets[name][place{t.ID(), partition}]
@@ -174,7 +174,7 @@ func (g *Groups) Committed(name string, t *log.Topic, partition int) (next int64
 }
 
 // Offsets returns a group's durable offsets in a topic, by partition.
-func (g *Groups) Offsets(name string, t *log.Topic) (offsets []Offset) {
+func (g *Groups) Offsets(name string, t *topiclog.Topic) (offsets []Offset) {
 	g.store.RLock()
 	defer g.store.RUnlock()
 	marks := g.offsets[name]
@@ -213,7 +213,7 @@ func (g *Groups) Move(name string, offsets []Offset) store.Op {
 		OnPublish: func() {
 			commit.Publish()
 			for _, at := range afresh {
-				g.setReceipt(name, at, log.Baseline{Unread: true})
+				g.setReceipt(name, at, topiclog.Baseline{Unread: true})
 			}
 		},
 	}
@@ -279,7 +279,7 @@ func (g *Groups) Delete(name string) store.Op {
 }
 
 // DeleteOffset returns the op that removes a group's offset in one partition.
-func (g *Groups) DeleteOffset(name string, t *log.Topic, partition int) store.Op {
+func (g *Groups) DeleteOffset(name string, t *topiclog.Topic, partition int) store.Op {
 	return store.Funcs{
 		OnApply: func(w *store.Writer) { w.Delete(append(store.Offsets.Partition(t.ID(), partition), name...)) },
 		OnPublish: func() {
@@ -292,12 +292,12 @@ func (g *Groups) DeleteOffset(name string, t *log.Topic, partition int) store.Op
 
 // Forget returns the op that goes with a topic's deletion, which removes the
 // stored offsets itself.
-func (g *Groups) Forget(t *log.Topic) store.Op {
+func (g *Groups) Forget(t *topiclog.Topic) store.Op {
 	return store.Funcs{OnPublish: func() {
 		for name := range g.readers[t.ID()] {
 			for p := range t.Partitions() {
 				delete(g.offsets[name], place{t.ID(), p})
-				g.setReceipt(name, place{t.ID(), p}, log.Baseline{Unread: true})
+				g.setReceipt(name, place{t.ID(), p}, topiclog.Baseline{Unread: true})
 			}
 			if len(g.offsets[name]) == 0 {
 				delete(g.offsets, name)

@@ -7,10 +7,10 @@ import (
 
 	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/engine/group"
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
-	"github.com/streambed/streambed/log"
 )
 
 func wantErr(t *testing.T, err, want error) {
@@ -20,12 +20,12 @@ func wantErr(t *testing.T, err, want error) {
 	}
 }
 
-func open(t *testing.T, disk *disktest.Disk) (*engine.DB, *log.Topic) {
+func open(t *testing.T, disk *disktest.Disk) (*engine.DB, *topiclog.Topic) {
 	t.Helper()
 	db, err := engine.Open("/db", store.Options{FS: disk})
 	wantErr(t, err, nil)
 	t.Cleanup(func() { db.Close() })
-	topic, err := db.Log().Declare(t.Context(), log.Declaration{Name: "t"})
+	topic, err := db.Log().Declare(t.Context(), topiclog.Declaration{Name: "t"})
 	wantErr(t, err, nil)
 	return db, topic
 }
@@ -33,7 +33,7 @@ func open(t *testing.T, disk *disktest.Disk) (*engine.DB, *log.Topic) {
 func TestOffsetsShowOnceDurableAndGoWithTheirTopic(t *testing.T) {
 	disk := disktest.New()
 	db, topic := open(t, disk)
-	want := func(db *engine.DB, topic *log.Topic, want int64) {
+	want := func(db *engine.DB, topic *topiclog.Topic, want int64) {
 		t.Helper()
 		if next, ok := db.Groups().Committed("g", topic, 0); next != want || ok != (want > 0) {
 			t.Errorf("the committed offset is %d (%t), want %d", next, ok, want)

@@ -1,8 +1,8 @@
 package group
 
 import (
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
-	"github.com/streambed/streambed/log"
 )
 
 // A Hold is the sole use of a group.
@@ -16,7 +16,7 @@ type Hold struct {
 // A Guest is a member that belongs to another process.
 type Guest struct {
 	Name       string
-	Partitions map[*log.Topic][]int
+	Partitions map[*topiclog.Topic][]int
 }
 
 // Hold gives the caller sole use of a group until it calls release.

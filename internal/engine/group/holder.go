@@ -9,9 +9,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/store"
-	"github.com/streambed/streambed/log"
 )
 
 // The kinds of holder.
@@ -66,7 +66,7 @@ func (all holdings) remove(name string) {
 }
 
 // holdersOf returns the groups that hold t. It runs under the publish lock.
-func (g *Groups) holdersOf(t *log.Topic) []string {
+func (g *Groups) holdersOf(t *topiclog.Topic) []string {
 	named := g.holdings.byTopic[t.Name()]
 	names := slices.Collect(maps.Keys(named))
 	for name := range g.holdings.broad {
@@ -156,7 +156,7 @@ func (g *Groups) SetHolding(ctx context.Context, name string, h Holding) error {
 
 // Floor returns the offset in a partition from which some group holds the records, or
 // math.MaxInt64.
-func (g *Groups) Floor(t *log.Topic, partition int) int64 {
+func (g *Groups) Floor(t *topiclog.Topic, partition int) int64 {
 	g.store.RLock()
 	defer g.store.RUnlock()
 	floor := int64(math.MaxInt64)
@@ -173,7 +173,7 @@ type Holder struct {
 }
 
 // Holders returns those of a topic, by name.
-func (g *Groups) Holders(t *log.Topic) (holders []Holder) {
+func (g *Groups) Holders(t *topiclog.Topic) (holders []Holder) {
 	g.store.RLock()
 	defer g.store.RUnlock()
 	g.mu.Lock()

@@ -5,10 +5,10 @@ import (
 	"testing"
 
 	"github.com/streambed/streambed/internal/engine/group"
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
-	"github.com/streambed/streambed/log"
 )
 
 func TestAPushOfAllTopicsHoldsLaterOnesUntilItIsDeleted(t *testing.T) {
@@ -17,7 +17,7 @@ func TestAPushOfAllTopicsHoldsLaterOnesUntilItIsDeleted(t *testing.T) {
 	wantErr(t, db.Groups().SetHolding(t.Context(), "push-c", group.Holding{Kind: group.Push, Read: true, All: true}), nil)
 	wantFloor := func(name string, want int64) {
 		t.Helper()
-		topic, err := db.Log().Declare(t.Context(), log.Declaration{Name: name})
+		topic, err := db.Log().Declare(t.Context(), topiclog.Declaration{Name: name})
 		wantErr(t, err, nil)
 		if got := db.Groups().Floor(topic, 0); got != want {
 			t.Errorf("topic %s is held from %d, want %d", name, got, want)

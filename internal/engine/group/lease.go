@@ -6,15 +6,15 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/store"
-	"github.com/streambed/streambed/log"
 )
 
 // A Lease is one epoch of a partition's ownership. Once revoked it stays so: a
 // member that gets the partition back gets another.
 type Lease struct {
-	Topic     *log.Topic
+	Topic     *topiclog.Topic
 	Partition int
 	// From is where the owner begins to read.
 	From Start
@@ -26,7 +26,7 @@ type Lease struct {
 		sync.Mutex
 		committed Mark // accepted, and perhaps not yet visible
 		handled   Mark
-		given     log.Baseline // zero until a receipt is stored
+		given     topiclog.Baseline // zero until a receipt is stored
 	}
 }
 
@@ -38,7 +38,7 @@ type Mark struct {
 	// Next is the next offset to read.
 	Next int64
 	// Baseline is the reader's, which is stored with the offset.
-	Baseline log.Baseline
+	Baseline topiclog.Baseline
 }
 
 // After reports whether m is the later mark.

@@ -7,10 +7,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/clock"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/wake"
-	"github.com/streambed/streambed/log"
 )
 
 // Terms are what a member asks of its group.
@@ -99,7 +99,7 @@ func (m *Member) partitions(yield func(*sharedTopic, int) bool) {
 // Subscribe adds a topic to the member's. If the group is new to the topic it first
 // commits pin there, unless that is zero. A partition with no offset is read from
 // its oldest record, so one that is added later loses nothing.
-func (m *Member) Subscribe(ctx context.Context, t *log.Topic, pin Start) error {
+func (m *Member) Subscribe(ctx context.Context, t *topiclog.Topic, pin Start) error {
 	r := m.roster
 	if err := r.takeTurn(ctx); err != nil {
 		return err
@@ -123,7 +123,7 @@ func (m *Member) Subscribe(ctx context.Context, t *log.Topic, pin Start) error {
 }
 
 // checkClaim refuses a partition that another member chose by hand too.
-func (m *Member) checkClaim(t *log.Topic) error {
+func (m *Member) checkClaim(t *topiclog.Topic) error {
 	r := m.roster
 	r.groups.mu.Lock()
 	defer r.groups.mu.Unlock()

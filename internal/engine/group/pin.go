@@ -6,8 +6,8 @@ import (
 	"math"
 	"slices"
 
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/store"
-	"github.com/streambed/streambed/log"
 )
 
 // awaiting returns where a group notes that it began before a topic existed. The note
@@ -43,7 +43,7 @@ func (m *Member) Await(ctx context.Context, topic string) error {
 }
 
 // pin commits start in the partitions of t where the group has yet to begin.
-func (m *Member) pin(ctx context.Context, t *log.Topic, start Start) error {
+func (m *Member) pin(ctx context.Context, t *topiclog.Topic, start Start) error {
 	g, name := m.roster.groups, m.roster.name
 	if start == (Start{}) {
 		return nil
@@ -68,7 +68,7 @@ func (m *Member) pin(ctx context.Context, t *log.Topic, start Start) error {
 }
 
 // unstarted returns the partitions of t in which m decides where the group starts.
-func (m *Member) unstarted(t *log.Topic) []int {
+func (m *Member) unstarted(t *topiclog.Topic) []int {
 	r, g := m.roster, m.roster.groups
 	g.store.RLock()
 	defer g.store.RUnlock()

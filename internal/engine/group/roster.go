@@ -5,9 +5,9 @@ import (
 	"log/slog"
 	"slices"
 
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/clock"
 	"github.com/streambed/streambed/internal/ground/store"
-	"github.com/streambed/streambed/log"
 )
 
 // A roster is a group's members and what they own.
@@ -28,7 +28,7 @@ type roster struct {
 	members  []*Member // oldest first
 	joins    int
 	changed  []*Member // those that the next rebalance must look at
-	topics   map[*log.Topic]*sharedTopic
+	topics   map[*topiclog.Topic]*sharedTopic
 	pools    map[*pool]*sharedTopic
 	assignor assignor
 	watchdog watchdog
@@ -36,7 +36,7 @@ type roster struct {
 
 // A sharedTopic is a topic that some member subscribes to.
 type sharedTopic struct {
-	*log.Topic
+	*topiclog.Topic
 	pool    *pool
 	members int
 	claims  map[int]*Member // the partitions that were chosen by hand
@@ -47,7 +47,7 @@ type sharedTopic struct {
 func newRoster(g *Groups, name string, c clock.Clock, logger *slog.Logger) *roster {
 	return &roster{
 		groups: g, name: name, clock: c, logger: logger, turn: make(chan struct{}, 1),
-		topics: map[*log.Topic]*sharedTopic{}, pools: map[*pool]*sharedTopic{},
+		topics: map[*topiclog.Topic]*sharedTopic{}, pools: map[*pool]*sharedTopic{},
 	}
 }
 
@@ -63,7 +63,7 @@ func (r *roster) takeTurn(ctx context.Context) error {
 func (r *roster) endTurn() { <-r.turn }
 
 // addTopic counts one more member of t.
-func (r *roster) addTopic(t *log.Topic) *sharedTopic {
+func (r *roster) addTopic(t *topiclog.Topic) *sharedTopic {
 	shared := r.topics[t]
 	if shared == nil {
 		shared = &sharedTopic{Topic: t, pool: newPool(int(t.ID())), claims: map[int]*Member{}}

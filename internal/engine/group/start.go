@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
-	"github.com/streambed/streambed/log"
 )
 
 // Start is streambed.Start, which documents it.
@@ -51,7 +51,7 @@ func (s Start) Check() error {
 }
 
 // Resolve returns the offset that s now stands for in one partition.
-func (s Start) Resolve(ctx context.Context, t *log.Topic, partition int) (int64, error) {
+func (s Start) Resolve(ctx context.Context, t *topiclog.Topic, partition int) (int64, error) {
 	if err := s.Check(); err != nil {
 		return 0, err
 	}
@@ -73,7 +73,7 @@ func (s Start) Resolve(ctx context.Context, t *log.Topic, partition int) (int64,
 }
 
 // offsets resolves s in several partitions.
-func (s Start) offsets(ctx context.Context, t *log.Topic, partitions []int) ([]Offset, error) {
+func (s Start) offsets(ctx context.Context, t *topiclog.Topic, partitions []int) ([]Offset, error) {
 	offsets := make([]Offset, len(partitions))
 	for i, p := range partitions {
 		next, err := s.Resolve(ctx, t, p)
@@ -86,7 +86,7 @@ func (s Start) offsets(ctx context.Context, t *log.Topic, partitions []int) ([]O
 }
 
 // OrAll returns a copy of partitions or, if there are none, all those of t.
-func OrAll(partitions []int, t *log.Topic) []int {
+func OrAll(partitions []int, t *topiclog.Topic) []int {
 	if len(partitions) > 0 {
 		return append([]int(nil), partitions...)
 	}

@@ -9,11 +9,13 @@ import (
 	"reflect"
 	"slices"
 	"testing"
+
+	"github.com/streambed/streambed/log"
 )
 
 var compressions = []Compression{None, Gzip, Snappy, LZ4, Zstd}
 
-func build(c Compression, records ...Record) Batch {
+func build(c Compression, records ...log.Entry) Batch {
 	var b Builder
 	for i := range records {
 		b.Add(&records[i])
@@ -22,10 +24,10 @@ func build(c Compression, records ...Record) Batch {
 }
 
 // sample returns n records that compress well, of about 100 bytes each.
-func sample(n int) []Record {
-	records := make([]Record, n)
+func sample(n int) []log.Entry {
+	records := make([]log.Entry, n)
 	for i := range records {
-		records[i] = Record{
+		records[i] = log.Entry{
 			Offset: int64(i),
 			Time:   1_700_000_000_000 + int64(i),
 			Key:    fmt.Appendf(nil, "customer-%d", i*7919%1000),
@@ -35,21 +37,21 @@ func sample(n int) []Record {
 	return records
 }
 
-func readAll(r *Reader, b Batch) ([]Record, error) {
+func readAll(r *Reader, b Batch) ([]log.Entry, error) {
 	if err := r.Reset(b); err != nil {
 		return nil, err
 	}
-	var records []Record
-	for rec := (Record{}); r.Next(&rec); {
+	var records []log.Entry
+	for rec := (log.Entry{}); r.Next(&rec); {
 		kept := rec
-		kept.Headers = append([]Header(nil), rec.Headers...)
+		kept.Headers = append([]log.Header(nil), rec.Headers...)
 		records = append(records, kept)
 	}
 	return records, r.Err()
 }
 
 // checkRecords compares deeply, so that null and empty differ.
-func checkRecords(t testing.TB, r *Reader, b Batch, want []Record) {
+func checkRecords(t testing.TB, r *Reader, b Batch, want []log.Entry) {
 	t.Helper()
 	if _, err := Parse(b); err != nil {
 		t.Errorf("%v: %v", b.Compression(), err)
@@ -88,13 +90,13 @@ func TestRoundTrip(t *testing.T) {
 	for seed := range uint64(30) {
 		rng := rand.New(rand.NewPCG(seed, 0))
 		builder.Reset()
-		records := make([]Record, 1+rng.IntN(1<<rng.IntN(9)))
+		records := make([]log.Entry, 1+rng.IntN(1<<rng.IntN(9)))
 		offset, maxTime := rng.Int64N(1<<50), int64(math.MinInt64)
 		for i := range records {
 			offset += 1 + rng.Int64N(1<<rng.IntN(20))
-			rec := Record{Offset: offset, Time: int64(rng.Uint64()) >> rng.IntN(64), Key: randomField(rng), Value: randomField(rng)}
+			rec := log.Entry{Offset: offset, Time: int64(rng.Uint64()) >> rng.IntN(64), Key: randomField(rng), Value: randomField(rng)}
 			for range rng.IntN(3) {
-				rec.Headers = append(rec.Headers, Header{string(randomField(rng)), randomField(rng)})
+				rec.Headers = append(rec.Headers, log.Header{Key: string(randomField(rng)), Value: randomField(rng)})
 			}
 			records[i], maxTime = rec, max(maxTime, rec.Time)
 			builder.Add(&rec)
@@ -114,7 +116,7 @@ func TestRoundTrip(t *testing.T) {
 
 func TestExtremeOffsetsAndTimes(t *testing.T) {
 	const last = math.MaxInt64 - 1
-	records := []Record{{Offset: last - math.MaxInt32, Time: math.MaxInt64}, {Offset: last, Time: math.MinInt64}}
+	records := []log.Entry{{Offset: last - math.MaxInt32, Time: math.MaxInt64}, {Offset: last, Time: math.MinInt64}}
 	checkRecords(t, new(Reader), build(None, records...), records)
 }
 
@@ -144,7 +146,7 @@ func TestSetBaseOffsetAndStampAppendTime(t *testing.T) {
 }
 
 func TestRecordSize(t *testing.T) {
-	r := Record{Key: []byte("k"), Value: []byte("vv"), Headers: []Header{{"four", []byte("8 bytes.")}, {}}}
+	r := log.Entry{Key: []byte("k"), Value: []byte("vv"), Headers: []log.Header{{Key: "four", Value: []byte("8 bytes.")}, {}}}
 	if got := r.Size(); got != 15 {
 		t.Errorf("Size = %d, want 15", got)
 	}
@@ -169,9 +171,9 @@ func TestCut(t *testing.T) {
 }
 
 func TestWhatAReaderShares(t *testing.T) {
-	b := build(None, Record{Key: []byte("k"), Value: []byte("v"), Headers: []Header{{"name", nil}}})
+	b := build(None, log.Entry{Key: []byte("k"), Value: []byte("v"), Headers: []log.Header{{Key: "name"}}})
 	var r Reader
-	var rec Record
+	var rec log.Entry
 	if err := r.Reset(b); err != nil {
 		t.Fatal(err)
 	}
@@ -192,10 +194,10 @@ func TestWhatAReaderKeepsIsBounded(t *testing.T) {
 	var r Reader
 	records := sample(3 * maxNames)
 	for i := range records {
-		records[i].Headers = []Header{{Key: fmt.Sprint(i)}}
+		records[i].Headers = []log.Header{{Key: fmt.Sprint(i)}}
 	}
 	records[0].Value = make([]byte, 2*maxIdleBytes)
-	for _, records := range [][]Record{records, sample(1), sample(1)} {
+	for _, records := range [][]log.Entry{records, sample(1), sample(1)} {
 		checkRecords(t, &r, build(None, records...), records)
 	}
 	if cap(r.buf) > maxIdleBytes || len(r.names) > maxNames {

@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"math/bits"
 	"slices"
+
+	"github.com/streambed/streambed/log"
 )
 
 // minCompressBytes is the size of records below which compression's fixed costs
@@ -24,7 +26,7 @@ type Builder struct {
 // The caller sees to it that offsets increase (gaps are allowed) and span no
 // more than an int32, and keeps to [MaxBytes] and [MaxHeaders]. Otherwise the
 // batch cannot be read.
-func (b *Builder) Add(r *Record) {
+func (b *Builder) Add(r *log.Entry) {
 	if b.count == 0 {
 		b.baseOffset, b.baseTime, b.maxTime = r.Offset, r.Time, r.Time
 	}

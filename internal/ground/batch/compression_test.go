@@ -14,6 +14,8 @@ import (
 
 	"github.com/klauspost/compress/s2"
 	"github.com/pierrec/lz4/v4"
+
+	"github.com/streambed/streambed/log"
 )
 
 func noise(n int) []byte {
@@ -28,13 +30,13 @@ func noise(n int) []byte {
 func TestCompressesOnlyWhenItPays(t *testing.T) {
 	for _, c := range compressions {
 		for name, test := range map[string]struct {
-			records []Record
+			records []log.Entry
 			want    Compression
 		}{
 			"repetitive": {sample(100), c},
-			"mixed":      {[]Record{{Key: noise(200 << 10), Value: make([]byte, 2<<20)}}, c},
-			"tiny":       {[]Record{{Value: make([]byte, 100)}}, None},
-			"random":     {[]Record{{Value: noise(100 << 10)}}, None},
+			"mixed":      {[]log.Entry{{Key: noise(200 << 10), Value: make([]byte, 2<<20)}}, c},
+			"tiny":       {[]log.Entry{{Value: make([]byte, 100)}}, None},
+			"random":     {[]log.Entry{{Value: noise(100 << 10)}}, None},
 		} {
 			b := build(c, test.records...)
 			if b.Compression() != test.want {
@@ -104,12 +106,12 @@ func TestMaxBytesIsExact(t *testing.T) {
 	var (
 		builder Builder
 		r       Reader
-		rec     Record
+		rec     log.Entry
 		b       Batch
 	)
 	for _, value := range [][]byte{value[1:], value} {
 		builder.Reset()
-		builder.Add(&Record{Value: value})
+		builder.Add(&log.Entry{Value: value})
 		for _, c := range compressions {
 			b = builder.Finish(b, c)
 			err := r.Reset(b)

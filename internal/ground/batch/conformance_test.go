@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"os"
 	"testing"
+
+	"github.com/streambed/streambed/log"
 )
 
 // hexBytes keeps JSON's null apart from its empty string.
@@ -42,12 +44,12 @@ type recordedBatch struct {
 	}
 }
 
-func (c recordedBatch) records() []Record {
-	var records []Record
+func (c recordedBatch) records() []log.Entry {
+	var records []log.Entry
 	for _, r := range c.Records {
-		rec := Record{Offset: r.Offset, Time: r.Timestamp, Key: r.Key, Value: r.Value}
+		rec := log.Entry{Offset: r.Offset, Time: r.Timestamp, Key: r.Key, Value: r.Value}
 		for _, h := range r.Headers {
-			rec.Headers = append(rec.Headers, Header{h.Key, h.Value})
+			rec.Headers = append(rec.Headers, log.Header{Key: h.Key, Value: h.Value})
 		}
 		records = append(records, rec)
 	}

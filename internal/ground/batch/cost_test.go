@@ -4,9 +4,10 @@ import (
 	"testing"
 
 	"github.com/streambed/streambed/internal/ground/alloctest"
+	"github.com/streambed/streambed/log"
 )
 
-func write(builder *Builder, dst Batch, c Compression, records []Record) Batch {
+func write(builder *Builder, dst Batch, c Compression, records []log.Entry) Batch {
 	builder.Reset()
 	for i := range records {
 		builder.Add(&records[i])
@@ -14,7 +15,7 @@ func write(builder *Builder, dst Batch, c Compression, records []Record) Batch {
 	return builder.Finish(dst, c)
 }
 
-func read(t testing.TB, r *Reader, rec *Record, data []byte) {
+func read(t testing.TB, r *Reader, rec *log.Entry, data []byte) {
 	b, err := Parse(data)
 	if err == nil {
 		err = r.Reset(b)
@@ -31,13 +32,13 @@ func read(t testing.TB, r *Reader, rec *Record, data []byte) {
 func TestSteadyStateDoesNotAllocate(t *testing.T) {
 	records := sample(700)
 	for i := range records {
-		records[i].Headers = []Header{{"trace", []byte("t")}, {"tenant", nil}, {"source", nil}}[i%4:]
+		records[i].Headers = []log.Header{{Key: "trace", Value: []byte("t")}, {Key: "tenant"}, {Key: "source"}}[i%4:]
 	}
 	for _, c := range compressions {
 		var (
 			builder Builder
 			r       Reader
-			rec     Record
+			rec     log.Entry
 			b       Batch
 		)
 		if n := alloctest.Fewest(50, func() { b = write(&builder, b, c, records) }); n != 0 {
@@ -65,7 +66,7 @@ func BenchmarkBatch(b *testing.B) {
 			})
 		}
 		var r Reader
-		var rec Record
+		var rec log.Entry
 		run("write", func(*testing.B) { batch = write(&builder, batch, c, records) })
 		run("read", func(b *testing.B) { read(b, &r, &rec, batch) })
 	}

@@ -7,6 +7,8 @@ import (
 	"math"
 	"slices"
 	"testing"
+
+	"github.com/streambed/streambed/log"
 )
 
 // forge puts a valid header, CRC included, before any body.
@@ -89,15 +91,15 @@ func TestReaderRefusesBadRecords(t *testing.T) {
 		"null header key":     one(0, 0, -1, -1, 1, -1, -1),
 		"long header value":   one(0, 0, -1, -1, 1, 0, 5),
 		"spare field":         one(0, 0, -1, -1, 0, 0),
-		"too many headers":    build(None, Record{Headers: make([]Header, MaxHeaders+1)}),
+		"too many headers":    build(None, log.Entry{Headers: make([]log.Header, MaxHeaders+1)}),
 	} {
 		if _, err := readAll(&r, b); !errors.Is(err, ErrMalformed) {
 			t.Errorf("%s: %v", name, err)
 		}
-		if r.Next(new(Record)) || !errors.Is(r.Err(), ErrMalformed) {
+		if r.Next(new(log.Entry)) || !errors.Is(r.Err(), ErrMalformed) {
 			t.Errorf("%s: the error did not last: %v", name, r.Err())
 		}
-		checkRecords(t, &r, forge(None, 1, good), []Record{{}})
+		checkRecords(t, &r, forge(None, 1, good), []log.Entry{{}})
 	}
 }
 

@@ -3,6 +3,8 @@ package batch
 import (
 	"encoding/binary"
 	"math"
+
+	"github.com/streambed/streambed/log"
 )
 
 // Bounds on what a Reader holds on to between batches.
@@ -73,7 +75,7 @@ func (r *Reader) Reset(b Batch) error {
 // The key, the value and the header values alias the Reader's buffer until the
 // next Reset; appending to one does not harm the others. Header keys may be kept.
 // The array behind rec.Headers is reused.
-func (r *Reader) Next(rec *Record) bool {
+func (r *Reader) Next(rec *log.Entry) bool {
 	if r.left == 0 {
 		if r.err == nil && r.at != len(r.buf) {
 			r.err = malformed("%d bytes follow the last record", len(r.buf)-r.at)
@@ -124,7 +126,7 @@ func (r *Reader) fail(problem string) bool {
 	return false
 }
 
-func (r *Reader) appendHeaders(dst []Header, n int, body []byte, at int) ([]Header, int) {
+func (r *Reader) appendHeaders(dst []log.Header, n int, body []byte, at int) ([]log.Header, int) {
 	for range n {
 		var key, value []byte
 		if key, at = field(body, at); key == nil {
@@ -136,7 +138,7 @@ func (r *Reader) appendHeaders(dst []Header, n int, body []byte, at int) ([]Head
 			dst = dst[:i+1]
 			dst[i].Value = value
 		} else {
-			dst = append(dst, Header{Key: r.name(key), Value: value})
+			dst = append(dst, log.Header{Key: r.name(key), Value: value})
 		}
 	}
 	return dst, at

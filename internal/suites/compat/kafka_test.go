@@ -16,6 +16,7 @@ import (
 	"github.com/streambed/streambed/internal/ground/batch"
 	"github.com/streambed/streambed/kafka"
 	"github.com/streambed/streambed/kafka/kafkatest"
+	"github.com/streambed/streambed/log"
 )
 
 const wired, mirrored = "wired", "mirrored"
@@ -65,7 +66,7 @@ func (db database) connect() *kgo.Client {
 // sendNumbered returns the offset of an idempotent producer's record.
 func sendNumbered(t *testing.T, client *kgo.Client, sequence int32) int64 {
 	var builder batch.Builder
-	builder.Add(&batch.Record{Time: 1000, Value: fmt.Append(nil, sequence)})
+	builder.Add(&log.Entry{Time: 1000, Value: fmt.Append(nil, sequence)})
 	var b kmsg.RecordBatch
 	must(t, b.ReadFrom(builder.Finish(nil, batch.None)))
 	const atAttributes = 21

@@ -67,7 +67,7 @@ func frame(req kmsg.Request) []byte { return kmsg.NewRequestFormatter().AppendRe
 
 func produce(value []byte) *kmsg.ProduceRequest {
 	var b batch.Builder
-	b.Add(&batch.Record{Value: value})
+	b.Add(&log.Entry{Value: value})
 	return &kmsg.ProduceRequest{Version: 3, Acks: 1, Topics: []kmsg.ProduceRequestTopic{
 		{Topic: "t", Partitions: []kmsg.ProduceRequestTopicPartition{{Records: b.Finish(nil, batch.None)}}},
 	}}

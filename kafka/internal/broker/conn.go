@@ -14,7 +14,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/streambed/streambed/log"
+	"github.com/streambed/streambed/internal/engine/topiclog"
 )
 
 const (
@@ -41,7 +41,7 @@ type conn struct {
 	host  string // as advertised to this client
 	port  int32
 	login login
-	byUID map[log.UID]*log.Topic
+	byUID map[topiclog.UID]*topiclog.Topic
 
 	inFlight chan struct{}
 	answered chan struct{} // closed once every request so far has its response

@@ -8,10 +8,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/batch"
 	"github.com/streambed/streambed/internal/ground/wake"
 	"github.com/streambed/streambed/kafka/internal/settings"
-	"github.com/streambed/streambed/log"
 )
 
 const (
@@ -78,7 +78,7 @@ type fetch struct {
 
 // A rest is what a partition has beyond the response, which took so many bytes of it.
 type rest struct {
-	topic     *log.Topic
+	topic     *topiclog.Topic
 	partition int
 	from, end int64
 	bytes     int
@@ -116,7 +116,7 @@ func (f *fetch) readOnce() []kmsg.FetchResponseTopic {
 	f.rests = f.rests[:0]
 	topics, find := make([]kmsg.FetchResponseTopic, len(f.req.Topics)), f.finder()
 	for i, asked := range f.req.Topics {
-		var t *log.Topic
+		var t *topiclog.Topic
 		var missing error
 		if f.req.Version >= 13 {
 			t, missing = find(asked.TopicID)
@@ -148,7 +148,7 @@ func (f *fetch) readOnce() []kmsg.FetchResponseTopic {
 	return topics
 }
 
-func (f *fetch) readPartition(t *log.Topic, p kmsg.FetchRequestTopicPartition, answer *kmsg.FetchResponseTopicPartition) error {
+func (f *fetch) readPartition(t *topiclog.Topic, p kmsg.FetchRequestTopicPartition, answer *kmsg.FetchResponseTopicPartition) error {
 	bounds, err := t.Bounds(int(p.Partition))
 	if err != nil {
 		return err
@@ -213,7 +213,7 @@ func (c *call) listOffsets(req *kmsg.ListOffsetsRequest, resp *kmsg.ListOffsetsR
 }
 
 // locate leaves the answer alone if no record is as late as the time.
-func (c *call) locate(t *log.Topic, time int64, answer *kmsg.ListOffsetsResponseTopicPartition) error {
+func (c *call) locate(t *topiclog.Topic, time int64, answer *kmsg.ListOffsetsResponseTopicPartition) error {
 	const latest, earliest = -1, -2
 	partition := int(answer.Partition)
 	bounds, err := t.Bounds(partition)

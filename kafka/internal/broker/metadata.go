@@ -7,8 +7,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
-	"github.com/streambed/streambed/log"
 )
 
 // noEpoch stands for a leader's epoch. Leaders never change, so there is nothing for a
@@ -18,7 +18,7 @@ const noEpoch = -1
 var replicas = []int32{nodeID}
 
 // partition returns a topic that has the partition with this index.
-func (c *call) partition(name string, index int32) (*log.Topic, error) {
+func (c *call) partition(name string, index int32) (*topiclog.Topic, error) {
 	t, err := c.db.Log().Topic(name)
 	if err == nil {
 		err = hasPartition(t, index)
@@ -26,7 +26,7 @@ func (c *call) partition(name string, index int32) (*log.Topic, error) {
 	return t, err
 }
 
-func hasPartition(t *log.Topic, index int32) error {
+func hasPartition(t *topiclog.Topic, index int32) error {
 	if index < 0 || int(index) >= t.Partitions() {
 		return refuse(kerr.UnknownTopicOrPartition, fmt.Errorf("topic %s has no partition %d", t.Name(), index))
 	}
@@ -34,11 +34,11 @@ func hasPartition(t *log.Topic, index int32) error {
 }
 
 // finder returns a function that finds a topic by its id, for one request.
-func (c *call) finder() func(log.UID) (*log.Topic, error) {
+func (c *call) finder() func(topiclog.UID) (*topiclog.Topic, error) {
 	fresh := false
-	return func(id log.UID) (*log.Topic, error) {
+	return func(id topiclog.UID) (*topiclog.Topic, error) {
 		if c.byUID[id] == nil && !fresh {
-			c.byUID, fresh = map[log.UID]*log.Topic{}, true
+			c.byUID, fresh = map[topiclog.UID]*topiclog.Topic{}, true
 			for _, t := range c.db.Log().Topics() {
 				c.byUID[t.UID()] = t
 			}
@@ -59,11 +59,11 @@ func (c *call) metadata(req *kmsg.MetadataRequest, resp *kmsg.MetadataResponse) 
 		}
 		return
 	}
-	find, described := c.finder(), map[*log.Topic]bool{}
+	find, described := c.finder(), map[*topiclog.Topic]bool{}
 	for _, asked := range req.Topics {
-		var t *log.Topic
+		var t *topiclog.Topic
 		var err error
-		if asked.Topic == nil || *asked.Topic == "" && asked.TopicID != (log.UID{}) {
+		if asked.Topic == nil || *asked.Topic == "" && asked.TopicID != (topiclog.UID{}) {
 			t, err = find(asked.TopicID)
 		} else {
 			t, err = c.topicOrNew(*asked.Topic, req.AllowAutoTopicCreation || req.Version < 4)
@@ -78,7 +78,7 @@ func (c *call) metadata(req *kmsg.MetadataRequest, resp *kmsg.MetadataResponse) 
 	}
 }
 
-func (c *call) topicOrNew(name string, mayCreate bool) (*log.Topic, error) {
+func (c *call) topicOrNew(name string, mayCreate bool) (*topiclog.Topic, error) {
 	t, err := c.db.Log().Topic(name)
 	if !errors.Is(err, errs.NotFound) || !mayCreate || !c.AutoCreate || c.db.Log().ReadOnly() {
 		return t, err
@@ -89,7 +89,7 @@ func (c *call) topicOrNew(name string, mayCreate bool) (*log.Topic, error) {
 	return c.db.Log().Topic(name)
 }
 
-func describeTopic(t *log.Topic) kmsg.MetadataResponseTopic {
+func describeTopic(t *topiclog.Topic) kmsg.MetadataResponseTopic {
 	described := kmsg.NewMetadataResponseTopic()
 	described.Topic, described.TopicID = new(t.Name()), t.UID()
 	for p := range int32(t.Partitions()) {

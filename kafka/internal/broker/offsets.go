@@ -7,8 +7,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/streambed/streambed/internal/engine/group"
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/store"
-	"github.com/streambed/streambed/log"
 )
 
 // maxNoteBytes bounds an offset's metadata, as Kafka does.
@@ -125,7 +125,7 @@ func (c *call) offsetDelete(req *kmsg.OffsetDeleteRequest, resp *kmsg.OffsetDele
 	for _, asked := range req.Topics {
 		topic := kmsg.OffsetDeleteResponseTopic{Topic: asked.Topic}
 		for _, p := range asked.Partitions {
-			var t *log.Topic
+			var t *topiclog.Topic
 			if t, err = c.partition(asked.Topic, p.Partition); err == nil {
 				ops = append(ops, groups.DeleteOffset(req.Group, t, int(p.Partition)))
 			}

@@ -8,11 +8,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/batch"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/pool"
 	"github.com/streambed/streambed/internal/ground/store"
-	"github.com/streambed/streambed/log"
 )
 
 // maxProduceBytes bounds the records of one request once they are decompressed.
@@ -31,8 +31,8 @@ type write struct {
 	records   []byte
 	answer    *kmsg.ProduceResponseTopicPartition
 
-	append   *log.Append
-	first    log.Slot
+	append   *topiclog.Append
+	first    topiclog.Slot
 	sequence *sequence // nil unless the producer is idempotent
 
 	err    error
@@ -93,7 +93,7 @@ func (c *call) submit(writes []*write) (*store.Commit, error) {
 	defer decoders.Put(decoder)
 
 	type place struct {
-		topic     *log.Topic
+		topic     *topiclog.Topic
 		partition int
 	}
 	var ops []store.Op

@@ -11,10 +11,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/batch"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/store"
-	"github.com/streambed/streambed/log"
 )
 
 const (
@@ -67,7 +67,7 @@ type sequence struct {
 	history []byte
 }
 
-func newSequence(s *store.Store, t *log.Topic, partition int, b batch.Batch) *sequence {
+func newSequence(s *store.Store, t *topiclog.Topic, partition int, b batch.Batch) *sequence {
 	return &sequence{
 		store: s,
 		key:   binary.BigEndian.AppendUint64(store.Producers.Partition(t.ID(), partition), uint64(b.ProducerID())),

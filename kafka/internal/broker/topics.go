@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/kafka/internal/settings"
 	"github.com/streambed/streambed/log"
@@ -50,8 +51,8 @@ func (c *call) newConfig(asked kmsg.CreateTopicsRequestTopic) (log.Config, error
 		return config, refuse(kerr.TopicAlreadyExists, fmt.Errorf("topic %s already exists", asked.Topic))
 	case errors.Is(err, errs.Invalid):
 		return config, refuse(kerr.InvalidTopicException, errs.Bare(err))
-	case config.Partitions < 1 || config.Partitions > log.MaxPartitions:
-		return config, refuse(kerr.InvalidPartitions, fmt.Errorf("a topic has 1 to %d partitions", log.MaxPartitions))
+	case config.Partitions < 1 || config.Partitions > topiclog.MaxPartitions:
+		return config, refuse(kerr.InvalidPartitions, fmt.Errorf("a topic has 1 to %d partitions", topiclog.MaxPartitions))
 	case asked.ReplicationFactor != unset && asked.ReplicationFactor != 1:
 		return config, refuse(kerr.InvalidReplicationFactor, errors.New("there is one broker, so the replication factor must be 1"))
 	}
@@ -70,7 +71,7 @@ func (c *call) newConfig(asked kmsg.CreateTopicsRequestTopic) (log.Config, error
 	if err != nil {
 		return config, err
 	}
-	return config, log.Validate(asked.Topic, config)
+	return config, topiclog.Validate(asked.Topic, config)
 }
 
 func (c *call) deleteTopics(req *kmsg.DeleteTopicsRequest, resp *kmsg.DeleteTopicsResponse) {
@@ -80,7 +81,7 @@ func (c *call) deleteTopics(req *kmsg.DeleteTopicsRequest, resp *kmsg.DeleteTopi
 	find := c.finder()
 	for _, asked := range req.Topics {
 		answer := kmsg.DeleteTopicsResponseTopic{Topic: asked.Topic, TopicID: asked.TopicID}
-		var t *log.Topic
+		var t *topiclog.Topic
 		var err error
 		if asked.Topic != nil {
 			t, err = c.db.Log().Topic(*asked.Topic)

@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	local "github.com/streambed/streambed/internal/engine/group"
-	"github.com/streambed/streambed/log"
+	"github.com/streambed/streambed/internal/engine/topiclog"
 )
 
 // A group is under the coordinator's lock. It exists while it has members or commits, and
@@ -198,7 +198,7 @@ func (g *group) synced(m *member) {
 func (g *group) show() {
 	guests := make([]local.Guest, len(g.members))
 	for i, m := range g.members {
-		guests[i] = local.Guest{Name: m.id, Partitions: map[*log.Topic][]int{}}
+		guests[i] = local.Guest{Name: m.id, Partitions: map[*topiclog.Topic][]int{}}
 		var assignment kmsg.ConsumerMemberAssignment
 		if g.state != Stable || g.protocolType != Consumer || assignment.ReadFrom(m.assignment) != nil {
 			continue

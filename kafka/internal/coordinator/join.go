@@ -11,8 +11,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
-	"github.com/streambed/streambed/log"
 )
 
 const (
@@ -136,7 +136,7 @@ func common(protocols []protocol, members []*member) []protocol {
 
 // invite gives out an id, which is forgotten unless it is used within the session.
 func (g *group) invite(instance *string, terms terms) *member {
-	m := &member{id: fmt.Sprintf("%.100s-%s", terms.client.ID, log.NewUID()), instance: instance, terms: terms}
+	m := &member{id: fmt.Sprintf("%.100s-%s", terms.client.ID, topiclog.NewUID()), instance: instance, terms: terms}
 	m.timer = time.AfterFunc(m.session, func() {
 		g.mu.Lock()
 		defer g.mu.Unlock()

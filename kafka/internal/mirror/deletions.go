@@ -6,17 +6,17 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/batch"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/kafka/internal/settings"
-	"github.com/streambed/streambed/log"
 )
 
 // A footing is what a copy needs to tell whether its source has removed a tombstone that
 // the copy lacks. It is stored with the copy's records, as big-endian numbers.
 type footing struct {
-	// From and Strays are the copy's log.Baseline in a source that is a Streambed.
+	// From and Strays are the copy's topiclog.Baseline in a source that is a Streambed.
 	From   int64
 	Strays uint64
 	// Current is when the copy began or last had all of a source that is Kafka, in Unix
@@ -73,7 +73,7 @@ func (f *follower) checkDeletions(answer *kmsg.FetchResponseTopicPartition, end 
 	if err != nil {
 		return remote(err, "reading the source's account of %s/%d", f.source.name, f.partition)
 	}
-	baseline := deletions.Refresh(log.Baseline{From: f.footing.From, Strays: f.footing.Strays, Unread: empty})
+	baseline := deletions.Refresh(topiclog.Baseline{From: f.footing.From, Strays: f.footing.Strays, Unread: empty})
 	if f.fresh {
 		baseline, f.fresh = deletions.Afresh(), false
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/batch"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/log"
@@ -18,7 +19,7 @@ func answerWith(end int64, batches ...[]int64) *kmsg.FetchResponseTopicPartition
 	for _, offsets := range batches {
 		var builder batch.Builder
 		for _, offset := range offsets {
-			builder.Add(&batch.Record{Offset: offset, Key: []byte("k")})
+			builder.Add(&log.Entry{Offset: offset, Key: []byte("k")})
 		}
 		answer.RecordBatches = append(answer.RecordBatches, builder.Finish(nil, batch.None)...)
 	}
@@ -27,7 +28,7 @@ func answerWith(end int64, batches ...[]int64) *kmsg.FetchResponseTopicPartition
 
 func TestAGapInKafkaCountsOnlyAfterItsTombstonesTime(t *testing.T) {
 	began := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
-	f := &follower{topic: new(log.Topic), tombstonesLast: 24 * time.Hour}
+	f := &follower{topic: new(topiclog.Topic), tombstonesLast: 24 * time.Hour}
 	for _, step := range []struct {
 		what   string
 		hours  int

@@ -5,11 +5,11 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 
-	"github.com/streambed/streambed/internal/ground/batch"
+	"github.com/streambed/streambed/log"
 )
 
 // fingerprint tells a record from any other. Push stores one, so it must never change.
-func fingerprint(r *batch.Record) string {
+func fingerprint(r *log.Entry) string {
 	sum := sha256.New()
 	number := func(n int64) { sum.Write(binary.BigEndian.AppendUint64(nil, uint64(n))) }
 	field := func(b []byte) {

@@ -12,7 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/streambed/streambed/internal/ground/batch"
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/kafka/internal/settings"
 	"github.com/streambed/streambed/log"
@@ -95,7 +95,7 @@ func (p *pull) copyResponse(ctx context.Context, resp *kmsg.FetchResponse, follo
 	// A response names topics by id or by name, according to its version.
 	type place struct {
 		name      string
-		id        log.UID
+		id        topiclog.UID
 		partition int32
 	}
 	answers := map[place]*kmsg.FetchResponseTopicPartition{}
@@ -135,7 +135,7 @@ func (p *pull) copyResponse(ctx context.Context, resp *kmsg.FetchResponse, follo
 }
 
 // take returns what a response adds to the partition.
-func (f *follower) take(answer *kmsg.FetchResponseTopicPartition, d kgo.Decompressor) (*log.Copy, error) {
+func (f *follower) take(answer *kmsg.FetchResponseTopicPartition, d kgo.Decompressor) (*topiclog.Copy, error) {
 	fetched, next := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{
 		Offset: f.next, IsolationLevel: kgo.ReadCommitted(), Topic: f.source.name, Partition: f.partition,
 	}, answer, d, nil)
@@ -147,7 +147,7 @@ func (f *follower) take(answer *kmsg.FetchResponseTopicPartition, d kgo.Decompre
 	if err != nil {
 		return nil, err
 	}
-	var headers []batch.Header
+	var headers []log.Header
 	for _, r := range fetched.Records {
 		record := incoming(r, headers[:0])
 		switch headers = record.Headers; {
@@ -155,7 +155,7 @@ func (f *follower) take(answer *kmsg.FetchResponseTopicPartition, d kgo.Decompre
 			if err := c.Add(record); err != nil {
 				return nil, err
 			}
-		case f.last != nil && r.Offset == f.last.Offset && fingerprint(&record) != fingerprint(&f.last.Record):
+		case f.last != nil && r.Offset == f.last.Offset && fingerprint(&record) != fingerprint(&f.last.Entry):
 			return nil, f.diverged("the record at offset %d is another", r.Offset)
 		}
 	}
@@ -168,9 +168,9 @@ func (f *follower) take(answer *kmsg.FetchResponseTopicPartition, d kgo.Decompre
 }
 
 // incoming shares r's bytes, and appends its headers to the given ones.
-func incoming(r *kgo.Record, headers []batch.Header) batch.Record {
+func incoming(r *kgo.Record, headers []log.Header) log.Entry {
 	for _, h := range r.Headers {
-		headers = append(headers, batch.Header(h))
+		headers = append(headers, log.Header(h))
 	}
-	return batch.Record{Offset: r.Offset, Time: millisOf(r.Timestamp), Key: r.Key, Value: r.Value, Headers: headers}
+	return log.Entry{Offset: r.Offset, Time: millisOf(r.Timestamp), Key: r.Key, Value: r.Value, Headers: headers}
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/streambed/streambed/log"
+	"github.com/streambed/streambed/internal/engine/topiclog"
 )
 
 // A layout is a cluster's topics that a mirror covers.
@@ -22,13 +22,13 @@ type layout struct {
 
 type remoteTopic struct {
 	name    string
-	id      log.UID // zero before Kafka 2.8
-	leaders []int32 // by partition
+	id      topiclog.UID // zero before Kafka 2.8
+	leaders []int32      // by partition
 }
 
 // identity tells the topic from an earlier one of its name, as far as the cluster can.
 func (l layout) identity(t remoteTopic) string {
-	if t.id == (log.UID{}) {
+	if t.id == (topiclog.UID{}) {
 		return "cluster " + l.cluster
 	}
 	return t.id.String()

@@ -20,8 +20,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
-	"github.com/streambed/streambed/log"
 )
 
 const (
@@ -42,9 +42,9 @@ type Mirror struct {
 	Once   bool
 	Report func(lag map[string]int64, outage error)
 
-	reported map[string]int64      // the latest lag
-	failures int                   // of sessions, since one last worked
-	copies   map[string]*log.Topic // that a pull has seen as mirrors
+	reported map[string]int64           // the latest lag
+	failures int                        // of sessions, since one last worked
+	copies   map[string]*topiclog.Topic // that a pull has seen as mirrors
 }
 
 // A Session copies until it cannot go on. It returns nil only if the mirror is Once.
@@ -54,8 +54,8 @@ type Session func(ctx context.Context, m *Mirror) error
 var errChanged = errors.New("the topics have changed")
 
 // changedIfDeleted keeps the deletion of one topic here from ending the mirror of the others.
-func changedIfDeleted(err error, topics []*log.Topic) error {
-	if errors.Is(err, errs.NotFound) && slices.ContainsFunc(topics, func(t *log.Topic) bool { return t.Err() != nil }) {
+func changedIfDeleted(err error, topics []*topiclog.Topic) error {
+	if errors.Is(err, errs.NotFound) && slices.ContainsFunc(topics, func(t *topiclog.Topic) bool { return t.Err() != nil }) {
 		return errChanged
 	}
 	return err

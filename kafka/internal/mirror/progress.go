@@ -10,8 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/streambed/streambed/internal/engine/group"
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
-	"github.com/streambed/streambed/log"
 )
 
 // progress is the note that goes with a pushed offset, on both sides. It is stored, so
@@ -69,7 +69,7 @@ func (p *push) resume(ctx context.Context) (err error) {
 			}
 			// Without its group here, the push has not been holding compaction back.
 			if here[partition] == nil && next > bounds.Start {
-				if err := t.CheckDeletions(partition, next, log.Baseline{}); err != nil {
+				if err := t.CheckDeletions(partition, next, topiclog.Baseline{}); err != nil {
 					return errs.New(errs.Trimmed, "%s/%d: compaction removed tombstones from offset %d on before they were pushed; "+
 						"to go on without them, reset group %s here to that offset", t.Name(), partition, next, p.localGroup)
 				}
@@ -104,7 +104,7 @@ func (p *push) verify(c *cursor, next int64, seen progress) error {
 		problem = fmt.Sprintf("it ends at offset %d, but was pushed up to %d", c.goal, next)
 	case seen.offset >= 0 && seen.offset < c.goal:
 		record, err := recordAt(c.topic, c.partition, seen.offset)
-		if err != nil || record == nil || fingerprint(&record.Record) == seen.fingerprint {
+		if err != nil || record == nil || fingerprint(&record.Entry) == seen.fingerprint {
 			return err
 		}
 		problem = fmt.Sprintf("the record at offset %d is another", seen.offset)
@@ -116,7 +116,7 @@ func (p *push) verify(c *cursor, next int64, seen progress) error {
 }
 
 // continues checks that the progress here is of t, and of the topic that the cluster has now.
-func (p *push) continues(ctx context.Context, t *log.Topic) error {
+func (p *push) continues(ctx context.Context, t *topiclog.Topic) error {
 	there, exists := p.target.topic(t.Name())
 	if exists && t.Source() == p.target.identity(there) {
 		return errs.New(errs.Conflict, "topic %s was pulled from that cluster, which would get its own records again; name the topics to push",

@@ -16,6 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/kafka/internal/settings"
 	"github.com/streambed/streambed/log"
@@ -28,13 +29,13 @@ type pull struct {
 	client *kgo.Client
 	admin  *kadm.Client
 	layout layout
-	topics []*log.Topic
+	topics []*topiclog.Topic
 	all    []*follower
 }
 
 // A follower is one partition.
 type follower struct {
-	topic     *log.Topic
+	topic     *topiclog.Topic
 	source    remoteTopic
 	partition int32
 
@@ -54,7 +55,7 @@ type follower struct {
 // Pull is the Session of kafka.Pull.
 func Pull(ctx context.Context, m *Mirror) error {
 	if m.copies == nil {
-		m.copies = map[string]*log.Topic{}
+		m.copies = map[string]*topiclog.Topic{}
 		for _, t := range m.DB.Log().Topics() {
 			if m.covers(t.Name()) && t.Source() != "" {
 				m.copies[t.Name()] = t
@@ -149,7 +150,7 @@ func (p *pull) turn(ctx context.Context, last bool) error {
 			return err
 		}
 	}
-	if !last && (!now.equal(p.layout) || slices.ContainsFunc(p.topics, func(t *log.Topic) bool { return t.Err() != nil })) {
+	if !last && (!now.equal(p.layout) || slices.ContainsFunc(p.topics, func(t *topiclog.Topic) bool { return t.Err() != nil })) {
 		return errChanged
 	}
 	return nil
@@ -159,7 +160,7 @@ func (p *pull) turn(ctx context.Context, last bool) error {
 // and a promoted topic that is empty looks like one that is waiting to be pulled into.
 func (p *pull) stillMirrors() error { return nonePromoted(maps.Values(p.copies)) }
 
-func nonePromoted(topics iter.Seq[*log.Topic]) error {
+func nonePromoted(topics iter.Seq[*topiclog.Topic]) error {
 	for t := range topics {
 		if t.Source() == "" && t.Err() == nil {
 			return errs.New(errs.Conflict, "topic %s was promoted, and mirrors nothing any more", t.Name())
@@ -231,8 +232,8 @@ func (p *pull) add(ctx context.Context, source remoteTopic) error {
 	return nil
 }
 
-func declaration(source remoteTopic, configs map[string]string) (d log.Declaration, err error) {
-	d = log.Declaration{Name: source.name, KeyCodec: configs[settings.KeyCodec], ValueCodec: configs[settings.ValueCodec]}
+func declaration(source remoteTopic, configs map[string]string) (d topiclog.Declaration, err error) {
+	d = topiclog.Declaration{Name: source.name, KeyCodec: configs[settings.KeyCodec], ValueCodec: configs[settings.ValueCodec]}
 	if _, ours := configs[settings.IndexKeys]; !ours {
 		delete(configs, "max.message.bytes") // which Kafka applies after compression
 	}
@@ -275,7 +276,7 @@ func (p *pull) place(ctx context.Context, f *follower, start int64) error {
 	return err
 }
 
-func (p *pull) startAt(ctx context.Context, t *log.Topic, partition int, start int64) error {
+func (p *pull) startAt(ctx context.Context, t *topiclog.Topic, partition int, start int64) error {
 	skip, err := t.NewCopy(partition, 0)
 	if err != nil {
 		return err
@@ -288,7 +289,7 @@ func (p *pull) startAt(ctx context.Context, t *log.Topic, partition int, start i
 }
 
 // recordAt returns nil if the record is gone.
-func recordAt(t *log.Topic, partition int, offset int64) (*log.Record, error) {
+func recordAt(t *topiclog.Topic, partition int, offset int64) (*log.Record, error) {
 	reader, err := t.NewReader(partition, offset)
 	if err != nil {
 		return nil, err

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/streambed/streambed/internal/engine/group"
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/wake"
 	"github.com/streambed/streambed/log"
@@ -36,7 +37,7 @@ type push struct {
 	admin            *kadm.Client
 	// name is that of the transactions and of the group there, and localGroup that of the one here.
 	name, localGroup string
-	topics           []*log.Topic
+	topics           []*topiclog.Topic
 	target           layout
 	cursors          []*cursor
 	turn             int // the cursor that the next transaction begins with
@@ -47,9 +48,9 @@ type push struct {
 
 // A cursor is one partition.
 type cursor struct {
-	topic     *log.Topic
+	topic     *topiclog.Topic
 	partition int
-	reader    *log.Reader
+	reader    *topiclog.Reader
 	progress  progress     // of what the reader has passed
 	goal      int64        // where the partition ended when the session began
 	pushed    atomic.Int64 // the offset that is committed
@@ -90,13 +91,13 @@ func Push(ctx context.Context, m *Mirror) error {
 	return changedIfDeleted(p.run(ctx, changed), p.topics)
 }
 
-func (p *push) localTopics() ([]*log.Topic, error) {
+func (p *push) localTopics() ([]*topiclog.Topic, error) {
 	for _, name := range p.Topics {
 		if _, err := p.DB.Log().Topic(name); err != nil {
 			return nil, err
 		}
 	}
-	return slices.DeleteFunc(p.DB.Log().Topics(), func(t *log.Topic) bool { return !p.covers(t.Name()) }), nil
+	return slices.DeleteFunc(p.DB.Log().Topics(), func(t *topiclog.Topic) bool { return !p.covers(t.Name()) }), nil
 }
 
 func (p *push) run(ctx context.Context, changed wake.Signal) error {

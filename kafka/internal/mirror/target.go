@@ -14,9 +14,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/kafka/internal/settings"
-	"github.com/streambed/streambed/log"
 )
 
 const (
@@ -104,7 +104,7 @@ func (p *push) limits(ctx context.Context) (batchBytes map[string]int32, _ error
 			return nil, err
 		}
 		limit, _ := strconv.ParseInt(configs[maxMessageBytes], 10, 32) // without one, Kafka's default
-		batchBytes[t.Name()] = int32(min(max(cmp.Or(limit, 1<<20), 512), log.LargestMaxRecordBytes+framingBytes))
+		batchBytes[t.Name()] = int32(min(max(cmp.Or(limit, 1<<20), 512), topiclog.LargestMaxRecordBytes+framingBytes))
 	}
 	p.target = now
 	return batchBytes, nil
@@ -112,7 +112,7 @@ func (p *push) limits(ctx context.Context) (batchBytes map[string]int32, _ error
 
 // create gives a new topic the settings that decide what it takes and keeps. Kafka's
 // defaults are to delete after a week, and to refuse a time that is an hour ahead.
-func (p *push) create(ctx context.Context, t *log.Topic) error {
+func (p *push) create(ctx context.Context, t *topiclog.Topic) error {
 	all := settings.Describe(t.Config())
 	configs := map[string]*string{
 		maxMessageBytes:          new(strconv.Itoa(t.Config().MaxRecordBytes + framingBytes)),
@@ -139,7 +139,7 @@ func (p *push) create(ctx context.Context, t *log.Topic) error {
 // A creation is kadm's CreateTopics, or its dry run.
 type creation func(context.Context, int32, int16, map[string]*string, ...string) (kadm.CreateTopicResponses, error)
 
-func createWith(ctx context.Context, create creation, t *log.Topic, configs map[string]*string) error {
+func createWith(ctx context.Context, create creation, t *topiclog.Topic, configs map[string]*string) error {
 	const defaultReplicas = -1
 	created, err := create(ctx, int32(t.Partitions()), defaultReplicas, configs, t.Name())
 	if answer := created[t.Name()]; answer.Err != nil && answer.ErrMessage != "" {

@@ -5,12 +5,12 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/streambed/streambed/log"
+	"github.com/streambed/streambed/internal/engine/topiclog"
 )
 
 // DeletionsTag numbers a tagged field of our own in Fetch, far from Kafka's. A mirror sets
 // it, empty, on its request, which Kafka ignores. A Streambed sets it on its response too,
-// and gives the log.Deletions of each partition that has any in that partition's field.
+// and gives the topiclog.Deletions of each partition that has any in that partition's field.
 const DeletionsTag = 0x5342
 
 // Tagged returns the field with DeletionsTag, and whether there is one.
@@ -24,7 +24,7 @@ func Tagged(tags *kmsg.Tags) (field []byte, found bool) {
 }
 
 // SetDeletions puts d among a partition's tags.
-func SetDeletions(tags *kmsg.Tags, d log.Deletions) {
+func SetDeletions(tags *kmsg.Tags, d topiclog.Deletions) {
 	if d.Applied > 0 || d.Expired > 0 || d.Strays > 0 {
 		field, _ := binary.Append(nil, binary.BigEndian, d) // it has a fixed size
 		tags.Set(DeletionsTag, field)
@@ -32,7 +32,7 @@ func SetDeletions(tags *kmsg.Tags, d log.Deletions) {
 }
 
 // Deletions undoes SetDeletions.
-func Deletions(tags *kmsg.Tags) (d log.Deletions, err error) {
+func Deletions(tags *kmsg.Tags) (d topiclog.Deletions, err error) {
 	if field, found := Tagged(tags); found {
 		_, err = binary.Decode(field, binary.BigEndian, &d)
 	}

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/log"
 )
@@ -66,7 +67,7 @@ var fields = map[string]field{
 		func(c log.Config) string { return strconv.Itoa(c.MaxRecordBytes) },
 		func(c *log.Config, value string) error {
 			n, err := whole(value, 1)
-			c.MaxRecordBytes = int(min(n, log.LargestMaxRecordBytes))
+			c.MaxRecordBytes = int(min(n, topiclog.LargestMaxRecordBytes))
 			return err
 		},
 	},

@@ -12,15 +12,15 @@ package flow
 import (
 	"cmp"
 
-	"github.com/streambed/streambed/internal/ground/batch"
+	"github.com/streambed/streambed/log"
 )
 
 // Meta is the part of an event that has no type.
 type Meta struct {
 	_ [0]func() // spares the compiler an equality for each type of event
 
-	Time    int64           // Unix milliseconds
-	Headers *[]batch.Header // shared between events; nil for none
+	Time    int64         // Unix milliseconds
+	Headers *[]log.Header // shared between events; nil for none
 	// Seq is the index in Slice.Origins of the input that caused the event.
 	Seq int32
 	// path is 1 + the index in Slice.forks of the last fork passed, or 0.

@@ -11,9 +11,9 @@ import (
 	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/engine/apps"
 	"github.com/streambed/streambed/internal/engine/apps/layout"
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/wake"
-	"github.com/streambed/streambed/log"
 	"github.com/streambed/streambed/streams/internal/flow"
 )
 
@@ -47,9 +47,9 @@ type App struct {
 
 	catalog     layout.Catalog
 	notes       notes
-	topics      map[string]*log.Topic // those that it declared at the start
+	topics      map[string]*topiclog.Topic // those that it declared at the start
 	declared    declared
-	deadLetters *log.Topic
+	deadLetters *topiclog.Topic
 	loops       int // how many topics it both writes and reads
 	steps       []*flow.Step
 	graph       *Graph

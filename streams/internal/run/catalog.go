@@ -7,9 +7,9 @@ import (
 	"strings"
 
 	"github.com/streambed/streambed/internal/engine/apps/layout"
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/store"
-	"github.com/streambed/streambed/log"
 )
 
 // A StoreSpec is a store that a node keeps.
@@ -27,7 +27,7 @@ type StoreSpec struct {
 // notes is what rounds need to keep the catalog up to date.
 type notes struct {
 	// inputs are the topics that the catalog's stores are known to have.
-	inputs map[*log.Topic]bool
+	inputs map[*topiclog.Topic]bool
 	// shapes has what the catalog is to say of a store once a round has written.
 	shapes map[*StoreSpec]shapes
 }

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/streambed/streambed/internal/engine/apps/layout"
-	"github.com/streambed/streambed/internal/ground/batch"
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/typed"
@@ -21,7 +21,7 @@ func changelogName(app, store string) string { return app + "-" + store + "-chan
 
 // ValidChangelog reports why a store cannot have a changelog.
 func ValidChangelog(app, store string) error {
-	return log.Validate(changelogName(app, store), log.Config{})
+	return topiclog.Validate(changelogName(app, store), log.Config{})
 }
 
 // IsChangelog reports whether one of an application's stores logs to a topic. Any
@@ -32,19 +32,19 @@ func IsChangelog(app string, nodes []*Node, topic string) bool {
 	})
 }
 
-func (s *StoreSpec) changelog(app string) log.Declaration {
-	d := log.Declaration{
+func (s *StoreSpec) changelog(app string) topiclog.Declaration {
+	d := topiclog.Declaration{
 		Name: changelogName(app, s.Name), Config: log.Config{Compact: true, MaxRecordBytes: state.MaxRowBytes},
-		KeyCodec: "bytes", ValueCodec: "bytes", Owner: log.Owner{Application: app, Store: s.Name},
+		KeyCodec: "bytes", ValueCodec: "bytes", Owner: topiclog.Owner{Application: app, Store: s.Name},
 	}
 	if s.Plain {
 		d.KeyCodec, d.ValueCodec = s.Key, s.Value
-		d.Types = log.Types{Key: s.shapes()[layout.Keys], Value: s.shapes()[layout.Values]}
+		d.Types = topiclog.Types{Key: s.shapes()[layout.Keys], Value: s.shapes()[layout.Values]}
 	}
 	return d
 }
 
-func (a *App) hasRecords(t *log.Topic) bool {
+func (a *App) hasRecords(t *topiclog.Topic) bool {
 	return slices.ContainsFunc(a.db.Log().Cut(t)[0], func(b log.Bounds) bool { return b.End > 0 })
 }
 
@@ -57,7 +57,7 @@ func (a *App) canRebuild(s *StoreSpec) bool {
 // A changelog is a store's topic, in a running application.
 type changelog struct {
 	spec   *StoreSpec
-	topic  *log.Topic
+	topic  *topiclog.Topic
 	prefix []byte // of the store's keys
 }
 
@@ -86,7 +86,7 @@ func (a *App) logChanges(w *state.Writes, to *outputs) error {
 
 // add logs one key of the store, given without the store's prefix.
 func (c changelog) add(to *outputs, key, value []byte, now int64) (err error) {
-	r := typed.Placed{Record: batch.Record{Key: key, Value: value, Time: now}}
+	r := typed.Placed{Entry: log.Entry{Key: key, Value: value, Time: now}}
 	if c.spec.Plain {
 		if r.Key = layout.OrderOf(c.spec.Key).Undo(key[1:]); value != nil {
 			if r.Time, r.Value, err = layout.SplitRow(value); err != nil {
@@ -95,7 +95,7 @@ func (c changelog) add(to *outputs, key, value []byte, now int64) (err error) {
 		}
 	}
 	r.Partition = partition.Hash(r.Key, c.topic.Partitions())
-	if err := c.topic.Admit(r.Partition, &r.Record); err != nil {
+	if err := c.topic.Admit(r.Partition, &r.Entry); err != nil {
 		return err
 	}
 	to.add(c.topic, &r)
@@ -180,7 +180,7 @@ func (a *App) rebuild(ctx context.Context, c changelog) error {
 
 // relog writes all of a store into its changelog, which it first replaces if that
 // holds anything.
-func (a *App) relog(ctx context.Context, c changelog) (_ *log.Topic, err error) {
+func (a *App) relog(ctx context.Context, c changelog) (_ *topiclog.Topic, err error) {
 	if a.hasRecords(c.topic) {
 		if err := a.db.Store().Commit(ctx, a.db.Deletion(c.topic)...); err != nil {
 			return nil, err

@@ -1,12 +1,15 @@
 package run
 
-import "github.com/streambed/streambed/log"
+import (
+	"github.com/streambed/streambed/internal/engine/topiclog"
+	"github.com/streambed/streambed/log"
+)
 
 // A cursor is a place in one partition of an input, and the record there.
 type cursor struct {
 	input     *input
 	partition int
-	reader    *log.Reader
+	reader    *topiclog.Reader
 	end       int64 // of the present cut
 	reported  int64 // in the latest move
 

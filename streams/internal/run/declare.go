@@ -5,6 +5,7 @@ import (
 	"errors"
 	"sync"
 
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/log"
 )
 
@@ -13,15 +14,15 @@ type declared struct {
 	sync.Mutex
 	// configs has the settings of all the steps that name a topic, merged.
 	configs map[string]log.Config
-	writers map[*log.Topic][]log.Declaration
+	writers map[*topiclog.Topic][]topiclog.Declaration
 }
 
 // declarations returns what the steps say of the topics that they create or write, and
 // merges their settings. It reports those that conflict, and topics that are someone else's.
-func (a *App) declarations() (all []log.Declaration, problems error) {
+func (a *App) declarations() (all []topiclog.Declaration, problems error) {
 	for _, n := range a.nodes {
 		if n.Source != nil && n.Source.Config != (log.Config{}) {
-			all = append(all, log.Declaration{Name: n.Source.Topic, Config: n.Source.Config, Reads: true})
+			all = append(all, topiclog.Declaration{Name: n.Source.Topic, Config: n.Source.Config, Reads: true})
 		}
 		all = append(all, n.writes(a.name)...)
 		if n.Store != nil && n.Store.Changelog {
@@ -32,10 +33,10 @@ func (a *App) declarations() (all []log.Declaration, problems error) {
 		letters, err := a.deadLetterDeclaration()
 		all, problems = append(all, letters), errors.Join(problems, err)
 	}
-	a.declared.configs, a.declared.writers = map[string]log.Config{}, map[*log.Topic][]log.Declaration{}
-	var writers, readers []log.Declaration
+	a.declared.configs, a.declared.writers = map[string]log.Config{}, map[*topiclog.Topic][]topiclog.Declaration{}
+	var writers, readers []topiclog.Declaration
 	for _, d := range all {
-		merged, err := log.Merge(d.Name, a.declared.configs[d.Name], d.Config)
+		merged, err := topiclog.Merge(d.Name, a.declared.configs[d.Name], d.Config)
 		a.declared.configs[d.Name], problems = merged, errors.Join(problems, err)
 		if d.Reads {
 			readers = append(readers, d)
@@ -49,7 +50,7 @@ func (a *App) declarations() (all []log.Declaration, problems error) {
 
 // forNewTopic gives d the settings of all steps if its topic is yet to be created. One
 // that exists takes only a writer's own.
-func (a *App) forNewTopic(d log.Declaration, merged log.Config) log.Declaration {
+func (a *App) forNewTopic(d topiclog.Declaration, merged log.Config) topiclog.Declaration {
 	if _, missing := a.db.Log().Topic(d.Name); missing != nil {
 		d.Config = merged
 	}
@@ -57,10 +58,10 @@ func (a *App) forNewTopic(d log.Declaration, merged log.Config) log.Declaration 
 }
 
 // declare creates or checks a topic. It refuses to change a setting that another step gave.
-func (a *App) declare(ctx context.Context, d log.Declaration) (*log.Topic, error) {
+func (a *App) declare(ctx context.Context, d topiclog.Declaration) (*topiclog.Topic, error) {
 	a.declared.Lock()
 	defer a.declared.Unlock()
-	merged, err := log.Merge(d.Name, a.declared.configs[d.Name], d.Config)
+	merged, err := topiclog.Merge(d.Name, a.declared.configs[d.Name], d.Config)
 	if err != nil {
 		return nil, err
 	}
@@ -76,7 +77,7 @@ func (a *App) declare(ctx context.Context, d log.Declaration) (*log.Topic, error
 }
 
 // writersOf returns the declarations by which the application writes a topic.
-func (a *App) writersOf(t *log.Topic) []log.Declaration {
+func (a *App) writersOf(t *topiclog.Topic) []topiclog.Declaration {
 	a.declared.Lock()
 	defer a.declared.Unlock()
 	return a.declared.writers[t]

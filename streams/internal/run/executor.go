@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/streambed/streambed/log"
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/streams/internal/flow"
 )
 
@@ -65,7 +65,7 @@ var errGoexit = errors.New("streambed: a function of the topology ended its goro
 func (a *App) execute(ctx context.Context, g *Graph, replay *halt) error {
 	x := &executor{
 		app: a, graph: g, reader: newReader(a, g.inputs, replay), replaying: replay != nil,
-		progress: progress{next: offsets{}, moved: map[place]*log.Topic{}},
+		progress: progress{next: offsets{}, moved: map[place]*topiclog.Topic{}},
 		landed:   make(chan struct{}), failed: make(chan struct{}), stopAlarm: func() {},
 	}
 	close(x.landed)

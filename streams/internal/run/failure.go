@@ -69,7 +69,7 @@ func (x *executor) deadLetter(s *slice, f flow.Failure) error {
 	if s.Tick {
 		letter.Time, letter.Value = s.Wall, []byte{}
 	} else {
-		letter.Record = s.records[f.Seq]
+		letter.Entry = s.records[f.Seq]
 		header("topic", origin.Topic)
 		header("partition", strconv.Itoa(origin.Partition))
 		header("offset", strconv.FormatInt(origin.Offset, 10))
@@ -80,12 +80,12 @@ func (x *executor) deadLetter(s *slice, f flow.Failure) error {
 	if letter.Key != nil {
 		letter.Partition = partition.Hash(letter.Key, topic.Partitions())
 	}
-	err := topic.Admit(letter.Partition, &letter.Record)
+	err := topic.Admit(letter.Partition, &letter.Entry)
 	if errors.Is(err, errs.TooLarge) && !s.Tick {
 		// Its position still leads to the record.
 		letter.Value, letter.Headers = []byte{}, letter.Headers[len(s.records[f.Seq].Headers):]
 		header("omitted", "value and headers")
-		err = topic.Admit(letter.Partition, &letter.Record)
+		err = topic.Admit(letter.Partition, &letter.Entry)
 	}
 	if err != nil {
 		return err

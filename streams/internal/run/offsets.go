@@ -6,8 +6,8 @@ import (
 
 	"github.com/streambed/streambed/internal/engine/apps/layout"
 	"github.com/streambed/streambed/internal/engine/group"
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
-	"github.com/streambed/streambed/log"
 	"github.com/streambed/streambed/streams/internal/state"
 )
 
@@ -20,12 +20,12 @@ type place struct{ source, partition int }
 // that it reads both as a stream and as a table is read at two places, and the
 // group has the one that is further behind. Both are then kept in store 0,
 // after the group's offset. A reset moves whichever of them it passes.
-func splitKey(app uint64, t *log.Topic, partition int) []byte {
+func splitKey(app uint64, t *topiclog.Topic, partition int) []byte {
 	return layout.AppendInt(layout.AppendInt(layout.StorePrefix(app, 0), int64(t.ID())), int64(partition))
 }
 
 // committed returns where a source resumes.
-func (a *App) committed(source *SourceSpec, t *log.Topic, partition int) (next int64, ok bool, err error) {
+func (a *App) committed(source *SourceSpec, t *topiclog.Topic, partition int) (next int64, ok bool, err error) {
 	if next, ok = a.db.Groups().Committed(a.name, t, partition); !ok {
 		return 0, false, nil
 	}
@@ -46,7 +46,7 @@ func (a *App) committed(source *SourceSpec, t *log.Topic, partition int) (next i
 // progress is how far the executor has come, and which of that is not committed.
 type progress struct {
 	next  offsets
-	moved map[place]*log.Topic
+	moved map[place]*topiclog.Topic
 }
 
 func (p *progress) apply(moves []move) {
@@ -63,7 +63,7 @@ func (p *progress) flush(g *Graph, w *state.Writes) (all []group.Offset, _ error
 		in := g.inputs[at.source]
 		o := group.Offset{Topic: topic, Partition: at.partition, Next: p.next[at]}
 		// The application holds compaction back, so what has expired is nothing that it needed.
-		o.Baseline = topic.Deletions(at.partition).Excuse(log.Baseline{})
+		o.Baseline = topic.Deletions(at.partition).Excuse(topiclog.Baseline{})
 		twin := slices.IndexFunc(g.inputs, func(other *input) bool {
 			return other != in && other.node.Source.Topic == topic.Name()
 		})

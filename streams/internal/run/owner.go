@@ -5,19 +5,20 @@ import (
 	"slices"
 
 	"github.com/streambed/streambed/internal/engine/apps/layout"
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/log"
 )
 
 // ownChangelog returns the changelog of one of an application's stores, or nil if there
 // is none or the topic of that name is someone else's.
-func ownChangelog(l *log.Log, app string, c layout.Catalog, store string) *log.Topic {
+func ownChangelog(l *topiclog.Log, app string, c layout.Catalog, store string) *topiclog.Topic {
 	t, err := l.Topic(changelogName(app, store))
 	if err != nil {
 		return nil
 	}
 	// In format 1 only the catalog tells, by the topic's id.
-	if t.Owner() == (log.Owner{Application: app, Store: store}) || t.Owner() == (log.Owner{}) && t.ID() == c.Stores[store].Changelog {
+	if t.Owner() == (topiclog.Owner{Application: app, Store: store}) || t.Owner() == (topiclog.Owner{}) && t.ID() == c.Stores[store].Changelog {
 		return t
 	}
 	return nil
@@ -28,7 +29,7 @@ func ownChangelog(l *log.Log, app string, c layout.Catalog, store string) *log.T
 func (a *App) claimChangelogs(ctx context.Context) error {
 	for store := range a.catalog.Stores {
 		if t := ownChangelog(a.db.Log(), a.name, a.catalog, store); t != nil {
-			d := log.Declaration{Name: t.Name(), Owner: log.Owner{Application: a.name, Store: store}}
+			d := topiclog.Declaration{Name: t.Name(), Owner: topiclog.Owner{Application: a.name, Store: store}}
 			if _, err := a.db.Log().Declare(ctx, d); err != nil {
 				return err
 			}
@@ -41,7 +42,7 @@ func (a *App) claimChangelogs(ctx context.Context) error {
 // be taken for it. The log itself refuses one that has another owner.
 func (a *App) checkChangelog(s *StoreSpec) error {
 	t, err := a.db.Log().Topic(changelogName(a.name, s.Name))
-	if err != nil || t.Owner() != (log.Owner{}) {
+	if err != nil || t.Owner() != (topiclog.Owner{}) {
 		return nil //nolint:nilerr // a missing topic is nobody's
 	}
 	if ownChangelog(a.db.Log(), a.name, a.catalog, s.Name) != nil || a.isUnused(t) || a.wasCopiedHere() && t.Config().Compact {
@@ -53,7 +54,7 @@ func (a *App) checkChangelog(s *StoreSpec) error {
 }
 
 // isUnused reports whether a topic has had no writer, as when a reader has created it.
-func (a *App) isUnused(t *log.Topic) bool {
+func (a *App) isUnused(t *topiclog.Topic) bool {
 	keyCodec, _ := t.Codecs()
 	return keyCodec == "" && !a.hasRecords(t)
 }
@@ -75,10 +76,10 @@ func DeadLetterName(app string) string { return app + "-dead-letters" }
 
 // deadLetterDeclaration gives the topic of dead letters an owner, unless it is the user's.
 // The user's takes letters only if the user has named it, in the options or in a step.
-func (a *App) deadLetterDeclaration() (log.Declaration, error) {
-	d := log.Declaration{Name: a.opts.DeadLetters}
+func (a *App) deadLetterDeclaration() (topiclog.Declaration, error) {
+	d := topiclog.Declaration{Name: a.opts.DeadLetters}
 	for _, n := range a.nodes {
-		if slices.ContainsFunc(n.Sinks, func(sink log.Declaration) bool { return sink.Name == d.Name }) {
+		if slices.ContainsFunc(n.Sinks, func(sink topiclog.Declaration) bool { return sink.Name == d.Name }) {
 			return d, nil
 		}
 	}
@@ -86,7 +87,7 @@ func (a *App) deadLetterDeclaration() (log.Declaration, error) {
 	switch {
 	case t == nil || a.isUnused(t):
 		d.Owner.Application = a.name
-	case a.opts.DeadLettersNamed || t.Owner() != (log.Owner{}):
+	case a.opts.DeadLettersNamed || t.Owner() != (topiclog.Owner{}):
 	case endsWithDeadLetters(t): // it is of format 1, or a copy
 		d.Owner.Application = a.name
 	default:
@@ -98,7 +99,7 @@ func (a *App) deadLetterDeclaration() (log.Declaration, error) {
 
 // endsWithDeadLetters reports whether a topic's newest records are dead letters or, if
 // none is left, whether it has had no typed writer.
-func endsWithDeadLetters(t *log.Topic) bool {
+func endsWithDeadLetters(t *topiclog.Topic) bool {
 	newest := t.Newest()
 	if len(newest) == 0 {
 		keyCodec, _ := t.Codecs()

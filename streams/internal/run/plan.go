@@ -10,6 +10,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/typed"
 	"github.com/streambed/streambed/log"
 	"github.com/streambed/streambed/streams/internal/flow"
@@ -31,7 +32,7 @@ type Node struct {
 	Uses   []*Node
 	Store  *StoreSpec
 	Source *SourceSpec
-	Sinks  []log.Declaration
+	Sinks  []topiclog.Declaration
 	// Closes marks a step whose rows are windows, which close.
 	Closes bool
 	// Build makes the step's operator, once those of its inputs are made.
@@ -71,9 +72,9 @@ type SourceSpec struct {
 	Role  Role
 	// Config and Types are what the reader declares.
 	Config log.Config
-	Types  log.Types
+	Types  topiclog.Types
 	// Find returns nil until the topic exists.
-	Find func(ctx context.Context, l *log.Log) (*log.Topic, error)
+	Find func(ctx context.Context, l *topiclog.Log) (*topiclog.Topic, error)
 }
 
 // A Graph is a topology's operators, built and holding state.
@@ -83,7 +84,7 @@ type Graph struct {
 	sites   []*op.Site // by node
 	results []any      // by node: the typed pipe or table that it yields
 	inputs  []*input
-	outputs flow.Merger[*log.Topic, typed.Placed]
+	outputs flow.Merger[*topiclog.Topic, typed.Placed]
 	effects flow.Merger[*effect, func() error]
 }
 

@@ -7,9 +7,9 @@ import (
 
 	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/engine/apps/layout"
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/store"
-	"github.com/streambed/streambed/log"
 )
 
 // prepare brings the catalog up to date and creates the topics. It writes nothing
@@ -21,7 +21,7 @@ func (a *App) prepare(ctx context.Context) (err error) {
 	if a.catalog, err = layout.LoadCatalog(a.db.Store(), a.name); err != nil {
 		return err
 	}
-	a.notes = notes{inputs: map[*log.Topic]bool{}, shapes: map[*StoreSpec]shapes{}}
+	a.notes = notes{inputs: map[*topiclog.Topic]bool{}, shapes: map[*StoreSpec]shapes{}}
 	misfits, err := a.misfits()
 	if err != nil {
 		return err
@@ -51,7 +51,7 @@ func (a *App) prepare(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	a.topics = map[string]*log.Topic{}
+	a.topics = map[string]*topiclog.Topic{}
 	for _, d := range declarations {
 		if a.topics[d.Name], err = a.declare(ctx, d); err != nil {
 			return err
@@ -63,18 +63,18 @@ func (a *App) prepare(ctx context.Context) (err error) {
 
 // checkTopics reports the declarations that would be refused. A changelog that goes with
 // its store's rows need not fit the new ones.
-func (a *App) checkTopics(declarations []log.Declaration, outdated []*log.Topic) error {
-	var all []log.Declaration
+func (a *App) checkTopics(declarations []topiclog.Declaration, outdated []*topiclog.Topic) error {
+	var all []topiclog.Declaration
 	for _, d := range declarations {
 		all = append(all, a.forNewTopic(d, a.declared.configs[d.Name]))
 	}
 	for _, n := range a.nodes {
 		if n.Source != nil {
-			all = append(all, log.Declaration{Name: n.Source.Topic, Types: n.Source.Types, Reads: true})
+			all = append(all, topiclog.Declaration{Name: n.Source.Topic, Types: n.Source.Types, Reads: true})
 		}
 	}
-	return a.db.Log().Fits(slices.DeleteFunc(all, func(d log.Declaration) bool {
-		return slices.ContainsFunc(outdated, func(t *log.Topic) bool { return t.Name() == d.Name })
+	return a.db.Log().Fits(slices.DeleteFunc(all, func(d topiclog.Declaration) bool {
+		return slices.ContainsFunc(outdated, func(t *topiclog.Topic) bool { return t.Name() == d.Name })
 	})...)
 }
 
@@ -101,7 +101,7 @@ func (a *App) lostInSalvage() error {
 }
 
 // outdatedChangelogs returns those of the stores that are to be emptied.
-func (a *App) outdatedChangelogs(misfits []misfit, reprocessing bool) (topics []*log.Topic) {
+func (a *App) outdatedChangelogs(misfits []misfit, reprocessing bool) (topics []*topiclog.Topic) {
 	for name := range a.catalog.Stores {
 		emptied := reprocessing || slices.ContainsFunc(misfits, func(m misfit) bool { return m.store == name })
 		if t := ownChangelog(a.db.Log(), a.name, a.catalog, name); emptied && t != nil {

@@ -8,7 +8,7 @@ import (
 	"math"
 	"sync/atomic"
 
-	"github.com/streambed/streambed/internal/ground/batch"
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/typed"
 	"github.com/streambed/streambed/log"
@@ -27,7 +27,7 @@ type slice struct {
 	buffer int
 	bytes  int
 	// records has a copy of each input, if failures go to a dead-letter topic.
-	records []batch.Record
+	records []log.Entry
 	// moves says where the cursors that moved stand after the slice.
 	moves []move
 	// starting marks a slice of the first cut, in which global tables come first.
@@ -41,7 +41,7 @@ type slice struct {
 
 type move struct {
 	source    int
-	topic     *log.Topic
+	topic     *topiclog.Topic
 	partition int
 	next      int64
 }
@@ -52,7 +52,7 @@ type input struct {
 	node    *Node
 	step    *flow.Step
 	decoder decoder
-	topic   *log.Topic // nil until it exists
+	topic   *topiclog.Topic // nil until it exists
 	cursors []*cursor
 	awaited bool // its absence has been logged
 }
@@ -137,7 +137,7 @@ func (r *reader) reset(s *slice) {
 // for missing topics afterwards and begins again if it finds one, which may have
 // been written before that commit.
 func (r *reader) bounds(ctx context.Context) (all [][]log.Bounds, err error) {
-	topics := make([]*log.Topic, len(r.inputs))
+	topics := make([]*topiclog.Topic, len(r.inputs))
 	for found := true; found; {
 		for i, in := range r.inputs {
 			topics[i] = in.topic
@@ -283,7 +283,7 @@ func (r *reader) take(s *slice, c *cursor) {
 		s.Fail(in.step, flow.Meta{Seq: int32(seq)}, err)
 	}
 	if r.app.deadLetters != nil {
-		s.records = append(s.records, batch.Record{
+		s.records = append(s.records, log.Entry{
 			Time: c.record.Time, Key: bytes.Clone(c.record.Key), Value: bytes.Clone(c.record.Value),
 			Headers: typed.CloneHeaders(c.record.Headers),
 		})

@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/clock"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/typed"
-	"github.com/streambed/streambed/log"
 	"github.com/streambed/streambed/partition"
 	"github.com/streambed/streambed/streams/internal/flow"
 	"github.com/streambed/streambed/streams/internal/op"
@@ -17,7 +17,7 @@ import (
 // A Sink is a topic that records are encoded for.
 type Sink[K, V any] struct {
 	typed *typed.Topic[K, V]
-	topic *log.Topic
+	topic *topiclog.Topic
 }
 
 // Declared returns the sink for a topic that a node declares.
@@ -31,7 +31,7 @@ func Chosen[K, V any](g *Graph, topic *typed.Topic[K, V]) (*Sink[K, V], error) {
 	return &Sink[K, V]{topic, bound}, err
 }
 
-func (g *Graph) chosen(topic *typed.Spec) (*log.Topic, error) {
+func (g *Graph) chosen(topic *typed.Spec) (*topiclog.Topic, error) {
 	// Start cannot see such a topic, so it cannot rule out a cycle or wait for it.
 	if slices.ContainsFunc(g.inputs, func(in *input) bool { return in.node.Source.Topic == topic.Name }) {
 		return nil, fmt.Errorf("the application reads %s, so only To can write it", topic.Name)
@@ -47,7 +47,7 @@ func Write[K, V any](g *Graph, site *op.Site, in *flow.Pipe[K, V], choose func(e
 	tap, w := in.Tap(), newWriter(g, site)
 	site.Run = func(s *flow.Slice) {
 		events := tap.Read(s)
-		w.run(s, flow.Over(events), func(i int, b *typed.Buffer) (*log.Topic, error) {
+		w.run(s, flow.Over(events), func(i int, b *typed.Buffer) (*topiclog.Topic, error) {
 			e := &events[i]
 			to, err := choose(e)
 			if err != nil {
@@ -64,14 +64,14 @@ func Write[K, V any](g *Graph, site *op.Site, in *flow.Pipe[K, V], choose func(e
 
 // A writer is the part of a Write that has no types.
 type writer struct {
-	stage   *flow.Stage[*log.Topic, typed.Placed]
+	stage   *flow.Stage[*topiclog.Topic, typed.Placed]
 	buffers []*typed.Buffer // by task
 	clock   clock.Clock
 }
 
 //go:noinline
 func newWriter(g *Graph, site *op.Site) *writer {
-	w := &writer{stage: flow.NewStage[*log.Topic, typed.Placed](site.Step, site.Tasks), clock: g.app.db.Clock()}
+	w := &writer{stage: flow.NewStage[*topiclog.Topic, typed.Placed](site.Step, site.Tasks), clock: g.app.db.Clock()}
 	for range site.Tasks {
 		w.buffers = append(w.buffers, new(typed.Buffer))
 	}
@@ -80,14 +80,14 @@ func newWriter(g *Graph, site *op.Site) *writer {
 }
 
 // run emits what encode adds to a buffer for each input, with its topic.
-func (w *writer) run(s *flow.Slice, work flow.Work, encode func(i int, b *typed.Buffer) (*log.Topic, error)) {
+func (w *writer) run(s *flow.Slice, work flow.Work, encode func(i int, b *typed.Buffer) (*topiclog.Topic, error)) {
 	for _, b := range w.buffers {
 		if b.Size > maxRoundOutputBytes {
 			*b = typed.Buffer{}
 		}
 		b.Reset()
 	}
-	w.stage.Run(s, work, func(t *flow.Task[*log.Topic, typed.Placed], i int) error {
+	w.stage.Run(s, work, func(t *flow.Task[*topiclog.Topic, typed.Placed], i int) error {
 		b := w.buffers[t.ID]
 		topic, err := encode(i, b)
 		if err != nil {
@@ -113,17 +113,17 @@ func Message[K, V any](e *flow.Event[K, V]) typed.Message[K, V] {
 
 // spread places a record without a key by where its input was. Taking turns would
 // depend on restarts.
-func spread(origin flow.Origin, to *log.Topic) int {
+func spread(origin flow.Origin, to *topiclog.Topic) int {
 	return int((int64(origin.Partition) + origin.Offset) % int64(to.Partitions()))
 }
 
 // outputs are the records that a round appends.
-type outputs []*log.Append
+type outputs []*topiclog.Append
 
-func (o *outputs) add(t *log.Topic, r *typed.Placed) {
+func (o *outputs) add(t *topiclog.Topic, r *typed.Placed) {
 	for _, a := range *o {
 		if a.Topic() == t {
-			a.Add(r.Partition, &r.Record).Compress()
+			a.Add(r.Partition, &r.Entry).Compress()
 			return
 		}
 	}

@@ -84,12 +84,12 @@ func (s *source[K, V]) decodeInto(e *flow.Event[K, V], partition int, r *log.Rec
 	}
 	if !e.NoKey {
 		if e.Key, err = s.topic.Key.Decode(r.Key); err != nil {
-			return (*streambed.DecodeError)(s.topic.Spec.Undecodable(partition, &r.Record, "key", err))
+			return (*streambed.DecodeError)(s.topic.Spec.Undecodable(partition, &r.Entry, "key", err))
 		}
 	}
 	if !e.Tombstone {
 		if e.Value, err = s.topic.Value.Decode(r.Value); err != nil {
-			return (*streambed.DecodeError)(s.topic.Spec.Undecodable(partition, &r.Record, "value", err))
+			return (*streambed.DecodeError)(s.topic.Spec.Undecodable(partition, &r.Entry, "value", err))
 		}
 	}
 	switch {

@@ -4,7 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/streambed/streambed/log"
+	"github.com/streambed/streambed/internal/engine/topiclog"
 )
 
 // sourceTopics returns the topics that reach n.
@@ -18,9 +18,9 @@ func sourceTopics(n *Node) (topics []string) {
 }
 
 // writes returns the topics that n writes, in an application of that name.
-func (n *Node) writes(app string) []log.Declaration {
+func (n *Node) writes(app string) []topiclog.Declaration {
 	if n.Store != nil && n.Store.Changelog {
-		return []log.Declaration{n.Store.changelog(app)}
+		return []topiclog.Declaration{n.Store.changelog(app)}
 	}
 	return n.Sinks
 }

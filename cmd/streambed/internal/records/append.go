@@ -18,8 +18,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/streambed/streambed/internal/ground/batch"
 	"github.com/streambed/streambed/internal/ground/render"
+	"github.com/streambed/streambed/log"
 )
 
 // Codecs are the names of a topic's codecs. An empty one is unknown.
@@ -34,7 +34,7 @@ type Topic struct {
 }
 
 // Append appends the line of a stored record, without its newline.
-func (t Topic) Append(dst []byte, partition int, r *batch.Record) []byte {
+func (t Topic) Append(dst []byte, partition int, r *log.Entry) []byte {
 	dst = strconv.AppendInt(append(dst, `{"partition":`...), int64(partition), 10)
 	dst = strconv.AppendInt(append(dst, `,"offset":`...), r.Offset, 10)
 	dst = appendTime(append(dst, `,"time":`...), r.Time)

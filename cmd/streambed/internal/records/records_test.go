@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/streambed/streambed/internal/ground/batch"
+	"github.com/streambed/streambed/log"
 	"github.com/streambed/streambed/partition"
 )
 
@@ -23,16 +23,16 @@ func FuzzNothingIsLost(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte, millis int64) {
 		data = append([]byte{}, data...)
 		for _, codec := range codecNames {
-			for _, want := range []batch.Record{
+			for _, want := range []log.Entry{
 				{Time: millis, Key: data},
-				{Time: millis, Value: data, Headers: []batch.Header{{Key: string(data), Value: data}, {Key: string(data)}}},
+				{Time: millis, Value: data, Headers: []log.Header{{Key: string(data), Value: data}, {Key: string(data)}}},
 			} {
 				line := Topic{Codecs{codec, codec}, 8}.Append(nil, 3, &want)
 				r, err := Parse(line, Codecs{"int32", "json"})
 				if err != nil || bytes.ContainsAny(line, "\r\n") {
 					t.Fatalf("%.300s: %v", line, err)
 				}
-				got := batch.Record{Time: r.Time.UnixMilli(), Key: r.Key, Value: r.Value, Headers: r.Headers}
+				got := log.Entry{Time: r.Time.UnixMilli(), Key: r.Key, Value: r.Value, Headers: r.Headers}
 				if !reflect.DeepEqual(got, want) || r.NoKey != (want.Key == nil) || r.Tombstone != (want.Value == nil) ||
 					r.To != partition.At(3) || r.Codecs != (Codecs{codec, codec}) || r.Partitions != 8 {
 					t.Fatalf("%.300s came back as %+.300v", line, r)
@@ -63,7 +63,7 @@ func TestLinesWrittenByHand(t *testing.T) {
 		}
 	}
 	r, err := Parse([]byte(`{"value":1,"headers":{"b":"1","a":null}}`), Codecs{})
-	if want := []batch.Header{{Key: "b", Value: []byte("1")}, {Key: "a"}}; err != nil || !reflect.DeepEqual(r.Headers, want) {
+	if want := []log.Header{{Key: "b", Value: []byte("1")}, {Key: "a"}}; err != nil || !reflect.DeepEqual(r.Headers, want) {
 		t.Errorf("headers as an object give %q, %v", r.Headers, err)
 	}
 	r, err = Parse([]byte(`{"value":1,"time":"1970-01-01 00:00:02Z"}`), Codecs{})

@@ -1,8 +1,0 @@
-package compact
-
-// LimitTable makes compaction take several passes over few keys.
-func (c *Cleaner) LimitTable(keys int) {
-	c.rewriting <- struct{}{}
-	c.tableKeys = keys
-	<-c.rewriting
-}

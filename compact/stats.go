@@ -1,0 +1,34 @@
+package compact
+
+import "time"
+
+// Stats describe the retention and compaction of one topic.
+type Stats struct {
+	// DirtyOffsets is how many offsets compaction has yet to cover. It is zero on a
+	// topic without Compact.
+	DirtyOffsets int64
+	// RemovedRecords and RemovedBytes count what was cleaned, trimmed or erased. The
+	// bytes are as stored.
+	RemovedRecords, RemovedBytes int64
+	// LastRun is when any of that last happened, or zero.
+	LastRun time.Time
+	// Err is why background work on the topic is failing, or nil. It is retried.
+	Err error
+}
+
+// A Holder is an application or a push that reads a compacted topic. Compaction removes
+// nothing that it has yet to read, even while it is stopped.
+type Holder struct {
+	// Name is that of its group, which is also an application's own name.
+	Name string
+	// Kind is "application" or "push".
+	Kind    string
+	Topic   string
+	Running bool
+	// Offsets is how many it has yet to read, and Bytes about their stored size.
+	Offsets, Bytes int64
+	// Since is when the oldest of those records arrived, or zero if there is none.
+	Since time.Time
+	// Release says how to remove a holder that is gone for good.
+	Release string
+}

@@ -1,0 +1,166 @@
+package cleaner_test
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/streambed/streambed/internal/engine/topiclog"
+	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/log"
+)
+
+// A tableReader keeps a table of a topic, as a group that pauses for long does.
+type tableReader struct {
+	readers []*topiclog.Reader
+	rows    map[string]string
+}
+
+func newTableReader(f *fixture) *tableReader {
+	r := &tableReader{rows: map[string]string{}}
+	for p := range f.topic.Partitions() {
+		reader, err := f.topic.NewReader(p, 0)
+		f.must(err)
+		reader.SetBaseline(f.topic.Deletions(p).Afresh())
+		r.readers = append(r.readers, reader)
+	}
+	return r
+}
+
+// catchUp applies what is new in the order of its commits.
+func (r *tableReader) catchUp(f *fixture) error {
+	var records []log.Record
+	for p, reader := range r.readers {
+		for {
+			record, err := reader.Next(f.bounds(p).End)
+			if err != nil {
+				return err
+			}
+			if record == nil {
+				break
+			}
+			records = append(records, clone(record))
+		}
+	}
+	slices.SortStableFunc(records, func(a, b log.Record) int { return cmp.Compare(a.Commit, b.Commit) })
+	for _, record := range records {
+		r.rows[string(record.Key)] = string(record.Value)
+		if record.Value == nil {
+			delete(r.rows, string(record.Key))
+		}
+	}
+	return nil
+}
+
+// reopen carries the reader over to a database that was opened again.
+func (r *tableReader) reopen(f *fixture) {
+	for p, old := range r.readers {
+		reader, err := f.topic.NewReader(p, old.Offset())
+		f.must(err)
+		reader.SetBaseline(old.Baseline())
+		r.readers[p] = reader
+	}
+}
+
+// compactWithPowerCut carries on with what the disk held at one of a compaction's operations.
+func (f *fixture) compactWithPowerCut(at int64) {
+	var operations atomic.Int64
+	var left atomic.Pointer[disktest.Disk]
+	disk := f.disk
+	stop := disk.Before(func(disktest.Op, string) error {
+		if operations.Add(1) == at {
+			left.Store(disk.Crash(uint64(at), 50))
+		}
+		return nil
+	})
+	f.compact()
+	stop()
+	f.must(f.db.Close())
+	f.disk = cmp.Or(left.Load(), disk)
+	f.open()
+}
+
+func TestEveryTableIsRightWhereverKeysArePlaced(t *testing.T) {
+	var caughtUp, refused int
+	for seed := range uint64(6) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		partitions := 1 + int(seed%3)
+		f := onDemand(t, log.Config{Compact: true, Partitions: partitions, RetainTombstonesFor: 2 * time.Hour})
+		want, old := map[string]string{}, newTableReader(f)
+		for step := range 150 {
+			key, p := string(rune('a'+random.IntN(5))), random.IntN(partitions)
+			switch n := random.IntN(100); {
+			case n < 35:
+				want[key] = fmt.Sprint(step)
+				f.append(p, pair(key, want[key]))
+			case n < 55:
+				delete(want, key)
+				f.append(p, log.Entry{Key: []byte(key)})
+			case n < 70:
+				f.clock.Advance(90 * time.Minute)
+			case n < 82:
+				f.db.Cleaner().LimitTable(1 + random.IntN(8))
+				f.compact()
+			case n < 86:
+				f.compactWithPowerCut(1 + random.Int64N(12))
+				old.reopen(f)
+			case n < 88:
+				f.hold(p, random.Int64N(f.bounds(p).End+1))
+			case n < 92:
+				f.must(f.db.Store().Commit(t.Context(), f.db.Groups().Delete("app")))
+			default:
+				switch err := old.catchUp(f); {
+				case errors.Is(err, errs.Trimmed):
+					refused, old = refused+1, newTableReader(f)
+				case err != nil || !maps.Equal(old.rows, want):
+					t.Fatalf("seed %d, step %d: a reader that paused has %v and %v, want %v", seed, step, old.rows, err, want)
+				default:
+					caughtUp++
+				}
+			}
+			fresh := newTableReader(f)
+			f.must(fresh.catchUp(f))
+			if !maps.Equal(fresh.rows, want) {
+				t.Fatalf("seed %d, step %d: a new table has %v, want %v", seed, step, fresh.rows, want)
+			}
+		}
+		f.must(f.db.Verify(t.Context()))
+	}
+	if caughtUp == 0 || refused == 0 {
+		t.Errorf("readers caught up %d times and were refused %d times; want some of each", caughtUp, refused)
+	}
+}
+
+func TestAMirrorsStraysAreOrderedByTheirTimes(t *testing.T) {
+	f := newFixture(t)
+	f.open()
+	var err error
+	f.topic, err = f.db.Log().Mirror(t.Context(), topiclog.Declaration{Name: "t", Config: log.Config{Compact: true, Partitions: 2}}, "source")
+	f.must(err)
+	copyInto := func(partition int, records ...log.Entry) {
+		c, err := f.topic.NewCopy(partition, 0)
+		f.must(err)
+		for i, r := range records {
+			r.Offset = int64(i)
+			f.must(c.Add(r))
+		}
+		c.Seal()
+		f.must(f.db.Store().Commit(t.Context(), c))
+	}
+	// The tombstones are copied last, but a was written again after its own.
+	copyInto(1, log.Entry{Key: []byte("b"), Value: []byte("old"), Time: 1}, log.Entry{Key: []byte("a"), Value: []byte("new"), Time: 3})
+	copyInto(0, log.Entry{Key: []byte("a"), Time: 2}, log.Entry{Key: []byte("b"), Time: 2})
+	f.must(f.topic.Promote(t.Context()))
+	f.crash()
+	f.compact()
+	if left := f.read(1); len(left) != 1 || string(left[0].Key) != "a" {
+		t.Errorf("partition 1 has %v, want only a", left)
+	}
+}

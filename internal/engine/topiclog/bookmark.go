@@ -1,0 +1,87 @@
+package topiclog
+
+import "sync"
+
+// maxBookmarks is how many of the latest bookmarks a topic keeps at least. It keeps at
+// most twice as many.
+const maxBookmarks = 1024
+
+// bookmarks remembers where scans of a compacted topic stopped, and with what baseline, so
+// that a scan that goes on from there counts as the same reader.
+type bookmarks struct {
+	sync.Mutex
+	recent, older map[position]bookmark
+}
+
+type position struct {
+	partition int
+	offset    int64
+}
+
+type bookmark struct {
+	baseline Baseline
+	// waiting counts the scans that stopped here and have not gone on. While there are
+	// any, the oldest baseline stands for all.
+	waiting int
+}
+
+func (b *bookmarks) take(at position) (bookmark, bool) {
+	mark, found := b.recent[at]
+	if !found {
+		mark, found = b.older[at]
+	}
+	delete(b.recent, at)
+	delete(b.older, at)
+	return mark, found
+}
+
+func (b *bookmarks) put(at position, mark bookmark) {
+	if b.recent == nil || len(b.recent) == maxBookmarks {
+		b.recent, b.older = map[position]bookmark{}, b.recent
+	}
+	b.recent[at] = mark
+}
+
+func (b *bookmarks) add(at position, mark bookmark) {
+	if old, _ := b.take(at); old.waiting > 0 {
+		mark.baseline.From = min(mark.baseline.From, old.baseline.From)
+		mark.baseline.Strays = min(mark.baseline.Strays, old.baseline.Strays)
+		mark.waiting += old.waiting
+	}
+	b.put(at, mark)
+}
+
+// ResumeScan returns the baseline of a scan from an offset: that of the scans that stopped
+// there, or else one that needs every later tombstone.
+func (t *Topic) ResumeScan(partition int, offset int64) Baseline {
+	b, at := &t.bookmarks, position{partition, offset}
+	b.Lock()
+	defer b.Unlock()
+	mark, found := b.take(at)
+	if found {
+		mark.waiting = max(mark.waiting-1, 0)
+		b.put(at, mark)
+	}
+	return mark.baseline
+}
+
+// PauseScan notes that a scan has stopped before offset next. The record before that may
+// instead become the first of the next page.
+func (t *Topic) PauseScan(partition int, next int64, baseline Baseline) {
+	if !t.Config().Compact {
+		return
+	}
+	b := &t.bookmarks
+	b.Lock()
+	defer b.Unlock()
+	b.add(position{partition, next}, bookmark{baseline, 1})
+	b.add(position{partition, next - 1}, bookmark{baseline, 0})
+}
+
+// AbandonScan forgets the scans that stopped at an offset, once going on from there has
+// failed. It goes on failing, but does not fail the reader who starts again from the oldest.
+func (t *Topic) AbandonScan(partition int, offset int64) {
+	t.bookmarks.Lock()
+	defer t.bookmarks.Unlock()
+	t.bookmarks.take(position{partition, offset})
+}

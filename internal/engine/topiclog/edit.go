@@ -1,0 +1,227 @@
+package topiclog
+
+import (
+	"context"
+	"encoding/binary"
+	"math"
+
+	"github.com/streambed/streambed/internal/ground/batch"
+	"github.com/streambed/streambed/internal/ground/store"
+	"github.com/streambed/streambed/log"
+)
+
+const (
+	// maxEditKeys is about how many batches and index entries one edit removes.
+	// With the bounds on bytes, it keeps an edit's turn at the commit lock short.
+	maxEditKeys = 4096
+	// Neighbouring batches are deleted one by one up to these bounds, and as a range
+	// beyond. A range lets Pebble drop whole files, but many small ones slow reads down.
+	maxPointDeletes     = 64
+	maxPointDeleteBytes = 512 << 10
+)
+
+// A Guard may refuse each commit of a trim or a rewrite, because what it was
+// decided on no longer holds. It runs under the commit lock, and is given the
+// topic's settings as of that commit. A nil Guard refuses nothing.
+type Guard func(log.Config) error
+
+// Removed counts what left a topic. Bytes is the fall in its stored size.
+type Removed struct{ Records, Bytes int64 }
+
+// An edit is one commit's change to the stored batches of one partition.
+//
+// Long work is a series of edits in offset order, each of which leaves the
+// partition whole. An edit is prepared from visible batches, outside the commit
+// lock. Only appends can come between that and its commit, for the partition's
+// editing lock is held, and appends touch nothing that is already stored.
+type edit struct {
+	part  *part
+	guard Guard
+
+	start     int64     // the partition's, afterwards
+	stretches []stretch // the batches that go
+	adjoins   bool      // the next batch to go would extend the last stretch
+	entries   [][]byte  // the keys of the index entries that go
+	packed    []packed  // the batches that come
+	intact    int64     // the offset of the first value that goes
+	expired   int64     // the offset after the last tombstone that expires, or zero
+	strays    bool      // the records that go were deleted in other partitions
+
+	marks     map[keyHash]int64 // the trim marks that come; nil unless it is a trim
+	forgotten int64             // the largest version whose trim mark goes
+	end       int64             // the partition's, before those marks were chosen
+
+	keys    int   // how many batches and index entries go
+	dropped int64 // the size of the batches that go
+	removed Removed
+	extent  extent // the partition's, once accepted
+}
+
+// A stretch is stored batches that are neighbours.
+type stretch struct {
+	lasts []int64 // their last offsets
+	bytes int
+}
+
+func (s stretch) span() span { return span{s.lasts[0], s.lasts[len(s.lasts)-1] + 1} }
+
+type packed struct {
+	envelope envelope
+	batch    batch.Batch
+}
+
+// edit commits one edit after another, until prepare reports that it has filled
+// in the last. It returns what they removed, even with an error.
+func (p *part) edit(ctx context.Context, guard Guard, prepare func(*edit, log.Bounds) (last bool, _ error)) (Removed, error) {
+	var total Removed
+	for {
+		e := &edit{part: p, guard: guard, intact: math.MaxInt64}
+		last, err := e.run(ctx, prepare)
+		if err != nil {
+			return total, err
+		}
+		total.Records += e.removed.Records
+		total.Bytes += e.removed.Bytes
+		if last {
+			return total, nil
+		}
+	}
+}
+
+func (e *edit) run(ctx context.Context, prepare func(*edit, log.Bounds) (bool, error)) (last bool, _ error) {
+	p := e.part
+	if err := ctx.Err(); err != nil {
+		return false, err
+	}
+	select {
+	case p.editing <- struct{}{}:
+		defer func() { <-p.editing }()
+	case <-ctx.Done():
+		return false, ctx.Err()
+	}
+	bounds, err := p.topic.Bounds(p.index)
+	if err != nil {
+		return false, err
+	}
+	e.start, e.end = bounds.Start, bounds.End
+	if last, err = prepare(e, bounds); err != nil {
+		return false, err
+	}
+	if e.keys == 0 && e.start == bounds.Start {
+		return last, p.topic.Err() // a deleted topic reads as empty
+	}
+	return last, p.topic.log.store.Commit(ctx, e)
+}
+
+// drop removes a stored batch. Batches are dropped or spared in offset order.
+func (e *edit) drop(last int64, size int) {
+	if !e.adjoins {
+		e.stretches = append(e.stretches, stretch{})
+	}
+	s := &e.stretches[len(e.stretches)-1]
+	s.lasts, s.bytes, e.adjoins = append(s.lasts, last), s.bytes+size, true
+	e.keys++
+	e.dropped += int64(size)
+}
+
+// spare notes that a stored batch stays as it is.
+func (e *edit) spare() { e.adjoins = false }
+
+// forget accounts for a record that is left out of the batches that come.
+func (e *edit) forget(r *log.Record) {
+	e.removed.Records++
+	if r.Value != nil {
+		e.intact = min(e.intact, r.Offset)
+	}
+	if t := e.part.topic; r.Key != nil && t.indexed() {
+		hash := hashKey(r.Key)
+		e.entries = append(e.entries, t.indexKey(hash, r.Offset))
+		e.keys++
+		if e.marks != nil {
+			e.marks[hash] = r.Offset + 1
+		}
+	}
+}
+
+// expire accounts for a tombstone's end, after which nothing is known of its key.
+func (e *edit) expire(r *log.Record) {
+	e.expired = r.Offset + 1
+	if t := e.part.topic; t.indexed() {
+		e.entries = append(e.entries, t.trimMarkKey(hashKey(r.Key)))
+		e.keys++
+	}
+}
+
+// Check implements store.Op.
+func (e *edit) Check(w *store.Writer) error {
+	t := e.part.topic
+	if err := t.Err(); err != nil {
+		return err
+	}
+	if e.start > e.part.accepted.Start {
+		w.Frees() // a trim, which a full disk still takes
+	}
+	w.Reserve(40 * (e.keys + len(e.marks)))
+	for _, b := range e.packed {
+		w.Reserve(len(b.batch) + 64 + 8*len(b.envelope.runs))
+	}
+	if e.guard == nil {
+		return nil
+	}
+	return e.guard(t.accepted.Config)
+}
+
+// Apply implements store.Op.
+func (e *edit) Apply(w *store.Writer) {
+	p := e.part
+	p.accepted.intact = min(p.accepted.intact, e.intact)
+	p.accepted.expired = max(p.accepted.expired, e.expired)
+	if e.strays && e.removed.Records > 0 {
+		p.accepted.strays = int64(w.Number)
+	}
+	if p.accepted.forgotten == 0 && e.forgotten > 0 {
+		p.accepted.remembered = e.end
+		p.remembered.Store(e.end)
+	}
+	p.accepted.forgotten = max(p.accepted.forgotten, e.forgotten)
+	p.forgotten.Store(p.accepted.forgotten)
+	p.start.Store(e.start)
+	p.expiring.Store(p.accepted.expired)
+	p.edits.Add(1)
+
+	for _, s := range e.stretches {
+		if len(s.lasts) > maxPointDeletes || s.bytes > maxPointDeleteBytes {
+			w.DeleteRange(p.batchKey(s.span().from), p.batchKey(s.span().to))
+			continue
+		}
+		for _, last := range s.lasts {
+			w.Delete(p.batchKey(last))
+		}
+	}
+	for _, key := range e.entries {
+		w.Delete(key)
+	}
+	for hash, version := range e.marks {
+		w.Set(p.topic.trimMarkKey(hash), binary.BigEndian.AppendUint64(nil, uint64(version)))
+	}
+	e.removed.Bytes = e.dropped
+	for _, b := range e.packed {
+		e.removed.Bytes -= p.put(w, b.envelope, b.batch)
+	}
+	p.accepted.Start = e.start
+	p.accepted.Bytes -= e.removed.Bytes
+	e.extent = p.save(w)
+}
+
+// Publish implements store.Op.
+func (e *edit) Publish() {
+	p := e.part
+	p.visible = e.extent
+	p.expired.Store(e.extent.expired)
+	p.topic.strays.Store(max(p.topic.strays.Load(), uint64(e.extent.strays)))
+	p.edits.Add(1) // a reader may have read ahead between Apply and the write itself
+	for _, s := range e.stretches {
+		p.topic.garbage.add(p, s.span(), int64(s.bytes))
+	}
+	p.topic.log.notify(p.topic.name)
+}

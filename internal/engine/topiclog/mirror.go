@@ -1,0 +1,157 @@
+package topiclog
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+
+	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/store"
+	"github.com/streambed/streambed/log"
+)
+
+// Source identifies what the topic mirrors. It is empty unless the topic is a mirror,
+// which takes records only through a Copy.
+func (t *Topic) Source() string { return t.visible.Load().Source }
+
+func (t *Topic) isMirror() error {
+	return errs.New(errs.ReadOnly, "topic %s mirrors another; write to that one, or promote this one first", t.name)
+}
+
+// Mirror returns the mirror of the topic that source identifies and d describes. It
+// creates one, or makes one of a topic that was never written. An existing mirror
+// keeps its settings, but gains partitions and the names of codecs.
+func (l *Log) Mirror(ctx context.Context, d Declaration, source string) (*Topic, error) {
+	if err := Validate(d.Name, d.Config); err != nil {
+		return nil, err
+	}
+	if t, err := l.Topic(d.Name); err == nil {
+		if have := t.visible.Load().settings; have.Source == source && have.Config.Partitions == d.Config.Partitions &&
+			have == have.following(d) {
+			return t, nil
+		}
+	}
+	return l.define(ctx, d.Name, func(t *Topic) (settings, error) {
+		fresh := settings{Name: d.Name, Config: d.Config.WithDefaults(), Source: source}.following(d)
+		var problem string
+		switch {
+		case t == nil:
+			return fresh, nil
+		case t.accepted.Source == source && t.accepted.Config.Partitions <= fresh.Config.Partitions:
+			return t.accepted.following(d), nil
+		case t.accepted.Source != source && slices.ContainsFunc(t.accepted.parts, func(p *part) bool { return p.accepted.End > 0 }):
+			if problem = "has records of its own, or was promoted"; t.accepted.Source != "" {
+				problem = "mirrors another topic than the source's of that name, which may have been recreated"
+			}
+		case t.accepted.Config.Partitions > fresh.Config.Partitions:
+			problem = "has more partitions than its source"
+		default:
+			fresh.UID = t.accepted.UID
+			return fresh, nil
+		}
+		return settings{}, errs.New(errs.Conflict, "topic %s %s; to mirror it afresh, delete it here", d.Name, problem)
+	})
+}
+
+func (s settings) following(d Declaration) settings {
+	if d.Config.Partitions > s.Config.Partitions {
+		s.Config.Partitions, s.Rehashed = d.Config.Partitions, true
+	}
+	s.KeyCodec, s.ValueCodec = cmp.Or(s.KeyCodec, d.KeyCodec), cmp.Or(s.ValueCodec, d.ValueCodec)
+	return s
+}
+
+// Promote makes a mirror an ordinary topic, for good. It does nothing to one that is.
+func (t *Topic) Promote(ctx context.Context) error {
+	_, err := t.log.define(ctx, t.name, func(now *Topic) (settings, error) {
+		if now != t {
+			return settings{}, t.Err()
+		}
+		promoted := t.accepted.settings
+		promoted.Source = ""
+		return promoted, nil
+	})
+	return err
+}
+
+// A Copy is what one commit adds to one partition of a mirror: records at the offsets
+// and times that they have in the source. Add records, Seal it, then commit it as a
+// store op. It is not safe for concurrent use.
+type Copy struct {
+	append    *Append
+	part      *part
+	from, end int64
+	extent    extent
+}
+
+// NewCopy returns a Copy that is refused unless the partition then ends at from.
+func (t *Topic) NewCopy(partition int, from int64) (*Copy, error) {
+	p, err := t.part(partition)
+	if err != nil {
+		return nil, err
+	}
+	c := &Copy{append: t.NewAppend(), part: p, from: from, end: from}
+	c.append.copies = true
+	return c, nil
+}
+
+// Add copies r, whose offset is past all before it. The source has admitted it, so
+// only the format's limits apply.
+func (c *Copy) Add(r log.Entry) error {
+	switch {
+	case r.Offset < c.end || r.Offset == math.MaxInt64:
+		return errs.New(errs.Invalid, "%s: the source gave offset %d where %d or a later one was due", c.part, r.Offset, c.end)
+	case r.Size() > LargestMaxRecordBytes || len(r.Headers) > maxHeaders:
+		return errs.New(errs.TooLarge, "%s: the source's record at offset %d is over the limit of %d bytes or %d headers",
+			c.part, r.Offset, LargestMaxRecordBytes, maxHeaders)
+	}
+	into := c.append.newest(c.part.index)
+	if into == nil || into.full || r.Offset-into.base > math.MaxInt32 {
+		into = c.append.start(c.part.index)
+		into.base = r.Offset
+	}
+	c.end, r.Offset = r.Offset+1, r.Offset-into.base
+	c.append.put(into, &r).Compress()
+	return nil
+}
+
+// SkipTo says that the source has no more records before end.
+func (c *Copy) SkipTo(end int64) { c.end = max(c.end, end) }
+
+// End returns where the partition ends once c is committed.
+func (c *Copy) End() int64 { return c.end }
+
+// Size returns the uncompressed size of the records so far.
+func (c *Copy) Size() int { return c.append.size }
+
+// Seal is as for an Append.
+func (c *Copy) Seal() { c.append.Seal() }
+
+// Check implements store.Op.
+func (c *Copy) Check(w *store.Writer) error {
+	switch t := c.part.topic; {
+	case t.Err() != nil:
+		return t.Err()
+	case t.accepted.Source == "":
+		return errs.New(errs.Conflict, "topic %s was promoted, and mirrors nothing any more", t.name)
+	case c.part.accepted.End != c.from:
+		return errs.New(errs.Conflict, "%s ends at offset %d, not %d; run one mirror at a time", c.part, c.part.accepted.End, c.from)
+	}
+	return c.append.Check(w)
+}
+
+// Apply implements store.Op.
+func (c *Copy) Apply(w *store.Writer) {
+	c.append.Apply(w)
+	if c.extent = c.part.accepted; c.extent.End < c.end {
+		c.part.accepted.End = c.end
+		c.extent = c.part.save(w)
+	}
+}
+
+// Publish implements store.Op.
+func (c *Copy) Publish() {
+	c.part.visible = c.extent
+	c.part.topic.log.notify(c.part.topic.name)
+}

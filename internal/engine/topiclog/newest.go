@@ -1,0 +1,120 @@
+package topiclog
+
+import (
+	"bytes"
+	"cmp"
+	"slices"
+
+	"github.com/streambed/streambed/log"
+)
+
+// The bounds on what Newest reads.
+const (
+	newestPartitions = 32
+	newestRecords    = 256
+	newestBytes      = 4 << 20
+)
+
+// Newest returns copies of a bounded number of the topic's newest records, newest first.
+// It leaves out what cannot be read, which is for a reader to report.
+func (t *Topic) Newest() (records []log.Record) {
+	filled := t.filled(newestPartitions)
+	for _, partition := range filled {
+		records = append(records, t.newestIn(partition, newestRecords/len(filled), newestBytes/len(filled))...)
+	}
+	slices.SortStableFunc(records, func(a, b log.Record) int { return cmp.Compare(b.Commit, a.Commit) })
+	return records
+}
+
+// filled returns the first partitions that have records, up to count of them.
+func (t *Topic) filled(count int) (partitions []int) {
+	for partition, bounds := range t.log.Cut(t)[0] {
+		if bounds.Bytes > 0 && len(partitions) < count {
+			partitions = append(partitions, partition)
+		}
+	}
+	return partitions
+}
+
+// A spread bounds a sample that is taken in evenly spaced runs of records.
+type spread struct{ runs, records, bytes int }
+
+var (
+	usualSpread = spread{runs: 32, records: 256, bytes: 4 << 20}
+	wideSpread  = spread{runs: 256, records: 1 << 15, bytes: 32 << 20}
+)
+
+// sample returns copies of the newest records and of some from all over the topic,
+// newest first. A record may be there more than once.
+func (t *Topic) sample(spreads ...spread) []log.Record {
+	records := t.Newest()
+	for _, s := range spreads {
+		records = append(records, t.spreadOver(s)...)
+	}
+	slices.SortFunc(records, func(a, b log.Record) int {
+		return cmp.Or(cmp.Compare(b.Commit, a.Commit), cmp.Compare(b.Offset, a.Offset))
+	})
+	return records
+}
+
+// spreadOver returns runs of records. The first in a partition begins with its oldest.
+func (t *Topic) spreadOver(s spread) (records []log.Record) {
+	filled, size := t.filled(s.runs), 0
+	for _, partition := range filled {
+		bounds, err := t.Bounds(partition)
+		if err != nil {
+			continue
+		}
+		runs := int64(s.runs / len(filled))
+		stride := (bounds.End - bounds.Start + runs - 1) / runs
+		for from := bounds.Start; from < bounds.End && size < s.bytes; from += stride {
+			for _, r := range t.copies(partition, from, min(from+stride, bounds.End), s.records/s.runs, s.bytes/s.runs) {
+				records, size = append(records, r), size+r.Size()
+			}
+		}
+	}
+	return records
+}
+
+// newestIn returns up to count records of a partition, newest first. It stops with the
+// one that takes them to maxBytes.
+func (t *Topic) newestIn(partition, count, maxBytes int) (records []log.Record) {
+	last, err := t.LastOffset(partition)
+	bounds, boundsErr := t.Bounds(partition)
+	if err != nil || boundsErr != nil || last < 0 {
+		return nil
+	}
+	// The steps back double, so that few large records are read and many small ones.
+	size, end := 0, last+1
+	for step := 1; end > bounds.Start && len(records) < count && size < maxBytes && step <= count; step *= 2 {
+		from := max(end-int64(min(step, count-len(records))), bounds.Start)
+		older := t.copies(partition, from, end, count, maxBytes-size)
+		for _, r := range slices.Backward(older) {
+			records, size = append(records, r), size+r.Size()
+		}
+		end = from
+	}
+	return records
+}
+
+// copies returns the records from one offset up to another, and stops at count or maxBytes.
+func (t *Topic) copies(partition int, from, end int64, count, maxBytes int) (records []log.Record) {
+	reader, err := t.NewReader(partition, from)
+	if err != nil {
+		return nil
+	}
+	defer reader.MoveTo(end) // returns its buffer
+	for maxBytes > 0 && len(records) < count {
+		r, _ := reader.Next(end)
+		if r == nil {
+			break
+		}
+		clone := *r
+		clone.Key, clone.Value, clone.Headers = bytes.Clone(r.Key), bytes.Clone(r.Value), nil
+		for _, h := range r.Headers {
+			clone.Headers = append(clone.Headers, log.Header{Key: h.Key, Value: bytes.Clone(h.Value)})
+		}
+		records, maxBytes = append(records, clone), maxBytes-r.Size()
+	}
+	return records
+}

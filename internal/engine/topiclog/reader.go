@@ -1,0 +1,172 @@
+package topiclog
+
+import (
+	"errors"
+
+	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/log"
+)
+
+// A Reader walks one partition in order. It holds nothing in the store between
+// calls and needs no closing. It is not safe for concurrent use.
+type Reader struct {
+	part *part
+	next int64
+	// oldest says that next stands for the oldest record, wherever that is.
+	oldest bool
+	ahead  *readAhead // nil when the reader has caught up
+	// coming gets what follows ahead, if another goroutine is reading that.
+	coming chan *readAhead
+
+	baseline       Baseline
+	needsDeletions bool // SetBaseline has been called
+}
+
+// NewReader returns a reader whose first record is the first at or after offset.
+func (t *Topic) NewReader(partition int, offset int64) (*Reader, error) {
+	p, err := t.part(partition)
+	if err != nil {
+		return nil, err
+	}
+	if offset < 0 {
+		return nil, errs.New(errs.Invalid, "%s: offset %d is negative; offsets begin at 0", p, offset)
+	}
+	return &Reader{part: p, next: offset}, nil
+}
+
+// Offset returns the offset that the reader has come to: every record before it
+// has been passed, and none at or after it.
+func (r *Reader) Offset() int64 { return r.next }
+
+// MoveTo moves the reader to offset, which is not negative.
+func (r *Reader) MoveTo(offset int64) {
+	r.release()
+	if r.needsDeletions && !r.baseline.Unread && offset < r.next {
+		r.baseline.Given = max(r.baseline.Given, r.next)
+	}
+	r.next, r.oldest = offset, false
+}
+
+// FromOldest moves the reader to the oldest record. Until it has passed one, it
+// follows a trim rather than failing.
+func (r *Reader) FromOldest() {
+	r.MoveTo(r.part.start.Load())
+	r.oldest = true
+}
+
+// Next returns the next record before end and passes it. At end it returns nil.
+// The record is valid until the next call. end must not be past the End of the
+// partition's Bounds, since what lies there is not yet durable.
+func (r *Reader) Next(end int64) (*log.Record, error) {
+	record, err := r.Peek(end)
+	if record != nil {
+		r.Pass()
+	}
+	return record, err
+}
+
+// Pass moves past the record that Peek has just returned.
+func (r *Reader) Pass() {
+	r.next, r.ahead.held, r.oldest = r.ahead.record.Offset+1, false, false
+	r.baseline.Unread = false
+}
+
+// Peek is Next without passing the record.
+func (r *Reader) Peek(end int64) (*log.Record, error) {
+	if r.ahead != nil && r.ahead.edits != r.part.edits.Load() {
+		r.release()
+	}
+	for r.next < end {
+		if r.ahead != nil {
+			found, err := r.decode()
+			if err != nil {
+				r.release()
+				return nil, err
+			}
+			if found && r.ahead.record.Offset < end {
+				r.next = r.ahead.record.Offset
+				return &r.ahead.record, nil
+			}
+			if found {
+				break
+			}
+		}
+		more, err := r.fill(end)
+		if r.oldest && errors.Is(err, errs.Trimmed) {
+			r.FromOldest()
+			continue
+		}
+		if err == nil && r.needsDeletions && r.next < end {
+			err = r.part.checkDeletions(r.next, r.baseline)
+		}
+		if err != nil {
+			r.release()
+			return nil, err
+		}
+		if !more {
+			break
+		}
+	}
+	r.release()
+	r.next = max(r.next, end)
+	return nil, nil
+}
+
+// decode finds the first record at or after r.next in what was read ahead.
+func (r *Reader) decode() (found bool, err error) {
+	a := r.ahead
+	for !a.held {
+		if a.at == len(a.batches) {
+			return false, nil
+		}
+		b := &a.batches[a.at]
+		runs := b.envelope.runs
+		if !b.records.Next(&a.record.Entry) {
+			if err := b.records.Err(); err != nil {
+				return false, r.part.damaged(b.last(), err)
+			}
+			r.next, a.at, a.run = max(r.next, b.last()+1), a.at+1, 0
+			continue
+		}
+		for a.run < len(runs)-1 && runs[a.run].last < a.record.Offset {
+			a.run++
+		}
+		a.record.Commit, a.record.Arrival = runs[a.run].commit, runs[a.run].arrival
+		a.held = a.record.Offset >= r.next
+	}
+	return true, nil
+}
+
+// fill reads ahead from r.next, and reports whether there was a batch.
+func (r *Reader) fill(end int64) (bool, error) {
+	if r.next >= end {
+		return false, nil
+	}
+	p, continues, coming := r.part, r.ahead != nil, r.coming
+	r.release()
+	if r.baseline.Unread {
+		r.baseline = p.deletions().Refresh(r.baseline)
+	}
+	if coming != nil {
+		r.ahead = <-coming
+	}
+	if r.ahead == nil || len(r.ahead.batches) == 0 || r.ahead.edits != p.edits.Load() {
+		r.release()
+		var err error
+		if r.ahead, err = p.readAhead(r.next, end, readAheadBytes); err != nil {
+			return false, err
+		}
+	}
+	batches := r.ahead.batches
+	if len(batches) > 0 && continues {
+		r.coming = p.prefetch(batches[len(batches)-1].last()+1, end)
+	}
+	return len(batches) > 0, p.holds(r.next)
+}
+
+func (r *Reader) release() {
+	if r.ahead != nil {
+		r.ahead.free()
+	}
+	r.ahead, r.coming = nil, nil
+}

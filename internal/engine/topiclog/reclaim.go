@@ -1,0 +1,98 @@
+package topiclog
+
+import (
+	"context"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/streambed/streambed/internal/ground/store"
+)
+
+// maxReclaims is how many partitions are reclaimed at once, to share their flushes.
+const maxReclaims = 32
+
+// garbage is what edits have removed from a topic and its files may still hold.
+// Pebble drops it when later writes happen to push it out, which on a quiet
+// database is never.
+type garbage struct {
+	sync.Mutex
+	spans map[*part]span // cover the last offsets of the batches
+	bytes int64
+	// indexBytes is like bytes, but since the index was last reclaimed.
+	indexBytes int64
+}
+
+func (g *garbage) add(p *part, s span, bytes int64) {
+	g.Lock()
+	defer g.Unlock()
+	if have, ok := g.spans[p]; ok {
+		s = span{min(s.from, have.from), max(s.to, have.to)}
+	} else if g.spans == nil {
+		g.spans = map[*part]span{}
+	}
+	g.spans[p] = s
+	g.bytes += bytes
+	g.indexBytes += bytes
+}
+
+// Garbage returns the size of the batches that were removed or replaced since the
+// topic was opened or last reclaimed.
+func (t *Topic) Garbage() int64 {
+	t.garbage.Lock()
+	defer t.garbage.Unlock()
+	return t.garbage.bytes
+}
+
+// Reclaim gives back the disk space of the topic's garbage, or of the whole topic
+// if that has been deleted.
+func (t *Topic) Reclaim(ctx context.Context) error {
+	if t.deleted.Load() {
+		if err := t.reclaimSpace(ctx, store.Batches); err != nil {
+			return err
+		}
+		return t.reclaimSpace(ctx, store.KeyIndex)
+	}
+	g := &t.garbage
+	g.Lock()
+	spans, bytes, indexBytes := g.spans, g.bytes, g.indexBytes
+	g.spans = nil
+	g.Unlock()
+
+	var reclaims errgroup.Group
+	reclaims.SetLimit(maxReclaims)
+	for p, s := range spans {
+		reclaims.Go(func() error {
+			err := t.log.store.Reclaim(ctx, p.batchKey(s.from), p.batchKey(s.to))
+			if err != nil {
+				g.add(p, s, 0)
+			}
+			return err
+		})
+	}
+	// Dead entries lie all over the index, so reclaiming them rewrites it whole.
+	if t.indexed() && indexBytes > t.size()/4 {
+		reclaims.Go(func() error { return t.reclaimSpace(ctx, store.KeyIndex) })
+	} else {
+		indexBytes = 0
+	}
+	if err := reclaims.Wait(); err != nil {
+		return err
+	}
+	g.Lock()
+	defer g.Unlock()
+	g.bytes, g.indexBytes = max(g.bytes-bytes, 0), max(g.indexBytes-indexBytes, 0)
+	return nil
+}
+
+func (t *Topic) reclaimSpace(ctx context.Context, space store.Space) error {
+	prefix := space.Topic(t.id)
+	return t.log.store.Reclaim(ctx, prefix, store.After(prefix))
+}
+
+func (t *Topic) size() (bytes int64) {
+	for _, bounds := range t.log.Cut(t)[0] {
+		bytes += bounds.Bytes
+	}
+	return bytes
+}

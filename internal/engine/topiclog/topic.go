@@ -1,0 +1,182 @@
+package topiclog
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math"
+	"slices"
+	"sync/atomic"
+
+	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/store"
+	"github.com/streambed/streambed/log"
+)
+
+// A Topic is one incarnation of a name: once it is deleted it stays so, even if
+// another topic takes the name. It is safe for concurrent use.
+type Topic struct {
+	log  *Log
+	id   uint64
+	name string
+
+	accepted *description // under the commit lock
+	visible  atomic.Pointer[description]
+	// deleted is set before the data goes, so that no reader takes the topic
+	// for empty.
+	deleted atomic.Bool
+	turns   atomic.Uint32
+	strays  atomic.Uint64 // Deletions.Strays
+	garbage garbage
+
+	typeChecks typeChecks
+	bookmarks  bookmarks
+}
+
+// A description is a topic's settings and partitions. It is replaced, never changed.
+type description struct {
+	settings
+	parts []*part
+}
+
+func (t *Topic) reshaped(s settings) *description {
+	next := &description{settings: s}
+	if t.accepted != nil {
+		next.parts = slices.Clone(t.accepted.parts)
+	}
+	for i := len(next.parts); i < s.Config.Partitions; i++ {
+		empty := extent{maxTime: math.MinInt64, intact: math.MaxInt64}
+		next.parts = append(next.parts, &part{topic: t, index: i, accepted: empty, visible: empty, editing: make(chan struct{}, 1)})
+	}
+	return next
+}
+
+// ID returns a number that no other topic of this database ever has.
+func (t *Topic) ID() uint64 { return t.id }
+
+// Name returns the topic's name.
+func (t *Topic) Name() string { return t.name }
+
+// Config returns the topic's settings, with the defaults filled in.
+func (t *Topic) Config() log.Config { return t.visible.Load().Config }
+
+func (t *Topic) indexed() bool { return t.visible.Load().Config.IndexKeys }
+
+// Partitions returns how many partitions the topic has.
+func (t *Topic) Partitions() int { return len(t.visible.Load().parts) }
+
+// NextPartition returns the partitions in turn, for records without a key.
+func (t *Topic) NextPartition() int { return int((t.turns.Add(1) - 1) % uint32(t.Partitions())) }
+
+// Codecs returns the names of the codecs of the topic's first typed writer.
+func (t *Topic) Codecs() (key, value string) {
+	s := t.visible.Load()
+	return s.KeyCodec, s.ValueCodec
+}
+
+// Err returns an error once the topic has been deleted.
+func (t *Topic) Err() error {
+	if t.deleted.Load() {
+		return errs.New(errs.NotFound, "topic %s was deleted; make a new handle to use the name again", t.name)
+	}
+	return nil
+}
+
+// Bounds returns a partition's bounds as of the newest durable commit.
+func (t *Topic) Bounds(partition int) (log.Bounds, error) {
+	p, err := t.part(partition)
+	if err != nil {
+		return log.Bounds{}, err
+	}
+	t.log.store.RLock()
+	defer t.log.store.RUnlock()
+	return p.visible.Bounds, nil
+}
+
+// SmallBatches returns how many small batches were ever appended to a partition
+// right after another. Its growth tells when a Rewrite would find much to merge.
+func (t *Topic) SmallBatches(partition int) (int64, error) {
+	p, err := t.part(partition)
+	if err != nil {
+		return 0, err
+	}
+	t.log.store.RLock()
+	defer t.log.store.RUnlock()
+	return p.visible.small, nil
+}
+
+// Copied returns the offset before which a partition's records came from a mirror's
+// source. Their commits say nothing of their order across partitions.
+func (t *Topic) Copied(partition int) int64 {
+	t.log.store.RLock()
+	defer t.log.store.RUnlock()
+	return t.visible.Load().parts[partition].visible.copied
+}
+
+func (t *Topic) part(index int) (*part, error) {
+	if err := t.Err(); err != nil {
+		return nil, err
+	}
+	parts := t.visible.Load().parts
+	if index < 0 || index >= len(parts) {
+		return nil, errs.New(errs.Invalid, "topic %s has no partition %d; use 0 to %d", t.name, index, len(parts)-1)
+	}
+	return parts[index], nil
+}
+
+// A part is one partition.
+type part struct {
+	topic *Topic
+	index int
+
+	accepted extent // under the commit lock
+	visible  extent // under the publish lock
+	// endsLarge says that the batch appended last was not small. It is under the
+	// commit lock.
+	endsLarge bool
+	// editing is held from an edit's first read until it is visible. It is a
+	// channel so that waiting can be cancelled.
+	editing chan struct{}
+
+	// A removal shows in the store before it is durable, so readers learn of it
+	// from these, which move first: start is accepted.Start, and edits grows
+	// before and after each commit that removes or rewrites batches.
+	start atomic.Int64
+	edits atomic.Uint64
+	// These move first too: the expired, intact, forgotten and remembered of accepted.
+	expiring, intact, forgotten, remembered atomic.Int64
+	// expired and applied are those of Deletions.
+	expired, applied atomic.Int64
+}
+
+// A span is the offsets from one up to, but not including, another.
+type span struct{ from, to int64 }
+
+func (s span) has(offset int64) bool { return s.from <= offset && offset < s.to }
+
+func (p *part) String() string { return fmt.Sprintf("%s/%d", p.topic.name, p.index) }
+
+// batchKey returns the key of the batch whose last offset is last.
+func (p *part) batchKey(last int64) []byte {
+	return binary.BigEndian.AppendUint64(store.Batches.Partition(p.topic.id, p.index), uint64(last))
+}
+
+// scan visits the stored batches whose last offsets are from from up to end.
+func (p *part) scan(from, end int64, visit func(key, value []byte) error) error {
+	if from >= end {
+		return nil
+	}
+	return store.Scan(p.topic.log.store, p.batchKey(from), p.batchKey(end), visit)
+}
+
+// holds returns an error if what was read at offset may have been removed. Call
+// it after the read.
+func (p *part) holds(offset int64) error {
+	if err := p.topic.Err(); err != nil {
+		return err
+	}
+	if start := p.start.Load(); offset < start {
+		return errs.New(errs.Trimmed, "%s: offset %d was removed by retention or trimming; the oldest is %d",
+			p, offset, start)
+	}
+	return nil
+}

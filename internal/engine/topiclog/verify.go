@@ -1,0 +1,123 @@
+package topiclog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"hash/maphash"
+	"math"
+
+	"github.com/streambed/streambed/internal/ground/batch"
+	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/store"
+	"github.com/streambed/streambed/log"
+)
+
+// Verify decodes every record in a snapshot of s, and checks each partition's
+// bounds and each topic's index against its records. It returns what is damaged,
+// at most one error for each partition or index, apart from what kept it from
+// finishing.
+func Verify(ctx context.Context, s *store.Store, snapshot store.Source) (damage []error, _ error) {
+	note := func(err error) error {
+		if errors.Is(err, errs.Corrupt) {
+			damage, err = append(damage, err), nil
+		}
+		return err
+	}
+	l, err := load(s, snapshot)
+	if err != nil {
+		err = note(err)
+		return damage, err
+	}
+	for _, t := range l.Topics() {
+		index, intact := entrySet{seed: maphash.MakeSeed()}, true
+		for _, p := range t.accepted.parts {
+			err := p.verify(ctx, snapshot, &index)
+			if intact = intact && err == nil; note(err) != nil {
+				return damage, err
+			}
+		}
+		if intact {
+			if err := note(t.verifyIndex(ctx, snapshot, index)); err != nil {
+				return damage, err
+			}
+		}
+	}
+	return damage, nil
+}
+
+// An entrySet compares two sets of index entries that come in different orders.
+type entrySet struct {
+	seed       maphash.Seed
+	count, sum uint64
+}
+
+func (s *entrySet) add(key []byte) { s.count, s.sum = s.count+1, s.sum+maphash.Bytes(s.seed, key) }
+
+func (t *Topic) verifyIndex(ctx context.Context, src store.Source, want entrySet) error {
+	have, prefix := entrySet{seed: want.seed}, store.KeyIndex.Topic(t.id)
+	err := store.Walk(ctx, src, prefix, store.After(prefix), func(key, value []byte) error {
+		if !isTrimMark(key, value) {
+			have.add(key)
+		}
+		return nil
+	})
+	if err == nil && have != want {
+		return errs.New(errs.Corrupt, "topic %s: its index, with %d entries, does not match its %d indexed records",
+			t.name, have.count, want.count)
+	}
+	return err
+}
+
+func (p *part) verify(ctx context.Context, src store.Source, index *entrySet) error {
+	var (
+		e       envelope
+		records batch.Reader
+		size    int64
+	)
+	next, maxTime, commit := int64(0), int64(math.MinInt64), uint64(0)
+	err := store.Walk(ctx, src, p.batchKey(0), p.batchKey(math.MaxInt64), func(key, value []byte) error {
+		b, err := p.unwrap(key, value, &e)
+		if err != nil {
+			return err
+		}
+		switch {
+		case b.BaseOffset() < next || e.runs[0].commit < commit:
+			err = errors.New("it is out of order")
+		case b.LastOffset() < p.accepted.Start || b.LastOffset() >= p.accepted.End:
+			err = fmt.Errorf("the partition runs from %d to %d", p.accepted.Start, p.accepted.End)
+		case e.maxTime < max(maxTime, b.MaxTime()) || e.maxTime > p.accepted.maxTime:
+			err = errors.New("its place in the index by time is wrong")
+		default:
+			err = p.verifyRecords(&records, b, index)
+		}
+		if err != nil {
+			return p.damaged(b.LastOffset(), err)
+		}
+		next, maxTime, commit, size = b.LastOffset()+1, e.maxTime, e.runs[len(e.runs)-1].commit, size+int64(len(value))
+		return nil
+	})
+	if err == nil && size != p.accepted.Bytes {
+		return errs.New(errs.Corrupt, "%s has %d bytes of batches, where it should have %d", p, size, p.accepted.Bytes)
+	}
+	if errors.Is(err, errs.Corrupt) {
+		return fmt.Errorf("%w (%s is sound before offset %d)", err, p, next)
+	}
+	return err
+}
+
+func (p *part) verifyRecords(records *batch.Reader, b batch.Batch, index *entrySet) error {
+	if err := records.Reset(b); err != nil {
+		return err
+	}
+	var r log.Entry
+	for records.Next(&r) {
+		if r.Time > b.MaxTime() {
+			return errors.New("a record is stamped later than the batch says")
+		}
+		if p.topic.accepted.Config.IndexKeys && r.Key != nil && r.Offset >= p.accepted.Start {
+			index.add(p.topic.indexKey(hashKey(r.Key), r.Offset))
+		}
+	}
+	return records.Err()
+}
