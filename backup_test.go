@@ -19,6 +19,7 @@ import (
 	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/internal/typed/access"
 	"github.com/streambed/streambed/log"
 	"github.com/streambed/streambed/streambedtest"
 )
@@ -140,7 +141,7 @@ func TestVerifyReadsPastTheCache(t *testing.T) {
 	defer db.Close()
 	must(t, write(db, "t", value("the only copy")))
 	// Settle the tables, or a compaction could replace the damaged one from the cache.
-	must(t, (*engine.DB)(db).Store().Scrub(t.Context(), [2][]byte{{0}, {0xff}}))
+	must(t, access.Engine(db).Store().Scrub(t.Context(), [2][]byte{{0}, {0xff}}))
 	must(t, db.Verify(t.Context()))
 	wantValues(t, db, "t", "the only copy")
 
@@ -174,7 +175,7 @@ func TestVerifyFindsWhatChecksumsOfFilesCannot(t *testing.T) {
 			db := streambedtest.Open(t)
 			must(t, bookEntry(t.Context(), db, 1))
 			must(t, db.Verify(t.Context()))
-			s := (*engine.DB)(db).Store()
+			s := access.Engine(db).Store()
 			var key, value []byte
 			must(t, store.ScanPrefix(s, c.space.Key(), func(k, v []byte) error {
 				key, value = bytes.Clone(k), bytes.Clone(v)

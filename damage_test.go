@@ -18,6 +18,7 @@ import (
 	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/internal/typed/access"
 )
 
 var flips = flag.Int("flips", 4, "bits that TestDamageIsNeverSilent flips in each file, one at a time")
@@ -38,7 +39,7 @@ var (
 
 func readHoldings(db *streambed.DB) (holdings, error) {
 	all := holdings{}
-	for _, t := range (*engine.DB)(db).Log().Topics() {
+	for _, t := range access.Engine(db).Log().Topics() {
 		topic := streambed.Topic[string, string]{Name: t.Name()}
 		for p := range t.Partitions() {
 			for r, err := range topic.Scan(context.Background(), db, streambed.Position{Partition: p}) {

@@ -6,8 +6,8 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/consumer"
-	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/internal/typed/access"
 )
 
 func wantGroups(t *testing.T, db *streambed.DB, want ...streambed.GroupInfo) {
@@ -56,7 +56,7 @@ func TestGroupIsDescribedResetAndDeleted(t *testing.T) {
 
 func TestAHeldGroupHasNoMembers(t *testing.T) {
 	db := openOn(t, disktest.New())
-	groups, opts := (*engine.DB)(db).Groups(), &consumer.Options{Group: "g"}
+	groups, opts := access.Engine(db).Groups(), &consumer.Options{Group: "g"}
 	release, err := groups.Hold("g")
 	must(t, err)
 	wantGroups(t, db, streambed.GroupInfo{Name: "g", Held: true})

@@ -11,6 +11,7 @@ import (
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/internal/typed/access"
 	"github.com/streambed/streambed/log"
 )
 
@@ -46,7 +47,7 @@ func openOn(t *testing.T, disk *disktest.Disk) *streambed.DB {
 
 // write commits records to a topic's first partition, below the producer.
 func write(db *streambed.DB, name string, records ...log.Entry) error {
-	e := (*engine.DB)(db)
+	e := access.Engine(db)
 	topic, err := e.Log().Declare(context.Background(), topiclog.Declaration{Name: name})
 	if err != nil {
 		return err

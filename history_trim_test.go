@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/internal/typed/access"
 	"github.com/streambed/streambed/streambedtest"
 )
 
@@ -86,7 +86,7 @@ func TestRetentionCutsNoHistoryInSilenceAndKeepsNothingOfKeysThatAreGone(t *test
 
 	clock.Advance(time.Hour)
 	must(t, db.Compact(ctx, "t"))
-	must(t, store.ScanPrefix((*engine.DB)(db).Store(), store.KeyIndex.Key(), func(key, _ []byte) error {
+	must(t, store.ScanPrefix(access.Engine(db).Store(), store.KeyIndex.Key(), func(key, _ []byte) error {
 		t.Errorf("the index still has %x", key)
 		return nil
 	}))
@@ -115,7 +115,7 @@ func TestATrimOfFormat1CutsNoHistoryInSilence(t *testing.T) {
 	commitEvents(t, db, ledger, "a1", "a2", "a3")
 	must(t, db.Trim(ctx, "ledger", streambed.Position{Offset: 2}))
 	// Format 1 has no trim marks, and five numbers for a partition.
-	s := (*engine.DB)(db).Store()
+	s := access.Engine(db).Store()
 	must(t, s.Commit(ctx, store.Funcs{OnApply: func(w *store.Writer) {
 		must(t, store.ScanPrefix(s, store.KeyIndex.Key(), func(key, value []byte) error {
 			if len(value) > 0 {

@@ -19,6 +19,7 @@ import (
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/internal/typed/access"
 )
 
 func largest(files map[string][]byte, suffix string) (name string) {
@@ -51,7 +52,7 @@ func TestSalvageLosesOnlyTheDamagedPart(t *testing.T) {
 // commitRaw writes below the log, as no user can.
 func commitRaw(t *testing.T, db *streambed.DB, apply func(w *store.Writer)) {
 	t.Helper()
-	must(t, (*engine.DB)(db).Store().Commit(t.Context(), store.Funcs{OnApply: apply}))
+	must(t, access.Engine(db).Store().Commit(t.Context(), store.Funcs{OnApply: apply}))
 }
 
 func TestSalvageMendsWhatIsOutOfStep(t *testing.T) {
@@ -60,7 +61,7 @@ func TestSalvageMendsWhatIsOutOfStep(t *testing.T) {
 	for _, v := range []string{"a", "b", "c"} {
 		must(t, errors.Join(write(db, "merged", value(v)), write(db, "nameless", value(v))))
 	}
-	e := (*engine.DB)(db)
+	e := access.Engine(db)
 	merged, err := e.Log().Topic("merged")
 	must(t, err)
 	nameless, err := e.Log().Topic("nameless")

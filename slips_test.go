@@ -16,6 +16,7 @@ import (
 	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/internal/typed/access"
 )
 
 func openDir(t *testing.T, dir string) *streambed.DB {
@@ -163,7 +164,7 @@ func TestABackupIsNotCleanedBeforeItsFirstWrite(t *testing.T) {
 
 			for range 2 {
 				db = openOn(t, disk)
-				_, err := (*engine.DB)(db).ClusterID(t.Context()) // a commit, but no write
+				_, err := access.Engine(db).ClusterID(t.Context()) // a commit, but no write
 				must(t, errors.Join(err, db.Verify(t.Context())))
 				pass(time.Hour)
 				wantValues(t, db, "brief", "a")
@@ -306,7 +307,7 @@ func TestAFileThatComesWhileTheDatabaseIsOpenIsKept(t *testing.T) {
 		must(t, os.WriteFile(filepath.Join(dir, name), []byte("mine"), 0o600))
 	}
 	must(t, errors.Join(db.DeleteTopic(t.Context(), "t"), write(db, "u", value("b"))))
-	must(t, (*engine.DB)(db).Store().Scrub(t.Context(), [2][]byte{store.Batches.Key(), store.After(store.Batches.Key())}))
+	must(t, access.Engine(db).Store().Scrub(t.Context(), [2][]byte{store.Batches.Key(), store.After(store.Batches.Key())}))
 	_ = db.Close() // which may name one of them
 	for _, name := range []string{"202412.log", "1.log", "202412.sst"} {
 		_, err := os.Stat(filepath.Join(dir, name))

@@ -13,6 +13,7 @@ import (
 	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/internal/typed/access"
 )
 
 func TestStats(t *testing.T) {
@@ -70,7 +71,7 @@ func TestStatsSurviveADamagedBatch(t *testing.T) {
 	db := openOn(t, disktest.New())
 	must(t, write(db, "t", value("a"), value("b")))
 	must(t, db.ResetGroup(t.Context(), "readers", "t", streambed.Earliest()))
-	s := (*engine.DB)(db).Store()
+	s := access.Engine(db).Store()
 	must(t, store.ScanPrefix(s, store.Batches.Key(), func(key, _ []byte) error {
 		return s.Commit(t.Context(), store.Funcs{OnApply: func(w *store.Writer) { w.Set(key, []byte("damaged")) }})
 	}))

@@ -8,9 +8,9 @@ import (
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/codec"
 	"github.com/streambed/streambed/consumer"
-	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/internal/typed/access"
 	"github.com/streambed/streambed/log"
 	"github.com/streambed/streambed/producer"
 	"github.com/streambed/streambed/streambedtest"
@@ -151,7 +151,7 @@ func TestTypesAreRecordedByTheFirstRecord(t *testing.T) {
 func withoutShapes(t *testing.T, values ...[]byte) *streambed.DB {
 	db := streambedtest.Open(t)
 	declared := topiclog.Declaration{Name: "t", Config: log.Config{IndexKeys: true}, KeyCodec: "string", ValueCodec: "msgpack"}
-	_, err := (*engine.DB)(db).Log().Declare(t.Context(), declared)
+	_, err := access.Engine(db).Log().Declare(t.Context(), declared)
 	must(t, err)
 	for _, value := range values {
 		must(t, write(db, "t", log.Entry{Key: []byte("k"), Value: value}))

@@ -20,6 +20,7 @@ import (
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/typed/access"
 )
 
 // Options configure a console. The zero value, like nil, is right for most uses.
@@ -53,7 +54,7 @@ type console struct {
 // New returns a read-only console for db. Make one and keep it: it lives as long as
 // db does. Once db is closed, its pages answer with status 503 and its live tails end.
 func New(db *streambed.DB, opts *Options) http.Handler {
-	c := &console{db: db, engine: (*engine.DB)(db), history: history{db: db}, closing: make(chan struct{})}
+	c := &console{db: db, engine: access.Engine(db), history: history{db: db}, closing: make(chan struct{})}
 	if opts != nil {
 		c.title, c.allow = opts.Title, opts.Allow
 	}

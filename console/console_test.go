@@ -11,8 +11,8 @@ import (
 	"testing"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/engine/topiclog"
+	"github.com/streambed/streambed/internal/typed/access"
 	"github.com/streambed/streambed/log"
 	"github.com/streambed/streambed/streams"
 )
@@ -173,7 +173,7 @@ func TestApplicationsAndTables(t *testing.T) {
 
 // mirror makes a mirror with a record at each time, which need not be one that a producer takes.
 func (r *rig) mirror(name string, times ...int64) *topiclog.Topic {
-	e := (*engine.DB)(r.db)
+	e := access.Engine(r.db)
 	topic, err := e.Log().Mirror(r.t.Context(), topiclog.Declaration{Name: name}, "elsewhere")
 	must(r.t, err)
 	for offset, millis := range times {
@@ -234,7 +234,7 @@ func TestAGroupSaysWhoseItIs(t *testing.T) {
 	r.get("group?name=counter", ">stopped application<", `href="app?name=counter"`)
 	r.get("group.json?name=counter", `"app":"counter","held":false`)
 
-	release, err := (*engine.DB)(r.db).Groups().Hold("..") // as a mirror's push does
+	release, err := access.Engine(r.db).Groups().Hold("..") // as a mirror's push does
 	must(t, err)
 	defer release()
 	if page := r.get("group?name=..", ">in use<"); strings.Contains(page, "app?name=") {

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/typed/access"
 )
 
 const (
@@ -96,7 +96,7 @@ type samples struct {
 func (h *history) visit() samples {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.mu.visited = (*engine.DB)(h.db).Clock().Now()
+	h.mu.visited = access.Engine(h.db).Clock().Now()
 	if h.mu.cancel == nil && !h.mu.stopped {
 		h.take(h.mu.visited)
 	}
@@ -106,7 +106,7 @@ func (h *history) visit() samples {
 func (h *history) tick() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	now := (*engine.DB)(h.db).Clock().Now()
+	now := access.Engine(h.db).Clock().Now()
 	if h.mu.stopped || now.Sub(h.mu.visited) > keepFor {
 		h.mu.cancel, h.mu.latest = nil, samples{}
 		return
@@ -116,7 +116,7 @@ func (h *history) tick() {
 
 // take is called with the lock held.
 func (h *history) take(now time.Time) {
-	e := (*engine.DB)(h.db)
+	e := access.Engine(h.db)
 	old, next := h.mu.latest, samples{map[uint64]series{}, map[string]series{}}
 	topics := e.Log().Topics()
 	for i, bounds := range e.Log().Cut(topics...) {

@@ -13,6 +13,7 @@ import (
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/wake"
 	"github.com/streambed/streambed/internal/typed"
+	"github.com/streambed/streambed/internal/typed/access"
 )
 
 // ErrNotOwner is matched by the error of a call on a partition that is not, or is
@@ -75,7 +76,7 @@ func New[K, V any](db *streambed.DB, topic streambed.Topic[K, V], opts *Options)
 // Subscribe is New for several topics. Calls that take positions or partitions then
 // go through [Consumer.Topic].
 func Subscribe[K, V any](db *streambed.DB, topics []streambed.Topic[K, V], opts *Options) (*Consumer[K, V], error) {
-	e := (*engine.DB)(db)
+	e := access.Engine(db)
 	if err := e.Err(); err != nil {
 		return nil, err
 	}

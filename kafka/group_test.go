@@ -15,9 +15,9 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/consumer"
-	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/internal/typed/access"
 	"github.com/streambed/streambed/kafka/kafkatest"
 )
 
@@ -174,7 +174,7 @@ func TestAnApplicationsOffsetsCannotBeDeleted(t *testing.T) {
 	w := dial(t, addr)
 	wantCode(t, w.commit("", -1, 1), nil)
 	makeApplication := store.Funcs{OnApply: func(w *store.Writer) { w.Set(append(store.Apps.Key(), "g"...), []byte("{}")) }}
-	must(t, (*engine.DB)(db).Store().Commit(t.Context(), makeApplication))
+	must(t, access.Engine(db).Store().Commit(t.Context(), makeApplication))
 	wantCode(t, ask[*kmsg.OffsetDeleteResponse](w, offsetDeletion()).ErrorCode, kerr.NonEmptyGroup)
 	equal(t, w.committed(), 1)
 }

@@ -18,8 +18,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/internal/typed/access"
 	"github.com/streambed/streambed/kafka"
 	"github.com/streambed/streambed/kafka/internal/mirror"
 	"github.com/streambed/streambed/streambedtest"
@@ -62,7 +62,7 @@ func mirrorOver(db *streambed.DB, now func() *link) *mirror.Mirror {
 		}
 	}
 	return &mirror.Mirror{
-		DB: (*engine.DB)(db), Client: []kgo.Opt{kgo.SeedBrokers("link:1"), kgo.Dialer(dial)}, Report: func(map[string]int64, error) {},
+		DB: access.Engine(db), Client: []kgo.Opt{kgo.SeedBrokers("link:1"), kgo.Dialer(dial)}, Report: func(map[string]int64, error) {},
 	}
 }
 

@@ -13,9 +13,9 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/typed/access"
 	"github.com/streambed/streambed/kafka/internal/mirror"
 	"github.com/streambed/streambed/log"
 )
@@ -86,7 +86,7 @@ func Push(ctx context.Context, db *streambed.DB, to Cluster, opts *MirrorOptions
 // Promote makes ordinary topics of those that [Pull] made, for good: the named ones, or
 // else all. Their consumers carry on from the groups' offsets. After an error, call it again.
 func Promote(ctx context.Context, db *streambed.DB, topics ...string) error {
-	e := (*engine.DB)(db)
+	e := access.Engine(db)
 	if err := e.Err(); err != nil {
 		return err
 	}
@@ -107,7 +107,7 @@ func Promote(ctx context.Context, db *streambed.DB, topics ...string) error {
 
 func runMirror(ctx context.Context, db *streambed.DB, cluster Cluster, opts *MirrorOptions, session mirror.Session) (err error) {
 	opts = cmp.Or(opts, &MirrorOptions{})
-	m := &mirror.Mirror{DB: (*engine.DB)(db), Topics: slices.Compact(slices.Sorted(slices.Values(opts.Topics))), Once: opts.Once}
+	m := &mirror.Mirror{DB: access.Engine(db), Topics: slices.Compact(slices.Sorted(slices.Values(opts.Topics))), Once: opts.Once}
 	if err := m.DB.Err(); err != nil {
 		return err
 	}

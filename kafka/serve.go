@@ -8,9 +8,9 @@ import (
 	"strconv"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/typed/access"
 	"github.com/streambed/streambed/kafka/internal/broker"
 )
 
@@ -55,7 +55,7 @@ func Serve(ctx context.Context, db *streambed.DB, listener net.Listener, opts *O
 		return errs.New(errs.Invalid, "kafka.Serve needs a listener; get one from net.Listen")
 	}
 	defer listener.Close() //nolint:errcheck // it may be closed already
-	e := (*engine.DB)(db)
+	e := access.Engine(db)
 	if err := e.Err(); err != nil {
 		return err
 	}

@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/ground/store"
+	"github.com/streambed/streambed/internal/typed/access"
 	"github.com/streambed/streambed/producer"
 	"github.com/streambed/streambed/streambedtest"
 )
@@ -21,7 +21,7 @@ func FuzzSequence(f *testing.F) {
 	f.Add(binary.BigEndian.AppendUint64(append(binary.BigEndian.AppendUint64(nil, 7), 0, 0, 0, 0, 0, 0, 0, 2), 5))
 	f.Fuzz(func(t *testing.T, stored []byte) {
 		db := streambedtest.Open(t)
-		e := (*engine.DB)(db)
+		e := access.Engine(db)
 		check(t, db.CreateTopic(t.Context(), "events", streambed.TopicConfig{}))
 		check(t, e.Store().Commit(t.Context(), store.Funcs{OnApply: func(w *store.Writer) {
 			w.Set(append(store.Sequences.Topic(e.Log().Topics()[0].ID()), "p"...), stored)

@@ -10,8 +10,8 @@ import (
 	"testing/synctest"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/ground/store"
+	"github.com/streambed/streambed/internal/typed/access"
 	"github.com/streambed/streambed/producer"
 )
 
@@ -108,7 +108,7 @@ func stall(t testing.TB, db *streambed.DB) (resume func()) {
 	entered, resumed, done := make(chan struct{}), make(chan struct{}), make(chan error)
 	withdrawn := errors.New("the stalling commit writes nothing")
 	go func() {
-		done <- (*engine.DB)(db).Store().Commit(context.Background(), store.Funcs{OnCheck: func(*store.Writer) error {
+		done <- access.Engine(db).Store().Commit(context.Background(), store.Funcs{OnCheck: func(*store.Writer) error {
 			close(entered)
 			<-resumed
 			return withdrawn

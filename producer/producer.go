@@ -10,6 +10,7 @@ import (
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/typed"
+	"github.com/streambed/streambed/internal/typed/access"
 )
 
 const defaultMaxBufferedBytes = 32 << 20
@@ -41,7 +42,7 @@ type Producer[K, V any] struct {
 
 // New returns a producer for topic, which it creates if need be.
 func New[K, V any](db *streambed.DB, topic streambed.Topic[K, V], opts *Options) (*Producer[K, V], error) {
-	e := (*engine.DB)(db)
+	e := access.Engine(db)
 	if err := e.Err(); err != nil {
 		return nil, err
 	}

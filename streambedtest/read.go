@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/typed"
+	"github.com/streambed/streambed/internal/typed/access"
 	"github.com/streambed/streambed/streams"
 )
 
@@ -39,7 +39,7 @@ type committed[K, V any] struct {
 
 // readNew reads the log itself, as no public reader tells a record's commit.
 func readNew[K, V any](d *Driver, topic streambed.Topic[K, V]) (found []committed[K, V], _ error) {
-	db := (*engine.DB)(d.db)
+	db := access.Engine(d.db)
 	if err := db.Err(); err != nil {
 		return nil, err
 	}

@@ -8,8 +8,8 @@ import (
 	"slices"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/typed/access"
 	"github.com/streambed/streambed/streams/internal/run"
 )
 
@@ -24,7 +24,7 @@ func (a *App) started() bool { return a != nil && a.app != nil }
 // Start runs a topology until it is closed or fails, from where it last stopped.
 // ctx bounds the start only. The error lists every mistake in the topology.
 func Start(ctx context.Context, db *streambed.DB, t *Topology, opts *Options) (*App, error) {
-	e := (*engine.DB)(db)
+	e := access.Engine(db)
 	if err := e.Err(); err != nil {
 		return nil, err
 	}
@@ -90,7 +90,7 @@ func (a *App) Close() error {
 // running, in one commit. Started again, it reprocesses its topics from their oldest
 // records. What it wrote to other topics stays.
 func Reset(ctx context.Context, db *streambed.DB, application string) error {
-	e := (*engine.DB)(db)
+	e := access.Engine(db)
 	if err := e.Err(); err != nil {
 		return err
 	}

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/ground/store"
+	"github.com/streambed/streambed/internal/typed/access"
 	"github.com/streambed/streambed/streambedtest"
 	"github.com/streambed/streambed/streams"
 )
@@ -138,7 +138,7 @@ func FuzzCatalog(f *testing.F) {
 		db, g := streambedtest.Open(t), streams.New("app")
 		in := streams.From(g, input)
 		once, twice := in.GroupByKey().Count("once"), in.Merge(in).GroupByKey().Count("twice")
-		check(t, (*engine.DB)(db).Store().Commit(t.Context(), store.Funcs{OnApply: func(w *store.Writer) {
+		check(t, access.Engine(db).Store().Commit(t.Context(), store.Funcs{OnApply: func(w *store.Writer) {
 			w.Set(append(store.Apps.Key(), "app"...), []byte(catalog))
 		}}))
 		app, err := streams.Start(t.Context(), db, g, &streams.Options{OnChange: streams.StartEmpty})

@@ -12,6 +12,7 @@ import (
 	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/internal/typed/access"
 	"github.com/streambed/streambed/producer"
 	"github.com/streambed/streambed/streams"
 )
@@ -161,7 +162,7 @@ func caughtUp(t testing.TB, db *streambed.DB, topology *streams.Topology, opts *
 // committed returns the sum of an application's offsets in a topic.
 func committed(t testing.TB, db *streambed.DB, app, name string) (sum int64) {
 	t.Helper()
-	e := (*engine.DB)(db)
+	e := access.Engine(db)
 	found, err := e.Log().Topic(name)
 	check(t, err)
 	for p := range found.Partitions() {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/consumer"
-	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/typed/access"
 	"github.com/streambed/streambed/streambedtest"
 	"github.com/streambed/streambed/streams"
 )
@@ -29,7 +29,7 @@ func TestMistakesThatWouldGiveWrongCounts(t *testing.T) {
 	check(t, app.Close())
 
 	refused(t, db.DeleteGroup(t.Context(), "app"), streambed.ErrInvalid, "streams.Reset")
-	_, err = (*engine.DB)(db).Groups().Lend("app") // as for Kafka's clients
+	_, err = access.Engine(db).Groups().Lend("app") // as for Kafka's clients
 	refused(t, err, streambed.ErrInUse, "offsets of a streams application")
 	equal(t, "offsets kept", committed(t, db, "app", "in"), 1)
 

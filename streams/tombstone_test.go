@@ -10,6 +10,7 @@ import (
 	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/internal/typed/access"
 	"github.com/streambed/streambed/partition"
 	"github.com/streambed/streambed/streambedtest"
 	"github.com/streambed/streambed/streams"
@@ -101,7 +102,7 @@ func TestCompactionWaitsForAStoppedApplication(t *testing.T) {
 		"of format 1": func(c *cleaned) {
 			feed(c.t, c.DB, roles, "ada=admin")
 			runAndStop(c)
-			check(c.t, (*engine.DB)(c.DB).Store().Commit(c.t.Context(), store.Funcs{OnApply: func(w *store.Writer) {
+			check(c.t, access.Engine(c.DB).Store().Commit(c.t.Context(), store.Funcs{OnApply: func(w *store.Writer) {
 				w.Delete(append(store.Meta.Key(), "holds app"...))
 			}}))
 		},

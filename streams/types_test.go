@@ -7,8 +7,8 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/codec"
-	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/engine/apps/layout"
+	"github.com/streambed/streambed/internal/typed/access"
 	"github.com/streambed/streambed/streambedtest"
 	"github.com/streambed/streambed/streams"
 )
@@ -34,7 +34,7 @@ func addCents(sum inCents, n int) inCents { return inCents{sum.Cents + n, sum.Co
 
 // forgetShapes leaves the application's catalog as format 1 has it.
 func forgetShapes(t *testing.T, db *streambed.DB) {
-	s := (*engine.DB)(db).Store()
+	s := access.Engine(db).Store()
 	catalog, err := layout.LoadCatalog(s, "app")
 	check(t, err)
 	for name, store := range catalog.Stores {

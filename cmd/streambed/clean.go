@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/engine/topiclog"
+	"github.com/streambed/streambed/internal/typed/access"
 )
 
 func compactCommand(c *cli) *cobra.Command {
@@ -52,7 +52,7 @@ never been written to, it asks first.`,
 // confirmIfBackup asks before a backup is cleaned, since all of an old one may have expired.
 func (c *cli) confirmIfBackup(ctx context.Context, db *streambed.DB) error {
 	select {
-	case <-(*engine.DB)(db).Store().Written():
+	case <-access.Engine(db).Store().Written():
 		return nil
 	default:
 		return c.confirm(ctx, "remove the expired and superseded records of a backup that has never been written to")
@@ -64,7 +64,7 @@ func (c *cli) compact(ctx context.Context, db *streambed.DB, topic string) error
 	if err != nil {
 		return err
 	}
-	cleaner := (*engine.DB)(db).Cleaner()
+	cleaner := access.Engine(db).Cleaner()
 	removed := func() string {
 		p := cleaner.Stats(t)
 		return "removed " + counted(p.RemovedRecords, "record") + " and " + formatSize(max(0, p.RemovedBytes))
@@ -123,7 +123,7 @@ func (c *cli) erase(ctx context.Context, topic, typed string) error {
 			return err
 		}
 		for _, key := range keys {
-			if err := c.busy("Erasing", func() error { return (*engine.DB)(db).Cleaner().Erase(ctx, t, []byte(key)) }); err != nil {
+			if err := c.busy("Erasing", func() error { return access.Engine(db).Cleaner().Erase(ctx, t, []byte(key)) }); err != nil {
 				return err
 			}
 		}

@@ -12,10 +12,10 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/cmd/streambed/internal/records"
-	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/engine/group"
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/render"
+	"github.com/streambed/streambed/internal/typed/access"
 	"github.com/streambed/streambed/log"
 )
 
@@ -116,7 +116,7 @@ func (c *consumption) consume(ctx context.Context, db *streambed.DB) error {
 		return ctx.Err() // the signal may have ended the reader too, with lines still in the pipe
 	}
 	// What was printed before an interruption or a damaged record counts too.
-	return errors.Join(err, c.commit(context.WithoutCancel(ctx), (*engine.DB)(db), t, out.next))
+	return errors.Join(err, c.commit(context.WithoutCancel(ctx), access.Engine(db), t, out.next))
 }
 
 // plan turns the flags into which records pass, and where to look for them.
@@ -141,7 +141,7 @@ func (c *consumption) plan(ctx context.Context, db *streambed.DB, t *topiclog.To
 		return nil, nil, err
 	}
 	if c.group != nil {
-		return s, spans, c.resume((*engine.DB)(db).Groups(), t, spans)
+		return s, spans, c.resume(access.Engine(db).Groups(), t, spans)
 	}
 	for _, in := range spans {
 		if in.from < in.start {

@@ -12,6 +12,7 @@ import (
 	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/engine/group"
 	"github.com/streambed/streambed/internal/engine/topiclog"
+	"github.com/streambed/streambed/internal/typed/access"
 )
 
 func (c *consumption) checkGroupFlags(cmd *cobra.Command) error {
@@ -47,7 +48,7 @@ func (c *consumption) checkGroup(db *streambed.DB) error {
 	if endsInMidLine(c.stdout) {
 		return errors.New("the output file ends in the middle of a line, which the first record would join; remove that line, or end it")
 	}
-	for _, holder := range (*engine.DB)(db).Groups().Holders(t) {
+	for _, holder := range access.Engine(db).Groups().Holders(t) {
 		if holder.Name == *c.group {
 			return fmt.Errorf("group %s keeps the records that a %s has yet to read; use another name", oneLine(holder.Name), holder.Kind)
 		}

@@ -11,11 +11,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/engine/apps"
 	"github.com/streambed/streambed/internal/engine/apps/layout"
 	"github.com/streambed/streambed/internal/engine/group"
 	"github.com/streambed/streambed/internal/ground/store"
+	"github.com/streambed/streambed/internal/typed/access"
 	"github.com/streambed/streambed/streams"
 )
 
@@ -45,7 +45,7 @@ type progressView struct {
 
 func newGroupView(db *streambed.DB, info streambed.GroupInfo) (groupView, error) {
 	v := groupView{Name: info.Name, Lag: info.Lag()}
-	owned, err := apps.Owns((*engine.DB)(db), info.Name)
+	owned, err := apps.Owns(access.Engine(db), info.Name)
 	if owned {
 		v.App = info.Name
 	}
@@ -79,7 +79,7 @@ func viewsOfGroups(db *streambed.DB) ([]groupView, error) {
 
 // refuseAppGroup fails for the group of an application, with a message that why completes.
 func refuseAppGroup(db *streambed.DB, name, why string) error {
-	owned, err := apps.Owns((*engine.DB)(db), name)
+	owned, err := apps.Owns(access.Engine(db), name)
 	if owned {
 		return fmt.Errorf("group %s belongs to the streams application %[1]s, %s", oneLine(name), why)
 	}
@@ -229,7 +229,7 @@ func (c *cli) confirmReset(ctx context.Context, db *streambed.DB, name, topic st
 		if s.from < s.start {
 			return fmt.Errorf("%s/%d: offset %d was removed; use %d to %d, or earliest", topic, s.partition, s.from, s.start, s.end)
 		}
-		committed, _ := (*engine.DB)(db).Groups().Committed(name, t, s.partition)
+		committed, _ := access.Engine(db).Groups().Committed(name, t, s.partition)
 		moved := s.from - max(committed, s.start)
 		again, skipped = again+max(0, -moved), skipped+max(0, moved)
 	}
@@ -257,7 +257,7 @@ func groupDeleteCommand(c *cli) *cobra.Command {
 		ctx, name := cmd.Context(), args[0]
 		var ofApp bool
 		return c.change(func(db *streambed.DB) (err error) {
-			if ofApp, err = apps.Owns((*engine.DB)(db), name); err != nil {
+			if ofApp, err = apps.Owns(access.Engine(db), name); err != nil {
 				return err
 			} else if ofApp && *force {
 				return c.confirm(ctx, "delete application %s, with its offsets, tables and changelogs", name)
@@ -283,7 +283,7 @@ func groupDeleteCommand(c *cli) *cobra.Command {
 
 // deleteApp removes an application, and frees the space of its tables and changelogs.
 func (c *cli) deleteApp(ctx context.Context, db *streambed.DB, name string) error {
-	s := (*engine.DB)(db).Store()
+	s := access.Engine(db).Store()
 	catalog, err := layout.LoadCatalog(s, name)
 	if err != nil {
 		return err

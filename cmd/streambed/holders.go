@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/engine/topiclog"
+	"github.com/streambed/streambed/internal/typed/access"
 )
 
 // A holderView is an application or a push that compaction of a topic waits for, as --json prints it.
@@ -31,7 +31,7 @@ func newHolderView(h streambed.Holder) holderView {
 
 func holdersOf(db *streambed.DB, t *topiclog.Topic) []holderView {
 	views := []holderView{}
-	for _, h := range (*engine.DB)(db).Cleaner().Holders(t) {
+	for _, h := range access.Engine(db).Cleaner().Holders(t) {
 		views = append(views, newHolderView(streambed.Holder(h)))
 	}
 	return views

@@ -11,6 +11,7 @@ import (
 	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/store"
+	"github.com/streambed/streambed/internal/typed/access"
 )
 
 const dirVariable = "STREAMBED_DIR"
@@ -106,7 +107,7 @@ func (e noDatabase) Error() string {
 }
 
 // logOf returns db's topics as bytes.
-func logOf(db *streambed.DB) *topiclog.Log { return (*engine.DB)(db).Log() }
+func logOf(db *streambed.DB) *topiclog.Log { return access.Engine(db).Log() }
 
 // findTopic returns a topic that a command needs to exist.
 func findTopic(db *streambed.DB, name string) (*topiclog.Topic, error) {

@@ -12,8 +12,8 @@ import (
 	"strings"
 
 	"github.com/streambed/streambed/cmd/streambed/internal/load"
-	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/ground/store"
+	"github.com/streambed/streambed/internal/typed/access"
 )
 
 // A loadMark says how far the load of a file has come. It is the number of a named
@@ -143,7 +143,7 @@ func readHistory(t *loadTarget, in *loadInput) (*loadHistory, error) {
 	tally.add(in.record)
 	head := load.FirstBytes(in.opts.Reopen())
 	h := &loadHistory{
-		store: (*engine.DB)(t.db).Store(), topicID: topic.ID(), claimed: map[string]bool{}, head: head,
+		store: access.Engine(t.db).Store(), topicID: topic.ID(), claimed: map[string]bool{}, head: head,
 		fresh: &fileLoad{producer: loadProducer(1), Path: []byte(in.path), First: tally.sum, Head: sumOf(head), Options: in.optionsSum()},
 	}
 	var mark loadMark // of the producer, whose key comes just before its load's

@@ -18,6 +18,7 @@ import (
 	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/engine/apps"
 	"github.com/streambed/streambed/internal/ground/render"
+	"github.com/streambed/streambed/internal/typed/access"
 )
 
 func tableCommand(c *cli) *cobra.Command {
@@ -42,7 +43,7 @@ func tableList(c *cli) *cobra.Command {
 	all := cmd.Flags().Bool("all", false, "also list the stores that have no rows to read: joins' buffers, processors and timers")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return c.read(func(db *streambed.DB) error {
-			tables, err := listTables(cmd.Context(), (*engine.DB)(db), args, *all)
+			tables, err := listTables(cmd.Context(), access.Engine(db), args, *all)
 			switch {
 			case err != nil:
 				return err
@@ -172,7 +173,7 @@ type rowPager func(db *engine.DB, s apps.Store, cursor string, limit int) (apps.
 // run prints a page at a time, so a table of any size takes little memory.
 func (q *rowQuery) run(ctx context.Context, app, table string, next rowPager) error {
 	return q.read(func(opened *streambed.DB) error {
-		db := (*engine.DB)(opened)
+		db := access.Engine(opened)
 		described, err := apps.Describe(ctx, db, app)
 		if err != nil {
 			return err
@@ -295,7 +296,7 @@ func rowTime(t time.Time) string { return t.Format("2006-01-02T15:04:05.000Z07:0
 // appNames completes the name of an application.
 func (c *cli) appNames() cobra.CompletionFunc {
 	return c.completeNames(func(db *streambed.DB) (names []string, _ error) {
-		found, err := apps.List(context.Background(), (*engine.DB)(db))
+		found, err := apps.List(context.Background(), access.Engine(db))
 		for _, app := range found {
 			names = append(names, app.Name)
 		}
@@ -306,7 +307,7 @@ func (c *cli) appNames() cobra.CompletionFunc {
 // tableNames completes the name of a table of the application in args.
 func (c *cli) tableNames(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
 	return c.completeNames(func(db *streambed.DB) (names []string, _ error) {
-		tables, err := listTables(context.Background(), (*engine.DB)(db), args, false)
+		tables, err := listTables(context.Background(), access.Engine(db), args, false)
 		for _, t := range tables {
 			names = append(names, t.Name)
 		}

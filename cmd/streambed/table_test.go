@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/engine/group"
+	"github.com/streambed/streambed/internal/typed/access"
 	"github.com/streambed/streambed/producer"
 	"github.com/streambed/streambed/streams"
 )
@@ -36,7 +36,7 @@ func buildLogged(ctx context.Context, db *streambed.DB) error {
 
 // buildPushed leaves what a push of every topic does before it has sent a record.
 func buildPushed(ctx context.Context, db *streambed.DB) error {
-	return (*engine.DB)(db).Groups().SetHolding(ctx, "push-far", group.Holding{Kind: group.Push, All: true})
+	return access.Engine(db).Groups().SetHolding(ctx, "push-far", group.Holding{Kind: group.Push, All: true})
 }
 
 // buildTables runs the applications shop, with a few rows, and big, with several pages.

@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/engine/apps"
 	"github.com/streambed/streambed/internal/engine/apps/layout"
 	"github.com/streambed/streambed/internal/ground/store"
+	"github.com/streambed/streambed/internal/typed/access"
 	"github.com/streambed/streambed/producer"
 	"github.com/streambed/streambed/streambedtest"
 	"github.com/streambed/streambed/streams"
@@ -89,20 +89,20 @@ func paged(t *testing.T, cursor string, read func(cursor string) (apps.Page, err
 func scan(t *testing.T, db *streambed.DB, table, cursor string) string {
 	t.Helper()
 	return paged(t, cursor, func(cursor string) (apps.Page, error) {
-		return apps.Scan(t.Context(), (*engine.DB)(db), "app", table, cursor, 1)
+		return apps.Scan(t.Context(), access.Engine(db), "app", table, cursor, 1)
 	})
 }
 
 func get(t *testing.T, db *streambed.DB, table, key string) string {
 	t.Helper()
 	return paged(t, "", func(cursor string) (apps.Page, error) {
-		return apps.Get(t.Context(), (*engine.DB)(db), "app", table, key, cursor, 1)
+		return apps.Get(t.Context(), access.Engine(db), "app", table, key, cursor, 1)
 	})
 }
 
 func describe(t *testing.T, db *streambed.DB) apps.App {
 	t.Helper()
-	app, err := apps.Describe(t.Context(), (*engine.DB)(db), "app")
+	app, err := apps.Describe(t.Context(), access.Engine(db), "app")
 	check(t, err)
 	return app
 }
@@ -184,13 +184,13 @@ func TestEveryTableIsReadable(t *testing.T) {
 		{"app", "by-value", "a", "", streambed.ErrInvalid, "whole number"},
 		{"app", "in", "a", "?", streambed.ErrInvalid, "not a cursor"},
 	} {
-		_, err := apps.Get(t.Context(), (*engine.DB)(db), c.app, c.table, c.key, c.cursor, 0)
+		_, err := apps.Get(t.Context(), access.Engine(db), c.app, c.table, c.key, c.cursor, 0)
 		if !errors.Is(err, c.kind) || !strings.Contains(err.Error(), c.phrase) {
 			t.Errorf("%v gave %v", c, err)
 		}
 	}
 	check(t, db.Close())
-	if _, err := apps.List(t.Context(), (*engine.DB)(db)); !errors.Is(err, streambed.ErrClosed) {
+	if _, err := apps.List(t.Context(), access.Engine(db)); !errors.Is(err, streambed.ErrClosed) {
 		t.Errorf("a closed database gave %v", err)
 	}
 	db, err = streambed.Open(dir, &streambed.Options{ReadOnly: true})
@@ -225,14 +225,14 @@ func TestStepsOutliveTheApplication(t *testing.T) {
 	equal(t, "detached rows", scan(t, db, "counts", ""), "a=1@1 b=1@1")
 
 	check(t, streams.Reset(t.Context(), db, "app"))
-	all, err := apps.List(t.Context(), (*engine.DB)(db))
+	all, err := apps.List(t.Context(), access.Engine(db))
 	check(t, err)
 	equal(t, "applications after a reset", len(all), 0)
 }
 
 func TestACatalogWithoutStepsGainsThemOnce(t *testing.T) {
 	db := streambedtest.Open(t)
-	s := (*engine.DB)(db).Store()
+	s := access.Engine(db).Store()
 	send(t, db, "in", at("a", 1, 1))
 	check(t, start(t, db, counting()).Close())
 	catalog, err := layout.LoadCatalog(s, "app")
@@ -272,7 +272,7 @@ func TestPagesAreBounded(t *testing.T) {
 	}{{many, apps.MaxRows}, {large, 8}} {
 		send(t, db, "in", c.messages...)
 		check(t, app.CatchUp(t.Context()))
-		page, err := apps.Scan(t.Context(), (*engine.DB)(db), "app", "counts", "", 1<<30)
+		page, err := apps.Scan(t.Context(), access.Engine(db), "app", "counts", "", 1<<30)
 		check(t, err)
 		equal(t, "rows", len(page.Rows), c.want)
 		equal(t, "more follow", page.Next != "", true)
@@ -282,7 +282,7 @@ func TestPagesAreBounded(t *testing.T) {
 // A commit is in the store from Submit on, but is visible only after its Wait.
 func TestNothingIsReadBeforeItIsDurable(t *testing.T) {
 	db := streambedtest.Open(t)
-	s := (*engine.DB)(db).Store()
+	s := access.Engine(db).Store()
 	send(t, db, "in", at("a", 1, 1))
 	check(t, start(t, db, counting()).Close())
 	catalog, err := layout.LoadCatalog(s, "app")
@@ -291,7 +291,7 @@ func TestNothingIsReadBeforeItIsDurable(t *testing.T) {
 	check(t, err)
 	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
 	defer cancel()
-	if page, err := apps.Scan(ctx, (*engine.DB)(db), "app", "counts", "", 0); !errors.Is(err, context.DeadlineExceeded) {
+	if page, err := apps.Scan(ctx, access.Engine(db), "app", "counts", "", 0); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("got %v, %v; want it to wait for the commit", page, err)
 	}
 	check(t, commit.Wait())

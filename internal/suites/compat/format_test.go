@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/ground/store"
+	"github.com/streambed/streambed/internal/typed/access"
 	"github.com/streambed/streambed/streambedtest"
 )
 
@@ -146,7 +146,7 @@ func everySpace() []store.Space {
 }
 
 func (db database) uses(space store.Space) bool {
-	it, err := (*engine.DB)(db.DB).Store().Iter(space.Key(), store.After(space.Key()))
+	it, err := access.Engine(db.DB).Store().Iter(space.Key(), store.After(space.Key()))
 	must(db.t, err)
 	defer func() { must(db.t, it.Close()) }()
 	return it.First()

@@ -12,8 +12,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/ground/batch"
+	"github.com/streambed/streambed/internal/typed/access"
 	"github.com/streambed/streambed/kafka"
 	"github.com/streambed/streambed/kafka/kafkatest"
 	"github.com/streambed/streambed/log"
@@ -46,7 +46,7 @@ func (db database) resumeByKafka() []string {
 	admin := kadm.NewClient(client)
 	metadata, metadataErr := admin.Metadata(ctx, wired)
 	offsets, offsetsErr := admin.FetchOffsets(ctx, "clients")
-	mirror, err := (*engine.DB)(db.DB).Log().Topic(mirrored)
+	mirror, err := access.Engine(db.DB).Log().Topic(mirrored)
 	must(t, errors.Join(metadataErr, offsetsErr, err))
 	refusal := db.Update(ctx, func(tx *streambed.Tx) error { return topic{Name: mirrored}.Append(tx, "c", "3") })
 	return []string{

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/ground/store"
+	"github.com/streambed/streambed/internal/typed/access"
 	"github.com/streambed/streambed/partition"
 	"github.com/streambed/streambed/producer"
 	"github.com/streambed/streambed/streambedtest"
@@ -57,7 +57,7 @@ func (l *ledger) check(ctx context.Context, at site, dir string, latest []fact) 
 		return fmt.Errorf("opening again: %w", err)
 	}
 	defer func() { err = errors.Join(err, db.Close()) }()
-	(*engine.DB)(db).Cleaner().Stop() // so that the log stands still
+	access.Engine(db).Cleaner().Stop() // so that the log stands still
 	s, err := takeSurvey(ctx, db)
 	if err != nil {
 		return err

@@ -13,6 +13,7 @@ import (
 	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/internal/typed/access"
 	"github.com/streambed/streambed/producer"
 )
 
@@ -69,7 +70,7 @@ func TestCancelWhereverACallLooks(t *testing.T) {
 func (w *world) stall(t *testing.T) (resume func()) {
 	must(t, w.append(t.Context(), events, "stall"))
 	go func() {
-		wantErr(t, "the stalling commit", (*engine.DB)(w.db).Store().Commit(t.Context(), store.Funcs{OnCheck: func(*store.Writer) error {
+		wantErr(t, "the stalling commit", access.Engine(w.db).Store().Commit(t.Context(), store.Funcs{OnCheck: func(*store.Writer) error {
 			<-w.resume
 			return nil
 		}}), nil)

@@ -7,13 +7,13 @@ import (
 	"testing"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/ground/store"
+	"github.com/streambed/streambed/internal/typed/access"
 	"github.com/streambed/streambed/streams"
 )
 
 func set(t *testing.T, db *streambed.DB, key []byte) {
-	must(t, (*engine.DB)(db).Store().Commit(t.Context(), store.Funcs{OnApply: func(w *store.Writer) { w.Set(key, []byte("?")) }}))
+	must(t, access.Engine(db).Store().Commit(t.Context(), store.Funcs{OnApply: func(w *store.Writer) { w.Set(key, []byte("?")) }}))
 }
 
 // Each case fails at another stage of Open.
