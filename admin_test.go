@@ -14,14 +14,19 @@ import (
 type config = streambed.TopicConfig
 
 func TestTopicsAreCreatedListedConfiguredAndDeleted(t *testing.T) {
-	ctx, disk := t.Context(), disktest.New()
+	ctx := t.Context()
+	disk := disktest.New()
 	db := openOn(t, disk)
 	for _, name := range []string{"b", "gone", "a"} {
 		must(t, db.CreateTopic(ctx, name, config{Partitions: 2, Compression: streambed.Zstd}))
 	}
 	wantErr(t, db.CreateTopic(ctx, "a", config{}), streambed.ErrTopicExists, "ConfigureTopic")
 	must(t, write(db, "a", value("x"), value("y")))
-	must(t, db.ConfigureTopic(ctx, "a", func(c *config) { c.Partitions, c.RetainFor, c.Compression = 3, time.Hour, "" }))
+	must(t, db.ConfigureTopic(ctx, "a", func(c *config) {
+		c.Partitions = 3
+		c.RetainFor = time.Hour
+		c.Compression = ""
+	}))
 	must(t, db.DeleteTopic(ctx, "gone"))
 	wantErr(t, db.DeleteTopic(ctx, "gone"), streambed.ErrNotFound)
 	wantErr(t, db.ConfigureTopic(ctx, "gone", func(*config) {}), streambed.ErrNotFound)
@@ -44,7 +49,8 @@ func TestTopicsAreCreatedListedConfiguredAndDeleted(t *testing.T) {
 }
 
 func TestBadNamesAndSettingsWriteNothing(t *testing.T) {
-	ctx, disk := t.Context(), disktest.New()
+	ctx := t.Context()
+	disk := disktest.New()
 	db := openOn(t, disk)
 	must(t, db.CreateTopic(ctx, "t", config{Partitions: 2}))
 	must(t, db.CreateTopic(ctx, "compact", config{Compact: true}))
@@ -91,7 +97,8 @@ func TestConfigureTopicEditsAgainAfterAnotherChange(t *testing.T) {
 	must(t, db.CreateTopic(t.Context(), "t", config{}))
 	calls := 0
 	must(t, db.ConfigureTopic(t.Context(), "t", func(c *config) {
-		if calls++; calls == 1 {
+		calls++
+		if calls == 1 {
 			must(t, db.ConfigureTopic(t.Context(), "t", func(c *config) { c.RetainBytes = 5 }))
 		}
 		c.RetainFor = time.Hour

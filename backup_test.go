@@ -46,7 +46,8 @@ func recordCount(t *testing.T, db *streambed.DB, topic string) (n int64) {
 }
 
 func TestBackupIsOneInstant(t *testing.T) {
-	db, dir := streambedtest.Open(t), t.TempDir()
+	db := streambedtest.Open(t)
+	dir := t.TempDir()
 	must(t, bookEntry(t.Context(), db, 0))
 	ctx, stop := context.WithCancel(t.Context())
 	var writer errgroup.Group
@@ -57,7 +58,8 @@ func TestBackupIsOneInstant(t *testing.T) {
 		return err
 	})
 	for i := range 3 {
-		before, copyDir := recordCount(t, db, "debits"), filepath.Join(dir, fmt.Sprint(i))
+		before := recordCount(t, db, "debits")
+		copyDir := filepath.Join(dir, fmt.Sprint(i))
 		must(t, db.Backup(t.Context(), copyDir))
 		must(t, db.Verify(t.Context()))
 		restored, err := streambed.Open(copyDir, nil)
@@ -72,7 +74,8 @@ func TestBackupIsOneInstant(t *testing.T) {
 }
 
 func TestBackupKeepsNilAndEmptyApart(t *testing.T) {
-	db, dir := streambedtest.Open(t), t.TempDir()
+	db := streambedtest.Open(t)
+	dir := t.TempDir()
 	headers := []streambed.Header{{Key: "nil"}, {Key: "empty", Value: []byte{}}}
 	must(t, write(db, "t", log.Entry{Headers: headers}, log.Entry{Key: []byte{}, Value: []byte{}}))
 	must(t, db.Backup(t.Context(), dir))
@@ -88,7 +91,8 @@ func TestBackupKeepsNilAndEmptyApart(t *testing.T) {
 }
 
 func TestBackupRefusesADirectoryInUse(t *testing.T) {
-	dir, foreign := t.TempDir(), t.TempDir()
+	dir := t.TempDir()
+	foreign := t.TempDir()
 	db, err := streambed.Open(dir, nil)
 	must(t, err)
 	defer db.Close()
@@ -125,7 +129,8 @@ func TestBackupOnAFullDisk(t *testing.T) {
 			must(t, e.Close())
 		}
 		if err == nil {
-			if must(t, openErr); after < 10 {
+			must(t, openErr)
+			if after < 10 {
 				t.Fatalf("the backup made only %d changes", after)
 			}
 			return
@@ -178,7 +183,8 @@ func TestVerifyFindsWhatChecksumsOfFilesCannot(t *testing.T) {
 			s := access.Engine(db).Store()
 			var key, value []byte
 			must(t, store.ScanPrefix(s, c.space.Key(), func(k, v []byte) error {
-				key, value = bytes.Clone(k), bytes.Clone(v)
+				key = bytes.Clone(k)
+				value = bytes.Clone(v)
 				return store.Stop
 			}))
 			must(t, s.Commit(t.Context(), store.Funcs{OnApply: func(w *store.Writer) { c.damage(w, key, value) }}))

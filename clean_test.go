@@ -32,7 +32,8 @@ func offsetsOf[K, V any](records []streambed.Record[K, V]) (offsets []int64) {
 }
 
 func TestCleaningRefusesBadInput(t *testing.T) {
-	ctx, db := t.Context(), streambedtest.Open(t)
+	ctx := t.Context()
+	db := streambedtest.Open(t)
 	must(t, db.CreateTopic(ctx, "t", streambed.TopicConfig{Partitions: 2}))
 	must(t, write(db, "t", value("a"), value("b")))
 	good := streambed.Position{Offset: 1}
@@ -70,9 +71,11 @@ func TestReadersStartAnywhereInACompactedTopic(t *testing.T) {
 }
 
 func readFromEveryOffset(t *testing.T) {
-	ctx, clock := t.Context(), streambedtest.NewClock(time.Unix(0, 0))
+	ctx := t.Context()
+	clock := streambedtest.NewClock(time.Unix(0, 0))
 	db := streambedtest.Open(t, streambedtest.WithClock(clock))
-	topic, left := stringTopic{Name: "t", Config: streambed.TopicConfig{Compact: true}}, []int64{0, 5, 90}
+	topic := stringTopic{Name: "t", Config: streambed.TopicConfig{Compact: true}}
+	left := []int64{0, 5, 90}
 	messages := slices.Repeat([]stringMessage{{Key: "gone", Tombstone: true}}, 100)
 	for _, offset := range left {
 		messages[offset] = stringMessage{Key: fmt.Sprint(offset)}
@@ -108,7 +111,8 @@ func readFromEveryOffset(t *testing.T) {
 }
 
 func TestReadersThatATrimOvertakes(t *testing.T) {
-	ctx, db := t.Context(), streambedtest.Open(t)
+	ctx := t.Context()
+	db := streambedtest.Open(t)
 	commitMessages(t, db, notices, make([]stringMessage, 10)...)
 	open := func(opts consumer.Options, polls int) *consumer.Consumer[string, string] {
 		opts.MaxPollRecords = 1
@@ -120,7 +124,8 @@ func TestReadersThatATrimOvertakes(t *testing.T) {
 		}
 		return c
 	}
-	starting, behind := open(consumer.Options{}, 0), open(consumer.Options{}, 1)
+	starting := open(consumer.Options{}, 0)
+	behind := open(consumer.Options{}, 1)
 	resetting := open(consumer.Options{IfTrimmed: streambed.Earliest()}, 1)
 	must(t, db.Trim(ctx, notices.Name, streambed.Position{Offset: 7}))
 
@@ -138,7 +143,8 @@ func TestReadersThatATrimOvertakes(t *testing.T) {
 // Each commit writes the key and then a filler, and a trim never passes the key's
 // newest record. So the key always has one, however much is removed around it.
 func TestHistoryAndLatestWhileRecordsAreRemoved(t *testing.T) {
-	ctx, db := t.Context(), streambedtest.Open(t)
+	ctx := t.Context()
+	db := streambedtest.Open(t)
 	topic := stringTopic{Name: "t", Config: streambed.TopicConfig{Compact: true, IndexKeys: true}}
 	var newest atomic.Int64
 	put := func(offset int64) {
@@ -177,7 +183,8 @@ func TestHistoryAndLatestWhileRecordsAreRemoved(t *testing.T) {
 		return nil
 	})
 	repeat(func() error {
-		least, last := newest.Load(), int64(-1)
+		least := newest.Load()
+		last := int64(-1)
 		for r, err := range topic.History(ctx, db, "k") {
 			if errors.Is(err, streambed.ErrTrimmed) && last >= 0 {
 				return nil // overtaken, and told so
@@ -193,7 +200,8 @@ func TestHistoryAndLatestWhileRecordsAreRemoved(t *testing.T) {
 		return nil
 	})
 	for offset := int64(2); offset < 2000; offset += 2 {
-		if put(offset); offset%20 == 0 {
+		put(offset)
+		if offset%20 == 0 {
 			must(t, db.Compact(ctx, "t"))
 		}
 	}
@@ -219,12 +227,15 @@ func TestEraseLeavesTheBytesInNoFile(t *testing.T) {
 		"already compacted":  {Compact: true, RetainTombstonesFor: time.Nanosecond},
 	} {
 		t.Run(name, func(t *testing.T) {
-			ctx, disk := t.Context(), disktest.New()
+			ctx := t.Context()
+			disk := disktest.New()
 			e, err := engine.Open("/db", store.Options{FS: disk, MemtableBytes: 256 << 10})
 			must(t, err)
 			defer e.Close()
-			config.Partitions, config.Compression = 3, streambed.Uncompressed
-			db, topic := (*streambed.DB)(e), stringTopic{Name: "t", Config: config}
+			config.Partitions = 3
+			config.Compression = streambed.Uncompressed
+			db := (*streambed.DB)(e)
+			topic := stringTopic{Name: "t", Config: config}
 
 			// Enough for the key to be in tables, in the WAL and in WALs that await reuse.
 			const rounds = 100
@@ -250,7 +261,8 @@ func TestEraseLeavesTheBytesInNoFile(t *testing.T) {
 			left := 0
 			for p := range config.Partitions {
 				for r, err := range topic.Scan(ctx, db, streambed.Position{Partition: p}) {
-					if left++; err != nil || r.Key == "secret key" {
+					left++
+					if err != nil || r.Key == "secret key" {
 						t.Fatalf("read key %q, %v", r.Key, err)
 					}
 				}
@@ -271,7 +283,8 @@ func TestEraseTellsAnEmptyKeyFromNone(t *testing.T) {
 }
 
 func TestAnErasedKeyStartsAfresh(t *testing.T) {
-	ctx, db := t.Context(), streambedtest.Open(t)
+	ctx := t.Context()
+	db := streambedtest.Open(t)
 	far := make([]stringMessage, 3000)
 	far[0].Key, far[1].Key, far[2999].Key = "k", "k", "k"
 	commitMessages(t, db, ledger, far...)

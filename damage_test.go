@@ -66,11 +66,13 @@ func crashedFiles(t *testing.T) (map[string][]byte, holdings) {
 	disk := disktest.New()
 	e, err := engine.Open("/db", store.Options{FS: disk, MemtableBytes: 256 << 10, Clock: stillClock{}})
 	must(t, err)
-	db, rng := (*streambed.DB)(e), rand.NewChaCha8([32]byte{})
+	db := (*streambed.DB)(e)
+	rng := rand.NewChaCha8([32]byte{})
 	commit := func() {
 		noise := make([]byte, 300)
 		_, _ = rng.Read(noise)
-		key, value := fmt.Sprint("key", noise[0]%32), fmt.Sprintf("%x", noise)
+		key := fmt.Sprint("key", noise[0]%32)
+		value := fmt.Sprintf("%x", noise)
 		must(t, db.Update(t.Context(), func(tx *streambed.Tx) error {
 			return errors.Join(plainTopic.Append(tx, key, value), indexedTopic.Append(tx, key, value[:40]),
 				latestTopic.Append(tx, key, value[:9]))
@@ -119,11 +121,13 @@ func damages(data []byte, rng *rand.Rand) map[string][]byte {
 		all[fmt.Sprint("cut to ", size)] = data[:size:size]
 	}
 	for range *flips {
-		spoiled, at := bytes.Clone(data), rng.IntN(len(data))
+		spoiled := bytes.Clone(data)
+		at := rng.IntN(len(data))
 		spoiled[at] ^= 1 << rng.IntN(8)
 		all[fmt.Sprint("flipped at ", at)] = spoiled
 	}
-	zeroed, at := bytes.Clone(data), rng.IntN(len(data))&^511
+	zeroed := bytes.Clone(data)
+	at := rng.IntN(len(data)) &^ 511
 	clear(zeroed[at:min(at+4096, len(data))])
 	all[fmt.Sprint("zeroed at ", at)] = zeroed
 	return all
@@ -145,15 +149,19 @@ func TestDamageIsNeverSilent(t *testing.T) {
 	for state, files := range map[string]map[string][]byte{"crashed": crashed, "closed": closed, "backup": backup} {
 		t.Run(state, func(t *testing.T) {
 			t.Parallel()
-			rng, tried, noticed := rand.New(rand.NewPCG(1, 2)), 0, 0
+			rng := rand.New(rand.NewPCG(1, 2))
+			tried := 0
+			noticed := 0
 			for _, name := range slices.Sorted(maps.Keys(files)) {
 				for how, data := range damages(files[name], rng) {
 					spoiled := maps.Clone(files)
-					if spoiled[name] = data; data == nil {
+					spoiled[name] = data
+					if data == nil {
 						delete(spoiled, name)
 					}
 					what := name + " " + how
-					if tried++; checkOpen(t, what, name, spoiled, want) {
+					tried++
+					if checkOpen(t, what, name, spoiled, want) {
 						noticed++
 					}
 					checkSalvage(t, what, name, spoiled, want)
@@ -187,7 +195,8 @@ func checkOpen(t *testing.T, what, file string, files map[string][]byte, want ho
 	e, err := engine.Open("/db", store.Options{FS: disk, Clock: stillClock{}})
 	if err == nil {
 		var got holdings
-		if got, err = readHoldings((*streambed.DB)(e)); err == nil && !maps.Equal(got, want) {
+		got, err = readHoldings((*streambed.DB)(e))
+		if err == nil && !maps.Equal(got, want) {
 			t.Errorf("%s: read %d records without an error, and they are not the %d written", what, len(got), len(want))
 		}
 		err = cmp.Or(err, e.Verify(t.Context()))
@@ -208,7 +217,8 @@ func checkOpen(t *testing.T, what, file string, files map[string][]byte, want ho
 
 // names reports whether err points at file. Lost commits can only point at kinds of file.
 func names(err error, file string) bool {
-	text, stem := err.Error(), strings.TrimSuffix(file, disktest.Table)
+	text := err.Error()
+	stem := strings.TrimSuffix(file, disktest.Table)
 	switch {
 	case strings.HasSuffix(file, disktest.WAL):
 		return strings.Contains(text, "write-ahead log") || strings.Contains(text, "WAL")
@@ -229,7 +239,8 @@ func salvaged(t *testing.T, what string, files map[string][]byte) (holdings, sto
 	}
 	after, err := disk.Files("/db")
 	must(t, err)
-	if after["LOCK"] = files["LOCK"]; files["LOCK"] != nil && !maps.EqualFunc(after, files, bytes.Equal) {
+	after["LOCK"] = files["LOCK"]
+	if files["LOCK"] != nil && !maps.EqualFunc(after, files, bytes.Equal) {
 		t.Errorf("%s: Salvage changed the damaged directory", what)
 	}
 	e, err := engine.Open("/saved", store.Options{FS: disk, Clock: stillClock{}})

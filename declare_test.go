@@ -30,7 +30,8 @@ func bindWriter(db *streambed.DB, c config) error {
 }
 
 func TestAReadersDeclarationChangesNoTopic(t *testing.T) {
-	ctx, clock := t.Context(), streambedtest.NewClock(time.Unix(1e9, 0))
+	ctx := t.Context()
+	clock := streambedtest.NewClock(time.Unix(1e9, 0))
 	db := streambedtest.Open(t, streambedtest.WithClock(clock))
 	must(t, appendOne(t, db, declaring(config{IndexKeys: true}), []byte("k"), []byte("kept")))
 	before := configOf(t, db)
@@ -63,7 +64,8 @@ func TestAWritersDeclarationKeepsLessOnlyOfAnEmptyTopic(t *testing.T) {
 		"RetainFor": {RetainFor: hour}, "RetainBytes": {RetainBytes: 1 << 30}, "RetainTombstonesFor": {RetainTombstonesFor: hour},
 		"MinCompactionLag": {MinCompactionLag: hour}, "Compact": {Compact: true}, "ArrivalTime": {ArrivalTime: true},
 	} {
-		full, empty := streambedtest.Open(t), streambedtest.Open(t)
+		full := streambedtest.Open(t)
+		empty := streambedtest.Open(t)
 		must(t, appendOne(t, full, declaring(base), []byte("k"), []byte("v")))
 		before := configOf(t, full)
 		for _, err := range []error{bindWriter(full, less), appendOne(t, full, declaring(less), []byte("k"), []byte("w"))} {
@@ -89,9 +91,14 @@ func TestNoDeclarationOverridesConfigureTopic(t *testing.T) {
 	disk := disktest.New()
 	db := openOn(t, disk)
 	must(t, bindWriter(db, program))
-	must(t, db.ConfigureTopic(t.Context(), "t", func(c *config) { c.RetainFor, c.RetainBytes = 2*time.Hour, 1<<20 }))
 	must(t, db.ConfigureTopic(t.Context(), "t", func(c *config) {
-		c.RetainFor, c.Compact, c.Compression = streambed.Forever, false, streambed.Gzip
+		c.RetainFor = 2 * time.Hour
+		c.RetainBytes = 1 << 20
+	}))
+	must(t, db.ConfigureTopic(t.Context(), "t", func(c *config) {
+		c.RetainFor = streambed.Forever
+		c.Compact = false
+		c.Compression = streambed.Gzip
 	}))
 	want := configOf(t, db)
 

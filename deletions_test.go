@@ -310,7 +310,8 @@ func (r *rolesDB) pages(from int64, pages int) (keys string, _ error) {
 			if err != nil {
 				return keys, err
 			}
-			keys, from = keys+record.Key+" ", record.Offset+1
+			keys = keys + record.Key + " "
+			from = record.Offset + 1
 			break
 		}
 	}
@@ -349,7 +350,9 @@ func TestAScanThatBeginsDuringAnExpiryMissesNothing(t *testing.T) {
 			r.write("ada=admin bob=user ada=")
 			r.clock.Advance(50 * time.Hour)
 			var syncs atomic.Int32
-			waiting, release, done := make(chan struct{}), make(chan struct{}), make(chan error, 1)
+			waiting := make(chan struct{})
+			release := make(chan struct{})
+			done := make(chan error, 1)
 			stop := r.disk.Before(func(op disktest.Op, name string) error {
 				if op != disktest.Sync || !strings.HasSuffix(name, disktest.WAL) || syncs.Add(1) != nth {
 					return nil

@@ -20,7 +20,8 @@ func wantGroups(t *testing.T, db *streambed.DB, want ...streambed.GroupInfo) {
 }
 
 func TestGroupIsDescribedResetAndDeleted(t *testing.T) {
-	disk, ctx := disktest.New(), t.Context()
+	disk := disktest.New()
+	ctx := t.Context()
 	db := openOn(t, disk)
 	must(t, db.CreateTopic(ctx, "t", streambed.TopicConfig{Partitions: 2}))
 	must(t, write(db, "t", value("a"), value("b"), value("c")))
@@ -56,7 +57,8 @@ func TestGroupIsDescribedResetAndDeleted(t *testing.T) {
 
 func TestAHeldGroupHasNoMembers(t *testing.T) {
 	db := openOn(t, disktest.New())
-	groups, opts := access.Engine(db).Groups(), &consumer.Options{Group: "g"}
+	groups := access.Engine(db).Groups()
+	opts := &consumer.Options{Group: "g"}
 	release, err := groups.Hold("g")
 	must(t, err)
 	wantGroups(t, db, streambed.GroupInfo{Name: "g", Held: true})

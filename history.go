@@ -112,7 +112,8 @@ func (t Topic[K, V]) Latest(ctx context.Context, db *DB, key K) (record Record[K
 		if latest.Topic != "" { // as a DecodeError's record has too
 			record = latest
 		}
-		ok, err = failure == nil, failure
+		ok = failure == nil
+		err = failure
 		return true
 	})
 	return record, ok, err

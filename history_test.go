@@ -42,7 +42,8 @@ func TestHistoryAgreesWithAScan(t *testing.T) {
 		streambed.Snappy, streambed.LZ4, streambed.Zstd, streambed.Gzip, streambed.Uncompressed,
 	} {
 		t.Run(string(compression), func(t *testing.T) {
-			db, random := streambedtest.Open(t), rand.New(rand.NewPCG(1, 2))
+			db := streambedtest.Open(t)
+			random := rand.New(rand.NewPCG(1, 2))
 			topic := stringTopic{Name: "t", Config: streambed.TopicConfig{Partitions: 2, IndexKeys: true, Compression: compression}}
 			// Each key gets several hundred records, in commits of one batch and of many.
 			for _, size := range []int{1, 1, 2000, 3, 1, 40, 900, 1} {
@@ -59,7 +60,8 @@ func TestHistoryAgreesWithAScan(t *testing.T) {
 			scanned := map[string][]stringRecord{}
 			for p := range 2 {
 				for r, err := range topic.Scan(t.Context(), db, streambed.Position{Partition: p}) {
-					if must(t, err); !r.NoKey {
+					must(t, err)
+					if !r.NoKey {
 						scanned[r.Key] = append(scanned[r.Key], r)
 					}
 				}
@@ -76,7 +78,8 @@ func TestHistoryAgreesWithAScan(t *testing.T) {
 					}
 				}
 				latest, ok, err := topic.Latest(t.Context(), db, key)
-				if must(t, err); !ok || !reflect.DeepEqual(latest, want[len(want)-1]) {
+				must(t, err)
+				if !ok || !reflect.DeepEqual(latest, want[len(want)-1]) {
 					t.Fatalf("key %q: Latest gave %+v, %v", key, latest, ok)
 				}
 				wantHistory(t, db, topic, key, latest.Version(), "")
@@ -90,7 +93,8 @@ func TestAKeyWithoutRecords(t *testing.T) {
 	db := streambedtest.Open(t)
 	for range 2 { // before the topic exists, and after
 		latest, ok, err := ledger.Latest(t.Context(), db, "")
-		if must(t, err); ok || latest.Version() != 0 {
+		must(t, err)
+		if ok || latest.Version() != 0 {
 			t.Errorf("Latest gave version %d, %v", latest.Version(), ok)
 		}
 		wantHistory(t, db, ledger, "", 0, "")
@@ -197,7 +201,8 @@ func TestWhatHappensDuringAHistory(t *testing.T) {
 			var failure error
 			records := 0
 			for _, err := range ledger.History(ctx, db, "k") {
-				if failure = err; err == nil {
+				failure = err
+				if err == nil {
 					records++
 					c.happen(t, db, cancel)
 				}
@@ -241,10 +246,12 @@ func TestATrimNeverLeavesASilentHoleInAHistory(t *testing.T) {
 		var failure error
 		records := 0
 		for _, err := range ledger.History(t.Context(), db, "k") {
-			if failure = err; err != nil {
+			failure = err
+			if err != nil {
 				break
 			}
-			if records++; records == c.afterRecords {
+			records++
+			if records == c.afterRecords {
 				must(t, db.Trim(t.Context(), "ledger", streambed.Position{Offset: c.before}))
 			}
 		}
@@ -261,7 +268,8 @@ func TestAHistoryEndsWithTheRecordThatReplacedItsRest(t *testing.T) {
 	got := ""
 	for r, err := range topic.History(t.Context(), db, "k") {
 		must(t, err)
-		if got += r.Value; got == "1" {
+		got += r.Value
+		if got == "1" {
 			commitMessages(t, db, topic, stringMessage{Key: "k", Value: "3"})
 			must(t, db.Compact(t.Context(), "t"))
 		}

@@ -27,7 +27,8 @@ func commitEvents(t *testing.T, db *streambed.DB, topic stringTopic, events ...s
 }
 
 func TestAHistoryAfterASnapshotIsWholeOrFails(t *testing.T) {
-	ctx, disk := t.Context(), disktest.New()
+	ctx := t.Context()
+	disk := disktest.New()
 	db := openOn(t, disk)
 	commitEvents(t, db, ledger, "a1", "b2", "a3", "c4", "a5", "d6", "c7")
 	must(t, db.Trim(ctx, "ledger", streambed.Position{Offset: 4}))
@@ -53,7 +54,8 @@ func TestAHistoryAfterASnapshotIsWholeOrFails(t *testing.T) {
 }
 
 func TestAKeyCarriesOnFromASnapshotThatCoversAllOfIt(t *testing.T) {
-	ctx, db := t.Context(), streambedtest.Open(t)
+	ctx := t.Context()
+	db := streambedtest.Open(t)
 	commitEvents(t, db, ledger, "k1", "k2", "a3")
 	must(t, db.Trim(ctx, "ledger", streambed.Position{Offset: 3}))
 	wantErr(t, appendAt(ctx, db, 1, "stale"), streambed.ErrConflict)
@@ -71,7 +73,8 @@ func TestAKeyCarriesOnFromASnapshotThatCoversAllOfIt(t *testing.T) {
 
 func TestRetentionCutsNoHistoryInSilenceAndKeepsNothingOfKeysThatAreGone(t *testing.T) {
 	clock := streambedtest.NewClock(time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC))
-	ctx, db := t.Context(), streambedtest.Open(t, streambedtest.WithClock(clock))
+	ctx := t.Context()
+	db := streambedtest.Open(t, streambedtest.WithClock(clock))
 	topic := stringTopic{Name: "t", Config: streambed.TopicConfig{IndexKeys: true, RetainFor: 2 * time.Hour}}
 	commitEvents(t, db, topic, "c1", "a2", "b3", "a4", "b5")
 	clock.Advance(time.Hour)
@@ -110,7 +113,8 @@ func TestAKeyThatReturnsAfterRetentionBeginsAnew(t *testing.T) {
 }
 
 func TestATrimOfFormat1CutsNoHistoryInSilence(t *testing.T) {
-	ctx, disk := t.Context(), disktest.New()
+	ctx := t.Context()
+	disk := disktest.New()
 	db := openOn(t, disk)
 	commitEvents(t, db, ledger, "a1", "a2", "a3")
 	must(t, db.Trim(ctx, "ledger", streambed.Position{Offset: 2}))

@@ -70,7 +70,8 @@ func eachFile(t *testing.T, visit func(name string, file *ast.File)) {
 
 func TestImportsPointDown(t *testing.T) {
 	eachFile(t, func(name string, file *ast.File) {
-		dir, isTest := path.Dir(name), strings.HasSuffix(name, "_test.go")
+		dir := path.Dir(name)
+		isTest := strings.HasSuffix(name, "_test.go")
 		entry, depth := layerOf(dir)
 		if depth < 0 && !isTest {
 			t.Errorf("%s is in no layer; add its package to the list", name)

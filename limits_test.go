@@ -149,7 +149,8 @@ func TestLimitsAreExact(t *testing.T) {
 }
 
 func TestAnOversizedValueIsNotCopied(t *testing.T) {
-	db, huge := streambedtest.Open(t), make([]byte, 32<<20)
+	db := streambedtest.Open(t)
+	huge := make([]byte, 32<<20)
 	text := streambed.Message[string, string]{Key: string(huge)}
 	if n := allocatedBy(func() {
 		wantErr(t, sendAll(t, db, rawTopic{Name: "t"}, rawMessage{Value: huge}), streambed.ErrTooLarge)

@@ -51,7 +51,9 @@ func TestScanAll(t *testing.T) {
 	spread := streambed.Topic[string, string]{Name: "spread"}
 	read := func(limit int) (values string, failure error) {
 		for r, err := range spread.ScanAll(t.Context(), db) {
-			if values, failure = values+r.Value, errors.Join(failure, err); len(values) == limit {
+			values += r.Value
+			failure = errors.Join(failure, err)
+			if len(values) == limit {
 				break
 			}
 		}

@@ -68,8 +68,10 @@ func (m *machine) rebalance(t *rapid.T, topic *modelTopic) {
 		shares = append(shares, len(assigned))
 		var gains, loses bool
 		for index, p := range topic.partitions {
-			had, has := p.owner == member, owners[index] == member
-			gains, loses = gains || has && !had, loses || had && !has
+			had := p.owner == member
+			has := owners[index] == member
+			gains = gains || has && !had
+			loses = loses || had && !has
 		}
 		if gains && loses {
 			t.Fatalf("a member of %s traded one partition for another", topic.Name)
@@ -97,7 +99,9 @@ func (m *machine) poll(t *rapid.T) {
 			p.owed = 0
 		}
 	}
-	member.lost, member.failed, member.hand = false, false, nil
+	member.lost = false
+	member.failed = false
+	member.hand = nil
 
 	// The bubble's clock moves only if the poll blocks.
 	ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
@@ -124,13 +128,15 @@ func (m *machine) poll(t *rapid.T) {
 		t.Fatalf("with %d records waiting, Poll gave %d and %v", waiting, len(records), err)
 	}
 	for _, r := range records {
-		p, name := member.topic.partitions[r.Partition], fmt.Sprint(r.Topic, "/", r.Partition)
+		p := member.topic.partitions[r.Partition]
+		name := fmt.Sprint(r.Topic, "/", r.Partition)
 		if p.owner != member {
 			t.Fatalf("%s was polled by a member that does not have it", name)
 		}
 		rest := p.from(p.next)
 		sameRecords(t, "the poll of "+name, []modelRecord{modelRecordOf(r)}, rest[:min(len(rest), 1)])
-		p.next, member.hand = r.Offset+1, append(member.hand, heldRecord{r.Position, p.epoch})
+		p.next = r.Offset + 1
+		member.hand = append(member.hand, heldRecord{r.Position, p.epoch})
 	}
 }
 
@@ -143,7 +149,8 @@ func (member *modelMember) followRestart(t *rapid.T, index int, polled []stringR
 		from = polled[i].Offset
 	}
 	if p := member.topic.partitions[index]; member.topic.Config.Compact && from < p.next && p.next < p.deleted {
-		p.next, p.restarted = p.start, true
+		p.next = p.start
+		p.restarted = true
 	}
 }
 
@@ -151,7 +158,8 @@ func (m *machine) commit(t *rapid.T) {
 	member := pick(t, "member", m.members)
 	if len(member.hand) > 0 && rapid.Bool().Draw(t, "one record") {
 		held := pick(t, "record", member.hand)
-		p, err := member.topic.partitions[held.Partition], member.Commit(t.Context(), held.Position)
+		p := member.topic.partitions[held.Partition]
+		err := member.Commit(t.Context(), held.Position)
 		if held.epoch == p.epoch {
 			noError(t, err)
 			p.commitTo(held.Offset + 1)
@@ -200,10 +208,12 @@ func (member *modelMember) commitIn(t *rapid.T, tx *modelTx) {
 }
 
 func (m *machine) seekByTime(t *rapid.T) {
-	topic, at := pick(t, "topic", m.topics), drawTime(t)
+	topic := pick(t, "topic", m.topics)
+	at := drawTime(t)
 	noError(t, m.db.ResetGroup(t.Context(), "probe", topic.Name, streambed.AtTime(at)))
 	info, err := m.db.DescribeGroup("probe")
-	if noError(t, err); len(info.Partitions) != len(topic.partitions) {
+	noError(t, err)
+	if len(info.Partitions) != len(topic.partitions) {
 		t.Fatalf("the reset group is %+v", info)
 	}
 	for i, p := range topic.partitions {

@@ -116,7 +116,8 @@ func (p *modelPartition) cleaned(config streambed.TopicConfig, now time.Time) (_
 // commitTo moves the group forwards, or also backwards after a restart.
 func (p *modelPartition) commitTo(next int64) {
 	if p.restarted || next > p.committed {
-		p.committed, p.restarted = next, false
+		p.committed = next
+		p.restarted = false
 	}
 }
 
@@ -130,7 +131,9 @@ func (p *modelPartition) handTo(owner *modelMember) {
 	if p.owner != nil {
 		p.owner.lost = true
 	}
-	p.owner, p.next, p.restarted = owner, p.committed, false
+	p.owner = owner
+	p.next = p.committed
+	p.restarted = false
 	p.owed = 0
 	p.epoch++
 }

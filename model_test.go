@@ -152,9 +152,11 @@ func (m *machine) send(t *rapid.T) {
 	noError(t, err)
 	got, err := receipt.Wait(t.Context())
 
-	want, wantErr := streambed.Position{}, producer.ErrDuplicate
+	want := streambed.Position{}
+	wantErr := producer.ErrDuplicate
 	if number > topic.sequence {
-		topic.sequence, wantErr = number, nil
+		topic.sequence = number
+		wantErr = nil
 		for _, message := range messages {
 			want = topic.append(message, time.Now())
 		}
@@ -211,7 +213,8 @@ func (m *machine) update(t *rapid.T) {
 }
 
 func (m *machine) expect(t *rapid.T, tx *modelTx) {
-	topic, key := pick(t, "indexed topic", m.topics[:2]), pick(t, "key", modelKeys)
+	topic := pick(t, "indexed topic", m.topics[:2])
+	key := pick(t, "key", modelKeys)
 	right := topic.version(key)
 	version := pick(t, "version", []streambed.Version{right, right, right, 0, max(right-1, 0), right + 1, cmp.Or(right, topic.trimmedAt[key])})
 	noError(t, topic.Expect(tx.Tx, key, version))
@@ -221,7 +224,8 @@ func (m *machine) expect(t *rapid.T, tx *modelTx) {
 }
 
 func (m *machine) write(t *rapid.T, tx *modelTx) {
-	topic, message := pick(t, "topic", m.topics), m.drawMessage(t)
+	topic := pick(t, "topic", m.topics)
+	message := m.drawMessage(t)
 	position, err := topic.Write(tx.Tx, message)
 	noError(t, err)
 	tx.commits = append(tx.commits, func() {
@@ -250,11 +254,13 @@ func (m *machine) trim(t *rapid.T) {
 			topic.trimmedAt[r.Key] = version
 		}
 	}
-	p.records, p.start = p.from(before), max(p.start, before)
+	p.records = p.from(before)
+	p.start = max(p.start, before)
 }
 
 func (m *machine) compact(t *rapid.T) {
-	topic, now := pick(t, "topic", m.topics), time.Now()
+	topic := pick(t, "topic", m.topics)
+	now := time.Now()
 	noError(t, m.db.Compact(t.Context(), topic.Name))
 	for _, p := range topic.partitions {
 		p.records, _ = p.cleaned(topic.Config, now)
@@ -262,7 +268,8 @@ func (m *machine) compact(t *rapid.T) {
 }
 
 func (m *machine) erase(t *rapid.T) {
-	topic, key := pick(t, "topic", m.topics), pick(t, "key", modelKeys)
+	topic := pick(t, "topic", m.topics)
+	key := pick(t, "key", modelKeys)
 	noError(t, topic.Erase(t.Context(), m.db, key))
 	delete(topic.trimmedAt, key)
 	for _, p := range topic.partitions {
@@ -280,7 +287,8 @@ func (m *machine) compare(t *rapid.T) {
 	synctest.Wait()
 	for _, topic := range m.topics {
 		info, err := m.db.DescribeTopic(topic.Name)
-		if noError(t, err); len(info.Partitions) != len(topic.partitions) {
+		noError(t, err)
+		if len(info.Partitions) != len(topic.partitions) {
 			t.Fatalf("%s has %d partitions, want %d", topic.Name, len(info.Partitions), len(topic.partitions))
 		}
 		for i, bounds := range info.Partitions {
@@ -296,7 +304,8 @@ func (m *machine) compare(t *rapid.T) {
 // comparePartition lets the background cleaner have done any safe part of its
 // work, and has the model follow.
 func (m *machine) comparePartition(t *rapid.T, topic *modelTopic, index int, bounds streambed.PartitionInfo) {
-	p, name := topic.partitions[index], fmt.Sprint(topic.Name, "/", index)
+	p := topic.partitions[index]
+	name := fmt.Sprint(topic.Name, "/", index)
 	var got []modelRecord
 	for r, err := range topic.Scan(t.Context(), m.db, streambed.Position{Partition: index}) {
 		noError(t, err)
@@ -313,7 +322,8 @@ func (m *machine) comparePartition(t *rapid.T, topic *modelTopic, index int, bou
 		return r.Offset >= bounds.Start && (!mayGo || slices.Contains(got, r))
 	})
 	sameRecords(t, name, got, want)
-	p.records, p.start = want, bounds.Start
+	p.records = want
+	p.start = bounds.Start
 }
 
 func (m *machine) compareIndex(t *rapid.T, topic *modelTopic) {
@@ -325,7 +335,8 @@ func (m *machine) compareIndex(t *rapid.T, topic *modelTopic) {
 		}
 		sameRecords(t, fmt.Sprintf("the history of %q in %s", key, topic.Name), got, topic.history(key))
 		latest, ok, err := topic.Latest(t.Context(), m.db, key)
-		if noError(t, err); latest.Version() != topic.version(key) || ok != (len(got) > 0) {
+		noError(t, err)
+		if latest.Version() != topic.version(key) || ok != (len(got) > 0) {
 			t.Fatalf("%q in %s is at version %d, %v; want %d", key, topic.Name, latest.Version(), ok, topic.version(key))
 		}
 	}

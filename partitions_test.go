@@ -41,7 +41,8 @@ func TestPartitionsAreAddedUnderAProducerAndAConsumer(t *testing.T) {
 		records, err := c.Poll(t.Context())
 		must(t, err)
 		for _, r := range records {
-			if received++; sent[r.Position] != r.Key {
+			received++
+			if sent[r.Position] != r.Key {
 				t.Fatalf("key %s came twice, or was not sent to %+v", r.Key, r.Position)
 			}
 			delete(sent, r.Position)
@@ -56,7 +57,8 @@ func TestPartitionsAreAddedUnderAProducerAndAConsumer(t *testing.T) {
 }
 
 func TestPartitionsThatCannotBeAdded(t *testing.T) {
-	db, ctx := streambedtest.Open(t), t.Context()
+	db := streambedtest.Open(t)
+	ctx := t.Context()
 	must(t, db.CreateTopic(ctx, "plain", streambed.TopicConfig{Partitions: 2}))
 	must(t, db.CreateTopic(ctx, "compacted", streambed.TopicConfig{Compact: true}))
 	must(t, db.CreateTopic(ctx, "indexed", streambed.TopicConfig{IndexKeys: true}))

@@ -21,7 +21,9 @@ func TestNilAndEmptyStayDistinctThroughARewrite(t *testing.T) {
 		{Key: "deleted", Tombstone: true, Time: when, Headers: headers},
 	}
 	for _, c := range compressions {
-		ctx, db, topic := t.Context(), streambedtest.Open(t), stringTopic{Name: "t"}
+		ctx := t.Context()
+		db := streambedtest.Open(t)
+		topic := stringTopic{Name: "t"}
 		must(t, db.CreateTopic(ctx, "t", streambed.TopicConfig{Compression: c}))
 		// The records that are superseded share a batch with the rest, so it is written again.
 		commitMessages(t, db, topic, append([]stringMessage{{Key: "", Value: "old"}, {Key: "empty", Value: "old"}}, kept...)...)
@@ -47,7 +49,8 @@ func TestARecordFromTheFarFutureDoesNotHoldUpCleaning(t *testing.T) {
 		"compaction": {streambed.TopicConfig{Compact: true, MinCompactionLag: time.Hour, RetainTombstonesFor: time.Hour}, []int64{1, 3}},
 	} {
 		clock := streambedtest.NewClock(time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC))
-		db, topic := streambedtest.Open(t, streambedtest.WithClock(clock)), stringTopic{Name: "t", Config: test.config}
+		db := streambedtest.Open(t, streambedtest.WithClock(clock))
+		topic := stringTopic{Name: "t", Config: test.config}
 		future := time.Date(2099, 1, 1, 0, 0, 0, 0, time.UTC)
 		commitMessages(t, db, topic,
 			stringMessage{Key: "a", Time: future}, stringMessage{Key: "a"}, stringMessage{Key: "b", Tombstone: true, Time: future})

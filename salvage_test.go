@@ -34,7 +34,8 @@ func largest(files map[string][]byte, suffix string) (name string) {
 func TestSalvageLosesOnlyTheDamagedPart(t *testing.T) {
 	files, want := crashedFiles(t)
 	for _, suffix := range []string{disktest.Table, disktest.WAL} {
-		spoiled, name := maps.Clone(files), largest(files, suffix)
+		spoiled := maps.Clone(files)
+		name := largest(files, suffix)
 		if suffix == disktest.WAL { // the older of the two that matter
 			wals := slices.DeleteFunc(slices.Sorted(maps.Keys(files)), func(s string) bool { return filepath.Ext(s) != suffix })
 			name = wals[len(wals)-2]
@@ -181,7 +182,8 @@ func TestSalvageAndReadOnlyNeedNoWriteAccess(t *testing.T) {
 	_, err := engine.Open("/db", store.Options{FS: disk})
 	wantErr(t, err, syscall.EROFS)
 	report, err := engine.Salvage(t.Context(), "/db", "/saved", store.Options{FS: disk})
-	if must(t, err); report.Records != 1 {
+	must(t, err)
+	if report.Records != 1 {
 		t.Errorf("the report is %+v", report)
 	}
 	e, err := engine.Open("/db", store.Options{FS: disk, ReadOnly: true})
@@ -191,7 +193,8 @@ func TestSalvageAndReadOnlyNeedNoWriteAccess(t *testing.T) {
 }
 
 func TestSalvageOnTheRealDisk(t *testing.T) {
-	from, into := t.TempDir(), filepath.Join(t.TempDir(), "saved")
+	from := t.TempDir()
+	into := filepath.Join(t.TempDir(), "saved")
 	_, err := streambed.Salvage(t.Context(), from, into)
 	wantErr(t, err, streambed.ErrNotFound, from)
 

@@ -112,7 +112,8 @@ func scanPartition(ctx context.Context, topic *topiclog.Topic, types topiclog.Ty
 			break
 		}
 		var stored *log.Record
-		if stored, err = reader.Next(bounds.End); stored == nil {
+		stored, err = reader.Next(bounds.End)
+		if stored == nil {
 			return err == nil, err
 		}
 		next = stored.Offset + 1

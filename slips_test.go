@@ -122,7 +122,9 @@ func TestADirectoryThatTakesTheNameIsNeverTouched(t *testing.T) {
 	for name, move := range map[string]func(from, into string) error{"directories": os.Rename, "files": moveFiles} {
 		t.Run(name, func(t *testing.T) {
 			root := t.TempDir()
-			data, old, backup := filepath.Join(root, "data"), filepath.Join(root, "old"), filepath.Join(root, "backup")
+			data := filepath.Join(root, "data")
+			old := filepath.Join(root, "old")
+			backup := filepath.Join(root, "backup")
 			db := openDir(t, data)
 			must(t, errors.Join(write(db, "t", value("a")), db.Backup(t.Context(), backup)))
 			before := contents(t, backup)
@@ -157,7 +159,8 @@ func TestABackupIsNotCleanedBeforeItsFirstWrite(t *testing.T) {
 			must(t, errors.Join(db.Backup(t.Context(), "/copy"), db.Close()))
 			files, err := disk.Files("/copy")
 			must(t, err)
-			if disk = diskWith(t, files); format1 {
+			disk = diskWith(t, files)
+			if format1 {
 				asFormat1(t, disk, "/db")
 			}
 			pass(2 * time.Hour)
@@ -220,7 +223,9 @@ func TestOnlyTheOwnerCanReadTheFiles(t *testing.T) {
 		t.Skip("files have no modes")
 	}
 	root := t.TempDir()
-	data, backup, saved := filepath.Join(root, "data"), filepath.Join(root, "backup"), filepath.Join(root, "saved")
+	data := filepath.Join(root, "data")
+	backup := filepath.Join(root, "backup")
+	saved := filepath.Join(root, "saved")
 	must(t, errors.Join(os.Mkdir(data, 0o755), os.Mkdir(backup, 0o755), os.Mkdir(saved, 0o755)))
 	db := openDir(t, data)
 	must(t, errors.Join(write(db, "t", value("a")), db.Backup(t.Context(), backup), db.Close()))
@@ -248,7 +253,8 @@ func TestOnlyTheOwnerCanReadTheFiles(t *testing.T) {
 
 func TestACopyInsideTheDatabaseIsRefused(t *testing.T) {
 	root := t.TempDir()
-	data, link := filepath.Join(root, "data"), filepath.Join(root, "link")
+	data := filepath.Join(root, "data")
+	link := filepath.Join(root, "link")
 	db := openDir(t, data)
 	must(t, os.Mkdir(filepath.Join(data, "folder"), 0o700))
 	if err := os.Symlink(filepath.Join(data, "folder"), link); err != nil {
@@ -333,7 +339,8 @@ func TestABackupIsNotCalledWholeUnlessItIs(t *testing.T) {
 
 func TestWritesStopWhenABackupIsCopiedIn(t *testing.T) {
 	for _, writes := range []bool{true, false} {
-		data, backup := t.TempDir(), t.TempDir()
+		data := t.TempDir()
+		backup := t.TempDir()
 		db := openDir(t, data)
 		must(t, errors.Join(write(db, "t", value("a")), db.Backup(t.Context(), backup), write(db, "t", value("b"))))
 		entries, err := os.ReadDir(backup)

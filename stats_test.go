@@ -30,7 +30,8 @@ func TestStats(t *testing.T) {
 
 		stats, err := db.Stats()
 		must(t, err)
-		topic, latency := stats.Topics[0], stats.CommitLatency
+		topic := stats.Topics[0]
+		latency := stats.CommitLatency
 		if stats.Commits != 4 || stats.DiskBytes <= 0 || stats.Err != nil || stats.Groups[0].Lag() != 2 ||
 			topic.Partitions[0].End != 3 || topic.Cleaner.DirtyOffsets != 3 ||
 			latency != (streambed.Latency{Mean: time.Second / 4, P99: time.Second, Max: time.Second}) {

@@ -112,7 +112,8 @@ func TestScanMeetsChangesMadeInItsLoop(t *testing.T) {
 		var records int
 		var last error
 		for _, err := range (rawTopic{Name: "t"}).Scan(ctx, db, streambed.Position{}) {
-			if last = err; err == nil {
+			last = err
+			if err == nil {
 				records++
 				must(t, c.change(db, cancel))
 			}
@@ -130,7 +131,8 @@ func TestScanReportsBadPositionsAndGoesPastBadRecords(t *testing.T) {
 	topic := streambed.Topic[string, int32]{Name: "t"}
 	outcomes := func(from streambed.Position) (values []int32, failures []error) {
 		for r, err := range topic.Scan(t.Context(), db, from) {
-			values, failures = append(values, r.Value), append(failures, err)
+			values = append(values, r.Value)
+			failures = append(failures, err)
 		}
 		return values, failures
 	}

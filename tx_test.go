@@ -161,7 +161,9 @@ func TestATransactionIsLimitedInSize(t *testing.T) {
 		t.Skip("encodes 256 MiB")
 	}
 	db := streambedtest.Open(t)
-	big, mebibyte, taken := rawTopic{Name: "big"}, make([]byte, 1<<20), 0
+	big := rawTopic{Name: "big"}
+	mebibyte := make([]byte, 1<<20)
+	taken := 0
 	err := db.Update(t.Context(), func(tx *streambed.Tx) error {
 		for taken < 300 && big.Append(tx, nil, mebibyte) == nil {
 			taken++

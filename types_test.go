@@ -113,9 +113,11 @@ func TestAKeyWhoseFieldsChangedIsRefused(t *testing.T) {
 		stored  struct{ Region, User string }
 		swapped struct{ User, Region string }
 	)
-	db, indexed := streambedtest.Open(t), config{IndexKeys: true}
+	db := streambedtest.Open(t)
+	indexed := config{IndexKeys: true}
 	must(t, appendOne(t, db, streambed.Topic[stored, string]{Name: "t", Config: indexed}, stored{"eu", "ada"}, "opened"))
-	changed, key := streambed.Topic[swapped, string]{Name: "t"}, swapped{"ada", "eu"}
+	changed := streambed.Topic[swapped, string]{Name: "t"}
+	key := swapped{"ada", "eu"}
 	_, scanErr := valuesOf(t, db, changed)
 	expectErr := db.Update(t.Context(), func(tx *streambed.Tx) error { return changed.Expect(tx, key, 0) })
 	for _, err := range []error{scanErr, expectErr, appendOne(t, db, changed, key, "again"), changed.Erase(t.Context(), db, key)} {
@@ -125,7 +127,8 @@ func TestAKeyWhoseFieldsChangedIsRefused(t *testing.T) {
 }
 
 func TestTypesAreRecordedByTheFirstRecord(t *testing.T) {
-	ctx, db := t.Context(), streambedtest.Open(t)
+	ctx := t.Context()
+	db := streambedtest.Open(t)
 	waiting, err := consumer.New(db, of[inAmount](), nil)
 	must(t, err)
 	idle, err := producer.New(db, of[inAmount](), nil)

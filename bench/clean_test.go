@@ -34,13 +34,15 @@ func BenchmarkCompactMemory(b *testing.B) {
 	if testing.Short() {
 		keys = 300_000
 	}
-	m, peak := newMeter(b), 0
+	m := newMeter(b)
+	peak := 0
 	for range b.N {
 		dir := b.TempDir()
 		loadProfiles(b, dir, keys)
 		m.measure(keys, func() { peak = max(peak, residentInChild(b, dir, "VmHWM")) })
 
-		db, left := open(b, dir), 0
+		db := open(b, dir)
+		left := 0
 		for _, err := range profiles.Scan(b.Context(), db, streambed.Position{}) {
 			check(b, err)
 			left++
@@ -59,7 +61,8 @@ func BenchmarkCompactMemory(b *testing.B) {
 
 // loadProfiles leaves Compact off, so that the background does none of the work.
 func loadProfiles(b *testing.B, dir string, keys int) {
-	db, w := open(b, dir), standard()
+	db := open(b, dir)
+	w := standard()
 	p, err := producer.New(db, profiles, nil)
 	check(b, err)
 	for _, step := range []int{1, 10} {
@@ -134,7 +137,8 @@ func passThrough(b *testing.B, db *streambed.DB, retain, total int64) {
 	check(b, err)
 	var written, kept int64
 	for _, partition := range info.Partitions {
-		written, kept = written+partition.End*size, kept+partition.Bytes
+		written = written + partition.End*size
+		kept += partition.Bytes
 	}
 	if written != total || kept < retain-mebibyte {
 		b.Fatalf("%d bytes were written and %d kept, want %d and %d", written, kept, total, retain)

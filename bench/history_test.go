@@ -28,7 +28,9 @@ type keyedStore struct {
 // newKeyedStore reopens what it loaded, so that reads find it in tables and not
 // in the memory of the writer.
 func newKeyedStore(b *testing.B, random *rand.Rand, records int) *keyedStore {
-	dir, w, keys := b.TempDir(), standard(), records/recordsPerKey
+	dir := b.TempDir()
+	w := standard()
+	keys := records / recordsPerKey
 	db := open(b, dir)
 	p, err := producer.New(db, accounts, nil)
 	check(b, err)
@@ -48,9 +50,11 @@ func newKeyedStore(b *testing.B, random *rand.Rand, records int) *keyedStore {
 func (s *keyedStore) sample(b *testing.B, random *rand.Rand, n int) time.Duration {
 	began := time.Now()
 	for range n {
-		key, found := accountKey(random.IntN(s.keys)), 0
+		key := accountKey(random.IntN(s.keys))
+		found := 0
 		for record, err := range accounts.History(b.Context(), s.db, key) {
-			if found++; err != nil || record.Key != key {
+			found++
+			if err != nil || record.Key != key {
 				b.Fatalf("the history of %s has a record of %q, and the error %v", key, record.Key, err)
 			}
 		}
@@ -69,10 +73,12 @@ func BenchmarkHistory(b *testing.B) {
 	records, turns := 1_000_000, 100
 	if testing.Short() {
 		// With fewer, a key's records would share batches, which flatters the small topic.
-		records, turns = 50_000, 10
+		records = 50_000
+		turns = 10
 	}
 	random := rand.New(rand.NewPCG(1, 0))
-	small, large := newKeyedStore(b, random, records), newKeyedStore(b, random, 10*records)
+	small := newKeyedStore(b, random, records)
+	large := newKeyedStore(b, random, 10*records)
 	for _, s := range []*keyedStore{small, large} {
 		s.sample(b, random, 10*keysPerTurn) // opens the files
 	}

@@ -39,7 +39,8 @@ func writeFile(b *testing.B, dir string, data []byte) {
 }
 
 func BenchmarkPlainFile(b *testing.B) {
-	w, m := standard(), newMeter(b)
+	w := standard()
+	m := newMeter(b)
 	data := []byte(w)
 	for range b.N {
 		dir := b.TempDir()
@@ -52,12 +53,14 @@ func BenchmarkPlainFile(b *testing.B) {
 // BenchmarkAppend includes Close, so that the work of moving the records from the
 // write-ahead log into tables is paid for.
 func BenchmarkAppend(b *testing.B) {
-	w, m := standard(), newMeter(b)
+	w := standard()
+	m := newMeter(b)
 	data := []byte(w)
 	var fileTime time.Duration
 	var storedBytes int64
 	for range b.N {
-		fileDir, dir := b.TempDir(), b.TempDir()
+		fileDir := b.TempDir()
+		dir := b.TempDir()
 		began := time.Now()
 		writeFile(b, fileDir, data)
 		fileTime += time.Since(began)
@@ -83,7 +86,8 @@ func verify(b *testing.B, dir string, want int) (storedBytes int64) {
 	check(b, errors.Join(err, db.Close()))
 	var records int64
 	for _, p := range info.Partitions {
-		records, storedBytes = records+p.End, storedBytes+p.Bytes
+		records += p.End
+		storedBytes += p.Bytes
 	}
 	if records != int64(want) {
 		b.Fatalf("%d records are stored, want %d", records, want)
@@ -100,7 +104,9 @@ func BenchmarkSend(b *testing.B) {
 			if testing.Short() {
 				each = 50
 			}
-			w, m, dir := standard().first(goroutines*each), newMeter(b), b.TempDir()
+			w := standard().first(goroutines * each)
+			m := newMeter(b)
+			dir := b.TempDir()
 			db := open(b, dir)
 			p, err := producer.New(db, events, nil)
 			check(b, err)
@@ -133,7 +139,9 @@ func sendAll(b *testing.B, p *producer.Producer[string, string], w workload, gor
 // BenchmarkReplay reads from a database that was just opened: its own cache is
 // cold, the operating system's is not. Comparing every record is part of the time.
 func BenchmarkReplay(b *testing.B) {
-	w, m, dir := standard(), newMeter(b), b.TempDir()
+	w := standard()
+	m := newMeter(b)
+	dir := b.TempDir()
 	db := open(b, dir)
 	w.load(b, db, 1)
 	check(b, db.Close())

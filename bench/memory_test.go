@@ -59,7 +59,8 @@ func BenchmarkIdleMemory(b *testing.B) {
 		printStatus(b)
 		return
 	}
-	dir, resident := b.TempDir(), 0
+	dir := b.TempDir()
+	resident := 0
 	loadProfiles(b, dir, 300_000)
 	for b.Loop() {
 		resident = max(resident, residentInChild(b, dir, "VmRSS"))

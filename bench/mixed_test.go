@@ -141,7 +141,8 @@ func (l *mixedLoad) enqueueBulk(ctx context.Context, step int) error {
 }
 
 func (l *mixedLoad) sendClick(ctx context.Context, n int) error {
-	i, began := n%l.records.len(), time.Now()
+	i := n % l.records.len()
+	began := time.Now()
 	_, err := l.clicks.Send(ctx, l.records.key(i), l.records.value(i))
 	l.sends.add(time.Since(began))
 	l.movedBytes.Add(recordBytes)

@@ -156,7 +156,8 @@ func measureProcess(dir string) (s sample) {
 // that of the first third. It is zero for a column that was not measured.
 func growth(samples []sample) (ratios sample) {
 	third := len(samples) / 3
-	early, late := medians(samples[:third]), medians(samples[len(samples)-third:])
+	early := medians(samples[:third])
+	late := medians(samples[len(samples)-third:])
 	for column := range ratios {
 		if early[column] > 0 {
 			ratios[column] = late[column] / early[column]

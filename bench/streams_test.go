@@ -10,7 +10,8 @@ import (
 // BenchmarkCountByKey times a new application from its start until all of its
 // counts are durable.
 func BenchmarkCountByKey(b *testing.B) {
-	w, m := standard(), newMeter(b)
+	w := standard()
+	m := newMeter(b)
 	db := open(b, b.TempDir())
 	w.load(b, db, 1)
 	want := map[string]int64{}
@@ -29,7 +30,8 @@ func BenchmarkCountByKey(b *testing.B) {
 		})
 		rows := 0
 		for row, err := range counts.All(app) {
-			if rows++; err != nil || row.Value != want[row.Key] {
+			rows++
+			if err != nil || row.Value != want[row.Key] {
 				b.Fatalf("%s has count %d and error %v, want %d", row.Key, row.Value, err, want[row.Key])
 			}
 		}

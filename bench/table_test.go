@@ -44,10 +44,12 @@ func BenchmarkLargeTable(b *testing.B) {
 		return row
 	})
 
-	m, peaks := newMeter(b), make([]int, tenths)
+	m := newMeter(b)
+	peaks := make([]int, tenths)
 	for range b.N {
 		debug.FreeOSMemory()
-		db, random := open(b, b.TempDir()), rand.New(rand.NewPCG(1, 0))
+		db := open(b, b.TempDir())
+		random := rand.New(rand.NewPCG(1, 0))
 		app, err := streams.Start(b.Context(), db, t, &streams.Options{CacheBytes: int64(cacheBytes)})
 		check(b, err)
 		p, err := producer.New(db, touches, nil)
@@ -70,14 +72,16 @@ func BenchmarkLargeTable(b *testing.B) {
 		count, touched := 0, 0
 		for row, err := range rows.All(app) {
 			check(b, err)
-			count, touched = count+1, touched+int(row.Value[0])
+			count++
+			touched = touched + int(row.Value[0])
 		}
 		if count != tenths*rowsPerTenth || touched != 2*count {
 			b.Fatalf("the table has %d rows with %d updates, want %d with two each", count, touched, tenths*rowsPerTenth)
 		}
 		check(b, db.Close())
 	}
-	first, second := slices.Max(peaks[:tenths/2]), slices.Max(peaks[tenths/2:])
+	first := slices.Max(peaks[:tenths/2])
+	second := slices.Max(peaks[tenths/2:])
 	b.ReportMetric(float64(m.records)/b.Elapsed().Seconds(), "records/s")
 	b.ReportMetric(float64(first)/mebibyte, "first-half-MiB")
 	b.ReportMetric(float64(second)/mebibyte, "second-half-MiB")
@@ -93,7 +97,8 @@ func peakResident(b *testing.B, work func()) int {
 	defer stop()
 	sampled := make(chan int, 1)
 	go func() {
-		peak, ticks := 0, time.NewTicker(10*time.Millisecond)
+		peak := 0
+		ticks := time.NewTicker(10 * time.Millisecond)
 		defer ticks.Stop()
 		for done := false; !done; <-ticks.C {
 			done = ctx.Err() != nil

@@ -36,7 +36,8 @@ func BenchmarkManyTopics(b *testing.B) {
 	if testing.Short() {
 		few = 50
 	}
-	small, large := map[string]time.Duration{}, map[string]time.Duration{}
+	small := map[string]time.Duration{}
+	large := map[string]time.Duration{}
 	for range b.N {
 		liveTopics(b, few, small)
 		liveTopics(b, 10*few, large)
@@ -49,7 +50,8 @@ func BenchmarkManyTopics(b *testing.B) {
 
 // liveTopics adds the cost of each phase to spent.
 func liveTopics(b *testing.B, topics int, spent map[string]time.Duration) {
-	ctx, dir := b.Context(), b.TempDir()
+	ctx := b.Context()
+	dir := b.TempDir()
 	db := openBuffered(b, dir)
 	measure := func(phase string, work func()) {
 		runtime.GC()

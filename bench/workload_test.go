@@ -46,7 +46,8 @@ func generate(seed uint64, n int) workload {
 	kinds := []string{"view", "click", "search", "cart", "purchase", "refund"}
 	countries := []string{"US", "DE", "GB", "FR", "IN", "BR", "JP", "NG"}
 	const hex, end = "0123456789abcdef", `"}`
-	data, millis := make([]byte, 0, n*recordBytes), int64(1_700_000_000_000)
+	data := make([]byte, 0, n*recordBytes)
+	millis := int64(1_700_000_000_000)
 	for i := range n {
 		millis += random.Int64N(50)
 		data = fmt.Appendf(data, `user-%011d{"ts":%d,"type":%q,"item":%d,"cents":%d,"geo":%q,"id":"`,

@@ -14,7 +14,8 @@ func allocates[T any](t *testing.T, c codec.Codec[T], v T, appending, decoding f
 		if err != nil {
 			t.Fatal(err)
 		}
-		dst, src := make([]byte, 0, 256), encode(t, resolved, v)
+		dst := make([]byte, 0, 256)
+		src := encode(t, resolved, v)
 		got := [3]float64{
 			alloctest.Fewest(100, func() { _, _ = resolve(c) }),
 			alloctest.Fewest(100, func() { _, _ = resolved.Append(dst, v) }),

@@ -210,7 +210,8 @@ func (k *keeper) DecodeMsgpack(d *msgpack.Decoder) error { return d.Decode(&k.ke
 func TestAMethodsDecoderIsNotUsedAgain(t *testing.T) {
 	msgpack.RegisterExt(7, (*kept)(nil))
 	defer msgpack.UnregisterExt(7)
-	c, v := codec.Msgpack[[]keeper](), []keeper{{kept{[]byte("one")}}, {kept{[]byte("two")}}}
+	c := codec.Msgpack[[]keeper]()
+	v := []keeper{{kept{[]byte("one")}}, {kept{[]byte("two")}}}
 	wantDecode(t, c, encode(t, c, v), v)
 }
 
@@ -252,7 +253,9 @@ func TestEqualKeysGiveEqualBytes(t *testing.T) {
 		Ptr  *time.Time
 		None []int `json:",omitzero"`
 	}
-	minusZero, now, local := math.Copysign(0, -1), time.Now(), noon.In(east)
+	minusZero := math.Copysign(0, -1)
+	now := time.Now()
+	local := noon.In(east)
 	sameKey(t, nil, 0, minusZero)
 	sameKey(t, codec.Number[float32](), 0, float32(minusZero))
 	for _, c := range []codec.Codec[time.Time]{nil, codec.JSON[time.Time](), codec.Binary[time.Time](), codec.Text[time.Time]()} {
@@ -324,7 +327,8 @@ func TestAValueMayPointIntoItself(t *testing.T) {
 	of := func(text string) small { return small{text: []byte(text)} }
 	for _, c := range []codec.Codec[holder]{codec.Msgpack[holder](), codec.JSON[holder]()} {
 		got, err := c.Decode(encode(t, c, holder{Field: of("field")}))
-		if encode(t, c, holder{Field: of("other")}); string(got.Field.text) != "field" || err != nil {
+		encode(t, c, holder{Field: of("other")})
+		if string(got.Field.text) != "field" || err != nil {
 			t.Errorf("%s: the field is %q, %v", c.Name(), got.Field.text, err)
 		}
 	}

@@ -53,7 +53,8 @@ func (d *describer) add(t reflect.Type) int {
 	i, known := d.indexes[t]
 	if !known {
 		i = len(d.nodes)
-		d.indexes[t], d.nodes = i, append(d.nodes, shape.Node{})
+		d.indexes[t] = i
+		d.nodes = append(d.nodes, shape.Node{})
 		node := d.node(t)
 		node.ReadsItself = d.json && unmarshalJSON.on(t) && !marshalJSON.on(t)
 		d.nodes[i] = node

@@ -105,7 +105,8 @@ func chain(length int) (head *node) {
 
 func TestBadValues(t *testing.T) {
 	cycle, list := &node{}, []any{nil}
-	cycle.Next, list[0] = cycle, list
+	cycle.Next = cycle
+	list[0] = list
 	badValue(t, nil, cycle, "cyclic")
 	badValue(t, nil, list, "cyclic")
 	badValue(t, codec.JSON[*node](), cycle, "cycle")

@@ -122,7 +122,8 @@ func (l layout) flatten(m *members, outer []reflect.Type, parent field) error {
 		}
 		embedded := f.typ
 		if embedded.Kind() == reflect.Pointer {
-			embedded, f.behindPointer = embedded.Elem(), true
+			embedded = embedded.Elem()
+			f.behindPointer = true
 		}
 		if slices.Contains(outer, embedded) {
 			return f.at.refuse("embeds its own struct and would be lost; give the field a name")

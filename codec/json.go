@@ -205,7 +205,8 @@ func (c *jsonChecker) checkMethods(t reflect.Type, at path, addressable bool) (w
 
 func checkJSONMapKey(t reflect.Type, at path) error {
 	zero := reflect.Zero(t)
-	writes, reads := t.Implements(marshalText.iface), unmarshalText.on(t)
+	writes := t.Implements(marshalText.iface)
+	reads := unmarshalText.on(t)
 	switch {
 	case t.Kind() == reflect.String, !writes && !reads && (zero.CanInt() || zero.CanUint()):
 		return nil

@@ -31,7 +31,8 @@ func (p *jsonPlan) decodeAll(src []byte, to reflect.Value, state *reader) error 
 		return json.Unmarshal(src, new(json.RawMessage)) // says what is wrong
 	}
 	r := &state.json
-	r.src, r.pos = src, 0
+	r.src = src
+	r.pos = 0
 	err := p.decode(r, to)
 	r.src = nil
 	return err
@@ -94,7 +95,8 @@ func (p *jsonPlan) readEach(r *jsonReader, v reflect.Value) error {
 	if err := r.open('[', "an array"); err != nil {
 		return err
 	}
-	isSlice, n := v.Kind() == reflect.Slice, 0
+	isSlice := v.Kind() == reflect.Slice
+	n := 0
 	for ; r.more(); n++ {
 		if isSlice {
 			v.Grow(1)
@@ -128,7 +130,8 @@ func (p *jsonPlan) readEntries(r *jsonReader, v reflect.Value) error {
 			return err
 		}
 		// New memory each time, since a type that reads itself may point into its own.
-		key, elem := reflect.New(t.Key()).Elem(), reflect.New(t.Elem()).Elem()
+		key := reflect.New(t.Key()).Elem()
+		elem := reflect.New(t.Elem()).Elem()
 		if err := readJSONMapKey(name, key); err != nil {
 			return err
 		}

@@ -48,7 +48,8 @@ func (p *plan) encodeSlot(dst []byte, from *slot) ([]byte, error) {
 	}
 	w.buf = dst
 	err := p.encode(w, from.value)
-	dst, w.buf = w.buf, nil
+	dst = w.buf
+	w.buf = nil
 	return dst, err
 }
 
@@ -63,7 +64,8 @@ func (p *plan) decodeAll(src []byte, to reflect.Value, r *reader) error {
 	if r.dec == nil {
 		r.dec = msgpack.NewDecoder(r)
 	}
-	r.src, r.pos = src, 0
+	r.src = src
+	r.pos = 0
 	err = p.decode(r, to)
 	r.src = nil
 	return err

@@ -262,11 +262,13 @@ func (m method) read(r *reader, v reflect.Value) error {
 	// The method sees its own value only, and cannot leave us out of step. Its decoder is
 	// new, because the library lends a decoder's buffer to extensions, and Reset keeps it.
 	src, end := r.src, r.pos
-	r.src, r.pos = b, 0
+	r.src = b
+	r.pos = 0
 	err = self.(msgpack.CustomDecoder).DecodeMsgpack(msgpack.NewDecoder(r))
 	if err == nil && r.pos < len(b) {
 		err = fmt.Errorf("%v of %T left %d trailing bytes", m, self, len(b)-r.pos)
 	}
-	r.src, r.pos = src, end
+	r.src = src
+	r.pos = end
 	return err
 }

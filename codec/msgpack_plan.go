@@ -216,7 +216,8 @@ func (p entryPlan) write(w *writer, v reflect.Value) error {
 	if err := w.openMap(v.Len()); err != nil {
 		return err
 	}
-	key, elem := reflect.New(v.Type().Key()).Elem(), reflect.New(v.Type().Elem()).Elem()
+	key := reflect.New(v.Type().Key()).Elem()
+	elem := reflect.New(v.Type().Elem()).Elem()
 	var written map[string]bool
 	if p.keysMayMerge {
 		written = make(map[string]bool, v.Len())
@@ -251,7 +252,8 @@ func (p entryPlan) read(r *reader, v reflect.Value) error {
 	var key, elem reflect.Value
 	for i := range n {
 		if i == 0 || p.planner.callsMethods {
-			key, elem = reflect.New(v.Type().Key()).Elem(), reflect.New(v.Type().Elem()).Elem()
+			key = reflect.New(v.Type().Key()).Elem()
+			elem = reflect.New(v.Type().Elem()).Elem()
 		}
 		key.SetZero()
 		elem.SetZero()

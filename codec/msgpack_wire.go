@@ -38,9 +38,11 @@ func measure(src []byte, depth int) (int, error) {
 	case msgpcode.IsFixedString(code):
 		length = uint64(code & msgpcode.FixedStrMask)
 	case msgpcode.IsFixedArray(code):
-		length, perEntry = uint64(code&msgpcode.FixedArrayMask), 1
+		length = uint64(code & msgpcode.FixedArrayMask)
+		perEntry = 1
 	case msgpcode.IsFixedMap(code):
-		length, perEntry = uint64(code&msgpcode.FixedMapMask), 2
+		length = uint64(code & msgpcode.FixedMapMask)
+		perEntry = 2
 	case code >= msgpcode.Uint8 && code <= msgpcode.Int64:
 		length = 1 << ((code - msgpcode.Uint8) % 4)
 	case code == msgpcode.Float, code == msgpcode.Double:
@@ -50,17 +52,22 @@ func measure(src []byte, depth int) (int, error) {
 	case code >= msgpcode.Bin8 && code <= msgpcode.Bin32:
 		lenBytes = 1 << (code - msgpcode.Bin8)
 	case code >= msgpcode.FixExt1 && code <= msgpcode.FixExt16:
-		length, size = 1<<(code-msgpcode.FixExt1), 2
+		length = 1 << (code - msgpcode.FixExt1)
+		size = 2
 	case code >= msgpcode.Ext8 && code <= msgpcode.Ext32:
-		lenBytes, size = 1<<(code-msgpcode.Ext8), 2
+		lenBytes = 1 << (code - msgpcode.Ext8)
+		size = 2
 	case code == msgpcode.Array16, code == msgpcode.Array32:
-		lenBytes, perEntry = 2<<(code-msgpcode.Array16), 1
+		lenBytes = 2 << (code - msgpcode.Array16)
+		perEntry = 1
 	case code == msgpcode.Map16, code == msgpcode.Map32:
-		lenBytes, perEntry = 2<<(code-msgpcode.Map16), 2
+		lenBytes = 2 << (code - msgpcode.Map16)
+		perEntry = 2
 	default:
 		return 0, fmt.Errorf("invalid code %#x", code)
 	}
-	if size += lenBytes; size > len(src) {
+	size += lenBytes
+	if size > len(src) {
 		return 0, io.ErrUnexpectedEOF
 	}
 	for _, b := range src[1 : 1+lenBytes] {
@@ -125,7 +132,8 @@ func (w *writer) openMap(n int) error   { return w.opened(w.enc.EncodeMapLen(n))
 func (w *writer) close()                { w.depth-- }
 
 func (w *writer) opened(err error) error {
-	if w.depth++; w.depth > maxDepth {
+	w.depth++
+	if w.depth > maxDepth {
 		return errTooDeep
 	}
 	return err
@@ -234,9 +242,11 @@ func (r *reader) timestamp() (time.Time, error) {
 		seconds = uint64(binary.BigEndian.Uint32(body))
 	case n == 8:
 		both := binary.BigEndian.Uint64(body)
-		seconds, nanos = both&(1<<34-1), both>>34
+		seconds = both & (1<<34 - 1)
+		nanos = both >> 34
 	case n == 12:
-		seconds, nanos = binary.BigEndian.Uint64(body[4:]), uint64(binary.BigEndian.Uint32(body))
+		seconds = binary.BigEndian.Uint64(body[4:])
+		nanos = uint64(binary.BigEndian.Uint32(body))
 	default:
 		return time.Time{}, fmt.Errorf("got a timestamp of %d bytes, want 4, 8 or 12", n)
 	}

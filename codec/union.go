@@ -72,7 +72,9 @@ func newUnion(t reflect.Type, cases []member) *format {
 				return nil, fmt.Errorf("case %q (%v): %w", c.tag, c.typ, err)
 			}
 			m := &member{tag: c.tag, typ: c.typ, body: body}
-			u.byTag[c.tag], u.byType[c.typ], u.tags = m, m, append(u.tags, c.tag)
+			u.byTag[c.tag] = m
+			u.byType[c.typ] = m
+			u.tags = append(u.tags, c.tag)
 		}
 		return &plan{u.write, u.read}, nil
 	})

@@ -61,7 +61,8 @@ func (u *upgrade) format(t reflect.Type, old, next named, hasFunction bool, refu
 	if refusal != nil {
 		return &format{name: "upgrade", typ: t, refusal: refusal}
 	}
-	before, after := shape.Of(old), shape.Of(next)
+	before := shape.Of(old)
+	after := shape.Of(next)
 	switch name := old.Name(); {
 	case !hasFunction:
 		return refuse("upgrade", t, errors.New("it has no function to convert old values"))
@@ -71,7 +72,8 @@ func (u *upgrade) format(t reflect.Type, old, next named, hasFunction bool, refu
 		return refuse("upgrade", t, fmt.Errorf("the old codec, %s, may have written any bytes, so new values could not be told from them; "+
 			"copy the values to a new topic or store", name))
 	}
-	u.version, u.markedAs = before.Versions()+1, "bytes"
+	u.version = before.Versions() + 1
+	u.markedAs = "bytes"
 	if after.Builtin() {
 		u.markedAs = next.Name()
 	}

@@ -20,7 +20,8 @@ var local = visitor{address: "127.0.0.1:50000", host: "localhost:7480"}
 
 func (v visitor) ask(h http.Handler, method, address string) *httptest.ResponseRecorder {
 	r := httptest.NewRequest(method, "/"+address, nil)
-	r.RemoteAddr, r.Host = v.address, v.host
+	r.RemoteAddr = v.address
+	r.Host = v.host
 	if v.header != "" {
 		r.Header[v.header] = []string{""}
 	}

@@ -113,7 +113,8 @@ func (c *console) table(r *request) (*tableView, error) {
 	if v.Key == "" {
 		rows, err = apps.Scan(r.Context(), c.engine, appName, name, after, limit)
 	} else if rows, err = apps.Get(r.Context(), c.engine, appName, name, v.Key, after, limit); len(rows.Rows) == 1 {
-		if d = alone; r.json {
+		d = alone
+		if r.json {
 			d = whole
 		}
 	}
@@ -145,7 +146,8 @@ func newTableRow(from apps.Row, d detail) tableRow {
 		row.KeyText = from.KeyText
 	}
 	for w := from.Window; w != nil; w = w.Inner {
-		start, end := w.Start.UnixMilli(), w.End.UnixMilli()
+		start := w.Start.UnixMilli()
+		end := w.End.UnixMilli()
 		row.Windows = append(row.Windows, window{isoTime(start), isoTime(end), start, end})
 	}
 	return row

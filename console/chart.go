@@ -25,7 +25,8 @@ func newChart(points []point) chart {
 	if len(points) < 2 {
 		return chart{}
 	}
-	first, last := points[0].millis, points[len(points)-1].millis
+	first := points[0].millis
+	last := points[len(points)-1].millis
 	top := 2.0
 	for _, p := range points {
 		top = max(top, p.value)

@@ -56,7 +56,8 @@ type console struct {
 func New(db *streambed.DB, opts *Options) http.Handler {
 	c := &console{db: db, engine: access.Engine(db), history: history{db: db}, closing: make(chan struct{})}
 	if opts != nil {
-		c.title, c.allow = opts.Title, opts.Allow
+		c.title = opts.Title
+		c.allow = opts.Allow
 	}
 	if c.engine.Err() == nil {
 		if _, err := c.engine.Attach(c.stop); err != nil {

@@ -37,7 +37,8 @@ func (r *rig) furnish() *streams.App {
 func TestEveryLinkWorksUnderAnyPrefixAndShowsMarkupAsText(t *testing.T) {
 	r := newRig(t)
 	r.furnish()
-	handler, mux := New(r.db, &Options{Title: markup}), http.NewServeMux()
+	handler := New(r.db, &Options{Title: markup})
+	mux := http.NewServeMux()
 	mux.Handle("/plain/topics/", handler)
 	mux.Handle("/stripped/", http.StripPrefix("/stripped/", handler))
 	links := regexp.MustCompile(`(?:href|src|action)="([^"]*)"`)
@@ -46,7 +47,9 @@ func TestEveryLinkWorksUnderAnyPrefixAndShowsMarkupAsText(t *testing.T) {
 	} {
 		server := httptest.NewServer(h)
 		defer server.Close()
-		queue, seen, reached := []string{server.URL + prefix}, map[string]bool{}, map[string]bool{}
+		queue := []string{server.URL + prefix}
+		seen := map[string]bool{}
+		reached := map[string]bool{}
 		for ; len(queue) > 0; queue = queue[1:] {
 			response, err := server.Client().Get(queue[0])
 			must(t, err)
@@ -255,7 +258,8 @@ func TestMetrics(t *testing.T) {
 	family, seen := "", map[string]bool{}
 	for line := range strings.SplitSeq(strings.TrimSuffix(body, "\n"), "\n") {
 		if rest, ok := strings.CutPrefix(line, "# TYPE "); ok {
-			if family, _, _ = strings.Cut(rest, " "); seen[family] {
+			family, _, _ = strings.Cut(rest, " ")
+			if seen[family] {
 				t.Errorf("%s comes twice", family)
 			}
 			seen[family] = true

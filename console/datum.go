@@ -38,12 +38,14 @@ type datum struct {
 func newDatum(codec string, data []byte, d detail) datum {
 	v := datum{Bytes: int64(len(data))}
 	if len(data) > d.decodeBytes {
-		v.Shown, v.Clipped = render.Show(codec, data[:runeStart(data, d.textBytes)]), true
+		v.Shown = render.Show(codec, data[:runeStart(data, d.textBytes)])
+		v.Clipped = true
 	} else {
 		v.Shown = render.Show(codec, data)
 	}
 	if len(v.Text) > d.textBytes {
-		v.Text, v.Clipped = strings.Clone(v.Text[:runeStart(v.Text, d.textBytes)]), true
+		v.Text = strings.Clone(v.Text[:runeStart(v.Text, d.textBytes)])
+		v.Clipped = true
 	}
 	if !v.Clipped && len(data) <= d.textBytes {
 		v.Raw = bytes.Clone(data)

@@ -120,7 +120,8 @@ func (c *console) group(r *request) (*groupView, error) {
 		if p.Committed >= 0 {
 			row.Committed = &p.Committed
 		}
-		v.Partitions, v.LargestLag = append(v.Partitions, row), max(v.LargestLag, p.Lag)
+		v.Partitions = append(v.Partitions, row)
+		v.LargestLag = max(v.LargestLag, p.Lag)
 		owned[p.Member] = memberRow{Partitions: owned[p.Member].Partitions + 1, Lag: owned[p.Member].Lag + p.Lag}
 	}
 	for _, name := range info.Members {

@@ -108,7 +108,8 @@ func (h *history) tick() {
 	defer h.mu.Unlock()
 	now := access.Engine(h.db).Clock().Now()
 	if h.mu.stopped || now.Sub(h.mu.visited) > keepFor {
-		h.mu.cancel, h.mu.latest = nil, samples{}
+		h.mu.cancel = nil
+		h.mu.latest = samples{}
 		return
 	}
 	h.take(now)
@@ -117,7 +118,8 @@ func (h *history) tick() {
 // take is called with the lock held.
 func (h *history) take(now time.Time) {
 	e := access.Engine(h.db)
-	old, next := h.mu.latest, samples{map[uint64]series{}, map[string]series{}}
+	old := h.mu.latest
+	next := samples{map[uint64]series{}, map[string]series{}}
 	topics := e.Log().Topics()
 	for i, bounds := range e.Log().Cut(topics...) {
 		id := topics[i].ID()
@@ -136,7 +138,8 @@ func (h *history) take(now time.Time) {
 func (h *history) stop() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.mu.stopped = true; h.mu.cancel != nil {
+	h.mu.stopped = true
+	if h.mu.cancel != nil {
 		h.mu.cancel()
 	}
 }

@@ -70,7 +70,9 @@ func (l *lane) peek(ctx context.Context) (*head, error) {
 
 func (l *lane) fillForward(ctx context.Context) error {
 	heads, more, err := l.read(ctx, l.low)
-	if l.heads, l.low = heads, l.high; more {
+	l.heads = heads
+	l.low = l.high
+	if more {
 		l.low = heads[len(heads)-1].offset + 1
 	}
 	return err
@@ -87,7 +89,8 @@ func (l *lane) fillBackward(ctx context.Context) error {
 		return err
 	}
 	slices.Reverse(heads)
-	l.heads, l.high = heads, l.high-l.width
+	l.heads = heads
+	l.high -= l.width
 	if len(heads) <= l.chunk/2 || len(heads) == l.chunk && l.chunk < maxChunkRecords {
 		l.width += min(l.width, l.high-l.low)
 	}
@@ -101,7 +104,8 @@ func (l *lane) read(ctx context.Context, from int64) (heads []head, more bool, e
 		if r.Offset >= l.high {
 			return false
 		}
-		if more = len(heads) == l.chunk || size >= maxChunkBytes; more {
+		more = len(heads) == l.chunk || size >= maxChunkBytes
+		if more {
 			return false
 		}
 		matches := l.keys == nil || r.Key != nil && slices.ContainsFunc(l.keys, func(key []byte) bool { return bytes.Equal(key, r.Key) })

@@ -38,7 +38,8 @@ func layOut(boxes int, edges []edge, boxWidth, gap float64) layering {
 		g.boxes = append(g.boxes, add(layer, boxWidth))
 	}
 	for _, e := range edges {
-		path, end := []*vertex{g.boxes[e.from]}, g.boxes[e.to]
+		path := []*vertex{g.boxes[e.from]}
+		end := g.boxes[e.to]
 		for last := path[0]; last != end; last = path[len(path)-1] {
 			next := end
 			if last.layer+1 < end.layer {
@@ -55,14 +56,17 @@ func layOut(boxes int, edges []edge, boxWidth, gap float64) layering {
 // assignLayers puts each box below all that feed it, and one that nothing feeds just
 // above the first that it feeds.
 func assignLayers(boxes int, edges []edge) []int {
-	layers, fed := make([]int, boxes), make([]bool, boxes)
+	layers := make([]int, boxes)
+	fed := make([]bool, boxes)
 	for _, e := range slices.SortedFunc(slices.Values(edges), func(a, b edge) int { return cmp.Compare(a.to, b.to) }) {
-		layers[e.to], fed[e.to] = max(layers[e.to], layers[e.from]+1), true
+		layers[e.to] = max(layers[e.to], layers[e.from]+1)
+		fed[e.to] = true
 	}
 	lowered := make([]bool, boxes)
 	for _, e := range edges {
 		if !fed[e.from] && (!lowered[e.from] || layers[e.to] <= layers[e.from]) {
-			layers[e.from], lowered[e.from] = layers[e.to]-1, true
+			layers[e.from] = layers[e.to] - 1
+			lowered[e.from] = true
 		}
 	}
 	return layers
@@ -120,11 +124,13 @@ func spread(layer []*vertex, gap float64) {
 	var runs []run
 	packed, edge := make([]float64, len(layer)), 0.0
 	for i, v := range layer {
-		packed[i], edge = edge+v.width/2, edge+v.width+gap
+		packed[i] = edge + v.width/2
+		edge = edge + v.width + gap
 		r := run{v.x - packed[i], 1}
 		for len(runs) > 0 && runs[len(runs)-1].shift > r.shift {
 			last := runs[len(runs)-1]
-			r, runs = run{(last.shift*last.size + r.shift*r.size) / (last.size + r.size), last.size + r.size}, runs[:len(runs)-1]
+			r = run{(last.shift*last.size + r.shift*r.size) / (last.size + r.size), last.size + r.size}
+			runs = runs[:len(runs)-1]
 		}
 		runs = append(runs, r)
 	}

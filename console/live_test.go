@@ -19,7 +19,8 @@ func TestRatesAndLagAreSampledOnlyAfterAVisit(t *testing.T) {
 	r.write("t", note{})
 	must(t, r.db.ResetGroup(t.Context(), "g", "t", streambed.Earliest()))
 	h := &r.handler.(*console).history
-	if r.get("metrics"); h.mu.cancel != nil {
+	r.get("metrics")
+	if h.mu.cancel != nil {
 		t.Error("sampling began without a visit")
 	}
 	r.get("topics.json", `"recordsPerSecond":null`)
@@ -39,7 +40,8 @@ func TestRatesAndLagAreSampledOnlyAfterAVisit(t *testing.T) {
 	if n := len(h.visit().lag["g"]); n != maxSamples {
 		t.Errorf("%d samples are kept, want %d", n, maxSamples)
 	}
-	if r.clock.Advance(keepFor + time.Second); h.mu.cancel != nil {
+	r.clock.Advance(keepFor + time.Second)
+	if h.mu.cancel != nil {
 		t.Error("sampling goes on with nobody looking")
 	}
 }

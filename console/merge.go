@@ -84,7 +84,8 @@ func (s *selection) parseCursor(text string) (cursor, error) {
 func (s *selection) lane(i int, from, to cursor, backward bool, chunk int) *lane {
 	l := &lane{selection: s, partition: s.first + i, backward: backward, low: from[i], high: to[i], chunk: chunk, width: int64(chunk)}
 	if backward {
-		l.low, l.high = to[i], from[i]
+		l.low = to[i]
+		l.high = from[i]
 	}
 	return l
 }
@@ -110,15 +111,18 @@ func (s *selection) walk(ctx context.Context, from, to cursor, backward bool, li
 		if err != nil {
 			return w, err
 		}
-		if w.more = next != nil; !w.more || len(w.found) == limit || w.scanned == maxWalkRecords || size >= maxWalkBytes {
+		w.more = next != nil
+		if !w.more || len(w.found) == limit || w.scanned == maxWalkRecords || size >= maxWalkBytes {
 			break
 		}
 		h := next.heads[0]
-		next.heads, size = next.heads[1:], size+h.size
+		next.heads = next.heads[1:]
+		size += h.size
 		if h.matches {
 			w.found = append(w.found, h)
 		}
-		if w.reached[h.partition-s.first] = h.offset; !backward {
+		w.reached[h.partition-s.first] = h.offset
+		if !backward {
 			w.reached[h.partition-s.first]++
 		}
 	}
@@ -150,7 +154,8 @@ func (s *selection) fetch(found []head) ([]record, error) {
 		places[i] = i
 	}
 	slices.SortStableFunc(places, func(a, b int) int { return cmp.Compare(found[a].partition, found[b].partition) })
-	records, read := make([]record, len(found)), make([]bool, len(found))
+	records := make([]record, len(found))
+	read := make([]bool, len(found))
 	for len(places) > 0 {
 		first, n := found[places[0]], 1
 		for n < len(places) && found[places[n]].partition == first.partition && found[places[n]].offset-found[places[n-1]].offset < near {
@@ -159,7 +164,8 @@ func (s *selection) fetch(found []head) ([]record, error) {
 		run := places[:n]
 		err := scan(s.topic, first.partition, first.offset, found[run[n-1]].offset+1, func(partition int, r *log.Record) bool {
 			if i, ok := slices.BinarySearchFunc(run, r.Offset, func(at int, o int64) int { return cmp.Compare(found[at].offset, o) }); ok {
-				records[run[i]], read[run[i]] = newRecord(s.topic, partition, r, listed), true
+				records[run[i]] = newRecord(s.topic, partition, r, listed)
+				read[run[i]] = true
 			}
 			return true
 		})

@@ -31,7 +31,8 @@ func add[N int | int64 | float64](e *exposition, name, help string, value N, lab
 			kind = "counter"
 		}
 		out = bytes.NewBufferString(fmt.Sprintf("# HELP %s %s\n# TYPE %[1]s %[3]s\n", name, help, kind))
-		e.order, e.families[name] = append(e.order, name), out
+		e.order = append(e.order, name)
+		e.families[name] = out
 	}
 	fmt.Fprintf(out, "%s%s %v\n", name, labelSet(labels), value)
 }

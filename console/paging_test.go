@@ -27,7 +27,8 @@ func (r *rig) follow(address string, older bool) (numbers []int) {
 			must(r.t, err)
 			numbers = append(numbers, n)
 		}
-		if address = page.Newer; older {
+		address = page.Newer
+		if older {
 			address = page.Older
 		}
 	}
@@ -41,15 +42,18 @@ func (r *rig) follow(address string, older bool) (numbers []int) {
 func TestPagingAgreesWithAModel(t *testing.T) {
 	for seed := range uint64(12) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			random, r := rand.New(rand.NewPCG(seed, 0)), newRig(t)
+			random := rand.New(rand.NewPCG(seed, 0))
+			r := newRig(t)
 			config := streambed.TopicConfig{Partitions: 1 + random.IntN(5), Compact: seed%2 == 0, IndexKeys: seed%3 == 0}
 			r.create("t", config)
 			written := 0
 			for range 12 {
-				notes, keys := make([]note, 1+random.IntN(80)), 1+random.IntN(2)*random.IntN(200) // one key leaves a long gap
+				notes := make([]note, 1+random.IntN(80))
+				keys := 1 + random.IntN(2)*random.IntN(200) // one key leaves a long gap
 				for i := range notes {
 					notes[i] = note{Key: fmt.Sprint("k", random.IntN(keys)), Value: strconv.Itoa(written)}
-					notes[i].Time, written = epoch.Add(time.Duration(written)*time.Second), written+1
+					notes[i].Time = epoch.Add(time.Duration(written) * time.Second)
+					written++
 				}
 				r.write("t", notes...)
 			}
@@ -85,7 +89,9 @@ func TestPagingAgreesWithAModel(t *testing.T) {
 					t.Errorf("%s:\n got %v\nwant %v", address, got, want)
 				}
 			}
-			p, offset, at := random.IntN(config.Partitions), random.Int64N(60), epoch.Add(time.Duration(random.IntN(written))*time.Second)
+			p := random.IntN(config.Partitions)
+			offset := random.Int64N(60)
+			at := epoch.Add(time.Duration(random.IntN(written)) * time.Second)
 			for _, order := range []string{"newest", "oldest"} {
 				check("order="+order, order == "newest", func(stored) bool { return true })
 				check("key=k0&order="+order, order == "newest", func(s stored) bool { return s.Key == "k0" })
@@ -104,16 +110,20 @@ func TestPagingAgreesWithAModel(t *testing.T) {
 }
 
 func TestPagingMissesNothingWhenTimesAreOutOfOrder(t *testing.T) {
-	random, r := rand.New(rand.NewPCG(1, 0)), newRig(t)
+	random := rand.New(rand.NewPCG(1, 0))
+	r := newRig(t)
 	r.create("t", streambed.TopicConfig{Partitions: 3})
-	notes, want := make([]note, 200), make([]int, 200)
+	notes := make([]note, 200)
+	want := make([]int, 200)
 	for i := range notes {
-		notes[i], want[i] = note{NoKey: true, Value: strconv.Itoa(i), Time: epoch.Add(time.Duration(random.IntN(9)) * time.Hour)}, i
+		notes[i] = note{NoKey: true, Value: strconv.Itoa(i), Time: epoch.Add(time.Duration(random.IntN(9)) * time.Hour)}
+		want[i] = i
 	}
 	r.write("t", notes...)
 	for _, order := range []string{"newest", "oldest"} {
 		got := r.follow("records.json?topic=t&limit=7&order="+order, order == "newest")
-		if slices.Sort(got); !slices.Equal(got, want) {
+		slices.Sort(got)
+		if !slices.Equal(got, want) {
 			t.Errorf("%s first: got %v", order, got)
 		}
 	}
@@ -160,7 +170,8 @@ func TestManyPartitionsComeInRanges(t *testing.T) {
 	var got []string
 	for address := "records.json?topic=t"; address != ""; {
 		page := decode[recordsView](r, address)
-		got, address = append(got, fmt.Sprint(page.FirstPartition, page.LastPartition, r.follow(address, true))), page.NextPartitions
+		got = append(got, fmt.Sprint(page.FirstPartition, page.LastPartition, r.follow(address, true)))
+		address = page.NextPartitions
 	}
 	if want := []string{"0 127 [1]", "128 255 [2]", "256 299 [3]"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
@@ -169,7 +180,8 @@ func TestManyPartitionsComeInRanges(t *testing.T) {
 }
 
 func TestHugeValuesAreClippedButCanBeHad(t *testing.T) {
-	r, huge := newRig(t), strings.Repeat("€", 400_000)
+	r := newRig(t)
+	huge := strings.Repeat("€", 400_000)
 	r.write("t", note{Value: huge}, note{Value: huge}, note{Value: huge})
 	for address, limit := range map[string]int{"records?topic=t": 10_000, "records.json?topic=t": 5000, "record?topic=t&offset=1": 300_000} {
 		if body := r.get(address, "€€€"); len(body) > limit {
@@ -192,7 +204,8 @@ func BenchmarkBrowse(b *testing.B) {
 			db, err := streambed.Open(b.TempDir(), &streambed.Options{Durability: streambed.Buffered})
 			must(b, err)
 			defer db.Close()
-			r, notes := &rig{t: b, db: db, handler: New(db, nil)}, make([]note, 10_000)
+			r := &rig{t: b, db: db, handler: New(db, nil)}
+			notes := make([]note, 10_000)
 			r.create("t", streambed.TopicConfig{Partitions: 4})
 			for n := 0; n < records; n += len(notes) {
 				for i := range notes {

@@ -44,13 +44,15 @@ func draw(app apps.App) picture {
 	for id, step := range app.Steps {
 		for i, from := range slices.Concat(step.Inputs, step.Uses) {
 			if 0 <= from && from < id {
-				edges, p.Arrows = append(edges, edge{from, id}), append(p.Arrows, arrow{Uses: i >= len(step.Inputs)})
+				edges = append(edges, edge{from, id})
+				p.Arrows = append(p.Arrows, arrow{Uses: i >= len(step.Inputs)})
 			}
 		}
 	}
 	g := layOut(len(app.Steps), edges, boxWidth, boxGap)
 	top := func(v *vertex) int { return margin + v.layer*(boxHeight+layerGap) }
-	p.Width, p.Height = int(g.width), len(g.layers)*(boxHeight+layerGap)-layerGap+2*margin
+	p.Width = int(g.width)
+	p.Height = len(g.layers)*(boxHeight+layerGap) - layerGap + 2*margin
 	for id, v := range g.boxes {
 		b := describe(app, app.Steps[id])
 		b.X, b.Y = int(v.x)-boxWidth/2, top(v)
@@ -62,9 +64,11 @@ func draw(app apps.App) picture {
 		fmt.Fprintf(&d, "M%d %d", x, top(path[0])+boxHeight)
 		for j, v := range path[1:] {
 			const head = 7 // the curve ends upright where the arrow's head begins
-			next, y := port(v, path[j], v.above), top(v)-head
+			next := port(v, path[j], v.above)
+			y := top(v) - head
 			fmt.Fprintf(&d, "C%d %d %d %[2]d %[3]d %d", x, y-(layerGap-head)/2, next, y)
-			if x = next; v.width == 0 {
+			x = next
+			if v.width == 0 {
 				fmt.Fprintf(&d, "V%d", top(v)+boxHeight)
 			}
 		}
@@ -93,7 +97,9 @@ func describe(app apps.App, step apps.Step) box {
 		b.Detail = "lag " + count(step.Lag)
 	}
 	if at := slices.IndexFunc(app.Stores, func(s apps.Store) bool { return s.Name == step.Store }); at >= 0 {
-		if b.Class, b.Link = "store", ""; app.Stores[at].Readable {
+		b.Class = "store"
+		b.Link = ""
+		if app.Stores[at].Readable {
 			b.Link = link("table", "app", app.Name, "name", step.Store)
 		}
 		if !strings.HasSuffix(step.Name, " "+step.Store) {

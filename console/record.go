@@ -47,7 +47,8 @@ func newRecord(t *topiclog.Topic, partition int, stored *log.Record, d detail) r
 		r.KeyText = cmp.Or(render.Key(keyCodec, stored.Key), emptyKey)
 	}
 	if d != whole {
-		d.textBytes, d.decodeBytes = listed.textBytes, listed.decodeBytes
+		d.textBytes = listed.textBytes
+		d.decodeBytes = listed.decodeBytes
 	}
 	for _, h := range stored.Headers[:min(len(stored.Headers), d.headers)] {
 		r.Headers = append(r.Headers, header{clip(h.Key, d.textBytes), newDatum("", h.Value, d)})
@@ -84,9 +85,12 @@ func (c *console) record(r *request) (*recordView, error) {
 	}
 	v, s := &recordView{}, &selection{}
 	err := c.recordAt(r, func(t *topiclog.Topic, partition int, stored *log.Record) {
-		v.record, v.ArrivalMillis = newRecord(t, partition, stored, d), stored.Arrival
+		v.record = newRecord(t, partition, stored, d)
+		v.ArrivalMillis = stored.Arrival
 		v.KeyCodec, v.ValueCodec = t.Codecs()
-		s.topic, s.first, s.last = t, partition, partition
+		s.topic = t
+		s.first = partition
+		s.last = partition
 	})
 	if err != nil {
 		return nil, err

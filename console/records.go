@@ -44,11 +44,15 @@ func (s *selection) narrowTo(ctx context.Context, typed string) (err error) {
 	if typed == emptyKey {
 		s.keys = [][]byte{{}}
 	}
-	if s.indexed = s.topic.Config().IndexKeys; !s.indexed {
+	s.indexed = s.topic.Config().IndexKeys
+	if !s.indexed {
 		return nil
 	}
 	for i, found := 0, false; i < len(s.keys) && !found && err == nil; i++ {
-		err = s.topic.Latest(ctx, s.keys[i], func(int, *log.Record) { s.keys, found = s.keys[i:i+1], true })
+		err = s.topic.Latest(ctx, s.keys[i], func(int, *log.Record) {
+			s.keys = s.keys[i : i+1]
+			found = true
+		})
 	}
 	s.first = partition.Hash(s.keys[0], s.topic.Partitions())
 	s.last = s.first
@@ -57,7 +61,8 @@ func (s *selection) narrowTo(ctx context.Context, typed string) (err error) {
 
 // parsePartitions reads one partition, a range of them, or nothing for the first maxLanes.
 func parsePartitions(text string, partitions int) (first, last int, err error) {
-	if text = strings.TrimSpace(text); text == "" {
+	text = strings.TrimSpace(text)
+	if text == "" {
 		return 0, maxLanes - 1, nil
 	}
 	from, to, _ := strings.Cut(text, "-")
@@ -172,7 +177,8 @@ func (c *console) records(r *request) (*recordsView, error) {
 	if err != nil {
 		return nil, err
 	}
-	ahead, behind := s.end(), s.start()
+	ahead := s.end()
+	behind := s.start()
 	if backward {
 		ahead, behind = behind, ahead
 	}
@@ -201,7 +207,8 @@ func (c *console) records(r *request) (*recordsView, error) {
 			v.Search.Left = w.reached.distance(ahead)
 		}
 		if w.more && len(w.found) < v.Limit {
-			if v.Search.Continue = v.Newer; backward {
+			v.Search.Continue = v.Newer
+			if backward {
 				v.Search.Continue = v.Older
 			}
 		}

@@ -77,7 +77,8 @@ func link(route string, pairs ...string) string { return linkWith(route, url.Val
 func linkWith(route string, query url.Values, pairs ...string) string {
 	query = maps.Clone(query)
 	for i := 0; i+1 < len(pairs); i += 2 {
-		if query.Set(pairs[i], pairs[i+1]); pairs[i+1] == "" {
+		query.Set(pairs[i], pairs[i+1])
+		if pairs[i+1] == "" {
 			query.Del(pairs[i])
 		}
 	}

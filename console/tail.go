@@ -67,7 +67,8 @@ func (c *console) follow(w http.ResponseWriter, r *request, s *selection, seen c
 		if err = cmp.Or(s.topic.Err(), err); err != nil {
 			return err
 		}
-		if seen = s.end(); first || len(event.Records) > 0 || event.Rows != "" || event.Skipped > 0 {
+		seen = s.end()
+		if first || len(event.Records) > 0 || event.Rows != "" || event.Skipped > 0 {
 			if err := sendEvent(w, "id: "+seen.String(), event); err != nil {
 				return err
 			}
@@ -101,7 +102,8 @@ func (s *selection) since(r *request, seen cursor, limit int) (event tailEvent, 
 		event.Skipped = w.reached.distance(seen)
 	}
 	records, err := s.fetch(w.found)
-	if slices.Reverse(records); r.json || err != nil || len(records) == 0 {
+	slices.Reverse(records)
+	if r.json || err != nil || len(records) == 0 {
 		event.Records = records
 		return event, err
 	}

@@ -69,7 +69,8 @@ func (c *console) topics(r *request) (*topicsView, error) {
 	}
 	v := &topicsView{Topics: []topicSummary{}, Holders: []holder{}, DiskBytes: stats.DiskBytes, Commits: stats.Commits, Filter: r.query.Get("filter")}
 	v.Fault = message(c.engine.Store().Err())
-	past, now := c.history.visit(), c.now()
+	past := c.history.visit()
+	now := c.now()
 	all := slices.DeleteFunc(c.engine.Log().Topics(), func(t *topiclog.Topic) bool {
 		return !strings.Contains(strings.ToLower(t.Name()), strings.ToLower(v.Filter))
 	})
@@ -158,15 +159,18 @@ func (c *console) topic(r *request) (*topicView, error) {
 	if err != nil {
 		return nil, err
 	}
-	past, now := c.history.visit(), c.now()
-	bounds, progress := c.engine.Log().Cut(t)[0], c.engine.Cleaner().Stats(t)
+	past := c.history.visit()
+	now := c.now()
+	bounds := c.engine.Log().Cut(t)[0]
+	progress := c.engine.Cleaner().Stats(t)
 	v := &topicView{
 		topicSummary: summarise(t, bounds, past, now), Settings: settingsOf(t.Config()), Holders: c.holders(t),
 		Cleaning: cleaning{progress.DirtyOffsets, progress.RemovedRecords, progress.RemovedBytes, message(progress.Err)},
 	}
 	v.History = past.written[t.ID()].with(now, v.Written)
 	for p, b := range bounds {
-		v.Rows, v.LargestBytes = append(v.Rows, partitionRow{p, b.Start, b.End, b.Bytes}), max(v.LargestBytes, b.Bytes)
+		v.Rows = append(v.Rows, partitionRow{p, b.Start, b.End, b.Bytes})
+		v.LargestBytes = max(v.LargestBytes, b.Bytes)
 	}
 	v.Rows, v.pager, err = paged(r, v.Rows)
 	return v, err

@@ -132,7 +132,8 @@ func (c *core) follow(ctx context.Context) error {
 	for _, s := range c.subs {
 		for _, cur := range s.cursors {
 			if cur.announced && cur.lease.Revoked() && !cur.lost {
-				cur.lost, c.mu.news = true, true
+				cur.lost = true
+				c.mu.news = true
 				c.mu.lost = append(c.mu.lost, cur)
 			}
 		}
@@ -159,7 +160,8 @@ func (c *core) take(ctx context.Context, s *subscription, lease *group.Lease) er
 	} else {
 		s.cursors = slices.Insert(s.cursors, i, cur)
 	}
-	cur.regained, c.mu.news = regained, true
+	cur.regained = regained
+	c.mu.news = true
 	return nil
 }
 

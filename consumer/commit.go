@@ -76,7 +76,8 @@ func (c *Consumer[K, V]) submit(ctx context.Context, through []streambed.Positio
 // may be tried again; otherwise the next poll returns its records again. Going on to a
 // later record is an error, since its commit would cover the one that failed.
 func (c *Consumer[K, V]) CommitIn(tx *streambed.Tx, through ...streambed.Position) error {
-	core, t := c.core, access.Tx(tx)
+	core := c.core
+	t := access.Tx(tx)
 	return t.Do(func(ctx context.Context, db *engine.DB) error {
 		core.mu.Lock()
 		defer core.mu.Unlock()

@@ -93,7 +93,8 @@ func (cur *cursor) oweFirstUnhandled() {
 		r.MoveTo(first) // returns its buffer
 	}
 	if first < cur.Offset() {
-		cur.owed, cur.guessed = first+1, true
+		cur.owed = first + 1
+		cur.guessed = true
 	}
 }
 
@@ -111,7 +112,9 @@ func (cur *cursor) seek(to group.Start, offset int64) {
 	}
 	cur.fallback = cur.markAt(fallback)
 	cur.handFrom = cur.markAt(min(cur.handFrom.Next, offset))
-	cur.first, cur.failed, cur.owed = min(cur.first, offset), false, 0
+	cur.first = min(cur.first, offset)
+	cur.failed = false
+	cur.owed = 0
 	cur.MoveTo(offset)
 	if to == group.Earliest {
 		cur.FromOldest()

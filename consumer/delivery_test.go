@@ -19,7 +19,8 @@ func TestPollGetsNothingBeforeItsSync(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := disktest.New()
 		db := openOn(t, disk, store.Options{})
-		early, late := newConsumer(t, db, events(1), nil), newConsumer(t, db, events(1), nil)
+		early := newConsumer(t, db, events(1), nil)
+		late := newConsumer(t, db, events(1), nil)
 		write(t, db, 0, "old")
 		wantPoll(t, early, "old")
 		waiting := blockedPoll(t.Context(), t, early)
@@ -65,7 +66,8 @@ func TestAGroupThatBeganAtTheEndAndReadNothingMissesNothing(t *testing.T) {
 
 func TestStartingFromTheEarliestRacesWithTrims(t *testing.T) {
 	const records = 500
-	ctx, db := t.Context(), streambedtest.Open(t)
+	ctx := t.Context()
+	db := streambedtest.Open(t)
 	check(t, db.CreateTopic(ctx, "events", streambed.TopicConfig{}))
 	send(t, db, make([]message, records)...)
 	for offset := range int64(records) {

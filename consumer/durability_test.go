@@ -41,7 +41,8 @@ func TestBufferedCrashLeavesNoOffsetPastTheEnd(t *testing.T) {
 
 func TestWhatComesAgainAfterACrash(t *testing.T) {
 	for want, atMostOnce := range map[string]bool{"c d": false, "e": true} {
-		disk, clock := disktest.New(), streambedtest.NewClock(time.Unix(0, 0))
+		disk := disktest.New()
+		clock := streambedtest.NewClock(time.Unix(0, 0))
 		db := openOn(t, disk, store.Options{Clock: clock})
 		opts := &consumer.Options{Group: "g", MaxPollRecords: 2, AtMostOnce: atMostOnce}
 		c := newConsumer(t, db, events(1), opts)
@@ -63,7 +64,8 @@ func TestAsyncCommitsKeepTheirOrder(t *testing.T) {
 		wantPoll(t, c, "a b c")
 		hold := disk.HoldSyncs()
 		defer hold.Release()
-		newer, older := c.CommitAsync(t.Context(), at(0, 2)), c.CommitAsync(t.Context(), at(0, 0))
+		newer := c.CommitAsync(t.Context(), at(0, 2))
+		older := c.CommitAsync(t.Context(), at(0, 0))
 		synctest.Wait()
 		equal(t, len(newer)+len(older), 0)
 		wantCommitted(t, db, uncommitted)
@@ -109,7 +111,8 @@ func TestARebalanceThatAFullDiskRefusedIsMadeLater(t *testing.T) {
 	disk := disktest.New()
 	disk.SetCapacity(1 << 30)
 	db := openOn(t, disk, store.Options{})
-	stays, leaves := newConsumer(t, db, events(2), auto()), newConsumer(t, db, events(2), auto())
+	stays := newConsumer(t, db, events(2), auto())
+	leaves := newConsumer(t, db, events(2), auto())
 	write(t, db, 1, "x")
 	disk.SetCapacity(disk.Used())
 	var err error

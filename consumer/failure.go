@@ -60,9 +60,13 @@ func (c *core) rewind() {
 		if offset := cur.resumeAt(); cur.failed && offset != cur.Offset() {
 			cur.MoveTo(offset)
 		}
-		cur.failed, cur.owed, cur.refused = false, 0, 0
+		cur.failed = false
+		cur.owed = 0
+		cur.refused = 0
 	}
-	f.rewind, f.doubt, f.passedOver = false, false, false
+	f.rewind = false
+	f.doubt = false
+	f.passedOver = false
 	c.mu.stale = true
 }
 
@@ -81,7 +85,8 @@ func (c *core) endTransaction(covered []group.Progress, err error) {
 		}
 		cur.retry = nil
 		if err != nil && (!cur.owes() || p.Mark.Next < cur.owed) {
-			cur.owed, cur.guessed = p.Mark.Next, false
+			cur.owed = p.Mark.Next
+			cur.guessed = false
 		}
 	}
 }
@@ -129,7 +134,8 @@ func (cur *cursor) errOwed() error {
 // noteCommitIn takes note of a call of CommitIn, and of the failures that came before it.
 func (c *core) noteCommitIn(tx *engine.Tx) {
 	c.updates.Reached(tx)
-	f, news := &c.mu.failures, c.updates.Take()
+	f := &c.mu.failures
+	news := c.updates.Take()
 	news.FailedElsewhere = news.FailedElsewhere || f.elsewhere
 	if !c.opts.ManualCommit && (!f.usesCommitIn || news.FailedElsewhere) {
 		f.hasWorkers = f.hasWorkers || !c.updates.OnPoller()
@@ -137,7 +143,8 @@ func (c *core) noteCommitIn(tx *engine.Tx) {
 	if f.elsewhere && f.hasWorkers {
 		c.fail() // a worker's first Update may be what failed, so nothing counts as handled
 	}
-	f.usesCommitIn, f.elsewhere = true, false
+	f.usesCommitIn = true
+	f.elsewhere = false
 	c.takeNews(news)
 }
 
@@ -187,7 +194,8 @@ func (c *core) repeatDoubted() {
 	for _, cur := range assigned(c.subs) {
 		cur.failed = cur.failed || cur.owes()
 	}
-	f.doubt, f.rewind = false, true
+	f.doubt = false
+	f.rewind = true
 }
 
 // reviewFailures decides, as a poll begins, whether what was returned before comes again.
@@ -219,5 +227,7 @@ func (c *core) trustProgram() {
 			cur.owed = 0
 		}
 	}
-	f.doubt, f.passedOver, f.trusted = false, false, true
+	f.doubt = false
+	f.passedOver = false
+	f.trusted = true
 }

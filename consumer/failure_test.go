@@ -232,7 +232,8 @@ func TestAFailureIsFoundWhateverElseTheProgramCommits(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			bubble(t, func(t *testing.T, db *streambed.DB) {
-				c, failed := newConsumer(t, db, events(1), auto()), false
+				c := newConsumer(t, db, events(1), auto())
+				failed := false
 				var seen []string
 				for _, values := range []string{"a b c", "d"} {
 					write(t, db, 0, values)

@@ -149,7 +149,8 @@ func TestIdleMemberIsEvictedAndRejoins(t *testing.T) {
 func TestAddedPartitionsAreSharedAndReadFromTheirBeginning(t *testing.T) {
 	bubble(t, func(t *testing.T, db *streambed.DB) {
 		opts := &consumer.Options{Group: "g", Start: streambed.Latest()}
-		a, b := newConsumer(t, db, events(1), opts), newConsumer(t, db, events(1), opts)
+		a := newConsumer(t, db, events(1), opts)
+		b := newConsumer(t, db, events(1), opts)
 		alone := newConsumer(t, db, events(1), &consumer.Options{Start: streambed.Latest()})
 		waiting := blockedPoll(t.Context(), t, b)
 		check(t, db.AddPartitions(t.Context(), "events", 2))

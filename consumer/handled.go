@@ -13,7 +13,8 @@ import (
 // hold puts in hand what cur has passed since from.
 func (c *core) hold(cur *cursor, from group.Mark) {
 	if !cur.inHand {
-		cur.inHand, cur.handFrom = true, from
+		cur.inHand = true
+		cur.handFrom = from
 		c.mu.inHand = append(c.mu.inHand, cur)
 	}
 }
@@ -23,7 +24,8 @@ func (c *core) putBack() {
 	for _, cur := range c.mu.inHand {
 		cur.MoveTo(cur.handFrom.Next)
 	}
-	c.mu.round, c.mu.stale = nil, true
+	c.mu.round = nil
+	c.mu.stale = true
 }
 
 // undecided reports whether the records in hand may yet turn out not to be handled.

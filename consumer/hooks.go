@@ -8,13 +8,15 @@ func (c *core) announce() {
 	told := len(c.mu.lost)
 	revoked := toRevoke(c.mu.lost)
 	gained := slices.DeleteFunc(assigned(c.subs), func(cur *cursor) bool { return cur.readable })
-	c.mu.news, c.mu.announcing = false, true
+	c.mu.news = false
+	c.mu.announcing = true
 	defer func() {
 		for _, cur := range gained {
 			cur.readable = true
 		}
 		c.mu.lost = slices.Delete(c.mu.lost, 0, told)
-		c.mu.announcing, c.mu.stale = false, true
+		c.mu.announcing = false
+		c.mu.stale = true
 	}()
 	c.unlocked(func() { c.tell(c.opts.OnRevoked, revoked) })
 	if c.mu.closing {
@@ -48,7 +50,8 @@ func (c *core) tell(hook func(string, []int), cursors []*cursor) {
 				partitions = append(partitions, cur.partition())
 			}
 		}
-		if slices.Sort(partitions); len(partitions) > 0 {
+		slices.Sort(partitions)
+		if len(partitions) > 0 {
 			hook(s.name, partitions)
 		}
 	}

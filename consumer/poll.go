@@ -239,7 +239,9 @@ func (b *batch[K, V]) fill(ctx context.Context) error {
 }
 
 func (b *batch[K, V]) takeTurn(ctx context.Context, cur *cursor) error {
-	c, before, from := b.core, len(b.records), cur.mark()
+	c := b.core
+	before := len(b.records)
+	from := cur.mark()
 	returned := false
 	defer func() {
 		if !returned { // a codec has panicked, so nobody gets these records
@@ -265,7 +267,8 @@ func (b *batch[K, V]) takeTurn(ctx context.Context, cur *cursor) error {
 }
 
 func (b *batch[K, V]) read(cur *cursor) error {
-	topic, p := &b.topics[cur.sub.index], cur.partition()
+	topic := &b.topics[cur.sub.index]
+	p := cur.partition()
 	// A writer may have changed the topic's types since the last poll.
 	if err := cur.sub.topic.CheckReader(topic.Spec.Types); err != nil {
 		return err
@@ -287,7 +290,9 @@ func (b *batch[K, V]) read(cur *cursor) error {
 			*r = streambed.Record[K, V]{}
 			return (*streambed.DecodeError)(failure)
 		}
-		r.Topic, r.Partition, r.Offset = topic.Spec.Name, p, stored.Offset
+		r.Topic = topic.Spec.Name
+		r.Partition = p
+		r.Offset = stored.Offset
 		b.records, b.size = grown, b.size+stored.Size()
 	}
 	return nil

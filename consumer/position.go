@@ -72,7 +72,8 @@ func (c *Consumer[K, V]) Assigned() (partitions []int, err error) {
 // Offset returns the offset that the next poll reads an assigned partition from.
 func (c *Consumer[K, V]) Offset(partition int) (offset int64, err error) {
 	err = c.with(context.Background(), []int{partition}, func(cursors []*cursor) error {
-		if offset = cursors[0].Offset(); cursors[0].failed {
+		offset = cursors[0].Offset()
+		if cursors[0].failed {
 			offset = cursors[0].resumeAt()
 		}
 		return nil
@@ -149,7 +150,8 @@ func (c *Consumer[K, V]) Skip(bad *streambed.DecodeError) error {
 	}
 	ctx := context.Background()
 	err := c.Topic(bad.Topic).with(ctx, []int{bad.Partition}, func(cursors []*cursor) error {
-		cur, next := cursors[0], group.AtOffset(bad.Offset+1)
+		cur := cursors[0]
+		next := group.AtOffset(bad.Offset + 1)
 		if cur.Offset() != bad.Offset || cur.failed {
 			return nil
 		}

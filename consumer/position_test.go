@@ -92,7 +92,9 @@ func TestTrimmedOffsetFollowsThePolicy(t *testing.T) {
 			wantPoll(t, c, "a")
 			return c
 		}
-		strict, earliest, latest := behind("a", streambed.Start{}), behind("b", streambed.Earliest()), behind("c", streambed.Latest())
+		strict := behind("a", streambed.Start{})
+		earliest := behind("b", streambed.Earliest())
+		latest := behind("c", streambed.Latest())
 		starting := newConsumer(t, db, events(1), auto())
 		check(t, db.Trim(t.Context(), "events", at(0, 2)))
 

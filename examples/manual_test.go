@@ -32,7 +32,8 @@ func readPage(t *testing.T, name string) string {
 
 func manual(t *testing.T) []string {
 	pages, err := filepath.Glob("../docs/*.md")
-	if must(t, err); len(pages) == 0 {
+	must(t, err)
+	if len(pages) == 0 {
 		t.Fatal("there are no pages")
 	}
 	return pages
@@ -41,14 +42,17 @@ func manual(t *testing.T) []string {
 // TestTheManualsSnippetsCompile makes each the body of a function, among the names that
 // testdata/prelude.go declares. A snippet may leave a variable unused, and a block as "...".
 func TestTheManualsSnippetsCompile(t *testing.T) {
-	source, snippet := readPage(t, "testdata/prelude.go"), regexp.MustCompile("(?ms)^```go\n(.*?)^```$")
+	source := readPage(t, "testdata/prelude.go")
+	snippet := regexp.MustCompile("(?ms)^```go\n(.*?)^```$")
 	for _, page := range manual(t) {
-		text, signature := readPage(t, page), "func _() error"
+		text := readPage(t, page)
+		signature := "func _() error"
 		if filepath.Base(page) == "testing.md" {
 			signature = "func _(t *testing.T) error"
 		}
 		for _, at := range snippet.FindAllStringSubmatchIndex(text, -1) {
-			body, line := strings.ReplaceAll(text[at[2]:at[3]], "{ ... }", "{}"), 1+strings.Count(text[:at[2]], "\n")
+			body := strings.ReplaceAll(text[at[2]:at[3]], "{ ... }", "{}")
+			line := 1 + strings.Count(text[:at[2]], "\n")
 			source += fmt.Sprintf("\n%s {\n//line %s:%d\n%sreturn nil\n}\n", signature, page, line, body)
 		}
 	}
@@ -74,7 +78,8 @@ func importerFor(t *testing.T, files *token.FileSet, file *ast.File) types.Impor
 }
 
 func TestLinksLeadSomewhere(t *testing.T) {
-	link, heading := regexp.MustCompile(`\]\(([\w./-]*)(?:#([\w-]+))?\)`), regexp.MustCompile(`(?m)^#+ (.*)$`)
+	link := regexp.MustCompile(`\]\(([\w./-]*)(?:#([\w-]+))?\)`)
+	heading := regexp.MustCompile(`(?m)^#+ (.*)$`)
 	code := regexp.MustCompile("(?s)```.*?```|`[^`]*`")
 	anchor := strings.NewReplacer(" ", "-", "`", "", "'", "", ",", "", ":", "")
 	for _, page := range append(manual(t), "../README.md") {

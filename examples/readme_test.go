@@ -26,7 +26,8 @@ func TestTheReadmeProgram(t *testing.T) {
 	}
 
 	dir := t.TempDir()
-	source, program := filepath.Join(dir, "main.go"), filepath.Join(dir, "main.exe")
+	source := filepath.Join(dir, "main.go")
+	program := filepath.Join(dir, "main.exe")
 	if err := os.WriteFile(source, []byte(blocks["go"][0]), 0o600); err != nil {
 		t.Fatal(err)
 	}

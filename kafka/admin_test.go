@@ -16,7 +16,8 @@ import (
 
 func TestATopicsLife(t *testing.T) {
 	addr, db := kafkatest.Start(t)
-	ctx, admin := deadline(t), kadm.NewClient(newClient(t, addr))
+	ctx := deadline(t)
+	admin := kadm.NewClient(newClient(t, addr))
 	wantSettings := func(want string) {
 		t.Helper()
 		info, err := db.DescribeTopic("t")
@@ -94,7 +95,8 @@ func TestTopicsThatCannotBeCreated(t *testing.T) {
 func TestDeleteRecordsAndSizes(t *testing.T) {
 	addr, db := kafkatest.Start(t)
 	write(t, db, "t", "a=1", "b=2", "c=3")
-	ctx, admin := deadline(t), kadm.NewClient(newClient(t, addr))
+	ctx := deadline(t)
+	admin := kadm.NewClient(newClient(t, addr))
 	for offset, want := range map[int64]error{2: nil, 4: kerr.OffsetOutOfRange} {
 		resp, err := admin.DeleteRecords(ctx, kadm.Offsets{"t": {0: {Topic: "t", At: offset}}})
 		must(t, err)
@@ -142,7 +144,8 @@ func TestIdentitiesOutliveARestart(t *testing.T) {
 	first := identities(false)
 	equal(t, identities(false), first)
 	equal(t, identities(true), first)
-	if dir = t.TempDir(); identities(false) == first {
+	dir = t.TempDir()
+	if identities(false) == first {
 		t.Error("two databases have the same identities")
 	}
 }

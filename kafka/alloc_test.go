@@ -14,7 +14,8 @@ func TestTheListenerDoesNotAllocateForEachRecord(t *testing.T) {
 	const records, most = 2000, 100 // the client's allocations are counted too
 	addr, db := kafkatest.Start(t)
 	write(t, db, "events", "k=first")
-	w, b := dial(t, addr), newBatch(nil, slices.Repeat([]string{"value"}, records)...)
+	w := dial(t, addr)
+	b := newBatch(nil, slices.Repeat([]string{"value"}, records)...)
 	pin := func(name string, request func()) {
 		if fewest := alloctest.Fewest(10, request); fewest > most {
 			t.Errorf("a %s of %d records allocates %v times, want at most %d", name, records, fewest, most)

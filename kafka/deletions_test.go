@@ -43,7 +43,8 @@ func (l compactedLeader) pass(d time.Duration) {
 }
 
 func TestAPullFailsWhereItWouldMissADeletion(t *testing.T) {
-	leader, disk := newCompactedLeader(t, 1), disktest.New()
+	leader := newCompactedLeader(t, 1)
+	disk := disktest.New()
 	write(t, leader.DB, "roles", "ada=admin", "bob=user")
 	must(t, pullOnce(t, openOn(t, disk), leader.addr))
 	leader.delete("ada")
@@ -70,7 +71,8 @@ func TestAPullThatBeganAfterADeletionResumesHalfWay(t *testing.T) {
 	leader.pass(13 * time.Hour)
 
 	disk := disktest.New()
-	standby, cuts := openOn(t, disk), make(chan *disktest.Disk, 1)
+	standby := openOn(t, disk)
+	cuts := make(chan *disktest.Disk, 1)
 	stop := disk.Before(func(disktest.Op, string) error {
 		if info, err := standby.DescribeTopic("roles"); err == nil && info.Partitions[0].End > 0 && len(cuts) == 0 {
 			cuts <- disk.Crash(0, 0)

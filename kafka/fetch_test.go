@@ -24,7 +24,8 @@ func TestEveryStartInASparseTopicReachesTheEnd(t *testing.T) {
 	kept := []int64{0, 5, 90}
 	var pairs []string
 	for i := range int64(100) {
-		if pairs = append(pairs, "gone="); slices.Contains(kept, i) {
+		pairs = append(pairs, "gone=")
+		if slices.Contains(kept, i) {
 			pairs[i] = strconv.FormatInt(i, 10) + "="
 		}
 	}
@@ -111,7 +112,8 @@ func TestAFetchOfNoPartitionsDoesNotWait(t *testing.T) {
 	must(t, w.SetDeadline(time.Now().Add(20*time.Second))) // less than the longest poll
 	for _, topics := range [][]kmsg.FetchRequestTopic{nil, {{Topic: "t"}}} {
 		req := fetchRequest("", 100)
-		req.MaxWaitMillis, req.Topics = 3_600_000, topics
+		req.MaxWaitMillis = 3_600_000
+		req.Topics = topics
 		wantCode(t, ask[*kmsg.FetchResponse](w, req).ErrorCode, nil)
 	}
 }
@@ -124,7 +126,8 @@ func TestAFetchOutsideThePartitionOrOfAFormerTopic(t *testing.T) {
 	id := ask[*kmsg.MetadataResponse](w, &kmsg.MetadataRequest{Version: 12}).Topics[0].TopicID
 	code := func(from int64) int16 {
 		req := fetchRequest("", 100, from)
-		req.Version, req.Topics[0].TopicID = 13, id
+		req.Version = 13
+		req.Topics[0].TopicID = id
 		return ask[*kmsg.FetchResponse](w, req).Topics[0].Partitions[0].ErrorCode
 	}
 	wantCode(t, code(0), kerr.OffsetOutOfRange)
@@ -154,7 +157,8 @@ func TestOffsetsByTime(t *testing.T) {
 // The listener reads ahead for them, in buffers that it shares between connections.
 func TestClientsWithABacklogGetEveryRecordOnce(t *testing.T) {
 	addr, db := kafkatest.Start(t)
-	pairs, filler := make([]string, 200), noise(10<<10)
+	pairs := make([]string, 200)
+	filler := noise(10 << 10)
 	for i := range pairs {
 		pairs[i] = strconv.Itoa(i) + "=" + filler
 	}

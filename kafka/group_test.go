@@ -34,7 +34,8 @@ func TestAGroupPassesBetweenClientsAndTheProgram(t *testing.T) {
 	if p := info.Partitions[0]; info.Held || !strings.HasPrefix(p.Member, "remote-") || p.Lag != 2 {
 		t.Errorf("the group is described as %+v", info)
 	}
-	if _, err = consumer.New(db, textTopic("t"), &consumer.Options{Group: "g"}); !strings.Contains(fmt.Sprint(err), "Kafka clients") {
+	_, err = consumer.New(db, textTopic("t"), &consumer.Options{Group: "g"})
+	if !strings.Contains(fmt.Sprint(err), "Kafka clients") {
 		t.Errorf("got %v", err)
 	}
 	wantErr(t, err, streambed.ErrInUse)
@@ -106,7 +107,8 @@ func TestCommitsOfOutsiders(t *testing.T) {
 	addr, db := kafkatest.Start(t)
 	ctx := deadline(t)
 	write(t, db, "t", "a=1", "b=2")
-	w, admin := dial(t, addr), kadm.NewClient(newClient(t, addr))
+	w := dial(t, addr)
+	admin := kadm.NewClient(newClient(t, addr))
 	wantCode(t, w.commit("", -1, 2), nil)
 	wantCode(t, w.commit("", -1, 3), kerr.OffsetOutOfRange)
 	wantCode(t, w.commit("former", 4, 1), kerr.UnknownMemberID)
@@ -188,7 +190,8 @@ func TestClientsAreToldToWaitForADeletion(t *testing.T) {
 		db := openOn(t, disk)
 		write(t, db, "t", "a=1")
 		addr := kafkatest.Serve(t, db, nil)
-		admin, w := dial(t, addr), dial(t, addr)
+		admin := dial(t, addr)
+		w := dial(t, addr)
 		wantCode(t, w.commit("", -1, 1), nil)
 		hold := disk.HoldSyncs()
 		t.Cleanup(hold.Release)

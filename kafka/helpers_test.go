@@ -133,7 +133,8 @@ func receive[R kmsg.Response](w wire, resp R) R {
 	_, err := io.ReadFull(w, body)
 	must(w.t, err)
 	equal(w.t, binary.BigEndian.Uint32(body), 7)
-	if body = body[4:]; resp.IsFlexible() && resp.Key() != kmsg.ApiVersions.Int16() {
+	body = body[4:]
+	if resp.IsFlexible() && resp.Key() != kmsg.ApiVersions.Int16() {
 		body = body[1:]
 	}
 	must(w.t, resp.ReadFrom(body))
@@ -187,10 +188,15 @@ func (w wire) produce(topic string, b []byte) kmsg.ProduceResponseTopicPartition
 
 func fetchRequest(topic string, maxBytes int32, offsets ...int64) *kmsg.FetchRequest {
 	req := kmsg.NewPtrFetchRequest()
-	req.Version, req.MinBytes, req.MaxBytes, req.Topics = 12, 1, maxBytes, []kmsg.FetchRequestTopic{{Topic: topic}}
+	req.Version = 12
+	req.MinBytes = 1
+	req.MaxBytes = maxBytes
+	req.Topics = []kmsg.FetchRequestTopic{{Topic: topic}}
 	for i, offset := range offsets {
 		p := kmsg.NewFetchRequestTopicPartition()
-		p.Partition, p.FetchOffset, p.PartitionMaxBytes = int32(i), offset, maxBytes
+		p.Partition = int32(i)
+		p.FetchOffset = offset
+		p.PartitionMaxBytes = maxBytes
 		req.Topics[0].Partitions = append(req.Topics[0].Partitions, p)
 	}
 	return req

@@ -102,7 +102,9 @@ func TestAMirrorWorksOverASlowLink(t *testing.T) {
 	for name, session := range map[string]mirror.Session{"pull": mirror.Pull, "push": mirror.Push} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				db, l, noise := streambedtest.Open(t), newLink(), make([]byte, 100_000)
+				db := streambedtest.Open(t)
+				l := newLink()
+				noise := make([]byte, 100_000)
 				l.perByte = 30 * time.Second / time.Duration(len(noise))
 				_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
 				write(t, db, "t", "k="+string(noise))
@@ -123,7 +125,8 @@ func TestAMirrorWorksOverASlowLink(t *testing.T) {
 func TestPullChecksItsSourceOnEveryNewConnection(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := disktest.New()
-		leader, standby := openOn(t, disk), streambedtest.Open(t)
+		leader := openOn(t, disk)
+		standby := streambedtest.Open(t)
 		write(t, leader, "t", "a=1")
 		restored := openOn(t, disk.Crash(1, 100))
 		write(t, leader, "t", "b=2")
@@ -131,9 +134,12 @@ func TestPullChecksItsSourceOnEveryNewConnection(t *testing.T) {
 
 		// The source is replaced between two fetches, so the second finds its connection reset.
 		var now atomic.Pointer[link]
-		before, after, fetches := newLink(), newLink().serve(t, restored), 0
+		before := newLink()
+		after := newLink().serve(t, restored)
+		fetches := 0
 		before.fetching = func(conn net.Conn) {
-			if fetches++; fetches == 2 {
+			fetches++
+			if fetches == 2 {
 				now.Store(after)
 				_ = conn.Close()
 			}
@@ -146,7 +152,9 @@ func TestPullChecksItsSourceOnEveryNewConnection(t *testing.T) {
 
 func TestPushCommitsNoProgressForAbortedRecords(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		db, l, c := streambedtest.Open(t), newLink(), &cluster{commits: make(chan ledger, 10)}
+		db := streambedtest.Open(t)
+		l := newLink()
+		c := &cluster{commits: make(chan ledger, 10)}
 		c.serve(t, l)
 		write(t, db, "t", "a=1")
 		write(t, db, "u", "a=1")
@@ -238,14 +246,16 @@ func (c *cluster) answer(req kmsg.Request) kmsg.Response {
 	case *kmsg.FindCoordinatorRequest:
 		return &kmsg.FindCoordinatorResponse{Host: "link", Port: 1}
 	case *kmsg.InitProducerIDRequest:
-		c.epoch, c.open = c.epoch+1, c.committed
+		c.epoch++
+		c.open = c.committed
 		return &kmsg.InitProducerIDResponse{ErrorCode: c.initCode, ProducerEpoch: c.epoch}
 	case *kmsg.ProduceRequest:
 		resp := &kmsg.ProduceResponse{}
 		for _, t := range req.Topics {
 			var answer kmsg.ProduceResponseTopicPartition
 			if t.Topic == "u" && c.forgets.Swap(false) {
-				answer.ErrorCode, answer.LogStartOffset = kerr.UnknownProducerID.Code, 2
+				answer.ErrorCode = kerr.UnknownProducerID.Code
+				answer.LogStartOffset = 2
 			} else {
 				c.open.records[t.Topic[0]-'t']++
 			}
@@ -261,7 +271,8 @@ func (c *cluster) answer(req kmsg.Request) kmsg.Response {
 			c.open.progress[t.Topic[0]-'t'] = t.Partitions[0].Offset
 		}
 	case *kmsg.EndTxnRequest:
-		if c.committed = c.open; c.commits != nil {
+		c.committed = c.open
+		if c.commits != nil {
 			c.commits <- c.committed
 		}
 	}

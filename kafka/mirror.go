@@ -119,7 +119,8 @@ func runMirror(ctx context.Context, db *streambed.DB, cluster Cluster, opts *Mir
 	if m.Client, err = cluster.clientOptions(); err != nil {
 		return err
 	}
-	if m.Report = func(map[string]int64, error) {}; opts.OnStatus != nil {
+	m.Report = func(map[string]int64, error) {}
+	if opts.OnStatus != nil {
 		m.Report = func(lag map[string]int64, err error) { opts.OnStatus(MirrorStatus{Lag: lag, Err: err}) }
 	}
 	return m.Run(ctx, session)

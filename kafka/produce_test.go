@@ -54,7 +54,11 @@ func TestEveryCompressionKeepsNullApartFromEmpty(t *testing.T) {
 }
 
 func numbered(epoch int16, first int32, values ...string) []byte {
-	return newBatch(func(b *kmsg.RecordBatch) { b.ProducerID, b.ProducerEpoch, b.FirstSequence = 42, epoch, first }, values...)
+	return newBatch(func(b *kmsg.RecordBatch) {
+		b.ProducerID = 42
+		b.ProducerEpoch = epoch
+		b.FirstSequence = first
+	}, values...)
 }
 
 func openOn(t *testing.T, disk *disktest.Disk) *streambed.DB {
@@ -107,7 +111,8 @@ func TestNothingIsAcknowledgedOrServedBeforeItIsDurable(t *testing.T) {
 	db := openOn(t, disk)
 	must(t, db.CreateTopic(t.Context(), "t", streambed.TopicConfig{}))
 	addr := kafkatest.Serve(t, db, nil)
-	writer, reader := dial(t, addr), dial(t, addr)
+	writer := dial(t, addr)
+	reader := dial(t, addr)
 	hold := disk.HoldSyncs()
 	disk.Inject(disktest.Fault{Ops: disktest.Sync, Suffix: disktest.WAL, Err: syscall.EIO})
 	requests := []kmsg.Request{produceRequest("t", numbered(0, 0, "a")), produceRequest("t", numbered(0, 0, "a"))}
@@ -137,7 +142,10 @@ func TestABadBatchCostsOnlyItsPartition(t *testing.T) {
 		{flipped, kerr.CorruptMessage},
 		{newBatch(nil, "small", strings.Repeat("x", 1000)), kerr.MessageTooLarge},
 		{newBatch(func(b *kmsg.RecordBatch) { b.LastOffsetDelta = 5 }, "a"), kerr.InvalidRecord},
-		{newBatch(func(b *kmsg.RecordBatch) { b.NumRecords, b.LastOffsetDelta = 2, 1 }, "a long enough value"), kerr.InvalidRecord},
+		{newBatch(func(b *kmsg.RecordBatch) {
+			b.NumRecords = 2
+			b.LastOffsetDelta = 1
+		}, "a long enough value"), kerr.InvalidRecord},
 		{newBatch(func(b *kmsg.RecordBatch) { b.Attributes |= 0x10 }, "a"), kerr.TransactionalIDAuthorizationFailed},
 		{append(newBatch(nil, "a"), newBatch(nil, "b")...), kerr.InvalidRecord},
 		{nil, kerr.InvalidRecord},
@@ -166,9 +174,13 @@ func TestABadBatchCostsOnlyItsPartition(t *testing.T) {
 func TestAClientsBatchIsIndexed(t *testing.T) {
 	addr, db := kafkatest.Start(t)
 	must(t, db.CreateTopic(t.Context(), "t", streambed.TopicConfig{IndexKeys: true}))
-	w, long := dial(t, addr), strings.Repeat("x", 500)
+	w := dial(t, addr)
+	long := strings.Repeat("x", 500)
 	wantCode(t, w.produce("t", newBatch(func(b *kmsg.RecordBatch) { b.MaxTimestamp = -1 }, long, long)).ErrorCode, nil)
-	wantCode(t, w.produce("t", newBatch(func(b *kmsg.RecordBatch) { b.FirstOffset, b.PartitionLeaderEpoch = 9, 5 }, long, "last")).ErrorCode, nil)
+	wantCode(t, w.produce("t", newBatch(func(b *kmsg.RecordBatch) {
+		b.FirstOffset = 9
+		b.PartitionLeaderEpoch = 5
+	}, long, "last")).ErrorCode, nil)
 	latest, _, err := textTopic("t").Latest(t.Context(), db, "k")
 	must(t, err)
 	equal(t, fmt.Sprint(latest.Offset, latest.Value), "3last")
@@ -182,7 +194,8 @@ func TestUnacknowledgedWritesGetNoResponse(t *testing.T) {
 	for _, topic := range []string{"t", "missing"} {
 		req := produceRequest(topic, newBatch(nil, "a"))
 		req.Acks = 0
-		if w.send(req); topic == "t" {
+		w.send(req)
+		if topic == "t" {
 			equal(t, ask[*kmsg.FetchResponse](w, fetchRequest("t", 100, 1)).Topics[0].Partitions[0].HighWatermark, 1)
 		}
 	}

@@ -89,10 +89,13 @@ func TestAStandbyIsTheSameAndTakesOver(t *testing.T) {
 func TestPullingIsExactlyOnceThroughPowerCuts(t *testing.T) {
 	addr, leader := kafkatest.Start(t)
 	must(t, leader.CreateTopic(t.Context(), "t", streambed.TopicConfig{Partitions: 4}))
-	disk, random := disktest.New(), rand.New(rand.NewPCG(1, 2))
+	disk := disktest.New()
+	random := rand.New(rand.NewPCG(1, 2))
 	for round := range uint64(20) {
 		write(t, leader, "t", fmt.Sprint(round, "=a"), fmt.Sprint(round+100, "=b"))
-		running, standby, left := disk, openOn(t, disk), make(chan *disktest.Disk, 1)
+		running := disk
+		standby := openOn(t, disk)
+		left := make(chan *disktest.Disk, 1)
 		var operations atomic.Int64
 		cutAt := 1 + random.Int64N(4)
 		stop := running.Before(func(disktest.Op, string) error {
@@ -135,7 +138,8 @@ func TestASourceThatIsNoLongerTheSame(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			disk := disktest.New()
-			leader, standby := openOn(t, disk), streambedtest.Open(t)
+			leader := openOn(t, disk)
+			standby := streambedtest.Open(t)
 			addr := kafkatest.Serve(t, leader, nil)
 			write(t, leader, "t", "a=1")
 			backup := openOn(t, disk.Crash(1, 100))
@@ -143,7 +147,8 @@ func TestASourceThatIsNoLongerTheSame(t *testing.T) {
 			must(t, pullOnce(t, standby, addr))
 
 			err := pullOnce(t, standby, kafkatest.Serve(t, c.change(t, leader, backup), nil))
-			if wantErr(t, err, c.want); !strings.Contains(err.Error(), c.says) {
+			wantErr(t, err, c.want)
+			if !strings.Contains(err.Error(), c.says) {
 				t.Errorf("got %v", err)
 			}
 			equal(t, stored(t, standby, "t"), "0:1 1:2")
@@ -152,7 +157,8 @@ func TestASourceThatIsNoLongerTheSame(t *testing.T) {
 }
 
 func TestPullOutlastsAnOutageAndFindsNewTopics(t *testing.T) {
-	leader, standby := streambedtest.Open(t), streambedtest.Open(t)
+	leader := streambedtest.Open(t)
+	standby := streambedtest.Open(t)
 	write(t, leader, "t", "a=1")
 	ctx := deadline(t)
 	serve := func(addr string) (_ string, stop func()) {
@@ -164,7 +170,8 @@ func TestPullOutlastsAnOutageAndFindsNewTopics(t *testing.T) {
 		return listener.Addr().String(), func() { cancel(); must(t, <-outcome) }
 	}
 	addr, stop := serve("127.0.0.1:0")
-	statuses, outcome := make(chan kafka.MirrorStatus, 1000), make(chan error, 1)
+	statuses := make(chan kafka.MirrorStatus, 1000)
+	outcome := make(chan error, 1)
 	go func() {
 		outcome <- kafka.Pull(ctx, standby, at(addr), &kafka.MirrorOptions{OnStatus: func(s kafka.MirrorStatus) { statuses <- s }})
 	}()
@@ -197,7 +204,8 @@ func TestPullOutlastsAnOutageAndFindsNewTopics(t *testing.T) {
 
 func TestACopyWithMorePartitionsThanItsSource(t *testing.T) {
 	disk := disktest.New()
-	leader, standby := openOn(t, disk), streambedtest.Open(t)
+	leader := openOn(t, disk)
+	standby := streambedtest.Open(t)
 	addr := kafkatest.Serve(t, leader, nil)
 	write(t, leader, "t", "a=1")
 	backup := openOn(t, disk.Crash(1, 100))
@@ -208,7 +216,8 @@ func TestACopyWithMorePartitionsThanItsSource(t *testing.T) {
 	equal(t, contents(t, standby), contents(t, leader))
 
 	err := pullOnce(t, standby, kafkatest.Serve(t, backup, nil))
-	if wantErr(t, err, streambed.ErrConflict); !strings.Contains(err.Error(), "more partitions") {
+	wantErr(t, err, streambed.ErrConflict)
+	if !strings.Contains(err.Error(), "more partitions") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -231,7 +240,8 @@ func TestPullKeepsTimesOfAnyYear(t *testing.T) {
 
 func TestAPromotedStandbyStaysWritable(t *testing.T) {
 	addr, leader := kafkatest.Start(t)
-	standby, ctx := streambedtest.Open(t), deadline(t)
+	standby := streambedtest.Open(t)
+	ctx := deadline(t)
 	must(t, leader.CreateTopic(ctx, "empty", streambed.TopicConfig{}))
 	write(t, leader, "full", "a=1")
 	must(t, pullOnce(t, standby, addr))
@@ -281,7 +291,8 @@ func TestMirrorsThatCannotWork(t *testing.T) {
 	write(t, leader, "t", "a=1")
 	serverTLS, clientTLS := certificates()
 	addr := kafkatest.Serve(t, leader, &kafka.Options{TLS: serverTLS, Users: map[string]string{"ada": "secret"}})
-	standby, once := streambedtest.Open(t), &kafka.MirrorOptions{Once: true}
+	standby := streambedtest.Open(t)
+	once := &kafka.MirrorOptions{Once: true}
 	good := kafka.Cluster{Brokers: []string{addr}, TLS: clientTLS, User: "ada", Password: "secret"}
 	wrong := good
 	wrong.Password = "guess"

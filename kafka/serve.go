@@ -91,7 +91,8 @@ func (o *Options) resolve(listening net.Addr) (c broker.Config, err error) {
 			return c, errs.New(errs.Invalid, "%q is no address to advertise; give the host:port by which clients reach %s",
 				o.Advertise, listening)
 		}
-		c.Host, c.Port = host, int32(port)
+		c.Host = host
+		c.Port = int32(port)
 	}
 	return c, topiclog.Validate("default", c.Defaults)
 }

@@ -73,7 +73,8 @@ func (elsewhere) Close() error              { return nil }
 func TestAnOpenAddressNeedsProtection(t *testing.T) {
 	_, db := kafkatest.Start(t)
 	serverTLS, _ := certificates()
-	mutual, users := serverTLS.Clone(), map[string]string{"ada": "secret"}
+	mutual := serverTLS.Clone()
+	users := map[string]string{"ada": "secret"}
 	mutual.ClientAuth = tls.RequireAndVerifyClientCert
 	for _, opts := range []*kafka.Options{
 		nil, {TLS: serverTLS}, {Users: users}, {TLS: &tls.Config{}, Users: users},
@@ -93,7 +94,8 @@ func TestClosingTheDatabaseEndsEveryConnection(t *testing.T) {
 	must(t, err)
 	outcome := make(chan error)
 	go func() { outcome <- kafka.Serve(t.Context(), db, listener, nil) }()
-	w, req := dial(t, listener.Addr().String()), fetchRequest("t", 100, 1)
+	w := dial(t, listener.Addr().String())
+	req := fetchRequest("t", 100, 1)
 	ask[*kmsg.FetchResponse](w, req)
 	req.MaxWaitMillis = 3_600_000
 	w.send(req)

@@ -105,7 +105,9 @@ func stored(t testing.TB, db *streambed.DB) (n int64) {
 
 // stall holds up every commit, as a slow disk would, until resume is called.
 func stall(t testing.TB, db *streambed.DB) (resume func()) {
-	entered, resumed, done := make(chan struct{}), make(chan struct{}), make(chan error)
+	entered := make(chan struct{})
+	resumed := make(chan struct{})
+	done := make(chan error)
 	withdrawn := errors.New("the stalling commit writes nothing")
 	go func() {
 		done <- access.Engine(db).Store().Commit(context.Background(), store.Funcs{OnCheck: func(*store.Writer) error {

@@ -97,7 +97,8 @@ func (p *Producer[K, V]) SendBatch(ctx context.Context, messages ...streambed.Me
 	if err != nil || f == nil {
 		return nil, err
 	}
-	if <-f.done; f.err != nil {
+	<-f.done
+	if f.err != nil {
 		return nil, f.err
 	}
 	positions := make([]streambed.Position, len(slots))

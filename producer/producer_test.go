@@ -213,7 +213,8 @@ func TestOrderAndReceiptsUnderManyGoroutines(t *testing.T) {
 			for i := range each {
 				var err error
 				m := message{Key: fmt.Sprint(w, i), Value: strings.Repeat("v", random.IntN(800))}
-				if receipts[w][i], err = p.Enqueue(t.Context(), m); err == nil && random.IntN(200) == 0 {
+				receipts[w][i], err = p.Enqueue(t.Context(), m)
+				if err == nil && random.IntN(200) == 0 {
 					err = p.Flush(t.Context())
 				}
 				if err != nil {
@@ -275,7 +276,8 @@ func TestEnqueueDoesNotAllocate(t *testing.T) {
 	db := streambedtest.Open(t)
 	p := newProducer(t, db, events(8), nil)
 	stall(t, db) // so that the commits' own allocations are not counted
-	ctx, m := t.Context(), message{Key: "key", Value: strings.Repeat("v", 100)}
+	ctx := t.Context()
+	m := message{Key: "key", Value: strings.Repeat("v", 100)}
 	equal(t, alloctest.Fewest(20, func() {
 		for range 10 {
 			_, err := p.Enqueue(ctx, m)
@@ -286,7 +288,8 @@ func TestEnqueueDoesNotAllocate(t *testing.T) {
 
 func TestSendAllocatesOnlyItsCommit(t *testing.T) {
 	p := newProducer(t, streambedtest.Open(t), events(8), nil)
-	ctx, value := t.Context(), strings.Repeat("v", 100)
+	ctx := t.Context()
+	value := strings.Repeat("v", 100)
 	fewest := alloctest.Fewest(200, func() {
 		_, err := p.Send(ctx, "key", value)
 		check(t, err)

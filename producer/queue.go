@@ -174,7 +174,8 @@ func (q *queue) lockWithRoom(ctx context.Context, weight int64) error {
 			err = ctx.Err()
 		}
 	}
-	if q.mu.inLine--; err != nil {
+	q.mu.inLine--
+	if err != nil {
 		q.mu.Unlock()
 	}
 	return err
@@ -211,7 +212,9 @@ var errPanicked = errors.New("streambed: a commit of this producer panicked; mak
 func (q *queue) land(f *flight) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.mu.failure, q.mu.flying, q.mu.used = f.err, false, q.mu.used-f.weight
+	q.mu.failure = f.err
+	q.mu.flying = false
+	q.mu.used -= f.weight
 	close(f.done)
 	q.freed.Notify()
 	if len(q.mu.flights) > 0 || q.mu.closed {
@@ -236,7 +239,8 @@ func (q *queue) take() *flight {
 		q.mu.Lock()
 		if flights := q.mu.flights; len(flights) > 0 && !q.mu.flying {
 			f := flights[0]
-			q.mu.flights, q.mu.flying = slices.Delete(flights, 0, 1), true
+			q.mu.flights = slices.Delete(flights, 0, 1)
+			q.mu.flying = true
 			q.mu.Unlock()
 			return f
 		}
@@ -251,7 +255,8 @@ func (q *queue) take() *flight {
 
 func (q *queue) flush(ctx context.Context) error {
 	q.mu.Lock()
-	f, err := q.mu.newest, q.errLocked()
+	f := q.mu.newest
+	err := q.errLocked()
 	q.mu.Unlock()
 	if err != nil || f == nil {
 		return err

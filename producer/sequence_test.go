@@ -131,7 +131,8 @@ func TestALoadThatIsRepeatedAfterAnyCrashIsWrittenOnce(t *testing.T) {
 	}
 	load := func(p *textProducer) {
 		for i, line := range lines {
-			if numbered(t, p, int64(i+1), line); i%2 == 1 {
+			numbered(t, p, int64(i+1), line)
+			if i%2 == 1 {
 				check(t, p.Flush(t.Context()))
 			}
 		}
@@ -197,7 +198,8 @@ func TestARecreatedTopicHasNoNumbers(t *testing.T) {
 
 func TestNumbersThatAreRefused(t *testing.T) {
 	db := streambedtest.Open(t)
-	named, unnamed := newProducer(t, db, events(1), loader), newProducer(t, db, events(1), nil)
+	named := newProducer(t, db, events(1), loader)
+	unnamed := newProducer(t, db, events(1), nil)
 	for _, number := range []int64{-1, 0, 1<<62 + 1} {
 		_, err := named.EnqueueNumbered(t.Context(), number, message{})
 		wantError(t, err, streambed.ErrInvalid, "from 1")

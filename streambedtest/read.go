@@ -86,7 +86,8 @@ func Rows[K, V any](d *Driver, table interface {
 	var rows []streams.Row[K, V]
 	var failure error
 	for row, err := range table.All(d.app) {
-		if failure = err; err != nil {
+		failure = err
+		if err != nil {
 			break // a failure inside the loop would not be reported at the caller's line
 		}
 		rows = append(rows, row)

@@ -71,7 +71,8 @@ func TestClockCallsWhatIsDueInOrder(t *testing.T) {
 		by   time.Duration
 		want string
 	}{{0, ""}, {1, "ab"}, {2, "abc"}, {1, "abcd"}, {100, "abcd"}} {
-		if clock.Advance(step.by); calls != step.want {
+		clock.Advance(step.by)
+		if calls != step.want {
 			t.Fatalf("at %v the calls are %q, want %q", clock.Now().Sub(epoch), calls, step.want)
 		}
 	}

@@ -27,7 +27,8 @@ func TestStepsDoNotAllocateForEachRecord(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			db, topology := streambedtest.Open(t), streams.New("app")
+			db := streambedtest.Open(t)
+			topology := streams.New("app")
 			send(t, db, lookup, messages[:keys]...)
 			send(t, db, input, messages...)
 			declare(topology)

@@ -23,9 +23,12 @@ func brutePair(side int, own, other string) string {
 func TestStreamJoinsEqualBruteForce(t *testing.T) {
 	propEachSeed(t, func(t *testing.T, random *rand.Rand) {
 		in := propGenerate(random, 2, 4, 200)
-		before, after, grace := random.Int64N(30), random.Int64N(30), random.Int64N(25)
+		before := random.Int64N(30)
+		after := random.Int64N(30)
+		grace := random.Int64N(25)
 		got := bruteRun(t, random, in, func(r *propRig) {
-			left, right := r.stream(propLeft), r.stream(propRight)
+			left := r.stream(propLeft)
+			right := r.stream(propRight)
 			within := streams.Within(propMillis(before), propMillis(after), propMillis(grace))
 			observe := func(kind string, joined streams.KStream[string, string]) {
 				propStream(r, kind, joined)
@@ -86,9 +89,11 @@ func bruteJoinStreams(order []propRecord, outer [2]bool, before, after, grace in
 
 func TestVersionedJoinsEqualBruteForce(t *testing.T) {
 	propEachSeed(t, func(t *testing.T, random *rand.Rand) {
-		in, history := propGenerate(random, 2, 4, 300), random.Int64N(70)
+		in := propGenerate(random, 2, 4, 300)
+		history := random.Int64N(70)
 		got := bruteRun(t, random, in, func(r *propRig) {
-			left, table := r.stream(propLeft), streams.VersionedTable(r.Topology, propTopics[propRight], propMillis(history))
+			left := r.stream(propLeft)
+			table := streams.VersionedTable(r.Topology, propTopics[propRight], propMillis(history))
 			propStream(r, "inner", streams.JoinTable(left, table, pair))
 			propStream(r, "left", streams.LeftJoinTable(left, table, propLeftPair))
 		})
@@ -97,14 +102,16 @@ func TestVersionedJoinsEqualBruteForce(t *testing.T) {
 		horizon := -history
 		for _, r := range bruteOrder(in, bruteAsStreams) {
 			if r.side == propRight && !r.NoKey && r.at >= horizon {
-				versions, horizon = append(versions, r), max(horizon, r.at-history)
+				versions = append(versions, r)
+				horizon = max(horizon, r.at-history)
 			}
 			if r.side == propRight || r.Tombstone {
 				continue
 			}
 			row, found := bruteVersion(versions, r, horizon)
 			out := r.output(r.name(), propLeftPair(r.Key, r.Value, row, found), r.at)
-			if left = append(left, out); found {
+			left = append(left, out)
+			if found {
 				inner = append(inner, out)
 			}
 		}
@@ -127,7 +134,8 @@ func TestTableJoinsEqualBruteForce(t *testing.T) {
 	propEachSeed(t, func(t *testing.T, random *rand.Rand) {
 		in := propGenerate(random, 2, 16, 40)
 		got := bruteRun(t, random, in, func(r *propRig) {
-			left, right := r.table(propLeft), r.table(propRight)
+			left := r.table(propLeft)
+			right := r.table(propRight)
 			propTable(r, "inner", streams.JoinTables(left, right, "inner", pair))
 			propTable(r, "left", streams.LeftJoinTables(left, right, "left-outer", propLeftPair))
 			propTable(r, "outer", streams.OuterJoinTables(left, right, "outer", propOuterPair))
@@ -157,13 +165,15 @@ func bruteJoinTables(order []propRecord, outer [2]bool, partner func(key, left s
 		if _, exists := tables[r.side][r.Key]; r.NoKey || r.Tombstone && !exists {
 			continue
 		}
-		if tables[r.side][r.Key] = (bruteRow{r.Value, r.at}); r.Tombstone {
+		tables[r.side][r.Key] = (bruteRow{r.Value, r.at})
+		if r.Tombstone {
 			delete(tables[r.side], r.Key)
 		}
 		previous := rows
 		rows = map[string]string{}
 		for n := range propKeys {
-			key, value := propKey(n), propNone
+			key := propKey(n)
+			value := propNone
 			left, hasLeft := tables[propLeft][key]
 			other, names := partner(key, left.value)
 			if !names {

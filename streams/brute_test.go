@@ -28,7 +28,8 @@ func bruteOrder(in propInput, compare func(a, b propRecord) int) (order []propRe
 		}
 		r := slices.MinFunc(heads, compare)
 		id := [2]int{r.side, r.partition}
-		order, queues[id] = append(order, r), queues[id][1:]
+		order = append(order, r)
+		queues[id] = queues[id][1:]
 	}
 }
 

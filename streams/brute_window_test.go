@@ -82,7 +82,8 @@ func bruteCheckWindows(t *testing.T, random *rand.Rand, aggregate func(bruteGrou
 			continue
 		}
 		before := b.now
-		if b.now = max(b.now, r.at); !take(b, r) {
+		b.now = max(b.now, r.at)
+		if !take(b, r) {
 			late = append(late, r.itself())
 		}
 		for w, row := range b.rows {
@@ -103,7 +104,8 @@ func bruteCheckWindows(t *testing.T, random *rand.Rand, aggregate func(bruteGrou
 
 func TestHoppingWindowsEqualBruteForce(t *testing.T) {
 	propEachSeed(t, func(t *testing.T, random *rand.Rand) {
-		advance, grace := 5+random.Int64N(15), random.Int64N(20)
+		advance := 5 + random.Int64N(15)
+		grace := random.Int64N(20)
 		size := advance + random.Int64N(30)
 		open := func(w bruteWindow, now int64) bool { return now < w.end+grace }
 		windows := streams.Hopping(propMillis(size), propMillis(advance), propMillis(grace))
@@ -122,7 +124,8 @@ func TestHoppingWindowsEqualBruteForce(t *testing.T) {
 
 func TestSlidingWindowsEqualBruteForce(t *testing.T) {
 	propEachSeed(t, func(t *testing.T, random *rand.Rand) {
-		difference, grace := 5+random.Int64N(35), random.Int64N(25)
+		difference := 5 + random.Int64N(35)
+		grace := random.Int64N(25)
 		open := func(w bruteWindow, now int64) bool { return now <= w.end+grace }
 		windows := streams.Sliding(propMillis(difference), propMillis(grace))
 		bruteCheckWindows(t, random, bruteAggregate(windows), open, func(b *bruteWindows, r propRecord) bool {
@@ -146,7 +149,8 @@ func TestSessionsEqualBruteForce(t *testing.T) {
 	// The brackets show the order in which sessions were merged.
 	merge := func(_, earlier, later string) string { return "(" + earlier + "|" + later + ")" }
 	propEachSeed(t, func(t *testing.T, random *rand.Rand) {
-		gap, grace := 8+random.Int64N(20), random.Int64N(35)
+		gap := 8 + random.Int64N(20)
+		grace := random.Int64N(35)
 		open := func(w bruteWindow, now int64) bool { return now <= w.end+gap+grace }
 		aggregate := func(g bruteGrouped) bruteWindowed {
 			return streams.AggregateSessions(streams.Sessions(g, propMillis(gap), propMillis(grace)), "windows", propAppend[string], merge)
@@ -156,9 +160,12 @@ func TestSessionsEqualBruteForce(t *testing.T) {
 				return w.key != r.Key || !open(w, b.now) || r.at < w.start-gap || w.end+gap < r.at
 			})
 			slices.SortFunc(near, func(v, w bruteWindow) int { return cmp.Compare(v.start, w.start) })
-			merged, value := bruteWindow{r.Key, r.at, r.at}, ""
+			merged := bruteWindow{r.Key, r.at, r.at}
+			value := ""
 			for i, w := range near {
-				if merged.start, merged.end = min(merged.start, w.start), max(merged.end, w.end); i == 0 {
+				merged.start = min(merged.start, w.start)
+				merged.end = max(merged.end, w.end)
+				if i == 0 {
 					value = b.rows[w].value
 				} else {
 					value = merge(r.Key, value, b.rows[w].value)

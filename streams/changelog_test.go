@@ -63,7 +63,8 @@ func TestAReplacedChangelogKeepsItsReadersSettings(t *testing.T) {
 }
 
 func TestPlainStoreIsRebuiltElsewhere(t *testing.T) {
-	db, topology := streambedtest.Open(t), streams.New("app")
+	db := streambedtest.Open(t)
+	topology := streams.New("app")
 	byNumber := streams.SelectKey(streams.From(topology, input), func(key, _ string) int64 { return millisIn(key).UnixMilli() })
 	table := streams.AggregateOrDelete(byNumber.GroupByKey(), "joined",
 		func(_ int64, value, all string) (string, bool) { return all + value, value != "delete" }, streams.Changelog())

@@ -62,7 +62,8 @@ func (s *steppedDB) write(records int) {
 // counter starts an application that counts by the minute, and returns how to ask for its
 // total. It reads through a topic of its own, which keeps the timestamps.
 func (s *steppedDB) counter(name string) (total func() int64) {
-	topology, through := streams.New(name), topic[string, string](name+"-through", 1)
+	topology := streams.New(name)
+	through := topic[string, string](name+"-through", 1)
 	streams.From(topology, steppedInput).To(through)
 	counts := streams.Window(streams.From(topology, through).GroupByKey(), streams.Tumbling(time.Minute, 0)).Count("counts")
 	app := start(s, s.db, topology, &streams.Options{AdvanceIdleAfter: time.Minute})
@@ -143,7 +144,8 @@ func TestWindowsRecoverWhenTheClockDoes(t *testing.T) {
 func TestAnOpenWhoseClockIsBehindReopensNoWindow(t *testing.T) {
 	for step, writes := range map[time.Duration]int{2 * time.Hour: 1, 60 * aYear: 0} {
 		onMachine(t, step.String(), func(s *steppedDB) {
-			began, live := s.Now(), s.counter("live")
+			began := s.Now()
+			live := s.counter("live")
 			s.write(1)
 			<-time.After(2 * time.Hour)
 			s.write(1)

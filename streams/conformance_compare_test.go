@@ -27,7 +27,8 @@ func TestRecordedOutputsAreComparedStrictly(t *testing.T) {
 		{recorded, "-=x", ""},
 		{"", "", ""},
 	} {
-		want, ignored := ruleParse("in k=v > "+recorded+"\nin k=v"), "end"
+		want := ruleParse("in k=v > " + recorded + "\nin k=v")
+		ignored := "end"
 		got := ruleParse("in k=v > " + c.first + "\nin k=v > " + c.second).Output
 		for name, f := range files {
 			f.IgnoreKey = &ignored

@@ -45,7 +45,9 @@ func confPlay(t *testing.T, mode confMode, f confFile) [][]confRecord {
 		steps = max(steps, len(c.Input))
 	}
 	disk := disktest.New()
-	db, apps, outputs := openOn(t, disk), make([]*streams.App, len(runs)), make([][]confRecord, len(runs))
+	db := openOn(t, disk)
+	apps := make([]*streams.App, len(runs))
+	outputs := make([][]confRecord, len(runs))
 	for step := range steps {
 		if mode.reopen && step > 0 {
 			confClose(t, db, apps)
@@ -103,7 +105,8 @@ func (c *confRun) send(t *testing.T, db *streambed.DB, r confRecord) {
 
 // confTo writes a stream to a topic whose records are among the run's outputs.
 func confTo[K, V any](c *confRun, name string, s streams.KStream[K, V]) {
-	to, next := topic[K, V](c.prefix+name, c.partitions), make([]int64, c.partitions)
+	to := topic[K, V](c.prefix+name, c.partitions)
+	next := make([]int64, c.partitions)
 	s.To(to)
 	c.drains = append(c.drains, func(t *testing.T, db *streambed.DB) (records []confRecord) {
 		for p := range next {
@@ -119,10 +122,14 @@ func confTo[K, V any](c *confRun, name string, s streams.KStream[K, V]) {
 
 func confOutput[K, V any](name string, r streambed.Record[K, V]) confRecord {
 	out := confRecord{Topic: name, TS: r.Time.UnixMilli()}
-	key, value := fmt.Sprint(r.Key), fmt.Sprint(r.Value)
+	key := fmt.Sprint(r.Key)
+	value := fmt.Sprint(r.Value)
 	if w, ok := any(r.Key).(streams.Windowed[string]); ok {
-		from, to := w.Start.UnixMilli(), w.End.UnixMilli()
-		key, out.Start, out.End = w.Key, &from, &to
+		from := w.Start.UnixMilli()
+		to := w.End.UnixMilli()
+		key = w.Key
+		out.Start = &from
+		out.End = &to
 	}
 	if !r.NoKey {
 		out.Key = &key

@@ -215,7 +215,8 @@ func confInner(k, left, right string) string { return confLeft(k, left, right, t
 // The joins declare no output for a kind that they lack, so such a case fails.
 
 func confStreamJoin(c *confRun) {
-	left, right := c.stream("left"), c.stream("right")
+	left := c.stream("left")
+	right := c.stream("right")
 	within := streams.Within(confMillis(c.Before), confMillis(c.After), confMillis(c.Grace))
 	switch c.Join {
 	case "inner":
@@ -243,7 +244,8 @@ func confVersionedLookup(c *confRun) {
 }
 
 func confGlobalLookup(c *confRun) {
-	left, right := c.stream("left"), streams.GlobalTable(c.topology, c.topic("right"))
+	left := c.stream("left")
+	right := streams.GlobalTable(c.topology, c.topic("right"))
 	switch c.Join {
 	case "inner":
 		confTo(c, "out", streams.JoinTableOn(left, right, confHead, confInner))
@@ -253,7 +255,8 @@ func confGlobalLookup(c *confRun) {
 }
 
 func confTableJoin(c *confRun) {
-	left, right := c.table("left"), c.table("right")
+	left := c.table("left")
+	right := c.table("right")
 	switch c.Join {
 	case "inner":
 		confUpdates(c, streams.JoinTables(left, right, "join", confInner))
@@ -265,7 +268,8 @@ func confTableJoin(c *confRun) {
 }
 
 func confForeignKey(c *confRun) {
-	left, right := c.table("left"), c.table("right")
+	left := c.table("left")
+	right := c.table("right")
 	foreignKey := func(k, v string) (string, bool) { return confHead(k, v), confHead(k, v) != "-" }
 	switch c.Join {
 	case "inner":

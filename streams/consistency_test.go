@@ -25,7 +25,8 @@ func (lowering) Append(dst []byte, v string) ([]byte, error) {
 
 func TestAJoinMeetsTheStoredRowInAnyRound(t *testing.T) {
 	for _, round := range []int{0, 1} {
-		db, topology := streambedtest.Open(t), streams.New("app")
+		db := streambedtest.Open(t)
+		topology := streams.New("app")
 		table := streams.Table(topology, lookup, streams.ValueCodec[string](lowering{codec.String()}))
 		streams.JoinTable(streams.From(topology, input), table, pair).To(output)
 		feed(t, db, lookup, "a=ROW")
@@ -44,7 +45,8 @@ func failOnBad(_, v string) (string, error) {
 
 func TestWhatIsCommittedBeforeAFailureIsWhatForEachSaw(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		db, topology := streambedtest.Open(t), streams.New("app")
+		db := streambedtest.Open(t)
+		topology := streams.New("app")
 		both := streams.From(topology, input).Merge(streams.From(topology, lookup))
 		joined := streams.TryMapValues(both, failOnBad).GroupByKey().Reduce("joined", func(a, v string) string { return a + v }).ToStream()
 		joined.To(output)
@@ -77,7 +79,8 @@ func TestWhatIsCommittedBeforeAFailureIsWhatForEachSaw(t *testing.T) {
 }
 
 func TestASkippedRowCountsAsAbsentFromATableAggregate(t *testing.T) {
-	db, topology := streambedtest.Open(t), streams.New("app")
+	db := streambedtest.Open(t)
+	topology := streams.New("app")
 	times := func(sign int64) func(_, v string, sum int64) int64 {
 		return func(_, v string, sum int64) int64 {
 			if v == "bad" {
@@ -98,7 +101,8 @@ func TestASkippedRowCountsAsAbsentFromATableAggregate(t *testing.T) {
 }
 
 func TestADeadLetterThatIsTooLargeKeepsItsPosition(t *testing.T) {
-	db, topology := streambedtest.Open(t), streams.New("app")
+	db := streambedtest.Open(t)
+	topology := streams.New("app")
 	check(t, db.CreateTopic(t.Context(), "app-dead-letters", streambed.TopicConfig{MaxRecordBytes: 1000}))
 	streams.TryMapValues(streams.From(topology, input), failOnBad).To(output)
 	feed(t, db, input, "a=bad"+strings.Repeat("x", 1000)+" b=good")
@@ -115,8 +119,10 @@ func TestADeadLetterThatIsTooLargeKeepsItsPosition(t *testing.T) {
 func TestAStoreThatGainsAnInputMustNotHaveMissedIt(t *testing.T) {
 	counting := func(merged bool) *streams.Topology {
 		topology := streams.New("app")
-		in, other := streams.From(topology, input), streams.From(topology, lookup)
-		if other.To(output); merged {
+		in := streams.From(topology, input)
+		other := streams.From(topology, lookup)
+		other.To(output)
+		if merged {
 			in = in.Merge(other)
 		}
 		in.GroupByKey().Count("counts")
@@ -135,7 +141,8 @@ func TestAStoreThatGainsAnInputMustNotHaveMissedIt(t *testing.T) {
 }
 
 func TestARebuildNeedsTheOffsets(t *testing.T) {
-	db, topology := streambedtest.Open(t), streams.New("app")
+	db := streambedtest.Open(t)
+	topology := streams.New("app")
 	counts := streams.From(topology, input).GroupByKey().Count("counts", streams.Changelog())
 	changelog := streambed.Topic[string, int64]{Name: "app-counts-changelog", Config: streambed.TopicConfig{Compact: true}}
 	feed(t, db, input, "a=1")
@@ -151,7 +158,8 @@ func TestARebuildNeedsTheOffsets(t *testing.T) {
 
 func TestWallTimersWaitForTheBacklog(t *testing.T) {
 	clock := streambedtest.NewClock(time.Unix(1000, 0))
-	db, topology := streambedtest.Open(t, streambedtest.WithClock(clock)), streams.New("app")
+	db := streambedtest.Open(t, streambedtest.WithClock(clock))
+	topology := streams.New("app")
 	silence := streams.NewTimers[string](topology, "silence", streams.WallTime)
 	streams.Process(streams.From(topology, input), "watch",
 		func(c *streams.Context[string, string], r streambed.Record[string, string]) error {
@@ -172,7 +180,8 @@ func TestWallTimersWaitForTheBacklog(t *testing.T) {
 }
 
 func TestAClosedWindowHasNoSecondFinalResultAfterARestart(t *testing.T) {
-	db, topology := streambedtest.Open(t), streams.New("app")
+	db := streambedtest.Open(t)
+	topology := streams.New("app")
 	counts := streams.Window(streams.From(topology, input).GroupByKey(), streams.Tumbling(10*time.Millisecond, 0)).Count("counts")
 	streams.Map(counts.Final(), func(w streams.Windowed[string], n int64) (string, string) {
 		return w.Key, fmt.Sprint(w.Start.UnixMilli(), ":", n)

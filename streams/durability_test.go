@@ -97,7 +97,8 @@ func gate(in stream) (stream, chan struct{}) {
 
 func TestNothingShowsBeforeItsSync(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		disk, topology := disktest.New(), streams.New("app")
+		disk := disktest.New()
+		topology := streams.New("app")
 		db := openOn(t, disk)
 		in, pass := gate(streams.From(topology, input))
 		counts := in.GroupByKey().Count("counts")
@@ -128,7 +129,8 @@ func TestNothingShowsBeforeItsSync(t *testing.T) {
 }
 
 func TestDiskErrorStopsTheApplication(t *testing.T) {
-	disk, topology := disktest.New(), streams.New("app")
+	disk := disktest.New()
+	topology := streams.New("app")
 	db := openOn(t, disk)
 	in, pass := gate(streams.From(topology, input))
 	counts := in.GroupByKey().Count("counts")

@@ -32,7 +32,8 @@ func stoppedAt(t *testing.T, db *streambed.DB, app *streams.App, step string, of
 func TestPanicStopsAtItsRecord(t *testing.T) {
 	errBoom := errors.New("boom")
 	for _, opts := range []streams.Options{{Tasks: 1}, {Tasks: 4}, {Tasks: 2, MaxRoundRecords: 20}} {
-		db, topology := streambedtest.Open(t), streams.New("app")
+		db := streambedtest.Open(t)
+		topology := streams.New("app")
 		in := streams.From(topology, input)
 		counts := in.GroupByKey().Count("counts")
 		counts.ToStream().To(totals)
@@ -92,7 +93,8 @@ func TestCatchUpDoesNotPassAFailure(t *testing.T) {
 }
 
 func TestUndecodableRecord(t *testing.T) {
-	db, topology := streambedtest.Open(t), streams.New("app")
+	db := streambedtest.Open(t)
+	topology := streams.New("app")
 	streams.From(topology, topic[string, int64]("input", 1)).GroupByKey().Count("counts").ToStream().To(totals)
 	for _, value := range [][]byte{{7: 1}, {7: 2}, []byte("short"), {7: 3}} {
 		send(t, db, topic[string, []byte]("input", 1), streambed.Message[string, []byte]{Key: "a", Value: value, Time: time.UnixMilli(0)})
@@ -115,7 +117,8 @@ func TestTimesOutOfRange(t *testing.T) {
 }
 
 func TestRecordThatTheOutputRefuses(t *testing.T) {
-	db, topology := streambedtest.Open(t), streams.New("app")
+	db := streambedtest.Open(t)
+	topology := streams.New("app")
 	compacted := output
 	compacted.Config.Compact = true
 	streams.From(topology, input).To(compacted)
@@ -126,7 +129,8 @@ func TestRecordThatTheOutputRefuses(t *testing.T) {
 
 func TestGoexitStopsTheApplication(t *testing.T) {
 	for _, tasks := range []int{1, 3} {
-		db, topology := streambedtest.Open(t), streams.New("app")
+		db := streambedtest.Open(t)
+		topology := streams.New("app")
 		streams.From(topology, input).Filter(func(_, _ string) bool { runtime.Goexit(); return true })
 		records, _ := cycle(50)
 		feed(t, db, input, records)

@@ -24,7 +24,8 @@ func TestNoKindOfWindowHasASecondFinalResultAfterACrash(t *testing.T) {
 		"a[11,21)=1@21":               windowed(streams.Sliding(size, 0)),
 		"a[21,21)=1@21":               func(g grouped) counted { return streams.Sessions(g, size, 0).Count("counts", streams.RetainFor(0)) },
 	} {
-		disk, topology := disktest.New(), streams.New("app")
+		disk := disktest.New()
+		topology := streams.New("app")
 		streams.Map(count(streams.From(topology, input).GroupByKey()).Final(), func(w streams.Windowed[string], n int64) (string, int64) {
 			return windowName(w), n
 		}).To(totals)

@@ -96,7 +96,8 @@ func FuzzStoredState(f *testing.F) {
 		}
 	}
 	f.Fuzz(func(t *testing.T, kind uint8, key, value []byte) {
-		db, changes := streambedtest.Open(t), genuine[int(kind)%len(genuine)]
+		db := streambedtest.Open(t)
+		changes := genuine[int(kind)%len(genuine)]
 		send(t, db, fuzzedChangelog, changes...)
 		send(t, db, fuzzedChangelog, storedMessage{Key: key, Value: value})
 		check(t, db.CreateTopic(t.Context(), input.Name, input.Config))
@@ -135,9 +136,11 @@ func FuzzCatalog(f *testing.F) {
 	f.Add(`{"id":3`)
 	f.Add(`null`)
 	f.Fuzz(func(t *testing.T, catalog string) {
-		db, g := streambedtest.Open(t), streams.New("app")
+		db := streambedtest.Open(t)
+		g := streams.New("app")
 		in := streams.From(g, input)
-		once, twice := in.GroupByKey().Count("once"), in.Merge(in).GroupByKey().Count("twice")
+		once := in.GroupByKey().Count("once")
+		twice := in.Merge(in).GroupByKey().Count("twice")
 		check(t, access.Engine(db).Store().Commit(t.Context(), store.Funcs{OnApply: func(w *store.Writer) {
 			w.Set(append(store.Apps.Key(), "app"...), []byte(catalog))
 		}}))

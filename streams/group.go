@@ -126,7 +126,8 @@ func keepsWindows[W, A any](o options, name, kind, words string, keys *keyForm[W
 	// A KeyCodec is for the key inside the window, and has been applied.
 	o.given = slices.DeleteFunc(slices.Clone(o.given), func(given Option) bool { return given.name == keyCodecOption })
 	codecs := keepsTable(o, name, kind, keys, values)
-	o.step.node.Store.Plain, o.step.node.Store.Windows = false, words
+	o.step.node.Store.Plain = false
+	o.step.node.Store.Windows = words
 	return codecs, retain
 }
 

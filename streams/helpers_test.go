@@ -110,7 +110,9 @@ func written[K, V any](t testing.TB, db *streambed.DB, from streambed.Topic[K, V
 	t.Helper()
 	var fields []string
 	for _, r := range scan(t, db, from) {
-		key, value, at := fmt.Sprint(r.Key), fmt.Sprint(r.Value), ""
+		key := fmt.Sprint(r.Key)
+		value := fmt.Sprint(r.Value)
+		at := ""
 		if r.NoKey {
 			key = "-"
 		}

@@ -10,7 +10,8 @@ import (
 
 func TestJoinGoesByCommitOrder(t *testing.T) {
 	for _, round := range []int{0, 1, 2} {
-		db, topology := streambedtest.Open(t), streams.New("app")
+		db := streambedtest.Open(t)
+		topology := streams.New("app")
 		streams.JoinTable(streams.From(topology, input), streams.Table(topology, lookup), pair).To(output)
 		feed(t, db, input, "a=early@9")
 		feed(t, db, lookup, "a=old@5000 b=only@5000 =empty@5000")
@@ -24,12 +25,15 @@ func TestJoinGoesByCommitOrder(t *testing.T) {
 }
 
 func TestJoinNeedsNoCopartitioning(t *testing.T) {
-	db, topology := streambedtest.Open(t), streams.New("app")
-	left, right := topic[string, string]("left", 5), topic[string, string]("right", 3)
+	db := streambedtest.Open(t)
+	topology := streams.New("app")
+	left := topic[string, string]("left", 5)
+	right := topic[string, string]("right", 3)
 	right.Partitioner = func(key []byte, n int) int { return int(key[len(key)-1]) % n }
 	streams.JoinTable(streams.From(topology, left), streams.Table(topology, right), pair).To(output)
 	var records string
-	want, got := map[string]string{}, map[string]string{}
+	want := map[string]string{}
+	got := map[string]string{}
 	for i := range 100 {
 		records += fmt.Sprintf("k%d=%d ", i, i)
 		want[fmt.Sprint("k", i)] = fmt.Sprint(i, "+", i)
@@ -61,7 +65,8 @@ func TestJoinWithATableOfTheSameRecords(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			for _, round := range []int{0, 1} {
-				db, topology := streambedtest.Open(t), streams.New("app")
+				db := streambedtest.Open(t)
+				topology := streams.New("app")
 				records, latest := c.wire(streams.From(topology, input))
 				streams.JoinTable(records, latest, pair).To(output)
 				feed(t, db, input, "a=1 a=2")

@@ -12,7 +12,8 @@ import (
 
 // runOnce puts one record through the steps that build adds, and returns what went wrong.
 func runOnce(t *testing.T, name string, opts *streams.Options, build func(in stream)) error {
-	db, topology := streambedtest.Open(t), streams.New(name)
+	db := streambedtest.Open(t)
+	topology := streams.New(name)
 	build(streams.From(topology, input))
 	feed(t, db, input, "a=1")
 	app, err := streams.Start(t.Context(), db, topology, opts)

@@ -15,7 +15,8 @@ import (
 )
 
 func TestMistakesThatWouldGiveWrongCounts(t *testing.T) {
-	db, in := streambedtest.Open(t), topic[string, string]("in", 1)
+	db := streambedtest.Open(t)
+	in := topic[string, string]("in", 1)
 	counting := func(size time.Duration) (*streams.Topology, streams.KTable[streams.Windowed[string], int64]) {
 		top := streams.New("app")
 		return top, streams.Window(streams.From(top, in).GroupByKey(), streams.Tumbling(size, 0)).Count("counts")

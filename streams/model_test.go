@@ -35,8 +35,10 @@ func (m *model) update(r message) {
 	if r.NoKey {
 		return
 	}
-	if delete(m.regions, r.Key); had {
-		if m.sizes[old]--; r.Tombstone || old != r.Value {
+	delete(m.regions, r.Key)
+	if had {
+		m.sizes[old]--
+		if r.Tombstone || old != r.Value {
 			m.emit("size:", old, m.sizes[old])
 		}
 	}
@@ -80,7 +82,8 @@ func generate(random *rand.Rand, n, partitions int, from int64, values string) (
 			Key: fmt.Sprint("k", random.IntN(150)), Value: fmt.Sprint(values, random.IntN(20)), To: partition.At(p),
 			NoKey: random.IntN(30) == 0, Tombstone: random.IntN(10) == 0, Time: time.UnixMilli(from + int64(i+random.IntN(40))),
 		}
-		sent, queues[p] = append(sent, r), append(queues[p], r)
+		sent = append(sent, r)
+		queues[p] = append(queues[p], r)
 	}
 	for range n {
 		queues = slices.DeleteFunc(queues, func(q []message) bool { return len(q) == 0 })
@@ -90,7 +93,8 @@ func generate(random *rand.Rand, n, partitions int, from int64, values string) (
 				first = p
 			}
 		}
-		merged, queues[first] = append(merged, queues[first][0]), queues[first][1:]
+		merged = append(merged, queues[first][0])
+		queues[first] = queues[first][1:]
 	}
 	return sent, merged
 }
@@ -113,7 +117,8 @@ type tally struct {
 }
 
 func TestResultsEqualAPlainRecomputation(t *testing.T) {
-	orders, customers := topic[string, string]("orders", 4), topic[string, string]("customers", 3)
+	orders := topic[string, string]("orders", 4)
+	customers := topic[string, string]("customers", 3)
 	topology := streams.New("app")
 	regions := streams.Table(topology, customers)
 	sizes := streams.GroupTableBy(regions, byValue).Count("sizes")
@@ -121,7 +126,8 @@ func TestResultsEqualAPlainRecomputation(t *testing.T) {
 	sales := streams.JoinTable(wanted, regions, func(_, item, region string) sale { return sale{region, item} })
 	byRegion := streams.GroupBy(sales, func(_ string, s sale) string { return s.Region })
 	tallies := streams.Aggregate(byRegion, "tallies", func(_ string, s sale, sum tally) tally {
-		if sum.Last = s.Item; sum.Items == nil {
+		sum.Last = s.Item
+		if sum.Items == nil {
 			sum.Items = map[string]int{}
 		}
 		sum.Items[s.Item]++
@@ -142,7 +148,8 @@ func TestResultsEqualAPlainRecomputation(t *testing.T) {
 		{Tasks: 4, CacheBytes: 32 << 10}, {Tasks: 3, CacheBytes: 8 << 10}, {Tasks: 2, CacheBytes: 1},
 	} {
 		t.Run(fmt.Sprintf("%+v", opts), func(t *testing.T) {
-			db, random := streambedtest.Open(t), rand.New(rand.NewPCG(uint64(seed), 1))
+			db := streambedtest.Open(t)
+			random := rand.New(rand.NewPCG(uint64(seed), 1))
 			m := &model{
 				regions: map[string]string{}, sizes: map[string]int64{},
 				tallies: map[string]map[string]int{}, windows: map[streams.Windowed[string]]int64{},

@@ -50,7 +50,8 @@ func TestAUsersTopicIsNeverTakenForAChangelog(t *testing.T) {
 }
 
 func TestAChangelogBelongsToOneStore(t *testing.T) {
-	db, shared := streambedtest.Open(t), compacted("shop-eu-totals-changelog")
+	db := streambedtest.Open(t)
+	shared := compacted("shop-eu-totals-changelog")
 	feed(t, db, input, "a=x")
 	equal(t, "before it has a writer", written(t, db, shared), "") // the reader creates it
 	check(t, caughtUp(t, db, tabling("shop-eu", "totals", streams.Changelog()), nil).Close())
@@ -76,7 +77,8 @@ func TestAChangelogBelongsToOneStore(t *testing.T) {
 }
 
 func TestATopicThatToWritesIsTheUsers(t *testing.T) {
-	db, topology := streambedtest.Open(t), streams.New("app")
+	db := streambedtest.Open(t)
+	topology := streams.New("app")
 	feed(t, db, input, "a=x")
 	rows := streams.From(topology, input).ToTable("rows").ToStream()
 	sinks := []streambed.Topic[string, string]{compacted("app-rows-changelog"), compacted("app-dead-letters")}
@@ -92,7 +94,8 @@ func TestATopicThatToWritesIsTheUsers(t *testing.T) {
 }
 
 func TestDeadLettersGoToAUsersTopicOnlyByName(t *testing.T) {
-	db, mine := streambedtest.Open(t), topic[string, string]("app-dead-letters", 1)
+	db := streambedtest.Open(t)
+	mine := topic[string, string]("app-dead-letters", 1)
 	feed(t, db, input, "a=bad")
 	feed(t, db, mine, "b=mine")
 	failing := func(app string) *streams.Topology {
@@ -111,7 +114,8 @@ func TestDeadLettersGoToAUsersTopicOnlyByName(t *testing.T) {
 }
 
 func TestASourcesSettingsChangeNoTopic(t *testing.T) {
-	db, topology := streambedtest.Open(t), streams.New("app")
+	db := streambedtest.Open(t)
+	topology := streams.New("app")
 	feed(t, db, input, "a=x")
 	check(t, db.CreateTopic(t.Context(), output.Name, output.Config))
 	shortInput, shortOutput := input, output
@@ -127,7 +131,8 @@ func TestASourcesSettingsChangeNoTopic(t *testing.T) {
 }
 
 func TestAStoreKnowsItsTopicsByID(t *testing.T) {
-	staging, production := topic[string, string]("staging", 1), streambed.Topic[string, string]{Name: "production"}
+	staging := topic[string, string]("staging", 1)
+	production := streambed.Topic[string, string]{Name: "production"}
 	counting := func(first streambed.Topic[string, string], others ...streambed.Topic[string, string],
 	) (*streams.Topology, streams.KTable[string, int64]) {
 		topology := streams.New("app")
@@ -181,7 +186,8 @@ func TestKeepRowsKeepsNoStoreThatHasChanged(t *testing.T) {
 }
 
 func TestAnApplicationsGroupMovesOnlyForward(t *testing.T) {
-	ctx, db := t.Context(), streambedtest.Open(t)
+	ctx := t.Context()
+	db := streambedtest.Open(t)
 	topology, counts := counting()
 	feed(t, db, input, "a=x a=x")
 	check(t, caughtUp(t, db, topology, nil).Close())

@@ -19,7 +19,8 @@ func TestNoKindOfJoinDependsOnWhereKeysWerePlaced(t *testing.T) {
 		want[fmt.Sprint("k", i)] = fmt.Sprint(i, "+", i)
 	}
 	for _, partitions := range []int{3, 5} {
-		left, right := topic[string, string]("left", 5), topic[string, string]("right", partitions)
+		left := topic[string, string]("left", 5)
+		right := topic[string, string]("right", partitions)
 		right.Partitioner = byLastByte
 		for name, join := range map[string]func(*streams.Topology) stream{
 			"streams": func(t *streams.Topology) stream {
@@ -33,7 +34,8 @@ func TestNoKindOfJoinDependsOnWhereKeysWerePlaced(t *testing.T) {
 				return streams.JoinForeignKey(streams.Table(t, left), streams.Table(t, right), "join", foreign, pair).ToStream()
 			},
 		} {
-			db, topology := streambedtest.Open(t), streams.New("app")
+			db := streambedtest.Open(t)
+			topology := streams.New("app")
 			join(topology).To(output)
 			feed(t, db, right, records)
 			feed(t, db, left, records)

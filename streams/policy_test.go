@@ -52,7 +52,8 @@ func TestStopAndThenSkip(t *testing.T) {
 
 func TestDeadLettersShareTheirRoundsCommit(t *testing.T) {
 	disk := disktest.New()
-	db, opts := openOn(t, disk), &streams.Options{OnFailure: streams.DeadLetter, MaxRoundRecords: 1}
+	db := openOn(t, disk)
+	opts := &streams.Options{OnFailure: streams.DeadLetter, MaxRoundRecords: 1}
 	feed(t, db, input, "a=1 b=bad@5 c=3 -=bad")
 	crashes := make(chan *disktest.Disk, 100)
 	stop := disk.Before(func(op disktest.Op, name string) error {
@@ -77,7 +78,8 @@ func TestDeadLettersShareTheirRoundsCommit(t *testing.T) {
 }
 
 func TestUndecodableRecordIsSetAsideAsStored(t *testing.T) {
-	db, topology := streambedtest.Open(t), streams.New("app")
+	db := streambedtest.Open(t)
+	topology := streams.New("app")
 	streams.From(topology, topic[string, int64]("input", 1)).To(totals)
 	raw := streambed.Topic[[]byte, []byte]{Name: "input"}
 	send(t, db, raw, streambed.Message[[]byte, []byte]{Key: []byte("a"), Value: []byte("odd"), Time: time.UnixMilli(1)},
@@ -88,11 +90,13 @@ func TestUndecodableRecordIsSetAsideAsStored(t *testing.T) {
 }
 
 func TestEffectsComeInOrderUpToAFailure(t *testing.T) {
-	db, topology := streambedtest.Open(t), streams.New("app")
+	db := streambedtest.Open(t)
+	topology := streams.New("app")
 	var calls, want []string
 	peeked := streams.From(topology, input).Peek(func(_, value string) { calls = append(calls, "peek "+value) })
 	peeked.ForEach(func(_, value string) error {
-		if calls = append(calls, "each "+value); value == "40" {
+		calls = append(calls, "each "+value)
+		if value == "40" {
 			return errRejected
 		}
 		return nil
@@ -118,7 +122,8 @@ func TestEffectsAcrossACrash(t *testing.T) {
 		{"at most once, buffered", []streams.Option{streams.AtMostOnce()}, time.Hour, 0},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			disk, topology := disktest.New(), streams.New("app")
+			disk := disktest.New()
+			topology := streams.New("app")
 			var crashes []*disktest.Disk
 			streams.From(topology, input).ForEach(func(_, _ string) error {
 				crashes = append(crashes, disk.Crash(1, 0))
@@ -155,7 +160,8 @@ func TestFailingPunctuatorKeepsTheInputBeforeIt(t *testing.T) {
 }
 
 func TestToChosen(t *testing.T) {
-	db, topology := streambedtest.Open(t), streams.New("app")
+	db := streambedtest.Open(t)
+	topology := streams.New("app")
 	streams.From(topology, input).ToChosen(func(m message) streambed.Topic[string, string] { return topic[string, string](m.Key, 1) })
 	feed(t, db, input, "output=1 lookup=2 input=3 no/name=4 output=-")
 	caughtUp(t, db, topology, &streams.Options{OnFailure: streams.DeadLetter})
@@ -172,7 +178,8 @@ func TestAChosenTopicCannotChangeASettingOfAnotherStep(t *testing.T) {
 		in.ToChosen(func(message) streambed.Topic[string, string] { return to })
 	}
 	for name, keep := range map[string]func(stream, streambed.Topic[string, string]){"To": stream.To, "ToChosen": choose} {
-		db, topology := streambedtest.Open(t), streams.New("app")
+		db := streambedtest.Open(t)
+		topology := streams.New("app")
 		keep(streams.From(topology, input), kept)
 		choose(streams.From(topology, lookup), brief)
 		feed(t, db, input, "a=1")
@@ -186,7 +193,8 @@ func TestAChosenTopicCannotChangeASettingOfAnotherStep(t *testing.T) {
 }
 
 func TestRecordsShowPositionsAndTombstones(t *testing.T) {
-	db, topology := streambedtest.Open(t), streams.New("app")
+	db := streambedtest.Open(t)
+	topology := streams.New("app")
 	streams.MapValues(streams.Records(streams.From(topology, input)), func(_ string, r textRecord) string {
 		return fmt.Sprintf("%s/%d/%v/%d", r.Topic, r.Offset, r.Tombstone, r.Time.UnixMilli())
 	}).To(output)

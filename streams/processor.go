@@ -96,7 +96,8 @@ func (s step) adopt(store step) {
 	case store.node.Inputs != nil || slices.Contains(s.node.Uses, store.node):
 		s.refuse("store %s is already in use; a store has one processor, so merge their inputs", store.node.Store.Name)
 	default:
-		s.node.Uses, store.node.Inputs = append(s.node.Uses, store.node), s.node.Inputs
+		s.node.Uses = append(s.node.Uses, store.node)
+		store.node.Inputs = s.node.Inputs
 	}
 }
 
@@ -181,7 +182,10 @@ func (c *Context[K, V]) ForwardMessage(m streambed.Message[K, V]) error {
 			return errs.New(errs.Invalid, "cannot forward the message: %w", err)
 		}
 	}
-	if meta.NoKey, meta.Tombstone, meta.Headers = m.NoKey, m.Tombstone, nil; len(m.Headers) > 0 {
+	meta.NoKey = m.NoKey
+	meta.Tombstone = m.Tombstone
+	meta.Headers = nil
+	if len(m.Headers) > 0 {
 		meta.Headers = new(typed.CloneHeaders(m.Headers))
 	}
 	if m.NoKey {
@@ -216,7 +220,8 @@ func owned[T interface{ OwnedBy(*op.Site) bool }](in Scope, store step) (result 
 		return result, nil, err
 	}
 	if g.Has(store.node) {
-		if result = run.Result[T](g, store.node); result.OwnedBy(scope.Site()) {
+		result = run.Result[T](g, store.node)
+		if result.OwnedBy(scope.Site()) {
 			return result, scope, nil
 		}
 	}

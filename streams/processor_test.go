@@ -46,7 +46,8 @@ func listed[K, V any](all iter.Seq2[streams.Row[K, V], error]) string {
 }
 
 func TestProcessorKeepsItsStoreAcrossRestarts(t *testing.T) {
-	db, topology := streambedtest.Open(t), streams.New("app")
+	db := streambedtest.Open(t)
+	topology := streams.New("app")
 	seen := streams.NewKeyValueStore[string, string](topology, "seen")
 	streams.Process(streams.From(topology, input), "append", func(c *textContext, r textRecord) error {
 		if r.Tombstone {
@@ -69,7 +70,8 @@ func TestProcessorKeepsItsStoreAcrossRestarts(t *testing.T) {
 }
 
 func TestProcessorDeletesWhileItScans(t *testing.T) {
-	db, topology := streambedtest.Open(t), streams.New("app")
+	db := streambedtest.Open(t)
+	topology := streams.New("app")
 	held := streams.NewKeyValueStore[int64, string](topology, "held")
 	streams.Process(streams.From(topology, input), "drain", func(c *streams.Context[string, int64], r textRecord) (err error) {
 		for i := int64(0); r.Key == "fill" && i < 600; i++ {
@@ -77,7 +79,8 @@ func TestProcessorDeletesWhileItScans(t *testing.T) {
 		}
 		var n int64
 		for row, scanErr := range held.All(c) {
-			if n++; r.Key == "drain" {
+			n++
+			if r.Key == "drain" {
 				err = errors.Join(err, scanErr, held.Delete(c, row.Key))
 			}
 		}
@@ -92,7 +95,8 @@ func TestProcessorDeletesWhileItScans(t *testing.T) {
 }
 
 func TestWindowStoreExpiresAcrossRestarts(t *testing.T) {
-	db, topology := streambedtest.Open(t), streams.New("app")
+	db := streambedtest.Open(t)
+	topology := streams.New("app")
 	windows := streams.NewWindowStore[string, string](topology, "windows", streams.RetainFor(5*time.Millisecond))
 	streams.Process(streams.From(topology, input), "keep", func(c *textContext, r textRecord) error {
 		return windows.Put(c, streams.Windowed[string]{Key: r.Key, Start: r.Time, End: r.Time.Add(10 * time.Millisecond)}, r.Value)
@@ -107,15 +111,18 @@ func TestWindowStoreExpiresAcrossRestarts(t *testing.T) {
 
 func TestSessionStoreFindsOverlaps(t *testing.T) {
 	const gap = 5 * time.Millisecond
-	db, topology := streambedtest.Open(t), streams.New("app")
+	db := streambedtest.Open(t)
+	topology := streams.New("app")
 	sessions := streams.NewSessionStore[string, int](topology, "sessions")
 	streams.Process(streams.From(topology, input), "merge", func(c *textContext, r textRecord) error {
-		merged, n := streams.Windowed[string]{Key: r.Key, Start: r.Time, End: r.Time}, 1
+		merged := streams.Windowed[string]{Key: r.Key, Start: r.Time, End: r.Time}
+		n := 1
 		for row, err := range sessions.Sessions(c, r.Key, r.Time.Add(-gap), r.Time.Add(gap)) {
 			if err := errors.Join(err, sessions.Delete(c, row.Key)); err != nil {
 				return err
 			}
-			if n += row.Value; row.Key.Start.Before(merged.Start) {
+			n += row.Value
+			if row.Key.Start.Before(merged.Start) {
 				merged.Start = row.Key.Start
 			}
 			if row.Key.End.After(merged.End) {
@@ -129,7 +136,8 @@ func TestSessionStoreFindsOverlaps(t *testing.T) {
 }
 
 func TestForwardMessage(t *testing.T) {
-	db, topology := streambedtest.Open(t), streams.New("app")
+	db := streambedtest.Open(t)
+	topology := streams.New("app")
 	headers := []streambed.Header{{Key: "h", Value: []byte("v")}}
 	var future error
 	streams.Process(streams.From(topology, input), "forward", func(c *textContext, r textRecord) error {
@@ -150,7 +158,8 @@ func announce(c *textContext, _ time.Time) error {
 }
 
 func TestStreamTimePunctuator(t *testing.T) {
-	db, topology := streambedtest.Open(t), streams.New("app")
+	db := streambedtest.Open(t)
+	topology := streams.New("app")
 	streams.Process(streams.From(topology, input), "p", ignoreRecord,
 		streams.Punctuate(streams.StreamTime, 10*time.Millisecond, announce)).To(output)
 	for _, records := range []string{"a=x@3 a=x@9 a=x@10 a=x@4", "a=x@19 a=x@55 a=x@60"} {
@@ -214,12 +223,14 @@ func TestWallTimeTimersSurviveRestarts(t *testing.T) {
 }
 
 func TestTimersFireEarliestFirst(t *testing.T) {
-	db, topology := streambedtest.Open(t), streams.New("app")
+	db := streambedtest.Open(t)
+	topology := streams.New("app")
 	first := streams.NewTimers[string](topology, "first", streams.StreamTime)
 	second := streams.NewTimers[string](topology, "second", streams.StreamTime)
 	var notLater [2]error
 	ring := func(c *textContext, key string, at time.Time) error {
-		if c.Forward(key, "rang"); key != "a" {
+		c.Forward(key, "rang")
+		if key != "a" {
 			return nil
 		}
 		notLater = [2]error{first.Set(c, "never", at), second.Set(c, "never", at)}
@@ -258,13 +269,15 @@ func TestOverdueTimerSetByTheWallClockFiresAtOnce(t *testing.T) {
 
 func TestSkipUndoesAFailedCall(t *testing.T) {
 	for _, round := range []int{0, 1} {
-		db, topology := streambedtest.Open(t), streams.New("app")
+		db := streambedtest.Open(t)
+		topology := streams.New("app")
 		last := streams.NewKeyValueStore[string, string](topology, "last")
 		windows := streams.NewWindowStore[string, string](topology, "windows", streams.RetainFor(0))
 		timers := streams.NewTimers[string](topology, "timers", streams.StreamTime)
 		streams.Process(streams.From(topology, input), "p", func(c *textContext, r textRecord) error {
 			c.Forward(r.Key, r.Value)
-			window, due := streams.Windowed[string]{Key: r.Key, Start: r.Time, End: millisIn(r.Value)}, millisIn(r.Value)
+			window := streams.Windowed[string]{Key: r.Key, Start: r.Time, End: millisIn(r.Value)}
+			due := millisIn(r.Value)
 			err := errors.Join(last.Delete(c, r.Key), last.Put(c, r.Key, r.Value), windows.Put(c, window, r.Value),
 				timers.Set(c, r.Key, due))
 			switch r.Value {
@@ -286,7 +299,8 @@ func TestSkipUndoesAFailedCall(t *testing.T) {
 }
 
 func TestProcessorMisuse(t *testing.T) {
-	db, topology := streambedtest.Open(t), streams.New("app")
+	db := streambedtest.Open(t)
+	topology := streams.New("app")
 	own := streams.NewKeyValueStore[string, string](topology, "own")
 	other := streams.NewKeyValueStore[string, string](topology, "other")
 	timers := streams.NewTimers[string](topology, "timers", streams.WallTime)
@@ -296,7 +310,8 @@ func TestProcessorMisuse(t *testing.T) {
 	streams.Process(streams.From(topology, input), "p", func(c *textContext, _ textRecord) error {
 		_, _, tableErr := table.Get(c, "k")
 		_, _, otherErr := other.Get(c, "k")
-		kept, failures = c, []error{
+		kept = c
+		failures = []error{
 			tableErr, otherErr, other.Put(c, "k", "v"), timers.Cancel(c, "k"), own.Put(nil, "k", "v"),
 			streams.KeyValueStore[string, string]{}.Put(c, "k", "v"), streams.Timers[string]{}.Set(c, "k", time.UnixMilli(1)),
 		}

@@ -68,12 +68,15 @@ func propGenerate(random *rand.Rand, sides, batches, size int) (in propInput) {
 	var clocks [2]int64
 	var offsets [2][4]int64
 	for commit := range batches {
-		side, batch := commit%sides, []propRecord(nil)
+		side := commit % sides
+		batch := []propRecord(nil)
 		for i := range size {
-			if clocks[side] += random.Int64N(4); random.IntN(100) == 0 {
+			clocks[side] += random.Int64N(4)
+			if random.IntN(100) == 0 {
 				clocks[side] += 60
 			}
-			at, p := clocks[side]+random.Int64N(20), random.IntN(propTopics[side].Config.Partitions)
+			at := clocks[side] + random.Int64N(20)
+			p := random.IntN(propTopics[side].Config.Partitions)
 			if random.IntN(5) == 0 {
 				at = max(0, at-random.Int64N(90))
 			}
@@ -235,7 +238,8 @@ func propRun(t *testing.T, in propInput, build func(*propRig), opts streams.Opti
 	}
 	check(t, app.Close())
 	for _, r := range scan(t, db, propOutputs) {
-		result.labels, result.outputs = append(result.labels, r.Key), append(result.outputs, r.Value)
+		result.labels = append(result.labels, r.Key)
+		result.outputs = append(result.outputs, r.Value)
 	}
 	return result
 }

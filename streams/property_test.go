@@ -93,7 +93,8 @@ func propDiamonds(r *propRig) {
 }
 
 func propStreamSelfJoins(r *propRig) {
-	s, within := r.stream(propLeft), streams.Within(propMillis(15), propMillis(25), propMillis(10))
+	s := r.stream(propLeft)
+	within := streams.Within(propMillis(15), propMillis(25), propMillis(10))
 	propStream(r, "same", streams.JoinStreams(s, s, "same", within, pair))
 	moved := propRekey(s)
 	outer := streams.OuterJoinStreams(moved, s, "outer", within, propOuterPair)
@@ -104,7 +105,8 @@ func propStreamSelfJoins(r *propRig) {
 }
 
 func propTableSelfJoins(r *propRig) {
-	table, other := r.table(propLeft), r.table(propRight)
+	table := r.table(propLeft)
+	other := r.table(propRight)
 	propTable(r, "same", streams.JoinTables(table, table, "same", pair))
 	propTable(r, "filtered",
 		streams.OuterJoinTables(table.Filter(propMultipleOf(2)), table.Filter(propMultipleOf(3)), "filtered", propOuterPair))
@@ -148,7 +150,8 @@ func propDrain(_ string, from, into propBag) propBag {
 }
 
 func propMaps(r *propRig) {
-	left, right := r.stream(propLeft), r.stream(propRight)
+	left := r.stream(propLeft)
+	right := r.stream(propRight)
 	bags := streams.Aggregate(left.GroupByKey(), "bags", propPut[string])
 	propTable(r, "bags", bags)
 	propStream(r, "seen", streams.JoinTable(propRekey(left).Merge(right), bags, func(_, v string, bag propBag) string {
@@ -167,7 +170,8 @@ func propMaps(r *propRig) {
 }
 
 func propWindows(r *propRig) {
-	left, retain := r.stream(propLeft), streams.RetainFor(propMillis(25))
+	left := r.stream(propLeft)
+	retain := streams.RetainFor(propMillis(25))
 	grouped := left.GroupByKey()
 	tumbling := streams.Aggregate(streams.Window(grouped, streams.Tumbling(propMillis(40), propMillis(5))),
 		"tumbling", propAppend[streams.Windowed[string]], retain)
@@ -214,7 +218,8 @@ func propSuppression(r *propRig) {
 }
 
 func propVersions(r *propRig) {
-	left, versions := r.stream(propLeft), streams.VersionedTable(r.Topology, propTopics[propRight], propMillis(40))
+	left := r.stream(propLeft)
+	versions := streams.VersionedTable(r.Topology, propTopics[propRight], propMillis(40))
 	propTable(r, "versions", versions)
 	propStream(r, "as of", streams.LeftJoinTable(left, versions, propLeftPair))
 	propStream(r, "filtered", streams.JoinTable(left, versions.Filter(propMultipleOf(2)), pair))
@@ -261,7 +266,8 @@ func propCoalescing(r *propRig) {
 	left := r.stream(propLeft)
 	table := left.ToTable("table")
 	propTable(r, "table", table)
-	few, others := table.Coalesce(), r.table(propRight).Coalesce()
+	few := table.Coalesce()
+	others := r.table(propRight).Coalesce()
 	propRows(r, "few", few)
 	propRows(r, "copy", few.ToStream().ToTable("copy"))
 	propRows(r, "joined", streams.OuterJoinTables(few, others, "joined", propOuterPair))

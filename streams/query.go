@@ -171,7 +171,8 @@ func starting[K any](key K, earliest, latest time.Time) keyRange[Windowed[K]] {
 		}
 		inner, err := storedKey(windows.Inner, key)
 		prefix := layout.AppendKey(nil, inner)
-		lower, upper = prefix, store.After(prefix)
+		lower = prefix
+		upper = store.After(prefix)
 		if !earliest.IsZero() {
 			lower = layout.AppendInt(slices.Clone(prefix), earliest.UnixMilli())
 		}

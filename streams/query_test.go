@@ -15,7 +15,9 @@ import (
 
 func tableOver[K any](t *testing.T, keys ...K) (*streams.App, streams.KTable[K, int64]) {
 	t.Helper()
-	db, topology, source := streambedtest.Open(t), streams.New("app"), topic[K, int64]("numbers", 2)
+	db := streambedtest.Open(t)
+	topology := streams.New("app")
+	source := topic[K, int64]("numbers", 2)
 	table := streams.Table(topology, source)
 	for i, key := range keys {
 		send(t, db, source, streambed.Message[K, int64]{Key: key, Value: int64(i)})

@@ -58,7 +58,8 @@ func reused[H any](t *Topology, topic declaration, role run.Role, opts []Option)
 		return handle, false
 	}
 	use, exists := t.sources[sourceKey{topic.name, role != run.Stream}]
-	if handle, ok = use.handle.(H); exists {
+	handle, ok = use.handle.(H)
+	if exists {
 		use.again(topic, ok && use.role == role && len(opts) == 0 && role != run.Versioned)
 	}
 	return handle, ok

@@ -159,8 +159,10 @@ func ruleRecords(name, text string, after int) (records []confRecord) {
 		key, bounds, windowed := strings.Cut(strings.TrimSuffix(m.Key, "]"), "[")
 		if windowed {
 			first, last, _ := strings.Cut(bounds, "..")
-			from, to := int64(confNumber(first)), int64(confNumber(last))
-			r.Start, r.End = &from, &to
+			from := int64(confNumber(first))
+			to := int64(confNumber(last))
+			r.Start = &from
+			r.End = &to
 		}
 		if !m.NoKey {
 			r.Key = &key

@@ -26,7 +26,8 @@ func TestAnApplicationThatLostItsOffsetsDoesNotRepeatItself(t *testing.T) {
 		}
 		return errors.Join(app.CatchUp(t.Context()), app.Close())
 	}
-	damaged, saved := t.TempDir(), t.TempDir()
+	damaged := t.TempDir()
+	saved := t.TempDir()
 	db, err := streambed.Open(damaged, nil)
 	check(err)
 	check(db.Update(t.Context(), func(tx *streambed.Tx) error { return input.Append(tx, "a", "1") }))
@@ -36,7 +37,8 @@ func TestAnApplicationThatLostItsOffsetsDoesNotRepeatItself(t *testing.T) {
 	check(os.Remove(tables[len(tables)-1])) // all but the batches
 
 	report, err := streambed.Salvage(t.Context(), damaged, saved)
-	if check(err); !report.StateDropped {
+	check(err)
+	if !report.StateDropped {
 		t.Fatalf("the report is %+v", report)
 	}
 	db, err = streambed.Open(saved, nil)

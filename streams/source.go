@@ -41,7 +41,8 @@ func GlobalTable[K, V any](t *Topology, topic streambed.Topic[K, V], opts ...Opt
 // late, and an older look-up sees only the newest version.
 func VersionedTable[K, V any](t *Topology, topic streambed.Topic[K, V], history time.Duration, opts ...Option) KTable[K, V] {
 	return sourceTable(t, topic, run.Versioned, opts, func(o options, name string, s KStream[K, V]) KTable[K, V] {
-		codecs, retention := keepsTable(o, name, layout.KindVersioned, s.keys, s.values), o.step.millis("the history", history, 0)
+		codecs := keepsTable(o, name, layout.KindVersioned, s.keys, s.values)
+		retention := o.step.millis("the history", history, 0)
 		n := o.step.node
 		n.Store.Plain, n.Store.Windows = false, fmt.Sprintf("history %d ms", retention)
 		return tableOf(o.step, codecs, func(g *run.Graph, site *op.Site) *op.Table[K, V] {

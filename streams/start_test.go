@@ -13,7 +13,8 @@ import (
 )
 
 func TestEveryMistakeIsReportedAtOnce(t *testing.T) {
-	db, topology := streambedtest.Open(t), streams.New("bad name")
+	db := streambedtest.Open(t)
+	topology := streams.New("bad name")
 	in := streams.From(topology, input)
 	groups := in.GroupByKey()
 	in.Filter(nil)
@@ -166,7 +167,8 @@ func TestARefusedStartChangesNoTopic(t *testing.T) {
 	send(t, db, input, script("a=1")...)
 	send(t, db, lookup, script("a=1")...)
 	shortLived, wider := input, lookup
-	shortLived.Config.RetainFor, wider.Config.Partitions = time.Second, 9
+	shortLived.Config.RetainFor = time.Second
+	wider.Config.Partitions = 9
 
 	topology := streams.New("app")
 	streams.From(topology, shortLived).To(output)
@@ -181,14 +183,16 @@ func TestARefusedStartChangesNoTopic(t *testing.T) {
 }
 
 func TestATopicIsReadInOneWay(t *testing.T) {
-	db, first := streambedtest.Open(t), topic[string, string]("input", 2)
+	db := streambedtest.Open(t)
+	first := topic[string, string]("input", 2)
 	for name, again := range map[string]streambed.Topic[string, string]{
 		"alike":      first,
 		"no opinion": {Name: first.Name, Value: codec.String()},
 		"codec":      {Name: first.Name, Value: codec.JSON[string]()},
 		"refused":    {Name: first.Name, Key: codec.Binary[string]()},
 	} {
-		streamed, tabled := streams.New("streamed"), streams.New("tabled")
+		streamed := streams.New("streamed")
+		tabled := streams.New("tabled")
 		for _, source := range []streambed.Topic[string, string]{first, again} {
 			streams.From(streamed, source)
 			streams.Table(tabled, source)
@@ -213,8 +217,10 @@ type uncomparable struct {
 
 func TestCodecsOfOneNameAreToldApart(t *testing.T) {
 	union := func(example any) codec.Codec[any] { return codec.Union(codec.CaseOf("x", example)) }
-	numbers, own := streambed.Topic[string, any]{Name: "input", Value: union(1)}, uncomparable{Codec: codec.String()}
-	db, topology := streambedtest.Open(t), streams.New("app")
+	numbers := streambed.Topic[string, any]{Name: "input", Value: union(1)}
+	own := uncomparable{Codec: codec.String()}
+	db := streambedtest.Open(t)
+	topology := streams.New("app")
 	for range 2 {
 		streams.From(topology, numbers)
 		streams.From(topology, streambed.Topic[string, string]{Name: "own", Value: &own})

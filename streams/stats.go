@@ -38,8 +38,10 @@ func (a *App) Stats() (stats Stats) {
 			Name: a.app.StepName(i), In: c.In, Out: c.Out, InPerSecond: c.InPerSecond, Dropped: c.Dropped, Late: c.Late, Failed: c.Failed,
 		}
 		var topic string
-		if topic, s.Lag = a.app.Lag(i); !counted[topic] {
-			stats.Lag, counted[topic] = stats.Lag+s.Lag, true
+		topic, s.Lag = a.app.Lag(i)
+		if !counted[topic] {
+			stats.Lag += s.Lag
+			counted[topic] = true
 		}
 		stats.Steps = append(stats.Steps, s)
 	}

@@ -83,7 +83,8 @@ func (s step) takes(given []Option, names ...string) options {
 func option[T any](o options, name string) (value T, ok bool) {
 	for _, given := range o.given {
 		if given.name == name {
-			if value, ok = given.value.(T); !ok {
+			value, ok = given.value.(T)
+			if !ok {
 				o.step.misfit(given, reflect.TypeFor[T]())
 			}
 		}

@@ -32,7 +32,8 @@ func TestStreamSteps(t *testing.T) {
 		"ToTable":   {func(s stream) stream { return s.ToTable("latest").ToStream() }, "a=x@3 b=y@1 a=-@2 =@5"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			db, topology := streambedtest.Open(t), streams.New("app")
+			db := streambedtest.Open(t)
+			topology := streams.New("app")
 			c.step(streams.From(topology, input)).To(output)
 			feed(t, db, input, records)
 			caughtUp(t, db, topology, nil)
@@ -42,7 +43,8 @@ func TestStreamSteps(t *testing.T) {
 }
 
 func TestHeadersTravel(t *testing.T) {
-	db, topology := streambedtest.Open(t), streams.New("app")
+	db := streambedtest.Open(t)
+	topology := streams.New("app")
 	streams.SelectKey(streams.From(topology, input), byValue).To(output)
 	headers := []streambed.Header{{Key: "h", Value: []byte("1")}, {Key: "h"}, {Key: "e", Value: []byte{}}}
 	send(t, db, input, message{Key: "a", Value: "x", Headers: headers}, message{Key: "b", Value: "y"})
@@ -52,7 +54,8 @@ func TestHeadersTravel(t *testing.T) {
 }
 
 func TestBranchesRunDepthFirst(t *testing.T) {
-	db, topology := streambedtest.Open(t), streams.New("app")
+	db := streambedtest.Open(t)
+	topology := streams.New("app")
 	in := streams.From(topology, input)
 	first := streams.MapValues(in, func(_, v string) string { return v + "1" })
 	in.To(output)
@@ -63,7 +66,8 @@ func TestBranchesRunDepthFirst(t *testing.T) {
 }
 
 func TestStreamsMergeByTime(t *testing.T) {
-	db, topology := streambedtest.Open(t), streams.New("app")
+	db := streambedtest.Open(t)
+	topology := streams.New("app")
 	streams.From(topology, input).To(output)
 	streams.From(topology, lookup).To(output)
 	feed(t, db, lookup, "b=1@2 b=2@5")
@@ -79,7 +83,8 @@ func TestTimeOptions(t *testing.T) {
 		"a=xyz@2000": streams.ProcessingTime(),
 	} {
 		clock := streambedtest.NewClock(time.UnixMilli(1000))
-		db, topology := streambedtest.Open(t, streambedtest.WithClock(clock)), streams.New("app")
+		db := streambedtest.Open(t, streambedtest.WithClock(clock))
+		topology := streams.New("app")
 		streams.From(topology, input, option).To(output)
 		feed(t, db, input, "a=xyz@7")
 		clock.Advance(time.Second)
@@ -89,8 +94,10 @@ func TestTimeOptions(t *testing.T) {
 }
 
 func TestCatchUpFollowsTheApplicationsOwnTopics(t *testing.T) {
-	db, topology := streambedtest.Open(t), streams.New("app")
-	second, third := topic[string, string]("second", 3), streambed.Topic[string, string]{Name: "third"}
+	db := streambedtest.Open(t)
+	topology := streams.New("app")
+	second := topic[string, string]("second", 3)
+	third := streambed.Topic[string, string]{Name: "third"}
 	counts := streams.From(topology, third).GroupByKey().Count("counts")
 	streams.From(topology, second).To(third)
 	streams.SelectKey(streams.From(topology, input), byValue).To(second)
@@ -103,7 +110,8 @@ func TestCatchUpFollowsTheApplicationsOwnTopics(t *testing.T) {
 }
 
 func TestSourceWaitsForItsTopic(t *testing.T) {
-	db, topology := streambedtest.Open(t), streams.New("app")
+	db := streambedtest.Open(t)
+	topology := streams.New("app")
 	table := streams.Table(topology, streambed.Topic[string, string]{Name: "late"})
 	app := caughtUp(t, db, topology, nil)
 	_, err := db.DescribeTopic("late")

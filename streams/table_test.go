@@ -10,7 +10,8 @@ import (
 )
 
 func TestTable(t *testing.T) {
-	db, topology := streambedtest.Open(t), streams.New("app")
+	db := streambedtest.Open(t)
+	topology := streams.New("app")
 	table := streams.Table(topology, input)
 	table.ToStream().To(output)
 	feed(t, db, input, "a=1@9 b=2 a=3@1 -=4 c=- =5 d=")
@@ -28,7 +29,8 @@ func TestTable(t *testing.T) {
 }
 
 func TestDerivedTables(t *testing.T) {
-	db, topology := streambedtest.Open(t), streams.New("app")
+	db := streambedtest.Open(t)
+	topology := streams.New("app")
 	kept := streams.Table(topology, input).Filter(func(_, v string) bool { return v != "no" })
 	upper := streams.MapTableValues(kept, func(_, v string) string { return strings.ToUpper(v) })
 	upper.ToStream().To(output)
@@ -44,7 +46,8 @@ func TestDerivedTables(t *testing.T) {
 }
 
 func TestCount(t *testing.T) {
-	db, topology := streambedtest.Open(t), streams.New("app")
+	db := streambedtest.Open(t)
+	topology := streams.New("app")
 	streams.From(topology, input).GroupByKey().Count("counts").ToStream().To(totals)
 	feed(t, db, input, "a=x@5 a=-@9 -=x@9 a=x@2 b=x@1 a=x@6")
 	caughtUp(t, db, topology, nil)
@@ -52,7 +55,8 @@ func TestCount(t *testing.T) {
 }
 
 func TestGroupedTable(t *testing.T) {
-	db, topology := streambedtest.Open(t), streams.New("app")
+	db := streambedtest.Open(t)
+	topology := streams.New("app")
 	groups := streams.GroupTableBy(streams.Table(topology, input), func(_, v string) string { return v[:1] })
 	groups.Count("counts").ToStream().To(totals)
 	history := streams.AggregateTable(groups, "history",
@@ -64,7 +68,8 @@ func TestGroupedTable(t *testing.T) {
 }
 
 func TestAccumulatorChangedInPlace(t *testing.T) {
-	db, topology := streambedtest.Open(t), streams.New("app")
+	db := streambedtest.Open(t)
+	topology := streams.New("app")
 	tallies := topic[string, map[string]int]("tallies", 1)
 	table := streams.Aggregate(streams.From(topology, input).GroupByKey(), "tally",
 		func(_, v string, tally map[string]int) map[string]int {
@@ -92,7 +97,8 @@ func TestAccumulatorChangedInPlace(t *testing.T) {
 }
 
 func TestAllGoesByValueOverManyPages(t *testing.T) {
-	db, topology := streambedtest.Open(t), streams.New("app")
+	db := streambedtest.Open(t)
+	topology := streams.New("app")
 	numbers := topic[int64, float64]("numbers", 3)
 	table := streams.Table(topology, numbers)
 	byFloat := streams.GroupTableBy(table, func(_ int64, v float64) float64 { return v }).Count("floats")
@@ -106,7 +112,8 @@ func TestAllGoesByValueOverManyPages(t *testing.T) {
 	for row, err := range table.All(app) {
 		check(t, err)
 		equal(t, "key", row.Key, next)
-		if next++; next == 290 {
+		next++
+		if next == 290 {
 			break
 		}
 	}
@@ -115,7 +122,8 @@ func TestAllGoesByValueOverManyPages(t *testing.T) {
 }
 
 func TestViewIsOneInstant(t *testing.T) {
-	db, topology := streambedtest.Open(t), streams.New("app")
+	db := streambedtest.Open(t)
+	topology := streams.New("app")
 	table := streams.Table(topology, input)
 	counts := streams.GroupTableBy(table, byValue).Count("counts")
 	feed(t, db, input, "a=x")
@@ -135,7 +143,8 @@ func TestViewIsOneInstant(t *testing.T) {
 }
 
 func TestQueriesRefuseStrangers(t *testing.T) {
-	db, topology := streambedtest.Open(t), streams.New("app")
+	db := streambedtest.Open(t)
+	topology := streams.New("app")
 	table := streams.Table(topology, input)
 	app := start(t, db, topology, nil)
 	for _, stranger := range []streams.KTable[string, string]{{}, streams.Table(streams.New("app"), input), streams.Table(topology, lookup)} {

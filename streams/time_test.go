@@ -104,7 +104,8 @@ func TestRecordFromTheFarFutureMovesNoClock(t *testing.T) {
 }
 
 func TestGlobalTableIsReadFirstOnlyAtTheStart(t *testing.T) {
-	db, topology := streambedtest.Open(t), streams.New("app")
+	db := streambedtest.Open(t)
+	topology := streams.New("app")
 	streams.JoinTable(streams.From(topology, input), streams.GlobalTable(topology, lookup), pair).To(output)
 	feed(t, db, input, "a=1")
 	feed(t, db, lookup, "a=old a=new")

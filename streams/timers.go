@@ -24,7 +24,8 @@ type Timers[K any] struct {
 func NewTimers[K any](t *Topology, name string, kind TimeKind, opts ...Option) Timers[K] {
 	o := t.add("timers "+name).takes(opts, keyCodecOption, changelogOption)
 	kind.check(o.step)
-	timers, schema := Timers[K]{step: o.step}, layout.Schema{Kind: layout.KindStreamTimers}
+	timers := Timers[K]{step: o.step}
+	schema := layout.Schema{Kind: layout.KindStreamTimers}
 	if kind == WallTime {
 		schema.Kind = layout.KindWallTimers
 	}

@@ -18,7 +18,8 @@ import (
 
 func TestCompactionKeepsTombstonesDuringAnApplicationsFirstRound(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		db, topology := openOn(t, disktest.New()), streams.New("app")
+		db := openOn(t, disktest.New())
+		topology := streams.New("app")
 		compacted := input
 		compacted.Config = streambed.TopicConfig{Compact: true, RetainTombstonesFor: time.Millisecond}
 		// The tombstone lies beyond what the application reads ahead.
@@ -150,7 +151,8 @@ func TestResetLetsCompactionPassAnApplication(t *testing.T) {
 }
 
 func TestADeletedKeyStaysOutOfANewTableWhereverItWasPlaced(t *testing.T) {
-	c, home := newCleaned(t), roles
+	c := newCleaned(t)
+	home := roles
 	home.Config.Partitions = 3
 	away := home
 	away.Partitioner = func(key []byte, n int) int { return (partition.Hash(key, n) + 1) % n }

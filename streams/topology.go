@@ -131,7 +131,9 @@ func (o options) keeps(name string, schema layout.Schema) {
 		}
 	}
 	spec := s.store()
-	spec.Name, spec.Schema, spec.Changelog = name, schema, logged
+	spec.Name = name
+	spec.Schema = schema
+	spec.Changelog = logged
 }
 
 // store returns the step's store, as far as it has been described.

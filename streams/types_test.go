@@ -38,7 +38,8 @@ func forgetShapes(t *testing.T, db *streambed.DB) {
 	catalog, err := layout.LoadCatalog(s, "app")
 	check(t, err)
 	for name, store := range catalog.Stores {
-		store.Shapes, store.Inputs = nil, nil
+		store.Shapes = nil
+		store.Inputs = nil
 		catalog.Stores[name] = store
 	}
 	check(t, s.Commit(t.Context(), catalog.Save("app")))
@@ -169,7 +170,9 @@ func TestAStoreOfFormat1KnowsThatItsTopicWasReplaced(t *testing.T) {
 }
 
 func TestSourcesAndSinksAreCheckedAgainstTheirTopics(t *testing.T) {
-	db, cents, amounts := streambedtest.Open(t), topic[string, inCents]("paid", 1), topic[string, inAmount]("paid", 1)
+	db := streambedtest.Open(t)
+	cents := topic[string, inCents]("paid", 1)
+	amounts := topic[string, inAmount]("paid", 1)
 	reader := streams.New("reader")
 	streams.From(reader, amounts)
 	early := caughtUp(t, db, reader, nil)
@@ -197,7 +200,8 @@ func (impostor) Append(dst []byte, v string) ([]byte, error) {
 }
 
 func TestACodecsNameIsNotTrusted(t *testing.T) {
-	db, topology := streambedtest.Open(t), streams.New("app")
+	db := streambedtest.Open(t)
+	topology := streams.New("app")
 	concat := func(all, next string) string { return all + next }
 	streams.From(topology, input).GroupByKey().Reduce("joined", concat, streams.ValueCodec[string](impostor{codec.String()})).ToStream().To(output)
 	feed(t, db, input, "a=1 a=2 a=3")

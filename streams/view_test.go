@@ -24,7 +24,8 @@ type propLedger struct {
 // audit compares the tables in one view, and returns how many payments they hold.
 func (l propLedger) audit() (total int, err error) {
 	err = l.app.View(func(v *streams.View) error {
-		paid, received := map[[2]string]int{}, map[[2]string]int{}
+		paid := map[[2]string]int{}
+		received := map[[2]string]int{}
 		for row, err := range l.byPayer.All(v) {
 			if err != nil {
 				return err
@@ -84,7 +85,8 @@ func (l propLedger) pay(ctx context.Context, p *producer.Producer[string, string
 		_, err := p.SendBatch(ctx, payments...)
 		least := 0
 		if err == nil && batch%5 == 0 {
-			least, err = (batch+1)*propBatchSize, l.app.CatchUp(ctx)
+			least = (batch + 1) * propBatchSize
+			err = l.app.CatchUp(ctx)
 		}
 		total, auditErr := l.audit()
 		if err := errors.Join(err, auditErr); err != nil {
@@ -100,7 +102,9 @@ func (l propLedger) pay(ctx context.Context, p *producer.Producer[string, string
 func TestTablesAgreeInEveryViewWhileWritersRun(t *testing.T) {
 	count := func(_, other string, bag propBag) propBag { return propPour("", propBag{other: 1}, bag) }
 	propEachSeed(t, func(t *testing.T, random *rand.Rand) {
-		db, topology, payments := streambedtest.Open(t), streams.New("app"), topic[string, string]("payments", 4)
+		db := streambedtest.Open(t)
+		topology := streams.New("app")
+		payments := topic[string, string]("payments", 4)
 		s := streams.From(topology, payments)
 		reversed := streams.Map(s, func(payer, payee string) (string, string) { return payee, payer })
 		ledger := propLedger{

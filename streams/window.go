@@ -80,7 +80,8 @@ func Window[K, V any](g KGroupedStream[K, V], windows Windows) KGroupedStream[Wi
 		size := s.millis("the windows' size", windows.size, time.Millisecond)
 		advance := size
 		if windows.advance != windows.size {
-			if advance = s.millis("the advance", windows.advance, time.Millisecond); advance > size || advance > 0 && size/advance > maxOverlap {
+			advance = s.millis("the advance", windows.advance, time.Millisecond)
+			if advance > size || advance > 0 && size/advance > maxOverlap {
 				s.refuse("the advance is %v; use from a %dth of the size, %v, to all of it", windows.advance, maxOverlap, windows.size)
 			}
 		}
@@ -110,7 +111,8 @@ func windowsOver[K any](o options, inner *keyForm[K]) (op.WindowKeys[K, Windowed
 			return w.Key, w.Start.UnixMilli(), w.End.UnixMilli()
 		},
 	}
-	if keys.Inner, _ = inner.or(o).in(o.step); keys.Inner == nil {
+	keys.Inner, _ = inner.or(o).in(o.step)
+	if keys.Inner == nil {
 		return keys, &keyForm[Windowed[K]]{}
 	}
 	return keys, &keyForm[Windowed[K]]{keyer: keys}
@@ -173,7 +175,8 @@ func (s step) lateIn(result Result) (next step, _ *run.Node, sides []int) {
 			}
 		}
 	}
-	if next = s.then("late", other); len(sides) == 0 {
+	next = s.then("late", other)
+	if len(sides) == 0 {
 		next.refuse("it needs the result of a windowed step that reads these records directly")
 	}
 	return next, other.node, sides

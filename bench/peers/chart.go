@@ -84,9 +84,11 @@ func (c *canvas) section(title string, comparisons []comparison) {
 	c.text(againstX, c.y, "start", "head", "Against")
 	c.text(ratioX, c.y, "end", "head", "Ratio")
 	c.text(targetX, c.y, "end", "head", "Target")
-	top, bottom := c.y+7, c.y+7+float64(len(comparisons)*lineHeight)
+	top := c.y + 7
+	bottom := c.y + 7 + float64(len(comparisons)*lineHeight)
 	for power := c.lowest; power <= c.highest; power++ {
-		ratio, class := math.Pow(10, power), "grid"
+		ratio := math.Pow(10, power)
+		class := "grid"
 		if power == 0 {
 			class = "even"
 		}
@@ -109,7 +111,8 @@ func (c *canvas) bar(r comparison) {
 	if r.met() {
 		class = "met"
 	}
-	even, end := c.x(1), c.x(r.score())
+	even := c.x(1)
+	end := c.x(r.score())
 	c.text(againstX, c.y, "start", "note", r.against)
 	c.box(min(even, end), c.y-4, max(math.Abs(end-even), 2), 12, class)
 	c.box(c.x(r.target.value)-1.25, c.y-4, 2.5, 18, "target")

@@ -60,7 +60,8 @@ func (k *cluster) build(ctx context.Context) error {
 	if err := os.CopyFS(k.dir, javaSources); err != nil {
 		return err
 	}
-	sources, list := filepath.Join(k.dir, "java"), filepath.Join(k.dir, "classpath")
+	sources := filepath.Join(k.dir, "java")
+	list := filepath.Join(k.dir, "classpath")
 	if _, err := output(ctx, "mvn", "-B", "-q", "-f", sources, "dependency:build-classpath", "-Dmdep.outputFile="+list); err != nil {
 		return err
 	}

@@ -37,7 +37,8 @@ func follow(ctx context.Context, db *streambed.DB) (<-chan arrival, error) {
 			for _, r := range polled {
 				got.records.add(r.Key, r.Value)
 			}
-			if arrivals <- got; err != nil {
+			arrivals <- got
+			if err != nil {
 				return
 			}
 		}
@@ -88,7 +89,8 @@ func deliver(ctx context.Context, j job, w workload) (a answer, err error) {
 		}
 		got := <-arrivals
 		var sent digest
-		if sent.add(w.key(i), w.value(i)); got.records == sent {
+		sent.add(w.key(i), w.value(i))
+		if got.records == sent {
 			intact.Records++
 		}
 		return got.at.Sub(began), got.err
@@ -161,7 +163,8 @@ func syncInPlace(_ context.Context, j job, w workload) (a answer, err error) {
 	}
 	var intact digest
 	a, err = j.latencies(func(i int) (time.Duration, error) {
-		at, began := int64(i%pages*len(page)), time.Now()
+		at := int64(i % pages * len(page))
+		began := time.Now()
 		_, writeErr := f.WriteAt(w.record(i), at)
 		syncErr := syncData(f)
 		took := time.Since(began)

@@ -37,7 +37,8 @@ func main() {
 }
 
 func parse(args []string) (o options) {
-	flags, all := flag.NewFlagSet("peers", flag.ExitOnError), regexp.MustCompile("")
+	flags := flag.NewFlagSet("peers", flag.ExitOnError)
+	all := regexp.MustCompile("")
 	flags.TextVar(&o.only, "only", all, "measure only the rows that match `regexp`")
 	flags.TextVar(&o.peers, "peers", all, "measure only the contenders that match `regexp`: ours, file, wal, bbolt, jetstream, kfake, kafka")
 	flags.IntVar(&o.runs, "runs", 3, "samples of each contender; 0 only reports what -results holds")
@@ -69,7 +70,8 @@ func run(ctx context.Context, o options, out, progress io.Writer) error {
 		if err := res.begin(o); err != nil {
 			return err
 		}
-		if failures = measureAll(ctx, o, chosen, res, progress); ctx.Err() != nil {
+		failures = measureAll(ctx, o, chosen, res, progress)
+		if ctx.Err() != nil {
 			return failures
 		}
 	}

@@ -23,12 +23,14 @@ func process(ctx context.Context, j job, _ workload) (a answer, err error) {
 	if err != nil {
 		return a, err
 	}
-	declared, output := topology.Count(j.Spin), topology.Counts.Name
+	declared := topology.Count(j.Spin)
+	output := topology.Counts.Name
 	switch j.Task {
 	case taskWindow:
 		declared = topology.Window()
 	case taskJoin:
-		declared, output = topology.Join(), topology.Joined.Name
+		declared = topology.Join()
+		output = topology.Joined.Name
 	}
 	elapsed, err := j.timed(func(func() bool) (err error) {
 		defer closing(db, &err)

@@ -37,7 +37,8 @@ func openJetStream(ctx context.Context, j job) (s *jetStore, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if s.server.Start(); !s.server.ReadyForConnections(time.Minute) {
+	s.server.Start()
+	if !s.server.ReadyForConnections(time.Minute) {
 		return nil, errors.New("the NATS server did not start")
 	}
 	if s.conn, err = nats.Connect("", nats.InProcessServer(s.server)); err != nil {
@@ -57,7 +58,8 @@ func openJetStream(ctx context.Context, j job) (s *jetStore, err error) {
 		if err != nil {
 			return nil, err
 		}
-		s.subjects, s.streams = append(s.subjects, config.Name), append(s.streams, stream)
+		s.subjects = append(s.subjects, config.Name)
+		s.streams = append(s.streams, stream)
 	}
 	return s, nil
 }
@@ -107,7 +109,8 @@ func (s *jetStore) replay(ctx context.Context, _ int) (found digest, err error) 
 	}
 	err = readers.Wait()
 	for _, part := range parts {
-		found.Records, found.Sum = found.Records+part.Records, found.Sum+part.Sum
+		found.Records += part.Records
+		found.Sum += part.Sum
 	}
 	return found, err
 }

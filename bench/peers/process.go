@@ -57,7 +57,8 @@ func startChild(cmd *exec.Cmd) (*child, error) {
 func (c *child) do(j job) (a answer, err error) {
 	j.SentMicros = time.Now().UnixMicro()
 	if !c.started.IsZero() {
-		j.SentMicros, c.started = c.started.UnixMicro(), time.Time{}
+		j.SentMicros = c.started.UnixMicro()
+		c.started = time.Time{}
 	}
 	watchdog := time.AfterFunc(jobTimeout, func() { _ = c.cmd.Process.Kill() })
 	if err = c.jobs.Encode(j); err == nil {

@@ -82,7 +82,8 @@ func quantile(values []float64, q float64) float64 {
 	}
 	sorted := slices.Sorted(slices.Values(values))
 	whole, fraction := math.Modf(q * float64(len(sorted)-1))
-	below, above := sorted[int(whole)], sorted[min(int(whole)+1, len(sorted)-1)]
+	below := sorted[int(whole)]
+	above := sorted[min(int(whole)+1, len(sorted)-1)]
 	return below + fraction*(above-below)
 }
 

@@ -115,7 +115,8 @@ func (s scale) brief(t task, d time.Duration) job {
 func (s scale) application(t task, records, keys int) job {
 	in := input{Records: s.of(max(keys, 1_000_000)), Keys: s.of(keys), ValueBytes: eventBytes}
 	if keys > 100_000 {
-		in.Records, in.EveryKey = in.Keys, true
+		in.Records = in.Keys
+		in.EveryKey = true
 	}
 	return job{Task: t, Input: in, Partitions: 8, Records: s.of(records)}
 }
@@ -136,7 +137,8 @@ func (s scale) writeRows() []row {
 			bounded(work+": peak memory", "ours", residentMiB, atMost(residentBound)),
 		}}
 	}
-	one, many := s.brief(taskSend, 2*time.Second), s.brief(taskSend, 2*time.Second)
+	one := s.brief(taskSend, 2*time.Second)
+	many := s.brief(taskSend, 2*time.Second)
 	one.Goroutines, many.Goroutines = 1, 64
 	return []row{
 		appending("append", "Bulk append", s.events()),
@@ -162,7 +164,10 @@ func (s scale) readRows() []row {
 		return line{work: work, against: "one fdatasync", ours: contender, peer: string(plainFile), metric: m, peerMetric: medianMicro, target: t}
 	}
 	latency := s.brief(taskLatency, 2*time.Second)
-	busy := latency.variant("ours-busy", func(j *job) { j.Task, j.Limit = taskBusy, 5*j.Limit })
+	busy := latency.variant("ours-busy", func(j *job) {
+		j.Task = taskBusy
+		j.Limit = 5 * j.Limit
+	})
 	return []row{
 		replaying("replay", "Replay", s.events()),
 		replaying("replay-1k", "Replay, 1 KiB", s.noise()),
@@ -182,7 +187,8 @@ func (s scale) streamsRows() []row {
 	gib := s.events().perGiB()
 	costly := s.application(taskCount, 2_000_000, 10_000)
 	costly.Spin = topology.SpinFor(5 * time.Microsecond)
-	large, small := s.application(taskRestart, 5_000_000, 5_000_000), s.application(taskRestart, 500_000, 500_000)
+	large := s.application(taskRestart, 5_000_000, 5_000_000)
+	small := s.application(taskRestart, 500_000, 500_000)
 	large.Churn, small.Churn = s.of(100_000), s.of(100_000)
 	const restarting = "First query after a kill, 5 M rows"
 	return []row{
@@ -211,7 +217,10 @@ func (s scale) growthRows() []row {
 				line{work: work + how, against: against, ours: c.name, peer: "ours", metric: perSecond, target: atLeast(share)},
 				bounded(work+how+": peak memory", c.name, residentMiB, atMost(residentBound)))
 		}
-		add(j.variant("ours-10x", func(j *job) { j.Records, j.Limit = 10*j.Records, 0 }), ", ten times the data", "ours, 1 GiB", 0.8)
+		add(j.variant("ours-10x", func(j *job) {
+			j.Records = 10 * j.Records
+			j.Limit = 0
+		}), ", ten times the data", "ours, 1 GiB", 0.8)
 		add(j.variant("ours-1000", func(j *job) { j.Partitions = 1000 }), ", 1,000 partitions", "ours, 8 partitions", 0.5)
 		return r
 	}

@@ -74,7 +74,8 @@ func (r *runner) measureRow(ctx context.Context, row row) (err error) {
 				continue
 			}
 			var a answer
-			if a, t.err = r.do(ctx, t, t.job); t.err == nil {
+			a, t.err = r.do(ctx, t, t.job)
+			if t.err == nil {
 				t.samples = append(t.samples, a.Sample)
 				fmt.Fprintf(r.progress, "%s: %d/%d %-10s %v\n", row.name, run+1, r.runs, t.name, a.Sample)
 			}
@@ -119,7 +120,8 @@ func (r *runner) prepare(ctx context.Context, rowName string, t *trial) (err err
 	}
 	if j.Task.readsInput() {
 		load := *j
-		load.Load, load.Limit = true, j.Limit/2
+		load.Load = true
+		load.Limit = j.Limit / 2
 		loaded, err := r.do(ctx, t, load)
 		if err != nil {
 			return err
@@ -137,7 +139,8 @@ func (r *runner) prepare(ctx context.Context, rowName string, t *trial) (err err
 
 func (r *runner) needCluster(ctx context.Context) error {
 	if r.cluster == nil && r.clusterErr == nil {
-		if r.cluster, r.clusterErr = startCluster(ctx, filepath.Join(r.dir, "kafka")); r.clusterErr == nil {
+		r.cluster, r.clusterErr = startCluster(ctx, filepath.Join(r.dir, "kafka"))
+		if r.clusterErr == nil {
 			r.results.Versions[kafka] = r.cluster.version
 		}
 	}

@@ -30,7 +30,8 @@ func TestLinesNameTheirRowsContenders(t *testing.T) {
 
 func TestCheckRefusesWrongResults(t *testing.T) {
 	in := input{Records: 10, Keys: 5, ValueBytes: eventBytes}
-	w, j := workload{in.generate(), in.recordBytes()}, job{Task: taskReplay, Loaded: 3}
+	w := workload{in.generate(), in.recordBytes()}
+	j := job{Task: taskReplay, Loaded: 3}
 	read := func(keysAndValues ...int) answer {
 		var d digest
 		for i := 0; i < len(keysAndValues); i += 2 {
@@ -53,7 +54,8 @@ func TestCheckRefusesWrongResults(t *testing.T) {
 
 func TestQuickRunWithoutJava(t *testing.T) {
 	t.Setenv("PATH", "")
-	dataDir, file := t.TempDir(), filepath.Join(t.TempDir(), "results.json")
+	dataDir := t.TempDir()
+	file := filepath.Join(t.TempDir(), "results.json")
 	args := []string{"-quick", "-runs=1", "-dir", dataDir, "-results", file}
 	var out, progress strings.Builder
 	if err := run(t.Context(), parse(args), &out, &progress); err != nil {

@@ -84,7 +84,8 @@ func fileSystemOf(dir string) (kind string, err error) {
 	for mount := range strings.Lines(string(mounts)) {
 		fields := strings.Fields(mount)
 		if at := strings.TrimSuffix(fields[1], "/") + "/"; strings.HasPrefix(dir+"/", at) && len(at) >= longest {
-			longest, kind = len(at), fields[2]
+			longest = len(at)
+			kind = fields[2]
 		}
 	}
 	return kind, err

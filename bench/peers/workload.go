@@ -49,7 +49,8 @@ func (in input) generate() []byte {
 	kinds := []string{"view", "click", "search", "cart", "purchase", "refund"}
 	countries := []string{"US", "DE", "GB", "FR", "IN", "BR", "JP", "NG"}
 	const hex, tail = "0123456789abcdef", `"}`
-	data, millis := make([]byte, 0, in.Records*in.recordBytes()), int64(firstMillis)
+	data := make([]byte, 0, in.Records*in.recordBytes())
+	millis := int64(firstMillis)
 	for i := range in.Records {
 		end := (i + 1) * in.recordBytes()
 		millis += random.Int64N(50)

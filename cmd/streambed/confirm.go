@@ -21,7 +21,8 @@ func (c *cli) confirm(ctx context.Context, format string, args ...any) error {
 	if c.yes {
 		return nil
 	}
-	where, deed := oneLine(c.where()), oneLine(fmt.Sprintf(format, args...))
+	where := oneLine(c.where())
+	deed := oneLine(fmt.Sprintf(format, args...))
 	if !isTerminal(c.stdin) {
 		return fmt.Errorf("in %s, this would %s; add --yes to go ahead", where, deed)
 	}

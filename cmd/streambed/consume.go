@@ -52,7 +52,8 @@ never read, so into a pipe a group needs --count, or --all if the reader takes e
 		Args:              argsOfUse,
 		ValidArgsFunction: completeArgs(c.topicNames()),
 	}
-	run, flags := &consumption{cli: c, partitions: partitionFlag(cmd)}, cmd.Flags()
+	run := &consumption{cli: c, partitions: partitionFlag(cmd)}
+	flags := cmd.Flags()
 	flags.Func("offset", "begin at this `offset` of one partition", optional(&run.offset, parseCount))
 	flags.Func("since", "only records stamped at this `time` or later, such as 2024-05-01T09:30:00Z, or 15m for that long ago",
 		optional(&run.since, parseInstant))
@@ -121,7 +122,8 @@ func (c *consumption) consume(ctx context.Context, db *streambed.DB) error {
 
 // plan turns the flags into which records pass, and where to look for them.
 func (c *consumption) plan(ctx context.Context, db *streambed.DB, t *topiclog.Topic) (*scan, []span, error) {
-	s, from := newScan(t), earliest
+	s := newScan(t)
+	from := earliest
 	if c.since != nil {
 		s.since, from = c.since.UnixMilli(), place{group.AtTime(*c.since)}
 	}

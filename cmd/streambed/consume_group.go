@@ -80,7 +80,8 @@ func (c *consumption) resume(groups *group.Groups, t *topiclog.Topic, spans []sp
 			return err
 		}
 		if in.from < in.start {
-			trimmed, lost = append(trimmed, itoa(in.partition)), lost+in.start-in.from
+			trimmed = append(trimmed, itoa(in.partition))
+			lost = lost + in.start - in.from
 		}
 	}
 	if lost > 0 {

@@ -58,7 +58,8 @@ func TestAnInterruptedGroupGoesOnWithoutLossOrRepeat(t *testing.T) {
 	args := []string{"consume", "numbers", "--group", "g", "--dir", dir}
 	ctx, interrupt := context.WithCancel(t.Context())
 	defer interrupt()
-	out, messages := &interrupter{interrupt: interrupt}, new(strings.Builder)
+	out := &interrupter{interrupt: interrupt}
+	messages := new(strings.Builder)
 	c := &cli{stdout: out, stderr: messages}
 	if code := c.run(ctx, args); code != exitInterrupted || messages.String() != "streambed: interrupted\n" {
 		t.Fatalf("the first run ended with %d: %s", code, messages)
@@ -66,7 +67,8 @@ func TestAnInterruptedGroupGoesOnWithoutLossOrRepeat(t *testing.T) {
 	if code := c.run(t.Context(), args); code != exitOK {
 		t.Fatalf("the second run ended with %d: %s", code, messages)
 	}
-	lines, seen := strings.Fields(out.String()), map[string]bool{}
+	lines := strings.Fields(out.String())
+	seen := map[string]bool{}
 	for _, line := range lines {
 		seen[line] = true
 	}
@@ -93,7 +95,8 @@ func TestAGroupCommitsOnlyOnceItsFileIsSynced(t *testing.T) {
 	check(t, err)
 	defer file.Close()
 
-	out, messages := &unsyncedFile{File: file}, new(strings.Builder)
+	out := &unsyncedFile{File: file}
+	messages := new(strings.Builder)
 	code := (&cli{stdout: out, stderr: messages}).run(t.Context(), args)
 	if code != exitFailed || !strings.Contains(messages.String(), "the disk is gone") || out.size != 12 || hasOffsets(t, dir) {
 		t.Fatalf("with a sync that failed at %d bytes, it ended with %d: %s", out.size, code, messages)
@@ -120,7 +123,8 @@ func (f *fillingFile) Write(p []byte) (int, error) {
 }
 
 func TestAGroupNeverJoinsARecordToHalfALine(t *testing.T) {
-	dir, path := built(t, buildNumbers), filepath.Join(t.TempDir(), "out.txt")
+	dir := built(t, buildNumbers)
+	path := filepath.Join(t.TempDir(), "out.txt")
 	args := []string{"consume", "numbers", "--group", "g", "--dir", dir}
 	file, err := os.Create(path)
 	check(t, err)

@@ -34,7 +34,8 @@ func TestOnlyAKeyMayBeEmpty(t *testing.T) {
 			return
 		}
 		path := strings.TrimPrefix(cmd.CommandPath(), "streambed ")
-		words, names := strings.Fields(path), strings.Fields(cmd.Use)[1:]
+		words := strings.Fields(path)
+		names := strings.Fields(cmd.Use)[1:]
 		for i, name := range names {
 			args := slices.Clone(names)
 			args[i] = ""

@@ -130,7 +130,8 @@ func scriptDamage(ts *testscript.TestScript, _ bool, args []string) {
 	var path, data string
 	for _, table := range tables {
 		if content := ts.ReadFile(filepath.Join(args[0], table)); len(content) > len(data) {
-			path, data = ts.MkAbs(filepath.Join(args[0], table)), content
+			path = ts.MkAbs(filepath.Join(args[0], table))
+			data = content
 		}
 	}
 	damaged := []byte(data)

@@ -186,10 +186,13 @@ so that group can only move forward, and needs --force.`,
 	}
 	to := placeFlag(cmd, "to", "the `place`: earliest, latest, an offset, a time, or how long ago, such as 2h")
 	completeFlag(cmd, "to", "earliest", "latest")
-	partitions, mayChange := partitionFlag(cmd), forceFlag(cmd)
+	partitions := partitionFlag(cmd)
+	mayChange := forceFlag(cmd)
 	c.yesFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		ctx, name, topic := cmd.Context(), args[0], args[1]
+		ctx := cmd.Context()
+		name := args[0]
+		topic := args[1]
 		if !to.given() {
 			return usagef("say where to with --to, such as --to earliest")
 		}
@@ -231,7 +234,8 @@ func (c *cli) confirmReset(ctx context.Context, db *streambed.DB, name, topic st
 		}
 		committed, _ := access.Engine(db).Groups().Committed(name, t, s.partition)
 		moved := s.from - max(committed, s.start)
-		again, skipped = again+max(0, -moved), skipped+max(0, moved)
+		again = again + max(0, -moved)
+		skipped = skipped + max(0, moved)
 	}
 	if again > 0 {
 		err := refuseAppGroup(db, name, "whose tables would count "+counted(again, "offset")+" twice\n"+
@@ -254,7 +258,8 @@ func groupDeleteCommand(c *cli) *cobra.Command {
 	force := cmd.Flags().Bool("force", false, "even if the group is an application's, whose tables and changelogs then go too")
 	c.yesFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		ctx, name := cmd.Context(), args[0]
+		ctx := cmd.Context()
+		name := args[0]
 		var ofApp bool
 		return c.change(func(db *streambed.DB) (err error) {
 			if ofApp, err = apps.Owns(access.Engine(db), name); err != nil {

@@ -72,9 +72,12 @@ func (q *queue) first() *log.Record { return &q.records[q.next] }
 
 // fill replaces the records with the next ones, of which there are none at the end or after an error.
 func (q *queue) fill(ctx context.Context, s *scan, shareBytes int) {
-	q.records, q.data, q.next = q.records[:0], q.data[:0], 0
+	q.records = q.records[:0]
+	q.data = q.data[:0]
+	q.next = 0
 	if cap(q.data) > 2*shareBytes { // it grew for one large record
-		q.records, q.data = nil, nil
+		q.records = nil
+		q.data = nil
 	}
 	if q.err != nil || q.rest.from >= q.rest.end {
 		return
@@ -88,7 +91,8 @@ func (q *queue) fill(ctx context.Context, s *scan, shareBytes int) {
 		q.add(r)
 		size += r.Size() + entryBytes*(1+len(r.Headers))
 		if len(q.records) == q.wanted || size >= shareBytes {
-			q.rest.from, q.wanted = r.Offset+1, 2*len(q.records)
+			q.rest.from = r.Offset + 1
+			q.wanted = 2 * len(q.records)
 			return
 		}
 	}
@@ -124,7 +128,8 @@ func (h queues) Swap(i, j int) { h[i], h[j] = h[j], h[i] }
 func (h *queues) Push(x any)   { *h = append(*h, x.(*queue)) }
 
 func (h queues) Less(i, j int) bool {
-	a, b := h[i].first(), h[j].first()
+	a := h[i].first()
+	b := h[j].first()
 	return cmp.Or(cmp.Compare(a.Commit, b.Commit), cmp.Compare(a.Time, b.Time), cmp.Compare(h[i].rest.partition, h[j].rest.partition)) < 0
 }
 

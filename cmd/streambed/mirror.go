@@ -49,7 +49,8 @@ type mirrorFunc func(context.Context, *streambed.DB, kafka.Cluster, *kafka.Mirro
 func (c *cli) mirrorCommand(cmd *cobra.Command, brokersFlag string, mirror mirrorFunc, open func(func(*streambed.DB) error) error,
 ) *cobra.Command {
 	var cluster kafka.Cluster
-	opts, flags := &kafka.MirrorOptions{OnStatus: c.mirrorReporter()}, cmd.Flags()
+	opts := &kafka.MirrorOptions{OnStatus: c.mirrorReporter()}
+	flags := cmd.Flags()
 	flags.StringSliceVar(&cluster.Brokers, brokersFlag, nil, "the cluster's `addresses`, as host:port")
 	flags.StringSliceVar(&opts.Topics, "topic", nil, "only these `topics` (default all, and those created later)")
 	flags.BoolVar(&opts.Once, "once", false, "end once all that there is now is mirrored")
@@ -61,7 +62,8 @@ func (c *cli) mirrorCommand(cmd *cobra.Command, brokersFlag string, mirror mirro
 	must(cmd.MarkFlagRequired(brokersFlag))
 	completeFlag(cmd, "mechanism", "PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
 
-	cmd.Args, cmd.ValidArgsFunction = argsOfUse, cobra.NoFileCompletions
+	cmd.Args = argsOfUse
+	cmd.ValidArgsFunction = cobra.NoFileCompletions
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if cluster.User != "" || *passwordFile != "" {
 			if cluster.Password, err = readPassword(*passwordFile); err != nil {
@@ -108,13 +110,16 @@ func (c *cli) mirrorReporter() func(kafka.MirrorStatus) {
 		for _, n := range status.Lag {
 			lag += n
 		}
-		line, down := fmt.Sprintf("Mirroring %s; the lag is %d.", counted(len(status.Lag), "topic"), lag), status.Err != nil
+		line := fmt.Sprintf("Mirroring %s; the lag is %d.", counted(len(status.Lag), "topic"), lag)
+		down := status.Err != nil
 		if down {
 			line = inOurWords.Replace(status.Err.Error()) + "; trying again"
 		}
 		if line != said && (down != wasDown || !down && lag == 0 || time.Since(saidAt) >= lagEvery) {
 			c.say("%s", line)
-			said, saidAt, wasDown = line, time.Now(), down
+			said = line
+			saidAt = time.Now()
+			wasDown = down
 		}
 	}
 }

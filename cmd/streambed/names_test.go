@@ -72,7 +72,8 @@ func TestAFlagHasTheSameLetterEverywhere(t *testing.T) {
 	visit = func(cmd *cobra.Command) {
 		for _, name := range []string{"count", "group", "key", "partition", "yes"} {
 			if f := cmd.Flags().Lookup(name); f != nil {
-				if letters[name] = cmp.Or(letters[name], f.Shorthand); f.Shorthand == "" || f.Shorthand != letters[name] {
+				letters[name] = cmp.Or(letters[name], f.Shorthand)
+				if f.Shorthand == "" || f.Shorthand != letters[name] {
 					t.Errorf("%s --%s has the letter %q, want %q", cmd.CommandPath(), name, f.Shorthand, letters[name])
 				}
 			}

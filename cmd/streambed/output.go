@@ -80,7 +80,8 @@ func newGrid(w io.Writer, headings ...string) grid {
 func (g grid) row(cells ...string) {
 	shown := make([]string, len(cells))
 	for i, cell := range cells {
-		if shown[i] = oneLine(cell); cell == "" {
+		shown[i] = oneLine(cell)
+		if cell == "" {
 			shown[i] = "-"
 		}
 	}

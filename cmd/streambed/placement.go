@@ -71,7 +71,8 @@ func movesKeys(ctx context.Context, t *topiclog.Topic, n int) (bool, error) {
 			if r.Key != nil && partition.Hash(r.Key, n) != in.partition {
 				return true, nil
 			}
-			if seen++; seen == sampled {
+			seen++
+			if seen == sampled {
 				break
 			}
 		}

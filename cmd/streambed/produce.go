@@ -56,7 +56,8 @@ the same command again: it carries on, and loads nothing twice. Nothing is remem
 			return l.run(cmd.Context(), append(args, "-")[1])
 		},
 	}
-	o, flags := &l.opts, cmd.Flags()
+	o := &l.opts
+	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringVar((*string)(&o.Format), "format", "",
 		"the input's `format`: "+strings.Join(load.Formats, ", ")+" (default by extension, or content)")

@@ -31,7 +31,8 @@ func TestALoadThatIsRepeatedAfterAnyPowerCutIsWrittenOnce(t *testing.T) {
 		check(t, l.in.start(t.Context()))
 		return l.load(t.Context(), db)
 	}
-	old, moved := filepath.Join(t.TempDir(), "old.log"), filepath.Join(t.TempDir(), "new.log")
+	old := filepath.Join(t.TempDir(), "old.log")
+	moved := filepath.Join(t.TempDir(), "new.log")
 	check(t, os.WriteFile(old, []byte("a\nb\n"), 0o600))
 	disk := disktest.New()
 	db := open(disk)

@@ -157,7 +157,8 @@ func readHistory(t *loadTarget, in *loadInput) (*loadHistory, error) {
 		if err := json.Unmarshal(value, past); err != nil {
 			return err
 		}
-		past.mark, mark = max(mark, past.Start), 0
+		past.mark = max(mark, past.Start)
+		mark = 0
 		return h.add(past)
 	})
 	if err != nil {
@@ -181,7 +182,8 @@ func (h *loadHistory) add(past *fileLoad) error {
 		return err
 	}
 	h.claimed[past.Claims] = true
-	here, there := withoutGz(string(h.fresh.Path)), withoutGz(string(past.Path))
+	here := withoutGz(string(h.fresh.Path))
+	there := withoutGz(string(past.Path))
 	h.nameHasPath = h.nameHasPath || filepath.Base(here) == filepath.Base(there)
 	other := past
 	if here == there {

@@ -36,7 +36,8 @@ type loadInput struct {
 }
 
 func (c *cli) openInput(path string, opts load.Options) (*loadInput, error) {
-	opts.Note, opts.Live = c.noteOnce(), true
+	opts.Note = c.noteOnce()
+	opts.Live = true
 	in := &loadInput{name: "standard input", opts: opts, stream: c.stdin}
 	if path == "-" {
 		if isTerminal(c.stdin) {
@@ -56,7 +57,8 @@ func (c *cli) openInput(path string, opts load.Options) (*loadInput, error) {
 		return nil, errors.Join(err, file.Close())
 	}
 	in.name, in.stream, in.file, in.info, in.isFile = path, file, file, info, info.Mode().IsRegular()
-	in.opts.Name, in.opts.Live = path, !in.isFile
+	in.opts.Name = path
+	in.opts.Live = !in.isFile
 	if !in.isFile {
 		return in, nil
 	}

@@ -27,7 +27,8 @@ func (l *loader) loadFile(ctx context.Context, target *loadTarget) (resumed int6
 		l.say("Carrying on after the %s of %s that %s already has.", counted(resumed, "record"), l.in.name, l.topic)
 	}
 	if fresh := history.fresh; !l.in.atEnd() && (current.Head != fresh.Head || current.Options != fresh.Options) {
-		current.Head, current.Options = fresh.Head, fresh.Options
+		current.Head = fresh.Head
+		current.Options = fresh.Options
 		if err := history.save(ctx, current); err != nil {
 			return 0, err
 		}
@@ -132,7 +133,8 @@ func (l *loader) begin(ctx context.Context, h *loadHistory, after int64, replace
 
 // follow reads the records that a load took. If they are not the same, it says how they differ.
 func (l *loader) follow(past *fileLoad) error {
-	in, count := l.in, past.mark.count()
+	in := l.in
+	count := past.mark.count()
 	last := in.passLast(count)
 	switch {
 	case in.tally.matches(past.mark):

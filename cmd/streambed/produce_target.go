@@ -55,7 +55,8 @@ func (l *loader) openTarget(ctx context.Context, db *streambed.DB) (*loadTarget,
 		return nil, err
 	}
 	t := &loadTarget{db: db, codecs: records.Codecs{Key: info.KeyCodec, Value: info.ValueCodec}, values: "json"}
-	config, format := l.settings.config(), l.in.reader.Format()
+	config := l.settings.config()
+	format := l.in.reader.Format()
 	if format == load.Lines {
 		t.values = "string"
 	}

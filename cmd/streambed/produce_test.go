@@ -66,7 +66,8 @@ func scriptResave(ts *testscript.TestScript, _ bool, args []string) {
 			var zipped bytes.Buffer
 			w := gzip.NewWriter(&zipped)
 			_, err = w.Write([]byte(text))
-			err, text = errors.Join(err, w.Close()), zipped.String()
+			err = errors.Join(err, w.Close())
+			text = zipped.String()
 		default:
 			ts.Fatalf("unknown step %s", step)
 		}
@@ -137,7 +138,8 @@ func TestProduceResumesAfterASignal(t *testing.T) {
 		}
 		fmt.Fprintf(&text, "%d,row %[1]d\n", i)
 	}
-	dir, file := t.TempDir(), filepath.Join(t.TempDir(), "rows.csv")
+	dir := t.TempDir()
+	file := filepath.Join(t.TempDir(), "rows.csv")
 	if err := os.WriteFile(file, []byte(text.String()), 0o666); err != nil {
 		t.Fatal(err)
 	}

@@ -72,7 +72,8 @@ func (c *cli) progress(status func() string) (stop func()) {
 	done := make(chan struct{})
 	var drawing sync.WaitGroup
 	drawing.Go(func() {
-		began, ticker := time.Now(), time.NewTicker(progressEvery)
+		began := time.Now()
+		ticker := time.NewTicker(progressEvery)
 		defer ticker.Stop()
 		for {
 			select {

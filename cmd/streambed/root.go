@@ -79,7 +79,8 @@ Data goes to standard output, and messages to standard error.`,
 // run carries out a command line, reports its error, and returns the exit code.
 func (c *cli) run(ctx context.Context, args []string) int {
 	c = &cli{stdin: c.stdin, stdout: newOutput(ctx, c.stdout), stderr: newOutput(ctx, c.stderr)}
-	root, began := c.root(), false
+	root := c.root()
+	began := false
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error { return refuseEmptyFlags(cmd, args) }
 	noteBeginning(root, &began)
 	root.SetArgs(args)

@@ -30,18 +30,24 @@ func newScan(t *topiclog.Topic) *scan {
 // onlyKey narrows the scan to a key as a person typed it, which may have several encodings.
 func (s *scan) onlyKey(ctx context.Context, text string) (err error) {
 	codec, _ := s.topic.Codecs()
-	if s.keys, err = render.Readings(codec, text); err != nil || !s.topic.Config().IndexKeys {
+	s.keys, err = render.Readings(codec, text)
+	if err != nil || !s.topic.Config().IndexKeys {
 		return err
 	}
 	var found [][]byte
 	for _, key := range s.keys {
-		err := s.topic.Latest(ctx, key, func(partition int, _ *log.Record) { found, s.home = append(found, key), partition })
+		err := s.topic.Latest(ctx, key, func(partition int, _ *log.Record) {
+			found = append(found, key)
+			s.home = partition
+		})
 		if err != nil {
 			return err
 		}
 	}
-	if s.indexed = len(found) <= 1; found == nil {
-		s.keys, s.home = s.keys[:1], -1
+	s.indexed = len(found) <= 1
+	if found == nil {
+		s.keys = s.keys[:1]
+		s.home = -1
 	} else {
 		s.keys = found
 	}

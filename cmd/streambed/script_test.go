@@ -54,9 +54,11 @@ func scriptExits(ts *testscript.TestScript, negated bool, args []string) {
 	if negated || len(args) < 2 {
 		ts.Fatalf("usage: exits CODE PROGRAM [ARGUMENT...]")
 	}
-	code, err := 0, ts.Exec(args[1], args[2:]...)
+	code := 0
+	err := ts.Exec(args[1], args[2:]...)
 	if exit := (*exec.ExitError)(nil); errors.As(err, &exit) {
-		code, err = exit.ExitCode(), nil
+		code = exit.ExitCode()
+		err = nil
 	}
 	ts.Check(err)
 	if strconv.Itoa(code) != args[0] {

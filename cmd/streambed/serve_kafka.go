@@ -19,7 +19,8 @@ type kafkaSettings struct {
 }
 
 func kafkaFlags(cmd *cobra.Command) *kafkaSettings {
-	k, flags := &kafkaSettings{}, cmd.Flags()
+	k := &kafkaSettings{}
+	flags := cmd.Flags()
 	flags.StringVar(&k.address, "kafka", "", "serve Kafka clients at this `address`, such as 127.0.0.1:9092")
 	flags.StringVar(&k.options.Advertise, "advertise", "", "the `address` that Kafka clients reach, if a proxy or a port mapping lies between")
 	flags.BoolVar(&k.options.AutoCreateTopics, "auto-create", true, "create the topics that Kafka clients ask for")
@@ -38,7 +39,8 @@ func (k *kafkaSettings) services(cmd *cobra.Command, config *tls.Config, insecur
 		}
 		return nil, nil
 	}
-	k.options.TLS, k.options.Insecure = config, insecure
+	k.options.TLS = config
+	k.options.Insecure = insecure
 	s := service{
 		flag: "kafka", address: k.address, encrypted: config != nil, insecure: insecure, passwordless: insecure,
 		announce: func(a net.Addr) string { return "Serving Kafka clients at " + a.String() },

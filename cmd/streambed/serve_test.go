@@ -55,7 +55,8 @@ func TestAPasswordSaysWhoMayLookThroughAProxy(t *testing.T) {
 		password, given string
 		status          int
 	}{{"", "", 403}, {"", "guess", 403}, {"secret", "guess", 401}, {"secret", "secret", 200}} {
-		r, w := httptest.NewRequest(http.MethodGet, "http://localhost/metrics", nil), httptest.NewRecorder()
+		r := httptest.NewRequest(http.MethodGet, "http://localhost/metrics", nil)
+		w := httptest.NewRecorder()
 		r.RemoteAddr = "127.0.0.1:50000"
 		r.Header.Set("X-Forwarded-For", "192.0.2.1")
 		r.SetBasicAuth("anyone", c.given)
@@ -74,7 +75,8 @@ func TestTheConsoleSpeaksTLS(t *testing.T) {
 	check(t, err)
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
-	db, stopped := streambedtest.Open(t), make(chan error, 1)
+	db := streambedtest.Open(t)
+	stopped := make(chan error, 1)
 	go func() { stopped <- s.run(ctx, db, l, "") }()
 	answer, err := lender.Client().Get(strings.TrimPrefix(s.announce(l.Addr()), "Serving the console at "))
 	check(t, err)

@@ -20,7 +20,8 @@ type topicSettings struct {
 // settingsFlags gives cmd a flag for each setting of a topic.
 func settingsFlags(cmd *cobra.Command) *topicSettings {
 	type config = streambed.TopicConfig
-	s, flags := &topicSettings{}, cmd.Flags()
+	s := &topicSettings{}
+	flags := cmd.Flags()
 	flags.Func("partitions", "the `number` of partitions (1 in a new topic)",
 		setting(s, parsePositive, func(c *config) *int { return &c.Partitions }))
 	flags.BoolFunc("compact", "keep only each key's latest record",

@@ -18,7 +18,8 @@ const noiseBytes = 4 << 20
 // buildNoise keeps data that does not compress three times: in topic noise, and in the table
 // and the changelog of application copier.
 func buildNoise(ctx context.Context, db *streambed.DB) error {
-	noise, random := streambed.Topic[string, []byte]{Name: "noise"}, rand.NewChaCha8([32]byte{})
+	noise := streambed.Topic[string, []byte]{Name: "noise"}
+	random := rand.NewChaCha8([32]byte{})
 	all := make([]streambed.Message[string, []byte], 256)
 	for i := range all {
 		all[i].Key, all[i].Value = itoa(i), make([]byte, noiseBytes/len(all))
@@ -44,7 +45,8 @@ func TestRemovingGivesTheSpaceBackBeforeTheCommandEnds(t *testing.T) {
 		"topic trim noise --all":      2,
 		"group delete copier --force": 1,
 	} {
-		dir, messages := built(t, buildNoise), new(strings.Builder)
+		dir := built(t, buildNoise)
+		messages := new(strings.Builder)
 		c := &cli{stdout: messages, stderr: messages}
 		if code := c.run(t.Context(), append(strings.Fields(command), "--yes", "--dir", dir)); code != exitOK {
 			t.Fatalf("%s ended with %d: %s", command, code, messages)

@@ -90,7 +90,8 @@ func (out *interruptible) Write(p []byte) (int, error) {
 		n   int
 		err error
 	)
-	done, own := make(chan struct{}), bytes.Clone(p)
+	done := make(chan struct{})
+	own := bytes.Clone(p)
 	go func() {
 		defer close(done)
 		n, err = out.w.Write(own)

@@ -185,7 +185,8 @@ func (q *rowQuery) run(ctx context.Context, app, table string, next rowPager) er
 		if s.Detached {
 			q.say("Application %s has run without table %s, so its rows are out of date.", app, table)
 		}
-		out, printed := bufio.NewWriter(q.stdout), 0
+		out := bufio.NewWriter(q.stdout)
+		printed := 0
 		for page := (apps.Page{}); ; {
 			if page, err = next(db, s, page.Next, max(q.count-printed, 0)); err != nil {
 				return err

@@ -68,7 +68,8 @@ func buildTables(ctx context.Context, db *streambed.DB) error {
 		}
 	}
 
-	shop, big := streams.New("shop"), streams.New("big")
+	shop := streams.New("shop")
+	big := streams.New("big")
 	orders := streams.From(shop, topic("orders"))
 	orders.GroupByKey().Reduce("totals", func(a, b int64) int64 { return a + b })
 	streams.GroupBy(orders, func(_ string, amount int64) int64 { return amount }).Count("by-amount")

@@ -29,7 +29,8 @@ func topicCreateCommand(c *cli) *cobra.Command {
 	}
 	settings := settingsFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		name, config := args[0], settings.config()
+		name := args[0]
+		config := settings.config()
 		if err := topiclog.Validate(name, config); err != nil { // before a database is made for it
 			return usageError{err}
 		}
@@ -61,7 +62,8 @@ database open, or with 'streambed compact'.`,
 	settings := settingsFlags(cmd)
 	c.yesFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		ctx, name := cmd.Context(), args[0]
+		ctx := cmd.Context()
+		name := args[0]
 		if !settings.given() {
 			return usagef("name a setting to change, such as --retain-for")
 		}
@@ -71,7 +73,8 @@ database open, or with 'streambed compact'.`,
 			if err != nil {
 				return err
 			}
-			before, after := t.Config(), t.Config()
+			before := t.Config()
+			after := t.Config()
 			settings.apply(&after)
 			if after.Partitions > before.Partitions {
 				if keysMove, err = movesKeys(ctx, t, after.Partitions); err != nil {
@@ -164,7 +167,8 @@ func (c *cli) trim(ctx context.Context, topic string, partitions []int, before p
 			return err
 		}
 		for _, s := range spans {
-			cuts, offsets = append(cuts, streambed.Position{Partition: s.partition, Offset: s.from}), offsets+max(0, s.from-s.start)
+			cuts = append(cuts, streambed.Position{Partition: s.partition, Offset: s.from})
+			offsets = offsets + max(0, s.from-s.start)
 		}
 		if offsets == 0 {
 			return nil
@@ -193,7 +197,8 @@ func topicDeleteCommand(c *cli) *cobra.Command {
 	}
 	c.yesFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		ctx, name := cmd.Context(), args[0]
+		ctx := cmd.Context()
+		name := args[0]
 		return c.change(func(db *streambed.DB) error {
 			view, err := viewOfTopic(db, name)
 			if err != nil {

@@ -73,7 +73,8 @@ func newTopicView(info streambed.TopicInfo) topicView {
 	}
 	for i, p := range info.Partitions {
 		v.Partitions = append(v.Partitions, partitionView{i, p.Start, p.End, p.Bytes})
-		v.Offsets, v.Bytes = v.Offsets+p.End-p.Start, v.Bytes+p.Bytes
+		v.Offsets = v.Offsets + p.End - p.Start
+		v.Bytes += p.Bytes
 	}
 	return v
 }
@@ -189,7 +190,8 @@ func topicDescribeCommand(c *cli) *cobra.Command {
 }
 
 func printTopic(w io.Writer, t topicView) error {
-	g, s := newGrid(w), t.config
+	g := newGrid(w)
+	s := t.config
 	g.row("topic", t.Name)
 	if t.Mirror {
 		g.row("mirror", "refuses writes until it is promoted")

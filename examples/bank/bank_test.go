@@ -113,7 +113,8 @@ func TestRequests(t *testing.T) {
 }
 
 func TestManyClientsNeverOverdraw(t *testing.T) {
-	c, ids := serve(t), []string{"ada", "bob", "cy"}
+	c := serve(t)
+	ids := []string{"ada", "bob", "cy"}
 	const opening = 1000
 	for _, id := range ids {
 		c.want(201, fmt.Sprintf(`PUT /accounts/%s {"owner":"o"}`, id))
@@ -124,7 +125,8 @@ func TestManyClientsNeverOverdraw(t *testing.T) {
 	together(func(i int) {
 		random := rand.New(rand.NewPCG(uint64(i), 0))
 		for _, action := range []string{"transfers", "withdrawals", "transfers", "transfers", "withdrawals"} {
-			pair, cents := random.Perm(len(ids)), 1+random.Int64N(150)
+			pair := random.Perm(len(ids))
+			cents := 1 + random.Int64N(150)
 			r := c.do(fmt.Sprintf(`POST /accounts/%s/%s {"cents":%d,"to":%q}`, ids[pair[0]], action, cents, ids[pair[1]]))
 			switch {
 			case r.status == 409 && strings.Contains(r.body, errOverdrawn.Error()):
@@ -160,7 +162,8 @@ func TestOneOfManyClientsWithAnETagWins(t *testing.T) {
 	tag := c.want(201, `PUT /accounts/ada {"owner":"a"}`).etag
 	statuses := make([]int, clients)
 	together(func(i int) { statuses[i] = c.do(`POST /accounts/ada/deposits {"cents":1}`, tag).status })
-	if slices.Sort(statuses); statuses[0] != 200 || statuses[1] != 412 || statuses[clients-1] != 412 {
+	slices.Sort(statuses)
+	if statuses[0] != 200 || statuses[1] != 412 || statuses[clients-1] != 412 {
 		t.Errorf("the statuses are %v", statuses)
 	}
 }
@@ -213,7 +216,8 @@ func TestTheServiceKeepsItsAccountsOverARestart(t *testing.T) {
 			t.Fatal(err)
 		}
 		ctx, stop := context.WithCancel(t.Context())
-		delivered, result := make(chan Notice, 2), make(chan error)
+		delivered := make(chan Notice, 2)
+		result := make(chan error)
 		go func() {
 			result <- run(ctx, listener, dir, func(_ context.Context, n Notice) error { delivered <- n; return nil })
 		}()

@@ -95,7 +95,8 @@ func ifMatch(r *http.Request) func(streambed.Version) bool {
 	}
 	return func(v streambed.Version) bool {
 		for tag := range strings.SplitSeq(strings.Join(headers, ","), ",") {
-			if tag = strings.TrimSpace(tag); tag == "*" || tag == etag(v) {
+			tag = strings.TrimSpace(tag)
+			if tag == "*" || tag == etag(v) {
 				return v != 0
 			}
 		}

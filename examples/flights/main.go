@@ -117,7 +117,8 @@ func parseArgs(args []string) (dir string, files []string, err error) {
 	flags := flag.NewFlagSet("flights", flag.ContinueOnError)
 	flags.SetOutput(io.Discard)
 	flags.Func("dir", "", func(value string) error {
-		if dir = value; dir == "" {
+		dir = value
+		if dir == "" {
 			return errors.New("name a directory")
 		}
 		return nil
@@ -126,8 +127,10 @@ func parseArgs(args []string) (dir string, files []string, err error) {
 		if err := flags.Parse(args); err != nil {
 			return "", nil, err
 		}
-		if args = flags.Args(); len(args) > 0 {
-			files, args = append(files, args[0]), args[1:]
+		args = flags.Args()
+		if len(args) > 0 {
+			files = append(files, args[0])
+			args = args[1:]
 		}
 	}
 	if len(files) != 2 && (len(files) != 0 || dir == "") {

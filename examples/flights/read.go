@@ -163,12 +163,16 @@ func parseAirports(text []byte) ([]airportMessage, error) {
 func findColumns(text []byte) (r *csv.Reader, iata, state int, err error) {
 	for _, separator := range ",;\t|" {
 		r = csv.NewReader(bytes.NewReader(text))
-		r.Comma, r.FieldsPerRecord, r.TrimLeadingSpace = separator, -1, separator != '\t'
+		r.Comma = separator
+		r.FieldsPerRecord = -1
+		r.TrimLeadingSpace = separator != '\t'
 		for row, err := r.Read(); !errors.Is(err, io.EOF); row, err = r.Read() {
 			for i := range row {
 				row[i] = code(row[i])
 			}
-			if iata, state = slices.Index(row, "IATA"), slices.Index(row, "STATE"); iata >= 0 && state >= 0 {
+			iata = slices.Index(row, "IATA")
+			state = slices.Index(row, "STATE")
+			if iata >= 0 && state >= 0 {
 				r.FieldsPerRecord = len(row)
 				return r, iata, state, nil
 			}

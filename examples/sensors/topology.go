@@ -51,7 +51,8 @@ func summarise(temperatures streams.KStream[string, float64]) streams.KStream[st
 
 func include(_ streams.Windowed[string], celsius float64, s Summary) Summary {
 	if s.Count == 0 {
-		s.Min, s.Max = celsius, celsius
+		s.Min = celsius
+		s.Max = celsius
 	}
 	return Summary{Count: s.Count + 1, Min: min(s.Min, celsius), Max: max(s.Max, celsius), Sum: s.Sum + celsius}
 }

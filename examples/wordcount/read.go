@@ -38,7 +38,8 @@ func readPassages(in io.Reader) iter.Seq2[string, error] {
 			case separates(r):
 				wordBytes = 0
 			default:
-				if wordBytes += size; wordBytes > maxWordBytes {
+				wordBytes += size
+				if wordBytes > maxWordBytes {
 					err = fmt.Errorf("line %d has a word of more than %d bytes", line, maxWordBytes)
 				}
 			}

@@ -193,7 +193,8 @@ func (db *DB) Close() (err error) {
 		db.cleaner.Stop()
 		db.mu.Lock()
 		attached := db.mu.attached
-		db.mu.attached, db.mu.sealed = nil, true
+		db.mu.attached = nil
+		db.mu.sealed = true
 		db.mu.Unlock()
 		for _, a := range slices.Backward(attached) {
 			err = joinNew(err, a.stop())

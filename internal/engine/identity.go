@@ -15,7 +15,8 @@ func (db *DB) ClusterID(ctx context.Context) (string, error) {
 	var id []byte
 	load := func(*store.Writer) (err error) {
 		var ok bool
-		if id, ok, err = db.store.Get(clusterKey); !ok {
+		id, ok, err = db.store.Get(clusterKey)
+		if !ok {
 			id = []byte(topiclog.NewUID().String())
 		}
 		return err

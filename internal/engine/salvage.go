@@ -22,7 +22,8 @@ func Salvage(ctx context.Context, from, into string, opts store.Options) (store.
 		// write would give wrong answers for ever. Without its state, an application
 		// refuses to start until it is told to reprocess.
 		inDoubt := func(space store.Space) bool { return remains.Doubtful(space.Key(), store.After(space.Key())) }
-		if remains.StateDropped = inDoubt(store.Apps) || inDoubt(store.State); remains.StateDropped ||
+		remains.StateDropped = inDoubt(store.Apps) || inDoubt(store.State)
+		if remains.StateDropped ||
 			inDoubt(store.Offsets) || inDoubt(store.Meta) {
 			return dropState(ctx, remains, put, inDoubt(store.Offsets))
 		}

@@ -56,10 +56,13 @@ func (db *DB) WatchUpdates() *UpdateWatch {
 
 // Delivered says that the calling goroutine has been given records.
 func (w *UpdateWatch) Delivered() {
-	u, poller, newest := w.updates, goroutine(), w.store.Visible()
+	u := w.updates
+	poller := goroutine()
+	newest := w.store.Visible()
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	w.commits, w.elsewhere = newest, u.elsewhere
+	w.commits = newest
+	w.elsewhere = u.elsewhere
 	if poller == w.poller {
 		return
 	}
@@ -105,7 +108,8 @@ func (w *UpdateWatch) Take() UpdateNews {
 	if news.FailedHere {
 		u.failed.Add(-1)
 	}
-	w.news, w.elsewhere = UpdateNews{}, u.elsewhere
+	w.news = UpdateNews{}
+	w.elsewhere = u.elsewhere
 	return news
 }
 

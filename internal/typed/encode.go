@@ -48,7 +48,9 @@ func NewBuffer() *Buffer { return buffers.Get() }
 // Reset empties the buffer.
 func (b *Buffer) Reset() {
 	clear(b.Records)
-	b.Records, b.Size, b.data = b.Records[:0], 0, b.data[:0]
+	b.Records = b.Records[:0]
+	b.Size = 0
+	b.data = b.data[:0]
 }
 
 // Free gives the buffer up.
@@ -185,7 +187,8 @@ func appendField[T any](data []byte, c codec.Codec[T], v T) (extended, field []b
 	}
 	if len(field) > cap(data)-start {
 		// Earlier fields keep their array alive, so a larger copy of it would hold them twice.
-		data, start = make([]byte, 0, max(len(field), min(2*cap(data), maxPooledBytes))), 0
+		data = make([]byte, 0, max(len(field), min(2*cap(data), maxPooledBytes)))
+		start = 0
 	}
 	data = append(data, field...)
 	return data, data[start:len(data):len(data)], nil
@@ -199,7 +202,8 @@ func (s *Spec) place(topic *topiclog.Topic, key []byte, choice partition.Choice)
 	var index int
 	switch n := topic.Partitions(); {
 	case s.partitioner != nil:
-		if index = s.partitioner(key, n); index < 0 || index >= n {
+		index = s.partitioner(key, n)
+		if index < 0 || index >= n {
 			return 0, errs.New(errs.Invalid, "topic %s: its Partitioner chose partition %d; it must return 0 to %d",
 				s.Name, index, n-1)
 		}

@@ -14,7 +14,8 @@ func TestFieldsAreHeldOnce(t *testing.T) {
 		runtime.ReadMemStats(&stats)
 		return int64(stats.HeapAlloc)
 	}
-	before, data := heap(), []byte{}
+	before := heap()
+	data := []byte{}
 	var fields [count][]byte
 	for i := range fields {
 		var err error

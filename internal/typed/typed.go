@@ -64,7 +64,9 @@ func New[K, V any](name string, key codec.Codec[K], value codec.Codec[V], config
 	var keyErr, valueErr error
 	t.Key, keyErr = codec.ForKey(key)
 	t.Value, valueErr = codec.ForValue(value)
-	t.Spec.Name, t.Spec.Config, t.Spec.partitioner = name, config, partitioner
+	t.Spec.Name = name
+	t.Spec.Config = config
+	t.Spec.partitioner = partitioner
 	err := t.Spec.check(t.Key, t.Value, keyErr, valueErr)
 	return t, err
 }
@@ -85,7 +87,8 @@ func (s *Spec) check(key, value named, keyErr, valueErr error) error {
 	s.KeyCodec, s.ValueCodec = key.Name(), value.Name()
 	s.Types = topiclog.Types{Key: shape.Of(key), Value: shape.Of(value)}
 	// A partitioner is not trusted with the memory of a string.
-	if s.valueForm = formOf(value); s.partitioner == nil {
+	s.valueForm = formOf(value)
+	if s.partitioner == nil {
 		s.keyForm = formOf(key)
 	}
 	return nil

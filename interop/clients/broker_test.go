@@ -72,7 +72,8 @@ func newBroker(t *testing.T) *broker {
 func (b *broker) serve() {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(b.t, err)
-	b.addr, b.tap = listener.Addr().String(), &tap{Listener: listener}
+	b.addr = listener.Addr().String()
+	b.tap = &tap{Listener: listener}
 	ctx, cancel := context.WithCancel(context.Background()) // it outlives the members, which commit as they close
 	outcome := make(chan error, 1)
 	go func() { outcome <- kafka.Serve(ctx, b.db, b.tap, &kafka.Options{AutoCreateTopics: true}) }()
@@ -166,7 +167,8 @@ func (b *broker) describe() streambed.GroupInfo {
 func (b *broker) awaitShares(want ...int) (oldest []int) {
 	b.t.Helper()
 	b.await("a rebalance", func() bool {
-		info, owned := b.describe(), map[string][]int{}
+		info := b.describe()
+		owned := map[string][]int{}
 		for _, p := range info.Partitions {
 			owned[p.Member] = append(owned[p.Member], p.Partition)
 		}

@@ -38,7 +38,8 @@ func (k kafkaGo) produce(ctx context.Context, to endpoint, compression streambed
 	defer transport.CloseIdleConnections()
 	writer := &kafka.Writer{Addr: kafka.TCP(to.addr), Topic: topic, Transport: transport}
 	if !to.asShipped { // by default it waits for no acknowledgement, and does not ask for a missing topic to be created
-		writer.RequiredAcks, writer.AllowAutoTopicCreation = kafka.RequireAll, true
+		writer.RequiredAcks = kafka.RequireAll
+		writer.AllowAutoTopicCreation = true
 		writer.Compression = kafka.Compression(slices.Index(compressions, compression))
 	}
 	err = writer.WriteMessages(ctx, convert(records, func(r record) kafka.Message {
@@ -54,7 +55,8 @@ func (k kafkaGo) consume(ctx context.Context, from endpoint, deliver func(record
 		return err
 	}
 	dialer := *kafka.DefaultDialer
-	dialer.TLS, dialer.SASLMechanism = from.tls, login
+	dialer.TLS = from.tls
+	dialer.SASLMechanism = login
 	reader := kafka.NewReader(kafka.ReaderConfig{Brokers: []string{from.addr}, Topic: topic, GroupID: group, Dialer: &dialer})
 	for {
 		m, err := reader.ReadMessage(ctx)

@@ -55,7 +55,8 @@ func (kcat) run(ctx context.Context, e endpoint, wish, input string, deliver fun
 // produce runs kcat for each record, since headers and the meaning of an empty field are flags.
 func (k kcat) produce(ctx context.Context, to endpoint, compression streambed.Compression, records []record) error {
 	for _, r := range records {
-		args, input := []string{"-P", "-t", topic, "-K", "="}, fmt.Sprintf("%s=%s\n", r.key, r.value)
+		args := []string{"-P", "-t", topic, "-K", "="}
+		input := fmt.Sprintf("%s=%s\n", r.key, r.value)
 		if r.key == nil || r.value == nil {
 			args = append(args, "-Z")
 		}
@@ -111,7 +112,9 @@ func (p python) consume(ctx context.Context, from endpoint, deliver func(record)
 func run(ctx context.Context, input string, deliver func(record), path string, args ...string) error {
 	var stderr strings.Builder
 	cmd := exec.CommandContext(ctx, path, args...)
-	cmd.Stdin, cmd.Stderr, cmd.WaitDelay = strings.NewReader(input), &stderr, 30*time.Second
+	cmd.Stdin = strings.NewReader(input)
+	cmd.Stderr = &stderr
+	cmd.WaitDelay = 30 * time.Second
 	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} // a consumer would outlive a test that is killed
 	stdout, err := cmd.StdoutPipe()

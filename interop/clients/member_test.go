@@ -69,7 +69,8 @@ func wantRecords(t *testing.T, got, want []record) {
 		sorted := slices.SortedStableFunc(slices.Values(records), func(a, b record) int { return a.partition - b.partition })
 		return append(convert(sorted, record.String), "no more")
 	}
-	gotLines, wantLines := lines(got), lines(want)
+	gotLines := lines(got)
+	wantLines := lines(want)
 	for i := range gotLines {
 		if gotLines[i] != wantLines[i] {
 			t.Fatalf("record %d: got %.200s, want %.200s", i, gotLines[i], wantLines[i])

@@ -18,7 +18,8 @@ type saramaGo struct{}
 func (saramaGo) config(e endpoint) *sarama.Config {
 	config := sarama.NewConfig()
 	if e.mechanism != "" {
-		config.Net.TLS.Enable, config.Net.TLS.Config = true, e.tls
+		config.Net.TLS.Enable = true
+		config.Net.TLS.Config = e.tls
 		login := &config.Net.SASL
 		login.Enable, login.Mechanism, login.User, login.Password = true, sarama.SASLMechanism(e.mechanism), e.user, e.password
 		hash := map[string]scram.HashGeneratorFcn{"SCRAM-SHA-256": scram.SHA256, "SCRAM-SHA-512": scram.SHA512}[e.mechanism]

@@ -35,7 +35,9 @@ var compressions = []streambed.Compression{streambed.Uncompressed, streambed.Gzi
 
 // shapes returns a record of every shape, for offsets from first on.
 func shapes(first int) []record {
-	key, value, empty := []byte("key"), []byte("värde"), []byte{}
+	key := []byte("key")
+	value := []byte("värde")
+	empty := []byte{}
 	records := []record{
 		{key: key, value: bytes.Repeat(value, 20_000)}, // a client may decline to compress less; snappy frames it in several blocks
 		{key: key, value: value},

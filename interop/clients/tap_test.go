@@ -79,7 +79,8 @@ func (c *tapped) Read(p []byte) (int, error) {
 }
 
 func (c *tapped) note(in kbin.Reader) {
-	key, version := kmsg.Key(in.Int16()), in.Int16()
+	key := kmsg.Key(in.Int16())
+	version := in.Int16()
 	if key == kmsg.Fetch {
 		c.fetching, c.tap.fetching = true, time.Now()
 	}

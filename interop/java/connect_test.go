@@ -55,7 +55,8 @@ func TestConnect(t *testing.T) {
 		must(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o644))
 		return filepath.Join(dir, name)
 	}
-	in, out := file("in", "one\ntwo\n"), file("out", "")
+	in := file("in", "one\ntwo\n")
+	out := file("out", "")
 	settings := []string{
 		file("worker.properties", fmt.Sprintf(workerSettings, addr, filepath.Join(dir, "offsets"))),
 		file("source.properties", fmt.Sprintf(sourceSettings, in)),

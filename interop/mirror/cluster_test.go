@@ -20,7 +20,8 @@ import (
 )
 
 func (c *cluster) abortedAndGroups(t *testing.T) {
-	ctx, dir := deadline(t), t.TempDir()
+	ctx := deadline(t)
+	dir := t.TempDir()
 	_, err := c.admin.CreateTopic(ctx, 1, 1, nil, "payments")
 	must(t, err)
 	producer := connect(t, c.Addr, kgo.TransactionalID("payer"), kgo.DefaultProduceTopic("payments"))
@@ -55,7 +56,8 @@ func (c *cluster) abortedAndGroups(t *testing.T) {
 	pulls(0, 1, 6, 7)
 	with(t, dir, func(db *streambed.DB) {
 		group, err := db.DescribeGroup("billing")
-		if must(t, err); group.Partitions[0].Committed != 7 {
+		must(t, err)
+		if group.Partitions[0].Committed != 7 {
 			t.Errorf("the group came as %+v", group)
 		}
 	})
@@ -65,7 +67,9 @@ func (c *cluster) abortedAndGroups(t *testing.T) {
 }
 
 func (c *cluster) compactedSource(t *testing.T) {
-	ctx, dir, pull := deadline(t), t.TempDir(), c.pull+" --topic squeezed --once"
+	ctx := deadline(t)
+	dir := t.TempDir()
+	pull := c.pull + " --topic squeezed --once"
 	producer := connect(t, c.Addr, kgo.DefaultProduceTopic("squeezed"))
 	_, err := c.admin.CreateTopic(ctx, 1, 1, map[string]*string{
 		"cleanup.policy": new("compact"), "segment.ms": new("1"), "min.cleanable.dirty.ratio": new("0"),
@@ -100,7 +104,8 @@ func (c *cluster) compactedSource(t *testing.T) {
 	run(t, dir, pull)
 	with(t, dir, func(db *streambed.DB) {
 		info, err := db.DescribeTopic("squeezed")
-		if must(t, err); info.Config.Compact || info.Config.RetainFor != streambed.Forever {
+		must(t, err)
+		if info.Config.Compact || info.Config.RetainFor != streambed.Forever {
 			t.Errorf("a topic with no cleanup policy came with %+v", info.Config)
 		}
 	})
@@ -146,7 +151,8 @@ func resetPushTo(t *testing.T, dir, topic string, to streambed.Start) {
 	t.Helper()
 	with(t, dir, func(db *streambed.DB) {
 		groups, err := db.Groups()
-		if must(t, err); len(groups) != 1 || !strings.HasPrefix(groups[0].Name, "push-") {
+		must(t, err)
+		if len(groups) != 1 || !strings.HasPrefix(groups[0].Name, "push-") {
 			t.Fatalf("the groups are %+v", groups)
 		}
 		must(t, db.ResetGroup(t.Context(), groups[0].Name, topic, to))
@@ -168,7 +174,8 @@ func (c *cluster) recreatedHere(t *testing.T) {
 }
 
 func (c *cluster) restoredHere(t *testing.T) {
-	dir, backup := t.TempDir(), filepath.Join(t.TempDir(), "backup")
+	dir := t.TempDir()
+	backup := filepath.Join(t.TempDir(), "backup")
 	appendKeys(t, dir, "restored", "a")
 	c.pushes(t, dir, "restored")
 	with(t, dir, func(db *streambed.DB) { must(t, db.Backup(t.Context(), backup)) })
@@ -190,7 +197,8 @@ func (c *cluster) deletedThere(t *testing.T) {
 	push := start(t, dir, c.push)
 	push.Await(t, "the lag is 0")
 	c.delete(t, "deleted")
-	if push.Await(t, "deleted in the cluster"); push.Wait(t) != 1 || !c.lacks(t, "deleted") {
+	push.Await(t, "deleted in the cluster")
+	if push.Wait(t) != 1 || !c.lacks(t, "deleted") {
 		t.Fatal("the push is to fail, and to leave the topic deleted")
 	}
 

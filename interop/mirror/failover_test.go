@@ -32,13 +32,16 @@ func member(t *testing.T, addr string) *kgo.Client {
 // load writes numbered records, and has the group read and commit them, until stop.
 func load(t *testing.T, addr string) (stop func() (seen records)) {
 	ctx, cancel := context.WithCancel(t.Context())
-	producer, reader, seen := connect(t, addr, kgo.DefaultProduceTopic("orders")), member(t, addr), records{}
+	producer := connect(t, addr, kgo.DefaultProduceTopic("orders"))
+	reader := member(t, addr)
+	seen := records{}
 	var running sync.WaitGroup
 	running.Go(func() {
 		for n := 0; ctx.Err() == nil; {
 			batch := make([]*kgo.Record, 50)
 			for i := range batch {
-				batch[i], n = kgo.KeyStringRecord(fmt.Sprint(n), "before"), n+1
+				batch[i] = kgo.KeyStringRecord(fmt.Sprint(n), "before")
+				n++
 			}
 			producer.ProduceSync(ctx, batch...) // which fails once the leader is dead
 		}
@@ -59,7 +62,8 @@ func load(t *testing.T, addr string) (stop func() (seen records)) {
 
 func TestFailover(t *testing.T) {
 	t.Parallel()
-	leaderDir, standbyDir := t.TempDir(), t.TempDir()
+	leaderDir := t.TempDir()
+	standbyDir := t.TempDir()
 	with(t, leaderDir, func(db *streambed.DB) {
 		must(t, db.CreateTopic(t.Context(), "orders", streambed.TopicConfig{Partitions: 3}))
 	})
@@ -74,13 +78,15 @@ func TestFailover(t *testing.T) {
 	leader.Kill()
 	before := stop()
 	pull.Await(t, "trying again")
-	if pull.Signal(syscall.SIGINT); pull.Wait(t) != 0 {
+	pull.Signal(syscall.SIGINT)
+	if pull.Wait(t) != 0 {
 		t.Fatal("an interrupt is no failure of a pull")
 	}
 	run(t, standbyDir, "mirror promote --yes")
 
 	// The standby has the start of each of the leader's partitions.
-	written, mirrored := stored(t, leaderDir, "orders"), stored(t, standbyDir, "orders")
+	written := stored(t, leaderDir, "orders")
+	mirrored := stored(t, standbyDir, "orders")
 	kept := records{}
 	for p := range written {
 		kept[p] = written[p][:min(len(written[p]), len(mirrored[p]))]
@@ -95,7 +101,9 @@ func TestFailover(t *testing.T) {
 
 	standby, addr := serve(t, standbyDir)
 	producer := connect(t, addr, kgo.RecordPartitioner(kgo.ManualPartitioner()))
-	reader, after, ctx := member(t, addr), records{}, deadline(t)
+	reader := member(t, addr)
+	after := records{}
+	ctx := deadline(t)
 	for p := range mirrored {
 		must(t, producer.ProduceSync(ctx, &kgo.Record{Topic: "orders", Partition: p, Value: []byte("after")}).FirstErr())
 	}
@@ -103,7 +111,8 @@ func TestFailover(t *testing.T) {
 		fetches := reader.PollFetches(ctx)
 		must(t, fetches.Err())
 		for r := range fetches.RecordsAll() {
-			if after.add(r); string(r.Value) == "after" {
+			after.add(r)
+			if string(r.Value) == "after" {
 				waiting--
 			}
 		}
@@ -128,13 +137,15 @@ func TestFailover(t *testing.T) {
 // awaitCommits waits until the group has come n records further in every partition.
 func awaitCommits(t *testing.T, addr string, n int64) {
 	t.Helper()
-	admin, from := kadm.NewClient(connect(t, addr)), map[int32]int64{}
+	admin := kadm.NewClient(connect(t, addr))
+	from := map[int32]int64{}
 	child.Until(t, "the group has moved", func() bool {
 		offsets, err := admin.FetchOffsets(t.Context(), "readers")
 		must(t, err)
 		moved := 0
 		for p, o := range offsets["orders"] {
-			if from[p] = cmp.Or(from[p], o.At); o.At >= from[p]+n {
+			from[p] = cmp.Or(from[p], o.At)
+			if o.At >= from[p]+n {
 				moved++
 			}
 		}

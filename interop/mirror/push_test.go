@@ -33,14 +33,16 @@ func (c *cluster) lostAnswers(t *testing.T) {
 
 // twoPushers has a database and its backup push at once, so that one fences the other.
 func (c *cluster) twoPushers(t *testing.T) {
-	dir, backup := t.TempDir(), filepath.Join(t.TempDir(), "backup")
+	dir := t.TempDir()
+	backup := filepath.Join(t.TempDir(), "backup")
 	appendKeys(t, dir, "twice", "a")
 	c.pushes(t, dir, "twice")
 	appendKeys(t, dir, "twice", "b", "c")
 	with(t, dir, func(db *streambed.DB) { must(t, db.Backup(t.Context(), backup)) })
 
 	// The first stands still before its commit, while the second does all.
-	started, stopped := make(chan *child.Process, 1), make(chan struct{})
+	started := make(chan *child.Process, 1)
+	stopped := make(chan struct{})
 	c.relay.set(trap{key: kmsg.TxnOffsetCommit, arrives: true, spring: func() {
 		(<-started).Signal(syscall.SIGSTOP)
 		close(stopped)
@@ -49,7 +51,8 @@ func (c *cluster) twoPushers(t *testing.T) {
 	started <- first
 	await(t, stopped, "the push stores its progress")
 	c.pushes(t, backup, "twice")
-	if first.Signal(syscall.SIGCONT); first.Wait(t) != 0 {
+	first.Signal(syscall.SIGCONT)
+	if first.Wait(t) != 0 {
 		t.Fatal("a push that was fenced is to find its work done")
 	}
 	compare(t, served(t, c.Addr, "twice", kgo.ReadCommitted()), stored(t, dir, "twice"), sameContent)
@@ -62,7 +65,8 @@ func (c *cluster) twoPushers(t *testing.T) {
 
 // afterFailover has a standby that cannot know how far its leader had pushed.
 func (c *cluster) afterFailover(t *testing.T) {
-	leaderDir, standby := t.TempDir(), t.TempDir()
+	leaderDir := t.TempDir()
+	standby := t.TempDir()
 	appendKeys(t, leaderDir, "handed", "a", "b")
 	c.pushes(t, leaderDir, "handed")
 	leader, addr := serve(t, leaderDir)
@@ -77,7 +81,9 @@ func (c *cluster) afterFailover(t *testing.T) {
 }
 
 func (c *cluster) unfitRecords(t *testing.T) {
-	ctx, dir, large := deadline(t), t.TempDir(), make([]byte, 5000)
+	ctx := deadline(t)
+	dir := t.TempDir()
+	large := make([]byte, 5000)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(large)
 	_, err := c.admin.CreateTopic(ctx, 1, 1, map[string]*string{"max.message.bytes": new("2000")}, "unfit")
 	must(t, err)
@@ -100,18 +106,21 @@ func (c *cluster) unfitRecords(t *testing.T) {
 func (c *cluster) wantNoOpenTransaction(t *testing.T, topic string) {
 	t.Helper()
 	all, err := c.admin.ListTransactions(t.Context(), nil, []string{"Ongoing"})
-	if must(t, err); len(all) > 0 {
+	must(t, err)
+	if len(all) > 0 {
 		t.Fatalf("the push of %s left open %v", topic, all.TransactionalIDs())
 	}
 }
 
 // liveChanges pushes from a database that is in use.
 func (c *cluster) liveChanges(t *testing.T) {
-	dir, to := t.TempDir(), kafka.Cluster{Brokers: []string{c.relay.Addr().String()}}
+	dir := t.TempDir()
+	to := kafka.Cluster{Brokers: []string{c.relay.Addr().String()}}
 	with(t, dir, func(db *streambed.DB) {
 		ctx, stop := context.WithCancel(deadline(t))
 		defer stop()
-		statuses, outcome := make(chan kafka.MirrorStatus, 1000), make(chan error, 1)
+		statuses := make(chan kafka.MirrorStatus, 1000)
+		outcome := make(chan error, 1)
 		go func() {
 			outcome <- kafka.Push(ctx, db, to, &kafka.MirrorOptions{OnStatus: func(s kafka.MirrorStatus) { statuses <- s }})
 		}()
@@ -151,7 +160,8 @@ func (c *cluster) liveChanges(t *testing.T) {
 
 // holdsCompaction has a stopped push of all topics hold one that is created later.
 func (c *cluster) holdsCompaction(t *testing.T) {
-	ctx, dir := deadline(t), t.TempDir()
+	ctx := deadline(t)
+	dir := t.TempDir()
 	key := []byte("ada")
 	writeAndCompact := func(db *streambed.DB) {
 		write(t, db, "held", message{Key: key, Value: []byte("user")}, message{Key: key, Value: []byte("admin")}, message{Key: key, Tombstone: true})

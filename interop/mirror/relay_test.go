@@ -45,11 +45,13 @@ func (r *relay) passes(key kmsg.Key, client io.Closer) bool {
 	if trap == nil || trap.key != key {
 		return true
 	}
-	if trap.skip--; trap.skip >= 0 {
+	trap.skip--
+	if trap.skip >= 0 {
 		return true
 	}
 	r.trap = nil
-	if trap.spring(); trap.cuts {
+	trap.spring()
+	if trap.cuts {
 		_ = client.Close()
 	}
 	return trap.arrives

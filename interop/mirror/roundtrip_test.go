@@ -32,7 +32,9 @@ func TestKafka(t *testing.T) {
 	t.Parallel()
 	c := &cluster{relay: newRelay(t)}
 	through := c.relay.Addr().String()
-	c.Broker, c.push, c.pull = jvm.StartBroker(t, through), "mirror push --to "+through, "mirror pull --from "+through
+	c.Broker = jvm.StartBroker(t, through)
+	c.push = "mirror push --to " + through
+	c.pull = "mirror pull --from " + through
 	c.admin = kadm.NewClient(connect(t, c.Addr))
 	go c.relay.serve(c.Behind)
 
@@ -73,7 +75,9 @@ func (c *cluster) killAt(t *testing.T, at trap, delay time.Duration, dir, args s
 }
 
 func (c *cluster) roundTrip(t *testing.T) {
-	source, copied, seed := t.TempDir(), t.TempDir(), rand.NewChaCha8([32]byte{1})
+	source := t.TempDir()
+	copied := t.TempDir()
+	seed := rand.NewChaCha8([32]byte{1})
 	random := rand.New(seed)
 	with(t, source, func(db *streambed.DB) { writeOddities(t, db, seed) })
 	add := func(n int) { with(t, source, func(db *streambed.DB) { writeEvents(t, db, seed, n) }) }
@@ -107,7 +111,8 @@ func (c *cluster) roundTrip(t *testing.T) {
 	push.Await(t, "trying again")
 	c.Restart(t)
 	push.Await(t, "the lag is 0.")
-	if push.Signal(syscall.SIGINT); push.Wait(t) != 0 {
+	push.Signal(syscall.SIGINT)
+	if push.Wait(t) != 0 {
 		t.Fatal("an interrupt is no failure of a push")
 	}
 
@@ -117,7 +122,8 @@ func (c *cluster) roundTrip(t *testing.T) {
 		compare(t, inKafka[topic], want[topic], sameContent)
 	}
 	aborted := served(t, c.Addr, "events", kgo.ReadUncommitted()).count() - want["events"].count()
-	if t.Logf("the kills left %d records in aborted transactions", aborted); aborted == 0 {
+	t.Logf("the kills left %d records in aborted transactions", aborted)
+	if aborted == 0 {
 		t.Error("no kill interrupted a transaction")
 	}
 
@@ -132,7 +138,8 @@ func (c *cluster) roundTrip(t *testing.T) {
 		}
 		reached = append(reached, n)
 	}
-	if t.Logf("the kills left the pull at %v of %d records", reached, want["events"].count()); len(slices.Compact(reached)) < 3 {
+	t.Logf("the kills left the pull at %v of %d records", reached, want["events"].count())
+	if len(slices.Compact(reached)) < 3 {
 		t.Error("too few kills interrupted the pull")
 	}
 	run(t, copied, pull+" --once")
@@ -144,7 +151,8 @@ func (c *cluster) roundTrip(t *testing.T) {
 	with(t, copied, func(db *streambed.DB) {
 		must(t, db.Verify(t.Context()))
 		info, err := db.DescribeTopic("latest")
-		if must(t, err); !info.Config.Compact || info.Config.RetainFor != streambed.Forever {
+		must(t, err)
+		if !info.Config.Compact || info.Config.RetainFor != streambed.Forever {
 			t.Errorf("the compacted topic came back with %+v", info.Config)
 		}
 	})
@@ -156,7 +164,8 @@ func (c *cluster) progress(t *testing.T, topic string) (group string, _ kadm.Off
 	groups, err := c.admin.ListGroups(t.Context())
 	must(t, err)
 	for group, offsets := range c.admin.FetchManyOffsets(kadm.RequireStable(t.Context()), groups.Groups()...) {
-		if must(t, offsets.Err); len(offsets.Fetched[topic]) > 0 {
+		must(t, offsets.Err)
+		if len(offsets.Fetched[topic]) > 0 {
 			return group, offsets.Fetched
 		}
 	}

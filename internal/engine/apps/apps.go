@@ -172,7 +172,9 @@ func open(ctx context.Context, db *engine.DB, name string) (_ *view, err error) 
 	// A running application has a view that waits for no sync. It fails once that stops.
 	if app, ok := db.Running(name); ok {
 		if src, done, err := app.View(); err == nil {
-			v.running, v.src, v.close = app, src, done
+			v.running = app
+			v.src = src
+			v.close = done
 		}
 	}
 	if v.running == nil {
@@ -180,9 +182,11 @@ func open(ctx context.Context, db *engine.DB, name string) (_ *view, err error) 
 		if err != nil {
 			return nil, err
 		}
-		v.src, v.close = snapshot, snapshot.Close
+		v.src = snapshot
+		v.close = snapshot.Close
 	}
-	if v.catalog, err = layout.LoadCatalog(v.src, name); err == nil && v.catalog.ID == 0 {
+	v.catalog, err = layout.LoadCatalog(v.src, name)
+	if err == nil && v.catalog.ID == 0 {
 		err = errs.New(errs.NotFound, "there is no application %.300q; one exists once streams.Start has run it", name)
 	}
 	if err != nil {

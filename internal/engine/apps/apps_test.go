@@ -110,7 +110,8 @@ func describe(t *testing.T, db *streambed.DB) apps.App {
 func everyKindOfStore() *streams.Topology {
 	const ms = time.Millisecond
 	g := streams.New("app")
-	in, latest := streams.From(g, topic("in")), streams.Table(g, topic("in"))
+	in := streams.From(g, topic("in"))
+	latest := streams.Table(g, topic("in"))
 	sum := func(_ string, a, b int64) int64 { return a + b }
 	counts := in.GroupByKey().Count("counts")
 	counts.Suppress("calm", 0)
@@ -122,7 +123,8 @@ func everyKindOfStore() *streams.Topology {
 	streams.JoinTables(latest, counts, "joined", sum)
 	streams.JoinForeignKey(latest, counts, "foreign", func(string, int64) (string, bool) { return "a", true }, sum)
 	streams.JoinStreams(in, in, "pairs", streams.Within(ms, ms, 0), sum)
-	own, spans := streams.NewKeyValueStore[string, int64](g, "own"), streams.NewWindowStore[string, int64](g, "spans")
+	own := streams.NewKeyValueStore[string, int64](g, "own")
+	spans := streams.NewWindowStore[string, int64](g, "spans")
 	streams.Process(in, "keeper", func(c *streams.Context[string, int64], r streambed.Record[string, int64]) error {
 		span := streams.Windowed[string]{Key: r.Key, Start: time.UnixMilli(-1), End: time.UnixMilli(1)}
 		return errors.Join(own.Put(c, r.Key, r.Value), spans.Put(c, span, r.Value))

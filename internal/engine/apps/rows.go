@@ -64,7 +64,8 @@ func Scan(ctx context.Context, db *engine.DB, app, table, cursor string, limit i
 // of a versioned table, newest first.
 func Get(ctx context.Context, db *engine.DB, app, table, key, cursor string, limit int) (Page, error) {
 	return read(ctx, db, app, table, cursor, limit, func(t *reader) (spans []span, _ error) {
-		if t.history = t.Versioned; t.history {
+		t.history = t.Versioned
+		if t.history {
 			t.prefix[len(t.prefix)-1] = layout.PartHistory
 		}
 		readings, err := render.Readings(t.KeyCodec, key)
@@ -132,7 +133,8 @@ func (v *view) tables() string {
 			names = append(names, name)
 		}
 	}
-	if slices.Sort(names); len(names) == 0 {
+	slices.Sort(names)
+	if len(names) == 0 {
 		return "the application keeps no tables"
 	}
 	return "choose from " + strings.Join(names, ", ")
@@ -179,7 +181,8 @@ func read(ctx context.Context, db *engine.DB, app, table, cursor string, limit i
 func (t *reader) page(src store.Source, spans []span, from []byte, limit int) (Page, error) {
 	page, size := Page{Rows: []Row{}}, 0
 	visit := func(key, value []byte) error {
-		if key = key[len(t.prefix):]; len(page.Rows) == limit || size >= pageBytes {
+		key = key[len(t.prefix):]
+		if len(page.Rows) == limit || size >= pageBytes {
 			page.Next = base64.RawURLEncoding.EncodeToString(key)
 			return store.Stop
 		}
@@ -187,7 +190,8 @@ func (t *reader) page(src store.Source, spans []span, from []byte, limit int) (P
 		if err != nil {
 			return errs.New(errs.Corrupt, "table %s is damaged: %w; reset its application to compute it again", t.Name, err)
 		}
-		page.Rows, size = append(page.Rows, row), size+len(key)+len(value)
+		page.Rows = append(page.Rows, row)
+		size = size + len(key) + len(value)
 		return nil
 	}
 	for _, s := range spans {

@@ -29,10 +29,12 @@ func (t *topic) horizon(ctx context.Context, partition int, from int64, age time
 				exact = isExact
 				return false
 			}
-			from, read = r.End, read+r.Bytes
+			from = r.End
+			read += r.Bytes
 			return read < pageBytes
 		})
-		if err = cmp.Or(err, ctx.Err()); err != nil || exact && read < pageBytes {
+		err = cmp.Or(err, ctx.Err())
+		if err != nil || exact && read < pageBytes {
 			return from, err
 		}
 		if !exact {
@@ -55,7 +57,8 @@ func (t *topic) laterArrival(partition int, offset int64) (at instant, end int64
 		offset = min(offset+stride, bounds.End-1)
 		err = t.Runs(partition, offset, func(r topiclog.Run) bool {
 			if arrived, exact := t.arrived(r); exact {
-				at, end = arrived, r.End
+				at = arrived
+				end = r.End
 			}
 			return false
 		})

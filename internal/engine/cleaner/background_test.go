@@ -91,7 +91,8 @@ func (c *watchedClock) AfterFunc(d time.Duration, f func()) func() {
 
 func TestTheCleanerSleepsUntilSomethingIsDue(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		f, clock := newFixture(t), &watchedClock{}
+		f := newFixture(t)
+		clock := &watchedClock{}
 		db, err := engine.Open("/db", store.Options{FS: f.disk, Clock: clock})
 		f.must(err)
 		defer db.Close()
@@ -129,7 +130,8 @@ func (c *errorCounter) Handle(context.Context, slog.Record) error { c.n.Add(1); 
 
 func TestADamagedBatchIsReportedAndRetriedEverMoreSlowly(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		f, logged := newFixture(t), &errorCounter{Handler: slog.DiscardHandler}
+		f := newFixture(t)
+		logged := &errorCounter{Handler: slog.DiscardHandler}
 		f.background, f.logger = true, slog.New(logged)
 		f.open()
 		f.create(log.Config{Partitions: 2, Compact: true})

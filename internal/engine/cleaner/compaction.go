@@ -34,7 +34,8 @@ func (c *compaction) tombstoneAge() time.Duration {
 // compact makes the partition clean up to the first record that is within the lag, or
 // that a holder has yet to read.
 func (c *compaction) compact(ctx context.Context) (err error) {
-	from, end := max(c.mark.Clean, c.bounds.Start), c.bounds.End
+	from := max(c.mark.Clean, c.bounds.Start)
+	end := c.bounds.End
 	if c.lag > 0 {
 		if end, err = c.topic.horizon(ctx, c.index, from, c.lag, c.policy.now); err != nil {
 			return err
@@ -62,7 +63,9 @@ func (c *compaction) compact(ctx context.Context) (err error) {
 		}
 		// Once a holder has cut one pass short, later passes leave duplicates behind it.
 		if from <= max(c.mark.Clean, c.bounds.Start) && from < limit {
-			c.mark.Clean, c.mark.Survivors, c.mark.Tombstone = limit, s.kept, s.tombstone
+			c.mark.Clean = limit
+			c.mark.Survivors = s.kept
+			c.mark.Tombstone = s.tombstone
 		}
 		if err := c.save(ctx); err != nil {
 			return err
@@ -75,7 +78,8 @@ func (c *compaction) compact(ctx context.Context) (err error) {
 // expireTombstones removes those that are old enough and have been applied. It needs
 // no table, for no earlier record of their keys is left.
 func (c *compaction) expireTombstones(ctx context.Context) error {
-	from, limit := max(c.mark.Tombstone, c.bounds.Start), min(c.mark.applied(c.topic.Topic), c.floor())
+	from := max(c.mark.Tombstone, c.bounds.Start)
+	limit := min(c.mark.applied(c.topic.Topic), c.floor())
 	if from >= limit {
 		return nil
 	}
@@ -87,7 +91,8 @@ func (c *compaction) expireTombstones(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	c.mark.Survivors, c.mark.Tombstone = max(c.mark.Survivors-s.expired, 0), s.tombstone
+	c.mark.Survivors = max(c.mark.Survivors-s.expired, 0)
+	c.mark.Tombstone = s.tombstone
 	return c.save(ctx)
 }
 
@@ -116,7 +121,8 @@ func (c *compaction) sweep(ctx context.Context, from, to int64, latest *table) (
 	expire := func(r *log.Record) bool {
 		if isTombstone(r) {
 			if r.Offset < expirable {
-				s.expired, lastRemoved = s.expired+1, r.Offset
+				s.expired++
+				lastRemoved = r.Offset
 				return true
 			}
 			s.tombstone = min(s.tombstone, r.Offset)
@@ -165,7 +171,8 @@ func (c *compaction) repack(ctx context.Context, from int64) error {
 	if err := c.rewrite(ctx, "repacked", topiclog.Rewrite{From: from, To: bounds.End}); err != nil {
 		return err
 	}
-	c.mark.Packed, c.mark.Small = bounds.End, small
+	c.mark.Packed = bounds.End
+	c.mark.Small = small
 	return c.save(ctx)
 }
 

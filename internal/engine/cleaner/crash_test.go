@@ -23,7 +23,8 @@ import (
 func (f *fixture) table() map[string]int64 {
 	table := map[string]int64{}
 	for _, r := range f.read(0) {
-		if table[string(r.Key)] = r.Offset; r.Value == nil {
+		table[string(r.Key)] = r.Offset
+		if r.Value == nil {
 			delete(table, string(r.Key))
 		}
 	}
@@ -42,7 +43,8 @@ func (f *fixture) afterEachCrash(work func(), check func(*fixture)) {
 			mu.Lock()
 			defer mu.Unlock()
 			// Keeping only what was synced is what reaches every commit for certain.
-			if disks = append(disks, f.disk.Crash(0, 0)); len(disks)%3 == 1 {
+			disks = append(disks, f.disk.Crash(0, 0))
+			if len(disks)%3 == 1 {
 				disks = append(disks, f.disk.Crash(uint64(len(disks)), 50))
 			}
 		}
@@ -82,13 +84,15 @@ func TestACrashAtAnyStepOfCompactionBringsNoKeyBack(t *testing.T) {
 		f := onDemand(t, log.Config{Compact: true, IndexKeys: true})
 		f.churn()
 		f.db.Cleaner().LimitTable(tableKeys)
-		want, states := f.table(), map[int]bool{}
+		want := f.table()
+		states := map[int]bool{}
 		f.afterEachCrash(f.compact, func(f *fixture) {
 			states[len(f.read(0))] = true
 			if got := f.table(); !maps.Equal(got, want) {
 				t.Fatalf("after a crash the keys are at %v, want %v", got, want)
 			}
-			if f.compact(); !maps.Equal(f.table(), want) || len(f.read(0)) != len(want) {
+			f.compact()
+			if !maps.Equal(f.table(), want) || len(f.read(0)) != len(want) {
 				t.Fatalf("resumed, compaction left %d records of %v, want only %v", len(f.read(0)), f.table(), want)
 			}
 		})
@@ -101,7 +105,8 @@ func TestACrashAtAnyStepOfCompactionBringsNoKeyBack(t *testing.T) {
 func TestACrashDuringEraseLeavesTheKeysNewestRecords(t *testing.T) {
 	f := onDemand(t, log.Config{IndexKeys: true})
 	f.churn()
-	want, key := f.table(), []byte("2")
+	want := f.table()
+	key := []byte("2")
 	f.afterEachCrash(func() { f.must(f.db.Cleaner().Erase(t.Context(), f.topic, key)) }, func(f *fixture) {
 		if got := f.table(); !maps.Equal(got, want) {
 			t.Fatalf("after a crash the keys are at %v, want %v", got, want)
@@ -119,10 +124,12 @@ func TestACrashDuringATrimLeavesAllFromTheStart(t *testing.T) {
 		}
 		f.append(0, records...)
 	}
-	all, starts := f.read(0), map[int64]bool{}
+	all := f.read(0)
+	starts := map[int64]bool{}
 	f.afterEachCrash(func() { f.trim(0, before) }, func(f *fixture) {
 		start := f.bounds(0).Start
-		if starts[start] = true; !reflect.DeepEqual(f.read(0), all[start:]) {
+		starts[start] = true
+		if !reflect.DeepEqual(f.read(0), all[start:]) {
 			t.Fatalf("the records from %d on have changed", start)
 		}
 	})
@@ -134,7 +141,9 @@ func TestACrashDuringATrimLeavesAllFromTheStart(t *testing.T) {
 // interrupt has change commit between the reads and the commit of a compaction's
 // first edit, and returns what Compact does.
 func (f *fixture) interrupt(change func()) error {
-	entered, leave, compacted := make(chan struct{}), make(chan struct{}), make(chan error)
+	entered := make(chan struct{})
+	leave := make(chan struct{})
+	compacted := make(chan error)
 	go func() {
 		_ = f.db.Store().Commit(f.Context(), store.Funcs{OnCheck: func(*store.Writer) error {
 			close(entered)
@@ -210,7 +219,8 @@ func TestADamagedMarkIsDisregarded(t *testing.T) {
 		key := store.Cleaner.Partition(f.topic.ID(), 0)
 		f.must(f.db.Store().Commit(t.Context(), store.Funcs{OnApply: func(w *store.Writer) { w.Set(key, mark) }}))
 		f.crash()
-		if f.compact(); len(f.read(0)) != 1 {
+		f.compact()
+		if len(f.read(0)) != 1 {
 			t.Errorf("with the mark %x, %d records are left", mark, len(f.read(0)))
 		}
 	}

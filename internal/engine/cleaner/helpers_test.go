@@ -155,7 +155,8 @@ func (f *fixture) read(partition int) (records []log.Record) {
 	f.must(err)
 	for {
 		r, err := reader.Next(bounds.End)
-		if f.must(err); r == nil {
+		f.must(err)
+		if r == nil {
 			return records
 		}
 		records = append(records, clone(r))

@@ -86,7 +86,8 @@ func (c *compaction) stopAtHolders(all []*compaction) (instant, error) {
 	if !c.policy.Compact {
 		return never, nil
 	}
-	now, floor := c.policy.now, max(c.floor(), c.bounds.Start)
+	now := c.policy.now
+	floor := max(c.floor(), c.bounds.Start)
 	if floor >= c.bounds.End {
 		return never, nil
 	}

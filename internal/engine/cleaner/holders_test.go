@@ -15,7 +15,8 @@ import (
 )
 
 func TestStatsNameEachHolder(t *testing.T) {
-	f, random := onDemand(t, log.Config{Compact: true}), rand.New(rand.NewPCG(1, 2))
+	f := onDemand(t, log.Config{Compact: true})
+	random := rand.New(rand.NewPCG(1, 2))
 	began := f.clock.Now()
 	for range 10 {
 		f.append(0, log.Entry{Key: []byte("k"), Value: noise(random, 10_000)})
@@ -45,7 +46,8 @@ func TestStatsNameEachHolder(t *testing.T) {
 		if perRecord := got.Bytes / want[i].Offsets; perRecord < 10_000 || perRecord > 10_200 || !strings.Contains(got.Release, want[i].Release) {
 			t.Errorf("%s holds %d bytes, and is released by %q", got.Name, got.Bytes, got.Release)
 		}
-		got.Bytes, got.Release = 0, want[i].Release
+		got.Bytes = 0
+		got.Release = want[i].Release
 		if got != want[i] {
 			t.Errorf("got %+v, want %+v", got, want[i])
 		}

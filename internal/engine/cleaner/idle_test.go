@@ -16,7 +16,8 @@ import (
 // withTopics runs test beside so many topics with a record each, which are named by number.
 func withTopics(t *testing.T, topics int, test func(*fixture, *watchedClock)) {
 	synctest.Test(t, func(t *testing.T) {
-		f, clock := newFixture(t), &watchedClock{}
+		f := newFixture(t)
+		clock := &watchedClock{}
 		db, err := engine.Open("/db", store.Options{FS: f.disk, Clock: clock})
 		f.must(err)
 		defer db.Close()

@@ -73,7 +73,8 @@ func (j *job) add(t *topic) {
 func (j *job) takeAdded() (added []*topic) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	added, j.mu.added = j.mu.added, nil
+	added = j.mu.added
+	j.mu.added = nil
 	return added
 }
 
@@ -87,12 +88,14 @@ func (j *job) run(ctx context.Context) {
 	}
 	changes := c.log.WatchChanges(j.changed)
 	defer changes.Stop()
-	topics, planned := c.topics(), c.timeline.Steps()
+	topics := c.topics()
+	planned := c.timeline.Steps()
 	for ctx.Err() == nil && c.store.Err() == nil {
 		now, steps := c.timeline.Now()
 		due := instant(now)
 		if steps != planned {
-			due, planned = never, steps // the agenda's times are of another clock
+			due = never
+			planned = steps // the agenda's times are of another clock
 		}
 		topics = slices.Concat(topics, j.takeAdded(), j.agenda.takeDue(due))
 		for _, t := range changes.Take() {
@@ -168,7 +171,8 @@ func (c *Cleaner) sleep(ctx context.Context, due instant, changed wake.Signal) {
 	for {
 		select {
 		case <-changed:
-			changed, gathered = nil, time.After(gatherFor)
+			changed = nil
+			gathered = time.After(gatherFor)
 			continue
 		case <-gathered:
 		case <-alarm:

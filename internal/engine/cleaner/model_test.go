@@ -87,10 +87,12 @@ func (m *model) write() {
 	}
 	commit := m.append(0, records...)
 	for _, r := range records {
-		if r.Offset = m.end; m.topic.Config().ArrivalTime {
+		r.Offset = m.end
+		if m.topic.Config().ArrivalTime {
 			r.Time = now
 		}
-		m.records, m.end = append(m.records, log.Record{Entry: r, Commit: commit, Arrival: now}), m.end+1
+		m.records = append(m.records, log.Record{Entry: r, Commit: commit, Arrival: now})
+		m.end++
 	}
 }
 
@@ -128,7 +130,8 @@ func (m *model) compare(step int) {
 		m.Fatalf("step %d: the bounds are %+v, want %d to %d", step, b, m.start, m.end)
 	}
 
-	at, want := m.random.Int64N(1000), m.end
+	at := m.random.Int64N(1000)
+	want := m.end
 	if i := slices.IndexFunc(m.records, func(r log.Record) bool { return r.Time >= at }); i >= 0 {
 		want = m.records[i].Offset
 	}

@@ -34,11 +34,13 @@ func newestFirst(a, b page) int { return cmp.Compare(b[0].Commit, a[0].Commit) }
 func (t *topic) oldestRuns(ctx context.Context, bytes int64) ([]placedRun, error) {
 	bytes = min(bytes, maxOldestBytes)
 	pages := make([]page, t.Partitions())
-	pageRuns, pageBytes := max(maxOldestRuns/len(pages), 16), bytes*3/2/int64(len(pages))
+	pageRuns := max(maxOldestRuns/len(pages), 16)
+	pageBytes := bytes * 3 / 2 / int64(len(pages))
 	read := func(partition int, from int64) (p page, _ error) {
 		size := int64(0)
 		err := t.Runs(partition, from, func(r topiclog.Run) bool {
-			p, size = append(p, placedRun{r, partition}), size+r.Bytes
+			p = append(p, placedRun{r, partition})
+			size += r.Bytes
 			return len(p) < pageRuns && size < pageBytes
 		})
 		return p, cmp.Or(err, ctx.Err())
@@ -62,7 +64,9 @@ func (t *topic) oldestRuns(ctx context.Context, bytes int64) ([]placedRun, error
 	for bytes > 0 && len(pages) > 0 && len(oldest) < maxOldestRuns {
 		last := len(pages) - 1
 		r, rest := pages[last][0], pages[last][1:]
-		pages, oldest, bytes = pages[:last], append(oldest, r), bytes-r.Bytes
+		pages = pages[:last]
+		oldest = append(oldest, r)
+		bytes -= r.Bytes
 		if len(rest) == 0 && bytes > 0 {
 			var err error
 			if rest, err = read(r.partition, r.End); err != nil {

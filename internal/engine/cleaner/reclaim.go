@@ -22,7 +22,8 @@ func (t *topic) reclaimIfDue(ctx context.Context) (instant, error) {
 		return c.deleted.reclaimIfDue(ctx, t)
 	}
 
-	now, pause := c.now(), rest{from: t.reclaimedAt}
+	now := c.now()
+	pause := rest{from: t.reclaimedAt}
 	switch garbage := t.Garbage(); {
 	case garbage < minGarbageBytes:
 		return never, nil
@@ -68,6 +69,7 @@ func (d *deleted) reclaimIfDue(ctx context.Context, t *topic) (instant, error) {
 		}
 		delete(d.topics, waiting)
 	}
-	d.bytes, d.rest = 0, rest{now, reclaimMuchEvery}
+	d.bytes = 0
+	d.rest = rest{now, reclaimMuchEvery}
 	return never, nil
 }

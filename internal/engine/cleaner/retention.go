@@ -106,12 +106,14 @@ func (t *topic) trimBySize(ctx context.Context, p policy, slack int64) error {
 			if excess <= 0 || r.partition >= len(found) || r.End > found[r.partition].End {
 				break
 			}
-			before[r.partition], excess = r.End, excess-r.Bytes
+			before[r.partition] = r.End
+			excess -= r.Bytes
 		}
 		if err := t.trim(ctx, before, p.guard); err != nil || len(before) == 0 {
 			return err
 		}
-		if excess = t.size() - p.RetainBytes; excess <= slack {
+		excess = t.size() - p.RetainBytes
+		if excess <= slack {
 			break
 		}
 	}

@@ -94,7 +94,8 @@ func (t *topic) rewriteAll(ctx context.Context, p policy) error {
 }
 
 func (t *topic) rewriteIfDue(ctx context.Context) (instant, error) {
-	p, next := t.policy(), never
+	p := t.policy()
+	next := never
 	err := t.withPartitions(ctx, p, max(p.MinCompactionLag, settleFor), func(all []*compaction) error {
 		err := each(all, func(c *compaction) error {
 			heldDue, err := c.stopAtHolders(all)
@@ -145,7 +146,9 @@ func (c *compaction) step(ctx context.Context) (instant, error) {
 		return never, err
 	}
 	c.deletionsDue = deletion <= now
-	c.rest, c.waits, c.searched = rest{now, settleFor}, waits{}, 0
+	c.rest = rest{now, settleFor}
+	c.waits = waits{}
+	c.searched = 0
 	return now.plus(settleFor), nil
 }
 
@@ -176,7 +179,8 @@ func (c *compaction) deletionDue(ctx context.Context) (instant, error) {
 		if err != nil || due > c.policy.now {
 			return due, err
 		}
-		if c.searched, err = c.find(ctx, from, c.bounds.End, isTombstone); err != nil || c.searched == from {
+		c.searched, err = c.find(ctx, from, c.bounds.End, isTombstone)
+		if err != nil || c.searched == from {
 			return due, err
 		}
 	}

@@ -28,7 +28,9 @@ func canStray(t *topiclog.Topic) bool { return t.Partitions() > 1 && !t.Config()
 // beginCheck says that checkPlace is about to be shown every record from an offset on.
 func (c *compaction) beginCheck(from int64) {
 	if partitions := int64(c.topic.Partitions()); c.mark.Partitions != partitions {
-		c.mark.Checked, c.mark.Stray, c.mark.Partitions = 0, 0, partitions
+		c.mark.Checked = 0
+		c.mark.Stray = 0
+		c.mark.Partitions = partitions
 	}
 	c.checking = canStray(c.topic.Topic) && from <= max(c.mark.Checked, c.bounds.Start)
 }
@@ -134,7 +136,8 @@ func applyToStrays(ctx context.Context, all []*compaction) error {
 		return err
 	}
 	for _, c := range all {
-		c.mark.Applied, c.blocked = d.applied[c.index], rest{}
+		c.mark.Applied = d.applied[c.index]
+		c.blocked = rest{}
 		if c.mark.Applied < c.mark.Clean {
 			c.blocked = rest{c.policy.now, blockedFor}
 		}
@@ -154,7 +157,8 @@ type position struct {
 // itself, so only their times tell the order of two records that it wrote. If those are equal,
 // neither is before the other, so that no value is removed on a guess.
 func (p position) before(other position) bool {
-	byCommit, byTime := cmp.Compare(p.commit, other.commit), cmp.Compare(p.time, other.time)
+	byCommit := cmp.Compare(p.commit, other.commit)
+	byTime := cmp.Compare(p.time, other.time)
 	if p.copied && other.copied {
 		return byTime < 0
 	}
@@ -215,7 +219,8 @@ func (d *deletions) apply(ctx context.Context) error {
 		}
 	}
 	d.keys.reset(0)
-	d.tombstones, d.anyStray = d.tombstones[:0], false
+	d.tombstones = d.tombstones[:0]
+	d.anyStray = false
 	return nil
 }
 
@@ -228,7 +233,8 @@ func (d *deletions) applyTo(ctx context.Context, c *compaction) error {
 	if end <= c.bounds.Start {
 		return nil
 	}
-	floor, lastRemoved := c.floor(), int64(-1)
+	floor := c.floor()
+	lastRemoved := int64(-1)
 	keep := func(r *log.Record) bool {
 		if r.Key == nil || isTombstone(r) {
 			return true

@@ -93,9 +93,11 @@ func TestEveryTableIsRightWhereverKeysArePlaced(t *testing.T) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		partitions := 1 + int(seed%3)
 		f := onDemand(t, log.Config{Compact: true, Partitions: partitions, RetainTombstonesFor: 2 * time.Hour})
-		want, old := map[string]string{}, newTableReader(f)
+		want := map[string]string{}
+		old := newTableReader(f)
 		for step := range 150 {
-			key, p := string(rune('a'+random.IntN(5))), random.IntN(partitions)
+			key := string(rune('a' + random.IntN(5)))
+			p := random.IntN(partitions)
 			switch n := random.IntN(100); {
 			case n < 35:
 				want[key] = fmt.Sprint(step)
@@ -118,7 +120,8 @@ func TestEveryTableIsRightWhereverKeysArePlaced(t *testing.T) {
 			default:
 				switch err := old.catchUp(f); {
 				case errors.Is(err, errs.Trimmed):
-					refused, old = refused+1, newTableReader(f)
+					refused++
+					old = newTableReader(f)
 				case err != nil || !maps.Equal(old.rows, want):
 					t.Fatalf("seed %d, step %d: a reader that paused has %v and %v, want %v", seed, step, old.rows, err, want)
 				default:

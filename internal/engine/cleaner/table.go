@@ -34,7 +34,8 @@ func newTable(keys int) *table {
 // reset empties the table, for offsets from base on.
 func (t *table) reset(base int64) {
 	clear(t.slots)
-	t.base, t.room = base, max(1, (len(t.slots)-1)*4/5)
+	t.base = base
+	t.room = max(1, (len(t.slots)-1)*4/5)
 }
 
 // put records key's latest offset, unless the table has no room for it.
@@ -64,14 +65,16 @@ func (t *table) get(key []byte) (offset int64, ok bool) {
 
 // find returns key's slot, or the free one where it belongs.
 func (t *table) find(key []byte) (*slot, [4]uint32) {
-	a, b := maphash.Bytes(t.seeds[0], key), maphash.Bytes(t.seeds[1], key)
+	a := maphash.Bytes(t.seeds[0], key)
+	b := maphash.Bytes(t.seeds[1], key)
 	hash := [4]uint32{uint32(a), uint32(a >> 32), uint32(b), uint32(b >> 32)}
 	size := uint64(len(t.slots))
 	for i, _ := bits.Mul64(a, size); ; {
 		if s := &t.slots[i]; s.after == 0 || s.hash == hash {
 			return s, hash
 		}
-		if i++; i == size {
+		i++
+		if i == size {
 			i = 0
 		}
 	}

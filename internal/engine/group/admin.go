@@ -106,7 +106,8 @@ func (g *Groups) Describe(l *topiclog.Log, name string) (Info, error) {
 func lag(t *topiclog.Topic, partition int, next, end int64) int64 {
 	if r, err := t.NewReader(partition, next); err == nil {
 		defer r.MoveTo(end) // returns its buffer
-		if _, err = r.Peek(end); errors.Is(err, errs.Trimmed) {
+		_, err = r.Peek(end)
+		if errors.Is(err, errs.Trimmed) {
 			r.FromOldest()
 			_, _ = r.Peek(end)
 		}

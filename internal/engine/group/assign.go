@@ -97,7 +97,8 @@ func (a *assignor) unsubscribe(s *subscriber) {
 			a.release(gone.pool, partition)
 		}
 	}
-	s.shares, s.load = nil, 0
+	s.shares = nil
+	s.load = 0
 }
 
 // withhold keeps a partition from all subscribers until it is released.
@@ -133,7 +134,8 @@ func (a *assignor) rebalance() (moves []move) {
 		p.free = nil
 	}
 	for p := a.mostUneven(); p != nil; p = a.mostUneven() {
-		from, to := p.heaviest.top(), p.lightest.top()
+		from := p.heaviest.top()
+		to := p.lightest.top()
 		partition := from.partitions[len(from.partitions)-1]
 		a.take(from, partition)
 		a.give(to, partition)
@@ -166,7 +168,8 @@ func (p *pool) gaps() (loads, shares int) {
 	if p.heaviest.Len() == 0 || len(p.heaviest.top().partitions) == 0 {
 		return 0, 0
 	}
-	from, to := p.heaviest.top(), p.lightest.top()
+	from := p.heaviest.top()
+	to := p.lightest.top()
 	return from.subscriber.load - to.subscriber.load, len(from.partitions) - len(to.partitions)
 }
 

@@ -17,7 +17,8 @@ func loads(members int, owners []int) []int {
 }
 
 func randomGroup(r *rand.Rand, alike bool) (members int, subscribers [][]int, shares []owned) {
-	members, subscribers = 1+r.IntN(7), make([][]int, 1+r.IntN(4))
+	members = 1 + r.IntN(7)
+	subscribers = make([][]int, 1+r.IntN(4))
 	for topic := range subscribers {
 		for m := range members {
 			if alike || r.IntN(2) == 0 {
@@ -61,7 +62,8 @@ func TestAssignmentMovesTheFewestAmongLikeMembers(t *testing.T) {
 		var before []int
 		moved := 0
 		for i, owner := range assign(members, subscribers, shares) {
-			if before = append(before, shares[i].owner); before[i] != nobody && before[i] != owner {
+			before = append(before, shares[i].owner)
+			if before[i] != nobody && before[i] != owner {
 				moved++
 			}
 		}

@@ -56,7 +56,8 @@ func (m *Member) BeginPoll() (quota int) {
 		if a.inHand >= minQuota {
 			r.watchdog.pace = perRecord
 		}
-		a.quota, a.inHand = int(min(m.terms.MaxIdle/2/perRecord, math.MaxInt32)), 0
+		a.quota = int(min(m.terms.MaxIdle/2/perRecord, math.MaxInt32))
+		a.inHand = 0
 	}
 	a.polls++
 	if m.evicted {
@@ -76,7 +77,8 @@ func (m *Member) EndPoll(records int) {
 	defer r.groups.mu.Unlock()
 	a.polls--
 	a.lastSeen = r.clock.Now()
-	a.polledAt, a.inHand = a.lastSeen, records
+	a.polledAt = a.lastSeen
+	a.inHand = records
 	r.watch(m)
 }
 

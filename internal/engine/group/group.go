@@ -80,7 +80,8 @@ func decodeStored(value []byte) (s stored, ok bool) {
 	}
 	flags, rest := value[8], value[9:]
 	s.next = int64(binary.BigEndian.Uint64(value))
-	s.pushed, s.baseline.Unread = flags&flagPushed != 0, flags&flagUnread != 0
+	s.pushed = flags&flagPushed != 0
+	s.baseline.Unread = flags&flagUnread != 0
 	if flags&flagBaseline != 0 {
 		if len(rest) < 16 {
 			return s, false
@@ -283,7 +284,8 @@ func (g *Groups) DeleteOffset(name string, t *topiclog.Topic, partition int) sto
 	return store.Funcs{
 		OnApply: func(w *store.Writer) { w.Delete(append(store.Offsets.Partition(t.ID(), partition), name...)) },
 		OnPublish: func() {
-			if delete(g.offsets[name], place{t.ID(), partition}); len(g.offsets[name]) == 0 {
+			delete(g.offsets[name], place{t.ID(), partition})
+			if len(g.offsets[name]) == 0 {
 				delete(g.offsets, name)
 			}
 		},

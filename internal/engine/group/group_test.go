@@ -88,7 +88,8 @@ func TestAGroupHasOneHolder(t *testing.T) {
 func TestDeleteCoversCommitsThatAreNotYetVisible(t *testing.T) {
 	disk := disktest.New()
 	db, topic := open(t, disk)
-	groups, offsets := db.Groups(), []group.Offset{{Topic: topic, Next: 5}}
+	groups := db.Groups()
+	offsets := []group.Offset{{Topic: topic, Next: 5}}
 	release, err := groups.Hold("g")
 	wantErr(t, err, nil)
 	defer release()

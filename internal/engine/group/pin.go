@@ -35,7 +35,8 @@ func (m *Member) Await(ctx context.Context, topic string) error {
 	if g.awaits(name, topic) {
 		return nil
 	}
-	at, note := awaiting(topic), stored{note: topic}
+	at := awaiting(topic)
+	note := stored{note: topic}
 	return g.store.Commit(ctx, store.Funcs{
 		OnApply:   func(w *store.Writer) { w.Set(at.key(name), note.encode()) },
 		OnPublish: func() { g.set(name, at, note) },

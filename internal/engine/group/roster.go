@@ -67,7 +67,8 @@ func (r *roster) addTopic(t *topiclog.Topic) *sharedTopic {
 	shared := r.topics[t]
 	if shared == nil {
 		shared = &sharedTopic{Topic: t, pool: newPool(int(t.ID())), claims: map[int]*Member{}}
-		r.topics[t], r.pools[shared.pool] = shared, shared
+		r.topics[t] = shared
+		r.pools[shared.pool] = shared
 	}
 	shared.members++
 	return shared
@@ -196,14 +197,16 @@ func (r *rebalance) handTo(m *Member, t *sharedTopic, partition int) {
 			return
 		}
 		old.revoked.Store(true)
-		t.leases[partition], r.affected[old.owner] = nil, true
+		t.leases[partition] = nil
+		r.affected[old.owner] = true
 		if t.Err() == nil {
 			r.handled = old.advance(r.handled, old.Handled())
 		}
 	}
 	if m != nil {
 		lease := &Lease{Topic: t.Topic, Partition: partition, owner: m}
-		t.leases[partition], r.affected[m] = lease, true
+		t.leases[partition] = lease
+		r.affected[m] = true
 		r.issued = append(r.issued, lease)
 	}
 }
@@ -216,11 +219,13 @@ func (r *rebalance) Publish() {
 	for _, l := range r.issued {
 		l.From = Earliest
 		if offset, ok := r.groups.offsets[r.name][place{l.Topic.ID(), l.Partition}]; ok {
-			l.From, l.mu.committed = AtOffset(offset.next), Mark{Next: offset.next}
+			l.From = AtOffset(offset.next)
+			l.mu.committed = Mark{Next: offset.next}
 		}
 	}
 	for m := range r.affected {
-		m.assignment, m.settled = &Assignment{}, !m.queued
+		m.assignment = &Assignment{}
+		m.settled = !m.queued
 		for t, partition := range m.partitions {
 			m.assignment.Leases = append(m.assignment.Leases, t.leases[partition])
 		}

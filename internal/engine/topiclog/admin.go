@@ -90,7 +90,8 @@ func (l *Log) define(ctx context.Context, name string, decide func(*Topic) (sett
 		},
 		OnPublish: func() {
 			t.visible.Store(next)
-			l.visible[name], l.byID[t.id] = t, t
+			l.visible[name] = t
+			l.byID[t.id] = t
 			l.notify(name)
 		},
 	})

@@ -240,7 +240,8 @@ func (a *Append) Apply(w *store.Writer) {
 		if cap(b) <= maxPooledBytes {
 			buffers.Put(c.sealed)
 		}
-		c.sealed, c.keys = nil, nil
+		c.sealed = nil
+		c.keys = nil
 	}
 	for _, c := range a.chunks {
 		if c == a.newest(c.part.index) {

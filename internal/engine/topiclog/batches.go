@@ -50,7 +50,8 @@ func (a *Append) addWhole(partition int, b batch.Batch, records *batch.Reader) (
 		if err := a.topic.Admit(partition, r); err != nil {
 			return first, false, err
 		}
-		latest, a.keyless = max(latest, r.Time), a.keyless || r.Key == nil
+		latest = max(latest, r.Time)
+		a.keyless = a.keyless || r.Key == nil
 		if a.indexes && r.Key != nil {
 			keys = append(keys, indexed{hashKey(r.Key), int32(r.Offset - b.BaseOffset())})
 		}
@@ -92,7 +93,9 @@ func (t *Topic) Batches(partition int, from, end int64, visit func(batch.Batch) 
 			if b.BaseOffset() >= end {
 				return store.Stop
 			}
-			if next, more = b.LastOffset()+1, visit(b); !more || next >= end {
+			next = b.LastOffset() + 1
+			more = visit(b)
+			if !more || next >= end {
 				return store.Stop
 			}
 			return nil

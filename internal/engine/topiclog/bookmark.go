@@ -54,7 +54,8 @@ func (b *bookmarks) add(at position, mark bookmark) {
 // ResumeScan returns the baseline of a scan from an offset: that of the scans that stopped
 // there, or else one that needs every later tombstone.
 func (t *Topic) ResumeScan(partition int, offset int64) Baseline {
-	b, at := &t.bookmarks, position{partition, offset}
+	b := &t.bookmarks
+	at := position{partition, offset}
 	b.Lock()
 	defer b.Unlock()
 	mark, found := b.take(at)

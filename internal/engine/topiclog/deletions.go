@@ -113,7 +113,10 @@ func (r *Reader) Baseline() Baseline { return r.baseline }
 
 // SetBaseline has the reader fail with streambed.ErrTrimmed where it would miss a deletion.
 // A reader without a baseline skips the gap.
-func (r *Reader) SetBaseline(b Baseline) { r.baseline, r.needsDeletions = b, true }
+func (r *Reader) SetBaseline(b Baseline) {
+	r.baseline = b
+	r.needsDeletions = true
+}
 
 // Deletions returns those of the reader's partition.
 func (r *Reader) Deletions() Deletions { return r.part.deletions() }

@@ -103,7 +103,8 @@ func (e *edit) run(ctx context.Context, prepare func(*edit, log.Bounds) (bool, e
 	if err != nil {
 		return false, err
 	}
-	e.start, e.end = bounds.Start, bounds.End
+	e.start = bounds.Start
+	e.end = bounds.End
 	if last, err = prepare(e, bounds); err != nil {
 		return false, err
 	}
@@ -119,7 +120,9 @@ func (e *edit) drop(last int64, size int) {
 		e.stretches = append(e.stretches, stretch{})
 	}
 	s := &e.stretches[len(e.stretches)-1]
-	s.lasts, s.bytes, e.adjoins = append(s.lasts, last), s.bytes+size, true
+	s.lasts = append(s.lasts, last)
+	s.bytes += size
+	e.adjoins = true
 	e.keys++
 	e.dropped += int64(size)
 }

@@ -56,13 +56,15 @@ func (t *Topic) wherever(key []byte, visit func(partition int, _ span) error) ([
 	if err != nil {
 		return nil, err
 	}
-	hash, end := hashKey(key), t.log.Cut(t)[0][p.index].End
+	hash := hashKey(key)
+	end := t.log.Cut(t)[0][p.index].End
 	for next := (span{}); next.to < end; {
 		from, found := next.to, false
 		err := store.Scan(t.log.store, t.indexKey(hash, from), t.indexKey(hash, end), func(key, _ []byte) error {
 			switch offset := lastOffset(key); {
 			case !found:
-				next, found = span{offset, offset + 1}, true
+				next = span{offset, offset + 1}
+				found = true
 			case offset-next.to < nearOffsets && offset-next.from < 64*nearOffsets:
 				next.to = offset + 1
 			default:

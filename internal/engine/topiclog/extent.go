@@ -72,7 +72,8 @@ func (p *part) load(value []byte) error {
 	if !ok {
 		return errs.New(errs.Corrupt, "%s: the partition's bounds are damaged", p)
 	}
-	p.accepted, p.visible = e, e
+	p.accepted = e
+	p.visible = e
 	p.start.Store(e.Start)
 	p.expiring.Store(e.expired)
 	p.expired.Store(e.expired)
@@ -88,7 +89,8 @@ func (p *part) load(value []byte) error {
 func (p *part) save(w *store.Writer) extent {
 	if p.topic.accepted.Source != "" {
 		// The source may have removed values that the groups mirrored with them have read.
-		p.accepted.copied, p.accepted.intact = p.accepted.End, 0
+		p.accepted.copied = p.accepted.End
+		p.accepted.intact = 0
 	}
 	p.intact.Store(p.accepted.intact)
 	w.Set(store.Partitions.Partition(p.topic.id, p.index), p.accepted.encode())

@@ -68,7 +68,8 @@ func FuzzExtent(f *testing.F) {
 			t.Fatalf("loaded %+v: %v", b, err)
 		}
 		damage, err := Verify(t.Context(), l.store, l.store)
-		if must(t, err); len(damage) == 0 && (b.Start > 0 || b.End < 3 || b.Bytes == 0) {
+		must(t, err)
+		if len(damage) == 0 && (b.Start > 0 || b.End < 3 || b.Bytes == 0) {
 			t.Errorf("%+v passed for three records", b)
 		}
 	})
@@ -89,7 +90,8 @@ func FuzzIndexEntry(f *testing.F) {
 			return append(append(store.KeyIndex.Topic(topic.id), hash[:]...), rest...)
 		}, nil)
 		must(t, err)
-		topic, genuine := l.Topics()[0], len(rest) == 8 && binary.BigEndian.Uint64(rest)&^2 == 0
+		topic := l.Topics()[0]
+		genuine := len(rest) == 8 && binary.BigEndian.Uint64(rest)&^2 == 0
 		var seen []int64
 		historyErr := topic.History(t.Context(), a, 0, func(_ int, r *log.Record) bool {
 			seen = append(seen, r.Offset)

@@ -126,7 +126,8 @@ func (r *keyReader) stale() bool {
 // decompresses a batch once for all the records that are fetched from it.
 func (r *keyReader) fetch(offset int64) (*log.Record, error) {
 	if r.ahead != nil && offset >= r.next {
-		r.next, r.ahead.held = offset, false
+		r.next = offset
+		r.ahead.held = false
 	} else {
 		r.MoveTo(offset)
 	}
@@ -191,7 +192,8 @@ func (t *Topic) history(ctx context.Context, key []byte, offset int64, whole boo
 			if record == nil {
 				continue
 			}
-			visited, holding = true, 0
+			visited = true
+			holding = 0
 			if record.Value != nil {
 				holding = record.Offset + 1
 			}

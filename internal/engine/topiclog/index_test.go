@@ -52,7 +52,8 @@ func TestAnAcceptedRecordCountsForExpectButNotForReaders(t *testing.T) {
 
 func TestTopicsDoNotShareAnIndex(t *testing.T) {
 	l := newLog(t)
-	first, second := declare(t, l, "first", log.Config{IndexKeys: true}), declare(t, l, "second", log.Config{IndexKeys: true})
+	first := declare(t, l, "first", log.Config{IndexKeys: true})
+	second := declare(t, l, "second", log.Config{IndexKeys: true})
 	must(t, l.store.Commit(t.Context(), oneByteKeys(first, "ab"), oneByteKeys(second, "ba")))
 	wantIndexed(t, first, "a", 0)
 	op, err := first.Expect([]byte("a"), 0)

@@ -42,7 +42,8 @@ func load(s *store.Store, src store.Source) (*Log, error) {
 		t := &Topic{log: l, id: binary.BigEndian.Uint64(key[1:]), name: stored.Name}
 		t.accepted = t.reshaped(stored)
 		t.visible.Store(t.accepted)
-		l.accepted[t.name], l.byID[t.id] = t, t
+		l.accepted[t.name] = t
+		l.byID[t.id] = t
 		return nil
 	})
 	if err != nil {

@@ -96,8 +96,10 @@ func TestAdmit(t *testing.T) {
 
 func TestARefusedCommitUsesNoOffsets(t *testing.T) {
 	l := newLog(t)
-	a, b := declare(t, l, "a", log.Config{}), declare(t, l, "b", log.Config{})
-	good, stale := keyless(a, 2), keyless(b, 1)
+	a := declare(t, l, "a", log.Config{})
+	b := declare(t, l, "b", log.Config{})
+	good := keyless(a, 2)
+	stale := keyless(b, 1)
 	must(t, l.Configure(t.Context(), "b", func(c *log.Config) { c.Compact = true }))
 	wantErr(t, l.store.Commit(t.Context(), good, stale), errs.Invalid)
 	must(t, l.store.Commit(t.Context(), good, keyless(a, 1)))

@@ -41,7 +41,8 @@ func (l *Log) Mirror(ctx context.Context, d Declaration, source string) (*Topic,
 		case t.accepted.Source == source && t.accepted.Config.Partitions <= fresh.Config.Partitions:
 			return t.accepted.following(d), nil
 		case t.accepted.Source != source && slices.ContainsFunc(t.accepted.parts, func(p *part) bool { return p.accepted.End > 0 }):
-			if problem = "has records of its own, or was promoted"; t.accepted.Source != "" {
+			problem = "has records of its own, or was promoted"
+			if t.accepted.Source != "" {
 				problem = "mirrors another topic than the source's of that name, which may have been recreated"
 			}
 		case t.accepted.Config.Partitions > fresh.Config.Partitions:
@@ -56,7 +57,8 @@ func (l *Log) Mirror(ctx context.Context, d Declaration, source string) (*Topic,
 
 func (s settings) following(d Declaration) settings {
 	if d.Config.Partitions > s.Config.Partitions {
-		s.Config.Partitions, s.Rehashed = d.Config.Partitions, true
+		s.Config.Partitions = d.Config.Partitions
+		s.Rehashed = true
 	}
 	s.KeyCodec, s.ValueCodec = cmp.Or(s.KeyCodec, d.KeyCodec), cmp.Or(s.ValueCodec, d.ValueCodec)
 	return s
@@ -111,7 +113,8 @@ func (c *Copy) Add(r log.Entry) error {
 		into = c.append.start(c.part.index)
 		into.base = r.Offset
 	}
-	c.end, r.Offset = r.Offset+1, r.Offset-into.base
+	c.end = r.Offset + 1
+	r.Offset -= into.base
 	c.append.put(into, &r).Compress()
 	return nil
 }
@@ -144,7 +147,8 @@ func (c *Copy) Check(w *store.Writer) error {
 // Apply implements store.Op.
 func (c *Copy) Apply(w *store.Writer) {
 	c.append.Apply(w)
-	if c.extent = c.part.accepted; c.extent.End < c.end {
+	c.extent = c.part.accepted
+	if c.extent.End < c.end {
 		c.part.accepted.End = c.end
 		c.extent = c.part.save(w)
 	}

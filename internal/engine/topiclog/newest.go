@@ -59,7 +59,8 @@ func (t *Topic) sample(spreads ...spread) []log.Record {
 
 // spreadOver returns runs of records. The first in a partition begins with its oldest.
 func (t *Topic) spreadOver(s spread) (records []log.Record) {
-	filled, size := t.filled(s.runs), 0
+	filled := t.filled(s.runs)
+	size := 0
 	for _, partition := range filled {
 		bounds, err := t.Bounds(partition)
 		if err != nil {
@@ -69,7 +70,8 @@ func (t *Topic) spreadOver(s spread) (records []log.Record) {
 		stride := (bounds.End - bounds.Start + runs - 1) / runs
 		for from := bounds.Start; from < bounds.End && size < s.bytes; from += stride {
 			for _, r := range t.copies(partition, from, min(from+stride, bounds.End), s.records/s.runs, s.bytes/s.runs) {
-				records, size = append(records, r), size+r.Size()
+				records = append(records, r)
+				size += r.Size()
 			}
 		}
 	}
@@ -90,7 +92,8 @@ func (t *Topic) newestIn(partition, count, maxBytes int) (records []log.Record) 
 		from := max(end-int64(min(step, count-len(records))), bounds.Start)
 		older := t.copies(partition, from, end, count, maxBytes-size)
 		for _, r := range slices.Backward(older) {
-			records, size = append(records, r), size+r.Size()
+			records = append(records, r)
+			size += r.Size()
 		}
 		end = from
 	}
@@ -114,7 +117,8 @@ func (t *Topic) copies(partition int, from, end int64, count, maxBytes int) (rec
 		for _, h := range r.Headers {
 			clone.Headers = append(clone.Headers, log.Header{Key: h.Key, Value: bytes.Clone(h.Value)})
 		}
-		records, maxBytes = append(records, clone), maxBytes-r.Size()
+		records = append(records, clone)
+		maxBytes -= r.Size()
 	}
 	return records
 }

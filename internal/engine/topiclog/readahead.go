@@ -57,7 +57,9 @@ func (p *part) readAhead(from, end int64, bytes int) (*readAhead, error) {
 			return p.damaged(b.LastOffset(), err)
 		}
 		size, _ := next.records.Size()
-		if a.batches, bytes = grown, bytes-size; bytes <= 0 || b.LastOffset()+1 >= end || len(grown) == maxAheadBatches {
+		a.batches = grown
+		bytes -= size
+		if bytes <= 0 || b.LastOffset()+1 >= end || len(grown) == maxAheadBatches {
 			return store.Stop
 		}
 		return nil

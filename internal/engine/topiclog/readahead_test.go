@@ -39,7 +39,8 @@ func wantOffsets(t *testing.T, r *Reader, end int64, want ...int64) {
 	var got []int64
 	for {
 		record, err := r.Next(end)
-		if must(t, err); record == nil {
+		must(t, err)
+		if record == nil {
 			break
 		}
 		got = append(got, record.Offset)

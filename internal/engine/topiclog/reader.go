@@ -44,7 +44,8 @@ func (r *Reader) MoveTo(offset int64) {
 	if r.needsDeletions && !r.baseline.Unread && offset < r.next {
 		r.baseline.Given = max(r.baseline.Given, r.next)
 	}
-	r.next, r.oldest = offset, false
+	r.next = offset
+	r.oldest = false
 }
 
 // FromOldest moves the reader to the oldest record. Until it has passed one, it
@@ -67,7 +68,9 @@ func (r *Reader) Next(end int64) (*log.Record, error) {
 
 // Pass moves past the record that Peek has just returned.
 func (r *Reader) Pass() {
-	r.next, r.ahead.held, r.oldest = r.ahead.record.Offset+1, false, false
+	r.next = r.ahead.record.Offset + 1
+	r.ahead.held = false
+	r.oldest = false
 	r.baseline.Unread = false
 }
 
@@ -125,13 +128,16 @@ func (r *Reader) decode() (found bool, err error) {
 			if err := b.records.Err(); err != nil {
 				return false, r.part.damaged(b.last(), err)
 			}
-			r.next, a.at, a.run = max(r.next, b.last()+1), a.at+1, 0
+			r.next = max(r.next, b.last()+1)
+			a.at++
+			a.run = 0
 			continue
 		}
 		for a.run < len(runs)-1 && runs[a.run].last < a.record.Offset {
 			a.run++
 		}
-		a.record.Commit, a.record.Arrival = runs[a.run].commit, runs[a.run].arrival
+		a.record.Commit = runs[a.run].commit
+		a.record.Arrival = runs[a.run].arrival
 		a.held = a.record.Offset >= r.next
 	}
 	return true, nil
@@ -142,7 +148,9 @@ func (r *Reader) fill(end int64) (bool, error) {
 	if r.next >= end {
 		return false, nil
 	}
-	p, continues, coming := r.part, r.ahead != nil, r.coming
+	p := r.part
+	continues := r.ahead != nil
+	coming := r.coming
 	r.release()
 	if r.baseline.Unread {
 		r.baseline = p.deletions().Refresh(r.baseline)
@@ -168,5 +176,6 @@ func (r *Reader) release() {
 	if r.ahead != nil {
 		r.ahead.free()
 	}
-	r.ahead, r.coming = nil, nil
+	r.ahead = nil
+	r.coming = nil
 }

@@ -55,7 +55,9 @@ func (t *Topic) Reclaim(ctx context.Context) error {
 	}
 	g := &t.garbage
 	g.Lock()
-	spans, bytes, indexBytes := g.spans, g.bytes, g.indexBytes
+	spans := g.spans
+	bytes := g.bytes
+	indexBytes := g.indexBytes
 	g.spans = nil
 	g.Unlock()
 
@@ -81,7 +83,8 @@ func (t *Topic) Reclaim(ctx context.Context) error {
 	}
 	g.Lock()
 	defer g.Unlock()
-	g.bytes, g.indexBytes = max(g.bytes-bytes, 0), max(g.indexBytes-indexBytes, 0)
+	g.bytes = max(g.bytes-bytes, 0)
+	g.indexBytes = max(g.indexBytes-indexBytes, 0)
 	return nil
 }
 

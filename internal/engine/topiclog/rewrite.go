@@ -97,7 +97,11 @@ type source struct {
 	size int
 }
 
-func (k *packer) begin(e *edit, within span) { k.edit, k.within, k.read = e, within, 0 }
+func (k *packer) begin(e *edit, within span) {
+	k.edit = e
+	k.within = within
+	k.read = 0
+}
 
 // add takes the next batch, whose envelope is in k.envelope.
 func (k *packer) add(b batch.Batch, storedSize int) error {
@@ -146,7 +150,8 @@ func (k *packer) sift(b batch.Batch) (size int, _ error) {
 		for len(runs) > 1 && runs[0].last < r.Offset {
 			runs = runs[1:]
 		}
-		r.Commit, r.Arrival = runs[0].commit, runs[0].arrival
+		r.Commit = runs[0].commit
+		r.Arrival = runs[0].arrival
 		n := r.Size() + framingBytes + 2*len(r.Headers)
 		k.read += n
 		if k.keep != nil && k.within.has(r.Offset) && k.removes(r) {
@@ -189,6 +194,8 @@ func (k *packer) flush() {
 	case len(g.sources) == 1:
 		e.spare()
 	}
-	g.sources, g.changed, g.envelope = g.sources[:0], false, envelope{}
+	g.sources = g.sources[:0]
+	g.changed = false
+	g.envelope = envelope{}
 	g.builder.Reset()
 }

@@ -78,7 +78,8 @@ func (s *salvage) part(key []byte) *part {
 		t = s.define(id, settings{Name: unnamed(id), Config: log.Config{}.WithDefaults()})
 	}
 	if grown := t.accepted.settings; index >= grown.Config.Partitions {
-		grown.Config.Partitions, grown.Rehashed = index+1, true
+		grown.Config.Partitions = index + 1
+		grown.Rehashed = true
 		s.define(id, grown)
 	}
 	return t.accepted.parts[index]
@@ -90,7 +91,8 @@ func (s *salvage) addExtent(key, value []byte) error {
 			p.visible = claimed
 			s.from.Met(uint64(claimed.strays))
 			p.accepted.Start, p.accepted.End, p.accepted.maxTime = claimed.Start, claimed.Start, claimed.maxTime
-			p.accepted.small, p.accepted.past = claimed.small, claimed.past
+			p.accepted.small = claimed.small
+			p.accepted.past = claimed.past
 		}
 	}
 	return nil
@@ -127,7 +129,8 @@ func (s *salvage) addBatch(key, value []byte) error {
 
 	s.skipTo(p, b.BaseOffset())
 	value = append(e.encode(key, b), b...)
-	p.accepted.End, p.accepted.Bytes = b.LastOffset()+1, p.accepted.Bytes+int64(len(value))
+	p.accepted.End = b.LastOffset() + 1
+	p.accepted.Bytes = p.accepted.Bytes + int64(len(value))
 	p.accepted.maxTime = max(p.accepted.maxTime, e.maxTime)
 	s.from.Records += count
 	s.from.Met(e.runs[len(e.runs)-1].commit)
@@ -146,7 +149,8 @@ func (s *salvage) sift(p *part, b batch.Batch, rest *batch.Builder) (entries [][
 		if r.Offset < p.accepted.End {
 			continue
 		}
-		if count++; rest != nil {
+		count++
+		if rest != nil {
 			rest.Add(r)
 		}
 		if p.topic.accepted.Config.IndexKeys && r.Key != nil {

@@ -39,13 +39,17 @@ func (p *part) firstReaching(time int64, bounds log.Bounds) (int64, error) {
 	for low < high {
 		middle := low + (high-low)/2
 		// With no batch from middle on, the answer is at or before it.
-		reaches, base, last := true, middle, middle
+		reaches := true
+		base := middle
+		last := middle
 		err := store.Scan(p.topic.log.store, p.batchKey(middle), p.batchKey(math.MaxInt64), func(key, value []byte) error {
 			b, err := p.unwrap(key, value, &e)
 			if err != nil {
 				return err
 			}
-			reaches, base, last = e.maxTime >= time, b.BaseOffset(), b.LastOffset()
+			reaches = e.maxTime >= time
+			base = b.BaseOffset()
+			last = b.LastOffset()
 			return store.Stop
 		})
 		switch {

@@ -22,7 +22,8 @@ func wantOffsetsAt(t *testing.T, topic *Topic) {
 	times := map[int64]bool{math.MinInt64: true, 0: true, math.MaxInt64: true}
 	for {
 		r, err := reader.Next(bounds.End)
-		if must(t, err); r == nil {
+		must(t, err)
+		if r == nil {
 			break
 		}
 		stamps = append(stamps, stamp{r.Offset, r.Time})

@@ -31,7 +31,8 @@ func (t *Topic) Trim(ctx context.Context, partition int, before int64, guard Gua
 		}
 		k.begin(e, span{bounds.Start, before})
 		e.intact = bounds.Start // whole batches go unread
-		e.start, e.marks = before, map[keyHash]int64{}
+		e.start = before
+		e.marks = map[keyHash]int64{}
 		err := p.scan(bounds.Start, bounds.End, k.trim)
 		k.flush()
 		if err == nil && guard != nil {
@@ -44,7 +45,8 @@ func (t *Topic) Trim(ctx context.Context, partition int, before int64, guard Gua
 // trim takes the next stored batch of a trim. If that fills the edit, it brings
 // the edit's start back to the batch's end.
 func (k *packer) trim(key, value []byte) error {
-	e, end := k.edit, lastOffset(key)+1
+	e := k.edit
+	end := lastOffset(key) + 1
 	b, err := e.part.unwrap(key, value, &k.envelope)
 	switch {
 	case end <= e.start && !e.part.topic.indexed():
@@ -97,7 +99,8 @@ func (t *Topic) Runs(partition int, from int64, visit func(Run) bool) error {
 		if err != nil {
 			return err
 		}
-		base, counted := b.BaseOffset(), int64(0)
+		base := b.BaseOffset()
+		counted := int64(0)
 		for _, r := range e.runs {
 			through := int64(len(value)) * (r.last + 1 - base) / (b.LastOffset() + 1 - base)
 			if r.last >= bounds.End || r.last >= from && !visit(Run{r.last + 1, r.commit, r.arrival, through - counted}) {

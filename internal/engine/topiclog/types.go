@@ -51,7 +51,8 @@ func (c *typeChecks) add(against recordedTypes, u use, merged Types) {
 	c.Lock()
 	defer c.Unlock()
 	if c.fits == nil || c.against != against || len(c.fits) == maxTypeChecks {
-		c.against, c.fits = against, map[use]Types{}
+		c.against = against
+		c.fits = map[use]Types{}
 	}
 	c.fits[u] = merged
 }
@@ -86,7 +87,8 @@ func (t *Topic) fit(against recordedTypes, u use) (Types, error) {
 	if merged, ok := t.typeChecks.find(against, u); ok {
 		return merged, nil
 	}
-	settled, from := true, t.samples()
+	settled := true
+	from := t.samples()
 	usual := from.usual
 	from.usual = func() []log.Record {
 		settled = len(usual()) > 0
@@ -208,7 +210,8 @@ func (a *Append) checkTypes() (err error) {
 		return nil
 	}
 	next := t.accepted.settings
-	next.Types, next.Mixed = recorded.Types, recorded.mixed
+	next.Types = recorded.Types
+	next.Mixed = recorded.mixed
 	next.KeyCodec = cmp.Or(next.KeyCodec, next.Types.Key.Name())
 	next.ValueCodec = cmp.Or(next.ValueCodec, next.Types.Value.Name())
 	a.retyped = &retyping{description: t.reshaped(next)}

@@ -20,7 +20,8 @@ import (
 func Verify(ctx context.Context, s *store.Store, snapshot store.Source) (damage []error, _ error) {
 	note := func(err error) error {
 		if errors.Is(err, errs.Corrupt) {
-			damage, err = append(damage, err), nil
+			damage = append(damage, err)
+			err = nil
 		}
 		return err
 	}
@@ -30,10 +31,12 @@ func Verify(ctx context.Context, s *store.Store, snapshot store.Source) (damage 
 		return damage, err
 	}
 	for _, t := range l.Topics() {
-		index, intact := entrySet{seed: maphash.MakeSeed()}, true
+		index := entrySet{seed: maphash.MakeSeed()}
+		intact := true
 		for _, p := range t.accepted.parts {
 			err := p.verify(ctx, snapshot, &index)
-			if intact = intact && err == nil; note(err) != nil {
+			intact = intact && err == nil
+			if note(err) != nil {
 				return damage, err
 			}
 		}
@@ -55,7 +58,8 @@ type entrySet struct {
 func (s *entrySet) add(key []byte) { s.count, s.sum = s.count+1, s.sum+maphash.Bytes(s.seed, key) }
 
 func (t *Topic) verifyIndex(ctx context.Context, src store.Source, want entrySet) error {
-	have, prefix := entrySet{seed: want.seed}, store.KeyIndex.Topic(t.id)
+	have := entrySet{seed: want.seed}
+	prefix := store.KeyIndex.Topic(t.id)
 	err := store.Walk(ctx, src, prefix, store.After(prefix), func(key, value []byte) error {
 		if !isTrimMark(key, value) {
 			have.add(key)
@@ -75,7 +79,9 @@ func (p *part) verify(ctx context.Context, src store.Source, index *entrySet) er
 		records batch.Reader
 		size    int64
 	)
-	next, maxTime, commit := int64(0), int64(math.MinInt64), uint64(0)
+	next := int64(0)
+	maxTime := int64(math.MinInt64)
+	commit := uint64(0)
 	err := store.Walk(ctx, src, p.batchKey(0), p.batchKey(math.MaxInt64), func(key, value []byte) error {
 		b, err := p.unwrap(key, value, &e)
 		if err != nil {
@@ -94,7 +100,10 @@ func (p *part) verify(ctx context.Context, src store.Source, index *entrySet) er
 		if err != nil {
 			return p.damaged(b.LastOffset(), err)
 		}
-		next, maxTime, commit, size = b.LastOffset()+1, e.maxTime, e.runs[len(e.runs)-1].commit, size+int64(len(value))
+		next = b.LastOffset() + 1
+		maxTime = e.maxTime
+		commit = e.runs[len(e.runs)-1].commit
+		size = size + int64(len(value))
 		return nil
 	})
 	if err == nil && size != p.accepted.Bytes {

@@ -110,7 +110,9 @@ func (b Batch) checkHeader() error {
 	if len(b) < HeaderSize {
 		return malformed("%d bytes are too few for a header", len(b))
 	}
-	base, span, count := b.BaseOffset(), int64(b.int32(atLastOffsetDelta)), int64(b.Count())
+	base := b.BaseOffset()
+	span := int64(b.int32(atLastOffsetDelta))
+	count := int64(b.Count())
 	switch body := len(b) - HeaderSize; {
 	case b.claimedSize() != int64(len(b)):
 		return malformed("claims %d bytes but has %d", b.claimedSize(), len(b))

@@ -91,14 +91,16 @@ func TestRoundTrip(t *testing.T) {
 		rng := rand.New(rand.NewPCG(seed, 0))
 		builder.Reset()
 		records := make([]log.Entry, 1+rng.IntN(1<<rng.IntN(9)))
-		offset, maxTime := rng.Int64N(1<<50), int64(math.MinInt64)
+		offset := rng.Int64N(1 << 50)
+		maxTime := int64(math.MinInt64)
 		for i := range records {
 			offset += 1 + rng.Int64N(1<<rng.IntN(20))
 			rec := log.Entry{Offset: offset, Time: int64(rng.Uint64()) >> rng.IntN(64), Key: randomField(rng), Value: randomField(rng)}
 			for range rng.IntN(3) {
 				rec.Headers = append(rec.Headers, log.Header{Key: string(randomField(rng)), Value: randomField(rng)})
 			}
-			records[i], maxTime = rec, max(maxTime, rec.Time)
+			records[i] = rec
+			maxTime = max(maxTime, rec.Time)
 			builder.Add(&rec)
 		}
 		for _, c := range compressions {
@@ -153,7 +155,8 @@ func TestRecordSize(t *testing.T) {
 }
 
 func TestCut(t *testing.T) {
-	first, second := build(None, sample(2)...), build(Gzip, sample(9)...)
+	first := build(None, sample(2)...)
+	second := build(Gzip, sample(9)...)
 	rest := []byte(slices.Concat(first, second, second[:len(second)-1]))
 	for _, want := range []Batch{first, second} {
 		got, after, err := Cut(rest)

@@ -28,13 +28,17 @@ type Builder struct {
 // batch cannot be read.
 func (b *Builder) Add(r *log.Entry) {
 	if b.count == 0 {
-		b.baseOffset, b.baseTime, b.maxTime = r.Offset, r.Time, r.Time
+		b.baseOffset = r.Offset
+		b.baseTime = r.Time
+		b.maxTime = r.Time
 	}
 	b.count++
-	b.lastOffset, b.maxTime = r.Offset, max(b.maxTime, r.Time)
+	b.lastOffset = r.Offset
+	b.maxTime = max(b.maxTime, r.Time)
 
 	// The length comes first and varies in width, so it is worked out beforehand.
-	timeDelta, offsetDelta := r.Time-b.baseTime, r.Offset-b.baseOffset
+	timeDelta := r.Time - b.baseTime
+	offsetDelta := r.Offset - b.baseOffset
 	size := 1 + varintSize(timeDelta) + varintSize(offsetDelta) +
 		fieldSize(len(r.Key)) + fieldSize(len(r.Value)) + varintSize(int64(len(r.Headers)))
 	for _, h := range r.Headers {
@@ -81,7 +85,8 @@ func (b *Builder) Finish(dst []byte, c Compression) Batch {
 	}
 	if c != None {
 		var err error
-		if out, err = c.compress(out, b.records); err != nil || len(out)-HeaderSize >= len(b.records) {
+		out, err = c.compress(out, b.records)
+		if err != nil || len(out)-HeaderSize >= len(b.records) {
 			c = None
 		}
 	}

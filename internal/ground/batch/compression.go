@@ -84,7 +84,8 @@ func (a *appender) pour(dst, src []byte, w io.WriteCloser) ([]byte, error) {
 	if err == nil {
 		err = w.Close()
 	}
-	dst, a.buf = a.buf, nil
+	dst = a.buf
+	a.buf = nil
 	return dst, err
 }
 

@@ -110,7 +110,8 @@ func TestEncodesAsKafkaDoes(t *testing.T) {
 					records[i].Time = c.BaseTimestamp + delta
 				}
 			}
-			got, want := build(None, records...), Batch(c.Hex)
+			got := build(None, records...)
+			want := Batch(c.Hex)
 			if c.TimestampType == "LogAppendTime" {
 				got.StampAppendTime(c.MaxTimestamp)
 			}

@@ -98,7 +98,8 @@ func isOneLZ4Frame(src []byte) bool {
 	if flags&lz4DictionaryFlag != 0 || flags&lz4IndependentFlag == 0 {
 		return false
 	}
-	at, end := int64(len(lz4FrameHeader))+optional(lz4ContentSizeFlag, 8), int64(len(src))
+	at := int64(len(lz4FrameHeader)) + optional(lz4ContentSizeFlag, 8)
+	end := int64(len(src))
 	for at+4 <= end {
 		size := binary.LittleEndian.Uint32(src[at:])
 		at += 4

@@ -43,7 +43,8 @@ func (r *Reader) Reset(b Batch) error {
 		buf = nil // One huge batch should not pin its memory for good.
 	}
 	*r = Reader{buf: buf, names: r.names}
-	if r.err = b.checkHeader(); r.err != nil {
+	r.err = b.checkHeader()
+	if r.err != nil {
 		return r.err
 	}
 	// Kafka writes an emptied batch as a bare header, whatever its attributes.
@@ -104,11 +105,13 @@ func (r *Reader) Next(rec *log.Entry) bool {
 	if offsetDelta <= r.prevDelta || offsetDelta > r.lastDelta {
 		return r.fail("has an offset that is out of order or outside the batch")
 	}
-	rec.Offset, rec.Time = r.baseOffset+offsetDelta, r.baseTime
+	rec.Offset = r.baseOffset + offsetDelta
+	rec.Time = r.baseTime
 	if !r.appendTime {
 		rec.Time += timeDelta
 	}
-	r.at, r.prevDelta = end, offsetDelta
+	r.at = end
+	r.prevDelta = offsetDelta
 	r.left--
 	return true
 }
@@ -129,7 +132,8 @@ func (r *Reader) fail(problem string) bool {
 func (r *Reader) appendHeaders(dst []log.Header, n int, body []byte, at int) ([]log.Header, int) {
 	for range n {
 		var key, value []byte
-		if key, at = field(body, at); key == nil {
+		key, at = field(body, at)
+		if key == nil {
 			return dst, invalid
 		}
 		value, at = field(body, at)
@@ -173,12 +177,15 @@ func varint(b []byte, at int) (v int64, next int) {
 	var u uint64
 	switch {
 	case b[at] < 0x80:
-		u, next = uint64(b[at]), at+1
+		u = uint64(b[at])
+		next = at + 1
 	case at+1 < len(b) && b[at+1] < 0x80:
-		u, next = uint64(b[at]&0x7f)|uint64(b[at+1])<<7, at+2
+		u = uint64(b[at]&0x7f) | uint64(b[at+1])<<7
+		next = at + 2
 	default:
 		var n int
-		if u, n = binary.Uvarint(b[at:]); n <= 0 {
+		u, n = binary.Uvarint(b[at:])
+		if n <= 0 {
 			return 0, invalid
 		}
 		next = at + n

@@ -79,16 +79,21 @@ func (h *history) begin(system bool, now int64, commit uint64) {
 func (h *history) pass(now int64) {
 	h.Seen = max(h.Seen, now)
 	if h.Behind && now >= h.Peak {
-		h.Behind, h.Peak = false, 0
+		h.Behind = false
+		h.Peak = 0
 	}
 }
 
 // stepBack notes that the clock went back after a commit.
 func (h *history) stepBack(from, to int64, commit uint64) {
 	if !h.Behind {
-		h.Behind, h.Peak, h.Since = true, from, commit
+		h.Behind = true
+		h.Peak = from
+		h.Since = commit
 	}
-	h.Seen, h.Setback, h.SetbackAt = to, commit, to
+	h.Seen = to
+	h.Setback = commit
+	h.SetbackAt = to
 }
 
 // returns reports whether a step forward undoes the clock's going back, or nine tenths of it.
@@ -114,7 +119,10 @@ func (h *history) stepForward(from, to int64, commit uint64) (corrected bool) {
 	if h.returns(from, to) || to-from > longestSleepMillis {
 		c := correction{After: h.Since, Through: commit, From: from, To: to}
 		h.correct(c)
-		h.SetbackAt, h.Behind, h.Peak, h.Since = c.apply(h.SetbackAt), false, 0, commit
+		h.SetbackAt = c.apply(h.SetbackAt)
+		h.Behind = false
+		h.Peak = 0
+		h.Since = commit
 		return true
 	}
 	// The time has really passed, as in a machine that slept or a database that was closed.
@@ -132,7 +140,8 @@ func (h *history) correct(c correction) {
 	}
 	kept := h.Corrections
 	for len(kept) > 0 && kept[len(kept)-1].Through > c.After {
-		c, kept = kept[len(kept)-1].then(c), kept[:len(kept)-1]
+		c = kept[len(kept)-1].then(c)
+		kept = kept[:len(kept)-1]
 	}
 	h.Corrections = append(kept, c)
 	if len(h.Corrections) > maxCorrections {

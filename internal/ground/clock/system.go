@@ -116,9 +116,11 @@ func (s *System) read() reading {
 func (s *System) look() (steady, wall time.Time, adopted time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	m, now := &s.mu, s.sample()
+	m := &s.mu
+	now := s.sample()
 	if !m.started {
-		m.started, m.anchor = true, now
+		m.started = true
+		m.anchor = now
 	}
 	s.track(now)
 	for len(m.pending) > 0 && now.monotonic-m.pending[0].since >= TrustAfter {
@@ -153,7 +155,8 @@ func (s *System) sample() sample {
 // one, so that a laptop which is never awake for long still has the earlier believed.
 func (s *System) track(now sample) {
 	m := &s.mu
-	skew, since := m.anchor.skew(now), now.monotonic
+	skew := m.anchor.skew(now)
+	since := now.monotonic
 	if skew.Abs() <= tolerance {
 		m.pending = nil
 		return
@@ -172,7 +175,8 @@ func (s *System) track(now sample) {
 			break
 		}
 		// The clock has come part of the way back, so only that much has lasted.
-		since, m.pending = last.since, m.pending[:len(m.pending)-1]
+		since = last.since
+		m.pending = m.pending[:len(m.pending)-1]
 	}
 	m.pending = append(m.pending, step{now, since})
 }

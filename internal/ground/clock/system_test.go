@@ -19,7 +19,10 @@ func (m *machine) clock() *System {
 	return &System{Source: func() (time.Time, time.Duration) { return m.wall, m.monotonic }}
 }
 
-func (m *machine) pass(d time.Duration) { m.wall, m.monotonic = m.wall.Add(d), m.monotonic+d }
+func (m *machine) pass(d time.Duration) {
+	m.wall = m.wall.Add(d)
+	m.monotonic += d
+}
 
 func TestAStepIsBelievedOnceItHasLasted(t *testing.T) {
 	// Each move steps the wall clock and lets time pass. off is how far Now has then stepped.
@@ -69,7 +72,8 @@ func TestDriftIsFollowed(t *testing.T) {
 func TestTheZeroSystemIsTheMachinesClock(t *testing.T) {
 	var s System
 	before := time.Now()
-	now, millis := s.Now(), s.Millis()
+	now := s.Now()
+	millis := s.Millis()
 	if after := time.Now(); now.Before(before) || now.After(after) || millis < before.UnixMilli() || millis > after.UnixMilli() {
 		t.Errorf("between %v and %v it showed %v and %d", before, after, now, millis)
 	}

@@ -42,11 +42,17 @@ type Timeline struct {
 func NewTimeline(c Clock, stored []byte, commit uint64) (_ *Timeline, damaged bool) {
 	t := &Timeline{clock: c}
 	if system, ok := c.(*System); ok {
-		t.system, system.stamped = system, t.stamped
+		t.system = system
+		system.stamped = t.stamped
 	}
-	m, now := &t.mu, t.read()
+	m := &t.mu
+	now := t.read()
 	h, ok := decodeHistory(stored)
-	m.history, m.commit, m.adopted, m.savedAt, m.leapt = h, commit, now.adopted, h.Seen, math.MaxInt64
+	m.history = h
+	m.commit = commit
+	m.adopted = now.adopted
+	m.savedAt = h.Seen
+	m.leapt = math.MaxInt64
 	switch {
 	case !ok || h.System != (t.system != nil):
 		m.begin(t.system != nil, now.steady, commit)
@@ -91,7 +97,8 @@ func (t *Timeline) observe(now reading) {
 		m.stepBack(m.Seen, now.steady, m.commit)
 	case t.system == nil && m.returns(m.Seen, now.steady):
 		m.SetbackAt += now.steady - m.Seen // what is still in the future has not aged by that
-		m.Behind, m.Peak = false, 0
+		m.Behind = false
+		m.Peak = 0
 	default:
 		m.pass(now.steady)
 		return
@@ -104,7 +111,9 @@ func (t *Timeline) observe(now reading) {
 // endStep forgets a step ahead once it is over, whether it was believed or taken back.
 func (t *Timeline) endStep(now reading) {
 	if m := &t.mu; m.StepAhead > 0 && now.wall <= now.steady {
-		m.StepAfter, m.StepAhead, m.changed = 0, 0, true
+		m.StepAfter = 0
+		m.StepAhead = 0
+		m.changed = true
 	}
 }
 
@@ -137,7 +146,8 @@ func (t *Timeline) Stamp(commit uint64) int64 {
 		if m.StepAhead == 0 {
 			m.StepAfter = commit - 1
 		}
-		m.StepAhead, m.changed = ahead+tolerance.Milliseconds(), true // with room for drift
+		m.StepAhead = ahead + tolerance.Milliseconds()
+		m.changed = true // with room for drift
 	}
 	m.commit = commit
 	return r.steady
@@ -152,7 +162,8 @@ func (t *Timeline) stamped(r reading) {
 // noteStray remembers a reading if the wall clock is ahead. The margin takes in the
 // timestamps around it, and lets a lasting step change the history only once a second.
 func (t *Timeline) noteStray(r reading) {
-	ahead, margin := r.wall-r.steady, tolerance.Milliseconds()
+	ahead := r.wall - r.steady
+	margin := tolerance.Milliseconds()
 	covers := func(wall int64) bool { return wall-t.mu.Strays.steady(wall) >= max(ahead-margin, 1) }
 	if ahead > 0 && (!covers(r.wall) || !covers(r.wall+2)) { // Millis runs on for a millisecond
 		t.addStray(stray{From: r.wall - margin, To: r.wall + margin, Ahead: ahead})
@@ -161,7 +172,8 @@ func (t *Timeline) noteStray(r reading) {
 
 func (t *Timeline) addStray(added stray) {
 	next := t.mu.Strays.with(added)
-	t.mu.Strays, t.mu.changed = next, true
+	t.mu.Strays = next
+	t.mu.changed = true
 	t.strays.Store(&next)
 }
 
@@ -173,7 +185,9 @@ func (t *Timeline) Save() []byte {
 	if !m.changed && m.Seen-m.savedAt < saveEvery.Milliseconds() {
 		return nil
 	}
-	m.changed, m.needed, m.savedAt = false, false, m.Seen
+	m.changed = false
+	m.needed = false
+	m.savedAt = m.Seen
 	return m.encode()
 }
 

@@ -12,7 +12,8 @@ func TestManyStepsKeepTheHistorySmallAndNoRecordOlder(t *testing.T) {
 	var stored, shown []int64
 	for commit := range uint64(3 * maxCorrections) {
 		m.wall = m.wall.Add(time.Hour)
-		stored, shown = append(stored, timeline.Stamp(commit+1)), append(shown, m.wall.UnixMilli())
+		stored = append(stored, timeline.Stamp(commit+1))
+		shown = append(shown, m.wall.UnixMilli())
 		m.pass(TrustAfter)
 		timeline.Now()
 	}

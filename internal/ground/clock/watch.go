@@ -16,7 +16,8 @@ func (t *Timeline) Watch(stepped func()) (stop func()) {
 		return func() {}
 	}
 	var watcher sync.WaitGroup
-	stopped, known := make(chan struct{}), t.Steps()
+	stopped := make(chan struct{})
+	known := t.Steps()
 	watcher.Go(func() {
 		ticks := time.Tick(watchEvery)
 		for {

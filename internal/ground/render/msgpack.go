@@ -120,7 +120,8 @@ func (t *transcoder) entry(depth int) bool {
 	start, nested := len(t.out), t.inKey
 	t.inKey = true
 	ok := t.value(depth)
-	if t.inKey = nested; !ok {
+	t.inKey = nested
+	if !ok {
 		return false
 	}
 	if t.out[start] != '"' {
@@ -153,9 +154,11 @@ func timestamp(id int8, body []byte) (_ time.Time, ok bool) {
 		seconds = int64(binary.BigEndian.Uint32(body))
 	case 8:
 		both := binary.BigEndian.Uint64(body)
-		seconds, nanos = int64(both&(1<<34-1)), int64(both>>34)
+		seconds = int64(both & (1<<34 - 1))
+		nanos = int64(both >> 34)
 	case 12:
-		seconds, nanos = int64(binary.BigEndian.Uint64(body[4:])), int64(binary.BigEndian.Uint32(body))
+		seconds = int64(binary.BigEndian.Uint64(body[4:]))
+		nanos = int64(binary.BigEndian.Uint32(body))
 	default:
 		return time.Time{}, false
 	}

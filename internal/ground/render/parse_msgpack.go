@@ -142,7 +142,8 @@ func (p pieces) combine() (keys [][]byte) {
 		picks []byte // by piece
 		from  int    // the first piece that may still vary
 	}
-	queue, size := []choice{{picks: make([]byte, len(p))}}, 0
+	queue := []choice{{picks: make([]byte, len(p))}}
+	size := 0
 	for i := 0; i < len(queue); i++ {
 		var key []byte
 		for at, pick := range queue[i].picks {
@@ -153,7 +154,8 @@ func (p pieces) combine() (keys [][]byte) {
 			for pick := 1; pick < len(p[at]) && len(queue) < maxReadings && size < maxReadingBytes; pick++ {
 				next := choice{slices.Clone(queue[i].picks), at + 1}
 				next.picks[at] = byte(pick)
-				queue, size = append(queue, next), size+len(key)
+				queue = append(queue, next)
+				size += len(key)
 			}
 		}
 	}

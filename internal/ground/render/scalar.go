@@ -61,21 +61,25 @@ func (s scalar) parse(text string) ([]byte, error) {
 	switch text, spare := strings.TrimSpace(text), 64-s.bits; s.class {
 	case boolean:
 		var b bool
-		if b, err = strconv.ParseBool(text); b {
+		b, err = strconv.ParseBool(text)
+		if b {
 			n = 1
 		}
 		want = "true or false"
 	case signed:
 		var i int64
 		i, err = strconv.ParseInt(text, 10, s.bits)
-		n, want = uint64(i), fmt.Sprintf("a whole number from %d to %d", int64(math.MinInt64)>>spare, int64(math.MaxInt64)>>spare)
+		n = uint64(i)
+		want = fmt.Sprintf("a whole number from %d to %d", int64(math.MinInt64)>>spare, int64(math.MaxInt64)>>spare)
 	case unsigned:
 		n, err = strconv.ParseUint(text, 10, s.bits)
 		want = fmt.Sprintf("a whole number from 0 to %d", uint64(math.MaxUint64)>>spare)
 	case float:
 		var f float64
 		f, err = parseFloat(strings.Trim(text, `"`), s.bits)
-		if n, want = math.Float64bits(f), "a number, such as 1.5"; s.bits == 32 {
+		n = math.Float64bits(f)
+		want = "a number, such as 1.5"
+		if s.bits == 32 {
 			n = uint64(math.Float32bits(float32(f)))
 		}
 	}

@@ -129,7 +129,8 @@ func (c *comparison) checkNames(n *Node, places []place, stored []storedField, a
 			unknown = append(unknown, namedPath{f.Name, at.field(f.Name)})
 		}
 	}
-	c.lacking, c.unknown = append(c.lacking, lacking...), append(c.unknown, unknown...)
+	c.lacking = append(c.lacking, lacking...)
+	c.unknown = append(c.unknown, unknown...)
 	switch {
 	case len(lacking) > 0 && len(unknown) > 0:
 		return &renameError{fmt.Sprintf("the type lacks the stored %s and has the new %s, which looks like a rename; "+

@@ -40,7 +40,8 @@ func (p *period) add(time int64) {
 	if !p.found {
 		*p = period{true, time, time}
 	}
-	p.first, p.last = min(p.first, time), max(p.last, time)
+	p.first = min(p.first, time)
+	p.last = max(p.last, time)
 }
 
 func newObserver(t Type, format string) *observer {

@@ -78,9 +78,11 @@ func isText(record []byte) bool {
 func looksLikeIntegers(records []Record) bool {
 	subnormal := false
 	for _, record := range records {
-		f, smallest := float64(math.Float32frombits(binary.BigEndian.Uint32(record.Bytes))), 0x1p-126
+		f := float64(math.Float32frombits(binary.BigEndian.Uint32(record.Bytes)))
+		smallest := 0x1p-126
 		if len(record.Bytes) == 8 {
-			f, smallest = math.Float64frombits(binary.BigEndian.Uint64(record.Bytes)), 0x1p-1022
+			f = math.Float64frombits(binary.BigEndian.Uint64(record.Bytes))
+			smallest = 0x1p-1022
 		}
 		if math.Abs(f) >= smallest {
 			return false

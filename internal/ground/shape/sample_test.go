@@ -33,7 +33,8 @@ func TestTheProgramThatWroteIsNotRefused(t *testing.T) {
 		ID     string
 		Amount int64 `json:",omitempty"`
 	}
-	old, bare := encoded(cents{"a", 1}), encoded(optional{ID: "a"})
+	old := encoded(cents{"a", 1})
+	bare := encoded(optional{ID: "a"})
 	check(t, sampled("msgpack", encoded(amount{"a", 1}), old), value[amount](), "rws")
 	check(t, sampled("msgpack", old, encoded(amount{"a", 1})), value[amount](), "rw", "Cents")
 	check(t, sampled("msgpack", bare), value[optional](), "rws")
@@ -84,7 +85,8 @@ func TestAnOptionalFieldOfAnotherKindIsNoNewName(t *testing.T) {
 		ID   string
 		Note string `json:",omitempty"`
 	}
-	old, bare := encoded(cents{"a", 1}), encoded(optional{ID: "a"})
+	old := encoded(cents{"a", 1})
+	bare := encoded(optional{ID: "a"})
 	check(t, sampled("msgpack", old), value[optional](), "rw", "Cents")
 	check(t, sampled("json", `{"ID":"a","Cents":1}`), jsonValue[optional](), "rw", "Cents")
 	check(t, sampled("json", `{"ID":"a","Memo":"vip"}`), jsonValue[optional](), "", "Memo", "Note")
@@ -92,7 +94,8 @@ func TestAnOptionalFieldOfAnotherKindIsNoNewName(t *testing.T) {
 }
 
 func TestAStoreGivesUpOnlyAFieldThatHasEnded(t *testing.T) {
-	old, bare := encoded(cents{"a", 1}), encoded(onlyID{"a"})
+	old := encoded(cents{"a", 1})
+	bare := encoded(onlyID{"a"})
 	check(t, sampled("msgpack", bare, old, bare), value[onlyID](), "rw", "drop:Cents")
 	atOnce := shape.Stored{Shape: shape.Named("msgpack"), Sample: func() []shape.Record {
 		return []shape.Record{{Bytes: []byte(bare)}, {Bytes: []byte(old)}}

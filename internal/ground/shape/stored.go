@@ -170,7 +170,8 @@ func (c versionCheck) run() (version, error) {
 	if !isStructured(want.Format) || want.Own {
 		return have, nil
 	}
-	have.Own, have.Key = false, want.Key
+	have.Own = false
+	have.Key = want.Key
 	have.Sampled = union(have.Sampled, want.Sampled...)
 	for _, t := range want.Types {
 		if c.use == writing && slices.ContainsFunc(have.Types, t.equal) {

@@ -160,7 +160,8 @@ func (c *comparison) compareElements(n *Node, places []place, at path) error {
 	for _, p := range places {
 		switch stored := c.node(p); {
 		case stored.Kind == n.Kind:
-			keys, elements = append(keys, place{p.typ, stored.Key}), append(elements, place{p.typ, stored.Elem})
+			keys = append(keys, place{p.typ, stored.Key})
+			elements = append(elements, place{p.typ, stored.Elem})
 		case n.Kind == Map:
 			for _, f := range stored.Fields {
 				elements = append(elements, place{p.typ, f.Node})
@@ -196,7 +197,8 @@ func (c *comparison) compareCases(n *Node, places []place, at path) error {
 		if len(bodies[i]) == 0 {
 			unknown = f.Name
 		}
-		c.lacking, c.unknown = nil, nil // No field moves from one case to another.
+		c.lacking = nil
+		c.unknown = nil // No field moves from one case to another.
 		if err := c.compare(f.Node, bodies[i], at.field(f.Name)); err != nil {
 			return err
 		}

@@ -141,7 +141,8 @@ func union(cases ...codec.Case[any]) *shape.Shape { return valueBy(codec.Union(c
 
 func TestUnions(t *testing.T) {
 	of := codec.CaseOf[any]
-	paid, opened := of("paid", cents{}), of("opened", onlyID{})
+	paid := of("paid", cents{})
+	opened := of("opened", onlyID{})
 	check(t, written(t, value[cents]()), union(paid), "", "stored as struct", "declared as union")
 	s := written(t, union(paid, opened))
 	check(t, s, value[cents](), "")

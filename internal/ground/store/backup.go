@@ -157,7 +157,8 @@ func (s *Store) backupSum(names []string) (string, error) {
 func (s *Store) hasWholeBackup(names []string) bool {
 	stamps := slices.DeleteFunc(withPrefix(names, stampPrefix), func(name string) bool { return !strings.HasSuffix(name, backupSuffix) })
 	list, err := readFile(s.guard.FS, s.guard.PathJoin(s.dir, backupFile), 64<<20)
-	listed, sorted := strings.Fields(string(list)), slices.Sorted(slices.Values(names))
+	listed := strings.Fields(string(list))
+	sorted := slices.Sorted(slices.Values(names))
 	missing := func(name string) bool {
 		_, found := slices.BinarySearch(sorted, name)
 		return !found

@@ -129,7 +129,8 @@ func (s *Store) checkContinuity(v *survey, reached uint64, wals []string) error 
 				follows = commit
 				return false
 			}
-			reached, hasCommits = max(reached, commit), true
+			reached = max(reached, commit)
+			hasCommits = true
 			return true
 		}}
 		if err := reader.readFile(s.guard.FS, path); err != nil {
@@ -210,7 +211,10 @@ func withoutWALs(s *Store, missing []string, look func(tables *pebble.DB) error)
 	defer lock.Close() //nolint:errcheck // it is in memory
 	disk := &blankWALs{FS: s.guard.FS, missing: missing}
 	o := pebbleOptions(s, false)
-	o.FS, o.Lock, o.ReadOnly, o.DisableTableStats = disk, lock, true, true
+	o.FS = disk
+	o.Lock = lock
+	o.ReadOnly = true
+	o.DisableTableStats = true
 	db, err := pebble.Open(s.dir, o)
 	switch {
 	case errors.Is(err, pebble.ErrDBDoesNotExist), errors.Is(err, pebble.ErrDBNotPristine):

@@ -35,7 +35,8 @@ func locate(dir string, opts Options) (_ vfs.FS, _ string, err error) {
 	disk, path := opts.FS, dir
 	switch {
 	case opts.Memory:
-		disk, path = vfs.NewMem(), "/memory"
+		disk = vfs.NewMem()
+		path = "/memory"
 	case dir == "":
 		return nil, "", errs.New(errs.Invalid, "the directory's name is empty; name one, or use OpenMemory")
 	case disk == nil:

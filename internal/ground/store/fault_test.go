@@ -93,7 +93,8 @@ func TestEveryChangeToTheDiskMayFail(t *testing.T) {
 			// A full disk stays so; a bad one may fail once and work again.
 			fault := disktest.Fault{Ops: disktest.Changes, After: n, Err: syscall.ENOSPC}
 			if (n%2 == 0) == (syncEvery == 0) {
-				fault.Err, fault.Once = syscall.EIO, true
+				fault.Err = syscall.EIO
+				fault.Once = true
 			}
 			synctest.Test(t, func(t *testing.T) { hit = survivesFault(t, fault, syncEvery) })
 		}
@@ -144,7 +145,8 @@ func TestACrashAtAnyChangeKeepsWhatWasPromised(t *testing.T) {
 				if op&disktest.Changes != 0 {
 					mu.Lock()
 					defer mu.Unlock()
-					n, safe := len(crashes), w.safe.Load()
+					n := len(crashes)
+					safe := w.safe.Load()
 					keep := n % 3 * 50
 					at := fmt.Sprintf("change %d, to %s, keeping %d%%", n, name, keep)
 					crashes = append(crashes, crash{disk.Crash(uint64(n), keep), safe, at})
@@ -159,7 +161,8 @@ func TestACrashAtAnyChangeKeepsWhatWasPromised(t *testing.T) {
 					continue
 				}
 				n, err := steps(s)
-				if err = errors.Join(err, s.Close()); err != nil || int64(n) < c.safe {
+				err = errors.Join(err, s.Close())
+				if err != nil || int64(n) < c.safe {
 					t.Errorf("a crash at %s left %d of %d steps: %v", c.at, n, c.safe, err)
 				}
 			}

@@ -123,14 +123,16 @@ type manifestFile struct {
 
 func (f *manifestFile) Write(p []byte) (int, error) {
 	f.mu.Lock()
-	size, sum := f.mu.size+int64(len(p)), crc32.Update(f.mu.sum, castagnoli, p)
+	size := f.mu.size + int64(len(p))
+	sum := crc32.Update(f.mu.sum, castagnoli, p)
 	f.mu.Unlock()
 	_, err := f.try(func() error {
 		_, err := f.File.Write(p)
 		if err == nil {
 			f.mu.Lock()
 			defer f.mu.Unlock()
-			f.mu.size, f.mu.sum = size, sum
+			f.mu.size = size
+			f.mu.sum = sum
 		}
 		return err
 	})
@@ -192,7 +194,8 @@ func (g *guard) createTable(name string, category vfs.DiskWriteCategory) (vfs.Fi
 func (f *tableFile) Write(p []byte) (int, error) {
 	for rest := p; len(rest) > 0; {
 		n := copy(f.buffer[f.used:], rest)
-		f.used, rest = f.used+n, rest[n:]
+		f.used += n
+		rest = rest[n:]
 		if f.used == len(f.buffer) {
 			f.drain()
 		}

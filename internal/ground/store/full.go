@@ -154,7 +154,9 @@ type room struct {
 // checkRoom refuses a commit that does not fit. The caller has the commit lock.
 func (s *Store) checkRoom(w *Writer) error {
 	const measureEvery = slackBytes / 4
-	g, r, size := s.guard, &s.room, int64(w.reserved)
+	g := s.guard
+	r := &s.room
+	size := int64(w.reserved)
 	if !g.space.measured || size < r.credit && !g.isFull() {
 		return nil
 	}
@@ -268,7 +270,8 @@ func (s *Store) reopenPebble() error {
 	err := s.db.Close()
 	s.db = nil
 	s.guard.forget()
-	s.room.credit, s.room.written = 0, 0
+	s.room.credit = 0
+	s.room.written = 0
 	s.guard.space.headroom.Store(0)
 	if err = cmp.Or(err, s.Err()); err == nil {
 		_, err = s.openPebble(false, true)

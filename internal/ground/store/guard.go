@@ -65,7 +65,9 @@ func (g *guard) forget() {
 	g.creating.Store(false)
 	g.manifest.Store(nil)
 	g.space.overflow.Store(nil)
-	g.files.wals, g.files.spares, g.files.retired = nil, nil, nil
+	g.files.wals = nil
+	g.files.spares = nil
+	g.files.retired = nil
 }
 
 func (g *guard) err() error {

@@ -60,7 +60,8 @@ func TestADiskThatIsOutOfInodes(t *testing.T) {
 	if err == nil {
 		err = errors.Join(s.Commit(t.Context(), step(1)), s.Close())
 	}
-	if wantErr(t, err, syscall.ENOSPC); !strings.Contains(err.Error(), "out of inodes") {
+	wantErr(t, err, syscall.ENOSPC)
+	if !strings.Contains(err.Error(), "out of inodes") {
 		t.Errorf("the error does not name its cause: %v", err)
 	}
 	disk.limit.Store(1000)

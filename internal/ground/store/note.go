@@ -100,7 +100,8 @@ func (s *Store) syncNote() {
 	}
 	defer s.users.leave()
 	s.note.Lock()
-	s.note.stopSync, s.note.unsynced = nil, false
+	s.note.stopSync = nil
+	s.note.unsynced = false
 	s.note.Unlock()
 	_ = s.note.file.SyncData()
 }

@@ -65,7 +65,8 @@ func FuzzSmallFiles(f *testing.F) {
 			}
 		}
 		number, err := readNote(disk, "/")
-		if must(t, err); number != 0 && crc32.Checksum(data[:8], castagnoli) != binary.BigEndian.Uint32(data[8:]) {
+		must(t, err)
+		if number != 0 && crc32.Checksum(data[:8], castagnoli) != binary.BigEndian.Uint32(data[8:]) {
 			t.Errorf("%x is taken for a note", data)
 		}
 	})

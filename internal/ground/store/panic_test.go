@@ -47,8 +47,10 @@ func (c *faultyClock) AfterFunc(d time.Duration, f func()) func() {
 func TestAPanicThatChangedNothingLeavesTheStoreWorking(t *testing.T) {
 	inBothModes(t, func(t *testing.T, syncEvery time.Duration) {
 		synctest.Test(t, func(t *testing.T) {
-			faulty, opts := &faultyClock{}, testOptions(disktest.New())
-			opts.Clock, opts.SyncEvery = faulty, syncEvery
+			faulty := &faultyClock{}
+			opts := testOptions(disktest.New())
+			opts.Clock = faulty
+			opts.SyncEvery = syncEvery
 			s := mustOpen(t, opts)
 			faulty.afterFunc.Store(true)
 			wantPanic(t, func() error { return s.Commit(t.Context(), step(0)) }) // after it is committed

@@ -141,7 +141,8 @@ func (s *Store) readError(err error) error {
 	case pebble.IsCorruptionError(err):
 		where := s.dir
 		if info := pebble.ExtractDataCorruptionInfo(err); info != nil {
-			where, err = info.Path, info.Details
+			where = info.Path
+			err = info.Details
 		}
 		return damagedFile(where, err)
 	default:

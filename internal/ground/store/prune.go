@@ -36,7 +36,8 @@ func (s *Store) prune(v *survey) error {
 	// On a disk with room, only do what is quick and gains much.
 	readBytes, leastGain := int64(256<<20), int64(4)
 	if s.guard.freeBytes() < 1<<30 {
-		readBytes, leastGain = 8<<30, 64
+		readBytes = 8 << 30
+		leastGain = 64
 	}
 	deletions, err := s.gatherDeletions(v, readBytes)
 	if err != nil {
@@ -108,7 +109,8 @@ func (s *Store) gatherDeletions(v *survey, readBytes int64) (deletions []deletio
 			deletions = append(deletions, ranges...)
 			properties, propertiesErr := reader.ReadPropertiesBlock(context.Background(), nil)
 			batches := keyRange{Batches.Key(), After(Batches.Key())}
-			if err = cmp.Or(err, propertiesErr); err != nil || properties.NumPointDeletions() == 0 || !t.overlaps(batches) || readBytes < 0 {
+			err = cmp.Or(err, propertiesErr)
+			if err != nil || properties.NumPointDeletions() == 0 || !t.overlaps(batches) || readBytes < 0 {
 				return err
 			}
 			readBytes -= t.bytes
@@ -169,9 +171,11 @@ func (p *pruning) survivors(reader *sstable.Reader, keep func(key sstable.Intern
 	var covering []deletion
 	ahead := p.deletions
 	for kv := it.First(); kv != nil; kv = it.Next() {
-		key, seq := kv.K.UserKey, kv.SeqNum()
+		key := kv.K.UserKey
+		seq := kv.SeqNum()
 		for len(ahead) > 0 && bytes.Compare(ahead[0].lower, key) <= 0 {
-			covering, ahead = append(covering, ahead[0]), ahead[1:]
+			covering = append(covering, ahead[0])
+			ahead = ahead[1:]
 		}
 		covering = slices.DeleteFunc(covering, func(d deletion) bool { return !d.has(key) })
 		if slices.ContainsFunc(covering, func(d deletion) bool { return d.seq > seq }) {

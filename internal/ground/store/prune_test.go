@@ -44,7 +44,10 @@ func editAtRandom(random *rand.Rand, model map[string]int) Op {
 }
 
 func TestPruningChangesNothingThatCanBeRead(t *testing.T) {
-	random, disk, model, pruned := rand.New(rand.NewPCG(1, 1)), disktest.New(), map[string]int{}, 0
+	random := rand.New(rand.NewPCG(1, 1))
+	disk := disktest.New()
+	model := map[string]int{}
+	pruned := 0
 	for round := range 40 {
 		opts := testOptions(disk)
 		opts.MemtableBytes = 256 << 10
@@ -79,7 +82,8 @@ func TestPruningChangesNothingThatCanBeRead(t *testing.T) {
 }
 
 func TestAnotherTableDoesNotPassForAPrunedOne(t *testing.T) {
-	small, large := disktest.New(), disktest.New()
+	small := disktest.New()
+	large := disktest.New()
 	recovered(t, small)
 	s := mustOpen(t, testOptions(large))
 	must(t, errors.Join(s.Commit(t.Context(), step(0), step(1)), s.Close()))

@@ -87,7 +87,8 @@ func Get(src Source, key []byte) (value []byte, ok bool, err error) {
 	if err != nil {
 		return nil, false, err
 	}
-	if ok = it.Find(key); ok {
+	ok = it.Find(key)
+	if ok {
 		value = bytes.Clone(it.Value())
 	}
 	if err := it.Close(); err != nil {
@@ -112,7 +113,8 @@ func Scan(src Source, lower, upper []byte, visit func(key, value []byte) error) 
 		}
 	}()
 	for ok := it.First(); ok; ok = it.Next() {
-		key, value := it.Key(), it.Value()
+		key := it.Key()
+		value := it.Value()
 		if it.iter.Error() != nil {
 			break
 		}
@@ -135,7 +137,8 @@ func Walk(ctx context.Context, src Source, lower, upper []byte, visit func(key, 
 		more = false
 		err := Scan(src, lower, upper, func(key, value []byte) error {
 			if size >= stretchBytes {
-				lower, more = bytes.Clone(key), true
+				lower = bytes.Clone(key)
+				more = true
 				return Stop
 			}
 			size += len(key) + len(value)

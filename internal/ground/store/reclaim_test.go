@@ -129,7 +129,8 @@ func TestHistogram(t *testing.T) {
 			t.Errorf("percentile %d is %v, want %v or up to an eighth more", p, got, want)
 		}
 	}
-	if h.add(1<<63 - 1); h.percentile(100) != 1<<63-1 {
+	h.add(1<<63 - 1)
+	if h.percentile(100) != 1<<63-1 {
 		t.Errorf("the longest duration reads as %v", h.percentile(100))
 	}
 }

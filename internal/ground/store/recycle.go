@@ -70,7 +70,8 @@ func (g *guard) spareWALs(unused []string) {
 	left := files.allowance.Load()
 	for _, path := range slices.Backward(files.spares) {
 		if size, ok := g.reusable(path, left); ok && len(kept) < maxMemtables {
-			kept, left = slices.Insert(kept, 0, path), left-size
+			kept = slices.Insert(kept, 0, path)
+			left -= size
 		} else {
 			g.removeWAL(path)
 		}
@@ -80,7 +81,8 @@ func (g *guard) spareWALs(unused []string) {
 
 func (r *recycling) spare(path string) {
 	if i := slices.Index(r.wals, path); i >= 0 {
-		r.wals, r.spares = slices.Delete(r.wals, i, i+1), append(r.spares, path)
+		r.wals = slices.Delete(r.wals, i, i+1)
+		r.spares = append(r.spares, path)
 	}
 }
 

@@ -19,9 +19,11 @@ func TestALargeStoreWritesOverItsOldWALs(t *testing.T) {
 			}
 		}
 		write(0, 100)
-		created, removed := disk.Count(disktest.Create, disktest.WAL), disk.Count(disktest.Remove, disktest.WAL)
+		created := disk.Count(disktest.Create, disktest.WAL)
+		removed := disk.Count(disktest.Remove, disktest.WAL)
 		write(100, 200)
-		created, removed = disk.Count(disktest.Create, disktest.WAL)-created, disk.Count(disktest.Remove, disktest.WAL)-removed
+		created = disk.Count(disktest.Create, disktest.WAL) - created
+		removed = disk.Count(disktest.Remove, disktest.WAL) - removed
 		wals := 0
 		for name := range filesOf(t, disk, testDir) {
 			if strings.HasSuffix(name, disktest.WAL) {

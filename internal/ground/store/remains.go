@@ -113,7 +113,8 @@ func (r *Remains) inspect() ([]string, error) {
 		return nil, errs.New(errs.NotFound, "there is no database in %s to salvage", s.dir)
 	}
 	if err := s.checkUnmixed(names); errors.Is(err, errs.Corrupt) {
-		r.Damage, r.doubts = append(r.Damage, err), append(r.doubts, allKeys)
+		r.Damage = append(r.Damage, err)
+		r.doubts = append(r.doubts, allKeys)
 	}
 	return slices.Sorted(slices.Values(names)), nil
 }
@@ -142,7 +143,8 @@ func (r *Remains) Doubtful(lower, upper []byte) bool {
 func (r *Remains) gather(ctx context.Context, names []string) error {
 	listed, err := r.listedTables()
 	if err != nil {
-		r.Damage, r.doubts = append(r.Damage, err), append(r.doubts, allKeys)
+		r.Damage = append(r.Damage, err)
+		r.doubts = append(r.doubts, allKeys)
 	}
 	for _, name := range slices.Sorted(maps.Keys(listed)) {
 		if err := r.addTable(ctx, name, listed[name]); err != nil {

@@ -86,7 +86,8 @@ func (r *Remains) Scan(ctx context.Context, prefix []byte, visit func(key, value
 		if bytes.Equal(e.key, last) {
 			continue
 		}
-		if last = append(last[:0], e.key...); !e.deleted && !deleted.covers(e) {
+		last = append(last[:0], e.key...)
+		if !e.deleted && !deleted.covers(e) {
 			if err := visit(e.key, e.value); err != nil {
 				return err
 			}
@@ -164,7 +165,8 @@ func newSweep(deletions []deletion) *sweep {
 
 func (s *sweep) covers(e entry) bool {
 	for len(s.ahead) > 0 && bytes.Compare(s.ahead[0].lower, e.key) <= 0 {
-		s.open, s.ahead = append(s.open, s.ahead[0]), s.ahead[1:]
+		s.open = append(s.open, s.ahead[0])
+		s.ahead = s.ahead[1:]
 	}
 	s.open = slices.DeleteFunc(s.open, func(d deletion) bool { return !d.has(e.key) })
 	return slices.ContainsFunc(s.open, func(d deletion) bool { return d.seq > e.seq })

@@ -144,7 +144,8 @@ func addStretches(ctx context.Context, r *Remains, name string, table *sstable.R
 		if len(blockEnds) > 0 {
 			lost = rest.within(keyRange{rest.lower, successor(blockEnds[0])})
 		}
-		r.doubts, rest.lower = append(r.doubts, lost), lost.upper
+		r.doubts = append(r.doubts, lost)
+		rest.lower = lost.upper
 	}
 }
 

@@ -15,7 +15,8 @@ import (
 // and WALs, with deletions of keys and of ranges among them.
 func TestRemainsAgreeWithPebble(t *testing.T) {
 	for seed := range uint64(10) {
-		rng, disk := rand.New(rand.NewPCG(seed, 0)), disktest.New()
+		rng := rand.New(rand.NewPCG(seed, 0))
+		disk := disktest.New()
 		s := mustOpen(t, testOptions(disk))
 		for i := range 400 {
 			if rng.IntN(100) == 0 {
@@ -33,7 +34,8 @@ func TestRemainsAgreeWithPebble(t *testing.T) {
 				}
 			}}))
 		}
-		want, got := map[string]string{}, map[string]string{}
+		want := map[string]string{}
+		got := map[string]string{}
 		into := func(rows map[string]string) Put {
 			return func(key, value []byte) error { rows[string(key)] = string(value); return nil }
 		}

@@ -80,7 +80,8 @@ func (s *Store) fitReserve(tables int64) {
 	if !g.space.measured || g.isFull() || g.err() != nil {
 		return
 	}
-	size, want := g.space.reserve.size.Load(), s.reserveFor(tables)
+	size := g.space.reserve.size.Load()
+	want := s.reserveFor(tables)
 	if size < want {
 		want = min(want, size+max(g.freeBytes()-g.space.headroom.Load()-slackBytes, 0))
 	}

@@ -26,7 +26,8 @@ func TestOpenStartsTheCompactionThatRecoveryCausesWithoutWaitingForIt(t *testing
 
 		// The first new table is the recovered log's, and the second is the compaction's.
 		var tables atomic.Int64
-		compacting, release := make(chan struct{}), make(chan struct{})
+		compacting := make(chan struct{})
+		release := make(chan struct{})
 		left.Before(func(op disktest.Op, name string) error {
 			if op == disktest.Create && strings.HasSuffix(name, disktest.Table) && tables.Add(1) == 2 {
 				close(compacting)
@@ -39,7 +40,8 @@ func TestOpenStartsTheCompactionThatRecoveryCausesWithoutWaitingForIt(t *testing
 		n, err := steps(s)
 		close(release)
 		must(t, s.Close())
-		if must(t, err); n != 2 {
+		must(t, err)
+		if n != 2 {
 			t.Fatalf("%d steps were recovered, want 2", n)
 		}
 	})

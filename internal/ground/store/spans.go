@@ -50,7 +50,8 @@ func (b *busySpans) wrote(key []byte, size int) {
 		}
 		b.mu.Unlock()
 	}
-	if b.total += size; b.total >= memtableBytes {
+	b.total += size
+	if b.total >= memtableBytes {
 		b.mu.Lock()
 		b.busy = slices.DeleteFunc(b.busy, func(s span) bool { return b.written[s] < busyBytes })
 		maps.DeleteFunc(b.cuts, func(s span, _ []byte) bool { return b.written[s] < busyBytes })

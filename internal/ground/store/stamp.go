@@ -32,7 +32,8 @@ func withPrefix(names []string, prefix string) []string {
 
 // restamp gives the directory, which has the named files, a new stamp, and returns its path.
 func (s *Store) restamp(names []string, suffix string) (string, error) {
-	disk, name := s.guard.FS, stampPrefix+rand.Text()+suffix
+	disk := s.guard.FS
+	name := stampPrefix + rand.Text() + suffix
 	path := disk.PathJoin(s.dir, name)
 	if old := withPrefix(names, stampPrefix); len(old) > 0 {
 		return path, disk.Rename(disk.PathJoin(s.dir, old[0]), path)

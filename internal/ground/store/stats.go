@@ -48,14 +48,17 @@ func (h *histogram) add(d time.Duration) {
 	d = max(d, 0)
 	shift := max(bits.Len64(uint64(d))-subBits-1, 0)
 	h.buckets[shift<<subBits+int(d>>shift)]++
-	h.count, h.total, h.max = h.count+1, h.total+d, max(h.max, d)
+	h.count++
+	h.total += d
+	h.max = max(h.max, d)
 }
 
 // percentile returns the top of the bucket that holds it.
 func (h *histogram) percentile(p int64) time.Duration {
 	rank := (h.count*p + 99) / 100
 	for i, n := range h.buckets {
-		if rank -= n; rank <= 0 {
+		rank -= n
+		if rank <= 0 {
 			shift := max(i>>subBits-1, 0)
 			return min(time.Duration(i-shift<<subBits+1)<<shift-1, h.max)
 		}

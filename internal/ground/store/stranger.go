@@ -103,7 +103,8 @@ func (s *Store) checkNoStranger(v *survey) error {
 // findStrangers returns what to tell the user of each, by name. The live tables are not read.
 func (s *Store) findStrangers(names []string, live map[string]bool) (map[string]error, error) {
 	var newest uint64 // of the files that are surely the store's
-	strangers, numbers := map[string]error{}, map[string]uint64{}
+	strangers := map[string]error{}
+	numbers := map[string]uint64{}
 	for _, name := range names {
 		number, ok := fileNumber(name)
 		if !ok {

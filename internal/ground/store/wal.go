@@ -85,14 +85,16 @@ func (r *walReader) readBlock(rest []byte) (more bool) {
 		}
 		rest = rest[chunkHeaderLen+len(payload):]
 		if kind == wholeChunk || kind == firstChunk {
-			r.batch, r.inside = r.batch[:0], true
+			r.batch = r.batch[:0]
+			r.inside = true
 		}
 		if !r.inside {
 			continue
 		}
 		r.batch = append(r.batch, payload...)
 		if kind == wholeChunk || kind == lastChunk {
-			r.inside, r.end = false, r.offset-int64(len(rest))
+			r.inside = false
+			r.end = r.offset - int64(len(rest))
 			if number, ok := commitNumber(r.batch); ok && !r.visit(number, r.batch) {
 				return false
 			}

@@ -76,7 +76,8 @@ func (w *Writer) Delete(key []byte) {
 // Many small ranges slow reads down; prefer Delete for a few keys.
 func (w *Writer) DeleteRange(lower, upper []byte) {
 	_ = batchOf(w.batch).DeleteRange(lower, upper, nil)
-	w.changes, w.deletes = true, true
+	w.changes = true
+	w.deletes = true
 	w.spans.deleted(upper)
 }
 

@@ -166,7 +166,8 @@ func TestTheAPICheckCanFail(t *testing.T) {
 }
 
 func TestTheAPICheckAcceptsARemovalThatTheChangelogExplains(t *testing.T) {
-	listed, actual := listSource(t, sample), listSource(t, strings.ReplaceAll(sample, "const Limit = 10", ""))
+	listed := listSource(t, sample)
+	actual := listSource(t, strings.ReplaceAll(sample, "const Limit = 10", ""))
 	for text, explained := range map[string]bool{
 		"# Changelog\n## Unreleased\n- `sample.Limit` is gone; use 10.\n## Earlier\n": true,
 		"# Changelog\n## Unreleased\n## Earlier\n- `sample.Limit` is new.":            false,

@@ -105,7 +105,8 @@ func (a *application) declareTables(in stream) {
 
 func (a *application) declareWindows(in stream) {
 	const size, grace = 10 * time.Second, 5 * time.Second
-	byKey, retain := in.GroupByKey(), streams.RetainFor(2*time.Minute)
+	byKey := in.GroupByKey()
+	retain := streams.RetainFor(2 * time.Minute)
 	windowed := func(name string, t streams.KTable[window, string]) { report(name+"-final", table(a, name, t).Final()) }
 	windowed("tumbling", streams.Window(byKey, streams.Tumbling(size, grace)).Reduce("tumbling", concat, retain, streams.Changelog()))
 	windowed("hopping", streams.Window(byKey, streams.Hopping(size, size/2, grace)).Reduce("hopping", concat))

@@ -23,7 +23,8 @@ const wired, mirrored = "wired", "mirrored"
 
 // writeByKafka leaves a producer's history, an offset with metadata, and a mirror.
 func (db database) writeByKafka() {
-	t, ctx := db.t, db.t.Context()
+	t := db.t
+	ctx := db.t.Context()
 	must(t, db.CreateTopic(ctx, wired, config{}))
 	client := db.connect()
 	defer client.Close()
@@ -40,7 +41,8 @@ func (db database) writeByKafka() {
 }
 
 func (db database) resumeByKafka() []string {
-	t, ctx := db.t, db.t.Context()
+	t := db.t
+	ctx := db.t.Context()
 	client := db.connect()
 	defer client.Close()
 	admin := kadm.NewClient(client)
@@ -70,7 +72,9 @@ func sendNumbered(t *testing.T, client *kgo.Client, sequence int32) int64 {
 	var b kmsg.RecordBatch
 	must(t, b.ReadFrom(builder.Finish(nil, batch.None)))
 	const atAttributes = 21
-	b.ProducerID, b.ProducerEpoch, b.FirstSequence = 42, 0, sequence
+	b.ProducerID = 42
+	b.ProducerEpoch = 0
+	b.FirstSequence = sequence
 	b.CRC = int32(crc32.Checksum(b.AppendTo(nil)[atAttributes:], crc32.MakeTable(crc32.Castagnoli)))
 	req := kmsg.ProduceRequest{Topics: []kmsg.ProduceRequestTopic{
 		{Topic: wired, Partitions: []kmsg.ProduceRequestTopicPartition{{Records: b.AppendTo(nil)}}},

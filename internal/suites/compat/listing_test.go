@@ -46,7 +46,8 @@ func (l *lister) object(object types.Object) {
 }
 
 func (l *lister) typeName(o *types.TypeName) {
-	head, t := "type"+l.typeParams(o.Type()), types.Unalias(o.Type())
+	head := "type" + l.typeParams(o.Type())
+	t := types.Unalias(o.Type())
 	// An alias is the only name that users have for a hidden type, so it lists the members.
 	if named, ok := t.(*types.Named); o.IsAlias() && (!ok || !l.hidden(named.Obj())) {
 		l.add(o.Name(), head+" = "+l.text(t))

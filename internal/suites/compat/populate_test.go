@@ -113,7 +113,8 @@ func (db database) writeEveryForm() {
 }
 
 func (db database) writeEveryPolicy() {
-	t, ctx := db.t, db.t.Context()
+	t := db.t
+	ctx := db.t.Context()
 	for _, records := range []string{"a=1 b=2 c=3 =4", "a=5 b=-", "d= e=6", "e=7"} {
 		db.send(compacted, records)
 	}

@@ -23,7 +23,8 @@ func carryOn(db database) []string {
 		now := db.contents()
 		// What a changelog gains depends on where rounds end, which is free to change.
 		changed := slices.DeleteFunc(changes(last, now), func(line string) bool { return strings.Contains(line, "-changelog") })
-		transcript, last = slices.Concat(transcript, []string{"", "# " + title}, notes, changed), now
+		transcript = slices.Concat(transcript, []string{"", "# " + title}, notes, changed)
+		last = now
 	}
 
 	step("A named producer repeats itself, and goes on", db.load(9, "c=again"), db.load(10, "d=4"))
@@ -130,12 +131,14 @@ func (db database) contents() (lines []string) {
 }
 
 func (db database) records(info streambed.TopicInfo) (lines []string) {
-	from, keys := topic{Name: info.Name}, []string{"erased"}
+	from := topic{Name: info.Name}
+	keys := []string{"erased"}
 	for p, bounds := range info.Partitions {
 		lines = append(lines, fmt.Sprintf("partition %s/%d is from %d to %d", info.Name, p, bounds.Start, bounds.End))
 		for r, err := range from.Scan(db.t.Context(), db.DB, streambed.Position{Partition: p}) {
 			must(db.t, err)
-			lines, keys = append(lines, recordText(r)), append(keys, r.Key)
+			lines = append(lines, recordText(r))
+			keys = append(keys, r.Key)
 		}
 	}
 	if !info.Config.IndexKeys {

@@ -37,7 +37,10 @@ type mishap func(c *chain, p plan) (phase string, _ error)
 
 // runChains runs whole chains until strike has struck as often as the flag asks.
 func runChains(t *testing.T, flagName string, want int, newSite func() site, strike mishap) {
-	began, struck, lives, phases := time.Now(), 0, 0, map[string]int{}
+	began := time.Now()
+	struck := 0
+	lives := 0
+	phases := map[string]int{}
 	for seed := *firstSeed; struck < want; seed++ {
 		c := &chain{ledger: newLedger(), random: rand.New(rand.NewPCG(seed, 0)), site: newSite()}
 		for n := range chainLives {
@@ -48,7 +51,8 @@ func runChains(t *testing.T, flagName string, want int, newSite func() site, str
 			if err != nil {
 				t.Fatalf("%v\n%s", err, where)
 			}
-			if lives++; phase != "" {
+			lives++
+			if phase != "" {
 				struck++
 				phases[phase]++
 			}

@@ -78,7 +78,8 @@ func (l *ledger) check(ctx context.Context, at site, dir string, latest []fact) 
 func (s *survey) checkOffsets() error {
 	for _, t := range topics {
 		for p, records := range s.records[t.Name] {
-			from, end := s.levels[oldestOf(t.Name)], s.bounds[t.Name][p].End
+			from := s.levels[oldestOf(t.Name)]
+			end := s.bounds[t.Name][p].End
 			if !t.Config.Compact && int64(len(records)) != end-from {
 				return fmt.Errorf("%s/%d has %d records from offset %d to %d", t.Name, p, len(records), from, end)
 			}
@@ -102,7 +103,8 @@ func (s *survey) checkEvents(db *streambed.DB) error {
 			if n < next[writer] {
 				return fmt.Errorf("events/%d has record %d of %s again or out of order, at offset %d", p, n, writer, r.Offset)
 			}
-			next[writer], numbers[writer] = n+1, append(numbers[writer], n)
+			next[writer] = n + 1
+			numbers[writer] = append(numbers[writer], n)
 		}
 	}
 	for writer, sent := range numbers {
@@ -137,7 +139,9 @@ func (s *survey) checkCopies() error {
 
 // checkAccounts replays the transfers, which are in the order of their commits.
 func (s *survey) checkAccounts() error {
-	got, want, balances := map[string]string{}, map[string]string{}, map[string]int64{}
+	got := map[string]string{}
+	want := map[string]string{}
+	balances := map[string]int64{}
 	for _, r := range s.all(accounts) {
 		got[r.Key] += r.Value + " "
 	}
@@ -155,9 +159,11 @@ func (s *survey) checkAccounts() error {
 }
 
 func withoutCommonWords(a, b string) (_, _ string) {
-	x, y := strings.Fields(a), strings.Fields(b)
+	x := strings.Fields(a)
+	y := strings.Fields(b)
 	for len(x) > 0 && len(y) > 0 && x[0] == y[0] {
-		x, y = x[1:], y[1:]
+		x = x[1:]
+		y = y[1:]
 	}
 	return strings.Join(x, " "), strings.Join(y, " ")
 }

@@ -59,7 +59,8 @@ func (c *chain) keepPercent() int {
 }
 
 func (c *chain) cutPower(ctx context.Context, p plan) (phase string, _ error) {
-	a, keepPercent := takeAim(c.random, &p, crashTargets), c.keepPercent()
+	a := takeAim(c.random, &p, crashTargets)
+	keepPercent := c.keepPercent()
 	w := &witness{hear: a.hear}
 	living, hurry := context.WithCancel(ctx)
 	defer hurry()
@@ -70,7 +71,8 @@ func (c *chain) cutPower(ctx context.Context, p plan) (phase string, _ error) {
 	c.site.disk.Before(func(op disktest.Op, name string) error {
 		if a.past(op, name) == 0 {
 			stall()
-			at, left = a.hit(op, name), cutNow(c.site.disk, w, p.Seed, keepPercent)
+			at = a.hit(op, name)
+			left = cutNow(c.site.disk, w, p.Seed, keepPercent)
 			hurry()
 		} else if op == disktest.Sync {
 			runtime.Gosched() // commits gather, as they do before a real disk

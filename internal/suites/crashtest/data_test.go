@@ -73,7 +73,8 @@ func scratchRange(db *streambed.DB) (oldest, next int64, _ error) {
 			if next == 0 {
 				oldest = n
 			}
-			oldest, next = min(oldest, n), max(next, n+1)
+			oldest = min(oldest, n)
+			next = max(next, n+1)
 		}
 	}
 	return oldest, next, err

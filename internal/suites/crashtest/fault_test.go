@@ -50,7 +50,8 @@ func TestDiskFaults(t *testing.T) {
 
 func (c *chain) breakDisk(ctx context.Context, p plan) (phase string, _ error) {
 	a := takeAim(c.random, &p, faultTargets)
-	cause, lasting := pick(c.random, syscall.ENOSPC, syscall.EIO), c.random.IntN(2) == 0
+	cause := pick(c.random, syscall.ENOSPC, syscall.EIO)
+	lasting := c.random.IntN(2) == 0
 	var (
 		at     *hit
 		failed atomic.Int64

@@ -35,8 +35,10 @@ func TestFullDisks(t *testing.T) {
 
 func (c *chain) fillDisk(ctx context.Context, p plan) (phase string, _ error) {
 	const roomy = 1 << 30
-	a, disk := takeAim(c.random, &p, fillTargets), c.site.disk
-	cutAfter, keepPercent := c.random.Int64N(120), c.keepPercent()
+	a := takeAim(c.random, &p, fillTargets)
+	disk := c.site.disk
+	cutAfter := c.random.Int64N(120)
+	keepPercent := c.keepPercent()
 	w := &witness{hear: a.hear}
 	var (
 		at      atomic.Pointer[hit]

@@ -94,7 +94,8 @@ func runChild(ctx context.Context, o order, d deadline) ([]fact, error) {
 	self, selfErr := os.Executable()
 	var complaints bytes.Buffer
 	child := exec.CommandContext(ctx, self)
-	child.Env, child.Stderr = append(os.Environ(), orderVariable+"="+string(text)), &complaints
+	child.Env = append(os.Environ(), orderVariable+"="+string(text))
+	child.Stderr = &complaints
 	pipe, pipeErr := child.StdoutPipe()
 	if err := errors.Join(err, selfErr, pipeErr); err != nil {
 		return nil, err
@@ -113,7 +114,8 @@ func runChild(ctx context.Context, o order, d deadline) ([]fact, error) {
 }
 
 func listen(pipe io.Reader, d deadline, kill func()) (facts []fact, _ error) {
-	decoder, due := json.NewDecoder(pipe), -1
+	decoder := json.NewDecoder(pipe)
+	due := -1
 	for {
 		var f fact
 		if err := decoder.Decode(&f); errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {

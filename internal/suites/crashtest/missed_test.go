@@ -15,7 +15,9 @@ import (
 // TestNoPowerCutHidesARemoval cuts the power before each operation of a trim and a
 // compaction. A reader must then get the records that it needs, or be told that they went.
 func TestNoPowerCutHidesARemoval(t *testing.T) {
-	ctx, disk, clock := t.Context(), disktest.New(), streambedtest.NewClock(epoch)
+	ctx := t.Context()
+	disk := disktest.New()
+	clock := streambedtest.NewClock(epoch)
 	open := func(disk *disktest.Disk) *streambed.DB {
 		db, err := site{disk: disk}.open("/db", store.Options{Clock: clock, NoCleaning: true, MemtableBytes: 256 << 10})
 		if err != nil {

@@ -84,7 +84,8 @@ func (l *life) consume(ctx context.Context, random *rand.Rand) error {
 func (l *life) copy(ctx context.Context, random *rand.Rand) error {
 	opts := consumer.Options{Group: copyGroup, ManualCommit: true, MaxPollRecords: 4 << random.IntN(4)}
 	return l.poll(ctx, []topic{events}, opts, func(c *poller, records []record) error {
-		follows, positions := l.count(), make([]*streambed.Position, len(records))
+		follows := l.count()
+		positions := make([]*streambed.Position, len(records))
 		err := l.db.Update(ctx, func(tx *streambed.Tx) error {
 			err := c.CommitIn(tx)
 			for i := 0; i < len(records) && err == nil; i++ {

@@ -82,7 +82,8 @@ func (s *survey) read(ctx context.Context, db *streambed.DB, topics ...topic) er
 
 func (s *survey) readTopic(ctx context.Context, db *streambed.DB, t topic) error {
 	info, err := db.DescribeTopic(t.Name)
-	s.bounds[t.Name], s.records[t.Name] = info.Partitions, make([][]record, len(info.Partitions))
+	s.bounds[t.Name] = info.Partitions
+	s.records[t.Name] = make([][]record, len(info.Partitions))
 	for p, bounds := range info.Partitions {
 		end := endOf(t.Name, p)
 		s.levels[end] = bounds.End
@@ -109,7 +110,8 @@ func (s *survey) consumed(group string, t topic) []record {
 func tableOf(records []record) map[string]string {
 	table := map[string]string{}
 	for _, r := range records {
-		if table[r.Key] = r.Value; r.Tombstone {
+		table[r.Key] = r.Value
+		if r.Tombstone {
 			delete(table, r.Key)
 		}
 	}

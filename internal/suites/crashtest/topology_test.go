@@ -28,7 +28,8 @@ type application struct {
 
 func startApplication(ctx context.Context, db *streambed.DB, opts *streams.Options) (a application, err error) {
 	topology := streams.New(appGroup)
-	in, table := streams.From(topology, events), streams.Table(topology, profiles)
+	in := streams.From(topology, events)
+	table := streams.Table(topology, profiles)
 
 	a.counts = in.GroupByKey().Count("counts")
 	streams.MapValues(a.counts.ToStream(), func(_ string, n int64) string { return strconv.FormatInt(n, 10) }).To(totals)
@@ -36,7 +37,8 @@ func startApplication(ctx context.Context, db *streambed.DB, opts *streams.Optio
 	a.colours = streams.GroupTableBy(table, colour).Count("colours")
 	a.joined = streams.JoinTables(a.counts, table, "joined", join)
 
-	originals, copied := streams.SelectKey(in, eventID), streams.SelectKey(streams.From(topology, copies), eventID)
+	originals := streams.SelectKey(in, eventID)
+	copied := streams.SelectKey(streams.From(topology, copies), eventID)
 	streams.JoinStreams(originals, copied, "waiting", streams.Within(0, 0, grace),
 		func(_, original, copied string) string { return strconv.FormatBool(original == copied) }).To(pairs)
 
@@ -51,19 +53,22 @@ func join(key string, count int64, profile string) string {
 // checkOutputs checks that the application has written exactly what follows from
 // the input before its offsets.
 func (s *survey) checkOutputs() error {
-	counts, written := map[string]int64{}, map[string]int64{}
+	counts := map[string]int64{}
+	written := map[string]int64{}
 	read := map[string]bool{}
 	for _, r := range s.consumed(appGroup, events) {
 		counts[r.Key]++
 		read[eventID(r.Key, r.Value)] = true
 	}
 	for _, r := range s.all(totals) {
-		if written[r.Key]++; number(r.Value) != written[r.Key] {
+		written[r.Key]++
+		if number(r.Value) != written[r.Key] {
 			return fmt.Errorf("update %d of %s in totals is %s", written[r.Key], r.Key, r.Value)
 		}
 		s.levels[countOf(r.Key)] = written[r.Key]
 	}
-	matches, paired := map[string]int{}, map[string]int{}
+	matches := map[string]int{}
+	paired := map[string]int{}
 	for _, r := range s.consumed(appGroup, copies) {
 		if id := eventID(r.Key, r.Value); read[id] {
 			matches[id+" true"]++
@@ -87,7 +92,9 @@ func (s *survey) checkTables(ctx context.Context, db *streambed.DB) (err error) 
 	if err := app.CatchUp(ctx); err != nil {
 		return err
 	}
-	counts, colours, joined := map[string]int64{}, map[string]int64{}, map[string]string{}
+	counts := map[string]int64{}
+	colours := map[string]int64{}
+	joined := map[string]string{}
 	windows := map[streams.Windowed[string]]int64{}
 	for _, r := range s.all(events) {
 		start := r.Time.Truncate(windowSize)

@@ -90,7 +90,8 @@ func (l *life) pipeline(ctx context.Context, random *rand.Rand, writer string, f
 	enqueue func(n int64, m message) (producer.Receipt, error),
 ) (err error) {
 	for n := from; n < from+steps; {
-		follows, receipts := l.count(), make([]producer.Receipt, 1+random.IntN(6))
+		follows := l.count()
+		receipts := make([]producer.Receipt, 1+random.IntN(6))
 		for i := range receipts {
 			if receipts[i], err = enqueue(n+int64(i), event(writer, n+int64(i))); err != nil {
 				return err
@@ -112,7 +113,8 @@ func (l *life) pipeline(ctx context.Context, random *rand.Rand, writer string, f
 func (l *life) transfer(ctx context.Context, random *rand.Rand) error {
 	const open = 4
 	for range steps / 2 {
-		from, amount := random.IntN(open), 1+random.Int64N(99)
+		from := random.IntN(open)
+		amount := 1 + random.Int64N(99)
 		to := user((from + 1 + random.IntN(open-1)) % open)
 		m := message{Key: user(from), Value: fmt.Sprint(to, " ", amount)}
 		follows := l.count()
@@ -148,7 +150,8 @@ func (l *life) churn(ctx context.Context, random *rand.Rand) error {
 		return err
 	}
 	return l.repeat(profiles, steps, func(p *sender, n int64) (err error) {
-		m, follows := profile(sumOfEnds(info.Partitions)+n), l.count()
+		m := profile(sumOfEnds(info.Partitions) + n)
+		follows := l.count()
 		var at streambed.Position
 		if m.Tombstone {
 			at, err = p.Delete(ctx, m.Key)
@@ -158,7 +161,8 @@ func (l *life) churn(ctx context.Context, random *rand.Rand) error {
 		if err != nil {
 			return err
 		}
-		if l.acknowledge(follows, profiles.Name, at, m); random.IntN(2*steps) == 0 {
+		l.acknowledge(follows, profiles.Name, at, m)
+		if random.IntN(2*steps) == 0 {
 			return l.db.Compact(ctx, profiles.Name)
 		}
 		return nil

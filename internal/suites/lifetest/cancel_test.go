@@ -118,11 +118,13 @@ func cancelWaiting(t *testing.T, name string, do func(ctx context.Context) error
 	ctx, cancel := context.WithCancel(t.Context())
 	outcome := make(chan error, 1)
 	go func() { outcome <- do(ctx) }()
-	if synctest.Wait(); len(outcome) > 0 {
+	synctest.Wait()
+	if len(outcome) > 0 {
 		t.Errorf("%s did not wait", name)
 	}
 	cancel()
-	if synctest.Wait(); len(outcome) == 0 {
+	synctest.Wait()
+	if len(outcome) == 0 {
 		t.Fatalf("%s is still waiting", name)
 	}
 	wantErr(t, name, <-outcome, context.Canceled, producer.ErrPending)

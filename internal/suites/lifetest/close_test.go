@@ -42,7 +42,8 @@ func TestCloseRacesWithEveryCall(t *testing.T) {
 // race repeats each call until it fails, and closes the database after some of them.
 func race(t *testing.T, w *world, random *rand.Rand) {
 	var running sync.WaitGroup
-	succeeded, closing := make(chan struct{}), make(chan struct{})
+	succeeded := make(chan struct{})
+	closing := make(chan struct{})
 	for _, i := range random.Perm(len(allCalls)) {
 		c := allCalls[i]
 		running.Go(func() {

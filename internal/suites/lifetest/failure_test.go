@@ -39,7 +39,8 @@ func TestAFailedOpenLeavesNothing(t *testing.T) {
 				if c.key != nil {
 					set(t, db, c.key)
 				}
-				if must(t, db.Close()); c.files != "" {
+				must(t, db.Close())
+				if c.files != "" {
 					files, _ = filepath.Glob(filepath.Join(dir, c.files))
 				}
 				for _, file := range files {
@@ -67,7 +68,8 @@ func TestAFailedApplicationLeavesNothing(t *testing.T) {
 		streams.From(misfit, topic{Name: events.Name, Config: streambed.TopicConfig{Partitions: 9}}).To(scratch)
 		wantErr(t, "a topic that does not fit", start(misfit), streambed.ErrInvalid)
 
-		failing, errStep := streams.New("other"), errors.New("no")
+		failing := streams.New("other")
+		errStep := errors.New("no")
 		streams.From(failing, events).ForEach(func(_, _ string) error { return errStep })
 		app, err := streams.Start(t.Context(), w.db, failing, nil)
 		must(t, err)

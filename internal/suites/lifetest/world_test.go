@@ -101,7 +101,8 @@ func inWorld(t *testing.T, test func(t *testing.T, w *world)) {
 
 func populate(t *testing.T, db *streambed.DB, spare string) *world {
 	t.Cleanup(func() { must(t, db.Close()) })
-	w, ctx := &world{db: db, spare: spare, resume: make(chan struct{})}, t.Context()
+	w := &world{db: db, spare: spare, resume: make(chan struct{})}
+	ctx := t.Context()
 	must(t, db.Update(ctx, func(tx *streambed.Tx) (err error) {
 		for i := range many {
 			err = errors.Join(err, events.Append(tx, fmt.Sprint(i), "v"), events.Append(tx, "k", "v"), scratch.Append(tx, "k", "v"))

@@ -54,7 +54,8 @@ func Command(name string, args ...string) *exec.Cmd {
 func Start(t testing.TB, name string, args ...string) *Process {
 	t.Helper()
 	p := &Process{cmd: Command(name, args...), ended: make(chan struct{}), output: output{grown: make(chan struct{}, 1)}}
-	p.cmd.Stdout, p.cmd.Stderr = &p.output, &p.output
+	p.cmd.Stdout = &p.output
+	p.cmd.Stderr = &p.output
 	var err error
 	if p.Input, err = p.cmd.StdinPipe(); err == nil {
 		err = p.cmd.Start()

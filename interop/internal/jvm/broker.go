@@ -54,7 +54,8 @@ type Broker struct {
 func StartBroker(t testing.TB, relay string) *Broker {
 	t.Helper()
 	prepare(t, brokerSource, "Broker") // which can take long, while another program takes the ports
-	dir, addrs := t.TempDir(), freeAddrs(t, 3)
+	dir := t.TempDir()
+	addrs := freeAddrs(t, 3)
 	b := &Broker{Addr: addrs[0], Behind: addrs[1], owner: t, settings: filepath.Join(dir, "server.properties")}
 	must(t, os.WriteFile(b.settings, fmt.Appendf(nil, brokerSettings, b.Addr, b.Behind, addrs[2], relay, filepath.Join(dir, "log")), 0o644))
 	b.Restart(t)

@@ -24,7 +24,8 @@ var pom string
 // its text. The JVM is set to start quickly. What Kafka logs is shown if the test fails.
 func Start(t testing.TB, source, main string, args ...string) *child.Process {
 	t.Helper()
-	classPath, scratch := prepare(t, source, main), t.TempDir()
+	classPath := prepare(t, source, main)
+	scratch := t.TempDir()
 	logFile := filepath.Join(scratch, "log")
 	t.Cleanup(func() {
 		if logged, _ := os.ReadFile(logFile); t.Failed() && len(logged) > 0 {
@@ -62,7 +63,8 @@ func prepare(t testing.TB, source, main string) string {
 	}
 	classes := filepath.Join(dir, main+"-"+digest(source))
 	if missing(classes) {
-		draft, file := classes+".draft", filepath.Join(dir, main+".java")
+		draft := classes + ".draft"
+		file := filepath.Join(dir, main+".java")
 		must(t, os.WriteFile(file, []byte(source), 0o644))
 		run(t, "javac", "-J-XX:TieredStopAtLevel=1", "-proc:none", "--release", "17", "-cp", jars, "-d", draft, file)
 		must(t, os.Rename(draft, classes))

@@ -75,7 +75,8 @@ func serve[Request kmsg.Request, Response kmsg.Response](all apis, minVersion, m
 
 func (c *call) apiVersions(req *kmsg.ApiVersionsRequest, resp *kmsg.ApiVersionsResponse) {
 	if req.Version > c.apis[req.Key()].max {
-		resp.Version, resp.ErrorCode = 0, kerr.UnsupportedVersion.Code
+		resp.Version = 0
+		resp.ErrorCode = kerr.UnsupportedVersion.Code
 	}
 	for _, key := range slices.Sorted(maps.Keys(c.apis)) {
 		offer := kmsg.ApiVersionsResponseApiKey{ApiKey: key, MinVersion: c.apis[key].min, MaxVersion: c.apis[key].max}

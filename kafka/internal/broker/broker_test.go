@@ -75,7 +75,8 @@ func produce(value []byte) *kmsg.ProduceRequest {
 
 func TestASlowClientLosesItsShareOfTheBudget(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r, request := newRig(t, nil), frame(produce(make([]byte, 900<<10)))
+		r := newRig(t, nil)
+		request := frame(produce(make([]byte, 900<<10)))
 		slow, slowDone := r.connect(t.Context())
 		_, err := slow.Write(request[:100])
 		must(t, err)
@@ -99,7 +100,8 @@ func TestASilentClientIsDropped(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			began := time.Now()
 			_, done := newRig(t, users).connect(t.Context())
-			if <-done; time.Since(began) != want {
+			<-done
+			if time.Since(began) != want {
 				t.Errorf("it was dropped after %v, want %v", time.Since(began), want)
 			}
 		})

@@ -126,7 +126,8 @@ func (l *lease) buffer(size int) *[]byte {
 func (l *lease) release() {
 	l.resize(0)
 	for _, b := range l.buffers {
-		if *b = (*b)[:0]; cap(*b) <= maxPooledBytes {
+		*b = (*b)[:0]
+		if cap(*b) <= maxPooledBytes {
 			poolFor(cap(*b)).Put(b)
 		}
 	}

@@ -31,8 +31,10 @@ func describe(configs map[string]string, names []string) (entries []entry) {
 			continue
 		}
 		e := entry{Name: name, Value: new(configs[name]), ReadOnly: !settings.Known(name), ConfigType: kmsg.ConfigTypeString}
-		if e.Source = kmsg.ConfigSourceDynamicTopicConfig; e.ReadOnly || configs[name] == defaultConfigs[name] {
-			e.Source, e.IsDefault = kmsg.ConfigSourceDefaultConfig, true
+		e.Source = kmsg.ConfigSourceDynamicTopicConfig
+		if e.ReadOnly || configs[name] == defaultConfigs[name] {
+			e.Source = kmsg.ConfigSourceDefaultConfig
+			e.IsDefault = true
 		}
 		entries = append(entries, e)
 	}
@@ -122,7 +124,8 @@ func (c *call) incrementalAlterConfigs(req *kmsg.IncrementalAlterConfigsRequest,
 }
 
 func alter(have log.Config, changes []kmsg.IncrementalAlterConfigsRequestResourceConfig) (log.Config, error) {
-	present, configs := settings.Describe(have), map[string]string{}
+	present := settings.Describe(have)
+	configs := map[string]string{}
 	for _, e := range changes {
 		switch {
 		case e.Op == kmsg.IncrementalAlterConfigOpDelete:

@@ -66,7 +66,8 @@ type call struct {
 func (s *server) converse(ctx context.Context, socket net.Conn) {
 	c := &conn{server: s, socket: socket, opened: time.Now(), host: s.Host, port: s.Port}
 	c.ctx, c.hangUp = context.WithCancelCause(ctx)
-	c.inFlight, c.answered = make(chan struct{}, maxInFlight), make(chan struct{})
+	c.inFlight = make(chan struct{}, maxInFlight)
+	c.answered = make(chan struct{})
 	close(c.answered)
 	closed := make(chan struct{})
 	context.AfterFunc(c.ctx, func() {
@@ -81,7 +82,8 @@ func (s *server) converse(ctx context.Context, socket net.Conn) {
 	c.hangUp(err)
 	<-c.answered
 	<-closed
-	if err = context.Cause(c.ctx); ctx.Err() == nil && !errors.Is(err, io.EOF) {
+	err = context.Cause(c.ctx)
+	if ctx.Err() == nil && !errors.Is(err, io.EOF) {
 		level := slog.LevelWarn
 		if _, network := errors.AsType[*net.OpError](err); network {
 			level = slog.LevelDebug
@@ -104,7 +106,8 @@ func (c *conn) answerAll() (err error) {
 
 func (c *conn) greet() error {
 	if local, ok := c.socket.LocalAddr().(*net.TCPAddr); ok && c.Host == "" {
-		c.host, c.port = local.IP.String(), int32(local.Port)
+		c.host = local.IP.String()
+		c.port = int32(local.Port)
 	}
 	if c.TLS != nil {
 		secure := tls.Server(c.socket, c.TLS)
@@ -139,12 +142,14 @@ func (c *conn) answerNext() error {
 	response := c.apis[call.request.Key()].handle(call)
 	if !produces {
 		err := call.respond(response, &call.lease)
-		if call.lease.release(); err == nil && call.afterwards != nil {
+		call.lease.release()
+		if err == nil && call.afterwards != nil {
 			call.afterwards()
 		}
 		return err
 	}
-	earlier, answered := c.answered, make(chan struct{})
+	earlier := c.answered
+	answered := make(chan struct{})
 	c.answered = answered
 	go func() {
 		defer func() { close(answered); <-c.inFlight }()

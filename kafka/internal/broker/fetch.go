@@ -112,9 +112,14 @@ func (f *fetch) read() []kmsg.FetchResponseTopic {
 func (f *fetch) cost(recordBytes int) int { return f.base + 2*recordBytes }
 
 func (f *fetch) readOnce() []kmsg.FetchResponseTopic {
-	*f.records, f.names, f.failed, f.full, f.lacks = (*f.records)[:0], f.names[:0], false, false, 0
+	*f.records = (*f.records)[:0]
+	f.names = f.names[:0]
+	f.failed = false
+	f.full = false
+	f.lacks = 0
 	f.rests = f.rests[:0]
-	topics, find := make([]kmsg.FetchResponseTopic, len(f.req.Topics)), f.finder()
+	topics := make([]kmsg.FetchResponseTopic, len(f.req.Topics))
+	find := f.finder()
 	for i, asked := range f.req.Topics {
 		var t *topiclog.Topic
 		var missing error
@@ -130,18 +135,22 @@ func (f *fetch) readOnce() []kmsg.FetchResponseTopic {
 		for j, p := range asked.Partitions {
 			answer, err := &answers[j], missing
 			answer.Default()
-			answer.Partition, answer.HighWatermark, answer.RecordBatches = p.Partition, -1, []byte{} // null breaks librdkafka
+			answer.Partition = p.Partition
+			answer.HighWatermark = -1
+			answer.RecordBatches = []byte{} // null breaks librdkafka
 			if err == nil {
 				deletions := t.Deletions(int(p.Partition))
 				err = f.readPartition(t, p, answer)
 				if f.forMirror {
 					// What was applied before the read is not in it. What expired during it may not be.
 					after := t.Deletions(int(p.Partition))
-					deletions.Expired, deletions.Intact = after.Expired, after.Intact
+					deletions.Expired = after.Expired
+					deletions.Intact = after.Intact
 					settings.SetDeletions(&answer.UnknownTags, deletions)
 				}
 			}
-			answer.ErrorCode, f.failed = code(err, kerr.UnknownTopicOrPartition), f.failed || err != nil
+			answer.ErrorCode = code(err, kerr.UnknownTopicOrPartition)
+			f.failed = f.failed || err != nil
 		}
 		topics[i] = kmsg.FetchResponseTopic{Topic: asked.Topic, TopicID: asked.TopicID, Partitions: answers}
 	}
@@ -154,7 +163,9 @@ func (f *fetch) readPartition(t *topiclog.Topic, p kmsg.FetchRequestTopicPartiti
 		return err
 	}
 	// There are no open transactions, so every record is stable.
-	answer.LogStartOffset, answer.HighWatermark, answer.LastStableOffset = bounds.Start, bounds.End, bounds.End
+	answer.LogStartOffset = bounds.Start
+	answer.HighWatermark = bounds.End
+	answer.LastStableOffset = bounds.End
 	switch {
 	case p.FetchOffset < bounds.Start || p.FetchOffset > bounds.End:
 		return kerr.OffsetOutOfRange
@@ -173,7 +184,8 @@ func (f *fetch) readPartition(t *topiclog.Topic, p kmsg.FetchRequestTopicPartiti
 			return false
 		}
 		if !f.lease.resize(max(f.lease.wanted, f.cost(have+len(b)))) {
-			f.full, f.lacks = true, len(b)
+			f.full = true
+			f.lacks = len(b)
 			return false
 		}
 		if cap(*f.records)-have < len(b) {
@@ -186,8 +198,11 @@ func (f *fetch) readPartition(t *topiclog.Topic, p kmsg.FetchRequestTopicPartiti
 		*f.records = (*f.records)[:start]
 		return err
 	}
-	end, taken := max(bounds.End, next), len(*f.records)-start
-	if answer.HighWatermark, answer.LastStableOffset = end, end; taken > 0 {
+	end := max(bounds.End, next)
+	taken := len(*f.records) - start
+	answer.HighWatermark = end
+	answer.LastStableOffset = end
+	if taken > 0 {
 		answer.RecordBatches = (*f.records)[start:]
 	}
 	if taken > 0 && next < end {
@@ -239,7 +254,8 @@ func (c *call) locate(t *topiclog.Topic, time int64, answer *kmsg.ListOffsetsRes
 	}
 	record, err := reader.Next(bounds.End)
 	if record != nil {
-		answer.Offset, answer.Timestamp = record.Offset, record.Time
+		answer.Offset = record.Offset
+		answer.Timestamp = record.Time
 	}
 	return err
 }

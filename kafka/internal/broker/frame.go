@@ -33,7 +33,9 @@ func (c *call) read() error {
 		return err
 	}
 	peek := kbin.Reader{Src: head}
-	size, key, version := int(peek.Int32()), peek.Int16(), peek.Int16()
+	size := int(peek.Int32())
+	key := peek.Int16()
+	version := peek.Int16()
 	if err := c.admit(size, key, version); err != nil {
 		return err
 	}
@@ -50,7 +52,8 @@ func (c *call) read() error {
 	_ = c.socket.SetReadDeadline(c.deadline(frameTime))
 	resume := c.lease.stall()
 	_, err = io.ReadFull(c.in, *frame)
-	if resume(); err != nil {
+	resume()
+	if err != nil {
 		return err
 	}
 	if err := c.decode(key, version, (*frame)[len(head):]); err != nil {
@@ -60,7 +63,8 @@ func (c *call) read() error {
 }
 
 func (c *conn) admit(size int, key, version int16) error {
-	name, limit := kmsg.NameForKey(key), c.MaxRequestBytes
+	name := kmsg.NameForKey(key)
+	limit := c.MaxRequestBytes
 	switch {
 	case !c.loggedIn():
 		limit = maxGreetingBytes
@@ -87,7 +91,8 @@ func (c *call) decode(key, version int16, frame []byte) error {
 	if id := in.NullableString(); id != nil {
 		c.clientID = *id
 	}
-	if c.request.SetVersion(version); version > c.apis[key].max {
+	c.request.SetVersion(version)
+	if version > c.apis[key].max {
 		return nil // the client is only asking which versions there are
 	}
 	if c.request.IsFlexible() {
@@ -105,9 +110,13 @@ func (c *call) decode(key, version int16, frame []byte) error {
 // produceParts counts what decoding would allocate for. A produce request is too large
 // to be charged for the worst case.
 func produceParts(in kbin.Reader, flexible bool) (parts int) {
-	array, text, bytes := in.ArrayLen, in.UnsafeNullableString, in.NullableBytes
+	array := in.ArrayLen
+	text := in.UnsafeNullableString
+	bytes := in.NullableBytes
 	if flexible {
-		array, text, bytes = in.CompactArrayLen, in.UnsafeCompactNullableString, in.CompactNullableBytes
+		array = in.CompactArrayLen
+		text = in.UnsafeCompactNullableString
+		bytes = in.CompactNullableBytes
 	}
 	each := func(n int32, visit func()) {
 		for parts += int(min(max(n, 0), maxProduceParts+1)); n > 0 && parts <= maxProduceParts; n-- {

@@ -77,22 +77,26 @@ func (c *call) describeGroups(req *kmsg.DescribeGroupsRequest, resp *kmsg.Descri
 // describeGroup shows the program's own consumers and applications as members too.
 func (c *call) describeGroup(name string) kmsg.DescribeGroupsResponseGroup {
 	described := kmsg.NewDescribeGroupsResponseGroup()
-	if described.Group = name; c.groups.Describe(&described) {
+	described.Group = name
+	if c.groups.Describe(&described) {
 		return described
 	}
 	info, err := c.db.Groups().Describe(c.db.Log(), name)
-	if described.State = coordinator.Dead; err != nil {
+	described.State = coordinator.Dead
+	if err != nil {
 		if !errors.Is(err, errs.NotFound) {
 			described.ErrorCode = code(err, kerr.InvalidGroupID)
 		}
 		return described
 	}
-	described.State, described.ProtocolType = coordinator.Empty, coordinator.Consumer
+	described.State = coordinator.Empty
+	described.ProtocolType = coordinator.Consumer
 	if info.Held {
 		info.Members = []string{name}
 	}
 	for _, member := range info.Members {
-		described.State, described.Protocol = coordinator.Stable, "streambed"
+		described.State = coordinator.Stable
+		described.Protocol = "streambed"
 		described.Members = append(described.Members, describeLocal(info, member))
 	}
 	return described

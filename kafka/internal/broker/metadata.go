@@ -38,7 +38,8 @@ func (c *call) finder() func(topiclog.UID) (*topiclog.Topic, error) {
 	fresh := false
 	return func(id topiclog.UID) (*topiclog.Topic, error) {
 		if c.byUID[id] == nil && !fresh {
-			c.byUID, fresh = map[topiclog.UID]*topiclog.Topic{}, true
+			c.byUID = map[topiclog.UID]*topiclog.Topic{}
+			fresh = true
 			for _, t := range c.db.Log().Topics() {
 				c.byUID[t.UID()] = t
 			}
@@ -52,14 +53,16 @@ func (c *call) finder() func(topiclog.UID) (*topiclog.Topic, error) {
 
 func (c *call) metadata(req *kmsg.MetadataRequest, resp *kmsg.MetadataResponse) {
 	resp.Brokers = []kmsg.MetadataResponseBroker{{NodeID: nodeID, Host: c.host, Port: c.port}}
-	resp.ClusterID, resp.ControllerID = &c.clusterID, nodeID
+	resp.ClusterID = &c.clusterID
+	resp.ControllerID = nodeID
 	if req.Topics == nil || req.Version == 0 && len(req.Topics) == 0 {
 		for _, t := range c.db.Log().Topics() {
 			resp.Topics = append(resp.Topics, describeTopic(t))
 		}
 		return
 	}
-	find, described := c.finder(), map[*topiclog.Topic]bool{}
+	find := c.finder()
+	described := map[*topiclog.Topic]bool{}
 	for _, asked := range req.Topics {
 		var t *topiclog.Topic
 		var err error
@@ -73,7 +76,8 @@ func (c *call) metadata(req *kmsg.MetadataRequest, resp *kmsg.MetadataResponse) 
 			missing.Topic, missing.TopicID, missing.ErrorCode = asked.Topic, asked.TopicID, code(err, kerr.InvalidTopicException)
 			resp.Topics = append(resp.Topics, missing)
 		} else if !described[t] {
-			resp.Topics, described[t] = append(resp.Topics, describeTopic(t)), true
+			resp.Topics = append(resp.Topics, describeTopic(t))
+			described[t] = true
 		}
 	}
 }
@@ -107,7 +111,8 @@ func (c *call) describeCluster(req *kmsg.DescribeClusterRequest, resp *kmsg.Desc
 		return
 	}
 	resp.Brokers = []kmsg.DescribeClusterResponseBroker{{NodeID: nodeID, Host: c.host, Port: c.port}}
-	resp.ClusterID, resp.ControllerID = c.clusterID, nodeID
+	resp.ClusterID = c.clusterID
+	resp.ControllerID = nodeID
 }
 
 var errTransactions = refuse(kerr.TransactionalIDAuthorizationFailed,
@@ -117,7 +122,9 @@ func (c *call) findCoordinator(req *kmsg.FindCoordinatorRequest, resp *kmsg.Find
 	const group, transaction = 0, 1
 	switch resp.NodeID, resp.Port = -1, -1; req.CoordinatorType {
 	case group:
-		resp.NodeID, resp.Host, resp.Port = nodeID, c.host, c.port
+		resp.NodeID = nodeID
+		resp.Host = c.host
+		resp.Port = c.port
 	case transaction:
 		resp.ErrorCode, resp.ErrorMessage = explain(errTransactions, nil)
 	default:

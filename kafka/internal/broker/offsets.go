@@ -22,10 +22,12 @@ func (c *call) offsetCommit(req *kmsg.OffsetCommitRequest, resp *kmsg.OffsetComm
 		answers := make([]kmsg.OffsetCommitResponseTopicPartition, len(asked.Partitions))
 		for i, p := range asked.Partitions {
 			offset, err := c.committable(asked.Topic, p)
-			if answers[i].Partition, answers[i].ErrorCode = p.Partition, code(err, kerr.UnknownTopicOrPartition); err != nil {
+			answers[i].Partition, answers[i].ErrorCode = p.Partition, code(err, kerr.UnknownTopicOrPartition)
+			if err != nil {
 				continue
 			}
-			if pending = append(pending, &answers[i].ErrorCode); offset.Next < 0 { // which clients read as no offset
+			pending = append(pending, &answers[i].ErrorCode)
+			if offset.Next < 0 { // which clients read as no offset
 				ops = append(ops, c.db.Groups().Move(req.Group, offsets), c.db.Groups().DeleteOffset(req.Group, offset.Topic, offset.Partition))
 				offsets = nil // so that the last word on a partition counts
 			} else {
@@ -51,7 +53,9 @@ func (c *call) committable(topic string, p kmsg.OffsetCommitRequestTopicPartitio
 	if o.Topic, err = c.partition(topic, p.Partition); err != nil {
 		return o, err
 	}
-	if o.Partition, o.Next = int(p.Partition), p.Offset; p.Metadata != nil {
+	o.Partition = int(p.Partition)
+	o.Next = p.Offset
+	if p.Metadata != nil {
 		o.Note = *p.Metadata
 	}
 	bounds, err := o.Topic.Bounds(o.Partition)
@@ -112,12 +116,14 @@ func (c *call) offsetDelete(req *kmsg.OffsetDeleteRequest, resp *kmsg.OffsetDele
 		return
 	}
 	done, err := c.groups.Deleting(req.Group)
-	if resp.ErrorCode = code(err, nil); err != nil {
+	resp.ErrorCode = code(err, nil)
+	if err != nil {
 		return
 	}
 	defer done()
 	hold, err := groups.Lend(req.Group) // which refuses an application's
-	if resp.ErrorCode = code(err, kerr.InvalidGroupID); err != nil {
+	resp.ErrorCode = code(err, kerr.InvalidGroupID)
+	if err != nil {
 		return
 	}
 	defer hold.Release()

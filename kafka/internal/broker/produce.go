@@ -74,7 +74,8 @@ func (c *call) produce(req *kmsg.ProduceRequest, resp *kmsg.ProduceResponse) {
 		}
 		for _, w := range writes {
 			w.err = cmp.Or(w.err, err)
-			if w.report(); c.silent && w.err != nil {
+			w.report()
+			if c.silent && w.err != nil {
 				c.thenDrop = w.err // nothing else can tell the client
 			}
 		}
@@ -97,7 +98,8 @@ func (c *call) submit(writes []*write) (*store.Commit, error) {
 		partition int
 	}
 	var ops []store.Op
-	seen, size := make(map[place]bool, len(writes)), 0
+	seen := make(map[place]bool, len(writes))
+	size := 0
 	for _, w := range writes {
 		if w.err != nil {
 			continue
@@ -108,7 +110,8 @@ func (c *call) submit(writes []*write) (*store.Commit, error) {
 		case size > maxProduceBytes:
 			w.err = errTooMuch
 		default:
-			w.err, seen[at] = w.prepare(c.db.Store(), decoder), true
+			w.err = w.prepare(c.db.Store(), decoder)
+			seen[at] = true
 			decoded, _ := decoder.Size()
 			size += decoded
 		}
@@ -137,7 +140,8 @@ func (w *write) prepare(s *store.Store, decoder *batch.Reader) error {
 	if w.first, err = w.append.AddBatch(w.partition, b, decoder); err != nil {
 		return err
 	}
-	if w.append.Seal(); b.ProducerID() >= 0 {
+	w.append.Seal()
+	if b.ProducerID() >= 0 {
 		w.sequence = newSequence(s, w.append.Topic(), w.partition, b)
 	}
 	return nil
@@ -145,7 +149,8 @@ func (w *write) prepare(s *store.Store, decoder *batch.Reader) error {
 
 // Check implements store.Op.
 func (w *write) Check(to *store.Writer) error {
-	if w.err = w.append.Check(to); w.err == nil && w.sequence != nil {
+	w.err = w.append.Check(to)
+	if w.err == nil && w.sequence != nil {
 		w.placed, w.repeat, w.err = w.sequence.check()
 	}
 	return nil
@@ -160,7 +165,8 @@ func (w *write) Apply(to *store.Writer) {
 	}
 	w.append.Apply(to)
 	_, offset := w.first.Position()
-	if w.placed = (placed{offset, to.Time}); w.sequence != nil {
+	w.placed = (placed{offset, to.Time})
+	if w.sequence != nil {
 		w.sequence.save(to, w.placed)
 	}
 }
@@ -175,12 +181,15 @@ func (w *write) Publish() {
 func (w *write) report() {
 	a := w.answer
 	a.Default()
-	a.Partition, a.BaseOffset = int32(w.partition), -1
-	if a.ErrorCode, a.ErrorMessage = explain(w.err, kerr.InvalidRecord); w.err != nil {
+	a.Partition = int32(w.partition)
+	a.BaseOffset = -1
+	a.ErrorCode, a.ErrorMessage = explain(w.err, kerr.InvalidRecord)
+	if w.err != nil {
 		return
 	}
 	t := w.append.Topic()
-	if a.BaseOffset = w.placed.Offset; t.Config().ArrivalTime {
+	a.BaseOffset = w.placed.Offset
+	if t.Config().ArrivalTime {
 		a.LogAppendTime = w.placed.Time
 	}
 	if bounds, err := t.Bounds(w.partition); err == nil {

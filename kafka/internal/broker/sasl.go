@@ -102,7 +102,8 @@ func (l *login) step(a *accounts, message string) (answer string, err error) {
 	name, password, _ := strings.Cut(rest, "\x00")
 	given := sha256.Sum256([]byte(password))
 	want, known := a.digests[name]
-	if l.done = subtle.ConstantTimeCompare(given[:], want[:]) == 1 && known && (actAs == "" || actAs == name); !l.done {
+	l.done = subtle.ConstantTimeCompare(given[:], want[:]) == 1 && known && (actAs == "" || actAs == name)
+	if !l.done {
 		return "", errLogin
 	}
 	return "", nil

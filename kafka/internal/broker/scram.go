@@ -70,7 +70,11 @@ func (k *scramKeys) challenge(message string) (_ *challenge, answer string, _ er
 	if parts == nil {
 		return nil, "", errLogin
 	}
-	header, actAs, bare, user, nonce := parts[1], parts[2], parts[3], parts[4], parts[5]
+	header := parts[1]
+	actAs := parts[2]
+	bare := parts[3]
+	user := parts[4]
+	nonce := parts[5]
 	if actAs != "" && actAs != user {
 		return nil, "", errLogin
 	}
@@ -86,7 +90,9 @@ func (c *challenge) verify(message string) (answer string, _ error) {
 	if parts == nil {
 		return "", errLogin
 	}
-	transcript, header, nonce := c.transcript+","+parts[1], parts[2], parts[3]
+	transcript := c.transcript + "," + parts[1]
+	header := parts[2]
+	nonce := parts[3]
 	key, err := base64.StdEncoding.DecodeString(parts[4])
 	digest := c.hash()
 	if err != nil || len(key) != digest.Size() || header != base64.StdEncoding.EncodeToString([]byte(c.header)) ||
@@ -95,7 +101,8 @@ func (c *challenge) verify(message string) (answer string, _ error) {
 	}
 	stored := c.users[c.user] // a stranger's is empty, which no digest equals
 	subtle.XORBytes(key, key, c.sign(stored.StoredKey, transcript))
-	if digest.Write(key); !hmac.Equal(digest.Sum(nil), stored.StoredKey) {
+	digest.Write(key)
+	if !hmac.Equal(digest.Sum(nil), stored.StoredKey) {
 		return "", errLogin
 	}
 	return "v=" + base64.StdEncoding.EncodeToString(c.sign(stored.ServerKey, transcript)), nil

@@ -12,7 +12,8 @@ import (
 func TestSCRAMExchanges(t *testing.T) {
 	accounts, err := newAccounts(map[string]string{"ada": "secret", "a,b=c": "secret"})
 	must(t, err)
-	keys, encode := accounts.scram["SCRAM-SHA-256"], base64.StdEncoding.EncodeToString
+	keys := accounts.scram["SCRAM-SHA-256"]
+	encode := base64.StdEncoding.EncodeToString
 	// In final, NONCE stands for the one in the server's answer. The client signs whatever it sends.
 	for _, c := range []struct {
 		name, header, user, password, final string
@@ -32,7 +33,8 @@ func TestSCRAMExchanges(t *testing.T) {
 		{"channel binding", "p=tls-unique,,", "ada", "secret", "c=biws,r=NONCE", false},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			l, first := login{mechanism: "SCRAM-SHA-256"}, "n="+c.user+",r=mine"
+			l := login{mechanism: "SCRAM-SHA-256"}
+			first := "n=" + c.user + ",r=mine"
 			answer, err := l.step(accounts, c.header+first)
 			if err != nil && !c.admitted {
 				return
@@ -44,7 +46,8 @@ func TestSCRAMExchanges(t *testing.T) {
 			salted, err := pbkdf2.Key(sha256.New, c.password, salt, scramIterations, sha256.Size)
 			must(t, err)
 			final := strings.Replace(c.final, "NONCE", strings.TrimPrefix(fields[0], "r="), 1)
-			transcript, proof := first+","+answer+","+final, keys.sign(salted, "Client Key")
+			transcript := first + "," + answer + "," + final
+			proof := keys.sign(salted, "Client Key")
 			stored := sha256.Sum256(proof)
 			subtle.XORBytes(proof, proof, keys.sign(stored[:], transcript))
 

@@ -111,15 +111,19 @@ func (s *sequence) save(w *store.Writer, at placed) {
 // initProducerID gives out random ids. They need no counter, and so stay apart after a
 // restore from a backup or a failover, when a counter would have gone back.
 func (c *call) initProducerID(req *kmsg.InitProducerIDRequest, resp *kmsg.InitProducerIDResponse) {
-	resp.ProducerID, resp.ProducerEpoch = -1, -1
+	resp.ProducerID = -1
+	resp.ProducerEpoch = -1
 	err := errTransactions
 	if req.TransactionalID == nil {
-		if err = nil; !c.db.Store().ReadOnly() { // which refuses the records, with the reason
+		err = nil
+		if !c.db.Store().ReadOnly() { // which refuses the records, with the reason
 			err = c.db.Store().Commit(c.ctx, c.sweep.next(c.db.Store()))
 		}
 	}
-	if resp.ErrorCode = code(err, nil); err == nil {
-		resp.ProducerID, resp.ProducerEpoch = rand.Int64(), 0
+	resp.ErrorCode = code(err, nil)
+	if err == nil {
+		resp.ProducerID = rand.Int64()
+		resp.ProducerEpoch = 0
 	}
 }
 
@@ -132,11 +136,13 @@ func (s *sweep) next(db *store.Store) store.Op {
 	return store.Funcs{
 		OnCheck: func(w *store.Writer) error {
 			from, left := s.from, sweepEntries
-			if s.from = nil; from == nil {
+			s.from = nil
+			if from == nil {
 				from = store.Producers.Key()
 			}
 			return store.Scan(db, from, store.After(store.Producers.Key()), func(key, history []byte) error {
-				if left--; left < 0 {
+				left--
+				if left < 0 {
 					s.from = bytes.Clone(key)
 					return store.Stop
 				}

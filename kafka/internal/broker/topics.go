@@ -25,8 +25,10 @@ func (c *call) createTopics(req *kmsg.CreateTopicsRequest, resp *kmsg.CreateTopi
 			err = c.db.Log().Create(c.ctx, asked.Topic, config)
 		}
 		answer.Topic = asked.Topic
-		if answer.ErrorCode, answer.ErrorMessage = explain(err, kerr.InvalidConfig); err == nil {
-			answer.NumPartitions, answer.ReplicationFactor = int32(config.Partitions), 1
+		answer.ErrorCode, answer.ErrorMessage = explain(err, kerr.InvalidConfig)
+		if err == nil {
+			answer.NumPartitions = int32(config.Partitions)
+			answer.ReplicationFactor = 1
 			for _, e := range describe(settings.Describe(config), nil) {
 				answer.Configs = append(answer.Configs, kmsg.CreateTopicsResponseTopicConfig{Name: e.Name, Value: e.Value, Source: int8(e.Source)})
 			}

@@ -197,7 +197,8 @@ func (c *Coordinator) Describe(d *kmsg.DescribeGroupsResponseGroup) bool {
 	if g == nil || len(g.members) == 0 {
 		return false
 	}
-	d.State, d.ProtocolType = g.state, g.protocolType
+	d.State = g.state
+	d.ProtocolType = g.protocolType
 	for _, m := range g.members {
 		described := kmsg.DescribeGroupsResponseGroupMember{
 			MemberID: m.id, InstanceID: m.instance, ClientID: m.client.ID, ClientHost: m.client.Host,

@@ -103,7 +103,8 @@ func TestARebalanceFencesTheFormerGeneration(t *testing.T) {
 		newcomer := r.join(joining("", "sticky"))
 		r.want(r.heartbeat(former), kerr.RebalanceInProgress)
 		r.want(r.commit(former), nil) // what it has finished, before it gives up its partitions
-		a, b := <-r.join(joining(former.MemberID, "other", "sticky")), <-newcomer
+		a := <-r.join(joining(former.MemberID, "other", "sticky"))
+		b := <-newcomer
 		if a.LeaderID != a.MemberID || len(a.Members) != 2 || len(b.Members) != 0 || *b.Protocol != "sticky" {
 			r.t.Fatalf("they were told %+v and %+v", a, b)
 		}
@@ -127,7 +128,8 @@ func TestARebalanceFencesTheFormerGeneration(t *testing.T) {
 
 func TestASilentMemberExpires(t *testing.T) {
 	inBubble(t, func(r rig) {
-		silent, began := r.alone(), time.Now()
+		silent := r.alone()
+		began := time.Now()
 		b := <-r.join(joining(""))
 		if time.Since(began) != session || len(b.Members) != 1 {
 			r.t.Errorf("after %v the newcomer got %+v", time.Since(began), b)
@@ -143,7 +145,8 @@ func TestASilentMemberExpires(t *testing.T) {
 
 func TestAMemberThatOnlyBeatsHoldsNobodyUpForEver(t *testing.T) {
 	inBubble(t, func(r rig) {
-		stuck, newcomer := r.alone(), r.join(joining(""))
+		stuck := r.alone()
+		newcomer := r.join(joining(""))
 		r.beat(stuck, rebalance)
 		leader := <-newcomer
 		r.want(r.heartbeat(stuck), kerr.UnknownMemberID)
@@ -160,8 +163,10 @@ func TestAMemberThatOnlyBeatsHoldsNobodyUpForEver(t *testing.T) {
 func TestAStaticMemberReplacesItsFormerSelfAtOnce(t *testing.T) {
 	inBubble(t, func(r rig) {
 		req := joining("")
-		req.Version, req.InstanceID = 5, new("one")
-		began, former := time.Now(), <-r.join(req)
+		req.Version = 5
+		req.InstanceID = new("one")
+		began := time.Now()
+		former := <-r.join(req)
 		if next := <-r.join(req); len(next.Members) != 1 || time.Since(began) != 0 {
 			r.t.Errorf("after %v it got %+v", time.Since(began), next)
 		}

@@ -68,7 +68,8 @@ func (g *group) forget(m *member, why *kerr.Error) {
 // expel removes m, and has the others share its work.
 func (g *group) expel(m *member) {
 	wasMember := g.invited[m.id] == nil
-	if g.forget(m, kerr.UnknownMemberID); wasMember {
+	g.forget(m, kerr.UnknownMemberID)
+	if wasMember {
 		g.rebalance()
 	}
 	g.settle()
@@ -91,8 +92,10 @@ func (g *group) enter(state string) {
 	if g.deadline != nil {
 		g.deadline.Stop()
 	}
-	g.state, g.deadline = state, nil
-	if g.show(); state != Preparing && state != Completing {
+	g.state = state
+	g.deadline = nil
+	g.show()
+	if state != Preparing && state != Completing {
 		return
 	}
 	var longest time.Duration

@@ -75,7 +75,8 @@ func (g *group) join(req *kmsg.JoinGroupRequest, from Client, answer chan<- kmsg
 		g.enrol(m)
 	}
 	g.bytes += terms.size - m.size
-	m.terms, g.protocolType = terms, req.ProtocolType
+	m.terms = terms
+	g.protocolType = req.ProtocolType
 
 	if !changed && (g.state == Completing || g.state == Stable && m != g.members[0]) {
 		m.touch() // it missed the response
@@ -90,7 +91,8 @@ func (g *group) join(req *kmsg.JoinGroupRequest, from Client, answer chan<- kmsg
 
 // admit returns the member that is joining again, or nil for a new one.
 func (g *group) admit(req *kmsg.JoinGroupRequest, terms terms) (m *member, refusal *kerr.Error) {
-	if m = g.invited[req.MemberID]; m == nil && req.MemberID != "" {
+	m = g.invited[req.MemberID]
+	if m == nil && req.MemberID != "" {
 		if m, refusal = g.find(req.MemberID, req.InstanceID); refusal != nil {
 			return nil, refusal
 		}
@@ -111,7 +113,8 @@ func (g *group) admit(req *kmsg.JoinGroupRequest, terms terms) (m *member, refus
 
 func termsOf(req *kmsg.JoinGroupRequest, from Client) terms {
 	t := terms{client: from, session: time.Duration(req.SessionTimeoutMillis) * time.Millisecond}
-	if t.rebalance = time.Duration(req.RebalanceTimeoutMillis) * time.Millisecond; t.rebalance <= 0 {
+	t.rebalance = time.Duration(req.RebalanceTimeoutMillis) * time.Millisecond
+	if t.rebalance <= 0 {
 		t.rebalance = t.session // version 0 has none
 	}
 	t.size = memberBytes + len(from.ID) + len(req.ProtocolType)
@@ -176,7 +179,8 @@ func (c *Coordinator) Sync(req *kmsg.SyncGroupRequest) <-chan kmsg.SyncGroupResp
 		refusal = kerr.InconsistentGroupProtocol
 	default:
 		m.refuseSync(kerr.RebalanceInProgress)
-		if m.syncing = answer; g.state == Stable {
+		m.syncing = answer
+		if g.state == Stable {
 			g.synced(m)
 		} else if m == g.members[0] {
 			g.assign(req.GroupAssignment)

@@ -75,14 +75,16 @@ func (f *follower) checkDeletions(answer *kmsg.FetchResponseTopicPartition, end 
 	}
 	baseline := deletions.Refresh(topiclog.Baseline{From: f.footing.From, Strays: f.footing.Strays, Unread: empty})
 	if f.fresh {
-		baseline, f.fresh = deletions.Afresh(), false
+		baseline = deletions.Afresh()
+		f.fresh = false
 	}
 	if deletions.Missed(end, baseline) {
 		return errs.New(errs.Trimmed, "%s/%d: the source removed tombstones between offsets %d and %d before they were mirrored, "+
 			"so this copy may have keys that were deleted; to mirror it afresh, delete the topic here",
 			f.topic.Name(), f.partition, end, deletions.Expired-1)
 	}
-	f.footing.From, f.footing.Strays = baseline.From, baseline.Strays
+	f.footing.From = baseline.From
+	f.footing.Strays = baseline.Strays
 	return nil
 }
 

@@ -50,10 +50,12 @@ func (p *pull) follow(ctx context.Context, leader int32, followers []*follower) 
 		return err
 	}
 	defer client.Close()
-	broker, decompressor := client.Broker(int(leader)), kgo.DefaultDecompressor()
+	broker := client.Broker(int(leader))
+	decompressor := kgo.DefaultDecompressor()
 	for first := true; ; first = false {
 		if p.Once {
-			if followers = slices.DeleteFunc(followers, func(f *follower) bool { return f.next >= f.goal }); len(followers) == 0 {
+			followers = slices.DeleteFunc(followers, func(f *follower) bool { return f.next >= f.goal })
+			if len(followers) == 0 {
 				return nil
 			}
 		}
@@ -78,14 +80,20 @@ func (p *pull) follow(ctx context.Context, leader int32, followers []*follower) 
 func fetchRequest(followers []*follower) *kmsg.FetchRequest {
 	const readCommitted = 1
 	req := kmsg.NewPtrFetchRequest()
-	req.MaxWaitMillis, req.MinBytes, req.MaxBytes, req.IsolationLevel = int32(fetchWait.Milliseconds()), 1, fetchBytes, readCommitted
+	req.MaxWaitMillis = int32(fetchWait.Milliseconds())
+	req.MinBytes = 1
+	req.MaxBytes = fetchBytes
+	req.IsolationLevel = readCommitted
 	req.UnknownTags.Set(settings.DeletionsTag, nil)
 	for _, f := range followers {
 		if len(req.Topics) == 0 || req.Topics[len(req.Topics)-1].Topic != f.source.name {
 			req.Topics = append(req.Topics, kmsg.FetchRequestTopic{Topic: f.source.name, TopicID: f.source.id})
 		}
-		partition, topic := kmsg.NewFetchRequestTopicPartition(), &req.Topics[len(req.Topics)-1]
-		partition.Partition, partition.FetchOffset, partition.PartitionMaxBytes = f.partition, f.next, fetchPartitionBytes
+		partition := kmsg.NewFetchRequestTopicPartition()
+		topic := &req.Topics[len(req.Topics)-1]
+		partition.Partition = f.partition
+		partition.FetchOffset = f.next
+		partition.PartitionMaxBytes = fetchPartitionBytes
 		topic.Partitions = append(topic.Partitions, partition)
 	}
 	return req
@@ -159,8 +167,10 @@ func (f *follower) take(answer *kmsg.FetchResponseTopicPartition, d kgo.Decompre
 			return nil, f.diverged("the record at offset %d is another", r.Offset)
 		}
 	}
-	if f.next = next; f.last != nil && next > f.last.Offset {
-		f.last, f.next = nil, max(next, end) // what lies between, such as an aborted transaction, was read before
+	f.next = next
+	if f.last != nil && next > f.last.Offset {
+		f.last = nil
+		f.next = max(next, end) // what lies between, such as an aborted transaction, was read before
 	}
 	c.SkipTo(next)
 	f.sourceEnd.Store(fetched.LastStableOffset)

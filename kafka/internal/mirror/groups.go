@@ -35,7 +35,8 @@ func (p *pull) news(name string, source kadm.OffsetResponses) (offsets []group.O
 		if len(source[t.Name()]) == 0 {
 			continue
 		}
-		have, bounds := p.DB.Groups().Offsets(name, t), p.DB.Log().Cut(t)[0]
+		have := p.DB.Groups().Offsets(name, t)
+		bounds := p.DB.Log().Cut(t)[0]
 		for partition := range bounds {
 			committed, ok := source.Lookup(t.Name(), int32(partition))
 			if !ok || committed.Err != nil || committed.At < 0 {

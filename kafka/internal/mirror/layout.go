@@ -76,7 +76,8 @@ func (m *Mirror) survey(ctx context.Context, client *kgo.Client, names []string)
 		if t.Topic == nil || !m.covers(*t.Topic) || t.ErrorCode == kerr.UnknownTopicOrPartition.Code {
 			continue
 		}
-		topic, err := remoteTopic{*t.Topic, t.TopicID, make([]int32, len(t.Partitions))}, kerr.ErrorForCode(t.ErrorCode)
+		topic := remoteTopic{*t.Topic, t.TopicID, make([]int32, len(t.Partitions))}
+		err := kerr.ErrorForCode(t.ErrorCode)
 		for _, p := range t.Partitions {
 			if p.Leader < 0 || p.Partition < 0 || int(p.Partition) >= len(t.Partitions) {
 				err = fmt.Errorf("partition %d: %w", p.Partition, kerr.LeaderNotAvailable)
@@ -113,7 +114,8 @@ func offsetsOf(ctx context.Context, t remoteTopic, list func(context.Context, ..
 	offsets := make([]int64, len(t.leaders))
 	for p := range offsets {
 		found, ok := listed.Lookup(t.name, int32(p))
-		if offsets[p] = found.Offset; !ok && err == nil {
+		offsets[p] = found.Offset
+		if !ok && err == nil {
 			err = kerr.UnknownTopicOrPartition
 		}
 	}

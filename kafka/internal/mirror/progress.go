@@ -40,7 +40,8 @@ func (p *push) resume(ctx context.Context) (err error) {
 		return remote(err, "starting transactions")
 	}
 	committed, err := p.admin.FetchOffsets(kadm.RequireStable(step), p.name)
-	if err = cmp.Or(err, committed.Error()); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
+	err = cmp.Or(err, committed.Error())
+	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
 		return remote(err, "reading the progress")
 	}
 	var offsets []group.Offset
@@ -63,7 +64,8 @@ func (p *push) resume(ctx context.Context) (err error) {
 				if err := p.verify(c, o.At, seen); err != nil {
 					return err
 				}
-				if c.adopt(seen); here[partition] == nil || o.At > next {
+				c.adopt(seen)
+				if here[partition] == nil || o.At > next {
 					next = o.At
 				}
 			}

@@ -88,7 +88,8 @@ func (p *pull) run(ctx context.Context) (err error) {
 	work, working := errgroup.WithContext(ctx)
 	var fetching atomic.Int64
 	fetched := make(chan struct{})
-	if fetching.Store(int64(len(byLeader))); p.Once && len(byLeader) == 0 {
+	fetching.Store(int64(len(byLeader)))
+	if p.Once && len(byLeader) == 0 {
 		close(fetched)
 	}
 	for leader, followers := range byLeader {
@@ -270,7 +271,8 @@ func (p *pull) place(ctx context.Context, f *follower, start int64) error {
 	if err != nil || last < start {
 		return err
 	}
-	if f.last, err = recordAt(t, partition, last); f.last != nil {
+	f.last, err = recordAt(t, partition, last)
+	if f.last != nil {
 		f.next = last
 	}
 	return err

@@ -168,7 +168,8 @@ func (p *push) pushAll(ctx context.Context, changed wake.Signal) error {
 		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return err
 		}
-		if p.failures = 0; moved {
+		p.failures = 0
+		if moved {
 			continue
 		}
 		select {
@@ -253,7 +254,8 @@ func (c *cursor) fill(next *parcel) error {
 	var lastOffset int64
 	for !next.full() {
 		var r *log.Record
-		if r, err = c.reader.Peek(bounds.End); r == nil {
+		r, err = c.reader.Peek(bounds.End)
+		if r == nil {
 			break
 		}
 		if !clientHolds(r.Time) {
@@ -261,7 +263,8 @@ func (c *cursor) fill(next *parcel) error {
 				c.topic.Name(), c.partition, r.Offset, time.UnixMilli(r.Time).UTC().Year())
 			break
 		}
-		last, lastOffset = c.outgoing(r), r.Offset
+		last = c.outgoing(r)
+		lastOffset = r.Offset
 		next.records, next.size = append(next.records, last), next.size+r.Size()
 		c.reader.Pass()
 	}

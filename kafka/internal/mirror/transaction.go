@@ -86,7 +86,8 @@ func (p *push) commitProgress(ctx context.Context, offsets []group.Offset) error
 	for _, o := range offsets {
 		i := slices.IndexFunc(req.Topics, func(t kmsg.TxnOffsetCommitRequestTopic) bool { return t.Topic == o.Topic.Name() })
 		if i < 0 {
-			i, req.Topics = len(req.Topics), append(req.Topics, kmsg.TxnOffsetCommitRequestTopic{Topic: o.Topic.Name()})
+			i = len(req.Topics)
+			req.Topics = append(req.Topics, kmsg.TxnOffsetCommitRequestTopic{Topic: o.Topic.Name()})
 		}
 		req.Topics[i].Partitions = append(req.Topics[i].Partitions,
 			kmsg.TxnOffsetCommitRequestTopicPartition{Partition: int32(o.Partition), Offset: o.Next, LeaderEpoch: -1, Metadata: &o.Note})

@@ -17,7 +17,8 @@ const DeletionsTag = 0x5342
 func Tagged(tags *kmsg.Tags) (field []byte, found bool) {
 	tags.Each(func(tag uint32, value []byte) {
 		if tag == DeletionsTag {
-			field, found = value, true
+			field = value
+			found = true
 		}
 	})
 	return field, found

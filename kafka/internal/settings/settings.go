@@ -46,7 +46,8 @@ var fields = map[string]field{
 		},
 		func(c *log.Config, value string) error {
 			n, err := whole(value, -1)
-			if c.RetainBytes = -1; n >= 0 && n <= math.MaxInt64/int64(c.Partitions) {
+			c.RetainBytes = -1
+			if n >= 0 && n <= math.MaxInt64/int64(c.Partitions) {
 				c.RetainBytes = max(n*int64(c.Partitions), 1)
 			}
 			return err
@@ -128,7 +129,8 @@ func Apply(c log.Config, configs map[string]string) (log.Config, error) {
 		}
 	}
 	if !strings.Contains(cleanup, "delete") {
-		c.RetainFor, c.RetainBytes = -1, -1
+		c.RetainFor = -1
+		c.RetainBytes = -1
 	}
 	return c.WithDefaults(), nil
 }
@@ -178,7 +180,8 @@ func milliseconds(at func(*log.Config) *time.Duration, zero time.Duration) field
 		},
 		func(c *log.Config, value string) error {
 			n, err := whole(value, -1)
-			if *at(c) = cmp.Or(time.Duration(min(n, longest))*time.Millisecond, zero); n < 0 {
+			*at(c) = cmp.Or(time.Duration(min(n, longest))*time.Millisecond, zero)
+			if n < 0 {
 				*at(c) = -1
 			}
 			return err

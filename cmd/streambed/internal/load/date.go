@@ -26,7 +26,8 @@ func (p *timeParser) parseDate(text string) (year, month, day int, err error) {
 		if digits := word[:len(word)-len(suffix)]; digits != "" && len(digits) <= 4 && slices.Contains(suffixes, suffix) {
 			parts = append(parts, digits)
 		} else if i := slices.IndexFunc(months, abbreviates); i >= 0 && named < 0 {
-			named, parts = len(parts), append(parts, strconv.Itoa(i+1))
+			named = len(parts)
+			parts = append(parts, strconv.Itoa(i+1))
 		} else if word != "at" && word != "of" && !slices.ContainsFunc(weekdays, abbreviates) {
 			return 0, 0, 0, errNotTime
 		}
@@ -34,7 +35,9 @@ func (p *timeParser) parseDate(text string) (year, month, day int, err error) {
 	if len(parts) != 3 || named == 2 {
 		return 0, 0, 0, errNotTime
 	}
-	a, b, c := atoi(parts[0]), atoi(parts[1]), atoi(parts[2])
+	a := atoi(parts[0])
+	b := atoi(parts[1])
+	c := atoi(parts[2])
 	order := p.format
 	switch fullYear := len(parts[2]) == 4; {
 	case len(parts[0]) == 4:
@@ -52,12 +55,17 @@ func (p *timeParser) parseDate(text string) (year, month, day int, err error) {
 		}
 	}
 	digits := len(parts[2])
-	year, month, day = c, b, a
+	year = c
+	month = b
+	day = a
 	switch order {
 	case "mdy":
-		month, day = a, b
+		month = a
+		day = b
 	case "ymd":
-		year, day, digits = a, c, len(parts[0])
+		year = a
+		day = c
+		digits = len(parts[0])
 	}
 	if digits == 2 {
 		year = 1969 + (year+31)%100 // as POSIX has it

@@ -13,9 +13,11 @@ var sepLine = regexp.MustCompile(`^(?i)"?sep=([^"\r\n])"?[,;\t]*\r?\n`)
 // takeSample uses the delimiter that is given, or else the one that splits most rows alike.
 // rival is another that does as well, or zero.
 func takeSample(h head, o *Options) (_ sample, rival rune) {
-	candidates, from := []rune{'\t', ';', ',', '|'}, max(o.HeaderLine, 1)
+	candidates := []rune{'\t', ';', ',', '|'}
+	from := max(o.HeaderLine, 1)
 	if m := sepLine.FindSubmatch(h.text); m != nil {
-		candidates, from = bytes.Runes(m[1]), max(from, 2)
+		candidates = bytes.Runes(m[1])
+		from = max(from, 2)
 	} else if o.Format == TSV && bytes.ContainsRune(h.text, '\t') {
 		candidates = []rune{'\t'}
 	}
@@ -60,7 +62,8 @@ func (s sample) settle(all []sample, o *Options) (best sample, rival rune) {
 		}
 		switch more := other.quotes() - best.quotes(); {
 		case more < 0:
-			best, rival = other, 0
+			best = other
+			rival = 0
 		case more == 0:
 			rival = other.delimiter
 		}
@@ -72,7 +75,8 @@ func (s sample) fitsAsWellAs(chosen sample, o *Options) bool {
 	if s.agree == 0 || chosen.agree == 0 {
 		return false
 	}
-	rows, theirs := s.rows[s.headerUnder(o):], chosen.rows[chosen.headerUnder(o):]
+	rows := s.rows[s.headerUnder(o):]
+	theirs := chosen.rows[chosen.headerUnder(o):]
 	width := len(rows[0].cells)
 	if width == 1 || len(o.Columns) > 0 && width != len(o.Columns) || misfits(rows) > misfits(theirs) {
 		return false

@@ -64,7 +64,8 @@ func (f *feed) head(live bool) (head, error) {
 	for !ended && !paused && len(text) < headBytes {
 		select {
 		case chunk, ok := <-f.chunks:
-			text, ended = append(text, chunk...), !ok
+			text = append(text, chunk...)
+			ended = !ok
 			if live && quiet == nil && bytes.ContainsAny(chunk, "\r\n") {
 				quiet = time.After(pause)
 			}

@@ -120,7 +120,8 @@ func (j *jsonStream) explain(err error) error {
 	switch {
 	case errors.As(err, &syntax):
 		// The decoder's own offset leaves out what it read as tokens, so scan again.
-		line, rest := t.line, t.kept.Bytes()
+		line := t.line
+		rest := t.kept.Bytes()
 		var again *json.SyntaxError
 		if errors.As(json.NewDecoder(bytes.NewReader(rest)).Decode(new(json.RawMessage)), &again) {
 			line += bytes.Count(rest[:max(again.Offset-1, 0)], []byte("\n"))
@@ -209,9 +210,11 @@ func appendMembers(members []member, object []byte) []member {
 		case depth > 0 && (c == '}' || c == ']'):
 			depth--
 		case depth == 0 && c == ':':
-			name, start = unquote(object[start:i]), i+1
+			name = unquote(object[start:i])
+			start = i + 1
 		case depth == 0 && (c == ',' || c == '}') && i > 1:
-			members, start = append(members, member{name, object[start:i]}), i+1
+			members = append(members, member{name, object[start:i]})
+			start = i + 1
 		}
 	}
 	return members

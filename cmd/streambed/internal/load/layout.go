@@ -59,8 +59,10 @@ func split(h head, delimiter, comment rune, fromLine int) sample {
 		}
 		s.rows = append(s.rows, row{line, cells})
 		n := len(cells)
-		if counts[n]++; n > 1 && (counts[n] > s.agree || counts[n] == s.agree && n > s.fields) {
-			s.fields, s.agree = n, counts[n]
+		counts[n]++
+		if n > 1 && (counts[n] > s.agree || counts[n] == s.agree && n > s.fields) {
+			s.fields = n
+			s.agree = counts[n]
 		}
 	}
 	for _, row := range s.rows {

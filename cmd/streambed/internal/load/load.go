@@ -237,7 +237,8 @@ func (r *Reader) findOrder(ctx context.Context) (dateOrder, error) {
 		return dateOrder{}, err
 	}
 	defer ahead.Close()
-	ahead.times.lookAhead, ahead.times.searching = nil, true
+	ahead.times.lookAhead = nil
+	ahead.times.searching = true
 	for err == nil && ahead.times.order.name == "" {
 		_, err = ahead.Next()
 	}

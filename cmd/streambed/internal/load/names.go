@@ -17,7 +17,8 @@ func match(want string, n int, name func(int) string) (int, error) {
 			return i, nil
 		}
 	}
-	found, folded := -1, fold(want)
+	found := -1
+	folded := fold(want)
 	for i := range n {
 		if fold(name(i)) != folded {
 			continue

@@ -77,9 +77,12 @@ func (t *table) swallowsRows() bool {
 	if !bytes.Contains(text, []byte("\n")) {
 		return false
 	}
-	least, most, rows := t.required, len(t.columns), 0
+	least := t.required
+	most := len(t.columns)
+	rows := 0
 	if t.columns == nil { // this is the header
-		least, most = len(t.cells), len(t.cells)
+		least = len(t.cells)
+		most = len(t.cells)
 	} else if t.opts.PadRows {
 		least = min(least, 2)
 	}
@@ -98,7 +101,8 @@ func (t *table) forgive(text []byte, err error) []string {
 	text = bytes.TrimRight(text, "\r\n")
 	if errors.Is(err, csv.ErrBareQuote) {
 		r := csv.NewReader(io.MultiReader(bytes.NewReader(text), strings.NewReader("\nend")))
-		r.Comma, r.LazyQuotes = t.reader.Comma, true
+		r.Comma = t.reader.Comma
+		r.LazyQuotes = true
 		if cells, err := r.Read(); err == nil && r.InputOffset() == int64(len(text)+1) {
 			return cells
 		}

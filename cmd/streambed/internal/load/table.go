@@ -48,7 +48,9 @@ func newTable(tape *tape, h head, o *Options) (*table, error) {
 			s.delimiter, rival, delimiterWord(s.delimiter), delimiterWord(rival))
 	}
 	t := &table{opts: o, tape: tape, reader: csv.NewReader(tape), chosen: map[string]int{}}
-	t.reader.Comma, t.reader.FieldsPerRecord, t.reader.ReuseRecord = s.delimiter, -1, true
+	t.reader.Comma = s.delimiter
+	t.reader.FieldsPerRecord = -1
+	t.reader.ReuseRecord = true
 	t.reader.Comment = max(o.Comment, 0)
 	if o.Quotes == noQuotes {
 		t.lines = newLines(tape, o.Comment)
@@ -119,7 +121,8 @@ func (t *table) skipTo(line int) error {
 
 // name gives each column a name of its own, and finds those of the key and the time.
 func (t *table) name(header []string) error {
-	written, taken := map[string]bool{}, map[string]bool{}
+	written := map[string]bool{}
+	taken := map[string]bool{}
 	for _, cell := range header {
 		written[strings.TrimSpace(cell)] = true
 	}
@@ -196,7 +199,8 @@ func (t *table) dataRow() (int, error) {
 // checkRow refuses a row whose cells may not belong to the columns.
 func (t *table) checkRow(line int) error {
 	n := len(t.cells)
-	isShort, isLong := n < t.required, extent(t.cells) > len(t.columns)
+	isShort := n < t.required
+	isLong := extent(t.cells) > len(t.columns)
 	switch {
 	// Values such as #f00 and #12 have no space after the sign.
 	case t.opts.Comment == 0 && isComment(t.text, '#') && (isShort || isLong || bytes.HasPrefix(t.text, []byte("# "))):

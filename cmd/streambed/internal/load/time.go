@@ -69,13 +69,17 @@ func (p *timeParser) parseLoosely(text string) (time.Time, error) {
 	text = apacheDate.ReplaceAllString(text, "$1 $2")
 	m, date := make([]string, 10), text
 	if found := clock.FindStringSubmatch(text); found != nil {
-		m, date = found, strings.Replace(text, found[0], " ", 1)
+		m = found
+		date = strings.Replace(text, found[0], " ", 1)
 	}
 	year, month, day, err := p.parseDate(date)
 	if err != nil {
 		return time.Time{}, err
 	}
-	hour, minute, second, nanos := atoi(m[1]), atoi(m[2]), atoi(m[3]), atoi((m[4] + "000000000")[:9])
+	hour := atoi(m[1])
+	minute := atoi(m[2])
+	second := atoi(m[3])
+	nanos := atoi((m[4] + "000000000")[:9])
 	if half := strings.ToLower(m[5] + m[6]); half != "" && hour > 12 || hour > 23 || minute > 59 || second > 60 {
 		return time.Time{}, errors.New("has no such time of day")
 	} else if half == "a" {

@@ -44,7 +44,8 @@ func (a *amount) add(point, comma float64) { a[0], a[1] = a[0]+point, a[1]+comma
 // isTotal reports whether a row is a total. It adds any other row to the sums.
 func (t *totals) isTotal(cells []string) bool {
 	for len(t.all) < len(cells) {
-		t.all, t.section = append(t.all, amount{}), append(t.section, amount{})
+		t.all = append(t.all, amount{})
+		t.section = append(t.section, amount{})
 	}
 	label := slices.IndexFunc(cells, func(cell string) bool { return cell != "" })
 	if t.rows > 1 && label >= 0 && isTotalLabel(cells[label]) && t.addsUp(cells) {
@@ -86,7 +87,8 @@ func parseAmount(cell string) (point, comma float64) {
 		switch {
 		case r >= '0' && r <= '9':
 			digits = digits*10 + float64(r-'0')
-			pointScale, commaScale = pointScale*10, commaScale*10
+			pointScale = pointScale * 10
+			commaScale = commaScale * 10
 		case r == '.':
 			pointScale = 1
 		case r == ',':

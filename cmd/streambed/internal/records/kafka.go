@@ -56,7 +56,8 @@ func parseKafka(line []byte, topic Codecs) (r Record, err error) {
 	}
 	value, millis := f.Payload, f.TS
 	if f.Payload == nil {
-		value, millis = f.Value, f.Timestamp
+		value = f.Value
+		millis = f.Timestamp
 	}
 	if r.Key, err = stringBytes(f.Key); err != nil {
 		return Record{}, fmt.Errorf("key: %w", err)
@@ -71,7 +72,8 @@ func parseKafka(line []byte, topic Codecs) (r Record, err error) {
 	if millis != nil && *millis != noTimestamp {
 		r.Time = time.UnixMilli(*millis).UTC()
 	}
-	r.NoKey, r.Tombstone = r.Key == nil, r.Value == nil
+	r.NoKey = r.Key == nil
+	r.Tombstone = r.Value == nil
 	r.Topic, r.To = f.Topic, partition.At(f.Partition)
 	r.Codecs = Codecs{Key: codecOf(r.Key, topic.Key), Value: codecOf(r.Value, topic.Value)}
 	return r, nil
@@ -80,7 +82,8 @@ func parseKafka(line []byte, topic Codecs) (r Record, err error) {
 // check refuses a dump that does not have the records' bytes. Its missing values would
 // otherwise pass for tombstones.
 func (f *kafkaFields) check(line []byte) error {
-	isKcat, isRpk := f.Payload != nil, f.Timestamp != nil
+	isKcat := f.Payload != nil
+	isRpk := f.Timestamp != nil
 	switch {
 	case isKcat == isRpk || isKcat && f.Value != nil:
 		return errors.New(`a record with a "topic" must be as kcat -J prints it, with a "payload", or as rpk does, with a "timestamp"`)
@@ -118,14 +121,16 @@ func stringBytes(field json.RawMessage) ([]byte, error) {
 	for rest := field[1 : len(field)-1]; len(rest) > 0; {
 		n := validPrefix(rest)
 		if n == 0 {
-			data, rest = append(data, rest[0]), rest[1:]
+			data = append(data, rest[0])
+			rest = rest[1:]
 			continue
 		}
 		var text string
 		if err := json.Unmarshal(fmt.Appendf(nil, `"%s"`, []byte(rest[:n])), &text); err != nil {
 			return nil, err
 		}
-		data, rest = append(data, text...), rest[n:]
+		data = append(data, text...)
+		rest = rest[n:]
 	}
 	return data, nil
 }

@@ -73,7 +73,8 @@ func parseOwn(line []byte, topic Codecs) (Record, error) {
 	if r.Key, r.Value, err = f.decode(r.Codecs); err != nil {
 		return Record{}, err
 	}
-	r.NoKey, r.Tombstone = r.Key == nil, r.Value == nil
+	r.NoKey = r.Key == nil
+	r.Tombstone = r.Value == nil
 	if r.Time, err = parseTime(f.Time); err != nil {
 		return Record{}, err
 	}

@@ -18,7 +18,8 @@ func FuzzKey(f *testing.F) {
 		if bytes.Compare(AppendKey(nil, a), AppendKey(nil, b)) != bytes.Compare(a, b) {
 			t.Error("the keys changed their order")
 		}
-		if key, rest, err = CutKey(a); err == nil && !bytes.Equal(append(AppendKey(nil, key), rest...), a) {
+		key, rest, err = CutKey(a)
+		if err == nil && !bytes.Equal(append(AppendKey(nil, key), rest...), a) {
 			t.Errorf("accepted as %q, which is stored otherwise", key)
 		}
 		var n int64
@@ -28,7 +29,8 @@ func FuzzKey(f *testing.F) {
 		}
 		for _, order := range []Order{asEncoded, signed, float} {
 			again := bytes.Clone(order.Undo(a))
-			if order.Apply(again); !bytes.Equal(again, a) {
+			order.Apply(again)
+			if !bytes.Equal(again, a) {
 				t.Errorf("order %d gave %q", order, again)
 			}
 		}

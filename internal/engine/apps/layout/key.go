@@ -62,10 +62,12 @@ func AppendKey(dst, key []byte) []byte { return append(AppendKeyPrefix(dst, key)
 func AppendKeyPrefix(dst, key []byte) []byte {
 	for {
 		before, after, found := bytes.Cut(key, []byte{0})
-		if dst = append(dst, before...); !found {
+		dst = append(dst, before...)
+		if !found {
 			return dst
 		}
-		dst, key = append(dst, 0, 0xff), after
+		dst = append(dst, 0, 0xff)
+		key = after
 	}
 }
 
@@ -76,13 +78,15 @@ func CutKey(b []byte) (key, rest []byte, err error) {
 	key = []byte{}
 	for {
 		before, after, _ := bytes.Cut(b, []byte{0})
-		if key = append(key, before...); len(after) == 0 || after[0] != 1 && after[0] != 0xff {
+		key = append(key, before...)
+		if len(after) == 0 || after[0] != 1 && after[0] != 0xff {
 			return nil, nil, errKey
 		}
 		if after[0] == 1 {
 			return key, after[1:], nil
 		}
-		key, b = append(key, 0), after[1:]
+		key = append(key, 0)
+		b = after[1:]
 	}
 }
 
@@ -97,7 +101,8 @@ func CutInts(b []byte, into ...*int64) (rest []byte, err error) {
 		return nil, errKey
 	}
 	for _, n := range into {
-		*n, b = int64(binary.BigEndian.Uint64(b)^1<<63), b[8:]
+		*n = int64(binary.BigEndian.Uint64(b) ^ 1<<63)
+		b = b[8:]
 	}
 	return b, nil
 }

@@ -70,7 +70,8 @@ func (s Store) Sample(src store.Source, app uint64, role Role, limit SampleSize)
 				}
 				sample = append(sample, record)
 			}
-			entries, size = entries+1, size+len(key)+len(value)
+			entries++
+			size = size + len(key) + len(value)
 			if entries == limit.entries || size >= limit.bytes {
 				return store.Stop
 			}

@@ -54,7 +54,8 @@ func (n *node) sync() {
 	if n.live != nil {
 		n.synced = n.contents(n.synced)
 	} else {
-		n.syncedEntries, n.pending = maps.Clone(n.entries), nil
+		n.syncedEntries = maps.Clone(n.entries)
+		n.pending = nil
 	}
 }
 
@@ -84,7 +85,8 @@ func (d *Disk) created(name string) (err error) {
 }
 
 func (d *Disk) createdDirs(name string) {
-	if name = path.Clean(name); d.find(name) == nil {
+	name = path.Clean(name)
+	if d.find(name) == nil {
 		d.createdDirs(path.Dir(name))
 		d.name(name, newDir())
 	}
@@ -139,7 +141,8 @@ func (c powerCut) copyDir(name string, dir *node) {
 // remains returns a file's synced blocks with some of the newer ones over them.
 // Those that are lost before one that is kept read as zeros.
 func (c powerCut) remains(n *node) []byte {
-	left, now := slices.Clone(n.synced), n.contents(nil)
+	left := slices.Clone(n.synced)
+	now := n.contents(nil)
 	if len(now) < len(left) && c.keeps() {
 		left = left[:len(now)]
 	}

@@ -58,7 +58,8 @@ func TestWhatACrashCanLeave(t *testing.T) {
 		"a rename":       {func(d *Disk) error { return d.Rename("/a", "/b") }, []string{"map[a:old]", "map[b:old]"}},
 		"a removal":      {func(d *Disk) error { return d.Remove("/a") }, []string{"map[]", "map[a:old]"}},
 	} {
-		d, left := New(), map[string]bool{}
+		d := New()
+		left := map[string]bool{}
 		must(t, d.WriteFile("/a", []byte("old")))
 		must(t, c.change(d))
 		for seed := range uint64(20) {

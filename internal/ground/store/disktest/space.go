@@ -79,7 +79,8 @@ func (d *Disk) Truncate(name string, size int64) error {
 		kept := n.contents(nil)[:size]
 		f, err := d.FS.Create(name, vfs.WriteCategoryUnspecified)
 		if err == nil {
-			n.live, n.allocated = f, 0
+			n.live = f
+			n.allocated = 0
 			_, err = f.Write(kept)
 		}
 		return err
