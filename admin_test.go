@@ -8,7 +8,9 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/internal/suites/testdb"
 )
 
 type config = streambed.TopicConfig
@@ -16,23 +18,23 @@ type config = streambed.TopicConfig
 func TestTopicsAreCreatedListedConfiguredAndDeleted(t *testing.T) {
 	ctx := t.Context()
 	disk := disktest.New()
-	db := openOn(t, disk)
+	db := testdb.On(t, disk)
 	for _, name := range []string{"b", "gone", "a"} {
-		must(t, db.CreateTopic(ctx, name, config{Partitions: 2, Compression: streambed.Zstd}))
+		expect.OK(t, db.CreateTopic(ctx, name, config{Partitions: 2, Compression: streambed.Zstd}))
 	}
-	wantErr(t, db.CreateTopic(ctx, "a", config{}), streambed.ErrTopicExists, "ConfigureTopic")
-	must(t, write(db, "a", value("x"), value("y")))
-	must(t, db.ConfigureTopic(ctx, "a", func(c *config) {
+	expect.Error(t, db.CreateTopic(ctx, "a", config{}), streambed.ErrTopicExists, "ConfigureTopic")
+	expect.OK(t, write(db, "a", value("x"), value("y")))
+	expect.OK(t, db.ConfigureTopic(ctx, "a", func(c *config) {
 		c.Partitions = 3
 		c.RetainFor = time.Hour
 		c.Compression = ""
 	}))
-	must(t, db.DeleteTopic(ctx, "gone"))
-	wantErr(t, db.DeleteTopic(ctx, "gone"), streambed.ErrNotFound)
-	wantErr(t, db.ConfigureTopic(ctx, "gone", func(*config) {}), streambed.ErrNotFound)
+	expect.OK(t, db.DeleteTopic(ctx, "gone"))
+	expect.Error(t, db.DeleteTopic(ctx, "gone"), streambed.ErrNotFound)
+	expect.Error(t, db.ConfigureTopic(ctx, "gone", func(*config) {}), streambed.ErrNotFound)
 
 	topics, err := db.Topics()
-	must(t, err)
+	expect.OK(t, err)
 	if len(topics) != 2 || topics[0].Name != "a" || topics[1].Name != "b" {
 		t.Fatalf("the topics are %+v, want a and b", topics)
 	}
@@ -43,7 +45,7 @@ func TestTopicsAreCreatedListedConfiguredAndDeleted(t *testing.T) {
 	if a := topics[0]; a.Config != want || len(a.Partitions) != 3 || a.Partitions[0].End != 2 || a.Partitions[0].Bytes == 0 {
 		t.Errorf("topic a is %+v", a)
 	}
-	if again, err := openOn(t, disk.Crash(0, 0)).Topics(); err != nil || !reflect.DeepEqual(again, topics) {
+	if again, err := testdb.On(t, disk.Crash(0, 0)).Topics(); err != nil || !reflect.DeepEqual(again, topics) {
 		t.Errorf("after a crash the topics are %+v (%v), want %+v", again, err, topics)
 	}
 }
@@ -51,18 +53,18 @@ func TestTopicsAreCreatedListedConfiguredAndDeleted(t *testing.T) {
 func TestBadNamesAndSettingsWriteNothing(t *testing.T) {
 	ctx := t.Context()
 	disk := disktest.New()
-	db := openOn(t, disk)
-	must(t, db.CreateTopic(ctx, "t", config{Partitions: 2}))
-	must(t, db.CreateTopic(ctx, "compact", config{Compact: true}))
-	must(t, write(db, "grown", value("a")))
-	must(t, db.ConfigureTopic(ctx, "grown", func(c *config) { c.Partitions = 2 }))
+	db := testdb.On(t, disk)
+	expect.OK(t, db.CreateTopic(ctx, "t", config{Partitions: 2}))
+	expect.OK(t, db.CreateTopic(ctx, "compact", config{Compact: true}))
+	expect.OK(t, write(db, "grown", value("a")))
+	expect.OK(t, db.ConfigureTopic(ctx, "grown", func(c *config) { c.Partitions = 2 }))
 	writes := disk.Count(disktest.Write, disktest.WAL)
 
 	for _, name := range []string{"", ".", "..", "a b", "a/b", "é", "\xff", strings.Repeat("x", 250)} {
 		_, describeErr := db.DescribeTopic(name)
 		_, scanErr := scan(db, name, 0)
 		for _, err := range []error{db.CreateTopic(ctx, name, config{}), db.DeleteTopic(ctx, name), describeErr, scanErr} {
-			wantErr(t, err, streambed.ErrInvalid, "not a topic name")
+			expect.Error(t, err, streambed.ErrInvalid, "not a topic name")
 		}
 	}
 	for mention, bad := range map[string]config{
@@ -72,8 +74,8 @@ func TestBadNamesAndSettingsWriteNothing(t *testing.T) {
 		"MinDirtyRatio": {MinDirtyRatio: math.NaN()}, "brotli": {Compression: "brotli"},
 		"MaxRecordBytes": {MaxRecordBytes: 61 << 20},
 	} {
-		wantErr(t, db.CreateTopic(ctx, "new", bad), streambed.ErrInvalid, mention)
-		wantErr(t, db.ConfigureTopic(ctx, "t", func(c *config) { *c = bad }), streambed.ErrInvalid, mention)
+		expect.Error(t, db.CreateTopic(ctx, "new", bad), streambed.ErrInvalid, mention)
+		expect.Error(t, db.ConfigureTopic(ctx, "t", func(c *config) { *c = bad }), streambed.ErrInvalid, mention)
 	}
 	for _, c := range []struct {
 		topic, mention string
@@ -85,7 +87,7 @@ func TestBadNamesAndSettingsWriteNothing(t *testing.T) {
 		{"compact", "more partitions", func(c *config) { c.Partitions = 2 }},
 		{"grown", "cannot be compacted", func(c *config) { c.Compact = true }},
 	} {
-		wantErr(t, db.ConfigureTopic(ctx, c.topic, c.edit), streambed.ErrInvalid, c.mention)
+		expect.Error(t, db.ConfigureTopic(ctx, c.topic, c.edit), streambed.ErrInvalid, c.mention)
 	}
 	if n := disk.Count(disktest.Write, disktest.WAL) - writes; n != 0 {
 		t.Errorf("refused calls made %d writes", n)
@@ -93,18 +95,18 @@ func TestBadNamesAndSettingsWriteNothing(t *testing.T) {
 }
 
 func TestConfigureTopicEditsAgainAfterAnotherChange(t *testing.T) {
-	db := openOn(t, disktest.New())
-	must(t, db.CreateTopic(t.Context(), "t", config{}))
+	db := testdb.On(t, disktest.New())
+	expect.OK(t, db.CreateTopic(t.Context(), "t", config{}))
 	calls := 0
-	must(t, db.ConfigureTopic(t.Context(), "t", func(c *config) {
+	expect.OK(t, db.ConfigureTopic(t.Context(), "t", func(c *config) {
 		calls++
 		if calls == 1 {
-			must(t, db.ConfigureTopic(t.Context(), "t", func(c *config) { c.RetainBytes = 5 }))
+			expect.OK(t, db.ConfigureTopic(t.Context(), "t", func(c *config) { c.RetainBytes = 5 }))
 		}
 		c.RetainFor = time.Hour
 	}))
 	info, err := db.DescribeTopic("t")
-	must(t, err)
+	expect.OK(t, err)
 	if calls != 2 || info.Config.RetainBytes != 5 || info.Config.RetainFor != time.Hour {
 		t.Errorf("after %d edits the settings are %+v", calls, info.Config)
 	}

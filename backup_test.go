@@ -17,8 +17,10 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/internal/suites/testdb"
 	"github.com/streambed/streambed/internal/typed/access"
 	"github.com/streambed/streambed/log"
 	"github.com/streambed/streambed/streambedtest"
@@ -38,7 +40,7 @@ func bookEntry(ctx context.Context, db *streambed.DB, i int) error {
 func recordCount(t *testing.T, db *streambed.DB, topic string) (n int64) {
 	t.Helper()
 	info, err := db.DescribeTopic(topic)
-	must(t, err)
+	expect.OK(t, err)
 	for _, p := range info.Partitions {
 		n += p.End - p.Start
 	}
@@ -48,7 +50,7 @@ func recordCount(t *testing.T, db *streambed.DB, topic string) (n int64) {
 func TestBackupIsOneInstant(t *testing.T) {
 	db := streambedtest.Open(t)
 	dir := t.TempDir()
-	must(t, bookEntry(t.Context(), db, 0))
+	expect.OK(t, bookEntry(t.Context(), db, 0))
 	ctx, stop := context.WithCancel(t.Context())
 	var writer errgroup.Group
 	writer.Go(func() (err error) {
@@ -60,30 +62,30 @@ func TestBackupIsOneInstant(t *testing.T) {
 	for i := range 3 {
 		before := recordCount(t, db, "debits")
 		copyDir := filepath.Join(dir, fmt.Sprint(i))
-		must(t, db.Backup(t.Context(), copyDir))
-		must(t, db.Verify(t.Context()))
+		expect.OK(t, db.Backup(t.Context(), copyDir))
+		expect.OK(t, db.Verify(t.Context()))
 		restored, err := streambed.Open(copyDir, nil)
-		must(t, err)
+		expect.OK(t, err)
 		if d, c := recordCount(t, restored, "debits"), recordCount(t, restored, "credits"); d != c || d < before {
 			t.Errorf("the backup has %d debits and %d credits, of at least %d", d, c, before)
 		}
-		must(t, errors.Join(restored.Verify(t.Context()), bookEntry(t.Context(), restored, 0), restored.Close()))
+		expect.OK(t, errors.Join(restored.Verify(t.Context()), bookEntry(t.Context(), restored, 0), restored.Close()))
 	}
 	stop()
-	wantErr(t, writer.Wait(), context.Canceled)
+	expect.Error(t, writer.Wait(), context.Canceled)
 }
 
 func TestBackupKeepsNilAndEmptyApart(t *testing.T) {
 	db := streambedtest.Open(t)
 	dir := t.TempDir()
 	headers := []streambed.Header{{Key: "nil"}, {Key: "empty", Value: []byte{}}}
-	must(t, write(db, "t", log.Entry{Headers: headers}, log.Entry{Key: []byte{}, Value: []byte{}}))
-	must(t, db.Backup(t.Context(), dir))
+	expect.OK(t, write(db, "t", log.Entry{Headers: headers}, log.Entry{Key: []byte{}, Value: []byte{}}))
+	expect.OK(t, db.Backup(t.Context(), dir))
 	restored, err := streambed.Open(dir, &streambed.Options{ReadOnly: true})
-	must(t, err)
+	expect.OK(t, err)
 	defer restored.Close()
 	r, err := scan(restored, "t", 0)
-	must(t, err)
+	expect.OK(t, err)
 	if len(r) != 2 || !r[0].NoKey || !r[0].Tombstone || r[1].NoKey || r[1].Tombstone ||
 		r[0].Headers[0].Value != nil || r[0].Headers[1].Value == nil {
 		t.Errorf("the backup holds %+v", r)
@@ -94,22 +96,22 @@ func TestBackupRefusesADirectoryInUse(t *testing.T) {
 	dir := t.TempDir()
 	foreign := t.TempDir()
 	db, err := streambed.Open(dir, nil)
-	must(t, err)
+	expect.OK(t, err)
 	defer db.Close()
-	must(t, os.WriteFile(filepath.Join(foreign, "notes.txt"), nil, 0o600))
-	wantErr(t, db.Backup(t.Context(), dir), streambed.ErrInvalid, "already holds a database")
-	wantErr(t, db.Backup(t.Context(), foreign), streambed.ErrFormat, "notes.txt")
-	wantErr(t, db.Backup(t.Context(), ""), streambed.ErrInvalid, "empty")
-	must(t, db.Close())
-	wantErr(t, db.Backup(t.Context(), t.TempDir()), streambed.ErrClosed)
-	wantErr(t, db.Verify(t.Context()), streambed.ErrClosed)
+	expect.OK(t, os.WriteFile(filepath.Join(foreign, "notes.txt"), nil, 0o600))
+	expect.Error(t, db.Backup(t.Context(), dir), streambed.ErrInvalid, "already holds a database")
+	expect.Error(t, db.Backup(t.Context(), foreign), streambed.ErrFormat, "notes.txt")
+	expect.Error(t, db.Backup(t.Context(), ""), streambed.ErrInvalid, "empty")
+	expect.OK(t, db.Close())
+	expect.Error(t, db.Backup(t.Context(), t.TempDir()), streambed.ErrClosed)
+	expect.Error(t, db.Verify(t.Context()), streambed.ErrClosed)
 }
 
 func TestBackupOnAFullDisk(t *testing.T) {
 	for after := 0; ; after++ {
 		disk := disktest.New()
-		db := openOn(t, disk)
-		must(t, write(db, "t", value("a"), value("b")))
+		db := testdb.On(t, disk)
+		expect.OK(t, write(db, "t", value("a"), value("b")))
 		var seen atomic.Int64
 		disk.Before(func(op disktest.Op, name string) error {
 			if op&disktest.Changes != 0 && strings.HasPrefix(name, "/copy") {
@@ -120,44 +122,44 @@ func TestBackupOnAFullDisk(t *testing.T) {
 			return nil
 		})
 		err := db.Backup(t.Context(), "/copy")
-		must(t, write(db, "t", value("c")))
-		must(t, db.Close())
+		expect.OK(t, write(db, "t", value("c")))
+		expect.OK(t, db.Close())
 
 		e, openErr := engine.Open("/copy", store.Options{FS: disk.Crash(1, 0), ReadOnly: true})
 		if openErr == nil {
 			wantValues(t, (*streambed.DB)(e), "t", "a b")
-			must(t, e.Close())
+			expect.OK(t, e.Close())
 		}
 		if err == nil {
-			must(t, openErr)
+			expect.OK(t, openErr)
 			if after < 10 {
 				t.Fatalf("the backup made only %d changes", after)
 			}
 			return
 		}
-		wantErr(t, err, syscall.ENOSPC)
+		expect.Error(t, err, syscall.ENOSPC)
 	}
 }
 
 func TestVerifyReadsPastTheCache(t *testing.T) {
 	dir := t.TempDir()
 	db, err := streambed.Open(dir, nil)
-	must(t, err)
+	expect.OK(t, err)
 	defer db.Close()
-	must(t, write(db, "t", value("the only copy")))
+	expect.OK(t, write(db, "t", value("the only copy")))
 	// Settle the tables, or a compaction could replace the damaged one from the cache.
-	must(t, access.Engine(db).Store().Scrub(t.Context(), [2][]byte{{0}, {0xff}}))
-	must(t, db.Verify(t.Context()))
+	expect.OK(t, access.Engine(db).Store().Scrub(t.Context(), [2][]byte{{0}, {0xff}}))
+	expect.OK(t, db.Verify(t.Context()))
 	wantValues(t, db, "t", "the only copy")
 
 	tables, err := filepath.Glob(filepath.Join(dir, "*.sst"))
-	must(t, err)
+	expect.OK(t, err)
 	for _, path := range tables {
 		data, err := os.ReadFile(path)
-		must(t, err)
+		expect.OK(t, err)
 		if bytes.Contains(data, []byte("only")) {
-			must(t, os.WriteFile(path, bytes.Replace(data, []byte("only"), []byte("ugly"), 1), 0o600))
-			wantErr(t, db.Verify(t.Context()), streambed.ErrCorrupt, filepath.Base(path))
+			expect.OK(t, os.WriteFile(path, bytes.Replace(data, []byte("only"), []byte("ugly"), 1), 0o600))
+			expect.Error(t, db.Verify(t.Context()), streambed.ErrCorrupt, filepath.Base(path))
 			return
 		}
 	}
@@ -178,41 +180,41 @@ func TestVerifyFindsWhatChecksumsOfFilesCannot(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			db := streambedtest.Open(t)
-			must(t, bookEntry(t.Context(), db, 1))
-			must(t, db.Verify(t.Context()))
+			expect.OK(t, bookEntry(t.Context(), db, 1))
+			expect.OK(t, db.Verify(t.Context()))
 			s := access.Engine(db).Store()
 			var key, value []byte
-			must(t, store.ScanPrefix(s, c.space.Key(), func(k, v []byte) error {
+			expect.OK(t, store.ScanPrefix(s, c.space.Key(), func(k, v []byte) error {
 				key = bytes.Clone(k)
 				value = bytes.Clone(v)
 				return store.Stop
 			}))
-			must(t, s.Commit(t.Context(), store.Funcs{OnApply: func(w *store.Writer) { c.damage(w, key, value) }}))
-			wantErr(t, db.Verify(t.Context()), streambed.ErrCorrupt, c.want)
+			expect.OK(t, s.Commit(t.Context(), store.Funcs{OnApply: func(w *store.Writer) { c.damage(w, key, value) }}))
+			expect.Error(t, db.Verify(t.Context()), streambed.ErrCorrupt, c.want)
 		})
 	}
 }
 
 func TestReadOnlyChangesNothing(t *testing.T) {
 	disk := disktest.New()
-	must(t, write(openOn(t, disk), "t", value("a")))
+	expect.OK(t, write(testdb.On(t, disk), "t", value("a")))
 	crashed := disk.Crash(1, 0) // so the record is in the WAL
 	before, err := crashed.Files("/db")
-	must(t, err)
+	expect.OK(t, err)
 
 	e, err := engine.Open("/db", store.Options{FS: crashed, ReadOnly: true})
-	must(t, err)
+	expect.OK(t, err)
 	db := (*streambed.DB)(e)
 	wantValues(t, db, "t", "a")
-	must(t, errors.Join(db.Verify(t.Context()), db.Backup(t.Context(), "/copy"), db.Sync()))
-	wantErr(t, write(db, "t", value("b")), streambed.ErrReadOnly)
-	wantErr(t, db.CreateTopic(t.Context(), "new", streambed.TopicConfig{}), streambed.ErrReadOnly)
-	wantErr(t, db.DeleteTopic(t.Context(), "t"), streambed.ErrReadOnly)
-	wantErr(t, bookEntry(t.Context(), db, 0), streambed.ErrReadOnly)
-	must(t, db.Close())
+	expect.OK(t, errors.Join(db.Verify(t.Context()), db.Backup(t.Context(), "/copy"), db.Sync()))
+	expect.Error(t, write(db, "t", value("b")), streambed.ErrReadOnly)
+	expect.Error(t, db.CreateTopic(t.Context(), "new", streambed.TopicConfig{}), streambed.ErrReadOnly)
+	expect.Error(t, db.DeleteTopic(t.Context(), "t"), streambed.ErrReadOnly)
+	expect.Error(t, bookEntry(t.Context(), db, 0), streambed.ErrReadOnly)
+	expect.OK(t, db.Close())
 
 	after, err := crashed.Files("/db")
-	must(t, err)
+	expect.OK(t, err)
 	delete(before, "LOCK")
 	delete(after, "LOCK")
 	if !maps.EqualFunc(before, after, bytes.Equal) {
@@ -223,9 +225,9 @@ func TestReadOnlyChangesNothing(t *testing.T) {
 func TestReadOnlyCreatesNothing(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "missing")
 	_, err := streambed.Open(dir, &streambed.Options{ReadOnly: true})
-	wantErr(t, err, streambed.ErrNotFound, dir)
+	expect.Error(t, err, streambed.ErrNotFound, dir)
 	_, err = os.Stat(dir)
-	wantErr(t, err, os.ErrNotExist)
+	expect.Error(t, err, os.ErrNotExist)
 	_, err = streambed.OpenMemory(&streambed.Options{ReadOnly: true})
-	wantErr(t, err, streambed.ErrInvalid, "ReadOnly")
+	expect.Error(t, err, streambed.ErrInvalid, "ReadOnly")
 }

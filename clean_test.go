@@ -18,8 +18,10 @@ import (
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/consumer"
 	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/internal/suites/testdb"
 	"github.com/streambed/streambed/partition"
 	"github.com/streambed/streambed/streambedtest"
 )
@@ -34,17 +36,17 @@ func offsetsOf[K, V any](records []streambed.Record[K, V]) (offsets []int64) {
 func TestCleaningRefusesBadInput(t *testing.T) {
 	ctx := t.Context()
 	db := streambedtest.Open(t)
-	must(t, db.CreateTopic(ctx, "t", streambed.TopicConfig{Partitions: 2}))
-	must(t, write(db, "t", value("a"), value("b")))
+	expect.OK(t, db.CreateTopic(ctx, "t", streambed.TopicConfig{Partitions: 2}))
+	expect.OK(t, write(db, "t", value("a"), value("b")))
 	good := streambed.Position{Offset: 1}
-	wantErr(t, db.Trim(ctx, "t", good, streambed.Position{Partition: 1, Offset: 1}), streambed.ErrInvalid, "t/1", "end, 0")
-	wantErr(t, db.Trim(ctx, "t", good, streambed.Position{Partition: 1, Offset: -1}), streambed.ErrInvalid, "offset -1")
-	wantErr(t, db.Trim(ctx, "t", good, streambed.Position{Partition: 2}), streambed.ErrInvalid, "no partition 2")
-	wantErr(t, db.Trim(ctx, "t", good, streambed.Position{Offset: 2}), streambed.ErrInvalid, "one position for each")
-	must(t, db.Trim(ctx, "t"))
+	expect.Error(t, db.Trim(ctx, "t", good, streambed.Position{Partition: 1, Offset: 1}), streambed.ErrInvalid, "t/1", "end, 0")
+	expect.Error(t, db.Trim(ctx, "t", good, streambed.Position{Partition: 1, Offset: -1}), streambed.ErrInvalid, "offset -1")
+	expect.Error(t, db.Trim(ctx, "t", good, streambed.Position{Partition: 2}), streambed.ErrInvalid, "no partition 2")
+	expect.Error(t, db.Trim(ctx, "t", good, streambed.Position{Offset: 2}), streambed.ErrInvalid, "one position for each")
+	expect.OK(t, db.Trim(ctx, "t"))
 
-	closed := openOn(t, disktest.New())
-	must(t, closed.Close())
+	closed := testdb.On(t, disktest.New())
+	expect.OK(t, closed.Close())
 	cancelled, cancel := context.WithCancel(ctx)
 	cancel()
 	for _, c := range []struct {
@@ -59,9 +61,9 @@ func TestCleaningRefusesBadInput(t *testing.T) {
 		{ctx, closed, "t", streambed.ErrClosed},
 		{cancelled, db, "t", context.Canceled},
 	} {
-		wantErr(t, c.db.Compact(c.ctx, c.topic), c.want)
-		wantErr(t, c.db.Trim(c.ctx, c.topic, good), c.want)
-		wantErr(t, stringTopic{Name: c.topic}.Erase(c.ctx, c.db, "k"), c.want)
+		expect.Error(t, c.db.Compact(c.ctx, c.topic), c.want)
+		expect.Error(t, c.db.Trim(c.ctx, c.topic, good), c.want)
+		expect.Error(t, stringTopic{Name: c.topic}.Erase(c.ctx, c.db, "k"), c.want)
 	}
 	wantValues(t, db, "t", "a b")
 }
@@ -84,7 +86,7 @@ func readFromEveryOffset(t *testing.T) {
 		commitMessages(t, db, topic, some...)
 	}
 	clock.Advance(24 * time.Hour)
-	must(t, db.Compact(ctx, "t"))
+	expect.OK(t, db.Compact(ctx, "t"))
 
 	for from := range int64(101) {
 		want := slices.DeleteFunc(slices.Clone(left), func(offset int64) bool { return offset < from })
@@ -94,7 +96,7 @@ func readFromEveryOffset(t *testing.T) {
 		}
 
 		c, err := consumer.New(db, topic, &consumer.Options{Group: fmt.Sprint(from), Start: streambed.AtOffset(from)})
-		must(t, err)
+		expect.OK(t, err)
 		var got []int64
 		waiting, cancel := context.WithTimeout(ctx, time.Second)
 		for waiting.Err() == nil {
@@ -102,11 +104,11 @@ func readFromEveryOffset(t *testing.T) {
 			got = append(got, offsetsOf(polled)...)
 		}
 		cancel()
-		must(t, c.Commit(ctx))
+		expect.OK(t, c.Commit(ctx))
 		if next, _, err := c.Committed(0); err != nil || next != 100 || !slices.Equal(got, want) {
 			t.Fatalf("a consumer from %d got %v and came to %d, %v; want %v and 100", from, got, next, err, want)
 		}
-		must(t, c.Close())
+		expect.OK(t, c.Close())
 	}
 }
 
@@ -117,17 +119,17 @@ func TestReadersThatATrimOvertakes(t *testing.T) {
 	open := func(opts consumer.Options, polls int) *consumer.Consumer[string, string] {
 		opts.MaxPollRecords = 1
 		c, err := consumer.New(db, notices, &opts)
-		must(t, err)
+		expect.OK(t, err)
 		for range polls {
 			_, err := c.Poll(ctx)
-			must(t, err)
+			expect.OK(t, err)
 		}
 		return c
 	}
 	starting := open(consumer.Options{}, 0)
 	behind := open(consumer.Options{}, 1)
 	resetting := open(consumer.Options{IfTrimmed: streambed.Earliest()}, 1)
-	must(t, db.Trim(ctx, notices.Name, streambed.Position{Offset: 7}))
+	expect.OK(t, db.Trim(ctx, notices.Name, streambed.Position{Offset: 7}))
 
 	for _, c := range []*consumer.Consumer[string, string]{starting, resetting} {
 		if records, err := c.Poll(ctx); err != nil || records[0].Offset != 7 {
@@ -135,9 +137,9 @@ func TestReadersThatATrimOvertakes(t *testing.T) {
 		}
 	}
 	_, err := behind.Poll(ctx)
-	wantErr(t, err, streambed.ErrTrimmed, "offset 1", "oldest is 7")
+	expect.Error(t, err, streambed.ErrTrimmed, "offset 1", "oldest is 7")
 	_, err = scan(db, notices.Name, 6)
-	wantErr(t, err, streambed.ErrTrimmed)
+	expect.Error(t, err, streambed.ErrTrimmed)
 }
 
 // Each commit writes the key and then a filler, and a trim never passes the key's
@@ -202,16 +204,16 @@ func TestHistoryAndLatestWhileRecordsAreRemoved(t *testing.T) {
 	for offset := int64(2); offset < 2000; offset += 2 {
 		put(offset)
 		if offset%20 == 0 {
-			must(t, db.Compact(ctx, "t"))
+			expect.OK(t, db.Compact(ctx, "t"))
 		}
 	}
-	must(t, db.Verify(ctx))
+	expect.OK(t, db.Verify(ctx))
 }
 
 func filesWith(t *testing.T, disk *disktest.Disk, text string) (names []string) {
 	t.Helper()
 	files, err := disk.Files("/db")
-	must(t, err)
+	expect.OK(t, err)
 	for name, data := range files {
 		if bytes.Contains(data, []byte(text)) {
 			names = append(names, name)
@@ -230,7 +232,7 @@ func TestEraseLeavesTheBytesInNoFile(t *testing.T) {
 			ctx := t.Context()
 			disk := disktest.New()
 			e, err := engine.Open("/db", store.Options{FS: disk, MemtableBytes: 256 << 10})
-			must(t, err)
+			expect.OK(t, err)
 			defer e.Close()
 			config.Partitions = 3
 			config.Compression = streambed.Uncompressed
@@ -248,13 +250,13 @@ func TestEraseLeavesTheBytesInNoFile(t *testing.T) {
 				commitMessages(t, db, topic, secret, stringMessage{Key: fmt.Sprint(i), Value: strings.Repeat("public", 4000)})
 			}
 			if config.Compact {
-				must(t, db.Compact(ctx, "t"))
+				expect.OK(t, db.Compact(ctx, "t"))
 			}
 			if len(filesWith(t, disk, "secret")) == 0 || disk.Count(disktest.Create, disktest.WAL) < 5 {
 				t.Fatal("the test has nothing to erase, or has used too few WALs")
 			}
 
-			must(t, topic.Erase(ctx, db, "secret key"))
+			expect.OK(t, topic.Erase(ctx, db, "secret key"))
 			if names := slices.Concat(filesWith(t, disk, "secret"), filesWith(t, disk.Crash(0, 0), "secret")); len(names) > 0 {
 				t.Errorf("the key is still in %v", names)
 			}
@@ -270,7 +272,7 @@ func TestEraseLeavesTheBytesInNoFile(t *testing.T) {
 			if left != rounds {
 				t.Errorf("%d records of other keys are left, want %d", left, rounds)
 			}
-			must(t, db.Verify(ctx))
+			expect.OK(t, db.Verify(ctx))
 		})
 	}
 }
@@ -278,7 +280,7 @@ func TestEraseLeavesTheBytesInNoFile(t *testing.T) {
 func TestEraseTellsAnEmptyKeyFromNone(t *testing.T) {
 	db := streambedtest.Open(t)
 	commitMessages(t, db, notices, stringMessage{NoKey: true, Value: "none"}, stringMessage{Value: "empty"})
-	must(t, notices.Erase(t.Context(), db, ""))
+	expect.OK(t, notices.Erase(t.Context(), db, ""))
 	wantValues(t, db, notices.Name, "none")
 }
 
@@ -288,8 +290,8 @@ func TestAnErasedKeyStartsAfresh(t *testing.T) {
 	far := make([]stringMessage, 3000)
 	far[0].Key, far[1].Key, far[2999].Key = "k", "k", "k"
 	commitMessages(t, db, ledger, far...)
-	must(t, ledger.Erase(ctx, db, "k"))
-	must(t, db.Update(ctx, func(tx *streambed.Tx) error {
+	expect.OK(t, ledger.Erase(ctx, db, "k"))
+	expect.OK(t, db.Update(ctx, func(tx *streambed.Tx) error {
 		return errors.Join(ledger.Expect(tx, "k", 0), ledger.Append(tx, "k", "new"))
 	}))
 	if got := offsetsOf(historyOf(t, db, ledger, "k", 0)); !slices.Equal(got, []int64{3000}) {
@@ -323,7 +325,7 @@ func ExampleDB_Compact() {
 func TestEraseCreatesNoTopic(t *testing.T) {
 	db := streambedtest.Open(t)
 	misspelt := streambed.Topic[string, string]{Name: "acounts", Config: streambed.TopicConfig{IndexKeys: true}}
-	wantErr(t, misspelt.Erase(t.Context(), db, "ada"), streambed.ErrNotFound, "acounts")
+	expect.Error(t, misspelt.Erase(t.Context(), db, "ada"), streambed.ErrNotFound, "acounts")
 	_, err := db.DescribeTopic("acounts")
-	wantErr(t, err, streambed.ErrNotFound)
+	expect.Error(t, err, streambed.ErrNotFound)
 }

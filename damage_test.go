@@ -16,6 +16,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
 	"github.com/streambed/streambed/internal/typed/access"
@@ -65,7 +66,7 @@ func crashedFiles(t *testing.T) (map[string][]byte, holdings) {
 	t.Helper()
 	disk := disktest.New()
 	e, err := engine.Open("/db", store.Options{FS: disk, MemtableBytes: 256 << 10, Clock: stillClock{}})
-	must(t, err)
+	expect.OK(t, err)
 	db := (*streambed.DB)(e)
 	rng := rand.NewChaCha8([32]byte{})
 	commit := func() {
@@ -73,7 +74,7 @@ func crashedFiles(t *testing.T) (map[string][]byte, holdings) {
 		_, _ = rng.Read(noise)
 		key := fmt.Sprint("key", noise[0]%32)
 		value := fmt.Sprintf("%x", noise)
-		must(t, db.Update(t.Context(), func(tx *streambed.Tx) error {
+		expect.OK(t, db.Update(t.Context(), func(tx *streambed.Tx) error {
 			return errors.Join(plainTopic.Append(tx, key, value), indexedTopic.Append(tx, key, value[:40]),
 				latestTopic.Append(tx, key, value[:9]))
 		}))
@@ -82,8 +83,8 @@ func crashedFiles(t *testing.T) (map[string][]byte, holdings) {
 		for range 100 {
 			commit()
 		}
-		must(t, db.Compact(t.Context(), latestTopic.Name))
-		must(t, db.Verify(t.Context())) // which flushes
+		expect.OK(t, db.Compact(t.Context(), latestTopic.Name))
+		expect.OK(t, db.Verify(t.Context())) // which flushes
 	}
 	flush := disk.Hold(disktest.Create, disktest.Table)
 	for wals := disk.Count(disktest.Create|disktest.Rename, disktest.WAL); disk.Count(disktest.Create|disktest.Rename, disktest.WAL) == wals; {
@@ -93,20 +94,20 @@ func crashedFiles(t *testing.T) (map[string][]byte, holdings) {
 		commit()
 	}
 	want, err := readHoldings(db)
-	must(t, err)
+	expect.OK(t, err)
 	files, err := disk.Files("/db")
-	must(t, err)
+	expect.OK(t, err)
 	flush.Release()
-	must(t, db.Close())
+	expect.OK(t, db.Close())
 	return files, want
 }
 
 func diskWith(t *testing.T, files map[string][]byte) *disktest.Disk {
 	t.Helper()
 	disk := disktest.New()
-	must(t, disk.MkdirAll("/db", 0o750))
+	expect.OK(t, disk.MkdirAll("/db", 0o750))
 	for name, data := range files {
-		must(t, disk.WriteFile("/db/"+name, data))
+		expect.OK(t, disk.WriteFile("/db/"+name, data))
 	}
 	return disk
 }
@@ -139,12 +140,12 @@ func TestDamageIsNeverSilent(t *testing.T) {
 	crashed, want := crashedFiles(t)
 	disk := diskWith(t, crashed)
 	e, err := engine.Open("/db", store.Options{FS: disk, Clock: stillClock{}})
-	must(t, err)
-	must(t, errors.Join((*streambed.DB)(e).Backup(t.Context(), "/backup"), e.Close()))
+	expect.OK(t, err)
+	expect.OK(t, errors.Join((*streambed.DB)(e).Backup(t.Context(), "/backup"), e.Close()))
 	closed, err := disk.Files("/db")
-	must(t, err)
+	expect.OK(t, err)
 	backup, err := disk.Files("/backup")
-	must(t, err)
+	expect.OK(t, err)
 
 	for state, files := range map[string]map[string][]byte{"crashed": crashed, "closed": closed, "backup": backup} {
 		t.Run(state, func(t *testing.T) {
@@ -238,7 +239,7 @@ func salvaged(t *testing.T, what string, files map[string][]byte) (holdings, sto
 		t.Fatalf("%s: %v", what, err)
 	}
 	after, err := disk.Files("/db")
-	must(t, err)
+	expect.OK(t, err)
 	after["LOCK"] = files["LOCK"]
 	if files["LOCK"] != nil && !maps.EqualFunc(after, files, bytes.Equal) {
 		t.Errorf("%s: Salvage changed the damaged directory", what)

@@ -12,7 +12,9 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/internal/suites/testdb"
 )
 
 func everyCall(db *streambed.DB) map[string]func() error {
@@ -31,8 +33,8 @@ func everyCall(db *streambed.DB) map[string]func() error {
 }
 
 func TestCallsWithoutAnOpenDatabase(t *testing.T) {
-	closed := openOn(t, disktest.New())
-	must(t, errors.Join(write(closed, "t", value("a")), closed.Close(), closed.Close()))
+	closed := testdb.On(t, disktest.New())
+	expect.OK(t, errors.Join(write(closed, "t", value("a")), closed.Close(), closed.Close()))
 	for db, want := range map[*streambed.DB]error{
 		closed: streambed.ErrClosed, nil: streambed.ErrInvalid, new(streambed.DB): streambed.ErrInvalid,
 	} {
@@ -42,14 +44,14 @@ func TestCallsWithoutAnOpenDatabase(t *testing.T) {
 			}
 		}
 	}
-	wantErr(t, (*streambed.DB)(nil).Close(), streambed.ErrInvalid)
+	expect.Error(t, (*streambed.DB)(nil).Close(), streambed.ErrInvalid)
 }
 
 func TestCloseRacesWithCalls(t *testing.T) {
 	for round := range 8 {
 		disk := disktest.New()
-		db := openOn(t, disk)
-		must(t, db.CreateTopic(t.Context(), "t", streambed.TopicConfig{}))
+		db := testdb.On(t, disk)
+		expect.OK(t, db.CreateTopic(t.Context(), "t", streambed.TopicConfig{}))
 		var acked atomic.Int64
 		calls := everyCall(db)
 		calls["write"] = func() error {
@@ -84,7 +86,7 @@ func TestCloseRacesWithCalls(t *testing.T) {
 			})
 		}
 		done.Wait()
-		if records, err := scan(openOn(t, disk), "t", 0); err != nil || int64(len(records)) != acked.Load() {
+		if records, err := scan(testdb.On(t, disk), "t", 0); err != nil || int64(len(records)) != acked.Load() {
 			t.Errorf("%d records came back (%v), want %d", len(records), err, acked.Load())
 		}
 	}
@@ -93,10 +95,10 @@ func TestCloseRacesWithCalls(t *testing.T) {
 func TestNothingShowsBeforeItsSync(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := disktest.New()
-		db := openOn(t, disk)
-		must(t, write(db, "t", value("old")))
+		db := testdb.On(t, disk)
+		expect.OK(t, write(db, "t", value("old")))
 		before, err := db.DescribeTopic("t")
-		must(t, err)
+		expect.OK(t, err)
 
 		hold := disk.HoldSyncs()
 		defer hold.Release()
@@ -109,13 +111,13 @@ func TestNothingShowsBeforeItsSync(t *testing.T) {
 		synctest.Wait()
 		wantValues(t, db, "t", "old")
 		topics, err := db.Topics()
-		must(t, err)
+		expect.OK(t, err)
 		if len(results) > 0 || len(topics) != 1 || topics[0].Config != before.Config ||
 			topics[0].Partitions[0] != before.Partitions[0] {
 			t.Errorf("before the sync, %d calls have returned and the topics are %+v", len(results), topics)
 		}
 		hold.Release()
-		must(t, errors.Join(<-results, <-results, <-results))
+		expect.OK(t, errors.Join(<-results, <-results, <-results))
 		wantValues(t, db, "t", "old new")
 		wantValues(t, db, "u", "")
 	})
@@ -123,15 +125,15 @@ func TestNothingShowsBeforeItsSync(t *testing.T) {
 
 func TestAFailedSyncShowsNothingAndLeavesReadsWorking(t *testing.T) {
 	disk := disktest.New()
-	db := openOn(t, disk)
-	must(t, write(db, "t", value("kept")))
+	db := testdb.On(t, disk)
+	expect.OK(t, write(db, "t", value("kept")))
 	disk.Inject(disktest.Fault{Ops: disktest.Sync, Once: true, Err: syscall.EIO})
 	for range 2 {
-		wantErr(t, write(db, "t", value("lost")), syscall.EIO, "opened again")
+		expect.Error(t, write(db, "t", value("lost")), syscall.EIO, "opened again")
 		wantValues(t, db, "t", "kept")
 	}
-	wantErr(t, db.Close(), syscall.EIO)
-	wantValues(t, openOn(t, disk.Crash(0, 0)), "t", "kept")
+	expect.Error(t, db.Close(), syscall.EIO)
+	wantValues(t, testdb.On(t, disk.Crash(0, 0)), "t", "kept")
 }
 
 // A bubble fails if a goroutine outlives it, or if a channel or WaitGroup comes
@@ -147,15 +149,15 @@ func TestDatabasesLiveAndEndInsideBubbles(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			db, err := open()
-			must(t, err)
+			expect.OK(t, err)
 			for _, compression := range compressions {
-				must(t, db.CreateTopic(t.Context(), "t", streambed.TopicConfig{Compression: compression}))
-				must(t, write(db, "t", value(large)))
+				expect.OK(t, db.CreateTopic(t.Context(), "t", streambed.TopicConfig{Compression: compression}))
+				expect.OK(t, write(db, "t", value(large)))
 				<-time.After(time.Hour)
 				wantValues(t, db, "t", large)
-				must(t, db.DeleteTopic(t.Context(), "t"))
+				expect.OK(t, db.DeleteTopic(t.Context(), "t"))
 			}
-			must(t, db.Close())
+			expect.OK(t, db.Close())
 		})
 	}
 }

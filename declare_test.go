@@ -6,7 +6,9 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/consumer"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/internal/suites/testdb"
 	"github.com/streambed/streambed/producer"
 	"github.com/streambed/streambed/streambedtest"
 )
@@ -16,7 +18,7 @@ func declaring(c config) rawTopic { return rawTopic{Name: "t", Config: c} }
 func configOf(t *testing.T, db *streambed.DB) config {
 	t.Helper()
 	info, err := db.DescribeTopic("t")
-	must(t, err)
+	expect.OK(t, err)
 	return info.Config
 }
 
@@ -33,24 +35,24 @@ func TestAReadersDeclarationChangesNoTopic(t *testing.T) {
 	ctx := t.Context()
 	clock := streambedtest.NewClock(time.Unix(1e9, 0))
 	db := streambedtest.Open(t, streambedtest.WithClock(clock))
-	must(t, appendOne(t, db, declaring(config{IndexKeys: true}), []byte("k"), []byte("kept")))
+	expect.OK(t, appendOne(t, db, declaring(config{IndexKeys: true}), []byte("k"), []byte("kept")))
 	before := configOf(t, db)
 	clock.Advance(2 * time.Hour)
 
 	reader := declaring(config{RetainFor: time.Hour, RetainBytes: 1, Compression: streambed.Gzip, ArrivalTime: true, MaxRecordBytes: 1})
 	for _, err := range reader.ScanAll(ctx, db) {
-		must(t, err)
+		expect.OK(t, err)
 	}
 	for _, err := range reader.History(ctx, db, []byte("k")) {
-		must(t, err)
+		expect.OK(t, err)
 	}
-	must(t, db.Update(ctx, func(tx *streambed.Tx) error { return reader.Expect(tx, []byte("k"), 1) }))
-	must(t, reader.Erase(ctx, db, []byte("other")))
+	expect.OK(t, db.Update(ctx, func(tx *streambed.Tx) error { return reader.Expect(tx, []byte("k"), 1) }))
+	expect.OK(t, reader.Erase(ctx, db, []byte("other")))
 	c, err := consumer.New(db, reader, nil)
-	must(t, err)
-	must(t, c.Close())
+	expect.OK(t, err)
+	expect.OK(t, c.Close())
 
-	must(t, db.Compact(ctx, "t"))
+	expect.OK(t, db.Compact(ctx, "t"))
 	wantValues(t, db, "t", "kept")
 	if after := configOf(t, db); after != before {
 		t.Errorf("readers changed the settings from %+v to %+v", before, after)
@@ -66,21 +68,21 @@ func TestAWritersDeclarationKeepsLessOnlyOfAnEmptyTopic(t *testing.T) {
 	} {
 		full := streambedtest.Open(t)
 		empty := streambedtest.Open(t)
-		must(t, appendOne(t, full, declaring(base), []byte("k"), []byte("v")))
+		expect.OK(t, appendOne(t, full, declaring(base), []byte("k"), []byte("v")))
 		before := configOf(t, full)
 		for _, err := range []error{bindWriter(full, less), appendOne(t, full, declaring(less), []byte("k"), []byte("w"))} {
-			wantErr(t, err, streambed.ErrInvalid, "has "+setting, "ConfigureTopic")
+			expect.Error(t, err, streambed.ErrInvalid, "has "+setting, "ConfigureTopic")
 		}
-		must(t, empty.CreateTopic(t.Context(), "t", base))
-		must(t, bindWriter(empty, less))
+		expect.OK(t, empty.CreateTopic(t.Context(), "t", base))
+		expect.OK(t, bindWriter(empty, less))
 		if configOf(t, full) != before || configOf(t, empty) == before {
 			t.Errorf("%s: the topic with a record has %+v, and the empty one %+v", setting, configOf(t, full), configOf(t, empty))
 		}
 	}
 
 	db := streambedtest.Open(t)
-	must(t, appendOne(t, db, declaring(base), []byte("k"), []byte("v")))
-	must(t, bindWriter(db, config{RetainFor: streambed.Forever, RetainTombstonesFor: 3 * hour, Compression: streambed.Zstd}))
+	expect.OK(t, appendOne(t, db, declaring(base), []byte("k"), []byte("v")))
+	expect.OK(t, bindWriter(db, config{RetainFor: streambed.Forever, RetainTombstonesFor: 3 * hour, Compression: streambed.Zstd}))
 	if c := configOf(t, db); c.RetainFor != streambed.Forever || c.RetainTombstonesFor != 3*hour || c.Compression != streambed.Zstd {
 		t.Errorf("after a declaration that keeps more, the topic has %+v", c)
 	}
@@ -89,28 +91,28 @@ func TestAWritersDeclarationKeepsLessOnlyOfAnEmptyTopic(t *testing.T) {
 func TestNoDeclarationOverridesConfigureTopic(t *testing.T) {
 	program := config{RetainFor: time.Hour, RetainBytes: 1 << 30, Compact: true, Compression: streambed.Zstd}
 	disk := disktest.New()
-	db := openOn(t, disk)
-	must(t, bindWriter(db, program))
-	must(t, db.ConfigureTopic(t.Context(), "t", func(c *config) {
+	db := testdb.On(t, disk)
+	expect.OK(t, bindWriter(db, program))
+	expect.OK(t, db.ConfigureTopic(t.Context(), "t", func(c *config) {
 		c.RetainFor = 2 * time.Hour
 		c.RetainBytes = 1 << 20
 	}))
-	must(t, db.ConfigureTopic(t.Context(), "t", func(c *config) {
+	expect.OK(t, db.ConfigureTopic(t.Context(), "t", func(c *config) {
 		c.RetainFor = streambed.Forever
 		c.Compact = false
 		c.Compression = streambed.Gzip
 	}))
 	want := configOf(t, db)
 
-	db = openOn(t, disk.Crash(0, 0))
-	must(t, bindWriter(db, program))
-	must(t, appendOne(t, db, declaring(program), []byte("k"), []byte("v")))
-	must(t, bindWriter(db, config{RetainBytes: streambed.Forever, Compression: streambed.LZ4}))
-	wantErr(t, bindWriter(db, config{RetainFor: time.Minute}), streambed.ErrInvalid, "RetainFor Forever", "1m0s", "ConfigureTopic")
+	db = testdb.On(t, disk.Crash(0, 0))
+	expect.OK(t, bindWriter(db, program))
+	expect.OK(t, appendOne(t, db, declaring(program), []byte("k"), []byte("v")))
+	expect.OK(t, bindWriter(db, config{RetainBytes: streambed.Forever, Compression: streambed.LZ4}))
+	expect.Error(t, bindWriter(db, config{RetainFor: time.Minute}), streambed.ErrInvalid, "RetainFor Forever", "1m0s", "ConfigureTopic")
 	if got := configOf(t, db); got != want {
 		t.Errorf("the topic has %+v, want %+v", got, want)
 	}
-	must(t, bindWriter(db, config{MaxRecordBytes: 99}))
+	expect.OK(t, bindWriter(db, config{MaxRecordBytes: 99}))
 	if got := configOf(t, db).MaxRecordBytes; got != 99 {
 		t.Errorf("MaxRecordBytes, which was never configured, is %d", got)
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/consumer"
 	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
 	"github.com/streambed/streambed/streambedtest"
@@ -38,13 +39,13 @@ func newRolesDB(t *testing.T, config streambed.TopicConfig) *rolesDB {
 
 func (r *rolesDB) open() {
 	e, err := engine.Open("/db", store.Options{FS: r.disk, Clock: r.clock, NoCleaning: true})
-	must(r.T, err)
+	expect.OK(r.T, err)
 	r.Cleanup(func() { e.Close() })
 	r.db = (*streambed.DB)(e)
 }
 
 func (r *rolesDB) restart() {
-	must(r.T, r.db.Close())
+	expect.OK(r.T, r.db.Close())
 	r.open()
 }
 
@@ -63,7 +64,7 @@ func (r *rolesDB) write(records string) {
 
 func (r *rolesDB) pass(d time.Duration) {
 	r.clock.Advance(d)
-	must(r.T, r.db.Compact(r.Context(), r.topic.Name))
+	expect.OK(r.T, r.db.Compact(r.Context(), r.topic.Name))
 }
 
 type rolesConsumer struct {
@@ -75,7 +76,7 @@ type rolesConsumer struct {
 func (r *rolesDB) consumer(opts consumer.Options) rolesConsumer {
 	opts.MaxPollRecords = 1
 	c, err := consumer.New(r.db, r.topic, &opts)
-	must(r.T, err)
+	expect.OK(r.T, err)
 	return rolesConsumer{c, r.T}
 }
 
@@ -93,13 +94,13 @@ func (c rolesConsumer) wantKeys(keys string) rolesConsumer {
 func (c rolesConsumer) wantMissed() rolesConsumer {
 	c.t.Helper()
 	_, err := c.Poll(c.t.Context())
-	wantErr(c.t, err, streambed.ErrTrimmed, "roles/", "tombstones", "earliest")
+	expect.Error(c.t, err, streambed.ErrTrimmed, "roles/", "tombstones", "earliest")
 	return c
 }
 
 func (c rolesConsumer) commitAndClose() {
 	c.t.Helper()
-	must(c.t, errors.Join(c.Commit(c.t.Context()), c.Close()))
+	expect.OK(c.t, errors.Join(c.Commit(c.t.Context()), c.Close()))
 }
 
 var inGroup = consumer.Options{Group: "g"}
@@ -113,14 +114,14 @@ func TestAConsumerIsToldOfADeletionThatItMissed(t *testing.T) {
 			r.write("ada= eve=user")
 			r.pass(50 * time.Hour)
 			c.wantMissed().wantMissed()
-			must(t, c.Seek(t.Context(), streambed.AtOffset(2)))
+			expect.OK(t, c.Seek(t.Context(), streambed.AtOffset(2)))
 			c.wantKeys("eve")
 
 			// A seek excuses no later deletion.
 			r.write("bob= dan=user")
 			r.pass(50 * time.Hour)
 			c.wantMissed()
-			must(t, c.Seek(t.Context(), streambed.Earliest()))
+			expect.OK(t, c.Seek(t.Context(), streambed.Earliest()))
 			c.wantKeys("eve dan")
 		})
 	}
@@ -135,20 +136,20 @@ func TestAStoppedGroupIsToldOfADeletionThatItMissed(t *testing.T) {
 		r.pass(50 * time.Hour)
 		for range 2 {
 			r.restart()
-			must(t, r.consumer(inGroup).wantMissed().Close())
+			expect.OK(t, r.consumer(inGroup).wantMissed().Close())
 		}
 		return r
 	}
 	t.Run("reset to the earliest", func(t *testing.T) {
 		r := stopped(t)
-		must(t, r.db.ResetGroup(t.Context(), "g", "roles", streambed.Earliest()))
+		expect.OK(t, r.db.ResetGroup(t.Context(), "g", "roles", streambed.Earliest()))
 		r.write("bob=")
 		r.pass(50 * time.Hour)
 		r.consumer(inGroup).wantKeys("eve")
 	})
 	t.Run("reset to where it is", func(t *testing.T) {
 		r := stopped(t)
-		must(t, r.db.ResetGroup(t.Context(), "g", "roles", streambed.AtOffset(2)))
+		expect.OK(t, r.db.ResetGroup(t.Context(), "g", "roles", streambed.AtOffset(2)))
 		r.restart()
 		r.consumer(inGroup).wantKeys("eve")
 	})
@@ -199,10 +200,10 @@ func TestAGroupThatMissedNothingGoesOn(t *testing.T) {
 		r := newRolesDB(t, streambed.TopicConfig{})
 		r.write("ada=admin")
 		c := r.consumer(inGroup)
-		must(t, c.Pause())
+		expect.OK(t, c.Pause())
 		r.write("ada= bob=user")
 		r.pass(50 * time.Hour)
-		must(t, c.Resume())
+		expect.OK(t, c.Resume())
 		c.wantKeys("bob")
 	})
 }
@@ -228,13 +229,13 @@ func TestAScanIsToldOfADeletionThatItMissed(t *testing.T) {
 			r.pass(50 * time.Hour)
 		}
 	}
-	wantErr(t, last, streambed.ErrTrimmed)
+	expect.Error(t, last, streambed.ErrTrimmed)
 	r.restart()
 	_, err := scan(r.db, "roles", 1)
-	wantErr(t, err, streambed.ErrTrimmed)
+	expect.Error(t, err, streambed.ErrTrimmed)
 	wantValues(t, r.db, "roles", "user user")
 	_, err = scan(r.db, "roles", 3)
-	must(t, err)
+	expect.OK(t, err)
 }
 
 func TestAHistoryIsToldOfADeletionThatItMissed(t *testing.T) {
@@ -245,9 +246,9 @@ func TestAHistoryIsToldOfADeletionThatItMissed(t *testing.T) {
 		last = err
 		r.pass(50 * time.Hour)
 	}
-	wantErr(t, last, streambed.ErrTrimmed)
+	expect.Error(t, last, streambed.ErrTrimmed)
 	r.restart()
-	wantErr(t, historyError(t, r.db, r.topic, "ada", 1), streambed.ErrTrimmed, "deleted after version 1")
+	expect.Error(t, historyError(t, r.db, r.topic, "ada", 1), streambed.ErrTrimmed, "deleted after version 1")
 	wantHistory(t, r.db, r.topic, "ada", 0, "")
 	wantHistory(t, r.db, r.topic, "bob", 2, "")
 	wantHistory(t, r.db, r.topic, "eve", 3, "admin")
@@ -261,19 +262,19 @@ func TestAGroupIsToldOfTheDeletionOfWhatItNeverCommitted(t *testing.T) {
 				r.write("bob=user ada=admin")
 				c := r.consumer(inGroup).wantKeys("bob")
 				if earlier {
-					must(t, c.Commit(t.Context()))
+					expect.OK(t, c.Commit(t.Context()))
 				}
 				c.wantKeys("ada")
 				if crash {
 					r.disk = r.disk.Crash(0, 0)
 					r.open()
 				}
-				must(t, c.Close())
+				expect.OK(t, c.Close())
 				r.write("ada= eve=user")
 				r.pass(50 * time.Hour)
 				r.restart()
-				must(t, r.consumer(inGroup).wantMissed().Close())
-				must(t, r.db.ResetGroup(t.Context(), "g", "roles", streambed.Earliest()))
+				expect.OK(t, r.consumer(inGroup).wantMissed().Close())
+				expect.OK(t, r.db.ResetGroup(t.Context(), "g", "roles", streambed.Earliest()))
 				r.consumer(inGroup).wantKeys("bob eve")
 			})
 		}
@@ -282,17 +283,17 @@ func TestAGroupIsToldOfTheDeletionOfWhatItNeverCommitted(t *testing.T) {
 
 func TestAGroupWithoutOffsetsCanBeginAfresh(t *testing.T) {
 	for name, begin := range map[string]func(*rolesDB){
-		"deleted": func(r *rolesDB) { must(r.T, r.db.DeleteGroup(r.Context(), "g")) },
+		"deleted": func(r *rolesDB) { expect.OK(r.T, r.db.DeleteGroup(r.Context(), "g")) },
 		"sought": func(r *rolesDB) {
 			c := r.consumer(inGroup).wantMissed()
-			must(r.T, errors.Join(c.Seek(r.Context(), streambed.Earliest()), c.Close()))
+			expect.OK(r.T, errors.Join(c.Seek(r.Context(), streambed.Earliest()), c.Close()))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRolesDB(t, streambed.TopicConfig{})
 			r.write("ada=admin")
-			must(t, r.consumer(inGroup).wantKeys("ada").Close())
-			must(t, r.consumer(consumer.Options{Group: "given nothing"}).Close())
+			expect.OK(t, r.consumer(inGroup).wantKeys("ada").Close())
+			expect.OK(t, r.consumer(consumer.Options{Group: "given nothing"}).Close())
 			r.write("ada= eve=user")
 			r.pass(50 * time.Hour)
 			begin(r)
@@ -337,7 +338,7 @@ func TestScansPageOverDeletionsThatTheyDoNotNeed(t *testing.T) {
 	}
 	for range 2 {
 		_, err = r.pages(3, 1)
-		wantErr(t, err, streambed.ErrTrimmed)
+		expect.Error(t, err, streambed.ErrTrimmed)
 	}
 	r.wantPages("bob cy di ")
 }
@@ -367,14 +368,14 @@ func TestAScanThatBeginsDuringAnExpiryMissesNothing(t *testing.T) {
 				_, during := scan(r.db, "roles", 0)
 				close(release)
 				if err := <-done; fault == nil {
-					must(t, err)
+					expect.OK(t, err)
 				}
 				_, after := scan(r.db, "roles", 0)
 				if errors.Is(during, streambed.ErrTrimmed) || errors.Is(after, streambed.ErrTrimmed) || fault == nil && after != nil {
 					t.Errorf("sync %d with fault %v: a scan got %v during it, and %v after it", nth, fault, during, after)
 				}
 			case err := <-done:
-				must(t, err)
+				expect.OK(t, err)
 				reached = false
 			}
 			stop()

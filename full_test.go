@@ -12,6 +12,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
 )
@@ -35,7 +36,7 @@ func newSmallDisk(t *testing.T, partitions int, capacity int64, opts store.Optio
 	d.bulk = rawTopic{Name: "bulk", Config: streambed.TopicConfig{Partitions: partitions}}
 	d.disk.SetCapacity(capacity)
 	d.open()
-	must(t, write(d.db, "precious", value("a"), value("b")))
+	expect.OK(t, write(d.db, "precious", value("a"), value("b")))
 	return d
 }
 
@@ -43,14 +44,14 @@ func (d *smallDisk) open() {
 	d.Helper()
 	d.opts.FS = d.disk
 	e, err := engine.Open("/db", d.opts)
-	must(d.T, err)
+	expect.OK(d.T, err)
 	d.Cleanup(func() { e.Close() })
 	d.db = (*streambed.DB)(e)
 }
 
 func (d *smallDisk) reopen() {
 	d.Helper()
-	must(d.T, d.db.Close())
+	expect.OK(d.T, d.db.Close())
 	d.open()
 }
 
@@ -76,7 +77,7 @@ func (d *smallDisk) fill(bytes int) error {
 
 func (d *smallDisk) fillUp() {
 	d.Helper()
-	wantErr(d.T, d.fill(2*smallDiskBytes), syscall.ENOSPC, "is full", "delete or trim a topic")
+	expect.Error(d.T, d.fill(2*smallDiskBytes), syscall.ENOSPC, "is full", "delete or trim a topic")
 	if got := recordCount(d.T, d.db, "bulk"); got != d.acked {
 		d.Fatalf("the topic has %d records, and %d were acknowledged", got, d.acked)
 	}
@@ -89,7 +90,7 @@ func (d *smallDisk) deleteTopic() error {
 
 func (d *smallDisk) trimHalf() error {
 	info, err := d.db.DescribeTopic("bulk")
-	must(d.T, err)
+	expect.OK(d.T, err)
 	var middles []streambed.Position
 	for i, p := range info.Partitions {
 		middles = append(middles, streambed.Position{Partition: i, Offset: p.End / 2})
@@ -110,14 +111,14 @@ var waysToFill = map[string]func(t *testing.T, partitions int, opts store.Option
 	},
 	"by something else": func(t *testing.T, partitions int, opts store.Options) *smallDisk {
 		d := newSmallDisk(t, partitions, smallDiskBytes, opts)
-		must(t, d.fill(smallDiskBytes/2))
+		expect.OK(t, d.fill(smallDiskBytes/2))
 		d.disk.SetCapacity(d.disk.Used())
 		d.fillUp()
 		return d
 	},
 	"while it was closed": func(t *testing.T, partitions int, opts store.Options) *smallDisk {
 		d := newSmallDisk(t, partitions, smallDiskBytes, opts)
-		must(t, errors.Join(d.fill(smallDiskBytes/2), d.db.Close()))
+		expect.OK(t, errors.Join(d.fill(smallDiskBytes/2), d.db.Close()))
 		d.disk.SetCapacity(d.disk.Used())
 		d.open()
 		return d
@@ -125,14 +126,14 @@ var waysToFill = map[string]func(t *testing.T, partitions int, opts store.Option
 	// Format 1 kept no reserve, and more in its WALs than the disk has room to flush.
 	"under format 1": func(t *testing.T, partitions int, opts store.Options) *smallDisk {
 		d := newSmallDisk(t, partitions, 0, store.Options{MemtableBytes: 2 << 20})
-		must(t, d.fill(smallDiskBytes/2))
+		expect.OK(t, d.fill(smallDiskBytes/2))
 		d.reopen()
 		flush := d.disk.Hold(disktest.Create, disktest.Table)
 		defer flush.Release()
-		must(t, d.fill(smallDiskBytes*3/8))
+		expect.OK(t, d.fill(smallDiskBytes*3/8))
 		d.crash()
 		asFormat1(t, d.disk, "/db")
-		must(t, d.disk.WriteFile("/db/009999.sst", make([]byte, smallDiskBytes/4))) // of a flush that failed
+		expect.OK(t, d.disk.WriteFile("/db/009999.sst", make([]byte, smallDiskBytes/4))) // of a flush that failed
 		d.disk.SetCapacity(d.disk.Used())
 		d.opts = opts
 		d.open()
@@ -144,13 +145,13 @@ var waysToFill = map[string]func(t *testing.T, partitions int, opts store.Option
 func asFormat1(t *testing.T, disk *disktest.Disk, dir string) {
 	t.Helper()
 	files, err := disk.Files(dir)
-	must(t, err)
+	expect.OK(t, err)
 	for name := range files {
 		if strings.HasPrefix(name, "STAMP-") || name == "RESERVE" || name == "BACKUP" {
-			must(t, disk.Remove(dir+"/"+name))
+			expect.OK(t, disk.Remove(dir+"/"+name))
 		}
 	}
-	must(t, disk.WriteFile(dir+"/STREAMBED", []byte("streambed format 1\nstreambed format 1\n")))
+	expect.OK(t, disk.WriteFile(dir+"/STREAMBED", []byte("streambed format 1\nstreambed format 1\n")))
 }
 
 func TestAFullDiskCanBeFreed(t *testing.T) {
@@ -162,8 +163,8 @@ func TestAFullDiskCanBeFreed(t *testing.T) {
 				t.Run(name+"/while open", func(t *testing.T) {
 					t.Parallel()
 					d := fill(t, partitions, store.Options{})
-					must(t, free(d))
-					must(t, d.fill(smallDiskBytes/8))
+					expect.OK(t, free(d))
+					expect.OK(t, d.fill(smallDiskBytes/8))
 					d.checkWhole()
 				})
 				t.Run(name+"/as the command does", func(t *testing.T) {
@@ -172,12 +173,12 @@ func TestAFullDiskCanBeFreed(t *testing.T) {
 					d.reopen()
 					d.reopen()
 					before := d.disk.Used()
-					must(t, errors.Join(free(d), d.db.Close()))
+					expect.OK(t, errors.Join(free(d), d.db.Close()))
 					if after := d.disk.Used(); after > before*3/4 {
 						t.Errorf("the files went from %d bytes to %d", before, after)
 					}
 					d.open()
-					must(t, d.fill(smallDiskBytes/8))
+					expect.OK(t, d.fill(smallDiskBytes/8))
 					d.checkWhole()
 				})
 			}
@@ -194,7 +195,7 @@ func TestRecordsCanTakeMostOfADisk(t *testing.T) {
 			if stored := d.acked * 4 << 10; stored < capacity*3/4 {
 				t.Errorf("with %d partitions, a disk of %d bytes was full after %d of records", partitions, capacity, stored)
 			}
-			must(t, d.db.Close())
+			expect.OK(t, d.db.Close())
 		}
 	}
 }
@@ -202,10 +203,10 @@ func TestRecordsCanTakeMostOfADisk(t *testing.T) {
 // checkWhole checks what a power cut would leave now.
 func (d *smallDisk) checkWhole() {
 	d.Helper()
-	must(d.T, d.db.Verify(d.Context()))
+	expect.OK(d.T, d.db.Verify(d.Context()))
 	d.disk = d.disk.Crash(0, 0)
 	d.open()
-	must(d.T, d.db.Verify(d.Context()))
+	expect.OK(d.T, d.db.Verify(d.Context()))
 	wantValues(d.T, d.db, "precious", "a b")
 	if got := recordCount(d.T, d.db, "bulk"); got != d.acked {
 		d.Errorf("the topic has %d records, want %d", got, d.acked)
@@ -215,12 +216,12 @@ func (d *smallDisk) checkWhole() {
 func TestWritesGoOnOnceSomethingElseFreesTheDisk(t *testing.T) {
 	d := waysToFill["by something else"](t, 1, store.Options{})
 	stats, err := d.db.Stats()
-	must(t, err)
-	wantErr(t, stats.Err, syscall.ENOSPC)
+	expect.OK(t, err)
+	expect.Error(t, stats.Err, syscall.ENOSPC)
 	d.disk.SetCapacity(smallDiskBytes)
-	must(t, d.fill(smallDiskBytes/8))
+	expect.OK(t, d.fill(smallDiskBytes/8))
 	stats, err = d.db.Stats()
-	must(t, errors.Join(err, stats.Err))
+	expect.OK(t, errors.Join(err, stats.Err))
 	d.checkWhole()
 }
 
@@ -231,9 +232,9 @@ func TestTriesOnAFullDiskTakeNoSpace(t *testing.T) {
 	before := d.disk.Used()
 	for i := range 6 {
 		d.open()
-		wantErr(t, d.fill(smallDiskBytes), syscall.ENOSPC)
+		expect.Error(t, d.fill(smallDiskBytes), syscall.ENOSPC)
 		if i%2 == 0 {
-			must(t, d.db.Close())
+			expect.OK(t, d.db.Close())
 		}
 		d.crash()
 		if before < d.disk.Used()-smallDiskBytes/8 {
@@ -241,16 +242,16 @@ func TestTriesOnAFullDiskTakeNoSpace(t *testing.T) {
 		}
 	}
 	d.open()
-	must(t, d.deleteTopic())
-	must(t, d.fill(smallDiskBytes/8))
+	expect.OK(t, d.deleteTopic())
+	expect.OK(t, d.fill(smallDiskBytes/8))
 	d.checkWhole()
 }
 
 func TestABackupThatFillsTheDiskGivesTheSpaceBack(t *testing.T) {
 	d := newSmallDisk(t, 1, smallDiskBytes, store.Options{})
-	must(t, d.fill(smallDiskBytes*5/8))
-	wantErr(t, d.db.Backup(t.Context(), "/copy"), syscall.ENOSPC)
-	must(t, d.fill(smallDiskBytes/16))
+	expect.OK(t, d.fill(smallDiskBytes*5/8))
+	expect.Error(t, d.db.Backup(t.Context(), "/copy"), syscall.ENOSPC)
+	expect.OK(t, d.fill(smallDiskBytes/16))
 	d.checkWhole()
 }
 
@@ -268,13 +269,13 @@ func TestOverheadFollowsTheData(t *testing.T) {
 		d.bulk.Config.Compact = true
 		for range 2 {
 			d.random.Seed([32]byte{})
-			must(t, d.fill(10<<20))
+			expect.OK(t, d.fill(10<<20))
 		}
-		must(t, d.db.Compact(t.Context(), "bulk"))
+		expect.OK(t, d.db.Compact(t.Context(), "bulk"))
 		wantAtMost(20<<20, "10 MiB of compacted records")
-		must(t, d.deleteTopic())
+		expect.OK(t, d.deleteTopic())
 		wantAtMost(1<<20, "two records")
-		must(t, d.db.Close())
+		expect.OK(t, d.db.Close())
 		wantAtMost(1<<20, "two records, closed")
 	})
 }

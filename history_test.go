@@ -11,7 +11,9 @@ import (
 	"testing"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/internal/suites/testdb"
 	"github.com/streambed/streambed/partition"
 	"github.com/streambed/streambed/streambedtest"
 )
@@ -19,7 +21,7 @@ import (
 func historyOf(t *testing.T, db *streambed.DB, topic stringTopic, key string, after streambed.Version) (all []stringRecord) {
 	t.Helper()
 	for r, err := range topic.HistoryAfter(t.Context(), db, key, after) {
-		must(t, err)
+		expect.OK(t, err)
 		all = append(all, r)
 	}
 	return all
@@ -60,7 +62,7 @@ func TestHistoryAgreesWithAScan(t *testing.T) {
 			scanned := map[string][]stringRecord{}
 			for p := range 2 {
 				for r, err := range topic.Scan(t.Context(), db, streambed.Position{Partition: p}) {
-					must(t, err)
+					expect.OK(t, err)
 					if !r.NoKey {
 						scanned[r.Key] = append(scanned[r.Key], r)
 					}
@@ -78,7 +80,7 @@ func TestHistoryAgreesWithAScan(t *testing.T) {
 					}
 				}
 				latest, ok, err := topic.Latest(t.Context(), db, key)
-				must(t, err)
+				expect.OK(t, err)
 				if !ok || !reflect.DeepEqual(latest, want[len(want)-1]) {
 					t.Fatalf("key %q: Latest gave %+v, %v", key, latest, ok)
 				}
@@ -93,7 +95,7 @@ func TestAKeyWithoutRecords(t *testing.T) {
 	db := streambedtest.Open(t)
 	for range 2 { // before the topic exists, and after
 		latest, ok, err := ledger.Latest(t.Context(), db, "")
-		must(t, err)
+		expect.OK(t, err)
 		if ok || latest.Version() != 0 {
 			t.Errorf("Latest gave version %d, %v", latest.Version(), ok)
 		}
@@ -104,8 +106,8 @@ func TestAKeyWithoutRecords(t *testing.T) {
 
 func TestAKeysRecordIsHiddenUntilItsSync(t *testing.T) {
 	disk := disktest.New()
-	db := openOn(t, disk)
-	must(t, appendAt(t.Context(), db, 0, "old"))
+	db := testdb.On(t, disk)
+	expect.OK(t, appendAt(t.Context(), db, 0, "old"))
 	hold := disk.HoldSyncs()
 	defer hold.Release()
 	result := make(chan error)
@@ -116,13 +118,13 @@ func TestAKeysRecordIsHiddenUntilItsSync(t *testing.T) {
 		t.Errorf("Latest gave %q, %v", latest.Value, err)
 	}
 	hold.Release()
-	must(t, <-result)
+	expect.OK(t, <-result)
 	wantHistory(t, db, ledger, "k", 0, "old new")
 }
 
 func TestLookUpsThatAreRefused(t *testing.T) {
 	db := streambedtest.Open(t)
-	must(t, appendAt(t.Context(), db, 0, "v"))
+	expect.OK(t, appendAt(t.Context(), db, 0, "v"))
 	historyErr := func(ctx context.Context, db *streambed.DB, topic stringTopic, after streambed.Version) (last error) {
 		for _, err := range topic.HistoryAfter(ctx, db, "k", after) {
 			last = err
@@ -132,8 +134,8 @@ func TestLookUpsThatAreRefused(t *testing.T) {
 	refused := func(ctx context.Context, db *streambed.DB, topic stringTopic, kind error, words ...string) {
 		t.Helper()
 		_, _, err := topic.Latest(ctx, db, "k")
-		wantErr(t, err, kind, words...)
-		wantErr(t, historyErr(ctx, db, topic, 0), kind, words...)
+		expect.Error(t, err, kind, words...)
+		expect.Error(t, historyErr(ctx, db, topic, 0), kind, words...)
 	}
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
@@ -141,8 +143,8 @@ func TestLookUpsThatAreRefused(t *testing.T) {
 	refused(t.Context(), db, notices, streambed.ErrInvalid, "IndexKeys")
 	refused(t.Context(), db, stringTopic{Name: "missing"}, streambed.ErrNotFound)
 	refused(t.Context(), nil, ledger, streambed.ErrInvalid)
-	wantErr(t, historyErr(t.Context(), db, ledger, -1), streambed.ErrInvalid, "negative")
-	must(t, db.Close())
+	expect.Error(t, historyErr(t.Context(), db, ledger, -1), streambed.ErrInvalid, "negative")
+	expect.OK(t, db.Close())
 	refused(t.Context(), db, ledger, streambed.ErrClosed)
 }
 
@@ -150,21 +152,21 @@ func TestAnIndexedKeyCannotLeaveItsPartition(t *testing.T) {
 	db := streambedtest.Open(t)
 	topic := stringTopic{Name: "t", Config: streambed.TopicConfig{Partitions: 2, IndexKeys: true}}
 	away := 1 - partition.Hash([]byte("k"), 2)
-	wantErr(t, db.Update(t.Context(), func(tx *streambed.Tx) error {
+	expect.Error(t, db.Update(t.Context(), func(tx *streambed.Tx) error {
 		_, err := topic.Write(tx, stringMessage{Key: "k", To: partition.At(away)})
 		return err
 	}), streambed.ErrInvalid, "Message.To")
 	topic.Partitioner = func([]byte, int) int { return away }
-	wantErr(t, db.Update(t.Context(), func(tx *streambed.Tx) error { return topic.Append(tx, "k", "") }),
+	expect.Error(t, db.Update(t.Context(), func(tx *streambed.Tx) error { return topic.Append(tx, "k", "") }),
 		streambed.ErrInvalid, "Partitioner")
 }
 
 func TestHistoryGoesOnPastARecordThatCannotBeDecoded(t *testing.T) {
 	db := streambedtest.Open(t)
 	numbers := streambed.Topic[string, int64]{Name: ledger.Name, Config: ledger.Config}
-	must(t, db.Update(t.Context(), func(tx *streambed.Tx) error { return numbers.Append(tx, "k", 1) }))
+	expect.OK(t, db.Update(t.Context(), func(tx *streambed.Tx) error { return numbers.Append(tx, "k", 1) }))
 	for _, value := range []string{"short", "12345678", "short"} {
-		must(t, db.Update(t.Context(), func(tx *streambed.Tx) error {
+		expect.OK(t, db.Update(t.Context(), func(tx *streambed.Tx) error {
 			return rawTopic{Name: ledger.Name, Config: ledger.Config}.Append(tx, []byte("k"), []byte(value))
 		}))
 	}
@@ -190,8 +192,8 @@ func TestWhatHappensDuringAHistory(t *testing.T) {
 	}{
 		"append": {func(t *testing.T, db *streambed.DB, _ func()) { commitMessages(t, db, ledger, stringMessage{Key: "k"}) }, 3, nil},
 		"cancel": {func(_ *testing.T, _ *streambed.DB, cancel func()) { cancel() }, 1, context.Canceled},
-		"close":  {func(t *testing.T, db *streambed.DB, _ func()) { must(t, db.Close()) }, 1, streambed.ErrClosed},
-		"delete": {func(t *testing.T, db *streambed.DB, _ func()) { must(t, db.DeleteTopic(t.Context(), "ledger")) }, 1, streambed.ErrNotFound},
+		"close":  {func(t *testing.T, db *streambed.DB, _ func()) { expect.OK(t, db.Close()) }, 1, streambed.ErrClosed},
+		"delete": {func(t *testing.T, db *streambed.DB, _ func()) { expect.OK(t, db.DeleteTopic(t.Context(), "ledger")) }, 1, streambed.ErrNotFound},
 	} {
 		t.Run(name, func(t *testing.T) {
 			db := streambedtest.Open(t)
@@ -216,10 +218,10 @@ func TestWhatHappensDuringAHistory(t *testing.T) {
 
 func TestARecreatedTopicHasNoHistory(t *testing.T) {
 	db := streambedtest.Open(t)
-	must(t, appendAt(t.Context(), db, 0, "old"))
-	must(t, db.DeleteTopic(t.Context(), "ledger"))
+	expect.OK(t, appendAt(t.Context(), db, 0, "old"))
+	expect.OK(t, db.DeleteTopic(t.Context(), "ledger"))
 	commitMessages(t, db, ledger, stringMessage{Key: "other", Value: "other"})
-	must(t, appendAt(t.Context(), db, 0, "new"))
+	expect.OK(t, appendAt(t.Context(), db, 0, "new"))
 	wantHistory(t, db, ledger, "k", 0, "new")
 }
 
@@ -252,7 +254,7 @@ func TestATrimNeverLeavesASilentHoleInAHistory(t *testing.T) {
 			}
 			records++
 			if records == c.afterRecords {
-				must(t, db.Trim(t.Context(), "ledger", streambed.Position{Offset: c.before}))
+				expect.OK(t, db.Trim(t.Context(), "ledger", streambed.Position{Offset: c.before}))
 			}
 		}
 		if !errors.Is(failure, c.want) || c.want == nil && records != 500 {
@@ -267,11 +269,11 @@ func TestAHistoryEndsWithTheRecordThatReplacedItsRest(t *testing.T) {
 	commitMessages(t, db, topic, stringMessage{Key: "k", Value: "1"}, stringMessage{Key: "k", Value: "2"})
 	got := ""
 	for r, err := range topic.History(t.Context(), db, "k") {
-		must(t, err)
+		expect.OK(t, err)
 		got += r.Value
 		if got == "1" {
 			commitMessages(t, db, topic, stringMessage{Key: "k", Value: "3"})
-			must(t, db.Compact(t.Context(), "t"))
+			expect.OK(t, db.Compact(t.Context(), "t"))
 		}
 	}
 	if got != "13" {

@@ -6,8 +6,10 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/internal/suites/testdb"
 	"github.com/streambed/streambed/internal/typed/access"
 	"github.com/streambed/streambed/streambedtest"
 )
@@ -29,15 +31,15 @@ func commitEvents(t *testing.T, db *streambed.DB, topic stringTopic, events ...s
 func TestAHistoryAfterASnapshotIsWholeOrFails(t *testing.T) {
 	ctx := t.Context()
 	disk := disktest.New()
-	db := openOn(t, disk)
+	db := testdb.On(t, disk)
 	commitEvents(t, db, ledger, "a1", "b2", "a3", "c4", "a5", "d6", "c7")
-	must(t, db.Trim(ctx, "ledger", streambed.Position{Offset: 4}))
-	db = openOn(t, disk.Crash(0, 0))
-	must(t, db.Verify(ctx))
+	expect.OK(t, db.Trim(ctx, "ledger", streambed.Position{Offset: 4}))
+	db = testdb.On(t, disk.Crash(0, 0))
+	expect.OK(t, db.Verify(ctx))
 
-	wantErr(t, historyError(t, db, ledger, "a", 1), streambed.ErrTrimmed, "version 3", "snapshot")
-	wantErr(t, historyError(t, db, ledger, "a", 0), streambed.ErrTrimmed)
-	wantErr(t, historyError(t, db, ledger, "b", 0), streambed.ErrTrimmed)
+	expect.Error(t, historyError(t, db, ledger, "a", 1), streambed.ErrTrimmed, "version 3", "snapshot")
+	expect.Error(t, historyError(t, db, ledger, "a", 0), streambed.ErrTrimmed)
+	expect.Error(t, historyError(t, db, ledger, "b", 0), streambed.ErrTrimmed)
 	wantHistory(t, db, ledger, "a", 3, "a5")
 	wantHistory(t, db, ledger, "b", 2, "")
 	wantHistory(t, db, ledger, "c", 4, "c7")
@@ -45,7 +47,7 @@ func TestAHistoryAfterASnapshotIsWholeOrFails(t *testing.T) {
 	wantHistory(t, db, ledger, "e", 0, "")
 	left := ""
 	for r, err := range ledger.History(ctx, db, "a") {
-		must(t, err)
+		expect.OK(t, err)
 		left += r.Value
 	}
 	if left != "a5" {
@@ -57,16 +59,16 @@ func TestAKeyCarriesOnFromASnapshotThatCoversAllOfIt(t *testing.T) {
 	ctx := t.Context()
 	db := streambedtest.Open(t)
 	commitEvents(t, db, ledger, "k1", "k2", "a3")
-	must(t, db.Trim(ctx, "ledger", streambed.Position{Offset: 3}))
-	wantErr(t, appendAt(ctx, db, 1, "stale"), streambed.ErrConflict)
-	must(t, appendAt(ctx, db, 2, "k4"))
-	wantErr(t, appendAt(ctx, db, 2, "second"), streambed.ErrConflict)
+	expect.OK(t, db.Trim(ctx, "ledger", streambed.Position{Offset: 3}))
+	expect.Error(t, appendAt(ctx, db, 1, "stale"), streambed.ErrConflict)
+	expect.OK(t, appendAt(ctx, db, 2, "k4"))
+	expect.Error(t, appendAt(ctx, db, 2, "second"), streambed.ErrConflict)
 	wantHistory(t, db, ledger, "k", 2, "k4")
 
 	// An erased key leaves nothing to carry on from.
-	must(t, ledger.Erase(ctx, db, "a"))
+	expect.OK(t, ledger.Erase(ctx, db, "a"))
 	wantHistory(t, db, ledger, "a", 0, "")
-	wantErr(t, db.Update(ctx, func(tx *streambed.Tx) error {
+	expect.Error(t, db.Update(ctx, func(tx *streambed.Tx) error {
 		return errors.Join(ledger.Expect(tx, "a", 3), ledger.Append(tx, "a", "again"))
 	}), streambed.ErrConflict)
 }
@@ -80,16 +82,16 @@ func TestRetentionCutsNoHistoryInSilenceAndKeepsNothingOfKeysThatAreGone(t *test
 	clock.Advance(time.Hour)
 	commitEvents(t, db, topic, "a6", "c7")
 	clock.Advance(time.Hour)
-	must(t, db.Compact(ctx, "t"))
-	wantErr(t, historyError(t, db, topic, "a", 2), streambed.ErrTrimmed)
-	wantErr(t, historyError(t, db, topic, "b", 3), streambed.ErrTrimmed, "retention")
+	expect.OK(t, db.Compact(ctx, "t"))
+	expect.Error(t, historyError(t, db, topic, "a", 2), streambed.ErrTrimmed)
+	expect.Error(t, historyError(t, db, topic, "b", 3), streambed.ErrTrimmed, "retention")
 	wantHistory(t, db, topic, "a", 4, "a6")
 	wantHistory(t, db, topic, "b", 5, "")
 	wantHistory(t, db, topic, "c", 1, "c7")
 
 	clock.Advance(time.Hour)
-	must(t, db.Compact(ctx, "t"))
-	must(t, store.ScanPrefix(access.Engine(db).Store(), store.KeyIndex.Key(), func(key, _ []byte) error {
+	expect.OK(t, db.Compact(ctx, "t"))
+	expect.OK(t, store.ScanPrefix(access.Engine(db).Store(), store.KeyIndex.Key(), func(key, _ []byte) error {
 		t.Errorf("the index still has %x", key)
 		return nil
 	}))
@@ -104,7 +106,7 @@ func TestAKeyThatReturnsAfterRetentionBeginsAnew(t *testing.T) {
 	r.pass(time.Hour)
 	commitEvents(t, r.db, r.topic, "a5")
 	for range 2 {
-		wantErr(t, historyError(t, r.db, r.topic, "a", 1), streambed.ErrTrimmed, "version 3")
+		expect.Error(t, historyError(t, r.db, r.topic, "a", 1), streambed.ErrTrimmed, "version 3")
 		wantHistory(t, r.db, r.topic, "a", 0, "a5")
 		wantHistory(t, r.db, r.topic, "a", 3, "a5")
 		wantHistory(t, r.db, r.topic, "b", 0, "b4")
@@ -115,29 +117,29 @@ func TestAKeyThatReturnsAfterRetentionBeginsAnew(t *testing.T) {
 func TestATrimOfFormat1CutsNoHistoryInSilence(t *testing.T) {
 	ctx := t.Context()
 	disk := disktest.New()
-	db := openOn(t, disk)
+	db := testdb.On(t, disk)
 	commitEvents(t, db, ledger, "a1", "a2", "a3")
-	must(t, db.Trim(ctx, "ledger", streambed.Position{Offset: 2}))
+	expect.OK(t, db.Trim(ctx, "ledger", streambed.Position{Offset: 2}))
 	// Format 1 has no trim marks, and five numbers for a partition.
 	s := access.Engine(db).Store()
-	must(t, s.Commit(ctx, store.Funcs{OnApply: func(w *store.Writer) {
-		must(t, store.ScanPrefix(s, store.KeyIndex.Key(), func(key, value []byte) error {
+	expect.OK(t, s.Commit(ctx, store.Funcs{OnApply: func(w *store.Writer) {
+		expect.OK(t, store.ScanPrefix(s, store.KeyIndex.Key(), func(key, value []byte) error {
 			if len(value) > 0 {
 				w.Delete(key)
 			}
 			return nil
 		}))
-		must(t, store.ScanPrefix(s, store.Partitions.Key(), func(key, value []byte) error {
+		expect.OK(t, store.ScanPrefix(s, store.Partitions.Key(), func(key, value []byte) error {
 			w.Set(key, value[:5*8])
 			return nil
 		}))
 	}}))
 	for range 2 {
 		disk = disk.Crash(0, 0)
-		db = openOn(t, disk)
-		wantErr(t, historyError(t, db, ledger, "a", 1), streambed.ErrTrimmed, "version 2")
+		db = testdb.On(t, disk)
+		expect.Error(t, historyError(t, db, ledger, "a", 1), streambed.ErrTrimmed, "version 2")
 		wantHistory(t, db, ledger, "a", 2, "a3")
-		must(t, historyError(t, db, ledger, "n", 0)) // a new key
+		expect.OK(t, historyError(t, db, ledger, "n", 0)) // a new key
 		commitEvents(t, db, ledger, "b")
 	}
 }

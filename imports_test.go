@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/streambed/streambed/internal/ground/expect"
 )
 
 const (
@@ -51,7 +53,7 @@ func layerOf(dir string) (entry string, depth int) {
 // eachFile parses every Go file of the repository.
 func eachFile(t *testing.T, visit func(name string, file *ast.File)) {
 	t.Helper()
-	must(t, filepath.WalkDir(".", func(name string, d fs.DirEntry, err error) error {
+	expect.OK(t, filepath.WalkDir(".", func(name string, d fs.DirEntry, err error) error {
 		switch {
 		case err != nil:
 			return err

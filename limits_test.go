@@ -9,6 +9,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/consumer"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/producer"
 	"github.com/streambed/streambed/streambedtest"
 )
@@ -74,7 +75,7 @@ var limits = []limit{
 		return db.CreateTopic(t.Context(), "t", streambed.TopicConfig{Partitions: n})
 	}},
 	{"added partitions", 10_000, streambed.ErrInvalid, "1 to 10000", func(t *testing.T, db *streambed.DB, n int) error {
-		must(t, db.CreateTopic(t.Context(), "t", streambed.TopicConfig{}))
+		expect.OK(t, db.CreateTopic(t.Context(), "t", streambed.TopicConfig{}))
 		return db.AddPartitions(t.Context(), "t", n)
 	}},
 	{"headers", 10_000, streambed.ErrTooLarge, "limit of 10000", func(t *testing.T, db *streambed.DB, n int) error {
@@ -118,11 +119,11 @@ func sendAndRead(t *testing.T, db *streambed.DB, config streambed.TopicConfig, m
 }
 
 func commitOffsets(t *testing.T, db *streambed.DB, n int) error {
-	must(t, write(db, "input", value("v")))
+	expect.OK(t, write(db, "input", value("v")))
 	c, err := consumer.New(db, rawTopic{Name: "input"}, &consumer.Options{Group: "g"})
-	must(t, err)
+	expect.OK(t, err)
 	_, err = c.Poll(t.Context())
-	must(t, err)
+	expect.OK(t, err)
 	err = db.Update(t.Context(), func(tx *streambed.Tx) error {
 		return errors.Join(c.CommitIn(tx, make([]streambed.Position, n-1)...), c.CommitIn(tx))
 	})
@@ -138,9 +139,9 @@ func TestLimitsAreExact(t *testing.T) {
 			if testing.Short() && l.most > 16<<20 {
 				t.Skip("takes much memory")
 			}
-			must(t, l.try(t, streambedtest.Open(t), l.most))
+			expect.OK(t, l.try(t, streambedtest.Open(t), l.most))
 			db := streambedtest.Open(t)
-			wantErr(t, l.try(t, db, l.most+1), l.kind, l.mention)
+			expect.Error(t, l.try(t, db, l.most+1), l.kind, l.mention)
 			if records, _ := scan(db, "t", 0); len(records) > 0 {
 				t.Errorf("%d records were written", len(records))
 			}
@@ -153,11 +154,11 @@ func TestAnOversizedValueIsNotCopied(t *testing.T) {
 	huge := make([]byte, 32<<20)
 	text := streambed.Message[string, string]{Key: string(huge)}
 	if n := allocatedBy(func() {
-		wantErr(t, sendAll(t, db, rawTopic{Name: "t"}, rawMessage{Value: huge}), streambed.ErrTooLarge)
-		wantErr(t, updateAll(t, db, rawTopic{Name: "t"}, rawMessage{Value: huge}), streambed.ErrTooLarge)
-		wantErr(t, sendAll(t, db, streambed.Topic[string, string]{Name: "t"}, text), streambed.ErrTooLarge)
+		expect.Error(t, sendAll(t, db, rawTopic{Name: "t"}, rawMessage{Value: huge}), streambed.ErrTooLarge)
+		expect.Error(t, updateAll(t, db, rawTopic{Name: "t"}, rawMessage{Value: huge}), streambed.ErrTooLarge)
+		expect.Error(t, sendAll(t, db, streambed.Topic[string, string]{Name: "t"}, text), streambed.ErrTooLarge)
 	}); n >= 32<<20 {
 		t.Errorf("refusing took %d bytes", n)
 	}
-	must(t, sendAll(t, db, rawTopic{Name: "t"}, rawMessage{Key: huge, NoKey: true, Value: huge, Tombstone: true}))
+	expect.OK(t, sendAll(t, db, rawTopic{Name: "t"}, rawMessage{Key: huge, NoKey: true, Value: huge, Tombstone: true}))
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/codec"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/partition"
 	"github.com/streambed/streambed/streambedtest"
 )
@@ -18,19 +19,19 @@ func appendOne[K, V any](t *testing.T, db *streambed.DB, to streambed.Topic[K, V
 func TestAWriterNeedsTheTopicsCodecs(t *testing.T) {
 	db := streambedtest.Open(t)
 	lists := streambed.Topic[int64, []int]{Name: "lists", Config: streambed.TopicConfig{IndexKeys: true}}
-	must(t, appendOne(t, db, lists, 1, []int{1}))
+	expect.OK(t, appendOne(t, db, lists, 1, []int{1}))
 
 	asJSON := lists
 	asJSON.Value = codec.JSON[[]int]()
-	wantErr(t, appendOne(t, db, asJSON, 1, []int{2}), streambed.ErrInvalid, "values", "stored as msgpack", "declared as json")
+	expect.Error(t, appendOne(t, db, asJSON, 1, []int{2}), streambed.ErrInvalid, "values", "stored as msgpack", "declared as json")
 
 	narrow := streambed.Topic[int32, []int]{Name: lists.Name}
 	_, _, err := narrow.Latest(t.Context(), db, 1)
 	for _, err := range []error{err, appendOne(t, db, narrow, 1, nil), narrow.Erase(t.Context(), db, 1)} {
-		wantErr(t, err, streambed.ErrInvalid, "keys", "stored as int64, but is declared as int32")
+		expect.Error(t, err, streambed.ErrInvalid, "keys", "stored as int64, but is declared as int32")
 	}
 
-	must(t, appendOne(t, db, rawTopic{Name: lists.Name}, []byte{7: 1}, []byte("\x91\x03")))
+	expect.OK(t, appendOne(t, db, rawTopic{Name: lists.Name}, []byte{7: 1}, []byte("\x91\x03")))
 	latest, _, err := lists.Latest(t.Context(), db, 1)
 	if err != nil || latest.Offset != 1 || fmt.Sprint(latest.Value) != "[3]" {
 		t.Errorf("got %+v and %v, want what was written as raw bytes, at offset 1", latest, err)
@@ -40,9 +41,9 @@ func TestAWriterNeedsTheTopicsCodecs(t *testing.T) {
 func TestARetentionWithoutItsUnitIsRefused(t *testing.T) {
 	db := streambedtest.Open(t)
 	week := streambed.Topic[string, string]{Name: "week"}
-	must(t, appendOne(t, db, week, "k", "v"))
+	expect.OK(t, appendOne(t, db, week, "k", "v"))
 	week.Config.RetainFor = 7
-	wantErr(t, appendOne(t, db, week, "k", "w"), streambed.ErrInvalid, "RetainFor is 7ns", "time.Hour")
+	expect.Error(t, appendOne(t, db, week, "k", "w"), streambed.ErrInvalid, "RetainFor is 7ns", "time.Hour")
 	wantValues(t, db, week.Name, "v")
 }
 
@@ -60,10 +61,10 @@ func TestScanAll(t *testing.T) {
 		return values, failure
 	}
 	_, err := read(9)
-	wantErr(t, err, streambed.ErrNotFound, "spread")
+	expect.Error(t, err, streambed.ErrNotFound, "spread")
 
 	spread.Config.Partitions = 4
-	must(t, db.Update(t.Context(), func(tx *streambed.Tx) error {
+	expect.OK(t, db.Update(t.Context(), func(tx *streambed.Tx) error {
 		for i, p := range []int{3, 0, 2, 0} {
 			_, _ = spread.Write(tx, streambed.Message[string, string]{Value: fmt.Sprint(i), To: partition.At(p)})
 		}

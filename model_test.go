@@ -15,6 +15,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
 	"github.com/streambed/streambed/producer"
@@ -28,7 +29,7 @@ func TestModel(t *testing.T) {
 	defaults := map[string]string{"rapid.seed": "1", "rapid.checks": "25", "rapid.steps": "100", "rapid.nofailfile": "true"}
 	flag.Visit(func(given *flag.Flag) { delete(defaults, given.Name) })
 	for name, value := range defaults {
-		must(t, flag.Set(name, value))
+		expect.OK(t, flag.Set(name, value))
 	}
 	rapid.Check(t, func(t *rapid.T) {
 		rapid.SyncTest(t, func(t *rapid.T) {

@@ -9,16 +9,17 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/ground/expect"
 )
 
 func contents(t *testing.T, dir string) map[string]string {
 	t.Helper()
 	entries, err := os.ReadDir(dir)
-	must(t, err)
+	expect.OK(t, err)
 	files := map[string]string{}
 	for _, entry := range entries {
 		data, err := os.ReadFile(filepath.Join(dir, entry.Name()))
-		must(t, err)
+		expect.OK(t, err)
 		files[entry.Name()] = string(data)
 	}
 	return files
@@ -27,9 +28,9 @@ func contents(t *testing.T, dir string) map[string]string {
 func TestOpenRefusesABadDirectoryAndWritesNothing(t *testing.T) {
 	good := filepath.Join(t.TempDir(), "parents", "are", "made")
 	db, err := streambed.Open(good, nil)
-	must(t, err)
-	must(t, write(db, "t", value("a")))
-	must(t, db.Close())
+	expect.OK(t, err)
+	expect.OK(t, write(db, "t", value("a")))
+	expect.OK(t, db.Close())
 	without := func(pattern string) map[string]string {
 		files := contents(t, good)
 		maps.DeleteFunc(files, func(name, _ string) bool { ok, _ := filepath.Match(pattern, name); return ok })
@@ -52,11 +53,11 @@ func TestOpenRefusesABadDirectoryAndWritesNothing(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			dir := t.TempDir()
 			for name, data := range c.files {
-				must(t, os.WriteFile(filepath.Join(dir, name), []byte(data), 0o600))
+				expect.OK(t, os.WriteFile(filepath.Join(dir, name), []byte(data), 0o600))
 			}
 			for range 2 { // the first attempt must not keep the lock
 				_, err := streambed.Open(dir, nil)
-				wantErr(t, err, c.kind, c.mention)
+				expect.Error(t, err, c.kind, c.mention)
 			}
 			if !maps.Equal(contents(t, dir), c.files) {
 				t.Error("the directory was changed")
@@ -68,7 +69,7 @@ func TestOpenRefusesABadDirectoryAndWritesNothing(t *testing.T) {
 	file := filepath.Join(good, "STREAMBED")
 	for _, dir := range []string{file, filepath.Join(file, "below")} {
 		_, err = streambed.Open(dir, nil)
-		wantErr(t, err, nil, dir, "directory")
+		expect.ErrorText(t, err, dir, "directory")
 	}
 	if !maps.Equal(contents(t, good), before) {
 		t.Error("a file was changed by its use as a directory")
@@ -79,15 +80,15 @@ func TestADirectoryIsOpenOnceAtATime(t *testing.T) {
 	const dirVariable = "STREAMBED_TEST_LOCKED_DIR"
 	if dir := os.Getenv(dirVariable); dir != "" {
 		_, err := streambed.Open(dir, nil)
-		wantErr(t, err, streambed.ErrInUse, "another process")
+		expect.Error(t, err, streambed.ErrInUse, "another process")
 		return
 	}
 	root := t.TempDir()
 	dir := filepath.Join(root, "db")
 	db, err := streambed.Open(dir, nil)
-	must(t, err)
+	expect.OK(t, err)
 	defer db.Close()
-	must(t, write(db, "t", value("a")))
+	expect.OK(t, write(db, "t", value("a")))
 
 	t.Chdir(root)
 	spellings := []string{dir, dir + "/", "db", "./db/../db"}
@@ -96,27 +97,27 @@ func TestADirectoryIsOpenOnceAtATime(t *testing.T) {
 	}
 	for _, spelling := range spellings {
 		_, err := streambed.Open(spelling, nil)
-		wantErr(t, err, streambed.ErrInUse, "this process")
+		expect.Error(t, err, streambed.ErrInUse, "this process")
 	}
 	if os.Rename(dir, "moved") == nil {
 		_, err := streambed.Open("moved", nil)
-		must(t, os.Rename("moved", dir))
-		wantErr(t, err, streambed.ErrInUse, "this process")
+		expect.OK(t, os.Rename("moved", dir))
+		expect.Error(t, err, streambed.ErrInUse, "this process")
 	}
 
 	// Last, to show that neither the refusals nor a copy of the files drop the lock.
 	_ = os.CopyFS(t.TempDir(), os.DirFS(dir)) // Windows refuses to read the lock file
 	self, err := os.Executable()
-	must(t, err)
+	expect.OK(t, err)
 	child := exec.Command(self, "-test.run=^"+t.Name()+"$")
 	child.Env = append(os.Environ(), dirVariable+"="+dir)
 	if out, err := child.CombinedOutput(); err != nil {
 		t.Errorf("in another process: %v\n%s", err, out)
 	}
 
-	must(t, db.Close())
+	expect.OK(t, db.Close())
 	db, err = streambed.Open("db", nil)
-	must(t, err)
+	expect.OK(t, err)
 	defer db.Close()
 	wantValues(t, db, "t", "a")
 }
@@ -130,13 +131,13 @@ func TestOpenRefusesBadOptions(t *testing.T) {
 		"CacheBytes":      {CacheBytes: -1},
 	} {
 		_, err := streambed.Open(dir, opts)
-		wantErr(t, err, streambed.ErrInvalid, mention)
+		expect.Error(t, err, streambed.ErrInvalid, mention)
 		_, err = streambed.OpenMemory(opts)
-		wantErr(t, err, streambed.ErrInvalid, mention)
+		expect.Error(t, err, streambed.ErrInvalid, mention)
 	}
 	if files := contents(t, dir); len(files) > 0 {
 		t.Errorf("%d files were written", len(files))
 	}
 	_, err := streambed.Open("", nil)
-	wantErr(t, err, streambed.ErrInvalid, "OpenMemory")
+	expect.Error(t, err, streambed.ErrInvalid, "OpenMemory")
 }

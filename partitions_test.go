@@ -7,18 +7,20 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/consumer"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/internal/suites/testdb"
 	"github.com/streambed/streambed/producer"
 	"github.com/streambed/streambed/streambedtest"
 )
 
 func TestPartitionsAreAddedUnderAProducerAndAConsumer(t *testing.T) {
 	disk := disktest.New()
-	db := openOn(t, disk)
+	db := testdb.On(t, disk)
 	p, err := producer.New(db, notices, nil)
-	must(t, err)
+	expect.OK(t, err)
 	c, err := consumer.New(db, notices, &consumer.Options{Group: "g"})
-	must(t, err)
+	expect.OK(t, err)
 
 	const total, perRound = 5, 40
 	sent := map[streambed.Position]string{}
@@ -32,14 +34,14 @@ func TestPartitionsAreAddedUnderAProducerAndAConsumer(t *testing.T) {
 		for i := range perRound {
 			key := strconv.Itoa(round*perRound + i)
 			position, err := p.Send(t.Context(), key, "")
-			must(t, err)
+			expect.OK(t, err)
 			sent[position] = key
 		}
 		growing.Wait()
 	}
 	for received := 0; received < total*perRound; {
 		records, err := c.Poll(t.Context())
-		must(t, err)
+		expect.OK(t, err)
 		for _, r := range records {
 			received++
 			if sent[r.Position] != r.Key {
@@ -49,8 +51,8 @@ func TestPartitionsAreAddedUnderAProducerAndAConsumer(t *testing.T) {
 		}
 	}
 
-	info, err := openOn(t, disk.Crash(1, 0)).DescribeTopic("notices")
-	must(t, err)
+	info, err := testdb.On(t, disk.Crash(1, 0)).DescribeTopic("notices")
+	expect.OK(t, err)
 	if len(info.Partitions) != total || info.Partitions[total-1].End == 0 {
 		t.Errorf("after a crash the partitions are %+v", info.Partitions)
 	}
@@ -59,14 +61,14 @@ func TestPartitionsAreAddedUnderAProducerAndAConsumer(t *testing.T) {
 func TestPartitionsThatCannotBeAdded(t *testing.T) {
 	db := streambedtest.Open(t)
 	ctx := t.Context()
-	must(t, db.CreateTopic(ctx, "plain", streambed.TopicConfig{Partitions: 2}))
-	must(t, db.CreateTopic(ctx, "compacted", streambed.TopicConfig{Compact: true}))
-	must(t, db.CreateTopic(ctx, "indexed", streambed.TopicConfig{IndexKeys: true}))
+	expect.OK(t, db.CreateTopic(ctx, "plain", streambed.TopicConfig{Partitions: 2}))
+	expect.OK(t, db.CreateTopic(ctx, "compacted", streambed.TopicConfig{Compact: true}))
+	expect.OK(t, db.CreateTopic(ctx, "indexed", streambed.TopicConfig{IndexKeys: true}))
 	for _, total := range []int{-1, 0, 1, 10_001} {
-		wantErr(t, db.AddPartitions(ctx, "plain", total), streambed.ErrInvalid)
+		expect.Error(t, db.AddPartitions(ctx, "plain", total), streambed.ErrInvalid)
 	}
-	wantErr(t, db.AddPartitions(ctx, "compacted", 2), streambed.ErrInvalid, "must stay")
-	wantErr(t, db.AddPartitions(ctx, "indexed", 2), streambed.ErrInvalid, "must stay")
-	wantErr(t, db.AddPartitions(ctx, "missing", 2), streambed.ErrNotFound)
-	must(t, db.AddPartitions(ctx, "plain", 2)) // so that a program can call it at every start
+	expect.Error(t, db.AddPartitions(ctx, "compacted", 2), streambed.ErrInvalid, "must stay")
+	expect.Error(t, db.AddPartitions(ctx, "indexed", 2), streambed.ErrInvalid, "must stay")
+	expect.Error(t, db.AddPartitions(ctx, "missing", 2), streambed.ErrNotFound)
+	expect.OK(t, db.AddPartitions(ctx, "plain", 2)) // so that a program can call it at every start
 }

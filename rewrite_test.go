@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/streambedtest"
 )
 
@@ -24,14 +25,14 @@ func TestNilAndEmptyStayDistinctThroughARewrite(t *testing.T) {
 		ctx := t.Context()
 		db := streambedtest.Open(t)
 		topic := stringTopic{Name: "t"}
-		must(t, db.CreateTopic(ctx, "t", streambed.TopicConfig{Compression: c}))
+		expect.OK(t, db.CreateTopic(ctx, "t", streambed.TopicConfig{Compression: c}))
 		// The records that are superseded share a batch with the rest, so it is written again.
 		commitMessages(t, db, topic, append([]stringMessage{{Key: "", Value: "old"}, {Key: "empty", Value: "old"}}, kept...)...)
-		must(t, db.ConfigureTopic(ctx, "t", func(c *streambed.TopicConfig) { c.Compact = true }))
-		must(t, db.Compact(ctx, "t"))
+		expect.OK(t, db.ConfigureTopic(ctx, "t", func(c *streambed.TopicConfig) { c.Compact = true }))
+		expect.OK(t, db.Compact(ctx, "t"))
 		var got []stringMessage
 		for r, err := range topic.Scan(ctx, db, streambed.Position{}) {
-			must(t, err)
+			expect.OK(t, err)
 			got = append(got, r.Message)
 		}
 		if !reflect.DeepEqual(got, kept) {
@@ -56,7 +57,7 @@ func TestARecordFromTheFarFutureDoesNotHoldUpCleaning(t *testing.T) {
 			stringMessage{Key: "a", Time: future}, stringMessage{Key: "a"}, stringMessage{Key: "b", Tombstone: true, Time: future})
 		wantLeft := func(after time.Duration, want ...int64) {
 			clock.Advance(after)
-			must(t, db.Compact(t.Context(), "t"))
+			expect.OK(t, db.Compact(t.Context(), "t"))
 			if records, err := scan(db, "t", 0); err != nil || !slices.Equal(offsetsOf(records), want) {
 				t.Errorf("%s left the offsets %v, %v; want %v", name, offsetsOf(records), err, want)
 			}

@@ -17,8 +17,10 @@ import (
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/engine/topiclog"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/internal/suites/testdb"
 	"github.com/streambed/streambed/internal/typed/access"
 )
 
@@ -53,29 +55,29 @@ func TestSalvageLosesOnlyTheDamagedPart(t *testing.T) {
 // commitRaw writes below the log, as no user can.
 func commitRaw(t *testing.T, db *streambed.DB, apply func(w *store.Writer)) {
 	t.Helper()
-	must(t, access.Engine(db).Store().Commit(t.Context(), store.Funcs{OnApply: apply}))
+	expect.OK(t, access.Engine(db).Store().Commit(t.Context(), store.Funcs{OnApply: apply}))
 }
 
 func TestSalvageMendsWhatIsOutOfStep(t *testing.T) {
 	disk := disktest.New()
-	db := openOn(t, disk)
+	db := testdb.On(t, disk)
 	for _, v := range []string{"a", "b", "c"} {
-		must(t, errors.Join(write(db, "merged", value(v)), write(db, "nameless", value(v))))
+		expect.OK(t, errors.Join(write(db, "merged", value(v)), write(db, "nameless", value(v))))
 	}
 	e := access.Engine(db)
 	merged, err := e.Log().Topic("merged")
-	must(t, err)
+	expect.OK(t, err)
 	nameless, err := e.Log().Topic("nameless")
-	must(t, err)
+	expect.OK(t, err)
 	small := map[string][]byte{}
-	must(t, store.ScanPrefix(e.Store(), store.Batches.Topic(merged.ID()), func(key, value []byte) error {
+	expect.OK(t, store.ScanPrefix(e.Store(), store.Batches.Topic(merged.ID()), func(key, value []byte) error {
 		if len(small) < 2 {
 			small[string(key)] = bytes.Clone(value)
 		}
 		return nil
 	}))
 	_, err = merged.Rewrite(t.Context(), topiclog.Rewrite{To: 3})
-	must(t, err)
+	expect.OK(t, err)
 	commitRaw(t, db, func(w *store.Writer) {
 		for key, value := range small {
 			w.Set([]byte(key), value)
@@ -83,40 +85,40 @@ func TestSalvageMendsWhatIsOutOfStep(t *testing.T) {
 		w.Delete(store.Topics.Topic(nameless.ID()))
 		w.Delete(store.Partitions.Partition(nameless.ID(), 0))
 	})
-	must(t, db.Close())
+	expect.OK(t, db.Close())
 
 	_, err = engine.Salvage(t.Context(), "/db", "/saved", store.Options{FS: disk})
-	must(t, err)
+	expect.OK(t, err)
 	e, err = engine.Open("/saved", store.Options{FS: disk})
-	must(t, err)
+	expect.OK(t, err)
 	defer e.Close()
 	db = (*streambed.DB)(e)
 	name := fmt.Sprint("salvaged-", nameless.ID())
-	must(t, errors.Join(write(db, "merged", value("d")), write(db, name, value("d")), db.Verify(t.Context())))
+	expect.OK(t, errors.Join(write(db, "merged", value("d")), write(db, name, value("d")), db.Verify(t.Context())))
 	wantValues(t, db, "merged", "a b c d")
 	wantValues(t, db, name, "a b c d")
 }
 
 func TestSalvageKeepsStateOnlyIfItIsWhole(t *testing.T) {
 	disk := disktest.New()
-	db := openOn(t, disk)
+	db := testdb.On(t, disk)
 	row := append(store.State.Key(), "row"...)
 	for _, v := range []string{"first", "second", "third"} {
 		commitRaw(t, db, func(w *store.Writer) { w.Set(row, []byte(v)) })
 	}
 	files, err := disk.Files("/db")
-	must(t, err)
+	expect.OK(t, err)
 	for lost, want := range map[string]string{"third": "second", "second": ""} {
 		spoiled := maps.Clone(files)
 		wal := largest(files, disktest.WAL)
 		spoiled[wal] = bytes.Replace(files[wal], []byte(lost), bytes.ToUpper([]byte(lost)), 1)
 		disk := diskWith(t, spoiled)
 		report, err := engine.Salvage(t.Context(), "/db", "/saved", store.Options{FS: disk})
-		must(t, err)
+		expect.OK(t, err)
 		e, err := engine.Open("/saved", store.Options{FS: disk})
-		must(t, err)
+		expect.OK(t, err)
 		got, _, err := e.Store().Get(row)
-		must(t, errors.Join(err, e.Close()))
+		expect.OK(t, errors.Join(err, e.Close()))
 		if string(got) != want || report.StateDropped != (want == "") || len(report.Damage) != 1 {
 			t.Errorf("without the %s commit the row is %q, want %q; the report is %+v", lost, got, want, report)
 		}
@@ -126,10 +128,10 @@ func TestSalvageKeepsStateOnlyIfItIsWhole(t *testing.T) {
 func TestACutManifestIsNoticedWithoutTheNote(t *testing.T) {
 	crashed, want := crashedFiles(t)
 	disk := diskWith(t, crashed)
-	db := openOn(t, disk)
-	must(t, errors.Join(db.Backup(t.Context(), "/backup"), db.Close()))
+	db := testdb.On(t, disk)
+	expect.OK(t, errors.Join(db.Backup(t.Context(), "/backup"), db.Close()))
 	files, err := disk.Files("/backup")
-	must(t, err)
+	expect.OK(t, err)
 	files["DURABLE"] = nil
 	for name, data := range files {
 		if strings.HasPrefix(name, "MANIFEST") {
@@ -148,12 +150,12 @@ func TestACutManifestIsNoticedWithoutTheNote(t *testing.T) {
 // whose last has a row of state and the groups' offsets.
 func separateTables(t *testing.T) (files map[string][]byte, tables []string) {
 	disk := disktest.New()
-	db := openOn(t, disk)
-	must(t, write(db, "t", value("a")))
+	db := testdb.On(t, disk)
+	expect.OK(t, write(db, "t", value("a")))
 	commitRaw(t, db, func(w *store.Writer) { w.Set(append(store.Apps.Key(), "app"...), []byte("{}")) })
-	must(t, errors.Join(db.Backup(t.Context(), "/backup"), db.Close()))
+	expect.OK(t, errors.Join(db.Backup(t.Context(), "/backup"), db.Close()))
 	files, err := disk.Files("/backup")
-	must(t, err)
+	expect.OK(t, err)
 	tables = slices.DeleteFunc(slices.Sorted(maps.Keys(files)), func(s string) bool { return filepath.Ext(s) != disktest.Table })
 	return files, tables
 }
@@ -180,14 +182,14 @@ func TestSalvageAndReadOnlyNeedNoWriteAccess(t *testing.T) {
 		return nil
 	})
 	_, err := engine.Open("/db", store.Options{FS: disk})
-	wantErr(t, err, syscall.EROFS)
+	expect.Error(t, err, syscall.EROFS)
 	report, err := engine.Salvage(t.Context(), "/db", "/saved", store.Options{FS: disk})
-	must(t, err)
+	expect.OK(t, err)
 	if report.Records != 1 {
 		t.Errorf("the report is %+v", report)
 	}
 	e, err := engine.Open("/db", store.Options{FS: disk, ReadOnly: true})
-	must(t, err)
+	expect.OK(t, err)
 	defer e.Close()
 	wantValues(t, (*streambed.DB)(e), "t", "a")
 }
@@ -196,30 +198,30 @@ func TestSalvageOnTheRealDisk(t *testing.T) {
 	from := t.TempDir()
 	into := filepath.Join(t.TempDir(), "saved")
 	_, err := streambed.Salvage(t.Context(), from, into)
-	wantErr(t, err, streambed.ErrNotFound, from)
+	expect.Error(t, err, streambed.ErrNotFound, from)
 
 	db, err := streambed.Open(from, nil)
-	must(t, err)
-	must(t, write(db, "t", value("a"), value("b")))
+	expect.OK(t, err)
+	expect.OK(t, write(db, "t", value("a"), value("b")))
 	_, err = streambed.Salvage(t.Context(), from, into)
-	wantErr(t, err, streambed.ErrInUse)
-	must(t, db.Close())
-	must(t, os.Remove(filepath.Join(from, "STREAMBED")))
+	expect.Error(t, err, streambed.ErrInUse)
+	expect.OK(t, db.Close())
+	expect.OK(t, os.Remove(filepath.Join(from, "STREAMBED")))
 
 	_, err = streambed.Salvage(t.Context(), from, from)
-	wantErr(t, err, nil, from)
+	expect.ErrorText(t, err, from)
 	_, err = streambed.Salvage(t.Context(), from, filepath.Join(from, "saved"))
-	wantErr(t, err, streambed.ErrInvalid, "inside")
+	expect.Error(t, err, streambed.ErrInvalid, "inside")
 	cancelled, cancel := context.WithCancel(t.Context())
 	cancel()
 	_, err = streambed.Salvage(cancelled, from, t.TempDir())
-	wantErr(t, err, context.Canceled)
+	expect.Error(t, err, context.Canceled)
 
 	report, err := streambed.Salvage(t.Context(), from, into)
-	must(t, err)
-	wantErr(t, errors.Join(report.Damage...), streambed.ErrCorrupt, "STREAMBED")
+	expect.OK(t, err)
+	expect.Error(t, errors.Join(report.Damage...), streambed.ErrCorrupt, "STREAMBED")
 	db, err = streambed.Open(into, nil)
-	must(t, err)
+	expect.OK(t, err)
 	defer db.Close()
 	wantValues(t, db, "t", "a b")
 }

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/log"
 )
 
@@ -13,14 +14,14 @@ func buried(t *testing.T, rare []byte, offset int, common []byte) *streambed.DB 
 	db := withoutShapes(t)
 	records := slices.Repeat([]log.Entry{{Key: []byte("k"), Value: common}}, 2000)
 	records[offset].Value = rare
-	must(t, write(db, "t", records...))
+	expect.OK(t, write(db, "t", records...))
 	return db
 }
 
 func TestTheRarerTypeOfATopicIsFoundBeforeItIsRefused(t *testing.T) {
 	db := buried(t, packed(t, inAmount{1}), 777, packed(t, inCents{2}))
-	must(t, appendOne(t, db, of[inCents](), "k", inCents{3}))
-	must(t, appendOne(t, db, of[inAmount](), "k", inAmount{4}))
+	expect.OK(t, appendOne(t, db, of[inCents](), "k", inCents{3}))
+	expect.OK(t, appendOne(t, db, of[inAmount](), "k", inAmount{4}))
 }
 
 func TestAFieldOfTheOldestRecordCannotBeRenamedUnnoticed(t *testing.T) {

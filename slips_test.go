@@ -14,15 +14,17 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/internal/suites/testdb"
 	"github.com/streambed/streambed/internal/typed/access"
 )
 
 func openDir(t *testing.T, dir string) *streambed.DB {
 	t.Helper()
 	db, err := streambed.Open(dir, nil)
-	must(t, err)
+	expect.OK(t, err)
 	t.Cleanup(func() { db.Close() })
 	return db
 }
@@ -30,9 +32,9 @@ func openDir(t *testing.T, dir string) *streambed.DB {
 func copyFiles(t *testing.T, disk *disktest.Disk, from, into string) {
 	t.Helper()
 	files, err := disk.Files(from)
-	must(t, errors.Join(err, disk.MkdirAll(into, 0o700)))
+	expect.OK(t, errors.Join(err, disk.MkdirAll(into, 0o700)))
 	for name, data := range files {
-		must(t, disk.WriteFile(into+"/"+name, data))
+		expect.OK(t, disk.WriteFile(into+"/"+name, data))
 	}
 }
 
@@ -44,23 +46,23 @@ type restore struct {
 
 func (r restore) play(t *testing.T) *disktest.Disk {
 	disk := disktest.New()
-	db := openOn(t, disk)
-	must(t, write(db, "t", value("a")))
+	db := testdb.On(t, disk)
+	expect.OK(t, write(db, "t", value("a")))
 	if !r.closedCopy {
-		must(t, db.Backup(t.Context(), "/copy"))
+		expect.OK(t, db.Backup(t.Context(), "/copy"))
 	}
 	if r.reopened {
-		must(t, db.Close())
+		expect.OK(t, db.Close())
 		if r.closedCopy {
 			copyFiles(t, disk, "/db", "/copy")
 		}
-		db = openOn(t, disk)
+		db = testdb.On(t, disk)
 	}
-	must(t, write(db, "t", value("b")))
+	expect.OK(t, write(db, "t", value("b")))
 	if r.crashed {
 		disk = disk.Crash(0, 100)
 	}
-	must(t, db.Close())
+	expect.OK(t, db.Close())
 	if r.oldFormat1 {
 		asFormat1(t, disk, "/db")
 	}
@@ -79,7 +81,7 @@ func TestARestoreOverOldFilesIsRefused(t *testing.T) {
 		}
 		disk := r.play(t)
 		before, err := disk.Files("/db")
-		must(t, err)
+		expect.OK(t, err)
 		for _, readOnly := range []bool{true, false} {
 			e, err := engine.Open("/db", store.Options{FS: disk, ReadOnly: readOnly})
 			if !errors.Is(err, streambed.ErrCorrupt) || !strings.Contains(err.Error(), "restored over the old files") {
@@ -87,7 +89,7 @@ func TestARestoreOverOldFilesIsRefused(t *testing.T) {
 			}
 		}
 		after, err := disk.Files("/db")
-		must(t, err)
+		expect.OK(t, err)
 		if !maps.EqualFunc(before, after, func(a, b []byte) bool { return string(a) == string(b) }) {
 			t.Errorf("%+v: the directory was changed", r)
 		}
@@ -97,14 +99,14 @@ func TestARestoreOverOldFilesIsRefused(t *testing.T) {
 func TestABackupThatWasMovedOverOldFilesCanBeTakenOut(t *testing.T) {
 	disk := restore{reopened: true}.play(t)
 	_, err := engine.Open("/db", store.Options{FS: disk})
-	wantErr(t, err, streambed.ErrCorrupt, "its file BACKUP lists")
+	expect.Error(t, err, streambed.ErrCorrupt, "its file BACKUP lists")
 	mixed, err := disk.Files("/db")
-	must(t, err)
+	expect.OK(t, err)
 	listed := map[string][]byte{}
 	for name := range strings.FieldsSeq(string(mixed["BACKUP"])) {
 		listed[name] = mixed[name]
 	}
-	wantValues(t, openOn(t, diskWith(t, listed)), "t", "a")
+	wantValues(t, testdb.On(t, diskWith(t, listed)), "t", "a")
 }
 
 func TestADirectoryThatTakesTheNameIsNeverTouched(t *testing.T) {
@@ -126,15 +128,15 @@ func TestADirectoryThatTakesTheNameIsNeverTouched(t *testing.T) {
 			old := filepath.Join(root, "old")
 			backup := filepath.Join(root, "backup")
 			db := openDir(t, data)
-			must(t, errors.Join(write(db, "t", value("a")), db.Backup(t.Context(), backup)))
+			expect.OK(t, errors.Join(write(db, "t", value("a")), db.Backup(t.Context(), backup)))
 			before := contents(t, backup)
-			must(t, errors.Join(move(data, old), move(backup, data), write(db, "t", value("b"))))
+			expect.OK(t, errors.Join(move(data, old), move(backup, data), write(db, "t", value("b"))))
 
 			err := errors.Join(db.Verify(t.Context()), db.Compact(t.Context(), "t"), db.Close())
 			if name == "files" {
-				wantErr(t, err, streambed.ErrCorrupt, "moved or replaced")
+				expect.Error(t, err, streambed.ErrCorrupt, "moved or replaced")
 			} else {
-				must(t, err)
+				expect.OK(t, err)
 			}
 			if !maps.Equal(contents(t, data), before) {
 				t.Error("the backup was changed")
@@ -153,12 +155,12 @@ func TestABackupIsNotCleanedBeforeItsFirstWrite(t *testing.T) {
 				synctest.Wait()
 			}
 			disk := disktest.New()
-			db := openOn(t, disk)
+			db := testdb.On(t, disk)
 			brief := streambed.Topic[string, string]{Name: "brief", Config: streambed.TopicConfig{RetainFor: time.Hour}}
-			must(t, db.Update(t.Context(), func(tx *streambed.Tx) error { return brief.Append(tx, "k", "a") }))
-			must(t, errors.Join(db.Backup(t.Context(), "/copy"), db.Close()))
+			expect.OK(t, db.Update(t.Context(), func(tx *streambed.Tx) error { return brief.Append(tx, "k", "a") }))
+			expect.OK(t, errors.Join(db.Backup(t.Context(), "/copy"), db.Close()))
 			files, err := disk.Files("/copy")
-			must(t, err)
+			expect.OK(t, err)
 			disk = diskWith(t, files)
 			if format1 {
 				asFormat1(t, disk, "/db")
@@ -166,15 +168,15 @@ func TestABackupIsNotCleanedBeforeItsFirstWrite(t *testing.T) {
 			pass(2 * time.Hour)
 
 			for range 2 {
-				db = openOn(t, disk)
+				db = testdb.On(t, disk)
 				_, err := access.Engine(db).ClusterID(t.Context()) // a commit, but no write
-				must(t, errors.Join(err, db.Verify(t.Context())))
+				expect.OK(t, errors.Join(err, db.Verify(t.Context())))
 				pass(time.Hour)
 				wantValues(t, db, "brief", "a")
-				must(t, db.Close())
+				expect.OK(t, db.Close())
 			}
-			db = openOn(t, disk)
-			must(t, write(db, "other", value("b")))
+			db = testdb.On(t, disk)
+			expect.OK(t, write(db, "other", value("b")))
 			pass(time.Hour)
 			if n := recordCount(t, db, "brief"); n != 0 {
 				t.Errorf("after the first write, retention left %d records", n)
@@ -206,14 +208,14 @@ func TestVerifyFindsWhatWouldFailTheNextOpen(t *testing.T) {
 		for _, damage := range damages {
 			dir := t.TempDir()
 			db := openDir(t, dir)
-			must(t, errors.Join(write(db, "t", value("a")), db.Verify(t.Context())))
+			expect.OK(t, errors.Join(write(db, "t", value("a")), db.Verify(t.Context())))
 			paths, err := filepath.Glob(filepath.Join(dir, pattern))
-			must(t, errors.Join(err, damage(paths[len(paths)-1])))
+			expect.OK(t, errors.Join(err, damage(paths[len(paths)-1])))
 			if err := db.Verify(t.Context()); !errors.Is(err, streambed.ErrCorrupt) {
 				t.Errorf("with a damaged %s, Verify returned %v", pattern, err)
 			}
 			// The records are still in reach, until the database is closed.
-			must(t, db.Backup(t.Context(), t.TempDir()))
+			expect.OK(t, db.Backup(t.Context(), t.TempDir()))
 		}
 	}
 }
@@ -226,20 +228,20 @@ func TestOnlyTheOwnerCanReadTheFiles(t *testing.T) {
 	data := filepath.Join(root, "data")
 	backup := filepath.Join(root, "backup")
 	saved := filepath.Join(root, "saved")
-	must(t, errors.Join(os.Mkdir(data, 0o755), os.Mkdir(backup, 0o755), os.Mkdir(saved, 0o755)))
+	expect.OK(t, errors.Join(os.Mkdir(data, 0o755), os.Mkdir(backup, 0o755), os.Mkdir(saved, 0o755)))
 	db := openDir(t, data)
-	must(t, errors.Join(write(db, "t", value("a")), db.Backup(t.Context(), backup), db.Close()))
+	expect.OK(t, errors.Join(write(db, "t", value("a")), db.Backup(t.Context(), backup), db.Close()))
 	_, err := streambed.Salvage(t.Context(), data, saved)
-	must(t, err)
+	expect.OK(t, err)
 
 	// An upgrade restricts the files of format 1.
 	for name := range contents(t, data) {
-		must(t, os.Chmod(filepath.Join(data, name), 0o644))
+		expect.OK(t, os.Chmod(filepath.Join(data, name), 0o644))
 	}
-	must(t, os.WriteFile(filepath.Join(data, "STREAMBED"), []byte("streambed format 1\n"), 0o644))
-	must(t, openDir(t, data).Close())
+	expect.OK(t, os.WriteFile(filepath.Join(data, "STREAMBED"), []byte("streambed format 1\n"), 0o644))
+	expect.OK(t, openDir(t, data).Close())
 
-	must(t, filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+	expect.OK(t, filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err
 		}
@@ -256,19 +258,19 @@ func TestACopyInsideTheDatabaseIsRefused(t *testing.T) {
 	data := filepath.Join(root, "data")
 	link := filepath.Join(root, "link")
 	db := openDir(t, data)
-	must(t, os.Mkdir(filepath.Join(data, "folder"), 0o700))
+	expect.OK(t, os.Mkdir(filepath.Join(data, "folder"), 0o700))
 	if err := os.Symlink(filepath.Join(data, "folder"), link); err != nil {
 		t.Skip(err)
 	}
 	t.Chdir(link)
 	targets := []string{data + "/copy", data + "/a/b/", link, link + "/copy", link + "/../copy", "copy", "../copy", "."}
 	for _, target := range targets {
-		wantErr(t, db.Backup(t.Context(), target), streambed.ErrInvalid, "inside")
+		expect.Error(t, db.Backup(t.Context(), target), streambed.ErrInvalid, "inside")
 	}
-	must(t, errors.Join(db.Backup(t.Context(), data+"-copy"), db.Close()))
+	expect.OK(t, errors.Join(db.Backup(t.Context(), data+"-copy"), db.Close()))
 	for _, target := range targets {
 		_, err := streambed.Salvage(t.Context(), link+"/..", target)
-		wantErr(t, err, streambed.ErrInvalid, "inside")
+		expect.Error(t, err, streambed.ErrInvalid, "inside")
 	}
 	if made, _ := filepath.Glob(filepath.Join(data, "*", "*")); len(made) > 0 {
 		t.Errorf("the refused copies made %v", made)
@@ -278,8 +280,8 @@ func TestACopyInsideTheDatabaseIsRefused(t *testing.T) {
 func TestAFileThatIsNamedLikeTheDatabasesIsKept(t *testing.T) {
 	const text = "1\n2\n3\n4\n5\n6\n7\n8\n9\n10\n"
 	disk := disktest.New()
-	db := openOn(t, disk)
-	must(t, errors.Join(write(db, "t", value("a")), db.Close()))
+	db := testdb.On(t, disk)
+	expect.OK(t, errors.Join(write(db, "t", value("a")), db.Close()))
 	for name, data := range map[string]string{
 		"202412.log": text, "1.log": text, "2024.log": text, "2024-12.log": text, "20241231235959.log": text,
 		"000001.log": text, "000900.log": "1\n", "202501.log": "", "202502.log": strings.Repeat("\x00", 99) + text,
@@ -287,7 +289,7 @@ func TestAFileThatIsNamedLikeTheDatabasesIsKept(t *testing.T) {
 		"MANIFEST-000000": text, "OPTIONS-000000": text, "temporary.000900.dbtmp": text, "CURRENT": text, "marker.txt": text,
 	} {
 		disk := disk.Crash(0, 100)
-		must(t, disk.WriteFile("/db/"+name, []byte(data)))
+		expect.OK(t, disk.WriteFile("/db/"+name, []byte(data)))
 		e, err := engine.Open("/db", store.Options{FS: disk})
 		if err == nil {
 			t.Errorf("%s: Open succeeded, and Close returned %v", name, e.Close())
@@ -300,40 +302,40 @@ func TestAFileThatIsNamedLikeTheDatabasesIsKept(t *testing.T) {
 		if kept, ok := files[name]; err != nil || !ok || string(kept) != data {
 			t.Errorf("%s was not kept: %v", name, err)
 		}
-		must(t, disk.Remove("/db/"+name))
-		wantValues(t, openOn(t, disk), "t", "a")
+		expect.OK(t, disk.Remove("/db/"+name))
+		wantValues(t, testdb.On(t, disk), "t", "a")
 	}
 }
 
 func TestAFileThatComesWhileTheDatabaseIsOpenIsKept(t *testing.T) {
 	dir := t.TempDir()
 	db := openDir(t, dir)
-	must(t, write(db, "t", value("a")))
+	expect.OK(t, write(db, "t", value("a")))
 	for _, name := range []string{"202412.log", "1.log", "202412.sst"} {
-		must(t, os.WriteFile(filepath.Join(dir, name), []byte("mine"), 0o600))
+		expect.OK(t, os.WriteFile(filepath.Join(dir, name), []byte("mine"), 0o600))
 	}
-	must(t, errors.Join(db.DeleteTopic(t.Context(), "t"), write(db, "u", value("b"))))
-	must(t, access.Engine(db).Store().Scrub(t.Context(), [2][]byte{store.Batches.Key(), store.After(store.Batches.Key())}))
+	expect.OK(t, errors.Join(db.DeleteTopic(t.Context(), "t"), write(db, "u", value("b"))))
+	expect.OK(t, access.Engine(db).Store().Scrub(t.Context(), [2][]byte{store.Batches.Key(), store.After(store.Batches.Key())}))
 	_ = db.Close() // which may name one of them
 	for _, name := range []string{"202412.log", "1.log", "202412.sst"} {
 		_, err := os.Stat(filepath.Join(dir, name))
-		must(t, err)
+		expect.OK(t, err)
 	}
 }
 
 func TestABackupIsNotCalledWholeUnlessItIs(t *testing.T) {
 	for _, into := range []string{"/second", "/db"} {
 		disk := disktest.New()
-		db := openOn(t, disk)
-		must(t, errors.Join(write(db, "t", value("a")), db.Backup(t.Context(), "/first")))
-		must(t, errors.Join(write(db, "t", value("b")), db.Backup(t.Context(), "/second"), db.Close()))
+		db := testdb.On(t, disk)
+		expect.OK(t, errors.Join(write(db, "t", value("a")), db.Backup(t.Context(), "/first")))
+		expect.OK(t, errors.Join(write(db, "t", value("b")), db.Backup(t.Context(), "/second"), db.Close()))
 		files, err := disk.Files("/first")
-		must(t, err)
+		expect.OK(t, err)
 		there, err := disk.Files(into)
-		must(t, err)
+		expect.OK(t, err)
 		maps.Copy(files, there) // as cp -n leaves them
 		_, err = engine.Open("/db", store.Options{FS: diskWith(t, files)})
-		wantErr(t, err, streambed.ErrCorrupt, "restore into a new one")
+		expect.Error(t, err, streambed.ErrCorrupt, "restore into a new one")
 	}
 }
 
@@ -342,18 +344,18 @@ func TestWritesStopWhenABackupIsCopiedIn(t *testing.T) {
 		data := t.TempDir()
 		backup := t.TempDir()
 		db := openDir(t, data)
-		must(t, errors.Join(write(db, "t", value("a")), db.Backup(t.Context(), backup), write(db, "t", value("b"))))
+		expect.OK(t, errors.Join(write(db, "t", value("a")), db.Backup(t.Context(), backup), write(db, "t", value("b"))))
 		entries, err := os.ReadDir(backup)
-		must(t, err)
+		expect.OK(t, err)
 		for _, entry := range entries {
 			if entry.Name() != "LOCK" { // which Windows does not let anyone write
 				content, err := os.ReadFile(filepath.Join(backup, entry.Name()))
-				must(t, errors.Join(err, os.WriteFile(filepath.Join(data, entry.Name()), content, 0o600)))
+				expect.OK(t, errors.Join(err, os.WriteFile(filepath.Join(data, entry.Name()), content, 0o600)))
 			}
 		}
 		if writes {
-			wantErr(t, write(db, "t", value("c")), streambed.ErrCorrupt, "another database")
+			expect.Error(t, write(db, "t", value("c")), streambed.ErrCorrupt, "another database")
 		}
-		wantErr(t, db.Close(), streambed.ErrCorrupt, "another database")
+		expect.Error(t, db.Close(), streambed.ErrCorrupt, "another database")
 	}
 }

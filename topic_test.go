@@ -11,7 +11,9 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/internal/suites/testdb"
 	"github.com/streambed/streambed/log"
 )
 
@@ -36,17 +38,17 @@ func TestNilAndEmptyStayDistinctInEveryCompression(t *testing.T) {
 		}
 	}
 	disk := disktest.New()
-	db := openOn(t, disk)
+	db := testdb.On(t, disk)
 	for _, c := range compressions {
-		must(t, db.CreateTopic(t.Context(), string(c), config{Compression: c}))
-		must(t, write(db, string(c), stored...))
+		expect.OK(t, db.CreateTopic(t.Context(), string(c), config{Compression: c}))
+		expect.OK(t, write(db, string(c), stored...))
 	}
 	crashed := disk.Crash(0, 0)
-	must(t, db.Close())
-	for _, db := range []*streambed.DB{openOn(t, disk), openOn(t, crashed)} {
+	expect.OK(t, db.Close())
+	for _, db := range []*streambed.DB{testdb.On(t, disk), testdb.On(t, crashed)} {
 		for _, c := range compressions {
 			records, err := scan(db, string(c), 0)
-			must(t, err)
+			expect.OK(t, err)
 			if !slices.EqualFunc(records, want, func(r streambed.Record[[]byte, []byte], m streambed.Message[[]byte, []byte]) bool {
 				return reflect.DeepEqual(r.Message, m)
 			}) {
@@ -58,9 +60,9 @@ func TestNilAndEmptyStayDistinctInEveryCompression(t *testing.T) {
 
 func TestArrivalTimeReplacesTheWritersTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		db := openOn(t, disktest.New())
-		must(t, db.CreateTopic(t.Context(), "t", config{ArrivalTime: true}))
-		must(t, write(db, "t", log.Entry{Time: 5}, log.Entry{Time: 1 << 44}))
+		db := testdb.On(t, disktest.New())
+		expect.OK(t, db.CreateTopic(t.Context(), "t", config{ArrivalTime: true}))
+		expect.OK(t, write(db, "t", log.Entry{Time: 5}, log.Entry{Time: 1 << 44}))
 		records, err := scan(db, "t", 0)
 		if now := time.Now(); err != nil || len(records) != 2 || !records[0].Time.Equal(now) || !records[1].Time.Equal(now) {
 			t.Errorf("got %+v (%v), want two records at %v", records, err, now)
@@ -69,7 +71,7 @@ func TestArrivalTimeReplacesTheWritersTime(t *testing.T) {
 }
 
 func TestScanFromEveryOffset(t *testing.T) {
-	db := openOn(t, disktest.New())
+	db := testdb.On(t, disktest.New())
 	text := func(offset int64) string { return fmt.Sprintf("%4000d", offset) }
 	var end int64
 	for _, size := range []int{1, 3, 40, 1, 1, 17} { // 17 records fill a batch
@@ -78,7 +80,7 @@ func TestScanFromEveryOffset(t *testing.T) {
 			records = append(records, value(text(end)))
 			end++
 		}
-		must(t, write(db, "t", records...))
+		expect.OK(t, write(db, "t", records...))
 	}
 	for from := range end + 2 {
 		records, err := scan(db, "t", from)
@@ -106,8 +108,8 @@ func TestScanMeetsChangesMadeInItsLoop(t *testing.T) {
 			return errors.Join(db.DeleteTopic(t.Context(), "t"), write(db, "t", value("x"), value("y")))
 		}, 1, streambed.ErrNotFound},
 	} {
-		db := openOn(t, disktest.New())
-		must(t, write(db, "t", value("a"), value("b")))
+		db := testdb.On(t, disktest.New())
+		expect.OK(t, write(db, "t", value("a"), value("b")))
 		ctx, cancel := context.WithCancel(t.Context())
 		var records int
 		var last error
@@ -115,7 +117,7 @@ func TestScanMeetsChangesMadeInItsLoop(t *testing.T) {
 			last = err
 			if err == nil {
 				records++
-				must(t, c.change(db, cancel))
+				expect.OK(t, c.change(db, cancel))
 			}
 		}
 		cancel()
@@ -126,8 +128,8 @@ func TestScanMeetsChangesMadeInItsLoop(t *testing.T) {
 }
 
 func TestScanReportsBadPositionsAndGoesPastBadRecords(t *testing.T) {
-	db := openOn(t, disktest.New())
-	must(t, write(db, "t", value("bad"), value("\x00\x00\x00\x07")))
+	db := testdb.On(t, disktest.New())
+	expect.OK(t, write(db, "t", value("bad"), value("\x00\x00\x00\x07")))
 	topic := streambed.Topic[string, int32]{Name: "t"}
 	outcomes := func(from streambed.Position) (values []int32, failures []error) {
 		for r, err := range topic.Scan(t.Context(), db, from) {
@@ -138,7 +140,7 @@ func TestScanReportsBadPositionsAndGoesPastBadRecords(t *testing.T) {
 	}
 	for _, from := range []streambed.Position{{Partition: 1}, {Partition: -1}, {Offset: -1}} {
 		_, failures := outcomes(from)
-		wantErr(t, errors.Join(failures...), streambed.ErrInvalid)
+		expect.Error(t, errors.Join(failures...), streambed.ErrInvalid)
 	}
 	values, failures := outcomes(streambed.Position{})
 	var bad *streambed.DecodeError
@@ -146,5 +148,5 @@ func TestScanReportsBadPositionsAndGoesPastBadRecords(t *testing.T) {
 		t.Errorf("got %v and %v, want a DecodeError and then 7", values, failures)
 	}
 	_, err := scan(db, "missing", 0)
-	wantErr(t, err, streambed.ErrNotFound)
+	expect.Error(t, err, streambed.ErrNotFound)
 }

@@ -13,7 +13,9 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/codec"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/internal/suites/testdb"
 	"github.com/streambed/streambed/partition"
 	"github.com/streambed/streambed/streambedtest"
 )
@@ -32,7 +34,7 @@ var (
 // commitMessages writes messages in one transaction.
 func commitMessages(t *testing.T, db *streambed.DB, topic stringTopic, messages ...stringMessage) {
 	t.Helper()
-	must(t, db.Update(t.Context(), func(tx *streambed.Tx) error {
+	expect.OK(t, db.Update(t.Context(), func(tx *streambed.Tx) error {
 		for _, m := range messages {
 			if _, err := topic.Write(tx, m); err != nil {
 				return err
@@ -103,16 +105,16 @@ func TestAFailedUpdateWritesNothing(t *testing.T) {
 			err := db.Update(ctx, func(tx *streambed.Tx) (err error) {
 				calls++
 				position, err = ledger.Write(tx, stringMessage{Key: "k"})
-				must(t, errors.Join(err, appendToBoth(tx, "before")))
+				expect.OK(t, errors.Join(err, appendToBoth(tx, "before")))
 				err = c.spoil(step{tx, db, cancel})
 				_ = appendToBoth(tx, "after")
 				return err
 			})
-			wantErr(t, err, c.want)
+			expect.Error(t, err, c.want)
 			if calls != 1 || position.Offset != -1 {
 				t.Errorf("after %d calls the position is %+v; want one call, and offset -1", calls, position)
 			}
-			must(t, appendAt(t.Context(), db, 0, "next"))
+			expect.OK(t, appendAt(t.Context(), db, 0, "next"))
 			wantValues(t, db, "ledger", "next")
 			wantValues(t, db, "notices", "next")
 		})
@@ -122,11 +124,11 @@ func TestAFailedUpdateWritesNothing(t *testing.T) {
 func TestATransactionEndsWithItsUpdate(t *testing.T) {
 	db := streambedtest.Open(t)
 	var committed, abandoned *streambed.Tx
-	must(t, db.Update(t.Context(), func(tx *streambed.Tx) error { committed = tx; return appendToBoth(tx, "kept") }))
+	expect.OK(t, db.Update(t.Context(), func(tx *streambed.Tx) error { committed = tx; return appendToBoth(tx, "kept") }))
 	got := panicOf(func() {
 		_ = db.Update(t.Context(), func(tx *streambed.Tx) error {
 			abandoned = tx
-			must(t, appendToBoth(tx, "lost"))
+			expect.OK(t, appendToBoth(tx, "lost"))
 			panic("oops")
 		})
 	})
@@ -137,9 +139,9 @@ func TestATransactionEndsWithItsUpdate(t *testing.T) {
 		committed: streambed.ErrClosed, abandoned: streambed.ErrClosed, nil: streambed.ErrInvalid, {}: streambed.ErrInvalid,
 	} {
 		_, err := ledger.Write(tx, stringMessage{})
-		wantErr(t, err, want)
-		wantErr(t, ledger.Append(tx, "k", "late"), want)
-		wantErr(t, ledger.Expect(tx, "k", 1), want)
+		expect.Error(t, err, want)
+		expect.Error(t, ledger.Append(tx, "k", "late"), want)
+		expect.Error(t, ledger.Expect(tx, "k", 1), want)
 	}
 	wantValues(t, db, "ledger", "kept")
 }
@@ -149,11 +151,11 @@ func TestUpdateRefusesBeforeItCallsItsFunction(t *testing.T) {
 	build := func(*streambed.Tx) error { return errors.New("the function was called") }
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	wantErr(t, db.Update(ctx, build), context.Canceled)
-	wantErr(t, db.Update(t.Context(), nil), streambed.ErrInvalid)
-	wantErr(t, (*streambed.DB)(nil).Update(t.Context(), build), streambed.ErrInvalid)
-	must(t, db.Close())
-	wantErr(t, db.Update(t.Context(), build), streambed.ErrClosed)
+	expect.Error(t, db.Update(ctx, build), context.Canceled)
+	expect.Error(t, db.Update(t.Context(), nil), streambed.ErrInvalid)
+	expect.Error(t, (*streambed.DB)(nil).Update(t.Context(), build), streambed.ErrInvalid)
+	expect.OK(t, db.Close())
+	expect.Error(t, db.Update(t.Context(), build), streambed.ErrClosed)
 }
 
 func TestATransactionIsLimitedInSize(t *testing.T) {
@@ -170,7 +172,7 @@ func TestATransactionIsLimitedInSize(t *testing.T) {
 		}
 		return nil
 	})
-	wantErr(t, err, streambed.ErrTooLarge, "split")
+	expect.Error(t, err, streambed.ErrTooLarge, "split")
 	if taken != 255 {
 		t.Errorf("the transaction took %d records of 1 MiB", taken)
 	}
@@ -183,7 +185,7 @@ func TestWriteGivesEachRecordsPosition(t *testing.T) {
 	commitMessages(t, db, topic, stringMessage{To: partition.At(1)})
 	// Each partition takes several batches, from goroutines that share the Tx.
 	positions := make([]*streambed.Position, 300)
-	must(t, db.Update(t.Context(), func(tx *streambed.Tx) error {
+	expect.OK(t, db.Update(t.Context(), func(tx *streambed.Tx) error {
 		var writers sync.WaitGroup
 		for i := range positions {
 			writers.Go(func() {
@@ -199,7 +201,7 @@ func TestWriteGivesEachRecordsPosition(t *testing.T) {
 	found := map[streambed.Position]string{}
 	for p := range 3 {
 		for r, err := range topic.Scan(t.Context(), db, streambed.Position{Partition: p}) {
-			must(t, err)
+			expect.OK(t, err)
 			found[r.Position] = r.Key
 		}
 	}
@@ -212,9 +214,9 @@ func TestWriteGivesEachRecordsPosition(t *testing.T) {
 
 func TestACrashKeepsOrLosesAWholeUpdate(t *testing.T) {
 	disk := disktest.New()
-	db := openOn(t, disk)
+	db := testdb.On(t, disk)
 	padding := strings.Repeat("p", 20_000) // so that a commit spans blocks of the disk
-	must(t, errors.Join(
+	expect.OK(t, errors.Join(
 		db.CreateTopic(t.Context(), "ledger", streambed.TopicConfig{IndexKeys: true, Compression: streambed.Uncompressed}),
 		db.CreateTopic(t.Context(), "notices", streambed.TopicConfig{Compression: streambed.Uncompressed})))
 	type crash struct {
@@ -235,7 +237,7 @@ func TestACrashKeepsOrLosesAWholeUpdate(t *testing.T) {
 		return nil
 	})
 	for version := range streambed.Version(3) {
-		must(t, appendAt(t.Context(), db, version, padding))
+		expect.OK(t, appendAt(t.Context(), db, version, padding))
 		mu.Lock()
 		acknowledged++
 		mu.Unlock()
@@ -244,24 +246,24 @@ func TestACrashKeepsOrLosesAWholeUpdate(t *testing.T) {
 	mu.Lock()
 	defer mu.Unlock()
 	for i, c := range append(crashes, crash{disk.Crash(0, 0), 3}) {
-		db := openOn(t, c.disk)
+		db := testdb.On(t, c.disk)
 		first, err1 := scan(db, "ledger", 0)
 		second, err2 := scan(db, "notices", 0)
-		must(t, errors.Join(err1, err2))
+		expect.OK(t, errors.Join(err1, err2))
 		indexed := len(historyOf(t, db, ledger, "k", 0))
 		if n := len(first); n != len(second) || n != indexed || n < c.acknowledged {
 			t.Errorf("crash %d: the topics have %d and %d records and the index %d, after %d were acknowledged",
 				i, n, len(second), indexed, c.acknowledged)
 		}
-		must(t, db.Close())
+		expect.OK(t, db.Close())
 	}
 }
 
 func TestOneOfManyWritersOfAVersionWins(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := disktest.New()
-		db := openOn(t, disk)
-		must(t, appendAt(t.Context(), db, 0, "first"))
+		db := testdb.On(t, disk)
+		expect.OK(t, appendAt(t.Context(), db, 0, "first"))
 		// While syncs are held, every commit is checked before any is durable.
 		hold := disk.HoldSyncs()
 		defer hold.Release()
@@ -285,7 +287,7 @@ func TestOneOfManyWritersOfAVersionWins(t *testing.T) {
 		conflicts := 0
 		for range len(results) {
 			if err := <-results; err != nil {
-				wantErr(t, err, streambed.ErrConflict, "version 2", "expected 1")
+				expect.Error(t, err, streambed.ErrConflict, "version 2", "expected 1")
 				conflicts++
 			}
 		}
@@ -300,8 +302,8 @@ func TestOneOfManyWritersOfAVersionWins(t *testing.T) {
 func TestAWinnerThatIsNeverDurableCausesNoConflict(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := disktest.New()
-		db := openOn(t, disk)
-		must(t, appendAt(t.Context(), db, 0, "first"))
+		db := testdb.On(t, disk)
+		expect.OK(t, appendAt(t.Context(), db, 0, "first"))
 		fail := make(chan struct{})
 		disk.Before(func(op disktest.Op, name string) error {
 			if op != disktest.Sync || !strings.HasSuffix(name, disktest.WAL) {
@@ -316,8 +318,8 @@ func TestAWinnerThatIsNeverDurableCausesNoConflict(t *testing.T) {
 		}
 		synctest.Wait()
 		close(fail)
-		wantErr(t, <-results, syscall.EIO)
-		wantErr(t, <-results, syscall.EIO)
+		expect.Error(t, <-results, syscall.EIO)
+		expect.Error(t, <-results, syscall.EIO)
 		wantHistory(t, db, ledger, "k", 0, "first")
 	})
 }
@@ -325,8 +327,8 @@ func TestAWinnerThatIsNeverDurableCausesNoConflict(t *testing.T) {
 func TestAnAdmittedUpdateOutlastsItsContext(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := disktest.New()
-		db := openOn(t, disk)
-		must(t, appendAt(t.Context(), db, 0, "first"))
+		db := testdb.On(t, disk)
+		expect.OK(t, appendAt(t.Context(), db, 0, "first"))
 		hold := disk.HoldSyncs()
 		ctx, cancel := context.WithCancel(t.Context())
 		result := make(chan error)
@@ -335,7 +337,7 @@ func TestAnAdmittedUpdateOutlastsItsContext(t *testing.T) {
 		cancel()
 		synctest.Wait()
 		hold.Release()
-		must(t, <-result)
+		expect.OK(t, <-result)
 		wantValues(t, db, "ledger", "first second")
 	})
 }
@@ -343,16 +345,16 @@ func TestAnAdmittedUpdateOutlastsItsContext(t *testing.T) {
 func TestExpectSeesOnlyEarlierCommitsOfItsKey(t *testing.T) {
 	db := streambedtest.Open(t)
 	commitMessages(t, db, ledger, stringMessage{Key: "other"}, stringMessage{NoKey: true})
-	must(t, db.Update(t.Context(), func(tx *streambed.Tx) error {
+	expect.OK(t, db.Update(t.Context(), func(tx *streambed.Tx) error {
 		return errors.Join(ledger.Append(tx, "k", "own"), ledger.Expect(tx, "k", 0), ledger.Expect(tx, "", 0))
 	}))
 	commitMessages(t, db, ledger, stringMessage{Key: "k", Tombstone: true}, stringMessage{Key: "other"})
 	for version := range streambed.Version(7) {
 		err := db.Update(t.Context(), func(tx *streambed.Tx) error { return ledger.Expect(tx, "k", version) })
 		if version == 4 { // the tombstone's
-			must(t, err)
+			expect.OK(t, err)
 		} else {
-			wantErr(t, err, streambed.ErrConflict)
+			expect.Error(t, err, streambed.ErrConflict)
 		}
 	}
 }

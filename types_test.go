@@ -9,7 +9,9 @@ import (
 	"github.com/streambed/streambed/codec"
 	"github.com/streambed/streambed/consumer"
 	"github.com/streambed/streambed/internal/engine/topiclog"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/internal/suites/testdb"
 	"github.com/streambed/streambed/internal/typed/access"
 	"github.com/streambed/streambed/log"
 	"github.com/streambed/streambed/producer"
@@ -63,46 +65,46 @@ func wantMisfit[V any](t *testing.T, db *streambed.DB, topic streambed.Topic[str
 	for _, historyErr = range topic.History(t.Context(), db, "k") {
 	}
 	for _, err := range []error{scanErr, latestErr, historyErr, consumerErr, producerErr, appendOne(t, db, topic, "k", value)} {
-		wantErr(t, err, streambed.ErrInvalid, mentions...)
+		expect.Error(t, err, streambed.ErrInvalid, mentions...)
 	}
 }
 
 func TestARenamedFieldIsRefusedUntilATagGivesItsOldName(t *testing.T) {
 	disk := disktest.New()
-	must(t, appendOne(t, openOn(t, disk), of[inCents](), "k", inCents{250}))
-	db := openOn(t, disk.Crash(0, 0))
+	expect.OK(t, appendOne(t, testdb.On(t, disk), of[inCents](), "k", inCents{250}))
+	db := testdb.On(t, disk.Crash(0, 0))
 	wantMisfit(t, db, of[inAmount](), inAmount{1}, "Cents", "Amount", "alias:")
 	wantScan(t, db, of[wasCents](), "[{250}]")
 
-	must(t, appendOne(t, db, of[wasCents](), "k", wasCents{5}))
+	expect.OK(t, appendOne(t, db, of[wasCents](), "k", wasCents{5}))
 	wantScan(t, db, of[wasCents](), "[{250} {5}]")
 	for _, scan := range []func() (string, error){
 		func() (string, error) { return valuesOf(t, db, of[inCents]()) },
 		func() (string, error) { return valuesOf(t, db, of[inAmount]()) },
 	} {
 		_, err := scan()
-		wantErr(t, err, streambed.ErrInvalid, "Cents", "Amount")
+		expect.Error(t, err, streambed.ErrInvalid, "Cents", "Amount")
 	}
 }
 
 func TestAddingWideningAndReadingSomeFieldsAreFree(t *testing.T) {
 	db := streambedtest.Open(t)
-	must(t, appendOne(t, db, of[inCents](), "k", inCents{1}))
-	must(t, appendOne(t, db, of[withNote](), "k", withNote{2, "new"}))
-	must(t, appendOne(t, db, of[inCents](), "k", inCents{3}))
+	expect.OK(t, appendOne(t, db, of[inCents](), "k", inCents{1}))
+	expect.OK(t, appendOne(t, db, of[withNote](), "k", withNote{2, "new"}))
+	expect.OK(t, appendOne(t, db, of[inCents](), "k", inCents{3}))
 	wantScan(t, db, of[withNote](), "[{1 } {2 new} {3 }]")
 	wantScan(t, db, of[inCents](), "[{1} {2} {3}]")
 }
 
 func TestAnotherFormatIsRefused(t *testing.T) {
 	db := streambedtest.Open(t)
-	must(t, appendOne(t, db, of[int64](), "k", 250))
+	expect.OK(t, appendOne(t, db, of[int64](), "k", 250))
 	wantMisfit(t, db, of[float64](), 1, "int64", "float64", "Upgrade")
-	wantErr(t, appendOne(t, db, of[string](), "k", "8 bytes!"), streambed.ErrInvalid, "int64", "string")
+	expect.Error(t, appendOne(t, db, of[string](), "k", "8 bytes!"), streambed.ErrInvalid, "int64", "string")
 	wantScan(t, db, of[string](), "[\x00\x00\x00\x00\x00\x00\x00\xfa]")
 
 	db = streambedtest.Open(t)
-	must(t, appendOne(t, db, of[inCents](), "k", inCents{250}))
+	expect.OK(t, appendOne(t, db, of[inCents](), "k", inCents{250}))
 	union := of[any]()
 	union.Value = codec.Union(codec.CaseOf[any]("paid", inCents{}))
 	wantMisfit(t, db, union, any(inCents{1}), "Upgrade")
@@ -115,30 +117,30 @@ func TestAKeyWhoseFieldsChangedIsRefused(t *testing.T) {
 	)
 	db := streambedtest.Open(t)
 	indexed := config{IndexKeys: true}
-	must(t, appendOne(t, db, streambed.Topic[stored, string]{Name: "t", Config: indexed}, stored{"eu", "ada"}, "opened"))
+	expect.OK(t, appendOne(t, db, streambed.Topic[stored, string]{Name: "t", Config: indexed}, stored{"eu", "ada"}, "opened"))
 	changed := streambed.Topic[swapped, string]{Name: "t"}
 	key := swapped{"ada", "eu"}
 	_, scanErr := valuesOf(t, db, changed)
 	expectErr := db.Update(t.Context(), func(tx *streambed.Tx) error { return changed.Expect(tx, key, 0) })
 	for _, err := range []error{scanErr, expectErr, appendOne(t, db, changed, key, "again"), changed.Erase(t.Context(), db, key)} {
-		wantErr(t, err, streambed.ErrInvalid, "keys", "Region")
+		expect.Error(t, err, streambed.ErrInvalid, "keys", "Region")
 	}
-	wantErr(t, of[string]().Erase(t.Context(), db, "ada"), streambed.ErrInvalid, "keys")
+	expect.Error(t, of[string]().Erase(t.Context(), db, "ada"), streambed.ErrInvalid, "keys")
 }
 
 func TestTypesAreRecordedByTheFirstRecord(t *testing.T) {
 	ctx := t.Context()
 	db := streambedtest.Open(t)
 	waiting, err := consumer.New(db, of[inAmount](), nil)
-	must(t, err)
+	expect.OK(t, err)
 	idle, err := producer.New(db, of[inAmount](), nil)
-	must(t, err)
-	must(t, appendOne(t, db, of[inCents](), "k", inCents{250}))
+	expect.OK(t, err)
+	expect.OK(t, appendOne(t, db, of[inCents](), "k", inCents{250}))
 
 	_, pollErr := waiting.Poll(ctx)
 	_, sendErr := idle.Send(ctx, "k", inAmount{1})
 	for _, err := range []error{pollErr, sendErr, idle.Close()} {
-		wantErr(t, err, streambed.ErrInvalid, "Cents", "Amount")
+		expect.Error(t, err, streambed.ErrInvalid, "Cents", "Amount")
 	}
 	wantScan(t, db, of[inCents](), "[{250}]")
 
@@ -146,7 +148,7 @@ func TestTypesAreRecordedByTheFirstRecord(t *testing.T) {
 	err = db.Update(ctx, func(tx *streambed.Tx) error {
 		return errors.Join(of[inCents]().Append(tx, "k", inCents{1}), of[inAmount]().Append(tx, "k", inAmount{2}))
 	})
-	wantErr(t, err, streambed.ErrInvalid, "Cents", "Amount")
+	expect.Error(t, err, streambed.ErrInvalid, "Cents", "Amount")
 	wantScan(t, db, of[inCents](), "[]")
 }
 
@@ -155,16 +157,16 @@ func withoutShapes(t *testing.T, values ...[]byte) *streambed.DB {
 	db := streambedtest.Open(t)
 	declared := topiclog.Declaration{Name: "t", Config: log.Config{IndexKeys: true}, KeyCodec: "string", ValueCodec: "msgpack"}
 	_, err := access.Engine(db).Log().Declare(t.Context(), declared)
-	must(t, err)
+	expect.OK(t, err)
 	for _, value := range values {
-		must(t, write(db, "t", log.Entry{Key: []byte("k"), Value: value}))
+		expect.OK(t, write(db, "t", log.Entry{Key: []byte("k"), Value: value}))
 	}
 	return db
 }
 
 func packed[V any](t *testing.T, value V) []byte {
 	encoded, err := codec.Msgpack[V]().Append(nil, value)
-	must(t, err)
+	expect.OK(t, err)
 	return encoded
 }
 
@@ -177,30 +179,30 @@ func TestATopicWithoutShapesTrustsNoProgram(t *testing.T) {
 	wantMisfit(t, db, of[renamed](), renamed{}, "Note", "Remark")
 
 	// The first writer lacks a field, which the topic must remember all the same.
-	must(t, appendOne(t, db, of[inCents](), "k", inCents{5}))
+	expect.OK(t, appendOne(t, db, of[inCents](), "k", inCents{5}))
 	wantMisfit(t, db, of[renamed](), renamed{}, "Note", "Remark")
 	wantScan(t, db, of[withNote](), "[{250 old} {5 }]")
 }
 
 func TestATopicWithoutShapesAcceptsTheProgramThatWroteIt(t *testing.T) {
 	db := withoutShapes(t, packed(t, inAmount{1}), packed(t, withNote{2, "new"}))
-	must(t, appendOne(t, db, of[withNote](), "k", withNote{3, "newer"}))
+	expect.OK(t, appendOne(t, db, of[withNote](), "k", withNote{3, "newer"}))
 	wantScan(t, db, of[withNote](), "[{0 } {2 new} {3 newer}]")
 }
 
 func TestRecordsThatNoTypeDescribesAreSampled(t *testing.T) {
 	type withTax struct{ Cents, Tax int32 }
 	db := streambedtest.Open(t)
-	must(t, appendOne(t, db, of[inCents](), "k", inCents{1}))
-	must(t, appendOne(t, db, of[[]byte](), "k", packed(t, withTax{2, 9})))
+	expect.OK(t, appendOne(t, db, of[inCents](), "k", inCents{1}))
+	expect.OK(t, appendOne(t, db, of[[]byte](), "k", packed(t, withTax{2, 9})))
 	wantScan(t, db, of[inCents](), "[{1} {2}]")
 
 	db = streambedtest.Open(t)
-	must(t, appendOne(t, db, of[inCents](), "k", inCents{1}))
+	expect.OK(t, appendOne(t, db, of[inCents](), "k", inCents{1}))
 	wantScan(t, db, of[inCents](), "[{1}]")
-	must(t, write(db, "t", log.Entry{Key: []byte("k"), Value: packed(t, inAmount{2})})) // as a Kafka client does
+	expect.OK(t, write(db, "t", log.Entry{Key: []byte("k"), Value: packed(t, inAmount{2})})) // as a Kafka client does
 	_, err := valuesOf(t, db, of[inCents]())
-	wantErr(t, err, streambed.ErrInvalid, "Cents", "Amount")
+	expect.Error(t, err, streambed.ErrInvalid, "Cents", "Amount")
 	type both struct {
 		Cents int32 `streambed:"alias:Amount"`
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/producer"
 	"github.com/streambed/streambed/streams"
 )
@@ -46,14 +47,14 @@ func BenchmarkQueue(b *testing.B) {
 	queue := streambed.Topic[string, string]{Name: "queue", Config: streambed.TopicConfig{IndexKeys: true}}
 	for range b.N {
 		db, err := streambed.Open(b.TempDir(), &streambed.Options{Durability: streambed.Buffered})
-		check(b, err)
+		expect.OK(b, err)
 		p, err := producer.New(db, queue, nil)
-		check(b, err)
+		expect.OK(b, err)
 		staysFlat(b, func(int) {
 			for range each {
 				position, err := p.Send(b.Context(), "key", "value")
-				check(b, err)
-				check(b, db.Trim(b.Context(), queue.Name, position))
+				expect.OK(b, err)
+				expect.OK(b, db.Trim(b.Context(), queue.Name, position))
 				for r, err := range queue.Scan(b.Context(), db, streambed.Position{}) {
 					if err != nil || r.Position != position {
 						b.Fatalf("read %+v and error %v, want only %+v", r.Position, err, position)
@@ -61,7 +62,7 @@ func BenchmarkQueue(b *testing.B) {
 				}
 			}
 		})
-		check(b, db.Close())
+		expect.OK(b, db.Close())
 	}
 }
 
@@ -79,27 +80,27 @@ func BenchmarkWindowExpiry(b *testing.B) {
 	for range b.N {
 		db := open(b, b.TempDir())
 		p, err := producer.New(db, ticks, nil)
-		check(b, err)
+		expect.OK(b, err)
 		app, err := streams.Start(b.Context(), db, t, nil)
-		check(b, err)
+		expect.OK(b, err)
 		staysFlat(b, func(stretch int) {
 			for second := stretch * seconds; second < (stretch+1)*seconds; second++ {
 				for key := range int64(keys) {
 					_, err := p.Enqueue(b.Context(), streambed.Message[int64, int64]{Key: key, Time: time.Unix(int64(second), 0)})
-					check(b, err)
+					expect.OK(b, err)
 				}
-				check(b, p.Flush(b.Context()))
-				check(b, app.CatchUp(b.Context())) // so that each window reaches the store before it expires
+				expect.OK(b, p.Flush(b.Context()))
+				expect.OK(b, app.CatchUp(b.Context())) // so that each window reaches the store before it expires
 			}
 		})
 		rows := 0
 		for _, err := range counts.All(app) {
-			check(b, err)
+			expect.OK(b, err)
 			rows++
 		}
 		if want := keys * (retained + 1); rows != want {
 			b.Fatalf("%d windows are left, want %d", rows, want)
 		}
-		check(b, db.Close())
+		expect.OK(b, db.Close())
 	}
 }

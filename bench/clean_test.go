@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/producer"
 )
 
@@ -44,10 +45,10 @@ func BenchmarkCompactMemory(b *testing.B) {
 		db := open(b, dir)
 		left := 0
 		for _, err := range profiles.Scan(b.Context(), db, streambed.Position{}) {
-			check(b, err)
+			expect.OK(b, err)
 			left++
 		}
-		check(b, db.Close())
+		expect.OK(b, db.Close())
 		if left != keys {
 			b.Fatalf("%d records are left of %d keys", left, keys)
 		}
@@ -64,7 +65,7 @@ func loadProfiles(b *testing.B, dir string, keys int) {
 	db := open(b, dir)
 	w := standard()
 	p, err := producer.New(db, profiles, nil)
-	check(b, err)
+	expect.OK(b, err)
 	for _, step := range []int{1, 10} {
 		for i := 0; i < keys; i += step {
 			m := streambed.Message[string, string]{Key: fmt.Sprintf("user-%011d", i), Value: w.value(i % w.len())}
@@ -73,15 +74,15 @@ func loadProfiles(b *testing.B, dir string, keys int) {
 			}
 		}
 	}
-	check(b, p.Close())
-	check(b, db.Close())
+	expect.OK(b, p.Close())
+	expect.OK(b, db.Close())
 }
 
 func compactAndPrintStatus(b *testing.B, dir string) {
 	db := open(b, dir)
-	check(b, db.ConfigureTopic(b.Context(), profiles.Name, func(c *streambed.TopicConfig) { c.Compact = true }))
-	check(b, db.Compact(b.Context(), profiles.Name))
-	check(b, db.Close())
+	expect.OK(b, db.ConfigureTopic(b.Context(), profiles.Name, func(c *streambed.TopicConfig) { c.Compact = true }))
+	expect.OK(b, db.Compact(b.Context(), profiles.Name))
+	expect.OK(b, db.Close())
 	printStatus(b)
 }
 
@@ -102,10 +103,10 @@ func BenchmarkRetentionDisk(b *testing.B) {
 		sampled := make(chan int64, 1)
 		go func() { sampled <- peakDirSize(ctx, dir) }()
 		passThrough(b, db, retain, 10*retain)
-		check(b, db.Close())
+		expect.OK(b, db.Close())
 		stop()
 		peak = max(peak, <-sampled)
-		check(b, os.RemoveAll(dir))
+		expect.OK(b, os.RemoveAll(dir))
 	}
 	b.ReportMetric(float64(10*retain)*float64(b.N)/1e6/b.Elapsed().Seconds(), "MB/s")
 	b.ReportMetric(float64(peak)/mebibyte, "peak-MiB")
@@ -122,19 +123,19 @@ func passThrough(b *testing.B, db *streambed.DB, retain, total int64) {
 	}
 	noise := make([]byte, 16*mebibyte)
 	_, err := rand.NewChaCha8([32]byte{}).Read(noise)
-	check(b, err)
+	expect.OK(b, err)
 	p, err := producer.New(db, topic, nil)
-	check(b, err)
+	expect.OK(b, err)
 	for at := int64(0); at < total; at += size {
 		m := streambed.Message[int64, []byte]{Key: at, Value: noise[at%int64(len(noise)):][:size]}
 		if _, err := p.Enqueue(b.Context(), m); err != nil {
 			b.Fatal(err)
 		}
 	}
-	check(b, p.Close())
+	expect.OK(b, p.Close())
 
 	info, err := db.DescribeTopic(topic.Name)
-	check(b, err)
+	expect.OK(b, err)
 	var written, kept int64
 	for _, partition := range info.Partitions {
 		written = written + partition.End*size

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/producer"
 )
 
@@ -33,7 +34,7 @@ func newKeyedStore(b *testing.B, random *rand.Rand, records int) *keyedStore {
 	keys := records / recordsPerKey
 	db := open(b, dir)
 	p, err := producer.New(db, accounts, nil)
-	check(b, err)
+	expect.OK(b, err)
 	for pass := range recordsPerKey {
 		for i, key := range random.Perm(keys) {
 			m := streambed.Message[string, string]{Key: accountKey(key), Value: w.value((pass*keys + i) % w.len())}
@@ -42,7 +43,7 @@ func newKeyedStore(b *testing.B, random *rand.Rand, records int) *keyedStore {
 			}
 		}
 	}
-	check(b, db.Close())
+	expect.OK(b, db.Close())
 	return &keyedStore{db: open(b, dir), keys: keys}
 }
 

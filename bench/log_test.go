@@ -12,6 +12,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/consumer"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/partition"
 	"github.com/streambed/streambed/producer"
 )
@@ -28,14 +29,14 @@ func passes() int {
 // writeFile writes data to a new file in dir, passes times, and syncs after each MiB.
 func writeFile(b *testing.B, dir string, data []byte) {
 	f, err := os.Create(filepath.Join(dir, "plain"))
-	check(b, err)
+	expect.OK(b, err)
 	for range passes() {
 		for chunk := range slices.Chunk(data, 1<<20) {
 			_, err := f.Write(chunk)
-			check(b, errors.Join(err, syncData(f)))
+			expect.OK(b, errors.Join(err, syncData(f)))
 		}
 	}
-	check(b, f.Close())
+	expect.OK(b, f.Close())
 }
 
 func BenchmarkPlainFile(b *testing.B) {
@@ -45,7 +46,7 @@ func BenchmarkPlainFile(b *testing.B) {
 	for range b.N {
 		dir := b.TempDir()
 		m.measure(passes()*w.len(), func() { writeFile(b, dir, data) })
-		check(b, os.RemoveAll(dir))
+		expect.OK(b, os.RemoveAll(dir))
 	}
 	m.report()
 }
@@ -68,10 +69,10 @@ func BenchmarkAppend(b *testing.B) {
 		db := open(b, dir)
 		m.measure(passes()*w.len(), func() {
 			w.load(b, db, passes())
-			check(b, db.Close())
+			expect.OK(b, db.Close())
 		})
 		storedBytes = verify(b, dir, passes()*w.len())
-		check(b, errors.Join(os.RemoveAll(dir), os.RemoveAll(fileDir)))
+		expect.OK(b, errors.Join(os.RemoveAll(dir), os.RemoveAll(fileDir)))
 	}
 	m.report()
 	b.ReportMetric(float64(storedBytes)/float64(passes()*w.len()), "stored-B/record")
@@ -83,7 +84,7 @@ func BenchmarkAppend(b *testing.B) {
 func verify(b *testing.B, dir string, want int) (storedBytes int64) {
 	db := open(b, dir)
 	info, err := db.DescribeTopic(events.Name)
-	check(b, errors.Join(err, db.Close()))
+	expect.OK(b, errors.Join(err, db.Close()))
 	var records int64
 	for _, p := range info.Partitions {
 		records += p.End
@@ -109,11 +110,11 @@ func BenchmarkSend(b *testing.B) {
 			dir := b.TempDir()
 			db := open(b, dir)
 			p, err := producer.New(db, events, nil)
-			check(b, err)
+			expect.OK(b, err)
 			for range b.N {
 				m.measure(w.len(), func() { sendAll(b, p, w, goroutines) })
 			}
-			check(b, db.Close())
+			expect.OK(b, db.Close())
 			verify(b, dir, m.records)
 			m.report()
 		})
@@ -144,7 +145,7 @@ func BenchmarkReplay(b *testing.B) {
 	dir := b.TempDir()
 	db := open(b, dir)
 	w.load(b, db, 1)
-	check(b, db.Close())
+	expect.OK(b, db.Close())
 	var sent [partitions][]int // the workload's index of each partition's records
 	for i := range w.len() {
 		p := partition.Hash([]byte(w.key(i)), partitions)
@@ -153,17 +154,17 @@ func BenchmarkReplay(b *testing.B) {
 	for range b.N {
 		db := open(b, dir)
 		m.measure(w.len(), func() { replay(b, db, w, sent) })
-		check(b, db.Close())
+		expect.OK(b, db.Close())
 	}
 	m.report()
 }
 
 func replay(b *testing.B, db *streambed.DB, w workload, unread [partitions][]int) {
 	c, err := consumer.New(db, events, nil)
-	check(b, err)
+	expect.OK(b, err)
 	for n := 0; n < w.len(); {
 		records, err := c.Poll(b.Context())
-		check(b, err)
+		expect.OK(b, err)
 		for i := range records {
 			r := &records[i]
 			next := unread[r.Partition]
@@ -174,5 +175,5 @@ func replay(b *testing.B, db *streambed.DB, w workload, unread [partitions][]int
 		}
 		n += len(records)
 	}
-	check(b, c.Close())
+	expect.OK(b, c.Close())
 }

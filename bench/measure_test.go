@@ -5,20 +5,14 @@ import (
 	"testing"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/ground/expect"
 )
-
-func check(b *testing.B, err error) {
-	b.Helper()
-	if err != nil {
-		b.Fatal(err)
-	}
-}
 
 // open opens dir with the default options. Closing the database early is fine.
 func open(b *testing.B, dir string) *streambed.DB {
 	db, err := streambed.Open(dir, nil)
-	check(b, err)
-	b.Cleanup(func() { check(b, db.Close()) })
+	expect.OK(b, err)
+	b.Cleanup(func() { expect.OK(b, db.Close()) })
 	return db
 }
 

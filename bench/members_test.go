@@ -10,6 +10,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/consumer"
+	"github.com/streambed/streambed/internal/ground/expect"
 )
 
 // BenchmarkMembers has 200 and 2,000 polling members join a group with as many
@@ -30,16 +31,16 @@ func BenchmarkMembers(b *testing.B) {
 
 func joinAndLeave(b *testing.B, n int) time.Duration {
 	db, err := streambed.OpenMemory(nil)
-	check(b, err)
+	expect.OK(b, err)
 	topic := streambed.Topic[string, string]{Name: "events"}
-	check(b, db.CreateTopic(b.Context(), topic.Name, streambed.TopicConfig{Partitions: n}))
+	expect.OK(b, db.CreateTopic(b.Context(), topic.Name, streambed.TopicConfig{Partitions: n}))
 
 	began := time.Now()
 	var polls errgroup.Group
 	members := make([]*consumer.Consumer[string, string], n)
 	for i := range members {
 		members[i], err = consumer.New(db, topic, &consumer.Options{Group: "g"})
-		check(b, err)
+		expect.OK(b, err)
 		polls.Go(func() error {
 			if _, err := members[i].Poll(context.Background()); !errors.Is(err, streambed.ErrClosed) {
 				return err
@@ -48,10 +49,10 @@ func joinAndLeave(b *testing.B, n int) time.Duration {
 		})
 	}
 	for _, member := range members {
-		check(b, member.Close())
+		expect.OK(b, member.Close())
 	}
-	check(b, polls.Wait())
+	expect.OK(b, polls.Wait())
 	took := time.Since(began)
-	check(b, db.Close())
+	expect.OK(b, db.Close())
 	return took
 }

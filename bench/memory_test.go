@@ -11,6 +11,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/consumer"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/producer"
 )
 
@@ -21,7 +22,7 @@ const childDirVariable = "STREAMBED_BENCH_CHILD_DIR"
 // for the peak that wait4 gives includes the parent's at the fork.
 func residentInChild(b *testing.B, dir, field string) int {
 	self, err := os.Executable()
-	check(b, err)
+	expect.OK(b, err)
 	child := exec.CommandContext(b.Context(), self, "-test.run=^$", "-test.bench=^"+b.Name()+"$", "-test.benchtime=1x")
 	child.Env = append(os.Environ(), childDirVariable+"="+dir)
 	out, err := child.CombinedOutput()
@@ -30,13 +31,13 @@ func residentInChild(b *testing.B, dir, field string) int {
 		b.Fatalf("the child failed: %v\n%s", err, out)
 	}
 	kibibytes, err := strconv.Atoi(string(match[1]))
-	check(b, err)
+	expect.OK(b, err)
 	return kibibytes << 10
 }
 
 func printStatus(b *testing.B) {
 	status, err := os.ReadFile("/proc/self/status")
-	check(b, err)
+	expect.OK(b, err)
 	fmt.Printf("%s", status)
 }
 
@@ -49,13 +50,13 @@ func BenchmarkIdleMemory(b *testing.B) {
 	if dir := os.Getenv(childDirVariable); dir != "" {
 		db := open(b, dir)
 		p, err := producer.New(db, profiles, nil)
-		check(b, err)
+		expect.OK(b, err)
 		position, err := p.Send(b.Context(), "ada", "idle")
-		check(b, err)
+		expect.OK(b, err)
 		c, err := consumer.New(db, profiles, &consumer.Options{Start: streambed.AtOffset(position.Offset)})
-		check(b, err)
+		expect.OK(b, err)
 		_, err = c.Poll(b.Context())
-		check(b, err)
+		expect.OK(b, err)
 		printStatus(b)
 		return
 	}

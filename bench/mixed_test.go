@@ -13,6 +13,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/consumer"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/producer"
 	"github.com/streambed/streambed/streams"
 )
@@ -59,7 +60,7 @@ func newMixedLoad(b *testing.B, db *streambed.DB, keep time.Duration) *mixedLoad
 	type config = streambed.TopicConfig
 	noise := make([]byte, mebibyte)
 	_, err := rand.NewChaCha8([32]byte{}).Read(noise)
-	check(b, err)
+	expect.OK(b, err)
 	l := &mixedLoad{
 		db: db, records: generate(1, 20_000), noise: string(noise),
 		accounts: textTopic{Name: "accounts", Config: config{Compact: true, IndexKeys: true}},
@@ -68,12 +69,12 @@ func newMixedLoad(b *testing.B, db *streambed.DB, keep time.Duration) *mixedLoad
 	bulk := textTopic{Name: "bulk", Config: config{Partitions: partitions, RetainFor: keep}}
 	clicks := textTopic{Name: "clicks", Config: config{Partitions: 4, RetainBytes: mebibyte}}
 	l.bulk, err = producer.New(db, bulk, nil)
-	check(b, err)
+	expect.OK(b, err)
 	l.clicks, err = producer.New(db, clicks, &producer.Options{Name: "soak"})
-	check(b, err)
+	expect.OK(b, err)
 	for i := range l.members {
 		l.members[i], err = consumer.New(db, bulk, &consumer.Options{Group: "readers"})
-		check(b, err)
+		expect.OK(b, err)
 	}
 
 	t := streams.New("soak")
@@ -83,7 +84,7 @@ func newMixedLoad(b *testing.B, db *streambed.DB, keep time.Duration) *mixedLoad
 	counts.Final().To(streambed.Topic[streams.Windowed[string], int64]{Name: "counts", Config: config{RetainFor: keep}})
 	// The default cache would still be filling long after the warm-up.
 	l.app, err = streams.Start(b.Context(), db, t, &streams.Options{CacheBytes: 8 * mebibyte})
-	check(b, err)
+	expect.OK(b, err)
 	return l
 }
 
@@ -195,19 +196,19 @@ func readWithoutGaps(ctx context.Context, c *consumer.Consumer[string, string]) 
 
 // verify checks what the workers left, once they have stopped.
 func (l *mixedLoad) verify(b *testing.B) {
-	check(b, errors.Join(l.bulk.Close(), l.clicks.Close(), l.app.CatchUp(b.Context())))
+	expect.OK(b, errors.Join(l.bulk.Close(), l.clicks.Close(), l.app.CatchUp(b.Context())))
 	rows := 0
 	for _, err := range l.live.All(l.app) {
-		check(b, err)
+		expect.OK(b, err)
 		rows++
 	}
 	if want := min(l.transactions*sessionsPerStep, liveSessions); rows != want {
 		b.Errorf("the table has %d sessions, want %d", rows, want)
 	}
 	stats, err := l.db.Stats()
-	check(b, errors.Join(err, stats.Err))
+	expect.OK(b, errors.Join(err, stats.Err))
 	for _, topic := range stats.Topics {
-		check(b, topic.Cleaner.Err)
+		expect.OK(b, topic.Cleaner.Err)
 	}
-	check(b, l.db.Verify(b.Context()))
+	expect.OK(b, l.db.Verify(b.Context()))
 }

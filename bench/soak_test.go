@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/streambed/streambed/internal/ground/expect"
 )
 
 var soakFor = flag.Duration("soak", 0, "how long BenchmarkSoak runs; zero means 20s, or 3s under -short")
@@ -102,9 +104,9 @@ func soak(b *testing.B, length, interval time.Duration) (samples []sample) {
 		fmt.Println()
 	}
 	stop()
-	check(b, workers.Wait())
+	expect.OK(b, workers.Wait())
 	load.verify(b)
-	check(b, db.Close())
+	expect.OK(b, db.Close())
 	b.ReportMetric(float64(load.movedBytes.Load())/mebibyte, "moved-MiB")
 	return samples
 }

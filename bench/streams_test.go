@@ -4,6 +4,7 @@ import (
 	"strconv"
 	"testing"
 
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/streams"
 )
 
@@ -25,8 +26,8 @@ func BenchmarkCountByKey(b *testing.B) {
 		m.measure(w.len(), func() {
 			var err error
 			app, err = streams.Start(b.Context(), db, t, nil)
-			check(b, err)
-			check(b, app.CatchUp(b.Context()))
+			expect.OK(b, err)
+			expect.OK(b, app.CatchUp(b.Context()))
 		})
 		rows := 0
 		for row, err := range counts.All(app) {
@@ -38,7 +39,7 @@ func BenchmarkCountByKey(b *testing.B) {
 		if rows != len(want) {
 			b.Fatalf("the table has %d rows, want %d", rows, len(want))
 		}
-		check(b, app.Close())
+		expect.OK(b, app.Close())
 	}
 	m.report()
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/producer"
 	"github.com/streambed/streambed/streams"
 )
@@ -32,7 +33,7 @@ func BenchmarkLargeTable(b *testing.B) {
 	rowsPerTenth := cacheBytes / rowBytes
 	noise := make([]byte, mebibyte+rowBytes)
 	_, err := rand.NewChaCha8([32]byte{}).Read(noise)
-	check(b, err)
+	expect.OK(b, err)
 	touches := streambed.Topic[int64, int64]{Name: "touches", Config: streambed.TopicConfig{Partitions: partitions}}
 	t := streams.New("large")
 	rows := streams.Aggregate(streams.From(t, touches).GroupByKey(), "rows", func(key, _ int64, row []byte) []byte {
@@ -51,9 +52,9 @@ func BenchmarkLargeTable(b *testing.B) {
 		db := open(b, b.TempDir())
 		random := rand.New(rand.NewPCG(1, 0))
 		app, err := streams.Start(b.Context(), db, t, &streams.Options{CacheBytes: int64(cacheBytes)})
-		check(b, err)
+		expect.OK(b, err)
 		p, err := producer.New(db, touches, nil)
-		check(b, err)
+		expect.OK(b, err)
 		for tenth := range tenths {
 			m.measure(2*rowsPerTenth, func() {
 				peaks[tenth] = peakResident(b, func() {
@@ -61,24 +62,24 @@ func BenchmarkLargeTable(b *testing.B) {
 						newest := int64(tenth*rowsPerTenth + i)
 						for _, key := range []int64{newest, random.Int64N(newest + 1)} {
 							_, err := p.Enqueue(b.Context(), streambed.Message[int64, int64]{Key: key})
-							check(b, err)
+							expect.OK(b, err)
 						}
 					}
-					check(b, p.Flush(b.Context()))
-					check(b, app.CatchUp(b.Context()))
+					expect.OK(b, p.Flush(b.Context()))
+					expect.OK(b, app.CatchUp(b.Context()))
 				})
 			})
 		}
 		count, touched := 0, 0
 		for row, err := range rows.All(app) {
-			check(b, err)
+			expect.OK(b, err)
 			count++
 			touched = touched + int(row.Value[0])
 		}
 		if count != tenths*rowsPerTenth || touched != 2*count {
 			b.Fatalf("the table has %d rows with %d updates, want %d with two each", count, touched, tenths*rowsPerTenth)
 		}
-		check(b, db.Close())
+		expect.OK(b, db.Close())
 	}
 	first := slices.Max(peaks[:tenths/2])
 	second := slices.Max(peaks[tenths/2:])

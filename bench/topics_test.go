@@ -10,19 +10,20 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/ground/expect"
 )
 
 // processorTime returns what all of the process's threads have used.
 func processorTime(b *testing.B) time.Duration {
 	var usage syscall.Rusage
-	check(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	expect.OK(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
 // openBuffered leaves out the syncs, whose cost varies and would hide the rest.
 func openBuffered(b *testing.B, dir string) *streambed.DB {
 	db, err := streambed.Open(dir, &streambed.Options{Durability: streambed.Buffered})
-	check(b, err)
+	expect.OK(b, err)
 	return db
 }
 
@@ -62,7 +63,7 @@ func liveTopics(b *testing.B, topics int, spent map[string]time.Duration) {
 	}
 	each := func(do func(name string) error) {
 		for i := range topics {
-			check(b, do(fmt.Sprint("topic-", i)))
+			expect.OK(b, do(fmt.Sprint("topic-", i)))
 		}
 	}
 
@@ -81,15 +82,15 @@ func liveTopics(b *testing.B, topics int, spent map[string]time.Duration) {
 	})
 	measure("stats", func() {
 		stats, err := db.Stats()
-		check(b, err)
+		expect.OK(b, err)
 		if len(stats.Topics) != topics || len(stats.Groups) != topics {
 			b.Fatalf("there are %d topics and %d groups, want %d", len(stats.Topics), len(stats.Groups), topics)
 		}
 	})
-	check(b, db.Close())
+	expect.OK(b, db.Close())
 	measure("open", func() { db = openBuffered(b, dir) })
 	measure("delete", func() {
 		each(func(name string) error { return db.DeleteTopic(ctx, name) })
-		check(b, db.Close())
+		expect.OK(b, db.Close())
 	})
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/producer"
 )
 
@@ -65,7 +66,7 @@ func generate(seed uint64, n int) workload {
 func (w workload) load(b *testing.B, db *streambed.DB, times int) {
 	ctx := b.Context()
 	p, err := producer.New(db, events, nil)
-	check(b, err)
+	expect.OK(b, err)
 	for range times {
 		for i := range w.len() {
 			if _, err := p.Enqueue(ctx, streambed.Message[string, string]{Key: w.key(i), Value: w.value(i)}); err != nil {
@@ -73,8 +74,8 @@ func (w workload) load(b *testing.B, db *streambed.DB, times int) {
 			}
 		}
 	}
-	check(b, p.Flush(ctx))
-	check(b, p.Close())
+	expect.OK(b, p.Flush(ctx))
+	expect.OK(b, p.Close())
 }
 
 func TestWorkload(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/streambed/streambed/codec"
+	"github.com/streambed/streambed/internal/ground/expect"
 )
 
 func TestAFormerNameIsRead(t *testing.T) {
@@ -86,7 +87,7 @@ func TestUpgradeConvertsEachValueOnce(t *testing.T) {
 func TestUpgradeRefusals(t *testing.T) {
 	euros := codec.Upgrade(nil, nil, toEuros)
 	_, err := codec.ForKey(euros)
-	wantError(t, err, "key")
+	expect.ErrorText(t, err, "key")
 	refused(t, codec.Upgrade(nil, euros, toEuros), "first argument")
 	refused(t, codec.Upgrade[int, int](nil, nil, nil), "no function")
 	refused(t, codec.Upgrade(nil, nil, func(leaky) (int, error) { return 0, nil }), "unexported")

@@ -16,6 +16,7 @@ import (
 	"github.com/vmihailenco/msgpack/v5"
 
 	"github.com/streambed/streambed/codec"
+	"github.com/streambed/streambed/internal/ground/expect"
 )
 
 // stores checks the name, the exact bytes and the way back.
@@ -56,7 +57,7 @@ func TestIntHasTheMachinesRange(t *testing.T) {
 	src := encode(t, codec.Number[int64](), 1<<40)
 	n, err := codec.Number[int]().Decode(src)
 	if strconv.IntSize == 32 {
-		wantError(t, err, "out of range")
+		expect.ErrorText(t, err, "out of range")
 	} else if int64(n) != 1<<40 || err != nil {
 		t.Errorf("Decode = %d, %v", n, err)
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed/codec"
+	"github.com/streambed/streambed/internal/ground/expect"
 )
 
 // refused checks that every way of using c reports the refusal.
@@ -18,7 +19,7 @@ func refused[T any](t *testing.T, c codec.Codec[T], text string) {
 	_, appending := c.Append(nil, zero)
 	_, decoding := c.Decode(nil)
 	for _, err := range []error{forValue, forKey, appending, decoding} {
-		wantError(t, err, text)
+		expect.ErrorText(t, err, text)
 	}
 }
 
@@ -60,7 +61,7 @@ func TestRefusals(t *testing.T) {
 	refused(t, codec.Binary[line](), "has no MarshalBinary")
 
 	_, err := codec.ForValue[leaky](nil)
-	wantError(t, err, "field secret is unexported")
+	expect.ErrorText(t, err, "field secret is unexported")
 }
 
 func TestUnionRefusals(t *testing.T) {
@@ -78,7 +79,7 @@ func refusedAsKey[T any](t *testing.T, text string) {
 	t.Helper()
 	for _, c := range []codec.Codec[T]{nil, codec.Msgpack[T](), codec.JSON[T]()} {
 		_, err := codec.ForKey(forValue(t, c))
-		wantError(t, err, text)
+		expect.ErrorText(t, err, text)
 	}
 }
 
@@ -90,7 +91,7 @@ func TestKeyRefusals(t *testing.T) {
 func badValue[T any](t *testing.T, c codec.Codec[T], v T, text string) {
 	t.Helper()
 	dst, err := forValue(t, c).Append([]byte("dst"), v)
-	wantError(t, err, text)
+	expect.ErrorText(t, err, text)
 	if string(dst) != "dst" {
 		t.Errorf("a failed Append returned %q", dst)
 	}
@@ -130,7 +131,7 @@ func TestWhatIsWrittenCanBeRead(t *testing.T) {
 func badBytes[T any](t *testing.T, c codec.Codec[T], src, text string) {
 	t.Helper()
 	_, err := forValue(t, c).Decode([]byte(src))
-	wantError(t, err, text)
+	expect.ErrorText(t, err, text)
 }
 
 func TestBadBytes(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed/codec"
+	"github.com/streambed/streambed/internal/ground/expect"
 )
 
 type Extras struct{ Extra, More int8 }
@@ -78,7 +79,7 @@ func FuzzJSONReadsAsTheLibraryDoes(f *testing.F) {
 
 func TestADeepErrorIsShort(t *testing.T) {
 	_, err := codec.JSON[node]().Decode([]byte(strings.Repeat(`{"Next":`, 9000) + "1" + strings.Repeat("}", 9000)))
-	wantError(t, err, "got a number, want an object")
+	expect.ErrorText(t, err, "got a number, want an object")
 	if len(err.Error()) > 1000 {
 		t.Errorf("the error has %d bytes", len(err.Error()))
 	}

@@ -168,10 +168,3 @@ func wantDecode[T any](t testing.TB, c codec.Codec[T], src []byte, want T) {
 		t.Errorf("%s: Decode = %#v, %v; want %#v", c.Name(), got, err, want)
 	}
 }
-
-func wantError(t testing.TB, err error, text string) {
-	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), text) {
-		t.Errorf("got the error %v, want one with %q", err, text)
-	}
-}

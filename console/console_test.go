@@ -12,6 +12,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine/topiclog"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/typed/access"
 	"github.com/streambed/streambed/log"
 	"github.com/streambed/streambed/streams"
@@ -24,13 +25,13 @@ func (r *rig) furnish() *streams.App {
 	r.write("t", note{Key: markup, Value: markup + "\u202e", Headers: []streambed.Header{{Key: markup, Value: []byte(markup)}}},
 		note{Key: "b", Value: "2"}, note{Key: "b", Value: "3"})
 	for _, name := range []string{markup, "a/b?", "..", "two\nlines"} {
-		must(r.t, r.db.ResetGroup(r.t.Context(), name, "t", streambed.AtOffset(1)))
+		expect.OK(r.t, r.db.ResetGroup(r.t.Context(), name, "t", streambed.AtOffset(1)))
 	}
 	topology := streams.New("counter")
 	streams.From(topology, streambed.Topic[string, string]{Name: "t"}).GroupByKey().Count("counts")
 	app, err := streams.Start(r.t.Context(), r.db, topology, nil)
-	must(r.t, err)
-	must(r.t, app.CatchUp(r.t.Context()))
+	expect.OK(r.t, err)
+	expect.OK(r.t, app.CatchUp(r.t.Context()))
 	return app
 }
 
@@ -52,10 +53,10 @@ func TestEveryLinkWorksUnderAnyPrefixAndShowsMarkupAsText(t *testing.T) {
 		reached := map[string]bool{}
 		for ; len(queue) > 0; queue = queue[1:] {
 			response, err := server.Client().Get(queue[0])
-			must(t, err)
+			expect.OK(t, err)
 			body, err := io.ReadAll(response.Body)
-			must(t, err)
-			must(t, response.Body.Close())
+			expect.OK(t, err)
+			expect.OK(t, response.Body.Close())
 			h := response.Header
 			if response.StatusCode != http.StatusOK || h.Get("Content-Security-Policy") == "" || h.Get("X-Content-Type-Options") != "nosniff" {
 				t.Fatalf("%s: %s, %v: %s", queue[0], response.Status, h, body)
@@ -69,7 +70,7 @@ func TestEveryLinkWorksUnderAnyPrefixAndShowsMarkupAsText(t *testing.T) {
 			}
 			for _, match := range links.FindAllStringSubmatch(string(body), -1) {
 				to, err := response.Request.URL.Parse(html.UnescapeString(match[1]))
-				must(t, err)
+				expect.OK(t, err)
 				if !strings.HasPrefix(to.String(), server.URL+prefix) {
 					t.Fatalf("%s leads out, to %s", queue[0], to)
 				}
@@ -97,7 +98,7 @@ func TestAnEmptyDatabase(t *testing.T) {
 func TestErrorsHaveTheirStatus(t *testing.T) {
 	r := newRig(t)
 	r.furnish()
-	must(t, r.db.Trim(t.Context(), "t", streambed.Position{Offset: 1}))
+	expect.OK(t, r.db.Trim(t.Context(), "t", streambed.Position{Offset: 1}))
 	check := func(method, address string, status int, words string) {
 		t.Helper()
 		name, query, _ := strings.Cut(address, "?")
@@ -141,7 +142,7 @@ func TestErrorsHaveTheirStatus(t *testing.T) {
 			t.Errorf("HEAD %s: status %d with %d bytes", address, w.Code, w.Body.Len())
 		}
 	}
-	must(t, r.db.Close())
+	expect.OK(t, r.db.Close())
 	check(http.MethodGet, "topics", 503, "closed")
 	r.handler = New(nil, nil)
 	check(http.MethodGet, "topics", 400, "nil")
@@ -170,7 +171,7 @@ func TestApplicationsAndTables(t *testing.T) {
 	if first.Rows[0].Key.Text != markup || second.Rows[0].Key.Text != "b" || second.Next != "" {
 		t.Errorf("got %+v and %+v", first, second)
 	}
-	must(t, app.Close())
+	expect.OK(t, app.Close())
 	r.get("app?name=counter", ">stopped<", ">from t<")
 }
 
@@ -178,13 +179,13 @@ func TestApplicationsAndTables(t *testing.T) {
 func (r *rig) mirror(name string, times ...int64) *topiclog.Topic {
 	e := access.Engine(r.db)
 	topic, err := e.Log().Mirror(r.t.Context(), topiclog.Declaration{Name: name}, "elsewhere")
-	must(r.t, err)
+	expect.OK(r.t, err)
 	for offset, millis := range times {
 		c, err := topic.NewCopy(0, int64(offset))
-		must(r.t, err)
-		must(r.t, c.Add(log.Entry{Offset: int64(offset), Time: millis, Value: []byte("v")}))
+		expect.OK(r.t, err)
+		expect.OK(r.t, c.Add(log.Entry{Offset: int64(offset), Time: millis, Value: []byte("v")}))
 		c.Seal()
-		must(r.t, e.Store().Commit(r.t.Context(), c))
+		expect.OK(r.t, e.Store().Commit(r.t.Context(), c))
 	}
 	return topic
 }
@@ -199,7 +200,7 @@ func TestAMirrorIsMarkedUntilItIsPromoted(t *testing.T) {
 	for address, mark := range pages {
 		r.get(address, mark)
 	}
-	must(t, topic.Promote(t.Context()))
+	expect.OK(t, topic.Promote(t.Context()))
 	for address, mark := range pages {
 		if strings.Contains(r.get(address), mark) {
 			t.Errorf("%s still has %s", address, mark)
@@ -233,12 +234,12 @@ func TestAGroupSaysWhoseItIs(t *testing.T) {
 	r := newRig(t)
 	app := r.furnish()
 	r.get("group?name=counter", ">application<", `href="app?name=counter"`)
-	must(t, app.Close())
+	expect.OK(t, app.Close())
 	r.get("group?name=counter", ">stopped application<", `href="app?name=counter"`)
 	r.get("group.json?name=counter", `"app":"counter","held":false`)
 
 	release, err := access.Engine(r.db).Groups().Hold("..") // as a mirror's push does
-	must(t, err)
+	expect.OK(t, err)
 	defer release()
 	if page := r.get("group?name=..", ">in use<"); strings.Contains(page, "app?name=") {
 		t.Error("the page links to an application that does not exist")

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/streambedtest"
 )
 
@@ -30,22 +31,15 @@ func newRig(t testing.TB) *rig {
 	return &rig{t, db, clock, New(db, nil)}
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func (r *rig) create(topic string, config streambed.TopicConfig) {
 	r.t.Helper()
-	must(r.t, r.db.CreateTopic(r.t.Context(), topic, config))
+	expect.OK(r.t, r.db.CreateTopic(r.t.Context(), topic, config))
 }
 
 // write makes one commit.
 func (r *rig) write(topic string, notes ...note) {
 	r.t.Helper()
-	must(r.t, r.db.Update(r.t.Context(), func(tx *streambed.Tx) (err error) {
+	expect.OK(r.t, r.db.Update(r.t.Context(), func(tx *streambed.Tx) (err error) {
 		for i := 0; i < len(notes) && err == nil; i++ {
 			_, err = streambed.Topic[string, string]{Name: topic}.Write(tx, notes[i])
 		}
@@ -75,6 +69,6 @@ func (r *rig) get(address string, parts ...string) string {
 
 func decode[V any](r *rig, address string) (v V) {
 	r.t.Helper()
-	must(r.t, json.Unmarshal([]byte(r.get(address)), &v))
+	expect.OK(r.t, json.Unmarshal([]byte(r.get(address)), &v))
 	return v
 }

@@ -6,13 +6,14 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/streams"
 )
 
 func TestAHolderIsShownWithTheWayToReleaseIt(t *testing.T) {
 	r := newRig(t)
 	r.create("t", streambed.TopicConfig{Compact: true})
-	must(t, r.furnish().Close())
+	expect.OK(t, r.furnish().Close())
 	const held = "waits for the application"
 	if strings.Contains(r.get("topics")+r.get("topic?name=t"), held) {
 		t.Error("an application that has read everything is said to hold compaction back")
@@ -30,7 +31,7 @@ func TestAHolderIsShownWithTheWayToReleaseIt(t *testing.T) {
 	r.get("metrics", "streambed_holder_offsets"+labels+" 2\n", "streambed_holder_age_seconds"+labels+" 60\n",
 		"streambed_holder_running"+labels+" 0\n")
 
-	must(t, streams.Reset(t.Context(), r.db, "counter"))
+	expect.OK(t, streams.Reset(t.Context(), r.db, "counter"))
 	if strings.Contains(r.get("topics")+r.get("topic.json?name=t")+r.get("metrics"), `"counter"`) {
 		t.Error("the holder is still shown after its release")
 	}
@@ -42,7 +43,7 @@ func TestATopicNamesItsOwner(t *testing.T) {
 	topology := streams.New("counter")
 	streams.From(topology, streambed.Topic[string, string]{Name: "t"}).GroupByKey().Count("counts", streams.Changelog())
 	_, err := streams.Start(t.Context(), r.db, topology, nil)
-	must(t, err)
+	expect.OK(t, err)
 	r.get("topic?name=counter-counts-changelog", "made for the application counter")
 	r.get("topic.json?name=counter-counts-changelog", `"owner":"counter"`)
 	if strings.Contains(r.get("topic.json?name=t"), "owner") {

@@ -11,13 +11,14 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/partition"
 )
 
 func TestRatesAndLagAreSampledOnlyAfterAVisit(t *testing.T) {
 	r := newRig(t)
 	r.write("t", note{})
-	must(t, r.db.ResetGroup(t.Context(), "g", "t", streambed.Earliest()))
+	expect.OK(t, r.db.ResetGroup(t.Context(), "g", "t", streambed.Earliest()))
 	h := &r.handler.(*console).history
 	r.get("metrics")
 	if h.mu.cancel != nil {
@@ -50,10 +51,10 @@ func TestRatesAndLagAreSampledOnlyAfterAVisit(t *testing.T) {
 func (r *rig) tail(query, lastEventID string) (next func() string, hangUp func()) {
 	server := httptest.NewServer(r.handler)
 	request, err := http.NewRequest(http.MethodGet, server.URL+"/tail.json?"+query, nil)
-	must(r.t, err)
+	expect.OK(r.t, err)
 	request.Header.Set("Last-Event-ID", lastEventID)
 	response, err := server.Client().Do(request)
-	must(r.t, err)
+	expect.OK(r.t, err)
 	lines := bufio.NewScanner(response.Body)
 	next = func() string {
 		for lines.Scan() {
@@ -64,7 +65,7 @@ func (r *rig) tail(query, lastEventID string) (next func() string, hangUp func()
 		return ""
 	}
 	return next, func() {
-		must(r.t, response.Body.Close())
+		expect.OK(r.t, response.Body.Close())
 		server.Close() // waits for the handler
 	}
 }
@@ -77,7 +78,7 @@ func TestTailSendsWhatIsNewAndCountsWhatItSkips(t *testing.T) {
 	want := func(skipped int64, values ...string) {
 		t.Helper()
 		var event tailEvent
-		must(t, json.Unmarshal([]byte(next()), &event))
+		expect.OK(t, json.Unmarshal([]byte(next()), &event))
 		if event.Skipped != skipped || !slices.EqualFunc(event.Records, values, func(r record, v string) bool { return r.Value.Text == v }) {
 			t.Fatalf("got %+v, want %q after skipping %d", event, values, skipped)
 		}
@@ -85,7 +86,7 @@ func TestTailSendsWhatIsNewAndCountsWhatItSkips(t *testing.T) {
 	want(0, "missed")
 	r.write("t", note{Value: "a"}, note{Value: "b"}, note{Value: "c"})
 	want(1, "c", "b")
-	must(t, r.db.AddPartitions(t.Context(), "t", 2))
+	expect.OK(t, r.db.AddPartitions(t.Context(), "t", 2))
 	r.write("t", note{Value: "d", To: partition.At(1)})
 	want(0, "d")
 }
@@ -99,7 +100,7 @@ func TestTailEndsWithItsTopicOrDatabase(t *testing.T) {
 		r.write("t", note{})
 		next, hangUp := r.tail("topic=t", "")
 		next()
-		must(t, end(r.db))
+		expect.OK(t, end(r.db))
 		if last, after := next(), next(); !strings.Contains(last, words) || after != "" {
 			t.Errorf("got %q and then %q, want %q and the end", last, after, words)
 		}

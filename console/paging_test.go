@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/partition"
 )
 
@@ -24,7 +25,7 @@ func (r *rig) follow(address string, older bool) (numbers []int) {
 		}
 		for _, record := range page.Records {
 			n, err := strconv.Atoi(record.Value.Text)
-			must(r.t, err)
+			expect.OK(r.t, err)
 			numbers = append(numbers, n)
 		}
 		address = page.Newer
@@ -58,20 +59,20 @@ func TestPagingAgreesWithAModel(t *testing.T) {
 				r.write("t", notes...)
 			}
 			if config.Compact {
-				must(t, r.db.Compact(t.Context(), "t"))
+				expect.OK(t, r.db.Compact(t.Context(), "t"))
 			}
 			info, err := r.db.DescribeTopic("t")
-			must(t, err)
-			must(t, r.db.Trim(t.Context(), "t", streambed.Position{Offset: random.Int64N(info.Partitions[0].End/2 + 1)}))
+			expect.OK(t, err)
+			expect.OK(t, r.db.Trim(t.Context(), "t", streambed.Position{Offset: random.Int64N(info.Partitions[0].End/2 + 1)}))
 			info, err = r.db.DescribeTopic("t")
-			must(t, err)
+			expect.OK(t, err)
 
 			type stored = streambed.Record[string, string]
 			var model []stored
 			for p, bounds := range info.Partitions {
 				from := streambed.Position{Partition: p, Offset: bounds.Start}
 				for record, err := range (streambed.Topic[string, string]{Name: "t"}).Scan(t.Context(), r.db, from) {
-					must(t, err)
+					expect.OK(t, err)
 					model = append(model, record)
 				}
 			}
@@ -137,8 +138,8 @@ func TestACursorOutlivesWritesCompactionAndTrims(t *testing.T) {
 	}
 	page := decode[recordsView](r, "records.json?topic=t&limit=2&offset=5")
 	r.write("t", note{Key: "e", Value: "8"}, note{Key: "h", Value: "9"})
-	must(t, r.db.Compact(t.Context(), "t"))
-	must(t, r.db.Trim(t.Context(), "t", streambed.Position{Offset: 2}))
+	expect.OK(t, r.db.Compact(t.Context(), "t"))
+	expect.OK(t, r.db.Trim(t.Context(), "t", streambed.Position{Offset: 2}))
 	if got := fmt.Sprint(r.follow(page.Older, true), r.follow(page.Newer, false)); got != "[2 3] [8 9]" {
 		t.Errorf("got %s", got)
 	}
@@ -202,7 +203,7 @@ func BenchmarkBrowse(b *testing.B) {
 	for _, records := range []int{10_000, 10_000_000} {
 		b.Run(strconv.Itoa(records), func(b *testing.B) {
 			db, err := streambed.Open(b.TempDir(), &streambed.Options{Durability: streambed.Buffered})
-			must(b, err)
+			expect.OK(b, err)
 			defer db.Close()
 			r := &rig{t: b, db: db, handler: New(db, nil)}
 			notes := make([]note, 10_000)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/consumer"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/streambedtest"
 )
 
@@ -20,39 +21,39 @@ func TestCurrentAndCommittedOffsets(t *testing.T) {
 	wantPoll(t, c, "a b c x")
 	wantOffsets(t, c, 0, 3, uncommitted)
 
-	wantError(t, c.Commit(cancelled()), context.Canceled)
+	expect.Error(t, c.Commit(cancelled()), context.Canceled)
 	for _, bad := range []streambed.Position{at(0, 3), at(0, -1), at(2, 0), at(-1, 0)} {
-		wantError(t, c.Commit(t.Context(), at(1, 0), bad), streambed.ErrInvalid)
+		expect.Error(t, c.Commit(t.Context(), at(1, 0), bad), streambed.ErrInvalid)
 	}
-	check(t, c.Commit(t.Context(), at(0, 1), at(0, 0)))
+	expect.OK(t, c.Commit(t.Context(), at(0, 1), at(0, 0)))
 	wantOffsets(t, c, 0, 3, 2)
 	wantOffsets(t, c, 1, 1, uncommitted)
-	check(t, c.Commit(t.Context(), at(0, 0)))
+	expect.OK(t, c.Commit(t.Context(), at(0, 0)))
 	wantOffsets(t, c, 0, 3, 2)
-	check(t, c.Commit(t.Context()))
+	expect.OK(t, c.Commit(t.Context()))
 	wantOffsets(t, c, 0, 3, 3)
 	wantOffsets(t, c, 1, 1, 1)
 
-	wantError(t, newConsumer(t, db, events(2), nil).Commit(t.Context()), streambed.ErrInvalid, "Options.Group")
+	expect.Error(t, newConsumer(t, db, events(2), nil).Commit(t.Context()), streambed.ErrInvalid, "Options.Group")
 }
 
 func TestGroupResumesAfterReopening(t *testing.T) {
 	dir := t.TempDir()
 	db, err := streambed.Open(dir, nil)
-	check(t, err)
+	expect.OK(t, err)
 	write(t, db, 0, "a b c d e")
 	manual := consumer.Options{Group: "manual", ManualCommit: true, MaxPollRecords: 2}
 	auto := consumer.Options{Group: "auto", MaxPollRecords: 2}
 	for _, opts := range []consumer.Options{manual, auto} {
 		c := newConsumer(t, db, events(1), &opts)
 		wantPoll(t, c, "a b")
-		check(t, c.Commit(t.Context(), at(0, 0)))
+		expect.OK(t, c.Commit(t.Context(), at(0, 0)))
 		wantPoll(t, c, "c d")
 	}
-	check(t, db.Close())
+	expect.OK(t, db.Close())
 
 	db, err = streambed.Open(dir, nil)
-	check(t, err)
+	expect.OK(t, err)
 	defer db.Close()
 	wantPoll(t, newConsumer(t, db, events(1), &manual), "b c")
 	wantPoll(t, newConsumer(t, db, events(1), &auto), "c d")
@@ -72,8 +73,8 @@ func TestAutoCommitNeverCoversTheRecordsInHand(t *testing.T) {
 	wantOffsets(t, c, 0, 4, 2)
 	wantPoll(t, c, "e f")
 	wantOffsets(t, c, 0, 6, 2) // the next commit is not due
-	check(t, c.Seek(t.Context(), streambed.AtOffset(7), 0))
-	check(t, c.Close())
+	expect.OK(t, c.Seek(t.Context(), streambed.AtOffset(7), 0))
+	expect.OK(t, c.Close())
 	wantPoll(t, newConsumer(t, db, events(1), opts), "e f")
 }
 
@@ -102,7 +103,7 @@ func TestWaitingPollDoesNotCommitAnothersRecords(t *testing.T) {
 		blockedPoll(t.Context(), t, c)
 		write(t, db, 0, "a")
 		synctest.Wait()
-		check(t, c.Close())
+		expect.OK(t, c.Close())
 		wantOffsets(t, newConsumer(t, db, events(1), opts), 0, 0, uncommitted)
 	})
 }
@@ -112,10 +113,10 @@ func TestSeekStaysInsideThePartition(t *testing.T) {
 	c := newConsumer(t, db, events(1), nil)
 	write(t, db, 0, "a b")
 	for _, bad := range []streambed.Position{at(0, -1), at(0, 3), at(1, 0)} {
-		wantError(t, c.Seek(t.Context(), streambed.AtOffset(bad.Offset), bad.Partition), streambed.ErrInvalid)
+		expect.Error(t, c.Seek(t.Context(), streambed.AtOffset(bad.Offset), bad.Partition), streambed.ErrInvalid)
 	}
 	wantPoll(t, c, "a b")
-	check(t, c.Seek(t.Context(), streambed.AtOffset(1), 0))
+	expect.OK(t, c.Seek(t.Context(), streambed.AtOffset(1), 0))
 	wantPoll(t, c, "b")
 }
 
@@ -125,11 +126,11 @@ func TestRecreatedTopicStartsAfresh(t *testing.T) {
 	c := newConsumer(t, db, events(1), opts)
 	write(t, db, 0, "old")
 	wantPoll(t, c, "old")
-	check(t, c.Commit(t.Context()))
-	check(t, db.DeleteTopic(t.Context(), "events"))
+	expect.OK(t, c.Commit(t.Context()))
+	expect.OK(t, db.DeleteTopic(t.Context(), "events"))
 	write(t, db, 0, "a b")
-	wantError(t, pollOnce(t.Context(), c).err, streambed.ErrNotFound, "deleted")
-	wantError(t, c.Commit(t.Context()), streambed.ErrNotFound)
-	check(t, c.Close())
+	expect.Error(t, pollOnce(t.Context(), c).err, streambed.ErrNotFound, "deleted")
+	expect.Error(t, c.Commit(t.Context()), streambed.ErrNotFound)
+	expect.OK(t, c.Close())
 	wantPoll(t, newConsumer(t, db, events(1), opts), "a b")
 }

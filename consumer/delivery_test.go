@@ -10,6 +10,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/consumer"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
 	"github.com/streambed/streambed/streambedtest"
@@ -35,11 +36,11 @@ func TestPollGetsNothingBeforeItsSync(t *testing.T) {
 		wantPoll(t, late, "old") // though the store already shows the new batch
 		wantNothing(t, late)
 		synctest.Wait()
-		equal(t, len(waiting)+len(committed), 0)
+		expect.Equal(t, len(waiting)+len(committed), 0)
 
 		hold.Release()
-		check(t, <-committed)
-		equal(t, <-waiting, polled{values: "new"})
+		expect.OK(t, <-committed)
+		expect.Equal(t, <-waiting, polled{values: "new"})
 		wantPoll(t, late, "new")
 	})
 }
@@ -49,12 +50,12 @@ func TestAGroupThatBeganAtTheEndAndReadNothingMissesNothing(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			disk := disktest.New()
 			db := openOn(t, disk, store.Options{})
-			check(t, db.CreateTopic(t.Context(), "events", streambed.TopicConfig{Partitions: 2}))
+			expect.OK(t, db.CreateTopic(t.Context(), "events", streambed.TopicConfig{Partitions: 2}))
 			write(t, db, 0, "before")
 			opts := &consumer.Options{Group: "g", Start: streambed.Latest(), ManualCommit: manualCommit}
 			c := newConsumer(t, db, events(2), opts)
 			crashed := openOn(t, disk.Crash(0, 0), store.Options{})
-			check(t, c.Close())
+			expect.OK(t, c.Close())
 			for _, db := range []*streambed.DB{db, crashed} {
 				write(t, db, 0, "a")
 				write(t, db, 1, "x")
@@ -68,7 +69,7 @@ func TestStartingFromTheEarliestRacesWithTrims(t *testing.T) {
 	const records = 500
 	ctx := t.Context()
 	db := streambedtest.Open(t)
-	check(t, db.CreateTopic(ctx, "events", streambed.TopicConfig{}))
+	expect.OK(t, db.CreateTopic(ctx, "events", streambed.TopicConfig{}))
 	send(t, db, make([]message, records)...)
 	for offset := range int64(records) {
 		var racers errgroup.Group
@@ -81,7 +82,7 @@ func TestStartingFromTheEarliestRacesWithTrims(t *testing.T) {
 			}
 			return errors.New("the scan found nothing")
 		})
-		check(t, racers.Wait())
+		expect.OK(t, racers.Wait())
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/consumer"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
 	"github.com/streambed/streambed/streambedtest"
@@ -21,9 +22,9 @@ func TestBufferedCrashLeavesNoOffsetPastTheEnd(t *testing.T) {
 	for round := range 200 {
 		write(t, db, 0, "a b")
 		wantPoll(t, c, "a b")
-		check(t, c.Commit(t.Context()))
+		expect.OK(t, c.Commit(t.Context()))
 		if round == 0 {
-			check(t, db.Sync())
+			expect.OK(t, db.Sync())
 		}
 	}
 	for _, keep := range []int{0, 100} {
@@ -34,8 +35,8 @@ func TestBufferedCrashLeavesNoOffsetPastTheEnd(t *testing.T) {
 		}
 		write(t, after, 0, "new")
 		records, err := newConsumer(t, after, events(1), manual()).Poll(t.Context())
-		check(t, err)
-		equal(t, records[len(records)-1].Value, "new")
+		expect.OK(t, err)
+		expect.Equal(t, records[len(records)-1].Value, "new")
 	}
 }
 
@@ -67,12 +68,12 @@ func TestAsyncCommitsKeepTheirOrder(t *testing.T) {
 		newer := c.CommitAsync(t.Context(), at(0, 2))
 		older := c.CommitAsync(t.Context(), at(0, 0))
 		synctest.Wait()
-		equal(t, len(newer)+len(older), 0)
+		expect.Equal(t, len(newer)+len(older), 0)
 		wantCommitted(t, db, uncommitted)
 		hold.Release()
-		check(t, c.Close())
+		expect.OK(t, c.Close())
 		wantCommitted(t, db, 3)
-		check(t, errors.Join(<-newer, <-older))
+		expect.OK(t, errors.Join(<-newer, <-older))
 	})
 }
 
@@ -80,18 +81,18 @@ func TestReadOnlyDatabaseResumesButCommitsNothing(t *testing.T) {
 	disk := disktest.New()
 	db := openOn(t, disk, store.Options{})
 	write(t, db, 0, "a b c")
-	check(t, errors.Join(db.ResetGroup(t.Context(), "g", "events", streambed.AtOffset(1)), db.Close()))
+	expect.OK(t, errors.Join(db.ResetGroup(t.Context(), "g", "events", streambed.AtOffset(1)), db.Close()))
 
 	db = openOn(t, disk, store.Options{ReadOnly: true})
 	c := newConsumer(t, db, events(1), &consumer.Options{Group: "g", MaxPollRecords: 1, AutoCommitEvery: 1})
 	wantPoll(t, c, "b")
 	wantPoll(t, c, "c")
-	wantError(t, c.Commit(t.Context()), streambed.ErrReadOnly, "group g")
-	wantError(t, db.Update(t.Context(), func(tx *streambed.Tx) error { return c.CommitIn(tx) }), streambed.ErrReadOnly)
-	check(t, c.Close())
+	expect.Error(t, c.Commit(t.Context()), streambed.ErrReadOnly, "group g")
+	expect.Error(t, db.Update(t.Context(), func(tx *streambed.Tx) error { return c.CommitIn(tx) }), streambed.ErrReadOnly)
+	expect.OK(t, c.Close())
 	_, err := consumer.New(db, events(1), &consumer.Options{Group: "g", AtMostOnce: true})
-	wantError(t, err, streambed.ErrReadOnly)
-	wantError(t, db.DeleteGroup(t.Context(), "g"), streambed.ErrReadOnly)
+	expect.Error(t, err, streambed.ErrReadOnly)
+	expect.Error(t, db.DeleteGroup(t.Context(), "g"), streambed.ErrReadOnly)
 	wantCommitted(t, db, 1)
 }
 
@@ -119,7 +120,7 @@ func TestARebalanceThatAFullDiskRefusedIsMadeLater(t *testing.T) {
 	for err == nil {
 		err = db.Update(t.Context(), func(tx *streambed.Tx) error { return results.Append(tx, "k", "v") })
 	}
-	wantError(t, leaves.Close(), syscall.ENOSPC)
+	expect.Error(t, leaves.Close(), syscall.ENOSPC)
 	disk.SetCapacity(1 << 30)
 	wantAssigned(t, stays, 0, 1)
 	wantPoll(t, stays, "x")

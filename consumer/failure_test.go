@@ -11,6 +11,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/consumer"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/producer"
 )
 
@@ -26,7 +27,7 @@ func drain(t *testing.T, c *textConsumer, handle func([]record)) {
 		if errors.Is(err, context.DeadlineExceeded) {
 			return
 		}
-		check(t, err)
+		expect.OK(t, err)
 		handle(records)
 	}
 	t.Fatal("records are still coming after 100 polls")
@@ -36,7 +37,7 @@ func resultValues(t *testing.T, db *streambed.DB) string {
 	t.Helper()
 	var values []string
 	for r, err := range results.Scan(t.Context(), db, at(0, 0)) {
-		check(t, err)
+		expect.OK(t, err)
 		values = append(values, r.Value)
 	}
 	return strings.Join(values, " ")
@@ -122,7 +123,7 @@ func TestAnUpdateThatFailsBeforeCommitInLosesNothing(t *testing.T) {
 						}
 					}
 				})
-				equal(t, resultValues(t, db), "a b c")
+				expect.Equal(t, resultValues(t, db), "a b c")
 				wantCommitted(t, db, 3)
 			})
 		})
@@ -138,26 +139,26 @@ func TestAWorkersFirstFailureIsFoundByItsFirstCommitIn(t *testing.T) {
 			onWorker(func() { _ = copyRecord(t.Context(), db, c, records[0], mishap) }) // it polls again either way
 			mishap = ""
 		})
-		equal(t, resultValues(t, db), "a b")
+		expect.Equal(t, resultValues(t, db), "a b")
 	})
 }
 
 func failUpdate(t *testing.T, db *streambed.DB) {
-	wantError(t, db.Update(t.Context(), func(*streambed.Tx) error { return errFailed }), errFailed)
+	expect.Error(t, db.Update(t.Context(), func(*streambed.Tx) error { return errFailed }), errFailed)
 }
 
 func TestAFailedUpdateIsTriedAgainAcrossAGapOrAsABatch(t *testing.T) {
 	bubble(t, func(t *testing.T, db *streambed.DB) {
-		check(t, db.CreateTopic(t.Context(), "events", streambed.TopicConfig{Compact: true}))
+		expect.OK(t, db.CreateTopic(t.Context(), "events", streambed.TopicConfig{Compact: true}))
 		send(t, db, message{Key: "1", Value: "old"}, message{Key: "1", Value: "a"},
 			message{Key: "2", Value: "b"}, message{Key: "3", Value: "c"}, message{Key: "4", Value: "d"})
-		check(t, db.Compact(t.Context(), "events"))
+		expect.OK(t, db.Compact(t.Context(), "events"))
 		c := newConsumer(t, db, events(0), auto())
 		wantPoll(t, c, "a b c d")
 		failUpdate(t, db)
 		process(t, db, c, nil, at(0, 1))
 		failUpdate(t, db)
-		wantError(t, db.Update(t.Context(), func(tx *streambed.Tx) error { return c.CommitIn(tx, at(0, 3)) }),
+		expect.Error(t, db.Update(t.Context(), func(tx *streambed.Tx) error { return c.CommitIn(tx, at(0, 3)) }),
 			streambed.ErrInvalid, "offset 2 may not be handled", "its position too")
 		process(t, db, c, errFailed, at(0, 2), at(0, 3), at(0, 4))
 		process(t, db, c, nil, at(0, 2), at(0, 3), at(0, 4))
@@ -182,7 +183,7 @@ func TestAProgramWithoutCommitInMayDropAFailedUpdate(t *testing.T) {
 					}
 				})
 			}
-			equal(t, resultValues(t, db), "a b c")
+			expect.Equal(t, resultValues(t, db), "a b c")
 			wantCommitted(t, db, 5)
 		})
 	}
@@ -199,7 +200,7 @@ func TestAProgramWhoseUpdatesAlwaysFailGoesOn(t *testing.T) {
 				failUpdate(t, db)
 			}
 		})
-		equal(t, strings.Join(seen, " "), "bad bad bad bad bad bad a bad b")
+		expect.Equal(t, strings.Join(seen, " "), "bad bad bad bad bad bad a bad b")
 		wantCommitted(t, db, 4)
 	})
 }
@@ -219,7 +220,7 @@ func TestOthersFailuresStopNoConsumer(t *testing.T) {
 					}
 				}
 			})
-			equal(t, strings.Join(seen, " "), "a b c d")
+			expect.Equal(t, strings.Join(seen, " "), "a b c d")
 			wantCommitted(t, db, 4)
 		})
 	}
@@ -238,7 +239,7 @@ func TestAFailureIsFoundWhateverElseTheProgramCommits(t *testing.T) {
 				for _, values := range []string{"a b c", "d"} {
 					write(t, db, 0, values)
 					drain(t, c, func(records []record) {
-						check(t, db.Update(t.Context(), func(tx *streambed.Tx) error { return textTopic{Name: "audit"}.Append(tx, "k", "polled") }))
+						expect.OK(t, db.Update(t.Context(), func(tx *streambed.Tx) error { return textTopic{Name: "audit"}.Append(tx, "k", "polled") }))
 						for _, r := range records {
 							if !failed {
 								failed = true
@@ -252,7 +253,7 @@ func TestAFailureIsFoundWhateverElseTheProgramCommits(t *testing.T) {
 						}
 					})
 				}
-				equal(t, strings.Join(seen, " "), "a b c d")
+				expect.Equal(t, strings.Join(seen, " "), "a b c d")
 				wantCommitted(t, db, 4)
 			})
 		})
@@ -268,7 +269,7 @@ func TestWithManualCommitAProgramMayPassOverAFailedUpdate(t *testing.T) {
 				_ = copyRecord(t.Context(), db, c, r, r.Value)
 			}
 		})
-		equal(t, resultValues(t, db), "a b")
+		expect.Equal(t, resultValues(t, db), "a b")
 		wantCommitted(t, db, 3)
 	})
 }
@@ -277,14 +278,14 @@ func TestNoRecordComesAgainThatAProducerHasAnswered(t *testing.T) {
 	bubble(t, func(t *testing.T, db *streambed.DB) {
 		c := newConsumer(t, db, events(1), auto())
 		letters, err := producer.New(db, results, nil)
-		check(t, err)
+		expect.OK(t, err)
 		write(t, db, 0, "bad")
 		drain(t, c, func(records []record) {
 			failUpdate(t, db)
 			_, err := letters.Send(t.Context(), "k", records[0].Value)
-			check(t, err)
+			expect.OK(t, err)
 		})
-		equal(t, resultValues(t, db), "bad")
+		expect.Equal(t, resultValues(t, db), "bad")
 	})
 }
 
@@ -295,8 +296,8 @@ func TestAWholeBatchIsTriedAgainUnderItsLastPosition(t *testing.T) {
 		wantPoll(t, c, "a b c")
 		failUpdate(t, db)
 		commit := func(tx *streambed.Tx) error { return c.CommitIn(tx, at(0, 2)) }
-		wantError(t, db.Update(t.Context(), commit), streambed.ErrInvalid, "offset 0 may not be handled")
-		check(t, db.Update(t.Context(), commit))
+		expect.Error(t, db.Update(t.Context(), commit), streambed.ErrInvalid, "offset 0 may not be handled")
+		expect.OK(t, db.Update(t.Context(), commit))
 		wantCommitted(t, db, 3)
 	})
 }
@@ -310,27 +311,27 @@ func TestOthersFailuresRepeatNothingThatWorkersHold(t *testing.T) {
 			queue = append(queue, records...)
 			onWorker(func() { failUpdate(t, db) })
 			if len(queue) == 2 {
-				onWorker(func() { check(t, copyRecord(t.Context(), db, c, queue[0], "")) })
+				onWorker(func() { expect.OK(t, copyRecord(t.Context(), db, c, queue[0], "")) })
 				queue = queue[1:]
 			}
 		})
-		check(t, copyRecord(t.Context(), db, c, queue[0], ""))
-		equal(t, resultValues(t, db), "a b c")
+		expect.OK(t, copyRecord(t.Context(), db, c, queue[0], ""))
+		expect.Equal(t, resultValues(t, db), "a b c")
 	})
 }
 
 func TestAStopInMidBatchCommitsNoneOfIt(t *testing.T) {
 	for name, stop := range map[string]func(*testing.T, *streambed.DB, *textConsumer){
 		"a cancelled poll": func(t *testing.T, _ *streambed.DB, c *textConsumer) {
-			wantError(t, pollOnce(cancelled(), c).err, context.Canceled)
-			check(t, c.Close())
+			expect.Error(t, pollOnce(cancelled(), c).err, context.Canceled)
+			expect.OK(t, c.Close())
 		},
 		"Close from elsewhere": func(t *testing.T, _ *streambed.DB, c *textConsumer) {
-			onWorker(func() { check(t, c.Close()) })
+			onWorker(func() { expect.OK(t, c.Close()) })
 		},
 		"a failed Update": func(t *testing.T, db *streambed.DB, c *textConsumer) {
 			failUpdate(t, db)
-			check(t, c.Close())
+			expect.OK(t, c.Close())
 		},
 	} {
 		for _, commitsInHook := range []bool{false, true} {
@@ -338,9 +339,9 @@ func TestAStopInMidBatchCommitsNoneOfIt(t *testing.T) {
 				bubble(t, func(t *testing.T, db *streambed.DB) {
 					var c *textConsumer
 					c = newConsumer(t, db, events(1), &consumer.Options{Group: "g", MaxPollRecords: 2, OnRevoked: func(string, []int) {
-						wantError(t, pollOnce(t.Context(), c).err, streambed.ErrClosed)
+						expect.Error(t, pollOnce(t.Context(), c).err, streambed.ErrClosed)
 						if commitsInHook {
-							check(t, c.Commit(t.Context()))
+							expect.OK(t, c.Commit(t.Context()))
 						}
 					}})
 					write(t, db, 0, "a b c d")
@@ -359,7 +360,7 @@ func TestARebalanceAfterACancelledPollHandsItsRecordsOn(t *testing.T) {
 		a := newConsumer(t, db, events(2), auto())
 		write(t, db, 1, "x y")
 		wantPoll(t, a, "x y")
-		wantError(t, pollOnce(cancelled(), a).err, context.Canceled)
+		expect.Error(t, pollOnce(cancelled(), a).err, context.Canceled)
 		wantPoll(t, newConsumer(t, db, events(2), auto()), "x y")
 	})
 }
@@ -383,14 +384,14 @@ func TestAPollThatPanicsTakesNothing(t *testing.T) {
 		topic := events(2)
 		topic.Value = panicky{new(bool)}
 		c := newConsumer(t, db, topic, auto())
-		check(t, db.Update(t.Context(), func(tx *streambed.Tx) error {
+		expect.OK(t, db.Update(t.Context(), func(tx *streambed.Tx) error {
 			return errors.Join(topic.Append(tx, "a", "a"), topic.Append(tx, "d", "b"), topic.Append(tx, "d", "boom"))
 		}))
 		func() {
-			defer func() { equal(t, recover(), any(errFailed)) }()
+			defer func() { expect.Equal(t, recover(), any(errFailed)) }()
 			pollOnce(t.Context(), c)
 		}()
-		equal(t, len(strings.Fields(pollOnce(t.Context(), c).values)), 3)
+		expect.Equal(t, len(strings.Fields(pollOnce(t.Context(), c).values)), 3)
 	})
 }
 
@@ -398,15 +399,15 @@ func TestLatestHoldsForATopicThatIsMadeWhileTheGroupIsAway(t *testing.T) {
 	dir := t.TempDir()
 	opts := &consumer.Options{Group: "g", Start: streambed.Latest()}
 	db, err := streambed.Open(dir, nil)
-	check(t, err)
+	expect.OK(t, err)
 	newConsumer(t, db, events(0), opts)
 	newConsumer(t, db, events(0), &consumer.Options{Group: "deleted", Start: streambed.Latest()})
-	check(t, db.Close())
+	expect.OK(t, db.Close())
 
 	db, err = streambed.Open(dir, nil)
-	check(t, err)
+	expect.OK(t, err)
 	defer db.Close()
-	check(t, errors.Join(db.Verify(t.Context()), db.DeleteGroup(t.Context(), "deleted")))
+	expect.OK(t, errors.Join(db.Verify(t.Context()), db.DeleteGroup(t.Context(), "deleted")))
 	write(t, db, 0, "a")
 	wantOffsets(t, newConsumer(t, db, events(0), opts), 0, 0, 0)
 	wantOffsets(t, newConsumer(t, db, events(0), &consumer.Options{Group: "deleted", Start: streambed.Latest()}), 0, 1, 1)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/consumer"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
 	"github.com/streambed/streambed/streambedtest"
@@ -33,9 +34,9 @@ func TestHandOverRepeatsOnlyTheRecordsInHand(t *testing.T) {
 		wantNothing(t, b)
 
 		waiting := blockedPoll(t.Context(), t, a)
-		check(t, b.Close())
+		expect.OK(t, b.Close())
 		write(t, db, 1, "z")
-		equal(t, <-waiting, polled{values: "z"})
+		expect.Equal(t, <-waiting, polled{values: "z"})
 	})
 }
 
@@ -48,25 +49,25 @@ func TestFormerOwnerIsRefused(t *testing.T) {
 	b := newConsumer(t, db, events(2), manual())
 	write(t, db, 1, "y z")
 	wantPoll(t, b, "x y z")
-	check(t, b.Commit(t.Context()))
+	expect.OK(t, b.Commit(t.Context()))
 
 	inTx := func(through ...streambed.Position) error {
 		return db.Update(t.Context(), func(tx *streambed.Tx) error {
 			return errors.Join(a.CommitIn(tx, through...), results.Append(tx, "k", "v"))
 		})
 	}
-	wantError(t, a.Commit(t.Context(), at(1, 0)), consumer.ErrNotOwner, "events/1")
-	wantError(t, <-a.CommitAsync(t.Context(), at(1, 0)), consumer.ErrNotOwner)
-	wantError(t, inTx(at(1, 0)), consumer.ErrNotOwner)
-	wantError(t, inTx(), consumer.ErrNotOwner)
-	wantError(t, a.Pause(1), consumer.ErrNotOwner)
-	wantError(t, b.Commit(t.Context(), at(0, 0)), consumer.ErrNotOwner)
+	expect.Error(t, a.Commit(t.Context(), at(1, 0)), consumer.ErrNotOwner, "events/1")
+	expect.Error(t, <-a.CommitAsync(t.Context(), at(1, 0)), consumer.ErrNotOwner)
+	expect.Error(t, inTx(at(1, 0)), consumer.ErrNotOwner)
+	expect.Error(t, inTx(), consumer.ErrNotOwner)
+	expect.Error(t, a.Pause(1), consumer.ErrNotOwner)
+	expect.Error(t, b.Commit(t.Context(), at(0, 0)), consumer.ErrNotOwner)
 	wantCommitted(t, db, uncommitted, 3)
-	wantError(t, a.Commit(t.Context()), consumer.ErrNotOwner)
+	expect.Error(t, a.Commit(t.Context()), consumer.ErrNotOwner)
 	wantCommitted(t, db, uncommitted, 3) // the transaction that handled "a" failed
 
-	check(t, b.Close()) // getting the partition back does not revive the old records
-	wantError(t, inTx(at(1, 0)), consumer.ErrNotOwner)
+	expect.OK(t, b.Close()) // getting the partition back does not revive the old records
+	expect.Error(t, inTx(at(1, 0)), consumer.ErrNotOwner)
 	wantResults(t, db, 0)
 }
 
@@ -77,7 +78,7 @@ func TestCommitCoversThePartitionsThatWereKept(t *testing.T) {
 	write(t, db, 1, "x")
 	wantPoll(t, a, "a x")
 	newConsumer(t, db, events(2), manual())
-	wantError(t, a.Commit(t.Context()), consumer.ErrNotOwner)
+	expect.Error(t, a.Commit(t.Context()), consumer.ErrNotOwner)
 	wantCommitted(t, db, 1, uncommitted)
 }
 
@@ -86,8 +87,8 @@ func TestRebalanceDuringATransactionRefusesIt(t *testing.T) {
 	a := newConsumer(t, db, events(2), manual())
 	write(t, db, 1, "x")
 	wantPoll(t, a, "x")
-	wantError(t, db.Update(t.Context(), func(tx *streambed.Tx) error {
-		check(t, a.CommitIn(tx))
+	expect.Error(t, db.Update(t.Context(), func(tx *streambed.Tx) error {
+		expect.OK(t, a.CommitIn(tx))
 		return newConsumer(t, db, events(2), manual()).Close()
 	}), consumer.ErrNotOwner)
 	wantPoll(t, a, "x")
@@ -109,10 +110,10 @@ func TestNewOwnerWaitsForACommitInFlight(t *testing.T) {
 		joined := make(chan *textConsumer, 1)
 		go func() { joined <- newConsumer(t, db, events(2), manual()) }()
 		synctest.Wait()
-		equal(t, len(joined)+len(committed), 0)
+		expect.Equal(t, len(joined)+len(committed), 0)
 		wantPoll(t, a, "a") // what it keeps does not pause
 		hold.Release()
-		check(t, <-committed)
+		expect.OK(t, <-committed)
 		wantPoll(t, <-joined, "y")
 	})
 }
@@ -135,9 +136,9 @@ func TestIdleMemberIsEvictedAndRejoins(t *testing.T) {
 		clock.Advance(59 * time.Second)
 		wantAssigned(t, slow, 0)
 		clock.Advance(time.Second)
-		equal(t, <-waiting, polled{values: "b"})
-		equal(t, describe(t, db).Members, []string{"consumer-2"})
-		wantError(t, slow.Commit(t.Context()), consumer.ErrNotOwner)
+		expect.Equal(t, <-waiting, polled{values: "b"})
+		expect.Equal(t, describe(t, db).Members, []string{"consumer-2"})
+		expect.Error(t, slow.Commit(t.Context()), consumer.ErrNotOwner)
 		wantAssigned(t, slow)
 
 		write(t, db, 1, "x")
@@ -153,13 +154,13 @@ func TestAddedPartitionsAreSharedAndReadFromTheirBeginning(t *testing.T) {
 		b := newConsumer(t, db, events(1), opts)
 		alone := newConsumer(t, db, events(1), &consumer.Options{Start: streambed.Latest()})
 		waiting := blockedPoll(t.Context(), t, b)
-		check(t, db.AddPartitions(t.Context(), "events", 2))
+		expect.OK(t, db.AddPartitions(t.Context(), "events", 2))
 		write(t, db, 1, "x")
-		equal(t, <-waiting, polled{values: "x"})
+		expect.Equal(t, <-waiting, polled{values: "x"})
 		wantAssigned(t, a, 0)
 		wantPoll(t, alone, "x")
 
-		check(t, errors.Join(b.Commit(t.Context()), a.Close(), b.Close(), db.AddPartitions(t.Context(), "events", 3)))
+		expect.OK(t, errors.Join(b.Commit(t.Context()), a.Close(), b.Close(), db.AddPartitions(t.Context(), "events", 3)))
 		write(t, db, 2, "y")
 		wantPoll(t, newConsumer(t, db, events(1), opts), "y")
 	})
@@ -172,7 +173,7 @@ func TestHooks(t *testing.T) {
 		opts := manual()
 		opts.OnAssigned = func(topic string, partitions []int) {
 			calls = append(calls, fmt.Sprint("+", topic, partitions))
-			check(t, a.Seek(t.Context(), streambed.AtOffset(1), partitions...))
+			expect.OK(t, a.Seek(t.Context(), streambed.AtOffset(1), partitions...))
 		}
 		opts.OnRevoked = func(topic string, partitions []int) {
 			calls = append(calls, fmt.Sprint("-", topic, partitions, a.Commit(t.Context()) == nil))
@@ -180,14 +181,14 @@ func TestHooks(t *testing.T) {
 		a = newConsumer(t, db, events(2), opts)
 		write(t, db, 0, "a b")
 		write(t, db, 1, "x y")
-		equal(t, calls, nil)
+		expect.Equal(t, calls, nil)
 		wantPoll(t, a, "b y")
 		b := newConsumer(t, db, events(2), manual())
 		wantNothing(t, a)
-		check(t, b.Close())
+		expect.OK(t, b.Close())
 		wantPoll(t, a, "y")
-		check(t, a.Close())
-		equal(t, calls, []string{"+events[0 1]", "-events[1] false", "+events[1]", "-events[0 1] true"})
+		expect.OK(t, a.Close())
+		expect.Equal(t, calls, []string{"+events[0 1]", "-events[1] false", "+events[1]", "-events[0 1] true"})
 		wantCommitted(t, db, 2, 2)
 	})
 }
@@ -196,36 +197,36 @@ func TestHooksMayClose(t *testing.T) {
 	db := streambedtest.Open(t)
 	var c *textConsumer
 	calls := 0
-	closeIt := func(string, []int) { calls++; check(t, c.Close()) }
+	closeIt := func(string, []int) { calls++; expect.OK(t, c.Close()) }
 	c = newConsumer(t, db, events(1), &consumer.Options{Group: "g", OnAssigned: closeIt, OnRevoked: closeIt})
-	wantError(t, pollOnce(t.Context(), c).err, streambed.ErrClosed)
-	equal(t, calls, 2)
+	expect.Error(t, pollOnce(t.Context(), c).err, streambed.ErrClosed)
+	expect.Equal(t, calls, 2)
 }
 
 func TestSeveralTopics(t *testing.T) {
 	db := streambedtest.Open(t)
 	both, err := consumer.Subscribe(db, []textTopic{events(2), results}, manual())
-	check(t, err)
+	expect.OK(t, err)
 	one := newConsumer(t, db, events(2), manual())
 	write(t, db, 0, "a")
-	check(t, db.Update(t.Context(), func(tx *streambed.Tx) error { return results.Append(tx, "k", "r") }))
+	expect.OK(t, db.Update(t.Context(), func(tx *streambed.Tx) error { return results.Append(tx, "k", "r") }))
 	records, err := both.Poll(t.Context())
-	check(t, err)
-	equal(t, []string{records[0].Topic, records[1].Topic}, []string{"events", "results"})
+	expect.OK(t, err)
+	expect.Equal(t, []string{records[0].Topic, records[1].Topic}, []string{"events", "results"})
 	wantAssigned(t, both.Topic("results"), 0)
 	wantAssigned(t, one, 1)
 
-	wantError(t, both.Commit(t.Context(), at(0, 0)), streambed.ErrInvalid, "Consumer.Topic")
-	wantError(t, both.Pause(0), streambed.ErrInvalid, "Consumer.Topic")
-	wantError(t, both.Topic("other").Pause(), streambed.ErrInvalid, "other", "events, results")
-	check(t, both.Topic("results").Commit(t.Context()))
+	expect.Error(t, both.Commit(t.Context(), at(0, 0)), streambed.ErrInvalid, "Consumer.Topic")
+	expect.Error(t, both.Pause(0), streambed.ErrInvalid, "Consumer.Topic")
+	expect.Error(t, both.Topic("other").Pause(), streambed.ErrInvalid, "other", "events, results")
+	expect.OK(t, both.Topic("results").Commit(t.Context()))
 	wantCommitted(t, db, uncommitted, uncommitted, 1)
-	check(t, both.Commit(t.Context()))
+	expect.OK(t, both.Commit(t.Context()))
 	wantCommitted(t, db, 1, uncommitted, 1)
 
 	for _, topics := range [][]textTopic{nil, {results, results}} {
 		_, err = consumer.Subscribe(db, topics, nil)
-		wantError(t, err, streambed.ErrInvalid)
+		expect.Error(t, err, streambed.ErrInvalid)
 	}
 }
 
@@ -241,14 +242,14 @@ func TestPartitionsByHand(t *testing.T) {
 	c := newConsumer(t, db, events(3), opts)
 	wantAssigned(t, rest, 0, 1)
 	_, err := consumer.New(db, events(3), opts)
-	wantError(t, err, streambed.ErrInUse, "events/2")
+	expect.Error(t, err, streambed.ErrInUse, "events/2")
 	_, err = consumer.New(db, events(3), &consumer.Options{Partitions: []int{3}})
-	wantError(t, err, streambed.ErrInvalid, "no partition 3")
+	expect.Error(t, err, streambed.ErrInvalid, "no partition 3")
 
 	clock.Advance(time.Hour)
 	wantAssigned(t, c, 2)
 	wantPoll(t, c, "x")
-	check(t, errors.Join(c.Commit(t.Context()), c.Close()))
+	expect.OK(t, errors.Join(c.Commit(t.Context()), c.Close()))
 	write(t, db, 2, "y")
 	wantPoll(t, newConsumer(t, db, events(3), opts), "y")
 }
@@ -256,7 +257,7 @@ func TestPartitionsByHand(t *testing.T) {
 func TestExactlyOnceWhileMembersComeAndGo(t *testing.T) {
 	const partitions, rounds = 6, 20
 	db := openOn(t, disktest.New(), store.Options{})
-	check(t, db.CreateTopic(t.Context(), "events", events(partitions).Config))
+	expect.OK(t, db.CreateTopic(t.Context(), "events", events(partitions).Config))
 	for i := range partitions * rounds {
 		write(t, db, i%partitions, fmt.Sprint(i))
 	}
@@ -285,16 +286,16 @@ func TestExactlyOnceWhileMembersComeAndGo(t *testing.T) {
 				for range polls + 1 {
 					work(c)
 				}
-				check(t, c.Close())
+				expect.OK(t, c.Close())
 			}
 		})
 	}
 	wg.Wait()
 	seen := map[string]bool{}
 	for r, err := range results.Scan(t.Context(), db, at(0, 0)) {
-		check(t, err)
+		expect.OK(t, err)
 		seen[r.Value] = true
 	}
-	equal(t, len(seen), partitions*rounds)
+	expect.Equal(t, len(seen), partitions*rounds)
 	wantResults(t, db, partitions*rounds)
 }

@@ -3,7 +3,6 @@ package consumer_test
 import (
 	"context"
 	"errors"
-	"reflect"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -11,39 +10,13 @@ import (
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/consumer"
 	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
 	"github.com/streambed/streambed/partition"
 	"github.com/streambed/streambed/producer"
 	"github.com/streambed/streambed/streambedtest"
 )
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-// wantError checks err's kind, and that its text has each of the words.
-func wantError(t testing.TB, err, kind error, words ...string) {
-	t.Helper()
-	if !errors.Is(err, kind) {
-		t.Fatalf("got error %v, want %v", err, kind)
-	}
-	for _, word := range words {
-		if !strings.Contains(err.Error(), word) {
-			t.Errorf("error %q does not mention %q", err, word)
-		}
-	}
-}
-
-func equal[T any](t testing.TB, got, want T) {
-	t.Helper()
-	if !reflect.DeepEqual(got, want) {
-		t.Fatalf("got %+v, want %+v", got, want)
-	}
-}
 
 func cancelled() context.Context {
 	ctx, cancel := context.WithCancel(context.Background())
@@ -69,16 +42,16 @@ type textConsumer = consumer.Consumer[string, string]
 func newConsumer[K, V any](t testing.TB, db *streambed.DB, topic streambed.Topic[K, V], opts *consumer.Options) *consumer.Consumer[K, V] {
 	t.Helper()
 	c, err := consumer.New(db, topic, opts)
-	check(t, err)
+	expect.OK(t, err)
 	return c
 }
 
 func send(t testing.TB, db *streambed.DB, messages ...message) {
 	t.Helper()
 	p, err := producer.New(db, events(0), nil)
-	check(t, err)
+	expect.OK(t, err)
 	_, err = p.SendBatch(t.Context(), messages...)
-	check(t, errors.Join(err, p.Close()))
+	expect.OK(t, errors.Join(err, p.Close()))
 }
 
 // write commits a record for each word of values to a partition of events.
@@ -108,7 +81,7 @@ func pollOnce(ctx context.Context, c *textConsumer) polled {
 
 func wantPoll(t testing.TB, c *textConsumer, values string) {
 	t.Helper()
-	equal(t, pollOnce(t.Context(), c), polled{values: values})
+	expect.Equal(t, pollOnce(t.Context(), c), polled{values: values})
 }
 
 // blockedPoll starts a poll in a synctest bubble, and checks that it waits.
@@ -128,9 +101,9 @@ const uncommitted = -1
 func wantOffsets(t testing.TB, c *textConsumer, partition int, current, committed int64) {
 	t.Helper()
 	gotCurrent, err := c.Offset(partition)
-	check(t, err)
+	expect.OK(t, err)
 	gotCommitted, ok, err := c.Committed(partition)
-	check(t, err)
+	expect.OK(t, err)
 	if !ok {
 		gotCommitted = uncommitted
 	}
@@ -143,8 +116,8 @@ func wantOffsets(t testing.TB, c *textConsumer, partition int, current, committe
 func wantAssigned(t testing.TB, c *textConsumer, partitions ...int) {
 	t.Helper()
 	got, err := c.Assigned()
-	check(t, err)
-	equal(t, got, partitions)
+	expect.OK(t, err)
+	expect.Equal(t, got, partitions)
 }
 
 // wantNothing checks, in a synctest bubble, that a poll finds no record.
@@ -154,13 +127,13 @@ func wantNothing(t testing.TB, c *textConsumer) {
 	defer cancel()
 	result := blockedPoll(ctx, t, c)
 	cancel()
-	wantError(t, (<-result).err, context.Canceled)
+	expect.Error(t, (<-result).err, context.Canceled)
 }
 
 func describe(t testing.TB, db *streambed.DB) streambed.GroupInfo {
 	t.Helper()
 	info, err := db.DescribeGroup("g")
-	check(t, err)
+	expect.OK(t, err)
 	return info
 }
 
@@ -171,7 +144,7 @@ func wantCommitted(t testing.TB, db *streambed.DB, offsets ...int64) {
 	for _, p := range describe(t, db).Partitions {
 		got = append(got, p.Committed)
 	}
-	equal(t, got, offsets)
+	expect.Equal(t, got, offsets)
 }
 
 // bubble runs a test in a synctest bubble, with a database.
@@ -183,8 +156,8 @@ func openOn(t testing.TB, disk *disktest.Disk, opts store.Options) *streambed.DB
 	t.Helper()
 	opts.FS = disk
 	e, err := engine.Open("/db", opts)
-	check(t, err)
-	t.Cleanup(func() { check(t, e.Close()) })
+	expect.OK(t, err)
+	t.Cleanup(func() { expect.OK(t, e.Close()) })
 	return (*streambed.DB)(e)
 }
 

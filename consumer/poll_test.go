@@ -14,6 +14,7 @@ import (
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/codec"
 	"github.com/streambed/streambed/consumer"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/streambedtest"
 )
 
@@ -25,9 +26,9 @@ func TestPollIsWokenByTheCommit(t *testing.T) {
 		for p, value := range []string{"a", "b"} {
 			result := blockedPoll(t.Context(), t, c)
 			write(t, db, p, value)
-			equal(t, <-result, polled{values: value})
+			expect.Equal(t, <-result, polled{values: value})
 		}
-		equal(t, time.Since(began), 0)
+		expect.Equal(t, time.Since(began), 0)
 	})
 }
 
@@ -37,11 +38,11 @@ func TestPollWaitsForAMissingTopic(t *testing.T) {
 		c := newConsumer(t, db, events(0), nil)
 		result := blockedPoll(t.Context(), t, c)
 		_, err := db.DescribeTopic("events")
-		wantError(t, err, streambed.ErrNotFound)
+		expect.Error(t, err, streambed.ErrNotFound)
 		_, err = c.Offset(0)
-		wantError(t, err, streambed.ErrNotFound)
+		expect.Error(t, err, streambed.ErrNotFound)
 		write(t, db, 0, "a")
-		equal(t, <-result, polled{values: "a"})
+		expect.Equal(t, <-result, polled{values: "a"})
 	})
 }
 
@@ -68,9 +69,9 @@ func TestEveryWaitingPollEnds(t *testing.T) {
 				defer cancel()
 				first := blockedPoll(ctx, t, c)
 				second := blockedPoll(ctx, t, c)
-				check(t, test.end(handles{db, c, cancel}))
-				wantError(t, (<-first).err, test.want)
-				wantError(t, (<-second).err, test.want)
+				expect.OK(t, test.end(handles{db, c, cancel}))
+				expect.Error(t, (<-first).err, test.want)
+				expect.Error(t, (<-second).err, test.want)
 			})
 		})
 	}
@@ -80,7 +81,7 @@ func TestCancelledPollTakesNothing(t *testing.T) {
 	db := streambedtest.Open(t)
 	c := newConsumer(t, db, events(1), nil)
 	write(t, db, 0, "a")
-	wantError(t, pollOnce(cancelled(), c).err, context.Canceled)
+	expect.Error(t, pollOnce(cancelled(), c).err, context.Canceled)
 	wantPoll(t, c, "a")
 }
 
@@ -120,12 +121,12 @@ func TestUndecodableRecordRepeatsUntilSkipped(t *testing.T) {
 		if !errors.As(got.err, &bad) || got.values != "" {
 			t.Fatalf("got %v, want only a DecodeError", got)
 		}
-		equal(t, bad.Position(), at(1, 2))
-		equal(t, string(bad.Value), "broken")
+		expect.Equal(t, bad.Position(), at(1, 2))
+		expect.Equal(t, string(bad.Value), "broken")
 	}
-	check(t, c.Commit(t.Context()))
+	expect.OK(t, c.Commit(t.Context()))
 	wantOffsets(t, c, 1, 2, 2)
-	check(t, c.Skip(bad))
+	expect.OK(t, c.Skip(bad))
 	wantPoll(t, c, "c")
 }
 
@@ -144,12 +145,12 @@ func TestRecordsBelongToTheCaller(t *testing.T) {
 		var kept []streambed.Record[[]byte, []byte]
 		for len(kept) < n {
 			records, err := c.Poll(t.Context())
-			check(t, err)
+			expect.OK(t, err)
 			kept = append(kept, records...)
 		}
 		for i, r := range kept {
-			equal(t, r.Topic, "events")
-			equal(t, r.Position, at(0, int64(i)))
+			expect.Equal(t, r.Topic, "events")
+			expect.Equal(t, r.Position, at(0, int64(i)))
 			for _, field := range [][]byte{r.Key, r.Value, []byte(r.Headers[0].Key), r.Headers[0].Value} {
 				if string(field) != want(i) {
 					t.Fatalf("record %d changed to %.20q", i, field)
@@ -184,7 +185,7 @@ func TestConcurrentPollsShareTheRecords(t *testing.T) {
 			write(t, db, i%partitions, "a b c d e")
 		}
 		synctest.Wait()
-		check(t, c.Close())
+		expect.OK(t, c.Close())
 		wg.Wait()
 		for p := range seen {
 			for offset := range seen[p] {
@@ -199,21 +200,21 @@ func TestConcurrentPollsShareTheRecords(t *testing.T) {
 func TestNewRefuses(t *testing.T) {
 	db := streambedtest.Open(t)
 	c, err := consumer.New(nil, events(1), nil)
-	wantError(t, err, streambed.ErrInvalid)
-	wantError(t, c.Close(), streambed.ErrInvalid, "the error of New")
+	expect.Error(t, err, streambed.ErrInvalid)
+	expect.Error(t, c.Close(), streambed.ErrInvalid, "the error of New")
 	for _, opts := range []consumer.Options{{MaxPollRecords: -1}, {MaxPollBytes: -1}, {AutoCommitEvery: -1}, {Group: "\xff"}} {
 		_, err = consumer.New(db, events(1), &opts)
-		wantError(t, err, streambed.ErrInvalid)
+		expect.Error(t, err, streambed.ErrInvalid)
 	}
 	_, err = consumer.New(db, streambed.Topic[string, chan int]{Name: "events"}, nil)
-	wantError(t, err, streambed.ErrInvalid, "chan int")
+	expect.Error(t, err, streambed.ErrInvalid, "chan int")
 	_, err = db.DescribeTopic("events")
-	wantError(t, err, streambed.ErrNotFound)
+	expect.Error(t, err, streambed.ErrNotFound)
 
 	// A refusal must not leave the group taken.
 	write(t, db, 0, "a")
 	_, err = consumer.New(db, events(2), &consumer.Options{Group: "g"})
-	wantError(t, err, streambed.ErrInvalid, "partitions")
+	expect.Error(t, err, streambed.ErrInvalid, "partitions")
 	wantPoll(t, newConsumer(t, db, events(1), &consumer.Options{Group: "g"}), "a")
 }
 
@@ -225,14 +226,14 @@ func TestCallsAfterClose(t *testing.T) {
 		_, offset := c.Offset(0)
 		_, _, committed := c.Committed(0)
 		for _, err := range []error{pollOnce(t.Context(), c).err, offset, committed, c.Seek(t.Context(), streambed.AtOffset(0), 0), c.Commit(t.Context())} {
-			wantError(t, err, streambed.ErrClosed)
+			expect.Error(t, err, streambed.ErrClosed)
 		}
-		check(t, c.Close())
+		expect.OK(t, c.Close())
 	}
-	check(t, closedItself.Close())
+	expect.OK(t, closedItself.Close())
 	wantClosed(closedItself)
-	check(t, db.Close())
+	expect.OK(t, db.Close())
 	wantClosed(closedByDB)
 	_, err := consumer.New(db, events(1), nil)
-	wantError(t, err, streambed.ErrClosed)
+	expect.Error(t, err, streambed.ErrClosed)
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/consumer"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/streambedtest"
 )
 
@@ -26,10 +27,10 @@ func TestStartAndSeek(t *testing.T) {
 		alone := newConsumer(t, db, events(1), &consumer.Options{Start: start})
 		sought := newConsumer(t, db, events(1), nil)
 		wantPoll(t, sought, "a b c")
-		check(t, sought.Seek(t.Context(), start))
+		expect.OK(t, sought.Seek(t.Context(), start))
 		// The group reads nothing, and must still remember where it began.
 		opts := &consumer.Options{Group: "g", Start: start}
-		check(t, newConsumer(t, db, events(1), opts).Close())
+		expect.OK(t, newConsumer(t, db, events(1), opts).Close())
 
 		write(t, db, 0, "new")
 		for _, c := range []*textConsumer{alone, sought, newConsumer(t, db, events(1), opts)} {
@@ -44,12 +45,12 @@ func TestLatestSkipsNothingThatCameAfterTheGroup(t *testing.T) {
 	beforeTheTopic := newConsumer(t, db, events(0), opts)
 	write(t, db, 0, "a")
 	wantPoll(t, beforeTheTopic, "a")
-	check(t, beforeTheTopic.Close())
+	expect.OK(t, beforeTheTopic.Close())
 	wantPoll(t, newConsumer(t, db, events(0), opts), "a")
 
 	first := newConsumer(t, db, events(0), &consumer.Options{Group: "mixed"})
 	second := newConsumer(t, db, events(0), &consumer.Options{Group: "mixed", Start: streambed.Latest()})
-	check(t, first.Close())
+	expect.OK(t, first.Close())
 	wantPoll(t, second, "a")
 }
 
@@ -59,11 +60,11 @@ func TestCommitFollowsASeekBack(t *testing.T) {
 	write(t, db, 0, "a b c d")
 	wantPoll(t, c, "a b")
 	wantPoll(t, c, "c d")
-	check(t, c.Commit(t.Context()))
-	check(t, c.Seek(t.Context(), streambed.Earliest()))
+	expect.OK(t, c.Commit(t.Context()))
+	expect.OK(t, c.Seek(t.Context(), streambed.Earliest()))
 	wantPoll(t, c, "a b")
-	check(t, c.Commit(t.Context(), at(0, 0)))
-	check(t, c.Close())
+	expect.OK(t, c.Commit(t.Context(), at(0, 0)))
+	expect.OK(t, c.Close())
 	wantCommitted(t, db, 1)
 }
 
@@ -72,13 +73,13 @@ func TestPauseAndResume(t *testing.T) {
 		c := newConsumer(t, db, events(3), auto())
 		write(t, db, 0, "a")
 		write(t, db, 1, "x")
-		check(t, c.Pause(0))
+		expect.OK(t, c.Pause(0))
 		wantPoll(t, c, "x")
 		newConsumer(t, db, events(3), auto()) // a partition that stays, stays paused
 		waiting := blockedPoll(t.Context(), t, c)
-		check(t, c.Resume())
-		equal(t, <-waiting, polled{values: "a"})
-		check(t, c.Pause())
+		expect.OK(t, c.Resume())
+		expect.Equal(t, <-waiting, polled{values: "a"})
+		expect.OK(t, c.Pause())
 		write(t, db, 1, "y")
 		wantNothing(t, c)
 	})
@@ -96,15 +97,15 @@ func TestTrimmedOffsetFollowsThePolicy(t *testing.T) {
 		earliest := behind("b", streambed.Earliest())
 		latest := behind("c", streambed.Latest())
 		starting := newConsumer(t, db, events(1), auto())
-		check(t, db.Trim(t.Context(), "events", at(0, 2)))
+		expect.OK(t, db.Trim(t.Context(), "events", at(0, 2)))
 
 		wantPoll(t, starting, "c d")
 		wantPoll(t, earliest, "c")
-		wantError(t, pollOnce(t.Context(), strict).err, streambed.ErrTrimmed, "events/0", "oldest is 2")
-		check(t, strict.Close())
+		expect.Error(t, pollOnce(t.Context(), strict).err, streambed.ErrTrimmed, "events/0", "oldest is 2")
+		expect.OK(t, strict.Close())
 		strict = newConsumer(t, db, events(1), &consumer.Options{Group: "a"})
-		wantError(t, pollOnce(t.Context(), strict).err, streambed.ErrTrimmed)
-		check(t, strict.Seek(t.Context(), streambed.Earliest()))
+		expect.Error(t, pollOnce(t.Context(), strict).err, streambed.ErrTrimmed)
+		expect.OK(t, strict.Seek(t.Context(), streambed.Earliest()))
 		wantPoll(t, strict, "c d")
 		wantNothing(t, latest)
 		write(t, db, 0, "e")
@@ -114,7 +115,7 @@ func TestTrimmedOffsetFollowsThePolicy(t *testing.T) {
 
 func TestEveryStartReachesTheEndAcrossGaps(t *testing.T) {
 	bubble(t, func(t *testing.T, db *streambed.DB) {
-		check(t, db.CreateTopic(t.Context(), "events", streambed.TopicConfig{Compact: true, RetainTombstonesFor: time.Second}))
+		expect.OK(t, db.CreateTopic(t.Context(), "events", streambed.TopicConfig{Compact: true, RetainTombstonesFor: time.Second}))
 		kept := []int64{0, 5, 90}
 		messages := make([]message, 100)
 		for i := range messages {
@@ -125,22 +126,22 @@ func TestEveryStartReachesTheEndAcrossGaps(t *testing.T) {
 		}
 		send(t, db, messages...)
 		<-time.After(time.Minute) // of the bubble's clock
-		check(t, db.Compact(t.Context(), "events"))
+		expect.OK(t, db.Compact(t.Context(), "events"))
 
 		for start := range int64(101) {
-			check(t, db.ResetGroup(t.Context(), "g", "events", streambed.AtOffset(start)))
+			expect.OK(t, db.ResetGroup(t.Context(), "g", "events", streambed.AtOffset(start)))
 			c := newConsumer(t, db, events(0), auto())
 			if len(kept) > 0 && kept[0] < start {
 				kept = kept[1:]
 			}
 			if len(kept) > 0 {
-				equal(t, describe(t, db).Lag(), 100-kept[0])
+				expect.Equal(t, describe(t, db).Lag(), 100-kept[0])
 				wantPoll(t, c, strings.Trim(fmt.Sprint(kept), "[]"))
-				check(t, c.Commit(t.Context(), at(0, 90)))
+				expect.OK(t, c.Commit(t.Context(), at(0, 90)))
 			}
-			equal(t, describe(t, db).Lag(), 0)
+			expect.Equal(t, describe(t, db).Lag(), 0)
 			wantNothing(t, c)
-			check(t, c.Close())
+			expect.OK(t, c.Close())
 			wantCommitted(t, db, 100)
 		}
 	})
@@ -159,13 +160,13 @@ func TestBadOptionsAreRefused(t *testing.T) {
 		"only one":        {Group: "g", AtMostOnce: true, ManualCommit: true},
 	} {
 		_, err := consumer.New(db, events(1), &opts)
-		wantError(t, err, streambed.ErrInvalid, word)
+		expect.Error(t, err, streambed.ErrInvalid, word)
 	}
 	_, err := db.DescribeGroup("g")
-	wantError(t, err, streambed.ErrNotFound)
+	expect.Error(t, err, streambed.ErrNotFound)
 	c := newConsumer(t, db, events(1), nil)
-	wantError(t, c.Seek(t.Context(), streambed.Start{}), streambed.ErrInvalid, "Earliest")
-	wantError(t, c.Skip(nil), streambed.ErrInvalid)
+	expect.Error(t, c.Seek(t.Context(), streambed.Start{}), streambed.ErrInvalid, "Earliest")
+	expect.Error(t, c.Skip(nil), streambed.ErrInvalid)
 }
 
 func TestPollAllocatesOnlyItsResult(t *testing.T) { bubble(t, pollAllocatesOnlyItsResult) }
@@ -173,14 +174,14 @@ func TestPollAllocatesOnlyItsResult(t *testing.T) { bubble(t, pollAllocatesOnlyI
 func pollAllocatesOnlyItsResult(t *testing.T, db *streambed.DB) {
 	topic := streambed.Topic[int64, int64]{Name: "numbers", Config: streambed.TopicConfig{Partitions: 1000}}
 	c := newConsumer(t, db, topic, &consumer.Options{Group: "g", MaxPollRecords: 100})
-	check(t, db.Update(t.Context(), func(tx *streambed.Tx) error {
+	expect.OK(t, db.Update(t.Context(), func(tx *streambed.Tx) error {
 		for i := range int64(5100) {
-			check(t, topic.Append(tx, 7, i))
+			expect.OK(t, topic.Append(tx, 7, i))
 		}
 		return nil
 	}))
 	synctest.Wait() // background work would be counted too
-	if n := testing.AllocsPerRun(50, func() { _, err := c.Poll(t.Context()); check(t, err) }); n > 5 {
+	if n := testing.AllocsPerRun(50, func() { _, err := c.Poll(t.Context()); expect.OK(t, err) }); n > 5 {
 		t.Errorf("a poll of 100 records allocates %v times, want at most 5", n)
 	}
 }
@@ -190,14 +191,14 @@ func TestPollAllocatesEachStringOnce(t *testing.T) { bubble(t, pollAllocatesEach
 func pollAllocatesEachStringOnce(t *testing.T, db *streambed.DB) {
 	topic := streambed.Topic[string, string]{Name: "words", Config: streambed.TopicConfig{Partitions: 1}}
 	c := newConsumer(t, db, topic, &consumer.Options{MaxPollRecords: 100})
-	check(t, db.Update(t.Context(), func(tx *streambed.Tx) error {
+	expect.OK(t, db.Update(t.Context(), func(tx *streambed.Tx) error {
 		for range 5100 {
-			check(t, topic.Append(tx, "key", "value"))
+			expect.OK(t, topic.Append(tx, "key", "value"))
 		}
 		return nil
 	}))
 	synctest.Wait()
-	if n := testing.AllocsPerRun(50, func() { _, err := c.Poll(t.Context()); check(t, err) }); n > 205 {
+	if n := testing.AllocsPerRun(50, func() { _, err := c.Poll(t.Context()); expect.OK(t, err) }); n > 205 {
 		t.Errorf("a poll of 100 keys and values allocates %v times, want at most 205", n)
 	}
 }

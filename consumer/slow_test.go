@@ -15,6 +15,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/consumer"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
 	"github.com/streambed/streambed/partition"
@@ -54,7 +55,7 @@ func TestAGroupOfSlowMembersMakesProgress(t *testing.T) {
 
 // run starts the members ten seconds apart. Unless they join together, the first polls alone.
 func (g slowGroup) run(t *testing.T, db *streambed.DB, together bool) {
-	check(t, db.CreateTopic(t.Context(), "events", events(g.partitions).Config))
+	expect.OK(t, db.CreateTopic(t.Context(), "events", events(g.partitions).Config))
 	messages := make([]message, g.records)
 	for i := range messages {
 		messages[i].To = partition.At(i % g.partitions)
@@ -119,13 +120,13 @@ func TestAStuckMemberLosesItsPartitionsAndIsLogged(t *testing.T) {
 			wantPoll(t, stuck, "a b")
 			began := time.Now()
 			for otherIsBusy && time.Since(began) < 5*time.Minute {
-				check(t, stuck.Commit(t.Context(), at(0, 0))) // only the first is progress
+				expect.OK(t, stuck.Commit(t.Context(), at(0, 0))) // only the first is progress
 				write(t, db, 1, "x")
 				wantPoll(t, other, "x")
 				<-time.After(time.Minute)
 			}
-			equal(t, strings.HasSuffix(pollOnce(t.Context(), other).values, "b"), true)
-			equal(t, time.Since(began), 5*time.Minute)
+			expect.Equal(t, strings.HasSuffix(pollOnce(t.Context(), other).values, "b"), true)
+			expect.Equal(t, time.Since(began), 5*time.Minute)
 			synctest.Wait()
 			if text := logged.String(); !strings.Contains(text, "member=stuck") || !strings.Contains(text, "group=g") {
 				t.Errorf("the log is %q", text)
@@ -138,7 +139,7 @@ func TestAStuckMemberLosesItsPartitionsAndIsLogged(t *testing.T) {
 func TestMembersCostInProportionToTheirNumber(t *testing.T) {
 	work := func(n int) uint64 {
 		db := streambedtest.Open(t)
-		check(t, db.CreateTopic(t.Context(), "events", events(n).Config))
+		expect.OK(t, db.CreateTopic(t.Context(), "events", events(n).Config))
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
 		members := make([]*textConsumer, n)
@@ -147,11 +148,11 @@ func TestMembersCostInProportionToTheirNumber(t *testing.T) {
 		}
 		for _, c := range members {
 			assigned, err := c.Assigned()
-			check(t, err)
-			equal(t, len(assigned), 1)
+			expect.OK(t, err)
+			expect.Equal(t, len(assigned), 1)
 		}
 		for _, c := range members {
-			check(t, c.Close())
+			expect.OK(t, c.Close())
 		}
 		runtime.ReadMemStats(&after)
 		return after.TotalAlloc - before.TotalAlloc

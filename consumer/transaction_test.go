@@ -9,6 +9,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/consumer"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/streambedtest"
 )
 
@@ -20,14 +21,14 @@ var (
 func wantResults(t *testing.T, db *streambed.DB, count int64) {
 	t.Helper()
 	info, err := db.DescribeTopic(results.Name)
-	check(t, err)
-	equal(t, info.Partitions[0].End, count)
+	expect.OK(t, err)
+	expect.Equal(t, info.Partitions[0].End, count)
 }
 
 // process commits through together with a result, unless outcome is an error.
 func process(t *testing.T, db *streambed.DB, c *textConsumer, outcome error, through ...streambed.Position) {
 	t.Helper()
-	wantError(t, db.Update(t.Context(), func(tx *streambed.Tx) error {
+	expect.Error(t, db.Update(t.Context(), func(tx *streambed.Tx) error {
 		return errors.Join(c.CommitIn(tx, through...), results.Append(tx, "k", "v"), outcome)
 	}), outcome)
 }
@@ -50,8 +51,8 @@ func TestFailedTransactionIsPolledOrTriedAgain(t *testing.T) {
 	process(t, db, c, nil, at(0, 1))
 	wantPoll(t, c, "c x")
 	process(t, db, c, errFailed)
-	wantError(t, pollOnce(cancelled(), c).err, cancelled().Err())
-	check(t, c.Close())
+	expect.Error(t, pollOnce(cancelled(), c).err, cancelled().Err())
+	expect.OK(t, c.Close())
 	wantCommitted(t, db, 2, uncommitted)
 	wantResults(t, db, 2)
 }
@@ -63,13 +64,13 @@ func TestPollDuringATransactionDoesNotCommitForIt(t *testing.T) {
 		write(t, db, 0, "a")
 		wantPoll(t, c, "a")
 		var waiting <-chan polled
-		wantError(t, db.Update(t.Context(), func(tx *streambed.Tx) error {
-			check(t, c.CommitIn(tx))
+		expect.Error(t, db.Update(t.Context(), func(tx *streambed.Tx) error {
+			expect.OK(t, c.CommitIn(tx))
 			waiting = blockedPoll(t.Context(), t, c)
 			<-time.After(time.Minute) // of the bubble's clock
 			return errFailed
 		}), errFailed)
-		equal(t, <-waiting, polled{values: "a"})
+		expect.Equal(t, <-waiting, polled{values: "a"})
 		wantCommitted(t, db, uncommitted)
 	})
 }
@@ -79,7 +80,7 @@ func TestOlderTransactionDoesNotOvertakeANewerCommit(t *testing.T) {
 	c := newConsumer(t, db, events(1), manual())
 	write(t, db, 0, "a b c")
 	wantPoll(t, c, "a b c")
-	check(t, db.Update(t.Context(), func(tx *streambed.Tx) error {
+	expect.OK(t, db.Update(t.Context(), func(tx *streambed.Tx) error {
 		return errors.Join(c.CommitIn(tx), c.Seek(t.Context(), streambed.AtOffset(1)), c.Commit(t.Context()))
 	}))
 	wantCommitted(t, db, 1)
@@ -88,11 +89,11 @@ func TestOlderTransactionDoesNotOvertakeANewerCommit(t *testing.T) {
 func TestCommitInRefuses(t *testing.T) {
 	db := streambedtest.Open(t)
 	c := newConsumer(t, db, events(1), auto())
-	wantError(t, c.CommitIn(nil), streambed.ErrInvalid)
+	expect.Error(t, c.CommitIn(nil), streambed.ErrInvalid)
 	commit := func(tx *streambed.Tx) error { return c.CommitIn(tx) }
-	wantError(t, streambedtest.Open(t).Update(t.Context(), commit), streambed.ErrInvalid, "different databases")
+	expect.Error(t, streambedtest.Open(t).Update(t.Context(), commit), streambed.ErrInvalid, "different databases")
 	c = newConsumer(t, db, events(1), nil)
-	wantError(t, db.Update(t.Context(), commit), streambed.ErrInvalid, "Options.Group")
+	expect.Error(t, db.Update(t.Context(), commit), streambed.ErrInvalid, "Options.Group")
 }
 
 func TestNoCommitPassesOverAFailedTransaction(t *testing.T) {
@@ -105,9 +106,9 @@ func TestNoCommitPassesOverAFailedTransaction(t *testing.T) {
 
 	for range 2 {
 		err := db.Update(t.Context(), func(tx *streambed.Tx) error { return c.CommitIn(tx, at(0, 1)) })
-		wantError(t, err, streambed.ErrInvalid, "offset 0 failed")
+		expect.Error(t, err, streambed.ErrInvalid, "offset 0 failed")
 	}
-	check(t, c.Commit(t.Context())) // as a hook or a deferred call would
+	expect.OK(t, c.Commit(t.Context())) // as a hook or a deferred call would
 	wantCommitted(t, db, uncommitted, uncommitted)
 
 	process(t, db, c, nil, at(1, 0))
@@ -129,10 +130,10 @@ func (o overtaken) Err() error { o.first(); return o.Context.Err() }
 func TestCommitThatCloseOvertakesSaysClosed(t *testing.T) {
 	db := streambedtest.Open(t)
 	write(t, db, 0, "a b")
-	check(t, db.ResetGroup(t.Context(), "g", "events", streambed.AtOffset(1)))
+	expect.OK(t, db.ResetGroup(t.Context(), "g", "events", streambed.AtOffset(1)))
 	for _, commit := range []func(c *textConsumer) error{
 		func(c *textConsumer) error {
-			return c.Commit(overtaken{t.Context(), func() { check(t, c.Close()) }})
+			return c.Commit(overtaken{t.Context(), func() { expect.OK(t, c.Close()) }})
 		},
 		func(c *textConsumer) error {
 			return db.Update(t.Context(), func(tx *streambed.Tx) error { return errors.Join(c.CommitIn(tx), c.Close()) })
@@ -140,7 +141,7 @@ func TestCommitThatCloseOvertakesSaysClosed(t *testing.T) {
 	} {
 		c := newConsumer(t, db, events(1), manual())
 		wantPoll(t, c, "b")
-		wantError(t, commit(c), streambed.ErrClosed, "events/0")
+		expect.Error(t, commit(c), streambed.ErrClosed, "events/0")
 		wantCommitted(t, db, 1)
 	}
 }

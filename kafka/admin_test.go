@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/kafka"
 	"github.com/streambed/streambed/kafka/kafkatest"
 )
@@ -21,57 +22,57 @@ func TestATopicsLife(t *testing.T) {
 	wantSettings := func(want string) {
 		t.Helper()
 		info, err := db.DescribeTopic("t")
-		must(t, err)
+		expect.OK(t, err)
 		c := info.Config
-		equal(t, fmt.Sprintln(c.Partitions, c.Compact, c.RetainFor, c.RetainBytes), want+"\n")
+		expect.Equal(t, fmt.Sprintln(c.Partitions, c.Compact, c.RetainFor, c.RetainBytes), want+"\n")
 	}
 	alter := func(op kadm.IncrementalOp, name, value string) error {
 		resp, err := admin.AlterTopicConfigs(ctx, []kadm.AlterConfig{{Op: op, Name: name, Value: &value}}, "t")
-		must(t, err)
+		expect.OK(t, err)
 		return resp[0].Err
 	}
 
 	_, err := admin.CreateTopic(ctx, 2, -1, map[string]*string{
 		"retention.ms": new("60000"), "retention.bytes": new("1000000"), "segment.bytes": new("1"),
 	}, "t")
-	must(t, err)
+	expect.OK(t, err)
 	wantSettings("2 false 1m0s 2000000")
 	trial, err := admin.ValidateUpdatePartitions(ctx, 5, "t")
-	must(t, err)
-	must(t, trial.Error())
+	expect.OK(t, err)
+	expect.OK(t, trial.Error())
 	grown, err := admin.UpdatePartitions(ctx, 3, "t")
-	must(t, err)
-	must(t, grown.Error())
+	expect.OK(t, err)
+	expect.OK(t, grown.Error())
 	wantSettings("3 false 1m0s 3000000")
 
-	wantErr(t, alter(kadm.SetConfig, "retention.ms", "soon"), kerr.InvalidConfig)
-	wantErr(t, alter(kadm.SetConfig, "retention.sm", "1"), kerr.InvalidConfig)
-	must(t, alter(kadm.AppendConfig, "cleanup.policy", "compact"))
+	expect.Error(t, alter(kadm.SetConfig, "retention.ms", "soon"), kerr.InvalidConfig)
+	expect.Error(t, alter(kadm.SetConfig, "retention.sm", "1"), kerr.InvalidConfig)
+	expect.OK(t, alter(kadm.AppendConfig, "cleanup.policy", "compact"))
 	wantSettings("3 true 1m0s 3000000")
-	must(t, alter(kadm.SubtractConfig, "cleanup.policy", "delete"))
-	must(t, alter(kadm.SetConfig, "retention.ms", "1")) // which Kafka ignores under this policy
+	expect.OK(t, alter(kadm.SubtractConfig, "cleanup.policy", "delete"))
+	expect.OK(t, alter(kadm.SetConfig, "retention.ms", "1")) // which Kafka ignores under this policy
 	wantSettings("3 true -1ns -1")
 	grown, err = admin.UpdatePartitions(ctx, 4, "t")
-	must(t, err)
-	wantErr(t, grown.Error(), kerr.InvalidPartitions)
+	expect.OK(t, err)
+	expect.Error(t, grown.Error(), kerr.InvalidPartitions)
 
 	described, err := admin.DescribeTopicConfigs(ctx, "t")
-	must(t, err)
+	expect.OK(t, err)
 	var set []string
 	for _, c := range described[0].Configs {
 		if c.Source == kmsg.ConfigSourceDynamicTopicConfig || c.Key == "min.insync.replicas" {
 			set = append(set, c.Key+"="+c.MaybeValue())
 		}
 	}
-	equal(t, fmt.Sprint(set), "[cleanup.policy=compact min.insync.replicas=1]")
+	expect.Equal(t, fmt.Sprint(set), "[cleanup.policy=compact min.insync.replicas=1]")
 
 	_, err = admin.AlterTopicConfigsState(ctx, []kadm.AlterConfig{{Name: "retention.ms", Value: new("3600000")}}, "t")
-	must(t, err)
+	expect.OK(t, err)
 	wantSettings("3 false 1h0m0s -1")
 	_, err = admin.DeleteTopic(ctx, "t")
-	must(t, err)
+	expect.OK(t, err)
 	_, err = admin.DeleteTopic(ctx, "t")
-	wantErr(t, err, kerr.UnknownTopicOrPartition)
+	expect.Error(t, err, kerr.UnknownTopicOrPartition)
 }
 
 func TestTopicsThatCannotBeCreated(t *testing.T) {
@@ -88,7 +89,7 @@ func TestTopicsThatCannotBeCreated(t *testing.T) {
 		{"t", 10_001, 1, kerr.InvalidPartitions}, {"t", 1, 3, kerr.InvalidReplicationFactor},
 	} {
 		_, err := admin.CreateTopic(deadline(t), c.partitions, c.replicas, nil, c.name)
-		wantErr(t, err, c.want)
+		expect.Error(t, err, c.want)
 	}
 }
 
@@ -99,15 +100,15 @@ func TestDeleteRecordsAndSizes(t *testing.T) {
 	admin := kadm.NewClient(newClient(t, addr))
 	for offset, want := range map[int64]error{2: nil, 4: kerr.OffsetOutOfRange} {
 		resp, err := admin.DeleteRecords(ctx, kadm.Offsets{"t": {0: {Topic: "t", At: offset}}})
-		must(t, err)
-		wantErr(t, resp["t"][0].Err, want)
+		expect.OK(t, err)
+		expect.Error(t, resp["t"][0].Err, want)
 	}
 	info, err := db.DescribeTopic("t")
-	must(t, err)
-	equal(t, info.Partitions[0].Start, 2)
+	expect.OK(t, err)
+	expect.Equal(t, info.Partitions[0].Start, 2)
 	dirs, err := admin.DescribeBrokerLogDirs(ctx, 1, nil)
-	must(t, err)
-	equal(t, dirs.Size(), info.Partitions[0].Bytes)
+	expect.OK(t, err)
+	expect.Equal(t, dirs.Size(), info.Partitions[0].Bytes)
 }
 
 func TestTopicsAreCreatedOnlyIfBothSidesAllowIt(t *testing.T) {
@@ -121,7 +122,7 @@ func TestTopicsAreCreatedOnlyIfBothSidesAllowIt(t *testing.T) {
 		resp := ask[*kmsg.MetadataResponse](w, &kmsg.MetadataRequest{
 			Version: 4, AllowAutoTopicCreation: c.client, Topics: []kmsg.MetadataRequestTopic{{Topic: new("t")}},
 		})
-		equal(t, len(resp.Topics[0].Partitions), c.partitions)
+		expect.Equal(t, len(resp.Topics[0].Partitions), c.partitions)
 	}
 }
 
@@ -129,21 +130,21 @@ func TestIdentitiesOutliveARestart(t *testing.T) {
 	dir := t.TempDir()
 	identities := func(readOnly bool) string {
 		db, err := streambed.Open(dir, &streambed.Options{ReadOnly: readOnly})
-		must(t, err)
+		expect.OK(t, err)
 		defer db.Close()
 		w := dial(t, kafkatest.Serve(t, db, &kafka.Options{AutoCreateTopics: true, Advertise: "kafka.example:1234"}))
 		resp := ask[*kmsg.MetadataResponse](w, &kmsg.MetadataRequest{
 			Version: 12, AllowAutoTopicCreation: true, Topics: []kmsg.MetadataRequestTopic{{Topic: new("t")}},
 		})
-		equal(t, fmt.Sprint(resp.Brokers[0].Host, resp.Brokers[0].Port), "kafka.example1234")
+		expect.Equal(t, fmt.Sprint(resp.Brokers[0].Host, resp.Brokers[0].Port), "kafka.example1234")
 		if readOnly {
 			wantCode(t, w.produce("t", newBatch(nil, "a")).ErrorCode, kerr.PolicyViolation)
 		}
 		return fmt.Sprint(*resp.ClusterID, resp.Topics[0].TopicID)
 	}
 	first := identities(false)
-	equal(t, identities(false), first)
-	equal(t, identities(true), first)
+	expect.Equal(t, identities(false), first)
+	expect.Equal(t, identities(true), first)
 	dir = t.TempDir()
 	if identities(false) == first {
 		t.Error("two databases have the same identities")

@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/streambed/streambed/internal/ground/alloctest"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/kafka/kafkatest"
 )
 
@@ -24,6 +25,6 @@ func TestTheListenerDoesNotAllocateForEachRecord(t *testing.T) {
 	pin("produce", func() { wantCode(t, w.produce("events", b).ErrorCode, nil) })
 	pin("fetch", func() {
 		resp := ask[*kmsg.FetchResponse](w, fetchRequest("events", 1, 1))
-		equal(t, len(resp.Topics[0].Partitions[0].RecordBatches), len(b))
+		expect.Equal(t, len(resp.Topics[0].Partitions[0].RecordBatches), len(b))
 	})
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/kafka"
 	"github.com/streambed/streambed/kafka/kafkatest"
 	"github.com/streambed/streambed/partition"
@@ -30,12 +31,12 @@ func TestEveryStartInASparseTopicReachesTheEnd(t *testing.T) {
 		}
 	}
 	write(t, db, "t", pairs...)
-	must(t, textTopic("t").Erase(t.Context(), db, "gone"))
+	expect.OK(t, textTopic("t").Erase(t.Context(), db, "gone"))
 	w := dial(t, addr)
 	for from := range int64(100) {
 		offsets, next := fetched(t, ask[*kmsg.FetchResponse](w, fetchRequest("t", 1<<20, from)).Topics[0].Partitions[0], from)
 		want := slices.DeleteFunc(slices.Clone(kept), func(offset int64) bool { return offset < from })
-		equal(t, fmt.Sprint(offsets, next), fmt.Sprint(want, 100))
+		expect.Equal(t, fmt.Sprint(offsets, next), fmt.Sprint(want, 100))
 	}
 }
 
@@ -43,7 +44,7 @@ func TestEveryStartInASparseTopicReachesTheEnd(t *testing.T) {
 func TestKafkaGoIsGivenARecordToSkipInAGap(t *testing.T) {
 	addr, db := kafkatest.Start(t)
 	write(t, db, "t", "gone=", "gone=", "gone=")
-	must(t, textTopic("t").Erase(t.Context(), db, "gone"))
+	expect.OK(t, textTopic("t").Erase(t.Context(), db, "gone"))
 	w := dial(t, addr)
 	for version, records := range map[int16]int32{10: 1, 11: 0} {
 		for from := range int64(3) {
@@ -51,10 +52,10 @@ func TestKafkaGoIsGivenARecordToSkipInAGap(t *testing.T) {
 			req.Version = version
 			answer := ask[*kmsg.FetchResponse](w, req).Topics[0].Partitions[0]
 			var b kmsg.RecordBatch
-			must(t, b.ReadFrom(answer.RecordBatches))
-			equal(t, b.NumRecords, records)
+			expect.OK(t, b.ReadFrom(answer.RecordBatches))
+			expect.Equal(t, b.NumRecords, records)
 			offsets, next := fetched(t, answer, from)
-			equal(t, fmt.Sprint(offsets, next), "[] 3")
+			expect.Equal(t, fmt.Sprint(offsets, next), "[] 3")
 		}
 	}
 }
@@ -67,9 +68,9 @@ func noise(size int) string {
 
 func TestARecordOverEveryLimitArrives(t *testing.T) {
 	_, db := kafkatest.Start(t)
-	must(t, db.CreateTopic(t.Context(), "t", streambed.TopicConfig{Partitions: 2}))
+	expect.OK(t, db.CreateTopic(t.Context(), "t", streambed.TopicConfig{Partitions: 2}))
 	for p := range 4 {
-		must(t, db.Update(t.Context(), func(tx *streambed.Tx) error {
+		expect.OK(t, db.Update(t.Context(), func(tx *streambed.Tx) error {
 			_, err := textTopic("t").Write(tx, streambed.Message[string, string]{Value: noise(300_000), To: partition.At(p % 2)})
 			return err
 		}))
@@ -84,13 +85,13 @@ func TestARecordOverEveryLimitArrives(t *testing.T) {
 			offsets, _ := fetched(t, p, step.from[i])
 			got = append(got, offsets)
 		}
-		equal(t, fmt.Sprint(got), step.want)
+		expect.Equal(t, fmt.Sprint(got), step.want)
 	}
 }
 
 func TestALongPollEndsWithARecordOrTheTopic(t *testing.T) {
 	addr, db := kafkatest.Start(t)
-	must(t, db.CreateTopic(t.Context(), "t", streambed.TopicConfig{}))
+	expect.OK(t, db.CreateTopic(t.Context(), "t", streambed.TopicConfig{}))
 	w := dial(t, addr)
 	await := func(from int64, event func()) kmsg.FetchResponseTopicPartition {
 		req := fetchRequest("t", 1<<20, from)
@@ -101,15 +102,15 @@ func TestALongPollEndsWithARecordOrTheTopic(t *testing.T) {
 		return receive(w, req.ResponseKind().(*kmsg.FetchResponse)).Topics[0].Partitions[0]
 	}
 	offsets, _ := fetched(t, await(0, func() { write(t, db, "t", "a=1") }), 0)
-	equal(t, fmt.Sprint(offsets), "[0]")
-	wantCode(t, await(1, func() { must(t, db.DeleteTopic(t.Context(), "t")) }).ErrorCode, kerr.UnknownTopicOrPartition)
+	expect.Equal(t, fmt.Sprint(offsets), "[0]")
+	wantCode(t, await(1, func() { expect.OK(t, db.DeleteTopic(t.Context(), "t")) }).ErrorCode, kerr.UnknownTopicOrPartition)
 }
 
 // Java's consumer sends one as it closes, and waits for the response.
 func TestAFetchOfNoPartitionsDoesNotWait(t *testing.T) {
 	addr, _ := kafkatest.Start(t)
 	w := dial(t, addr)
-	must(t, w.SetDeadline(time.Now().Add(20*time.Second))) // less than the longest poll
+	expect.OK(t, w.SetDeadline(time.Now().Add(20*time.Second))) // less than the longest poll
 	for _, topics := range [][]kmsg.FetchRequestTopic{nil, {{Topic: "t"}}} {
 		req := fetchRequest("", 100)
 		req.MaxWaitMillis = 3_600_000
@@ -121,7 +122,7 @@ func TestAFetchOfNoPartitionsDoesNotWait(t *testing.T) {
 func TestAFetchOutsideThePartitionOrOfAFormerTopic(t *testing.T) {
 	addr, db := kafkatest.Start(t)
 	write(t, db, "t", "a=1", "b=2")
-	must(t, db.Trim(t.Context(), "t", streambed.Position{Offset: 1}))
+	expect.OK(t, db.Trim(t.Context(), "t", streambed.Position{Offset: 1}))
 	w := dial(t, addr)
 	id := ask[*kmsg.MetadataResponse](w, &kmsg.MetadataRequest{Version: 12}).Topics[0].TopicID
 	code := func(from int64) int16 {
@@ -133,7 +134,7 @@ func TestAFetchOutsideThePartitionOrOfAFormerTopic(t *testing.T) {
 	wantCode(t, code(0), kerr.OffsetOutOfRange)
 	wantCode(t, code(1), nil)
 	wantCode(t, code(3), kerr.OffsetOutOfRange)
-	must(t, db.DeleteTopic(t.Context(), "t"))
+	expect.OK(t, db.DeleteTopic(t.Context(), "t"))
 	write(t, db, "t", "a=1", "b=2")
 	wantCode(t, code(1), kerr.UnknownTopicID)
 }
@@ -141,7 +142,7 @@ func TestAFetchOutsideThePartitionOrOfAFormerTopic(t *testing.T) {
 func TestOffsetsByTime(t *testing.T) {
 	addr, db := kafkatest.Start(t)
 	for _, ms := range []int64{100, 300, 200} {
-		must(t, db.Update(t.Context(), func(tx *streambed.Tx) error {
+		expect.OK(t, db.Update(t.Context(), func(tx *streambed.Tx) error {
 			_, err := textTopic("t").Write(tx, streambed.Message[string, string]{Time: time.UnixMilli(ms)})
 			return err
 		}))
@@ -149,8 +150,8 @@ func TestOffsetsByTime(t *testing.T) {
 	admin := kadm.NewClient(newClient(t, addr))
 	for ms, want := range map[int64]string{0: "0 100", 101: "1 300", 300: "1 300", 301: "3 -1"} { // the client asks for the end itself
 		listed, err := admin.ListOffsetsAfterMilli(deadline(t), ms, "t")
-		must(t, err)
-		equal(t, fmt.Sprint(listed["t"][0].Offset, listed["t"][0].Timestamp), want)
+		expect.OK(t, err)
+		expect.Equal(t, fmt.Sprint(listed["t"][0].Offset, listed["t"][0].Timestamp), want)
 	}
 }
 
@@ -167,9 +168,9 @@ func TestClientsWithABacklogGetEveryRecordOnce(t *testing.T) {
 		t.Run(fmt.Sprint("client ", client), func(t *testing.T) {
 			t.Parallel()
 			records := poll(t, newClient(t, addr, kgo.ConsumeTopics("t"), kgo.FetchMaxPartitionBytes(200<<10)), len(pairs))
-			equal(t, len(records), len(pairs))
+			expect.Equal(t, len(records), len(pairs))
 			for i, r := range records {
-				equal(t, string(r.Key)+"="+string(r.Value) == pairs[i], true)
+				expect.Equal(t, string(r.Key)+"="+string(r.Value) == pairs[i], true)
 			}
 		})
 	}

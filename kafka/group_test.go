@@ -15,8 +15,10 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/consumer"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/internal/suites/testdb"
 	"github.com/streambed/streambed/internal/typed/access"
 	"github.com/streambed/streambed/kafka/kafkatest"
 )
@@ -27,10 +29,10 @@ func TestAGroupPassesBetweenClientsAndTheProgram(t *testing.T) {
 	write(t, db, "t", "a=1", "b=2", "c=3")
 	inGroup := []kgo.Opt{kgo.ConsumerGroup("g"), kgo.ConsumeTopics("t"), kgo.DisableAutoCommit(), kgo.ClientID("remote")}
 	remote := newClient(t, addr, inGroup...)
-	must(t, remote.CommitRecords(ctx, poll(t, remote, 1)...))
+	expect.OK(t, remote.CommitRecords(ctx, poll(t, remote, 1)...))
 
 	info, err := db.DescribeGroup("g")
-	must(t, err)
+	expect.OK(t, err)
 	if p := info.Partitions[0]; info.Held || !strings.HasPrefix(p.Member, "remote-") || p.Lag != 2 {
 		t.Errorf("the group is described as %+v", info)
 	}
@@ -38,30 +40,30 @@ func TestAGroupPassesBetweenClientsAndTheProgram(t *testing.T) {
 	if !strings.Contains(fmt.Sprint(err), "Kafka clients") {
 		t.Errorf("got %v", err)
 	}
-	wantErr(t, err, streambed.ErrInUse)
+	expect.Error(t, err, streambed.ErrInUse)
 	remote.Close()
 
 	local, err := consumer.New(db, textTopic("t"), &consumer.Options{Group: "g"})
-	must(t, err)
+	expect.OK(t, err)
 	records, err := local.Poll(ctx)
-	must(t, err)
-	equal(t, records[0].Value, "2")
-	must(t, local.Commit(ctx, records[0].Position))
+	expect.OK(t, err)
+	expect.Equal(t, records[0].Value, "2")
+	expect.OK(t, local.Commit(ctx, records[0].Position))
 	refused := newClient(t, addr, inGroup...)
-	wantErr(t, refused.PollFetches(ctx).Err(), kerr.InconsistentGroupProtocol)
+	expect.Error(t, refused.PollFetches(ctx).Err(), kerr.InconsistentGroupProtocol)
 	refused.Close()
 	wantCode(t, dial(t, addr).commit("", -1, 0), kerr.UnknownMemberID)
 	lags, err := kadm.NewClient(newClient(t, addr)).Lag(ctx, "g")
-	must(t, err)
-	equal(t, fmt.Sprint(lags["g"].State, lags["g"].Lag.Total(), len(lags["g"].Members)), "Stable1 1")
-	must(t, local.Close())
+	expect.OK(t, err)
+	expect.Equal(t, fmt.Sprint(lags["g"].State, lags["g"].Lag.Total(), len(lags["g"].Members)), "Stable1 1")
+	expect.OK(t, local.Close())
 
-	equal(t, string(poll(t, newClient(t, addr, inGroup...), 1)[0].Value), "3")
+	expect.Equal(t, string(poll(t, newClient(t, addr, inGroup...), 1)[0].Value), "3")
 }
 
 func TestClientsShareAndTakeOver(t *testing.T) {
 	addr, db := kafkatest.Start(t)
-	must(t, db.CreateTopic(t.Context(), "t", streambed.TopicConfig{Partitions: 4}))
+	expect.OK(t, db.CreateTopic(t.Context(), "t", streambed.TopicConfig{Partitions: 4}))
 	join := func() (*kgo.Client, func(int)) {
 		changes, owned := make(chan int, 100), 0
 		note := func(sign int) func(context.Context, *kgo.Client, map[string][]int32) {
@@ -113,21 +115,21 @@ func TestCommitsOfOutsiders(t *testing.T) {
 	wantCode(t, w.commit("", -1, 3), kerr.OffsetOutOfRange)
 	wantCode(t, w.commit("former", 4, 1), kerr.UnknownMemberID)
 	offsets, err := admin.FetchOffsets(ctx, "g")
-	must(t, err)
-	equal(t, fmt.Sprint(offsets["t"][0].At, offsets["t"][0].Metadata), "2note")
+	expect.OK(t, err)
+	expect.Equal(t, fmt.Sprint(offsets["t"][0].At, offsets["t"][0].Metadata), "2note")
 	groups, err := admin.ListGroups(ctx, "Empty")
-	must(t, err)
-	equal(t, fmt.Sprint(groups.Groups()), "[g]")
+	expect.OK(t, err)
+	expect.Equal(t, fmt.Sprint(groups.Groups()), "[g]")
 
 	_, err = admin.DeleteOffsets(ctx, "g", kadm.TopicsSet{"t": {0: {}}})
-	must(t, err)
+	expect.OK(t, err)
 	_, err = admin.DeleteGroup(ctx, "g")
-	wantErr(t, err, kerr.GroupIDNotFound)
+	expect.Error(t, err, kerr.GroupIDNotFound)
 	wantCode(t, w.commit("", -1, 1), nil)
 	_, err = admin.DeleteGroup(ctx, "g")
-	must(t, err)
+	expect.OK(t, err)
 	_, err = db.DescribeGroup("g")
-	wantErr(t, err, streambed.ErrNotFound)
+	expect.Error(t, err, streambed.ErrNotFound)
 }
 
 func (w wire) committed() int64 {
@@ -144,20 +146,20 @@ func TestANegativeCommitLeavesNoOffset(t *testing.T) {
 	for _, offset := range []int64{-1, -2} {
 		wantCode(t, w.commit("", -1, 1), nil)
 		wantCode(t, w.commit("former", 4, offset), kerr.UnknownMemberID)
-		equal(t, w.committed(), 1)
+		expect.Equal(t, w.committed(), 1)
 		wantCode(t, w.commit("", -1, offset), nil)
-		equal(t, w.committed(), -1)
+		expect.Equal(t, w.committed(), -1)
 	}
 	for _, twice := range [][]int64{{-1, 1}, {1, -1}} {
 		wantCode(t, w.commit("", -1, twice...), nil)
-		equal(t, w.committed(), twice[1])
+		expect.Equal(t, w.committed(), twice[1])
 	}
 }
 
 // Java's consumer gives up on KAFKA_STORAGE_ERROR, which Kafka never sends for a commit.
 func TestACommitThatTheDiskFailsMayBeTriedAgain(t *testing.T) {
 	disk := disktest.New()
-	db := openOn(t, disk)
+	db := testdb.On(t, disk)
 	write(t, db, "t", "a=1")
 	w := dial(t, kafkatest.Serve(t, db, nil))
 	disk.Inject(disktest.Fault{Ops: disktest.Sync, Suffix: disktest.WAL, Err: syscall.EIO})
@@ -176,9 +178,9 @@ func TestAnApplicationsOffsetsCannotBeDeleted(t *testing.T) {
 	w := dial(t, addr)
 	wantCode(t, w.commit("", -1, 1), nil)
 	makeApplication := store.Funcs{OnApply: func(w *store.Writer) { w.Set(append(store.Apps.Key(), "g"...), []byte("{}")) }}
-	must(t, access.Engine(db).Store().Commit(t.Context(), makeApplication))
+	expect.OK(t, access.Engine(db).Store().Commit(t.Context(), makeApplication))
 	wantCode(t, ask[*kmsg.OffsetDeleteResponse](w, offsetDeletion()).ErrorCode, kerr.NonEmptyGroup)
-	equal(t, w.committed(), 1)
+	expect.Equal(t, w.committed(), 1)
 }
 
 func TestClientsAreToldToWaitForADeletion(t *testing.T) {
@@ -187,7 +189,7 @@ func TestClientsAreToldToWaitForADeletion(t *testing.T) {
 	}
 	for _, deletion := range []kmsg.Request{&kmsg.DeleteGroupsRequest{Groups: []string{"g"}}, offsetDeletion()} {
 		disk := disktest.New()
-		db := openOn(t, disk)
+		db := testdb.On(t, disk)
 		write(t, db, "t", "a=1")
 		addr := kafkatest.Serve(t, db, nil)
 		admin := dial(t, addr)
@@ -204,6 +206,6 @@ func TestClientsAreToldToWaitForADeletion(t *testing.T) {
 		hold.Release()
 		receive(admin, deletion.ResponseKind())
 		wantCode(t, ask[*kmsg.JoinGroupResponse](w, join).ErrorCode, nil)
-		equal(t, w.committed(), -1)
+		expect.Equal(t, w.committed(), -1)
 	}
 }

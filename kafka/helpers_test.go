@@ -18,34 +18,14 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/ground/batch"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/log"
 )
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func wantErr(t testing.TB, err, want error) {
-	t.Helper()
-	if !errors.Is(err, want) {
-		t.Fatalf("got %v, want %v", err, want)
-	}
-}
 
 // wantCode takes a nil error for success.
 func wantCode(t testing.TB, code int16, want *kerr.Error) {
 	t.Helper()
 	if got := kerr.TypedErrorForCode(code); got != want {
-		t.Fatalf("got %v, want %v", got, want)
-	}
-}
-
-func equal[T comparable](t testing.TB, got, want T) {
-	t.Helper()
-	if got != want {
 		t.Fatalf("got %v, want %v", got, want)
 	}
 }
@@ -60,7 +40,7 @@ func deadline(t testing.TB) context.Context {
 func newClient(t testing.TB, addr string, opts ...kgo.Opt) *kgo.Client {
 	t.Helper()
 	client, err := kgo.NewClient(append([]kgo.Opt{kgo.SeedBrokers(addr), kgo.AllowAutoTopicCreation()}, opts...)...)
-	must(t, err)
+	expect.OK(t, err)
 	t.Cleanup(client.Close)
 	return client
 }
@@ -69,7 +49,7 @@ func poll(t testing.TB, client *kgo.Client, n int) (records []*kgo.Record) {
 	t.Helper()
 	for ctx := deadline(t); len(records) < n; {
 		fetches := client.PollRecords(ctx, n-len(records))
-		must(t, fetches.Err())
+		expect.OK(t, fetches.Err())
 		records = append(records, fetches.Records()...)
 	}
 	return records
@@ -82,7 +62,7 @@ func textTopic(name string) streambed.Topic[string, string] {
 // write commits records given as key=value.
 func write(t testing.TB, db *streambed.DB, topic string, pairs ...string) {
 	t.Helper()
-	must(t, db.Update(t.Context(), func(tx *streambed.Tx) (err error) {
+	expect.OK(t, db.Update(t.Context(), func(tx *streambed.Tx) (err error) {
 		for _, pair := range pairs {
 			key, value, _ := strings.Cut(pair, "=")
 			err = errors.Join(err, textTopic(topic).Append(tx, key, value))
@@ -96,7 +76,7 @@ func stored(t testing.TB, db *streambed.DB, topic string) string {
 	t.Helper()
 	var records []string
 	for r, err := range textTopic(topic).Scan(t.Context(), db, streambed.Position{}) {
-		must(t, err)
+		expect.OK(t, err)
 		records = append(records, fmt.Sprint(r.Offset, ":", r.Value))
 	}
 	return strings.Join(records, " ")
@@ -111,8 +91,8 @@ type wire struct {
 func dial(t testing.TB, addr string) wire {
 	t.Helper()
 	conn, err := net.Dial("tcp", addr)
-	must(t, err)
-	must(t, conn.SetDeadline(time.Now().Add(time.Minute)))
+	expect.OK(t, err)
+	expect.OK(t, conn.SetDeadline(time.Now().Add(time.Minute)))
 	t.Cleanup(func() { conn.Close() })
 	return wire{conn, t}
 }
@@ -122,22 +102,22 @@ func frame(req kmsg.Request) []byte { return kmsg.NewRequestFormatter().AppendRe
 func (w wire) send(req kmsg.Request) {
 	w.t.Helper()
 	_, err := w.Write(frame(req))
-	must(w.t, err)
+	expect.OK(w.t, err)
 }
 
 func receive[R kmsg.Response](w wire, resp R) R {
 	w.t.Helper()
 	var size uint32
-	must(w.t, binary.Read(w, binary.BigEndian, &size))
+	expect.OK(w.t, binary.Read(w, binary.BigEndian, &size))
 	body := make([]byte, size)
 	_, err := io.ReadFull(w, body)
-	must(w.t, err)
-	equal(w.t, binary.BigEndian.Uint32(body), 7)
+	expect.OK(w.t, err)
+	expect.Equal(w.t, binary.BigEndian.Uint32(body), 7)
 	body = body[4:]
 	if resp.IsFlexible() && resp.Key() != kmsg.ApiVersions.Int16() {
 		body = body[1:]
 	}
-	must(w.t, resp.ReadFrom(body))
+	expect.OK(w.t, resp.ReadFrom(body))
 	return resp
 }
 
@@ -206,7 +186,7 @@ func fetchRequest(topic string, maxBytes int32, offsets ...int64) *kmsg.FetchReq
 func fetched(t testing.TB, p kmsg.FetchResponseTopicPartition, from int64) (offsets []int64, next int64) {
 	t.Helper()
 	result, next := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{Offset: from}, &p, kgo.DefaultDecompressor(), nil)
-	must(t, result.Err)
+	expect.OK(t, result.Err)
 	for _, r := range result.Records {
 		offsets = append(offsets, r.Offset)
 	}

@@ -18,7 +18,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/internal/suites/testdb"
 	"github.com/streambed/streambed/internal/typed/access"
 	"github.com/streambed/streambed/kafka"
 	"github.com/streambed/streambed/kafka/internal/mirror"
@@ -94,7 +96,7 @@ func (l *link) serve(t *testing.T, db *streambed.DB) *link {
 	ctx, stop := context.WithCancel(context.Background())
 	outcome := make(chan error)
 	go func() { outcome <- kafka.Serve(ctx, db, l, &kafka.Options{Advertise: "link:1"}) }()
-	t.Cleanup(func() { stop(); must(t, <-outcome) })
+	t.Cleanup(func() { stop(); expect.OK(t, <-outcome) })
 	return l
 }
 
@@ -116,7 +118,7 @@ func TestAMirrorWorksOverASlowLink(t *testing.T) {
 				}
 				m := mirrorOver(db, func() *link { return l })
 				m.Once = true
-				must(t, m.Run(deadline(t), session))
+				expect.OK(t, m.Run(deadline(t), session))
 			})
 		})
 	}
@@ -125,10 +127,10 @@ func TestAMirrorWorksOverASlowLink(t *testing.T) {
 func TestPullChecksItsSourceOnEveryNewConnection(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := disktest.New()
-		leader := openOn(t, disk)
+		leader := testdb.On(t, disk)
 		standby := streambedtest.Open(t)
 		write(t, leader, "t", "a=1")
-		restored := openOn(t, disk.Crash(1, 100))
+		restored := testdb.On(t, disk.Crash(1, 100))
 		write(t, leader, "t", "b=2")
 		write(t, restored, "t", "b=other", "c=3")
 
@@ -145,8 +147,8 @@ func TestPullChecksItsSourceOnEveryNewConnection(t *testing.T) {
 			}
 		}
 		now.Store(before.serve(t, leader))
-		wantErr(t, mirrorOver(standby, now.Load).Run(deadline(t), mirror.Pull), streambed.ErrConflict)
-		equal(t, stored(t, standby, "t"), "0:1 1:2")
+		expect.Error(t, mirrorOver(standby, now.Load).Run(deadline(t), mirror.Pull), streambed.ErrConflict)
+		expect.Equal(t, stored(t, standby, "t"), "0:1 1:2")
 	})
 }
 
@@ -161,14 +163,14 @@ func TestPushCommitsNoProgressForAbortedRecords(t *testing.T) {
 		ctx, stop := context.WithCancel(deadline(t))
 		outcome := make(chan error)
 		go func() { outcome <- mirrorOver(db, func() *link { return l }).Run(ctx, mirror.Push) }()
-		defer func() { stop(); wantErr(t, <-outcome, context.Canceled) }()
-		equal(t, <-c.commits, ledger{records: [2]int64{1, 1}, progress: [2]int64{1, 1}})
+		defer func() { stop(); expect.Error(t, <-outcome, context.Canceled) }()
+		expect.Equal(t, <-c.commits, ledger{records: [2]int64{1, 1}, progress: [2]int64{1, 1}})
 
 		c.forgets.Store(true)
-		must(t, db.Update(ctx, func(tx *streambed.Tx) error {
+		expect.OK(t, db.Update(ctx, func(tx *streambed.Tx) error {
 			return errors.Join(textTopic("t").Append(tx, "b", "2"), textTopic("u").Append(tx, "b", "2"))
 		}))
-		equal(t, <-c.commits, ledger{records: [2]int64{2, 2}, progress: [2]int64{2, 2}})
+		expect.Equal(t, <-c.commits, ledger{records: [2]int64{2, 2}, progress: [2]int64{2, 2}})
 	})
 }
 
@@ -176,7 +178,7 @@ func TestPushDoesNotWaitOutARefusedTimeout(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := newLink()
 		(&cluster{initCode: kerr.InvalidTransactionTimeout.Code}).serve(t, l)
-		wantErr(t, mirrorOver(streambedtest.Open(t), func() *link { return l }).Run(deadline(t), mirror.Push), kerr.InvalidTransactionTimeout)
+		expect.Error(t, mirrorOver(streambedtest.Open(t), func() *link { return l }).Run(deadline(t), mirror.Push), kerr.InvalidTransactionTimeout)
 	})
 }
 

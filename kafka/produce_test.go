@@ -13,10 +13,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/ground/batch"
-	"github.com/streambed/streambed/internal/ground/store"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/internal/suites/testdb"
 	"github.com/streambed/streambed/kafka/kafkatest"
 	"github.com/streambed/streambed/streambedtest"
 )
@@ -38,17 +38,17 @@ func TestEveryCompressionKeepsNullApartFromEmpty(t *testing.T) {
 				{Key: []byte("k"), Value: nil},
 			}
 			client := newClient(t, addr, kgo.ProducerBatchCompression(codec), kgo.DefaultProduceTopic("t"), kgo.ConsumeTopics("t"))
-			must(t, client.ProduceSync(deadline(t), sent...).FirstErr())
+			expect.OK(t, client.ProduceSync(deadline(t), sent...).FirstErr())
 			for i, r := range poll(t, client, len(sent)) {
-				equal(t, show(r), show(sent[i]))
+				expect.Equal(t, show(r), show(sent[i]))
 			}
 			var kinds []string
 			for r, err := range textTopic("t").Scan(t.Context(), db, streambed.Position{}) {
-				must(t, err)
+				expect.OK(t, err)
 				kinds = append(kinds, fmt.Sprint(r.NoKey, r.Tombstone))
 			}
-			equal(t, fmt.Sprint(kinds), "[true false false false false true]")
-			must(t, db.Verify(t.Context()))
+			expect.Equal(t, fmt.Sprint(kinds), "[true false false false false true]")
+			expect.OK(t, db.Verify(t.Context()))
 		})
 	}
 }
@@ -61,55 +61,47 @@ func numbered(epoch int16, first int32, values ...string) []byte {
 	}, values...)
 }
 
-func openOn(t *testing.T, disk *disktest.Disk) *streambed.DB {
-	t.Helper()
-	e, err := engine.Open("/db", store.Options{FS: disk})
-	must(t, err)
-	t.Cleanup(func() { e.Close() })
-	return (*streambed.DB)(e)
-}
-
 func TestResendsAreRecognisedAfterACrashAndAcrossTheLargestNumber(t *testing.T) {
 	disk := disktest.New()
-	db := openOn(t, disk)
-	must(t, db.CreateTopic(t.Context(), "t", streambed.TopicConfig{}))
+	db := testdb.On(t, disk)
+	expect.OK(t, db.CreateTopic(t.Context(), "t", streambed.TopicConfig{}))
 	number := func(i int) int32 { return int32((math.MaxInt32 - 6 + 2*int64(i)) & math.MaxInt32) }
 	w := dial(t, kafkatest.Serve(t, db, nil))
 	for i := range 6 {
-		equal(t, w.produce("t", numbered(3, number(i), "a", "b")).BaseOffset, int64(2*i))
+		expect.Equal(t, w.produce("t", numbered(3, number(i), "a", "b")).BaseOffset, int64(2*i))
 	}
 
-	db = openOn(t, disk.Crash(1, 0))
+	db = testdb.On(t, disk.Crash(1, 0))
 	w = dial(t, kafkatest.Serve(t, db, nil))
 	for i := 1; i < 6; i++ {
 		answer := w.produce("t", numbered(3, number(i), "a", "b"))
 		wantCode(t, answer.ErrorCode, nil)
-		equal(t, answer.BaseOffset, int64(2*i))
+		expect.Equal(t, answer.BaseOffset, int64(2*i))
 	}
 	wantCode(t, w.produce("t", numbered(3, number(0), "a", "b")).ErrorCode, kerr.OutOfOrderSequenceNumber)
 	wantCode(t, w.produce("t", numbered(3, number(7), "gap")).ErrorCode, kerr.OutOfOrderSequenceNumber)
 	wantCode(t, w.produce("t", numbered(2, number(6), "old")).ErrorCode, kerr.InvalidProducerEpoch)
 	wantCode(t, w.produce("t", numbered(4, number(6), "new")).ErrorCode, kerr.OutOfOrderSequenceNumber)
-	equal(t, w.produce("t", numbered(3, number(6), "next")).BaseOffset, 12)
-	equal(t, w.produce("t", numbered(4, 0, "new")).BaseOffset, 13)
+	expect.Equal(t, w.produce("t", numbered(3, number(6), "next")).BaseOffset, 12)
+	expect.Equal(t, w.produce("t", numbered(4, 0, "new")).BaseOffset, 13)
 }
 
 func TestASilentProducerIsForgotten(t *testing.T) {
 	clock := streambedtest.NewClock(time.Unix(1e9, 0))
 	db := streambedtest.Open(t, streambedtest.WithClock(clock))
-	must(t, db.CreateTopic(t.Context(), "t", streambed.TopicConfig{}))
+	expect.OK(t, db.CreateTopic(t.Context(), "t", streambed.TopicConfig{}))
 	w := dial(t, kafkatest.Serve(t, db, nil))
 	for days, wantOffset := range []int64{0, 0, 1} {
 		clock.Advance(time.Duration(days) * 3 * 24 * time.Hour)
 		wantCode(t, ask[*kmsg.InitProducerIDResponse](w, &kmsg.InitProducerIDRequest{}).ErrorCode, nil)
-		equal(t, w.produce("t", numbered(0, 0, "a")).BaseOffset, wantOffset)
+		expect.Equal(t, w.produce("t", numbered(0, 0, "a")).BaseOffset, wantOffset)
 	}
 }
 
 func TestNothingIsAcknowledgedOrServedBeforeItIsDurable(t *testing.T) {
 	disk := disktest.New()
-	db := openOn(t, disk)
-	must(t, db.CreateTopic(t.Context(), "t", streambed.TopicConfig{}))
+	db := testdb.On(t, disk)
+	expect.OK(t, db.CreateTopic(t.Context(), "t", streambed.TopicConfig{}))
 	addr := kafkatest.Serve(t, db, nil)
 	writer := dial(t, addr)
 	reader := dial(t, addr)
@@ -121,7 +113,7 @@ func TestNothingIsAcknowledgedOrServedBeforeItIsDurable(t *testing.T) {
 	}
 	<-hold.Waiting()
 	p := ask[*kmsg.FetchResponse](reader, fetchRequest("t", 1<<20, 0)).Topics[0].Partitions[0]
-	equal(t, fmt.Sprint(p.HighWatermark, p.RecordBatches == nil, len(p.RecordBatches)), "0 false 0")
+	expect.Equal(t, fmt.Sprint(p.HighWatermark, p.RecordBatches == nil, len(p.RecordBatches)), "0 false 0")
 
 	hold.Release()
 	for _, req := range requests { // neither the batch nor its repeat
@@ -131,7 +123,7 @@ func TestNothingIsAcknowledgedOrServedBeforeItIsDurable(t *testing.T) {
 
 func TestABadBatchCostsOnlyItsPartition(t *testing.T) {
 	addr, db := kafkatest.Start(t)
-	must(t, db.CreateTopic(t.Context(), "t", streambed.TopicConfig{Partitions: 11, MaxRecordBytes: 1000}))
+	expect.OK(t, db.CreateTopic(t.Context(), "t", streambed.TopicConfig{Partitions: 11, MaxRecordBytes: 1000}))
 	flipped := newBatch(nil, "a")
 	flipped[len(flipped)-1] ^= 1
 	cases := []struct {
@@ -162,18 +154,18 @@ func TestABadBatchCostsOnlyItsPartition(t *testing.T) {
 		wantCode(t, answer.ErrorCode, cases[i].want)
 	}
 	info, err := db.DescribeTopic("t")
-	must(t, err)
+	expect.OK(t, err)
 	for i, p := range info.Partitions[1:] {
 		if p.End != 0 {
 			t.Errorf("case %d wrote %d records", i+1, p.End)
 		}
 	}
-	equal(t, stored(t, db, "t"), "0:good")
+	expect.Equal(t, stored(t, db, "t"), "0:good")
 }
 
 func TestAClientsBatchIsIndexed(t *testing.T) {
 	addr, db := kafkatest.Start(t)
-	must(t, db.CreateTopic(t.Context(), "t", streambed.TopicConfig{IndexKeys: true}))
+	expect.OK(t, db.CreateTopic(t.Context(), "t", streambed.TopicConfig{IndexKeys: true}))
 	w := dial(t, addr)
 	long := strings.Repeat("x", 500)
 	wantCode(t, w.produce("t", newBatch(func(b *kmsg.RecordBatch) { b.MaxTimestamp = -1 }, long, long)).ErrorCode, nil)
@@ -182,21 +174,21 @@ func TestAClientsBatchIsIndexed(t *testing.T) {
 		b.PartitionLeaderEpoch = 5
 	}, long, "last")).ErrorCode, nil)
 	latest, _, err := textTopic("t").Latest(t.Context(), db, "k")
-	must(t, err)
-	equal(t, fmt.Sprint(latest.Offset, latest.Value), "3last")
-	must(t, db.Verify(t.Context()))
+	expect.OK(t, err)
+	expect.Equal(t, fmt.Sprint(latest.Offset, latest.Value), "3last")
+	expect.OK(t, db.Verify(t.Context()))
 }
 
 func TestUnacknowledgedWritesGetNoResponse(t *testing.T) {
 	addr, db := kafkatest.Start(t)
-	must(t, db.CreateTopic(t.Context(), "t", streambed.TopicConfig{}))
+	expect.OK(t, db.CreateTopic(t.Context(), "t", streambed.TopicConfig{}))
 	w := dial(t, addr)
 	for _, topic := range []string{"t", "missing"} {
 		req := produceRequest(topic, newBatch(nil, "a"))
 		req.Acks = 0
 		w.send(req)
 		if topic == "t" {
-			equal(t, ask[*kmsg.FetchResponse](w, fetchRequest("t", 100, 1)).Topics[0].Partitions[0].HighWatermark, 1)
+			expect.Equal(t, ask[*kmsg.FetchResponse](w, fetchRequest("t", 100, 1)).Topics[0].Partitions[0].HighWatermark, 1)
 		}
 	}
 	w.wantDropped()
@@ -205,12 +197,12 @@ func TestUnacknowledgedWritesGetNoResponse(t *testing.T) {
 func TestTransactionsAreRefused(t *testing.T) {
 	addr, _ := kafkatest.Start(t)
 	_, _, err := newClient(t, addr, kgo.TransactionalID("x")).ProducerID(deadline(t))
-	wantErr(t, err, kerr.TransactionalIDAuthorizationFailed)
+	expect.Error(t, err, kerr.TransactionalIDAuthorizationFailed)
 }
 
 func TestOnlyItsBatchMakesAWriteTransactional(t *testing.T) {
 	addr, db := kafkatest.Start(t)
-	must(t, db.CreateTopic(t.Context(), "t", streambed.TopicConfig{Partitions: 2}))
+	expect.OK(t, db.CreateTopic(t.Context(), "t", streambed.TopicConfig{Partitions: 2}))
 	req := produceRequest("t", newBatch(nil, "a"), newBatch(func(b *kmsg.RecordBatch) { b.Attributes |= 0x10 }, "b"))
 	req.TransactionID = new("")
 	answers := ask[*kmsg.ProduceResponse](dial(t, addr), req).Topics[0].Partitions

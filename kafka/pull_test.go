@@ -14,7 +14,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/internal/suites/testdb"
 	"github.com/streambed/streambed/kafka"
 	"github.com/streambed/streambed/kafka/kafkatest"
 	"github.com/streambed/streambed/streambedtest"
@@ -31,20 +33,20 @@ func contents(t *testing.T, db *streambed.DB) string {
 	t.Helper()
 	var text strings.Builder
 	topics, err := db.Topics()
-	must(t, err)
+	expect.OK(t, err)
 	for _, info := range topics {
 		fmt.Fprintln(&text, info.Name, info.Config, info.KeyCodec, info.ValueCodec)
 		raw := streambed.Topic[[]byte, []byte]{Name: info.Name}
 		for p, bounds := range info.Partitions {
 			fmt.Fprintln(&text, p, bounds.Start, bounds.End)
 			for r, err := range raw.Scan(t.Context(), db, streambed.Position{Partition: p, Offset: bounds.Start}) {
-				must(t, err)
+				expect.OK(t, err)
 				fmt.Fprintf(&text, "%d %v %v %q %q %#v %d\n", r.Offset, r.NoKey, r.Tombstone, r.Key, r.Value, r.Headers, r.Time.UnixMilli())
 			}
 		}
 	}
 	groups, err := db.Groups()
-	must(t, err)
+	expect.OK(t, err)
 	fmt.Fprintln(&text, groups)
 	return text.String()
 }
@@ -52,49 +54,49 @@ func contents(t *testing.T, db *streambed.DB) string {
 func TestAStandbyIsTheSameAndTakesOver(t *testing.T) {
 	addr, leader := kafkatest.Start(t)
 	ctx := deadline(t)
-	must(t, errors.Join(
+	expect.OK(t, errors.Join(
 		leader.CreateTopic(ctx, "keys", streambed.TopicConfig{Partitions: 3, IndexKeys: true, Compact: true, Compression: streambed.Zstd}),
 		leader.CreateTopic(ctx, "t", streambed.TopicConfig{ArrivalTime: true, RetainFor: time.Hour}),
 	))
 	write(t, leader, "keys", "a=1", "b=1", "a=2", "c=1", "gone=1")
 	write(t, leader, "t", "a=trimmed", "b=kept", "gone=1", "c=read", "gone=2")
-	must(t, leader.Update(ctx, func(tx *streambed.Tx) error {
+	expect.OK(t, leader.Update(ctx, func(tx *streambed.Tx) error {
 		headers := []streambed.Header{{Key: "null"}, {Key: "empty", Value: []byte{}}}
 		_, err := textTopic("forms").Write(tx, streambed.Message[string, string]{NoKey: true, Headers: headers, Time: time.UnixMilli(5)})
 		_, other := textTopic("forms").Write(tx, streambed.Message[string, string]{Tombstone: true})
 		return errors.Join(err, other)
 	}))
-	must(t, errors.Join(leader.Compact(ctx, "keys"), textTopic("keys").Erase(ctx, leader, "gone"), textTopic("t").Erase(ctx, leader, "gone"),
+	expect.OK(t, errors.Join(leader.Compact(ctx, "keys"), textTopic("keys").Erase(ctx, leader, "gone"), textTopic("t").Erase(ctx, leader, "gone"),
 		leader.Trim(ctx, "t", streambed.Position{Offset: 1}), leader.ResetGroup(ctx, "g", "t", streambed.AtOffset(3))))
 
 	standby := streambedtest.Open(t)
-	must(t, standby.CreateTopic(ctx, "keys", streambed.TopicConfig{})) // as a program that starts there would
+	expect.OK(t, standby.CreateTopic(ctx, "keys", streambed.TopicConfig{})) // as a program that starts there would
 	for range 2 {
-		must(t, pullOnce(t, standby, addr))
-		equal(t, contents(t, standby), contents(t, leader))
+		expect.OK(t, pullOnce(t, standby, addr))
+		expect.Equal(t, contents(t, standby), contents(t, leader))
 	}
-	must(t, standby.Verify(ctx))
-	wantErr(t, standby.Update(ctx, func(tx *streambed.Tx) error { return textTopic("t").Append(tx, "k", "v") }), streambed.ErrReadOnly)
+	expect.OK(t, standby.Verify(ctx))
+	expect.Error(t, standby.Update(ctx, func(tx *streambed.Tx) error { return textTopic("t").Append(tx, "k", "v") }), streambed.ErrReadOnly)
 	wantCode(t, dial(t, kafkatest.Serve(t, standby, nil)).produce("t", newBatch(nil, "v")).ErrorCode, kerr.PolicyViolation)
 
-	wantErr(t, kafka.Promote(ctx, standby, "missing"), streambed.ErrNotFound)
-	must(t, kafka.Promote(ctx, standby))
+	expect.Error(t, kafka.Promote(ctx, standby, "missing"), streambed.ErrNotFound)
+	expect.OK(t, kafka.Promote(ctx, standby))
 	write(t, standby, "t", "d=new")
 	latest, _, err := textTopic("keys").Latest(ctx, standby, "a")
-	must(t, err)
-	equal(t, latest.Value, "2")
-	wantErr(t, pullOnce(t, standby, addr), streambed.ErrConflict)
+	expect.OK(t, err)
+	expect.Equal(t, latest.Value, "2")
+	expect.Error(t, pullOnce(t, standby, addr), streambed.ErrConflict)
 }
 
 func TestPullingIsExactlyOnceThroughPowerCuts(t *testing.T) {
 	addr, leader := kafkatest.Start(t)
-	must(t, leader.CreateTopic(t.Context(), "t", streambed.TopicConfig{Partitions: 4}))
+	expect.OK(t, leader.CreateTopic(t.Context(), "t", streambed.TopicConfig{Partitions: 4}))
 	disk := disktest.New()
 	random := rand.New(rand.NewPCG(1, 2))
 	for round := range uint64(20) {
 		write(t, leader, "t", fmt.Sprint(round, "=a"), fmt.Sprint(round+100, "=b"))
 		running := disk
-		standby := openOn(t, disk)
+		standby := testdb.On(t, disk)
 		left := make(chan *disktest.Disk, 1)
 		var operations atomic.Int64
 		cutAt := 1 + random.Int64N(4)
@@ -104,14 +106,14 @@ func TestPullingIsExactlyOnceThroughPowerCuts(t *testing.T) {
 			}
 			return nil
 		})
-		must(t, pullOnce(t, standby, addr))
-		must(t, standby.Close())
+		expect.OK(t, pullOnce(t, standby, addr))
+		expect.OK(t, standby.Close())
 		stop()
 		disk = <-left
 	}
-	standby := openOn(t, disk)
-	must(t, pullOnce(t, standby, addr))
-	equal(t, contents(t, standby), contents(t, leader))
+	standby := testdb.On(t, disk)
+	expect.OK(t, pullOnce(t, standby, addr))
+	expect.Equal(t, contents(t, standby), contents(t, leader))
 }
 
 func TestASourceThatIsNoLongerTheSame(t *testing.T) {
@@ -121,7 +123,7 @@ func TestASourceThatIsNoLongerTheSame(t *testing.T) {
 		says   string
 	}{
 		"recreated": {func(t *testing.T, leader, _ *streambed.DB) *streambed.DB {
-			must(t, leader.DeleteTopic(t.Context(), "t"))
+			expect.OK(t, leader.DeleteTopic(t.Context(), "t"))
 			write(t, leader, "t", "a=1", "b=2", "c=3")
 			return leader
 		}, streambed.ErrConflict, "recreated"},
@@ -132,26 +134,26 @@ func TestASourceThatIsNoLongerTheSame(t *testing.T) {
 		}, streambed.ErrConflict, "offset 1 is another"},
 		"trimmed": {func(t *testing.T, leader, _ *streambed.DB) *streambed.DB {
 			write(t, leader, "t", "c=3", "d=4")
-			must(t, leader.Trim(t.Context(), "t", streambed.Position{Offset: 3}))
+			expect.OK(t, leader.Trim(t.Context(), "t", streambed.Position{Offset: 3}))
 			return leader
 		}, streambed.ErrTrimmed, "offsets 2 to 2"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			disk := disktest.New()
-			leader := openOn(t, disk)
+			leader := testdb.On(t, disk)
 			standby := streambedtest.Open(t)
 			addr := kafkatest.Serve(t, leader, nil)
 			write(t, leader, "t", "a=1")
-			backup := openOn(t, disk.Crash(1, 100))
+			backup := testdb.On(t, disk.Crash(1, 100))
 			write(t, leader, "t", "b=2")
-			must(t, pullOnce(t, standby, addr))
+			expect.OK(t, pullOnce(t, standby, addr))
 
 			err := pullOnce(t, standby, kafkatest.Serve(t, c.change(t, leader, backup), nil))
-			wantErr(t, err, c.want)
+			expect.Error(t, err, c.want)
 			if !strings.Contains(err.Error(), c.says) {
 				t.Errorf("got %v", err)
 			}
-			equal(t, stored(t, standby, "t"), "0:1 1:2")
+			expect.Equal(t, stored(t, standby, "t"), "0:1 1:2")
 		})
 	}
 }
@@ -163,11 +165,11 @@ func TestPullOutlastsAnOutageAndFindsNewTopics(t *testing.T) {
 	ctx := deadline(t)
 	serve := func(addr string) (_ string, stop func()) {
 		listener, err := net.Listen("tcp", addr)
-		must(t, err)
+		expect.OK(t, err)
 		serving, cancel := context.WithCancel(ctx)
 		outcome := make(chan error)
 		go func() { outcome <- kafka.Serve(serving, leader, listener, nil) }()
-		return listener.Addr().String(), func() { cancel(); must(t, <-outcome) }
+		return listener.Addr().String(), func() { cancel(); expect.OK(t, <-outcome) }
 	}
 	addr, stop := serve("127.0.0.1:0")
 	statuses := make(chan kafka.MirrorStatus, 1000)
@@ -196,27 +198,27 @@ func TestPullOutlastsAnOutageAndFindsNewTopics(t *testing.T) {
 	await(func(s kafka.MirrorStatus) bool { return s.Err == nil })
 	write(t, leader, "u", "c=3")
 	await(func(s kafka.MirrorStatus) bool { return fmt.Sprint(s) == "{map[t:0 u:0] <nil>}" })
-	equal(t, contents(t, standby), contents(t, leader))
+	expect.Equal(t, contents(t, standby), contents(t, leader))
 
-	must(t, standby.Close())
-	wantErr(t, <-outcome, streambed.ErrClosed)
+	expect.OK(t, standby.Close())
+	expect.Error(t, <-outcome, streambed.ErrClosed)
 }
 
 func TestACopyWithMorePartitionsThanItsSource(t *testing.T) {
 	disk := disktest.New()
-	leader := openOn(t, disk)
+	leader := testdb.On(t, disk)
 	standby := streambedtest.Open(t)
 	addr := kafkatest.Serve(t, leader, nil)
 	write(t, leader, "t", "a=1")
-	backup := openOn(t, disk.Crash(1, 100))
-	must(t, pullOnce(t, standby, addr))
-	wantErr(t, standby.AddPartitions(t.Context(), "t", 2), streambed.ErrReadOnly)
-	must(t, leader.AddPartitions(t.Context(), "t", 2))
-	must(t, pullOnce(t, standby, addr))
-	equal(t, contents(t, standby), contents(t, leader))
+	backup := testdb.On(t, disk.Crash(1, 100))
+	expect.OK(t, pullOnce(t, standby, addr))
+	expect.Error(t, standby.AddPartitions(t.Context(), "t", 2), streambed.ErrReadOnly)
+	expect.OK(t, leader.AddPartitions(t.Context(), "t", 2))
+	expect.OK(t, pullOnce(t, standby, addr))
+	expect.Equal(t, contents(t, standby), contents(t, leader))
 
 	err := pullOnce(t, standby, kafkatest.Serve(t, backup, nil))
-	wantErr(t, err, streambed.ErrConflict)
+	expect.Error(t, err, streambed.ErrConflict)
 	if !strings.Contains(err.Error(), "more partitions") {
 		t.Errorf("got %v", err)
 	}
@@ -224,7 +226,7 @@ func TestACopyWithMorePartitionsThanItsSource(t *testing.T) {
 
 func TestPullKeepsTimesOfAnyYear(t *testing.T) {
 	addr, leader := kafkatest.Start(t)
-	must(t, leader.Update(t.Context(), func(tx *streambed.Tx) (err error) {
+	expect.OK(t, leader.Update(t.Context(), func(tx *streambed.Tx) (err error) {
 		for _, year := range []int{1, 1677, 1969, 2262, 9999} {
 			_, failure := textTopic("t").Write(tx, streambed.Message[string, string]{Time: time.Date(year, 6, 1, 0, 0, 0, 7e6, time.UTC)})
 			err = errors.Join(err, failure)
@@ -233,8 +235,8 @@ func TestPullKeepsTimesOfAnyYear(t *testing.T) {
 	}))
 	standby := streambedtest.Open(t)
 	for range 2 {
-		must(t, pullOnce(t, standby, addr))
-		equal(t, contents(t, standby), contents(t, leader))
+		expect.OK(t, pullOnce(t, standby, addr))
+		expect.Equal(t, contents(t, standby), contents(t, leader))
 	}
 }
 
@@ -242,25 +244,25 @@ func TestAPromotedStandbyStaysWritable(t *testing.T) {
 	addr, leader := kafkatest.Start(t)
 	standby := streambedtest.Open(t)
 	ctx := deadline(t)
-	must(t, leader.CreateTopic(ctx, "empty", streambed.TopicConfig{}))
+	expect.OK(t, leader.CreateTopic(ctx, "empty", streambed.TopicConfig{}))
 	write(t, leader, "full", "a=1")
-	must(t, pullOnce(t, standby, addr))
+	expect.OK(t, pullOnce(t, standby, addr))
 
 	// A pull that is waiting for the leader ends.
 	down, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	expect.OK(t, err)
 	defer down.Close()
 	go func() {
 		for conn, err := down.Accept(); err == nil; conn, err = down.Accept() {
 			_ = conn.Close()
 		}
 	}()
-	promote := func(kafka.MirrorStatus) { must(t, kafka.Promote(ctx, standby)) }
-	wantErr(t, kafka.Pull(ctx, standby, at(down.Addr().String()), &kafka.MirrorOptions{OnStatus: promote}), streambed.ErrConflict)
+	promote := func(kafka.MirrorStatus) { expect.OK(t, kafka.Promote(ctx, standby)) }
+	expect.Error(t, kafka.Pull(ctx, standby, at(down.Addr().String()), &kafka.MirrorOptions{OnStatus: promote}), streambed.ErrConflict)
 
 	// One that is started by mistake changes nothing.
 	write(t, leader, "added", "b=2")
-	wantErr(t, pullOnce(t, standby, addr), streambed.ErrConflict)
+	expect.Error(t, pullOnce(t, standby, addr), streambed.ErrConflict)
 	write(t, standby, "empty", "c=3")
 	write(t, standby, "added", "d=4")
 }
@@ -282,8 +284,8 @@ func TestACopyThatIsDeletedIsPulledAfresh(t *testing.T) {
 			cancel()
 		}
 	}})
-	wantErr(t, err, context.Canceled)
-	equal(t, stored(t, standby, "t"), "0:1 1:2")
+	expect.Error(t, err, context.Canceled)
+	expect.Equal(t, stored(t, standby, "t"), "0:1 1:2")
 }
 
 func TestMirrorsThatCannotWork(t *testing.T) {
@@ -297,12 +299,12 @@ func TestMirrorsThatCannotWork(t *testing.T) {
 	wrong := good
 	wrong.Password = "guess"
 
-	wantErr(t, kafka.Pull(deadline(t), standby, wrong, nil), kerr.SaslAuthenticationFailed)
-	wantErr(t, kafka.Pull(deadline(t), standby, kafka.Cluster{}, nil), streambed.ErrInvalid)
+	expect.Error(t, kafka.Pull(deadline(t), standby, wrong, nil), kerr.SaslAuthenticationFailed)
+	expect.Error(t, kafka.Pull(deadline(t), standby, kafka.Cluster{}, nil), streambed.ErrInvalid)
 	for _, bad := range []string{"", "127.0.0.1", "127.0.0.1:99999", "http://" + addr} {
-		wantErr(t, kafka.Pull(deadline(t), standby, at(bad), nil), streambed.ErrInvalid)
+		expect.Error(t, kafka.Pull(deadline(t), standby, at(bad), nil), streambed.ErrInvalid)
 	}
-	wantErr(t, kafka.Pull(deadline(t), leader, good, nil), streambed.ErrConflict)
-	must(t, kafka.Pull(deadline(t), standby, good, once))
-	wantErr(t, kafka.Push(deadline(t), standby, good, nil), streambed.ErrInvalid)
+	expect.Error(t, kafka.Pull(deadline(t), leader, good, nil), streambed.ErrConflict)
+	expect.OK(t, kafka.Pull(deadline(t), standby, good, once))
+	expect.Error(t, kafka.Push(deadline(t), standby, good, nil), streambed.ErrInvalid)
 }

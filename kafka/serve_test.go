@@ -17,6 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/kafka"
 	"github.com/streambed/streambed/kafka/kafkatest"
 )
@@ -40,11 +41,11 @@ func TestLoggingIn(t *testing.T) {
 		client := func(user, password string) *kgo.Client {
 			return newClient(t, addr, kgo.DialTLSConfig(clientTLS), kgo.SASL(mechanism(user, password)), kgo.RequestRetries(0))
 		}
-		must(t, client("ada", "secret").ProduceSync(deadline(t), &kgo.Record{Topic: "t", Value: []byte("v")}).FirstErr())
-		wantErr(t, client("ada", "guess").Ping(deadline(t)), kerr.SaslAuthenticationFailed)
-		wantErr(t, client("bob", "secret").Ping(deadline(t)), kerr.SaslAuthenticationFailed)
+		expect.OK(t, client("ada", "secret").ProduceSync(deadline(t), &kgo.Record{Topic: "t", Value: []byte("v")}).FirstErr())
+		expect.Error(t, client("ada", "guess").Ping(deadline(t)), kerr.SaslAuthenticationFailed)
+		expect.Error(t, client("bob", "secret").Ping(deadline(t)), kerr.SaslAuthenticationFailed)
 	}
-	equal(t, stored(t, db, "t"), "0:v 1:v 2:v")
+	expect.Equal(t, stored(t, db, "t"), "0:v 1:v 2:v")
 
 	addr = kafkatest.Serve(t, db, &kafka.Options{Users: map[string]string{"ada": "secret"}})
 	for _, greeting := range [][]kmsg.Request{
@@ -60,7 +61,7 @@ func TestLoggingIn(t *testing.T) {
 		_, _ = w.Write(frame(produceRequest("t", newBatch(nil, "intruder")))) // it may be closed already
 		w.wantDropped()
 	}
-	equal(t, stored(t, db, "t"), "0:v 1:v 2:v")
+	expect.Equal(t, stored(t, db, "t"), "0:v 1:v 2:v")
 }
 
 // elsewhere is a listener that claims another address, and is closed at its first use.
@@ -80,10 +81,10 @@ func TestAnOpenAddressNeedsProtection(t *testing.T) {
 		nil, {TLS: serverTLS}, {Users: users}, {TLS: &tls.Config{}, Users: users},
 		{Insecure: true, Advertise: "no port"}, {Insecure: true, MaxConnections: -1}, {Insecure: true, Users: map[string]string{"ada": ""}},
 	} {
-		wantErr(t, kafka.Serve(t.Context(), db, elsewhere{}, opts), streambed.ErrInvalid)
+		expect.Error(t, kafka.Serve(t.Context(), db, elsewhere{}, opts), streambed.ErrInvalid)
 	}
 	for _, opts := range []*kafka.Options{{Insecure: true}, {TLS: serverTLS, Users: users}, {TLS: mutual}} {
-		wantErr(t, kafka.Serve(t.Context(), db, elsewhere{}, opts), net.ErrClosed)
+		expect.Error(t, kafka.Serve(t.Context(), db, elsewhere{}, opts), net.ErrClosed)
 	}
 }
 
@@ -91,7 +92,7 @@ func TestClosingTheDatabaseEndsEveryConnection(t *testing.T) {
 	_, db := kafkatest.Start(t)
 	write(t, db, "t", "a=1")
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	expect.OK(t, err)
 	outcome := make(chan error)
 	go func() { outcome <- kafka.Serve(t.Context(), db, listener, nil) }()
 	w := dial(t, listener.Addr().String())
@@ -99,8 +100,8 @@ func TestClosingTheDatabaseEndsEveryConnection(t *testing.T) {
 	ask[*kmsg.FetchResponse](w, req)
 	req.MaxWaitMillis = 3_600_000
 	w.send(req)
-	must(t, db.Close())
-	wantErr(t, <-outcome, streambed.ErrClosed)
+	expect.OK(t, db.Close())
+	expect.Error(t, <-outcome, streambed.ErrClosed)
 	w.wantDropped()
 }
 
@@ -133,9 +134,9 @@ func TestABadClientCostsOnlyItsConnection(t *testing.T) {
 	} {
 		w := dial(t, addr)
 		_, err := w.Write(bad)
-		must(t, err)
+		expect.OK(t, err)
 		w.wantDropped()
-		equal(t, len(ask[*kmsg.MetadataResponse](good, &kmsg.MetadataRequest{}).Brokers), 1)
+		expect.Equal(t, len(ask[*kmsg.MetadataResponse](good, &kmsg.MetadataRequest{}).Brokers), 1)
 	}
 }
 
@@ -145,5 +146,5 @@ func TestConnectionsAreBounded(t *testing.T) {
 	first := dial(t, addr)
 	ask[*kmsg.MetadataResponse](first, &kmsg.MetadataRequest{})
 	dial(t, addr).wantDropped()
-	equal(t, len(ask[*kmsg.MetadataResponse](first, &kmsg.MetadataRequest{}).Brokers), 1)
+	expect.Equal(t, len(ask[*kmsg.MetadataResponse](first, &kmsg.MetadataRequest{}).Brokers), 1)
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
 	"github.com/streambed/streambed/streambedtest"
@@ -17,8 +18,8 @@ import (
 func openOn(t *testing.T, disk *disktest.Disk) *streambed.DB {
 	t.Helper()
 	e, err := engine.Open("/db", store.Options{FS: disk})
-	check(t, err)
-	t.Cleanup(func() { check(t, e.Close()) })
+	expect.OK(t, err)
+	t.Cleanup(func() { expect.OK(t, e.Close()) })
 	return (*streambed.DB)(e)
 }
 
@@ -33,11 +34,11 @@ func TestSendReturnsOnlyWhatSurvivesACrash(t *testing.T) {
 	if _, err := receipt.Wait(cancelled()); err == nil {
 		t.Fatal("the record was acknowledged before its sync")
 	}
-	equal(t, stored(t, db), 0)
+	expect.Equal(t, stored(t, db), 0)
 	hold.Release()
 	_, err := p.Send(t.Context(), "k", "b")
-	check(t, err)
-	equal(t, values(t, openOn(t, disk.Crash(1, 0)), 0), []string{"a", "b"})
+	expect.OK(t, err)
+	expect.Equal(t, values(t, openOn(t, disk.Crash(1, 0)), 0), []string{"a", "b"})
 }
 
 func TestDiskErrorReachesEveryWriter(t *testing.T) {
@@ -49,10 +50,10 @@ func TestDiskErrorReachesEveryWriter(t *testing.T) {
 		wantBlocked(t, blocked)
 		disk.Inject(disktest.Fault{Ops: disktest.Sync, Suffix: disktest.WAL, Err: syscall.ENOSPC})
 		resume()
-		wantError(t, <-blocked, syscall.ENOSPC)
+		expect.Error(t, <-blocked, syscall.ENOSPC)
 		_, err := p.Send(t.Context(), "k", "v")
 		for _, err := range []error{err, p.Flush(t.Context()), p.Close(), db.Close()} {
-			wantError(t, err, syscall.ENOSPC)
+			expect.Error(t, err, syscall.ENOSPC)
 		}
 	})
 }
@@ -73,12 +74,12 @@ func (c *brokenClock) Now() time.Time {
 func TestAProducerClosesAfterAPanicInItsCommit(t *testing.T) {
 	clock := &brokenClock{Clock: streambedtest.NewClock(time.Unix(0, 0))}
 	e, err := engine.Open("/db", store.Options{FS: disktest.New(), Clock: clock, NoCleaning: true})
-	check(t, err)
+	expect.OK(t, err)
 	defer e.Close()
 	p := newProducer(t, (*streambed.DB)(e), events(1), nil)
 	clock.left.Store(2) // the record's timestamp, and then the commit's
 	func() {
-		defer func() { equal(t, recover(), any("the clock is broken")) }()
+		defer func() { expect.Equal(t, recover(), any("the clock is broken")) }()
 		_, _ = p.Send(t.Context(), "k", "v")
 	}()
 	if err := p.Close(); err == nil {

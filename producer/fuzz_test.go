@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/typed/access"
 	"github.com/streambed/streambed/producer"
@@ -22,20 +23,20 @@ func FuzzSequence(f *testing.F) {
 	f.Fuzz(func(t *testing.T, stored []byte) {
 		db := streambedtest.Open(t)
 		e := access.Engine(db)
-		check(t, db.CreateTopic(t.Context(), "events", streambed.TopicConfig{}))
-		check(t, e.Store().Commit(t.Context(), store.Funcs{OnApply: func(w *store.Writer) {
+		expect.OK(t, db.CreateTopic(t.Context(), "events", streambed.TopicConfig{}))
+		expect.OK(t, e.Store().Commit(t.Context(), store.Funcs{OnApply: func(w *store.Writer) {
 			w.Set(append(store.Sequences.Topic(e.Log().Topics()[0].ID()), "p"...), stored)
 		}}))
 		p, err := producer.New(db, events(1), &producer.Options{Name: "p"})
 		if err != nil {
-			wantError(t, err, streambed.ErrCorrupt, "producer p")
+			expect.Error(t, err, streambed.ErrCorrupt, "producer p")
 			return
 		}
 		_, err = p.Send(t.Context(), "k", "v")
-		check(t, err)
+		expect.OK(t, err)
 		number, err := p.Sequence()
-		check(t, err)
-		equal(t, uint64(number), binary.BigEndian.Uint64(stored)+1)
-		equal(t, number > 0, true)
+		expect.OK(t, err)
+		expect.Equal(t, uint64(number), binary.BigEndian.Uint64(stored)+1)
+		expect.Equal(t, number > 0, true)
 	})
 }

@@ -3,44 +3,16 @@ package producer_test
 import (
 	"context"
 	"errors"
-	"reflect"
-	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/typed/access"
 	"github.com/streambed/streambed/producer"
 )
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-// wantError checks err's kind, and that its text has each of the words.
-func wantError(t testing.TB, err, kind error, words ...string) {
-	t.Helper()
-	if !errors.Is(err, kind) {
-		t.Fatalf("got error %v, want %v", err, kind)
-	}
-	for _, word := range words {
-		if !strings.Contains(err.Error(), word) {
-			t.Errorf("error %q does not mention %q", err, word)
-		}
-	}
-}
-
-func equal[T any](t testing.TB, got, want T) {
-	t.Helper()
-	if !reflect.DeepEqual(got, want) {
-		t.Fatalf("got %+v, want %+v", got, want)
-	}
-}
 
 func cancelled() context.Context {
 	ctx, cancel := context.WithCancel(context.Background())
@@ -64,21 +36,21 @@ func events(partitions int) textTopic {
 func newProducer[K, V any](t testing.TB, db *streambed.DB, topic streambed.Topic[K, V], opts *producer.Options) *producer.Producer[K, V] {
 	t.Helper()
 	p, err := producer.New(db, topic, opts)
-	check(t, err)
+	expect.OK(t, err)
 	return p
 }
 
 func enqueue(t testing.TB, p *producer.Producer[string, string], value string) producer.Receipt {
 	t.Helper()
 	receipt, err := p.Enqueue(t.Context(), message{Value: value})
-	check(t, err)
+	expect.OK(t, err)
 	return receipt
 }
 
 func scan[K, V any](t testing.TB, db *streambed.DB, topic streambed.Topic[K, V], partition int) (all []streambed.Message[K, V]) {
 	t.Helper()
 	for r, err := range topic.Scan(t.Context(), db, at(partition, 0)) {
-		check(t, err)
+		expect.OK(t, err)
 		all = append(all, r.Message)
 	}
 	return all
@@ -96,7 +68,7 @@ func values(t testing.TB, db *streambed.DB, partition int) (all []string) {
 func stored(t testing.TB, db *streambed.DB) (n int64) {
 	t.Helper()
 	info, err := db.DescribeTopic("events")
-	check(t, err)
+	expect.OK(t, err)
 	for _, p := range info.Partitions {
 		n += p.End
 	}
@@ -119,7 +91,7 @@ func stall(t testing.TB, db *streambed.DB) (resume func()) {
 	<-entered
 	resume = sync.OnceFunc(func() {
 		close(resumed)
-		wantError(t, <-done, withdrawn)
+		expect.Error(t, <-done, withdrawn)
 	})
 	t.Cleanup(resume)
 	return resume

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/producer"
 	"github.com/streambed/streambed/streambedtest"
 )
@@ -28,42 +29,42 @@ func TestTheTwoWaysOfNumberingDoNotMix(t *testing.T) {
 		_, batching := p.SendBatch(t.Context(), message{})
 		_, enqueuing := p.Enqueue(t.Context(), message{})
 		for _, err := range []error{deleting, sending, batching, enqueuing} {
-			wantError(t, err, streambed.ErrInvalid, "loader", "EnqueueNumbered", "another name")
+			expect.Error(t, err, streambed.ErrInvalid, "loader", "EnqueueNumbered", "another name")
 		}
 		numbered(t, p, 3, "c")
-		check(t, p.Close())
-		equal(t, values(t, db, 0), []string{"a", "b", "c"})
+		expect.OK(t, p.Close())
+		expect.Equal(t, values(t, db, 0), []string{"a", "b", "c"})
 	}
 
 	p := newProducer(t, db, events(1), loader)
 	enqueue(t, p, "takes 4")
-	wantError(t, refusal(t, p, 4), streambed.ErrInvalid, "mixes")
-	wantError(t, refusal(t, p, 9), streambed.ErrInvalid, "mixes")
-	check(t, p.Close())
+	expect.Error(t, refusal(t, p, 4), streambed.ErrInvalid, "mixes")
+	expect.Error(t, refusal(t, p, 9), streambed.ErrInvalid, "mixes")
+	expect.OK(t, p.Close())
 
 	p = newProducer(t, db, events(1), loader)
-	wantError(t, outcome(t, numbered(t, p, 3, "c")), producer.ErrDuplicate)
-	wantError(t, refusal(t, p, 4), streambed.ErrInvalid, "mixes")
+	expect.Error(t, outcome(t, numbered(t, p, 3, "c")), producer.ErrDuplicate)
+	expect.Error(t, refusal(t, p, 4), streambed.ErrInvalid, "mixes")
 }
 
 func TestANumberThatWasPassedOverIsRefused(t *testing.T) {
 	db := streambedtest.Open(t)
 	p := newProducer(t, db, events(1), loader)
 	numbered(t, p, 2, "a")
-	check(t, p.Close())
+	expect.OK(t, p.Close())
 
 	p = newProducer(t, db, events(1), loader)
 	for _, number := range []int64{4, 5, 8} {
 		numbered(t, p, number, "b")
 	}
 	for _, number := range []int64{3, 6, 7} {
-		wantError(t, refusal(t, p, number), streambed.ErrInvalid, "after 8", "rising order")
+		expect.Error(t, refusal(t, p, number), streambed.ErrInvalid, "after 8", "rising order")
 	}
 	for _, number := range []int64{1, 2, 4, 5, 8} {
-		wantError(t, outcome(t, numbered(t, p, number, "repeat")), producer.ErrDuplicate)
+		expect.Error(t, outcome(t, numbered(t, p, number, "repeat")), producer.ErrDuplicate)
 	}
-	check(t, p.Close())
-	equal(t, values(t, db, 0), []string{"a", "b", "b", "b"})
+	expect.OK(t, p.Close())
+	expect.Equal(t, values(t, db, 0), []string{"a", "b", "b", "b"})
 }
 
 func TestNumbersFromManyGoroutinesAreWrittenOrRefused(t *testing.T) {
@@ -85,8 +86,8 @@ func TestNumbersFromManyGoroutinesAreWrittenOrRefused(t *testing.T) {
 		})
 	}
 	wg.Wait()
-	check(t, p.Close())
-	equal(t, stored(t, db)+refused.Load(), sends)
+	expect.OK(t, p.Close())
+	expect.Equal(t, stored(t, db)+refused.Load(), sends)
 }
 
 func TestARepeatTooOldToRememberIsRefused(t *testing.T) {
@@ -95,6 +96,6 @@ func TestARepeatTooOldToRememberIsRefused(t *testing.T) {
 	for i := range int64(sends) {
 		numbered(t, p, 2*(i+1), "")
 	}
-	wantError(t, refusal(t, p, 2), streambed.ErrInvalid)
-	wantError(t, outcome(t, numbered(t, p, 4, "")), producer.ErrDuplicate)
+	expect.Error(t, refusal(t, p, 2), streambed.ErrInvalid)
+	expect.Error(t, outcome(t, numbered(t, p, 4, "")), producer.ErrDuplicate)
 }

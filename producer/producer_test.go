@@ -14,6 +14,7 @@ import (
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/codec"
 	"github.com/streambed/streambed/internal/ground/alloctest"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/partition"
 	"github.com/streambed/streambed/producer"
 	"github.com/streambed/streambed/streambedtest"
@@ -25,20 +26,20 @@ func TestRecordsComeBackAsSent(t *testing.T) {
 	p := newProducer(t, db, events(1), nil)
 
 	pos, err := p.Send(t.Context(), "ada", "tea")
-	check(t, err)
-	equal(t, pos, at(0, 0))
+	expect.OK(t, err)
+	expect.Equal(t, pos, at(0, 0))
 	pos, err = p.Delete(t.Context(), "ada")
-	check(t, err)
-	equal(t, pos, at(0, 1))
+	expect.OK(t, err)
+	expect.Equal(t, pos, at(0, 1))
 	headers := []streambed.Header{{Key: "a", Value: []byte("1")}, {Key: "a", Value: []byte{}}, {Key: ""}}
 	positions, err := p.SendBatch(t.Context(),
 		message{},
 		message{Key: "ignored", NoKey: true, Value: "ignored", Tombstone: true},
 		message{Headers: headers, Time: time.Unix(-5, 1_999_999).In(time.FixedZone("east", 3600))})
-	check(t, err)
-	equal(t, positions, []streambed.Position{at(0, 2), at(0, 3), at(0, 4)})
+	expect.OK(t, err)
+	expect.Equal(t, positions, []streambed.Position{at(0, 2), at(0, 3), at(0, 4)})
 
-	equal(t, scan(t, db, events(1), 0), []message{
+	expect.Equal(t, scan(t, db, events(1), 0), []message{
 		{Key: "ada", Value: "tea", Time: now},
 		{Key: "ada", Tombstone: true, Time: now},
 		{Time: now},
@@ -56,12 +57,12 @@ func TestEnqueueKeepsNothingOfTheMessage(t *testing.T) {
 	_, err := p.Enqueue(t.Context(), streambed.Message[[]byte, []byte]{
 		Key: data, Value: data, Headers: []streambed.Header{{Value: data}},
 	})
-	check(t, err)
+	expect.OK(t, err)
 	copy(data, "new")
 	resume()
-	check(t, p.Flush(t.Context()))
+	expect.OK(t, p.Flush(t.Context()))
 	m := scan(t, db, topic, 0)[0]
-	equal(t, fmt.Sprintf("%s %s %s", m.Key, m.Value, m.Headers[0].Value), "old old old")
+	expect.Equal(t, fmt.Sprintf("%s %s %s", m.Key, m.Value, m.Headers[0].Value), "old old old")
 }
 
 func TestPartitioning(t *testing.T) {
@@ -91,13 +92,13 @@ func TestPartitioning(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			db := streambedtest.Open(t)
 			positions, err := newProducer(t, db, test.topic, nil).SendBatch(t.Context(), test.messages...)
-			check(t, err)
+			expect.OK(t, err)
 			var got []int
 			for i, pos := range positions {
 				got = append(got, pos.Partition)
-				equal(t, scan(t, db, test.topic, pos.Partition)[pos.Offset].Key, test.messages[i].Key)
+				expect.Equal(t, scan(t, db, test.topic, pos.Partition)[pos.Offset].Key, test.messages[i].Key)
 			}
-			equal(t, got, test.want)
+			expect.Equal(t, got, test.want)
 		})
 	}
 }
@@ -139,15 +140,15 @@ func TestBadMessageWritesNothing(t *testing.T) {
 			good := message{Key: "k", Value: strings.Repeat("v", 1023)} // the most that "too large" allows
 
 			_, err := p.SendBatch(t.Context(), good, test.bad, good)
-			wantError(t, err, test.kind, test.mention, "message 1")
+			expect.Error(t, err, test.kind, test.mention, "message 1")
 			receipt, err := p.Enqueue(t.Context(), test.bad)
-			wantError(t, err, test.kind, test.mention)
+			expect.Error(t, err, test.kind, test.mention)
 			_, err = receipt.Wait(t.Context())
-			wantError(t, err, streambed.ErrInvalid, "Enqueue")
+			expect.Error(t, err, streambed.ErrInvalid, "Enqueue")
 
 			_, err = p.SendBatch(t.Context(), good)
-			check(t, err)
-			equal(t, stored(t, db), 1)
+			expect.OK(t, err)
+			expect.Equal(t, stored(t, db), 1)
 		})
 	}
 }
@@ -155,29 +156,29 @@ func TestBadMessageWritesNothing(t *testing.T) {
 func TestNewRefuses(t *testing.T) {
 	db := streambedtest.Open(t)
 	p, err := producer.New(nil, events(1), nil)
-	wantError(t, err, streambed.ErrInvalid, "Open")
-	wantError(t, p.Close(), streambed.ErrInvalid, "the error of New")
+	expect.Error(t, err, streambed.ErrInvalid, "Open")
+	expect.Error(t, p.Close(), streambed.ErrInvalid, "the error of New")
 	_, err = producer.New(db, textTopic{Name: "no spaces"}, nil)
-	wantError(t, err, streambed.ErrInvalid, "no spaces")
+	expect.Error(t, err, streambed.ErrInvalid, "no spaces")
 	_, err = producer.New(db, events(1), &producer.Options{MaxBufferedBytes: -1})
-	wantError(t, err, streambed.ErrInvalid, "MaxBufferedBytes")
+	expect.Error(t, err, streambed.ErrInvalid, "MaxBufferedBytes")
 	_, err = producer.New(db, streambed.Topic[string, struct{ Shown, hidden int }]{Name: "events"}, nil)
-	wantError(t, err, streambed.ErrInvalid, "value", "hidden")
+	expect.Error(t, err, streambed.ErrInvalid, "value", "hidden")
 	_, err = producer.New(db, streambed.Topic[map[string]int, string]{Name: "events"}, nil)
-	wantError(t, err, streambed.ErrInvalid, "key", "map")
+	expect.Error(t, err, streambed.ErrInvalid, "key", "map")
 
 	topics, err := db.Topics()
-	check(t, err)
-	equal(t, len(topics), 0)
+	expect.OK(t, err)
+	expect.Equal(t, len(topics), 0)
 }
 
 func TestValueThatCannotBeEncoded(t *testing.T) {
 	db := streambedtest.Open(t)
 	p := newProducer(t, db, streambed.Topic[string, float64]{Name: "events", Value: codec.JSON[float64]()}, nil)
 	_, err := p.Send(t.Context(), "k", math.NaN())
-	wantError(t, err, streambed.ErrInvalid, "encode the value")
-	check(t, p.Close())
-	equal(t, stored(t, db), 0)
+	expect.Error(t, err, streambed.ErrInvalid, "encode the value")
+	expect.OK(t, p.Close())
+	expect.Equal(t, stored(t, db), 0)
 }
 
 // carelessCodec returns the caller's slice, where it should append to dst.
@@ -194,11 +195,11 @@ func TestCodecThatIgnoresItsBufferDamagesNothing(t *testing.T) {
 	mine := []byte("a long value")
 	for _, value := range [][]byte{mine, nil, []byte("x")} {
 		_, err := p.Send(t.Context(), "key", value)
-		check(t, err)
+		expect.OK(t, err)
 	}
-	equal(t, values(t, db, 0), []string{"a long value", "", "x"})
-	equal(t, scan(t, db, topic, 0)[1].Tombstone, false)
-	equal(t, string(mine), "a long value")
+	expect.Equal(t, values(t, db, 0), []string{"a long value", "", "x"})
+	expect.Equal(t, scan(t, db, topic, 0)[1].Tombstone, false)
+	expect.Equal(t, string(mine), "a long value")
 }
 
 func TestOrderAndReceiptsUnderManyGoroutines(t *testing.T) {
@@ -224,8 +225,8 @@ func TestOrderAndReceiptsUnderManyGoroutines(t *testing.T) {
 		})
 	}
 	wg.Wait()
-	check(t, p.Flush(t.Context()))
-	equal(t, stored(t, db), writers*each)
+	expect.OK(t, p.Flush(t.Context()))
+	expect.Equal(t, stored(t, db), writers*each)
 
 	var logs [partitions][]message
 	for i := range logs {
@@ -235,8 +236,8 @@ func TestOrderAndReceiptsUnderManyGoroutines(t *testing.T) {
 		var next [partitions]int64
 		for i, receipt := range receipts[w] {
 			pos, err := receipt.Wait(cancelled()) // the outcome is known, so the context does not matter
-			check(t, err)
-			equal(t, logs[pos.Partition][pos.Offset].Key, fmt.Sprint(w, i))
+			expect.OK(t, err)
+			expect.Equal(t, logs[pos.Partition][pos.Offset].Key, fmt.Sprint(w, i))
 			if pos.Offset < next[pos.Partition] {
 				t.Fatalf("writer %d: record %d, at %v, overtook an earlier one", w, i, pos)
 			}
@@ -267,9 +268,9 @@ func TestBatchesAppearWhole(t *testing.T) {
 	}
 	wg.Wait()
 	positions, err := p.SendBatch(t.Context())
-	check(t, err)
-	equal(t, len(positions), 0)
-	equal(t, stored(t, db), 8*25*10)
+	expect.OK(t, err)
+	expect.Equal(t, len(positions), 0)
+	expect.Equal(t, stored(t, db), 8*25*10)
 }
 
 func TestEnqueueDoesNotAllocate(t *testing.T) {
@@ -278,10 +279,10 @@ func TestEnqueueDoesNotAllocate(t *testing.T) {
 	stall(t, db) // so that the commits' own allocations are not counted
 	ctx := t.Context()
 	m := message{Key: "key", Value: strings.Repeat("v", 100)}
-	equal(t, alloctest.Fewest(20, func() {
+	expect.Equal(t, alloctest.Fewest(20, func() {
 		for range 10 {
 			_, err := p.Enqueue(ctx, m)
-			check(t, err)
+			expect.OK(t, err)
 		}
 	}), 0)
 }
@@ -292,7 +293,7 @@ func TestSendAllocatesOnlyItsCommit(t *testing.T) {
 	value := strings.Repeat("v", 100)
 	fewest := alloctest.Fewest(200, func() {
 		_, err := p.Send(ctx, "key", value)
-		check(t, err)
+		expect.OK(t, err)
 	})
 	if fewest > 10 {
 		t.Errorf("a Send allocates %v times, want at most 10", fewest)

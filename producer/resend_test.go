@@ -3,6 +3,7 @@ package producer_test
 import (
 	"testing"
 
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
 	"github.com/streambed/streambed/producer"
 )
@@ -15,23 +16,23 @@ func TestTheLastFiveBatchesAreResentAfterACrash(t *testing.T) {
 		p := newProducer(t, db, events(1), loader)
 		var want []string
 		for number := last - 4; number <= last; number++ {
-			check(t, outcome(t, numbered(t, p, number, "a", "b")))
+			expect.OK(t, outcome(t, numbered(t, p, number, "a", "b")))
 			want = append(want, "a", "b")
 		}
-		check(t, p.Close())
+		expect.OK(t, p.Close())
 		p = newProducer(t, db, events(1), loader)
-		check(t, outcome(t, enqueue(t, p, "past the last")))
+		expect.OK(t, outcome(t, enqueue(t, p, "past the last")))
 
 		db = openOn(t, disk.Crash(0, 0))
 		p = newProducer(t, db, events(1), loader)
-		equal(t, sequence(t, p), last+1)
+		expect.Equal(t, sequence(t, p), last+1)
 		for number := last - 4; number <= last; number++ {
-			wantError(t, outcome(t, numbered(t, p, number, "a", "b")), producer.ErrDuplicate)
+			expect.Error(t, outcome(t, numbered(t, p, number, "a", "b")), producer.ErrDuplicate)
 		}
-		check(t, p.Close())
+		expect.OK(t, p.Close())
 		position, err := newProducer(t, db, events(1), loader).Send(t.Context(), "k", "new")
-		check(t, err)
-		equal(t, position, at(0, 11))
-		equal(t, values(t, db, 0), append(want, "past the last", "new"))
+		expect.OK(t, err)
+		expect.Equal(t, position, at(0, 11))
+		expect.Equal(t, values(t, db, 0), append(want, "past the last", "new"))
 	}
 }

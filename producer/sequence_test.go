@@ -9,6 +9,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
 	"github.com/streambed/streambed/producer"
@@ -22,7 +23,7 @@ var loader = &producer.Options{Name: "loader"}
 func sequence(t *testing.T, p *textProducer) int64 {
 	t.Helper()
 	n, err := p.Sequence()
-	check(t, err)
+	expect.OK(t, err)
 	return n
 }
 
@@ -33,7 +34,7 @@ func numbered(t *testing.T, p *textProducer, number int64, values ...string) pro
 		messages = append(messages, message{Value: value})
 	}
 	receipt, err := p.EnqueueNumbered(t.Context(), number, messages...)
-	check(t, err)
+	expect.OK(t, err)
 	return receipt
 }
 
@@ -45,46 +46,46 @@ func outcome(t *testing.T, receipt producer.Receipt) error {
 func TestEachCallThatWritesTakesANumber(t *testing.T) {
 	topic := textTopic{Name: "events", Config: streambed.TopicConfig{MaxRecordBytes: 100}}
 	p := newProducer(t, streambedtest.Open(t), topic, loader)
-	equal(t, sequence(t, p), 0)
+	expect.Equal(t, sequence(t, p), 0)
 	_, err := p.Send(t.Context(), "k", "v")
-	check(t, err)
+	expect.OK(t, err)
 	_, err = p.Delete(t.Context(), "k")
-	check(t, err)
+	expect.OK(t, err)
 	_, err = p.SendBatch(t.Context(), message{}, message{})
-	check(t, err)
-	check(t, outcome(t, enqueue(t, p, "v")))
+	expect.OK(t, err)
+	expect.OK(t, outcome(t, enqueue(t, p, "v")))
 
 	_, err = p.SendBatch(t.Context())
-	check(t, err)
+	expect.OK(t, err)
 	_, err = p.Send(t.Context(), "k", strings.Repeat("v", 101))
-	wantError(t, err, streambed.ErrTooLarge)
-	check(t, p.Close())
-	equal(t, sequence(t, p), 4)
+	expect.Error(t, err, streambed.ErrTooLarge)
+	expect.OK(t, p.Close())
+	expect.Equal(t, sequence(t, p), 4)
 }
 
 func TestRepeatsAreDroppedAndGapsAllowed(t *testing.T) {
 	db := streambedtest.Open(t)
 	p := newProducer(t, db, events(1), loader)
 	position, err := numbered(t, p, 5, "a", "b").Wait(t.Context())
-	check(t, err)
-	equal(t, position, at(0, 1))
-	wantError(t, outcome(t, numbered(t, p, 5, "repeat")), producer.ErrDuplicate)
+	expect.OK(t, err)
+	expect.Equal(t, position, at(0, 1))
+	expect.Error(t, outcome(t, numbered(t, p, 5, "repeat")), producer.ErrDuplicate)
 	reopen := func() {
-		check(t, p.Close())
+		expect.OK(t, p.Close())
 		p = newProducer(t, db, events(1), loader)
 	}
 	reopen()
-	wantError(t, outcome(t, numbered(t, p, 5, "repeat")), producer.ErrDuplicate)
-	wantError(t, outcome(t, numbered(t, p, 3, "in the gap")), producer.ErrDuplicate)
+	expect.Error(t, outcome(t, numbered(t, p, 5, "repeat")), producer.ErrDuplicate)
+	expect.Error(t, outcome(t, numbered(t, p, 3, "in the gap")), producer.ErrDuplicate)
 	reopen()
-	check(t, outcome(t, enqueue(t, p, "c")))
-	equal(t, sequence(t, p), 6)
+	expect.OK(t, outcome(t, enqueue(t, p, "c")))
+	expect.Equal(t, sequence(t, p), 6)
 	reopen()
 	numbered(t, p, 1<<62, "d")
 	reopen()
-	check(t, outcome(t, enqueue(t, p, "e")))
-	equal(t, sequence(t, p), 1<<62+1)
-	equal(t, values(t, db, 0), []string{"a", "b", "c", "d", "e"})
+	expect.OK(t, outcome(t, enqueue(t, p, "e")))
+	expect.Equal(t, sequence(t, p), 1<<62+1)
+	expect.Equal(t, values(t, db, 0), []string{"a", "b", "c", "d", "e"})
 }
 
 func TestARepeatWaitsForTheFirstSend(t *testing.T) {
@@ -97,18 +98,18 @@ func TestARepeatWaitsForTheFirstSend(t *testing.T) {
 	<-hold.Waiting()
 	repeat := numbered(t, p, 1, "repeat")
 	_, err := repeat.Wait(cancelled())
-	wantError(t, err, producer.ErrPending)
-	equal(t, sequence(t, p), 0)
+	expect.Error(t, err, producer.ErrPending)
+	expect.Equal(t, sequence(t, p), 0)
 	hold.Release()
-	wantError(t, outcome(t, repeat), producer.ErrDuplicate)
-	equal(t, values(t, db, 0), []string{"first"})
-	check(t, outcome(t, first))
+	expect.Error(t, outcome(t, repeat), producer.ErrDuplicate)
+	expect.Equal(t, values(t, db, 0), []string{"first"})
+	expect.OK(t, outcome(t, first))
 }
 
 func TestARepeatOfAFailedSendFails(t *testing.T) {
 	disk := disktest.New()
 	e, err := engine.Open("/db", store.Options{FS: disk})
-	check(t, err)
+	expect.OK(t, err)
 	defer e.Close()
 	db := (*streambed.DB)(e)
 	p := newProducer(t, db, events(1), loader)
@@ -117,11 +118,11 @@ func TestARepeatOfAFailedSendFails(t *testing.T) {
 	repeat := numbered(t, p, 1, "repeat")
 	disk.Inject(disktest.Fault{Ops: disktest.Sync, Suffix: disktest.WAL, Err: syscall.EIO})
 	resume()
-	wantError(t, outcome(t, repeat), syscall.EIO)
-	equal(t, sequence(t, p), 0)
-	wantError(t, p.Close(), syscall.EIO)
+	expect.Error(t, outcome(t, repeat), syscall.EIO)
+	expect.Equal(t, sequence(t, p), 0)
+	expect.Error(t, p.Close(), syscall.EIO)
 	_, err = producer.New(db, events(1), loader)
-	wantError(t, err, syscall.EIO)
+	expect.Error(t, err, syscall.EIO)
 }
 
 func TestALoadThatIsRepeatedAfterAnyCrashIsWrittenOnce(t *testing.T) {
@@ -133,7 +134,7 @@ func TestALoadThatIsRepeatedAfterAnyCrashIsWrittenOnce(t *testing.T) {
 		for i, line := range lines {
 			numbered(t, p, int64(i+1), line)
 			if i%2 == 1 {
-				check(t, p.Flush(t.Context()))
+				expect.OK(t, p.Flush(t.Context()))
 			}
 		}
 	}
@@ -155,11 +156,11 @@ func TestALoadThatIsRepeatedAfterAnyCrashIsWrittenOnce(t *testing.T) {
 	for _, crashed := range append(crashes, disk.Crash(1, 0)) {
 		db := openOn(t, crashed)
 		p := newProducer(t, db, events(1), loader)
-		equal(t, sequence(t, p), stored(t, db))
+		expect.Equal(t, sequence(t, p), stored(t, db))
 		reached[sequence(t, p)] = true
 		load(p)
-		equal(t, values(t, db, 0), lines)
-		check(t, db.Close())
+		expect.Equal(t, values(t, db, 0), lines)
+		expect.OK(t, db.Close())
 	}
 	if !reached[0] || !reached[2] || !reached[4] || !reached[6] {
 		t.Errorf("the crashes left only the numbers %v", reached)
@@ -169,31 +170,31 @@ func TestALoadThatIsRepeatedAfterAnyCrashIsWrittenOnce(t *testing.T) {
 func TestANameHasOneLiveProducerForEachTopic(t *testing.T) {
 	db := streambedtest.Open(t)
 	p := newProducer(t, db, events(1), loader)
-	check(t, outcome(t, numbered(t, p, 7, "a")))
+	expect.OK(t, outcome(t, numbered(t, p, 7, "a")))
 	_, err := producer.New(db, events(1), loader)
-	wantError(t, err, streambed.ErrInUse, "loader")
-	equal(t, sequence(t, newProducer(t, db, events(1), &producer.Options{Name: "load"})), 0)
-	equal(t, sequence(t, newProducer(t, db, textTopic{Name: "other"}, loader)), 0)
+	expect.Error(t, err, streambed.ErrInUse, "loader")
+	expect.Equal(t, sequence(t, newProducer(t, db, events(1), &producer.Options{Name: "load"})), 0)
+	expect.Equal(t, sequence(t, newProducer(t, db, textTopic{Name: "other"}, loader)), 0)
 
-	check(t, p.Close())
-	equal(t, sequence(t, newProducer(t, db, events(1), loader)), 7)
-	check(t, p.Close()) // must not free the name of its successor
+	expect.OK(t, p.Close())
+	expect.Equal(t, sequence(t, newProducer(t, db, events(1), loader)), 7)
+	expect.OK(t, p.Close()) // must not free the name of its successor
 	_, err = producer.New(db, events(1), loader)
-	wantError(t, err, streambed.ErrInUse)
+	expect.Error(t, err, streambed.ErrInUse)
 }
 
 func TestARecreatedTopicHasNoNumbers(t *testing.T) {
 	db := streambedtest.Open(t)
 	old := newProducer(t, db, events(1), loader)
-	check(t, outcome(t, numbered(t, old, 7, "old")))
-	check(t, db.DeleteTopic(t.Context(), "events"))
+	expect.OK(t, outcome(t, numbered(t, old, 7, "old")))
+	expect.OK(t, db.DeleteTopic(t.Context(), "events"))
 	p := newProducer(t, db, events(1), loader)
-	check(t, outcome(t, numbered(t, p, 1, "new")))
+	expect.OK(t, outcome(t, numbered(t, p, 1, "new")))
 	_, err := old.EnqueueNumbered(t.Context(), 7, message{})
-	wantError(t, err, streambed.ErrNotFound)
+	expect.Error(t, err, streambed.ErrNotFound)
 	_, err = old.Sequence()
-	wantError(t, err, streambed.ErrNotFound)
-	equal(t, values(t, db, 0), []string{"new"})
+	expect.Error(t, err, streambed.ErrNotFound)
+	expect.Equal(t, values(t, db, 0), []string{"new"})
 }
 
 func TestNumbersThatAreRefused(t *testing.T) {
@@ -202,14 +203,14 @@ func TestNumbersThatAreRefused(t *testing.T) {
 	unnamed := newProducer(t, db, events(1), nil)
 	for _, number := range []int64{-1, 0, 1<<62 + 1} {
 		_, err := named.EnqueueNumbered(t.Context(), number, message{})
-		wantError(t, err, streambed.ErrInvalid, "from 1")
+		expect.Error(t, err, streambed.ErrInvalid, "from 1")
 	}
 	_, err := named.EnqueueNumbered(t.Context(), 1)
-	wantError(t, err, streambed.ErrInvalid, "at least one")
+	expect.Error(t, err, streambed.ErrInvalid, "at least one")
 	_, err = unnamed.EnqueueNumbered(t.Context(), 1, message{})
-	wantError(t, err, streambed.ErrInvalid, "Options.Name")
+	expect.Error(t, err, streambed.ErrInvalid, "Options.Name")
 	_, err = unnamed.Sequence()
-	wantError(t, err, streambed.ErrInvalid, "Options.Name")
+	expect.Error(t, err, streambed.ErrInvalid, "Options.Name")
 	_, err = producer.New(db, events(1), &producer.Options{Name: strings.Repeat("n", 250)})
-	wantError(t, err, streambed.ErrInvalid, "249")
+	expect.Error(t, err, streambed.ErrInvalid, "249")
 }

@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/producer"
 	"github.com/streambed/streambed/streambedtest"
 )
@@ -42,9 +43,9 @@ func TestFullBufferBlocksUntilACommit(t *testing.T) {
 				result := startEnqueue(t.Context(), p, value)
 				wantBlocked(t, result)
 				resume()
-				check(t, <-result)
+				expect.OK(t, <-result)
 				synctest.Wait() // no Flush and no timer is needed
-				equal(t, stored(t, db), 5)
+				expect.Equal(t, stored(t, db), 5)
 			})
 		})
 	}
@@ -58,16 +59,16 @@ func TestContextErrorMeansNotCommitted(t *testing.T) {
 		result := startEnqueue(ctx, p, kilobyte)
 		wantBlocked(t, result)
 		cancel()
-		wantError(t, <-result, context.Canceled)
+		expect.Error(t, <-result, context.Canceled)
 		resume()
-		check(t, p.Flush(t.Context()))
+		expect.OK(t, p.Flush(t.Context()))
 
 		_, err := p.Send(ctx, "k", "v")
-		wantError(t, err, context.Canceled)
+		expect.Error(t, err, context.Canceled)
 		_, err = p.SendBatch(ctx, message{})
-		wantError(t, err, context.Canceled)
-		check(t, p.Close())
-		equal(t, stored(t, db), 4)
+		expect.Error(t, err, context.Canceled)
+		expect.OK(t, p.Close())
+		expect.Equal(t, stored(t, db), 4)
 	})
 }
 
@@ -83,8 +84,8 @@ func TestSendWaitsForARecordThatWasTaken(t *testing.T) {
 		wantBlocked(t, one)
 		wantBlocked(t, batch)
 		resume()
-		check(t, errors.Join(<-one, <-batch))
-		equal(t, values(t, db, 0), []string{"one", "batch"})
+		expect.OK(t, errors.Join(<-one, <-batch))
+		expect.Equal(t, values(t, db, 0), []string{"one", "batch"})
 	})
 }
 
@@ -92,24 +93,24 @@ func TestInterruptedWaitIsPending(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		db := streambedtest.Open(t)
 		p := newProducer(t, db, events(1), nil)
-		check(t, p.Flush(t.Context()))
+		expect.OK(t, p.Flush(t.Context()))
 		resume := stall(t, db)
 		enqueue(t, p, "first")
 		receipt := enqueue(t, p, "second")
 
 		_, err := receipt.Wait(cancelled())
 		for _, err := range []error{err, p.Flush(cancelled())} {
-			wantError(t, err, producer.ErrPending)
-			equal(t, errors.Is(err, context.Canceled), false)
+			expect.Error(t, err, producer.ErrPending)
+			expect.Equal(t, errors.Is(err, context.Canceled), false)
 		}
 		flushed := start(func() error { return p.Flush(t.Context()) })
 		wantBlocked(t, flushed)
 		resume()
-		check(t, <-flushed)
-		equal(t, stored(t, db), 2)
+		expect.OK(t, <-flushed)
+		expect.Equal(t, stored(t, db), 2)
 		pos, err := receipt.Wait(t.Context())
-		check(t, err)
-		equal(t, pos, at(0, 1))
+		expect.OK(t, err)
+		expect.Equal(t, pos, at(0, 1))
 	})
 }
 
@@ -121,10 +122,10 @@ func TestCloseCommitsWhatWasTakenAndRefusesTheRest(t *testing.T) {
 		closed := start(p.Close)
 		wantBlocked(t, closed)
 		resume()
-		check(t, <-closed)
-		wantError(t, <-late, streambed.ErrClosed)
+		expect.OK(t, <-closed)
+		expect.Error(t, <-late, streambed.ErrClosed)
 		wantClosed(t, p)
-		equal(t, stored(t, db), 4)
+		expect.Equal(t, stored(t, db), 4)
 	})
 }
 
@@ -136,41 +137,41 @@ func wantClosed(t *testing.T, p *producer.Producer[string, string]) {
 	_, empty := p.SendBatch(t.Context())
 	_, enqueued := p.Enqueue(t.Context(), message{})
 	for _, err := range []error{send, del, batch, empty, enqueued, p.Flush(t.Context())} {
-		wantError(t, err, streambed.ErrClosed)
+		expect.Error(t, err, streambed.ErrClosed)
 	}
-	check(t, p.Close())
+	expect.OK(t, p.Close())
 }
 
 func TestClosingTheDatabaseCommitsTheBuffer(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		dir := t.TempDir()
 		db, err := streambed.Open(dir, nil)
-		check(t, err)
+		expect.OK(t, err)
 		p, resume := fill(t, db)
 		closed := start(db.Close)
 		wantBlocked(t, closed)
 		resume()
-		check(t, <-closed)
+		expect.OK(t, <-closed)
 		wantClosed(t, p)
 		_, err = producer.New(db, events(1), nil)
-		wantError(t, err, streambed.ErrClosed)
+		expect.Error(t, err, streambed.ErrClosed)
 
 		db, err = streambed.Open(dir, nil)
-		check(t, err)
+		expect.OK(t, err)
 		defer db.Close()
-		equal(t, values(t, db, 0), slices.Repeat([]string{kilobyte}, 4))
+		expect.Equal(t, values(t, db, 0), slices.Repeat([]string{kilobyte}, 4))
 	})
 }
 
 func TestDeletedTopicIsNotWrittenUnderItsNewIncarnation(t *testing.T) {
 	db := streambedtest.Open(t)
 	p := newProducer(t, db, events(1), nil)
-	check(t, db.DeleteTopic(t.Context(), "events"))
-	check(t, db.CreateTopic(t.Context(), "events", streambed.TopicConfig{}))
+	expect.OK(t, db.DeleteTopic(t.Context(), "events"))
+	expect.OK(t, db.CreateTopic(t.Context(), "events", streambed.TopicConfig{}))
 	_, err := p.Send(t.Context(), "k", "v")
-	wantError(t, err, streambed.ErrNotFound, "deleted")
-	check(t, p.Close())
-	equal(t, stored(t, db), 0)
+	expect.Error(t, err, streambed.ErrNotFound, "deleted")
+	expect.OK(t, p.Close())
+	expect.Equal(t, stored(t, db), 0)
 }
 
 func TestFailedCommitFailsAllThatFollows(t *testing.T) {
@@ -183,13 +184,13 @@ func TestFailedCommitFailsAllThatFollows(t *testing.T) {
 		synctest.Wait() // the next record goes in another commit
 		second := enqueue(t, p, "second")
 		resume()
-		check(t, <-deleted)
+		expect.OK(t, <-deleted)
 
 		for _, receipt := range []producer.Receipt{first, second} {
 			_, err := receipt.Wait(t.Context())
-			wantError(t, err, streambed.ErrNotFound)
+			expect.Error(t, err, streambed.ErrNotFound)
 		}
-		wantError(t, p.Flush(t.Context()), streambed.ErrNotFound)
-		wantError(t, p.Close(), streambed.ErrNotFound)
+		expect.Error(t, p.Flush(t.Context()), streambed.ErrNotFound)
+		expect.Error(t, p.Close(), streambed.ErrNotFound)
 	})
 }

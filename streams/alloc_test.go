@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/streambedtest"
 	"github.com/streambed/streambed/streams"
 )
@@ -36,7 +37,7 @@ func TestStepsDoNotAllocateForEachRecord(t *testing.T) {
 			runtime.ReadMemStats(&before)
 			caughtUp(t, db, topology, &streams.Options{Tasks: 2})
 			runtime.ReadMemStats(&after)
-			equal(t, "records processed", committed(t, db, "app", input.Name), records)
+			expect.Equal(t, committed(t, db, "app", input.Name), records, "records processed")
 			if each := float64(after.Mallocs-before.Mallocs) / records; each > most {
 				t.Errorf("a record takes %.2f allocations, want at most %v", each, most)
 			}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/streams"
 )
 
@@ -145,7 +146,7 @@ func TestTableJoinsEqualBruteForce(t *testing.T) {
 		compare := func(label string, outer [2]bool, partner func(key, left string) (string, bool)) {
 			updates, rows := bruteJoinTables(bruteOrder(in, bruteAsTables), outer, partner)
 			bruteSame(t, got, label, updates)
-			equal(t, label, got.tables[label], rows)
+			expect.Equal(t, got.tables[label], rows, label)
 		}
 		for kind, outer := range bruteOuter {
 			compare(kind, outer, func(key, _ string) (string, bool) { return key, true })

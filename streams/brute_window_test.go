@@ -8,6 +8,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/streams"
 )
 
@@ -99,7 +100,7 @@ func bruteCheckWindows(t *testing.T, random *rand.Rand, aggregate func(bruteGrou
 	for w, row := range b.rows {
 		want[w.String()] = row.value
 	}
-	equal(t, "rows", got.tables["window"], want)
+	expect.Equal(t, got.tables["window"], want, "rows")
 }
 
 func TestHoppingWindowsEqualBruteForce(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/ground/clock/clocktest"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
 	"github.com/streambed/streambed/partition"
@@ -38,7 +39,7 @@ func onMachine(t *testing.T, name string, test func(*steppedDB)) {
 
 func (s *steppedDB) open() {
 	e, err := engine.Open("/db", store.Options{FS: s.disk, Clock: s.Clock()})
-	check(s, err)
+	expect.OK(s, err)
 	s.Cleanup(func() { _ = e.Close() })
 	s.db = (*streambed.DB)(e)
 }
@@ -46,7 +47,7 @@ func (s *steppedDB) open() {
 // restart cuts the power, and steps the clock before it comes back.
 func (s *steppedDB) restart(step time.Duration) {
 	s.disk = s.disk.Crash(0, 0)
-	check(s, s.db.Close())
+	expect.OK(s, s.db.Close())
 	s.Step(step)
 	s.open()
 }
@@ -68,10 +69,10 @@ func (s *steppedDB) counter(name string) (total func() int64) {
 	counts := streams.Window(streams.From(topology, through).GroupByKey(), streams.Tumbling(time.Minute, 0)).Count("counts")
 	app := start(s, s.db, topology, &streams.Options{AdvanceIdleAfter: time.Minute})
 	return func() (sum int64) {
-		check(s, app.CatchUp(s.Context()))
-		check(s, app.CatchUp(s.Context()))
+		expect.OK(s, app.CatchUp(s.Context()))
+		expect.OK(s, app.CatchUp(s.Context()))
 		for row, err := range counts.All(app) {
-			check(s, err)
+			expect.OK(s, err)
 			sum += row.Value
 		}
 		return sum
@@ -88,13 +89,13 @@ func TestAPassingStepOfTheClockClosesNoWindow(t *testing.T) {
 			s.write(1)
 			s.Step(-step)
 			s.write(90)
-			equal(s, "live", live(), 101)
-			equal(s, "the timestamp", scan(s, s.db, steppedInput)[5].Time.UnixMilli(), stamped.UnixMilli())
+			expect.Equal(s, live(), 101, "live")
+			expect.Equal(s, scan(s, s.db, steppedInput)[5].Time.UnixMilli(), stamped.UnixMilli(), "the timestamp")
 
 			s.restart(0)
-			equal(s, "replayed", s.counter("soon")(), 101)
+			expect.Equal(s, s.counter("soon")(), 101, "replayed")
 			s.restart(2 * aYear)
-			equal(s, "replayed when that time has come", s.counter("later")(), 101)
+			expect.Equal(s, s.counter("later")(), 101, "replayed when that time has come")
 		})
 	}
 }
@@ -106,10 +107,10 @@ func TestAnApplicationCarriesOnAfterSleep(t *testing.T) {
 		s.Step(8 * time.Hour)
 		send(s, s.db, steppedInput, message{Key: "k", Value: "v", Time: s.Now()})
 		s.write(2)
-		equal(s, "at once", live(), 5)
+		expect.Equal(s, live(), 5, "at once")
 		<-time.After(11 * time.Minute)
 		s.write(2)
-		equal(s, "later", live(), 7)
+		expect.Equal(s, live(), 7, "later")
 	})
 }
 
@@ -124,9 +125,9 @@ func TestWindowsRecoverWhenTheClockDoes(t *testing.T) {
 			s.Step(-step)
 			<-time.After(11 * time.Minute)
 			s.write(10)
-			equal(s, "live", live(), 14)
+			expect.Equal(s, live(), 14, "live")
 			s.restart(2 * aYear)
-			equal(s, "replayed", s.counter("later")(), 14)
+			expect.Equal(s, s.counter("later")(), 14, "replayed")
 		})
 	}
 	for _, step := range []time.Duration{aYear, -60 * aYear} {
@@ -135,7 +136,7 @@ func TestWindowsRecoverWhenTheClockDoes(t *testing.T) {
 				s.restart(step)
 				live := s.counter("live")
 				s.write(4)
-				equal(s, "live", live(), int64(4*(i+1)))
+				expect.Equal(s, live(), int64(4*(i+1)), "live")
 			}
 		})
 	}
@@ -149,16 +150,16 @@ func TestAnOpenWhoseClockIsBehindReopensNoWindow(t *testing.T) {
 			s.write(1)
 			<-time.After(2 * time.Hour)
 			s.write(1)
-			equal(s, "before", live(), 2)
+			expect.Equal(s, live(), 2, "before")
 
 			s.restart(-step)
 			live = s.counter("live")
 			s.write(writes) // into the first window
-			equal(s, "while it is behind", live(), 2)
+			expect.Equal(s, live(), 2, "while it is behind")
 			s.restart(step)
 			live = s.counter("live")
 			send(s, s.db, steppedInput, message{Key: "k", Value: "late", Time: began})
-			equal(s, "after a late record", live(), 2)
+			expect.Equal(s, live(), 2, "after a late record")
 		})
 	}
 }
@@ -172,7 +173,7 @@ func TestAPassingStepHoldsNoKeyInSuppression(t *testing.T) {
 		s.write(1)
 		s.Step(-aYear)
 		s.write(7)
-		check(s, app.CatchUp(s.Context()))
-		equal(s, "released", len(scan(s, s.db, output)), 1)
+		expect.OK(s, app.CatchUp(s.Context()))
+		expect.Equal(s, len(scan(s, s.db, output)), 1, "released")
 	})
 }

@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/streambed/streambed/internal/ground/expect"
 )
 
 func TestRecordedOutputsAreComparedStrictly(t *testing.T) {
@@ -46,7 +48,7 @@ func TestFolderWithoutUsableCasesIsRefused(t *testing.T) {
 		{"a.json", `{"name":"other","cases":[{}]}`, "unknown topology"},
 	} {
 		dir := t.TempDir()
-		check(t, os.WriteFile(filepath.Join(dir, c.file), []byte(c.content), 0o600))
+		expect.OK(t, os.WriteFile(filepath.Join(dir, c.file), []byte(c.content), 0o600))
 		if _, err := confLoad(dir); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s holding %q: got %v, want %q", c.file, c.content, err, c.want)
 		}

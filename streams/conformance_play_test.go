@@ -6,7 +6,9 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/internal/suites/testdb"
 	"github.com/streambed/streambed/streams"
 )
 
@@ -45,13 +47,13 @@ func confPlay(t *testing.T, mode confMode, f confFile) [][]confRecord {
 		steps = max(steps, len(c.Input))
 	}
 	disk := disktest.New()
-	db := openOn(t, disk)
+	db := testdb.On(t, disk)
 	apps := make([]*streams.App, len(runs))
 	outputs := make([][]confRecord, len(runs))
 	for step := range steps {
 		if mode.reopen && step > 0 {
 			confClose(t, db, apps)
-			db = openOn(t, disk)
+			db = testdb.On(t, disk)
 		}
 		for i, run := range runs {
 			if step >= len(f.Cases[i].Input) {
@@ -80,11 +82,11 @@ func confClose(t *testing.T, db *streambed.DB, apps []*streams.App) {
 	t.Helper()
 	for _, app := range apps {
 		if app != nil {
-			check(t, app.Close())
+			expect.OK(t, app.Close())
 		}
 	}
 	clear(apps)
-	check(t, db.Close())
+	expect.OK(t, db.Close())
 }
 
 func (c *confRun) topic(name string) streambed.Topic[string, string] {
@@ -111,7 +113,7 @@ func confTo[K, V any](c *confRun, name string, s streams.KStream[K, V]) {
 	c.drains = append(c.drains, func(t *testing.T, db *streambed.DB) (records []confRecord) {
 		for p := range next {
 			for r, err := range to.Scan(t.Context(), db, streambed.Position{Partition: p, Offset: next[p]}) {
-				check(t, err)
+				expect.OK(t, err)
 				next[p] = r.Offset + 1
 				records = append(records, confOutput(name, r))
 			}

@@ -12,6 +12,8 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/streambed/streambed/internal/ground/expect"
 )
 
 // A confFile is a topology and its cases: see testdata/conformance/README.md.
@@ -66,7 +68,7 @@ func confQuote(s *string) string {
 
 func TestConformance(t *testing.T) {
 	files, err := confLoad(cmp.Or(os.Getenv("STREAMBED_CONFORMANCE"), filepath.Join("testdata", "conformance")))
-	check(t, err)
+	expect.OK(t, err)
 	for _, mode := range confModes {
 		t.Run(mode.name, func(t *testing.T) {
 			t.Parallel()
@@ -74,7 +76,7 @@ func TestConformance(t *testing.T) {
 				t.Run(f.Name, func(t *testing.T) {
 					t.Parallel()
 					for i, got := range confPlay(t, mode, f) {
-						t.Run(string(f.Cases[i].Seed), func(t *testing.T) { check(t, f.compare(f.Cases[i], got)) })
+						t.Run(string(f.Cases[i].Seed), func(t *testing.T) { expect.OK(t, f.compare(f.Cases[i], got)) })
 					}
 				})
 			}

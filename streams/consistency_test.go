@@ -10,6 +10,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/codec"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/streambedtest"
 	"github.com/streambed/streambed/streams"
 )
@@ -32,7 +33,7 @@ func TestAJoinMeetsTheStoredRowInAnyRound(t *testing.T) {
 		feed(t, db, lookup, "a=ROW")
 		feed(t, db, input, "a=x")
 		caughtUp(t, db, topology, &streams.Options{MaxRoundRecords: round})
-		equal(t, "the result", scan(t, db, output)[0].Value, "x+row")
+		expect.Equal(t, scan(t, db, output)[0].Value, "x+row", "the result")
 	}
 }
 
@@ -73,8 +74,8 @@ func TestWhatIsCommittedBeforeAFailureIsWhatForEachSaw(t *testing.T) {
 		for _, r := range scan(t, db, output) {
 			stored = append(stored, r.Value)
 		}
-		equal(t, "what ForEach saw", seen, []string{"0", "A", "AB"})
-		equal(t, "what was committed", stored, seen)
+		expect.Equal(t, seen, []string{"0", "A", "AB"}, "what ForEach saw")
+		expect.Equal(t, stored, seen, "what was committed")
 	})
 }
 
@@ -97,13 +98,13 @@ func TestASkippedRowCountsAsAbsentFromATableAggregate(t *testing.T) {
 	for _, r := range scan(t, db, totals) {
 		sums = append(sums, r.Value)
 	}
-	equal(t, "the sums", sums, []int64{5, 0, 1, 2, 0})
+	expect.Equal(t, sums, []int64{5, 0, 1, 2, 0}, "the sums")
 }
 
 func TestADeadLetterThatIsTooLargeKeepsItsPosition(t *testing.T) {
 	db := streambedtest.Open(t)
 	topology := streams.New("app")
-	check(t, db.CreateTopic(t.Context(), "app-dead-letters", streambed.TopicConfig{MaxRecordBytes: 1000}))
+	expect.OK(t, db.CreateTopic(t.Context(), "app-dead-letters", streambed.TopicConfig{MaxRecordBytes: 1000}))
 	streams.TryMapValues(streams.From(topology, input), failOnBad).To(output)
 	feed(t, db, input, "a=bad"+strings.Repeat("x", 1000)+" b=good")
 	caughtUp(t, db, topology, &streams.Options{OnFailure: streams.DeadLetter})
@@ -113,7 +114,7 @@ func TestADeadLetterThatIsTooLargeKeepsItsPosition(t *testing.T) {
 		!strings.Contains(headers, "streambed.omitted") {
 		t.Errorf("the letter is %+v", letter)
 	}
-	equal(t, "outputs", len(scan(t, db, output)), 1)
+	expect.Equal(t, len(scan(t, db, output)), 1, "outputs")
 }
 
 func TestAStoreThatGainsAnInputMustNotHaveMissedIt(t *testing.T) {
@@ -130,13 +131,13 @@ func TestAStoreThatGainsAnInputMustNotHaveMissedIt(t *testing.T) {
 	}
 	db := streambedtest.Open(t)
 	feed(t, db, lookup, "a=1")
-	check(t, caughtUp(t, db, counting(false), nil).Close())
+	expect.OK(t, caughtUp(t, db, counting(false), nil).Close())
 	_, err := streams.Start(t.Context(), db, counting(true), nil)
-	refused(t, err, streambed.ErrInvalid, "counts has missed input", "lookup")
+	expect.Error(t, err, streambed.ErrInvalid, "counts has missed input", "lookup")
 
 	db = streambedtest.Open(t)
 	feed(t, db, input, "a=1")
-	check(t, caughtUp(t, db, counting(false), nil).Close())
+	expect.OK(t, caughtUp(t, db, counting(false), nil).Close())
 	caughtUp(t, db, counting(true), nil) // it has read nothing from the other
 }
 
@@ -148,12 +149,12 @@ func TestARebuildNeedsTheOffsets(t *testing.T) {
 	feed(t, db, input, "a=1")
 	send(t, db, changelog, streambed.Message[string, int64]{Key: "a", Value: 1})
 	_, err := streams.Start(t.Context(), db, topology, nil)
-	refused(t, err, streambed.ErrInvalid, "no offsets in input")
+	expect.Error(t, err, streambed.ErrInvalid, "no offsets in input")
 
-	check(t, db.ResetGroup(t.Context(), "app", "input", streambed.Latest()))
+	expect.OK(t, db.ResetGroup(t.Context(), "app", "input", streambed.Latest()))
 	n, _, err := counts.Get(caughtUp(t, db, topology, nil), "a")
-	check(t, err)
-	equal(t, "the count", n, 1)
+	expect.OK(t, err)
+	expect.Equal(t, n, 1, "the count")
 }
 
 func TestWallTimersWaitForTheBacklog(t *testing.T) {
@@ -170,7 +171,7 @@ func TestWallTimersWaitForTheBacklog(t *testing.T) {
 			return nil
 		})).To(output)
 	feed(t, db, input, "a=1 b=1 c=1")
-	check(t, caughtUp(t, db, topology, nil).Close())
+	expect.OK(t, caughtUp(t, db, topology, nil).Close())
 	clock.Advance(2 * time.Minute)
 	feed(t, db, input, "a=2 b=2")
 	caughtUp(t, db, topology, &streams.Options{MaxRoundRecords: 1})
@@ -187,12 +188,12 @@ func TestAClosedWindowHasNoSecondFinalResultAfterARestart(t *testing.T) {
 		return w.Key, fmt.Sprint(w.Start.UnixMilli(), ":", n)
 	}).To(output)
 	feed(t, db, input, "a=x@1 a=x@15")
-	check(t, caughtUp(t, db, topology, nil).Close())
+	expect.OK(t, caughtUp(t, db, topology, nil).Close())
 	feed(t, db, input, "a=late@2 a=x@25")
 	caughtUp(t, db, topology, nil)
 	var finals []string
 	for _, r := range scan(t, db, output) {
 		finals = append(finals, r.Value)
 	}
-	equal(t, "the final results", finals, []string{"0:1", "10:1"})
+	expect.Equal(t, finals, []string{"0:1", "10:1"}, "the final results")
 }

@@ -10,7 +10,9 @@ import (
 	"testing/synctest"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/internal/suites/testdb"
 	"github.com/streambed/streambed/streambedtest"
 	"github.com/streambed/streambed/streams"
 )
@@ -40,21 +42,21 @@ func TestExactlyOnceAcrossRestarts(t *testing.T) {
 	for i := range 20 {
 		app := start(t, db, topology, &streams.Options{Tasks: 1 + i%3, MaxRoundRecords: 1 + i})
 		send(t, db, input, messages[30*i:30*i+30]...)
-		check(t, app.Close()) // wherever it has come to
-		equal(t, "outputs", int64(len(scan(t, db, totals))), committed(t, db, "app", "input"))
+		expect.OK(t, app.Close()) // wherever it has come to
+		expect.Equal(t, int64(len(scan(t, db, totals))), committed(t, db, "app", "input"), "outputs")
 	}
-	equal(t, "counts", rows(t, caughtUp(t, db, topology, nil), counts), "k0=200 k1=200 k2=200")
-	equal(t, "updates", written(t, db, totals), updates)
+	expect.Equal(t, rows(t, caughtUp(t, db, topology, nil), counts), "k0=200 k1=200 k2=200", "counts")
+	expect.Equal(t, written(t, db, totals), updates, "updates")
 }
 
 func TestCrashAtEveryWrite(t *testing.T) {
 	const n = 24
 	disk := disktest.New()
-	db := openOn(t, disk)
+	db := testdb.On(t, disk)
 	topology, counts := counting()
 	records, updates := cycle(n)
 	feed(t, db, input, records)
-	check(t, db.CreateTopic(t.Context(), totals.Name, totals.Config))
+	expect.OK(t, db.CreateTopic(t.Context(), totals.Name, totals.Config))
 
 	var mu sync.Mutex
 	var crashes []*disktest.Disk
@@ -74,15 +76,15 @@ func TestCrashAtEveryWrite(t *testing.T) {
 
 	offsets := map[int64]bool{}
 	for _, crashed := range append(crashes, disk.Crash(0, 0)) {
-		db := openOn(t, crashed)
+		db := testdb.On(t, crashed)
 		done := committed(t, db, "app", "input")
 		offsets[done] = true
 		_, sofar := cycle(int(done))
-		equal(t, "updates after the crash", written(t, db, totals), sofar)
-		equal(t, "counts", rows(t, caughtUp(t, db, topology, nil), counts), "k0=8 k1=8 k2=8")
-		equal(t, "updates", written(t, db, totals), updates)
-		equal(t, "offset", committed(t, db, "app", "input"), n)
-		check(t, db.Close())
+		expect.Equal(t, written(t, db, totals), sofar, "updates after the crash")
+		expect.Equal(t, rows(t, caughtUp(t, db, topology, nil), counts), "k0=8 k1=8 k2=8", "counts")
+		expect.Equal(t, written(t, db, totals), updates, "updates")
+		expect.Equal(t, committed(t, db, "app", "input"), n, "offset")
+		expect.OK(t, db.Close())
 	}
 	if !offsets[0] || !offsets[n] || len(offsets) <= n/4 {
 		t.Errorf("the crashes missed a round: they left the offsets %v", offsets)
@@ -99,7 +101,7 @@ func TestNothingShowsBeforeItsSync(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := disktest.New()
 		topology := streams.New("app")
-		db := openOn(t, disk)
+		db := testdb.On(t, disk)
 		in, pass := gate(streams.From(topology, input))
 		counts := in.GroupByKey().Count("counts")
 		counts.ToStream().To(totals)
@@ -116,33 +118,33 @@ func TestNothingShowsBeforeItsSync(t *testing.T) {
 		go func() { caught <- app.CatchUp(t.Context()) }()
 		synctest.Wait()
 		n, _, err := counts.Get(app, "a")
-		check(t, err)
-		equal(t, "Get, All, output and CatchUp", fmt.Sprintln(n, rows(t, app, counts), written(t, db, totals), len(caught)), "1 a=1 a=1 0\n")
+		expect.OK(t, err)
+		expect.Equal(t, fmt.Sprintln(n, rows(t, app, counts), written(t, db, totals), len(caught)), "1 a=1 a=1 0\n", "Get, All, output and CatchUp")
 		ctx, cancel := context.WithCancel(t.Context())
 		cancel()
-		refused(t, app.CatchUp(ctx), context.Canceled)
+		expect.Error(t, app.CatchUp(ctx), context.Canceled)
 
 		hold.Release()
-		check(t, <-caught)
-		equal(t, "counts", rows(t, app, counts), "a=3")
+		expect.OK(t, <-caught)
+		expect.Equal(t, rows(t, app, counts), "a=3", "counts")
 	})
 }
 
 func TestDiskErrorStopsTheApplication(t *testing.T) {
 	disk := disktest.New()
 	topology := streams.New("app")
-	db := openOn(t, disk)
+	db := testdb.On(t, disk)
 	in, pass := gate(streams.From(topology, input))
 	counts := in.GroupByKey().Count("counts")
 	app := caughtUp(t, db, topology, nil)
 	feed(t, db, input, "a=x a=x")
 	disk.Inject(disktest.Fault{Ops: disktest.Sync, Suffix: disktest.WAL, Err: syscall.EIO})
 	close(pass)
-	refused(t, app.CatchUp(t.Context()), syscall.EIO)
+	expect.Error(t, app.CatchUp(t.Context()), syscall.EIO)
 	_, _, err := counts.Get(app, "a")
-	refused(t, err, syscall.EIO)
-	refused(t, app.Close(), syscall.EIO)
-	equal(t, "counts", rows(t, caughtUp(t, openOn(t, disk.Crash(0, 0)), topology, nil), counts), "a=2")
+	expect.Error(t, err, syscall.EIO)
+	expect.Error(t, app.Close(), syscall.EIO)
+	expect.Equal(t, rows(t, caughtUp(t, testdb.On(t, disk.Crash(0, 0)), topology, nil), counts), "a=2", "counts")
 }
 
 // twins reads the input as a table, whose updates go to lookup, and as a stream
@@ -160,15 +162,15 @@ func twins() (*streams.Topology, chan struct{}) {
 func checkTwins(t *testing.T, db *streambed.DB, topology *streams.Topology) {
 	t.Helper()
 	caughtUp(t, db, topology, nil)
-	equal(t, "the table's updates", written(t, db, lookup), "a=1 a=2 a=3 a=4")
-	equal(t, "the stream", written(t, db, output), "a=1+4 a=2+4 a=3+4 a=4+4")
-	equal(t, "offset", committed(t, db, "app", "input"), 4)
+	expect.Equal(t, written(t, db, lookup), "a=1 a=2 a=3 a=4", "the table's updates")
+	expect.Equal(t, written(t, db, output), "a=1+4 a=2+4 a=3+4 a=4+4", "the stream")
+	expect.Equal(t, committed(t, db, "app", "input"), 4, "offset")
 }
 
 func TestStreamAndTableOfOneTopicAcrossRestarts(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := disktest.New()
-		db := openOn(t, disk)
+		db := testdb.On(t, disk)
 		topology, pass := twins()
 		feed(t, db, input, "a=1 a=2 a=3 a=4")
 		// closeAfter closes the application while it has its last record in hand.
@@ -178,11 +180,11 @@ func TestStreamAndTableOfOneTopicAcrossRestarts(t *testing.T) {
 			go func() { closed <- app.Close() }()
 			synctest.Wait()
 			release()
-			check(t, <-closed)
+			expect.OK(t, <-closed)
 		}
 		opts := &streams.Options{MaxRoundRecords: 1}
 		closeAfter(start(t, db, topology, opts), func() { pass <- struct{}{} })
-		equal(t, "the group's offset", committed(t, db, "app", "input"), 1)
+		expect.Equal(t, committed(t, db, "app", "input"), 1, "the group's offset")
 
 		// The second round of this run is put together during the sync of the first.
 		app := start(t, db, topology, opts)
@@ -190,7 +192,7 @@ func TestStreamAndTableOfOneTopicAcrossRestarts(t *testing.T) {
 		pass <- struct{}{}
 		pass <- struct{}{}
 		closeAfter(app, hold.Release)
-		equal(t, "the group's offset", committed(t, db, "app", "input"), 3)
+		expect.Equal(t, committed(t, db, "app", "input"), 3, "the group's offset")
 		close(pass)
 		checkTwins(t, db, topology)
 	})

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/streambedtest"
 	"github.com/streambed/streambed/streams"
 )
@@ -23,9 +24,9 @@ func stoppedAt(t *testing.T, db *streambed.DB, app *streams.App, step string, of
 	if !ok || !strings.HasPrefix(failure.Step, step) {
 		t.Fatalf("got %v, want a failure of the step %s", err, step)
 	}
-	equal(t, "place", fmt.Sprintln(failure.Application, failure.Topic, failure.Position.Offset), fmt.Sprintln("app input", offset))
-	equal(t, "offset", committed(t, db, "app", "input"), offset)
-	equal(t, "Err", app.Err(), err)
+	expect.Equal(t, fmt.Sprintln(failure.Application, failure.Topic, failure.Position.Offset), fmt.Sprintln("app input", offset), "place")
+	expect.Equal(t, committed(t, db, "app", "input"), offset, "offset")
+	expect.Equal(t, app.Err(), err, "Err")
 	return err
 }
 
@@ -50,18 +51,18 @@ func TestPanicStopsAtItsRecord(t *testing.T) {
 		var app *streams.App
 		for range 2 { // starting again meets the same record
 			app = start(t, db, topology, &opts)
-			refused(t, stoppedAt(t, db, app, "filter (failure_test.go:", 150), errBoom, "at offset 150 of input/0")
+			expect.Error(t, stoppedAt(t, db, app, "filter (failure_test.go:", 150), errBoom, "at offset 150 of input/0")
 			_, before := cycle(150)
-			equal(t, "updates", written(t, db, totals), before)
+			expect.Equal(t, written(t, db, totals), before, "updates")
 		}
 		_, _, err := counts.Get(app, "k0")
-		refused(t, err, errBoom)
-		refused(t, app.Close(), errBoom)
-		check(t, app.Close())
+		expect.Error(t, err, errBoom)
+		expect.Error(t, app.Close(), errBoom)
+		expect.OK(t, app.Close())
 
 		mended = true
-		equal(t, "counts", rows(t, caughtUp(t, db, topology, &opts), counts), "k0=100 k1=100 k2=100")
-		equal(t, "updates", written(t, db, totals), updates)
+		expect.Equal(t, rows(t, caughtUp(t, db, topology, &opts), counts), "k0=100 k1=100 k2=100", "counts")
+		expect.Equal(t, written(t, db, totals), updates, "updates")
 	}
 }
 
@@ -103,7 +104,7 @@ func TestUndecodableRecord(t *testing.T) {
 	if bad, ok := errors.AsType[*streambed.DecodeError](err); !ok || string(bad.Value) != "short" {
 		t.Errorf("the record is missing from %v", err)
 	}
-	equal(t, "updates", written(t, db, totals), "a=1 a=2")
+	expect.Equal(t, written(t, db, totals), "a=1 a=2", "updates")
 }
 
 func TestTimesOutOfRange(t *testing.T) {
@@ -112,7 +113,7 @@ func TestTimesOutOfRange(t *testing.T) {
 		topology, _ := tumbling()
 		send(t, db, input, message{Key: "a"}, message{Key: "a", Time: at})
 		_ = stoppedAt(t, db, start(t, db, topology, nil), step, 1)
-		equal(t, "updates", written(t, db, totals), "a[0,10)=1")
+		expect.Equal(t, written(t, db, totals), "a[0,10)=1", "updates")
 	}
 }
 
@@ -123,8 +124,8 @@ func TestRecordThatTheOutputRefuses(t *testing.T) {
 	compacted.Config.Compact = true
 	streams.From(topology, input).To(compacted)
 	feed(t, db, input, "a=x -=y b=z")
-	refused(t, stoppedAt(t, db, start(t, db, topology, nil), "to output", 1), streambed.ErrInvalid)
-	equal(t, "output", written(t, db, output), "a=x")
+	expect.Error(t, stoppedAt(t, db, start(t, db, topology, nil), "to output", 1), streambed.ErrInvalid)
+	expect.Equal(t, written(t, db, output), "a=x", "output")
 }
 
 func TestGoexitStopsTheApplication(t *testing.T) {
@@ -145,7 +146,7 @@ func TestDeletedInputStopsTheApplication(t *testing.T) {
 	db := streambedtest.Open(t)
 	topology, _ := counting()
 	app := caughtUp(t, db, topology, nil)
-	check(t, db.DeleteTopic(t.Context(), "input"))
+	expect.OK(t, db.DeleteTopic(t.Context(), "input"))
 	<-app.Done()
-	refused(t, app.Close(), streambed.ErrNotFound, "input")
+	expect.Error(t, app.Close(), streambed.ErrNotFound, "input")
 }

@@ -4,7 +4,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/internal/suites/testdb"
 	"github.com/streambed/streambed/streams"
 )
 
@@ -29,14 +31,14 @@ func TestNoKindOfWindowHasASecondFinalResultAfterACrash(t *testing.T) {
 		streams.Map(count(streams.From(topology, input).GroupByKey()).Final(), func(w streams.Windowed[string], n int64) (string, int64) {
 			return windowName(w), n
 		}).To(totals)
-		db := openOn(t, disk)
+		db := testdb.On(t, disk)
 		feed(t, db, input, "a=x@21 b=x@100")
 		caughtUp(t, db, topology, nil)
-		equal(t, "before the crash", written(t, db, totals), want)
+		expect.Equal(t, written(t, db, totals), want, "before the crash")
 
-		db = openOn(t, disk.Crash(0, 0))
+		db = testdb.On(t, disk.Crash(0, 0))
 		feed(t, db, input, "a=late@21 a=late@22 b=x@100")
 		caughtUp(t, db, topology, nil)
-		equal(t, "after it", written(t, db, totals), want)
+		expect.Equal(t, written(t, db, totals), want, "after it")
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/typed/access"
 	"github.com/streambed/streambed/streambedtest"
@@ -71,7 +72,7 @@ func fuzzedChangelogOf(t testing.TB, kind uint8) (changes []storedMessage) {
 	db := streambedtest.Open(t)
 	feed(t, db, lookup, "a=x@1 c=y@2 d=-@3")
 	feed(t, db, input, "a=a@2 b=c@4")
-	check(t, caughtUp(t, db, fuzzedTopology(kind), nil).Close())
+	expect.OK(t, caughtUp(t, db, fuzzedTopology(kind), nil).Close())
 	for _, r := range scan(t, db, fuzzedChangelog) {
 		changes = append(changes, r.Message)
 	}
@@ -100,8 +101,8 @@ func FuzzStoredState(f *testing.F) {
 		changes := genuine[int(kind)%len(genuine)]
 		send(t, db, fuzzedChangelog, changes...)
 		send(t, db, fuzzedChangelog, storedMessage{Key: key, Value: value})
-		check(t, db.CreateTopic(t.Context(), input.Name, input.Config))
-		check(t, db.ResetGroup(t.Context(), "app", input.Name, streambed.Earliest())) // as a copy has its offsets
+		expect.OK(t, db.CreateTopic(t.Context(), input.Name, input.Config))
+		expect.OK(t, db.ResetGroup(t.Context(), "app", input.Name, streambed.Earliest())) // as a copy has its offsets
 		app, err := streams.Start(t.Context(), db, fuzzedTopology(kind), nil)
 		if err == nil {
 			feed(t, db, input, "a=c@1 a=a@5 b=a@6 c=c@6")
@@ -141,18 +142,18 @@ func FuzzCatalog(f *testing.F) {
 		in := streams.From(g, input)
 		once := in.GroupByKey().Count("once")
 		twice := in.Merge(in).GroupByKey().Count("twice")
-		check(t, access.Engine(db).Store().Commit(t.Context(), store.Funcs{OnApply: func(w *store.Writer) {
+		expect.OK(t, access.Engine(db).Store().Commit(t.Context(), store.Funcs{OnApply: func(w *store.Writer) {
 			w.Set(append(store.Apps.Key(), "app"...), []byte(catalog))
 		}}))
 		app, err := streams.Start(t.Context(), db, g, &streams.Options{OnChange: streams.StartEmpty})
 		if err != nil {
-			refused(t, err, streambed.ErrCorrupt, "application app")
+			expect.Error(t, err, streambed.ErrCorrupt, "application app")
 			return
 		}
 		feed(t, db, input, "a=1")
-		check(t, app.CatchUp(t.Context()))
-		equal(t, "counts", rows(t, app, once)+" "+rows(t, app, twice), "a=1 a=2")
-		check(t, app.Close())
-		check(t, start(t, db, g, nil).Close())
+		expect.OK(t, app.CatchUp(t.Context()))
+		expect.Equal(t, rows(t, app, once)+" "+rows(t, app, twice), "a=1 a=2", "counts")
+		expect.OK(t, app.Close())
+		expect.OK(t, start(t, db, g, nil).Close())
 	})
 }

@@ -3,15 +3,12 @@ package streams_test
 import (
 	"errors"
 	"fmt"
-	"reflect"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/engine"
-	"github.com/streambed/streambed/internal/ground/store"
-	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/typed/access"
 	"github.com/streambed/streambed/producer"
 	"github.com/streambed/streambed/streams"
@@ -30,48 +27,13 @@ func topic[K, V any](name string, partitions int) streambed.Topic[K, V] {
 	return streambed.Topic[K, V]{Name: name, Config: streambed.TopicConfig{Partitions: partitions}}
 }
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func equal[T any](t testing.TB, what string, got, want T) {
-	t.Helper()
-	if !reflect.DeepEqual(got, want) {
-		t.Fatalf("%s:\n got %.2000s\nwant %.2000s", what, fmt.Sprint(got), fmt.Sprint(want))
-	}
-}
-
-// refused checks that err matches kind and has every one of the phrases.
-func refused(t testing.TB, err, kind error, phrases ...string) {
-	t.Helper()
-	if !errors.Is(err, kind) {
-		t.Fatalf("got %v, want an error that matches %v", err, kind)
-	}
-	for _, phrase := range phrases {
-		if !strings.Contains(err.Error(), phrase) {
-			t.Errorf("%q is missing from: %v", phrase, err)
-		}
-	}
-}
-
-func openOn(t testing.TB, disk *disktest.Disk) *streambed.DB {
-	t.Helper()
-	e, err := engine.Open("/db", store.Options{FS: disk})
-	check(t, err)
-	t.Cleanup(func() { _ = e.Close() })
-	return (*streambed.DB)(e)
-}
-
 // send writes the messages in one commit.
 func send[K, V any](t testing.TB, db *streambed.DB, to streambed.Topic[K, V], messages ...streambed.Message[K, V]) {
 	t.Helper()
 	p, err := producer.New(db, to, nil)
-	check(t, err)
+	expect.OK(t, err)
 	_, err = p.SendBatch(t.Context(), messages...)
-	check(t, errors.Join(err, p.Close()))
+	expect.OK(t, errors.Join(err, p.Close()))
 }
 
 // script parses records such as "a=x@5 b=- -=y": key=value@milliseconds, where a
@@ -98,7 +60,7 @@ func scan[K, V any](t testing.TB, db *streambed.DB, from streambed.Topic[K, V]) 
 	t.Helper()
 	for p := range from.Config.Partitions {
 		for r, err := range from.Scan(t.Context(), db, streambed.Position{Partition: p}) {
-			check(t, err)
+			expect.OK(t, err)
 			records = append(records, r)
 		}
 	}
@@ -132,7 +94,7 @@ func rows[K, V any](t testing.TB, from streams.State, table streams.KTable[K, V]
 	t.Helper()
 	var fields []string
 	for row, err := range table.All(from) {
-		check(t, err)
+		expect.OK(t, err)
 		key := fmt.Sprint(row.Key)
 		if w, ok := any(row.Key).(streams.Windowed[string]); ok {
 			key = windowName(w)
@@ -149,7 +111,7 @@ func windowName(w streams.Windowed[string]) string {
 func start(t testing.TB, db *streambed.DB, topology *streams.Topology, opts *streams.Options) *streams.App {
 	t.Helper()
 	app, err := streams.Start(t.Context(), db, topology, opts)
-	check(t, err)
+	expect.OK(t, err)
 	return app
 }
 
@@ -157,7 +119,7 @@ func start(t testing.TB, db *streambed.DB, topology *streams.Topology, opts *str
 func caughtUp(t testing.TB, db *streambed.DB, topology *streams.Topology, opts *streams.Options) *streams.App {
 	t.Helper()
 	app := start(t, db, topology, opts)
-	check(t, app.CatchUp(t.Context()))
+	expect.OK(t, app.CatchUp(t.Context()))
 	return app
 }
 
@@ -166,7 +128,7 @@ func committed(t testing.TB, db *streambed.DB, app, name string) (sum int64) {
 	t.Helper()
 	e := access.Engine(db)
 	found, err := e.Log().Topic(name)
-	check(t, err)
+	expect.OK(t, err)
 	for p := range found.Partitions() {
 		next, _ := e.Groups().Committed(app, found, p)
 		sum += next

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/streambedtest"
 	"github.com/streambed/streambed/streams"
 )
@@ -20,7 +21,7 @@ func TestJoinGoesByCommitOrder(t *testing.T) {
 		feed(t, db, input, "a=6@6 b=7@7")
 		feed(t, db, lookup, "a=unmet")
 		caughtUp(t, db, topology, &streams.Options{MaxRoundRecords: round})
-		equal(t, "output", written(t, db, output), "a=1+old@1 =4+empty@4 b=5+only@5 a=6+new@6")
+		expect.Equal(t, written(t, db, output), "a=1+old@1 =4+empty@4 b=5+only@5 a=6+new@6", "output")
 	}
 }
 
@@ -44,7 +45,7 @@ func TestJoinNeedsNoCopartitioning(t *testing.T) {
 	for _, r := range scan(t, db, output) {
 		got[r.Key] += r.Value
 	}
-	equal(t, "matches", got, want)
+	expect.Equal(t, got, want, "matches")
 }
 
 func TestJoinWithATableOfTheSameRecords(t *testing.T) {
@@ -71,7 +72,7 @@ func TestJoinWithATableOfTheSameRecords(t *testing.T) {
 				streams.JoinTable(records, latest, pair).To(output)
 				feed(t, db, input, "a=1 a=2")
 				caughtUp(t, db, topology, &streams.Options{MaxRoundRecords: round})
-				equal(t, "output", written(t, db, output), c.want)
+				expect.Equal(t, written(t, db, output), c.want, "output")
 			}
 		})
 	}

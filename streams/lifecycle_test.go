@@ -6,6 +6,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/consumer"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/streambedtest"
 	"github.com/streambed/streambed/streams"
 )
@@ -14,16 +15,16 @@ func TestResetReprocesses(t *testing.T) {
 	db := streambedtest.Open(t)
 	topology, counts := loggedCounts(streams.Changelog())
 	counts.ToStream().To(totals)
-	refused(t, streams.Reset(t.Context(), db, "app"), streambed.ErrNotFound)
+	expect.Error(t, streams.Reset(t.Context(), db, "app"), streambed.ErrNotFound)
 	feed(t, db, input, "a=x a=x")
 	app := caughtUp(t, db, topology, nil)
-	refused(t, streams.Reset(t.Context(), db, "app"), streambed.ErrInUse)
-	check(t, app.Close())
-	check(t, streams.Reset(t.Context(), db, "app"))
+	expect.Error(t, streams.Reset(t.Context(), db, "app"), streambed.ErrInUse)
+	expect.OK(t, app.Close())
+	expect.OK(t, streams.Reset(t.Context(), db, "app"))
 	_, err := db.DescribeTopic(countsLog.Name)
-	refused(t, err, streambed.ErrNotFound)
-	equal(t, "rows", rows(t, caughtUp(t, db, topology, nil), counts), "a=2")
-	equal(t, "output", written(t, db, totals), "a=1 a=2 a=1 a=2")
+	expect.Error(t, err, streambed.ErrNotFound)
+	expect.Equal(t, rows(t, caughtUp(t, db, topology, nil), counts), "a=2", "rows")
+	expect.Equal(t, written(t, db, totals), "a=1 a=2 a=1 a=2", "output")
 }
 
 func TestOnChangeWithANewStore(t *testing.T) {
@@ -31,13 +32,13 @@ func TestOnChangeWithANewStore(t *testing.T) {
 		db := streambedtest.Open(t)
 		topology, counts := loggedCounts()
 		feed(t, db, input, "a=x")
-		check(t, caughtUp(t, db, topology, nil).Close())
+		expect.OK(t, caughtUp(t, db, topology, nil).Close())
 		added := streams.From(topology, input).GroupByKey().Count("added")
 		feed(t, db, input, "a=x")
 		for range 2 {
 			app := caughtUp(t, db, topology, &streams.Options{OnChange: onChange})
-			equal(t, "rows", rows(t, app, counts)+"; "+rows(t, app, added), want)
-			check(t, app.Close())
+			expect.Equal(t, rows(t, app, counts)+"; "+rows(t, app, added), want, "rows")
+			expect.OK(t, app.Close())
 		}
 	}
 }
@@ -45,12 +46,12 @@ func TestOnChangeWithANewStore(t *testing.T) {
 func TestTrimmedInput(t *testing.T) {
 	db := streambedtest.Open(t)
 	feed(t, db, input, "a=1")
-	check(t, caughtUp(t, db, rejecting(), nil).Close())
+	expect.OK(t, caughtUp(t, db, rejecting(), nil).Close())
 	feed(t, db, input, "b=2 c=3")
-	check(t, db.Trim(t.Context(), "input", streambed.Position{Offset: 2}))
-	refused(t, start(t, db, rejecting(), nil).CatchUp(t.Context()), streambed.ErrTrimmed)
+	expect.OK(t, db.Trim(t.Context(), "input", streambed.Position{Offset: 2}))
+	expect.Error(t, start(t, db, rejecting(), nil).CatchUp(t.Context()), streambed.ErrTrimmed)
 	caughtUp(t, db, rejecting(), &streams.Options{SkipTrimmed: true})
-	equal(t, "output", written(t, db, output), "a=1 c=3")
+	expect.Equal(t, written(t, db, output), "a=1 c=3", "output")
 }
 
 func TestCompactionKeepsTombstonesForAStoppedApplication(t *testing.T) {
@@ -65,34 +66,34 @@ func TestCompactionKeepsTombstonesForAStoppedApplication(t *testing.T) {
 			changes := topic[string, string]("app-input-changelog", 1)
 			changes.Config.Compact = true
 			feed(t, db, changes, "a=1 b=2")
-			check(t, db.ResetGroup(t.Context(), "app", "input", streambed.Latest()))
+			expect.OK(t, db.ResetGroup(t.Context(), "app", "input", streambed.Latest()))
 		},
 	} {
 		db, clock := onManualClock(t, 1000)
 		feed(t, db, compacted, "a=1 b=2")
 		prepare(db)
-		check(t, caughtUp(t, db, topology, nil).Close())
+		expect.OK(t, caughtUp(t, db, topology, nil).Close())
 		feed(t, db, compacted, "a=- c=3")
 		for range 2 {
 			clock.Advance(48 * time.Hour)
-			check(t, db.Compact(t.Context(), "input"))
+			expect.OK(t, db.Compact(t.Context(), "input"))
 		}
-		equal(t, name, rows(t, caughtUp(t, db, topology, nil), table), "b=2 c=3")
-		check(t, db.Compact(t.Context(), "input"))
-		equal(t, "once it has passed", written(t, db, compacted), "b=2 c=3")
+		expect.Equal(t, rows(t, caughtUp(t, db, topology, nil), table), "b=2 c=3", name)
+		expect.OK(t, db.Compact(t.Context(), "input"))
+		expect.Equal(t, written(t, db, compacted), "b=2 c=3", "once it has passed")
 	}
 }
 
 func TestConsumerCannotTakeAStoppedApplicationsGroup(t *testing.T) {
 	db := streambedtest.Open(t)
 	feed(t, db, input, "a=1")
-	check(t, caughtUp(t, db, rejecting(), nil).Close())
+	expect.OK(t, caughtUp(t, db, rejecting(), nil).Close())
 	_, err := consumer.New(db, input, &consumer.Options{Group: "app"})
-	refused(t, err, streambed.ErrInUse, "streams application")
-	check(t, streams.Reset(t.Context(), db, "app"))
+	expect.Error(t, err, streambed.ErrInUse, "streams application")
+	expect.OK(t, streams.Reset(t.Context(), db, "app"))
 	c, err := consumer.New(db, input, &consumer.Options{Group: "app"})
-	check(t, err)
-	check(t, c.Close())
+	expect.OK(t, err)
+	expect.OK(t, c.Close())
 }
 
 func TestWiringMistakesAreNamed(t *testing.T) {
@@ -143,6 +144,6 @@ func TestWiringMistakesAreNamed(t *testing.T) {
 		topology := streams.New("app")
 		c.wire(topology, streams.From(topology, input))
 		_, err := streams.Start(t.Context(), db, topology, nil)
-		refused(t, err, streambed.ErrInvalid, c.want)
+		expect.Error(t, err, streambed.ErrInvalid, c.want)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/streambedtest"
 	"github.com/streambed/streambed/streams"
 )
@@ -54,19 +55,19 @@ func TestLimitsAreExact(t *testing.T) {
 			streams.MapValues(in, func(_, _ string) string { return text(n) }).ToTable("s")
 		})},
 	} {
-		check(t, limit.try(limit.most))
-		refused(t, limit.try(limit.most+1), limit.kind, limit.mention)
+		expect.OK(t, limit.try(limit.most))
+		expect.Error(t, limit.try(limit.most+1), limit.kind, limit.mention)
 	}
 }
 
 func TestOnlyItsStoreWritesAChangelog(t *testing.T) {
 	changelog := topic[string, string]("app-s-changelog", 1)
 	logged := func(in stream) { in.ToTable("s", streams.Changelog()) }
-	refused(t, runOnce(t, "app", nil, func(in stream) {
+	expect.Error(t, runOnce(t, "app", nil, func(in stream) {
 		in.To(changelog)
 		logged(in)
 	}), streambed.ErrInvalid, "writes to the changelog")
-	refused(t, runOnce(t, "app", &streams.Options{OnFailure: streams.DeadLetter, DeadLetterTopic: changelog.Name}, logged),
+	expect.Error(t, runOnce(t, "app", &streams.Options{OnFailure: streams.DeadLetter, DeadLetterTopic: changelog.Name}, logged),
 		streambed.ErrInvalid, "is a changelog")
 	err := runOnce(t, "app", nil, func(in stream) {
 		in.ToChosen(func(message) streambed.Topic[string, string] { return changelog })

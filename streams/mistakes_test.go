@@ -9,6 +9,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/consumer"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/typed/access"
 	"github.com/streambed/streambed/streambedtest"
 	"github.com/streambed/streambed/streams"
@@ -26,18 +27,18 @@ func TestMistakesThatWouldGiveWrongCounts(t *testing.T) {
 	app := caughtUp(t, db, top, nil)
 
 	_, _, err := counts.Get(app, streams.Windowed[string]{Key: "a", Start: time.UnixMilli(0)})
-	refused(t, err, streambed.ErrInvalid, "both Start and End")
-	check(t, app.Close())
+	expect.Error(t, err, streambed.ErrInvalid, "both Start and End")
+	expect.OK(t, app.Close())
 
-	refused(t, db.DeleteGroup(t.Context(), "app"), streambed.ErrInvalid, "streams.Reset")
+	expect.Error(t, db.DeleteGroup(t.Context(), "app"), streambed.ErrInvalid, "streams.Reset")
 	_, err = access.Engine(db).Groups().Lend("app") // as for Kafka's clients
-	refused(t, err, streambed.ErrInUse, "offsets of a streams application")
-	equal(t, "offsets kept", committed(t, db, "app", "in"), 1)
+	expect.Error(t, err, streambed.ErrInUse, "offsets of a streams application")
+	expect.Equal(t, committed(t, db, "app", "in"), 1, "offsets kept")
 
 	top, _ = counting(time.Minute)
 	_, err = streams.Start(t.Context(), db, top, nil)
-	refused(t, err, streams.ErrChanged, "store counts has changed")
-	refused(t, err, streambed.ErrInvalid)
+	expect.Error(t, err, streams.ErrChanged, "store counts has changed")
+	expect.Error(t, err, streambed.ErrInvalid)
 }
 
 func TestWaitingForATopicIsLoggedOnce(t *testing.T) {
@@ -46,13 +47,13 @@ func TestWaitingForATopicIsLoggedOnce(t *testing.T) {
 	misspelt := streambed.Topic[string, string]{Name: "ordres"}
 	top := streams.New("app")
 	streams.From(top, misspelt).To(topic[string, string]("out", 1))
-	check(t, caughtUp(t, db, top, nil).CatchUp(t.Context()))
+	expect.OK(t, caughtUp(t, db, top, nil).CatchUp(t.Context()))
 	c, err := consumer.New(db, misspelt, &consumer.Options{Group: "billing"})
-	check(t, err)
+	expect.OK(t, err)
 	_, err = c.Assigned()
-	check(t, err)
-	check(t, db.Close())
+	expect.OK(t, err)
+	expect.OK(t, db.Close())
 	for _, who := range []string{"application=app", "group=billing"} {
-		equal(t, who, strings.Count(logged.String(), `does not exist" `+who+" topic=ordres"), 1)
+		expect.Equal(t, strings.Count(logged.String(), `does not exist" `+who+" topic=ordres"), 1, who)
 	}
 }

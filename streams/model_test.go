@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/partition"
 	"github.com/streambed/streambed/streambedtest"
 	"github.com/streambed/streambed/streams"
@@ -103,7 +104,7 @@ func collect[K comparable, V any](t *testing.T, from streams.State, table stream
 	t.Helper()
 	all := map[K]V{}
 	for row, err := range table.All(from) {
-		check(t, err)
+		expect.OK(t, err)
 		all[row.Key] = row.Value
 	}
 	return all
@@ -169,21 +170,21 @@ func TestResultsEqualAPlainRecomputation(t *testing.T) {
 					}
 				}
 				app := caughtUp(t, db, topology, &opts)
-				equal(t, "regions", collect(t, app, regions), m.regions)
-				equal(t, "sizes", collect(t, app, sizes), m.sizes)
-				equal(t, "windows", collect(t, app, windows), m.windows)
+				expect.Equal(t, collect(t, app, regions), m.regions, "regions")
+				expect.Equal(t, collect(t, app, sizes), m.sizes, "sizes")
+				expect.Equal(t, collect(t, app, windows), m.windows, "windows")
 				items := map[string]map[string]int{}
 				for region, sum := range collect(t, app, tallies) {
 					items[region] = sum.Items
 				}
-				equal(t, "tallies", items, m.tallies)
-				check(t, app.Close())
+				expect.Equal(t, items, m.tallies, "tallies")
+				expect.OK(t, app.Close())
 			}
 			got := strings.Fields(written(t, db, totals))
-			equal(t, "outputs", len(got), len(m.out))
+			expect.Equal(t, len(got), len(m.out), "outputs")
 			for i, want := range m.out {
 				record, _, _ := strings.Cut(got[i], "@")
-				equal(t, fmt.Sprint("output ", i), record, want)
+				expect.Equal(t, record, want, fmt.Sprint("output ", i))
 			}
 		})
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/producer"
 	"github.com/streambed/streambed/streambedtest"
 	"github.com/streambed/streambed/streams"
@@ -18,7 +19,7 @@ func compacted(name string) streambed.Topic[string, string] {
 func ownerOf(t *testing.T, db *streambed.DB, name string) string {
 	t.Helper()
 	info, err := db.DescribeTopic(name)
-	check(t, err)
+	expect.OK(t, err)
 	return info.Owner
 }
 
@@ -35,17 +36,17 @@ func TestAUsersTopicIsNeverTakenForAChangelog(t *testing.T) {
 		feed(t, db, mine, "a=mine")
 		if hasRun {
 			feed(t, db, input, "b=x")
-			check(t, caughtUp(t, db, tabling("app", "in"), nil).Close())
+			expect.OK(t, caughtUp(t, db, tabling("app", "in"), nil).Close())
 		}
 		for _, onChange := range []streams.OnChange{streams.Refuse, streams.Reprocess, streams.StartEmpty, streams.KeepRows} {
 			_, err := streams.Start(t.Context(), db, tabling("app", "in", streams.Changelog()), &streams.Options{OnChange: onChange})
-			refused(t, err, streambed.ErrInvalid, "app-in-changelog", "rename the store")
+			expect.Error(t, err, streambed.ErrInvalid, "app-in-changelog", "rename the store")
 		}
 		if hasRun {
-			check(t, streams.Reset(t.Context(), db, "app"))
+			expect.OK(t, streams.Reset(t.Context(), db, "app"))
 		}
-		equal(t, "the user's topic", written(t, db, mine), "a=mine")
-		equal(t, "its owner", ownerOf(t, db, mine.Name), "")
+		expect.Equal(t, written(t, db, mine), "a=mine", "the user's topic")
+		expect.Equal(t, ownerOf(t, db, mine.Name), "", "its owner")
 	}
 }
 
@@ -53,27 +54,27 @@ func TestAChangelogBelongsToOneStore(t *testing.T) {
 	db := streambedtest.Open(t)
 	shared := compacted("shop-eu-totals-changelog")
 	feed(t, db, input, "a=x")
-	equal(t, "before it has a writer", written(t, db, shared), "") // the reader creates it
-	check(t, caughtUp(t, db, tabling("shop-eu", "totals", streams.Changelog()), nil).Close())
-	equal(t, "owner", ownerOf(t, db, shared.Name), "shop-eu")
+	expect.Equal(t, written(t, db, shared), "", "before it has a writer") // the reader creates it
+	expect.OK(t, caughtUp(t, db, tabling("shop-eu", "totals", streams.Changelog()), nil).Close())
+	expect.Equal(t, ownerOf(t, db, shared.Name), "shop-eu", "owner")
 
 	_, err := streams.Start(t.Context(), db, tabling("shop", "eu-totals", streams.Changelog()), nil)
-	refused(t, err, streambed.ErrInvalid, "store totals of application shop-eu")
+	expect.Error(t, err, streambed.ErrInvalid, "store totals of application shop-eu")
 	_, err = producer.New(db, shared, nil)
-	refused(t, err, streambed.ErrInvalid, "store totals of application shop-eu")
+	expect.Error(t, err, streambed.ErrInvalid, "store totals of application shop-eu")
 
-	check(t, caughtUp(t, db, tabling("shop", "eu-totals"), nil).Close())
+	expect.OK(t, caughtUp(t, db, tabling("shop", "eu-totals"), nil).Close())
 	changed := streams.New("shop")
 	streams.From(changed, input).GroupByKey().Count("eu-totals")
 	for _, onChange := range []streams.OnChange{streams.StartEmpty, streams.Reprocess} {
-		check(t, caughtUp(t, db, changed, &streams.Options{OnChange: onChange}).Close())
+		expect.OK(t, caughtUp(t, db, changed, &streams.Options{OnChange: onChange}).Close())
 	}
-	check(t, streams.Reset(t.Context(), db, "shop"))
-	equal(t, "the other's changelog", written(t, db, shared), "a=x")
+	expect.OK(t, streams.Reset(t.Context(), db, "shop"))
+	expect.Equal(t, written(t, db, shared), "a=x", "the other's changelog")
 
-	check(t, streams.Reset(t.Context(), db, "shop-eu"))
+	expect.OK(t, streams.Reset(t.Context(), db, "shop-eu"))
 	_, err = db.DescribeTopic(shared.Name)
-	refused(t, err, streambed.ErrNotFound)
+	expect.Error(t, err, streambed.ErrNotFound)
 }
 
 func TestATopicThatToWritesIsTheUsers(t *testing.T) {
@@ -85,11 +86,11 @@ func TestATopicThatToWritesIsTheUsers(t *testing.T) {
 	for _, sink := range sinks {
 		rows.To(sink)
 	}
-	check(t, caughtUp(t, db, topology, &streams.Options{OnFailure: streams.DeadLetter}).Close())
-	check(t, streams.Reset(t.Context(), db, "app"))
+	expect.OK(t, caughtUp(t, db, topology, &streams.Options{OnFailure: streams.DeadLetter}).Close())
+	expect.OK(t, streams.Reset(t.Context(), db, "app"))
 	for _, sink := range sinks {
-		equal(t, sink.Name, written(t, db, sink), "a=x")
-		equal(t, "its owner", ownerOf(t, db, sink.Name), "")
+		expect.Equal(t, written(t, db, sink), "a=x", sink.Name)
+		expect.Equal(t, ownerOf(t, db, sink.Name), "", "its owner")
 	}
 }
 
@@ -104,29 +105,29 @@ func TestDeadLettersGoToAUsersTopicOnlyByName(t *testing.T) {
 		return topology
 	}
 	_, err := streams.Start(t.Context(), db, failing("app"), &streams.Options{OnFailure: streams.DeadLetter})
-	refused(t, err, streambed.ErrInvalid, mine.Name, "DeadLetterTopic")
+	expect.Error(t, err, streambed.ErrInvalid, mine.Name, "DeadLetterTopic")
 	caughtUp(t, db, failing("app"), &streams.Options{OnFailure: streams.DeadLetter, DeadLetterTopic: mine.Name})
-	equal(t, "the user's topic", written(t, db, mine), "b=mine a=bad")
-	equal(t, "its owner", ownerOf(t, db, mine.Name), "")
+	expect.Equal(t, written(t, db, mine), "b=mine a=bad", "the user's topic")
+	expect.Equal(t, ownerOf(t, db, mine.Name), "", "its owner")
 
 	caughtUp(t, db, failing("other"), &streams.Options{OnFailure: streams.DeadLetter})
-	equal(t, "the owner of a new one", ownerOf(t, db, "other-dead-letters"), "other")
+	expect.Equal(t, ownerOf(t, db, "other-dead-letters"), "other", "the owner of a new one")
 }
 
 func TestASourcesSettingsChangeNoTopic(t *testing.T) {
 	db := streambedtest.Open(t)
 	topology := streams.New("app")
 	feed(t, db, input, "a=x")
-	check(t, db.CreateTopic(t.Context(), output.Name, output.Config))
+	expect.OK(t, db.CreateTopic(t.Context(), output.Name, output.Config))
 	shortInput, shortOutput := input, output
 	shortInput.Config.RetainFor, shortOutput.Config.RetainFor = time.Hour, time.Hour
 	streams.From(topology, shortInput).To(output)
 	streams.Table(topology, shortOutput)
 	caughtUp(t, db, topology, nil)
 	topics, err := db.Topics()
-	check(t, err)
+	expect.OK(t, err)
 	for _, info := range topics {
-		equal(t, "the retention of "+info.Name, info.Config.RetainFor, streambed.Forever)
+		expect.Equal(t, info.Config.RetainFor, streambed.Forever, "the retention of "+info.Name)
 	}
 }
 
@@ -147,18 +148,18 @@ func TestAStoreKnowsItsTopicsByID(t *testing.T) {
 		"staging, which does not feed it": func(db *streambed.DB) {
 			topology, _ := counting(staging)
 			feed(t, db, staging, "a=x a=x")
-			check(t, caughtUp(t, db, topology, nil).Close())
+			expect.OK(t, caughtUp(t, db, topology, nil).Close())
 		},
 		"topic staging, which": func(db *streambed.DB) {
 			topology, _ := counting(staging, production)
 			feed(t, db, staging, "a=x a=x")
-			check(t, caughtUp(t, db, topology, nil).Close())
+			expect.OK(t, caughtUp(t, db, topology, nil).Close())
 		},
 		"production that has since been deleted": func(db *streambed.DB) {
 			topology, _ := counting(production)
 			app := caughtUp(t, db, topology, nil) // before the topic exists
 			feed(t, db, production, "a=x a=x")
-			check(t, errors.Join(app.CatchUp(t.Context()), app.Close(), db.DeleteTopic(t.Context(), production.Name)))
+			expect.OK(t, errors.Join(app.CatchUp(t.Context()), app.Close(), db.DeleteTopic(t.Context(), production.Name)))
 		},
 	} {
 		for onChange, want := range map[streams.OnChange]string{streams.Reprocess: "a=1", streams.StartEmpty: "a=1", streams.KeepRows: "a=3"} {
@@ -167,9 +168,9 @@ func TestAStoreKnowsItsTopicsByID(t *testing.T) {
 			topology, counts := counting(production)
 			feed(t, db, production, "a=x")
 			_, err := streams.Start(t.Context(), db, topology, nil)
-			refused(t, err, streams.ErrChanged, problem, "KeepRows")
-			check(t, caughtUp(t, db, topology, &streams.Options{OnChange: onChange}).Close())
-			equal(t, "counts", rows(t, caughtUp(t, db, topology, nil), counts), want)
+			expect.Error(t, err, streams.ErrChanged, problem, "KeepRows")
+			expect.OK(t, caughtUp(t, db, topology, &streams.Options{OnChange: onChange}).Close())
+			expect.Equal(t, rows(t, caughtUp(t, db, topology, nil), counts), want, "counts")
 		}
 	}
 }
@@ -177,11 +178,11 @@ func TestAStoreKnowsItsTopicsByID(t *testing.T) {
 func TestKeepRowsKeepsNoStoreThatHasChanged(t *testing.T) {
 	db := streambedtest.Open(t)
 	feed(t, db, input, "a=x")
-	check(t, caughtUp(t, db, tabling("app", "counts"), nil).Close())
+	expect.OK(t, caughtUp(t, db, tabling("app", "counts"), nil).Close())
 	changed, _ := counting()
 	for _, topology := range []*streams.Topology{changed, tabling("app", "new")} {
 		_, err := streams.Start(t.Context(), db, topology, &streams.Options{OnChange: streams.KeepRows})
-		refused(t, err, streams.ErrChanged, "Reprocess or StartEmpty")
+		expect.Error(t, err, streams.ErrChanged, "Reprocess or StartEmpty")
 	}
 }
 
@@ -190,11 +191,11 @@ func TestAnApplicationsGroupMovesOnlyForward(t *testing.T) {
 	db := streambedtest.Open(t)
 	topology, counts := counting()
 	feed(t, db, input, "a=x a=x")
-	check(t, caughtUp(t, db, topology, nil).Close())
+	expect.OK(t, caughtUp(t, db, topology, nil).Close())
 	feed(t, db, input, "a=bad a=x")
 	for _, to := range []streambed.Start{streambed.Earliest(), streambed.AtOffset(1), streambed.AtTime(time.UnixMilli(0))} {
-		refused(t, db.ResetGroup(ctx, "app", input.Name, to), streambed.ErrInvalid, "twice", "streams.Reset")
+		expect.Error(t, db.ResetGroup(ctx, "app", input.Name, to), streambed.ErrInvalid, "twice", "streams.Reset")
 	}
-	check(t, db.ResetGroup(ctx, "app", input.Name, streambed.AtOffset(3)))
-	equal(t, "counts", rows(t, caughtUp(t, db, topology, nil), counts), "a=3")
+	expect.OK(t, db.ResetGroup(ctx, "app", input.Name, streambed.AtOffset(3)))
+	expect.Equal(t, rows(t, caughtUp(t, db, topology, nil), counts), "a=3", "counts")
 }

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/streambedtest"
 	"github.com/streambed/streambed/streams"
 )
@@ -44,7 +45,7 @@ func TestNoKindOfJoinDependsOnWhereKeysWerePlaced(t *testing.T) {
 			for _, r := range scan(t, db, output) {
 				got[r.Key] += r.Value
 			}
-			equal(t, fmt.Sprintf("a join of %s, 5 partitions with %d", name, partitions), got, want)
+			expect.Equal(t, got, want, fmt.Sprintf("a join of %s, 5 partitions with %d", name, partitions))
 		}
 	}
 }

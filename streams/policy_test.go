@@ -9,8 +9,10 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/internal/suites/testdb"
 	"github.com/streambed/streambed/streambedtest"
 	"github.com/streambed/streambed/streams"
 )
@@ -42,17 +44,17 @@ func TestStopAndThenSkip(t *testing.T) {
 	db := streambedtest.Open(t)
 	feed(t, db, input, "a=1 b=bad c=3")
 	for range 2 {
-		refused(t, stoppedAt(t, db, start(t, db, rejecting(), nil), "try map", 1), errRejected)
-		equal(t, "output", written(t, db, output), "a=1")
+		expect.Error(t, stoppedAt(t, db, start(t, db, rejecting(), nil), "try map", 1), errRejected)
+		expect.Equal(t, written(t, db, output), "a=1", "output")
 	}
 	app := caughtUp(t, db, rejecting(), &streams.Options{OnFailure: streams.Skip})
-	equal(t, "output", written(t, db, output), "a=1 c=3")
-	equal(t, "failures", app.Stats().Steps[1].Failed, 1)
+	expect.Equal(t, written(t, db, output), "a=1 c=3", "output")
+	expect.Equal(t, app.Stats().Steps[1].Failed, 1, "failures")
 }
 
 func TestDeadLettersShareTheirRoundsCommit(t *testing.T) {
 	disk := disktest.New()
-	db := openOn(t, disk)
+	db := testdb.On(t, disk)
 	opts := &streams.Options{OnFailure: streams.DeadLetter, MaxRoundRecords: 1}
 	feed(t, db, input, "a=1 b=bad@5 c=3 -=bad")
 	crashes := make(chan *disktest.Disk, 100)
@@ -62,18 +64,18 @@ func TestDeadLettersShareTheirRoundsCommit(t *testing.T) {
 		}
 		return nil
 	})
-	check(t, caughtUp(t, db, rejecting(), opts).Close())
+	expect.OK(t, caughtUp(t, db, rejecting(), opts).Close())
 	stop()
 	crashes <- disk.Crash(1, 0)
 	for len(crashes) > 0 {
-		db := openOn(t, <-crashes)
+		db := testdb.On(t, <-crashes)
 		caughtUp(t, db, rejecting(), opts)
-		equal(t, "output", written(t, db, output), "a=1 c=3")
-		equal(t, "letters", written(t, db, deadLetters), "b=bad@5 -=bad")
+		expect.Equal(t, written(t, db, output), "a=1 c=3", "output")
+		expect.Equal(t, written(t, db, deadLetters), "b=bad@5 -=bad", "letters")
 	}
 	letter := scan(t, db, deadLetters)[0]
 	for name, want := range map[string]string{"topic": "input", "partition": "0", "offset": "1", "error": "rejected"} {
-		equal(t, name, headerOf(letter, "streambed."+name), want)
+		expect.Equal(t, headerOf(letter, "streambed."+name), want, name)
 	}
 }
 
@@ -85,8 +87,8 @@ func TestUndecodableRecordIsSetAsideAsStored(t *testing.T) {
 	send(t, db, raw, streambed.Message[[]byte, []byte]{Key: []byte("a"), Value: []byte("odd"), Time: time.UnixMilli(1)},
 		streambed.Message[[]byte, []byte]{Key: []byte("b"), Value: []byte{7: 9}, Time: time.UnixMilli(2)})
 	caughtUp(t, db, topology, &streams.Options{OnFailure: streams.DeadLetter, DeadLetterTopic: "output"})
-	equal(t, "decoded", written(t, db, totals), "b=9@2")
-	equal(t, "letters", written(t, db, output), "a=odd@1")
+	expect.Equal(t, written(t, db, totals), "b=9@2", "decoded")
+	expect.Equal(t, written(t, db, output), "a=odd@1", "letters")
 }
 
 func TestEffectsComeInOrderUpToAFailure(t *testing.T) {
@@ -106,8 +108,8 @@ func TestEffectsComeInOrderUpToAFailure(t *testing.T) {
 	}
 	records, _ := cycle(60)
 	feed(t, db, input, records)
-	refused(t, stoppedAt(t, db, start(t, db, topology, &streams.Options{Tasks: 4}), "for each", 40), errRejected)
-	equal(t, "calls", calls, want)
+	expect.Error(t, stoppedAt(t, db, start(t, db, topology, &streams.Options{Tasks: 4}), "for each", 40), errRejected)
+	expect.Equal(t, calls, want, "calls")
 }
 
 func TestEffectsAcrossACrash(t *testing.T) {
@@ -130,15 +132,15 @@ func TestEffectsAcrossACrash(t *testing.T) {
 				return nil
 			}, c.opts...)
 			e, err := engine.Open("/db", store.Options{FS: disk, SyncEvery: c.syncEvery})
-			check(t, err)
+			expect.OK(t, err)
 			db := (*streambed.DB)(e)
 			feed(t, db, input, "a=1")
-			check(t, db.Sync())
+			expect.OK(t, db.Sync())
 			caughtUp(t, db, topology, nil)
-			check(t, db.Close())
-			equal(t, "calls", len(crashes), 1)
-			caughtUp(t, openOn(t, crashes[0]), topology, nil)
-			equal(t, "calls after the crash", len(crashes)-1, c.again)
+			expect.OK(t, db.Close())
+			expect.Equal(t, len(crashes), 1, "calls")
+			caughtUp(t, testdb.On(t, crashes[0]), topology, nil)
+			expect.Equal(t, len(crashes)-1, c.again, "calls after the crash")
 		})
 	}
 }
@@ -154,9 +156,9 @@ func TestFailingPunctuatorKeepsTheInputBeforeIt(t *testing.T) {
 		return errors.Join(announce(c, now), errRejected)
 	})).To(output)
 	feed(t, db, input, "a=1")
-	refused(t, start(t, db, topology, nil).CatchUp(t.Context()), errRejected, "no record in hand")
-	equal(t, "output", written(t, db, output), "a=1")
-	equal(t, "offset", committed(t, db, "app", "input"), 1)
+	expect.Error(t, start(t, db, topology, nil).CatchUp(t.Context()), errRejected, "no record in hand")
+	expect.Equal(t, written(t, db, output), "a=1", "output")
+	expect.Equal(t, committed(t, db, "app", "input"), 1, "offset")
 }
 
 func TestToChosen(t *testing.T) {
@@ -165,9 +167,9 @@ func TestToChosen(t *testing.T) {
 	streams.From(topology, input).ToChosen(func(m message) streambed.Topic[string, string] { return topic[string, string](m.Key, 1) })
 	feed(t, db, input, "output=1 lookup=2 input=3 no/name=4 output=-")
 	caughtUp(t, db, topology, &streams.Options{OnFailure: streams.DeadLetter})
-	equal(t, "output", written(t, db, output), "output=1 output=-")
-	equal(t, "lookup", written(t, db, lookup), "lookup=2")
-	equal(t, "letters", written(t, db, deadLetters), "input=3 no/name=4")
+	expect.Equal(t, written(t, db, output), "output=1 output=-", "output")
+	expect.Equal(t, written(t, db, lookup), "lookup=2", "lookup")
+	expect.Equal(t, written(t, db, deadLetters), "input=3 no/name=4", "letters")
 }
 
 func TestAChosenTopicCannotChangeASettingOfAnotherStep(t *testing.T) {
@@ -185,10 +187,10 @@ func TestAChosenTopicCannotChangeASettingOfAnotherStep(t *testing.T) {
 		feed(t, db, input, "a=1")
 		app := caughtUp(t, db, topology, nil)
 		feed(t, db, lookup, "b=2")
-		refused(t, app.CatchUp(t.Context()), streambed.ErrInvalid, "RetainFor Forever and 1h0m0s")
+		expect.Error(t, app.CatchUp(t.Context()), streambed.ErrInvalid, "RetainFor Forever and 1h0m0s")
 		info, err := db.DescribeTopic(output.Name)
-		check(t, err)
-		equal(t, "retention beside "+name, info.Config.RetainFor, streambed.Forever)
+		expect.OK(t, err)
+		expect.Equal(t, info.Config.RetainFor, streambed.Forever, "retention beside "+name)
 	}
 }
 
@@ -200,5 +202,5 @@ func TestRecordsShowPositionsAndTombstones(t *testing.T) {
 	}).To(output)
 	feed(t, db, input, "a=1@4 b=-")
 	caughtUp(t, db, topology, nil)
-	equal(t, "output", written(t, db, output), "a=input/0/false/4@4 b=input/1/true/0")
+	expect.Equal(t, written(t, db, output), "a=input/0/false/4@4 b=input/1/true/0", "output")
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/streambedtest"
 	"github.com/streambed/streambed/streams"
 )
@@ -60,13 +61,13 @@ func TestProcessorKeepsItsStoreAcrossRestarts(t *testing.T) {
 	}, streams.Uses(seen)).To(output)
 
 	feed(t, db, input, "b=1 a=2 c=3")
-	check(t, caughtUp(t, db, topology, nil).Close())
+	expect.OK(t, caughtUp(t, db, topology, nil).Close())
 	feed(t, db, input, "a=4 b=- a=5")
 	app := caughtUp(t, db, topology, nil)
-	equal(t, "output", written(t, db, output), "b=(b=1) a=(a=2 b=1) c=(a=2 b=1) a=(a=24 b=1) a=(a=245)")
-	equal(t, "store", listed(seen.All(app)), "a=245 c=3")
+	expect.Equal(t, written(t, db, output), "b=(b=1) a=(a=2 b=1) c=(a=2 b=1) a=(a=24 b=1) a=(a=245)", "output")
+	expect.Equal(t, listed(seen.All(app)), "a=245 c=3", "store")
 	value, ok, err := seen.Get(app, "b")
-	equal(t, "a deleted key", fmt.Sprintf("%q %v %v", value, ok, err), `"" false <nil>`)
+	expect.Equal(t, fmt.Sprintf("%q %v %v", value, ok, err), `"" false <nil>`, "a deleted key")
 }
 
 func TestProcessorDeletesWhileItScans(t *testing.T) {
@@ -90,8 +91,8 @@ func TestProcessorDeletesWhileItScans(t *testing.T) {
 	feed(t, db, input, "fill=x")
 	app := caughtUp(t, db, topology, nil)
 	feed(t, db, input, "drain=x look=x")
-	check(t, app.CatchUp(t.Context()))
-	equal(t, "rows met", written(t, db, totals), "fill=600 drain=600 look=0")
+	expect.OK(t, app.CatchUp(t.Context()))
+	expect.Equal(t, written(t, db, totals), "fill=600 drain=600 look=0", "rows met")
 }
 
 func TestWindowStoreExpiresAcrossRestarts(t *testing.T) {
@@ -103,10 +104,10 @@ func TestWindowStoreExpiresAcrossRestarts(t *testing.T) {
 	}, streams.Uses(windows))
 	feed(t, db, input, "a=1@1 a=2@1 ab=3@2 a=4@5 a=5@16")
 	app := caughtUp(t, db, topology, nil)
-	equal(t, "a's", listed(windows.Windows(app, "a", time.Time{}, time.UnixMilli(5))), "a[1,11)=2 a[5,15)=4")
-	check(t, app.Close())
+	expect.Equal(t, listed(windows.Windows(app, "a", time.Time{}, time.UnixMilli(5))), "a[1,11)=2 a[5,15)=4", "a's")
+	expect.OK(t, app.Close())
 	feed(t, db, input, "b=6@17")
-	equal(t, "rows", listed(windows.All(caughtUp(t, db, topology, nil))), "a[5,15)=4 a[16,26)=5 ab[2,12)=3 b[17,27)=6")
+	expect.Equal(t, listed(windows.All(caughtUp(t, db, topology, nil))), "a[5,15)=4 a[16,26)=5 ab[2,12)=3 b[17,27)=6", "rows")
 }
 
 func TestSessionStoreFindsOverlaps(t *testing.T) {
@@ -132,7 +133,7 @@ func TestSessionStoreFindsOverlaps(t *testing.T) {
 		return sessions.Put(c, merged, n)
 	}, streams.Uses(sessions))
 	feed(t, db, input, "a=x@10 a=x@20 a=x@26 b=x@15 a=x@4 a=x@15")
-	equal(t, "sessions", listed(sessions.All(caughtUp(t, db, topology, nil))), "a[4,4)=1 a[10,20)=3 a[26,26)=1 b[15,15)=1")
+	expect.Equal(t, listed(sessions.All(caughtUp(t, db, topology, nil))), "a[4,4)=1 a[10,20)=3 a[26,26)=1 b[15,15)=1", "sessions")
 }
 
 func TestForwardMessage(t *testing.T) {
@@ -147,9 +148,9 @@ func TestForwardMessage(t *testing.T) {
 	}).To(output)
 	feed(t, db, input, "a=1@7 b=2@3")
 	caughtUp(t, db, topology, nil)
-	equal(t, "output", written(t, db, output), "-=1@7 a=-@8 -=2@3 b=-@8")
-	equal(t, "headers", scan(t, db, output)[0].Headers, headers)
-	refused(t, future, streambed.ErrInvalid, "MaxFuture")
+	expect.Equal(t, written(t, db, output), "-=1@7 a=-@8 -=2@3 b=-@8", "output")
+	expect.Equal(t, scan(t, db, output)[0].Headers, headers, "headers")
+	expect.Error(t, future, streambed.ErrInvalid, "MaxFuture")
 }
 
 func announce(c *textContext, _ time.Time) error {
@@ -164,9 +165,9 @@ func TestStreamTimePunctuator(t *testing.T) {
 		streams.Punctuate(streams.StreamTime, 10*time.Millisecond, announce)).To(output)
 	for _, records := range []string{"a=x@3 a=x@9 a=x@10 a=x@4", "a=x@19 a=x@55 a=x@60"} {
 		feed(t, db, input, records)
-		check(t, caughtUp(t, db, topology, nil).Close())
+		expect.OK(t, caughtUp(t, db, topology, nil).Close())
 	}
-	equal(t, "calls", written(t, db, output), "tick=x@3 tick=x@10 tick=x@55 tick=x@60")
+	expect.Equal(t, written(t, db, output), "tick=x@3 tick=x@10 tick=x@55 tick=x@60", "calls")
 }
 
 func TestWallTimePunctuator(t *testing.T) {
@@ -177,11 +178,11 @@ func TestWallTimePunctuator(t *testing.T) {
 	app := caughtUp(t, db, topology, nil)
 	for _, millis := range []int{9, 1, 35, 4} {
 		clock.Advance(time.Duration(millis) * time.Millisecond)
-		check(t, app.CatchUp(t.Context()))
+		expect.OK(t, app.CatchUp(t.Context()))
 	}
 	clock.Advance(time.Millisecond)
 	awaitRecords(t, db, output, 3)
-	equal(t, "calls", written(t, db, output), "tick=x@1013 tick=x@1048 tick=x@1053")
+	expect.Equal(t, written(t, db, output), "tick=x@1013 tick=x@1048 tick=x@1053", "calls")
 }
 
 // alarms sets each key's timer to the time in its value, and writes those that fire.
@@ -204,22 +205,22 @@ func TestStreamTimeTimersSurviveRestarts(t *testing.T) {
 	db := streambedtest.Open(t)
 	for _, records := range []string{"a=20 b=10 c=12 d=11", "c=- d=40@5", "a=99@20", "e=1@30", "f=-@40"} {
 		feed(t, db, input, records)
-		check(t, caughtUp(t, db, alarms(streams.StreamTime), nil).Close())
+		expect.OK(t, caughtUp(t, db, alarms(streams.StreamTime), nil).Close())
 	}
-	equal(t, "fired", written(t, db, output), "b=rang@10 a=rang@20 e=rang@1 d=rang@40")
+	expect.Equal(t, written(t, db, output), "b=rang@10 a=rang@20 e=rang@1 d=rang@40", "fired")
 }
 
 func TestWallTimeTimersSurviveRestarts(t *testing.T) {
 	db, clock := onManualClock(t, 1000)
 	feed(t, db, input, "a=1020 b=1010 c=1050")
-	check(t, caughtUp(t, db, alarms(streams.WallTime), nil).Close())
+	expect.OK(t, caughtUp(t, db, alarms(streams.WallTime), nil).Close())
 	clock.Advance(30 * time.Millisecond)
-	check(t, caughtUp(t, db, alarms(streams.WallTime), nil).Close())
-	equal(t, "overdue", written(t, db, output), "b=rang@1010 a=rang@1020")
+	expect.OK(t, caughtUp(t, db, alarms(streams.WallTime), nil).Close())
+	expect.Equal(t, written(t, db, output), "b=rang@1010 a=rang@1020", "overdue")
 	caughtUp(t, db, alarms(streams.WallTime), nil)
 	clock.Advance(20 * time.Millisecond)
 	awaitRecords(t, db, output, 3)
-	equal(t, "fired", written(t, db, output), "b=rang@1010 a=rang@1020 c=rang@1050")
+	expect.Equal(t, written(t, db, output), "b=rang@1010 a=rang@1020 c=rang@1050", "fired")
 }
 
 func TestTimersFireEarliestFirst(t *testing.T) {
@@ -245,9 +246,9 @@ func TestTimersFireEarliestFirst(t *testing.T) {
 	}, streams.OnTimer(first, ring), streams.OnTimer(second, ring)).To(output)
 	feed(t, db, input, "set=x later=x@50")
 	caughtUp(t, db, topology, nil)
-	equal(t, "fired", written(t, db, output), "a=rang@10 b=rang@15 chained=rang@20 c=rang@30")
+	expect.Equal(t, written(t, db, output), "a=rang@10 b=rang@15 chained=rang@20 c=rang@30", "fired")
 	for _, err := range notLater {
-		refused(t, err, streambed.ErrInvalid, "only later timers")
+		expect.Error(t, err, streambed.ErrInvalid, "only later timers")
 	}
 }
 
@@ -263,8 +264,8 @@ func TestOverdueTimerSetByTheWallClockFiresAtOnce(t *testing.T) {
 	feed(t, db, input, "a=x@9")
 	app := caughtUp(t, db, topology, nil)
 	clock.Advance(time.Second)
-	check(t, app.CatchUp(t.Context()))
-	equal(t, "fired", written(t, db, output), "tick=x@5")
+	expect.OK(t, app.CatchUp(t.Context()))
+	expect.Equal(t, written(t, db, output), "tick=x@5", "fired")
 }
 
 func TestSkipUndoesAFailedCall(t *testing.T) {
@@ -293,8 +294,8 @@ func TestSkipUndoesAFailedCall(t *testing.T) {
 		})).To(output)
 		feed(t, db, input, "a=10 a=20 b=200 c=90@50")
 		app := caughtUp(t, db, topology, &streams.Options{OnFailure: streams.Skip, MaxRoundRecords: round})
-		equal(t, "output", written(t, db, output), "a=10 a=rang@10 c=90@50")
-		equal(t, "stores", listed(last.All(app))+" "+listed(windows.All(app)), "a=10 c=90 c[50,90)=90")
+		expect.Equal(t, written(t, db, output), "a=10 a=rang@10 c=90@50", "output")
+		expect.Equal(t, listed(last.All(app))+" "+listed(windows.All(app)), "a=10 c=90 c[50,90)=90", "stores")
 	}
 }
 
@@ -320,14 +321,14 @@ func TestProcessorMisuse(t *testing.T) {
 	feed(t, db, input, "a=x")
 	app := caughtUp(t, db, topology, nil)
 	_, _, zeroErr := streams.WindowStore[string, string]{}.Get(app, streams.Windowed[string]{})
-	check(t, app.Close())
+	expect.OK(t, app.Close())
 	for _, c := range []*textContext{kept, nil, {}} {
 		c.Forward("k", "v")
-		equal(t, "Now", c.Now(streams.WallTime), time.Time{})
+		expect.Equal(t, c.Now(streams.WallTime), time.Time{}, "Now")
 		failures = append(failures, own.Put(c, "k", "v"), c.ForwardMessage(message{}))
 	}
 	for _, err := range append(failures, zeroErr) {
-		refused(t, err, streambed.ErrInvalid)
+		expect.Error(t, err, streambed.ErrInvalid)
 	}
-	equal(t, "output", written(t, db, output), "")
+	expect.Equal(t, written(t, db, output), "", "output")
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/partition"
 	"github.com/streambed/streambed/streambedtest"
 	"github.com/streambed/streambed/streams"
@@ -177,7 +178,7 @@ func propRows[K, V any](r *propRig, label string, table streams.KTable[K, V]) {
 		t.Helper()
 		all := map[string]string{}
 		for row, err := range table.All(from) {
-			check(t, err)
+			expect.OK(t, err)
 			all[propName(row.Key)] = fmt.Sprint(row.Value)
 		}
 		return all
@@ -236,7 +237,7 @@ func propRun(t *testing.T, in propInput, build func(*propRig), opts streams.Opti
 	for label, read := range rig.tables {
 		result.tables[label] = read(t, app)
 	}
-	check(t, app.Close())
+	expect.OK(t, app.Close())
 	for _, r := range scan(t, db, propOutputs) {
 		result.labels = append(result.labels, r.Key)
 		result.outputs = append(result.outputs, r.Value)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/streams"
 )
 
@@ -51,7 +52,7 @@ func propAnyCut(t *testing.T, random *rand.Rand, build func(*propRig)) {
 		got := propRun(t, in, build, cut.opts, in.pick(random, cut.restarts))
 		propSame(t, what+"outputs", propLines(got), propLines(want))
 		for label, table := range want.tables {
-			equal(t, what+label, got.tables[label], table)
+			expect.Equal(t, got.tables[label], table, what+label)
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/streambedtest"
 	"github.com/streambed/streambed/streams"
 )
@@ -27,14 +28,14 @@ func tableOver[K any](t *testing.T, keys ...K) (*streams.App, streams.KTable[K, 
 
 func TestRangeOrdersNumbersByValue(t *testing.T) {
 	app, ints := tableOver(t, 3, -1, math.MinInt, 0, -300, 256)
-	equal(t, "ints", listed(ints.Range(app, -300, 256)), "-300=4 -1=1 0=3 3=0")
-	equal(t, "reversed", listed(ints.Range(app, 3, -1)), "")
+	expect.Equal(t, listed(ints.Range(app, -300, 256)), "-300=4 -1=1 0=3 3=0", "ints")
+	expect.Equal(t, listed(ints.Range(app, 3, -1)), "", "reversed")
 	app, floats := tableOver(t, 0.5, -2.5, math.Inf(-1), 0, -0.25, 7)
-	equal(t, "floats", listed(floats.Range(app, math.Inf(-1), 7)), "-Inf=2 -2.5=1 -0.25=4 0=3 0.5=0")
+	expect.Equal(t, listed(floats.Range(app, math.Inf(-1), 7)), "-Inf=2 -2.5=1 -0.25=4 0=3 0.5=0", "floats")
 	app, small := tableOver[int8](t, 1, -128, -1)
-	equal(t, "int8", listed(small.Range(app, -128, 1)), "-128=1 -1=2")
+	expect.Equal(t, listed(small.Range(app, -128, 1)), "-128=1 -1=2", "int8")
 	app, texts := tableOver(t, "", "a")
-	equal(t, "below the empty key", listed(texts.Range(app, "", "")), "")
+	expect.Equal(t, listed(texts.Range(app, "", "")), "", "below the empty key")
 }
 
 func TestWindowsOfOneKey(t *testing.T) {
@@ -42,11 +43,11 @@ func TestWindowsOfOneKey(t *testing.T) {
 	topology, counts := finalCounts()
 	feed(t, db, input, "a=x@1 ab=x@2 a=x@11 a=x@12 a=x@21 b=x@22")
 	app := caughtUp(t, db, topology, nil)
-	equal(t, "all", listed(streams.WindowsOf(counts, app, "a", time.Time{}, time.Time{})), "a[0,10)=1 a[10,20)=2 a[20,30)=1")
-	equal(t, "bounded", listed(streams.WindowsOf(counts, app, "a", time.UnixMilli(10), time.UnixMilli(20))), "a[10,20)=2 a[20,30)=1")
+	expect.Equal(t, listed(streams.WindowsOf(counts, app, "a", time.Time{}, time.Time{})), "a[0,10)=1 a[10,20)=2 a[20,30)=1", "all")
+	expect.Equal(t, listed(streams.WindowsOf(counts, app, "a", time.UnixMilli(10), time.UnixMilli(20))), "a[10,20)=2 a[20,30)=1", "bounded")
 	several := counts.Filter(func(_ streams.Windowed[string], n int64) bool { return n > 1 })
-	check(t, app.Close())
-	equal(t, "filtered", listed(streams.WindowsOf(several, caughtUp(t, db, topology, nil), "a", time.Time{}, time.Time{})), "a[10,20)=2")
+	expect.OK(t, app.Close())
+	expect.Equal(t, listed(streams.WindowsOf(several, caughtUp(t, db, topology, nil), "a", time.Time{}, time.Time{})), "a[10,20)=2", "filtered")
 }
 
 func TestWaitForReadsItsWrites(t *testing.T) {
@@ -55,13 +56,13 @@ func TestWaitForReadsItsWrites(t *testing.T) {
 	app := start(t, db, topology, nil)
 	for offset := range int64(50) {
 		feed(t, db, input, "a=x")
-		check(t, app.WaitFor(t.Context(), "input", streambed.Position{Offset: offset}))
-		equal(t, "rows", rows(t, app, counts), fmt.Sprint("a=", offset+1))
+		expect.OK(t, app.WaitFor(t.Context(), "input", streambed.Position{Offset: offset}))
+		expect.Equal(t, rows(t, app, counts), fmt.Sprint("a=", offset+1), "rows")
 	}
-	refused(t, app.WaitFor(t.Context(), "input", streambed.Position{Offset: 50}), streambed.ErrInvalid, "no offset 50")
-	refused(t, app.WaitFor(t.Context(), "output", streambed.Position{}), streambed.ErrInvalid, "does not read")
-	check(t, app.Close())
-	refused(t, app.WaitFor(t.Context(), "input", streambed.Position{}), streambed.ErrClosed)
+	expect.Error(t, app.WaitFor(t.Context(), "input", streambed.Position{Offset: 50}), streambed.ErrInvalid, "no offset 50")
+	expect.Error(t, app.WaitFor(t.Context(), "output", streambed.Position{}), streambed.ErrInvalid, "does not read")
+	expect.OK(t, app.Close())
+	expect.Error(t, app.WaitFor(t.Context(), "input", streambed.Position{}), streambed.ErrClosed)
 }
 
 func TestStatsCountEachStep(t *testing.T) {
@@ -69,29 +70,29 @@ func TestStatsCountEachStep(t *testing.T) {
 	topology, _ := loggedCounts()
 	feed(t, db, input, "a=x -=x b=- a=x")
 	app := caughtUp(t, db, topology, nil)
-	check(t, app.Close())
+	expect.OK(t, app.Close())
 	feed(t, db, input, "a=x a=x a=x")
 	clock.Advance(2 * time.Second)
 	stats := app.Stats()
 	for i := range stats.Steps {
 		stats.Steps[i].Name, _, _ = strings.Cut(stats.Steps[i].Name, " (")
 	}
-	equal(t, "stats", stats, streams.Stats{Lag: 3, Steps: []streams.StepStats{
+	expect.Equal(t, stats, streams.Stats{Lag: 3, Steps: []streams.StepStats{
 		{Name: "from input", In: 4, Out: 4, InPerSecond: 2, Lag: 3},
 		{Name: "count counts", In: 4, Out: 2, InPerSecond: 2, Dropped: 2},
-	}})
+	}}, "stats")
 }
 
 func TestTopologyAsTextAndMermaid(t *testing.T) {
 	topology := alarms(streams.WallTime)
 	places := regexp.MustCompile(` \(\w+\.go:\d+\)`)
-	equal(t, "text", places.ReplaceAllString(topology.String(), ""), `application app
+	expect.Equal(t, places.ReplaceAllString(topology.String(), ""), `application app
 0: timers timers [set of wall-time timers of string]
 1: from input
 2: process alarms <- 1 uses 0 [processor]
 3: to output <- 2
-`)
-	equal(t, "Mermaid", places.ReplaceAllString(topology.Mermaid(), ""), `flowchart TD
+`, "text")
+	expect.Equal(t, places.ReplaceAllString(topology.Mermaid(), ""), `flowchart TD
   s0[("timers timers")]
   s1[/"from input"/]
   s2[("process alarms")]
@@ -99,5 +100,5 @@ func TestTopologyAsTextAndMermaid(t *testing.T) {
   s2 -.- s0
   s3[/"to output"/]
   s2 --> s3
-`)
+`, "Mermaid")
 }

@@ -3,6 +3,8 @@ package streams_test
 import (
 	"strings"
 	"testing"
+
+	"github.com/streambed/streambed/internal/ground/expect"
 )
 
 // A rule is behaviour that Kafka Streams lacks, so no recorded case shows it.
@@ -138,7 +140,7 @@ func TestRulesWithoutRecordings(t *testing.T) {
 	for _, r := range ruleCases {
 		f := confFile{Name: r.topology, Params: r.params, Compare: "stream", Cases: []confCase{ruleParse(r.steps)}}
 		for _, mode := range confModes {
-			t.Run(r.name+"/"+mode.name, func(t *testing.T) { check(t, f.compare(f.Cases[0], confPlay(t, mode, f)[0])) })
+			t.Run(r.name+"/"+mode.name, func(t *testing.T) { expect.OK(t, f.compare(f.Cases[0], confPlay(t, mode, f)[0])) })
 		}
 	}
 }

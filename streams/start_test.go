@@ -8,6 +8,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/codec"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/streambedtest"
 	"github.com/streambed/streambed/streams"
 )
@@ -36,7 +37,7 @@ func TestEveryMistakeIsReportedAtOnce(t *testing.T) {
 	streams.From(topology, output).To(input)
 
 	_, err := streams.Start(t.Context(), db, topology, &streams.Options{Tasks: -1, CacheBytes: -1, MaxRoundRecords: -1, MaxFuture: -1})
-	refused(t, err, streambed.ErrInvalid,
+	expect.Error(t, err, streambed.ErrInvalid,
 		"not an application's name", "filter (start_test.go:", "its function is nil", "already has a store named twice",
 		`"no/slash" is not a store's name`, "does not take the option RetainFor", "the option Option{}",
 		"ValueCodec was given a codec.Codec[string], where it needs a codec.Codec[int64]",
@@ -44,33 +45,33 @@ func TestEveryMistakeIsReportedAtOnce(t *testing.T) {
 		"streams.ValueCodec, at the step", "another topology", "input is read again", "bad topic", "has a cycle",
 		"Tasks is -1", "CacheBytes is -1", "MaxRoundRecords is -1", "MaxFuture is -1ns")
 	topics, err := db.Topics()
-	check(t, err)
-	equal(t, "topics created", len(topics), 0)
+	expect.OK(t, err)
+	expect.Equal(t, len(topics), 0, "topics created")
 }
 
 func TestStartRefusesBadArguments(t *testing.T) {
 	db := streambedtest.Open(t)
 	topology, _ := counting()
 	_, err := streams.Start(t.Context(), nil, topology, nil)
-	refused(t, err, streambed.ErrInvalid, "database is nil")
+	expect.Error(t, err, streambed.ErrInvalid, "database is nil")
 	_, err = streams.Start(t.Context(), db, nil, nil)
-	refused(t, err, streambed.ErrInvalid, "topology is nil")
+	expect.Error(t, err, streambed.ErrInvalid, "topology is nil")
 	none, err := streams.Start(t.Context(), db, streams.New("empty"), nil)
-	refused(t, err, streambed.ErrInvalid, "no steps")
+	expect.Error(t, err, streambed.ErrInvalid, "no steps")
 	<-none.Done()
 	for _, err := range []error{none.CatchUp(t.Context()), none.Err(), none.Close()} {
-		refused(t, err, streambed.ErrInvalid, "check the error of Start")
+		expect.Error(t, err, streambed.ErrInvalid, "check the error of Start")
 	}
 
 	ctx, cancel := context.WithCancel(t.Context())
 	app, err := streams.Start(ctx, db, topology, nil)
-	check(t, err)
+	expect.OK(t, err)
 	cancel()
-	check(t, app.CatchUp(t.Context())) // ctx bounded the start only
-	check(t, app.Close())
+	expect.OK(t, app.CatchUp(t.Context())) // ctx bounded the start only
+	expect.OK(t, app.Close())
 	_, err = streams.Start(ctx, db, topology, nil)
-	refused(t, err, context.Canceled)
-	check(t, start(t, db, topology, nil).Close())
+	expect.Error(t, err, context.Canceled)
+	expect.OK(t, start(t, db, topology, nil).Close())
 }
 
 func TestChangedStoresAreRefused(t *testing.T) {
@@ -81,17 +82,17 @@ func TestChangedStoresAreRefused(t *testing.T) {
 		wire(streams.From(topology, input).GroupByKey())
 		app, err := streams.Start(t.Context(), db, topology, nil)
 		if err == nil {
-			check(t, app.CatchUp(t.Context()))
-			check(t, app.Close())
+			expect.OK(t, app.CatchUp(t.Context()))
+			expect.OK(t, app.Close())
 		}
 		return err
 	}
 	windows := func(g groups, size time.Duration) { streams.Window(g, streams.Tumbling(size, 0)).Count("windows") }
 	both := func(g groups) { g.Count("counts"); windows(g, time.Hour) }
-	check(t, run(func(g groups) { g.Count("counts") }))
-	check(t, run(both)) // nothing has been read, so nothing was missed
+	expect.OK(t, run(func(g groups) { g.Count("counts") }))
+	expect.OK(t, run(both)) // nothing has been read, so nothing was missed
 	feed(t, db, input, "a=x")
-	check(t, run(both))
+	expect.OK(t, run(both))
 
 	for phrase, wire := range map[string]func(groups){
 		"store counts has changed from count": func(g groups) {
@@ -101,13 +102,13 @@ func TestChangedStoresAreRefused(t *testing.T) {
 		"windows of 60000 ms":         func(g groups) { windows(g, time.Minute) },
 		"store more has missed input": func(g groups) { both(g); g.Count("more") },
 	} {
-		refused(t, run(wire), streambed.ErrInvalid, phrase)
+		expect.Error(t, run(wire), streambed.ErrInvalid, phrase)
 	}
-	check(t, run(func(g groups) { windows(g, time.Hour); g.Count("counts") }))
-	check(t, run(func(g groups) { g.Count("counts") }))
+	expect.OK(t, run(func(g groups) { windows(g, time.Hour); g.Count("counts") }))
+	expect.OK(t, run(func(g groups) { g.Count("counts") }))
 	feed(t, db, input, "a=x")
-	check(t, run(func(g groups) { g.Count("counts") }))
-	refused(t, run(both), streambed.ErrInvalid, "store windows has missed input")
+	expect.OK(t, run(func(g groups) { g.Count("counts") }))
+	expect.Error(t, run(both), streambed.ErrInvalid, "store windows has missed input")
 }
 
 func TestOneLiveApplicationForEachName(t *testing.T) {
@@ -116,12 +117,12 @@ func TestOneLiveApplicationForEachName(t *testing.T) {
 	feed(t, db, input, "a=x a=y")
 	app := caughtUp(t, db, topology, nil)
 	_, err := streams.Start(t.Context(), db, topology, nil)
-	refused(t, err, streambed.ErrInUse, "app")
+	expect.Error(t, err, streambed.ErrInUse, "app")
 
 	other := streams.New("other")
 	namesake := streams.GroupBy(streams.From(other, input), byValue).Count("counts")
-	equal(t, "the other's counts", rows(t, caughtUp(t, db, other, nil), namesake), "x=1 y=1")
-	equal(t, "counts", rows(t, app, counts), "a=2")
+	expect.Equal(t, rows(t, caughtUp(t, db, other, nil), namesake), "x=1 y=1", "the other's counts")
+	expect.Equal(t, rows(t, app, counts), "a=2", "counts")
 }
 
 // A bubble does not end while a goroutine that began in it is left.
@@ -138,25 +139,25 @@ func TestClosingLeavesNothingRunning(t *testing.T) {
 				records, _ := cycle(90)
 				feed(t, db, input, records)
 				synctest.Wait() // the commit wakes it, with no CatchUp and no timer
-				equal(t, "counts", rows(t, app, counts), "k0=30 k1=30 k2=30")
-				check(t, app.Err())
+				expect.Equal(t, rows(t, app, counts), "k0=30 k1=30 k2=30", "counts")
+				expect.OK(t, app.Err())
 
-				check(t, shut(db, app))
+				expect.OK(t, shut(db, app))
 				<-app.Done()
-				refused(t, app.Err(), streambed.ErrClosed)
-				refused(t, app.CatchUp(t.Context()), streambed.ErrClosed)
-				refused(t, app.View(func(*streams.View) error { return nil }), streambed.ErrClosed)
+				expect.Error(t, app.Err(), streambed.ErrClosed)
+				expect.Error(t, app.CatchUp(t.Context()), streambed.ErrClosed)
+				expect.Error(t, app.View(func(*streams.View) error { return nil }), streambed.ErrClosed)
 				_, _, err := counts.Get(app, "k0")
-				refused(t, err, streambed.ErrClosed)
+				expect.Error(t, err, streambed.ErrClosed)
 				var last error
 				for _, last = range counts.All(app) {
 				}
-				refused(t, last, streambed.ErrClosed)
-				check(t, app.Close())
+				expect.Error(t, last, streambed.ErrClosed)
+				expect.OK(t, app.Close())
 
-				check(t, db.Close())
+				expect.OK(t, db.Close())
 				_, err = streams.Start(t.Context(), db, topology, nil)
-				refused(t, err, streambed.ErrClosed)
+				expect.Error(t, err, streambed.ErrClosed)
 			})
 		})
 	}
@@ -174,12 +175,12 @@ func TestARefusedStartChangesNoTopic(t *testing.T) {
 	streams.From(topology, shortLived).To(output)
 	streams.Table(topology, wider)
 	_, err := streams.Start(t.Context(), db, topology, nil)
-	refused(t, err, streambed.ErrInvalid, "declared with 9 partitions")
+	expect.Error(t, err, streambed.ErrInvalid, "declared with 9 partitions")
 
 	topics, err := db.Topics()
-	check(t, err)
-	equal(t, "topics", len(topics), 2)
-	equal(t, "retention", topics[0].Config.RetainFor, streambed.Forever)
+	expect.OK(t, err)
+	expect.Equal(t, len(topics), 2, "topics")
+	expect.Equal(t, topics[0].Config.RetainFor, streambed.Forever, "retention")
 }
 
 func TestATopicIsReadInOneWay(t *testing.T) {
@@ -200,10 +201,10 @@ func TestATopicIsReadInOneWay(t *testing.T) {
 		for _, topology := range []*streams.Topology{streamed, tabled} {
 			app, err := streams.Start(t.Context(), db, topology, nil)
 			if name == "alike" || name == "no opinion" {
-				check(t, err)
-				check(t, app.Close())
+				expect.OK(t, err)
+				expect.OK(t, app.Close())
 			} else {
-				refused(t, err, streambed.ErrInvalid, "input is read again")
+				expect.Error(t, err, streambed.ErrInvalid, "input is read again")
 			}
 		}
 	}
@@ -226,14 +227,14 @@ func TestCodecsOfOneNameAreToldApart(t *testing.T) {
 		streams.From(topology, streambed.Topic[string, string]{Name: "own", Value: &own})
 	}
 	app, err := streams.Start(t.Context(), db, topology, nil)
-	check(t, err)
-	check(t, app.Close())
+	expect.OK(t, err)
+	expect.OK(t, app.Close())
 	streams.From(topology, streambed.Topic[string, any]{Name: "input", Value: union("text")})
 	for _, salt := range []string{"a", "b"} {
 		streams.From(topology, streambed.Topic[string, string]{Name: "unequal", Value: uncomparable{codec.String(), []byte(salt)}})
 	}
 	_, err = streams.Start(t.Context(), db, topology, nil)
-	refused(t, err, streambed.ErrInvalid, "input is read again", "unequal is read again")
+	expect.Error(t, err, streambed.ErrInvalid, "input is read again", "unequal is read again")
 }
 
 func TestSettingsOfOneTopicAreMergedOrRefused(t *testing.T) {
@@ -257,17 +258,17 @@ func TestSettingsOfOneTopicAreMergedOrRefused(t *testing.T) {
 					return streams.Start(t.Context(), db, topology, nil)
 				}
 				_, err := start(config{RetainFor: 100 * time.Hour}, config{RetainFor: time.Hour})
-				refused(t, err, streambed.ErrInvalid, "RetainFor 100h0m0s and 1h0m0s")
+				expect.Error(t, err, streambed.ErrInvalid, "RetainFor 100h0m0s and 1h0m0s")
 				_, err = start(config{}, config{Partitions: -1})
-				refused(t, err, streambed.ErrInvalid, "Partitions is -1")
+				expect.Error(t, err, streambed.ErrInvalid, "Partitions is -1")
 				_, err = db.DescribeTopic("t")
-				refused(t, err, streambed.ErrNotFound)
+				expect.Error(t, err, streambed.ErrNotFound)
 
 				app, err := start(config{Partitions: 2, RetainFor: time.Hour}, config{Partitions: 3, Compact: true})
-				check(t, err)
-				check(t, app.Close())
+				expect.OK(t, err)
+				expect.OK(t, app.Close())
 				info, err := db.DescribeTopic("t")
-				check(t, err)
+				expect.OK(t, err)
 				if c := info.Config; c.Partitions != 3 || c.RetainFor != time.Hour || !c.Compact {
 					t.Errorf("the topic has %+v", c)
 				}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/streambedtest"
 	"github.com/streambed/streambed/streams"
 )
@@ -37,7 +38,7 @@ func TestStreamSteps(t *testing.T) {
 			c.step(streams.From(topology, input)).To(output)
 			feed(t, db, input, records)
 			caughtUp(t, db, topology, nil)
-			equal(t, "output", written(t, db, output), c.want)
+			expect.Equal(t, written(t, db, output), c.want, "output")
 		})
 	}
 }
@@ -50,7 +51,7 @@ func TestHeadersTravel(t *testing.T) {
 	send(t, db, input, message{Key: "a", Value: "x", Headers: headers}, message{Key: "b", Value: "y"})
 	caughtUp(t, db, topology, nil)
 	got := scan(t, db, output)
-	equal(t, "headers", [][]streambed.Header{got[0].Headers, got[1].Headers}, [][]streambed.Header{headers, nil})
+	expect.Equal(t, [][]streambed.Header{got[0].Headers, got[1].Headers}, [][]streambed.Header{headers, nil}, "headers")
 }
 
 func TestBranchesRunDepthFirst(t *testing.T) {
@@ -62,7 +63,7 @@ func TestBranchesRunDepthFirst(t *testing.T) {
 	first.To(output)
 	feed(t, db, input, "a=x b=y")
 	caughtUp(t, db, topology, nil)
-	equal(t, "output", written(t, db, output), "a=x1 a=x b=y1 b=y")
+	expect.Equal(t, written(t, db, output), "a=x1 a=x b=y1 b=y", "output")
 }
 
 func TestStreamsMergeByTime(t *testing.T) {
@@ -73,7 +74,7 @@ func TestStreamsMergeByTime(t *testing.T) {
 	feed(t, db, lookup, "b=1@2 b=2@5")
 	feed(t, db, input, "a=1@1 a=2@5 a=3@3")
 	caughtUp(t, db, topology, nil)
-	equal(t, "output", written(t, db, output), "a=1@1 b=1@2 b=2@5 a=2@5 a=3@3")
+	expect.Equal(t, written(t, db, output), "a=1@1 b=1@2 b=2@5 a=2@5 a=3@3", "output")
 }
 
 func TestTimeOptions(t *testing.T) {
@@ -89,7 +90,7 @@ func TestTimeOptions(t *testing.T) {
 		feed(t, db, input, "a=xyz@7")
 		clock.Advance(time.Second)
 		caughtUp(t, db, topology, nil)
-		equal(t, "output", written(t, db, output), want)
+		expect.Equal(t, written(t, db, output), want, "output")
 	}
 }
 
@@ -104,8 +105,8 @@ func TestCatchUpFollowsTheApplicationsOwnTopics(t *testing.T) {
 	app := start(t, db, topology, nil)
 	for _, want := range []string{"x=2 y=1", "x=4 y=2", "x=6 y=3"} {
 		feed(t, db, input, "a=x b=y c=x")
-		check(t, app.CatchUp(t.Context()))
-		equal(t, "counts", rows(t, app, counts), want)
+		expect.OK(t, app.CatchUp(t.Context()))
+		expect.Equal(t, rows(t, app, counts), want, "counts")
 	}
 }
 
@@ -115,8 +116,8 @@ func TestSourceWaitsForItsTopic(t *testing.T) {
 	table := streams.Table(topology, streambed.Topic[string, string]{Name: "late"})
 	app := caughtUp(t, db, topology, nil)
 	_, err := db.DescribeTopic("late")
-	refused(t, err, streambed.ErrNotFound)
+	expect.Error(t, err, streambed.ErrNotFound)
 	feed(t, db, topic[string, string]("late", 3), "a=1 b=2 c=3")
-	check(t, app.CatchUp(t.Context()))
-	equal(t, "rows", rows(t, app, table), "a=1 b=2 c=3")
+	expect.OK(t, app.CatchUp(t.Context()))
+	expect.Equal(t, rows(t, app, table), "a=1 b=2 c=3", "rows")
 }

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/streambedtest"
 	"github.com/streambed/streambed/streams"
 )
@@ -16,15 +17,15 @@ func TestTable(t *testing.T) {
 	table.ToStream().To(output)
 	feed(t, db, input, "a=1@9 b=2 a=3@1 -=4 c=- =5 d=")
 	app := caughtUp(t, db, topology, nil)
-	equal(t, "rows", rows(t, app, table), "=5 a=3 b=2 d=")
+	expect.Equal(t, rows(t, app, table), "=5 a=3 b=2 d=", "rows")
 
 	feed(t, db, input, "b=- b=-")
-	check(t, app.CatchUp(t.Context()))
-	equal(t, "updates", written(t, db, output), "a=1@9 b=2 a=3@1 =5 d= b=-")
+	expect.OK(t, app.CatchUp(t.Context()))
+	expect.Equal(t, written(t, db, output), "a=1@9 b=2 a=3@1 =5 d= b=-", "updates")
 	for key, want := range map[string][2]any{"a": {"3", true}, "b": {"", false}, "d": {"", true}, "": {"5", true}} {
 		value, ok, err := table.Get(app, key)
-		check(t, err)
-		equal(t, "row "+key, [2]any{value, ok}, want)
+		expect.OK(t, err)
+		expect.Equal(t, [2]any{value, ok}, want, "row "+key)
 	}
 }
 
@@ -37,9 +38,9 @@ func TestDerivedTables(t *testing.T) {
 	counts := streams.GroupTableBy(upper, byValue).Count("counts")
 	feed(t, db, input, "a=x@1 b=y@2 a=no@3")
 	app := caughtUp(t, db, topology, nil)
-	equal(t, "updates", written(t, db, output), "a=X@1 b=Y@2 a=-@3")
-	equal(t, "rows", rows(t, app, upper), "b=Y")
-	equal(t, "counts", rows(t, app, counts), "X=0 Y=1")
+	expect.Equal(t, written(t, db, output), "a=X@1 b=Y@2 a=-@3", "updates")
+	expect.Equal(t, rows(t, app, upper), "b=Y", "rows")
+	expect.Equal(t, rows(t, app, counts), "X=0 Y=1", "counts")
 	if value, ok, err := upper.Get(app, "a"); value != "" || ok || err != nil {
 		t.Errorf("the rejected row is %q, %v, %v", value, ok, err)
 	}
@@ -51,7 +52,7 @@ func TestCount(t *testing.T) {
 	streams.From(topology, input).GroupByKey().Count("counts").ToStream().To(totals)
 	feed(t, db, input, "a=x@5 a=-@9 -=x@9 a=x@2 b=x@1 a=x@6")
 	caughtUp(t, db, topology, nil)
-	equal(t, "updates", written(t, db, totals), "a=1@5 a=2@5 b=1@1 a=3@6")
+	expect.Equal(t, written(t, db, totals), "a=1@5 a=2@5 b=1@1 a=3@6", "updates")
 }
 
 func TestGroupedTable(t *testing.T) {
@@ -63,8 +64,8 @@ func TestGroupedTable(t *testing.T) {
 		func(_, v, all string) string { return all + "+" + v }, func(_, v, all string) string { return all + "-" + v })
 	feed(t, db, input, "a=x1@1 b=x2@2 a=x3@3 a=y1@4 b=-@5")
 	app := caughtUp(t, db, topology, nil)
-	equal(t, "updates", written(t, db, totals), "x=1@1 x=2@2 x=2@3 x=1@4 y=1@4 x=0@5")
-	equal(t, "history", rows(t, app, history), "x=+x1+x2-x1+x3-x3-x2 y=+y1")
+	expect.Equal(t, written(t, db, totals), "x=1@1 x=2@2 x=2@3 x=1@4 y=1@4 x=0@5", "updates")
+	expect.Equal(t, rows(t, app, history), "x=+x1+x2-x1+x3-x3-x2 y=+y1", "history")
 }
 
 func TestAccumulatorChangedInPlace(t *testing.T) {
@@ -84,16 +85,16 @@ func TestAccumulatorChangedInPlace(t *testing.T) {
 	feed(t, db, input, "a=x a=y a=x")
 	app := caughtUp(t, db, topology, nil)
 	kept, _, err := table.Get(app, "a")
-	check(t, err)
+	expect.OK(t, err)
 	spoiled, _, err := table.Get(app, "a")
-	check(t, err)
+	expect.OK(t, err)
 	clear(spoiled)
 
 	feed(t, db, input, "a=z")
-	check(t, app.CatchUp(t.Context()))
-	equal(t, "what Get returned", kept, map[string]int{"x": 2, "y": 1})
-	equal(t, "updates", written(t, db, tallies), "a=map[x:1] a=map[x:1 y:1] a=map[x:2 y:1] a=map[x:2 y:1 z:1]")
-	equal(t, "sizes", rows(t, app, sizes), "1=0 2=0 3=1")
+	expect.OK(t, app.CatchUp(t.Context()))
+	expect.Equal(t, kept, map[string]int{"x": 2, "y": 1}, "what Get returned")
+	expect.Equal(t, written(t, db, tallies), "a=map[x:1] a=map[x:1 y:1] a=map[x:2 y:1] a=map[x:2 y:1 z:1]", "updates")
+	expect.Equal(t, rows(t, app, sizes), "1=0 2=0 3=1", "sizes")
 }
 
 func TestAllGoesByValueOverManyPages(t *testing.T) {
@@ -110,15 +111,15 @@ func TestAllGoesByValueOverManyPages(t *testing.T) {
 	app := caughtUp(t, db, topology, nil)
 	next := int64(-300)
 	for row, err := range table.All(app) {
-		check(t, err)
-		equal(t, "key", row.Key, next)
+		expect.OK(t, err)
+		expect.Equal(t, row.Key, next, "key")
 		next++
 		if next == 290 {
 			break
 		}
 	}
-	equal(t, "end", next, 290)
-	equal(t, "floats", rows(t, app, byFloat), "-1=100 -0.5=100 0=201 0.5=100 1=100")
+	expect.Equal(t, next, 290, "end")
+	expect.Equal(t, rows(t, app, byFloat), "-1=100 -0.5=100 0=201 0.5=100 1=100", "floats")
 }
 
 func TestViewIsOneInstant(t *testing.T) {
@@ -132,14 +133,14 @@ func TestViewIsOneInstant(t *testing.T) {
 	err := app.View(func(v *streams.View) error {
 		leaked = v
 		feed(t, db, input, "a=y")
-		check(t, app.CatchUp(t.Context()))
-		equal(t, "the view", rows(t, v, table)+" "+rows(t, v, counts), "a=x x=1")
-		equal(t, "the application", rows(t, app, table)+" "+rows(t, app, counts), "a=y x=0 y=1")
+		expect.OK(t, app.CatchUp(t.Context()))
+		expect.Equal(t, rows(t, v, table)+" "+rows(t, v, counts), "a=x x=1", "the view")
+		expect.Equal(t, rows(t, app, table)+" "+rows(t, app, counts), "a=y x=0 y=1", "the application")
 		return streambed.ErrTooLarge
 	})
-	refused(t, err, streambed.ErrTooLarge)
+	expect.Error(t, err, streambed.ErrTooLarge)
 	_, _, err = table.Get(leaked, "a")
-	refused(t, err, streambed.ErrClosed, "the view has ended")
+	expect.Error(t, err, streambed.ErrClosed, "the view has ended")
 }
 
 func TestQueriesRefuseStrangers(t *testing.T) {
@@ -149,11 +150,11 @@ func TestQueriesRefuseStrangers(t *testing.T) {
 	app := start(t, db, topology, nil)
 	for _, stranger := range []streams.KTable[string, string]{{}, streams.Table(streams.New("app"), input), streams.Table(topology, lookup)} {
 		_, _, err := stranger.Get(app, "a")
-		refused(t, err, streambed.ErrInvalid, "not started with this table")
+		expect.Error(t, err, streambed.ErrInvalid, "not started with this table")
 	}
 	for _, from := range []streams.State{nil, (*streams.App)(nil), &streams.View{}} {
 		_, _, err := table.Get(from, "a")
-		refused(t, err, streambed.ErrInvalid)
+		expect.Error(t, err, streambed.ErrInvalid)
 	}
-	refused(t, app.View(nil), streambed.ErrInvalid)
+	expect.Error(t, app.View(nil), streambed.ErrInvalid)
 }

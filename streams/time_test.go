@@ -7,6 +7,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/consumer"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/streambedtest"
 	"github.com/streambed/streambed/streams"
 )
@@ -23,13 +24,13 @@ func awaitRecords[K, V any](t *testing.T, db *streambed.DB, from streambed.Topic
 	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
 	defer cancel()
 	c, err := consumer.New(db, from, nil)
-	check(t, err)
+	expect.OK(t, err)
 	for n > 0 {
 		records, err := c.Poll(ctx)
-		check(t, err)
+		expect.OK(t, err)
 		n -= len(records)
 	}
-	check(t, c.Close())
+	expect.OK(t, c.Close())
 }
 
 // finalCounts writes the result of each window of 10 ms when it closes.
@@ -53,7 +54,7 @@ func TestSourcesChooseTheirTime(t *testing.T) {
 		feed(t, db, input, "a=7@3 b=-@4")
 		clock.Advance(time.Second)
 		caughtUp(t, db, topology, nil)
-		equal(t, "output", written(t, db, output), want)
+		expect.Equal(t, written(t, db, output), want, "output")
 	}
 }
 
@@ -64,22 +65,22 @@ func TestIdleClockClosesTheLastWindowOnce(t *testing.T) {
 	feed(t, db, input, "a=x@1 a=x@2")
 	app := caughtUp(t, db, topology, opts)
 	clock.Advance(999 * time.Millisecond)
-	check(t, app.CatchUp(t.Context()))
-	equal(t, "before it is idle", written(t, db, totals), "")
+	expect.OK(t, app.CatchUp(t.Context()))
+	expect.Equal(t, written(t, db, totals), "", "before it is idle")
 	clock.Advance(time.Millisecond)
 	awaitRecords(t, db, totals, 1)
-	check(t, app.Close())
+	expect.OK(t, app.Close())
 
 	feed(t, db, input, "a=late@3 a=x@2000")
 	app = caughtUp(t, db, topology, opts)
-	equal(t, "after a late record", written(t, db, totals), "a[0,10)=2@2")
-	equal(t, "late", app.Stats().Steps[1].Late, 1)
-	check(t, app.Close())
+	expect.Equal(t, written(t, db, totals), "a[0,10)=2@2", "after a late record")
+	expect.Equal(t, app.Stats().Steps[1].Late, 1, "late")
+	expect.OK(t, app.Close())
 
 	caughtUp(t, db, topology, opts)
 	clock.Advance(time.Second)
 	awaitRecords(t, db, totals, 2)
-	equal(t, "idle since a restart", written(t, db, totals), "a[0,10)=2@2 a[2000,2010)=1@2000")
+	expect.Equal(t, written(t, db, totals), "a[0,10)=2@2 a[2000,2010)=1@2000", "idle since a restart")
 }
 
 func TestIdleClockFiresStreamTimeTimers(t *testing.T) {
@@ -87,11 +88,11 @@ func TestIdleClockFiresStreamTimeTimers(t *testing.T) {
 	feed(t, db, input, "a=5000@100")
 	app := caughtUp(t, db, alarms(streams.StreamTime), &streams.Options{AdvanceIdleAfter: time.Second})
 	clock.Advance(4899 * time.Millisecond)
-	check(t, app.CatchUp(t.Context()))
-	equal(t, "too early", written(t, db, output), "")
+	expect.OK(t, app.CatchUp(t.Context()))
+	expect.Equal(t, written(t, db, output), "", "too early")
 	clock.Advance(time.Millisecond)
 	awaitRecords(t, db, output, 1)
-	equal(t, "fired", written(t, db, output), "a=rang@5000")
+	expect.Equal(t, written(t, db, output), "a=rang@5000", "fired")
 }
 
 func TestRecordFromTheFarFutureMovesNoClock(t *testing.T) {
@@ -99,8 +100,8 @@ func TestRecordFromTheFarFutureMovesNoClock(t *testing.T) {
 	topology, _ := finalCounts()
 	feed(t, db, input, "a=x@1 a=future@4070908800000 a=x@2 a=x@10")
 	caughtUp(t, db, topology, &streams.Options{OnFailure: streams.DeadLetter})
-	equal(t, "results", written(t, db, totals), "a[0,10)=2@2")
-	equal(t, "set aside", written(t, db, deadLetters), "a=future@4070908800000")
+	expect.Equal(t, written(t, db, totals), "a[0,10)=2@2", "results")
+	expect.Equal(t, written(t, db, deadLetters), "a=future@4070908800000", "set aside")
 }
 
 func TestGlobalTableIsReadFirstOnlyAtTheStart(t *testing.T) {
@@ -113,6 +114,6 @@ func TestGlobalTableIsReadFirstOnlyAtTheStart(t *testing.T) {
 	feed(t, db, input, "a=2")
 	feed(t, db, lookup, "a=newer")
 	feed(t, db, input, "a=3")
-	check(t, app.CatchUp(t.Context()))
-	equal(t, "output", written(t, db, output), "a=1+new a=2+new a=3+newer")
+	expect.OK(t, app.CatchUp(t.Context()))
+	expect.Equal(t, written(t, db, output), "a=1+new a=2+new a=3+newer", "output")
 }

@@ -8,8 +8,10 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/internal/suites/testdb"
 	"github.com/streambed/streambed/internal/typed/access"
 	"github.com/streambed/streambed/partition"
 	"github.com/streambed/streambed/streambedtest"
@@ -18,7 +20,7 @@ import (
 
 func TestCompactionKeepsTombstonesDuringAnApplicationsFirstRound(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		db := openOn(t, disktest.New())
+		db := testdb.On(t, disktest.New())
 		topology := streams.New("app")
 		compacted := input
 		compacted.Config = streambed.TopicConfig{Compact: true, RetainTombstonesFor: time.Millisecond}
@@ -29,10 +31,10 @@ func TestCompactionKeepsTombstonesDuringAnApplicationsFirstRound(t *testing.T) {
 		updates.To(output)
 		app := start(t, db, topology, &streams.Options{MaxRoundRecords: 1})
 		time.Sleep(time.Second) // of the bubble's clock
-		check(t, db.Compact(t.Context(), compacted.Name))
+		expect.OK(t, db.Compact(t.Context(), compacted.Name))
 		close(pass)
-		check(t, app.CatchUp(t.Context()))
-		equal(t, "the table", rows(t, app, table), "b=1")
+		expect.OK(t, app.CatchUp(t.Context()))
+		expect.Equal(t, rows(t, app, table), "b=1", "the table")
 	})
 }
 
@@ -54,17 +56,17 @@ func newCleaned(t *testing.T) *cleaned {
 
 func (c *cleaned) open() {
 	e, err := engine.Open("/db", store.Options{FS: c.disk, Clock: c.clock, NoCleaning: true})
-	check(c.t, err)
+	expect.OK(c.t, err)
 	c.t.Cleanup(func() { _ = e.Close() })
 	c.DB = (*streambed.DB)(e)
 }
 
 // passTwoDays restarts the database too.
 func (c *cleaned) passTwoDays() {
-	check(c.t, c.Close())
+	expect.OK(c.t, c.Close())
 	c.clock.Advance(50 * time.Hour)
 	c.open()
-	check(c.t, c.Compact(c.t.Context(), roles.Name))
+	expect.OK(c.t, c.Compact(c.t.Context(), roles.Name))
 }
 
 // copying returns an application that copies topics to the output. It has no opinion on their settings.
@@ -79,9 +81,9 @@ func copying(names ...string) *streams.Topology {
 func TestCompactionWaitsForAStoppedApplication(t *testing.T) {
 	plain := topic[string, string](roles.Name, 1)
 	compact := func(c *cleaned) {
-		check(c.t, c.ConfigureTopic(c.t.Context(), roles.Name, func(config *streambed.TopicConfig) { config.Compact = true }))
+		expect.OK(c.t, c.ConfigureTopic(c.t.Context(), roles.Name, func(config *streambed.TopicConfig) { config.Compact = true }))
 	}
-	runAndStop := func(c *cleaned) { check(c.t, caughtUp(c.t, c.DB, copying(roles.Name), nil).Close()) }
+	runAndStop := func(c *cleaned) { expect.OK(c.t, caughtUp(c.t, c.DB, copying(roles.Name), nil).Close()) }
 	for name, stop := range map[string]func(*cleaned){
 		"that has read a value": func(c *cleaned) {
 			feed(c.t, c.DB, roles, "ada=admin")
@@ -98,12 +100,12 @@ func TestCompactionWaitsForAStoppedApplication(t *testing.T) {
 		},
 		"that was closed as soon as it started": func(c *cleaned) {
 			feed(c.t, c.DB, roles, "ada=admin")
-			check(c.t, start(c.t, c.DB, copying(roles.Name), nil).Close())
+			expect.OK(c.t, start(c.t, c.DB, copying(roles.Name), nil).Close())
 		},
 		"of format 1": func(c *cleaned) {
 			feed(c.t, c.DB, roles, "ada=admin")
 			runAndStop(c)
-			check(c.t, access.Engine(c.DB).Store().Commit(c.t.Context(), store.Funcs{OnApply: func(w *store.Writer) {
+			expect.OK(c.t, access.Engine(c.DB).Store().Commit(c.t.Context(), store.Funcs{OnApply: func(w *store.Writer) {
 				w.Delete(append(store.Meta.Key(), "holds app"...))
 			}}))
 		},
@@ -114,9 +116,9 @@ func TestCompactionWaitsForAStoppedApplication(t *testing.T) {
 			feed(t, c.DB, roles, "bob=user bob=admin ada=-")
 			c.passTwoDays()
 			runAndStop(c)
-			equal(t, "the output", written(t, c.DB, output), "ada=admin bob=user bob=admin ada=-")
+			expect.Equal(t, written(t, c.DB, output), "ada=admin bob=user bob=admin ada=-", "the output")
 			c.passTwoDays()
-			equal(t, "the input", written(t, c.DB, roles), "bob=admin")
+			expect.Equal(t, written(t, c.DB, roles), "bob=admin", "the input")
 		})
 	}
 }
@@ -124,30 +126,30 @@ func TestCompactionWaitsForAStoppedApplication(t *testing.T) {
 func TestAnApplicationLetsGoOfATopicThatItStopsReading(t *testing.T) {
 	c := newCleaned(t)
 	feed(t, c.DB, roles, "ada=admin")
-	check(t, caughtUp(t, c.DB, copying(roles.Name), nil).Close())
-	check(t, caughtUp(t, c.DB, copying("other"), nil).Close())
+	expect.OK(t, caughtUp(t, c.DB, copying(roles.Name), nil).Close())
+	expect.OK(t, caughtUp(t, c.DB, copying("other"), nil).Close())
 	feed(t, c.DB, roles, "ada=- bob=user")
 	c.passTwoDays()
-	equal(t, "the input", written(t, c.DB, roles), "bob=user")
+	expect.Equal(t, written(t, c.DB, roles), "bob=user", "the input")
 
 	for range 2 {
 		_, err := streams.Start(t.Context(), c.DB, copying(roles.Name), nil)
-		refused(t, err, streambed.ErrTrimmed, "roles/0", "SkipTrimmed")
+		expect.Error(t, err, streambed.ErrTrimmed, "roles/0", "SkipTrimmed")
 	}
-	check(t, caughtUp(t, c.DB, copying(roles.Name), &streams.Options{SkipTrimmed: true}).Close())
-	check(t, caughtUp(t, c.DB, copying(roles.Name), nil).Close())
-	equal(t, "the output", written(t, c.DB, output), "ada=admin bob=user")
+	expect.OK(t, caughtUp(t, c.DB, copying(roles.Name), &streams.Options{SkipTrimmed: true}).Close())
+	expect.OK(t, caughtUp(t, c.DB, copying(roles.Name), nil).Close())
+	expect.Equal(t, written(t, c.DB, output), "ada=admin bob=user", "the output")
 }
 
 func TestResetLetsCompactionPassAnApplication(t *testing.T) {
 	c := newCleaned(t)
-	check(t, caughtUp(t, c.DB, copying(roles.Name), nil).Close())
+	expect.OK(t, caughtUp(t, c.DB, copying(roles.Name), nil).Close())
 	feed(t, c.DB, roles, "bob=user bob=admin")
 	c.passTwoDays()
-	equal(t, "the input", written(t, c.DB, roles), "bob=user bob=admin")
-	check(t, streams.Reset(t.Context(), c.DB, "app"))
+	expect.Equal(t, written(t, c.DB, roles), "bob=user bob=admin", "the input")
+	expect.OK(t, streams.Reset(t.Context(), c.DB, "app"))
 	c.passTwoDays()
-	equal(t, "the input", written(t, c.DB, roles), "bob=admin")
+	expect.Equal(t, written(t, c.DB, roles), "bob=admin", "the input")
 }
 
 func TestADeletedKeyStaysOutOfANewTableWhereverItWasPlaced(t *testing.T) {
@@ -162,5 +164,5 @@ func TestADeletedKeyStaysOutOfANewTableWhereverItWasPlaced(t *testing.T) {
 	c.passTwoDays()
 	topology := streams.New("app")
 	table := streams.Table(topology, home)
-	equal(t, "the table", rows(t, caughtUp(t, c.DB, topology, nil), table), "bob=new eve=new")
+	expect.Equal(t, rows(t, caughtUp(t, c.DB, topology, nil), table), "bob=new eve=new", "the table")
 }

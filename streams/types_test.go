@@ -8,6 +8,7 @@ import (
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/codec"
 	"github.com/streambed/streambed/internal/engine/apps/layout"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/typed/access"
 	"github.com/streambed/streambed/streambedtest"
 	"github.com/streambed/streambed/streams"
@@ -36,13 +37,13 @@ func addCents(sum inCents, n int) inCents { return inCents{sum.Cents + n, sum.Co
 func forgetShapes(t *testing.T, db *streambed.DB) {
 	s := access.Engine(db).Store()
 	catalog, err := layout.LoadCatalog(s, "app")
-	check(t, err)
+	expect.OK(t, err)
 	for name, store := range catalog.Stores {
 		store.Shapes = nil
 		store.Inputs = nil
 		catalog.Stores[name] = store
 	}
-	check(t, s.Commit(t.Context(), catalog.Save("app")))
+	expect.OK(t, s.Commit(t.Context(), catalog.Save("app")))
 }
 
 func TestAStoreRefusesARenamedOrDroppedField(t *testing.T) {
@@ -50,28 +51,28 @@ func TestAStoreRefusesARenamedOrDroppedField(t *testing.T) {
 		db := streambedtest.Open(t)
 		before, _ := summing(addCents)
 		feed(t, db, input, "a="+strings.Repeat("x", 100))
-		check(t, caughtUp(t, db, before, nil).Close())
+		expect.OK(t, caughtUp(t, db, before, nil).Close())
 		if ofFormat1 {
 			forgetShapes(t, db)
 		}
 
 		renamed, _ := summing(func(sum inAmount, _ int) inAmount { return sum })
 		_, err := streams.Start(t.Context(), db, renamed, nil)
-		refused(t, err, streams.ErrChanged, "store sums", "Cents", "Amount", "alias:")
+		expect.Error(t, err, streams.ErrChanged, "store sums", "Cents", "Amount", "alias:")
 		fewer, _ := summing(func(sum onlyCents, _ int) onlyCents { return sum })
 		_, err = streams.Start(t.Context(), db, fewer, &streams.Options{OnChange: streams.KeepRows})
-		refused(t, err, streams.ErrChanged, "store sums", "Count")
+		expect.Error(t, err, streams.ErrChanged, "store sums", "Count")
 
 		tagged, sums := summing(func(sum wasCents, n int) wasCents { return wasCents{sum.Amount + n, sum.Count + 1} })
-		check(t, caughtUp(t, db, tagged, nil).Close())
-		check(t, caughtUp(t, db, before, nil).Close()) // the other has written nothing
+		expect.OK(t, caughtUp(t, db, tagged, nil).Close())
+		expect.OK(t, caughtUp(t, db, before, nil).Close()) // the other has written nothing
 
 		feed(t, db, input, "a=xxxxx")
 		app := caughtUp(t, db, tagged, nil)
-		equal(t, "sums", rows(t, app, sums), "a={105 2}")
-		check(t, app.Close())
+		expect.Equal(t, rows(t, app, sums), "a={105 2}", "sums")
+		expect.OK(t, app.Close())
 		_, err = streams.Start(t.Context(), db, before, nil)
-		refused(t, err, streams.ErrChanged, "Cents", "Amount")
+		expect.Error(t, err, streams.ErrChanged, "Cents", "Amount")
 	}
 }
 
@@ -79,10 +80,10 @@ func TestAStoresMapCannotBecomeAStruct(t *testing.T) {
 	db := streambedtest.Open(t)
 	before, _ := summing(func(_ map[string]int, n int) map[string]int { return map[string]int{"Cents": n, "Pence": n} })
 	feed(t, db, input, "a=x")
-	check(t, caughtUp(t, db, before, nil).Close())
+	expect.OK(t, caughtUp(t, db, before, nil).Close())
 	after, _ := summing(func(sum onlyCents, _ int) onlyCents { return sum })
 	_, err := streams.Start(t.Context(), db, after, nil)
-	refused(t, err, streams.ErrChanged, "stored as map", "codec.Upgrade")
+	expect.Error(t, err, streams.ErrChanged, "stored as map", "codec.Upgrade")
 }
 
 func TestAStoreOfFormat1IsJudgedByTheAgeOfItsRows(t *testing.T) {
@@ -117,14 +118,14 @@ func TestAStoreOfFormat1IsJudgedByTheAgeOfItsRows(t *testing.T) {
 	} {
 		db := streambedtest.Open(t)
 		feed(t, db, input, c.records)
-		check(t, caughtUp(t, db, c.before, nil).Close())
+		expect.OK(t, caughtUp(t, db, c.before, nil).Close())
 		forgetShapes(t, db)
 		if c.lost == "" {
-			check(t, caughtUp(t, db, c.after, nil).Close())
+			expect.OK(t, caughtUp(t, db, c.after, nil).Close())
 			continue
 		}
 		_, err := streams.Start(t.Context(), db, c.after, nil)
-		refused(t, err, streams.ErrChanged, "drop:"+c.lost)
+		expect.Error(t, err, streams.ErrChanged, "drop:"+c.lost)
 	}
 }
 
@@ -146,13 +147,13 @@ func TestRecordsThatWaitInAStoreKeepTheirType(t *testing.T) {
 		for _, ofFormat1 := range []bool{false, true} {
 			db := streambedtest.Open(t)
 			feed(t, db, input, "a=x")
-			check(t, caughtUp(t, db, buffering(kind, inCents{1, 1}), nil).Close())
+			expect.OK(t, caughtUp(t, db, buffering(kind, inCents{1, 1}), nil).Close())
 			if ofFormat1 {
 				forgetShapes(t, db)
 			}
 			_, err := streams.Start(t.Context(), db, buffering(kind, inAmount{}), nil)
-			refused(t, err, streams.ErrChanged, "store waiting", "Cents", "Amount")
-			check(t, caughtUp(t, db, buffering(kind, inCents{}), nil).Close())
+			expect.Error(t, err, streams.ErrChanged, "store waiting", "Cents", "Amount")
+			expect.OK(t, caughtUp(t, db, buffering(kind, inCents{}), nil).Close())
 		}
 	}
 }
@@ -161,12 +162,12 @@ func TestAStoreOfFormat1KnowsThatItsTopicWasReplaced(t *testing.T) {
 	db := streambedtest.Open(t)
 	topology, _ := counting()
 	feed(t, db, input, "a=x")
-	check(t, caughtUp(t, db, topology, nil).Close())
+	expect.OK(t, caughtUp(t, db, topology, nil).Close())
 	forgetShapes(t, db)
-	check(t, db.DeleteTopic(t.Context(), input.Name))
+	expect.OK(t, db.DeleteTopic(t.Context(), input.Name))
 	feed(t, db, input, "a=x")
 	_, err := streams.Start(t.Context(), db, topology, nil)
-	refused(t, err, streams.ErrChanged, "input that has since been deleted")
+	expect.Error(t, err, streams.ErrChanged, "input that has since been deleted")
 }
 
 func TestSourcesAndSinksAreCheckedAgainstTheirTopics(t *testing.T) {
@@ -181,14 +182,14 @@ func TestSourcesAndSinksAreCheckedAgainstTheirTopics(t *testing.T) {
 	sums.ToStream().To(cents)
 	feed(t, db, input, "a=x")
 	caughtUp(t, db, writer, nil)
-	refused(t, early.CatchUp(t.Context()), streambed.ErrInvalid, "Cents", "Amount")
-	refused(t, early.Close(), streambed.ErrInvalid)
+	expect.Error(t, early.CatchUp(t.Context()), streambed.ErrInvalid, "Cents", "Amount")
+	expect.Error(t, early.Close(), streambed.ErrInvalid)
 
 	other := streams.New("other")
 	streams.MapValues(streams.From(other, input), func(_, _ string) inAmount { return inAmount{} }).To(amounts)
 	for _, topology := range []*streams.Topology{reader, other} {
 		_, err := streams.Start(t.Context(), db, topology, nil)
-		refused(t, err, streambed.ErrInvalid, "topic paid", "Cents", "Amount")
+		expect.Error(t, err, streambed.ErrInvalid, "topic paid", "Cents", "Amount")
 	}
 }
 
@@ -206,5 +207,5 @@ func TestACodecsNameIsNotTrusted(t *testing.T) {
 	streams.From(topology, input).GroupByKey().Reduce("joined", concat, streams.ValueCodec[string](impostor{codec.String()})).ToStream().To(output)
 	feed(t, db, input, "a=1 a=2 a=3")
 	caughtUp(t, db, topology, nil)
-	equal(t, "output", written(t, db, output), "a=1 a=12 a=13")
+	expect.Equal(t, written(t, db, output), "a=1 a=12 a=13", "output")
 }

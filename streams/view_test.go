@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/producer"
 	"github.com/streambed/streambed/streambedtest"
 	"github.com/streambed/streambed/streams"
@@ -116,7 +117,7 @@ func TestTablesAgreeInEveryViewWhileWritersRun(t *testing.T) {
 		var writers, watcher errgroup.Group
 		for range propWriters {
 			p, err := producer.New(db, payments, nil)
-			check(t, err)
+			expect.OK(t, err)
 			own := rand.New(rand.NewPCG(random.Uint64(), 0))
 			writers.Go(func() error { return errors.Join(ledger.pay(t.Context(), p, own), p.Close()) })
 		}
@@ -124,10 +125,10 @@ func TestTablesAgreeInEveryViewWhileWritersRun(t *testing.T) {
 		watcher.Go(func() error { return ledger.watch(done) })
 		err := errors.Join(writers.Wait(), ledger.app.CatchUp(t.Context()))
 		close(done)
-		check(t, errors.Join(err, watcher.Wait()))
+		expect.OK(t, errors.Join(err, watcher.Wait()))
 
 		total, err := ledger.audit()
-		check(t, errors.Join(err, ledger.app.Close()))
-		equal(t, "payments", total, propWriters*propBatches*propBatchSize)
+		expect.OK(t, errors.Join(err, ledger.app.Close()))
+		expect.Equal(t, total, propWriters*propBatches*propBatchSize, "payments")
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/streambedtest"
 	"github.com/streambed/streambed/streams"
 )
@@ -23,11 +24,11 @@ func TestTumblingWindows(t *testing.T) {
 	// Neither the tombstone nor the keyless record moves the clock; another key does.
 	feed(t, db, input, "a=x@9 a=x@10 a=-@99 -=x@99 b=x@14 a=x@1 b=x@15 a=x@2 c=x@3")
 	app := caughtUp(t, db, topology, nil)
-	equal(t, "updates", written(t, db, totals), "a[0,10)=1@9 a[10,20)=1@10 b[10,20)=1@14 a[0,10)=2@9 b[10,20)=2@15")
-	equal(t, "rows", rows(t, app, counts), "a[0,10)=2 a[10,20)=1 b[10,20)=2")
+	expect.Equal(t, written(t, db, totals), "a[0,10)=1@9 a[10,20)=1@10 b[10,20)=1@14 a[0,10)=2@9 b[10,20)=2@15", "updates")
+	expect.Equal(t, rows(t, app, counts), "a[0,10)=2 a[10,20)=1 b[10,20)=2", "rows")
 	n, _, err := counts.Get(app, streams.Windowed[string]{Key: "a", Start: time.UnixMilli(0), End: time.UnixMilli(10)})
-	check(t, err)
-	equal(t, "count", n, 2)
+	expect.OK(t, err)
+	expect.Equal(t, n, 2, "count")
 }
 
 func TestWindowsCloseAndExpireAcrossRestarts(t *testing.T) {
@@ -43,10 +44,10 @@ func TestWindowsCloseAndExpireAcrossRestarts(t *testing.T) {
 	} {
 		feed(t, db, input, step[0])
 		app := caughtUp(t, db, topology, nil)
-		equal(t, "after "+step[0], rows(t, app, counts), step[1])
-		check(t, app.Close())
+		expect.Equal(t, rows(t, app, counts), step[1], "after "+step[0])
+		expect.OK(t, app.Close())
 	}
-	equal(t, "updates", len(scan(t, db, totals)), 6)
+	expect.Equal(t, len(scan(t, db, totals)), 6, "updates")
 }
 
 func TestWindowedKeysCanBeWritten(t *testing.T) {
@@ -57,5 +58,5 @@ func TestWindowedKeysCanBeWritten(t *testing.T) {
 	feed(t, db, input, "a=x@12")
 	caughtUp(t, db, topology, nil)
 	want := streams.Windowed[string]{Key: "a", Start: time.UnixMilli(10).UTC(), End: time.UnixMilli(20).UTC()}
-	equal(t, "key", scan(t, db, windows)[0].Key, want)
+	expect.Equal(t, scan(t, db, windows)[0].Key, want, "key")
 }

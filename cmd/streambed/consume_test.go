@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/ground/expect"
 )
 
 // built returns the directory of a new database that holds a fixture.
@@ -20,23 +21,16 @@ func built(t *testing.T, build func(context.Context, *streambed.DB) error) strin
 	t.Helper()
 	dir := t.TempDir()
 	db, err := streambed.Open(dir, nil)
-	check(t, err)
-	check(t, errors.Join(build(t.Context(), db), db.Close()))
+	expect.OK(t, err)
+	expect.OK(t, errors.Join(build(t.Context(), db), db.Close()))
 	return dir
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 // hasOffsets reports whether group g has committed any. The database must be free.
 func hasOffsets(t *testing.T, dir string) bool {
 	t.Helper()
 	db, err := streambed.Open(dir, &streambed.Options{ReadOnly: true})
-	check(t, err)
+	expect.OK(t, err)
 	defer db.Close()
 	_, err = db.DescribeGroup("g")
 	return !errors.Is(err, streambed.ErrNotFound)
@@ -92,7 +86,7 @@ func TestAGroupCommitsOnlyOnceItsFileIsSynced(t *testing.T) {
 	dir := built(t, buildLetters)
 	args := []string{"consume", "letters", "--group", "g", "--dir", dir}
 	file, err := os.Create(filepath.Join(t.TempDir(), "out.txt"))
-	check(t, err)
+	expect.OK(t, err)
 	defer file.Close()
 
 	out := &unsyncedFile{File: file}
@@ -127,18 +121,18 @@ func TestAGroupNeverJoinsARecordToHalfALine(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "out.txt")
 	args := []string{"consume", "numbers", "--group", "g", "--dir", dir}
 	file, err := os.Create(path)
-	check(t, err)
+	expect.OK(t, err)
 	defer file.Close()
 	messages := new(strings.Builder)
 	code := (&cli{stdout: &fillingFile{file, 100_001}, stderr: messages}).run(t.Context(), args)
 	text, err := os.ReadFile(path)
-	check(t, err)
+	expect.OK(t, err)
 	if code != exitFailed || !bytes.HasSuffix(text, []byte("\n")) || hasOffsets(t, dir) {
 		t.Fatalf("on a full disk it ended with %d, after %q: %s", code, text[max(0, len(text)-20):], messages)
 	}
 
 	_, err = file.WriteString("12") // as a power cut may leave it
-	check(t, err)
+	expect.OK(t, err)
 	code = (&cli{stdout: file, stderr: messages}).run(t.Context(), args)
 	if code != exitFailed || !strings.Contains(messages.String(), "ends in the middle of a line") || hasOffsets(t, dir) {
 		t.Fatalf("after half a line it ended with %d: %s", code, messages)
@@ -191,7 +185,7 @@ func (w interruptingPipe) Write(p []byte) (int, error) {
 func TestAnInterruptedGroupCommitsNothingThatWentIntoAPipe(t *testing.T) {
 	dir := built(t, buildLetters)
 	r, w, err := os.Pipe()
-	check(t, err)
+	expect.OK(t, err)
 	defer r.Close()
 	defer w.Close()
 	ctx, interrupt := context.WithCancel(t.Context())

@@ -8,13 +8,15 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/streambed/streambed/internal/ground/expect"
 )
 
 // Every flag and argument of every command is tried, so a new one is covered too.
 func TestOnlyAKeyMayBeEmpty(t *testing.T) {
 	keys := []string{"consume --key", "table scan --from", "erase KEY", "table get KEY"}
 	t.Chdir(t.TempDir())
-	check(t, os.WriteFile("file", nil, 0o600))
+	expect.OK(t, os.WriteFile("file", nil, 0o600))
 	t.Setenv(dirVariable, "file") // so that a command which is let through fails to open it
 	try := func(name string, args []string) {
 		var out, messages strings.Builder

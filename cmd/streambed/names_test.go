@@ -15,14 +15,15 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/console"
+	"github.com/streambed/streambed/internal/ground/expect"
 )
 
 // A script can move between --json and the console: each field of the first is in the second, alike.
 func TestJSONAgreesWithTheConsoles(t *testing.T) {
 	dir := t.TempDir()
 	db, err := streambed.Open(dir, nil)
-	check(t, err)
-	check(t, errors.Join(buildTables(t.Context(), db), buildLetters(t.Context(), db), buildLogged(t.Context(), db),
+	expect.OK(t, err)
+	expect.OK(t, errors.Join(buildTables(t.Context(), db), buildLetters(t.Context(), db), buildLogged(t.Context(), db),
 		writeMessages(t.Context(), db, streambed.Topic[string, string]{Name: "roles"}, streambed.Message[string, string]{Key: "bob"}),
 		db.ResetGroup(t.Context(), "partly", "letters", streambed.Latest(), 1), db.Close()))
 	for command, route := range map[string]string{
@@ -38,11 +39,11 @@ func TestJSONAgreesWithTheConsoles(t *testing.T) {
 			t.Fatal(messages.String())
 		}
 		db, err := streambed.Open(dir, &streambed.Options{ReadOnly: true})
-		check(t, err)
+		expect.OK(t, err)
 		answer := httptest.NewRecorder()
 		console.New(db, &console.Options{Allow: everyone}).ServeHTTP(answer, httptest.NewRequest(http.MethodGet, "/"+route, nil))
 		var printed, served any
-		check(t, errors.Join(db.Close(), json.Unmarshal(out.Bytes(), &printed), json.Unmarshal(answer.Body.Bytes(), &served)))
+		expect.OK(t, errors.Join(db.Close(), json.Unmarshal(out.Bytes(), &printed), json.Unmarshal(answer.Body.Bytes(), &served)))
 		if !isPartOf(printed, served) {
 			t.Errorf("%s prints\n%s\nbut %s has\n%s", command, &out, route, answer.Body)
 		}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
 )
@@ -20,25 +21,25 @@ import (
 func TestALoadThatIsRepeatedAfterAnyPowerCutIsWrittenOnce(t *testing.T) {
 	open := func(disk *disktest.Disk) *streambed.DB {
 		db, err := engine.Open("/db", store.Options{FS: disk})
-		check(t, err)
+		expect.OK(t, err)
 		return (*streambed.DB)(db)
 	}
 	produce := func(db *streambed.DB, path string, resumeAfter *int64) (err error) {
 		l := &loader{cli: &cli{stderr: io.Discard}, topic: "t", settings: &topicSettings{}, resumeAfter: resumeAfter}
 		l.in, err = l.openInput(path, l.opts)
-		check(t, err)
+		expect.OK(t, err)
 		defer l.in.close()
-		check(t, l.in.start(t.Context()))
+		expect.OK(t, l.in.start(t.Context()))
 		return l.load(t.Context(), db)
 	}
 	old := filepath.Join(t.TempDir(), "old.log")
 	moved := filepath.Join(t.TempDir(), "new.log")
-	check(t, os.WriteFile(old, []byte("a\nb\n"), 0o600))
+	expect.OK(t, os.WriteFile(old, []byte("a\nb\n"), 0o600))
 	disk := disktest.New()
 	db := open(disk)
-	check(t, produce(db, old, nil))
-	check(t, os.Remove(old))
-	check(t, os.WriteFile(moved, []byte("a\nb\nc\nd"), 0o600))
+	expect.OK(t, produce(db, old, nil))
+	expect.OK(t, os.Remove(old))
+	expect.OK(t, os.WriteFile(moved, []byte("a\nb\nc\nd"), 0o600))
 
 	var (
 		mu   sync.Mutex
@@ -50,9 +51,9 @@ func TestALoadThatIsRepeatedAfterAnyPowerCutIsWrittenOnce(t *testing.T) {
 		cuts = append(cuts, disk.Crash(1, 0), disk.Crash(uint64(len(cuts)), 50))
 		return nil
 	})
-	check(t, produce(db, moved, new(int64(2))))
+	expect.OK(t, produce(db, moved, new(int64(2))))
 	stop()
-	check(t, db.Close())
+	expect.OK(t, db.Close())
 
 	mu.Lock()
 	defer mu.Unlock()
@@ -66,16 +67,16 @@ func TestALoadThatIsRepeatedAfterAnyPowerCutIsWrittenOnce(t *testing.T) {
 			}
 			asked++
 		}
-		check(t, produce(db, moved, new(int64(2))))
+		expect.OK(t, produce(db, moved, new(int64(2))))
 		var got []string
 		for r, err := range (streambed.Topic[string, string]{Name: "t"}).Scan(t.Context(), db, streambed.Position{}) {
-			check(t, err)
+			expect.OK(t, err)
 			got = append(got, r.Value)
 		}
 		if want := []string{"a", "b", "c", "d"}; !slices.Equal(got, want) {
 			t.Errorf("cut %d left %q, want %q", i, got, want)
 		}
-		check(t, db.Close())
+		expect.OK(t, db.Close())
 	}
 	if asked == 0 || asked == len(cuts) {
 		t.Errorf("%d of %d cuts came before the first commit; want some on each side", asked, len(cuts))

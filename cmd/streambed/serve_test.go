@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/streambedtest"
 )
 
@@ -36,9 +37,9 @@ func TestOtherMachinesNeedTLSAndAPassword(t *testing.T) {
 		} {
 			cmd := &cobra.Command{}
 			broker := kafkaFlags(cmd)
-			check(t, cmd.Flags().Set("kafka", address))
+			expect.OK(t, cmd.Flags().Set("kafka", address))
 			services, err := broker.services(cmd, c.config, c.insecure)
-			check(t, err)
+			expect.OK(t, err)
 			if err := services[0].checkAddress(c.password); (err == nil) != (loopback || c.kafka) {
 				t.Errorf("--kafka %s with %+v: %v", address, c, err)
 			}
@@ -72,20 +73,20 @@ func TestTheConsoleSpeaksTLS(t *testing.T) {
 	defer lender.Close()
 	s := consoleService("127.0.0.1:0", &tls.Config{Certificates: lender.TLS.Certificates}, false)
 	l, err := s.listen()
-	check(t, err)
+	expect.OK(t, err)
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
 	db := streambedtest.Open(t)
 	stopped := make(chan error, 1)
 	go func() { stopped <- s.run(ctx, db, l, "") }()
 	answer, err := lender.Client().Get(strings.TrimPrefix(s.announce(l.Addr()), "Serving the console at "))
-	check(t, err)
-	check(t, answer.Body.Close())
+	expect.OK(t, err)
+	expect.OK(t, answer.Body.Close())
 	if answer.StatusCode != http.StatusOK || answer.TLS == nil {
 		t.Errorf("got %s, with TLS %v", answer.Status, answer.TLS)
 	}
 	stop()
-	check(t, <-stopped)
+	expect.OK(t, <-stopped)
 }
 
 func TestStoppingEndsAnEndlessAnswerCleanly(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/streams"
 )
 
@@ -51,7 +52,7 @@ func TestRemovingGivesTheSpaceBackBeforeTheCommandEnds(t *testing.T) {
 		if code := c.run(t.Context(), append(strings.Fields(command), "--yes", "--dir", dir)); code != exitOK {
 			t.Fatalf("%s ended with %d: %s", command, code, messages)
 		}
-		check(t, os.Remove(filepath.Join(dir, "RESERVE"))) // it holds no data
+		expect.OK(t, os.Remove(filepath.Join(dir, "RESERVE"))) // it holds no data
 		if size := sizeOfFiles(dir); size > copiesLeft*noiseBytes+noiseBytes/2 {
 			t.Errorf("%s left %s, for %s of data", command, formatSize(size), formatSize(copiesLeft*noiseBytes))
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine/apps"
 	"github.com/streambed/streambed/internal/engine/apps/layout"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/typed/access"
 	"github.com/streambed/streambed/producer"
@@ -24,20 +25,6 @@ func topic(name string) streambed.Topic[string, int64] {
 	return streambed.Topic[string, int64]{Name: name, Config: streambed.TopicConfig{Partitions: 1}}
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s:\n got %v\nwant %v", what, got, want)
-	}
-}
-
 func at(key string, value, millis int64) message {
 	return message{Key: key, Value: value, Time: time.UnixMilli(millis)}
 }
@@ -45,16 +32,16 @@ func at(key string, value, millis int64) message {
 func send(t *testing.T, db *streambed.DB, to string, messages ...message) {
 	t.Helper()
 	p, err := producer.New(db, topic(to), nil)
-	check(t, err)
+	expect.OK(t, err)
 	_, err = p.SendBatch(t.Context(), messages...)
-	check(t, errors.Join(err, p.Close()))
+	expect.OK(t, errors.Join(err, p.Close()))
 }
 
 func start(t *testing.T, db *streambed.DB, g *streams.Topology) *streams.App {
 	t.Helper()
 	app, err := streams.Start(t.Context(), db, g, nil)
-	check(t, err)
-	check(t, app.CatchUp(t.Context()))
+	expect.OK(t, err)
+	expect.OK(t, app.CatchUp(t.Context()))
 	return app
 }
 
@@ -70,7 +57,7 @@ func paged(t *testing.T, cursor string, read func(cursor string) (apps.Page, err
 	var rows []string
 	for more := true; more; more = cursor != "" {
 		page, err := read(cursor)
-		check(t, err)
+		expect.OK(t, err)
 		if len(page.Rows) > 1 {
 			t.Fatalf("a page has %d rows, over its limit", len(page.Rows))
 		}
@@ -103,7 +90,7 @@ func get(t *testing.T, db *streambed.DB, table, key string) string {
 func describe(t *testing.T, db *streambed.DB) apps.App {
 	t.Helper()
 	app, err := apps.Describe(t.Context(), access.Engine(db), "app")
-	check(t, err)
+	expect.OK(t, err)
 	return app
 }
 
@@ -135,7 +122,7 @@ func everyKindOfStore() *streams.Topology {
 func TestEveryTableIsReadable(t *testing.T) {
 	dir := t.TempDir()
 	db, err := streambed.Open(dir, nil)
-	check(t, err)
+	expect.OK(t, err)
 	send(t, db, "in", at("a", -5, 1), at("a\x00", 3, 2), at("a", 3, 4), at("a", 10, 25))
 	send(t, db, "prices", at("a", 1, 10), at("a", 3, 30), message{Key: "a", Tombstone: true, Time: time.UnixMilli(20)}, at("ab", 9, 5))
 	verify := func(db *streambed.DB) {
@@ -159,19 +146,19 @@ func TestEveryTableIsReadable(t *testing.T) {
 				others = append(others, fmt.Sprint(s.Name, " ", s.Readable))
 				continue
 			}
-			equal(t, "get from "+s.Name, get(t, db, s.Name, "a"), rows[0])
-			equal(t, "get of bytes from "+s.Name, get(t, db, s.Name, "base64:YQA="), rows[1])
-			equal(t, "get of no row from "+s.Name, get(t, db, s.Name, ""), "")
-			equal(t, "scan of "+s.Name, scan(t, db, s.Name, ""), rows[0]+" "+rows[1])
+			expect.Equal(t, get(t, db, s.Name, "a"), rows[0], "get from "+s.Name)
+			expect.Equal(t, get(t, db, s.Name, "base64:YQA="), rows[1], "get of bytes from "+s.Name)
+			expect.Equal(t, get(t, db, s.Name, ""), "", "get of no row from "+s.Name)
+			expect.Equal(t, scan(t, db, s.Name, ""), rows[0]+" "+rows[1], "scan of "+s.Name)
 			cursor, err := s.CursorAt("a\x00")
-			check(t, err)
-			equal(t, "the end of "+s.Name, scan(t, db, s.Name, cursor), rows[1])
+			expect.OK(t, err)
+			expect.Equal(t, scan(t, db, s.Name, cursor), rows[1], "the end of "+s.Name)
 		}
-		equal(t, "other stores", strings.Join(others, ", "), "by-value true, keeper false, pairs false, prices true")
-		equal(t, "numbers", scan(t, db, "by-value", ""), "-5=1@1 3=2@4 10=1@25")
-		equal(t, "a number", get(t, db, "by-value", "-5"), "-5=1@1")
-		equal(t, "newest versions", scan(t, db, "prices", ""), "a=3@30 ab=9@5")
-		equal(t, "a history", get(t, db, "prices", "a"), "a=3@30 a=null@20 a=1@10")
+		expect.Equal(t, strings.Join(others, ", "), "by-value true, keeper false, pairs false, prices true", "other stores")
+		expect.Equal(t, scan(t, db, "by-value", ""), "-5=1@1 3=2@4 10=1@25", "numbers")
+		expect.Equal(t, get(t, db, "by-value", "-5"), "-5=1@1", "a number")
+		expect.Equal(t, scan(t, db, "prices", ""), "a=3@30 ab=9@5", "newest versions")
+		expect.Equal(t, get(t, db, "prices", "a"), "a=3@30 a=null@20 a=1@10", "a history")
 	}
 	start(t, db, everyKindOfStore())
 	verify(db)
@@ -191,14 +178,14 @@ func TestEveryTableIsReadable(t *testing.T) {
 			t.Errorf("%v gave %v", c, err)
 		}
 	}
-	check(t, db.Close())
+	expect.OK(t, db.Close())
 	if _, err := apps.List(t.Context(), access.Engine(db)); !errors.Is(err, streambed.ErrClosed) {
 		t.Errorf("a closed database gave %v", err)
 	}
 	db, err = streambed.Open(dir, &streambed.Options{ReadOnly: true})
-	check(t, err)
+	expect.OK(t, err)
 	verify(db)
-	check(t, db.Close())
+	expect.OK(t, db.Close())
 }
 
 func TestStepsOutliveTheApplication(t *testing.T) {
@@ -206,56 +193,56 @@ func TestStepsOutliveTheApplication(t *testing.T) {
 	send(t, db, "in", at("a", 1, 1), at("b", 1, 1))
 	running := start(t, db, counting())
 	app := describe(t, db)
-	equal(t, "running", app.Running, true)
+	expect.Equal(t, app.Running, true, "running")
 	for i, s := range running.Stats().Steps {
-		equal(t, "counters", [2]int64{app.Steps[i].Counters.In, app.Steps[i].Counters.Out}, [2]int64{s.In, s.Out})
+		expect.Equal(t, [2]int64{app.Steps[i].Counters.In, app.Steps[i].Counters.Out}, [2]int64{s.In, s.Out}, "counters")
 	}
-	equal(t, "records counted", app.Steps[1].Counters.In, 2)
-	check(t, running.Close())
+	expect.Equal(t, app.Steps[1].Counters.In, 2, "records counted")
+	expect.OK(t, running.Close())
 	send(t, db, "in", at("a", 1, 1))
 
 	app = describe(t, db)
-	equal(t, "stopped", fmt.Sprint(app.Running, app.Lag, app.Steps), "false 1 [{0 {from in [] [] in  } 1 <nil>} "+
-		"{1 {count counts [0] []   counts} 0 <nil>} {2 {to stream [1] []   } 0 <nil>} {3 {to out [2] []  out } 0 <nil>}]")
+	expect.Equal(t, fmt.Sprint(app.Running, app.Lag, app.Steps), "false 1 [{0 {from in [] [] in  } 1 <nil>} "+
+		"{1 {count counts [0] []   counts} 0 <nil>} {2 {to stream [1] []   } 0 <nil>} {3 {to out [2] []  out } 0 <nil>}]", "stopped")
 
 	other := streams.New("app")
 	streams.From(other, topic("in")).To(topic("out"))
-	check(t, start(t, db, other).Close())
+	expect.OK(t, start(t, db, other).Close())
 	app = describe(t, db)
-	equal(t, "steps of another topology", len(app.Steps), 2)
-	equal(t, "detached", app.Stores[0].Detached, true)
-	equal(t, "detached rows", scan(t, db, "counts", ""), "a=1@1 b=1@1")
+	expect.Equal(t, len(app.Steps), 2, "steps of another topology")
+	expect.Equal(t, app.Stores[0].Detached, true, "detached")
+	expect.Equal(t, scan(t, db, "counts", ""), "a=1@1 b=1@1", "detached rows")
 
-	check(t, streams.Reset(t.Context(), db, "app"))
+	expect.OK(t, streams.Reset(t.Context(), db, "app"))
 	all, err := apps.List(t.Context(), access.Engine(db))
-	check(t, err)
-	equal(t, "applications after a reset", len(all), 0)
+	expect.OK(t, err)
+	expect.Equal(t, len(all), 0, "applications after a reset")
 }
 
 func TestACatalogWithoutStepsGainsThemOnce(t *testing.T) {
 	db := streambedtest.Open(t)
 	s := access.Engine(db).Store()
 	send(t, db, "in", at("a", 1, 1))
-	check(t, start(t, db, counting()).Close())
+	expect.OK(t, start(t, db, counting()).Close())
 	catalog, err := layout.LoadCatalog(s, "app")
-	check(t, err)
+	expect.OK(t, err)
 	catalog.Steps = nil
-	check(t, s.Commit(t.Context(), catalog.Save("app")))
+	expect.OK(t, s.Commit(t.Context(), catalog.Save("app")))
 	send(t, db, "in", at("a", 1, 2))
 	app := describe(t, db)
-	equal(t, "steps and lag", fmt.Sprint(len(app.Steps), app.Lag), "0 1")
-	equal(t, "rows", scan(t, db, "counts", ""), "a=1@1")
+	expect.Equal(t, fmt.Sprint(len(app.Steps), app.Lag), "0 1", "steps and lag")
+	expect.Equal(t, scan(t, db, "counts", ""), "a=1@1", "rows")
 
-	check(t, start(t, db, counting()).Close())
-	equal(t, "steps", len(describe(t, db).Steps), 4)
+	expect.OK(t, start(t, db, counting()).Close())
+	expect.Equal(t, len(describe(t, db).Steps), 4, "steps")
 	before, err := s.Stats()
-	check(t, err)
+	expect.OK(t, err)
 	moved := streams.New("app") // the same steps, declared on another line
 	streams.From(moved, topic("in")).GroupByKey().Count("counts").ToStream().To(topic("out"))
-	check(t, start(t, db, moved).Close())
+	expect.OK(t, start(t, db, moved).Close())
 	after, err := s.Stats()
-	check(t, err)
-	equal(t, "commits of a restart", after.Commits-before.Commits, 0)
+	expect.OK(t, err)
+	expect.Equal(t, after.Commits-before.Commits, 0, "commits of a restart")
 }
 
 func TestPagesAreBounded(t *testing.T) {
@@ -273,11 +260,11 @@ func TestPagesAreBounded(t *testing.T) {
 		want     int
 	}{{many, apps.MaxRows}, {large, 8}} {
 		send(t, db, "in", c.messages...)
-		check(t, app.CatchUp(t.Context()))
+		expect.OK(t, app.CatchUp(t.Context()))
 		page, err := apps.Scan(t.Context(), access.Engine(db), "app", "counts", "", 1<<30)
-		check(t, err)
-		equal(t, "rows", len(page.Rows), c.want)
-		equal(t, "more follow", page.Next != "", true)
+		expect.OK(t, err)
+		expect.Equal(t, len(page.Rows), c.want, "rows")
+		expect.Equal(t, page.Next != "", true, "more follow")
 	}
 }
 
@@ -286,16 +273,16 @@ func TestNothingIsReadBeforeItIsDurable(t *testing.T) {
 	db := streambedtest.Open(t)
 	s := access.Engine(db).Store()
 	send(t, db, "in", at("a", 1, 1))
-	check(t, start(t, db, counting()).Close())
+	expect.OK(t, start(t, db, counting()).Close())
 	catalog, err := layout.LoadCatalog(s, "app")
-	check(t, err)
+	expect.OK(t, err)
 	commit, err := s.Submit(t.Context(), store.Funcs{OnApply: func(w *store.Writer) { w.DeletePrefix(layout.AppPrefix(catalog.ID)) }})
-	check(t, err)
+	expect.OK(t, err)
 	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
 	defer cancel()
 	if page, err := apps.Scan(ctx, access.Engine(db), "app", "counts", "", 0); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("got %v, %v; want it to wait for the commit", page, err)
 	}
-	check(t, commit.Wait())
-	equal(t, "rows", scan(t, db, "counts", ""), "")
+	expect.OK(t, commit.Wait())
+	expect.Equal(t, scan(t, db, "counts", ""), "", "rows")
 }

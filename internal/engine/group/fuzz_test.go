@@ -6,6 +6,7 @@ import (
 
 	"github.com/streambed/streambed/internal/engine/group"
 	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
 )
@@ -19,21 +20,21 @@ func FuzzOffset(f *testing.F) {
 	f.Add("g", []byte("\x80"+seven[1:]))
 	f.Fuzz(func(t *testing.T, name string, value []byte) {
 		db, topic := open(t, disktest.New())
-		wantErr(t, db.Store().Commit(t.Context(), store.Funcs{OnApply: func(w *store.Writer) {
+		expect.OK(t, db.Store().Commit(t.Context(), store.Funcs{OnApply: func(w *store.Writer) {
 			w.Set(append(store.Offsets.Partition(topic.ID(), 0), name...), value)
-		}}), nil)
+		}}))
 		groups, err := group.Open(db.Store())
 		if err != nil {
-			wantErr(t, err, errs.Corrupt)
+			expect.Error(t, err, errs.Corrupt)
 			return
 		}
 		infos, err := groups.DescribeAll(db.Log())
-		wantErr(t, err, nil)
+		expect.OK(t, err)
 		next := infos[0].Partitions[0].Committed
 		if infos[0].Name != name || uint64(next) != binary.BigEndian.Uint64(value) {
 			t.Errorf("loaded %+v", infos)
 		}
-		wantErr(t, db.Store().Commit(t.Context(), groups.Commit(name, []group.Offset{{Topic: topic, Next: next}})), nil)
+		expect.OK(t, db.Store().Commit(t.Context(), groups.Commit(name, []group.Offset{{Topic: topic, Next: next}})))
 	})
 }
 
@@ -44,18 +45,18 @@ func FuzzReceipt(f *testing.F) {
 	f.Add("g", make([]byte, 23))
 	f.Fuzz(func(t *testing.T, name string, value []byte) {
 		db, topic := open(t, disktest.New())
-		wantErr(t, db.Store().Commit(t.Context(), store.Funcs{OnApply: func(w *store.Writer) {
+		expect.OK(t, db.Store().Commit(t.Context(), store.Funcs{OnApply: func(w *store.Writer) {
 			w.Set(append(store.Receipts.Partition(topic.ID(), 0), name...), value)
-		}}), nil)
+		}}))
 		groups, err := group.Open(db.Store())
 		if err != nil {
-			wantErr(t, err, errs.Corrupt)
+			expect.Error(t, err, errs.Corrupt)
 			return
 		}
 		if baseline := groups.Baseline(name, topic, 0, group.Earliest); baseline.Unread {
 			t.Errorf("the group begins with %+v, as if it had been given nothing", baseline)
 		}
-		wantErr(t, groups.Remove(t.Context(), name), nil)
-		wantErr(t, groups.Remove(t.Context(), name), errs.NotFound)
+		expect.OK(t, groups.Remove(t.Context(), name))
+		expect.Error(t, groups.Remove(t.Context(), name), errs.NotFound)
 	})
 }

@@ -1,7 +1,6 @@
 package group_test
 
 import (
-	"errors"
 	"strings"
 	"testing"
 
@@ -9,24 +8,18 @@ import (
 	"github.com/streambed/streambed/internal/engine/group"
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
 )
 
-func wantErr(t *testing.T, err, want error) {
-	t.Helper()
-	if !errors.Is(err, want) {
-		t.Fatalf("got error %v, want %v", err, want)
-	}
-}
-
 func open(t *testing.T, disk *disktest.Disk) (*engine.DB, *topiclog.Topic) {
 	t.Helper()
 	db, err := engine.Open("/db", store.Options{FS: disk})
-	wantErr(t, err, nil)
+	expect.OK(t, err)
 	t.Cleanup(func() { db.Close() })
 	topic, err := db.Log().Declare(t.Context(), topiclog.Declaration{Name: "t"})
-	wantErr(t, err, nil)
+	expect.OK(t, err)
 	return db, topic
 }
 
@@ -42,19 +35,19 @@ func TestOffsetsShowOnceDurableAndGoWithTheirTopic(t *testing.T) {
 	op := db.Groups().Commit("g", []group.Offset{{Topic: topic, Next: 5}})
 	hold := disk.HoldSyncs()
 	commit, err := db.Store().Submit(t.Context(), op)
-	wantErr(t, err, nil)
+	expect.OK(t, err)
 	done := make(chan error)
 	go func() { done <- commit.Wait() }()
 	<-hold.Waiting()
 	want(db, topic, 0)
 	hold.Release()
-	wantErr(t, <-done, nil)
+	expect.OK(t, <-done)
 	want(db, topic, 5)
 	reopened, same := open(t, disk.Crash(0, 0))
 	want(reopened, same, 5)
 
-	wantErr(t, db.DeleteTopic(t.Context(), "t"), nil)
-	wantErr(t, db.Store().Commit(t.Context(), op), errs.NotFound)
+	expect.OK(t, db.DeleteTopic(t.Context(), "t"))
+	expect.Error(t, db.Store().Commit(t.Context(), op), errs.NotFound)
 	want(db, topic, 0)
 	reopened, successor := open(t, disk.Crash(0, 0))
 	want(reopened, successor, 0)
@@ -65,7 +58,7 @@ func TestBadOffsetsAreRefused(t *testing.T) {
 	db, topic := open(t, disktest.New())
 	for _, o := range []group.Offset{{Partition: -1}, {Partition: 1}, {Next: -1}} {
 		o.Topic = topic
-		wantErr(t, db.Store().Commit(t.Context(), db.Groups().Commit("g", []group.Offset{o})), errs.Invalid)
+		expect.Error(t, db.Store().Commit(t.Context(), db.Groups().Commit("g", []group.Offset{o})), errs.Invalid)
 	}
 }
 
@@ -73,16 +66,16 @@ func TestAGroupHasOneHolder(t *testing.T) {
 	db, _ := open(t, disktest.New())
 	for _, name := range []string{"", "\xff", strings.Repeat("x", 250)} {
 		_, err := db.Groups().Hold(name)
-		wantErr(t, err, errs.Invalid)
+		expect.Error(t, err, errs.Invalid)
 	}
 	release, err := db.Groups().Hold("g")
-	wantErr(t, err, nil)
+	expect.OK(t, err)
 	release()
 	_, err = db.Groups().Hold("g")
-	wantErr(t, err, nil)
+	expect.OK(t, err)
 	release() // must not free the second holder's claim
 	_, err = db.Groups().Hold("g")
-	wantErr(t, err, errs.InUse)
+	expect.Error(t, err, errs.InUse)
 }
 
 func TestDeleteCoversCommitsThatAreNotYetVisible(t *testing.T) {
@@ -91,12 +84,12 @@ func TestDeleteCoversCommitsThatAreNotYetVisible(t *testing.T) {
 	groups := db.Groups()
 	offsets := []group.Offset{{Topic: topic, Next: 5}}
 	release, err := groups.Hold("g")
-	wantErr(t, err, nil)
+	expect.OK(t, err)
 	defer release()
 	pending, err := db.Store().Submit(t.Context(), groups.Commit("g", offsets), groups.Commit("gg", offsets))
-	wantErr(t, err, nil)
-	wantErr(t, db.Store().Commit(t.Context(), groups.Delete("g")), nil)
-	wantErr(t, pending.Wait(), nil)
+	expect.OK(t, err)
+	expect.OK(t, db.Store().Commit(t.Context(), groups.Delete("g")))
+	expect.OK(t, pending.Wait())
 	reopened, _ := open(t, disk.Crash(0, 0))
 	for _, db := range []*engine.DB{db, reopened} {
 		for name, want := range map[string]bool{"g": false, "gg": true} {

@@ -7,6 +7,7 @@ import (
 	"github.com/streambed/streambed/internal/engine/group"
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
 )
@@ -14,11 +15,11 @@ import (
 func TestAPushOfAllTopicsHoldsLaterOnesUntilItIsDeleted(t *testing.T) {
 	disk := disktest.New()
 	db, _ := open(t, disk)
-	wantErr(t, db.Groups().SetHolding(t.Context(), "push-c", group.Holding{Kind: group.Push, Read: true, All: true}), nil)
+	expect.OK(t, db.Groups().SetHolding(t.Context(), "push-c", group.Holding{Kind: group.Push, Read: true, All: true}))
 	wantFloor := func(name string, want int64) {
 		t.Helper()
 		topic, err := db.Log().Declare(t.Context(), topiclog.Declaration{Name: name})
-		wantErr(t, err, nil)
+		expect.OK(t, err)
 		if got := db.Groups().Floor(topic, 0); got != want {
 			t.Errorf("topic %s is held from %d, want %d", name, got, want)
 		}
@@ -26,7 +27,7 @@ func TestAPushOfAllTopicsHoldsLaterOnesUntilItIsDeleted(t *testing.T) {
 	db, _ = open(t, disk.Crash(0, 0))
 	wantFloor("later", 0)
 	wantFloor("__internal", math.MaxInt64)
-	wantErr(t, db.Groups().Remove(t.Context(), "push-c"), nil)
+	expect.OK(t, db.Groups().Remove(t.Context(), "push-c"))
 	wantFloor("later", math.MaxInt64)
 }
 
@@ -34,7 +35,7 @@ func TestAnApplicationOfFormat1WithoutStepsHoldsWhatItHasRead(t *testing.T) {
 	disk := disktest.New()
 	db, topic := open(t, disk)
 	catalog := store.Funcs{OnApply: func(w *store.Writer) { w.Set(append(store.Apps.Key(), "app"...), []byte(`{"id":1}`)) }}
-	wantErr(t, db.Store().Commit(t.Context(), catalog, db.Groups().Commit("app", []group.Offset{{Topic: topic, Next: 5}})), nil)
+	expect.OK(t, db.Store().Commit(t.Context(), catalog, db.Groups().Commit("app", []group.Offset{{Topic: topic, Next: 5}})))
 	db, topic = open(t, disk.Crash(0, 0))
 	if floor := db.Groups().Floor(topic, 0); floor != 5 {
 		t.Errorf("the topic is held from %d, want 5", floor)
@@ -47,12 +48,12 @@ func FuzzHolding(f *testing.F) {
 	f.Add([]byte(`{"topics":1}`))
 	f.Fuzz(func(t *testing.T, value []byte) {
 		db, topic := open(t, disktest.New())
-		wantErr(t, db.Store().Commit(t.Context(), store.Funcs{OnApply: func(w *store.Writer) {
+		expect.OK(t, db.Store().Commit(t.Context(), store.Funcs{OnApply: func(w *store.Writer) {
 			w.Set(append(store.Meta.Key(), "holds g"...), value)
-		}}), nil)
+		}}))
 		groups, err := group.Open(db.Store())
 		if err != nil {
-			wantErr(t, err, errs.Corrupt)
+			expect.Error(t, err, errs.Corrupt)
 		} else if holders := groups.Holders(topic); len(holders) > 1 {
 			t.Errorf("one group is %d holders", len(holders))
 		}

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/log"
 )
@@ -13,29 +14,29 @@ import (
 func storedBatch(t testing.TB) (topic *Topic, key, value []byte) {
 	l := newLog(t)
 	topic = declare(t, l, "t", log.Config{})
-	must(t, l.store.Commit(t.Context(), keyless(topic, 3)))
+	expect.OK(t, l.store.Commit(t.Context(), keyless(topic, 3)))
 	key = topic.visible.Load().parts[0].batchKey(2)
 	value, _, err := l.store.Get(key)
-	must(t, err)
+	expect.OK(t, err)
 	return topic, key, value
 }
 
 func TestEveryFlippedBitAndTruncationIsCorrupt(t *testing.T) {
 	topic, key, value := storedBatch(t)
 	read := func(value []byte) error {
-		must(t, topic.log.store.Commit(t.Context(), store.Funcs{OnApply: func(w *store.Writer) { w.Set(key, value) }}))
+		expect.OK(t, topic.log.store.Commit(t.Context(), store.Funcs{OnApply: func(w *store.Writer) { w.Set(key, value) }}))
 		r, err := topic.NewReader(0, 0)
-		must(t, err)
+		expect.OK(t, err)
 		_, err = r.Next(3)
 		return err
 	}
-	must(t, read(value))
+	expect.OK(t, read(value))
 	for i := range value {
-		wantErr(t, read(value[:i]), errs.Corrupt)
+		expect.Error(t, read(value[:i]), errs.Corrupt)
 		for bit := range 8 {
 			damaged := bytes.Clone(value)
 			damaged[i] ^= 1 << bit
-			wantErr(t, read(damaged), errs.Corrupt)
+			expect.Error(t, read(damaged), errs.Corrupt)
 		}
 	}
 	key[1]++

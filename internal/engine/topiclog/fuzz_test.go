@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/log"
 )
@@ -22,14 +23,14 @@ func forged(t *testing.T, key func(topic *Topic) []byte, value []byte) (*Log, er
 		a.Add(0, &log.Entry{Key: []byte{k}, Value: []byte("v")})
 	}
 	a.Seal()
-	must(t, l.store.Commit(t.Context(), a, store.Funcs{OnApply: func(w *store.Writer) { w.Set(key(topic), value) }}))
+	expect.OK(t, l.store.Commit(t.Context(), a, store.Funcs{OnApply: func(w *store.Writer) { w.Set(key(topic), value) }}))
 	return Open(l.store)
 }
 
 // FuzzSettings checks that settings that load are ones that could have been stored.
 func FuzzSettings(f *testing.F) {
 	sound, err := json.Marshal(settings{Name: "t", Config: log.Config{}.WithDefaults(), KeyCodec: "string"})
-	must(f, err)
+	expect.OK(f, err)
 	f.Add(sound)
 	f.Add(sound[:len(sound)-1])
 	f.Add([]byte(`{"name":"t","config":{"partitions":1}}`))
@@ -37,11 +38,11 @@ func FuzzSettings(f *testing.F) {
 	f.Fuzz(func(t *testing.T, value []byte) {
 		l, err := forged(t, func(topic *Topic) []byte { return store.Topics.Topic(topic.id) }, value)
 		if err != nil {
-			wantErr(t, err, errs.Corrupt)
+			expect.Error(t, err, errs.Corrupt)
 			return
 		}
 		topic := l.Topics()[0]
-		must(t, Validate(topic.Name(), topic.Config()))
+		expect.OK(t, Validate(topic.Name(), topic.Config()))
 		if config := topic.Config(); config.WithDefaults() != config || topic.Partitions() != config.Partitions {
 			t.Errorf("loaded %d partitions with %+v", topic.Partitions(), config)
 		}
@@ -53,14 +54,14 @@ func FuzzSettings(f *testing.F) {
 func FuzzExtent(f *testing.F) {
 	for _, fields := range [][5]int64{{0, 3, 100, 0, 1}, {0, 2, 100, 0, 0}, {4, 3}, {-1, 3}, {0, 3, -1}, {0, math.MaxInt64}} {
 		value, err := binary.Append(nil, binary.BigEndian, fields)
-		must(f, err)
+		expect.OK(f, err)
 		f.Add(value)
 	}
 	f.Add([]byte{})
 	f.Fuzz(func(t *testing.T, value []byte) {
 		l, err := forged(t, func(topic *Topic) []byte { return store.Partitions.Partition(topic.id, 0) }, value)
 		if err != nil {
-			wantErr(t, err, errs.Corrupt)
+			expect.Error(t, err, errs.Corrupt)
 			return
 		}
 		b, err := l.Topics()[0].Bounds(0)
@@ -68,7 +69,7 @@ func FuzzExtent(f *testing.F) {
 			t.Fatalf("loaded %+v: %v", b, err)
 		}
 		damage, err := Verify(t.Context(), l.store, l.store)
-		must(t, err)
+		expect.OK(t, err)
 		if len(damage) == 0 && (b.Start > 0 || b.End < 3 || b.Bytes == 0) {
 			t.Errorf("%+v passed for three records", b)
 		}
@@ -89,7 +90,7 @@ func FuzzIndexEntry(f *testing.F) {
 		l, err := forged(t, func(topic *Topic) []byte {
 			return append(append(store.KeyIndex.Topic(topic.id), hash[:]...), rest...)
 		}, nil)
-		must(t, err)
+		expect.OK(t, err)
 		topic := l.Topics()[0]
 		genuine := len(rest) == 8 && binary.BigEndian.Uint64(rest)&^2 == 0
 		var seen []int64

@@ -1,7 +1,6 @@
 package topiclog
 
 import (
-	"errors"
 	"log/slog"
 	"slices"
 	"testing"
@@ -9,39 +8,26 @@ import (
 
 	"github.com/streambed/streambed/internal/ground/clock"
 	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/wake"
 	"github.com/streambed/streambed/log"
 )
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func wantErr(t *testing.T, err, want error) {
-	t.Helper()
-	if !errors.Is(err, want) {
-		t.Errorf("got error %v, want %v", err, want)
-	}
-}
-
 func newLog(t testing.TB) *Log {
 	t.Helper()
 	s, err := store.Open("", store.Options{Memory: true, Clock: &clock.System{}, Logger: slog.New(slog.DiscardHandler)})
-	must(t, err)
-	t.Cleanup(func() { must(t, s.Close()) })
+	expect.OK(t, err)
+	t.Cleanup(func() { expect.OK(t, s.Close()) })
 	l, err := Open(s)
-	must(t, err)
+	expect.OK(t, err)
 	return l
 }
 
 func declare(t testing.TB, l *Log, name string, config log.Config) *Topic {
 	t.Helper()
 	topic, err := l.Declare(t.Context(), Declaration{Name: name, Config: config})
-	must(t, err)
+	expect.OK(t, err)
 	return topic
 }
 
@@ -58,7 +44,7 @@ func keyless(topic *Topic, n int) *Append {
 func TestDeclarations(t *testing.T) {
 	l := newLog(t)
 	topic, err := l.Declare(t.Context(), Declaration{Name: "t", Config: log.Config{Partitions: 4, RetainBytes: 9}, KeyCodec: "k1", ValueCodec: "v1"})
-	must(t, err)
+	expect.OK(t, err)
 	changed := wake.New()
 	defer l.Watch(changed, "t")()
 	for _, config := range []log.Config{{}, {Partitions: 2}, {Partitions: 4, RetainBytes: 9}} {
@@ -69,7 +55,7 @@ func TestDeclarations(t *testing.T) {
 	}
 	for _, config := range []log.Config{{Partitions: 5}, {Compact: true, RetainFor: time.Minute}, {IndexKeys: true}} {
 		_, err := l.Declare(t.Context(), Declaration{Name: "t", Config: config, Reads: true})
-		wantErr(t, err, errs.Invalid)
+		expect.Error(t, err, errs.Invalid)
 	}
 	if len(changed) > 0 {
 		t.Error("a declaration with nothing to change was committed")
@@ -86,12 +72,12 @@ func TestDeclarations(t *testing.T) {
 func TestAdmit(t *testing.T) {
 	topic := declare(t, newLog(t), "t", log.Config{Compact: true, MaxRecordBytes: 4})
 	key := []byte("k")
-	must(t, topic.Admit(0, &log.Entry{Key: key, Value: []byte("abc")}))
-	must(t, topic.Admit(0, &log.Entry{Key: []byte{}}))
-	wantErr(t, topic.Admit(0, &log.Entry{Key: key, Value: []byte("abcd")}), errs.TooLarge)
-	wantErr(t, topic.Admit(0, &log.Entry{Key: key, Headers: make([]log.Header, maxHeaders+1)}), errs.TooLarge)
-	wantErr(t, topic.Admit(0, &log.Entry{}), errs.Invalid)
-	wantErr(t, topic.Admit(1, &log.Entry{Key: key}), errs.Invalid)
+	expect.OK(t, topic.Admit(0, &log.Entry{Key: key, Value: []byte("abc")}))
+	expect.OK(t, topic.Admit(0, &log.Entry{Key: []byte{}}))
+	expect.Error(t, topic.Admit(0, &log.Entry{Key: key, Value: []byte("abcd")}), errs.TooLarge)
+	expect.Error(t, topic.Admit(0, &log.Entry{Key: key, Headers: make([]log.Header, maxHeaders+1)}), errs.TooLarge)
+	expect.Error(t, topic.Admit(0, &log.Entry{}), errs.Invalid)
+	expect.Error(t, topic.Admit(1, &log.Entry{Key: key}), errs.Invalid)
 }
 
 func TestARefusedCommitUsesNoOffsets(t *testing.T) {
@@ -100,22 +86,22 @@ func TestARefusedCommitUsesNoOffsets(t *testing.T) {
 	b := declare(t, l, "b", log.Config{})
 	good := keyless(a, 2)
 	stale := keyless(b, 1)
-	must(t, l.Configure(t.Context(), "b", func(c *log.Config) { c.Compact = true }))
-	wantErr(t, l.store.Commit(t.Context(), good, stale), errs.Invalid)
-	must(t, l.store.Commit(t.Context(), good, keyless(a, 1)))
-	must(t, l.store.Commit(t.Context(), keyless(a, 1)))
+	expect.OK(t, l.Configure(t.Context(), "b", func(c *log.Config) { c.Compact = true }))
+	expect.Error(t, l.store.Commit(t.Context(), good, stale), errs.Invalid)
+	expect.OK(t, l.store.Commit(t.Context(), good, keyless(a, 1)))
+	expect.OK(t, l.store.Commit(t.Context(), keyless(a, 1)))
 
 	cut := l.Cut(a, nil, b)
 	if cut[0][0].End != 4 || cut[1] != nil || cut[2][0] != (log.Bounds{}) {
 		t.Errorf("the bounds are %+v", cut)
 	}
 	r, err := a.NewReader(0, 0)
-	must(t, err)
+	expect.OK(t, err)
 	var commits []uint64
 	for _, end := range []int64{1, 1, 4} { // the first is mid-batch
 		for {
 			record, err := r.Next(end)
-			must(t, err)
+			expect.OK(t, err)
 			if record == nil {
 				break
 			}
@@ -133,24 +119,24 @@ func TestARefusedCommitUsesNoOffsets(t *testing.T) {
 func TestHandlesOfADeletedTopicDoNotReachItsSuccessor(t *testing.T) {
 	l := newLog(t)
 	old := declare(t, l, "t", log.Config{})
-	must(t, l.store.Commit(t.Context(), keyless(old, 3)))
+	expect.OK(t, l.store.Commit(t.Context(), keyless(old, 3)))
 	pending := keyless(old, 1)
 	r, err := old.NewReader(0, 0)
-	must(t, err)
+	expect.OK(t, err)
 	_, err = r.Next(3)
-	must(t, err)
+	expect.OK(t, err)
 
-	must(t, l.store.Commit(t.Context(), old.Deletion()))
+	expect.OK(t, l.store.Commit(t.Context(), old.Deletion()))
 	successor := declare(t, l, "t", log.Config{})
 	_, err = r.Next(3)
-	wantErr(t, err, errs.NotFound)
-	wantErr(t, l.store.Commit(t.Context(), pending), errs.NotFound)
-	wantErr(t, l.store.Commit(t.Context(), old.Deletion()), errs.NotFound)
+	expect.Error(t, err, errs.NotFound)
+	expect.Error(t, l.store.Commit(t.Context(), pending), errs.NotFound)
+	expect.Error(t, l.store.Commit(t.Context(), old.Deletion()), errs.NotFound)
 	if bounds, err := successor.Bounds(0); err != nil || bounds != (log.Bounds{}) || successor.ID() == old.ID() {
 		t.Errorf("the successor has id %d and bounds %+v (%v)", successor.ID(), bounds, err)
 	}
 	for _, space := range store.TopicSpaces {
-		must(t, store.ScanPrefix(l.store, space.Topic(old.ID()), func(key, _ []byte) error {
+		expect.OK(t, store.ScanPrefix(l.store, space.Topic(old.ID()), func(key, _ []byte) error {
 			t.Errorf("key %x outlived its topic", key)
 			return nil
 		}))

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/log"
 )
 
@@ -15,17 +16,17 @@ func appendBatches(t *testing.T, topic *Topic, n int) {
 		a.Add(0, &log.Entry{Value: make([]byte, batchBytes)})
 	}
 	a.Seal()
-	must(t, topic.log.store.Commit(t.Context(), a))
+	expect.OK(t, topic.log.store.Commit(t.Context(), a))
 }
 
 // prefetching returns a reader that has passed two records, and whose prefetch has ended.
 func prefetching(t *testing.T, topic *Topic, end int64) *Reader {
 	t.Helper()
 	r, err := topic.NewReader(0, 0)
-	must(t, err)
+	expect.OK(t, err)
 	for range 2 {
 		_, err := r.Next(end)
-		must(t, err)
+		expect.OK(t, err)
 	}
 	if r.coming == nil {
 		t.Fatal("nothing is prefetched")
@@ -39,7 +40,7 @@ func wantOffsets(t *testing.T, r *Reader, end int64, want ...int64) {
 	var got []int64
 	for {
 		record, err := r.Next(end)
-		must(t, err)
+		expect.OK(t, err)
 		if record == nil {
 			break
 		}
@@ -55,7 +56,7 @@ func TestAPrefetchDoesNotOutliveARemoval(t *testing.T) {
 	appendBatches(t, topic, 12)
 	r := prefetching(t, topic, 12)
 	_, err := topic.Rewrite(t.Context(), Rewrite{To: 12, Keep: func(r *log.Record) bool { return r.Offset != 3 }})
-	must(t, err)
+	expect.OK(t, err)
 	wantOffsets(t, r, 12, 2, 4, 5, 6, 7, 8, 9, 10, 11)
 }
 
@@ -63,7 +64,7 @@ func TestAnEmptyPrefetchHidesNoLaterRecord(t *testing.T) {
 	topic := declare(t, newLog(t), "t", log.Config{})
 	appendBatches(t, topic, 4)
 	_, err := topic.Rewrite(t.Context(), Rewrite{To: 4, Keep: func(r *log.Record) bool { return r.Offset < 2 }})
-	must(t, err)
+	expect.OK(t, err)
 	r := prefetching(t, topic, 4)
 	appendBatches(t, topic, 1)
 	wantOffsets(t, r, 5, 4)

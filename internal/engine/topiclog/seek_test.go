@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/log"
 )
 
@@ -14,15 +15,15 @@ import (
 func wantOffsetsAt(t *testing.T, topic *Topic) {
 	t.Helper()
 	bounds, err := topic.Bounds(0)
-	must(t, err)
+	expect.OK(t, err)
 	reader, err := topic.NewReader(0, bounds.Start)
-	must(t, err)
+	expect.OK(t, err)
 	type stamp struct{ offset, time int64 }
 	var stamps []stamp
 	times := map[int64]bool{math.MinInt64: true, 0: true, math.MaxInt64: true}
 	for {
 		r, err := reader.Next(bounds.End)
-		must(t, err)
+		expect.OK(t, err)
 		if r == nil {
 			break
 		}
@@ -68,7 +69,7 @@ func TestOffsetAtAgreesWithAScan(t *testing.T) {
 					i++
 				}
 				a.Seal()
-				must(t, l.store.Commit(t.Context(), a))
+				expect.OK(t, l.store.Commit(t.Context(), a))
 			}
 			wantOffsetsAt(t, topic)
 		})
@@ -78,25 +79,25 @@ func TestOffsetAtAgreesWithAScan(t *testing.T) {
 func TestOffsetAtStopsAtWhatIsVisible(t *testing.T) {
 	l := newLog(t)
 	topic := declare(t, l, "t", log.Config{})
-	must(t, l.store.Commit(t.Context(), keyless(topic, 2)))
+	expect.OK(t, l.store.Commit(t.Context(), keyless(topic, 2)))
 	accepted, err := l.store.Submit(t.Context(), keyless(topic, 3))
-	must(t, err)
+	expect.OK(t, err)
 	if got, err := topic.OffsetAt(t.Context(), 0, 1); got != 2 || err != nil {
 		t.Errorf("got offset %d, %v; want the visible end", got, err)
 	}
-	must(t, accepted.Wait())
+	expect.OK(t, accepted.Wait())
 }
 
 func TestOffsetAtRefusals(t *testing.T) {
 	l := newLog(t)
 	topic := declare(t, l, "t", log.Config{})
 	_, err := topic.OffsetAt(t.Context(), 1, 0)
-	wantErr(t, err, errs.Invalid)
+	expect.Error(t, err, errs.Invalid)
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	_, err = topic.OffsetAt(ctx, 0, 0)
-	wantErr(t, err, context.Canceled)
-	must(t, l.store.Commit(t.Context(), topic.Deletion()))
+	expect.Error(t, err, context.Canceled)
+	expect.OK(t, l.store.Commit(t.Context(), topic.Deletion()))
 	_, err = topic.OffsetAt(t.Context(), 0, 0)
-	wantErr(t, err, errs.NotFound)
+	expect.Error(t, err, errs.NotFound)
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
 )
 
@@ -39,7 +40,7 @@ func TestCommitsShareSyncsAndPublishInOrder(t *testing.T) {
 		}
 		hold.Release()
 		for _, result := range results {
-			must(t, <-result)
+			expect.OK(t, <-result)
 		}
 		if syncs := disk.Count(disktest.Sync, disktest.WAL) - before; syncs > 2 {
 			t.Errorf("64 commits took %d syncs, want at most 2", syncs)
@@ -47,7 +48,7 @@ func TestCommitsShareSyncsAndPublishInOrder(t *testing.T) {
 		if len(published) != 64 || !slices.IsSorted(published) {
 			t.Errorf("published %v, want 64 in order", published)
 		}
-		must(t, s.Close())
+		expect.OK(t, s.Close())
 	})
 }
 
@@ -64,12 +65,12 @@ func TestRefusalChangesNothingAndWaitsForItsCause(t *testing.T) {
 			t.Error("a commit returned before the sync")
 		}
 		hold.Release()
-		must(t, <-winner)
-		wantErr(t, <-loser, errs.Conflict)
+		expect.OK(t, <-winner)
+		expect.Error(t, <-loser, errs.Conflict)
 
 		huge := Funcs{OnCheck: func(w *Writer) error { w.Reserve(MaxCommitBytes); return nil }}
-		wantErr(t, s.Commit(t.Context(), step(1), huge, huge, huge), errs.TooLarge)
-		must(t, s.Close())
+		expect.Error(t, s.Commit(t.Context(), step(1), huge, huge, huge), errs.TooLarge)
+		expect.OK(t, s.Close())
 		if n := recovered(t, disk); n != 1 {
 			t.Errorf("%d steps are stored, want 1", n)
 		}
@@ -88,13 +89,13 @@ func TestContextErrorMeansNotCommitted(t *testing.T) {
 		queued := start(ctx, s, step(1))
 		synctest.Wait()
 		cancel()
-		wantErr(t, <-queued, context.Canceled)
+		expect.Error(t, <-queued, context.Canceled)
 		close(proceed)
 		<-hold.Waiting()
 		hold.Release()
-		must(t, <-admitted)
-		wantErr(t, s.Commit(ctx, step(1)), context.Canceled)
-		must(t, s.Close())
+		expect.OK(t, <-admitted)
+		expect.Error(t, s.Commit(ctx, step(1)), context.Canceled)
+		expect.OK(t, s.Close())
 		if n := recovered(t, disk); n != 1 {
 			t.Errorf("%d steps are stored, want 1", n)
 		}
@@ -118,7 +119,7 @@ func TestCommitsWaitForASlowFlush(t *testing.T) {
 		waiting := start(t.Context(), s, step(n))
 		synctest.Wait()
 		hold.Release()
-		must(t, errors.Join(<-waiting, s.Close()))
+		expect.OK(t, errors.Join(<-waiting, s.Close()))
 		if got := recovered(t, disk); got != n+1 {
 			t.Errorf("%d steps are stored, want %d", got, n+1)
 		}
@@ -139,15 +140,15 @@ func TestBufferedSyncsOnTimeOnRequestAndOnClose(t *testing.T) {
 			}
 		}
 		for i := range 2 {
-			must(t, s.Commit(t.Context(), step(i)))
+			expect.OK(t, s.Commit(t.Context(), step(i)))
 			<-time.After(time.Second - 1)
 			survivors("before the timer", i)
 			<-time.After(1)
 			survivors("after the timer", i+1)
 		}
-		must(t, errors.Join(s.Commit(t.Context(), step(2)), s.Sync()))
+		expect.OK(t, errors.Join(s.Commit(t.Context(), step(2)), s.Sync()))
 		survivors("after Sync", 3)
-		must(t, errors.Join(s.Commit(t.Context(), step(3)), s.Close()))
+		expect.OK(t, errors.Join(s.Commit(t.Context(), step(3)), s.Close()))
 		survivors("after Close", 4)
 	})
 }
@@ -157,7 +158,7 @@ func TestReadOnlyStoreReadsAndWritesNothing(t *testing.T) {
 	opts := testOptions(disk)
 	opts.ReadOnly = true
 	_, err := Open(testDir, opts)
-	wantErr(t, err, errs.NotFound)
+	expect.Error(t, err, errs.NotFound)
 
 	recovered(t, disk)
 	before := disk.Count(disktest.Write|disktest.Rename|disktest.Remove, "")
@@ -165,8 +166,8 @@ func TestReadOnlyStoreReadsAndWritesNothing(t *testing.T) {
 	if n, err := steps(s); n != 1 || err != nil {
 		t.Errorf("read %d steps (%v), want 1", n, err)
 	}
-	wantErr(t, s.Commit(t.Context(), step(1)), errs.ReadOnly)
-	must(t, errors.Join(s.Sync(), s.Close()))
+	expect.Error(t, s.Commit(t.Context(), step(1)), errs.ReadOnly)
+	expect.OK(t, errors.Join(s.Sync(), s.Close()))
 	if after := disk.Count(disktest.Write|disktest.Rename|disktest.Remove, ""); after != before {
 		t.Errorf("a read-only store made %d changes", after-before)
 	}

@@ -7,13 +7,14 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
 )
 
 func filesOf(t *testing.T, disk *disktest.Disk, dir string) map[string][]byte {
 	t.Helper()
 	files, err := disk.Files(dir)
-	must(t, err)
+	expect.OK(t, err)
 	return files
 }
 
@@ -22,8 +23,8 @@ func formatOne(t *testing.T) *disktest.Disk {
 	t.Helper()
 	disk := disktest.New()
 	s := mustOpen(t, testOptions(disk))
-	must(t, errors.Join(s.Commit(t.Context(), step(0)), s.Close()))
-	must(t, disk.WriteFile(testDir+"/"+formatFile, []byte(formatText(1))))
+	expect.OK(t, errors.Join(s.Commit(t.Context(), step(0)), s.Close()))
+	expect.OK(t, disk.WriteFile(testDir+"/"+formatFile, []byte(formatText(1))))
 	return disk
 }
 
@@ -32,7 +33,7 @@ func TestOnlyAWritableOpenUpgradesTheFormat(t *testing.T) {
 	before := filesOf(t, disk, testDir)
 	opts := testOptions(disk)
 	opts.ReadOnly = true
-	must(t, mustOpen(t, opts).Close())
+	expect.OK(t, mustOpen(t, opts).Close())
 	if !maps.EqualFunc(before, filesOf(t, disk, testDir), slices.Equal) {
 		t.Error("a read-only open changed the directory")
 	}
@@ -52,7 +53,7 @@ func TestOnlyAWritableOpenUpgradesTheFormat(t *testing.T) {
 	if got := string(filesOf(t, disk.Crash(0, 0), testDir)[formatFile]); got != "streambed format 2\nstreambed format 2\n" {
 		t.Errorf("before the first commit, the format file durably says %q", got)
 	}
-	must(t, s.Close())
+	expect.OK(t, s.Close())
 	for i, crashed := range crashes {
 		if n := recovered(t, crashed); n != 1 {
 			t.Errorf("crash %d of the upgrade left %d steps, want 1", i, n)

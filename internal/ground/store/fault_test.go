@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
 	"github.com/streambed/streambed/internal/ground/wake"
 )
@@ -153,7 +154,7 @@ func TestACrashAtAnyChangeKeepsWhatWasPromised(t *testing.T) {
 				}
 				return nil
 			})
-			must(t, w.run(t))
+			expect.OK(t, w.run(t))
 			for _, c := range crashes {
 				s, err := Open(testDir, testOptions(c.disk))
 				if err != nil {
@@ -174,10 +175,10 @@ func TestRecoveryMayFailAtEveryOperation(t *testing.T) {
 	disk := disktest.New()
 	s := mustOpen(t, testOptions(disk))
 	for i := range 3 {
-		must(t, s.Commit(t.Context(), step(i)))
+		expect.OK(t, s.Commit(t.Context(), step(i)))
 	}
 	crashed := disk.Crash(0, 0)
-	must(t, s.Close())
+	expect.OK(t, s.Close())
 	for n, hit := 0, true; hit; n++ {
 		synctest.Test(t, func(t *testing.T) {
 			disk := crashed.Crash(0, 0)
@@ -203,14 +204,14 @@ func TestADamagedTableIsCorrupt(t *testing.T) {
 		disk := disktest.New()
 		recovered(t, disk)
 		files, err := disk.Files(testDir)
-		must(t, err)
+		expect.OK(t, err)
 		for name, data := range files {
 			if strings.HasSuffix(name, disktest.Table) {
-				must(t, disk.WriteFile(testDir+"/"+name, make([]byte, len(data))))
+				expect.OK(t, disk.WriteFile(testDir+"/"+name, make([]byte, len(data))))
 			}
 		}
 		_, err = Open(testDir, testOptions(disk))
-		wantErr(t, err, errs.Corrupt)
+		expect.Error(t, err, errs.Corrupt)
 	})
 }
 
@@ -219,15 +220,15 @@ func TestAnUnreadableTableCausesNoSpin(t *testing.T) {
 		disk := disktest.New()
 		s := mustOpen(t, testOptions(disk))
 		// A table without the commit number, so that Open does not read it.
-		must(t, errors.Join(dbOf(s).Set(rowKey(0), nil, nil), s.Close()))
+		expect.OK(t, errors.Join(dbOf(s).Set(rowKey(0), nil, nil), s.Close()))
 		injection := disk.Inject(disktest.Fault{Ops: disktest.Read, Suffix: disktest.Table, Err: syscall.EIO})
 		s, err := Open(testDir, testOptions(disk))
 		if err == nil {
 			synctest.Wait()
 			_, _, err = s.Get(rowKey(0))
-			wantErr(t, s.Close(), syscall.EIO)
+			expect.Error(t, s.Close(), syscall.EIO)
 		}
-		wantErr(t, err, syscall.EIO)
+		expect.Error(t, err, syscall.EIO)
 		if injection.Hits() > 1000 {
 			t.Errorf("the table was tried %d times", injection.Hits())
 		}

@@ -7,6 +7,7 @@ import (
 	"testing/synctest"
 
 	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
 )
 
@@ -15,10 +16,10 @@ func crashedAfter(t *testing.T, n int) *disktest.Disk {
 	disk := disktest.New()
 	for i := range n {
 		s := mustOpen(t, testOptions(disk))
-		must(t, s.Commit(t.Context(), step(i)))
+		expect.OK(t, s.Commit(t.Context(), step(i)))
 		synctest.Wait()
 		disk = disk.Crash(0, 0)
-		must(t, s.Close())
+		expect.OK(t, s.Close())
 	}
 	return disk
 }

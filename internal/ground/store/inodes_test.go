@@ -7,6 +7,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
 )
 
@@ -47,12 +48,12 @@ func TestADiskThatIsOutOfInodes(t *testing.T) {
 	opts := testOptions(disk.Disk)
 	opts.FS = disk
 	s := mustOpen(t, opts)
-	must(t, errors.Join(s.Commit(t.Context(), step(0), put(rowKey(1), secret)), s.Close()))
+	expect.OK(t, errors.Join(s.Commit(t.Context(), step(0), put(rowKey(1), secret)), s.Close()))
 
 	disk.limit.Store(disk.files())
 	for range 3 {
 		s = mustOpen(t, opts)
-		must(t, errors.Join(s.Commit(t.Context(), remove(rowKey(1))), s.Close()))
+		expect.OK(t, errors.Join(s.Commit(t.Context(), remove(rowKey(1))), s.Close()))
 	}
 
 	disk.limit.Store(0) // something else takes each one that is freed
@@ -60,7 +61,7 @@ func TestADiskThatIsOutOfInodes(t *testing.T) {
 	if err == nil {
 		err = errors.Join(s.Commit(t.Context(), step(1)), s.Close())
 	}
-	wantErr(t, err, syscall.ENOSPC)
+	expect.Error(t, err, syscall.ENOSPC)
 	if !strings.Contains(err.Error(), "out of inodes") {
 		t.Errorf("the error does not name its cause: %v", err)
 	}

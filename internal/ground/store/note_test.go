@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
 )
 
@@ -17,15 +18,15 @@ import (
 func openWithoutWALs(t *testing.T, disk *disktest.Disk) error {
 	t.Helper()
 	names, err := disk.List(testDir)
-	must(t, err)
+	expect.OK(t, err)
 	for _, name := range names {
 		if strings.HasSuffix(name, walSuffix) {
-			must(t, disk.Remove(disk.PathJoin(testDir, name)))
+			expect.OK(t, disk.Remove(disk.PathJoin(testDir, name)))
 		}
 	}
 	s, err := Open(testDir, testOptions(disk))
 	if err == nil {
-		must(t, s.Close())
+		expect.OK(t, s.Close())
 	}
 	return err
 }
@@ -39,13 +40,13 @@ func TestALostWALIsNoticed(t *testing.T) {
 			opts.SyncEvery = syncEvery
 			s := mustOpen(t, opts)
 			defer s.Close()
-			must(t, s.Commit(t.Context(), step(0)))
-			must(t, s.Sync())
-			wantErr(t, openWithoutWALs(t, disk.Crash(1, kill)), errs.Corrupt)
+			expect.OK(t, s.Commit(t.Context(), step(0)))
+			expect.OK(t, s.Sync())
+			expect.Error(t, openWithoutWALs(t, disk.Crash(1, kill)), errs.Corrupt)
 
 			<-time.After(noteSyncEvery) // of the bubble's clock
 			synctest.Wait()
-			wantErr(t, openWithoutWALs(t, disk.Crash(1, powerCut)), errs.Corrupt)
+			expect.Error(t, openWithoutWALs(t, disk.Crash(1, powerCut)), errs.Corrupt)
 		})
 	}
 }
@@ -58,14 +59,14 @@ func FuzzSmallFiles(f *testing.F) {
 	f.Add([]byte("\x00\x00\x00\x00\x00\x00\x00\x07\x00\x00\x00\x00"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		disk := disktest.New()
-		must(t, errors.Join(disk.WriteFile("/"+noteFile, data), disk.WriteFile("/"+formatFile, data)))
+		expect.OK(t, errors.Join(disk.WriteFile("/"+noteFile, data), disk.WriteFile("/"+formatFile, data)))
 		if _, err := readFormat(disk, "/"); !errors.Is(err, errs.Corrupt) {
 			if first, rest, _ := strings.Cut(string(data), "\n"); rest != first+"\n" && (rest != "" || err != nil) {
 				t.Errorf("%q is taken for a format: %v", data, err)
 			}
 		}
 		number, err := readNote(disk, "/")
-		must(t, err)
+		expect.OK(t, err)
 		if number != 0 && crc32.Checksum(data[:8], castagnoli) != binary.BigEndian.Uint32(data[8:]) {
 			t.Errorf("%x is taken for a note", data)
 		}

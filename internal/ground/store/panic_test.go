@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed/internal/ground/clock"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
 )
 
@@ -61,11 +62,11 @@ func TestAPanicThatChangedNothingLeavesTheStoreWorking(t *testing.T) {
 			})
 			wantPanic(t, func() error { return Scan(s, nil, nil, func(_, _ []byte) error { panic("boom") }) })
 
-			must(t, s.Commit(t.Context(), step(1)))
+			expect.OK(t, s.Commit(t.Context(), step(1)))
 			if n, err := steps(s); n != 2 || err != nil {
 				t.Errorf("the store holds %d steps (%v), want 2", n, err)
 			}
-			must(t, s.Close())
+			expect.OK(t, s.Close())
 		})
 	})
 }
@@ -76,8 +77,8 @@ func TestAPanicInMidCommitStopsWrites(t *testing.T) {
 			disk := disktest.New()
 			s := mustOpen(t, testOptions(disk))
 			wantPanic(t, func() error { return s.Commit(t.Context(), step(0), op) })
-			wantErr(t, s.Commit(t.Context(), step(1)), errPanicked)
-			wantErr(t, s.Close(), errPanicked)
+			expect.Error(t, s.Commit(t.Context(), step(1)), errPanicked)
+			expect.Error(t, s.Close(), errPanicked)
 			if n := recovered(t, disk); n != durable {
 				t.Errorf("%d steps came back, want %d", n, durable)
 			}
@@ -97,9 +98,9 @@ func TestALoggerThatPanicsStopsNothing(t *testing.T) {
 		opts := testOptions(disk)
 		opts.Logger = slog.New(faultyHandler{})
 		s := mustOpen(t, opts)
-		must(t, s.Commit(t.Context(), step(1)))
+		expect.OK(t, s.Commit(t.Context(), step(1)))
 		disk.Inject(disktest.Fault{Ops: disktest.Write, Err: errors.ErrUnsupported})
-		wantErr(t, s.Commit(t.Context(), step(2)), errors.ErrUnsupported)
-		wantErr(t, s.Close(), errors.ErrUnsupported)
+		expect.Error(t, s.Commit(t.Context(), step(2)), errors.ErrUnsupported)
+		expect.Error(t, s.Close(), errors.ErrUnsupported)
 	})
 }

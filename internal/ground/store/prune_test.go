@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
 )
 
@@ -53,7 +54,7 @@ func TestPruningChangesNothingThatCanBeRead(t *testing.T) {
 		opts.MemtableBytes = 256 << 10
 		s := mustOpen(t, opts)
 		var keys []string
-		must(t, ScanPrefix(s, Batches.Key(), func(key, value []byte) error {
+		expect.OK(t, ScanPrefix(s, Batches.Key(), func(key, value []byte) error {
 			keys = append(keys, string(key))
 			if !bytes.Equal(value, rowValue(model[string(key)])) {
 				t.Errorf("round %d: key %x has the wrong value", round, key)
@@ -64,12 +65,12 @@ func TestPruningChangesNothingThatCanBeRead(t *testing.T) {
 			t.Fatalf("round %d: the store has %d keys, want %d", round, len(keys), len(model))
 		}
 		for range 8 {
-			must(t, s.Commit(t.Context(), editAtRandom(random, model)))
+			expect.OK(t, s.Commit(t.Context(), editAtRandom(random, model)))
 		}
-		must(t, s.Close())
+		expect.OK(t, s.Close())
 
 		v, err := s.survey()
-		must(t, err)
+		expect.OK(t, err)
 		for _, table := range v.tables {
 			if table.bytes < table.listedBytes {
 				pruned++
@@ -86,14 +87,14 @@ func TestAnotherTableDoesNotPassForAPrunedOne(t *testing.T) {
 	large := disktest.New()
 	recovered(t, small)
 	s := mustOpen(t, testOptions(large))
-	must(t, errors.Join(s.Commit(t.Context(), step(0), step(1)), s.Close()))
+	expect.OK(t, errors.Join(s.Commit(t.Context(), step(0), step(1)), s.Close()))
 	v, err := s.survey()
-	must(t, err)
+	expect.OK(t, err)
 	for name, data := range filesOf(t, small, testDir) {
 		if isTable(name) {
-			must(t, large.WriteFile(testDir+"/"+v.tables[0].name, data))
+			expect.OK(t, large.WriteFile(testDir+"/"+v.tables[0].name, data))
 		}
 	}
 	_, err = Open(testDir, testOptions(large))
-	wantErr(t, err, errs.Corrupt)
+	expect.Error(t, err, errs.Corrupt)
 }

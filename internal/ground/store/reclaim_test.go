@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
 )
 
@@ -16,7 +17,7 @@ var secret = []byte("a value that must leave the disk")
 func filesWithSecret(t *testing.T, s *Store, disk *disktest.Disk) (names []string) {
 	t.Helper()
 	files, err := disk.Files(s.dir)
-	must(t, err)
+	expect.OK(t, err)
 	for name, data := range files {
 		if bytes.Contains(data, secret) {
 			names = append(names, name)
@@ -36,16 +37,16 @@ func TestScrub(t *testing.T) {
 		"in the WAL": func(*testing.T, *Store) {},
 		"in tables and recycled WALs": func(t *testing.T, s *Store) {
 			for range 4 {
-				must(t, s.Commit(t.Context(), put(rowKey(9), make([]byte, 4000)), put(key, secret)))
-				must(t, s.flush(t.Context()))
+				expect.OK(t, s.Commit(t.Context(), put(rowKey(9), make([]byte, 4000)), put(key, secret)))
+				expect.OK(t, s.flush(t.Context()))
 			}
 		},
 		"in the last level, beside its own deletion": func(t *testing.T, s *Store) {
 			snapshot, err := s.Snapshot()
-			must(t, err)
+			expect.OK(t, err)
 			defer snapshot.Close()
-			must(t, s.Commit(t.Context(), remove(key), put(rowKey(1), bytes.Repeat([]byte("other "), 1000))))
-			must(t, s.Reclaim(t.Context(), allState[0], allState[1]))
+			expect.OK(t, s.Commit(t.Context(), remove(key), put(rowKey(1), bytes.Repeat([]byte("other "), 1000))))
+			expect.OK(t, s.Reclaim(t.Context(), allState[0], allState[1]))
 			s.compactions.pause() // or Pebble may drop the value as soon as the snapshot closes
 		},
 	} {
@@ -53,24 +54,24 @@ func TestScrub(t *testing.T) {
 			disk := disktest.New()
 			s := mustOpen(t, testOptions(disk))
 			defer s.Close()
-			must(t, s.Commit(t.Context(), put(key, secret), put(rowKey(5), []byte("kept"))))
+			expect.OK(t, s.Commit(t.Context(), put(key, secret), put(rowKey(5), []byte("kept"))))
 			settle(t, s)
 			if _, ok, _ := s.Get(key); ok {
-				must(t, s.Commit(t.Context(), remove(key)))
+				expect.OK(t, s.Commit(t.Context(), remove(key)))
 			}
 			if len(filesWithSecret(t, s, disk)) == 0 {
 				t.Fatal("the value is gone before the scrub")
 			}
-			must(t, s.Scrub(t.Context(), allState))
+			expect.OK(t, s.Scrub(t.Context(), allState))
 			if names := filesWithSecret(t, s, disk.Crash(1, 0)); len(names) > 0 {
 				t.Errorf("the value is still in %v", names)
 			}
 			// The emptied WALs must be fit to be written over.
 			for i := range 4 {
-				must(t, s.Commit(t.Context(), put(rowKey(20+i), []byte("later"))))
-				must(t, s.flush(t.Context()))
+				expect.OK(t, s.Commit(t.Context(), put(rowKey(20+i), []byte("later"))))
+				expect.OK(t, s.flush(t.Context()))
 			}
-			must(t, s.Commit(t.Context(), put(rowKey(30), []byte("last"))))
+			expect.OK(t, s.Commit(t.Context(), put(rowKey(30), []byte("last"))))
 			reopened := mustOpen(t, testOptions(disk.Crash(1, 0)))
 			defer reopened.Close()
 			for _, kept := range []int{5, 20, 30} {
@@ -87,16 +88,16 @@ func TestScrubWaitsForSnapshots(t *testing.T) {
 		disk := disktest.New()
 		s := mustOpen(t, testOptions(disk))
 		defer s.Close()
-		must(t, s.Commit(t.Context(), put(rowKey(1), secret)))
+		expect.OK(t, s.Commit(t.Context(), put(rowKey(1), secret)))
 		snapshot, err := s.Snapshot()
-		must(t, err)
-		must(t, s.Commit(t.Context(), remove(rowKey(1))))
+		expect.OK(t, err)
+		expect.OK(t, s.Commit(t.Context(), remove(rowKey(1))))
 
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defer cancel()
-		wantErr(t, s.Scrub(ctx, allState), context.DeadlineExceeded)
+		expect.Error(t, s.Scrub(ctx, allState), context.DeadlineExceeded)
 		snapshot.Close()
-		must(t, s.Scrub(t.Context(), allState))
+		expect.OK(t, s.Scrub(t.Context(), allState))
 		if names := filesWithSecret(t, s, disk); len(names) > 0 {
 			t.Errorf("the value is still in %v", names)
 		}
@@ -107,13 +108,13 @@ func TestScrubReportsAFileThatStays(t *testing.T) {
 	disk := disktest.New()
 	s := mustOpen(t, testOptions(disk))
 	defer s.Close()
-	must(t, s.Commit(t.Context(), put(rowKey(1), secret)))
-	must(t, s.flush(t.Context()))
-	must(t, s.Commit(t.Context(), remove(rowKey(1))))
+	expect.OK(t, s.Commit(t.Context(), put(rowKey(1), secret)))
+	expect.OK(t, s.flush(t.Context()))
+	expect.OK(t, s.Commit(t.Context(), remove(rowKey(1))))
 	fault := disk.Inject(disktest.Fault{Ops: disktest.Remove, Suffix: disktest.Table, Err: syscall.EIO})
-	wantErr(t, s.Scrub(t.Context(), allState), syscall.EIO)
+	expect.Error(t, s.Scrub(t.Context(), allState), syscall.EIO)
 	fault.Stop()
-	must(t, s.Scrub(t.Context(), allState))
+	expect.OK(t, s.Scrub(t.Context(), allState))
 	if names := filesWithSecret(t, s, disk); len(names) > 0 {
 		t.Errorf("the value is still in %v", names)
 	}

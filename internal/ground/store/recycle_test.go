@@ -5,6 +5,7 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
 )
 
@@ -14,7 +15,7 @@ func TestALargeStoreWritesOverItsOldWALs(t *testing.T) {
 		s := mustOpen(t, testOptions(disk))
 		write := func(from, to int) {
 			for i := from; i < to; i++ {
-				must(t, s.Commit(t.Context(), step(i)))
+				expect.OK(t, s.Commit(t.Context(), step(i)))
 				synctest.Wait()
 			}
 		}
@@ -33,6 +34,6 @@ func TestALargeStoreWritesOverItsOldWALs(t *testing.T) {
 		if created < 5 || removed > 0 || wals > 1+maxMemtables {
 			t.Errorf("for %d new WALs, %d were removed, and %d are left", created, removed, wals)
 		}
-		must(t, s.Close())
+		expect.OK(t, s.Close())
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"testing"
 
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
 )
 
@@ -21,9 +22,9 @@ func TestRemainsAgreeWithPebble(t *testing.T) {
 		for i := range 400 {
 			if rng.IntN(100) == 0 {
 				_, err := s.Snapshot() // which keeps old versions in the tables until Close
-				must(t, err)
+				expect.OK(t, err)
 			}
-			must(t, s.Commit(t.Context(), Funcs{OnApply: func(w *Writer) {
+			expect.OK(t, s.Commit(t.Context(), Funcs{OnApply: func(w *Writer) {
 				switch at := rng.IntN(200); rng.IntN(10) {
 				case 0:
 					w.DeleteRange(rowKey(at), rowKey(at+1+rng.IntN(30)))
@@ -39,14 +40,14 @@ func TestRemainsAgreeWithPebble(t *testing.T) {
 		into := func(rows map[string]string) Put {
 			return func(key, value []byte) error { rows[string(key)] = string(value); return nil }
 		}
-		must(t, ScanPrefix(s, State.Key(), into(want)))
+		expect.OK(t, ScanPrefix(s, State.Key(), into(want)))
 		killed := disk.Crash(seed, 100)
-		must(t, s.Close())
+		expect.OK(t, s.Close())
 
 		report, err := Salvage(t.Context(), testDir, "/saved", testOptions(killed), func(r *Remains, _ Put) error {
 			return r.Scan(t.Context(), State.Key(), into(got))
 		})
-		must(t, errors.Join(err, errors.Join(report.Damage...)))
+		expect.OK(t, errors.Join(err, errors.Join(report.Damage...)))
 		if len(want) == 0 || !maps.Equal(got, want) {
 			t.Errorf("seed %d: the remains' %d rows are not Pebble's %d", seed, len(got), len(want))
 		}

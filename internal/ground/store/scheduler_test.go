@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
 )
 
@@ -17,12 +18,12 @@ func TestOpenStartsTheCompactionThatRecoveryCausesWithoutWaitingForIt(t *testing
 	synctest.Test(t, func(t *testing.T) {
 		disk := disktest.New()
 		s := mustOpen(t, testOptions(disk))
-		must(t, s.Commit(t.Context(), step(0)))
-		must(t, s.flush(t.Context()))
-		must(t, s.Commit(t.Context(), step(1)))
+		expect.OK(t, s.Commit(t.Context(), step(0)))
+		expect.OK(t, s.flush(t.Context()))
+		expect.OK(t, s.Commit(t.Context(), step(1)))
 		synctest.Wait()
 		left := disk.Crash(1, 100)
-		must(t, s.Close())
+		expect.OK(t, s.Close())
 
 		// The first new table is the recovered log's, and the second is the compaction's.
 		var tables atomic.Int64
@@ -39,8 +40,8 @@ func TestOpenStartsTheCompactionThatRecoveryCausesWithoutWaitingForIt(t *testing
 		<-compacting
 		n, err := steps(s)
 		close(release)
-		must(t, s.Close())
-		must(t, err)
+		expect.OK(t, s.Close())
+		expect.OK(t, err)
 		if n != 2 {
 			t.Fatalf("%d steps were recovered, want 2", n)
 		}
@@ -52,7 +53,7 @@ func TestNoCompactionTakesTheRoomThatACommitWaitsFor(t *testing.T) {
 		disk := disktest.New()
 		disk.SetCapacity(2 << 20)
 		s := mustOpen(t, testOptions(disk))
-		must(t, s.Commit(t.Context(), step(0)))
+		expect.OK(t, s.Commit(t.Context(), step(0)))
 		flush := disk.Hold(disktest.Create, disktest.Table)
 		var calls errgroup.Group
 		calls.Go(func() error { return s.flush(t.Context()) })
@@ -71,13 +72,13 @@ func TestNoCompactionTakesTheRoomThatACommitWaitsFor(t *testing.T) {
 			t.Error("compactions may run while a commit waits for room")
 		}
 		flush.Release()
-		must(t, calls.Wait())
+		expect.OK(t, calls.Wait())
 		for range 2 {
 			if err := <-refused; !errors.Is(err, errNoRoom) {
 				t.Errorf("got %v, want no room for the commit or the compaction", err)
 			}
 		}
-		must(t, s.compact(t.Context(), allState[0], allState[1]))
-		must(t, s.Close())
+		expect.OK(t, s.compact(t.Context(), allState[0], allState[1]))
+		expect.OK(t, s.Close())
 	})
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/streambed/streambed/internal/ground/clock"
 	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
 )
 
@@ -26,22 +27,8 @@ func testOptions(disk *disktest.Disk) Options {
 func mustOpen(t *testing.T, opts Options) *Store {
 	t.Helper()
 	s, err := Open(testDir, opts)
-	must(t, err)
+	expect.OK(t, err)
 	return s
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func wantErr(t *testing.T, err, want error) {
-	t.Helper()
-	if !errors.Is(err, want) {
-		t.Fatalf("got error %v, want %v", err, want)
-	}
 }
 
 var counterKey = append(Apps.Key(), "counter"...)
@@ -87,27 +74,27 @@ func recovered(t *testing.T, disk *disktest.Disk) int {
 	t.Helper()
 	s := mustOpen(t, testOptions(disk))
 	n, err := steps(s)
-	must(t, errors.Join(err, s.Commit(context.Background(), step(n)), s.Close()))
+	expect.OK(t, errors.Join(err, s.Commit(context.Background(), step(n)), s.Close()))
 	return n
 }
 
 func TestSnapshotsStayStillAndDoNotHoldUpClose(t *testing.T) {
 	s := mustOpen(t, testOptions(disktest.New()))
 	var old, kept *Snapshot
-	must(t, s.Commit(t.Context(), step(0), Funcs{OnPublish: func() { old, _ = s.Snapshot() }}))
-	must(t, s.Commit(t.Context(), step(1), Funcs{OnPublish: func() {
+	expect.OK(t, s.Commit(t.Context(), step(0), Funcs{OnPublish: func() { old, _ = s.Snapshot() }}))
+	expect.OK(t, s.Commit(t.Context(), step(1), Funcs{OnPublish: func() {
 		old.Close()
 		kept, _ = s.Snapshot()
 	}}))
 	old.Close()
-	must(t, s.Commit(t.Context(), step(2)))
-	must(t, s.flush(t.Context()))
+	expect.OK(t, s.Commit(t.Context(), step(2)))
+	expect.OK(t, s.flush(t.Context()))
 	if n, err := steps(kept); n != 2 || err != nil {
 		t.Errorf("the snapshot holds %d steps (%v), want 2", n, err)
 	}
-	must(t, s.Close())
+	expect.OK(t, s.Close())
 	_, err := steps(kept)
-	wantErr(t, err, errs.Closed)
+	expect.Error(t, err, errs.Closed)
 	kept.Close()
 }
 

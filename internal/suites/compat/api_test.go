@@ -15,6 +15,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/streambed/streambed/internal/ground/expect"
 )
 
 var update = flag.Bool("update", false, "have TestAPI add new API to its listing")
@@ -82,7 +84,7 @@ func publicPackages(t *testing.T) (public []*types.Package) {
 		}
 		for decoder := json.NewDecoder(bytes.NewReader(out)); decoder.More(); {
 			var p listed
-			must(t, decoder.Decode(&p))
+			expect.OK(t, decoder.Decode(&p))
 			packages = append(packages, p)
 		}
 		return packages
@@ -92,7 +94,7 @@ func publicPackages(t *testing.T) (public []*types.Package) {
 	for _, p := range goList("-find", modulePath+"/...") {
 		// The test cache knows only of files that this process looks at.
 		_, err := os.ReadDir(p.Dir)
-		must(t, err)
+		expect.OK(t, err)
 		if p.Name != "main" && len(p.GoFiles) > 0 && isPublic(p.ImportPath) {
 			paths = append(paths, p.ImportPath)
 		}
@@ -104,7 +106,7 @@ func publicPackages(t *testing.T) (public []*types.Package) {
 	compiled := importer.ForCompiler(token.NewFileSet(), "gc", func(path string) (io.ReadCloser, error) { return os.Open(exports[path]) })
 	for _, path := range paths {
 		p, err := compiled.Import(path)
-		must(t, err)
+		expect.OK(t, err)
 		public = append(public, p)
 	}
 	return public
@@ -183,8 +185,8 @@ func TestTheAPICheckAcceptsARemovalThatTheChangelogExplains(t *testing.T) {
 func listSource(t *testing.T, source string) []string {
 	files := token.NewFileSet()
 	file, err := parser.ParseFile(files, "sample.go", source, parser.SkipObjectResolution)
-	must(t, err)
+	expect.OK(t, err)
 	p, err := new(types.Config).Check(modulePath+"/sample", files, []*ast.File{file}, nil)
-	must(t, err)
+	expect.OK(t, err)
 	return list(p)
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/streams"
 )
 
@@ -69,8 +70,8 @@ func startApplication(db database) *application {
 	a.declareProcessor(in)
 	var err error
 	a.App, err = streams.Start(db.t.Context(), db.DB, a.topology, nil)
-	must(db.t, err)
-	must(db.t, a.CatchUp(db.t.Context()))
+	expect.OK(db.t, err)
+	expect.OK(db.t, a.CatchUp(db.t.Context()))
 	return a
 }
 
@@ -151,7 +152,7 @@ func table[K, V any](a *application, name string, t streams.KTable[K, V]) stream
 func query[K, V any](a *application, name string, all func(streams.State) iter.Seq2[streams.Row[K, V], error]) {
 	a.stores = append(a.stores, func() (lines []string) {
 		for row, err := range all(a.App) {
-			must(a.db.t, err)
+			expect.OK(a.db.t, err)
 			lines = append(lines, fmt.Sprintf("store %s %s = %v", name, keyText(row.Key), row.Value))
 		}
 		return lines
@@ -174,7 +175,7 @@ func (a *application) play(input string) {
 	for line := range strings.Lines(strings.TrimSpace(input)) {
 		name, records, _ := strings.Cut(strings.TrimSpace(line), " ")
 		a.db.send(topic{Name: name}, records)
-		must(a.db.t, a.CatchUp(a.db.t.Context()))
+		expect.OK(a.db.t, a.CatchUp(a.db.t.Context()))
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/typed/access"
 	"github.com/streambed/streambed/streambedtest"
@@ -27,13 +28,6 @@ const (
 // copiedAt is the time at which every fixture is copied, and later opened.
 var copiedAt = time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // A database is open, on a clock that stands still.
 type database struct {
 	*streambed.DB
@@ -45,8 +39,8 @@ func open(t *testing.T, dir string, now time.Time, readOnly bool) database {
 	t.Helper()
 	clock := streambedtest.NewClock(now)
 	db, err := streambed.Open(dir, &streambed.Options{Clock: clock, ReadOnly: readOnly})
-	must(t, err)
-	t.Cleanup(func() { must(t, db.Close()) })
+	expect.OK(t, err)
+	t.Cleanup(func() { expect.OK(t, db.Close()) })
 	return database{db, t, clock}
 }
 
@@ -73,16 +67,16 @@ func checkFixture(t *testing.T, fixture string, spaces []store.Space) (unseen []
 
 	// A read-only open cannot upgrade the directory, so it takes a path of its own.
 	db := open(t, dir, copiedAt, true)
-	must(t, db.Verify(t.Context()))
+	expect.OK(t, db.Verify(t.Context()))
 	unseen = slices.DeleteFunc(spaces, db.uses)
 	wantLines(t, "read-only", db.contents(), want[1:slices.Index(want, "")])
-	must(t, db.Close())
+	expect.OK(t, db.Close())
 
 	db = open(t, dir, copiedAt, false)
 	wantLines(t, "the transcript", carryOn(db), want)
-	must(t, db.Verify(t.Context()))
+	expect.OK(t, db.Verify(t.Context()))
 	last := db.contents()
-	must(t, db.Close())
+	expect.OK(t, db.Close())
 	wantLines(t, "reopened", open(t, dir, db.clock.Now(), false).contents(), last)
 	return unseen
 }
@@ -99,7 +93,7 @@ func TestWriteFixture(t *testing.T) {
 	}
 	t.Cleanup(func() {
 		if t.Failed() {
-			must(t, os.RemoveAll(fixture))
+			expect.OK(t, os.RemoveAll(fixture))
 		}
 	})
 	dir := t.TempDir()
@@ -113,26 +107,26 @@ func TestWriteFixture(t *testing.T) {
 
 func copyDatabase(t *testing.T, to, from string) {
 	entries, err := os.ReadDir(from)
-	must(t, err)
-	must(t, os.MkdirAll(to, 0o750))
+	expect.OK(t, err)
+	expect.OK(t, os.MkdirAll(to, 0o750))
 	for _, entry := range entries {
 		// Closing a copy's descriptor would release the lock, and the reserve holds no data.
 		if entry.Name() == "LOCK" || strings.HasPrefix(entry.Name(), "RESERVE") {
 			continue
 		}
 		data, err := os.ReadFile(filepath.Join(from, entry.Name()))
-		must(t, err)
-		must(t, os.WriteFile(filepath.Join(to, entry.Name()), data, 0o600))
+		expect.OK(t, err)
+		expect.OK(t, os.WriteFile(filepath.Join(to, entry.Name()), data, 0o600))
 	}
 }
 
 func wantCommitsOnlyInTheWAL(t *testing.T, dir string) {
 	holds := func(pattern, text string) bool {
 		names, err := filepath.Glob(filepath.Join(dir, pattern))
-		must(t, err)
+		expect.OK(t, err)
 		return slices.ContainsFunc(names, func(name string) bool {
 			data, err := os.ReadFile(name)
-			must(t, err)
+			expect.OK(t, err)
 			return bytes.Contains(data, []byte(text))
 		})
 	}
@@ -147,19 +141,19 @@ func everySpace() []store.Space {
 
 func (db database) uses(space store.Space) bool {
 	it, err := access.Engine(db.DB).Store().Iter(space.Key(), store.After(space.Key()))
-	must(db.t, err)
-	defer func() { must(db.t, it.Close()) }()
+	expect.OK(db.t, err)
+	defer func() { expect.OK(db.t, it.Close()) }()
 	return it.First()
 }
 
 func readLines(t *testing.T, name string) []string {
 	data, err := os.ReadFile(name)
-	must(t, err)
+	expect.OK(t, err)
 	return strings.Split(strings.TrimSuffix(string(data), "\n"), "\n")
 }
 
 func writeLines(t *testing.T, name string, lines []string) {
-	must(t, os.WriteFile(name, []byte(strings.Join(lines, "\n")+"\n"), 0o600))
+	expect.OK(t, os.WriteFile(name, []byte(strings.Join(lines, "\n")+"\n"), 0o600))
 }
 
 func wantLines(t *testing.T, what string, got, want []string) {

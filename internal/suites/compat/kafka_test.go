@@ -13,6 +13,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/ground/batch"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/typed/access"
 	"github.com/streambed/streambed/kafka"
 	"github.com/streambed/streambed/kafka/kafkatest"
@@ -25,19 +26,19 @@ const wired, mirrored = "wired", "mirrored"
 func (db database) writeByKafka() {
 	t := db.t
 	ctx := db.t.Context()
-	must(t, db.CreateTopic(ctx, wired, config{}))
+	expect.OK(t, db.CreateTopic(ctx, wired, config{}))
 	client := db.connect()
 	defer client.Close()
 	sendNumbered(t, client, 0)
 	sendNumbered(t, client, 1)
-	must(t, kadm.NewClient(client).CommitAllOffsets(ctx, "clients", kadm.Offsets{wired: {0: {Topic: wired, At: 1, Metadata: "note"}}}))
+	expect.OK(t, kadm.NewClient(client).CommitAllOffsets(ctx, "clients", kadm.Offsets{wired: {0: {Topic: wired, At: 1, Metadata: "note"}}}))
 
 	leader := open(t, t.TempDir(), db.clock.Now(), false)
 	leader.send(topic{Name: mirrored, Config: config{Compact: true}}, "a=1 b=2 b=- c=3")
 	leader.clock.Advance(48 * time.Hour) // so that the copy must note a tombstone that has expired
 	leader.clean()
 	source := kafka.Cluster{Brokers: []string{kafkatest.Serve(t, leader.DB, nil)}}
-	must(t, kafka.Pull(ctx, db.DB, source, &kafka.MirrorOptions{Once: true}))
+	expect.OK(t, kafka.Pull(ctx, db.DB, source, &kafka.MirrorOptions{Once: true}))
 }
 
 func (db database) resumeByKafka() []string {
@@ -49,7 +50,7 @@ func (db database) resumeByKafka() []string {
 	metadata, metadataErr := admin.Metadata(ctx, wired)
 	offsets, offsetsErr := admin.FetchOffsets(ctx, "clients")
 	mirror, err := access.Engine(db.DB).Log().Topic(mirrored)
-	must(t, errors.Join(metadataErr, offsetsErr, err))
+	expect.OK(t, errors.Join(metadataErr, offsetsErr, err))
 	refusal := db.Update(ctx, func(tx *streambed.Tx) error { return topic{Name: mirrored}.Append(tx, "c", "3") })
 	return []string{
 		fmt.Sprintf("cluster %s has topic %s", metadata.Cluster, metadata.Topics[wired].ID),
@@ -61,7 +62,7 @@ func (db database) resumeByKafka() []string {
 
 func (db database) connect() *kgo.Client {
 	client, err := kgo.NewClient(kgo.SeedBrokers(kafkatest.Serve(db.t, db.DB, nil)))
-	must(db.t, err)
+	expect.OK(db.t, err)
 	return client
 }
 
@@ -70,7 +71,7 @@ func sendNumbered(t *testing.T, client *kgo.Client, sequence int32) int64 {
 	var builder batch.Builder
 	builder.Add(&log.Entry{Time: 1000, Value: fmt.Append(nil, sequence)})
 	var b kmsg.RecordBatch
-	must(t, b.ReadFrom(builder.Finish(nil, batch.None)))
+	expect.OK(t, b.ReadFrom(builder.Finish(nil, batch.None)))
 	const atAttributes = 21
 	b.ProducerID = 42
 	b.ProducerEpoch = 0
@@ -80,6 +81,6 @@ func sendNumbered(t *testing.T, client *kgo.Client, sequence int32) int64 {
 		{Topic: wired, Partitions: []kmsg.ProduceRequestTopicPartition{{Records: b.AppendTo(nil)}}},
 	}}
 	resp, err := req.RequestWith(t.Context(), client)
-	must(t, err)
+	expect.OK(t, err)
 	return resp.Topics[0].Partitions[0].BaseOffset
 }

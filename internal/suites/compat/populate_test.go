@@ -10,6 +10,7 @@ import (
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/codec"
 	"github.com/streambed/streambed/consumer"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/partition"
 	"github.com/streambed/streambed/producer"
 )
@@ -66,13 +67,13 @@ func populate(t *testing.T, dir string) database {
 	db.send(plain, "a="+inATable)
 	db.load(5, "a=1 b=2")
 	db.writeByKafka()
-	must(t, db.ResetGroup(t.Context(), "readers", indexed.Name, streambed.Earliest()))
+	expect.OK(t, db.ResetGroup(t.Context(), "readers", indexed.Name, streambed.Earliest()))
 	app := startApplication(db)
 	app.play(firstInput)
-	must(t, app.Close())
+	expect.OK(t, app.Close())
 	db.clock.Advance(time.Minute)
 	db.clean()
-	must(t, db.Close())
+	expect.OK(t, db.Close())
 
 	db = open(t, dir, copiedAt, false)
 	db.send(plain, "b="+inTheWAL)
@@ -81,11 +82,11 @@ func populate(t *testing.T, dir string) database {
 	db.send(indexed, "ada=4 eve=1")
 	db.send(aged, "c=young")
 	db.load(9, "c=3")
-	must(t, db.Trim(t.Context(), trimmed.Name, streambed.Position{Partition: 0, Offset: 3}))
-	must(t, db.ResetGroup(t.Context(), "readers", plain.Name, streambed.AtOffset(1)))
+	expect.OK(t, db.Trim(t.Context(), trimmed.Name, streambed.Position{Partition: 0, Offset: 3}))
+	expect.OK(t, db.ResetGroup(t.Context(), "readers", plain.Name, streambed.AtOffset(1)))
 	app = startApplication(db)
 	app.play(secondInput)
-	must(t, app.Close())
+	expect.OK(t, app.Close())
 	db.send(customers, "bob=-") // the stopped application holds this tombstone
 	return db
 }
@@ -121,7 +122,7 @@ func (db database) writeEveryPolicy() {
 	for _, records := range []string{"ada=1 bob=1 cy=1 erased=1", "ada=2", "bob=- ada=3 erased=2"} {
 		db.send(indexed, records)
 	}
-	must(t, indexed.Erase(ctx, db.DB, "erased"))
+	expect.OK(t, indexed.Erase(ctx, db.DB, "erased"))
 	for i := range 5 {
 		db.send(sized, fmt.Sprintf("%d=%s", i, strings.Repeat("x", 500)))
 	}
@@ -133,49 +134,49 @@ func (db database) writeEveryPolicy() {
 		both = append(both, message{Value: fmt.Sprint(i), To: partition.At(i % 2)})
 	}
 	write(db, trimmed, both...)
-	must(t, db.Trim(ctx, trimmed.Name, streambed.Position{Partition: 0, Offset: 2}, streambed.Position{Partition: 1, Offset: 5}))
+	expect.OK(t, db.Trim(ctx, trimmed.Name, streambed.Position{Partition: 0, Offset: 2}, streambed.Position{Partition: 1, Offset: 5}))
 
 	db.send(configured, "a=1")
-	must(t, db.ConfigureTopic(ctx, configured.Name, func(c *config) { c.RetainFor = streambed.Forever }))
-	must(t, db.Trim(ctx, indexed.Name, streambed.Position{Partition: partition.Hash([]byte("ada"), 3), Offset: 1}))
+	expect.OK(t, db.ConfigureTopic(ctx, configured.Name, func(c *config) { c.RetainFor = streambed.Forever }))
+	expect.OK(t, db.Trim(ctx, indexed.Name, streambed.Position{Partition: partition.Hash([]byte("ada"), 3), Offset: 1}))
 
 	db.send(grown, "a=1 b=1")
-	must(t, db.AddPartitions(ctx, grown.Name, 2))
+	expect.OK(t, db.AddPartitions(ctx, grown.Name, 2))
 	db.send(grown, "a=2 b=2 d=2")
-	must(t, db.CreateTopic(ctx, "unwritten", config{Compact: true, RetainTombstonesFor: streambed.Forever}))
+	expect.OK(t, db.CreateTopic(ctx, "unwritten", config{Compact: true, RetainTombstonesFor: streambed.Forever}))
 	db.send(topic{Name: "deleted", Config: config{IndexKeys: true}}, "a=1")
-	must(t, db.DeleteTopic(ctx, "deleted"))
+	expect.OK(t, db.DeleteTopic(ctx, "deleted"))
 }
 
 // clean does now all that the cleaner could, so that nothing depends on its timing.
 func (db database) clean() {
 	topics, err := db.Topics()
-	must(db.t, err)
+	expect.OK(db.t, err)
 	for _, info := range topics {
-		must(db.t, db.Compact(db.t.Context(), info.Name))
+		expect.OK(db.t, db.Compact(db.t.Context(), info.Name))
 	}
 }
 
 // load is a numbered send. It returns the outcome, and the producer's number after it.
 func (db database) load(number int64, records string) string {
 	p, err := producer.New(db.DB, loaded, loader)
-	must(db.t, err)
+	expect.OK(db.t, err)
 	receipt, err := p.EnqueueNumbered(db.t.Context(), number, parse(db.t, records)...)
-	must(db.t, err)
+	expect.OK(db.t, err)
 	_, err = receipt.Wait(db.t.Context())
 	repeat := errors.Is(err, producer.ErrDuplicate)
 	if !repeat {
-		must(db.t, err)
+		expect.OK(db.t, err)
 	}
 	latest, err := p.Sequence()
-	must(db.t, errors.Join(err, p.Close()))
+	expect.OK(db.t, errors.Join(err, p.Close()))
 	return fmt.Sprintf("send %d: repeat %t, sequence %d", number, repeat, latest)
 }
 
 func (db database) send(to topic, records string) { write(db, to, parse(db.t, records)...) }
 
 func write[K, V any](db database, to streambed.Topic[K, V], messages ...streambed.Message[K, V]) {
-	must(db.t, db.Update(db.t.Context(), func(tx *streambed.Tx) error {
+	expect.OK(db.t, db.Update(db.t.Context(), func(tx *streambed.Tx) error {
 		for _, m := range messages {
 			if _, err := to.Write(tx, m); err != nil {
 				return err
@@ -193,7 +194,7 @@ func parse(t *testing.T, records string) (messages []message) {
 		m := message{Key: key, Value: value, Tombstone: value == "-"}
 		if timed {
 			d, err := time.ParseDuration(seconds + "s")
-			must(t, err)
+			expect.OK(t, err)
 			m.Time = time.Unix(0, 0).Add(d)
 		}
 		messages = append(messages, m)

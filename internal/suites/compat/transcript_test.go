@@ -11,6 +11,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/consumer"
+	"github.com/streambed/streambed/internal/ground/expect"
 )
 
 // carryOn reads a fixture's database whole, and then uses all its state. It returns
@@ -54,7 +55,7 @@ func carryOn(db database) []string {
 	step("The application starts", rows...)
 	app.play(lastInput)
 	step("The application gets more input", changes(rows, app.rows())...)
-	must(db.t, app.Close())
+	expect.OK(db.t, app.Close())
 	return transcript
 }
 
@@ -63,7 +64,7 @@ func carryOn(db database) []string {
 func (db database) meetRecords() (lines []string) {
 	ctx := db.t.Context()
 	for r, err := range inEuros.ScanAll(ctx, db.DB) {
-		must(db.t, err)
+		expect.OK(db.t, err)
 		lines = append(lines, fmt.Sprint("upgraded value ", r.Value))
 	}
 	type renamed struct{ Article string }
@@ -83,23 +84,23 @@ func (db database) meetRecords() (lines []string) {
 func (db database) resume(opts consumer.Options, from topic) string {
 	opts.ManualCommit = true
 	c, err := consumer.New(db.DB, from, &opts)
-	must(db.t, err)
+	expect.OK(db.t, err)
 	records, err := c.Poll(db.t.Context())
-	must(db.t, errors.Join(err, c.Close()))
+	expect.OK(db.t, errors.Join(err, c.Close()))
 	return "polled " + recordText(records[0])
 }
 
 // expect appends to a key, if its version is the latest one plus skew.
 func (db database) expect(key string, skew streambed.Version) string {
 	latest, _, err := indexed.Latest(db.t.Context(), db.DB, key)
-	must(db.t, err)
+	expect.OK(db.t, err)
 	version := latest.Version() + skew
 	err = db.Update(db.t.Context(), func(tx *streambed.Tx) error {
 		return errors.Join(indexed.Expect(tx, key, version), indexed.Append(tx, key, "next"))
 	})
 	conflict := errors.Is(err, streambed.ErrConflict)
 	if !conflict {
-		must(db.t, err)
+		expect.OK(db.t, err)
 	}
 	return fmt.Sprintf("version %d: conflict %t", version, conflict)
 }
@@ -107,7 +108,7 @@ func (db database) expect(key string, skew streambed.Version) string {
 // contents describes all that can be read without writing.
 func (db database) contents() (lines []string) {
 	stats, err := db.Stats()
-	must(db.t, err)
+	expect.OK(db.t, err)
 	for _, info := range stats.Topics {
 		lines = append(lines, settingsText(info.TopicInfo))
 		if info.Config.Compact {
@@ -122,7 +123,7 @@ func (db database) contents() (lines []string) {
 	}
 	for _, from := range []streambed.Topic[int64, order]{orders, jsonOrders} {
 		for r, err := range from.Scan(db.t.Context(), db.DB, streambed.Position{}) {
-			must(db.t, err)
+			expect.OK(db.t, err)
 			r.Value.Due = r.Value.Due.UTC()
 			lines = append(lines, fmt.Sprintf("decoded %s %d = %+v", from.Name, r.Key, r.Value))
 		}
@@ -136,7 +137,7 @@ func (db database) records(info streambed.TopicInfo) (lines []string) {
 	for p, bounds := range info.Partitions {
 		lines = append(lines, fmt.Sprintf("partition %s/%d is from %d to %d", info.Name, p, bounds.Start, bounds.End))
 		for r, err := range from.Scan(db.t.Context(), db.DB, streambed.Position{Partition: p}) {
-			must(db.t, err)
+			expect.OK(db.t, err)
 			lines = append(lines, recordText(r))
 			keys = append(keys, r.Key)
 		}
@@ -148,7 +149,7 @@ func (db database) records(info streambed.TopicInfo) (lines []string) {
 	for _, key := range slices.Compact(keys) {
 		var offsets []int64
 		for r, err := range from.History(db.t.Context(), db.DB, key) {
-			must(db.t, err)
+			expect.OK(db.t, err)
 			offsets = append(offsets, r.Offset)
 		}
 		lines = append(lines, fmt.Sprintf("index %s has %q at %v", info.Name, key, offsets))

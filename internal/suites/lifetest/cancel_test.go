@@ -11,6 +11,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
 	"github.com/streambed/streambed/internal/typed/access"
@@ -62,13 +63,13 @@ func TestCancelWhereverACallLooks(t *testing.T) {
 				}
 			}
 		}
-		must(t, w.db.Verify(t.Context()))
+		expect.OK(t, w.db.Verify(t.Context()))
 	})
 }
 
 // stall keeps the application, the producer and every commit from moving.
 func (w *world) stall(t *testing.T) (resume func()) {
-	must(t, w.append(t.Context(), events, "stall"))
+	expect.OK(t, w.append(t.Context(), events, "stall"))
 	go func() {
 		wantErr(t, "the stalling commit", access.Engine(w.db).Store().Commit(t.Context(), store.Funcs{OnCheck: func(*store.Writer) error {
 			<-w.resume
@@ -76,8 +77,8 @@ func (w *world) stall(t *testing.T) (resume func()) {
 		}}), nil)
 	}()
 	synctest.Wait()
-	must(t, second(w.producer.Enqueue(t.Context(), message{})))
-	must(t, second(w.loader.EnqueueNumbered(t.Context(), 1, message{})))
+	expect.OK(t, second(w.producer.Enqueue(t.Context(), message{})))
+	expect.OK(t, second(w.loader.EnqueueNumbered(t.Context(), 1, message{})))
 	return func() {
 		close(w.resume)
 		synctest.Wait()
@@ -98,11 +99,11 @@ func TestCancelEndsAWaitForAnotherCommit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := disktest.New()
 		e, err := engine.Open("/db", store.Options{FS: disk})
-		must(t, err)
+		expect.OK(t, err)
 		w := populate(t, (*streambed.DB)(e), "/spare")
 		hold := disk.HoldSyncs()
 		defer hold.Release()
-		must(t, second(w.producer.Enqueue(t.Context(), message{Key: "new"})))
+		expect.OK(t, second(w.producer.Enqueue(t.Context(), message{Key: "new"})))
 		<-hold.Waiting()
 
 		cancelWaiting(t, "Backup", func(ctx context.Context) error { return w.db.Backup(ctx, w.spare) })

@@ -12,6 +12,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/consumer"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/streams"
 )
 
@@ -23,7 +24,7 @@ func TestCloseRacesWithEveryCall(t *testing.T) {
 			inBubble(t, func(t *testing.T, dir string) {
 				path := filepath.Join(dir, "db")
 				db, err := streambed.Open(path, &streambed.Options{Durability: streambed.Durability(seed % 2)})
-				must(t, err)
+				expect.OK(t, err)
 				w := populate(t, db, dir)
 				if runtime.GOOS == "linux" && len(openFiles(dir)) == 0 {
 					t.Fatal("the check for open files sees none")
@@ -31,9 +32,9 @@ func TestCloseRacesWithEveryCall(t *testing.T) {
 				race(t, w, rand.New(rand.NewPCG(seed, 0)))
 
 				db, err = streambed.Open(path, nil)
-				must(t, err)
+				expect.OK(t, err)
 				defer db.Close()
-				must(t, db.Verify(t.Context()))
+				expect.OK(t, db.Verify(t.Context()))
 			})
 		})
 	}
@@ -78,13 +79,13 @@ func race(t *testing.T, w *world, random *rand.Rand) {
 
 func TestEveryCallAfterClose(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
-		must(t, w.db.Close())
+		expect.OK(t, w.db.Close())
 		<-w.app.Done()
 		for _, c := range allCalls {
 			wantErr(t, c.name, c.do(t.Context(), w), streambed.ErrClosed)
 		}
 		for _, closer := range []func() error{w.producer.Close, w.reader.Close, w.app.Close, w.db.Close} {
-			must(t, closer())
+			expect.OK(t, closer())
 		}
 	})
 }
@@ -126,13 +127,13 @@ func TestCloseFromInsideACall(t *testing.T) {
 		},
 		"OnAssigned": func(t *testing.T, w *world, closeDB func()) error {
 			c, err := consumer.New(w.db, events, &consumer.Options{Group: "g", OnAssigned: func(string, []int) { closeDB() }})
-			must(t, err)
+			expect.OK(t, err)
 			return second(c.Poll(t.Context()))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, func(t *testing.T, w *world) {
-				wantErr(t, name, do(t, w, func() { must(t, w.db.Close()) }), streambed.ErrClosed)
+				wantErr(t, name, do(t, w, func() { expect.OK(t, w.db.Close()) }), streambed.ErrClosed)
 			})
 		})
 	}

@@ -7,13 +7,14 @@ import (
 	"testing"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/typed/access"
 	"github.com/streambed/streambed/streams"
 )
 
 func set(t *testing.T, db *streambed.DB, key []byte) {
-	must(t, access.Engine(db).Store().Commit(t.Context(), store.Funcs{OnApply: func(w *store.Writer) { w.Set(key, []byte("?")) }}))
+	expect.OK(t, access.Engine(db).Store().Commit(t.Context(), store.Funcs{OnApply: func(w *store.Writer) { w.Set(key, []byte("?")) }}))
 }
 
 // Each case fails at another stage of Open.
@@ -32,19 +33,19 @@ func TestAFailedOpenLeavesNothing(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			inBubble(t, func(t *testing.T, dir string) {
 				db, err := streambed.Open(dir, nil)
-				must(t, err)
+				expect.OK(t, err)
 				wantErr(t, "a second Open", second(streambed.Open(dir, nil)), streambed.ErrInUse)
-				must(t, db.CreateTopic(t.Context(), "t", streambed.TopicConfig{}))
+				expect.OK(t, db.CreateTopic(t.Context(), "t", streambed.TopicConfig{}))
 				var files []string
 				if c.key != nil {
 					set(t, db, c.key)
 				}
-				must(t, db.Close())
+				expect.OK(t, db.Close())
 				if c.files != "" {
 					files, _ = filepath.Glob(filepath.Join(dir, c.files))
 				}
 				for _, file := range files {
-					must(t, os.WriteFile(file, []byte("nonsense, but enough of it to be read as a record"), 0o600))
+					expect.OK(t, os.WriteFile(file, []byte("nonsense, but enough of it to be read as a record"), 0o600))
 				}
 				for range 2 { // the first must not keep the lock
 					wantErr(t, "Open", second(streambed.Open(dir, nil)), c.want)
@@ -72,9 +73,9 @@ func TestAFailedApplicationLeavesNothing(t *testing.T) {
 		errStep := errors.New("no")
 		streams.From(failing, events).ForEach(func(_, _ string) error { return errStep })
 		app, err := streams.Start(t.Context(), w.db, failing, nil)
-		must(t, err)
+		expect.OK(t, err)
 		<-app.Done()
 		wantErr(t, "a step that fails", app.Err(), errStep)
-		must(t, start(small("other")))
+		expect.OK(t, start(small("other")))
 	})
 }

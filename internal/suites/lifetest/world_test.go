@@ -14,6 +14,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/consumer"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/producer"
 	"github.com/streambed/streambed/streams"
 )
@@ -52,13 +53,6 @@ type world struct {
 	names  atomic.Int64
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func wantErr(t *testing.T, what string, err error, kinds ...error) {
 	t.Helper()
 	for _, kind := range kinds {
@@ -72,7 +66,7 @@ func wantErr(t *testing.T, what string, err error, kinds ...error) {
 // inBubble runs test with an empty directory, and checks that no file in it stays open.
 func inBubble(t *testing.T, test func(t *testing.T, dir string)) {
 	dir, err := filepath.EvalSymlinks(t.TempDir())
-	must(t, err)
+	expect.OK(t, err)
 	synctest.Test(t, func(t *testing.T) { test(t, dir) })
 	if open := openFiles(dir); len(open) > 0 {
 		t.Errorf("still open: %v", open)
@@ -94,16 +88,16 @@ func openFiles(dir string) (names []string) {
 func inWorld(t *testing.T, test func(t *testing.T, w *world)) {
 	inBubble(t, func(t *testing.T, dir string) {
 		db, err := streambed.OpenMemory(nil)
-		must(t, err)
+		expect.OK(t, err)
 		test(t, populate(t, db, dir))
 	})
 }
 
 func populate(t *testing.T, db *streambed.DB, spare string) *world {
-	t.Cleanup(func() { must(t, db.Close()) })
+	t.Cleanup(func() { expect.OK(t, db.Close()) })
 	w := &world{db: db, spare: spare, resume: make(chan struct{})}
 	ctx := t.Context()
-	must(t, db.Update(ctx, func(tx *streambed.Tx) (err error) {
+	expect.OK(t, db.Update(ctx, func(tx *streambed.Tx) (err error) {
 		for i := range many {
 			err = errors.Join(err, events.Append(tx, fmt.Sprint(i), "v"), events.Append(tx, "k", "v"), scratch.Append(tx, "k", "v"))
 		}
@@ -112,18 +106,18 @@ func populate(t *testing.T, db *streambed.DB, spare string) *world {
 	var err error
 	// Its buffer holds one record, so that writers wait for room.
 	w.producer, err = producer.New(db, events, &producer.Options{Name: "p", MaxBufferedBytes: 1})
-	must(t, err)
+	expect.OK(t, err)
 	w.loader, err = producer.New(db, events, &producer.Options{Name: "loader", MaxBufferedBytes: 1})
-	must(t, err)
+	expect.OK(t, err)
 	w.reader, err = consumer.New(db, events, &consumer.Options{Group: "readers", MaxPollRecords: 2})
-	must(t, err)
+	expect.OK(t, err)
 	_, err = w.reader.Poll(ctx)
-	must(t, err)
+	expect.OK(t, err)
 	w.waiter, err = consumer.New(db, quiet, nil)
-	must(t, err)
+	expect.OK(t, err)
 	w.app, err = streams.Start(ctx, db, w.topology(), &streams.Options{Tasks: 2})
-	must(t, err)
-	must(t, w.app.CatchUp(ctx))
+	expect.OK(t, err)
+	expect.OK(t, w.app.CatchUp(ctx))
 	return w
 }
 

@@ -17,16 +17,10 @@ import (
 
 	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/ground/batch"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/log"
 )
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // A rig is a server with a topic t, for clients on pipes inside a synctest bubble.
 type rig struct {
@@ -38,16 +32,16 @@ type rig struct {
 func newRig(t *testing.T, users map[string]string) *rig {
 	r := &rig{t: t}
 	db, err := engine.Open("", store.Options{Memory: true, Logger: slog.New(slog.NewTextHandler(&r.logged, nil))})
-	must(t, err)
-	must(t, db.Log().Create(t.Context(), "t", log.Config{}))
+	expect.OK(t, err)
+	expect.OK(t, db.Log().Create(t.Context(), "t", log.Config{}))
 	r.server, err = newServer(t.Context(), db, Config{
 		AutoCreate: true, Host: "localhost", Port: 1, Users: users, MaxRequestBytes: 8 << 20, MaxBufferedBytes: 1 << 20,
 	})
-	must(t, err)
+	expect.OK(t, err)
 	t.Cleanup(func() {
 		synctest.Wait()
 		r.groups.Close()
-		must(t, db.Close())
+		expect.OK(t, db.Close())
 	})
 	return r
 }
@@ -79,15 +73,15 @@ func TestASlowClientLosesItsShareOfTheBudget(t *testing.T) {
 		request := frame(produce(make([]byte, 900<<10)))
 		slow, slowDone := r.connect(t.Context())
 		_, err := slow.Write(request[:100])
-		must(t, err)
+		expect.OK(t, err)
 		synctest.Wait()
 
 		began := time.Now()
 		quick, _ := r.connect(t.Context())
 		_, err = quick.Write(request)
-		must(t, err)
+		expect.OK(t, err)
 		_, err = quick.Read(make([]byte, 1000))
-		must(t, err)
+		expect.OK(t, err)
 		<-slowDone
 		if waited := time.Since(began); waited < patience || waited > 2*patience || !strings.Contains(r.logged.String(), "slow") {
 			t.Errorf("the other client waited %v, and the log has %q", waited, &r.logged)
@@ -150,7 +144,7 @@ func FuzzRequests(f *testing.F) {
 			if strings.Contains(r.logged.String(), `error="panic`) || !r.budget.free.TryAcquire(int64(r.budget.size)) {
 				t.Errorf("it panicked, or kept a share of the budget: %s", &r.logged)
 			}
-			must(t, r.db.Verify(t.Context()))
+			expect.OK(t, r.db.Verify(t.Context()))
 		})
 	})
 }

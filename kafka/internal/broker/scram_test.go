@@ -7,11 +7,13 @@ import (
 	"encoding/base64"
 	"strings"
 	"testing"
+
+	"github.com/streambed/streambed/internal/ground/expect"
 )
 
 func TestSCRAMExchanges(t *testing.T) {
 	accounts, err := newAccounts(map[string]string{"ada": "secret", "a,b=c": "secret"})
-	must(t, err)
+	expect.OK(t, err)
 	keys := accounts.scram["SCRAM-SHA-256"]
 	encode := base64.StdEncoding.EncodeToString
 	// In final, NONCE stands for the one in the server's answer. The client signs whatever it sends.
@@ -39,12 +41,12 @@ func TestSCRAMExchanges(t *testing.T) {
 			if err != nil && !c.admitted {
 				return
 			}
-			must(t, err)
+			expect.OK(t, err)
 			fields := strings.Split(answer, ",")
 			salt, err := base64.StdEncoding.DecodeString(strings.TrimPrefix(fields[1], "s="))
-			must(t, err)
+			expect.OK(t, err)
 			salted, err := pbkdf2.Key(sha256.New, c.password, salt, scramIterations, sha256.Size)
-			must(t, err)
+			expect.OK(t, err)
 			final := strings.Replace(c.final, "NONCE", strings.TrimPrefix(fields[0], "r="), 1)
 			transcript := first + "," + answer + "," + final
 			proof := keys.sign(salted, "Client Key")

@@ -9,19 +9,14 @@ import (
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
-)
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+	"github.com/streambed/streambed/internal/ground/expect"
+)
 
 func afterCrash(t *testing.T, d *Disk, seed uint64, keepPercent int) map[string][]byte {
 	t.Helper()
 	files, err := d.Crash(seed, keepPercent).Files("/")
-	must(t, err)
+	expect.OK(t, err)
 	return files
 }
 
@@ -29,9 +24,9 @@ func TestACrashRepeatsFromItsSeed(t *testing.T) {
 	d := New()
 	for i := range 20 {
 		f, err := d.Create(fmt.Sprint("/", i), vfs.WriteCategoryUnspecified)
-		must(t, err)
+		expect.OK(t, err)
 		_, err = f.Write(bytes.Repeat([]byte{1}, 10*blockBytes))
-		must(t, errors.Join(err, f.Close()))
+		expect.OK(t, errors.Join(err, f.Close()))
 	}
 	first := afterCrash(t, d, 1, 50)
 	if !maps.EqualFunc(first, afterCrash(t, d, 1, 50), bytes.Equal) {
@@ -45,7 +40,7 @@ func TestACrashRepeatsFromItsSeed(t *testing.T) {
 func TestWhatACrashCanLeave(t *testing.T) {
 	overwrite := func(d *Disk, finish func(vfs.File) error) error {
 		f, err := d.OpenReadWrite("/a", vfs.WriteCategoryUnspecified)
-		must(t, err)
+		expect.OK(t, err)
 		_, err = f.WriteAt([]byte("x"), 1)
 		return errors.Join(err, finish(f))
 	}
@@ -60,8 +55,8 @@ func TestWhatACrashCanLeave(t *testing.T) {
 	} {
 		d := New()
 		left := map[string]bool{}
-		must(t, d.WriteFile("/a", []byte("old")))
-		must(t, c.change(d))
+		expect.OK(t, d.WriteFile("/a", []byte("old")))
+		expect.OK(t, c.change(d))
 		for seed := range uint64(20) {
 			left[fmt.Sprintf("%s", afterCrash(t, d, seed, 50))] = true
 		}

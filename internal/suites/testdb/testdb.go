@@ -1,0 +1,41 @@
+// Package testdb opens databases for the project's own tests, with the settings that
+// programs do not have, such as a simulated disk.
+package testdb
+
+import (
+	"testing"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/ground/expect"
+	"github.com/streambed/streambed/internal/ground/store"
+	"github.com/streambed/streambed/internal/ground/store/disktest"
+)
+
+// Dir is where a test's database lies on its simulated disk.
+const Dir = "/db"
+
+// On opens the database on a simulated disk, with default settings.
+func On(t testing.TB, disk *disktest.Disk) *streambed.DB {
+	t.Helper()
+	return Open(t, store.Options{FS: disk})
+}
+
+// Open opens the database in Dir of opts.FS, or ends the test.
+func Open(t testing.TB, opts store.Options) *streambed.DB {
+	t.Helper()
+	db, err := Try(t, Dir, opts)
+	expect.OK(t, err)
+	return db
+}
+
+// Try opens the database in dir, and closes it when the test ends. It drops the error of that
+// Close, since many tests break the disk on purpose: a test that cares closes it itself.
+func Try(t testing.TB, dir string, opts store.Options) (*streambed.DB, error) {
+	e, err := engine.Open(dir, opts)
+	if err != nil {
+		return nil, err
+	}
+	t.Cleanup(func() { _ = e.Close() })
+	return (*streambed.DB)(e), nil
+}
