@@ -175,7 +175,7 @@ func (c *Context[K, V]) ForwardMessage(m streambed.Message[K, V]) error {
 	meta := scope.Cause
 	if !m.Time.IsZero() {
 		meta.Time, err = typed.Millis(m.Time)
-		if err == nil && meta.Time != scope.Cause.Time && !scope.Slice.Timeline.Explains(meta.Time, scope.Site().MaxFuture) {
+		if err == nil && meta.Time != scope.Cause.Time && !scope.Slice.Tracker.Explains(meta.Time, scope.Site().MaxFuture) {
 			err = run.CheckFuture(meta.Time, scope.Slice.Wall, scope.Site().MaxFuture)
 		}
 		if err != nil {

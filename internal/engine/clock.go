@@ -7,25 +7,25 @@ import (
 
 var clockKey = append(store.Meta.Key(), "clock"...)
 
-// loadTimeline has the timeline give every commit its time, and store itself with them.
-func (db *DB) loadTimeline() error {
+// loadTracker has the tracker give every commit its time, and store itself with them.
+func (db *DB) loadTracker() error {
 	stored, _, err := db.store.Get(clockKey)
 	if err != nil {
 		return err
 	}
 	newest := db.store.StampWith(store.Funcs{
 		OnCheck: func(w *store.Writer) error {
-			w.Time = db.timeline.Stamp(w.Number)
+			w.Time = db.tracker.Stamp(w.Number)
 			return nil
 		},
 		OnApply: func(w *store.Writer) {
-			if history := db.timeline.Save(); history != nil {
+			if history := db.tracker.Save(); history != nil {
 				w.Set(clockKey, history)
 			}
 		},
 	})
 	var damaged bool
-	db.timeline, damaged = clock.NewTimeline(db.clock, stored, newest)
+	db.tracker, damaged = clock.NewTracker(db.clock, stored, newest)
 	if damaged {
 		db.logger.Warn("the history of the clock is damaged, so it starts over")
 	}

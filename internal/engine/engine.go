@@ -31,7 +31,7 @@ type DB struct {
 	clock   clock.Clock
 	logger  *slog.Logger
 
-	timeline     *clock.Timeline
+	tracker      *clock.Tracker
 	stopWatching func() // the clock
 
 	closed  atomic.Bool
@@ -78,7 +78,7 @@ func Open(dir string, opts store.Options) (*DB, error) {
 
 // start loads the parts above the store, and starts their goroutines.
 func (db *DB) start(cleanInBackground bool) (err error) {
-	if err := db.loadTimeline(); err != nil {
+	if err := db.loadTracker(); err != nil {
 		return err
 	}
 	if db.log, err = topiclog.Open(db.store); err != nil {
@@ -87,10 +87,10 @@ func (db *DB) start(cleanInBackground bool) (err error) {
 	if db.groups, err = group.Open(db.store); err != nil {
 		return err
 	}
-	if db.cleaner, err = cleaner.Start(db.store, db.log, db.groups, db.timeline, db.logger, cleanInBackground); err != nil {
+	if db.cleaner, err = cleaner.Start(db.store, db.log, db.groups, db.tracker, db.logger, cleanInBackground); err != nil {
 		return err
 	}
-	db.stopWatching = db.timeline.Watch(db.clockStepped)
+	db.stopWatching = db.tracker.Watch(db.clockStepped)
 	return nil
 }
 
@@ -109,8 +109,8 @@ func (db *DB) Cleaner() *cleaner.Cleaner { return db.cleaner }
 // Clock returns the source of wall time.
 func (db *DB) Clock() clock.Clock { return db.clock }
 
-// Timeline returns what is known of the clock's steps.
-func (db *DB) Timeline() *clock.Timeline { return db.timeline }
+// Tracker returns what is known of the clock's steps.
+func (db *DB) Tracker() *clock.Tracker { return db.tracker }
 
 // Logger returns where to report what no caller is waiting for.
 func (db *DB) Logger() *slog.Logger { return db.logger }

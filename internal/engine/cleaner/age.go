@@ -9,11 +9,11 @@ import (
 )
 
 // A record's stored arrival is what the clock said then, which may have been wrong. So
-// ages come from this file alone, which asks the timeline.
+// ages come from this file alone, which asks the tracker.
 
 // arrived returns when a run arrived or, if it is not exact, a time by which it had.
 func (t *topic) arrived(r topiclog.Run) (_ instant, exact bool) {
-	at, exact := t.cleaner.timeline.Arrival(r.Commit, r.Arrival)
+	at, exact := t.cleaner.tracker.Arrival(r.Commit, r.Arrival)
 	return instant(at), exact
 }
 
@@ -72,13 +72,13 @@ func (t *topic) laterArrival(partition int, offset int64) (at instant, end int64
 type arrival struct {
 	known  bool
 	offset int64
-	steps  uint64 // of the timeline
+	steps  uint64 // of the tracker
 	at     instant
 }
 
 // of returns never if there is no such record.
 func (a *arrival) of(t *topic, partition int, offset int64) (instant, error) {
-	steps := t.cleaner.timeline.Steps()
+	steps := t.cleaner.tracker.Steps()
 	if a.known && a.offset == offset && a.steps == steps {
 		return a.at, nil
 	}
@@ -97,9 +97,9 @@ func (a *arrival) of(t *topic, partition int, offset int64) (instant, error) {
 }
 
 // saveAges commits, if only that keeps ages from beginning again at the next Open. The
-// timeline adds to the commit what it needs.
+// tracker adds to the commit what it needs.
 func (c *Cleaner) saveAges(ctx context.Context) error {
-	if !c.timeline.NeedsCommit() {
+	if !c.tracker.NeedsCommit() {
 		return nil
 	}
 	return c.store.Commit(ctx)

@@ -23,8 +23,8 @@ type Cleaner struct {
 	log    *topiclog.Log
 	groups *group.Groups
 	logger *slog.Logger
-	// timeline gives the time, and the records' ages.
-	timeline *clock.Timeline
+	// tracker gives the time, and the records' ages.
+	tracker *clock.Tracker
 
 	// rewriting is held while a topic is compacted or repacked, so that there is
 	// one table at a time. It is a channel so that waiting can be cancelled.
@@ -63,9 +63,9 @@ type topic struct {
 }
 
 // Start loads the cleaner's progress and, if it is to work in the background, starts its jobs.
-func Start(s *store.Store, l *topiclog.Log, groups *group.Groups, timeline *clock.Timeline, logger *slog.Logger, background bool) (*Cleaner, error) {
+func Start(s *store.Store, l *topiclog.Log, groups *group.Groups, tracker *clock.Tracker, logger *slog.Logger, background bool) (*Cleaner, error) {
 	c := &Cleaner{
-		store: s, log: l, groups: groups, timeline: timeline, logger: logger,
+		store: s, log: l, groups: groups, tracker: tracker, logger: logger,
 		rewriting: make(chan struct{}, 1), tableKeys: maxTableKeys,
 	}
 	c.deleted.topics = map[*topiclog.Topic]struct{}{}

@@ -89,9 +89,9 @@ func (j *job) run(ctx context.Context) {
 	changes := c.log.WatchChanges(j.changed)
 	defer changes.Stop()
 	topics := c.topics()
-	planned := c.timeline.Steps()
+	planned := c.tracker.Steps()
 	for ctx.Err() == nil && c.store.Err() == nil {
-		now, steps := c.timeline.Now()
+		now, steps := c.tracker.Now()
 		due := instant(now)
 		if steps != planned {
 			due = never
@@ -109,7 +109,7 @@ func (j *job) run(ctx context.Context) {
 		if err := c.saveAges(ctx); err != nil && ctx.Err() == nil {
 			c.logger.Error("storing the clock's history failed", "error", err)
 		}
-		if c.timeline.Steps() == planned {
+		if c.tracker.Steps() == planned {
 			c.sleep(ctx, j.agenda.next(), j.changed)
 		}
 	}
@@ -161,7 +161,7 @@ func (c *Cleaner) sleep(ctx context.Context, due instant, changed wake.Signal) {
 				return
 			}
 			wait := time.Duration(min(due, now.plus(longestSleep))-now) * time.Millisecond
-			defer c.timeline.AfterFunc(wait, alarm.Notify)()
+			defer c.tracker.AfterFunc(wait, alarm.Notify)()
 			if c.now() == now {
 				break
 			}

@@ -15,7 +15,7 @@ type instant int64
 const never instant = math.MaxInt64
 
 func (c *Cleaner) now() instant {
-	now, _ := c.timeline.Now()
+	now, _ := c.tracker.Now()
 	return instant(now)
 }
 
@@ -45,14 +45,14 @@ func (r rest) until(now instant) instant {
 type policy struct {
 	log.Config
 	now instant
-	// The timeline had taken so many steps by then.
-	timeline *clock.Timeline
-	steps    uint64
+	// The tracker had taken so many steps by then.
+	tracker *clock.Tracker
+	steps   uint64
 }
 
 func (t *topic) policy() policy {
-	now, steps := t.cleaner.timeline.Now()
-	return policy{t.Config(), instant(now), t.cleaner.timeline, steps}
+	now, steps := t.cleaner.tracker.Now()
+	return policy{t.Config(), instant(now), t.cleaner.tracker, steps}
 }
 
 // errChanged ends work that has to be decided on again.
@@ -61,7 +61,7 @@ var errChanged = errors.New("streambed: the topic changed while it was being cle
 // guard is the topiclog.Guard that keeps p from being applied once it has been replaced, or
 // the clock has stepped.
 func (p policy) guard(config log.Config) error {
-	if config != p.Config || p.timeline.Steps() != p.steps {
+	if config != p.Config || p.tracker.Steps() != p.steps {
 		return errChanged
 	}
 	return nil

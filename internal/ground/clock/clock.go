@@ -2,7 +2,7 @@
 //
 // The system's clock can be wrong: it jumps ahead and comes back, or begins in 1970
 // until the network sets it. [System] waits before it believes such a step, and a
-// [Timeline] remembers the steps, so that stored times can be read in their light.
+// [Tracker] remembers the steps, so that stored times can be read in their light.
 package clock
 
 import "time"

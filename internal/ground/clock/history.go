@@ -149,7 +149,7 @@ func (h *history) correct(c correction) {
 	}
 }
 
-// arrival is Timeline.Arrival at a given time.
+// arrival is Tracker.Arrival at a given time.
 func (h *history) arrival(commit uint64, stored, now int64) (at int64, exact bool) {
 	i := sort.Search(len(h.Corrections), func(i int) bool { return h.Corrections[i].Through >= commit })
 	if i < len(h.Corrections) && h.Corrections[i].After < commit {

@@ -26,7 +26,7 @@ type System struct {
 	// monotonic time since any fixed moment. Timers stay those of package time.
 	Source func() (wall time.Time, monotonic time.Duration)
 
-	// stamped is told of readings that Millis gives out during a step. NewTimeline sets it.
+	// stamped is told of readings that Millis gives out during a step. NewTracker sets it.
 	stamped func(reading)
 	latest  atomic.Pointer[cached]
 

@@ -11,7 +11,7 @@ const watchEvery = 30 * time.Second
 // Watch looks at the system clock now and then, since nothing announces a step. It calls
 // stepped after steady time has taken one, for timers do not follow it. Once stop has
 // returned, it makes no more calls. Another clock's timers are its own affair.
-func (t *Timeline) Watch(stepped func()) (stop func()) {
+func (t *Tracker) Watch(stepped func()) (stop func()) {
 	if t.system == nil {
 		return func() {}
 	}
@@ -39,4 +39,4 @@ func (t *Timeline) Watch(stepped func()) (stop func()) {
 }
 
 // AfterFunc sets a timer on the clock.
-func (t *Timeline) AfterFunc(d time.Duration, f func()) (stop func()) { return t.clock.AfterFunc(d, f) }
+func (t *Tracker) AfterFunc(d time.Duration, f func()) (stop func()) { return t.clock.AfterFunc(d, f) }

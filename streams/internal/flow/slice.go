@@ -18,8 +18,8 @@ type Slice struct {
 	Origins []Origin
 	// Wall is the wall clock, in Unix milliseconds.
 	Wall int64
-	// Timeline knows which times the wall clock was wrong to show.
-	Timeline *clock.Timeline
+	// Tracker knows which times the wall clock was wrong to show.
+	Tracker *clock.Tracker
 	// Tick marks the slice that ends a round. It has no records, only one empty
 	// Origin for what steps emit of their own accord.
 	Tick bool

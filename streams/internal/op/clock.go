@@ -59,7 +59,7 @@ func (c *clock) advance(s *flow.Slice, n int, time func(i int) (int64, bool)) {
 // reached returns the stream time that a timestamp proves. That is the timestamp itself,
 // unless it owes something to a wrong system clock.
 func (c *clock) reached(s *flow.Slice, t int64) int64 {
-	if reached, ok := s.Timeline.Reached(t, s.Wall+c.site.MaxFuture); ok {
+	if reached, ok := s.Tracker.Reached(t, s.Wall+c.site.MaxFuture); ok {
 		return reached
 	}
 	return c.now.Value
@@ -69,7 +69,7 @@ func (c *clock) reached(s *flow.Slice, t int64) int64 {
 // has since come back. If it stayed there, every record would be late.
 func (c *clock) isMistaken(s *flow.Slice) bool {
 	const jitterMillis = 2000
-	reached, _ := s.Timeline.Reached(c.now.Value, s.Wall)
+	reached, _ := s.Tracker.Reached(c.now.Value, s.Wall)
 	return c.now.Value > s.Wall+jitterMillis && reached != c.now.Value
 }
 
@@ -81,7 +81,7 @@ func (c *clock) isStranded(s *flow.Slice, t int64) bool {
 	if c.now.Value-t < farMillis || max(t-s.Wall, s.Wall-t) > c.site.MaxFuture {
 		return false
 	}
-	_, believable := s.Timeline.Reached(c.now.Value, s.Wall+c.site.MaxFuture)
+	_, believable := s.Tracker.Reached(c.now.Value, s.Wall+c.site.MaxFuture)
 	return !believable
 }
 

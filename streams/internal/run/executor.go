@@ -163,7 +163,7 @@ func (x *executor) consume(s *slice) (done bool, err error) {
 
 // process runs every step over s, and adds what comes out to the round.
 func (x *executor) process(s *slice) error {
-	s.Timeline = x.app.db.Timeline()
+	s.Tracker = x.app.db.Tracker()
 	for _, in := range x.graph.inputs {
 		in.decoder.deliver(s.buffer)
 	}

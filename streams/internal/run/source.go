@@ -39,7 +39,7 @@ type source[K, V any] struct {
 	topic     *typed.Topic[K, V]
 	timing    Timing[K, V]
 	maxFuture int64
-	timeline  *clock.Timeline
+	tracker   *clock.Tracker
 	step      *flow.Step
 
 	heads   []head[K, V] // by partition
@@ -54,7 +54,7 @@ type head[K, V any] struct {
 
 // Read builds the source that a node declares.
 func Read[K, V any](g *Graph, site *op.Site, topic *typed.Topic[K, V], timing Timing[K, V]) *flow.Pipe[K, V] {
-	s := &source[K, V]{topic: topic, timing: timing, maxFuture: site.MaxFuture, timeline: g.app.db.Timeline(), step: site.Step}
+	s := &source[K, V]{topic: topic, timing: timing, maxFuture: site.MaxFuture, tracker: g.app.db.Tracker(), step: site.Step}
 	g.inputs = append(g.inputs, &input{id: len(g.inputs), node: g.app.nodes[site.Step.ID], step: site.Step, decoder: s})
 	return &s.out
 }
@@ -71,7 +71,7 @@ func (s *source[K, V]) decode(partition int, r *log.Record, wall int64) int64 {
 	case s.timing.Processing:
 		return r.Arrival // so that the order does not depend on when it is read
 	}
-	if reached, ok := s.timeline.Reached(h.event.Time, wall+s.maxFuture); ok {
+	if reached, ok := s.tracker.Reached(h.event.Time, wall+s.maxFuture); ok {
 		return reached
 	}
 	return math.MinInt64
@@ -107,7 +107,7 @@ func (s *source[K, V]) decodeInto(e *flow.Event[K, V], partition int, r *log.Rec
 		}
 	}
 	err = CheckFuture(e.Time, max(wall, r.Arrival), s.maxFuture)
-	if err != nil && s.timeline.Explains(e.Time, s.maxFuture) {
+	if err != nil && s.tracker.Explains(e.Time, s.maxFuture) {
 		return nil // and it drags no clock ahead
 	}
 	return err

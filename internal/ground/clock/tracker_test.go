@@ -8,26 +8,26 @@ import (
 
 func TestManyStepsKeepTheHistorySmallAndNoRecordOlder(t *testing.T) {
 	m := &machine{wall: start}
-	timeline, _ := NewTimeline(m.clock(), nil, 0)
+	tracker, _ := NewTracker(m.clock(), nil, 0)
 	var stored, shown []int64
 	for commit := range uint64(3 * maxCorrections) {
 		m.wall = m.wall.Add(time.Hour)
-		stored = append(stored, timeline.Stamp(commit+1))
+		stored = append(stored, tracker.Stamp(commit+1))
 		shown = append(shown, m.wall.UnixMilli())
 		m.pass(TrustAfter)
-		timeline.Now()
+		tracker.Now()
 	}
-	saved := timeline.Save()
-	timeline, damaged := NewTimeline(m.clock(), saved, uint64(len(stored)))
+	saved := tracker.Save()
+	tracker, damaged := NewTracker(m.clock(), saved, uint64(len(stored)))
 	if damaged || len(saved) > 200<<10 {
 		t.Fatalf("the history takes %d bytes, and is damaged: %t", len(saved), damaged)
 	}
 	for i := range stored {
-		at, _ := timeline.Arrival(uint64(i+1), stored[i])
+		at, _ := tracker.Arrival(uint64(i+1), stored[i])
 		if at < shown[i] || at > shown[i] && i > 2*maxCorrections {
 			t.Fatalf("commit %d arrived at %d, and is said to have at %d", i+1, shown[i], at)
 		}
-		if reached, _ := timeline.Reached(shown[i], math.MaxInt64); reached >= shown[i] {
+		if reached, _ := tracker.Reached(shown[i], math.MaxInt64); reached >= shown[i] {
 			t.Fatalf("the timestamp of commit %d is taken for proof of its time", i+1)
 		}
 	}
@@ -39,12 +39,12 @@ func FuzzHistory(f *testing.F) {
 	f.Add([]byte(`{"strays":[{"from":9,"to":1}]}`))
 	f.Fuzz(func(t *testing.T, stored []byte) {
 		m := &machine{wall: start}
-		timeline, _ := NewTimeline(m.clock(), stored, 5)
+		tracker, _ := NewTracker(m.clock(), stored, 5)
 		m.wall = m.wall.Add(year)
-		if stamp := timeline.Stamp(6); stamp != start.UnixMilli() {
+		if stamp := tracker.Stamp(6); stamp != start.UnixMilli() {
 			t.Fatalf("the commit got the time %d", stamp)
 		}
-		if _, ok := decodeHistory(timeline.Save()); !ok {
+		if _, ok := decodeHistory(tracker.Save()); !ok {
 			t.Fatal("what was saved cannot be loaded")
 		}
 	})

@@ -10,13 +10,13 @@ import (
 // saveEvery is how stale the stored time of the latest commit may be.
 const saveEvery = time.Minute
 
-// A Timeline gives a database's commits their times, and remembers where the clock
+// A Tracker gives a database's commits their times, and remembers where the clock
 // stepped between them, also while the database was closed. That is how it can tell
 // when a record really arrived. It makes no commits: what it has to store goes with the
 // next one. Times are in Unix milliseconds. It is safe for concurrent use.
 //
 // A clock other than a *System is believed: its time has passed, however it jumps ahead.
-type Timeline struct {
+type Tracker struct {
 	clock  Clock
 	system *System // nil for any other clock
 	// strays is the history's, for those who ask about every record.
@@ -37,10 +37,10 @@ type Timeline struct {
 	}
 }
 
-// NewTimeline continues from what Save returned last, which is nil if there is none, and
+// NewTracker continues from what Save returned last, which is nil if there is none, and
 // from the number of the newest commit. If stored is damaged, it starts afresh and says so.
-func NewTimeline(c Clock, stored []byte, commit uint64) (_ *Timeline, damaged bool) {
-	t := &Timeline{clock: c}
+func NewTracker(c Clock, stored []byte, commit uint64) (_ *Tracker, damaged bool) {
+	t := &Tracker{clock: c}
 	if system, ok := c.(*System); ok {
 		t.system = system
 		system.stamped = t.stamped
@@ -66,7 +66,7 @@ func NewTimeline(c Clock, stored []byte, commit uint64) (_ *Timeline, damaged bo
 	return t, !ok && stored != nil
 }
 
-func (t *Timeline) read() reading {
+func (t *Tracker) read() reading {
 	if t.system != nil {
 		return t.system.read()
 	}
@@ -75,7 +75,7 @@ func (t *Timeline) read() reading {
 }
 
 // observe adds a reading to the history. The caller has held the lock since it was taken.
-func (t *Timeline) observe(now reading) {
+func (t *Tracker) observe(now reading) {
 	m := &t.mu
 	stepped := now.adopted - m.adopted
 	before := now.steady - stepped
@@ -109,7 +109,7 @@ func (t *Timeline) observe(now reading) {
 }
 
 // endStep forgets a step ahead once it is over, whether it was believed or taken back.
-func (t *Timeline) endStep(now reading) {
+func (t *Tracker) endStep(now reading) {
 	if m := &t.mu; m.StepAhead > 0 && now.wall <= now.steady {
 		m.StepAfter = 0
 		m.StepAhead = 0
@@ -119,7 +119,7 @@ func (t *Timeline) endStep(now reading) {
 
 // Now returns the steady time, and how many steps it has taken. What was worked out
 // from times holds only while that count stays the same.
-func (t *Timeline) Now() (now int64, steps uint64) {
+func (t *Tracker) Now() (now int64, steps uint64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	r := t.read()
@@ -128,14 +128,14 @@ func (t *Timeline) Now() (now int64, steps uint64) {
 }
 
 // Steps returns the count that Now would return last, without reading the clock.
-func (t *Timeline) Steps() uint64 {
+func (t *Tracker) Steps() uint64 {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.mu.steps
 }
 
 // Stamp returns the time of a commit, which is the newest so far.
-func (t *Timeline) Stamp(commit uint64) int64 {
+func (t *Tracker) Stamp(commit uint64) int64 {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	r := t.read()
@@ -153,7 +153,7 @@ func (t *Timeline) Stamp(commit uint64) int64 {
 	return r.steady
 }
 
-func (t *Timeline) stamped(r reading) {
+func (t *Tracker) stamped(r reading) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.noteStray(r)
@@ -161,7 +161,7 @@ func (t *Timeline) stamped(r reading) {
 
 // noteStray remembers a reading if the wall clock is ahead. The margin takes in the
 // timestamps around it, and lets a lasting step change the history only once a second.
-func (t *Timeline) noteStray(r reading) {
+func (t *Tracker) noteStray(r reading) {
 	ahead := r.wall - r.steady
 	margin := tolerance.Milliseconds()
 	covers := func(wall int64) bool { return wall-t.mu.Strays.steady(wall) >= max(ahead-margin, 1) }
@@ -170,7 +170,7 @@ func (t *Timeline) noteStray(r reading) {
 	}
 }
 
-func (t *Timeline) addStray(added stray) {
+func (t *Tracker) addStray(added stray) {
 	next := t.mu.Strays.with(added)
 	t.mu.Strays = next
 	t.mu.changed = true
@@ -178,7 +178,7 @@ func (t *Timeline) addStray(added stray) {
 }
 
 // Save returns what the commit in hand must store, or nil.
-func (t *Timeline) Save() []byte {
+func (t *Tracker) Save() []byte {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	m := &t.mu
@@ -193,7 +193,7 @@ func (t *Timeline) Save() []byte {
 
 // NeedsCommit reports whether some records' ages would begin again if the database were
 // closed without another commit.
-func (t *Timeline) NeedsCommit() bool {
+func (t *Tracker) NeedsCommit() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.mu.needed
@@ -202,7 +202,7 @@ func (t *Timeline) NeedsCommit() bool {
 // Arrival returns when a commit arrived by the present clock, given the time that it was
 // stored with. If that time cannot be right, it returns one by which the commit had
 // arrived for certain, and exact is false.
-func (t *Timeline) Arrival(commit uint64, stored int64) (at int64, exact bool) {
+func (t *Tracker) Arrival(commit uint64, stored int64) (at int64, exact bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	m := &t.mu
@@ -213,7 +213,7 @@ func (t *Timeline) Arrival(commit uint64, stored int64) (at int64, exact bool) {
 
 // Explains reports whether a step ahead accounts for a timestamp in the future: the system
 // clock showed that time during a step, or is stepped to within slack of it now.
-func (t *Timeline) Explains(timestamp, slack int64) bool {
+func (t *Tracker) Explains(timestamp, slack int64) bool {
 	now := t.read()
 	return t.strays.Load().steady(timestamp) != timestamp || now.wall > now.steady && timestamp-now.wall <= slack
 }
@@ -221,7 +221,7 @@ func (t *Timeline) Explains(timestamp, slack int64) bool {
 // Reached returns how far a timestamp proves that time has come. One that the system clock
 // gave during a step ahead proves only the steady time of that moment. One beyond limit
 // proves nothing: the system clock was wrong when it was accepted, or is wrong now.
-func (t *Timeline) Reached(timestamp, limit int64) (reached int64, ok bool) {
+func (t *Tracker) Reached(timestamp, limit int64) (reached int64, ok bool) {
 	reached = t.strays.Load().steady(timestamp)
 	return reached, reached <= limit || t.system == nil
 }
