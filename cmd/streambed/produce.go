@@ -15,6 +15,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/cmd/streambed/internal/load"
+	"github.com/streambed/streambed/internal/ground/timetext"
 )
 
 // A loader is one run of produce.
@@ -63,7 +64,7 @@ the same command again: it carries on, and loads nothing twice. Nothing is remem
 		"the input's `format`: "+strings.Join(load.Formats, ", ")+" (default by extension, or content)")
 	flags.StringVarP(&o.Key, "key", "k", "", "the `field` that holds the key; a path such as user.id reaches into JSON")
 	flags.StringVar(&o.Time, "time", "", "the `field` that holds the timestamp (default the present time)")
-	flags.StringVar(&o.TimeFormat, "time-format", "", "the `form` of unclear times: "+strings.Join(load.TimeFormats, ", "))
+	flags.StringVar(&o.TimeFormat, "time-format", "", "the `form` of unclear times: "+strings.Join(timetext.Formats, ", "))
 	flags.Func("zone", "the `zone` of times that name none, such as Europe/Paris, Local or +02:00 (default UTC)", l.setZone)
 	flags.BoolVar(&l.again, "again", false, "load the whole file, though it was loaded before")
 	flags.Func("resume-after", "take this `number` of the first records as loaded, and load the rest", optional(&l.resumeAfter, parseCount))
@@ -81,7 +82,7 @@ the same command again: it carries on, and loads nothing twice. Nothing is remem
 	flags.BoolVar(&l.keepPartitions, "keep-partitions", false, "with --format records, keep the old partitions though keys hash to others")
 	l.settings = settingsFlags(cmd)
 	completeFlag(cmd, "format", load.Formats...)
-	completeFlag(cmd, "time-format", load.TimeFormats...)
+	completeFlag(cmd, "time-format", timetext.Formats...)
 	completeFlag(cmd, "quotes", load.QuotesChoices...)
 	completeFlag(cmd, "totals", load.TotalsChoices...)
 	return cmd

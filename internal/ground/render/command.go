@@ -6,7 +6,8 @@ import (
 	"strings"
 )
 
-var plainWord = regexp.MustCompile(`^[A-Za-z0-9_./:,+-]+$`)
+// plainWord leaves out a comma that stands alone, which would pass for punctuation in a message.
+var plainWord = regexp.MustCompile(`^[\w./:@+-][\w./:@+,-]*$`)
 
 // Command returns a line for the user to paste into a shell, such as "streambed group delete shop --force".
 // Stored names in args and flags stay text there: they are quoted, and none is taken for a flag.
@@ -17,10 +18,16 @@ func Command(name string, args []string, flags ...string) string {
 	}
 	line := "streambed " + name
 	for _, word := range words {
-		if !plainWord.MatchString(word) {
-			word = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-		}
-		line += " " + word
+		line += " " + ShellWord(word)
 	}
 	return line
+}
+
+// ShellWord quotes word for a POSIX shell, unless it can be typed as it is. The standard
+// library has no such call: in what strconv.Quote returns, a shell still expands $(id).
+func ShellWord(word string) string {
+	if plainWord.MatchString(word) {
+		return word
+	}
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }

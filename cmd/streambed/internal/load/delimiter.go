@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/streambed/streambed/internal/ground/render"
 )
 
 // sepLine is how a file tells Excel its delimiter.
@@ -108,5 +110,5 @@ func delimiterWord(delimiter rune) string {
 	if delimiter == '\t' {
 		return "tab"
 	}
-	return shellWord(string(delimiter))
+	return render.ShellWord(string(delimiter))
 }

@@ -13,6 +13,8 @@ import (
 
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/htmlindex"
+
+	"github.com/streambed/streambed/internal/ground/timetext"
 )
 
 // A Format is a way to keep records in text.
@@ -45,8 +47,8 @@ func (o *Options) Check() error {
 		return fmt.Errorf("--encoding %q is unknown; use a name such as utf-8, utf-16le, windows-1251 or shift_jis", o.Encoding)
 	case o.Format != "" && !slices.Contains(Formats, string(o.Format)):
 		return fmt.Errorf("--format %q is unknown; use one of %s", o.Format, strings.Join(Formats, ", "))
-	case o.TimeFormat != "" && !slices.Contains(TimeFormats, o.TimeFormat):
-		return fmt.Errorf("--time-format %q is unknown; use one of %s", o.TimeFormat, strings.Join(TimeFormats, ", "))
+	case o.TimeFormat != "" && !slices.Contains(timetext.Formats, o.TimeFormat):
+		return fmt.Errorf("--time-format %q is unknown; use one of %s", o.TimeFormat, strings.Join(timetext.Formats, ", "))
 	case o.Time == "" && (o.TimeFormat != "" || o.Zone != nil):
 		return errors.New("--time-format and --zone say how to read a field; name it with --time")
 	case strings.ContainsRune("\"\r\n", o.Delimiter) || o.Delimiter == utf8.RuneError:

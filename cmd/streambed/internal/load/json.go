@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+
+	"github.com/streambed/streambed/internal/ground/render"
 )
 
 // newJSON reads an array's elements, or values that follow one another. Files of JSON
@@ -91,7 +93,7 @@ func (j *jsonStream) value() ([]byte, int, error) {
 	j.tape.cut(j.decoder.InputOffset())
 	line := j.tape.line - bytes.Count(j.raw, []byte("\n"))
 	if !j.mustClose && j.raw[0] != '{' { // or "2024-01-02" would be three numbers
-		return nil, 0, errorAt(line, "expected a JSON array or object, found %s; give --format if this is not JSON", quote(string(j.raw)))
+		return nil, 0, errorAt(line, "expected a JSON array or object, found %s; give --format if this is not JSON", render.Excerpt(string(j.raw)))
 	}
 	if err := j.set(j.raw); err != nil {
 		return nil, 0, located(line, err)
@@ -159,7 +161,7 @@ func (d *document) field(path string) ([]byte, error) {
 	case value[0] == '"':
 		text := unquote(value)
 		if bytes.Contains(text, []byte(replacement)) && !writesReplacement.Match(value) {
-			return nil, fmt.Errorf("%s escapes half of a surrogate pair, which is no character; mend it", quote(string(value)))
+			return nil, fmt.Errorf("%s escapes half of a surrogate pair, which is no character; mend it", render.Excerpt(string(value)))
 		}
 		return text, nil
 	}
@@ -169,7 +171,7 @@ func (d *document) field(path string) ([]byte, error) {
 // find follows a dotted path. A name that itself has dots comes first.
 func (d *document) find(object []byte, path string) ([]byte, error) {
 	if object[0] != '{' {
-		return nil, fmt.Errorf("%s is not an object, so it has no field %q", quote(string(object)), path)
+		return nil, fmt.Errorf("%s is not an object, so it has no field %q", render.Excerpt(string(object)), path)
 	}
 	d.members = appendMembers(d.members[:0], object)
 	name := func(i int) string { return string(d.members[i].name) }

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/streambed/streambed/internal/ground/render"
 )
 
 // sampleRows is how many rows a layout is chosen from.
@@ -110,9 +112,9 @@ func (s sample) checkHeader(index int, o *Options) error {
 		ways := fmt.Sprintf("if it is the header give --header-line %d, and if there is none name the fields with --columns", r.line)
 		if index > 0 && len(s.rows[index-1].cells) == 1 {
 			ways += fmt.Sprintf("; if %s heads a single column, give a --delimiter that the text lacks",
-				quote(s.rows[index-1].cells[0]))
+				render.Excerpt(s.rows[index-1].cells[0]))
 		}
-		return errorAt(r.line, "this should be the header, but %s looks like data; %s", quote(r.cells[i]), ways)
+		return errorAt(r.line, "this should be the header, but %s looks like data; %s", render.Excerpt(r.cells[i]), ways)
 	}
 	if index+2 >= len(s.rows) {
 		return nil

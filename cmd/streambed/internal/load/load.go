@@ -13,6 +13,8 @@ import (
 	"fmt"
 	"io"
 	"time"
+
+	"github.com/streambed/streambed/internal/ground/timetext"
 )
 
 // Options say how to read. The zero value works everything out from the input.
@@ -34,7 +36,7 @@ type Options struct {
 
 	// Key and Time name the fields that hold a record's key and timestamp.
 	Key, Time string
-	// TimeFormat is one of TimeFormats, and Zone that of times without one. Nil means UTC.
+	// TimeFormat is one of timetext.Formats, and Zone that of times without one. Nil means UTC.
 	TimeFormat string
 	Zone       *time.Location
 
@@ -105,7 +107,7 @@ type Reader struct {
 	opts   Options
 	tape   *tape
 	source source
-	times  timeParser
+	times  timetext.Parser
 	stop   context.CancelFunc
 	head   []byte
 	// arrayFlag names an array inside the first record, while there is no second.
@@ -121,9 +123,9 @@ func Open(ctx context.Context, in io.Reader, opts Options) (*Reader, error) {
 	}
 	ctx, stop := context.WithCancel(ctx)
 	r := &Reader{opts: opts, stop: stop}
-	r.times = timeParser{format: opts.TimeFormat, zone: cmp.Or(opts.Zone, time.UTC)}
+	r.times = timetext.Parser{Format: opts.TimeFormat, Zone: cmp.Or(opts.Zone, time.UTC)}
 	if opts.Reopen != nil {
-		r.times.lookAhead = func() (dateOrder, error) { return r.findOrder(ctx) }
+		r.times.LookAhead = func() (timetext.Order, error) { return r.findOrder(ctx) }
 	}
 	if err := r.open(ctx, in); err != nil {
 		stop()
@@ -224,28 +226,28 @@ func (r *Reader) time() (time.Time, error) {
 	if len(text) == 0 {
 		return time.Time{}, fmt.Errorf("the field %q is empty; give it a time", r.opts.Time)
 	}
-	return r.times.parse(string(text))
+	return r.times.Parse(string(text))
 }
 
 // findOrder reads the input a second time, up to the first date that shows whether the
 // day or the month is first. If there is none it returns the zero order.
-func (r *Reader) findOrder(ctx context.Context) (dateOrder, error) {
+func (r *Reader) findOrder(ctx context.Context) (timetext.Order, error) {
 	opts := r.opts
 	opts.Note = nil
 	ahead, err := Open(ctx, opts.Reopen(), opts)
 	if err != nil {
-		return dateOrder{}, err
+		return timetext.Order{}, err
 	}
 	defer ahead.Close()
-	ahead.times.lookAhead = nil
-	ahead.times.searching = true
-	for err == nil && ahead.times.order.name == "" {
+	ahead.times.LookAhead = nil
+	ahead.times.Searching = true
+	for err == nil && !ahead.times.Order().Known() {
 		_, err = ahead.Next()
 	}
 	if errors.Is(err, io.EOF) {
 		err = nil
 	}
-	return ahead.times.order, err
+	return ahead.times.Order(), err
 }
 
 // Close stops reading ahead. It does not close the input, and a read of it may still be

@@ -2,11 +2,12 @@ package load
 
 import (
 	"fmt"
-	"strconv"
 	"strings"
 	"unicode"
 
 	"golang.org/x/text/unicode/norm"
+
+	"github.com/streambed/streambed/internal/ground/render"
 )
 
 // match returns which of n names the user means by want, or -1. The same spelling wins;
@@ -24,7 +25,7 @@ func match(want string, n int, name func(int) string) (int, error) {
 			continue
 		}
 		if found >= 0 {
-			return 0, fmt.Errorf("%q could be %s or %s; spell it as the one you mean", want, quote(name(found)), quote(name(i)))
+			return 0, fmt.Errorf("%q could be %s or %s; spell it as the one you mean", want, render.Excerpt(name(found)), render.Excerpt(name(i)))
 		}
 		found = i
 	}
@@ -52,19 +53,10 @@ func listNames(n int, name func(int) string) string {
 	const most = 20
 	var names []string
 	for i := range min(n, most) {
-		names = append(names, quote(name(i)))
+		names = append(names, render.Excerpt(name(i)))
 	}
 	if n > most {
 		names = append(names, fmt.Sprintf("and %d more", n-most))
 	}
 	return strings.Join(names, ", ")
-}
-
-// quote makes text from the input short, and safe for a terminal.
-func quote(text string) string {
-	const most = 60
-	if len(text) > most {
-		text = strings.ToValidUTF8(text[:most], "") + "..."
-	}
-	return strconv.Quote(text)
 }

@@ -8,6 +8,8 @@ import (
 	"io"
 	"slices"
 	"strings"
+
+	"github.com/streambed/streambed/internal/ground/render"
 )
 
 // nestedArray yields the elements of the array that a path names inside an object. If
@@ -102,7 +104,7 @@ func (n *nestedArray) leave() error {
 		case !more:
 			n.within = n.within[:last]
 		case leadsThere:
-			err = errorAt(n.tape.line, "--array: the object has a second field %s; join the two, or rename one", quote(name))
+			err = errorAt(n.tape.line, "--array: the object has a second field %s; join the two, or rename one", render.Excerpt(name))
 		default:
 			_, _, err = n.value()
 		}
@@ -136,7 +138,7 @@ func suggestArray(text []byte) string {
 	if err != nil || path == nil {
 		return ""
 	}
-	return fmt.Sprintf("--array %s", shellWord(strings.Join(path, ".")))
+	return fmt.Sprintf("--array %s", render.ShellWord(strings.Join(path, ".")))
 }
 
 // findArray reads the rest of an object, and returns the path to its first array of objects.
@@ -166,13 +168,4 @@ func findArray(d *json.Decoder, text []byte, above []string) (path []string, err
 		err = errors.Join(err, closeErr)
 	}
 	return path, err
-}
-
-// shellWord quotes a name from the input, unless it can be typed as it is.
-func shellWord(name string) string {
-	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.:@"
-	if name != "" && strings.Trim(name, plain) == "" {
-		return name
-	}
-	return "'" + strings.ReplaceAll(name, "'", `'\''`) + "'"
 }

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/streambed/streambed/internal/ground/render"
 )
 
 // A table yields the rows of CSV or TSV as JSON objects of strings.
@@ -137,7 +139,7 @@ func (t *table) name(header []string) error {
 		}
 		taken[name] = true
 		if name != base {
-			t.opts.note("two columns are named %s, so column %d becomes %s", quote(base), i+1, quote(name))
+			t.opts.note("two columns are named %s, so column %d becomes %s", render.Excerpt(base), i+1, render.Excerpt(name))
 		}
 		t.columns = append(t.columns, column{name: name, quoted: appendString(nil, name), unnamed: cell == ""})
 	}
@@ -207,7 +209,7 @@ func (t *table) checkRow(line int) error {
 		return mayBeComment(line)
 	case isShort && !t.opts.PadRows:
 		return errorAt(line, "the row has %d of the %d fields, and begins %s; mend it, or give --pad-rows to take the rest as empty",
-			n, t.required, quote(t.cells[0]))
+			n, t.required, render.Excerpt(t.cells[0]))
 	case isLong:
 		return errorAt(line, "the row has %d fields, but there are %d columns; put quotes around a field with %q in it, "+
 			"or give --delimiter or --header-line", n, len(t.columns), t.reader.Comma)

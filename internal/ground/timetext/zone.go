@@ -1,4 +1,4 @@
-package load
+package timetext
 
 import (
 	"fmt"
@@ -64,5 +64,5 @@ func abbreviated(wall time.Time, zone *time.Location, name string) (time.Time, e
 		return time.Time{}, fmt.Errorf("has the abbreviation %s, but %s is on %s then; write %s if its clocks are meant, or %s for %[1]s",
 			name, zone, t.Format("MST"), t.Format("-07:00"), near.Format("-07:00"))
 	}
-	return time.Time{}, fmt.Errorf("has the abbreviation %s, which zones share; name its zone, as in --zone America/Chicago", name)
+	return time.Time{}, &unclearError{"has the abbreviation " + name + ", which zones share", "name its zone, as in --zone America/Chicago"}
 }

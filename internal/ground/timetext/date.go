@@ -1,4 +1,4 @@
-package load
+package timetext
 
 import (
 	"context"
@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 	"unicode"
+
+	"github.com/streambed/streambed/internal/ground/render"
 )
 
 var (
@@ -17,7 +19,7 @@ var (
 	suffixes = []string{"", "st", "nd", "rd", "th"}
 )
 
-func (p *timeParser) parseDate(text string) (year, month, day int, err error) {
+func (p *Parser) parseDate(text string) (year, month, day int, err error) {
 	var parts []string
 	named := -1 // which part was a month's name
 	for word := range strings.FieldsFuncSeq(strings.ToLower(text), func(r rune) bool { return strings.ContainsRune(" ,./-年月日", r) }) {
@@ -38,7 +40,7 @@ func (p *timeParser) parseDate(text string) (year, month, day int, err error) {
 	a := atoi(parts[0])
 	b := atoi(parts[1])
 	c := atoi(parts[2])
-	order := p.format
+	order := p.Format
 	switch fullYear := len(parts[2]) == 4; {
 	case len(parts[0]) == 4:
 		order = "ymd"
@@ -48,9 +50,10 @@ func (p *timeParser) parseDate(text string) (year, month, day int, err error) {
 		order = "dmy"
 	case order == "dmy" || order == "mdy" || order == "ymd":
 	case !fullYear:
-		return 0, 0, 0, errors.New("has a short year, so its order is unclear; give --time-format dmy, mdy or ymd")
+		return 0, 0, 0, &unclearError{"has a short year, so its order is unclear", "give --time-format dmy, mdy or ymd"}
 	default:
-		if order, err = p.orderOf(strings.TrimSpace(text), a, b); err != nil {
+		order, err = p.orderOf(strings.TrimSpace(text), a, b)
+		if err != nil {
 			return 0, 0, 0, err
 		}
 	}
@@ -78,57 +81,63 @@ func (p *timeParser) parseDate(text string) (year, month, day int, err error) {
 	return year, month, day, nil
 }
 
-// A dateOrder is the order of the day and the month in all of an input's dates.
-type dateOrder struct {
+// An Order is the order of the day and the month in all of an input's dates.
+type Order struct {
 	name    string // "dmy" or "mdy", or empty while it is unknown
 	shownBy string // the date that settled it
 }
 
+// Known reports whether a date has settled the order.
+func (o Order) Known() bool { return o.name != "" }
+
+// Order returns the order that the dates so far have shown.
+func (p *Parser) Order() Order { return p.order }
+
 var (
 	firstPart       = map[string]string{"dmy": "day", "mdy": "month"}
-	errUnclearOrder = errors.New("may have the day or the month first; give --time-format dmy or mdy")
+	errUnclearOrder = &unclearError{"may have the day or the month first", "give --time-format dmy or mdy"}
 )
 
 // orderOf returns the order of a date that begins with the numbers a and b, and ends in its year.
-func (p *timeParser) orderOf(date string, a, b int) (string, error) {
+func (p *Parser) orderOf(date string, a, b int) (string, error) {
 	hasDots := strings.Count(date, ".") >= 2 && !strings.ContainsFunc(date, unicode.IsLetter)
 	switch {
 	case a == b, a > 12 && b > 12:
 		return "dmy", nil
 	case a > 12:
-		return p.agree(dateOrder{"dmy", date})
+		return p.agree(Order{"dmy", date})
 	case b > 12:
-		return p.agree(dateOrder{"mdy", date})
+		return p.agree(Order{"mdy", date})
 	case !hasDots:
 		return "", errUnclearOrder
-	case p.order.name != "":
+	case p.order.Known():
 		return p.order.name, nil
-	case p.searching:
+	case p.Searching:
 		return "dmy", nil
-	case p.lookAhead == nil:
+	case p.LookAhead == nil:
 		return "", errUnclearOrder
 	}
 	// With dots the day is first by custom, unless a later date shows otherwise.
-	later, err := p.lookAhead()
+	later, err := p.LookAhead()
 	switch {
 	case errors.Is(err, context.Canceled):
 		return "", err
-	case later.name != "":
+	case later.Known():
 		return p.agree(later)
 	case err != nil:
 		return "", errUnclearOrder
 	}
-	return p.agree(dateOrder{"dmy", date})
+	return p.agree(Order{"dmy", date})
 }
 
 // agree makes shown the order of the input, unless that has the other one.
-func (p *timeParser) agree(shown dateOrder) (string, error) {
-	if p.order.name == "" {
+func (p *Parser) agree(shown Order) (string, error) {
+	if !p.order.Known() {
 		p.order = shown
 	}
 	if p.order.name != shown.name {
 		return "", fmt.Errorf("has the %s first, but %s has the %s first; write all dates in one order",
-			firstPart[shown.name], quote(p.order.shownBy), firstPart[p.order.name])
+			firstPart[shown.name], render.Excerpt(p.order.shownBy), firstPart[p.order.name])
 	}
 	return shown.name, nil
 }
