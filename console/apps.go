@@ -33,8 +33,8 @@ type appView struct {
 
 func (v *appView) heading() string { return v.Name }
 
-// Picture lays the topology out.
-func (v *appView) Picture() picture { return draw(v.App) }
+// Diagram lays out the topology.
+func (v *appView) Diagram() diagram { return newDiagram(v.App) }
 
 // Chart draws the lag.
 func (v *appView) Chart() chart { return newChart(v.History.points()) }
@@ -68,7 +68,7 @@ type tableRow struct {
 	Windows []window  `json:"windows,omitempty"` // outermost first
 }
 
-// A tableCell is a datum whose stored bytes are not known.
+// A tableCell is a content whose stored bytes are not known.
 type tableCell struct {
 	render.Shown
 	Clipped bool `json:"clipped,omitempty"`
@@ -82,8 +82,8 @@ func newCell(shown render.Shown, d detail) tableCell {
 	return tableCell{shown, true}
 }
 
-// Datum is for the templates.
-func (c tableCell) Datum() datum { return datum{Shown: c.Shown, Clipped: c.Clipped} }
+// Content is for the templates.
+func (c tableCell) Content() content { return content{Shown: c.Shown, Clipped: c.Clipped} }
 
 type tableView struct {
 	App   string     `json:"app"`

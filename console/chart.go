@@ -37,7 +37,7 @@ func newChart(points []point) chart {
 		fmt.Fprintf(&line, "%.1f,%.1f ", 100*float64(p.millis-first)/float64(max(last-first, 1)), 100-100*p.value/top)
 	}
 	return chart{
-		Line: line.String(), Top: brief(top), Middle: brief(top / 2),
+		Line: line.String(), Top: abbreviate(top), Middle: abbreviate(top / 2),
 		From: clock.Time(first).Format(time.TimeOnly), To: clock.Time(last).Format(time.TimeOnly),
 	}
 }

@@ -13,11 +13,11 @@ import (
 )
 
 var functions = template.FuncMap{
-	"count": count, "size": size, "rate": rate, "stamp": stamp, "span": span, "spans": spans, "link": link, "safe": render.Safe,
+	"count": formatCount, "size": formatSize, "rate": formatRate, "time": formatTime, "limit": formatLimit, "windows": formatWindows, "link": link, "safe": render.Safe,
 }
 
-// count writes a number in full, with commas.
-func count(n int64) string {
+// formatCount writes a number in full, with commas.
+func formatCount(n int64) string {
 	text := strconv.FormatInt(n, 10)
 	for i := len(text) - 3; i > 0 && text[i-1] != '-'; i -= 3 {
 		text = text[:i] + "," + text[i:]
@@ -25,7 +25,7 @@ func count(n int64) string {
 	return text
 }
 
-func size(bytes int64) string {
+func formatSize(bytes int64) string {
 	if bytes < 1024 {
 		return fmt.Sprintf("%d B", bytes)
 	}
@@ -36,8 +36,8 @@ func size(bytes int64) string {
 	return fmt.Sprintf("%.1f %ciB", n, "KMGTPE"[unit])
 }
 
-// brief writes a number in a few characters.
-func brief(n float64) string {
+// abbreviate writes a number in a few characters.
+func abbreviate(n float64) string {
 	unit := 0
 	for ; math.Abs(n) >= 999.5 && unit < 6; n /= 1000 {
 		unit++
@@ -48,17 +48,17 @@ func brief(n float64) string {
 	return strconv.FormatFloat(n, 'g', 3, 64) + []string{"", "k", "M", "G", "T", "P", "E"}[unit]
 }
 
-func rate(perSecond *float64) string {
+func formatRate(perSecond *float64) string {
 	if perSecond == nil {
 		return "–"
 	}
-	return brief(*perSecond) + "/s"
+	return abbreviate(*perSecond) + "/s"
 }
 
-func stamp(millis int64) string { return clock.Time(millis).Format("2006-01-02 15:04:05.000") }
+func formatTime(millis int64) string { return clock.Time(millis).Format("2006-01-02 15:04:05.000") }
 
-// span writes a setting that is a time, or negative for no limit.
-func span(millis int64) string {
+// formatLimit writes a setting that is a time, or negative for no limit.
+func formatLimit(millis int64) string {
 	const day = 24 * time.Hour
 	switch d := time.Duration(millis) * time.Millisecond; {
 	case d < 0:
@@ -76,7 +76,7 @@ func span(millis int64) string {
 	}
 }
 
-// spans rewrites the times in a store's description.
-func spans(words string) string {
-	return apps.Respell(words, func(d time.Duration) string { return span(d.Milliseconds()) })
+// formatWindows rewrites the times in a store's description.
+func formatWindows(words string) string {
+	return apps.Respell(words, func(d time.Duration) string { return formatLimit(d.Milliseconds()) })
 }

@@ -29,9 +29,9 @@ func (g groupSummary) Trend() string {
 	case g.Growth == nil:
 		return "–"
 	case *g.Growth > 0:
-		return "growing by " + rate(g.Growth)
+		return "growing by " + formatRate(g.Growth)
 	case *g.Growth < 0:
-		return "shrinking by " + rate(new(-*g.Growth))
+		return "shrinking by " + formatRate(new(-*g.Growth))
 	}
 	return "steady"
 }

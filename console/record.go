@@ -19,7 +19,7 @@ const emptyKey = "base64:"
 
 type header struct {
 	Key   string `json:"key"`
-	Value datum  `json:"value"`
+	Value content  `json:"value"`
 }
 
 // A record is a copy of a stored one, as it is shown.
@@ -29,8 +29,8 @@ type record struct {
 	Offset      int64    `json:"offset"`
 	Time        string   `json:"time"`
 	Millis      int64    `json:"timeMillis"`
-	Key         datum    `json:"key"`
-	Value       datum    `json:"value"`
+	Key         content    `json:"key"`
+	Value       content    `json:"value"`
 	Headers     []header `json:"headers"`
 	MoreHeaders int      `json:"headersLeftOut,omitempty"`
 	// KeyText finds the key again. It is empty if there is none, or it is too long for an address.
@@ -41,7 +41,7 @@ func newRecord(t *topiclog.Topic, partition int, stored *log.Record, d detail) r
 	keyCodec, valueCodec := t.Codecs()
 	r := record{
 		Topic: t.Name(), Partition: partition, Offset: stored.Offset, Time: isoTime(stored.Time), Millis: stored.Time,
-		Key: newDatum(keyCodec, stored.Key, d), Value: newDatum(valueCodec, stored.Value, d), Headers: []header{},
+		Key: newContent(keyCodec, stored.Key, d), Value: newContent(valueCodec, stored.Value, d), Headers: []header{},
 	}
 	if stored.Key != nil && len(stored.Key) <= listed.textBytes {
 		r.KeyText = cmp.Or(render.Key(keyCodec, stored.Key), emptyKey)
@@ -51,7 +51,7 @@ func newRecord(t *topiclog.Topic, partition int, stored *log.Record, d detail) r
 		d.decodeBytes = listed.decodeBytes
 	}
 	for _, h := range stored.Headers[:min(len(stored.Headers), d.headers)] {
-		r.Headers = append(r.Headers, header{clip(h.Key, d.textBytes), newDatum("", h.Value, d)})
+		r.Headers = append(r.Headers, header{clip(h.Key, d.textBytes), newContent("", h.Value, d)})
 	}
 	r.MoreHeaders = len(stored.Headers) - len(r.Headers)
 	return r

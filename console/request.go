@@ -109,7 +109,7 @@ type pager struct {
 
 // Range is for a page's caption.
 func (p pager) Range() string {
-	return fmt.Sprintf("%s–%s of %s", count(int64(min(p.from+1, p.to))), count(int64(p.to)), count(int64(p.Total)))
+	return fmt.Sprintf("%s–%s of %s", formatCount(int64(min(p.from+1, p.to))), formatCount(int64(p.to)), formatCount(int64(p.Total)))
 }
 
 // paged returns the part of a list that r asks for.

@@ -16,20 +16,20 @@ func TestEdgesPointDownAndNothingOverlaps(t *testing.T) {
 				edges = append(edges, edge{random.IntN(to), to})
 			}
 		}
-		g := layOut(boxes, edges, width, gap)
+		g := layOutGraph(boxes, edges, width, gap)
 		for i, path := range g.paths {
 			if path[0] != g.boxes[edges[i].from] || path[len(path)-1] != g.boxes[edges[i].to] {
 				t.Fatalf("seed %d: edge %v has other ends", seed, edges[i])
 			}
 			for j, v := range path {
-				if v.layer != path[0].layer+j {
-					t.Fatalf("seed %d: edge %v does not go down a layer at a time", seed, edges[i])
+				if v.row != path[0].row+j {
+					t.Fatalf("seed %d: edge %v does not go down a row at a time", seed, edges[i])
 				}
 			}
 		}
-		for _, layer := range g.layers {
+		for _, row := range g.rows {
 			free := 0.0
-			for _, v := range layer {
+			for _, v := range row {
 				if v.x-v.width/2 < free-slack || v.x+v.width/2 > g.width {
 					t.Fatalf("seed %d: a vertex at %v overlaps another or the border", seed, v.x)
 				}

@@ -26,8 +26,8 @@ var (
 	whole  = detail{textBytes: math.MaxInt, decodeBytes: math.MaxInt, headers: math.MaxInt}
 )
 
-// A datum is a key or a value as it is shown.
-type datum struct {
+// A content is a key or a value as it is shown.
+type content struct {
 	render.Shown
 	Clipped bool `json:"clipped,omitempty"`
 	// Bytes is its stored size, and Raw all that is stored unless it is clipped.
@@ -35,8 +35,8 @@ type datum struct {
 	Raw   []byte `json:"base64,omitzero"`
 }
 
-func newDatum(codec string, data []byte, d detail) datum {
-	v := datum{Bytes: int64(len(data))}
+func newContent(codec string, data []byte, d detail) content {
+	v := content{Bytes: int64(len(data))}
 	if len(data) > d.decodeBytes {
 		v.Shown = render.Show(codec, data[:runeStart(data, d.textBytes)])
 		v.Clipped = true
@@ -68,14 +68,14 @@ func clip(text string, n int) string {
 	return text[:runeStart(text, n)] + "…"
 }
 
-// binary undoes the base64 of a binary datum, which is clipped at a multiple of four.
-func (d datum) binary() []byte {
+// binary undoes the base64 of a binary content, which is clipped at a multiple of four.
+func (d content) binary() []byte {
 	data, _ := base64.StdEncoding.DecodeString(d.Text)
 	return data
 }
 
-// Line is the datum in a list.
-func (d datum) Line() string {
+// Line is the content in a list.
+func (d content) Line() string {
 	const lineBytes, hexBytes = 300, 32
 	if d.Kind != render.Binary {
 		return render.Safe(clip(d.Text, lineBytes))
@@ -86,8 +86,8 @@ func (d datum) Line() string {
 	return fmt.Sprintf("% x", d.binary())
 }
 
-// Block is the datum on a page of its own.
-func (d datum) Block() string {
+// Block is the content on a page of its own.
+func (d content) Block() string {
 	text := d.Text
 	if d.Kind == render.Binary {
 		return hex.Dump(d.binary())
