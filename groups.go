@@ -4,68 +4,34 @@ import (
 	"context"
 	"time"
 
-	"github.com/streambed/streambed/internal/engine/group"
+	"github.com/streambed/streambed/log"
 )
 
 // A Start says where in a partition to read from: [Earliest], [Latest], [AtOffset]
 // or [AtTime]. The zero Start is none of them, and leaves an option at its default.
-type Start group.Start
+type Start = log.Start
 
 // Earliest is the oldest record that a partition still has.
-func Earliest() Start { return Start(group.Earliest) }
+func Earliest() Start { return log.Earliest() }
 
 // Latest is a partition's end, so that only new records are read.
-func Latest() Start { return Start(group.Latest) }
+func Latest() Start { return log.Latest() }
 
 // AtOffset is the first record at or after an offset, which must not lie past the
 // partition's end.
-func AtOffset(offset int64) Start { return Start(group.AtOffset(offset)) }
+func AtOffset(offset int64) Start { return log.AtOffset(offset) }
 
 // AtTime is a partition's first record that is stamped t or later, or its end if
 // there is none.
-func AtTime(t time.Time) Start { return Start(group.AtTime(t)) }
+func AtTime(t time.Time) Start { return log.AtTime(t) }
 
-// GroupInfo describes a consumer group.
-type GroupInfo struct {
-	Name string
-	// Held says that a running application has sole use of the group.
-	Held bool
-	// Members names the consumers that share the group, oldest first.
-	Members []string
-	// Partitions has every partition of the topics that the group reads, by topic
-	// and number.
-	Partitions []GroupPartition
-}
+// GroupInfo describes a consumer group: its members, and how far it has come in each
+// partition. [log.GroupInfo] has the fields.
+type GroupInfo = log.GroupInfo
 
-// A GroupPartition is how far a group has come in one partition.
-type GroupPartition struct {
-	Topic     string
-	Partition int
-	// Member names the partition's owner, and is empty if it has none.
-	Member string
-	// Committed is the next offset that the group reads, or -1 if it has committed
-	// none. End is the offset that the next record gets.
-	Committed, End int64
-	// Lag counts the offsets from the first record that is not committed to End. It
-	// is zero exactly when there is no such record.
-	Lag int64
-}
-
-// Lag returns the sum of the partitions' lags.
-func (g GroupInfo) Lag() (lag int64) {
-	for _, p := range g.Partitions {
-		lag += p.Lag
-	}
-	return lag
-}
-
-func groupInfo(from group.Info) GroupInfo {
-	info := GroupInfo{Name: from.Name, Held: from.Held, Members: from.Members}
-	for _, p := range from.Partitions {
-		info.Partitions = append(info.Partitions, GroupPartition(p))
-	}
-	return info
-}
+// A GroupPartition is how far a group has come in one partition. [log.GroupPartition]
+// has the fields.
+type GroupPartition = log.GroupPartition
 
 // Groups describes every group that has offsets or is in use, in the order of
 // their names.
@@ -74,12 +40,7 @@ func (db *DB) Groups() ([]GroupInfo, error) {
 	if err := e.Err(); err != nil {
 		return nil, err
 	}
-	groups, err := e.Groups().DescribeAll(e.Log())
-	var infos []GroupInfo
-	for _, g := range groups {
-		infos = append(infos, groupInfo(g))
-	}
-	return infos, err
+	return e.Groups().DescribeAll(e.Log())
 }
 
 // DescribeGroup describes one group, or returns [ErrNotFound].
@@ -88,8 +49,7 @@ func (db *DB) DescribeGroup(name string) (GroupInfo, error) {
 	if err := e.Err(); err != nil {
 		return GroupInfo{}, err
 	}
-	info, err := e.Groups().Describe(e.Log(), name)
-	return groupInfo(info), err
+	return e.Groups().Describe(e.Log(), name)
 }
 
 // ResetGroup sets a group's offsets in the given partitions of a topic, or in all.
@@ -101,7 +61,7 @@ func (db *DB) ResetGroup(ctx context.Context, name, topic string, to Start, part
 	if err != nil {
 		return err
 	}
-	return db.engine().Groups().Reset(ctx, name, t, group.Start(to), partitions)
+	return db.engine().Groups().Reset(ctx, name, t, to, partitions)
 }
 
 // DeleteGroup removes a group's offsets, which never expire by themselves. While a

@@ -37,9 +37,9 @@ func assigned(subs []*subscription) (cursors []*cursor) {
 
 // refresh checks that the consumer is open, and brings its cursors up to date with
 // its topics and its group. What is new by now is read from its beginning.
-func (c *core) refresh(ctx context.Context) error { return c.refreshFrom(ctx, group.Earliest) }
+func (c *core) refresh(ctx context.Context) error { return c.refreshFrom(ctx, streambed.Earliest()) }
 
-func (c *core) refreshFrom(ctx context.Context, start group.Start) error {
+func (c *core) refreshFrom(ctx context.Context, start streambed.Start) error {
 	if c.mu.closed {
 		return c.errClosed()
 	}
@@ -60,7 +60,7 @@ func (c *core) refreshFrom(ctx context.Context, start group.Start) error {
 }
 
 // bind finds a subscription's topic, if it exists by now.
-func (c *core) bind(ctx context.Context, s *subscription, start group.Start) error {
+func (c *core) bind(ctx context.Context, s *subscription, start streambed.Start) error {
 	if s.topic != nil {
 		return s.topic.Err()
 	}
@@ -79,7 +79,7 @@ func (c *core) bind(ctx context.Context, s *subscription, start group.Start) err
 	if c.member != nil {
 		// Any start but the earliest moves with the log, so the group must remember it.
 		if c.opts.Start == streambed.Earliest() {
-			start = group.Start{}
+			start = streambed.Start{}
 		}
 		if err := c.member.Subscribe(ctx, t, start); err != nil {
 			return err
@@ -102,19 +102,19 @@ func (c *core) await(ctx context.Context, s *subscription) error {
 }
 
 // takeAll gives a consumer that is no member the partitions that it lacks.
-func (c *core) takeAll(ctx context.Context, s *subscription, start group.Start) error {
+func (c *core) takeAll(ctx context.Context, s *subscription, start streambed.Start) error {
 	if len(s.cursors) == s.topic.Partitions() || len(c.opts.Partitions) > 0 && len(s.cursors) > 0 {
 		return nil
 	}
 	partitions := group.OrAll(c.opts.Partitions, s.topic)
 	committed := func(p int) (int64, bool) { return c.db.Groups().Committed(c.opts.Group, s.topic, p) }
 	if len(c.opts.Partitions) == 0 && slices.ContainsFunc(partitions, func(p int) bool { _, ok := committed(p); return ok }) {
-		start = group.Earliest
+		start = streambed.Earliest()
 	}
 	for _, p := range partitions[len(s.cursors):] {
 		lease := &group.Lease{Topic: s.topic, Partition: p, From: start}
 		if offset, ok := committed(p); ok {
-			lease.From = group.AtOffset(offset)
+			lease.From = streambed.AtOffset(offset)
 		}
 		if err := c.take(ctx, s, lease); err != nil {
 			return err

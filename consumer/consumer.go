@@ -127,7 +127,7 @@ func (c *core) open() (err error) {
 	}
 	c.undo = append(c.undo, c.db.Log().Watch(c.changed, c.names()...))
 	c.mu.lastCommit = c.db.Clock().Now()
-	if err := c.refreshFrom(context.Background(), group.Start(c.opts.Start)); err != nil {
+	if err := c.refreshFrom(context.Background(), c.opts.Start); err != nil {
 		return err
 	}
 	detach, err := c.db.Attach(c.close)

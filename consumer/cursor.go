@@ -3,6 +3,7 @@ package consumer
 import (
 	"context"
 
+	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/engine/group"
 	"github.com/streambed/streambed/internal/engine/topiclog"
@@ -37,7 +38,7 @@ type cursor struct {
 }
 
 func (c *core) newCursor(ctx context.Context, s *subscription, lease *group.Lease) (*cursor, error) {
-	offset, err := lease.From.Resolve(ctx, lease.Topic, lease.Partition)
+	offset, err := group.Resolve(ctx, lease.From, lease.Topic, lease.Partition)
 	if err != nil {
 		return nil, err
 	}
@@ -45,7 +46,7 @@ func (c *core) newCursor(ctx context.Context, s *subscription, lease *group.Leas
 	if err != nil {
 		return nil, err
 	}
-	if lease.From == group.Earliest {
+	if lease.From == streambed.Earliest() {
 		reader.FromOldest()
 	}
 	reader.SetBaseline(c.db.Groups().Baseline(c.opts.Group, lease.Topic, lease.Partition, lease.From))
@@ -99,7 +100,7 @@ func (cur *cursor) oweFirstUnhandled() {
 }
 
 // seek moves the cursor to offset, which to has been resolved to.
-func (cur *cursor) seek(to group.Start, offset int64) {
+func (cur *cursor) seek(to streambed.Start, offset int64) {
 	fallback := offset
 	if resume := cur.resumeAt(); resume < cur.Offset() {
 		fallback = min(resume, offset) // a seek forwards does not excuse the records in hand
@@ -116,7 +117,7 @@ func (cur *cursor) seek(to group.Start, offset int64) {
 	cur.failed = false
 	cur.owed = 0
 	cur.MoveTo(offset)
-	if to == group.Earliest {
+	if to == streambed.Earliest() {
 		cur.FromOldest()
 	}
 }

@@ -82,11 +82,12 @@ func (o *Options) checked(readOnly bool) (Options, error) {
 	opts.MaxPollRecords = cmp.Or(opts.MaxPollRecords, defaultMaxPollRecords)
 	opts.MaxPollBytes = cmp.Or(opts.MaxPollBytes, defaultMaxPollBytes)
 	opts.MaxPollInterval = cmp.Or(opts.MaxPollInterval, defaultMaxPollInterval)
-	return opts, group.Start(opts.Start).Check()
+	return opts, group.CheckStart(opts.Start)
 }
 
 func (o *Options) validate(readOnly bool) error {
 	invalid := func(why string) error { return errs.New(errs.Invalid, "consumer: %s", why) }
+	_, trimmedToOffset := o.IfTrimmed.Offset()
 	switch {
 	case o.AutoCommitEvery < 0 || o.MaxPollRecords < 0 || o.MaxPollBytes < 0 || o.MaxPollInterval < 0:
 		return invalid("AutoCommitEvery, MaxPollRecords, MaxPollBytes and MaxPollInterval cannot be negative; " +
@@ -95,7 +96,7 @@ func (o *Options) validate(readOnly bool) error {
 		return invalid("Partitions is empty; name at least one, or leave it nil for all")
 	case slices.ContainsFunc(o.Partitions, func(p int) bool { return p < 0 }):
 		return invalid("Partitions has a negative number; partitions count from 0")
-	case group.Start(o.IfTrimmed).IsOffset():
+	case trimmedToOffset:
 		return invalid("IfTrimmed cannot be an offset, which may be trimmed too; use Earliest, Latest or AtTime")
 	case o.AtMostOnce && o.ManualCommit:
 		return invalid("AtMostOnce commits in every poll, and ManualCommit in none; set only one")

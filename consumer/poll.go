@@ -254,7 +254,7 @@ func (b *batch[K, V]) takeTurn(ctx context.Context, cur *cursor) error {
 	if len(b.records) > before {
 		c.hold(cur, from)
 	}
-	if to := group.Start(c.opts.IfTrimmed); errors.Is(err, errs.Trimmed) && to != (group.Start{}) {
+	if to := c.opts.IfTrimmed; errors.Is(err, errs.Trimmed) && to != (streambed.Start{}) {
 		c.db.Logger().Warn("a consumer skips records that were trimmed",
 			"group", c.opts.Group, "topic", cur.sub.name, "partition", cur.partition(), "offset", cur.Offset())
 		err = c.seek(ctx, to, []*cursor{cur})

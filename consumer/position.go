@@ -101,21 +101,21 @@ func (c *Consumer[K, V]) Committed(partition int) (offset int64, ok bool, err er
 // another place. It moves them all or none. The group's offsets follow with the
 // next commit, backwards too.
 func (c *Consumer[K, V]) Seek(ctx context.Context, to streambed.Start, partitions ...int) error {
-	return c.with(ctx, partitions, func(cursors []*cursor) error { return c.core.seek(ctx, group.Start(to), cursors) })
+	return c.with(ctx, partitions, func(cursors []*cursor) error { return c.core.seek(ctx, to, cursors) })
 }
 
-func (c *core) seek(ctx context.Context, to group.Start, cursors []*cursor) error {
-	err := cmp.Or(to.Check(), ctx.Err())
+func (c *core) seek(ctx context.Context, to streambed.Start, cursors []*cursor) error {
+	err := cmp.Or(group.CheckStart(to), ctx.Err())
 	offsets := make([]int64, len(cursors))
 	for i := 0; i < len(cursors) && err == nil; i++ {
-		offsets[i], err = to.Resolve(ctx, cursors[i].sub.topic, cursors[i].partition())
+		offsets[i], err = group.Resolve(ctx, to, cursors[i].sub.topic, cursors[i].partition())
 	}
 	if err != nil {
 		return err
 	}
 	var afresh []*group.Lease
 	for _, cur := range cursors {
-		if to.Sought(cur.Reader).Unread {
+		if group.BaselineAfterSeek(to, cur.Reader).Unread {
 			afresh = append(afresh, cur.lease)
 		}
 	}
@@ -125,14 +125,14 @@ func (c *core) seek(ctx context.Context, to group.Start, cursors []*cursor) erro
 		}
 	}
 	for i, cur := range cursors {
-		cur.SetBaseline(to.Sought(cur.Reader))
+		cur.SetBaseline(group.BaselineAfterSeek(to, cur.Reader))
 		c.move(cur, to, offsets[i])
 	}
 	return nil
 }
 
 // move puts cur at offset, which to has been resolved to.
-func (c *core) move(cur *cursor, to group.Start, offset int64) {
+func (c *core) move(cur *cursor, to streambed.Start, offset int64) {
 	cur.seek(to, offset)
 	if c.mu.polls > 0 && !cur.inHand {
 		c.settle(cur) // the poll that would is already under way
@@ -151,11 +151,11 @@ func (c *Consumer[K, V]) Skip(bad *streambed.DecodeError) error {
 	ctx := context.Background()
 	err := c.Topic(bad.Topic).with(ctx, []int{bad.Partition}, func(cursors []*cursor) error {
 		cur := cursors[0]
-		next := group.AtOffset(bad.Offset + 1)
+		next := streambed.AtOffset(bad.Offset + 1)
 		if cur.Offset() != bad.Offset || cur.failed {
 			return nil
 		}
-		offset, err := next.Resolve(ctx, cur.sub.topic, bad.Partition)
+		offset, err := group.Resolve(ctx, next, cur.sub.topic, bad.Partition)
 		if err == nil {
 			c.core.move(cur, next, offset) // unlike a seek, this excuses no missed deletion
 		}

@@ -12,7 +12,6 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/cmd/streambed/internal/records"
-	"github.com/streambed/streambed/internal/engine/group"
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/render"
 	"github.com/streambed/streambed/internal/typed/access"
@@ -125,13 +124,13 @@ func (c *consumption) plan(ctx context.Context, db *streambed.DB, t *topiclog.To
 	s := newScan(t)
 	from := earliest
 	if c.since != nil {
-		s.since, from = c.since.UnixMilli(), place{group.AtTime(*c.since)}
+		s.since, from = c.since.UnixMilli(), place{streambed.AtTime(*c.since)}
 	}
 	if c.until != nil {
 		s.until = c.until.UnixMilli()
 	}
 	if c.offset != nil {
-		from = place{group.AtOffset(*c.offset)}
+		from = place{streambed.AtOffset(*c.offset)}
 	}
 	if c.key != nil {
 		if err := s.onlyKey(ctx, *c.key); err != nil {

@@ -69,7 +69,7 @@ func (c *consumption) resume(groups *group.Groups, t *topiclog.Topic, spans []sp
 		if next, ok := groups.Committed(*c.group, t, in.partition); ok {
 			in.from = next
 		}
-		baseline := groups.Baseline(*c.group, t, in.partition, group.Earliest)
+		baseline := groups.Baseline(*c.group, t, in.partition, streambed.Earliest())
 		err := t.CheckDeletions(in.partition, max(in.from, in.start), baseline)
 		if errors.Is(err, streambed.ErrTrimmed) {
 			return fmt.Errorf("group %s would miss deletions: compaction has removed tombstones of %s/%d that it had not read\n"+
@@ -104,7 +104,7 @@ func (c *consumption) commit(ctx context.Context, db *engine.DB, t *topiclog.Top
 		if offset == 0 {
 			continue
 		}
-		baseline := t.Deletions(partition).Refresh(db.Groups().Baseline(*c.group, t, partition, group.Earliest))
+		baseline := t.Deletions(partition).Refresh(db.Groups().Baseline(*c.group, t, partition, streambed.Earliest()))
 		baseline.Unread = false
 		offsets = append(offsets, group.Offset{Topic: t, Partition: partition, Next: offset, Baseline: baseline})
 	}

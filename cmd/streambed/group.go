@@ -202,7 +202,7 @@ so that group can only move forward, and needs --force.`,
 			}
 			return c.confirmReset(ctx, db, name, topic, *partitions, *to)
 		}, func(db *streambed.DB) error {
-			if err := db.ResetGroup(ctx, name, topic, streambed.Start(to.Start), *partitions...); err != nil {
+			if err := db.ResetGroup(ctx, name, topic, to.Start, *partitions...); err != nil {
 				return err
 			}
 			info, err := db.DescribeGroup(name)

@@ -9,14 +9,15 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine/group"
 	"github.com/streambed/streambed/internal/engine/topiclog"
 )
 
 // A place is where in each partition a command is to act. The zero place was not given.
-type place struct{ group.Start }
+type place struct{ streambed.Start }
 
-var earliest, latest = place{group.Earliest}, place{group.Latest}
+var earliest, latest = place{streambed.Earliest()}, place{streambed.Latest()}
 
 func (p place) given() bool { return p != place{} }
 
@@ -38,10 +39,10 @@ func parsePlace(text string) (place, error) {
 		return latest, nil
 	}
 	if offset, err := parseCount(text); err == nil {
-		return place{group.AtOffset(offset)}, nil
+		return place{streambed.AtOffset(offset)}, nil
 	}
 	if t, err := parseInstant(text); err == nil {
-		return place{group.AtTime(t)}, nil
+		return place{streambed.AtTime(t)}, nil
 	}
 	return place{}, errors.New("use earliest, latest, an offset, a time such as 2024-05-01T09:30:00Z, or how long ago, such as 7d")
 }
@@ -67,7 +68,7 @@ type span struct {
 // spansFrom returns a span from a place to the end of each of the partitions, or of all, in order.
 func spansFrom(ctx context.Context, t *topiclog.Topic, partitions []int, from place) ([]span, error) {
 	partitions = slices.Compact(slices.Sorted(slices.Values(group.OrAll(partitions, t))))
-	if from.IsOffset() && len(partitions) > 1 {
+	if _, isOffset := from.Offset(); isOffset && len(partitions) > 1 {
 		return nil, fmt.Errorf("each partition of topic %s has its own offsets; choose one with --partition", t.Name())
 	}
 	spans := make([]span, len(partitions))
@@ -76,7 +77,7 @@ func spansFrom(ctx context.Context, t *topiclog.Topic, partitions []int, from pl
 		if err != nil {
 			return nil, err
 		}
-		offset, err := from.Resolve(ctx, t, p)
+		offset, err := group.Resolve(ctx, from.Start, t, p)
 		if err != nil {
 			return nil, err
 		}

@@ -25,8 +25,8 @@ func TestStatsNameEachHolder(t *testing.T) {
 	f.hold(0, 6)
 	// A push of format 1 has only the flag on its offset, which a reset keeps.
 	f.must(f.db.Store().Commit(t.Context(), f.db.Groups().Commit("push-cluster", []group.Offset{{Topic: f.topic, Next: 1, Pushed: true}})))
-	f.must(f.db.Groups().Reset(t.Context(), "push-cluster", f.topic, group.AtOffset(3), nil))
-	f.must(f.db.Groups().Reset(t.Context(), "push-notices", f.topic, group.Earliest, nil))
+	f.must(f.db.Groups().Reset(t.Context(), "push-cluster", f.topic, log.AtOffset(3), nil))
+	f.must(f.db.Groups().Reset(t.Context(), "push-notices", f.topic, log.Earliest(), nil))
 	f.crash()
 	f.compact()
 	release, err := f.db.Groups().Hold("app")

@@ -9,28 +9,12 @@ import (
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/store"
+	"github.com/streambed/streambed/log"
 )
-
-// Info is streambed.GroupInfo, which documents it.
-type Info struct {
-	Name       string
-	Held       bool
-	Members    []string
-	Partitions []PartitionInfo
-}
-
-// PartitionInfo is streambed.GroupPartition, which documents it.
-type PartitionInfo struct {
-	Topic          string
-	Partition      int
-	Member         string
-	Committed, End int64
-	Lag            int64
-}
 
 // A view is a copy of one group's state.
 type view struct {
-	Info
+	log.GroupInfo
 	offsets map[place]stored
 	owners  map[place]string
 }
@@ -43,7 +27,7 @@ func (g *Groups) view(name string) (v view, err error) {
 	defer g.store.RUnlock()
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	v = view{Info{Name: name}, maps.Clone(g.offsets[name]), map[place]string{}}
+	v = view{log.GroupInfo{Name: name}, maps.Clone(g.offsets[name]), map[place]string{}}
 	if h := g.held[name]; h != nil {
 		h.describe(&v)
 		return v, nil
@@ -71,10 +55,10 @@ func errMissing(name string) error {
 }
 
 // Describe describes a group, with every partition of the topics that it reads.
-func (g *Groups) Describe(l *topiclog.Log, name string) (Info, error) {
+func (g *Groups) Describe(l *topiclog.Log, name string) (log.GroupInfo, error) {
 	v, err := g.view(name)
 	if err != nil {
-		return Info{}, err
+		return log.GroupInfo{}, err
 	}
 	reads := map[uint64]bool{}
 	for at := range v.offsets {
@@ -89,7 +73,7 @@ func (g *Groups) Describe(l *topiclog.Log, name string) (Info, error) {
 		t := topics[i]
 		for p, bounds := range partitions {
 			at := place{t.ID(), p}
-			info := PartitionInfo{Topic: t.Name(), Partition: p, Member: v.owners[at], Committed: -1, End: bounds.End}
+			info := log.GroupPartition{Topic: t.Name(), Partition: p, Member: v.owners[at], Committed: -1, End: bounds.End}
 			if offset, ok := v.offsets[at]; ok {
 				info.Committed = offset.next
 			}
@@ -97,7 +81,7 @@ func (g *Groups) Describe(l *topiclog.Log, name string) (Info, error) {
 			v.Partitions = append(v.Partitions, info)
 		}
 	}
-	return v.Info, nil
+	return v.GroupInfo, nil
 }
 
 // lag counts from the first record that is still to be read, so that it is zero
@@ -117,8 +101,8 @@ func lag(t *topiclog.Topic, partition int, next, end int64) int64 {
 }
 
 // DescribeAll describes every group that has offsets or is in use, by name.
-func (g *Groups) DescribeAll(l *topiclog.Log) ([]Info, error) {
-	var infos []Info
+func (g *Groups) DescribeAll(l *topiclog.Log) ([]log.GroupInfo, error) {
+	var infos []log.GroupInfo
 	for _, name := range g.Names() {
 		if info, err := g.Describe(l, name); err == nil {
 			infos = append(infos, info)
@@ -145,13 +129,13 @@ func (g *Groups) Names() []string {
 }
 
 // Reset moves a group that is not in use, in some partitions of t or in all.
-func (g *Groups) Reset(ctx context.Context, name string, t *topiclog.Topic, to Start, partitions []int) error {
+func (g *Groups) Reset(ctx context.Context, name string, t *topiclog.Topic, to log.Start, partitions []int) error {
 	release, err := g.Hold(name)
 	if err != nil {
 		return err
 	}
 	defer release()
-	offsets, err := to.offsets(ctx, t, OrAll(partitions, t))
+	offsets, err := resolveEach(ctx, to, t, OrAll(partitions, t))
 	if err != nil {
 		return err
 	}

@@ -1,13 +1,16 @@
 package group
 
-import "github.com/streambed/streambed/internal/engine/topiclog"
+import (
+	"github.com/streambed/streambed/internal/engine/topiclog"
+	"github.com/streambed/streambed/log"
+)
 
 // Baseline returns the baseline with which a reader of a group begins in a partition:
 // the one that it committed or was given records with, or else the one that suits from. A
 // reader that has no group gives an empty name.
 //
 // An offset that the program gives is one that it saved, so it needs every later tombstone.
-func (g *Groups) Baseline(name string, t *topiclog.Topic, partition int, from Start) topiclog.Baseline {
+func (g *Groups) Baseline(name string, t *topiclog.Topic, partition int, from log.Start) topiclog.Baseline {
 	deletions := t.Deletions(partition)
 	bounds, _ := t.Bounds(partition) // without the partition, the read fails anyway
 	g.store.RLock()
@@ -15,6 +18,7 @@ func (g *Groups) Baseline(name string, t *topiclog.Topic, partition int, from St
 	offset, committed := g.offsets[name][place{t.ID(), partition}]
 	receipt, given := g.receipts[name][place{t.ID(), partition}]
 	receipt.Given = min(receipt.Given, bounds.End)
+	_, fromOffset := from.Offset()
 	switch {
 	case given && committed && !offset.baseline.Unread:
 		offset.baseline.Given = receipt.Given
@@ -25,9 +29,9 @@ func (g *Groups) Baseline(name string, t *topiclog.Topic, partition int, from St
 		return topiclog.Baseline{From: offset.baseline.From, Strays: offset.baseline.Strays, Unread: true}
 	case committed:
 		return offset.baseline
-	case from == Earliest || from == AtOffset(0):
+	case from == log.Earliest() || from == log.AtOffset(0):
 		return g.unreadBaseline(name, t, deletions)
-	case from.IsOffset():
+	case fromOffset:
 		return topiclog.Baseline{}
 	}
 	return deletions.Excuse(topiclog.Baseline{})
@@ -52,16 +56,16 @@ func (g *Groups) unreadBaseline(name string, t *topiclog.Topic, deletions topicl
 	return deletions.Afresh()
 }
 
-// Sought returns the baseline of a reader that has been sent to s on purpose. It gets
+// BaselineAfterSeek returns the baseline of a reader that has been sent to start on purpose. It gets
 // past the deletions that it has missed so far.
-func (s Start) Sought(r *topiclog.Reader) topiclog.Baseline {
-	if s == Earliest || s == AtOffset(0) {
+func BaselineAfterSeek(start log.Start, r *topiclog.Reader) topiclog.Baseline {
+	if start == log.Earliest() || start == log.AtOffset(0) {
 		return r.Deletions().Afresh()
 	}
 	return r.Deletions().Excuse(r.Baseline())
 }
 
-// movedBaseline is Sought for a group that is moved to o while it has no reader here.
+// movedBaseline is BaselineAfterSeek for a group that is moved to o while it has no reader here.
 func movedBaseline(o Offset, before topiclog.Baseline) topiclog.Baseline {
 	deletions := o.Topic.Deletions(o.Partition)
 	bounds, err := o.Topic.Bounds(o.Partition)

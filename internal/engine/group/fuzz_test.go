@@ -9,6 +9,7 @@ import (
 	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/log"
 )
 
 // FuzzOffset checks that an offset that loads is one that a commit could have stored.
@@ -53,7 +54,7 @@ func FuzzReceipt(f *testing.F) {
 			expect.Error(t, err, errs.Corrupt)
 			return
 		}
-		if baseline := groups.Baseline(name, topic, 0, group.Earliest); baseline.Unread {
+		if baseline := groups.Baseline(name, topic, 0, log.Earliest()); baseline.Unread {
 			t.Errorf("the group begins with %+v, as if it had been given nothing", baseline)
 		}
 		expect.OK(t, groups.Remove(t.Context(), name))

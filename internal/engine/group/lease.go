@@ -9,6 +9,7 @@ import (
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/store"
+	"github.com/streambed/streambed/log"
 )
 
 // A Lease is one epoch of a partition's ownership. Once revoked it stays so: a
@@ -17,7 +18,7 @@ type Lease struct {
 	Topic     *topiclog.Topic
 	Partition int
 	// From is where the owner begins to read.
-	From Start
+	From log.Start
 
 	owner   *Member     // nil in a lease that no group granted, which cannot be committed
 	revoked atomic.Bool // set under the commit lock

@@ -11,6 +11,7 @@ import (
 	"github.com/streambed/streambed/internal/ground/clock"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/wake"
+	"github.com/streambed/streambed/log"
 )
 
 // Terms are what a member asks of its group.
@@ -99,7 +100,7 @@ func (m *Member) partitions(yield func(*sharedTopic, int) bool) {
 // Subscribe adds a topic to the member's. If the group is new to the topic it first
 // commits pin there, unless that is zero. A partition with no offset is read from
 // its oldest record, so one that is added later loses nothing.
-func (m *Member) Subscribe(ctx context.Context, t *topiclog.Topic, pin Start) error {
+func (m *Member) Subscribe(ctx context.Context, t *topiclog.Topic, pin log.Start) error {
 	r := m.roster
 	if err := r.takeTurn(ctx); err != nil {
 		return err

@@ -8,6 +8,7 @@ import (
 
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/store"
+	"github.com/streambed/streambed/log"
 )
 
 // awaiting returns where a group notes that it began before a topic existed. The note
@@ -44,16 +45,16 @@ func (m *Member) Await(ctx context.Context, topic string) error {
 }
 
 // pin commits start in the partitions of t where the group has yet to begin.
-func (m *Member) pin(ctx context.Context, t *topiclog.Topic, start Start) error {
+func (m *Member) pin(ctx context.Context, t *topiclog.Topic, start log.Start) error {
 	g, name := m.roster.groups, m.roster.name
-	if start == (Start{}) {
+	if start == (log.Start{}) {
 		return nil
 	}
 	awaited := g.awaits(name, t.Name())
 	if awaited {
-		start = Earliest
+		start = log.Earliest()
 	}
-	offsets, err := start.offsets(ctx, t, m.unstarted(t))
+	offsets, err := resolveEach(ctx, start, t, m.unstarted(t))
 	if err != nil || len(offsets) == 0 {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/clock"
 	"github.com/streambed/streambed/internal/ground/store"
+	"github.com/streambed/streambed/log"
 )
 
 // A roster is a group's members and what they own.
@@ -217,9 +218,9 @@ func (r *rebalance) Publish() {
 	r.groups.mu.Lock()
 	defer r.groups.mu.Unlock()
 	for _, l := range r.issued {
-		l.From = Earliest
+		l.From = log.Earliest()
 		if offset, ok := r.groups.offsets[r.name][place{l.Topic.ID(), l.Partition}]; ok {
-			l.From = AtOffset(offset.next)
+			l.From = log.AtOffset(offset.next)
 			l.mu.committed = Mark{Next: offset.next}
 		}
 	}

@@ -10,9 +10,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/streambed/streambed/internal/engine/group"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/kafka/internal/coordinator"
+	"github.com/streambed/streambed/log"
 )
 
 func (c *call) joinGroup(req *kmsg.JoinGroupRequest, resp *kmsg.JoinGroupResponse) {
@@ -102,7 +102,7 @@ func (c *call) describeGroup(name string) kmsg.DescribeGroupsResponseGroup {
 	return described
 }
 
-func describeLocal(info group.Info, member string) kmsg.DescribeGroupsResponseGroupMember {
+func describeLocal(info log.GroupInfo, member string) kmsg.DescribeGroupsResponseGroupMember {
 	owned := map[string][]int32{}
 	for _, p := range info.Partitions {
 		if info.Held || p.Member == member {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/streambed/streambed/internal/engine/group"
+	"github.com/streambed/streambed/log"
 )
 
 // holdInputs has compaction wait for the application in the topics that it reads, and
@@ -37,7 +38,7 @@ func (a *App) missedDeletion(topic string) error {
 		return nil // it is read from its beginning once it exists
 	}
 	for _, o := range a.db.Groups().Offsets(a.name, t) {
-		baseline := a.db.Groups().Baseline(a.name, t, o.Partition, group.Earliest)
+		baseline := a.db.Groups().Baseline(a.name, t, o.Partition, log.Earliest())
 		if err := t.CheckDeletions(o.Partition, o.Next, baseline); err != nil {
 			return err
 		}
