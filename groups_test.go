@@ -61,7 +61,7 @@ func TestAHeldGroupHasNoMembers(t *testing.T) {
 	db := testdb.On(t, disktest.New())
 	groups := access.Engine(db).Groups()
 	opts := &consumer.Options{Group: "g"}
-	release, err := groups.Hold("g")
+	release, err := groups.Reserve("g")
 	expect.OK(t, err)
 	wantGroups(t, db, streambed.GroupInfo{Name: "g", Held: true})
 	_, err = consumer.New(db, rawTopic{Name: "t"}, opts)
@@ -71,6 +71,6 @@ func TestAHeldGroupHasNoMembers(t *testing.T) {
 	release()
 	_, err = consumer.New(db, rawTopic{Name: "t"}, opts)
 	expect.OK(t, err)
-	_, err = groups.Hold("g")
+	_, err = groups.Reserve("g")
 	expect.Error(t, err, streambed.ErrInUse, "consumers")
 }

@@ -238,7 +238,7 @@ func TestAGroupSaysWhoseItIs(t *testing.T) {
 	r.get("group?name=counter", ">stopped application<", `href="app?name=counter"`)
 	r.get("group.json?name=counter", `"app":"counter","held":false`)
 
-	release, err := access.Engine(r.db).Groups().Hold("..") // as a mirror's push does
+	release, err := access.Engine(r.db).Groups().Reserve("..") // as a mirror's push does
 	expect.OK(t, err)
 	defer release()
 	if page := r.get("group?name=..", ">in use<"); strings.Contains(page, "app?name=") {

@@ -31,7 +31,7 @@ func TestMistakesThatWouldGiveWrongCounts(t *testing.T) {
 	expect.OK(t, app.Close())
 
 	expect.Error(t, db.DeleteGroup(t.Context(), "app"), streambed.ErrInvalid, "streams.Reset")
-	_, err = access.Engine(db).Groups().Lend("app") // as for Kafka's clients
+	_, err = access.Engine(db).Groups().ReserveRemote("app") // as for Kafka's clients
 	expect.Error(t, err, streambed.ErrInUse, "offsets of a streams application")
 	expect.Equal(t, committed(t, db, "app", "in"), 1, "offsets kept")
 

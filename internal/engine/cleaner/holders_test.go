@@ -29,7 +29,7 @@ func TestStatsNameEachHolder(t *testing.T) {
 	f.must(f.db.Groups().Reset(t.Context(), "push-notices", f.topic, log.Earliest(), nil))
 	f.crash()
 	f.compact()
-	release, err := f.db.Groups().Hold("app")
+	release, err := f.db.Groups().Reserve("app")
 	f.must(err)
 	defer release()
 

@@ -28,7 +28,7 @@ func (g *Groups) view(name string) (v view, err error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	v = view{log.GroupInfo{Name: name}, maps.Clone(g.offsets[name]), map[place]string{}}
-	if h := g.held[name]; h != nil {
+	if h := g.reserved[name]; h != nil {
 		h.describe(&v)
 		return v, nil
 	}
@@ -121,7 +121,7 @@ func (g *Groups) Names() []string {
 	defer g.mu.Unlock()
 	names := slices.Collect(maps.Keys(g.offsets))
 	names = slices.AppendSeq(names, maps.Keys(g.receipts))
-	names = slices.AppendSeq(names, maps.Keys(g.held))
+	names = slices.AppendSeq(names, maps.Keys(g.reserved))
 	names = slices.AppendSeq(names, maps.Keys(g.rosters))
 	names = slices.AppendSeq(names, maps.Keys(g.holdings.byGroup))
 	slices.Sort(names)
@@ -130,7 +130,7 @@ func (g *Groups) Names() []string {
 
 // Reset moves a group that is not in use, in some partitions of t or in all.
 func (g *Groups) Reset(ctx context.Context, name string, t *topiclog.Topic, to log.Start, partitions []int) error {
-	release, err := g.Hold(name)
+	release, err := g.Reserve(name)
 	if err != nil {
 		return err
 	}
@@ -164,7 +164,7 @@ func (g *Groups) Remove(ctx context.Context, name string) error {
 	if _, err := g.view(name); err != nil {
 		return err
 	}
-	release, err := g.Hold(name)
+	release, err := g.Reserve(name)
 	if err != nil {
 		return err
 	}

@@ -30,9 +30,9 @@ type Groups struct {
 	holdings holdings
 
 	// mu is taken last: ops take it under the commit and publish locks.
-	mu      sync.Mutex
-	held    map[string]*Hold
-	rosters map[string]*roster // of the groups with an open consumer; none is held
+	mu       sync.Mutex
+	reserved map[string]*Reservation
+	rosters  map[string]*roster // of the groups with an open consumer; none is held
 }
 
 // A set has the names of groups.
@@ -123,7 +123,7 @@ func (o Offset) check() error {
 
 // Open loads the offsets that s holds.
 func Open(s *store.Store) (*Groups, error) {
-	g := &Groups{store: s, offsets: map[string]map[place]stored{}, held: map[string]*Hold{}, rosters: map[string]*roster{}}
+	g := &Groups{store: s, offsets: map[string]map[place]stored{}, reserved: map[string]*Reservation{}, rosters: map[string]*roster{}}
 	g.readers, g.holdings = map[uint64]set{}, newHoldings()
 	err := store.ScanPrefix(s, store.Offsets.Key(), func(key, value []byte) error {
 		topic, partition, name, ok := store.SplitPartition(key)

@@ -65,16 +65,16 @@ func TestBadOffsetsAreRefused(t *testing.T) {
 func TestAGroupHasOneHolder(t *testing.T) {
 	db, _ := open(t, disktest.New())
 	for _, name := range []string{"", "\xff", strings.Repeat("x", 250)} {
-		_, err := db.Groups().Hold(name)
+		_, err := db.Groups().Reserve(name)
 		expect.Error(t, err, errs.Invalid)
 	}
-	release, err := db.Groups().Hold("g")
+	release, err := db.Groups().Reserve("g")
 	expect.OK(t, err)
 	release()
-	_, err = db.Groups().Hold("g")
+	_, err = db.Groups().Reserve("g")
 	expect.OK(t, err)
 	release() // must not free the second holder's claim
-	_, err = db.Groups().Hold("g")
+	_, err = db.Groups().Reserve("g")
 	expect.Error(t, err, errs.InUse)
 }
 
@@ -83,7 +83,7 @@ func TestDeleteCoversCommitsThatAreNotYetVisible(t *testing.T) {
 	db, topic := open(t, disk)
 	groups := db.Groups()
 	offsets := []group.Offset{{Topic: topic, Next: 5}}
-	release, err := groups.Hold("g")
+	release, err := groups.Reserve("g")
 	expect.OK(t, err)
 	defer release()
 	pending, err := db.Store().Submit(t.Context(), groups.Commit("g", offsets), groups.Commit("gg", offsets))

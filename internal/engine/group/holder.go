@@ -179,7 +179,7 @@ func (g *Groups) Holders(t *topiclog.Topic) (holders []Holder) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for _, name := range g.holdersOf(t) {
-		holders = append(holders, Holder{Name: name, Kind: g.holdings.byGroup[name].Kind, Running: g.held[name] != nil})
+		holders = append(holders, Holder{Name: name, Kind: g.holdings.byGroup[name].Kind, Running: g.reserved[name] != nil})
 	}
 	slices.SortFunc(holders, func(a, b Holder) int { return cmp.Compare(a.Name, b.Name) })
 	return holders

@@ -57,8 +57,8 @@ func (g *Groups) Join(name string, c clock.Clock, logger *slog.Logger, terms Ter
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if h := g.held[name]; h != nil {
-		return nil, h.refusal()
+	if h := g.reserved[name]; h != nil {
+		return nil, h.errInUse()
 	}
 	if err := g.openToConsumers(name); err != nil {
 		return nil, err

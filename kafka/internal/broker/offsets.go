@@ -121,12 +121,12 @@ func (c *call) offsetDelete(req *kmsg.OffsetDeleteRequest, resp *kmsg.OffsetDele
 		return
 	}
 	defer done()
-	hold, err := groups.Lend(req.Group) // which refuses an application's
+	reservation, err := groups.ReserveRemote(req.Group) // which refuses an application's
 	resp.ErrorCode = code(err, kerr.InvalidGroupID)
 	if err != nil {
 		return
 	}
-	defer hold.Release()
+	defer reservation.Release()
 	var ops []store.Op
 	for _, asked := range req.Topics {
 		topic := kmsg.OffsetDeleteResponseTopic{Topic: asked.Topic}

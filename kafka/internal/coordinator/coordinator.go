@@ -92,11 +92,11 @@ func (c *Coordinator) open(name string) (*group, error) {
 	if c.deleting[name] {
 		return nil, errDeleting
 	}
-	hold, err := c.db.Groups().Lend(name)
+	reservation, err := c.db.Groups().ReserveRemote(name)
 	if err != nil {
 		return nil, err
 	}
-	c.groups[name] = &group{Coordinator: c, name: name, hold: hold, state: Empty}
+	c.groups[name] = &group{Coordinator: c, name: name, reservation: reservation, state: Empty}
 	return c.groups[name], nil
 }
 

@@ -36,7 +36,7 @@ func inBubble(t *testing.T, test func(r rig)) {
 		r := rig{coordinator.New(db), t, db}
 		test(r)
 		r.Close()
-		_, err = db.Groups().Hold("g")
+		_, err = db.Groups().Reserve("g")
 		r.want(err, nil)
 	})
 }

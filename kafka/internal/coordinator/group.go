@@ -17,8 +17,8 @@ import (
 // for so long the database's own consumers are kept out of it.
 type group struct {
 	*Coordinator
-	name string
-	hold *local.Hold
+	name        string
+	reservation *local.Reservation
 
 	state                  string
 	generation             int32
@@ -82,7 +82,7 @@ func (g *group) settle() {
 	}
 	g.enter(Empty)
 	if len(g.invited) == 0 && g.commits == 0 {
-		g.hold.Release()
+		g.reservation.Release()
 		delete(g.groups, g.name)
 	}
 }
@@ -199,9 +199,9 @@ func (g *group) synced(m *member) {
 
 // show tells the database who has what, for DB.Groups and the console.
 func (g *group) show() {
-	guests := make([]local.Guest, len(g.members))
+	members := make([]local.RemoteMember, len(g.members))
 	for i, m := range g.members {
-		guests[i] = local.Guest{Name: m.id, Partitions: map[*topiclog.Topic][]int{}}
+		members[i] = local.RemoteMember{Name: m.id, Partitions: map[*topiclog.Topic][]int{}}
 		var assignment kmsg.ConsumerMemberAssignment
 		if g.state != Stable || g.protocolType != Consumer || assignment.ReadFrom(m.assignment) != nil {
 			continue
@@ -209,10 +209,10 @@ func (g *group) show() {
 		for _, topic := range assignment.Topics {
 			if t, err := g.db.Log().Topic(topic.Topic); err == nil {
 				for _, p := range topic.Partitions {
-					guests[i].Partitions[t] = append(guests[i].Partitions[t], int(p))
+					members[i].Partitions[t] = append(members[i].Partitions[t], int(p))
 				}
 			}
 		}
 	}
-	g.hold.Show(guests)
+	g.reservation.SetMembers(members)
 }

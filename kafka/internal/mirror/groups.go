@@ -57,7 +57,7 @@ func (p *pull) moveGroup(ctx context.Context, name string, offsets []group.Offse
 	if len(offsets) == 0 {
 		return nil
 	}
-	release, err := p.DB.Groups().Hold(name)
+	release, err := p.DB.Groups().Reserve(name)
 	if errors.Is(err, errs.InUse) || errors.Is(err, errs.Invalid) {
 		return nil
 	} else if err != nil {

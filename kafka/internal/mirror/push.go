@@ -77,7 +77,7 @@ func Push(ctx context.Context, m *Mirror) error {
 		return err
 	}
 	p.localGroup = group.PushPrefix + p.target.cluster
-	release, err := m.DB.Groups().Hold(p.localGroup)
+	release, err := m.DB.Groups().Reserve(p.localGroup)
 	if errors.Is(err, errs.InUse) {
 		return errs.New(errs.InUse, "this database is already being pushed to that cluster; give one push all the topics")
 	} else if err != nil {

@@ -75,7 +75,7 @@ func Start(ctx context.Context, db *engine.DB, name string, nodes []*Node, opts 
 	a := &App{db: db, name: name, nodes: nodes, opts: opts, changed: wake.New(), done: make(chan struct{})}
 	a.views.store, a.mu.advanced = db.Store(), make(chan struct{})
 	a.loops = len(loopTopics(name, nodes))
-	release, err := db.Groups().Hold(name)
+	release, err := db.Groups().Reserve(name)
 	if err != nil {
 		return nil, err
 	}

@@ -113,7 +113,7 @@ func (a *App) outdatedChangelogs(misfits []misfit, reprocessing bool) (topics []
 
 // Reset removes all that the database holds of an application that is not running.
 func Reset(ctx context.Context, db *engine.DB, name string) error {
-	release, err := db.Groups().Hold(name)
+	release, err := db.Groups().Reserve(name)
 	if err != nil {
 		return err
 	}
