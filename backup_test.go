@@ -17,6 +17,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
@@ -168,15 +169,15 @@ func TestVerifyReadsPastTheCache(t *testing.T) {
 
 func TestVerifyFindsWhatChecksumsOfFilesCannot(t *testing.T) {
 	for name, c := range map[string]struct {
-		space  store.Space
+		space  keyspace.Space
 		damage func(w *store.Writer, key, value []byte)
 		want   string
 	}{
-		"a lost batch":        {store.Batches, func(w *store.Writer, k, _ []byte) { w.Delete(k) }, "bytes of batches"},
-		"a changed batch":     {store.Batches, func(w *store.Writer, k, v []byte) { w.Set(k, v[:len(v)-1], []byte{1}) }, "debits/"},
-		"a lost index entry":  {store.KeyIndex, func(w *store.Writer, k, _ []byte) { w.Delete(k) }, "index"},
-		"a stray index entry": {store.KeyIndex, func(w *store.Writer, k, _ []byte) { w.Set(append(k[:len(k)-1], 99)) }, "index"},
-		"lost bounds":         {store.Partitions, func(w *store.Writer, k, _ []byte) { w.Delete(k) }, "runs from 0 to 0"},
+		"a lost batch":        {keyspace.Batches, func(w *store.Writer, k, _ []byte) { w.Delete(k) }, "bytes of batches"},
+		"a changed batch":     {keyspace.Batches, func(w *store.Writer, k, v []byte) { w.Set(k, v[:len(v)-1], []byte{1}) }, "debits/"},
+		"a lost index entry":  {keyspace.KeyIndex, func(w *store.Writer, k, _ []byte) { w.Delete(k) }, "index"},
+		"a stray index entry": {keyspace.KeyIndex, func(w *store.Writer, k, _ []byte) { w.Set(append(k[:len(k)-1], 99)) }, "index"},
+		"lost bounds":         {keyspace.Partitions, func(w *store.Writer, k, _ []byte) { w.Delete(k) }, "runs from 0 to 0"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			db := streambedtest.Open(t)

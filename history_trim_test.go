@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
@@ -91,7 +92,7 @@ func TestRetentionCutsNoHistoryInSilenceAndKeepsNothingOfKeysThatAreGone(t *test
 
 	clock.Advance(time.Hour)
 	expect.OK(t, db.Compact(ctx, "t"))
-	expect.OK(t, store.ScanPrefix(access.Engine(db).Store(), store.KeyIndex.Key(), func(key, _ []byte) error {
+	expect.OK(t, store.ScanPrefix(access.Engine(db).Store(), keyspace.KeyIndex.Key(), func(key, _ []byte) error {
 		t.Errorf("the index still has %x", key)
 		return nil
 	}))
@@ -123,13 +124,13 @@ func TestATrimOfFormat1CutsNoHistoryInSilence(t *testing.T) {
 	// Format 1 has no trim marks, and five numbers for a partition.
 	s := access.Engine(db).Store()
 	expect.OK(t, s.Commit(ctx, store.Funcs{OnApply: func(w *store.Writer) {
-		expect.OK(t, store.ScanPrefix(s, store.KeyIndex.Key(), func(key, value []byte) error {
+		expect.OK(t, store.ScanPrefix(s, keyspace.KeyIndex.Key(), func(key, value []byte) error {
 			if len(value) > 0 {
 				w.Delete(key)
 			}
 			return nil
 		}))
-		expect.OK(t, store.ScanPrefix(s, store.Partitions.Key(), func(key, value []byte) error {
+		expect.OK(t, store.ScanPrefix(s, keyspace.Partitions.Key(), func(key, value []byte) error {
 			w.Set(key, value[:5*8])
 			return nil
 		}))

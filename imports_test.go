@@ -35,7 +35,7 @@ var layers = [][]string{
 	{"compact"},
 	{"internal/engine/group", "internal/typed"},
 	{"log"},
-	{"internal/ground/render"},
+	{"internal/ground/render", "internal/engine/keyspace"},
 	{"partition", "codec"},
 	{"internal/ground/store", "internal/ground/batch", "internal/ground/shape"},
 	{"internal/ground/alloctest", "internal/ground/clock", "internal/ground/errs", "internal/ground/pool", "internal/ground/wake"},

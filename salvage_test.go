@@ -16,6 +16,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
@@ -70,7 +71,7 @@ func TestSalvageMendsWhatIsOutOfStep(t *testing.T) {
 	nameless, err := e.Log().Topic("nameless")
 	expect.OK(t, err)
 	small := map[string][]byte{}
-	expect.OK(t, store.ScanPrefix(e.Store(), store.Batches.Topic(merged.ID()), func(key, value []byte) error {
+	expect.OK(t, store.ScanPrefix(e.Store(), keyspace.Batches.Topic(merged.ID()), func(key, value []byte) error {
 		if len(small) < 2 {
 			small[string(key)] = bytes.Clone(value)
 		}
@@ -82,8 +83,8 @@ func TestSalvageMendsWhatIsOutOfStep(t *testing.T) {
 		for key, value := range small {
 			w.Set([]byte(key), value)
 		}
-		w.Delete(store.Topics.Topic(nameless.ID()))
-		w.Delete(store.Partitions.Partition(nameless.ID(), 0))
+		w.Delete(keyspace.Topics.Topic(nameless.ID()))
+		w.Delete(keyspace.Partitions.Partition(nameless.ID(), 0))
 	})
 	expect.OK(t, db.Close())
 
@@ -102,7 +103,7 @@ func TestSalvageMendsWhatIsOutOfStep(t *testing.T) {
 func TestSalvageKeepsStateOnlyIfItIsWhole(t *testing.T) {
 	disk := disktest.New()
 	db := testdb.On(t, disk)
-	row := append(store.State.Key(), "row"...)
+	row := append(keyspace.State.Key(), "row"...)
 	for _, v := range []string{"first", "second", "third"} {
 		commitRaw(t, db, func(w *store.Writer) { w.Set(row, []byte(v)) })
 	}
@@ -152,7 +153,7 @@ func separateTables(t *testing.T) (files map[string][]byte, tables []string) {
 	disk := disktest.New()
 	db := testdb.On(t, disk)
 	expect.OK(t, write(db, "t", value("a")))
-	commitRaw(t, db, func(w *store.Writer) { w.Set(append(store.Apps.Key(), "app"...), []byte("{}")) })
+	commitRaw(t, db, func(w *store.Writer) { w.Set(append(keyspace.Apps.Key(), "app"...), []byte("{}")) })
 	expect.OK(t, errors.Join(db.Backup(t.Context(), "/backup"), db.Close()))
 	files, err := disk.Files("/backup")
 	expect.OK(t, err)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
@@ -315,7 +316,7 @@ func TestAFileThatComesWhileTheDatabaseIsOpenIsKept(t *testing.T) {
 		expect.OK(t, os.WriteFile(filepath.Join(dir, name), []byte("mine"), 0o600))
 	}
 	expect.OK(t, errors.Join(db.DeleteTopic(t.Context(), "t"), write(db, "u", value("b"))))
-	expect.OK(t, access.Engine(db).Store().Scrub(t.Context(), [2][]byte{store.Batches.Key(), store.After(store.Batches.Key())}))
+	expect.OK(t, access.Engine(db).Store().Scrub(t.Context(), [2][]byte{keyspace.Batches.Key(), store.After(keyspace.Batches.Key())}))
 	_ = db.Close() // which may name one of them
 	for _, name := range []string{"202412.log", "1.log", "202412.sst"} {
 		_, err := os.Stat(filepath.Join(dir, name))

@@ -11,6 +11,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
@@ -75,7 +76,7 @@ func TestStatsSurviveADamagedBatch(t *testing.T) {
 	expect.OK(t, write(db, "t", value("a"), value("b")))
 	expect.OK(t, db.ResetGroup(t.Context(), "readers", "t", streambed.Earliest()))
 	s := access.Engine(db).Store()
-	expect.OK(t, store.ScanPrefix(s, store.Batches.Key(), func(key, _ []byte) error {
+	expect.OK(t, store.ScanPrefix(s, keyspace.Batches.Key(), func(key, _ []byte) error {
 		return s.Commit(t.Context(), store.Funcs{OnApply: func(w *store.Writer) { w.Set(key, []byte("damaged")) }})
 	}))
 	stats, err := db.Stats()

@@ -15,6 +15,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/consumer"
+	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
@@ -177,7 +178,7 @@ func TestAnApplicationsOffsetsCannotBeDeleted(t *testing.T) {
 	write(t, db, "t", "a=1")
 	w := dial(t, addr)
 	wantCode(t, w.commit("", -1, 1), nil)
-	makeApplication := store.Funcs{OnApply: func(w *store.Writer) { w.Set(append(store.Apps.Key(), "g"...), []byte("{}")) }}
+	makeApplication := store.Funcs{OnApply: func(w *store.Writer) { w.Set(append(keyspace.Apps.Key(), "g"...), []byte("{}")) }}
 	expect.OK(t, access.Engine(db).Store().Commit(t.Context(), makeApplication))
 	wantCode(t, ask[*kmsg.OffsetDeleteResponse](w, offsetDeletion()).ErrorCode, kerr.NonEmptyGroup)
 	expect.Equal(t, w.committed(), 1)

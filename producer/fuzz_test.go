@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/typed/access"
@@ -25,7 +26,7 @@ func FuzzSequence(f *testing.F) {
 		e := access.Engine(db)
 		expect.OK(t, db.CreateTopic(t.Context(), "events", streambed.TopicConfig{}))
 		expect.OK(t, e.Store().Commit(t.Context(), store.Funcs{OnApply: func(w *store.Writer) {
-			w.Set(append(store.Sequences.Topic(e.Log().Topics()[0].ID()), "p"...), stored)
+			w.Set(append(keyspace.Sequences.Topic(e.Log().Topics()[0].ID()), "p"...), stored)
 		}}))
 		p, err := producer.New(db, events(1), &producer.Options{Name: "p"})
 		if err != nil {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/store"
@@ -85,7 +86,7 @@ func openSequence(db *engine.DB, topic *topiclog.Topic, name string) (*sequence,
 		return nil, numbers{}, errs.New(errs.InUse, "topic %s already has a producer named %s; close it first, or use another name",
 			topic.Name(), name)
 	}
-	s := &sequence{key: append(store.Sequences.Topic(topic.ID()), name...), unclaim: unclaim}
+	s := &sequence{key: append(keyspace.Sequences.Topic(topic.ID()), name...), unclaim: unclaim}
 	stored, exists, err := db.Store().Get(s.key)
 	// After a failure the store may show a number that never became durable.
 	err = errors.Join(err, db.Store().Err())

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/typed/access"
@@ -143,7 +144,7 @@ func FuzzCatalog(f *testing.F) {
 		once := in.GroupByKey().Count("once")
 		twice := in.Merge(in).GroupByKey().Count("twice")
 		expect.OK(t, access.Engine(db).Store().Commit(t.Context(), store.Funcs{OnApply: func(w *store.Writer) {
-			w.Set(append(store.Apps.Key(), "app"...), []byte(catalog))
+			w.Set(append(keyspace.Apps.Key(), "app"...), []byte(catalog))
 		}}))
 		app, err := streams.Start(t.Context(), db, g, &streams.Options{OnChange: streams.StartEmpty})
 		if err != nil {

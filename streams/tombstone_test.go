@@ -8,6 +8,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
@@ -106,7 +107,7 @@ func TestCompactionWaitsForAStoppedApplication(t *testing.T) {
 			feed(c.t, c.DB, roles, "ada=admin")
 			runAndStop(c)
 			expect.OK(c.t, access.Engine(c.DB).Store().Commit(c.t.Context(), store.Funcs{OnApply: func(w *store.Writer) {
-				w.Delete(append(store.Meta.Key(), "holds app"...))
+				w.Delete(append(keyspace.Meta.Key(), "holds app"...))
 			}}))
 		},
 	} {

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/streambed/streambed/cmd/streambed/internal/load"
+	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/typed/access"
 )
@@ -201,7 +202,7 @@ func decodeMark(value []byte) (mark loadMark, err error) {
 }
 
 func (h *loadHistory) key(name string) []byte {
-	return append(store.Sequences.Topic(h.topicID), name...)
+	return append(keyspace.Sequences.Topic(h.topicID), name...)
 }
 
 func (h *loadHistory) scan(prefix string, visit func(name string, value []byte) error) error {

@@ -1,11 +1,12 @@
 package engine
 
 import (
+	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/ground/clock"
 	"github.com/streambed/streambed/internal/ground/store"
 )
 
-var clockKey = append(store.Meta.Key(), "clock"...)
+var clockKey = append(keyspace.Meta.Key(), "clock"...)
 
 // loadTracker has the tracker give every commit its time, and store itself with them.
 func (db *DB) loadTracker() error {

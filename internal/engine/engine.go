@@ -14,6 +14,7 @@ import (
 
 	"github.com/streambed/streambed/internal/engine/cleaner"
 	"github.com/streambed/streambed/internal/engine/group"
+	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/clock"
 	"github.com/streambed/streambed/internal/ground/errs"
@@ -56,6 +57,7 @@ func withDefaults(opts store.Options) store.Options {
 	if opts.Logger == nil {
 		opts.Logger = slog.New(slog.DiscardHandler)
 	}
+	opts.Bulk = keyspace.Bulk
 	if opts.CacheBytes == 0 {
 		opts.CacheBytes = defaultCacheBytes
 	}

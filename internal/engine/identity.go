@@ -3,11 +3,12 @@ package engine
 import (
 	"context"
 
+	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/store"
 )
 
-var clusterKey = append(store.Meta.Key(), "cluster"...)
+var clusterKey = append(keyspace.Meta.Key(), "cluster"...)
 
 // ClusterID returns the name by which Kafka's clients and clusters know the database.
 // It is made up and stored when it is first asked for. A backup has the same.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/store"
 )
@@ -21,20 +22,26 @@ func Salvage(ctx context.Context, from, into string, opts store.Options) (store.
 		// A table's rows have no order or count to check them by, so one that has lost a
 		// write would give wrong answers for ever. Without its state, an application
 		// refuses to start until it is told to reprocess.
-		inDoubt := func(space store.Space) bool { return remains.Doubtful(space.Key(), store.After(space.Key())) }
-		remains.StateDropped = inDoubt(store.Apps) || inDoubt(store.State)
+		inDoubt := func(space keyspace.Space) bool { return remains.Doubtful(space.Key(), store.After(space.Key())) }
+		remains.StateDropped = inDoubt(keyspace.Apps) || inDoubt(keyspace.State)
 		if remains.StateDropped ||
-			inDoubt(store.Offsets) || inDoubt(store.Meta) {
-			return dropState(ctx, remains, put, inDoubt(store.Offsets))
+			inDoubt(keyspace.Offsets) || inDoubt(keyspace.Meta) {
+			return dropState(ctx, remains, put, inDoubt(keyspace.Offsets))
 		}
-		return errors.Join(remains.Scan(ctx, store.Apps.Key(), put), remains.Scan(ctx, store.State.Key(), put))
+		return errors.Join(remains.Scan(ctx, keyspace.Apps.Key(), put), remains.Scan(ctx, keyspace.State.Key(), put))
 	})
 }
 
-var offsetsLostKey = append(store.Meta.Key(), "offsets lost"...)
+// WriteBackup makes a backup in dir of the database in original, which another process has
+// open, from the keys that fill gets from that process.
+func WriteBackup(ctx context.Context, original, dir string, fill store.Fill) error {
+	return store.WriteBackup(ctx, original, dir, withDefaults(store.Options{}), fill)
+}
+
+var offsetsLostKey = append(keyspace.Meta.Key(), "offsets lost"...)
 
 func dropState(ctx context.Context, remains *store.Remains, put store.Put, offsetsToo bool) error {
-	err := remains.Scan(ctx, store.Apps.Key(), func(_, _ []byte) error {
+	err := remains.Scan(ctx, keyspace.Apps.Key(), func(_, _ []byte) error {
 		remains.StateDropped = true
 		return nil
 	})

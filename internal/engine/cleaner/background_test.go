@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
@@ -64,7 +65,7 @@ func TestAQueueStaysTheSameSize(t *testing.T) {
 			}
 			f.advance(time.Minute)
 			const entries = window + 1 // with the key's trim mark
-			if b, i, size := f.stored(store.Batches), f.stored(store.KeyIndex), f.tableBytes(); b > window || i != entries || size > 1<<20 {
+			if b, i, size := f.stored(keyspace.Batches), f.stored(keyspace.KeyIndex), f.tableBytes(); b > window || i != entries || size > 1<<20 {
 				t.Fatalf("round %d left %d batches, %d index entries and %d bytes of tables", round, b, i, size)
 			}
 			var stats runtime.MemStats
@@ -138,7 +139,7 @@ func TestADamagedBatchIsReportedAndRetriedEverMoreSlowly(t *testing.T) {
 		f.append(0, pair("a", "1"))
 		f.append(1, pair("b", "1"), pair("b", "2"))
 		f.settle()
-		key := append(store.Batches.Partition(f.topic.ID(), 0), make([]byte, 8)...)
+		key := append(keyspace.Batches.Partition(f.topic.ID(), 0), make([]byte, 8)...)
 		damage := make([]byte, f.bounds(0).Bytes)
 		f.must(f.db.Store().Commit(t.Context(), store.Funcs{OnApply: func(w *store.Writer) { w.Set(key, damage) }}))
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/ground/clock/clocktest"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/log"
@@ -218,7 +219,7 @@ func TestRetentionPassesWrongArrivalsThatNoHistoryExplains(t *testing.T) {
 				a.Seal()
 				f.must(f.db.Store().Commit(f.Context(), store.Funcs{OnApply: func(w *store.Writer) {
 					w.Time = at.UnixMilli()
-					w.Delete(append(store.Meta.Key(), "clock"...))
+					w.Delete(append(keyspace.Meta.Key(), "clock"...))
 				}}, a))
 			}
 			f.db.Cleaner().Stop()

@@ -13,6 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
@@ -191,7 +192,7 @@ func TestAnEditDoesNotOutliveItsTopic(t *testing.T) {
 				t.Error(err)
 			}
 		})
-		left := f.stored(store.Batches) + f.stored(store.Partitions) + f.stored(store.Cleaner)
+		left := f.stored(keyspace.Batches) + f.stored(keyspace.Partitions) + f.stored(keyspace.Cleaner)
 		if !errors.Is(err, errs.NotFound) || left != 0 {
 			t.Errorf("Compact returned %v, and left %d keys", err, left)
 		}
@@ -216,7 +217,7 @@ func TestADamagedMarkIsDisregarded(t *testing.T) {
 	for _, mark := range [][]byte{{1}, bytes.Repeat([]byte{1}, 40), bytes.Repeat([]byte{0xff}, 40)} {
 		f := onDemand(t, log.Config{Compact: true})
 		f.append(0, pair("a", "1"), pair("a", "2"))
-		key := store.Cleaner.Partition(f.topic.ID(), 0)
+		key := keyspace.Cleaner.Partition(f.topic.ID(), 0)
 		f.must(f.db.Store().Commit(t.Context(), store.Funcs{OnApply: func(w *store.Writer) { w.Set(key, mark) }}))
 		f.crash()
 		f.compact()

@@ -5,6 +5,7 @@ import (
 	"math"
 	"testing"
 
+	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/log"
 )
@@ -28,7 +29,7 @@ func FuzzMark(f *testing.F) {
 		}
 		records.Seal()
 		x.must(x.db.Store().Commit(t.Context(), records, store.Funcs{OnApply: func(w *store.Writer) {
-			w.Set(store.Cleaner.Partition(x.topic.ID(), 0), stored)
+			w.Set(keyspace.Cleaner.Partition(x.topic.ID(), 0), stored)
 		}}))
 		x.crash()
 		if dirty := x.db.Cleaner().Stats(x.topic).DirtyOffsets; dirty < 0 || dirty > 4 || len(stored) != 40 && len(stored) != 72 && dirty != 4 {

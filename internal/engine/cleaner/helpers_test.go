@@ -12,6 +12,7 @@ import (
 
 	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/engine/group"
+	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
@@ -170,7 +171,7 @@ func clone(r *log.Record) log.Record {
 }
 
 // stored counts the topic's keys in one space of the store.
-func (f *fixture) stored(space store.Space) (n int) {
+func (f *fixture) stored(space keyspace.Space) (n int) {
 	f.Helper()
 	f.must(store.ScanPrefix(f.db.Store(), space.Topic(f.topic.ID()), func(_, _ []byte) error { n++; return nil }))
 	return n

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"math"
 
+	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/log"
@@ -74,8 +75,8 @@ func (m mark) fits(b log.Bounds) bool {
 func (c *Cleaner) loadMarks() error {
 	for _, t := range c.topics() {
 		cut := t.bounds()
-		err := store.ScanPrefix(c.store, store.Cleaner.Topic(t.ID()), func(key, value []byte) error {
-			_, partition, _, ok := store.SplitPartition(key)
+		err := store.ScanPrefix(c.store, keyspace.Cleaner.Topic(t.ID()), func(key, value []byte) error {
+			_, partition, _, ok := keyspace.SplitPartition(key)
 			m, sound := decodeMark(value)
 			if ok && sound && partition < len(cut) && m.fits(cut[partition]) {
 				t.mu.marks[partition] = m
@@ -110,7 +111,7 @@ func (p *partition) save(ctx context.Context) error {
 	}
 	err = t.cleaner.store.Commit(ctx, store.Funcs{
 		OnCheck: func(*store.Writer) error { return t.Err() },
-		OnApply: func(w *store.Writer) { w.Set(store.Cleaner.Partition(t.ID(), p.index), value) },
+		OnApply: func(w *store.Writer) { w.Set(keyspace.Cleaner.Partition(t.ID(), p.index), value) },
 	})
 	if err != nil {
 		return err

@@ -11,7 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/streambed/streambed/internal/ground/store"
+	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/log"
 )
 
@@ -116,7 +116,7 @@ func (s *script) print(command string, args []string) {
 	case "bounds":
 		fmt.Fprintf(&s.out, "from %d to %d\n", s.bounds(s.partition).Start, s.bounds(s.partition).End)
 	case "batches":
-		fmt.Fprintln(&s.out, "batches:", s.stored(store.Batches))
+		fmt.Fprintln(&s.out, "batches:", s.stored(keyspace.Batches))
 	case "commits":
 		fmt.Fprintln(&s.out, "commits:", s.commits(func() { s.run(args[0], args[1:]) }))
 	case "progress":

@@ -6,9 +6,9 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
-	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/log"
 )
 
@@ -179,7 +179,7 @@ func (g *Groups) Remove(ctx context.Context, name string) error {
 }
 
 func (g *Groups) isApplication(name string) (bool, error) {
-	_, found, err := g.store.Get(append(store.Apps.Key(), name...))
+	_, found, err := g.store.Get(append(keyspace.Apps.Key(), name...))
 	return found, err
 }
 

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/streambed/streambed/internal/engine/group"
+	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
@@ -22,7 +23,7 @@ func FuzzOffset(f *testing.F) {
 	f.Fuzz(func(t *testing.T, name string, value []byte) {
 		db, topic := open(t, disktest.New())
 		expect.OK(t, db.Store().Commit(t.Context(), store.Funcs{OnApply: func(w *store.Writer) {
-			w.Set(append(store.Offsets.Partition(topic.ID(), 0), name...), value)
+			w.Set(append(keyspace.Offsets.Partition(topic.ID(), 0), name...), value)
 		}}))
 		groups, err := group.Open(db.Store())
 		if err != nil {
@@ -47,7 +48,7 @@ func FuzzReceipt(f *testing.F) {
 	f.Fuzz(func(t *testing.T, name string, value []byte) {
 		db, topic := open(t, disktest.New())
 		expect.OK(t, db.Store().Commit(t.Context(), store.Funcs{OnApply: func(w *store.Writer) {
-			w.Set(append(store.Receipts.Partition(topic.ID(), 0), name...), value)
+			w.Set(append(keyspace.Receipts.Partition(topic.ID(), 0), name...), value)
 		}}))
 		groups, err := group.Open(db.Store())
 		if err != nil {

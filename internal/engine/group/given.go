@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/store"
@@ -17,7 +18,7 @@ import (
 // it really came. A receipt is no offset, and has no say in where the group resumes.
 
 func receiptKey(name string, at place) []byte {
-	return append(store.Receipts.Partition(at.topic, at.partition), name...)
+	return append(keyspace.Receipts.Partition(at.topic, at.partition), name...)
 }
 
 func encodeReceipt(b topiclog.Baseline) []byte {
@@ -28,8 +29,8 @@ func encodeReceipt(b topiclog.Baseline) []byte {
 
 func (g *Groups) loadReceipts() error {
 	g.receipts = map[string]map[place]topiclog.Baseline{}
-	return store.ScanPrefix(g.store, store.Receipts.Key(), func(key, value []byte) error {
-		topic, partition, name, ok := store.SplitPartition(key)
+	return store.ScanPrefix(g.store, keyspace.Receipts.Key(), func(key, value []byte) error {
+		topic, partition, name, ok := keyspace.SplitPartition(key)
 		if !ok || len(value) != 24 || ValidateName(string(name)) != nil {
 			return errs.New(errs.Corrupt, "the record of what group %.300q was given is damaged", name)
 		}

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"unicode/utf8"
 
+	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/store"
@@ -125,8 +126,8 @@ func (o Offset) check() error {
 func Open(s *store.Store) (*Groups, error) {
 	g := &Groups{store: s, offsets: map[string]map[place]stored{}, reserved: map[string]*Reservation{}, rosters: map[string]*roster{}}
 	g.readers, g.holdings = map[uint64]set{}, newHoldings()
-	err := store.ScanPrefix(s, store.Offsets.Key(), func(key, value []byte) error {
-		topic, partition, name, ok := store.SplitPartition(key)
+	err := store.ScanPrefix(s, keyspace.Offsets.Key(), func(key, value []byte) error {
+		topic, partition, name, ok := keyspace.SplitPartition(key)
 		offset, sound := decodeStored(value)
 		if !ok || !sound || ValidateName(string(name)) != nil {
 			return errs.New(errs.Corrupt, "an offset of group %.300q is damaged", name)
@@ -233,7 +234,7 @@ func (g *Groups) Commit(name string, offsets []Offset) store.Op {
 		},
 		OnApply: func(w *store.Writer) {
 			for _, o := range offsets {
-				w.Set(append(store.Offsets.Partition(o.Topic.ID(), o.Partition), name...), o.stored().encode())
+				w.Set(append(keyspace.Offsets.Partition(o.Topic.ID(), o.Partition), name...), o.stored().encode())
 			}
 		},
 		OnPublish: func() {
@@ -253,12 +254,12 @@ func (g *Groups) Delete(name string) store.Op {
 			keys = [][]byte{holdingKey(name)}
 			// The store, unlike g.offsets, has the commits that are not yet visible.
 			collect := func(key, _ []byte) error {
-				if _, _, owner, _ := store.SplitPartition(key); string(owner) == name {
+				if _, _, owner, _ := keyspace.SplitPartition(key); string(owner) == name {
 					keys = append(keys, bytes.Clone(key))
 				}
 				return nil
 			}
-			return cmp.Or(store.ScanPrefix(g.store, store.Offsets.Key(), collect), store.ScanPrefix(g.store, store.Receipts.Key(), collect))
+			return cmp.Or(store.ScanPrefix(g.store, keyspace.Offsets.Key(), collect), store.ScanPrefix(g.store, keyspace.Receipts.Key(), collect))
 		},
 		OnApply: func(w *store.Writer) {
 			for _, key := range keys {
@@ -282,7 +283,7 @@ func (g *Groups) Delete(name string) store.Op {
 // DeleteOffset returns the op that removes a group's offset in one partition.
 func (g *Groups) DeleteOffset(name string, t *topiclog.Topic, partition int) store.Op {
 	return store.Funcs{
-		OnApply: func(w *store.Writer) { w.Delete(append(store.Offsets.Partition(t.ID(), partition), name...)) },
+		OnApply: func(w *store.Writer) { w.Delete(append(keyspace.Offsets.Partition(t.ID(), partition), name...)) },
 		OnPublish: func() {
 			delete(g.offsets[name], place{t.ID(), partition})
 			if len(g.offsets[name]) == 0 {

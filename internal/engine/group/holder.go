@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/store"
@@ -81,7 +82,7 @@ func (g *Groups) holdersOf(t *topiclog.Topic) []string {
 }
 
 // holdingPrefix begins the keys of the holdings, which end with a group's name.
-const holdingPrefix = string(store.Meta) + "holds "
+const holdingPrefix = string(keyspace.Meta) + "holds "
 
 func holdingKey(name string) []byte { return []byte(holdingPrefix + name) }
 
@@ -113,7 +114,7 @@ func (g *Groups) inferHoldings() error {
 			}
 		}
 	}
-	return store.ScanPrefix(g.store, store.Apps.Key(), func(key, value []byte) error {
+	return store.ScanPrefix(g.store, keyspace.Apps.Key(), func(key, value []byte) error {
 		var catalog struct{ Steps []struct{ Source string } }
 		_ = json.Unmarshal(value, &catalog) // the application reports its own damage
 		var topics []string

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/streambed/streambed/internal/engine/group"
+	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/expect"
@@ -34,7 +35,7 @@ func TestAPushOfAllTopicsHoldsLaterOnesUntilItIsDeleted(t *testing.T) {
 func TestAnApplicationOfFormat1WithoutStepsHoldsWhatItHasRead(t *testing.T) {
 	disk := disktest.New()
 	db, topic := open(t, disk)
-	catalog := store.Funcs{OnApply: func(w *store.Writer) { w.Set(append(store.Apps.Key(), "app"...), []byte(`{"id":1}`)) }}
+	catalog := store.Funcs{OnApply: func(w *store.Writer) { w.Set(append(keyspace.Apps.Key(), "app"...), []byte(`{"id":1}`)) }}
 	expect.OK(t, db.Store().Commit(t.Context(), catalog, db.Groups().Commit("app", []group.Offset{{Topic: topic, Next: 5}})))
 	db, topic = open(t, disk.Crash(0, 0))
 	if floor := db.Groups().Floor(topic, 0); floor != 5 {
@@ -49,7 +50,7 @@ func FuzzHolding(f *testing.F) {
 	f.Fuzz(func(t *testing.T, value []byte) {
 		db, topic := open(t, disktest.New())
 		expect.OK(t, db.Store().Commit(t.Context(), store.Funcs{OnApply: func(w *store.Writer) {
-			w.Set(append(store.Meta.Key(), "holds g"...), value)
+			w.Set(append(keyspace.Meta.Key(), "holds g"...), value)
 		}}))
 		groups, err := group.Open(db.Store())
 		if err != nil {

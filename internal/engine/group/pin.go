@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/log"
@@ -19,7 +20,7 @@ func awaiting(topic string) place {
 }
 
 func (p place) key(group string) []byte {
-	return append(store.Offsets.Partition(p.topic, p.partition), group...)
+	return append(keyspace.Offsets.Partition(p.topic, p.partition), group...)
 }
 
 func (g *Groups) awaits(name, topic string) bool {

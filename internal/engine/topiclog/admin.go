@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/log"
@@ -86,7 +87,7 @@ func (l *Log) define(ctx context.Context, name string, decide func(*Topic) (sett
 			}
 			next = t.reshaped(want)
 			t.accepted = next
-			w.Set(store.Topics.Topic(t.id), encoded)
+			w.Set(keyspace.Topics.Topic(t.id), encoded)
 		},
 		OnPublish: func() {
 			t.visible.Store(next)
@@ -115,7 +116,7 @@ func (t *Topic) Deletion() store.Op {
 				p.edits.Add(1)
 			}
 			delete(t.log.accepted, t.name)
-			for _, space := range store.TopicSpaces {
+			for _, space := range keyspace.TopicSpaces {
 				w.DeletePrefix(space.Topic(t.id))
 			}
 		},

@@ -5,6 +5,7 @@ import (
 	"context"
 	"math"
 
+	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/log"
 )
@@ -45,7 +46,7 @@ func (t *Topic) everywhere(_ []byte, visit func(partition int, _ span) error) ([
 			return nil, err
 		}
 	}
-	return [][2][]byte{prefixRange(store.Batches.Topic(t.id))}, nil
+	return [][2][]byte{prefixRange(keyspace.Batches.Topic(t.id))}, nil
 }
 
 // wherever is everywhere for only the places that the index has for key.
@@ -83,7 +84,7 @@ func (t *Topic) wherever(key []byte, visit func(partition int, _ span) error) ([
 		}
 	}
 	return [][2][]byte{
-		prefixRange(store.Batches.Partition(t.id, p.index)),
+		prefixRange(keyspace.Batches.Partition(t.id, p.index)),
 		{t.trimMarkKey(hash), t.indexKey(hash, math.MaxInt64)},
 	}, t.Err()
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"slices"
 
+	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/log"
@@ -93,6 +94,6 @@ func (p *part) save(w *store.Writer) extent {
 		p.accepted.intact = 0
 	}
 	p.intact.Store(p.accepted.intact)
-	w.Set(store.Partitions.Partition(p.topic.id, p.index), p.accepted.encode())
+	w.Set(keyspace.Partitions.Partition(p.topic.id, p.index), p.accepted.encode())
 	return p.accepted
 }

@@ -7,6 +7,7 @@ import (
 	"math"
 	"testing"
 
+	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
@@ -36,7 +37,7 @@ func FuzzSettings(f *testing.F) {
 	f.Add([]byte(`{"name":"t","config":{"partitions":1}}`))
 	f.Add([]byte(`{"name":"t","config":{"partitions":2147483647}}`))
 	f.Fuzz(func(t *testing.T, value []byte) {
-		l, err := forged(t, func(topic *Topic) []byte { return store.Topics.Topic(topic.id) }, value)
+		l, err := forged(t, func(topic *Topic) []byte { return keyspace.Topics.Topic(topic.id) }, value)
 		if err != nil {
 			expect.Error(t, err, errs.Corrupt)
 			return
@@ -59,7 +60,7 @@ func FuzzExtent(f *testing.F) {
 	}
 	f.Add([]byte{})
 	f.Fuzz(func(t *testing.T, value []byte) {
-		l, err := forged(t, func(topic *Topic) []byte { return store.Partitions.Partition(topic.id, 0) }, value)
+		l, err := forged(t, func(topic *Topic) []byte { return keyspace.Partitions.Partition(topic.id, 0) }, value)
 		if err != nil {
 			expect.Error(t, err, errs.Corrupt)
 			return
@@ -88,7 +89,7 @@ func FuzzIndexEntry(f *testing.F) {
 		a := []byte("a")
 		hash := hashKey(a)
 		l, err := forged(t, func(topic *Topic) []byte {
-			return append(append(store.KeyIndex.Topic(topic.id), hash[:]...), rest...)
+			return append(append(keyspace.KeyIndex.Topic(topic.id), hash[:]...), rest...)
 		}, nil)
 		expect.OK(t, err)
 		topic := l.Topics()[0]

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"math"
 
+	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/log"
@@ -28,7 +29,7 @@ func hashKey(key []byte) keyHash {
 }
 
 func (t *Topic) indexKey(hash keyHash, offset int64) []byte {
-	return binary.BigEndian.AppendUint64(append(store.KeyIndex.Topic(t.id), hash[:]...), uint64(offset))
+	return binary.BigEndian.AppendUint64(append(keyspace.KeyIndex.Topic(t.id), hash[:]...), uint64(offset))
 }
 
 // indexedOffset undoes indexKey.

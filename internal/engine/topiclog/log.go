@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/wake"
@@ -34,7 +35,7 @@ func Open(s *store.Store) (*Log, error) { return load(s, s) }
 func load(s *store.Store, src store.Source) (*Log, error) {
 	l := &Log{store: s, accepted: map[string]*Topic{}, byID: map[uint64]*Topic{}}
 	l.watchers.byTopic = map[string][]wake.Signal{}
-	err := store.ScanPrefix(src, store.Topics.Key(), func(key, value []byte) error {
+	err := store.ScanPrefix(src, keyspace.Topics.Key(), func(key, value []byte) error {
 		stored, ok := decodeSettings(value)
 		if len(key) != 9 || !ok {
 			return errs.New(errs.Corrupt, "the description of topic %x is damaged", key[1:])
@@ -49,8 +50,8 @@ func load(s *store.Store, src store.Source) (*Log, error) {
 	if err != nil {
 		return nil, err
 	}
-	err = store.ScanPrefix(src, store.Partitions.Key(), func(key, value []byte) error {
-		id, index, _, ok := store.SplitPartition(key)
+	err = store.ScanPrefix(src, keyspace.Partitions.Key(), func(key, value []byte) error {
+		id, index, _, ok := keyspace.SplitPartition(key)
 		if t := l.byID[id]; ok && t != nil && index < len(t.accepted.parts) {
 			return t.accepted.parts[index].load(value)
 		}

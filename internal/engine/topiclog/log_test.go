@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/ground/clock"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/expect"
@@ -135,7 +136,7 @@ func TestHandlesOfADeletedTopicDoNotReachItsSuccessor(t *testing.T) {
 	if bounds, err := successor.Bounds(0); err != nil || bounds != (log.Bounds{}) || successor.ID() == old.ID() {
 		t.Errorf("the successor has id %d and bounds %+v (%v)", successor.ID(), bounds, err)
 	}
-	for _, space := range store.TopicSpaces {
+	for _, space := range keyspace.TopicSpaces {
 		expect.OK(t, store.ScanPrefix(l.store, space.Topic(old.ID()), func(key, _ []byte) error {
 			t.Errorf("key %x outlived its topic", key)
 			return nil

@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/ground/store"
 )
 
@@ -48,10 +49,10 @@ func (t *Topic) Garbage() int64 {
 // if that has been deleted.
 func (t *Topic) Reclaim(ctx context.Context) error {
 	if t.deleted.Load() {
-		if err := t.reclaimSpace(ctx, store.Batches); err != nil {
+		if err := t.reclaimSpace(ctx, keyspace.Batches); err != nil {
 			return err
 		}
-		return t.reclaimSpace(ctx, store.KeyIndex)
+		return t.reclaimSpace(ctx, keyspace.KeyIndex)
 	}
 	g := &t.garbage
 	g.Lock()
@@ -74,7 +75,7 @@ func (t *Topic) Reclaim(ctx context.Context) error {
 	}
 	// Dead entries lie all over the index, so reclaiming them rewrites it whole.
 	if t.indexed() && indexBytes > t.size()/4 {
-		reclaims.Go(func() error { return t.reclaimSpace(ctx, store.KeyIndex) })
+		reclaims.Go(func() error { return t.reclaimSpace(ctx, keyspace.KeyIndex) })
 	} else {
 		indexBytes = 0
 	}
@@ -88,7 +89,7 @@ func (t *Topic) Reclaim(ctx context.Context) error {
 	return nil
 }
 
-func (t *Topic) reclaimSpace(ctx context.Context, space store.Space) error {
+func (t *Topic) reclaimSpace(ctx context.Context, space keyspace.Space) error {
 	prefix := space.Topic(t.id)
 	return t.log.store.Reclaim(ctx, prefix, store.After(prefix))
 }

@@ -10,6 +10,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/ground/batch"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/log"
@@ -22,16 +23,16 @@ import (
 func Salvage(ctx context.Context, from *store.Remains, put store.Put) error {
 	s := &salvage{from: from, put: put, topics: map[uint64]*Topic{}, gaps: map[*part][]span{}}
 	for _, step := range []struct {
-		space store.Space
+		space keyspace.Space
 		visit func(key, value []byte) error
 	}{
-		{store.Topics, s.addTopic},
-		{store.Partitions, s.addExtent},
-		{store.Batches, s.addBatch},
-		{store.KeyIndex, s.addTrimMark},
-		{store.Offsets, s.addOffset},
-		{store.Receipts, s.addOffset}, // which begin with an offset too
-		{store.Sequences, s.addSequence},
+		{keyspace.Topics, s.addTopic},
+		{keyspace.Partitions, s.addExtent},
+		{keyspace.Batches, s.addBatch},
+		{keyspace.KeyIndex, s.addTrimMark},
+		{keyspace.Offsets, s.addOffset},
+		{keyspace.Receipts, s.addOffset}, // which begin with an offset too
+		{keyspace.Sequences, s.addSequence},
 	} {
 		if err := from.Scan(ctx, step.space.Key(), step.visit); err != nil {
 			return err
@@ -69,7 +70,7 @@ func unnamed(id uint64) string { return fmt.Sprintf("salvaged-%d", id) }
 
 // part returns the partition that a key is of, and makes up its topic if need be.
 func (s *salvage) part(key []byte) *part {
-	id, index, _, ok := store.SplitPartition(key)
+	id, index, _, ok := keyspace.SplitPartition(key)
 	if !ok || index >= MaxPartitions {
 		return nil
 	}
@@ -185,7 +186,7 @@ func (s *salvage) addTrimMark(key, value []byte) error {
 }
 
 func (s *salvage) addOffset(key, value []byte) error {
-	id, index, _, ok := store.SplitPartition(key)
+	id, index, _, ok := keyspace.SplitPartition(key)
 	t := s.topics[id]
 	if !ok || t == nil || index >= len(t.accepted.parts) || len(value) < 8 {
 		return nil
@@ -216,14 +217,14 @@ func (s *salvage) finish() error {
 			stored.Name = unnamed(id)
 		}
 		encoded, err := json.Marshal(stored)
-		if err = cmp.Or(err, s.put(store.Topics.Topic(id), encoded)); err != nil {
+		if err = cmp.Or(err, s.put(keyspace.Topics.Topic(id), encoded)); err != nil {
 			return err
 		}
 		for _, p := range t.accepted.parts {
 			s.skipTo(p, p.visible.End)
 			p.accepted.intact = 0 // any value may have been lost
 			p.accepted.End = max(p.accepted.End, p.visible.End)
-			if err := s.put(store.Partitions.Partition(id, p.index), p.accepted.encode()); err != nil {
+			if err := s.put(keyspace.Partitions.Partition(id, p.index), p.accepted.encode()); err != nil {
 				return err
 			}
 			for _, gap := range s.gaps[p] {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/log"
@@ -157,7 +158,7 @@ func (p *part) String() string { return fmt.Sprintf("%s/%d", p.topic.name, p.ind
 
 // batchKey returns the key of the batch whose last offset is last.
 func (p *part) batchKey(last int64) []byte {
-	return binary.BigEndian.AppendUint64(store.Batches.Partition(p.topic.id, p.index), uint64(last))
+	return binary.BigEndian.AppendUint64(keyspace.Batches.Partition(p.topic.id, p.index), uint64(last))
 }
 
 // scan visits the stored batches whose last offsets are from from up to end.

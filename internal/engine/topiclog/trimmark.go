@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"math"
 
+	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/store"
 )
@@ -18,7 +19,7 @@ import (
 // a mark may be one of those, unless it has a record from before any was forgotten.
 
 func (t *Topic) trimMarkKey(hash keyHash) []byte {
-	return append(store.KeyIndex.Topic(t.id), hash[:]...)
+	return append(keyspace.KeyIndex.Topic(t.id), hash[:]...)
 }
 
 func isTrimMark(key, value []byte) bool { return len(key) == 1+8+len(keyHash{}) && len(value) == 8 }

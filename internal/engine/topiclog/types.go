@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/shape"
 	"github.com/streambed/streambed/internal/ground/store"
@@ -239,5 +240,5 @@ type retyping struct {
 
 func (r *retyping) apply(t *Topic, w *store.Writer) {
 	t.accepted = r.description
-	w.Set(store.Topics.Topic(t.id), r.encoded)
+	w.Set(keyspace.Topics.Topic(t.id), r.encoded)
 }

@@ -7,6 +7,7 @@ import (
 	"hash/maphash"
 	"math"
 
+	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/ground/batch"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/store"
@@ -59,7 +60,7 @@ func (s *entrySet) add(key []byte) { s.count, s.sum = s.count+1, s.sum+maphash.B
 
 func (t *Topic) verifyIndex(ctx context.Context, src store.Source, want entrySet) error {
 	have := entrySet{seed: want.seed}
-	prefix := store.KeyIndex.Topic(t.id)
+	prefix := keyspace.KeyIndex.Topic(t.id)
 	err := store.Walk(ctx, src, prefix, store.After(prefix), func(key, value []byte) error {
 		if !isTrimMark(key, value) {
 			have.add(key)

@@ -22,6 +22,9 @@ const backupFile = "BACKUP"
 // A Put adds a key to a store that is being built. It copies what it is given.
 type Put func(key, value []byte) error
 
+// A Fill puts all the keys of a new store, and returns the number of its latest commit.
+type Fill func(put Put) (commit uint64, _ error)
+
 // Backup writes all that the store holds at one instant into a new store in dir.
 //
 // It copies keys, where a Pebble checkpoint would link files: a link shares its
@@ -32,22 +35,37 @@ func (s *Store) Backup(ctx context.Context, dir string) error {
 		return err
 	}
 	defer snapshot.Close()
-	return s.build(ctx, dir, func(put Put) (commit uint64, _ error) {
-		err := Walk(ctx, snapshot, nil, nil, func(key, value []byte) error {
-			if bytes.Equal(key, commitKey) && len(value) == 8 {
-				commit = binary.BigEndian.Uint64(value)
-				return nil
-			}
-			return put(key, value)
-		})
-		return commit, err
-	})
+	return s.build(ctx, dir, func(put Put) (uint64, error) { return snapshot.Export(ctx, put) })
 }
 
-// build makes a new store in dir, on the same file system as s, from what fill
-// puts and the commit number that it returns. The directory opens as a database
-// only if all went well.
-func (s *Store) build(ctx context.Context, dir string, fill func(Put) (commit uint64, _ error)) error {
+// Export is the half of Backup that reads. It calls put with each key in order, and returns
+// the number of the snapshot's latest commit. The slices are valid during the call.
+func (s *Snapshot) Export(ctx context.Context, put Put) (commit uint64, _ error) {
+	err := Walk(ctx, s, nil, nil, func(key, value []byte) error {
+		if bytes.Equal(key, commitKey) && len(value) == 8 {
+			commit = binary.BigEndian.Uint64(value)
+			return nil
+		}
+		return put(key, value)
+	})
+	return commit, err
+}
+
+// WriteBackup is the half of Backup that writes, for a process that does not have the original
+// open. It makes a new store in dir, which must lie outside the original's directory.
+func WriteBackup(ctx context.Context, original, dir string, opts Options, fill Fill) error {
+	opts.ReadOnly = true
+	s, err := newStore(original, opts)
+	if err != nil {
+		return err
+	}
+	defer closeDisk(s.guard.FS)
+	return s.build(ctx, dir, fill)
+}
+
+// build makes a new store in dir, on the same file system as s. The directory opens as a
+// database only if all went well.
+func (s *Store) build(ctx context.Context, dir string, fill Fill) error {
 	if dir == "" {
 		return errs.New(errs.Invalid, "the new directory's name is empty; name one")
 	}
@@ -55,7 +73,12 @@ func (s *Store) build(ctx context.Context, dir string, fill func(Put) (commit ui
 		return err
 	}
 	target, err := Open(dir, Options{
-		FS: s.opts.FS, Clock: s.opts.Clock, Logger: s.opts.Logger, MemtableBytes: s.opts.MemtableBytes, copying: true,
+		FS:            s.opts.FS,
+		Clock:         s.opts.Clock,
+		Logger:        s.opts.Logger,
+		Bulk:          s.opts.Bulk,
+		MemtableBytes: s.opts.MemtableBytes,
+		copying:       true,
 	})
 	if err != nil {
 		return err
@@ -194,7 +217,7 @@ func (s *Store) endBackup() {
 	}
 }
 
-func (s *Store) fill(ctx context.Context, fill func(Put) (commit uint64, _ error)) error {
+func (s *Store) fill(ctx context.Context, fill Fill) error {
 	const batchBytes = 1 << 20
 	batch := dbOf(s).NewBatch()
 	apply := func() error {

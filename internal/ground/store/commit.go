@@ -130,7 +130,7 @@ func (s *Store) submit(ctx context.Context, ops []Op) (c *Commit, err error) {
 func (s *Store) accept(ops []Op, began time.Time) (*Commit, error) {
 	defer func() { <-s.turn }()
 	w := &s.writer
-	*w = Writer{Number: s.accepted + 1, spans: &s.spans}
+	*w = Writer{Number: s.accepted + 1, series: s.series}
 	if err := s.timer.Check(w); err != nil {
 		return nil, err
 	}

@@ -58,7 +58,7 @@ func pebbleOptions(s *Store, fresh bool) *pebble.Options {
 		// Record batches arrive compressed.
 		o.Levels[i].Compression = func() *sstable.CompressionProfile { return sstable.NoCompression }
 	}
-	o.Experimental.SpanPolicyFunc = s.spans.policy
+	o.Experimental.SpanPolicyFunc = s.series.policy
 	o.Experimental.CompactionScheduler = &scheduler{halted: s.guard.failed, waiters: &s.room.waiters}
 	return o
 }

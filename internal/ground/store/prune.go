@@ -95,7 +95,7 @@ func (s *Store) gatherDeletions(v *survey, readBytes int64) (deletions []deletio
 				deletions = append(deletions, deletion{keyRange{bytes.Clone(d.lower), bytes.Clone(d.upper)}, d.seq})
 			}
 			for _, e := range entries {
-				deletions = appendIfDeletesBatch(deletions, e)
+				deletions = s.appendIfDeletesBulk(deletions, e)
 			}
 			return true
 		}}
@@ -108,17 +108,17 @@ func (s *Store) gatherDeletions(v *survey, readBytes int64) (deletions []deletio
 			ranges, err := rangeDeletions(context.Background(), reader, t.keyRange)
 			deletions = append(deletions, ranges...)
 			properties, propertiesErr := reader.ReadPropertiesBlock(context.Background(), nil)
-			batches := keyRange{Batches.Key(), After(Batches.Key())}
+			bulk := keyRange{s.opts.Bulk.Prefix, After(s.opts.Bulk.Prefix)}
 			err = cmp.Or(err, propertiesErr)
-			if err != nil || properties.NumPointDeletions() == 0 || !t.overlaps(batches) || readBytes < 0 {
+			if err != nil || properties.NumPointDeletions() == 0 || !t.overlaps(bulk) || readBytes < 0 {
 				return err
 			}
 			readBytes -= t.bytes
-			for e, err := range tableEntries(reader, batches) {
+			for e, err := range tableEntries(reader, bulk) {
 				if err != nil {
 					return err
 				}
-				deletions = appendIfDeletesBatch(deletions, e)
+				deletions = s.appendIfDeletesBulk(deletions, e)
 			}
 			return nil
 		})
@@ -130,8 +130,8 @@ func (s *Store) gatherDeletions(v *survey, readBytes int64) (deletions []deletio
 	return deletions, nil
 }
 
-func appendIfDeletesBatch(deletions []deletion, e entry) []deletion {
-	if !e.deleted || len(e.key) == 0 || Space(e.key[0]) != Batches {
+func (s *Store) appendIfDeletesBulk(deletions []deletion, e entry) []deletion {
+	if !e.deleted || !s.opts.Bulk.has(e.key) {
 		return deletions
 	}
 	upper := successor(e.key)

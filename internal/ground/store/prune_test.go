@@ -13,7 +13,7 @@ import (
 	"github.com/streambed/streambed/internal/ground/store/disktest"
 )
 
-func batchKey(i int) []byte { return append(Batches.Partition(1, i/100), byte(i%100)) }
+func batchKey(i int) []byte { return append(seriesPrefix(1, i/100), byte(i%100)) }
 
 // editAtRandom makes a commit, and does the same to a model that has each key's value by number.
 func editAtRandom(random *rand.Rand, model map[string]int) Op {
@@ -54,7 +54,7 @@ func TestPruningChangesNothingThatCanBeRead(t *testing.T) {
 		opts.MemtableBytes = 256 << 10
 		s := mustOpen(t, opts)
 		var keys []string
-		expect.OK(t, ScanPrefix(s, Batches.Key(), func(key, value []byte) error {
+		expect.OK(t, ScanPrefix(s, testBulk.Prefix, func(key, value []byte) error {
 			keys = append(keys, string(key))
 			if !bytes.Equal(value, rowValue(model[string(key)])) {
 				t.Errorf("round %d: key %x has the wrong value", round, key)

@@ -29,7 +29,7 @@ func filesWithSecret(t *testing.T, s *Store, disk *disktest.Disk) (names []strin
 func put(key, value []byte) Op { return Funcs{OnApply: func(w *Writer) { w.Set(key, value) }} }
 func remove(key []byte) Op     { return Funcs{OnApply: func(w *Writer) { w.Delete(key) }} }
 
-var allState = [2][]byte{State.Key(), After(State.Key())}
+var allState = [2][]byte{rowPrefix, After(rowPrefix)}
 
 func TestScrub(t *testing.T) {
 	key := append(rowKey(3), '!')

@@ -40,12 +40,12 @@ func TestRemainsAgreeWithPebble(t *testing.T) {
 		into := func(rows map[string]string) Put {
 			return func(key, value []byte) error { rows[string(key)] = string(value); return nil }
 		}
-		expect.OK(t, ScanPrefix(s, State.Key(), into(want)))
+		expect.OK(t, ScanPrefix(s, rowPrefix, into(want)))
 		killed := disk.Crash(seed, 100)
 		expect.OK(t, s.Close())
 
 		report, err := Salvage(t.Context(), testDir, "/saved", testOptions(killed), func(r *Remains, _ Put) error {
-			return r.Scan(t.Context(), State.Key(), into(got))
+			return r.Scan(t.Context(), rowPrefix, into(got))
 		})
 		expect.OK(t, errors.Join(err, errors.Join(report.Damage...)))
 		if len(want) == 0 || !maps.Equal(got, want) {

@@ -11,6 +11,8 @@ type Stats struct {
 	// Full is why the latest commit was refused, if that was for lack of room.
 	Full    error
 	Commits int64
+	// Total adds up the times below over all the commits, so it never falls.
+	Total time.Duration
 	// The time from a commit's submission until it was visible.
 	Mean, Median, P99, Max time.Duration
 }
@@ -29,8 +31,12 @@ func (s *Store) Stats() (Stats, error) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	if h := &s.mu.latency; h.count > 0 {
-		stats.Commits, stats.Mean, stats.Max = h.count, h.total/time.Duration(h.count), h.max
-		stats.Median, stats.P99 = h.percentile(50), h.percentile(99)
+		stats.Commits = h.count
+		stats.Total = h.total
+		stats.Mean = h.total / time.Duration(h.count)
+		stats.Median = h.percentile(50)
+		stats.P99 = h.percentile(99)
+		stats.Max = h.max
 	}
 	return stats, nil
 }

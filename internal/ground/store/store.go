@@ -38,6 +38,7 @@ type Options struct {
 	CacheBytes int64
 	Clock      clock.Clock
 	Logger     *slog.Logger
+	Bulk       BulkKeys
 	// NoCleaning is for the engine: retention and compaction run only when asked for.
 	NoCleaning bool
 	// MemtableBytes lets a test reach flushes and compactions with little data.
@@ -50,15 +51,15 @@ type Options struct {
 
 // A Store is an ordered key-value space with atomic, durable commits.
 type Store struct {
-	db    handle
-	dir   string
-	opts  Options
-	guard *guard
-	lock  *dirLock
-	users gate
-	spans busySpans
-	note  note
-	room  room
+	db     handle
+	dir    string
+	opts   Options
+	guard  *guard
+	lock   *dirLock
+	users  gate
+	series *busySeries
+	note   note
+	room   room
 
 	compactions pacer
 	tableBytes  int64 // about the largest that a table gets
@@ -136,7 +137,8 @@ func newStore(dir string, opts Options) (*Store, error) {
 
 	s := &Store{
 		dir: dir, opts: opts, guard: newGuard(disk, dir, opts.Logger), tableBytes: min(largest, tableBytes),
-		turn: make(chan struct{}, 1), tidying: make(chan struct{}, 1), written: make(chan struct{}), progress: wake.New(),
+		series: newBusySeries(opts.Bulk),
+		turn:   make(chan struct{}, 1), tidying: make(chan struct{}, 1), written: make(chan struct{}), progress: wake.New(),
 	}
 	s.timer = Funcs{OnCheck: func(w *Writer) error {
 		w.Time = opts.Clock.Now().UnixMilli()

@@ -20,7 +20,7 @@ const testDir = "/db"
 func testOptions(disk *disktest.Disk) Options {
 	return Options{
 		FS: disk, Clock: &clock.System{}, Logger: slog.New(slog.DiscardHandler),
-		CacheBytes: 1 << 20, MemtableBytes: 32 << 10,
+		CacheBytes: 1 << 20, MemtableBytes: 32 << 10, Bulk: testBulk,
 	}
 }
 
@@ -31,9 +31,16 @@ func mustOpen(t *testing.T, opts Options) *Store {
 	return s
 }
 
-var counterKey = append(Apps.Key(), "counter"...)
+var (
+	counterKey = []byte("ucounter")
+	rowPrefix  = []byte("v")
+	testBulk   = BulkKeys{Prefix: []byte("b"), SeriesLen: 3}
+)
 
-func rowKey(i int) []byte { return fmt.Appendf(State.Key(), "%06d", i) }
+// seriesPrefix returns the prefix of one series of bulk keys.
+func seriesPrefix(major, minor int) []byte { return []byte{'b', byte(major), byte(minor)} }
+
+func rowKey(i int) []byte { return fmt.Appendf(nil, "%s%06d", rowPrefix, i) }
 
 func rowValue(i int) []byte {
 	value := make([]byte, 3000)
@@ -52,7 +59,7 @@ func step(i int) Funcs {
 
 // steps returns how many steps src holds, which must be whole and in order.
 func steps(src Source) (n int, err error) {
-	err = ScanPrefix(src, State.Key(), func(key, value []byte) error {
+	err = ScanPrefix(src, rowPrefix, func(key, value []byte) error {
 		if !bytes.Equal(key, rowKey(n)) || !bytes.Equal(value, rowValue(n)) {
 			return fmt.Errorf("row %d is wrong; its key is %q", n, key)
 		}
@@ -98,18 +105,18 @@ func TestSnapshotsStayStillAndDoNotHoldUpClose(t *testing.T) {
 	kept.Close()
 }
 
-func TestBusyPartitionsGetTablesOfTheirOwn(t *testing.T) {
-	var spans busySpans
-	busy := Batches.Partition(7, 1)
-	spans.wrote(busy, busyBytes)
+func TestBusySeriesGetTablesOfTheirOwn(t *testing.T) {
+	series := newBusySeries(testBulk)
+	busy := seriesPrefix(7, 1)
+	series.wrote(busy, busyBytes)
 	for _, c := range []struct{ start, end []byte }{
-		{Batches.Topic(3), busy},
-		{Batches.Partition(7, 0), busy},
-		{append(Batches.Partition(7, 1), 9), After(busy)},
-		{Batches.Partition(7, 2), After(Batches.Key())},
-		{State.Key(), nil},
+		{[]byte{'b', 3}, busy},
+		{seriesPrefix(7, 0), busy},
+		{append(seriesPrefix(7, 1), 9), After(busy)},
+		{seriesPrefix(7, 2), After(testBulk.Prefix)},
+		{rowPrefix, nil},
 	} {
-		if _, end, _ := spans.policy(c.start); !bytes.Equal(end, c.end) {
+		if _, end, _ := series.policy(c.start); !bytes.Equal(end, c.end) {
 			t.Errorf("a table from %x ends at %x, want %x", c.start, end, c.end)
 		}
 	}

@@ -16,7 +16,7 @@ type Writer struct {
 	changes  bool // a key outside Meta
 	deletes  bool // batches, or a range of keys
 	batch    handle
-	spans    *busySpans
+	series   *busySeries
 	number   [8]byte
 }
 
@@ -56,19 +56,19 @@ func (w *Writer) Set(key []byte, value ...[]byte) {
 		rest = rest[copy(rest, part):]
 	}
 	_ = op.Finish()
-	w.changes = w.changes || Space(key[0]) != Meta
-	if Space(key[0]) == Batches {
-		w.spans.wrote(key, size)
+	w.changes = w.changes || key[0] != MetaPrefix
+	if w.series.bulk.has(key) {
+		w.series.wrote(key, size)
 	}
 }
 
 // Delete removes key.
 func (w *Writer) Delete(key []byte) {
 	_ = batchOf(w.batch).Delete(key, nil)
-	w.changes = w.changes || Space(key[0]) != Meta
-	if Space(key[0]) == Batches {
+	w.changes = w.changes || key[0] != MetaPrefix
+	if w.series.bulk.has(key) {
 		w.deletes = true
-		w.spans.deleted(After(key))
+		w.series.deleted(After(key))
 	}
 }
 
@@ -78,7 +78,7 @@ func (w *Writer) DeleteRange(lower, upper []byte) {
 	_ = batchOf(w.batch).DeleteRange(lower, upper, nil)
 	w.changes = true
 	w.deletes = true
-	w.spans.deleted(upper)
+	w.series.deleted(upper)
 }
 
 // DeletePrefix removes every key that begins with prefix.

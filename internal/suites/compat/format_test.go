@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/typed/access"
@@ -59,7 +60,7 @@ func TestFixtures(t *testing.T) {
 }
 
 // checkFixture returns those of some key spaces that the fixture has no key in.
-func checkFixture(t *testing.T, fixture string, spaces []store.Space) (unseen []store.Space) {
+func checkFixture(t *testing.T, fixture string, spaces []keyspace.Space) (unseen []keyspace.Space) {
 	want := readLines(t, filepath.Join(fixture, transcriptFile))
 	dir := t.TempDir()
 	copyDatabase(t, dir, filepath.Join(fixture, databaseDir))
@@ -135,11 +136,11 @@ func wantCommitsOnlyInTheWAL(t *testing.T, dir string) {
 	}
 }
 
-func everySpace() []store.Space {
-	return append([]store.Space{store.Meta, store.Apps, store.State}, store.TopicSpaces...)
+func everySpace() []keyspace.Space {
+	return append([]keyspace.Space{keyspace.Meta, keyspace.Apps, keyspace.State}, keyspace.TopicSpaces...)
 }
 
-func (db database) uses(space store.Space) bool {
+func (db database) uses(space keyspace.Space) bool {
 	it, err := access.Engine(db.DB).Store().Iter(space.Key(), store.After(space.Key()))
 	expect.OK(db.t, err)
 	defer func() { expect.OK(db.t, it.Close()) }()

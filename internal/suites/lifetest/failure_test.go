@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/typed/access"
@@ -27,8 +28,8 @@ func TestAFailedOpenLeavesNothing(t *testing.T) {
 		"format":   {files: "STREAMBED", want: streambed.ErrCorrupt},
 		"manifest": {files: "MANIFEST-*", want: streambed.ErrCorrupt},
 		"tables":   {files: "*.sst", want: streambed.ErrCorrupt},
-		"topic":    {key: store.Topics.Topic(99), want: streambed.ErrCorrupt},
-		"offset":   {key: store.Offsets.Partition(99, 0), want: streambed.ErrCorrupt},
+		"topic":    {key: keyspace.Topics.Topic(99), want: streambed.ErrCorrupt},
+		"offset":   {key: keyspace.Offsets.Partition(99, 0), want: streambed.ErrCorrupt},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inBubble(t, func(t *testing.T, dir string) {
@@ -60,7 +61,7 @@ func TestAFailedApplicationLeavesNothing(t *testing.T) {
 		start := func(g *streams.Topology) error { return second(streams.Start(t.Context(), w.db, g, nil)) }
 		wantErr(t, "a name in use", start(small("app")), streambed.ErrInUse)
 
-		set(t, w.db, append(store.Apps.Key(), "damaged"...))
+		set(t, w.db, append(keyspace.Apps.Key(), "damaged"...))
 		for range 2 { // the first must not keep the name
 			wantErr(t, "a damaged description", start(small("damaged")), streambed.ErrCorrupt)
 		}

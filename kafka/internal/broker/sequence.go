@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/batch"
 	"github.com/streambed/streambed/internal/ground/errs"
@@ -70,7 +71,7 @@ type sequence struct {
 func newSequence(s *store.Store, t *topiclog.Topic, partition int, b batch.Batch) *sequence {
 	return &sequence{
 		store: s,
-		key:   binary.BigEndian.AppendUint64(store.Producers.Partition(t.ID(), partition), uint64(b.ProducerID())),
+		key:   binary.BigEndian.AppendUint64(keyspace.Producers.Partition(t.ID(), partition), uint64(b.ProducerID())),
 		batch: sent{Epoch: b.ProducerEpoch(), First: b.BaseSequence(), Last: after(b.BaseSequence(), b.Count()-1)},
 	}
 }
@@ -138,9 +139,9 @@ func (s *sweep) next(db *store.Store) store.Op {
 			from, left := s.from, sweepEntries
 			s.from = nil
 			if from == nil {
-				from = store.Producers.Key()
+				from = keyspace.Producers.Key()
 			}
-			return store.Scan(db, from, store.After(store.Producers.Key()), func(key, history []byte) error {
+			return store.Scan(db, from, store.After(keyspace.Producers.Key()), func(key, history []byte) error {
 				left--
 				if left < 0 {
 					s.from = bytes.Clone(key)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/batch"
 	"github.com/streambed/streambed/internal/ground/errs"
@@ -24,7 +25,9 @@ type footing struct {
 	Current int64
 }
 
-func (f *follower) footingKey() []byte { return store.Pulls.Partition(f.topic.ID(), int(f.partition)) }
+func (f *follower) footingKey() []byte {
+	return keyspace.Pulls.Partition(f.topic.ID(), int(f.partition))
+}
 
 // loadFooting comes after f is placed. blank says that no partition of the copy has records.
 // A copy that format 1 made has no footing, and was current at best when it got its last record.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/shape"
 	"github.com/streambed/streambed/internal/ground/store"
@@ -105,7 +106,7 @@ type Store struct {
 }
 
 // CatalogKey is where an application's catalog is stored.
-func CatalogKey(app string) []byte { return append(store.Apps.Key(), app...) }
+func CatalogKey(app string) []byte { return append(keyspace.Apps.Key(), app...) }
 
 // LoadCatalog returns an application's catalog. Its ID is zero if src has none.
 func LoadCatalog(src store.Source, app string) (c Catalog, err error) {

@@ -7,11 +7,11 @@ import (
 	"encoding/binary"
 	"errors"
 
-	"github.com/streambed/streambed/internal/ground/store"
+	"github.com/streambed/streambed/internal/engine/keyspace"
 )
 
 // AppPrefix begins every key of an application's state.
-func AppPrefix(app uint64) []byte { return binary.AppendUvarint(store.State.Key(), app) }
+func AppPrefix(app uint64) []byte { return binary.AppendUvarint(keyspace.State.Key(), app) }
 
 // StorePrefix begins every key of a store. One byte for the part follows it.
 func StorePrefix(app, id uint64) []byte { return binary.AppendUvarint(AppPrefix(app), id) }

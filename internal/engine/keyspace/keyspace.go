@@ -1,0 +1,63 @@
+// Package keyspace divides the store's keys among the parts of the database, and has the
+// layout that the keys of topics and partitions share. Numbers in keys are big-endian.
+package keyspace
+
+import (
+	"encoding/binary"
+
+	"github.com/streambed/streambed/internal/ground/store"
+)
+
+// A Space is the first byte of a key.
+type Space byte
+
+// The key spaces, each with the rest of its key and the package that owns it.
+const (
+	Batches    Space = 'b' // topic, partition, last offset (topiclog)
+	Cleaner    Space = 'c' // topic, partition (cleaner)
+	Pulls      Space = 'f' // topic, partition (kafka)
+	Offsets    Space = 'g' // topic, partition, group name (group)
+	Receipts   Space = 'G' // topic, partition, group name (group)
+	KeyIndex   Space = 'i' // topic, key hash, offset (topiclog)
+	Sequences  Space = 'n' // topic, producer name (producer)
+	Partitions Space = 'p' // topic, partition (topiclog)
+	Producers  Space = 'q' // topic, partition, producer id (kafka)
+	Topics     Space = 't' // topic (topiclog)
+	Apps       Space = 'u' // application name (streams)
+	State      Space = 'v' // application, store, part, key (streams)
+
+	Meta Space = store.MetaPrefix // a name (any package); it is 'm'
+)
+
+// TopicSpaces are the spaces whose keys are deleted with their topic.
+var TopicSpaces = []Space{Receipts, Batches, Cleaner, Pulls, Offsets, KeyIndex, Sequences, Partitions, Producers, Topics}
+
+// Bulk tells the store that batches are most of the data, and that each partition's are one series.
+var Bulk = store.BulkKeys{Prefix: Batches.Key(), SeriesLen: partitionKeyLen}
+
+const (
+	topicKeyLen     = 1 + 8
+	partitionKeyLen = topicKeyLen + 4
+)
+
+// Key returns the prefix of the whole space.
+func (s Space) Key() []byte { return []byte{byte(s)} }
+
+// Topic returns the prefix of one topic's keys, with spare capacity for the rest of a key.
+func (s Space) Topic(id uint64) []byte {
+	return binary.BigEndian.AppendUint64(append(make([]byte, 0, 40), byte(s)), id)
+}
+
+// Partition returns the prefix of one partition's keys, with spare capacity for the rest of a key.
+func (s Space) Partition(topic uint64, partition int) []byte {
+	return binary.BigEndian.AppendUint32(s.Topic(topic), uint32(partition))
+}
+
+// SplitPartition undoes Partition, and returns what follows the prefix.
+func SplitPartition(key []byte) (topic uint64, partition int, rest []byte, ok bool) {
+	if len(key) < partitionKeyLen {
+		return 0, 0, nil, false
+	}
+	partition = int(int32(binary.BigEndian.Uint32(key[topicKeyLen:])))
+	return binary.BigEndian.Uint64(key[1:]), partition, key[partitionKeyLen:], partition >= 0
+}
