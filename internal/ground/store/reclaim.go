@@ -152,7 +152,12 @@ func (s *Store) touch(key []byte) Op {
 	}
 }
 
+// Scrubbing reports whether a call of Scrub is waiting for snapshots to close.
+func (s *Store) Scrubbing() bool { return s.waitingScrubs.Load() > 0 }
+
 func (s *Store) outwaitSnapshots(ctx context.Context) error {
+	s.waitingScrubs.Add(1)
+	defer s.waitingScrubs.Add(-1)
 	for snapshot := range maps.Collect(s.snapshots.Range) {
 		err := until(ctx, func() (bool, error) {
 			_, open := s.snapshots.Load(snapshot)

@@ -13,6 +13,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -89,7 +90,8 @@ type Store struct {
 	}
 
 	// Not under the publish lock, so that Publish may take and close them.
-	snapshots sync.Map // the open ones, as keys
+	snapshots     sync.Map     // the open ones, as keys
+	waitingScrubs atomic.Int64 // the calls of Scrub that wait for snapshots to close
 }
 
 // Open opens the store in dir, and creates it if dir is missing or empty.
@@ -327,6 +329,15 @@ func (s *Store) Done() <-chan struct{} { return s.users.closing }
 
 // ReadOnly reports whether the store refuses every commit.
 func (s *Store) ReadOnly() bool { return s.opts.ReadOnly }
+
+// Root returns the open directory, which the caller must not close. It is nil unless the
+// store is on the operating system's file system.
+func (s *Store) Root() *os.Root {
+	if disk, ok := s.guard.FS.(*realDisk); ok {
+		return disk.root
+	}
+	return nil
+}
 
 // Visible returns the number of the newest commit that readers see.
 func (s *Store) Visible() uint64 {
