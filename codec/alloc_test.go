@@ -5,15 +5,14 @@ import (
 
 	"github.com/streambed/streambed/codec"
 	"github.com/streambed/streambed/internal/ground/alloctest"
+	"github.com/streambed/streambed/internal/ground/expect"
 )
 
 func allocates[T any](t *testing.T, c codec.Codec[T], v T, appending, decoding float64) {
 	t.Helper()
 	for _, resolve := range []func(codec.Codec[T]) (codec.Codec[T], error){codec.ForValue[T], codec.ForKey[T]} {
 		resolved, err := resolve(c)
-		if err != nil {
-			t.Fatal(err)
-		}
+		expect.OK(t, err)
 		dst := make([]byte, 0, 256)
 		src := encode(t, resolved, v)
 		got := [3]float64{

@@ -172,15 +172,11 @@ func TestMsgpackAgreesWithTheLibrary(t *testing.T) {
 	}
 	v := both{[]line{{"a", 300}}, -5, netip.MustParseAddr("::1"), Word{[]byte("w")}}
 	theirs, err := msgpack.Marshal(&v)
-	if err != nil {
-		t.Fatal(err)
-	}
+	expect.OK(t, err)
 	wantDecode(t, codec.Msgpack[both](), bytes.Clone(theirs), v)
 
 	var read both
-	if err := msgpack.Unmarshal(encode(t, codec.Msgpack[both](), v), &read); err != nil {
-		t.Fatal(err)
-	}
+	expect.OK(t, msgpack.Unmarshal(encode(t, codec.Msgpack[both](), v), &read))
 	wantDecode(t, codec.Msgpack[both](), theirs, read)
 }
 
@@ -191,9 +187,7 @@ func TestAnAliasIsNoName(t *testing.T) {
 		C int `msgpack:"c,alias:oldest"`
 	}
 	theirs, err := msgpack.Marshal(tagged{A: 1, C: 3})
-	if err != nil {
-		t.Fatal(err)
-	}
+	expect.OK(t, err)
 	stores(t, nil, tagged{A: 1, C: 3}, "msgpack", string(theirs))
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/vmihailenco/msgpack/v5"
 
 	"github.com/streambed/streambed/codec"
+	"github.com/streambed/streambed/internal/ground/expect"
 )
 
 var (
@@ -134,18 +135,14 @@ var events = codec.Union(codec.CaseOf[event]("opened", opened{}), codec.CaseOf[e
 func forValue[T any](t testing.TB, c codec.Codec[T]) codec.Codec[T] {
 	t.Helper()
 	c, err := codec.ForValue(c)
-	if err != nil {
-		t.Fatal(err)
-	}
+	expect.OK(t, err)
 	return c
 }
 
 func forKey[T any](t testing.TB, c codec.Codec[T]) codec.Codec[T] {
 	t.Helper()
 	c, err := codec.ForKey(c)
-	if err != nil {
-		t.Fatal(err)
-	}
+	expect.OK(t, err)
 	return c
 }
 

@@ -13,13 +13,14 @@ import (
 	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/internal/suites/testdb"
 	"github.com/streambed/streambed/streambedtest"
 )
 
 func TestPollGetsNothingBeforeItsSync(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := disktest.New()
-		db := openOn(t, disk, store.Options{})
+		db := testdb.Healthy(t, store.Options{FS: disk})
 		early := newConsumer(t, db, events(1), nil)
 		late := newConsumer(t, db, events(1), nil)
 		write(t, db, 0, "old")
@@ -49,12 +50,12 @@ func TestAGroupThatBeganAtTheEndAndReadNothingMissesNothing(t *testing.T) {
 	for _, manualCommit := range []bool{false, true} {
 		synctest.Test(t, func(t *testing.T) {
 			disk := disktest.New()
-			db := openOn(t, disk, store.Options{})
+			db := testdb.Healthy(t, store.Options{FS: disk})
 			expect.OK(t, db.CreateTopic(t.Context(), "events", streambed.TopicConfig{Partitions: 2}))
 			write(t, db, 0, "before")
 			opts := &consumer.Options{Group: "g", Start: streambed.Latest(), ManualCommit: manualCommit}
 			c := newConsumer(t, db, events(2), opts)
-			crashed := openOn(t, disk.Crash(0, 0), store.Options{})
+			crashed := testdb.Healthy(t, store.Options{FS: disk.Crash(0, 0)})
 			expect.OK(t, c.Close())
 			for _, db := range []*streambed.DB{db, crashed} {
 				write(t, db, 0, "a")

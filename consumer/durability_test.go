@@ -12,12 +12,13 @@ import (
 	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/internal/suites/testdb"
 	"github.com/streambed/streambed/streambedtest"
 )
 
 func TestBufferedCrashLeavesNoOffsetPastTheEnd(t *testing.T) {
 	disk := disktest.New()
-	db := openOn(t, disk, store.Options{SyncEvery: time.Hour})
+	db := testdb.Healthy(t, store.Options{FS: disk, SyncEvery: time.Hour})
 	c := newConsumer(t, db, events(1), manual())
 	for round := range 200 {
 		write(t, db, 0, "a b")
@@ -28,7 +29,7 @@ func TestBufferedCrashLeavesNoOffsetPastTheEnd(t *testing.T) {
 		}
 	}
 	for _, keep := range []int{0, 100} {
-		after := openOn(t, disk.Crash(1, keep), store.Options{})
+		after := testdb.Healthy(t, store.Options{FS: disk.Crash(1, keep)})
 		p := describe(t, after).Partitions[0]
 		if p.Committed < 2 || p.Committed > p.End {
 			t.Fatalf("offset %d is committed, want 2 to %d", p.Committed, p.End)
@@ -44,7 +45,7 @@ func TestWhatComesAgainAfterACrash(t *testing.T) {
 	for want, atMostOnce := range map[string]bool{"c d": false, "e": true} {
 		disk := disktest.New()
 		clock := streambedtest.NewClock(time.Unix(0, 0))
-		db := openOn(t, disk, store.Options{Clock: clock})
+		db := testdb.Healthy(t, store.Options{FS: disk, Clock: clock})
 		opts := &consumer.Options{Group: "g", MaxPollRecords: 2, AtMostOnce: atMostOnce}
 		c := newConsumer(t, db, events(1), opts)
 		write(t, db, 0, "a b c d e")
@@ -52,14 +53,14 @@ func TestWhatComesAgainAfterACrash(t *testing.T) {
 			wantPoll(t, c, values)
 			clock.Advance(time.Minute)
 		}
-		wantPoll(t, newConsumer(t, openOn(t, disk.Crash(0, 0), store.Options{}), events(1), opts), want)
+		wantPoll(t, newConsumer(t, testdb.Healthy(t, store.Options{FS: disk.Crash(0, 0)}), events(1), opts), want)
 	}
 }
 
 func TestAsyncCommitsKeepTheirOrder(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := disktest.New()
-		db := openOn(t, disk, store.Options{})
+		db := testdb.Healthy(t, store.Options{FS: disk})
 		c := newConsumer(t, db, events(1), manual())
 		write(t, db, 0, "a b c")
 		wantPoll(t, c, "a b c")
@@ -79,11 +80,11 @@ func TestAsyncCommitsKeepTheirOrder(t *testing.T) {
 
 func TestReadOnlyDatabaseResumesButCommitsNothing(t *testing.T) {
 	disk := disktest.New()
-	db := openOn(t, disk, store.Options{})
+	db := testdb.Healthy(t, store.Options{FS: disk})
 	write(t, db, 0, "a b c")
 	expect.OK(t, errors.Join(db.ResetGroup(t.Context(), "g", "events", streambed.AtOffset(1)), db.Close()))
 
-	db = openOn(t, disk, store.Options{ReadOnly: true})
+	db = testdb.Healthy(t, store.Options{FS: disk, ReadOnly: true})
 	c := newConsumer(t, db, events(1), &consumer.Options{Group: "g", MaxPollRecords: 1, AutoCommitEvery: 1})
 	wantPoll(t, c, "b")
 	wantPoll(t, c, "c")
@@ -99,10 +100,10 @@ func TestReadOnlyDatabaseResumesButCommitsNothing(t *testing.T) {
 func TestAWaitForATopicSurvivesACrash(t *testing.T) {
 	disk := disktest.New()
 	opts := &consumer.Options{Group: "g", Start: streambed.Latest()}
-	newConsumer(t, openOn(t, disk, store.Options{}), events(0), opts)
+	newConsumer(t, testdb.Healthy(t, store.Options{FS: disk}), events(0), opts)
 	for range 2 { // before and after the group has seen the topic
 		disk = disk.Crash(0, 0)
-		db := openOn(t, disk, store.Options{})
+		db := testdb.Healthy(t, store.Options{FS: disk})
 		write(t, db, 0, "a")
 		wantOffsets(t, newConsumer(t, db, events(0), opts), 0, 0, 0)
 	}
@@ -111,7 +112,7 @@ func TestAWaitForATopicSurvivesACrash(t *testing.T) {
 func TestARebalanceThatAFullDiskRefusedIsMadeLater(t *testing.T) {
 	disk := disktest.New()
 	disk.SetCapacity(1 << 30)
-	db := openOn(t, disk, store.Options{})
+	db := testdb.Healthy(t, store.Options{FS: disk})
 	stays := newConsumer(t, db, events(2), auto())
 	leaves := newConsumer(t, db, events(2), auto())
 	write(t, db, 1, "x")

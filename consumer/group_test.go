@@ -14,6 +14,7 @@ import (
 	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/internal/suites/testdb"
 	"github.com/streambed/streambed/streambedtest"
 )
 
@@ -97,7 +98,7 @@ func TestRebalanceDuringATransactionRefusesIt(t *testing.T) {
 func TestNewOwnerWaitsForACommitInFlight(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := disktest.New()
-		db := openOn(t, disk, store.Options{})
+		db := testdb.Healthy(t, store.Options{FS: disk})
 		a := newConsumer(t, db, events(2), manual())
 		write(t, db, 1, "x")
 		wantPoll(t, a, "x")
@@ -256,7 +257,7 @@ func TestPartitionsByHand(t *testing.T) {
 
 func TestExactlyOnceWhileMembersComeAndGo(t *testing.T) {
 	const partitions, rounds = 6, 20
-	db := openOn(t, disktest.New(), store.Options{})
+	db := testdb.Healthy(t, store.Options{FS: disktest.New()})
 	expect.OK(t, db.CreateTopic(t.Context(), "events", events(partitions).Config))
 	for i := range partitions * rounds {
 		write(t, db, i%partitions, fmt.Sprint(i))

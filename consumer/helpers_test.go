@@ -9,10 +9,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/consumer"
-	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/ground/expect"
-	"github.com/streambed/streambed/internal/ground/store"
-	"github.com/streambed/streambed/internal/ground/store/disktest"
 	"github.com/streambed/streambed/partition"
 	"github.com/streambed/streambed/producer"
 	"github.com/streambed/streambed/streambedtest"
@@ -150,15 +147,6 @@ func wantCommitted(t testing.TB, db *streambed.DB, offsets ...int64) {
 // bubble runs a test in a synctest bubble, with a database.
 func bubble(t *testing.T, test func(t *testing.T, db *streambed.DB)) {
 	synctest.Test(t, func(t *testing.T) { test(t, streambedtest.Open(t)) })
-}
-
-func openOn(t testing.TB, disk *disktest.Disk, opts store.Options) *streambed.DB {
-	t.Helper()
-	opts.FS = disk
-	e, err := engine.Open("/db", opts)
-	expect.OK(t, err)
-	t.Cleanup(func() { expect.OK(t, e.Close()) })
-	return (*streambed.DB)(e)
 }
 
 func auto() *consumer.Options   { return &consumer.Options{Group: "g"} }

@@ -18,6 +18,7 @@ import (
 	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/internal/suites/testdb"
 	"github.com/streambed/streambed/partition"
 	"github.com/streambed/streambed/streambedtest"
 )
@@ -113,7 +114,7 @@ func TestAStuckMemberLosesItsPartitionsAndIsLogged(t *testing.T) {
 	for _, otherIsBusy := range []bool{false, true} {
 		synctest.Test(t, func(t *testing.T) {
 			var logged bytes.Buffer
-			db := openOn(t, disktest.New(), store.Options{Logger: slog.New(slog.NewTextHandler(&logged, nil))})
+			db := testdb.Healthy(t, store.Options{FS: disktest.New(), Logger: slog.New(slog.NewTextHandler(&logged, nil))})
 			stuck := newConsumer(t, db, events(2), &consumer.Options{Group: "g", Name: "stuck", ManualCommit: true})
 			other := newConsumer(t, db, events(2), auto())
 			write(t, db, 0, "a b")

@@ -2,7 +2,6 @@ package kafka_test
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"strconv"
 	"testing"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/ground/expect"
+	"github.com/streambed/streambed/internal/suites/testdb"
 	"github.com/streambed/streambed/kafka"
 	"github.com/streambed/streambed/kafka/kafkatest"
 	"github.com/streambed/streambed/partition"
@@ -60,18 +60,12 @@ func TestKafkaGoIsGivenARecordToSkipInAGap(t *testing.T) {
 	}
 }
 
-func noise(size int) string {
-	b := make([]byte, size)
-	_, _ = rand.NewChaCha8([32]byte{}).Read(b)
-	return string(b)
-}
-
 func TestARecordOverEveryLimitArrives(t *testing.T) {
 	_, db := kafkatest.Start(t)
 	expect.OK(t, db.CreateTopic(t.Context(), "t", streambed.TopicConfig{Partitions: 2}))
 	for p := range 4 {
 		expect.OK(t, db.Update(t.Context(), func(tx *streambed.Tx) error {
-			_, err := textTopic("t").Write(tx, streambed.Message[string, string]{Value: noise(300_000), To: partition.At(p % 2)})
+			_, err := textTopic("t").Write(tx, streambed.Message[string, string]{Value: string(testdb.Noise(0, 300_000)), To: partition.At(p % 2)})
 			return err
 		}))
 	}
@@ -159,7 +153,7 @@ func TestOffsetsByTime(t *testing.T) {
 func TestClientsWithABacklogGetEveryRecordOnce(t *testing.T) {
 	addr, db := kafkatest.Start(t)
 	pairs := make([]string, 200)
-	filler := noise(10 << 10)
+	filler := string(testdb.Noise(0, 10<<10))
 	for i := range pairs {
 		pairs[i] = strconv.Itoa(i) + "=" + filler
 	}

@@ -9,13 +9,13 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+
+	"github.com/streambed/streambed/internal/ground/expect"
 )
 
 func TestHashAgreesWithKafka(t *testing.T) {
 	data, err := os.ReadFile("testdata/partitioner.json")
-	if err != nil {
-		t.Fatal(err)
-	}
+	expect.OK(t, err)
 	var file struct {
 		Keys []struct {
 			Hex        string

@@ -8,24 +8,16 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/internal/suites/testdb"
 	"github.com/streambed/streambed/streambedtest"
 )
 
-func openOn(t *testing.T, disk *disktest.Disk) *streambed.DB {
-	t.Helper()
-	e, err := engine.Open("/db", store.Options{FS: disk})
-	expect.OK(t, err)
-	t.Cleanup(func() { expect.OK(t, e.Close()) })
-	return (*streambed.DB)(e)
-}
-
 func TestSendReturnsOnlyWhatSurvivesACrash(t *testing.T) {
 	disk := disktest.New()
-	db := openOn(t, disk)
+	db := testdb.Healthy(t, store.Options{FS: disk})
 	p := newProducer(t, db, events(1), nil)
 	hold := disk.HoldSyncs()
 	defer hold.Release()
@@ -38,13 +30,13 @@ func TestSendReturnsOnlyWhatSurvivesACrash(t *testing.T) {
 	hold.Release()
 	_, err := p.Send(t.Context(), "k", "b")
 	expect.OK(t, err)
-	expect.Equal(t, values(t, openOn(t, disk.Crash(1, 0)), 0), []string{"a", "b"})
+	expect.Equal(t, values(t, testdb.Healthy(t, store.Options{FS: disk.Crash(1, 0)}), 0), []string{"a", "b"})
 }
 
 func TestDiskErrorReachesEveryWriter(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := disktest.New()
-		db := openOn(t, disk)
+		db := testdb.Healthy(t, store.Options{FS: disk})
 		p, resume := fill(t, db)
 		blocked := startEnqueue(t.Context(), p, kilobyte)
 		wantBlocked(t, blocked)
@@ -73,10 +65,8 @@ func (c *brokenClock) Now() time.Time {
 
 func TestAProducerClosesAfterAPanicInItsCommit(t *testing.T) {
 	clock := &brokenClock{Clock: streambedtest.NewClock(time.Unix(0, 0))}
-	e, err := engine.Open("/db", store.Options{FS: disktest.New(), Clock: clock, NoCleaning: true})
-	expect.OK(t, err)
-	defer e.Close()
-	p := newProducer(t, (*streambed.DB)(e), events(1), nil)
+	db := testdb.Open(t, store.Options{FS: disktest.New(), Clock: clock, NoCleaning: true})
+	p := newProducer(t, db, events(1), nil)
 	clock.left.Store(2) // the record's timestamp, and then the commit's
 	func() {
 		defer func() { expect.Equal(t, recover(), any("the clock is broken")) }()

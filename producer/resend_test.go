@@ -4,7 +4,9 @@ import (
 	"testing"
 
 	"github.com/streambed/streambed/internal/ground/expect"
+	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/internal/suites/testdb"
 	"github.com/streambed/streambed/producer"
 )
 
@@ -12,7 +14,7 @@ func TestTheLastFiveBatchesAreResentAfterACrash(t *testing.T) {
 	// The limits of 32 bits, and the largest number that a caller can choose.
 	for _, last := range []int64{5, 1<<31 + 2, 1<<32 + 2, 1 << 62} {
 		disk := disktest.New()
-		db := openOn(t, disk)
+		db := testdb.Healthy(t, store.Options{FS: disk})
 		p := newProducer(t, db, events(1), loader)
 		var want []string
 		for number := last - 4; number <= last; number++ {
@@ -23,7 +25,7 @@ func TestTheLastFiveBatchesAreResentAfterACrash(t *testing.T) {
 		p = newProducer(t, db, events(1), loader)
 		expect.OK(t, outcome(t, enqueue(t, p, "past the last")))
 
-		db = openOn(t, disk.Crash(0, 0))
+		db = testdb.Healthy(t, store.Options{FS: disk.Crash(0, 0)})
 		p = newProducer(t, db, events(1), loader)
 		expect.Equal(t, sequence(t, p), last+1)
 		for number := last - 4; number <= last; number++ {

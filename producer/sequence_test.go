@@ -8,10 +8,10 @@ import (
 	"testing"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/internal/suites/testdb"
 	"github.com/streambed/streambed/producer"
 	"github.com/streambed/streambed/streambedtest"
 )
@@ -90,7 +90,7 @@ func TestRepeatsAreDroppedAndGapsAllowed(t *testing.T) {
 
 func TestARepeatWaitsForTheFirstSend(t *testing.T) {
 	disk := disktest.New()
-	db := openOn(t, disk)
+	db := testdb.Healthy(t, store.Options{FS: disk})
 	p := newProducer(t, db, events(1), loader)
 	hold := disk.HoldSyncs()
 	defer hold.Release()
@@ -108,10 +108,7 @@ func TestARepeatWaitsForTheFirstSend(t *testing.T) {
 
 func TestARepeatOfAFailedSendFails(t *testing.T) {
 	disk := disktest.New()
-	e, err := engine.Open("/db", store.Options{FS: disk})
-	expect.OK(t, err)
-	defer e.Close()
-	db := (*streambed.DB)(e)
+	db := testdb.On(t, disk)
 	p := newProducer(t, db, events(1), loader)
 	resume := stall(t, db)
 	numbered(t, p, 1, "first")
@@ -121,7 +118,7 @@ func TestARepeatOfAFailedSendFails(t *testing.T) {
 	expect.Error(t, outcome(t, repeat), syscall.EIO)
 	expect.Equal(t, sequence(t, p), 0)
 	expect.Error(t, p.Close(), syscall.EIO)
-	_, err = producer.New(db, events(1), loader)
+	_, err := producer.New(db, events(1), loader)
 	expect.Error(t, err, syscall.EIO)
 }
 
@@ -139,7 +136,7 @@ func TestALoadThatIsRepeatedAfterAnyCrashIsWrittenOnce(t *testing.T) {
 		}
 	}
 	disk := disktest.New()
-	p := newProducer(t, openOn(t, disk), events(1), loader)
+	p := newProducer(t, testdb.Healthy(t, store.Options{FS: disk}), events(1), loader)
 	var mu sync.Mutex
 	var crashes []*disktest.Disk
 	stop := disk.Before(func(disktest.Op, string) error {
@@ -154,7 +151,7 @@ func TestALoadThatIsRepeatedAfterAnyCrashIsWrittenOnce(t *testing.T) {
 	defer mu.Unlock()
 	reached := map[int64]bool{}
 	for _, crashed := range append(crashes, disk.Crash(1, 0)) {
-		db := openOn(t, crashed)
+		db := testdb.Healthy(t, store.Options{FS: crashed})
 		p := newProducer(t, db, events(1), loader)
 		expect.Equal(t, sequence(t, p), stored(t, db))
 		reached[sequence(t, p)] = true

@@ -7,14 +7,9 @@ import (
 	"strings"
 	"testing"
 	"time"
-)
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+	"github.com/streambed/streambed/internal/ground/expect"
+)
 
 func TestQuantile(t *testing.T) {
 	for _, c := range []struct {
@@ -43,7 +38,7 @@ func seriesOf(m metric, values ...float64) (s series) {
 func example(t *testing.T) []comparison {
 	file := filepath.Join(t.TempDir(), "results.json")
 	res, err := loadResults(file)
-	must(t, err)
+	expect.OK(t, err)
 	res.set("send-64", "ours", seriesOf(perSecond, 1, 9e6, 1.2e6))
 	res.set("send-64", "bbolt", seriesOf(perSecond, 1e6))
 	earlier := seriesOf(perSecond, 5000)
@@ -55,9 +50,9 @@ func example(t *testing.T) []comparison {
 	res.set("restart", "ours-500k", seriesOf(seconds, 0.1))
 	res.set("restart", "kafka", seriesOf(seconds, 6))
 	res.set("idle", "ours", seriesOf(residentMiB, 20))
-	must(t, res.save(file))
+	expect.OK(t, res.save(file))
 	res, err = loadResults(file)
-	must(t, err)
+	expect.OK(t, err)
 	return res.compare(quick.rows())
 }
 
@@ -89,7 +84,7 @@ func TestChart(t *testing.T) {
 	var svg struct {
 		Rects []rect `xml:"rect"`
 	}
-	must(t, xml.Unmarshal([]byte(chart(example(t), "a <machine> & its disk")), &svg))
+	expect.OK(t, xml.Unmarshal([]byte(chart(example(t), "a <machine> & its disk")), &svg))
 	const pageAndLegend = 4
 	var got []string
 	for shapes := svg.Rects[pageAndLegend:]; len(shapes) > 0; shapes = shapes[2:] {

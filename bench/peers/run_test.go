@@ -7,6 +7,8 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+
+	"github.com/streambed/streambed/internal/ground/expect"
 )
 
 func TestMain(m *testing.M) {
@@ -39,7 +41,7 @@ func TestCheckRefusesWrongResults(t *testing.T) {
 		}
 		return answer{Found: []digest{d}}
 	}
-	must(t, j.check(read(2, 2, 0, 0, 1, 1), w))
+	expect.OK(t, j.check(read(2, 2, 0, 0, 1, 1), w))
 	for name, wrong := range map[string]answer{
 		"nothing":       {},
 		"a lost record": read(0, 0, 1, 1),
@@ -62,7 +64,7 @@ func TestQuickRunWithoutJava(t *testing.T) {
 		t.Fatalf("%v\n%s", err, &progress)
 	}
 	first, err := loadResults(file)
-	must(t, err)
+	expect.OK(t, err)
 	for _, r := range quick.rows() {
 		comparisons := first.compare([]row{r})
 		if len(comparisons) == 0 {
@@ -78,9 +80,9 @@ func TestQuickRunWithoutJava(t *testing.T) {
 		t.Errorf("the run left %v behind, with error %v", left, err)
 	}
 
-	must(t, run(t.Context(), parse(append(args, "-only=send-1", "-peers=ours")), io.Discard, io.Discard))
+	expect.OK(t, run(t.Context(), parse(append(args, "-only=send-1", "-peers=ours")), io.Discard, io.Discard))
 	second, err := loadResults(file)
-	must(t, err)
+	expect.OK(t, err)
 	for row, contenders := range first.Rows {
 		for name, before := range contenders {
 			if same := reflect.DeepEqual(before, second.Rows[row][name]); same == (row == "send-1" && name == "ours") {

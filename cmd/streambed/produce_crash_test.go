@@ -10,20 +10,14 @@ import (
 	"testing"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/ground/expect"
-	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/internal/suites/testdb"
 )
 
 // The load of a moved file makes every kind of write: it takes over the earlier load,
 // sends records, and notes that the last has no line ending.
 func TestALoadThatIsRepeatedAfterAnyPowerCutIsWrittenOnce(t *testing.T) {
-	open := func(disk *disktest.Disk) *streambed.DB {
-		db, err := engine.Open("/db", store.Options{FS: disk})
-		expect.OK(t, err)
-		return (*streambed.DB)(db)
-	}
 	produce := func(db *streambed.DB, path string, resumeAfter *int64) (err error) {
 		l := &loader{cli: &cli{stderr: io.Discard}, topic: "t", settings: &topicSettings{}, resumeAfter: resumeAfter}
 		l.in, err = l.openInput(path, l.opts)
@@ -36,7 +30,7 @@ func TestALoadThatIsRepeatedAfterAnyPowerCutIsWrittenOnce(t *testing.T) {
 	moved := filepath.Join(t.TempDir(), "new.log")
 	expect.OK(t, os.WriteFile(old, []byte("a\nb\n"), 0o600))
 	disk := disktest.New()
-	db := open(disk)
+	db := testdb.On(t, disk)
 	expect.OK(t, produce(db, old, nil))
 	expect.OK(t, os.Remove(old))
 	expect.OK(t, os.WriteFile(moved, []byte("a\nb\nc\nd"), 0o600))
@@ -59,7 +53,7 @@ func TestALoadThatIsRepeatedAfterAnyPowerCutIsWrittenOnce(t *testing.T) {
 	defer mu.Unlock()
 	asked := 0
 	for i, cut := range cuts {
-		db := open(cut)
+		db := testdb.On(t, cut)
 		// Without the flag, a load either asks for it again, or has taken the old one over.
 		if err := produce(db, moved, nil); err != nil {
 			if !strings.Contains(err.Error(), "--resume-after 2") {

@@ -23,6 +23,7 @@ import (
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/cmd/streambed/internal/load"
 	"github.com/streambed/streambed/codec"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/producer"
 )
 
@@ -140,18 +141,14 @@ func TestProduceResumesAfterASignal(t *testing.T) {
 	}
 	dir := t.TempDir()
 	file := filepath.Join(t.TempDir(), "rows.csv")
-	if err := os.WriteFile(file, []byte(text.String()), 0o666); err != nil {
-		t.Fatal(err)
-	}
+	expect.OK(t, os.WriteFile(file, []byte(text.String()), 0o666))
 	type row struct {
 		ID   int `json:"id,string"`
 		Name string
 	}
 	stored := func() (n int) {
 		db, err := streambed.Open(dir, &streambed.Options{ReadOnly: true})
-		if err != nil {
-			t.Fatal(err)
-		}
+		expect.OK(t, err)
 		defer db.Close()
 		for r, err := range (streambed.Topic[string, row]{Name: "rows", Value: codec.JSON[row]()}).Scan(t.Context(), db, streambed.Position{}) {
 			if err != nil || r.Key != strconv.Itoa(n) || r.Value != (row{n, "row " + r.Key}) {
@@ -172,9 +169,7 @@ func TestProduceResumesAfterASignal(t *testing.T) {
 		}
 		cmd := produce()
 		stderr, err := cmd.StderrPipe()
-		if err = errors.Join(err, cmd.Start()); err != nil {
-			t.Fatal(err)
-		}
+		expect.OK(t, errors.Join(err, cmd.Start()))
 		for lines := bufio.NewScanner(stderr); lines.Scan(); {
 			if strings.Contains(lines.Text(), fmt.Sprintf("line %d repeats", (i+1)*(rows/stops+1)+1)) {
 				_ = cmd.Process.Signal(signal) // it may have finished

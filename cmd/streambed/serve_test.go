@@ -91,9 +91,7 @@ func TestTheConsoleSpeaksTLS(t *testing.T) {
 
 func TestStoppingEndsAnEndlessAnswerCleanly(t *testing.T) {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
+	expect.OK(t, err)
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
 	stopped := make(chan error, 1)
@@ -105,9 +103,7 @@ func TestStoppingEndsAnEndlessAnswerCleanly(t *testing.T) {
 		}))
 	}()
 	answer, err := http.Get(consoleURL(l.Addr(), false))
-	if err != nil {
-		t.Fatal(err)
-	}
+	expect.OK(t, err)
 	defer answer.Body.Close()
 	stop()
 	if body, err := io.ReadAll(answer.Body); err != nil || string(body) != "goodbye" {

@@ -7,15 +7,14 @@ import (
 	"testing"
 
 	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/log"
 )
 
 func TestCloseStopsAttachmentsNewestFirstWhileWritesStillWork(t *testing.T) {
 	db, err := Open("", store.Options{Memory: true})
-	if err != nil {
-		t.Fatal(err)
-	}
+	expect.OK(t, err)
 	fault := errors.New("one fault")
 	var stopped []string
 	for _, name := range []string{"first", "detached", "last"} {
@@ -29,9 +28,7 @@ func TestCloseStopsAttachmentsNewestFirstWhileWritesStillWork(t *testing.T) {
 			}
 			return fault
 		})
-		if err != nil {
-			t.Fatal(err)
-		}
+		expect.OK(t, err)
 		if name == "detached" {
 			detach()
 		}

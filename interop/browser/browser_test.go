@@ -14,19 +14,13 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/console"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/streambedtest"
 )
 
 const markup = `<img class="planted" src="x" onerror="window.ran=true"><script class="planted">window.ran=true</script>`
 
 var notes = streambed.Topic[string, string]{Name: "notes", Config: streambed.TopicConfig{Partitions: 2}}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func findChromium(t *testing.T) string {
 	t.Helper()
@@ -67,14 +61,14 @@ func openTab(t *testing.T) tab {
 
 func (b tab) click(selector string) {
 	b.t.Helper()
-	must(b.t, chromedp.Do(b.ctx, chromedp.Click(chromedp.CSS(selector))))
+	expect.OK(b.t, chromedp.Do(b.ctx, chromedp.Click(chromedp.CSS(selector))))
 }
 
 // wantText waits for an element, and checks what it shows.
 func (b tab) wantText(selector, want string) {
 	b.t.Helper()
 	got, err := chromedp.Run(b.ctx, chromedp.Text(chromedp.CSS(selector)))
-	must(b.t, err)
+	expect.OK(b.t, err)
 	if strings.TrimSpace(got) != want {
 		b.t.Fatalf("%s shows %q, want %q", selector, got, want)
 	}
@@ -83,7 +77,7 @@ func (b tab) wantText(selector, want string) {
 func (b tab) want(condition string) {
 	b.t.Helper()
 	holds, err := chromedp.Run(b.ctx, chromedp.Evaluate[bool](condition))
-	must(b.t, err)
+	expect.OK(b.t, err)
 	if !holds {
 		b.t.Fatalf("this is false in the page: %s", condition)
 	}
@@ -97,7 +91,7 @@ func (b tab) wantNoMarkup() {
 func TestConsole(t *testing.T) {
 	db := streambedtest.Open(t)
 	write := func(value string) {
-		must(t, db.Update(t.Context(), func(tx *streambed.Tx) error {
+		expect.OK(t, db.Update(t.Context(), func(tx *streambed.Tx) error {
 			_, err := notes.Write(tx, streambed.Message[string, string]{
 				Key: markup, Value: value, Headers: []streambed.Header{{Key: markup, Value: []byte(markup)}},
 			})
@@ -110,9 +104,9 @@ func TestConsole(t *testing.T) {
 	b := openTab(t)
 
 	// From the topics to a record.
-	must(t, chromedp.Do(b.ctx, chromedp.Navigate(server.URL+"/admin/console")))
+	expect.OK(t, chromedp.Do(b.ctx, chromedp.Navigate(server.URL+"/admin/console")))
 	b.want(`getComputedStyle(document.querySelector("header")).display === "flex"`)
-	must(t, db.CreateTopic(t.Context(), "other", streambed.TopicConfig{}))
+	expect.OK(t, db.CreateTopic(t.Context(), "other", streambed.TopicConfig{}))
 	b.wantText(`tr:nth-child(2) td.name`, "other") // the page refreshes itself
 	b.click(`td.name a`)
 	b.wantText(`#records .value`, "first "+markup)
@@ -132,6 +126,6 @@ func TestConsole(t *testing.T) {
 	b.wantNoMarkup()
 	b.want(`performance.getEntriesByType("resource").every((r) => r.name.startsWith(location.origin + "/admin/console/"))`)
 
-	must(t, db.Close())
+	expect.OK(t, db.Close())
 	b.wantText(`#tail[aria-pressed="false"] ~ #tail-status`, "Ended: the database is closed; open it again")
 }

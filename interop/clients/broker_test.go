@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/kafka"
 	"github.com/streambed/streambed/kafka/kafkatest"
 	"github.com/streambed/streambed/partition"
@@ -48,12 +49,12 @@ func openBroker(t *testing.T) *broker {
 	var err error
 	logger := slog.New(slog.NewTextHandler(&b.warnings, &slog.HandlerOptions{Level: slog.LevelWarn}))
 	b.db, err = streambed.OpenMemory(&streambed.Options{Logger: logger})
-	must(t, err)
+	expect.OK(t, err)
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Logf("the listener's warnings: %s", &b.warnings)
 		}
-		must(t, b.db.Close())
+		expect.OK(t, b.db.Close())
 	})
 	return b
 }
@@ -71,7 +72,7 @@ func newBroker(t *testing.T) *broker {
 
 func (b *broker) serve() {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(b.t, err)
+	expect.OK(b.t, err)
 	b.addr = listener.Addr().String()
 	b.tap = &tap{Listener: listener}
 	ctx, cancel := context.WithCancel(context.Background()) // it outlives the members, which commit as they close
@@ -79,7 +80,7 @@ func (b *broker) serve() {
 	go func() { outcome <- kafka.Serve(ctx, b.db, b.tap, &kafka.Options{AutoCreateTopics: true}) }()
 	b.stop = sync.OnceFunc(func() {
 		cancel()
-		must(b.t, <-outcome)
+		expect.OK(b.t, <-outcome)
 	})
 }
 
@@ -98,7 +99,7 @@ func newSecureBroker(t *testing.T, mechanism string) *broker {
 		tls: &tls.Config{RootCAs: x509.NewCertPool()}, caFile: filepath.Join(t.TempDir(), "ca.pem"),
 	}
 	b.tls.RootCAs.AddCert(issuer.Certificate())
-	must(t, os.WriteFile(b.caFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: issuer.Certificate().Raw}), 0o600))
+	expect.OK(t, os.WriteFile(b.caFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: issuer.Certificate().Raw}), 0o600))
 	b.addr = kafkatest.Serve(t, b.db, &kafka.Options{
 		TLS: &tls.Config{Certificates: issuer.TLS.Certificates}, Users: map[string]string{b.user: b.password},
 	})
@@ -107,13 +108,13 @@ func newSecureBroker(t *testing.T, mechanism string) *broker {
 
 func (b *broker) create(config streambed.TopicConfig) {
 	b.t.Helper()
-	must(b.t, b.db.CreateTopic(b.ctx, topic, config))
+	expect.OK(b.t, b.db.CreateTopic(b.ctx, topic, config))
 }
 
 // write commits records in process, and returns them.
 func (b *broker) write(records []record) []record {
 	b.t.Helper()
-	must(b.t, b.db.Update(b.ctx, func(tx *streambed.Tx) error {
+	expect.OK(b.t, b.db.Update(b.ctx, func(tx *streambed.Tx) error {
 		for _, r := range records {
 			if _, err := events.Write(tx, streambed.Message[string, string]{
 				Key: string(r.key), NoKey: r.key == nil, Value: string(r.value), Tombstone: r.value == nil,
@@ -131,7 +132,7 @@ func (b *broker) write(records []record) []record {
 func (b *broker) stored() (records []record) {
 	b.t.Helper()
 	for r, err := range events.Scan(b.ctx, b.db, streambed.Position{}) {
-		must(b.t, err)
+		expect.OK(b.t, err)
 		got := record{offset: r.Offset, headers: r.Headers}
 		if !r.NoKey {
 			got.key = []byte(r.Key)
@@ -159,7 +160,7 @@ func (b *broker) await(what string, reached func() bool) {
 func (b *broker) describe() streambed.GroupInfo {
 	b.t.Helper()
 	info, err := b.db.DescribeGroup(group)
-	must(b.t, err)
+	expect.OK(b.t, err)
 	return info
 }
 

@@ -106,13 +106,6 @@ func convert[From, To any](from []From, f func(From) To) (to []To) {
 	return to
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // unlessStopped drops the error by which a client reports that ctx has ended.
 func unlessStopped(ctx context.Context, err error) error {
 	if errors.Is(err, ctx.Err()) {

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+
+	"github.com/streambed/streambed/internal/ground/expect"
 )
 
 // A member is a client that is consuming in the group.
@@ -51,7 +53,7 @@ func (m *member) leave() {
 	t := m.broker.t
 	t.Helper()
 	wantRecords(t, m.drain(), nil)
-	must(t, context.Cause(m.broker.ctx))
+	expect.OK(t, context.Cause(m.broker.ctx))
 }
 
 func (m *member) drain() (rest []record) {

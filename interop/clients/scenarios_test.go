@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/ground/expect"
 )
 
 var scenarios = map[string]func(*testing.T, client){
@@ -65,7 +66,7 @@ func runsAsShipped(t *testing.T, c client) {
 	m := b.join(c)
 	b.await("a fetch that waits for records", b.tap.resting)
 	want := shapes(0)
-	must(t, c.produce(b.ctx, b.endpoint, "", want))
+	expect.OK(t, c.produce(b.ctx, b.endpoint, "", want))
 	m.expect(want)
 	m.leave()
 	wantRecords(t, b.stored(), want)
@@ -77,7 +78,7 @@ func produces(t *testing.T, c client) {
 	var want []record
 	for _, compression := range compressions {
 		records := shapes(len(want))
-		must(t, c.produce(b.ctx, b.endpoint, compression, records))
+		expect.OK(t, c.produce(b.ctx, b.endpoint, compression, records))
 		if !b.tap.saw(compression) {
 			t.Errorf("the client sent no batch in %s", compression)
 		}
@@ -94,7 +95,7 @@ func consumes(t *testing.T, c client) {
 	b.create(streambed.TopicConfig{})
 	var want []record
 	for _, compression := range compressions {
-		must(t, b.db.ConfigureTopic(b.ctx, topic, func(config *streambed.TopicConfig) { config.Compression = compression }))
+		expect.OK(t, b.db.ConfigureTopic(b.ctx, topic, func(config *streambed.TopicConfig) { config.Compression = compression }))
 		want = append(want, b.write(shapes(len(want)))...)
 	}
 	m := b.join(c)
@@ -114,7 +115,7 @@ func round(offset int64) (records []record) {
 func (b *broker) startGroup() {
 	b.asShipped = true
 	b.create(streambed.TopicConfig{Partitions: 4})
-	must(b.t, b.db.ResetGroup(b.ctx, group, topic, streambed.AtOffset(0)))
+	expect.OK(b.t, b.db.ResetGroup(b.ctx, group, topic, streambed.AtOffset(0)))
 }
 
 func rebalances(t *testing.T, c client) {
@@ -156,7 +157,7 @@ func resumes(t *testing.T, c client) {
 
 	b.restart()
 	written = b.write(round(2))
-	must(t, b.db.Compact(b.ctx, topic)) // merges the batches, so that the member starts inside one
+	expect.OK(t, b.db.Compact(b.ctx, topic)) // merges the batches, so that the member starts inside one
 	m = b.join(c)
 	m.expect(written)
 	m.leave()
@@ -196,14 +197,14 @@ func erase(except ...int64) func(*broker) []record {
 			records = append(records, r)
 		}
 		b.write(records)
-		must(b.t, events.Erase(b.ctx, b.db, "gone"))
+		expect.OK(b.t, events.Erase(b.ctx, b.db, "gone"))
 		return slices.DeleteFunc(records, func(r record) bool { return string(r.key) == "gone" })
 	}
 }
 
 func resumeInGap(b *broker) []record {
 	erase(0, 7)(b)
-	must(b.t, b.db.ResetGroup(b.ctx, group, topic, streambed.AtOffset(100)))
+	expect.OK(b.t, b.db.ResetGroup(b.ctx, group, topic, streambed.AtOffset(100)))
 	return nil
 }
 
@@ -217,7 +218,7 @@ func compact(b *broker) []record {
 	records[sparseEnd-1].value = nil
 	b.write(records)
 	b.await("the tombstone's expiry", func() bool {
-		must(b.t, b.db.Compact(b.ctx, topic))
+		expect.OK(b.t, b.db.Compact(b.ctx, topic))
 		return len(b.stored()) == 2
 	})
 	return []record{records[49], records[99]}
@@ -227,8 +228,8 @@ func TestKcatExitsAtAnEndWithNoRecord(t *testing.T) {
 	b := newBroker(t)
 	want := erase(0, 7)(b)
 	var got []record
-	must(t, kcat{}.run(b.ctx, b.endpoint, fromStart, "", func(r record) { got = append(got, r) }, "-C", "-t", topic, "-e", "-J"))
-	must(t, b.ctx.Err())
+	expect.OK(t, kcat{}.run(b.ctx, b.endpoint, fromStart, "", func(r record) { got = append(got, r) }, "-C", "-t", topic, "-e", "-J"))
+	expect.OK(t, b.ctx.Err())
 	wantRecords(t, got, want)
 }
 
@@ -238,7 +239,7 @@ func logsIn(mechanism string) func(*testing.T, client) {
 		b := newSecureBroker(t, mechanism)
 		b.create(streambed.TopicConfig{})
 		want := []record{{key: []byte("k"), value: []byte("v")}}
-		must(t, c.produce(b.ctx, b.endpoint, streambed.Uncompressed, want))
+		expect.OK(t, c.produce(b.ctx, b.endpoint, streambed.Uncompressed, want))
 		m := b.join(c)
 		m.expect(want)
 		m.leave()

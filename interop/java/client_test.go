@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/interop/internal/child"
 	"github.com/streambed/streambed/kafka"
 	"github.com/streambed/streambed/kafka/kafkatest"
@@ -22,7 +23,7 @@ func compressions(s *shell) {
 		s.create(name, streambed.TopicConfig{Partitions: 3, Compression: compression})
 		for _, topic := range []string{name, name + "-new"} {
 			sent := s.run("produce", s.addr, topic, "compression.type="+name)
-			equal(s, strings.Count(sent, "\n"), 900)
+			expect.Equal(s, strings.Count(sent, "\n"), 900)
 			s.sameLines(s.stored(topic, 0), sent)
 			s.sameLines(s.run("read", s.addr, topic, "group.id="+topic, earliest), sent)
 		}
@@ -32,7 +33,7 @@ func compressions(s *shell) {
 // rebalance changes no setting. The group has offsets, or it would start at the end.
 func rebalance(s *shell) {
 	s.create("t", streambed.TopicConfig{Partitions: 4})
-	must(s, s.db.ResetGroup(s.Context(), "g", "t", streambed.AtOffset(0)))
+	expect.OK(s, s.db.ResetGroup(s.Context(), "g", "t", streambed.AtOffset(0)))
 	owns := func(member string, n int) {
 		child.Until(s, fmt.Sprint(member, " has ", n, " partitions"), func() bool { return s.run("assigned", member) == fmt.Sprintln(n) })
 	}
@@ -56,7 +57,7 @@ func rebalance(s *shell) {
 	sees("second", 6)
 	s.run("leave", "second")
 	s.sameLines(s.run("seen", "first")+s.run("seen", "second"), s.stored("t", 0))
-	equal(s, s.committed("g"), "[3 3 3 3]")
+	expect.Equal(s, s.committed("g"), "[3 3 3 3]")
 
 	s.write("t", "resumed")
 	s.sameLines(s.run("read", s.addr, "t", "group.id=g"), s.stored("t", 3))
@@ -69,15 +70,15 @@ func gaps(s *shell) {
 	for _, keys := range []string{"trimmed", "a b", "a", "gone", "c a b", "d gone", "gone"} {
 		s.write("t", strings.Fields(keys)...)
 	}
-	must(s, s.db.Trim(s.Context(), "t", streambed.Position{Offset: 1}))
-	must(s, s.db.Compact(s.Context(), "t"))
-	must(s, text("t").Erase(s.Context(), s.db, "gone"))
+	expect.OK(s, s.db.Trim(s.Context(), "t", streambed.Position{Offset: 1}))
+	expect.OK(s, s.db.Compact(s.Context(), "t"))
+	expect.OK(s, text("t").Erase(s.Context(), s.db, "gone"))
 	left := s.stored("t", 1)
 	s.matches(left, `\A0/5 .*\n0/6 .*\n0/7 .*\n0/8 .*\n\z`)
 
 	for _, isolation := range []string{"read_uncommitted", "read_committed"} {
 		s.sameLines(s.run("read", s.addr, "t", "group.id="+isolation, "isolation.level="+isolation, earliest), left)
-		equal(s, s.committed(isolation), "[11]")
+		expect.Equal(s, s.committed(isolation), "[11]")
 	}
 	s.write("t", "later")
 	s.sameLines(s.run("read", s.addr, "t", "group.id=read_committed"), s.stored("t", 11))

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/interop/internal/child"
 	"github.com/streambed/streambed/interop/internal/jvm"
 	"github.com/streambed/streambed/kafka/kafkatest"
@@ -52,7 +53,7 @@ func TestConnect(t *testing.T) {
 	addr, db := kafkatest.Start(t)
 	dir := t.TempDir()
 	file := func(name, content string) string {
-		must(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o644))
+		expect.OK(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o644))
 		return filepath.Join(dir, name)
 	}
 	in := file("in", "one\ntwo\n")
@@ -70,18 +71,18 @@ func TestConnect(t *testing.T) {
 			got, _ = os.ReadFile(out)
 			return strings.Count(string(got), "\n") >= strings.Count(want, "\n")
 		})
-		equal(t, string(got), want)
+		expect.Equal(t, string(got), want)
 	}
 
 	worker := start()
 	sunk("one\ntwo\n")
-	must(t, db.Update(t.Context(), func(tx *streambed.Tx) error { return text("lines").Append(tx, "", "ours") }))
+	expect.OK(t, db.Update(t.Context(), func(tx *streambed.Tx) error { return text("lines").Append(tx, "", "ours") }))
 	sunk("one\ntwo\nours\n")
 	worker.Signal(syscall.SIGTERM)
 	worker.Wait(t)
 	group, err := db.DescribeGroup("connect-sink")
-	must(t, err)
-	equal(t, group.Partitions[0].Committed, 3)
+	expect.OK(t, err)
+	expect.Equal(t, group.Partitions[0].Committed, 3)
 
 	file("in", "one\ntwo\nthree\n")
 	start()

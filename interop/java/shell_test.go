@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/interop/internal/child"
 	"github.com/streambed/streambed/interop/internal/jvm"
 	"github.com/streambed/streambed/kafka/kafkatest"
@@ -50,7 +51,7 @@ type shell struct {
 func (s *shell) try(words ...string) (output string, ok bool) {
 	s.Helper()
 	_, err := fmt.Fprintln(s.process.Input, strings.Join(words, "\t"))
-	must(s, err)
+	expect.OK(s, err)
 	output = s.process.Await(s, "status: ")
 	return output, s.process.Await(s, "\n") == "0"
 }
@@ -98,14 +99,14 @@ func (s *shell) sameLines(got, want string) {
 
 func (s *shell) create(topic string, config streambed.TopicConfig) {
 	s.Helper()
-	must(s, s.db.CreateTopic(s.Context(), topic, config))
+	expect.OK(s, s.db.CreateTopic(s.Context(), topic, config))
 }
 
 // write gives each partition a record for each key.
 func (s *shell) write(topic string, keys ...string) {
 	s.Helper()
 	partitions := len(s.describe(topic).Partitions)
-	must(s, s.db.Update(s.Context(), func(tx *streambed.Tx) error {
+	expect.OK(s, s.db.Update(s.Context(), func(tx *streambed.Tx) error {
 		for p := range partitions {
 			for _, key := range keys {
 				if _, err := text(topic).Write(tx, streambed.Message[string, string]{Key: key, Value: "v", To: partition.At(p)}); err != nil {
@@ -120,7 +121,7 @@ func (s *shell) write(topic string, keys ...string) {
 func (s *shell) describe(topic string) streambed.TopicInfo {
 	s.Helper()
 	info, err := s.db.DescribeTopic(topic)
-	must(s, err)
+	expect.OK(s, err)
 	return info
 }
 
@@ -136,7 +137,7 @@ func (s *shell) stored(topic string, from int64) string {
 	var lines strings.Builder
 	for p := range s.describe(topic).Partitions {
 		for r, err := range text(topic).Scan(s.Context(), s.db, streambed.Position{Partition: p, Offset: from}) {
-			must(s, err)
+			expect.OK(s, err)
 			fmt.Fprintf(&lines, "%d/%d %d %s %s", p, r.Offset, r.Time.UnixMilli(), quote(r.Key, r.NoKey), quote(r.Value, r.Tombstone))
 			for _, h := range r.Headers {
 				fmt.Fprintf(&lines, " %q=%s", h.Key, quote(string(h.Value), h.Value == nil))
@@ -151,7 +152,7 @@ func (s *shell) stored(topic string, from int64) string {
 func (s *shell) committed(group string) string {
 	s.Helper()
 	info, err := s.db.DescribeGroup(group)
-	must(s, err)
+	expect.OK(s, err)
 	var offsets []int64
 	for _, p := range info.Partitions {
 		offsets = append(offsets, p.Committed)
@@ -161,18 +162,4 @@ func (s *shell) committed(group string) string {
 
 func text(name string) streambed.Topic[string, string] {
 	return streambed.Topic[string, string]{Name: name}
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func equal[T comparable](t testing.TB, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("got %v, want %v", got, want)
-	}
 }

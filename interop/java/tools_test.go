@@ -9,6 +9,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/consumer"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/interop/internal/child"
 )
 
@@ -36,7 +37,7 @@ func (s *shell) tool(tool, args string, patterns ...string) {
 func topicTool(s *shell) {
 	s.tool(topics, "--create --topic orders --partitions 2 --config retention.ms=3600000 --config segment.ms=1000", "Created topic orders")
 	s.tool(topics, "--create --topic plain")
-	equal(s, s.describe("orders").Config.RetainFor, time.Hour)
+	expect.Equal(s, s.describe("orders").Config.RetainFor, time.Hour)
 	s.fails("already exists", s.command(topics, "--create --topic orders")...)
 	s.fails("replication factor must be 1", s.command(topics, "--create --topic safe --replication-factor 3")...)
 	s.tool(topics, "--list", `\Aorders\nplain\n\z`)
@@ -57,8 +58,8 @@ func configTool(s *shell) {
 	s.create("t", streambed.TopicConfig{})
 	s.tool(configs, "--topic t --alter --add-config cleanup.policy=[compact,delete],retention.ms=60000", "Completed")
 	config := s.describe("t").Config
-	equal(s, config.Compact, true)
-	equal(s, config.RetainFor, time.Minute)
+	expect.Equal(s, config.Compact, true)
+	expect.Equal(s, config.RetainFor, time.Minute)
 	s.tool(configs, "--topic t --describe", "cleanup.policy=compact,delete ", "retention.ms=60000 ")
 	s.tool(configs, "--entity-type topics --describe", "retention.ms=60000 ")
 
@@ -87,20 +88,20 @@ func groupTool(s *shell) {
 		{"--topic t --to-datetime 2001-01-01T00:00:00.000", "[0 0]"}, {"--topic t --to-offset 4", "[4 4]"},
 	} {
 		s.tool(groups, "--reset-offsets --group g --execute "+c[0])
-		equal(s, s.committed("g"), c[1])
+		expect.Equal(s, s.committed("g"), c[1])
 	}
 	s.sameLines(s.run("read", s.addr, "t", "group.id=g"), s.stored("t", 4))
 	s.tool(groups, "--reset-offsets --group new --topic t --to-offset 1 --execute")
-	equal(s, s.committed("new"), "[1 1]")
+	expect.Equal(s, s.committed("new"), "[1 1]")
 	s.tool(groups, "--delete-offsets --group new --topic t:0", "Successful")
-	equal(s, s.committed("new"), "[-1 1]")
+	expect.Equal(s, s.committed("new"), "[-1 1]")
 
 	s.tool(groups, "--delete --group g", "was successful")
 	_, err := s.db.DescribeGroup("g")
-	equal(s, errors.Is(err, streambed.ErrNotFound), true)
+	expect.Equal(s, errors.Is(err, streambed.ErrNotFound), true)
 
 	own, err := consumer.New(s.db, text("t"), &consumer.Options{Group: "own"})
-	must(s, err)
+	expect.OK(s, err)
 	defer own.Close()
 	s.tool(groups, "--describe --group own", `^own t 1 .* in-process`)
 }

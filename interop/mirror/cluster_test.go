@@ -16,6 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/interop/internal/child"
 )
 
@@ -23,11 +24,11 @@ func (c *cluster) abortedAndGroups(t *testing.T) {
 	ctx := deadline(t)
 	dir := t.TempDir()
 	_, err := c.admin.CreateTopic(ctx, 1, 1, nil, "payments")
-	must(t, err)
+	expect.OK(t, err)
 	producer := connect(t, c.Addr, kgo.TransactionalID("payer"), kgo.DefaultProduceTopic("payments"))
 	begin := func(key string) {
-		must(t, producer.BeginTransaction())
-		must(t, producer.ProduceSync(ctx, kgo.KeyStringRecord(key, "1"), kgo.KeyStringRecord(key, "2")).FirstErr())
+		expect.OK(t, producer.BeginTransaction())
+		expect.OK(t, producer.ProduceSync(ctx, kgo.KeyStringRecord(key, "1"), kgo.KeyStringRecord(key, "2")).FirstErr())
 	}
 	pulls := func(want ...int64) {
 		t.Helper()
@@ -46,22 +47,22 @@ func (c *cluster) abortedAndGroups(t *testing.T) {
 	}
 	for _, commit := range []kgo.TransactionEndTry{kgo.TryCommit, kgo.TryAbort, kgo.TryCommit, kgo.TryAbort} {
 		begin(fmt.Sprint(commit))
-		must(t, producer.EndTransaction(ctx, commit))
+		expect.OK(t, producer.EndTransaction(ctx, commit))
 	}
 	begin("open")
 	var offsets kadm.Offsets
 	offsets.AddOffset("payments", 0, 7, -1)
-	must(t, c.admin.CommitAllOffsets(ctx, "billing", offsets))
+	expect.OK(t, c.admin.CommitAllOffsets(ctx, "billing", offsets))
 
 	pulls(0, 1, 6, 7)
 	with(t, dir, func(db *streambed.DB) {
 		group, err := db.DescribeGroup("billing")
-		must(t, err)
+		expect.OK(t, err)
 		if group.Partitions[0].Committed != 7 {
 			t.Errorf("the group came as %+v", group)
 		}
 	})
-	must(t, producer.EndTransaction(ctx, kgo.TryCommit))
+	expect.OK(t, producer.EndTransaction(ctx, kgo.TryCommit))
 	pulls(0, 1, 6, 7, 12, 13)
 	compare(t, stored(t, dir, "payments"), served(t, c.Addr, "payments", kgo.ReadCommitted()), identical)
 }
@@ -74,12 +75,12 @@ func (c *cluster) compactedSource(t *testing.T) {
 	_, err := c.admin.CreateTopic(ctx, 1, 1, map[string]*string{
 		"cleanup.policy": new("compact"), "segment.ms": new("1"), "min.cleanable.dirty.ratio": new("0"),
 	}, "squeezed")
-	must(t, err)
+	expect.OK(t, err)
 	at := time.Now().Add(-time.Hour)
 	produce := func(keys ...string) {
 		for _, key := range keys {
 			at = at.Add(time.Second) // which starts a new segment
-			must(t, producer.ProduceSync(ctx, &kgo.Record{Key: []byte(key), Value: []byte{}, Timestamp: at}).FirstErr())
+			expect.OK(t, producer.ProduceSync(ctx, &kgo.Record{Key: []byte(key), Value: []byte{}, Timestamp: at}).FirstErr())
 		}
 	}
 	produce("a", "b")
@@ -98,13 +99,13 @@ func (c *cluster) compactedSource(t *testing.T) {
 
 	c.delete(t, "squeezed")
 	_, err = c.admin.CreateTopic(ctx, 1, 1, map[string]*string{"cleanup.policy": new("")}, "squeezed")
-	must(t, err)
+	expect.OK(t, err)
 	refused(t, dir, pull, "may have been recreated")
-	with(t, dir, func(db *streambed.DB) { must(t, db.DeleteTopic(ctx, "squeezed")) })
+	with(t, dir, func(db *streambed.DB) { expect.OK(t, db.DeleteTopic(ctx, "squeezed")) })
 	run(t, dir, pull)
 	with(t, dir, func(db *streambed.DB) {
 		info, err := db.DescribeTopic("squeezed")
-		must(t, err)
+		expect.OK(t, err)
 		if info.Config.Compact || info.Config.RetainFor != streambed.Forever {
 			t.Errorf("a topic with no cleanup policy came with %+v", info.Config)
 		}
@@ -130,14 +131,14 @@ func (c *cluster) pushes(t *testing.T, dir, topic string) {
 func (c *cluster) lacks(t *testing.T, topic string) bool {
 	t.Helper()
 	configs, err := c.admin.DescribeTopicConfigs(t.Context(), topic)
-	must(t, err)
+	expect.OK(t, err)
 	return errors.Is(configs[0].Err, kerr.UnknownTopicOrPartition)
 }
 
 func (c *cluster) delete(t *testing.T, topic string) {
 	t.Helper()
 	_, err := c.admin.DeleteTopic(t.Context(), topic)
-	must(t, err)
+	expect.OK(t, err)
 	child.Until(t, "the topic is gone", func() bool { return c.lacks(t, topic) })
 }
 
@@ -151,11 +152,11 @@ func resetPushTo(t *testing.T, dir, topic string, to streambed.Start) {
 	t.Helper()
 	with(t, dir, func(db *streambed.DB) {
 		groups, err := db.Groups()
-		must(t, err)
+		expect.OK(t, err)
 		if len(groups) != 1 || !strings.HasPrefix(groups[0].Name, "push-") {
 			t.Fatalf("the groups are %+v", groups)
 		}
-		must(t, db.ResetGroup(t.Context(), groups[0].Name, topic, to))
+		expect.OK(t, db.ResetGroup(t.Context(), groups[0].Name, topic, to))
 	})
 }
 
@@ -164,7 +165,7 @@ func (c *cluster) recreatedHere(t *testing.T) {
 	appendKeys(t, dir, "recreated", "a", "b")
 	c.pushes(t, dir, "recreated")
 	before := stored(t, dir, "recreated")
-	with(t, dir, func(db *streambed.DB) { must(t, db.DeleteTopic(t.Context(), "recreated")) })
+	with(t, dir, func(db *streambed.DB) { expect.OK(t, db.DeleteTopic(t.Context(), "recreated")) })
 	appendKeys(t, dir, "recreated", "c", "d", "e")
 
 	refused(t, dir, c.push, "was recreated here")
@@ -178,9 +179,9 @@ func (c *cluster) restoredHere(t *testing.T) {
 	backup := filepath.Join(t.TempDir(), "backup")
 	appendKeys(t, dir, "restored", "a")
 	c.pushes(t, dir, "restored")
-	with(t, dir, func(db *streambed.DB) { must(t, db.Backup(t.Context(), backup)) })
+	with(t, dir, func(db *streambed.DB) { expect.OK(t, db.Backup(t.Context(), backup)) })
 	appendKeys(t, dir, "restored", "b", "erased")
-	with(t, dir, func(db *streambed.DB) { must(t, raw("restored").Erase(t.Context(), db, []byte("erased"))) })
+	with(t, dir, func(db *streambed.DB) { expect.OK(t, raw("restored").Erase(t.Context(), db, []byte("erased"))) })
 	c.pushes(t, dir, "restored")
 
 	refused(t, backup, c.push, "ends at offset 1, but was pushed up to 3")
@@ -204,8 +205,8 @@ func (c *cluster) deletedThere(t *testing.T) {
 
 	// Nor does it go on in the middle of a new topic that others write to.
 	_, err := c.admin.CreateTopic(t.Context(), 1, 1, nil, "deleted")
-	must(t, err)
-	must(t, connect(t, c.Addr).ProduceSync(deadline(t), &kgo.Record{Topic: "deleted"}).FirstErr())
+	expect.OK(t, err)
+	expect.OK(t, connect(t, c.Addr).ProduceSync(deadline(t), &kgo.Record{Topic: "deleted"}).FirstErr())
 	appendKeys(t, dir, "deleted", "c")
 	refused(t, dir, c.push, "deleted in the cluster")
 
@@ -223,12 +224,12 @@ func (c *cluster) progressLost(t *testing.T) {
 	c.pushes(t, dir, "lost")
 
 	// Offsets that went back are a sign that the cluster has lost records.
-	must(t, c.admin.CommitAllOffsets(t.Context(), group, earlier.Offsets()))
+	expect.OK(t, c.admin.CommitAllOffsets(t.Context(), group, earlier.Offsets()))
 	refused(t, dir, c.push, "the cluster has lost")
 
 	// Offsets that are gone have only expired.
 	_, err := c.admin.DeleteGroup(t.Context(), group)
-	must(t, err)
+	expect.OK(t, err)
 	appendKeys(t, dir, "lost", "c")
 	c.pushes(t, dir, "lost")
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/interop/internal/child"
 )
 
@@ -65,7 +66,7 @@ func TestFailover(t *testing.T) {
 	leaderDir := t.TempDir()
 	standbyDir := t.TempDir()
 	with(t, leaderDir, func(db *streambed.DB) {
-		must(t, db.CreateTopic(t.Context(), "orders", streambed.TopicConfig{Partitions: 3}))
+		expect.OK(t, db.CreateTopic(t.Context(), "orders", streambed.TopicConfig{Partitions: 3}))
 	})
 	leader, addr := serve(t, leaderDir)
 	stop := load(t, addr)
@@ -96,7 +97,7 @@ func TestFailover(t *testing.T) {
 	with(t, standbyDir, func(db *streambed.DB) {
 		var err error
 		group, err = db.DescribeGroup("readers")
-		must(t, err)
+		expect.OK(t, err)
 	})
 
 	standby, addr := serve(t, standbyDir)
@@ -105,11 +106,11 @@ func TestFailover(t *testing.T) {
 	after := records{}
 	ctx := deadline(t)
 	for p := range mirrored {
-		must(t, producer.ProduceSync(ctx, &kgo.Record{Topic: "orders", Partition: p, Value: []byte("after")}).FirstErr())
+		expect.OK(t, producer.ProduceSync(ctx, &kgo.Record{Topic: "orders", Partition: p, Value: []byte("after")}).FirstErr())
 	}
 	for waiting := len(mirrored); waiting > 0; {
 		fetches := reader.PollFetches(ctx)
-		must(t, fetches.Err())
+		expect.OK(t, fetches.Err())
 		for r := range fetches.RecordsAll() {
 			after.add(r)
 			if string(r.Value) == "after" {
@@ -141,7 +142,7 @@ func awaitCommits(t *testing.T, addr string, n int64) {
 	from := map[int32]int64{}
 	child.Until(t, "the group has moved", func() bool {
 		offsets, err := admin.FetchOffsets(t.Context(), "readers")
-		must(t, err)
+		expect.OK(t, err)
 		moved := 0
 		for p, o := range offsets["orders"] {
 			from[p] = cmp.Or(from[p], o.At)

@@ -15,6 +15,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/ground/expect"
+	"github.com/streambed/streambed/internal/suites/testdb"
 	"github.com/streambed/streambed/interop/internal/child"
 )
 
@@ -67,8 +69,8 @@ func refused(t *testing.T, dir, args, why string) {
 func with(t *testing.T, dir string, use func(*streambed.DB)) {
 	t.Helper()
 	db, err := streambed.Open(dir, nil)
-	must(t, err)
-	defer func() { must(t, db.Close()) }()
+	expect.OK(t, err)
+	defer func() { expect.OK(t, db.Close()) }()
 	use(db)
 }
 
@@ -80,14 +82,7 @@ func raw(name string) streambed.Topic[[]byte, []byte] {
 
 func write(t *testing.T, db *streambed.DB, topic string, messages ...message) {
 	t.Helper()
-	must(t, db.Update(t.Context(), func(tx *streambed.Tx) error {
-		for _, m := range messages {
-			if _, err := raw(topic).Write(tx, m); err != nil {
-				return err
-			}
-		}
-		return nil
-	}))
+	testdb.Write(t, db, raw(topic), messages...)
 }
 
 // A record is where one is, and all that it holds.
@@ -135,10 +130,10 @@ func stored(t *testing.T, dir, topic string) records {
 	all := records{}
 	with(t, dir, func(db *streambed.DB) {
 		info, err := db.DescribeTopic(topic)
-		must(t, err)
+		expect.OK(t, err)
 		for p, bounds := range info.Partitions {
 			for r, err := range raw(topic).Scan(t.Context(), db, streambed.Position{Partition: p, Offset: bounds.Start}) {
-				must(t, err)
+				expect.OK(t, err)
 				as := &kgo.Record{
 					Partition: int32(p), Offset: r.Offset, Timestamp: r.Time, Key: orNull(r.Key, r.NoKey), Value: orNull(r.Value, r.Tombstone),
 				}
@@ -159,8 +154,8 @@ func served(t *testing.T, addr, topic string, isolation kgo.IsolationLevel) reco
 	client := connect(t, addr, kgo.ConsumeTopics(topic), kgo.FetchIsolationLevel(isolation), kgo.KeepControlRecords())
 	defer client.Close()
 	listed, err := kadm.NewClient(client).ListEndOffsets(ctx, topic)
-	must(t, err)
-	must(t, listed.Error())
+	expect.OK(t, err)
+	expect.OK(t, listed.Error())
 	ends, all := map[int32]int64{}, records{}
 	for p, end := range listed[topic] {
 		if end.Offset > 0 {
@@ -169,7 +164,7 @@ func served(t *testing.T, addr, topic string, isolation kgo.IsolationLevel) reco
 	}
 	for len(ends) > 0 {
 		fetches := client.PollFetches(ctx)
-		must(t, fetches.Err())
+		expect.OK(t, fetches.Err())
 		for r := range fetches.RecordsAll() {
 			if !r.Attrs.IsControl() {
 				all.add(r)
@@ -206,7 +201,7 @@ func compare(t *testing.T, got, want records, same func(a, b record) bool) {
 func connect(t *testing.T, addr string, opts ...kgo.Opt) *kgo.Client {
 	t.Helper()
 	client, err := kgo.NewClient(append(opts, kgo.SeedBrokers(addr))...)
-	must(t, err)
+	expect.OK(t, err)
 	t.Cleanup(client.Close)
 	return client
 }
@@ -223,12 +218,5 @@ func await(t *testing.T, event <-chan struct{}, what string) {
 	case <-event:
 	case <-deadline(t).Done():
 		t.Fatalf("waited in vain until %s", what)
-	}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/interop/internal/child"
 	"github.com/streambed/streambed/kafka"
 )
@@ -38,7 +39,7 @@ func (c *cluster) twoPushers(t *testing.T) {
 	appendKeys(t, dir, "twice", "a")
 	c.pushes(t, dir, "twice")
 	appendKeys(t, dir, "twice", "b", "c")
-	with(t, dir, func(db *streambed.DB) { must(t, db.Backup(t.Context(), backup)) })
+	with(t, dir, func(db *streambed.DB) { expect.OK(t, db.Backup(t.Context(), backup)) })
 
 	// The first stands still before its commit, while the second does all.
 	started := make(chan *child.Process, 1)
@@ -86,7 +87,7 @@ func (c *cluster) unfitRecords(t *testing.T) {
 	large := make([]byte, 5000)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(large)
 	_, err := c.admin.CreateTopic(ctx, 1, 1, map[string]*string{"max.message.bytes": new("2000")}, "unfit")
-	must(t, err)
+	expect.OK(t, err)
 	with(t, dir, func(db *streambed.DB) {
 		write(t, db, "unfit", message{Key: []byte("a")}, message{Key: []byte("late"), Time: time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)},
 			message{Key: []byte("b")}, message{Key: []byte("large"), Value: large})
@@ -98,7 +99,7 @@ func (c *cluster) unfitRecords(t *testing.T) {
 	refused(t, dir, c.push, "raise the topic's max.message.bytes")
 	c.wantNoOpenTransaction(t, "unfit")
 
-	with(t, dir, func(db *streambed.DB) { must(t, raw("unfit").Erase(ctx, db, []byte("large"))) })
+	with(t, dir, func(db *streambed.DB) { expect.OK(t, raw("unfit").Erase(ctx, db, []byte("large"))) })
 	run(t, dir, c.push+" --once")
 	compare(t, served(t, c.Addr, "unfit", kgo.ReadCommitted()), records{0: {want[0], want[2]}}, sameContent)
 }
@@ -106,7 +107,7 @@ func (c *cluster) unfitRecords(t *testing.T) {
 func (c *cluster) wantNoOpenTransaction(t *testing.T, topic string) {
 	t.Helper()
 	all, err := c.admin.ListTransactions(t.Context(), nil, []string{"Ongoing"})
-	must(t, err)
+	expect.OK(t, err)
 	if len(all) > 0 {
 		t.Fatalf("the push of %s left open %v", topic, all.TransactionalIDs())
 	}
@@ -144,7 +145,7 @@ func (c *cluster) liveChanges(t *testing.T) {
 		if err := kafka.Push(ctx, db, to, nil); !errors.Is(err, streambed.ErrInUse) {
 			t.Errorf("a second push got %v", err)
 		}
-		must(t, db.DeleteTopic(ctx, "brief"))
+		expect.OK(t, db.DeleteTopic(ctx, "brief"))
 		caughtUp(1)
 
 		// It is stopped in the middle of a transaction.
@@ -165,16 +166,16 @@ func (c *cluster) holdsCompaction(t *testing.T) {
 	key := []byte("ada")
 	writeAndCompact := func(db *streambed.DB) {
 		write(t, db, "held", message{Key: key, Value: []byte("user")}, message{Key: key, Value: []byte("admin")}, message{Key: key, Tombstone: true})
-		must(t, db.Compact(ctx, "held"))
+		expect.OK(t, db.Compact(ctx, "held"))
 	}
 	appendKeys(t, dir, "earlier", "a")
 	c.pushes(t, dir, "earlier")
 	with(t, dir, func(db *streambed.DB) {
-		must(t, db.CreateTopic(ctx, "held", streambed.TopicConfig{Compact: true, RetainTombstonesFor: time.Nanosecond}))
+		expect.OK(t, db.CreateTopic(ctx, "held", streambed.TopicConfig{Compact: true, RetainTombstonesFor: time.Nanosecond}))
 		writeAndCompact(db)
 	})
 	_, err := c.admin.CreateTopic(ctx, 1, 1, nil, "held") // which Kafka then does not compact
-	must(t, err)
+	expect.OK(t, err)
 	c.pushes(t, dir, "held")
 	if pushed := served(t, c.Addr, "held", kgo.ReadCommitted()).count(); pushed != 3 {
 		t.Fatalf("%d of 3 records were pushed", pushed)
@@ -183,12 +184,12 @@ func (c *cluster) holdsCompaction(t *testing.T) {
 	var group string
 	with(t, dir, func(db *streambed.DB) {
 		stats, err := db.Stats()
-		must(t, err)
+		expect.OK(t, err)
 		group = stats.Holders[0].Name
-		must(t, db.DeleteGroup(ctx, group))
+		expect.OK(t, db.DeleteGroup(ctx, group))
 		writeAndCompact(db)
 	})
 	refused(t, dir, c.push, "compaction removed tombstones from offset 3 on")
-	with(t, dir, func(db *streambed.DB) { must(t, db.ResetGroup(ctx, group, "held", streambed.AtOffset(3))) })
+	with(t, dir, func(db *streambed.DB) { expect.OK(t, db.ResetGroup(ctx, group, "held", streambed.AtOffset(3))) })
 	run(t, dir, c.push+" --once")
 }

@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/streambed/streambed/internal/ground/expect"
 )
 
 // A relay lies between a mirror and the broker, so that a test can act at an exact step
@@ -59,7 +61,7 @@ func (r *relay) passes(key kmsg.Key, client io.Closer) bool {
 
 func newRelay(t *testing.T) *relay {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	expect.OK(t, err)
 	t.Cleanup(func() { _ = listener.Close() })
 	return &relay{Listener: listener}
 }

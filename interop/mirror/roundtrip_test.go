@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/interop/internal/child"
 	"github.com/streambed/streambed/interop/internal/jvm"
 )
@@ -149,9 +150,9 @@ func (c *cluster) roundTrip(t *testing.T) {
 		compare(t, got, inKafka[topic], identical)
 	}
 	with(t, copied, func(db *streambed.DB) {
-		must(t, db.Verify(t.Context()))
+		expect.OK(t, db.Verify(t.Context()))
 		info, err := db.DescribeTopic("latest")
-		must(t, err)
+		expect.OK(t, err)
 		if !info.Config.Compact || info.Config.RetainFor != streambed.Forever {
 			t.Errorf("the compacted topic came back with %+v", info.Config)
 		}
@@ -162,9 +163,9 @@ func (c *cluster) roundTrip(t *testing.T) {
 func (c *cluster) progress(t *testing.T, topic string) (group string, _ kadm.OffsetResponses) {
 	t.Helper()
 	groups, err := c.admin.ListGroups(t.Context())
-	must(t, err)
+	expect.OK(t, err)
 	for group, offsets := range c.admin.FetchManyOffsets(kadm.RequireStable(t.Context()), groups.Groups()...) {
-		must(t, offsets.Err)
+		expect.OK(t, offsets.Err)
 		if len(offsets.Fetched[topic]) > 0 {
 			return group, offsets.Fetched
 		}
@@ -176,8 +177,8 @@ func (c *cluster) progress(t *testing.T, topic string) (group string, _ kadm.Off
 func writeOddities(t *testing.T, db *streambed.DB, seed *rand.ChaCha8) {
 	ctx := t.Context()
 	// The limit keeps Kafka's batches small, so that a pull takes many fetches.
-	must(t, db.CreateTopic(ctx, "events", streambed.TopicConfig{Partitions: 3, MaxRecordBytes: 1024}))
-	must(t, db.CreateTopic(ctx, "latest", streambed.TopicConfig{Partitions: 2, Compact: true}))
+	expect.OK(t, db.CreateTopic(ctx, "events", streambed.TopicConfig{Partitions: 3, MaxRecordBytes: 1024}))
+	expect.OK(t, db.CreateTopic(ctx, "latest", streambed.TopicConfig{Partitions: 2, Compact: true}))
 	large := make([]byte, 2<<20)
 	_, _ = seed.Read(large)
 	write(t, db, "forms",
@@ -195,8 +196,8 @@ func writeOddities(t *testing.T, db *streambed.DB, seed *rand.ChaCha8) {
 		write(t, db, "latest", message{Key: fmt.Append(nil, i*i%37), Value: fmt.Append(nil, i), Tombstone: i%7 == 0})
 	}
 	write(t, db, "latest", message{Key: []byte("erased")})
-	must(t, db.Compact(ctx, "latest"))
-	must(t, raw("latest").Erase(ctx, db, []byte("erased"))) // which leaves a gap at the end
+	expect.OK(t, db.Compact(ctx, "latest"))
+	expect.OK(t, raw("latest").Erase(ctx, db, []byte("erased"))) // which leaves a gap at the end
 }
 
 func writeEvents(t *testing.T, db *streambed.DB, seed *rand.ChaCha8, n int) {

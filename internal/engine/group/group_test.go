@@ -9,15 +9,14 @@ import (
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/expect"
-	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/internal/suites/testdb"
+	"github.com/streambed/streambed/internal/typed/access"
 )
 
 func open(t *testing.T, disk *disktest.Disk) (*engine.DB, *topiclog.Topic) {
 	t.Helper()
-	db, err := engine.Open("/db", store.Options{FS: disk})
-	expect.OK(t, err)
-	t.Cleanup(func() { db.Close() })
+	db := access.Engine(testdb.On(t, disk))
 	topic, err := db.Log().Declare(t.Context(), topiclog.Declaration{Name: "t"})
 	expect.OK(t, err)
 	return db, topic

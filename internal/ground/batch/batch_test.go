@@ -10,6 +10,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/log"
 )
 
@@ -177,9 +178,7 @@ func TestWhatAReaderShares(t *testing.T) {
 	b := build(None, log.Entry{Key: []byte("k"), Value: []byte("v"), Headers: []log.Header{{Key: "name"}}})
 	var r Reader
 	var rec log.Entry
-	if err := r.Reset(b); err != nil {
-		t.Fatal(err)
-	}
+	expect.OK(t, r.Reset(b))
 	clear(b)
 	if !r.Next(&rec) {
 		t.Fatalf("the Reader still needed the batch: %v", r.Err())

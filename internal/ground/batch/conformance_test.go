@@ -7,6 +7,7 @@ import (
 	"os"
 	"testing"
 
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/log"
 )
 
@@ -59,9 +60,7 @@ func (c recordedBatch) records() []log.Entry {
 func recordedBatches(t testing.TB) []recordedBatch {
 	t.Helper()
 	data, err := os.ReadFile("testdata/batches.json")
-	if err != nil {
-		t.Fatal(err)
-	}
+	expect.OK(t, err)
 	var file struct{ Batches []recordedBatch }
 	if err := json.Unmarshal(data, &file); err != nil || len(file.Batches) == 0 {
 		t.Fatalf("read %d batches: %v", len(file.Batches), err)
@@ -74,9 +73,7 @@ func TestDecodesWhatKafkaWrote(t *testing.T) {
 	for _, c := range recordedBatches(t) {
 		t.Run(c.Name, func(t *testing.T) {
 			b, err := Parse(c.Hex)
-			if err != nil {
-				t.Fatal(err)
-			}
+			expect.OK(t, err)
 			got := recordedFields{
 				Codec: b.Compression().String(), TimestampType: "CreateTime",
 				Size: len(b), Count: b.Count(), CRC: b.checksum(),

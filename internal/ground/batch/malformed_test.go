@@ -8,6 +8,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/log"
 )
 
@@ -134,9 +135,7 @@ func FuzzCompression(f *testing.F) {
 			t.Errorf("%v gave %d bytes", c, len(out))
 		}
 		body, err := c.compress(nil, data)
-		if err != nil {
-			t.Fatal(err)
-		}
+		expect.OK(t, err)
 		if out, err := c.decompress(nil, body); err != nil || !bytes.Equal(out, data) {
 			t.Errorf("%v gave back %q: %v", c, out, err)
 		}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/streambed/streambed/codec"
 	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/render"
 )
 
@@ -25,13 +26,9 @@ type encoded struct {
 func encode[T any](t *testing.T, resolve func(codec.Codec[T]) (codec.Codec[T], error), c codec.Codec[T], v T) encoded {
 	t.Helper()
 	c, err := resolve(c)
-	if err != nil {
-		t.Fatal(err)
-	}
+	expect.OK(t, err)
 	data, err := c.Append([]byte{}, v)
-	if err != nil {
-		t.Fatal(err)
-	}
+	expect.OK(t, err)
 	return encoded{c.Name(), data}
 }
 

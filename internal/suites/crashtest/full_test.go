@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
 	"github.com/streambed/streambed/partition"
@@ -106,9 +107,7 @@ func crashedOnAFullDisk(t *testing.T, records int64) site {
 		})
 	}
 	crashed := at.disk.Crash(0, 100)
-	if err = errors.Join(err, db.Close()); err != nil {
-		t.Fatal(err)
-	}
+	expect.OK(t, errors.Join(err, db.Close()))
 	crashed.SetCapacity(crashed.Used())
 	return site{crashed, at.root}
 }
@@ -139,20 +138,14 @@ func TestPowerCutsWhileAFullDiskIsFreed(t *testing.T) {
 	})
 	before := at.disk.Used()
 	db, err := at.open(at.database(), store.Options{NoCleaning: true})
-	if err != nil {
-		t.Fatal(err)
-	}
-	if err := db.Trim(t.Context(), doomed.Name, streambed.Position{Offset: records - kept}); err != nil {
-		t.Fatal(err)
-	}
+	expect.OK(t, err)
+	expect.OK(t, db.Trim(t.Context(), doomed.Name, streambed.Position{Offset: records - kept}))
 	done.Add(1)
 	// A write has the store make room, though that may not be enough yet.
 	if err := db.CreateTopic(t.Context(), "new", config{}); err != nil && !errors.Is(err, syscall.ENOSPC) {
 		t.Fatal(err)
 	}
-	if err := db.DeleteTopic(t.Context(), doomed.Name); err != nil {
-		t.Fatal(err)
-	}
+	expect.OK(t, db.DeleteTopic(t.Context(), doomed.Name))
 	done.Add(1)
 	if err := db.Close(); err != nil || at.disk.Used() > before*3/4 {
 		t.Fatalf("the files went from %d bytes to %d: %v", before, at.disk.Used(), err)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
 	"github.com/streambed/streambed/streambedtest"
@@ -20,9 +21,7 @@ func TestNoPowerCutHidesARemoval(t *testing.T) {
 	clock := streambedtest.NewClock(epoch)
 	open := func(disk *disktest.Disk) *streambed.DB {
 		db, err := site{disk: disk}.open("/db", store.Options{Clock: clock, NoCleaning: true, MemtableBytes: 256 << 10})
-		if err != nil {
-			t.Fatal(err)
-		}
+		expect.OK(t, err)
 		return db
 	}
 	db := open(disk)
@@ -43,9 +42,7 @@ func TestNoPowerCutHidesARemoval(t *testing.T) {
 	})
 	err = errors.Join(err, db.Trim(ctx, trimmed.Name, streambed.Position{Offset: 2}), db.Compact(ctx, profiles.Name))
 	stop()
-	if err := errors.Join(err, db.Close()); err != nil {
-		t.Fatal(err)
-	}
+	expect.OK(t, errors.Join(err, db.Close()))
 
 	got, told := 0, 0
 	for i, cut := range cuts {
@@ -66,9 +63,7 @@ func TestNoPowerCutHidesARemoval(t *testing.T) {
 				t.Errorf("cut %d: the second record of %s went in silence", i, from.Name)
 			}
 		}
-		if err := errors.Join(db.Verify(ctx), db.Close()); err != nil {
-			t.Fatal(err)
-		}
+		expect.OK(t, errors.Join(db.Verify(ctx), db.Close()))
 	}
 	if got == 0 || told == 0 {
 		t.Errorf("%d cuts left %d records and %d errors; want some of each", len(cuts), got, told)

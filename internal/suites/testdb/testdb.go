@@ -1,5 +1,5 @@
-// Package testdb opens databases for the project's own tests, with the settings that
-// programs do not have, such as a simulated disk.
+// Package testdb is the set-up that the project's own tests share. It opens databases with
+// the settings that programs do not have, such as a simulated disk, and writes and reads records.
 package testdb
 
 import (
@@ -26,6 +26,14 @@ func Open(t testing.TB, opts store.Options) *streambed.DB {
 	t.Helper()
 	db, err := Try(t, Dir, opts)
 	expect.OK(t, err)
+	return db
+}
+
+// Healthy is Open for a test that does not break the disk: the Close at its end must succeed.
+func Healthy(t testing.TB, opts store.Options) *streambed.DB {
+	t.Helper()
+	db := Open(t, opts)
+	t.Cleanup(func() { expect.OK(t, db.Close()) })
 	return db
 }
 

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/interop/internal/child"
 )
 
@@ -57,7 +58,7 @@ func StartBroker(t testing.TB, relay string) *Broker {
 	dir := t.TempDir()
 	addrs := freeAddrs(t, 3)
 	b := &Broker{Addr: addrs[0], Behind: addrs[1], owner: t, settings: filepath.Join(dir, "server.properties")}
-	must(t, os.WriteFile(b.settings, fmt.Appendf(nil, brokerSettings, b.Addr, b.Behind, addrs[2], relay, filepath.Join(dir, "log")), 0o644))
+	expect.OK(t, os.WriteFile(b.settings, fmt.Appendf(nil, brokerSettings, b.Addr, b.Behind, addrs[2], relay, filepath.Join(dir, "log")), 0o644))
 	b.Restart(t)
 	return b
 }
@@ -77,8 +78,8 @@ func freeAddrs(t testing.TB, n int) (addrs []string) {
 	t.Helper()
 	for range n {
 		l, err := net.Listen("tcp", "127.0.0.1:0")
-		must(t, err)
-		defer func() { must(t, l.Close()) }()
+		expect.OK(t, err)
+		defer func() { expect.OK(t, l.Close()) }()
 		addrs = append(addrs, l.Addr().String())
 	}
 	return addrs

@@ -14,6 +14,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/interop/internal/child"
 )
 
@@ -49,13 +50,13 @@ func prepare(t testing.TB, source, main string) string {
 		}
 	}
 	cache, err := os.UserCacheDir()
-	must(t, err)
+	expect.OK(t, err)
 	dir := filepath.Join(cache, "streambed", "jvm-"+digest(pom))
-	must(t, os.MkdirAll(dir, 0o755))
+	expect.OK(t, os.MkdirAll(dir, 0o755))
 	lock, err := os.Create(filepath.Join(dir, "lock")) // packages are tested at the same time
-	must(t, err)
-	defer func() { must(t, lock.Close()) }()
-	must(t, syscall.Flock(int(lock.Fd()), syscall.LOCK_EX))
+	expect.OK(t, err)
+	defer func() { expect.OK(t, lock.Close()) }()
+	expect.OK(t, syscall.Flock(int(lock.Fd()), syscall.LOCK_EX))
 
 	jars := resolve(t, dir)
 	if source == "" {
@@ -65,9 +66,9 @@ func prepare(t testing.TB, source, main string) string {
 	if missing(classes) {
 		draft := classes + ".draft"
 		file := filepath.Join(dir, main+".java")
-		must(t, os.WriteFile(file, []byte(source), 0o644))
+		expect.OK(t, os.WriteFile(file, []byte(source), 0o644))
 		run(t, "javac", "-J-XX:TieredStopAtLevel=1", "-proc:none", "--release", "17", "-cp", jars, "-d", draft, file)
-		must(t, os.Rename(draft, classes))
+		expect.OK(t, os.Rename(draft, classes))
 	}
 	return classes + ":" + jars
 }
@@ -78,10 +79,10 @@ func resolve(t testing.TB, dir string) string {
 	list := filepath.Join(dir, "classpath")
 	jars, err := os.ReadFile(list)
 	if err != nil || slices.ContainsFunc(strings.Split(string(jars), ":"), missing) {
-		must(t, os.WriteFile(filepath.Join(dir, "pom.xml"), []byte(pom), 0o644))
+		expect.OK(t, os.WriteFile(filepath.Join(dir, "pom.xml"), []byte(pom), 0o644))
 		run(t, "mvn", "-B", "-q", "-f", dir, "dependency:build-classpath", "-Dmdep.outputFile="+list)
 		jars, err = os.ReadFile(list)
-		must(t, err)
+		expect.OK(t, err)
 	}
 	return string(jars)
 }
@@ -98,11 +99,4 @@ func digest(text string) string { return fmt.Sprintf("%.6x", sha256.Sum256([]byt
 func missing(path string) bool {
 	_, err := os.Stat(path)
 	return err != nil
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/kafka/internal/coordinator"
 )
@@ -29,9 +30,7 @@ type rig struct {
 func inBubble(t *testing.T, test func(r rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		db, err := engine.Open("", store.Options{Memory: true})
-		if err != nil {
-			t.Fatal(err)
-		}
+		expect.OK(t, err)
 		defer db.Close()
 		r := rig{coordinator.New(db), t, db}
 		test(r)

@@ -1,8 +1,7 @@
 // Package disktest is a disk in memory that tests can stall, fill, break and crash.
 //
 //	disk := disktest.New()
-//	e, err := engine.Open("/db", store.Options{FS: disk})
-//	db := (*streambed.DB)(e)
+//	db := testdb.On(t, disk)
 //
 // The test needs no import of Pebble. To use a Disk in a synctest bubble, make
 // it there.
