@@ -86,7 +86,7 @@ func (db *DB) start(cleanInBackground bool) (err error) {
 	if db.log, err = topiclog.Open(db.store); err != nil {
 		return err
 	}
-	if db.groups, err = group.Open(db.store); err != nil {
+	if db.groups, err = group.Open(db.store, catalogs{db.store}); err != nil {
 		return err
 	}
 	if db.cleaner, err = cleaner.Start(db.store, db.log, db.groups, db.tracker, db.logger, cleanInBackground); err != nil {

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/log"
@@ -147,7 +146,8 @@ func (g *Groups) Reset(ctx context.Context, name string, t *topiclog.Topic, to l
 
 // checkForward refuses to move the group of an application back.
 func (g *Groups) checkForward(name string, offsets []Offset) error {
-	if isApplication, err := g.isApplication(name); err != nil || !isApplication {
+	isApplication, err := g.applications.Exists(name)
+	if err != nil || !isApplication {
 		return err
 	}
 	for _, o := range offsets {
@@ -169,25 +169,13 @@ func (g *Groups) Remove(ctx context.Context, name string) error {
 		return err
 	}
 	defer release()
-	if isApplication, err := g.isApplication(name); err != nil {
+	isApplication, err := g.applications.Exists(name)
+	if err != nil {
 		return err
-	} else if isApplication {
+	}
+	if isApplication {
 		return errs.New(errs.Invalid, "group %s has the offsets of an application, whose stores would count all input again; "+
 			"remove both with streams.Reset", name)
 	}
 	return g.store.Commit(ctx, g.Delete(name))
-}
-
-func (g *Groups) isApplication(name string) (bool, error) {
-	_, found, err := g.store.Get(append(keyspace.Apps.Key(), name...))
-	return found, err
-}
-
-// openToConsumers refuses the group of an application, which their commits would make skip input.
-func (g *Groups) openToConsumers(name string) error {
-	isApplication, err := g.isApplication(name)
-	if isApplication {
-		return errs.New(errs.InUse, "group %s holds the offsets of a streams application; use another name", name)
-	}
-	return err
 }

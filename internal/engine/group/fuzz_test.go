@@ -25,7 +25,7 @@ func FuzzOffset(f *testing.F) {
 		expect.OK(t, db.Store().Commit(t.Context(), store.Funcs{OnApply: func(w *store.Writer) {
 			w.Set(append(keyspace.Offsets.Partition(topic.ID(), 0), name...), value)
 		}}))
-		groups, err := group.Open(db.Store())
+		groups, err := group.Open(db.Store(), noApplications{})
 		if err != nil {
 			expect.Error(t, err, errs.Corrupt)
 			return
@@ -50,7 +50,7 @@ func FuzzReceipt(f *testing.F) {
 		expect.OK(t, db.Store().Commit(t.Context(), store.Funcs{OnApply: func(w *store.Writer) {
 			w.Set(append(keyspace.Receipts.Partition(topic.ID(), 0), name...), value)
 		}}))
-		groups, err := group.Open(db.Store())
+		groups, err := group.Open(db.Store(), noApplications{})
 		if err != nil {
 			expect.Error(t, err, errs.Corrupt)
 			return

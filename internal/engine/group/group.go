@@ -22,7 +22,8 @@ const maxNameLen = 249
 
 // Groups is all of a database's groups. It is safe for concurrent use.
 type Groups struct {
-	store *store.Store
+	store        *store.Store
+	applications Applications
 
 	// These are under the publish lock.
 	offsets  map[string]map[place]stored            // by group
@@ -123,9 +124,16 @@ func (o Offset) check() error {
 }
 
 // Open loads the offsets that s holds.
-func Open(s *store.Store) (*Groups, error) {
-	g := &Groups{store: s, offsets: map[string]map[place]stored{}, reserved: map[string]*Reservation{}, rosters: map[string]*roster{}}
-	g.readers, g.holdings = map[uint64]set{}, newHoldings()
+func Open(s *store.Store, applications Applications) (*Groups, error) {
+	g := &Groups{
+		store:        s,
+		applications: applications,
+		offsets:      map[string]map[place]stored{},
+		readers:      map[uint64]set{},
+		holdings:     newHoldings(),
+		reserved:     map[string]*Reservation{},
+		rosters:      map[string]*roster{},
+	}
 	err := store.ScanPrefix(s, keyspace.Offsets.Key(), func(key, value []byte) error {
 		topic, partition, name, ok := keyspace.SplitPartition(key)
 		offset, sound := decodeStored(value)

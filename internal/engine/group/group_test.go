@@ -22,6 +22,11 @@ func open(t *testing.T, disk *disktest.Disk) (*engine.DB, *topiclog.Topic) {
 	return db, topic
 }
 
+type noApplications struct{}
+
+func (noApplications) Exists(string) (bool, error)          { return false, nil }
+func (noApplications) Inputs() (map[string][]string, error) { return nil, nil }
+
 func TestOffsetsShowOnceDurableAndGoWithTheirTopic(t *testing.T) {
 	disk := disktest.New()
 	db, topic := open(t, disk)
@@ -61,7 +66,7 @@ func TestBadOffsetsAreRefused(t *testing.T) {
 	}
 }
 
-func TestAGroupHasOneHolder(t *testing.T) {
+func TestAGroupHasOneReservation(t *testing.T) {
 	db, _ := open(t, disktest.New())
 	for _, name := range []string{"", "\xff", strings.Repeat("x", 250)} {
 		_, err := db.Groups().Reserve(name)
@@ -72,7 +77,7 @@ func TestAGroupHasOneHolder(t *testing.T) {
 	release()
 	_, err = db.Groups().Reserve("g")
 	expect.OK(t, err)
-	release() // must not free the second holder's claim
+	release() // must not free the second reservation
 	_, err = db.Groups().Reserve("g")
 	expect.Error(t, err, errs.InUse)
 }

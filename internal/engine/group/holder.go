@@ -103,8 +103,8 @@ func (g *Groups) loadHoldings() error {
 }
 
 // inferHoldings finds the holders of format 1, which stored no holdings, and those of a
-// salvaged database. An application holds the sources in its catalog or, if that lists
-// none, the topics that it has offsets in.
+// salvaged database. An application holds its inputs or, if those are not known,
+// the topics that it has offsets in.
 func (g *Groups) inferHoldings() error {
 	for name, offsets := range g.offsets {
 		for _, offset := range offsets {
@@ -114,18 +114,14 @@ func (g *Groups) inferHoldings() error {
 			}
 		}
 	}
-	return store.ScanPrefix(g.store, keyspace.Apps.Key(), func(key, value []byte) error {
-		var catalog struct{ Steps []struct{ Source string } }
-		_ = json.Unmarshal(value, &catalog) // the application reports its own damage
-		var topics []string
-		for _, step := range catalog.Steps {
-			if step.Source != "" {
-				topics = append(topics, step.Source)
-			}
-		}
-		g.holdings.put(string(key[1:]), Holding{Kind: Application, Topics: topics, Read: len(topics) == 0})
-		return nil
-	})
+	inputs, err := g.applications.Inputs()
+	if err != nil {
+		return err
+	}
+	for name, topics := range inputs {
+		g.holdings.put(name, Holding{Kind: Application, Topics: topics, Read: len(topics) == 0})
+	}
+	return nil
 }
 
 // PushPrefix begins the name of a push's group.

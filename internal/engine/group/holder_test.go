@@ -43,6 +43,23 @@ func TestAnApplicationOfFormat1WithoutStepsHoldsWhatItHasRead(t *testing.T) {
 	}
 }
 
+func TestAnApplicationOfFormat1HoldsItsSources(t *testing.T) {
+	for catalog, want := range map[string]int64{
+		`{"id":1,"steps":[{"source":"t"}]}`:     0,
+		`{"id":1,"steps":[{"source":"other"}]}`: math.MaxInt64,
+		`damaged`:                               math.MaxInt64,
+	} {
+		disk := disktest.New()
+		db, _ := open(t, disk)
+		expect.OK(t, db.Store().Commit(t.Context(), store.Funcs{OnApply: func(w *store.Writer) {
+			w.Set(append(keyspace.Apps.Key(), "app"...), []byte(catalog))
+		}}))
+		db, topic := open(t, disk.Crash(0, 0))
+		expect.Equal(t, db.Groups().Floor(topic, 0), want)
+		expect.Error(t, db.Groups().Remove(t.Context(), "app"), errs.Invalid, "application")
+	}
+}
+
 // FuzzHolding checks that a stored holding either loads or is reported as damage.
 func FuzzHolding(f *testing.F) {
 	f.Add([]byte(`{"kind":"push","topics":["t","t"],"read":true,"all":true}`))
@@ -52,7 +69,7 @@ func FuzzHolding(f *testing.F) {
 		expect.OK(t, db.Store().Commit(t.Context(), store.Funcs{OnApply: func(w *store.Writer) {
 			w.Set(append(keyspace.Meta.Key(), "holds g"...), value)
 		}}))
-		groups, err := group.Open(db.Store())
+		groups, err := group.Open(db.Store(), noApplications{})
 		if err != nil {
 			expect.Error(t, err, errs.Corrupt)
 		} else if holders := groups.Holders(topic); len(holders) > 1 {

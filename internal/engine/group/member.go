@@ -60,7 +60,7 @@ func (g *Groups) Join(name string, c clock.Clock, logger *slog.Logger, terms Ter
 	if h := g.reserved[name]; h != nil {
 		return nil, h.errInUse()
 	}
-	if err := g.openToConsumers(name); err != nil {
+	if err := g.refuseApplication(name); err != nil {
 		return nil, err
 	}
 	r := g.rosters[name]

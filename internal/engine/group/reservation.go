@@ -35,7 +35,7 @@ func (g *Groups) ReserveRemote(name string) (*Reservation, error) {
 	if err := r.acquire(); err != nil {
 		return nil, err
 	}
-	if err := g.openToConsumers(name); err != nil {
+	if err := g.refuseApplication(name); err != nil {
 		r.Release()
 		return nil, err
 	}
