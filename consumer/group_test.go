@@ -300,3 +300,11 @@ func TestExactlyOnceWhileMembersComeAndGo(t *testing.T) {
 	expect.Equal(t, len(seen), partitions*rounds)
 	wantResults(t, db, partitions*rounds)
 }
+
+func TestAGroupBehindATrimIsDescribedWithWhatItLost(t *testing.T) {
+	db := streambedtest.Open(t)
+	write(t, db, 0, "a b c d e")
+	expect.OK(t, db.ResetGroup(t.Context(), "g", "events", streambed.AtOffset(1)))
+	expect.OK(t, db.Trim(t.Context(), "events", at(0, 3)))
+	expect.Equal(t, describe(t, db).Partitions, []streambed.GroupPartition{{Topic: "events", Committed: 1, End: 5, Lag: 2, Lost: 2}})
+}

@@ -24,6 +24,9 @@ type GroupPartition struct {
 	// Lag counts the offsets from the first record that is not committed to End. It
 	// is zero exactly when there is no such record.
 	Lag int64
+	// Lost counts the offsets from Committed on that retention or a trim has removed.
+	// Lag leaves them out. It is zero if the group has committed no offset.
+	Lost int64
 }
 
 // Lag returns the sum of the partitions' lags.
