@@ -3,6 +3,8 @@ package codec
 import (
 	"reflect"
 	"time"
+
+	"github.com/streambed/streambed/internal/ground/msgwire"
 )
 
 // opaqueTypes holds the types that write themselves. Their insides are left
@@ -12,19 +14,20 @@ type opaqueTypes map[reflect.Type]bool
 // canonicalKey returns f's variant for keys, for formats whose encoder is not
 // ours. It encodes the one representative of all the keys equal to its argument.
 func canonicalKey(f *format, opaque opaqueTypes) *format {
-	return &format{name: f.name, typ: f.typ, decode: f.decode, fresh: f.fresh, isKey: true, encode: func(dst []byte, from *slot) ([]byte, error) {
+	encode := func(dst []byte, from *slot) ([]byte, error) {
 		if err := canonicalize(from.value, opaque, 0); err != nil {
 			return nil, err
 		}
 		return f.encode(dst, from)
-	}}
+	}
+	return &format{name: f.name, typ: f.typ, encode: encode, decode: f.decode, needsNewValue: f.needsNewValue, isKey: true}
 }
 
 // canonicalize moves the times in v to UTC, drops the sign of zeros and makes
 // empty slices nil. It changes v, but copies whatever v points to.
 func canonicalize(v reflect.Value, opaque opaqueTypes, depth int) error {
-	if depth > maxDepth {
-		return errTooDeep
+	if depth > msgwire.MaxDepth {
+		return msgwire.ErrTooDeep
 	}
 	switch t, kind := v.Type(), v.Kind(); {
 	case !v.CanSet() && kind != reflect.Struct:

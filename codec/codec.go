@@ -52,8 +52,8 @@ func resolve[T any](c Codec[T], key bool) (Codec[T], error) {
 	return b, nil
 }
 
-// of returns the codec that a family has for T.
-func of[T any](f *family) Codec[T] { return (*builtin[T])(f.formatOf(reflect.TypeFor[T]())) }
+// of returns the codec that a cache has for T.
+func of[T any](f *formatCache) Codec[T] { return (*builtin[T])(f.formatOf(reflect.TypeFor[T]())) }
 
 // builtin is every codec of this package: the format of T, with types put on it. This is
 // all that a program compiles for each type that it stores.
@@ -76,10 +76,10 @@ func (b *builtin[T]) Append(dst []byte, v T) ([]byte, error) {
 func (b *builtin[T]) Decode(src []byte) (v T, err error) {
 	f := (*format)(b)
 	if b.scalar.kind != notScalar {
-		if err = b.scalar.decode(src, unsafe.Pointer(&v)); err != nil {
-			err = f.undecodable(src, err)
+		if err := b.scalar.decode(src, unsafe.Pointer(&v)); err != nil {
+			return v, f.undecodable(src, err)
 		}
-		return v, err
+		return v, nil
 	}
 	s, err := f.decodeSlot(src)
 	if err == nil {

@@ -2,7 +2,7 @@ package codec
 
 import "reflect"
 
-var defaults = &family{build: newDefault}
+var defaults = &formatCache{build: newDefault}
 
 // newDefault picks a type's format. The kind comes before the methods, so that giving
 // an enumeration a MarshalText does not change how it is stored.

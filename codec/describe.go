@@ -13,7 +13,7 @@ import (
 func (f *format) shape() *shape.Shape {
 	f.describe.Do(func() {
 		if f.described == nil {
-			f.described = shape.New(f.name, f.isKey, f.structure(), prober{f})
+			f.described = shape.New(f.name, f.isKey, f.structure(), sampleDecoder{f})
 		}
 	})
 	return f.described
@@ -133,7 +133,8 @@ func (d *describer) sequence(t reflect.Type) shape.Node {
 		node.Len = t.Len()
 	}
 	if t.Elem().Kind() != reflect.Uint8 || d.json && !isBase64(t) {
-		node.Kind, node.Elem = shape.List, d.add(t.Elem())
+		node.Kind = shape.List
+		node.Elem = d.add(t.Elem())
 	}
 	return node
 }
@@ -158,10 +159,10 @@ func (d *describer) structure(t reflect.Type) shape.Node {
 	return node
 }
 
-// A prober is a format as a [shape.Prober].
-type prober struct{ *format }
+// A sampleDecoder is a format as a [shape.SampleDecoder].
+type sampleDecoder struct{ *format }
 
-func (p prober) Recode(src []byte) ([]byte, error) {
+func (p sampleDecoder) Recode(src []byte) ([]byte, error) {
 	if p.scalar.kind != notScalar {
 		return src, p.scalar.decode(src, p.takeSlot().address)
 	}
@@ -173,14 +174,15 @@ func (p prober) Recode(src []byte) ([]byte, error) {
 	return again, nil
 }
 
-func (p prober) Outline(src []byte) (outline any) {
+func (p sampleDecoder) DecodeUntyped(src []byte) (value any) {
 	// The format has decoded src, so at worst a value in it has no plain form.
 	if p.name == "json" {
-		_ = json.Unmarshal(src, &outline)
-		return outline
+		_ = json.Unmarshal(src, &value)
+		return value
 	}
-	r := &reader{src: src, outlining: true}
-	r.dec = msgpack.NewDecoder(r)
-	outline, _ = r.plain()
-	return outline
+	r := &reader{keepExtensions: true}
+	if r.Reset(src) == nil {
+		value, _ = r.plain()
+	}
+	return value
 }

@@ -87,8 +87,8 @@ func (e *embedding) check(v reflect.Value) error {
 	if e == nil || e.proven.Load() {
 		return nil
 	}
-	atStake := e.firstSetIn(v)
-	if atStake < 0 {
+	set := e.firstSetIn(v)
+	if set < 0 {
 		return nil
 	}
 	whole, err := appendBy(e.write, v.Addr().Interface(), nil)
@@ -101,7 +101,7 @@ func (e *embedding) check(v reflect.Value) error {
 		return nil
 	}
 	return fmt.Errorf("field %s of %v would be lost, because its %v writes only the embedded %v; name the embedded field, or tag %[1]s `json:\"-\"`",
-		e.others[atStake].Name, v.Type(), e.write, e.embedded.Type)
+		e.others[set].Name, v.Type(), e.write, e.embedded.Type)
 }
 
 // firstSetIn returns the index in others of a field that is not zero in v, or -1.
@@ -111,7 +111,7 @@ func (e *embedding) firstSetIn(v reflect.Value) int {
 
 func (e *embedding) embeddedWrites(v reflect.Value, whole []byte) bool {
 	var part []byte
-	err := contain(func() (err error) {
+	err := recovering(func() (err error) {
 		part, err = appendBy(e.write, e.embeddedOf(v), nil)
 		return err
 	})
@@ -120,7 +120,7 @@ func (e *embedding) embeddedWrites(v reflect.Value, whole []byte) bool {
 
 func (e *embedding) readsOtherFields(t reflect.Type, whole []byte) bool {
 	back := reflect.New(t)
-	err := contain(func() error { return unmarshalBy(e.read, back.Interface(), whole) })
+	err := recovering(func() error { return unmarshalBy(e.read, back.Interface(), whole) })
 	return err == nil && e.firstSetIn(back.Elem()) >= 0
 }
 

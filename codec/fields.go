@@ -6,6 +6,9 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+
+	"github.com/streambed/streambed/internal/ground/msgwire"
+	"github.com/streambed/streambed/internal/ground/shape"
 )
 
 // A field is one stored member of a struct, perhaps of an embedded one.
@@ -14,7 +17,7 @@ type field struct {
 	aliases []string // its former names
 	index   []int
 	typ     reflect.Type
-	at      path
+	at      shape.Path
 
 	omitZero      bool
 	behindPointer bool // it is left out if an embedded pointer is nil
@@ -24,8 +27,8 @@ type field struct {
 // names returns all the names that f is read from.
 func (f *field) names() []string { return append([]string{f.name}, f.aliases...) }
 
-// maxBlamed bounds the fields that one error names, of a value that may be thousands deep.
-const maxBlamed = 32
+// maxNamedFields bounds the fields that one error names, of a value that may be thousands deep.
+const maxNamedFields = 32
 
 // A fieldError says in which field another error arose.
 type fieldError struct {
@@ -37,16 +40,16 @@ type fieldError struct {
 func (e *fieldError) Error() string { return fmt.Sprintf("field %s: %v", e.name, e.err) }
 func (e *fieldError) Unwrap() error { return e.err }
 
-// blame names the field in err, which may be nil.
-func (f *field) blame(err error) error {
-	if err == nil || errors.Is(err, errTooDeep) {
+// wrap names the field in err, which may be nil.
+func (f *field) wrap(err error) error {
+	if err == nil || errors.Is(err, msgwire.ErrTooDeep) {
 		return err
 	}
 	depth := 0
 	if inner, ok := errors.AsType[*fieldError](err); ok {
 		depth = inner.depth + 1
 	}
-	if depth >= maxBlamed {
+	if depth >= maxNamedFields {
 		return err
 	}
 	return &fieldError{f.name, err, depth}
@@ -74,19 +77,19 @@ func ignored(f reflect.StructField, tag string) bool {
 
 // members lists what is stored of the struct t. It refuses a struct of which something
 // would be left out unasked.
-func (l layout) members(t reflect.Type, at path) (members, error) {
+func (l layout) members(t reflect.Type, at shape.Path) (members, error) {
 	var m members
 	if err := l.flatten(&m, []reflect.Type{t}, field{at: at}); err != nil {
 		return members{}, err
 	}
-	owners := make(map[string]path, len(m.fields))
+	owners := make(map[string]shape.Path, len(m.fields))
 	for _, f := range m.fields {
 		for _, name := range f.names() {
 			if owner, taken := owners[name]; taken && owner != f.at {
-				return members{}, f.at.refuse("and field %s are both stored as %q; rename one with a tag", owner, name)
+				return members{}, f.at.Errorf("and field %s are both stored as %q; rename one with a tag", owner, name)
 			}
 			if slices.Contains(m.dropped, name) {
-				return members{}, f.at.refuse("is stored as %q, which is dropped; remove the field, or the option drop", name)
+				return members{}, f.at.Errorf("is stored as %q, which is dropped; remove the field, or the option drop", name)
 			}
 			owners[name] = f.at
 		}
@@ -100,7 +103,7 @@ func (l layout) flatten(m *members, outer []reflect.Type, parent field) error {
 	for declared := range outer[len(outer)-1].Fields() {
 		f := field{
 			index: slices.Concat(parent.index, declared.Index), typ: declared.Type,
-			at: parent.at.field(declared.Name), behindPointer: parent.behindPointer,
+			at: parent.at.Field(declared.Name), behindPointer: parent.behindPointer,
 		}
 		if err := f.readOwnTag(declared, m); err != nil {
 			return err
@@ -111,7 +114,7 @@ func (l layout) flatten(m *members, outer []reflect.Type, parent field) error {
 		l.readTag(declared, &f)
 		inline := declared.Anonymous && f.name == "" && l.inline(f.typ)
 		if !declared.IsExported() && (!inline || f.typ.Kind() == reflect.Pointer) {
-			return f.at.refuse("is unexported and would be lost; export it, tag it `json:\"-\"`, or give its struct marshalling methods")
+			return f.at.Errorf("is unexported and would be lost; export it, tag it `json:\"-\"`, or give its struct marshalling methods")
 		}
 		if !inline {
 			if f.name == "" {
@@ -126,10 +129,10 @@ func (l layout) flatten(m *members, outer []reflect.Type, parent field) error {
 			f.behindPointer = true
 		}
 		if slices.Contains(outer, embedded) {
-			return f.at.refuse("embeds its own struct and would be lost; give the field a name")
+			return f.at.Errorf("embeds its own struct and would be lost; give the field a name")
 		}
 		if len(f.aliases) > 0 {
-			return f.at.refuse("is embedded, so it has no name of its own and no former one; give the field a name")
+			return f.at.Errorf("is embedded, so it has no name of its own and no former one; give the field a name")
 		}
 		if err := l.flatten(m, append(slices.Clip(outer), embedded), f); err != nil {
 			return err
@@ -176,7 +179,7 @@ func (f *field) readOwnTag(declared reflect.StructField, m *members) error {
 		case verb == "drop" && name != "":
 			m.dropped = append(m.dropped, name)
 		default:
-			return f.at.refuse("has the unknown option %q in its tag streambed; write alias:NAME or drop:NAME", option)
+			return f.at.Errorf("has the unknown option %q in its tag streambed; write alias:NAME or drop:NAME", option)
 		}
 	}
 	return nil

@@ -25,9 +25,9 @@ type format struct {
 	decode  decoder
 	refusal error
 
-	// fresh says that decode runs a type's own method, which may point into its receiver.
-	// That must then not be memory that is used again.
-	fresh bool
+	// needsNewValue says that decode runs a type's own method, which may keep a pointer into
+	// its receiver. The receiver must then be a new value, and not one from the pool.
+	needsNewValue bool
 
 	key   *format // the variant for keys; nil if this one serves
 	slots sync.Pool
@@ -76,7 +76,11 @@ func (f *format) appendSlot(dst []byte, s *slot) (out []byte, err error) {
 	if f.refusal != nil {
 		return dst, f.refusal
 	}
-	if err := contain(func() error { out, err = f.encode(dst, s); return err }); err != nil {
+	err = recovering(func() (err error) {
+		out, err = f.encode(dst, s)
+		return err
+	})
+	if err != nil {
 		return dst, fmt.Errorf("codec: encoding %v as %s: %w", f.typ, f.name, err)
 	}
 	f.freeSlot(s)
@@ -89,13 +93,13 @@ func (f *format) decodeSlot(src []byte) (*slot, error) {
 	}
 	s := f.takeSlot()
 	to := s.value
-	if f.fresh {
+	if f.needsNewValue {
 		to = reflect.New(f.typ).Elem()
 	}
-	if err := contain(func() error { return f.decode(src, to, &s.reader) }); err != nil {
+	if err := recovering(func() error { return f.decode(src, to, &s.reader) }); err != nil {
 		return nil, f.undecodable(src, err)
 	}
-	if f.fresh {
+	if f.needsNewValue {
 		s.value.Set(to)
 	}
 	return s, nil
@@ -108,9 +112,9 @@ func (f *format) undecodable(src []byte, err error) error {
 	return fmt.Errorf("codec: decoding %s as %v: %w", f.name, f.typ, err)
 }
 
-// contain turns a panic into an error. A type's own methods are rarely written with
+// recovering calls f, and turns a panic into an error. A type's own methods are rarely written with
 // damaged input in mind, and run on our goroutines.
-func contain(f func() error) (err error) {
+func recovering(f func() error) (err error) {
 	defer func() {
 		if r := recover(); r != nil {
 			err = fmt.Errorf("panic: %v", r)
@@ -119,13 +123,13 @@ func contain(f func() error) (err error) {
 	return f()
 }
 
-// A family makes the formats of one constructor, and analyses each type once.
-type family struct {
+// A formatCache makes the formats of one constructor, and analyses each type once.
+type formatCache struct {
 	build   func(reflect.Type) *format
 	formats sync.Map // by type
 }
 
-func (f *family) formatOf(t reflect.Type) *format {
+func (f *formatCache) formatOf(t reflect.Type) *format {
 	made, ok := f.formats.Load(t)
 	if !ok {
 		made, _ = f.formats.LoadOrStore(t, f.build(t))

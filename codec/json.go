@@ -7,6 +7,9 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/streambed/streambed/internal/ground/msgwire"
+	"github.com/streambed/streambed/internal/ground/shape"
 )
 
 // JSON returns the codec named "json", which writes as [encoding/json] does, without its
@@ -19,7 +22,7 @@ import (
 // those, a [json.Number].
 func JSON[T any]() Codec[T] { return of[T](jsonFormats) }
 
-var jsonFormats = &family{build: newJSON}
+var jsonFormats = &formatCache{build: newJSON}
 
 func newJSON(t reflect.Type) *format {
 	checked, err := checkJSON(t, false)
@@ -27,7 +30,7 @@ func newJSON(t reflect.Type) *format {
 		return refuse("json", t, err)
 	}
 	encode := jsonEncoder{checked.needsInspection}.encode
-	f := &format{name: "json", typ: t, encode: encode, decode: jsonPlanner{}.plan(t).decodeAll, fresh: checked.callsMethods}
+	f := &format{name: "json", typ: t, encode: encode, decode: jsonPlanner{}.plan(t).decodeAll, needsNewValue: checked.callsMethods}
 	if checked, err := checkJSON(t, true); err != nil {
 		f.key = refuse("json", t, err)
 	} else {
@@ -50,8 +53,8 @@ func (e jsonEncoder) encode(dst []byte, from *slot) ([]byte, error) {
 		return nil, err
 	}
 	text := out.buf[len(dst):]
-	if len(text) > jsonMaxDepth && bytes.Count(text, []byte("["))+bytes.Count(text, []byte("{")) > jsonMaxDepth && !json.Valid(text) {
-		return nil, errTooDeep
+	if isTooDeep(text) {
+		return nil, msgwire.ErrTooDeep
 	}
 	// The escape is what encoding/json puts for invalid UTF-8.
 	if e.alwaysInspect || bytes.Contains(text, []byte(`\ufffd`)) || hasZoneOffset(text) {
@@ -60,6 +63,15 @@ func (e jsonEncoder) encode(dst []byte, from *slot) ([]byte, error) {
 		}
 	}
 	return bytes.TrimSuffix(out.buf, []byte("\n")), nil
+}
+
+// isTooDeep reports whether encoding/json would refuse to read text, which it wrote.
+func isTooDeep(text []byte) bool {
+	if len(text) <= jsonMaxDepth {
+		return false
+	}
+	brackets := bytes.Count(text, []byte("[")) + bytes.Count(text, []byte("{"))
+	return brackets > jsonMaxDepth && !json.Valid(text)
 }
 
 // hasZoneOffset reports whether some string in text ends as a time outside UTC does, in +hh:mm.
@@ -128,7 +140,7 @@ func checkJSONInAny(t reflect.Type) error {
 	return c.check(jsonPlace{typ: t}, root)
 }
 
-func (c *jsonChecker) check(place jsonPlace, at path) error {
+func (c *jsonChecker) check(place jsonPlace, at shape.Path) error {
 	if c.seen[place] {
 		return nil
 	}
@@ -151,15 +163,15 @@ func (c *jsonChecker) check(place jsonPlace, at path) error {
 		c.needsInspection = c.needsInspection || canBeNil(t.Elem().Kind())
 		return c.check(jsonPlace{t.Elem(), true, readByMethod}, at)
 	case reflect.Slice:
-		return c.check(jsonPlace{t.Elem(), true, readByMethod}, at.element())
+		return c.check(jsonPlace{t.Elem(), true, readByMethod}, at.Element())
 	case reflect.Array:
-		return c.check(jsonPlace{t.Elem(), place.addressable, readByMethod}, at.element())
+		return c.check(jsonPlace{t.Elem(), place.addressable, readByMethod}, at.Element())
 	case reflect.Map:
 		if err := checkJSONMapKey(t.Key(), at); err != nil {
 			return err
 		}
 		c.needsInspection = c.needsInspection || t.Key().Implements(marshalText.iface)
-		return c.check(jsonPlace{t.Elem(), false, readByMethod}, at.element())
+		return c.check(jsonPlace{t.Elem(), false, readByMethod}, at.Element())
 	case reflect.Struct:
 		members, err := jsonLayout.members(t, at)
 		if err != nil {
@@ -167,7 +179,7 @@ func (c *jsonChecker) check(place jsonPlace, at path) error {
 		}
 		for _, f := range members.fields {
 			if readByMethod && len(f.aliases) > 0 {
-				return f.at.refuse("has a former name, but is read by an UnmarshalJSON, which would not know it; keep the stored name with a json tag")
+				return f.at.Errorf("has a former name, but is read by an UnmarshalJSON, which would not know it; keep the stored name with a json tag")
 			}
 			if err := c.check(jsonPlace{f.typ, place.addressable, readByMethod}, f.at); err != nil {
 				return err
@@ -177,7 +189,7 @@ func (c *jsonChecker) check(place jsonPlace, at path) error {
 	return nil
 }
 
-func (c *jsonChecker) checkMethods(t reflect.Type, at path, addressable bool) (writesItself bool, _ error) {
+func (c *jsonChecker) checkMethods(t reflect.Type, at shape.Path, addressable bool) (writesItself bool, _ error) {
 	write, writes := firstOn(t, marshalJSON, marshalText)
 	read, reads := firstOn(t, unmarshalJSON, unmarshalText)
 	if reads && !c.inAny {
@@ -188,14 +200,14 @@ func (c *jsonChecker) checkMethods(t reflect.Type, at path, addressable bool) (w
 	}
 	switch {
 	case !writes && read == unmarshalText && t.Kind() != reflect.String && !c.inAny:
-		return false, at.refuse("is a %v, which reads only text but does not write it; add MarshalText", t)
+		return false, at.Errorf("is a %v, which reads only text but does not write it; add MarshalText", t)
 	case !writes:
 		// UnmarshalJSON alone usually validates or fills in the plain form.
 		return false, nil
 	case !reads && !c.inAny:
 		return false, refuseHalf(t, at, write)
 	case !addressable && !t.Implements(write.iface):
-		return false, at.refuse("is a %v inside a map or an interface, where encoding/json does not call its %v; use a pointer", t, write)
+		return false, at.Errorf("is a %v inside a map or an interface, where encoding/json does not call its %v; use a pointer", t, write)
 	}
 	declarer, err := write.declarer(t, at)
 	c.opaque[declarer] = true
@@ -203,7 +215,7 @@ func (c *jsonChecker) checkMethods(t reflect.Type, at path, addressable bool) (w
 	return true, err
 }
 
-func checkJSONMapKey(t reflect.Type, at path) error {
+func checkJSONMapKey(t reflect.Type, at shape.Path) error {
 	zero := reflect.Zero(t)
 	writes := t.Implements(marshalText.iface)
 	reads := unmarshalText.on(t)
@@ -217,5 +229,5 @@ func checkJSONMapKey(t reflect.Type, at path) error {
 		_, err := unmarshalText.declarer(t, at)
 		return err
 	}
-	return at.refuse("is a map keyed by %v; use a string, an integer, or a type with MarshalText and UnmarshalText", t)
+	return at.Errorf("is a map keyed by %v; use a string, an integer, or a type with MarshalText and UnmarshalText", t)
 }

@@ -55,7 +55,7 @@ func inspectJSON(v reflect.Value) error {
 				continue // It was left out, or the embedded pointer that holds it is nil.
 			}
 			if err := inspectJSON(value); err != nil {
-				return f.blame(err)
+				return f.wrap(err)
 			}
 		}
 	}
@@ -157,7 +157,8 @@ func jsonFactsOf(t reflect.Type) *jsonFacts {
 	write, writes := firstOn(t, marshalJSON, marshalText)
 	read, _ := firstOn(t, unmarshalJSON, unmarshalText)
 	if writes {
-		facts.writer, facts.embedding = write, embeddingOf(t, write, read)
+		facts.writer = write
+		facts.embedding = embeddingOf(t, write, read)
 	} else if t.Kind() == reflect.Struct {
 		members, _ := jsonLayout.members(t, root) // A checker has accepted t.
 		facts.fields = members.fields

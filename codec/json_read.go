@@ -202,10 +202,10 @@ func (s *jsonStructPlan) read(r *jsonReader, v reflect.Value) error {
 		}
 		f := &s.fields[i]
 		if !seen.add(i) {
-			return f.blame(repeatedField(string(name)))
+			return f.wrap(repeatedField(string(name)))
 		}
 		if err := f.read(r, v); err != nil {
-			return f.blame(err)
+			return f.wrap(err)
 		}
 	}
 	return nil

@@ -9,6 +9,7 @@ import (
 )
 
 // A jsonReader is the state of one decoding, of text that json.Valid has accepted.
+// json.Decoder's Token replaces what is not Unicode, and so fails TestJSONRefusesInvalidUTF8.
 type jsonReader struct {
 	src []byte
 	pos int

@@ -15,8 +15,8 @@ func Binary[T any]() Codec[T] { return of[T](binaryFormats) }
 func Text[T any]() Codec[T] { return of[T](textFormats) }
 
 var (
-	binaryFormats = &family{build: func(t reflect.Type) *format { return newMarshaler("binary", t, binaryMethods) }}
-	textFormats   = &family{build: func(t reflect.Type) *format { return newMarshaler("text", t, textMethods) }}
+	binaryFormats = &formatCache{build: func(t reflect.Type) *format { return newMarshaler("binary", t, binaryMethods) }}
+	textFormats   = &formatCache{build: func(t reflect.Type) *format { return newMarshaler("text", t, textMethods) }}
 )
 
 var errNilPointer = errors.New("the pointer is nil")
@@ -35,7 +35,7 @@ func newMarshaler(name string, whole reflect.Type, methods methodSet) *format {
 	if err != nil {
 		return refuse(name, whole, err)
 	}
-	f := &format{name: name, typ: whole, fresh: !isPointer}
+	f := &format{name: name, typ: whole, needsNewValue: !isPointer}
 	guard := embeddingOf(t, write, read)
 	f.encode = func(dst []byte, from *slot) ([]byte, error) {
 		v := from.value
@@ -77,7 +77,7 @@ func chooseMethod(t reflect.Type, methods []method) (method, reflect.Type, error
 		}
 		m, ok := firstOn(inner, methods...)
 		if !ok {
-			return m, nil, root.refuse("has no %v method; add one, or use another codec", methods[len(methods)-1])
+			return m, nil, root.Errorf("has no %v method; add one, or use another codec", methods[len(methods)-1])
 		}
 		if _, err := m.declarer(t, root); err != nil {
 			return m, nil, err

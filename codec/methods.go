@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/vmihailenco/msgpack/v5"
+
+	"github.com/streambed/streambed/internal/ground/shape"
 )
 
 var timeType = reflect.TypeFor[time.Time]()
@@ -75,19 +77,19 @@ func (m method) on(t reflect.Type) bool { return reflect.PointerTo(t).Implements
 
 // declarer returns the type whose m stands for all of t: t itself, or the one
 // field that t wraps. It refuses a promoted method that would leave data out.
-func (m method) declarer(t reflect.Type, at path) (reflect.Type, error) {
+func (m method) declarer(t reflect.Type, at shape.Path) (reflect.Type, error) {
 	from, promoted := m.promotedFrom(t)
 	if !promoted {
 		return t, nil
 	}
 	const wayOut = "name the embedded field, or declare the methods on the outer type"
 	if kind := from.Type.Kind(); kind == reflect.Pointer || kind == reflect.Interface {
-		return nil, at.refuse("gets %v from the embedded %v, which is nil when decoding; %s", m, from.Type, wayOut)
+		return nil, at.Errorf("gets %v from the embedded %v, which is nil when decoding; %s", m, from.Type, wayOut)
 	}
 	if others := fieldsBeside(t, from); len(others) > 0 {
-		return nil, at.field(others[0].Name).refuse("would be lost, because %v comes from the embedded %v; %s", m, from.Type, wayOut)
+		return nil, at.Field(others[0].Name).Errorf("would be lost, because %v comes from the embedded %v; %s", m, from.Type, wayOut)
 	}
-	return m.declarer(from.Type, at.field(from.Name))
+	return m.declarer(from.Type, at.Field(from.Name))
 }
 
 // appendBy appends what self's method m gives.

@@ -1,7 +1,6 @@
 package codec
 
 import (
-	"fmt"
 	"reflect"
 
 	"github.com/vmihailenco/msgpack/v5"
@@ -19,7 +18,7 @@ import (
 // map[string]any.
 func Msgpack[T any]() Codec[T] { return of[T](msgpackFormats) }
 
-var msgpackFormats = &family{build: func(t reflect.Type) *format {
+var msgpackFormats = &formatCache{build: func(t reflect.Type) *format {
 	return newPlanned(t, func(p *planner) (*plan, error) { return p.plan(t, root) })
 }}
 
@@ -32,7 +31,7 @@ func newPlanned(t reflect.Type, compile func(*planner) (*plan, error)) *format {
 		if err != nil {
 			return refuse("msgpack", t, err)
 		}
-		return &format{name: "msgpack", typ: t, encode: p.encodeSlot, decode: p.decodeAll, fresh: planning.callsMethods, isKey: key}
+		return &format{name: "msgpack", typ: t, encode: p.encodeSlot, decode: p.decodeAll, needsNewValue: planning.callsMethods, isKey: key}
 	}
 	f := variant(false)
 	if f.refusal == nil {
@@ -54,19 +53,10 @@ func (p *plan) encodeSlot(dst []byte, from *slot) ([]byte, error) {
 }
 
 func (p *plan) decodeAll(src []byte, to reflect.Value, r *reader) error {
-	size, err := measure(src, 0)
-	if err != nil {
+	if err := r.Reset(src); err != nil {
 		return err
 	}
-	if size < len(src) {
-		return fmt.Errorf("%d trailing bytes", len(src)-size)
-	}
-	if r.dec == nil {
-		r.dec = msgpack.NewDecoder(r)
-	}
-	r.src = src
-	r.pos = 0
-	err = p.decode(r, to)
-	r.src = nil
+	err := p.decode(r, to)
+	r.Release()
 	return err
 }

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"reflect"
 
-	"github.com/vmihailenco/msgpack/v5/msgpcode"
+	"github.com/streambed/streambed/internal/ground/msgwire"
 )
 
 // writeAny writes what an empty interface holds, if that is plain data. A struct
@@ -44,43 +44,46 @@ func readAny(r *reader, v reflect.Value) error {
 
 // plain reads a value without knowing its type.
 func (r *reader) plain() (any, error) {
-	switch code := r.peek(); {
-	case code == msgpcode.Nil:
-		return nil, r.dec.DecodeNil()
-	case code == msgpcode.False, code == msgpcode.True:
-		return r.dec.DecodeBool()
-	case code == msgpcode.Float, code == msgpcode.Double:
-		return r.dec.DecodeFloat64()
-	case isInteger(code):
-		n, large, err := r.integer()
+	switch r.Kind() {
+	case msgwire.Nil:
+		r.Skip()
+		return nil, nil
+	case msgwire.Bool:
+		return r.Bool()
+	case msgwire.Float32, msgwire.Float64:
+		return r.Float()
+	case msgwire.Integer:
+		n, large, err := r.Integer()
 		if large {
 			return uint64(n), err
 		}
 		return n, err
-	case msgpcode.IsString(code):
-		b, err := r.bytes()
+	case msgwire.String:
+		b, err := r.Bytes()
 		return string(b), err
-	case msgpcode.IsBin(code):
-		b, err := r.bytes()
+	case msgwire.Binary:
+		b, err := r.Bytes()
 		return clone(b), err
-	case isArray(code):
+	case msgwire.Array:
 		return r.plainArray()
-	case isMap(code):
+	case msgwire.Map:
 		return r.plainMap()
-	case r.outlining:
-		return r.next()
+	}
+	if r.keepExtensions {
+		return r.Skip(), nil
 	}
 	return r.timestamp()
 }
 
 func (r *reader) plainArray() ([]any, error) {
-	n, err := r.arrayLen()
+	n, err := r.ArrayLen()
 	if err != nil {
 		return nil, err
 	}
 	elements := make([]any, n)
 	for i := range elements {
-		if elements[i], err = r.plain(); err != nil {
+		elements[i], err = r.plain()
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -89,7 +92,7 @@ func (r *reader) plainArray() ([]any, error) {
 
 // plainMap prints keys that are not strings, so that a tool can show any map.
 func (r *reader) plainMap() (map[string]any, error) {
-	n, err := r.mapLen()
+	n, err := r.MapLen()
 	if err != nil {
 		return nil, err
 	}
@@ -99,7 +102,8 @@ func (r *reader) plainMap() (map[string]any, error) {
 		if err != nil {
 			return nil, err
 		}
-		if entries[name], err = r.plain(); err != nil {
+		entries[name], err = r.plain()
+		if err != nil {
 			return nil, err
 		}
 		if len(entries) <= i {
@@ -112,15 +116,15 @@ func (r *reader) plainMap() (map[string]any, error) {
 // plainKey refuses to print a key within a printed key, which no Go map can have:
 // every level would copy all that lies inside it.
 func (r *reader) plainKey() (string, error) {
-	if msgpcode.IsString(r.peek()) {
-		b, err := r.bytes()
+	if r.Kind() == msgwire.String {
+		b, err := r.Bytes()
 		return string(b), err
 	}
-	if r.printing {
+	if r.inKey {
 		return "", errors.New("a map's key holds a map whose keys are not strings")
 	}
-	r.printing = true
+	r.inKey = true
 	key, err := r.plain()
-	r.printing = false
+	r.inKey = false
 	return fmt.Sprint(key), err
 }

@@ -1,7 +1,6 @@
 package codec
 
 import (
-	"errors"
 	"fmt"
 	"math"
 	"reflect"
@@ -9,7 +8,9 @@ import (
 	"time"
 
 	"github.com/vmihailenco/msgpack/v5"
-	"github.com/vmihailenco/msgpack/v5/msgpcode"
+
+	"github.com/streambed/streambed/internal/ground/msgwire"
+	"github.com/streambed/streambed/internal/ground/shape"
 )
 
 // scalarPlan returns the plan for a bool, a number or a string.
@@ -55,7 +56,7 @@ func writeFloat(w *writer, kind reflect.Kind, f float64) error {
 }
 
 func readInteger(r *reader, v reflect.Value) error {
-	n, large, err := r.integer()
+	n, large, err := r.Integer()
 	switch {
 	case err != nil:
 		return err
@@ -72,13 +73,13 @@ func readInteger(r *reader, v reflect.Value) error {
 }
 
 func readFloat(r *reader, v reflect.Value) error {
-	if isInteger(r.peek()) {
+	if r.Kind() == msgwire.Integer {
 		return readIntegerAsFloat(r, v)
 	}
-	if code := r.peek(); code != msgpcode.Float && code != msgpcode.Double {
-		return r.mismatch("a number")
+	f, err := r.Float()
+	if err != nil {
+		return err
 	}
-	f, err := r.dec.DecodeFloat64()
 	if v.OverflowFloat(f) {
 		return fmt.Errorf("%g is out of range for %v", f, v.Type())
 	}
@@ -86,11 +87,11 @@ func readFloat(r *reader, v reflect.Value) error {
 	if v.Float() != f && !math.IsNaN(f) {
 		return inexact(f, v.Type())
 	}
-	return err
+	return nil
 }
 
 func readIntegerAsFloat(r *reader, v reflect.Value) error {
-	n, large, err := r.integer()
+	n, large, err := r.Integer()
 	if large {
 		v.SetFloat(float64(uint64(n)))
 		if f := v.Float(); f >= 1<<64 || uint64(f) != uint64(n) {
@@ -106,16 +107,13 @@ func readIntegerAsFloat(r *reader, v reflect.Value) error {
 }
 
 func readBool(r *reader, v reflect.Value) error {
-	if code := r.peek(); code != msgpcode.False && code != msgpcode.True {
-		return r.mismatch("a bool")
-	}
-	b, err := r.dec.DecodeBool()
+	b, err := r.Bool()
 	v.SetBool(b)
 	return err
 }
 
 func readString(r *reader, v reflect.Value) error {
-	b, err := r.bytes()
+	b, err := r.Bytes()
 	v.SetString(string(b))
 	return err
 }
@@ -123,7 +121,7 @@ func readString(r *reader, v reflect.Value) error {
 func writeBytes(w *writer, v reflect.Value) error { return w.enc.EncodeBytes(v.Bytes()) }
 
 func readBytes(r *reader, v reflect.Value) error {
-	b, err := r.bytes()
+	b, err := r.Bytes()
 	switch {
 	case err != nil:
 		return err
@@ -145,12 +143,20 @@ func writeTime(w *writer, v reflect.Value) error {
 
 func readTime(r *reader, v reflect.Value) error {
 	read := r.timestamp
-	if msgpcode.IsString(r.peek()) {
-		read = r.dec.DecodeTime // RFC 3339
+	if r.Kind() == msgwire.String {
+		read = r.timeAsText
 	}
 	t, err := read()
 	*v.Addr().Interface().(*time.Time) = t.UTC()
 	return err
+}
+
+func (r *reader) timeAsText() (time.Time, error) {
+	text, err := r.Bytes()
+	if err != nil {
+		return time.Time{}, err
+	}
+	return time.Parse(time.RFC3339Nano, string(text))
 }
 
 // embeddable lists the methods by which a type inside msgpack can write itself.
@@ -166,7 +172,7 @@ func writesItself(t reflect.Type) bool {
 }
 
 // methodPlan returns the plan for a type that writes itself.
-func methodPlan(t reflect.Type, at path) (plan, error) {
+func methodPlan(t reflect.Type, at shape.Path) (plan, error) {
 	var unpaired method
 	for _, s := range embeddable {
 		write, writes := firstDeclared(t, s.writers...)
@@ -195,7 +201,7 @@ func (s selfWriter) encode(w *writer, v reflect.Value) error {
 	if err := s.write.write(w, v); err != nil {
 		return err
 	}
-	if w.buf[start] != msgpcode.Nil || v.IsZero() || v.Type() == rawMsgpackType {
+	if msgwire.KindOf(w.buf[start:]) != msgwire.Nil || v.IsZero() || v.Type() == rawMsgpackType {
 		return nil
 	}
 	// Nil is read as zero, without the method, which must therefore agree.
@@ -211,7 +217,8 @@ func (m method) write(w *writer, v reflect.Value) (err error) {
 	if m == encodeMsgpack || m == marshalMsgpack {
 		return m.writeRaw(w, self)
 	}
-	if w.scratch, err = appendBy(m, self, w.scratch[:0]); err != nil {
+	w.scratch, err = appendBy(m, self, w.scratch[:0])
+	if err != nil {
 		return err
 	}
 	if m == appendText || m == marshalText {
@@ -236,11 +243,7 @@ func (m method) writeRaw(w *writer, self any) (err error) {
 	if err != nil {
 		return err
 	}
-	size, err := measure(w.buf[start:], w.depth)
-	if err == nil && start+size != len(w.buf) {
-		err = errors.New("more than one value")
-	}
-	if err != nil {
+	if err := msgwire.Check(w.buf[start:], w.depth); err != nil {
 		return fmt.Errorf("%v of %T wrote invalid msgpack: %w", m, self, err)
 	}
 	return nil
@@ -248,27 +251,28 @@ func (m method) writeRaw(w *writer, self any) (err error) {
 
 func (m method) read(r *reader, v reflect.Value) error {
 	self := v.Addr().Interface()
-	take := r.bytes
-	if m == decodeMsgpack || m == unmarshalMsgpack {
-		take = r.next
+	switch m {
+	case decodeMsgpack:
+		return r.decodeByMethod(self.(msgpack.CustomDecoder))
+	case unmarshalMsgpack:
+		return unmarshalBy(m, self, r.Skip())
 	}
-	b, err := take()
+	b, err := r.Bytes()
 	if err != nil {
 		return err
 	}
-	if m != decodeMsgpack {
-		return unmarshalBy(m, self, b)
+	return unmarshalBy(m, self, b)
+}
+
+// decodeByMethod shows the method its own value only, so that it cannot read too much or
+// too little. Its decoder is new, because the library lends a decoder's buffer to
+// extensions, and Reset keeps that buffer.
+func (r *reader) decodeByMethod(self msgpack.CustomDecoder) error {
+	r.forMethod.Reset(r.Skip())
+	defer r.forMethod.Reset(nil)
+	err := self.DecodeMsgpack(msgpack.NewDecoder(&r.forMethod))
+	if left := r.forMethod.Len(); err == nil && left > 0 {
+		return fmt.Errorf("%v of %T left %d trailing bytes", decodeMsgpack, self, left)
 	}
-	// The method sees its own value only, and cannot leave us out of step. Its decoder is
-	// new, because the library lends a decoder's buffer to extensions, and Reset keeps it.
-	src, end := r.src, r.pos
-	r.src = b
-	r.pos = 0
-	err = self.(msgpack.CustomDecoder).DecodeMsgpack(msgpack.NewDecoder(r))
-	if err == nil && r.pos < len(b) {
-		err = fmt.Errorf("%v of %T left %d trailing bytes", m, self, len(b)-r.pos)
-	}
-	r.src = src
-	r.pos = end
 	return err
 }

@@ -4,7 +4,8 @@ import (
 	"fmt"
 	"reflect"
 
-	"github.com/vmihailenco/msgpack/v5/msgpcode"
+	"github.com/streambed/streambed/internal/ground/msgwire"
+	"github.com/streambed/streambed/internal/ground/shape"
 )
 
 // A plan writes and reads one type as msgpack.
@@ -13,7 +14,7 @@ import (
 // own drops unexported fields, truncates integers, returns local times, follows
 // cycles until the stack overflows and logs clashing names. With one walk, what
 // is checked and what is written cannot disagree: a type is accepted exactly if
-// a plan can be made for it.
+// a plan can be made for it. The library's walk fails TestRefusals, TestBadValues and TestBadBytes.
 //
 // Both functions get an addressable value, and neither sees a nil.
 type plan struct {
@@ -33,9 +34,10 @@ func (p *plan) encode(w *writer, v reflect.Value) error {
 
 // decode takes nil for any type's zero, so that a field can stop being a pointer.
 func (p *plan) decode(r *reader, v reflect.Value) error {
-	if r.peek() == msgpcode.Nil {
+	if r.Kind() == msgwire.Nil {
 		v.SetZero()
-		return r.dec.DecodeNil()
+		r.Skip()
+		return nil
 	}
 	return p.read(r, v)
 }
@@ -49,7 +51,7 @@ type planner struct {
 }
 
 // plan returns t's plan. Within a recursive type it is not yet filled in.
-func (p *planner) plan(t reflect.Type, at path) (*plan, error) {
+func (p *planner) plan(t reflect.Type, at shape.Path) (*plan, error) {
 	if known := p.plans[t]; known != nil {
 		return known, nil
 	}
@@ -60,7 +62,7 @@ func (p *planner) plan(t reflect.Type, at path) (*plan, error) {
 	return made, err
 }
 
-func (p *planner) build(t reflect.Type, at path) (plan, error) {
+func (p *planner) build(t reflect.Type, at shape.Path) (plan, error) {
 	if t == timeType {
 		return plan{writeTime, readTime}, nil
 	}
@@ -86,13 +88,13 @@ func (p *planner) build(t reflect.Type, at path) (plan, error) {
 	return scalarPlan(t, p.key), nil
 }
 
-func (p *planner) pointerPlan(t reflect.Type, at path) (plan, error) {
+func (p *planner) pointerPlan(t reflect.Type, at shape.Path) (plan, error) {
 	elem, err := p.plan(t.Elem(), at)
 	return plan{
 		write: func(w *writer, v reflect.Value) error {
 			start := len(w.buf)
 			err := elem.encode(w, v.Elem())
-			if err == nil && w.buf[start] == msgpcode.Nil {
+			if err == nil && msgwire.KindOf(w.buf[start:]) == msgwire.Nil {
 				return errPointerToNil
 			}
 			return err
@@ -104,10 +106,10 @@ func (p *planner) pointerPlan(t reflect.Type, at path) (plan, error) {
 	}, err
 }
 
-func (p *planner) sequencePlan(t reflect.Type, at path) (plan, error) {
+func (p *planner) sequencePlan(t reflect.Type, at shape.Path) (plan, error) {
 	made := plan{writeBytes, readBytes}
 	if t.Elem().Kind() != reflect.Uint8 {
-		elem, err := p.plan(t.Elem(), at.element())
+		elem, err := p.plan(t.Elem(), at.Element())
 		if err != nil {
 			return plan{}, err
 		}
@@ -139,7 +141,7 @@ func (p *plan) writeEach(w *writer, v reflect.Value) error {
 }
 
 func (p *plan) readEach(r *reader, v reflect.Value) error {
-	n, err := r.arrayLen()
+	n, err := r.ArrayLen()
 	switch {
 	case err != nil:
 		return err
@@ -167,15 +169,15 @@ func makeSlice(v reflect.Value, n int) {
 	v.SetLen(n)
 }
 
-func (p *planner) mapPlan(t reflect.Type, at path) (plan, error) {
-	key, err := p.plan(t.Key(), at.element())
+func (p *planner) mapPlan(t reflect.Type, at shape.Path) (plan, error) {
+	key, err := p.plan(t.Key(), at.Element())
 	if err != nil {
 		return plan{}, err
 	}
 	if !comparedByContent(t.Key()) {
-		return plan{}, at.refuse("is a map keyed by %v, which would not find its entries again; use a key without pointers or interfaces", t.Key())
+		return plan{}, at.Errorf("is a map keyed by %v, which would not find its entries again; use a key without pointers or interfaces", t.Key())
 	}
-	elem, err := p.plan(t.Elem(), at.element())
+	elem, err := p.plan(t.Elem(), at.Element())
 	entries := entryPlan{key: key, elem: elem, planner: p, keysMayMerge: mayMerge(t.Key())}
 	return plan{entries.write, entries.read}, err
 }
@@ -244,7 +246,7 @@ func (p entryPlan) write(w *writer, v reflect.Value) error {
 }
 
 func (p entryPlan) read(r *reader, v reflect.Value) error {
-	n, err := r.mapLen()
+	n, err := r.MapLen()
 	if err != nil {
 		return err
 	}

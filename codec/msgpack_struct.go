@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"reflect"
 	"strings"
+
+	"github.com/streambed/streambed/internal/ground/msgwire"
+	"github.com/streambed/streambed/internal/ground/shape"
 )
 
 // An embedded pointer is not inlined, because only a field of its own keeps nil
@@ -32,7 +35,7 @@ type fieldPlan struct {
 	plan *plan
 }
 
-func (p *planner) structPlan(t reflect.Type, at path) (plan, error) {
+func (p *planner) structPlan(t reflect.Type, at shape.Path) (plan, error) {
 	members, err := msgpackLayout.members(t, at)
 	if err != nil {
 		return plan{}, err
@@ -96,26 +99,26 @@ func (s *structPlan) writeByName(w *writer, v reflect.Value) error {
 
 // read accepts both forms, so that one topic's keys can be read as values.
 func (s *structPlan) read(r *reader, v reflect.Value) error {
-	if isArray(r.peek()) {
+	if r.Kind() == msgwire.Array {
 		return s.readByPosition(r, v)
 	}
-	n, err := r.mapLen()
+	n, err := r.MapLen()
 	if err != nil {
 		return err
 	}
 	var seen fieldSet
 	for position := range n {
-		name, err := r.bytes()
+		name, err := r.Bytes()
 		if err != nil {
 			return err
 		}
 		switch i, known := s.find(name, position); {
 		case !known:
-			_, err = r.next()
+			r.Skip()
 		case seen.add(i):
 			err = s.fields[i].read(r, v)
 		default:
-			err = s.fields[i].blame(repeatedField(string(name)))
+			err = s.fields[i].wrap(repeatedField(string(name)))
 		}
 		if err != nil {
 			return err
@@ -134,7 +137,7 @@ func (s *structPlan) find(name []byte, position int) (int, bool) {
 }
 
 func (s *structPlan) readByPosition(r *reader, v reflect.Value) error {
-	n, err := r.arrayLen()
+	n, err := r.ArrayLen()
 	if err != nil {
 		return err
 	}
@@ -155,9 +158,9 @@ func (f *fieldPlan) omitted(parent reflect.Value) bool {
 }
 
 func (f *fieldPlan) write(w *writer, parent reflect.Value) error {
-	return f.blame(f.plan.encode(w, parent.FieldByIndex(f.index)))
+	return f.wrap(f.plan.encode(w, parent.FieldByIndex(f.index)))
 }
 
 func (f *fieldPlan) read(r *reader, parent reflect.Value) error {
-	return f.blame(f.plan.decode(r, parent.FieldByIndex(f.index)))
+	return f.wrap(f.plan.decode(r, parent.FieldByIndex(f.index)))
 }

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+
+	"github.com/streambed/streambed/internal/ground/msgwire"
 )
 
 // A Case is one member of a [Union]. Make it with [CaseOf].
@@ -79,8 +81,10 @@ func newUnion(t reflect.Type, cases []member) *format {
 		return &plan{u.write, u.read}, nil
 	})
 	if f.refusal == nil {
-		f.decode, f.key.decode = rejectNil(f.decode), rejectNil(f.key.decode)
-		f.cases, f.key.cases = cases, cases
+		for _, variant := range []*format{f, f.key} {
+			variant.decode = rejectNil(variant.decode)
+			variant.cases = cases
+		}
 	}
 	return f
 }
@@ -178,7 +182,7 @@ func (u *union) writeUnknown(w *writer, c UnknownCase) error {
 	if m := u.byTag[c.Tag]; m != nil {
 		return fmt.Errorf("the tag %q has a case; pass a %v", c.Tag, m.typ)
 	}
-	if size, err := measure(c.Value, w.depth+1); err != nil || size < len(c.Value) {
+	if msgwire.Check(c.Value, w.depth+1) != nil {
 		return fmt.Errorf("the unknown case %.64q must hold one msgpack value, as it did when it was decoded", c.Tag)
 	}
 	err := errors.Join(w.enc.EncodeMapLen(1), w.enc.EncodeString(c.Tag))
@@ -187,33 +191,33 @@ func (u *union) writeUnknown(w *writer, c UnknownCase) error {
 }
 
 func (u *union) noCase(t reflect.Type) error {
-	twin := reflect.PointerTo(t)
+	other := reflect.PointerTo(t)
 	if t.Kind() == reflect.Pointer {
-		twin = t.Elem()
+		other = t.Elem()
 	}
-	if u.byType[twin] != nil {
-		return fmt.Errorf("%v is not a case of the union, but %v is; pass that", t, twin)
+	if u.byType[other] != nil {
+		return fmt.Errorf("%v is not a case of the union, but %v is; pass that", t, other)
 	}
 	return fmt.Errorf("%v is not a case of the union; add it with codec.CaseOf", t)
 }
 
 func (u *union) read(r *reader, v reflect.Value) error {
-	n, err := r.mapLen()
+	n, err := r.MapLen()
 	if err != nil {
 		return err
 	}
 	if n != 1 {
 		return fmt.Errorf("got a map of %d entries, want one, from a union's tag to its value", n)
 	}
-	tag, err := r.bytes()
+	tag, err := r.Bytes()
 	if err != nil {
 		return err
 	}
 	m := u.byTag[string(tag)]
 	if m == nil && u.fallback != nil {
-		value, err := r.next()
-		v.Set(reflect.ValueOf(UnknownCase{Tag: string(tag), Value: clone(value)}).Convert(u.fallback))
-		return err
+		unknown := UnknownCase{Tag: string(tag), Value: clone(r.Skip())}
+		v.Set(reflect.ValueOf(unknown).Convert(u.fallback))
+		return nil
 	}
 	if m == nil {
 		return fmt.Errorf("unknown tag %.64q: the union has %q; add its case with codec.CaseOf, or keep unknown cases with codec.Fallback", tag, u.tags)

@@ -62,7 +62,8 @@ func At(n int) Choice { return Choice{n: n, set: true} }
 func (c Choice) Get() (n int, ok bool) { return c.n, c.set }
 
 // murmur2 is Austin Appleby's 32-bit MurmurHash2 with Kafka's seed. Stored keys
-// were placed by it, so its results must never change.
+// were placed by it, so its results must never change. The standard library has no such
+// hash, and franz-go does not export its own. TestHashAgreesWithKafka compares it with Kafka's.
 func murmur2(key []byte) uint32 {
 	const seed, mix = 0x9747b28c, 0x5bd1e995
 	h := seed ^ uint32(len(key))

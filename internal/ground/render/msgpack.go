@@ -1,170 +1,134 @@
 package render
 
 import (
-	"bytes"
 	"encoding/base64"
-	"encoding/binary"
+	"errors"
 	"fmt"
 	"strconv"
 	"time"
 	"unicode/utf8"
 
-	"github.com/vmihailenco/msgpack/v5"
-	"github.com/vmihailenco/msgpack/v5/msgpcode"
+	"github.com/streambed/streambed/internal/ground/msgwire"
 )
 
-// maxDepth is the nesting that package codec writes.
-const maxDepth = 1000
-
-// A transcoder writes msgpack as JSON, in the order stored. It allocates nothing
-// for a length that the input claims, so its output is a small multiple of its input.
+// A transcoder writes msgpack as JSON, in the order stored. Its output is a small multiple
+// of its input.
 type transcoder struct {
-	src  []byte
-	rest *bytes.Reader // dec reads it without buffering, so the two can take turns
-	dec  *msgpack.Decoder
-	out  []byte
-	// inKey is set inside a map's key that is not a string.
+	in  msgwire.Reader
+	out []byte
+	// inKey is set inside a map's key.
 	inKey bool
 }
 
 func msgpackToJSON(data []byte) (text []byte, ok bool) {
-	t := transcoder{src: data, rest: bytes.NewReader(data), out: make([]byte, 0, len(data)+len(data)/2)}
-	t.dec = msgpack.NewDecoder(t.rest)
-	ok = t.value(0) && t.rest.Len() == 0
-	return t.out, ok
+	var t transcoder
+	if t.in.Reset(data) != nil {
+		return nil, false
+	}
+	t.out = make([]byte, 0, len(data)+len(data)/2)
+	err := t.value()
+	return t.out, err == nil
 }
 
-// value transcodes one value that is inside depth others, and reports whether it could.
-func (t *transcoder) value(depth int) bool {
-	code, err := t.dec.PeekCode()
-	switch {
-	case err != nil:
-		return false
-	case msgpcode.IsString(code), msgpcode.IsBin(code):
-		b, ok := t.take(t.dec.DecodeBytesLen())
-		if msgpcode.IsString(code) && utf8.Valid(b) {
+func (t *transcoder) value() error {
+	switch kind := t.in.Kind(); kind {
+	case msgwire.Bool:
+		b, err := t.in.Bool()
+		t.out = strconv.AppendBool(t.out, b)
+		return err
+	case msgwire.Integer:
+		n, large, err := t.in.Integer()
+		if large {
+			t.out = strconv.AppendUint(t.out, uint64(n), 10)
+		} else {
+			t.out = strconv.AppendInt(t.out, n, 10)
+		}
+		return err
+	case msgwire.Float32:
+		return t.float(32)
+	case msgwire.Float64:
+		return t.float(64)
+	case msgwire.String, msgwire.Binary:
+		b, err := t.in.Bytes()
+		if kind == msgwire.String && utf8.Valid(b) {
 			t.out = appendQuoted(t.out, string(b))
 		} else {
 			t.out = appendBytes(t.out, b)
 		}
-		return ok
-	case msgpcode.IsFixedArray(code), code == msgpcode.Array16, code == msgpcode.Array32:
-		n, err := t.dec.DecodeArrayLen()
-		return err == nil && t.each(n, depth, "[]", t.value)
-	case msgpcode.IsFixedMap(code), code == msgpcode.Map16, code == msgpcode.Map32:
-		n, err := t.dec.DecodeMapLen()
-		return err == nil && t.each(n, depth, "{}", t.entry)
-	case msgpcode.IsExt(code):
+		return err
+	case msgwire.Array:
+		return t.container("[]", t.in.ArrayLen, t.value)
+	case msgwire.Map:
+		return t.container("{}", t.in.MapLen, t.entry)
+	case msgwire.Extension:
 		return t.extension()
 	}
-	return t.scalar(code) == nil
+	t.in.Skip()
+	t.out = append(t.out, "null"...)
+	return nil
 }
 
-func (t *transcoder) scalar(code byte) error {
-	switch code {
-	case msgpcode.Nil:
-		t.out = append(t.out, "null"...)
-		return t.dec.DecodeNil()
-	case msgpcode.False, msgpcode.True:
-		b, err := t.dec.DecodeBool()
-		t.out = strconv.AppendBool(t.out, b)
-		return err
-	case msgpcode.Float:
-		f, err := t.dec.DecodeFloat32()
-		t.out = appendFloat(t.out, float64(f), 32)
-		return err
-	case msgpcode.Double:
-		f, err := t.dec.DecodeFloat64()
-		t.out = appendFloat(t.out, f, 64)
-		return err
-	case msgpcode.Uint64:
-		n, err := t.dec.DecodeUint64()
-		t.out = strconv.AppendUint(t.out, n, 10)
-		return err
-	}
-	n, err := t.dec.DecodeInt64()
-	t.out = strconv.AppendInt(t.out, n, 10)
+func (t *transcoder) float(bits int) error {
+	f, err := t.in.Float()
+	t.out = appendFloat(t.out, f, bits)
 	return err
 }
 
-// take returns the next n bytes of the input, given the result of reading n.
-func (t *transcoder) take(n int, err error) ([]byte, bool) {
-	rest := t.src[len(t.src)-t.rest.Len():]
-	if err != nil || n < 0 || n > len(rest) {
-		return nil, false
-	}
-	t.rest.Reset(rest[n:])
-	return rest[:n], true
-}
-
-func (t *transcoder) each(n, depth int, brackets string, element func(depth int) bool) bool {
-	if n < 0 || depth >= maxDepth {
-		return false
+func (t *transcoder) container(brackets string, length func() (int, error), member func() error) error {
+	n, err := length()
+	if err != nil {
+		return err
 	}
 	t.out = append(t.out, brackets[0])
 	for i := range n {
 		if i > 0 {
 			t.out = append(t.out, ',')
 		}
-		if !element(depth + 1) {
-			return false
+		if err := member(); err != nil {
+			return err
 		}
 	}
 	t.out = append(t.out, brackets[1])
-	return true
+	return nil
 }
 
 // entry quotes a key that is not a string. It refuses to do so within another such
 // key, which no Go map has, since each level would double the escapes.
-func (t *transcoder) entry(depth int) bool {
-	start, nested := len(t.out), t.inKey
+func (t *transcoder) entry() error {
+	start := len(t.out)
+	nested := t.inKey
 	t.inKey = true
-	ok := t.value(depth)
-	t.inKey = nested
-	if !ok {
-		return false
+	if err := t.value(); err != nil {
+		return err
 	}
+	t.inKey = nested
 	if t.out[start] != '"' {
 		if nested {
-			return false
+			return errors.New("a map's key holds a map whose keys are not strings")
 		}
 		t.out = appendQuoted(t.out[:start], string(t.out[start:]))
 	}
 	t.out = append(t.out, ':')
-	return t.value(depth)
+	return t.value()
 }
 
-func (t *transcoder) extension() bool {
-	id, n, err := t.dec.DecodeExtHeader()
-	body, ok := t.take(n, err)
-	if at, isTime := timestamp(id, body); isTime {
-		t.out = append(at.AppendFormat(append(t.out, '"'), time.RFC3339Nano), '"')
-	} else {
-		t.out = append(appendBytes(fmt.Appendf(t.out, `{"extension":%d,"data":`, id), body), '}')
-	}
-	return ok
-}
-
-// timestamp decodes an extension if it is a time that RFC 3339 can express.
-func timestamp(id int8, body []byte) (_ time.Time, ok bool) {
+// extension writes a time if RFC 3339 can express it, and otherwise the extension's bytes.
+func (t *transcoder) extension() error {
 	const year0, year10000 = -62167219200, 253402300800
-	var seconds, nanos int64
-	switch len(body) {
-	case 4:
-		seconds = int64(binary.BigEndian.Uint32(body))
-	case 8:
-		both := binary.BigEndian.Uint64(body)
-		seconds = int64(both & (1<<34 - 1))
-		nanos = int64(both >> 34)
-	case 12:
-		seconds = int64(binary.BigEndian.Uint64(body[4:]))
-		nanos = int64(binary.BigEndian.Uint32(body))
-	default:
-		return time.Time{}, false
+	id, body, err := t.in.Extension()
+	if err != nil {
+		return err
 	}
-	return time.Unix(seconds, nanos).UTC(), id == -1 && nanos < 1e9 && seconds >= year0 && seconds < year10000
+	if at, err := msgwire.Timestamp(id, body); err == nil && at.Unix() >= year0 && at.Unix() < year10000 {
+		t.out = appendQuoted(t.out, at.Format(time.RFC3339Nano))
+		return nil
+	}
+	t.out = fmt.Appendf(t.out, `{"extension":%d,"data":%s}`, id, appendBytes(nil, body))
+	return nil
 }
 
 func appendBytes(dst, b []byte) []byte {
-	return append(base64.StdEncoding.AppendEncode(append(dst, `"`+base64Prefix...), b), '"')
+	dst = append(dst, `"`+base64Prefix...)
+	dst = base64.StdEncoding.AppendEncode(dst, b)
+	return append(dst, '"')
 }

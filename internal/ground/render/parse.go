@@ -53,7 +53,8 @@ func read(codecName, text string) ([][]byte, error) {
 		key, err := s.parse(text)
 		return [][]byte{key}, err
 	case codecName == "binary":
-		if raw, isRaw = cutBase64(base64Prefix + text); !isRaw {
+		raw, ok := cutBase64(base64Prefix + text)
+		if !ok {
 			return nil, errors.New("only its Go type knows the format, so give the bytes in base64")
 		}
 		return [][]byte{raw}, nil
@@ -62,7 +63,7 @@ func read(codecName, text string) ([][]byte, error) {
 	if err != nil || codecName == "json" {
 		return [][]byte{value}, err
 	}
-	return jsonToMsgpack(value)
+	return msgpackKeys(value)
 }
 
 // typedJSON returns text as compact JSON. A string may be typed without its quotes.

@@ -20,18 +20,70 @@ const (
 	maxReadingBytes = 1 << 20
 )
 
-// jsonToMsgpack returns what codec.Msgpack may have written for a key that is shown
-// as the given valid JSON.
-func jsonToMsgpack(text []byte) ([][]byte, error) {
-	dec := json.NewDecoder(bytes.NewReader(text))
-	dec.UseNumber()
-	var (
-		value any
-		key   pieces
-	)
-	if err := dec.Decode(&value); err != nil {
+// MsgpackValue encodes JSON as a msgpack value. An object becomes a map from its names,
+// which is how a struct is stored, and integers keep all their digits.
+func MsgpackValue(text []byte) ([]byte, error) {
+	value, err := decodeJSON(text)
+	if err != nil {
 		return nil, err
 	}
+	return encodePlain(withNumbers(value)), nil
+}
+
+// withNumbers replaces each json.Number in value, which the library would encode as a string.
+func withNumbers(value any) any {
+	switch v := value.(type) {
+	case []any:
+		for i := range v {
+			v[i] = withNumbers(v[i])
+		}
+	case map[string]any:
+		for name := range v {
+			v[name] = withNumbers(v[name])
+		}
+	case json.Number:
+		if n, ok := parseInteger(string(v)); ok {
+			return n
+		}
+		f, _ := v.Float64() // Out of range, it is an infinity.
+		return f
+	}
+	return value
+}
+
+func decodeJSON(text []byte) (value any, err error) {
+	dec := json.NewDecoder(bytes.NewReader(text))
+	dec.UseNumber()
+	err = dec.Decode(&value)
+	return value, err
+}
+
+// parseInteger returns an int64 or, beyond that, a uint64.
+func parseInteger(text string) (n any, ok bool) {
+	if n, err := strconv.ParseInt(text, 10, 64); err == nil {
+		return n, true
+	}
+	n, err := strconv.ParseUint(text, 10, 64)
+	return n, err == nil
+}
+
+func encodePlain(value any) []byte {
+	var out bytes.Buffer
+	enc := msgpack.NewEncoder(&out)
+	enc.SetSortMapKeys(true)
+	enc.UseCompactInts(true)
+	_ = enc.Encode(value) // Plain values in memory cannot fail.
+	return out.Bytes()
+}
+
+// msgpackKeys returns what codec.Msgpack may have written for a key that is shown
+// as the given valid JSON.
+func msgpackKeys(text []byte) ([][]byte, error) {
+	value, err := decodeJSON(text)
+	if err != nil {
+		return nil, err
+	}
+	var key pieces
 	if err := key.add(value); err != nil {
 		return nil, err
 	}
@@ -80,9 +132,7 @@ func (p *pieces) add(value any) error {
 
 // numbersFor returns the numbers that text may stand for.
 func numbersFor(text string) (values []any) {
-	if n, err := strconv.ParseInt(text, 10, 64); err == nil {
-		values = append(values, n)
-	} else if n, err := strconv.ParseUint(text, 10, 64); err == nil {
+	if n, ok := parseInteger(text); ok {
 		values = append(values, n)
 	}
 	f, err := parseFloat(text, 64)
@@ -120,18 +170,14 @@ func valuesFor(text string) []any {
 
 func encodings(values ...any) (all [][]byte) {
 	for _, v := range values {
-		var out bytes.Buffer
-		enc := msgpack.NewEncoder(&out)
-		enc.UseCompactInts(true)
-		_ = enc.Encode(v) // plain values in memory cannot fail
-		all = append(all, out.Bytes())
+		all = append(all, encodePlain(v))
 	}
 	return all
 }
 
 func header(n int, encode func(*msgpack.Encoder, int) error) []byte {
 	var out bytes.Buffer
-	_ = encode(msgpack.NewEncoder(&out), n) // nor can a length
+	_ = encode(msgpack.NewEncoder(&out), n) // A length in memory cannot fail.
 	return out.Bytes()
 }
 

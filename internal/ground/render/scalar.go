@@ -58,7 +58,9 @@ func (s scalar) parse(text string) ([]byte, error) {
 		err  error
 		want string
 	)
-	switch text, spare := strings.TrimSpace(text), 64-s.bits; s.class {
+	text = strings.TrimSpace(text)
+	spare := 64 - s.bits
+	switch s.class {
 	case boolean:
 		var b bool
 		b, err = strconv.ParseBool(text)

@@ -105,5 +105,7 @@ func appendQuoted(dst []byte, text string) []byte {
 			return bytes.TrimSuffix(out.Bytes(), []byte("\n"))
 		}
 	}
-	return append(append(append(dst, '"'), text...), '"')
+	dst = append(dst, '"')
+	dst = append(dst, text...)
+	return append(dst, '"')
 }

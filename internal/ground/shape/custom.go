@@ -13,7 +13,7 @@ import (
 type recoding struct {
 	t        Type
 	foldCase bool
-	objects  map[path]*objectChange
+	objects  map[Path]*objectChange
 }
 
 // An objectChange sums up how the objects at one path came back.
@@ -30,10 +30,10 @@ func checkOwnMethods(t Type, v version, records []Record, use access) error {
 	if !slices.ContainsFunc(t, Node.readsItself) {
 		return nil
 	}
-	r := recoding{t: t, foldCase: v.Format == "json", objects: map[path]*objectChange{}}
+	r := recoding{t: t, foldCase: v.Format == "json", objects: map[Path]*objectChange{}}
 	for _, record := range records {
-		if again, _ := v.prober.Recode(record.Bytes); again != nil {
-			r.find(0, v.prober.Outline(record.Bytes), v.prober.Outline(again), "")
+		if again, _ := v.decoder.Recode(record.Bytes); again != nil {
+			r.find(0, v.decoder.DecodeUntyped(record.Bytes), v.decoder.DecodeUntyped(again), "")
 		}
 	}
 	for _, at := range slices.Sorted(maps.Keys(r.objects)) {
@@ -47,29 +47,29 @@ func checkOwnMethods(t Type, v version, records []Record, use access) error {
 func (n Node) readsItself() bool { return n.Kind == Custom || n.ReadsItself }
 
 // find follows the type to the nodes that read themselves.
-func (r *recoding) find(node int, stored, again any, at path) {
+func (r *recoding) find(node int, stored, again any, at Path) {
 	n := &r.t[r.t.target(node)]
 	if n.readsItself() {
 		r.compare(n, stored, again, at)
 		return
 	}
 	if n.Kind == List {
-		eachPair(stored, again, func(stored, again any) { r.find(n.Elem, stored, again, at.element()) })
+		eachPair(stored, again, func(stored, again any) { r.find(n.Elem, stored, again, at.Element()) })
 	}
 	before, _ := stored.(map[string]any)
 	after, _ := again.(map[string]any)
 	for name, value := range before {
 		if n.Kind == Map {
-			r.find(n.Elem, value, after[name], at.element())
+			r.find(n.Elem, value, after[name], at.Element())
 		} else if i := n.fieldFor(name, r.foldCase); i >= 0 {
 			f := n.Fields[i]
-			r.find(f.Node, value, after[f.Name], at.field(f.Name))
+			r.find(f.Node, value, after[f.Name], at.Field(f.Name))
 		}
 	}
 }
 
-func (r *recoding) compare(n *Node, stored, again any, at path) {
-	eachPair(stored, again, func(stored, again any) { r.compare(n, stored, again, at.element()) })
+func (r *recoding) compare(n *Node, stored, again any, at Path) {
+	eachPair(stored, again, func(stored, again any) { r.compare(n, stored, again, at.Element()) })
 	before, wasObject := stored.(map[string]any)
 	after, isObject := again.(map[string]any)
 	if !wasObject || !isObject {
@@ -84,7 +84,7 @@ func (r *recoding) compare(n *Node, stored, again any, at path) {
 	for name, value := range before {
 		change.stored[name]++
 		if kept, ok := after[name]; ok {
-			r.compare(n, value, kept, at.field(name))
+			r.compare(n, value, kept, at.Field(name))
 		} else if !isBlank(value) && !slices.Contains(n.Dropped, name) {
 			change.lost[name] = true
 		}
@@ -97,7 +97,7 @@ func (r *recoding) compare(n *Node, stored, again any, at path) {
 	}
 }
 
-func (c *objectChange) check(at path, use access) error {
+func (c *objectChange) check(at Path, use access) error {
 	if c.filled {
 		return nil
 	}
@@ -105,12 +105,12 @@ func (c *objectChange) check(at path, use access) error {
 		for _, blank := range slices.Sorted(maps.Keys(c.blank)) {
 			if c.stored[blank] == 0 {
 				return fmt.Errorf("the type's own methods skip the stored field %s and leave the new field %s empty, which looks like a rename; "+
-					"if it is one, make them read the former name; if not, add the field %s", at.field(lost), at.field(blank), dropTag(lost))
+					"if it is one, make them read the former name; if not, add the field %s", at.Field(lost), at.Field(blank), dropTag(lost))
 			}
 		}
 		if use == rewriting && c.stored[lost] == c.count {
 			return fmt.Errorf("the type's own methods skip the stored field %s, which each row would lose when it is written back; "+
-				"keep it, or drop it on purpose by adding the field %s", at.field(lost), dropTag(lost))
+				"keep it, or drop it on purpose by adding the field %s", at.Field(lost), dropTag(lost))
 		}
 	}
 	return nil
@@ -127,7 +127,7 @@ func eachPair(a, b any, visit func(a, b any)) {
 	}
 }
 
-// isBlank reports whether an outlined value is what some type's zero gives.
+// isBlank reports whether an untyped value is what some type's zero gives.
 func isBlank(value any) bool {
 	switch value := value.(type) {
 	case nil:

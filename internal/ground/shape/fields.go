@@ -12,7 +12,7 @@ type storedField struct {
 }
 
 // compareFields checks a declared struct against all that is stored at its path.
-func (c *comparison) compareFields(n *Node, places []place, at path) error {
+func (c *comparison) compareFields(n *Node, places []place, at Path) error {
 	var stored []storedField
 	inner := make([][]place, len(n.Fields)) // by declared field
 	for _, p := range places {
@@ -39,13 +39,13 @@ func (c *comparison) compareFields(n *Node, places []place, at path) error {
 			continue
 		}
 		if f.Quoted != n.Fields[i].Quoted && !c.isSampled(f.in) {
-			return fmt.Errorf("%s has JSON's option \"string\" in only one of the stored and the declared type; %s",
-				at.field(f.Name).subject(), valueWayOut)
+			return at.Field(f.Name).Errorf("has JSON's option \"string\" in only one of the stored and the declared type; %s",
+				valueWayOut)
 		}
 		inner[i] = append(inner[i], place{f.in.typ, f.Node})
 	}
 	for i, f := range n.Fields {
-		if err := c.compare(f.Node, inner[i], at.field(f.Name)); err != nil {
+		if err := c.compare(f.Node, inner[i], at.Field(f.Name)); err != nil {
 			return err
 		}
 	}
@@ -54,7 +54,7 @@ func (c *comparison) compareFields(n *Node, places []place, at path) error {
 
 // checkAliases requires that each field is read under all the names that it was stored
 // under, and that no field stands for two which one writer kept apart.
-func (c *comparison) checkAliases(n *Node, stored []storedField, at path) error {
+func (c *comparison) checkAliases(n *Node, stored []storedField, at Path) error {
 	type reading struct {
 		from place
 		into int
@@ -64,7 +64,7 @@ func (c *comparison) checkAliases(n *Node, stored []storedField, at path) error 
 		into := n.fieldFor(f.Name, c.json)
 		if other, twice := taken[reading{f.in, into}]; twice && into >= 0 && !c.isSampled(f.in) {
 			return fmt.Errorf("the stored fields %s and %s would both be read into %s; declare both, or drop one with %s",
-				at.field(other), at.field(f.Name), at.field(n.Fields[into].Name), dropTag(other))
+				at.Field(other), at.Field(f.Name), at.Field(n.Fields[into].Name), dropTag(other))
 		}
 		taken[reading{f.in, into}] = f.Name
 
@@ -80,15 +80,15 @@ func (c *comparison) checkAliases(n *Node, stored []storedField, at path) error 
 			if into >= 0 {
 				name = n.Fields[into].Name
 			}
-			return fmt.Errorf("%s was renamed to %s, so the records under one of the names would read as zero; "+
-				"read both into one field %s, with the tag %s", at.field(former).subject(), f.Name, name, c.aliasTag(name, former))
+			return at.Field(former).Errorf("was renamed to %s, so the records under one of the names would read as zero; "+
+				"read both into one field %s, with the tag %s", f.Name, name, c.aliasTag(name, former))
 		}
 	}
 	return nil
 }
 
 // checkNames looks at the fields that only the stored or only the declared struct has.
-func (c *comparison) checkNames(n *Node, places []place, stored []storedField, at path) error {
+func (c *comparison) checkNames(n *Node, places []place, stored []storedField, at Path) error {
 	if len(stored) == 0 {
 		return nil
 	}
@@ -121,12 +121,12 @@ func (c *comparison) checkNames(n *Node, places []place, stored []storedField, a
 	for _, f := range stored {
 		if !covered[f.Name] {
 			covered[f.Name] = true
-			lacking = append(lacking, namedPath{f.Name, at.field(f.Name)})
+			lacking = append(lacking, namedPath{f.Name, at.Field(f.Name)})
 		}
 	}
 	for i, f := range n.Fields {
 		if !known[i] {
-			unknown = append(unknown, namedPath{f.Name, at.field(f.Name)})
+			unknown = append(unknown, namedPath{f.Name, at.Field(f.Name)})
 		}
 	}
 	c.lacking = append(c.lacking, lacking...)

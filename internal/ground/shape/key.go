@@ -24,13 +24,13 @@ func compareKeys(have version, t Type, use access) error {
 	return nil
 }
 
-func (c *keyComparison) compare(declared, stored int, at path) error {
+func (c *keyComparison) compare(declared, stored int, at Path) error {
 	if c.visited[[2]int{declared, stored}] {
 		return nil
 	}
 	c.visited[[2]int{declared, stored}] = true
 	differs := func() error {
-		return fmt.Errorf("%s is stored as %s, but is declared as %s", at.subject(), c.stored.describe(stored, 1), c.declared.describe(declared, 1))
+		return at.Errorf("is stored as %s, but is declared as %s", c.stored.describe(stored, 1), c.declared.describe(declared, 1))
 	}
 	d, s := &c.declared[declared], &c.stored[stored]
 	switch {
@@ -41,7 +41,7 @@ func (c *keyComparison) compare(declared, stored int, at path) error {
 	case !c.alike(d, s), d.Kind == Struct && len(d.Fields) != len(s.Fields):
 		return differs()
 	case d.Kind == List:
-		return c.compare(d.Elem, s.Elem, at.element())
+		return c.compare(d.Elem, s.Elem, at.Element())
 	case d.Kind == Struct:
 		return c.compareFields(d, s, at)
 	case d.Kind == Union:
@@ -59,25 +59,25 @@ func (c *keyComparison) alike(d, s *Node) bool {
 	return d.Kind == s.Kind && d.Bits == s.Bits && d.Len == s.Len
 }
 
-func (c *keyComparison) compareFields(d, s *Node, at path) error {
+func (c *keyComparison) compareFields(d, s *Node, at Path) error {
 	var renamed []namedPath
 	for i, f := range d.Fields {
 		stored := s.Fields[i]
 		was := slices.IndexFunc(s.Fields, func(other Field) bool { return f.answersTo(other.Name) })
 		switch {
 		case was >= 0 && was != i:
-			return fmt.Errorf("%s is stored at position %d, but is declared at position %d, where %s is stored",
-				at.field(f.Name).subject(), was+1, i+1, stored.Name)
+			return at.Field(f.Name).Errorf("is stored at position %d, but is declared at position %d, where %s is stored",
+				was+1, i+1, stored.Name)
 		case c.json && f.Name != stored.Name:
-			return fmt.Errorf("%s is declared as %s, and a JSON key holds its fields' names", at.field(stored.Name).subject(), f.Name)
+			return at.Field(stored.Name).Errorf("is declared as %s, and a JSON key holds its fields' names", f.Name)
 		case c.json && (f.Optional != stored.Optional || f.Quoted != stored.Quoted || f.Optional && c.pointerDiffers(f, stored)):
-			return fmt.Errorf("%s is stored with other JSON options than it is declared with", at.field(f.Name).subject())
+			return at.Field(f.Name).Errorf("is stored with other JSON options than it is declared with")
 		}
-		if err := c.compare(f.Node, stored.Node, at.field(f.Name)); err != nil {
+		if err := c.compare(f.Node, stored.Node, at.Field(f.Name)); err != nil {
 			return err
 		}
 		if was < 0 && !stored.answersTo(f.Name) {
-			renamed = append(renamed, namedPath{stored.Name, at.field(stored.Name)})
+			renamed = append(renamed, namedPath{stored.Name, at.Field(stored.Name)})
 		}
 	}
 	if len(renamed) > 1 {
@@ -92,7 +92,7 @@ func (c *keyComparison) pointerDiffers(declared, stored Field) bool {
 	return (c.declared[declared.Node].Kind == Pointer) != (c.stored[stored.Node].Kind == Pointer)
 }
 
-func (c *keyComparison) compareCases(d, s *Node, at path) error {
+func (c *keyComparison) compareCases(d, s *Node, at Path) error {
 	hasNew := slices.ContainsFunc(d.Fields, func(f Field) bool { return s.fieldFor(f.Name, false) < 0 })
 	for _, stored := range s.Fields {
 		i := d.fieldFor(stored.Name, false)
@@ -102,7 +102,7 @@ func (c *keyComparison) compareCases(d, s *Node, at path) error {
 		if i < 0 {
 			continue
 		}
-		if err := c.compare(d.Fields[i].Node, stored.Node, at.field(stored.Name)); err != nil {
+		if err := c.compare(d.Fields[i].Node, stored.Node, at.Field(stored.Name)); err != nil {
 			return err
 		}
 	}

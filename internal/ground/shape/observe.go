@@ -15,12 +15,12 @@ const maxSampledNames, maxSampledNameBytes = 256, 256
 type observer struct {
 	t        Type
 	foldCase bool
-	structs  []sighting // by node
-	time     int64      // of the record being read
+	structs  []structSample // by node
+	time     int64          // of the record being read
 }
 
-// A sighting is what the records hold in the place of one struct.
-type sighting struct {
+// A structSample is what the records hold in the place of one struct.
+type structSample struct {
 	// names has the kinds of the values under each name, as kindOf gives them.
 	names map[string][]Kind
 	// exact are the records that are just what the struct would write, and extra those
@@ -30,7 +30,7 @@ type sighting struct {
 	extended bool
 }
 
-// A period spans the times of some records.
+// A period is the first and the last time of some records.
 type period struct {
 	found       bool
 	first, last int64
@@ -45,16 +45,16 @@ func (p *period) add(time int64) {
 }
 
 func newObserver(t Type, format string) *observer {
-	return &observer{t: t, foldCase: format == "json", structs: make([]sighting, len(t))}
+	return &observer{t: t, foldCase: format == "json", structs: make([]structSample, len(t))}
 }
 
-// observe returns t with the names that records hold in place of its fields. With excuse,
-// it also has the optional fields that are evidently no new name of a stored one.
-func observe(t Type, v version, records []Record, use access, excuse bool) Type {
+// observe returns t with the names that records hold in place of its fields. With
+// addOptional, it also has the optional fields that cannot be a stored field under a new name.
+func observe(t Type, v version, records []Record, use access, addOptional bool) Type {
 	o := newObserver(t, v.Format)
 	for _, record := range records {
 		o.time = record.Time
-		o.visit(0, v.prober.Outline(record.Bytes))
+		o.visit(0, v.decoder.DecodeUntyped(record.Bytes))
 	}
 	anything := len(t)
 	sampled := append(make(Type, len(t)), Node{Kind: Any})
@@ -65,7 +65,7 @@ func observe(t Type, v version, records []Record, use access, excuse bool) Type 
 		case kind == Pointer, kind == List, kind == Map, kind == Union:
 			sampled[i] = n
 		case kind == Struct:
-			sampled[i] = Node{Kind: Struct, Fields: o.fieldsOf(i, anything, use, excuse)}
+			sampled[i] = Node{Kind: Struct, Fields: o.fieldsOf(i, anything, use, addOptional)}
 		default:
 			sampled[i] = Node{Kind: Any}
 		}
@@ -89,7 +89,7 @@ func (o *observer) visit(node int, value any) {
 		return
 	}
 	if n.Kind == Struct {
-		o.note(node, entries)
+		o.addStruct(node, entries)
 	}
 	for name, entry := range entries {
 		if n.Kind == Map {
@@ -100,7 +100,7 @@ func (o *observer) visit(node int, value any) {
 	}
 }
 
-func (o *observer) note(node int, entries map[string]any) {
+func (o *observer) addStruct(node int, entries map[string]any) {
 	n, seen := &o.t[node], &o.structs[node]
 	if seen.names == nil {
 		seen.names = map[string][]Kind{}
@@ -126,15 +126,15 @@ func (o *observer) note(node int, entries map[string]any) {
 	}
 }
 
-func (s *sighting) addName(name string, kind Kind) {
+func (s *structSample) addName(name string, kind Kind) {
 	if !slices.Contains(s.names[name], kind) {
 		s.names[name] = append(s.names[name], kind)
 	}
 }
 
-// fieldsOf lists the names that were seen for a struct, but for those that its program
-// has evidently given up. A name that the struct lacks gets the node anything.
-func (o *observer) fieldsOf(node, anything int, use access, excuse bool) (fields []Field) {
+// fieldsOf lists the names that were seen for a struct, except those that its program
+// has evidently dropped. A name that the struct lacks gets the node anything.
+func (o *observer) fieldsOf(node, anything int, use access, addOptional bool) (fields []Field) {
 	n, seen := &o.t[node], o.structs[node]
 	var extra []Field
 	var extraKinds []Kind
@@ -154,27 +154,27 @@ func (o *observer) fieldsOf(node, anything int, use access, excuse bool) (fields
 	// It is no new name if it could not hold what is stored under the others.
 	for i, f := range n.Fields {
 		couldHold := f.Quoted || slices.ContainsFunc(extraKinds, o.t[o.t.target(f.Node)].couldHold)
-		if excuse && !found[i] && f.Optional && len(extraKinds) > 0 && !couldHold {
+		if addOptional && !found[i] && f.Optional && len(extraKinds) > 0 && !couldHold {
 			found[i] = true
 			fields = append(fields, Field{Name: f.Name, Node: f.Node})
 		}
 	}
-	// The extra fields were given up if they ended before the struct's own records began.
+	// The extra fields were dropped if they ended before the struct's own records began.
 	// But those may be records in which a renamed field was left out as empty, unless the
 	// older ones differ from them in a required field too.
-	givenUp := seen.exact.found && seen.extra.last < seen.exact.first
+	dropped := seen.exact.found && seen.extra.last < seen.exact.first
 	if len(found) < len(n.Fields) {
-		givenUp = givenUp && !seen.extended
+		dropped = dropped && !seen.extended
 	} else {
-		givenUp = givenUp && use == rewriting
+		dropped = dropped && use == rewriting
 	}
-	if givenUp {
+	if dropped {
 		return fields
 	}
 	return append(fields, extra...)
 }
 
-// kindOf sorts an outlined value coarsely. All numbers are Float, all that is written as
+// kindOf sorts an untyped value coarsely. All numbers are Float, all that is written as
 // text or bytes is String, and nil is Any.
 func kindOf(value any) Kind {
 	switch value.(type) {

@@ -15,7 +15,7 @@ import (
 // the newest of the others.
 func (c versionCheck) readable() (records []Record, undecodable error) {
 	for _, record := range c.sample() {
-		_, err := c.want.prober.Recode(record.Bytes)
+		_, err := c.want.decoder.Recode(record.Bytes)
 		if err == nil {
 			records = append(records, record)
 		}
@@ -38,9 +38,9 @@ func (c versionCheck) fitsRaw() error {
 	switch {
 	case c.want.Own, isRaw(want):
 		return nil
-	case c.want.prober == nil && have == "string" && c.want.judgedOver != have && isFixed(want):
+	case c.want.decoder == nil && have == "string" && c.want.sampledFormat != have && isFixed(want):
 		return c.otherFormat()
-	case c.want.prober == nil:
+	case c.want.decoder == nil:
 		return nil
 	}
 	readable, undecodable := c.readable()
@@ -96,7 +96,7 @@ func looksLikeIntegers(records []Record) bool {
 func (c versionCheck) fitsSampledKeys() error {
 	var problem error
 	for _, key := range c.sample() {
-		again, err := c.want.prober.Recode(key.Bytes)
+		again, err := c.want.decoder.Recode(key.Bytes)
 		if err == nil && bytes.Equal(again, key.Bytes) {
 			return nil
 		}
@@ -114,11 +114,11 @@ func (c versionCheck) fitsUndescribed(have version, t Type) error {
 	describing := slices.DeleteFunc(slices.Concat(have.Types, have.Sampled), t.namesMoreThan)
 	readable, _ := c.readable()
 	undescribed := slices.DeleteFunc(readable, func(record Record) bool {
-		outline := c.want.prober.Outline(record.Bytes)
+		untyped := c.want.decoder.DecodeUntyped(record.Bytes)
 		return slices.ContainsFunc(describing, func(recorded Type) bool {
 			o := newObserver(recorded, have.Format)
-			o.visit(0, outline)
-			return !slices.ContainsFunc(o.structs, func(s sighting) bool { return s.extra.found })
+			o.visit(0, untyped)
+			return !slices.ContainsFunc(o.structs, func(s structSample) bool { return s.extra.found })
 		})
 	})
 	if len(undescribed) == 0 {

@@ -37,25 +37,25 @@ type version struct {
 	// Sampled has the names that samples showed, for records that no writer described.
 	Sampled []Type `json:"sampled,omitempty"`
 
-	// prober is set only in the shape of a codec of this project.
-	prober Prober
-	// judgedOver is the raw format whose sample this version was found to fit.
-	judgedOver string
+	// decoder is set only in the shape of a codec of this project.
+	decoder SampleDecoder
+	// sampledFormat is the raw format whose sample this version was found to fit.
+	sampledFormat string
 }
 
-// A Prober tries a codec on stored bytes.
-type Prober interface {
+// A SampleDecoder tries a codec on stored bytes.
+type SampleDecoder interface {
 	// Recode decodes src, and returns the encoding of the result, or nil if it has none.
 	Recode(src []byte) ([]byte, error)
-	// Outline decodes msgpack or JSON without a type. Maps are map[string]any, and
+	// DecodeUntyped decodes msgpack or JSON without a type. Maps are map[string]any, and
 	// arrays are []any.
-	Outline(src []byte) any
+	DecodeUntyped(src []byte) any
 }
 
 // New returns the shape of a codec of this project. The type is nil unless the format
 // is msgpack or JSON.
-func New(format string, key bool, t Type, prober Prober) *Shape {
-	v := version{Format: format, Key: key, prober: prober}
+func New(format string, key bool, t Type, decoder SampleDecoder) *Shape {
+	v := version{Format: format, Key: key, decoder: decoder}
 	if t != nil {
 		v.Types = []Type{t}
 	}
@@ -105,7 +105,7 @@ func (s *Shape) Versions() int { return len(s.versions) }
 // Builtin reports whether s came from [Of] for a codec of this project whose name tells
 // how it encodes. That is not so for a user's codec, nor for an upgrade.
 func (s *Shape) Builtin() bool {
-	return s != nil && len(s.versions) == 1 && s.versions[0].prober != nil
+	return s != nil && len(s.versions) == 1 && s.versions[0].decoder != nil
 }
 
 // HasStructure reports whether s, which may be nil, describes the fields of its values.

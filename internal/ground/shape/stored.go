@@ -14,8 +14,8 @@ type Stored struct {
 	// Sample returns some of the keys or values. It may be nil. A check calls it at most
 	// once, and only if Shape does not settle the matter.
 	Sample func() []Record
-	// Wider returns those and many more, for a second look before a check refuses on the
-	// strength of Sample. It may be nil.
+	// Wider returns a much larger sample. A check that would refuse because of Sample
+	// tries again with it. It may be nil.
 	Wider func() []Record
 	// Mixed says that writers whom Shape does not describe have added records since.
 	Mixed bool
@@ -99,8 +99,8 @@ func (s Stored) checkWith(t *Shape, use access, takeSamples func() map[int][]Rec
 		}
 		var err error
 		merged.versions[i], err = c.run()
-		if err == nil && use == writing && i < len(t.versions)-1 && want.prober != nil {
-			// An upgrade's old type is there to read, so it must be able to.
+		if err == nil && use == writing && i < len(t.versions)-1 && want.decoder != nil {
+			// An upgrade's old type only ever reads, so it is checked as a reader too.
 			c.use = reading
 			_, err = c.run()
 		}
@@ -140,7 +140,7 @@ type versionCheck struct {
 // run returns what to record.
 func (c versionCheck) run() (version, error) {
 	have, want := c.have, c.want
-	have.prober = nil
+	have.decoder = nil
 	switch {
 	case have.Format == want.Format:
 	case have.Format == "":
@@ -159,9 +159,9 @@ func (c versionCheck) run() (version, error) {
 		if err := c.fitsRaw(); err != nil {
 			return have, err
 		}
-		have = version{Format: want.Format, Own: want.Own, Key: want.Key, judgedOver: have.Format}
+		have = version{Format: want.Format, Own: want.Own, Key: want.Key, sampledFormat: have.Format}
 	}
-	if (want.Format == "binary" || want.Format == "text") && want.prober != nil && c.use != reading {
+	if (want.Format == "binary" || want.Format == "text") && want.decoder != nil && c.use != reading {
 		// Only the records tell whether these are the methods that wrote them.
 		if readable, undecodable := c.readable(); len(readable) == 0 && undecodable != nil {
 			return have, c.fitsNone(undecodable)
@@ -181,7 +181,8 @@ func (c versionCheck) run() (version, error) {
 		if err != nil {
 			return have, err
 		}
-		have.Types, have.Sampled = union(have.Types, t), union(have.Sampled, sampled...)
+		have.Types = union(have.Types, t)
+		have.Sampled = union(have.Sampled, sampled...)
 	}
 	return have, nil
 }
@@ -210,9 +211,9 @@ func (c versionCheck) fitsStructure(have version, t Type) (sampled []Type, _ err
 	if have.Key && len(have.Types) > 0 {
 		return nil, compareKeys(have, t, c.use)
 	}
-	untold, err := compareValues(have, t, c.use)
+	needsSample, err := compareValues(have, t, c.use)
 	mixed := c.mixed || slices.ContainsFunc(have.Types, t.namesMoreThan)
-	if err == nil && mixed && c.use == reading && c.want.prober != nil {
+	if err == nil && mixed && c.use == reading && c.want.decoder != nil {
 		err = c.fitsUndescribed(have, t)
 		if err != nil {
 			return nil, err
@@ -220,7 +221,7 @@ func (c versionCheck) fitsStructure(have version, t Type) (sampled []Type, _ err
 	}
 	var unknown *renameError
 	mayBeRaw := errors.As(err, &unknown) // Raw writers may have stored the unknown field.
-	if c.want.prober == nil || !mayBeRaw && (err != nil || !untold) {
+	if c.want.decoder == nil || !mayBeRaw && (err != nil || !needsSample) {
 		return nil, err
 	}
 	readable, undecodable := c.readable()

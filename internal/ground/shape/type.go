@@ -157,22 +157,25 @@ func (n *Node) fieldFor(name string, foldCase bool) int {
 	return slices.IndexFunc(n.Fields, func(f Field) bool { return alike(f.Name) || slices.ContainsFunc(f.Aliases, alike) })
 }
 
-// A path names a place in a type, as in "Lines[].Price". The whole value's is empty.
-type path string
+// A Path names a place in a type, as in "Lines[].Price". The whole value's is empty.
+type Path string
 
-func (p path) field(name string) path {
+// Field returns the path of a field of the struct at p.
+func (p Path) Field(name string) Path {
 	if p == "" {
-		return path(name)
+		return Path(name)
 	}
-	return p + "." + path(name)
+	return p + "." + Path(name)
 }
 
-func (p path) element() path { return p + "[]" }
+// Element returns the path of what the list or the map at p holds.
+func (p Path) Element() Path { return p + "[]" }
 
-// subject names p at the start of a sentence.
-func (p path) subject() string {
-	if p == "" {
-		return "it"
+// Errorf completes a sentence whose subject is p.
+func (p Path) Errorf(format string, args ...any) error {
+	subject := "it"
+	if p != "" {
+		subject = "field " + string(p)
 	}
-	return "field " + string(p)
+	return fmt.Errorf("%s %s", subject, fmt.Sprintf(format, args...))
 }

@@ -19,20 +19,20 @@ type comparison struct {
 	use      access
 
 	visited map[string]bool
-	// untold is set if the declared type has structure where no writer described any.
-	untold bool
+	// needsSample is set if the declared type has structure where no writer described any.
+	needsSample bool
 	// lacking and unknown are the fields that only the stored, or only the declared type has.
 	lacking, unknown []namedPath
 }
 
 type namedPath struct {
 	name string
-	path path
+	path Path
 }
 
 // compareValues reports why t does not fit the values that have describes, and whether a
 // sample could tell more.
-func compareValues(have version, t Type, use access) (untold bool, _ error) {
+func compareValues(have version, t Type, use access) (needsSample bool, _ error) {
 	c := comparison{
 		declared: t, stored: slices.Concat(have.Types, have.Sampled), written: len(have.Types),
 		json: have.Format == "json", use: use, visited: map[string]bool{},
@@ -45,7 +45,7 @@ func compareValues(have version, t Type, use access) (untold bool, _ error) {
 	if err == nil {
 		err = c.checkMoves()
 	}
-	return c.untold || c.written == 0, err
+	return c.needsSample || c.written == 0, err
 }
 
 func (c *comparison) node(p place) *Node { return &c.stored[p.typ][p.node] }
@@ -55,14 +55,14 @@ func (c *comparison) isSampled(p place) bool { return p.typ >= c.written }
 // compare checks a declared node against all that is stored at its path. A pointer is
 // compared as what it points to, since nil reads as a missing field does. Only a store
 // must keep it a pointer.
-func (c *comparison) compare(node int, stored []place, at path) error {
+func (c *comparison) compare(node int, stored []place, at Path) error {
 	isPointer := c.declared[node].Kind == Pointer
 	node = c.declared.target(node)
 	var places []place
 	for _, p := range stored {
 		losesNil := c.node(p).Kind == Pointer && !c.isSampled(p) && !isPointer && c.declared[node].Kind != Any
 		if losesNil && c.use == rewriting && at != "" {
-			return fmt.Errorf("%s is stored as a pointer, so a row's nil would be written back as zero; %s", at.subject(), valueWayOut)
+			return at.Errorf("is stored as a pointer, so a row's nil would be written back as zero; %s", valueWayOut)
 		}
 		p.node = c.stored[p.typ].target(p.node)
 		if !slices.Contains(places, p) {
@@ -77,20 +77,20 @@ func (c *comparison) compare(node int, stored []place, at path) error {
 
 	n := &c.declared[node]
 	for _, p := range places {
-		// A sampled value of another kind cannot be decoded, which is no silent fault.
+		// Samples are left out: decoding a value of another kind gives an error, not a wrong value.
 		if !c.isSampled(p) && !c.fits(n, c.node(p)) {
-			return fmt.Errorf("%s is stored as %s, but is declared as %s; %s",
-				at.subject(), c.stored[p.typ].describe(p.node, 1), c.declared.describe(node, 1), valueWayOut)
+			return at.Errorf("is stored as %s, but is declared as %s; %s",
+				c.stored[p.typ].describe(p.node, 1), c.declared.describe(node, 1), valueWayOut)
 		}
 	}
 	if n.Kind == Struct || n.Kind == List || n.Kind == Map || n.Kind == Union {
-		told := slices.ContainsFunc(places, func(p place) bool {
+		described := slices.ContainsFunc(places, func(p place) bool {
 			kind := c.node(p).Kind
 			return !c.isSampled(p) && (kind == n.Kind || kind == Struct)
 		})
-		c.untold = c.untold || !told
+		c.needsSample = c.needsSample || !described
 	}
-	c.untold = c.untold || n.Kind == Custom
+	c.needsSample = c.needsSample || n.Kind == Custom
 	switch n.Kind {
 	case List, Map:
 		return c.compareElements(n, places, at)
@@ -155,7 +155,7 @@ func holds(wide, narrow *Node) bool {
 	return wide.Kind == Int && narrow.Kind == Uint && wide.Bits > narrow.Bits
 }
 
-func (c *comparison) compareElements(n *Node, places []place, at path) error {
+func (c *comparison) compareElements(n *Node, places []place, at Path) error {
 	var keys, elements []place
 	for _, p := range places {
 		switch stored := c.node(p); {
@@ -173,12 +173,12 @@ func (c *comparison) compareElements(n *Node, places []place, at path) error {
 			return err
 		}
 	}
-	return c.compare(n.Elem, elements, at.element())
+	return c.compare(n.Elem, elements, at.Element())
 }
 
 // compareCases lets a reader or a writer know only some of the cases, since decoding
 // another is an error.
-func (c *comparison) compareCases(n *Node, places []place, at path) error {
+func (c *comparison) compareCases(n *Node, places []place, at Path) error {
 	bodies := make([][]place, len(n.Fields))
 	var lacking, unknown string
 	for _, p := range places {
@@ -197,9 +197,10 @@ func (c *comparison) compareCases(n *Node, places []place, at path) error {
 		if len(bodies[i]) == 0 {
 			unknown = f.Name
 		}
+		// No field moves from one case to another.
 		c.lacking = nil
-		c.unknown = nil // No field moves from one case to another.
-		if err := c.compare(f.Node, bodies[i], at.field(f.Name)); err != nil {
+		c.unknown = nil
+		if err := c.compare(f.Node, bodies[i], at.Field(f.Name)); err != nil {
 			return err
 		}
 		if err := c.checkMoves(); err != nil {

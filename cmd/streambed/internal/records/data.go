@@ -6,18 +6,17 @@ import (
 	"encoding/json"
 	"fmt"
 	"reflect"
-	"strconv"
-
-	"github.com/vmihailenco/msgpack/v5"
 
 	"github.com/streambed/streambed/internal/ground/render"
 )
 
 // decode returns the bytes of the key and the value, each nil if it is missing.
 func (p *pair) decode(codecs Codecs) (key, value []byte, err error) {
-	if key, err = decodeData("key", codecs.Key, p.Key, p.KeyBase64); err == nil {
-		value, err = decodeData("value", codecs.Value, p.Value, p.ValueBase64)
+	key, err = decodeData("key", codecs.Key, p.Key, p.KeyBase64)
+	if err != nil {
+		return nil, nil, err
 	}
+	value, err = decodeData("value", codecs.Value, p.Value, p.ValueBase64)
 	return key, value, err
 }
 
@@ -51,7 +50,7 @@ func encode(name, codec string, shown json.RawMessage) ([]byte, error) {
 	case codec == "json":
 		return shown, nil
 	case codec == "msgpack" && name == "value":
-		return toMsgpack(shown)
+		return render.MsgpackValue(shown)
 	}
 	text := string(shown)
 	if shown[0] == '"' && codec != "msgpack" {
@@ -67,44 +66,4 @@ func encode(name, codec string, shown json.RawMessage) ([]byte, error) {
 		return nil, fmt.Errorf("%s %.80s does not fit codec %s; correct it, or give its bytes as %[1]sBase64", name, shown, codec)
 	}
 	return data, nil
-}
-
-// toMsgpack encodes an object as a map from its names, which is how a struct is stored.
-func toMsgpack(text json.RawMessage) ([]byte, error) {
-	d := json.NewDecoder(bytes.NewReader(text))
-	d.UseNumber()
-	var value any
-	if err := d.Decode(&value); err != nil {
-		return nil, err
-	}
-	var out bytes.Buffer
-	e := msgpack.NewEncoder(&out)
-	e.SetSortMapKeys(true)
-	e.UseCompactInts(true)
-	err := e.Encode(withNumbers(value))
-	return out.Bytes(), err
-}
-
-// withNumbers replaces each json.Number, so that integers keep all their digits.
-func withNumbers(value any) any {
-	switch v := value.(type) {
-	case []any:
-		for i := range v {
-			v[i] = withNumbers(v[i])
-		}
-	case map[string]any:
-		for name := range v {
-			v[name] = withNumbers(v[name])
-		}
-	case json.Number:
-		if n, err := v.Int64(); err == nil {
-			return n
-		}
-		if n, err := strconv.ParseUint(string(v), 10, 64); err == nil {
-			return n
-		}
-		f, _ := v.Float64() // out of range, it is an infinity
-		return f
-	}
-	return value
 }
