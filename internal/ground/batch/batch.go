@@ -11,6 +11,10 @@
 //	length of the rest, one unused byte, time delta, offset delta,
 //	key length, key, value length, value, number of headers,
 //	and for each header: key length, key, value length, value
+//
+// franz-go's kmsg has this format too. But the core does not depend on it, and it either
+// allocates each header's key or lets it alias the buffer. So it fails
+// TestSteadyStateDoesNotAllocate or TestWhatAReaderShares.
 package batch
 
 import (
@@ -19,6 +23,8 @@ import (
 	"fmt"
 	"hash/crc32"
 	"math"
+
+	"github.com/streambed/streambed/log"
 )
 
 const (
@@ -81,7 +87,8 @@ func Parse(b []byte) (Batch, error) {
 	if err := batch.checkHeader(); err != nil {
 		return nil, err
 	}
-	if stored, actual := binary.BigEndian.Uint32(b[atCRC:]), batch.checksum(); stored != actual {
+	stored := binary.BigEndian.Uint32(b[atCRC:])
+	if actual := batch.checksum(); stored != actual {
 		return nil, fmt.Errorf("%w: it is %08x, but the contents give %08x", ErrChecksum, stored, actual)
 	}
 	return batch, nil
@@ -96,7 +103,8 @@ func Cut(b []byte) (first Batch, rest []byte, err error) {
 			end = int(size)
 		}
 	}
-	if first, err = Parse(b[:end:end]); err != nil {
+	first, err = Parse(b[:end:end])
+	if err != nil {
 		return nil, nil, err
 	}
 	return first, b[end:], nil
@@ -111,17 +119,17 @@ func (b Batch) checkHeader() error {
 		return malformed("%d bytes are too few for a header", len(b))
 	}
 	base := b.BaseOffset()
-	span := int64(b.int32(atLastOffsetDelta))
+	lastDelta := int64(b.int32(atLastOffsetDelta))
 	count := int64(b.Count())
 	switch body := len(b) - HeaderSize; {
 	case b.claimedSize() != int64(len(b)):
 		return malformed("claims %d bytes but has %d", b.claimedSize(), len(b))
 	case b.Compression() > Zstd:
 		return malformed("unknown compression %d", b.Compression())
-	case base < 0 || span < 0 || base >= math.MaxInt64-span: // The next offset must fit too.
-		return malformed("base offset %d and last offset delta %d are out of range", base, span)
-	case count < 0 || count > span+1 || count > MaxBytes/minRecordBytes:
-		return malformed("claims %d records in %d offsets", count, span+1)
+	case base < 0 || lastDelta < 0 || base >= math.MaxInt64-lastDelta: // The next offset must fit too.
+		return malformed("base offset %d and last offset delta %d are out of range", base, lastDelta)
+	case count < 0 || count > lastDelta+1 || count > MaxBytes/minRecordBytes:
+		return malformed("claims %d records in %d offsets", count, lastDelta+1)
 	case b.Compression() == None && body > MaxBytes:
 		return malformed("%v", errTooLarge)
 	case b.Compression() == None && count > int64(body/minRecordBytes):
@@ -184,6 +192,14 @@ func (b Batch) ClearLeaderEpoch() { b.putInt32(atLeaderEpoch, -1) }
 // or as many of them as a batch can.
 func Gap(base, end int64) Batch {
 	b := Builder{baseOffset: base, lastOffset: base + min(end-1-base, math.MaxInt32), baseTime: -1, maxTime: -1}
+	return b.Finish(nil, None)
+}
+
+// PaddedGap is like [Gap] from offset base+1, but also has one empty record, at offset base.
+func PaddedGap(base, end int64) Batch {
+	var b Builder
+	b.Add(&log.Entry{Offset: base, Time: -1})
+	b.lastOffset = base + min(end-1-base, math.MaxInt32)
 	return b.Finish(nil, None)
 }
 

@@ -23,7 +23,7 @@ type Builder struct {
 
 // Add appends a copy of r. The first record's offset becomes the base offset.
 //
-// The caller sees to it that offsets increase (gaps are allowed) and span no
+// The caller sees to it that offsets increase (gaps are allowed) and differ by no
 // more than an int32, and keeps to [MaxBytes] and [MaxHeaders]. Otherwise the
 // batch cannot be read.
 func (b *Builder) Add(r *log.Entry) {
@@ -49,14 +49,20 @@ func (b *Builder) Add(r *log.Entry) {
 	if need := binary.MaxVarintLen32 + size; need > cap(buf)-len(buf) {
 		buf = slices.Grow(buf, max(need, len(buf))) // Doubling copies less than append's quarter steps.
 	}
-	buf = append(appendVarint(buf, int64(size)), 0)
-	buf = appendVarint(appendVarint(buf, timeDelta), offsetDelta)
-	buf = append(appendVarint(buf, fieldLen(r.Key)), r.Key...)
-	buf = append(appendVarint(buf, fieldLen(r.Value)), r.Value...)
-	buf = appendVarint(buf, int64(len(r.Headers)))
+	buf = binary.AppendVarint(buf, int64(size))
+	buf = append(buf, 0) // the unused byte
+	buf = binary.AppendVarint(buf, timeDelta)
+	buf = binary.AppendVarint(buf, offsetDelta)
+	buf = binary.AppendVarint(buf, fieldLen(r.Key))
+	buf = append(buf, r.Key...)
+	buf = binary.AppendVarint(buf, fieldLen(r.Value))
+	buf = append(buf, r.Value...)
+	buf = binary.AppendVarint(buf, int64(len(r.Headers)))
 	for _, h := range r.Headers {
-		buf = append(appendVarint(buf, int64(len(h.Key))), h.Key...)
-		buf = append(appendVarint(buf, fieldLen(h.Value)), h.Value...)
+		buf = binary.AppendVarint(buf, int64(len(h.Key)))
+		buf = append(buf, h.Key...)
+		buf = binary.AppendVarint(buf, fieldLen(h.Value))
+		buf = append(buf, h.Value...)
 	}
 	b.records = buf
 }
@@ -117,15 +123,6 @@ func fieldLen(field []byte) int64 {
 		return -1
 	}
 	return int64(len(field))
-}
-
-// appendVarint is binary.AppendVarint, small enough to be inlined.
-func appendVarint(buf []byte, v int64) []byte {
-	u := uint64(v<<1 ^ v>>63)
-	for ; u >= 0x80; u >>= 7 {
-		buf = append(buf, byte(u)|0x80)
-	}
-	return append(buf, byte(u))
 }
 
 // fieldSize returns the size of n bytes with their length. A null field is as

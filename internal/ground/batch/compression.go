@@ -1,10 +1,10 @@
 package batch
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 )
 
 // Compression is a way to compress a batch's records, under Kafka's number for it.
@@ -68,43 +68,37 @@ func (c Compression) decompress(buf, src []byte) ([]byte, error) {
 	}
 }
 
-// appender lets a streaming compressor append to a slice.
-type appender struct{ buf []byte }
+// A sink takes the output of a pooled, streaming compressor.
+type sink struct{ bytes.Buffer }
 
-func (a *appender) Write(p []byte) (int, error) {
-	a.buf = append(a.buf, p...)
-	return len(p), nil
-}
-
-// pour runs src through w, which writes to a, and returns dst with the output
+// compress runs src through w, which writes to s, and returns dst with the output
 // appended. It keeps no reference to dst.
-func (a *appender) pour(dst, src []byte, w io.WriteCloser) ([]byte, error) {
-	a.buf = dst
+func (s *sink) compress(dst, src []byte, w io.WriteCloser) ([]byte, error) {
+	s.Buffer = *bytes.NewBuffer(dst)
 	_, err := w.Write(src)
 	if err == nil {
 		err = w.Close()
 	}
-	dst = a.buf
-	a.buf = nil
+	dst = s.Bytes()
+	s.Buffer = bytes.Buffer{}
 	return dst, err
 }
 
-// drain appends all of r to buf, which grows only as bytes really arrive.
-func drain(buf []byte, r io.Reader) ([]byte, error) {
-	const limit = MaxBytes + 1 // The extra byte tells full from too large.
-	for {
-		if len(buf) == cap(buf) {
-			buf = slices.Grow(buf, min(max(len(buf), 4<<10), limit-len(buf)))
-		}
-		n, err := r.Read(buf[len(buf):min(cap(buf), limit)])
-		buf = buf[:len(buf)+n]
-		switch {
-		case len(buf) > MaxBytes:
-			return nil, errTooLarge
-		case err == io.EOF:
-			return buf, nil
-		case err != nil:
-			return nil, err
-		}
+// A source holds the input of a pooled, streaming decompressor.
+type source struct {
+	bytes.Reader
+	limited io.LimitedReader
+}
+
+// decompress appends all of r, which reads from s, to buf. That grows only as bytes really arrive.
+func (s *source) decompress(buf []byte, r io.Reader) ([]byte, error) {
+	s.limited = io.LimitedReader{R: r, N: MaxBytes + 1} // The extra byte tells full from too large.
+	out := bytes.NewBuffer(buf)
+	if _, err := out.ReadFrom(&s.limited); err != nil {
+		return nil, err
 	}
+	if out.Len() > MaxBytes {
+		return nil, errTooLarge
+	}
+	return out.Bytes(), nil
 }

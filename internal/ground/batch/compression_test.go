@@ -15,8 +15,18 @@ import (
 	"github.com/klauspost/compress/s2"
 	"github.com/pierrec/lz4/v4"
 
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/log"
 )
+
+// lz4FrameHeader is the one that Kafka writes.
+const lz4FrameHeader = lz4Magic + "\x60\x40" + "\x82"
+
+func TestLZ4FramesBeginAsKafkas(t *testing.T) {
+	for range 2 { // The second has an encoder from the pool.
+		expect.Equal(t, string(build(LZ4, sample(9)...)[HeaderSize:][:lz4HeaderBytes]), lz4FrameHeader)
+	}
+}
 
 func noise(n int) []byte {
 	rng := rand.New(rand.NewPCG(1, 2))

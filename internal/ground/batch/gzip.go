@@ -1,7 +1,6 @@
 package batch
 
 import (
-	"bytes"
 	"sync"
 
 	"github.com/klauspost/compress/gzip"
@@ -9,12 +8,12 @@ import (
 
 type gzipEncoder struct {
 	w   *gzip.Writer
-	out appender
+	out sink
 }
 
 type gzipDecoder struct {
 	r  gzip.Reader
-	in bytes.Reader
+	in source
 }
 
 var (
@@ -26,7 +25,7 @@ func compressGzip(dst, src []byte) ([]byte, error) {
 	e := gzipEncoders.Get().(*gzipEncoder)
 	defer gzipEncoders.Put(e)
 	e.w.Reset(&e.out)
-	return e.out.pour(dst, src, e.w)
+	return e.out.compress(dst, src, e.w)
 }
 
 func decompressGzip(buf, src []byte) ([]byte, error) {
@@ -37,5 +36,5 @@ func decompressGzip(buf, src []byte) ([]byte, error) {
 	if err := d.r.Reset(&d.in); err != nil {
 		return nil, err
 	}
-	return drain(buf, &d.r)
+	return d.in.decompress(buf, &d.r)
 }

@@ -4,21 +4,15 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
-	"slices"
 	"sync"
 
 	"github.com/pierrec/lz4/v4"
 )
 
 const (
-	lz4Magic = "\x04\x22\x4d\x18"
-
-	// lz4FrameHeader is the one that Kafka writes: the magic, independent blocks
-	// (its Java client reads no others) without checksums, 64 KiB to a block,
-	// and a checksum of those two settings.
-	lz4FrameHeader = lz4Magic + "\x60\x40" + "\x82"
-	lz4BlockBytes  = 64 << 10
-	lz4StoredBit   = 1 << 31 // in a block's size: the block is not compressed
+	lz4Magic       = "\x04\x22\x4d\x18"
+	lz4HeaderBytes = len(lz4Magic) + 3 // with the flags, the size of blocks, and a checksum of both
+	lz4StoredBit   = 1 << 31           // in a block's size: the block is not compressed
 )
 
 // The flags of a frame that add fields to it.
@@ -34,38 +28,33 @@ const lz4IndependentFlag = 0x20
 
 var errLZ4Framing = errors.New("not exactly one standard frame of independent blocks")
 
+type lz4Encoder struct {
+	w   *lz4.Writer
+	out sink
+}
+
 type lz4Decoder struct {
 	r  *lz4.Reader
-	in bytes.Reader
+	in source
 }
 
 var (
-	lz4Encoders = sync.Pool{New: func() any { return new(lz4.Compressor) }}
+	lz4Encoders sync.Pool // *lz4Encoder
 	lz4Decoders = sync.Pool{New: func() any { return &lz4Decoder{r: lz4.NewReader(nil)} }}
 )
 
-// compressLZ4 does its own framing, so that blocks go straight into dst.
+// compressLZ4 writes a frame as Kafka does: independent blocks of 64 KiB, without checksums.
 func compressLZ4(dst, src []byte) ([]byte, error) {
-	c := lz4Encoders.Get().(*lz4.Compressor)
-	defer lz4Encoders.Put(c)
-	dst = append(dst, lz4FrameHeader...)
-	for block := range slices.Chunk(src, lz4BlockBytes) {
-		bound := lz4.CompressBlockBound(len(block))
-		dst = slices.Grow(dst, 4+bound)
-		room := dst[len(dst)+4 : len(dst)+4+bound]
-		n, err := c.CompressBlock(block, room)
-		if err != nil {
+	e, ok := lz4Encoders.Get().(*lz4Encoder)
+	if !ok {
+		e = &lz4Encoder{w: lz4.NewWriter(nil)}
+		if err := e.w.Apply(lz4.BlockSizeOption(lz4.Block64Kb), lz4.ChecksumOption(false)); err != nil {
 			return dst, err
 		}
-		size := uint32(n)
-		if n == 0 || n >= len(block) {
-			n = copy(room, block)
-			size = uint32(n) | lz4StoredBit
-		}
-		dst = binary.LittleEndian.AppendUint32(dst, size)
-		dst = dst[:len(dst)+n]
 	}
-	return binary.LittleEndian.AppendUint32(dst, 0), nil
+	defer lz4Encoders.Put(e)
+	e.w.Reset(&e.out)
+	return e.out.compress(dst, src, e.w)
 }
 
 func decompressLZ4(buf, src []byte) ([]byte, error) {
@@ -77,15 +66,15 @@ func decompressLZ4(buf, src []byte) ([]byte, error) {
 	d.in.Reset(src)
 	defer d.in.Reset(nil)
 	d.r.Reset(&d.in)
-	return drain(buf, d.r)
+	return d.in.decompress(buf, d.r)
 }
 
-// isOneLZ4Frame reports whether src has the outline of one standard frame of
+// isOneLZ4Frame reports whether src has the framing of one standard frame of
 // independent blocks, which is all that Kafka reads. The library would go on to
 // legacy frames, where it recurses once for each repeat of the magic and can
-// exhaust the stack.
+// exhaust the stack. It fails TestLegacyLZ4IsRefused and TestLinkedLZ4BlocksAreRefused.
 func isOneLZ4Frame(src []byte) bool {
-	if len(src) < len(lz4FrameHeader) || !bytes.HasPrefix(src, []byte(lz4Magic)) {
+	if len(src) < lz4HeaderBytes || !bytes.HasPrefix(src, []byte(lz4Magic)) {
 		return false
 	}
 	flags := src[len(lz4Magic)]
@@ -98,7 +87,7 @@ func isOneLZ4Frame(src []byte) bool {
 	if flags&lz4DictionaryFlag != 0 || flags&lz4IndependentFlag == 0 {
 		return false
 	}
-	at := int64(len(lz4FrameHeader)) + optional(lz4ContentSizeFlag, 8)
+	at := int64(lz4HeaderBytes) + optional(lz4ContentSizeFlag, 8)
 	end := int64(len(src))
 	for at+4 <= end {
 		size := binary.LittleEndian.Uint32(src[at:])

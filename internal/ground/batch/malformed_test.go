@@ -28,7 +28,7 @@ func rawRecord(fields ...int64) []byte {
 	for _, f := range fields {
 		body = binary.AppendVarint(body, f)
 	}
-	return append(appendVarint(nil, fieldLen(body)), body...)
+	return append(binary.AppendVarint(nil, fieldLen(body)), body...)
 }
 
 func TestParseRefusesBadHeaders(t *testing.T) {
@@ -76,7 +76,7 @@ func TestReaderRefusesBadRecords(t *testing.T) {
 	var r Reader
 	for name, b := range map[string]Batch{
 		"no header":           nil,
-		"null record":         forge(None, 1, bytes.Repeat(appendVarint(nil, -1), 7)),
+		"null record":         forge(None, 1, bytes.Repeat(binary.AppendVarint(nil, -1), 7)),
 		"empty record":        forge(None, 1, make([]byte, 7)),
 		"endless varint":      forge(None, 1, bytes.Repeat([]byte{0xff}, 20)),
 		"missing record":      forge(None, 2, build(None, sample(1)...)[HeaderSize:]),

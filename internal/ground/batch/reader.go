@@ -61,8 +61,11 @@ func (r *Reader) Reset(b Batch) error {
 		return r.err
 	}
 	r.left = b.Count()
-	r.baseOffset, r.prevDelta, r.lastDelta = b.BaseOffset(), -1, b.LastOffset()-b.BaseOffset()
-	r.baseTime, r.appendTime = b.BaseTime(), b.LogAppendTime()
+	r.baseOffset = b.BaseOffset()
+	r.prevDelta = -1
+	r.lastDelta = b.LastOffset() - b.BaseOffset()
+	r.baseTime = b.BaseTime()
+	r.appendTime = b.LogAppendTime()
 	if r.appendTime {
 		r.baseTime = b.MaxTime()
 	}
@@ -166,10 +169,11 @@ func (r *Reader) name(key []byte) string {
 }
 
 // invalid is the position after a failed read. It lies beyond any buffer, so
-// later reads fail too, and a run of reads needs only one check at its end.
+// later reads fail too, and a series of reads needs only one check at its end.
 const invalid = math.MaxInt32
 
-// varint reads a zigzag varint from b[at:] and returns the position after it.
+// varint reads a zigzag varint from b[at:] and returns the position after it. It reads the
+// usual one or two bytes itself: with binary.Varint, BenchmarkBatch/read takes half as long again.
 func varint(b []byte, at int) (v int64, next int) {
 	if at >= len(b) {
 		return 0, invalid

@@ -12,6 +12,9 @@ import (
 // Kafka's Java client frames snappy as the xerial library does: a header of a
 // magic string and two versions, then blocks, each after its 32-bit size. Most
 // other clients write one raw block, and all read both.
+//
+// The library's package xerial refuses concatenated streams, and allocates whatever a block
+// claims. It fails TestReadsOtherClientsFraming and TestClaimedSizesAreNotAllocated.
 const (
 	xerialMagic      = "\x82SNAPPY\x00"
 	xerialHeaderSize = len(xerialMagic) + 8
@@ -53,7 +56,8 @@ func decompressSnappy(buf, src []byte) ([]byte, error) {
 		}
 		end := 4 + int(binary.BigEndian.Uint32(src))
 		var err error
-		if buf, err = appendSnappyBlock(buf, src[4:end]); err != nil {
+		buf, err = appendSnappyBlock(buf, src[4:end])
+		if err != nil {
 			return nil, err
 		}
 		src = src[end:]

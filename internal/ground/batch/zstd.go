@@ -25,7 +25,7 @@ const zstdWindowBytes = 1 << 20
 
 type zstdEncoder struct {
 	w   *zstd.Encoder
-	out appender
+	out sink
 }
 
 func compressZstd(dst, src []byte) ([]byte, error) {
@@ -42,7 +42,7 @@ func compressZstd(dst, src []byte) ([]byte, error) {
 	}
 	defer zstdEncoders.Put(e)
 	e.w.ResetContentSize(&e.out, int64(len(src)))
-	return e.out.pour(dst, src, e.w)
+	return e.out.compress(dst, src, e.w)
 }
 
 func decompressZstd(buf, src []byte) ([]byte, error) {

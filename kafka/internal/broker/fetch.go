@@ -176,7 +176,7 @@ func (f *fetch) readPartition(t *topiclog.Topic, p kmsg.FetchRequestTopicPartiti
 	err = t.Batches(int(p.Partition), p.FetchOffset, bounds.End, func(b batch.Batch) bool {
 		have := len(*f.records)
 		if b.Count() == 0 && have == start && likeKafkaGo(f.req, p) {
-			b = paddedGap(p.FetchOffset, b.LastOffset())
+			b = batch.PaddedGap(p.FetchOffset-1, b.LastOffset()+1)
 		}
 		// A first batch is over no limit, or a large record would stop the client for good.
 		if have > 0 && have+len(b) > f.limit || have > start && have-start+len(b) > int(p.PartitionMaxBytes) {
