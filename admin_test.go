@@ -23,7 +23,7 @@ func TestTopicsAreCreatedListedConfiguredAndDeleted(t *testing.T) {
 		expect.OK(t, db.CreateTopic(ctx, name, config{Partitions: 2, Compression: streambed.Zstd}))
 	}
 	expect.Error(t, db.CreateTopic(ctx, "a", config{}), streambed.ErrTopicExists, "ConfigureTopic")
-	expect.OK(t, write(db, "a", value("x"), value("y")))
+	expect.OK(t, testdb.WriteRaw(db, "a", testdb.Value("x"), testdb.Value("y")))
 	expect.OK(t, db.ConfigureTopic(ctx, "a", func(c *config) {
 		c.Partitions = 3
 		c.RetainFor = time.Hour
@@ -56,13 +56,13 @@ func TestBadNamesAndSettingsWriteNothing(t *testing.T) {
 	db := testdb.On(t, disk)
 	expect.OK(t, db.CreateTopic(ctx, "t", config{Partitions: 2}))
 	expect.OK(t, db.CreateTopic(ctx, "compact", config{Compact: true}))
-	expect.OK(t, write(db, "grown", value("a")))
+	expect.OK(t, testdb.WriteRaw(db, "grown", testdb.Value("a")))
 	expect.OK(t, db.ConfigureTopic(ctx, "grown", func(c *config) { c.Partitions = 2 }))
 	writes := disk.Count(disktest.Write, disktest.WAL)
 
 	for _, name := range []string{"", ".", "..", "a b", "a/b", "é", "\xff", strings.Repeat("x", 250)} {
 		_, describeErr := db.DescribeTopic(name)
-		_, scanErr := scan(db, name, 0)
+		_, scanErr := testdb.ScanRaw(db, name, 0)
 		for _, err := range []error{db.CreateTopic(ctx, name, config{}), db.DeleteTopic(ctx, name), describeErr, scanErr} {
 			expect.Error(t, err, streambed.ErrInvalid, "not a topic name")
 		}

@@ -1,14 +1,12 @@
 package streambed_test
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"runtime"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -17,12 +15,9 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/consumer"
-	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/ground/expect"
-	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
 	"github.com/streambed/streambed/internal/suites/testdb"
-	"github.com/streambed/streambed/partition"
 	"github.com/streambed/streambed/streambedtest"
 )
 
@@ -37,7 +32,7 @@ func TestCleaningRefusesBadInput(t *testing.T) {
 	ctx := t.Context()
 	db := streambedtest.Open(t)
 	expect.OK(t, db.CreateTopic(ctx, "t", streambed.TopicConfig{Partitions: 2}))
-	expect.OK(t, write(db, "t", value("a"), value("b")))
+	expect.OK(t, testdb.WriteRaw(db, "t", testdb.Value("a"), testdb.Value("b")))
 	good := streambed.Position{Offset: 1}
 	expect.Error(t, db.Trim(ctx, "t", good, streambed.Position{Partition: 1, Offset: 1}), streambed.ErrInvalid, "t/1", "end, 0")
 	expect.Error(t, db.Trim(ctx, "t", good, streambed.Position{Partition: 1, Offset: -1}), streambed.ErrInvalid, "offset -1")
@@ -65,7 +60,7 @@ func TestCleaningRefusesBadInput(t *testing.T) {
 		expect.Error(t, c.db.Trim(c.ctx, c.topic, good), c.want)
 		expect.Error(t, stringTopic{Name: c.topic}.Erase(c.ctx, c.db, "k"), c.want)
 	}
-	wantValues(t, db, "t", "a b")
+	testdb.ExpectValues(t, db, "t", "a b")
 }
 
 func TestReadersStartAnywhereInACompactedTopic(t *testing.T) {
@@ -83,14 +78,14 @@ func readFromEveryOffset(t *testing.T) {
 		messages[offset] = stringMessage{Key: fmt.Sprint(offset)}
 	}
 	for some := range slices.Chunk(messages, 7) {
-		commitMessages(t, db, topic, some...)
+		testdb.Write(t, db, topic, some...)
 	}
 	clock.Advance(24 * time.Hour)
 	expect.OK(t, db.Compact(ctx, "t"))
 
 	for from := range int64(101) {
 		want := slices.DeleteFunc(slices.Clone(left), func(offset int64) bool { return offset < from })
-		records, err := scan(db, "t", from)
+		records, err := testdb.ScanRaw(db, "t", from)
 		if got := offsetsOf(records); err != nil || !slices.Equal(got, want) {
 			t.Fatalf("a scan from %d gave %v, %v; want %v", from, got, err, want)
 		}
@@ -115,7 +110,7 @@ func readFromEveryOffset(t *testing.T) {
 func TestReadersThatATrimOvertakes(t *testing.T) {
 	ctx := t.Context()
 	db := streambedtest.Open(t)
-	commitMessages(t, db, notices, make([]stringMessage, 10)...)
+	testdb.Write(t, db, notices, make([]stringMessage, 10)...)
 	open := func(opts consumer.Options, polls int) *consumer.Consumer[string, string] {
 		opts.MaxPollRecords = 1
 		c, err := consumer.New(db, notices, &opts)
@@ -138,7 +133,7 @@ func TestReadersThatATrimOvertakes(t *testing.T) {
 	}
 	_, err := behind.Poll(ctx)
 	expect.Error(t, err, streambed.ErrTrimmed, "offset 1", "oldest is 7")
-	_, err = scan(db, notices.Name, 6)
+	_, err = testdb.ScanRaw(db, notices.Name, 6)
 	expect.Error(t, err, streambed.ErrTrimmed)
 }
 
@@ -150,7 +145,7 @@ func TestHistoryAndLatestWhileRecordsAreRemoved(t *testing.T) {
 	topic := stringTopic{Name: "t", Config: streambed.TopicConfig{Compact: true, IndexKeys: true}}
 	var newest atomic.Int64
 	put := func(offset int64) {
-		commitMessages(t, db, topic, stringMessage{Key: "k", Value: strconv.FormatInt(offset, 10)}, stringMessage{Key: "filler"})
+		testdb.Write(t, db, topic, stringMessage{Key: "k", Value: strconv.FormatInt(offset, 10)}, stringMessage{Key: "filler"})
 		newest.Store(offset)
 	}
 	put(0)
@@ -210,78 +205,11 @@ func TestHistoryAndLatestWhileRecordsAreRemoved(t *testing.T) {
 	expect.OK(t, db.Verify(ctx))
 }
 
-func filesWith(t *testing.T, disk *disktest.Disk, text string) (names []string) {
-	t.Helper()
-	files, err := disk.Files("/db")
-	expect.OK(t, err)
-	for name, data := range files {
-		if bytes.Contains(data, []byte(text)) {
-			names = append(names, name)
-		}
-	}
-	return names
-}
-
-func TestEraseLeavesTheBytesInNoFile(t *testing.T) {
-	for name, config := range map[string]streambed.TopicConfig{
-		"indexed":            {IndexKeys: true},
-		"in every partition": {},
-		"already compacted":  {Compact: true, RetainTombstonesFor: time.Nanosecond},
-	} {
-		t.Run(name, func(t *testing.T) {
-			ctx := t.Context()
-			disk := disktest.New()
-			e, err := engine.Open("/db", store.Options{FS: disk, MemtableBytes: 256 << 10})
-			expect.OK(t, err)
-			defer e.Close()
-			config.Partitions = 3
-			config.Compression = streambed.Uncompressed
-			db := (*streambed.DB)(e)
-			topic := stringTopic{Name: "t", Config: config}
-
-			// Enough for the key to be in tables, in the WAL and in WALs that await reuse.
-			const rounds = 100
-			for i := range rounds {
-				secret := stringMessage{Key: "secret key", Value: "secret value", Tombstone: i%10 == 9}
-				secret.Headers = []streambed.Header{{Key: "secret header"}}
-				if !config.IndexKeys && !config.Compact {
-					secret.To = partition.At(i % 3)
-				}
-				commitMessages(t, db, topic, secret, stringMessage{Key: fmt.Sprint(i), Value: strings.Repeat("public", 4000)})
-			}
-			if config.Compact {
-				expect.OK(t, db.Compact(ctx, "t"))
-			}
-			if len(filesWith(t, disk, "secret")) == 0 || disk.Count(disktest.Create, disktest.WAL) < 5 {
-				t.Fatal("the test has nothing to erase, or has used too few WALs")
-			}
-
-			expect.OK(t, topic.Erase(ctx, db, "secret key"))
-			if names := slices.Concat(filesWith(t, disk, "secret"), filesWith(t, disk.Crash(0, 0), "secret")); len(names) > 0 {
-				t.Errorf("the key is still in %v", names)
-			}
-			left := 0
-			for p := range config.Partitions {
-				for r, err := range topic.Scan(ctx, db, streambed.Position{Partition: p}) {
-					left++
-					if err != nil || r.Key == "secret key" {
-						t.Fatalf("read key %q, %v", r.Key, err)
-					}
-				}
-			}
-			if left != rounds {
-				t.Errorf("%d records of other keys are left, want %d", left, rounds)
-			}
-			expect.OK(t, db.Verify(ctx))
-		})
-	}
-}
-
 func TestEraseTellsAnEmptyKeyFromNone(t *testing.T) {
 	db := streambedtest.Open(t)
-	commitMessages(t, db, notices, stringMessage{NoKey: true, Value: "none"}, stringMessage{Value: "empty"})
+	testdb.Write(t, db, notices, stringMessage{NoKey: true, Value: "none"}, stringMessage{Value: "empty"})
 	expect.OK(t, notices.Erase(t.Context(), db, ""))
-	wantValues(t, db, notices.Name, "none")
+	testdb.ExpectValues(t, db, notices.Name, "none")
 }
 
 func TestAnErasedKeyStartsAfresh(t *testing.T) {
@@ -289,7 +217,7 @@ func TestAnErasedKeyStartsAfresh(t *testing.T) {
 	db := streambedtest.Open(t)
 	far := make([]stringMessage, 3000)
 	far[0].Key, far[1].Key, far[2999].Key = "k", "k", "k"
-	commitMessages(t, db, ledger, far...)
+	testdb.Write(t, db, ledger, far...)
 	expect.OK(t, ledger.Erase(ctx, db, "k"))
 	expect.OK(t, db.Update(ctx, func(tx *streambed.Tx) error {
 		return errors.Join(ledger.Expect(tx, "k", 0), ledger.Append(tx, "k", "new"))

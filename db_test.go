@@ -25,7 +25,7 @@ func everyCall(db *streambed.DB) map[string]func() error {
 		"DeleteTopic":   func() error { return db.DeleteTopic(ctx, "u") },
 		"Topics":        func() error { _, err := db.Topics(); return err },
 		"DescribeTopic": func() error { _, err := db.DescribeTopic("t"); return err },
-		"Scan":          func() error { _, err := scan(db, "t", 0); return err },
+		"Scan":          func() error { _, err := testdb.ScanRaw(db, "t", 0); return err },
 		"ConfigureTopic": func() error {
 			return db.ConfigureTopic(ctx, "t", func(c *streambed.TopicConfig) { c.MinCompactionLag++ })
 		},
@@ -34,7 +34,7 @@ func everyCall(db *streambed.DB) map[string]func() error {
 
 func TestCallsWithoutAnOpenDatabase(t *testing.T) {
 	closed := testdb.On(t, disktest.New())
-	expect.OK(t, errors.Join(write(closed, "t", value("a")), closed.Close(), closed.Close()))
+	expect.OK(t, errors.Join(testdb.WriteRaw(closed, "t", testdb.Value("a")), closed.Close(), closed.Close()))
 	for db, want := range map[*streambed.DB]error{
 		closed: streambed.ErrClosed, nil: streambed.ErrInvalid, new(streambed.DB): streambed.ErrInvalid,
 	} {
@@ -55,7 +55,7 @@ func TestCloseRacesWithCalls(t *testing.T) {
 		var acked atomic.Int64
 		calls := everyCall(db)
 		calls["write"] = func() error {
-			err := write(db, "t", value("a"))
+			err := testdb.WriteRaw(db, "t", testdb.Value("a"))
 			if err == nil {
 				acked.Add(1)
 			}
@@ -86,7 +86,7 @@ func TestCloseRacesWithCalls(t *testing.T) {
 			})
 		}
 		done.Wait()
-		if records, err := scan(testdb.On(t, disk), "t", 0); err != nil || int64(len(records)) != acked.Load() {
+		if records, err := testdb.ScanRaw(testdb.On(t, disk), "t", 0); err != nil || int64(len(records)) != acked.Load() {
 			t.Errorf("%d records came back (%v), want %d", len(records), err, acked.Load())
 		}
 	}
@@ -96,20 +96,20 @@ func TestNothingShowsBeforeItsSync(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := disktest.New()
 		db := testdb.On(t, disk)
-		expect.OK(t, write(db, "t", value("old")))
+		expect.OK(t, testdb.WriteRaw(db, "t", testdb.Value("old")))
 		before, err := db.DescribeTopic("t")
 		expect.OK(t, err)
 
 		hold := disk.HoldSyncs()
 		defer hold.Release()
 		results := make(chan error, 3)
-		go func() { results <- write(db, "t", value("new")) }()
+		go func() { results <- testdb.WriteRaw(db, "t", testdb.Value("new")) }()
 		go func() { results <- db.CreateTopic(t.Context(), "u", streambed.TopicConfig{}) }()
 		go func() {
 			results <- db.ConfigureTopic(t.Context(), "t", func(c *streambed.TopicConfig) { c.Partitions = 2 })
 		}()
 		synctest.Wait()
-		wantValues(t, db, "t", "old")
+		testdb.ExpectValues(t, db, "t", "old")
 		topics, err := db.Topics()
 		expect.OK(t, err)
 		if len(results) > 0 || len(topics) != 1 || topics[0].Config != before.Config ||
@@ -118,22 +118,22 @@ func TestNothingShowsBeforeItsSync(t *testing.T) {
 		}
 		hold.Release()
 		expect.OK(t, errors.Join(<-results, <-results, <-results))
-		wantValues(t, db, "t", "old new")
-		wantValues(t, db, "u", "")
+		testdb.ExpectValues(t, db, "t", "old new")
+		testdb.ExpectValues(t, db, "u", "")
 	})
 }
 
 func TestAFailedSyncShowsNothingAndLeavesReadsWorking(t *testing.T) {
 	disk := disktest.New()
 	db := testdb.On(t, disk)
-	expect.OK(t, write(db, "t", value("kept")))
+	expect.OK(t, testdb.WriteRaw(db, "t", testdb.Value("kept")))
 	disk.Inject(disktest.Fault{Ops: disktest.Sync, Once: true, Err: syscall.EIO})
 	for range 2 {
-		expect.Error(t, write(db, "t", value("lost")), syscall.EIO, "opened again")
-		wantValues(t, db, "t", "kept")
+		expect.Error(t, testdb.WriteRaw(db, "t", testdb.Value("lost")), syscall.EIO, "opened again")
+		testdb.ExpectValues(t, db, "t", "kept")
 	}
 	expect.Error(t, db.Close(), syscall.EIO)
-	wantValues(t, testdb.On(t, disk.Crash(0, 0)), "t", "kept")
+	testdb.ExpectValues(t, testdb.On(t, disk.Crash(0, 0)), "t", "kept")
 }
 
 // A bubble fails if a goroutine outlives it, or if a channel or WaitGroup comes
@@ -152,9 +152,9 @@ func TestDatabasesLiveAndEndInsideBubbles(t *testing.T) {
 			expect.OK(t, err)
 			for _, compression := range compressions {
 				expect.OK(t, db.CreateTopic(t.Context(), "t", streambed.TopicConfig{Compression: compression}))
-				expect.OK(t, write(db, "t", value(large)))
+				expect.OK(t, testdb.WriteRaw(db, "t", testdb.Value(large)))
 				<-time.After(time.Hour)
-				wantValues(t, db, "t", large)
+				testdb.ExpectValues(t, db, "t", large)
 				expect.OK(t, db.DeleteTopic(t.Context(), "t"))
 			}
 			expect.OK(t, db.Close())

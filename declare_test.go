@@ -13,7 +13,7 @@ import (
 	"github.com/streambed/streambed/streambedtest"
 )
 
-func declaring(c config) rawTopic { return rawTopic{Name: "t", Config: c} }
+func declaring(c config) testdb.RawTopic { return testdb.RawTopic{Name: "t", Config: c} }
 
 func configOf(t *testing.T, db *streambed.DB) config {
 	t.Helper()
@@ -53,7 +53,7 @@ func TestAReadersDeclarationChangesNoTopic(t *testing.T) {
 	expect.OK(t, c.Close())
 
 	expect.OK(t, db.Compact(ctx, "t"))
-	wantValues(t, db, "t", "kept")
+	testdb.ExpectValues(t, db, "t", "kept")
 	if after := configOf(t, db); after != before {
 		t.Errorf("readers changed the settings from %+v to %+v", before, after)
 	}

@@ -26,8 +26,8 @@ func TestGroupIsDescribedResetAndDeleted(t *testing.T) {
 	ctx := t.Context()
 	db := testdb.On(t, disk)
 	expect.OK(t, db.CreateTopic(ctx, "t", streambed.TopicConfig{Partitions: 2}))
-	expect.OK(t, write(db, "t", value("a"), value("b"), value("c")))
-	c, err := consumer.New(db, rawTopic{Name: "t"}, &consumer.Options{Group: "g", Name: "ada"})
+	expect.OK(t, testdb.WriteRaw(db, "t", testdb.Value("a"), testdb.Value("b"), testdb.Value("c")))
+	c, err := consumer.New(db, testdb.RawTopic{Name: "t"}, &consumer.Options{Group: "g", Name: "ada"})
 	expect.OK(t, err)
 	wantGroups(t, db, streambed.GroupInfo{Name: "g", Members: []string{"ada"}, Partitions: []streambed.GroupPartition{
 		{Topic: "t", Member: "ada", Committed: -1, End: 3, Lag: 3},
@@ -64,12 +64,12 @@ func TestAHeldGroupHasNoMembers(t *testing.T) {
 	release, err := groups.Reserve("g")
 	expect.OK(t, err)
 	wantGroups(t, db, streambed.GroupInfo{Name: "g", Held: true})
-	_, err = consumer.New(db, rawTopic{Name: "t"}, opts)
+	_, err = consumer.New(db, testdb.RawTopic{Name: "t"}, opts)
 	expect.Error(t, err, streambed.ErrInUse, "application")
 	expect.Error(t, db.DeleteGroup(t.Context(), "g"), streambed.ErrInUse)
 
 	release()
-	_, err = consumer.New(db, rawTopic{Name: "t"}, opts)
+	_, err = consumer.New(db, testdb.RawTopic{Name: "t"}, opts)
 	expect.OK(t, err)
 	_, err = groups.Reserve("g")
 	expect.Error(t, err, streambed.ErrInUse, "consumers")

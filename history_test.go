@@ -27,17 +27,6 @@ func historyOf(t *testing.T, db *streambed.DB, topic stringTopic, key string, af
 	return all
 }
 
-func wantHistory(t *testing.T, db *streambed.DB, topic stringTopic, key string, after streambed.Version, want string) {
-	t.Helper()
-	var values []string
-	for _, r := range historyOf(t, db, topic, key, after) {
-		values = append(values, r.Value)
-	}
-	if got := strings.Join(values, " "); got != want {
-		t.Errorf("the history of %q after version %d is %q, want %q", key, after, got, want)
-	}
-}
-
 func TestHistoryAgreesWithAScan(t *testing.T) {
 	keys := []string{"", "\x00", "a", "a\x00", "aa", "ab", strings.Repeat("a", 300)}
 	for _, compression := range []streambed.Compression{
@@ -57,7 +46,7 @@ func TestHistoryAgreesWithAScan(t *testing.T) {
 						Headers: []streambed.Header{{Key: "n", Value: fmt.Append(nil, i)}},
 					}
 				}
-				commitMessages(t, db, topic, messages...)
+				testdb.Write(t, db, topic, messages...)
 			}
 			scanned := map[string][]stringRecord{}
 			for p := range 2 {
@@ -84,8 +73,8 @@ func TestHistoryAgreesWithAScan(t *testing.T) {
 				if !ok || !reflect.DeepEqual(latest, want[len(want)-1]) {
 					t.Fatalf("key %q: Latest gave %+v, %v", key, latest, ok)
 				}
-				wantHistory(t, db, topic, key, latest.Version(), "")
-				wantHistory(t, db, topic, key, math.MaxInt64, "")
+				testdb.ExpectHistory(t, db, topic, key, latest.Version(), "")
+				testdb.ExpectHistory(t, db, topic, key, math.MaxInt64, "")
 			}
 		})
 	}
@@ -99,8 +88,8 @@ func TestAKeyWithoutRecords(t *testing.T) {
 		if ok || latest.Version() != 0 {
 			t.Errorf("Latest gave version %d, %v", latest.Version(), ok)
 		}
-		wantHistory(t, db, ledger, "", 0, "")
-		commitMessages(t, db, ledger, stringMessage{NoKey: true, Value: "v"})
+		testdb.ExpectHistory(t, db, ledger, "", 0, "")
+		testdb.Write(t, db, ledger, stringMessage{NoKey: true, Value: "v"})
 	}
 }
 
@@ -113,13 +102,13 @@ func TestAKeysRecordIsHiddenUntilItsSync(t *testing.T) {
 	result := make(chan error)
 	go func() { result <- appendAt(t.Context(), db, 1, "new") }()
 	<-hold.Waiting()
-	wantHistory(t, db, ledger, "k", 0, "old")
+	testdb.ExpectHistory(t, db, ledger, "k", 0, "old")
 	if latest, _, err := ledger.Latest(t.Context(), db, "k"); err != nil || latest.Value != "old" {
 		t.Errorf("Latest gave %q, %v", latest.Value, err)
 	}
 	hold.Release()
 	expect.OK(t, <-result)
-	wantHistory(t, db, ledger, "k", 0, "old new")
+	testdb.ExpectHistory(t, db, ledger, "k", 0, "old new")
 }
 
 func TestLookUpsThatAreRefused(t *testing.T) {
@@ -167,7 +156,7 @@ func TestHistoryGoesOnPastARecordThatCannotBeDecoded(t *testing.T) {
 	expect.OK(t, db.Update(t.Context(), func(tx *streambed.Tx) error { return numbers.Append(tx, "k", 1) }))
 	for _, value := range []string{"short", "12345678", "short"} {
 		expect.OK(t, db.Update(t.Context(), func(tx *streambed.Tx) error {
-			return rawTopic{Name: ledger.Name, Config: ledger.Config}.Append(tx, []byte("k"), []byte(value))
+			return testdb.RawTopic{Name: ledger.Name, Config: ledger.Config}.Append(tx, []byte("k"), []byte(value))
 		}))
 	}
 	var got []string
@@ -190,14 +179,14 @@ func TestWhatHappensDuringAHistory(t *testing.T) {
 		records int
 		err     error
 	}{
-		"append": {func(t *testing.T, db *streambed.DB, _ func()) { commitMessages(t, db, ledger, stringMessage{Key: "k"}) }, 3, nil},
+		"append": {func(t *testing.T, db *streambed.DB, _ func()) { testdb.Write(t, db, ledger, stringMessage{Key: "k"}) }, 3, nil},
 		"cancel": {func(_ *testing.T, _ *streambed.DB, cancel func()) { cancel() }, 1, context.Canceled},
 		"close":  {func(t *testing.T, db *streambed.DB, _ func()) { expect.OK(t, db.Close()) }, 1, streambed.ErrClosed},
 		"delete": {func(t *testing.T, db *streambed.DB, _ func()) { expect.OK(t, db.DeleteTopic(t.Context(), "ledger")) }, 1, streambed.ErrNotFound},
 	} {
 		t.Run(name, func(t *testing.T) {
 			db := streambedtest.Open(t)
-			commitMessages(t, db, ledger, stringMessage{Key: "k"}, stringMessage{Key: "k"}, stringMessage{Key: "k"})
+			testdb.Write(t, db, ledger, stringMessage{Key: "k"}, stringMessage{Key: "k"}, stringMessage{Key: "k"})
 			ctx, cancel := context.WithCancel(t.Context())
 			defer cancel()
 			var failure error
@@ -220,9 +209,9 @@ func TestARecreatedTopicHasNoHistory(t *testing.T) {
 	db := streambedtest.Open(t)
 	expect.OK(t, appendAt(t.Context(), db, 0, "old"))
 	expect.OK(t, db.DeleteTopic(t.Context(), "ledger"))
-	commitMessages(t, db, ledger, stringMessage{Key: "other", Value: "other"})
+	testdb.Write(t, db, ledger, stringMessage{Key: "other", Value: "other"})
 	expect.OK(t, appendAt(t.Context(), db, 0, "new"))
-	wantHistory(t, db, ledger, "k", 0, "new")
+	testdb.ExpectHistory(t, db, ledger, "k", 0, "new")
 }
 
 func TestATrimNeverLeavesASilentHoleInAHistory(t *testing.T) {
@@ -244,7 +233,7 @@ func TestATrimNeverLeavesASilentHoleInAHistory(t *testing.T) {
 		for i := range messages {
 			messages[i].Key = []string{"k", "other"}[i%2]
 		}
-		commitMessages(t, db, ledger, messages...)
+		testdb.Write(t, db, ledger, messages...)
 		var failure error
 		records := 0
 		for _, err := range ledger.History(t.Context(), db, "k") {
@@ -266,13 +255,13 @@ func TestATrimNeverLeavesASilentHoleInAHistory(t *testing.T) {
 func TestAHistoryEndsWithTheRecordThatReplacedItsRest(t *testing.T) {
 	db := streambedtest.Open(t)
 	topic := stringTopic{Name: "t", Config: streambed.TopicConfig{IndexKeys: true, Compact: true}}
-	commitMessages(t, db, topic, stringMessage{Key: "k", Value: "1"}, stringMessage{Key: "k", Value: "2"})
+	testdb.Write(t, db, topic, stringMessage{Key: "k", Value: "1"}, stringMessage{Key: "k", Value: "2"})
 	got := ""
 	for r, err := range topic.History(t.Context(), db, "k") {
 		expect.OK(t, err)
 		got += r.Value
 		if got == "1" {
-			commitMessages(t, db, topic, stringMessage{Key: "k", Value: "3"})
+			testdb.Write(t, db, topic, stringMessage{Key: "k", Value: "3"})
 			expect.OK(t, db.Compact(t.Context(), "t"))
 		}
 	}

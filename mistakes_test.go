@@ -8,6 +8,7 @@ import (
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/codec"
 	"github.com/streambed/streambed/internal/ground/expect"
+	"github.com/streambed/streambed/internal/suites/testdb"
 	"github.com/streambed/streambed/partition"
 	"github.com/streambed/streambed/streambedtest"
 )
@@ -31,7 +32,7 @@ func TestAWriterNeedsTheTopicsCodecs(t *testing.T) {
 		expect.Error(t, err, streambed.ErrInvalid, "keys", "stored as int64, but is declared as int32")
 	}
 
-	expect.OK(t, appendOne(t, db, rawTopic{Name: lists.Name}, []byte{7: 1}, []byte("\x91\x03")))
+	expect.OK(t, appendOne(t, db, testdb.RawTopic{Name: lists.Name}, []byte{7: 1}, []byte("\x91\x03")))
 	latest, _, err := lists.Latest(t.Context(), db, 1)
 	if err != nil || latest.Offset != 1 || fmt.Sprint(latest.Value) != "[3]" {
 		t.Errorf("got %+v and %v, want what was written as raw bytes, at offset 1", latest, err)
@@ -44,7 +45,7 @@ func TestARetentionWithoutItsUnitIsRefused(t *testing.T) {
 	expect.OK(t, appendOne(t, db, week, "k", "v"))
 	week.Config.RetainFor = 7
 	expect.Error(t, appendOne(t, db, week, "k", "w"), streambed.ErrInvalid, "RetainFor is 7ns", "time.Hour")
-	wantValues(t, db, week.Name, "v")
+	testdb.ExpectValues(t, db, week.Name, "v")
 }
 
 func TestScanAll(t *testing.T) {

@@ -10,29 +10,17 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/ground/expect"
+	"github.com/streambed/streambed/internal/suites/testdb"
 )
-
-func contents(t *testing.T, dir string) map[string]string {
-	t.Helper()
-	entries, err := os.ReadDir(dir)
-	expect.OK(t, err)
-	files := map[string]string{}
-	for _, entry := range entries {
-		data, err := os.ReadFile(filepath.Join(dir, entry.Name()))
-		expect.OK(t, err)
-		files[entry.Name()] = string(data)
-	}
-	return files
-}
 
 func TestOpenRefusesABadDirectoryAndWritesNothing(t *testing.T) {
 	good := filepath.Join(t.TempDir(), "parents", "are", "made")
 	db, err := streambed.Open(good, nil)
 	expect.OK(t, err)
-	expect.OK(t, write(db, "t", value("a")))
+	expect.OK(t, testdb.WriteRaw(db, "t", testdb.Value("a")))
 	expect.OK(t, db.Close())
 	without := func(pattern string) map[string]string {
-		files := contents(t, good)
+		files := testdb.Files(t, good)
 		maps.DeleteFunc(files, func(name, _ string) bool { ok, _ := filepath.Match(pattern, name); return ok })
 		return files
 	}
@@ -59,19 +47,19 @@ func TestOpenRefusesABadDirectoryAndWritesNothing(t *testing.T) {
 				_, err := streambed.Open(dir, nil)
 				expect.Error(t, err, c.kind, c.mention)
 			}
-			if !maps.Equal(contents(t, dir), c.files) {
+			if !maps.Equal(testdb.Files(t, dir), c.files) {
 				t.Error("the directory was changed")
 			}
 		})
 	}
 
-	before := contents(t, good)
+	before := testdb.Files(t, good)
 	file := filepath.Join(good, "STREAMBED")
 	for _, dir := range []string{file, filepath.Join(file, "below")} {
 		_, err = streambed.Open(dir, nil)
 		expect.ErrorText(t, err, dir, "directory")
 	}
-	if !maps.Equal(contents(t, good), before) {
+	if !maps.Equal(testdb.Files(t, good), before) {
 		t.Error("a file was changed by its use as a directory")
 	}
 }
@@ -88,7 +76,7 @@ func TestADirectoryIsOpenOnceAtATime(t *testing.T) {
 	db, err := streambed.Open(dir, nil)
 	expect.OK(t, err)
 	defer db.Close()
-	expect.OK(t, write(db, "t", value("a")))
+	expect.OK(t, testdb.WriteRaw(db, "t", testdb.Value("a")))
 
 	t.Chdir(root)
 	spellings := []string{dir, dir + "/", "db", "./db/../db"}
@@ -119,7 +107,7 @@ func TestADirectoryIsOpenOnceAtATime(t *testing.T) {
 	db, err = streambed.Open("db", nil)
 	expect.OK(t, err)
 	defer db.Close()
-	wantValues(t, db, "t", "a")
+	testdb.ExpectValues(t, db, "t", "a")
 }
 
 func TestOpenRefusesBadOptions(t *testing.T) {
@@ -135,7 +123,7 @@ func TestOpenRefusesBadOptions(t *testing.T) {
 		_, err = streambed.OpenMemory(opts)
 		expect.Error(t, err, streambed.ErrInvalid, mention)
 	}
-	if files := contents(t, dir); len(files) > 0 {
+	if files := testdb.Files(t, dir); len(files) > 0 {
 		t.Errorf("%d files were written", len(files))
 	}
 	_, err := streambed.Open("", nil)

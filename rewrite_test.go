@@ -8,6 +8,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/ground/expect"
+	"github.com/streambed/streambed/internal/suites/testdb"
 	"github.com/streambed/streambed/streambedtest"
 )
 
@@ -27,7 +28,7 @@ func TestNilAndEmptyStayDistinctThroughARewrite(t *testing.T) {
 		topic := stringTopic{Name: "t"}
 		expect.OK(t, db.CreateTopic(ctx, "t", streambed.TopicConfig{Compression: c}))
 		// The records that are superseded share a batch with the rest, so it is written again.
-		commitMessages(t, db, topic, append([]stringMessage{{Key: "", Value: "old"}, {Key: "empty", Value: "old"}}, kept...)...)
+		testdb.Write(t, db, topic, append([]stringMessage{{Key: "", Value: "old"}, {Key: "empty", Value: "old"}}, kept...)...)
 		expect.OK(t, db.ConfigureTopic(ctx, "t", func(c *streambed.TopicConfig) { c.Compact = true }))
 		expect.OK(t, db.Compact(ctx, "t"))
 		var got []stringMessage
@@ -53,17 +54,17 @@ func TestARecordFromTheFarFutureDoesNotHoldUpCleaning(t *testing.T) {
 		db := streambedtest.Open(t, streambedtest.WithClock(clock))
 		topic := stringTopic{Name: "t", Config: test.config}
 		future := time.Date(2099, 1, 1, 0, 0, 0, 0, time.UTC)
-		commitMessages(t, db, topic,
+		testdb.Write(t, db, topic,
 			stringMessage{Key: "a", Time: future}, stringMessage{Key: "a"}, stringMessage{Key: "b", Tombstone: true, Time: future})
 		wantLeft := func(after time.Duration, want ...int64) {
 			clock.Advance(after)
 			expect.OK(t, db.Compact(t.Context(), "t"))
-			if records, err := scan(db, "t", 0); err != nil || !slices.Equal(offsetsOf(records), want) {
+			if records, err := testdb.ScanRaw(db, "t", 0); err != nil || !slices.Equal(offsetsOf(records), want) {
 				t.Errorf("%s left the offsets %v, %v; want %v", name, offsetsOf(records), err, want)
 			}
 		}
 		wantLeft(time.Hour-time.Second, 0, 1, 2)
-		commitMessages(t, db, topic, stringMessage{Key: "c"})
+		testdb.Write(t, db, topic, stringMessage{Key: "c"})
 		wantLeft(time.Second, test.left...)
 	}
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/ground/expect"
+	"github.com/streambed/streambed/internal/suites/testdb"
 	"github.com/streambed/streambed/log"
 )
 
@@ -14,7 +15,7 @@ func buried(t *testing.T, rare []byte, offset int, common []byte) *streambed.DB 
 	db := withoutShapes(t)
 	records := slices.Repeat([]log.Entry{{Key: []byte("k"), Value: common}}, 2000)
 	records[offset].Value = rare
-	expect.OK(t, write(db, "t", records...))
+	expect.OK(t, testdb.WriteRaw(db, "t", records...))
 	return db
 }
 

@@ -1,22 +1,14 @@
 package streambed_test
 
 import (
-	"bytes"
-	"log/slog"
-	"strings"
-	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/engine"
-	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/ground/expect"
-	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
 	"github.com/streambed/streambed/internal/suites/testdb"
-	"github.com/streambed/streambed/internal/typed/access"
 )
 
 func TestStats(t *testing.T) {
@@ -24,12 +16,12 @@ func TestStats(t *testing.T) {
 		disk := disktest.New()
 		db := testdb.On(t, disk)
 		expect.OK(t, db.CreateTopic(t.Context(), "t", streambed.TopicConfig{Compact: true}))
-		expect.OK(t, write(db, "t", value("a"), value("b")))
+		expect.OK(t, testdb.WriteRaw(db, "t", testdb.Value("a"), testdb.Value("b")))
 		expect.OK(t, db.ResetGroup(t.Context(), "readers", "t", streambed.AtOffset(1)))
 
 		hold := disk.HoldSyncs()
 		time.AfterFunc(time.Second, hold.Release)
-		expect.OK(t, write(db, "t", value("c")))
+		expect.OK(t, testdb.WriteRaw(db, "t", testdb.Value("c")))
 
 		stats, err := db.Stats()
 		expect.OK(t, err)
@@ -51,37 +43,4 @@ func TestStats(t *testing.T) {
 		_, err = db.Stats()
 		expect.Error(t, err, streambed.ErrClosed)
 	})
-}
-
-func TestAFaultIsLoggedAndShownInStats(t *testing.T) {
-	var logged bytes.Buffer
-	disk := disktest.New()
-	e, err := engine.Open("/db", store.Options{FS: disk, Logger: slog.New(slog.NewTextHandler(&logged, nil))})
-	expect.OK(t, err)
-	db := (*streambed.DB)(e)
-	disk.Inject(disktest.Fault{Ops: disktest.Changes, Err: syscall.ENOSPC})
-	expect.Error(t, write(db, "t", value("a")), syscall.ENOSPC)
-
-	stats, err := db.Stats()
-	expect.OK(t, err)
-	expect.Error(t, stats.Err, syscall.ENOSPC)
-	expect.Error(t, db.Close(), syscall.ENOSPC)
-	if !strings.Contains(logged.String(), `level=ERROR msg="storage failed"`) {
-		t.Errorf("the log has: %s", &logged)
-	}
-}
-
-func TestStatsSurviveADamagedBatch(t *testing.T) {
-	db := testdb.On(t, disktest.New())
-	expect.OK(t, write(db, "t", value("a"), value("b")))
-	expect.OK(t, db.ResetGroup(t.Context(), "readers", "t", streambed.Earliest()))
-	s := access.Engine(db).Store()
-	expect.OK(t, store.ScanPrefix(s, keyspace.Batches.Key(), func(key, _ []byte) error {
-		return s.Commit(t.Context(), store.Funcs{OnApply: func(w *store.Writer) { w.Set(key, []byte("damaged")) }})
-	}))
-	stats, err := db.Stats()
-	expect.OK(t, err)
-	if lag := stats.Groups[0].Lag(); lag != 2 {
-		t.Errorf("the lag is %d, want 2", lag)
-	}
 }

@@ -41,13 +41,13 @@ func TestNilAndEmptyStayDistinctInEveryCompression(t *testing.T) {
 	db := testdb.On(t, disk)
 	for _, c := range compressions {
 		expect.OK(t, db.CreateTopic(t.Context(), string(c), config{Compression: c}))
-		expect.OK(t, write(db, string(c), stored...))
+		expect.OK(t, testdb.WriteRaw(db, string(c), stored...))
 	}
 	crashed := disk.Crash(0, 0)
 	expect.OK(t, db.Close())
 	for _, db := range []*streambed.DB{testdb.On(t, disk), testdb.On(t, crashed)} {
 		for _, c := range compressions {
-			records, err := scan(db, string(c), 0)
+			records, err := testdb.ScanRaw(db, string(c), 0)
 			expect.OK(t, err)
 			if !slices.EqualFunc(records, want, func(r streambed.Record[[]byte, []byte], m streambed.Message[[]byte, []byte]) bool {
 				return reflect.DeepEqual(r.Message, m)
@@ -62,8 +62,8 @@ func TestArrivalTimeReplacesTheWritersTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		db := testdb.On(t, disktest.New())
 		expect.OK(t, db.CreateTopic(t.Context(), "t", config{ArrivalTime: true}))
-		expect.OK(t, write(db, "t", log.Entry{Time: 5}, log.Entry{Time: 1 << 44}))
-		records, err := scan(db, "t", 0)
+		expect.OK(t, testdb.WriteRaw(db, "t", log.Entry{Time: 5}, log.Entry{Time: 1 << 44}))
+		records, err := testdb.ScanRaw(db, "t", 0)
 		if now := time.Now(); err != nil || len(records) != 2 || !records[0].Time.Equal(now) || !records[1].Time.Equal(now) {
 			t.Errorf("got %+v (%v), want two records at %v", records, err, now)
 		}
@@ -77,13 +77,13 @@ func TestScanFromEveryOffset(t *testing.T) {
 	for _, size := range []int{1, 3, 40, 1, 1, 17} { // 17 records fill a batch
 		var records []log.Entry
 		for range size {
-			records = append(records, value(text(end)))
+			records = append(records, testdb.Value(text(end)))
 			end++
 		}
-		expect.OK(t, write(db, "t", records...))
+		expect.OK(t, testdb.WriteRaw(db, "t", records...))
 	}
 	for from := range end + 2 {
-		records, err := scan(db, "t", from)
+		records, err := testdb.ScanRaw(db, "t", from)
 		if err != nil || int64(len(records)) != max(end-from, 0) {
 			t.Fatalf("from %d: %d records (%v)", from, len(records), err)
 		}
@@ -101,19 +101,19 @@ func TestScanMeetsChangesMadeInItsLoop(t *testing.T) {
 		records int
 		err     error
 	}{
-		"append": {func(db *streambed.DB, _ func()) error { return write(db, "t", value("c")) }, 2, nil},
+		"append": {func(db *streambed.DB, _ func()) error { return testdb.WriteRaw(db, "t", testdb.Value("c")) }, 2, nil},
 		"cancel": {func(_ *streambed.DB, cancel func()) error { cancel(); return nil }, 1, context.Canceled},
 		"close":  {func(db *streambed.DB, _ func()) error { return db.Close() }, 1, streambed.ErrClosed},
 		"recreate": {func(db *streambed.DB, _ func()) error {
-			return errors.Join(db.DeleteTopic(t.Context(), "t"), write(db, "t", value("x"), value("y")))
+			return errors.Join(db.DeleteTopic(t.Context(), "t"), testdb.WriteRaw(db, "t", testdb.Value("x"), testdb.Value("y")))
 		}, 1, streambed.ErrNotFound},
 	} {
 		db := testdb.On(t, disktest.New())
-		expect.OK(t, write(db, "t", value("a"), value("b")))
+		expect.OK(t, testdb.WriteRaw(db, "t", testdb.Value("a"), testdb.Value("b")))
 		ctx, cancel := context.WithCancel(t.Context())
 		var records int
 		var last error
-		for _, err := range (rawTopic{Name: "t"}).Scan(ctx, db, streambed.Position{}) {
+		for _, err := range (testdb.RawTopic{Name: "t"}).Scan(ctx, db, streambed.Position{}) {
 			last = err
 			if err == nil {
 				records++
@@ -129,7 +129,7 @@ func TestScanMeetsChangesMadeInItsLoop(t *testing.T) {
 
 func TestScanReportsBadPositionsAndGoesPastBadRecords(t *testing.T) {
 	db := testdb.On(t, disktest.New())
-	expect.OK(t, write(db, "t", value("bad"), value("\x00\x00\x00\x07")))
+	expect.OK(t, testdb.WriteRaw(db, "t", testdb.Value("bad"), testdb.Value("\x00\x00\x00\x07")))
 	topic := streambed.Topic[string, int32]{Name: "t"}
 	outcomes := func(from streambed.Position) (values []int32, failures []error) {
 		for r, err := range topic.Scan(t.Context(), db, from) {
@@ -147,6 +147,6 @@ func TestScanReportsBadPositionsAndGoesPastBadRecords(t *testing.T) {
 	if !slices.Equal(values, []int32{0, 7}) || !errors.As(failures[0], &bad) || string(bad.Value) != "bad" || failures[1] != nil {
 		t.Errorf("got %v and %v, want a DecodeError and then 7", values, failures)
 	}
-	_, err := scan(db, "missing", 0)
+	_, err := testdb.ScanRaw(db, "missing", 0)
 	expect.Error(t, err, streambed.ErrNotFound)
 }

@@ -31,19 +31,6 @@ var (
 	notices = stringTopic{Name: "notices", Config: streambed.TopicConfig{Partitions: 1}}
 )
 
-// commitMessages writes messages in one transaction.
-func commitMessages(t *testing.T, db *streambed.DB, topic stringTopic, messages ...stringMessage) {
-	t.Helper()
-	expect.OK(t, db.Update(t.Context(), func(tx *streambed.Tx) error {
-		for _, m := range messages {
-			if _, err := topic.Write(tx, m); err != nil {
-				return err
-			}
-		}
-		return nil
-	}))
-}
-
 func appendToBoth(tx *streambed.Tx, value string) error {
 	return errors.Join(ledger.Append(tx, "k", value), notices.Append(tx, "k", value))
 }
@@ -115,8 +102,8 @@ func TestAFailedUpdateWritesNothing(t *testing.T) {
 				t.Errorf("after %d calls the position is %+v; want one call, and offset -1", calls, position)
 			}
 			expect.OK(t, appendAt(t.Context(), db, 0, "next"))
-			wantValues(t, db, "ledger", "next")
-			wantValues(t, db, "notices", "next")
+			testdb.ExpectValues(t, db, "ledger", "next")
+			testdb.ExpectValues(t, db, "notices", "next")
 		})
 	}
 }
@@ -143,7 +130,7 @@ func TestATransactionEndsWithItsUpdate(t *testing.T) {
 		expect.Error(t, ledger.Append(tx, "k", "late"), want)
 		expect.Error(t, ledger.Expect(tx, "k", 1), want)
 	}
-	wantValues(t, db, "ledger", "kept")
+	testdb.ExpectValues(t, db, "ledger", "kept")
 }
 
 func TestUpdateRefusesBeforeItCallsItsFunction(t *testing.T) {
@@ -163,7 +150,7 @@ func TestATransactionIsLimitedInSize(t *testing.T) {
 		t.Skip("encodes 256 MiB")
 	}
 	db := streambedtest.Open(t)
-	big := rawTopic{Name: "big"}
+	big := testdb.RawTopic{Name: "big"}
 	mebibyte := make([]byte, 1<<20)
 	taken := 0
 	err := db.Update(t.Context(), func(tx *streambed.Tx) error {
@@ -176,13 +163,13 @@ func TestATransactionIsLimitedInSize(t *testing.T) {
 	if taken != 255 {
 		t.Errorf("the transaction took %d records of 1 MiB", taken)
 	}
-	wantValues(t, db, "big", "")
+	testdb.ExpectValues(t, db, "big", "")
 }
 
 func TestWriteGivesEachRecordsPosition(t *testing.T) {
 	db := streambedtest.Open(t)
 	topic := stringTopic{Name: "wide", Config: streambed.TopicConfig{Partitions: 3}}
-	commitMessages(t, db, topic, stringMessage{To: partition.At(1)})
+	testdb.Write(t, db, topic, stringMessage{To: partition.At(1)})
 	// Each partition takes several batches, from goroutines that share the Tx.
 	positions := make([]*streambed.Position, 300)
 	expect.OK(t, db.Update(t.Context(), func(tx *streambed.Tx) error {
@@ -247,8 +234,8 @@ func TestACrashKeepsOrLosesAWholeUpdate(t *testing.T) {
 	defer mu.Unlock()
 	for i, c := range append(crashes, crash{disk.Crash(0, 0), 3}) {
 		db := testdb.On(t, c.disk)
-		first, err1 := scan(db, "ledger", 0)
-		second, err2 := scan(db, "notices", 0)
+		first, err1 := testdb.ScanRaw(db, "ledger", 0)
+		second, err2 := testdb.ScanRaw(db, "notices", 0)
 		expect.OK(t, errors.Join(err1, err2))
 		indexed := len(historyOf(t, db, ledger, "k", 0))
 		if n := len(first); n != len(second) || n != indexed || n < c.acknowledged {
@@ -294,8 +281,8 @@ func TestOneOfManyWritersOfAVersionWins(t *testing.T) {
 		if conflicts != writers-1 {
 			t.Errorf("%d of %d writers met a conflict", conflicts, writers)
 		}
-		wantValues(t, db, "ledger", "first second")
-		wantValues(t, db, "notices", "first second")
+		testdb.ExpectValues(t, db, "ledger", "first second")
+		testdb.ExpectValues(t, db, "notices", "first second")
 	})
 }
 
@@ -320,7 +307,7 @@ func TestAWinnerThatIsNeverDurableCausesNoConflict(t *testing.T) {
 		close(fail)
 		expect.Error(t, <-results, syscall.EIO)
 		expect.Error(t, <-results, syscall.EIO)
-		wantHistory(t, db, ledger, "k", 0, "first")
+		testdb.ExpectHistory(t, db, ledger, "k", 0, "first")
 	})
 }
 
@@ -338,17 +325,17 @@ func TestAnAdmittedUpdateOutlastsItsContext(t *testing.T) {
 		synctest.Wait()
 		hold.Release()
 		expect.OK(t, <-result)
-		wantValues(t, db, "ledger", "first second")
+		testdb.ExpectValues(t, db, "ledger", "first second")
 	})
 }
 
 func TestExpectSeesOnlyEarlierCommitsOfItsKey(t *testing.T) {
 	db := streambedtest.Open(t)
-	commitMessages(t, db, ledger, stringMessage{Key: "other"}, stringMessage{NoKey: true})
+	testdb.Write(t, db, ledger, stringMessage{Key: "other"}, stringMessage{NoKey: true})
 	expect.OK(t, db.Update(t.Context(), func(tx *streambed.Tx) error {
 		return errors.Join(ledger.Append(tx, "k", "own"), ledger.Expect(tx, "k", 0), ledger.Expect(tx, "", 0))
 	}))
-	commitMessages(t, db, ledger, stringMessage{Key: "k", Tombstone: true}, stringMessage{Key: "other"})
+	testdb.Write(t, db, ledger, stringMessage{Key: "k", Tombstone: true}, stringMessage{Key: "other"})
 	for version := range streambed.Version(7) {
 		err := db.Update(t.Context(), func(tx *streambed.Tx) error { return ledger.Expect(tx, "k", version) })
 		if version == 4 { // the tombstone's

@@ -159,7 +159,7 @@ func withoutShapes(t *testing.T, values ...[]byte) *streambed.DB {
 	_, err := access.Engine(db).Log().Declare(t.Context(), declared)
 	expect.OK(t, err)
 	for _, value := range values {
-		expect.OK(t, write(db, "t", log.Entry{Key: []byte("k"), Value: value}))
+		expect.OK(t, testdb.WriteRaw(db, "t", log.Entry{Key: []byte("k"), Value: value}))
 	}
 	return db
 }
@@ -200,7 +200,7 @@ func TestRecordsThatNoTypeDescribesAreSampled(t *testing.T) {
 	db = streambedtest.Open(t)
 	expect.OK(t, appendOne(t, db, of[inCents](), "k", inCents{1}))
 	wantScan(t, db, of[inCents](), "[{1}]")
-	expect.OK(t, write(db, "t", log.Entry{Key: []byte("k"), Value: packed(t, inAmount{2})})) // as a Kafka client does
+	expect.OK(t, testdb.WriteRaw(db, "t", log.Entry{Key: []byte("k"), Value: packed(t, inAmount{2})})) // as a Kafka client does
 	_, err := valuesOf(t, db, of[inCents]())
 	expect.Error(t, err, streambed.ErrInvalid, "Cents", "Amount")
 	type both struct {

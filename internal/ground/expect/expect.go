@@ -6,20 +6,26 @@ import (
 	"fmt"
 	"reflect"
 	"strings"
-	"testing"
 )
 
+// A T is a test, a benchmark, or a property test of package rapid.
+type T interface {
+	Helper()
+	Errorf(format string, args ...any)
+	Fatalf(format string, args ...any)
+}
+
 // OK ends the test if err is not nil.
-func OK(t testing.TB, err error) {
+func OK(t T, err error) {
 	t.Helper()
 	if err != nil {
-		t.Fatal(err)
+		t.Fatalf("%v", err)
 	}
 }
 
 // Error ends the test unless err matches kind, and fails it unless err mentions every phrase.
 // A nil kind matches only a nil error.
-func Error(t testing.TB, err, kind error, phrases ...string) {
+func Error(t T, err, kind error, phrases ...string) {
 	t.Helper()
 	if !errors.Is(err, kind) {
 		t.Fatalf("got the error %v, want %v", err, kind)
@@ -30,7 +36,7 @@ func Error(t testing.TB, err, kind error, phrases ...string) {
 }
 
 // ErrorText is Error for an error of any kind.
-func ErrorText(t testing.TB, err error, phrases ...string) {
+func ErrorText(t T, err error, phrases ...string) {
 	t.Helper()
 	if err == nil {
 		t.Fatalf("got no error, want one that mentions %q", phrases)
@@ -44,7 +50,7 @@ func ErrorText(t testing.TB, err error, phrases ...string) {
 
 // Equal ends the test unless got and want are deeply equal. The words of what, if there
 // are any, say in the failure what was compared.
-func Equal[T any](t testing.TB, got, want T, what ...string) {
+func Equal[V any](t T, got, want V, what ...string) {
 	t.Helper()
 	if !reflect.DeepEqual(got, want) {
 		t.Fatalf("%s\n got %.2000s\nwant %.2000s", strings.Join(what, " "), fmt.Sprintf("%+v", got), fmt.Sprintf("%+v", want))

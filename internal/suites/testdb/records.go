@@ -85,6 +85,29 @@ func ExpectValues(t testing.TB, db *streambed.DB, name, want string) {
 	expect.Equal(t, strings.Join(values, " "), want, "the values of topic", name)
 }
 
+// ExpectHistory is ExpectValues for the records of a key that follow a version.
+func ExpectHistory(t testing.TB, db *streambed.DB, topic streambed.Topic[string, string], key string, after streambed.Version, want string) {
+	t.Helper()
+	records, err := Collect(topic.HistoryAfter(t.Context(), db, key, after))
+	expect.OK(t, err)
+	var values []string
+	for _, r := range records {
+		values = append(values, r.Value)
+	}
+	expect.Equal(t, strings.Join(values, " "), want, "the history of", key)
+}
+
+// Count returns how many offsets lie between the starts and the ends of a topic's partitions.
+func Count(t testing.TB, db *streambed.DB, topic string) (n int64) {
+	t.Helper()
+	info, err := db.DescribeTopic(topic)
+	expect.OK(t, err)
+	for _, p := range info.Partitions {
+		n += p.End - p.Start
+	}
+	return n
+}
+
 // Noise returns bytes that do not compress. The same seed gives the same bytes.
 func Noise(seed uint64, size int) []byte {
 	var key [32]byte

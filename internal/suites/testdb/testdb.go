@@ -3,7 +3,8 @@
 package testdb
 
 import (
-	"testing"
+	"os"
+	"path/filepath"
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine"
@@ -15,14 +16,20 @@ import (
 // Dir is where a test's database lies on its simulated disk.
 const Dir = "/db"
 
+// A T is a test, a benchmark, or a property test of package rapid.
+type T interface {
+	expect.T
+	Cleanup(func())
+}
+
 // On opens the database on a simulated disk, with default settings.
-func On(t testing.TB, disk *disktest.Disk) *streambed.DB {
+func On(t T, disk *disktest.Disk) *streambed.DB {
 	t.Helper()
 	return Open(t, store.Options{FS: disk})
 }
 
 // Open opens the database in Dir of opts.FS, or ends the test.
-func Open(t testing.TB, opts store.Options) *streambed.DB {
+func Open(t T, opts store.Options) *streambed.DB {
 	t.Helper()
 	db, err := Try(t, Dir, opts)
 	expect.OK(t, err)
@@ -30,7 +37,7 @@ func Open(t testing.TB, opts store.Options) *streambed.DB {
 }
 
 // Healthy is Open for a test that does not break the disk: the Close at its end must succeed.
-func Healthy(t testing.TB, opts store.Options) *streambed.DB {
+func Healthy(t T, opts store.Options) *streambed.DB {
 	t.Helper()
 	db := Open(t, opts)
 	t.Cleanup(func() { expect.OK(t, db.Close()) })
@@ -39,11 +46,25 @@ func Healthy(t testing.TB, opts store.Options) *streambed.DB {
 
 // Try opens the database in dir, and closes it when the test ends. It drops the error of that
 // Close, since many tests break the disk on purpose: a test that cares closes it itself.
-func Try(t testing.TB, dir string, opts store.Options) (*streambed.DB, error) {
+func Try(t T, dir string, opts store.Options) (*streambed.DB, error) {
 	e, err := engine.Open(dir, opts)
 	if err != nil {
 		return nil, err
 	}
 	t.Cleanup(func() { _ = e.Close() })
 	return (*streambed.DB)(e), nil
+}
+
+// Files returns what each file in a directory of the real disk holds.
+func Files(t T, dir string) map[string]string {
+	t.Helper()
+	entries, err := os.ReadDir(dir)
+	expect.OK(t, err)
+	files := map[string]string{}
+	for _, entry := range entries {
+		data, err := os.ReadFile(filepath.Join(dir, entry.Name()))
+		expect.OK(t, err)
+		files[entry.Name()] = string(data)
+	}
+	return files
 }

@@ -1,4 +1,4 @@
-package streambed_test
+package contracttest
 
 import (
 	"cmp"
@@ -14,17 +14,17 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/internal/suites/testdb"
 	"github.com/streambed/streambed/producer"
 )
 
 // TestModel runs random calls against a database and a model, and compares all that
 // can be read after each. It repeats exactly. To look further:
 //
-//	go test -run TestModel -rapid.seed 0 -rapid.checks 5000
+//	go test ./internal/suites/contracttest -run TestModel -rapid.seed 0 -rapid.checks 5000
 func TestModel(t *testing.T) {
 	defaults := map[string]string{"rapid.seed": "1", "rapid.checks": "25", "rapid.steps": "100", "rapid.nofailfile": "true"}
 	flag.Visit(func(given *flag.Flag) { delete(defaults, given.Name) })
@@ -34,7 +34,7 @@ func TestModel(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		rapid.SyncTest(t, func(t *rapid.T) {
 			m := newMachine(t)
-			defer func() { noError(t, m.db.Close()) }()
+			defer func() { expect.OK(t, m.db.Close()) }()
 			t.Repeat(map[string]func(*rapid.T){
 				"":     m.compare,
 				"send": m.send, "update": m.update, "grow": m.grow, "seek by time": m.seekByTime,
@@ -56,13 +56,6 @@ type machine struct {
 	topics  []*modelTopic
 	members []*modelMember
 	serial  int // makes values distinct
-}
-
-func noError(t *rapid.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func sameRecords(t *rapid.T, what string, got, want []modelRecord) {
@@ -87,7 +80,7 @@ func newMachine(t *rapid.T) *machine {
 		{Name: "table", Config: streambed.TopicConfig{Partitions: 2, IndexKeys: true, Compact: true, RetainTombstonesFor: 30 * time.Second}},
 		{Name: "feed", Config: streambed.TopicConfig{Partitions: 1, RetainFor: time.Minute}},
 	} {
-		noError(t, m.db.CreateTopic(t.Context(), declared.Name, declared.Config))
+		expect.OK(t, m.db.CreateTopic(t.Context(), declared.Name, declared.Config))
 		topic := &modelTopic{stringTopic: declared, trimmedAt: map[string]streambed.Version{}}
 		topic.grow(declared.Config.Partitions)
 		m.topics = append(m.topics, topic)
@@ -97,16 +90,14 @@ func newMachine(t *rapid.T) *machine {
 
 // open is the one step below the public API, for the sake of a disk that can crash.
 func (m *machine) open(t *rapid.T) {
-	e, err := engine.Open("/db", store.Options{FS: m.disk, MemtableBytes: 256 << 10})
-	noError(t, err)
-	m.db = (*streambed.DB)(e)
+	m.db = testdb.Open(t, store.Options{FS: m.disk, MemtableBytes: 256 << 10})
 }
 
 func (m *machine) reopen(t *rapid.T) {
 	if rapid.Bool().Draw(t, "crash") {
 		m.disk = m.disk.Crash(0, 0)
 	}
-	noError(t, m.db.Close())
+	expect.OK(t, m.db.Close())
 	m.open(t)
 	m.members = nil
 	for _, topic := range m.topics {
@@ -147,10 +138,10 @@ func (m *machine) send(t *rapid.T) {
 	number := max(topic.sequence+pick(t, "step", []int64{1, 1, 3, 0, -1, 1}), 1)
 	messages := rapid.SliceOfN(rapid.Custom(m.drawMessage), 1, 6).Draw(t, "messages")
 	p, err := producer.New(m.db, topic.stringTopic, &producer.Options{Name: "model"})
-	noError(t, err)
+	expect.OK(t, err)
 	defer p.Close()
 	receipt, err := p.EnqueueNumbered(t.Context(), number, messages...)
-	noError(t, err)
+	expect.OK(t, err)
 	got, err := receipt.Wait(t.Context())
 
 	want := streambed.Position{}
@@ -203,7 +194,7 @@ func (m *machine) update(t *rapid.T) {
 	}
 	effects := tx.failures
 	if len(tx.refusals) == 0 {
-		noError(t, err)
+		expect.OK(t, err)
 		effects = tx.commits
 	} else if !slices.ContainsFunc(tx.refusals, func(want error) bool { return errors.Is(err, want) }) {
 		t.Fatalf("Update returned %v, want one of %v", err, tx.refusals)
@@ -218,7 +209,7 @@ func (m *machine) expect(t *rapid.T, tx *modelTx) {
 	key := pick(t, "key", modelKeys)
 	right := topic.version(key)
 	version := pick(t, "version", []streambed.Version{right, right, right, 0, max(right-1, 0), right + 1, cmp.Or(right, topic.trimmedAt[key])})
-	noError(t, topic.Expect(tx.Tx, key, version))
+	expect.OK(t, topic.Expect(tx.Tx, key, version))
 	if version != right && version != cmp.Or(right, topic.trimmedAt[key]) {
 		tx.refusals = append(tx.refusals, streambed.ErrConflict)
 	}
@@ -228,7 +219,7 @@ func (m *machine) write(t *rapid.T, tx *modelTx) {
 	topic := pick(t, "topic", m.topics)
 	message := m.drawMessage(t)
 	position, err := topic.Write(tx.Tx, message)
-	noError(t, err)
+	expect.OK(t, err)
 	tx.commits = append(tx.commits, func() {
 		if want := topic.append(message, time.Now()); *position != want {
 			t.Fatalf("Write gave %+v, want %+v", position, want)
@@ -239,7 +230,7 @@ func (m *machine) write(t *rapid.T, tx *modelTx) {
 func (m *machine) grow(t *rapid.T) {
 	topic := m.topics[2]
 	total := min(len(topic.partitions)+1, 4)
-	noError(t, m.db.AddPartitions(t.Context(), topic.Name, total))
+	expect.OK(t, m.db.AddPartitions(t.Context(), topic.Name, total))
 	topic.grow(total)
 	m.rebalance(t, topic)
 }
@@ -249,7 +240,7 @@ func (m *machine) trim(t *rapid.T) {
 	index := rapid.IntRange(0, len(topic.partitions)-1).Draw(t, "partition")
 	p := topic.partitions[index]
 	before := rapid.Int64Range(0, p.end()).Draw(t, "before")
-	noError(t, m.db.Trim(t.Context(), topic.Name, streambed.Position{Partition: index, Offset: before}))
+	expect.OK(t, m.db.Trim(t.Context(), topic.Name, streambed.Position{Partition: index, Offset: before}))
 	for _, r := range p.where(func(r modelRecord) bool { return r.Offset < before }) {
 		if version := streambed.Version(r.Offset + 1); version == topic.version(r.Key) {
 			topic.trimmedAt[r.Key] = version
@@ -262,7 +253,7 @@ func (m *machine) trim(t *rapid.T) {
 func (m *machine) compact(t *rapid.T) {
 	topic := pick(t, "topic", m.topics)
 	now := time.Now()
-	noError(t, m.db.Compact(t.Context(), topic.Name))
+	expect.OK(t, m.db.Compact(t.Context(), topic.Name))
 	for _, p := range topic.partitions {
 		p.records, _ = p.cleaned(topic.Config, now)
 	}
@@ -271,7 +262,7 @@ func (m *machine) compact(t *rapid.T) {
 func (m *machine) erase(t *rapid.T) {
 	topic := pick(t, "topic", m.topics)
 	key := pick(t, "key", modelKeys)
-	noError(t, topic.Erase(t.Context(), m.db, key))
+	expect.OK(t, topic.Erase(t.Context(), m.db, key))
 	delete(topic.trimmedAt, key)
 	for _, p := range topic.partitions {
 		p.records = p.where(func(r modelRecord) bool { return r.Key != key })
@@ -288,7 +279,7 @@ func (m *machine) compare(t *rapid.T) {
 	synctest.Wait()
 	for _, topic := range m.topics {
 		info, err := m.db.DescribeTopic(topic.Name)
-		noError(t, err)
+		expect.OK(t, err)
 		if len(info.Partitions) != len(topic.partitions) {
 			t.Fatalf("%s has %d partitions, want %d", topic.Name, len(info.Partitions), len(topic.partitions))
 		}
@@ -309,7 +300,7 @@ func (m *machine) comparePartition(t *rapid.T, topic *modelTopic, index int, bou
 	name := fmt.Sprint(topic.Name, "/", index)
 	var got []modelRecord
 	for r, err := range topic.Scan(t.Context(), m.db, streambed.Position{Partition: index}) {
-		noError(t, err)
+		expect.OK(t, err)
 		got = append(got, modelRecordOf(r))
 	}
 	least, furthest := p.cleaned(topic.Config, time.Now())
@@ -331,12 +322,12 @@ func (m *machine) compareIndex(t *rapid.T, topic *modelTopic) {
 	for _, key := range modelKeys {
 		var got []modelRecord
 		for r, err := range topic.History(t.Context(), m.db, key) {
-			noError(t, err)
+			expect.OK(t, err)
 			got = append(got, modelRecordOf(r))
 		}
 		sameRecords(t, fmt.Sprintf("the history of %q in %s", key, topic.Name), got, topic.history(key))
 		latest, ok, err := topic.Latest(t.Context(), m.db, key)
-		noError(t, err)
+		expect.OK(t, err)
 		if latest.Version() != topic.version(key) || ok != (len(got) > 0) {
 			t.Fatalf("%q in %s is at version %d, %v; want %d", key, topic.Name, latest.Version(), ok, topic.version(key))
 		}

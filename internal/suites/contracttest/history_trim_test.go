@@ -1,6 +1,7 @@
-package streambed_test
+package contracttest
 
 import (
+	"context"
 	"errors"
 	"testing"
 	"time"
@@ -15,6 +16,15 @@ import (
 	"github.com/streambed/streambed/streambedtest"
 )
 
+var ledger = stringTopic{Name: "ledger", Config: streambed.TopicConfig{IndexKeys: true}}
+
+// appendAt appends to the ledger's key "k", if that is at the version.
+func appendAt(ctx context.Context, db *streambed.DB, version streambed.Version, value string) error {
+	return db.Update(ctx, func(tx *streambed.Tx) error {
+		return errors.Join(ledger.Expect(tx, "k", version), ledger.Append(tx, "k", value))
+	})
+}
+
 func historyError(t *testing.T, db *streambed.DB, topic stringTopic, key string, after streambed.Version) (last error) {
 	for _, err := range topic.HistoryAfter(t.Context(), db, key, after) {
 		last = err
@@ -25,7 +35,7 @@ func historyError(t *testing.T, db *streambed.DB, topic stringTopic, key string,
 // commitEvents gives each event the key of its first letter.
 func commitEvents(t *testing.T, db *streambed.DB, topic stringTopic, events ...string) {
 	for _, event := range events {
-		commitMessages(t, db, topic, stringMessage{Key: event[:1], Value: event})
+		testdb.Write(t, db, topic, stringMessage{Key: event[:1], Value: event})
 	}
 }
 
@@ -41,11 +51,11 @@ func TestAHistoryAfterASnapshotIsWholeOrFails(t *testing.T) {
 	expect.Error(t, historyError(t, db, ledger, "a", 1), streambed.ErrTrimmed, "version 3", "snapshot")
 	expect.Error(t, historyError(t, db, ledger, "a", 0), streambed.ErrTrimmed)
 	expect.Error(t, historyError(t, db, ledger, "b", 0), streambed.ErrTrimmed)
-	wantHistory(t, db, ledger, "a", 3, "a5")
-	wantHistory(t, db, ledger, "b", 2, "")
-	wantHistory(t, db, ledger, "c", 4, "c7")
-	wantHistory(t, db, ledger, "d", 0, "d6")
-	wantHistory(t, db, ledger, "e", 0, "")
+	testdb.ExpectHistory(t, db, ledger, "a", 3, "a5")
+	testdb.ExpectHistory(t, db, ledger, "b", 2, "")
+	testdb.ExpectHistory(t, db, ledger, "c", 4, "c7")
+	testdb.ExpectHistory(t, db, ledger, "d", 0, "d6")
+	testdb.ExpectHistory(t, db, ledger, "e", 0, "")
 	left := ""
 	for r, err := range ledger.History(ctx, db, "a") {
 		expect.OK(t, err)
@@ -64,11 +74,11 @@ func TestAKeyCarriesOnFromASnapshotThatCoversAllOfIt(t *testing.T) {
 	expect.Error(t, appendAt(ctx, db, 1, "stale"), streambed.ErrConflict)
 	expect.OK(t, appendAt(ctx, db, 2, "k4"))
 	expect.Error(t, appendAt(ctx, db, 2, "second"), streambed.ErrConflict)
-	wantHistory(t, db, ledger, "k", 2, "k4")
+	testdb.ExpectHistory(t, db, ledger, "k", 2, "k4")
 
 	// An erased key leaves nothing to carry on from.
 	expect.OK(t, ledger.Erase(ctx, db, "a"))
-	wantHistory(t, db, ledger, "a", 0, "")
+	testdb.ExpectHistory(t, db, ledger, "a", 0, "")
 	expect.Error(t, db.Update(ctx, func(tx *streambed.Tx) error {
 		return errors.Join(ledger.Expect(tx, "a", 3), ledger.Append(tx, "a", "again"))
 	}), streambed.ErrConflict)
@@ -86,9 +96,9 @@ func TestRetentionCutsNoHistoryInSilenceAndKeepsNothingOfKeysThatAreGone(t *test
 	expect.OK(t, db.Compact(ctx, "t"))
 	expect.Error(t, historyError(t, db, topic, "a", 2), streambed.ErrTrimmed)
 	expect.Error(t, historyError(t, db, topic, "b", 3), streambed.ErrTrimmed, "retention")
-	wantHistory(t, db, topic, "a", 4, "a6")
-	wantHistory(t, db, topic, "b", 5, "")
-	wantHistory(t, db, topic, "c", 1, "c7")
+	testdb.ExpectHistory(t, db, topic, "a", 4, "a6")
+	testdb.ExpectHistory(t, db, topic, "b", 5, "")
+	testdb.ExpectHistory(t, db, topic, "c", 1, "c7")
 
 	clock.Advance(time.Hour)
 	expect.OK(t, db.Compact(ctx, "t"))
@@ -108,9 +118,9 @@ func TestAKeyThatReturnsAfterRetentionBeginsAnew(t *testing.T) {
 	commitEvents(t, r.db, r.topic, "a5")
 	for range 2 {
 		expect.Error(t, historyError(t, r.db, r.topic, "a", 1), streambed.ErrTrimmed, "version 3")
-		wantHistory(t, r.db, r.topic, "a", 0, "a5")
-		wantHistory(t, r.db, r.topic, "a", 3, "a5")
-		wantHistory(t, r.db, r.topic, "b", 0, "b4")
+		testdb.ExpectHistory(t, r.db, r.topic, "a", 0, "a5")
+		testdb.ExpectHistory(t, r.db, r.topic, "a", 3, "a5")
+		testdb.ExpectHistory(t, r.db, r.topic, "b", 0, "b4")
 		r.restart()
 	}
 }
@@ -139,7 +149,7 @@ func TestATrimOfFormat1CutsNoHistoryInSilence(t *testing.T) {
 		disk = disk.Crash(0, 0)
 		db = testdb.On(t, disk)
 		expect.Error(t, historyError(t, db, ledger, "a", 1), streambed.ErrTrimmed, "version 2")
-		wantHistory(t, db, ledger, "a", 2, "a3")
+		testdb.ExpectHistory(t, db, ledger, "a", 2, "a3")
 		expect.OK(t, historyError(t, db, ledger, "n", 0)) // a new key
 		commitEvents(t, db, ledger, "b")
 	}

@@ -1,4 +1,4 @@
-package streambed_test
+package contracttest
 
 import (
 	"errors"
@@ -11,10 +11,10 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/consumer"
-	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/internal/suites/testdb"
 	"github.com/streambed/streambed/streambedtest"
 )
 
@@ -38,10 +38,7 @@ func newRolesDB(t *testing.T, config streambed.TopicConfig) *rolesDB {
 }
 
 func (r *rolesDB) open() {
-	e, err := engine.Open("/db", store.Options{FS: r.disk, Clock: r.clock, NoCleaning: true})
-	expect.OK(r.T, err)
-	r.Cleanup(func() { e.Close() })
-	r.db = (*streambed.DB)(e)
+	r.db = testdb.Open(r.T, store.Options{FS: r.disk, Clock: r.clock, NoCleaning: true})
 }
 
 func (r *rolesDB) restart() {
@@ -58,7 +55,7 @@ func (r *rolesDB) write(records string) {
 		if placed {
 			topic.Partitioner = func([]byte, int) int { return int(in[0] - '0') }
 		}
-		commitMessages(r.T, r.db, topic, stringMessage{Key: key, Value: value, Tombstone: value == ""})
+		testdb.Write(r.T, r.db, topic, stringMessage{Key: key, Value: value, Tombstone: value == ""})
 	}
 }
 
@@ -231,10 +228,10 @@ func TestAScanIsToldOfADeletionThatItMissed(t *testing.T) {
 	}
 	expect.Error(t, last, streambed.ErrTrimmed)
 	r.restart()
-	_, err := scan(r.db, "roles", 1)
+	_, err := testdb.ScanRaw(r.db, "roles", 1)
 	expect.Error(t, err, streambed.ErrTrimmed)
-	wantValues(t, r.db, "roles", "user user")
-	_, err = scan(r.db, "roles", 3)
+	testdb.ExpectValues(t, r.db, "roles", "user user")
+	_, err = testdb.ScanRaw(r.db, "roles", 3)
 	expect.OK(t, err)
 }
 
@@ -249,9 +246,9 @@ func TestAHistoryIsToldOfADeletionThatItMissed(t *testing.T) {
 	expect.Error(t, last, streambed.ErrTrimmed)
 	r.restart()
 	expect.Error(t, historyError(t, r.db, r.topic, "ada", 1), streambed.ErrTrimmed, "deleted after version 1")
-	wantHistory(t, r.db, r.topic, "ada", 0, "")
-	wantHistory(t, r.db, r.topic, "bob", 2, "")
-	wantHistory(t, r.db, r.topic, "eve", 3, "admin")
+	testdb.ExpectHistory(t, r.db, r.topic, "ada", 0, "")
+	testdb.ExpectHistory(t, r.db, r.topic, "bob", 2, "")
+	testdb.ExpectHistory(t, r.db, r.topic, "eve", 3, "admin")
 }
 
 func TestAGroupIsToldOfTheDeletionOfWhatItNeverCommitted(t *testing.T) {
@@ -365,12 +362,12 @@ func TestAScanThatBeginsDuringAnExpiryMissesNothing(t *testing.T) {
 			go func() { done <- r.db.Compact(t.Context(), "roles") }()
 			select {
 			case <-waiting:
-				_, during := scan(r.db, "roles", 0)
+				_, during := testdb.ScanRaw(r.db, "roles", 0)
 				close(release)
 				if err := <-done; fault == nil {
 					expect.OK(t, err)
 				}
-				_, after := scan(r.db, "roles", 0)
+				_, after := testdb.ScanRaw(r.db, "roles", 0)
 				if errors.Is(during, streambed.ErrTrimmed) || errors.Is(after, streambed.ErrTrimmed) || fault == nil && after != nil {
 					t.Errorf("sync %d with fault %v: a scan got %v during it, and %v after it", nth, fault, during, after)
 				}

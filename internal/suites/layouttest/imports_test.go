@@ -1,4 +1,4 @@
-package streambed_test
+package layouttest
 
 import (
 	"go/ast"
@@ -53,6 +53,7 @@ func layerOf(dir string) (entry string, depth int) {
 // eachFile parses every Go file of the repository.
 func eachFile(t *testing.T, visit func(name string, file *ast.File)) {
 	t.Helper()
+	t.Chdir("../../..")
 	expect.OK(t, filepath.WalkDir(".", func(name string, d fs.DirEntry, err error) error {
 		switch {
 		case err != nil:

@@ -1,4 +1,4 @@
-package streambed_test
+package damagetest
 
 import (
 	"errors"
@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
@@ -48,7 +47,7 @@ type restore struct {
 func (r restore) play(t *testing.T) *disktest.Disk {
 	disk := disktest.New()
 	db := testdb.On(t, disk)
-	expect.OK(t, write(db, "t", value("a")))
+	expect.OK(t, testdb.WriteRaw(db, "t", testdb.Value("a")))
 	if !r.closedCopy {
 		expect.OK(t, db.Backup(t.Context(), "/copy"))
 	}
@@ -59,7 +58,7 @@ func (r restore) play(t *testing.T) *disktest.Disk {
 		}
 		db = testdb.On(t, disk)
 	}
-	expect.OK(t, write(db, "t", value("b")))
+	expect.OK(t, testdb.WriteRaw(db, "t", testdb.Value("b")))
 	if r.crashed {
 		disk = disk.Crash(0, 100)
 	}
@@ -84,9 +83,9 @@ func TestARestoreOverOldFilesIsRefused(t *testing.T) {
 		before, err := disk.Files("/db")
 		expect.OK(t, err)
 		for _, readOnly := range []bool{true, false} {
-			e, err := engine.Open("/db", store.Options{FS: disk, ReadOnly: readOnly})
+			opened, err := testdb.Try(t, "/db", store.Options{FS: disk, ReadOnly: readOnly})
 			if !errors.Is(err, streambed.ErrCorrupt) || !strings.Contains(err.Error(), "restored over the old files") {
-				t.Errorf("%+v: Open returned %v", r, errors.Join(err, e.Close()))
+				t.Errorf("%+v: Open returned %v", r, errors.Join(err, opened.Close()))
 			}
 		}
 		after, err := disk.Files("/db")
@@ -99,7 +98,7 @@ func TestARestoreOverOldFilesIsRefused(t *testing.T) {
 
 func TestABackupThatWasMovedOverOldFilesCanBeTakenOut(t *testing.T) {
 	disk := restore{reopened: true}.play(t)
-	_, err := engine.Open("/db", store.Options{FS: disk})
+	_, err := testdb.Try(t, "/db", store.Options{FS: disk})
 	expect.Error(t, err, streambed.ErrCorrupt, "its file BACKUP lists")
 	mixed, err := disk.Files("/db")
 	expect.OK(t, err)
@@ -107,7 +106,7 @@ func TestABackupThatWasMovedOverOldFilesCanBeTakenOut(t *testing.T) {
 	for name := range strings.FieldsSeq(string(mixed["BACKUP"])) {
 		listed[name] = mixed[name]
 	}
-	wantValues(t, testdb.On(t, diskWith(t, listed)), "t", "a")
+	testdb.ExpectValues(t, testdb.On(t, diskWith(t, listed)), "t", "a")
 }
 
 func TestADirectoryThatTakesTheNameIsNeverTouched(t *testing.T) {
@@ -129,9 +128,9 @@ func TestADirectoryThatTakesTheNameIsNeverTouched(t *testing.T) {
 			old := filepath.Join(root, "old")
 			backup := filepath.Join(root, "backup")
 			db := openDir(t, data)
-			expect.OK(t, errors.Join(write(db, "t", value("a")), db.Backup(t.Context(), backup)))
-			before := contents(t, backup)
-			expect.OK(t, errors.Join(move(data, old), move(backup, data), write(db, "t", value("b"))))
+			expect.OK(t, errors.Join(testdb.WriteRaw(db, "t", testdb.Value("a")), db.Backup(t.Context(), backup)))
+			before := testdb.Files(t, backup)
+			expect.OK(t, errors.Join(move(data, old), move(backup, data), testdb.WriteRaw(db, "t", testdb.Value("b"))))
 
 			err := errors.Join(db.Verify(t.Context()), db.Compact(t.Context(), "t"), db.Close())
 			if name == "files" {
@@ -139,11 +138,11 @@ func TestADirectoryThatTakesTheNameIsNeverTouched(t *testing.T) {
 			} else {
 				expect.OK(t, err)
 			}
-			if !maps.Equal(contents(t, data), before) {
+			if !maps.Equal(testdb.Files(t, data), before) {
 				t.Error("the backup was changed")
 			}
-			wantValues(t, openDir(t, data), "t", "a")
-			wantValues(t, openDir(t, old), "t", "a b")
+			testdb.ExpectValues(t, openDir(t, data), "t", "a")
+			testdb.ExpectValues(t, openDir(t, old), "t", "a b")
 		})
 	}
 }
@@ -173,13 +172,13 @@ func TestABackupIsNotCleanedBeforeItsFirstWrite(t *testing.T) {
 				_, err := access.Engine(db).ClusterID(t.Context()) // a commit, but no write
 				expect.OK(t, errors.Join(err, db.Verify(t.Context())))
 				pass(time.Hour)
-				wantValues(t, db, "brief", "a")
+				testdb.ExpectValues(t, db, "brief", "a")
 				expect.OK(t, db.Close())
 			}
 			db = testdb.On(t, disk)
-			expect.OK(t, write(db, "other", value("b")))
+			expect.OK(t, testdb.WriteRaw(db, "other", testdb.Value("b")))
 			pass(time.Hour)
-			if n := recordCount(t, db, "brief"); n != 0 {
+			if n := testdb.Count(t, db, "brief"); n != 0 {
 				t.Errorf("after the first write, retention left %d records", n)
 			}
 		})
@@ -209,7 +208,7 @@ func TestVerifyFindsWhatWouldFailTheNextOpen(t *testing.T) {
 		for _, damage := range damages {
 			dir := t.TempDir()
 			db := openDir(t, dir)
-			expect.OK(t, errors.Join(write(db, "t", value("a")), db.Verify(t.Context())))
+			expect.OK(t, errors.Join(testdb.WriteRaw(db, "t", testdb.Value("a")), db.Verify(t.Context())))
 			paths, err := filepath.Glob(filepath.Join(dir, pattern))
 			expect.OK(t, errors.Join(err, damage(paths[len(paths)-1])))
 			if err := db.Verify(t.Context()); !errors.Is(err, streambed.ErrCorrupt) {
@@ -231,12 +230,12 @@ func TestOnlyTheOwnerCanReadTheFiles(t *testing.T) {
 	saved := filepath.Join(root, "saved")
 	expect.OK(t, errors.Join(os.Mkdir(data, 0o755), os.Mkdir(backup, 0o755), os.Mkdir(saved, 0o755)))
 	db := openDir(t, data)
-	expect.OK(t, errors.Join(write(db, "t", value("a")), db.Backup(t.Context(), backup), db.Close()))
+	expect.OK(t, errors.Join(testdb.WriteRaw(db, "t", testdb.Value("a")), db.Backup(t.Context(), backup), db.Close()))
 	_, err := streambed.Salvage(t.Context(), data, saved)
 	expect.OK(t, err)
 
 	// An upgrade restricts the files of format 1.
-	for name := range contents(t, data) {
+	for name := range testdb.Files(t, data) {
 		expect.OK(t, os.Chmod(filepath.Join(data, name), 0o644))
 	}
 	expect.OK(t, os.WriteFile(filepath.Join(data, "STREAMBED"), []byte("streambed format 1\n"), 0o644))
@@ -282,7 +281,7 @@ func TestAFileThatIsNamedLikeTheDatabasesIsKept(t *testing.T) {
 	const text = "1\n2\n3\n4\n5\n6\n7\n8\n9\n10\n"
 	disk := disktest.New()
 	db := testdb.On(t, disk)
-	expect.OK(t, errors.Join(write(db, "t", value("a")), db.Close()))
+	expect.OK(t, errors.Join(testdb.WriteRaw(db, "t", testdb.Value("a")), db.Close()))
 	for name, data := range map[string]string{
 		"202412.log": text, "1.log": text, "2024.log": text, "2024-12.log": text, "20241231235959.log": text,
 		"000001.log": text, "000900.log": "1\n", "202501.log": "", "202502.log": strings.Repeat("\x00", 99) + text,
@@ -291,9 +290,9 @@ func TestAFileThatIsNamedLikeTheDatabasesIsKept(t *testing.T) {
 	} {
 		disk := disk.Crash(0, 100)
 		expect.OK(t, disk.WriteFile("/db/"+name, []byte(data)))
-		e, err := engine.Open("/db", store.Options{FS: disk})
+		opened, err := testdb.Try(t, "/db", store.Options{FS: disk})
 		if err == nil {
-			t.Errorf("%s: Open succeeded, and Close returned %v", name, e.Close())
+			t.Errorf("%s: Open succeeded, and Close returned %v", name, opened.Close())
 			continue
 		}
 		if !strings.Contains(err.Error(), name) || !strings.Contains(err.Error(), "move it out") {
@@ -304,18 +303,18 @@ func TestAFileThatIsNamedLikeTheDatabasesIsKept(t *testing.T) {
 			t.Errorf("%s was not kept: %v", name, err)
 		}
 		expect.OK(t, disk.Remove("/db/"+name))
-		wantValues(t, testdb.On(t, disk), "t", "a")
+		testdb.ExpectValues(t, testdb.On(t, disk), "t", "a")
 	}
 }
 
 func TestAFileThatComesWhileTheDatabaseIsOpenIsKept(t *testing.T) {
 	dir := t.TempDir()
 	db := openDir(t, dir)
-	expect.OK(t, write(db, "t", value("a")))
+	expect.OK(t, testdb.WriteRaw(db, "t", testdb.Value("a")))
 	for _, name := range []string{"202412.log", "1.log", "202412.sst"} {
 		expect.OK(t, os.WriteFile(filepath.Join(dir, name), []byte("mine"), 0o600))
 	}
-	expect.OK(t, errors.Join(db.DeleteTopic(t.Context(), "t"), write(db, "u", value("b"))))
+	expect.OK(t, errors.Join(db.DeleteTopic(t.Context(), "t"), testdb.WriteRaw(db, "u", testdb.Value("b"))))
 	expect.OK(t, access.Engine(db).Store().Scrub(t.Context(), [2][]byte{keyspace.Batches.Key(), store.After(keyspace.Batches.Key())}))
 	_ = db.Close() // which may name one of them
 	for _, name := range []string{"202412.log", "1.log", "202412.sst"} {
@@ -328,14 +327,14 @@ func TestABackupIsNotCalledWholeUnlessItIs(t *testing.T) {
 	for _, into := range []string{"/second", "/db"} {
 		disk := disktest.New()
 		db := testdb.On(t, disk)
-		expect.OK(t, errors.Join(write(db, "t", value("a")), db.Backup(t.Context(), "/first")))
-		expect.OK(t, errors.Join(write(db, "t", value("b")), db.Backup(t.Context(), "/second"), db.Close()))
+		expect.OK(t, errors.Join(testdb.WriteRaw(db, "t", testdb.Value("a")), db.Backup(t.Context(), "/first")))
+		expect.OK(t, errors.Join(testdb.WriteRaw(db, "t", testdb.Value("b")), db.Backup(t.Context(), "/second"), db.Close()))
 		files, err := disk.Files("/first")
 		expect.OK(t, err)
 		there, err := disk.Files(into)
 		expect.OK(t, err)
 		maps.Copy(files, there) // as cp -n leaves them
-		_, err = engine.Open("/db", store.Options{FS: diskWith(t, files)})
+		_, err = testdb.Try(t, "/db", store.Options{FS: diskWith(t, files)})
 		expect.Error(t, err, streambed.ErrCorrupt, "restore into a new one")
 	}
 }
@@ -345,7 +344,7 @@ func TestWritesStopWhenABackupIsCopiedIn(t *testing.T) {
 		data := t.TempDir()
 		backup := t.TempDir()
 		db := openDir(t, data)
-		expect.OK(t, errors.Join(write(db, "t", value("a")), db.Backup(t.Context(), backup), write(db, "t", value("b"))))
+		expect.OK(t, errors.Join(testdb.WriteRaw(db, "t", testdb.Value("a")), db.Backup(t.Context(), backup), testdb.WriteRaw(db, "t", testdb.Value("b"))))
 		entries, err := os.ReadDir(backup)
 		expect.OK(t, err)
 		for _, entry := range entries {
@@ -355,7 +354,7 @@ func TestWritesStopWhenABackupIsCopiedIn(t *testing.T) {
 			}
 		}
 		if writes {
-			expect.Error(t, write(db, "t", value("c")), streambed.ErrCorrupt, "another database")
+			expect.Error(t, testdb.WriteRaw(db, "t", testdb.Value("c")), streambed.ErrCorrupt, "another database")
 		}
 		expect.Error(t, db.Close(), streambed.ErrCorrupt, "another database")
 	}

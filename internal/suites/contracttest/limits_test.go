@@ -1,4 +1,4 @@
-package streambed_test
+package contracttest
 
 import (
 	"errors"
@@ -10,6 +10,7 @@ import (
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/consumer"
 	"github.com/streambed/streambed/internal/ground/expect"
+	"github.com/streambed/streambed/internal/suites/testdb"
 	"github.com/streambed/streambed/producer"
 	"github.com/streambed/streambed/streambedtest"
 )
@@ -23,15 +24,6 @@ func sendAll[K, V any](t *testing.T, db *streambed.DB, to streambed.Topic[K, V],
 	}
 	_, err = p.SendBatch(t.Context(), messages...)
 	return errors.Join(err, p.Close())
-}
-
-func updateAll(t *testing.T, db *streambed.DB, to rawTopic, messages ...rawMessage) error {
-	return db.Update(t.Context(), func(tx *streambed.Tx) (err error) {
-		for i := 0; i < len(messages) && err == nil; i++ {
-			_, err = to.Write(tx, messages[i])
-		}
-		return err
-	})
 }
 
 // filling returns messages that count for size bytes of a batch or transaction.
@@ -64,11 +56,11 @@ var limits = []limit{
 		return db.CreateTopic(t.Context(), strings.Repeat("t", n), streambed.TopicConfig{})
 	}},
 	{"group name", 249, streambed.ErrInvalid, "1 to 249", func(t *testing.T, db *streambed.DB, n int) error {
-		_, err := consumer.New(db, rawTopic{Name: "t"}, &consumer.Options{Group: strings.Repeat("g", n)})
+		_, err := consumer.New(db, testdb.RawTopic{Name: "t"}, &consumer.Options{Group: strings.Repeat("g", n)})
 		return err
 	}},
 	{"producer name", 249, streambed.ErrInvalid, "at most 249", func(t *testing.T, db *streambed.DB, n int) error {
-		_, err := producer.New(db, rawTopic{Name: "t"}, &producer.Options{Name: strings.Repeat("p", n)})
+		_, err := producer.New(db, testdb.RawTopic{Name: "t"}, &producer.Options{Name: strings.Repeat("p", n)})
 		return err
 	}},
 	{"partitions", 10_000, streambed.ErrInvalid, "1 to 10000", func(t *testing.T, db *streambed.DB, n int) error {
@@ -90,13 +82,13 @@ var limits = []limit{
 		return sendAndRead(t, db, streambed.TopicConfig{MaxRecordBytes: n}, largest)
 	}},
 	{"batch", 256 << 20, streambed.ErrTooLarge, "limit of 268435456", func(t *testing.T, db *streambed.DB, n int) error {
-		return sendAll(t, db, rawTopic{Name: "t"}, filling(n)...)
+		return sendAll(t, db, testdb.RawTopic{Name: "t"}, filling(n)...)
 	}},
 	{"transaction", 256 << 20, streambed.ErrTooLarge, "limit of 268435456", func(t *testing.T, db *streambed.DB, n int) error {
-		return updateAll(t, db, rawTopic{Name: "t"}, filling(n)...)
+		return testdb.TryWrite(t, db, testdb.RawTopic{Name: "t"}, filling(n)...)
 	}},
 	{"expectations", 100_000, streambed.ErrTooLarge, "limit of 100000", func(t *testing.T, db *streambed.DB, n int) error {
-		indexed := rawTopic{Name: "t", Config: streambed.TopicConfig{IndexKeys: true}}
+		indexed := testdb.RawTopic{Name: "t", Config: streambed.TopicConfig{IndexKeys: true}}
 		return db.Update(t.Context(), func(tx *streambed.Tx) error {
 			for range n {
 				_ = indexed.Expect(tx, []byte("k"), 0) // Update reports it
@@ -108,10 +100,10 @@ var limits = []limit{
 }
 
 func sendAndRead(t *testing.T, db *streambed.DB, config streambed.TopicConfig, m rawMessage) error {
-	if err := sendAll(t, db, rawTopic{Name: "t", Config: config}, m); err != nil {
+	if err := sendAll(t, db, testdb.RawTopic{Name: "t", Config: config}, m); err != nil {
 		return err
 	}
-	got, err := scan(db, "t", 0)
+	got, err := testdb.ScanRaw(db, "t", 0)
 	if err != nil || len(got) != 1 || len(got[0].Value) != len(m.Value) || len(got[0].Headers) != len(m.Headers) {
 		t.Errorf("the record did not come back whole: %v", err)
 	}
@@ -119,8 +111,8 @@ func sendAndRead(t *testing.T, db *streambed.DB, config streambed.TopicConfig, m
 }
 
 func commitOffsets(t *testing.T, db *streambed.DB, n int) error {
-	expect.OK(t, write(db, "input", value("v")))
-	c, err := consumer.New(db, rawTopic{Name: "input"}, &consumer.Options{Group: "g"})
+	expect.OK(t, testdb.WriteRaw(db, "input", testdb.Value("v")))
+	c, err := consumer.New(db, testdb.RawTopic{Name: "input"}, &consumer.Options{Group: "g"})
 	expect.OK(t, err)
 	_, err = c.Poll(t.Context())
 	expect.OK(t, err)
@@ -142,7 +134,7 @@ func TestLimitsAreExact(t *testing.T) {
 			expect.OK(t, l.try(t, streambedtest.Open(t), l.most))
 			db := streambedtest.Open(t)
 			expect.Error(t, l.try(t, db, l.most+1), l.kind, l.mention)
-			if records, _ := scan(db, "t", 0); len(records) > 0 {
+			if records, _ := testdb.ScanRaw(db, "t", 0); len(records) > 0 {
 				t.Errorf("%d records were written", len(records))
 			}
 		})
@@ -154,11 +146,11 @@ func TestAnOversizedValueIsNotCopied(t *testing.T) {
 	huge := make([]byte, 32<<20)
 	text := streambed.Message[string, string]{Key: string(huge)}
 	if n := allocatedBy(func() {
-		expect.Error(t, sendAll(t, db, rawTopic{Name: "t"}, rawMessage{Value: huge}), streambed.ErrTooLarge)
-		expect.Error(t, updateAll(t, db, rawTopic{Name: "t"}, rawMessage{Value: huge}), streambed.ErrTooLarge)
+		expect.Error(t, sendAll(t, db, testdb.RawTopic{Name: "t"}, rawMessage{Value: huge}), streambed.ErrTooLarge)
+		expect.Error(t, testdb.TryWrite(t, db, testdb.RawTopic{Name: "t"}, rawMessage{Value: huge}), streambed.ErrTooLarge)
 		expect.Error(t, sendAll(t, db, streambed.Topic[string, string]{Name: "t"}, text), streambed.ErrTooLarge)
 	}); n >= 32<<20 {
 		t.Errorf("refusing took %d bytes", n)
 	}
-	expect.OK(t, sendAll(t, db, rawTopic{Name: "t"}, rawMessage{Key: huge, NoKey: true, Value: huge, Tombstone: true}))
+	expect.OK(t, sendAll(t, db, testdb.RawTopic{Name: "t"}, rawMessage{Key: huge, NoKey: true, Value: huge, Tombstone: true}))
 }

@@ -1,4 +1,4 @@
-package streambed_test
+package contracttest
 
 import (
 	"slices"
@@ -9,6 +9,12 @@ import (
 )
 
 // This file is what a database should be: plain slices. model_test.go compares them.
+
+type (
+	stringTopic   = streambed.Topic[string, string]
+	stringMessage = streambed.Message[string, string]
+	stringRecord  = streambed.Record[string, string]
+)
 
 type modelRecord struct {
 	Offset     int64

@@ -1,20 +1,21 @@
-package streambed_test
+package damagetest
 
 import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/internal/suites/testdb"
 )
 
 // smallDiskBytes is large beside the 256 KiB that the store always keeps free.
@@ -26,27 +27,24 @@ type smallDisk struct {
 	disk   *disktest.Disk
 	opts   store.Options
 	db     *streambed.DB
-	bulk   rawTopic
+	bulk   testdb.RawTopic
 	random *rand.ChaCha8
 	acked  int64 // records of bulk
 }
 
 func newSmallDisk(t *testing.T, partitions int, capacity int64, opts store.Options) *smallDisk {
 	d := &smallDisk{T: t, disk: disktest.New(), opts: opts, random: rand.NewChaCha8([32]byte{})}
-	d.bulk = rawTopic{Name: "bulk", Config: streambed.TopicConfig{Partitions: partitions}}
+	d.bulk = testdb.RawTopic{Name: "bulk", Config: streambed.TopicConfig{Partitions: partitions}}
 	d.disk.SetCapacity(capacity)
 	d.open()
-	expect.OK(t, write(d.db, "precious", value("a"), value("b")))
+	expect.OK(t, testdb.WriteRaw(d.db, "precious", testdb.Value("a"), testdb.Value("b")))
 	return d
 }
 
 func (d *smallDisk) open() {
 	d.Helper()
 	d.opts.FS = d.disk
-	e, err := engine.Open("/db", d.opts)
-	expect.OK(d.T, err)
-	d.Cleanup(func() { e.Close() })
-	d.db = (*streambed.DB)(e)
+	d.db = testdb.Open(d.T, d.opts)
 }
 
 func (d *smallDisk) reopen() {
@@ -78,7 +76,7 @@ func (d *smallDisk) fill(bytes int) error {
 func (d *smallDisk) fillUp() {
 	d.Helper()
 	expect.Error(d.T, d.fill(2*smallDiskBytes), syscall.ENOSPC, "is full", "delete or trim a topic")
-	if got := recordCount(d.T, d.db, "bulk"); got != d.acked {
+	if got := testdb.Count(d.T, d.db, "bulk"); got != d.acked {
 		d.Fatalf("the topic has %d records, and %d were acknowledged", got, d.acked)
 	}
 }
@@ -207,8 +205,8 @@ func (d *smallDisk) checkWhole() {
 	d.disk = d.disk.Crash(0, 0)
 	d.open()
 	expect.OK(d.T, d.db.Verify(d.Context()))
-	wantValues(d.T, d.db, "precious", "a b")
-	if got := recordCount(d.T, d.db, "bulk"); got != d.acked {
+	testdb.ExpectValues(d.T, d.db, "precious", "a b")
+	if got := testdb.Count(d.T, d.db, "bulk"); got != d.acked {
 		d.Errorf("the topic has %d records, want %d", got, d.acked)
 	}
 }
@@ -278,4 +276,38 @@ func TestOverheadFollowsTheData(t *testing.T) {
 		expect.OK(t, d.db.Close())
 		wantAtMost(1<<20, "two records, closed")
 	})
+}
+
+func TestBackupOnAFullDisk(t *testing.T) {
+	for after := 0; ; after++ {
+		disk := disktest.New()
+		db := testdb.On(t, disk)
+		expect.OK(t, testdb.WriteRaw(db, "t", testdb.Value("a"), testdb.Value("b")))
+		var seen atomic.Int64
+		disk.Before(func(op disktest.Op, name string) error {
+			if op&disktest.Changes != 0 && strings.HasPrefix(name, "/copy") {
+				if seen.Add(1) > int64(after) {
+					return syscall.ENOSPC
+				}
+			}
+			return nil
+		})
+		err := db.Backup(t.Context(), "/copy")
+		expect.OK(t, testdb.WriteRaw(db, "t", testdb.Value("c")))
+		expect.OK(t, db.Close())
+
+		opened, openErr := testdb.Try(t, "/copy", store.Options{FS: disk.Crash(1, 0), ReadOnly: true})
+		if openErr == nil {
+			testdb.ExpectValues(t, opened, "t", "a b")
+			expect.OK(t, opened.Close())
+		}
+		if err == nil {
+			expect.OK(t, openErr)
+			if after < 10 {
+				t.Fatalf("the backup made only %d changes", after)
+			}
+			return
+		}
+		expect.Error(t, err, syscall.ENOSPC)
+	}
 }

@@ -1,4 +1,4 @@
-package streambed_test
+package damagetest
 
 import (
 	"bytes"
@@ -63,7 +63,7 @@ func TestSalvageMendsWhatIsOutOfStep(t *testing.T) {
 	disk := disktest.New()
 	db := testdb.On(t, disk)
 	for _, v := range []string{"a", "b", "c"} {
-		expect.OK(t, errors.Join(write(db, "merged", value(v)), write(db, "nameless", value(v))))
+		expect.OK(t, errors.Join(testdb.WriteRaw(db, "merged", testdb.Value(v)), testdb.WriteRaw(db, "nameless", testdb.Value(v))))
 	}
 	e := access.Engine(db)
 	merged, err := e.Log().Topic("merged")
@@ -90,14 +90,12 @@ func TestSalvageMendsWhatIsOutOfStep(t *testing.T) {
 
 	_, err = engine.Salvage(t.Context(), "/db", "/saved", store.Options{FS: disk})
 	expect.OK(t, err)
-	e, err = engine.Open("/saved", store.Options{FS: disk})
+	db, err = testdb.Try(t, "/saved", store.Options{FS: disk})
 	expect.OK(t, err)
-	defer e.Close()
-	db = (*streambed.DB)(e)
 	name := fmt.Sprint("salvaged-", nameless.ID())
-	expect.OK(t, errors.Join(write(db, "merged", value("d")), write(db, name, value("d")), db.Verify(t.Context())))
-	wantValues(t, db, "merged", "a b c d")
-	wantValues(t, db, name, "a b c d")
+	expect.OK(t, errors.Join(testdb.WriteRaw(db, "merged", testdb.Value("d")), testdb.WriteRaw(db, name, testdb.Value("d")), db.Verify(t.Context())))
+	testdb.ExpectValues(t, db, "merged", "a b c d")
+	testdb.ExpectValues(t, db, name, "a b c d")
 }
 
 func TestSalvageKeepsStateOnlyIfItIsWhole(t *testing.T) {
@@ -116,10 +114,10 @@ func TestSalvageKeepsStateOnlyIfItIsWhole(t *testing.T) {
 		disk := diskWith(t, spoiled)
 		report, err := engine.Salvage(t.Context(), "/db", "/saved", store.Options{FS: disk})
 		expect.OK(t, err)
-		e, err := engine.Open("/saved", store.Options{FS: disk})
+		opened, err := testdb.Try(t, "/saved", store.Options{FS: disk})
 		expect.OK(t, err)
-		got, _, err := e.Store().Get(row)
-		expect.OK(t, errors.Join(err, e.Close()))
+		got, _, err := access.Engine(opened).Store().Get(row)
+		expect.OK(t, errors.Join(err, opened.Close()))
 		if string(got) != want || report.StateDropped != (want == "") || len(report.Damage) != 1 {
 			t.Errorf("without the %s commit the row is %q, want %q; the report is %+v", lost, got, want, report)
 		}
@@ -152,7 +150,7 @@ func TestACutManifestIsNoticedWithoutTheNote(t *testing.T) {
 func separateTables(t *testing.T) (files map[string][]byte, tables []string) {
 	disk := disktest.New()
 	db := testdb.On(t, disk)
-	expect.OK(t, write(db, "t", value("a")))
+	expect.OK(t, testdb.WriteRaw(db, "t", testdb.Value("a")))
 	commitRaw(t, db, func(w *store.Writer) { w.Set(append(keyspace.Apps.Key(), "app"...), []byte("{}")) })
 	expect.OK(t, errors.Join(db.Backup(t.Context(), "/backup"), db.Close()))
 	files, err := disk.Files("/backup")
@@ -182,17 +180,17 @@ func TestSalvageAndReadOnlyNeedNoWriteAccess(t *testing.T) {
 		}
 		return nil
 	})
-	_, err := engine.Open("/db", store.Options{FS: disk})
+	_, err := testdb.Try(t, "/db", store.Options{FS: disk})
 	expect.Error(t, err, syscall.EROFS)
 	report, err := engine.Salvage(t.Context(), "/db", "/saved", store.Options{FS: disk})
 	expect.OK(t, err)
 	if report.Records != 1 {
 		t.Errorf("the report is %+v", report)
 	}
-	e, err := engine.Open("/db", store.Options{FS: disk, ReadOnly: true})
+	opened, err := testdb.Try(t, "/db", store.Options{FS: disk, ReadOnly: true})
 	expect.OK(t, err)
-	defer e.Close()
-	wantValues(t, (*streambed.DB)(e), "t", "a")
+	defer opened.Close()
+	testdb.ExpectValues(t, opened, "t", "a")
 }
 
 func TestSalvageOnTheRealDisk(t *testing.T) {
@@ -203,7 +201,7 @@ func TestSalvageOnTheRealDisk(t *testing.T) {
 
 	db, err := streambed.Open(from, nil)
 	expect.OK(t, err)
-	expect.OK(t, write(db, "t", value("a"), value("b")))
+	expect.OK(t, testdb.WriteRaw(db, "t", testdb.Value("a"), testdb.Value("b")))
 	_, err = streambed.Salvage(t.Context(), from, into)
 	expect.Error(t, err, streambed.ErrInUse)
 	expect.OK(t, db.Close())
@@ -224,5 +222,5 @@ func TestSalvageOnTheRealDisk(t *testing.T) {
 	db, err = streambed.Open(into, nil)
 	expect.OK(t, err)
 	defer db.Close()
-	wantValues(t, db, "t", "a b")
+	testdb.ExpectValues(t, db, "t", "a b")
 }

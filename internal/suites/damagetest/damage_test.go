@@ -1,4 +1,4 @@
-package streambed_test
+package damagetest
 
 import (
 	"bytes"
@@ -19,6 +19,7 @@ import (
 	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/internal/suites/testdb"
 	"github.com/streambed/streambed/internal/typed/access"
 )
 
@@ -65,9 +66,7 @@ func (stillClock) AfterFunc(time.Duration, func()) (stop func()) { return func()
 func crashedFiles(t *testing.T) (map[string][]byte, holdings) {
 	t.Helper()
 	disk := disktest.New()
-	e, err := engine.Open("/db", store.Options{FS: disk, MemtableBytes: 256 << 10, Clock: stillClock{}})
-	expect.OK(t, err)
-	db := (*streambed.DB)(e)
+	db := testdb.Open(t, store.Options{FS: disk, MemtableBytes: 256 << 10, Clock: stillClock{}})
 	rng := rand.NewChaCha8([32]byte{})
 	commit := func() {
 		noise := make([]byte, 300)
@@ -139,9 +138,9 @@ func damages(data []byte, rng *rand.Rand) map[string][]byte {
 func TestDamageIsNeverSilent(t *testing.T) {
 	crashed, want := crashedFiles(t)
 	disk := diskWith(t, crashed)
-	e, err := engine.Open("/db", store.Options{FS: disk, Clock: stillClock{}})
+	opened, err := testdb.Try(t, "/db", store.Options{FS: disk, Clock: stillClock{}})
 	expect.OK(t, err)
-	expect.OK(t, errors.Join((*streambed.DB)(e).Backup(t.Context(), "/backup"), e.Close()))
+	expect.OK(t, errors.Join(opened.Backup(t.Context(), "/backup"), opened.Close()))
 	closed, err := disk.Files("/db")
 	expect.OK(t, err)
 	backup, err := disk.Files("/backup")
@@ -193,15 +192,15 @@ func TestSalvageWithEachEndOfTheManifestLost(t *testing.T) {
 func checkOpen(t *testing.T, what, file string, files map[string][]byte, want holdings) (noticed bool) {
 	t.Helper()
 	disk := diskWith(t, files)
-	e, err := engine.Open("/db", store.Options{FS: disk, Clock: stillClock{}})
+	opened, err := testdb.Try(t, "/db", store.Options{FS: disk, Clock: stillClock{}})
 	if err == nil {
 		var got holdings
-		got, err = readHoldings((*streambed.DB)(e))
+		got, err = readHoldings(opened)
 		if err == nil && !maps.Equal(got, want) {
 			t.Errorf("%s: read %d records without an error, and they are not the %d written", what, len(got), len(want))
 		}
-		err = cmp.Or(err, e.Verify(t.Context()))
-		_ = e.Close() // it may repeat the damage
+		err = cmp.Or(err, opened.Verify(t.Context()))
+		_ = opened.Close() // it may repeat the damage
 	} else {
 		after, _ := disk.Files("/db")
 		for name, data := range files {
@@ -244,13 +243,13 @@ func salvaged(t *testing.T, what string, files map[string][]byte) (holdings, sto
 	if files["LOCK"] != nil && !maps.EqualFunc(after, files, bytes.Equal) {
 		t.Errorf("%s: Salvage changed the damaged directory", what)
 	}
-	e, err := engine.Open("/saved", store.Options{FS: disk, Clock: stillClock{}})
+	opened, err := testdb.Try(t, "/saved", store.Options{FS: disk, Clock: stillClock{}})
 	if err != nil {
 		t.Fatalf("%s: %v", what, err)
 	}
-	defer e.Close()
-	got, err := readHoldings((*streambed.DB)(e))
-	if err = errors.Join(err, e.Verify(t.Context())); err != nil {
+	defer opened.Close()
+	got, err := readHoldings(opened)
+	if err = errors.Join(err, opened.Verify(t.Context())); err != nil {
 		t.Fatalf("%s: the salvaged copy: %v", what, err)
 	}
 	if report.Records != int64(len(got)) {

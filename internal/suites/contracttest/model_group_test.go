@@ -1,4 +1,4 @@
-package streambed_test
+package contracttest
 
 import (
 	"context"
@@ -12,6 +12,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/consumer"
+	"github.com/streambed/streambed/internal/ground/expect"
 )
 
 // The model's consumers. Each topic has one group, of the same name.
@@ -37,14 +38,14 @@ func (m *machine) join(t *rapid.T) {
 		Group: topic.Name, ManualCommit: true, IfTrimmed: streambed.Earliest(),
 		MaxPollRecords: modelPollRecords, MaxPollInterval: 1000 * time.Hour,
 	})
-	noError(t, err)
+	expect.OK(t, err)
 	m.members = append(m.members, &modelMember{Consumer: c, topic: topic})
 	m.rebalance(t, topic)
 }
 
 func (m *machine) leave(t *rapid.T) {
 	member := pick(t, "member", m.members)
-	noError(t, member.Close())
+	expect.OK(t, member.Close())
 	m.members = slices.DeleteFunc(m.members, func(other *modelMember) bool { return other == member })
 	m.rebalance(t, member.topic)
 }
@@ -58,7 +59,7 @@ func (m *machine) rebalance(t *rapid.T, topic *modelTopic) {
 			continue
 		}
 		assigned, err := member.Assigned()
-		noError(t, err)
+		expect.OK(t, err)
 		for _, index := range assigned {
 			if owners[index] != nil {
 				t.Fatalf("%s/%d has two owners", topic.Name, index)
@@ -144,7 +145,7 @@ func (m *machine) poll(t *rapid.T) {
 // says, if compaction can have removed a tombstone that the member had yet to read.
 func (member *modelMember) followRestart(t *rapid.T, index int, polled []stringRecord) {
 	from, err := member.Offset(index)
-	noError(t, err)
+	expect.OK(t, err)
 	if i := slices.IndexFunc(polled, func(r stringRecord) bool { return r.Partition == index }); i >= 0 {
 		from = polled[i].Offset
 	}
@@ -161,7 +162,7 @@ func (m *machine) commit(t *rapid.T) {
 		p := member.topic.partitions[held.Partition]
 		err := member.Commit(t.Context(), held.Position)
 		if held.epoch == p.epoch {
-			noError(t, err)
+			expect.OK(t, err)
 			p.commitTo(held.Offset + 1)
 		} else if !errors.Is(err, consumer.ErrNotOwner) {
 			t.Fatalf("a former owner's commit returned %v", err)
@@ -169,7 +170,7 @@ func (m *machine) commit(t *rapid.T) {
 		return
 	}
 	if err := member.Commit(t.Context()); !member.lost || !errors.Is(err, consumer.ErrNotOwner) {
-		noError(t, err)
+		expect.OK(t, err)
 	}
 	for _, p := range member.topic.partitions {
 		if p.owner == member && !member.failed { // or else only given positions are committed
@@ -210,9 +211,9 @@ func (member *modelMember) commitIn(t *rapid.T, tx *modelTx) {
 func (m *machine) seekByTime(t *rapid.T) {
 	topic := pick(t, "topic", m.topics)
 	at := drawTime(t)
-	noError(t, m.db.ResetGroup(t.Context(), "probe", topic.Name, streambed.AtTime(at)))
+	expect.OK(t, m.db.ResetGroup(t.Context(), "probe", topic.Name, streambed.AtTime(at)))
 	info, err := m.db.DescribeGroup("probe")
-	noError(t, err)
+	expect.OK(t, err)
 	if len(info.Partitions) != len(topic.partitions) {
 		t.Fatalf("the reset group is %+v", info)
 	}
@@ -221,13 +222,13 @@ func (m *machine) seekByTime(t *rapid.T) {
 			t.Fatalf("%s/%d: time %d is at offset %d, want %d", topic.Name, i, at.UnixMilli(), got, want)
 		}
 	}
-	noError(t, m.db.DeleteGroup(t.Context(), "probe"))
+	expect.OK(t, m.db.DeleteGroup(t.Context(), "probe"))
 }
 
 func (m *machine) compareGroup(t *rapid.T, topic *modelTopic) {
 	info, err := m.db.DescribeGroup(topic.Name)
 	if !errors.Is(err, streambed.ErrNotFound) {
-		noError(t, err)
+		expect.OK(t, err)
 	}
 	for i, p := range topic.partitions {
 		next := p.first(func(r modelRecord) bool { return r.Offset >= p.committed })
