@@ -103,7 +103,7 @@ func (c *Consumer[K, V]) CommitIn(tx *streambed.Tx, through ...streambed.Positio
 		}
 		covered = progress
 		for _, p := range progress {
-			p.Lease.SetHandled(group.Mark{}) // these records are now the transaction's to commit
+			p.Lease.SetHandled(group.Checkpoint{}) // these records are now the transaction's to commit
 		}
 		return t.AddConditions(max(len(progress), 1), core.member.Commit(progress))
 	})
@@ -141,7 +141,7 @@ func (c *Consumer[K, V]) progress(ctx context.Context, through []streambed.Posit
 }
 
 // reached returns how far a commit without positions goes in a partition.
-func (c *core) reached(cur *cursor) group.Mark {
+func (c *core) reached(cur *cursor) group.Checkpoint {
 	if c.mu.closing && c.mu.interrupted && cur.inHand {
 		return cur.handFrom
 	}
@@ -177,5 +177,5 @@ func (s *subscription) progress(through streambed.Position) (group.Progress, err
 		return group.Progress{}, errs.New(errs.Invalid,
 			"%s/%d: offset %d has not been polled; commit the Position of a record that was", s.name, p, offset)
 	}
-	return group.Progress{Lease: cur.lease, Mark: cur.markAt(offset + 1)}, nil
+	return group.Progress{Lease: cur.lease, Checkpoint: cur.markAt(offset + 1)}, nil
 }

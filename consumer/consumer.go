@@ -118,8 +118,8 @@ func (c *core) open() (err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if o := c.opts; o.Group != "" && !c.db.Store().ReadOnly() {
-		terms := group.Terms{Name: o.Name, Partitions: o.Partitions, MaxIdle: o.MaxPollInterval, Changed: c.changed}
-		if c.member, err = c.db.Groups().Join(o.Group, c.db.Clock(), c.db.Logger(), terms); err != nil {
+		opts := group.MemberOptions{Name: o.Name, Partitions: o.Partitions, MaxPollInterval: o.MaxPollInterval, Changed: c.changed}
+		if c.member, err = c.db.Groups().Join(o.Group, c.db.Clock(), c.db.Logger(), opts); err != nil {
 			return err
 		}
 		c.updates = c.db.WatchUpdates()

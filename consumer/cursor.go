@@ -15,19 +15,19 @@ type cursor struct {
 	sub   *subscription
 	lease *group.Lease
 
-	era      int64      // counts the seeks backwards
-	first    int64      // the lowest offset that it has been at
-	fallback group.Mark // where it began or was sought to; see resumeAt
-	regained bool       // the consumer has had the partition before
+	era      int64            // counts the seeks backwards
+	first    int64            // the lowest offset that it has been at
+	fallback group.Checkpoint // where it began or was sought to; see resumeAt
+	regained bool             // the consumer has had the partition before
 
 	end       int64 // the partition's, when the round began
 	announced bool  // OnAssigned has been called, and OnRevoked has not
 	readable  bool  // OnAssigned has returned
 	lost      bool  // it is, or was, in core.mu.lost
 	paused    bool
-	inHand    bool       // it is in core.mu.inHand
-	handFrom  group.Mark // where the records in hand begin
-	failed    bool       // what it returned was not handled, so the next poll goes back
+	inHand    bool             // it is in core.mu.inHand
+	handFrom  group.Checkpoint // where the records in hand begin
+	failed    bool             // what it returned was not handled, so the next poll goes back
 	// owed is the offset that the first failed transaction would have committed, or
 	// zero if there was none in this partition.
 	owed int64
@@ -57,10 +57,10 @@ func (c *core) newCursor(ctx context.Context, s *subscription, lease *group.Leas
 
 func (cur *cursor) partition() int { return cur.lease.Partition }
 
-func (cur *cursor) mark() group.Mark { return cur.markAt(cur.Offset()) }
+func (cur *cursor) mark() group.Checkpoint { return cur.markAt(cur.Offset()) }
 
-func (cur *cursor) markAt(next int64) group.Mark {
-	return group.Mark{Era: cur.era, Next: next, Baseline: cur.Baseline()}
+func (cur *cursor) markAt(next int64) group.Checkpoint {
+	return group.Checkpoint{Rewinds: cur.era, Next: next, Baseline: cur.Baseline()}
 }
 
 // open reports whether a poll may read from the cursor.

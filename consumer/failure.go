@@ -43,7 +43,7 @@ type failures struct {
 func (c *core) fail() {
 	for _, cur := range assigned(c.subs) {
 		cur.failed = true
-		cur.lease.SetHandled(group.Mark{})
+		cur.lease.SetHandled(group.Checkpoint{})
 	}
 	c.mu.failures.rewind = true
 	c.changed.Notify()
@@ -84,8 +84,8 @@ func (c *core) endTransaction(covered []group.Progress, err error) {
 			continue
 		}
 		cur.retry = nil
-		if err != nil && (!cur.owes() || p.Mark.Next < cur.owed) {
-			cur.owed = p.Mark.Next
+		if err != nil && (!cur.owes() || p.Checkpoint.Next < cur.owed) {
+			cur.owed = p.Checkpoint.Next
 			cur.guessed = false
 		}
 	}
@@ -100,22 +100,22 @@ func (c *core) checkOwed(tx *engine.Tx, progress []group.Progress) (refusal erro
 		if cur == nil {
 			continue
 		}
-		f.eachRecord = f.eachRecord || p.Mark.Next < cur.Offset()
+		f.eachRecord = f.eachRecord || p.Checkpoint.Next < cur.Offset()
 		// A program that commits whole polls, and insists, is trying its batch again.
-		insists := !f.eachRecord && p.Mark.Next == cur.refused
-		if p.Mark.Next == cur.owed || insists && cur.guessed {
+		insists := !f.eachRecord && p.Checkpoint.Next == cur.refused
+		if p.Checkpoint.Next == cur.owed || insists && cur.guessed {
 			cur.retry = tx
 		}
 	}
 	for _, p := range progress {
 		cur := c.cursorOf(p.Lease)
-		if cur == nil || !cur.owes() || p.Mark.Next <= cur.owed || cur.retry == tx {
+		if cur == nil || !cur.owes() || p.Checkpoint.Next <= cur.owed || cur.retry == tx {
 			continue
 		}
 		if cur.guessed && c.opts.ManualCommit {
 			continue // the program alone says what is handled
 		}
-		cur.refused = p.Mark.Next
+		cur.refused = p.Checkpoint.Next
 		refusal = cmp.Or(refusal, cur.errOwed())
 	}
 	return refusal

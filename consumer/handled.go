@@ -11,7 +11,7 @@ import (
 // handled, which its lease is told, and an automatic commit or a rebalance commits it.
 
 // hold puts in hand what cur has passed since from.
-func (c *core) hold(cur *cursor, from group.Mark) {
+func (c *core) hold(cur *cursor, from group.Checkpoint) {
 	if !cur.inHand {
 		cur.inHand = true
 		cur.handFrom = from
@@ -65,7 +65,7 @@ func (c *core) autoCommit(ctx context.Context) error {
 	if !c.mu.uncommitted || c.commitDueIn() > 0 {
 		return nil
 	}
-	if progress := ahead(assigned(c.subs), func(cur *cursor) group.Mark { return cur.lease.Handled() }); len(progress) > 0 {
+	if progress := ahead(assigned(c.subs), func(cur *cursor) group.Checkpoint { return cur.lease.Handled() }); len(progress) > 0 {
 		op := c.member.Commit(progress)
 		op.Partial = true // a rebalance has dealt with the rest
 		if err := c.db.Store().Commit(ctx, op); err != nil {
@@ -94,10 +94,10 @@ func (c *core) beforeDelivery(ctx context.Context) error {
 }
 
 // ahead returns the marks that are later than what their cursors have committed.
-func ahead(cursors []*cursor, mark func(*cursor) group.Mark) (progress []group.Progress) {
+func ahead(cursors []*cursor, mark func(*cursor) group.Checkpoint) (progress []group.Progress) {
 	for _, cur := range cursors {
 		if m := mark(cur); m.After(cur.lease.Committed()) {
-			progress = append(progress, group.Progress{Lease: cur.lease, Mark: m})
+			progress = append(progress, group.Progress{Lease: cur.lease, Checkpoint: m})
 		}
 	}
 	return progress

@@ -61,10 +61,10 @@ func (c *core) give(ctx context.Context) error {
 	var delivery []group.Progress
 	for _, cur := range c.mu.inHand {
 		if cur.lease.Topic.Config().Compact && !cur.Baseline().Unread {
-			delivery = append(delivery, group.Progress{Lease: cur.lease, Mark: cur.mark()})
+			delivery = append(delivery, group.Progress{Lease: cur.lease, Checkpoint: cur.mark()})
 		}
 	}
-	err := c.member.Give(ctx, delivery)
+	err := c.member.NoteDelivery(ctx, delivery)
 	if err != nil {
 		c.putBack()
 	}
@@ -119,7 +119,7 @@ func (c *core) takeOver() error {
 	if c.member == nil || c.mu.closing {
 		return nil
 	}
-	return c.member.TakeOver()
+	return c.member.EvictOverdue()
 }
 
 // prepare does all that must come before reading: rebalances, hooks and commits.

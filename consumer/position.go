@@ -120,7 +120,7 @@ func (c *core) seek(ctx context.Context, to streambed.Start, cursors []*cursor) 
 		}
 	}
 	if c.member != nil {
-		if err := c.member.BeginAfresh(ctx, afresh); err != nil {
+		if err := c.member.ForgetDeliveries(ctx, afresh); err != nil {
 			return err
 		}
 	}

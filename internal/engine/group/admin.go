@@ -14,8 +14,8 @@ import (
 // A view is a copy of one group's state.
 type view struct {
 	log.GroupInfo
-	offsets map[place]stored
-	owners  map[place]string
+	offsets map[partitionID]storedOffset
+	owners  map[partitionID]string
 }
 
 func (g *Groups) view(name string) (v view, err error) {
@@ -26,24 +26,25 @@ func (g *Groups) view(name string) (v view, err error) {
 	defer g.store.RUnlock()
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	v = view{log.GroupInfo{Name: name}, maps.Clone(g.offsets[name]), map[place]string{}}
-	if h := g.reserved[name]; h != nil {
-		h.describe(&v)
+	v = view{log.GroupInfo{Name: name}, maps.Clone(g.offsets[name]), map[partitionID]string{}}
+	if reservation := g.reserved[name]; reservation != nil {
+		reservation.describe(&v)
 		return v, nil
 	}
-	r := g.rosters[name]
-	if r == nil {
-		if _, holds := g.holdings.byGroup[name]; len(v.offsets) == 0 && len(g.receipts[name]) == 0 && !holds {
+	ms := g.memberships[name]
+	if ms == nil {
+		_, isHolder := g.holdings.byGroup[name]
+		if len(v.offsets) == 0 && len(g.deliveries[name]) == 0 && !isHolder {
 			err = errMissing(name)
 		}
 		return v, err
 	}
-	for _, m := range r.members {
+	for _, m := range ms.members {
 		if m.active() {
-			v.Members = append(v.Members, m.terms.Name)
+			v.Members = append(v.Members, m.opts.Name)
 		}
 		for _, l := range m.assignment.Leases {
-			v.owners[place{l.Topic.ID(), l.Partition}] = m.terms.Name
+			v.owners[l.id()] = m.opts.Name
 		}
 	}
 	return v, nil
@@ -71,7 +72,7 @@ func (g *Groups) Describe(l *topiclog.Log, name string) (log.GroupInfo, error) {
 	for i, partitions := range l.Cut(topics...) {
 		t := topics[i]
 		for p, bounds := range partitions {
-			at := place{t.ID(), p}
+			at := partitionID{t.ID(), p}
 			info := log.GroupPartition{Topic: t.Name(), Partition: p, Member: v.owners[at], Committed: -1, End: bounds.End}
 			if offset, ok := v.offsets[at]; ok {
 				info.Committed = offset.next
@@ -104,11 +105,14 @@ func lag(t *topiclog.Topic, partition int, next, end int64) int64 {
 func (g *Groups) DescribeAll(l *topiclog.Log) ([]log.GroupInfo, error) {
 	var infos []log.GroupInfo
 	for _, name := range g.Names() {
-		if info, err := g.Describe(l, name); err == nil {
-			infos = append(infos, info)
-		} else if !errors.Is(err, errs.NotFound) {
+		info, err := g.Describe(l, name)
+		if errors.Is(err, errs.NotFound) {
+			continue // it has gone since Names
+		}
+		if err != nil {
 			return nil, err
 		}
+		infos = append(infos, info)
 	}
 	return infos, nil
 }
@@ -120,9 +124,9 @@ func (g *Groups) Names() []string {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	names := slices.Collect(maps.Keys(g.offsets))
-	names = slices.AppendSeq(names, maps.Keys(g.receipts))
+	names = slices.AppendSeq(names, maps.Keys(g.deliveries))
 	names = slices.AppendSeq(names, maps.Keys(g.reserved))
-	names = slices.AppendSeq(names, maps.Keys(g.rosters))
+	names = slices.AppendSeq(names, maps.Keys(g.memberships))
 	names = slices.AppendSeq(names, maps.Keys(g.holdings.byGroup))
 	slices.Sort(names)
 	return slices.Compact(names)

@@ -216,7 +216,8 @@ func (h *shareHeap) Less(i, j int) bool { return h.compare(h.shares[i], h.shares
 
 func (h *shareHeap) Swap(i, j int) {
 	h.shares[i], h.shares[j] = h.shares[j], h.shares[i]
-	*h.index(h.shares[i]), *h.index(h.shares[j]) = i, j
+	*h.index(h.shares[i]) = i
+	*h.index(h.shares[j]) = j
 }
 
 func (h *shareHeap) Push(s any) {

@@ -9,22 +9,23 @@ import (
 // the one that it committed or was given records with, or else the one that suits from. A
 // reader that has no group gives an empty name.
 //
-// An offset that the program gives is one that it saved, so it needs every later tombstone.
+// A program that starts at an offset has probably saved it along with what it read
+// before, so it needs every later tombstone.
 func (g *Groups) Baseline(name string, t *topiclog.Topic, partition int, from log.Start) topiclog.Baseline {
 	deletions := t.Deletions(partition)
 	bounds, _ := t.Bounds(partition) // without the partition, the read fails anyway
 	g.store.RLock()
 	defer g.store.RUnlock()
-	offset, committed := g.offsets[name][place{t.ID(), partition}]
-	receipt, given := g.receipts[name][place{t.ID(), partition}]
-	receipt.Given = min(receipt.Given, bounds.End)
+	offset, committed := g.offsets[name][partitionID{t.ID(), partition}]
+	delivery, given := g.deliveries[name][partitionID{t.ID(), partition}]
+	delivery.Given = min(delivery.Given, bounds.End)
 	_, fromOffset := from.Offset()
 	switch {
 	case given && committed && !offset.baseline.Unread:
-		offset.baseline.Given = receipt.Given
+		offset.baseline.Given = delivery.Given
 		return offset.baseline
 	case given:
-		return receipt
+		return delivery
 	case committed && offset.next == 0 && !offset.baseline.Unread:
 		return topiclog.Baseline{From: offset.baseline.From, Strays: offset.baseline.Strays, Unread: true}
 	case committed:
@@ -37,8 +38,8 @@ func (g *Groups) Baseline(name string, t *topiclog.Topic, partition int, from lo
 	return deletions.Excuse(topiclog.Baseline{})
 }
 
-// unreadBaseline is for a partition in which a group has no offset. The group began
-// when it did in the topic's other partitions, where it may have met this one's keys.
+// unreadBaseline returns the baseline for a partition in which a group has no offset. If the
+// group has read other partitions, it may have met keys there whose tombstones are in this one.
 func (g *Groups) unreadBaseline(name string, t *topiclog.Topic, deletions topiclog.Deletions) topiclog.Baseline {
 	if deletions.Strays == 0 {
 		return deletions.Afresh()
@@ -48,16 +49,16 @@ func (g *Groups) unreadBaseline(name string, t *topiclog.Topic, deletions topicl
 			return topiclog.Baseline{}
 		}
 	}
-	for at, receipt := range g.receipts[name] {
-		if at.topic == t.ID() && receipt.Strays < deletions.Strays {
+	for at, delivery := range g.deliveries[name] {
+		if at.topic == t.ID() && delivery.Strays < deletions.Strays {
 			return topiclog.Baseline{}
 		}
 	}
 	return deletions.Afresh()
 }
 
-// BaselineAfterSeek returns the baseline of a reader that has been sent to start on purpose. It gets
-// past the deletions that it has missed so far.
+// BaselineAfterSeek returns the baseline of a reader that has been sent to start on purpose. The
+// tombstones that have expired so far are then no error for it.
 func BaselineAfterSeek(start log.Start, r *topiclog.Reader) topiclog.Baseline {
 	if start == log.Earliest() || start == log.AtOffset(0) {
 		return r.Deletions().Afresh()

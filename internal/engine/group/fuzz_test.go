@@ -40,15 +40,15 @@ func FuzzOffset(f *testing.F) {
 	})
 }
 
-// FuzzReceipt checks that a receipt is either refused as damaged, or can be used and removed.
-func FuzzReceipt(f *testing.F) {
+// FuzzDelivery checks that a delivery is either refused as damaged, or can be used and removed.
+func FuzzDelivery(f *testing.F) {
 	f.Add("g", make([]byte, 24))
 	f.Add("", make([]byte, 24))
 	f.Add("g", make([]byte, 23))
 	f.Fuzz(func(t *testing.T, name string, value []byte) {
 		db, topic := open(t, disktest.New())
 		expect.OK(t, db.Store().Commit(t.Context(), store.Funcs{OnApply: func(w *store.Writer) {
-			w.Set(append(keyspace.Receipts.Partition(topic.ID(), 0), name...), value)
+			w.Set(append(keyspace.Deliveries.Partition(topic.ID(), 0), name...), value)
 		}}))
 		groups, err := group.Open(db.Store(), noApplications{})
 		if err != nil {

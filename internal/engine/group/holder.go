@@ -33,7 +33,8 @@ type Holding struct {
 	All bool `json:"all,omitempty"`
 }
 
-// holdings are those of all groups, indexed so that a topic's cost nothing for the others'.
+// holdings are those of all groups, indexed so that finding a topic's holders does not
+// look at the groups that name only other topics.
 type holdings struct {
 	byGroup map[string]Holding
 	byTopic map[string]set // the groups that name the topic
@@ -86,7 +87,7 @@ const holdingPrefix = string(keyspace.Meta) + "holds "
 
 func holdingKey(name string) []byte { return []byte(holdingPrefix + name) }
 
-// loadHoldings comes after the offsets. A group that has a stored holding needs no other.
+// loadHoldings must run after the offsets are loaded. A stored holding replaces an inferred one.
 func (g *Groups) loadHoldings() error {
 	if err := g.inferHoldings(); err != nil {
 		return err
@@ -124,7 +125,7 @@ func (g *Groups) inferHoldings() error {
 	return nil
 }
 
-// PushPrefix begins the name of a push's group.
+// PushPrefix begins the name of the group of a push, which is a mirror to a Kafka cluster.
 const PushPrefix = "push-"
 
 // SetHolding replaces what a group holds. The caller has sole use of the group. Once it
@@ -146,8 +147,8 @@ func (g *Groups) SetHolding(ctx context.Context, name string, h Holding) error {
 	if err != nil {
 		return err
 	}
-	// A compaction may have passed its check while that commit was not yet visible.
-	// An empty one comes after it.
+	// A compaction may have been accepted before the holding became visible. Waiting for
+	// an empty commit makes sure that it has finished.
 	return g.store.Commit(context.WithoutCancel(ctx))
 }
 
@@ -158,7 +159,7 @@ func (g *Groups) Floor(t *topiclog.Topic, partition int) int64 {
 	defer g.store.RUnlock()
 	floor := int64(math.MaxInt64)
 	for _, name := range g.holdersOf(t) {
-		floor = min(floor, g.offsets[name][place{t.ID(), partition}].next)
+		floor = min(floor, g.offsets[name][partitionID{t.ID(), partition}].next)
 	}
 	return floor
 }
@@ -169,7 +170,7 @@ type Holder struct {
 	Running    bool
 }
 
-// Holders returns those of a topic, by name.
+// Holders returns the holders of a topic, in the order of their names.
 func (g *Groups) Holders(t *topiclog.Topic) (holders []Holder) {
 	g.store.RLock()
 	defer g.store.RUnlock()

@@ -12,8 +12,8 @@ import (
 	"github.com/streambed/streambed/log"
 )
 
-// A Lease is one epoch of a partition's ownership. Once revoked it stays so: a
-// member that gets the partition back gets another.
+// A Lease is a member's right to read a partition and to commit its offset. A revoked
+// lease stays revoked: a member that gets the partition back gets a new one.
 type Lease struct {
 	Topic     *topiclog.Topic
 	Partition int
@@ -25,41 +25,41 @@ type Lease struct {
 
 	mu struct {
 		sync.Mutex
-		committed Mark // accepted, and perhaps not yet visible
-		handled   Mark
-		given     topiclog.Baseline // zero until a receipt is stored
+		committed Checkpoint        // accepted, and perhaps not yet visible
+		handled   Checkpoint        // see SetHandled
+		delivered topiclog.Baseline // zero until a delivery is stored
 	}
 }
 
-// A Mark is a place that an owner has come to. Only a later mark replaces a
+// A Checkpoint is how far the owner of a lease has read. Only a later one replaces a
 // committed one, so commits may arrive in any order.
-type Mark struct {
-	// Era counts the times that the owner has deliberately gone back.
-	Era int64
+type Checkpoint struct {
+	// Rewinds counts the times that the owner has deliberately gone back.
+	Rewinds int64
 	// Next is the next offset to read.
 	Next int64
 	// Baseline is the reader's, which is stored with the offset.
 	Baseline topiclog.Baseline
 }
 
-// After reports whether m is the later mark.
-func (m Mark) After(other Mark) bool {
-	return cmp.Or(cmp.Compare(m.Era, other.Era), cmp.Compare(m.Next, other.Next)) > 0
+// After reports whether m is the later checkpoint.
+func (m Checkpoint) After(other Checkpoint) bool {
+	return cmp.Or(cmp.Compare(m.Rewinds, other.Rewinds), cmp.Compare(m.Next, other.Next)) > 0
 }
 
 // Revoked reports whether the lease has ended.
 func (l *Lease) Revoked() bool { return l.revoked.Load() }
 
-// Committed returns the latest mark whose commit was accepted, or else the offset
+// Committed returns the latest checkpoint whose commit was accepted, or else the offset
 // that the group had when the lease began.
-func (l *Lease) Committed() Mark {
+func (l *Lease) Committed() Checkpoint {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.mu.committed
 }
 
 // Handled returns what SetHandled was last given.
-func (l *Lease) Handled() Mark {
+func (l *Lease) Handled() Checkpoint {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.mu.handled
@@ -67,14 +67,14 @@ func (l *Lease) Handled() Mark {
 
 // SetHandled says how far the owner has finished. The rebalance that revokes the
 // lease commits that, without waiting for the owner.
-func (l *Lease) SetHandled(m Mark) {
+func (l *Lease) SetHandled(m Checkpoint) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.mu.handled = m
 }
 
-// advance accepts m, if it is news, and appends the offset to store for it.
-func (l *Lease) advance(offsets []Offset, m Mark) []Offset {
+// advance accepts m, if it is later than what is committed, and appends the offset to store for it.
+func (l *Lease) advance(offsets []Offset, m Checkpoint) []Offset {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if !m.After(l.mu.committed) {
@@ -91,9 +91,9 @@ func NotOwner(topic string, partition int) error {
 		topic, partition)
 }
 
-// refusal returns the error for a commit under a revoked lease.
-func (l *Lease) refusal() error {
-	g := l.owner.roster.groups
+// errRevoked returns the error for a commit under a revoked lease.
+func (l *Lease) errRevoked() error {
+	g := l.owner.membership.groups
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if l.owner.left {
@@ -103,10 +103,10 @@ func (l *Lease) refusal() error {
 	return NotOwner(l.Topic.Name(), l.Partition)
 }
 
-// Progress is a mark to commit under a lease.
+// Progress is a checkpoint to commit under a lease.
 type Progress struct {
-	Lease *Lease
-	Mark  Mark
+	Lease      *Lease
+	Checkpoint Checkpoint
 }
 
 // A Commit is the op that stores a member's progress.
@@ -133,7 +133,7 @@ func (c *Commit) Check(*store.Writer) error {
 			return err
 		}
 		if c.Lost == nil && p.Lease.Revoked() {
-			c.Lost = p.Lease.refusal()
+			c.Lost = p.Lease.errRevoked()
 		}
 	}
 	if c.Partial && !errors.Is(c.Lost, errs.Closed) {
@@ -147,13 +147,13 @@ func (c *Commit) Apply(w *store.Writer) {
 	var offsets []Offset
 	for _, p := range c.progress {
 		if !p.Lease.Revoked() {
-			offsets = p.Lease.advance(offsets, p.Mark)
+			offsets = p.Lease.advance(offsets, p.Checkpoint)
 		}
 	}
 	if len(offsets) > 0 {
 		c.member.noteProgress()
 	}
-	r := c.member.roster
-	c.Op = r.groups.Commit(r.name, offsets)
+	ms := c.member.membership
+	c.Op = ms.groups.Commit(ms.name, offsets)
 	c.Op.Apply(w)
 }

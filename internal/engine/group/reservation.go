@@ -52,7 +52,7 @@ func (r *Reservation) acquire() error {
 	if other := g.reserved[r.name]; other != nil {
 		return other.errInUse()
 	}
-	if g.rosters[r.name] != nil {
+	if g.memberships[r.name] != nil {
 		return errs.New(errs.InUse, "group %s is in use by consumers; close them first, or use another name", r.name)
 	}
 	g.reserved[r.name] = r
@@ -88,7 +88,7 @@ func (r *Reservation) describe(v *view) {
 		v.Members = append(v.Members, m.Name)
 		for t, partitions := range m.Partitions {
 			for _, p := range partitions {
-				v.owners[place{t.ID(), p}] = m.Name
+				v.owners[partitionID{t.ID(), p}] = m.Name
 			}
 		}
 	}

@@ -17,7 +17,7 @@ const (
 	Cleaner    Space = 'c' // topic, partition (cleaner)
 	Pulls      Space = 'f' // topic, partition (kafka)
 	Offsets    Space = 'g' // topic, partition, group name (group)
-	Receipts   Space = 'G' // topic, partition, group name (group)
+	Deliveries Space = 'G' // topic, partition, group name (group)
 	KeyIndex   Space = 'i' // topic, key hash, offset (topiclog)
 	Sequences  Space = 'n' // topic, producer name (producer)
 	Partitions Space = 'p' // topic, partition (topiclog)
@@ -30,7 +30,7 @@ const (
 )
 
 // TopicSpaces are the spaces whose keys are deleted with their topic.
-var TopicSpaces = []Space{Receipts, Batches, Cleaner, Pulls, Offsets, KeyIndex, Sequences, Partitions, Producers, Topics}
+var TopicSpaces = []Space{Deliveries, Batches, Cleaner, Pulls, Offsets, KeyIndex, Sequences, Partitions, Producers, Topics}
 
 // Bulk tells the store that batches are most of the data, and that each partition's are one series.
 var Bulk = store.BulkKeys{Prefix: Batches.Key(), SeriesLen: partitionKeyLen}

@@ -31,7 +31,7 @@ func Salvage(ctx context.Context, from *store.Remains, put store.Put) error {
 		{keyspace.Batches, s.addBatch},
 		{keyspace.KeyIndex, s.addTrimMark},
 		{keyspace.Offsets, s.addOffset},
-		{keyspace.Receipts, s.addOffset}, // which begin with an offset too
+		{keyspace.Deliveries, s.addOffset}, // which begin with an offset too
 		{keyspace.Sequences, s.addSequence},
 	} {
 		if err := from.Scan(ctx, step.space.Key(), step.visit); err != nil {

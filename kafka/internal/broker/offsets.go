@@ -56,7 +56,7 @@ func (c *call) committable(topic string, p kmsg.OffsetCommitRequestTopicPartitio
 	o.Partition = int(p.Partition)
 	o.Next = p.Offset
 	if p.Metadata != nil {
-		o.Note = *p.Metadata
+		o.Metadata = *p.Metadata
 	}
 	bounds, err := o.Topic.Bounds(o.Partition)
 	switch {
@@ -64,7 +64,7 @@ func (c *call) committable(topic string, p kmsg.OffsetCommitRequestTopicPartitio
 		return o, err
 	case o.Next > bounds.End: // Kafka would take it, and the group would skip records not yet written
 		return o, kerr.OffsetOutOfRange
-	case len(o.Note) > maxNoteBytes:
+	case len(o.Metadata) > maxNoteBytes:
 		return o, kerr.OffsetMetadataTooLarge
 	}
 	return o, nil
@@ -106,7 +106,7 @@ func (c *call) offsetFetch(req *kmsg.OffsetFetchRequest, resp *kmsg.OffsetFetchR
 }
 
 func committed(o group.Offset) kmsg.OffsetFetchResponseTopicPartition {
-	return kmsg.OffsetFetchResponseTopicPartition{Partition: int32(o.Partition), Offset: o.Next, LeaderEpoch: noEpoch, Metadata: &o.Note}
+	return kmsg.OffsetFetchResponseTopicPartition{Partition: int32(o.Partition), Offset: o.Next, LeaderEpoch: noEpoch, Metadata: &o.Metadata}
 }
 
 func (c *call) offsetDelete(req *kmsg.OffsetDeleteRequest, resp *kmsg.OffsetDeleteResponse) {

@@ -42,9 +42,9 @@ func (p *pull) news(name string, source kadm.OffsetResponses) (offsets []group.O
 			if !ok || committed.Err != nil || committed.At < 0 {
 				continue
 			}
-			want := group.Offset{Topic: t, Partition: partition, Next: min(committed.At, bounds[partition].End), Note: committed.Metadata}
+			want := group.Offset{Topic: t, Partition: partition, Next: min(committed.At, bounds[partition].End), Metadata: committed.Metadata}
 			i, ok := slices.BinarySearchFunc(have, partition, func(o group.Offset, p int) int { return o.Partition - p })
-			if !ok || have[i].Next != want.Next || have[i].Note != want.Note {
+			if !ok || have[i].Next != want.Next || have[i].Metadata != want.Metadata {
 				offsets = append(offsets, want)
 			}
 		}

@@ -56,7 +56,7 @@ func (p *push) resume(ctx context.Context) (err error) {
 			next := bounds.Start
 			if local := here[partition]; local != nil {
 				next = local.Next
-				c.adopt(parseProgress(local.Note))
+				c.adopt(parseProgress(local.Metadata))
 			}
 			// Kafka removes a deleted topic's offsets, but not at once.
 			o, ok := committed.Lookup(t.Name(), int32(partition))
@@ -125,7 +125,7 @@ func (p *push) continues(ctx context.Context, t *topiclog.Topic) error {
 			t.Name())
 	}
 	for _, o := range p.DB.Groups().Offsets(p.localGroup, t) {
-		switch seen := parseProgress(o.Note); {
+		switch seen := parseProgress(o.Metadata); {
 		case seen.from != "" && seen.from != t.UID().String():
 			return errs.New(errs.Conflict, "topic %s is a copy of one that was being pushed, and partition %d may have been pushed past offset %d; "+
 				"to go on, reset group %s here to where the cluster's records end", t.Name(), o.Partition, o.Next, p.localGroup)

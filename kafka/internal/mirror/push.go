@@ -277,7 +277,7 @@ func (c *cursor) fill(next *parcel) error {
 }
 
 func (c *cursor) offset() group.Offset {
-	return group.Offset{Topic: c.topic, Partition: c.partition, Next: c.reader.Offset(), Pushed: true, Note: c.progress.String()}
+	return group.Offset{Topic: c.topic, Partition: c.partition, Next: c.reader.Offset(), Pushed: true, Metadata: c.progress.String()}
 }
 
 func (c *cursor) outgoing(r *log.Record) *kgo.Record {

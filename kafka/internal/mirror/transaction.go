@@ -90,7 +90,7 @@ func (p *push) commitProgress(ctx context.Context, offsets []group.Offset) error
 			req.Topics = append(req.Topics, kmsg.TxnOffsetCommitRequestTopic{Topic: o.Topic.Name()})
 		}
 		req.Topics[i].Partitions = append(req.Topics[i].Partitions,
-			kmsg.TxnOffsetCommitRequestTopicPartition{Partition: int32(o.Partition), Offset: o.Next, LeaderEpoch: -1, Metadata: &o.Note})
+			kmsg.TxnOffsetCommitRequestTopicPartition{Partition: int32(o.Partition), Offset: o.Next, LeaderEpoch: -1, Metadata: &o.Metadata})
 	}
 	resp, err := req.RequestWith(ctx, p.producer)
 	if err != nil {

@@ -6,7 +6,6 @@ import (
 	"math"
 	"slices"
 
-	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/log"
@@ -15,39 +14,37 @@ import (
 // awaiting returns where a group notes that it began before a topic existed. The note
 // is stored as an offset, so that it is loaded and deleted with the others. Its topic
 // is 0, which is no topic's id, and its partition is a hash of the name.
-func awaiting(topic string) place {
-	return place{0, int(crc32.ChecksumIEEE([]byte(topic)) & math.MaxInt32)}
-}
-
-func (p place) key(group string) []byte {
-	return append(keyspace.Offsets.Partition(p.topic, p.partition), group...)
+func awaiting(topic string) partitionID {
+	return partitionID{0, int(crc32.ChecksumIEEE([]byte(topic)) & math.MaxInt32)}
 }
 
 func (g *Groups) awaits(name, topic string) bool {
 	g.store.RLock()
 	defer g.store.RUnlock()
 	note, ok := g.offsets[name][awaiting(topic)]
-	return ok && note.note == topic
+	return ok && note.metadata == topic
 }
 
 // Await records that the group began before a topic was there. It then reads the
 // topic from its beginning, even if no member is open when that is made.
 func (m *Member) Await(ctx context.Context, topic string) error {
-	g, name := m.roster.groups, m.roster.name
+	g := m.membership.groups
+	name := m.membership.name
 	if g.awaits(name, topic) {
 		return nil
 	}
 	at := awaiting(topic)
-	note := stored{note: topic}
+	note := storedOffset{metadata: topic}
 	return g.store.Commit(ctx, store.Funcs{
-		OnApply:   func(w *store.Writer) { w.Set(at.key(name), note.encode()) },
-		OnPublish: func() { g.set(name, at, note) },
+		OnApply:   func(w *store.Writer) { w.Set(at.offsetKey(name), note.encode()) },
+		OnPublish: func() { g.setOffset(name, at, note) },
 	})
 }
 
-// pin commits start in the partitions of t where the group has yet to begin.
-func (m *Member) pin(ctx context.Context, t *topiclog.Topic, start log.Start) error {
-	g, name := m.roster.groups, m.roster.name
+// commitStart commits start in the partitions of t where the group has yet to begin.
+func (m *Member) commitStart(ctx context.Context, t *topiclog.Topic, start log.Start) error {
+	g := m.membership.groups
+	name := m.membership.name
 	if start == (log.Start{}) {
 		return nil
 	}
@@ -60,10 +57,10 @@ func (m *Member) pin(ctx context.Context, t *topiclog.Topic, start log.Start) er
 		return err
 	}
 	ops := []store.Op{g.Move(name, offsets)}
-	if awaited && !m.byHand() { // or else the note is still needed, for the other partitions
+	if awaited && !m.manual() { // a manual member leaves the note for the other partitions
 		at := awaiting(t.Name())
 		ops = append(ops, store.Funcs{
-			OnApply:   func(w *store.Writer) { w.Delete(at.key(name)) },
+			OnApply:   func(w *store.Writer) { w.Delete(at.offsetKey(name)) },
 			OnPublish: func() { delete(g.offsets[name], at) },
 		})
 	}
@@ -72,18 +69,19 @@ func (m *Member) pin(ctx context.Context, t *topiclog.Topic, start log.Start) er
 
 // unstarted returns the partitions of t in which m decides where the group starts.
 func (m *Member) unstarted(t *topiclog.Topic) []int {
-	r, g := m.roster, m.roster.groups
+	ms := m.membership
+	g := ms.groups
 	g.store.RLock()
 	defer g.store.RUnlock()
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	shared := r.topics[t]
+	shared := ms.topics[t]
 	started := func(p int) bool {
-		_, committed := g.offsets[r.name][place{t.ID(), p}]
+		_, committed := g.offsets[ms.name][partitionID{t.ID(), p}]
 		return committed || shared != nil && p < len(shared.leases) && shared.leases[p] != nil
 	}
-	if m.byHand() {
-		return slices.DeleteFunc(slices.Clone(m.terms.Partitions), started)
+	if m.manual() {
+		return slices.DeleteFunc(slices.Clone(m.opts.Partitions), started)
 	}
 	for p := range t.Partitions() {
 		if started(p) {
