@@ -14,6 +14,7 @@ const maxRanges = 1 << 16
 // numbers begin at 1.
 type numberRange struct{ first, last int64 }
 
+// compare returns zero if number is in r, and otherwise orders r against it.
 func (r numberRange) compare(number int64) int {
 	return cmp.Compare(min(max(number, r.first), r.last), number)
 }
@@ -21,7 +22,7 @@ func (r numberRange) compare(number int64) int {
 // numbers is what is stored for a producer's name.
 type numbers struct {
 	latest int64
-	// counted covers all the numbers that sends were given, rather than chose.
+	// counted covers all the numbers that were given out by counting, and not chosen by a caller.
 	counted numberRange
 }
 
@@ -30,8 +31,9 @@ type numbers struct {
 type numbering struct {
 	topic, name string
 	numbers
-	inherited       int64 // the latest number of earlier producers with this name
-	counts, chooses bool  // the way that it has numbered its sends
+	inherited int64 // the latest number of earlier producers with this name
+	counts    bool  // a send has taken the next number
+	chooses   bool  // a caller has chosen a number
 	// taken has the latest of the numbers that its caller chose, in order.
 	taken []numberRange
 }
@@ -57,7 +59,8 @@ func (n *numbering) choose(number int64) error {
 		n.take(number)
 		return nil
 	}
-	if _, taken := slices.BinarySearchFunc(n.taken, number, numberRange.compare); taken || number <= n.inherited {
+	_, taken := slices.BinarySearchFunc(n.taken, number, numberRange.compare)
+	if taken || number <= n.inherited {
 		return ErrDuplicate
 	}
 	return errs.New(errs.Invalid, "topic %s: producer %s got number %d after %d, and knows of no send that it repeats, "+

@@ -64,7 +64,8 @@ func New[K, V any](db *streambed.DB, topic streambed.Topic[K, V], opts *Options)
 	if err != nil {
 		return nil, err
 	}
-	q, err := startQueue(e, bound, checked.Spec.Declaration, opts.Name, cmp.Or(opts.MaxBufferedBytes, defaultMaxBufferedBytes))
+	capacity := cmp.Or(opts.MaxBufferedBytes, defaultMaxBufferedBytes)
+	q, err := startQueue(e, bound, checked.Spec.Declaration, opts.Name, capacity)
 	if err != nil {
 		return nil, err
 	}
@@ -93,13 +94,13 @@ func (p *Producer[K, V]) send(ctx context.Context, m streambed.Message[K, V]) (s
 // SendBatch is Send for any number of whole messages: all are written, in one
 // commit, or none is. It returns their positions, in order.
 func (p *Producer[K, V]) SendBatch(ctx context.Context, messages ...streambed.Message[K, V]) ([]streambed.Position, error) {
-	f, slots, err := p.enqueueBatch(ctx, nextNumber, messages)
-	if err != nil || f == nil {
+	pending, slots, err := p.enqueueBatch(ctx, nextNumber, messages)
+	if err != nil || pending == nil {
 		return nil, err
 	}
-	<-f.done
-	if f.err != nil {
-		return nil, f.err
+	<-pending.done
+	if pending.err != nil {
+		return nil, pending.err
 	}
 	positions := make([]streambed.Position, len(slots))
 	for i, slot := range slots {
@@ -108,8 +109,9 @@ func (p *Producer[K, V]) SendBatch(ctx context.Context, messages ...streambed.Me
 	return positions, nil
 }
 
+// enqueueBatch is enqueue for messages that must be in one commit.
 func (p *Producer[K, V]) enqueueBatch(ctx context.Context, number int64, messages []streambed.Message[K, V],
-) (*flight, []topiclog.Slot, error) {
+) (*pendingCommit, []topiclog.Slot, error) {
 	buffer := typed.NewBuffer()
 	defer buffer.Free()
 	for i := range messages {
@@ -123,8 +125,8 @@ func (p *Producer[K, V]) enqueueBatch(ctx context.Context, number int64, message
 		}
 	}
 	slots := make([]topiclog.Slot, len(messages))
-	f, err := p.queue.add(ctx, send{number: number, records: buffer.Records, size: buffer.Size}, slots)
-	return f, slots, err
+	pending, err := p.queue.add(ctx, send{number: number, records: buffer.Records, size: buffer.Size}, slots)
+	return pending, slots, err
 }
 
 // Enqueue takes a record and returns without waiting for its commit, which
@@ -133,9 +135,10 @@ func (p *Producer[K, V]) Enqueue(ctx context.Context, m streambed.Message[K, V])
 	return p.enqueue(ctx, &m, false)
 }
 
-func (p *Producer[K, V]) enqueue(ctx context.Context, m *streambed.Message[K, V], waits bool) (Receipt, error) {
+// enqueue encodes m, chooses its partition and adds it to the queue.
+func (p *Producer[K, V]) enqueue(ctx context.Context, m *streambed.Message[K, V], callerWaits bool) (Receipt, error) {
 	var scratch *typed.Buffer
-	if !p.typed.Spec.Verbatim() {
+	if !p.typed.Spec.Verbatim() { // strings and bytes are their own encoding
 		scratch = typed.NewBuffer()
 		defer scratch.Free()
 	}
@@ -146,11 +149,12 @@ func (p *Producer[K, V]) enqueue(ctx context.Context, m *streambed.Message[K, V]
 	if err := p.typed.Place(&record[0], scratch, p.queue.topic, (*typed.Message[K, V])(m), p.queue.db.Clock()); err != nil {
 		return Receipt{}, err
 	}
-	f, err := p.queue.add(ctx, send{number: nextNumber, records: record[:], size: record[0].Size(), waits: waits}, slot[:])
+	s := send{number: nextNumber, records: record[:], size: record[0].Size(), callerWaits: callerWaits}
+	pending, err := p.queue.add(ctx, s, slot[:])
 	if err != nil {
 		return Receipt{}, err
 	}
-	return Receipt{flight: f, slot: slot[0]}, nil
+	return Receipt{pending: pending, slot: slot[0]}, nil
 }
 
 // Flush returns once every record taken before the call is committed, or with

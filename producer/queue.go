@@ -2,8 +2,6 @@ package producer
 
 import (
 	"context"
-	"errors"
-	"slices"
 	"sync"
 
 	"golang.org/x/sync/semaphore"
@@ -15,14 +13,14 @@ import (
 	"github.com/streambed/streambed/internal/typed"
 )
 
-// maxFlightBytes is where a flight stops taking records. Larger commits are no
-// faster, and hold up other writers.
-const maxFlightBytes = 4 << 20
+// maxCommitBytes is the size at which a pending commit takes no more records. Larger
+// commits are no faster, and hold up other writers.
+const maxCommitBytes = 4 << 20
 
-// A queue is the untyped half of a producer. Writers add records to the newest
-// flight, and flights are committed one at a time. There is no timer: a
-// flight leaves as soon as the one before it has landed, so it is as large as
-// the disk is slow.
+// A queue is the part of a producer that does not depend on its types. Writers add encoded
+// records to the newest pending commit, and pending commits go to the store one at a time,
+// oldest first. There is no timer. Each goes as soon as the one before it is durable, so a
+// slower disk makes for larger commits.
 type queue struct {
 	db    *engine.DB
 	topic *topiclog.Topic
@@ -31,116 +29,150 @@ type queue struct {
 	// sequence is nil unless the producer has a name.
 	sequence *sequence
 
+	// capacity is the size of the buffer in bytes, which all pending commits share.
 	capacity int64
-	// line keeps the writers that wait for room in order. Its holder waits on freed.
-	line    *semaphore.Weighted
-	freed   wake.Signal
-	waiting wake.Signal // there is work for the sender
-	stopped chan struct{}
-	closing sync.Once
-	detach  func()
+	// firstBlocked is a fair lock among the writers that wait for room in the buffer. The
+	// writer that has it waits for roomFreed, and the others wait behind that writer.
+	firstBlocked *semaphore.Weighted
+	roomFreed    wake.Signal
+
+	wakeSender wake.Signal
+	senderDone chan struct{}
+	closing    sync.Once
+	detach     func()
 
 	mu struct {
 		sync.Mutex
-		flights   []*flight  // not yet taken by the sender, oldest first
-		newest    *flight    // nil until the first record
-		numbering *numbering // nil unless the producer has a name
-		used      int64      // of the capacity
-		inLine    int
-		flying    bool // a flight is being committed
-		failure   error
-		closed    bool
+		waiting    []*pendingCommit // not yet being committed, oldest first
+		newest     *pendingCommit   // nil until the first record
+		committing bool             // a goroutine is in commit now
+		used       int64            // bytes of the capacity
+		blocked    int              // how many writers are waiting for room
+		numbering  *numbering       // nil unless the producer has a name
+		failure    error            // of the first commit that failed
+		closed     bool
 	}
+}
+
+// A pendingCommit is the records that will be committed together.
+type pendingCommit struct {
+	records *topiclog.Append
+	bytes   int64   // its share of the buffer
+	numbers numbers // a named producer's, as of the last send in this commit
+	done    chan struct{}
+	err     error // set before done is closed
 }
 
 func startQueue(db *engine.DB, topic *topiclog.Topic, writer topiclog.Declaration, name string, capacity int) (q *queue, err error) {
 	q = &queue{
-		db: db, topic: topic, writer: writer, capacity: int64(capacity), line: semaphore.NewWeighted(1),
-		freed: wake.New(), waiting: wake.New(), stopped: make(chan struct{}),
+		db:           db,
+		topic:        topic,
+		writer:       writer,
+		capacity:     int64(capacity),
+		firstBlocked: semaphore.NewWeighted(1),
+		roomFreed:    wake.New(),
+		wakeSender:   wake.New(),
+		senderDone:   make(chan struct{}),
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if name != "" {
 		var stored numbers
-		if q.sequence, stored, err = openSequence(db, topic, name); err != nil {
+		q.sequence, stored, err = openSequence(db, topic, name)
+		if err != nil {
 			return nil, err
 		}
 		q.mu.numbering = &numbering{topic: topic.Name(), name: name, numbers: stored, inherited: stored.latest}
 	}
-	if q.detach, err = db.Attach(q.close); err != nil {
+	q.detach, err = db.Attach(q.close)
+	if err != nil {
 		q.sequence.release()
 		return nil, err
 	}
-	go q.run()
+	go q.runSender()
 	return q, nil
 }
 
-// A send is the records of one call.
+// A send is the encoded records of one call.
 type send struct {
-	number  int64
+	number  int64 // the one that the caller chose, or nextNumber
 	records []typed.Placed
 	size    int
-	// waits says that the caller has nothing to do until the records are committed.
-	waits bool
+	// callerWaits says that the caller has nothing to do until the records are committed.
+	callerWaits bool
 }
 
-// add puts all of s in one flight, and fills in a slot for each record.
-// With no records there is no flight. For a repeated number it returns ErrDuplicate,
-// and the flight to wait for if the first may not have landed.
-func (q *queue) add(ctx context.Context, s send, slots []topiclog.Slot) (*flight, error) {
-	weight := min(int64(s.size), q.capacity)
-	if err := q.lockWithRoom(ctx, weight); err != nil {
+// add puts all of s in one pending commit, and fills in a slot for each record. With no
+// records it returns nil. For a repeated number it returns ErrDuplicate, together with the
+// newest pending commit: once that is durable, so is the send that was repeated.
+func (q *queue) add(ctx context.Context, s send, slots []topiclog.Slot) (*pendingCommit, error) {
+	bytes := min(int64(s.size), q.capacity) // a larger send waits for an empty buffer
+	if err := q.lockWithRoom(ctx, bytes); err != nil {
 		return nil, err
 	}
-	f := q.mu.newest
 	if err := q.errLocked(); err != nil || len(slots) == 0 {
 		q.mu.Unlock()
 		return nil, err
 	}
 	if err := q.numberLocked(s.number); err != nil {
+		newest := q.mu.newest
 		q.mu.Unlock()
-		return f, err
+		return newest, err
 	}
-	// Waking the sender, and being woken by it, would add a tenth to a lone Send.
-	commitInline := s.waits && !q.mu.flying && len(q.mu.flights) == 0
-	// A flight takes at most half the buffer, so that writers fill the next one
-	// while it is committed.
-	if len(q.mu.flights) == 0 || f.weight >= min(maxFlightBytes, q.capacity/2) {
-		if len(q.mu.flights) > 0 {
-			go f.records.Seal() // while it waits; with many partitions, none of its batches has filled
-		}
-		f = &flight{records: q.topic.NewAppend(), done: make(chan struct{})}
-		q.mu.newest = f
-		if commitInline {
-			q.mu.flying = true
-		} else {
-			q.mu.flights = append(q.mu.flights, f)
-		}
-		if !q.mu.flying {
-			q.waiting.Notify()
-		}
+	// A caller that would only wait for an idle sender commits by itself. Waking the sender,
+	// and being woken by it, would make a lone Send a tenth slower.
+	commitInline := s.callerWaits && !q.mu.committing && len(q.mu.waiting) == 0
+	if commitInline {
+		q.mu.newest = q.newPending()
+		q.mu.committing = true
+	} else {
+		q.openPendingLocked()
 	}
-	q.mu.used += weight
-	f.weight += weight
+	pending := q.mu.newest
+	q.mu.used += bytes
+	pending.bytes += bytes
 	if q.mu.numbering != nil {
-		f.numbers = q.mu.numbering.numbers
+		pending.numbers = q.mu.numbering.numbers
 	}
 	for i := range s.records {
 		r := &s.records[i]
-		slots[i] = f.records.Add(r.Partition, &r.Entry)
+		slots[i] = pending.records.Add(r.Partition, &r.Entry)
 	}
 	q.mu.Unlock()
 
 	for _, slot := range slots {
-		slot.Compress()
+		slot.Compress() // does nothing unless this record has filled a batch
 	}
 	if commitInline {
-		q.fly(f)
+		q.commit(pending)
 	}
-	return f, nil
+	return pending, nil
 }
 
-// numberLocked has a send take a number, if the producer has a name.
+func (q *queue) newPending() *pendingCommit {
+	return &pendingCommit{records: q.topic.NewAppend(), done: make(chan struct{})}
+}
+
+// openPendingLocked makes sure that the newest pending commit is waiting for the sender,
+// and can take more records.
+func (q *queue) openPendingLocked() {
+	if len(q.mu.waiting) > 0 {
+		// One commit takes at most half the buffer, so that writers can fill the next meanwhile.
+		if q.mu.newest.bytes < min(maxCommitBytes, q.capacity/2) {
+			return
+		}
+		// Compress the full one while it waits. With many partitions, none of its batches
+		// has grown large enough to be compressed by a writer.
+		go q.mu.newest.records.Seal()
+	}
+	q.mu.newest = q.newPending()
+	q.mu.waiting = append(q.mu.waiting, q.mu.newest)
+	if !q.mu.committing {
+		q.wakeSender.Notify()
+	}
+}
+
+// numberLocked gives a send its number, if the producer has a name.
 func (q *queue) numberLocked(number int64) error {
 	switch {
 	case q.mu.numbering == nil:
@@ -151,30 +183,34 @@ func (q *queue) numberLocked(number int64) error {
 	return q.mu.numbering.choose(number)
 }
 
-// lockWithRoom takes q.mu at a time when the buffer has room, unless it returns an error.
-func (q *queue) lockWithRoom(ctx context.Context, weight int64) error {
+// lockWithRoom waits until the buffer has room for so many bytes, and returns with q.mu
+// locked. After an error it is not locked.
+func (q *queue) lockWithRoom(ctx context.Context, bytes int64) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
 	q.mu.Lock()
-	if q.mu.inLine == 0 && q.mu.used+weight <= q.capacity {
+	if q.mu.blocked == 0 && q.mu.used+bytes <= q.capacity {
 		return nil
 	}
-	q.mu.inLine++
+	q.mu.blocked++
 	q.mu.Unlock()
-	err := q.line.Acquire(ctx, 1)
+
+	err := q.firstBlocked.Acquire(ctx, 1)
 	if err == nil {
-		defer q.line.Release(1)
+		defer q.firstBlocked.Release(1)
 	}
-	for q.mu.Lock(); err == nil && q.mu.used+weight > q.capacity; q.mu.Lock() {
+	q.mu.Lock()
+	for err == nil && q.mu.used+bytes > q.capacity {
 		q.mu.Unlock()
 		select {
-		case <-q.freed:
+		case <-q.roomFreed:
 		case <-ctx.Done():
 			err = ctx.Err()
 		}
+		q.mu.Lock()
 	}
-	q.mu.inLine--
+	q.mu.blocked--
 	if err != nil {
 		q.mu.Unlock()
 	}
@@ -188,93 +224,29 @@ func (q *queue) errLocked() error {
 	return q.mu.failure
 }
 
-// run is the sender, which commits the flights that no caller does.
-func (q *queue) run() {
-	defer close(q.stopped)
-	for f := q.take(); f != nil; f = q.take() {
-		q.fly(f)
-	}
-}
-
-// fly commits f. Whoever set q.mu.flying calls it.
-func (q *queue) fly(f *flight) {
-	defer q.land(f)      // also if the user's clock panics, or the producer could never close
-	f.err = q.mu.failure // only the flyer writes it
-	if f.err == nil {
-		f.err = errPanicked
-		f.err = q.commit(f)
-	}
-}
-
-var errPanicked = errors.New("streambed: a commit of this producer panicked; make a new one")
-
-// land tells those who wait for f of its outcome.
-func (q *queue) land(f *flight) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.mu.failure = f.err
-	q.mu.flying = false
-	q.mu.used -= f.weight
-	close(f.done)
-	q.freed.Notify()
-	if len(q.mu.flights) > 0 || q.mu.closed {
-		q.waiting.Notify()
-	}
-}
-
-func (q *queue) commit(f *flight) error {
-	if err := f.records.WrittenBy(&q.writer); err != nil {
-		return err
-	}
-	f.records.Seal()
-	if q.sequence == nil {
-		return q.db.Store().Commit(context.Background(), f.records)
-	}
-	return q.db.Store().Commit(context.Background(), f.records, q.sequence.advance(f.numbers))
-}
-
-// take waits for the oldest flight. It returns nil once closed and empty.
-func (q *queue) take() *flight {
-	for {
-		q.mu.Lock()
-		if flights := q.mu.flights; len(flights) > 0 && !q.mu.flying {
-			f := flights[0]
-			q.mu.flights = slices.Delete(flights, 0, 1)
-			q.mu.flying = true
-			q.mu.Unlock()
-			return f
-		}
-		closed := q.mu.closed && !q.mu.flying
-		q.mu.Unlock()
-		if closed {
-			return nil
-		}
-		<-q.waiting
-	}
-}
-
 func (q *queue) flush(ctx context.Context) error {
 	q.mu.Lock()
-	f := q.mu.newest
+	newest := q.mu.newest
 	err := q.errLocked()
 	q.mu.Unlock()
-	if err != nil || f == nil {
+	if err != nil || newest == nil {
 		return err
 	}
-	return f.wait(ctx)
+	return newest.wait(ctx)
 }
 
-// close has later calls wait for the first, so that the name is free when any returns.
+// close waits for the sender to commit what is buffered. Later calls wait for the first,
+// so that the producer's name is free when any of them returns.
 func (q *queue) close() (err error) {
 	q.closing.Do(func() {
 		q.mu.Lock()
 		q.mu.closed = true
 		q.mu.Unlock()
-		q.waiting.Notify()
-		<-q.stopped
+		q.wakeSender.Notify()
+		<-q.senderDone
 		q.detach()
 		q.sequence.release()
-		err = q.mu.failure // nothing flies any more
+		err = q.mu.failure // no commit can change it any more
 	})
 	return err
 }

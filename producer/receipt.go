@@ -17,9 +17,10 @@ var ErrPending = errors.New("streambed: the commit is still under way")
 
 // A Receipt stands for an enqueued record. It can be copied, or dropped.
 type Receipt struct {
-	flight *flight
-	slot   topiclog.Slot
-	// repeat says that nothing was taken; flight, if set, may hold the first send.
+	pending *pendingCommit
+	slot    topiclog.Slot
+	// repeat says that the send was dropped as a repeat. Then pending is nil, or a commit
+	// that is no earlier than the one with the original send.
 	repeat bool
 }
 
@@ -27,40 +28,32 @@ type Receipt struct {
 // returns [ErrPending], and can be called again.
 func (r Receipt) Wait(ctx context.Context) (position streambed.Position, err error) {
 	if r.repeat {
-		if r.flight != nil {
-			err = r.flight.wait(ctx)
+		if r.pending != nil {
+			err = r.pending.wait(ctx)
 		}
 		return position, cmp.Or(err, ErrDuplicate)
 	}
-	if r.flight == nil {
+	if r.pending == nil {
 		return position, errs.New(errs.Invalid, "this receipt stands for no record; check the error of Enqueue")
 	}
-	if err := r.flight.wait(ctx); err != nil {
+	if err := r.pending.wait(ctx); err != nil {
 		return position, err
 	}
 	position.Partition, position.Offset = r.slot.Position()
 	return position, nil
 }
 
-// A flight is the records that travel in one commit.
-type flight struct {
-	records *topiclog.Append
-	weight  int64   // its share of the buffer
-	numbers numbers // as of its last send
-	done    chan struct{}
-	err     error // set before done is closed
-}
-
-func (f *flight) wait(ctx context.Context) error {
+// wait returns the outcome of the commit, or ErrPending if ctx ends before that is known.
+func (pending *pendingCommit) wait(ctx context.Context) error {
 	select {
-	case <-f.done:
+	case <-pending.done:
 	case <-ctx.Done():
 	}
 	select {
-	case <-f.done:
-		return f.err
+	case <-pending.done:
+		return pending.err
 	default:
 		return errs.New(ErrPending, "topic %s: stopped waiting (%v), but the commit is still under way; wait again to learn its outcome",
-			f.records.Topic().Name(), ctx.Err())
+			pending.records.Topic().Name(), ctx.Err())
 	}
 }

@@ -20,7 +20,7 @@ const (
 	maxNameBytes = 249
 	// maxNumber leaves room for the sends that are numbered after it.
 	maxNumber = 1 << 62
-	// nextNumber stands for the number after the latest.
+	// nextNumber asks for the number after the latest, where a caller has not chosen one.
 	nextNumber = 0
 )
 
@@ -34,7 +34,7 @@ var ErrDuplicate = errors.New("streambed: a send with this number, or a later on
 // is refused takes none. After Close it returns where this producer ended.
 func (p *Producer[K, V]) Sequence() (int64, error) {
 	if p.queue.sequence == nil {
-		return 0, p.unnamed()
+		return 0, p.errUnnamed()
 	}
 	if err := p.queue.topic.Err(); err != nil {
 		return 0, err
@@ -53,23 +53,23 @@ func (p *Producer[K, V]) EnqueueNumbered(ctx context.Context, number int64, mess
 ) (Receipt, error) {
 	switch {
 	case p.queue.sequence == nil:
-		return Receipt{}, p.unnamed()
+		return Receipt{}, p.errUnnamed()
 	case number < 1 || number > maxNumber || len(messages) == 0:
 		return Receipt{}, errs.New(errs.Invalid,
 			"topic %s: send number %d has %d messages; give it a number from 1 to 2^62, and at least one message",
 			p.typed.Spec.Name, number, len(messages))
 	}
-	f, slots, err := p.enqueueBatch(ctx, number, messages)
+	pending, slots, err := p.enqueueBatch(ctx, number, messages)
 	switch {
 	case errors.Is(err, ErrDuplicate):
-		return Receipt{flight: f, repeat: true}, nil
+		return Receipt{pending: pending, repeat: true}, nil
 	case err != nil:
 		return Receipt{}, err
 	}
-	return Receipt{flight: f, slot: slots[len(slots)-1]}, nil
+	return Receipt{pending: pending, slot: slots[len(slots)-1]}, nil
 }
 
-func (p *Producer[K, V]) unnamed() error {
+func (p *Producer[K, V]) errUnnamed() error {
 	return errs.New(errs.Invalid, "this producer for %s does not number its sends; set Options.Name", p.typed.Spec.Name)
 }
 
@@ -113,7 +113,8 @@ func (n numbers) encode() []byte {
 	return stored
 }
 
-// decodeNumbers accepts the numbers that sends can have reached, counting on from maxNumber.
+// decodeNumbers reports whether stored has numbers that sends can have reached. Those may
+// be somewhat above maxNumber, since a producer can count on from there.
 func decodeNumbers(stored []byte) (n numbers, sound bool) {
 	if len(stored) != 8 && len(stored) != 24 {
 		return n, false
@@ -125,6 +126,7 @@ func decodeNumbers(stored []byte) (n numbers, sound bool) {
 	return n, slices.IsSorted([]int64{0, n.counted.first, n.counted.last, n.latest, maxNumber + maxNumber/2})
 }
 
+// advance returns the op that stores n.
 func (s *sequence) advance(n numbers) store.Op {
 	return store.Funcs{
 		OnApply:   func(w *store.Writer) { w.Set(s.key, n.encode()) },
