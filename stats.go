@@ -26,6 +26,8 @@ type Stats struct {
 // Latency summarises durations. A percentile is up to an eighth too high.
 type Latency struct {
 	Mean, Median, P99, Max time.Duration
+	// Total is the exact sum of the durations.
+	Total time.Duration
 }
 
 // TopicStats describe a topic and its cleaning.
@@ -52,7 +54,7 @@ func (db *DB) Stats() (stats Stats, err error) {
 		return Stats{}, err
 	}
 	stats.DiskBytes, stats.Commits, stats.Err = stored.DiskBytes, stored.Commits, cmp.Or(e.Store().Err(), stored.Full)
-	stats.CommitLatency = Latency{Mean: stored.Mean, Median: stored.Median, P99: stored.P99, Max: stored.Max}
+	stats.CommitLatency = Latency{Mean: stored.Mean, Median: stored.Median, P99: stored.P99, Max: stored.Max, Total: stored.Total}
 	topics := e.Log().Topics()
 	for i, info := range db.describe(topics...) {
 		stats.Topics = append(stats.Topics, TopicStats{info, e.Cleaner().Stats(topics[i])})

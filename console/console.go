@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/admin"
 	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/typed/access"
@@ -43,7 +44,7 @@ const securityPolicy = "default-src 'none'; style-src 'self'; script-src 'self';
 	"form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 
 type console struct {
-	db      *streambed.DB
+	service *admin.Service
 	engine  *engine.DB
 	title   string
 	allow   func(*http.Request) bool // nil for this machine alone
@@ -54,7 +55,7 @@ type console struct {
 // New returns a read-only console for db. Make one and keep it: it lives as long as
 // db does. Once db is closed, its pages answer with status 503 and its live tails end.
 func New(db *streambed.DB, opts *Options) http.Handler {
-	c := &console{db: db, engine: access.Engine(db), history: history{db: db}, closing: make(chan struct{})}
+	c := &console{service: admin.New(db), engine: access.Engine(db), history: history{service: admin.New(db)}, closing: make(chan struct{})}
 	if opts != nil {
 		c.title = opts.Title
 		c.allow = opts.Allow
@@ -69,11 +70,10 @@ func New(db *streambed.DB, opts *Options) http.Handler {
 
 func (c *console) stop() error {
 	close(c.closing)
-	c.history.stop()
 	return nil
 }
 
-func (c *console) now() time.Time { return c.engine.Clock().Now() }
+func (c *console) now() time.Time { return c.service.Clock().Now() }
 
 // A route answers a request, or returns an error before it has written anything.
 type route func(c *console, w http.ResponseWriter, r *request) error

@@ -132,7 +132,7 @@ func TestErrorsHaveTheirStatus(t *testing.T) {
 		{"group?name=g", 404, "no group g"},
 		{"app?name=a", 404, "no application"},
 		{"table?app=counter&name=u", 404, "no table"},
-		{"table?app=counter&name=counts&after=!", 400, "not a cursor"},
+		{"table?app=counter&name=counts&after=!", 400, "not a page token"},
 	} {
 		check(http.MethodGet, c.address, c.status, c.words)
 	}
@@ -164,7 +164,7 @@ func TestApplicationsAndTables(t *testing.T) {
 	r := newRig(t)
 	app := r.furnish()
 	r.get("app?name=counter", ">from t<", "in 3 · out 3", `class="arrow"`)
-	r.get("table.json?app=counter&name=counts&key=b", `"keyText":"b","value":{"kind":"json","text":"2"}`)
+	r.get("table.json?app=counter&name=counts&key=b", `"keyText":"b","value":{"kind":"json","text":"2","bytes":8}`)
 	r.get("table?app=counter&name=counts&key=c", "no row with this key")
 	first := decode[tableView](r, "table.json?app=counter&name=counts&limit=1")
 	second := decode[tableView](r, first.Next)
@@ -243,29 +243,5 @@ func TestAGroupSaysWhoseItIs(t *testing.T) {
 	defer release()
 	if page := r.get("group?name=..", ">in use<"); strings.Contains(page, "app?name=") {
 		t.Error("the page links to an application that does not exist")
-	}
-}
-
-func TestMetrics(t *testing.T) {
-	r := newRig(t)
-	r.furnish()
-	body := r.get("metrics",
-		"# TYPE streambed_topic_written_records_total counter\nstreambed_topic_written_records_total{topic=\"t\"} 3\n",
-		"# TYPE streambed_group_lag_offsets gauge\n",
-		`streambed_group_lag_offsets{group="<blink a=\"b\">'&\\",topic="t",partition="0"} 2`,
-		`streambed_group_members{group="two\nlines"} 0`,
-		`streambed_step_out_records_total{app="counter",step="0",name="from t"} 3`)
-	sample := regexp.MustCompile(`^([a-z_]+)(\{([a-z]+="([^"\\]|\\["\\n])*",?)+\})? [0-9.e+-]+$`)
-	family, seen := "", map[string]bool{}
-	for line := range strings.SplitSeq(strings.TrimSuffix(body, "\n"), "\n") {
-		if rest, ok := strings.CutPrefix(line, "# TYPE "); ok {
-			family, _, _ = strings.Cut(rest, " ")
-			if seen[family] {
-				t.Errorf("%s comes twice", family)
-			}
-			seen[family] = true
-		} else if !strings.HasPrefix(line, "# HELP ") && (!sample.MatchString(line) || !strings.HasPrefix(line, family)) {
-			t.Errorf("%q is not a sample of %s", line, family)
-		}
 	}
 }

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/streambed/streambed/internal/engine/apps"
+	"github.com/streambed/streambed/admin"
 	"github.com/streambed/streambed/internal/ground/render"
 )
 
@@ -43,7 +43,7 @@ type arrow struct {
 	Uses bool
 }
 
-func newDiagram(app apps.App) diagram {
+func newDiagram(app admin.Application) diagram {
 	var d diagram
 	var edges []edge
 	for _, step := range app.Steps {
@@ -101,7 +101,7 @@ func attachment(v, other *vertex, neighbours []*vertex) int {
 	return int(v.x + v.width*(share-0.5))
 }
 
-func newBox(app apps.App, step apps.Step) box {
+func newBox(app admin.Application, step admin.Step) box {
 	b := box{Class: "step", Name: step.Name, Detail: fmt.Sprintf("step %d", step.ID)}
 	if topic := step.Source + step.Sink; topic != "" {
 		b.Class = "topic"
@@ -110,7 +110,7 @@ func newBox(app apps.App, step apps.Step) box {
 	if step.Source != "" {
 		b.Detail = "lag " + formatCount(step.Lag)
 	}
-	if i := slices.IndexFunc(app.Stores, func(s apps.Store) bool { return s.Name == step.Store }); i >= 0 {
+	if i := slices.IndexFunc(app.Stores, func(s admin.Store) bool { return s.Name == step.Store }); i >= 0 {
 		b.Class = "store"
 		b.Link = ""
 		if app.Stores[i].Readable {

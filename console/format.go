@@ -7,16 +7,26 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/streambed/streambed/internal/engine/apps"
 	"github.com/streambed/streambed/internal/ground/clock"
 	"github.com/streambed/streambed/internal/ground/render"
 )
 
+// functions are what the templates can call.
 var functions = template.FuncMap{
-	"count": formatCount, "size": formatSize, "rate": formatRate, "time": formatTime, "limit": formatLimit, "windows": formatWindows, "link": link, "safe": render.Safe,
+	"count":    formatCount,
+	"size":     formatSize,
+	"rate":     formatRate,
+	"time":     formatTime,
+	"limit":    formatLimit,
+	"windows":  formatWindows,
+	"link":     link,
+	"safe":     render.Safe,
+	"preview":  preview,
+	"fullText": fullText,
 }
 
-// formatCount writes a number in full, with commas.
+// formatCount writes a number in full, with commas. Package message of x/text would too, but
+// it links in the tables of every locale.
 func formatCount(n int64) string {
 	text := strconv.FormatInt(n, 10)
 	for i := len(text) - 3; i > 0 && text[i-1] != '-'; i -= 3 {
@@ -29,7 +39,8 @@ func formatSize(bytes int64) string {
 	if bytes < 1024 {
 		return fmt.Sprintf("%d B", bytes)
 	}
-	n, unit := float64(bytes)/1024, 0
+	n := float64(bytes) / 1024
+	unit := 0
 	for ; n >= 1023.95; n /= 1024 {
 		unit++
 	}
@@ -78,5 +89,5 @@ func formatLimit(millis int64) string {
 
 // formatWindows rewrites the times in a store's description.
 func formatWindows(words string) string {
-	return apps.Respell(words, func(d time.Duration) string { return formatLimit(d.Milliseconds()) })
+	return render.RespellDurations(words, func(d time.Duration) string { return formatLimit(d.Milliseconds()) })
 }

@@ -2,18 +2,21 @@ package console
 
 import (
 	"slices"
+	"time"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/engine/apps"
+	"github.com/streambed/streambed/admin"
 )
 
+// A groupSummary is a group without the list of its partitions, and with its lag over time.
 type groupSummary struct {
 	Name    string   `json:"name"`
-	App     string   `json:"app,omitempty"` // whose offsets these are, running or not
+	App     string   `json:"app,omitempty"` // the application whose offsets these are, running or not
 	Held    bool     `json:"held"`
 	Members []string `json:"members"`
 	Topics  []string `json:"topics"`
 	Lag     int64    `json:"lag"`
+	Lost    int64    `json:"lost"`
 	Growth  *float64 `json:"lagGrowthPerSecond"`
 	History series   `json:"lagHistory"`
 }
@@ -36,18 +39,24 @@ func (g groupSummary) Trend() string {
 	return "steady"
 }
 
-func (c *console) summariseGroup(info streambed.GroupInfo, past samples) (groupSummary, error) {
-	g := groupSummary{Name: info.Name, Held: info.Held, Members: append([]string{}, info.Members...), Topics: []string{}, Lag: info.Lag()}
-	for _, p := range info.Partitions {
-		g.Topics = slices.Compact(append(g.Topics, p.Topic))
+func summariseGroup(g admin.Group, past samples, now time.Time) groupSummary {
+	lag := g.Lag()
+	s := groupSummary{
+		Name:    g.Name,
+		App:     g.Application,
+		Held:    g.Held,
+		Members: append([]string{}, g.Members...),
+		Topics:  []string{},
+		Lag:     lag,
+		Growth:  past.lag[g.Name].rate(now, lag),
+		History: past.lag[g.Name].with(now, lag),
 	}
-	now := c.now()
-	g.Growth, g.History = past.lag[g.Name].rate(now, g.Lag), past.lag[g.Name].with(now, g.Lag)
-	owned, err := apps.Owns(c.engine, g.Name)
-	if owned {
-		g.App = g.Name
+	for _, p := range g.Partitions {
+		s.Topics = append(s.Topics, p.Topic)
+		s.Lost += p.Lost
 	}
-	return g, err
+	s.Topics = slices.Compact(s.Topics)
+	return s
 }
 
 type groupsView struct {
@@ -59,35 +68,60 @@ func (*groupsView) heading() string { return "Groups" }
 
 func (c *console) groups(r *request) (*groupsView, error) {
 	past := c.history.visit()
-	infos, err := c.db.Groups()
+	all, err := c.service.Groups(r.Context())
 	if err != nil {
 		return nil, err
 	}
-	v := &groupsView{}
-	infos, v.pager, err = paged(r, infos)
-	v.Groups = make([]groupSummary, len(infos))
-	for i := 0; i < len(infos) && err == nil; i++ {
-		v.Groups[i], err = c.summariseGroup(infos[i], past)
+	shown, pager, err := paged(r, all)
+	if err != nil {
+		return nil, err
 	}
-	return v, err
+	v := &groupsView{Groups: []groupSummary{}, pager: pager}
+	for _, g := range shown {
+		v.Groups = append(v.Groups, summariseGroup(g, past, c.now()))
+	}
+	return v, nil
 }
 
+// A groupPartition is a streambed.GroupPartition under the names of the console's JSON.
 type groupPartition struct {
 	Topic     string `json:"topic"`
 	Partition int    `json:"partition"`
 	Member    string `json:"member"`
-	Committed *int64 `json:"committed"` // null if there is none
-	End       int64  `json:"end"`
-	Lag       int64  `json:"lag"`
+	Committed *int64 `json:"committed"` // nil if there is none
+	Lost      int64  `json:"lost"`
+	// Next is the offset of the first record that the group has yet to read, or else End.
+	Next int64 `json:"next"`
+	End  int64 `json:"end"`
+	Lag  int64 `json:"lag"`
 }
 
-// Next is Committed, for a template that has seen that there is one.
-func (p groupPartition) Next() int64 { return *p.Committed }
+func newGroupPartition(p streambed.GroupPartition) groupPartition {
+	row := groupPartition{Topic: p.Topic, Partition: p.Partition, Member: p.Member, Lost: p.Lost, Next: p.End - p.Lag, End: p.End, Lag: p.Lag}
+	if p.Committed >= 0 {
+		row.Committed = &p.Committed
+	}
+	return row
+}
 
 type memberRow struct {
 	Name       string
 	Partitions int
 	Lag        int64
+}
+
+func memberRows(g admin.Group) []memberRow {
+	partitions := map[string]int{}
+	lags := map[string]int64{}
+	for _, p := range g.Partitions {
+		partitions[p.Member]++
+		lags[p.Member] += p.Lag
+	}
+	var rows []memberRow
+	for _, name := range g.Members {
+		rows = append(rows, memberRow{Name: name, Partitions: partitions[name], Lag: lags[name]})
+	}
+	return rows
 }
 
 type groupView struct {
@@ -106,27 +140,20 @@ func (c *console) group(r *request) (*groupView, error) {
 		return nil, err
 	}
 	past := c.history.visit()
-	info, err := c.db.DescribeGroup(name)
+	g, err := c.service.Group(r.Context(), name)
 	if err != nil {
 		return nil, err
 	}
-	v := &groupView{Partitions: []groupPartition{}}
-	if v.groupSummary, err = c.summariseGroup(info, past); err != nil {
+	shown, pager, err := paged(r, g.Partitions)
+	if err != nil {
 		return nil, err
 	}
-	owned := map[string]memberRow{}
-	for _, p := range info.Partitions {
-		row := groupPartition{Topic: p.Topic, Partition: p.Partition, Member: p.Member, End: p.End, Lag: p.Lag}
-		if p.Committed >= 0 {
-			row.Committed = &p.Committed
-		}
-		v.Partitions = append(v.Partitions, row)
+	v := &groupView{groupSummary: summariseGroup(g, past, c.now()), Partitions: []groupPartition{}, pager: pager, MemberRows: memberRows(g)}
+	for _, p := range shown {
+		v.Partitions = append(v.Partitions, newGroupPartition(p))
+	}
+	for _, p := range g.Partitions {
 		v.LargestLag = max(v.LargestLag, p.Lag)
-		owned[p.Member] = memberRow{Partitions: owned[p.Member].Partitions + 1, Lag: owned[p.Member].Lag + p.Lag}
 	}
-	for _, name := range info.Members {
-		v.MemberRows = append(v.MemberRows, memberRow{name, owned[name].Partitions, owned[name].Lag})
-	}
-	v.Partitions, v.pager, err = paged(r, v.Partitions)
-	return v, err
+	return v, nil
 }

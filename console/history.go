@@ -1,20 +1,21 @@
 package console
 
 import (
+	"context"
 	"slices"
 	"sync"
 	"time"
 
-	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/typed/access"
+	"github.com/streambed/streambed/admin"
 )
 
 const (
 	sampleEvery = 5 * time.Second
-	// keepFor is how far back samples go, and how long sampling outlasts a visit.
+	// keepFor is how long samples are kept, and how long sampling goes on after a visit.
 	keepFor    = 15 * time.Minute
 	maxSamples = int(keepFor/sampleEvery) + 1
-	rateOver   = 30 * time.Second
+	// rateOver is the period that a rate is the mean of.
+	rateOver = 30 * time.Second
 )
 
 // A sample is a figure at one time.
@@ -26,6 +27,7 @@ type sample struct {
 // A series is samples, oldest first. It is replaced, never changed.
 type series []sample
 
+// with returns the series with one more sample, and without those that are too old.
 func (s series) with(now time.Time, value int64) series {
 	for len(s) >= maxSamples || len(s) > 0 && s[0].Millis < now.Add(-keepFor).UnixMilli() {
 		s = s[1:]
@@ -36,8 +38,8 @@ func (s series) with(now time.Time, value int64) series {
 	return slices.Concat(s, series{{now.UnixMilli(), value}})
 }
 
-// rate returns the recent growth a second of a figure that is value now, or nil if
-// no sample is old enough to tell.
+// rate returns by how much a figure has grown each second lately, given its present value.
+// It returns nil if no sample is old enough to tell.
 func (s series) rate(now time.Time, value int64) *float64 {
 	if len(s) == 0 {
 		return nil
@@ -71,18 +73,17 @@ func (s series) points() []point {
 	return points
 }
 
-// A history samples what the database does not remember: how its topics grew and
-// its groups lagged. It has a timer only for keepFor after a visit, so a database
-// that nobody looks at stays idle.
+// A history samples what the database does not remember: how its topics grew and its
+// groups lagged. It takes samples only for keepFor after a visit, so a database that
+// nobody looks at stays idle.
 type history struct {
-	db *streambed.DB
+	service *admin.Service
 
 	mu struct {
 		sync.Mutex
-		visited time.Time
-		cancel  func() // of the next sample; nil while there is none to come
-		stopped bool
-		latest  samples
+		visited  time.Time
+		sampling bool // a timer is set for the next sample
+		latest   samples
 	}
 }
 
@@ -92,13 +93,13 @@ type samples struct {
 	lag     map[string]series // by group
 }
 
-// visit returns the samples, and sees to it that more are taken.
+// visit returns the samples, and starts the sampling if it has stopped.
 func (h *history) visit() samples {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.mu.visited = access.Engine(h.db).Clock().Now()
-	if h.mu.cancel == nil && !h.mu.stopped {
-		h.take(h.mu.visited)
+	h.mu.visited = h.service.Clock().Now()
+	if !h.mu.sampling {
+		h.sample(h.mu.visited)
 	}
 	return h.mu.latest
 }
@@ -106,40 +107,34 @@ func (h *history) visit() samples {
 func (h *history) tick() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	now := access.Engine(h.db).Clock().Now()
-	if h.mu.stopped || now.Sub(h.mu.visited) > keepFor {
-		h.mu.cancel = nil
+	h.mu.sampling = false
+	now := h.service.Clock().Now()
+	if now.Sub(h.mu.visited) > keepFor {
 		h.mu.latest = samples{}
 		return
 	}
-	h.take(now)
+	h.sample(now)
 }
 
-// take is called with the lock held.
-func (h *history) take(now time.Time) {
-	e := access.Engine(h.db)
-	old := h.mu.latest
-	next := samples{map[uint64]series{}, map[string]series{}}
-	topics := e.Log().Topics()
-	for i, bounds := range e.Log().Cut(topics...) {
-		id := topics[i].ID()
-		next.written[id] = old.written[id].with(now, sum(bounds).Written)
+// sample adds a sample to each series, and sets the timer for the next. The caller holds the lock.
+func (h *history) sample(now time.Time) {
+	topics, err := h.service.Topics(context.Background())
+	if err != nil {
+		return // the database is closed, which ends the sampling
 	}
-	groups, err := h.db.Groups()
+	old := h.mu.latest
+	next := samples{written: map[uint64]series{}, lag: map[string]series{}}
+	for _, t := range topics {
+		next.written[t.ID] = old.written[t.ID].with(now, totalsOf(t.Partitions).Written)
+	}
+	groups, err := h.service.Groups(context.Background())
 	if err != nil {
 		next.lag = old.lag // the pages of groups meet the same error, and show it
 	}
 	for _, g := range groups {
 		next.lag[g.Name] = old.lag[g.Name].with(now, g.Lag())
 	}
-	h.mu.latest, h.mu.cancel = next, e.Clock().AfterFunc(sampleEvery, h.tick)
-}
-
-func (h *history) stop() {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.mu.stopped = true
-	if h.mu.cancel != nil {
-		h.mu.cancel()
-	}
+	h.mu.latest = next
+	h.mu.sampling = true
+	h.service.Clock().AfterFunc(sampleEvery, h.tick)
 }

@@ -27,7 +27,7 @@ func TestAHolderIsShownWithTheWayToReleaseIt(t *testing.T) {
 	for _, page := range []string{"topics.json", "topic.json?name=t"} {
 		r.get(page, `"holders":[{"name":"counter","kind":"application","topic":"t","running":false,"offsets":2,`, `"sinceMillis":1767225600000`)
 	}
-	const labels = `{topic="t",holder="counter",kind="application"}`
+	const labels = `{holder="counter",kind="application",topic="t"}`
 	r.get("metrics", "streambed_holder_offsets"+labels+" 2\n", "streambed_holder_age_seconds"+labels+" 60\n",
 		"streambed_holder_running"+labels+" 0\n")
 

@@ -21,7 +21,7 @@ func TestRatesAndLagAreSampledOnlyAfterAVisit(t *testing.T) {
 	expect.OK(t, r.db.ResetGroup(t.Context(), "g", "t", streambed.Earliest()))
 	h := &r.handler.(*console).history
 	r.get("metrics")
-	if h.mu.cancel != nil {
+	if h.mu.sampling {
 		t.Error("sampling began without a visit")
 	}
 	r.get("topics.json", `"recordsPerSecond":null`)
@@ -42,7 +42,7 @@ func TestRatesAndLagAreSampledOnlyAfterAVisit(t *testing.T) {
 		t.Errorf("%d samples are kept, want %d", n, maxSamples)
 	}
 	r.clock.Advance(keepFor + time.Second)
-	if h.mu.cancel != nil {
+	if h.mu.sampling {
 		t.Error("sampling goes on with nobody looking")
 	}
 }

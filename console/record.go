@@ -1,12 +1,15 @@
 package console
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"math"
 	"net/http"
 	"strconv"
+	"strings"
 
+	"github.com/streambed/streambed/admin"
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/clock"
 	"github.com/streambed/streambed/internal/ground/errs"
@@ -18,8 +21,8 @@ import (
 const emptyKey = "base64:"
 
 type header struct {
-	Key   string `json:"key"`
-	Value content  `json:"value"`
+	Key   string  `json:"key"`
+	Value content `json:"value"`
 }
 
 // A record is a copy of a stored one, as it is shown.
@@ -29,8 +32,8 @@ type record struct {
 	Offset      int64    `json:"offset"`
 	Time        string   `json:"time"`
 	Millis      int64    `json:"timeMillis"`
-	Key         content    `json:"key"`
-	Value       content    `json:"value"`
+	Key         content  `json:"key"`
+	Value       content  `json:"value"`
 	Headers     []header `json:"headers"`
 	MoreHeaders int      `json:"headersLeftOut,omitempty"`
 	// KeyText finds the key again. It is empty if there is none, or it is too long for an address.
@@ -51,7 +54,7 @@ func newRecord(t *topiclog.Topic, partition int, stored *log.Record, d detail) r
 		d.decodeBytes = listed.decodeBytes
 	}
 	for _, h := range stored.Headers[:min(len(stored.Headers), d.headers)] {
-		r.Headers = append(r.Headers, header{clip(h.Key, d.textBytes), newContent("", h.Value, d)})
+		r.Headers = append(r.Headers, header{render.Clip(h.Key, d.textBytes), newContent("", h.Value, d)})
 	}
 	r.MoreHeaders = len(stored.Headers) - len(r.Headers)
 	return r
@@ -124,7 +127,7 @@ func (c *console) value(w http.ResponseWriter, r *request) error {
 
 // recordAt reads the parameters topic, partition and offset, and visits that record.
 func (c *console) recordAt(r *request, visit func(t *topiclog.Topic, partition int, stored *log.Record)) error {
-	t, err := c.findTopic(r, "topic")
+	t, err := c.engineTopic(r, "topic")
 	if err != nil {
 		return err
 	}
@@ -149,4 +152,37 @@ func (c *console) recordAt(r *request, visit func(t *topiclog.Topic, partition i
 	}
 	visit(t, int(p), stored)
 	return nil
+}
+
+// A detail bounds how much of a record is shown.
+type detail struct {
+	textBytes   int // of a key, a value or a header
+	decodeBytes int // beyond which data is cut before it is decoded
+	headers     int
+}
+
+var (
+	listed = detail{textBytes: 1 << 10, decodeBytes: 256 << 10, headers: 8}
+	alone  = detail{textBytes: 256 << 10, decodeBytes: 4 << 20, headers: math.MaxInt}
+	whole  = detail{textBytes: math.MaxInt, decodeBytes: math.MaxInt, headers: math.MaxInt}
+)
+
+type content = admin.Content
+
+func newContent(codec string, data []byte, d detail) content {
+	v := content{Bytes: int64(len(data))}
+	if len(data) > d.decodeBytes {
+		v.Shown = render.Show(codec, render.Clip(data, d.textBytes))
+		v.Clipped = true
+	} else {
+		v.Shown = render.Show(codec, data)
+	}
+	if len(v.Text) > d.textBytes {
+		v.Text = strings.Clone(render.Clip(v.Text, d.textBytes))
+		v.Clipped = true
+	}
+	if !v.Clipped && len(data) <= d.textBytes {
+		v.Raw = bytes.Clone(data)
+	}
+	return v
 }

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/render"
 	"github.com/streambed/streambed/log"
@@ -18,7 +19,7 @@ import (
 
 // selection reads the parameters topic, partition and key.
 func (c *console) selection(r *request) (*selection, error) {
-	t, err := c.findTopic(r, "topic")
+	t, err := c.engineTopic(r, "topic")
 	if err != nil {
 		return nil, err
 	}
@@ -165,8 +166,13 @@ func (c *console) records(r *request) (*recordsView, error) {
 	}
 	v := &recordsView{
 		Topic: s.topic.Name(), FirstPartition: s.first, LastPartition: s.first + len(s.bounds) - 1, Partitions: s.topic.Partitions(),
-		Summary: summarise(s.topic, c.engine.Log().Cut(s.topic)[0], c.history.visit(), c.now()), Form: r.query,
+		Form: r.query,
 	}
+	t, err := c.findTopic(r, "topic")
+	if err != nil {
+		return nil, err
+	}
+	v.Summary = summariseTopic(t, c.history.visit(), c.now())
 	if v.Order, err = r.order(); err != nil {
 		return nil, err
 	}
@@ -232,4 +238,12 @@ func (v *recordsView) addLinks(r *request, s *selection, low, high cursor, older
 	if next := v.LastPartition + 1; len(s.bounds) == maxLanes && next < v.Partitions {
 		v.NextPartitions = r.link("before", "", "after", "", "partition", fmt.Sprintf("%d-%d", next, min(next+maxLanes, v.Partitions)-1))
 	}
+}
+
+func (c *console) engineTopic(r *request, parameter string) (*topiclog.Topic, error) {
+	name, err := r.required(parameter)
+	if err != nil {
+		return nil, err
+	}
+	return c.engine.Log().Topic(name)
 }

@@ -34,6 +34,14 @@ func (r *request) required(name string) (string, error) {
 	return "", errs.New(errs.Invalid, "the parameter %s is missing; add %[1]s= to the address", name)
 }
 
+// optional returns a parameter, or nil if it is missing.
+func (r *request) optional(name string) *string {
+	if value := r.query.Get(name); value != "" {
+		return &value
+	}
+	return nil
+}
+
 // number returns a parameter from low to high, or otherwise if it is missing.
 func (r *request) number(name string, otherwise, low, high int64) (int64, error) {
 	text := strings.TrimSpace(r.query.Get(name))

@@ -25,6 +25,8 @@ var templates = sync.OnceValues(func() (*template.Template, error) {
 	return template.New("").Funcs(functions).ParseFS(files, "templates/*.html")
 })
 
+// assetTypes stands in for mime.TypeByExtension, which on Windows follows the registry. A wrong
+// type there would make browsers refuse the asset.
 var assetTypes = map[string]string{
 	".css": "text/css; charset=utf-8", ".js": "text/javascript; charset=utf-8", ".svg": "image/svg+xml",
 }
@@ -42,37 +44,49 @@ func serveAsset(w http.ResponseWriter, r *request) bool {
 }
 
 // A view is all that a page shows. The JSON is the same value, so the two cannot
-// differ; fields that only lay the page out are tagged "-".
-type view interface{ heading() string }
+// differ. Fields that only lay out the page are tagged "-".
+type view interface {
+	comparable
+	heading() string
+}
 
-// A frame is what the templates get.
-type frame[V view] struct {
+// pageData is what a page's template gets.
+type pageData[V view] struct {
 	Heading, Database, Section string
 	JSON                       string // the address of the same data
+	Mistake                    string // what is wrong with the input of the page's form
 	Page                       V
 }
 
-// page makes a route that shows a view through the template of the route's name.
+// page makes a route that shows a view through the template of the route's name. A page with
+// a form returns its view along with an error in the input, so that the form is shown again.
 func page[V view](section string, load func(*console, *request) (V, error)) route {
 	return func(c *console, w http.ResponseWriter, r *request) error {
+		var none V
 		v, err := load(c, r)
-		if err != nil {
+		showsForm := v != none && !r.json && errors.Is(err, errs.Invalid)
+		if err != nil && !showsForm {
 			return err
 		}
-		return show(w, r, http.StatusOK, r.name, frame[V]{v.heading(), c.title, section, linkWith(r.name+".json", r.query), v})
+		data := pageData[V]{Heading: v.heading(), Database: c.title, Section: section, Mistake: messageOf(err), Page: v}
+		if err != nil {
+			return show(w, r, http.StatusBadRequest, r.name, data)
+		}
+		data.JSON = linkWith(r.name+".json", r.query)
+		return show(w, r, http.StatusOK, r.name, data)
 	}
 }
 
 // show builds the whole answer first, so that a failure can still have its status.
-func show[V view](w http.ResponseWriter, r *request, status int, name string, f frame[V]) error {
+func show[V view](w http.ResponseWriter, r *request, status int, name string, data pageData[V]) error {
 	if r.json {
-		body, err := json.Marshal(f.Page)
+		body, err := json.Marshal(data.Page)
 		if err == nil {
 			send(w, r, status, "application/json", append(body, '\n'))
 		}
 		return err
 	}
-	body, err := execute(name+".html", f)
+	body, err := execute(name+".html", data)
 	if err == nil {
 		send(w, r, status, "text/html; charset=utf-8", body)
 	}
@@ -107,8 +121,16 @@ type failure struct {
 
 func (f failure) heading() string { return http.StatusText(f.Status) }
 
+// messageOf returns what a page says about err, or "" if that is nil.
+func messageOf(err error) string {
+	if err == nil {
+		return ""
+	}
+	return errs.Bare(err).Error()
+}
+
 func failureOf(err error) failure {
-	f := failure{http.StatusInternalServerError, errs.Bare(err).Error()}
+	f := failure{Status: http.StatusInternalServerError, Message: messageOf(err)}
 	switch {
 	case errors.Is(err, errRefused):
 		f.Status = http.StatusForbidden
@@ -126,17 +148,18 @@ func failureOf(err error) failure {
 	return f
 }
 
-// refuse answers with no page, which would tell the database's title and ask for assets in vain.
+// refuse answers in plain text or JSON. A page would give away the database's title, and its
+// style sheet would be refused too.
 func refuse(w http.ResponseWriter, r *request, err error) {
 	f := failureOf(err)
-	if !r.json || show(w, r, f.Status, "error", frame[failure]{Page: f}) != nil {
+	if !r.json || show(w, r, f.Status, "error", pageData[failure]{Page: f}) != nil {
 		http.Error(w, f.Message, f.Status)
 	}
 }
 
 func (c *console) fail(w http.ResponseWriter, r *request, err error) {
 	f := failureOf(err)
-	if show(w, r, f.Status, "error", frame[failure]{Heading: f.heading(), Database: c.title, Page: f}) != nil {
+	if show(w, r, f.Status, "error", pageData[failure]{Heading: f.heading(), Database: c.title, Page: f}) != nil {
 		http.Error(w, f.Message, f.Status)
 	}
 }

@@ -5,25 +5,33 @@ import (
 	"strings"
 	"time"
 
-	"github.com/streambed/streambed/internal/engine/topiclog"
-	"github.com/streambed/streambed/log"
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/admin"
+	"github.com/streambed/streambed/internal/ground/render"
 )
 
-// totals sum up partitions.
+// totals are sums over partitions.
 type totals struct {
-	// Offsets is at least the number of records: compaction leaves gaps.
+	// Offsets is at least the number of records, since compaction leaves gaps.
 	Offsets int64 `json:"offsets"`
 	Written int64 `json:"written"`
 	Bytes   int64 `json:"bytes"`
 }
 
-func sum(partitions []log.Bounds) (t totals) {
-	for _, b := range partitions {
-		t = totals{t.Offsets + b.End - b.Start, t.Written + b.End, t.Bytes + b.Bytes}
+func (t *totals) add(partitions []streambed.PartitionInfo) {
+	for _, p := range partitions {
+		t.Offsets += p.End - p.Start
+		t.Written += p.End
+		t.Bytes += p.Bytes
 	}
+}
+
+func totalsOf(partitions []streambed.PartitionInfo) (t totals) {
+	t.add(partitions)
 	return t
 }
 
+// A topicSummary is a topic without the list of its partitions, and with its rate.
 type topicSummary struct {
 	Name       string `json:"name"`
 	Partitions int    `json:"partitionCount"`
@@ -38,13 +46,49 @@ type topicSummary struct {
 	Chart chart    `json:"-"`
 }
 
-func summarise(t *topiclog.Topic, bounds []log.Bounds, past samples, now time.Time) topicSummary {
-	config := t.Config()
-	s := topicSummary{Name: t.Name(), Partitions: len(bounds), Compact: config.Compact, IndexKeys: config.IndexKeys, totals: sum(bounds)}
-	s.KeyCodec, s.ValueCodec = t.Codecs()
-	s.Mirror, s.Owner = t.Source() != "", t.Owner().Application
-	s.Rate, s.Chart = past.written[t.ID()].rate(now, s.Written), newChart(past.written[t.ID()].rates())
-	return s
+func summariseTopic(t admin.Topic, past samples, now time.Time) topicSummary {
+	sums := totalsOf(t.Partitions)
+	written := past.written[t.ID]
+	return topicSummary{
+		Name:       t.Name,
+		Partitions: len(t.Partitions),
+		Compact:    t.Config.Compact,
+		IndexKeys:  t.Config.IndexKeys,
+		Mirror:     t.Mirror,
+		Owner:      t.Owner,
+		KeyCodec:   t.KeyCodec,
+		ValueCodec: t.ValueCodec,
+		totals:     sums,
+		Rate:       written.rate(now, sums.Written),
+		Chart:      newChart(written.rates()),
+	}
+}
+
+// A holder is a streambed.Holder under the names of the console's JSON, with the command that releases it.
+type holder struct {
+	Name           string `json:"name"`
+	Kind           string `json:"kind"`
+	Topic          string `json:"topic"`
+	Running        bool   `json:"running"`
+	Offsets        int64  `json:"offsets"`
+	Bytes          int64  `json:"bytes"`
+	SinceMillis    int64  `json:"sinceMillis,omitzero"`
+	Release        string `json:"release"`
+	ReleaseCommand string `json:"releaseCommand"`
+}
+
+func holdersOf(t admin.Topic) []holder {
+	holders := make([]holder, len(t.Holders))
+	for i, h := range t.Holders {
+		holders[i] = holder{
+			Name: h.Name, Kind: h.Kind, Topic: h.Topic, Running: h.Running, Offsets: h.Offsets, Bytes: h.Bytes,
+			Release: h.Release, ReleaseCommand: render.Command("group delete", []string{h.Name}, "--force"),
+		}
+		if !h.Since.IsZero() {
+			holders[i].SinceMillis = h.Since.UnixMilli()
+		}
+	}
+	return holders
 }
 
 type topicsView struct {
@@ -55,6 +99,7 @@ type topicsView struct {
 	DiskBytes int64    `json:"diskBytes"`
 	Commits   int64    `json:"commits"`
 	Fault     string   `json:"fault,omitempty"`
+	// The totals and Rate are those of all the topics that pass the filter.
 	totals
 	Rate   *float64 `json:"recordsPerSecond"`
 	Filter string   `json:"-"`
@@ -63,36 +108,42 @@ type topicsView struct {
 func (*topicsView) heading() string { return "Topics" }
 
 func (c *console) topics(r *request) (*topicsView, error) {
-	stats, err := c.engine.Store().Stats()
+	stats, err := c.service.Stats(r.Context())
 	if err != nil {
 		return nil, err
 	}
-	v := &topicsView{Topics: []topicSummary{}, Holders: []holder{}, DiskBytes: stats.DiskBytes, Commits: stats.Commits, Filter: r.query.Get("filter")}
-	v.Fault = message(c.engine.Store().Err())
 	past := c.history.visit()
-	now := c.now()
-	all := slices.DeleteFunc(c.engine.Log().Topics(), func(t *topiclog.Topic) bool {
-		return !strings.Contains(strings.ToLower(t.Name()), strings.ToLower(v.Filter))
-	})
-	if _, v.pager, err = paged(r, all); err != nil {
+	all, err := c.service.Topics(r.Context())
+	if err != nil {
 		return nil, err
 	}
+	filter := r.query.Get("filter")
+	all = slices.DeleteFunc(all, func(t admin.Topic) bool { return !strings.Contains(strings.ToLower(t.Name), strings.ToLower(filter)) })
+	shown, pager, err := paged(r, all)
+	if err != nil {
+		return nil, err
+	}
+	v := &topicsView{
+		Topics: []topicSummary{}, pager: pager, Holders: []holder{},
+		DiskBytes: stats.DiskBytes, Commits: stats.Commits, Fault: messageOf(stats.Err), Filter: filter,
+	}
+	now := c.now()
+	for _, t := range shown {
+		v.Topics = append(v.Topics, summariseTopic(t, past, now))
+		v.Holders = append(v.Holders, holdersOf(t)...)
+	}
 	var perSecond float64
-	for i, bounds := range c.engine.Log().Cut(all...) {
-		t := sum(bounds)
-		v.totals = totals{v.Offsets + t.Offsets, v.Written + t.Written, v.Bytes + t.Bytes}
-		if rate := past.written[all[i].ID()].rate(now, t.Written); rate != nil {
-			perSecond, v.Rate = perSecond+*rate, &perSecond
-		}
-		if v.from <= i && i < v.to {
-			v.Topics = append(v.Topics, summarise(all[i], bounds, past, now))
-			v.Holders = append(v.Holders, c.holders(all[i])...)
+	for _, t := range all {
+		v.add(t.Partitions)
+		if rate := past.written[t.ID].rate(now, totalsOf(t.Partitions).Written); rate != nil {
+			perSecond += *rate
+			v.Rate = &perSecond
 		}
 	}
 	return v, nil
 }
 
-// settings has -1 for a limit that is not set.
+// settings are a streambed.TopicConfig with times in milliseconds, and -1 for no limit.
 type settings struct {
 	Compact                   bool    `json:"compact"`
 	IndexKeys                 bool    `json:"indexKeys"`
@@ -106,7 +157,7 @@ type settings struct {
 	MaxRecordBytes            int64   `json:"maxRecordBytes"`
 }
 
-func settingsOf(c log.Config) settings {
+func settingsOf(c streambed.TopicConfig) settings {
 	millis := func(d time.Duration) int64 {
 		if d < 0 {
 			return -1
@@ -114,8 +165,16 @@ func settingsOf(c log.Config) settings {
 		return d.Milliseconds()
 	}
 	return settings{
-		c.Compact, c.IndexKeys, millis(c.RetainFor), c.RetainBytes, millis(c.RetainTombstonesFor), millis(c.MinCompactionLag),
-		c.MinDirtyRatio, string(c.Compression), c.ArrivalTime, int64(c.MaxRecordBytes),
+		Compact:                   c.Compact,
+		IndexKeys:                 c.IndexKeys,
+		RetainForMillis:           millis(c.RetainFor),
+		RetainBytes:               c.RetainBytes,
+		RetainTombstonesForMillis: millis(c.RetainTombstonesFor),
+		MinCompactionLagMillis:    millis(c.MinCompactionLag),
+		MinDirtyRatio:             c.MinDirtyRatio,
+		Compression:               string(c.Compression),
+		ArrivalTime:               c.ArrivalTime,
+		MaxRecordBytes:            int64(c.MaxRecordBytes),
 	}
 }
 
@@ -146,39 +205,37 @@ type topicView struct {
 
 func (v *topicView) heading() string { return v.Name }
 
-func (c *console) findTopic(r *request, parameter string) (*topiclog.Topic, error) {
+// findTopic describes the topic that a parameter names.
+func (c *console) findTopic(r *request, parameter string) (admin.Topic, error) {
 	name, err := r.required(parameter)
 	if err != nil {
-		return nil, err
+		return admin.Topic{}, err
 	}
-	return c.engine.Log().Topic(name)
+	return c.service.Topic(r.Context(), name)
 }
 
 func (c *console) topic(r *request) (*topicView, error) {
+	past := c.history.visit()
 	t, err := c.findTopic(r, "name")
 	if err != nil {
 		return nil, err
 	}
-	past := c.history.visit()
 	now := c.now()
-	bounds := c.engine.Log().Cut(t)[0]
-	progress := c.engine.Cleaner().Stats(t)
-	v := &topicView{
-		topicSummary: summarise(t, bounds, past, now), Settings: settingsOf(t.Config()), Holders: c.holders(t),
-		Cleaning: cleaning{progress.DirtyOffsets, progress.RemovedRecords, progress.RemovedBytes, message(progress.Err)},
+	v := &topicView{topicSummary: summariseTopic(t, past, now), Settings: settingsOf(t.Config), Holders: holdersOf(t)}
+	v.Cleaning = cleaning{
+		DirtyOffsets:   t.Cleaner.DirtyOffsets,
+		RemovedRecords: t.Cleaner.RemovedRecords,
+		RemovedBytes:   t.Cleaner.RemovedBytes,
+		Fault:          messageOf(t.Cleaner.Err),
 	}
-	v.History = past.written[t.ID()].with(now, v.Written)
-	for p, b := range bounds {
-		v.Rows = append(v.Rows, partitionRow{p, b.Start, b.End, b.Bytes})
-		v.LargestBytes = max(v.LargestBytes, b.Bytes)
+	v.History = past.written[t.ID].with(now, v.Written)
+	for number, p := range t.Partitions {
+		v.Rows = append(v.Rows, partitionRow{Partition: number, Start: p.Start, End: p.End, Bytes: p.Bytes})
+		v.LargestBytes = max(v.LargestBytes, p.Bytes)
 	}
 	v.Rows, v.pager, err = paged(r, v.Rows)
-	return v, err
-}
-
-func message(err error) string {
-	if err == nil {
-		return ""
+	if err != nil {
+		return nil, err
 	}
-	return failureOf(err).Message
+	return v, nil
 }

@@ -8,17 +8,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/engine"
-	"github.com/streambed/streambed/internal/engine/apps"
+	"github.com/streambed/streambed/admin"
 	"github.com/streambed/streambed/internal/ground/render"
-	"github.com/streambed/streambed/internal/typed/access"
 )
 
 func tableCommand(c *cli) *cobra.Command {
@@ -28,7 +24,7 @@ func tableCommand(c *cli) *cobra.Command {
 // A listedTable is a table with its application.
 type listedTable struct {
 	App string `json:"app"`
-	apps.Store
+	admin.Store
 }
 
 func tableList(c *cli) *cobra.Command {
@@ -43,7 +39,7 @@ func tableList(c *cli) *cobra.Command {
 	all := cmd.Flags().Bool("all", false, "also list the stores that have no rows to read: joins' buffers, processors and timers")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return c.read(func(db *streambed.DB) error {
-			tables, err := listTables(cmd.Context(), access.Engine(db), args, *all)
+			tables, err := listTables(cmd.Context(), admin.New(db), args, *all)
 			switch {
 			case err != nil:
 				return err
@@ -64,12 +60,12 @@ func tableList(c *cli) *cobra.Command {
 }
 
 // listTables returns those of the application that args names, if it names one.
-func listTables(ctx context.Context, db *engine.DB, args []string, all bool) (_ []listedTable, err error) {
-	found := make([]apps.App, 1)
+func listTables(ctx context.Context, service *admin.Service, args []string, all bool) (_ []listedTable, err error) {
+	found := make([]admin.Application, 1)
 	if len(args) == 0 {
-		found, err = apps.List(ctx, db)
+		found, err = service.Applications(ctx)
 	} else {
-		found[0], err = apps.Describe(ctx, db, args[0])
+		found[0], err = service.Application(ctx, args[0])
 	}
 	tables := []listedTable{}
 	for _, app := range found {
@@ -82,7 +78,7 @@ func listTables(ctx context.Context, db *engine.DB, args []string, all bool) (_ 
 	return tables, err
 }
 
-func tableNotes(s apps.Store) string {
+func tableNotes(s admin.Store) string {
 	var notes []string
 	if s.Detached {
 		notes = append(notes, "detached")
@@ -91,7 +87,7 @@ func tableNotes(s apps.Store) string {
 		notes = append(notes, "no rows to read")
 	}
 	if s.Windows != "" {
-		notes = append(notes, apps.Respell(s.Windows, formatDuration))
+		notes = append(notes, render.RespellDurations(s.Windows, formatDuration))
 	}
 	return strings.Join(notes, "; ")
 }
@@ -113,13 +109,7 @@ cannot be typed are base64:... A key that begins with a dash comes after --.`,
 	}
 	q := c.newRowQuery(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return q.run(cmd.Context(), args[0], args[1], func(db *engine.DB, _ apps.Store, cursor string, limit int) (apps.Page, error) {
-			page, err := apps.Get(cmd.Context(), db, args[0], args[1], args[2], cursor, limit)
-			if err == nil && len(page.Rows) == 0 {
-				err = fmt.Errorf("table %s has no key %s; 'streambed table scan %s %s' shows its keys", args[1], args[2], args[0], args[1])
-			}
-			return page, err
-		})
+		return q.run(cmd.Context(), admin.RowQuery{App: args[0], Table: args[1], Key: &args[2]})
 	}
 	return cmd
 }
@@ -138,14 +128,7 @@ bytes. A versioned table shows each key's newest version.`,
 	var from *string
 	cmd.Flags().Func("from", "begin at this `key`, or the next after it", optional(&from, asItIs))
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return q.run(cmd.Context(), args[0], args[1], func(db *engine.DB, s apps.Store, cursor string, limit int) (_ apps.Page, err error) {
-			if cursor == "" && from != nil && s.Readable {
-				if cursor, err = s.CursorAt(*from); err != nil {
-					return apps.Page{}, err
-				}
-			}
-			return apps.Scan(cmd.Context(), db, args[0], args[1], cursor, limit)
-		})
+		return q.run(cmd.Context(), admin.RowQuery{App: args[0], Table: args[1], From: from})
 	}
 	return cmd
 }
@@ -167,43 +150,37 @@ func (c *cli) newRowQuery(cmd *cobra.Command) *rowQuery {
 	return q
 }
 
-// A rowPager returns the page at a cursor. The store is zero if there is no such table.
-type rowPager func(db *engine.DB, s apps.Store, cursor string, limit int) (apps.Page, error)
-
 // run prints a page at a time, so a table of any size takes little memory.
-func (q *rowQuery) run(ctx context.Context, app, table string, next rowPager) error {
-	return q.read(func(opened *streambed.DB) error {
-		db := access.Engine(opened)
-		described, err := apps.Describe(ctx, db, app)
-		if err != nil {
-			return err
-		}
-		var s apps.Store
-		if i := slices.IndexFunc(described.Stores, func(s apps.Store) bool { return s.Name == table }); i >= 0 {
-			s = described.Stores[i]
-		}
-		if s.Detached {
-			q.say("Application %s has run without table %s, so its rows are out of date.", app, table)
-		}
+func (q *rowQuery) run(ctx context.Context, query admin.RowQuery) error {
+	return q.read(func(db *streambed.DB) error {
 		out := bufio.NewWriter(q.stdout)
 		printed := 0
-		for page := (apps.Page{}); ; {
-			if page, err = next(db, s, page.Next, max(q.count-printed, 0)); err != nil {
+		for {
+			query.Limit = max(q.count-printed, 0)
+			page, err := admin.New(db).Rows(ctx, query)
+			if err != nil {
 				return err
 			}
+			if page.Table.Detached && query.PageToken == "" {
+				q.say("Application %s has run without table %s, so its rows are out of date.", query.App, query.Table)
+			}
+			if query.Key != nil && len(page.Rows) == 0 {
+				return fmt.Errorf("table %s has no key %s; 'streambed table scan %s %[1]s' shows its keys", query.Table, *query.Key, query.App)
+			}
+			query.PageToken = page.NextPageToken
 			first := printed == 0
 			printed += len(page.Rows)
-			last := page.Next == "" || printed == q.count
+			last := page.NextPageToken == "" || printed == q.count
 			if *q.asJSON {
 				err = printRowsJSON(out, page.Rows, first, last)
 			} else {
-				err = printRows(out, s, page.Rows, first)
+				err = printRows(out, page.Table, page.Rows, first)
 			}
 			if err = cmp.Or(err, out.Flush()); err != nil {
 				return err
 			}
 			if last {
-				if page.Next != "" {
+				if page.NextPageToken != "" {
 					q.say("More rows follow; raise --count to see them.")
 				} else if printed == 0 && !*q.asJSON {
 					q.say("There are no rows.")
@@ -214,7 +191,7 @@ func (q *rowQuery) run(ctx context.Context, app, table string, next rowPager) er
 	})
 }
 
-func printRows(w io.Writer, s apps.Store, rows []apps.Row, first bool) error {
+func printRows(w io.Writer, s admin.Store, rows []admin.Row, first bool) error {
 	g := newGrid(w)
 	if first && len(rows) > 0 {
 		if s.Windowed {
@@ -236,7 +213,7 @@ func printRows(w io.Writer, s apps.Store, rows []apps.Row, first bool) error {
 		case render.Binary:
 			value = "base64:" + value
 		}
-		g.row(append(cells, rowTime(r.Time), value)...)
+		g.row(append(cells, r.Time, value)...)
 	}
 	return g.flush()
 }
@@ -256,15 +233,12 @@ type jsonWindow struct {
 }
 
 // windowsOf returns a row's windows, outermost first.
-func windowsOf(r apps.Row) (windows []jsonWindow) {
-	for w := r.Window; w != nil; w = w.Inner {
-		windows = append(windows, jsonWindow{rowTime(w.Start), rowTime(w.End)})
-	}
-	return windows
+func windowsOf(r admin.Row) []jsonWindow {
+	return mapped(r.Windows, func(w admin.Window) jsonWindow { return jsonWindow{w.Start, w.End} })
 }
 
 // printRowsJSON prints a part of one array, with a row on each line.
-func printRowsJSON(w io.Writer, rows []apps.Row, first, last bool) error {
+func printRowsJSON(w io.Writer, rows []admin.Row, first, last bool) error {
 	var text bytes.Buffer
 	e := json.NewEncoder(&text)
 	e.SetEscapeHTML(false)
@@ -276,7 +250,7 @@ func printRowsJSON(w io.Writer, rows []apps.Row, first, last bool) error {
 			text.WriteString(",")
 		}
 		text.WriteString("\n  ")
-		row := jsonRow{r.Key.AppendJSON(nil), windowsOf(r), rowTime(r.Time), r.Value.AppendJSON(nil), r.Value.Kind == render.Null}
+		row := jsonRow{r.Key.AppendJSON(nil), windowsOf(r), r.Time, r.Value.AppendJSON(nil), r.Value.Kind == render.Null}
 		if err := e.Encode(row); err != nil {
 			return err
 		}
@@ -292,12 +266,10 @@ func printRowsJSON(w io.Writer, rows []apps.Row, first, last bool) error {
 	return err
 }
 
-func rowTime(t time.Time) string { return t.Format("2006-01-02T15:04:05.000Z07:00") }
-
 // appNames completes the name of an application.
 func (c *cli) appNames() cobra.CompletionFunc {
 	return c.completeNames(func(db *streambed.DB) (names []string, _ error) {
-		found, err := apps.List(context.Background(), access.Engine(db))
+		found, err := admin.New(db).Applications(context.Background())
 		for _, app := range found {
 			names = append(names, app.Name)
 		}
@@ -308,7 +280,7 @@ func (c *cli) appNames() cobra.CompletionFunc {
 // tableNames completes the name of a table of the application in args.
 func (c *cli) tableNames(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
 	return c.completeNames(func(db *streambed.DB) (names []string, _ error) {
-		tables, err := listTables(context.Background(), access.Engine(db), args, false)
+		tables, err := listTables(context.Background(), admin.New(db), args, false)
 		for _, t := range tables {
 			names = append(names, t.Name)
 		}

@@ -1,5 +1,5 @@
 // Package layout is the stored format of streams applications: their catalogs, and
-// the keys and rows of their stores. Package streams writes it, and package apps reads
+// the keys and rows of their stores. Package streams writes it, and package admin reads
 // it without the Go types.
 package layout
 

@@ -1,0 +1,225 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/doors/remote"
+	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/engine/apps"
+	"github.com/streambed/streambed/internal/engine/apps/layout"
+	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/store"
+	"github.com/streambed/streambed/internal/typed/access"
+)
+
+// An Application is a streams application that has been started, and not reset since.
+type Application struct {
+	Name    string `json:"name"`
+	Running bool   `json:"running"`
+	// Lag is how many offsets of all its topics are not yet processed and committed.
+	Lag int64 `json:"lag"`
+	// Stores is sorted by name.
+	Stores []Store `json:"stores"`
+	// Steps is indexed by id. It is empty if a version of Streambed that did not
+	// record them was the last to start the application.
+	Steps []Step `json:"steps"`
+}
+
+// A Store holds the state of one step.
+type Store struct {
+	Name string `json:"name"`
+	// Kind is in words, such as "table" or "left join of streams".
+	Kind string `json:"kind"`
+	// KeyCodec and ValueCodec name the codecs. KeyCodec leaves out a key's window.
+	KeyCodec   string `json:"keyCodec"`
+	ValueCodec string `json:"valueCodec"`
+	// Windows describes the windows, grace and retention in words.
+	Windows string `json:"windows,omitempty"`
+	// Windowed says that each row has a window.
+	Windowed bool `json:"windowed"`
+	// Versioned says that a key has a row for each of its versions.
+	Versioned bool `json:"versioned"`
+	// Detached says that the application has run without the store, so its rows are out of date.
+	Detached bool `json:"detached"`
+	// Readable says that it is a table, which [Service.Rows] reads. A join's buffer and a
+	// processor's timers are not.
+	Readable bool `json:"readable"`
+}
+
+// A Step is a step of the topology that the application was last started with.
+type Step struct {
+	ID int `json:"id"`
+	// The stored step has the fields Name, Inputs and Uses (the smaller ids of the steps that
+	// feed it and of a processor's stores), Source and Sink (topics), and Store.
+	layout.Step
+	// Lag is the application's lag in Source.
+	Lag int64 `json:"lag"`
+	// Counters is nil unless the application is running. Its fields are those of streams.StepStats.
+	Counters *engine.Counters `json:"counters,omitempty"`
+}
+
+// Applications describes every application, in the order of their names.
+func (s *Service) Applications(ctx context.Context) ([]Application, error) {
+	return applicationsCall.Call(ctx, s.conn(), remote.None{})
+}
+
+var applicationsCall = remote.Define("Applications", listApplications)
+
+func listApplications(ctx context.Context, db *streambed.DB, _ remote.None) ([]Application, error) {
+	var names []string
+	prefix := layout.CatalogKey("")
+	err := store.ScanPrefix(access.Engine(db).Store(), prefix, func(key, _ []byte) error {
+		names = append(names, string(key[len(prefix):]))
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	all := []Application{}
+	for _, name := range names {
+		app, err := describeApplication(ctx, db, name)
+		if errors.Is(err, errs.NotFound) {
+			continue // it was reset meanwhile, or is not yet durable
+		}
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, app)
+	}
+	return all, nil
+}
+
+// Application describes one application, or returns [streambed.ErrNotFound].
+func (s *Service) Application(ctx context.Context, name string) (Application, error) {
+	return applicationCall.Call(ctx, s.conn(), name)
+}
+
+var applicationCall = remote.Define("Application", describeApplication)
+
+func describeApplication(ctx context.Context, db *streambed.DB, name string) (Application, error) {
+	e := access.Engine(db)
+	snapshot, err := snapshotApp(ctx, e, name)
+	if err != nil {
+		return Application{}, err
+	}
+	defer snapshot.close()
+	app := Application{Name: name, Running: snapshot.running != nil, Stores: []Store{}, Steps: snapshot.steps()}
+	for _, name := range slices.Sorted(maps.Keys(snapshot.catalog.Stores)) {
+		app.Stores = append(app.Stores, describeStore(name, snapshot.catalog.Stores[name]))
+	}
+	lags := map[string]int64{}
+	for _, topic := range snapshot.inputTopics(db) {
+		lags[topic] = apps.Lag(e, name, topic)
+		app.Lag += lags[topic]
+	}
+	for i := range app.Steps {
+		app.Steps[i].Lag = lags[app.Steps[i].Source]
+	}
+	return app, nil
+}
+
+func describeStore(name string, s layout.Store) Store {
+	keyCodec, windows := layout.Unwindow(s.Key)
+	return Store{
+		Name:       name,
+		Kind:       s.Kind,
+		KeyCodec:   keyCodec,
+		ValueCodec: s.Value,
+		Windows:    s.Windows,
+		Windowed:   windows > 0,
+		Versioned:  s.Kind == layout.KindVersioned,
+		Detached:   s.Detached,
+		Readable:   s.HasRows(),
+	}
+}
+
+// An appSnapshot is one application's catalog and state, as of one durable commit.
+type appSnapshot struct {
+	name    string
+	source  store.Source
+	catalog layout.Catalog
+	running engine.Application // nil if it is stopped
+	close   func()
+}
+
+func snapshotApp(ctx context.Context, db *engine.DB, name string) (*appSnapshot, error) {
+	s := &appSnapshot{name: name}
+	err := s.open(ctx, db)
+	if err != nil {
+		return nil, err
+	}
+	s.catalog, err = layout.LoadCatalog(s.source, name)
+	if err == nil && s.catalog.ID == 0 {
+		err = errs.New(errs.NotFound, "there is no application %.300q; one exists once streams.Start has run it", name)
+	}
+	if err != nil {
+		s.close()
+		return nil, err
+	}
+	return s, nil
+}
+
+// open prefers the snapshot that a running application keeps, since that waits for no sync.
+func (s *appSnapshot) open(ctx context.Context, db *engine.DB) error {
+	if app, ok := db.Running(s.name); ok {
+		source, done, err := app.View()
+		if err == nil { // or the application has just stopped
+			s.running = app
+			s.source = source
+			s.close = done
+			return nil
+		}
+	}
+	snapshot, err := db.Store().DurableSnapshot(ctx)
+	if err != nil {
+		return err
+	}
+	s.source = snapshot
+	s.close = snapshot.Close
+	return nil
+}
+
+// steps returns no steps unless each refers only to earlier ones. So callers meet no
+// cycle, even in a damaged catalog.
+func (s *appSnapshot) steps() []Step {
+	var counters []engine.Counters
+	if s.running != nil {
+		counters = s.running.Counters()
+	}
+	steps := []Step{}
+	for id, stored := range s.catalog.Steps {
+		for _, other := range slices.Concat(stored.Inputs, stored.Uses) {
+			if other < 0 || other >= id {
+				return []Step{}
+			}
+		}
+		step := Step{ID: id, Step: stored}
+		if len(counters) == len(s.catalog.Steps) {
+			step.Counters = &counters[id]
+		}
+		steps = append(steps, step)
+	}
+	return steps
+}
+
+// inputTopics returns the topics that the application reads, each once.
+func (s *appSnapshot) inputTopics(db *streambed.DB) (topics []string) {
+	for _, step := range s.catalog.Steps {
+		if step.Source != "" {
+			topics = append(topics, step.Source)
+		}
+	}
+	if len(s.catalog.Steps) == 0 {
+		// Where no steps are recorded, its offsets name the topics. It may have none.
+		group, _ := db.DescribeGroup(s.name)
+		for _, p := range group.Partitions {
+			topics = append(topics, p.Topic)
+		}
+	}
+	slices.Sort(topics)
+	return slices.Compact(topics)
+}
