@@ -10,8 +10,10 @@ import (
 	"go/token"
 	"go/types"
 	"io"
+	"maps"
 	"os"
 	"os/exec"
+	"path"
 	"slices"
 	"strings"
 	"testing"
@@ -62,11 +64,7 @@ func review(listed, actual []string, explanations string, accept bool) (listing,
 	return listed, problems
 }
 
-// isPublic leaves out log and compact. Programs can import them but not use them, as
-// they are made from the engine's own parts.
-func isPublic(path string) bool {
-	return !slices.Contains(strings.Split(path, "/"), "internal") && path != modulePath+"/log" && path != modulePath+"/compact"
-}
+func isPublic(path string) bool { return !slices.Contains(strings.Split(path, "/"), "internal") }
 
 // publicPackages returns the packages that users build on, as they were compiled.
 func publicPackages(t *testing.T) (public []*types.Package) {
@@ -182,11 +180,57 @@ func TestTheAPICheckAcceptsARemovalThatTheChangelogExplains(t *testing.T) {
 	}
 }
 
-func listSource(t *testing.T, source string) []string {
-	files := token.NewFileSet()
-	file, err := parser.ParseFile(files, "sample.go", source, parser.SkipObjectResolution)
-	expect.OK(t, err)
-	p, err := new(types.Config).Check(modulePath+"/sample", files, []*ast.File{file}, nil)
-	expect.OK(t, err)
-	return list(p)
+func TestATypeThatMovesBehindAnAliasKeepsItsLines(t *testing.T) {
+	const (
+		definitions = `type Config struct { Size int; Kinds []Kind }; type Kind string
+			const Fast Kind = "fast"; func (c Config) With(...Kind) *Config { return nil }; `
+		open    = `func Open(map[Kind]Config) {}; `
+		aliases = `import "@/log"; type Config = log.Settings; type Kind = log.Kind; const Fast = log.Fast; `
+	)
+	listed := listSources(t, "", definitions+open, "/user", `import "@"; func Use(streambed.Config) {}`)
+	moved := strings.ReplaceAll(definitions, "Config", "Settings")
+	for _, edit := range []struct{ from, to, broken string }{
+		{"", "", ""},
+		{"Size int;", "", "streambed.Config.Size"},
+		{"[]Kind", "[]string", "streambed.Config.Kinds"},
+		{") With(", ") Without(", "streambed.Config.With"},
+		{`"fast"`, `"quick"`, "streambed.Fast"},
+		{"Config = log.Settings", "Config log.Settings", "streambed.Config.With user.Use"},
+		{"Use(log.Settings)", "Use(log.Kind)", "user.Use"},
+	} {
+		change := func(source string) string { return strings.Replace(source, edit.from, edit.to, 1) }
+		actual := listSources(t, "/log", change(moved), "", change(aliases+open), "/user", change(`import "@/log"; func Use(log.Settings) {}`))
+		var broken []string
+		for _, line := range without(listed, actual) {
+			broken = append(broken, strings.Fields(line)[0])
+		}
+		expect.Equal(t, strings.Join(broken, " "), edit.broken, "the lines lost by", edit.from, "to", edit.to)
+		if edit.broken == "" && !slices.Contains(actual, "log.Settings.Kinds field []Kind") {
+			t.Errorf("package log is not listed under its own names: %q", actual)
+		}
+	}
 }
+
+func listSource(t *testing.T, source string) []string {
+	return listSources(t, "/sample", strings.TrimPrefix(source, "package sample"))
+}
+
+// listSources lists packages, each given as its path below the module and then its source.
+// A package follows those that it imports, and @ stands for the module's path.
+func listSources(t *testing.T, pathsAndSources ...string) []string {
+	files := token.NewFileSet()
+	checked := checkedPackages{}
+	for pair := range slices.Chunk(pathsAndSources, 2) {
+		importPath := modulePath + pair[0]
+		source := "package " + path.Base(importPath) + ";" + strings.ReplaceAll(pair[1], "@", modulePath)
+		file, err := parser.ParseFile(files, "sample.go", source, parser.SkipObjectResolution)
+		expect.OK(t, err)
+		checked[importPath], err = (&types.Config{Importer: checked}).Check(importPath, files, []*ast.File{file}, nil)
+		expect.OK(t, err)
+	}
+	return list(slices.Collect(maps.Values(checked))...)
+}
+
+type checkedPackages map[string]*types.Package
+
+func (c checkedPackages) Import(importPath string) (*types.Package, error) { return c[importPath], nil }

@@ -3,6 +3,7 @@ package compat_test
 import (
 	"fmt"
 	"go/types"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -10,7 +11,7 @@ import (
 // list returns a line for each thing that a user of the packages can rely on. What
 // cannot break a user, such as a parameter's name or a field's place, is left out.
 func list(packages ...*types.Package) []string {
-	l := lister{public: packages}
+	l := lister{public: packages, rootNames: rootNames(packages)}
 	for _, l.pkg = range packages {
 		for _, name := range l.pkg.Scope().Names() {
 			if object := l.pkg.Scope().Lookup(name); object.Exported() {
@@ -22,14 +23,41 @@ func list(packages ...*types.Package) []string {
 	return l.lines
 }
 
+// rootNames returns the root's name for each type that it has from another package, by that
+// type's full name. The listing uses the root's name, so a type can move behind an alias
+// without a change to its lines.
+func rootNames(packages []*types.Package) map[string]string {
+	names := map[string]string{}
+	for _, p := range packages {
+		for _, name := range p.Scope().Names() {
+			if target, ok := reexported(p.Scope().Lookup(name)); ok {
+				names[target.Pkg().Path()+"."+target.Name()] = name
+			}
+		}
+	}
+	return names
+}
+
+// reexported returns the type in another of the project's packages for which o is the root's alias.
+func reexported(o types.Object) (*types.TypeName, bool) {
+	alias, isType := o.(*types.TypeName)
+	named, isNamed := types.Unalias(o.Type()).(*types.Named)
+	if !isType || !isNamed || !alias.Exported() || alias.Pkg().Path() != modulePath || named.TypeArgs().Len() > 0 {
+		return nil, false
+	}
+	target := named.Obj()
+	return target, target.Pkg() != nil && strings.HasPrefix(target.Pkg().Path(), modulePath+"/")
+}
+
 type lister struct {
-	public []*types.Package
-	pkg    *types.Package // the one being listed
-	lines  []string
+	public    []*types.Package
+	rootNames map[string]string
+	pkg       *types.Package // the one being listed
+	lines     []string
 }
 
 func (l *lister) add(name, description string) {
-	l.lines = append(l.lines, fmt.Sprintf("%s.%s %s", l.path(l.pkg), name, description))
+	l.lines = append(l.lines, fmt.Sprintf("%s.%s %s", l.path(l.pkg.Path()), name, description))
 }
 
 func (l *lister) object(object types.Object) {
@@ -48,8 +76,15 @@ func (l *lister) object(object types.Object) {
 func (l *lister) typeName(o *types.TypeName) {
 	head := "type" + l.typeParams(o.Type())
 	t := types.Unalias(o.Type())
-	// An alias is the only name that users have for a hidden type, so it lists the members.
-	if named, ok := t.(*types.Named); o.IsAlias() && (!ok || !l.hidden(named.Obj())) {
+	named, isNamed := t.(*types.Named)
+	target, isReexported := reexported(o)
+	switch {
+	case !o.IsAlias():
+	case isNamed && l.hidden(named.Obj()):
+		// The alias is the only name that users have for the type, so it lists the members.
+	case isReexported:
+		l.add(o.Name(), "is the same type as "+l.path(target.Pkg().Path())+"."+target.Name())
+	default:
 		l.add(o.Name(), head+" = "+l.text(t))
 		return
 	}
@@ -149,20 +184,33 @@ func (l *lister) typeParams(t types.Type) string {
 
 func (l *lister) signature(s *types.Signature) string { return strings.TrimPrefix(l.text(s), "func") }
 
+var qualifiedName = regexp.MustCompile(`([\w./-]+)\.(\w+)`)
+
+// text spells a type as the package being listed would.
 func (l *lister) text(t types.Type) string {
-	return types.TypeString(unnamed(t), func(p *types.Package) string {
-		if p == l.pkg {
-			return ""
+	// The space keeps the dots of a variadic parameter apart from the path.
+	full := strings.ReplaceAll(types.TypeString(unnamed(t), nil), "...", "... ")
+	short := qualifiedName.ReplaceAllStringFunc(full, func(qualified string) string {
+		dot := strings.LastIndex(qualified, ".")
+		pkg, name := qualified[:dot], qualified[dot+1:]
+		if rootName, ok := l.rootNames[qualified]; ok && pkg != l.pkg.Path() {
+			pkg = modulePath
+			name = rootName
 		}
-		return l.path(p)
+		if pkg == l.pkg.Path() {
+			return name
+		}
+		return l.path(pkg) + "." + name
 	})
+	return strings.ReplaceAll(short, "... ", "...")
 }
 
-func (l *lister) path(p *types.Package) string {
-	if p.Path() == modulePath {
-		return p.Name()
+// path shortens the import path of one of the project's packages.
+func (l *lister) path(importPath string) string {
+	if importPath == modulePath {
+		return "streambed"
 	}
-	return strings.TrimPrefix(p.Path(), modulePath+"/")
+	return strings.TrimPrefix(importPath, modulePath+"/")
 }
 
 // unnamed returns t without the names of parameters and results.
