@@ -1,96 +1,158 @@
 package layouttest
 
 import (
+	"fmt"
 	"go/ast"
-	"go/parser"
-	"go/token"
 	"io/fs"
+	"os"
 	"path"
-	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
-
-	"github.com/streambed/streambed/internal/ground/expect"
+	"testing/fstest"
 )
 
 const (
-	modulePath = "github.com/streambed/streambed"
 	pebblePath = "github.com/cockroachdb/pebble"
+	storeDir   = "internal/ground/store"
 )
 
-// layers lists the packages from the top down. A package may import those of
-// later layers, and those under the same entry. An entry covers the directories
-// below it that have none of their own.
-var layers = [][]string{
-	{"cmd", "examples", "bench", "interop", "internal/suites/compat", "internal/suites/crashtest", "internal/suites/lifetest"},
-	{"kafka", "console"},
-	{"streambedtest"},
-	{"streams"},
-	{"streams/internal"},
-	{"producer", "consumer", "internal/engine/apps"},
-	{"."},
-	{"internal/engine"},
-	{"compact"},
-	{"internal/engine/group", "internal/typed"},
-	{"log"},
-	{"internal/ground/render", "internal/engine/keyspace"},
-	{"partition", "codec"},
-	{"internal/ground/store", "internal/ground/batch", "internal/ground/shape"},
-	{"internal/ground/alloctest", "internal/ground/clock", "internal/ground/errs", "internal/ground/pool", "internal/ground/wake"},
-}
-
-func layerOf(dir string) (entry string, depth int) {
-	for entry = dir; ; entry = path.Dir(entry) {
-		depth = slices.IndexFunc(layers, func(layer []string) bool { return slices.Contains(layer, entry) })
-		if depth >= 0 || !strings.Contains(entry, "/") {
-			return entry, depth
+func TestTheSourceKeepsToTheLayout(t *testing.T) {
+	project := os.DirFS(rootDir)
+	all := readFloors(t, project)
+	for folder := range all {
+		if _, err := fs.Stat(project, folder); err != nil {
+			t.Errorf("docs/architecture.md lists %s: %v", folder, err)
+		}
+	}
+	for _, s := range readSources(t, project) {
+		for _, problem := range check(all, s) {
+			t.Errorf("%s %s", s.name, problem)
 		}
 	}
 }
 
-// eachFile parses every Go file of the repository.
-func eachFile(t *testing.T, visit func(name string, file *ast.File)) {
-	t.Helper()
-	t.Chdir("../../..")
-	expect.OK(t, filepath.WalkDir(".", func(name string, d fs.DirEntry, err error) error {
-		switch {
-		case err != nil:
-			return err
-		case d.IsDir() && name != "." && (d.Name() == "testdata" || strings.ContainsAny(d.Name()[:1], "._")):
-			return fs.SkipDir
-		case !strings.HasSuffix(name, ".go"):
-			return nil
-		}
-		file, err := parser.ParseFile(token.NewFileSet(), name, nil, parser.SkipObjectResolution)
-		if err == nil {
-			visit(filepath.ToSlash(name), file)
-		}
-		return err
-	}))
+// check returns the rules that a file breaks.
+func check(all floors, s source) []string {
+	return slices.Concat(checkFloor(all, s), checkPebble(s), checkGenerics(all, s), checkConversions(s))
 }
 
-func TestImportsPointDown(t *testing.T) {
-	eachFile(t, func(name string, file *ast.File) {
-		dir := path.Dir(name)
-		isTest := strings.HasSuffix(name, "_test.go")
-		entry, depth := layerOf(dir)
-		if depth < 0 && !isTest {
-			t.Errorf("%s is in no layer; add its package to the list", name)
+// checkFloor lets a package import its own floor and lower ones. Tests may import any.
+func checkFloor(all floors, s source) (problems []string) {
+	own, placed := all.of(s.dir())
+	if !placed {
+		return []string{"is on no floor; move it, or add its folder to the table in docs/architecture.md"}
+	}
+	for imported := range s.imports() {
+		if s.isTest() || !within(imported, modulePath) {
+			continue
 		}
-		for _, spec := range file.Imports {
-			imported, _ := strconv.Unquote(spec.Path.Value)
-			if strings.HasPrefix(imported, pebblePath) && dir != "internal/ground/store" && dir != "internal/ground/store/disktest" {
-				t.Errorf("%s imports Pebble", name)
-			}
-			if rest, ours := strings.CutPrefix(imported, modulePath); ours && !isTest {
-				if other, otherDepth := layerOf(path.Clean("." + rest)); otherDepth <= depth && other != entry {
-					t.Errorf("%s imports %s, which is not below it", name, imported)
-				}
-			}
+		if other, _ := all.of(path.Clean("." + strings.TrimPrefix(imported, modulePath))); other < own {
+			problems = append(problems, "imports "+imported+", which is on a higher floor")
 		}
+	}
+	return problems
+}
+
+func checkPebble(s source) []string {
+	for imported := range s.imports() {
+		if within(imported, pebblePath) && !within(s.dir(), storeDir) {
+			return []string{"imports Pebble, which only " + storeDir + " may do"}
+		}
+	}
+	return nil
+}
+
+// checkGenerics keeps the engine to bytes, so that it is compiled once for all users' types.
+func checkGenerics(all floors, s source) (problems []string) {
+	if own, _ := all.of(s.dir()); own != engine || s.isTest() {
+		return nil
+	}
+	report := func(name *ast.Ident, params *ast.FieldList) {
+		if name.IsExported() && params != nil {
+			problems = append(problems, fmt.Sprintf("exports the generic %s, but the engine knows only bytes", name))
+		}
+	}
+	ast.Inspect(s.File, func(n ast.Node) bool {
+		switch n := n.(type) {
+		case *ast.FuncDecl:
+			report(n.Name, n.Type.TypeParams)
+			return false
+		case *ast.TypeSpec:
+			report(n.Name, n.TypeParams)
+		}
+		return true
 	})
+	return problems
+}
+
+// checkConversions finds conversions to streambed.DB and engine.DB, other than those of nil.
+func checkConversions(s source) (problems []string) {
+	if slices.Contains([]string{".", "internal/typed/access", "internal/suites/testdb"}, s.dir()) {
+		return nil
+	}
+	names := s.imports()
+	isDB := func(e ast.Expr) bool {
+		if pointer, ok := e.(*ast.StarExpr); ok {
+			e = pointer.X
+		}
+		selector, ok := e.(*ast.SelectorExpr)
+		return ok && selector.Sel.Name == "DB" &&
+			(isNamed(selector.X, names[modulePath]) || isNamed(selector.X, names[modulePath+"/internal/engine"]))
+	}
+	ast.Inspect(s.File, func(n ast.Node) bool {
+		call, ok := n.(*ast.CallExpr)
+		if ok && len(call.Args) == 1 && isDB(ast.Unparen(call.Fun)) && !isNamed(call.Args[0], "nil") {
+			problems = append(problems, "converts between streambed.DB and engine.DB; use internal/typed/access, or testdb in a test")
+		}
+		return true
+	})
+	return problems
+}
+
+func isNamed(e ast.Expr, name string) bool {
+	id, ok := e.(*ast.Ident)
+	return ok && id.Name == name
+}
+
+// The table in the page is the real one, so this also fails if a folder moves to the wrong row.
+func TestEachRuleCanFail(t *testing.T) {
+	all := readFloors(t, os.DirFS(rootDir))
+	const higher, pebble, generic, converts, allowed = "higher floor", "Pebble", "generic", "converts", ""
+	for _, c := range []struct{ file, text, want string }{
+		{"elsewhere/a.go", ``, "no floor"},
+		{"internal/elsewhere/a.go", ``, "no floor"},
+		{"console/a.go", `import "@/internal/suites/testdb"`, higher},
+		{"a.go", `import "@/admin"`, higher},
+		{"producer/a.go", `import "@/kafka"`, higher},
+		{"consumer/a.go", `import "@/console"`, higher},
+		{"streams/internal/new/a.go", `import "@/streambedtest"`, higher},
+		{"internal/typed/a.go", `import "@/internal/doors/new"`, higher},
+		{"internal/engine/new/a.go", `import "@"`, higher},
+		{"internal/engine/a.go", `import "@/internal/typed"`, higher},
+		{"log/a.go", `import "@/internal/engine/topiclog"`, higher},
+		{"compact/a.go", `import "@/internal/engine"`, higher},
+		{"internal/ground/new/a.go", `import "@/internal/engine"`, higher},
+		{"internal/ground/new/a.go", `import "@/log"`, allowed},
+		{"log/a_test.go", `import "@"`, allowed},
+		{"cmd/new/a.go", `import "@/kafka"`, allowed},
+		{"internal/engine/a_test.go", `import "` + pebblePath + `/v2"`, pebble},
+		{"internal/ground/storeroom/a.go", `import "` + pebblePath + `/v2/vfs"`, pebble},
+		{storeDir + "/new/a.go", `import "` + pebblePath + `/v2"`, allowed},
+		{"internal/engine/new/a.go", `func Get[V any]() {}`, generic},
+		{"internal/engine/a.go", `type Set[V any] struct{}`, generic},
+		{"internal/engine/a.go", `type set[V any] struct{}`, allowed},
+		{"kafka/a.go", `import "@/internal/engine"; var _ = (*engine.DB)(db)`, converts},
+		{"kafka/a_test.go", `import bed "@"; var _ = (*bed.DB)(e)`, converts},
+		{"kafka/a_test.go", `import "@"; var _ = (*streambed.DB)(nil)`, allowed},
+	} {
+		text := "package p; " + strings.ReplaceAll(c.text, "@", modulePath)
+		problems := check(all, readSources(t, fstest.MapFS{c.file: {Data: []byte(text)}})[0])
+		got := strings.Join(problems, "; ")
+		if !strings.Contains(got, c.want) || c.want == allowed && got != "" {
+			t.Errorf("%s with %s: got %q, want %q", c.file, c.text, got, c.want)
+		}
+	}
 }
 
 // Other packages cannot import Pebble, so one of its types could reach their
@@ -100,12 +162,12 @@ func TestTheStoreExportsNoPebbleType(t *testing.T) {
 		id, ok := n.(*ast.Ident)
 		return ok && slices.Contains([]string{"pebble", "vfs", "sstable", "bloom"}, id.Name)
 	}
-	eachFile(t, func(name string, file *ast.File) {
-		if path.Dir(name) != "internal/ground/store" || strings.HasSuffix(name, "_test.go") {
-			return
+	for _, s := range readSources(t, os.DirFS(rootDir)) {
+		if s.dir() != storeDir || s.isTest() {
+			continue
 		}
-		ast.FileExports(file)
-		ast.Inspect(file, func(n ast.Node) bool {
+		ast.FileExports(s.File)
+		ast.Inspect(s.File, func(n ast.Node) bool {
 			switch n := n.(type) {
 			case *ast.BlockStmt:
 				return false
@@ -122,9 +184,9 @@ func TestTheStoreExportsNoPebbleType(t *testing.T) {
 				}
 			}
 			if isPebble(n) {
-				t.Errorf("%s exports a type of package %s", name, n)
+				t.Errorf("%s exports a type of package %s", s.name, n)
 			}
 			return true
 		})
-	})
+	}
 }
