@@ -116,14 +116,15 @@ func runMirror(ctx context.Context, db *streambed.DB, cluster Cluster, opts *Mir
 			return err
 		}
 	}
-	if m.Client, err = cluster.clientOptions(); err != nil {
+	m.Client, err = cluster.clientOptions()
+	if err != nil {
 		return err
 	}
 	m.Report = func(map[string]int64, error) {}
 	if opts.OnStatus != nil {
 		m.Report = func(lag map[string]int64, err error) { opts.OnStatus(MirrorStatus{Lag: lag, Err: err}) }
 	}
-	return m.Run(ctx, session)
+	return whileOpen(ctx, m.DB, func(ctx context.Context) error { return m.Run(ctx, session) })
 }
 
 func (c Cluster) clientOptions() ([]kgo.Opt, error) {

@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/typed/access"
@@ -63,7 +64,30 @@ func Serve(ctx context.Context, db *streambed.DB, listener net.Listener, opts *O
 	if err != nil {
 		return err
 	}
-	return broker.Serve(ctx, e, listener, config)
+	err = whileOpen(ctx, e, func(ctx context.Context) error { return broker.Serve(ctx, e, listener, config) })
+	if ctx.Err() != nil {
+		return nil
+	}
+	return err
+}
+
+// whileOpen calls run with a context that also ends when db begins to close, with
+// errs.DatabaseClosed as its cause. Closing then waits for run to return.
+func whileOpen(ctx context.Context, db *engine.DB, run func(context.Context) error) error {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	stopped := make(chan struct{})
+	defer close(stopped)
+	detach, err := db.Attach(func() error {
+		stop(errs.DatabaseClosed)
+		<-stopped
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	defer detach()
+	return run(ctx)
 }
 
 func (o *Options) resolve(listening net.Addr) (c broker.Config, err error) {

@@ -15,9 +15,9 @@ import (
 
 // An api is one kind of request, in the versions that are served.
 type api struct {
-	min, max int16
-	greets   bool // it may come before the client has logged in
-	handle   func(*call) kmsg.Response
+	min, max    int16
+	beforeLogin bool // it may come before the client has logged in
+	handle      func(*call) kmsg.Response
 }
 
 type apis map[int16]api
@@ -30,7 +30,7 @@ func newAPIs() apis {
 	serve(all, 0, 1, (*call).saslHandshake)
 	serve(all, 0, 2, (*call).saslAuthenticate)
 	for key, api := range all {
-		api.greets = true
+		api.beforeLogin = true
 		all[key] = api
 	}
 
@@ -134,8 +134,8 @@ func code(err error, invalid *kerr.Error) int16 {
 	return kerr.KafkaStorageError.Code
 }
 
-// explain is code, with a message for the responses that have room for one.
-func explain(err error, invalid *kerr.Error) (int16, *string) {
+// codeAndMessage is code, with a message for the responses that can carry one.
+func codeAndMessage(err error, invalid *kerr.Error) (int16, *string) {
 	if err == nil {
 		return 0, nil
 	}

@@ -22,15 +22,15 @@ import (
 	"github.com/streambed/streambed/log"
 )
 
-// A rig is a server with a topic t, for clients on pipes inside a synctest bubble.
-type rig struct {
+// A fixture is a server with a topic t, for clients on pipes inside a synctest bubble.
+type fixture struct {
 	*server
 	t      *testing.T
 	logged bytes.Buffer
 }
 
-func newRig(t *testing.T, users map[string]string) *rig {
-	r := &rig{t: t}
+func newFixture(t *testing.T, users map[string]string) *fixture {
+	r := &fixture{t: t}
 	db, err := engine.Open("", store.Options{Memory: true, Logger: slog.New(slog.NewTextHandler(&r.logged, nil))})
 	expect.OK(t, err)
 	expect.OK(t, db.Log().Create(t.Context(), "t", log.Config{}))
@@ -47,12 +47,12 @@ func newRig(t *testing.T, users map[string]string) *rig {
 }
 
 // connect returns the client's end, and a channel that is closed once the server is done with it.
-func (r *rig) connect(ctx context.Context) (net.Conn, <-chan struct{}) {
+func (r *fixture) connect(ctx context.Context) (net.Conn, <-chan struct{}) {
 	client, socket := net.Pipe()
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		r.converse(ctx, socket)
+		r.serveConn(ctx, socket)
 	}()
 	return client, done
 }
@@ -69,7 +69,7 @@ func produce(value []byte) *kmsg.ProduceRequest {
 
 func TestASlowClientLosesItsShareOfTheBudget(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, nil)
+		r := newFixture(t, nil)
 		request := frame(produce(make([]byte, 900<<10)))
 		slow, slowDone := r.connect(t.Context())
 		_, err := slow.Write(request[:100])
@@ -83,22 +83,36 @@ func TestASlowClientLosesItsShareOfTheBudget(t *testing.T) {
 		_, err = quick.Read(make([]byte, 1000))
 		expect.OK(t, err)
 		<-slowDone
-		if waited := time.Since(began); waited < patience || waited > 2*patience || !strings.Contains(r.logged.String(), "slow") {
+		if waited := time.Since(began); waited < slowClientTime || waited > 2*slowClientTime || !strings.Contains(r.logged.String(), "slow") {
 			t.Errorf("the other client waited %v, and the log has %q", waited, &r.logged)
 		}
 	})
 }
 
 func TestASilentClientIsDropped(t *testing.T) {
-	for want, users := range map[time.Duration]map[string]string{idleTime: nil, greetingTime: {"ada": "secret"}} {
+	for want, users := range map[time.Duration]map[string]string{idleTimeout: nil, handshakeTimeout: {"ada": "secret"}} {
 		synctest.Test(t, func(t *testing.T) {
 			began := time.Now()
-			_, done := newRig(t, users).connect(t.Context())
+			_, done := newFixture(t, users).connect(t.Context())
 			<-done
 			if time.Since(began) != want {
 				t.Errorf("it was dropped after %v, want %v", time.Since(began), want)
 			}
 		})
+	}
+}
+
+func TestAProduceRequestHasFewParts(t *testing.T) {
+	for _, version := range []int16{3, 11} {
+		decode := func(partitions int) error {
+			req := &kmsg.ProduceRequest{Version: version, Topics: []kmsg.ProduceRequestTopic{
+				{Topic: "t", Partitions: make([]kmsg.ProduceRequestTopicPartition, partitions)},
+			}}
+			c := &call{conn: &conn{server: &server{apis: newAPIs()}}}
+			return c.decode(req.Key(), version, frame(req)[8:]) // after the size, the key and the version
+		}
+		expect.OK(t, decode(maxProduceParts-1))
+		expect.ErrorText(t, decode(maxProduceParts), "topics and partitions")
 	}
 }
 
@@ -134,7 +148,7 @@ func FuzzRequests(f *testing.F) {
 	))
 	f.Fuzz(func(t *testing.T, sent []byte) {
 		synctest.Test(t, func(t *testing.T) {
-			r := newRig(t, nil)
+			r := newFixture(t, nil)
 			ctx, stop := context.WithTimeout(t.Context(), time.Hour)
 			defer stop()
 			client, done := r.connect(ctx)

@@ -12,12 +12,12 @@ import (
 )
 
 const (
-	// freeBytes is what a request may hold outside the budget, so that heartbeats and
+	// unbudgetedBytes is what a request may hold outside the budget, so that heartbeats and
 	// the like never wait for it.
-	freeBytes = 64 << 10
-	// patience is how long a client may sit on a share of the budget while another
+	unbudgetedBytes = 64 << 10
+	// slowClientTime is how long a client may hold a share of the budget while another
 	// waits for one.
-	patience = 2 * time.Second
+	slowClientTime = 2 * time.Second
 
 	maxPooledBytes = 32 << 20
 )
@@ -30,80 +30,85 @@ type budget struct {
 	free *semaphore.Weighted
 
 	mu      sync.Mutex
-	stalled map[*lease]time.Time // the leases that wait for their clients, and since when
+	waiting map[*share]time.Time // the shares that wait for their clients, and since when
 }
 
 func newBudget(size int) *budget {
-	return &budget{size: size, free: semaphore.NewWeighted(int64(size)), stalled: map[*lease]time.Time{}}
+	return &budget{size: size, free: semaphore.NewWeighted(int64(size)), waiting: map[*share]time.Time{}}
 }
 
 func (b *budget) evictSlow() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for l, since := range b.stalled {
-		if time.Since(since) >= patience {
-			l.evict(errSlow)
+	for s, since := range b.waiting {
+		if time.Since(since) >= slowClientTime {
+			s.evict(errSlow)
 		}
 	}
 }
 
-// A lease is one request's share of the budget, and its buffers.
-type lease struct {
+// A share is one request's part of the budget, and its buffers.
+type share struct {
 	budget  *budget
 	evict   func(cause error)
 	wanted  int
-	held    int // of the budget: what is wanted beyond freeBytes, but at most all of it
+	held    int // of the budget: what is wanted beyond unbudgetedBytes, but at most all of it
 	buffers []*[]byte
 }
 
-func (l *lease) cost(wanted int) int { return min(max(wanted-freeBytes, 0), l.budget.size) }
+func (s *share) cost(wanted int) int { return min(max(wanted-unbudgetedBytes, 0), s.budget.size) }
 
-// resize makes the lease cover bytes, if that is possible without waiting.
-func (l *lease) resize(bytes int) bool {
-	switch more := int64(l.cost(bytes) - l.held); {
+// resize makes the share cover bytes, if that is possible without waiting.
+func (s *share) resize(bytes int) bool {
+	switch more := int64(s.cost(bytes) - s.held); {
 	case more < 0:
-		l.budget.free.Release(-more)
-	case more > 0 && !l.budget.free.TryAcquire(more):
+		s.budget.free.Release(-more)
+	case more > 0 && !s.budget.free.TryAcquire(more):
 		return false
 	}
-	l.wanted, l.held = bytes, l.cost(bytes)
+	s.wanted = bytes
+	s.held = s.cost(bytes)
 	return true
 }
 
-// await is resize that waits. It holds nothing meanwhile, so that two never wait for
+// acquire is resize that waits. It holds nothing meanwhile, so that two never wait for
 // each other.
-func (l *lease) await(ctx context.Context, bytes int) error {
-	if l.resize(bytes) {
+func (s *share) acquire(ctx context.Context, bytes int) error {
+	if s.resize(bytes) {
 		return nil
 	}
-	l.resize(0)
+	s.resize(0)
 	acquired := make(chan error, 1)
-	go func() { acquired <- l.budget.free.Acquire(ctx, int64(l.cost(bytes))) }()
-	for ticks := time.Tick(patience / 4); ; l.budget.evictSlow() {
+	go func() { acquired <- s.budget.free.Acquire(ctx, int64(s.cost(bytes))) }()
+	ticks := time.Tick(slowClientTime / 4)
+	for {
 		select {
 		case <-ticks:
+			s.budget.evictSlow()
 		case err := <-acquired:
 			if err == nil {
-				l.wanted, l.held = bytes, l.cost(bytes)
+				s.wanted = bytes
+				s.held = s.cost(bytes)
 			}
 			return err
 		}
 	}
 }
 
-// stall says that the client decides how long the lease is held, until resume is called.
-func (l *lease) stall() (resume func()) {
-	if l.held == 0 {
+// waitForClient marks the share as held up by its client, until resume is called. If that
+// lasts for slowClientTime while another request needs the budget, the client is dropped.
+func (s *share) waitForClient() (resume func()) {
+	if s.held == 0 {
 		return func() {}
 	}
-	b := l.budget
+	b := s.budget
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.stalled[l] = time.Now()
+	b.waiting[s] = time.Now()
 	return func() {
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		delete(b.stalled, l)
+		delete(b.waiting, s)
 	}
 }
 
@@ -111,25 +116,25 @@ func (l *lease) stall() (resume func()) {
 var smallBuffers, largeBuffers pool.Of[[]byte]
 
 func poolFor(size int) *pool.Of[[]byte] {
-	if size > freeBytes {
+	if size > unbudgetedBytes {
 		return &largeBuffers
 	}
 	return &smallBuffers
 }
 
-// buffer returns an empty one, for about so many bytes, that lasts until the release.
-func (l *lease) buffer(size int) *[]byte {
-	l.buffers = append(l.buffers, poolFor(size).Get())
-	return l.buffers[len(l.buffers)-1]
+// buffer returns an empty buffer for about size bytes. It is valid until the share is released.
+func (s *share) buffer(size int) *[]byte {
+	s.buffers = append(s.buffers, poolFor(size).Get())
+	return s.buffers[len(s.buffers)-1]
 }
 
-func (l *lease) release() {
-	l.resize(0)
-	for _, b := range l.buffers {
+func (s *share) release() {
+	s.resize(0)
+	for _, b := range s.buffers {
 		*b = (*b)[:0]
 		if cap(*b) <= maxPooledBytes {
 			poolFor(cap(*b)).Put(b)
 		}
 	}
-	l.buffers = nil
+	s.buffers = nil
 }

@@ -57,7 +57,7 @@ func (c *call) describeConfigs(req *kmsg.DescribeConfigsRequest, resp *kmsg.Desc
 				}
 			}
 		}
-		answer.ErrorCode, answer.ErrorMessage = explain(err, kerr.InvalidTopicException)
+		answer.ErrorCode, answer.ErrorMessage = codeAndMessage(err, kerr.InvalidTopicException)
 		resp.Resources = append(resp.Resources, answer)
 	}
 }
@@ -82,7 +82,8 @@ func (c *call) configsOf(kind kmsg.ConfigResourceType, name string) (map[string]
 	}
 	configs := settings.Describe(t.Config())
 	if key, value := t.Codecs(); key != "" {
-		configs[settings.KeyCodec], configs[settings.ValueCodec] = key, value
+		configs[settings.KeyCodec] = key
+		configs[settings.ValueCodec] = value
 	}
 	return configs, nil
 }
@@ -93,7 +94,7 @@ func (c *call) alterConfigs(req *kmsg.AlterConfigsRequest, resp *kmsg.AlterConfi
 	for _, asked := range req.Resources {
 		configs := map[string]string{}
 		for _, e := range asked.Configs {
-			if e.Value != nil && e.Name != settings.KeyCodec && e.Name != settings.ValueCodec { // as read, and sent back
+			if e.Value != nil && e.Name != settings.KeyCodec && e.Name != settings.ValueCodec { // Tools send back all that they read.
 				configs[e.Name] = *e.Value
 			}
 		}
@@ -104,7 +105,7 @@ func (c *call) alterConfigs(req *kmsg.AlterConfigsRequest, resp *kmsg.AlterConfi
 			})
 		}
 		answer := kmsg.AlterConfigsResponseResource{ResourceType: asked.ResourceType, ResourceName: asked.ResourceName}
-		answer.ErrorCode, answer.ErrorMessage = explain(err, kerr.InvalidConfig)
+		answer.ErrorCode, answer.ErrorMessage = codeAndMessage(err, kerr.InvalidConfig)
 		resp.Resources = append(resp.Resources, answer)
 	}
 }
@@ -118,7 +119,7 @@ func (c *call) incrementalAlterConfigs(req *kmsg.IncrementalAlterConfigsRequest,
 			})
 		}
 		answer := kmsg.IncrementalAlterConfigsResponseResource{ResourceType: asked.ResourceType, ResourceName: asked.ResourceName}
-		answer.ErrorCode, answer.ErrorMessage = explain(err, kerr.InvalidConfig)
+		answer.ErrorCode, answer.ErrorMessage = codeAndMessage(err, kerr.InvalidConfig)
 		resp.Resources = append(resp.Resources, answer)
 	}
 }

@@ -18,11 +18,11 @@ import (
 )
 
 const (
-	// greetingTime is how long a client has for TLS and SASL, idleTime how long it may
-	// send nothing, and frameTime how long one request or response may take to cross.
-	greetingTime = 10 * time.Second
-	idleTime     = 10 * time.Minute
-	frameTime    = time.Minute
+	// handshakeTimeout is how long a client has for TLS and SASL, idleTimeout how long it
+	// may send nothing, and frameTimeout how long one request or response may take to transfer.
+	handshakeTimeout = 10 * time.Second
+	idleTimeout      = 10 * time.Minute
+	frameTimeout     = time.Minute
 
 	// maxInFlight bounds a connection's unanswered produce requests. Idempotent
 	// producers have five.
@@ -33,7 +33,7 @@ const (
 type conn struct {
 	*server
 	ctx    context.Context
-	hangUp context.CancelCauseFunc
+	cancel context.CancelCauseFunc
 	socket net.Conn
 	in     *bufio.Reader
 	opened time.Time
@@ -53,19 +53,19 @@ type call struct {
 	correlation int32
 	clientID    string
 	request     kmsg.Request
-	lease       lease
+	share       share
 
-	// What a handler may leave:
+	// A handler may set these.
 	responseBytes int    // about how large the response is, if it is large
 	finish        func() // completes the response; it may wait for the disk, and must be called
-	afterwards    func() // is done once the response has been sent
-	silent        bool   // no response is sent
-	thenDrop      error  // the connection ends after the response, for this reason
+	afterResponse func() // is done once the response has been sent
+	noResponse    bool   // no response is sent
+	closeReason   error  // the connection ends after the response, for this reason
 }
 
-func (s *server) converse(ctx context.Context, socket net.Conn) {
+func (s *server) serveConn(ctx context.Context, socket net.Conn) {
 	c := &conn{server: s, socket: socket, opened: time.Now(), host: s.Host, port: s.Port}
-	c.ctx, c.hangUp = context.WithCancelCause(ctx)
+	c.ctx, c.cancel = context.WithCancelCause(ctx)
 	c.inFlight = make(chan struct{}, maxInFlight)
 	c.answered = make(chan struct{})
 	close(c.answered)
@@ -75,11 +75,11 @@ func (s *server) converse(ctx context.Context, socket net.Conn) {
 		close(closed)
 	})
 
-	err := c.answerAll()
+	err := c.serveRequests()
 	if errors.Is(err, io.EOF) {
 		<-c.answered // it may only have closed its own half
 	}
-	c.hangUp(err)
+	c.cancel(err)
 	<-c.answered
 	<-closed
 	err = context.Cause(c.ctx)
@@ -92,26 +92,27 @@ func (s *server) converse(ctx context.Context, socket net.Conn) {
 	}
 }
 
-func (c *conn) answerAll() (err error) {
+func (c *conn) serveRequests() (err error) {
 	defer func() {
-		if cause := recover(); cause != nil { // we are a guest in the process
+		if cause := recover(); cause != nil { // A bad request must not end the program that embeds us.
 			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
 		}
 	}()
-	for err = c.greet(); err == nil; {
-		err = c.answerNext()
+	err = c.handshake()
+	for err == nil {
+		err = c.serveRequest()
 	}
 	return err
 }
 
-func (c *conn) greet() error {
+func (c *conn) handshake() error {
 	if local, ok := c.socket.LocalAddr().(*net.TCPAddr); ok && c.Host == "" {
 		c.host = local.IP.String()
 		c.port = int32(local.Port)
 	}
 	if c.TLS != nil {
 		secure := tls.Server(c.socket, c.TLS)
-		if err := errors.Join(secure.SetDeadline(c.opened.Add(greetingTime)), secure.Handshake()); err != nil {
+		if err := errors.Join(secure.SetDeadline(c.opened.Add(handshakeTimeout)), secure.Handshake()); err != nil {
 			return err
 		}
 		// The certificate is for the name that the client asked for.
@@ -124,14 +125,14 @@ func (c *conn) greet() error {
 	return nil
 }
 
-func (c *conn) answerNext() error {
-	call := &call{conn: c, lease: lease{budget: c.budget, evict: c.hangUp}}
-	defer call.lease.release()
+func (c *conn) serveRequest() error {
+	call := &call{conn: c, share: share{budget: c.budget, evict: c.cancel}}
+	defer call.share.release()
 	if err := call.read(); err != nil {
 		return err
 	}
 	_, produces := call.request.(*kmsg.ProduceRequest)
-	resume := call.lease.stall()
+	resume := call.share.waitForClient()
 	if produces {
 		c.inFlight <- struct{}{}
 	} else {
@@ -141,10 +142,10 @@ func (c *conn) answerNext() error {
 
 	response := c.apis[call.request.Key()].handle(call)
 	if !produces {
-		err := call.respond(response, &call.lease)
-		call.lease.release()
-		if err == nil && call.afterwards != nil {
-			call.afterwards()
+		err := call.respond(response, &call.share)
+		call.share.release()
+		if err == nil && call.afterResponse != nil {
+			call.afterResponse()
 		}
 		return err
 	}
@@ -152,22 +153,23 @@ func (c *conn) answerNext() error {
 	answered := make(chan struct{})
 	c.answered = answered
 	go func() {
-		defer func() { close(answered); <-c.inFlight }()
+		defer func() { <-c.inFlight }()
+		defer close(answered)
 		call.finish()
 		<-earlier
-		own := lease{budget: c.budget}
+		own := share{budget: c.budget}
 		defer own.release()
 		if err := call.respond(response, &own); err != nil {
-			c.hangUp(err)
+			c.cancel(err)
 		}
 	}()
 	return nil
 }
 
-// deadline returns the time d from now, or the end of the greeting if that comes first.
+// deadline returns the time d from now, or the end of the handshake if that comes first.
 func (c *conn) deadline(d time.Duration) time.Time {
 	if !c.loggedIn() {
-		return c.opened.Add(greetingTime)
+		return c.opened.Add(handshakeTimeout)
 	}
 	return time.Now().Add(d)
 }

@@ -28,8 +28,8 @@ func (c *call) fetch(req *kmsg.FetchRequest, resp *kmsg.FetchResponse) {
 		resp.ErrorCode = kerr.FetchSessionIDNotFound.Code
 		return
 	}
-	f := &fetch{call: c, req: req, records: c.lease.buffer(maxFetchBytes), base: c.lease.wanted, limit: min(int(req.MaxBytes), maxFetchBytes)}
-	c.afterwards = f.warm
+	f := &fetch{call: c, req: req, records: c.share.buffer(maxFetchBytes), base: c.share.wanted, limit: min(int(req.MaxBytes), maxFetchBytes)}
+	c.afterResponse = f.readAhead
 	_, f.forMirror = settings.Tagged(&req.UnknownTags)
 	if f.forMirror {
 		resp.UnknownTags.Set(settings.DeletionsTag, nil)
@@ -48,9 +48,10 @@ func (c *call) fetch(req *kmsg.FetchRequest, resp *kmsg.FetchResponse) {
 	ctx, cancel := context.WithTimeout(c.ctx, min(time.Duration(req.MaxWaitMillis)*time.Millisecond, maxFetchWait))
 	defer cancel()
 	written := wake.New()
-	defer c.db.Log().Watch(written, distinct(f.names, itself)...)()
+	unwatch := c.db.Log().Watch(written, distinct(f.names, itself)...)
+	defer unwatch()
 	for !enough() && ctx.Err() == nil {
-		resume := c.lease.stall()
+		resume := c.share.waitForClient()
 		select {
 		case <-written:
 		case <-ctx.Done():
@@ -64,34 +65,34 @@ type fetch struct {
 	*call
 	req     *kmsg.FetchRequest
 	records *[]byte // of all partitions
-	base    int     // what the lease covers without them
+	base    int     // what the share covers without them
 	limit   int
 	// forMirror says that the response is to tell of each partition's deletions.
 	forMirror bool
 
-	names  []string
-	failed bool // a partition has an error
-	full   bool // there is more than fits
-	lacks  int  // the size of a first batch that the budget had no room for
-	rests  []rest
+	names       []string
+	failed      bool // a partition has an error
+	full        bool // there is more than fits
+	neededBytes int  // the size of a first batch that the budget had no room for
+	backlogs    []backlog
 }
 
-// A rest is what a partition has beyond the response, which took so many bytes of it.
-type rest struct {
+// A backlog is the records of a partition that did not fit into the response.
+type backlog struct {
 	topic     *topiclog.Topic
 	partition int
 	from, end int64
-	bytes     int
+	bytes     int // how much of the partition the response has
 }
 
-// warm reads as much again into the store's cache. A client with a backlog decodes one
-// response before it asks for the next, and would otherwise wait for the reading too.
-func (f *fetch) warm() {
-	if len(f.rests) == 0 || !f.warming.TryLock() {
+// readAhead reads about what the next fetch will ask for into the store's cache. A client with
+// a backlog decodes one response before it asks for the next, and would then wait for the disk.
+func (f *fetch) readAhead() {
+	if len(f.backlogs) == 0 || !f.readingAhead.TryLock() {
 		return
 	}
-	defer f.warming.Unlock()
-	for _, r := range f.rests {
+	defer f.readingAhead.Unlock()
+	for _, r := range f.backlogs {
 		_ = r.topic.Batches(r.partition, r.from, r.end, func(b batch.Batch) bool { // the next fetch meets the error
 			r.bytes -= len(b)
 			return r.bytes > 0 && f.ctx.Err() == nil
@@ -102,7 +103,7 @@ func (f *fetch) warm() {
 func (f *fetch) read() []kmsg.FetchResponseTopic {
 	for {
 		topics := f.readOnce()
-		if len(*f.records) > 0 || f.lacks == 0 || f.lease.await(f.ctx, f.cost(f.lacks)) != nil {
+		if len(*f.records) > 0 || f.neededBytes == 0 || f.share.acquire(f.ctx, f.cost(f.neededBytes)) != nil {
 			return topics
 		}
 	}
@@ -116,10 +117,10 @@ func (f *fetch) readOnce() []kmsg.FetchResponseTopic {
 	f.names = f.names[:0]
 	f.failed = false
 	f.full = false
-	f.lacks = 0
-	f.rests = f.rests[:0]
+	f.neededBytes = 0
+	f.backlogs = f.backlogs[:0]
 	topics := make([]kmsg.FetchResponseTopic, len(f.req.Topics))
-	find := f.finder()
+	find := f.topicsByID()
 	for i, asked := range f.req.Topics {
 		var t *topiclog.Topic
 		var missing error
@@ -133,28 +134,33 @@ func (f *fetch) readOnce() []kmsg.FetchResponseTopic {
 		}
 		answers := make([]kmsg.FetchResponseTopicPartition, len(asked.Partitions))
 		for j, p := range asked.Partitions {
-			answer, err := &answers[j], missing
-			answer.Default()
-			answer.Partition = p.Partition
-			answer.HighWatermark = -1
-			answer.RecordBatches = []byte{} // null breaks librdkafka
-			if err == nil {
-				deletions := t.Deletions(int(p.Partition))
-				err = f.readPartition(t, p, answer)
-				if f.forMirror {
-					// What was applied before the read is not in it. What expired during it may not be.
-					after := t.Deletions(int(p.Partition))
-					deletions.Expired = after.Expired
-					deletions.Intact = after.Intact
-					settings.SetDeletions(&answer.UnknownTags, deletions)
-				}
-			}
-			answer.ErrorCode = code(err, kerr.UnknownTopicOrPartition)
-			f.failed = f.failed || err != nil
+			f.answerPartition(t, missing, p, &answers[j])
 		}
 		topics[i] = kmsg.FetchResponseTopic{Topic: asked.Topic, TopicID: asked.TopicID, Partitions: answers}
 	}
 	return topics
+}
+
+// answerPartition fills in answer. If the topic could not be found, err says why.
+func (f *fetch) answerPartition(t *topiclog.Topic, err error, p kmsg.FetchRequestTopicPartition, answer *kmsg.FetchResponseTopicPartition) {
+	answer.Default()
+	answer.Partition = p.Partition
+	answer.HighWatermark = -1
+	answer.RecordBatches = []byte{} // null breaks librdkafka
+	if err == nil {
+		deletions := t.Deletions(int(p.Partition))
+		err = f.readPartition(t, p, answer)
+		if f.forMirror {
+			// Applied is taken before the read, so that the records surely lack what it counts.
+			// The others are taken after it, since tombstones may expire meanwhile.
+			after := t.Deletions(int(p.Partition))
+			deletions.Expired = after.Expired
+			deletions.Intact = after.Intact
+			settings.SetDeletions(&answer.UnknownTags, deletions)
+		}
+	}
+	answer.ErrorCode = code(err, kerr.UnknownTopicOrPartition)
+	f.failed = f.failed || err != nil
 }
 
 func (f *fetch) readPartition(t *topiclog.Topic, p kmsg.FetchRequestTopicPartition, answer *kmsg.FetchResponseTopicPartition) error {
@@ -172,26 +178,28 @@ func (f *fetch) readPartition(t *topiclog.Topic, p kmsg.FetchRequestTopicPartiti
 	case p.FetchOffset == bounds.End || len(*f.records) > 0 && len(*f.records) >= f.limit:
 		return nil
 	}
-	start, next := len(*f.records), p.FetchOffset
+	start := len(*f.records)
+	next := p.FetchOffset
 	err = t.Batches(int(p.Partition), p.FetchOffset, bounds.End, func(b batch.Batch) bool {
 		have := len(*f.records)
 		if b.Count() == 0 && have == start && likeKafkaGo(f.req, p) {
 			b = batch.PaddedGap(p.FetchOffset-1, b.LastOffset()+1)
 		}
-		// A first batch is over no limit, or a large record would stop the client for good.
+		// No limit applies to a first batch, or a large record would stop the client for good.
 		if have > 0 && have+len(b) > f.limit || have > start && have-start+len(b) > int(p.PartitionMaxBytes) {
 			f.full = true
 			return false
 		}
-		if !f.lease.resize(max(f.lease.wanted, f.cost(have+len(b)))) {
+		if !f.share.resize(max(f.share.wanted, f.cost(have+len(b)))) {
 			f.full = true
-			f.lacks = len(b)
+			f.neededBytes = len(b)
 			return false
 		}
 		if cap(*f.records)-have < len(b) {
 			*f.records = slices.Grow(*f.records, max(len(b), have)) // doubling copies less than append's steps
 		}
-		*f.records, next = append(*f.records, b...), b.LastOffset()+1
+		*f.records = append(*f.records, b...)
+		next = b.LastOffset() + 1
 		return true
 	})
 	if err != nil {
@@ -206,7 +214,7 @@ func (f *fetch) readPartition(t *topiclog.Topic, p kmsg.FetchRequestTopicPartiti
 		answer.RecordBatches = (*f.records)[start:]
 	}
 	if taken > 0 && next < end {
-		f.rests = append(f.rests, rest{t, int(p.Partition), next, end, taken})
+		f.backlogs = append(f.backlogs, backlog{t, int(p.Partition), next, end, taken})
 	}
 	return nil
 }

@@ -14,8 +14,8 @@ import (
 
 const (
 	minRequestBytes = 10 // a header
-	// maxGreetingBytes bounds a request before the client has logged in.
-	maxGreetingBytes = 16 << 10
+	// maxHandshakeBytes bounds a request before the client has logged in.
+	maxHandshakeBytes = 16 << 10
 	// maxControlBytes bounds any request but Produce. Decoded, one can take up to
 	// decodedRatio times its size.
 	maxControlBytes = 4 << 20
@@ -26,8 +26,11 @@ const (
 
 // read takes the next request off the connection. The protocol has no response to a
 // request that cannot be decoded, so an error ends the connection.
+//
+// Package kmsg decodes and encodes the bodies. It has frames and headers only as a client
+// needs them, so the server's side of those is here.
 func (c *call) read() error {
-	_ = c.socket.SetReadDeadline(c.deadline(idleTime)) // the read fails too
+	_ = c.socket.SetReadDeadline(c.deadline(idleTimeout)) // If this fails, so does the read.
 	head, err := c.in.Peek(4 + 2 + 2)
 	if err != nil {
 		return err
@@ -36,7 +39,7 @@ func (c *call) read() error {
 	size := int(peek.Int32())
 	key := peek.Int16()
 	version := peek.Int16()
-	if err := c.admit(size, key, version); err != nil {
+	if err := c.checkHeader(size, key, version); err != nil {
 		return err
 	}
 
@@ -44,13 +47,13 @@ func (c *call) read() error {
 	if key != kmsg.Produce.Int16() {
 		cost *= decodedRatio
 	}
-	if err := c.lease.await(c.ctx, cost); err != nil {
+	if err := c.share.acquire(c.ctx, cost); err != nil {
 		return err
 	}
-	frame := c.lease.buffer(size)
+	frame := c.share.buffer(size)
 	*frame = slices.Grow(*frame, 4+size)[:4+size]
-	_ = c.socket.SetReadDeadline(c.deadline(frameTime))
-	resume := c.lease.stall()
+	_ = c.socket.SetReadDeadline(c.deadline(frameTimeout))
+	resume := c.share.waitForClient()
 	_, err = io.ReadFull(c.in, *frame)
 	resume()
 	if err != nil {
@@ -62,12 +65,12 @@ func (c *call) read() error {
 	return nil
 }
 
-func (c *conn) admit(size int, key, version int16) error {
+func (c *conn) checkHeader(size int, key, version int16) error {
 	name := kmsg.NameForKey(key)
 	limit := c.MaxRequestBytes
 	switch {
 	case !c.loggedIn():
-		limit = maxGreetingBytes
+		limit = maxHandshakeBytes
 	case key != kmsg.Produce.Int16():
 		limit = min(limit, maxControlBytes)
 	}
@@ -78,7 +81,7 @@ func (c *conn) admit(size int, key, version int16) error {
 		return fmt.Errorf("it announced a request of %d bytes, where %d to %d are allowed", size, minRequestBytes, limit)
 	case !served || version < api.min || version > api.max && key != kmsg.ApiVersions.Int16():
 		return fmt.Errorf("request %d (%s) is not served in version %d", key, name, version)
-	case !c.loggedIn() && !api.greets:
+	case !c.loggedIn() && !api.beforeLogin:
 		return fmt.Errorf("it sent a %s request without logging in by SASL", name)
 	}
 	return nil
@@ -87,7 +90,8 @@ func (c *conn) admit(size int, key, version int16) error {
 // decode reads what follows a request's key and version. Its bytes alias frame.
 func (c *call) decode(key, version int16, frame []byte) error {
 	in := kbin.Reader{Src: frame}
-	c.correlation, c.request = in.Int32(), kmsg.RequestForKey(key)
+	c.correlation = in.Int32()
+	c.request = kmsg.RequestForKey(key)
 	if id := in.NullableString(); id != nil {
 		c.clientID = *id
 	}
@@ -107,45 +111,59 @@ func (c *call) decode(key, version int16, frame []byte) error {
 	return c.request.ReadFrom(in.Src)
 }
 
-// produceParts counts what decoding would allocate for. A produce request is too large
-// to be charged for the worst case.
+// produceParts counts the topics, partitions and tags that decoding a produce request would
+// allocate for. kmsg takes no limit, and allocates many times the size of a request that is
+// all empty partitions, which fails TestAProduceRequestHasFewParts.
 func produceParts(in kbin.Reader, flexible bool) (parts int) {
-	array := in.ArrayLen
-	text := in.UnsafeNullableString
-	bytes := in.NullableBytes
+	arrayLen := in.ArrayLen
+	skipString := in.UnsafeNullableString
+	skipBytes := in.NullableBytes
 	if flexible {
-		array = in.CompactArrayLen
-		text = in.UnsafeCompactNullableString
-		bytes = in.CompactNullableBytes
+		arrayLen = in.CompactArrayLen
+		skipString = in.UnsafeCompactNullableString
+		skipBytes = in.CompactNullableBytes
 	}
-	each := func(n int32, visit func()) {
-		for parts += int(min(max(n, 0), maxProduceParts+1)); n > 0 && parts <= maxProduceParts; n-- {
-			visit()
+	each := func(n int32, skip func()) {
+		parts += int(min(max(n, 0), maxProduceParts+1))
+		for ; n > 0 && parts <= maxProduceParts; n-- {
+			skip()
 		}
 	}
-	tags := func() {
+	skipTag := func() {
+		in.Uvarint() // its number
+		in.Span(int(in.Uvarint()))
+	}
+	skipTags := func() {
 		if flexible {
-			each(int32(min(in.Uvarint(), maxProduceParts+1)), func() { in.Uvarint(); in.Span(int(in.Uvarint())) })
+			each(int32(min(in.Uvarint(), maxProduceParts+1)), skipTag)
 		}
 	}
-	text()
+	skipPartition := func() {
+		in.Int32() // its index
+		skipBytes()
+		skipTags()
+	}
+	skipTopic := func() {
+		skipString()
+		each(arrayLen(), skipPartition)
+		skipTags()
+	}
+	skipString()   // the transactional id
 	in.Span(2 + 4) // acks and timeout
-	each(array(), func() {
-		text()
-		each(array(), func() { in.Int32(); bytes(); tags() })
-		tags()
-	})
-	tags()
+	each(arrayLen(), skipTopic)
+	skipTags()
 	return parts
 }
 
-// respond sends the response, which holds what held stands for.
-func (c *call) respond(response kmsg.Response, held *lease) error {
-	if c.silent {
-		return c.thenDrop
+// respond sends the response. held is the share of the budget that pays for its buffer.
+func (c *call) respond(response kmsg.Response, held *share) error {
+	if c.noResponse {
+		return c.closeReason
 	}
 	frame := held.buffer(c.responseBytes)
-	*frame = kbin.AppendInt32(append(slices.Grow(*frame, c.responseBytes), 0, 0, 0, 0), c.correlation)
+	*frame = slices.Grow(*frame, c.responseBytes)
+	*frame = kbin.AppendInt32(*frame, 0) // the size, which is known last
+	*frame = kbin.AppendInt32(*frame, c.correlation)
 	// A client must be able to read ApiVersions before it knows any.
 	if response.IsFlexible() && response.Key() != kmsg.ApiVersions.Int16() {
 		*frame = append(*frame, 0) // no tags
@@ -153,10 +171,11 @@ func (c *call) respond(response kmsg.Response, held *lease) error {
 	*frame = response.AppendTo(*frame)
 	binary.BigEndian.PutUint32(*frame, uint32(len(*frame)-4))
 
-	defer held.stall()()
-	_ = c.socket.SetWriteDeadline(time.Now().Add(frameTime)) // the write fails too
+	resume := held.waitForClient()
+	defer resume()
+	_ = c.socket.SetWriteDeadline(time.Now().Add(frameTimeout)) // If this fails, so does the write.
 	if _, err := c.socket.Write(*frame); err != nil {
 		return err
 	}
-	return c.thenDrop
+	return c.closeReason
 }

@@ -18,7 +18,7 @@ import (
 func (c *call) joinGroup(req *kmsg.JoinGroupRequest, resp *kmsg.JoinGroupResponse) {
 	host, _, _ := net.SplitHostPort(c.socket.RemoteAddr().String())
 	answer := c.groups.Join(req, coordinator.Client{ID: c.clientID, Host: "/" + host})
-	c.lease.resize(0) // the wait can be long, and the coordinator has copied what it keeps
+	c.share.resize(0) // the wait can be long, and the coordinator has copied what it keeps
 	select {
 	case *resp = <-answer:
 		resp.Version = req.Version
@@ -29,7 +29,7 @@ func (c *call) joinGroup(req *kmsg.JoinGroupRequest, resp *kmsg.JoinGroupRespons
 
 func (c *call) syncGroup(req *kmsg.SyncGroupRequest, resp *kmsg.SyncGroupResponse) {
 	answer := c.groups.Sync(req)
-	c.lease.resize(0)
+	c.share.resize(0)
 	select {
 	case *resp = <-answer:
 		resp.Version = req.Version

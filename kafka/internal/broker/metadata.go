@@ -33,13 +33,13 @@ func hasPartition(t *topiclog.Topic, index int32) error {
 	return nil
 }
 
-// finder returns a function that finds a topic by its id, for one request.
-func (c *call) finder() func(topiclog.UID) (*topiclog.Topic, error) {
-	fresh := false
+// topicsByID returns a function that finds a topic by its id, for one request.
+func (c *call) topicsByID() func(topiclog.UID) (*topiclog.Topic, error) {
+	reloaded := false
 	return func(id topiclog.UID) (*topiclog.Topic, error) {
-		if c.byUID[id] == nil && !fresh {
+		if c.byUID[id] == nil && !reloaded {
 			c.byUID = map[topiclog.UID]*topiclog.Topic{}
-			fresh = true
+			reloaded = true
 			for _, t := range c.db.Log().Topics() {
 				c.byUID[t.UID()] = t
 			}
@@ -61,7 +61,7 @@ func (c *call) metadata(req *kmsg.MetadataRequest, resp *kmsg.MetadataResponse) 
 		}
 		return
 	}
-	find := c.finder()
+	find := c.topicsByID()
 	described := map[*topiclog.Topic]bool{}
 	for _, asked := range req.Topics {
 		var t *topiclog.Topic
@@ -73,7 +73,9 @@ func (c *call) metadata(req *kmsg.MetadataRequest, resp *kmsg.MetadataResponse) 
 		}
 		if err != nil {
 			missing := kmsg.NewMetadataResponseTopic()
-			missing.Topic, missing.TopicID, missing.ErrorCode = asked.Topic, asked.TopicID, code(err, kerr.InvalidTopicException)
+			missing.Topic = asked.Topic
+			missing.TopicID = asked.TopicID
+			missing.ErrorCode = code(err, kerr.InvalidTopicException)
 			resp.Topics = append(resp.Topics, missing)
 		} else if !described[t] {
 			resp.Topics = append(resp.Topics, describeTopic(t))
@@ -95,7 +97,8 @@ func (c *call) topicOrNew(name string, mayCreate bool) (*topiclog.Topic, error) 
 
 func describeTopic(t *topiclog.Topic) kmsg.MetadataResponseTopic {
 	described := kmsg.NewMetadataResponseTopic()
-	described.Topic, described.TopicID = new(t.Name()), t.UID()
+	described.Topic = new(t.Name())
+	described.TopicID = t.UID()
 	for p := range int32(t.Partitions()) {
 		described.Partitions = append(described.Partitions, kmsg.MetadataResponseTopicPartition{
 			Partition: p, Leader: nodeID, LeaderEpoch: noEpoch, Replicas: replicas, ISR: replicas,
@@ -120,13 +123,15 @@ var errTransactions = refuse(kerr.TransactionalIDAuthorizationFailed,
 
 func (c *call) findCoordinator(req *kmsg.FindCoordinatorRequest, resp *kmsg.FindCoordinatorResponse) {
 	const group, transaction = 0, 1
-	switch resp.NodeID, resp.Port = -1, -1; req.CoordinatorType {
+	resp.NodeID = -1
+	resp.Port = -1
+	switch req.CoordinatorType {
 	case group:
 		resp.NodeID = nodeID
 		resp.Host = c.host
 		resp.Port = c.port
 	case transaction:
-		resp.ErrorCode, resp.ErrorMessage = explain(errTransactions, nil)
+		resp.ErrorCode, resp.ErrorMessage = codeAndMessage(errTransactions, nil)
 	default:
 		resp.ErrorCode = kerr.InvalidRequest.Code
 	}

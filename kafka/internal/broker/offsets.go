@@ -7,7 +7,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/streambed/streambed/internal/engine/group"
-	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/store"
 )
 
@@ -17,19 +16,20 @@ const maxNoteBytes = 4096
 func (c *call) offsetCommit(req *kmsg.OffsetCommitRequest, resp *kmsg.OffsetCommitResponse) {
 	var offsets []group.Offset
 	var ops []store.Op
-	var pending []*int16 // their codes
+	var pending []*int16 // the error codes that the commit decides
 	for _, asked := range req.Topics {
 		answers := make([]kmsg.OffsetCommitResponseTopicPartition, len(asked.Partitions))
 		for i, p := range asked.Partitions {
 			offset, err := c.committable(asked.Topic, p)
-			answers[i].Partition, answers[i].ErrorCode = p.Partition, code(err, kerr.UnknownTopicOrPartition)
+			answers[i].Partition = p.Partition
+			answers[i].ErrorCode = code(err, kerr.UnknownTopicOrPartition)
 			if err != nil {
 				continue
 			}
 			pending = append(pending, &answers[i].ErrorCode)
 			if offset.Next < 0 { // which clients read as no offset
 				ops = append(ops, c.db.Groups().Move(req.Group, offsets), c.db.Groups().DeleteOffset(req.Group, offset.Topic, offset.Partition))
-				offsets = nil // so that the last word on a partition counts
+				offsets = nil // The ops keep the request's order, so a partition's last entry counts.
 			} else {
 				offsets = append(offsets, offset)
 			}
@@ -50,7 +50,8 @@ func (c *call) offsetCommit(req *kmsg.OffsetCommitRequest, resp *kmsg.OffsetComm
 }
 
 func (c *call) committable(topic string, p kmsg.OffsetCommitRequestTopicPartition) (o group.Offset, err error) {
-	if o.Topic, err = c.partition(topic, p.Partition); err != nil {
+	o.Topic, err = c.partition(topic, p.Partition)
+	if err != nil {
 		return o, err
 	}
 	o.Partition = int(p.Partition)
@@ -121,7 +122,7 @@ func (c *call) offsetDelete(req *kmsg.OffsetDeleteRequest, resp *kmsg.OffsetDele
 		return
 	}
 	defer done()
-	reservation, err := groups.ReserveRemote(req.Group) // which refuses an application's
+	reservation, err := groups.ReserveRemote(req.Group) // This refuses an application's group.
 	resp.ErrorCode = code(err, kerr.InvalidGroupID)
 	if err != nil {
 		return
@@ -131,8 +132,8 @@ func (c *call) offsetDelete(req *kmsg.OffsetDeleteRequest, resp *kmsg.OffsetDele
 	for _, asked := range req.Topics {
 		topic := kmsg.OffsetDeleteResponseTopic{Topic: asked.Topic}
 		for _, p := range asked.Partitions {
-			var t *topiclog.Topic
-			if t, err = c.partition(asked.Topic, p.Partition); err == nil {
+			t, err := c.partition(asked.Topic, p.Partition)
+			if err == nil {
 				ops = append(ops, groups.DeleteOffset(req.Group, t, int(p.Partition)))
 			}
 			topic.Partitions = append(topic.Partitions, kmsg.OffsetDeleteResponseTopicPartition{

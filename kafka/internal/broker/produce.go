@@ -21,7 +21,7 @@ const maxProduceBytes = 128 << 20
 var (
 	decoders pool.Of[batch.Reader]
 
-	errTooMuch = errs.New(errs.TooLarge, "a request's records decompress to over %d bytes; send fewer at a time", maxProduceBytes)
+	errRequestTooLarge = errs.New(errs.TooLarge, "a request's records decompress to over %d bytes; send fewer at a time", maxProduceBytes)
 )
 
 // A write is one partition's part of a produce request. A request is one commit, but each
@@ -35,13 +35,13 @@ type write struct {
 	first    topiclog.Slot
 	sequence *sequence // nil unless the producer is idempotent
 
-	err    error
-	repeat bool // the batch was written before
-	placed placed
+	err      error
+	repeat   bool // the batch was written before
+	position position
 }
 
-// placed is where and when a batch was written.
-type placed struct{ Offset, Time int64 }
+// position is where and when a batch was written.
+type position struct{ Offset, Time int64 }
 
 func (c *call) produce(req *kmsg.ProduceRequest, resp *kmsg.ProduceResponse) {
 	var writes []*write
@@ -67,7 +67,7 @@ func (c *call) produce(req *kmsg.ProduceRequest, resp *kmsg.ProduceResponse) {
 	} else {
 		commit, err = c.submit(writes)
 	}
-	c.silent = req.Acks == 0
+	c.noResponse = req.Acks == 0
 	c.finish = func() {
 		if commit != nil {
 			err = commit.Wait()
@@ -75,8 +75,8 @@ func (c *call) produce(req *kmsg.ProduceRequest, resp *kmsg.ProduceResponse) {
 		for _, w := range writes {
 			w.err = cmp.Or(w.err, err)
 			w.report()
-			if c.silent && w.err != nil {
-				c.thenDrop = w.err // nothing else can tell the client
+			if c.noResponse && w.err != nil {
+				c.closeReason = w.err // nothing else can tell the client
 			}
 		}
 	}
@@ -108,7 +108,7 @@ func (c *call) submit(writes []*write) (*store.Commit, error) {
 		case seen[at]:
 			w.err = refuse(kerr.InvalidRequest, errors.New("the partition is in the request twice"))
 		case size > maxProduceBytes:
-			w.err = errTooMuch
+			w.err = errRequestTooLarge
 		default:
 			w.err = w.prepare(c.db.Store(), decoder)
 			seen[at] = true
@@ -137,7 +137,8 @@ func (w *write) prepare(s *store.Store, decoder *batch.Reader) error {
 	case b.ProducerID() >= 0 && (b.ProducerEpoch() < 0 || b.BaseSequence() < 0):
 		return refuse(kerr.InvalidRecord, fmt.Errorf("a batch of producer %d has no epoch or no sequence number", b.ProducerID()))
 	}
-	if w.first, err = w.append.AddBatch(w.partition, b, decoder); err != nil {
+	w.first, err = w.append.AddBatch(w.partition, b, decoder)
+	if err != nil {
 		return err
 	}
 	w.append.Seal()
@@ -151,7 +152,7 @@ func (w *write) prepare(s *store.Store, decoder *batch.Reader) error {
 func (w *write) Check(to *store.Writer) error {
 	w.err = w.append.Check(to)
 	if w.err == nil && w.sequence != nil {
-		w.placed, w.repeat, w.err = w.sequence.check()
+		w.position, w.repeat, w.err = w.sequence.check()
 	}
 	return nil
 }
@@ -165,9 +166,9 @@ func (w *write) Apply(to *store.Writer) {
 	}
 	w.append.Apply(to)
 	_, offset := w.first.Position()
-	w.placed = (placed{offset, to.Time})
+	w.position = position{offset, to.Time}
 	if w.sequence != nil {
-		w.sequence.save(to, w.placed)
+		w.sequence.save(to, w.position)
 	}
 }
 
@@ -183,14 +184,14 @@ func (w *write) report() {
 	a.Default()
 	a.Partition = int32(w.partition)
 	a.BaseOffset = -1
-	a.ErrorCode, a.ErrorMessage = explain(w.err, kerr.InvalidRecord)
+	a.ErrorCode, a.ErrorMessage = codeAndMessage(w.err, kerr.InvalidRecord)
 	if w.err != nil {
 		return
 	}
 	t := w.append.Topic()
-	a.BaseOffset = w.placed.Offset
+	a.BaseOffset = w.position.Offset
 	if t.Config().ArrivalTime {
-		a.LogAppendTime = w.placed.Time
+		a.LogAppendTime = w.position.Time
 	}
 	if bounds, err := t.Bounds(w.partition); err == nil {
 		a.LogStartOffset = bounds.Start

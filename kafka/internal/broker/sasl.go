@@ -66,26 +66,26 @@ func (c *call) saslHandshake(req *kmsg.SASLHandshakeRequest, resp *kmsg.SASLHand
 	}
 	switch {
 	case !slices.Contains(resp.SupportedMechanisms, req.Mechanism):
-		c.thenDrop = refuse(kerr.UnsupportedSaslMechanism, fmt.Errorf("the SASL mechanism %.40q is not offered", req.Mechanism))
+		c.closeReason = refuse(kerr.UnsupportedSaslMechanism, fmt.Errorf("the SASL mechanism %.40q is not offered", req.Mechanism))
 	case req.Version == 0: // librdkafka wants to see it offered
-		c.thenDrop = refuse(kerr.UnsupportedVersion, errors.New("SASL is served only inside requests, as since Kafka 1.0"))
+		c.closeReason = refuse(kerr.UnsupportedVersion, errors.New("SASL is served only inside requests, as since Kafka 1.0"))
 	case c.login.mechanism != "":
-		c.thenDrop = refuse(kerr.IllegalSaslState, errors.New("it began SASL a second time"))
+		c.closeReason = refuse(kerr.IllegalSaslState, errors.New("it began SASL a second time"))
 	default:
 		c.login.mechanism = req.Mechanism
 	}
-	resp.ErrorCode = code(c.thenDrop, nil)
+	resp.ErrorCode = code(c.closeReason, nil)
 }
 
 func (c *call) saslAuthenticate(req *kmsg.SASLAuthenticateRequest, resp *kmsg.SASLAuthenticateResponse) {
 	if c.login.mechanism == "" || c.login.done {
-		c.thenDrop = refuse(kerr.IllegalSaslState, errors.New("no SASL exchange is under way"))
+		c.closeReason = refuse(kerr.IllegalSaslState, errors.New("no SASL exchange is under way"))
 	} else if answer, err := c.login.step(c.accounts, string(req.SASLAuthBytes)); err != nil {
-		c.thenDrop = refuse(kerr.SaslAuthenticationFailed, errLogin)
+		c.closeReason = refuse(kerr.SaslAuthenticationFailed, errLogin)
 	} else {
 		resp.SASLAuthBytes = []byte(answer)
 	}
-	resp.ErrorCode, resp.ErrorMessage = explain(c.thenDrop, nil)
+	resp.ErrorCode, resp.ErrorMessage = codeAndMessage(c.closeReason, nil)
 }
 
 func (l *login) step(a *accounts, message string) (answer string, err error) {

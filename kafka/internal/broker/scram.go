@@ -43,7 +43,8 @@ func newSCRAMKeys(hash scram.HashGeneratorFcn, users map[string]string) (*scramK
 	return k, nil
 }
 
-// factors has a salt for a stranger too, who so fails where a wrong password would, and learns no names.
+// factors has a salt for an unknown user too. That login then fails at the same step as one
+// with a wrong password, and so does not show which names exist.
 func (k *scramKeys) factors(name string) scram.KeyFactors {
 	salt := sha256.Sum256([]byte(k.secret + name))
 	return scram.KeyFactors{Salt: string(salt[:]), Iters: scramIterations}
@@ -99,7 +100,7 @@ func (c *challenge) verify(message string) (answer string, _ error) {
 		nonce != c.nonce && nonce != c.clientNonce+c.nonce {
 		return "", errLogin
 	}
-	stored := c.users[c.user] // a stranger's is empty, which no digest equals
+	stored := c.users[c.user] // an unknown user's is empty, which no digest equals
 	subtle.XORBytes(key, key, c.sign(stored.StoredKey, transcript))
 	digest.Write(key)
 	if !hmac.Equal(digest.Sum(nil), stored.StoredKey) {

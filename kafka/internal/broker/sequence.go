@@ -19,52 +19,58 @@ import (
 )
 
 const (
-	// remembered is how many of a producer's batches are recognised when they come
+	// historyEntries is how many of a producer's batches are recognised when they come
 	// again: as many as it may have unanswered.
-	remembered = 5
-	// producerLife is how long a silent producer is remembered.
-	producerLife = 7 * 24 * time.Hour
-	// sweepEntries is how many histories each new producer looks over for expired ones.
-	sweepEntries = 512
+	historyEntries = 5
+	// producerExpiry is how long a silent producer is remembered.
+	producerExpiry = 7 * 24 * time.Hour
+	// expiryScanEntries is how many histories each new producer looks over for expired ones.
+	expiryScanEntries = 512
 )
 
-// A sent is one batch of an idempotent producer. A history is the latest of them in one
-// partition, oldest first, and is stored with them, each in sentLen big-endian bytes.
-type sent struct {
+// A historyEntry is one batch of an idempotent producer. A producer's history in a
+// partition has its latest entries, oldest first, and is committed together with the batches.
+type historyEntry struct {
 	Epoch       int16
 	First, Last int32 // sequence numbers
-	placed
+	position
 }
 
-const sentLen = 2 + 4 + 4 + 8 + 8
+const historyEntryBytes = 2 + 4 + 4 + 8 + 8
 
-func (s sent) append(dst []byte) []byte {
-	dst = binary.BigEndian.AppendUint16(dst, uint16(s.Epoch))
-	dst = binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32(dst, uint32(s.First)), uint32(s.Last))
-	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(dst, uint64(s.Offset)), uint64(s.Time))
+func (e historyEntry) append(dst []byte) []byte {
+	dst = binary.BigEndian.AppendUint16(dst, uint16(e.Epoch))
+	dst = binary.BigEndian.AppendUint32(dst, uint32(e.First))
+	dst = binary.BigEndian.AppendUint32(dst, uint32(e.Last))
+	dst = binary.BigEndian.AppendUint64(dst, uint64(e.Offset))
+	return binary.BigEndian.AppendUint64(dst, uint64(e.Time))
 }
 
-func decodeSent(b []byte) sent {
-	be := binary.BigEndian
-	return sent{int16(be.Uint16(b)), int32(be.Uint32(b[2:])), int32(be.Uint32(b[6:])), placed{int64(be.Uint64(b[10:])), int64(be.Uint64(b[18:]))}}
+func decodeHistoryEntry(b []byte) (e historyEntry) {
+	e.Epoch = int16(binary.BigEndian.Uint16(b))
+	e.First = int32(binary.BigEndian.Uint32(b[2:]))
+	e.Last = int32(binary.BigEndian.Uint32(b[6:]))
+	e.Offset = int64(binary.BigEndian.Uint64(b[10:]))
+	e.Time = int64(binary.BigEndian.Uint64(b[18:]))
+	return e
 }
 
 // newest returns the last batch of a history, unless that is malformed.
-func newest(history []byte) (_ sent, ok bool) {
-	if len(history) == 0 || len(history)%sentLen != 0 {
-		return sent{}, false
+func newest(history []byte) (_ historyEntry, ok bool) {
+	if len(history) == 0 || len(history)%historyEntryBytes != 0 {
+		return historyEntry{}, false
 	}
-	return decodeSent(history[len(history)-sentLen:]), true
+	return decodeHistoryEntry(history[len(history)-historyEntryBytes:]), true
 }
 
-// after returns the sequence number n past s. Numbers wrap round to zero.
-func after(s int32, n int) int32 { return int32((int64(s) + int64(n)) & math.MaxInt32) }
+// addToSequence returns the sequence number n past s. Numbers wrap round to zero.
+func addToSequence(s int32, n int) int32 { return int32((int64(s) + int64(n)) & math.MaxInt32) }
 
 // A sequence keeps one batch from being written twice or out of turn.
 type sequence struct {
 	store   *store.Store
 	key     []byte
-	batch   sent
+	batch   historyEntry
 	history []byte
 }
 
@@ -72,41 +78,43 @@ func newSequence(s *store.Store, t *topiclog.Topic, partition int, b batch.Batch
 	return &sequence{
 		store: s,
 		key:   binary.BigEndian.AppendUint64(keyspace.Producers.Partition(t.ID(), partition), uint64(b.ProducerID())),
-		batch: sent{Epoch: b.ProducerEpoch(), First: b.BaseSequence(), Last: after(b.BaseSequence(), b.Count()-1)},
+		batch: historyEntry{Epoch: b.ProducerEpoch(), First: b.BaseSequence(), Last: addToSequence(b.BaseSequence(), b.Count()-1)},
 	}
 }
 
 // check runs under the commit lock. For a repeat it returns where the first went. A
 // producer without a history may begin at any number, as in Kafka.
-func (s *sequence) check() (_ placed, repeat bool, _ error) {
+func (s *sequence) check() (_ position, repeat bool, _ error) {
 	history, known, err := s.store.Get(s.key)
 	if !known {
-		return placed{}, false, err
+		return position{}, false, err
 	}
 	latest, ok := newest(history)
-	due := int32(0)
+	expected := int32(0)
 	switch {
 	case !ok:
-		return placed{}, false, errs.New(errs.Corrupt, "the history of a producer is damaged; restart the producer")
+		return position{}, false, errs.New(errs.Corrupt, "the history of a producer is damaged; restart the producer")
 	case s.batch.Epoch < latest.Epoch:
-		return placed{}, false, kerr.InvalidProducerEpoch
+		return position{}, false, kerr.InvalidProducerEpoch
 	case s.batch.Epoch == latest.Epoch:
-		s.history, due = history, after(latest.Last, 1)
+		s.history = history
+		expected = addToSequence(latest.Last, 1)
 	}
-	for rest := s.history; len(rest) > 0; rest = rest[sentLen:] {
-		if earlier := decodeSent(rest); earlier.First == s.batch.First && earlier.Last == s.batch.Last {
-			return earlier.placed, true, nil
+	for rest := s.history; len(rest) > 0; rest = rest[historyEntryBytes:] {
+		if earlier := decodeHistoryEntry(rest); earlier.First == s.batch.First && earlier.Last == s.batch.Last {
+			return earlier.position, true, nil
 		}
 	}
-	if s.batch.First != due {
-		return placed{}, false, refuse(kerr.OutOfOrderSequenceNumber, fmt.Errorf("sequence number %d came where %d was due", s.batch.First, due))
+	if s.batch.First != expected {
+		return position{}, false, refuse(kerr.OutOfOrderSequenceNumber, fmt.Errorf("sequence number %d came where %d was due", s.batch.First, expected))
 	}
-	return placed{}, false, nil
+	return position{}, false, nil
 }
 
-func (s *sequence) save(w *store.Writer, at placed) {
-	s.batch.placed = at
-	w.Set(s.key, s.batch.append(s.history[max(len(s.history)-(remembered-1)*sentLen, 0):]))
+func (s *sequence) save(w *store.Writer, at position) {
+	s.batch.position = at
+	dropped := max(len(s.history)-(historyEntries-1)*historyEntryBytes, 0)
+	w.Set(s.key, s.batch.append(s.history[dropped:]))
 }
 
 // initProducerID gives out random ids. They need no counter, and so stay apart after a
@@ -117,8 +125,8 @@ func (c *call) initProducerID(req *kmsg.InitProducerIDRequest, resp *kmsg.InitPr
 	err := errTransactions
 	if req.TransactionalID == nil {
 		err = nil
-		if !c.db.Store().ReadOnly() { // which refuses the records, with the reason
-			err = c.db.Store().Commit(c.ctx, c.sweep.next(c.db.Store()))
+		if !c.db.Store().ReadOnly() { // A read-only store refuses the records later, and says why.
+			err = c.db.Store().Commit(c.ctx, c.expiryScan.next(c.db.Store()))
 		}
 	}
 	resp.ErrorCode = code(err, nil)
@@ -128,15 +136,17 @@ func (c *call) initProducerID(req *kmsg.InitProducerIDRequest, resp *kmsg.InitPr
 	}
 }
 
-// A sweep goes round and round the histories. It is under the commit lock.
-type sweep struct{ from []byte }
+// An expiryScan looks at the histories a few at a time, and begins again after the last.
+// The commit lock guards it.
+type expiryScan struct{ from []byte }
 
-// next returns the op that removes the expired histories of the next stretch.
-func (s *sweep) next(db *store.Store) store.Op {
+// next returns the op that removes the expired ones among the next histories.
+func (s *expiryScan) next(db *store.Store) store.Op {
 	var expired [][]byte
 	return store.Funcs{
 		OnCheck: func(w *store.Writer) error {
-			from, left := s.from, sweepEntries
+			from := s.from
+			left := expiryScanEntries
 			s.from = nil
 			if from == nil {
 				from = keyspace.Producers.Key()
@@ -147,7 +157,7 @@ func (s *sweep) next(db *store.Store) store.Op {
 					s.from = bytes.Clone(key)
 					return store.Stop
 				}
-				if latest, _ := newest(history); latest.Time < w.Time-producerLife.Milliseconds() {
+				if latest, _ := newest(history); latest.Time < w.Time-producerExpiry.Milliseconds() {
 					expired = append(expired, bytes.Clone(key))
 				}
 				return nil

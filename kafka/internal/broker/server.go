@@ -6,6 +6,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -15,8 +16,9 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/streambed/streambed/internal/engine"
-	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/kafka/internal/coordinator"
 	"github.com/streambed/streambed/log"
 )
@@ -24,7 +26,7 @@ import (
 // nodeID is this broker's. It leads every partition and coordinates every group.
 const nodeID = 1
 
-// Config is kafka.Options, checked and with their defaults.
+// Config is what kafka.Options resolve to: checked, with defaults, and with the address split.
 type Config struct {
 	AutoCreate bool
 	Defaults   log.Config
@@ -45,11 +47,11 @@ type server struct {
 	accounts  *accounts // nil if nobody need log in
 	budget    *budget
 	groups    *coordinator.Coordinator
-	// decoding has a place for each core. It bounds how many requests are decompressed at once.
+	// decoding is a semaphore with a slot for each core. It bounds how many requests are decompressed at once.
 	decoding chan struct{}
-	// warming is held by the one fetch that reads ahead. More would crowd the cache and the cores.
-	warming sync.Mutex
-	sweep   sweep
+	// readingAhead is held by the one fetch that reads ahead. Several would compete for the cache and the cores.
+	readingAhead sync.Mutex
+	expiryScan   expiryScan
 }
 
 func newServer(ctx context.Context, db *engine.DB, config Config) (s *server, err error) {
@@ -57,47 +59,32 @@ func newServer(ctx context.Context, db *engine.DB, config Config) (s *server, er
 		Config: config, db: db, apis: newAPIs(), budget: newBudget(config.MaxBufferedBytes),
 		groups: coordinator.New(db), decoding: make(chan struct{}, runtime.GOMAXPROCS(0)),
 	}
-	if s.accounts, err = newAccounts(config.Users); err != nil {
+	s.accounts, err = newAccounts(config.Users)
+	if err != nil {
 		return nil, err
 	}
 	s.clusterID, err = db.ClusterID(ctx)
 	return s, err
 }
 
-// Serve is kafka.Serve.
-func Serve(parent context.Context, db *engine.DB, listener net.Listener, config Config) error {
-	ctx, stop := context.WithCancelCause(parent)
+// Serve is kafka.Serve. It returns the cause of ctx's end, or why it cannot go on.
+func Serve(ctx context.Context, db *engine.DB, listener net.Listener, config Config) error {
+	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	stopped := make(chan struct{})
-	defer close(stopped)
-	detach, err := db.Attach(func() error {
-		stop(errs.DatabaseClosed)
-		<-stopped
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	defer detach()
-
 	s, err := newServer(ctx, db, config)
-	if err == nil {
-		context.AfterFunc(ctx, func() { _ = listener.Close() })
-		var conns sync.WaitGroup
-		err = s.accept(ctx, listener, &conns)
-		stop(err)
-		conns.Wait()
-		s.groups.Close()
+	if err != nil {
+		return cmp.Or(context.Cause(ctx), err)
 	}
-	if parent.Err() != nil {
-		return nil
-	}
-	stop(err)
+	defer s.groups.Close()
+	context.AfterFunc(ctx, func() { _ = listener.Close() })
+	var conns errgroup.Group
+	conns.SetLimit(s.MaxConnections)
+	stop(s.accept(ctx, listener, &conns))
+	_ = conns.Wait() // Each connection logs its own error.
 	return context.Cause(ctx)
 }
 
-func (s *server) accept(ctx context.Context, listener net.Listener, conns *sync.WaitGroup) error {
-	open := make(chan struct{}, s.MaxConnections)
+func (s *server) accept(ctx context.Context, listener net.Listener, conns *errgroup.Group) error {
 	for {
 		socket, err := listener.Accept()
 		if err != nil {
@@ -111,13 +98,11 @@ func (s *server) accept(ctx context.Context, listener net.Listener, conns *sync.
 			}
 			continue
 		}
-		select {
-		case open <- struct{}{}:
-			conns.Go(func() {
-				defer func() { <-open }()
-				s.converse(ctx, socket)
-			})
-		default:
+		accepted := conns.TryGo(func() error {
+			s.serveConn(ctx, socket)
+			return nil
+		})
+		if !accepted {
 			s.db.Logger().Warn("refused a Kafka client: too many connections", "client", socket.RemoteAddr(), "limit", s.MaxConnections)
 			_ = socket.Close()
 		}

@@ -25,7 +25,7 @@ func (c *call) createTopics(req *kmsg.CreateTopicsRequest, resp *kmsg.CreateTopi
 			err = c.db.Log().Create(c.ctx, asked.Topic, config)
 		}
 		answer.Topic = asked.Topic
-		answer.ErrorCode, answer.ErrorMessage = explain(err, kerr.InvalidConfig)
+		answer.ErrorCode, answer.ErrorMessage = codeAndMessage(err, kerr.InvalidConfig)
 		if err == nil {
 			answer.NumPartitions = int32(config.Partitions)
 			answer.ReplicationFactor = 1
@@ -80,7 +80,7 @@ func (c *call) deleteTopics(req *kmsg.DeleteTopicsRequest, resp *kmsg.DeleteTopi
 	for _, name := range req.TopicNames {
 		req.Topics = append(req.Topics, kmsg.DeleteTopicsRequestTopic{Topic: &name})
 	}
-	find := c.finder()
+	find := c.topicsByID()
 	for _, asked := range req.Topics {
 		answer := kmsg.DeleteTopicsResponseTopic{Topic: asked.Topic, TopicID: asked.TopicID}
 		var t *topiclog.Topic
@@ -91,10 +91,11 @@ func (c *call) deleteTopics(req *kmsg.DeleteTopicsRequest, resp *kmsg.DeleteTopi
 			t, err = find(asked.TopicID)
 		}
 		if err == nil {
-			answer.Topic, answer.TopicID = new(t.Name()), t.UID()
+			answer.Topic = new(t.Name())
+			answer.TopicID = t.UID()
 			err = c.db.Store().Commit(c.ctx, c.db.Deletion(t)...)
 		}
-		answer.ErrorCode, answer.ErrorMessage = explain(err, kerr.UnknownTopicOrPartition)
+		answer.ErrorCode, answer.ErrorMessage = codeAndMessage(err, kerr.UnknownTopicOrPartition)
 		resp.Topics = append(resp.Topics, answer)
 	}
 }
@@ -119,14 +120,14 @@ func (c *call) createPartitions(req *kmsg.CreatePartitionsRequest, resp *kmsg.Cr
 			return config, nil
 		})
 		answer := kmsg.CreatePartitionsResponseTopic{Topic: asked.Topic}
-		answer.ErrorCode, answer.ErrorMessage = explain(err, kerr.InvalidPartitions)
+		answer.ErrorCode, answer.ErrorMessage = codeAndMessage(err, kerr.InvalidPartitions)
 		resp.Topics = append(resp.Topics, answer)
 	}
 }
 
 // configure changes a topic's settings to what edit returns, or only finds out whether it could.
-func (c *call) configure(name string, trial bool, edit func(log.Config) (log.Config, error)) error {
-	if trial {
+func (c *call) configure(name string, validateOnly bool, edit func(log.Config) (log.Config, error)) error {
+	if validateOnly {
 		t, err := c.db.Log().Topic(name)
 		if err != nil {
 			return err
@@ -140,7 +141,8 @@ func (c *call) configure(name string, trial bool, edit func(log.Config) (log.Con
 	var refused error
 	err := c.db.Log().Configure(c.ctx, name, func(config *log.Config) {
 		var edited log.Config
-		if edited, refused = edit(*config); refused == nil {
+		edited, refused = edit(*config)
+		if refused == nil {
 			*config = edited
 		}
 	})

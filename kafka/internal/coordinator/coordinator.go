@@ -1,6 +1,6 @@
 // Package coordinator runs Kafka's classic group protocol. The members choose a leader
-// among themselves, who assigns the partitions; the coordinator only keeps their rounds
-// in step, and fences those who have fallen out.
+// among themselves, who assigns the partitions; the coordinator only runs the
+// rebalances, and fences members of an earlier generation.
 //
 //	           a member comes, goes or changes
 //	Stable ──────────────────────────────────────> PreparingRebalance
@@ -45,7 +45,7 @@ type Coordinator struct {
 	mu       sync.Mutex
 	groups   map[string]*group
 	deleting map[string]bool
-	bytes    int // that members take, up to maxBytes
+	bytes    int // the memory that members take, up to maxBytes
 }
 
 // New returns a coordinator with no groups.
@@ -59,9 +59,9 @@ func (c *Coordinator) Close() {
 	defer c.mu.Unlock()
 	for _, g := range c.groups {
 		for _, m := range g.all() {
-			g.forget(m, kerr.NotCoordinator)
+			g.remove(m, kerr.NotCoordinator)
 		}
-		g.settle()
+		g.releaseIfUnused()
 	}
 }
 
@@ -69,7 +69,8 @@ func (c *Coordinator) Close() {
 var errDeleting = kerr.CoordinatorLoadInProgress
 
 // Deleting notes that a client deletes a group, or offsets of it, until done is called. The group
-// is held meanwhile, and other clients would otherwise be refused for good, as from the program's.
+// is reserved meanwhile. Other clients are told to try again, and are not refused for good as
+// they are from a group that the program uses.
 func (c *Coordinator) Deleting(name string) (done func(), _ error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -84,7 +85,7 @@ func (c *Coordinator) Deleting(name string) (done func(), _ error) {
 	}, nil
 }
 
-// open returns a group, which it borrows from the database if need be. settle must follow.
+// open returns a group, which it reserves in the database if need be. releaseIfUnused must follow.
 func (c *Coordinator) open(name string) (*group, error) {
 	if g := c.groups[name]; g != nil {
 		return g, nil
@@ -100,7 +101,7 @@ func (c *Coordinator) open(name string) (*group, error) {
 	return c.groups[name], nil
 }
 
-// current returns the member, if it is of the present generation, and notes that it lives.
+// current returns the member, if it is of the present generation, and renews its session.
 func (c *Coordinator) current(name, id string, instance *string, generation int32) (*group, *member, *kerr.Error) {
 	g := c.groups[name]
 	if g == nil {
@@ -113,7 +114,7 @@ func (c *Coordinator) current(name, id string, instance *string, generation int3
 	case generation != g.generation:
 		return nil, nil, kerr.IllegalGeneration
 	}
-	m.touch()
+	m.renewSession()
 	return g, m, nil
 }
 
@@ -138,17 +139,18 @@ func (c *Coordinator) Leave(name, id string, instance *string) error {
 	if g == nil {
 		return kerr.UnknownMemberID
 	}
-	m := g.invited[id]
+	m := g.pending[id]
 	if id == "" {
 		m = g.static(instance)
 	}
 	if m == nil {
 		var refusal *kerr.Error
-		if m, refusal = g.find(id, instance); refusal != nil {
+		m, refusal = g.find(id, instance)
+		if refusal != nil {
 			return refusal
 		}
 	}
-	g.expel(m)
+	g.removeAndRebalance(m)
 	return nil
 }
 
@@ -171,9 +173,9 @@ func (c *Coordinator) Commit(ctx context.Context, req *kmsg.OffsetCommitRequest,
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		g.commits--
-		g.settle()
+		g.releaseIfUnused()
 	}()
-	return c.db.Store().Commit(ctx, append(offsets, store.Funcs{OnCheck: func(*store.Writer) error {
+	mayCommit := func(*store.Writer) error {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		if req.Generation < 0 && len(g.members) == 0 {
@@ -186,7 +188,8 @@ func (c *Coordinator) Commit(ctx context.Context, req *kmsg.OffsetCommitRequest,
 			return kerr.RebalanceInProgress
 		}
 		return nil
-	}})...)
+	}
+	return c.db.Store().Commit(ctx, append(offsets, store.Funcs{OnCheck: mayCommit})...)
 }
 
 // Describe fills in the group that d names, and reports whether it has members here.
@@ -204,7 +207,9 @@ func (c *Coordinator) Describe(d *kmsg.DescribeGroupsResponseGroup) bool {
 			MemberID: m.id, InstanceID: m.instance, ClientID: m.client.ID, ClientHost: m.client.Host,
 		}
 		if g.state == Stable {
-			d.Protocol, described.ProtocolMetadata, described.MemberAssignment = g.protocol, m.metadata(g.protocol), m.assignment
+			d.Protocol = g.protocol
+			described.ProtocolMetadata = m.metadata(g.protocol)
+			described.MemberAssignment = m.assignment
 		}
 		d.Members = append(d.Members, described)
 	}

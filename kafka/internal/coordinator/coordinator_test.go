@@ -20,19 +20,19 @@ const (
 	rebalance = time.Minute
 )
 
-type rig struct {
+type fixture struct {
 	*coordinator.Coordinator
 	t  *testing.T
 	db *engine.DB
 }
 
 // inBubble runs a test on a clock of its own. Afterwards the group must be free.
-func inBubble(t *testing.T, test func(r rig)) {
+func inBubble(t *testing.T, test func(r fixture)) {
 	synctest.Test(t, func(t *testing.T) {
 		db, err := engine.Open("", store.Options{Memory: true})
 		expect.OK(t, err)
 		defer db.Close()
-		r := rig{coordinator.New(db), t, db}
+		r := fixture{coordinator.New(db), t, db}
 		test(r)
 		r.Close()
 		_, err = db.Groups().Reserve("g")
@@ -40,7 +40,7 @@ func inBubble(t *testing.T, test func(r rig)) {
 	})
 }
 
-func (r rig) want(err, want error) {
+func (r fixture) want(err, want error) {
 	r.t.Helper()
 	if !errors.Is(err, want) {
 		r.t.Fatalf("got %v, want %v", err, want)
@@ -60,12 +60,12 @@ func joining(id string, protocols ...string) *kmsg.JoinGroupRequest {
 
 type joined = kmsg.JoinGroupResponse
 
-func (r rig) join(req *kmsg.JoinGroupRequest) <-chan joined {
+func (r fixture) join(req *kmsg.JoinGroupRequest) <-chan joined {
 	return r.Join(req, coordinator.Client{ID: "client"})
 }
 
 // sync gives each member its own id as its assignment.
-func (r rig) sync(m joined) <-chan kmsg.SyncGroupResponse {
+func (r fixture) sync(m joined) <-chan kmsg.SyncGroupResponse {
 	req := &kmsg.SyncGroupRequest{Group: "g", MemberID: m.MemberID, Generation: m.Generation}
 	for _, other := range m.Members {
 		req.GroupAssignment = append(req.GroupAssignment,
@@ -74,22 +74,22 @@ func (r rig) sync(m joined) <-chan kmsg.SyncGroupResponse {
 	return r.Sync(req)
 }
 
-func (r rig) heartbeat(m joined) error {
+func (r fixture) heartbeat(m joined) error {
 	return r.Heartbeat(&kmsg.HeartbeatRequest{Group: "g", MemberID: m.MemberID, Generation: m.Generation})
 }
 
-func (r rig) commit(m joined) error {
+func (r fixture) commit(m joined) error {
 	return r.Commit(r.t.Context(), &kmsg.OffsetCommitRequest{Group: "g", MemberID: m.MemberID, Generation: m.Generation}, store.Funcs{})
 }
 
-func (r rig) alone() joined {
+func (r fixture) alone() joined {
 	m := <-r.join(joining(""))
 	<-r.sync(m)
 	return m
 }
 
 // beat keeps m's session alive for a time.
-func (r rig) beat(m joined, d time.Duration) {
+func (r fixture) beat(m joined, d time.Duration) {
 	for end := time.Now().Add(d); time.Now().Before(end); <-time.After(time.Second) {
 		_ = r.heartbeat(m)
 	}
@@ -97,7 +97,7 @@ func (r rig) beat(m joined, d time.Duration) {
 }
 
 func TestARebalanceFencesTheFormerGeneration(t *testing.T) {
-	inBubble(t, func(r rig) {
+	inBubble(t, func(r fixture) {
 		former := r.alone()
 		newcomer := r.join(joining("", "sticky"))
 		r.want(r.heartbeat(former), kerr.RebalanceInProgress)
@@ -126,7 +126,7 @@ func TestARebalanceFencesTheFormerGeneration(t *testing.T) {
 }
 
 func TestASilentMemberExpires(t *testing.T) {
-	inBubble(t, func(r rig) {
+	inBubble(t, func(r fixture) {
 		silent := r.alone()
 		began := time.Now()
 		b := <-r.join(joining(""))
@@ -143,7 +143,7 @@ func TestASilentMemberExpires(t *testing.T) {
 }
 
 func TestAMemberThatOnlyBeatsHoldsNobodyUpForEver(t *testing.T) {
-	inBubble(t, func(r rig) {
+	inBubble(t, func(r fixture) {
 		stuck := r.alone()
 		newcomer := r.join(joining(""))
 		r.beat(stuck, rebalance)
@@ -160,7 +160,7 @@ func TestAMemberThatOnlyBeatsHoldsNobodyUpForEver(t *testing.T) {
 }
 
 func TestAStaticMemberReplacesItsFormerSelfAtOnce(t *testing.T) {
-	inBubble(t, func(r rig) {
+	inBubble(t, func(r fixture) {
 		req := joining("")
 		req.Version = 5
 		req.InstanceID = new("one")
@@ -175,7 +175,7 @@ func TestAStaticMemberReplacesItsFormerSelfAtOnce(t *testing.T) {
 }
 
 func TestJoinsThatAreRefused(t *testing.T) {
-	inBubble(t, func(r rig) {
+	inBubble(t, func(r fixture) {
 		member := r.alone()
 		for _, c := range []struct {
 			edit func(*kmsg.JoinGroupRequest)

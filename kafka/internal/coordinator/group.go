@@ -23,14 +23,14 @@ type group struct {
 	state                  string
 	generation             int32
 	protocolType, protocol string
-	members                []*member // oldest first; the first is the leader
-	invited                map[string]*member
-	commits                int         // in progress
-	deadline               *time.Timer // of Preparing or Completing
+	members                []*member          // oldest first; the first is the leader
+	pending                map[string]*member // have been given an id, but have not joined with it
+	commits                int                // in progress
+	deadline               *time.Timer        // of Preparing or Completing
 }
 
 func (g *group) all() []*member {
-	return slices.AppendSeq(slices.Clone(g.members), maps.Values(g.invited))
+	return slices.AppendSeq(slices.Clone(g.members), maps.Values(g.pending))
 }
 
 func (g *group) static(instance *string) *member {
@@ -54,34 +54,34 @@ func (g *group) find(id string, instance *string) (*member, *kerr.Error) {
 	return nil, kerr.UnknownMemberID
 }
 
-// forget removes m, and tells its waiting request why.
-func (g *group) forget(m *member, why *kerr.Error) {
+// remove removes m, and tells its waiting request why.
+func (g *group) remove(m *member, why *kerr.Error) {
 	m.refuseJoin(why)
 	m.refuseSync(why)
 	m.timer.Stop()
-	m.gone = true
+	m.removed = true
 	g.bytes -= m.size + len(m.assignment)
-	delete(g.invited, m.id)
+	delete(g.pending, m.id)
 	g.members = slices.DeleteFunc(g.members, func(other *member) bool { return other == m })
 }
 
-// expel removes m, and has the others share its work.
-func (g *group) expel(m *member) {
-	wasMember := g.invited[m.id] == nil
-	g.forget(m, kerr.UnknownMemberID)
+// removeAndRebalance removes m, and has the others share its work.
+func (g *group) removeAndRebalance(m *member) {
+	wasMember := g.pending[m.id] == nil
+	g.remove(m, kerr.UnknownMemberID)
 	if wasMember {
 		g.rebalance()
 	}
-	g.settle()
+	g.releaseIfUnused()
 }
 
-// settle gives the group back to the database if nobody is using it.
-func (g *group) settle() {
+// releaseIfUnused ends the reservation of the group if nobody is using it.
+func (g *group) releaseIfUnused() {
 	if len(g.members) > 0 {
 		return
 	}
 	g.enter(Empty)
-	if len(g.invited) == 0 && g.commits == 0 {
+	if len(g.pending) == 0 && g.commits == 0 {
 		g.reservation.Release()
 		delete(g.groups, g.name)
 	}
@@ -94,7 +94,7 @@ func (g *group) enter(state string) {
 	}
 	g.state = state
 	g.deadline = nil
-	g.show()
+	g.publishMembers()
 	if state != Preparing && state != Completing {
 		return
 	}
@@ -107,20 +107,20 @@ func (g *group) enter(state string) {
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		if g.deadline == deadline {
-			g.dropLaggards()
+			g.removeLateMembers()
 		}
 	})
 	g.deadline = deadline
 }
 
-func (g *group) dropLaggards() {
+func (g *group) removeLateMembers() {
 	for _, m := range slices.Clone(g.members) {
 		if m.joining == nil && m.syncing == nil {
-			g.forget(m, kerr.UnknownMemberID)
+			g.remove(m, kerr.UnknownMemberID)
 		}
 	}
 	g.rebalance()
-	g.settle()
+	g.releaseIfUnused()
 }
 
 // rebalance has all members join again, and starts a generation once they have.
@@ -141,7 +141,7 @@ func (g *group) rebalance() {
 	g.protocol = g.vote()
 	g.enter(Completing)
 	for _, m := range g.members {
-		m.answerJoin(g.joined(m))
+		m.answerJoin(g.joinResponse(m))
 	}
 }
 
@@ -150,12 +150,13 @@ func (g *group) vote() string {
 	candidates := common(g.members[0].protocols, g.members)
 	votes := map[string]int{}
 	for _, m := range g.members {
-		votes[slices.MinFunc(candidates, func(a, b protocol) int { return m.index(a.name) - m.index(b.name) }).name]++
+		preferred := slices.MinFunc(candidates, func(a, b protocol) int { return m.index(a.name) - m.index(b.name) })
+		votes[preferred.name]++
 	}
 	return slices.MaxFunc(candidates, func(a, b protocol) int { return votes[a.name] - votes[b.name] }).name
 }
 
-func (g *group) joined(m *member) kmsg.JoinGroupResponse {
+func (g *group) joinResponse(m *member) kmsg.JoinGroupResponse {
 	leader := g.members[0]
 	resp := kmsg.JoinGroupResponse{
 		Generation: g.generation, ProtocolType: new(g.protocolType), Protocol: new(g.protocol), LeaderID: leader.id, MemberID: m.id,
@@ -188,17 +189,17 @@ func (g *group) assign(assignments []kmsg.SyncGroupRequestGroupAssignment) {
 	g.bytes += growth
 	for _, m := range g.members {
 		m.assignment = bytes.Clone(byMember[m.id])
-		g.synced(m)
+		g.sendAssignment(m)
 	}
 	g.enter(Stable)
 }
 
-func (g *group) synced(m *member) {
+func (g *group) sendAssignment(m *member) {
 	m.answerSync(kmsg.SyncGroupResponse{ProtocolType: new(g.protocolType), Protocol: new(g.protocol), MemberAssignment: m.assignment})
 }
 
-// show tells the database who has what, for DB.Groups and the console.
-func (g *group) show() {
+// publishMembers tells the database which member has which partitions, for DB.Groups and the console.
+func (g *group) publishMembers() {
 	members := make([]local.RemoteMember, len(g.members))
 	for i, m := range g.members {
 		members[i] = local.RemoteMember{Name: m.id, Partitions: map[*topiclog.Topic][]int{}}

@@ -48,7 +48,7 @@ func (c *Coordinator) Join(req *kmsg.JoinGroupRequest, from Client) <-chan kmsg.
 		if id, refusal := g.join(req, from, answer); refusal != nil {
 			answer <- notJoined(id, refusal)
 		}
-		g.settle()
+		g.releaseIfUnused()
 	}
 	return answer
 }
@@ -58,29 +58,29 @@ func notJoined(id string, why *kerr.Error) kmsg.JoinGroupResponse {
 }
 
 func (g *group) join(req *kmsg.JoinGroupRequest, from Client, answer chan<- kmsg.JoinGroupResponse) (id string, _ *kerr.Error) {
-	terms := termsOf(req, from)
-	m, refusal := g.admit(req, terms)
+	params := paramsOf(req, from)
+	m, refusal := g.checkJoin(req, params)
 	if refusal != nil {
 		return req.MemberID, refusal
 	}
 	if m == nil {
-		m = g.invite(req.InstanceID, terms)
-		// A client that knows its id can leave, or try again without doubling itself.
+		m = g.addPending(req.InstanceID, params)
+		// A client that knows its id can leave, or try again without being counted twice.
 		if req.Version >= 4 && req.InstanceID == nil {
 			return m.id, kerr.MemberIDRequired
 		}
 	}
-	changed := g.invited[m.id] != nil || !slices.EqualFunc(m.protocols, terms.protocols, sameProtocol)
-	if g.invited[m.id] != nil {
-		g.enrol(m)
+	changed := g.pending[m.id] != nil || !slices.EqualFunc(m.protocols, params.protocols, sameProtocol)
+	if g.pending[m.id] != nil {
+		g.addMember(m)
 	}
-	g.bytes += terms.size - m.size
-	m.terms = terms
+	g.bytes += params.size - m.size
+	m.joinParams = params
 	g.protocolType = req.ProtocolType
 
 	if !changed && (g.state == Completing || g.state == Stable && m != g.members[0]) {
-		m.touch() // it missed the response
-		answer <- g.joined(m)
+		m.renewSession() // it missed the response
+		answer <- g.joinResponse(m)
 		return m.id, nil
 	}
 	m.refuseJoin(kerr.RebalanceInProgress)
@@ -89,30 +89,31 @@ func (g *group) join(req *kmsg.JoinGroupRequest, from Client, answer chan<- kmsg
 	return m.id, nil
 }
 
-// admit returns the member that is joining again, or nil for a new one.
-func (g *group) admit(req *kmsg.JoinGroupRequest, terms terms) (m *member, refusal *kerr.Error) {
-	m = g.invited[req.MemberID]
+// checkJoin returns the member that is joining again, or nil for a new one.
+func (g *group) checkJoin(req *kmsg.JoinGroupRequest, params joinParams) (m *member, refusal *kerr.Error) {
+	m = g.pending[req.MemberID]
 	if m == nil && req.MemberID != "" {
-		if m, refusal = g.find(req.MemberID, req.InstanceID); refusal != nil {
+		m, refusal = g.find(req.MemberID, req.InstanceID)
+		if refusal != nil {
 			return nil, refusal
 		}
 	}
 	former := cmp.Or(m, g.static(req.InstanceID))
 	others := slices.DeleteFunc(slices.Clone(g.members), func(other *member) bool { return other == former })
 	switch {
-	case terms.session < minSession || terms.session > maxSession:
+	case params.session < minSession || params.session > maxSession:
 		return nil, kerr.InvalidSessionTimeout
 	case req.ProtocolType == "" || len(others) > 0 && req.ProtocolType != g.protocolType,
-		len(terms.protocols) > maxProtocols || len(common(terms.protocols, others)) == 0:
+		len(params.protocols) > maxProtocols || len(common(params.protocols, others)) == 0:
 		return nil, kerr.InconsistentGroupProtocol
-	case g.bytes+terms.size > maxBytes && (m == nil || terms.size > m.size):
+	case g.bytes+params.size > maxBytes && (m == nil || params.size > m.size):
 		return nil, kerr.GroupMaxSizeReached
 	}
 	return m, nil
 }
 
-func termsOf(req *kmsg.JoinGroupRequest, from Client) terms {
-	t := terms{client: from, session: time.Duration(req.SessionTimeoutMillis) * time.Millisecond}
+func paramsOf(req *kmsg.JoinGroupRequest, from Client) joinParams {
+	t := joinParams{client: from, session: time.Duration(req.SessionTimeoutMillis) * time.Millisecond}
 	t.rebalance = time.Duration(req.RebalanceTimeoutMillis) * time.Millisecond
 	if t.rebalance <= 0 {
 		t.rebalance = t.session // version 0 has none
@@ -133,35 +134,35 @@ func sameProtocol(a, b protocol) bool { return a.name == b.name && bytes.Equal(a
 // common returns those of protocols that all the members have.
 func common(protocols []protocol, members []*member) []protocol {
 	return slices.DeleteFunc(slices.Clone(protocols), func(p protocol) bool {
-		return slices.ContainsFunc(members, func(m *member) bool { return !m.speaks(p.name) })
+		return slices.ContainsFunc(members, func(m *member) bool { return !m.supports(p.name) })
 	})
 }
 
-// invite gives out an id, which is forgotten unless it is used within the session.
-func (g *group) invite(instance *string, terms terms) *member {
-	m := &member{id: fmt.Sprintf("%.100s-%s", terms.client.ID, topiclog.NewUID()), instance: instance, terms: terms}
+// addPending gives out an id, which is forgotten unless it is used within the session.
+func (g *group) addPending(instance *string, params joinParams) *member {
+	m := &member{id: fmt.Sprintf("%.100s-%s", params.client.ID, topiclog.NewUID()), instance: instance, joinParams: params}
 	m.timer = time.AfterFunc(m.session, func() {
 		g.mu.Lock()
 		defer g.mu.Unlock()
-		if !m.gone && m.joining == nil && m.syncing == nil && !time.Now().Before(m.expires) {
-			g.expel(m)
+		if !m.removed && m.joining == nil && m.syncing == nil && !time.Now().Before(m.expires) {
+			g.removeAndRebalance(m)
 		}
 	})
-	m.touch()
-	if g.invited == nil {
-		g.invited = map[string]*member{}
+	m.renewSession()
+	if g.pending == nil {
+		g.pending = map[string]*member{}
 	}
-	g.invited[m.id] = m
+	g.pending[m.id] = m
 	g.bytes += m.size
 	return m
 }
 
-// enrol makes a member of an invited one. A static one takes the place of its former self.
-func (g *group) enrol(m *member) {
+// addMember makes a pending member a full one. A static one replaces the member of the same instance.
+func (g *group) addMember(m *member) {
 	if former := g.static(m.instance); former != nil {
-		g.forget(former, kerr.FencedInstanceID)
+		g.remove(former, kerr.FencedInstanceID)
 	}
-	delete(g.invited, m.id)
+	delete(g.pending, m.id)
 	g.members = append(g.members, m)
 }
 
@@ -181,7 +182,7 @@ func (c *Coordinator) Sync(req *kmsg.SyncGroupRequest) <-chan kmsg.SyncGroupResp
 		m.refuseSync(kerr.RebalanceInProgress)
 		m.syncing = answer
 		if g.state == Stable {
-			g.synced(m)
+			g.sendAssignment(m)
 		} else if m == g.members[0] {
 			g.assign(req.GroupAssignment)
 		}

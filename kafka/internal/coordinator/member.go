@@ -12,7 +12,7 @@ import (
 type member struct {
 	id       string
 	instance *string // of a static member
-	terms
+	joinParams
 	assignment []byte
 
 	// Set while a request waits, during which the session does not expire.
@@ -21,11 +21,11 @@ type member struct {
 
 	timer   *time.Timer
 	expires time.Time
-	gone    bool
+	removed bool
 }
 
-// terms are what a member last joined with.
-type terms struct {
+// joinParams are what a member last joined with.
+type joinParams struct {
 	client             Client
 	session, rebalance time.Duration
 	protocols          []protocol // by preference
@@ -41,11 +41,11 @@ func (m *member) index(name string) int {
 	return slices.IndexFunc(m.protocols, func(p protocol) bool { return p.name == name })
 }
 
-func (m *member) speaks(name string) bool { return m.index(name) >= 0 }
+func (m *member) supports(name string) bool { return m.index(name) >= 0 }
 
 func (m *member) metadata(name string) []byte { return m.protocols[m.index(name)].metadata }
 
-func (m *member) touch() {
+func (m *member) renewSession() {
 	m.expires = time.Now().Add(m.session)
 	m.timer.Reset(m.session)
 }
@@ -54,7 +54,7 @@ func (m *member) answerJoin(resp kmsg.JoinGroupResponse) {
 	if m.joining != nil {
 		m.joining <- resp
 		m.joining = nil
-		m.touch()
+		m.renewSession()
 	}
 }
 
@@ -62,7 +62,7 @@ func (m *member) answerSync(resp kmsg.SyncGroupResponse) {
 	if m.syncing != nil {
 		m.syncing <- resp
 		m.syncing = nil
-		m.touch()
+		m.renewSession()
 	}
 }
 

@@ -14,9 +14,9 @@ import (
 	"github.com/streambed/streambed/kafka/internal/settings"
 )
 
-// A footing is what a copy needs to tell whether its source has removed a tombstone that
+// A deletionState is what a copy needs to tell whether its source has removed a tombstone that
 // the copy lacks. It is stored with the copy's records, as big-endian numbers.
-type footing struct {
+type deletionState struct {
 	// From and Strays are the copy's topiclog.Baseline in a source that is a Streambed.
 	From   int64
 	Strays uint64
@@ -25,40 +25,40 @@ type footing struct {
 	Current int64
 }
 
-func (f *follower) footingKey() []byte {
+func (f *follower) deletionStateKey() []byte {
 	return keyspace.Pulls.Partition(f.topic.ID(), int(f.partition))
 }
 
-// loadFooting comes after f is placed. blank says that no partition of the copy has records.
-// A copy that format 1 made has no footing, and was current at best when it got its last record.
-func (p *pull) loadFooting(f *follower, blank bool) error {
-	value, found, err := p.DB.Store().Get(f.footingKey())
+// loadDeletionState is called after findStart. empty says that no partition of the copy has records.
+// A copy that format 1 made has no deletion state, and was current at best when it got its last record.
+func (p *pull) loadDeletionState(f *follower, empty bool) error {
+	value, found, err := p.DB.Store().Get(f.deletionStateKey())
 	if !found {
-		f.fresh = blank
-		if f.last != nil && f.tombstonesLast >= 0 {
-			f.footing.Current = f.last.Arrival
+		f.isNewCopy = empty
+		if f.last != nil && f.tombstoneRetention >= 0 {
+			f.deletionState.Current = f.last.Arrival
 		}
 		return err
 	}
-	if n, err := binary.Decode(value, binary.BigEndian, &f.footing); err != nil || n != len(value) {
+	if n, err := binary.Decode(value, binary.BigEndian, &f.deletionState); err != nil || n != len(value) {
 		return errs.New(errs.Corrupt, "%s/%d: the mirror's progress is damaged; to mirror it afresh, delete the topic here",
 			f.topic.Name(), f.partition)
 	}
 	return nil
 }
 
-// saveFooting returns the op that stores f's footing as it is now.
-func (f *follower) saveFooting() store.Op {
-	value, _ := binary.Append(nil, binary.BigEndian, f.footing) // it has a fixed size
+// saveDeletionState returns the op that stores f's deletion state as it is now.
+func (f *follower) saveDeletionState() store.Op {
+	value, _ := binary.Append(nil, binary.BigEndian, f.deletionState) // it has a fixed size
 	return store.Funcs{
 		OnCheck: func(*store.Writer) error { return f.topic.Err() },
-		OnApply: func(w *store.Writer) { w.Set(f.footingKey(), value) },
+		OnApply: func(w *store.Writer) { w.Set(f.deletionStateKey(), value) },
 	}
 }
 
-// check refuses an answer by which the copy would miss a deletion, and else brings f's
-// footing up to date.
-func (p *pull) check(f *follower, answer *kmsg.FetchResponseTopicPartition, fromStreambed bool) error {
+// checkAnswer refuses an answer by which the copy would miss a deletion, and else brings f's
+// deletionState up to date.
+func (p *pull) checkAnswer(f *follower, answer *kmsg.FetchResponseTopicPartition, fromStreambed bool) error {
 	bounds, err := f.topic.Bounds(int(f.partition))
 	switch {
 	case err != nil:
@@ -74,37 +74,37 @@ func (p *pull) check(f *follower, answer *kmsg.FetchResponseTopicPartition, from
 func (f *follower) checkDeletions(answer *kmsg.FetchResponseTopicPartition, end int64, empty bool) error {
 	deletions, err := settings.Deletions(&answer.UnknownTags)
 	if err != nil {
-		return remote(err, "reading the source's account of %s/%d", f.source.name, f.partition)
+		return clusterError(err, "reading the source's account of %s/%d", f.source.name, f.partition)
 	}
-	baseline := deletions.Refresh(topiclog.Baseline{From: f.footing.From, Strays: f.footing.Strays, Unread: empty})
-	if f.fresh {
+	baseline := deletions.Refresh(topiclog.Baseline{From: f.deletionState.From, Strays: f.deletionState.Strays, Unread: empty})
+	if f.isNewCopy {
 		baseline = deletions.Afresh()
-		f.fresh = false
+		f.isNewCopy = false
 	}
 	if deletions.Missed(end, baseline) {
 		return errs.New(errs.Trimmed, "%s/%d: the source removed tombstones between offsets %d and %d before they were mirrored, "+
 			"so this copy may have keys that were deleted; to mirror it afresh, delete the topic here",
 			f.topic.Name(), f.partition, end, deletions.Expired-1)
 	}
-	f.footing.From = baseline.From
-	f.footing.Strays = baseline.Strays
+	f.deletionState.From = baseline.From
+	f.deletionState.Strays = baseline.Strays
 	return nil
 }
 
 // checkGaps is checkDeletions for Kafka, which does not say what it removed. It does keep
 // a tombstone for delete.retention.ms, so until then a gap cannot be one that the copy needs.
 func (f *follower) checkGaps(answer *kmsg.FetchResponseTopicPartition, end int64, empty bool, now time.Time) error {
-	if f.tombstonesLast < 0 {
+	if f.tombstoneRetention < 0 {
 		return nil
 	}
-	behind := now.Sub(time.UnixMilli(f.footing.Current))
-	if !empty && behind > f.tombstonesLast && hasGap(answer.RecordBatches, end) {
+	behind := now.Sub(time.UnixMilli(f.deletionState.Current))
+	if !empty && behind > f.tombstoneRetention && hasGap(answer.RecordBatches, end) {
 		return errs.New(errs.Trimmed, "%s/%d: the source compacted records after offset %d while this copy was behind for over its "+
 			"delete.retention.ms, so deletions may be lost; to mirror it afresh, delete the topic here", f.topic.Name(), f.partition, end)
 	}
 	// Current moves in steps, so that an idle mirror seldom commits.
-	if (empty || f.next >= answer.LastStableOffset) && behind.Abs() > max(f.tombstonesLast/16, time.Second) {
-		f.footing.Current = now.UnixMilli()
+	if (empty || f.next >= answer.LastStableOffset) && behind.Abs() > max(f.tombstoneRetention/16, time.Second) {
+		f.deletionState.Current = now.UnixMilli()
 	}
 	return nil
 }

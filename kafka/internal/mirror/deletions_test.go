@@ -28,7 +28,7 @@ func answerWith(end int64, batches ...[]int64) *kmsg.FetchResponseTopicPartition
 
 func TestAGapInKafkaCountsOnlyAfterItsTombstonesTime(t *testing.T) {
 	began := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
-	f := &follower{topic: new(topiclog.Topic), tombstonesLast: 24 * time.Hour}
+	f := &follower{topic: new(topiclog.Topic), tombstoneRetention: 24 * time.Hour}
 	for _, step := range []struct {
 		what   string
 		hours  int

@@ -22,20 +22,22 @@ const (
 	fetchWait           = time.Second
 	fetchBytes          = 8 << 20
 	fetchPartitionBytes = 1 << 20
-	// fetchTime is for a whole response to arrive, however slow the link. The session's other
+	// fetchTimeout is for a whole response to arrive, however slow the link. The session's other
 	// client notices an outage sooner.
-	fetchTime = 5 * time.Minute
+	fetchTimeout = 5 * time.Minute
 	// commitBytes is about the most that one commit copies, uncompressed.
 	commitBytes = 64 << 20
 )
 
-// dials counts a client's connections. Even for a bare request, the client silently replaces
+// A dialCounter counts a client's connections. Even for a bare request, the client silently replaces
 // one that was idle or reset, and the source may have been restarted or replaced in between.
-type dials struct{ total, atLastFetch atomic.Int64 }
+type dialCounter struct{ total, atLastFetch atomic.Int64 }
 
-func (d *dials) OnBrokerConnect(kgo.BrokerMetadata, time.Duration, net.Conn, error) { d.total.Add(1) }
+func (d *dialCounter) OnBrokerConnect(kgo.BrokerMetadata, time.Duration, net.Conn, error) {
+	d.total.Add(1)
+}
 
-func (d *dials) OnBrokerWrite(_ kgo.BrokerMetadata, key int16, _ int, _, _ time.Duration, _ error) {
+func (d *dialCounter) OnBrokerWrite(_ kgo.BrokerMetadata, key int16, _ int, _, _ time.Duration, _ error) {
 	if key == kmsg.Fetch.Int16() {
 		d.atLastFetch.Store(d.total.Load())
 	}
@@ -44,8 +46,8 @@ func (d *dials) OnBrokerWrite(_ kgo.BrokerMetadata, key int16, _ int, _, _ time.
 // follow copies the partitions that one broker leads. It sends the requests itself, because
 // a consumer would hide a reconnection, and the offsets that have no records.
 func (p *pull) follow(ctx context.Context, leader int32, followers []*follower) error {
-	var dialled dials
-	client, err := p.connect(kgo.RequestTimeoutOverhead(fetchTime), kgo.WithHooks(&dialled))
+	var dials dialCounter
+	client, err := p.connect(kgo.RequestTimeoutOverhead(fetchTimeout), kgo.WithHooks(&dials))
 	if err != nil {
 		return err
 	}
@@ -54,26 +56,26 @@ func (p *pull) follow(ctx context.Context, leader int32, followers []*follower) 
 	decompressor := kgo.DefaultDecompressor()
 	for first := true; ; first = false {
 		if p.Once {
-			followers = slices.DeleteFunc(followers, func(f *follower) bool { return f.next >= f.goal })
+			followers = slices.DeleteFunc(followers, func(f *follower) bool { return f.next >= f.endAtStart })
 			if len(followers) == 0 {
 				return nil
 			}
 		}
-		before := dialled.total.Load()
+		before := dials.total.Load()
 		resp, err := fetchRequest(followers).RequestWith(ctx, broker)
 		if err == nil {
 			err = kerr.ErrorForCode(resp.ErrorCode)
 		}
 		if err != nil {
-			return remote(err, "fetching records")
+			return clusterError(err, "fetching records")
 		}
-		if !first && dialled.atLastFetch.Load() != before {
+		if !first && dials.atLastFetch.Load() != before {
 			return errChanged
 		}
 		if err := p.copyResponse(ctx, resp, followers, decompressor); err != nil {
 			return err
 		}
-		followers = append(followers[1:], followers[0]) // the first is sure of room in the response
+		followers = append(followers[1:], followers[0]) // Only the first is sure to fit into the response, so they take turns.
 	}
 }
 
@@ -120,20 +122,21 @@ func (p *pull) copyResponse(ctx context.Context, resp *kmsg.FetchResponse, follo
 		if answer == nil || size >= commitBytes {
 			continue
 		}
-		c, err := f.take(answer, d)
+		c, err := f.newCopy(answer, d)
 		if err != nil {
 			return err
 		}
-		footing := f.footing
-		if err := p.check(f, answer, fromStreambed); err != nil {
+		before := f.deletionState
+		if err := p.checkAnswer(f, answer, fromStreambed); err != nil {
 			return err
 		}
-		if f.footing != footing {
-			ops = append(ops, f.saveFooting())
+		if f.deletionState != before {
+			ops = append(ops, f.saveDeletionState())
 		}
 		if c.End() > f.end.Load() {
 			c.Seal()
-			ops, size = append(ops, c, store.Funcs{OnPublish: func() { f.end.Store(c.End()) }}), size+c.Size()
+			ops = append(ops, c, store.Funcs{OnPublish: func() { f.end.Store(c.End()) }})
+			size += c.Size()
 		}
 	}
 	if len(ops) == 0 {
@@ -142,13 +145,13 @@ func (p *pull) copyResponse(ctx context.Context, resp *kmsg.FetchResponse, follo
 	return p.DB.Store().Commit(ctx, ops...)
 }
 
-// take returns what a response adds to the partition.
-func (f *follower) take(answer *kmsg.FetchResponseTopicPartition, d kgo.Decompressor) (*topiclog.Copy, error) {
+// newCopy returns what a response adds to the partition.
+func (f *follower) newCopy(answer *kmsg.FetchResponseTopicPartition, d kgo.Decompressor) (*topiclog.Copy, error) {
 	fetched, next := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{
 		Offset: f.next, IsolationLevel: kgo.ReadCommitted(), Topic: f.source.name, Partition: f.partition,
 	}, answer, d, nil)
 	if fetched.Err != nil {
-		return nil, remote(fetched.Err, "fetching %s/%d", f.source.name, f.partition)
+		return nil, clusterError(fetched.Err, "fetching %s/%d", f.source.name, f.partition)
 	}
 	end := f.end.Load()
 	c, err := f.topic.NewCopy(int(f.partition), end)
@@ -157,8 +160,9 @@ func (f *follower) take(answer *kmsg.FetchResponseTopicPartition, d kgo.Decompre
 	}
 	var headers []log.Header
 	for _, r := range fetched.Records {
-		record := incoming(r, headers[:0])
-		switch headers = record.Headers; {
+		record := entryOf(r, headers[:0])
+		headers = record.Headers
+		switch {
 		case r.Offset >= end:
 			if err := c.Add(record); err != nil {
 				return nil, err
@@ -177,8 +181,8 @@ func (f *follower) take(answer *kmsg.FetchResponseTopicPartition, d kgo.Decompre
 	return c, nil
 }
 
-// incoming shares r's bytes, and appends its headers to the given ones.
-func incoming(r *kgo.Record, headers []log.Header) log.Entry {
+// entryOf shares r's bytes, and appends its headers to the given ones.
+func entryOf(r *kgo.Record, headers []log.Header) log.Entry {
 	for _, h := range r.Headers {
 		headers = append(headers, log.Header(h))
 	}

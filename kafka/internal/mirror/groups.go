@@ -17,20 +17,20 @@ import (
 func (p *pull) sourceGroups(ctx context.Context) (map[string]kadm.OffsetResponses, error) {
 	listed, err := p.admin.ListGroups(ctx)
 	if err != nil || len(listed) == 0 {
-		return nil, remote(err, "listing the groups")
+		return nil, clusterError(err, "listing the groups")
 	}
 	groups := map[string]kadm.OffsetResponses{}
 	for name, fetched := range p.admin.FetchManyOffsets(ctx, listed.Groups()...) {
 		if fetched.Err != nil && !errors.Is(fetched.Err, kerr.GroupIDNotFound) {
-			return nil, remote(fetched.Err, "reading the offsets of group %s", name)
+			return nil, clusterError(fetched.Err, "reading the offsets of group %s", name)
 		}
 		groups[name] = fetched.Fetched
 	}
 	return groups, nil
 }
 
-// news returns those of a group's offsets that differ here, but none past what has been mirrored.
-func (p *pull) news(name string, source kadm.OffsetResponses) (offsets []group.Offset) {
+// changedOffsets returns those of a group's offsets that differ here, but none past what has been mirrored.
+func (p *pull) changedOffsets(name string, source kadm.OffsetResponses) (offsets []group.Offset) {
 	for _, t := range p.topics {
 		if len(source[t.Name()]) == 0 {
 			continue

@@ -56,8 +56,8 @@ func (l layout) equal(other layout) bool {
 	})
 }
 
-// survey describes those of the named topics that the cluster has. Nil names them all.
-func (m *Mirror) survey(ctx context.Context, client *kgo.Client, names []string) (l layout, _ error) {
+// fetchLayout describes those of the named topics that the cluster has. Nil names them all.
+func (m *Mirror) fetchLayout(ctx context.Context, client *kgo.Client, names []string) (l layout, _ error) {
 	req := kmsg.NewPtrMetadataRequest()
 	if names != nil {
 		req.Topics = []kmsg.MetadataRequestTopic{}
@@ -67,7 +67,7 @@ func (m *Mirror) survey(ctx context.Context, client *kgo.Client, names []string)
 	}
 	resp, err := req.RequestWith(ctx, client)
 	if err != nil {
-		return l, remote(err, "reaching the cluster")
+		return l, clusterError(err, "reaching the cluster")
 	}
 	if resp.ClusterID != nil {
 		l.cluster = *resp.ClusterID
@@ -86,7 +86,7 @@ func (m *Mirror) survey(ctx context.Context, client *kgo.Client, names []string)
 			topic.leaders[p.Partition] = p.Leader
 		}
 		if err != nil {
-			return l, remote(err, "topic %s", topic.name)
+			return l, clusterError(err, "topic %s", topic.name)
 		}
 		l.topics = append(l.topics, topic)
 	}
@@ -104,7 +104,7 @@ func configsOf(ctx context.Context, admin *kadm.Client, topic string) (map[strin
 			configs[c.Key] = c.MaybeValue()
 		}
 	}
-	return configs, remote(err, "reading the configs of topic %s", topic)
+	return configs, clusterError(err, "reading the configs of topic %s", topic)
 }
 
 // offsetsOf returns what one of kadm's calls lists for each of a topic's partitions.
@@ -119,5 +119,5 @@ func offsetsOf(ctx context.Context, t remoteTopic, list func(context.Context, ..
 			err = kerr.UnknownTopicOrPartition
 		}
 	}
-	return offsets, remote(err, "listing the offsets of topic %s", t.name)
+	return offsets, clusterError(err, "listing the offsets of topic %s", t.name)
 }

@@ -2,8 +2,8 @@
 //
 // Work goes in sessions. A session has a client of its own, finds out from what is
 // stored on both sides where to go on, checks that the two agree, and then copies. Any
-// trouble ends it, and the next begins from the top. So there is one way to recover, and
-// it is the one that every start takes.
+// error ends it, and the next session makes the same checks again. So recovering from a
+// failure takes the same steps as starting.
 package mirror
 
 import (
@@ -25,12 +25,12 @@ import (
 )
 
 const (
-	statusEvery = time.Second
-	// stepTime bounds a transaction, or a round of requests.
-	stepTime = 45 * time.Second
+	statusInterval = time.Second
+	// stepTimeout bounds a transaction, or a round of requests.
+	stepTimeout = 45 * time.Second
 
-	firstPause, longestPause = 50 * time.Millisecond, 5 * time.Second
-	// onceAttempts is how many sessions in a row may fail in a mirror that is to end.
+	minBackoff, maxBackoff = 50 * time.Millisecond, 5 * time.Second
+	// onceAttempts is how many sessions in a row may fail in a mirror with Once.
 	onceAttempts = 6
 )
 
@@ -44,7 +44,7 @@ type Mirror struct {
 
 	reported map[string]int64           // the latest lag
 	failures int                        // of sessions, since one last worked
-	copies   map[string]*topiclog.Topic // that a pull has seen as mirrors
+	copies   map[string]*topiclog.Topic // the topics that any session of a pull has seen as mirrors
 }
 
 // A Session copies until it cannot go on. It returns nil only if the mirror is Once.
@@ -63,23 +63,9 @@ func changedIfDeleted(err error, topics []*topiclog.Topic) error {
 
 // Run runs one session after another.
 func (m *Mirror) Run(ctx context.Context, session Session) error {
-	ctx, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
-	stopped := make(chan struct{})
-	defer close(stopped)
-	detach, err := m.DB.Attach(func() error {
-		stop(errs.DatabaseClosed)
-		<-stopped
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	defer detach()
-
 	for {
 		err := session(ctx, m)
-		down, passing := errors.AsType[outage](err)
+		down, temporary := errors.AsType[outage](err)
 		switch {
 		case err == nil:
 			return nil
@@ -89,21 +75,21 @@ func (m *Mirror) Run(ctx context.Context, session Session) error {
 			return ctx.Err()
 		case errors.Is(err, errChanged):
 			continue
-		case !passing || m.Once && m.failures+1 == onceAttempts:
+		case !temporary || m.Once && m.failures+1 == onceAttempts:
 			return err
 		}
 		m.DB.Logger().Warn("a mirror waits out an outage", "error", down)
 		m.Report(m.reported, down)
 		select {
-		case <-time.After(min(firstPause<<min(m.failures, 10), longestPause)):
+		case <-time.After(min(minBackoff<<min(m.failures, 10), maxBackoff)):
 		case <-ctx.Done():
 		}
 		m.failures++
 	}
 }
 
-// working reports the lag of a session that is under way.
-func (m *Mirror) working(lag map[string]int64) {
+// reportLag reports the lag of a session that is under way.
+func (m *Mirror) reportLag(lag map[string]int64) {
 	m.reported = lag
 	m.Report(lag, nil)
 }
@@ -121,7 +107,8 @@ func (m *Mirror) connect(more ...kgo.Opt) (*kgo.Client, error) {
 		kgo.ClientID("streambed-mirror"), kgo.DisableClientMetrics(),
 		// Later versions change the steps of a transaction, which Push takes itself.
 		kgo.MaxVersions(kversion.V3_7_0()),
-		// An outage is to be seen, and to be followed by a session's checks.
+		// The client must not retry through an outage: the source may be another afterwards,
+		// which only a new session checks. So Run does its own backoff.
 		kgo.RetryTimeout(2 * time.Second), kgo.RequestRetries(3),
 	})...)
 	if err != nil {
@@ -135,8 +122,8 @@ type outage struct{ error }
 
 func (o outage) Unwrap() error { return o.error }
 
-// lasting are the cluster's answers that another attempt would only get again.
-var lasting = []error{
+// permanentErrors are the cluster's answers that another attempt would only get again.
+var permanentErrors = []error{
 	kerr.SaslAuthenticationFailed, kerr.UnsupportedSaslMechanism, kerr.IllegalSaslState, kerr.UnsupportedVersion,
 	kerr.TopicAuthorizationFailed, kerr.GroupAuthorizationFailed, kerr.ClusterAuthorizationFailed,
 	kerr.TransactionalIDAuthorizationFailed, kerr.MessageTooLarge, kerr.RecordListTooLarge, kerr.InvalidRecord,
@@ -144,14 +131,14 @@ var lasting = []error{
 	kerr.InvalidTransactionTimeout,
 }
 
-// remote describes the failure, if any, of something that was asked of the cluster.
-func remote(err error, format string, args ...any) error {
+// clusterError describes the failure, if any, of something that was asked of the cluster.
+func clusterError(err error, format string, args ...any) error {
 	if err == nil {
 		return nil
 	}
 	err = fmt.Errorf("streambed: mirror: %s: %w", fmt.Sprintf(format, args...), err)
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
-	if untrusted || slices.ContainsFunc(lasting, func(kind error) bool { return errors.Is(err, kind) }) {
+	if untrusted || slices.ContainsFunc(permanentErrors, func(kind error) bool { return errors.Is(err, kind) }) {
 		return err
 	}
 	return outage{err}

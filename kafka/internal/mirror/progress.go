@@ -34,15 +34,16 @@ func parseProgress(note string) (p progress) {
 
 // resume fences any earlier session, and places the cursors after what is committed.
 func (p *push) resume(ctx context.Context) (err error) {
-	step, cancel := context.WithTimeout(ctx, stepTime)
+	step, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
-	if p.producerID, p.producerEpoch, err = p.producer.ProducerID(step); err != nil {
-		return remote(err, "starting transactions")
+	p.producerID, p.producerEpoch, err = p.producer.ProducerID(step)
+	if err != nil {
+		return clusterError(err, "starting transactions")
 	}
 	committed, err := p.admin.FetchOffsets(kadm.RequireStable(step), p.name)
 	err = cmp.Or(err, committed.Error())
 	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
-		return remote(err, "reading the progress")
+		return clusterError(err, "reading the progress")
 	}
 	var offsets []group.Offset
 	for _, t := range p.topics {
@@ -52,11 +53,11 @@ func (p *push) resume(ctx context.Context) (err error) {
 			here[o.Partition] = &o
 		}
 		for partition, bounds := range p.DB.Log().Cut(t)[0] {
-			c := &cursor{topic: t, partition: partition, goal: bounds.End, progress: progress{t.UID().String(), there.id.String(), -1, "-"}}
+			c := &cursor{topic: t, partition: partition, endAtStart: bounds.End, progress: progress{t.UID().String(), there.id.String(), -1, "-"}}
 			next := bounds.Start
 			if local := here[partition]; local != nil {
 				next = local.Next
-				c.adopt(parseProgress(local.Metadata))
+				c.setProgress(parseProgress(local.Metadata))
 			}
 			// Kafka removes a deleted topic's offsets, but not at once.
 			o, ok := committed.Lookup(t.Name(), int32(partition))
@@ -64,7 +65,7 @@ func (p *push) resume(ctx context.Context) (err error) {
 				if err := p.verify(c, o.At, seen); err != nil {
 					return err
 				}
-				c.adopt(seen)
+				c.setProgress(seen)
 				if here[partition] == nil || o.At > next {
 					next = o.At
 				}
@@ -76,17 +77,19 @@ func (p *push) resume(ctx context.Context) (err error) {
 						"to go on without them, reset group %s here to that offset", t.Name(), partition, next, p.localGroup)
 				}
 			}
-			if c.reader, err = t.NewReader(partition, next); err != nil {
+			c.reader, err = t.NewReader(partition, next)
+			if err != nil {
 				return err
 			}
 			c.pushed.Store(next)
-			p.cursors, offsets = append(p.cursors, c), append(offsets, c.offset())
+			p.cursors = append(p.cursors, c)
+			offsets = append(offsets, c.offset())
 		}
 	}
 	return p.DB.Store().Commit(ctx, p.DB.Groups().Commit(p.localGroup, offsets))
 }
 
-func (c *cursor) adopt(seen progress) {
+func (c *cursor) setProgress(seen progress) {
 	if seen.offset >= 0 {
 		c.progress = seen
 	}
@@ -102,9 +105,9 @@ func (p *push) verify(c *cursor, next int64, seen progress) error {
 	case seen.from != "" && seen.offset < c.progress.offset:
 		return errs.New(errs.Conflict, "%s/%d: the cluster has lost its progress from offset %d on, and perhaps the records; "+
 			"to push those again, reset group %s here to that offset", c.topic.Name(), c.partition, next, p.localGroup)
-	case next > c.goal:
-		problem = fmt.Sprintf("it ends at offset %d, but was pushed up to %d", c.goal, next)
-	case seen.offset >= 0 && seen.offset < c.goal:
+	case next > c.endAtStart:
+		problem = fmt.Sprintf("it ends at offset %d, but was pushed up to %d", c.endAtStart, next)
+	case seen.offset >= 0 && seen.offset < c.endAtStart:
 		record, err := recordAt(c.topic, c.partition, seen.offset)
 		if err != nil || record == nil || fingerprint(&record.Entry) == seen.fingerprint {
 			return err
@@ -117,8 +120,8 @@ func (p *push) verify(c *cursor, next int64, seen progress) error {
 		"and reset group %s here to the earliest offset", c.topic.Name(), c.partition, problem, p.localGroup)
 }
 
-// continues checks that the progress here is of t, and of the topic that the cluster has now.
-func (p *push) continues(ctx context.Context, t *topiclog.Topic) error {
+// checkSameTopics checks that the progress here is of t, and of the topic that the cluster has now.
+func (p *push) checkSameTopics(ctx context.Context, t *topiclog.Topic) error {
 	there, exists := p.target.topic(t.Name())
 	if exists && t.Source() == p.target.identity(there) {
 		return errs.New(errs.Conflict, "topic %s was pulled from that cluster, which would get its own records again; name the topics to push",
@@ -134,9 +137,9 @@ func (p *push) continues(ctx context.Context, t *topiclog.Topic) error {
 		case !exists:
 			// A broker can be behind. Only the controller, which answers this, is sure.
 			if err := createWith(ctx, p.admin.ValidateCreateTopics, t, nil); errors.Is(err, kerr.TopicAlreadyExists) {
-				return remote(kerr.UnknownTopicOrPartition, "waiting for topic %s", t.Name())
+				return clusterError(kerr.UnknownTopicOrPartition, "waiting for topic %s", t.Name())
 			} else if _, answered := errors.AsType[*kerr.Error](err); err != nil && (!answered || kerr.IsRetriable(err)) {
-				return remote(err, "looking for topic %s", t.Name())
+				return clusterError(err, "looking for topic %s", t.Name())
 			}
 		}
 		return errs.New(errs.Conflict, "topic %s was pushed, and then deleted in the cluster; to push it afresh, "+

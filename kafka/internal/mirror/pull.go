@@ -22,32 +22,32 @@ import (
 	"github.com/streambed/streambed/log"
 )
 
-// A pull is one session of pulling. A copy's end is the source's next offset, so the
-// records are their own progress, and nothing can commit without the other.
+// A pull is one session of pulling. A copy's end is the source's next offset, so no
+// separate progress is stored.
 type pull struct {
 	*Mirror
-	client *kgo.Client
-	admin  *kadm.Client
-	layout layout
-	topics []*topiclog.Topic
-	all    []*follower
+	client    *kgo.Client
+	admin     *kadm.Client
+	layout    layout
+	topics    []*topiclog.Topic
+	followers []*follower
 }
 
-// A follower is one partition.
+// A follower copies one partition.
 type follower struct {
 	topic     *topiclog.Topic
 	source    remoteTopic
 	partition int32
 
 	// last is the copy's last record, until the source has shown that it has the same.
-	last *log.Record
-	next int64 // the offset to fetch
-	goal int64 // where the source ended when the session began
+	last       *log.Record
+	next       int64 // the offset to fetch
+	endAtStart int64 // where the source ended when the session began
 
-	footing footing
-	fresh   bool // the topic's copy begins with the next answer
-	// tombstonesLast is how long the source keeps a tombstone. It is negative for ever.
-	tombstonesLast time.Duration
+	deletionState deletionState
+	isNewCopy     bool // the topic's copy begins with the next answer
+	// tombstoneRetention is how long the source keeps a tombstone. Negative means for ever.
+	tombstoneRetention time.Duration
 
 	end, sourceEnd atomic.Int64
 }
@@ -68,10 +68,11 @@ func Pull(ctx context.Context, m *Mirror) error {
 }
 
 func (p *pull) run(ctx context.Context) (err error) {
-	if err := p.stillMirrors(); err != nil {
+	if err := p.checkNotPromoted(); err != nil {
 		return err
 	}
-	if p.client, err = p.connect(); err != nil {
+	p.client, err = p.connect()
+	if err != nil {
 		return err
 	}
 	defer p.client.Close()
@@ -81,11 +82,11 @@ func (p *pull) run(ctx context.Context) (err error) {
 	}
 
 	byLeader := map[int32][]*follower{}
-	for _, f := range p.all {
+	for _, f := range p.followers {
 		leader := f.source.leaders[f.partition]
 		byLeader[leader] = append(byLeader[leader], f)
 	}
-	work, working := errgroup.WithContext(ctx)
+	work, groupCtx := errgroup.WithContext(ctx)
 	var fetching atomic.Int64
 	fetched := make(chan struct{})
 	fetching.Store(int64(len(byLeader)))
@@ -94,20 +95,22 @@ func (p *pull) run(ctx context.Context) (err error) {
 	}
 	for leader, followers := range byLeader {
 		work.Go(func() error {
-			err := p.follow(working, leader, followers)
+			err := p.follow(groupCtx, leader, followers)
 			if err == nil && fetching.Add(-1) == 0 {
 				close(fetched)
 			}
 			return err
 		})
 	}
-	work.Go(func() error { return p.watch(working, fetched) })
+	work.Go(func() error { return p.watch(groupCtx, fetched) })
 	return work.Wait()
 }
 
-// watch does all but copying records. It ends after a last turn once those are fetched.
+// watch copies the groups' offsets and reports the lag, once in each interval. It does so a
+// last time when fetched is closed.
 func (p *pull) watch(ctx context.Context, fetched <-chan struct{}) error {
-	for ticks, last := time.Tick(statusEvery), false; !last; {
+	ticks := time.Tick(statusInterval)
+	for last := false; !last; {
 		select {
 		case <-ticks:
 		case <-fetched:
@@ -115,23 +118,24 @@ func (p *pull) watch(ctx context.Context, fetched <-chan struct{}) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-		if err := p.turn(ctx, last); err != nil {
+		if err := p.copyGroups(ctx, last); err != nil {
 			return err
 		}
 		lag := map[string]int64{}
-		for _, f := range p.all {
+		for _, f := range p.followers {
 			lag[f.topic.Name()] += max(f.sourceEnd.Load()-f.end.Load(), 0)
 		}
 		p.failures = 0
-		p.working(lag)
+		p.reportLag(lag)
 	}
 	return nil
 }
 
-func (p *pull) turn(ctx context.Context, last bool) error {
-	ctx, cancel := context.WithTimeout(ctx, stepTime)
+// copyGroups also ends the session if the topics have changed, here or at the source.
+func (p *pull) copyGroups(ctx context.Context, last bool) error {
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
-	if err := p.stillMirrors(); err != nil {
+	if err := p.checkNotPromoted(); err != nil {
 		return err
 	}
 	groups, err := p.sourceGroups(ctx)
@@ -139,7 +143,7 @@ func (p *pull) turn(ctx context.Context, last bool) error {
 		return err
 	}
 	// Offsets go by a topic's name, so they count only if it is still the same topic afterwards.
-	now, err := p.survey(ctx, p.client, p.Topics)
+	now, err := p.fetchLayout(ctx, p.client, p.Topics)
 	if err != nil {
 		return err
 	}
@@ -147,7 +151,7 @@ func (p *pull) turn(ctx context.Context, last bool) error {
 		return errChanged
 	}
 	for name, offsets := range groups {
-		if err := p.moveGroup(ctx, name, p.news(name, offsets)); err != nil {
+		if err := p.moveGroup(ctx, name, p.changedOffsets(name, offsets)); err != nil {
 			return err
 		}
 	}
@@ -157,9 +161,9 @@ func (p *pull) turn(ctx context.Context, last bool) error {
 	return nil
 }
 
-// stillMirrors looks back beyond the session: a promotion mostly comes during an outage,
-// and a promoted topic that is empty looks like one that is waiting to be pulled into.
-func (p *pull) stillMirrors() error { return nonePromoted(maps.Values(p.copies)) }
+// checkNotPromoted checks the copies of earlier sessions too. A promotion mostly comes during
+// an outage, and a promoted topic that is empty looks like one that is waiting to be pulled into.
+func (p *pull) checkNotPromoted() error { return nonePromoted(maps.Values(p.copies)) }
 
 func nonePromoted(topics iter.Seq[*topiclog.Topic]) error {
 	for t := range topics {
@@ -171,25 +175,27 @@ func nonePromoted(topics iter.Seq[*topiclog.Topic]) error {
 }
 
 func (p *pull) prepare(ctx context.Context) (err error) {
-	if p.layout, err = p.survey(ctx, p.client, p.Topics); err != nil {
+	p.layout, err = p.fetchLayout(ctx, p.client, p.Topics)
+	if err != nil {
 		return err
 	}
 	for _, name := range p.Topics {
 		if _, ok := p.layout.topic(name); !ok { // a broker that is starting may not know it yet
-			return remote(kerr.UnknownTopicOrPartition, "the source has no topic %s", name)
+			return clusterError(kerr.UnknownTopicOrPartition, "the source has no topic %s", name)
 		}
 	}
-	// Only a topic with records can refuse its source, and then no other is to become a mirror.
-	var written, blank []remoteTopic
+	// Only a topic that was written to can refuse its source. Those go first, so that a
+	// refusal comes before any other topic has become a mirror.
+	var written, empty []remoteTopic
 	for _, source := range p.layout.topics {
 		t, err := p.DB.Log().Topic(source.name)
 		if err == nil && slices.ContainsFunc(p.DB.Log().Cut(t)[0], func(b log.Bounds) bool { return b.End > 0 }) {
 			written = append(written, source)
 		} else {
-			blank = append(blank, source)
+			empty = append(empty, source)
 		}
 	}
-	for _, source := range slices.Concat(written, blank) {
+	for _, source := range slices.Concat(written, empty) {
 		if err := p.add(ctx, source); err != nil {
 			return err
 		}
@@ -208,27 +214,29 @@ func (p *pull) add(ctx context.Context, source remoteTopic) error {
 	starts, startErr := offsetsOf(ctx, source, p.admin.ListStartOffsets)
 	ends, endErr := offsetsOf(ctx, source, p.admin.ListCommittedOffsets)
 	d, err := declaration(source, configs)
-	if err = cmp.Or(startErr, endErr, err, p.stillMirrors()); err != nil {
+	err = cmp.Or(startErr, endErr, err, p.checkNotPromoted())
+	if err != nil {
 		return err
 	}
 	t, err := p.DB.Log().Mirror(ctx, d, p.layout.identity(source))
 	if err != nil {
 		return err
 	}
-	p.topics, p.copies[t.Name()] = append(p.topics, t), t
-	blank := !slices.ContainsFunc(p.DB.Log().Cut(t)[0], func(b log.Bounds) bool { return b.Bytes > 0 })
+	p.topics = append(p.topics, t)
+	p.copies[t.Name()] = t
+	empty := !slices.ContainsFunc(p.DB.Log().Cut(t)[0], func(b log.Bounds) bool { return b.Bytes > 0 })
 	for i := range source.leaders {
-		f := &follower{topic: t, source: source, partition: int32(i), goal: ends[i], tombstonesLast: -1}
+		f := &follower{topic: t, source: source, partition: int32(i), endAtStart: ends[i], tombstoneRetention: -1}
 		if d.Config.Compact {
-			f.tombstonesLast = d.Config.WithDefaults().RetainTombstonesFor
+			f.tombstoneRetention = d.Config.WithDefaults().RetainTombstonesFor
 		}
-		if err := p.place(ctx, f, starts[i]); err != nil {
+		if err := p.findStart(ctx, f, starts[i]); err != nil {
 			return err
 		}
-		if err := p.loadFooting(f, blank); err != nil {
+		if err := p.loadDeletionState(f, empty); err != nil {
 			return err
 		}
-		p.all = append(p.all, f)
+		p.followers = append(p.followers, f)
 	}
 	return nil
 }
@@ -239,7 +247,9 @@ func declaration(source remoteTopic, configs map[string]string) (d topiclog.Decl
 		delete(configs, "max.message.bytes") // which Kafka applies after compression
 	}
 	if policy, ok := configs["cleanup.policy"]; ok && policy == "" { // with none, Kafka keeps everything
-		configs["cleanup.policy"], configs["retention.ms"], configs["retention.bytes"] = "delete", "-1", "-1"
+		configs["cleanup.policy"] = "delete"
+		configs["retention.ms"] = "-1"
+		configs["retention.bytes"] = "-1"
 	}
 	delete(configs, "min.insync.replicas")
 	maps.DeleteFunc(configs, func(name, _ string) bool { return !settings.Known(name) })
@@ -247,12 +257,14 @@ func declaration(source remoteTopic, configs map[string]string) (d topiclog.Decl
 	return d, err
 }
 
-// place decides where f goes on, given where its source starts.
-func (p *pull) place(ctx context.Context, f *follower, start int64) error {
-	t, partition := f.topic, int(f.partition)
+// findStart decides where f goes on, given where its source starts.
+func (p *pull) findStart(ctx context.Context, f *follower, start int64) error {
+	t := f.topic
+	partition := int(f.partition)
 	bounds, err := t.Bounds(partition)
 	if err == nil && bounds.End == 0 && start > 0 {
-		bounds.End, err = start, p.startAt(ctx, t, partition, start)
+		bounds.End = start
+		err = p.startAt(ctx, t, partition, start)
 	}
 	switch {
 	case err != nil:
@@ -260,12 +272,12 @@ func (p *pull) place(ctx context.Context, f *follower, start int64) error {
 	case start > bounds.End:
 		return errs.New(errs.Trimmed, "%s/%d: the source removed offsets %d to %d before they were mirrored; "+
 			"to mirror it afresh, delete the topic here", t.Name(), partition, bounds.End, start-1)
-	case f.goal < bounds.End:
-		return f.diverged("it ends at offset %d, and its mirror at %d", f.goal, bounds.End)
+	case f.endAtStart < bounds.End:
+		return f.diverged("it ends at offset %d, and its mirror at %d", f.endAtStart, bounds.End)
 	}
 	f.next = bounds.End
 	f.end.Store(bounds.End)
-	f.sourceEnd.Store(f.goal)
+	f.sourceEnd.Store(f.endAtStart)
 
 	last, err := t.LastOffset(partition)
 	if err != nil || last < start {
@@ -296,7 +308,7 @@ func recordAt(t *topiclog.Topic, partition int, offset int64) (*log.Record, erro
 	if err != nil {
 		return nil, err
 	}
-	record, err := reader.Peek(offset + 1) // which lasts, since the reader is not used again
+	record, err := reader.Peek(offset + 1) // It stays valid, since the reader is not used again.
 	if errors.Is(err, errs.Trimmed) {
 		return nil, nil
 	}

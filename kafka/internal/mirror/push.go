@@ -48,12 +48,12 @@ type push struct {
 
 // A cursor is one partition.
 type cursor struct {
-	topic     *topiclog.Topic
-	partition int
-	reader    *topiclog.Reader
-	progress  progress     // of what the reader has passed
-	goal      int64        // where the partition ended when the session began
-	pushed    atomic.Int64 // the offset that is committed
+	topic      *topiclog.Topic
+	partition  int
+	reader     *topiclog.Reader
+	progress   progress     // of what the reader has passed
+	endAtStart int64        // where the partition ended when the session began
+	pushed     atomic.Int64 // the offset that is committed
 }
 
 // Push is the Session of kafka.Push.
@@ -65,15 +65,17 @@ func Push(ctx context.Context, m *Mirror) error {
 	p := &push{Mirror: m, name: "streambed-" + id}
 	changed := wake.New()
 	defer m.DB.Log().Watch(changed, m.Topics...)()
-	if p.topics, err = p.localTopics(); err != nil {
+	p.topics, err = p.localTopics()
+	if err != nil {
 		return err
 	}
-	if p.client, err = m.connect(); err != nil {
+	p.client, err = m.connect()
+	if err != nil {
 		return err
 	}
 	defer p.client.Close()
 	p.admin = kadm.NewClient(p.client)
-	if err := p.reachTarget(ctx); err != nil {
+	if err := p.checkTarget(ctx); err != nil {
 		return err
 	}
 	p.localGroup = group.PushPrefix + p.target.cluster
@@ -105,7 +107,7 @@ func (p *push) run(ctx context.Context, changed wake.Signal) error {
 	if err != nil {
 		return err
 	}
-	p.producer, err = p.connect(kgo.TransactionalID(p.name), kgo.TransactionTimeout(stepTime), kgo.RequestTimeoutOverhead(stepTime),
+	p.producer, err = p.connect(kgo.TransactionalID(p.name), kgo.TransactionTimeout(stepTimeout), kgo.RequestTimeoutOverhead(stepTimeout),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.MaxBufferedRecords(transactionRecords),
 		kgo.ProducerBatchMaxBytesFn(func(topic string) int32 { return cmp.Or(batchBytes[topic], 1<<20) }))
 	if err != nil {
@@ -116,11 +118,11 @@ func (p *push) run(ctx context.Context, changed wake.Signal) error {
 		return err
 	}
 
-	work, working := errgroup.WithContext(ctx)
+	work, groupCtx := errgroup.WithContext(ctx)
 	done := make(chan struct{})
-	work.Go(func() error { return p.watch(working, done) })
+	work.Go(func() error { return p.watch(groupCtx, done) })
 	work.Go(func() error {
-		err := p.pushAll(working, changed)
+		err := p.pushAll(groupCtx, changed)
 		if err == nil {
 			close(done)
 		}
@@ -132,7 +134,7 @@ func (p *push) run(ctx context.Context, changed wake.Signal) error {
 // watch reports the lag. It also notices an outage, or a topic that was deleted in the
 // cluster, while there is nothing to push or a transaction hangs.
 func (p *push) watch(ctx context.Context, done <-chan struct{}) error {
-	for ticks, last := time.Tick(statusEvery), false; !last; {
+	for ticks, last := time.Tick(statusInterval), false; !last; {
 		select {
 		case <-ticks:
 		case <-done:
@@ -140,14 +142,14 @@ func (p *push) watch(ctx context.Context, done <-chan struct{}) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-		now, err := p.surveyTarget(ctx)
+		now, err := p.fetchTargetLayout(ctx)
 		if err != nil {
 			return err
 		}
 		if !now.has(p.target) {
 			return errChanged
 		}
-		p.working(p.lag())
+		p.reportLag(p.lag())
 	}
 	return nil
 }
@@ -163,9 +165,10 @@ func (p *push) lag() map[string]int64 {
 }
 
 func (p *push) pushAll(ctx context.Context, changed wake.Signal) error {
-	for !p.Once || slices.ContainsFunc(p.cursors, func(c *cursor) bool { return c.pushed.Load() < c.goal }) {
+	for !p.Once || slices.ContainsFunc(p.cursors, func(c *cursor) bool { return c.pushed.Load() < c.endAtStart }) {
 		moved, err := p.round(ctx)
-		if err = cmp.Or(err, ctx.Err()); err != nil {
+		err = cmp.Or(err, ctx.Err())
+		if err != nil {
 			return err
 		}
 		p.failures = 0
@@ -258,7 +261,7 @@ func (c *cursor) fill(next *parcel) error {
 		if r == nil {
 			break
 		}
-		if !clientHolds(r.Time) {
+		if !clientCanWrite(r.Time) {
 			err = errs.New(errs.Invalid, "%s/%d: the record at offset %d is of the year %d, and a push can write only those from 1678 to 2261",
 				c.topic.Name(), c.partition, r.Offset, time.UnixMilli(r.Time).UTC().Year())
 			break
@@ -269,7 +272,7 @@ func (c *cursor) fill(next *parcel) error {
 		c.reader.Pass()
 	}
 	if last != nil {
-		record := incoming(last, nil)
+		record := entryOf(last, nil)
 		record.Offset = lastOffset
 		c.progress.offset, c.progress.fingerprint = lastOffset, fingerprint(&record)
 	}

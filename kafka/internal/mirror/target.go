@@ -24,27 +24,28 @@ const (
 	maxTimeAhead    = "message.timestamp.after.max.ms"
 	// framingBytes is room for what a batch adds to its one largest record.
 	framingBytes = 256 << 10
-	// newTopicTime is how long a new topic may take to show, before that counts as an outage.
-	newTopicTime = 5 * time.Second
+	// newTopicTimeout is how long a new topic may take to show, before that counts as an outage.
+	newTopicTimeout = 5 * time.Second
 )
 
-// surveyTarget asks only about the topics that are pushed, so that the cluster's others do not matter.
-func (p *push) surveyTarget(ctx context.Context) (layout, error) {
+// fetchTargetLayout asks only about the topics that are pushed, so that the cluster's others do not matter.
+func (p *push) fetchTargetLayout(ctx context.Context) (layout, error) {
 	names := make([]string, len(p.topics))
 	for i, t := range p.topics {
 		names[i] = t.Name()
 	}
-	return p.survey(ctx, p.client, names)
+	return p.fetchLayout(ctx, p.client, names)
 }
 
-// reachTarget finds out which cluster it is, and whether that can be pushed to.
-func (p *push) reachTarget(ctx context.Context) (err error) {
-	if p.target, err = p.surveyTarget(ctx); err != nil {
+// checkTarget finds out which cluster it is, and whether that can be pushed to.
+func (p *push) checkTarget(ctx context.Context) (err error) {
+	p.target, err = p.fetchTargetLayout(ctx)
+	if err != nil {
 		return err
 	}
 	versions, err := kmsg.NewPtrApiVersionsRequest().RequestWith(ctx, p.client)
 	if err != nil {
-		return remote(err, "reaching the cluster")
+		return clusterError(err, "reaching the cluster")
 	}
 	if !slices.ContainsFunc(versions.ApiKeys, func(api kmsg.ApiVersionsResponseApiKey) bool { return api.ApiKey == kmsg.EndTxn.Int16() }) {
 		return errs.New(errs.Invalid, "the cluster has no transactions, which a push needs; if it is a Streambed, pull from there instead")
@@ -52,11 +53,11 @@ func (p *push) reachTarget(ctx context.Context) (err error) {
 	return nil
 }
 
-// prepareTarget sees to it that the cluster has a place for every partition. It returns
+// prepareTarget creates the topics that the cluster lacks, and checks their partitions. It returns
 // the largest batch that each topic takes.
 func (p *push) prepareTarget(ctx context.Context) (batchBytes map[string]int32, _ error) {
 	for _, t := range p.topics {
-		if err := p.continues(ctx, t); err != nil {
+		if err := p.checkSameTopics(ctx, t); err != nil {
 			return nil, err
 		}
 	}
@@ -67,13 +68,14 @@ func (p *push) prepareTarget(ctx context.Context) (batchBytes map[string]int32, 
 			}
 		}
 	}
-	for giveUp := time.After(newTopicTime); ; {
+	giveUp := time.After(newTopicTimeout)
+	for {
 		batchBytes, err := p.limits(ctx)
 		if !errors.Is(err, kerr.UnknownTopicOrPartition) && !errors.Is(err, kerr.LeaderNotAvailable) {
 			return batchBytes, err
 		}
 		select {
-		case <-time.After(firstPause):
+		case <-time.After(minBackoff):
 		case <-giveUp:
 			return nil, err
 		case <-ctx.Done():
@@ -83,7 +85,7 @@ func (p *push) prepareTarget(ctx context.Context) (batchBytes map[string]int32, 
 }
 
 func (p *push) limits(ctx context.Context) (batchBytes map[string]int32, _ error) {
-	now, err := p.surveyTarget(ctx)
+	now, err := p.fetchTargetLayout(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -94,7 +96,7 @@ func (p *push) limits(ctx context.Context) (batchBytes map[string]int32, _ error
 		case existed && before.id != there.id:
 			return nil, errChanged
 		case !ok:
-			return nil, remote(kerr.UnknownTopicOrPartition, "waiting for the new topic %s", t.Name())
+			return nil, clusterError(kerr.UnknownTopicOrPartition, "waiting for the new topic %s", t.Name())
 		case len(there.leaders) < t.Partitions():
 			return nil, errs.New(errs.Invalid, "topic %s has %d partitions here, and %d in the cluster; add them there",
 				t.Name(), t.Partitions(), len(there.leaders))
@@ -133,7 +135,7 @@ func (p *push) create(ctx context.Context, t *topiclog.Topic) error {
 	if errors.Is(err, kerr.TopicAlreadyExists) {
 		return nil
 	}
-	return remote(err, "creating topic %s", t.Name())
+	return clusterError(err, "creating topic %s", t.Name())
 }
 
 // A creation is kadm's CreateTopics, or its dry run.

@@ -8,8 +8,8 @@ import (
 // The client takes a record's time through 64 bits of nanoseconds, which wrap around
 // before 1678 and after 2261. A record here can be of any year from 1 to 9999.
 
-// clientHolds reports whether the client can write a time.
-func clientHolds(millis int64) bool {
+// clientCanWrite reports whether the client can write a time.
+func clientCanWrite(millis int64) bool {
 	return math.MinInt64/1_000_000 <= millis && millis <= math.MaxInt64/1_000_000
 }
 

@@ -15,33 +15,34 @@ import (
 	"github.com/streambed/streambed/internal/engine/group"
 )
 
-// graceTime is how long a transaction may go on once its session is to end, unless by an outage.
-const graceTime = 5 * time.Second
+// gracePeriod is how long a transaction may go on once its session is to end, unless by an outage.
+const gracePeriod = 5 * time.Second
 
 // transact tries not to leave a transaction open, since that holds up the cluster's
 // consumers until it times out. After an outage the next session's start aborts it.
 func (p *push) transact(session context.Context, records []*kgo.Record, offsets []group.Offset) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(session), stepTime)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(session), stepTimeout)
 	defer cancel()
-	defer context.AfterFunc(session, func() {
+	stop := context.AfterFunc(session, func() {
 		if _, down := errors.AsType[outage](context.Cause(session)); down {
 			cancel()
 		} else {
-			time.AfterFunc(graceTime, cancel)
+			time.AfterFunc(gracePeriod, cancel)
 		}
-	})()
+	})
+	defer stop()
 
 	if err := p.producer.BeginTransaction(); err != nil {
-		return remote(err, "beginning a transaction")
+		return clusterError(err, "beginning a transaction")
 	}
 	err := p.produce(ctx, records)
 	if err == nil {
-		err = remote(p.commitProgress(ctx, offsets), "storing the progress")
+		err = clusterError(p.commitProgress(ctx, offsets), "storing the progress")
 	}
 	if err == nil {
-		return remote(p.producer.EndTransaction(ctx, kgo.TryCommit), "committing a transaction")
+		return clusterError(p.producer.EndTransaction(ctx, kgo.TryCommit), "committing a transaction")
 	}
-	if _, passing := errors.AsType[outage](err); !passing {
+	if _, temporary := errors.AsType[outage](err); !temporary {
 		_ = p.producer.EndTransaction(ctx, kgo.TryAbort) // or else it times out
 	}
 	return err
@@ -51,7 +52,7 @@ func (p *push) produce(ctx context.Context, records []*kgo.Record) error {
 	failures := make(chan error, 1)
 	for _, r := range records {
 		p.producer.Produce(ctx, r, func(r *kgo.Record, err error) {
-			if err == nil || len(failures) > 0 { // promises are called one at a time
+			if err == nil || len(failures) > 0 { // The client makes these calls one at a time.
 				return
 			}
 			if errors.Is(err, kerr.MessageTooLarge) {
@@ -59,21 +60,22 @@ func (p *push) produce(ctx context.Context, records []*kgo.Record) error {
 			} else if errors.Is(err, kerr.InvalidTimestamp) {
 				err = fmt.Errorf("%w; raise the topic's %s or message.timestamp.before.max.ms there", err, maxTimeAhead)
 			}
-			failures <- remote(err, "writing to %s/%d", r.Topic, r.Partition)
+			failures <- clusterError(err, "writing to %s/%d", r.Topic, r.Partition)
 		})
 	}
 	err := p.producer.Flush(ctx)
 	if len(failures) > 0 {
 		return <-failures
 	}
-	return remote(err, "writing records")
+	return clusterError(err, "writing records")
 }
 
 // commitProgress uses the session's epoch, not the client's present one. After some errors
 // the client takes a new epoch by itself, which aborts the records written so far, and reports
 // nothing. The cluster must then refuse the progress.
 func (p *push) commitProgress(ctx context.Context, offsets []group.Offset) error {
-	id, epoch := p.producerID, p.producerEpoch
+	id := p.producerID
+	epoch := p.producerEpoch
 	add := kmsg.AddOffsetsToTxnRequest{TransactionalID: p.name, Group: p.name, ProducerID: id, ProducerEpoch: epoch}
 	added, err := add.RequestWith(ctx, p.producer)
 	if err == nil {

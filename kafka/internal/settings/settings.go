@@ -45,7 +45,7 @@ var fields = map[string]field{
 			return strconv.FormatInt(c.RetainBytes/int64(c.Partitions), 10)
 		},
 		func(c *log.Config, value string) error {
-			n, err := whole(value, -1)
+			n, err := parseWhole(value, -1)
 			c.RetainBytes = -1
 			if n >= 0 && n <= math.MaxInt64/int64(c.Partitions) {
 				c.RetainBytes = max(n*int64(c.Partitions), 1)
@@ -67,7 +67,7 @@ var fields = map[string]field{
 	"max.message.bytes": {
 		func(c log.Config) string { return strconv.Itoa(c.MaxRecordBytes) },
 		func(c *log.Config, value string) error {
-			n, err := whole(value, 1)
+			n, err := parseWhole(value, 1)
 			c.MaxRecordBytes = int(min(n, topiclog.LargestMaxRecordBytes))
 			return err
 		},
@@ -89,9 +89,9 @@ var fields = map[string]field{
 	},
 }
 
-// meaningless begins the names of Kafka's configs about segments, flushing and replicas,
+// ignoredPrefixes begin the names of Kafka's configs about segments, flushing and replicas,
 // and of those that only tune. They are accepted, so that existing code runs.
-var meaningless = []string{
+var ignoredPrefixes = []string{
 	"segment.", "flush.", "index.interval.bytes", "file.delete.delay.ms", "preallocate", "max.compaction.lag.ms",
 	"unclean.leader.election.enable", "leader.replication.", "follower.replication.", "local.retention.",
 	"message.format.version", "message.downconversion.enable", "message.timestamp.difference.max.ms",
@@ -119,7 +119,7 @@ func Apply(c log.Config, configs map[string]string) (log.Config, error) {
 	for _, name := range slices.Sorted(maps.Keys(configs)) {
 		f, known := fields[name]
 		if !known {
-			if slices.ContainsFunc(meaningless, func(start string) bool { return strings.HasPrefix(name, start) }) {
+			if slices.ContainsFunc(ignoredPrefixes, func(start string) bool { return strings.HasPrefix(name, start) }) {
 				continue
 			}
 			return c, errs.New(errs.Invalid, "%.100q is not a topic config that can be set here", name)
@@ -159,7 +159,7 @@ func setPolicy(c *log.Config, value string) error {
 	return nil
 }
 
-func whole(value string, least int64) (int64, error) {
+func parseWhole(value string, least int64) (int64, error) {
 	n, err := strconv.ParseInt(value, 10, 64)
 	if err != nil || n < least {
 		return 0, errors.New("use a whole number from " + strconv.FormatInt(least, 10))
@@ -167,8 +167,8 @@ func whole(value string, least int64) (int64, error) {
 	return n, nil
 }
 
-// milliseconds is a field whose 0 is stored as zero, since a setting's own may mean its
-// default. Kafka writes "for ever" as -1, or as a very long time.
+// milliseconds returns the field for a duration. A config of 0 becomes the given zero, since
+// a setting of 0 may mean its default. Kafka writes "for ever" as -1, or as a very long time.
 func milliseconds(at func(*log.Config) *time.Duration, zero time.Duration) field {
 	const longest = math.MaxInt64 / int64(time.Millisecond)
 	return field{
@@ -179,7 +179,7 @@ func milliseconds(at func(*log.Config) *time.Duration, zero time.Duration) field
 			return strconv.FormatInt(at(&c).Milliseconds(), 10)
 		},
 		func(c *log.Config, value string) error {
-			n, err := whole(value, -1)
+			n, err := parseWhole(value, -1)
 			*at(c) = cmp.Or(time.Duration(min(n, longest))*time.Millisecond, zero)
 			if n < 0 {
 				*at(c) = -1
