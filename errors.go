@@ -1,10 +1,8 @@
 package streambed
 
 import (
-	"fmt"
-	"time"
-
 	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/log"
 )
 
 // Errors to match with [errors.Is]. The error that a call returns says more.
@@ -12,8 +10,8 @@ var (
 	// ErrClosed: the database, or the handle, has been closed.
 	ErrClosed = errs.Closed
 	// ErrConflict: a key was not at the version that [Topic.Expect] named. Nothing
-	// was written, and the commit that won can be read. A mirror returns it when its
-	// two sides have diverged.
+	// was written, and the commit that won can be read. It also means that histories have
+	// diverged: a mirror's and its source's, or a [Seq]'s and the database's.
 	ErrConflict = errs.Conflict
 	// ErrCorrupt: stored data failed a check.
 	ErrCorrupt = errs.Corrupt
@@ -31,32 +29,11 @@ var (
 	ErrTooLarge = errs.TooLarge
 	// ErrTopicExists: [DB.CreateTopic] found the name taken.
 	ErrTopicExists = errs.TopicExists
-	// ErrTrimmed: records that the reader had yet to read are gone. Its offset is before
-	// the oldest that the partition has, or a tombstone expired before it got there.
+	// ErrTrimmed: records that the reader had yet to read are gone. They were trimmed, or
+	// a tombstone expired before it got there.
 	ErrTrimmed = errs.Trimmed
 )
 
-// A DecodeError is a stored record that the topic's codecs refuse. It carries
-// the whole record, so that nothing is lost by moving past it: with a consumer's Skip,
-// an application's Options.OnFailure, or by going on with the loop of a scan.
-type DecodeError struct {
-	Topic     string
-	Partition int
-	Offset    int64
-	// Key is nil if the record has none, and Value if it is a tombstone.
-	Key, Value []byte
-	Time       time.Time
-	Headers    []Header
-	Err        error
-}
-
-// Position returns where the record is.
-func (e *DecodeError) Position() Position { return Position{Partition: e.Partition, Offset: e.Offset} }
-
-func (e *DecodeError) Error() string {
-	return fmt.Sprintf("streambed: %s/%d: cannot decode offset %d: %v; use the writer's codec, or skip the record",
-		e.Topic, e.Partition, e.Offset, e.Err)
-}
-
-// Unwrap returns the codec's error.
-func (e *DecodeError) Unwrap() error { return e.Err }
+// A DecodeError is a stored record that the topic's codecs refuse. It carries the whole record,
+// so that nothing is lost by moving past it: see [log.DecodeError].
+type DecodeError = log.DecodeError

@@ -11,14 +11,11 @@ import (
 	"github.com/streambed/streambed/log"
 )
 
-// A Version identifies one of a key's records. A later record has a larger one,
-// but they do not count the key's records. Zero means that the key has none.
-type Version int64
+// A Version identifies one of a key's records, as [log.Position.Version] gives it. Zero means
+// that the key has none.
+type Version = log.Version
 
-// Version returns the version of the record at p.
-func (p Position) Version() Version { return Version(p.Offset + 1) }
-
-func (v Version) check(topic string) error {
+func checkVersion(topic string, v Version) error {
 	if v < 0 {
 		return errs.New(errs.Invalid, "topic %s: version %d is negative; use a record's Version, or zero for none", topic, v)
 	}
@@ -29,6 +26,10 @@ func (v Version) check(topic string) error {
 type boundKey struct {
 	topic   *topiclog.Topic
 	encoded []byte
+}
+
+func (k boundKey) visitor(visit visitor) func(int, *log.Record) bool {
+	return func(_ int, stored *log.Record) bool { return visit(k.topic, stored) }
 }
 
 func findKey[K, V any](ctx context.Context, db *DB, t *Topic[K, V], key K) (boundKey, error) {
@@ -73,7 +74,7 @@ func (t Topic[K, V]) History(ctx context.Context, db *DB, key K) iter.Seq2[Recor
 		if err != nil {
 			return err
 		}
-		return k.topic.History(ctx, k.encoded, 0, visit)
+		return k.topic.History(ctx, k.encoded, 0, k.visitor(visit))
 	})
 }
 
@@ -89,10 +90,10 @@ func (t Topic[K, V]) History(ctx context.Context, db *DB, key K) iter.Seq2[Recor
 func (t Topic[K, V]) HistoryAfter(ctx context.Context, db *DB, key K, after Version) iter.Seq2[Record[K, V], error] {
 	return records(&t, db, func(spec *typed.Spec, visit visitor) error {
 		k, err := readKey(ctx, db, &t, spec, key)
-		if err = cmp.Or(err, after.check(t.Name)); err != nil {
+		if err = cmp.Or(err, checkVersion(t.Name, after)); err != nil {
 			return err
 		}
-		return k.topic.HistoryAfter(ctx, k.encoded, int64(after), visit)
+		return k.topic.HistoryAfter(ctx, k.encoded, int64(after), k.visitor(visit))
 	})
 }
 
@@ -107,7 +108,7 @@ func (t Topic[K, V]) Latest(ctx context.Context, db *DB, key K) (record Record[K
 		if err != nil {
 			return err
 		}
-		return k.topic.Latest(ctx, k.encoded, func(partition int, stored *log.Record) { visit(partition, stored) })
+		return k.topic.Latest(ctx, k.encoded, func(_ int, stored *log.Record) { visit(k.topic, stored) })
 	})(func(latest Record[K, V], failure error) bool {
 		if latest.Topic != "" { // as a DecodeError's record has too
 			record = latest

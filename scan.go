@@ -33,7 +33,7 @@ func (t Topic[K, V]) ScanAll(ctx context.Context, db *DB) iter.Seq2[Record[K, V]
 }
 
 // A visitor is shown stored records until it returns false.
-type visitor = func(partition int, stored *log.Record) bool
+type visitor = func(from *topiclog.Topic, stored *log.Record) bool
 
 // records yields what read visits, decoded.
 //
@@ -43,23 +43,15 @@ func records[K, V any](t *Topic[K, V], db *DB, read func(*typed.Spec, visitor) e
 		checked, err := check(t, db)
 		var closed error
 		if err == nil {
-			err = read(&checked.Spec, func(partition int, stored *log.Record) bool {
+			err = read(&checked.Spec, func(from *topiclog.Topic, stored *log.Record) bool {
 				closed = db.engine().Err()
-				return closed == nil && yield(decode(&checked, partition, stored))
+				return closed == nil && yield(decode(&checked, from.Ref(), stored))
 			})
 		}
 		if err = cmp.Or(err, closed); err != nil {
 			yield(Record[K, V]{}, err)
 		}
 	}
-}
-
-func decode[K, V any](t *typed.Topic[K, V], partition int, stored *log.Record) (Record[K, V], error) {
-	r := Record[K, V]{Position: Position{Partition: partition, Offset: stored.Offset}, Topic: t.Spec.Name}
-	if failure := t.Decode(partition, &stored.Entry, (*typed.Message[K, V])(&r.Message)); failure != nil {
-		return Record[K, V]{Position: r.Position, Topic: t.Spec.Name}, (*DecodeError)(failure)
-	}
-	return r, nil
 }
 
 func (db *DB) scan(ctx context.Context, spec *typed.Spec, from Position, visit visitor) error {
@@ -85,15 +77,9 @@ func (db *DB) scanAll(ctx context.Context, spec *typed.Spec, visit visitor) erro
 }
 
 func scanPartition(ctx context.Context, topic *topiclog.Topic, types topiclog.Types, from Position, visit visitor) (finished bool, err error) {
-	reader, err := topic.NewReader(from.Partition, from.Offset)
+	reader, err := topic.ScanFrom(from.Partition, from.Offset)
 	if err != nil {
 		return false, err
-	}
-	if from.Offset == 0 {
-		reader.FromOldest()
-		reader.SetBaseline(topic.Deletions(from.Partition).Afresh())
-	} else {
-		reader.SetBaseline(topic.ResumeScan(from.Partition, from.Offset))
 	}
 	next := from.Offset // where the caller would go on
 	defer func() {
@@ -103,21 +89,18 @@ func scanPartition(ctx context.Context, topic *topiclog.Topic, types topiclog.Ty
 			topic.PauseScan(from.Partition, next, reader.Baseline())
 		}
 	}()
-	bounds, err := topic.Bounds(from.Partition)
-	if err == nil {
-		err = topic.CheckReader(types) // a writer may have changed them since the scan began
-	}
+	err = topic.CheckReader(types) // a writer may have changed them since the scan began
 	for err == nil {
 		if err = ctx.Err(); err != nil {
 			break
 		}
 		var stored *log.Record
-		stored, err = reader.Next(bounds.End)
+		stored, err = reader.Next(reader.End)
 		if stored == nil {
 			return err == nil, err
 		}
 		next = stored.Offset + 1
-		if !visit(from.Partition, stored) {
+		if !visit(topic, stored) {
 			break
 		}
 	}

@@ -52,7 +52,9 @@ func write[K, V any](tx *Tx, t *Topic[K, V], m *Message[K, V], position *Positio
 		}
 		buffer := typed.NewBuffer()
 		defer buffer.Free()
-		if err := checked.Encode(buffer, topic, (*typed.Message[K, V])(m), e.Clock()); err != nil {
+		key := typed.Unless(m.NoKey, &m.Key)
+		value := typed.Unless(m.Tombstone, &m.Value)
+		if err := checked.Encode(buffer, topic, key, value, typed.Labels{Time: m.Time, Headers: m.Headers, To: m.To}, e.Clock()); err != nil {
 			return err
 		}
 		return tx.add(topic, &checked.Spec, buffer, position)
@@ -91,7 +93,7 @@ func (t Topic[K, V]) Expect(tx *Tx, key K, version Version) error {
 }
 
 func (tx *Tx) expect(k boundKey, version Version) error {
-	if err := version.check(k.topic.Name()); err != nil {
+	if err := checkVersion(k.topic.Name(), version); err != nil {
 		return err
 	}
 	op, err := k.topic.Expect(k.encoded, int64(version))

@@ -109,7 +109,7 @@ func (l *lane) read(ctx context.Context, from int64) (heads []head, more bool, e
 			return false
 		}
 		matches := l.keys == nil || r.Key != nil && slices.ContainsFunc(l.keys, func(key []byte) bool { return bytes.Equal(key, r.Key) })
-		heads = append(heads, head{r.Commit, r.Time, r.Offset, l.partition, r.Size(), matches})
+		heads = append(heads, head{r.Seq.Commit, r.Time, r.Offset, l.partition, r.Size(), matches})
 		size += r.Size()
 		return true
 	}

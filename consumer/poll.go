@@ -9,7 +9,7 @@ import (
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine/group"
 	"github.com/streambed/streambed/internal/ground/errs"
-	"github.com/streambed/streambed/internal/typed"
+	"github.com/streambed/streambed/internal/typed/access"
 )
 
 // Poll blocks until there is at least one record. A record that cannot be
@@ -268,7 +268,6 @@ func (b *batch[K, V]) takeTurn(ctx context.Context, cur *cursor) error {
 
 func (b *batch[K, V]) read(cur *cursor) error {
 	topic := &b.topics[cur.sub.index]
-	p := cur.partition()
 	// A writer may have changed the topic's types since the last poll.
 	if err := cur.sub.topic.CheckReader(topic.Spec.Types); err != nil {
 		return err
@@ -286,13 +285,9 @@ func (b *batch[K, V]) read(cur *cursor) error {
 		// It is decoded where it stays, in memory that is still zero.
 		grown := slices.Grow(b.records, 1)[:len(b.records)+1]
 		r := &grown[len(b.records)]
-		if failure := topic.Decode(p, &stored.Entry, (*typed.Message[K, V])(&r.Message)); failure != nil {
-			*r = streambed.Record[K, V]{}
-			return (*streambed.DecodeError)(failure)
+		if err := access.Decode(topic, cur.sub.topic, stored, r); err != nil {
+			return err
 		}
-		r.Topic = topic.Spec.Name
-		r.Partition = p
-		r.Offset = stored.Offset
 		b.records, b.size = grown, b.size+stored.Size()
 	}
 	return nil

@@ -27,13 +27,35 @@ func (e *Entry) Size() int {
 	return n
 }
 
-// A Record is a stored record. Its slices belong to whatever returned it.
+// A Record is a stored record. Its slices belong to the [Reader] that returned it: use
+// Clone to keep it.
 type Record struct {
 	Entry
-	// Commit is the number of the commit that wrote the record, and Arrival the
-	// time of that commit in Unix milliseconds.
-	Commit  uint64
+	Topic     string
+	Partition int
+	Seq       Seq
+	// Arrival is the time of the record's commit, in Unix milliseconds.
 	Arrival int64
+}
+
+// Clone returns a copy that shares no memory with r.
+func (r *Record) Clone() Record {
+	clone := *r
+	data := make([]byte, 0, r.Size())
+	keep := func(b []byte) []byte {
+		if b == nil {
+			return nil
+		}
+		data = append(data, b...)
+		return data[len(data)-len(b) : len(data) : len(data)]
+	}
+	clone.Key = keep(r.Key)
+	clone.Value = keep(r.Value)
+	clone.Headers = nil
+	for _, h := range r.Headers {
+		clone.Headers = append(clone.Headers, Header{Key: h.Key, Value: keep(h.Value)})
+	}
+	return clone
 }
 
 // Bounds describe what a partition holds at one instant.

@@ -115,8 +115,8 @@ func (p *Producer[K, V]) enqueueBatch(ctx context.Context, number int64, message
 	buffer := typed.NewBuffer()
 	defer buffer.Free()
 	for i := range messages {
-		m := (*typed.Message[K, V])(&messages[i])
-		if err := p.typed.Encode(buffer, p.queue.topic, m, p.queue.db.Clock()); err != nil {
+		key, value, labels := access.Parts(&messages[i])
+		if err := p.typed.Encode(buffer, p.queue.topic, key, value, labels, p.queue.db.Clock()); err != nil {
 			return nil, nil, fmt.Errorf("%w (message %d of the batch)", err, i)
 		}
 		if buffer.Size > engine.MaxAtomicBytes {
@@ -146,7 +146,8 @@ func (p *Producer[K, V]) enqueue(ctx context.Context, m *streambed.Message[K, V]
 		record [1]typed.Placed
 		slot   [1]topiclog.Slot
 	)
-	if err := p.typed.Place(&record[0], scratch, p.queue.topic, (*typed.Message[K, V])(m), p.queue.db.Clock()); err != nil {
+	key, value, labels := access.Parts(m)
+	if err := p.typed.Place(&record[0], scratch, p.queue.topic, key, value, labels, p.queue.db.Clock()); err != nil {
 		return Receipt{}, err
 	}
 	s := send{number: nextNumber, records: record[:], size: record[0].Size(), callerWaits: callerWaits}

@@ -23,11 +23,11 @@ type DriverOptions struct {
 // A Driver is a running topology with a database and a clock of its own. Use it
 // only from the goroutine of the test that started it.
 type Driver struct {
-	t      testing.TB
-	clock  *Clock
-	db     *streambed.DB
-	app    *streams.App
-	unread map[partitionID]int64 // the offset at which Read goes on
+	t        testing.TB
+	clock    *Clock
+	db       *streambed.DB
+	app      *streams.App
+	readUpTo map[string]streambed.Seq // by topic, the last record that Read returned
 }
 
 // Start runs a topology on an empty database until the test ends.
@@ -37,7 +37,7 @@ func Start(t testing.TB, topology *streams.Topology, opts *DriverOptions) *Drive
 	if o.Now.IsZero() {
 		o.Now = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
 	}
-	d := &Driver{t: t, clock: NewClock(o.Now), unread: map[partitionID]int64{}}
+	d := &Driver{t: t, clock: NewClock(o.Now), readUpTo: map[string]streambed.Seq{}}
 	d.db = Open(t, WithClock(d.clock))
 
 	var err error

@@ -66,11 +66,11 @@ func TestReadGivesWhatIsNewInCommitOrder(t *testing.T) {
 	}
 }
 
-func TestReadOrdersOneCommitByPartition(t *testing.T) {
+func TestReadKeepsTheOrderWithinACommit(t *testing.T) {
 	d := streambedtest.Start(t, copier(), nil)
 	streambedtest.SendBatch(d, input,
 		message{Key: "c", To: partition.At(2)}, message{Key: "b", To: partition.At(0)}, message{Key: "a", To: partition.At(0)})
-	wantNew(t, d, input, "b a c")
+	wantNew(t, d, input, "c b a")
 }
 
 func TestReadFollowsATopicThatIsMadeLaterOrAgain(t *testing.T) {

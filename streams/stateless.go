@@ -68,7 +68,7 @@ func Records[K, V any](s KStream[K, V]) KStream[K, streambed.Record[K, V]] {
 }
 
 func message[K, V any](e *flow.Event[K, V]) streambed.Message[K, V] {
-	m := streambed.Message[K, V](run.Message(e))
+	m := run.Message(e)
 	m.Headers = typed.CloneHeaders(m.Headers)
 	return m
 }

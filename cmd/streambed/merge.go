@@ -130,7 +130,7 @@ func (h *queues) Push(x any)   { *h = append(*h, x.(*queue)) }
 func (h queues) Less(i, j int) bool {
 	a := h[i].first()
 	b := h[j].first()
-	return cmp.Or(cmp.Compare(a.Commit, b.Commit), cmp.Compare(a.Time, b.Time), cmp.Compare(h[i].rest.partition, h[j].rest.partition)) < 0
+	return cmp.Or(cmp.Compare(a.Seq.Commit, b.Seq.Commit), cmp.Compare(a.Time, b.Time), cmp.Compare(h[i].rest.partition, h[j].rest.partition)) < 0
 }
 
 func (h *queues) Pop() any {

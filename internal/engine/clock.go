@@ -8,7 +8,8 @@ import (
 
 var clockKey = append(keyspace.Meta.Key(), "clock"...)
 
-// loadTracker has the tracker give every commit its time, and store itself with them.
+// loadTracker has the clock's tracker give every commit its time. The tracker and the log's
+// timeline are stored with the commits.
 func (db *DB) loadTracker() error {
 	stored, _, err := db.store.Get(clockKey)
 	if err != nil {
@@ -20,6 +21,7 @@ func (db *DB) loadTracker() error {
 			return nil
 		},
 		OnApply: func(w *store.Writer) {
+			db.log.RecordTimeline(w)
 			if history := db.tracker.Save(); history != nil {
 				w.Set(clockKey, history)
 			}

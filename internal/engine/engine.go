@@ -80,10 +80,10 @@ func Open(dir string, opts store.Options) (*DB, error) {
 
 // start loads the parts above the store, and starts their goroutines.
 func (db *DB) start(cleanInBackground bool) (err error) {
-	if err := db.loadTracker(); err != nil {
+	if db.log, err = topiclog.Open(db.store); err != nil {
 		return err
 	}
-	if db.log, err = topiclog.Open(db.store); err != nil {
+	if err := db.loadTracker(); err != nil {
 		return err
 	}
 	if db.groups, err = group.Open(db.store, catalogs{db.store}); err != nil {

@@ -25,15 +25,16 @@ type Tx struct {
 	db  *DB
 	ctx context.Context // that of the Update, which the Tx does not outlive
 
-	mu         sync.Mutex
-	ops        []store.Op
-	appends    map[*topiclog.Topic]*topiclog.Append
-	size       int
-	conditions int
-	outcomes   []func(err error)
-	reached    []*UpdateWatch // of the consumers whose CommitIn it has called
-	err        error          // of the first call that failed
-	ended      bool
+	mu          sync.Mutex
+	ops         []store.Op
+	appends     map[*topiclog.Topic]*topiclog.Append
+	firstAppend *topiclog.Append
+	size        int
+	conditions  int
+	outcomes    []func(err error)
+	reached     []*UpdateWatch // of the consumers whose CommitIn it has called
+	err         error          // of the first call that failed
+	ended       bool
 }
 
 var (
@@ -127,19 +128,29 @@ func (tx *Tx) Append(t *topiclog.Topic, writer *topiclog.Declaration, partition 
 		return topiclog.Slot{}, errs.New(errs.TooLarge, "a transaction is over the limit of %d bytes; split it", MaxAtomicBytes)
 	}
 	tx.size += size
-	records := tx.appends[t]
-	if records == nil {
-		if tx.appends == nil {
-			tx.appends = map[*topiclog.Topic]*topiclog.Append{}
-		}
-		records = t.NewAppend()
-		tx.appends[t] = records
-		tx.Add(records)
-	}
+	records := tx.appendTo(t)
 	if err := records.WrittenBy(writer); err != nil {
 		return topiclog.Slot{}, err
 	}
 	slot := records.Add(partition, r)
 	slot.Compress()
 	return slot, nil
+}
+
+// appendTo returns the transaction's Append to a topic. All of them share one order.
+func (tx *Tx) appendTo(t *topiclog.Topic) *topiclog.Append {
+	records := tx.appends[t]
+	if records != nil {
+		return records
+	}
+	if tx.firstAppend == nil {
+		records = t.NewAppend()
+		tx.firstAppend = records
+		tx.appends = map[*topiclog.Topic]*topiclog.Append{}
+	} else {
+		records = tx.firstAppend.Beside(t)
+	}
+	tx.appends[t] = records
+	tx.Add(records)
+	return records
 }

@@ -64,10 +64,25 @@ func (b *Buffer) Free() {
 // Size is about how many bytes the record will take, uncompressed.
 func (r *Placed) Size() int { return r.Entry.Size() + recordOverheadBytes + 2*len(r.Headers) }
 
-// Encode adds m to b, or says why topic cannot take it and adds nothing.
-func (t *Topic[K, V]) Encode(b *Buffer, topic *topiclog.Topic, m *Message[K, V], now clock.Clock) error {
+// Labels are what a writer says about a record, beside its key and value.
+type Labels struct {
+	Time    time.Time // zero means now
+	Headers []log.Header
+	To      partition.Choice
+}
+
+// Unless returns a message's key or value, or nil if the message has none.
+func Unless[T any](absent bool, field *T) *T {
+	if absent {
+		return nil
+	}
+	return field
+}
+
+// Encode adds a record to b, or says why topic cannot take it and adds nothing.
+func (t *Topic[K, V]) Encode(b *Buffer, topic *topiclog.Topic, key *K, value *V, labels Labels, now clock.Clock) error {
 	var r Placed
-	if err := t.Place(&r, b, topic, m, now); err != nil {
+	if err := t.Place(&r, b, topic, key, value, labels, now); err != nil {
 		return err
 	}
 	t.Spec.keep(b, &r)
@@ -86,25 +101,27 @@ func (s *Spec) keep(b *Buffer, r *Placed) {
 	b.Records, b.Size = append(b.Records, *r), b.Size+r.Size()
 }
 
-// Place makes r of m, or says why topic cannot take it. The record aliases the strings
-// and bytes of m that are stored as they are. Other fields are encoded into scratch,
-// which may be nil if the topic is Verbatim.
-func (t *Topic[K, V]) Place(r *Placed, scratch *Buffer, topic *topiclog.Topic, m *Message[K, V], now clock.Clock) (err error) {
-	if r.Time, err = t.Spec.timeOf(m.Time, now); err != nil {
+// Place fills r in, or says why topic cannot take it. A nil key or value means none. The record
+// aliases the strings and bytes that are stored as they are. Other fields are encoded into
+// scratch, which may be nil if the topic is Verbatim.
+func (t *Topic[K, V]) Place(r *Placed, scratch *Buffer, topic *topiclog.Topic, key *K, value *V, labels Labels,
+	now clock.Clock,
+) (err error) {
+	if r.Time, err = t.Spec.timeOf(labels.Time, now); err != nil {
 		return err
 	}
-	r.Headers = m.Headers
-	if !m.NoKey {
-		if r.Key, err = field(scratch, t.Key, t.Spec.keyForm, &m.Key); err != nil {
+	r.Headers = labels.Headers
+	if key != nil {
+		if r.Key, err = field(scratch, t.Key, t.Spec.keyForm, key); err != nil {
 			return t.Spec.Unencodable("key", err)
 		}
 	}
-	if !m.Tombstone {
-		if r.Value, err = field(scratch, t.Value, t.Spec.valueForm, &m.Value); err != nil {
+	if value != nil {
+		if r.Value, err = field(scratch, t.Value, t.Spec.valueForm, value); err != nil {
 			return t.Spec.Unencodable("value", err)
 		}
 	}
-	if r.Partition, err = t.Spec.place(topic, r.Key, m.To); err != nil {
+	if r.Partition, err = t.Spec.place(topic, r.Key, labels.To); err != nil {
 		return err
 	}
 	return topic.Admit(r.Partition, &r.Entry)

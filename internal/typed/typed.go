@@ -1,8 +1,5 @@
 // Package typed turns typed messages into the log's records and back. Every
 // writer and reader goes through it.
-//
-// Message and DecodeError have the fields of their namesakes in package
-// streambed, which documents them, so pointers convert both ways.
 package typed
 
 import (
@@ -10,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/streambed/streambed/codec"
 	"github.com/streambed/streambed/internal/engine/topiclog"
@@ -20,28 +16,6 @@ import (
 	"github.com/streambed/streambed/log"
 	"github.com/streambed/streambed/partition"
 )
-
-// Message is streambed.Message.
-type Message[K, V any] struct {
-	Key       K
-	Value     V
-	NoKey     bool
-	Tombstone bool
-	Time      time.Time
-	Headers   []log.Header
-	To        partition.Choice
-}
-
-// DecodeError is streambed.DecodeError.
-type DecodeError struct {
-	Topic      string
-	Partition  int
-	Offset     int64
-	Key, Value []byte
-	Time       time.Time
-	Headers    []log.Header
-	Err        error
-}
 
 // A Topic is a streambed.Topic that has been checked, with its defaults.
 type Topic[K, V any] struct {
@@ -55,6 +29,7 @@ type Spec struct {
 	topiclog.Declaration
 	partitioner        partition.Func
 	keyForm, valueForm form
+	raw                bool
 }
 
 // New checks a topic's fields, and touches no database.
@@ -86,6 +61,7 @@ func (s *Spec) check(key, value named, keyErr, valueErr error) error {
 	}
 	s.KeyCodec, s.ValueCodec = key.Name(), value.Name()
 	s.Types = topiclog.Types{Key: shape.Of(key), Value: shape.Of(value)}
+	s.raw = formOf(key) == asBytes && formOf(value) == asBytes
 	// A partitioner is not trusted with the memory of a string.
 	s.valueForm = formOf(value)
 	if s.partitioner == nil {
@@ -140,19 +116,24 @@ func (s *Spec) IfExists(ctx context.Context, l *topiclog.Log) (*topiclog.Topic, 
 	return found, err
 }
 
-// Decode fills m, which must be zero, with memory of its own.
-func (t *Topic[K, V]) Decode(partition int, r *log.Entry, m *Message[K, V]) *DecodeError {
-	m.Time = clock.Time(r.Time)
-	var err error
-	m.NoKey, m.Tombstone, m.Headers = r.Key == nil, r.Value == nil, CloneHeaders(r.Headers)
-	if !m.NoKey {
-		if m.Key, err = t.Key.Decode(r.Key); err != nil {
-			return t.Spec.Undecodable(partition, r, "key", err)
+// IsRaw reports whether keys and values are both read as the bytes that are stored.
+func (s *Spec) IsRaw() bool { return s.raw }
+
+// SetSource notes in a *streambed.Record[[]byte, []byte] which topic it was read from. Package
+// streambed sets it.
+var SetSource func(record any, from *topiclog.Topic)
+
+// Decode gives key and value memory of their own, unless the record has none. Its error is a
+// *log.DecodeError.
+func (t *Topic[K, V]) Decode(r *log.Record, key *K, value *V) (err error) {
+	if r.Key != nil {
+		if *key, err = t.Key.Decode(r.Key); err != nil {
+			return Undecodable(r, "key", err)
 		}
 	}
-	if !m.Tombstone {
-		if m.Value, err = t.Value.Decode(r.Value); err != nil {
-			return t.Spec.Undecodable(partition, r, "value", err)
+	if r.Value != nil {
+		if *value, err = t.Value.Decode(r.Value); err != nil {
+			return Undecodable(r, "value", err)
 		}
 	}
 	return nil
@@ -161,10 +142,11 @@ func (t *Topic[K, V]) Decode(partition int, r *log.Entry, m *Message[K, V]) *Dec
 // Undecodable describes a record whose key or value its codec refused.
 //
 //go:noinline
-func (s *Spec) Undecodable(partition int, r *log.Entry, field string, err error) *DecodeError {
-	return &DecodeError{
-		Topic: s.Name, Partition: partition, Offset: r.Offset, Key: bytes.Clone(r.Key), Value: bytes.Clone(r.Value),
-		Time: clock.Time(r.Time), Headers: CloneHeaders(r.Headers), Err: fmt.Errorf("%s: %w", field, err),
+func Undecodable(r *log.Record, field string, err error) *log.DecodeError {
+	own := r.Clone()
+	return &log.DecodeError{
+		Topic: r.Topic, Partition: r.Partition, Offset: r.Offset, Key: own.Key, Value: own.Value,
+		Time: clock.Time(r.Time), Headers: own.Headers, Err: fmt.Errorf("%s: %w", field, err),
 	}
 }
 

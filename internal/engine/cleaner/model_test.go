@@ -86,12 +86,15 @@ func (m *model) write() {
 		}
 	}
 	commit := m.append(0, records...)
+	stored := m.read(0)
+	seq := log.Seq{Commit: commit, Timeline: stored[len(stored)-1].Seq.Timeline}
 	for _, r := range records {
 		r.Offset = m.end
 		if m.topic.Config().ArrivalTime {
 			r.Time = now
 		}
-		m.records = append(m.records, log.Record{Entry: r, Commit: commit, Arrival: now})
+		m.records = append(m.records, log.Record{Entry: r, Topic: m.topic.Name(), Seq: seq, Arrival: now})
+		seq.Index++
 		m.end++
 	}
 }

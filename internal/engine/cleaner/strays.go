@@ -188,7 +188,7 @@ func newDeletions(all []*compaction, keys int) *deletions {
 }
 
 func (d *deletions) position(c *compaction, r *log.Record) position {
-	return position{commit: r.Commit, time: r.Time, offset: r.Offset, partition: int32(c.index), copied: r.Offset < d.copied[c.index]}
+	return position{commit: r.Seq.Commit, time: r.Time, offset: r.Offset, partition: int32(c.index), copied: r.Offset < d.copied[c.index]}
 }
 
 // add takes a tombstone, unless there is no room for it. Of a key's, the latest counts.

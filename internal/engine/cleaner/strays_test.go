@@ -49,7 +49,7 @@ func (r *tableReader) catchUp(f *fixture) error {
 			records = append(records, clone(record))
 		}
 	}
-	slices.SortStableFunc(records, func(a, b log.Record) int { return cmp.Compare(a.Commit, b.Commit) })
+	slices.SortStableFunc(records, func(a, b log.Record) int { return cmp.Compare(a.Seq.Commit, b.Seq.Commit) })
 	for _, record := range records {
 		r.rows[string(record.Key)] = string(record.Value)
 		if record.Value == nil {

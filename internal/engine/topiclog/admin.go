@@ -111,6 +111,9 @@ func (t *Topic) Deletion() store.Op {
 			return t.Err()
 		},
 		OnApply: func(w *store.Writer) {
+			if newest := t.newestSeq(w); !newest.IsZero() {
+				w.Set(deletedTopicKey(t.name), deletedTopic{w.Number, newest}.encode())
+			}
 			t.deleted.Store(true)
 			for _, p := range t.accepted.parts {
 				p.edits.Add(1)

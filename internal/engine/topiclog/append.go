@@ -61,6 +61,9 @@ type Append struct {
 	keyless bool
 	indexes bool
 	copies  bool // it is part of a Copy, so its chunks know their offsets
+	// numbering is ownNumbering, unless it is shared with other Appends.
+	numbering    *numbering
+	ownNumbering numbering
 
 	// What WrittenBy was told. The array spares most commits an allocation.
 	owner       Owner
@@ -78,6 +81,9 @@ type chunk struct {
 	full    bool
 	small   bool      // once sealed
 	keys    []indexed // if the topic has IndexKeys
+	// run counts offsets from the chunk's first, and indexes from the numbering's first.
+	run   run
+	steps *[]byte // the pooled memory of the run's steps, if it has more than one record
 
 	base   int64  // the first record's offset, once accepted
 	extent extent // the partition's, once the partition's last chunk is accepted
@@ -89,8 +95,9 @@ type indexed struct {
 }
 
 var (
-	builders pool.Of[batch.Builder]
-	buffers  pool.Of[batch.Batch]
+	builders    pool.Of[batch.Builder]
+	buffers     pool.Of[batch.Batch]
+	stepBuffers pool.Of[[]byte]
 )
 
 // A Slot is a record's place in an Append.
@@ -102,7 +109,17 @@ type Slot struct {
 
 // NewAppend returns an empty Append.
 func (t *Topic) NewAppend() *Append {
-	return &Append{topic: t, indexes: t.visible.Load().Config.IndexKeys}
+	a := &Append{topic: t, indexes: t.indexed()}
+	a.numbering = &a.ownNumbering
+	return a
+}
+
+// Beside returns an empty Append to another topic, for the same commit as a. Their records
+// keep the order in which they are added to either.
+func (a *Append) Beside(t *Topic) *Append {
+	other := t.NewAppend()
+	other.numbering = a.numbering
+	return other
 }
 
 // Topic returns the topic that is appended to.
@@ -127,12 +144,23 @@ func (a *Append) put(c *chunk, r *log.Entry) Slot {
 	before := c.builder.Size()
 	c.builder.Add(r)
 	a.size += c.builder.Size() - before
+	a.number(c, r.Offset)
 	a.keyless = a.keyless || r.Key == nil
 	if a.indexes && r.Key != nil {
 		c.keys = append(c.keys, indexed{hashKey(r.Key), int32(r.Offset)})
 	}
 	c.full = c.builder.Size() >= batchBytes
 	return Slot{chunk: c, index: int32(r.Offset), fills: c.full}
+}
+
+// number gives a chunk's newest record the next place in the commit's order.
+func (a *Append) number(c *chunk, offset int64) {
+	if c.run.count == 1 {
+		c.steps = stepBuffers.Get()
+		c.run.steps = (*c.steps)[:0]
+	}
+	c.run.add(offset, a.numbering.count)
+	a.numbering.count++
 }
 
 func (a *Append) newest(partition int) *chunk {
@@ -206,7 +234,7 @@ func (a *Append) Check(w *store.Writer) error {
 		return err
 	}
 	for _, c := range a.chunks {
-		w.Reserve(len(*c.sealed) + 128 + 40*len(c.keys))
+		w.Reserve(len(*c.sealed) + len(c.run.steps) + 160 + 40*len(c.keys))
 	}
 	return a.checkTypes()
 }
@@ -216,38 +244,58 @@ func (a *Append) Apply(w *store.Writer) {
 	if a.retyped != nil {
 		a.retyped.apply(a.topic, w)
 	}
+	a.topic.log.place(a.numbering, w)
 	for _, c := range a.chunks {
-		p, b := c.part, *c.sealed
-		if !a.copies {
-			c.base = p.accepted.End
-			if a.topic.accepted.Config.ArrivalTime {
-				b.StampAppendTime(w.Time)
-			}
-		}
-		b.SetBaseOffset(c.base)
-		p.accepted.End = b.LastOffset() + 1
-		p.accepted.maxTime = max(p.accepted.maxTime, b.MaxTime())
-		if c.small && !p.endsLarge {
-			p.accepted.small++
-		}
-		p.endsLarge = !c.small
-		runs := [1]run{{last: b.LastOffset(), commit: w.Number, arrival: w.Time}}
-		p.accepted.Bytes += p.put(w, envelope{maxTime: p.accepted.maxTime, runs: runs[:]}, b)
-		for _, k := range c.keys {
-			w.Set(a.topic.indexKey(k.hash, c.base+int64(k.index)))
-		}
-
-		if cap(b) <= maxPooledBytes {
-			buffers.Put(c.sealed)
-		}
-		c.sealed = nil
-		c.keys = nil
+		a.store(c, w)
+		c.free()
 	}
 	for _, c := range a.chunks {
 		if c == a.newest(c.part.index) {
 			c.extent = c.part.save(w)
 		}
 	}
+}
+
+// store gives a chunk's records their offsets and Seqs, and writes its batch.
+func (a *Append) store(c *chunk, w *store.Writer) {
+	p, b := c.part, *c.sealed
+	if !a.copies {
+		c.base = p.accepted.End
+		if a.topic.accepted.Config.ArrivalTime {
+			b.StampAppendTime(w.Time)
+		}
+	}
+	b.SetBaseOffset(c.base)
+	lastSeq := a.numbering.first
+	lastSeq.Index += c.run.seq.Index
+
+	p.accepted.End = b.LastOffset() + 1
+	p.accepted.newest = lastSeq
+	p.accepted.maxTime = max(p.accepted.maxTime, b.MaxTime())
+	if c.small && !p.endsLarge {
+		p.accepted.small++
+	}
+	p.endsLarge = !c.small
+	runs := [1]run{{last: b.LastOffset(), seq: lastSeq, arrival: w.Time, steps: c.run.steps}}
+	p.accepted.Bytes += p.put(w, envelope{maxTime: p.accepted.maxTime, runs: runs[:]}, b)
+	for _, k := range c.keys {
+		w.Set(a.topic.indexKey(k.hash, c.base+int64(k.index)))
+	}
+}
+
+// free gives up the memory of a chunk that has been stored.
+func (c *chunk) free() {
+	if cap(*c.sealed) <= maxPooledBytes {
+		buffers.Put(c.sealed)
+	}
+	if c.steps != nil {
+		*c.steps = c.run.steps
+		stepBuffers.Put(c.steps)
+	}
+	c.sealed = nil
+	c.keys = nil
+	c.steps = nil
+	c.run.steps = nil
 }
 
 // Publish implements store.Op.

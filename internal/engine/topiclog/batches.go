@@ -68,6 +68,8 @@ func (a *Append) addWhole(partition int, b batch.Batch, records *batch.Reader) (
 		c.sealed.ClearLeaderEpoch()
 	})
 	a.size += size
+	a.numbering.count += uint64(b.Count())
+	c.run.seq.Index = a.numbering.count - 1
 	return Slot{chunk: c}, true, nil
 }
 

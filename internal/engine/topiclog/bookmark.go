@@ -51,6 +51,26 @@ func (b *bookmarks) add(at position, mark bookmark) {
 	b.put(at, mark)
 }
 
+// ScanFrom returns a reader from an offset to the partition's present end, which fails where
+// it would miss a deletion. Offset 0 means the oldest record there is.
+func (t *Topic) ScanFrom(partition int, offset int64) (*RangeReader, error) {
+	bounds, err := t.Bounds(partition)
+	if err != nil {
+		return nil, err
+	}
+	reader, err := Range{Topic: t, Partition: partition, From: offset, To: bounds.End}.Reader()
+	if err != nil {
+		return nil, err
+	}
+	if offset == 0 {
+		reader.FromOldest()
+		reader.SetBaseline(t.Deletions(partition).Afresh())
+	} else {
+		reader.SetBaseline(t.ResumeScan(partition, offset))
+	}
+	return reader, nil
+}
+
 // ResumeScan returns the baseline of a scan from an offset: that of the scans that stopped
 // there, or else one that needs every later tombstone.
 func (t *Topic) ResumeScan(partition int, offset int64) Baseline {

@@ -38,14 +38,16 @@ type edit struct {
 	part  *part
 	guard Guard
 
-	start     int64     // the partition's, afterwards
-	stretches []stretch // the batches that go
-	adjoins   bool      // the next batch to go would extend the last stretch
-	entries   [][]byte  // the keys of the index entries that go
-	packed    []packed  // the batches that come
-	intact    int64     // the offset of the first value that goes
-	expired   int64     // the offset after the last tombstone that expires, or zero
-	strays    bool      // the records that go were deleted in other partitions
+	start       int64     // the partition's, afterwards
+	stretches   []stretch // the batches that go
+	adjoins     bool      // the next batch to go would extend the last stretch
+	entries     [][]byte  // the keys of the index entries that go
+	packed      []packed  // the batches that come
+	intact      int64     // the offset of the first value that goes
+	expired     int64     // the offset after the last tombstone that expires, or zero
+	lost        log.Seq   // of the last record that is trimmed or expires
+	lostUnknown bool      // a batch goes that is too damaged to tell its Seqs
+	strays      bool      // the records that go were deleted in other partitions
 
 	marks     map[keyHash]int64 // the trim marks that come; nil unless it is a trim
 	forgotten int64             // the largest version whose trim mark goes
@@ -133,6 +135,9 @@ func (e *edit) spare() { e.adjoins = false }
 // forget accounts for a record that is left out of the batches that come.
 func (e *edit) forget(r *log.Record) {
 	e.removed.Records++
+	if e.marks != nil {
+		e.lost = r.Seq
+	}
 	if r.Value != nil {
 		e.intact = min(e.intact, r.Offset)
 	}
@@ -149,6 +154,7 @@ func (e *edit) forget(r *log.Record) {
 // expire accounts for a tombstone's end, after which nothing is known of its key.
 func (e *edit) expire(r *log.Record) {
 	e.expired = r.Offset + 1
+	e.lost = r.Seq
 	if t := e.part.topic; t.indexed() {
 		e.entries = append(e.entries, t.trimMarkKey(hashKey(r.Key)))
 		e.keys++
@@ -166,7 +172,7 @@ func (e *edit) Check(w *store.Writer) error {
 	}
 	w.Reserve(40 * (e.keys + len(e.marks)))
 	for _, b := range e.packed {
-		w.Reserve(len(b.batch) + 64 + 8*len(b.envelope.runs))
+		w.Reserve(len(b.batch) + 64 + 16*len(b.envelope.runs) + b.batch.Count())
 	}
 	if e.guard == nil {
 		return nil
@@ -188,6 +194,11 @@ func (e *edit) Apply(w *store.Writer) {
 	}
 	p.accepted.forgotten = max(p.accepted.forgotten, e.forgotten)
 	p.forgotten.Store(p.accepted.forgotten)
+	if e.lostUnknown {
+		e.lost = afterCommit(w.Number)
+	}
+	p.accepted.lost = laterSeq(p.accepted.lost, e.lost)
+	p.noteLost(p.accepted.lost)
 	p.start.Store(e.start)
 	p.expiring.Store(p.accepted.expired)
 	p.edits.Add(1)

@@ -4,7 +4,9 @@ import (
 	"encoding/binary"
 	"errors"
 	"hash/crc32"
+	"slices"
 
+	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/ground/batch"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/store"
@@ -15,9 +17,12 @@ import (
 //
 //	checksum  4 bytes: CRC-32C of the key, the rest of the envelope and the batch's header
 //	maxTime   varint
-//	count     uvarint, then for each run the differences from the run before:
-//	          last offset (uvarint), commit (uvarint), arrival (varint)
+//	mark      a zero byte
+//	count     uvarint, then for each run:
+//	          last offset, commit (uvarints) and arrival (varint), less those of the run before;
+//	          timeline, XOR that of the run before; last index; size of the steps (uvarints); steps
 //
+// Format 1 has no mark, and its runs end with the arrival.
 // The batch's own checksum covers its records, but not its base offset.
 type envelope struct {
 	// maxTime is at least the largest timestamp in the partition up to and
@@ -26,23 +31,19 @@ type envelope struct {
 	maxTime int64
 	// runs has one element unless small batches were repacked into this one.
 	runs []run
-}
-
-// A run is the records that one commit wrote, up to offset last.
-type run struct {
-	last    int64
-	commit  uint64
-	arrival int64
+	// steps is the memory of the runs' steps, once they are decoded.
+	steps []byte
 }
 
 // extend makes the runs cover r, which follows the records that they have.
 func (e *envelope) extend(r *log.Record) {
-	if n := len(e.runs); n > 0 && e.runs[n-1].commit == r.Commit {
-		e.runs[n-1].last = r.Offset
-		return
+	if len(e.runs) == 0 || e.lastRun().seq.Commit != r.Seq.Commit {
+		e.runs = append(e.runs, run{seq: r.Seq, arrival: r.Arrival})
 	}
-	e.runs = append(e.runs, run{last: r.Offset, commit: r.Commit, arrival: r.Arrival})
+	e.lastRun().add(r.Offset, r.Seq.Index)
 }
+
+func (e *envelope) lastRun() *run { return &e.runs[len(e.runs)-1] }
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
@@ -62,13 +63,19 @@ func (p *part) put(w *store.Writer, e envelope, b batch.Batch) int64 {
 
 // encode returns what is stored in front of b.
 func (e *envelope) encode(key []byte, b batch.Batch) []byte {
-	head := binary.AppendVarint(make([]byte, 4, 16+24*len(e.runs)), e.maxTime)
+	head := make([]byte, 4, 16+40*len(e.runs)+len(e.runs[0].steps))
+	head = binary.AppendVarint(head, e.maxTime)
+	head = append(head, 0)
 	head = binary.AppendUvarint(head, uint64(len(e.runs)))
 	var before run
 	for _, r := range e.runs {
 		head = binary.AppendUvarint(head, uint64(r.last-before.last))
-		head = binary.AppendUvarint(head, r.commit-before.commit)
+		head = binary.AppendUvarint(head, r.seq.Commit-before.seq.Commit)
 		head = binary.AppendVarint(head, r.arrival-before.arrival)
+		head = binary.AppendUvarint(head, r.seq.Timeline^before.seq.Timeline)
+		head = binary.AppendUvarint(head, r.seq.Index)
+		head = binary.AppendUvarint(head, uint64(len(r.steps)))
+		head = append(head, r.steps...)
 		before = r
 	}
 	binary.BigEndian.PutUint32(head, envelopeSum(key, head[4:], b))
@@ -100,14 +107,7 @@ func (e *envelope) decode(key, value []byte) (batch.Batch, error) {
 	}
 	in := varints{rest: value[4:]}
 	e.maxTime = in.signed()
-	e.runs = e.runs[:0]
-	var r run
-	for n := in.unsigned(); n > 0 && !in.failed; n-- {
-		r.last += int64(in.unsigned())
-		r.commit += in.unsigned()
-		r.arrival += in.signed()
-		e.runs = append(e.runs, r)
-	}
+	e.decodeRuns(key, &in)
 	if in.failed || len(e.runs) == 0 {
 		return nil, errEnvelope
 	}
@@ -115,31 +115,49 @@ func (e *envelope) decode(key, value []byte) (batch.Batch, error) {
 	if err != nil {
 		return nil, err
 	}
+	last := e.lastRun().last
 	if envelopeSum(key, value[4:len(value)-len(b)], b) != binary.BigEndian.Uint32(value) ||
-		r.last != b.LastOffset() || r.last != lastOffset(key) {
+		last != b.LastOffset() || last != lastOffset(key) {
 		return nil, errEnvelope
 	}
+	e.ownSteps()
 	return b, nil
 }
 
-type varints struct {
-	rest   []byte
-	failed bool
+// decodeRuns leaves the runs' steps aliasing the input.
+func (e *envelope) decodeRuns(key []byte, in *varints) {
+	count := in.unsigned()
+	isFormat1 := count != 0
+	if !isFormat1 {
+		count = in.unsigned()
+	}
+	topic, partition, _, _ := keyspace.SplitPartition(key)
+	e.runs = e.runs[:0]
+	for r := (run{}); count > 0 && !in.failed; count-- {
+		r.last += int64(in.unsigned())
+		r.seq.Commit += in.unsigned()
+		r.arrival += in.signed()
+		if isFormat1 {
+			r.seq = format1Seq(r.seq.Commit, topic, partition, r.last)
+		} else {
+			r.seq.Timeline ^= in.unsigned()
+			r.seq.Index = in.unsigned()
+			r.steps = in.bytes()
+		}
+		e.runs = append(e.runs, r)
+	}
 }
 
-func (v *varints) unsigned() uint64 {
-	x, n := binary.Uvarint(v.rest)
-	v.skip(n)
-	return x
-}
-
-func (v *varints) signed() int64 {
-	x, n := binary.Varint(v.rest)
-	v.skip(n)
-	return x
-}
-
-func (v *varints) skip(n int) {
-	v.failed = v.failed || n <= 0
-	v.rest = v.rest[max(n, 0):]
+// ownSteps copies the runs' steps, since a stored value is valid only while it is visited.
+func (e *envelope) ownSteps() {
+	size := 0
+	for i := range e.runs {
+		size += len(e.runs[i].steps)
+	}
+	e.steps = slices.Grow(e.steps[:0], size)
+	for i := range e.runs {
+		start := len(e.steps)
+		e.steps = append(e.steps, e.runs[i].steps...)
+		e.runs[i].steps = e.steps[start:]
+	}
 }

@@ -58,7 +58,7 @@ func FuzzEnvelope(f *testing.F) {
 		if len(e.runs) > len(value) {
 			t.Errorf("%d bytes gave %d runs", len(value), len(e.runs))
 		}
-		if err == nil && (!bytes.HasSuffix(value, b) || b.LastOffset() != 2 || e.runs[len(e.runs)-1].last != 2) {
+		if err == nil && (!bytes.HasSuffix(value, b) || b.LastOffset() != 2 || e.lastRun().last != 2) {
 			t.Errorf("accepted %+v around a batch that ends at %d", e, b.LastOffset())
 		}
 	})

@@ -2,7 +2,6 @@ package topiclog
 
 import (
 	"encoding/binary"
-	"slices"
 
 	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/ground/errs"
@@ -16,11 +15,13 @@ type extent struct {
 	maxTime int64 // the largest timestamp ever appended
 	small   int64 // what SmallBatches returns
 	intact  int64 // Deletions.Intact
+	// newest is the Seq of the last record that was appended. It is zero if there is none,
+	// or if format 1 wrote it.
+	newest log.Seq
 	past
 }
 
-// past is what a partition remembers of records that it copied or removed. Most
-// partitions have nothing to remember, and then it is not stored.
+// past is what a partition remembers of records that it copied or removed.
 type past struct {
 	expired int64 // Deletions.Expired
 	strays  int64 // Deletions.Strays, counting only this partition's records
@@ -32,40 +33,52 @@ type past struct {
 	// remembered is the partition's end when it first forgot a key. A key that has a
 	// record before it was never forgotten.
 	remembered int64
+	// lost is the Seq of the last record that was trimmed, or was a tombstone and expired.
+	// A reader that goes on from an earlier Seq has missed it.
+	lost log.Seq
 }
 
-// An extent is stored as so many big-endian numbers: by format 1, and without and with its past,
-// whose last number is left out if it is zero.
-const format1ExtentFields, shortExtentFields, extentFields = 5, 6, 11
+// An extent is stored as extentMark, and then its numbers as varints and its Seqs. Format 1
+// stored the first five numbers in 8 big-endian bytes each, so it never began with the mark.
+const (
+	extentMark           = 0x80
+	format1ExtentNumbers = 5
+)
 
-func decodeExtent(value []byte) (_ extent, ok bool) {
-	if len(value)%8 != 0 || !slices.Contains([]int{format1ExtentFields, shortExtentFields, extentFields - 1, extentFields}, len(value)/8) {
-		return extent{}, false
+func (e *extent) numbers() [11]*int64 {
+	return [...]*int64{
+		&e.Start, &e.End, &e.Bytes, &e.maxTime, &e.small, &e.intact, &e.expired, &e.strays, &e.copied, &e.forgotten, &e.remembered,
 	}
-	var f [extentFields]int64
-	for i := range len(value) / 8 {
-		f[i] = int64(binary.BigEndian.Uint64(value[8*i:]))
-	}
-	e := extent{log.Bounds{Start: f[0], End: f[1], Bytes: f[2]}, f[3], f[4], f[5], past{f[6], f[7], f[8], f[9], f[10]}}
-	if len(value) == 8*format1ExtentFields {
+}
+
+func decodeExtent(value []byte) (e extent, ok bool) {
+	numbers := e.numbers()
+	switch {
+	case len(value) > 0 && value[0] == extentMark:
+		in := varints{rest: value[1:]}
+		for _, number := range numbers {
+			*number = in.signed()
+		}
+		e.newest = in.seq()
+		e.lost = in.seq()
+		ok = !in.failed && len(in.rest) == 0
+	case len(value) == 8*format1ExtentNumbers:
+		for i, number := range numbers[:format1ExtentNumbers] {
+			*number = int64(binary.BigEndian.Uint64(value[8*i:]))
+		}
 		e.forgotten = e.Start
+		ok = true
 	}
 	noneNegative := min(e.Start, e.Bytes, e.intact, e.expired, e.strays, e.copied, e.forgotten, e.remembered) >= 0
-	return e, noneNegative && max(e.Start, e.expired, e.copied, e.forgotten, e.remembered) <= e.End
+	return e, ok && noneNegative && max(e.Start, e.expired, e.copied, e.forgotten, e.remembered) <= e.End
 }
 
 func (e extent) encode() []byte {
-	fields := []int64{e.Start, e.End, e.Bytes, e.maxTime, e.small, e.intact, e.expired, e.strays, e.copied, e.forgotten, e.remembered}
-	if e.past == (past{}) {
-		fields = fields[:shortExtentFields]
-	} else if e.remembered == 0 {
-		fields = fields[:extentFields-1]
+	value := append(make([]byte, 0, 96), extentMark)
+	for _, number := range e.numbers() {
+		value = binary.AppendVarint(value, *number)
 	}
-	value := make([]byte, 0, 8*extentFields)
-	for _, field := range fields {
-		value = binary.BigEndian.AppendUint64(value, uint64(field))
-	}
-	return value
+	return appendSeq(appendSeq(value, e.newest), e.lost)
 }
 
 func (p *part) load(value []byte) error {
@@ -79,6 +92,7 @@ func (p *part) load(value []byte) error {
 	p.expiring.Store(e.expired)
 	p.expired.Store(e.expired)
 	p.intact.Store(e.intact)
+	p.noteLost(e.lost)
 	p.forgotten.Store(e.forgotten)
 	p.remembered.Store(e.remembered)
 	p.topic.strays.Store(max(p.topic.strays.Load(), uint64(e.strays)))

@@ -22,6 +22,9 @@ type Log struct {
 	visible  map[string]*Topic // under the publish lock
 	byID     map[uint64]*Topic // the same topics as visible
 
+	timeline timeline
+	nextSeq  log.Seq // that of the next record of the commit in hand; under the commit lock
+
 	watchers struct {
 		sync.Mutex
 		byTopic map[string][]wake.Signal // those of every topic are under ""
@@ -30,7 +33,14 @@ type Log struct {
 }
 
 // Open loads the topics that s holds.
-func Open(s *store.Store) (*Log, error) { return load(s, s) }
+func Open(s *store.Store) (*Log, error) {
+	l, err := load(s, s)
+	if err != nil {
+		return nil, err
+	}
+	l.timeline, err = newTimeline(s)
+	return l, err
+}
 
 func load(s *store.Store, src store.Source) (*Log, error) {
 	l := &Log{store: s, accepted: map[string]*Topic{}, byID: map[uint64]*Topic{}}
@@ -110,9 +120,13 @@ func byName(a, b *Topic) int { return strings.Compare(a.name, b.name) }
 // Cut returns the bounds of every partition of topics as of one commit, so that
 // a commit's records are all inside or all outside. A nil topic has none.
 func (l *Log) Cut(topics ...*Topic) [][]log.Bounds {
-	cut := make([][]log.Bounds, len(topics))
 	l.store.RLock()
 	defer l.store.RUnlock()
+	return cutLocked(topics)
+}
+
+func cutLocked(topics []*Topic) [][]log.Bounds {
+	cut := make([][]log.Bounds, len(topics))
 	for i, t := range topics {
 		if t == nil {
 			continue

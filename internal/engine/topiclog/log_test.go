@@ -106,7 +106,7 @@ func TestARefusedCommitUsesNoOffsets(t *testing.T) {
 			if record == nil {
 				break
 			}
-			commits = append(commits, record.Commit-b.ID())
+			commits = append(commits, record.Seq.Commit-b.ID())
 		}
 		if r.Offset() != end {
 			t.Errorf("the reader stopped at %d, want %d", r.Offset(), end)

@@ -1,8 +1,6 @@
 package topiclog
 
 import (
-	"bytes"
-	"cmp"
 	"slices"
 
 	"github.com/streambed/streambed/log"
@@ -22,7 +20,7 @@ func (t *Topic) Newest() (records []log.Record) {
 	for _, partition := range filled {
 		records = append(records, t.newestIn(partition, newestRecords/len(filled), newestBytes/len(filled))...)
 	}
-	slices.SortStableFunc(records, func(a, b log.Record) int { return cmp.Compare(b.Commit, a.Commit) })
+	slices.SortFunc(records, func(a, b log.Record) int { return b.Seq.Compare(a.Seq) })
 	return records
 }
 
@@ -51,9 +49,7 @@ func (t *Topic) sample(spreads ...spread) []log.Record {
 	for _, s := range spreads {
 		records = append(records, t.spreadOver(s)...)
 	}
-	slices.SortFunc(records, func(a, b log.Record) int {
-		return cmp.Or(cmp.Compare(b.Commit, a.Commit), cmp.Compare(b.Offset, a.Offset))
-	})
+	slices.SortFunc(records, func(a, b log.Record) int { return b.Seq.Compare(a.Seq) })
 	return records
 }
 
@@ -112,12 +108,7 @@ func (t *Topic) copies(partition int, from, end int64, count, maxBytes int) (rec
 		if r == nil {
 			break
 		}
-		clone := *r
-		clone.Key, clone.Value, clone.Headers = bytes.Clone(r.Key), bytes.Clone(r.Value), nil
-		for _, h := range r.Headers {
-			clone.Headers = append(clone.Headers, log.Header{Key: h.Key, Value: bytes.Clone(h.Value)})
-		}
-		records = append(records, clone)
+		records = append(records, r.Clone())
 		maxBytes -= r.Size()
 	}
 	return records

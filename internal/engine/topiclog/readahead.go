@@ -3,6 +3,7 @@ package topiclog
 import (
 	"math"
 	"slices"
+	"unsafe"
 
 	"github.com/streambed/streambed/internal/ground/batch"
 	"github.com/streambed/streambed/internal/ground/pool"
@@ -21,15 +22,20 @@ const (
 	topicPrefetchBytes = 2 << 20
 )
 
-// A readAhead is neighbouring batches, out of the store and decompressed, and a
-// reader's place in them.
+// A readAhead is neighbouring batches, out of the store and decompressed, and a reader's place
+// in them. After a Shrink it has copies of their next few records instead.
 type readAhead struct {
 	batches []openBatch
-	edits   uint64 // the partition's, before they were read
+	at      int       // the batch in hand
+	runs    runReader // of that batch
+	copies  []log.Record
 
-	at, run int // of batches, and of that one's envelope
-	record  log.Record
-	held    bool // record is decoded and not yet passed
+	end   int64  // the offset after all that it has
+	edits uint64 // the partition's, before the batches were read
+	bytes int    // about how much memory it holds
+
+	record log.Record
+	held   bool // record is decoded and not yet passed
 }
 
 type openBatch struct {
@@ -37,62 +43,117 @@ type openBatch struct {
 	records  batch.Reader
 }
 
-func (b *openBatch) last() int64 { return b.envelope.runs[len(b.envelope.runs)-1].last }
-
 var readAheads pool.Of[readAhead]
 
 // readAhead opens batches from the one that has offset from, until they reach end or
 // take so many bytes. An error is returned only if there are none before it.
 func (p *part) readAhead(from, end int64, bytes int) (*readAhead, error) {
 	a := readAheads.Get()
-	a.batches, a.edits, a.at, a.run, a.held = a.batches[:0], p.edits.Load(), 0, 0, false
+	*a = readAhead{batches: a.batches[:0], edits: p.edits.Load(), record: a.record}
+	a.record.Topic = p.topic.name
+	a.record.Partition = p.index
 	err := store.Scan(p.topic.log.store, p.batchKey(from), p.batchKey(math.MaxInt64), func(key, value []byte) error {
-		grown := slices.Grow(a.batches, 1)[:len(a.batches)+1] // with the buffers of its last use
-		next := &grown[len(a.batches)]
-		b, err := p.unwrap(key, value, &next.envelope)
-		if err != nil {
-			return err
-		}
-		if err := next.records.Reset(b); err != nil {
-			return p.damaged(b.LastOffset(), err)
-		}
-		size, _ := next.records.Size()
-		a.batches = grown
+		size, err := a.open(p, key, value)
 		bytes -= size
-		if bytes <= 0 || b.LastOffset()+1 >= end || len(grown) == maxAheadBatches {
+		if err == nil && (bytes <= 0 || a.end >= end || len(a.batches) == maxAheadBatches) {
 			return store.Stop
 		}
-		return nil
+		return err
 	})
-	if err != nil && len(a.batches) == 0 {
+	a.measure()
+	if len(a.batches) > 0 {
+		a.runs = a.batches[0].envelope.runReader()
+	} else if err != nil {
 		a.free()
 		return nil, err
 	}
 	return a, nil
 }
 
+// open adds a stored batch, and returns the size of its records.
+func (a *readAhead) open(p *part, key, value []byte) (size int, _ error) {
+	grown := slices.Grow(a.batches, 1)[:len(a.batches)+1] // with the buffers of its last use
+	next := &grown[len(a.batches)]
+	b, err := p.unwrap(key, value, &next.envelope)
+	if err != nil {
+		return 0, err
+	}
+	if err := next.records.Reset(b); err != nil {
+		return 0, p.damaged(b.LastOffset(), err)
+	}
+	a.batches = grown
+	a.end = b.LastOffset() + 1
+	size, _ = next.records.Size()
+	return size, nil
+}
+
+// measure counts the buffers of earlier uses too.
+func (a *readAhead) measure() {
+	all := a.batches[:cap(a.batches)]
+	for i := range all {
+		b := &all[i]
+		_, held := b.records.Size()
+		a.bytes += int(unsafe.Sizeof(*b)) + held + cap(b.envelope.steps) + cap(b.envelope.runs)*int(unsafe.Sizeof(run{}))
+	}
+}
+
+// recordBytes is about how much memory a copy of r takes in a slice that has grown to hold it.
+func recordBytes(r *log.Record) int {
+	return r.Size() + int(unsafe.Sizeof(*r))*3/2 + len(r.Headers)*int(unsafe.Sizeof(log.Header{}))
+}
+
+// advance makes the next record a.record, and reports whether there was one.
+func (a *readAhead) advance(p *part) (found bool, _ error) {
+	for a.at < len(a.batches) {
+		b := &a.batches[a.at]
+		if b.records.Next(&a.record.Entry) {
+			a.runs.complete(&a.record)
+			return true, nil
+		}
+		if err := b.records.Err(); err != nil {
+			return false, p.damaged(b.envelope.lastRun().last, err)
+		}
+		a.at++
+		if a.at < len(a.batches) {
+			a.runs = a.batches[a.at].envelope.runReader()
+		}
+	}
+	if len(a.copies) == 0 {
+		return false, nil
+	}
+	a.record = a.copies[0]
+	a.copies = a.copies[1:]
+	return true, nil
+}
+
+// advanceUnlessHeld is advance for a caller that also wants the record in hand.
+func (a *readAhead) advanceUnlessHeld(p *part) (found bool, _ error) {
+	if a.held {
+		a.held = false
+		return true, nil
+	}
+	return a.advance(p)
+}
+
 // prefetch has another core read and decompress, which is near half the work of a
 // replay. The channel gets nil after an error, for the reader to meet by itself.
-func (p *part) prefetch(from, end int64) chan *readAhead {
+func (r *Reader) prefetch(from, end int64) {
+	p := r.part
 	bytes := min(topicPrefetchBytes/p.topic.Partitions(), maxPrefetchBytes)
-	if from >= end || bytes < batchBytes {
-		return nil
+	if from >= end || bytes < batchBytes || r.share > 0 && r.share < 4*bytes {
+		return
 	}
 	coming := make(chan *readAhead, 1)
 	go func() {
 		a, _ := p.readAhead(from, end, bytes)
 		coming <- a
 	}()
-	return coming
+	r.coming = coming
+	r.comingBytes = bytes + batchBytes
 }
 
 func (a *readAhead) free() {
-	total := 0
-	for _, b := range a.batches[:cap(a.batches)] {
-		_, held := b.records.Size()
-		total += held
-	}
-	if total <= maxPooledBytes {
+	if a.batches != nil && a.bytes <= maxPooledBytes {
 		readAheads.Put(a)
 	}
 }

@@ -1,6 +1,7 @@
 package topiclog
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/streambed/streambed/internal/ground/errs"
@@ -16,7 +17,11 @@ type Reader struct {
 	oldest bool
 	ahead  *readAhead // nil when the reader has caught up
 	// coming gets what follows ahead, if another goroutine is reading that.
-	coming chan *readAhead
+	coming      chan *readAhead
+	comingBytes int
+	// share is how much the reader may hold while others have their turns, or zero if it
+	// has never held too much.
+	share int
 
 	baseline       Baseline
 	needsDeletions bool // SetBaseline has been called
@@ -119,28 +124,50 @@ func (r *Reader) Peek(end int64) (*log.Record, error) {
 func (r *Reader) decode() (found bool, err error) {
 	a := r.ahead
 	for !a.held {
-		if a.at == len(a.batches) {
+		found, err := a.advance(r.part)
+		if err != nil {
+			return false, err
+		}
+		if !found {
+			r.next = max(r.next, a.end)
 			return false, nil
 		}
-		b := &a.batches[a.at]
-		runs := b.envelope.runs
-		if !b.records.Next(&a.record.Entry) {
-			if err := b.records.Err(); err != nil {
-				return false, r.part.damaged(b.last(), err)
-			}
-			r.next = max(r.next, b.last()+1)
-			a.at++
-			a.run = 0
-			continue
-		}
-		for a.run < len(runs)-1 && runs[a.run].last < a.record.Offset {
-			a.run++
-		}
-		a.record.Commit = runs[a.run].commit
-		a.record.Arrival = runs[a.run].arrival
 		a.held = a.record.Offset >= r.next
 	}
 	return true, nil
+}
+
+// Shrink gives up what has been read ahead beyond about so many bytes, and reads no further
+// ahead than that from now on. The record that Peek returned is no longer valid.
+func (r *Reader) Shrink(bytes int) {
+	if r.ahead == nil || r.ahead.bytes+r.comingBytes <= bytes {
+		return
+	}
+	var copies []log.Record
+	end := r.next
+	size := 0
+	for {
+		// An error is met again when the reader comes to it.
+		if found, _ := r.ahead.advanceUnlessHeld(r.part); !found {
+			break
+		}
+		record := &r.ahead.record
+		if record.Offset < r.next {
+			continue
+		}
+		if size+recordBytes(record) > bytes {
+			break
+		}
+		copies = append(copies, record.Clone())
+		size += recordBytes(record)
+		end = record.Offset + 1
+	}
+	edits := r.ahead.edits
+	r.release()
+	r.share = bytes
+	if len(copies) > 0 {
+		r.ahead = &readAhead{copies: copies, end: end, edits: edits, bytes: size}
+	}
 }
 
 // fill reads ahead from r.next, and reports whether there was a batch.
@@ -161,15 +188,15 @@ func (r *Reader) fill(end int64) (bool, error) {
 	if r.ahead == nil || len(r.ahead.batches) == 0 || r.ahead.edits != p.edits.Load() {
 		r.release()
 		var err error
-		if r.ahead, err = p.readAhead(r.next, end, readAheadBytes); err != nil {
+		if r.ahead, err = p.readAhead(r.next, end, min(readAheadBytes, cmp.Or(r.share/2, readAheadBytes))); err != nil {
 			return false, err
 		}
 	}
-	batches := r.ahead.batches
-	if len(batches) > 0 && continues {
-		r.coming = p.prefetch(batches[len(batches)-1].last()+1, end)
+	found := len(r.ahead.batches) > 0
+	if found && continues {
+		r.prefetch(r.ahead.end, end)
 	}
-	return len(batches) > 0, p.holds(r.next)
+	return found, p.holds(r.next)
 }
 
 func (r *Reader) release() {
@@ -178,4 +205,5 @@ func (r *Reader) release() {
 	}
 	r.ahead = nil
 	r.coming = nil
+	r.comingBytes = 0
 }

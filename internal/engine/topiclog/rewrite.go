@@ -36,7 +36,7 @@ type Rewrite struct {
 
 // Rewrite removes the records that r does not keep, and merges small batches that
 // are neighbours. It writes no other batch. Nothing about a record that stays
-// changes, not even its commit number or arrival.
+// changes, not even its Seq or arrival.
 //
 // It makes many small commits, in offset order. So after an error or a crash, no
 // record is gone while an earlier one that should go is left.
@@ -145,13 +145,9 @@ func (k *packer) sift(b batch.Batch) (size int, _ error) {
 	const framingBytes = 8
 	k.kept = k.kept[:0]
 	_ = k.records.Reset(b) // Err reports it
-	runs := k.envelope.runs
-	for r := new(log.Record); k.records.Next(&r.Entry); {
-		for len(runs) > 1 && runs[0].last < r.Offset {
-			runs = runs[1:]
-		}
-		r.Commit = runs[0].commit
-		r.Arrival = runs[0].arrival
+	runs := k.envelope.runReader()
+	for r := k.edit.part.newRecord(); k.records.Next(&r.Entry); {
+		runs.complete(r)
 		n := r.Size() + framingBytes + 2*len(r.Headers)
 		k.read += n
 		if k.keep != nil && k.within.has(r.Offset) && k.removes(r) {

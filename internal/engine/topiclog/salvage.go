@@ -21,7 +21,7 @@ import (
 // again from them, since any key may be missing or of an earlier commit. Readers'
 // offsets are kept, and no partition ends before one of them.
 func Salvage(ctx context.Context, from *store.Remains, put store.Put) error {
-	s := &salvage{from: from, put: put, topics: map[uint64]*Topic{}, gaps: map[*part][]span{}}
+	s := &salvage{from: from, put: put, topics: map[uint64]*Topic{}, gaps: map[*part][]span{}, timelineEnds: map[uint64]uint64{}}
 	for _, step := range []struct {
 		space keyspace.Space
 		visit func(key, value []byte) error
@@ -49,6 +49,9 @@ type salvage struct {
 	topics  map[uint64]*Topic
 	gaps    map[*part][]span
 	records batch.Reader
+	// timelineEnds has the last commit that is left of each timeline, so that reading can go
+	// on from any record that is saved.
+	timelineEnds map[uint64]uint64
 }
 
 func (s *salvage) addTopic(key, value []byte) error {
@@ -90,7 +93,7 @@ func (s *salvage) addExtent(key, value []byte) error {
 	if claimed, ok := decodeExtent(value); ok {
 		if p := s.part(key); p != nil {
 			p.visible = claimed
-			s.from.Met(uint64(claimed.strays))
+			s.from.Met(max(uint64(claimed.strays), claimed.lost.Commit))
 			p.accepted.Start, p.accepted.End, p.accepted.maxTime = claimed.Start, claimed.Start, claimed.maxTime
 			p.accepted.small = claimed.small
 			p.accepted.past = claimed.past
@@ -118,14 +121,13 @@ func (s *salvage) addBatch(key, value []byte) error {
 	if p.accepted.Bytes > 0 && b.BaseOffset() < p.accepted.End {
 		rest = new(batch.Builder)
 	}
-	entries, count, err := s.sift(p, b, rest)
+	entries, count, err := s.sift(p, b, &e, rest)
 	if err != nil {
 		s.from.Refuse(key, p.damaged(b.LastOffset(), err))
 		return nil
 	}
 	if rest != nil {
 		b = rest.Finish(nil, b.Compression())
-		e.runs = slices.DeleteFunc(e.runs, func(r run) bool { return r.last < b.BaseOffset() })
 	}
 
 	s.skipTo(p, b.BaseOffset())
@@ -134,7 +136,12 @@ func (s *salvage) addBatch(key, value []byte) error {
 	p.accepted.Bytes = p.accepted.Bytes + int64(len(value))
 	p.accepted.maxTime = max(p.accepted.maxTime, e.maxTime)
 	s.from.Records += count
-	s.from.Met(e.runs[len(e.runs)-1].commit)
+	p.accepted.newest = e.lastRun().seq
+	s.from.Met(p.accepted.newest.Commit)
+	for _, r := range e.runs {
+		id := timelineOf(r.seq)
+		s.timelineEnds[id] = max(s.timelineEnds[id], r.seq.Commit)
+	}
 	err = s.put(key, value)
 	for _, entry := range entries {
 		err = cmp.Or(err, s.put(entry, nil))
@@ -143,16 +150,22 @@ func (s *salvage) addBatch(key, value []byte) error {
 }
 
 // sift returns the index entries and the number of b's records that p does not have
-// yet, and adds those records to rest unless it is nil.
-func (s *salvage) sift(p *part, b batch.Batch, rest *batch.Builder) (entries [][]byte, count int64, _ error) {
+// yet. Unless rest is nil, it adds those records to it, and leaves only them in e.
+func (s *salvage) sift(p *part, b batch.Batch, e *envelope, rest *batch.Builder) (entries [][]byte, count int64, _ error) {
 	_ = s.records.Reset(b) // Err reports it
-	for r := new(log.Entry); s.records.Next(r); {
+	runs := e.runReader()
+	if rest != nil {
+		e.runs = nil
+	}
+	for r := new(log.Record); s.records.Next(&r.Entry); {
+		runs.complete(r)
 		if r.Offset < p.accepted.End {
 			continue
 		}
 		count++
 		if rest != nil {
-			rest.Add(r)
+			rest.Add(&r.Entry)
+			e.extend(r)
 		}
 		if p.topic.accepted.Config.IndexKeys && r.Key != nil {
 			entries = append(entries, p.topic.indexKey(hashKey(r.Key), r.Offset))
@@ -206,6 +219,11 @@ func (s *salvage) addSequence(key, value []byte) error {
 // finish writes the topics and their bounds. Of two with one name the newer keeps
 // it, since the older one had been deleted.
 func (s *salvage) finish() error {
+	for id, end := range s.timelineEnds {
+		if err := s.put(timelineEndKey(id), encodeNumber(end)); err != nil {
+			return err
+		}
+	}
 	newest := map[string]uint64{}
 	for id, t := range s.topics {
 		newest[t.name] = max(newest[t.name], id)

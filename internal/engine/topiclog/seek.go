@@ -11,18 +11,41 @@ import (
 // OffsetAt returns the offset of the partition's first record that is stamped at
 // or after time, in Unix milliseconds, or the partition's end if there is none.
 func (t *Topic) OffsetAt(ctx context.Context, partition int, time int64) (int64, error) {
-	bounds, err := t.Bounds(partition)
+	p, err := t.part(partition)
 	if err != nil {
 		return 0, err
 	}
-	r := Reader{part: t.visible.Load().parts[partition], oldest: true}
-	defer r.release()
-	if r.next, err = r.part.firstReaching(time, bounds); err != nil {
+	inBatch := func(e *envelope) bool { return e.maxTime >= time }
+	return p.search(ctx, p.published().Bounds, inBatch, func(r *log.Record) bool { return r.Time >= time })
+}
+
+// OffsetAfter returns the offset of the first record that the partition has after a Seq, or
+// the partition's end if there is none. The Seq need not be a record's.
+func (t *Topic) OffsetAfter(ctx context.Context, partition int, seq log.Seq) (int64, error) {
+	p, err := t.part(partition)
+	if err != nil {
 		return 0, err
 	}
+	visible := p.published()
+	if !visible.newest.IsZero() && visible.newest.Compare(seq) <= 0 {
+		return visible.End, nil
+	}
+	inBatch := func(e *envelope) bool { return e.lastRun().seq.Compare(seq) > 0 }
+	return p.search(ctx, visible.Bounds, inBatch, func(r *log.Record) bool { return r.Seq.Compare(seq) > 0 })
+}
+
+// search returns the offset of the first record that is wanted, or the end. inBatch says
+// whether a batch, or one before it, may have such a record.
+func (p *part) search(ctx context.Context, bounds log.Bounds, inBatch func(*envelope) bool, wanted func(*log.Record) bool) (int64, error) {
+	from, err := p.bisect(bounds, inBatch)
+	if err != nil {
+		return 0, err
+	}
+	r := Reader{part: p, next: from, oldest: true}
+	defer r.release()
 	for ctx.Err() == nil {
 		record, err := r.Peek(bounds.End)
-		if record == nil || record.Time >= time {
+		if record == nil || wanted(record) {
 			return r.next, err
 		}
 		r.Pass()
@@ -31,9 +54,8 @@ func (t *Topic) OffsetAt(ctx context.Context, partition int, time int64) (int64,
 	return 0, ctx.Err()
 }
 
-// firstReaching returns an offset before which every record is stamped earlier
-// than time. It bisects the batches by their envelopes' running maximum.
-func (p *part) firstReaching(time int64, bounds log.Bounds) (int64, error) {
+// bisect returns an offset before which inBatch is false of every batch.
+func (p *part) bisect(bounds log.Bounds, inBatch func(*envelope) bool) (int64, error) {
 	low, high := bounds.Start, bounds.End
 	var e envelope
 	for low < high {
@@ -47,7 +69,7 @@ func (p *part) firstReaching(time int64, bounds log.Bounds) (int64, error) {
 			if err != nil {
 				return err
 			}
-			reaches = e.maxTime >= time
+			reaches = inBatch(&e)
 			base = b.BaseOffset()
 			last = b.LastOffset()
 			return store.Stop

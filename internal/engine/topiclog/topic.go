@@ -16,6 +16,7 @@ import (
 // A Topic is one incarnation of a name: once it is deleted it stays so, even if
 // another topic takes the name. It is safe for concurrent use.
 type Topic struct {
+	ref  Ref // must come first
 	log  *Log
 	id   uint64
 	name string
@@ -88,9 +89,7 @@ func (t *Topic) Bounds(partition int) (log.Bounds, error) {
 	if err != nil {
 		return log.Bounds{}, err
 	}
-	t.log.store.RLock()
-	defer t.log.store.RUnlock()
-	return p.visible.Bounds, nil
+	return p.published().Bounds, nil
 }
 
 // SmallBatches returns how many small batches were ever appended to a partition
@@ -100,17 +99,13 @@ func (t *Topic) SmallBatches(partition int) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	t.log.store.RLock()
-	defer t.log.store.RUnlock()
-	return p.visible.small, nil
+	return p.published().small, nil
 }
 
 // Copied returns the offset before which a partition's records came from a mirror's
 // source. Their commits say nothing of their order across partitions.
 func (t *Topic) Copied(partition int) int64 {
-	t.log.store.RLock()
-	defer t.log.store.RUnlock()
-	return t.visible.Load().parts[partition].visible.copied
+	return t.visible.Load().parts[partition].published().copied
 }
 
 func (t *Topic) part(index int) (*part, error) {
@@ -145,6 +140,7 @@ type part struct {
 	edits atomic.Uint64
 	// These move first too: the expired, intact, forgotten and remembered of accepted.
 	expiring, intact, forgotten, remembered atomic.Int64
+	lost                                    atomic.Pointer[log.Seq] // and so does its lost
 	// expired and applied are those of Deletions.
 	expired, applied atomic.Int64
 }
@@ -153,6 +149,16 @@ type part struct {
 type span struct{ from, to int64 }
 
 func (s span) has(offset int64) bool { return s.from <= offset && offset < s.to }
+
+// published returns the visible extent, for a caller that does not hold the publish lock.
+func (p *part) published() extent {
+	p.topic.log.store.RLock()
+	defer p.topic.log.store.RUnlock()
+	return p.visible
+}
+
+// newRecord returns a record of the partition, to decode into.
+func (p *part) newRecord() *log.Record { return &log.Record{Topic: p.topic.name, Partition: p.index} }
 
 func (p *part) String() string { return fmt.Sprintf("%s/%d", p.topic.name, p.index) }
 

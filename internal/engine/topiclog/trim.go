@@ -54,7 +54,9 @@ func (k *packer) trim(key, value []byte) error {
 		e.drop(end-1, len(value))
 		if err == nil {
 			e.removed.Records += int64(b.Count())
+			e.lost = k.envelope.lastRun().seq
 		}
+		e.lostUnknown = err != nil
 	case err != nil:
 		return err
 	case b.BaseOffset() >= e.start:
@@ -76,7 +78,7 @@ func (k *packer) trim(key, value []byte) error {
 type Run struct {
 	// End is the offset after the last of them.
 	End int64
-	// Commit and Arrival are as in Record.
+	// Commit is the number of their commit, and Arrival is as in log.Record.
 	Commit  uint64
 	Arrival int64
 	// Bytes is their stored size. It is an estimate if their batch has other runs.
@@ -103,7 +105,7 @@ func (t *Topic) Runs(partition int, from int64, visit func(Run) bool) error {
 		counted := int64(0)
 		for _, r := range e.runs {
 			through := int64(len(value)) * (r.last + 1 - base) / (b.LastOffset() + 1 - base)
-			if r.last >= bounds.End || r.last >= from && !visit(Run{r.last + 1, r.commit, r.arrival, through - counted}) {
+			if r.last >= bounds.End || r.last >= from && !visit(Run{r.last + 1, r.seq.Commit, r.arrival, through - counted}) {
 				return store.Stop
 			}
 			counted = through

@@ -82,33 +82,35 @@ func (p *part) verify(ctx context.Context, src store.Source, index *entrySet) er
 	)
 	next := int64(0)
 	maxTime := int64(math.MinInt64)
-	commit := uint64(0)
+	var newest log.Seq
 	err := store.Walk(ctx, src, p.batchKey(0), p.batchKey(math.MaxInt64), func(key, value []byte) error {
 		b, err := p.unwrap(key, value, &e)
 		if err != nil {
 			return err
 		}
 		switch {
-		case b.BaseOffset() < next || e.runs[0].commit < commit:
+		case b.BaseOffset() < next:
 			err = errors.New("it is out of order")
 		case b.LastOffset() < p.accepted.Start || b.LastOffset() >= p.accepted.End:
 			err = fmt.Errorf("the partition runs from %d to %d", p.accepted.Start, p.accepted.End)
 		case e.maxTime < max(maxTime, b.MaxTime()) || e.maxTime > p.accepted.maxTime:
 			err = errors.New("its place in the index by time is wrong")
 		default:
-			err = p.verifyRecords(&records, b, index)
+			newest, err = p.verifyRecords(&records, &e, b, newest, index)
 		}
 		if err != nil {
 			return p.damaged(b.LastOffset(), err)
 		}
 		next = b.LastOffset() + 1
 		maxTime = e.maxTime
-		commit = e.runs[len(e.runs)-1].commit
-		size = size + int64(len(value))
+		size += int64(len(value))
 		return nil
 	})
 	if err == nil && size != p.accepted.Bytes {
 		return errs.New(errs.Corrupt, "%s has %d bytes of batches, where it should have %d", p, size, p.accepted.Bytes)
+	}
+	if claimed := p.accepted.newest; err == nil && !claimed.IsZero() && claimed.Compare(newest) < 0 {
+		return errs.New(errs.Corrupt, "%s has a record at the Seq %s, past its newest, %s", p, newest, claimed)
 	}
 	if errors.Is(err, errs.Corrupt) {
 		return fmt.Errorf("%w (%s is sound before offset %d)", err, p, next)
@@ -116,18 +118,21 @@ func (p *part) verify(ctx context.Context, src store.Source, index *entrySet) er
 	return err
 }
 
-func (p *part) verifyRecords(records *batch.Reader, b batch.Batch, index *entrySet) error {
-	if err := records.Reset(b); err != nil {
-		return err
-	}
-	var r log.Entry
-	for records.Next(&r) {
+// verifyRecords checks a batch whose records must come after a Seq, and returns the last one's.
+func (p *part) verifyRecords(records *batch.Reader, e *envelope, b batch.Batch, after log.Seq, index *entrySet) (log.Seq, error) {
+	_ = records.Reset(b) // Err reports it
+	runs := e.runReader()
+	for r := new(log.Record); records.Next(&r.Entry); after = r.Seq {
+		runs.complete(r)
 		if r.Time > b.MaxTime() {
-			return errors.New("a record is stamped later than the batch says")
+			return after, errors.New("a record is stamped later than the batch says")
+		}
+		if r.Seq.Compare(after) <= 0 || r.Seq.Compare(e.lastRun().seq) > 0 {
+			return after, errors.New("a record's Seq is out of order")
 		}
 		if p.topic.accepted.Config.IndexKeys && r.Key != nil && r.Offset >= p.accepted.Start {
 			index.add(p.topic.indexKey(hashKey(r.Key), r.Offset))
 		}
 	}
-	return records.Err()
+	return after, records.Err()
 }

@@ -88,11 +88,7 @@ func (c *Changes) add(name string) {
 // Take returns the topics that have changed since it was last called, and still exist.
 func (c *Changes) Take() (topics []*Topic) {
 	l := c.log
-	l.watchers.Lock()
-	names := c.names
-	c.names = map[string]struct{}{}
-	l.watchers.Unlock()
-
+	names := c.takeNames()
 	l.store.RLock()
 	defer l.store.RUnlock()
 	for name := range names {
@@ -101,6 +97,14 @@ func (c *Changes) Take() (topics []*Topic) {
 		}
 	}
 	return topics
+}
+
+func (c *Changes) takeNames() map[string]struct{} {
+	c.log.watchers.Lock()
+	defer c.log.watchers.Unlock()
+	names := c.names
+	c.names = map[string]struct{}{}
+	return names
 }
 
 // Stop ends the gathering.

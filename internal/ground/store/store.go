@@ -352,3 +352,6 @@ func (s *Store) RLock() { s.mu.RLock() }
 
 // RUnlock undoes RLock.
 func (s *Store) RUnlock() { s.mu.RUnlock() }
+
+// VisibleLocked is Visible for a caller between RLock and RUnlock.
+func (s *Store) VisibleLocked() uint64 { return s.mu.visible }

@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/clock"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/typed"
+	"github.com/streambed/streambed/internal/typed/access"
 	"github.com/streambed/streambed/partition"
 	"github.com/streambed/streambed/streams/internal/flow"
 	"github.com/streambed/streambed/streams/internal/op"
@@ -57,7 +59,8 @@ func Write[K, V any](g *Graph, site *op.Site, in *flow.Pipe[K, V], choose func(e
 			if e.NoKey && !to.typed.Spec.HasPartitioner() {
 				m.To = partition.At(spread(s.Origins[e.Seq], to.topic))
 			}
-			return to.topic, to.typed.Encode(b, to.topic, &m, w.clock)
+			key, value, labels := access.Parts(&m)
+			return to.topic, to.typed.Encode(b, to.topic, key, value, labels, w.clock)
 		})
 	}
 }
@@ -103,8 +106,8 @@ func (w *writer) run(s *flow.Slice, work flow.Work, encode func(i int, b *typed.
 }
 
 // Message returns an event as it would be written. It shares the event's headers.
-func Message[K, V any](e *flow.Event[K, V]) typed.Message[K, V] {
-	m := typed.Message[K, V]{Key: e.Key, Value: e.Value, NoKey: e.NoKey, Tombstone: e.Tombstone, Time: clock.Time(e.Time)}
+func Message[K, V any](e *flow.Event[K, V]) streambed.Message[K, V] {
+	m := streambed.Message[K, V]{Key: e.Key, Value: e.Value, NoKey: e.NoKey, Tombstone: e.Tombstone, Time: clock.Time(e.Time)}
 	if e.Headers != nil {
 		m.Headers = *e.Headers
 	}

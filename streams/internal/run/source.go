@@ -6,7 +6,6 @@ import (
 	"math"
 	"time"
 
-	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/ground/clock"
 	"github.com/streambed/streambed/internal/typed"
 	"github.com/streambed/streambed/log"
@@ -82,15 +81,8 @@ func (s *source[K, V]) decodeInto(e *flow.Event[K, V], partition int, r *log.Rec
 	if len(r.Headers) > 0 {
 		e.Headers = new(typed.CloneHeaders(r.Headers))
 	}
-	if !e.NoKey {
-		if e.Key, err = s.topic.Key.Decode(r.Key); err != nil {
-			return (*streambed.DecodeError)(s.topic.Spec.Undecodable(partition, &r.Entry, "key", err))
-		}
-	}
-	if !e.Tombstone {
-		if e.Value, err = s.topic.Value.Decode(r.Value); err != nil {
-			return (*streambed.DecodeError)(s.topic.Spec.Undecodable(partition, &r.Entry, "value", err))
-		}
+	if err := s.topic.Decode(r, &e.Key, &e.Value); err != nil {
+		return err
 	}
 	switch {
 	case s.timing.Ingestion:

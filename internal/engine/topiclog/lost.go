@@ -1,0 +1,96 @@
+package topiclog
+
+import (
+	"encoding/binary"
+
+	"github.com/streambed/streambed/internal/engine/keyspace"
+	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/store"
+	"github.com/streambed/streambed/log"
+)
+
+// This file has what tells a reader that goes on from a Seq that later records are gone.
+
+func (p *part) noteLost(lost log.Seq) {
+	if !lost.IsZero() {
+		p.lost.Store(&lost)
+	}
+}
+
+// checkLost returns an error if the partition has lost a record after a Seq. Call it after
+// the read.
+func (p *part) checkLost(after log.Seq) error {
+	if lost := p.lost.Load(); lost != nil && lost.Compare(after) > 0 {
+		return missedAfter(after, p.String()+": retention, a trim or the expiry of a tombstone has removed")
+	}
+	return nil
+}
+
+func missedAfter(after log.Seq, cause string) error {
+	return errs.New(errs.Trimmed, "%s records after the Seq %s; discard what was read and start again from the zero Seq, "+
+		"or go on with the loop to take what is left", cause, after)
+}
+
+// A deletedTopic is what is stored under the name of a topic that was deleted with records.
+type deletedTopic struct {
+	commit uint64  // that deleted it
+	newest log.Seq // of its last record
+}
+
+func deletedTopicKey(name string) []byte { return append(keyspace.Meta.Key(), "deleted "+name...) }
+
+func (d deletedTopic) encode() []byte {
+	return appendSeq(binary.AppendUvarint(nil, d.commit), d.newest)
+}
+
+// checkDeleted returns an error if a topic that was deleted after commit since had a record
+// after a Seq. An empty name stands for every topic.
+func (l *Log) checkDeleted(name string, since uint64, after log.Seq) error {
+	lower := deletedTopicKey(name)
+	upper := append(deletedTopicKey(name), 0)
+	if name == "" {
+		upper = store.After(lower)
+	}
+	return store.Scan(l.store, lower, upper, func(key, value []byte) error {
+		name := string(key[len(deletedTopicKey("")):])
+		in := varints{rest: value}
+		d := deletedTopic{commit: in.unsigned(), newest: in.seq()}
+		switch {
+		case in.failed:
+			return errs.New(errs.Corrupt, "the note that topic %s was deleted is damaged; %s", name, store.WayOut)
+		case d.commit > since && d.newest.Compare(after) > 0:
+			return missedAfter(after, "topic "+name+" was deleted with")
+		}
+		return nil
+	})
+}
+
+// newestSeq returns the Seq of the last record that the topic has had, or zero. It runs under
+// the commit lock.
+func (t *Topic) newestSeq(w *store.Writer) (newest log.Seq) {
+	for _, p := range t.accepted.parts {
+		newest = laterSeq(newest, laterSeq(p.accepted.newest, p.accepted.lost))
+		if p.accepted.newest.IsZero() && p.accepted.Bytes > 0 {
+			newest = laterSeq(newest, p.readNewestSeq(afterCommit(w.Number)))
+		}
+	}
+	return newest
+}
+
+// readNewestSeq finds it in a partition that only format 1 has written. If the last batch
+// cannot be read it returns the fallback, for damage must not keep a topic from being deleted.
+func (p *part) readNewestSeq(fallback log.Seq) log.Seq {
+	it, err := p.topic.log.store.Iter(p.batchKey(0), p.batchKey(p.accepted.End))
+	if err != nil {
+		return fallback
+	}
+	defer func() { _ = it.Close() }()
+	var e envelope
+	if !it.Last() {
+		return fallback
+	}
+	if _, err := e.decode(it.Key(), it.Value()); err != nil {
+		return fallback
+	}
+	return e.lastRun().seq
+}

@@ -1,0 +1,80 @@
+package topiclog
+
+import (
+	"encoding/binary"
+
+	"github.com/streambed/streambed/log"
+)
+
+// A run is the records of a batch that one commit wrote.
+type run struct {
+	last    int64   // the offset of its last record
+	seq     log.Seq // that record's
+	arrival int64
+	// steps has, as uvarints, how much the Seq's Index grows from each record to the next. It
+	// is empty if the Index grows as the offset does, which is so when the commit wrote
+	// nothing else in between.
+	steps []byte
+	count int // how many records have been added, while the run is built
+}
+
+// add extends the run by a record.
+func (r *run) add(offset int64, index uint64) {
+	step := index - r.seq.Index
+	adjacent := step == 1 && offset == r.last+1
+	if r.count > 0 && (!adjacent || len(r.steps) > 0) {
+		for len(r.steps) < r.count-1 { // all the steps so far were 1
+			r.steps = append(r.steps, 1)
+		}
+		r.steps = binary.AppendUvarint(r.steps, step)
+	}
+	r.last = offset
+	r.seq.Index = index
+	r.count++
+}
+
+// A runReader gives the records of a batch their Seqs and times of arrival. It must be shown
+// every record of the batch, in order.
+type runReader struct {
+	current *run
+	rest    []run
+	steps   []byte // those of current that are yet to be taken
+	index   uint64 // of the record before
+}
+
+func (e *envelope) runReader() runReader { return runReader{rest: e.runs} }
+
+func (rr *runReader) complete(r *log.Record) {
+	switch {
+	case rr.current == nil || r.Offset > rr.current.last:
+		rr.begin(r.Offset)
+	case len(rr.steps) > 0:
+		rr.index += rr.takeStep()
+	}
+	if len(rr.current.steps) == 0 {
+		rr.index = rr.current.seq.Index - uint64(rr.current.last-r.Offset)
+	}
+	r.Seq = rr.current.seq
+	r.Seq.Index = rr.index
+	r.Arrival = rr.current.arrival
+}
+
+// begin moves on to the run that has offset, and to the Index of its first record. There is
+// such a run, because the last one ends where its batch does.
+func (rr *runReader) begin(offset int64) {
+	for rr.current == nil || offset > rr.current.last {
+		rr.current = &rr.rest[0]
+		rr.rest = rr.rest[1:]
+	}
+	rr.index = rr.current.seq.Index
+	for rr.steps = rr.current.steps; len(rr.steps) > 0; {
+		rr.index -= rr.takeStep()
+	}
+	rr.steps = rr.current.steps
+}
+
+func (rr *runReader) takeStep() uint64 {
+	step, size := binary.Uvarint(rr.steps)
+	rr.steps = rr.steps[max(size, 1):] // Verify finds a step that is malformed
+	return step
+}

@@ -1,0 +1,142 @@
+package log
+
+// A Reader walks the records of one partition in order. It needs no closing.
+type Reader interface {
+	// Peek returns the next record, or nil if there is none. The record is valid until the
+	// next call of any method.
+	Peek() (*Record, error)
+	// Pass moves past the record that Peek has just returned.
+	Pass()
+	// Shrink gives up what the reader has read ahead, beyond about so many bytes. The reader
+	// stays where it is.
+	Shrink(bytes int)
+}
+
+// cursorBytes is what the waiting readers of a Cursor may hold between them.
+const cursorBytes = 32 << 20
+
+// A Cursor merges the readers of any partitions into the one order, that of their records'
+// [Seq]. Beside a small entry for each reader, it holds the batch in hand and at most 32 MiB
+// that was read ahead. The zero Cursor is empty. It is not safe for concurrent use.
+type Cursor[R Reader] struct {
+	// Backward puts the newest record first. The readers must walk that way too.
+	Backward bool
+
+	// waiting is a binary heap by key. It does not use container/heap, whose calls through
+	// an interface would be paid several times for each record.
+	waiting []waiting[R]
+}
+
+type waiting[R Reader] struct {
+	// key is at most the key of the reader's next record. It is brought up to date only when
+	// the reader comes first, so that no reader is touched before it has to be.
+	key    Seq
+	reader R
+}
+
+// Add merges a reader in, until it has no more records.
+func (c *Cursor[R]) Add(reader R) { c.AddFrom(reader, Seq{}) }
+
+// AddFrom is Add for a reader that has no record ahead of from in the cursor's direction. It
+// is left alone until the cursor has come so far. The zero Seq promises nothing.
+func (c *Cursor[R]) AddFrom(reader R, from Seq) {
+	if !from.IsZero() {
+		from = c.key(from)
+	}
+	c.waiting = append(c.waiting, waiting[R]{from, reader})
+	c.siftUp()
+}
+
+// Reset forgets every reader. Call it, and add them again, after moving one of them back.
+func (c *Cursor[R]) Reset() {
+	clear(c.waiting)
+	c.waiting = c.waiting[:0]
+}
+
+// Peek returns the next record and the reader that has it, or a nil record at the end.
+// The record is valid until the next call of Peek. An error comes with the reader that met
+// it, which the next Peek tries again.
+func (c *Cursor[R]) Peek() (reader R, _ *Record, _ error) {
+	for len(c.waiting) > 0 {
+		first := &c.waiting[0]
+		reader := first.reader
+		record, err := reader.Peek()
+		if err != nil {
+			return reader, nil, err
+		}
+		if record == nil {
+			c.removeFirst()
+			continue
+		}
+		key := c.key(record.Seq)
+		if key == first.key {
+			return reader, record, nil
+		}
+		first.key = key
+		if moved := c.siftDown(); !moved {
+			return reader, record, nil
+		}
+		reader.Shrink(cursorBytes / len(c.waiting))
+	}
+	return reader, nil, nil
+}
+
+// Pass moves past the record that Peek has just returned.
+func (c *Cursor[R]) Pass() { c.waiting[0].reader.Pass() }
+
+// key returns what the heap is ordered by, least first.
+func (c *Cursor[R]) key(s Seq) Seq {
+	if c.Backward {
+		return Seq{^s.Commit, ^s.Timeline, ^s.Index}
+	}
+	return s
+}
+
+// before is Compare in a form that the compiler inlines.
+func (s *Seq) before(other *Seq) bool {
+	switch {
+	case s.Commit != other.Commit:
+		return s.Commit < other.Commit
+	case s.Timeline != other.Timeline:
+		return s.Timeline < other.Timeline
+	}
+	return s.Index < other.Index
+}
+
+func (c *Cursor[R]) removeFirst() {
+	last := len(c.waiting) - 1
+	c.waiting[0] = c.waiting[last]
+	c.waiting[last] = waiting[R]{}
+	c.waiting = c.waiting[:last]
+	c.siftDown()
+}
+
+// siftUp moves the last entry to its place.
+func (c *Cursor[R]) siftUp() {
+	heap := c.waiting
+	for at := len(heap) - 1; at > 0; {
+		parent := (at - 1) / 2
+		if !heap[at].key.before(&heap[parent].key) {
+			return
+		}
+		heap[at], heap[parent] = heap[parent], heap[at]
+		at = parent
+	}
+}
+
+// siftDown moves the first entry to its place.
+func (c *Cursor[R]) siftDown() (moved bool) {
+	heap := c.waiting
+	at := 0
+	for child := 1; child < len(heap); child = 2*at + 1 {
+		if child+1 < len(heap) && heap[child+1].key.before(&heap[child].key) {
+			child++
+		}
+		if !heap[child].key.before(&heap[at].key) {
+			break
+		}
+		heap[at], heap[child] = heap[child], heap[at]
+		at = child
+	}
+	return at > 0
+}
