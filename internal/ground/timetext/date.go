@@ -105,9 +105,9 @@ func (p *Parser) orderOf(date string, a, b int) (string, error) {
 	case a == b, a > 12 && b > 12:
 		return "dmy", nil
 	case a > 12:
-		return p.agree(Order{"dmy", date})
+		return p.requireOrder(Order{"dmy", date})
 	case b > 12:
-		return p.agree(Order{"mdy", date})
+		return p.requireOrder(Order{"mdy", date})
 	case !hasDots:
 		return "", errUnclearOrder
 	case p.order.Known():
@@ -123,15 +123,15 @@ func (p *Parser) orderOf(date string, a, b int) (string, error) {
 	case errors.Is(err, context.Canceled):
 		return "", err
 	case later.Known():
-		return p.agree(later)
+		return p.requireOrder(later)
 	case err != nil:
 		return "", errUnclearOrder
 	}
-	return p.agree(Order{"dmy", date})
+	return p.requireOrder(Order{"dmy", date})
 }
 
-// agree makes shown the order of the input, unless that has the other one.
-func (p *Parser) agree(shown Order) (string, error) {
+// requireOrder makes shown the order of the input, unless that has the other one.
+func (p *Parser) requireOrder(shown Order) (string, error) {
 	if !p.order.Known() {
 		p.order = shown
 	}

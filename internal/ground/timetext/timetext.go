@@ -185,7 +185,8 @@ func atoi(digits string) int {
 	return n
 }
 
-// parseNumber tells units apart by size: for the years 1973 to 2286 their ranges do not meet.
+// parseNumber reads a date without separators, such as 20240131, or else a count. It tells
+// units apart by size: for the years 1973 to 2286 their ranges do not meet.
 func parseNumber(text, format string, zone *time.Location) (time.Time, error) {
 	if nanosPerUnit[format] == 0 {
 		layout := "20060102150405"
@@ -216,6 +217,11 @@ func parseNumber(text, format string, zone *time.Location) (time.Time, error) {
 			return time.Time{}, &unclearError{"is a number whose unit is unclear", "give --time-format unix, unix-ms, unix-us, unix-ns or excel"}
 		}
 	}
+	return parseCount(text, format, zone)
+}
+
+// parseCount reads a number in the unit that format names.
+func parseCount(text, format string, zone *time.Location) (time.Time, error) {
 	unit := nanosPerUnit[format]
 	if n, err := strconv.ParseInt(text, 10, 64); err == nil && unit <= 1e9 && n >= 0 && n/(1e9/unit) < 1e12 {
 		return time.Unix(n/(1e9/unit), n%(1e9/unit)*unit), nil

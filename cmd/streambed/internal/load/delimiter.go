@@ -13,8 +13,8 @@ import (
 var sepLine = regexp.MustCompile(`^(?i)"?sep=([^"\r\n])"?[,;\t]*\r?\n`)
 
 // takeSample uses the delimiter that is given, or else the one that splits most rows alike.
-// rival is another that does as well, or zero.
-func takeSample(h head, o *Options) (_ sample, rival rune) {
+// tied is another delimiter that does as well, or zero.
+func takeSample(h head, o *Options) (_ sample, tied rune) {
 	candidates := []rune{'\t', ';', ',', '|'}
 	from := max(o.HeaderLine, 1)
 	if m := sepLine.FindSubmatch(h.text); m != nil {
@@ -45,18 +45,20 @@ func takeSample(h head, o *Options) (_ sample, rival rune) {
 		// One column whose values hold a semicolon here and there is still one column.
 		s := split(h, delimiter, o.Comment, from)
 		all = append(all, s)
-		if (s.agree > best.agree || s.agree == best.agree && s.fields > best.fields) && (2*s.agree > len(s.rows) || s.splitsFirstRow()) {
+		isBetter := s.matching > best.matching || s.matching == best.matching && s.fields > best.fields
+		isTable := 2*s.matching > len(s.rows) || s.splitsFirstRow()
+		if isBetter && isTable {
 			best = s
 		}
 	}
-	return best.settle(all, o)
+	return best.breakTie(all, o)
 }
 
 func (s sample) splitsFirstRow() bool { return len(s.rows) > 0 && len(s.rows[0].cells) > 1 }
 
-// settle compares s with the other samples that make as good a table. One that leaves fewer
+// breakTie compares s with the other samples that make as good a table. One that leaves fewer
 // quotes in its cells is right. Where nothing tells two apart, it returns the other's delimiter.
-func (s sample) settle(all []sample, o *Options) (best sample, rival rune) {
+func (s sample) breakTie(all []sample, o *Options) (best sample, tied rune) {
 	best = s
 	for _, other := range all {
 		if other.delimiter == s.delimiter || !other.fitsAsWellAs(s, o) {
@@ -65,31 +67,31 @@ func (s sample) settle(all []sample, o *Options) (best sample, rival rune) {
 		switch more := other.quotes() - best.quotes(); {
 		case more < 0:
 			best = other
-			rival = 0
+			tied = 0
 		case more == 0:
-			rival = other.delimiter
+			tied = other.delimiter
 		}
 	}
-	return best, rival
+	return best, tied
 }
 
 func (s sample) fitsAsWellAs(chosen sample, o *Options) bool {
-	if s.agree == 0 || chosen.agree == 0 {
+	if s.matching == 0 || chosen.matching == 0 {
 		return false
 	}
-	rows := s.rows[s.headerUnder(o):]
-	theirs := chosen.rows[chosen.headerUnder(o):]
+	rows := s.rows[s.headerIndex(o):]
+	theirs := chosen.rows[chosen.headerIndex(o):]
 	width := len(rows[0].cells)
-	if width == 1 || len(o.Columns) > 0 && width != len(o.Columns) || misfits(rows) > misfits(theirs) {
+	if width == 1 || len(o.Columns) > 0 && width != len(o.Columns) || unevenRows(rows) > unevenRows(theirs) {
 		return false
 	}
-	// To take the other's header for a title, it needs names above data.
+	// If s begins lower, it takes chosen's header for a title. That needs a row of names above rows of data.
 	return rows[0].line <= theirs[0].line ||
 		len(rows) > 1 && !hasData(rows[0]) && !slices.ContainsFunc(rows[1:], func(r row) bool { return !hasData(r) })
 }
 
-// misfits counts the rows that are not as wide as the first.
-func misfits(rows []row) (n int) {
+// unevenRows counts the rows that are not as wide as the first.
+func unevenRows(rows []row) (n int) {
 	for _, r := range rows {
 		if len(r.cells) != len(rows[0].cells) {
 			n++

@@ -13,31 +13,31 @@ import (
 
 // newJSON reads an array's elements, or values that follow one another. Files of JSON
 // Lines are often named .json, so those are read too.
-func newJSON(t *tape, h head, o *Options) (source, error) {
+func newJSON(in *input, h head, o *Options) (source, error) {
 	text := bytes.Trim(skipComments(h.text, o.Comment), blanks)
 	first, rest, _ := bytes.Cut(text, []byte("\n"))
 	second, _, _ := bytes.Cut(bytes.TrimLeft(rest, blanks), []byte("\n"))
 	isArray := bytes.HasPrefix(text, []byte("["))
 	switch {
 	case o.Array == "" && (o.Format == JSONLines || json.Valid(first) && (!isArray || len(second) > 0)):
-		return &jsonLines{lines: newLines(t, o.Comment)}, nil
+		return &jsonLines{lines: newLines(in, o.Comment)}, nil
 	case o.Comment > 0:
 		return nil, errors.New("--comment is for text with a record on each line, but this is a JSON document; remove its comments")
 	case o.Array != "":
-		return newNestedArray(t, o.Array), nil
+		return newNestedArray(in, o.Array), nil
 	}
-	return &jsonStream{tape: t, decoder: json.NewDecoder(t), isArray: isArray, mustClose: isArray}, nil
+	return &jsonStream{input: in, decoder: json.NewDecoder(in), isArray: isArray, mustClose: isArray}, nil
 }
 
 // newRecords reads lines, the indented objects that rpk prints, or an array of them.
-func newRecords(t *tape, h head, o *Options) source {
-	t.limit *= 6 // the most that escapes add
+func newRecords(in *input, h head, o *Options) source {
+	in.limit *= 6 // the most that escapes add
 	first, _, _ := bytes.Cut(bytes.TrimLeft(h.text, blanks), []byte("\n"))
 	isArray := bytes.HasPrefix(first, []byte("["))
 	if isArray || string(bytes.Trim(first, blanks)) == "{" {
-		return &jsonStream{tape: t, decoder: json.NewDecoder(t), isArray: isArray, mustClose: isArray}
+		return &jsonStream{input: in, decoder: json.NewDecoder(in), isArray: isArray, mustClose: isArray}
 	}
-	return newLines(t, o.Comment)
+	return newLines(in, o.Comment)
 }
 
 type jsonLines struct {
@@ -63,7 +63,7 @@ func (j *jsonLines) next() ([]byte, int, error) {
 
 type jsonStream struct {
 	document
-	tape    *tape
+	input   *input
 	decoder *json.Decoder
 	raw     json.RawMessage
 	isArray bool
@@ -75,7 +75,7 @@ type jsonStream struct {
 func (j *jsonStream) next() ([]byte, int, error) {
 	if j.isArray && !j.begun {
 		if _, err := j.decoder.Token(); err != nil {
-			return nil, 0, j.explain(err)
+			return nil, 0, j.describeError(err)
 		}
 	}
 	j.begun = true
@@ -88,15 +88,15 @@ func (j *jsonStream) next() ([]byte, int, error) {
 // value reads the next value whole.
 func (j *jsonStream) value() ([]byte, int, error) {
 	if err := j.decoder.Decode(&j.raw); err != nil {
-		return nil, 0, j.explain(err)
+		return nil, 0, j.describeError(err)
 	}
-	j.tape.cut(j.decoder.InputOffset())
-	line := j.tape.line - bytes.Count(j.raw, []byte("\n"))
+	j.input.consume(j.decoder.InputOffset())
+	line := j.input.line - bytes.Count(j.raw, []byte("\n"))
 	if !j.mustClose && j.raw[0] != '{' { // or "2024-01-02" would be three numbers
 		return nil, 0, errorAt(line, "expected a JSON array or object, found %s; give --format if this is not JSON", render.Excerpt(string(j.raw)))
 	}
 	if err := j.set(j.raw); err != nil {
-		return nil, 0, located(line, err)
+		return nil, 0, withLine(line, err)
 	}
 	return j.compact.Bytes(), line, nil
 }
@@ -104,35 +104,36 @@ func (j *jsonStream) value() ([]byte, int, error) {
 // end reads the array's closing bracket, and checks that nothing follows.
 func (j *jsonStream) end() error {
 	if _, err := j.decoder.Token(); err != nil {
-		return j.explain(err)
+		return j.describeError(err)
 	}
-	j.tape.cut(j.decoder.InputOffset())
-	_, line, err := newLines(j.tape, 0).next()
+	j.input.consume(j.decoder.InputOffset())
+	_, line, err := newLines(j.input, 0).next()
 	if err == nil {
 		return errorAt(line, "more follows the end of the JSON array; if each line is a record, give --format jsonl")
 	}
 	return err
 }
 
-// explain words an error of the decoder, at the line of the record that it was reading.
-func (j *jsonStream) explain(err error) error {
-	t := j.tape
-	t.cut(t.offset + int64(t.kept.Len()-len(bytes.TrimLeft(t.kept.Bytes(), blanks+","))))
+// describeError rewords an error of the decoder, and gives it the line of the record that it was reading.
+func (j *jsonStream) describeError(err error) error {
+	in := j.input
+	separators := in.unconsumed.Len() - len(bytes.TrimLeft(in.unconsumed.Bytes(), blanks+","))
+	in.consume(in.offset + int64(separators))
 	var syntax *json.SyntaxError
 	switch {
 	case errors.As(err, &syntax):
 		// The decoder's own offset leaves out what it read as tokens, so scan again.
-		line := t.line
-		rest := t.kept.Bytes()
+		line := in.line
+		rest := in.unconsumed.Bytes()
 		var again *json.SyntaxError
 		if errors.As(json.NewDecoder(bytes.NewReader(rest)).Decode(new(json.RawMessage)), &again) {
 			line += bytes.Count(rest[:max(again.Offset-1, 0)], []byte("\n"))
 		}
 		return errorAt(line, "not valid JSON: %w", err)
 	case errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, io.EOF) && j.mustClose:
-		return errorAt(t.line, "the JSON is cut short: a bracket or quote is not closed")
+		return errorAt(in.line, "the JSON is cut short: a bracket or quote is not closed")
 	}
-	return located(t.line, err)
+	return withLine(in.line, err)
 }
 
 // A document is one JSON value. It is never decoded, so numbers keep their digits and
@@ -193,10 +194,11 @@ func (d *document) find(object []byte, path string) ([]byte, error) {
 			return d.find(d.members[i].value, path[end+1:])
 		}
 	}
-	return nil, missing(path, len(d.members), name)
+	return nil, noSuchField(path, len(d.members), name)
 }
 
-// appendMembers splits an object, which must be valid and compact.
+// appendMembers splits an object, which must be valid and compact. With encoding/json's
+// Decoder or a map in its place, BenchmarkJSONField takes over three times as long.
 func appendMembers(members []member, object []byte) []member {
 	var name []byte
 	for i, start, depth := 1, 1, 0; i < len(object); i++ {
@@ -232,8 +234,9 @@ func unquote(quoted []byte) []byte {
 	return []byte(text)
 }
 
-// appendString appends s, which is valid UTF-8, as a JSON string. It does the work of
-// json.Marshal without an allocation for each cell, and without HTML escapes.
+// appendString appends s, which is valid UTF-8, as a JSON string. Its escapes must never
+// change, since a load is resumed by a checksum of the values that were loaded before.
+// encoding/json has others, and fails TestReadings/escapes.
 func appendString(dst []byte, s string) []byte {
 	dst = append(dst, '"')
 	plain := 0

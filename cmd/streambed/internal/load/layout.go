@@ -20,9 +20,9 @@ const sampleRows = 200
 type sample struct {
 	delimiter rune
 	rows      []row
-	// fields is the commonest number of fields above one, and agree how many rows have it.
-	fields, agree int
-	// width is the most that any of those rows fills.
+	// fields is the commonest number of fields above one, and matching is how many rows have it.
+	fields, matching int
+	// width is the greatest filledWidth among those rows.
 	width int
 }
 
@@ -31,8 +31,8 @@ type row struct {
 	cells []string
 }
 
-// extent is the number of cells up to the last that is not blank.
-func extent(cells []string) int {
+// filledWidth is the number of cells up to the last that is not blank.
+func filledWidth(cells []string) int {
 	n := len(cells)
 	for n > 0 && isBlank(cells[n-1]) {
 		n--
@@ -47,29 +47,32 @@ func isBlank(cell string) bool {
 func split(h head, delimiter, comment rune, fromLine int) sample {
 	s := sample{delimiter: delimiter}
 	r := csv.NewReader(bytes.NewReader(h.text))
-	r.Comma, r.LazyQuotes, r.FieldsPerRecord, r.TrimLeadingSpace = delimiter, true, -1, !unicode.IsSpace(delimiter)
+	r.Comma = delimiter
+	r.LazyQuotes = true
+	r.FieldsPerRecord = -1
+	r.TrimLeadingSpace = !unicode.IsSpace(delimiter)
 	r.Comment = max(comment, 0)
 	counts := map[int]int{}
 	for len(s.rows) < sampleRows {
 		cells, err := r.Read()
-		if err != nil || h.cut && len(s.rows) > 0 && r.InputOffset() == int64(len(h.text)) {
+		if err != nil || h.truncated && len(s.rows) > 0 && r.InputOffset() == int64(len(h.text)) {
 			break
 		}
 		line, _ := r.FieldPos(0)
-		if line < fromLine || extent(cells) == 0 {
+		if line < fromLine || filledWidth(cells) == 0 {
 			continue
 		}
 		s.rows = append(s.rows, row{line, cells})
 		n := len(cells)
 		counts[n]++
-		if n > 1 && (counts[n] > s.agree || counts[n] == s.agree && n > s.fields) {
+		if n > 1 && (counts[n] > s.matching || counts[n] == s.matching && n > s.fields) {
 			s.fields = n
-			s.agree = counts[n]
+			s.matching = counts[n]
 		}
 	}
 	for _, row := range s.rows {
 		if len(row.cells) == s.fields {
-			s.width = max(s.width, extent(row.cells))
+			s.width = max(s.width, filledWidth(row.cells))
 		}
 	}
 	return s
@@ -79,13 +82,13 @@ func split(h head, delimiter, comment rune, fromLine int) sample {
 // narrower than the table, and than the header that must follow it.
 func (s sample) header() int {
 	for i, row := range s.rows {
-		n := extent(row.cells)
+		n := filledWidth(row.cells)
 		setApart := i+1 < len(s.rows) && s.rows[i+1].line > row.line+1
 		hasTableBelow := i+2 < len(s.rows)
 		if n < s.width && (n == 1 || hasTableBelow && (setApart || n <= s.width/2)) {
 			continue
 		}
-		if i > 0 && (slices.ContainsFunc(row.cells, isData) && len(s.rows[0].cells) > 1 || 2*s.agree < len(s.rows)-i) {
+		if i > 0 && (slices.ContainsFunc(row.cells, isData) && len(s.rows[0].cells) > 1 || 2*s.matching < len(s.rows)-i) {
 			return 0 // the first row is the header after all, and some rows are too long
 		}
 		return i
@@ -93,8 +96,8 @@ func (s sample) header() int {
 	return 0
 }
 
-// headerUnder is header, unless the options say where the table begins.
-func (s sample) headerUnder(o *Options) int {
+// headerIndex is header, unless the options say where the table begins.
+func (s sample) headerIndex(o *Options) int {
 	if o.HeaderLine != 0 || len(o.Columns) > 0 {
 		return 0
 	}
@@ -119,7 +122,9 @@ func (s sample) checkHeader(index int, o *Options) error {
 	if index+2 >= len(s.rows) {
 		return nil
 	}
-	switch second, rest := s.rows[index+1], s.rows[index+2:]; {
+	second := s.rows[index+1]
+	rest := s.rows[index+2:]
+	switch {
 	case groupsColumns(r, second, rest):
 		return errorAt(r.line, "the header seems to take two lines; "+
 			"give --header-line %d or --header-line %d for the one with the columns' names", second.line, r.line)
@@ -130,9 +135,9 @@ func (s sample) checkHeader(index int, o *Options) error {
 	return nil
 }
 
-// groupsColumns reports whether first has headings that span columns, and second their names.
+// groupsColumns reports whether first has headings over several columns, and second their names.
 func groupsColumns(first, second row, rest []row) bool {
-	return len(first.cells) == len(second.cells) && slices.Contains(first.cells[1:extent(first.cells)], "") &&
+	return len(first.cells) == len(second.cells) && slices.Contains(first.cells[1:filledWidth(first.cells)], "") &&
 		!slices.Contains(second.cells, "") && !hasData(second) && !slices.ContainsFunc(rest, func(r row) bool { return !hasData(r) })
 }
 
@@ -165,12 +170,12 @@ func looksLikeTable(h head, comment rune) bool {
 		return true
 	}
 	s, _ := takeSample(h, &Options{Comment: comment})
-	if s.agree < 2 {
+	if s.matching < 2 {
 		return false
 	}
 	first := s.header()
 	names := s.rows[first].cells
-	if len(names) != s.fields || 10*s.agree < 9*(len(s.rows)-first) && s.agree < len(s.rows)-first-1 {
+	if len(names) != s.fields || 10*s.matching < 9*(len(s.rows)-first) && s.matching < len(s.rows)-first-1 {
 		return false
 	}
 	line := bytes.SplitN(h.text, []byte("\n"), s.rows[first].line+1)[s.rows[first].line-1]

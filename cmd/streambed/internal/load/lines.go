@@ -7,32 +7,33 @@ import (
 	"unicode/utf8"
 )
 
-// lines yields each line that is neither blank nor a comment.
+// lines yields each line that is neither blank nor a comment. bufio.Scanner would yield the
+// half line before a read error, which fails TestCutGzipYieldsNoPartOfARecord.
 type lines struct {
-	tape    *tape
+	input   *input
 	comment rune
 	scratch []byte
 }
 
-func newLines(t *tape, comment rune) *lines {
-	return &lines{tape: t, comment: comment, scratch: make([]byte, chunkBytes)}
+func newLines(in *input, comment rune) *lines {
+	return &lines{input: in, comment: comment, scratch: make([]byte, chunkBytes)}
 }
 
 func (l *lines) next() ([]byte, int, error) {
-	t := l.tape
+	in := l.input
 	for searched := 0; ; {
-		end := t.kept.Len()
-		if i := bytes.IndexByte(t.kept.Bytes()[searched:], '\n'); i >= 0 {
+		end := in.unconsumed.Len()
+		if i := bytes.IndexByte(in.unconsumed.Bytes()[searched:], '\n'); i >= 0 {
 			end = searched + i + 1
-		} else if t.err == nil {
+		} else if in.err == nil {
 			searched = end
-			_, _ = t.Read(l.scratch) // the tape keeps both the text and the error
+			_, _ = in.Read(l.scratch) // the input keeps both the text and the error
 			continue
-		} else if end == 0 || !errors.Is(t.err, io.EOF) {
-			return nil, 0, located(t.line, t.err)
+		} else if end == 0 || !errors.Is(in.err, io.EOF) {
+			return nil, 0, withLine(in.line, in.err)
 		}
-		line := t.line
-		text := bytes.TrimPrefix(bytes.TrimRight(t.cut(t.offset+int64(end)), "\r\n"), []byte(bom))
+		line := in.line
+		text := bytes.TrimPrefix(bytes.TrimRight(in.consume(in.offset+int64(end)), "\r\n"), []byte(bom))
 		if len(bytes.Trim(text, blanks)) > 0 && !isComment(text, l.comment) {
 			return text, line, nil
 		}

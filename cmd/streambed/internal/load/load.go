@@ -105,7 +105,7 @@ type source interface {
 // A Reader yields the records of one input.
 type Reader struct {
 	opts   Options
-	tape   *tape
+	input  *input
 	source source
 	times  timetext.Parser
 	stop   context.CancelFunc
@@ -136,28 +136,29 @@ func Open(ctx context.Context, in io.Reader, opts Options) (*Reader, error) {
 
 func (r *Reader) open(ctx context.Context, in io.Reader) (err error) {
 	o := &r.opts
-	text := startFeed(ctx, func() (io.Reader, error) { return decode(in, o) })
+	text := startPrefetcher(ctx, func() (io.Reader, error) { return decode(in, o) })
 	head, err := text.head(o.Live)
 	if err != nil {
 		return err
 	}
-	if o.Format, err = chooseFormat(head, o); err != nil {
+	o.Format, err = chooseFormat(head, o)
+	if err != nil {
 		return err
 	}
 	if err := o.checkFormat(); err != nil {
 		return err
 	}
 	r.head = head.text
-	r.tape = &tape{in: text, line: 1, limit: maxRecordBytes}
+	r.input = &input{src: text, line: 1, limit: maxRecordBytes}
 	switch o.Format {
 	case CSV, TSV:
-		r.source, err = newTable(r.tape, head, o)
+		r.source, err = newTable(r.input, head, o)
 	case JSON, JSONLines:
-		r.source, err = newJSON(r.tape, head, o)
+		r.source, err = newJSON(r.input, head, o)
 	case Records:
-		r.source = newRecords(r.tape, head, o)
+		r.source = newRecords(r.input, head, o)
 	default:
-		r.source = newLines(r.tape, o.Comment)
+		r.source = newLines(r.input, o.Comment)
 	}
 	if o.Format == JSON && o.Array == "" {
 		r.arrayFlag = suggestArray(head.text)
@@ -192,7 +193,8 @@ func (r *Reader) ArrayFlag() string {
 
 // Next returns the next record, or io.EOF. It must not be called again after an error.
 func (r *Reader) Next() (record Record, err error) {
-	if record.Value, record.Line, err = r.source.next(); err != nil {
+	record.Value, record.Line, err = r.source.next()
+	if err != nil {
 		return Record{}, err
 	}
 	r.count++
@@ -204,14 +206,16 @@ func (r *Reader) Next() (record Record, err error) {
 	case *table:
 		record.Text = s.text
 	}
-	record.Unterminated = record.Text != nil && r.tape.midLine
+	record.Unterminated = record.Text != nil && r.input.midLine
 	if r.opts.Key != "" {
-		if record.Key, err = r.source.field(r.opts.Key); err != nil {
+		record.Key, err = r.source.field(r.opts.Key)
+		if err != nil {
 			return Record{}, errorAt(record.Line, "--key: %w", err)
 		}
 	}
 	if r.opts.Time != "" {
-		if record.Time, err = r.time(); err != nil {
+		record.Time, err = r.time()
+		if err != nil {
 			return Record{}, errorAt(record.Line, "--time: %w", err)
 		}
 	}
@@ -254,8 +258,8 @@ func (r *Reader) findOrder(ctx context.Context) (timetext.Order, error) {
 // under way.
 func (r *Reader) Close() { r.stop() }
 
-// located gives an error of the input a line, if it lacks one. The end and a cancellation have none.
-func located(line int, err error) error {
+// withLine gives an error of the input a line, if it lacks one. The end and a cancellation have none.
+func withLine(line int, err error) error {
 	if _, hasLine := errors.AsType[*Error](err); hasLine || errors.Is(err, io.EOF) || errors.Is(err, context.Canceled) {
 		return err
 	}

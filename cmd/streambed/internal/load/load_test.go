@@ -14,6 +14,8 @@ import (
 	"testing/synctest"
 	"time"
 	"unicode/utf8"
+
+	"github.com/streambed/streambed/internal/ground/expect"
 )
 
 // readAll returns each record as LINE:KEY=VALUE, and then any error.
@@ -80,6 +82,7 @@ var readings = []struct {
 	{"no header", asCSV, "x,1\ny,2\n", `line 1: this should be the header, but "1" looks like data...`},
 	{"columns", Options{Columns: []string{"a", "b"}}, "x,1\n", `1:={"a":"x","b":"1"}`},
 	{"header line", Options{HeaderLine: 2}, "a \"title,b\nland,2020\nx,1\n", `3:={"land":"x","2020":"1"}`},
+	{"escapes", asCSV, "a,b\n\"\t\r\b\",<\u2028\n", `2:={"a":"\t\u000d\u0008","b":"<` + "\u2028\"}"},
 	{"zero byte", asCSV, "a,b\nx\x00,y\n", `2:={"a":"x\u0000","b":"y"}`},
 	{"spaced out", asCSV, "a, b\n0, 1 \n x , \" y \" \n\"p,\"\"\" , q\n", `2:={"a":"0","b":"1"} 3:={"a":"x","b":" y "} 4:={"a":"p,\"","b":"q"}`},
 	{"not spaced out", asCSV, "a,b\n0, 1 \n", `2:={"a":"0","b":" 1 "}`},
@@ -220,7 +223,7 @@ func TestALineFeedThatComesLateEndsNoSecondLine(t *testing.T) {
 		in, out := io.Pipe()
 		go func() {
 			fmt.Fprint(out, "a\r")
-			time.Sleep(2 * pause)
+			time.Sleep(2 * livePause)
 			fmt.Fprint(out, "\nb\r\nc\r")
 			_ = out.Close()
 		}()
@@ -231,9 +234,19 @@ func TestALineFeedThatComesLateEndsNoSecondLine(t *testing.T) {
 }
 
 func TestARecordIsBounded(t *testing.T) {
-	l := newLines(&tape{in: strings.NewReader(strings.Repeat("x", 2<<20)), line: 1, limit: 1 << 20}, 0)
+	l := newLines(&input{src: strings.NewReader(strings.Repeat("x", 2<<20)), line: 1, limit: 1 << 20}, 0)
 	if _, _, err := l.next(); err == nil || !strings.Contains(err.Error(), "line 1: the record is longer than 1 MiB") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func BenchmarkJSONField(b *testing.B) {
+	text := []byte(`{"id":"o-1","user":{"id":7,"name":"Ada"},"at":"2024-01-31T15:04:05Z","lines":[{"sku":"apple","n":2},{"sku":"pear","n":1}]}`)
+	var d document
+	for b.Loop() {
+		expect.OK(b, d.set(text))
+		_, err := d.field("id")
+		expect.OK(b, err)
 	}
 }
 

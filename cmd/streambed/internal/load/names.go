@@ -41,7 +41,7 @@ func fold(name string) string {
 	}, norm.NFC.String(name))
 }
 
-func missing(want string, n int, name func(int) string) error {
+func noSuchField(want string, n int, name func(int) string) error {
 	if n == 0 {
 		return fmt.Errorf("there is no field %q, nor any other", want)
 	}

@@ -21,8 +21,8 @@ type nestedArray struct {
 	within []string
 }
 
-func newNestedArray(t *tape, path string) *nestedArray {
-	return &nestedArray{jsonStream: jsonStream{tape: t, decoder: json.NewDecoder(t)}, path: path}
+func newNestedArray(in *input, path string) *nestedArray {
+	return &nestedArray{jsonStream: jsonStream{input: in, decoder: json.NewDecoder(in)}, path: path}
 }
 
 func (n *nestedArray) next() ([]byte, int, error) {
@@ -42,37 +42,38 @@ func (n *nestedArray) enter() error {
 	for path := n.path; ; {
 		token, err := n.decoder.Token()
 		if err != nil {
-			return n.explain(err)
+			return n.describeError(err)
 		}
-		n.tape.cut(n.decoder.InputOffset())
+		n.input.consume(n.decoder.InputOffset())
 		n.mustClose = true
 		switch {
 		case path == "" && token == json.Delim('['):
 			return nil
 		case path == "":
-			return errorAt(n.tape.line, "--array: %q is not an array", n.path)
+			return errorAt(n.input.line, "--array: %q is not an array", n.path)
 		case token != json.Delim('{'):
-			return errorAt(n.tape.line, "--array: this is not an object, so it has no field %q", path)
+			return errorAt(n.input.line, "--array: this is not an object, so it has no field %q", path)
 		}
 		n.within = append(n.within, path)
-		if path, err = n.seek(path); err != nil {
+		path, err = n.findField(path)
+		if err != nil {
 			return err
 		}
 	}
 }
 
-// seek reads an object up to the field that path begins with, and returns the rest of path.
-func (n *nestedArray) seek(path string) (rest string, err error) {
+// findField reads an object up to the field that path begins with, and returns the rest of path.
+func (n *nestedArray) findField(path string) (rest string, err error) {
 	var passed []string
-	for line := n.tape.line; ; {
+	for line := n.input.line; ; {
 		name, more, err := n.name()
 		if err != nil {
 			return "", err
 		}
 		if !more {
-			return "", errorAt(line, "--array: %w", missing(path, len(passed), func(i int) string { return passed[i] }))
+			return "", errorAt(line, "--array: %w", noSuchField(path, len(passed), func(i int) string { return passed[i] }))
 		}
-		if rest, ok := below(path, name); ok {
+		if rest, ok := cutField(path, name); ok {
 			return rest, nil
 		}
 		if len(passed) < 1000 {
@@ -84,8 +85,8 @@ func (n *nestedArray) seek(path string) (rest string, err error) {
 	}
 }
 
-// below returns the rest of a path, if it begins with the field name.
-func below(path, name string) (rest string, ok bool) {
+// cutField returns the rest of a path, if it begins with the field name.
+func cutField(path, name string) (rest string, ok bool) {
 	rest, ok = strings.CutPrefix(path, name)
 	return strings.TrimPrefix(rest, "."), ok && (rest == "" || rest[0] == '.')
 }
@@ -94,17 +95,17 @@ func below(path, name string) (rest string, ok bool) {
 func (n *nestedArray) leave() error {
 	if len(n.within) > 0 {
 		if _, err := n.decoder.Token(); err != nil {
-			return n.explain(err)
+			return n.describeError(err)
 		}
 	}
 	for len(n.within) > 0 {
 		last := len(n.within) - 1
 		name, more, err := n.name()
-		switch _, leadsThere := below(n.within[last], name); {
+		switch _, leadsThere := cutField(n.within[last], name); {
 		case !more:
 			n.within = n.within[:last]
 		case leadsThere:
-			err = errorAt(n.tape.line, "--array: the object has a second field %s; join the two, or rename one", render.Excerpt(name))
+			err = errorAt(n.input.line, "--array: the object has a second field %s; join the two, or rename one", render.Excerpt(name))
 		default:
 			_, _, err = n.value()
 		}
@@ -120,9 +121,9 @@ func (n *nestedArray) leave() error {
 func (n *nestedArray) name() (name string, more bool, err error) {
 	token, err := n.decoder.Token()
 	if err != nil {
-		return "", false, n.explain(err)
+		return "", false, n.describeError(err)
 	}
-	n.tape.cut(n.decoder.InputOffset())
+	n.input.consume(n.decoder.InputOffset())
 	name, more = token.(string)
 	return name, more, nil
 }
@@ -146,7 +147,8 @@ func findArray(d *json.Decoder, text []byte, above []string) (path []string, err
 	const deepest = 8
 	for d.More() && path == nil && err == nil {
 		var name json.Token
-		if name, err = d.Token(); err != nil {
+		name, err = d.Token()
+		if err != nil {
 			return nil, err
 		}
 		here := append(slices.Clip(above), fmt.Sprint(name))

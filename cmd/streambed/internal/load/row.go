@@ -21,10 +21,11 @@ func (t *table) row() (line int, err error) {
 		read = t.plainRow
 	}
 	for {
-		if line, err = read(); err != nil {
+		line, err = read()
+		if err != nil {
 			return 0, err
 		}
-		if extent(t.cells) > 0 {
+		if filledWidth(t.cells) > 0 {
 			t.cells[0] = strings.TrimPrefix(t.cells[0], bom)
 			return line, nil
 		}
@@ -44,18 +45,18 @@ func (t *table) plainRow() (line int, err error) {
 
 func (t *table) quotedRow() (line int, err error) {
 	t.cells, err = t.reader.Read()
-	line = t.tape.line
-	text := t.tape.cut(t.reader.InputOffset())
+	line = t.input.line
+	text := t.input.consume(t.reader.InputOffset())
 	t.text = skipComments(text, t.opts.Comment)
 	line += bytes.Count(text[:len(text)-len(t.text)], []byte("\n"))
-	inputFailed := t.tape.err != nil && !errors.Is(t.tape.err, io.EOF) && t.tape.kept.Len() == 0
+	inputFailed := t.input.err != nil && !errors.Is(t.input.err, io.EOF) && t.input.unconsumed.Len() == 0
 	switch {
 	case errors.Is(err, io.EOF), err != nil && inputFailed:
-		return 0, located(line, t.tape.err)
+		return 0, withLine(line, t.input.err)
 	case t.reader.TrimLeadingSpace:
 		t.cells = splitSpacedOut(string(t.text), string(t.reader.Comma))
 	case err != nil:
-		t.cells = t.forgive(t.text, err)
+		t.cells = t.parseStrayQuotes(t.text, err)
 	}
 	switch {
 	case t.cells == nil && t.opts.Comment == 0 && isComment(t.text, '#'):
@@ -63,16 +64,16 @@ func (t *table) quotedRow() (line int, err error) {
 	case t.cells == nil:
 		return 0, errorAt(line, `a quoted field is not closed, or has a quote inside that is not doubled as ""; `+
 			"mend it, or give --quotes none if quotes are only text")
-	case t.reader.Comma == '\t' && t.opts.Quotes == "" && t.tape.line > line && t.swallowsRows():
+	case t.reader.Comma == '\t' && t.opts.Quotes == "" && t.input.line > line && t.quoteMayHideRows():
 		return 0, errorAt(line, "a quote opens a field of several lines, but those lines could be rows; "+
 			"give --quotes none if quotes are only text, or --quotes csv if they enclose fields")
 	}
 	return line, nil
 }
 
-// swallowsRows reports whether two lines of a row of TSV would each make a row. CSV has a
+// quoteMayHideRows reports whether two lines of a row of TSV would each make a row. CSV has a
 // standard for quotes, but in much TSV they are text.
-func (t *table) swallowsRows() bool {
+func (t *table) quoteMayHideRows() bool {
 	text := bytes.TrimRight(t.text, "\r\n")
 	if !bytes.Contains(text, []byte("\n")) {
 		return false
@@ -88,16 +89,17 @@ func (t *table) swallowsRows() bool {
 	}
 	for line := range strings.Lines(string(text)) {
 		cells := strings.Split(line, "\t")
-		if n := extent(cells); len(cells) >= least && n > 0 && n <= most {
+		if n := filledWidth(cells); len(cells) >= least && n > 0 && n <= most {
 			rows++
 		}
 	}
 	return rows > 1
 }
 
-// forgive reads a row whose stray quotes can only be text, such as 5" disk, or returns nil.
-// The parser's LazyQuotes would also let a quote that is never closed swallow the rows below.
-func (t *table) forgive(text []byte, err error) []string {
+// parseStrayQuotes reads a row whose stray quotes can only be text, such as 5" disk, or returns nil.
+// With LazyQuotes for the whole table, a quote that is never closed would take in the rows
+// below, which fails TestReadings/open_quote.
+func (t *table) parseStrayQuotes(text []byte, err error) []string {
 	text = bytes.TrimRight(text, "\r\n")
 	if errors.Is(err, csv.ErrBareQuote) {
 		r := csv.NewReader(io.MultiReader(bytes.NewReader(text), strings.NewReader("\nend")))
@@ -118,8 +120,9 @@ var (
 )
 
 // splitSpacedOut splits a row of a table like "a, b, c", and drops the spaces on both sides
-// of each cell, where the parser drops only those before it. Spaces inside quotes stay.
-// It returns nil if the quotes are broken.
+// of each cell. Spaces inside quotes stay. It returns nil if the quotes are broken.
+// encoding/csv drops only the spaces before a cell, and refuses one after a closing quote,
+// so it fails TestReadings/spaced_out.
 func splitSpacedOut(row, delimiter string) (cells []string) {
 	for more := true; more; {
 		row = strings.TrimSpace(row)

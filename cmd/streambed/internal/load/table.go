@@ -17,7 +17,7 @@ import (
 // A table yields the rows of CSV or TSV as JSON objects of strings.
 type table struct {
 	opts   *Options
-	tape   *tape
+	input  *input
 	reader *csv.Reader
 	// lines takes the reader's place where quotes are text.
 	lines *lines
@@ -39,23 +39,23 @@ type table struct {
 type column struct {
 	name   string
 	quoted []byte
-	// unnamed columns are mostly a spreadsheet's margins, so only their filled cells count.
+	// An unnamed column is mostly a spreadsheet's margin, so its empty cells are left out.
 	unnamed bool
 }
 
-func newTable(tape *tape, h head, o *Options) (*table, error) {
-	s, rival := takeSample(h, o)
-	if rival != 0 {
-		return nil, errorAt(s.rows[s.headerUnder(o)].line, "both %q and %q split the rows evenly; give --delimiter %s or --delimiter %s",
-			s.delimiter, rival, delimiterWord(s.delimiter), delimiterWord(rival))
+func newTable(in *input, h head, o *Options) (*table, error) {
+	s, tied := takeSample(h, o)
+	if tied != 0 {
+		return nil, errorAt(s.rows[s.headerIndex(o)].line, "both %q and %q split the rows evenly; give --delimiter %s or --delimiter %s",
+			s.delimiter, tied, delimiterWord(s.delimiter), delimiterWord(tied))
 	}
-	t := &table{opts: o, tape: tape, reader: csv.NewReader(tape), chosen: map[string]int{}}
+	t := &table{opts: o, input: in, reader: csv.NewReader(in), chosen: map[string]int{}}
 	t.reader.Comma = s.delimiter
 	t.reader.FieldsPerRecord = -1
 	t.reader.ReuseRecord = true
 	t.reader.Comment = max(o.Comment, 0)
 	if o.Quotes == noQuotes {
-		t.lines = newLines(tape, o.Comment)
+		t.lines = newLines(in, o.Comment)
 	}
 	from := o.HeaderLine
 	if len(s.rows) > 0 {
@@ -78,25 +78,30 @@ func newTable(tape *tape, h head, o *Options) (*table, error) {
 		return nil, err
 	}
 	if len(o.Columns) > 0 && o.HeaderLine == 0 {
-		return t, t.name(o.Columns)
+		return t, t.nameColumns(o.Columns)
 	}
+	return t, t.readHeader()
+}
+
+func (t *table) readHeader() error {
 	line, err := t.row()
-	if errors.Is(err, io.EOF) && o.HeaderLine == 0 {
-		return t, nil
-	} else if errors.Is(err, io.EOF) {
-		return nil, fmt.Errorf("--header-line is %d, but the text ends before that", o.HeaderLine)
-	} else if err != nil {
-		return nil, err
+	switch {
+	case errors.Is(err, io.EOF) && t.opts.HeaderLine == 0:
+		return nil
+	case errors.Is(err, io.EOF):
+		return fmt.Errorf("--header-line is %d, but the text ends before that", t.opts.HeaderLine)
+	case err != nil:
+		return err
 	}
 	t.header = slices.Clone(t.cells)
-	if len(o.Columns) > 0 {
-		return t, t.name(o.Columns)
+	if len(t.opts.Columns) > 0 {
+		return t.nameColumns(t.opts.Columns)
 	}
 	t.headerLine = line
-	if err := t.name(t.header); err != nil {
-		return nil, located(line, err)
+	if err := t.nameColumns(t.header); err != nil {
+		return withLine(line, err)
 	}
-	return t, nil
+	return nil
 }
 
 // spacedOut reports whether a space follows each delimiter of a line, as in "a, b, c".
@@ -109,20 +114,20 @@ func spacedOut(h head, line int, delimiter rune) bool {
 // skipTo drops whole lines, which need not be valid rows, before the parser begins.
 func (t *table) skipTo(line int) error {
 	var b [1]byte
-	for t.tape.line < line {
-		if _, err := io.ReadFull(t.tape, b[:]); errors.Is(err, io.EOF) {
+	for t.input.line < line {
+		if _, err := io.ReadFull(t.input, b[:]); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
-			return located(t.tape.line, err)
+			return withLine(t.input.line, err)
 		}
-		t.tape.cut(t.tape.offset + 1)
+		t.input.consume(t.input.offset + 1)
 	}
-	t.tape.offset = 0
+	t.input.offset = 0
 	return nil
 }
 
-// name gives each column a name of its own, and finds those of the key and the time.
-func (t *table) name(header []string) error {
+// nameColumns gives each column a name of its own, and finds those of the key and the time.
+func (t *table) nameColumns(header []string) error {
 	written := map[string]bool{}
 	taken := map[string]bool{}
 	for _, cell := range header {
@@ -143,7 +148,7 @@ func (t *table) name(header []string) error {
 		}
 		t.columns = append(t.columns, column{name: name, quoted: appendString(nil, name), unnamed: cell == ""})
 	}
-	t.required = extent(header)
+	t.required = filledWidth(header)
 	name := func(i int) string { return t.columns[i].name }
 	for _, want := range []string{t.opts.Key, t.opts.Time} {
 		if want == "" {
@@ -153,7 +158,7 @@ func (t *table) name(header []string) error {
 		if err != nil {
 			return err
 		} else if i < 0 {
-			return missing(want, len(t.columns), name)
+			return noSuchField(want, len(t.columns), name)
 		}
 		t.chosen[want] = i
 	}
@@ -171,7 +176,9 @@ func (t *table) next() ([]byte, int, error) {
 			if len(t.value) > 1 {
 				t.value = append(t.value, ',')
 			}
-			t.value = appendString(append(append(t.value, c.quoted...), ':'), cell)
+			t.value = append(t.value, c.quoted...)
+			t.value = append(t.value, ':')
+			t.value = appendString(t.value, cell)
 		}
 	}
 	t.value = append(t.value, '}')
@@ -202,7 +209,7 @@ func (t *table) dataRow() (int, error) {
 func (t *table) checkRow(line int) error {
 	n := len(t.cells)
 	isShort := n < t.required
-	isLong := extent(t.cells) > len(t.columns)
+	isLong := filledWidth(t.cells) > len(t.columns)
 	switch {
 	// Values such as #f00 and #12 have no space after the sign.
 	case t.opts.Comment == 0 && isComment(t.text, '#') && (isShort || isLong || bytes.HasPrefix(t.text, []byte("# "))):

@@ -21,7 +21,7 @@ const (
 )
 
 // decode returns the text of in as UTF-8. A byte-order mark gives the encoding, or else
-// the options do. Reading fails with an undecodable at bytes that are not of it.
+// the options do. Reading fails with an encodingError at bytes that are not of it.
 func decode(in io.Reader, o *Options) (io.Reader, error) {
 	buffered, err := unzip(in)
 	if err != nil {
@@ -79,7 +79,7 @@ func begins(r *bufio.Reader, prefix string) bool {
 	return true
 }
 
-// gunzip words gzip's errors, which a parser would take for the end of its own input.
+// gunzip rewords gzip's errors, which a parser would take for the end of its own input.
 type gunzip struct{ io.Reader }
 
 func (g gunzip) Read(p []byte) (int, error) {
@@ -94,14 +94,15 @@ func gzipError(err error) error {
 	return fmt.Errorf("the gzip data is cut short or damaged (%v)", err)
 }
 
-// An undecodable is the error for bytes that are not of the encoding that it names.
-type undecodable string
+// An encodingError is the error for bytes that are not of the encoding that it names.
+type encodingError string
 
-func (u undecodable) Error() string {
+func (u encodingError) Error() string {
 	return "not " + string(u) + "; name the text's encoding with --encoding, such as windows-1252, or mend it"
 }
 
-// A strictDecoder fails where the library's decoders put U+FFFD in place of bad bytes.
+// A strictDecoder fails where the library's decoders put U+FFFD in place of bad bytes,
+// and so fail TestReadings/broken_Shift-JIS.
 type strictDecoder struct {
 	transform.Transformer
 	name string // empty after a byte-order mark, where only UTF-16 has bytes replaced
@@ -109,15 +110,15 @@ type strictDecoder struct {
 
 func (d strictDecoder) Transform(dst, src []byte, atEOF bool) (nDst, nSrc int, err error) {
 	nDst, nSrc, err = d.Transformer.Transform(dst, src, atEOF)
-	if i := bytes.Index(dst[:nDst], []byte(replacement)); i >= 0 && !spells(src[:nSrc], dst[:nDst]) {
-		return i, nSrc, undecodable(cmp.Or(d.name, "UTF-16"))
+	if i := bytes.Index(dst[:nDst], []byte(replacement)); i >= 0 && !endsInEncodingOf(src[:nSrc], dst[:nDst]) {
+		return i, nSrc, encodingError(cmp.Or(d.name, "UTF-16"))
 	}
 	return nDst, nSrc, err
 }
 
-// spells reports whether src ends in exactly text, in UTF-8 or UTF-16. Any U+FFFD in text
+// endsInEncodingOf reports whether src ends in exactly text, in UTF-8 or UTF-16. Any U+FFFD in text
 // was then written as such.
-func spells(src, text []byte) bool {
+func endsInEncodingOf(src, text []byte) bool {
 	for _, order := range []unicode.Endianness{unicode.LittleEndian, unicode.BigEndian} {
 		encoded, err := unicode.UTF16(order, unicode.IgnoreBOM).NewEncoder().Bytes(text)
 		if err == nil && bytes.HasSuffix(src, encoded) {

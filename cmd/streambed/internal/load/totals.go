@@ -39,7 +39,10 @@ type totals struct {
 // An amount is a number read in two ways: with a decimal point, and with a decimal comma.
 type amount [2]float64
 
-func (a *amount) add(point, comma float64) { a[0], a[1] = a[0]+point, a[1]+comma }
+func (a *amount) add(point, comma float64) {
+	a[0] += point
+	a[1] += comma
+}
 
 // isTotal reports whether a row is a total. It adds any other row to the sums.
 func (t *totals) isTotal(cells []string) bool {
@@ -76,6 +79,7 @@ func (t *totals) addsUp(cells []string) bool {
 }
 
 // parseAmount reads a number such as -1,234.5 or 1 234,5 €. Any other cell gives zero.
+// strconv.ParseFloat reads neither, and fails TestReadings/totals_skipped.
 func parseAmount(cell string) (point, comma float64) {
 	var (
 		digits float64
@@ -87,8 +91,8 @@ func parseAmount(cell string) (point, comma float64) {
 		switch {
 		case r >= '0' && r <= '9':
 			digits = digits*10 + float64(r-'0')
-			pointScale = pointScale * 10
-			commaScale = commaScale * 10
+			pointScale *= 10
+			commaScale *= 10
 		case r == '.':
 			pointScale = 1
 		case r == ',':

@@ -33,27 +33,44 @@ type Topic struct {
 	Partitions int
 }
 
-// Append appends the line of a stored record, without its newline.
+// Append appends the line of a stored record, without its newline. encoding/json would scan
+// each key and value a second time, and BenchmarkAppend would take twice as long.
 func (t Topic) Append(dst []byte, partition int, r *log.Entry) []byte {
-	dst = strconv.AppendInt(append(dst, `{"partition":`...), int64(partition), 10)
-	dst = strconv.AppendInt(append(dst, `,"offset":`...), r.Offset, 10)
-	dst = appendTime(append(dst, `,"time":`...), r.Time)
-	dst = appendData(append(dst, ','), "key", t.Codecs.Key, r.Key)
-	dst = appendData(append(dst, ','), "value", t.Codecs.Value, r.Value)
+	dst = append(dst, '{')
+	dst = appendNumber(dst, "partition", int64(partition))
+	dst = appendNumber(dst, "offset", r.Offset)
+	dst = appendTime(appendName(dst, "time"), r.Time)
+	dst = appendData(dst, "key", t.Codecs.Key, r.Key)
+	dst = appendData(dst, "value", t.Codecs.Value, r.Value)
 	if len(r.Headers) > 0 {
 		dst = append(dst, `,"headers":[`...)
 		for _, h := range r.Headers {
-			dst = appendData(append(dst, '{'), "key", "", []byte(h.Key))
-			dst = appendData(append(dst, ','), "value", "", h.Value)
+			dst = append(dst, '{')
+			dst = appendData(dst, "key", "", []byte(h.Key))
+			dst = appendData(dst, "value", "", h.Value)
 			dst = append(dst, "},"...)
 		}
 		dst[len(dst)-1] = ']'
 	}
 	// Empty names are written too, so that a line never takes on another topic's codecs.
-	dst = appendString(append(dst, `,"keyCodec":`...), t.Codecs.Key)
-	dst = appendString(append(dst, `,"valueCodec":`...), t.Codecs.Value)
-	dst = strconv.AppendInt(append(dst, `,"partitions":`...), int64(t.Partitions), 10)
+	dst = appendString(appendName(dst, "keyCodec"), t.Codecs.Key)
+	dst = appendString(appendName(dst, "valueCodec"), t.Codecs.Value)
+	dst = appendNumber(dst, "partitions", int64(t.Partitions))
 	return append(dst, '}')
+}
+
+// appendName begins a field of the object that dst ends inside.
+func appendName(dst []byte, name string) []byte {
+	if dst[len(dst)-1] != '{' {
+		dst = append(dst, ',')
+	}
+	dst = append(dst, '"')
+	dst = append(dst, name...)
+	return append(dst, `":`...)
+}
+
+func appendNumber(dst []byte, name string, n int64) []byte {
+	return strconv.AppendInt(appendName(dst, name), n, 10)
 }
 
 // appendTime falls back on Unix milliseconds for a year that RFC 3339 cannot spell.
@@ -72,18 +89,19 @@ func appendString(dst []byte, text string) []byte {
 // appendData appends the field that shows data, the one that has its bytes, or both.
 func appendData(dst []byte, name, codec string, data []byte) []byte {
 	if shown := render.Show(codec, data); shown.Kind != render.Binary && !tooDeep(shown) {
-		dst = shown.AppendJSON(append(append(append(dst, '"'), name...), `":`...))
-		if spellsOut(shown, codec, data) {
+		dst = shown.AppendJSON(appendName(dst, name))
+		if showsExactly(shown, codec, data) {
 			return dst
 		}
-		dst = append(dst, ',')
 	}
-	dst = append(append(append(dst, '"'), name...), `Base64":"`...)
-	return append(base64.StdEncoding.AppendEncode(dst, data), '"')
+	dst = appendName(dst, name+"Base64")
+	dst = append(dst, '"')
+	dst = base64.StdEncoding.AppendEncode(dst, data)
+	return append(dst, '"')
 }
 
-// spellsOut reports whether encode turns what is shown back into data.
-func spellsOut(shown render.Shown, codec string, data []byte) bool {
+// showsExactly reports whether encode turns what is shown back into data.
+func showsExactly(shown render.Shown, codec string, data []byte) bool {
 	switch shown.Kind {
 	case render.Text:
 		return isTextual(codec)

@@ -54,18 +54,22 @@ func parseKafka(line []byte, topic Codecs) (r Record, err error) {
 	if err := f.check(line); err != nil {
 		return Record{}, err
 	}
-	value, millis := f.Payload, f.TS
+	value := f.Payload
+	millis := f.TS
 	if f.Payload == nil {
 		value = f.Value
 		millis = f.Timestamp
 	}
-	if r.Key, err = stringBytes(f.Key); err != nil {
+	r.Key, err = stringBytes(f.Key)
+	if err != nil {
 		return Record{}, fmt.Errorf("key: %w", err)
 	}
-	if r.Value, err = stringBytes(value); err != nil {
+	r.Value, err = stringBytes(value)
+	if err != nil {
 		return Record{}, fmt.Errorf("value: %w", err)
 	}
-	if r.Headers, err = kafkaHeaders(f.Headers); err != nil {
+	r.Headers, err = kafkaHeaders(f.Headers)
+	if err != nil {
 		return Record{}, fmt.Errorf("headers: %w", err)
 	}
 	const noTimestamp = -1
@@ -74,7 +78,8 @@ func parseKafka(line []byte, topic Codecs) (r Record, err error) {
 	}
 	r.NoKey = r.Key == nil
 	r.Tombstone = r.Value == nil
-	r.Topic, r.To = f.Topic, partition.At(f.Partition)
+	r.Topic = f.Topic
+	r.To = partition.At(f.Partition)
 	r.Codecs = Codecs{Key: codecOf(r.Key, topic.Key), Value: codecOf(r.Value, topic.Value)}
 	return r, nil
 }
@@ -109,7 +114,7 @@ func codecOf(data []byte, topic string) string {
 }
 
 // stringBytes returns the bytes of a JSON string, or nil for null. It keeps those that are
-// not UTF-8, which kcat writes as they are and package json would replace.
+// not UTF-8, which kcat writes as they are. Package json would replace them, and fails TestLinesOfKcatAndRpk.
 func stringBytes(field json.RawMessage) ([]byte, error) {
 	if isNull(field) {
 		return nil, nil

@@ -70,15 +70,18 @@ func parseOwn(line []byte, topic Codecs) (Record, error) {
 	}
 	r := Record{Codecs: f.codecs(topic), Partitions: f.Partitions}
 	var err error
-	if r.Key, r.Value, err = f.decode(r.Codecs); err != nil {
+	r.Key, r.Value, err = f.decode(r.Codecs)
+	if err != nil {
 		return Record{}, err
 	}
 	r.NoKey = r.Key == nil
 	r.Tombstone = r.Value == nil
-	if r.Time, err = parseTime(f.Time); err != nil {
+	r.Time, err = parseTime(f.Time)
+	if err != nil {
 		return Record{}, err
 	}
-	if r.Headers, err = parseHeaders(f.Headers); err != nil {
+	r.Headers, err = parseHeaders(f.Headers)
+	if err != nil {
 		return Record{}, fmt.Errorf("headers: %w", err)
 	}
 	if f.Partitions < 0 || f.Partitions > 0 && f.Partition != nil && *f.Partition >= f.Partitions {
@@ -176,13 +179,19 @@ func parseHeaders(field json.RawMessage) (headers []streambed.Header, err error)
 // pairsOfObject reads headers as people write them by hand, {"trace":"a1"}, in order.
 func pairsOfObject(object json.RawMessage) (pairs []pair, err error) {
 	d := json.NewDecoder(bytes.NewReader(object))
-	for _, err = d.Token(); err == nil && d.More(); {
-		var name json.Token
-		if name, err = d.Token(); err == nil {
-			p := pair{Key: appendString(nil, fmt.Sprint(name))}
-			err = d.Decode(&p.Value)
-			pairs = append(pairs, p)
-		}
+	if _, err := d.Token(); err != nil { // the brace
+		return nil, err
 	}
-	return pairs, err
+	for d.More() {
+		name, err := d.Token()
+		if err != nil {
+			return nil, err
+		}
+		p := pair{Key: appendString(nil, fmt.Sprint(name))}
+		if err := d.Decode(&p.Value); err != nil {
+			return nil, err
+		}
+		pairs = append(pairs, p)
+	}
+	return pairs, nil
 }

@@ -94,3 +94,11 @@ func TestBadLinesNameTheirCause(t *testing.T) {
 		}
 	}
 }
+
+func BenchmarkAppend(b *testing.B) {
+	r := &log.Entry{Key: []byte("o-1"), Value: []byte(`{"id":"o-1","user":{"id":7,"name":"Ada"},"lines":[{"sku":"apple","n":2},{"sku":"pear","n":1}]}`)}
+	var line []byte
+	for b.Loop() {
+		line = Topic{Codecs{"string", "json"}, 1}.Append(line[:0], 0, r)
+	}
+}
