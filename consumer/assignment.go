@@ -19,23 +19,23 @@ type subscription struct {
 
 	topic   *topiclog.Topic // nil until it exists
 	awaited bool            // its absence has been logged
-	// cursors is in the order of the partitions. A revoked one stays until it is replaced.
-	cursors []*cursor
+	// readers is in the order of the partitions. A revoked one stays until it is replaced.
+	readers []*partitionReader
 }
 
-// assigned returns the cursors of the partitions that the consumer has now.
-func assigned(subs []*subscription) (cursors []*cursor) {
+// assigned returns the readers of the partitions that the consumer has now.
+func assigned(subs []*subscription) (readers []*partitionReader) {
 	for _, s := range subs {
-		for _, cur := range s.cursors {
-			if !cur.lease.Revoked() {
-				cursors = append(cursors, cur)
+		for _, r := range s.readers {
+			if !r.lease.Revoked() {
+				readers = append(readers, r)
 			}
 		}
 	}
-	return cursors
+	return readers
 }
 
-// refresh checks that the consumer is open, and brings its cursors up to date with
+// refresh checks that the consumer is open, and brings its readers up to date with
 // its topics and its group. What is new by now is read from its beginning.
 func (c *core) refresh(ctx context.Context) error { return c.refreshFrom(ctx, streambed.Earliest()) }
 
@@ -44,11 +44,11 @@ func (c *core) refreshFrom(ctx context.Context, start streambed.Start) error {
 		return c.errClosed()
 	}
 	for _, s := range c.subs {
-		if err := c.bind(ctx, s, start); err != nil {
+		if err := c.findTopic(ctx, s, start); err != nil {
 			return err
 		}
 		if c.member == nil && s.topic != nil {
-			if err := c.takeAll(ctx, s, start); err != nil {
+			if err := c.addUnshared(ctx, s, start); err != nil {
 				return err
 			}
 		}
@@ -56,18 +56,18 @@ func (c *core) refreshFrom(ctx context.Context, start streambed.Start) error {
 	if c.member == nil {
 		return nil
 	}
-	return c.follow(ctx)
+	return c.followAssignment(ctx)
 }
 
-// bind finds a subscription's topic, if it exists by now.
-func (c *core) bind(ctx context.Context, s *subscription, start streambed.Start) error {
+// findTopic looks up a subscription's topic, if it exists by now.
+func (c *core) findTopic(ctx context.Context, s *subscription, start streambed.Start) error {
 	if s.topic != nil {
 		return s.topic.Err()
 	}
 	t, err := s.find(ctx, c.db.Log())
 	if t == nil {
 		if err == nil && !s.awaited {
-			err = c.await(ctx, s)
+			err = c.noteMissing(ctx, s)
 		}
 		return err
 	}
@@ -77,7 +77,8 @@ func (c *core) bind(ctx context.Context, s *subscription, start streambed.Start)
 		}
 	}
 	if c.member != nil {
-		// Any start but the earliest moves with the log, so the group must remember it.
+		// The group commits its start, since Latest means another offset each time. Earliest
+		// needs no commit: a partition without an offset is read from there anyway.
 		if c.opts.Start == streambed.Earliest() {
 			start = streambed.Start{}
 		}
@@ -89,8 +90,8 @@ func (c *core) bind(ctx context.Context, s *subscription, start streambed.Start)
 	return nil
 }
 
-// await notes that a subscription's topic is missing.
-func (c *core) await(ctx context.Context, s *subscription) error {
+// noteMissing notes that a subscription's topic is missing.
+func (c *core) noteMissing(ctx context.Context, s *subscription) error {
 	if c.member != nil && c.opts.Start != streambed.Earliest() {
 		if err := c.member.Await(ctx, s.name); err != nil {
 			return err
@@ -101,45 +102,45 @@ func (c *core) await(ctx context.Context, s *subscription) error {
 	return nil
 }
 
-// takeAll gives a consumer that is no member the partitions that it lacks.
-func (c *core) takeAll(ctx context.Context, s *subscription, start streambed.Start) error {
-	if len(s.cursors) == s.topic.Partitions() || len(c.opts.Partitions) > 0 && len(s.cursors) > 0 {
+// addUnshared adds the missing readers of a consumer that shares its topics with nobody.
+func (c *core) addUnshared(ctx context.Context, s *subscription, start streambed.Start) error {
+	if len(s.readers) == s.topic.Partitions() || len(c.opts.Partitions) > 0 && len(s.readers) > 0 {
 		return nil
 	}
 	partitions := group.OrAll(c.opts.Partitions, s.topic)
-	committed := func(p int) (int64, bool) { return c.db.Groups().Committed(c.opts.Group, s.topic, p) }
-	if len(c.opts.Partitions) == 0 && slices.ContainsFunc(partitions, func(p int) bool { _, ok := committed(p); return ok }) {
-		start = streambed.Earliest()
+	if len(c.opts.Partitions) == 0 && len(c.db.Groups().Offsets(c.opts.Group, s.topic)) > 0 {
+		start = streambed.Earliest() // Options.Start is only for a topic that is new to the group
 	}
-	for _, p := range partitions[len(s.cursors):] {
+	for _, p := range partitions[len(s.readers):] {
 		lease := &group.Lease{Topic: s.topic, Partition: p, From: start}
-		if offset, ok := committed(p); ok {
+		if offset, ok := c.db.Groups().Committed(c.opts.Group, s.topic, p); ok {
 			lease.From = streambed.AtOffset(offset)
 		}
-		if err := c.take(ctx, s, lease); err != nil {
+		if err := c.addReader(ctx, s, lease); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// follow makes the cursors match a member's leases. Those that it keeps are untouched.
-func (c *core) follow(ctx context.Context) error {
+// followAssignment makes the readers match a member's leases. Those that it keeps are untouched.
+func (c *core) followAssignment(ctx context.Context) error {
 	next, err := c.member.Assignment(ctx)
 	if err != nil || next == c.mu.assignment {
 		return err
 	}
 	for _, s := range c.subs {
-		for _, cur := range s.cursors {
-			if cur.announced && cur.lease.Revoked() && !cur.lost {
-				cur.lost = true
-				c.mu.news = true
-				c.mu.lost = append(c.mu.lost, cur)
+		for _, r := range s.readers {
+			if r.announced && r.lease.Revoked() && !r.lost {
+				r.lost = true
+				c.mu.hooksDue = true
+				c.mu.lost = append(c.mu.lost, r)
 			}
 		}
 		for _, lease := range next.Leases {
-			if old := s.cursor(lease.Partition); lease.Topic == s.topic && (old == nil || old.lease != lease) {
-				if err := c.take(ctx, s, lease); err != nil {
+			old := s.reader(lease.Partition)
+			if lease.Topic == s.topic && (old == nil || old.lease != lease) {
+				if err := c.addReader(ctx, s, lease); err != nil {
 					return err
 				}
 			}
@@ -149,30 +150,33 @@ func (c *core) follow(ctx context.Context) error {
 	return nil
 }
 
-func (c *core) take(ctx context.Context, s *subscription, lease *group.Lease) error {
-	cur, err := c.newCursor(ctx, s, lease)
+// addReader makes the reader for a new lease, in place of any earlier one of its partition.
+func (c *core) addReader(ctx context.Context, s *subscription, lease *group.Lease) error {
+	r, err := c.newReader(ctx, s, lease)
 	if err != nil {
 		return err
 	}
 	i, regained := s.search(lease.Partition)
 	if regained {
-		s.cursors[i] = cur
+		s.readers[i] = r
 	} else {
-		s.cursors = slices.Insert(s.cursors, i, cur)
+		s.readers = slices.Insert(s.readers, i, r)
 	}
-	cur.regained = regained
-	c.mu.news = true
+	r.regained = regained
+	c.mu.hooksDue = true
 	return nil
 }
 
 func (s *subscription) search(partition int) (i int, found bool) {
-	return slices.BinarySearchFunc(s.cursors, partition, func(cur *cursor, p int) int { return cmp.Compare(cur.partition(), p) })
+	return slices.BinarySearchFunc(s.readers, partition, func(r *partitionReader, p int) int {
+		return cmp.Compare(r.partition(), p)
+	})
 }
 
-// cursor returns a partition's latest cursor, which may be revoked, or nil.
-func (s *subscription) cursor(partition int) *cursor {
+// reader returns a partition's latest reader, which may be revoked, or nil.
+func (s *subscription) reader(partition int) *partitionReader {
 	if i, found := s.search(partition); found {
-		return s.cursors[i]
+		return s.readers[i]
 	}
 	return nil
 }
@@ -186,10 +190,10 @@ func (s *subscription) check(partition int) error {
 	return err
 }
 
-// owned returns the cursor of a partition that the consumer has now.
-func (s *subscription) owned(partition int) (*cursor, error) {
-	if cur := s.cursor(partition); cur != nil && !cur.lease.Revoked() {
-		return cur, nil
+// owned returns the reader of a partition that the consumer has now.
+func (s *subscription) owned(partition int) (*partitionReader, error) {
+	if r := s.reader(partition); r != nil && !r.lease.Revoked() {
+		return r, nil
 	}
 	return nil, cmp.Or(s.check(partition), group.NotOwner(s.name, partition))
 }

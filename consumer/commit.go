@@ -35,14 +35,16 @@ func (c *Consumer[K, V]) Commit(ctx context.Context, through ...streambed.Positi
 // Close waits for them all.
 func (c *Consumer[K, V]) CommitAsync(ctx context.Context, through ...streambed.Position) <-chan error {
 	outcome := make(chan error, 1)
-	if wait, err := c.submit(ctx, through); err != nil {
+	wait, err := c.submit(ctx, through)
+	if err != nil {
 		outcome <- err
-	} else {
-		go func() { outcome <- wait() }()
+		return outcome
 	}
+	go func() { outcome <- wait() }()
 	return outcome
 }
 
+// submit has the store accept a commit, and returns what waits for it to be durable.
 func (c *Consumer[K, V]) submit(ctx context.Context, through []streambed.Position) (wait func() error, err error) {
 	c.core.mu.Lock()
 	c.core.checkUpdates()
@@ -52,8 +54,8 @@ func (c *Consumer[K, V]) submit(ctx context.Context, through []streambed.Positio
 	progress, err := c.progress(ctx, through)
 	if len(through) == 0 {
 		progress = slices.DeleteFunc(progress, func(p group.Progress) bool {
-			cur := c.core.cursorOf(p.Lease)
-			return cur != nil && (cur.failed || c.core.mu.closing && cur.owes())
+			r := c.core.readerOf(p.Lease)
+			return r != nil && (r.failed || c.core.mu.closing && r.mustRedo())
 		})
 	}
 	c.core.mu.Unlock()
@@ -96,8 +98,8 @@ func (c *Consumer[K, V]) CommitIn(tx *streambed.Tx, through ...streambed.Positio
 		if err != nil {
 			return err
 		}
-		if len(through) > 0 || core.mu.failures.passedOver {
-			if err := core.checkOwed(t, progress); err != nil {
+		if len(through) > 0 || core.mu.doubt.readOn {
+			if err := core.refuseSkipping(t, progress); err != nil {
 				return err
 			}
 		}
@@ -109,10 +111,11 @@ func (c *Consumer[K, V]) CommitIn(tx *streambed.Tx, through ...streambed.Positio
 	})
 }
 
-func (c *core) cursorOf(lease *group.Lease) *cursor {
+// readerOf returns the reader that has lease, or nil if it has been replaced.
+func (c *core) readerOf(lease *group.Lease) *partitionReader {
 	for _, s := range c.subs {
-		if cur := s.cursor(lease.Partition); cur != nil && cur.lease == lease {
-			return cur
+		if r := s.reader(lease.Partition); r != nil && r.lease == lease {
+			return r
 		}
 	}
 	return nil
@@ -120,7 +123,7 @@ func (c *core) cursorOf(lease *group.Lease) *cursor {
 
 // progress returns what a commit of through is to store.
 func (c *Consumer[K, V]) progress(ctx context.Context, through []streambed.Position) ([]group.Progress, error) {
-	subs, err := c.inScope(ctx, len(through) > 0)
+	subs, err := c.scopedTopics(ctx, len(through) > 0)
 	switch {
 	case err != nil:
 		return nil, err
@@ -129,7 +132,7 @@ func (c *Consumer[K, V]) progress(ctx context.Context, through []streambed.Posit
 	case c.core.member == nil:
 		return nil, errReadOnly(c.core.opts.Group)
 	case len(through) == 0:
-		return ahead(c.core.polled(subs), c.core.reached), nil
+		return progressOf(c.core.polled(subs), c.core.commitPoint), nil
 	}
 	progress := make([]group.Progress, len(through))
 	for i, position := range through {
@@ -140,42 +143,43 @@ func (c *Consumer[K, V]) progress(ctx context.Context, through []streambed.Posit
 	return progress, nil
 }
 
-// reached returns how far a commit without positions goes in a partition.
-func (c *core) reached(cur *cursor) group.Checkpoint {
-	if c.mu.closing && c.mu.interrupted && cur.inHand {
-		return cur.handFrom
+// commitPoint returns how far a commit without positions goes in a partition.
+func (c *core) commitPoint(r *partitionReader) group.Checkpoint {
+	if c.mu.closing && c.mu.interrupted && r.inHand {
+		return r.handFrom
 	}
-	return cur.mark()
+	return r.checkpoint()
 }
 
-// polled returns the cursors whose records may be in hand. That includes those whose
-// loss Poll has yet to report, which a commit must not pass over in silence.
-func (c *core) polled(subs []*subscription) []*cursor {
-	cursors := slices.Clone(c.mu.lost)
+// polled returns the readers whose records may be in hand. That includes revoked ones that
+// OnRevoked has yet to be told of, so that a commit reports their loss with ErrNotOwner.
+func (c *core) polled(subs []*subscription) []*partitionReader {
+	readers := slices.Clone(c.mu.lost)
 	for _, s := range subs {
-		for _, cur := range s.cursors {
-			if cur.announced || !cur.lease.Revoked() {
-				cursors = append(cursors, cur)
+		for _, r := range s.readers {
+			if r.announced || !r.lease.Revoked() {
+				readers = append(readers, r)
 			}
 		}
 	}
-	return slices.DeleteFunc(cursors, func(cur *cursor) bool {
-		return !slices.Contains(subs, cur.sub) || cur.lease.Revoked() && cur.resumeAt() == cur.Offset()
+	return slices.DeleteFunc(readers, func(r *partitionReader) bool {
+		return !slices.Contains(subs, r.sub) || r.lease.Revoked() && r.resumeAt() == r.Offset()
 	})
 }
 
 func (s *subscription) progress(through streambed.Position) (group.Progress, error) {
-	p, offset := through.Partition, through.Offset
-	cur := s.cursor(p)
+	p := through.Partition
+	offset := through.Offset
+	r := s.reader(p)
 	switch {
-	case cur == nil:
+	case r == nil:
 		return group.Progress{}, cmp.Or(s.check(p), group.NotOwner(s.name, p))
-	case cur.regained && offset >= 0 && (offset < cur.first || offset >= cur.Offset()):
+	case r.regained && offset >= 0 && (offset < r.first || offset >= r.Offset()):
 		return group.Progress{}, errs.New(errs.NotOwner,
 			"%s/%d: offset %d has not been polled since the partition came back to this consumer; poll again", s.name, p, offset)
-	case offset < 0 || offset >= cur.Offset():
+	case offset < 0 || offset >= r.Offset():
 		return group.Progress{}, errs.New(errs.Invalid,
 			"%s/%d: offset %d has not been polled; commit the Position of a record that was", s.name, p, offset)
 	}
-	return group.Progress{Lease: cur.lease, Checkpoint: cur.markAt(offset + 1)}, nil
+	return group.Progress{Lease: r.lease, Checkpoint: r.checkpointAt(offset + 1)}, nil
 }

@@ -28,40 +28,44 @@ var ErrNotOwner = errs.NotOwner
 type Consumer[K, V any] struct {
 	core   *core
 	topics []typed.Topic[K, V] // indexed as core.subs
-	scope  *string             // the name given to Topic, if this is a view
+	scope  *string             // the name given to Topic, if this was returned by that method
 }
 
 // core is all of a consumer that does not depend on its types.
 type core struct {
-	db      *engine.DB
-	opts    Options
-	subs    []*subscription
-	paced   bool                // the group may lower MaxPollRecords, which the program has not set
-	member  *group.Member       // nil without a group, and in a read-only database
-	updates *engine.UpdateWatch // nil if member is
-	changed wake.Signal         // the log, the assignment or the consumer
-	undo    []func()
+	db            *engine.DB
+	opts          Options
+	subs          []*subscription
+	adaptiveLimit bool                // the program has not set MaxPollRecords, so the group may lower it
+	member        *group.Member       // nil without a group, and in a read-only database
+	updates       *engine.UpdateWatch // nil if member is nil
+	changed       wake.Signal         // notified when a topic, the assignment or the consumer itself changes
+	undo          []func()            // what Close must release
 
 	mu struct {
 		sync.Mutex
-		closing, closed bool // between the two, Close runs its hook
+		closing bool // Close has begun, and may be calling OnRevoked
+		closed  bool
 		// interrupted says that the program may have stopped in the middle of its records.
 		interrupted bool
 
-		assignment *group.Assignment // the one that the cursors follow
-		lost       []*cursor         // revoked, and kept until Poll has said so
-		news       bool              // the hooks have something to be told
-		announcing bool              // and a poll is telling them
+		assignment   *group.Assignment  // the one that the readers were last matched to
+		lost         []*partitionReader // revoked, and kept until Poll has called OnRevoked
+		hooksDue     bool               // partitions have been assigned or revoked since the hooks last ran
+		runningHooks bool               // a Poll is calling OnAssigned or OnRevoked now
 
-		polls  int       // in progress
-		round  []*cursor // have records, and are waiting for their turn
-		stale  bool      // cursors outside the round may have records
-		inHand []*cursor // have moved since the latest poll began
+		polls  int                // how many calls of Poll are in progress
+		round  []*partitionReader // have records, and are waiting for their turn
+		stale  bool               // readers outside the round may have records
+		inHand []*partitionReader // have moved since the latest poll began
 
 		delivered bool // the latest poll returned records
 
-		failures     failures
-		uncommitted  bool // something is handled that autoCommit has not seen
+		rewindDue bool // some reader has failed; see failure.go
+		program   program
+		doubt     doubt
+
+		uncommitted  bool // some records are handled, and wait for an automatic commit
 		lastCommit   time.Time
 		transactions int // calls of CommitIn whose outcome is open
 	}
@@ -88,7 +92,7 @@ func Subscribe[K, V any](db *streambed.DB, topics []streambed.Topic[K, V], opts 
 		return nil, errs.New(errs.Invalid, "consumer: there is nothing to subscribe to; give at least one topic")
 	}
 	c := &Consumer[K, V]{core: &core{db: e, opts: checked, changed: wake.New()}}
-	c.core.paced = opts == nil || opts.MaxPollRecords == 0
+	c.core.adaptiveLimit = opts == nil || opts.MaxPollRecords == 0
 	for i, topic := range topics {
 		if slices.Contains(c.core.names(), topic.Name) {
 			return nil, errs.New(errs.Invalid, "consumer: topic %s is given twice; give each once", topic.Name)
@@ -101,7 +105,7 @@ func Subscribe[K, V any](db *streambed.DB, topics []streambed.Topic[K, V], opts 
 		c.core.subs = append(c.core.subs, &subscription{index: i, name: t.Spec.Name, find: t.Spec.IfExists})
 	}
 	if err := c.core.open(); err != nil {
-		_ = c.core.shut() // it has nothing to commit, so err is the news
+		_ = c.core.release() // it has nothing to commit, so it cannot fail in a way that matters
 		return nil, err
 	}
 	return c, nil
@@ -114,12 +118,18 @@ func (c *core) names() (names []string) {
 	return names
 }
 
+// open joins the group, and makes a reader for each partition that the consumer has.
 func (c *core) open() (err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if o := c.opts; o.Group != "" && !c.db.Store().ReadOnly() {
-		opts := group.MemberOptions{Name: o.Name, Partitions: o.Partitions, MaxPollInterval: o.MaxPollInterval, Changed: c.changed}
-		if c.member, err = c.db.Groups().Join(o.Group, c.db.Clock(), c.db.Logger(), opts); err != nil {
+	if c.opts.Group != "" && !c.db.Store().ReadOnly() {
+		c.member, err = c.db.Groups().Join(c.opts.Group, c.db.Clock(), c.db.Logger(), group.MemberOptions{
+			Name:            c.opts.Name,
+			Partitions:      c.opts.Partitions,
+			MaxPollInterval: c.opts.MaxPollInterval,
+			Changed:         c.changed,
+		})
+		if err != nil {
 			return err
 		}
 		c.updates = c.db.WatchUpdates()
@@ -166,15 +176,16 @@ func (c *core) close() (err error) {
 	}
 	revoked := toRevoke(c.mu.lost)
 	for _, s := range c.subs {
-		revoked = append(revoked, toRevoke(s.cursors)...)
+		revoked = append(revoked, toRevoke(s.readers)...)
 	}
 	c.mu.Unlock()
-	defer func() { err = c.shut() }() // even if the hook panics
-	c.tell(c.opts.OnRevoked, revoked)
+	defer func() { err = c.release() }() // even if the hook panics
+	c.callHook(c.opts.OnRevoked, revoked)
 	return nil
 }
 
-func (c *core) shut() (err error) {
+// release leaves the group, which commits what is handled, and stops watching the database.
+func (c *core) release() (err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.mu.closed {

@@ -7,48 +7,50 @@ import (
 	"github.com/streambed/streambed/internal/engine/group"
 )
 
-// A record is in hand from the poll that returns it until the next begins. It is then
-// handled, which its lease is told, and an automatic commit or a rebalance commits it.
+// A record goes through three states. It is in hand from the poll that returns it until the
+// next poll begins. It is then handled, which is noted on its partition's lease. An automatic
+// commit, a rebalance or Close then makes it committed.
 
-// hold puts in hand what cur has passed since from.
-func (c *core) hold(cur *cursor, from group.Checkpoint) {
-	if !cur.inHand {
-		cur.inHand = true
-		cur.handFrom = from
-		c.mu.inHand = append(c.mu.inHand, cur)
+// putInHand notes that the records of r are in hand, from a checkpoint on.
+func (c *core) putInHand(r *partitionReader, from group.Checkpoint) {
+	if !r.inHand {
+		r.inHand = true
+		r.handFrom = from
+		c.mu.inHand = append(c.mu.inHand, r)
 	}
 }
 
 // putBack has the next poll return the records in hand.
 func (c *core) putBack() {
-	for _, cur := range c.mu.inHand {
-		cur.MoveTo(cur.handFrom.Next)
+	for _, r := range c.mu.inHand {
+		r.MoveTo(r.handFrom.Next)
 	}
 	c.mu.round = nil
 	c.mu.stale = true
 }
 
 // undecided reports whether the records in hand may yet turn out not to be handled.
-func (c *core) undecided() bool { return c.mu.transactions > 0 || c.mu.failures.doubt }
+func (c *core) undecided() bool { return c.mu.transactions > 0 || c.mu.doubt.open }
 
-func (c *core) settleInHand() {
+// markInHandHandled is what the beginning of a poll does with the records of earlier ones.
+func (c *core) markInHandHandled() {
 	if c.undecided() {
 		return
 	}
-	for _, cur := range c.mu.inHand {
-		cur.inHand = false
-		c.settle(cur)
+	for _, r := range c.mu.inHand {
+		r.inHand = false
+		c.markHandled(r)
 	}
 	c.mu.inHand = c.mu.inHand[:0]
 }
 
-// settle counts all that cur has passed as handled.
-func (c *core) settle(cur *cursor) {
+// markHandled counts all that r has passed as handled.
+func (c *core) markHandled(r *partitionReader) {
 	if c.undecided() {
-		c.hold(cur, cur.mark())
-	} else if c.member != nil && !c.opts.ManualCommit && !cur.failed {
-		cur.lease.SetHandled(cur.mark())
-		c.mu.uncommitted = c.mu.uncommitted || cur.mark().After(cur.lease.Committed())
+		c.putInHand(r, r.checkpoint())
+	} else if c.member != nil && !c.opts.ManualCommit && !r.failed {
+		r.lease.SetHandled(r.checkpoint())
+		c.mu.uncommitted = c.mu.uncommitted || r.checkpoint().After(r.lease.Committed())
 	}
 }
 
@@ -65,39 +67,42 @@ func (c *core) autoCommit(ctx context.Context) error {
 	if !c.mu.uncommitted || c.commitDueIn() > 0 {
 		return nil
 	}
-	if progress := ahead(assigned(c.subs), func(cur *cursor) group.Checkpoint { return cur.lease.Handled() }); len(progress) > 0 {
+	handled := func(r *partitionReader) group.Checkpoint { return r.lease.Handled() }
+	if progress := progressOf(assigned(c.subs), handled); len(progress) > 0 {
 		op := c.member.Commit(progress)
 		op.Partial = true // a rebalance has dealt with the rest
 		if err := c.db.Store().Commit(ctx, op); err != nil {
 			return err
 		}
 	}
-	c.mu.uncommitted, c.mu.lastCommit = false, c.db.Clock().Now()
+	c.mu.uncommitted = false
+	c.mu.lastCommit = c.db.Clock().Now()
 	return nil
 }
 
-// beforeDelivery commits the records in hand, if they may come at most once. After
+// commitAtMostOnce commits the records in hand, if they may come at most once. After
 // an error they must not be delivered.
-func (c *core) beforeDelivery(ctx context.Context) error {
+func (c *core) commitAtMostOnce(ctx context.Context) error {
 	if !c.opts.AtMostOnce {
 		return nil
 	}
-	err := c.db.Store().Commit(ctx, c.member.Commit(ahead(c.mu.inHand, (*cursor).mark)))
+	progress := progressOf(c.mu.inHand, (*partitionReader).checkpoint)
+	err := c.db.Store().Commit(ctx, c.member.Commit(progress))
 	if err != nil {
-		c.fail()
+		c.failAll()
 	}
-	for _, cur := range c.mu.inHand {
-		cur.inHand = false
+	for _, r := range c.mu.inHand {
+		r.inHand = false
 	}
 	c.mu.inHand = c.mu.inHand[:0]
 	return err
 }
 
-// ahead returns the marks that are later than what their cursors have committed.
-func ahead(cursors []*cursor, mark func(*cursor) group.Checkpoint) (progress []group.Progress) {
-	for _, cur := range cursors {
-		if m := mark(cur); m.After(cur.lease.Committed()) {
-			progress = append(progress, group.Progress{Lease: cur.lease, Checkpoint: m})
+// progressOf returns the checkpoints that are later than what their readers have committed.
+func progressOf(readers []*partitionReader, checkpoint func(*partitionReader) group.Checkpoint) (progress []group.Progress) {
+	for _, r := range readers {
+		if m := checkpoint(r); m.After(r.lease.Committed()) {
+			progress = append(progress, group.Progress{Lease: r.lease, Checkpoint: m})
 		}
 	}
 	return progress

@@ -2,52 +2,54 @@ package consumer
 
 import "slices"
 
-// announce tells the hooks what has changed. It releases c.mu meanwhile, and other
+// runHooks tells the hooks what has changed. It releases c.mu meanwhile, and other
 // polls keep to the partitions that are readable already.
-func (c *core) announce() {
+func (c *core) runHooks() {
 	told := len(c.mu.lost)
 	revoked := toRevoke(c.mu.lost)
-	gained := slices.DeleteFunc(assigned(c.subs), func(cur *cursor) bool { return cur.readable })
-	c.mu.news = false
-	c.mu.announcing = true
+	gained := slices.DeleteFunc(assigned(c.subs), func(r *partitionReader) bool { return r.readable })
+	c.mu.hooksDue = false
+	c.mu.runningHooks = true
 	defer func() {
-		for _, cur := range gained {
-			cur.readable = true
+		for _, r := range gained {
+			r.readable = true
 		}
 		c.mu.lost = slices.Delete(c.mu.lost, 0, told)
-		c.mu.announcing = false
+		c.mu.runningHooks = false
 		c.mu.stale = true
 	}()
-	c.unlocked(func() { c.tell(c.opts.OnRevoked, revoked) })
+	c.unlocked(func() { c.callHook(c.opts.OnRevoked, revoked) })
 	if c.mu.closing {
 		return
 	}
-	for _, cur := range gained {
-		cur.announced = true
+	for _, r := range gained {
+		r.announced = true
 	}
-	c.mu.assignment = nil // so that follow notices one that was revoked during the hook
-	c.unlocked(func() { c.tell(c.opts.OnAssigned, gained) })
+	c.mu.assignment = nil // so that followAssignment notices a partition that was revoked during the hook
+	c.unlocked(func() { c.callHook(c.opts.OnAssigned, gained) })
 }
 
-// toRevoke returns the cursors that OnRevoked must be told of, each only once.
-func toRevoke(cursors []*cursor) (revoked []*cursor) {
-	for _, cur := range cursors {
-		if cur.announced {
-			cur.announced, revoked = false, append(revoked, cur)
+// toRevoke returns the readers that OnRevoked must be told of, each only once.
+func toRevoke(readers []*partitionReader) (revoked []*partitionReader) {
+	for _, r := range readers {
+		if r.announced {
+			r.announced = false
+			revoked = append(revoked, r)
 		}
 	}
 	return revoked
 }
 
-func (c *core) tell(hook func(string, []int), cursors []*cursor) {
+// callHook calls hook once for each topic that the readers belong to.
+func (c *core) callHook(hook func(string, []int), readers []*partitionReader) {
 	if hook == nil {
 		return
 	}
 	for _, s := range c.subs {
 		var partitions []int
-		for _, cur := range cursors {
-			if cur.sub == s {
-				partitions = append(partitions, cur.partition())
+		for _, r := range readers {
+			if r.sub == s {
+				partitions = append(partitions, r.partition())
 			}
 		}
 		slices.Sort(partitions)

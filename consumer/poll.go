@@ -35,10 +35,10 @@ func (c *Consumer[K, V]) Poll(ctx context.Context) (records []streambed.Record[K
 		err := b.fill(ctx)
 		switch {
 		case len(b.records) > 0: // the next poll meets err, if there was one
-			if err := core.give(ctx); err != nil {
+			if err := core.noteDelivery(ctx); err != nil {
 				return nil, err
 			}
-			if err = core.beforeDelivery(ctx); err == nil {
+			if err = core.commitAtMostOnce(ctx); err == nil {
 				return b.records, nil
 			}
 			if !errors.Is(err, ErrNotOwner) {
@@ -52,16 +52,16 @@ func (c *Consumer[K, V]) Poll(ctx context.Context) (records []streambed.Record[K
 	}
 }
 
-// give has the group remember that it needs the tombstones of the records in hand, even
+// noteDelivery has the group remember that it needs the tombstones of the records in hand, even
 // if they are never committed. After an error they must not be delivered.
-func (c *core) give(ctx context.Context) error {
+func (c *core) noteDelivery(ctx context.Context) error {
 	if c.member == nil {
 		return nil
 	}
 	var delivery []group.Progress
-	for _, cur := range c.mu.inHand {
-		if cur.lease.Topic.Config().Compact && !cur.Baseline().Unread {
-			delivery = append(delivery, group.Progress{Lease: cur.lease, Checkpoint: cur.mark()})
+	for _, r := range c.mu.inHand {
+		if r.lease.Topic.Config().Compact && !r.Baseline().Unread {
+			delivery = append(delivery, group.Progress{Lease: r.lease, Checkpoint: r.checkpoint()})
 		}
 	}
 	err := c.member.NoteDelivery(ctx, delivery)
@@ -85,14 +85,14 @@ func (c *core) beginPoll(ctx context.Context) (limit int, err error) {
 	c.mu.polls++
 	limit = c.opts.MaxPollRecords
 	if c.member != nil {
-		quota := c.member.BeginPoll()
-		if c.paced {
-			limit = min(limit, quota)
+		groupLimit := c.member.BeginPoll()
+		if c.adaptiveLimit {
+			limit = min(limit, groupLimit)
 		}
-		c.reviewFailures()
+		c.reviewDoubt()
 	}
 	c.mu.delivered = false
-	c.settleInHand()
+	c.markInHandHandled()
 	return limit, nil
 }
 
@@ -105,7 +105,7 @@ func (c *core) endPoll(records int) {
 	}
 	if records > 0 {
 		c.mu.delivered = true
-		c.mu.failures.passedOver = c.mu.failures.doubt
+		c.mu.doubt.noteDelivery()
 	}
 	// A change wakes one poll, which may leave records or an error for the next.
 	c.mu.polls--
@@ -114,8 +114,8 @@ func (c *core) endPoll(records int) {
 	}
 }
 
-// takeOver has the members evicted that stopped polling while no other was.
-func (c *core) takeOver() error {
+// evictOverdue has the members evicted that stopped polling while no other was.
+func (c *core) evictOverdue() error {
 	if c.member == nil || c.mu.closing {
 		return nil
 	}
@@ -134,26 +134,24 @@ func (c *core) prepare(ctx context.Context) error {
 			c.mu.stale = true
 		default:
 		}
-		if err := cmp.Or(c.takeOver(), c.refresh(ctx), ctx.Err()); err != nil {
+		if err := cmp.Or(c.evictOverdue(), c.refresh(ctx), ctx.Err()); err != nil {
 			return err
 		}
-		if !c.mu.news || c.mu.announcing {
+		if !c.mu.hooksDue || c.mu.runningHooks {
 			c.checkUpdates()
-			c.mu.failures.failed = false // it cannot be about records yet to be returned
+			c.mu.doubt.fresh = false // a failure so far cannot be about the records of this poll
 			c.rewind()
 			return c.autoCommit(ctx)
 		}
-		c.announce()
+		c.runHooks()
 	}
 }
 
 // wait releases c.mu until something changes, or an automatic commit is due. Records
 // that are in doubt come again in place of that commit, unless that could write twice.
 func (c *core) wait(ctx context.Context) {
-	f := &c.mu.failures
-	repeats := f.doubt && !f.wrote && f.repeats < maxRepeats
+	repeats := c.mu.doubt.mayRepeat(maxRepeats)
 	if repeats && c.commitDueIn() <= 0 {
-		f.repeats++
 		c.repeatDoubted()
 		c.mu.lastCommit = c.db.Clock().Now()
 		return
@@ -179,28 +177,28 @@ func (c *core) beginRound() {
 	c.mu.stale = false
 	for _, s := range c.subs {
 		c.findEnds(s)
-		for _, cur := range s.cursors {
-			if cur.Offset() < cur.end && cur.open() {
-				c.mu.round = append(c.mu.round, cur)
+		for _, r := range s.readers {
+			if r.Offset() < r.end && r.open() {
+				c.mu.round = append(c.mu.round, r)
 			}
 		}
 	}
 }
 
-// findEnds brings the cursors' ends up to date. A cut has them all as of one commit, but
+// findEnds brings the readers' ends up to date. A cut has them all as of one commit, but
 // costs as much as the topic has partitions, of which a member of a large group has few.
 func (c *core) findEnds(s *subscription) {
 	const fewShare = 64
-	if s.topic != nil && len(s.cursors)*fewShare < s.topic.Partitions() {
-		for _, cur := range s.cursors {
-			bounds, _ := s.topic.Bounds(cur.partition()) // fails only for a deleted topic, which refresh reports
-			cur.end = bounds.End
+	if s.topic != nil && len(s.readers)*fewShare < s.topic.Partitions() {
+		for _, r := range s.readers {
+			bounds, _ := s.topic.Bounds(r.partition()) // fails only for a deleted topic, which refresh reports
+			r.end = bounds.End
 		}
 		return
 	}
 	bounds := c.db.Log().Cut(s.topic)[0]
-	for _, cur := range s.cursors {
-		cur.end = bounds[cur.partition()].End
+	for _, r := range s.readers {
+		r.end = bounds[r.partition()].End
 	}
 }
 
@@ -228,8 +226,8 @@ func (b *batch[K, V]) fill(ctx context.Context) error {
 		if len(c.mu.round) == 0 {
 			break
 		}
-		if cur := c.mu.round[0]; cur.open() {
-			if err := b.takeTurn(ctx, cur); err != nil {
+		if r := c.mu.round[0]; r.open() {
+			if err := b.takeTurn(ctx, r); err != nil {
 				return err
 			}
 		}
@@ -238,54 +236,54 @@ func (b *batch[K, V]) fill(ctx context.Context) error {
 	return nil
 }
 
-func (b *batch[K, V]) takeTurn(ctx context.Context, cur *cursor) error {
+func (b *batch[K, V]) takeTurn(ctx context.Context, r *partitionReader) error {
 	c := b.core
 	before := len(b.records)
-	from := cur.mark()
+	from := r.checkpoint()
 	returned := false
 	defer func() {
 		if !returned { // a codec has panicked, so nobody gets these records
-			c.hold(cur, from)
+			c.putInHand(r, from)
 			c.putBack()
 		}
 	}()
-	err := b.read(cur)
+	err := b.read(r)
 	returned = true
 	if len(b.records) > before {
-		c.hold(cur, from)
+		c.putInHand(r, from)
 	}
 	if to := c.opts.IfTrimmed; errors.Is(err, errs.Trimmed) && to != (streambed.Start{}) {
 		c.db.Logger().Warn("a consumer skips records that were trimmed",
-			"group", c.opts.Group, "topic", cur.sub.name, "partition", cur.partition(), "offset", cur.Offset())
-		err = c.seek(ctx, to, []*cursor{cur})
+			"group", c.opts.Group, "topic", r.sub.name, "partition", r.partition(), "offset", r.Offset())
+		err = c.seek(ctx, to, []*partitionReader{r})
 	}
-	if !cur.inHand {
-		c.settle(cur) // it has crossed a gap, where there is nothing to handle
+	if !r.inHand {
+		c.markHandled(r) // it has crossed a gap, where there is nothing to handle
 	}
-	c.mu.stale = c.mu.stale || cur.Offset() < cur.end
+	c.mu.stale = c.mu.stale || r.Offset() < r.end
 	return err
 }
 
-func (b *batch[K, V]) read(cur *cursor) error {
-	topic := &b.topics[cur.sub.index]
+func (b *batch[K, V]) read(r *partitionReader) error {
+	topic := &b.topics[r.sub.index]
 	// A writer may have changed the topic's types since the last poll.
-	if err := cur.sub.topic.CheckReader(topic.Spec.Types); err != nil {
+	if err := r.sub.topic.CheckReader(topic.Spec.Types); err != nil {
 		return err
 	}
-	for ; !b.full(); cur.Pass() {
-		stored, err := cur.Peek(cur.end)
+	for ; !b.full(); r.Pass() {
+		stored, err := r.Peek(r.end)
 		if stored == nil {
 			return err
 		}
 		if b.records == nil {
 			// A high MaxPollRecords is no promise that MaxPollBytes lets so many in.
 			room := min(b.limit, defaultMaxPollRecords)
-			b.records = make([]streambed.Record[K, V], 0, min(cur.end-stored.Offset, int64(room)))
+			b.records = make([]streambed.Record[K, V], 0, min(r.end-stored.Offset, int64(room)))
 		}
 		// It is decoded where it stays, in memory that is still zero.
 		grown := slices.Grow(b.records, 1)[:len(b.records)+1]
-		r := &grown[len(b.records)]
-		if err := access.Decode(topic, cur.sub.topic, stored, r); err != nil {
+		record := &grown[len(b.records)]
+		if err := access.Decode(topic, r.sub.topic, stored, record); err != nil {
 			return err
 		}
 		b.records, b.size = grown, b.size+stored.Size()

@@ -11,9 +11,9 @@ import (
 	"github.com/streambed/streambed/internal/ground/errs"
 )
 
-// inScope refreshes the consumer, and returns the topics that a call on it is about.
+// scopedTopics refreshes the consumer, and returns the topics that a call on it is about.
 // A call that numbers partitions must be about exactly one.
-func (c *Consumer[K, V]) inScope(ctx context.Context, numbered bool) ([]*subscription, error) {
+func (c *Consumer[K, V]) scopedTopics(ctx context.Context, numbered bool) ([]*subscription, error) {
 	if err := c.core.refresh(ctx); err != nil {
 		return nil, err
 	}
@@ -33,12 +33,12 @@ func (c *Consumer[K, V]) inScope(ctx context.Context, numbered bool) ([]*subscri
 	return nil, errs.New(errs.Invalid, "this consumer does not read topic %q; use one of %s", *c.scope, names)
 }
 
-// with calls use, under the lock, with the cursors of partitions: of all that are
+// withReaders calls use, under the lock, with the readers of partitions: of all that are
 // assigned, if none is given.
-func (c *Consumer[K, V]) with(ctx context.Context, partitions []int, use func([]*cursor) error) error {
+func (c *Consumer[K, V]) withReaders(ctx context.Context, partitions []int, use func([]*partitionReader) error) error {
 	c.core.mu.Lock()
 	defer c.core.mu.Unlock()
-	subs, err := c.inScope(ctx, len(partitions) > 0)
+	subs, err := c.scopedTopics(ctx, len(partitions) > 0)
 	if err != nil {
 		return err
 	}
@@ -46,35 +46,35 @@ func (c *Consumer[K, V]) with(ctx context.Context, partitions []int, use func([]
 	if len(partitions) == 0 {
 		return use(assigned(subs))
 	}
-	cursors := make([]*cursor, len(partitions))
+	readers := make([]*partitionReader, len(partitions))
 	for i, p := range partitions {
-		if cursors[i], err = subs[0].owned(p); err != nil {
+		if readers[i], err = subs[0].owned(p); err != nil {
 			return err
 		}
 	}
-	return use(cursors)
+	return use(readers)
 }
 
 // Assigned returns the partitions that the consumer has now, in order.
 func (c *Consumer[K, V]) Assigned() (partitions []int, err error) {
 	c.core.mu.Lock()
 	defer c.core.mu.Unlock()
-	if err := c.core.takeOver(); err != nil {
+	if err := c.core.evictOverdue(); err != nil {
 		return nil, err
 	}
-	subs, err := c.inScope(context.Background(), true)
-	for _, cur := range assigned(subs) {
-		partitions = append(partitions, cur.partition())
+	subs, err := c.scopedTopics(context.Background(), true)
+	for _, r := range assigned(subs) {
+		partitions = append(partitions, r.partition())
 	}
 	return partitions, err
 }
 
 // Offset returns the offset that the next poll reads an assigned partition from.
 func (c *Consumer[K, V]) Offset(partition int) (offset int64, err error) {
-	err = c.with(context.Background(), []int{partition}, func(cursors []*cursor) error {
-		offset = cursors[0].Offset()
-		if cursors[0].failed {
-			offset = cursors[0].resumeAt()
+	err = c.withReaders(context.Background(), []int{partition}, func(readers []*partitionReader) error {
+		offset = readers[0].Offset()
+		if readers[0].failed {
+			offset = readers[0].resumeAt()
 		}
 		return nil
 	})
@@ -86,7 +86,7 @@ func (c *Consumer[K, V]) Offset(partition int) (offset int64, err error) {
 func (c *Consumer[K, V]) Committed(partition int) (offset int64, ok bool, err error) {
 	c.core.mu.Lock()
 	defer c.core.mu.Unlock()
-	subs, err := c.inScope(context.Background(), true)
+	subs, err := c.scopedTopics(context.Background(), true)
 	if err == nil {
 		err = subs[0].check(partition)
 	}
@@ -101,22 +101,25 @@ func (c *Consumer[K, V]) Committed(partition int) (offset int64, ok bool, err er
 // another place. It moves them all or none. The group's offsets follow with the
 // next commit, backwards too.
 func (c *Consumer[K, V]) Seek(ctx context.Context, to streambed.Start, partitions ...int) error {
-	return c.with(ctx, partitions, func(cursors []*cursor) error { return c.core.seek(ctx, to, cursors) })
+	return c.withReaders(ctx, partitions, func(readers []*partitionReader) error { return c.core.seek(ctx, to, readers) })
 }
 
-func (c *core) seek(ctx context.Context, to streambed.Start, cursors []*cursor) error {
-	err := cmp.Or(group.CheckStart(to), ctx.Err())
-	offsets := make([]int64, len(cursors))
-	for i := 0; i < len(cursors) && err == nil; i++ {
-		offsets[i], err = group.Resolve(ctx, to, cursors[i].sub.topic, cursors[i].partition())
-	}
-	if err != nil {
+func (c *core) seek(ctx context.Context, to streambed.Start, readers []*partitionReader) error {
+	if err := cmp.Or(group.CheckStart(to), ctx.Err()); err != nil {
 		return err
 	}
+	offsets := make([]int64, len(readers))
+	for i, r := range readers {
+		offset, err := group.Resolve(ctx, to, r.sub.topic, r.partition())
+		if err != nil {
+			return err
+		}
+		offsets[i] = offset
+	}
 	var afresh []*group.Lease
-	for _, cur := range cursors {
-		if group.BaselineAfterSeek(to, cur.Reader).Unread {
-			afresh = append(afresh, cur.lease)
+	for _, r := range readers {
+		if group.BaselineAfterSeek(to, r.Reader).Unread {
+			afresh = append(afresh, r.lease)
 		}
 	}
 	if c.member != nil {
@@ -124,20 +127,20 @@ func (c *core) seek(ctx context.Context, to streambed.Start, cursors []*cursor) 
 			return err
 		}
 	}
-	for i, cur := range cursors {
-		cur.SetBaseline(group.BaselineAfterSeek(to, cur.Reader))
-		c.move(cur, to, offsets[i])
+	for i, r := range readers {
+		r.SetBaseline(group.BaselineAfterSeek(to, r.Reader))
+		c.move(r, to, offsets[i])
 	}
 	return nil
 }
 
-// move puts cur at offset, which to has been resolved to.
-func (c *core) move(cur *cursor, to streambed.Start, offset int64) {
-	cur.seek(to, offset)
-	if c.mu.polls > 0 && !cur.inHand {
-		c.settle(cur) // the poll that would is already under way
+// move puts r at offset, which is what the Start to stands for.
+func (c *core) move(r *partitionReader, to streambed.Start, offset int64) {
+	r.seek(to, offset)
+	if c.mu.polls > 0 && !r.inHand {
+		c.markHandled(r) // a poll would do this as it begins, but one has begun already
 	} else {
-		c.hold(cur, cur.mark())
+		c.putInHand(r, r.checkpoint())
 	}
 	c.changed.Notify()
 }
@@ -149,15 +152,15 @@ func (c *Consumer[K, V]) Skip(bad *streambed.DecodeError) error {
 		return errs.New(errs.Invalid, "consumer: there is nothing to skip; pass the DecodeError that Poll returned")
 	}
 	ctx := context.Background()
-	err := c.Topic(bad.Topic).with(ctx, []int{bad.Partition}, func(cursors []*cursor) error {
-		cur := cursors[0]
+	err := c.Topic(bad.Topic).withReaders(ctx, []int{bad.Partition}, func(readers []*partitionReader) error {
+		r := readers[0]
 		next := streambed.AtOffset(bad.Offset + 1)
-		if cur.Offset() != bad.Offset || cur.failed {
+		if r.Offset() != bad.Offset || r.failed {
 			return nil
 		}
-		offset, err := group.Resolve(ctx, next, cur.sub.topic, bad.Partition)
+		offset, err := group.Resolve(ctx, next, r.sub.topic, bad.Partition)
 		if err == nil {
-			c.core.move(cur, next, offset) // unlike a seek, this excuses no missed deletion
+			c.core.move(r, next, offset) // unlike after a seek, a missed tombstone stays an error
 		}
 		return err
 	})
@@ -175,9 +178,9 @@ func (c *Consumer[K, V]) Pause(partitions ...int) error { return c.setPaused(tru
 func (c *Consumer[K, V]) Resume(partitions ...int) error { return c.setPaused(false, partitions) }
 
 func (c *Consumer[K, V]) setPaused(paused bool, partitions []int) error {
-	return c.with(context.Background(), partitions, func(cursors []*cursor) error {
-		for _, cur := range cursors {
-			cur.paused = paused
+	return c.withReaders(context.Background(), partitions, func(readers []*partitionReader) error {
+		for _, r := range readers {
+			r.paused = paused
 		}
 		c.core.changed.Notify()
 		return nil

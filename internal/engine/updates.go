@@ -14,10 +14,10 @@ import (
 // updates tells consumers of the Updates that were cut short: their function failed,
 // panicked or never ran, so it may have been on its way to a CommitIn.
 //
-// Such an Update names no consumer. The one link between it and a poll is the goroutine
-// that made both calls, so that is what it is known by.
+// Such an Update names no consumer. The only link between it and a poll is that one
+// goroutine made both calls, so failures are matched to consumers by goroutine.
 type updates struct {
-	watches atomic.Int64
+	watches atomic.Int64 // how many have not been stopped
 	// failed counts the watches with a failure on their goroutine that is yet to be taken.
 	failed atomic.Int64
 
@@ -36,14 +36,15 @@ type UpdateWatch struct {
 	poller    uint64 // the goroutine that was last given records, or zero
 	commits   uint64 // the number of the newest commit at that time
 	elsewhere uint64 // updates.elsewhere at the latest Take
-	news      UpdateNews
+	report    UpdateReport
 }
 
-// UpdateNews is what has become of the Updates that did not reach a consumer's CommitIn.
-type UpdateNews struct {
-	// FailedHere says that one was cut short on the goroutine that polled, and WentOn that
-	// this goroutine has committed another since.
-	FailedHere, WentOn bool
+// An UpdateReport says what has become of the Updates that did not reach a consumer's CommitIn.
+type UpdateReport struct {
+	// FailedHere says that one was cut short on the goroutine that polled.
+	FailedHere bool
+	// CarriedOn says that the same goroutine has committed another Update since.
+	CarriedOn bool
 	// FailedElsewhere says that one was cut short on a goroutine that does not poll.
 	FailedElsewhere bool
 }
@@ -98,19 +99,19 @@ func (w *UpdateWatch) Reached(tx *Tx) {
 	}
 }
 
-// Take returns the news since it was last called.
-func (w *UpdateWatch) Take() UpdateNews {
+// Take reports what has happened since it was last called.
+func (w *UpdateWatch) Take() UpdateReport {
 	u := w.updates
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	news := w.news
-	news.FailedElsewhere = w.poller != 0 && w.elsewhere != u.elsewhere
-	if news.FailedHere {
+	report := w.report
+	report.FailedElsewhere = w.poller != 0 && w.elsewhere != u.elsewhere
+	if report.FailedHere {
 		u.failed.Add(-1)
 	}
-	w.news = UpdateNews{}
+	w.report = UpdateReport{}
 	w.elsewhere = u.elsewhere
-	return news
+	return report
 }
 
 // Stop ends the watch. Call it once.
@@ -141,7 +142,7 @@ func (u *updates) noteCommitted() {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	for _, w := range u.pollers[caller] {
-		w.news.WentOn = w.news.FailedHere
+		w.report.CarriedOn = w.report.FailedHere
 	}
 }
 
@@ -154,8 +155,8 @@ func (u *updates) noteCutShort(tx *Tx) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	for _, w := range u.pollers[caller] {
-		if !w.news.FailedHere && !slices.Contains(tx.reached, w) {
-			w.news.FailedHere = true
+		if !w.report.FailedHere && !slices.Contains(tx.reached, w) {
+			w.report.FailedHere = true
 			u.failed.Add(1)
 		}
 	}
