@@ -53,7 +53,7 @@ func (l *Log) Configure(ctx context.Context, name string, edit func(*log.Config)
 
 // Allows reports why Configure would now refuse to give the topic these settings.
 func (t *Topic) Allows(want log.Config) error {
-	_, err := t.visible.Load().configured(want, t.hasRecords())
+	_, err := t.visible.Load().configured(want, t.HasRecords())
 	return err
 }
 

@@ -42,7 +42,7 @@ func (l *Log) Declare(ctx context.Context, d Declaration) (*Topic, error) {
 	checked, _ := l.Topic(d.Name)
 	if t := checked; t != nil {
 		have := t.visible.Load().settings
-		want, err := have.declared(d, t.hasRecords)
+		want, err := have.declared(d, t.HasRecords)
 		if err == nil {
 			_, err = t.fit(have.recordedTypes(), d.use())
 		}
@@ -83,7 +83,7 @@ func (l *Log) Fits(declarations ...Declaration) (err error) {
 			from = t.samples()
 		}
 		merged, misfit := have.recordedTypes().fit(d.Name, d.use(), from)
-		have, refusal := have.declared(d, func() bool { return t != nil && t.hasRecords() })
+		have, refusal := have.declared(d, func() bool { return t != nil && t.HasRecords() })
 		if misfit == nil {
 			have.Types = merged
 		}
@@ -92,11 +92,17 @@ func (l *Log) Fits(declarations ...Declaration) (err error) {
 	return err
 }
 
-func (t *Topic) hasRecords() bool {
+// WasWritten reports whether the topic has ever had a record, or has skipped an offset.
+func (t *Topic) WasWritten() bool {
+	return slices.ContainsFunc(t.log.Cut(t)[0], func(b log.Bounds) bool { return b.End > 0 })
+}
+
+// HasRecords reports whether some partition holds records now.
+func (t *Topic) HasRecords() bool {
 	return slices.ContainsFunc(t.log.Cut(t)[0], func(b log.Bounds) bool { return b.Bytes > 0 })
 }
 
-// hasAcceptedRecords is hasRecords for the holder of the commit lock.
+// hasAcceptedRecords is HasRecords for the holder of the commit lock.
 func (t *Topic) hasAcceptedRecords() bool {
 	return slices.ContainsFunc(t.accepted.parts, func(p *part) bool { return p.accepted.Bytes > 0 })
 }

@@ -189,7 +189,7 @@ func (p *pull) prepare(ctx context.Context) (err error) {
 	var written, empty []remoteTopic
 	for _, source := range p.layout.topics {
 		t, err := p.DB.Log().Topic(source.name)
-		if err == nil && slices.ContainsFunc(p.DB.Log().Cut(t)[0], func(b log.Bounds) bool { return b.End > 0 }) {
+		if err == nil && t.WasWritten() {
 			written = append(written, source)
 		} else {
 			empty = append(empty, source)
@@ -224,7 +224,7 @@ func (p *pull) add(ctx context.Context, source remoteTopic) error {
 	}
 	p.topics = append(p.topics, t)
 	p.copies[t.Name()] = t
-	empty := !slices.ContainsFunc(p.DB.Log().Cut(t)[0], func(b log.Bounds) bool { return b.Bytes > 0 })
+	empty := !t.HasRecords()
 	for i := range source.leaders {
 		f := &follower{topic: t, source: source, partition: int32(i), endAtStart: ends[i], tombstoneRetention: -1}
 		if d.Config.Compact {

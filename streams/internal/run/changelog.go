@@ -44,14 +44,10 @@ func (s *StoreSpec) changelog(app string) topiclog.Declaration {
 	return d
 }
 
-func (a *App) hasRecords(t *topiclog.Topic) bool {
-	return slices.ContainsFunc(a.db.Log().Cut(t)[0], func(b log.Bounds) bool { return b.End > 0 })
-}
-
 // canRebuild reports whether a store has a changelog to be filled from.
 func (a *App) canRebuild(s *StoreSpec) bool {
 	t, err := a.db.Log().Topic(changelogName(a.name, s.Name))
-	return s.Changelog && err == nil && a.hasRecords(t)
+	return s.Changelog && err == nil && t.WasWritten()
 }
 
 // A changelog is a store's topic, in a running application.
@@ -181,7 +177,7 @@ func (a *App) rebuild(ctx context.Context, c changelog) error {
 // relog writes all of a store into its changelog, which it first replaces if that
 // holds anything.
 func (a *App) relog(ctx context.Context, c changelog) (_ *topiclog.Topic, err error) {
-	if a.hasRecords(c.topic) {
+	if c.topic.WasWritten() {
 		if err := a.db.Store().Commit(ctx, a.db.Deletion(c.topic)...); err != nil {
 			return nil, err
 		}

@@ -85,7 +85,7 @@ func (a *App) placeIn(topic string) (read, unplaced bool) {
 	}
 	offsets := a.db.Groups().Offsets(a.name, t)
 	read = slices.ContainsFunc(offsets, func(o group.Offset) bool { return o.Next > 0 })
-	return read, len(offsets) == 0 && a.hasRecords(t)
+	return read, len(offsets) == 0 && t.WasWritten()
 }
 
 // noteInputs adds to the catalog the topics that a round is the first to read from, and

@@ -56,7 +56,7 @@ func (a *App) checkChangelog(s *StoreSpec) error {
 // isUnused reports whether a topic has had no writer, as when a reader has created it.
 func (a *App) isUnused(t *topiclog.Topic) bool {
 	keyCodec, _ := t.Codecs()
-	return keyCodec == "" && !a.hasRecords(t)
+	return keyCodec == "" && !t.WasWritten()
 }
 
 // wasCopiedHere reports whether the application has offsets in its input but has never
