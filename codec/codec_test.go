@@ -308,7 +308,8 @@ type small struct {
 func (s small) MarshalText() ([]byte, error) { return s.text, nil }
 
 func (s *small) UnmarshalText(text []byte) error {
-	s.text, s.self = append(s.room[:0], text...), s
+	s.text = append(s.room[:0], text...)
+	s.self = s
 	return nil
 }
 

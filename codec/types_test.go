@@ -88,7 +88,8 @@ func (o overriding[T]) MarshalText() ([]byte, error) {
 
 func (o *overriding[T]) UnmarshalText(b []byte) error {
 	word, extra, _ := strings.Cut(string(b), "/")
-	o.B, o.extra = []byte(word), T(extra)
+	o.B = []byte(word)
+	o.extra = T(extra)
 	return nil
 }
 

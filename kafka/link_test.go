@@ -7,6 +7,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"net"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -171,6 +172,26 @@ func TestPushCommitsNoProgressForAbortedRecords(t *testing.T) {
 			return errors.Join(textTopic("t").Append(tx, "b", "2"), textTopic("u").Append(tx, "b", "2"))
 		}))
 		expect.Equal(t, <-c.commits, ledger{records: [2]int64{2, 2}, progress: [2]int64{2, 2}})
+	})
+}
+
+func TestPushKeepsTheOrderAndTearsNoSmallTransaction(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		db := streambedtest.Open(t)
+		l := newLink()
+		c := &cluster{commits: make(chan ledger, 10)}
+		c.serve(t, l)
+		value := strings.Repeat("v", 500_000) // The 17th fills a Kafka transaction, in the middle of a commit.
+		for range 12 {
+			expect.OK(t, db.Update(t.Context(), func(tx *streambed.Tx) error {
+				return errors.Join(textTopic("t").Append(tx, "k", value), textTopic("u").Append(tx, "k", value))
+			}))
+		}
+		m := mirrorOver(db, func() *link { return l })
+		m.Once = true
+		expect.OK(t, m.Run(deadline(t), mirror.Push))
+		expect.Equal(t, (<-c.commits).progress, [2]int64{9, 9})
+		expect.Equal(t, (<-c.commits).progress, [2]int64{12, 12})
 	})
 }
 

@@ -71,7 +71,7 @@ func Pull(ctx context.Context, db *streambed.DB, from Cluster, opts *MirrorOptio
 // Push copies topics of db into the same partitions of a Kafka cluster, and keeps them
 // up to date until ctx ends, when it returns ctx's error. Consumers there that read only
 // what is committed see each record exactly once, at an offset that the cluster chooses.
-// It creates the topics that are missing. opts may be nil.
+// It pushes in the order of the commits, and creates the topics that are missing. opts may be nil.
 //
 // Compaction waits for a push, also while it is stopped, until its group is deleted.
 //

@@ -93,7 +93,8 @@ func (c client) sees(records []record) []record {
 	}
 	blur := func(b []byte) []byte { return append([]byte(nil), b...) }
 	return convert(records, func(r record) record {
-		r.key, r.value = blur(r.key), blur(r.value)
+		r.key = blur(r.key)
+		r.value = blur(r.value)
 		r.headers = convert(r.headers, func(h streambed.Header) streambed.Header { return streambed.Header{Key: h.Key, Value: blur(h.Value)} })
 		return r
 	})

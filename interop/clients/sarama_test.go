@@ -21,7 +21,10 @@ func (saramaGo) config(e endpoint) *sarama.Config {
 		config.Net.TLS.Enable = true
 		config.Net.TLS.Config = e.tls
 		login := &config.Net.SASL
-		login.Enable, login.Mechanism, login.User, login.Password = true, sarama.SASLMechanism(e.mechanism), e.user, e.password
+		login.Enable = true
+		login.Mechanism = sarama.SASLMechanism(e.mechanism)
+		login.User = e.user
+		login.Password = e.password
 		hash := map[string]scram.HashGeneratorFcn{"SCRAM-SHA-256": scram.SHA256, "SCRAM-SHA-512": scram.SHA512}[e.mechanism]
 		login.SCRAMClientGeneratorFunc = func() sarama.SCRAMClient { return &saramaSCRAM{hash: hash} }
 	}

@@ -82,7 +82,8 @@ func (c *tapped) note(in kbin.Reader) {
 	key := kmsg.Key(in.Int16())
 	version := in.Int16()
 	if key == kmsg.Fetch {
-		c.fetching, c.tap.fetching = true, time.Now()
+		c.fetching = true
+		c.tap.fetching = time.Now()
 	}
 	if key != kmsg.Produce {
 		return
@@ -110,7 +111,8 @@ func (c *tapped) Write(p []byte) (int, error) {
 		if time.Since(c.tap.fetching) < restTime {
 			c.tap.prompt++
 		}
-		c.fetching, c.tap.fetching = false, time.Time{}
+		c.fetching = false
+		c.tap.fetching = time.Time{}
 	}
 	c.tap.mu.Unlock()
 	return c.Conn.Write(p)

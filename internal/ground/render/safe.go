@@ -41,7 +41,7 @@ func Safe(text string) string {
 func Excerpt(text string) string {
 	const most = 60
 	if len(text) > most {
-		text = strings.ToValidUTF8(text[:most], "") + "..."
+		text = Clip(text, most) + "..."
 	}
 	return strconv.Quote(text)
 }

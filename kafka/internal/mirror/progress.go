@@ -12,9 +12,10 @@ import (
 	"github.com/streambed/streambed/internal/engine/group"
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/log"
 )
 
-// progress is the note that goes with a pushed offset, on both sides. It is stored, so
+// progress is the metadata that goes with a pushed offset, on both sides. It is stored, so
 // its text must stay readable.
 type progress struct {
 	from, to string // the ids of the topic here and of the cluster's; empty for an offset set by hand
@@ -25,14 +26,14 @@ type progress struct {
 
 func (p progress) String() string { return fmt.Sprintln(p.from, p.to, p.offset, p.fingerprint) }
 
-func parseProgress(note string) (p progress) {
-	if _, err := fmt.Sscan(note, &p.from, &p.to, &p.offset, &p.fingerprint); err != nil {
+func parseProgress(metadata string) (p progress) {
+	if _, err := fmt.Sscan(metadata, &p.from, &p.to, &p.offset, &p.fingerprint); err != nil {
 		return progress{offset: -1}
 	}
 	return p
 }
 
-// resume fences any earlier session, and places the cursors after what is committed.
+// resume fences any earlier session, and finds where each partition goes on.
 func (p *push) resume(ctx context.Context) (err error) {
 	step, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
@@ -47,68 +48,79 @@ func (p *push) resume(ctx context.Context) (err error) {
 	}
 	var offsets []group.Offset
 	for _, t := range p.topics {
-		there, _ := p.target.topic(t.Name())
-		here := map[int]*group.Offset{}
+		local := map[int]*group.Offset{}
 		for _, o := range p.DB.Groups().Offsets(p.localGroup, t) {
-			here[o.Partition] = &o
+			local[o.Partition] = &o
 		}
 		for partition, bounds := range p.DB.Log().Cut(t)[0] {
-			c := &cursor{topic: t, partition: partition, endAtStart: bounds.End, progress: progress{t.UID().String(), there.id.String(), -1, "-"}}
-			next := bounds.Start
-			if local := here[partition]; local != nil {
-				next = local.Next
-				c.setProgress(parseProgress(local.Metadata))
-			}
-			// Kafka removes a deleted topic's offsets, but not at once.
-			o, ok := committed.Lookup(t.Name(), int32(partition))
-			if seen := parseProgress(o.Metadata); ok && o.At >= 0 && (seen.to == "" || seen.to == c.progress.to) {
-				if err := p.verify(c, o.At, seen); err != nil {
-					return err
-				}
-				c.setProgress(seen)
-				if here[partition] == nil || o.At > next {
-					next = o.At
-				}
-			}
-			// Without its group here, the push has not been holding compaction back.
-			if here[partition] == nil && next > bounds.Start {
-				if err := t.CheckDeletions(partition, next, topiclog.Baseline{}); err != nil {
-					return errs.New(errs.Trimmed, "%s/%d: compaction removed tombstones from offset %d on before they were pushed; "+
-						"to go on without them, reset group %s here to that offset", t.Name(), partition, next, p.localGroup)
-				}
-			}
-			c.reader, err = t.NewReader(partition, next)
+			part, err := p.resumePartition(t, partition, bounds, local[partition], committed)
 			if err != nil {
 				return err
 			}
-			c.pushed.Store(next)
-			p.cursors = append(p.cursors, c)
-			offsets = append(offsets, c.offset())
+			p.partitions = append(p.partitions, part)
+			offsets = append(offsets, part.groupOffset())
 		}
 	}
 	return p.DB.Store().Commit(ctx, p.DB.Groups().Commit(p.localGroup, offsets))
 }
 
-func (c *cursor) setProgress(seen progress) {
+// resumePartition goes on from the later of the offset here, which may be nil, and the cluster's.
+func (p *push) resumePartition(
+	t *topiclog.Topic, partition int, bounds log.Bounds, local *group.Offset, committed kadm.OffsetResponses,
+) (*pushedPartition, error) {
+	target, _ := p.target.topic(t.Name())
+	part := &pushedPartition{
+		topic: t, partition: partition, endAtStart: bounds.End,
+		progress: progress{from: t.UID().String(), to: target.id.String(), offset: -1, fingerprint: "-"},
+	}
+	next := bounds.Start
+	if local != nil {
+		next = local.Next
+		part.setProgress(parseProgress(local.Metadata))
+	}
+	remote, found := committed.Lookup(t.Name(), int32(partition))
+	seen := parseProgress(remote.Metadata)
+	// Kafka removes a deleted topic's offsets, but not at once.
+	if found && remote.At >= 0 && (seen.to == "" || seen.to == part.progress.to) {
+		if err := p.verify(part, remote.At, seen); err != nil {
+			return nil, err
+		}
+		part.setProgress(seen)
+		if local == nil || remote.At > next {
+			next = remote.At
+		}
+	}
+	// Without its group here, the push has not been holding compaction back.
+	if local == nil && next > bounds.Start && t.CheckDeletions(partition, next, topiclog.Baseline{}) != nil {
+		return nil, errs.New(errs.Trimmed, "%s/%d: compaction removed tombstones from offset %d on before they were pushed; "+
+			"to go on without them, reset group %s here to that offset", t.Name(), partition, next, p.localGroup)
+	}
+	part.pushed.Store(next)
+	var err error
+	part.RangeReader, err = topiclog.Range{Topic: t, Partition: partition, From: next}.Reader()
+	return part, err
+}
+
+func (part *pushedPartition) setProgress(seen progress) {
 	if seen.offset >= 0 {
-		c.progress = seen
+		part.progress = seen
 	}
 }
 
-// verify checks the cluster's progress against c's partition as it is now, and against
-// the progress here, which c has.
-func (p *push) verify(c *cursor, next int64, seen progress) error {
+// verify checks the cluster's progress against the partition as it is now, and against
+// the progress here, which part has.
+func (p *push) verify(part *pushedPartition, next int64, seen progress) error {
 	var problem string
 	switch {
-	case seen.from != "" && seen.from != c.progress.from:
+	case seen.from != "" && seen.from != part.progress.from:
 		problem = "the topic was recreated here"
-	case seen.from != "" && seen.offset < c.progress.offset:
+	case seen.from != "" && seen.offset < part.progress.offset:
 		return errs.New(errs.Conflict, "%s/%d: the cluster has lost its progress from offset %d on, and perhaps the records; "+
-			"to push those again, reset group %s here to that offset", c.topic.Name(), c.partition, next, p.localGroup)
-	case next > c.endAtStart:
-		problem = fmt.Sprintf("it ends at offset %d, but was pushed up to %d", c.endAtStart, next)
-	case seen.offset >= 0 && seen.offset < c.endAtStart:
-		record, err := recordAt(c.topic, c.partition, seen.offset)
+			"to push those again, reset group %s here to that offset", part.topic.Name(), part.partition, next, p.localGroup)
+	case next > part.endAtStart:
+		problem = fmt.Sprintf("it ends at offset %d, but was pushed up to %d", part.endAtStart, next)
+	case seen.offset >= 0 && seen.offset < part.endAtStart:
+		record, err := recordAt(part.topic, part.partition, seen.offset)
 		if err != nil || record == nil || fingerprint(&record.Entry) == seen.fingerprint {
 			return err
 		}
@@ -117,7 +129,7 @@ func (p *push) verify(c *cursor, next int64, seen progress) error {
 		return nil
 	}
 	return errs.New(errs.Conflict, "%s/%d is not what was pushed: %s; to push it afresh, delete the topic in the cluster, "+
-		"and reset group %s here to the earliest offset", c.topic.Name(), c.partition, problem, p.localGroup)
+		"and reset group %s here to the earliest offset", part.topic.Name(), part.partition, problem, p.localGroup)
 }
 
 // checkSameTopics checks that the progress here is of t, and of the topic that the cluster has now.
@@ -136,9 +148,11 @@ func (p *push) checkSameTopics(ctx context.Context, t *topiclog.Topic) error {
 			continue
 		case !exists:
 			// A broker can be behind. Only the controller, which answers this, is sure.
-			if err := createWith(ctx, p.admin.ValidateCreateTopics, t, nil); errors.Is(err, kerr.TopicAlreadyExists) {
+			err := createWith(ctx, p.admin.ValidateCreateTopics, t, nil)
+			if errors.Is(err, kerr.TopicAlreadyExists) {
 				return clusterError(kerr.UnknownTopicOrPartition, "waiting for topic %s", t.Name())
-			} else if _, answered := errors.AsType[*kerr.Error](err); err != nil && (!answered || kerr.IsRetriable(err)) {
+			}
+			if _, answered := errors.AsType[*kerr.Error](err); err != nil && (!answered || kerr.IsRetriable(err)) {
 				return clusterError(err, "looking for topic %s", t.Name())
 			}
 		}
