@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/admin"
 )
 
 var completeDir = completeArgs(cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs))
@@ -22,10 +23,10 @@ aside and the copy into its place. Retention leaves the copy alone until somethi
 		Args:              argsOfUse,
 		ValidArgsFunction: completeDir,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return c.read(func(db *streambed.DB) error {
+			return c.read(cmd.Context(), func(service *admin.Service) error {
 				into := args[0]
 				stop := c.progress(func() string { return "Backing up: " + formatSize(sizeOfFiles(into)) })
-				err := db.Backup(cmd.Context(), into)
+				err := service.Backup(cmd.Context(), into)
 				stop()
 				if err == nil {
 					c.say("Backed up %s into %s.", formatSize(sizeOfFiles(into)), into)
@@ -56,8 +57,8 @@ func verifyCommand(c *cli) *cobra.Command {
 		Args:              argsOfUse,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return c.read(func(db *streambed.DB) error {
-				err := c.busy("Verifying", func() error { return db.Verify(cmd.Context()) })
+			return c.read(cmd.Context(), func(service *admin.Service) error {
+				err := c.busy("Verifying", func() error { return service.Verify(cmd.Context()) })
 				if err == nil {
 					c.say("Found no damage.")
 				}
@@ -79,7 +80,7 @@ type gapView struct {
 	Topic     string `json:"topic"`
 	Partition int    `json:"partition"`
 	From      int64  `json:"from"`
-	To        int64  `json:"to"` // itself outside
+	To        int64  `json:"to"` // the offset after the last
 }
 
 func salvageCommand(c *cli) *cobra.Command {

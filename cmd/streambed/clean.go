@@ -2,14 +2,12 @@ package main
 
 import (
 	"context"
-	"maps"
-	"slices"
 
 	"github.com/spf13/cobra"
 
-	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/engine/topiclog"
-	"github.com/streambed/streambed/internal/typed/access"
+	"github.com/streambed/streambed/admin"
+	"github.com/streambed/streambed/internal/doors/command"
+	"github.com/streambed/streambed/internal/doors/remote"
 )
 
 func compactCommand(c *cli) *cobra.Command {
@@ -24,59 +22,69 @@ never been written to, it asks first.`,
 		Example:           "  streambed compact customers",
 		Args:              argsOfUse,
 		ValidArgsFunction: completeArgs(c.topicNames()),
-		RunE: func(cmd *cobra.Command, topics []string) error {
-			return c.change(func(db *streambed.DB) (err error) {
-				if len(topics) == 0 {
-					topics = mapped(logOf(db).Topics(), (*topiclog.Topic).Name)
-				} else {
-					_, err = findTopic(db, topics[0])
-				}
-				if err != nil {
-					return err
-				}
-				return c.confirmIfBackup(cmd.Context(), db)
-			}, func(db *streambed.DB) error {
-				for _, topic := range topics {
-					if err := c.compact(cmd.Context(), db, topic); err != nil {
-						return err
-					}
-				}
-				return nil
-			})
-		},
+		RunE:              func(cmd *cobra.Command, topics []string) error { return c.compact(cmd.Context(), topics) },
 	}
 	c.yesFlag(cmd)
 	return cmd
 }
 
-// confirmIfBackup asks before a backup is cleaned, since all of an old one may have expired.
-func (c *cli) confirmIfBackup(ctx context.Context, db *streambed.DB) error {
-	select {
-	case <-access.Engine(db).Store().Written():
-		return nil
-	default:
-		return c.confirm(ctx, "remove the expired and superseded records of a backup that has never been written to")
+// compact cleans the topics that are named, or all if none is.
+func (c *cli) compact(ctx context.Context, topics []string) error {
+	check := func(service *admin.Service) (err error) {
+		if len(topics) == 0 {
+			topics, err = listTopicNames(ctx, service)
+		} else {
+			_, err = findTopic(ctx, service, topics[0])
+		}
+		if err != nil {
+			return err
+		}
+		return c.confirmIfBackup(ctx, service)
 	}
+	return c.change(ctx, check, func(service *admin.Service) error {
+		for _, topic := range topics {
+			if err := c.compactTopic(ctx, service, topic); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 }
 
-func (c *cli) compact(ctx context.Context, db *streambed.DB, topic string) error {
-	t, err := findTopic(db, topic)
+// confirmIfBackup asks before a backup is cleaned, since all of an old one may have expired.
+func (c *cli) confirmIfBackup(ctx context.Context, service *admin.Service) error {
+	status, err := command.GetStatus.Call(ctx, conn(service), remote.None{})
+	if err != nil || !status.UnwrittenBackup {
+		return err
+	}
+	return c.confirm(ctx, "remove the expired and superseded records of a backup that has never been written to")
+}
+
+func (c *cli) compactTopic(ctx context.Context, service *admin.Service, topic string) error {
+	before, err := findTopic(ctx, service, topic)
 	if err != nil {
 		return err
 	}
-	cleaner := access.Engine(db).Cleaner()
-	removed := func() string {
-		p := cleaner.Stats(t)
-		return "removed " + counted(p.RemovedRecords, "record") + " and " + formatSize(max(0, p.RemovedBytes))
+	removed := func(now admin.Topic) string {
+		records := max(0, now.Cleaner.RemovedRecords-before.Cleaner.RemovedRecords)
+		bytes := max(0, now.Cleaner.RemovedBytes-before.Cleaner.RemovedBytes)
+		return "removed " + counted(records, "record") + " and " + formatSize(bytes)
 	}
-	stop := c.progress(func() string { return "Compacting " + topic + ": " + removed() })
-	err = db.Compact(ctx, topic)
+	stop := c.progress(func() string {
+		now, _ := service.Topic(ctx, topic) // if this fails, so does the compaction
+		return "Compacting " + topic + ": " + removed(now)
+	})
+	err = service.Compact(ctx, topic)
 	stop()
 	if err != nil {
 		return err
 	}
-	c.say("Compacted topic %s in %s: %s.", topic, c.where(), removed())
-	for _, line := range c.heldBack(holdersOf(db, t)) {
+	after, err := findTopic(ctx, service, topic)
+	if err != nil {
+		return err
+	}
+	c.say("Compacted topic %s in %s: %s.", topic, c.where(), removed(after))
+	for _, line := range c.heldBack(mapped(after.Holders, newHolderView)) {
 		c.say("%s", line)
 	}
 	return nil
@@ -100,65 +108,33 @@ If it is interrupted, run it again.`,
 	return cmd
 }
 
-func (c *cli) erase(ctx context.Context, topic, typed string) error {
-	var (
-		keys  []string
-		total int64
-	)
-	return c.change(func(db *streambed.DB) error {
-		t, err := findTopic(db, topic)
-		if err == nil {
-			err = c.busy("Looking for the key", func() (err error) {
-				keys, total, err = findKey(ctx, t, typed)
-				return err
-			})
-		}
-		if err != nil || total == 0 {
-			return err
-		}
-		return c.confirm(ctx, "erase %s with key %s from topic %s", counted(total, "record"), typed, topic)
-	}, func(db *streambed.DB) error {
-		t, err := findTopic(db, topic)
+func (c *cli) erase(ctx context.Context, topic, key string) error {
+	var found command.FoundKey
+	check := func(service *admin.Service) error {
+		t, err := findTopic(ctx, service, topic)
 		if err != nil {
 			return err
 		}
-		for _, key := range keys {
-			if err := c.busy("Erasing", func() error { return access.Engine(db).Cleaner().Erase(ctx, t, []byte(key)) }); err != nil {
+		err = c.busy("Looking for the key", func() (err error) {
+			found, err = command.FindKey.Call(ctx, conn(service), command.KeyQuery{Topic: refTo(t), Key: key})
+			return err
+		})
+		if err != nil || found.Records == 0 {
+			return err
+		}
+		return c.confirm(ctx, "erase %s with key %s from topic %s", counted(found.Records, "record"), key, topic)
+	}
+	return c.change(ctx, check, func(service *admin.Service) error {
+		for _, encoded := range found.Encodings {
+			if err := c.busy("Erasing", func() error { return service.Erase(ctx, topic, []byte(encoded)) }); err != nil {
 				return err
 			}
 		}
-		if total == 0 {
-			c.say("Topic %s in %s has no record with key %s.", topic, c.where(), typed)
+		if found.Records == 0 {
+			c.say("Topic %s in %s has no record with key %s.", topic, c.where(), key)
 		} else {
-			c.say("Erased %s from topic %s in %s.", counted(total, "record"), topic, c.where())
+			c.say("Erased %s from topic %s in %s.", counted(found.Records, "record"), topic, c.where())
 		}
 		return nil
 	})
-}
-
-// findKey returns the encodings of a typed key that t has, and the number of their records.
-// With no record it returns the likeliest, of which files may still hold some that were removed.
-func findKey(ctx context.Context, t *topiclog.Topic, typed string) (keys []string, total int64, _ error) {
-	s := newScan(t)
-	if err := s.onlyKey(ctx, typed); err != nil {
-		return nil, 0, err
-	}
-	spans, err := spansFrom(ctx, t, nil, earliest)
-	if err != nil {
-		return nil, 0, err
-	}
-	found := map[string]bool{}
-	for _, in := range spans {
-		for r, err := range s.records(ctx, in) {
-			if err != nil {
-				return nil, 0, err
-			}
-			found[string(r.Key)] = true
-			total++
-		}
-	}
-	if total == 0 {
-		return []string{string(s.keys[0])}, 0, nil
-	}
-	return slices.Sorted(maps.Keys(found)), total, nil
 }

@@ -1,11 +1,12 @@
 package main
 
 import (
+	"context"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/admin"
 )
 
 // completeArgs completes each argument with the function in its place.
@@ -24,10 +25,10 @@ func completeFlag(cmd *cobra.Command, flag string, words ...string) {
 }
 
 // completeNames completes with names from the database, or with none if it cannot be read.
-func (c *cli) completeNames(list func(*streambed.DB) ([]string, error)) cobra.CompletionFunc {
-	return func(_ *cobra.Command, _ []string, prefix string) (matches []string, _ cobra.ShellCompDirective) {
-		_ = c.read(func(db *streambed.DB) error {
-			names, err := list(db)
+func (c *cli) completeNames(list func(context.Context, *admin.Service) ([]string, error)) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, _ []string, prefix string) (matches []string, _ cobra.ShellCompDirective) {
+		_ = c.read(cmd.Context(), func(service *admin.Service) error {
+			names, err := list(cmd.Context(), service)
 			for _, name := range names {
 				// Shells show a completion as it is, and some expand it.
 				if strings.HasPrefix(name, prefix) && oneLine(name) == name && !strings.ContainsAny(name, "$`") {
@@ -41,22 +42,17 @@ func (c *cli) completeNames(list func(*streambed.DB) ([]string, error)) cobra.Co
 }
 
 // topicNames completes the name of a topic.
-func (c *cli) topicNames() cobra.CompletionFunc {
-	return c.completeNames(func(db *streambed.DB) (names []string, _ error) {
-		for _, t := range logOf(db).Topics() {
-			names = append(names, t.Name())
-		}
-		return names, nil
-	})
+func (c *cli) topicNames() cobra.CompletionFunc { return c.completeNames(listTopicNames) }
+
+func listTopicNames(ctx context.Context, service *admin.Service) ([]string, error) {
+	topics, err := service.Topics(ctx)
+	return mapped(topics, func(t admin.Topic) string { return t.Name }), err
 }
 
 // groupNames completes the name of a group.
 func (c *cli) groupNames() cobra.CompletionFunc {
-	return c.completeNames(func(db *streambed.DB) (names []string, _ error) {
-		groups, err := db.Groups()
-		for _, g := range groups {
-			names = append(names, g.Name)
-		}
-		return names, err
+	return c.completeNames(func(ctx context.Context, service *admin.Service) ([]string, error) {
+		groups, err := service.Groups(ctx)
+		return mapped(groups, func(g admin.Group) string { return g.Name }), err
 	})
 }

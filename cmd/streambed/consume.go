@@ -1,21 +1,16 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"errors"
-	"math"
-	"sync/atomic"
+	"iter"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/cmd/streambed/internal/records"
-	"github.com/streambed/streambed/internal/engine/topiclog"
-	"github.com/streambed/streambed/internal/ground/render"
-	"github.com/streambed/streambed/internal/typed/access"
-	"github.com/streambed/streambed/log"
+	"github.com/streambed/streambed/admin"
+	"github.com/streambed/streambed/internal/doors/command"
 )
 
 // A consumption is one run of consume. A nil field's flag was not given.
@@ -26,15 +21,16 @@ type consumption struct {
 	offset, count, last *int64
 	since, until        *time.Time
 	key, group          *string
-	all                 bool
+	all, follow         bool
 }
 
 func consumeCommand(c *cli) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "consume TOPIC",
-		Short: "Print a topic's records, up to its present end",
-		Long: `Print a topic's values, one a line, up to its present end. Each partition keeps its order,
-and partitions are merged by commit and then by time.
+		Short: "Print a topic's records",
+		Long: `Print a topic's values, one a line, up to its present end, in the order in which they were written.
+With --follow it then waits for more. That needs a program that has the database open and lets the
+command in, such as 'streambed serve --kafka'.
 
 Values are decoded as the topic's codec allows, so msgpack shows as JSON. A tombstone is null, and
 binary data is base64:... With --format records each line is a JSON object with all of a record,
@@ -43,6 +39,7 @@ which 'streambed produce --format records' loads without loss.
 A group commits what was printed, once a file has been synced. A pipe takes lines that its reader may
 never read, so into a pipe a group needs --count, or --all if the reader takes every line.`,
 		Example: `  streambed consume orders --last 10
+  streambed consume orders --last 0 --follow
   streambed consume orders --key ada --since 2024-05-01
   streambed consume orders --partition 3 --offset 1200 --count 5
   streambed consume orders --group export >> orders.jsonl
@@ -62,21 +59,16 @@ never read, so into a pipe a group needs --count, or --all if the reader takes e
 	flags.FuncP("count", "n", "stop after this `number` of records", optional(&run.count, parseCount))
 	flags.BoolVar(&run.all, "all", false, "with --group into a pipe: its reader takes every line, so commit them all")
 	flags.Func("last", "only the last `number` of records", optional(&run.last, parseCount))
+	flags.BoolVarP(&run.follow, "follow", "f", false, "wait for more records, until interrupted or the program closes the database")
 	flags.StringVar(&run.format, "format", "values", "what to print: values, or whole records as JSON Lines")
 	completeFlag(cmd, "format", "values", "records")
 	must(cmd.RegisterFlagCompletionFunc("group", c.groupNames()))
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		run.topic = args[0]
-		if run.format != "values" && run.format != "records" {
-			return usagef("there is no format %q; use values or records", run.format)
-		}
-		if err := run.checkGroupFlags(cmd); err != nil {
+		if err := run.checkFlags(cmd); err != nil {
 			return err
 		}
-		if run.group == nil {
-			return c.read(func(db *streambed.DB) error { return run.consume(cmd.Context(), db) })
-		}
-		return c.change(run.checkGroup, func(db *streambed.DB) error { return run.consume(cmd.Context(), db) })
+		return run.start(cmd.Context())
 	}
 	return cmd
 }
@@ -92,142 +84,133 @@ func optional[T any](into **T, parse func(string) (T, error)) func(string) error
 	}
 }
 
-func (c *consumption) consume(ctx context.Context, db *streambed.DB) error {
-	t, err := findTopic(db, c.topic)
+func (c *consumption) checkFlags(cmd *cobra.Command) error {
+	if c.format != "values" && c.format != "records" {
+		return usagef("there is no format %q; use values or records", c.format)
+	}
+	if c.follow && c.until != nil {
+		return usagef("a record of any time may still be written, so --follow could never stop at --until; give one of them")
+	}
+	return c.checkGroupFlags(cmd)
+}
+
+// start reaches the database in the way that the flags need, and prints its records.
+func (c *consumption) start(ctx context.Context) error {
+	check := func(service *admin.Service) error { return c.checkGroup(ctx, service) }
+	consume := func(service *admin.Service) error { return c.consume(ctx, service) }
+	switch {
+	case c.follow:
+		return c.dial(ctx, func(service *admin.Service) error {
+			if err := check(service); err != nil {
+				return err
+			}
+			return consume(service)
+		})
+	case c.group != nil:
+		return c.change(ctx, check, consume)
+	}
+	return c.read(ctx, consume)
+}
+
+func (c *consumption) consume(ctx context.Context, service *admin.Service) error {
+	t, err := findTopic(ctx, service, c.topic)
 	if err != nil {
 		return err
 	}
-	s, spans, err := c.plan(ctx, db, t)
+	query := command.ReadQuery{Topic: refTo(t), Filter: c.filter(), Last: c.last, Follow: c.follow, NewPartitions: len(*c.partitions) == 0}
+	var group *groupReader // nil without --group
+	if c.group == nil {
+		query.Ranges, err = c.findRanges(ctx, service, t)
+	} else {
+		group, query.Ranges, err = c.resumeGroup(ctx, service, t)
+	}
 	if err != nil {
 		return err
 	}
-	out := c.newPrinter(t)
+	out := newPrinter(c.stdout, c.format == "records")
 	if modeOf(c.stdout).IsRegular() { // the other end of a pipe may be using the terminal
 		defer c.progress(func() string { return counted(out.printed.Load(), "record") })()
 	}
-	err = c.print(ctx, s, spans, out)
-	if writeErr := out.w.Flush(); writeErr != nil {
-		return writeErr // there is no telling what the reader got, so nothing is committed
+	// settle delivers what has been printed, and then commits it.
+	settle := func() error {
+		if err := out.flush(); err != nil {
+			return err // there is no telling what the reader got, so nothing is committed
+		}
+		if group == nil {
+			return nil
+		}
+		return group.commit(ctx, out.takeProgress())
 	}
-	if c.group == nil {
-		return err
+	readErr, settleErr := c.print(command.Read.Call(ctx, conn(service), query), out, settle)
+	if settleErr == nil {
+		settleErr = settle() // what was printed before an interruption or a damaged record counts too
 	}
-	if ctx.Err() != nil && isPipe(c.stdout) {
-		return ctx.Err() // the signal may have ended the reader too, with lines still in the pipe
+	if isClosedPipe(settleErr) {
+		return settleErr
 	}
-	// What was printed before an interruption or a damaged record counts too.
-	return errors.Join(err, c.commit(context.WithoutCancel(ctx), access.Engine(db), t, out.next))
+	return errors.Join(c.explainEnd(readErr), settleErr)
 }
 
-// plan turns the flags into which records pass, and where to look for them.
-func (c *consumption) plan(ctx context.Context, db *streambed.DB, t *topiclog.Topic) (*scan, []span, error) {
-	s := newScan(t)
-	from := earliest
+func (c *consumption) filter() command.Filter {
+	f := command.Filter{Key: c.key}
 	if c.since != nil {
-		s.since, from = c.since.UnixMilli(), place{streambed.AtTime(*c.since)}
+		f.SinceMillis = new(c.since.UnixMilli())
 	}
 	if c.until != nil {
-		s.until = c.until.UnixMilli()
+		f.UntilMillis = new(c.until.UnixMilli())
 	}
-	if c.offset != nil {
-		from = place{streambed.AtOffset(*c.offset)}
-	}
-	if c.key != nil {
-		if err := s.onlyKey(ctx, *c.key); err != nil {
-			return nil, nil, err
-		}
-	}
-	spans, err := spansFrom(ctx, t, *c.partitions, from)
-	if err != nil {
-		return nil, nil, err
-	}
-	if c.group != nil {
-		return s, spans, c.resume(access.Engine(db).Groups(), t, spans)
-	}
-	for _, in := range spans {
-		if in.from < in.start {
-			c.say("%s/%d: offsets %d to %d were removed; beginning at %d.", c.topic, in.partition, in.from, in.start-1, in.start)
-		}
-	}
-	return s, spans, nil
+	return f
 }
 
-func (c *consumption) print(ctx context.Context, s *scan, spans []span, out *printer) error {
-	skip, left := int64(0), int64(math.MaxInt64)
-	if c.count != nil {
-		left = *c.count
+// findRanges returns the offsets that the flags choose, and says which of them are gone.
+func (c *consumption) findRanges(ctx context.Context, service *admin.Service, t admin.Topic) ([]command.Range, error) {
+	from := streambed.Earliest()
+	if c.offset != nil {
+		from = streambed.AtOffset(*c.offset)
+	} else if c.since != nil {
+		from = streambed.AtTime(*c.since)
 	}
-	if c.last != nil {
-		// The last of all are among the last of each partition.
-		skip = -*c.last
-		for i := range spans {
-			found, err := s.tail(ctx, &spans[i], *c.last)
-			if err != nil {
-				return err
-			}
-			skip += found
+	ranges, err := findRanges(ctx, service, t, *c.partitions, from)
+	for _, r := range ranges {
+		if r.From < r.Oldest {
+			c.say("%s/%d: offsets %d to %d were removed; beginning at %d.", c.topic, r.Partition, r.From, r.Oldest-1, r.Oldest)
 		}
 	}
-	if left == 0 {
+	return ranges, err
+}
+
+// print prints records until there are no more, or --count is reached. It calls settle whenever
+// a follower has caught up, and stops if that fails.
+func (c *consumption) print(events iter.Seq2[command.Event, error], out *printer, settle func() error) (readErr, settleErr error) {
+	enough := func() bool { return c.count != nil && out.printed.Load() == *c.count }
+	for event, err := range events {
+		switch {
+		case err != nil:
+			return err, nil
+		case event.Layout != nil:
+			out.setLayout(*event.Layout)
+		case event.Record != nil:
+			settleErr = out.print(event.Record)
+		case event.CaughtUp:
+			settleErr = settle()
+		}
+		if settleErr != nil || enough() {
+			break
+		}
+	}
+	return nil, settleErr
+}
+
+// explainEnd returns nil for the two ways in which --follow is meant to end.
+func (c *consumption) explainEnd(err error) error {
+	switch {
+	case !c.follow:
+		return err
+	case errors.Is(err, context.Canceled):
+		return nil
+	case errors.Is(err, streambed.ErrClosed):
+		c.say("The program that had the database open has closed it, or ended.")
 		return nil
 	}
-	return s.merge(ctx, spans, func(partition int, r *log.Record) bool {
-		if skip > 0 {
-			skip--
-			return true
-		}
-		left--
-		return out.print(partition, r) && left > 0
-	})
-}
-
-// A printer writes records as lines.
-type printer struct {
-	w        *bufio.Writer
-	topic    records.Topic
-	whole    bool
-	terminal bool
-	line     []byte
-	next     []int64 // by partition, the offset after the last that was printed, or zero
-	printed  atomic.Int64
-}
-
-func (c *consumption) newPrinter(t *topiclog.Topic) *printer {
-	p := &printer{
-		w: bufio.NewWriterSize(allOrNothing{c.stdout}, 64<<10), whole: c.format == "records", terminal: isTerminal(c.stdout),
-		next: make([]int64, t.Partitions()),
-	}
-	p.topic.Codecs.Key, p.topic.Codecs.Value = t.Codecs()
-	p.topic.Partitions = t.Partitions()
-	return p
-}
-
-// print reports whether the output still works. If not, flushing it gives the error.
-func (p *printer) print(partition int, r *log.Record) bool {
-	if p.whole {
-		p.line = p.topic.Append(p.line[:0], partition, &r.Entry)
-	} else {
-		p.line = appendValue(p.line[:0], render.Show(p.topic.Codecs.Value, r.Value))
-	}
-	if p.terminal {
-		p.line = append(p.line[:0], render.Safe(string(p.line))...)
-	}
-	p.line = append(p.line, '\n')
-	p.next[partition] = r.Offset + 1
-	p.printed.Add(1)
-	if len(p.line) > p.w.Available() && p.w.Flush() != nil { // so that every write ends with a record
-		return false
-	}
-	_, err := p.w.Write(p.line)
-	return err == nil
-}
-
-func appendValue(dst []byte, value render.Shown) []byte {
-	switch value.Kind {
-	case render.Null:
-		return append(dst, "null"...)
-	case render.Binary:
-		dst = append(dst, "base64:"...)
-	}
-	return append(dst, value.Text...)
+	return err
 }

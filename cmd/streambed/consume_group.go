@@ -1,18 +1,17 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/engine"
-	"github.com/streambed/streambed/internal/engine/group"
-	"github.com/streambed/streambed/internal/engine/topiclog"
-	"github.com/streambed/streambed/internal/typed/access"
+	"github.com/streambed/streambed/admin"
+	"github.com/streambed/streambed/internal/doors/command"
 )
 
 func (c *consumption) checkGroupFlags(cmd *cobra.Command) error {
@@ -38,81 +37,106 @@ func (c *consumption) checkGroupFlags(cmd *cobra.Command) error {
 }
 
 // checkGroup refuses a group whose offsets are not the command's to move.
-func (c *consumption) checkGroup(db *streambed.DB) error {
-	t, err := findTopic(db, c.topic)
-	err = errors.Join(err, group.ValidateName(*c.group),
-		refuseAppGroup(db, *c.group, "which would skip what is printed; use another name"))
+func (c *consumption) checkGroup(ctx context.Context, service *admin.Service) error {
+	if c.group == nil {
+		return nil
+	}
+	if err := refuseReadOnlyProgram(ctx, service); err != nil {
+		return err
+	}
+	t, err := findTopic(ctx, service, c.topic)
 	if err != nil {
+		return err
+	}
+	g, err := groupOrNew(ctx, service, *c.group)
+	if err = cmp.Or(err, refuseAppGroup(g, "which would skip what is printed; use another name")); err != nil {
 		return err
 	}
 	if endsInMidLine(c.stdout) {
 		return errors.New("the output file ends in the middle of a line, which the first record would join; remove that line, or end it")
 	}
-	for _, holder := range access.Engine(db).Groups().Holders(t) {
-		if holder.Name == *c.group {
+	for _, holder := range t.Holders {
+		if holder.Name == g.Name {
 			return fmt.Errorf("group %s keeps the records that a %s has yet to read; use another name", oneLine(holder.Name), holder.Kind)
 		}
 	}
-	return nil
+	return refuseGroupInUse(g)
 }
 
-// resume moves each span up to the group's offset. It fails, before anything is printed, if
-// the group has missed records or deletions. Nothing is cleaned while the command runs, so
-// one look is enough.
-func (c *consumption) resume(groups *group.Groups, t *topiclog.Topic, spans []span) error {
+// A groupReader commits what consume has printed.
+type groupReader struct {
+	service *admin.Service
+	name    string
+	topic   command.TopicRef
+	output  io.Writer
+	// unread is what the group had left at its last commit, by partition.
+	unread map[int]command.GroupRange
+}
+
+// resumeGroup returns what the group has yet to read. It fails, before anything is printed, if
+// the group has missed records or deletions.
+func (c *consumption) resumeGroup(ctx context.Context, service *admin.Service, t admin.Topic) (*groupReader, []command.Range, error) {
+	g := &groupReader{service: service, name: *c.group, topic: refTo(t), output: c.stdout, unread: map[int]command.GroupRange{}}
+	found, err := command.FindGroupRanges.Call(ctx, conn(service), command.GroupQuery{Group: g.name, Topic: g.topic, Partitions: *c.partitions})
+	if err != nil {
+		return nil, nil, err
+	}
 	var (
+		ranges  []command.Range
 		trimmed []string // partitions
 		lost    int64
 	)
-	for i := range spans {
-		in := &spans[i]
-		if next, ok := groups.Committed(*c.group, t, in.partition); ok {
-			in.from = next
-		}
-		baseline := groups.Baseline(*c.group, t, in.partition, streambed.Earliest())
-		err := t.CheckDeletions(in.partition, max(in.from, in.start), baseline)
-		if errors.Is(err, streambed.ErrTrimmed) {
-			return fmt.Errorf("group %s would miss deletions: compaction has removed tombstones of %s/%d that it had not read\n"+
+	for _, unread := range found {
+		r := unread.Range
+		if unread.MissedDeletions {
+			return nil, nil, fmt.Errorf("group %s would miss deletions: compaction has removed tombstones of %s/%d that it had not read\n"+
 				"Discard what it has read, and start again from the oldest record with: %s",
-				oneLine(*c.group), c.topic, in.partition, c.resetCommand())
+				oneLine(g.name), c.topic, r.Partition, c.resetCommand())
 		}
-		if err != nil {
-			return err
+		if r.From < r.Oldest {
+			trimmed = append(trimmed, itoa(r.Partition))
+			lost += r.Oldest - r.From
 		}
-		if in.from < in.start {
-			trimmed = append(trimmed, itoa(in.partition))
-			lost = lost + in.start - in.from
-		}
+		g.unread[r.Partition] = unread
+		ranges = append(ranges, r)
 	}
 	if lost > 0 {
-		return fmt.Errorf("group %s has missed %s of topic %s, removed by retention or a trim\n"+
+		return nil, nil, fmt.Errorf("group %s has missed %s of topic %s, removed by retention or a trim\n"+
 			"To go on without them, run: %s",
-			oneLine(*c.group), counted(lost, "offset"), c.topic, c.resetCommand("--partition", strings.Join(trimmed, ",")))
+			oneLine(g.name), counted(lost, "offset"), c.topic, c.resetCommand("--partition", strings.Join(trimmed, ",")))
 	}
-	return nil
+	return g, ranges, nil
 }
 
 func (c *consumption) resetCommand(flags ...string) string {
 	return c.suggest("group reset", []string{*c.group, c.topic}, append(flags, "--to", "earliest")...)
 }
 
-// commit moves the group past what was printed, in all partitions at once. A file is synced
+// commit moves the group to the next offset of some partitions, all at once. A file is synced
 // first, so that a power cut cannot keep the offsets and lose the lines.
-func (c *consumption) commit(ctx context.Context, db *engine.DB, t *topiclog.Topic, next []int64) error {
-	var offsets []group.Offset
-	for partition, offset := range next {
-		if offset == 0 {
-			continue
-		}
-		baseline := t.Deletions(partition).Refresh(db.Groups().Baseline(*c.group, t, partition, streambed.Earliest()))
-		baseline.Unread = false
-		offsets = append(offsets, group.Offset{Topic: t, Partition: partition, Next: offset, Baseline: baseline})
-	}
-	if len(offsets) == 0 {
+func (g *groupReader) commit(ctx context.Context, next map[int]int64) error {
+	if len(next) == 0 {
 		return nil
 	}
-	if err := syncFile(c.stdout); err != nil {
-		return fmt.Errorf("the output may not be on disk, so group %s stays where it was: %w", oneLine(*c.group), err)
+	if ctx.Err() != nil && isPipe(g.output) {
+		return ctx.Err() // the signal may have ended the reader too, with lines still in the pipe
 	}
-	return db.Store().Commit(ctx, db.Groups().Commit(*c.group, offsets))
+	if err := syncFile(g.output); err != nil {
+		return fmt.Errorf("the output may not be on disk, so group %s stays where it was: %w", oneLine(g.name), err)
+	}
+	progress := command.Progress{Group: g.name, Topic: g.topic}
+	for partition, offset := range next {
+		unread, known := g.unread[partition]
+		if !known { // the topic has gained the partition while it was followed
+			unread = command.GroupRange{Range: command.Range{Partition: partition}, Committed: command.NoOffset}
+		}
+		unread.Range.From = offset
+		progress.Unread = append(progress.Unread, unread)
+		unread.Committed = offset
+		g.unread[partition] = unread
+	}
+	if err := command.CommitProgress.Call(context.WithoutCancel(ctx), conn(g.service), progress); err != nil {
+		return fmt.Errorf("%w\nThe last records that were printed are not committed, so group %s may get them again", err, oneLine(g.name))
+	}
+	return nil
 }

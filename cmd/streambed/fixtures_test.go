@@ -90,7 +90,7 @@ func buildNumbers(ctx context.Context, db *streambed.DB) error {
 	return writeMessages(ctx, db, streambed.Topic[string, string]{Name: "numbers", Config: config}, all...)
 }
 
-// scriptHold keeps the database open until the script ends.
+// scriptHold keeps the database open until the script ends, and does not let the command in.
 func scriptHold(ts *testscript.TestScript, _ bool, _ []string) {
 	db, err := streambed.Open(ts.Getenv(dirVariable), nil)
 	ts.Check(err)
@@ -116,8 +116,10 @@ func scriptAge(ts *testscript.TestScript, _ bool, _ []string) {
 	ts.Check(err)
 	defer func() { ts.Check(db.Close()) }()
 	for range 2 {
-		for _, t := range logOf(db).Topics() {
-			ts.Check(db.Compact(context.Background(), t.Name()))
+		topics, err := db.Topics()
+		ts.Check(err)
+		for _, t := range topics {
+			ts.Check(db.Compact(context.Background(), t.Name))
 		}
 		now.Advance(3 * day)
 	}

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -11,12 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/engine/apps"
-	"github.com/streambed/streambed/internal/engine/apps/layout"
-	"github.com/streambed/streambed/internal/engine/group"
-	"github.com/streambed/streambed/internal/ground/store"
-	"github.com/streambed/streambed/internal/typed/access"
-	"github.com/streambed/streambed/streams"
+	"github.com/streambed/streambed/admin"
 )
 
 func groupCommand(c *cli) *cobra.Command {
@@ -24,12 +20,13 @@ func groupCommand(c *cli) *cobra.Command {
 		groupListCommand(c), groupDescribeCommand(c), groupResetCommand(c), groupDeleteCommand(c))
 }
 
-// A groupView is a group as --json prints it. It has no members, since this
-// process has the database to itself.
+// A groupView is a group as --json prints it.
 type groupView struct {
 	Name string `json:"name"`
 	// App is the application whose offsets these are, if any.
-	App        string         `json:"app,omitempty"`
+	App string `json:"app,omitempty"`
+	// Members exist only while a program has the database open.
+	Members    []string       `json:"members,omitempty"`
 	Topics     []string       `json:"topics"`
 	Lag        int64          `json:"lag"`
 	Partitions []progressView `json:"partitions"`
@@ -43,59 +40,50 @@ type progressView struct {
 	Lag       int64  `json:"lag"`
 }
 
-func newGroupView(db *streambed.DB, info streambed.GroupInfo) (groupView, error) {
-	v := groupView{Name: info.Name, Lag: info.Lag()}
-	owned, err := apps.Owns(access.Engine(db), info.Name)
-	if owned {
-		v.App = info.Name
+func newGroupView(g admin.Group) groupView {
+	return groupView{
+		Name:       g.Name,
+		App:        g.Application,
+		Members:    g.Members,
+		Topics:     slices.Compact(mapped(g.Partitions, func(p streambed.GroupPartition) string { return p.Topic })),
+		Lag:        g.Lag(),
+		Partitions: mapped(g.Partitions, newProgressView),
 	}
-	v.Topics = slices.Compact(mapped(info.Partitions, func(p streambed.GroupPartition) string { return p.Topic }))
-	v.Partitions = mapped(info.Partitions, func(p streambed.GroupPartition) progressView {
-		progress := progressView{Topic: p.Topic, Partition: p.Partition, End: p.End, Lag: p.Lag}
-		if p.Committed >= 0 {
-			progress.Committed = &p.Committed
-		}
-		return progress
-	})
-	return v, err
 }
 
-func viewOfGroup(db *streambed.DB, name string) (groupView, error) {
-	info, err := db.DescribeGroup(name)
-	if err != nil {
-		return groupView{}, err
+func newProgressView(p streambed.GroupPartition) progressView {
+	v := progressView{Topic: p.Topic, Partition: p.Partition, End: p.End, Lag: p.Lag}
+	if p.Committed >= 0 {
+		v.Committed = &p.Committed
 	}
-	return newGroupView(db, info)
+	return v
 }
 
-func viewsOfGroups(db *streambed.DB) ([]groupView, error) {
-	infos, err := db.Groups()
-	views := make([]groupView, len(infos))
-	for i := 0; i < len(infos) && err == nil; i++ {
-		views[i], err = newGroupView(db, infos[i])
+// groupOrNew describes a group that a command is to move, and that need not exist.
+func groupOrNew(ctx context.Context, service *admin.Service, name string) (admin.Group, error) {
+	g, err := service.Group(ctx, name)
+	if errors.Is(err, streambed.ErrNotFound) {
+		g.Name = name
+		return g, nil
 	}
-	return views, err
+	return g, err
 }
 
 // refuseAppGroup fails for the group of an application, with a message that why completes.
-func refuseAppGroup(db *streambed.DB, name, why string) error {
-	owned, err := apps.Owns(access.Engine(db), name)
-	if owned {
-		return fmt.Errorf("group %s belongs to the streams application %[1]s, %s", oneLine(name), why)
+func refuseAppGroup(g admin.Group, why string) error {
+	if g.Application == "" {
+		return nil
 	}
-	return err
+	return fmt.Errorf("group %s belongs to the streams application %s, %s", oneLine(g.Name), oneLine(g.Application), why)
 }
 
-// forceFlag gives cmd the flag --force, and returns a check that without it refuses an application's group.
-func forceFlag(cmd *cobra.Command) func(db *streambed.DB, name string) error {
-	force := cmd.Flags().Bool("force", false, "move an application's group forward, so that its tables never get the records between")
-	return func(db *streambed.DB, name string) error {
-		if *force {
-			return nil
-		}
-		return refuseAppGroup(db, name, "whose tables do not move with its offsets\n"+
-			"To start it afresh, delete the group. To move it forward, as to pass a bad record, add --force")
+// refuseGroupInUse fails for a group that a running program reads with. The change itself would
+// be refused too, but only after the user had been asked, or records had been printed.
+func refuseGroupInUse(g admin.Group) error {
+	if !g.Held && len(g.Members) == 0 {
+		return nil
 	}
+	return fmt.Errorf("group %s is in use by a running program; stop its readers first", oneLine(g.Name))
 }
 
 func groupListCommand(c *cli) *cobra.Command {
@@ -107,9 +95,10 @@ func groupListCommand(c *cli) *cobra.Command {
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	asJSON := jsonFlag(cmd)
-	cmd.RunE = func(*cobra.Command, []string) error {
-		return c.read(func(db *streambed.DB) error {
-			views, err := viewsOfGroups(db)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		return c.read(cmd.Context(), func(service *admin.Service) error {
+			groups, err := service.Groups(cmd.Context())
+			views := mapped(groups, newGroupView)
 			switch {
 			case err != nil:
 				return err
@@ -131,6 +120,8 @@ func printGroups(w io.Writer, groups []groupView) error {
 		note := ""
 		if v.App != "" {
 			note = "application"
+		} else if len(v.Members) > 0 {
+			note = counted(len(v.Members), "member")
 		}
 		g.row(v.Name, itoa(v.Lag), strings.Join(v.Topics, ", "), note)
 	}
@@ -147,12 +138,13 @@ func groupDescribeCommand(c *cli) *cobra.Command {
 		ValidArgsFunction: completeArgs(c.groupNames()),
 	}
 	asJSON := jsonFlag(cmd)
-	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		return c.read(func(db *streambed.DB) error {
-			view, err := viewOfGroup(db, args[0])
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		return c.read(cmd.Context(), func(service *admin.Service) error {
+			group, err := service.Group(cmd.Context(), args[0])
 			if err != nil {
 				return err
 			}
+			view := newGroupView(group)
 			if *asJSON {
 				return printJSON(c.stdout, view)
 			}
@@ -187,64 +179,76 @@ so that group can only move forward, and needs --force.`,
 	to := placeFlag(cmd, "to", "the `place`: earliest, latest, an offset, a time, or how long ago, such as 2h")
 	completeFlag(cmd, "to", "earliest", "latest")
 	partitions := partitionFlag(cmd)
-	mayChange := forceFlag(cmd)
+	force := cmd.Flags().Bool("force", false, "move an application's group forward, so that its tables never get the records between")
 	c.yesFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		ctx := cmd.Context()
-		name := args[0]
-		topic := args[1]
-		if !to.given() {
+		if !isGiven(*to) {
 			return usagef("say where to with --to, such as --to earliest")
 		}
-		return c.change(func(db *streambed.DB) error {
-			if err := mayChange(db, name); err != nil {
-				return err
-			}
-			return c.confirmReset(ctx, db, name, topic, *partitions, *to)
-		}, func(db *streambed.DB) error {
-			if err := db.ResetGroup(ctx, name, topic, to.Start, *partitions...); err != nil {
-				return err
-			}
-			info, err := db.DescribeGroup(name)
-			if err == nil {
-				c.say("Reset group %s in %s. Its lag is now %d.", name, c.where(), info.Lag())
-			}
-			return err
-		})
+		return c.resetGroup(cmd.Context(), groupReset{group: args[0], topic: args[1], partitions: *partitions, to: *to, force: *force})
 	}
 	return cmd
 }
 
-func (c *cli) confirmReset(ctx context.Context, db *streambed.DB, name, topic string, partitions []int, to place) error {
-	if err := group.ValidateName(name); err != nil {
-		return err
-	}
-	t, err := findTopic(db, topic)
-	if err != nil {
-		return err
-	}
-	spans, err := spansFrom(ctx, t, partitions, to)
-	if err != nil {
-		return err
-	}
-	var again, skipped int64
-	for _, s := range spans {
-		if s.from < s.start {
-			return fmt.Errorf("%s/%d: offset %d was removed; use %d to %d, or earliest", topic, s.partition, s.from, s.start, s.end)
-		}
-		committed, _ := access.Engine(db).Groups().Committed(name, t, s.partition)
-		moved := s.from - max(committed, s.start)
-		again = again + max(0, -moved)
-		skipped = skipped + max(0, moved)
-	}
-	if again > 0 {
-		err := refuseAppGroup(db, name, "whose tables would count "+counted(again, "offset")+" twice\n"+
-			"It can only move forward. To start it afresh, delete the group with --force")
-		if err != nil {
+// A groupReset is the command line of group reset.
+type groupReset struct {
+	group, topic string
+	partitions   []int
+	to           streambed.Start
+	force        bool
+}
+
+func (c *cli) resetGroup(ctx context.Context, r groupReset) error {
+	check := func(service *admin.Service) error { return c.confirmReset(ctx, service, r) }
+	return c.change(ctx, check, func(service *admin.Service) error {
+		if err := service.ResetGroup(ctx, r.group, r.topic, r.to, r.partitions...); err != nil {
 			return err
 		}
+		g, err := service.Group(ctx, r.group)
+		if err == nil {
+			c.say("Reset group %s in %s. Its lag is now %d.", r.group, c.where(), g.Lag())
+		}
+		return err
+	})
+}
+
+func (c *cli) confirmReset(ctx context.Context, service *admin.Service, r groupReset) error {
+	g, err := groupOrNew(ctx, service, r.group)
+	if err == nil && !r.force {
+		err = refuseAppGroup(g, "whose tables do not move with its offsets\n"+
+			"To start it afresh, delete the group. To move it forward, as to pass a bad record, add --force")
 	}
-	return c.confirm(ctx, "make group %s read %s of topic %s again and skip %d", name, counted(again, "offset"), topic, skipped)
+	if err = cmp.Or(err, refuseGroupInUse(g)); err != nil {
+		return err
+	}
+	t, err := findTopic(ctx, service, r.topic)
+	if err != nil {
+		return err
+	}
+	ranges, err := findRanges(ctx, service, t, r.partitions, r.to)
+	if err != nil {
+		return err
+	}
+	committed := map[int]int64{}
+	for _, p := range g.Partitions {
+		if p.Topic == r.topic {
+			committed[p.Partition] = p.Committed
+		}
+	}
+	var again, skipped int64
+	for _, to := range ranges {
+		if to.From < to.Oldest {
+			return fmt.Errorf("%s/%d: offset %d was removed; use %d to %d, or earliest", r.topic, to.Partition, to.From, to.Oldest, to.To)
+		}
+		moved := to.From - max(committed[to.Partition], to.Oldest)
+		again += max(0, -moved)
+		skipped += max(0, moved)
+	}
+	if again > 0 && g.Application != "" {
+		return refuseAppGroup(g, "whose tables would count "+counted(again, "offset")+" twice\n"+
+			"It can only move forward. To start it afresh, delete the group with --force")
+	}
+	return c.confirm(ctx, "make group %s read %s of topic %s again and skip %d", r.group, counted(again, "offset"), r.topic, skipped)
 }
 
 func groupDeleteCommand(c *cli) *cobra.Command {
@@ -257,55 +261,37 @@ func groupDeleteCommand(c *cli) *cobra.Command {
 	}
 	force := cmd.Flags().Bool("force", false, "even if the group is an application's, whose tables and changelogs then go too")
 	c.yesFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		ctx := cmd.Context()
-		name := args[0]
-		var ofApp bool
-		return c.change(func(db *streambed.DB) (err error) {
-			if ofApp, err = apps.Owns(access.Engine(db), name); err != nil {
-				return err
-			} else if ofApp && *force {
-				return c.confirm(ctx, "delete application %s, with its offsets, tables and changelogs", name)
-			}
-			view, err := viewOfGroup(db, name)
-			if err = cmp.Or(refuseAppGroup(db, name, "whose tables must go with it; to delete both, add --force"), err); err != nil {
-				return err
-			}
-			return c.confirm(ctx, "delete group %s, with its offsets in %s", name, cmp.Or(strings.Join(view.Topics, ", "), "no topic"))
-		}, func(db *streambed.DB) error {
-			if ofApp {
-				return c.deleteApp(ctx, db, name)
-			}
-			if err := db.DeleteGroup(ctx, name); err != nil {
-				return err
-			}
-			c.say("Deleted group %s in %s.", name, c.where())
-			return nil
-		})
-	}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error { return c.deleteGroup(cmd.Context(), args[0], *force) }
 	return cmd
 }
 
-// deleteApp removes an application, and frees the space of its tables and changelogs.
-func (c *cli) deleteApp(ctx context.Context, db *streambed.DB, name string) error {
-	s := access.Engine(db).Store()
-	catalog, err := layout.LoadCatalog(s, name)
-	if err != nil {
-		return err
-	}
-	topics := logOf(db).Topics()
-	if err := streams.Reset(ctx, db, name); err != nil {
-		return err
-	}
-	c.say("Deleted application %s in %s.", name, c.where())
-	return c.reclaim(ctx, func(ctx context.Context) error {
-		state := layout.AppPrefix(catalog.ID)
-		err := s.Reclaim(ctx, state, store.After(state))
-		for _, t := range topics {
-			if err == nil && t.Err() != nil { // it was deleted
-				err = t.Reclaim(ctx)
-			}
+func (c *cli) deleteGroup(ctx context.Context, name string, force bool) error {
+	var g admin.Group
+	check := func(service *admin.Service) (err error) {
+		g, err = service.Group(ctx, name)
+		if err = cmp.Or(err, refuseGroupInUse(g)); err != nil {
+			return err
 		}
-		return err
+		if g.Application == "" {
+			topics := strings.Join(newGroupView(g).Topics, ", ")
+			return c.confirm(ctx, "delete group %s, with its offsets in %s", name, cmp.Or(topics, "no topic"))
+		}
+		if !force {
+			return refuseAppGroup(g, "whose tables must go with it; to delete both, add --force")
+		}
+		return c.confirm(ctx, "delete application %s, with its offsets, tables and changelogs", name)
+	}
+	return c.change(ctx, check, func(service *admin.Service) error {
+		kind := "group"
+		remove := service.DeleteGroup
+		if g.Application != "" {
+			kind = "application"
+			remove = service.DeleteApplication
+		}
+		if err := c.busy("Deleting "+name, func() error { return remove(ctx, name) }); err != nil {
+			return err
+		}
+		c.say("Deleted %s %s in %s.", kind, name, c.where())
+		return nil
 	})
 }

@@ -6,8 +6,6 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/engine/topiclog"
-	"github.com/streambed/streambed/internal/typed/access"
 )
 
 // A holderView is an application or a push that compaction of a topic waits for, as --json prints it.
@@ -15,6 +13,8 @@ type holderView struct {
 	Name  string `json:"name"`
 	Kind  string `json:"kind"`
 	Topic string `json:"topic"`
+	// Running is true only while a program has the database open.
+	Running bool `json:"running"`
 	// Offsets and Bytes are what it has yet to read, and SinceMillis is when the oldest of that arrived.
 	Offsets     int64 `json:"offsets"`
 	Bytes       int64 `json:"bytes"`
@@ -22,23 +22,14 @@ type holderView struct {
 }
 
 func newHolderView(h streambed.Holder) holderView {
-	v := holderView{Name: h.Name, Kind: h.Kind, Topic: h.Topic, Offsets: h.Offsets, Bytes: h.Bytes}
+	v := holderView{Name: h.Name, Kind: h.Kind, Topic: h.Topic, Running: h.Running, Offsets: h.Offsets, Bytes: h.Bytes}
 	if !h.Since.IsZero() {
 		v.SinceMillis = h.Since.UnixMilli()
 	}
 	return v
 }
 
-func holdersOf(db *streambed.DB, t *topiclog.Topic) []holderView {
-	views := []holderView{}
-	for _, h := range access.Engine(db).Cleaner().Holders(t) {
-		views = append(views, newHolderView(streambed.Holder(h)))
-	}
-	return views
-}
-
-// heldBack returns two lines for each holder that has something left to read: what it
-// holds, and how to release it.
+// heldBack says what each holder has left to read, if anything, and how to release one that is stopped.
 func (c *cli) heldBack(holders []holderView) (lines []string) {
 	for _, h := range holders {
 		if h.Offsets == 0 {
@@ -47,8 +38,10 @@ func (c *cli) heldBack(holders []holderView) (lines []string) {
 		since := time.UnixMilli(h.SinceMillis).UTC().Format(time.RFC3339)
 		lines = append(lines,
 			fmt.Sprintf("Compaction of topic %s waits for %s %s, which has yet to read %s (about %s), the oldest from %s.",
-				h.Topic, h.Kind, oneLine(h.Name), counted(h.Offsets, "offset"), formatSize(h.Bytes), since),
-			"Run it again or, if it is gone for good, remove it with: "+c.suggest("group delete", []string{h.Name}, "--force"))
+				h.Topic, h.Kind, oneLine(h.Name), counted(h.Offsets, "offset"), formatSize(h.Bytes), since))
+		if !h.Running {
+			lines = append(lines, "Run it again or, if it is gone for good, remove it with: "+c.suggest("group delete", []string{h.Name}, "--force"))
+		}
 	}
 	return lines
 }

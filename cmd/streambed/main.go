@@ -15,11 +15,14 @@ import (
 	"syscall"
 )
 
-func main() {
+func main() { os.Exit(runProcess()) }
+
+// runProcess runs the process's command line, and returns the exit code.
+func runProcess() int {
 	// A write to a closed pipe must fail, not kill: the database is still to be closed.
 	signal.Ignore(syscall.SIGPIPE)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 	c := &cli{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
-	os.Exit(c.run(ctx, os.Args[1:]))
+	return c.run(ctx, os.Args[1:])
 }

@@ -12,6 +12,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/admin"
+	"github.com/streambed/streambed/internal/doors/command"
 	"github.com/streambed/streambed/kafka"
 )
 
@@ -28,7 +30,7 @@ interrupted. The copies refuse other writes until 'streambed mirror promote'.
 The source does not wait for its standby, so a failover loses the records that the lag counts.`,
 		Example: `  streambed mirror pull --from leader:9092
   streambed mirror pull --from kafka-1:9092,kafka-2:9092 --topic orders --once`,
-	}, "from", kafka.Pull, func(use func(*streambed.DB) error) error { return c.create(nil, use) })
+	}, "from", kafka.Pull, openOrCreate)
 
 	push := c.mirrorCommand(&cobra.Command{
 		Use:   "push",
@@ -36,18 +38,27 @@ The source does not wait for its standby, so a failover loses the records that t
 		Long: `Copy topics into the same partitions of a Kafka cluster, and keep them up to date until interrupted.
 Consumers there with isolation.level=read_committed see each record exactly once.`,
 		Example: `  streambed mirror push --to kafka-1:9092 --once`,
-	}, "to", kafka.Push, func(use func(*streambed.DB) error) error {
-		return c.change(func(*streambed.DB) error { return nil }, use)
-	})
+	}, "to", kafka.Push, openExisting)
 
 	return family("mirror", "Keep a standby copy, or move to a Kafka cluster", pull, push, promoteCommand(c))
+}
+
+// openExisting opens a database for writing, but neither makes nor cleans one.
+func openExisting(dir string) (*streambed.DB, error) {
+	db, err := openReadOnly(dir)
+	if err != nil {
+		return nil, err
+	}
+	if err := db.Close(); err != nil {
+		return nil, err
+	}
+	return command.OpenWithoutCleaning(dir)
 }
 
 type mirrorFunc func(context.Context, *streambed.DB, kafka.Cluster, *kafka.MirrorOptions) error
 
 // mirrorCommand gives cmd the flags and the work that both directions have.
-func (c *cli) mirrorCommand(cmd *cobra.Command, brokersFlag string, mirror mirrorFunc, open func(func(*streambed.DB) error) error,
-) *cobra.Command {
+func (c *cli) mirrorCommand(cmd *cobra.Command, brokersFlag string, mirror mirrorFunc, open opener) *cobra.Command {
 	var cluster kafka.Cluster
 	opts := &kafka.MirrorOptions{OnStatus: c.mirrorReporter()}
 	flags := cmd.Flags()
@@ -75,7 +86,7 @@ func (c *cli) mirrorCommand(cmd *cobra.Command, brokersFlag string, mirror mirro
 				return err
 			}
 		}
-		err = open(func(db *streambed.DB) error { return mirror(cmd.Context(), db, cluster, opts) })
+		err = c.hold(open, func(db *streambed.DB) error { return mirror(cmd.Context(), db, cluster, opts) })
 		if !opts.Once && errors.Is(err, context.Canceled) {
 			return nil // that is how it is meant to end
 		}
@@ -115,7 +126,8 @@ func (c *cli) mirrorReporter() func(kafka.MirrorStatus) {
 		if down {
 			line = inOurWords.Replace(status.Err.Error()) + "; trying again"
 		}
-		if line != said && (down != wasDown || !down && lag == 0 || time.Since(saidAt) >= lagEvery) {
+		caughtUp := !down && lag == 0
+		if line != said && (down != wasDown || caughtUp || time.Since(saidAt) >= lagEvery) {
 			c.say("%s", line)
 			said = line
 			saidAt = time.Now()
@@ -137,42 +149,49 @@ be pulled into again. Consumers carry on from their groups' offsets.`,
 	topics := cmd.Flags().StringSlice("topic", nil, "only these `topics` (default all)")
 	must(cmd.RegisterFlagCompletionFunc("topic", c.topicNames()))
 	c.yesFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		var mirrors []string
-		check := func(db *streambed.DB) (err error) {
-			if mirrors, err = mirrorsAmong(db, *topics); err != nil {
-				return err
-			}
-			return c.confirm(cmd.Context(), "end the mirroring of %s for good", counted(len(mirrors), "topic"))
-		}
-		return c.change(check, func(db *streambed.DB) error {
-			err := kafka.Promote(cmd.Context(), db, mirrors...)
-			if err == nil {
-				c.say("Promoted %s in %s.", counted(len(mirrors), "topic"), c.where())
-			}
-			return err
-		})
-	}
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return c.promote(cmd.Context(), *topics) }
 	return cmd
 }
 
+func (c *cli) promote(ctx context.Context, topics []string) error {
+	check := func(service *admin.Service) (err error) {
+		if topics, err = mirrorsAmong(ctx, service, topics); err != nil {
+			return err
+		}
+		return c.confirm(ctx, "end the mirroring of %s for good", counted(len(topics), "topic"))
+	}
+	return c.change(ctx, check, func(service *admin.Service) error {
+		for _, topic := range topics {
+			if err := service.Promote(ctx, topic); err != nil {
+				return err
+			}
+		}
+		c.say("Promoted %s in %s.", counted(len(topics), "topic"), c.where())
+		return nil
+	})
+}
+
 // mirrorsAmong returns the named topics, which must all be mirrors, or else every mirror.
-func mirrorsAmong(db *streambed.DB, names []string) ([]string, error) {
+func mirrorsAmong(ctx context.Context, service *admin.Service, names []string) ([]string, error) {
 	for _, name := range names {
-		t, err := findTopic(db, name)
+		t, err := findTopic(ctx, service, name)
 		if err != nil {
 			return nil, err
 		}
-		if t.Source() == "" {
+		if !t.Mirror {
 			return nil, fmt.Errorf("topic %s is no mirror, and takes writes already", name)
 		}
 	}
 	if len(names) > 0 {
 		return names, nil
 	}
-	for _, t := range logOf(db).Topics() {
-		if t.Source() != "" {
-			names = append(names, t.Name())
+	topics, err := service.Topics(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, t := range topics {
+		if t.Mirror {
+			names = append(names, t.Name)
 		}
 	}
 	if len(names) == 0 {

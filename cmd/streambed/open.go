@@ -2,16 +2,16 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/engine"
-	"github.com/streambed/streambed/internal/engine/topiclog"
-	"github.com/streambed/streambed/internal/ground/store"
-	"github.com/streambed/streambed/internal/typed/access"
+	"github.com/streambed/streambed/admin"
+	"github.com/streambed/streambed/internal/doors/command"
+	"github.com/streambed/streambed/internal/doors/remote"
 )
 
 const dirVariable = "STREAMBED_DIR"
@@ -35,39 +35,87 @@ func (c *cli) where() string {
 	return dir
 }
 
-// read calls use with the database, which must exist, opened so that nothing in it changes.
-func (c *cli) read(use func(*streambed.DB) error) error {
-	return c.with(func(dir string) (*streambed.DB, error) {
-		return streambed.Open(dir, &streambed.Options{ReadOnly: true})
-	}, use)
+// An opener opens a directory that is free.
+type opener func(dir string) (*streambed.DB, error)
+
+func openReadOnly(dir string) (*streambed.DB, error) {
+	return streambed.Open(dir, &streambed.Options{ReadOnly: true})
 }
 
-// change calls check with the database, which must exist, opened for reading, and then
-// use with it opened for writing. So a command that is mistaken or declined in check
-// has not touched a file.
-func (c *cli) change(check, use func(*streambed.DB) error) error {
-	if err := c.read(check); err != nil {
+// openOrCreate opens a database as an application does, with its cleaner running.
+func openOrCreate(dir string) (*streambed.DB, error) { return streambed.Open(dir, nil) }
+
+// read calls use with the service of the database, which must exist. A directory that is free
+// is opened so that nothing in it changes.
+func (c *cli) read(ctx context.Context, use func(*admin.Service) error) error {
+	return c.connect(ctx, openReadOnly, use)
+}
+
+// write calls use with the service of a database that takes writes.
+func (c *cli) write(ctx context.Context, open opener, use func(*admin.Service) error) error {
+	return c.connect(ctx, open, func(service *admin.Service) error {
+		if err := refuseReadOnlyProgram(ctx, service); err != nil {
+			return err
+		}
+		return use(service)
+	})
+}
+
+// change calls check and then use with the service of the database, which must exist. A
+// directory that is free is opened for writing only after check, so a command that is mistaken
+// or declined has not touched a file.
+func (c *cli) change(ctx context.Context, check, use func(*admin.Service) error) error {
+	if err := c.write(ctx, openReadOnly, check); err != nil {
 		return err
 	}
-	return c.withoutCleaning(use)
+	return c.write(ctx, command.OpenWithoutCleaning, use)
 }
 
-// withoutCleaning is create with retention and compaction off. A command changes only
-// what it names, and one that lengthens retention must not first lose what it is to save.
-func (c *cli) withoutCleaning(use func(*streambed.DB) error) error {
-	return c.with(func(dir string) (*streambed.DB, error) {
-		db, err := engine.Open(dir, store.Options{NoCleaning: true})
-		return (*streambed.DB)(db), err
-	}, use)
+// connect calls use with the database's service. That is in this process if the directory is
+// free, and otherwise in the program that has it open.
+func (c *cli) connect(ctx context.Context, open opener, use func(*admin.Service) error) error {
+	dir, err := c.dir()
+	if err != nil {
+		return err
+	}
+	db, err := open(dir)
+	if err == nil {
+		return closeAfter(db, use(admin.New(db)))
+	}
+	if !errors.Is(err, streambed.ErrInUse) {
+		return openError(dir, err)
+	}
+	service, err := admin.Dial(ctx, dir)
+	if errors.Is(err, streambed.ErrNotFound) {
+		return fmt.Errorf("%s is in use by another process, which does not let the command in\n"+
+			"If that is your program, have it call admin.Listen(db) after streambed.Open. If it is another command, let it end", dir)
+	}
+	if err != nil {
+		return err
+	}
+	return use(service)
 }
 
-// create calls use with the database opened for writing, and makes it if there is
-// none. opts may be nil.
-func (c *cli) create(opts *streambed.Options, use func(*streambed.DB) error) error {
-	return c.with(func(dir string) (*streambed.DB, error) { return streambed.Open(dir, opts) }, use)
+// dial is connect for a command that must never lock the directory. That is consume --follow.
+func (c *cli) dial(ctx context.Context, use func(*admin.Service) error) error {
+	dir, err := c.dir()
+	if err != nil {
+		return err
+	}
+	service, err := admin.Dial(ctx, dir)
+	if errors.Is(err, streambed.ErrNotFound) {
+		return fmt.Errorf("--follow needs a program that has %s open and has called admin.Listen(db), as 'streambed serve' does\n"+
+			"Start that program first, or leave out --follow", dir)
+	}
+	if err != nil {
+		return err
+	}
+	return use(service)
 }
 
-func (c *cli) with(open func(dir string) (*streambed.DB, error), use func(*streambed.DB) error) error {
+// hold calls use with the database itself, for a command that needs the directory free and keeps
+// it for long. Other commands reach the database through this one meanwhile.
+func (c *cli) hold(open opener, use func(*streambed.DB) error) error {
 	dir, err := c.dir()
 	if err != nil {
 		return err
@@ -76,12 +124,19 @@ func (c *cli) with(open func(dir string) (*streambed.DB, error), use func(*strea
 	if err != nil {
 		return openError(dir, err)
 	}
-	err = use(db)
+	if _, err := admin.Listen(db); err != nil {
+		c.say("Other commands cannot reach the database while this one runs: %s.", inOurWords.Replace(err.Error()))
+	}
+	return closeAfter(db, use(db))
+}
+
+// closeAfter closes a database, and returns what to report of that and of the command's own error.
+func closeAfter(db *streambed.DB, err error) error {
 	closeErr := db.Close()
 	switch {
 	case closeErr == nil || errors.Is(err, closeErr):
 		return err
-	case isClosedPipe(err): // which would hide it
+	case isClosedPipe(err): // it counts as success, so it would hide closeErr
 		return closeErr
 	}
 	return errors.Join(err, closeErr)
@@ -90,30 +145,36 @@ func (c *cli) with(open func(dir string) (*streambed.DB, error), use func(*strea
 func openError(dir string, err error) error {
 	switch {
 	case errors.Is(err, streambed.ErrNotFound):
-		return noDatabase{dir}
+		return fmt.Errorf("there is no database in %s; check --dir, or make one with 'streambed produce' or 'streambed topic create'", dir)
 	case errors.Is(err, streambed.ErrInUse):
-		return fmt.Errorf("%s is in use by another process, and only one can have it open\n"+
-			"Stop that process, or look at the data in its web console: 'streambed serve' prints the address,\n"+
-			"and an application can mount package console (see docs/console.md)", dir)
+		return fmt.Errorf("%s is in use by another process, and this command needs it to itself; stop that process first", dir)
 	}
 	return err
 }
 
-// noDatabase is the error for a directory that is missing or empty.
-type noDatabase struct{ dir string }
-
-func (e noDatabase) Error() string {
-	return "there is no database in " + e.dir + "; check --dir, or make one with 'streambed produce' or 'streambed topic create'"
+// refuseReadOnlyProgram fails if another process has the database open, and takes no writes.
+func refuseReadOnlyProgram(ctx context.Context, service *admin.Service) error {
+	dir := conn(service).Dir()
+	if dir == "" {
+		return nil
+	}
+	status, err := command.GetStatus.Call(ctx, conn(service), remote.None{})
+	if status.ReadOnly {
+		return fmt.Errorf("another process has %s open read-only, as 'streambed serve' without --kafka does; stop it to make changes", dir)
+	}
+	return err
 }
 
-// logOf returns db's topics as bytes.
-func logOf(db *streambed.DB) *topiclog.Log { return access.Engine(db).Log() }
+// conn returns the way by which the calls of package command reach a service's database.
+func conn(service *admin.Service) *remote.Conn { return (*remote.Conn)(service) }
 
-// findTopic returns a topic that a command needs to exist.
-func findTopic(db *streambed.DB, name string) (*topiclog.Topic, error) {
-	t, err := logOf(db).Topic(name)
+// findTopic describes a topic that a command needs to exist.
+func findTopic(ctx context.Context, service *admin.Service, name string) (admin.Topic, error) {
+	t, err := service.Topic(ctx, name)
 	if errors.Is(err, streambed.ErrNotFound) {
-		return nil, fmt.Errorf("there is no topic %s; 'streambed topic list' shows those that exist", oneLine(name))
+		return t, fmt.Errorf("there is no topic %s; 'streambed topic list' shows those that exist", oneLine(name))
 	}
 	return t, err
 }
+
+func refTo(t admin.Topic) command.TopicRef { return command.TopicRef{Name: t.Name, ID: t.ID} }

@@ -25,11 +25,11 @@ func (c *cli) say(format string, args ...any) {
 func oneLine(text string) string { return render.Safe(text) }
 
 // suggest returns a command line to paste, which acts on the same database as this one.
-func (c *cli) suggest(command string, args []string, flags ...string) string {
+func (c *cli) suggest(name string, args []string, flags ...string) string {
 	if c.dirFlag != "" {
 		flags = append(flags, "--dir", c.dirFlag)
 	}
-	return oneLine(render.Command(command, args, flags...))
+	return oneLine(render.Command(name, args, flags...))
 }
 
 // jsonFlag gives a listing the flag --json.
@@ -55,7 +55,8 @@ func printJSON[T any](w io.Writer, v T) error {
 func appendSafeJSON(dst, text []byte) []byte {
 	for line := range strings.Lines(string(text)) {
 		content := strings.TrimSuffix(line, "\n")
-		dst = append(append(dst, render.Safe(content)...), line[len(content):]...)
+		dst = append(dst, render.Safe(content)...)
+		dst = append(dst, line[len(content):]...)
 	}
 	return dst
 }
@@ -110,7 +111,8 @@ func formatSize(bytes int64) string {
 	if bytes < 1024 {
 		return itoa(bytes) + " B"
 	}
-	size, unit := float64(bytes)/1024, 0
+	size := float64(bytes) / 1024
+	unit := 0
 	for ; size >= 1023.95; unit++ {
 		size /= 1024
 	}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	"github.com/streambed/streambed/cmd/streambed/internal/load"
-	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/partition"
 )
 
@@ -51,31 +50,4 @@ func (l *loader) checkPlacement(ctx context.Context, t *loadTarget, n int) error
 		}
 	}
 	return nil
-}
-
-// movesKeys reports whether a key among the first records of t's partitions hashes to
-// another of n partitions. None does in a restored topic that gets its old number back.
-func movesKeys(ctx context.Context, t *topiclog.Topic, n int) (bool, error) {
-	const sampled = 1000
-	spans, err := spansFrom(ctx, t, nil, earliest)
-	if err != nil {
-		return false, err
-	}
-	s := newScan(t)
-	for _, in := range spans {
-		seen := 0
-		for r, err := range s.records(ctx, in) {
-			if err != nil {
-				return false, err
-			}
-			if r.Key != nil && partition.Hash(r.Key, n) != in.partition {
-				return true, nil
-			}
-			seen++
-			if seen == sampled {
-				break
-			}
-		}
-	}
-	return false, nil
 }

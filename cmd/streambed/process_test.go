@@ -22,7 +22,7 @@ func childProcess(ts *testscript.TestScript, args ...string) *exec.Cmd {
 	cmd := exec.Command("streambed", args...) // testscript.Main has put it on the path
 	cmd.Dir = ts.MkAbs(".")
 	cmd.Env = append(os.Environ(), "GORACE=atexit_sleep_ms=0")
-	for _, name := range []string{dirVariable, passwordVariable} {
+	for _, name := range []string{dirVariable, passwordVariable, heldVariable} {
 		if value := ts.Getenv(name); value != "" {
 			cmd.Env = append(cmd.Env, name+"="+value)
 		}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,8 +14,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/admin"
 	"github.com/streambed/streambed/cmd/streambed/internal/load"
+	"github.com/streambed/streambed/internal/doors/remote"
 	"github.com/streambed/streambed/internal/ground/timetext"
 )
 
@@ -29,9 +31,11 @@ type loader struct {
 	resumeAfter        *int64 // nil unless the flag is given
 
 	in *loadInput
-	// taken counts the records given to the producer, and keyless those that --key found no key in.
+	// taken counts the records given to the writer, and keyless those that --key found no key in.
 	taken   atomic.Int64
 	keyless int64
+	// loaded counts the records that this run has committed.
+	loaded int64
 }
 
 func produceCommand(c *cli) *cobra.Command {
@@ -54,7 +58,10 @@ the same command again: it carries on, and loads nothing twice. Nothing is remem
 		ValidArgsFunction: completeArgs(c.topicNames(), cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault)),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			l.topic = args[0]
-			return l.run(cmd.Context(), append(args, "-")[1])
+			if len(args) == 1 {
+				return l.run(cmd.Context(), "-")
+			}
+			return l.run(cmd.Context(), args[1])
 		},
 	}
 	o := &l.opts
@@ -145,37 +152,35 @@ func (l *loader) run(ctx context.Context, path string) (err error) {
 	defer l.in.close()
 	// The first record is read first, so that a file that cannot be read creates nothing.
 	if err := l.in.start(ctx); err != nil {
-		return l.stopped(err, 0)
+		return l.stopped(err)
 	}
-	return l.create(nil, func(db *streambed.DB) error { return l.load(ctx, db) })
+	return l.write(ctx, openOrCreate, func(service *admin.Service) error { return l.load(ctx, service) })
 }
 
-func (l *loader) load(ctx context.Context, db *streambed.DB) error {
-	target, err := l.openTarget(ctx, db)
+func (l *loader) load(ctx context.Context, service *admin.Service) error {
+	target, err := l.openTarget(ctx, service)
 	if err != nil {
-		return l.stopped(err, 0)
+		return l.stopped(err)
 	}
 	if l.in.atEnd() {
 		l.say("Loaded 0 records into %s: %s has none.", l.topic, l.in.name)
 		return nil
 	}
-	before := target.written()
 	var resumed int64
 	if l.in.isFile {
 		resumed, err = l.loadFile(ctx, target)
 	} else {
 		resumed, err = l.loadStream(ctx, target)
 	}
-	loaded := target.written() - before
 	if err != nil {
-		return fmt.Errorf("%w%s", l.stopped(err, loaded), l.wayOn(err, resumed+loaded))
+		return fmt.Errorf("%w%s", l.stopped(err), l.adviceAfter(err, resumed+l.loaded))
 	}
-	if loaded == 0 {
+	if l.loaded == 0 {
 		l.say("Loaded 0 records: %s already has the %s of %s; --again loads them a second time.",
 			l.topic, counted(resumed, "record"), l.in.name)
 		return nil
 	}
-	l.say("Loaded %s into %s, as %s.", counted(loaded, "record"), l.topic, l.in.reader.Format())
+	l.say("Loaded %s into %s, as %s.", counted(l.loaded, "record"), l.topic, l.in.reader.Format())
 	l.sayWhatWasAssumed(target)
 	return nil
 }
@@ -198,16 +203,19 @@ func (l *loader) sayWhatWasAssumed(target *loadTarget) {
 }
 
 // stopped adds to an error what was loaded before it.
-func (l *loader) stopped(err error, loaded int64) error {
-	if loaded == 0 && l.in.reader != nil && l.in.reader.ArrayFlag() != "" && errors.As(err, new(*load.Error)) {
+func (l *loader) stopped(err error) error {
+	if l.loaded == 0 && l.in.reader != nil && l.in.reader.ArrayFlag() != "" && errors.As(err, new(*load.Error)) {
 		err = fmt.Errorf("%w\nIf the records are the elements of the array inside it, give %s", err, l.in.reader.ArrayFlag())
 	}
-	return fmt.Errorf("%s: %w\nLoaded %s into %s", l.in.name, err, counted(loaded, "record"), l.topic)
+	return fmt.Errorf("%s: %w\nLoaded %s into %s", l.in.name, err, counted(l.loaded, "record"), l.topic)
 }
 
-// wayOn returns the line that says how to go on after err, when the topic has some of the records.
-func (l *loader) wayOn(err error, records int64) string {
-	switch interrupted := errors.Is(err, context.Canceled); {
+// adviceAfter returns the line that says how to go on after err, when the topic has some of the records.
+func (l *loader) adviceAfter(err error, records int64) string {
+	interrupted := errors.Is(err, context.Canceled)
+	switch {
+	case errors.Is(err, remote.ErrNoAnswer) && !l.in.isFile:
+		return "\nTo carry on, see how many the topic has, send all of the input again and give that number as --resume-after"
 	case records == 0, interrupted && !l.in.isFile:
 		return ""
 	case interrupted:
@@ -226,37 +234,31 @@ func (l *loader) loadStream(ctx context.Context, target *loadTarget) (resumed in
 	if err := l.in.skipLoaded(resumed); err != nil {
 		return 0, err
 	}
-	p, err := target.producer("")
-	if err != nil {
-		return 0, err
-	}
-	if !isTerminal(l.in.stream) { // or it would draw over what is being typed
+	target.writer = target.newWriter(ctx, "", 0)
+	target.writer.onFailure = l.in.reader.Close // so that a load which waits for input ends too
+	if !isTerminal(l.in.stream) {               // or it would draw over what is being typed
 		defer l.progress(l.status)()
 	}
 	for l.in.err == nil && err == nil {
-		var m rawMessage
-		if m, err = l.message(ctx, target, l.in.record); err == nil {
-			_, err = p.Enqueue(ctx, m)
-		}
-		if err = l.sent(l.in.record, err); err == nil {
+		err = l.send(ctx, target, l.in.record, 0)
+		if err == nil {
 			l.in.advance()
 		}
 	}
-	return resumed, l.finish(p, err)
+	return resumed, l.finish(target, err)
 }
 
-// inLoadWords rewords the producer's refusals of a record.
-var inLoadWords = strings.NewReplacer(
-	" (message 0 of the batch)", "",
-	"leave Message.To unset", "load into a topic with as many partitions as the old one, or give --repartition",
-)
-
-// sent counts a record that the producer took, or else gives its error the line.
-func (l *loader) sent(r load.Record, err error) error {
+// send gives a record to the target's writer. The mark is zero unless the input is a file.
+func (l *loader) send(ctx context.Context, target *loadTarget, r load.Record, mark loadMark) error {
+	m, err := l.message(ctx, target, r)
 	if errors.Is(err, context.Canceled) {
 		return err
-	} else if err != nil {
-		return &load.Error{Line: r.Line, Err: errors.New(inLoadWords.Replace(err.Error()))}
+	}
+	if err != nil {
+		return &load.Error{Line: r.Line, Err: err}
+	}
+	if err := target.writer.add(&m, r.Line, mark); err != nil {
+		return err
 	}
 	l.taken.Add(1)
 	if r.Key == nil && l.opts.Key != "" {
@@ -266,14 +268,13 @@ func (l *loader) sent(r load.Record, err error) error {
 }
 
 // finish commits what was taken, and returns why the load ended early, if it did.
-func (l *loader) finish(p *rawProducer, err error) error {
+func (l *loader) finish(target *loadTarget, err error) error {
 	if err == nil && !errors.Is(l.in.err, io.EOF) {
 		err = l.in.err
 	}
-	if failure := p.Close(); failure != nil {
-		return failure // it struck at an earlier record
-	}
-	return err
+	var failure error
+	l.loaded, failure = target.writer.flush()
+	return cmp.Or(failure, err) // the writer's failure is at an earlier record
 }
 
 func (l *loader) status() string {

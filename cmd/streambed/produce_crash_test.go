@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/admin"
 	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
 	"github.com/streambed/streambed/internal/suites/testdb"
@@ -24,7 +25,7 @@ func TestALoadThatIsRepeatedAfterAnyPowerCutIsWrittenOnce(t *testing.T) {
 		expect.OK(t, err)
 		defer l.in.close()
 		expect.OK(t, l.in.start(t.Context()))
-		return l.load(t.Context(), db)
+		return l.load(t.Context(), admin.New(db))
 	}
 	old := filepath.Join(t.TempDir(), "old.log")
 	moved := filepath.Join(t.TempDir(), "new.log")

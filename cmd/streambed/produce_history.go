@@ -12,9 +12,7 @@ import (
 	"strings"
 
 	"github.com/streambed/streambed/cmd/streambed/internal/load"
-	"github.com/streambed/streambed/internal/engine/keyspace"
-	"github.com/streambed/streambed/internal/ground/store"
-	"github.com/streambed/streambed/internal/typed/access"
+	"github.com/streambed/streambed/internal/doors/command"
 )
 
 // A loadMark says how far the load of a file has come. It is the number of a named
@@ -50,7 +48,9 @@ func (t *loadTally) add(r load.Record) {
 	b = binary.AppendUvarint(b, uint64(len(r.Value)))
 	b = binary.AppendUvarint(b, uint64(len(r.Key)))
 	t.scratch = append(b, r.Key...)
-	t.count, t.sum = t.count+1, crc32.Update(crc32.Update(t.sum, castagnoli, t.scratch), castagnoli, r.Value)
+	t.sum = crc32.Update(t.sum, castagnoli, t.scratch)
+	t.sum = crc32.Update(t.sum, castagnoli, r.Value)
+	t.count++
 }
 
 func (t *loadTally) mark() loadMark {
@@ -74,9 +74,14 @@ func (p prefixSum) begins(b []byte) bool {
 
 // A fileLoad is one load of a file into a topic, which may take several runs.
 type fileLoad struct {
-	// producer is the name under which its marks are committed, and mark the latest.
+	// producer is the name under which its marks are committed, and sent the latest of them, or zero.
 	producer string
-	mark     loadMark
+	sent     loadMark
+	// mark is how far it has come: sent, or Start if it has sent nothing.
+	mark loadMark
+	// storedNumber and storedLoad are the values of its two notes as this command last saw
+	// them, or nil. A save fails if another command has changed one.
+	storedNumber, storedLoad []byte
 
 	// Path is absolute and has no links. It is nil for a load of format 1, which
 	// recorded only a hash of the file's name.
@@ -99,7 +104,7 @@ type fileLoad struct {
 
 // The numbers of a topic's producers are stored under their names. A load's producer is
 // named loadPrefix and a serial number, and the load is stored beside it, as JSON, under
-// that name and fileSuffix. So it too is deleted, backed up and salvaged with the topic.
+// that name and fileSuffix. Both are notes: see command.Note.
 const (
 	loadPrefix = "streambed produce #"
 	fileSuffix = " file"
@@ -117,8 +122,7 @@ func withoutGz(path string) string { return strings.TrimSuffix(path, ".gz") }
 
 // A loadHistory is what a topic remembers that bears on one file.
 type loadHistory struct {
-	store   *store.Store
-	topicID uint64
+	target *loadTarget
 	// fresh is a load of the file that has not begun.
 	fresh *fileLoad
 	// head is the file's first bytes.
@@ -132,43 +136,55 @@ type loadHistory struct {
 	nameHasPath bool
 	// claimed has the Claims of all loads.
 	claimed map[string]bool
+	// unstarted is the latest load from the file's path, if that has no record yet.
+	unstarted *fileLoad
 }
 
 // readHistory returns the history of a file that is at its first record.
-func readHistory(t *loadTarget, in *loadInput) (*loadHistory, error) {
-	topic, err := findTopic(t.db, t.topic.Name)
-	if err != nil {
-		return nil, err
-	}
+func readHistory(ctx context.Context, t *loadTarget, in *loadInput) (*loadHistory, error) {
 	var tally loadTally
 	tally.add(in.record)
 	head := load.FirstBytes(in.opts.Reopen())
 	h := &loadHistory{
-		store: access.Engine(t.db).Store(), topicID: topic.ID(), claimed: map[string]bool{}, head: head,
-		fresh: &fileLoad{producer: loadProducer(1), Path: []byte(in.path), First: tally.sum, Head: sumOf(head), Options: in.optionsSum()},
+		target:  t,
+		claimed: map[string]bool{},
+		head:    head,
+		fresh:   &fileLoad{producer: loadProducer(1), Path: []byte(in.path), First: tally.sum, Head: sumOf(head), Options: in.optionsSum()},
 	}
-	var mark loadMark // of the producer, whose key comes just before its load's
-	err = h.scan(loadPrefix, func(name string, value []byte) (err error) {
-		producer, isLoad := strings.CutSuffix(name, fileSuffix)
+	past := &fileLoad{} // a producer's number comes just before its load
+	err := h.scan(ctx, loadPrefix, func(note command.Note) error {
+		producer, isLoad := strings.CutSuffix(note.Name, fileSuffix)
+		if past.producer != producer {
+			past = &fileLoad{producer: producer}
+		}
+		serial, err := strconv.ParseUint(strings.TrimPrefix(producer, loadPrefix), 10, 64)
+		if err != nil {
+			return err
+		}
+		h.fresh.producer = loadProducer(serial + 1)
 		if !isLoad {
-			mark, err = decodeMark(value)
+			return past.decodeNumber(note.Value)
+		}
+		if err := json.Unmarshal(note.Value, past); err != nil {
 			return err
 		}
-		past := &fileLoad{producer: producer}
-		if err := json.Unmarshal(value, past); err != nil {
-			return err
-		}
-		past.mark = max(mark, past.Start)
-		mark = 0
-		return h.add(past)
+		past.storedLoad = note.Value
+		past.mark = max(past.sent, past.Start)
+		h.add(past)
+		return nil
 	})
 	if err != nil {
 		return nil, err
 	}
-	return h, h.scan(format1Prefix(in.path), func(name string, value []byte) error {
-		mark, err := decodeMark(value)
-		h.others = append(h.others, &fileLoad{producer: name, mark: mark})
-		return err
+	if h.unstarted != nil {
+		// Another command may be about to send its first record. Under one name, only one of the two can.
+		h.fresh.producer = h.unstarted.producer
+		h.fresh.storedLoad = h.unstarted.storedLoad
+	}
+	return h, h.scan(ctx, format1Prefix(in.path), func(note command.Note) error {
+		past := &fileLoad{producer: note.Name}
+		h.others = append(h.others, past)
+		return past.decodeNumber(note.Value)
 	})
 }
 
@@ -176,43 +192,51 @@ func readHistory(t *loadTarget, in *loadInput) (*loadHistory, error) {
 func loadProducer(serial uint64) string { return fmt.Sprintf("%s%012d", loadPrefix, serial) }
 
 // add takes in a load that is later than all before it.
-func (h *loadHistory) add(past *fileLoad) error {
-	serial, err := strconv.ParseUint(strings.TrimPrefix(past.producer, loadPrefix), 10, 64)
-	h.fresh.producer = loadProducer(serial + 1)
-	if err != nil || past.mark.count() == 0 {
-		return err
-	}
-	h.claimed[past.Claims] = true
+func (h *loadHistory) add(past *fileLoad) {
 	here := withoutGz(string(h.fresh.Path))
 	there := withoutGz(string(past.Path))
+	if past.mark.count() == 0 {
+		if here == there {
+			h.unstarted = past
+		}
+		return
+	}
+	h.claimed[past.Claims] = true
 	h.nameHasPath = h.nameHasPath || filepath.Base(here) == filepath.Base(there)
 	other := past
 	if here == there {
-		h.own, other = past, h.own
+		other = h.own
+		h.own = past
+		h.unstarted = nil
 	}
 	if other != nil && (other.First == h.fresh.First || other.Head.begins(h.head)) {
 		h.others = append(h.others, other)
 	}
-	return nil
 }
 
-func decodeMark(value []byte) (mark loadMark, err error) {
-	_, err = binary.Decode(value, binary.BigEndian, &mark)
-	return mark, err
+// decodeNumber takes in the stored number of the load's producer.
+func (f *fileLoad) decodeNumber(value []byte) error {
+	_, err := binary.Decode(value, binary.BigEndian, &f.sent)
+	f.mark = f.sent
+	f.storedNumber = value
+	return err
 }
 
-func (h *loadHistory) key(name string) []byte {
-	return append(keyspace.Sequences.Topic(h.topicID), name...)
-}
-
-func (h *loadHistory) scan(prefix string, visit func(name string, value []byte) error) error {
-	return store.ScanPrefix(h.store, h.key(prefix), func(key, value []byte) error {
-		name := string(key[len(h.key("")):])
-		if err := visit(name, value); err != nil {
-			return fmt.Errorf("the topic's record of an earlier load, %q, is damaged (%w); give the file on standard input", name, err)
+// scan calls visit with each of the topic's notes whose name has the prefix, in order.
+func (h *loadHistory) scan(ctx context.Context, prefix string, visit func(command.Note) error) error {
+	query := command.NoteQuery{Topic: h.target.topic, Prefix: prefix}
+	for {
+		notes, err := command.ReadNotes.Call(ctx, conn(h.target.service), query)
+		if err != nil || len(notes) == 0 {
+			return err
 		}
-		return nil
-	})
+		for _, note := range notes {
+			if err := visit(note); err != nil {
+				return fmt.Errorf("the topic's record of an earlier load, %q, is damaged (%w); give the file on standard input", note.Name, err)
+			}
+		}
+		query.After = notes[len(notes)-1].Name
+	}
 }
 
 // save stores a load, and in the same commit forgets those that it takes over from.
@@ -221,11 +245,18 @@ func (h *loadHistory) save(ctx context.Context, current *fileLoad, replaced ...*
 	if err != nil {
 		return err
 	}
-	return h.store.Commit(ctx, store.Funcs{OnApply: func(w *store.Writer) {
-		w.Set(h.key(current.producer+fileSuffix), value)
-		for _, old := range replaced {
-			w.Delete(h.key(old.producer))
-			w.Delete(h.key(old.producer + fileSuffix))
-		}
-	}})
+	changes := []command.NoteChange{{Name: current.producer + fileSuffix, Old: current.storedLoad, New: value}}
+	if h.target.writer == nil { // the load has sent nothing in this run, so nobody else may have either
+		changes = append(changes, command.NoteChange{Name: current.producer, Old: current.storedNumber, New: current.storedNumber})
+	}
+	for _, old := range replaced {
+		changes = append(changes,
+			command.NoteChange{Name: old.producer, Old: old.storedNumber},
+			command.NoteChange{Name: old.producer + fileSuffix, Old: old.storedLoad})
+	}
+	err = command.ChangeNotes.Call(ctx, conn(h.target.service), command.NoteChanges{Topic: h.target.topic, Changes: changes})
+	if err == nil {
+		current.storedLoad = value
+	}
+	return err
 }

@@ -56,7 +56,11 @@ func (c *cli) openInput(path string, opts load.Options) (*loadInput, error) {
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
-	in.name, in.stream, in.file, in.info, in.isFile = path, file, file, info, info.Mode().IsRegular()
+	in.name = path
+	in.stream = file
+	in.file = file
+	in.info = info
+	in.isFile = info.Mode().IsRegular()
 	in.opts.Name = path
 	in.opts.Live = !in.isFile
 	if !in.isFile {
@@ -149,7 +153,7 @@ type lastRecord struct {
 // passLast is passTo for a count above the tally's. It returns the last record, if there are so many.
 func (in *loadInput) passLast(count int64) lastRecord {
 	in.passTo(count - 1)
-	last := lastRecord{in.tally.mark(), in.record.Line, bytes.Clone(bytes.TrimRight(in.record.Text, "\r\n"))}
+	last := lastRecord{before: in.tally.mark(), line: in.record.Line, text: bytes.Clone(bytes.TrimRight(in.record.Text, "\r\n"))}
 	in.passTo(count)
 	return last
 }

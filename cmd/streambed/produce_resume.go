@@ -9,12 +9,32 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/cmd/streambed/internal/load"
 )
 
 // loadFile loads what the topic lacks of a file, and returns how many records it had.
+//
+// When a program has the database open, other commands may load into the topic at the same time.
+// If one of them changes the history first, this one reads it again.
 func (l *loader) loadFile(ctx context.Context, target *loadTarget) (resumed int64, err error) {
-	history, err := readHistory(target, l.in)
+	const maxAttempts = 10
+	for attempt := 1; ; attempt++ {
+		resumed, err = l.tryFile(ctx, target)
+		if !errors.Is(err, streambed.ErrConflict) || l.loaded > 0 || attempt == maxAttempts {
+			return resumed, err
+		}
+		target.writer = nil
+		l.taken.Store(0)
+		l.keyless = 0
+		if err := l.in.start(ctx); err != nil {
+			return 0, err
+		}
+	}
+}
+
+func (l *loader) tryFile(ctx context.Context, target *loadTarget) (resumed int64, err error) {
+	history, err := readHistory(ctx, target, l.in)
 	if err != nil {
 		return 0, err
 	}
@@ -33,34 +53,36 @@ func (l *loader) loadFile(ctx context.Context, target *loadTarget) (resumed int6
 			return 0, err
 		}
 	}
-	p, err := target.producer(current.producer)
-	if err != nil {
-		return 0, err
-	}
+	target.writer = target.newWriter(ctx, current.producer, current.sent)
 	defer l.progress(l.status)()
-	var held []byte
-	for l.in.err == nil && err == nil {
+	return resumed, l.finish(target, l.sendRest(ctx, target, history, current))
+}
+
+// sendRest sends the file's records from the present one on, each with the mark that counts it.
+func (l *loader) sendRest(ctx context.Context, target *loadTarget, history *loadHistory, current *fileLoad) error {
+	var copied []byte
+	for l.in.err == nil {
 		r := l.in.record
 		if r.Unterminated {
-			current.BeforeUnterminated, current.Unterminated = new(l.in.tally.mark()), sumOf(r.Text)
-			if err = history.save(ctx, current); err != nil {
-				break
+			current.BeforeUnterminated = new(l.in.tally.mark())
+			current.Unterminated = sumOf(r.Text)
+			if err := history.save(ctx, current); err != nil {
+				return err
 			}
 		}
-		// A record is held while the next is read, to learn whether it is the last.
-		held = append(append(held[:0], r.Value...), r.Key...)
-		r.Value = held[:len(r.Value)]
+		// The mark says whether the record is the last, so it is kept while the next is read.
+		copied = append(copied[:0], r.Value...)
+		copied = append(copied, r.Key...)
+		r.Value = copied[:len(r.Value)]
 		if r.Key != nil {
-			r.Key = held[len(r.Value):]
+			r.Key = copied[len(r.Value):]
 		}
 		l.in.pass()
-		var m rawMessage
-		if m, err = l.message(ctx, target, r); err == nil {
-			_, err = p.EnqueueNumbered(ctx, int64(l.in.mark()), m)
+		if err := l.send(ctx, target, r, l.in.mark()); err != nil {
+			return err
 		}
-		err = l.sent(r, err)
 	}
-	return resumed, l.finish(p, err)
+	return nil
 }
 
 // resume moves the input to the first record to load, and returns the load that it belongs to.
@@ -68,7 +90,7 @@ func (l *loader) resume(ctx context.Context, h *loadHistory) (*fileLoad, error) 
 	defer l.progress(func() string { return "Checking what was loaded before: " + l.in.share() })()
 	var changed error // how the file differs from what was loaded from its path
 	if own := h.own; own != nil && !(l.again && own.mark.ended()) {
-		changed = l.follow(own)
+		changed = l.compareWith(own)
 		switch {
 		case changed == nil && l.resumeAfter != nil && *l.resumeAfter > own.mark.count():
 			return l.begin(ctx, h, *l.resumeAfter, own)
@@ -99,7 +121,7 @@ func (l *loader) resume(ctx context.Context, h *loadHistory) (*fileLoad, error) 
 	case l.resumeAfter != nil:
 		return l.begin(ctx, h, *l.resumeAfter)
 	case moved != nil && h.own == nil && l.mayClaim(h, moved, found.isWhole):
-		h.fresh.Claims = moved.producer // and it stays, in case it is of another file after all
+		h.fresh.Claims = moved.producer // the old load is kept, in case it is of another file after all
 		return l.begin(ctx, h, moved.mark.count())
 	case moved != nil && h.own == nil && l.isInput(moved) && !l.again:
 		return l.begin(ctx, h, moved.mark.count(), moved)
@@ -131,8 +153,8 @@ func (l *loader) begin(ctx context.Context, h *loadHistory, after int64, replace
 	return h.fresh, h.save(ctx, h.fresh, replaced...)
 }
 
-// follow reads the records that a load took. If they are not the same, it says how they differ.
-func (l *loader) follow(past *fileLoad) error {
+// compareWith reads the records that a load took. If they are not the same, it says how they differ.
+func (l *loader) compareWith(past *fileLoad) error {
 	in := l.in
 	count := past.mark.count()
 	last := in.passLast(count)
@@ -142,7 +164,7 @@ func (l *loader) follow(past *fileLoad) error {
 	case in.tally.count < count && !in.atEnd():
 		return in.err
 	case last.completes(past):
-		return &cutShort{past, l.topic, last.line}
+		return &cutShort{past: past, topic: l.topic, line: last.line}
 	}
 	return l.differsFrom(past)
 }
@@ -167,7 +189,7 @@ func (e *cutShort) Error() string {
 		e.line, count, e.past.Path, e.topic, count-1)
 }
 
-// A finding is what the input has to do with the loads whose files are not known to be elsewhere.
+// A finding is the result of comparing the input with the loads whose files may have moved.
 type finding struct {
 	// moved is the longest that the input begins with, and isWhole says that it has nothing more.
 	moved   *fileLoad
@@ -195,7 +217,7 @@ func (l *loader) findMoved(ctx context.Context, h *loadHistory) (found finding, 
 		if !l.in.tally.matches(past.mark) {
 			switch {
 			case last.completes(past) && l.hasLeft(past):
-				found.changed = &cutShort{past, l.topic, last.line}
+				found.changed = &cutShort{past: past, topic: l.topic, line: last.line}
 			case past.Options != h.fresh.Options && past.Head.begins(h.head) && l.hasLeft(past):
 				found.changed = l.differsFrom(past)
 			}
@@ -203,7 +225,8 @@ func (l *loader) findMoved(ctx context.Context, h *loadHistory) (found finding, 
 		}
 		longest = past
 		if l.elsewhere(past) == "" {
-			found.moved, found.isWhole = past, l.in.atEnd()
+			found.moved = past
+			found.isWhole = l.in.atEnd()
 		}
 	}
 	// Another file may have taken the name, as when logs are rotated. Only one is read

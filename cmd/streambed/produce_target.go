@@ -11,121 +11,111 @@ import (
 	"strings"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/admin"
 	"github.com/streambed/streambed/cmd/streambed/internal/load"
 	"github.com/streambed/streambed/cmd/streambed/internal/records"
-	"github.com/streambed/streambed/codec"
+	"github.com/streambed/streambed/internal/doors/command"
 	"github.com/streambed/streambed/internal/ground/render"
 	"github.com/streambed/streambed/partition"
-	"github.com/streambed/streambed/producer"
 )
 
-type (
-	rawMessage  = streambed.Message[[]byte, []byte]
-	rawProducer = producer.Producer[[]byte, []byte]
-)
-
-// encodedAs stores bytes that are already in the format of the codec that it names.
-type encodedAs struct {
-	codec.Codec[[]byte]
-	name string
-}
-
-func (c encodedAs) Name() string { return c.name }
+type rawMessage = streambed.Message[[]byte, []byte]
 
 // A loadTarget is the topic that produce writes to.
 type loadTarget struct {
-	db     *streambed.DB
-	topic  streambed.Topic[[]byte, []byte]
-	codecs records.Codecs
-	// values is what the input's values are: JSON, or any string.
+	service *admin.Service
+	topic   command.TopicRef
+	codecs  records.Codecs
+	// values is the codec that the input's values are in already: json, or string.
 	values     string
 	partitions int
-	// grows says that this run made the topic for a dump, whose records say how many
-	// partitions it needs. guessedPartitions says that only their own partitions did.
-	grows, guessedPartitions bool
+	// grows says that this run made the topic for a dump, whose records say how many partitions it needs.
+	grows bool
+	// guessedPartitions says that the dump gives no number, so its highest partition decided.
+	guessedPartitions bool
 	// source is the Kafka topic that the dump's first record is of, if it names one.
 	source string
+	// writer is set once the load has found where to begin.
+	writer *loadWriter
 }
 
 // openTarget finds or creates the topic, and refuses one whose readers could not decode the input.
-func (l *loader) openTarget(ctx context.Context, db *streambed.DB) (*loadTarget, error) {
-	info, err := db.DescribeTopic(l.topic)
-	isNew := errors.Is(err, streambed.ErrNotFound)
-	if err != nil && !isNew {
+func (l *loader) openTarget(ctx context.Context, service *admin.Service) (*loadTarget, error) {
+	existing, err := service.Topic(ctx, l.topic) // zero if there is none
+	if err != nil && !errors.Is(err, streambed.ErrNotFound) {
 		return nil, err
 	}
-	t := &loadTarget{db: db, codecs: records.Codecs{Key: info.KeyCodec, Value: info.ValueCodec}, values: "json"}
-	config := l.settings.config()
-	format := l.in.reader.Format()
-	if format == load.Lines {
+	t := &loadTarget{service: service, codecs: records.Codecs{Key: existing.KeyCodec, Value: existing.ValueCodec}, values: "json"}
+	if l.in.reader.Format() == load.Lines {
 		t.values = "string"
 	}
+	config := l.settings.config()
 	switch {
 	case l.in.atEnd():
-	case format == load.Records:
-		first, err := t.parse(l.in.record.Value)
-		if err != nil {
-			return nil, &load.Error{Line: l.in.record.Line, Err: err}
-		}
-		t.codecs = records.Codecs{Key: cmp.Or(t.codecs.Key, first.Codecs.Key), Value: cmp.Or(t.codecs.Value, first.Codecs.Value)}
-		t.source = first.Topic
-		t.grows = isNew && config.Partitions == 0 && !l.repartition
-		if t.grows {
-			_, isPlaced := first.To.Get()
-			config.Partitions, t.guessedPartitions = first.Partitions, isPlaced && first.Partitions == 0
-		}
-		if !t.grows && !l.repartition && !l.keepPartitions {
-			if err := l.checkPlacement(ctx, t, cmp.Or(config.Partitions, len(info.Partitions))); err != nil {
-				return nil, err
-			}
-		}
-		if t.grows && first.Partitions == 0 && l.in.isFile {
-			if config.Partitions, err = l.countPartitions(ctx); err != nil {
-				return nil, err
-			}
-		}
+		err = nil
+	case l.in.reader.Format() == load.Records:
+		config.Partitions, err = l.prepareForDump(ctx, t, config.Partitions, len(existing.Partitions))
 	default:
-		t.codecs = records.Codecs{Key: cmp.Or(t.codecs.Key, "string"), Value: cmp.Or(t.codecs.Value, t.values)}
-		if !isPlainCodec(t.codecs.Value) && t.codecs.Value != "json" {
-			return nil, needsGoType(l.topic, "values", t.codecs.Value)
-		}
-		if !isPlainCodec(t.codecs.Key) && l.opts.Key != "" {
-			return nil, needsGoType(l.topic, "keys", t.codecs.Key)
-		}
-		// So that a load which cannot begin leaves the topic's codecs open.
-		if _, err := l.message(ctx, t, l.in.record); err != nil {
-			return nil, &load.Error{Line: l.in.record.Line, Err: err}
-		}
-		if l.opts.Key == "" && (config.Compact || info.Config.Compact) {
-			return nil, fmt.Errorf("topic %s is compacted, so each record needs a key; name its field with --key", l.topic)
-		}
+		err = l.prepareForText(ctx, t, config.Compact || existing.Config.Compact)
 	}
-	if l.opts.Time != "" && (config.ArrivalTime || info.Config.ArrivalTime) {
-		return nil, fmt.Errorf("topic %s stamps records as they arrive, so --time would be lost; drop it, or use another topic", l.topic)
-	}
-	t.topic = streambed.Topic[[]byte, []byte]{
-		Name: l.topic, Config: config, Key: encodedAs{codec.Bytes(), t.codecs.Key}, Value: encodedAs{codec.Bytes(), t.codecs.Value},
-	}
-	p, err := t.producer("")
 	if err != nil {
 		return nil, err
 	}
-	info, err = db.DescribeTopic(l.topic)
-	t.partitions = len(info.Partitions)
-	return t, errors.Join(err, p.Close())
-}
-
-func (t *loadTarget) producer(name string) (*rawProducer, error) {
-	return producer.New(t.db, t.topic, &producer.Options{Name: name})
-}
-
-// written returns how many records the topic has ever been given. No one else writes to it.
-func (t *loadTarget) written() (n int64) {
-	info, _ := t.db.DescribeTopic(t.topic.Name) // it exists, and a failed disk leaves it readable
-	for _, p := range info.Partitions {
-		n += p.End
+	if l.opts.Time != "" && (config.ArrivalTime || existing.Config.ArrivalTime) {
+		return nil, fmt.Errorf("topic %s stamps records as they arrive, so --time would be lost; drop it, or use another topic", l.topic)
 	}
-	return n
+	declaration := command.Declaration{Name: l.topic, Config: config, Codecs: command.Codecs(t.codecs)}
+	if err := command.Declare.Call(ctx, conn(service), declaration); err != nil {
+		return nil, err
+	}
+	declared, err := service.Topic(ctx, l.topic)
+	t.topic = refTo(declared)
+	t.partitions = len(declared.Partitions)
+	return t, err
+}
+
+// prepareForDump takes the codecs from a dump's first record, and returns how many partitions to
+// declare. wanted is the number in --partitions, and existing the topic's. Either may be zero.
+func (l *loader) prepareForDump(ctx context.Context, t *loadTarget, wanted, existing int) (partitions int, _ error) {
+	first, err := t.parse(l.in.record.Value)
+	if err != nil {
+		return 0, &load.Error{Line: l.in.record.Line, Err: err}
+	}
+	t.codecs = records.Codecs{Key: cmp.Or(t.codecs.Key, first.Codecs.Key), Value: cmp.Or(t.codecs.Value, first.Codecs.Value)}
+	t.source = first.Topic
+	t.grows = existing == 0 && wanted == 0 && !l.repartition
+	switch {
+	case !t.grows && (l.repartition || l.keepPartitions):
+		return wanted, nil
+	case !t.grows:
+		return wanted, l.checkPlacement(ctx, t, cmp.Or(wanted, existing))
+	case first.Partitions != 0:
+		return first.Partitions, nil
+	}
+	_, t.guessedPartitions = first.To.Get()
+	if l.in.isFile {
+		return l.countPartitions(ctx)
+	}
+	return 0, nil
+}
+
+// prepareForText chooses the codecs for any other input than a dump.
+func (l *loader) prepareForText(ctx context.Context, t *loadTarget, compacted bool) error {
+	t.codecs = records.Codecs{Key: cmp.Or(t.codecs.Key, "string"), Value: cmp.Or(t.codecs.Value, t.values)}
+	if !isPlainCodec(t.codecs.Value) && t.codecs.Value != "json" {
+		return needsGoType(l.topic, "values", t.codecs.Value)
+	}
+	if !isPlainCodec(t.codecs.Key) && l.opts.Key != "" {
+		return needsGoType(l.topic, "keys", t.codecs.Key)
+	}
+	// The first record is tried now, so that a load which cannot begin does not fix the topic's codecs.
+	if _, err := l.message(ctx, t, l.in.record); err != nil {
+		return &load.Error{Line: l.in.record.Line, Err: err}
+	}
+	if l.opts.Key == "" && compacted {
+		return fmt.Errorf("topic %s is compacted, so each record needs a key; name its field with --key", l.topic)
+	}
+	return nil
 }
 
 // countPartitions reads a file of records through, for the partitions that a new topic needs.
@@ -184,10 +174,7 @@ func (t *loadTarget) makeRoom(ctx context.Context, r records.Record, keepPartiti
 	switch {
 	case !isPlaced:
 	case t.grows && needs > t.partitions:
-		if err := t.db.AddPartitions(ctx, t.topic.Name, needs); err != nil {
-			return fmt.Errorf("%w; give a new topic its partitions with --partitions", err)
-		}
-		t.partitions = needs
+		return t.grow(ctx, needs)
 	case n >= t.partitions:
 		return fmt.Errorf("the record is of partition %d, but the topic has only %s; "+
 			"add more with 'streambed topic alter --partitions %d', or give --repartition", n, counted(t.partitions, "partition"), needs)
@@ -195,6 +182,19 @@ func (t *loadTarget) makeRoom(ctx context.Context, r records.Record, keepPartiti
 		return fmt.Errorf("the record is of a topic with %s, but this one has %d, so its key's later records would go elsewhere; "+
 			"load into a topic with as many, or give --repartition", counted(r.Partitions, "partition"), t.partitions)
 	}
+	return nil
+}
+
+// grow adds partitions once the records before are written, since those are placed among the present ones.
+func (t *loadTarget) grow(ctx context.Context, partitions int) error {
+	if _, err := t.writer.flush(); err != nil {
+		return err
+	}
+	err := t.service.ConfigureTopic(ctx, t.topic.Name, func(c *streambed.TopicConfig) { c.Partitions = partitions })
+	if err != nil {
+		return fmt.Errorf("%w; give a new topic its partitions with --partitions", err)
+	}
+	t.partitions = partitions
 	return nil
 }
 

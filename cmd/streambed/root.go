@@ -53,7 +53,8 @@ func (c *cli) root() *cobra.Command {
 		Short: "Load, read and look after a Streambed database",
 		Long: `Load, read and look after a Streambed database.
 
-Name the database's directory with --dir or STREAMBED_DIR. One process at a time can have it open.
+Name the database's directory with --dir or STREAMBED_DIR. If a program has it open and has called
+admin.Listen, as 'streambed serve' does, the commands work through that program.
 Data goes to standard output, and messages to standard error.`,
 		Example: `  export STREAMBED_DIR=data
   streambed produce flights flights.csv --key origin
@@ -70,8 +71,8 @@ Data goes to standard output, and messages to standard error.`,
 	root.SetErr(c.stderr)
 	root.PersistentFlags().StringVarP(&c.dirFlag, "dir", "d", "", "the database's `directory` (default $STREAMBED_DIR)")
 	must(root.MarkPersistentFlagDirname("dir"))
-	for _, command := range commands {
-		root.AddCommand(command(c))
+	for _, newCommand := range commands {
+		root.AddCommand(newCommand(c))
 	}
 	return root
 }

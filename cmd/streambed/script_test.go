@@ -3,17 +3,58 @@ package main
 import (
 	"context"
 	"errors"
+	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/admin"
+	"github.com/streambed/streambed/internal/doors/command"
 )
 
-func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"streambed": main}) }
+// heldVariable makes the test's streambed find its directory held by a program that listens.
+const heldVariable = "STREAMBED_TEST_HELD"
+
+func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"streambed": mainOfTest}) }
+
+// mainOfTest is main. With heldVariable set, it first opens the command's database and listens,
+// as a program would. The lock then leaves the command no way in but the socket. The database
+// is held for one command at a time, since scripts also open it themselves.
+func mainOfTest() {
+	code := func() int {
+		if os.Getenv(heldVariable) != "" {
+			defer holdDirectoryOf(os.Args[1:])()
+		}
+		return runProcess()
+	}()
+	os.Exit(code)
+}
+
+func holdDirectoryOf(args []string) (release func()) {
+	needsFree := regexp.MustCompile(`^(salvage|serve|mirror pull|mirror push)\b`)
+	dir := os.Getenv(dirVariable)
+	if i := slices.Index(args, "--dir"); i >= 0 && i+1 < len(args) {
+		dir = args[i+1]
+	}
+	if _, err := os.Stat(filepath.Join(dir, "STREAMBED")); err != nil || needsFree.MatchString(strings.Join(args, " ")) {
+		return func() {}
+	}
+	db, err := command.OpenWithoutCleaning(dir) // a cleaner would race with what scripts expect to find
+	if errors.Is(err, streambed.ErrInUse) {
+		return func() {}
+	}
+	must(err)
+	_, err = admin.Listen(db)
+	must(err)
+	return func() { must(db.Close()) }
+}
 
 // fixtures are what the script command "build NAME" can put into the database in
 // $STREAMBED_DIR, through the library. A test file adds its own in an init function.
@@ -26,18 +67,33 @@ var scriptCommands = map[string]func(ts *testscript.TestScript, negated bool, ar
 	"exits": scriptExits,
 }
 
-// TestScript runs testdata/script/*.txtar, each with STREAMBED_DIR set to $WORK/db.
+// TestScript runs testdata/script/*.txtar, each with STREAMBED_DIR set to $WORK/db. They run once
+// with the directory free, and once with it held, which the condition [held] tells.
 func TestScript(t *testing.T) {
-	testscript.Run(t, testscript.Params{
-		Dir:                 filepath.Join("testdata", "script"),
-		Cmds:                scriptCommands,
-		RequireExplicitExec: true,
-		Setup: func(env *testscript.Env) error {
-			env.Setenv(dirVariable, filepath.Join(env.WorkDir, "db"))
-			env.Setenv("GORACE", "atexit_sleep_ms=0")
-			return nil
-		},
-	})
+	for name, held := range map[string]bool{"free": false, "held": true} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			testscript.Run(t, testscript.Params{
+				Dir:                 filepath.Join("testdata", "script"),
+				Cmds:                scriptCommands,
+				RequireExplicitExec: true,
+				Condition: func(condition string) (bool, error) {
+					if condition != "held" {
+						return false, errors.New("there is no condition " + condition)
+					}
+					return held, nil
+				},
+				Setup: func(env *testscript.Env) error {
+					env.Setenv(dirVariable, filepath.Join(env.WorkDir, "db"))
+					env.Setenv("GORACE", "atexit_sleep_ms=0")
+					if held {
+						env.Setenv(heldVariable, "yes")
+					}
+					return nil
+				},
+			})
+		})
+	}
 }
 
 func scriptBuild(ts *testscript.TestScript, negated bool, args []string) {

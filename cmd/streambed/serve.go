@@ -20,8 +20,8 @@ const (
 	passwordVariable   = "STREAMBED_PASSWORD"
 )
 
-// A service is one thing that serve listens for.
-type service struct {
+// An endpoint is one thing that serve listens for.
+type endpoint struct {
 	flag    string // the one that gives its address
 	address string
 	// encrypted says that it speaks TLS.
@@ -38,11 +38,12 @@ func serveCommand(c *cli) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Serve the web console, or Kafka clients",
-		Long: `Serve the web console, its JSON and /metrics, until interrupted. Nothing in the database changes,
-and no other process can open it meanwhile.
+		Long: `Serve the web console, its JSON and /metrics, until interrupted. Nothing in the database changes.
 
 With --kafka, serve Kafka clients instead, or as well if --http is given too. The database is then
 opened for writing, and made if there is none.
+
+Other commands work on the directory meanwhile, through this one. Without --kafka they can only read.
 
 Any address but loopback needs TLS, and a password from STREAMBED_PASSWORD or --password-file. The
 browser asks for it, with any user name, and Kafka clients log in by SASL as --user. With --insecure,
@@ -71,27 +72,26 @@ both go without TLS, and Kafka clients may go without the password.`,
 		if err != nil {
 			return err
 		}
-		services, err := broker.services(cmd, config, *insecure)
+		endpoints, err := broker.endpoints(cmd, config, *insecure)
 		if err != nil {
 			return err
 		}
-		writes := len(services) > 0
+		writes := len(endpoints) > 0
 		if !writes || cmd.Flags().Changed("http") {
 			if host, _, _ := net.SplitHostPort(*httpAddress); writes && isLoopback(host) {
 				config = nil // the certificate is for the name that Kafka clients reach
 			}
-			services = append(services, consoleService(*httpAddress, config, *insecure))
+			endpoints = append(endpoints, consoleEndpoint(*httpAddress, config, *insecure))
 		}
-		for _, s := range services {
+		for _, s := range endpoints {
 			if err := s.checkAddress(password); err != nil {
 				return err
 			}
 		}
-		serve := func(db *streambed.DB) error { return c.serve(cmd.Context(), db, services, password) }
-		if writes {
-			return c.create(&streambed.Options{Logger: c.logger()}, serve)
+		open := func(dir string) (*streambed.DB, error) {
+			return streambed.Open(dir, &streambed.Options{ReadOnly: !writes, Logger: c.logger()})
 		}
-		return c.read(serve)
+		return c.hold(open, func(db *streambed.DB) error { return c.serve(cmd.Context(), db, endpoints, password) })
 	}
 	return cmd
 }
@@ -130,7 +130,7 @@ func readPassword(file string) (string, error) {
 }
 
 // checkAddress refuses to be open to other machines without TLS and a password. It looks up no name.
-func (s service) checkAddress(password string) error {
+func (s endpoint) checkAddress(password string) error {
 	host, _, err := net.SplitHostPort(s.address)
 	switch {
 	case err != nil:
@@ -151,7 +151,7 @@ func isLoopback(host string) bool {
 	return err == nil && ip.IsLoopback() || strings.EqualFold(host, "localhost")
 }
 
-func (s service) listen() (net.Listener, error) {
+func (s endpoint) listen() (net.Listener, error) {
 	address := s.address
 	if host, port, _ := net.SplitHostPort(address); strings.EqualFold(host, "localhost") {
 		address = net.JoinHostPort("127.0.0.1", port) // whatever the resolver would say
@@ -163,19 +163,19 @@ func (s service) listen() (net.Listener, error) {
 	return l, nil
 }
 
-// serve runs the services until ctx ends, which is no error, or one of them fails.
-func (c *cli) serve(ctx context.Context, db *streambed.DB, services []service, password string) error {
-	listeners := make([]net.Listener, len(services))
-	for i, s := range services {
+// serve runs the endpoints until ctx ends, which is no error, or one of them fails.
+func (c *cli) serve(ctx context.Context, db *streambed.DB, endpoints []endpoint, password string) error {
+	listeners := make([]net.Listener, len(endpoints))
+	for i, s := range endpoints {
 		l, err := s.listen()
 		if err != nil {
 			return err
 		}
-		defer func() { _ = l.Close() }() // its service has closed it, unless a later one could not listen
+		defer func() { _ = l.Close() }() // its endpoint has closed it, unless a later one could not listen
 		listeners[i] = l
 	}
 	running, ctx := errgroup.WithContext(ctx)
-	for i, s := range services {
+	for i, s := range endpoints {
 		c.say("%s", s.announce(listeners[i].Addr()))
 		running.Go(func() error { return s.run(ctx, db, listeners[i], password) })
 	}

@@ -21,9 +21,9 @@ const (
 	stopTimeout  = 5 * time.Second
 )
 
-// consoleService serves HTTPS, unless config is nil.
-func consoleService(address string, config *tls.Config, insecure bool) service {
-	return service{
+// consoleEndpoint serves HTTPS, unless config is nil.
+func consoleEndpoint(address string, config *tls.Config, insecure bool) endpoint {
+	return endpoint{
 		flag: "http", address: address, encrypted: config != nil, insecure: insecure,
 		announce: func(a net.Addr) string { return "Serving the console at " + consoleURL(a, config != nil) },
 		run: func(ctx context.Context, db *streambed.DB, l net.Listener, password string) error {

@@ -29,8 +29,8 @@ func kafkaFlags(cmd *cobra.Command) *kafkaSettings {
 	return k
 }
 
-// services returns the Kafka service, if the flags ask for it.
-func (k *kafkaSettings) services(cmd *cobra.Command, config *tls.Config, insecure bool) ([]service, error) {
+// endpoints returns the Kafka endpoint, if the flags ask for it.
+func (k *kafkaSettings) endpoints(cmd *cobra.Command, config *tls.Config, insecure bool) ([]endpoint, error) {
 	if !cmd.Flags().Changed("kafka") {
 		for _, flag := range []string{"advertise", "auto-create", "partitions", "user"} {
 			if cmd.Flags().Changed(flag) {
@@ -41,7 +41,7 @@ func (k *kafkaSettings) services(cmd *cobra.Command, config *tls.Config, insecur
 	}
 	k.options.TLS = config
 	k.options.Insecure = insecure
-	s := service{
+	s := endpoint{
 		flag: "kafka", address: k.address, encrypted: config != nil, insecure: insecure, passwordless: insecure,
 		announce: func(a net.Addr) string { return "Serving Kafka clients at " + a.String() },
 		run: func(ctx context.Context, db *streambed.DB, l net.Listener, password string) error {
@@ -51,7 +51,7 @@ func (k *kafkaSettings) services(cmd *cobra.Command, config *tls.Config, insecur
 			return kafka.Serve(ctx, db, l, &k.options)
 		},
 	}
-	return []service{s}, nil
+	return []endpoint{s}, nil
 }
 
 // logger is for a command that runs until it is interrupted. The text handler escapes

@@ -38,12 +38,12 @@ func TestOtherMachinesNeedTLSAndAPassword(t *testing.T) {
 			cmd := &cobra.Command{}
 			broker := kafkaFlags(cmd)
 			expect.OK(t, cmd.Flags().Set("kafka", address))
-			services, err := broker.services(cmd, c.config, c.insecure)
+			endpoints, err := broker.endpoints(cmd, c.config, c.insecure)
 			expect.OK(t, err)
-			if err := services[0].checkAddress(c.password); (err == nil) != (loopback || c.kafka) {
+			if err := endpoints[0].checkAddress(c.password); (err == nil) != (loopback || c.kafka) {
 				t.Errorf("--kafka %s with %+v: %v", address, c, err)
 			}
-			if err := consoleService(address, c.config, c.insecure).checkAddress(c.password); (err == nil) != (loopback || c.console) {
+			if err := consoleEndpoint(address, c.config, c.insecure).checkAddress(c.password); (err == nil) != (loopback || c.console) {
 				t.Errorf("--http %s with %+v: %v", address, c, err)
 			}
 		}
@@ -71,7 +71,7 @@ func TestAPasswordSaysWhoMayLookThroughAProxy(t *testing.T) {
 func TestTheConsoleSpeaksTLS(t *testing.T) {
 	lender := httptest.NewTLSServer(nil) // of a certificate, and a client that trusts it
 	defer lender.Close()
-	s := consoleService("127.0.0.1:0", &tls.Config{Certificates: lender.TLS.Certificates}, false)
+	s := consoleEndpoint("127.0.0.1:0", &tls.Config{Certificates: lender.TLS.Certificates}, false)
 	l, err := s.listen()
 	expect.OK(t, err)
 	ctx, stop := context.WithCancel(t.Context())

@@ -1,15 +1,16 @@
 package main
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/spf13/cobra"
 
-	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/admin"
 )
 
-// A statsView is the database as --json prints it. It leaves out what counts from
-// the open, which would be zero.
+// A statsView is the database as --json prints it. It leaves out the counts that begin when the
+// database is opened, so that it is the same whether or not a program has it open.
 type statsView struct {
 	DiskBytes   int64 `json:"diskBytes"`
 	RecordBytes int64 `json:"recordBytes"`
@@ -19,6 +20,8 @@ type statsView struct {
 	Topics       []topicView  `json:"topics"`
 	Groups       []groupView  `json:"groups"`
 	Holders      []holderView `json:"holders"`
+	// Fault is why the program that has the database open refuses writes, if it does.
+	Fault string `json:"fault,omitempty"`
 }
 
 func statsCommand(c *cli) *cobra.Command {
@@ -30,30 +33,47 @@ func statsCommand(c *cli) *cobra.Command {
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	asJSON := jsonFlag(cmd)
-	cmd.RunE = func(*cobra.Command, []string) error {
-		return c.read(func(db *streambed.DB) error {
-			stats, err := db.Stats()
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		return c.read(cmd.Context(), func(service *admin.Service) error {
+			view, err := viewOfStats(cmd.Context(), service)
 			if err != nil {
 				return err
 			}
-			v := statsView{DiskBytes: stats.DiskBytes, Topics: []topicView{}, Holders: mapped(stats.Holders, newHolderView)}
-			if v.Groups, err = viewsOfGroups(db); err != nil {
-				return err
-			}
-			for _, t := range stats.Topics {
-				topic := newTopicView(t.TopicInfo)
-				v.Topics = append(v.Topics, topic)
-				v.RecordBytes += topic.Bytes
-				v.Offsets += topic.Offsets
-				v.DirtyOffsets += t.Cleaner.DirtyOffsets
-			}
 			if *asJSON {
-				return printJSON(c.stdout, v)
+				return printJSON(c.stdout, view)
 			}
-			return c.printStats(v)
+			return c.printStats(view)
 		})
 	}
 	return cmd
+}
+
+func viewOfStats(ctx context.Context, service *admin.Service) (statsView, error) {
+	stats, err := service.Stats(ctx)
+	if err != nil {
+		return statsView{}, err
+	}
+	groups, err := service.Groups(ctx)
+	if err != nil {
+		return statsView{}, err
+	}
+	v := statsView{
+		DiskBytes: stats.DiskBytes,
+		Topics:    []topicView{},
+		Groups:    mapped(groups, newGroupView),
+		Holders:   mapped(stats.Holders, newHolderView),
+	}
+	if stats.Err != nil {
+		v.Fault = inOurWords.Replace(stats.Err.Error())
+	}
+	for _, t := range stats.Topics {
+		topic := newTopicView(t.TopicInfo)
+		v.Topics = append(v.Topics, topic)
+		v.RecordBytes += topic.Bytes
+		v.Offsets += topic.Offsets
+		v.DirtyOffsets += t.Cleaner.DirtyOffsets
+	}
+	return v, nil
 }
 
 func (c *cli) printStats(v statsView) error {
@@ -64,6 +84,9 @@ func (c *cli) printStats(v statsView) error {
 	g.row("yet to compact", itoa(v.DirtyOffsets))
 	g.row("topics", itoa(len(v.Topics)))
 	g.row("groups", itoa(len(v.Groups)))
+	if v.Fault != "" {
+		g.row("refuses writes", v.Fault)
+	}
 	err := g.flush()
 	if err == nil && len(v.Topics) > 0 {
 		fmt.Fprintln(c.stdout)

@@ -12,7 +12,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/admin"
 	"github.com/streambed/streambed/internal/ground/render"
 )
@@ -38,8 +37,8 @@ func tableList(c *cli) *cobra.Command {
 	asJSON := jsonFlag(cmd)
 	all := cmd.Flags().Bool("all", false, "also list the stores that have no rows to read: joins' buffers, processors and timers")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return c.read(func(db *streambed.DB) error {
-			tables, err := listTables(cmd.Context(), admin.New(db), args, *all)
+		return c.read(cmd.Context(), func(service *admin.Service) error {
+			tables, err := listTables(cmd.Context(), service, args, *all)
 			switch {
 			case err != nil:
 				return err
@@ -71,7 +70,7 @@ func listTables(ctx context.Context, service *admin.Service, args []string, all 
 	for _, app := range found {
 		for _, s := range app.Stores {
 			if s.Readable || all {
-				tables = append(tables, listedTable{app.Name, s})
+				tables = append(tables, listedTable{App: app.Name, Store: s})
 			}
 		}
 	}
@@ -141,7 +140,8 @@ type rowQuery struct {
 }
 
 func (c *cli) newRowQuery(cmd *cobra.Command) *rowQuery {
-	cmd.Args, cmd.ValidArgsFunction = argsOfUse, completeArgs(c.appNames(), c.tableNames)
+	cmd.Args = argsOfUse
+	cmd.ValidArgsFunction = completeArgs(c.appNames(), c.tableNames)
 	q := &rowQuery{cli: c, asJSON: jsonFlag(cmd)}
 	cmd.Flags().FuncP("count", "n", "stop after this `number` of rows", func(text string) (err error) {
 		q.count, err = parsePositive(text)
@@ -152,12 +152,12 @@ func (c *cli) newRowQuery(cmd *cobra.Command) *rowQuery {
 
 // run prints a page at a time, so a table of any size takes little memory.
 func (q *rowQuery) run(ctx context.Context, query admin.RowQuery) error {
-	return q.read(func(db *streambed.DB) error {
+	return q.read(ctx, func(service *admin.Service) error {
 		out := bufio.NewWriter(q.stdout)
 		printed := 0
 		for {
 			query.Limit = max(q.count-printed, 0)
-			page, err := admin.New(db).Rows(ctx, query)
+			page, err := service.Rows(ctx, query)
 			if err != nil {
 				return err
 			}
@@ -268,22 +268,16 @@ func printRowsJSON(w io.Writer, rows []admin.Row, first, last bool) error {
 
 // appNames completes the name of an application.
 func (c *cli) appNames() cobra.CompletionFunc {
-	return c.completeNames(func(db *streambed.DB) (names []string, _ error) {
-		found, err := admin.New(db).Applications(context.Background())
-		for _, app := range found {
-			names = append(names, app.Name)
-		}
-		return names, err
+	return c.completeNames(func(ctx context.Context, service *admin.Service) ([]string, error) {
+		apps, err := service.Applications(ctx)
+		return mapped(apps, func(app admin.Application) string { return app.Name }), err
 	})
 }
 
 // tableNames completes the name of a table of the application in args.
 func (c *cli) tableNames(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
-	return c.completeNames(func(db *streambed.DB) (names []string, _ error) {
-		tables, err := listTables(context.Background(), admin.New(db), args, false)
-		for _, t := range tables {
-			names = append(names, t.Name)
-		}
-		return names, err
+	return c.completeNames(func(ctx context.Context, service *admin.Service) ([]string, error) {
+		tables, err := listTables(ctx, service, args, false)
+		return mapped(tables, func(t listedTable) string { return t.Name }), err
 	})(cmd, args, prefix)
 }

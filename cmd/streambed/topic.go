@@ -2,14 +2,14 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/engine/topiclog"
+	"github.com/streambed/streambed/admin"
+	"github.com/streambed/streambed/internal/doors/command"
 )
 
 func topicCommand(c *cli) *cobra.Command {
@@ -31,11 +31,11 @@ func topicCreateCommand(c *cli) *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		name := args[0]
 		config := settings.config()
-		if err := topiclog.Validate(name, config); err != nil { // before a database is made for it
+		if err := command.ValidateTopic(name, config); err != nil { // before a database is made for it
 			return usageError{err}
 		}
-		return c.withoutCleaning(func(db *streambed.DB) error {
-			if err := db.CreateTopic(cmd.Context(), name, config); err != nil {
+		return c.write(cmd.Context(), command.OpenWithoutCleaning, func(service *admin.Service) error {
+			if err := service.CreateTopic(cmd.Context(), name, config); err != nil {
 				return err
 			}
 			c.say("Created topic %s with %s.", name, counted(max(config.Partitions, 1), "partition"))
@@ -51,7 +51,7 @@ func topicAlterCommand(c *cli) *cobra.Command {
 		Short: "Change a topic's settings",
 		Long: `Change the settings that are given, and leave the others.
 
-A change that lets records be removed sooner asks first. They go when an application next has the
+A change that lets records be removed sooner asks first. They go when an application has the
 database open, or with 'streambed compact'.`,
 		Example: `  streambed topic alter orders --partitions 16
   streambed topic alter orders --retain-for 7d --yes
@@ -62,41 +62,44 @@ database open, or with 'streambed compact'.`,
 	settings := settingsFlags(cmd)
 	c.yesFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		ctx := cmd.Context()
-		name := args[0]
 		if !settings.given() {
 			return usagef("name a setting to change, such as --retain-for")
 		}
-		var keysMove bool
-		return c.change(func(db *streambed.DB) error {
-			t, err := findTopic(db, name)
+		return c.alterTopic(cmd.Context(), args[0], settings)
+	}
+	return cmd
+}
+
+func (c *cli) alterTopic(ctx context.Context, name string, settings *topicSettings) error {
+	var keysMove bool
+	check := func(service *admin.Service) error {
+		t, err := findTopic(ctx, service, name)
+		if err != nil {
+			return err
+		}
+		after := t.Config
+		settings.apply(&after)
+		if after.Partitions > t.Config.Partitions {
+			keysMove, err = command.MovesKeys.Call(ctx, conn(service), command.Growth{Topic: refTo(t), Partitions: after.Partitions})
 			if err != nil {
 				return err
 			}
-			before := t.Config()
-			after := t.Config()
-			settings.apply(&after)
-			if after.Partitions > before.Partitions {
-				if keysMove, err = movesKeys(ctx, t, after.Partitions); err != nil {
-					return err
-				}
-			}
-			if lost := losses(before, after); len(lost) > 0 {
-				return c.confirm(ctx, "let topic %s drop %s", name, strings.Join(lost, ", and "))
-			}
-			return nil
-		}, func(db *streambed.DB) error {
-			if err := db.ConfigureTopic(ctx, name, settings.apply); err != nil {
-				return err
-			}
-			c.say("Altered topic %s in %s.", name, c.where())
-			if keysMove {
-				c.say("Most keys now go to another partition than their earlier records.")
-			}
-			return nil
-		})
+		}
+		if lost := losses(t.Config, after); len(lost) > 0 {
+			return c.confirm(ctx, "let topic %s drop %s", name, strings.Join(lost, ", and "))
+		}
+		return nil
 	}
-	return cmd
+	return c.change(ctx, check, func(service *admin.Service) error {
+		if err := service.ConfigureTopic(ctx, name, settings.apply); err != nil {
+			return err
+		}
+		c.say("Altered topic %s in %s.", name, c.where())
+		if keysMove {
+			c.say("Most keys now go to another partition than their earlier records.")
+		}
+		return nil
+	})
 }
 
 // losses names the records that a topic may drop after a change, and kept before.
@@ -141,49 +144,46 @@ By time, each partition is cut before its first record that is stamped then or l
 	partitions := partitionFlag(cmd)
 	c.yesFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if *all == before.given() {
+		if *all == isGiven(*before) {
 			return usagef("say what to remove with either --before or --all")
 		}
 		if *all {
-			*before = latest
+			*before = streambed.Latest()
 		}
 		return c.trim(cmd.Context(), args[0], *partitions, *before)
 	}
 	return cmd
 }
 
-func (c *cli) trim(ctx context.Context, topic string, partitions []int, before place) error {
+func (c *cli) trim(ctx context.Context, topic string, partitions []int, before streambed.Start) error {
 	var (
-		cuts    []streambed.Position
-		offsets int64
+		firstKept []streambed.Position
+		offsets   int64
 	)
-	return c.change(func(db *streambed.DB) error {
-		t, err := findTopic(db, topic)
+	check := func(service *admin.Service) error {
+		t, err := findTopic(ctx, service, topic)
 		if err != nil {
 			return err
 		}
-		spans, err := spansFrom(ctx, t, partitions, before)
+		kept, err := findRanges(ctx, service, t, partitions, before)
 		if err != nil {
 			return err
 		}
-		for _, s := range spans {
-			cuts = append(cuts, streambed.Position{Partition: s.partition, Offset: s.from})
-			offsets = offsets + max(0, s.from-s.start)
+		for _, r := range kept {
+			firstKept = append(firstKept, streambed.Position{Partition: r.Partition, Offset: r.From})
+			offsets += max(0, r.From-r.Oldest)
 		}
 		if offsets == 0 {
 			return nil
 		}
 		return c.confirm(ctx, "remove the records at %s of topic %s", counted(offsets, "offset"), topic)
-	}, func(db *streambed.DB) error {
-		t, err := findTopic(db, topic)
-		if err == nil {
-			err = c.busy("Trimming "+topic, func() error { return db.Trim(ctx, topic, cuts...) })
-		}
-		if err != nil {
+	}
+	return c.change(ctx, check, func(service *admin.Service) error {
+		if err := c.busy("Trimming "+topic, func() error { return service.Trim(ctx, topic, firstKept...) }); err != nil {
 			return err
 		}
 		c.say("Trimmed %s from topic %s in %s.", counted(offsets, "offset"), topic, c.where())
-		return c.reclaim(ctx, t.Reclaim)
+		return nil
 	})
 }
 
@@ -196,38 +196,28 @@ func topicDeleteCommand(c *cli) *cobra.Command {
 		ValidArgsFunction: completeArgs(c.topicNames()),
 	}
 	c.yesFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		ctx := cmd.Context()
-		name := args[0]
-		return c.change(func(db *streambed.DB) error {
-			view, err := viewOfTopic(db, name)
-			if err != nil {
-				return err
-			}
-			whose := ""
-			if view.Owner != "" {
-				whose = " of application " + view.Owner
-			}
-			return c.confirm(ctx, "delete topic %s%s, with its %s of records and every group's offsets in it", name, whose, formatSize(view.Bytes))
-		}, func(db *streambed.DB) error {
-			t, err := findTopic(db, name)
-			if err == nil {
-				err = db.DeleteTopic(ctx, name)
-			}
-			if err != nil {
-				return err
-			}
-			c.say("Deleted topic %s in %s.", name, c.where())
-			return c.reclaim(ctx, t.Reclaim)
-		})
-	}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error { return c.deleteTopic(cmd.Context(), args[0]) }
 	return cmd
 }
 
-// reclaim does now what the cleaner would do in a process that lived on.
-func (c *cli) reclaim(ctx context.Context, free func(context.Context) error) error {
-	if err := c.busy("Freeing disk space", func() error { return free(ctx) }); err != nil {
-		return fmt.Errorf("the records are gone, but their disk space is not yet free: %w", err)
+func (c *cli) deleteTopic(ctx context.Context, name string) error {
+	check := func(service *admin.Service) error {
+		t, err := findTopic(ctx, service, name)
+		if err != nil {
+			return err
+		}
+		whose := ""
+		if t.Owner != "" {
+			whose = " of application " + t.Owner
+		}
+		size := formatSize(newTopicView(t.TopicInfo).Bytes)
+		return c.confirm(ctx, "delete topic %s%s, with its %s of records and every group's offsets in it", name, whose, size)
 	}
-	return nil
+	return c.change(ctx, check, func(service *admin.Service) error {
+		if err := c.busy("Deleting "+name, func() error { return service.DeleteTopic(ctx, name) }); err != nil {
+			return err
+		}
+		c.say("Deleted topic %s in %s.", name, c.where())
+		return nil
+	})
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/admin"
 )
 
 // A topicView is a topic as --json prints it.
@@ -54,8 +55,16 @@ func newSettingsView(c streambed.TopicConfig) settingsView {
 		return d.Milliseconds()
 	}
 	return settingsView{
-		c.Compact, c.IndexKeys, millis(c.RetainFor), c.RetainBytes, millis(c.RetainTombstonesFor), millis(c.MinCompactionLag),
-		c.MinDirtyRatio, string(c.Compression), c.ArrivalTime, c.MaxRecordBytes,
+		Compact:                   c.Compact,
+		IndexKeys:                 c.IndexKeys,
+		RetainForMillis:           millis(c.RetainFor),
+		RetainBytes:               c.RetainBytes,
+		RetainTombstonesForMillis: millis(c.RetainTombstonesFor),
+		MinCompactionLagMillis:    millis(c.MinCompactionLag),
+		MinDirtyRatio:             c.MinDirtyRatio,
+		Compression:               string(c.Compression),
+		ArrivalTime:               c.ArrivalTime,
+		MaxRecordBytes:            c.MaxRecordBytes,
 	}
 }
 
@@ -72,22 +81,11 @@ func newTopicView(info streambed.TopicInfo) topicView {
 		Settings: newSettingsView(info.Config), config: info.Config,
 	}
 	for i, p := range info.Partitions {
-		v.Partitions = append(v.Partitions, partitionView{i, p.Start, p.End, p.Bytes})
-		v.Offsets = v.Offsets + p.End - p.Start
+		v.Partitions = append(v.Partitions, partitionView{Partition: i, Start: p.Start, End: p.End, Bytes: p.Bytes})
+		v.Offsets += p.End - p.Start
 		v.Bytes += p.Bytes
 	}
 	return v
-}
-
-func viewOfTopic(db *streambed.DB, name string) (topicView, error) {
-	t, err := findTopic(db, name)
-	if err != nil {
-		return topicView{}, err
-	}
-	info, err := db.DescribeTopic(name)
-	view := newTopicView(info)
-	view.Holders = holdersOf(db, t)
-	return view, err
 }
 
 func formatLimit[N time.Duration | int64](limit N, format func(N) string) string {
@@ -126,13 +124,13 @@ func topicListCommand(c *cli) *cobra.Command {
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	asJSON := jsonFlag(cmd)
-	cmd.RunE = func(*cobra.Command, []string) error {
-		return c.read(func(db *streambed.DB) error {
-			infos, err := db.Topics()
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		return c.read(cmd.Context(), func(service *admin.Service) error {
+			topics, err := service.Topics(cmd.Context())
 			if err != nil {
 				return err
 			}
-			views := mapped(infos, newTopicView)
+			views := mapped(topics, func(t admin.Topic) topicView { return newTopicView(t.TopicInfo) })
 			if *asJSON {
 				return printJSON(c.stdout, views)
 			}
@@ -171,13 +169,15 @@ func topicDescribeCommand(c *cli) *cobra.Command {
 		ValidArgsFunction: completeArgs(c.topicNames()),
 	}
 	asJSON := jsonFlag(cmd)
-	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		return c.read(func(db *streambed.DB) error {
-			view, err := viewOfTopic(db, args[0])
-			switch {
-			case err != nil:
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		return c.read(cmd.Context(), func(service *admin.Service) error {
+			t, err := findTopic(cmd.Context(), service, args[0])
+			if err != nil {
 				return err
-			case *asJSON:
+			}
+			view := newTopicView(t.TopicInfo)
+			view.Holders = mapped(t.Holders, newHolderView)
+			if *asJSON {
 				return printJSON(c.stdout, view)
 			}
 			if err := printTopic(c.stdout, view); err != nil {

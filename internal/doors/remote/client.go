@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/url"
 	"path/filepath"
 
 	"github.com/vmihailenco/msgpack/v5"
@@ -19,7 +20,7 @@ import (
 
 // ErrNoAnswer marks a call that may have been carried out, though its answer never came.
 // The error also matches errs.Closed.
-var ErrNoAnswer = errors.New("it ended or closed the database before it had answered")
+var ErrNoAnswer = errors.New("no answer came")
 
 var ping = DefineAction("Ping", func(context.Context, *streambed.DB, None) error { return nil })
 
@@ -122,10 +123,13 @@ func (c *Conn) transportError(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
+	if failed, ok := errors.AsType[*url.Error](err); ok {
+		err = failed.Err // the URL means nothing to the user
+	}
 	cause, neverSent := errors.AsType[unreachable](err)
 	switch {
 	case !neverSent:
-		return errs.New(errs.Closed, "the connection to the program that holds %s was lost: %w (%v)", c.dir, ErrNoAnswer, err)
+		return errs.New(errs.Closed, "the connection to the program that holds %s was lost, and %w (%v)", c.dir, ErrNoAnswer, err)
 	case errors.Is(cause.error, errs.NotFound):
 		return errs.New(errs.Closed, "the program that held %s has closed it; run the command again", c.dir)
 	}

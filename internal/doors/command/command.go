@@ -1,0 +1,67 @@
+// Package command has the calls that only the streambed command makes: those that load and
+// print records, and those that tell it what a change would do before it asks the user.
+//
+// Like the calls of package admin, they run in whichever process has the database open. The
+// user's files and the messages stay with the command.
+package command
+
+import (
+	"context"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/doors/remote"
+	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/engine/group"
+	"github.com/streambed/streambed/internal/engine/topiclog"
+	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/store"
+	"github.com/streambed/streambed/internal/typed/access"
+)
+
+// OpenWithoutCleaning opens a database for writing, with retention and compaction off. A command
+// changes only what it names, and one that lengthens retention must not first lose what it is to save.
+func OpenWithoutCleaning(dir string) (*streambed.DB, error) {
+	db, err := engine.Open(dir, store.Options{NoCleaning: true})
+	return access.DB(db), err
+}
+
+// ValidateTopic reports why no topic can have this name and these settings.
+func ValidateTopic(name string, config streambed.TopicConfig) error {
+	return topiclog.Validate(name, config)
+}
+
+// ValidateGroup reports why no group can have this name.
+func ValidateGroup(name string) error { return group.ValidateName(name) }
+
+// A Status says what kind of database is open.
+type Status struct {
+	ReadOnly bool
+	// UnwrittenBackup says that it is a backup that has never been written to.
+	UnwrittenBackup bool
+}
+
+// GetStatus returns the database's status.
+var GetStatus = remote.Define("command.GetStatus", func(_ context.Context, db *streambed.DB, _ remote.None) (Status, error) {
+	s := access.Engine(db).Store()
+	status := Status{ReadOnly: s.ReadOnly()}
+	select {
+	case <-s.Written():
+	default:
+		status.UnwrittenBackup = true
+	}
+	return status, nil
+})
+
+// A TopicRef names one topic, and no later topic that takes its name.
+type TopicRef struct {
+	Name string
+	ID   uint64
+}
+
+func (ref TopicRef) find(db *streambed.DB) (*topiclog.Topic, error) {
+	t, err := access.Engine(db).Log().Topic(ref.Name)
+	if err != nil || t.ID() != ref.ID {
+		return nil, errs.New(errs.NotFound, "topic %s was deleted while the command ran", ref.Name)
+	}
+	return t, nil
+}

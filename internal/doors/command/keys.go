@@ -1,0 +1,94 @@
+package command
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/doors/remote"
+	"github.com/streambed/streambed/log"
+	"github.com/streambed/streambed/partition"
+)
+
+// A KeyQuery asks for a key as a person typed it.
+type KeyQuery struct {
+	Topic TopicRef
+	Key   string
+}
+
+// A FoundKey has the encodings of a typed key that a topic has, and the number of their records.
+// If there is no record it has the likeliest encoding, since files may still hold some that were removed.
+type FoundKey struct {
+	Encodings []string
+	Records   int64
+}
+
+// FindKey looks for a key in all of a topic.
+var FindKey = remote.Define("command.FindKey", findKey)
+
+func findKey(ctx context.Context, db *streambed.DB, q KeyQuery) (found FoundKey, _ error) {
+	r, err := newReader(db, q.Topic, nil, Filter{Key: &q.Key})
+	if err != nil {
+		return found, err
+	}
+	if r.ranges, err = findRanges(ctx, db, r.topic, nil, log.Earliest()); err != nil {
+		return found, err
+	}
+	encodings := map[string]bool{}
+	err = r.each(ctx, func(record *log.Record) error {
+		encodings[string(record.Key)] = true
+		found.Records++
+		return nil
+	})
+	if found.Records == 0 {
+		encodings[string(r.keys[0])] = true
+	}
+	found.Encodings = slices.Sorted(maps.Keys(encodings))
+	return found, err
+}
+
+// A Growth is a topic and the number of partitions that it is to have.
+type Growth struct {
+	Topic      TopicRef
+	Partitions int
+}
+
+// MovesKeys reports whether a key among the first records of a partition would hash to another
+// after the growth. None does in a restored topic that gets its old number of partitions back.
+var MovesKeys = remote.Define("command.MovesKeys", movesKeys)
+
+func movesKeys(ctx context.Context, db *streambed.DB, g Growth) (bool, error) {
+	const sampled = 1000
+	t, err := g.Topic.find(db)
+	if err != nil {
+		return false, err
+	}
+	for p := range t.Partitions() {
+		bounds, err := t.Bounds(p)
+		if err != nil {
+			return false, err
+		}
+		reader, err := t.NewReader(p, bounds.Start)
+		if err != nil {
+			return false, err
+		}
+		reader.FromOldest()
+		for range sampled {
+			record, err := reader.Next(bounds.End)
+			if err != nil {
+				return false, err
+			}
+			if record == nil {
+				break
+			}
+			if record.Key != nil && partition.Hash(record.Key, g.Partitions) != p {
+				return true, nil
+			}
+		}
+		if err := ctx.Err(); err != nil {
+			return false, err
+		}
+	}
+	return false, nil
+}

@@ -1,0 +1,254 @@
+package command
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/doors/remote"
+	"github.com/streambed/streambed/internal/engine/topiclog"
+	"github.com/streambed/streambed/internal/ground/wake"
+	"github.com/streambed/streambed/internal/typed/access"
+	"github.com/streambed/streambed/log"
+)
+
+// A ReadQuery asks for the records of some ranges that pass a filter.
+type ReadQuery struct {
+	Topic  TopicRef
+	Ranges []Range
+	Filter Filter
+	// Last, unless it is nil, keeps only so many of them, from the end.
+	Last *int64
+	// Follow goes on past the ends of the ranges, and waits for more. NewPartitions has it
+	// also read the partitions that the topic gains.
+	Follow, NewPartitions bool
+}
+
+// An Event is one result of Read. Exactly one of its fields is set.
+type Event struct {
+	// Layout describes the records that come after it.
+	Layout *Layout     `msgpack:",omitempty"`
+	Record *log.Record `msgpack:",omitempty"`
+	// CaughtUp says that a follower has had all that there was when it last looked.
+	CaughtUp bool `msgpack:",omitempty"`
+}
+
+// A Layout is what is needed to show a topic's records. It can change while the topic is followed.
+type Layout struct {
+	KeyCodec, ValueCodec string
+	Partitions           int
+}
+
+// Read yields records in the database's one order. It holds nothing in the store while its
+// caller is busy. If cleaning overtakes it, it ends with an error that matches errs.Trimmed.
+var Read = remote.DefineStream("command.Read", read)
+
+func read(ctx context.Context, db *streambed.DB, q ReadQuery, out remote.Sender[Event]) error {
+	written := wake.New()
+	if q.Follow {
+		defer access.Engine(db).Log().Watch(written, q.Topic.Name)()
+	}
+	r, err := newReader(db, q.Topic, slices.Clone(q.Ranges), q.Filter)
+	if err != nil {
+		return err
+	}
+	if q.Last != nil {
+		if err := r.keepLast(ctx, *q.Last); err != nil {
+			return err
+		}
+	}
+	for {
+		if err := r.send(ctx, out); err != nil || !q.Follow {
+			return err
+		}
+		if err := cmp.Or(out.Send(Event{CaughtUp: true}), out.Flush()); err != nil {
+			return err
+		}
+		select {
+		case <-written:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		if err := r.extend(q.NewPartitions); err != nil {
+			return err
+		}
+	}
+}
+
+// A reader finds the records of a topic's ranges that pass a filter.
+type reader struct {
+	matcher
+	log    *topiclog.Log
+	ranges []Range // by partition, in order
+}
+
+func newReader(db *streambed.DB, topic TopicRef, ranges []Range, f Filter) (*reader, error) {
+	t, err := topic.find(db)
+	if err != nil {
+		return nil, err
+	}
+	m, err := newMatcher(t, f)
+	return &reader{matcher: m, log: access.Engine(db).Log(), ranges: ranges}, err
+}
+
+func (r *reader) send(ctx context.Context, out remote.Sender[Event]) error {
+	layout := Layout{Partitions: r.topic.Partitions()}
+	layout.KeyCodec, layout.ValueCodec = r.topic.Codecs()
+	if err := out.Send(Event{Layout: &layout}); err != nil {
+		return err
+	}
+	return r.each(ctx, func(record *log.Record) error { return out.Send(Event{Record: record}) })
+}
+
+// extend replaces the ranges, which have been read, with what has been written after them.
+func (r *reader) extend(newPartitions bool) (err error) {
+	bounds := r.log.Cut(r.topic)[0]
+	if err := r.topic.Err(); err != nil {
+		return err
+	}
+	for newPartitions && len(r.ranges) < len(bounds) {
+		r.ranges = append(r.ranges, Range{Partition: len(r.ranges)})
+	}
+	for i := range r.ranges {
+		in := &r.ranges[i]
+		in.Baseline.Unread = in.Baseline.Unread && in.From >= in.To
+		in.FromOldest = false
+		in.From = max(in.From, in.To)
+		in.To = bounds[in.Partition].End
+	}
+	r.matcher, err = newMatcher(r.topic, r.Filter) // the topic's first writer sets its codecs
+	return err
+}
+
+// rangeOf returns the range of a partition, or nil.
+func (r *reader) rangeOf(partition int) *Range {
+	i, found := slices.BinarySearchFunc(r.ranges, partition, func(in Range, p int) int { return cmp.Compare(in.Partition, p) })
+	if !found {
+		return nil
+	}
+	return &r.ranges[i]
+}
+
+// each calls visit with the records that pass, in order, until it fails. Each is valid during the call.
+func (r *reader) each(ctx context.Context, visit func(*log.Record) error) error {
+	keys, indexed, err := r.lookUp(ctx)
+	switch {
+	case err != nil:
+		return err
+	case !indexed:
+		return r.scan(ctx, visit)
+	case len(keys) == 0:
+		return nil
+	}
+	return r.history(ctx, keys[0], visit)
+}
+
+// scan is each without the index.
+func (r *reader) scan(ctx context.Context, visit func(*log.Record) error) error {
+	var cursor log.Cursor[*topiclog.RangeReader]
+	for _, in := range r.ranges {
+		if in.From >= in.To {
+			continue
+		}
+		reader, err := r.logRange(in).Reader()
+		if err != nil {
+			return err
+		}
+		if in.FromOldest {
+			reader.FromOldest()
+		}
+		reader.SetBaseline(in.Baseline)
+		cursor.Add(reader)
+	}
+	for record, err := range topiclog.Drain(ctx, &cursor) {
+		if err == nil && r.matches(record) {
+			err = visit(record)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *reader) logRange(in Range) topiclog.Range {
+	return topiclog.Range{Topic: r.topic, Partition: in.Partition, From: max(in.From, in.Oldest), To: in.To}
+}
+
+// history is each for one key of the index.
+func (r *reader) history(ctx context.Context, key indexedKey, visit func(*log.Record) error) error {
+	in := r.rangeOf(key.partition)
+	if in == nil {
+		return nil
+	}
+	var visitErr error
+	err := r.topic.History(ctx, key.key, in.From, func(_ int, record *log.Record) bool {
+		if record.Offset >= in.To {
+			return false
+		}
+		if r.matches(record) {
+			visitErr = visit(record)
+		}
+		return visitErr == nil
+	})
+	return cmp.Or(visitErr, err)
+}
+
+// keepLast narrows the ranges to their last n records that pass.
+func (r *reader) keepLast(ctx context.Context, n int64) error {
+	keys, indexed, err := r.lookUp(ctx)
+	if err != nil || indexed && len(keys) == 0 {
+		return err
+	}
+	if indexed {
+		return r.keepLastOfKey(ctx, keys[0], n)
+	}
+	whole := make([]topiclog.Range, len(r.ranges))
+	for i := range r.ranges {
+		in := &r.ranges[i]
+		whole[i] = r.logRange(*in)
+		in.From = in.To
+		in.FromOldest = false
+	}
+	if n == 0 {
+		return nil
+	}
+	for record, err := range topiclog.ReadBackward(ctx, whole) {
+		if err != nil {
+			return err
+		}
+		if !r.matches(record) {
+			continue
+		}
+		r.rangeOf(record.Partition).From = record.Offset
+		n--
+		if n == 0 {
+			break
+		}
+	}
+	return nil
+}
+
+// keepLastOfKey reads the key's history twice, since the index leads only forward.
+func (r *reader) keepLastOfKey(ctx context.Context, key indexedKey, n int64) error {
+	surplus := -n
+	err := r.history(ctx, key, func(*log.Record) error {
+		surplus++
+		return nil
+	})
+	if err != nil || surplus <= 0 {
+		return err
+	}
+	in := r.rangeOf(key.partition)
+	from := in.From
+	err = r.history(ctx, key, func(record *log.Record) error {
+		if surplus > 0 {
+			surplus--
+			from = record.Offset + 1
+		}
+		return nil
+	})
+	in.From = from
+	return err
+}
