@@ -15,6 +15,7 @@ import (
 	"github.com/streambed/streambed/codec"
 	"github.com/streambed/streambed/consumer"
 	"github.com/streambed/streambed/internal/ground/expect"
+	"github.com/streambed/streambed/internal/suites/testdb"
 	"github.com/streambed/streambed/producer"
 	"github.com/streambed/streambed/streambedtest"
 )
@@ -36,20 +37,9 @@ func commitWords(t *testing.T, db *streambed.DB, topic streambed.Topic[string, s
 	}))
 }
 
-// untilError returns the records of a loop up to its first error.
-func untilError(loop iter.Seq2[bytesRecord, error]) (records []bytesRecord, _ error) {
-	for r, err := range loop {
-		if err != nil {
-			return records, err
-		}
-		records = append(records, r)
-	}
-	return records, nil
-}
-
 func readAfter(t *testing.T, db *streambed.DB, after streambed.Seq, topics ...string) []bytesRecord {
 	t.Helper()
-	records, err := untilError(db.ReadAll(t.Context(), after, topics...))
+	records, err := testdb.Collect(db.ReadAll(t.Context(), after, topics...))
 	expect.OK(t, err)
 	return records
 }
@@ -118,11 +108,11 @@ func TestReadAllEndsAtTheCommitBeforeItBegan(t *testing.T) {
 	}
 	expect.Equal(t, wordsOf(got), []string{"a", "b", "c"})
 
-	_, err := untilError(db.ReadAll(t.Context(), streambed.Seq{}, "words", "wrods"))
+	_, err := testdb.Collect(db.ReadAll(t.Context(), streambed.Seq{}, "words", "wrods"))
 	expect.Error(t, err, streambed.ErrNotFound, "wrods")
-	_, err = untilError(db.Follow(t.Context(), streambed.Seq{}, "no name"))
+	_, err = testdb.Collect(db.Follow(t.Context(), streambed.Seq{}, "no name"))
 	expect.Error(t, err, streambed.ErrInvalid, "not a topic name")
-	_, err = untilError((*streambed.DB)(nil).ReadAll(t.Context(), streambed.Seq{}))
+	_, err = testdb.Collect((*streambed.DB)(nil).ReadAll(t.Context(), streambed.Seq{}))
 	expect.Error(t, err, streambed.ErrInvalid)
 }
 
@@ -187,7 +177,7 @@ func TestALoopThatIsOvertakenIsToldAndMayGoOn(t *testing.T) {
 		}
 		expect.Equal(t, got, []string{"a", "", "c"}, name)
 
-		_, err := untilError(db.ReadAll(t.Context(), first))
+		_, err := testdb.Collect(db.ReadAll(t.Context(), first))
 		expect.Error(t, err, streambed.ErrTrimmed, "lost", "zero Seq")
 		expect.Equal(t, wordsOf(readAfter(t, db, first, "kept")), []string{"c"}, name)
 		left := readAfter(t, db, streambed.Seq{})
@@ -203,7 +193,7 @@ func TestATopicThatWasMadeAgainHidesNoLoss(t *testing.T) {
 	old := readAfter(t, db, streambed.Seq{})
 	expect.OK(t, db.DeleteTopic(t.Context(), "words"))
 	commitWords(t, db, words, "c")
-	_, err := untilError(db.ReadAll(t.Context(), old[0].Seq, "words"))
+	_, err := testdb.Collect(db.ReadAll(t.Context(), old[0].Seq, "words"))
 	expect.Error(t, err, streambed.ErrTrimmed, "words was deleted")
 	expect.Equal(t, wordsOf(readAfter(t, db, old[1].Seq, "words")), []string{"c"})
 }
@@ -230,7 +220,7 @@ func TestASeqFromLostHistoryIsRefused(t *testing.T) {
 			commitWords(t, restored, words, "new")
 			since = append(since, "new")
 		}
-		_, err := untilError(restored.ReadAll(t.Context(), before[1].Seq))
+		_, err := testdb.Collect(restored.ReadAll(t.Context(), before[1].Seq))
 		expect.Error(t, err, streambed.ErrConflict, "restore", before[1].Seq.String())
 		expect.Equal(t, wordsOf(readAfter(t, restored, before[0].Seq)), since)
 		expect.OK(t, restored.Close())
@@ -240,7 +230,7 @@ func TestASeqFromLostHistoryIsRefused(t *testing.T) {
 	for range 5 {
 		commitWords(t, other, words, "other")
 	}
-	_, err := untilError(other.Follow(t.Context(), before[0].Seq))
+	_, err := testdb.Collect(other.Follow(t.Context(), before[0].Seq))
 	expect.Error(t, err, streambed.ErrConflict, "another database")
 }
 
@@ -262,7 +252,7 @@ func TestDecodeIsCheckedAsAnyReaderIs(t *testing.T) {
 	expect.OK(t, err)
 	polled, err := c.Poll(t.Context())
 	expect.OK(t, err)
-	scanned, err := untilError(raw.ScanAll(t.Context(), db))
+	scanned, err := testdb.Collect(raw.ScanAll(t.Context(), db))
 	expect.OK(t, err)
 	read := readAfter(t, db, streambed.Seq{})
 

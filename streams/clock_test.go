@@ -6,11 +6,11 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/ground/clock/clocktest"
 	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/internal/suites/testdb"
 	"github.com/streambed/streambed/partition"
 	"github.com/streambed/streambed/streams"
 )
@@ -38,10 +38,7 @@ func onMachine(t *testing.T, name string, test func(*steppedDB)) {
 }
 
 func (s *steppedDB) open() {
-	e, err := engine.Open("/db", store.Options{FS: s.disk, Clock: s.Clock()})
-	expect.OK(s, err)
-	s.Cleanup(func() { _ = e.Close() })
-	s.db = (*streambed.DB)(e)
+	s.db = testdb.Open(s, store.Options{FS: s.disk, Clock: s.Clock()})
 }
 
 // restart cuts the power, and steps the clock before it comes back.

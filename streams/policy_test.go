@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
@@ -131,9 +130,7 @@ func TestEffectsAcrossACrash(t *testing.T) {
 				crashes = append(crashes, disk.Crash(1, 0))
 				return nil
 			}, c.opts...)
-			e, err := engine.Open("/db", store.Options{FS: disk, SyncEvery: c.syncEvery})
-			expect.OK(t, err)
-			db := (*streambed.DB)(e)
+			db := testdb.Open(t, store.Options{FS: disk, SyncEvery: c.syncEvery})
 			feed(t, db, input, "a=1")
 			expect.OK(t, db.Sync())
 			caughtUp(t, db, topology, nil)

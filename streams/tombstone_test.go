@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
@@ -56,10 +55,7 @@ func newCleaned(t *testing.T) *cleaned {
 }
 
 func (c *cleaned) open() {
-	e, err := engine.Open("/db", store.Options{FS: c.disk, Clock: c.clock, NoCleaning: true})
-	expect.OK(c.t, err)
-	c.t.Cleanup(func() { _ = e.Close() })
-	c.DB = (*streambed.DB)(e)
+	c.DB = testdb.Open(c.t, store.Options{FS: c.disk, Clock: c.clock, NoCleaning: true})
 }
 
 // passTwoDays restarts the database too.

@@ -137,6 +137,7 @@ func (e *edit) forget(r *log.Record) {
 	e.removed.Records++
 	if e.marks != nil {
 		e.lost = r.Seq
+		e.lostUnknown = false
 	}
 	if r.Value != nil {
 		e.intact = min(e.intact, r.Offset)
