@@ -37,9 +37,6 @@ func newContent(codec string, data []byte, clipBytes int) Content {
 	return c
 }
 
-// maxKeyTextBytes bounds the KeyText of a record in a list, which ends up in addresses.
-const maxKeyTextBytes = 1 << 10
-
 // isoTime writes Unix milliseconds as RFC 3339 does, but also beyond the year 9999, where
 // encoding/json refuses a time.Time.
 func isoTime(millis int64) string { return clock.Time(millis).Format("2006-01-02T15:04:05.000Z") }

@@ -19,9 +19,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/admin"
-	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/ground/errs"
-	"github.com/streambed/streambed/internal/typed/access"
 )
 
 // Options configure a console. The zero value, like nil, is right for most uses.
@@ -45,32 +43,21 @@ const securityPolicy = "default-src 'none'; style-src 'self'; script-src 'self';
 
 type console struct {
 	service *admin.Service
-	engine  *engine.DB
 	title   string
-	allow   func(*http.Request) bool // nil for this machine alone
+	allow   func(*http.Request) bool // nil allows only this machine
 	history history
-	closing chan struct{} // closed once the database begins to close
 }
 
-// New returns a read-only console for db. Make one and keep it: it lives as long as
-// db does. Once db is closed, its pages answer with status 503 and its live tails end.
+// New returns a read-only console for db. Make one and keep it, since it holds the samples
+// for its charts. Once db is closed, its pages answer with status 503 and its live tails end.
 func New(db *streambed.DB, opts *Options) http.Handler {
-	c := &console{service: admin.New(db), engine: access.Engine(db), history: history{service: admin.New(db)}, closing: make(chan struct{})}
+	service := admin.New(db)
+	c := &console{service: service, history: history{service: service}}
 	if opts != nil {
 		c.title = opts.Title
 		c.allow = opts.Allow
 	}
-	if c.engine.Err() == nil {
-		if _, err := c.engine.Attach(c.stop); err != nil {
-			_ = c.stop() // the database is closing already
-		}
-	}
 	return c
-}
-
-func (c *console) stop() error {
-	close(c.closing)
-	return nil
 }
 
 func (c *console) now() time.Time { return c.service.Clock().Now() }
@@ -78,8 +65,9 @@ func (c *console) now() time.Time { return c.service.Clock().Now() }
 // A route answers a request, or returns an error before it has written anything.
 type route func(c *console, w http.ResponseWriter, r *request) error
 
-// routes are found by a path's last segment alone, and take names from the query.
-// So no prefix needs to be known, every link is relative, and a group may be called "..".
+// routes are found by a path's last segment alone, and take names from the query. So no prefix
+// needs to be known, every link is relative, and a group may be called "..". An http.ServeMux
+// must know the prefix, and fails TestEveryLinkWorksUnderAnyPrefixAndShowsMarkupAsText.
 var routes = map[string]route{
 	"topics":  page("Topics", (*console).topics),
 	"topic":   page("Topics", (*console).topic),
@@ -107,7 +95,9 @@ func (c *console) ServeHTTP(w http.ResponseWriter, httpRequest *http.Request) {
 	r.name, r.json = strings.CutSuffix(lastSegment(r.URL.EscapedPath()), ".json")
 	if err := c.admit(httpRequest); err != nil {
 		refuse(w, r, err)
-	} else if err := c.serve(w, r); err != nil {
+		return
+	}
+	if err := c.serve(w, r); err != nil {
 		c.fail(w, r, err)
 	}
 }
@@ -133,14 +123,11 @@ func (c *console) serve(w http.ResponseWriter, r *request) (err error) {
 	if r.query, err = url.ParseQuery(r.URL.RawQuery); err != nil {
 		return errs.New(errs.Invalid, "the query cannot be read: %v", err)
 	}
-	if err := c.engine.Err(); err != nil {
-		return err
-	}
 	return answer(c, w, r)
 }
 
 // addSlash redirects a request for the bare prefix, from which relative links would
-// lead out of the console. After StripPrefix only RequestURI tells.
+// lead out of the console. After StripPrefix, only RequestURI still has the whole path.
 func addSlash(w http.ResponseWriter, r *request) bool {
 	asked, err := url.ParseRequestURI(r.RequestURI)
 	if err != nil || lastSegment(asked.EscapedPath()) == "" {

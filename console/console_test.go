@@ -7,14 +7,17 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/typed/access"
 	"github.com/streambed/streambed/log"
+	"github.com/streambed/streambed/partition"
 	"github.com/streambed/streambed/streams"
 )
 
@@ -122,12 +125,15 @@ func TestErrorsHaveTheirStatus(t *testing.T) {
 		{"records?topic=t&limit=501", 400, "from 1 to 500"},
 		{"records?topic=t&partition=1", 400, "from 0 to 0"},
 		{"records?topic=t&partition=-1", 400, "from 0 to 0"},
-		{"records?topic=t&before=1.2", 400, "not a place"},
-		{"records?topic=t&time=soon", 400, "2026-01-31"},
-		{"records?topic=t&time=1&offset=1", 400, "only one"},
+		{"records?topic=t&before=1.2", 400, "not a Seq"},
+		{"records?topic=t&after=1-0-5", 410, "not in this database"},
+		{"records?topic=t&time=soon", 400, "write it as 20"},
+		{"records?topic=t&time=2026-01-01&offset=1", 400, "only one"},
 		{"records?topic=t&order=best", 400, "newest or oldest"},
 		{"record?topic=t&offset=0", 410, "the oldest is 1"},
 		{"record?topic=t&offset=9223372036854775807", 404, "next record gets 3"},
+		{"record?topic=t&partition=1&offset=0", 400, "use 0 to 0"},
+		{"tail?topic=t&after=1-0-5", 410, "not in this database"},
 		{"tail?topic=u", 404, "no topic u"},
 		{"group?name=g", 404, "no group g"},
 		{"app?name=a", 404, "no application"},
@@ -215,19 +221,65 @@ func TestTimesBeyondFourDigitYears(t *testing.T) {
 	r.get("records?topic=m", "10000-01-01 00:00:00.000")
 	listed := decode[recordsView](r, "records.json?topic=m&order=oldest").Records
 	for offset, millis := range times {
-		r.get(listed[offset].Link("record"))
-		if alone := decode[recordView](r, listed[offset].Link("record.json")); alone.Millis != millis || listed[offset].Millis != millis {
-			t.Errorf("%d is listed as %d, and shown as %d", millis, listed[offset].Millis, alone.Millis)
+		r.get(recordLink("record", listed[offset]))
+		if alone := decode[recordView](r, recordLink("record.json", listed[offset])); alone.TimeMillis != millis || listed[offset].TimeMillis != millis {
+			t.Errorf("%d is listed as %d, and shown as %d", millis, listed[offset].TimeMillis, alone.TimeMillis)
 		}
 	}
 }
 
-func TestTimesAreTypedAsOnTheCommandLine(t *testing.T) {
-	for _, text := range []string{"2026-01-01", "2026-01-01 00:00", "2026-01-01T00:00Z", "2026-01-01T02:00+02:00", "2026-01-01T00:00:00Z"} {
-		if millis, err := parseMillis(text); err != nil || millis != epoch.UnixMilli() {
-			t.Errorf("%s is %d, %v", text, millis, err)
+func TestTimesAreSpeltAsForTheLoader(t *testing.T) {
+	r := newRig(t)
+	day := time.Date(2001, 2, 14, 0, 0, 0, 0, time.UTC)
+	r.write("t", note{Time: day.Add(-time.Millisecond)}, note{Time: day}, note{Time: day.Add(time.Millisecond)})
+	for _, text := range []string{
+		"2001/02/14", "20010214", "14 Feb 2001", "982108800", "982108800000", " 2001-02-14 ",
+		"2001-02-14 00:00", "2001-02-14T00:00Z", "2001-02-14T02:00+02:00", "2001-02-14T00:00:00Z", "2001-02-14 00:00:00.000",
+	} {
+		expect.Equal(t, decode[recordsView](r, link("records.json", "topic", "t", "time", text)).Records[0].Offset, 1, text)
+	}
+}
+
+func TestAMistakeShowsTheFormAgainWithAMessage(t *testing.T) {
+	r := newRig(t)
+	r.write("t", note{})
+	numbers := streambed.Topic[int64, string]{Name: "numbers"}
+	expect.OK(t, r.db.Update(t.Context(), func(tx *streambed.Tx) error {
+		_, err := numbers.Write(tx, streambed.Message[int64, string]{})
+		return err
+	}))
+	topology := streams.New("app")
+	streams.Table(topology, numbers)
+	_, err := streams.Start(t.Context(), r.db, topology, nil)
+	expect.OK(t, err)
+	for _, c := range []struct{ address, field, message string }{
+		{"records?topic=t&time=soon", `name="time" value="soon"`, "write it as"},
+		{"records?topic=t&offset=x&key=ada", `name="key" value="ada"`, "whole number"},
+		{"records?topic=t&offset=1&time=2001-02-14", `name="offset" value="1"`, "only one"},
+		{"records?topic=t&partition=7", `name="partition" value="7"`, "from 0 to 0"},
+		{"records?topic=numbers&key=ada", `name="key" value="ada"`, "whole number"},
+		{"table?app=app&name=numbers&key=ada", `name="key" value="ada"`, "whole number"},
+	} {
+		w := r.do(http.MethodGet, c.address)
+		if body := w.Body.String(); w.Code != http.StatusBadRequest || !strings.Contains(body, c.field) || !strings.Contains(body, c.message) {
+			t.Errorf("%s: status %d, want 400 with %s and %q: %s", c.address, w.Code, c.field, c.message, body)
 		}
 	}
+}
+
+func TestAGroupLinksToItsNextRecordAndSaysWhatItLost(t *testing.T) {
+	r := newRig(t)
+	r.create("t", streambed.TopicConfig{Partitions: 2})
+	for p := range 2 {
+		r.write("t", slices.Repeat([]note{{To: partition.At(p)}}, 10)...)
+	}
+	expect.OK(t, r.db.ResetGroup(t.Context(), "g", "t", streambed.AtOffset(2), 0)) // it has no commit in partition 1
+	expect.OK(t, r.db.Trim(t.Context(), "t", streambed.Position{Offset: 7}))
+	r.get("group?name=g", "lost 5 offsets",
+		`href="records?offset=7&amp;partition=0&amp;topic=t"`, `href="records?offset=0&amp;partition=1&amp;topic=t"`)
+	r.get("group.json?name=g", `"committed":2,"lost":5,"next":7,"end":10,"lag":3`, `"committed":null,"lost":0,"next":0,"end":10,"lag":10`)
+	r.get("groups", ">lost 5<")
+	r.get("metrics", `streambed_group_lost_offsets{group="g",partition="0",topic="t"} 5`)
 }
 
 func TestAGroupSaysWhoseItIs(t *testing.T) {

@@ -13,16 +13,17 @@ import (
 
 // functions are what the templates can call.
 var functions = template.FuncMap{
-	"count":    formatCount,
-	"size":     formatSize,
-	"rate":     formatRate,
-	"time":     formatTime,
-	"limit":    formatLimit,
-	"windows":  formatWindows,
-	"link":     link,
-	"safe":     render.Safe,
-	"preview":  preview,
-	"fullText": fullText,
+	"count":      formatCount,
+	"size":       formatSize,
+	"rate":       formatRate,
+	"time":       formatTime,
+	"limit":      formatLimit,
+	"windows":    formatWindows,
+	"link":       link,
+	"recordLink": recordLink,
+	"safe":       render.Safe,
+	"preview":    preview,
+	"fullText":   fullText,
 }
 
 // formatCount writes a number in full, with commas. Package message of x/text would too, but

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/admin"
 	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/partition"
 )
@@ -73,22 +74,25 @@ func (r *rig) tail(query, lastEventID string) (next func() string, hangUp func()
 func TestTailSendsWhatIsNewAndCountsWhatItSkips(t *testing.T) {
 	r := newRig(t)
 	r.write("t", note{Value: "seen"}, note{Value: "missed"})
-	next, hangUp := r.tail("topic=t&limit=2&after=0", "1")
+	seen := decode[admin.Record](r, "record.json?topic=t&offset=0").Seq
+	next, hangUp := r.tail("topic=t&limit=2&after="+streambed.Seq{}.String(), seen.String())
 	defer hangUp()
-	want := func(skipped int64, values ...string) {
+	want := func(skipped int64, values ...string) (event tailEvent) {
 		t.Helper()
-		var event tailEvent
 		expect.OK(t, json.Unmarshal([]byte(next()), &event))
-		if event.Skipped != skipped || !slices.EqualFunc(event.Records, values, func(r record, v string) bool { return r.Value.Text == v }) {
+		if event.Skipped != skipped || !slices.EqualFunc(event.Records, values, func(r admin.Record, v string) bool { return r.Value.Text == v }) {
 			t.Fatalf("got %+v, want %q after skipping %d", event, values, skipped)
 		}
+		return event
 	}
 	want(0, "missed")
 	r.write("t", note{Value: "a"}, note{Value: "b"}, note{Value: "c"})
-	want(1, "c", "b")
+	event := want(1, "c", "b")
+	expect.Equal(t, decode[recordsView](r, event.Older).Records[0].Value.Text, "a", "what was skipped")
 	expect.OK(t, r.db.AddPartitions(t.Context(), "t", 2))
 	r.write("t", note{Value: "d", To: partition.At(1)})
 	want(0, "d")
+	expect.Equal(t, decode[recordsView](r, event.Here).Records, event.Records, "the page of an earlier event")
 }
 
 func TestTailEndsWithItsTopicOrDatabase(t *testing.T) {

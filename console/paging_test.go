@@ -2,8 +2,10 @@ package console
 
 import (
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"net/http"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,8 +13,10 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/admin"
 	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/partition"
+	"github.com/streambed/streambed/streams"
 )
 
 // follow returns the numbers that are the values of all pages from one on.
@@ -98,39 +102,87 @@ func TestPagingAgreesWithAModel(t *testing.T) {
 				check("key=k0&order="+order, order == "newest", func(s stored) bool { return s.Key == "k0" })
 				check(fmt.Sprintf("partition=%d&order=%s", p, order), order == "newest", func(s stored) bool { return s.Partition == p })
 			}
-			check(fmt.Sprint("offset=", offset), false, func(s stored) bool { return s.Offset >= offset })
+			check(fmt.Sprintf("partition=%d&offset=%d", p, offset), false, func(s stored) bool { return s.Partition == p && s.Offset >= offset })
+			reached := false // in any partition
+			check(fmt.Sprint("offset=", offset), false, func(s stored) bool {
+				reached = reached || s.Offset >= offset
+				return reached
+			})
+			check("key=k0&time="+at.Format(time.RFC3339), false, func(s stored) bool { return s.Key == "k0" && !s.Time.Before(at) })
 			check("time="+at.Format(time.RFC3339), false, func(s stored) bool { return !s.Time.Before(at) })
 
 			first := decode[recordsView](r, "records.json?topic=t&limit=3")
 			back := decode[recordsView](r, decode[recordsView](r, first.Older).Newer)
-			if fmt.Sprint(back.Records) != fmt.Sprint(first.Records) || first.Newer != "" || back.Newer != "" {
+			if !reflect.DeepEqual(back.Records, first.Records) || first.Newer != "" || back.Newer != "" {
 				t.Errorf("older and then newer gives %v, want %v", back, first)
 			}
 		})
 	}
 }
 
-func TestPagingMissesNothingWhenTimesAreOutOfOrder(t *testing.T) {
+func TestOlderAndNewerAreInversesWhenTimesAreOutOfOrder(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 0))
 	r := newRig(t)
 	r.create("t", streambed.TopicConfig{Partitions: 3})
 	notes := make([]note, 200)
-	want := make([]int, 200)
+	want := make([]int, len(notes))
 	for i := range notes {
-		notes[i] = note{NoKey: true, Value: strconv.Itoa(i), Time: epoch.Add(time.Duration(random.IntN(9)) * time.Hour)}
+		notes[i] = note{Key: strconv.Itoa(random.IntN(2)), Value: strconv.Itoa(i), To: partition.At(random.IntN(3))}
+		notes[i].Time = epoch.Add(time.Duration(random.IntN(9)) * time.Hour)
 		want[i] = i
 	}
 	r.write("t", notes...)
 	for _, order := range []string{"newest", "oldest"} {
-		got := r.follow("records.json?topic=t&limit=7&order="+order, order == "newest")
-		slices.Sort(got)
-		if !slices.Equal(got, want) {
-			t.Errorf("%s first: got %v", order, got)
+		expect.Equal(t, r.follow("records.json?topic=t&limit=7&order="+order, order == "newest"), want, order, "first")
+	}
+	for _, query := range []string{"", "&key=1", "&partition=1-2", "&offset=40", "&time=2026-01-01T08:00Z", "&order=oldest"} {
+		for _, older := range []bool{true, false} {
+			page := decode[recordsView](r, "records.json?topic=t&limit=7"+query)
+			for onward, _ := page.links(older); onward != ""; onward, _ = page.links(older) {
+				next := decode[recordsView](r, onward)
+				_, back := next.links(older)
+				expect.Equal(t, decode[recordsView](r, back).Records, page.Records, "back from", onward)
+				page = next
+			}
 		}
 	}
 }
 
-func TestACursorOutlivesWritesCompactionAndTrims(t *testing.T) {
+// links returns the address that leads on to older records or to newer ones, and the one that leads back.
+func (v *recordsView) links(older bool) (onward, back string) {
+	if older {
+		return v.Older, v.Newer
+	}
+	return v.Newer, v.Older
+}
+
+func TestTheNewestPageHasAnAddressThatKeepsItsPlace(t *testing.T) {
+	r := newRig(t)
+	r.create("t", streambed.TopicConfig{Partitions: 3})
+	r.write("t", make([]note, 60)...)
+	for _, query := range []string{"", "&key=base64:"} {
+		first := decode[recordsView](r, "records.json?topic=t"+query)
+		r.write("t", make([]note, 120)...)
+		again := decode[recordsView](r, first.Here)
+		expect.Equal(t, again.Records, first.Records)
+		expect.Equal(t, again.NewerOffsets, 120)
+	}
+}
+
+func TestAPageBeyondEitherEndLeadsBack(t *testing.T) {
+	r := newRig(t)
+	r.write("t", note{Value: "0"}, note{Value: "1"}, note{Value: "2"})
+	for _, query := range []string{"offset=9", "time=2030-01-01"} {
+		page := decode[recordsView](r, "records.json?topic=t&"+query)
+		expect.Equal(t, len(page.Records), 0)
+		expect.Equal(t, r.follow(page.Older, true), []int{0, 1, 2}, query)
+	}
+	older := decode[recordsView](r, "records.json?topic=t&limit=2").Older
+	expect.OK(t, r.db.Trim(t.Context(), "t", streambed.Position{Offset: 2}))
+	expect.Equal(t, r.follow(older, false), []int{2}, "from behind a trim")
+}
+
+func TestAPagesLinksOutliveWritesCompactionAndTrims(t *testing.T) {
 	r := newRig(t)
 	r.create("t", streambed.TopicConfig{Compact: true})
 	for i, key := range "abcdefgh" {
@@ -151,10 +203,11 @@ func TestACursorOutlivesWritesCompactionAndTrims(t *testing.T) {
 
 func TestAScanForAKeyStopsAndContinues(t *testing.T) {
 	r := newRig(t)
+	const maxScanned = 100_000
 	r.write("t", note{Key: "needle", Value: "1"})
-	r.write("t", slices.Repeat([]note{{Key: "hay"}}, maxWalkRecords+9)...)
+	r.write("t", slices.Repeat([]note{{Key: "hay"}}, maxScanned+9)...)
 	first := decode[recordsView](r, "records.json?topic=t&key=needle")
-	if s := first.Search; len(first.Records) != 0 || s.Scanned != maxWalkRecords || s.Left != 10 || s.Continue == "" {
+	if s := first.Search; len(first.Records) != 0 || s.Scanned != maxScanned || s.Left != 10 || s.Continue == "" {
 		t.Fatalf("got %v and %+v", first.Records, s)
 	}
 	second := decode[recordsView](r, first.Search.Continue)
@@ -164,27 +217,42 @@ func TestAScanForAKeyStopsAndContinues(t *testing.T) {
 	r.get("records?topic=t&key=needle", "searched 100,000 records", "Continue the search")
 }
 
-func TestManyPartitionsComeInRanges(t *testing.T) {
+func TestAPageDrawsFromEveryPartition(t *testing.T) {
 	r := newRig(t)
-	r.create("t", streambed.TopicConfig{Partitions: 300})
-	r.write("t", note{Value: "1", To: partition.At(127)}, note{Value: "2", To: partition.At(128)}, note{Value: "3", To: partition.At(299)})
-	var got []string
-	for address := "records.json?topic=t"; address != ""; {
-		page := decode[recordsView](r, address)
-		got = append(got, fmt.Sprint(page.FirstPartition, page.LastPartition, r.follow(address, true)))
-		address = page.NextPartitions
+	r.create("t", streambed.TopicConfig{Partitions: 200})
+	r.write("t", note{Value: "1", To: partition.At(199)}, note{Key: "k", Value: "2", To: partition.At(150)}, note{Value: "3", To: partition.At(0)})
+	for query, want := range map[string][]int{"": {1, 2, 3}, "key=k": {2}, "partition=0-150": {2, 3}, "partition=199": {1}} {
+		expect.Equal(t, r.follow("records.json?topic=t&"+query, true), want, query)
 	}
-	if want := []string{"0 127 [1]", "128 255 [2]", "256 299 [3]"}; !slices.Equal(got, want) {
-		t.Errorf("got %q, want %q", got, want)
+	r.get("topic?name=t&skip=100", "101–200 of 200")
+}
+
+func TestWhatAListCutsShortCanBeSeenWhole(t *testing.T) {
+	r := newRig(t)
+	long := func(letter string) string { return strings.Repeat(letter, 2000) }
+	header := strings.Repeat("h", 666)
+	r.write("t", note{Key: "k", Value: long("a"), Headers: []streambed.Header{
+		{Key: "short", Value: []byte(header)}, {Key: long("n"), Value: []byte(long("v"))}, {Key: "binary", Value: []byte(long("\xff"))},
+	}}, note{Key: "k", Value: long("b"), Time: epoch.Add(time.Second)}, note{Key: long("k"), Value: "c"})
+	r.get("record?topic=t&offset=0", header, long("n"), long("v"), "000007c0  ff ff")
+
+	topology := streams.New("app")
+	streams.VersionedTable(topology, streambed.Topic[string, string]{Name: "t"}, time.Hour)
+	app, err := streams.Start(t.Context(), r.db, topology, nil)
+	expect.OK(t, err)
+	expect.OK(t, app.CatchUp(t.Context()))
+	r.get("table?app=app&name=t&key=k", long("a"), long("b"))
+	if list := r.get("table?app=app&name=t", "whole=1"); strings.Contains(list, long("k")) {
+		t.Error("the list has a long key whole")
 	}
-	r.get("topic?name=t&skip=200", "201–300 of 300")
+	r.get("table?app=app&name=t&whole=1", long("k"), long("b"))
 }
 
 func TestHugeValuesAreClippedButCanBeHad(t *testing.T) {
 	r := newRig(t)
 	huge := strings.Repeat("€", 400_000)
 	r.write("t", note{Value: huge}, note{Value: huge}, note{Value: huge})
-	for address, limit := range map[string]int{"records?topic=t": 10_000, "records.json?topic=t": 5000, "record?topic=t&offset=1": 300_000} {
+	for address, limit := range map[string]int{"records?topic=t": 10_000, "records.json?topic=t": 5200, "record?topic=t&offset=1": 300_000} {
 		if body := r.get(address, "€€€"); len(body) > limit {
 			t.Errorf("%s has %d bytes", address, len(body))
 		}
@@ -192,39 +260,53 @@ func TestHugeValuesAreClippedButCanBeHad(t *testing.T) {
 	if v := decode[recordsView](r, "records.json?topic=t").Records[2].Value; !v.Clipped || v.Bytes != int64(len(huge)) || v.Raw != nil {
 		t.Errorf("got %+v", v)
 	}
-	v := decode[record](r, "record.json?topic=t&offset=1").Value
+	v := decode[admin.Record](r, "record.json?topic=t&offset=1").Value
 	if v.Text != huge || string(v.Raw) != huge || r.get("value?topic=t&offset=1") != huge {
 		t.Error("the value is not whole")
 	}
 }
 
-// BenchmarkBrowse shows that a page costs the same whatever the topic's size.
+// fill writes count records to the topic t, which go round its partitions and 100 keys. Record n is
+// stamped n milliseconds after the epoch. It returns the addresses of the kinds of page, by name.
+func (r *rig) fill(count, partitions int) map[string]string {
+	r.create("t", streambed.TopicConfig{Partitions: partitions})
+	notes := make([]note, 10_000)
+	for first := 0; first < count; first += len(notes) {
+		for i := range notes {
+			n := first + i
+			notes[i] = note{Key: strconv.Itoa(n % 100), Value: "the record numbered " + strconv.Itoa(n), To: partition.At(n % partitions)}
+			notes[i].Time = epoch.Add(time.Duration(n) * time.Millisecond)
+		}
+		r.write("t", notes...)
+	}
+	middle := fmt.Sprint("topic=t&offset=", count/partitions/2)
+	return map[string]string{
+		"newest": "records?topic=t",
+		"oldest": "records?topic=t&order=oldest",
+		"older":  strings.Replace(decode[recordsView](r, "records.json?"+middle).Older, ".json", "", 1),
+		"offset": "records?" + middle,
+		"time":   fmt.Sprint("records?topic=t&time=", epoch.UnixMilli()+int64(count/2)),
+		"key":    "records?topic=t&key=7",
+		"record": "record?" + middle,
+	}
+}
+
+// BenchmarkBrowse shows what a page costs with few and many records, and with many partitions.
 func BenchmarkBrowse(b *testing.B) {
-	for _, records := range []int{10_000, 10_000_000} {
-		b.Run(strconv.Itoa(records), func(b *testing.B) {
+	for _, size := range []struct{ records, partitions int }{{10_000, 4}, {10_000_000, 4}, {1_000_000, 10_000}} {
+		b.Run(fmt.Sprintf("%d in %d", size.records, size.partitions), func(b *testing.B) {
 			db, err := streambed.Open(b.TempDir(), &streambed.Options{Durability: streambed.Buffered})
 			expect.OK(b, err)
 			defer db.Close()
 			r := &rig{t: b, db: db, handler: New(db, nil)}
-			notes := make([]note, 10_000)
-			r.create("t", streambed.TopicConfig{Partitions: 4})
-			for n := 0; n < records; n += len(notes) {
-				for i := range notes {
-					notes[i] = note{Key: strconv.Itoa(i % 100), Value: "the record numbered " + strconv.Itoa(n+i), Time: time.UnixMilli(int64(n + i + 1))}
-				}
-				r.write("t", notes...)
-			}
-			for _, page := range [][2]string{
-				{"topics", "topics"}, {"newest", "records?topic=t"}, {"key", "records?topic=t&key=7"},
-				{"offset", fmt.Sprint("records?topic=t&offset=", records/8)}, {"time", fmt.Sprint("records?topic=t&time=", records/2)},
-				{"record", fmt.Sprint("record?topic=t&offset=", records/8)},
-			} {
-				b.Run(page[0], func(b *testing.B) {
+			pages := r.fill(size.records, size.partitions)
+			for _, name := range slices.Sorted(maps.Keys(pages)) {
+				b.Run(name, func(b *testing.B) {
 					r.t = b
 					var times []time.Duration
 					for b.Loop() {
 						start := time.Now()
-						r.get(page[1])
+						r.get(pages[name])
 						times = append(times, time.Since(start))
 					}
 					slices.Sort(times)

@@ -2,248 +2,224 @@ package console
 
 import (
 	"cmp"
-	"context"
-	"fmt"
 	"math"
 	"net/url"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/streambed/streambed/internal/engine/topiclog"
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/admin"
 	"github.com/streambed/streambed/internal/ground/errs"
-	"github.com/streambed/streambed/internal/ground/render"
-	"github.com/streambed/streambed/log"
-	"github.com/streambed/streambed/partition"
+	"github.com/streambed/streambed/internal/ground/timetext"
 )
 
-// selection reads the parameters topic, partition and key.
-func (c *console) selection(r *request) (*selection, error) {
-	t, err := c.engineTopic(r, "topic")
-	if err != nil {
-		return nil, err
-	}
-	s := &selection{topic: t}
-	if s.first, s.last, err = parsePartitions(r.query.Get("partition"), t.Partitions()); err != nil {
-		return nil, err
-	}
-	if key := r.query.Get("key"); key != "" {
-		if err := s.narrowTo(r.Context(), key); err != nil {
-			return nil, err
-		}
-	}
-	s.refresh(c.engine.Log())
-	return s, nil
-}
+// The values of the parameter order.
+const (
+	newestFirst = "newest"
+	oldestFirst = "oldest"
+)
 
-// narrowTo selects a key. An index says which partition has it, whichever was asked for.
-func (s *selection) narrowTo(ctx context.Context, typed string) (err error) {
-	keyCodec, _ := s.topic.Codecs()
-	if s.keys, err = render.Readings(keyCodec, typed); err != nil {
-		return err
-	}
-	if typed == emptyKey {
-		s.keys = [][]byte{{}}
-	}
-	s.indexed = s.topic.Config().IndexKeys
-	if !s.indexed {
-		return nil
-	}
-	for i, found := 0, false; i < len(s.keys) && !found && err == nil; i++ {
-		err = s.topic.Latest(ctx, s.keys[i], func(int, *log.Record) {
-			s.keys = s.keys[i : i+1]
-			found = true
-		})
-	}
-	s.first = partition.Hash(s.keys[0], s.topic.Partitions())
-	s.last = s.first
-	return err
-}
+// maxMenuItems is the most partitions that the form offers in a menu. For more, it has a text field.
+const maxMenuItems = 100
 
-// parsePartitions reads one partition, a range of them, or nothing for the first maxLanes.
-func parsePartitions(text string, partitions int) (first, last int, err error) {
-	text = strings.TrimSpace(text)
-	if text == "" {
-		return 0, maxLanes - 1, nil
-	}
-	from, to, _ := strings.Cut(text, "-")
-	first, badFirst := strconv.Atoi(from)
-	last, badLast := strconv.Atoi(cmp.Or(to, from))
-	if badFirst != nil || badLast != nil || first > last || last >= partitions || last-first >= maxLanes {
-		return 0, 0, errs.New(errs.Invalid, "partition is %.40q; use one from 0 to %d, or a range of at most %d such as 0-%d",
-			text, partitions-1, maxLanes, min(partitions, maxLanes)-1)
-	}
-	return first, last, nil
-}
+type recordsView struct {
+	Topic      string         `json:"topic"`
+	Partitions int            `json:"partitionCount"`
+	Order      string         `json:"order"`
+	Records    []admin.Record `json:"records"`
+	Search     *search        `json:"search,omitempty"`
+	// Here shows the same records again, also after more have been written.
+	Here         string `json:"here"`
+	Older        string `json:"older,omitempty"`
+	Newer        string `json:"newer,omitempty"`
+	NewerOffsets int64  `json:"newerOffsets"`
+	Tail         string `json:"tail"`
 
-// origin returns where a page begins, and which way it goes from there.
-func (s *selection) origin(r *request) (from cursor, backward bool, err error) {
-	given := slices.DeleteFunc([]string{"before", "after", "offset", "time"}, func(name string) bool { return r.query.Get(name) == "" })
-	if len(given) > 1 {
-		return nil, false, errs.New(errs.Invalid, "both %s and %s say where to begin; give only one", given[0], given[1])
-	}
-	if len(given) == 0 {
-		if r.query.Get("order") == "oldest" {
-			return s.start(), false, nil
-		}
-		return s.end(), true, nil
-	}
-	switch text := r.query.Get(given[0]); given[0] {
-	case "offset":
-		offset, err := r.number("offset", 0, 0, math.MaxInt64)
-		return s.at(func(int) int64 { return offset }), false, err
-	case "time":
-		millis, err := parseMillis(text)
-		offsets := make([]int64, len(s.bounds))
-		for i := 0; i < len(offsets) && err == nil; i++ {
-			offsets[i], err = s.topic.OffsetAt(r.Context(), s.first+i, millis)
-		}
-		return s.at(func(i int) int64 { return offsets[i] }), false, err
-	default:
-		from, err = s.parseCursor(text)
-		return from, given[0] == "before", err
-	}
-}
-
-// order is newest first unless the page jumps to a place, to read on from there.
-func (r *request) order() (string, error) {
-	switch order := r.query.Get("order"); {
-	case order == "newest" || order == "oldest":
-		return order, nil
-	case order != "":
-		return "", errs.New(errs.Invalid, "order is %.40q; use newest or oldest", order)
-	case r.query.Get("offset") != "" || r.query.Get("time") != "":
-		return "oldest", nil
-	}
-	return "newest", nil
+	Newest, Oldest string        `json:"-"`
+	Summary        topicSummary  `json:"-"`
+	Form           url.Values    `json:"-"`
+	Limit          int           `json:"-"`
+	Last           streambed.Seq `json:"-"`
 }
 
 // A search says how a key was looked for.
 type search struct {
 	Indexed bool  `json:"indexed"`
 	Scanned int64 `json:"scanned"`
-	// Left counts the offsets that lie ahead, and Continue leads to them if the scan
+	// Left counts the offsets that lie ahead. Continue leads to them if the search
 	// ended before the page was full.
 	Left     int64  `json:"offsetsLeft"`
 	Continue string `json:"continue,omitempty"`
 }
 
-type recordsView struct {
-	Topic          string   `json:"topic"`
-	FirstPartition int      `json:"firstPartition"`
-	LastPartition  int      `json:"lastPartition"`
-	Partitions     int      `json:"partitionCount"`
-	Order          string   `json:"order"`
-	Records        []record `json:"records"`
-	Search         *search  `json:"search,omitempty"`
-	Older          string   `json:"older,omitempty"`
-	Newer          string   `json:"newer,omitempty"`
-	NextPartitions string   `json:"nextPartitions,omitempty"`
-	Tail           string   `json:"tail"`
-
-	Newest, Oldest string       `json:"-"`
-	Summary        topicSummary `json:"-"`
-	Form           url.Values   `json:"-"`
-	Limit          int          `json:"-"`
-}
-
 func (v *recordsView) heading() string { return v.Topic }
 
-// Choices lists the partitions for a menu, unless there are too many.
+// Choices lists the partitions for a menu. It lists none if there are too many, or if the
+// form has something that the menu could not show, such as a range.
 func (v *recordsView) Choices() (choices []string) {
-	if v.Partitions <= maxLanes && !strings.Contains(v.Form.Get("partition"), "-") {
-		for p := range v.Partitions {
-			choices = append(choices, strconv.Itoa(p))
-		}
+	if v.Partitions > maxMenuItems {
+		return nil
+	}
+	for p := range v.Partitions {
+		choices = append(choices, strconv.Itoa(p))
+	}
+	if chosen := v.Form.Get("partition"); chosen != "" && !slices.Contains(choices, chosen) {
+		return nil
 	}
 	return choices
 }
 
+// OffsetsAreRecords reports whether each new offset is a record that the list would show.
+func (v *recordsView) OffsetsAreRecords() bool { return v.Search == nil && !v.Summary.Compact }
+
+// records returns its view also with a mistake in the form.
 func (c *console) records(r *request) (*recordsView, error) {
-	s, err := c.selection(r)
-	if err != nil {
-		return nil, err
-	}
-	v := &recordsView{
-		Topic: s.topic.Name(), FirstPartition: s.first, LastPartition: s.first + len(s.bounds) - 1, Partitions: s.topic.Partitions(),
-		Form: r.query,
-	}
+	past := c.history.visit()
 	t, err := c.findTopic(r, "topic")
 	if err != nil {
 		return nil, err
 	}
-	v.Summary = summariseTopic(t, c.history.visit(), c.now())
+	v := &recordsView{Topic: t.Name, Partitions: len(t.Partitions), Summary: summariseTopic(t, past, c.now()), Form: r.query}
 	if v.Order, err = r.order(); err != nil {
-		return nil, err
+		return v, err
 	}
-	if v.Limit, err = r.limit(defaultLimit); err != nil {
-		return nil, err
-	}
-	from, backward, err := s.origin(r)
+	q, err := r.recordQuery(t)
 	if err != nil {
-		return nil, err
+		return v, err
 	}
-	ahead := s.end()
-	behind := s.start()
-	if backward {
-		ahead, behind = behind, ahead
-	}
-	w, err := s.walk(r.Context(), from, ahead, backward, v.Limit)
+	page, err := c.service.Records(r.Context(), q)
 	if err != nil {
-		return nil, err
+		return v, err
 	}
-	if v.Records, err = s.fetch(w.found); err != nil {
-		return nil, err
-	}
-	if v.Order == "newest" {
+	v.Records = page.Records
+	if v.Order == newestFirst {
 		slices.Reverse(v.Records)
 	}
-	back, err := s.walk(r.Context(), from, behind, !backward, 0)
-	if err != nil {
-		return nil, err
-	}
-	if backward {
-		v.addLinks(r, s, w.reached, from, w.more, back.more)
-	} else {
-		v.addLinks(r, s, from, w.reached, back.more, w.more)
-	}
-	if s.keys != nil {
-		v.Search = &search{Indexed: s.indexed, Scanned: int64(w.scanned)}
-		if w.more {
-			v.Search.Left = w.reached.distance(ahead)
-		}
-		if w.more && len(w.found) < v.Limit {
-			v.Search.Continue = v.Newer
-			if backward {
-				v.Search.Continue = v.Older
-			}
-		}
+	v.Limit = q.Limit
+	v.Last = page.Last
+	v.NewerOffsets = page.NewerOffsets
+	v.addLinks(r, q, page)
+	if q.Key != nil {
+		v.addSearch(q, page)
 	}
 	return v, nil
 }
 
-// addLinks is for a page that covers the records between two cursors.
-func (v *recordsView) addLinks(r *request, s *selection, low, high cursor, older, newer bool) {
-	to := func(route string, pairs ...string) string {
-		pairs = append([]string{"before", "", "after", "", "offset", "", "time", "", "order", ""}, pairs...)
-		return linkWith(r.inKind(route), r.query, pairs...)
+// listLink returns the address of a route for the records that r selects, without r's place among them.
+func (r *request) listLink(route string, pairs ...string) string {
+	selection := url.Values{}
+	for _, name := range []string{"topic", "partition", "key", "limit"} {
+		if value := r.query.Get(name); value != "" {
+			selection.Set(name, value)
+		}
 	}
-	v.Newest, v.Oldest, v.Tail = to("records"), to("records", "order", "oldest"), to("tail", "after", high.String())
-	if older {
-		v.Older = to("records", "before", low.String(), "order", v.Order)
+	return linkWith(r.sameFormat(route), selection, pairs...)
+}
+
+func readsForward(q admin.RecordQuery) bool {
+	return q.After != nil || q.Offset != nil || q.TimeMillis != nil
+}
+
+func (v *recordsView) addLinks(r *request, q admin.RecordQuery, page admin.RecordPage) {
+	v.Newest = r.listLink("records")
+	v.Oldest = r.listLink("records", "order", oldestFirst)
+	v.Tail = r.listLink("tail", "after", page.Last.String())
+	v.Here = r.link("tail", "")
+	// The newest page is the only one that new records would move.
+	if q.Before == nil && !readsForward(q) && !page.Last.IsZero() {
+		v.Here = r.listLink("records", "before", page.End.String())
 	}
-	if newer {
-		v.Newer = to("records", "after", high.String(), "order", v.Order)
+	if page.Older != nil {
+		v.Older = r.listLink("records", "before", page.Older.String(), "order", v.Order)
 	}
-	if next := v.LastPartition + 1; len(s.bounds) == maxLanes && next < v.Partitions {
-		v.NextPartitions = r.link("before", "", "after", "", "partition", fmt.Sprintf("%d-%d", next, min(next+maxLanes, v.Partitions)-1))
+	if page.Newer != nil {
+		v.Newer = r.listLink("records", "after", page.Newer.String(), "order", v.Order)
 	}
 }
 
-func (c *console) engineTopic(r *request, parameter string) (*topiclog.Topic, error) {
-	name, err := r.required(parameter)
-	if err != nil {
-		return nil, err
+func (v *recordsView) addSearch(q admin.RecordQuery, page admin.RecordPage) {
+	v.Search = &search{Indexed: page.Indexed, Scanned: page.Scanned, Left: page.OlderOffsets, Continue: v.Older}
+	if readsForward(q) {
+		v.Search.Left = page.NewerOffsets
+		v.Search.Continue = v.Newer
 	}
-	return c.engine.Log().Topic(name)
+	if len(page.Records) == q.Limit {
+		v.Search.Continue = ""
+	}
+}
+
+// order is newest first, unless the page jumps to an offset or a time to read on from there.
+func (r *request) order() (string, error) {
+	switch order := r.query.Get("order"); {
+	case order == newestFirst || order == oldestFirst:
+		return order, nil
+	case order != "":
+		return "", errs.New(errs.Invalid, "order is %.40q; use newest or oldest", order)
+	case r.query.Get("offset") != "" || r.query.Get("time") != "":
+		return oldestFirst, nil
+	}
+	return newestFirst, nil
+}
+
+func (r *request) recordQuery(t admin.Topic) (admin.RecordQuery, error) {
+	selection, badSelection := r.selection(t)
+	limit, badLimit := r.limit(defaultLimit)
+	before, badBefore := parseSeq(r.query.Get("before"))
+	after, badAfter := parseSeq(r.query.Get("after"))
+	offset, badOffset := r.number("offset", -1, 0, math.MaxInt64)
+	millis, badTime := parseMillis(r.query.Get("time"))
+	q := admin.RecordQuery{Selection: selection, Before: before, After: after, TimeMillis: millis, Limit: limit}
+	if offset >= 0 {
+		q.Offset = &offset
+	}
+	if q.Before == nil && !readsForward(q) && r.query.Get("order") == oldestFirst {
+		q.After = &streambed.Seq{}
+	}
+	return q, cmp.Or(badSelection, badLimit, badBefore, badAfter, badOffset, badTime)
+}
+
+// selection reads the parameters partition and key.
+func (r *request) selection(t admin.Topic) (admin.Selection, error) {
+	partitions, err := parsePartitions(r.query.Get("partition"), len(t.Partitions))
+	return admin.Selection{Topic: t.Name, Partitions: partitions, Key: r.optional("key")}, err
+}
+
+// parsePartitions reads one of count partitions, or a range of them. For a blank it returns nil.
+func parsePartitions(text string, count int) (partitions []int, _ error) {
+	text = strings.TrimSpace(text)
+	if text == "" {
+		return nil, nil
+	}
+	from, to, _ := strings.Cut(text, "-")
+	first, badFirst := strconv.Atoi(from)
+	last, badLast := strconv.Atoi(cmp.Or(to, from))
+	if badFirst != nil || badLast != nil || first > last || last >= count {
+		return nil, errs.New(errs.Invalid, "partition is %.40q; use one from 0 to %d, or a range such as 0-%[2]d", text, count-1)
+	}
+	for p := first; p <= last; p++ {
+		partitions = append(partitions, p)
+	}
+	return partitions, nil
+}
+
+// parseSeq reads a place from a page's links. For a blank it returns nil.
+func parseSeq(text string) (*streambed.Seq, error) {
+	if text == "" {
+		return nil, nil
+	}
+	seq := new(streambed.Seq)
+	return seq, seq.UnmarshalText([]byte(text))
+}
+
+// parseMillis reads a time in any spelling that the loader takes. For a blank it returns nil.
+func parseMillis(text string) (*int64, error) {
+	if strings.TrimSpace(text) == "" {
+		return nil, nil
+	}
+	t, err := timetext.Parse(text)
+	if err != nil {
+		return nil, errs.New(errs.Invalid, "the time %w", err)
+	}
+	return new(t.UnixMilli()), nil
 }

@@ -8,7 +8,6 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/streambed/streambed/internal/ground/errs"
 )
@@ -42,13 +41,13 @@ func (r *request) optional(name string) *string {
 	return nil
 }
 
-// number returns a parameter from low to high, or otherwise if it is missing.
+// number returns a parameter that must lie from low to high. If it is missing, it returns otherwise.
 func (r *request) number(name string, otherwise, low, high int64) (int64, error) {
 	text := strings.TrimSpace(r.query.Get(name))
 	if text == "" {
 		return otherwise, nil
 	}
-	n, err := strconv.ParseInt(strings.ReplaceAll(text, ",", ""), 10, 64) // as pages show them
+	n, err := strconv.ParseInt(strings.ReplaceAll(text, ",", ""), 10, 64) // pages show numbers with commas
 	if err == nil && low <= n && n <= high {
 		return n, nil
 	}
@@ -63,21 +62,6 @@ func (r *request) limit(otherwise int64) (int, error) {
 	return int(n), err
 }
 
-// parseMillis reads a time, which is in UTC unless it names its zone.
-func parseMillis(text string) (int64, error) {
-	text = strings.TrimSpace(text)
-	if millis, err := strconv.ParseInt(text, 10, 64); err == nil {
-		return millis, nil
-	}
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04Z07:00", "2006-01-02T15:04", time.DateOnly} {
-		if t, err := time.Parse(layout, strings.Replace(text, " ", "T", 1)); err == nil {
-			return t.UnixMilli(), nil
-		}
-	}
-	return 0, errs.New(errs.Invalid,
-		"time is %.40q; write it as 2026-01-31, 2026-01-31 14:05 or 2026-01-31T14:05:09+01:00, or in Unix milliseconds", text)
-}
-
 // link returns the relative address of a route, with pairs of parameters and values.
 func link(route string, pairs ...string) string { return linkWith(route, url.Values{}, pairs...) }
 
@@ -85,9 +69,11 @@ func link(route string, pairs ...string) string { return linkWith(route, url.Val
 func linkWith(route string, query url.Values, pairs ...string) string {
 	query = maps.Clone(query)
 	for i := 0; i+1 < len(pairs); i += 2 {
-		query.Set(pairs[i], pairs[i+1])
-		if pairs[i+1] == "" {
-			query.Del(pairs[i])
+		name, value := pairs[i], pairs[i+1]
+		if value == "" {
+			query.Del(name)
+		} else {
+			query.Set(name, value)
 		}
 	}
 	if len(query) == 0 {
@@ -96,8 +82,8 @@ func linkWith(route string, query url.Values, pairs ...string) string {
 	return route + "?" + query.Encode()
 }
 
-// inKind returns the name of a route in the form that r asks for.
-func (r *request) inKind(route string) string {
+// sameFormat returns the name of a route, with ".json" if r asks for JSON.
+func (r *request) sameFormat(route string) string {
 	if r.json {
 		return route + ".json"
 	}
@@ -105,7 +91,9 @@ func (r *request) inKind(route string) string {
 }
 
 // link returns r's own address with some parameters changed.
-func (r *request) link(pairs ...string) string { return linkWith(r.inKind(r.name), r.query, pairs...) }
+func (r *request) link(pairs ...string) string {
+	return linkWith(r.sameFormat(r.name), r.query, pairs...)
+}
 
 // A pager says which part of a list a page has.
 type pager struct {
@@ -128,6 +116,9 @@ func paged[T any](r *request, all []T) ([]T, pager, error) {
 		return nil, pager{}, err
 	}
 	skip, err := r.number("skip", 0, 0, math.MaxInt64)
+	if err != nil {
+		return nil, pager{}, err
+	}
 	p := pager{Total: len(all), from: int(min(skip, int64(len(all))))}
 	p.to = min(p.from+limit, len(all))
 	if p.from > 0 {
@@ -136,5 +127,5 @@ func paged[T any](r *request, all []T) ([]T, pager, error) {
 	if p.to < len(all) {
 		p.Next = r.link("skip", strconv.Itoa(p.to))
 	}
-	return all[p.from:p.to], p, err
+	return all[p.from:p.to], p, nil
 }

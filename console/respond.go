@@ -140,7 +140,7 @@ func failureOf(err error) failure {
 		f.Status = http.StatusBadRequest
 	case errors.Is(err, errs.NotFound):
 		f.Status = http.StatusNotFound
-	case errors.Is(err, errs.Trimmed):
+	case errors.Is(err, errs.Trimmed), errors.Is(err, errs.Conflict): // the latter for a Seq that a restore has lost
 		f.Status = http.StatusGone
 	case errors.Is(err, errs.Closed):
 		f.Status = http.StatusServiceUnavailable

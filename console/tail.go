@@ -2,123 +2,110 @@ package console
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
 	"slices"
 	"time"
 
-	"github.com/streambed/streambed/internal/ground/errs"
-	"github.com/streambed/streambed/internal/ground/wake"
+	"github.com/streambed/streambed/admin"
 )
 
-// These are on the system's clock: they are about the client, not the database.
+// These go by the system's clock, since they concern the client and not the database.
 const (
-	tailPause        = 200 * time.Millisecond
+	tailInterval     = 200 * time.Millisecond
 	tailWriteTimeout = 30 * time.Second
 )
 
-// A tailEvent has the newest records since the event before, newest first: as
-// records for a program, or as a table's rows for the page.
+// A tailEvent has the newest records since the event before, newest first. A program
+// gets them in Records, and the page gets them as a table's Rows.
 type tailEvent struct {
-	Records []record `json:"records,omitzero"`
-	Rows    string   `json:"rows,omitempty"`
-	// Skipped counts the offsets that were passed over to keep up.
-	Skipped int64 `json:"skipped"`
+	Records []admin.Record `json:"records,omitzero"`
+	Rows    string         `json:"rows,omitempty"`
+	Count   int            `json:"count"`
+	// Skipped counts the offsets that were passed over to keep up, and Older leads to them.
+	Skipped int64  `json:"skipped"`
+	Older   string `json:"older,omitempty"`
+	// Here is the address of the page that begins with these records.
+	Here string `json:"here,omitempty"`
 }
 
 // tail sends server-sent events until the client, the topic or the database goes.
-// However fast the topic grows, it does one page's work for each pause.
+// However fast the topic grows, it does one page's work in each tailInterval.
 func (c *console) tail(w http.ResponseWriter, r *request) error {
-	s, err := c.selection(r)
+	q, err := c.tailQuery(r)
 	if err != nil {
 		return err
 	}
-	limit, err := r.limit(defaultLimit)
-	if err != nil {
-		return err
-	}
-	seen := s.end()
-	if after := cmp.Or(r.Header.Get("Last-Event-ID"), r.query.Get("after")); after != "" {
-		if seen, err = s.parseCursor(after); err != nil {
+	begun := false
+	for page, err := range c.service.Tail(r.Context(), q) {
+		if err != nil && !begun {
 			return err
 		}
-	}
-	w.Header().Set("Content-Type", "text/event-stream")
-	w.Header().Set("X-Accel-Buffering", "no") // or nginx holds the events back
-	if r.Method == http.MethodHead {
-		return nil
-	}
-	if err := c.follow(w, r, s, seen, limit); r.Context().Err() == nil {
-		_ = sendEvent(w, "event: end", failureOf(err)) // the stream ends either way
+		if !begun {
+			w.Header().Set("Content-Type", "text/event-stream")
+			w.Header().Set("X-Accel-Buffering", "no") // or nginx holds the events back
+			begun = true
+		}
+		if r.Method == http.MethodHead {
+			break
+		}
+		if err == nil {
+			err = sendPage(w, r, page)
+		}
+		if err != nil {
+			_ = sendEvent(w, "event: end", failureOf(err)) // the client may be gone, and the stream ends either way
+			break
+		}
+		select {
+		case <-time.After(tailInterval):
+		case <-r.Context().Done():
+			return nil
+		}
 	}
 	return nil
 }
 
-// follow returns why it has ended.
-func (c *console) follow(w http.ResponseWriter, r *request, s *selection, seen cursor, limit int) error {
-	grown := wake.New()
-	defer c.engine.Log().Watch(grown, s.topic.Name())()
-	for first := true; ; first = false {
-		s.refresh(c.engine.Log())
-		seen = append(seen, make(cursor, len(s.bounds)-len(seen))...) // partitions may have been added
-		event, err := s.since(r, s.at(func(i int) int64 { return seen[i] }), limit)
-		if err = cmp.Or(s.topic.Err(), err); err != nil {
-			return err
-		}
-		seen = s.end()
-		if first || len(event.Records) > 0 || event.Rows != "" || event.Skipped > 0 {
-			if err := sendEvent(w, "id: "+seen.String(), event); err != nil {
-				return err
-			}
-		}
-		if err := await(r.Context(), c.closing, time.After(tailPause)); err != nil {
-			return err
-		}
-		if err := await(r.Context(), c.closing, grown); err != nil {
-			return err
-		}
-	}
-}
-
-func await[T any](ctx context.Context, closing <-chan struct{}, event <-chan T) error {
-	select {
-	case <-event:
-		return nil
-	case <-closing:
-		return errs.DatabaseClosed
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func (s *selection) since(r *request, seen cursor, limit int) (event tailEvent, err error) {
-	w, err := s.walk(r.Context(), s.end(), seen, true, limit)
+func (c *console) tailQuery(r *request) (admin.TailQuery, error) {
+	t, err := c.findTopic(r, "topic")
 	if err != nil {
-		return event, err
+		return admin.TailQuery{}, err
 	}
-	if w.more {
-		event.Skipped = w.reached.distance(seen)
-	}
-	records, err := s.fetch(w.found)
-	slices.Reverse(records)
-	if r.json || err != nil || len(records) == 0 {
-		event.Records = records
-		return event, err
-	}
-	rows, err := execute("record-rows", records)
-	event.Rows = string(rows)
-	return event, err
+	selection, badSelection := r.selection(t)
+	limit, badLimit := r.limit(defaultLimit)
+	after, badAfter := parseSeq(cmp.Or(r.Header.Get("Last-Event-ID"), r.query.Get("after")))
+	return admin.TailQuery{Selection: selection, After: after, Limit: limit}, cmp.Or(badSelection, badLimit, badAfter)
 }
 
+func sendPage(w http.ResponseWriter, r *request, page admin.RecordPage) error {
+	slices.Reverse(page.Records)
+	event := tailEvent{Records: page.Records, Count: len(page.Records), Skipped: page.OlderOffsets}
+	if page.Older != nil {
+		event.Older = r.listLink("records", "before", page.Older.String())
+	}
+	if len(page.Records) > 0 {
+		event.Here = r.listLink("records", "before", page.End.String())
+	}
+	if !r.json {
+		rows, err := execute("tail-rows", event)
+		if err != nil {
+			return err
+		}
+		event.Rows = string(rows)
+		event.Records = nil
+	}
+	return sendEvent(w, "id: "+page.Last.String(), event)
+}
+
+// sendEvent writes one server-sent event, which has one more field before its data. The
+// libraries for this bring a broker with subscriptions, for what is one line here.
 func sendEvent[T tailEvent | failure](w http.ResponseWriter, field string, data T) error {
 	line, err := json.Marshal(data)
 	if err != nil {
 		return err
 	}
-	// A deadline holds only while writing, so a client that has stopped reading is
-	// dropped and a quiet topic is not. Not every ResponseWriter has deadlines.
+	// The deadline holds only while writing. So a client that has stopped reading is
+	// dropped, and one that waits on a quiet topic is not. Not every ResponseWriter has deadlines.
 	control := http.NewResponseController(w)
 	_ = control.SetWriteDeadline(time.Now().Add(tailWriteTimeout))
 	defer func() { _ = control.SetWriteDeadline(time.Time{}) }()
