@@ -17,8 +17,10 @@ type subscription struct {
 	name  string
 	find  func(context.Context, *topiclog.Log) (*topiclog.Topic, error)
 
-	topic   *topiclog.Topic // nil until it exists
-	awaited bool            // its absence has been logged
+	topic        *topiclog.Topic // nil until it exists
+	partitions   int             // how many it had at the latest refresh
+	typesChecked bool            // the poll in progress has found that it can read its types
+	awaited      bool            // its absence has been logged
 	// readers is in the order of the partitions. A revoked one stays until it is replaced.
 	readers []*partitionReader
 }
@@ -47,7 +49,11 @@ func (c *core) refreshFrom(ctx context.Context, start streambed.Start) error {
 		if err := c.findTopic(ctx, s, start); err != nil {
 			return err
 		}
-		if c.member == nil && s.topic != nil {
+		if s.topic == nil {
+			continue
+		}
+		s.partitions = s.topic.Partitions()
+		if c.member == nil {
 			if err := c.addUnshared(ctx, s, start); err != nil {
 				return err
 			}

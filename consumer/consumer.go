@@ -14,6 +14,7 @@ import (
 	"github.com/streambed/streambed/internal/ground/wake"
 	"github.com/streambed/streambed/internal/typed"
 	"github.com/streambed/streambed/internal/typed/access"
+	"github.com/streambed/streambed/log"
 )
 
 // ErrNotOwner is matched by the error of a call on a partition that is not, or is
@@ -55,9 +56,11 @@ type core struct {
 		runningHooks bool               // a Poll is calling OnAssigned or OnRevoked now
 
 		polls  int                // how many calls of Poll are in progress
-		round  []*partitionReader // have records, and are waiting for their turn
-		stale  bool               // readers outside the round may have records
 		inHand []*partitionReader // have moved since the latest poll began
+
+		cursor   log.Cursor[*partitionReader] // has the readers with records before the cut; see order.go
+		backlog  int64                        // at most so many records are left before the cut
+		needsCut bool                         // there may be records that the cursor does not have
 
 		delivered bool // the latest poll returned records
 

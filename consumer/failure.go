@@ -49,8 +49,10 @@ func (c *core) rewind() {
 		return
 	}
 	for _, r := range assigned(c.subs) {
-		if offset := r.resumeAt(); r.failed && offset != r.Offset() {
-			r.MoveTo(offset)
+		// A reader that has returned nothing may still have moved, past a trim or a gap.
+		offset := r.resumeAt()
+		if r.failed && offset != r.Offset() && !r.Baseline().Unread {
+			r.moveTo(offset)
 		}
 		r.failed = false
 		r.redo.next = 0
@@ -58,7 +60,6 @@ func (c *core) rewind() {
 	}
 	c.mu.rewindDue = false
 	c.mu.doubt.clear()
-	c.mu.stale = true
 }
 
 // endTransaction is told the outcome of a transaction that called CommitIn.
@@ -90,7 +91,7 @@ func (c *core) noteRetries(tx *engine.Tx, progress []group.Progress) {
 			continue
 		}
 		next := p.Checkpoint.Next
-		if next < r.Offset() {
+		if next < min(r.returned, r.Offset()) {
 			c.mu.program.commitsEachRecord = true
 		}
 		// A program that commits only whole polls never names the guessed record. If it asks

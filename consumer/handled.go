@@ -11,11 +11,11 @@ import (
 // next poll begins. It is then handled, which is noted on its partition's lease. An automatic
 // commit, a rebalance or Close then makes it committed.
 
-// putInHand notes that the records of r are in hand, from a checkpoint on.
-func (c *core) putInHand(r *partitionReader, from group.Checkpoint) {
+// putInHand notes that what r passes from now on is in hand.
+func (c *core) putInHand(r *partitionReader) {
 	if !r.inHand {
 		r.inHand = true
-		r.handFrom = from
+		r.handFrom = r.checkpoint()
 		c.mu.inHand = append(c.mu.inHand, r)
 	}
 }
@@ -23,10 +23,8 @@ func (c *core) putInHand(r *partitionReader, from group.Checkpoint) {
 // putBack has the next poll return the records in hand.
 func (c *core) putBack() {
 	for _, r := range c.mu.inHand {
-		r.MoveTo(r.handFrom.Next)
+		r.moveTo(r.handFrom.Next)
 	}
-	c.mu.round = nil
-	c.mu.stale = true
 }
 
 // undecided reports whether the records in hand may yet turn out not to be handled.
@@ -47,7 +45,7 @@ func (c *core) markInHandHandled() {
 // markHandled counts all that r has passed as handled.
 func (c *core) markHandled(r *partitionReader) {
 	if c.undecided() {
-		c.putInHand(r, r.checkpoint())
+		c.putInHand(r)
 	} else if c.member != nil && !c.opts.ManualCommit && !r.failed {
 		r.lease.SetHandled(r.checkpoint())
 		c.mu.uncommitted = c.mu.uncommitted || r.checkpoint().After(r.lease.Committed())

@@ -3,7 +3,7 @@ package consumer
 import "slices"
 
 // runHooks tells the hooks what has changed. It releases c.mu meanwhile, and other
-// polls keep to the partitions that are readable already.
+// polls wait for it.
 func (c *core) runHooks() {
 	told := len(c.mu.lost)
 	revoked := toRevoke(c.mu.lost)
@@ -16,7 +16,7 @@ func (c *core) runHooks() {
 		}
 		c.mu.lost = slices.Delete(c.mu.lost, 0, told)
 		c.mu.runningHooks = false
-		c.mu.stale = true
+		c.resetCursor()
 	}()
 	c.unlocked(func() { c.callHook(c.opts.OnRevoked, revoked) })
 	if c.mu.closing {

@@ -85,15 +85,15 @@ func TestCancelledPollTakesNothing(t *testing.T) {
 	wantPoll(t, c, "a")
 }
 
-func TestPollLimitsAndFairness(t *testing.T) {
+func TestPollLimits(t *testing.T) {
 	for name, test := range map[string]struct {
 		opts  consumer.Options
 		polls []string
 	}{
 		"defaults":  {consumer.Options{}, []string{"a b oversized c d x y z"}},
 		"no limits": {consumer.Options{MaxPollRecords: math.MaxInt, MaxPollBytes: math.MaxInt}, []string{"a b oversized c d x y z"}},
-		"records":   {consumer.Options{MaxPollRecords: 2}, []string{"a b", "x y", "oversized c", "z d"}},
-		"bytes":     {consumer.Options{MaxPollBytes: 2}, []string{"a b", "x y", "oversized", "z c", "d"}},
+		"records":   {consumer.Options{MaxPollRecords: 2}, []string{"a b", "oversized c", "d x", "y z"}},
+		"bytes":     {consumer.Options{MaxPollBytes: 2}, []string{"a b", "oversized", "c d", "x y", "z"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			db := streambedtest.Open(t)

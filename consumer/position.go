@@ -118,7 +118,7 @@ func (c *core) seek(ctx context.Context, to streambed.Start, readers []*partitio
 	}
 	var afresh []*group.Lease
 	for _, r := range readers {
-		if group.BaselineAfterSeek(to, r.Reader).Unread {
+		if group.BaselineAfterSeek(to, &r.Reader).Unread {
 			afresh = append(afresh, r.lease)
 		}
 	}
@@ -128,7 +128,7 @@ func (c *core) seek(ctx context.Context, to streambed.Start, readers []*partitio
 		}
 	}
 	for i, r := range readers {
-		r.SetBaseline(group.BaselineAfterSeek(to, r.Reader))
+		r.SetBaseline(group.BaselineAfterSeek(to, &r.Reader))
 		c.move(r, to, offsets[i])
 	}
 	return nil
@@ -140,7 +140,7 @@ func (c *core) move(r *partitionReader, to streambed.Start, offset int64) {
 	if c.mu.polls > 0 && !r.inHand {
 		c.markHandled(r) // a poll would do this as it begins, but one has begun already
 	} else {
-		c.putInHand(r, r.checkpoint())
+		c.putInHand(r)
 	}
 	c.changed.Notify()
 }
@@ -180,6 +180,9 @@ func (c *Consumer[K, V]) Resume(partitions ...int) error { return c.setPaused(fa
 func (c *Consumer[K, V]) setPaused(paused bool, partitions []int) error {
 	return c.withReaders(context.Background(), partitions, func(readers []*partitionReader) error {
 		for _, r := range readers {
+			if r.paused && !paused {
+				c.core.resetCursor()
+			}
 			r.paused = paused
 		}
 		c.core.changed.Notify()

@@ -6,24 +6,30 @@ import (
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine/group"
 	"github.com/streambed/streambed/internal/engine/topiclog"
+	"github.com/streambed/streambed/log"
 )
 
 // A partitionReader is the consumer's place in one partition, for the length of one lease.
-// It is under core.mu.
+// It is the log.Reader that the cursor merges, and is under core.mu.
 type partitionReader struct {
-	*topiclog.Reader
-	sub   *subscription
-	lease *group.Lease
+	topiclog.RangeReader // its End is that of the cut
+	core                 *core
+	sub                  *subscription
+	lease                *group.Lease
 
 	rewinds  int64            // how often it has been sought backwards
 	first    int64            // the lowest offset that it has been at
 	fallback group.Checkpoint // where it began or was sought to; see resumeAt
 	regained bool             // the consumer had the partition before, under another lease
 
-	end       int64 // the partition's, when the round began
-	announced bool  // OnAssigned has been called, and OnRevoked has not
-	readable  bool  // OnAssigned has returned
-	lost      bool  // it is, or was, in core.mu.lost
+	// peeked is the Seq of the latest record that Peek returned, or zero after moving back. The
+	// cursor need not read the partition again until it has come that far.
+	peeked   log.Seq
+	returned int64 // the offset after the latest record that a poll returned
+
+	announced bool // OnAssigned has been called, and OnRevoked has not
+	readable  bool // OnAssigned has returned
+	lost      bool // it is, or was, in core.mu.lost
 	paused    bool
 
 	inHand   bool             // it is in core.mu.inHand
@@ -46,7 +52,13 @@ func (c *core) newReader(ctx context.Context, s *subscription, lease *group.Leas
 		reader.FromOldest()
 	}
 	reader.SetBaseline(c.db.Groups().Baseline(c.opts.Group, lease.Topic, lease.Partition, lease.From))
-	r := &partitionReader{Reader: reader, sub: s, lease: lease, first: reader.Offset()}
+	r := &partitionReader{
+		RangeReader: topiclog.RangeReader{Reader: *reader},
+		core:        c,
+		sub:         s,
+		lease:       lease,
+		first:       reader.Offset(),
+	}
 	r.fallback = r.checkpoint()
 	return r, nil
 }
@@ -59,8 +71,33 @@ func (r *partitionReader) checkpointAt(next int64) group.Checkpoint {
 	return group.Checkpoint{Rewinds: r.rewinds, Next: next, Baseline: r.Baseline()}
 }
 
-// open reports whether a poll may read from the reader.
-func (r *partitionReader) open() bool { return r.readable && !r.paused && !r.lease.Revoked() }
+// mayRead reports whether a poll may read the partition.
+func (r *partitionReader) mayRead() bool { return r.readable && !r.paused && !r.lease.Revoked() }
+
+// Peek implements log.Reader. A reader that is paused or revoked has no record, and so drops
+// out of the cursor.
+func (r *partitionReader) Peek() (*log.Record, error) {
+	if !r.mayRead() {
+		r.Shrink(0)
+		return nil, nil
+	}
+	record, err := r.Reader.Peek(r.End)
+	if record != nil {
+		r.peeked = record.Seq
+	} else if err == nil && !r.inHand {
+		r.core.markHandled(r) // it may have crossed a gap, where there is nothing to handle
+	}
+	return record, err
+}
+
+// moveTo is MoveTo that keeps the consumer's cursor right.
+func (r *partitionReader) moveTo(offset int64) {
+	if offset < r.Offset() {
+		r.peeked = log.Seq{}
+		r.core.resetCursor()
+	}
+	r.MoveTo(offset)
+}
 
 // resumeAt returns where to read again from after a failure: the first offset that was
 // polled and is not committed.
@@ -88,7 +125,7 @@ func (r *partitionReader) seek(to streambed.Start, offset int64) {
 	r.first = min(r.first, offset)
 	r.failed = false
 	r.redo.next = 0
-	r.MoveTo(offset)
+	r.moveTo(offset)
 	if to == streambed.Earliest() {
 		r.FromOldest()
 	}

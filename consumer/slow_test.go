@@ -48,18 +48,32 @@ func TestAGroupOfSlowMembersMakesProgress(t *testing.T) {
 	} {
 		for _, together := range []bool{true, false} {
 			if together || g.members == 2 { // an idle member cannot tell that a first full poll is slow
-				t.Run(name, func(t *testing.T) { bubble(t, func(t *testing.T, db *streambed.DB) { g.run(t, db, together) }) })
+				t.Run(name, func(t *testing.T) {
+					bubble(t, func(t *testing.T, db *streambed.DB) { g.run(t, db, together, together) })
+				})
 			}
 		}
 	}
 }
 
+// The first member's poll has 500 records of the partition that the second then takes from it.
+func TestAJoinRepeatsOnlyTheRecordsInHandOfThePartitionThatMoves(t *testing.T) {
+	for _, commit := range []string{"", "Commit", "CommitIn"} {
+		g := slowGroup{2, 2, 4000, 400 * time.Millisecond, 0, commit, consumer.Options{}, 17 * time.Minute, 500}
+		bubble(t, func(t *testing.T, db *streambed.DB) { g.run(t, db, false, true) })
+	}
+}
+
 // run starts the members ten seconds apart. Unless they join together, the first polls alone.
-func (g slowGroup) run(t *testing.T, db *streambed.DB, together bool) {
+// Unless the records are interleaved, they are written one partition after the other.
+func (g slowGroup) run(t *testing.T, db *streambed.DB, together, interleaved bool) {
 	expect.OK(t, db.CreateTopic(t.Context(), "events", events(g.partitions).Config))
 	messages := make([]message, g.records)
 	for i := range messages {
-		messages[i].To = partition.At(i % g.partitions)
+		messages[i].To = partition.At(i * g.partitions / g.records)
+		if interleaved {
+			messages[i].To = partition.At(i % g.partitions)
+		}
 	}
 	send(t, db, messages...)
 

@@ -82,12 +82,13 @@ func (m *Member) storeDeliveries(ctx context.Context, deliveries []leasedDeliver
 	}
 	g := m.membership.groups
 	name := m.membership.name
+	var kept []leasedDelivery
 	return g.store.Commit(ctx, store.Funcs{
 		OnApply: func(w *store.Writer) {
-			deliveries = slices.DeleteFunc(deliveries, func(d leasedDelivery) bool {
+			kept = slices.DeleteFunc(deliveries, func(d leasedDelivery) bool {
 				return d.lease.Topic.Err() != nil || !keep(d.lease)
 			})
-			for _, d := range deliveries {
+			for _, d := range kept {
 				key := deliveryKey(name, d.lease.id())
 				if d.baseline.Unread {
 					w.Delete(key)
@@ -97,7 +98,7 @@ func (m *Member) storeDeliveries(ctx context.Context, deliveries []leasedDeliver
 			}
 		},
 		OnPublish: func() {
-			for _, d := range deliveries {
+			for _, d := range kept {
 				if d.baseline.Unread {
 					g.removeDelivery(name, d.lease.id())
 				} else {

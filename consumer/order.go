@@ -1,0 +1,160 @@
+package consumer
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/engine/topiclog"
+	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/typed/access"
+)
+
+// A consumer reads up to a cut, which is the ends of all its partitions as of one commit. Its
+// cursor merges the records before the cut by Seq, over as many polls as that takes. Only then
+// is the next cut taken. Records that are written meanwhile have larger Seqs, so they can wait.
+//
+// The cursor stays right while readers move forward or drop out. When one moves back or
+// joins, the cursor is reset, and the next poll takes a new cut.
+
+// resetCursor must be called when a reader may have an earlier record than the cursor knows of.
+func (c *core) resetCursor() {
+	c.mu.cursor.Reset()
+	c.mu.needsCut = true
+}
+
+// takeCut fills the empty cursor with the readers that have records. It is the only step of
+// a poll whose cost follows the number of partitions.
+func (c *core) takeCut() {
+	c.db.Log().SetEnds(func(yield func(*topiclog.RangeReader) bool) {
+		for _, s := range c.subs {
+			for _, r := range s.readers {
+				if !yield(&r.RangeReader) {
+					return
+				}
+			}
+		}
+	})
+	// A topic or partition that was made since the last refresh may have records before this
+	// cut. The poll must find it first, and then take another cut.
+	if slices.ContainsFunc(c.subs, c.hasGrown) {
+		return
+	}
+	c.mu.needsCut = false
+	c.mu.backlog = 0
+	for _, s := range c.subs {
+		for _, r := range s.readers {
+			if !r.mayRead() {
+				r.Shrink(0)
+			} else if r.Offset() < r.End {
+				c.mu.cursor.AddFrom(r, r.peeked)
+				c.mu.backlog += r.End - r.Offset()
+			}
+		}
+	}
+}
+
+// hasGrown reports whether a topic has partitions that the latest refresh did not see.
+func (c *core) hasGrown(s *subscription) bool {
+	if s.topic != nil {
+		return s.topic.Partitions() != s.partitions
+	}
+	t, _ := c.db.Log().Topic(s.name)
+	return t != nil
+}
+
+// A batch is the records of one poll.
+type batch[K, V any] struct {
+	*Consumer[K, V]
+	records    []streambed.Record[K, V]
+	bytes      int
+	maxRecords int
+}
+
+func (b *batch[K, V]) full() bool {
+	return len(b.records) == b.maxRecords || b.bytes >= b.core.opts.MaxPollBytes
+}
+
+// fill reads what is left before the cut. If there is room for more, it takes the next cut
+// and reads on. After an error, the records before it are still in the batch.
+func (b *batch[K, V]) fill(ctx context.Context) error {
+	c := b.core
+	panicked := true
+	defer func() {
+		if panicked { // in a codec, so nobody gets these records
+			c.putBack()
+		}
+	}()
+	err := b.readToCut(ctx)
+	if err == nil && !b.full() && c.mu.needsCut {
+		c.takeCut()
+		err = b.readToCut(ctx)
+	}
+	panicked = false
+	return err
+}
+
+// readToCut takes records from the cursor until it is empty or the batch is full.
+func (b *batch[K, V]) readToCut(ctx context.Context) error {
+	c := b.core
+	for _, s := range c.subs {
+		s.typesChecked = false // a writer may have changed them since
+	}
+	for !b.full() {
+		r, stored, err := c.mu.cursor.Peek()
+		if err != nil && len(b.records) == 0 {
+			// This may move the reader back, so it is not done in the middle of a batch.
+			err = c.recoverFromTrim(ctx, r, err)
+			if err == nil {
+				continue
+			}
+		}
+		if stored == nil {
+			return err
+		}
+		topic := &b.topics[r.sub.index]
+		if !r.sub.typesChecked {
+			if err := r.sub.topic.CheckReader(topic.Spec.Types); err != nil {
+				return err
+			}
+			r.sub.typesChecked = true
+		}
+		n := len(b.records)
+		if n == cap(b.records) {
+			b.grow()
+		}
+		// The record is decoded where it stays, in memory that is still zero.
+		if err := access.Decode(topic, r.sub.topic, stored, &b.records[:n+1][n]); err != nil {
+			return err
+		}
+		b.records = b.records[:n+1]
+		b.bytes += stored.Size()
+		c.mu.backlog--
+		if !r.inHand {
+			c.putInHand(r)
+		}
+		r.returned = stored.Offset + 1
+		c.mu.cursor.Pass()
+	}
+	return nil
+}
+
+// grow makes room for the records that are likely to come. It does not go by a high
+// MaxPollRecords alone, since MaxPollBytes may let far fewer in.
+func (b *batch[K, V]) grow() {
+	room := min(b.maxRecords-len(b.records), defaultMaxPollRecords)
+	likely := min(b.core.mu.backlog, int64(room))
+	b.records = slices.Grow(b.records, int(max(likely, 1)))
+}
+
+// recoverFromTrim moves r to Options.IfTrimmed, if that is set and failure is ErrTrimmed.
+// Otherwise it returns failure.
+func (c *core) recoverFromTrim(ctx context.Context, r *partitionReader, failure error) error {
+	if !errors.Is(failure, errs.Trimmed) || c.opts.IfTrimmed == (streambed.Start{}) {
+		return failure
+	}
+	c.db.Logger().Warn("a consumer skips records that were trimmed",
+		"group", c.opts.Group, "topic", r.sub.name, "partition", r.partition(), "offset", r.Offset())
+	return c.seek(ctx, c.opts.IfTrimmed, []*partitionReader{r})
+}
