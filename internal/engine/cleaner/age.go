@@ -8,24 +8,25 @@ import (
 	"github.com/streambed/streambed/internal/engine/topiclog"
 )
 
-// A record's stored arrival is what the clock said then, which may have been wrong. So
-// ages come from this file alone, which asks the tracker.
+// The arrival time that is stored with a record is what the clock said then, and the clock may
+// have been wrong. So the cleaner gets every age through this file, which asks the tracker.
 
-// arrived returns when a run arrived or, if it is not exact, a time by which it had.
-func (t *topic) arrived(r topiclog.Run) (_ instant, exact bool) {
+// arrived returns when a run arrived. If the answer is not exact, the run arrived no later.
+func (t *topic) arrived(r topiclog.Run) (_ millis, exact bool) {
 	at, exact := t.cleaner.tracker.Arrival(r.Commit, r.Arrival)
-	return instant(at), exact
+	return millis(at), exact
 }
 
-// horizon returns the offset up to which a partition's records, starting at from,
-// have all reached an age.
-func (t *topic) horizon(ctx context.Context, partition int, from int64, age time.Duration, now instant) (int64, error) {
+// firstTooYoung returns the offset of a partition's first record, at or after from, that has not
+// reached an age. If they all have, it returns the offset after the last one.
+func (t *topic) firstTooYoung(ctx context.Context, partition int, from int64, age time.Duration, now millis) (int64, error) {
 	const pageBytes = 16 << 20 // bounds how long the store's files are held
 	for {
-		read, exact := int64(0), true
+		read := int64(0)
+		exact := true
 		err := t.Runs(partition, from, func(r topiclog.Run) bool {
 			at, isExact := t.arrived(r)
-			if at.plus(age) > now {
+			if at.add(age) > now {
 				exact = isExact
 				return false
 			}
@@ -39,7 +40,7 @@ func (t *topic) horizon(ctx context.Context, partition int, from int64, age time
 		}
 		if !exact {
 			at, end, err := t.laterArrival(partition, from)
-			if err != nil || at.plus(age) > now {
+			if err != nil || at.add(age) > now {
 				return from, err
 			}
 			from = end
@@ -47,10 +48,10 @@ func (t *topic) horizon(ctx context.Context, partition int, from int64, age time
 	}
 }
 
-// laterArrival looks for a run after an offset whose arrival is exact, and returns that and
-// its end. What comes before the run is at least as old. It doubles its stride, since a
-// whole partition may be in doubt, and returns never if it finds none.
-func (t *topic) laterArrival(partition int, offset int64) (at instant, end int64, err error) {
+// laterArrival looks for a run after an offset whose arrival time is exact. It returns that time
+// and the run's end, or never if it finds no such run. The records before the run are at least as
+// old. It doubles its stride, because no time in the whole partition may be exact.
+func (t *topic) laterArrival(partition int, offset int64) (at millis, end int64, err error) {
 	bounds, err := t.Bounds(partition)
 	at = never
 	for stride := int64(1); err == nil && at == never && offset < bounds.End-1; stride *= 2 {
@@ -66,38 +67,40 @@ func (t *topic) laterArrival(partition int, offset int64) (at instant, end int64
 	return at, end, err
 }
 
-// An arrival remembers when the first record at or after some offset arrived, so
-// that waiting for it to age takes no reads. If that record is removed the answer
-// is too early, which costs one needless look.
-type arrival struct {
+// A cachedArrival remembers when the first record at or after some offset arrived, so that
+// the cleaner need not read it again while it waits for the record to age. If the record is
+// removed, the answer is too early, and the job wakes once for nothing.
+type cachedArrival struct {
 	known  bool
 	offset int64
 	steps  uint64 // of the tracker
-	at     instant
+	at     millis
 }
 
-// of returns never if there is no such record.
-func (a *arrival) of(t *topic, partition int, offset int64) (instant, error) {
+// get returns when the first record at or after offset arrived, or never if there is none.
+func (a *cachedArrival) get(t *topic, partition int, offset int64) (millis, error) {
 	steps := t.cleaner.tracker.Steps()
 	if a.known && a.offset == offset && a.steps == steps {
 		return a.at, nil
 	}
-	at, exact := never, true
+	at := never
+	exact := true
 	err := t.Runs(partition, offset, func(r topiclog.Run) bool {
 		at, exact = t.arrived(r)
 		return false
 	})
 	if err == nil && !exact {
-		var later instant
+		var later millis
 		later, _, err = t.laterArrival(partition, offset)
 		at = min(at, later)
 	}
-	*a = arrival{known: err == nil && at != never, offset: offset, steps: steps, at: at}
+	*a = cachedArrival{known: err == nil && at != never, offset: offset, steps: steps, at: at}
 	return at, err
 }
 
-// saveAges commits, if only that keeps ages from beginning again at the next Open. The
-// tracker adds to the commit what it needs.
+// saveAges makes an empty commit if the tracker has learned something about the clock that
+// is not yet stored. The tracker adds that to any commit. Without it, some records would
+// start to age afresh at the next Open.
 func (c *Cleaner) saveAges(ctx context.Context) error {
 	if !c.tracker.NeedsCommit() {
 		return nil

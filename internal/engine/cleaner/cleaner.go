@@ -26,13 +26,13 @@ type Cleaner struct {
 	// tracker gives the time, and the records' ages.
 	tracker *clock.Tracker
 
-	// rewriting is held while a topic is compacted or repacked, so that there is
-	// one table at a time. It is a channel so that waiting can be cancelled.
-	rewriting chan struct{}
-	tableKeys int // the most that a table holds; under rewriting
+	// rewriteLock is held while a topic is compacted or repacked, so that only one key table
+	// exists at a time. It is a channel so that waiting can be cancelled.
+	rewriteLock chan struct{}
+	tableKeys   int // the most keys that a key table holds; under rewriteLock
 
-	deleted deleted
-	jobs    []*job // none unless it works in the background
+	deleted deletedTopics
+	jobs    []*job // empty if nothing is cleaned in the background
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 
@@ -42,20 +42,20 @@ type Cleaner struct {
 	}
 }
 
-// A topic is what the cleaner knows of one.
+// A topic is the cleaner's state for one topic of the log.
 type topic struct {
 	*topiclog.Topic
 	cleaner *Cleaner
 
-	// Each of these belongs to one job.
+	// Each of these is used by one job only.
 	retention    retention
-	partitions   []*partition // under Cleaner.rewriting
-	reclaimedAt  instant
+	partitions   []*partition // under Cleaner.rewriteLock
+	reclaimedAt  millis
 	deletionSeen bool
 
 	mu struct {
 		sync.Mutex
-		marks    map[int]mark // as stored, by partition
+		progress map[int]progress // as stored, by partition
 		removed  topiclog.Removed
 		lastRun  time.Time
 		failures [len(jobNames)]failure
@@ -65,12 +65,17 @@ type topic struct {
 // Start loads the cleaner's progress and, if it is to work in the background, starts its jobs.
 func Start(s *store.Store, l *topiclog.Log, groups *group.Groups, tracker *clock.Tracker, logger *slog.Logger, background bool) (*Cleaner, error) {
 	c := &Cleaner{
-		store: s, log: l, groups: groups, tracker: tracker, logger: logger,
-		rewriting: make(chan struct{}, 1), tableKeys: maxTableKeys,
+		store:       s,
+		log:         l,
+		groups:      groups,
+		tracker:     tracker,
+		logger:      logger,
+		rewriteLock: make(chan struct{}, 1),
+		tableKeys:   maxTableKeys,
 	}
 	c.deleted.topics = map[*topiclog.Topic]struct{}{}
 	c.mu.topics = map[*topiclog.Topic]*topic{}
-	if err := c.loadMarks(); err != nil {
+	if err := c.loadProgress(); err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithCancel(context.Background())
@@ -108,18 +113,18 @@ func (c *Cleaner) Compact(ctx context.Context, t *topiclog.Topic) error {
 }
 
 func (t *topic) clean(ctx context.Context) error {
-	p := t.policy()
-	if err := t.trimByAge(ctx, p); err != nil {
+	s := t.settings()
+	if err := t.trimByAge(ctx, s); err != nil {
 		return err
 	}
-	if err := t.rewriteAll(ctx, p); err != nil {
+	if err := t.rewriteAll(ctx, s); err != nil {
 		return err
 	}
 	// Size comes last, so that no record goes to make room for superseded ones.
-	if err := t.trimBySize(ctx, p, 0); err != nil {
+	if err := t.trimBySize(ctx, s, 0); err != nil {
 		return err
 	}
-	t.count(topiclog.Removed{})
+	t.recordWork(topiclog.Removed{})
 	if err := t.Reclaim(ctx); err != nil {
 		return err
 	}
@@ -151,11 +156,11 @@ func (c *Cleaner) Erase(ctx context.Context, t *topiclog.Topic, key []byte) erro
 		return err
 	}
 	removed, err := t.Erase(ctx, key)
-	c.topic(t).count(removed)
+	c.topic(t).recordWork(removed)
 	return err
 }
 
-// Deleted has the disk space of a deleted topic given back.
+// Deleted tells the cleaner that t was deleted, so that it gives the disk space back.
 func (c *Cleaner) Deleted(t *topiclog.Topic) {
 	state := c.topic(t)
 	c.mu.Lock()
@@ -169,22 +174,23 @@ func (c *Cleaner) Deleted(t *topiclog.Topic) {
 // Stats returns how far the cleaning of t has come.
 func (c *Cleaner) Stats(t *topiclog.Topic) compact.Stats {
 	state := c.topic(t)
-	cut := state.bounds()
+	allBounds := state.bounds()
 	state.mu.Lock()
 	defer state.mu.Unlock()
-	p := compact.Stats{RemovedRecords: state.mu.removed.Records, RemovedBytes: state.mu.removed.Bytes, LastRun: state.mu.lastRun}
+	stats := compact.Stats{RemovedRecords: state.mu.removed.Records, RemovedBytes: state.mu.removed.Bytes, LastRun: state.mu.lastRun}
 	for _, f := range state.mu.failures {
-		p.Err = errors.Join(p.Err, f.err)
+		stats.Err = errors.Join(stats.Err, f.err)
 	}
 	if t.Config().Compact {
-		for i, bounds := range cut {
-			p.DirtyOffsets += state.mu.marks[i].dirty(bounds)
+		for i, bounds := range allBounds {
+			stats.DirtyOffsets += state.mu.progress[i].dirty(bounds)
 		}
 	}
-	return p
+	return stats
 }
 
-// writable refuses a call whether or not it would find anything to remove.
+// writable returns why records cannot be removed now. Calls check it first, so that they
+// fail in the same way whether or not they would find anything to remove.
 func (c *Cleaner) writable(ctx context.Context, t *topiclog.Topic) error {
 	if c.store.ReadOnly() {
 		return errs.New(errs.ReadOnly,
@@ -202,8 +208,8 @@ func (c *Cleaner) topic(t *topiclog.Topic) *topic {
 	state := c.mu.topics[t]
 	if state == nil {
 		state = &topic{Topic: t, cleaner: c}
-		state.mu.marks = map[int]mark{}
-		if t.Err() == nil { // or nothing would remove it
+		state.mu.progress = map[int]progress{}
+		if t.Err() == nil { // a deleted topic would stay in the map for ever
 			c.mu.topics[t] = state
 		}
 	}
@@ -226,8 +232,8 @@ func (t *topic) size() (bytes int64) {
 	return bytes
 }
 
-// count records a piece of work.
-func (t *topic) count(removed topiclog.Removed) {
+// recordWork adds a piece of work to the topic's statistics.
+func (t *topic) recordWork(removed topiclog.Removed) {
 	now := t.cleaner.now()
 	t.mu.Lock()
 	defer t.mu.Unlock()

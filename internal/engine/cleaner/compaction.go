@@ -10,34 +10,36 @@ import (
 	"github.com/streambed/streambed/log"
 )
 
-// A compaction is the cleaning of one partition under one policy.
+// A compaction is the cleaning of one partition with one set of settings.
 type compaction struct {
 	*partition
-	policy policy
-	bounds log.Bounds
+	settings settings
+	bounds   log.Bounds
 	// lag is how old a record must be to be removed, or to supersede another.
 	lag time.Duration
 	// deletionsDue says that it is time to apply its tombstones to the other partitions.
 	deletionsDue bool
-	// checking says that the records being read continue those whose keys were checked.
+	// checking says that checkKey should check the records that are being read, because
+	// they follow the checked ones without a gap.
 	checking bool
 }
 
 // tombstoneAge is how old a tombstone must be to go. It is negative for never.
 func (c *compaction) tombstoneAge() time.Duration {
-	if c.policy.RetainTombstonesFor < 0 {
-		return c.policy.RetainTombstonesFor
+	if c.settings.RetainTombstonesFor < 0 {
+		return c.settings.RetainTombstonesFor
 	}
-	return max(c.policy.RetainTombstonesFor, c.lag)
+	return max(c.settings.RetainTombstonesFor, c.lag)
 }
 
 // compact makes the partition clean up to the first record that is within the lag, or
 // that a holder has yet to read.
 func (c *compaction) compact(ctx context.Context) (err error) {
-	from := max(c.mark.Clean, c.bounds.Start)
+	from := max(c.progress.Clean, c.bounds.Start)
 	end := c.bounds.End
 	if c.lag > 0 {
-		if end, err = c.topic.horizon(ctx, c.index, from, c.lag, c.policy.now); err != nil {
+		end, err = c.topic.firstTooYoung(ctx, c.index, from, c.lag, c.settings.now)
+		if err != nil {
 			return err
 		}
 		end = min(end, c.bounds.End)
@@ -45,27 +47,28 @@ func (c *compaction) compact(ctx context.Context) (err error) {
 	if from >= end {
 		return nil
 	}
-	latest := newTable(int(min(end-from, int64(c.topic.cleaner.tableKeys))))
-	for from < end && c.floor() > c.bounds.Start {
+	latest := newKeyTable(int(min(end-from, int64(c.topic.cleaner.tableKeys))))
+	for from < end && c.heldFrom() > c.bounds.Start {
 		c.beginCheck(from)
 		latest.reset(from)
-		to, err := c.find(ctx, from, end, func(r *log.Record) bool {
-			c.checkPlace(r)
+		to, err := c.find(ctx, from, end, func(r *log.Record) (tableIsFull bool) {
+			c.checkKey(r)
 			return r.Key != nil && !latest.put(r.Key, r.Offset)
 		})
 		if err != nil {
 			return err
 		}
-		limit := min(to, c.floor())
-		s, err := c.sweep(ctx, c.bounds.Start, limit, latest)
+		limit := min(to, c.heldFrom())
+		result, err := c.removeObsolete(ctx, c.bounds.Start, limit, latest)
 		if err != nil {
 			return err
 		}
-		// Once a holder has cut one pass short, later passes leave duplicates behind it.
-		if from <= max(c.mark.Clean, c.bounds.Start) && from < limit {
-			c.mark.Clean = limit
-			c.mark.Survivors = s.kept
-			c.mark.Tombstone = s.tombstone
+		// If a holder cut an earlier pass short, keys still occur twice where it stands,
+		// so this pass does not extend the clean part.
+		if from <= max(c.progress.Clean, c.bounds.Start) && from < limit {
+			c.progress.Clean = limit
+			c.progress.CleanRecords = result.kept
+			c.progress.FirstTombstone = result.firstTombstone
 		}
 		if err := c.save(ctx); err != nil {
 			return err
@@ -75,40 +78,41 @@ func (c *compaction) compact(ctx context.Context) (err error) {
 	return nil
 }
 
-// expireTombstones removes those that are old enough and have been applied. It needs
-// no table, for no earlier record of their keys is left.
+// expireTombstones removes the tombstones that are old enough and have been applied. It needs
+// no key table, because no earlier record of their keys is left.
 func (c *compaction) expireTombstones(ctx context.Context) error {
-	from := max(c.mark.Tombstone, c.bounds.Start)
-	limit := min(c.mark.applied(c.topic.Topic), c.floor())
+	from := max(c.progress.FirstTombstone, c.bounds.Start)
+	limit := min(c.progress.applied(c.topic.Topic), c.heldFrom())
 	if from >= limit {
 		return nil
 	}
-	to, err := c.topic.horizon(ctx, c.index, from, c.tombstoneAge(), c.policy.now)
+	to, err := c.topic.firstTooYoung(ctx, c.index, from, c.tombstoneAge(), c.settings.now)
 	if err != nil || to == from {
 		return err
 	}
-	s, err := c.sweep(ctx, from, min(to, limit), nil)
+	result, err := c.removeObsolete(ctx, from, min(to, limit), nil)
 	if err != nil {
 		return err
 	}
-	c.mark.Survivors = max(c.mark.Survivors-s.expired, 0)
-	c.mark.Tombstone = s.tombstone
+	c.progress.CleanRecords = max(c.progress.CleanRecords-result.expired, 0)
+	c.progress.FirstTombstone = result.firstTombstone
 	return c.save(ctx)
 }
 
-// swept is what a sweep saw.
-type swept struct {
-	kept, expired int64
-	tombstone     int64 // the first that was kept, or the end of the sweep
+// A passResult is what one call of removeObsolete found.
+type passResult struct {
+	kept           int64 // records
+	expired        int64 // tombstones
+	firstTombstone int64 // the offset of the first one that was kept, or else the end of the range
 }
 
-// sweep removes the records that latest supersedes, if it is not nil, and the
-// tombstones that may go.
-func (c *compaction) sweep(ctx context.Context, from, to int64, latest *table) (swept, error) {
-	s := swept{tombstone: to}
+// removeObsolete removes from a range the tombstones that have expired. If latest is not nil,
+// it also removes the records that a later one of their key supersedes.
+func (c *compaction) removeObsolete(ctx context.Context, from, to int64, latest *keyTable) (passResult, error) {
+	result := passResult{firstTombstone: to}
 	expirable, err := c.expirable(ctx, from, to)
 	if err != nil {
-		return s, err
+		return result, err
 	}
 	lastRemoved := int64(-1)
 	keep := func(r *log.Record) bool {
@@ -121,40 +125,40 @@ func (c *compaction) sweep(ctx context.Context, from, to int64, latest *table) (
 	expire := func(r *log.Record) bool {
 		if isTombstone(r) {
 			if r.Offset < expirable {
-				s.expired++
+				result.expired++
 				lastRemoved = r.Offset
 				return true
 			}
-			s.tombstone = min(s.tombstone, r.Offset)
+			result.firstTombstone = min(result.firstTombstone, r.Offset)
 		}
-		s.kept++
+		result.kept++
 		return false
 	}
 	err = c.rewrite(ctx, "compacted", topiclog.Rewrite{From: from, To: to, Keep: keep, Expire: expire, Guard: c.guard(&lastRemoved)})
-	return s, err
+	return result, err
 }
 
-// expirable returns the offset before which a sweep may remove tombstones. Readers must
-// already know them as applied, or one that began during the commit would take itself
-// for having missed them.
+// expirable returns the offset before which tombstones may be removed. They must have been
+// applied in an earlier commit. Otherwise a reader that began during this commit would be
+// told that it had missed a deletion.
 func (c *compaction) expirable(ctx context.Context, from, to int64) (int64, error) {
-	to = min(to, c.mark.applied(c.topic.Topic))
-	from = max(from, c.mark.Tombstone)
+	to = min(to, c.progress.applied(c.topic.Topic))
+	from = max(from, c.progress.FirstTombstone)
 	if from >= to || c.tombstoneAge() < 0 {
 		return 0, nil
 	}
-	aged, err := c.topic.horizon(ctx, c.index, from, c.tombstoneAge(), c.policy.now)
+	aged, err := c.topic.firstTooYoung(ctx, c.index, from, c.tombstoneAge(), c.settings.now)
 	return min(aged, to), err
 }
 
-// guard refuses a commit once the policy has changed, or a new holder has yet to read
+// guard refuses a commit once the settings have changed, or a new holder has yet to read
 // the last record that the commit removes.
 func (c *compaction) guard(lastRemoved *int64) topiclog.Guard {
 	return func(config log.Config) error {
-		if c.floor() <= *lastRemoved {
+		if c.heldFrom() <= *lastRemoved {
 			return errChanged
 		}
-		return c.policy.guard(config)
+		return c.settings.guard(config)
 	}
 }
 
@@ -164,15 +168,15 @@ func (c *compaction) repack(ctx context.Context, from int64) error {
 	if err != nil {
 		return err
 	}
-	bounds, err := c.topic.Bounds(c.index) // after small, so as to cover all that it counts
+	bounds, err := c.topic.Bounds(c.index) // read second, so that it covers every batch counted
 	if err != nil {
 		return err
 	}
 	if err := c.rewrite(ctx, "repacked", topiclog.Rewrite{From: from, To: bounds.End}); err != nil {
 		return err
 	}
-	c.mark.Packed = bounds.End
-	c.mark.Small = small
+	c.progress.Packed = bounds.End
+	c.progress.SmallBatches = small
 	return c.save(ctx)
 }
 
@@ -180,26 +184,27 @@ func (c *compaction) rewrite(ctx context.Context, what string, r topiclog.Rewrit
 	t := c.topic
 	r.Partition = c.index
 	removed, err := t.Rewrite(ctx, r)
-	t.count(removed)
+	t.recordWork(removed)
 	t.cleaner.logger.Debug(what, "topic", t.Name(), "partition", c.index,
 		"from", r.From, "to", r.To, "records", removed.Records, "bytes", removed.Bytes)
 	return err
 }
 
-// floor returns the first offset that some holder has yet to read.
-func (c *compaction) floor() int64 { return c.topic.cleaner.groups.Floor(c.topic.Topic, c.index) }
+// heldFrom returns the first offset that some holder has yet to read.
+func (c *compaction) heldFrom() int64 { return c.topic.cleaner.groups.Floor(c.topic.Topic, c.index) }
 
-// A record with neither key nor value deletes nothing, and stays like any without a key.
+// isTombstone is false for a record with neither key nor value, which deletes nothing.
 func isTombstone(r *log.Record) bool { return r.Key != nil && r.Value == nil }
 
-// find returns the offset of the first record from from up to end that matches, or end.
+// find returns the offset of the first record in a range that matches, or else the range's end.
 func (c *compaction) find(ctx context.Context, from, end int64, match func(*log.Record) bool) (int64, error) {
 	reader, err := c.topic.NewReader(c.index, from)
 	if err != nil {
 		return 0, err
 	}
 	for ctx.Err() == nil {
-		switch r, err := reader.Next(end); {
+		r, err := reader.Next(end)
+		switch {
 		case errors.Is(err, errs.Trimmed):
 			reader.FromOldest()
 		case r == nil:

@@ -84,7 +84,7 @@ func TestACrashAtAnyStepOfCompactionBringsNoKeyBack(t *testing.T) {
 	for _, tableKeys := range []int{11, 100} {
 		f := onDemand(t, log.Config{Compact: true, IndexKeys: true})
 		f.churn()
-		f.db.Cleaner().LimitTable(tableKeys)
+		f.db.Cleaner().LimitKeyTable(tableKeys)
 		want := f.table()
 		states := map[int]bool{}
 		f.afterEachCrash(f.compact, func(f *fixture) {
@@ -214,15 +214,15 @@ func TestBatchesThatLoseNothingAreNotWrittenAgain(t *testing.T) {
 }
 
 func TestADamagedMarkIsDisregarded(t *testing.T) {
-	for _, mark := range [][]byte{{1}, bytes.Repeat([]byte{1}, 40), bytes.Repeat([]byte{0xff}, 40)} {
+	for _, progress := range [][]byte{{1}, bytes.Repeat([]byte{1}, 40), bytes.Repeat([]byte{0xff}, 40)} {
 		f := onDemand(t, log.Config{Compact: true})
 		f.append(0, pair("a", "1"), pair("a", "2"))
 		key := keyspace.Cleaner.Partition(f.topic.ID(), 0)
-		f.must(f.db.Store().Commit(t.Context(), store.Funcs{OnApply: func(w *store.Writer) { w.Set(key, mark) }}))
+		f.must(f.db.Store().Commit(t.Context(), store.Funcs{OnApply: func(w *store.Writer) { w.Set(key, progress) }}))
 		f.crash()
 		f.compact()
 		if len(f.read(0)) != 1 {
-			t.Errorf("with the mark %x, %d records are left", mark, len(f.read(0)))
+			t.Errorf("with the progress %x, %d records are left", progress, len(f.read(0)))
 		}
 	}
 }

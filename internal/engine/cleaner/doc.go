@@ -1,24 +1,20 @@
-// Package cleaner decides which records leave a topic, and when: retention by age
-// and by size, compaction by key, and the repacking of small batches.
+// Package cleaner removes records from topics: by retention, by compaction, and on demand. It also
+// merges small batches, which it calls repacking, and gives disk space back. Package compact has
+// the rules for what may go and when. This package finds those records and removes them.
 //
-// Programs use it through package streambed: TopicConfig sets the policy, and
-// DB.Compact, DB.Trim and Topic.Erase act on demand. A [Cleaner] is made from the
-// engine's own parts, so they cannot start one. What is exported here is for the
-// engine, and may change.
+// Three jobs run in the background, each on its own goroutine, so that a long compaction does
+// not hold retention up. One trims (retention.go), one compacts and repacks (schedule.go and
+// compaction.go), and one reclaims space (reclaim.go). A job looks at a topic when that has been
+// written to, works out when it next has work there, and sleeps until then (job.go). So an idle
+// topic costs nothing.
 //
-// Three jobs run in the background, each on its own goroutine so that a long
-// compaction does not hold retention up. One trims, one rewrites, and one gives
-// the disk space back. Each looks at a topic when that has been written, works out
-// when it next has work there, and sleeps until then. An idle topic costs nothing.
+// A partition of a compacted topic has a clean part, in which no key occurs twice, and then
+// a dirty part. A pass reads the dirty part into a key table, which holds each key's latest
+// offset, until the table is full. It then rewrites the partition up to there, oldest first, and
+// leaves out the records that a later one supersedes. That order makes a crash harmless: by the
+// time a tombstone goes, every earlier record of its key has gone.
 //
-// A partition of a compacted topic is a clean part, in which no key occurs twice,
-// followed by a dirty part. A pass reads the dirty part into a table of each key's
-// latest offset, as far as the table has room. It then rewrites the partition up
-// to there, oldest first, without the records that the table shows to be
-// superseded. That order is what makes a crash harmless: by the time a tombstone
-// goes, so has every earlier record of its key.
-//
-// Compaction stops at the first record that a holder, which is an application or a
-// push, has yet to read. And since a key may have been written to several partitions,
-// a tombstone expires only after it has been applied to all of them.
+// Compaction stops at the first record that a holder has yet to read (holders.go). A key may have
+// been written to several partitions, so a tombstone expires only after the values that it
+// deletes have gone from all of them (misplaced.go).
 package cleaner

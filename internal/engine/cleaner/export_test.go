@@ -1,8 +1,8 @@
 package cleaner
 
-// LimitTable makes compaction take several passes over few keys.
-func (c *Cleaner) LimitTable(keys int) {
-	c.rewriting <- struct{}{}
+// LimitKeyTable makes compaction take several passes over few keys.
+func (c *Cleaner) LimitKeyTable(keys int) {
+	c.rewriteLock <- struct{}{}
 	c.tableKeys = keys
-	<-c.rewriting
+	<-c.rewriteLock
 }

@@ -10,11 +10,11 @@ import (
 	"github.com/streambed/streambed/log"
 )
 
-// FuzzMark checks that no stored progress, however wrong, keeps the database from
+// FuzzProgress checks that no stored progress, however wrong, keeps the database from
 // opening or costs a key its latest record.
-func FuzzMark(f *testing.F) {
-	for _, mark := range [][5]int64{{}, {3, 2, 3, 3, 1}, {2, math.MaxInt64, 0, 1, math.MaxInt64}, {5, 0, 0, 0, 0}, {-1, 0, 0, 0, 0}} {
-		stored, _ := binary.Append(nil, binary.BigEndian, mark)
+func FuzzProgress(f *testing.F) {
+	for _, progress := range [][5]int64{{}, {3, 2, 3, 3, 1}, {2, math.MaxInt64, 0, 1, math.MaxInt64}, {5, 0, 0, 0, 0}, {-1, 0, 0, 0, 0}} {
+		stored, _ := binary.Append(nil, binary.BigEndian, progress)
 		f.Add(stored)
 	}
 	longer, _ := binary.Append(nil, binary.BigEndian, [9]int64{3, 2, 3, 3, 1, 3, 4, 2, 1})

@@ -11,13 +11,14 @@ import (
 	"github.com/streambed/streambed/log"
 )
 
-// The background logs a holder once it is so far behind, and again at that interval.
+// The rewriting job warns of a holder that is logHolderAfter behind, and repeats
+// the warning every logHolderEvery.
 const (
 	logHolderAfter = time.Hour
 	logHolderEvery = 24 * time.Hour
 )
 
-// Holders returns those that compaction of t waits for, by name.
+// Holders returns the holders that compaction of t waits for, sorted by name.
 func (c *Cleaner) Holders(t *topiclog.Topic) []compact.Holder { return c.topic(t).holders() }
 
 func (t *topic) holders() (holders []compact.Holder) {
@@ -30,7 +31,7 @@ func (t *topic) holders() (holders []compact.Holder) {
 	return holders
 }
 
-// measure reads one batch for each partition that h is behind in.
+// measure works out how far behind h is. It reads one batch for each partition that h is behind in.
 func (t *topic) measure(h group.Holder) compact.Holder {
 	holder := compact.Holder{Name: h.Name, Kind: h.Kind, Topic: t.Name(), Running: h.Running}
 	holder.Release = fmt.Sprintf("start application %s again, or remove it with streams.Reset", h.Name)
@@ -44,13 +45,13 @@ func (t *topic) measure(h group.Holder) compact.Holder {
 		if next >= bounds.End {
 			continue
 		}
-		arrived, err := new(arrival).of(t, partition, next)
+		arrived, err := new(cachedArrival).get(t, partition, next)
 		if arrived == never && err == nil {
-			continue // only a gap is left
+			continue // all of those offsets have been removed
 		}
 		oldest = min(oldest, arrived)
 		holder.Offsets += bounds.End - next
-		holder.Bytes += t.storedMark(partition).bytesFrom(bounds, next)
+		holder.Bytes += t.storedProgress(partition).bytesFrom(bounds, next)
 	}
 	if oldest != never {
 		holder.Since = clock.Time(int64(oldest))
@@ -59,15 +60,15 @@ func (t *topic) measure(h group.Holder) compact.Holder {
 }
 
 // bytesFrom estimates the stored size of a partition's records from offset next on,
-// taking all records to be alike.
-func (m mark) bytesFrom(b log.Bounds, next int64) int64 {
-	clean := max(m.Clean, b.Start)
-	survivors := float64(min(m.Survivors, clean-b.Start))
+// assuming that all records have the same size.
+func (p progress) bytesFrom(b log.Bounds, next int64) int64 {
+	clean := max(p.Clean, b.Start)
+	cleanRecords := float64(min(p.CleanRecords, clean-b.Start))
 	held := float64(b.End - max(next, clean))
 	if next < clean {
-		held += survivors * float64(clean-next) / float64(clean-b.Start)
+		held += cleanRecords * float64(clean-next) / float64(clean-b.Start)
 	}
-	return int64(float64(b.Bytes) * held / max(survivors+float64(m.dirty(b)), 1))
+	return int64(float64(b.Bytes) * held / max(cleanRecords+float64(p.dirty(b)), 1))
 }
 
 // logHolders warns of the chosen holders that have something left to read.
@@ -80,24 +81,24 @@ func (t *topic) logHolders(chosen func(compact.Holder) bool) {
 	}
 }
 
-// stopAtHolders has the background take the partition to end where its holders stand,
-// and logs them if they are far behind. It returns when to look again.
-func (c *compaction) stopAtHolders(all []*compaction) (instant, error) {
-	if !c.policy.Compact {
+// stopAtHolders lowers c.bounds.End to the first offset that a holder has yet to read, and
+// warns of holders that are far behind. It returns when to look again.
+func (c *compaction) stopAtHolders(all []*compaction) (millis, error) {
+	if !c.settings.Compact {
 		return never, nil
 	}
-	now := c.policy.now
-	floor := max(c.floor(), c.bounds.Start)
-	if floor >= c.bounds.End {
+	now := c.settings.now
+	heldFrom := max(c.heldFrom(), c.bounds.Start)
+	if heldFrom >= c.bounds.End {
 		return never, nil
 	}
-	c.bounds.End = floor
-	arrived, err := c.waits.held.of(c.topic, c.index, floor)
-	if err == nil && arrived.plus(logHolderAfter) <= now && c.warned.until(now) <= now {
-		c.topic.logHolders(func(h compact.Holder) bool { return instant(h.Since.UnixMilli()).plus(logHolderAfter) <= now })
+	c.bounds.End = heldFrom
+	arrived, err := c.arrivals.held.get(c.topic, c.index, heldFrom)
+	if err == nil && arrived.add(logHolderAfter) <= now && c.warningPause.end(now) <= now {
+		c.topic.logHolders(func(h compact.Holder) bool { return millis(h.Since.UnixMilli()).add(logHolderAfter) <= now })
 		for _, other := range all {
-			other.warned = rest{now, logHolderEvery}
+			other.warningPause = pause{now, logHolderEvery}
 		}
 	}
-	return now.plus(floorEvery), err
+	return now.add(checkHoldersEvery), err
 }

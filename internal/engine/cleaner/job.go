@@ -12,16 +12,16 @@ import (
 )
 
 const (
-	// gatherFor is how long a job lets writes gather before it looks at them, so
-	// that its cost does not grow with their rate. It limits the use of the CPU and
-	// decides nothing, so it is real time and a manual clock need not be advanced.
-	gatherFor = 50 * time.Millisecond
+	// debounce is how long a job waits after a write before it looks at the topic, so that its
+	// cost does not grow with the rate of writes. It only saves CPU time, so it is measured in
+	// real time, and a test with a manual clock need not advance that.
+	debounce = 50 * time.Millisecond
 
 	// A job that failed leaves the topic alone for a time that doubles between these.
 	firstBackoff = time.Second
 	lastBackoff  = 5 * time.Minute
 
-	// longestSleep keeps a far instant from overflowing a Duration.
+	// longestSleep keeps a distant time from overflowing a Duration.
 	longestSleep = 365 * 24 * time.Hour
 )
 
@@ -40,10 +40,10 @@ var jobNames = [...]string{trimming: "retention", rewriting: "compaction", recla
 type job struct {
 	cleaner *Cleaner
 	kind    jobKind
-	// step does what is due on a topic, and returns when to look again if nothing
+	// work does what is due on a topic, and returns when to look again if nothing
 	// is written meanwhile.
-	step   func(*topic, context.Context) (instant, error)
-	agenda agenda // belongs to run
+	work  func(*topic, context.Context) (millis, error)
+	queue dueQueue // only run uses it
 
 	changed wake.Signal
 	mu      struct {
@@ -55,11 +55,11 @@ type job struct {
 // A failure is a job's latest error on a topic. It is zero after a success.
 type failure struct {
 	err     error
-	backoff rest
+	backoff pause
 }
 
-func (c *Cleaner) newJob(kind jobKind, step func(*topic, context.Context) (instant, error)) *job {
-	return &job{cleaner: c, kind: kind, step: step, changed: wake.New()}
+func (c *Cleaner) newJob(kind jobKind, work func(*topic, context.Context) (millis, error)) *job {
+	return &job{cleaner: c, kind: kind, work: work, changed: wake.New()}
 }
 
 // add has the job look at a topic soon, for a reason other than a write to it.
@@ -89,34 +89,36 @@ func (j *job) run(ctx context.Context) {
 	changes := c.log.WatchChanges(j.changed)
 	defer changes.Stop()
 	topics := c.topics()
-	planned := c.tracker.Steps()
+	knownSteps := c.tracker.Steps()
 	for ctx.Err() == nil && c.store.Err() == nil {
 		now, steps := c.tracker.Now()
-		due := instant(now)
-		if steps != planned {
+		due := millis(now)
+		if steps != knownSteps {
+			// The clock has stepped, so the times in the queue mean nothing. Look at every topic.
 			due = never
-			planned = steps // the agenda's times are of another clock
+			knownSteps = steps
 		}
-		topics = slices.Concat(topics, j.takeAdded(), j.agenda.takeDue(due))
+		topics = slices.Concat(topics, j.takeAdded(), j.queue.takeDue(due))
 		for _, t := range changes.Take() {
 			topics = append(topics, c.topic(t))
 		}
 		slices.SortFunc(topics, func(a, b *topic) int { return cmp.Compare(a.ID(), b.ID()) })
 		for _, t := range slices.Compact(topics) {
-			j.agenda.set(t, t.attempt(ctx, j))
+			j.queue.set(t, t.attempt(ctx, j))
 		}
 		topics = nil
 		if err := c.saveAges(ctx); err != nil && ctx.Err() == nil {
 			c.logger.Error("storing the clock's history failed", "error", err)
 		}
-		if c.tracker.Steps() == planned {
-			c.sleep(ctx, j.agenda.next(), j.changed)
+		if c.tracker.Steps() == knownSteps {
+			c.sleep(ctx, j.queue.next(), j.changed)
 		}
 	}
 }
 
-// attempt runs a step of j, unless it is backing off, and returns when the next is due.
-func (t *topic) attempt(ctx context.Context, j *job) instant {
+// attempt does j's work on t, unless it is backing off after a failure. It returns when to look again.
+func (t *topic) attempt(ctx context.Context, j *job) millis {
+	// Only the reclaiming job still has work on a topic that was deleted.
 	gone := func() bool { return ctx.Err() != nil || j.kind != reclaiming && t.Err() != nil }
 	now := t.cleaner.now()
 	t.mu.Lock()
@@ -125,11 +127,11 @@ func (t *topic) attempt(ctx context.Context, j *job) instant {
 	if gone() {
 		return never
 	}
-	if retry := f.backoff.until(now); retry > now {
+	if retry := f.backoff.end(now); retry > now {
 		return retry
 	}
 
-	due, err := j.step(t, ctx)
+	due, err := j.work(t, ctx)
 	switch {
 	case gone():
 		return never
@@ -139,8 +141,8 @@ func (t *topic) attempt(ctx context.Context, j *job) instant {
 		f = failure{}
 	default:
 		wait := min(max(2*f.backoff.length, firstBackoff), lastBackoff)
-		f = failure{err, rest{t.cleaner.now(), wait}}
-		due = f.backoff.from.plus(wait)
+		f = failure{err, pause{t.cleaner.now(), wait}}
+		due = f.backoff.from.add(wait)
 		t.cleaner.logger.Error("cleaning failed", "topic", t.Name(), "job", jobNames[j.kind], "retryIn", wait, "error", err)
 	}
 	t.mu.Lock()
@@ -149,32 +151,33 @@ func (t *topic) attempt(ctx context.Context, j *job) instant {
 	return due
 }
 
-// sleep returns at due, or soon after a change.
-func (c *Cleaner) sleep(ctx context.Context, due instant, changed wake.Signal) {
+// sleep returns when the time due has come, or soon after a topic has changed.
+func (c *Cleaner) sleep(ctx context.Context, due millis, changed wake.Signal) {
 	alarm := wake.New()
 	if due != never {
-		// A manual clock may jump between being read and being given the timer,
-		// which is then late. The second timer is for that.
+		// A manual clock may jump after it is read and before the timer is set, which makes
+		// the timer late. In that case a second timer is set.
 		for range 2 {
 			now := c.now()
 			if due <= now {
 				return
 			}
-			wait := time.Duration(min(due, now.plus(longestSleep))-now) * time.Millisecond
-			defer c.tracker.AfterFunc(wait, alarm.Notify)()
+			wait := time.Duration(min(due, now.add(longestSleep))-now) * time.Millisecond
+			stop := c.tracker.AfterFunc(wait, alarm.Notify)
+			defer stop()
 			if c.now() == now {
 				break
 			}
 		}
 	}
-	var gathered <-chan time.Time
+	var debounced <-chan time.Time
 	for {
 		select {
 		case <-changed:
 			changed = nil
-			gathered = time.After(gatherFor)
+			debounced = time.After(debounce)
 			continue
-		case <-gathered:
+		case <-debounced:
 		case <-alarm:
 		case <-ctx.Done():
 		}

@@ -16,9 +16,9 @@ import (
 // A model is a partition as a plain slice, beside the real one.
 type model struct {
 	*fixture
-	random            *rand.Rand
-	records           []log.Record
-	start, end, floor int64
+	random               *rand.Rand
+	records              []log.Record
+	start, end, heldFrom int64
 }
 
 func TestAgainstAModel(t *testing.T) {
@@ -29,7 +29,7 @@ func TestAgainstAModel(t *testing.T) {
 	for seed := range seeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 0))
-			m := model{random: random, floor: math.MaxInt64, fixture: onDemand(t, log.Config{
+			m := model{random: random, heldFrom: math.MaxInt64, fixture: onDemand(t, log.Config{
 				Compact: seed%4 != 0, IndexKeys: seed%3 != 0, ArrivalTime: seed%2 != 0,
 				RetainFor: 12 * time.Hour, RetainTombstonesFor: 2 * time.Hour,
 				MinCompactionLag: time.Duration(random.IntN(3)) * time.Hour,
@@ -53,7 +53,7 @@ func (m *model) step() {
 	case n < 72:
 		m.clock.Advance(time.Duration(m.random.IntN(4)) * time.Hour)
 	case n < 86:
-		m.db.Cleaner().LimitTable(1 + m.random.IntN(16))
+		m.db.Cleaner().LimitKeyTable(1 + m.random.IntN(16))
 		m.compact()
 		m.clean()
 	case n < 90:
@@ -65,8 +65,8 @@ func (m *model) step() {
 		m.must(m.db.Cleaner().Erase(m.Context(), m.topic, key))
 		m.records = slices.DeleteFunc(m.records, func(r log.Record) bool { return bytes.Equal(r.Key, key) })
 	case n < 97:
-		m.floor = m.random.Int64N(m.end + 1)
-		m.hold(0, m.floor)
+		m.heldFrom = m.random.Int64N(m.end + 1)
+		m.hold(0, m.heldFrom)
 	default:
 		m.crash()
 	}
@@ -118,7 +118,7 @@ func (m *model) clean() {
 	}
 	m.records = slices.DeleteFunc(m.records, func(r log.Record) bool {
 		expired := r.Value == nil && aged(r, max(config.RetainTombstonesFor, config.MinCompactionLag))
-		return config.Compact && r.Offset < m.floor && (latest[string(r.Key)] > r.Offset || expired)
+		return config.Compact && r.Offset < m.heldFrom && (latest[string(r.Key)] > r.Offset || expired)
 	})
 }
 

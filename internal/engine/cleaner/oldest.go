@@ -21,61 +21,64 @@ type placedRun struct {
 	partition int
 }
 
-// A page is some of one partition's runs, in order.
-type page []placedRun
+// A runList has some of one partition's runs, in order.
+type runList []placedRun
 
-func newestFirst(a, b page) int { return cmp.Compare(b[0].Commit, a[0].Commit) }
+func newestFirst(a, b runList) int { return cmp.Compare(b[0].Commit, a[0].Commit) }
 
-// oldestRuns returns the topic's first runs in commit order, to about so many bytes.
+// oldestRuns returns the topic's first runs in commit order, until they add up to about
+// so many bytes.
 //
-// A topic's old end is seldom in any cache, and a writer keeps the disk busy. So
-// the partitions are read at once, each in one sweep for its likely share and a
-// half, where a read for each batch in turn would fall behind.
+// A topic's oldest records are seldom in any cache, and a writer keeps the disk busy, so
+// reading one batch at a time would fall behind that writer. Instead the partitions are read
+// in parallel, and each for one and a half times its share of the bytes.
 func (t *topic) oldestRuns(ctx context.Context, bytes int64) ([]placedRun, error) {
 	bytes = min(bytes, maxOldestBytes)
-	pages := make([]page, t.Partitions())
-	pageRuns := max(maxOldestRuns/len(pages), 16)
-	pageBytes := bytes * 3 / 2 / int64(len(pages))
-	read := func(partition int, from int64) (p page, _ error) {
+	lists := make([]runList, t.Partitions())
+	listRuns := max(maxOldestRuns/len(lists), 16)
+	listBytes := bytes * 3 / 2 / int64(len(lists))
+	read := func(partition int, from int64) (list runList, _ error) {
 		size := int64(0)
 		err := t.Runs(partition, from, func(r topiclog.Run) bool {
-			p = append(p, placedRun{r, partition})
+			list = append(list, placedRun{r, partition})
 			size += r.Bytes
-			return len(p) < pageRuns && size < pageBytes
+			return len(list) < listRuns && size < listBytes
 		})
-		return p, cmp.Or(err, ctx.Err())
+		return list, cmp.Or(err, ctx.Err())
 	}
 
 	var reads errgroup.Group
 	reads.SetLimit(maxAtOnce)
-	for partition := range pages {
+	for partition := range lists {
 		reads.Go(func() (err error) {
-			pages[partition], err = read(partition, 0)
+			lists[partition], err = read(partition, 0)
 			return err
 		})
 	}
 	if err := reads.Wait(); err != nil {
 		return nil, err
 	}
-	pages = slices.DeleteFunc(pages, func(p page) bool { return len(p) == 0 })
-	slices.SortFunc(pages, newestFirst)
+	lists = slices.DeleteFunc(lists, func(list runList) bool { return len(list) == 0 })
+	slices.SortFunc(lists, newestFirst)
 
 	var oldest []placedRun
-	for bytes > 0 && len(pages) > 0 && len(oldest) < maxOldestRuns {
-		last := len(pages) - 1
-		r, rest := pages[last][0], pages[last][1:]
-		pages = pages[:last]
+	for bytes > 0 && len(lists) > 0 && len(oldest) < maxOldestRuns {
+		last := len(lists) - 1
+		r := lists[last][0]
+		rest := lists[last][1:]
+		lists = lists[:last]
 		oldest = append(oldest, r)
 		bytes -= r.Bytes
 		if len(rest) == 0 && bytes > 0 {
 			var err error
-			if rest, err = read(r.partition, r.End); err != nil {
+			rest, err = read(r.partition, r.End)
+			if err != nil {
 				return nil, err
 			}
 		}
 		if len(rest) > 0 {
-			i, _ := slices.BinarySearchFunc(pages, rest, newestFirst)
-			pages = slices.Insert(pages, i, rest)
+			i, _ := slices.BinarySearchFunc(lists, rest, newestFirst)
+			lists = slices.Insert(lists, i, rest)
 		}
 	}
 	return oldest, nil

@@ -10,57 +10,58 @@ import (
 // Reclaiming flushes the memtables and rewrites the tables around the garbage, so
 // the less there is to gain, the longer it waits.
 const (
-	minGarbageBytes    = 1 << 20  // less is left until there is more
-	urgentGarbageBytes = 32 << 20 // so much does not wait
+	minGarbageBytes    = 1 << 20  // less than this is not reclaimed
+	urgentGarbageBytes = 32 << 20 // this much is reclaimed at once
 	reclaimMuchEvery   = 10 * time.Second
 	reclaimLittleEvery = 10 * time.Minute // for less than an eighth of the topic's size
 )
 
-func (t *topic) reclaimIfDue(ctx context.Context) (instant, error) {
+func (t *topic) reclaimIfDue(ctx context.Context) (millis, error) {
 	c := t.cleaner
 	if t.Err() != nil {
 		return c.deleted.reclaimIfDue(ctx, t)
 	}
 
 	now := c.now()
-	pause := rest{from: t.reclaimedAt}
-	switch garbage := t.Garbage(); {
+	wait := pause{from: t.reclaimedAt}
+	garbage := t.Garbage()
+	switch {
 	case garbage < minGarbageBytes:
 		return never, nil
 	case garbage >= urgentGarbageBytes:
 	case garbage >= t.size()/8:
-		pause.length = reclaimMuchEvery
+		wait.length = reclaimMuchEvery
 	default:
-		pause.length = reclaimLittleEvery
+		wait.length = reclaimLittleEvery
 	}
-	if due := pause.until(now); due > now {
+	if due := wait.end(now); due > now {
 		return due, nil
 	}
 	t.reclaimedAt = now
 	return now, t.Reclaim(ctx)
 }
 
-// deleted has the deleted topics whose space is not yet back. Small topics share tables,
-// so reclaiming them one by one would rewrite those over and over. It belongs to the
-// reclaiming job.
-type deleted struct {
+// deletedTopics has the deleted topics whose space has not been given back. Small topics share tables,
+// so reclaiming them one by one would rewrite those over and over. Only the
+// reclaiming job uses it.
+type deletedTopics struct {
 	topics map[*topiclog.Topic]struct{}
 	bytes  int64
-	rest   rest
+	pause  pause
 }
 
-// reclaimIfDue adds t, and reclaims all of the topics once they are worth it or have waited.
-func (d *deleted) reclaimIfDue(ctx context.Context, t *topic) (instant, error) {
+// reclaimIfDue adds t, and reclaims all of the topics once they are large enough or the pause has ended.
+func (d *deletedTopics) reclaimIfDue(ctx context.Context, t *topic) (millis, error) {
 	if !t.deletionSeen {
 		t.deletionSeen = true
 		d.topics[t.Topic] = struct{}{}
 		d.bytes += t.size() + t.Garbage()
 	}
-	if _, waits := d.topics[t.Topic]; !waits {
+	if _, pending := d.topics[t.Topic]; !pending {
 		return never, nil
 	}
 	now := t.cleaner.now()
-	if due := d.rest.until(now); due > now && d.bytes < minGarbageBytes {
+	if due := d.pause.end(now); due > now && d.bytes < minGarbageBytes {
 		return due, nil
 	}
 	for waiting := range d.topics {
@@ -70,6 +71,6 @@ func (d *deleted) reclaimIfDue(ctx context.Context, t *topic) (instant, error) {
 		delete(d.topics, waiting)
 	}
 	d.bytes = 0
-	d.rest = rest{now, reclaimMuchEvery}
+	d.pause = pause{now, reclaimMuchEvery}
 	return never, nil
 }

@@ -20,62 +20,65 @@ const (
 	maxAtOnce = 8
 )
 
-// retention is the trimming job's memory of a topic.
+// retention is the trimming job's state for one topic.
 type retention struct {
-	rest   rest
-	oldest []arrival // by partition
+	pause  pause
+	oldest []cachedArrival // by partition
 }
 
-func (t *topic) trimIfDue(ctx context.Context) (instant, error) {
-	p := t.policy()
-	due, err := t.trimDue(p)
-	if err != nil || due > p.now {
+func (t *topic) trimIfDue(ctx context.Context) (millis, error) {
+	s := t.settings()
+	due, err := t.trimDue(s)
+	if err != nil || due > s.now {
 		return due, err
 	}
-	t.retention = retention{rest: rest{p.now, trimEvery}}
-	if err := t.trimByAge(ctx, p); err != nil {
+	t.retention = retention{pause: pause{s.now, trimEvery}}
+	if err := t.trimByAge(ctx, s); err != nil {
 		return never, err
 	}
-	return p.now.plus(trimEvery), t.trimBySize(ctx, p, p.slack())
+	err = t.trimBySize(ctx, s, s.slack())
+	return s.now.add(trimEvery), err
 }
 
 // slack is how far over its size a topic may be without being trimmed at once.
-func (p policy) slack() int64 { return min(p.RetainBytes/16, maxSlackBytes) }
+func (s settings) slack() int64 { return min(s.RetainBytes/16, maxSlackBytes) }
 
-func (t *topic) trimDue(p policy) (instant, error) {
-	r, due := &t.retention, never
-	if p.RetainBytes >= 0 {
-		switch excess := t.size() - p.RetainBytes; {
-		case excess > p.slack():
-			return p.now, nil
+// trimDue returns when retention next has something to remove.
+func (t *topic) trimDue(s settings) (millis, error) {
+	r := &t.retention
+	due := never
+	if s.RetainBytes >= 0 {
+		switch excess := t.size() - s.RetainBytes; {
+		case excess > s.slack():
+			return s.now, nil
 		case excess > 0:
-			due = p.now
+			due = s.now
 		}
 	}
-	if p.RetainFor >= 0 {
-		cut := t.bounds()
-		r.oldest = append(r.oldest, make([]arrival, len(cut)-len(r.oldest))...)
-		for i, bounds := range cut {
+	if s.RetainFor >= 0 {
+		allBounds := t.bounds()
+		r.oldest = append(r.oldest, make([]cachedArrival, len(allBounds)-len(r.oldest))...)
+		for i, bounds := range allBounds {
 			if bounds.Bytes == 0 {
 				continue
 			}
-			oldest, err := r.oldest[i].of(t, i, bounds.Start)
+			oldest, err := r.oldest[i].get(t, i, bounds.Start)
 			if err != nil {
 				return never, err
 			}
-			due = min(due, oldest.plus(p.RetainFor))
+			due = min(due, oldest.add(s.RetainFor))
 		}
 	}
-	return max(due, r.rest.until(p.now)), nil
+	return max(due, r.pause.end(s.now)), nil
 }
 
-func (t *topic) trimByAge(ctx context.Context, p policy) error {
-	if p.RetainFor < 0 {
+func (t *topic) trimByAge(ctx context.Context, s settings) error {
+	if s.RetainFor < 0 {
 		return nil
 	}
 	before := map[int]int64{}
 	for i, bounds := range t.bounds() {
-		expired, err := t.horizon(ctx, i, bounds.Start, p.RetainFor, p.now)
+		expired, err := t.firstTooYoung(ctx, i, bounds.Start, s.RetainFor, s.now)
 		if err != nil {
 			return err
 		}
@@ -83,36 +86,36 @@ func (t *topic) trimByAge(ctx context.Context, p policy) error {
 			before[i] = expired
 		}
 	}
-	return t.trim(ctx, before, p.guard)
+	return t.trim(ctx, before, s.guard)
 }
 
 // trimBySize removes the oldest commits, across partitions, until the topic is no
-// more than slack over its size. So as not to chase a writer for ever, it removes
-// nothing that is written meanwhile.
-func (t *topic) trimBySize(ctx context.Context, p policy, slack int64) error {
-	if p.RetainBytes < 0 {
+// more than slack over its size. It removes nothing that is written after
+// it began, because a fast writer could keep it going for ever.
+func (t *topic) trimBySize(ctx context.Context, s settings, slack int64) error {
+	if s.RetainBytes < 0 {
 		return nil
 	}
-	found := t.bounds()
-	for excess := t.size() - p.RetainBytes; excess > 0; {
+	initial := t.bounds()
+	for excess := t.size() - s.RetainBytes; excess > 0; {
 		oldest, err := t.oldestRuns(ctx, excess)
 		if err != nil {
 			return err
 		}
 		// If something else has shrunk the topic since, fewer records need go.
-		excess = t.size() - p.RetainBytes
+		excess = t.size() - s.RetainBytes
 		before := map[int]int64{}
 		for _, r := range oldest {
-			if excess <= 0 || r.partition >= len(found) || r.End > found[r.partition].End {
+			if excess <= 0 || r.partition >= len(initial) || r.End > initial[r.partition].End {
 				break
 			}
 			before[r.partition] = r.End
 			excess -= r.Bytes
 		}
-		if err := t.trim(ctx, before, p.guard); err != nil || len(before) == 0 {
+		if err := t.trim(ctx, before, s.guard); err != nil || len(before) == 0 {
 			return err
 		}
-		excess = t.size() - p.RetainBytes
+		excess = t.size() - s.RetainBytes
 		if excess <= slack {
 			break
 		}
@@ -126,7 +129,7 @@ func (t *topic) trim(ctx context.Context, before map[int]int64, guard topiclog.G
 	for partition, offset := range before {
 		trims.Go(func() error {
 			removed, err := t.Trim(ctx, partition, offset, guard)
-			t.count(removed)
+			t.recordWork(removed)
 			t.cleaner.logger.Debug("trimmed", "topic", t.Name(), "partition", partition,
 				"before", offset, "records", removed.Records, "bytes", removed.Bytes)
 			return err

@@ -12,54 +12,54 @@ import (
 )
 
 const (
-	// settleFor is how long the background leaves a record alone, so that readers
-	// who keep up see every one, and how long it rests between rewrites of a partition.
-	settleFor = 10 * time.Second
+	// backgroundDelay is how long the rewriting job leaves a new record alone, so that readers
+	// who keep up see every one. It is also the pause between two rewrites of a partition.
+	backgroundDelay = 10 * time.Second
 	// repackAfter is how many small batches make repacking worth a commit.
 	repackAfter = 256
-	// floorEvery is how often a partition that a holder is behind in is looked at again.
-	// Nothing tells the cleaner of a committed offset.
-	floorEvery = time.Minute
+	// checkHoldersEvery is how often the job looks again at a partition that a holder is
+	// behind in. It has to poll, because nothing tells it of a committed offset.
+	checkHoldersEvery = time.Minute
 )
 
-// A partition is the rewriting job's memory of one. It is under Cleaner.rewriting.
+// A partition is the rewriting job's state for one partition. It is under Cleaner.rewriteLock.
 type partition struct {
-	topic *topic
-	index int
-	mark  mark // at or ahead of the stored one
+	topic    *topic
+	index    int
+	progress progress // as stored, or further
 
-	rest    rest // after a rewrite
-	blocked rest // after a holder in another partition kept a tombstone from being applied
-	warned  rest // after the topic's holders were logged
-	// The records whose ageing makes work due.
-	waits waits
-	// searched is how far the partition is known to hold no tombstone that is yet to be applied.
-	searched int64
+	rewritePause pause // after a rewrite
+	blockedPause pause // after a holder in another partition kept a tombstone from being applied
+	warningPause pause // after the topic's holders were logged
+	arrivals     arrivals
+	// searchedTo is the offset up to which a search found no tombstone that is yet to be applied.
+	searchedTo int64
 }
 
-type waits struct{ dirty, deletion, tombstone, unpacked, held arrival }
+// arrivals caches, for each kind of work, the arrival of the record whose age makes it due.
+type arrivals struct{ dirty, deletion, tombstone, unpacked, held cachedArrival }
 
-// withPartitions holds the rewriting lock, and calls do with all of t's partitions.
-func (t *topic) withPartitions(ctx context.Context, p policy, lag time.Duration, do func([]*compaction) error) error {
+// withPartitions holds Cleaner.rewriteLock, and calls do with all of t's partitions.
+func (t *topic) withPartitions(ctx context.Context, s settings, lag time.Duration, do func([]*compaction) error) error {
 	select {
-	case t.cleaner.rewriting <- struct{}{}:
-		defer func() { <-t.cleaner.rewriting }()
+	case t.cleaner.rewriteLock <- struct{}{}:
+		defer func() { <-t.cleaner.rewriteLock }()
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 	var all []*compaction
 	for i, bounds := range t.bounds() {
 		if i == len(t.partitions) {
-			t.partitions = append(t.partitions, &partition{topic: t, index: i, mark: t.storedMark(i)})
+			t.partitions = append(t.partitions, &partition{topic: t, index: i, progress: t.storedProgress(i)})
 		}
-		all = append(all, &compaction{partition: t.partitions[i], policy: p, bounds: bounds, lag: lag})
+		all = append(all, &compaction{partition: t.partitions[i], settings: s, bounds: bounds, lag: lag})
 	}
 	return do(all)
 }
 
-// each calls do for every partition. One that is damaged does not keep the others from
+// eachPartition calls do for every partition. One that is damaged does not keep the others from
 // being cleaned.
-func each(all []*compaction, do func(*compaction) error) error {
+func eachPartition(all []*compaction, do func(*compaction) error) error {
 	var damage error
 	for _, c := range all {
 		err := do(c)
@@ -71,11 +71,11 @@ func each(all []*compaction, do func(*compaction) error) error {
 	return damage
 }
 
-// rewriteAll does all the compacting and repacking that p and the holders allow.
-func (t *topic) rewriteAll(ctx context.Context, p policy) error {
-	return t.withPartitions(ctx, p, p.MinCompactionLag, func(all []*compaction) error {
-		err := each(all, func(c *compaction) error {
-			if p.Compact {
+// rewriteAll does all the compacting and repacking that the settings and the holders allow.
+func (t *topic) rewriteAll(ctx context.Context, s settings) error {
+	return t.withPartitions(ctx, s, s.MinCompactionLag, func(all []*compaction) error {
+		err := eachPartition(all, func(c *compaction) error {
+			if s.Compact {
 				if err := c.compact(ctx); err != nil {
 					return err
 				}
@@ -85,40 +85,40 @@ func (t *topic) rewriteAll(ctx context.Context, p policy) error {
 			}
 			return c.repack(ctx, c.bounds.Start)
 		})
-		if err != nil || !p.Compact {
+		if err != nil || !s.Compact {
 			return err
 		}
 		t.logHolders(func(h compact.Holder) bool { return !h.Running })
-		return applyAcross(ctx, all)
+		return applyToOtherPartitions(ctx, all)
 	})
 }
 
-func (t *topic) rewriteIfDue(ctx context.Context) (instant, error) {
-	p := t.policy()
+func (t *topic) rewriteIfDue(ctx context.Context) (millis, error) {
+	s := t.settings()
 	next := never
-	err := t.withPartitions(ctx, p, max(p.MinCompactionLag, settleFor), func(all []*compaction) error {
-		err := each(all, func(c *compaction) error {
+	err := t.withPartitions(ctx, s, max(s.MinCompactionLag, backgroundDelay), func(all []*compaction) error {
+		err := eachPartition(all, func(c *compaction) error {
 			heldDue, err := c.stopAtHolders(all)
 			if err != nil {
 				return err
 			}
-			due, err := c.step(ctx)
+			due, err := c.rewriteIfDue(ctx)
 			next = min(next, due, heldDue)
 			return err
 		})
 		if err != nil || !slices.ContainsFunc(all, func(c *compaction) bool { return c.deletionsDue }) {
 			return err
 		}
-		return applyAcross(ctx, all)
+		return applyToOtherPartitions(ctx, all)
 	})
 	return next, err
 }
 
-// step does what is due, and returns when to look again.
-func (c *compaction) step(ctx context.Context) (instant, error) {
-	now := c.policy.now
-	if until := c.rest.until(now); until > now {
-		return until, nil
+// rewriteIfDue does what is due, and returns when to look again.
+func (c *compaction) rewriteIfDue(ctx context.Context) (millis, error) {
+	now := c.settings.now
+	if end := c.rewritePause.end(now); end > now {
+		return end, nil
 	}
 	dirty, dirtyErr := c.dirtyDue()
 	tombstone, tombstoneErr := c.tombstoneDue(ctx)
@@ -131,7 +131,7 @@ func (c *compaction) step(ctx context.Context) (instant, error) {
 	}
 
 	switch {
-	case dirty <= now || tombstone <= now && c.mark.Tombstone >= c.mark.Clean:
+	case dirty <= now || tombstone <= now && c.progress.FirstTombstone >= c.progress.Clean:
 		err = c.compact(ctx)
 		if err == nil {
 			err = c.expireTombstones(ctx) // in case the lag left nothing to compact
@@ -140,74 +140,74 @@ func (c *compaction) step(ctx context.Context) (instant, error) {
 		err = c.expireTombstones(ctx)
 	}
 	if err == nil && repack <= now {
-		err = c.repack(ctx, c.mark.Packed)
+		err = c.repack(ctx, c.progress.Packed)
 	}
 	if err != nil {
 		return never, err
 	}
 	c.deletionsDue = deletion <= now
-	c.rest = rest{now, settleFor}
-	c.waits = waits{}
-	c.searched = 0
-	return now.plus(settleFor), nil
+	c.rewritePause = pause{now, backgroundDelay}
+	c.arrivals = arrivals{}
+	c.searchedTo = 0
+	return now.add(backgroundDelay), nil
 }
 
 // dirtyDue returns when enough of the partition is both dirty and past the lag.
-func (c *compaction) dirtyDue() (instant, error) {
-	offset := c.mark.dirtyEnough(c.bounds, c.policy.MinDirtyRatio)
-	if !c.policy.Compact || offset >= c.bounds.End {
+func (c *compaction) dirtyDue() (millis, error) {
+	offset := c.progress.dirtyEnough(c.bounds, c.settings.MinDirtyRatio)
+	if !c.settings.Compact || offset >= c.bounds.End {
 		return never, nil
 	}
-	arrived, err := c.waits.dirty.of(c.topic, c.index, offset)
-	return arrived.plus(c.lag), err
+	arrived, err := c.arrivals.dirty.get(c.topic, c.index, offset)
+	return arrived.add(c.lag), err
 }
 
-// deletionDue returns when the first tombstone that is yet to be applied is half way
-// through its time, or some earlier time that is still to come. What it deletes must go
-// then, whatever the dirty ratio: if both went in one pass, a reader who had just begun
-// would fail.
-func (c *compaction) deletionDue(ctx context.Context) (instant, error) {
-	if !c.policy.Compact || c.policy.RetainTombstonesFor < 0 {
+// deletionDue returns when the first tombstone that is yet to be applied is half way to its
+// expiry. The records that it deletes must go then, whatever the dirty ratio. If they went in the
+// same pass as the tombstone, a reader that had just begun would be told that it missed a deletion.
+// Like tombstoneDue, it may return an earlier time in the future.
+func (c *compaction) deletionDue(ctx context.Context) (millis, error) {
+	if !c.settings.Compact || c.settings.RetainTombstonesFor < 0 {
 		return never, nil
 	}
-	if until := c.blocked.until(c.policy.now); until > c.policy.now {
-		return until, nil
+	if end := c.blockedPause.end(c.settings.now); end > c.settings.now {
+		return end, nil
 	}
-	for from := max(c.searched, c.mark.applied(c.topic.Topic), c.bounds.Start); from < c.bounds.End; from = c.searched {
-		arrived, err := c.waits.deletion.of(c.topic, c.index, from)
-		due := arrived.plus(max(c.policy.RetainTombstonesFor/2, c.lag))
-		if err != nil || due > c.policy.now {
+	for from := max(c.searchedTo, c.progress.applied(c.topic.Topic), c.bounds.Start); from < c.bounds.End; from = c.searchedTo {
+		arrived, err := c.arrivals.deletion.get(c.topic, c.index, from)
+		due := arrived.add(max(c.settings.RetainTombstonesFor/2, c.lag))
+		if err != nil || due > c.settings.now {
 			return due, err
 		}
-		c.searched, err = c.find(ctx, from, c.bounds.End, isTombstone)
-		if err != nil || c.searched == from {
+		c.searchedTo, err = c.find(ctx, from, c.bounds.End, isTombstone)
+		if err != nil || c.searchedTo == from {
 			return due, err
 		}
 	}
 	return never, nil
 }
 
-// tombstoneDue returns when the first tombstone may go, or some earlier time that
-// is still to come. It searches for one only among records that are old enough.
-func (c *compaction) tombstoneDue(ctx context.Context) (instant, error) {
-	now := c.policy.now
-	if !c.policy.Compact {
+// tombstoneDue returns when the first tombstone may go. It does not search for one until the
+// first record is old enough, so it may return an earlier time in the future.
+func (c *compaction) tombstoneDue(ctx context.Context) (millis, error) {
+	now := c.settings.now
+	if !c.settings.Compact {
 		return never, nil
 	}
-	for from := max(c.mark.Tombstone, c.bounds.Start); from < c.bounds.End; from = c.mark.Tombstone {
-		arrived, err := c.waits.tombstone.of(c.topic, c.index, from)
-		if due := arrived.plus(c.tombstoneAge()); err != nil || due > now {
+	for from := max(c.progress.FirstTombstone, c.bounds.Start); from < c.bounds.End; from = c.progress.FirstTombstone {
+		arrived, err := c.arrivals.tombstone.get(c.topic, c.index, from)
+		if due := arrived.add(c.tombstoneAge()); err != nil || due > now {
 			return due, err
 		}
 		first, err := c.find(ctx, from, c.bounds.End, isTombstone)
 		if err != nil {
 			return never, err
 		}
-		c.mark.Tombstone = first
+		c.progress.FirstTombstone = first
 		switch {
-		case first > from:
-		case first >= c.mark.applied(c.topic.Topic):
-			return max(now, c.blocked.until(now)), nil
+		case first > from: // check the age of that one
+		case first >= c.progress.applied(c.topic.Topic):
+			return max(now, c.blockedPause.end(now)), nil
 		default:
 			return now, nil
 		}
@@ -215,12 +215,12 @@ func (c *compaction) tombstoneDue(ctx context.Context) (instant, error) {
 	return never, nil
 }
 
-// repackDue returns when enough small batches have gathered and settled.
-func (c *compaction) repackDue() (instant, error) {
+// repackDue returns when enough small batches have been written, and the first is old enough.
+func (c *compaction) repackDue() (millis, error) {
 	small, err := c.topic.SmallBatches(c.index)
-	if err != nil || small-c.mark.Small < repackAfter || c.bounds.Bytes == 0 {
+	if err != nil || small-c.progress.SmallBatches < repackAfter || c.bounds.Bytes == 0 {
 		return never, err
 	}
-	arrived, err := c.waits.unpacked.of(c.topic, c.index, c.mark.Packed)
-	return arrived.plus(settleFor), err
+	arrived, err := c.arrivals.unpacked.get(c.topic, c.index, c.progress.Packed)
+	return arrived.add(backgroundDelay), err
 }

@@ -93,7 +93,7 @@ func (s *script) run(command string, args []string) {
 	case "release":
 		s.must(s.db.Groups().Remove(s.Context(), "app"))
 	case "table":
-		s.db.Cleaner().LimitTable(int(s.number(args[0])))
+		s.db.Cleaner().LimitKeyTable(int(s.number(args[0])))
 	case "crash":
 		s.crash()
 	default:

@@ -108,7 +108,7 @@ func TestEveryTableIsRightWhereverKeysArePlaced(t *testing.T) {
 			case n < 70:
 				f.clock.Advance(90 * time.Minute)
 			case n < 82:
-				f.db.Cleaner().LimitTable(1 + random.IntN(8))
+				f.db.Cleaner().LimitKeyTable(1 + random.IntN(8))
 				f.compact()
 			case n < 86:
 				f.compactWithPowerCut(1 + random.Int64N(12))
@@ -141,7 +141,7 @@ func TestEveryTableIsRightWhereverKeysArePlaced(t *testing.T) {
 	}
 }
 
-func TestAMirrorsStraysAreOrderedByTheirTimes(t *testing.T) {
+func TestAMirrorsMisplacedKeysAreOrderedByTheirTimes(t *testing.T) {
 	f := newFixture(t)
 	f.open()
 	var err error
