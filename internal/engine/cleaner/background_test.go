@@ -5,24 +5,25 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"math/rand/v2"
 	"runtime"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
-	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/internal/suites/testdb"
+	"github.com/streambed/streambed/internal/typed/access"
 	"github.com/streambed/streambed/log"
 )
 
 // fill writes 6 MB under ten keys.
 func (f *fixture) fill() {
-	value := noise(rand.New(rand.NewPCG(1, 0)), 20_000)
+	value := testdb.Noise(1, 20_000)
 	for i := range 300 {
 		f.append(0, log.Entry{Key: fmt.Append(nil, i%10), Value: value})
 	}
@@ -30,14 +31,14 @@ func (f *fixture) fill() {
 
 func TestDiskSpaceComesBackOnAnIdleDatabase(t *testing.T) {
 	configure := func(edit func(*log.Config)) func(*fixture) {
-		return func(f *fixture) { f.must(f.db.Log().Configure(f.Context(), "t", edit)) }
+		return func(f *fixture) { expect.OK(f, f.db.Log().Configure(f.Context(), "t", edit)) }
 	}
 	for name, remove := range map[string]func(*fixture){
 		"age":        configure(func(c *log.Config) { c.RetainFor = time.Second }),
 		"size":       configure(func(c *log.Config) { c.RetainBytes = 100_000 }),
 		"compaction": configure(func(c *log.Config) { c.Compact = true }),
 		"trim":       func(f *fixture) { f.trim(0, 299) },
-		"deletion":   func(f *fixture) { f.must(f.db.DeleteTopic(f.Context(), "t")) },
+		"deletion":   func(f *fixture) { expect.OK(f, f.db.DeleteTopic(f.Context(), "t")) },
 	} {
 		inBackground(t, log.Config{IndexKeys: true}, func(f *fixture) {
 			f.fill()
@@ -56,7 +57,7 @@ func TestDiskSpaceComesBackOnAnIdleDatabase(t *testing.T) {
 func TestAQueueStaysTheSameSize(t *testing.T) {
 	inBackground(t, log.Config{IndexKeys: true}, func(f *fixture) {
 		const rounds, window = 4, 10
-		value := noise(rand.New(rand.NewPCG(1, 0)), 1000)
+		value := testdb.Noise(1, 1000)
 		var heaps [rounds]uint64
 		for round := range rounds {
 			for range 1500 {
@@ -65,7 +66,10 @@ func TestAQueueStaysTheSameSize(t *testing.T) {
 			}
 			f.advance(time.Minute)
 			const entries = window + 1 // with the key's trim mark
-			if b, i, size := f.stored(keyspace.Batches), f.stored(keyspace.KeyIndex), f.tableBytes(); b > window || i != entries || size > 1<<20 {
+			b := f.stored(keyspace.Batches)
+			i := f.stored(keyspace.KeyIndex)
+			size := f.tableBytes()
+			if b > window || i != entries || size > 1<<20 {
 				t.Fatalf("round %d left %d batches, %d index entries and %d bytes of tables", round, b, i, size)
 			}
 			var stats runtime.MemStats
@@ -94,9 +98,7 @@ func TestTheCleanerSleepsUntilSomethingIsDue(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t)
 		clock := &watchedClock{}
-		db, err := engine.Open("/db", store.Options{FS: f.disk, Clock: clock})
-		f.must(err)
-		defer db.Close()
+		db := access.Engine(testdb.Open(f, store.Options{FS: f.disk, Clock: clock}))
 		f.db = db
 		f.create(log.Config{Compact: true, RetainFor: 20 * time.Hour})
 		for range 1000 {
@@ -133,7 +135,8 @@ func TestADamagedBatchIsReportedAndRetriedEverMoreSlowly(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t)
 		logged := &errorCounter{Handler: slog.DiscardHandler}
-		f.background, f.logger = true, slog.New(logged)
+		f.background = true
+		f.logger = slog.New(logged)
 		f.open()
 		f.create(log.Config{Partitions: 2, Compact: true})
 		f.append(0, pair("a", "1"))
@@ -141,7 +144,7 @@ func TestADamagedBatchIsReportedAndRetriedEverMoreSlowly(t *testing.T) {
 		f.settle()
 		key := append(keyspace.Batches.Partition(f.topic.ID(), 0), make([]byte, 8)...)
 		damage := make([]byte, f.bounds(0).Bytes)
-		f.must(f.db.Store().Commit(t.Context(), store.Funcs{OnApply: func(w *store.Writer) { w.Set(key, damage) }}))
+		expect.OK(f, f.db.Store().Commit(t.Context(), store.Funcs{OnApply: func(w *store.Writer) { w.Set(key, damage) }}))
 
 		for range 100 {
 			f.append(0, pair("a", "2"))
@@ -159,7 +162,7 @@ func TestADamagedBatchIsReportedAndRetriedEverMoreSlowly(t *testing.T) {
 		if err := f.db.Cleaner().Stats(f.topic).Err; err != nil || len(f.read(0)) != 1 {
 			t.Errorf("with the damage trimmed, the error is %v and %d records are left", err, len(f.read(0)))
 		}
-		f.must(f.db.Verify(t.Context()))
+		expect.OK(f, f.db.Verify(t.Context()))
 	})
 }
 
@@ -174,7 +177,7 @@ func TestCloseDoesNotWaitForACompactionToFinish(t *testing.T) {
 		go func() { closed <- f.db.Close() }()
 		synctest.Wait()
 		hold.Release()
-		f.must(<-closed)
+		expect.OK(f, <-closed)
 
 		f.background = false
 		f.open()
@@ -187,11 +190,10 @@ func TestCloseDoesNotWaitForACompactionToFinish(t *testing.T) {
 func TestAReadOnlyDatabaseIsLeftAlone(t *testing.T) {
 	inBackground(t, log.Config{Compact: true, RetainFor: time.Hour}, func(f *fixture) {
 		f.append(0, pair("a", "1"), pair("a", "2"))
-		f.must(f.db.Close())
-		db, err := engine.Open("/db", store.Options{FS: f.disk, Clock: f.clock, ReadOnly: true})
-		f.must(err)
-		defer db.Close()
-		f.db, f.topic = db, db.Log().Topics()[0]
+		expect.OK(f, f.db.Close())
+		db := access.Engine(testdb.Open(f, store.Options{FS: f.disk, Clock: f.clock, ReadOnly: true}))
+		f.db = db
+		f.topic = db.Log().Topics()[0]
 
 		changes := f.disk.Count(disktest.Changes, "")
 		f.advance(48 * time.Hour)

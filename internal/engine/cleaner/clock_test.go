@@ -5,10 +5,12 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/ground/clock/clocktest"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
+	"github.com/streambed/streambed/internal/suites/testdb"
+	"github.com/streambed/streambed/internal/typed/access"
 	"github.com/streambed/streambed/log"
 )
 
@@ -38,9 +40,7 @@ func onMachine(t *testing.T, name string, now time.Time, test func(stepFixture))
 
 func (f stepFixture) start() {
 	f.Helper()
-	db, err := engine.Open("/db", store.Options{FS: f.disk, Clock: f.Clock(), MemtableBytes: 1 << 20})
-	f.must(err)
-	f.Cleanup(func() { db.Close() })
+	db := access.Engine(testdb.Open(f, store.Options{FS: f.disk, Clock: f.Clock(), MemtableBytes: 1 << 20}))
 	f.db = db
 	f.topic, _ = db.Log().Topic("t")
 }
@@ -49,7 +49,7 @@ func (f stepFixture) start() {
 func (f stepFixture) restart(step time.Duration) {
 	f.Helper()
 	f.disk = f.disk.Crash(0, 0)
-	f.must(f.db.Close())
+	expect.OK(f, f.db.Close())
 	f.Step(step)
 	f.start()
 }
@@ -92,7 +92,7 @@ func TestAPassingStepOfTheClockChangesNoAge(t *testing.T) {
 
 func TestAPassingStepExpiresNoTombstoneAndEndsNoLag(t *testing.T) {
 	onMachine(t, "compacted", today, func(f stepFixture) {
-		f.must(f.db.Log().Configure(f.Context(), "t", func(c *log.Config) {
+		expect.OK(f, f.db.Log().Configure(f.Context(), "t", func(c *log.Config) {
 			*c = log.Config{Compact: true, MinCompactionLag: time.Hour}
 		}))
 		f.append(0, pair("a", "1"), log.Entry{Key: []byte("a")})
@@ -217,7 +217,7 @@ func TestRetentionPassesWrongArrivalsThatNoHistoryExplains(t *testing.T) {
 				a := f.topic.NewAppend()
 				a.Add(0, new(pair(key, "v")))
 				a.Seal()
-				f.must(f.db.Store().Commit(f.Context(), store.Funcs{OnApply: func(w *store.Writer) {
+				expect.OK(f, f.db.Store().Commit(f.Context(), store.Funcs{OnApply: func(w *store.Writer) {
 					w.Time = at.UnixMilli()
 					w.Delete(append(keyspace.Meta.Key(), "clock"...))
 				}}, a))

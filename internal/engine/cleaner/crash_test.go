@@ -15,6 +15,7 @@ import (
 
 	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
 	"github.com/streambed/streambed/log"
@@ -53,13 +54,13 @@ func (f *fixture) afterEachCrash(work func(), check func(*fixture)) {
 	})
 	work()
 	stop()
-	f.must(f.db.Close())
+	expect.OK(f, f.db.Close())
 	for _, disk := range append(disks, f.disk) {
 		crashed := &fixture{T: f.T, disk: disk, clock: f.clock}
 		crashed.open()
-		f.must(crashed.db.Verify(f.Context()))
+		expect.OK(f, crashed.db.Verify(f.Context()))
 		check(crashed)
-		f.must(crashed.db.Close())
+		expect.OK(f, crashed.db.Close())
 	}
 }
 
@@ -108,7 +109,7 @@ func TestACrashDuringEraseLeavesTheKeysNewestRecords(t *testing.T) {
 	f.churn()
 	want := f.table()
 	key := []byte("2")
-	f.afterEachCrash(func() { f.must(f.db.Cleaner().Erase(t.Context(), f.topic, key)) }, func(f *fixture) {
+	f.afterEachCrash(func() { expect.OK(f, f.db.Cleaner().Erase(t.Context(), f.topic, key)) }, func(f *fixture) {
 		if got := f.table(); !maps.Equal(got, want) {
 			t.Fatalf("after a crash the keys are at %v, want %v", got, want)
 		}
@@ -171,7 +172,7 @@ func TestWorkThatWasDecidedOnOldSettingsIsRefused(t *testing.T) {
 			f := onDemand(t, config)
 			f.append(0, pair("a", "1"), pair("a", "2"))
 			f.clock.Advance(time.Hour)
-			f.must(f.interrupt(func() {
+			expect.OK(f, f.interrupt(func() {
 				if err := f.db.Log().Configure(t.Context(), "t", func(c *log.Config) { *c = log.Config{} }); err != nil {
 					t.Error(err)
 				}
@@ -206,7 +207,7 @@ func TestBatchesThatLoseNothingAreNotWrittenAgain(t *testing.T) {
 	}
 	f.append(0, pair("small b", "2"))
 	// A batch that is written now shrinks to next to nothing.
-	f.must(f.db.Log().Configure(t.Context(), "t", func(c *log.Config) { c.Compression = "zstd" }))
+	expect.OK(f, f.db.Log().Configure(t.Context(), "t", func(c *log.Config) { c.Compression = "zstd" }))
 	f.compact()
 	if size := f.bounds(0).Bytes; size/30_000 != 2 || len(f.read(0)) != 6 {
 		t.Errorf("%d records take %d bytes, want 6 with two batches as they were", len(f.read(0)), size)
@@ -218,7 +219,7 @@ func TestADamagedMarkIsDisregarded(t *testing.T) {
 		f := onDemand(t, log.Config{Compact: true})
 		f.append(0, pair("a", "1"), pair("a", "2"))
 		key := keyspace.Cleaner.Partition(f.topic.ID(), 0)
-		f.must(f.db.Store().Commit(t.Context(), store.Funcs{OnApply: func(w *store.Writer) { w.Set(key, progress) }}))
+		expect.OK(f, f.db.Store().Commit(t.Context(), store.Funcs{OnApply: func(w *store.Writer) { w.Set(key, progress) }}))
 		f.crash()
 		f.compact()
 		if len(f.read(0)) != 1 {

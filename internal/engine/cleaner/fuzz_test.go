@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/streambed/streambed/internal/engine/keyspace"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/log"
 )
@@ -28,21 +29,21 @@ func FuzzProgress(f *testing.F) {
 			records.Add(0, &log.Entry{Key: []byte{key}, Value: []byte("v")})
 		}
 		records.Seal()
-		x.must(x.db.Store().Commit(t.Context(), records, store.Funcs{OnApply: func(w *store.Writer) {
+		expect.OK(x, x.db.Store().Commit(t.Context(), records, store.Funcs{OnApply: func(w *store.Writer) {
 			w.Set(keyspace.Cleaner.Partition(x.topic.ID(), 0), stored)
 		}}))
 		x.crash()
 		if dirty := x.db.Cleaner().Stats(x.topic).DirtyOffsets; dirty < 0 || dirty > 4 || len(stored) != 40 && len(stored) != 72 && dirty != 4 {
 			t.Errorf("%d of 4 offsets are dirty", dirty)
 		}
-		x.must(x.db.Cleaner().Compact(t.Context(), x.topic))
+		expect.OK(x, x.db.Cleaner().Compact(t.Context(), x.topic))
 		reader, err := x.topic.NewReader(0, 1)
-		x.must(err)
+		expect.OK(x, err)
 		for offset := int64(1); offset < 4; offset++ {
 			if r, err := reader.Next(4); r == nil || r.Offset != offset || r.Key[0] != keys[offset] {
 				t.Fatalf("offset %d is now %+v: %v", offset, r, err)
 			}
 		}
-		x.must(x.db.Verify(t.Context()))
+		expect.OK(x, x.db.Verify(t.Context()))
 	})
 }

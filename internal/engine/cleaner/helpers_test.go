@@ -1,22 +1,22 @@
 package cleaner_test
 
 import (
-	"bytes"
 	"log/slog"
-	"math"
-	"math/rand/v2"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/engine/group"
 	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/engine/topiclog"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
-	"github.com/streambed/streambed/internal/typed"
+	"github.com/streambed/streambed/internal/suites/testdb"
+	"github.com/streambed/streambed/internal/typed/access"
 	"github.com/streambed/streambed/log"
 	"github.com/streambed/streambed/streambedtest"
 )
@@ -29,8 +29,9 @@ type fixture struct {
 	logger     *slog.Logger
 	background bool // whether the cleaner's jobs run
 
-	db    *engine.DB
-	topic *topiclog.Topic
+	public *streambed.DB
+	db     *engine.DB
+	topic  *topiclog.Topic
 }
 
 func newFixture(t *testing.T) *fixture {
@@ -56,13 +57,6 @@ func inBackground(t *testing.T, config log.Config, test func(*fixture)) {
 	})
 }
 
-func (f *fixture) must(err error) {
-	f.Helper()
-	if err != nil {
-		f.Fatal(err)
-	}
-}
-
 func (f *fixture) open() {
 	f.Helper()
 	// A clock that stands before every arrival keeps the jobs idle until they are stopped.
@@ -70,9 +64,8 @@ func (f *fixture) open() {
 	if !f.background {
 		f.clock.Advance(-1e6 * time.Hour)
 	}
-	db, err := engine.Open("/db", store.Options{FS: f.disk, Clock: f.clock, Logger: f.logger, MemtableBytes: 1 << 20})
-	f.must(err)
-	f.Cleanup(func() { db.Close() })
+	f.public = testdb.Open(f, store.Options{FS: f.disk, Clock: f.clock, Logger: f.logger, MemtableBytes: 1 << 20})
+	db := access.Engine(f.public)
 	if !f.background {
 		db.Cleaner().Stop()
 		f.clock.Advance(now.Sub(f.clock.Now()))
@@ -85,7 +78,7 @@ func (f *fixture) open() {
 func (f *fixture) crash() {
 	f.Helper()
 	f.disk = f.disk.Crash(0, 0)
-	f.must(f.db.Close())
+	expect.OK(f, f.db.Close())
 	f.open()
 }
 
@@ -93,7 +86,7 @@ func (f *fixture) create(config log.Config) {
 	f.Helper()
 	var err error
 	f.topic, err = f.db.Log().Declare(f.Context(), topiclog.Declaration{Name: "t", Config: config})
-	f.must(err)
+	expect.OK(f, err)
 }
 
 // settle returns once the jobs have done all that is due. The time that it lets
@@ -116,36 +109,36 @@ func (f *fixture) append(partition int, records ...log.Entry) (commit uint64) {
 	f.Helper()
 	a := f.topic.NewAppend()
 	for _, r := range records {
-		f.must(f.topic.Admit(partition, &r))
+		expect.OK(f, f.topic.Admit(partition, &r))
 		a.Add(partition, &r)
 	}
 	a.Seal()
-	f.must(f.db.Store().Commit(f.Context(), a, store.Funcs{OnApply: func(w *store.Writer) { commit = w.Number }}))
+	expect.OK(f, f.db.Store().Commit(f.Context(), a, store.Funcs{OnApply: func(w *store.Writer) { commit = w.Number }}))
 	return commit
 }
 
 func (f *fixture) compact() {
 	f.Helper()
-	f.must(f.db.Cleaner().Compact(f.Context(), f.topic))
+	expect.OK(f, f.db.Cleaner().Compact(f.Context(), f.topic))
 }
 
 func (f *fixture) trim(partition int, before int64) {
 	f.Helper()
-	f.must(f.db.Cleaner().Trim(f.Context(), f.topic, map[int]int64{partition: before}))
+	expect.OK(f, f.db.Cleaner().Trim(f.Context(), f.topic, map[int]int64{partition: before}))
 }
 
 // hold commits an offset as an application that reads the topic does.
 func (f *fixture) hold(partition int, next int64) {
 	f.Helper()
 	offsets := []group.Offset{{Topic: f.topic, Partition: partition, Next: next}}
-	f.must(f.db.Groups().SetHolding(f.Context(), "app", group.Holding{Kind: group.Application, Topics: []string{"t"}}))
-	f.must(f.db.Store().Commit(f.Context(), f.db.Groups().Commit("app", offsets)))
+	expect.OK(f, f.db.Groups().SetHolding(f.Context(), "app", group.Holding{Kind: group.Application, Topics: []string{"t"}}))
+	expect.OK(f, f.db.Store().Commit(f.Context(), f.db.Groups().Commit("app", offsets)))
 }
 
 func (f *fixture) bounds(partition int) log.Bounds {
 	f.Helper()
 	bounds, err := f.topic.Bounds(partition)
-	f.must(err)
+	expect.OK(f, err)
 	return bounds
 }
 
@@ -153,27 +146,21 @@ func (f *fixture) read(partition int) (records []log.Record) {
 	f.Helper()
 	bounds := f.bounds(partition)
 	reader, err := f.topic.NewReader(partition, bounds.Start)
-	f.must(err)
+	expect.OK(f, err)
 	for {
 		r, err := reader.Next(bounds.End)
-		f.must(err)
+		expect.OK(f, err)
 		if r == nil {
 			return records
 		}
-		records = append(records, clone(r))
+		records = append(records, r.Clone())
 	}
-}
-
-func clone(r *log.Record) log.Record {
-	c := *r
-	c.Key, c.Value, c.Headers = bytes.Clone(r.Key), bytes.Clone(r.Value), typed.CloneHeaders(r.Headers)
-	return c
 }
 
 // stored counts the topic's keys in one space of the store.
 func (f *fixture) stored(space keyspace.Space) (n int) {
 	f.Helper()
-	f.must(store.ScanPrefix(f.db.Store(), space.Topic(f.topic.ID()), func(_, _ []byte) error { n++; return nil }))
+	expect.OK(f, store.ScanPrefix(f.db.Store(), space.Topic(f.topic.ID()), func(_, _ []byte) error { n++; return nil }))
 	return n
 }
 
@@ -181,7 +168,7 @@ func (f *fixture) stored(space keyspace.Space) (n int) {
 func (f *fixture) tableBytes() (n int) {
 	f.Helper()
 	files, err := f.disk.Files("/db")
-	f.must(err)
+	expect.OK(f, err)
 	for name, data := range files {
 		if strings.HasSuffix(name, disktest.Table) {
 			n += len(data)
@@ -195,21 +182,12 @@ func (f *fixture) commits(work func()) uint64 {
 	f.Helper()
 	var numbers []uint64
 	probe := store.Funcs{OnApply: func(w *store.Writer) { numbers = append(numbers, w.Number) }}
-	f.must(f.db.Store().Commit(f.Context(), probe))
+	expect.OK(f, f.db.Store().Commit(f.Context(), probe))
 	work()
-	f.must(f.db.Store().Commit(f.Context(), probe))
+	expect.OK(f, f.db.Store().Commit(f.Context(), probe))
 	return numbers[1] - numbers[0] - 1
 }
 
 func pair(key, value string) log.Entry {
 	return log.Entry{Key: []byte(key), Value: []byte(value)}
-}
-
-// noise returns bytes that do not compress.
-func noise(random *rand.Rand, n int) []byte {
-	b := make([]byte, n)
-	for i := range b {
-		b[i] = byte(random.UintN(math.MaxUint8))
-	}
-	return b
 }

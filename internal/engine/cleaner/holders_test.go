@@ -11,6 +11,8 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine/group"
+	"github.com/streambed/streambed/internal/ground/expect"
+	"github.com/streambed/streambed/internal/suites/testdb"
 	"github.com/streambed/streambed/log"
 )
 
@@ -19,22 +21,22 @@ func TestStatsNameEachHolder(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	began := f.clock.Now()
 	for range 10 {
-		f.append(0, log.Entry{Key: []byte("k"), Value: noise(random, 10_000)})
+		f.append(0, log.Entry{Key: []byte("k"), Value: testdb.Noise(random.Uint64(), 10_000)})
 		f.clock.Advance(time.Hour)
 	}
 	f.hold(0, 6)
 	// A push of format 1 has only the flag on its offset, which a reset keeps.
-	f.must(f.db.Store().Commit(t.Context(), f.db.Groups().Commit("push-cluster", []group.Offset{{Topic: f.topic, Next: 1, Pushed: true}})))
-	f.must(f.db.Groups().Reset(t.Context(), "push-cluster", f.topic, log.AtOffset(3), nil))
-	f.must(f.db.Groups().Reset(t.Context(), "push-notices", f.topic, log.Earliest(), nil))
+	expect.OK(f, f.db.Store().Commit(t.Context(), f.db.Groups().Commit("push-cluster", []group.Offset{{Topic: f.topic, Next: 1, Pushed: true}})))
+	expect.OK(f, f.db.Groups().Reset(t.Context(), "push-cluster", f.topic, log.AtOffset(3), nil))
+	expect.OK(f, f.db.Groups().Reset(t.Context(), "push-notices", f.topic, log.Earliest(), nil))
 	f.crash()
 	f.compact()
 	release, err := f.db.Groups().Reserve("app")
-	f.must(err)
+	expect.OK(f, err)
 	defer release()
 
-	stats, err := (*streambed.DB)(f.db).Stats()
-	f.must(err)
+	stats, err := f.public.Stats()
+	expect.OK(f, err)
 	want := []streambed.Holder{
 		{Name: "app", Kind: "application", Topic: "t", Running: true, Offsets: 4, Since: began.Add(6 * time.Hour), Release: "streams.Reset"},
 		{Name: "push-cluster", Kind: "push", Topic: "t", Offsets: 7, Since: began.Add(3 * time.Hour), Release: "DB.DeleteGroup"},
@@ -58,7 +60,8 @@ func TestTheLogNamesAHolderOnceADay(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var logged bytes.Buffer
 		f := newFixture(t)
-		f.background, f.logger = true, slog.New(slog.NewTextHandler(&logged, nil))
+		f.background = true
+		f.logger = slog.New(slog.NewTextHandler(&logged, nil))
 		f.open()
 		f.create(log.Config{Compact: true, Partitions: 2})
 		f.hold(0, 0)

@@ -6,10 +6,12 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/engine/topiclog"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/internal/suites/testdb"
+	"github.com/streambed/streambed/internal/typed/access"
 	"github.com/streambed/streambed/log"
 )
 
@@ -18,14 +20,13 @@ func withTopics(t *testing.T, topics int, test func(*fixture, *watchedClock)) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t)
 		clock := &watchedClock{}
-		db, err := engine.Open("/db", store.Options{FS: f.disk, Clock: clock})
-		f.must(err)
-		defer db.Close()
+		db := access.Engine(testdb.Open(f, store.Options{FS: f.disk, Clock: clock}))
 		f.db = db
 		config := log.Config{Compact: true, RetainFor: 20 * time.Hour}
 		for i := range topics {
-			f.topic, err = db.Log().Declare(t.Context(), topiclog.Declaration{Name: fmt.Sprint(i), Config: config})
-			f.must(err)
+			topic, err := db.Log().Declare(t.Context(), topiclog.Declaration{Name: fmt.Sprint(i), Config: config})
+			expect.OK(f, err)
+			f.topic = topic
 			f.append(0, pair("a", "1"))
 		}
 		f.create(config)
@@ -58,7 +59,7 @@ func TestSmallDeletedTopicsAreReclaimedTogether(t *testing.T) {
 		tables := func() int { return f.disk.Count(disktest.Create, disktest.Table) }
 		before := tables()
 		for i := range topics {
-			f.must(f.db.DeleteTopic(f.Context(), fmt.Sprint(i)))
+			expect.OK(f, f.db.DeleteTopic(f.Context(), fmt.Sprint(i)))
 			<-time.After(60 * time.Millisecond)
 		}
 		<-time.After(time.Minute)

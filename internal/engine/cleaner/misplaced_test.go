@@ -13,6 +13,7 @@ import (
 
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
 	"github.com/streambed/streambed/log"
 )
@@ -27,7 +28,7 @@ func newTableReader(f *fixture) *tableReader {
 	r := &tableReader{rows: map[string]string{}}
 	for p := range f.topic.Partitions() {
 		reader, err := f.topic.NewReader(p, 0)
-		f.must(err)
+		expect.OK(f, err)
 		reader.SetBaseline(f.topic.Deletions(p).Afresh())
 		r.readers = append(r.readers, reader)
 	}
@@ -46,7 +47,7 @@ func (r *tableReader) catchUp(f *fixture) error {
 			if record == nil {
 				break
 			}
-			records = append(records, clone(record))
+			records = append(records, record.Clone())
 		}
 	}
 	slices.SortStableFunc(records, func(a, b log.Record) int { return cmp.Compare(a.Seq.Commit, b.Seq.Commit) })
@@ -63,7 +64,7 @@ func (r *tableReader) catchUp(f *fixture) error {
 func (r *tableReader) reopen(f *fixture) {
 	for p, old := range r.readers {
 		reader, err := f.topic.NewReader(p, old.Offset())
-		f.must(err)
+		expect.OK(f, err)
 		reader.SetBaseline(old.Baseline())
 		r.readers[p] = reader
 	}
@@ -82,7 +83,7 @@ func (f *fixture) compactWithPowerCut(at int64) {
 	})
 	f.compact()
 	stop()
-	f.must(f.db.Close())
+	expect.OK(f, f.db.Close())
 	f.disk = cmp.Or(left.Load(), disk)
 	f.open()
 }
@@ -116,7 +117,7 @@ func TestEveryTableIsRightWhereverKeysArePlaced(t *testing.T) {
 			case n < 88:
 				f.hold(p, random.Int64N(f.bounds(p).End+1))
 			case n < 92:
-				f.must(f.db.Store().Commit(t.Context(), f.db.Groups().Delete("app")))
+				expect.OK(f, f.db.Store().Commit(t.Context(), f.db.Groups().Delete("app")))
 			default:
 				switch err := old.catchUp(f); {
 				case errors.Is(err, errs.Trimmed):
@@ -129,12 +130,12 @@ func TestEveryTableIsRightWhereverKeysArePlaced(t *testing.T) {
 				}
 			}
 			fresh := newTableReader(f)
-			f.must(fresh.catchUp(f))
+			expect.OK(f, fresh.catchUp(f))
 			if !maps.Equal(fresh.rows, want) {
 				t.Fatalf("seed %d, step %d: a new table has %v, want %v", seed, step, fresh.rows, want)
 			}
 		}
-		f.must(f.db.Verify(t.Context()))
+		expect.OK(f, f.db.Verify(t.Context()))
 	}
 	if caughtUp == 0 || refused == 0 {
 		t.Errorf("readers caught up %d times and were refused %d times; want some of each", caughtUp, refused)
@@ -146,21 +147,21 @@ func TestAMirrorsMisplacedKeysAreOrderedByTheirTimes(t *testing.T) {
 	f.open()
 	var err error
 	f.topic, err = f.db.Log().Mirror(t.Context(), topiclog.Declaration{Name: "t", Config: log.Config{Compact: true, Partitions: 2}}, "source")
-	f.must(err)
+	expect.OK(f, err)
 	copyInto := func(partition int, records ...log.Entry) {
 		c, err := f.topic.NewCopy(partition, 0)
-		f.must(err)
+		expect.OK(f, err)
 		for i, r := range records {
 			r.Offset = int64(i)
-			f.must(c.Add(r))
+			expect.OK(f, c.Add(r))
 		}
 		c.Seal()
-		f.must(f.db.Store().Commit(t.Context(), c))
+		expect.OK(f, f.db.Store().Commit(t.Context(), c))
 	}
 	// The tombstones are copied last, but a was written again after its own.
 	copyInto(1, log.Entry{Key: []byte("b"), Value: []byte("old"), Time: 1}, log.Entry{Key: []byte("a"), Value: []byte("new"), Time: 3})
 	copyInto(0, log.Entry{Key: []byte("a"), Time: 2}, log.Entry{Key: []byte("b"), Time: 2})
-	f.must(f.topic.Promote(t.Context()))
+	expect.OK(f, f.topic.Promote(t.Context()))
 	f.crash()
 	f.compact()
 	if left := f.read(1); len(left) != 1 || string(left[0].Key) != "a" {

@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/streambed/streambed/internal/ground/expect"
+	"github.com/streambed/streambed/internal/suites/testdb"
 	"github.com/streambed/streambed/log"
 )
 
@@ -39,7 +41,7 @@ func TestAgainstAModel(t *testing.T) {
 				m.step()
 				m.compare(step)
 			}
-			m.must(m.db.Verify(t.Context()))
+			expect.OK(m, m.db.Verify(t.Context()))
 		})
 	}
 }
@@ -62,7 +64,7 @@ func (m *model) step() {
 		m.cut(before)
 	case n < 93:
 		key := m.key()
-		m.must(m.db.Cleaner().Erase(m.Context(), m.topic, key))
+		expect.OK(m, m.db.Cleaner().Erase(m.Context(), m.topic, key))
 		m.records = slices.DeleteFunc(m.records, func(r log.Record) bool { return bytes.Equal(r.Key, key) })
 	case n < 97:
 		m.heldFrom = m.random.Int64N(m.end + 1)
@@ -77,9 +79,10 @@ func (m *model) write() {
 	records := make([]log.Entry, 1+m.random.IntN(8))
 	for i := range records {
 		r := &records[i]
-		r.Key, r.Time = m.key(), m.random.Int64N(1000)
+		r.Key = m.key()
+		r.Time = m.random.Int64N(1000)
 		if size := []int{-1, -1, 0, 5, 5, 5, 300, 20_000}[m.random.IntN(8)]; size >= 0 {
-			r.Value = bytes.Repeat(noise(m.random, 5), size/5)
+			r.Value = bytes.Repeat(testdb.Noise(m.random.Uint64(), 5), size/5)
 		}
 		for range m.random.IntN(3) {
 			r.Headers = append(r.Headers, log.Header{Key: string(m.key()), Value: [][]byte{nil, {}, {1}}[m.random.IntN(3)]})
@@ -144,8 +147,8 @@ func (m *model) compare(step int) {
 
 	if key := m.key(); m.topic.Config().IndexKeys {
 		var history []log.Record
-		m.must(m.topic.History(m.Context(), key, 0, func(_ int, r *log.Record) bool {
-			history = append(history, clone(r))
+		expect.OK(m, m.topic.History(m.Context(), key, 0, func(_ int, r *log.Record) bool {
+			history = append(history, r.Clone())
 			return true
 		}))
 		same("the history", history, slices.DeleteFunc(slices.Clone(m.records), func(r log.Record) bool { return !bytes.Equal(r.Key, key) }))

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed/internal/engine/keyspace"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/log"
 )
 
@@ -29,7 +30,7 @@ func TestScripts(t *testing.T) {
 				s := script{fixture: newFixture(t)}
 				s.background = strings.HasPrefix(filepath.Base(name), "background")
 				text, err := os.ReadFile(name)
-				s.must(err)
+				expect.OK(s, err)
 				s.open()
 				for paragraph := range strings.SplitSeq(strings.ReplaceAll(string(text), "\r", ""), "\n\n") {
 					s.check(paragraph)
@@ -57,7 +58,7 @@ func (s *script) check(paragraph string) {
 	if got := s.out.String(); strings.TrimSpace(got) != strings.TrimSpace(want) {
 		s.Fatalf("%s----\n%s\nwant:%s", commands, got, want)
 	}
-	s.must(s.db.Verify(s.Context()))
+	expect.OK(s, s.db.Verify(s.Context()))
 }
 
 func (s *script) run(command string, args []string) {
@@ -67,9 +68,9 @@ func (s *script) run(command string, args []string) {
 		s.configure(&config, args)
 		s.create(config)
 	case "configure":
-		s.must(s.db.Log().Configure(s.Context(), "t", func(c *log.Config) { s.configure(c, args) }))
+		expect.OK(s, s.db.Log().Configure(s.Context(), "t", func(c *log.Config) { s.configure(c, args) }))
 	case "delete":
-		s.must(s.db.DeleteTopic(s.Context(), "t"))
+		expect.OK(s, s.db.DeleteTopic(s.Context(), "t"))
 	case "partition": // for the commands that follow
 		s.partition = int(s.number(args[0]))
 	case "append": // in one commit
@@ -80,18 +81,18 @@ func (s *script) run(command string, args []string) {
 		}
 	case "advance":
 		d, err := time.ParseDuration(args[0])
-		s.must(err)
+		expect.OK(s, err)
 		s.advance(d)
 	case "compact":
 		s.compact()
 	case "trim":
 		s.trim(s.partition, s.number(args[0]))
 	case "erase":
-		s.must(s.db.Cleaner().Erase(s.Context(), s.topic, []byte(args[0])))
+		expect.OK(s, s.db.Cleaner().Erase(s.Context(), s.topic, []byte(args[0])))
 	case "hold":
 		s.hold(s.partition, s.number(args[0]))
 	case "release":
-		s.must(s.db.Groups().Remove(s.Context(), "app"))
+		expect.OK(s, s.db.Groups().Remove(s.Context(), "app"))
 	case "table":
 		s.db.Cleaner().LimitKeyTable(int(s.number(args[0])))
 	case "crash":
@@ -129,7 +130,7 @@ func (s *script) print(command string, args []string) {
 
 func (s *script) number(word string) int64 {
 	n, err := strconv.ParseInt(word, 10, 64)
-	s.must(err)
+	expect.OK(s, err)
 	return n
 }
 
@@ -144,7 +145,7 @@ func (s *script) configure(config *log.Config, settings []string) {
 		}
 		decoder := json.NewDecoder(strings.NewReader(fmt.Sprintf("{%q:%s}", name, value)))
 		decoder.DisallowUnknownFields()
-		s.must(decoder.Decode(config))
+		expect.OK(s, decoder.Decode(config))
 	}
 }
 

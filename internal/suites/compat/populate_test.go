@@ -11,6 +11,7 @@ import (
 	"github.com/streambed/streambed/codec"
 	"github.com/streambed/streambed/consumer"
 	"github.com/streambed/streambed/internal/ground/expect"
+	"github.com/streambed/streambed/internal/suites/testdb"
 	"github.com/streambed/streambed/partition"
 	"github.com/streambed/streambed/producer"
 )
@@ -103,14 +104,14 @@ func (db database) writeEveryForm() {
 		forms = append(forms, tombstone, m, full)
 	}
 	for _, c := range []streambed.Compression{streambed.Uncompressed, streambed.Snappy, streambed.LZ4, streambed.Zstd, streambed.Gzip} {
-		write(db, topic{Name: "forms-" + string(c), Config: config{Compression: c}}, forms...)
+		testdb.Write(db.t, db.DB, topic{Name: "forms-" + string(c), Config: config{Compression: c}}, forms...)
 	}
 	full := order{"tea", -250, 0.125, true, copiedAt, []string{"", "gift"}, map[string]uint16{"lid": 300}, []byte{0, 255}}
 	for _, to := range []streambed.Topic[int64, order]{orders, jsonOrders} {
-		write(db, to, streambed.Message[int64, order]{Key: -1}, streambed.Message[int64, order]{Key: 1 << 40, Value: full})
+		testdb.Write(db.t, db.DB, to, streambed.Message[int64, order]{Key: -1}, streambed.Message[int64, order]{Key: 1 << 40, Value: full})
 	}
-	write(db, streambed.Topic[string, int64]{Name: inEuros.Name}, streambed.Message[string, int64]{Value: 250})
-	write(db, inEuros, streambed.Message[string, float64]{Value: 0.75})
+	testdb.Write(db.t, db.DB, streambed.Topic[string, int64]{Name: inEuros.Name}, streambed.Message[string, int64]{Value: 250})
+	testdb.Write(db.t, db.DB, inEuros, streambed.Message[string, float64]{Value: 0.75})
 }
 
 func (db database) writeEveryPolicy() {
@@ -133,7 +134,7 @@ func (db database) writeEveryPolicy() {
 	for i := range 10 {
 		both = append(both, message{Value: fmt.Sprint(i), To: partition.At(i % 2)})
 	}
-	write(db, trimmed, both...)
+	testdb.Write(db.t, db.DB, trimmed, both...)
 	expect.OK(t, db.Trim(ctx, trimmed.Name, streambed.Position{Partition: 0, Offset: 2}, streambed.Position{Partition: 1, Offset: 5}))
 
 	db.send(configured, "a=1")
@@ -173,17 +174,8 @@ func (db database) load(number int64, records string) string {
 	return fmt.Sprintf("send %d: repeat %t, sequence %d", number, repeat, latest)
 }
 
-func (db database) send(to topic, records string) { write(db, to, parse(db.t, records)...) }
-
-func write[K, V any](db database, to streambed.Topic[K, V], messages ...streambed.Message[K, V]) {
-	expect.OK(db.t, db.Update(db.t.Context(), func(tx *streambed.Tx) error {
-		for _, m := range messages {
-			if _, err := to.Write(tx, m); err != nil {
-				return err
-			}
-		}
-		return nil
-	}))
+func (db database) send(to topic, records string) {
+	testdb.Write(db.t, db.DB, to, parse(db.t, records)...)
 }
 
 // parse reads words like key=value@seconds. The value - is a tombstone.

@@ -42,14 +42,14 @@ type cut struct {
 	promises, permissions int
 }
 
-func cutNow(disk *disktest.Disk, w *witness, seed uint64, keepPercent int) (c cut) {
+func cutNow(disk *disktest.Disk, w *reporter, seed uint64, keepPercent int) (c cut) {
 	c.promises = w.count()
 	c.disk = disk.Crash(seed, keepPercent)
 	c.permissions = w.count()
 	return c
 }
 
-func (c cut) facts(w *witness) []fact {
+func (c cut) facts(w *reporter) []fact {
 	late := slices.Clone(w.facts[c.promises:c.permissions])
 	return slices.Concat(w.facts[:c.promises], slices.DeleteFunc(late, func(f fact) bool { return f.Kind != allowed }))
 }
@@ -61,7 +61,7 @@ func (c *chain) keepPercent() int {
 func (c *chain) cutPower(ctx context.Context, p plan) (phase string, _ error) {
 	a := takeAim(c.random, &p, crashTargets)
 	keepPercent := c.keepPercent()
-	w := &witness{hear: a.hear}
+	w := &reporter{hear: a.hear}
 	living, hurry := context.WithCancel(ctx)
 	defer hurry()
 	var (

@@ -75,15 +75,15 @@ func stored(topic string, at streambed.Position, m message) fact {
 	return f
 }
 
-// A witness puts the facts of a life's goroutines in one order.
-type witness struct {
+// A reporter puts the facts of a life's goroutines in one order.
+type reporter struct {
 	mu    sync.Mutex
 	facts []fact
 	// hear is told of each fact before the goroutine that reports it goes on.
 	hear func(fact)
 }
 
-func (w *witness) report(f fact) {
+func (w *reporter) report(f fact) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.facts = append(w.facts, f)
@@ -91,21 +91,21 @@ func (w *witness) report(f fact) {
 }
 
 // count returns how many facts have been reported.
-func (w *witness) count() int {
+func (w *reporter) count() int {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return len(w.facts)
 }
 
-func (w *witness) reach(name string, level int64) {
+func (w *reporter) reach(name string, level int64) {
 	w.report(fact{Kind: reached, Name: name, Level: level})
 }
-func (w *witness) allow(name string, level int64) {
+func (w *reporter) allow(name string, level int64) {
 	w.report(fact{Kind: allowed, Name: name, Level: level})
 }
-func (w *witness) enter(phase string) { w.report(fact{Kind: entered, Name: phase}) }
+func (w *reporter) enter(phase string) { w.report(fact{Kind: entered, Name: phase}) }
 
-func (w *witness) acknowledge(follows int, topic string, at streambed.Position, m message) {
+func (w *reporter) acknowledge(follows int, topic string, at streambed.Position, m message) {
 	f := stored(topic, at, m)
 	f.Follows = follows
 	w.report(f)

@@ -67,7 +67,7 @@ func (c *chain) breakDisk(ctx context.Context, p plan) (phase string, _ error) {
 		failed.Add(1)
 		return cause
 	})
-	w := &witness{hear: a.hear}
+	w := &reporter{hear: a.hear}
 	errs := live(ctx, c.site, p, w)
 	mend()
 	err := judgeErrors(errs, at, cause)

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -16,6 +15,7 @@ import (
 	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/internal/suites/testdb"
 	"github.com/streambed/streambed/partition"
 )
 
@@ -40,7 +40,7 @@ func (c *chain) fillDisk(ctx context.Context, p plan) (phase string, _ error) {
 	disk := c.site.disk
 	cutAfter := c.random.Int64N(120)
 	keepPercent := c.keepPercent()
-	w := &witness{hear: a.hear}
+	w := &reporter{hear: a.hear}
 	var (
 		at      atomic.Pointer[hit]
 		changes atomic.Int64
@@ -86,12 +86,6 @@ var (
 	spared = streambed.Topic[[]byte, []byte]{Name: "spared"}
 )
 
-func noise(n int64) []byte {
-	value := make([]byte, 2000)
-	_, _ = rand.NewChaCha8([32]byte{byte(n), byte(n >> 8)}).Read(value)
-	return value
-}
-
 // crashedOnAFullDisk returns a disk with no room, on which every partition has that many records.
 func crashedOnAFullDisk(t *testing.T, records int64) site {
 	at := simulatedSite()
@@ -100,7 +94,7 @@ func crashedOnAFullDisk(t *testing.T, records int64) site {
 	for n := int64(0); n < records && err == nil; n++ {
 		err = db.Update(t.Context(), func(tx *streambed.Tx) error {
 			write := func(topic streambed.Topic[[]byte, []byte], to int) error {
-				_, err := topic.Write(tx, streambed.Message[[]byte, []byte]{Key: []byte{}, Value: noise(n), To: partition.At(to)})
+				_, err := topic.Write(tx, streambed.Message[[]byte, []byte]{Key: []byte{}, Value: testdb.Noise(uint64(n), 2000), To: partition.At(to)})
 				return err
 			}
 			return errors.Join(write(doomed, 0), write(doomed, 1), write(spared, 0))
@@ -182,7 +176,7 @@ func holdsNoise(db *streambed.DB, topic streambed.Topic[[]byte, []byte], partiti
 		return fmt.Errorf("%s/%d starts at %d, want one of %v", topic.Name, partition, next, starts)
 	}
 	for r, err := range topic.Scan(context.Background(), db, streambed.Position{Partition: partition, Offset: next}) {
-		if err != nil || r.Offset != next || !bytes.Equal(r.Value, noise(next)) {
+		if err != nil || r.Offset != next || !bytes.Equal(r.Value, testdb.Noise(uint64(next), 2000)) {
 			return errors.Join(fmt.Errorf("%s/%d: offset %d is wrong", topic.Name, partition, next), err)
 		}
 		next++

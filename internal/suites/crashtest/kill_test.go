@@ -41,7 +41,7 @@ func obey(text string) error {
 		return err
 	}
 	out := json.NewEncoder(os.Stdout)
-	w := &witness{hear: func(f fact) {
+	w := &reporter{hear: func(f fact) {
 		if err := out.Encode(f); err != nil {
 			panic(err)
 		}

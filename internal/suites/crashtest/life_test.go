@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/internal/suites/testdb"
 	"github.com/streambed/streambed/producer"
 	"github.com/streambed/streambed/streambedtest"
 	"github.com/streambed/streambed/streams"
@@ -32,8 +32,7 @@ func (s site) open(dir string, opts store.Options) (*streambed.DB, error) {
 	if s.disk != nil {
 		opts.FS = s.disk
 	}
-	e, err := engine.Open(dir, opts)
-	return (*streambed.DB)(e), err
+	return testdb.Unmanaged(dir, opts)
 }
 
 // A plan says what one life does.
@@ -53,7 +52,7 @@ const steps = 24
 // A life is one run of the workload, from Open to Close.
 type life struct {
 	plan
-	*witness
+	*reporter
 	site  site
 	clock *streambedtest.Clock
 	db    *streambed.DB
@@ -69,8 +68,8 @@ type life struct {
 var errUnreadable = errors.New("the last read failed")
 
 // live returns the errors that the calls of a life gave. Ending ctx hurries it up.
-func live(ctx context.Context, at site, p plan, w *witness) []error {
-	l := &life{plan: p, witness: w, site: at, clock: streambedtest.NewClock(time.Unix(p.Clock, 0))}
+func live(ctx context.Context, at site, p plan, w *reporter) []error {
+	l := &life{plan: p, reporter: w, site: at, clock: streambedtest.NewClock(time.Unix(p.Clock, 0))}
 	opts := store.Options{Clock: l.clock, MemtableBytes: p.MemtableBytes, CacheBytes: p.CacheBytes}
 	if p.Buffered {
 		opts.SyncEvery = 4 * tick

@@ -25,8 +25,8 @@ import (
 
 var flips = flag.Int("flips", 4, "bits that TestDamageIsNeverSilent flips in each file, one at a time")
 
-// holdings has the value of each record of a database.
-type holdings map[entry]string
+// contents has the value of each record of a database.
+type contents map[entry]string
 
 type entry struct {
 	topic string
@@ -39,8 +39,8 @@ var (
 	latestTopic  = streambed.Topic[string, string]{Name: "latest", Config: streambed.TopicConfig{Compact: true}}
 )
 
-func readHoldings(db *streambed.DB) (holdings, error) {
-	all := holdings{}
+func readContents(db *streambed.DB) (contents, error) {
+	all := contents{}
 	for _, t := range access.Engine(db).Log().Topics() {
 		topic := streambed.Topic[string, string]{Name: t.Name()}
 		for p := range t.Partitions() {
@@ -63,7 +63,7 @@ func (stillClock) AfterFunc(time.Duration, func()) (stop func()) { return func()
 
 // crashedFiles returns what a killed process leaves: several tables, and commits
 // that are only in two WALs.
-func crashedFiles(t *testing.T) (map[string][]byte, holdings) {
+func crashedFiles(t *testing.T) (map[string][]byte, contents) {
 	t.Helper()
 	disk := disktest.New()
 	db := testdb.Open(t, store.Options{FS: disk, MemtableBytes: 256 << 10, Clock: stillClock{}})
@@ -92,7 +92,7 @@ func crashedFiles(t *testing.T) (map[string][]byte, holdings) {
 	for range 40 {
 		commit()
 	}
-	want, err := readHoldings(db)
+	want, err := readContents(db)
 	expect.OK(t, err)
 	files, err := disk.Files("/db")
 	expect.OK(t, err)
@@ -189,13 +189,13 @@ func TestSalvageWithEachEndOfTheManifestLost(t *testing.T) {
 	}
 }
 
-func checkOpen(t *testing.T, what, file string, files map[string][]byte, want holdings) (noticed bool) {
+func checkOpen(t *testing.T, what, file string, files map[string][]byte, want contents) (noticed bool) {
 	t.Helper()
 	disk := diskWith(t, files)
 	opened, err := testdb.Try(t, "/db", store.Options{FS: disk, Clock: stillClock{}})
 	if err == nil {
-		var got holdings
-		got, err = readHoldings(opened)
+		var got contents
+		got, err = readContents(opened)
 		if err == nil && !maps.Equal(got, want) {
 			t.Errorf("%s: read %d records without an error, and they are not the %d written", what, len(got), len(want))
 		}
@@ -230,7 +230,7 @@ func names(err error, file string) bool {
 	return strings.Contains(text, stem)
 }
 
-func salvaged(t *testing.T, what string, files map[string][]byte) (holdings, store.Report) {
+func salvaged(t *testing.T, what string, files map[string][]byte) (contents, store.Report) {
 	t.Helper()
 	disk := diskWith(t, files)
 	report, err := engine.Salvage(t.Context(), "/db", "/saved", store.Options{FS: disk})
@@ -248,7 +248,7 @@ func salvaged(t *testing.T, what string, files map[string][]byte) (holdings, sto
 		t.Fatalf("%s: %v", what, err)
 	}
 	defer opened.Close()
-	got, err := readHoldings(opened)
+	got, err := readContents(opened)
 	if err = errors.Join(err, opened.Verify(t.Context())); err != nil {
 		t.Fatalf("%s: the salvaged copy: %v", what, err)
 	}
@@ -258,7 +258,7 @@ func salvaged(t *testing.T, what string, files map[string][]byte) (holdings, sto
 	return got, report
 }
 
-func checkSalvage(t *testing.T, what, file string, files map[string][]byte, want holdings) {
+func checkSalvage(t *testing.T, what, file string, files map[string][]byte, want contents) {
 	t.Helper()
 	got, report := salvaged(t, what, files)
 	if len(report.Damage) == 0 && !maps.Equal(got, want) {

@@ -10,10 +10,10 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/internal/suites/testdb"
 	"github.com/streambed/streambed/internal/typed/access"
 	"github.com/streambed/streambed/producer"
 )
@@ -98,9 +98,7 @@ func TestCancelEndsEveryWait(t *testing.T) {
 func TestCancelEndsAWaitForAnotherCommit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := disktest.New()
-		e, err := engine.Open("/db", store.Options{FS: disk})
-		expect.OK(t, err)
-		w := populate(t, (*streambed.DB)(e), "/spare")
+		w := populate(t, testdb.On(t, disk), "/spare")
 		hold := disk.HoldSyncs()
 		defer hold.Release()
 		expect.OK(t, second(w.producer.Enqueue(t.Context(), message{Key: "new"})))

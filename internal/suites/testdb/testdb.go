@@ -47,12 +47,18 @@ func Healthy(t T, opts store.Options) *streambed.DB {
 // Try opens the database in dir, and closes it when the test ends. It drops the error of that
 // Close, since many tests break the disk on purpose: a test that cares closes it itself.
 func Try(t T, dir string, opts store.Options) (*streambed.DB, error) {
-	e, err := engine.Open(dir, opts)
-	if err != nil {
-		return nil, err
+	db, err := Unmanaged(dir, opts)
+	if err == nil {
+		t.Cleanup(func() { _ = db.Close() })
 	}
-	t.Cleanup(func() { _ = e.Close() })
-	return (*streambed.DB)(e), nil
+	return db, err
+}
+
+// Unmanaged opens the database in dir, and leaves it to the caller to close. It is for
+// child processes, and for tests that open thousands.
+func Unmanaged(dir string, opts store.Options) (*streambed.DB, error) {
+	e, err := engine.Open(dir, opts)
+	return (*streambed.DB)(e), err
 }
 
 // Files returns what each file in a directory of the real disk holds.
