@@ -2,7 +2,7 @@ package compact
 
 import "time"
 
-// Stats describe the retention and compaction of one topic.
+// Stats describe the retention and compaction of one topic. streambed.DB.Stats returns them.
 type Stats struct {
 	// DirtyOffsets is how many offsets compaction has yet to cover. It is zero on a
 	// topic without Compact.
@@ -19,13 +19,13 @@ type Stats struct {
 // A Holder is an application or a push that reads a compacted topic. Compaction removes
 // nothing that it has yet to read, even while it is stopped.
 type Holder struct {
-	// Name is that of its group, which is also an application's own name.
+	// Name is the name of its consumer group. An application's group has the application's name.
 	Name string
 	// Kind is "application" or "push".
 	Kind    string
 	Topic   string
 	Running bool
-	// Offsets is how many it has yet to read, and Bytes about their stored size.
+	// Offsets is how many offsets it has yet to read, and Bytes is about their size as stored.
 	Offsets, Bytes int64
 	// Since is when the oldest of those records arrived, or zero if there is none.
 	Since time.Time

@@ -3,7 +3,6 @@ package cleaner
 import (
 	"cmp"
 	"context"
-	"time"
 
 	"github.com/streambed/streambed/internal/engine/topiclog"
 )
@@ -17,21 +16,21 @@ func (t *topic) arrived(r topiclog.Run) (_ millis, exact bool) {
 	return millis(at), exact
 }
 
-// firstTooYoung returns the offset of a partition's first record, at or after from, that has not
-// reached an age. If they all have, it returns the offset after the last one.
-func (t *topic) firstTooYoung(ctx context.Context, partition int, from int64, age time.Duration, now millis) (int64, error) {
+// firstTooYoung returns the offset of a partition's first record, at or after from, that is not yet
+// due by a rule. If they all are, it returns the offset after the last one.
+func (t *topic) firstTooYoung(ctx context.Context, partition int, from int64, r rule, now millis) (int64, error) {
 	const pageBytes = 16 << 20 // bounds how long the store's files are held
 	for {
 		read := int64(0)
 		exact := true
-		err := t.Runs(partition, from, func(r topiclog.Run) bool {
-			at, isExact := t.arrived(r)
-			if at.add(age) > now {
+		err := t.Runs(partition, from, func(run topiclog.Run) bool {
+			at, isExact := t.arrived(run)
+			if dueBy(r, at) > now {
 				exact = isExact
 				return false
 			}
-			from = r.End
-			read += r.Bytes
+			from = run.End
+			read += run.Bytes
 			return read < pageBytes
 		})
 		err = cmp.Or(err, ctx.Err())
@@ -40,7 +39,7 @@ func (t *topic) firstTooYoung(ctx context.Context, partition int, from int64, ag
 		}
 		if !exact {
 			at, end, err := t.laterArrival(partition, from)
-			if err != nil || at.add(age) > now {
+			if err != nil || dueBy(r, at) > now {
 				return from, err
 			}
 			from = end

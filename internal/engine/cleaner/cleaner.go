@@ -99,7 +99,7 @@ func (c *Cleaner) Stop() {
 	c.running.Wait()
 }
 
-// Compact does all that t's settings allow now, whatever its dirty ratio, and
+// Compact does all that t's *settings allow now, whatever its dirty ratio, and
 // gives the disk space back.
 func (c *Cleaner) Compact(ctx context.Context, t *topiclog.Topic) error {
 	if err := c.writable(ctx, t); err != nil {
@@ -113,7 +113,7 @@ func (c *Cleaner) Compact(ctx context.Context, t *topiclog.Topic) error {
 }
 
 func (t *topic) clean(ctx context.Context) error {
-	s := t.settings()
+	s := t.settings(0)
 	if err := t.trimByAge(ctx, s); err != nil {
 		return err
 	}

@@ -3,7 +3,6 @@ package cleaner
 import (
 	"context"
 	"errors"
-	"time"
 
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
@@ -13,10 +12,8 @@ import (
 // A compaction is the cleaning of one partition with one set of settings.
 type compaction struct {
 	*partition
-	settings settings
-	bounds   log.Bounds
-	// lag is how old a record must be to be removed, or to supersede another.
-	lag time.Duration
+	*settings
+	bounds log.Bounds
 	// deletionsDue says that it is time to apply its tombstones to the other partitions.
 	deletionsDue bool
 	// checking says that checkKey should check the records that are being read, because
@@ -24,21 +21,13 @@ type compaction struct {
 	checking bool
 }
 
-// tombstoneAge is how old a tombstone must be to go. It is negative for never.
-func (c *compaction) tombstoneAge() time.Duration {
-	if c.settings.RetainTombstonesFor < 0 {
-		return c.settings.RetainTombstonesFor
-	}
-	return max(c.settings.RetainTombstonesFor, c.lag)
-}
-
-// compact makes the partition clean up to the first record that is within the lag, or
-// that a holder has yet to read.
+// compact makes the partition clean up to the first record that is too young to be
+// compacted, or that a holder has yet to read.
 func (c *compaction) compact(ctx context.Context) (err error) {
 	from := max(c.progress.Clean, c.bounds.Start)
 	end := c.bounds.End
-	if c.lag > 0 {
-		end, err = c.topic.firstTooYoung(ctx, c.index, from, c.lag, c.settings.now)
+	if dueBy(c.policy.CompactableAt, c.now) > c.now { // without a lag, ages need not be read
+		end, err = c.topic.firstTooYoung(ctx, c.index, from, c.policy.CompactableAt, c.now)
 		if err != nil {
 			return err
 		}
@@ -86,7 +75,7 @@ func (c *compaction) expireTombstones(ctx context.Context) error {
 	if from >= limit {
 		return nil
 	}
-	to, err := c.topic.firstTooYoung(ctx, c.index, from, c.tombstoneAge(), c.settings.now)
+	to, err := c.topic.firstTooYoung(ctx, c.index, from, c.policy.TombstoneExpiresAt, c.now)
 	if err != nil || to == from {
 		return err
 	}
@@ -144,10 +133,10 @@ func (c *compaction) removeObsolete(ctx context.Context, from, to int64, latest 
 func (c *compaction) expirable(ctx context.Context, from, to int64) (int64, error) {
 	to = min(to, c.progress.applied(c.topic.Topic))
 	from = max(from, c.progress.FirstTombstone)
-	if from >= to || c.tombstoneAge() < 0 {
+	if from >= to || !applies(c.policy.TombstoneExpiresAt) {
 		return 0, nil
 	}
-	aged, err := c.topic.firstTooYoung(ctx, c.index, from, c.tombstoneAge(), c.settings.now)
+	aged, err := c.topic.firstTooYoung(ctx, c.index, from, c.policy.TombstoneExpiresAt, c.now)
 	return min(aged, to), err
 }
 

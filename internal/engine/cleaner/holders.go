@@ -84,10 +84,10 @@ func (t *topic) logHolders(chosen func(compact.Holder) bool) {
 // stopAtHolders lowers c.bounds.End to the first offset that a holder has yet to read, and
 // warns of holders that are far behind. It returns when to look again.
 func (c *compaction) stopAtHolders(all []*compaction) (millis, error) {
-	if !c.settings.Compact {
+	if !c.config.Compact {
 		return never, nil
 	}
-	now := c.settings.now
+	now := c.now
 	heldFrom := max(c.heldFrom(), c.bounds.Start)
 	if heldFrom >= c.bounds.End {
 		return never, nil

@@ -139,7 +139,7 @@ func applyToMisplacedKeys(ctx context.Context, all []*compaction) error {
 		c.progress.Applied = set.applied[c.index]
 		c.blockedPause = pause{}
 		if c.progress.Applied < c.progress.Clean {
-			c.blockedPause = pause{c.settings.now, blockedFor}
+			c.blockedPause = pause{c.now, blockedFor}
 		}
 	}
 	return nil

@@ -3,8 +3,8 @@ package cleaner
 import (
 	"context"
 	"encoding/binary"
-	"math"
 
+	"github.com/streambed/streambed/compact"
 	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/store"
@@ -62,19 +62,15 @@ func (p progress) applied(t *topiclog.Topic) int64 {
 // dirty returns how many offsets compaction has yet to cover.
 func (p progress) dirty(b log.Bounds) int64 { return max(b.End-max(p.Clean, b.Start), 0) }
 
-// dirtyEnough returns the offset of the record with which the dirty part reaches
-// ratio, or the partition's end if it does not.
-func (p progress) dirtyEnough(b log.Bounds, ratio float64) int64 {
+// dirtyEnough returns the offset of the record with which the partition is dirty enough
+// to be compacted, or the partition's end if it has no such record yet.
+func (p progress) dirtyEnough(b log.Bounds, policy compact.Policy) int64 {
 	from := max(p.Clean, b.Start)
-	cleanRecords := min(p.CleanRecords, from-b.Start)
-	if cleanRecords == 0 {
-		return from
-	}
-	needed := math.Ceil(float64(cleanRecords) * ratio / (1 - ratio))
-	if needed > float64(p.dirty(b)) {
+	needed, ok := policy.MinDirtyRecords(min(p.CleanRecords, from-b.Start))
+	if !ok || needed > p.dirty(b) {
 		return b.End
 	}
-	return from + max(int64(needed), 1) - 1
+	return from + needed - 1
 }
 
 // fits reports whether stored progress can be that of a partition with these bounds.

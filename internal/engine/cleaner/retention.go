@@ -27,7 +27,7 @@ type retention struct {
 }
 
 func (t *topic) trimIfDue(ctx context.Context) (millis, error) {
-	s := t.settings()
+	s := t.settings(0)
 	due, err := t.trimDue(s)
 	if err != nil || due > s.now {
 		return due, err
@@ -41,21 +41,20 @@ func (t *topic) trimIfDue(ctx context.Context) (millis, error) {
 }
 
 // slack is how far over its size a topic may be without being trimmed at once.
-func (s settings) slack() int64 { return min(s.RetainBytes/16, maxSlackBytes) }
+func (s *settings) slack() int64 { return min(max(s.config.RetainBytes/16, 0), maxSlackBytes) }
 
 // trimDue returns when retention next has something to remove.
-func (t *topic) trimDue(s settings) (millis, error) {
+func (t *topic) trimDue(s *settings) (millis, error) {
 	r := &t.retention
 	due := never
-	if s.RetainBytes >= 0 {
-		switch excess := t.size() - s.RetainBytes; {
-		case excess > s.slack():
-			return s.now, nil
-		case excess > 0:
-			due = s.now
-		}
+	excess := s.policy.ExcessBytes(t.size())
+	if excess > s.slack() {
+		return s.now, nil
 	}
-	if s.RetainFor >= 0 {
+	if excess > 0 {
+		due = s.now
+	}
+	if applies(s.policy.ExpiresAt) {
 		allBounds := t.bounds()
 		r.oldest = append(r.oldest, make([]cachedArrival, len(allBounds)-len(r.oldest))...)
 		for i, bounds := range allBounds {
@@ -66,19 +65,19 @@ func (t *topic) trimDue(s settings) (millis, error) {
 			if err != nil {
 				return never, err
 			}
-			due = min(due, oldest.add(s.RetainFor))
+			due = min(due, dueBy(s.policy.ExpiresAt, oldest))
 		}
 	}
 	return max(due, r.pause.end(s.now)), nil
 }
 
-func (t *topic) trimByAge(ctx context.Context, s settings) error {
-	if s.RetainFor < 0 {
+func (t *topic) trimByAge(ctx context.Context, s *settings) error {
+	if !applies(s.policy.ExpiresAt) {
 		return nil
 	}
 	before := map[int]int64{}
 	for i, bounds := range t.bounds() {
-		expired, err := t.firstTooYoung(ctx, i, bounds.Start, s.RetainFor, s.now)
+		expired, err := t.firstTooYoung(ctx, i, bounds.Start, s.policy.ExpiresAt, s.now)
 		if err != nil {
 			return err
 		}
@@ -92,18 +91,15 @@ func (t *topic) trimByAge(ctx context.Context, s settings) error {
 // trimBySize removes the oldest commits, across partitions, until the topic is no
 // more than slack over its size. It removes nothing that is written after
 // it began, because a fast writer could keep it going for ever.
-func (t *topic) trimBySize(ctx context.Context, s settings, slack int64) error {
-	if s.RetainBytes < 0 {
-		return nil
-	}
+func (t *topic) trimBySize(ctx context.Context, s *settings, slack int64) error {
 	initial := t.bounds()
-	for excess := t.size() - s.RetainBytes; excess > 0; {
+	for excess := s.policy.ExcessBytes(t.size()); excess > 0; {
 		oldest, err := t.oldestRuns(ctx, excess)
 		if err != nil {
 			return err
 		}
 		// If something else has shrunk the topic since, fewer records need go.
-		excess = t.size() - s.RetainBytes
+		excess = s.policy.ExcessBytes(t.size())
 		before := map[int]int64{}
 		for _, r := range oldest {
 			if excess <= 0 || r.partition >= len(initial) || r.End > initial[r.partition].End {
@@ -115,7 +111,7 @@ func (t *topic) trimBySize(ctx context.Context, s settings, slack int64) error {
 		if err := t.trim(ctx, before, s.guard); err != nil || len(before) == 0 {
 			return err
 		}
-		excess = t.size() - s.RetainBytes
+		excess = s.policy.ExcessBytes(t.size())
 		if excess <= slack {
 			break
 		}

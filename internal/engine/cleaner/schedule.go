@@ -40,7 +40,7 @@ type partition struct {
 type arrivals struct{ dirty, deletion, tombstone, unpacked, held cachedArrival }
 
 // withPartitions holds Cleaner.rewriteLock, and calls do with all of t's partitions.
-func (t *topic) withPartitions(ctx context.Context, s settings, lag time.Duration, do func([]*compaction) error) error {
+func (t *topic) withPartitions(ctx context.Context, s *settings, do func([]*compaction) error) error {
 	select {
 	case t.cleaner.rewriteLock <- struct{}{}:
 		defer func() { <-t.cleaner.rewriteLock }()
@@ -52,7 +52,7 @@ func (t *topic) withPartitions(ctx context.Context, s settings, lag time.Duratio
 		if i == len(t.partitions) {
 			t.partitions = append(t.partitions, &partition{topic: t, index: i, progress: t.storedProgress(i)})
 		}
-		all = append(all, &compaction{partition: t.partitions[i], settings: s, bounds: bounds, lag: lag})
+		all = append(all, &compaction{partition: t.partitions[i], settings: s, bounds: bounds})
 	}
 	return do(all)
 }
@@ -72,10 +72,10 @@ func eachPartition(all []*compaction, do func(*compaction) error) error {
 }
 
 // rewriteAll does all the compacting and repacking that the settings and the holders allow.
-func (t *topic) rewriteAll(ctx context.Context, s settings) error {
-	return t.withPartitions(ctx, s, s.MinCompactionLag, func(all []*compaction) error {
+func (t *topic) rewriteAll(ctx context.Context, s *settings) error {
+	return t.withPartitions(ctx, s, func(all []*compaction) error {
 		err := eachPartition(all, func(c *compaction) error {
-			if s.Compact {
+			if s.config.Compact {
 				if err := c.compact(ctx); err != nil {
 					return err
 				}
@@ -85,7 +85,7 @@ func (t *topic) rewriteAll(ctx context.Context, s settings) error {
 			}
 			return c.repack(ctx, c.bounds.Start)
 		})
-		if err != nil || !s.Compact {
+		if err != nil || !s.config.Compact {
 			return err
 		}
 		t.logHolders(func(h compact.Holder) bool { return !h.Running })
@@ -94,9 +94,9 @@ func (t *topic) rewriteAll(ctx context.Context, s settings) error {
 }
 
 func (t *topic) rewriteIfDue(ctx context.Context) (millis, error) {
-	s := t.settings()
+	s := t.settings(backgroundDelay)
 	next := never
-	err := t.withPartitions(ctx, s, max(s.MinCompactionLag, backgroundDelay), func(all []*compaction) error {
+	err := t.withPartitions(ctx, s, func(all []*compaction) error {
 		err := eachPartition(all, func(c *compaction) error {
 			heldDue, err := c.stopAtHolders(all)
 			if err != nil {
@@ -116,7 +116,7 @@ func (t *topic) rewriteIfDue(ctx context.Context) (millis, error) {
 
 // rewriteIfDue does what is due, and returns when to look again.
 func (c *compaction) rewriteIfDue(ctx context.Context) (millis, error) {
-	now := c.settings.now
+	now := c.now
 	if end := c.rewritePause.end(now); end > now {
 		return end, nil
 	}
@@ -152,14 +152,14 @@ func (c *compaction) rewriteIfDue(ctx context.Context) (millis, error) {
 	return now.add(backgroundDelay), nil
 }
 
-// dirtyDue returns when enough of the partition is both dirty and past the lag.
+// dirtyDue returns when enough of the partition is both dirty and old enough to be compacted.
 func (c *compaction) dirtyDue() (millis, error) {
-	offset := c.progress.dirtyEnough(c.bounds, c.settings.MinDirtyRatio)
-	if !c.settings.Compact || offset >= c.bounds.End {
+	offset := c.progress.dirtyEnough(c.bounds, c.policy)
+	if offset >= c.bounds.End {
 		return never, nil
 	}
 	arrived, err := c.arrivals.dirty.get(c.topic, c.index, offset)
-	return arrived.add(c.lag), err
+	return dueBy(c.policy.CompactableAt, arrived), err
 }
 
 // deletionDue returns when the first tombstone that is yet to be applied is half way to its
@@ -167,16 +167,16 @@ func (c *compaction) dirtyDue() (millis, error) {
 // same pass as the tombstone, a reader that had just begun would be told that it missed a deletion.
 // Like tombstoneDue, it may return an earlier time in the future.
 func (c *compaction) deletionDue(ctx context.Context) (millis, error) {
-	if !c.settings.Compact || c.settings.RetainTombstonesFor < 0 {
+	if !applies(c.policy.DeletionDueAt) {
 		return never, nil
 	}
-	if end := c.blockedPause.end(c.settings.now); end > c.settings.now {
+	if end := c.blockedPause.end(c.now); end > c.now {
 		return end, nil
 	}
 	for from := max(c.searchedTo, c.progress.applied(c.topic.Topic), c.bounds.Start); from < c.bounds.End; from = c.searchedTo {
 		arrived, err := c.arrivals.deletion.get(c.topic, c.index, from)
-		due := arrived.add(max(c.settings.RetainTombstonesFor/2, c.lag))
-		if err != nil || due > c.settings.now {
+		due := dueBy(c.policy.DeletionDueAt, arrived)
+		if err != nil || due > c.now {
 			return due, err
 		}
 		c.searchedTo, err = c.find(ctx, from, c.bounds.End, isTombstone)
@@ -190,13 +190,13 @@ func (c *compaction) deletionDue(ctx context.Context) (millis, error) {
 // tombstoneDue returns when the first tombstone may go. It does not search for one until the
 // first record is old enough, so it may return an earlier time in the future.
 func (c *compaction) tombstoneDue(ctx context.Context) (millis, error) {
-	now := c.settings.now
-	if !c.settings.Compact {
+	now := c.now
+	if !applies(c.policy.TombstoneExpiresAt) {
 		return never, nil
 	}
 	for from := max(c.progress.FirstTombstone, c.bounds.Start); from < c.bounds.End; from = c.progress.FirstTombstone {
 		arrived, err := c.arrivals.tombstone.get(c.topic, c.index, from)
-		if due := arrived.add(c.tombstoneAge()); err != nil || due > now {
+		if due := dueBy(c.policy.TombstoneExpiresAt, arrived); err != nil || due > now {
 			return due, err
 		}
 		first, err := c.find(ctx, from, c.bounds.End, isTombstone)

@@ -5,6 +5,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/streambed/streambed/compact"
 	"github.com/streambed/streambed/internal/ground/clock"
 	"github.com/streambed/streambed/log"
 )
@@ -19,13 +20,28 @@ func (c *Cleaner) now() millis {
 	return millis(now)
 }
 
-// add returns the time d later. A negative d is a setting's Forever.
+// add returns the time d later.
 func (m millis) add(d time.Duration) millis {
-	if m == never || d < 0 {
+	if m == never {
 		return never
 	}
 	return m + millis(d.Milliseconds())
 }
+
+// A rule is one of compact.Policy's methods that give a time for a record's arrival.
+type rule func(arrival time.Time) (time.Time, bool)
+
+// dueBy returns a rule's time for a record, or never.
+func dueBy(r rule, arrival millis) millis {
+	at, ok := r(time.UnixMilli(int64(arrival)))
+	if !ok || arrival == never {
+		return never
+	}
+	return millis(at.UnixMilli())
+}
+
+// applies reports whether a rule ever gives a time.
+func applies(r rule) bool { return dueBy(r, 0) != never }
 
 // A pause keeps work from being repeated too soon. The zero value has ended.
 type pause struct {
@@ -43,15 +59,24 @@ func (p pause) end(now millis) millis {
 
 // settings are a topic's configuration and the time, as they were when some work began.
 type settings struct {
-	log.Config
+	config  log.Config
+	policy  compact.Policy
 	now     millis
 	tracker *clock.Tracker
 	steps   uint64 // how often the system clock had stepped by then
 }
 
-func (t *topic) settings() settings {
-	now, steps := t.cleaner.tracker.Now()
-	return settings{t.Config(), millis(now), t.cleaner.tracker, steps}
+// settings takes the topic's *settings now. The policy's compaction lag is at least minLag.
+func (t *topic) settings(minLag time.Duration) *settings {
+	s := &settings{config: t.Config(), tracker: t.cleaner.tracker}
+	now, steps := s.tracker.Now()
+	s.now = millis(now)
+	s.steps = steps
+
+	lagged := s.config
+	lagged.MinCompactionLag = max(lagged.MinCompactionLag, minLag)
+	s.policy = compact.NewPolicy(lagged)
+	return s
 }
 
 // errChanged ends work that has to be decided on again.
@@ -59,8 +84,8 @@ var errChanged = errors.New("streambed: the topic changed while it was being cle
 
 // guard is a topiclog.Guard. It refuses a commit if the topic's configuration has changed since
 // the work began, or if the clock has stepped.
-func (s settings) guard(config log.Config) error {
-	if config != s.Config || s.tracker.Steps() != s.steps {
+func (s *settings) guard(config log.Config) error {
+	if config != s.config || s.tracker.Steps() != s.steps {
 		return errChanged
 	}
 	return nil
