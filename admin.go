@@ -89,8 +89,8 @@ func (db *DB) ConfigureTopic(ctx context.Context, name string, edit func(*TopicC
 }
 
 // AddPartitions grows a topic to total partitions, while it is in use. Keys then
-// hash to other partitions than before, so a key's order holds only among its new
-// records. A compacted or indexed topic cannot grow.
+// hash to other partitions than before, so a key's old and new records may
+// be in different ones. A compacted or indexed topic cannot grow.
 func (db *DB) AddPartitions(ctx context.Context, topic string, total int) error {
 	if total < 1 {
 		return errs.New(errs.Invalid, "topic %s: AddPartitions takes the new total, which cannot be %d", topic, total)

@@ -18,7 +18,8 @@
 //
 // Package producer appends a [Message] to one of the topic's partitions, by
 // default the one that its key hashes to. There it gets the next offset, and
-// becomes a [Record] with a [Position]. Order holds within a partition.
+// becomes a [Record] with a [Position]. Its [Seq] is its place among the records of
+// all topics, in the order in which they were written.
 //
 //	p, err := producer.New(db, Orders, nil)
 //	position, err := p.Send(ctx, "ada", order) // returns once it is on disk
@@ -27,8 +28,8 @@
 //
 //	for record, err := range Orders.Scan(ctx, db, position) { ... }
 //
-// Package consumer follows all partitions as they grow, and remembers how far a
-// group has come. Package streams turns topics into tables that can be queried,
+// [DB.ReadAll] and [DB.Follow] yield whole topics in order, from a Seq on. Package consumer
+// does so for a group, and remembers how far that has come. Package streams turns topics into tables that can be queried,
 // and into other topics. Package streambedtest opens a database for a test.
 //
 // # As an event store

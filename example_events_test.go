@@ -120,3 +120,39 @@ func ExampleTopic_HistoryAfter() {
 	// replayed -30
 	// balance 70
 }
+
+// ReadAll gives the records of several topics in the order in which they were written.
+func ExampleDB_ReadAll() {
+	ctx := context.Background()
+	db, err := streambed.OpenMemory(nil)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer db.Close()
+
+	orders := streambed.Topic[string, string]{Name: "orders", Config: streambed.TopicConfig{Partitions: 4}}
+	payments := streambed.Topic[string, int64]{Name: "payments"}
+	err = db.Update(ctx, func(tx *streambed.Tx) error {
+		return errors.Join(orders.Append(tx, "ada", "tea"), payments.Append(tx, "ada", 250), orders.Append(tx, "bob", "jam"))
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	for r, err := range db.ReadAll(ctx, streambed.Seq{}, orders.Name, payments.Name) {
+		if err != nil {
+			log.Fatal(err)
+		}
+		if r.Topic == orders.Name {
+			order, err := orders.Decode(r)
+			fmt.Println(order.Key, "orders", order.Value, err)
+		} else {
+			payment, err := payments.Decode(r)
+			fmt.Println(payment.Key, "pays", payment.Value, err)
+		}
+	}
+	// Output:
+	// ada orders tea <nil>
+	// ada pays 250 <nil>
+	// bob orders jam <nil>
+}
