@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"os/exec"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
@@ -11,7 +12,18 @@ import (
 	"github.com/streambed/streambed/kafka"
 )
 
-func init() { scriptCommands["leading"] = scriptLeading }
+func init() {
+	scriptCommands["leading"] = scriptLeading
+	scriptCommands["killleader"] = scriptKillLeader
+}
+
+// killLeader has, for each script, the function that kills its latest leader and waits for the end.
+var killLeader sync.Map
+
+func scriptKillLeader(ts *testscript.TestScript, _ bool, _ []string) {
+	kill, _ := killLeader.Load(ts)
+	kill.(func())()
+}
 
 // scriptLeading serves a directory to Kafka clients until the script ends, at $LEADER.
 func scriptLeading(ts *testscript.TestScript, _ bool, args []string) {
@@ -19,10 +31,12 @@ func scriptLeading(ts *testscript.TestScript, _ bool, args []string) {
 	messages, err := server.StderrPipe()
 	ts.Check(err)
 	ts.Check(server.Start())
-	ts.Defer(func() {
+	kill := sync.OnceFunc(func() {
 		_ = server.Process.Kill()
 		_ = server.Wait()
 	})
+	ts.Defer(kill)
+	killLeader.Store(ts, kill)
 	line, _ := bufio.NewReader(messages).ReadString('\n')
 	address, ok := strings.CutPrefix(strings.TrimSpace(line), "Serving Kafka clients at ")
 	if !ok {

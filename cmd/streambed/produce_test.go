@@ -131,6 +131,12 @@ func scriptMarkLoad(ts *testscript.TestScript, _ bool, args []string) {
 }
 
 func TestProduceResumesAfterASignal(t *testing.T) {
+	t.Run("free", func(t *testing.T) { testResumingAfterSignals(t, false) })
+	t.Run("held", func(t *testing.T) { testResumingAfterSignals(t, true) })
+}
+
+func testResumingAfterSignals(t *testing.T, held bool) {
+	t.Parallel()
 	const rows, stops = 120_000, 4
 	var text strings.Builder
 	for i := range rows {
@@ -146,10 +152,20 @@ func TestProduceResumesAfterASignal(t *testing.T) {
 		ID   int `json:"id,string"`
 		Name string
 	}
+	var program *program
+	if held {
+		program = startProgram(t, dir, nil)
+	}
 	stored := func() (n int) {
-		db, err := streambed.Open(dir, &streambed.Options{ReadOnly: true})
-		expect.OK(t, err)
-		defer db.Close()
+		var db *streambed.DB
+		if held {
+			db = program.db
+		} else {
+			var err error
+			db, err = openReadOnly(dir)
+			expect.OK(t, err)
+			defer db.Close()
+		}
 		for r, err := range (streambed.Topic[string, row]{Name: "rows", Value: codec.JSON[row]()}).Scan(t.Context(), db, streambed.Position{}) {
 			if err != nil || r.Key != strconv.Itoa(n) || r.Value != (row{n, "row " + r.Key}) {
 				t.Fatalf("record %d is %+v, %v", n, r, err)

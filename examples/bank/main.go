@@ -12,6 +12,10 @@
 //	curl 127.0.0.1:8080/accounts/ada/statement
 //	curl 127.0.0.1:8080/dead-letters   # bob's mail
 //
+// The command works on its database while it runs:
+//
+//	go run ./cmd/streambed consume account-events --follow --dir data/bank
+//
 // Read account.go for the rules, bank.go for the event store and outbox.go for
 // the consumer.
 package main
@@ -32,6 +36,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/admin"
 )
 
 func main() {
@@ -65,6 +70,9 @@ func run(ctx context.Context, listener net.Listener, dir string, deliver func(co
 	db, err := streambed.Open(dir, nil)
 	if err != nil {
 		return err
+	}
+	if _, err := admin.Listen(db); err != nil { // lets the streambed command in, until db is closed
+		return errors.Join(err, db.Close())
 	}
 	server := &http.Server{Handler: Bank{db}.Handler(), ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second}
 	courier := Courier{DB: db, Deliver: deliver, Pause: 200 * time.Millisecond}
