@@ -89,8 +89,8 @@ func (d *doubt) review(delivered, committed bool) verdict {
 
 func (d *doubt) mayRepeat(limit int) bool { return d.open && !d.wrote && d.repeats < limit }
 
-// noteDelivery is the transition at the end of a poll that returns records.
-func (d *doubt) noteDelivery() { d.readOn = d.open }
+// noteReturned is the transition at the end of a poll that returns records.
+func (d *doubt) noteReturned() { d.readOn = d.open }
 
 // clear is the transition when no record is left to redo.
 func (d *doubt) clear() {

@@ -59,6 +59,7 @@ func (c *core) callHook(hook func(string, []int), readers []*partitionReader) {
 	}
 }
 
+// unlocked calls f with c.mu released.
 func (c *core) unlocked(f func()) {
 	c.mu.Unlock()
 	defer c.mu.Lock()

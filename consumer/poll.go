@@ -75,7 +75,7 @@ func (c *core) beginPoll(ctx context.Context) (limit int, err error) {
 	if c.mu.closing {
 		return 0, c.errClosed()
 	}
-	// A program that is told to stop may leave its loop over the records by way of Poll.
+	// A program whose context has ended may have left its records half done before it polled.
 	err = ctx.Err()
 	c.mu.interrupted = err != nil
 	if err != nil {
@@ -95,6 +95,7 @@ func (c *core) beginPoll(ctx context.Context) (limit int, err error) {
 	return limit, nil
 }
 
+// endPoll is told how many records the poll returns.
 func (c *core) endPoll(records int) {
 	if c.member != nil {
 		c.member.EndPoll(records)
@@ -104,7 +105,7 @@ func (c *core) endPoll(records int) {
 	}
 	if records > 0 {
 		c.mu.delivered = true
-		c.mu.doubt.noteDelivery()
+		c.mu.doubt.noteReturned()
 	}
 	// A change wakes one poll, which may leave records or an error for the next.
 	c.mu.polls--

@@ -101,7 +101,9 @@ func (g slowGroup) run(t *testing.T, db *streambed.DB, together, interleaved boo
 		<-time.After(10 * time.Second) // of the bubble's clock
 	}
 	wg.Wait()
-	if lag, repeats := describe(t, db).Lag(), int(calls.Load())-g.records; lag > 0 || repeats > g.repeats {
+	lag := describe(t, db).Lag()
+	repeats := int(calls.Load()) - g.records
+	if lag > 0 || repeats > g.repeats {
 		t.Errorf("after %v the lag is %d, and %d records came again", g.within, lag, repeats)
 	}
 }
@@ -172,7 +174,9 @@ func TestMembersCostInProportionToTheirNumber(t *testing.T) {
 		runtime.ReadMemStats(&after)
 		return after.TotalAlloc - before.TotalAlloc
 	}
-	if few, many := work(200), work(600); many > 5*few {
+	few := work(200)
+	many := work(600)
+	if many > 5*few {
 		t.Errorf("200 members allocated %d bytes, and 600 allocated %d", few, many)
 	}
 }

@@ -105,7 +105,9 @@ func TestJoiningAndLeavingCostNearLinear(t *testing.T) {
 		}
 		return comparisons
 	}
-	if few, many := work(200), work(2000); many > 25*few {
+	few := work(200)
+	many := work(2000)
+	if many > 25*few {
 		t.Errorf("200 members took %d comparisons, and 2,000 took %d", few, many)
 	}
 }

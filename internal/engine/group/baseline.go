@@ -17,14 +17,14 @@ func (g *Groups) Baseline(name string, t *topiclog.Topic, partition int, from lo
 	g.store.RLock()
 	defer g.store.RUnlock()
 	offset, committed := g.offsets[name][partitionID{t.ID(), partition}]
-	delivery, given := g.deliveries[name][partitionID{t.ID(), partition}]
+	delivery, delivered := g.deliveries[name][partitionID{t.ID(), partition}]
 	delivery.Given = min(delivery.Given, bounds.End)
 	_, fromOffset := from.Offset()
 	switch {
-	case given && committed && !offset.baseline.Unread:
+	case delivered && committed && !offset.baseline.Unread:
 		offset.baseline.Given = delivery.Given
 		return offset.baseline
-	case given:
+	case delivered:
 		return delivery
 	case committed && offset.next == 0 && !offset.baseline.Unread:
 		return topiclog.Baseline{From: offset.baseline.From, Strays: offset.baseline.Strays, Unread: true}
