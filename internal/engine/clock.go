@@ -6,16 +6,14 @@ import (
 	"github.com/streambed/streambed/internal/ground/store"
 )
 
-var clockKey = append(keyspace.Meta.Key(), "clock"...)
-
 // loadTracker has the clock's tracker give every commit its time. The tracker and the log's
 // timeline are stored with the commits.
 func (db *DB) loadTracker() error {
-	stored, _, err := db.store.Get(clockKey)
+	stored, _, err := db.store.Get(keyspace.ClockKey)
 	if err != nil {
 		return err
 	}
-	newest := db.store.StampWith(store.Funcs{
+	newest := db.store.SetTimeOp(store.Funcs{
 		OnCheck: func(w *store.Writer) error {
 			w.Time = db.tracker.Stamp(w.Number)
 			return nil
@@ -23,7 +21,7 @@ func (db *DB) loadTracker() error {
 		OnApply: func(w *store.Writer) {
 			db.log.RecordTimeline(w)
 			if history := db.tracker.Save(); history != nil {
-				w.Set(clockKey, history)
+				w.Set(keyspace.ClockKey, history)
 			}
 		},
 	})

@@ -32,6 +32,15 @@ const (
 // TopicSpaces are the spaces whose keys are deleted with their topic.
 var TopicSpaces = []Space{Deliveries, Batches, Cleaner, Pulls, Offsets, KeyIndex, Sequences, Partitions, Producers, Topics}
 
+// The keys in Meta that more than one package uses.
+var (
+	// ClockKey holds the history of the clock's steps.
+	ClockKey = append(Meta.Key(), "clock"...)
+	// OffsetsLostKey marks a database that was salvaged without its applications' state, and
+	// perhaps without their offsets.
+	OffsetsLostKey = append(Meta.Key(), "offsets lost"...)
+)
+
 // Bulk tells the store that batches are most of the data, and that each partition's are one series.
 var Bulk = store.BulkKeys{Prefix: Batches.Key(), SeriesLen: partitionKeyLen}
 
@@ -51,6 +60,14 @@ func (s Space) Topic(id uint64) []byte {
 // Partition returns the prefix of one partition's keys, with spare capacity for the rest of a key.
 func (s Space) Partition(topic uint64, partition int) []byte {
 	return binary.BigEndian.AppendUint32(s.Topic(topic), uint32(partition))
+}
+
+// SplitTopic undoes Topic, and returns what follows the prefix.
+func SplitTopic(key []byte) (topic uint64, rest []byte, ok bool) {
+	if len(key) < topicKeyLen {
+		return 0, nil, false
+	}
+	return binary.BigEndian.Uint64(key[1:]), key[topicKeyLen:], true
 }
 
 // SplitPartition undoes Partition, and returns what follows the prefix.

@@ -22,8 +22,6 @@ func (t *Topic) trimMarkKey(hash keyHash) []byte {
 	return append(keyspace.KeyIndex.Topic(t.id), hash[:]...)
 }
 
-func isTrimMark(key, value []byte) bool { return len(key) == 1+8+len(keyHash{}) && len(value) == 8 }
-
 // trimMark returns zero for a key that has none.
 func (t *Topic) trimMark(hash keyHash) (version int64, _ error) {
 	value, found, err := t.log.store.Get(t.trimMarkKey(hash))

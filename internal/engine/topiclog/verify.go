@@ -62,7 +62,7 @@ func (t *Topic) verifyIndex(ctx context.Context, src store.Source, want entrySet
 	have := entrySet{seed: want.seed}
 	prefix := keyspace.KeyIndex.Topic(t.id)
 	err := store.Walk(ctx, src, prefix, store.After(prefix), func(key, value []byte) error {
-		if !isTrimMark(key, value) {
+		if !IsTrimMark(key, value) {
 			have.add(key)
 		}
 		return nil

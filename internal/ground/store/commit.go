@@ -11,68 +11,26 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/store/internal/rawfile"
 )
 
 // MaxCommitBytes bounds what one commit stores, far below where Pebble panics.
 const MaxCommitBytes = 1 << 30
 
-// An Op is one part of a commit: an append, an expectation, an offset, some
-// rows of state.
-type Op interface {
-	// Check may refuse the whole commit, and changes nothing. It runs under the
-	// commit lock, and its reads of the store see every earlier commit.
-	Check(w *Writer) error
-	// Apply writes, and updates accepted state. It runs under the commit lock,
-	// once every Check of the commit has passed.
-	Apply(w *Writer)
-	// Publish updates visible state. It runs under the publish lock, in commit
-	// order, once the commit is durable.
-	Publish()
-}
-
-// Funcs is an Op made of functions, any of which may be nil.
-type Funcs struct {
-	OnCheck   func(w *Writer) error
-	OnApply   func(w *Writer)
-	OnPublish func()
-}
-
-// Check calls OnCheck.
-func (f Funcs) Check(w *Writer) error {
-	if f.OnCheck == nil {
-		return nil
-	}
-	return f.OnCheck(w)
-}
-
-// Apply calls OnApply.
-func (f Funcs) Apply(w *Writer) {
-	if f.OnApply != nil {
-		f.OnApply(w)
-	}
-}
-
-// Publish calls OnPublish.
-func (f Funcs) Publish() {
-	if f.OnPublish != nil {
-		f.OnPublish()
-	}
-}
-
 // A Commit has been accepted, and has its place in the order of all commits.
 //
-// Commits take turns under the commit lock, where they are checked, numbered
-// and handed to Pebble's WAL and memtable. They wait for the disk outside it,
-// so one sync covers all that were accepted during the sync before, and the
-// next commit is prepared meanwhile. No goroutine or timer stands in between.
+// Under the commit lock, one commit at a time is checked, numbered and handed to Pebble's WAL
+// and memtable. Each then waits for the disk outside the lock. So one sync covers all the
+// commits that were accepted during the sync before, and the next ones are prepared meanwhile.
+// The caller's goroutine does all of this: the store has no goroutine or timer for commits.
 type Commit struct {
 	store  *Store
 	number uint64
-	batch  handle
+	batch  opaque
 	ops    []Op
 	began  time.Time
-	// changes is false if the commit is bookkeeping, which leaves a backup a backup.
-	changes bool
+	// changesData is false if the commit is only bookkeeping, which does not count as a backup's first write.
+	changesData bool
 }
 
 // Commit applies all of ops or none, and returns once they are visible. An
@@ -89,34 +47,31 @@ func (s *Store) Commit(ctx context.Context, ops ...Op) error {
 // A refusal is returned only when the commits that caused it are visible.
 func (s *Store) Submit(ctx context.Context, ops ...Op) (*Commit, error) {
 	c, err := s.submit(ctx, ops)
-	if errors.Is(err, errNoRoom) {
-		s.room.waiters.Add(1)
-		defer s.room.waiters.Add(-1)
+	if errors.Is(err, errNoSpace) {
+		c, err = s.resubmit(ctx, ops, err)
 	}
-	if errors.Is(err, errNoRoom) && s.outwaitBackgroundWork(ctx) == nil {
-		c, err = s.submit(ctx, ops)
-	}
-	if errors.Is(err, errNoRoom) && s.makeRoom(ctx) == nil && s.outwaitBackgroundWork(ctx) == nil {
-		c, err = s.submit(ctx, ops)
-	}
-	s.noteRefusal(errors.Is(err, errNoRoom))
+	s.setRefusing(errors.Is(err, errNoSpace))
 	return c, err
 }
 
 func (s *Store) submit(ctx context.Context, ops []Op) (c *Commit, err error) {
-	if err := s.users.enter(); err != nil {
+	if err := s.calls.enter(); err != nil {
 		return nil, err
 	}
 	defer func() {
-		if c == nil { // otherwise Wait leaves
-			s.users.leave()
+		if c == nil { // an accepted commit stays an active call until its Wait ends
+			s.calls.leave()
 		}
 	}()
 	began := time.Now()
-	if err := s.writable(); err != nil {
+	if err := s.checkWritable(); err != nil {
 		return nil, err
 	}
-	if err := s.takeTurn(ctx); err != nil {
+	if err := s.lockCommits(ctx); err != nil {
+		return nil, err
+	}
+	if err := s.awaitPebble(ctx); err != nil {
+		s.unlockCommits()
 		return nil, err
 	}
 	earlier := s.accepted
@@ -128,31 +83,31 @@ func (s *Store) submit(ctx context.Context, ops []Op) (c *Commit, err error) {
 
 // accept checks and applies a commit, and releases the commit lock, even on a panic.
 func (s *Store) accept(ops []Op, began time.Time) (*Commit, error) {
-	defer func() { <-s.turn }()
+	defer s.unlockCommits()
 	w := &s.writer
 	*w = Writer{Number: s.accepted + 1, series: s.series}
-	if err := s.timer.Check(w); err != nil {
+	if err := s.setTime.Check(w); err != nil {
 		return nil, err
 	}
 	if err := w.check(ops); err != nil {
 		return nil, err
 	}
-	if err := s.checkRoom(w); err != nil {
+	if err := s.checkSpace(w); err != nil {
 		return nil, err
 	}
 
 	w.batch = dbOf(s).NewBatchWithSize(w.reserved+256, pebble.WithMaxRetainedSizeBytes(memtableBytes/2))
-	s.whole(func() {
-		s.timer.Apply(w)
+	s.stopWritesOnPanic(func() {
+		s.setTime.Apply(w)
 		for _, op := range ops {
 			op.Apply(w)
 		}
 	})
 	binary.BigEndian.PutUint64(w.number[:], w.Number)
-	w.Set(commitKey, w.number[:]) // last, where commitNumber looks for it
-	s.room.spend(w, batchOf(w.batch).Len())
+	w.Set(rawfile.CommitKey, w.number[:]) // it comes last, where a rawfile.WALReader looks for it
+	s.budget.spend(w, batchOf(w.batch).Len())
 
-	c := &Commit{store: s, number: w.Number, batch: w.batch, ops: ops, began: began, changes: w.changes}
+	c := &Commit{store: s, number: w.Number, batch: w.batch, ops: ops, began: began, changesData: w.changesData}
 	var err error
 	if s.syncsEachCommit() {
 		err = dbOf(s).ApplyNoSyncWait(batchOf(c.batch), pebble.Sync)
@@ -161,7 +116,7 @@ func (s *Store) accept(ops []Op, began time.Time) (*Commit, error) {
 	}
 	if err != nil {
 		// Accepted state has moved on, so no later commit may build on it.
-		s.guard.fail(err)
+		s.fs.fail(err)
 		return nil, s.Err()
 	}
 	s.accepted = c.number
@@ -173,50 +128,47 @@ func (s *Store) accept(ops []Op, began time.Time) (*Commit, error) {
 
 var errPanicked = errors.New("a commit panicked when it was half made")
 
-// whole runs a change to the state in memory. A panic would leave that half changed,
-// so it stops writes on its way up.
-func (s *Store) whole(change func()) {
+// stopWritesOnPanic runs a change to the state in memory. If the change panics, that state is
+// half changed. So the store then refuses all writes, and lets the panic go on.
+func (s *Store) stopWritesOnPanic(change func()) {
 	finished := false
 	defer func() {
 		if !finished {
-			s.guard.fail(errPanicked)
+			s.fs.fail(errPanicked)
 		}
 	}()
 	change()
 	finished = true
 }
 
-// StampWith makes timer the first op of every commit. Its Check sets the Writer's Time in
-// place of the clock, and its Publish is not called. StampWith returns the newest commit's
-// number. Call it before anything commits.
-func (s *Store) StampWith(timer Op) (newest uint64) {
-	s.timer = timer
+// SetTimeOp makes op the first of every commit. Its Check sets the Writer's Time, in place of
+// Options.Clock, and its Publish is not called. SetTimeOp returns the newest commit's number.
+// Call it before anything commits.
+func (s *Store) SetTimeOp(op Op) (newest uint64) {
+	s.setTime = op
 	return s.accepted
 }
 
-func (s *Store) writable() error {
+func (s *Store) checkWritable() error {
 	if s.opts.ReadOnly {
-		return errs.New(errs.ReadOnly, "%s was opened read-only; open it without that option to write", s.dir)
+		return errs.New(errs.ReadOnly, "%s was opened read-only; open it without that option to write", s.dir.Path)
 	}
 	return s.Err()
 }
 
-// takeTurn takes the commit lock, at a time when Pebble has room.
-func (s *Store) takeTurn(ctx context.Context) error {
+func (s *Store) lockCommits(ctx context.Context) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
 	select {
-	case s.turn <- struct{}{}:
+	case s.commitLock <- struct{}{}:
+		return nil
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	err := s.admit(ctx)
-	if err != nil {
-		<-s.turn
-	}
-	return err
 }
+
+func (s *Store) unlockCommits() { <-s.commitLock }
 
 func (s *Store) syncsEachCommit() bool { return s.hasWAL() && s.opts.SyncEvery == 0 }
 
@@ -224,22 +176,22 @@ func (s *Store) syncsEachCommit() bool { return s.hasWAL() && s.opts.SyncEvery =
 // commit may or may not be there when the store is next opened.
 func (c *Commit) Wait() error {
 	s := c.store
-	defer s.users.leave()
+	defer s.calls.leave()
 	if s.syncsEachCommit() {
 		if err := batchOf(c.batch).SyncWait(); err != nil {
-			s.guard.fail(err)
+			s.fs.fail(err)
 		}
-		s.noteDurable(c.number)
+		s.recordDurable(c.number)
 	}
 	_ = c.batch.Close() // fails only when called twice
 	if err := c.publish(); err != nil {
 		return err
 	}
-	if c.changes {
-		s.endBackup()
+	if c.changesData {
+		s.clearBackupMark()
 	}
 	if s.syncsEachCommit() {
-		s.syncNoteSoon()
+		s.syncDurableFileSoon()
 	} else if !s.opts.Memory {
 		s.syncSoon()
 	}
@@ -261,7 +213,7 @@ func (c *Commit) publish() error {
 	// The WAL is sequential, so this commit's sync covered the earlier ones.
 	n := int(c.number - s.mu.visible)
 	for _, durable := range s.mu.pending[:n] {
-		s.whole(func() {
+		s.stopWritesOnPanic(func() {
 			for _, op := range durable.ops {
 				op.Publish()
 			}
@@ -273,17 +225,10 @@ func (c *Commit) publish() error {
 	return nil
 }
 
-func (s *Store) syncSoon() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.mu.stopSync == nil {
-		s.mu.stopSync = s.opts.Clock.AfterFunc(s.opts.SyncEvery, s.timedSync)
-	}
-}
-
+// awaitVisible returns once the commit with this number is visible.
 func (s *Store) awaitVisible(ctx context.Context, number uint64) error {
 	defer context.AfterFunc(ctx, func() {
-		s.mu.Lock() // so that it cannot fall between the look at ctx and the wait
+		s.mu.Lock() // or the broadcast could fall between the check of ctx and the wait
 		defer s.mu.Unlock()
 		s.mu.changed.Broadcast()
 	})()
@@ -298,6 +243,15 @@ func (s *Store) awaitVisible(ctx context.Context, number uint64) error {
 	return nil
 }
 
+// syncSoon has the WAL synced within Options.SyncEvery.
+func (s *Store) syncSoon() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.mu.stopSync == nil {
+		s.mu.stopSync = s.opts.Clock.AfterFunc(s.opts.SyncEvery, s.timedSync)
+	}
+}
+
 func (s *Store) timedSync() {
 	s.mu.Lock()
 	s.mu.stopSync = nil
@@ -307,19 +261,19 @@ func (s *Store) timedSync() {
 
 // Sync returns once every acknowledged commit is on disk.
 func (s *Store) Sync() error {
-	if err := s.users.enter(); err != nil {
+	if err := s.calls.enter(); err != nil {
 		return err
 	}
-	defer s.users.leave()
+	defer s.calls.leave()
 	if s.opts.SyncEvery > 0 && !s.opts.Memory && !s.opts.ReadOnly {
 		s.mu.RLock()
 		acknowledged := s.mu.visible
 		s.mu.RUnlock()
 		if err := dbOf(s).LogData(nil, pebble.Sync); err != nil {
-			s.guard.fail(err)
+			s.fs.fail(err)
 		}
-		s.noteDurable(acknowledged)
-		s.syncNoteSoon()
+		s.recordDurable(acknowledged)
+		s.syncDurableFileSoon()
 	}
 	return s.Err()
 }

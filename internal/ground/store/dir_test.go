@@ -18,13 +18,15 @@ func filesOf(t *testing.T, disk *disktest.Disk, dir string) map[string][]byte {
 	return files
 }
 
+const formatFile = "STREAMBED"
+
 // formatOne returns a disk with a closed store of format 1 that holds one step.
 func formatOne(t *testing.T) *disktest.Disk {
 	t.Helper()
 	disk := disktest.New()
 	s := mustOpen(t, testOptions(disk))
 	expect.OK(t, errors.Join(s.Commit(t.Context(), step(0)), s.Close()))
-	expect.OK(t, disk.WriteFile(testDir+"/"+formatFile, []byte(formatText(1))))
+	expect.OK(t, disk.WriteFile(testDir+"/"+formatFile, []byte("streambed format 1\n")))
 	return disk
 }
 

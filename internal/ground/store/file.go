@@ -4,42 +4,44 @@ import (
 	"errors"
 	"hash/crc32"
 	"io/fs"
-	"strings"
 	"sync"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/streambed/streambed/internal/ground/pool"
+	"github.com/streambed/streambed/internal/ground/store/internal/rawfile"
 )
 
-// A guardedFile is a file that Pebble writes through the guard. Only a table's can
-// fail, and only with errNoRoom.
-type guardedFile struct {
+// A pebbleFile is a file that Pebble writes through a pebbleFS. Its methods fail only for
+// a table, and only with errNoSpace.
+type pebbleFile struct {
 	vfs.File
-	guard *guard
-	name  string
-	// yields is set for the output of a compaction, which can wait until there is room.
-	yields bool
+	fs   *pebbleFS
+	path string
+	// forCompaction is set for the output of a compaction, which can wait until there is space.
+	forCompaction bool
 }
 
-// write makes a change that takes space, and that can be repeated if there is none.
-func (f *guardedFile) write(change func() error) (done bool, _ error) {
-	if g := f.guard; g.isVital(f.name) {
-		return g.try(f.name, func() error { return g.withReserve(change) })
+// tryWithReserve is try for a change that takes space. If there is none and commits need
+// the file, change is called again with space from the reserve.
+func (f *pebbleFile) tryWithReserve(change func() error) (done bool, _ error) {
+	if f.fs.commitsNeed(f.path) {
+		return f.fs.try(f.path, func() error { return f.fs.withReserve(change) })
 	}
 	return f.try(change)
 }
 
-func (f *guardedFile) try(change func() error) (done bool, _ error) {
-	if f.yields {
-		return f.guard.try(f.name, func() error { return f.guard.ifRoomy(change) })
+// try is pebbleFS.try for this file.
+func (f *pebbleFile) try(change func() error) (done bool, _ error) {
+	if f.forCompaction {
+		return f.fs.try(f.path, func() error { return f.fs.unlessNearlyFull(change) })
 	}
-	return f.guard.try(f.name, change)
+	return f.fs.try(f.path, change)
 }
 
-func (f *guardedFile) Write(p []byte) (int, error) {
+func (f *pebbleFile) Write(p []byte) (int, error) {
 	rest := p
-	_, err := f.write(func() error {
+	_, err := f.tryWithReserve(func() error {
 		n, err := f.File.Write(rest)
 		rest = rest[n:]
 		return err
@@ -47,26 +49,26 @@ func (f *guardedFile) Write(p []byte) (int, error) {
 	return len(p), err
 }
 
-func (f *guardedFile) WriteAt(p []byte, offset int64) (int, error) {
-	_, err := f.write(func() error {
+func (f *pebbleFile) WriteAt(p []byte, offset int64) (int, error) {
+	_, err := f.tryWithReserve(func() error {
 		_, err := f.File.WriteAt(p, offset)
 		return err
 	})
 	return len(p), err
 }
 
-func (f *guardedFile) Sync() error {
+func (f *pebbleFile) Sync() error {
 	_, err := f.try(f.File.Sync)
 	return err
 }
 
-func (f *guardedFile) SyncData() error {
+func (f *pebbleFile) SyncData() error {
 	_, err := f.try(f.File.SyncData)
 	return err
 }
 
 // SyncTo never counts as a full sync, since a table may have more in its buffer.
-func (f *guardedFile) SyncTo(length int64) (fullSync bool, _ error) {
+func (f *pebbleFile) SyncTo(length int64) (fullSync bool, _ error) {
 	_, err := f.try(func() error {
 		_, err := f.File.SyncTo(length)
 		return err
@@ -75,11 +77,11 @@ func (f *guardedFile) SyncTo(length int64) (fullSync bool, _ error) {
 }
 
 // Preallocate ignores Pebble, which asks for the size of a whole memtable for each WAL.
-func (*guardedFile) Preallocate(_, _ int64) error { return nil }
+func (*pebbleFile) Preallocate(_, _ int64) error { return nil }
 
-func (f *guardedFile) Close() error {
+func (f *pebbleFile) Close() error {
 	if err := f.File.Close(); err != nil && !errors.Is(err, fs.ErrClosed) {
-		f.guard.fail(err)
+		f.fs.fail(err)
 	}
 	return nil
 }
@@ -87,33 +89,31 @@ func (f *guardedFile) Close() error {
 // A walFile allocates its space ahead, which makes syncs cheaper, in steps that grow
 // with what it holds.
 type walFile struct {
-	*guardedFile
+	*pebbleFile
 	written, allocated int64
 }
 
 func (f *walFile) Write(p []byte) (int, error) {
-	const leastStep, largestStep = 64 << 10, 4 << 20
+	const minStep, maxStep = 64 << 10, 4 << 20
 	f.written += int64(len(p))
-	if g := f.guard; f.written > f.allocated && g.err() == nil && !g.isFull() {
-		end := f.written + min(max(f.written/2, leastStep), largestStep)
+	if f.written > f.allocated && f.fs.err() == nil && !f.fs.isFull() {
+		end := f.written + min(max(f.written/2, minStep), maxStep)
 		_ = f.File.Preallocate(f.allocated, end-f.allocated) // only a hint, which not every file system takes
 		f.allocated = end
 	}
-	return f.guardedFile.Write(p)
+	return f.pebbleFile.Write(p)
 }
 
-// SyncData comes before commits are acknowledged.
+// SyncData comes before commits are acknowledged, so it makes sure that the directory could still be opened.
 func (f *walFile) SyncData() error {
-	f.guard.checkAloneIfChanged()
-	return f.guardedFile.SyncData()
+	f.fs.checkUnmixedIfChanged()
+	return f.pebbleFile.SyncData()
 }
 
-const manifestPrefix = "MANIFEST-"
-
-// A manifestFile remembers what it was given. Pebble takes a damaged manifest for one
-// that ends there, so only that can tell whether the file is sound.
+// A manifestFile keeps the size and checksum of what was written to it. Pebble takes a damaged
+// manifest for one that ends at the damage, so only these can tell whether the file is intact.
 type manifestFile struct {
-	*guardedFile
+	*pebbleFile
 	mu struct {
 		sync.Mutex
 		size int64
@@ -124,7 +124,7 @@ type manifestFile struct {
 func (f *manifestFile) Write(p []byte) (int, error) {
 	f.mu.Lock()
 	size := f.mu.size + int64(len(p))
-	sum := crc32.Update(f.mu.sum, castagnoli, p)
+	sum := crc32.Update(f.mu.sum, rawfile.Castagnoli, p)
 	f.mu.Unlock()
 	_, err := f.try(func() error {
 		_, err := f.File.Write(p)
@@ -145,18 +145,14 @@ func (f *manifestFile) verify() error {
 	size, sum := f.mu.size, f.mu.sum
 	f.mu.Unlock()
 	if size == 0 {
-		return nil // a full disk may not even have taken its name
+		return nil // on a full disk, the file may not even have been created
 	}
-	stored, err := readFile(f.guard.FS, f.name, size)
-	if err == nil && (int64(len(stored)) != size || crc32.Checksum(stored, castagnoli) != sum) {
+	stored, err := f.fs.dir.ReadFile(f.fs.PathBase(f.path), size)
+	if err == nil && (int64(len(stored)) != size || crc32.Checksum(stored, rawfile.Castagnoli) != sum) {
 		return errors.New("it does not hold what was written to it")
 	}
 	return err
 }
-
-const tableSuffix = ".sst"
-
-func isTable(name string) bool { return strings.HasSuffix(name, tableSuffix) }
 
 const tableBufferBytes = 256 << 10
 
@@ -164,22 +160,22 @@ const tableBufferBytes = 256 << 10
 // large aligned writes, which cost the kernel much less. A table is written from
 // start to end, and not read until it has been synced and closed.
 type tableFile struct {
-	*guardedFile
+	*pebbleFile
 	buffer *[tableBufferBytes]byte
 	used   int
-	err    error // a part of the table is missing
+	err    error // the first error, after which a part of the table is missing
 }
 
 var tableBuffers pool.Of[[tableBufferBytes]byte]
 
-func (g *guard) createTable(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
-	const flushCategory = "pebble-memtable-flush"
-	if overflow := g.space.overflow.Load(); overflow != nil && category == flushCategory {
-		return overflow.Create(g.PathBase(name), category)
+func (p *pebbleFS) createTable(path string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	isFlush := category == "pebble-memtable-flush"
+	if memory := p.space.memoryTables.Load(); memory != nil && isFlush {
+		return memory.Create(p.PathBase(path), category)
 	}
-	f := &guardedFile{guard: g, name: name, yields: category != flushCategory}
+	f := &pebbleFile{fs: p, path: path, forCompaction: !isFlush}
 	done, err := f.try(func() (err error) {
-		f.File, err = g.FS.Create(name, category)
+		f.File, err = p.FS.Create(path, category)
 		return err
 	})
 	if err != nil {
@@ -188,7 +184,7 @@ func (g *guard) createTable(name string, category vfs.DiskWriteCategory) (vfs.Fi
 	if !done {
 		f.File = vfs.NewMemFile(nil)
 	}
-	return &tableFile{guardedFile: f, buffer: tableBuffers.Get()}, nil
+	return &tableFile{pebbleFile: f, buffer: tableBuffers.Get()}, nil
 }
 
 func (f *tableFile) Write(p []byte) (int, error) {
@@ -197,16 +193,16 @@ func (f *tableFile) Write(p []byte) (int, error) {
 		f.used += n
 		rest = rest[n:]
 		if f.used == len(f.buffer) {
-			f.drain()
+			f.flushBuffer()
 		}
 	}
 	return len(p), f.err
 }
 
-func (f *tableFile) drain() {
+func (f *tableFile) flushBuffer() {
 	if f.used > 0 {
-		_ = f.unlessFailed(func() error { // which keeps the error
-			_, err := f.guardedFile.Write(f.buffer[:f.used])
+		_ = f.unlessFailed(func() error { // the error is kept in f.err
+			_, err := f.pebbleFile.Write(f.buffer[:f.used])
 			return err
 		})
 	}
@@ -218,34 +214,34 @@ func (f *tableFile) unlessFailed(change func() error) error {
 	if f.err == nil {
 		f.err = change()
 		if f.err != nil {
-			_ = f.guardedFile.Close() // never fails
+			_ = f.pebbleFile.Close() // never fails
 		}
 	}
 	return f.err
 }
 
 func (f *tableFile) Sync() error {
-	f.drain()
-	return f.unlessFailed(f.guardedFile.Sync)
+	f.flushBuffer()
+	return f.unlessFailed(f.pebbleFile.Sync)
 }
 
 func (f *tableFile) SyncData() error {
-	f.drain()
-	return f.unlessFailed(f.guardedFile.SyncData)
+	f.flushBuffer()
+	return f.unlessFailed(f.pebbleFile.SyncData)
 }
 
 func (f *tableFile) SyncTo(length int64) (fullSync bool, _ error) {
 	return false, f.unlessFailed(func() error {
-		_, err := f.guardedFile.SyncTo(length)
+		_, err := f.pebbleFile.SyncTo(length)
 		return err
 	})
 }
 
 func (f *tableFile) Close() error {
-	f.drain()
+	f.flushBuffer()
 	if f.buffer != nil {
 		tableBuffers.Put(f.buffer)
 		f.buffer = nil
 	}
-	return f.unlessFailed(f.guardedFile.Close)
+	return f.unlessFailed(f.pebbleFile.Close)
 }

@@ -6,125 +6,122 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"math"
 	"sync/atomic"
 	"syscall"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/streambed/streambed/internal/ground/store/internal/datadir"
 )
 
 // Deleting data takes space: for the commit, for a flush, and for the tables that a
-// compaction writes before it removes any. So a disk that fills is met in four steps.
+// compaction writes before it removes any. So the store meets a filling disk in four steps.
 //
 //  1. Compactions give up when little is free. Then commits are refused, except those
-//     that remove data, while there is still room to flush.
-//  2. If a write finds no room even so, because something else took it, the guard is
+//     that remove data, while there is still space to flush.
+//  2. If a write finds no space even so, because something else took it, the pebbleFS is
 //     full. It leaves the tables and the manifest on the disk as they are, and lets Pebble
 //     flush into memory. It keeps every WAL and goes on writing them, with space from the
 //     reserve file. So the directory is as a crash would leave it, and commits are durable.
-//  3. After a deletion, makeRoom closes Pebble, which drops what was in memory.
-//  4. As Pebble opens again, the store removes the files that recovery does not need and
-//     prunes the tables. If the flush then fits, all is as usual. If not, it is at step 2.
+//  3. After a deletion, freeSpace closes Pebble, which drops the tables in memory.
+//  4. As Pebble opens again, prepareDir removes the files that recovery does not need, and
+//     shrinks the tables. If the flush then fits, all is as usual. If not, this is step 2.
 //
 // Open begins at step 4 if the disk is nearly full, and Close ends with it.
 
 const (
-	// slackBytes is the least that is kept free, and the least size of the reserve.
-	slackBytes = 256 << 10
-	// patience is the longest that a commit waits for each way to make room.
-	patience = time.Second
+	// minFreeBytes is the least that is kept free, and the least size of the reserve.
+	minFreeBytes = 256 << 10
+	// maxSpaceWait is the longest that a commit waits for each way of freeing space.
+	maxSpaceWait = time.Second
 )
 
-// errNoRoom is a lack of space that the store can recover from.
-var errNoRoom = fmt.Errorf("%w", syscall.ENOSPC)
+// errNoSpace is a lack of space that the store can recover from.
+var errNoSpace = fmt.Errorf("%w", syscall.ENOSPC)
 
-func (s *Store) noRoom() error {
-	if s.guard.outOfInodes() {
-		return fmt.Errorf("streambed: the disk that holds %s is out of inodes: %w; remove other files from it", s.dir, errNoRoom)
+// noSpaceError returns errNoSpace with a message for the user.
+func (s *Store) noSpaceError() error {
+	if s.fs.outOfInodes() {
+		return fmt.Errorf("streambed: the disk that holds %s is out of inodes: %w; remove other files from it", s.dir.Path, errNoSpace)
 	}
 	return fmt.Errorf("streambed: the disk that holds %s is full: %w; delete or trim a topic, or free other space on it",
-		s.dir, errNoRoom)
+		s.dir.Path, errNoSpace)
 }
 
-func (s *Store) notFull() error {
-	if s.guard.isFull() {
-		return s.noRoom()
+func (s *Store) checkNotFull() error {
+	if s.fs.isFull() {
+		return s.noSpaceError()
 	}
 	return nil
 }
 
-// space is the guard's knowledge of the room on its disk.
-type space struct {
-	// measured is set for a whole, writable database on a disk that tells how much is
-	// free. Elsewhere a write that finds no room is a failure like any other.
-	measured bool
-	// overflow has the tables that were flushed while the guard is full, and is nil otherwise.
-	overflow atomic.Pointer[vfs.MemFS]
-	// headroom is what the next flushes may need.
-	headroom atomic.Int64
-	reserve  reserve
+// diskSpace is what a pebbleFS knows of the space on its disk.
+type diskSpace struct {
+	// watched is set for a whole, writable database on a disk that tells how much is free.
+	// Without it, a write that finds no space is a failure like any other.
+	watched bool
+	// memoryTables has the tables that were flushed since the disk became full. It is nil until then.
+	memoryTables atomic.Pointer[vfs.MemFS]
+	// flushBytes is what the next flushes may need.
+	flushBytes atomic.Int64
+	reserve    reserve
 }
 
-// A truncater is a file system that can shorten a file. Truncate also gives back the
-// space that was allocated past the file's end.
-type truncater interface {
-	Truncate(path string, size int64) error
-}
-
-// measure returns the free bytes of a disk, if it tells them.
-func measure(disk vfs.FS, dir string) (free int64, ok bool) {
-	usage, err := disk.GetDiskUsage(dir)
-	if _, truncates := disk.(truncater); err != nil || usage.TotalBytes == 0 || !truncates {
-		return math.MaxInt64 / 2, false
+// watchFreeSpace turns the steps above on, if the disk allows that.
+func (s *Store) watchFreeSpace() {
+	if _, known := s.dir.FreeBytes(); known && s.hasWAL() && !s.opts.ReadOnly {
+		s.fs.space.watched = true
+		s.fs.loadReserveSize()
 	}
-	return int64(min(usage.AvailBytes, math.MaxInt64/2)), true
 }
 
-func (g *guard) freeBytes() int64 {
-	free, _ := measure(g.FS, g.dir)
+func (p *pebbleFS) freeBytes() int64 {
+	free, _ := p.dir.FreeBytes()
 	return free
 }
 
-func (g *guard) isFull() bool { return g.space.overflow.Load() != nil }
+func (p *pebbleFS) isFull() bool { return p.space.memoryTables.Load() != nil }
 
-func (g *guard) becomeFull() { g.space.overflow.CompareAndSwap(nil, vfs.NewMem()) }
+func (p *pebbleFS) becomeFull() { p.space.memoryTables.CompareAndSwap(nil, vfs.NewMem()) }
 
-// unlessFull makes a change that commits do not depend on, or returns errNoRoom.
-func (g *guard) unlessFull(change func() error) error {
-	g.still.RLock()
-	defer g.still.RUnlock()
-	if g.isFull() {
-		return errNoRoom
+// unlessFull makes a change that commits do not depend on, or returns errNoSpace.
+func (p *pebbleFS) unlessFull(change func() error) error {
+	p.changing.RLock()
+	defer p.changing.RUnlock()
+	if p.isFull() {
+		return errNoSpace
 	}
 	err := change()
-	if g.space.measured && isNoSpace(err) && !errors.Is(err, errNoRoom) {
-		g.becomeFull()
-		return errNoRoom
+	if p.space.watched && datadir.IsNoSpace(err) && !errors.Is(err, errNoSpace) {
+		p.becomeFull()
+		return errNoSpace
 	}
 	return err
 }
 
-// ifRoomy makes a change for a compaction, unless that could crowd out commits.
-func (g *guard) ifRoomy(change func() error) error {
-	if !g.space.measured {
+// unlessNearlyFull makes a change for a compaction. It returns errNoSpace if commits may need the space.
+func (p *pebbleFS) unlessNearlyFull(change func() error) error {
+	if !p.space.watched {
 		return change()
 	}
-	if g.freeBytes() < 2*(g.space.headroom.Load()+slackBytes) {
-		return errNoRoom
+	if p.freeBytes() < 2*(p.space.flushBytes.Load()+minFreeBytes) {
+		return errNoSpace
 	}
-	if err := change(); !isNoSpace(err) {
+	if err := change(); !datadir.IsNoSpace(err) {
 		return err
 	}
-	return errNoRoom
+	return errNoSpace
 }
 
-// withReserve makes a change that commits depend on, with space from the reserve if need be.
-func (g *guard) withReserve(change func() error) error {
+// withReserve makes a change that commits depend on. If that finds no space, it gives up some
+// of the reserve and calls change again.
+func (p *pebbleFS) withReserve(change func() error) error {
 	err := change()
-	for g.space.measured && isNoSpace(err) {
-		g.becomeFull()
-		if !g.drawReserve() {
+	for p.space.watched && datadir.IsNoSpace(err) {
+		p.becomeFull()
+		if !p.drawOnReserve() {
 			break
 		}
 		err = change()
@@ -132,128 +129,157 @@ func (g *guard) withReserve(change func() error) error {
 	return err
 }
 
-// room is the store's account of what it has written and deleted.
-type room struct {
-	// Under the commit lock.
-	credit  int64 // what may be written before the disk is measured again
-	written int64 // since Pebble was opened
-	freeing bool  // a commit was there to remove data
+// A spaceBudget is the store's account of what commits have written and deleted.
+type spaceBudget struct {
+	// These belong to the commit lock.
+	credit       int64 // the bytes that may be written before the disk is measured again
+	writtenBytes int64 // since Pebble was opened
+	freed        bool  // some commit has called Writer.Frees
 
-	unpruned atomic.Bool // something was deleted since the tables were last pruned
-	refusing atomic.Bool
-	waiters  atomic.Int64 // commits that found no room, and will be tried again
+	canShrink atomic.Bool  // something was deleted since the tables were last shrunk
+	refusing  atomic.Bool  // the latest commit was refused for lack of space
+	waiters   atomic.Int64 // the commits that found no space, and will be tried again
 
-	making chan struct{} // a lock
-	gaveUp atomic.Int64  // how often makeRoom has
-	// tried is the free bytes after a makeRoom that left the guard full; under making.
-	tried *int64
-	// triedInodes is set if the disk was then out of inodes; under making.
-	triedInodes bool
+	reopening *semaphore.Weighted // the lock of freeSpace
+	timeouts  atomic.Int64        // how often freeSpace has given up waiting
+	// afterReopen describes the disk if it was still full after the latest freeSpace; under reopening.
+	afterReopen *fullDisk
 }
 
-// checkRoom refuses a commit that does not fit. The caller has the commit lock.
-func (s *Store) checkRoom(w *Writer) error {
-	const measureEvery = slackBytes / 4
-	g := s.guard
-	r := &s.room
+type fullDisk struct {
+	freeBytes   int64
+	outOfInodes bool
+}
+
+// checkSpace refuses a commit that does not fit. The caller has the commit lock.
+func (s *Store) checkSpace(w *Writer) error {
+	const measureEveryBytes = minFreeBytes / 4
+	b := &s.budget
 	size := int64(w.reserved)
-	if !g.space.measured || size < r.credit && !g.isFull() {
+	if !s.fs.space.watched || size < b.credit && !s.fs.isFull() {
 		return nil
 	}
-	free := g.freeBytes()
-	headroom := min(r.written, maxMemtables*int64(s.opts.MemtableBytes))
-	g.space.headroom.Store(headroom)
+	free := s.fs.freeBytes()
+	flushBytes := min(b.writtenBytes, maxMemtables*int64(s.opts.MemtableBytes))
+	s.fs.space.flushBytes.Store(flushBytes)
+	needed := 2*size + flushBytes + minFreeBytes // the commit is written to the WAL, and then to a table
 	switch {
-	case !g.isFull() && 2*size+headroom+slackBytes <= free: // in the WAL, and then in a table
-		r.credit = measureEvery
+	case !s.fs.isFull() && needed <= free:
+		b.credit = measureEveryBytes
 		return nil
-	case w.frees && size < free+g.space.reserve.size.Load():
+	case w.frees && size < free+s.fs.space.reserve.size.Load():
 		return nil
 	}
-	r.credit = 0
-	return s.noRoom()
+	b.credit = 0
+	return s.noSpaceError()
 }
 
-// noteRefusal is told whether a commit has found no room, after all that could be done.
-func (s *Store) noteRefusal(refused bool) {
-	if r := &s.room.refusing; r.Load() != refused && r.Swap(refused) != refused && refused {
-		report(s.opts.Logger, slog.LevelError, "disk full", "dir", s.dir)
+// spend accounts for an accepted commit. The caller has the commit lock.
+func (b *spaceBudget) spend(w *Writer, bytes int) {
+	b.credit -= int64(bytes)
+	b.writtenBytes += int64(bytes)
+	b.freed = b.freed || w.frees
+	if w.deletesBulk {
+		b.canShrink.Store(true)
 	}
 }
 
-// outwaitBackgroundWork lets flushes and compactions end, since they hold two copies of
-// their data until then. It starts no new compaction meanwhile.
-func (s *Store) outwaitBackgroundWork(ctx context.Context) error {
-	return s.maintain(ctx, func(ctx context.Context) error {
+// resubmit is for a commit that found no space. It tries it again after each way of freeing
+// some, and returns refusal if none can be tried.
+func (s *Store) resubmit(ctx context.Context, ops []Op, refusal error) (c *Commit, err error) {
+	s.budget.waiters.Add(1)
+	defer s.budget.waiters.Add(-1)
+	err = refusal
+	if s.awaitBackgroundWork(ctx) == nil {
+		c, err = s.submit(ctx, ops)
+	}
+	if errors.Is(err, errNoSpace) && s.freeSpace(ctx) == nil && s.awaitBackgroundWork(ctx) == nil {
+		c, err = s.submit(ctx, ops)
+	}
+	return c, err
+}
+
+// setRefusing records whether a commit has finally been refused for lack of space, and logs the first such.
+func (s *Store) setRefusing(refused bool) {
+	refusing := &s.budget.refusing
+	if refusing.Load() == refused {
+		return
+	}
+	if wasRefusing := refusing.Swap(refused); refused && !wasRefusing {
+		s.dir.Log(slog.LevelError, "disk full", "dir", s.dir.Path)
+	}
+}
+
+// awaitBackgroundWork lets flushes and compactions end, since they hold two copies of
+// their data until then. No new compaction starts meanwhile.
+func (s *Store) awaitBackgroundWork(ctx context.Context) error {
+	return s.longCall(ctx, func(ctx context.Context) error {
 		s.compactions.pause()
-		waiting, cancel := context.WithTimeout(ctx, patience)
+		waiting, cancel := context.WithTimeout(ctx, maxSpaceWait)
 		defer cancel()
-		_ = until(waiting, func() (bool, error) { // the commit is tried again in any case
+		_ = pollUntil(waiting, func() (bool, error) { // the commit is tried again in any case
 			m := dbOf(s).Metrics()
 			return m.Flush.NumInProgress+m.Compact.NumInProgress+m.Table.ObsoleteCount == 0, nil
 		})
-		return s.tidy(ctx)
+		return s.fitSpareSpace(ctx)
 	})
 }
 
-func (r *room) spend(w *Writer, bytes int) {
-	r.credit -= int64(bytes)
-	r.written += int64(bytes)
-	r.freeing = r.freeing || w.frees
-	if w.deletes {
-		r.unpruned.Store(true)
+// freeSpace closes Pebble, shrinks the tables and opens it again, if that could help. It needs
+// a moment when no call is active and no snapshot is open, and gives up if none comes.
+func (s *Store) freeSpace(ctx context.Context) error {
+	b := &s.budget
+	timeouts := b.timeouts.Load()
+	if err := b.reopening.Acquire(ctx, 1); err != nil {
+		return err
 	}
-}
-
-// makeRoom closes Pebble and opens it again, pruned, if that could help. It needs a
-// moment when no call is in progress and no snapshot is open, and gives up if none comes.
-func (s *Store) makeRoom(ctx context.Context) error {
-	r := &s.room
-	gaveUp := r.gaveUp.Load()
-	select {
-	case r.making <- struct{}{}:
-		defer func() { <-r.making }()
-	case <-ctx.Done():
-		return ctx.Err()
+	defer b.reopening.Release(1)
+	if b.timeouts.Load() != timeouts {
+		return s.noSpaceError() // the call ahead has just waited in vain, so this one need not
 	}
-	if r.gaveUp.Load() != gaveUp {
-		return s.noRoom() // whoever was ahead has waited for this call too
-	}
-	gained := r.tried == nil || s.guard.freeBytes() > *r.tried+slackBytes || r.triedInodes && !s.guard.outOfInodes()
-	mayFit := s.guard.isFull() && gained
-	if !mayFit && !r.unpruned.Load() {
+	mayFitNow := s.fs.isFull() && s.diskGainedSpace()
+	if !mayFitNow && !b.canShrink.Load() {
 		return nil
 	}
-	waiting, cancel := context.WithTimeout(ctx, patience)
+	waiting, cancel := context.WithTimeout(ctx, maxSpaceWait)
 	defer cancel()
-	if err := until(waiting, s.takePebble); err != nil {
-		r.gaveUp.Add(1)
-		return cmp.Or(ctx.Err(), s.Err(), s.noRoom())
+	if err := pollUntil(waiting, s.tryTakePebble); err != nil {
+		b.timeouts.Add(1)
+		return cmp.Or(ctx.Err(), s.Err(), s.noSpaceError())
 	}
 	err := s.reopenPebble()
-	r.tried = nil
-	if s.guard.isFull() {
-		r.tried, r.triedInodes = new(s.guard.freeBytes()), s.guard.outOfInodes()
+	b.afterReopen = nil
+	if s.fs.isFull() {
+		b.afterReopen = &fullDisk{freeBytes: s.fs.freeBytes(), outOfInodes: s.fs.outOfInodes()}
 	}
 	if s.db == nil {
-		s.users.giveBack(err)
+		s.calls.leaveExclusive(err)
 	} else {
-		s.users.giveBack(nil)
+		s.calls.leaveExclusive(nil)
 	}
 	return err
 }
 
-// takePebble takes the gate if nobody uses Pebble, or has a snapshot of it.
-func (s *Store) takePebble() (bool, error) {
-	if err := s.users.enter(); err != nil {
-		return false, err
+// diskGainedSpace reports whether the disk may have more space than the latest freeSpace left.
+func (s *Store) diskGainedSpace() bool {
+	before := s.budget.afterReopen
+	if before == nil {
+		return true
 	}
-	s.users.leave()
-	if !s.users.take() {
+	return s.fs.freeBytes() > before.freeBytes+minFreeBytes || before.outOfInodes && !s.fs.outOfInodes()
+}
+
+// tryTakePebble enters as the exclusive call, if no other is active and no snapshot is open.
+func (s *Store) tryTakePebble() (bool, error) {
+	if err := s.calls.enter(); err != nil {
+		return false, err // the store is closed or broken, so waiting is useless
+	}
+	s.calls.leave()
+	if !s.calls.tryEnterExclusive() {
 		return false, nil
 	}
 	for range s.snapshots.Range {
-		s.users.giveBack(nil)
+		s.calls.leaveExclusive(nil)
 		return false, nil
 	}
 	return true, nil
@@ -261,26 +287,35 @@ func (s *Store) takePebble() (bool, error) {
 
 // reopenPebble leaves s.db nil if it closed Pebble and could not open it.
 func (s *Store) reopenPebble() error {
-	// Closing waits for the writers of tables, so a failure must not hold them.
-	s.guard.armed.Store(false)
-	defer s.guard.arm()
+	// Closing waits for the writers of tables, so a failure must not block them.
+	s.fs.running.Store(false)
+	defer s.fs.running.Store(true)
 	if err := s.Err(); err != nil {
 		return err
 	}
 	err := s.db.Close()
 	s.db = nil
-	s.guard.forget()
-	s.room.credit = 0
-	s.room.written = 0
-	s.guard.space.headroom.Store(0)
-	if err = cmp.Or(err, s.Err()); err == nil {
-		_, err = s.openPebble(false, true)
-	}
-	if err == nil {
-		_, err = s.reachedAtLeast(s.accepted)
+	s.fs.reset()
+	s.budget.credit = 0
+	s.budget.writtenBytes = 0
+	s.fs.space.flushBytes.Store(0)
+	if err == nil && s.Err() == nil {
+		err = s.openPebbleAgain()
 	}
 	if err != nil {
-		s.guard.fail(err)
+		s.fs.fail(err)
 	}
 	return s.Err()
+}
+
+func (s *Store) openPebbleAgain() error {
+	inv, err := s.dir.Inspect()
+	if err != nil {
+		return err
+	}
+	if err := s.openPebble(inv, false, true); err != nil {
+		return err
+	}
+	_, err = s.recoveredCommit(s.accepted)
+	return err
 }

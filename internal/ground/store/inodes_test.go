@@ -26,7 +26,7 @@ func newCrowdedDisk() *crowdedDisk {
 			return nil
 		}
 		_, err := d.FS.Stat(name)
-		if free, _ := d.freeInodes(); err != nil && free == 0 {
+		if free, _ := d.FreeInodes(); err != nil && free == 0 {
 			return syscall.ENOSPC
 		}
 		return nil
@@ -39,7 +39,7 @@ func (d *crowdedDisk) files() int64 {
 	return int64(len(names))
 }
 
-func (d *crowdedDisk) freeInodes() (uint64, bool) {
+func (d *crowdedDisk) FreeInodes() (uint64, bool) {
 	return uint64(max(d.limit.Load()-d.files(), 0)), true
 }
 

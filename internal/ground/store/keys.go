@@ -1,12 +1,14 @@
 package store
 
-import "bytes"
+import (
+	"bytes"
+
+	"github.com/streambed/streambed/internal/ground/store/internal/rawfile"
+)
 
 // MetaPrefix is the first byte of the keys that are bookkeeping rather than data. The store
 // keeps its latest commit's number there, and its users may add keys of their own.
-const MetaPrefix = 'm'
-
-var commitKey = append([]byte{MetaPrefix}, "commit"...)
+const MetaPrefix = rawfile.MetaPrefix
 
 // BulkKeys describes the keys whose values are most of the data. They form series, each of
 // which is written in ascending order and mostly deleted from its old end. The store uses

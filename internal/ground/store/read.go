@@ -17,9 +17,9 @@ type Source interface {
 	Iter(lower, upper []byte) (*Iter, error)
 }
 
-// An Iter walks keys in order. It holds up the store's Close and keeps deleted
+// An Iter walks keys in order. It makes the store's Close wait, and keeps deleted
 // data on disk, so it must be closed soon. A move that returns false may have
-// failed: Err and Close tell.
+// failed, in which case Err and Close return the error.
 type Iter struct {
 	store *Store
 	iter  iterator
@@ -29,8 +29,8 @@ type Iter struct {
 func (s *Store) Iter(lower, upper []byte) (*Iter, error) { return s.newIter(nil, lower, upper) }
 
 // newIter reads a snapshot or, if that is nil, the store as it is now.
-func (s *Store) newIter(reader handle, lower, upper []byte) (*Iter, error) {
-	if err := s.users.enter(); err != nil {
+func (s *Store) newIter(reader opaque, lower, upper []byte) (*Iter, error) {
+	if err := s.calls.enter(); err != nil {
 		return nil, err
 	}
 	if reader == nil {
@@ -38,8 +38,8 @@ func (s *Store) newIter(reader handle, lower, upper []byte) (*Iter, error) {
 	}
 	iter, err := reader.(pebble.Reader).NewIter(&pebble.IterOptions{LowerBound: lower, UpperBound: upper, UseL6Filters: true})
 	if err != nil {
-		s.users.leave()
-		return nil, s.readError(err)
+		s.calls.leave()
+		return nil, s.dir.ReadError(err)
 	}
 	return &Iter{store: s, iter: iter}, nil
 }
@@ -62,20 +62,20 @@ func (it *Iter) SetBounds(lower, upper []byte) { it.iter.SetBounds(lower, upper)
 // Key is valid until the next move.
 func (it *Iter) Key() []byte { return it.iter.Key() }
 
-// Value is valid until the next move. One that only a snapshot still sees may
-// take another read; if that fails, Value returns nil, and Err and Close tell.
+// Value is valid until the next move. A value that only a snapshot still sees may take
+// another read. If that fails, Value returns nil, and Err and Close return the error.
 func (it *Iter) Value() []byte {
 	value, _ := it.iter.ValueAndErr()
 	return value
 }
 
 // Err returns the error of the last move. A seek clears it.
-func (it *Iter) Err() error { return it.store.readError(it.iter.Error()) }
+func (it *Iter) Err() error { return it.store.dir.ReadError(it.iter.Error()) }
 
 // Close releases the iterator, and returns the error of its last move.
 func (it *Iter) Close() error {
-	defer it.store.users.leave()
-	return it.store.readError(it.iter.Close())
+	defer it.store.calls.leave()
+	return it.store.dir.ReadError(it.iter.Close())
 }
 
 // Get returns a copy of key's value.
@@ -107,7 +107,7 @@ func Scan(src Source, lower, upper []byte, visit func(key, value []byte) error) 
 	if err != nil {
 		return err
 	}
-	defer func() { // also if visit panics, or the store could never close
+	defer func() { // an iterator that a panic left open would keep the store from closing
 		if closeErr := it.Close(); err == nil || errors.Is(err, Stop) {
 			err = closeErr
 		}
@@ -126,9 +126,9 @@ func Scan(src Source, lower, upper []byte, visit func(key, value []byte) error) 
 }
 
 // Walk is Scan for a range of any size. It stops when ctx ends or the store closes,
-// and lets go of its iterator now and then, so src should be a snapshot.
+// and takes a new iterator now and then, so src should be a snapshot.
 func Walk(ctx context.Context, src Source, lower, upper []byte, visit func(key, value []byte) error) error {
-	const stretchBytes = 4 << 20
+	const bytesPerIterator = 4 << 20
 	for more := true; more; {
 		if err := ctx.Err(); err != nil {
 			return err
@@ -136,7 +136,7 @@ func Walk(ctx context.Context, src Source, lower, upper []byte, visit func(key, 
 		size := 0
 		more = false
 		err := Scan(src, lower, upper, func(key, value []byte) error {
-			if size >= stretchBytes {
+			if size >= bytesPerIterator {
 				lower = bytes.Clone(key)
 				more = true
 				return Stop
@@ -156,19 +156,19 @@ func ScanPrefix(src Source, prefix []byte, visit func(key, value []byte) error) 
 	return Scan(src, prefix, After(prefix), visit)
 }
 
-// A Snapshot is the store at one instant. It keeps deleted data on disk until
-// it is closed, but does not hold up the store's Close.
+// A Snapshot is the store at one commit. It keeps deleted data on disk until
+// it is closed, but the store's Close does not wait for it.
 type Snapshot struct {
 	store *Store
-	snap  handle
+	snap  opaque
 }
 
 // Snapshot captures every commit accepted so far.
 func (s *Store) Snapshot() (*Snapshot, error) {
-	if err := s.users.enter(); err != nil {
+	if err := s.calls.enter(); err != nil {
 		return nil, err
 	}
-	defer s.users.leave()
+	defer s.calls.leave()
 	snapshot := &Snapshot{store: s, snap: dbOf(s).NewSnapshot()}
 	s.snapshots.Store(snapshot, nil)
 	return snapshot, nil
@@ -176,17 +176,12 @@ func (s *Store) Snapshot() (*Snapshot, error) {
 
 // DurableSnapshot is Snapshot, but returns only once all that it holds is visible.
 func (s *Store) DurableSnapshot(ctx context.Context) (*Snapshot, error) {
-	if err := ctx.Err(); err != nil {
+	if err := s.lockCommits(ctx); err != nil {
 		return nil, err
-	}
-	select {
-	case s.turn <- struct{}{}:
-	case <-ctx.Done():
-		return nil, ctx.Err()
 	}
 	snapshot, err := s.Snapshot()
 	newest := s.accepted
-	<-s.turn
+	s.unlockCommits()
 	if err != nil {
 		return nil, err
 	}
@@ -204,10 +199,10 @@ func (s *Snapshot) Iter(lower, upper []byte) (*Iter, error) {
 
 // Close releases the snapshot. Closing again does nothing.
 func (s *Snapshot) Close() {
-	if s.store.users.enter() != nil {
+	if s.store.calls.enter() != nil {
 		return // the store's Close releases it
 	}
-	defer s.store.users.leave()
+	defer s.store.calls.leave()
 	if _, open := s.store.snapshots.LoadAndDelete(s); open {
 		_ = s.snap.Close() // never fails
 	}

@@ -13,15 +13,16 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/store/internal/rawfile"
 )
 
-// maintain runs long work inside Pebble, with a context that also ends when the
+// longCall runs long work inside Pebble, with a context that also ends when the
 // store closes or fails.
-func (s *Store) maintain(ctx context.Context, work func(ctx context.Context) error) error {
-	if err := s.users.enter(); err != nil {
+func (s *Store) longCall(ctx context.Context, work func(ctx context.Context) error) error {
+	if err := s.calls.enter(); err != nil {
 		return err
 	}
-	defer s.users.leave()
+	defer s.calls.leave()
 	working, cancel := context.WithCancelCause(ctx)
 	watched := make(chan struct{})
 	go func() {
@@ -29,12 +30,15 @@ func (s *Store) maintain(ctx context.Context, work func(ctx context.Context) err
 		select {
 		case <-s.Done():
 			cancel(errs.DatabaseClosed)
-		case <-s.guard.failed:
+		case <-s.fs.failed:
 			cancel(s.Err())
 		case <-working.Done():
 		}
 	}()
-	defer func() { cancel(nil); <-watched }()
+	defer func() {
+		cancel(nil)
+		<-watched
+	}()
 	err := work(working)
 	if err != nil && working.Err() != nil && ctx.Err() == nil {
 		return context.Cause(working)
@@ -43,89 +47,92 @@ func (s *Store) maintain(ctx context.Context, work func(ctx context.Context) err
 }
 
 // Reclaim has Pebble compact a range of keys now, so that what was deleted there
-// leaves the disk. If there is no room for that, it prunes the tables instead.
+// leaves the disk. If there is no space for that, it shrinks the tables instead.
 func (s *Store) Reclaim(ctx context.Context, lower, upper []byte) error {
-	err := s.maintain(ctx, func(ctx context.Context) error {
+	err := s.longCall(ctx, func(ctx context.Context) error {
 		if err := s.compact(ctx, lower, upper); err != nil {
 			return err
 		}
-		return s.shrinkWALs(ctx)
+		return s.releaseWALSpace(ctx)
 	})
-	if errors.Is(err, errNoRoom) {
-		return s.makeRoom(ctx)
+	if errors.Is(err, errNoSpace) {
+		return s.freeSpace(ctx)
 	}
 	return err
 }
 
 func (s *Store) compact(ctx context.Context, lower, upper []byte) error {
-	if err := cmp.Or(s.writable(), s.notFull()); err != nil || bytes.Compare(lower, upper) >= 0 {
+	if err := cmp.Or(s.checkWritable(), s.checkNotFull()); err != nil || bytes.Compare(lower, upper) >= 0 {
 		return err
 	}
 	compacting, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(s.compactions.start(), cancel)()
-	// In parallel means range by range, which leaves alone the tables between them.
-	switch err := dbOf(s).Compact(compacting, lower, upper, true); {
+	untilPause := s.compactions.start()
+	stopWatching := context.AfterFunc(untilPause, cancel)
+	defer stopWatching()
+	// In parallel, Pebble compacts each range with data by itself, and leaves alone the tables between them.
+	const inParallel = true
+	switch err := dbOf(s).Compact(compacting, lower, upper, inParallel); {
 	case err == nil:
-		return cmp.Or(s.Err(), s.notFull())
+		return cmp.Or(s.Err(), s.checkNotFull())
 	case ctx.Err() != nil:
 		return ctx.Err()
-	case compacting.Err() != nil, errors.Is(err, errNoRoom):
-		return s.noRoom()
+	case compacting.Err() != nil, errors.Is(err, errNoSpace):
+		return s.noSpaceError()
 	default:
-		return s.readError(err)
+		return s.dir.ReadError(err)
 	}
 }
 
 // Scrub returns once nothing that was deleted from the ranges, or overwritten in
 // them, is in any file. It waits for the snapshots that could still read it.
 func (s *Store) Scrub(ctx context.Context, ranges ...[2][]byte) error {
-	return s.maintain(ctx, func(ctx context.Context) error {
-		if err := cmp.Or(s.writable(), s.notFull(), s.outwaitSnapshots(ctx)); err != nil {
+	return s.longCall(ctx, func(ctx context.Context) error {
+		if err := cmp.Or(s.checkWritable(), s.checkNotFull(), s.awaitSnapshots(ctx)); err != nil {
 			return err
 		}
 		if err := s.scrubWALs(ctx); err != nil {
 			return err
 		}
 		for _, r := range ranges {
-			if err := s.purge(ctx, r[0], r[1]); err != nil {
+			if err := s.compactFully(ctx, r[0], r[1]); err != nil {
 				return err
 			}
 		}
-		if err := s.outwaitDeadFiles(ctx); err != nil {
+		if err := s.awaitDeadFiles(ctx); err != nil {
 			return err
 		}
-		_, _ = s.guard.try(s.dir, func() error { return syncDir(s.guard.FS, s.dir) })
-		return cmp.Or(s.Err(), s.notFull())
+		s.fs.syncDir()
+		return cmp.Or(s.Err(), s.checkNotFull())
 	})
 }
 
 // scrubWALs removes every WAL that exists when it is called.
 func (s *Store) scrubWALs(ctx context.Context) error {
-	s.guard.retireWALs()
-	if err := s.flushOrLeave(ctx); err != nil {
+	s.fs.wals.forbidReuse()
+	if err := s.flushInBackground(ctx); err != nil {
 		return err
 	}
-	return s.tidy(ctx)
+	return s.fitSpareSpace(ctx)
 }
 
-// purge compacts a range. A table that kept old versions for a snapshot is only
-// rewritten if something lands on it, so such tables are given something.
-func (s *Store) purge(ctx context.Context, lower, upper []byte) error {
+// compactFully compacts a range. Pebble rewrites a table that kept old versions for a snapshot
+// only when newer data overlaps it. So one key of each such table is written again.
+func (s *Store) compactFully(ctx context.Context, lower, upper []byte) error {
 	if err := s.compact(ctx, lower, upper); err != nil {
 		return err
 	}
 	levels, err := dbOf(s).SSTables(pebble.WithKeyRangeFilter(lower, upper), pebble.WithProperties())
 	if err != nil {
-		return s.readError(err)
+		return s.dir.ReadError(err)
 	}
 	for _, table := range slices.Concat(levels...) {
 		if table.Virtual || table.Properties.SnapshotPinnedKeys > 0 {
 			key := table.Smallest.UserKey
-			if err := s.Commit(ctx, s.touch(key)); err != nil {
+			if err := s.Commit(ctx, s.rewrite(key)); err != nil {
 				return err
 			}
-			if err := s.compact(ctx, key, append(bytes.Clone(key), 0)); err != nil {
+			if err := s.compact(ctx, key, rawfile.Successor(key)); err != nil {
 				return err
 			}
 		}
@@ -133,8 +140,8 @@ func (s *Store) purge(ctx context.Context, lower, upper []byte) error {
 	return nil
 }
 
-// touch returns the op that writes a key again as it is.
-func (s *Store) touch(key []byte) Op {
+// rewrite returns the op that writes a key again as it is.
+func (s *Store) rewrite(key []byte) Op {
 	var value []byte
 	var exists bool
 	return Funcs{
@@ -155,11 +162,11 @@ func (s *Store) touch(key []byte) Op {
 // Scrubbing reports whether a call of Scrub is waiting for snapshots to close.
 func (s *Store) Scrubbing() bool { return s.waitingScrubs.Load() > 0 }
 
-func (s *Store) outwaitSnapshots(ctx context.Context) error {
+func (s *Store) awaitSnapshots(ctx context.Context) error {
 	s.waitingScrubs.Add(1)
 	defer s.waitingScrubs.Add(-1)
 	for snapshot := range maps.Collect(s.snapshots.Range) {
-		err := until(ctx, func() (bool, error) {
+		err := pollUntil(ctx, func() (bool, error) {
 			_, open := s.snapshots.Load(snapshot)
 			return !open, nil
 		})
@@ -170,27 +177,39 @@ func (s *Store) outwaitSnapshots(ctx context.Context) error {
 	return nil
 }
 
-// outwaitDeadFiles waits until each table and WAL that is on disk now is either in use
+// awaitDeadFiles waits until each table and WAL that is on disk now is either in use
 // or gone. Pebble removes a table when the last iterator that could read it closes.
-func (s *Store) outwaitDeadFiles(ctx context.Context) error {
-	var waiting []string
-	return until(ctx, func() (bool, error) {
-		live, err := s.liveTables()
-		if err = cmp.Or(err, s.notFull()); err != nil {
-			return false, err
-		}
-		names, err := s.guard.List(s.dir)
-		strangers, strangersErr := s.findStrangers(names, live)
-		if err = errors.Join(err, strangersErr, s.guard.unremoved()); err != nil {
-			return false, fmt.Errorf("streambed: removing old files from %s: %w", s.dir, err)
-		}
-		waiting = slices.DeleteFunc(names, func(name string) bool {
-			_, isWAL := walNumber(name)
-			dead := isTable(name) && !live[name] || isWAL && !s.guard.keepsWAL(s.guard.PathJoin(s.dir, name))
-			return !dead || strangers[name] != nil || waiting != nil && !slices.Contains(waiting, name)
-		})
-		return len(waiting) == 0, nil
+func (s *Store) awaitDeadFiles(ctx context.Context) error {
+	waiting, err := s.deadFiles()
+	if err != nil || len(waiting) == 0 {
+		return err
+	}
+	return pollUntil(ctx, func() (bool, error) {
+		dead, err := s.deadFiles()
+		waiting = slices.DeleteFunc(waiting, func(name string) bool { return !slices.Contains(dead, name) })
+		return len(waiting) == 0, err
 	})
+}
+
+// deadFiles returns the names of the store's tables and WALs that are out of use and still on the disk.
+func (s *Store) deadFiles() (dead []string, _ error) {
+	live, err := s.liveTables()
+	if err = cmp.Or(err, s.checkNotFull()); err != nil {
+		return nil, err
+	}
+	names, listErr := s.fs.List(s.dir.Path)
+	foreign, foreignErr := s.dir.FindForeignFiles(names, live)
+	if err := errors.Join(listErr, foreignErr, s.fs.retryRemovals()); err != nil {
+		return nil, fmt.Errorf("streambed: removing old files from %s: %w", s.dir.Path, err)
+	}
+	for _, name := range names {
+		deadTable := rawfile.IsTable(name) && !live[name]
+		deadWAL := rawfile.IsWAL(name) && !s.fs.wals.has(s.dir.Join(name))
+		if (deadTable || deadWAL) && foreign[name] == nil {
+			dead = append(dead, name)
+		}
+	}
+	return dead, nil
 }
 
 // liveTables returns the names of the files that hold the store's present tables.
@@ -198,13 +217,13 @@ func (s *Store) liveTables() (map[string]bool, error) {
 	levels, err := dbOf(s).SSTables()
 	live := map[string]bool{}
 	for _, table := range slices.Concat(levels...) {
-		live[table.BackingSSTNum.String()+tableSuffix] = true
+		live[rawfile.TableName(table)] = true
 	}
-	return live, s.readError(err)
+	return live, s.dir.ReadError(err)
 }
 
-// until waits for something that Pebble gives no event for.
-func until(ctx context.Context, done func() (bool, error)) error {
+// pollUntil waits for something that Pebble gives no event for.
+func pollUntil(ctx context.Context, done func() (bool, error)) error {
 	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
 		if ok, err := done(); ok || err != nil {
 			return err

@@ -16,7 +16,7 @@ var secret = []byte("a value that must leave the disk")
 
 func filesWithSecret(t *testing.T, s *Store, disk *disktest.Disk) (names []string) {
 	t.Helper()
-	files, err := disk.Files(s.dir)
+	files, err := disk.Files(s.dir.Path)
 	expect.OK(t, err)
 	for name, data := range files {
 		if bytes.Contains(data, secret) {
@@ -95,7 +95,12 @@ func TestScrubWaitsForSnapshots(t *testing.T) {
 
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defer cancel()
-		expect.Error(t, s.Scrub(ctx, allState), context.DeadlineExceeded)
+		scrubbed := make(chan error)
+		go func() { scrubbed <- s.Scrub(ctx, allState) }()
+		synctest.Wait()
+		expect.Equal(t, s.Scrubbing(), true)
+		expect.Error(t, <-scrubbed, context.DeadlineExceeded)
+		expect.Equal(t, s.Scrubbing(), false)
 		snapshot.Close()
 		expect.OK(t, s.Scrub(t.Context(), allState))
 		if names := filesWithSecret(t, s, disk); len(names) > 0 {

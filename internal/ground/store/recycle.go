@@ -11,210 +11,220 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
+// A walPool decides which old WALs are kept for reuse.
+//
 // Pebble keeps every old WAL to write over it, which makes syncs cheaper. But that takes
-// space, and keeps deleted data on disk. So the guard decides which are kept, and when
-// Pebble asks for one that is gone, gives it another or a new file.
-type recycling struct {
+// space, and keeps deleted data on disk. So the store removes some of them. When Pebble asks
+// to reuse one that is gone, it gets another, or a new file.
+type walPool struct {
 	sync.Mutex
 	// These are paths, oldest first.
-	wals    []string // that may be in use
-	spares  []string // that are not
-	retired []string // that must not be written over
-	reused  string   // the latest to be written over, which may not be in wals yet
+	inUse      []string // those that Pebble may still need
+	spares     []string // those that it is done with
+	doNotReuse []string // those that hold data which must leave the disk
+	lastReused string   // the new path of the latest to be reused, which may not be in inUse yet
 
-	// allowance is how many bytes the spares may take.
-	allowance atomic.Int64
-	// inherited is the size that the newest WAL had before it was written to.
-	inherited atomic.Int64
+	// maxSpareBytes bounds the size of all the spares together.
+	maxSpareBytes atomic.Int64
+	// reusedBytes is the size that the newest WAL's file had before it was written to.
+	reusedBytes atomic.Int64
 
-	// undeleted has the files that Pebble tried to remove in vain.
-	undeleted map[string]bool
+	// unremoved has the files, of any kind, whose removal failed.
+	unremoved map[string]bool
 }
 
-// createdWAL is called once Pebble counts the WAL among those in use.
-func (g *guard) createdWAL(path string) {
-	g.files.Lock()
-	defer g.files.Unlock()
-	g.files.wals = append(g.files.wals, path)
+// add is called once Pebble counts a WAL among those in use.
+func (w *walPool) add(path string) {
+	w.Lock()
+	defer w.Unlock()
+	w.inUse = append(w.inUse, path)
 }
 
-func (g *guard) listWALs() []string {
-	g.files.Lock()
-	defer g.files.Unlock()
-	return slices.Clone(g.files.wals)
+func (w *walPool) listInUse() []string {
+	w.Lock()
+	defer w.Unlock()
+	return slices.Clone(w.inUse)
 }
 
-// keepsWAL reports whether a WAL is in use or spare. One from an earlier run is neither.
-func (g *guard) keepsWAL(path string) bool {
-	g.files.Lock()
-	defer g.files.Unlock()
-	return slices.Contains(g.files.wals, path) || slices.Contains(g.files.spares, path)
+// has reports whether a WAL is in use or spare. One from an earlier opening is neither.
+func (w *walPool) has(path string) bool {
+	w.Lock()
+	defer w.Unlock()
+	return slices.Contains(w.inUse, path) || slices.Contains(w.spares, path)
 }
 
-// retireWALs has each WAL that exists now removed as soon as it is out of use.
-func (g *guard) retireWALs() {
-	g.files.Lock()
-	defer g.files.Unlock()
-	g.files.retired = slices.Concat(g.files.wals, g.files.spares, []string{g.files.reused})
+// forbidReuse has each WAL that exists now removed as soon as it is out of use.
+func (w *walPool) forbidReuse() {
+	w.Lock()
+	defer w.Unlock()
+	w.doNotReuse = slices.Concat(w.inUse, w.spares, []string{w.lastReused})
 }
 
-// spareWALs takes WALs that are out of use, and removes those that are not worth keeping.
-func (g *guard) spareWALs(unused []string) {
-	files := &g.files
-	files.Lock()
-	defer files.Unlock()
+// makeSpare moves a WAL from those in use to the spares. The caller has the lock.
+func (w *walPool) makeSpare(path string) {
+	if i := slices.Index(w.inUse, path); i >= 0 {
+		w.inUse = slices.Delete(w.inUse, i, i+1)
+		w.spares = append(w.spares, path)
+	}
+}
+
+// keepSpareWALs adds WALs that are out of use to the spares, and removes the spares that are
+// not worth keeping.
+func (p *pebbleFS) keepSpareWALs(unused []string) {
+	w := &p.wals
+	w.Lock()
+	defer w.Unlock()
 	for _, path := range unused {
-		files.spare(path)
+		w.makeSpare(path)
 	}
 	var kept []string
-	left := files.allowance.Load()
-	for _, path := range slices.Backward(files.spares) {
-		if size, ok := g.reusable(path, left); ok && len(kept) < maxMemtables {
+	leftBytes := w.maxSpareBytes.Load()
+	for _, path := range slices.Backward(w.spares) {
+		if size, ok := p.canReuse(path, leftBytes); ok && len(kept) < maxMemtables {
 			kept = slices.Insert(kept, 0, path)
-			left -= size
+			leftBytes -= size
 		} else {
-			g.removeWAL(path)
+			p.removeWAL(path)
 		}
 	}
-	files.spares = kept
+	w.spares = kept
 }
 
-func (r *recycling) spare(path string) {
-	if i := slices.Index(r.wals, path); i >= 0 {
-		r.wals = slices.Delete(r.wals, i, i+1)
-		r.spares = append(r.spares, path)
-	}
-}
-
-// reusable returns the size of a spare, and whether it may be written over.
-func (g *guard) reusable(path string, maxBytes int64) (size int64, ok bool) {
-	info, err := g.FS.Stat(path)
-	if err != nil || slices.Contains(g.files.retired, path) {
+// canReuse returns the size of a spare, and whether it may be written over. The caller has the pool's lock.
+func (p *pebbleFS) canReuse(path string, maxBytes int64) (size int64, ok bool) {
+	info, err := p.FS.Stat(path)
+	if err != nil || slices.Contains(p.wals.doNotReuse, path) {
 		return 0, false
 	}
 	return info.Size(), info.Size() <= maxBytes
 }
 
-// removeWAL is for a caller that holds g.files.
-func (g *guard) removeWAL(path string) {
-	if err := g.remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		g.files.undeleted[path] = true
+// removeWAL is Remove for a caller that has the pool's lock.
+func (p *pebbleFS) removeWAL(path string) {
+	if err := p.remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		p.wals.unremoved[path] = true
 	}
 }
 
-func (g *guard) ReuseForWrite(old, name string, category vfs.DiskWriteCategory) (vfs.File, error) {
-	files := &g.files
-	files.Lock()
-	defer files.Unlock()
-	files.spare(old)
+func (p *pebbleFS) ReuseForWrite(old, path string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	w := &p.wals
+	w.Lock()
+	defer w.Unlock()
+	w.makeSpare(old)
 	// On a full disk, a WAL that Pebble is done with may be the only copy of its commits.
-	for len(files.spares) > 0 && !g.isFull() {
-		spare := files.spares[0]
-		files.spares = files.spares[1:]
-		size, ok := g.reusable(spare, files.allowance.Load())
+	for len(w.spares) > 0 && !p.isFull() {
+		spare := w.spares[0]
+		w.spares = w.spares[1:]
+		size, ok := p.canReuse(spare, w.maxSpareBytes.Load())
 		if !ok {
-			g.removeWAL(spare)
+			p.removeWAL(spare)
 			continue
 		}
-		files.reused = name
-		g.beforeNaming(name)
-		f, err := g.open(name, func() (vfs.File, error) {
-			g.still.RLock()
-			defer g.still.RUnlock()
-			return g.FS.ReuseForWrite(spare, name, category)
+		w.lastReused = path
+		p.beforeNameChange(path)
+		f, err := p.openForWriting(path, func() (vfs.File, error) {
+			p.changing.RLock()
+			defer p.changing.RUnlock()
+			return p.FS.ReuseForWrite(spare, path, category)
 		})
-		return g.newWALFile(f, size), err
+		return p.newWALFile(f, size), err
 	}
-	return g.Create(name, category)
+	return p.Create(path, category)
 }
 
-func (g *guard) newWALFile(f *guardedFile, size int64) vfs.File {
-	g.files.inherited.Store(size)
-	return &walFile{guardedFile: f, allocated: size}
+func (p *pebbleFS) newWALFile(f *pebbleFile, size int64) vfs.File {
+	p.wals.reusedBytes.Store(size)
+	return &walFile{pebbleFile: f, allocated: size}
 }
 
-// Remove passes its errors on: Pebble only logs them, and nothing is at risk.
-func (g *guard) Remove(name string) error {
-	if !g.covers(name) {
-		return g.FS.Remove(name)
+// Remove returns its errors: Pebble only logs them, and nothing is at risk.
+func (p *pebbleFS) Remove(path string) error {
+	if !p.isInDir(path) {
+		return p.FS.Remove(path)
 	}
-	err := g.remove(name)
+	err := p.remove(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil // a sweep came first
+		return nil // prepareDir has removed it already
 	}
 	if err != nil {
-		g.files.Lock()
-		defer g.files.Unlock()
-		g.files.undeleted[name] = true
+		p.wals.Lock()
+		defer p.wals.Unlock()
+		p.wals.unremoved[path] = true
 	}
 	return err
 }
 
-func (g *guard) remove(name string) error {
-	g.beforeNaming(name)
-	g.still.RLock()
-	defer g.still.RUnlock()
-	if g.err() != nil || g.isFull() {
+func (p *pebbleFS) remove(path string) error {
+	p.beforeNameChange(path)
+	p.changing.RLock()
+	defer p.changing.RUnlock()
+	if p.err() != nil || p.isFull() {
 		return nil // the manifest on the disk may still list it
 	}
-	return g.FS.Remove(name)
+	return p.FS.Remove(path)
 }
 
-// unremoved tries again to remove the files that Pebble could not.
-func (g *guard) unremoved() (err error) {
-	g.files.Lock()
-	failed := g.files.undeleted
-	g.files.undeleted = map[string]bool{}
-	g.files.Unlock()
-	for name := range failed {
-		err = errors.Join(err, g.Remove(name))
+// retryRemovals tries again to remove the files whose removal failed.
+func (p *pebbleFS) retryRemovals() (err error) {
+	p.wals.Lock()
+	failed := p.wals.unremoved
+	p.wals.unremoved = map[string]bool{}
+	p.wals.Unlock()
+	for path := range failed {
+		err = errors.Join(err, p.Remove(path))
 	}
 	return err
 }
 
-// tidy fits the spare WALs and the reserve to the size of the tables. The caller has
-// entered the gate.
-func (s *Store) tidy(ctx context.Context) error {
-	select {
-	case s.tidying <- struct{}{}:
-		defer func() { <-s.tidying }()
-	case <-ctx.Done():
-		return ctx.Err()
+// fitSpareSpace fits the spare WALs and the reserve to the size of the tables. The caller
+// must keep Pebble open, as by entering s.calls. The only error is that of ctx.
+func (s *Store) fitSpareSpace(ctx context.Context) error {
+	if err := s.fitting.Acquire(ctx, 1); err != nil {
+		return err
 	}
-	g := s.guard
-	// The WALs in use are the newest. One that comes after the listing only errs on the safe side.
-	wals := g.listWALs()
+	defer s.fitting.Release(1)
+	p := s.fs
+	// Pebble needs the newest WALs, and tells how many. If it starts another between
+	// these two lines, that only keeps an old one for longer.
+	wals := p.wals.listInUse()
 	m := dbOf(s).Metrics()
-	tables := int64(m.Table.Local.LiveSize)
-	g.files.allowance.Store(min(tables/2, g.freeBytes()/8))
-	g.spareWALs(wals[:max(len(wals)-int(m.WAL.Files), 0)])
-	s.fitReserve(tables)
+	unused := wals[:max(len(wals)-int(m.WAL.Files), 0)]
+	allTableBytes := int64(m.Table.Local.LiveSize)
+	p.wals.maxSpareBytes.Store(min(allTableBytes/2, p.freeBytes()/8))
+	p.keepSpareWALs(unused)
+	s.fitReserve(allTableBytes)
 	return nil
 }
 
-// tidySoon is tidy for a caller that holds Pebble's lock.
-func (s *Store) tidySoon() {
-	if !s.guard.armed.Load() || !s.hasWAL() || s.tidyDue.Swap(true) {
+// fitSpareSpaceSoon is fitSpareSpace for a caller that holds Pebble's lock.
+func (s *Store) fitSpareSpaceSoon() {
+	if !s.fs.running.Load() || !s.hasWAL() {
+		return
+	}
+	if alreadyDue := s.fitDue.Swap(true); alreadyDue {
 		return
 	}
 	go func() {
-		if s.users.enter() == nil {
-			defer s.users.leave()
-			s.tidyDue.Store(false)
-			_ = s.tidy(context.Background()) // whose only error is the context's
+		if s.calls.enter() != nil {
+			return
 		}
+		defer s.calls.leave()
+		s.fitDue.Store(false)
+		_ = s.fitSpareSpace(context.Background())
 	}()
 }
 
-// shrinkWALs follows a fall in the tables' size. It also replaces the WAL in use, if that
-// was given the file of a busier time.
-func (s *Store) shrinkWALs(ctx context.Context) error {
-	files := &s.guard.files
-	if err := s.tidy(ctx); err != nil || files.inherited.Load() <= files.allowance.Load() {
+// releaseWALSpace follows a fall in the tables' size. Besides the spares, it replaces the WAL
+// in use, if that reuses a large file from a busier time.
+func (s *Store) releaseWALSpace(ctx context.Context) error {
+	if err := s.fitSpareSpace(ctx); err != nil {
 		return err
 	}
-	if err := s.flushOrLeave(ctx); err != nil {
+	if w := &s.fs.wals; w.reusedBytes.Load() <= w.maxSpareBytes.Load() {
+		return nil
+	}
+	if err := s.flushInBackground(ctx); err != nil {
 		return err
 	}
-	return s.tidy(ctx)
+	return s.fitSpareSpace(ctx)
 }

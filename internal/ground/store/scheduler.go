@@ -12,91 +12,100 @@ import (
 
 const maxCompactions = 2
 
-// A scheduler lets Pebble's compactions run, a few at a time. Unlike Pebble's
-// own it has no ticker, so an idle database uses no CPU, and it grants nothing
-// after a failure, which Pebble would retry without pause.
+// A scheduler decides when Pebble's compactions run. Each needs one of maxCompactions slots.
+// Pebble asks for a slot with TrySchedule. Once refused, it does not ask again, but waits to
+// be offered one.
 //
-// It grants nothing before start either. Pebble's Open waits for the compaction that
-// its recovery sets off, which would make a restart as slow as the tables are large.
-// And it pauses when a compaction finds no room on the disk.
+// Pebble's own scheduler would not do. It has a ticker, so an idle database would use CPU.
+// It goes on after a failure, which Pebble retries without pause. It cannot be paused when a
+// compaction finds no space on the disk. And it runs during Pebble's Open, which then waits
+// for the compaction that recovery sets off, so that a restart is as slow as the tables are
+// large (TestOpenStartsTheCompactionThatRecoveryCausesWithoutWaitingForIt).
 type scheduler struct {
 	db     pebble.DBForCompaction
-	halted <-chan struct{}
-	// waiters counts the commits that wait for room on the disk, which compactions would take.
-	waiters *atomic.Int64
+	failed <-chan struct{}
+	// spaceWaiters counts the commits that wait for space on the disk, which compactions would take.
+	spaceWaiters *atomic.Int64
 
-	// granting is held for reading while Done may call into Pebble.
-	granting sync.RWMutex
+	// offering is held for reading while Done may call into Pebble.
+	offering sync.RWMutex
 	closed   atomic.Bool
 
 	mu struct {
 		sync.Mutex
-		started context.Context // nil before start and after pause, which ends it
-		end     context.CancelFunc
-		running int
-		refused bool // since Done last asked Pebble for work
+		// untilPause is nil while compactions are paused, as they are at first. The next pause calls end.
+		untilPause context.Context
+		end        context.CancelFunc
+		running    int  // the slots that are taken
+		refused    bool // Pebble may be waiting for an offer
 	}
 }
 
 func (s *scheduler) Register(_ int, db pebble.DBForCompaction) { s.db = db }
 
-// A pacer is what the store needs of a scheduler. See handle for why it is an interface.
-type pacer interface {
-	start() context.Context
+// A compactionSwitch is what the store needs of a scheduler. See opaque for why it is an interface.
+type compactionSwitch interface {
+	start() (untilPause context.Context)
 	pause()
 	paused() bool
 }
 
-// start is called once Pebble is open, and after a pause. It offers a place if one has
-// been refused. The context ends at the next pause. No pause ends while a commit waits for room.
-func (s *scheduler) start() context.Context {
-	s.mu.Lock()
-	if s.mu.started == nil && s.waiters.Load() > 0 {
-		s.mu.Unlock()
-		paused, end := context.WithCancel(context.Background())
-		end()
-		return paused
-	}
-	wanted := s.mu.started == nil && s.mu.refused && s.mu.running < maxCompactions
-	if wanted {
-		s.mu.running++
-	}
-	if s.mu.started == nil {
-		s.mu.started, s.mu.end = context.WithCancel(context.Background())
-	}
-	started := s.mu.started
-	s.mu.Unlock()
-	if wanted {
+// start lets compactions run, unless they are paused and a commit is waiting for space. It
+// is called once Pebble is open, and to end a pause. The context ends when they are paused.
+func (s *scheduler) start() (untilPause context.Context) {
+	untilPause, mustOffer := s.unpause()
+	if mustOffer {
 		s.Done()
 	}
-	return started
+	return untilPause
+}
+
+// unpause takes a slot for the caller to offer, if Pebble was refused one during the pause.
+func (s *scheduler) unpause() (untilPause context.Context, mustOffer bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.mu.untilPause != nil {
+		return s.mu.untilPause, false
+	}
+	untilPause, end := context.WithCancel(context.Background())
+	if s.spaceWaiters.Load() > 0 {
+		end()
+		return untilPause, false
+	}
+	s.mu.untilPause = untilPause
+	s.mu.end = end
+	mustOffer = s.mu.refused && s.mu.running < maxCompactions
+	if mustOffer {
+		s.mu.running++
+	}
+	return untilPause, mustOffer
 }
 
 func (s *scheduler) pause() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.mu.started != nil {
+	if s.mu.untilPause != nil {
 		s.mu.end()
-		s.mu.started = nil
+		s.mu.untilPause = nil
 	}
 }
 
 func (s *scheduler) paused() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.mu.started == nil
+	return s.mu.untilPause == nil
 }
 
 func (s *scheduler) Unregister() {
-	s.granting.Lock()
-	defer s.granting.Unlock()
+	s.offering.Lock()
+	defer s.offering.Unlock()
 	s.closed.Store(true)
 }
 
 func (s *scheduler) TrySchedule() (bool, pebble.CompactionGrantHandle) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.mu.started == nil || s.stopped() || s.mu.running == maxCompactions {
+	if s.mu.untilPause == nil || s.stopped() || s.mu.running == maxCompactions {
 		s.mu.refused = true
 		return false, nil
 	}
@@ -104,18 +113,26 @@ func (s *scheduler) TrySchedule() (bool, pebble.CompactionGrantHandle) {
 	return true, s
 }
 
-// Done offers a finished compaction's place. Once refused, Pebble does not ask
-// again until it has turned such an offer down.
+// Done passes a finished compaction's slot on to the next one, or releases it.
 func (s *scheduler) Done() {
-	s.granting.RLock()
-	defer s.granting.RUnlock()
-	for !s.stopped() && !s.keepsOfferForStart() && !s.offer() && !s.giveUpPlace() {
+	s.offering.RLock()
+	defer s.offering.RUnlock()
+	for !s.stopped() {
+		if s.releaseIfPaused() {
+			return
+		}
+		if taken := s.offer(); taken {
+			return
+		}
+		if s.releaseUnlessWanted() {
+			return
+		}
 	}
 }
 
-// offer reports whether Pebble has taken a place. Pebble remembers the compaction that it
-// was last refused, and panics if that was a manual one which has since been cancelled. By
-// then it has forgotten it and changed nothing else, so the offer is simply made again.
+// offer offers Pebble a slot. Pebble remembers the compaction that it was last refused, and
+// panics if that was a manual one which has since been cancelled. By then it has forgotten
+// that compaction and changed nothing else, so the offer is simply made again.
 func (s *scheduler) offer() (taken bool) {
 	defer func() {
 		switch cause := recover(); {
@@ -129,11 +146,11 @@ func (s *scheduler) offer() (taken bool) {
 	return s.db.Schedule(s)
 }
 
-// keepsOfferForStart gives up a place during a pause, and leaves it to start to offer one.
-func (s *scheduler) keepsOfferForStart() bool {
+// releaseIfPaused releases a slot during a pause. The next start then offers one.
+func (s *scheduler) releaseIfPaused() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.mu.started != nil {
+	if s.mu.untilPause != nil {
 		return false
 	}
 	s.mu.refused = true
@@ -141,7 +158,9 @@ func (s *scheduler) keepsOfferForStart() bool {
 	return true
 }
 
-func (s *scheduler) giveUpPlace() bool {
+// releaseUnlessWanted releases a slot that Pebble has turned down, unless Pebble may have been
+// refused one in the meantime.
+func (s *scheduler) releaseUnlessWanted() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.mu.refused {
@@ -154,7 +173,7 @@ func (s *scheduler) giveUpPlace() bool {
 
 func (s *scheduler) stopped() bool {
 	select {
-	case <-s.halted:
+	case <-s.failed:
 		return true
 	default:
 		return s.closed.Load()

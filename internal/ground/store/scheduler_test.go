@@ -48,7 +48,7 @@ func TestOpenStartsTheCompactionThatRecoveryCausesWithoutWaitingForIt(t *testing
 	})
 }
 
-func TestNoCompactionTakesTheRoomThatACommitWaitsFor(t *testing.T) {
+func TestNoCompactionTakesTheSpaceThatACommitWaitsFor(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := disktest.New()
 		disk.SetCapacity(2 << 20)
@@ -69,13 +69,13 @@ func TestNoCompactionTakesTheRoomThatACommitWaitsFor(t *testing.T) {
 		go func() { refused <- s.compact(t.Context(), allState[0], allState[1]) }()
 		synctest.Wait()
 		if !s.compactions.paused() {
-			t.Error("compactions may run while a commit waits for room")
+			t.Error("compactions may run while a commit waits for space")
 		}
 		flush.Release()
 		expect.OK(t, calls.Wait())
 		for range 2 {
-			if err := <-refused; !errors.Is(err, errNoRoom) {
-				t.Errorf("got %v, want no room for the commit or the compaction", err)
+			if err := <-refused; !errors.Is(err, errNoSpace) {
+				t.Errorf("got %v, want no space for the commit or the compaction", err)
 			}
 		}
 		expect.OK(t, s.compact(t.Context(), allState[0], allState[1]))

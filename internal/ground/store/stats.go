@@ -8,7 +8,7 @@ import (
 // Stats describe the store since it was opened.
 type Stats struct {
 	DiskBytes int64
-	// Full is why the latest commit was refused, if that was for lack of room.
+	// Full is why the latest commit was refused, if that was for lack of space.
 	Full    error
 	Commits int64
 	// Total adds up the times below over all the commits, so it never falls.
@@ -19,14 +19,13 @@ type Stats struct {
 
 // Stats returns the present figures.
 func (s *Store) Stats() (Stats, error) {
-	if err := s.users.enter(); err != nil {
+	if err := s.calls.enter(); err != nil {
 		return Stats{}, err
 	}
-	defer s.users.leave()
-	var stats Stats
-	stats.DiskBytes, _ = sizeOfFiles(s.guard.FS, s.dir) // a failing disk must not hide the other figures
-	if s.room.refusing.Load() {
-		stats.Full = s.noRoom()
+	defer s.calls.leave()
+	stats := Stats{DiskBytes: s.dir.Size()}
+	if s.budget.refusing.Load() {
+		stats.Full = s.noSpaceError()
 	}
 	s.mu.RLock()
 	defer s.mu.RUnlock()
@@ -41,13 +40,16 @@ func (s *Store) Stats() (Stats, error) {
 	return stats, nil
 }
 
-// A histogram counts durations in buckets that are at most an eighth wide.
+// A histogram counts durations in buckets. Each power of two is divided into eight of them,
+// so a percentile is too large by at most an eighth. Prometheus's histogram would not do: it
+// leaves percentiles to its server, and keeps no maximum.
 type histogram struct {
 	buckets    [61 << subBits]int64
 	count      int64
 	total, max time.Duration
 }
 
+// subBits is how many bits after the leading one choose the bucket.
 const subBits = 3
 
 func (h *histogram) add(d time.Duration) {
@@ -66,7 +68,9 @@ func (h *histogram) percentile(p int64) time.Duration {
 		rank -= n
 		if rank <= 0 {
 			shift := max(i>>subBits-1, 0)
-			return min(time.Duration(i-shift<<subBits+1)<<shift-1, h.max)
+			leadingBits := time.Duration(i - shift<<subBits)
+			top := (leadingBits+1)<<shift - 1
+			return min(top, h.max)
 		}
 	}
 	return h.max

@@ -1,10 +1,3 @@
-// Package store is the database's one write path, and the only package that
-// knows Pebble.
-//
-// The layers above keep two copies of whatever they hold in memory. Accepted
-// state belongs to the commit lock: only an Op's Check and Apply touch it.
-// Visible state belongs to the publish lock: only an Op's Publish writes it,
-// once the commit is durable, and readers take RLock.
 package store
 
 import (
@@ -20,11 +13,16 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/streambed/streambed/internal/ground/clock"
 	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/store/internal/datadir"
 	"github.com/streambed/streambed/internal/ground/wake"
 )
+
+// WayOut ends the message of an error for damage.
+const WayOut = datadir.WayOut
 
 // Options configure a Store. Clock and Logger are required.
 type Options struct {
@@ -40,45 +38,46 @@ type Options struct {
 	Clock      clock.Clock
 	Logger     *slog.Logger
 	Bulk       BulkKeys
-	// NoCleaning is for the engine: retention and compaction run only when asked for.
+	// NoCleaning asks the store's user to remove nothing in the background. The store does not read it.
 	NoCleaning bool
 	// MemtableBytes lets a test reach flushes and compactions with little data.
 	// Zero means 32 MiB, or less on a small disk.
 	MemtableBytes int
 
-	// copying marks the target of a backup, which is no database until it is whole.
-	copying bool
+	// writingBackup says that the store is a backup in the making, which is no database until it is whole.
+	writingBackup bool
 }
 
 // A Store is an ordered key-value space with atomic, durable commits.
 type Store struct {
-	db     handle
-	dir    string
-	opts   Options
-	guard  *guard
-	lock   *dirLock
-	users  gate
-	series *busySeries
-	note   note
-	room   room
+	db      opaque // Pebble; see dbOf
+	opts    Options
+	dir     *datadir.Dir
+	dirLock *datadir.Lock
+	fs      *pebbleFS // the directory as Pebble sees it
+	calls   *activeCalls
+	series  *busySeries
+	durable durableFile
+	budget  spaceBudget
 
-	compactions pacer
-	tableBytes  int64 // about the largest that a table gets
+	compactions   compactionSwitch
+	maxTableBytes int64 // about the largest that a table gets
 
-	// turn is the commit lock. It is a channel so that waiting can be cancelled.
-	turn     chan struct{}
-	accepted uint64 // the newest commit number given out; under turn
-	writer   Writer // under turn
-	timer    Op     // gives each commit its Time; under turn
+	// commitLock is a channel so that a wait for it can be cancelled. A semaphore
+	// would allocate for each commit that waits.
+	commitLock chan struct{}
+	accepted   uint64 // the newest commit number given out; under commitLock
+	writer     Writer // under commitLock
+	setTime    Op     // gives each commit its Time; under commitLock
 
-	tidying chan struct{} // a lock
-	tidyDue atomic.Bool
+	fitting *semaphore.Weighted // the lock of fitSpareSpace
+	fitDue  atomic.Bool         // a goroutine is about to call fitSpareSpace
 
-	unwritten atomic.Bool   // the store is a backup that has not had its first write
-	written   chan struct{} // closed unless unwritten
+	isBackup atomic.Bool   // the store is a backup that has not had its first write
+	written  chan struct{} // closed unless isBackup
 
-	rotated  atomic.Bool // Pebble has started a memtable since the last admission
-	progress wake.Signal // a flush or a compaction has ended
+	newMemtable atomic.Bool // Pebble has started a memtable since awaitPebble last looked
+	progress    wake.Signal // a flush or a compaction has ended
 
 	mu struct {
 		sync.RWMutex           // the publish lock
@@ -89,184 +88,210 @@ type Store struct {
 		stopSync     func() // set while a timed sync is due
 	}
 
-	// Not under the publish lock, so that Publish may take and close them.
-	snapshots     sync.Map     // the open ones, as keys
+	// snapshots has the open ones as its keys. It is not under the publish lock, so that
+	// Publish may take and close them.
+	snapshots     sync.Map
 	waitingScrubs atomic.Int64 // the calls of Scrub that wait for snapshots to close
 }
 
 // Open opens the store in dir, and creates it if dir is missing or empty.
-func Open(dir string, opts Options) (_ *Store, err error) {
-	s, err := newStore(dir, opts)
+func Open(dir string, opts Options) (*Store, error) {
+	disk := opts.FS
+	if opts.Memory {
+		disk = vfs.NewMem()
+		dir = "/memory"
+	}
+	d, err := datadir.Open(disk, dir, opts.ReadOnly, opts.Logger)
 	if err != nil {
 		return nil, err
 	}
-	defer func() {
-		if err != nil {
-			closeDisk(s.guard.FS)
-		}
-	}()
-	var fresh bool
-	if s.lock, fresh, err = claimDir(s.guard.FS, s.dir, opts); err != nil {
+	s := newStore(d, opts)
+	if err := s.open(); err != nil {
+		d.Close()
 		return nil, err
-	}
-	if !fresh {
-		s.measureDisk()
-	}
-	if s.note.number, err = s.openPebble(fresh, false); err != nil {
-		return nil, errors.Join(err, s.lock.Close())
-	}
-	if err := s.start(fresh); err != nil {
-		s.users.close() // tidySoon may have entered
-		return nil, errors.Join(err, s.closePebble(), s.lock.Close())
 	}
 	return s, nil
 }
 
-func newStore(dir string, opts Options) (*Store, error) {
-	disk, dir, err := locate(dir, opts)
-	if err != nil {
-		return nil, err
-	}
-	// The WALs, a flush and a table that is being pruned must each be a small part of the disk.
-	const shareOfDisk, leastBytes = 32, 64 << 10
-	usable, _ := measure(disk, dir)
-	if usable < shareOfDisk*memtableBytes {
-		own, _ := sizeOfFiles(disk, dir) // claimDir reports a directory that cannot be listed
-		usable += own
-	}
-	largest := min(max(usable/shareOfDisk, leastBytes), memtableBytes)
-	opts.MemtableBytes = cmp.Or(opts.MemtableBytes, int(largest))
-
+func newStore(dir *datadir.Dir, opts Options) *Store {
+	maxFileBytes := largestFileFor(dir)
+	opts.MemtableBytes = cmp.Or(opts.MemtableBytes, int(maxFileBytes))
 	s := &Store{
-		dir: dir, opts: opts, guard: newGuard(disk, dir, opts.Logger), tableBytes: min(largest, tableBytes),
-		series: newBusySeries(opts.Bulk),
-		turn:   make(chan struct{}, 1), tidying: make(chan struct{}, 1), written: make(chan struct{}), progress: wake.New(),
+		opts:          opts,
+		dir:           dir,
+		fs:            newPebbleFS(dir),
+		calls:         newActiveCalls(),
+		series:        newBusySeries(opts.Bulk),
+		budget:        spaceBudget{reopening: semaphore.NewWeighted(1)},
+		maxTableBytes: min(maxFileBytes, tableBytes),
+		commitLock:    make(chan struct{}, 1),
+		fitting:       semaphore.NewWeighted(1),
+		written:       make(chan struct{}),
+		progress:      wake.New(),
 	}
-	s.timer = Funcs{OnCheck: func(w *Writer) error {
+	s.setTime = Funcs{OnCheck: func(w *Writer) error {
 		w.Time = opts.Clock.Now().UnixMilli()
 		return nil
 	}}
-	s.room.making = make(chan struct{}, 1)
-	s.users.init()
 	s.mu.changed.L = &s.mu
-	return s, nil
+	return s
 }
 
-// measureDisk has the guard watch for a full disk, if the disk lets it.
-func (s *Store) measureDisk() {
-	if _, ok := measure(s.guard.FS, s.dir); ok && s.hasWAL() && !s.opts.ReadOnly {
-		s.guard.space.measured = true
-		s.guard.findReserve()
+// largestFileFor returns how large a WAL or a table may get, so that each is a small part of the disk.
+func largestFileFor(dir *datadir.Dir) int64 {
+	const shareOfDisk, minBytes = 32, 64 << 10
+	usable, _ := dir.FreeBytes()
+	if usable < shareOfDisk*memtableBytes {
+		usable += dir.Size()
 	}
+	return min(max(usable/shareOfDisk, minBytes), memtableBytes)
 }
 
-// openPebble sets s.db, and returns the noted commit.
-func (s *Store) openPebble(fresh, again bool) (noted uint64, err error) {
-	v := &survey{version: formatVersion}
-	if !fresh {
-		v, err = s.survey()
-	} else if v.names, err = s.guard.FS.List(s.dir); err != nil {
-		err = unusable(s.dir, err)
-	} else {
-		err = s.checkNoStranger(v)
+func (s *Store) open() (err error) {
+	purpose := datadir.ToWrite
+	if s.opts.ReadOnly {
+		purpose = datadir.ToRead
+	} else if s.opts.writingBackup {
+		purpose = datadir.ToCopyInto
 	}
-	if err == nil && !again {
-		var backup bool
-		backup, err = s.isBackup(v)
-		s.unwritten.Store(backup)
+	var isNew bool
+	if s.dirLock, isNew, err = s.dir.Claim(purpose); err != nil {
+		return err
+	}
+	inv, err := s.inspect(isNew)
+	if err == nil {
+		err = s.openPebble(inv, isNew, false)
 	}
 	if err != nil {
-		return 0, cmp.Or(s.Err(), err)
+		return errors.Join(err, s.dirLock.Close())
 	}
-	s.guard.prepare = sync.OnceFunc(func() {
-		if s.hasWAL() {
-			if err := s.prepare(v, again); err != nil {
-				s.guard.fail(errs.Bare(err))
-			}
+	if err := s.start(inv, isNew); err != nil {
+		s.calls.close() // fitSpareSpaceSoon may have entered
+		return errors.Join(err, s.closePebble(), s.dirLock.Close())
+	}
+	return nil
+}
+
+// inspect checks the directory before Pebble first opens it.
+func (s *Store) inspect(isNew bool) (*datadir.Inventory, error) {
+	if isNew {
+		return s.dir.InspectNew()
+	}
+	s.watchFreeSpace()
+	inv, err := s.dir.Inspect()
+	if err != nil {
+		return nil, err
+	}
+	isBackup, err := s.dir.IsBackup(inv)
+	s.isBackup.Store(isBackup)
+	return inv, err
+}
+
+// openPebble sets s.db. With mustShrink, it shrinks the tables first even if the disk has space.
+func (s *Store) openPebble(inv *datadir.Inventory, isNew, mustShrink bool) error {
+	s.fs.beforeFirstCreate = sync.OnceFunc(func() {
+		if !s.hasWAL() {
+			return
+		}
+		if err := s.prepareDir(inv, mustShrink); err != nil {
+			s.fs.fail(errs.Bare(err))
 		}
 	})
-	options := pebbleOptions(s, fresh)
-	s.compactions = options.Experimental.CompactionScheduler.(pacer)
-	db, err := pebble.Open(s.dir, options)
+	options := pebbleOptions(s)
+	options.ErrorIfNotExists = !isNew
+	s.compactions = options.Experimental.CompactionScheduler.(compactionSwitch)
+	db, err := pebble.Open(s.dir.Path, options)
 	if err != nil {
-		return 0, cmp.Or(s.Err(), s.openError(err))
+		return cmp.Or(s.Err(), s.dir.OpenError(err))
 	}
 	s.db = db
 	s.compactions.start()
-	return v.noted, nil
+	return nil
 }
 
-func (s *Store) start(fresh bool) (err error) {
-	if fresh && s.hasWAL() && s.Err() == nil {
+// start makes the store ready for commits, once Pebble is open.
+func (s *Store) start(inv *datadir.Inventory, isNew bool) (err error) {
+	if isNew && s.hasWAL() && s.Err() == nil {
 		// Pebble writes a new database's first WAL in an old format that cannot
 		// tell damage from a torn end. A flush starts another.
 		if err := s.flush(context.Background()); err != nil {
 			return err
 		}
-		if err := finishDir(s.guard.FS, s.dir, unfinishedFile); err != nil {
+		if err := s.dir.FinishCreation(); err != nil {
 			return err
 		}
-		s.measureDisk()
+		s.watchFreeSpace()
 	}
-	s.guard.arm()
+	s.fs.running.Store(true)
 	if err := s.Err(); err != nil {
 		return err
 	}
-	if s.accepted, err = s.reachedAtLeast(s.note.number); err != nil {
+	if s.accepted, err = s.recoveredCommit(inv.Durable); err != nil {
 		return err
 	}
 	s.mu.visible = s.accepted
-	if !s.unwritten.Load() {
+	if !s.isBackup.Load() {
 		close(s.written)
 	}
 	if s.opts.Memory || s.opts.ReadOnly {
 		return nil
 	}
-	if err := s.openNote(); err != nil {
+	if err := s.openDurableFile(inv.Durable); err != nil {
 		return err
 	}
-	return s.tidy(context.Background())
+	return s.fitSpareSpace(context.Background())
+}
+
+// recoveredCommit returns the latest commit that Pebble has recovered, which must not be before atLeast.
+func (s *Store) recoveredCommit(atLeast uint64) (uint64, error) {
+	latest, err := datadir.LatestCommit(s.dir, dbOf(s))
+	if err == nil && latest < atLeast {
+		err = s.dir.LostCommits(latest+1, atLeast, "a write-ahead log")
+	}
+	return latest, err
 }
 
 // Close waits for the calls in progress and releases the directory. It returns
 // the error that made the store refuse writes, if there is one. Call it once.
 func (s *Store) Close() error {
-	defer closeDisk(s.guard.FS)
+	defer s.dir.Close()
 	return s.close()
 }
 
+// close is Close, but leaves s.dir usable.
 func (s *Store) close() error {
-	s.users.close()
+	s.calls.close()
 	defer s.stopTimers()
 
 	var err error
 	for snapshot := range s.snapshots.Range {
 		err = errors.Join(err, snapshot.(*Snapshot).snap.Close())
 	}
-	writable := !s.opts.Memory && s.writable() == nil
+	writable := !s.opts.Memory && s.checkWritable() == nil
 	if writable {
 		// Tables are checked more thoroughly than the WAL, and open sooner.
-		if err = errors.Join(err, s.flush(context.Background())); err == nil {
-			s.noteDurable(s.accepted)
-			err = s.tidy(context.Background())
+		err = errors.Join(err, s.flush(context.Background()))
+		if err == nil {
+			s.recordDurable(s.accepted)
+			err = s.fitSpareSpace(context.Background())
 		}
 	}
 	err = errors.Join(err, s.closePebble())
 	if writable && s.hasWAL() && err == nil {
-		if err := s.leaveTidy(); err != nil {
-			s.guard.fail(errs.Bare(err))
+		if err := s.finishDir(); err != nil {
+			s.fs.fail(errs.Bare(err))
 		}
 	}
-	err = errors.Join(err, s.lock.Close())
+	err = errors.Join(err, s.dirLock.Close())
 	return cmp.Or(s.Err(), err)
 }
 
-// stopTimers calls the user's clock, so it comes last, when a panic can leave nothing locked.
+// stopTimers calls the user's clock, which may panic. So it comes last, when nothing is left locked.
 func (s *Store) stopTimers() {
 	s.mu.RLock()
 	stopSync := s.mu.stopSync
 	s.mu.RUnlock()
-	for _, stop := range []func(){stopSync, s.note.stopSync} {
+	for _, stop := range []func(){stopSync, s.durable.stopSync} {
 		if stop != nil {
 			stop()
 		}
@@ -274,70 +299,31 @@ func (s *Store) stopTimers() {
 }
 
 func (s *Store) closePebble() error {
-	s.note.close()
-	s.guard.release()
+	s.durable.close()
+	s.fs.unblockTableWriters()
 	if s.db == nil {
 		return nil
 	}
 	if err := s.db.Close(); err != nil {
-		return fmt.Errorf("streambed: closing %s: %w", s.dir, err)
+		return fmt.Errorf("streambed: closing %s: %w", s.dir.Path, err)
 	}
 	return nil
 }
 
-// flush moves the memtables into tables.
-func (s *Store) flush(ctx context.Context) error {
-	flushed, err := dbOf(s).AsyncFlush()
-	if err != nil {
-		return fmt.Errorf("streambed: flushing %s: %w", s.dir, err)
-	}
-	select {
-	case <-flushed:
-	case <-s.guard.failed:
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	return s.Err()
-}
-
-// flushOrLeave is flush for a caller that may not want to wait. Pebble syncs the WAL
-// before AsyncFlush returns, so that is left to a goroutine, which Close waits for.
-func (s *Store) flushOrLeave(ctx context.Context) error {
-	if err := s.users.enter(); err != nil {
-		return err
-	}
-	outcome := make(chan error, 1)
-	go func() {
-		defer s.users.leave()
-		outcome <- s.flush(ctx)
-	}()
-	select {
-	case err := <-outcome:
-		return err
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func (s *Store) hasWAL() bool { return !s.opts.Memory && !s.opts.copying }
+func (s *Store) hasWAL() bool { return !s.opts.Memory && !s.opts.writingBackup }
 
 // Err returns the fault that makes the store refuse writes, or nil.
-func (s *Store) Err() error { return s.guard.err() }
+func (s *Store) Err() error { return s.fs.err() }
 
 // Done is closed when Close is called.
-func (s *Store) Done() <-chan struct{} { return s.users.closing }
+func (s *Store) Done() <-chan struct{} { return s.calls.closing }
 
 // ReadOnly reports whether the store refuses every commit.
 func (s *Store) ReadOnly() bool { return s.opts.ReadOnly }
 
 // Root returns the open directory, which the caller must not close. It is nil unless the
 // store is on the operating system's file system.
-func (s *Store) Root() *os.Root {
-	if disk, ok := s.guard.FS.(*realDisk); ok {
-		return disk.root
-	}
-	return nil
-}
+func (s *Store) Root() *os.Root { return s.dir.Root() }
 
 // Visible returns the number of the newest commit that readers see.
 func (s *Store) Visible() uint64 {
@@ -346,8 +332,8 @@ func (s *Store) Visible() uint64 {
 	return s.mu.visible
 }
 
-// RLock holds off publication, so that all visible state is of one commit. It
-// must not be held across another call into the store.
+// RLock keeps commits from being published, so that all visible state is of one commit.
+// It must not be held across another call into the store.
 func (s *Store) RLock() { s.mu.RLock() }
 
 // RUnlock undoes RLock.

@@ -11,22 +11,29 @@ import (
 	"github.com/cockroachdb/pebble/v2/sstable"
 
 	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/store/internal/datadir"
+	"github.com/streambed/streambed/internal/ground/store/internal/rawfile"
 )
 
-// VerifyFiles checks every block of every table as it is on disk, which reading
-// through the cache would not, and the other files that Open needs. It flushes
-// first, so the tables hold everything. It returns the damaged files' errors apart from
-// what kept it from finishing.
+// VerifyFiles checks every block of every table, and the other files that Open needs. It
+// reads them from the disk, since the cache would hide damage. It flushes first, so that the
+// tables hold everything. It returns an error for each damaged file, apart from any error
+// that kept it from finishing.
 func (s *Store) VerifyFiles(ctx context.Context) (damage []error, _ error) {
-	err := s.maintain(ctx, func(ctx context.Context) error {
-		if s.writable() == nil {
-			if err := s.flushOrLeave(ctx); err != nil {
+	keepIfDamage := func(err error) error {
+		if errors.Is(err, errs.Corrupt) {
+			damage = append(damage, err)
+			return nil
+		}
+		return err
+	}
+	err := s.longCall(ctx, func(ctx context.Context) error {
+		if s.checkWritable() == nil {
+			if err := s.flushInBackground(ctx); err != nil {
 				return err
 			}
 		}
-		if err := s.verifyDirectory(); errors.Is(err, errs.Corrupt) {
-			damage = append(damage, err)
-		} else if err != nil {
+		if err := keepIfDamage(s.verifyDirectory()); err != nil {
 			return err
 		}
 		// The iterator keeps the tables that are live now from being removed.
@@ -43,9 +50,7 @@ func (s *Store) VerifyFiles(ctx context.Context) (damage []error, _ error) {
 			if err := ctx.Err(); err != nil {
 				return err
 			}
-			if err := s.verifyTable(name); errors.Is(err, errs.Corrupt) {
-				damage = append(damage, err)
-			} else if err != nil {
+			if err := keepIfDamage(s.verifyTable(name)); err != nil {
 				return err
 			}
 		}
@@ -54,38 +59,41 @@ func (s *Store) VerifyFiles(ctx context.Context) (damage []error, _ error) {
 	return damage, err
 }
 
-// verifyDirectory does what the next Open will, while the files stand still.
+// verifyDirectory makes the checks that the next Open will make. No file changes meanwhile.
 func (s *Store) verifyDirectory() error {
 	if s.opts.Memory {
 		return nil
 	}
-	s.guard.still.Lock()
-	defer s.guard.still.Unlock()
-	if manifest := s.guard.manifest.Load(); manifest != nil {
-		if err := manifest.verify(); refusedBySystem(err) {
-			return fmt.Errorf("streambed: reading %s: %w", manifest.name, err)
-		} else if err != nil {
-			return damagedFile(manifest.name, err)
+	s.fs.changing.Lock()
+	defer s.fs.changing.Unlock()
+	if manifest := s.fs.manifest.Load(); manifest != nil {
+		if err := manifest.verify(); err != nil {
+			return verifyError(manifest.path, err)
 		}
 	}
-	_, err := s.survey()
+	_, err := s.dir.Inspect()
 	return err
 }
 
 func (s *Store) verifyTable(name string) error {
-	path := s.guard.PathJoin(s.dir, name)
-	err := withTable(s, name, (*sstable.Reader).ValidateBlockChecksums)
+	path := s.dir.Join(name)
+	err := rawfile.WithTable(s.fs, path, (*sstable.Reader).ValidateBlockChecksums)
+	if err == nil {
+		return nil
+	}
 	if errors.Is(err, fs.ErrNotExist) {
 		// A table that came after the iterator may already have been compacted away.
 		if live, err := s.liveTables(); err != nil || !live[name] {
 			return err
 		}
 	}
-	switch {
-	case err == nil:
-		return nil
-	case refusedBySystem(err):
+	return verifyError(path, err)
+}
+
+// verifyError takes any error for damage, unless it comes from the operating system.
+func verifyError(path string, err error) error {
+	if datadir.IsSystemError(err) {
 		return fmt.Errorf("streambed: reading %s: %w", path, err)
 	}
-	return damagedFile(path, err)
+	return datadir.Damaged(path, err)
 }

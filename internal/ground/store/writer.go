@@ -11,13 +11,13 @@ type Writer struct {
 	// Time is when the commit arrived, in Unix milliseconds.
 	Time int64
 
-	reserved int
-	frees    bool
-	changes  bool // a key outside Meta
-	deletes  bool // batches, or a range of keys
-	batch    handle
-	series   *busySeries
-	number   [8]byte
+	reserved    int  // the sum of the calls of Reserve
+	frees       bool // Frees was called
+	changesData bool // a key without MetaPrefix was written or deleted
+	deletesBulk bool // a bulk key was deleted, or a range of any keys
+	batch       opaque
+	series      *busySeries
+	number      [8]byte // Number as it is stored
 }
 
 // Reserve is how Check announces about how many bytes Apply will write. Ops
@@ -56,7 +56,7 @@ func (w *Writer) Set(key []byte, value ...[]byte) {
 		rest = rest[copy(rest, part):]
 	}
 	_ = op.Finish()
-	w.changes = w.changes || key[0] != MetaPrefix
+	w.changesData = w.changesData || key[0] != MetaPrefix
 	if w.series.bulk.has(key) {
 		w.series.wrote(key, size)
 	}
@@ -65,9 +65,9 @@ func (w *Writer) Set(key []byte, value ...[]byte) {
 // Delete removes key.
 func (w *Writer) Delete(key []byte) {
 	_ = batchOf(w.batch).Delete(key, nil)
-	w.changes = w.changes || key[0] != MetaPrefix
+	w.changesData = w.changesData || key[0] != MetaPrefix
 	if w.series.bulk.has(key) {
-		w.deletes = true
+		w.deletesBulk = true
 		w.series.deleted(After(key))
 	}
 }
@@ -76,8 +76,8 @@ func (w *Writer) Delete(key []byte) {
 // Many small ranges slow reads down; prefer Delete for a few keys.
 func (w *Writer) DeleteRange(lower, upper []byte) {
 	_ = batchOf(w.batch).DeleteRange(lower, upper, nil)
-	w.changes = true
-	w.deletes = true
+	w.changesData = true
+	w.deletesBulk = true
 	w.series.deleted(upper)
 }
 

@@ -230,7 +230,7 @@ func names(err error, file string) bool {
 	return strings.Contains(text, stem)
 }
 
-func salvaged(t *testing.T, what string, files map[string][]byte) (contents, store.Report) {
+func salvaged(t *testing.T, what string, files map[string][]byte) (contents, streambed.SalvageReport) {
 	t.Helper()
 	disk := diskWith(t, files)
 	report, err := engine.Salvage(t.Context(), "/db", "/saved", store.Options{FS: disk})
@@ -277,7 +277,7 @@ func checkSalvage(t *testing.T, what, file string, files map[string][]byte, want
 			continue
 		}
 		lost++
-		inGap := slices.ContainsFunc(report.Gaps, func(g store.Gap) bool {
+		inGap := slices.ContainsFunc(report.Gaps, func(g streambed.Gap) bool {
 			return g.Topic == at.topic && g.Partition == at.Partition && g.From <= at.Offset && at.Offset < g.To
 		})
 		if !inGap && at.Offset < ends[entry{at.topic, streambed.Position{Partition: at.Partition}}] {

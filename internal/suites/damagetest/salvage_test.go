@@ -98,6 +98,39 @@ func TestSalvageMendsWhatIsOutOfStep(t *testing.T) {
 	testdb.ExpectValues(t, db, name, "a b c d")
 }
 
+func TestASeqMeansTheSameAfterASalvage(t *testing.T) {
+	disk := disktest.New()
+	db := testdb.On(t, disk)
+	expect.OK(t, testdb.WriteRaw(db, "kept", testdb.Value("a")))
+	expect.OK(t, testdb.WriteRaw(db, "deleted", testdb.Value("b")))
+	expect.OK(t, testdb.WriteRaw(db, "kept", testdb.Value("c")))
+	var seqs []streambed.Seq
+	for r, err := range db.ReadAll(t.Context(), streambed.Seq{}) {
+		expect.OK(t, err)
+		seqs = append(seqs, r.Seq)
+	}
+	expect.OK(t, errors.Join(db.DeleteTopic(t.Context(), "deleted"), db.Close()))
+
+	_, err := engine.Salvage(t.Context(), "/db", "/saved", store.Options{FS: disk})
+	expect.OK(t, err)
+	db, err = testdb.Try(t, "/saved", store.Options{FS: disk})
+	expect.OK(t, err)
+	readAfter := func(after streambed.Seq) (values string, _ error) {
+		for r, err := range db.ReadAll(t.Context(), after) {
+			if err != nil {
+				return values, err
+			}
+			values += string(r.Value)
+		}
+		return values, nil
+	}
+	_, err = readAfter(seqs[0])
+	expect.Error(t, err, streambed.ErrTrimmed, "topic deleted was deleted")
+	values, err := readAfter(seqs[1])
+	expect.OK(t, err)
+	expect.Equal(t, values, "c")
+}
+
 func TestSalvageKeepsStateOnlyIfItIsWhole(t *testing.T) {
 	disk := disktest.New()
 	db := testdb.On(t, disk)
@@ -124,7 +157,7 @@ func TestSalvageKeepsStateOnlyIfItIsWhole(t *testing.T) {
 	}
 }
 
-func TestACutManifestIsNoticedWithoutTheNote(t *testing.T) {
+func TestACutManifestIsNoticedWithoutTheDurableFile(t *testing.T) {
 	crashed, want := crashedFiles(t)
 	disk := diskWith(t, crashed)
 	db := testdb.On(t, disk)
