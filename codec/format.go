@@ -112,8 +112,8 @@ func (f *format) undecodable(src []byte, err error) error {
 	return fmt.Errorf("codec: decoding %s as %v: %w", f.name, f.typ, err)
 }
 
-// recovering calls f, and turns a panic into an error. A type's own methods are rarely written with
-// damaged input in mind, and run on our goroutines.
+// recovering calls f, and turns a panic into an error. A type's own methods are rarely
+// written with damaged input in mind, and run on our goroutines.
 func recovering(f func() error) (err error) {
 	defer func() {
 		if r := recover(); r != nil {

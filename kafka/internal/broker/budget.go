@@ -47,7 +47,7 @@ func (b *budget) evictSlow() {
 	}
 }
 
-// A share is one request's part of the budget, and its buffers.
+// A share is what one request holds of the budget, and its buffers.
 type share struct {
 	budget  *budget
 	evict   func(cause error)

@@ -44,7 +44,8 @@ func (d *dialCounter) OnBrokerWrite(_ kgo.BrokerMetadata, key int16, _ int, _, _
 }
 
 // follow copies the partitions that one broker leads. It sends the requests itself, because
-// a consumer would hide a reconnection, and the offsets that have no records.
+// franz-go's consumer would hide the offsets that have no records. It would also hide a
+// reconnection, and so fail TestPullChecksItsSourceOnEveryNewConnection.
 func (p *pull) follow(ctx context.Context, leader int32, followers []*follower) error {
 	var dials dialCounter
 	client, err := p.connect(kgo.RequestTimeoutOverhead(fetchTimeout), kgo.WithHooks(&dials))
