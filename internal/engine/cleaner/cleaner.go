@@ -238,6 +238,6 @@ func (t *topic) recordWork(removed topiclog.Removed) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.mu.removed.Records += removed.Records
-	t.mu.removed.Bytes += removed.Bytes
+	t.mu.removed.Bytes += max(removed.Bytes, 0) // a rewrite with another compression may grow the topic
 	t.mu.lastRun = clock.Time(int64(now))
 }

@@ -1,7 +1,6 @@
 package cleaner
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -145,24 +144,22 @@ func applyToMisplacedKeys(ctx context.Context, all []*compaction) error {
 	return nil
 }
 
-// A recordOrder is a record's place in the order in which an application reads a topic.
+// A recordOrder has what tells which of two records in different partitions is the earlier.
 type recordOrder struct {
-	commit       uint64
+	seq          log.Seq
 	time, offset int64
 	partition    int32
 	copied       bool // from a mirror's source
 }
 
-// before compares records of different partitions. A mirror copies each partition by
-// itself, so only their times tell the order of two records that it wrote. If those are equal,
-// neither is before the other, so that no value is removed on a guess.
-func (p recordOrder) before(other recordOrder) bool {
-	byCommit := cmp.Compare(p.commit, other.commit)
-	byTime := cmp.Compare(p.time, other.time)
-	if p.copied && other.copied {
-		return byTime < 0
+// before goes by the one order, unless a mirror wrote both records. A mirror copies each
+// partition by itself, so only their times tell the order that they had in the source. If those
+// are equal, neither is before the other, so that no value is removed on a guess.
+func (r recordOrder) before(other recordOrder) bool {
+	if r.copied && other.copied {
+		return r.time < other.time
 	}
-	return cmp.Or(byCommit, byTime, cmp.Compare(p.partition, other.partition)) < 0
+	return r.seq.Compare(other.seq) < 0
 }
 
 // A tombstoneSet is a bounded set of tombstones, from any of a topic's partitions.
@@ -187,13 +184,19 @@ func newTombstoneSet(all []*compaction, keys int) *tombstoneSet {
 	return set
 }
 
-func (set *tombstoneSet) recordOrder(c *compaction, r *log.Record) recordOrder {
-	return recordOrder{commit: r.Seq.Commit, time: r.Time, offset: r.Offset, partition: int32(c.index), copied: r.Offset < set.copied[c.index]}
+func (set *tombstoneSet) orderOf(c *compaction, r *log.Record) recordOrder {
+	return recordOrder{
+		seq:       r.Seq,
+		time:      r.Time,
+		offset:    r.Offset,
+		partition: int32(c.index),
+		copied:    r.Offset < set.copied[c.index],
+	}
 }
 
 // add puts a tombstone in the set, unless there is no room. It keeps each key's latest.
 func (set *tombstoneSet) add(c *compaction, r *log.Record) bool {
-	at := set.recordOrder(c, r)
+	at := set.orderOf(c, r)
 	i, known := set.keys.get(r.Key)
 	switch {
 	case known && set.tombstones[i].before(at):
@@ -246,7 +249,7 @@ func (set *tombstoneSet) applyTo(ctx context.Context, c *compaction) error {
 		}
 		tombstone := set.tombstones[i]
 		switch {
-		case int(tombstone.partition) == c.index || !set.recordOrder(c, r).before(tombstone):
+		case int(tombstone.partition) == c.index || !set.orderOf(c, r).before(tombstone):
 			return true
 		case r.Offset >= heldFrom:
 			set.applied[tombstone.partition] = min(set.applied[tombstone.partition], tombstone.offset)

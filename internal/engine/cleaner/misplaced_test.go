@@ -35,7 +35,7 @@ func newTableReader(f *fixture) *tableReader {
 	return r
 }
 
-// catchUp applies what is new in the order of its commits.
+// catchUp applies what is new in the one order.
 func (r *tableReader) catchUp(f *fixture) error {
 	var records []log.Record
 	for p, reader := range r.readers {
@@ -50,7 +50,7 @@ func (r *tableReader) catchUp(f *fixture) error {
 			records = append(records, record.Clone())
 		}
 	}
-	slices.SortStableFunc(records, func(a, b log.Record) int { return cmp.Compare(a.Seq.Commit, b.Seq.Commit) })
+	slices.SortStableFunc(records, func(a, b log.Record) int { return a.Seq.Compare(b.Seq) })
 	for _, record := range records {
 		r.rows[string(record.Key)] = string(record.Value)
 		if record.Value == nil {
@@ -139,6 +139,30 @@ func TestEveryTableIsRightWhereverKeysArePlaced(t *testing.T) {
 	}
 	if caughtUp == 0 || refused == 0 {
 		t.Errorf("readers caught up %d times and were refused %d times; want some of each", caughtUp, refused)
+	}
+}
+
+// Neither the records' times nor their partitions say which call came first.
+func TestMisplacedKeysOfOneCommitAreOrderedAsTheyWereWritten(t *testing.T) {
+	for first := range 2 {
+		f := onDemand(t, log.Config{Compact: true, Partitions: 2, RetainTombstonesFor: time.Hour})
+		second := 1 - first
+		a := f.topic.NewAppend()
+		a.Add(first, &log.Entry{Key: []byte("deleted"), Value: []byte("old"), Time: 9})
+		a.Add(first, &log.Entry{Key: []byte("rewritten"), Time: 9})
+		a.Add(second, &log.Entry{Key: []byte("deleted"), Time: 1})
+		a.Add(second, &log.Entry{Key: []byte("rewritten"), Value: []byte("new"), Time: 1})
+		a.Seal()
+		expect.OK(t, f.db.Store().Commit(t.Context(), a))
+		f.crash()
+		f.advance(time.Hour)
+		f.compact()
+
+		var left []string
+		for _, r := range slices.Concat(f.read(0), f.read(1)) {
+			left = append(left, fmt.Sprintf("%s=%s", r.Key, r.Value))
+		}
+		expect.Equal(t, left, []string{"rewritten=new"})
 	}
 }
 
