@@ -136,6 +136,7 @@ func (m *machine) poll(t *rapid.T) {
 		}
 		rest := p.from(p.next)
 		sameRecords(t, "the poll of "+name, []modelRecord{modelRecordOf(r)}, rest[:min(len(rest), 1)])
+		p.compareSeq(t, r.Offset, r.Seq)
 		p.next = r.Offset + 1
 		member.hand = append(member.hand, heldRecord{r.Position, p.epoch})
 	}

@@ -31,15 +31,19 @@ type modelTopic struct {
 	stringTopic
 	partitions []*modelPartition
 	sequence   int64 // of its named producer
+	writes     *int  // how many records the database has had, in all topics
 	// trimmedAt has the version of each key's last record that a trim took, until the key
 	// is written or erased.
 	trimmedAt map[string]streambed.Version
 }
 
 type modelPartition struct {
-	records  []modelRecord
-	start    int64
-	arrivals []time.Time // of every record that it ever had, by offset
+	records []modelRecord
+	start   int64
+	// These have every record that it ever had, by offset.
+	arrivals []time.Time
+	ranks    []int           // its place among the calls that wrote to any topic
+	seqs     []streambed.Seq // as first read, or zero
 
 	// The topic's group. An offset may stand for any up to the next record.
 	committed, next int64
@@ -67,6 +71,9 @@ func (t *modelTopic) append(m stringMessage, now time.Time) streambed.Position {
 	delete(t.trimmedAt, m.Key)
 	p.records = append(p.records, modelRecord{offset, m.Key, m.Value, m.Tombstone, m.Time.UnixMilli()})
 	p.arrivals = append(p.arrivals, now)
+	p.ranks = append(p.ranks, *t.writes)
+	p.seqs = append(p.seqs, streambed.Seq{})
+	*t.writes++
 	if m.Tombstone {
 		p.deleted = offset + 1
 	}

@@ -56,6 +56,7 @@ type machine struct {
 	topics  []*modelTopic
 	members []*modelMember
 	serial  int // makes values distinct
+	writes  int
 }
 
 func sameRecords(t *rapid.T, what string, got, want []modelRecord) {
@@ -81,7 +82,7 @@ func newMachine(t *rapid.T) *machine {
 		{Name: "feed", Config: streambed.TopicConfig{Partitions: 1, RetainFor: time.Minute}},
 	} {
 		expect.OK(t, m.db.CreateTopic(t.Context(), declared.Name, declared.Config))
-		topic := &modelTopic{stringTopic: declared, trimmedAt: map[string]streambed.Version{}}
+		topic := &modelTopic{stringTopic: declared, writes: &m.writes, trimmedAt: map[string]streambed.Version{}}
 		topic.grow(declared.Config.Partitions)
 		m.topics = append(m.topics, topic)
 	}
@@ -291,6 +292,7 @@ func (m *machine) compare(t *rapid.T) {
 		}
 		m.compareGroup(t, topic)
 	}
+	m.compareOrder(t)
 }
 
 // comparePartition lets the background cleaner have done any safe part of its
@@ -301,6 +303,7 @@ func (m *machine) comparePartition(t *rapid.T, topic *modelTopic, index int, bou
 	var got []modelRecord
 	for r, err := range topic.Scan(t.Context(), m.db, streambed.Position{Partition: index}) {
 		expect.OK(t, err)
+		p.compareSeq(t, r.Offset, r.Seq)
 		got = append(got, modelRecordOf(r))
 	}
 	least, furthest := p.cleaned(topic.Config, time.Now())
@@ -323,6 +326,7 @@ func (m *machine) compareIndex(t *rapid.T, topic *modelTopic) {
 		var got []modelRecord
 		for r, err := range topic.History(t.Context(), m.db, key) {
 			expect.OK(t, err)
+			topic.partitions[r.Partition].compareSeq(t, r.Offset, r.Seq)
 			got = append(got, modelRecordOf(r))
 		}
 		sameRecords(t, fmt.Sprintf("the history of %q in %s", key, topic.Name), got, topic.history(key))

@@ -1,10 +1,12 @@
 package crashtest
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strings"
 	"time"
@@ -50,20 +52,23 @@ func (l *ledger) checkBackup(ctx context.Context, at site, p plan, facts []fact)
 // check opens a database and checks all of it. The latest facts are those of the
 // life that has just ended, which in buffered mode need hold only up to some point.
 func (l *ledger) check(ctx context.Context, at site, dir string, latest []fact) (err error) {
+	var logged damageLog
 	db, err := at.open(dir, store.Options{
-		Clock: streambedtest.NewClock(time.Unix(l.limits[clockLevel], 0)), MemtableBytes: 1 << 20,
+		Logger: slog.New(slog.NewTextHandler(&logged, nil)),
+		Clock:  streambedtest.NewClock(time.Unix(l.limits[clockLevel], 0)), MemtableBytes: 1 << 20,
 	})
 	if err != nil {
 		return fmt.Errorf("opening again: %w", err)
 	}
-	defer func() { err = errors.Join(err, db.Close()) }()
+	defer func() { err = errors.Join(err, db.Close(), logged.err) }()
 	access.Engine(db).Cleaner().Stop() // so that the log stands still
 	s, err := takeSurvey(ctx, db)
 	if err != nil {
 		return err
 	}
 	if err := cmp.Or(s.checkOffsets(), s.checkEvents(db), s.checkCopies(), s.checkAccounts(), s.checkProfiles(),
-		s.checkOutputs(), s.checkIndexes(ctx, db), l.audit(s)); err != nil {
+		s.checkOutputs(), s.checkIndexes(ctx, db), l.audit(s), s.checkOrder(ctx, db), l.checkResuming(ctx, db, s),
+		s.checkAwaiting(db), l.checkDeliveries(ctx, db, s)); err != nil {
 		return err
 	}
 	prefix := &ledger{owed: map[fact]bool{}, limits: l.limits}
@@ -72,6 +77,18 @@ func (l *ledger) check(ctx context.Context, at site, dir string, latest []fact) 
 		return fmt.Errorf("a later commit survived, yet %w", err)
 	}
 	return cmp.Or(db.Verify(ctx), s.checkTables(ctx, db))
+}
+
+// A damageLog keeps a log line that speaks of damage. Open only logs that the history of the clock
+// or the cleaner's progress cannot be read, and no crash may leave them so.
+type damageLog struct{ err error }
+
+// Write is called under the lock of the log's handler.
+func (d *damageLog) Write(line []byte) (int, error) {
+	if bytes.Contains(line, []byte("damaged")) {
+		d.err = fmt.Errorf("the database logged: %s", line)
+	}
+	return len(line), nil
 }
 
 // checkOffsets checks that a topic has no gaps, unless it is compacted.

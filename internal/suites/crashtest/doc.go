@@ -8,6 +8,9 @@
 // of those facts and against a recomputation from the input. The next life goes
 // on from the same files, so a chain of lives meets old data and recovery too.
 //
+// The checker also tests the one order: a record keeps its Seq, ReadAll follows the
+// writers' calls, and a Seq that a crash has lost is refused ever after.
+//
 // The default run is short. For a long one:
 //
 //	go test ./internal/suites/crashtest -v -timeout 0 -crashes 10000 -kills 200 -faults 2000

@@ -18,6 +18,8 @@ type fact struct {
 	// Expires the clock's level from which retention may remove it, or zero.
 	Digest  string
 	Expires int64
+	// Seq is that of the record, if a reader reports it.
+	Seq streambed.Seq
 	// Follows is how many facts had been reported when the call began. Commits have
 	// one order, so if this one is on disk then so are those.
 	Follows int
@@ -26,11 +28,12 @@ type fact struct {
 type kind int
 
 const (
-	reached  kind = iota // a level was acknowledged or seen
-	allowed              // a level may rise this far from now on
-	synced               // Sync or Close returned nil
-	backedUp             // Backup returned nil
-	entered              // a phase begins
+	reached   kind = iota // a level was acknowledged or seen
+	allowed               // a level may rise this far from now on
+	synced                // Sync or Close returned nil
+	backedUp              // Backup returned nil
+	entered               // a phase begins
+	delivered             // the group Name was given a profile whose key is Digest, in partition Level
 )
 
 // The phases of a life.
@@ -72,6 +75,13 @@ func stored(topic string, at streambed.Position, m message) fact {
 	if topic == expiring.Name {
 		f.Expires = m.Time.Add(expiring.Config.RetainFor).Unix()
 	}
+	return f
+}
+
+// seen is the fact that a reader was given a record.
+func seen(r record) fact {
+	f := stored(r.Topic, r.Position, r.Message)
+	f.Seq = r.Seq
 	return f
 }
 

@@ -10,22 +10,33 @@ import (
 type ledger struct {
 	owed   map[fact]bool
 	limits map[string]int64
+	// seenEvents has every event that a reader saw, even if a crash was free to lose it.
+	seenEvents []fact
+	deliveries []fact // that are owed
 }
 
 func newLedger() *ledger {
 	return &ledger{owed: map[fact]bool{}, limits: map[string]int64{clockLevel: epoch.Unix()}}
 }
 
-func (l *ledger) clone() *ledger { return &ledger{maps.Clone(l.owed), maps.Clone(l.limits)} }
+func (l *ledger) clone() *ledger {
+	return &ledger{maps.Clone(l.owed), maps.Clone(l.limits), slices.Clone(l.seenEvents), slices.Clone(l.deliveries)}
+}
 
 // enter takes in a life's facts, of which the first n are promises.
 func (l *ledger) enter(facts []fact, n int) {
 	for i, f := range facts {
-		switch f.Follows = 0; {
+		f.Follows = 0
+		if isSeenEvent(f) {
+			l.seenEvents = append(l.seenEvents, f)
+		}
+		switch {
 		case f.Kind == allowed:
 			l.limits[f.Name] = max(l.limits[f.Name], f.Level)
 		case f.Kind == reached && i < n:
 			l.owed[f] = true
+		case f.Kind == delivered && i < n:
+			l.deliveries = append(l.deliveries, f)
 		}
 	}
 }
@@ -60,9 +71,13 @@ func (l *ledger) audit(s *survey) error {
 			return fmt.Errorf("%s is %d, but %d was acknowledged or seen", f.Name, got, f.Level)
 		}
 		// What else may remove a record is for the survey and the limits to judge.
-		switch got, ok := s.digests[place{f.Name, f.Level}]; {
+		at := place{f.Name, f.Level}
+		got, ok := s.digests[at]
+		switch {
 		case ok && got != f.Digest:
 			return fmt.Errorf("%s was brought to %d by %s, but now by %s", f.Name, f.Level, f.Digest, got)
+		case ok && !f.Seq.IsZero() && s.seqs[at] != f.Seq:
+			return fmt.Errorf("%s had the Seq %v, but now has %v", f.Digest, f.Seq, s.seqs[at])
 		case !ok && f.Expires > l.limits[clockLevel]:
 			return fmt.Errorf("%s was removed %d s before it expired", f.Digest, f.Expires-l.limits[clockLevel])
 		}

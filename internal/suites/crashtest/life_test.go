@@ -106,6 +106,7 @@ func (l *life) work(ctx context.Context, readers *sync.WaitGroup) (err error) {
 	}
 	l.start(ctx, readers, []worker{
 		{"watcher", l.watch}, {"querier", l.query}, {"reader", l.consume}, {"copier", l.copy}, {"copier", l.copy},
+		{"follower", l.followProfiles},
 	})
 	var writers sync.WaitGroup
 	l.start(ctx, &writers, []worker{

@@ -37,7 +37,7 @@ func (l *life) watch(ctx context.Context, random *rand.Rand) error {
 	}
 	return l.poll(ctx, topics, opts, func(_ *poller, records []record) error {
 		for _, r := range records {
-			l.report(stored(r.Topic, r.Position, r.Message))
+			l.report(seen(r))
 		}
 		for _, t := range []topic{expiring, trimmed} {
 			info, err := l.db.DescribeTopic(t.Name)

@@ -19,6 +19,7 @@ type survey struct {
 	levels  map[string]int64
 	limited map[string]bool // the levels that rise only as far as they were allowed to
 	digests map[place]string
+	seqs    map[place]streambed.Seq
 }
 
 type groupPartition struct {
@@ -35,7 +36,7 @@ type place struct {
 func newSurvey() *survey {
 	return &survey{
 		records: map[string][][]record{}, bounds: map[string][]streambed.PartitionInfo{}, offsets: map[groupPartition]int64{},
-		levels: map[string]int64{}, limited: map[string]bool{}, digests: map[place]string{},
+		levels: map[string]int64{}, limited: map[string]bool{}, digests: map[place]string{}, seqs: map[place]streambed.Seq{},
 	}
 }
 
@@ -93,6 +94,7 @@ func (s *survey) readTopic(ctx context.Context, db *streambed.DB, t topic) error
 			}
 			s.records[t.Name][p] = append(s.records[t.Name][p], r)
 			s.digests[place{end, r.Offset + 1}] = digest(r.Message)
+			s.seqs[place{end, r.Offset + 1}] = r.Seq
 		}
 	}
 	return err

@@ -71,6 +71,9 @@ func (l *life) administer(ctx context.Context, _ *rand.Rand) error {
 		return err
 	}
 	scratch := topic{Name: fmt.Sprint(scratchPrefix, next), Config: config{IndexKeys: true}}
+	if err := l.await(scratch); err != nil {
+		return err
+	}
 	err = l.repeat(scratch, 3, func(p *sender, n int64) error {
 		l.reach(nextScratch, next+1)
 		_, err := p.SendBatch(ctx, event("administrator", n))

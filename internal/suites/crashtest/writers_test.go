@@ -138,7 +138,7 @@ func (l *life) credit(ctx context.Context, tx *streambed.Tx, key string, amount 
 		return err
 	}
 	if ok {
-		l.report(stored(accounts.Name, latest.Position, latest.Message))
+		l.report(seen(latest))
 	}
 	return cmp.Or(accounts.Expect(tx, key, latest.Version()), accounts.Append(tx, key, fmt.Sprint(number(latest.Value)+amount)))
 }
