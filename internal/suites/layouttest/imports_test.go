@@ -34,7 +34,7 @@ func TestTheSourceKeepsToTheLayout(t *testing.T) {
 
 // check returns the rules that a file breaks.
 func check(all floors, s source) []string {
-	return slices.Concat(checkFloor(all, s), checkPebble(s), checkGenerics(all, s), checkConversions(s))
+	return slices.Concat(checkFloor(all, s), checkPebble(s), checkCommand(s), checkGenerics(all, s), checkConversions(s))
 }
 
 // checkFloor lets a package import its own floor and lower ones. Tests may import any.
@@ -61,6 +61,20 @@ func checkPebble(s source) []string {
 		}
 	}
 	return nil
+}
+
+// checkCommand keeps the command from the engine, which it cannot reach while another
+// process holds the directory.
+func checkCommand(s source) (problems []string) {
+	if !within(s.dir(), "cmd") || s.isTest() {
+		return nil
+	}
+	for imported := range s.imports() {
+		if within(imported, modulePath+"/internal/engine") || within(imported, modulePath+"/internal/typed") {
+			problems = append(problems, "imports "+imported+", but the command must go through package admin")
+		}
+	}
+	return problems
 }
 
 // checkGenerics keeps the engine to bytes, so that it is compiled once for all users' types.
@@ -136,6 +150,7 @@ func TestEachRuleCanFail(t *testing.T) {
 		{"internal/ground/new/a.go", `import "@/log"`, allowed},
 		{"log/a_test.go", `import "@"`, allowed},
 		{"cmd/new/a.go", `import "@/kafka"`, allowed},
+		{"cmd/new/a.go", `import "@/internal/typed/access"`, "through package admin"},
 		{"internal/engine/a_test.go", `import "` + pebblePath + `/v2"`, pebble},
 		{"internal/ground/storeroom/a.go", `import "` + pebblePath + `/v2/vfs"`, pebble},
 		{storeDir + "/new/a.go", `import "` + pebblePath + `/v2"`, allowed},
