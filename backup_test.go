@@ -51,7 +51,9 @@ func TestBackupIsOneInstant(t *testing.T) {
 		expect.OK(t, db.Verify(t.Context()))
 		restored, err := streambed.Open(copyDir, nil)
 		expect.OK(t, err)
-		if d, c := testdb.Count(t, restored, "debits"), testdb.Count(t, restored, "credits"); d != c || d < before {
+		d := testdb.Count(t, restored, "debits")
+		c := testdb.Count(t, restored, "credits")
+		if d != c || d < before {
 			t.Errorf("the backup has %d debits and %d credits, of at least %d", d, c, before)
 		}
 		expect.OK(t, errors.Join(restored.Verify(t.Context()), bookEntry(t.Context(), restored, 0), restored.Close()))

@@ -216,7 +216,9 @@ func TestAnErasedKeyStartsAfresh(t *testing.T) {
 	ctx := t.Context()
 	db := streambedtest.Open(t)
 	far := make([]stringMessage, 3000)
-	far[0].Key, far[1].Key, far[2999].Key = "k", "k", "k"
+	far[0].Key = "k"
+	far[1].Key = "k"
+	far[2999].Key = "k"
 	testdb.Write(t, db, ledger, far...)
 	expect.OK(t, ledger.Erase(ctx, db, "k"))
 	expect.OK(t, db.Update(ctx, func(tx *streambed.Tx) error {

@@ -66,7 +66,7 @@ type settings struct {
 	steps   uint64 // how often the system clock had stepped by then
 }
 
-// settings takes the topic's *settings now. The policy's compaction lag is at least minLag.
+// settings takes the topic's settings now. The policy's compaction lag is at least minLag.
 func (t *topic) settings(minLag time.Duration) *settings {
 	s := &settings{config: t.Config(), tracker: t.cleaner.tracker}
 	now, steps := s.tracker.Now()

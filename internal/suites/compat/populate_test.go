@@ -100,7 +100,9 @@ func (db database) writeEveryForm() {
 	for _, m := range []message{{NoKey: true}, {Key: ""}, {Key: "k\x00\xff"}} {
 		tombstone, full := m, m
 		tombstone.Tombstone = true
-		full.Value, full.Headers, full.Time = strings.Repeat("compressible ", 100), headers, time.UnixMilli(int64(1000-len(forms)))
+		full.Value = strings.Repeat("compressible ", 100)
+		full.Headers = headers
+		full.Time = time.UnixMilli(int64(1000 - len(forms)))
 		forms = append(forms, tombstone, m, full)
 	}
 	for _, c := range []streambed.Compression{streambed.Uncompressed, streambed.Snappy, streambed.LZ4, streambed.Zstd, streambed.Gzip} {

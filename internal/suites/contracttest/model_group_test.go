@@ -219,7 +219,9 @@ func (m *machine) seekByTime(t *rapid.T) {
 		t.Fatalf("the reset group is %+v", info)
 	}
 	for i, p := range topic.partitions {
-		if got, want := info.Partitions[i].Committed, p.first(func(r modelRecord) bool { return r.Millis >= at.UnixMilli() }); got != want {
+		got := info.Partitions[i].Committed
+		want := p.first(func(r modelRecord) bool { return r.Millis >= at.UnixMilli() })
+		if got != want {
 			t.Fatalf("%s/%d: time %d is at offset %d, want %d", topic.Name, i, at.UnixMilli(), got, want)
 		}
 	}

@@ -71,7 +71,8 @@ func TestKills(t *testing.T) {
 	copied := site{root: filepath.Join(t.TempDir(), "copy")}
 	runChains(t, "kills", *kills, newSite, func(c *chain, p plan) (string, error) {
 		d := pick(c.random, latestDeadlines...)
-		d.facts, d.delay = c.random.IntN(d.facts), time.Duration(c.random.Int64N(int64(d.delay)))
+		d.facts = c.random.IntN(d.facts)
+		d.delay = time.Duration(c.random.Int64N(int64(d.delay)))
 		p.Backup = p.Backup || d.phase == backingUp
 		facts, err := runChild(t.Context(), order{c.site.root, p}, d)
 		if err != nil {

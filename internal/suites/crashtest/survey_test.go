@@ -54,7 +54,9 @@ func takeSurvey(ctx context.Context, db *streambed.DB) (_ *survey, err error) {
 	for p := range events.Config.Partitions {
 		s.limited[offsetOf(autoGroup, p)] = true
 	}
-	s.limited[oldestOf(trimmed.Name)], s.limited[oldestOf(erased.Name)], s.limited[oldestScratch] = true, true, true
+	s.limited[oldestOf(trimmed.Name)] = true
+	s.limited[oldestOf(erased.Name)] = true
+	s.limited[oldestScratch] = true
 	s.levels[oldestScratch], s.levels[nextScratch], err = scratchRange(db)
 	return s, err
 }

@@ -113,7 +113,8 @@ func (s *survey) checkTables(ctx context.Context, db *streambed.DB) (err error) 
 		return err
 	}
 	after := newSurvey()
-	after.records[events.Name], after.records[copies.Name] = s.records[events.Name], s.records[copies.Name]
+	after.records[events.Name] = s.records[events.Name]
+	after.records[copies.Name] = s.records[copies.Name]
 	if err := after.read(ctx, db, totals, pairs); err != nil {
 		return err
 	}

@@ -196,7 +196,9 @@ func TestVerifyFindsWhatWouldFailTheNextOpen(t *testing.T) {
 			return os.WriteFile(path, data, 0o600)
 		}
 	}
-	first, middle, last := flip(func(int) int { return 0 }), flip(func(n int) int { return n / 2 }), flip(func(n int) int { return n - 1 })
+	first := flip(func(int) int { return 0 })
+	middle := flip(func(n int) int { return n / 2 })
+	last := flip(func(n int) int { return n - 1 })
 	garble := func(path string) error { return os.WriteFile(path, []byte("[Options]\n  comparer=another\n"), 0o600) }
 	for pattern, damages := range map[string][]func(string) error{
 		"STREAMBED":         {first, last, os.Remove},
