@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/ground/clock"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/store"
 )
@@ -45,14 +46,15 @@ const (
 	Buffered
 )
 
-// A Clock is the source of wall time: of timestamps that a writer leaves zero,
-// of arrival, and of everything that is timed. It must be safe for concurrent use.
-type Clock interface {
-	Now() time.Time
-	// AfterFunc calls f once d has passed, unless stop is called first. It must
-	// not call f before it returns.
-	AfterFunc(d time.Duration, f func()) (stop func())
-}
+// A Clock is the source of wall time: of timestamps that a writer leaves zero, of arrival,
+// and of everything that is timed. It is any type with these methods that is safe for
+// concurrent use:
+//
+//	Now() time.Time
+//	// AfterFunc calls f once d has passed, unless stop is called first. It must
+//	// not call f before it returns.
+//	AfterFunc(d time.Duration, f func()) (stop func())
+type Clock = clock.Clock
 
 const defaultSyncEvery = 100 * time.Millisecond
 

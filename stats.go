@@ -53,7 +53,9 @@ func (db *DB) Stats() (stats Stats, err error) {
 	if err != nil {
 		return Stats{}, err
 	}
-	stats.DiskBytes, stats.Commits, stats.Err = stored.DiskBytes, stored.Commits, cmp.Or(e.Store().Err(), stored.Full)
+	stats.DiskBytes = stored.DiskBytes
+	stats.Commits = stored.Commits
+	stats.Err = cmp.Or(e.Store().Err(), stored.Full)
 	stats.CommitLatency = Latency{Mean: stored.Mean, Median: stored.Median, P99: stored.P99, Max: stored.Max, Total: stored.Total}
 	topics := e.Log().Topics()
 	for i, info := range db.describe(topics...) {

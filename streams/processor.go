@@ -112,7 +112,8 @@ func using[K, V any](processor step, store Store) func(*Context[K, V], *processo
 	processor.adopt(declared)
 	return func(c *Context[K, V], parts *processorParts) {
 		kv := run.Result[*op.KeyValues](c.graph, declared.node)
-		kv.Owner, parts.stores = parts.site, append(parts.stores, kv)
+		kv.Owner = parts.site
+		parts.stores = append(parts.stores, kv)
 	}
 }
 

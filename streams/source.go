@@ -44,7 +44,8 @@ func VersionedTable[K, V any](t *Topology, topic streambed.Topic[K, V], history 
 		codecs := keepsTable(o, name, layout.KindVersioned, s.keys, s.values)
 		retention := o.step.millis("the history", history, 0)
 		n := o.step.node
-		n.Store.Plain, n.Store.Windows = false, fmt.Sprintf("history %d ms", retention)
+		n.Store.Plain = false
+		n.Store.Windows = fmt.Sprintf("history %d ms", retention)
 		return tableOf(o.step, codecs, func(g *run.Graph, site *op.Site) *op.Table[K, V] {
 			return op.Versioned(site, pipeOf(g, s), codecs, retention)
 		})

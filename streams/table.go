@@ -87,7 +87,8 @@ func (t KTable[K, V]) Suppress(name string, limit time.Duration, opts ...Option)
 	o := t.step.then("suppress "+name).takes(opts, tableOptions...)
 	codecs := keepsTable(o, name, layout.KindSuppression, t.keys, t.values)
 	millis := o.step.millis("the limit", limit, 0)
-	o.step.node.Store.Plain, o.step.node.Store.Windows = false, fmt.Sprintf("limit %d ms", millis)
+	o.step.node.Store.Plain = false
+	o.step.node.Store.Windows = fmt.Sprintf("limit %d ms", millis)
 	return tableOf(o.step, codecs, func(g *run.Graph, site *op.Site) *op.Table[K, V] {
 		return op.Suppress(site, tableIn(g, t), codecs, millis)
 	})

@@ -42,7 +42,8 @@ func OnTimer[TK, K, V any](timers Timers[TK], f func(c *Context[K, V], key TK, a
 		processor.needs(f != nil).adopt(timers.step)
 		return func(c *Context[K, V], parts *processorParts) {
 			built := run.Result[*op.Timers](c.graph, timers.step.node)
-			built.Owner, parts.timers = parts.site, append(parts.timers, built)
+			built.Owner = parts.site
+			parts.timers = append(parts.timers, built)
 			built.Call = func(stored []byte, at int64) error {
 				key, _, err := timers.keys.Decode(stored)
 				if err != nil {

@@ -139,7 +139,8 @@ func (s scale) writeRows() []row {
 	}
 	one := s.brief(taskSend, 2*time.Second)
 	many := s.brief(taskSend, 2*time.Second)
-	one.Goroutines, many.Goroutines = 1, 64
+	one.Goroutines = 1
+	many.Goroutines = 64
 	return []row{
 		appending("append", "Bulk append", s.events()),
 		appending("append-1k", "Bulk append, 1 KiB", s.noise()),
@@ -189,7 +190,8 @@ func (s scale) streamsRows() []row {
 	costly.Spin = topology.SpinFor(5 * time.Microsecond)
 	large := s.application(taskRestart, 5_000_000, 5_000_000)
 	small := s.application(taskRestart, 500_000, 500_000)
-	large.Churn, small.Churn = s.of(100_000), s.of(100_000)
+	large.Churn = s.of(100_000)
+	small.Churn = large.Churn
 	const restarting = "First query after a kill, 5 M rows"
 	return []row{
 		processing("count", "Count by key, 10 k keys", s.application(taskCount, gib, 10_000), 5),

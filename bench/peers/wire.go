@@ -64,7 +64,8 @@ func openListener(ctx context.Context, j job) (s wireStore, _ error) {
 		return s, err
 	}
 	go func() { _ = kafkaserver.Serve(ctx, db, socket, nil) }() // the client reports a failure
-	s.stop, s.stored = db.Close, func() (int, error) { return countTopic(db, wireTopic) }
+	s.stop = db.Close
+	s.stored = func() (int, error) { return countTopic(db, wireTopic) }
 	return s.connect(j, socket.Addr().String())
 }
 
@@ -75,7 +76,8 @@ func (s wireStore) connect(j job, address string) (_ wireStore, err error) {
 	}
 	s.producer, err = kgo.NewClient(kgo.SeedBrokers(address), kgo.DefaultProduceTopic(wireTopic),
 		kgo.ProducerLinger(20*time.Millisecond), kgo.MaxBufferedRecords(100_000), kgo.ProducerBatchCompression(compression))
-	s.address, s.outcome = address, kgo.AbortingFirstErrPromise(s.producer)
+	s.address = address
+	s.outcome = kgo.AbortingFirstErrPromise(s.producer)
 	return s, err
 }
 

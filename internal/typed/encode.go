@@ -98,7 +98,8 @@ func (s *Spec) keep(b *Buffer, r *Placed) {
 	if s.valueForm == asBytes && r.Value != nil {
 		b.data, r.Value, _ = appendField(b.room(), bytesCodec, r.Value)
 	}
-	b.Records, b.Size = append(b.Records, *r), b.Size+r.Size()
+	b.Records = append(b.Records, *r)
+	b.Size += r.Size()
 }
 
 // Place fills r in, or says why topic cannot take it. A nil key or value means none. The record

@@ -59,7 +59,8 @@ func (s *Spec) check(key, value named, keyErr, valueErr error) error {
 	if valueErr != nil {
 		return errs.New(errs.Invalid, "topic %s: value: %w", s.Name, valueErr)
 	}
-	s.KeyCodec, s.ValueCodec = key.Name(), value.Name()
+	s.KeyCodec = key.Name()
+	s.ValueCodec = value.Name()
 	s.Types = topiclog.Types{Key: shape.Of(key), Value: shape.Of(value)}
 	s.raw = formOf(key) == asBytes && formOf(value) == asBytes
 	// A partitioner is not trusted with the memory of a string.

@@ -64,7 +64,7 @@ func findRanges(ctx context.Context, db *streambed.DB, t *topiclog.Topic, partit
 			r.From = r.Oldest
 		}
 		// Without a group, a reader needs only the deletions that compaction removes from now on.
-		r.Baseline = t.Deletions(r.Partition).Afresh()
+		r.Baseline = t.Deletions(r.Partition).ForNewReader()
 	}
 	return ranges, nil
 }

@@ -259,5 +259,5 @@ func (set *tombstoneSet) applyTo(ctx context.Context, c *compaction) error {
 		return false
 	}
 	return c.rewrite(ctx, "removed values that other partitions deleted",
-		topiclog.Rewrite{From: c.bounds.Start, To: end, Keep: keep, Strays: true, Guard: c.guard(&lastRemoved)})
+		topiclog.Rewrite{From: c.bounds.Start, To: end, Keep: keep, Misplaced: true, Guard: c.guard(&lastRemoved)})
 }

@@ -29,7 +29,7 @@ func newTableReader(f *fixture) *tableReader {
 	for p := range f.topic.Partitions() {
 		reader, err := f.topic.NewReader(p, 0)
 		expect.OK(f, err)
-		reader.SetBaseline(f.topic.Deletions(p).Afresh())
+		reader.SetBaseline(f.topic.Deletions(p).ForNewReader())
 		r.readers = append(r.readers, reader)
 	}
 	return r

@@ -27,7 +27,7 @@ func (g *Groups) Baseline(name string, t *topiclog.Topic, partition int, from lo
 	case delivered:
 		return delivery
 	case committed && offset.next == 0 && !offset.baseline.Unread:
-		return topiclog.Baseline{From: offset.baseline.From, Strays: offset.baseline.Strays, Unread: true}
+		return topiclog.Baseline{From: offset.baseline.From, Misplaced: offset.baseline.Misplaced, Unread: true}
 	case committed:
 		return offset.baseline
 	case from == log.Earliest() || from == log.AtOffset(0):
@@ -35,35 +35,35 @@ func (g *Groups) Baseline(name string, t *topiclog.Topic, partition int, from lo
 	case fromOffset:
 		return topiclog.Baseline{}
 	}
-	return deletions.Excuse(topiclog.Baseline{})
+	return deletions.SkipExpired(topiclog.Baseline{})
 }
 
 // unreadBaseline returns the baseline for a partition in which a group has no offset. If the
 // group has read other partitions, it may have met keys there whose tombstones are in this one.
 func (g *Groups) unreadBaseline(name string, t *topiclog.Topic, deletions topiclog.Deletions) topiclog.Baseline {
-	if deletions.Strays == 0 {
-		return deletions.Afresh()
+	if deletions.Misplaced == 0 {
+		return deletions.ForNewReader()
 	}
 	for at, offset := range g.offsets[name] {
-		if at.topic == t.ID() && !offset.baseline.Unread && offset.baseline.Strays < deletions.Strays {
+		if at.topic == t.ID() && !offset.baseline.Unread && offset.baseline.Misplaced < deletions.Misplaced {
 			return topiclog.Baseline{}
 		}
 	}
 	for at, delivery := range g.deliveries[name] {
-		if at.topic == t.ID() && delivery.Strays < deletions.Strays {
+		if at.topic == t.ID() && delivery.Misplaced < deletions.Misplaced {
 			return topiclog.Baseline{}
 		}
 	}
-	return deletions.Afresh()
+	return deletions.ForNewReader()
 }
 
 // BaselineAfterSeek returns the baseline of a reader that has been sent to start on purpose. The
 // tombstones that have expired so far are then no error for it.
 func BaselineAfterSeek(start log.Start, r *topiclog.Reader) topiclog.Baseline {
 	if start == log.Earliest() || start == log.AtOffset(0) {
-		return r.Deletions().Afresh()
+		return r.Deletions().ForNewReader()
 	}
-	return r.Deletions().Excuse(r.Baseline())
+	return r.Deletions().SkipExpired(r.Baseline())
 }
 
 // movedBaseline is BaselineAfterSeek for a group that is moved to o while it has no reader here.
@@ -71,7 +71,7 @@ func movedBaseline(o Offset, before topiclog.Baseline) topiclog.Baseline {
 	deletions := o.Topic.Deletions(o.Partition)
 	bounds, err := o.Topic.Bounds(o.Partition)
 	if err == nil && o.Next <= bounds.Start {
-		return deletions.Afresh()
+		return deletions.ForNewReader()
 	}
-	return deletions.Excuse(before)
+	return deletions.SkipExpired(before)
 }

@@ -26,7 +26,7 @@ func deliveryKey(name string, at partitionID) []byte {
 
 func encodeDelivery(b topiclog.Baseline) []byte {
 	value := binary.BigEndian.AppendUint64(nil, uint64(b.From))
-	value = binary.BigEndian.AppendUint64(value, b.Strays)
+	value = binary.BigEndian.AppendUint64(value, b.Misplaced)
 	return binary.BigEndian.AppendUint64(value, uint64(b.Given))
 }
 
@@ -38,9 +38,9 @@ func (g *Groups) loadDeliveries() error {
 			return errs.New(errs.Corrupt, "the record of what group %.300q was given is damaged", name)
 		}
 		g.setDelivery(string(name), partitionID{topic, partition}, topiclog.Baseline{
-			From:   int64(binary.BigEndian.Uint64(value)),
-			Strays: binary.BigEndian.Uint64(value[8:]),
-			Given:  int64(binary.BigEndian.Uint64(value[16:])),
+			From:      int64(binary.BigEndian.Uint64(value)),
+			Misplaced: binary.BigEndian.Uint64(value[8:]),
+			Given:     int64(binary.BigEndian.Uint64(value[16:])),
 		})
 		return nil
 	})
@@ -134,7 +134,7 @@ func (m *Member) NoteDelivery(ctx context.Context, progress []Progress) error {
 	for _, p := range progress {
 		baseline := p.Checkpoint.Baseline
 		last, stored := p.Lease.delivered()
-		if !stored || last.From != baseline.From || last.Strays != baseline.Strays {
+		if !stored || last.From != baseline.From || last.Misplaced != baseline.Misplaced {
 			baseline.Given = math.MaxInt64
 			deliveries = append(deliveries, leasedDelivery{p.Lease, baseline})
 		}

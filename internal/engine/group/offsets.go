@@ -32,10 +32,10 @@ func (s storedOffset) encode() []byte {
 	if s.baseline.Unread {
 		value[8] |= flagUnread
 	}
-	if s.baseline.From != 0 || s.baseline.Strays != 0 {
+	if s.baseline.From != 0 || s.baseline.Misplaced != 0 {
 		value[8] |= flagBaseline
 		value = binary.BigEndian.AppendUint64(value, uint64(s.baseline.From))
-		value = binary.BigEndian.AppendUint64(value, s.baseline.Strays)
+		value = binary.BigEndian.AppendUint64(value, s.baseline.Misplaced)
 	}
 	return append(value, s.metadata...)
 }
@@ -54,7 +54,7 @@ func decodeOffset(value []byte) (s storedOffset, ok bool) {
 			return s, false
 		}
 		s.baseline.From = int64(binary.BigEndian.Uint64(rest))
-		s.baseline.Strays = binary.BigEndian.Uint64(rest[8:])
+		s.baseline.Misplaced = binary.BigEndian.Uint64(rest[8:])
 		rest = rest[16:]
 	}
 	s.metadata = string(rest)

@@ -24,7 +24,7 @@ func copyTopics(ctx context.Context, from *damaged.Reader, put store.Put) (recor
 		visit  func(key, value []byte) error
 	}{
 		{keyspace.Topics.Key(), c.addTopic},
-		{keyspace.Partitions.Key(), c.addExtent},
+		{keyspace.Partitions.Key(), c.addState},
 		{keyspace.Batches.Key(), c.addBatch},
 		{keyspace.KeyIndex.Key(), c.addTrimMark},
 		{keyspace.Offsets.Key(), c.addOffset},
@@ -108,8 +108,8 @@ func (c *topicCopy) partitionOf(key []byte) (_ *topic, _ *partition, ok bool) {
 	return t, t.partitions[index], true
 }
 
-func (c *topicCopy) addExtent(key, value []byte) error {
-	old, ok := topiclog.DecodeExtent(value)
+func (c *topicCopy) addState(key, value []byte) error {
+	old, ok := topiclog.DecodeState(value)
 	if !ok {
 		return nil
 	}
@@ -202,7 +202,7 @@ func (c *topicCopy) finish() (gaps []log.Gap, _ error) {
 		}
 		for i, p := range t.partitions {
 			c.addGap(t, p, p.rebuilt.End(), p.knownEnd)
-			if err := p.rebuilt.PutExtent(c.put, p.knownEnd); err != nil {
+			if err := p.rebuilt.PutState(c.put, p.knownEnd); err != nil {
 				return nil, err
 			}
 			for _, gap := range p.gaps {

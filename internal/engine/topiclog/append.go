@@ -21,7 +21,7 @@ const (
 
 // Admit reports why the topic cannot take r in the partition with that index.
 func (t *Topic) Admit(index int, r *log.Entry) error {
-	if _, err := t.part(index); err != nil {
+	if _, err := t.partition(index); err != nil {
 		return err
 	}
 	visible := t.visible.Load()
@@ -52,15 +52,15 @@ func (t *Topic) needsKey() error {
 // An Append is the records that one commit adds to one topic. It is not safe
 // for concurrent use. Add records, Seal it, then commit it as a store op.
 type Append struct {
-	topic  *Topic
-	chunks []*chunk // in the order they were started
-	// The newest chunk of each partition. The array spares most topics the map's cost.
-	few     [32]*chunk
-	many    map[int]*chunk
+	topic   *Topic
+	batches []*pendingBatch // in the order they were started
+	// The newest batch of each partition. The array spares most topics the map's cost.
+	few     [32]*pendingBatch
+	many    map[int]*pendingBatch
 	size    int
 	keyless bool
 	indexes bool
-	copies  bool // it is part of a Copy, so its chunks know their offsets
+	copies  bool // it is part of a Copy, so its batches know their offsets
 	// numbering is ownNumbering, unless it is shared with other Appends.
 	numbering    *numbering
 	ownNumbering numbering
@@ -69,29 +69,29 @@ type Append struct {
 	owner       Owner
 	writers     []writer
 	firstWriter [1]writer
-	retyped     *retyping // nil unless the commit adds to the topic's types
+	typeChange  *typeChange // nil unless the commit adds to the topic's types
 }
 
-// A chunk is one batch on its way to the store.
-type chunk struct {
-	part    *part
-	builder *batch.Builder // nil once sealed
-	sealing sync.Once
-	sealed  *batch.Batch // nil once stored
-	full    bool
-	small   bool      // once sealed
-	keys    []indexed // if the topic has IndexKeys
-	// run counts offsets from the chunk's first, and indexes from the numbering's first.
+// A pendingBatch is one batch on its way to the store.
+type pendingBatch struct {
+	partition *partitionLog
+	builder   *batch.Builder // nil once sealed
+	sealing   sync.Once
+	sealed    *batch.Batch // nil once stored
+	full      bool
+	small     bool      // once sealed
+	keys      []indexed // if the topic has IndexKeys
+	// run counts offsets from the batch's first, and indexes from the numbering's first.
 	run   run
 	steps *[]byte // the pooled memory of the run's steps, if it has more than one record
 
-	base   int64  // the first record's offset, once accepted
-	extent extent // the partition's, once the partition's last chunk is accepted
+	base  int64          // the first record's offset, once accepted
+	state partitionState // the partition's, once the partition's last batch is accepted
 }
 
 type indexed struct {
 	hash  keyHash
-	index int32 // in the chunk
+	index int32 // in the batch
 }
 
 var (
@@ -102,9 +102,9 @@ var (
 
 // A Slot is a record's place in an Append.
 type Slot struct {
-	chunk *chunk
-	index int32
-	fills bool
+	pendingBatch *pendingBatch
+	index        int32
+	fills        bool
 }
 
 // NewAppend returns an empty Append.
@@ -131,90 +131,91 @@ func (a *Append) Size() int { return a.size }
 // Add copies r, which Admit has accepted for this partition. It overwrites
 // r.Offset.
 func (a *Append) Add(partition int, r *log.Entry) Slot {
-	c := a.newest(partition)
-	if c == nil || c.full {
-		c = a.start(partition)
+	pending := a.newest(partition)
+	if pending == nil || pending.full {
+		pending = a.start(partition)
 	}
-	r.Offset = int64(c.builder.Len())
-	return a.put(c, r)
+	r.Offset = int64(pending.builder.Len())
+	return a.put(pending, r)
 }
 
-// put adds r, whose offset counts from the chunk's first.
-func (a *Append) put(c *chunk, r *log.Entry) Slot {
-	before := c.builder.Size()
-	c.builder.Add(r)
-	a.size += c.builder.Size() - before
-	a.number(c, r.Offset)
+// put adds r, whose offset counts from the batch's first.
+func (a *Append) put(pending *pendingBatch, r *log.Entry) Slot {
+	before := pending.builder.Size()
+	pending.builder.Add(r)
+	a.size += pending.builder.Size() - before
+	a.number(pending, r.Offset)
 	a.keyless = a.keyless || r.Key == nil
 	if a.indexes && r.Key != nil {
-		c.keys = append(c.keys, indexed{hashKey(r.Key), int32(r.Offset)})
+		pending.keys = append(pending.keys, indexed{hashKey(r.Key), int32(r.Offset)})
 	}
-	c.full = c.builder.Size() >= batchBytes
-	return Slot{chunk: c, index: int32(r.Offset), fills: c.full}
+	pending.full = pending.builder.Size() >= batchBytes
+	return Slot{pendingBatch: pending, index: int32(r.Offset), fills: pending.full}
 }
 
-// number gives a chunk's newest record the next place in the commit's order.
-func (a *Append) number(c *chunk, offset int64) {
-	if c.run.count == 1 {
-		c.steps = stepBuffers.Get()
-		c.run.steps = (*c.steps)[:0]
+// number gives a batch's newest record the next place in the commit's order.
+func (a *Append) number(pending *pendingBatch, offset int64) {
+	if pending.run.count == 1 {
+		pending.steps = stepBuffers.Get()
+		pending.run.steps = (*pending.steps)[:0]
 	}
-	c.run.add(offset, a.numbering.count)
+	pending.run.add(offset, a.numbering.count)
 	a.numbering.count++
 }
 
-func (a *Append) newest(partition int) *chunk {
+func (a *Append) newest(partition int) *pendingBatch {
 	if partition < len(a.few) {
 		return a.few[partition]
 	}
 	return a.many[partition]
 }
 
-func (a *Append) start(partition int) *chunk {
-	c := &chunk{part: a.topic.visible.Load().parts[partition], builder: builders.Get()}
-	a.chunks = append(a.chunks, c)
+func (a *Append) start(partition int) *pendingBatch {
+	pending := &pendingBatch{partition: a.topic.visible.Load().partitions[partition], builder: builders.Get()}
+	a.batches = append(a.batches, pending)
 	switch {
 	case partition < len(a.few):
-		a.few[partition] = c
+		a.few[partition] = pending
 	case a.many == nil:
-		a.many = map[int]*chunk{partition: c}
+		a.many = map[int]*pendingBatch{partition: pending}
 	default:
-		a.many[partition] = c
+		a.many[partition] = pending
 	}
-	return c
+	return pending
 }
 
 // Compress starts to compress the slot's batch on another core, if this record
 // filled it. It may run beside any other use of the Append. Seal waits for it.
 func (s Slot) Compress() {
 	if s.fills {
-		go s.chunk.seal()
+		go s.pendingBatch.seal()
 	}
 }
 
 // Position returns where the record is, once its commit has been accepted.
 func (s Slot) Position() (partition int, offset int64) {
-	return s.chunk.part.index, s.chunk.base + int64(s.index)
+	return s.pendingBatch.partition.index, s.pendingBatch.base + int64(s.index)
 }
 
 // Seal compresses what is left, so that the commit lock is not held for it. After the last
 // Add, it may run beside another Seal, and beside the commit that follows that one.
 func (a *Append) Seal() {
-	for _, c := range a.chunks {
-		c.seal()
+	for _, pending := range a.batches {
+		pending.seal()
 	}
 }
 
-func (c *chunk) seal() {
-	c.sealing.Do(func() {
-		compression := compressions[c.part.topic.visible.Load().Config.Compression]
-		c.sealed, c.small = buffers.Get(), c.builder.Size() < smallBytes
-		*c.sealed = c.builder.Finish(*c.sealed, compression)
-		if c.builder.Size() <= maxPooledBytes {
-			c.builder.Reset()
-			builders.Put(c.builder)
+func (pending *pendingBatch) seal() {
+	pending.sealing.Do(func() {
+		compression := compressions[pending.partition.topic.visible.Load().Config.Compression]
+		pending.sealed = buffers.Get()
+		pending.small = pending.builder.Size() < smallBytes
+		*pending.sealed = pending.builder.Finish(*pending.sealed, compression)
+		if pending.builder.Size() <= maxPooledBytes {
+			pending.builder.Reset()
+			builders.Put(pending.builder)
 		}
-		c.builder = nil
+		pending.builder = nil
 	})
 }
 
@@ -230,82 +231,82 @@ func (a *Append) Check(w *store.Writer) error {
 	case a.keyless && a.topic.accepted.Config.Compact:
 		return a.topic.needsKey()
 	}
-	if err := a.topic.accepted.admits(a.owner); err != nil {
+	if err := a.topic.accepted.checkWriter(a.owner); err != nil {
 		return err
 	}
-	for _, c := range a.chunks {
-		w.Reserve(len(*c.sealed) + len(c.run.steps) + 160 + 40*len(c.keys))
+	for _, pending := range a.batches {
+		w.Reserve(len(*pending.sealed) + len(pending.run.steps) + 160 + 40*len(pending.keys))
 	}
 	return a.checkTypes()
 }
 
 // Apply implements store.Op.
 func (a *Append) Apply(w *store.Writer) {
-	if a.retyped != nil {
-		a.retyped.apply(a.topic, w)
+	if a.typeChange != nil {
+		a.typeChange.apply(a.topic, w)
 	}
 	a.topic.log.place(a.numbering, w)
-	for _, c := range a.chunks {
-		a.store(c, w)
-		c.free()
+	for _, pending := range a.batches {
+		a.store(pending, w)
+		pending.free()
 	}
-	for _, c := range a.chunks {
-		if c == a.newest(c.part.index) {
-			c.extent = c.part.save(w)
+	for _, pending := range a.batches {
+		if pending == a.newest(pending.partition.index) {
+			pending.state = pending.partition.save(w)
 		}
 	}
 }
 
-// store gives a chunk's records their offsets and Seqs, and writes its batch.
-func (a *Append) store(c *chunk, w *store.Writer) {
-	p, b := c.part, *c.sealed
+// store gives a batch's records their offsets and Seqs, and writes it.
+func (a *Append) store(pending *pendingBatch, w *store.Writer) {
+	p, b := pending.partition, *pending.sealed
 	if !a.copies {
-		c.base = p.accepted.End
+		pending.base = p.accepted.End
 		if a.topic.accepted.Config.ArrivalTime {
 			b.StampAppendTime(w.Time)
 		}
 	}
-	b.SetBaseOffset(c.base)
+	b.SetBaseOffset(pending.base)
 	lastSeq := a.numbering.first
-	lastSeq.Index += c.run.seq.Index
+	lastSeq.Index += pending.run.seq.Index
 
 	p.accepted.End = b.LastOffset() + 1
 	p.accepted.newest = lastSeq
 	p.accepted.maxTime = max(p.accepted.maxTime, b.MaxTime())
-	if c.small && !p.endsLarge {
+	if pending.small && !p.endsLarge {
 		p.accepted.small++
 	}
-	p.endsLarge = !c.small
-	runs := [1]run{{last: b.LastOffset(), seq: lastSeq, arrival: w.Time, steps: c.run.steps}}
+	p.endsLarge = !pending.small
+	runs := [1]run{{last: b.LastOffset(), seq: lastSeq, arrival: w.Time, steps: pending.run.steps}}
 	p.accepted.Bytes += p.put(w, envelope{maxTime: p.accepted.maxTime, runs: runs[:]}, b)
-	for _, k := range c.keys {
-		w.Set(a.topic.indexKey(k.hash, c.base+int64(k.index)))
+	for _, k := range pending.keys {
+		w.Set(a.topic.indexKey(k.hash, pending.base+int64(k.index)))
 	}
 }
 
-// free gives up the memory of a chunk that has been stored.
-func (c *chunk) free() {
-	if cap(*c.sealed) <= maxPooledBytes {
-		buffers.Put(c.sealed)
+// free gives up the memory of a batch that has been stored.
+func (pending *pendingBatch) free() {
+	if cap(*pending.sealed) <= maxPooledBytes {
+		buffers.Put(pending.sealed)
 	}
-	if c.steps != nil {
-		*c.steps = c.run.steps
-		stepBuffers.Put(c.steps)
+	if pending.steps != nil {
+		*pending.steps = pending.run.steps
+		stepBuffers.Put(pending.steps)
 	}
-	c.sealed = nil
-	c.keys = nil
-	c.steps = nil
-	c.run.steps = nil
+	pending.sealed = nil
+	pending.keys = nil
+	pending.steps = nil
+	pending.run.steps = nil
 }
 
 // Publish implements store.Op.
 func (a *Append) Publish() {
-	if a.retyped != nil {
-		a.topic.visible.Store(a.retyped.description)
+	if a.typeChange != nil {
+		a.topic.visible.Store(a.typeChange.description)
 	}
-	for _, c := range a.chunks {
-		if c == a.newest(c.part.index) {
-			c.part.visible = c.extent
+	for _, pending := range a.batches {
+		if pending == a.newest(pending.partition.index) {
+			pending.partition.visible = pending.state
 		}
 	}
 	a.topic.log.notify(a.topic.name)

@@ -10,28 +10,28 @@ import (
 // A backwardReader walks a range from its end. A batch can only be decoded forward, so it
 // copies the last few records before its place, and then hands them out in reverse.
 type backwardReader struct {
-	part     *part
-	from, to int64        // the offsets that are yet to be passed
-	copies   []log.Record // the last of their records, oldest first
-	bytes    int          // the memory of copies
-	edits    uint64       // the partition's, before the copies were made
+	partition *partitionLog
+	from, to  int64        // the offsets that are yet to be passed
+	copies    []log.Record // the last of their records, oldest first
+	bytes     int          // the memory of copies
+	edits     uint64       // the partition's, before the copies were made
 	// stride is how many offsets to go back next. It doubles, so that a short page reads little.
-	stride int64
-	share  int // bounds bytes, but for one record
+	stride   int64
+	maxBytes int // bounds bytes, but for one record
 }
 
-func newBackwardReader(p *part, r Range) *backwardReader {
-	return &backwardReader{part: p, from: r.From, to: r.To, stride: 1, share: maxPrefetchBytes}
+func newBackwardReader(p *partitionLog, r Range) *backwardReader {
+	return &backwardReader{partition: p, from: r.From, to: r.To, stride: 1, maxBytes: maxPrefetchBytes}
 }
 
 func (r *backwardReader) Peek() (*log.Record, error) {
-	if r.edits != r.part.edits.Load() {
+	if r.edits != r.partition.edits.Load() {
 		r.dropOldest(0, 0)
 	}
 	for len(r.copies) == 0 {
-		r.from = max(r.from, r.part.start.Load())
+		r.from = max(r.from, r.partition.start.Load())
 		if r.from >= r.to {
-			return nil, r.part.topic.Err()
+			return nil, r.partition.topic.Err()
 		}
 		if err := r.fill(); err != nil {
 			r.dropOldest(0, 0)
@@ -45,9 +45,9 @@ func (r *backwardReader) Peek() (*log.Record, error) {
 
 // fill copies the records of the stride before r.to, or moves r.to back if it has none.
 func (r *backwardReader) fill() error {
-	r.edits = r.part.edits.Load()
+	r.edits = r.partition.edits.Load()
 	from := max(r.to-r.stride, r.from)
-	reader := Reader{part: r.part, next: from}
+	reader := Reader{partition: r.partition, next: from}
 	defer reader.release()
 	dropped := false
 	for {
@@ -60,7 +60,7 @@ func (r *backwardReader) fill() error {
 		}
 		r.copies = append(r.copies, record.Clone())
 		r.bytes += recordBytes(record)
-		dropped = r.dropOldest(r.share, 1) || dropped
+		dropped = r.dropOldest(r.maxBytes, 1) || dropped
 	}
 	if len(r.copies) == 0 {
 		r.to = from
@@ -94,7 +94,7 @@ func (r *backwardReader) Pass() {
 }
 
 func (r *backwardReader) Shrink(bytes int) {
-	r.share = min(r.share, bytes)
+	r.maxBytes = min(r.maxBytes, bytes)
 	if r.dropOldest(bytes, 0) {
 		r.copies = append([]log.Record(nil), r.copies...) // and not the array that held more
 	}

@@ -1,6 +1,10 @@
 package topiclog
 
-import "sync"
+import (
+	"sync"
+
+	"github.com/streambed/streambed/log"
+)
 
 // maxBookmarks is how many of the latest bookmarks a topic keeps at least. It keeps at
 // most twice as many.
@@ -10,12 +14,7 @@ const maxBookmarks = 1024
 // that a scan that goes on from there counts as the same reader.
 type bookmarks struct {
 	sync.Mutex
-	recent, older map[position]bookmark
-}
-
-type position struct {
-	partition int
-	offset    int64
+	recent, older map[log.Position]bookmark
 }
 
 type bookmark struct {
@@ -25,7 +24,7 @@ type bookmark struct {
 	waiting int
 }
 
-func (b *bookmarks) take(at position) (bookmark, bool) {
+func (b *bookmarks) take(at log.Position) (bookmark, bool) {
 	mark, found := b.recent[at]
 	if !found {
 		mark, found = b.older[at]
@@ -35,17 +34,18 @@ func (b *bookmarks) take(at position) (bookmark, bool) {
 	return mark, found
 }
 
-func (b *bookmarks) put(at position, mark bookmark) {
+func (b *bookmarks) put(at log.Position, mark bookmark) {
 	if b.recent == nil || len(b.recent) == maxBookmarks {
-		b.recent, b.older = map[position]bookmark{}, b.recent
+		b.older = b.recent
+		b.recent = map[log.Position]bookmark{}
 	}
 	b.recent[at] = mark
 }
 
-func (b *bookmarks) add(at position, mark bookmark) {
+func (b *bookmarks) add(at log.Position, mark bookmark) {
 	if old, _ := b.take(at); old.waiting > 0 {
 		mark.baseline.From = min(mark.baseline.From, old.baseline.From)
-		mark.baseline.Strays = min(mark.baseline.Strays, old.baseline.Strays)
+		mark.baseline.Misplaced = min(mark.baseline.Misplaced, old.baseline.Misplaced)
 		mark.waiting += old.waiting
 	}
 	b.put(at, mark)
@@ -64,7 +64,7 @@ func (t *Topic) ScanFrom(partition int, offset int64) (*RangeReader, error) {
 	}
 	if offset == 0 {
 		reader.FromOldest()
-		reader.SetBaseline(t.Deletions(partition).Afresh())
+		reader.SetBaseline(t.Deletions(partition).ForNewReader())
 	} else {
 		reader.SetBaseline(t.ResumeScan(partition, offset))
 	}
@@ -75,7 +75,7 @@ func (t *Topic) ScanFrom(partition int, offset int64) (*RangeReader, error) {
 // there, or else one that needs every later tombstone.
 func (t *Topic) ResumeScan(partition int, offset int64) Baseline {
 	b := &t.bookmarks
-	at := position{partition, offset}
+	at := log.Position{Partition: partition, Offset: offset}
 	b.Lock()
 	defer b.Unlock()
 	mark, found := b.take(at)
@@ -95,8 +95,8 @@ func (t *Topic) PauseScan(partition int, next int64, baseline Baseline) {
 	b := &t.bookmarks
 	b.Lock()
 	defer b.Unlock()
-	b.add(position{partition, next}, bookmark{baseline, 1})
-	b.add(position{partition, next - 1}, bookmark{baseline, 0})
+	b.add(log.Position{Partition: partition, Offset: next}, bookmark{baseline, 1})
+	b.add(log.Position{Partition: partition, Offset: next - 1}, bookmark{baseline, 0})
 }
 
 // AbandonScan forgets the scans that stopped at an offset, once going on from there has
@@ -104,5 +104,5 @@ func (t *Topic) PauseScan(partition int, next int64, baseline Baseline) {
 func (t *Topic) AbandonScan(partition int, offset int64) {
 	t.bookmarks.Lock()
 	defer t.bookmarks.Unlock()
-	t.bookmarks.take(position{partition, offset})
+	t.bookmarks.take(log.Position{Partition: partition, Offset: offset})
 }

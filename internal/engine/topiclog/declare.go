@@ -87,7 +87,8 @@ func (l *Log) Fits(declarations ...Declaration) (err error) {
 		if misfit == nil {
 			have.Types = merged
 		}
-		after[d.Name], err = have, errors.Join(err, refusal, misfit)
+		after[d.Name] = have
+		err = errors.Join(err, refusal, misfit)
 	}
 	return err
 }
@@ -104,7 +105,7 @@ func (t *Topic) HasRecords() bool {
 
 // hasAcceptedRecords is HasRecords for the holder of the commit lock.
 func (t *Topic) hasAcceptedRecords() bool {
-	return slices.ContainsFunc(t.accepted.parts, func(p *part) bool { return p.accepted.Bytes > 0 })
+	return slices.ContainsFunc(t.accepted.partitions, func(p *partitionLog) bool { return p.accepted.Bytes > 0 })
 }
 
 // created returns the settings of the topic that d makes.
@@ -114,16 +115,17 @@ func (d *Declaration) created() settings {
 
 // declared returns s with d applied, or why d does not fit the topic.
 func (s settings) declared(d Declaration, hasRecords func() bool) (settings, error) {
-	if err := s.offers(d); err != nil || d.Reads {
+	if err := s.checkNeeds(d); err != nil || d.Reads {
 		return s, err
 	}
-	if err := s.admits(d.Owner); err != nil {
+	if err := s.checkWriter(d.Owner); err != nil {
 		return s, err
 	}
 	next := s
 	// On a topic with records, the names wait for the writer's first, as its types do.
 	if (s.KeyCodec == "" && d.KeyCodec != "" || s.ValueCodec == "" && d.ValueCodec != "") && !hasRecords() {
-		next.KeyCodec, next.ValueCodec = cmp.Or(s.KeyCodec, d.KeyCodec), cmp.Or(s.ValueCodec, d.ValueCodec)
+		next.KeyCodec = cmp.Or(s.KeyCodec, d.KeyCodec)
+		next.ValueCodec = cmp.Or(s.ValueCodec, d.ValueCodec)
 	}
 	next.Owner = cmp.Or(s.Owner, d.Owner)
 	want := overlay(d.Config, s.Config)
@@ -148,8 +150,8 @@ func (s settings) declared(d Declaration, hasRecords func() bool) (settings, err
 	return next, nil
 }
 
-// offers reports what d relies on that the topic lacks, and that d cannot give it.
-func (s settings) offers(d Declaration) error {
+// checkNeeds reports what d relies on that the topic lacks, and that d cannot give it.
+func (s settings) checkNeeds(d Declaration) error {
 	var problem string
 	switch have, want := s.Config, d.Config; {
 	case want.Partitions > have.Partitions && (have.Compact || have.IndexKeys):

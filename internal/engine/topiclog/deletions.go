@@ -14,9 +14,9 @@ type Deletions struct {
 	Expired int64
 	// Intact is the offset before which no value has been removed, by whatever means.
 	Intact int64
-	// Strays is the number of the topic's latest commit that applied a tombstone to a
+	// Misplaced is the number of the topic's latest commit that applied a tombstone to a
 	// record in another partition, or zero.
-	Strays uint64
+	Misplaced uint64
 }
 
 // A Baseline says which tombstones of a partition a reader can do without. It is saved
@@ -24,8 +24,8 @@ type Deletions struct {
 type Baseline struct {
 	// From is the offset from which the reader needs every tombstone.
 	From int64
-	// Strays is Deletions.Strays as of when the reader began.
-	Strays uint64
+	// Misplaced is Deletions.Misplaced as of when the reader began.
+	Misplaced uint64
 	// Unread says that the reader has yet to take a record from the partition.
 	Unread bool
 	// Given is the offset before which the reader may have taken records, if that is
@@ -33,38 +33,38 @@ type Baseline struct {
 	Given int64
 }
 
-// Afresh returns the baseline of a reader that begins at the oldest record now.
-func (d Deletions) Afresh() Baseline {
-	return Baseline{From: d.Applied, Strays: d.Strays, Unread: true}
+// ForNewReader returns the baseline of a reader that begins at the oldest record now.
+func (d Deletions) ForNewReader() Baseline {
+	return Baseline{From: d.Applied, Misplaced: d.Misplaced, Unread: true}
 }
 
-// Excuse returns b for a reader that has chosen to go on without the tombstones that
+// SkipExpired returns b for a reader that has chosen to go on without the tombstones that
 // have expired so far.
-func (d Deletions) Excuse(b Baseline) Baseline {
-	return Baseline{From: max(b.From, d.Expired), Strays: d.Strays, Given: b.Given}
+func (d Deletions) SkipExpired(b Baseline) Baseline {
+	return Baseline{From: max(b.From, d.Expired), Misplaced: d.Misplaced, Given: b.Given}
 }
 
 // Refresh returns b for a reader that is about to read. One that has read nothing yet
 // begins only now, unless it may have met the partition's keys in another partition.
 func (d Deletions) Refresh(b Baseline) Baseline {
-	if d.untouched(b) {
-		return d.Afresh()
+	if d.hasReadNothing(b) {
+		return d.ForNewReader()
 	}
 	return b
 }
 
-func (d Deletions) untouched(b Baseline) bool { return b.Unread && d.Strays <= b.Strays }
+func (d Deletions) hasReadNothing(b Baseline) bool { return b.Unread && d.Misplaced <= b.Misplaced }
 
 // Missed reports whether a reader that has come to offset next may have missed a deletion.
 func (d Deletions) Missed(next int64, b Baseline) bool {
 	// A tombstone outlasts its key's values, so it deleted none that is still there.
-	mayHaveDeletedValue := max(next, b.Given) > d.Intact || d.Strays != 0
-	return d.Expired > max(next, b.From) && mayHaveDeletedValue && !d.untouched(b)
+	mayHaveDeletedValue := max(next, b.Given) > d.Intact || d.Misplaced != 0
+	return d.Expired > max(next, b.From) && mayHaveDeletedValue && !d.hasReadNothing(b)
 }
 
 // Deletions returns a partition's. One that does not exist has none.
 func (t *Topic) Deletions(partition int) Deletions {
-	p, err := t.part(partition)
+	p, err := t.partition(partition)
 	if err != nil {
 		return Deletions{}
 	}
@@ -73,17 +73,17 @@ func (t *Topic) Deletions(partition int) Deletions {
 
 // deletions counts an expiry as soon as it may show in the store, but as having been
 // applied only once it surely does.
-func (p *part) deletions() Deletions {
+func (p *partitionLog) deletions() Deletions {
 	return Deletions{
 		Applied: max(p.applied.Load(), p.expired.Load()),
-		Expired: p.expiring.Load(), Intact: p.intact.Load(), Strays: p.topic.strays.Load(),
+		Expired: p.expiring.Load(), Intact: p.intact.Load(), Misplaced: p.topic.misplaced.Load(),
 	}
 }
 
 // SetApplied tells the partition's readers that every tombstone before offset has been
 // applied, durably and in all partitions. The cleaner says it again after each Open.
 func (t *Topic) SetApplied(partition int, offset int64) {
-	if p, err := t.part(partition); err == nil {
+	if p, err := t.partition(partition); err == nil {
 		p.applied.Store(offset)
 	}
 }
@@ -91,14 +91,14 @@ func (t *Topic) SetApplied(partition int, offset int64) {
 // CheckDeletions returns an error that matches streambed.ErrTrimmed if a reader that has
 // come to offset next may have missed a deletion. Call it after the read.
 func (t *Topic) CheckDeletions(partition int, next int64, b Baseline) error {
-	p, err := t.part(partition)
+	p, err := t.partition(partition)
 	if err != nil {
 		return err
 	}
 	return p.checkDeletions(next, b)
 }
 
-func (p *part) checkDeletions(next int64, b Baseline) error {
+func (p *partitionLog) checkDeletions(next int64, b Baseline) error {
 	d := p.deletions()
 	if !d.Missed(next, b) {
 		return nil
@@ -119,4 +119,4 @@ func (r *Reader) SetBaseline(b Baseline) {
 }
 
 // Deletions returns those of the reader's partition.
-func (r *Reader) Deletions() Deletions { return r.part.deletions() }
+func (r *Reader) Deletions() Deletions { return r.partition.deletions() }

@@ -1,18 +1,20 @@
-// Package topiclog keeps topics and their partitions, as bytes.
+// Package topiclog keeps topics and their partitions in the store, as bytes. Package log has
+// the types that programs see of it.
 //
-// It is the layer under package streambed, which is the one to import: a
-// streambed.Topic[[]byte, []byte] reads and writes any topic's raw bytes. A Log
-// is made from the engine's own store, so programs cannot open one. What is exported
-// here is for the engine, and may change.
+// Records go in through an [Append] (append.go). It packs them into compressed batches on the
+// caller's goroutine. Inside the commit it gives them their offsets and Seqs, and stores each
+// batch as one value, under its topic, its partition and its last offset. An envelope in front
+// of the batch says which commits wrote its records, and in what order (envelope.go, run.go).
 //
-// A record goes in through an [Append], which packs records into compressed
-// batches on the caller's goroutine, and gives them their offsets inside a
-// commit. Each batch is one stored value, keyed by its topic, its partition and
-// its last offset. When the commit is durable the partition's visible end moves
-// and the topic's watchers wake. A [Reader] then seeks to the first batch whose
-// last offset is at or after its own, and stops at an end that its caller took
-// from [Topic.Bounds].
+// Every partition has its state twice (state.go). The accepted state is what the next commit
+// builds on. The visible state follows it once a commit is durable, and is all that readers
+// see. When it moves, the topic's watchers wake (watch.go).
 //
-// Records leave through [Topic.Trim], [Topic.Rewrite] and [Topic.Erase], in small
-// commits beside the writers'. Package compact decides which, and when.
+// Records come out through a [Reader] (reader.go). It seeks to the batch that has its offset,
+// and stops at an end that its caller took from the visible state. A log.Cursor merges the
+// readers of several partitions (ranges.go, follow.go).
+//
+// Records leave through [Topic.Trim], [Topic.Rewrite] and [Topic.Erase], each of which is a
+// series of small commits called edits (edit.go). Package cleaner decides which, and when. A
+// reader that they overtake gets an error (deletions.go, lost.go).
 package topiclog

@@ -35,19 +35,19 @@ type Removed struct{ Records, Bytes int64 }
 // lock. Only appends can come between that and its commit, for the partition's
 // editing lock is held, and appends touch nothing that is already stored.
 type edit struct {
-	part  *part
-	guard Guard
+	partition *partitionLog
+	guard     Guard
 
-	start       int64     // the partition's, afterwards
-	stretches   []stretch // the batches that go
-	adjoins     bool      // the next batch to go would extend the last stretch
-	entries     [][]byte  // the keys of the index entries that go
-	packed      []packed  // the batches that come
-	intact      int64     // the offset of the first value that goes
-	expired     int64     // the offset after the last tombstone that expires, or zero
-	lost        log.Seq   // of the last record that is trimmed or expires
-	lostUnknown bool      // a batch goes that is too damaged to tell its Seqs
-	strays      bool      // the records that go were deleted in other partitions
+	start       int64        // the partition's, afterwards
+	dropping    []batchGroup // the batches that go
+	afterDrop   bool         // the next batch to go would extend the last batchGroup
+	entries     [][]byte     // the keys of the index entries that go
+	packed      []packed     // the batches that come
+	intact      int64        // the offset of the first value that goes
+	expired     int64        // the offset after the last tombstone that expires, or zero
+	lost        log.Seq      // of the last record that is trimmed or expires
+	lostUnknown bool         // a batch goes that is too damaged to tell its Seqs
+	misplaced   bool         // the records that go were deleted in other partitions
 
 	marks     map[keyHash]int64 // the trim marks that come; nil unless it is a trim
 	forgotten int64             // the largest version whose trim mark goes
@@ -56,16 +56,18 @@ type edit struct {
 	keys    int   // how many batches and index entries go
 	dropped int64 // the size of the batches that go
 	removed Removed
-	extent  extent // the partition's, once accepted
+	state   partitionState // the partition's, once accepted
 }
 
-// A stretch is stored batches that are neighbours.
-type stretch struct {
+// A batchGroup is stored batches that are neighbours.
+type batchGroup struct {
 	lasts []int64 // their last offsets
 	bytes int
 }
 
-func (s stretch) span() span { return span{s.lasts[0], s.lasts[len(s.lasts)-1] + 1} }
+func (s batchGroup) offsetRange() offsetRange {
+	return offsetRange{s.lasts[0], s.lasts[len(s.lasts)-1] + 1}
+}
 
 type packed struct {
 	envelope envelope
@@ -74,10 +76,10 @@ type packed struct {
 
 // edit commits one edit after another, until prepare reports that it has filled
 // in the last. It returns what they removed, even with an error.
-func (p *part) edit(ctx context.Context, guard Guard, prepare func(*edit, log.Bounds) (last bool, _ error)) (Removed, error) {
+func (p *partitionLog) edit(ctx context.Context, guard Guard, prepare func(*edit, log.Bounds) (last bool, _ error)) (Removed, error) {
 	var total Removed
 	for {
-		e := &edit{part: p, guard: guard, intact: math.MaxInt64}
+		e := &edit{partition: p, guard: guard, intact: math.MaxInt64}
 		last, err := e.run(ctx, prepare)
 		if err != nil {
 			return total, err
@@ -91,7 +93,7 @@ func (p *part) edit(ctx context.Context, guard Guard, prepare func(*edit, log.Bo
 }
 
 func (e *edit) run(ctx context.Context, prepare func(*edit, log.Bounds) (bool, error)) (last bool, _ error) {
-	p := e.part
+	p := e.partition
 	if err := ctx.Err(); err != nil {
 		return false, err
 	}
@@ -116,24 +118,24 @@ func (e *edit) run(ctx context.Context, prepare func(*edit, log.Bounds) (bool, e
 	return last, p.topic.log.store.Commit(ctx, e)
 }
 
-// drop removes a stored batch. Batches are dropped or spared in offset order.
+// drop removes a stored batch. Batches are dropped or kept in offset order.
 func (e *edit) drop(last int64, size int) {
-	if !e.adjoins {
-		e.stretches = append(e.stretches, stretch{})
+	if !e.afterDrop {
+		e.dropping = append(e.dropping, batchGroup{})
 	}
-	s := &e.stretches[len(e.stretches)-1]
+	s := &e.dropping[len(e.dropping)-1]
 	s.lasts = append(s.lasts, last)
 	s.bytes += size
-	e.adjoins = true
+	e.afterDrop = true
 	e.keys++
 	e.dropped += int64(size)
 }
 
-// spare notes that a stored batch stays as it is.
-func (e *edit) spare() { e.adjoins = false }
+// keep notes that a stored batch stays as it is.
+func (e *edit) keep() { e.afterDrop = false }
 
-// forget accounts for a record that is left out of the batches that come.
-func (e *edit) forget(r *log.Record) {
+// remove accounts for a record that is left out of the batches that come.
+func (e *edit) remove(r *log.Record) {
 	e.removed.Records++
 	if e.marks != nil {
 		e.lost = r.Seq
@@ -142,7 +144,7 @@ func (e *edit) forget(r *log.Record) {
 	if r.Value != nil {
 		e.intact = min(e.intact, r.Offset)
 	}
-	if t := e.part.topic; r.Key != nil && t.indexed() {
+	if t := e.partition.topic; r.Key != nil && t.indexed() {
 		hash := hashKey(r.Key)
 		e.entries = append(e.entries, t.indexKey(hash, r.Offset))
 		e.keys++
@@ -156,7 +158,7 @@ func (e *edit) forget(r *log.Record) {
 func (e *edit) expire(r *log.Record) {
 	e.expired = r.Offset + 1
 	e.lost = r.Seq
-	if t := e.part.topic; t.indexed() {
+	if t := e.partition.topic; t.indexed() {
 		e.entries = append(e.entries, t.trimMarkKey(hashKey(r.Key)))
 		e.keys++
 	}
@@ -164,11 +166,11 @@ func (e *edit) expire(r *log.Record) {
 
 // Check implements store.Op.
 func (e *edit) Check(w *store.Writer) error {
-	t := e.part.topic
+	t := e.partition.topic
 	if err := t.Err(); err != nil {
 		return err
 	}
-	if e.start > e.part.accepted.Start {
+	if e.start > e.partition.accepted.Start {
 		w.Frees() // a trim, which a full disk still takes
 	}
 	w.Reserve(40 * (e.keys + len(e.marks)))
@@ -183,11 +185,11 @@ func (e *edit) Check(w *store.Writer) error {
 
 // Apply implements store.Op.
 func (e *edit) Apply(w *store.Writer) {
-	p := e.part
+	p := e.partition
 	p.accepted.intact = min(p.accepted.intact, e.intact)
 	p.accepted.expired = max(p.accepted.expired, e.expired)
-	if e.strays && e.removed.Records > 0 {
-		p.accepted.strays = int64(w.Number)
+	if e.misplaced && e.removed.Records > 0 {
+		p.accepted.misplaced = int64(w.Number)
 	}
 	if p.accepted.forgotten == 0 && e.forgotten > 0 {
 		p.accepted.remembered = e.end
@@ -204,9 +206,9 @@ func (e *edit) Apply(w *store.Writer) {
 	p.expiring.Store(p.accepted.expired)
 	p.edits.Add(1)
 
-	for _, s := range e.stretches {
+	for _, s := range e.dropping {
 		if len(s.lasts) > maxPointDeletes || s.bytes > maxPointDeleteBytes {
-			w.DeleteRange(p.batchKey(s.span().from), p.batchKey(s.span().to))
+			w.DeleteRange(p.batchKey(s.offsetRange().from), p.batchKey(s.offsetRange().to))
 			continue
 		}
 		for _, last := range s.lasts {
@@ -225,18 +227,18 @@ func (e *edit) Apply(w *store.Writer) {
 	}
 	p.accepted.Start = e.start
 	p.accepted.Bytes -= e.removed.Bytes
-	e.extent = p.save(w)
+	e.state = p.save(w)
 }
 
 // Publish implements store.Op.
 func (e *edit) Publish() {
-	p := e.part
-	p.visible = e.extent
-	p.expired.Store(e.extent.expired)
-	p.topic.strays.Store(max(p.topic.strays.Load(), uint64(e.extent.strays)))
+	p := e.partition
+	p.visible = e.state
+	p.expired.Store(e.state.expired)
+	p.topic.misplaced.Store(max(p.topic.misplaced.Load(), uint64(e.state.misplaced)))
 	p.edits.Add(1) // a reader may have read ahead between Apply and the write itself
-	for _, s := range e.stretches {
-		p.topic.garbage.add(p, s.span(), int64(s.bytes))
+	for _, s := range e.dropping {
+		p.topic.garbage.add(p, s.offsetRange(), int64(s.bytes))
 	}
 	p.topic.log.notify(p.topic.name)
 }

@@ -54,7 +54,7 @@ func envelopeSum(key, covered []byte, b batch.Batch) uint32 {
 }
 
 // put stores b in p, and returns its stored size.
-func (p *part) put(w *store.Writer, e envelope, b batch.Batch) int64 {
+func (p *partitionLog) put(w *store.Writer, e envelope, b batch.Batch) int64 {
 	key := p.batchKey(b.LastOffset())
 	head := e.encode(key, b)
 	w.Set(key, head, b)
@@ -84,7 +84,7 @@ func (e *envelope) encode(key []byte, b batch.Batch) []byte {
 
 // unwrap checks a stored value and splits it into e, whose runs it reuses, and
 // a batch that aliases value.
-func (p *part) unwrap(key, value []byte, e *envelope) (batch.Batch, error) {
+func (p *partitionLog) unwrap(key, value []byte, e *envelope) (batch.Batch, error) {
 	b, err := e.decode(key, value)
 	if err != nil {
 		return nil, p.damaged(lastOffset(key), err)
@@ -92,7 +92,7 @@ func (p *part) unwrap(key, value []byte, e *envelope) (batch.Batch, error) {
 	return b, nil
 }
 
-func (p *part) damaged(last int64, cause error) error {
+func (p *partitionLog) damaged(last int64, cause error) error {
 	return errs.New(errs.Corrupt, "%s: the batch that ends at offset %d is damaged: %v; %s", p, last, cause, store.WayOut)
 }
 

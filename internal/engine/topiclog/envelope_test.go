@@ -15,7 +15,7 @@ func storedBatch(t testing.TB) (topic *Topic, key, value []byte) {
 	l := newLog(t)
 	topic = declare(t, l, "t", log.Config{})
 	expect.OK(t, l.store.Commit(t.Context(), keyless(topic, 3)))
-	key = topic.visible.Load().parts[0].batchKey(2)
+	key = topic.visible.Load().partitions[0].batchKey(2)
 	value, _, err := l.store.Get(key)
 	expect.OK(t, err)
 	return topic, key, value

@@ -14,7 +14,7 @@ import (
 // first, and returns once no file of the database holds them.
 func (t *Topic) Erase(ctx context.Context, key []byte) (Removed, error) {
 	var total Removed
-	erase := func(partition int, within span) error {
+	erase := func(partition int, within offsetRange) error {
 		removed, err := t.Rewrite(ctx, Rewrite{
 			Partition: partition, From: within.from, To: within.to,
 			Keep: func(r *log.Record) bool { return r.Key == nil || !bytes.Equal(r.Key, key) },
@@ -23,9 +23,9 @@ func (t *Topic) Erase(ctx context.Context, key []byte) (Removed, error) {
 		total.Bytes += removed.Bytes
 		return err
 	}
-	find := t.everywhere
+	find := t.visitAll
 	if t.indexed() {
-		find = t.wherever
+		find = t.visitIndexed
 	}
 	ranges, err := find(key, erase)
 	if err == nil && t.indexed() {
@@ -39,32 +39,32 @@ func (t *Topic) Erase(ctx context.Context, key []byte) (Removed, error) {
 	return total, t.log.store.Scrub(ctx, ranges...)
 }
 
-// everywhere visits all of the topic, and returns the keys that it is stored under.
-func (t *Topic) everywhere(_ []byte, visit func(partition int, _ span) error) ([][2][]byte, error) {
+// visitAll visits all of the topic, and returns the keys that it is stored under.
+func (t *Topic) visitAll(_ []byte, visit func(partition int, _ offsetRange) error) ([][2][]byte, error) {
 	for partition, bounds := range t.log.Cut(t)[0] {
-		if err := visit(partition, span{bounds.Start, bounds.End}); err != nil {
+		if err := visit(partition, offsetRange{bounds.Start, bounds.End}); err != nil {
 			return nil, err
 		}
 	}
 	return [][2][]byte{prefixRange(keyspace.Batches.Topic(t.id))}, nil
 }
 
-// wherever is everywhere for only the places that the index has for key.
-func (t *Topic) wherever(key []byte, visit func(partition int, _ span) error) ([][2][]byte, error) {
+// visitIndexed is visitAll for only the places that the index has for key.
+func (t *Topic) visitIndexed(key []byte, visit func(partition int, _ offsetRange) error) ([][2][]byte, error) {
 	// Records this close share a visit, which spares commits and rewrites.
 	const nearOffsets = 1024
-	p, err := t.home(key)
+	p, err := t.partitionOfKey(key)
 	if err != nil {
 		return nil, err
 	}
 	hash := hashKey(key)
 	end := t.log.Cut(t)[0][p.index].End
-	for next := (span{}); next.to < end; {
+	for next := (offsetRange{}); next.to < end; {
 		from, found := next.to, false
 		err := store.Scan(t.log.store, t.indexKey(hash, from), t.indexKey(hash, end), func(key, _ []byte) error {
 			switch offset := lastOffset(key); {
 			case !found:
-				next = span{offset, offset + 1}
+				next = offsetRange{offset, offset + 1}
 				found = true
 			case offset-next.to < nearOffsets && offset-next.from < 64*nearOffsets:
 				next.to = offset + 1

@@ -198,17 +198,17 @@ func (f *follower) addReaders(ctx context.Context, t *followedTopic, bounds []lo
 // newReader places a reader after f.After. All records of a partition that appears in a later
 // round are new.
 func (f *follower) newReader(ctx context.Context, t *Topic, partition int) (*RangeReader, error) {
-	p, err := t.part(partition)
+	p, err := t.partition(partition)
 	if err != nil {
 		return nil, err
 	}
-	reader := &RangeReader{Reader: Reader{part: p}}
-	reader.SetBaseline(p.deletions().Afresh())
+	reader := &RangeReader{Reader: Reader{partition: p}}
+	reader.SetBaseline(p.deletions().ForNewReader())
 	switch {
 	case !f.hasBegun():
 		reader.next = p.start.Load()
 	case !f.waited:
-		reader.SetBaseline(p.deletions().Excuse(Baseline{})) // checkLost speaks for the tombstones so far
+		reader.SetBaseline(p.deletions().SkipExpired(Baseline{})) // checkLost speaks for the tombstones so far
 		if reader.next, err = t.OffsetAfter(ctx, partition, f.After); err == nil {
 			err = f.noteMissed(p.checkLost(f.After))
 		}
@@ -230,7 +230,7 @@ func (f *follower) drain(ctx context.Context) error {
 			return nil
 		}
 		f.After = record.Seq
-		if !f.yield(Selected{record, reader.part.topic}, nil) {
+		if !f.yield(Selected{record, reader.partition.topic}, nil) {
 			return errLoopEnded
 		}
 		f.cursor.Pass()
@@ -241,11 +241,11 @@ func (f *follower) drain(ctx context.Context) error {
 // recover reports that a reader was overtaken, and moves it to what is left if the loop goes
 // on. It returns any other failure.
 func (f *follower) recover(reader *RangeReader, failure error) error {
-	p := reader.part
+	p := reader.partition
 	switch {
 	case errors.Is(failure, errs.Trimmed):
 		reader.MoveTo(max(reader.Offset(), p.start.Load()))
-		reader.SetBaseline(p.deletions().Excuse(reader.Baseline()))
+		reader.SetBaseline(p.deletions().SkipExpired(reader.Baseline()))
 		f.missed = p.checkLost(f.After)
 	case p.topic.Err() != nil && len(f.Topics) == 0:
 		f.noteDeleted(p.topic)

@@ -50,9 +50,9 @@ func FuzzSettings(f *testing.F) {
 	})
 }
 
-// FuzzExtent checks that bounds that load are in order, and that Verify objects to
+// FuzzPartitionState checks that bounds that load are in order, and that Verify objects to
 // those that would hide a record or invent bytes.
-func FuzzExtent(f *testing.F) {
+func FuzzPartitionState(f *testing.F) {
 	for _, fields := range [][5]int64{{0, 3, 100, 0, 1}, {0, 2, 100, 0, 0}, {4, 3}, {-1, 3}, {0, 3, -1}, {0, math.MaxInt64}} {
 		value, err := binary.Append(nil, binary.BigEndian, fields)
 		expect.OK(f, err)

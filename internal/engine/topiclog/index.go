@@ -44,13 +44,13 @@ func (t *Topic) damagedIndex() error {
 	return errs.New(errs.Corrupt, "topic %s: its index of keys is damaged", t.name)
 }
 
-// home returns the partition of an indexed key.
-func (t *Topic) home(key []byte) (*part, error) {
+// partitionOfKey returns the partition of an indexed key.
+func (t *Topic) partitionOfKey(key []byte) (*partitionLog, error) {
 	if !t.visible.Load().Config.IndexKeys {
 		return nil, errs.New(errs.Invalid,
 			"topic %s has no index of its keys; create it with TopicConfig.IndexKeys, or scan it", t.name)
 	}
-	return t.part(partition.Hash(key, t.Partitions()))
+	return t.partition(partition.Hash(key, t.Partitions()))
 }
 
 // lastIndexed returns the offset of the key's last record before end, or -1.
@@ -70,7 +70,7 @@ func (t *Topic) lastIndexed(hash keyHash, end int64) (int64, error) {
 // among all commits accepted before, is at offset version-1. Version 0 expects none. A
 // key that Trim has left no record of is also at the version of its last, which a snapshot has.
 func (t *Topic) Expect(key []byte, version int64) (store.Op, error) {
-	if _, err := t.home(key); err != nil {
+	if _, err := t.partitionOfKey(key); err != nil {
 		return nil, err
 	}
 	hash := hashKey(key)
@@ -102,25 +102,25 @@ type keyReader struct {
 }
 
 func (t *Topic) newKeyReader(key []byte) (*keyReader, error) {
-	p, err := t.home(key)
+	p, err := t.partitionOfKey(key)
 	if err != nil {
 		return nil, err
 	}
-	r := &keyReader{Reader: Reader{part: p}, key: key, hash: hashKey(key)}
+	r := &keyReader{Reader: Reader{partition: p}, key: key, hash: hashKey(key)}
 	return r, r.refresh()
 }
 
 func (r *keyReader) refresh() error {
-	r.seen = r.part.edits.Load()
-	bounds, err := r.part.topic.Bounds(r.part.index)
+	r.seen = r.partition.edits.Load()
+	bounds, err := r.partition.topic.Bounds(r.partition.index)
 	r.end = bounds.End
 	return err
 }
 
 // stale reports whether a record past end may have replaced one before it.
 func (r *keyReader) stale() bool {
-	bounds, err := r.part.topic.Bounds(r.part.index)
-	return err != nil || r.seen != r.part.edits.Load() && bounds.End != r.end
+	bounds, err := r.partition.topic.Bounds(r.partition.index)
+	return err != nil || r.seen != r.partition.edits.Load() && bounds.End != r.end
 }
 
 // fetch returns the record at offset, or nil if it has just been removed. It
@@ -134,7 +134,7 @@ func (r *keyReader) fetch(offset int64) (*log.Record, error) {
 	}
 	record, err := r.Next(offset + 1)
 	if record != nil && !bytes.Equal(record.Key, r.key) {
-		return nil, r.part.topic.damagedIndex()
+		return nil, r.partition.topic.damagedIndex()
 	}
 	return record, err
 }
@@ -174,13 +174,14 @@ func (t *Topic) history(ctx context.Context, key []byte, offset int64, whole boo
 		}
 		// Retention that overtakes the loop must not leave a silent hole, whether
 		// it takes index entries between two pages or records within one.
-		if err := r.part.holds(offset); err != nil && visited && (promised || len(page) > 0) {
+		if err := r.partition.checkPresent(offset); err != nil && visited && (promised || len(page) > 0) {
 			return err
 		}
 		next := max(r.end, offset)
 		promised = len(page) > pageEntries
 		if promised {
-			page, next = page[:pageEntries], page[pageEntries]
+			next = page[pageEntries]
+			page = page[:pageEntries]
 		}
 		for _, at := range page {
 			record, err := r.fetch(at)
@@ -198,7 +199,7 @@ func (t *Topic) history(ctx context.Context, key []byte, offset int64, whole boo
 			if record.Value != nil {
 				holding = record.Offset + 1
 			}
-			if !visit(r.part.index, record) {
+			if !visit(r.partition.index, record) {
 				return nil
 			}
 		}
@@ -217,7 +218,7 @@ func (t *Topic) history(ctx context.Context, key []byte, offset int64, whole boo
 
 // page returns the offsets of the key's first records from an offset on, up to limit of them.
 func (r *keyReader) page(from int64, limit int) (offsets []int64, _ error) {
-	t := r.part.topic
+	t := r.partition.topic
 	err := store.Scan(t.log.store, t.indexKey(r.hash, from), t.indexKey(r.hash, max(r.end, from)), func(key, _ []byte) error {
 		at, err := t.indexedOffset(key)
 		offsets = append(offsets, at)
@@ -247,7 +248,7 @@ func (t *Topic) Latest(ctx context.Context, key []byte, visit func(partition int
 				return err
 			}
 			if record != nil {
-				visit(r.part.index, record)
+				visit(r.partition.index, record)
 				return nil
 			}
 		}

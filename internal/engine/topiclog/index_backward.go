@@ -28,7 +28,7 @@ func (t *Topic) HistoryBefore(ctx context.Context, key []byte, offset int64, vis
 		if err != nil {
 			return err
 		}
-		if record != nil && !visit(r.part.index, record) {
+		if record != nil && !visit(r.partition.index, record) {
 			return nil
 		}
 	}

@@ -51,7 +51,7 @@ func load(s *store.Store, src store.Source) (*Log, error) {
 			return errs.New(errs.Corrupt, "the description of topic %x is damaged", key[1:])
 		}
 		t := &Topic{log: l, id: binary.BigEndian.Uint64(key[1:]), name: stored.Name}
-		t.accepted = t.reshaped(stored)
+		t.accepted = t.describe(stored)
 		t.visible.Store(t.accepted)
 		l.accepted[t.name] = t
 		l.byID[t.id] = t
@@ -62,8 +62,8 @@ func load(s *store.Store, src store.Source) (*Log, error) {
 	}
 	err = store.ScanPrefix(src, keyspace.Partitions.Key(), func(key, value []byte) error {
 		id, index, _, ok := keyspace.SplitPartition(key)
-		if t := l.byID[id]; ok && t != nil && index < len(t.accepted.parts) {
-			return t.accepted.parts[index].load(value)
+		if t := l.byID[id]; ok && t != nil && index < len(t.accepted.partitions) {
+			return t.accepted.partitions[index].load(value)
 		}
 		return errs.New(errs.Corrupt, "partition %x belongs to no topic", key[1:])
 	})
@@ -131,9 +131,9 @@ func cutLocked(topics []*Topic) [][]log.Bounds {
 		if t == nil {
 			continue
 		}
-		parts := t.visible.Load().parts
-		cut[i] = make([]log.Bounds, len(parts))
-		for j, p := range parts {
+		partitions := t.visible.Load().partitions
+		cut[i] = make([]log.Bounds, len(partitions))
+		for j, p := range partitions {
 			cut[i][j] = p.visible.Bounds
 		}
 	}

@@ -11,7 +11,7 @@ import (
 
 // This file has what tells a reader that goes on from a Seq that later records are gone.
 
-func (p *part) noteLost(lost log.Seq) {
+func (p *partitionLog) noteLost(lost log.Seq) {
 	if !lost.IsZero() {
 		p.lost.Store(&lost)
 	}
@@ -19,7 +19,7 @@ func (p *part) noteLost(lost log.Seq) {
 
 // checkLost returns an error if the partition has lost a record after a Seq. Call it after
 // the read.
-func (p *part) checkLost(after log.Seq) error {
+func (p *partitionLog) checkLost(after log.Seq) error {
 	if lost := p.lost.Load(); lost != nil && lost.Compare(after) > 0 {
 		return missedAfter(after, p.String()+": retention, a trim or the expiry of a tombstone has removed")
 	}
@@ -68,7 +68,7 @@ func (l *Log) checkDeleted(name string, since uint64, after log.Seq) error {
 // newestSeq returns the Seq of the last record that the topic has had, or zero. It runs under
 // the commit lock.
 func (t *Topic) newestSeq(w *store.Writer) (newest log.Seq) {
-	for _, p := range t.accepted.parts {
+	for _, p := range t.accepted.partitions {
 		newest = laterSeq(newest, laterSeq(p.accepted.newest, p.accepted.lost))
 		if p.accepted.newest.IsZero() && p.accepted.Bytes > 0 {
 			newest = laterSeq(newest, p.readNewestSeq(afterCommit(w.Number)))
@@ -79,7 +79,7 @@ func (t *Topic) newestSeq(w *store.Writer) (newest log.Seq) {
 
 // readNewestSeq finds it in a partition that only format 1 has written. If the last batch
 // cannot be read it returns the fallback, for damage must not keep a topic from being deleted.
-func (p *part) readNewestSeq(fallback log.Seq) log.Seq {
+func (p *partitionLog) readNewestSeq(fallback log.Seq) log.Seq {
 	it, err := p.topic.log.store.Iter(p.batchKey(0), p.batchKey(p.accepted.End))
 	if err != nil {
 		return fallback

@@ -28,19 +28,19 @@ func (l *Log) Mirror(ctx context.Context, d Declaration, source string) (*Topic,
 	}
 	if t, err := l.Topic(d.Name); err == nil {
 		if have := t.visible.Load().settings; have.Source == source && have.Config.Partitions == d.Config.Partitions &&
-			have == have.following(d) {
+			have == have.updatedFrom(d) {
 			return t, nil
 		}
 	}
 	return l.define(ctx, d.Name, func(t *Topic) (settings, error) {
-		fresh := settings{Name: d.Name, Config: d.Config.WithDefaults(), Source: source}.following(d)
+		fresh := settings{Name: d.Name, Config: d.Config.WithDefaults(), Source: source}.updatedFrom(d)
 		var problem string
 		switch {
 		case t == nil:
 			return fresh, nil
 		case t.accepted.Source == source && t.accepted.Config.Partitions <= fresh.Config.Partitions:
-			return t.accepted.following(d), nil
-		case t.accepted.Source != source && slices.ContainsFunc(t.accepted.parts, func(p *part) bool { return p.accepted.End > 0 }):
+			return t.accepted.updatedFrom(d), nil
+		case t.accepted.Source != source && slices.ContainsFunc(t.accepted.partitions, func(p *partitionLog) bool { return p.accepted.End > 0 }):
 			problem = "has records of its own, or was promoted"
 			if t.accepted.Source != "" {
 				problem = "mirrors another topic than the source's of that name, which may have been recreated"
@@ -55,12 +55,13 @@ func (l *Log) Mirror(ctx context.Context, d Declaration, source string) (*Topic,
 	})
 }
 
-func (s settings) following(d Declaration) settings {
+func (s settings) updatedFrom(d Declaration) settings {
 	if d.Config.Partitions > s.Config.Partitions {
 		s.Config.Partitions = d.Config.Partitions
 		s.Rehashed = true
 	}
-	s.KeyCodec, s.ValueCodec = cmp.Or(s.KeyCodec, d.KeyCodec), cmp.Or(s.ValueCodec, d.ValueCodec)
+	s.KeyCodec = cmp.Or(s.KeyCodec, d.KeyCodec)
+	s.ValueCodec = cmp.Or(s.ValueCodec, d.ValueCodec)
 	return s
 }
 
@@ -82,18 +83,18 @@ func (t *Topic) Promote(ctx context.Context) error {
 // store op. It is not safe for concurrent use.
 type Copy struct {
 	append    *Append
-	part      *part
+	partition *partitionLog
 	from, end int64
-	extent    extent
+	state     partitionState
 }
 
 // NewCopy returns a Copy that is refused unless the partition then ends at from.
 func (t *Topic) NewCopy(partition int, from int64) (*Copy, error) {
-	p, err := t.part(partition)
+	p, err := t.partition(partition)
 	if err != nil {
 		return nil, err
 	}
-	c := &Copy{append: t.NewAppend(), part: p, from: from, end: from}
+	c := &Copy{append: t.NewAppend(), partition: p, from: from, end: from}
 	c.append.copies = true
 	return c, nil
 }
@@ -103,14 +104,14 @@ func (t *Topic) NewCopy(partition int, from int64) (*Copy, error) {
 func (c *Copy) Add(r log.Entry) error {
 	switch {
 	case r.Offset < c.end || r.Offset == math.MaxInt64:
-		return errs.New(errs.Invalid, "%s: the source gave offset %d where %d or a later one was due", c.part, r.Offset, c.end)
+		return errs.New(errs.Invalid, "%s: the source gave offset %d where %d or a later one was due", c.partition, r.Offset, c.end)
 	case r.Size() > LargestMaxRecordBytes || len(r.Headers) > maxHeaders:
 		return errs.New(errs.TooLarge, "%s: the source's record at offset %d is over the limit of %d bytes or %d headers",
-			c.part, r.Offset, LargestMaxRecordBytes, maxHeaders)
+			c.partition, r.Offset, LargestMaxRecordBytes, maxHeaders)
 	}
-	into := c.append.newest(c.part.index)
+	into := c.append.newest(c.partition.index)
 	if into == nil || into.full || r.Offset-into.base > math.MaxInt32 {
-		into = c.append.start(c.part.index)
+		into = c.append.start(c.partition.index)
 		into.base = r.Offset
 	}
 	c.end = r.Offset + 1
@@ -133,13 +134,13 @@ func (c *Copy) Seal() { c.append.Seal() }
 
 // Check implements store.Op.
 func (c *Copy) Check(w *store.Writer) error {
-	switch t := c.part.topic; {
+	switch t := c.partition.topic; {
 	case t.Err() != nil:
 		return t.Err()
 	case t.accepted.Source == "":
 		return errs.New(errs.Conflict, "topic %s was promoted, and mirrors nothing any more", t.name)
-	case c.part.accepted.End != c.from:
-		return errs.New(errs.Conflict, "%s ends at offset %d, not %d; run one mirror at a time", c.part, c.part.accepted.End, c.from)
+	case c.partition.accepted.End != c.from:
+		return errs.New(errs.Conflict, "%s ends at offset %d, not %d; run one mirror at a time", c.partition, c.partition.accepted.End, c.from)
 	}
 	return c.append.Check(w)
 }
@@ -147,15 +148,15 @@ func (c *Copy) Check(w *store.Writer) error {
 // Apply implements store.Op.
 func (c *Copy) Apply(w *store.Writer) {
 	c.append.Apply(w)
-	c.extent = c.part.accepted
-	if c.extent.End < c.end {
-		c.part.accepted.End = c.end
-		c.extent = c.part.save(w)
+	c.state = c.partition.accepted
+	if c.state.End < c.end {
+		c.partition.accepted.End = c.end
+		c.state = c.partition.save(w)
 	}
 }
 
 // Publish implements store.Op.
 func (c *Copy) Publish() {
-	c.part.visible = c.extent
-	c.part.topic.log.notify(c.part.topic.name)
+	c.partition.visible = c.state
+	c.partition.topic.log.notify(c.partition.topic.name)
 }

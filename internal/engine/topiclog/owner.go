@@ -13,9 +13,9 @@ type Owner struct {
 // Owner returns whom the topic was made for.
 func (t *Topic) Owner() Owner { return t.visible.Load().Owner }
 
-// admits refuses any writer of a changelog but its store. Another's record would
+// checkWriter refuses any writer of a changelog but its store. Another's record would
 // become a row when the store is rebuilt, and be deleted with the application.
-func (s settings) admits(writer Owner) error {
+func (s settings) checkWriter(writer Owner) error {
 	switch owner := s.Owner; {
 	case owner == writer || owner == Owner{}:
 		return nil

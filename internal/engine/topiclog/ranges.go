@@ -56,7 +56,7 @@ func ReadBackward(ctx context.Context, ranges []Range) iter.Seq2[*log.Record, er
 	return func(yield func(*log.Record, error) bool) {
 		cursor := log.Cursor[*backwardReader]{Backward: true}
 		for _, r := range ranges {
-			p, err := r.Topic.part(r.Partition)
+			p, err := r.Topic.partition(r.Partition)
 			if err != nil {
 				yield(nil, err)
 				return
@@ -80,5 +80,16 @@ func Drain[R log.Reader](ctx context.Context, cursor *log.Cursor[R]) iter.Seq2[*
 			}
 		}
 		yield(nil, ctx.Err())
+	}
+}
+
+// SetEnds moves the End of each reader to its partition's, all as of one commit. Unlike Cut,
+// it costs nothing for the partitions that are not read. It ranges over readers under the
+// publish lock.
+func (l *Log) SetEnds(readers iter.Seq[*RangeReader]) {
+	l.store.RLock()
+	defer l.store.RUnlock()
+	for r := range readers {
+		r.End = r.partition.visible.End
 	}
 }

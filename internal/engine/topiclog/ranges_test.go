@@ -108,7 +108,7 @@ func TestAReaderThatShrinksLosesNothing(t *testing.T) {
 		reader, err := r.Reader()
 		expect.OK(t, err)
 		forward.Add(stingy{reader, random})
-		backward.Add(stingy{newBackwardReader(reader.part, r), random})
+		backward.Add(stingy{newBackwardReader(reader.partition, r), random})
 	}
 	for _, cursor := range []*log.Cursor[stingy]{&forward, &backward} {
 		var got []int

@@ -47,7 +47,7 @@ var readAheads pool.Of[readAhead]
 
 // readAhead opens batches from the one that has offset from, until they reach end or
 // take so many bytes. An error is returned only if there are none before it.
-func (p *part) readAhead(from, end int64, bytes int) (*readAhead, error) {
+func (p *partitionLog) readAhead(from, end int64, bytes int) (*readAhead, error) {
 	a := readAheads.Get()
 	*a = readAhead{batches: a.batches[:0], edits: p.edits.Load(), record: a.record}
 	a.record.Topic = p.topic.name
@@ -71,7 +71,7 @@ func (p *part) readAhead(from, end int64, bytes int) (*readAhead, error) {
 }
 
 // open adds a stored batch, and returns the size of its records.
-func (a *readAhead) open(p *part, key, value []byte) (size int, _ error) {
+func (a *readAhead) open(p *partitionLog, key, value []byte) (size int, _ error) {
 	grown := slices.Grow(a.batches, 1)[:len(a.batches)+1] // with the buffers of its last use
 	next := &grown[len(a.batches)]
 	b, err := p.unwrap(key, value, &next.envelope)
@@ -103,7 +103,7 @@ func recordBytes(r *log.Record) int {
 }
 
 // advance makes the next record a.record, and reports whether there was one.
-func (a *readAhead) advance(p *part) (found bool, _ error) {
+func (a *readAhead) advance(p *partitionLog) (found bool, _ error) {
 	for a.at < len(a.batches) {
 		b := &a.batches[a.at]
 		if b.records.Next(&a.record.Entry) {
@@ -127,7 +127,7 @@ func (a *readAhead) advance(p *part) (found bool, _ error) {
 }
 
 // advanceUnlessHeld is advance for a caller that also wants the record in hand.
-func (a *readAhead) advanceUnlessHeld(p *part) (found bool, _ error) {
+func (a *readAhead) advanceUnlessHeld(p *partitionLog) (found bool, _ error) {
 	if a.held {
 		a.held = false
 		return true, nil
@@ -138,18 +138,18 @@ func (a *readAhead) advanceUnlessHeld(p *part) (found bool, _ error) {
 // prefetch has another core read and decompress, which is near half the work of a
 // replay. The channel gets nil after an error, for the reader to meet by itself.
 func (r *Reader) prefetch(from, end int64) {
-	p := r.part
+	p := r.partition
 	bytes := min(topicPrefetchBytes/p.topic.Partitions(), maxPrefetchBytes)
-	if from >= end || bytes < batchBytes || r.share > 0 && r.share < 4*bytes {
+	if from >= end || bytes < batchBytes || r.maxBytes > 0 && r.maxBytes < 4*bytes {
 		return
 	}
-	coming := make(chan *readAhead, 1)
+	prefetched := make(chan *readAhead, 1)
 	go func() {
 		a, _ := p.readAhead(from, end, bytes)
-		coming <- a
+		prefetched <- a
 	}()
-	r.coming = coming
-	r.comingBytes = bytes + batchBytes
+	r.prefetched = prefetched
+	r.prefetchBytes = bytes + batchBytes
 }
 
 func (a *readAhead) free() {

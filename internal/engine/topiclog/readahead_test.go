@@ -28,10 +28,10 @@ func prefetching(t *testing.T, topic *Topic, end int64) *Reader {
 		_, err := r.Next(end)
 		expect.OK(t, err)
 	}
-	if r.coming == nil {
+	if r.prefetched == nil {
 		t.Fatal("nothing is prefetched")
 	}
-	r.coming <- <-r.coming
+	r.prefetched <- <-r.prefetched
 	return r
 }
 

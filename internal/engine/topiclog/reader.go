@@ -11,17 +11,17 @@ import (
 // A Reader walks one partition in order. It holds nothing in the store between
 // calls and needs no closing. It is not safe for concurrent use.
 type Reader struct {
-	part *part
-	next int64
+	partition *partitionLog
+	next      int64
 	// oldest says that next stands for the oldest record, wherever that is.
 	oldest bool
 	ahead  *readAhead // nil when the reader has caught up
-	// coming gets what follows ahead, if another goroutine is reading that.
-	coming      chan *readAhead
-	comingBytes int
-	// share is how much the reader may hold while others have their turns, or zero if it
+	// prefetched gets what follows ahead, if another goroutine is reading that.
+	prefetched    chan *readAhead
+	prefetchBytes int
+	// maxBytes is how much the reader may hold while others have their turns, or zero if it
 	// has never held too much.
-	share int
+	maxBytes int
 
 	baseline       Baseline
 	needsDeletions bool // SetBaseline has been called
@@ -29,14 +29,14 @@ type Reader struct {
 
 // NewReader returns a reader whose first record is the first at or after offset.
 func (t *Topic) NewReader(partition int, offset int64) (*Reader, error) {
-	p, err := t.part(partition)
+	p, err := t.partition(partition)
 	if err != nil {
 		return nil, err
 	}
 	if offset < 0 {
 		return nil, errs.New(errs.Invalid, "%s: offset %d is negative; offsets begin at 0", p, offset)
 	}
-	return &Reader{part: p, next: offset}, nil
+	return &Reader{partition: p, next: offset}, nil
 }
 
 // Offset returns the offset that the reader has come to: every record before it
@@ -56,7 +56,7 @@ func (r *Reader) MoveTo(offset int64) {
 // FromOldest moves the reader to the oldest record. Until it has passed one, it
 // follows a trim rather than failing.
 func (r *Reader) FromOldest() {
-	r.MoveTo(r.part.start.Load())
+	r.MoveTo(r.partition.start.Load())
 	r.oldest = true
 }
 
@@ -81,7 +81,7 @@ func (r *Reader) Pass() {
 
 // Peek is Next without passing the record.
 func (r *Reader) Peek(end int64) (*log.Record, error) {
-	if r.ahead != nil && r.ahead.edits != r.part.edits.Load() {
+	if r.ahead != nil && r.ahead.edits != r.partition.edits.Load() {
 		r.release()
 	}
 	for r.next < end {
@@ -105,7 +105,7 @@ func (r *Reader) Peek(end int64) (*log.Record, error) {
 			continue
 		}
 		if err == nil && r.needsDeletions && r.next < end {
-			err = r.part.checkDeletions(r.next, r.baseline)
+			err = r.partition.checkDeletions(r.next, r.baseline)
 		}
 		if err != nil {
 			r.release()
@@ -124,7 +124,7 @@ func (r *Reader) Peek(end int64) (*log.Record, error) {
 func (r *Reader) decode() (found bool, err error) {
 	a := r.ahead
 	for !a.held {
-		found, err := a.advance(r.part)
+		found, err := a.advance(r.partition)
 		if err != nil {
 			return false, err
 		}
@@ -140,7 +140,7 @@ func (r *Reader) decode() (found bool, err error) {
 // Shrink gives up what has been read ahead beyond about so many bytes, and reads no further
 // ahead than that from now on. The record that Peek returned is no longer valid.
 func (r *Reader) Shrink(bytes int) {
-	if r.ahead == nil || r.ahead.bytes+r.comingBytes <= bytes {
+	if r.ahead == nil || r.ahead.bytes+r.prefetchBytes <= bytes {
 		return
 	}
 	var copies []log.Record
@@ -148,7 +148,7 @@ func (r *Reader) Shrink(bytes int) {
 	size := 0
 	for {
 		// An error is met again when the reader comes to it.
-		if found, _ := r.ahead.advanceUnlessHeld(r.part); !found {
+		if found, _ := r.ahead.advanceUnlessHeld(r.partition); !found {
 			break
 		}
 		record := &r.ahead.record
@@ -164,7 +164,7 @@ func (r *Reader) Shrink(bytes int) {
 	}
 	edits := r.ahead.edits
 	r.release()
-	r.share = bytes
+	r.maxBytes = bytes
 	if len(copies) > 0 {
 		r.ahead = &readAhead{copies: copies, end: end, edits: edits, bytes: size}
 	}
@@ -175,20 +175,20 @@ func (r *Reader) fill(end int64) (bool, error) {
 	if r.next >= end {
 		return false, nil
 	}
-	p := r.part
+	p := r.partition
 	continues := r.ahead != nil
-	coming := r.coming
+	prefetched := r.prefetched
 	r.release()
 	if r.baseline.Unread {
 		r.baseline = p.deletions().Refresh(r.baseline)
 	}
-	if coming != nil {
-		r.ahead = <-coming
+	if prefetched != nil {
+		r.ahead = <-prefetched
 	}
 	if r.ahead == nil || len(r.ahead.batches) == 0 || r.ahead.edits != p.edits.Load() {
 		r.release()
 		var err error
-		if r.ahead, err = p.readAhead(r.next, end, min(readAheadBytes, cmp.Or(r.share/2, readAheadBytes))); err != nil {
+		if r.ahead, err = p.readAhead(r.next, end, min(readAheadBytes, cmp.Or(r.maxBytes/2, readAheadBytes))); err != nil {
 			return false, err
 		}
 	}
@@ -196,7 +196,7 @@ func (r *Reader) fill(end int64) (bool, error) {
 	if found && continues {
 		r.prefetch(r.ahead.end, end)
 	}
-	return found, p.holds(r.next)
+	return found, p.checkPresent(r.next)
 }
 
 func (r *Reader) release() {
@@ -204,6 +204,6 @@ func (r *Reader) release() {
 		r.ahead.free()
 	}
 	r.ahead = nil
-	r.coming = nil
-	r.comingBytes = 0
+	r.prefetched = nil
+	r.prefetchBytes = 0
 }

@@ -18,21 +18,21 @@ const maxReclaims = 32
 // database is never.
 type garbage struct {
 	sync.Mutex
-	spans map[*part]span // cover the last offsets of the batches
-	bytes int64
+	ranges map[*partitionLog]offsetRange // cover the last offsets of the batches
+	bytes  int64
 	// indexBytes is like bytes, but since the index was last reclaimed.
 	indexBytes int64
 }
 
-func (g *garbage) add(p *part, s span, bytes int64) {
+func (g *garbage) add(p *partitionLog, s offsetRange, bytes int64) {
 	g.Lock()
 	defer g.Unlock()
-	if have, ok := g.spans[p]; ok {
-		s = span{min(s.from, have.from), max(s.to, have.to)}
-	} else if g.spans == nil {
-		g.spans = map[*part]span{}
+	if have, ok := g.ranges[p]; ok {
+		s = offsetRange{min(s.from, have.from), max(s.to, have.to)}
+	} else if g.ranges == nil {
+		g.ranges = map[*partitionLog]offsetRange{}
 	}
-	g.spans[p] = s
+	g.ranges[p] = s
 	g.bytes += bytes
 	g.indexBytes += bytes
 }
@@ -56,15 +56,15 @@ func (t *Topic) Reclaim(ctx context.Context) error {
 	}
 	g := &t.garbage
 	g.Lock()
-	spans := g.spans
+	ranges := g.ranges
 	bytes := g.bytes
 	indexBytes := g.indexBytes
-	g.spans = nil
+	g.ranges = nil
 	g.Unlock()
 
 	var reclaims errgroup.Group
 	reclaims.SetLimit(maxReclaims)
-	for p, s := range spans {
+	for p, s := range ranges {
 		reclaims.Go(func() error {
 			err := t.log.store.Reclaim(ctx, p.batchKey(s.from), p.batchKey(s.to))
 			if err != nil {

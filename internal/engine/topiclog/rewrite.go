@@ -29,9 +29,9 @@ type Rewrite struct {
 	// Expire, if set, is asked about each record that Keep kept, and removes it as a
 	// tombstone that has expired. Readers who needed it then fail.
 	Expire func(*log.Record) bool
-	// Strays says that what Keep refuses was deleted by tombstones in other partitions.
-	Strays bool
-	Guard  Guard
+	// Misplaced says that what Keep refuses was deleted by tombstones in other partitions.
+	Misplaced bool
+	Guard     Guard
 }
 
 // Rewrite removes the records that r does not keep, and merges small batches that
@@ -41,41 +41,41 @@ type Rewrite struct {
 // It makes many small commits, in offset order. So after an error or a crash, no
 // record is gone while an earlier one that should go is left.
 func (t *Topic) Rewrite(ctx context.Context, r Rewrite) (Removed, error) {
-	p, err := t.part(r.Partition)
+	p, err := t.partition(r.Partition)
 	if err != nil {
 		return Removed{}, err
 	}
-	k := packer{keep: r.Keep, expire: r.Expire}
+	rw := rewriter{keep: r.Keep, expire: r.Expire}
 	return p.edit(ctx, r.Guard, func(e *edit, bounds log.Bounds) (bool, error) {
-		e.strays = r.Strays
-		k.begin(e, span{max(r.From, bounds.Start), min(r.To, bounds.End)})
-		r.From = k.within.to
-		err := p.scan(k.within.from, bounds.End, func(key, value []byte) error {
-			b, err := p.unwrap(key, value, &k.envelope)
+		e.misplaced = r.Misplaced
+		rw.begin(e, offsetRange{max(r.From, bounds.Start), min(r.To, bounds.End)})
+		r.From = rw.within.to
+		err := p.scan(rw.within.from, bounds.End, func(key, value []byte) error {
+			b, err := p.unwrap(key, value, &rw.envelope)
 			switch {
 			case err != nil:
 				return err
-			case b.BaseOffset() >= k.within.to:
+			case b.BaseOffset() >= rw.within.to:
 				return store.Stop
-			case k.read >= maxRewriteBytes || e.keys+len(k.group.sources) >= maxEditKeys:
+			case rw.read >= maxRewriteBytes || e.keys+len(rw.group.sources) >= maxEditKeys:
 				r.From = b.BaseOffset()
 				return store.Stop
 			}
-			return k.add(b, len(value))
+			return rw.add(b, len(value))
 		})
-		k.flush()
-		return r.From >= k.within.to, err
+		rw.flush()
+		return r.From >= rw.within.to, err
 	})
 }
 
-// A packer is given neighbouring stored batches, and fills an edit with the
+// A rewriter is given neighbouring stored batches, and fills an edit with the
 // batches that take their place.
-type packer struct {
+type rewriter struct {
 	keep   func(*log.Record) bool
 	expire func(*log.Record) bool
 	edit   *edit
-	within span // the offsets that keep is asked about
-	read   int  // bytes, since begin
+	within offsetRange // the offsets that keep is asked about
+	read   int         // bytes, since begin
 
 	// The batch in hand.
 	envelope envelope
@@ -97,39 +97,39 @@ type source struct {
 	size int
 }
 
-func (k *packer) begin(e *edit, within span) {
-	k.edit = e
-	k.within = within
-	k.read = 0
+func (rw *rewriter) begin(e *edit, within offsetRange) {
+	rw.edit = e
+	rw.within = within
+	rw.read = 0
 }
 
-// add takes the next batch, whose envelope is in k.envelope.
-func (k *packer) add(b batch.Batch, storedSize int) error {
+// add takes the next batch, whose envelope is in rw.envelope.
+func (rw *rewriter) add(b batch.Batch, storedSize int) error {
 	size, changed := len(b), false
-	if k.keep != nil || size < smallBytes {
+	if rw.keep != nil || size < smallBytes {
 		var err error
-		if size, err = k.sift(b); err != nil {
+		if size, err = rw.filter(b); err != nil {
 			return err
 		}
-		changed = len(k.kept) < b.Count()
+		changed = len(rw.kept) < b.Count()
 	} else {
-		k.read += size
+		rw.read += size
 	}
 	if !changed && size >= smallBytes {
-		k.flush()
-		k.edit.spare()
+		rw.flush()
+		rw.edit.keep()
 		return nil
 	}
 
-	g := &k.group
+	g := &rw.group
 	if g.builder.Len() > 0 && (g.builder.Size()+size > batchBytes || b.LastOffset()-g.base > math.MaxInt32) {
-		k.flush()
+		rw.flush()
 	}
 	g.sources = append(g.sources, source{b.LastOffset(), storedSize})
 	g.changed = g.changed || changed
-	g.envelope.maxTime = k.envelope.maxTime
-	for i := range k.kept {
-		r := &k.kept[i]
+	g.envelope.maxTime = rw.envelope.maxTime
+	for i := range rw.kept {
+		r := &rw.kept[i]
 		if g.builder.Len() == 0 {
 			g.base = r.Offset
 		}
@@ -139,56 +139,56 @@ func (k *packer) add(b batch.Batch, storedSize int) error {
 	return nil
 }
 
-// sift leaves in k.kept the records of b that stay, and returns about how many
+// filter leaves in rw.kept the records of b that stay, and returns about how many
 // bytes they take in a batch.
-func (k *packer) sift(b batch.Batch) (size int, _ error) {
+func (rw *rewriter) filter(b batch.Batch) (size int, _ error) {
 	const framingBytes = 8
-	k.kept = k.kept[:0]
-	_ = k.records.Reset(b) // Err reports it
-	runs := k.envelope.runReader()
-	for r := k.edit.part.newRecord(); k.records.Next(&r.Entry); {
+	rw.kept = rw.kept[:0]
+	_ = rw.records.Reset(b) // Err reports it
+	runs := rw.envelope.runReader()
+	for r := rw.edit.partition.newRecord(); rw.records.Next(&r.Entry); {
 		runs.complete(r)
 		n := r.Size() + framingBytes + 2*len(r.Headers)
-		k.read += n
-		if k.keep != nil && k.within.has(r.Offset) && k.removes(r) {
-			k.edit.forget(r)
+		rw.read += n
+		if rw.keep != nil && rw.within.has(r.Offset) && rw.removes(r) {
+			rw.edit.remove(r)
 			continue
 		}
 		size += n
-		k.kept = append(k.kept, *r)
-		k.kept[len(k.kept)-1].Headers = slices.Clone(r.Headers) // the reader reuses their array
+		rw.kept = append(rw.kept, *r)
+		rw.kept[len(rw.kept)-1].Headers = slices.Clone(r.Headers) // the reader reuses their array
 	}
-	if err := k.records.Err(); err != nil {
-		return 0, k.edit.part.damaged(b.LastOffset(), err)
+	if err := rw.records.Err(); err != nil {
+		return 0, rw.edit.partition.damaged(b.LastOffset(), err)
 	}
 	return size, nil
 }
 
-func (k *packer) removes(r *log.Record) bool {
-	if !k.keep(r) {
+func (rw *rewriter) removes(r *log.Record) bool {
+	if !rw.keep(r) {
 		return true
 	}
-	if k.expire == nil || !k.expire(r) {
+	if rw.expire == nil || !rw.expire(r) {
 		return false
 	}
-	k.edit.expire(r)
+	rw.edit.expire(r)
 	return true
 }
 
 // flush replaces the group with one batch, or with none if no record is left.
-func (k *packer) flush() {
-	g, e := &k.group, k.edit
+func (rw *rewriter) flush() {
+	g, e := &rw.group, rw.edit
 	switch {
 	case g.changed || len(g.sources) > 1:
 		for _, s := range g.sources {
 			e.drop(s.last, s.size)
 		}
 		if g.builder.Len() > 0 {
-			compression := compressions[e.part.topic.Config().Compression]
+			compression := compressions[e.partition.topic.Config().Compression]
 			e.packed = append(e.packed, packed{g.envelope, g.builder.Finish(nil, compression)})
 		}
 	case len(g.sources) == 1:
-		e.spare()
+		e.keep()
 	}
 	g.sources = g.sources[:0]
 	g.changed = false

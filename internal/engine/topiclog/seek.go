@@ -11,7 +11,7 @@ import (
 // OffsetAt returns the offset of the partition's first record that is stamped at
 // or after time, in Unix milliseconds, or the partition's end if there is none.
 func (t *Topic) OffsetAt(ctx context.Context, partition int, time int64) (int64, error) {
-	p, err := t.part(partition)
+	p, err := t.partition(partition)
 	if err != nil {
 		return 0, err
 	}
@@ -22,7 +22,7 @@ func (t *Topic) OffsetAt(ctx context.Context, partition int, time int64) (int64,
 // OffsetAfter returns the offset of the first record that the partition has after a Seq, or
 // the partition's end if there is none. The Seq need not be a record's.
 func (t *Topic) OffsetAfter(ctx context.Context, partition int, seq log.Seq) (int64, error) {
-	p, err := t.part(partition)
+	p, err := t.partition(partition)
 	if err != nil {
 		return 0, err
 	}
@@ -36,12 +36,12 @@ func (t *Topic) OffsetAfter(ctx context.Context, partition int, seq log.Seq) (in
 
 // search returns the offset of the first record that is wanted, or the end. inBatch says
 // whether a batch, or one before it, may have such a record.
-func (p *part) search(ctx context.Context, bounds log.Bounds, inBatch func(*envelope) bool, wanted func(*log.Record) bool) (int64, error) {
+func (p *partitionLog) search(ctx context.Context, bounds log.Bounds, inBatch func(*envelope) bool, wanted func(*log.Record) bool) (int64, error) {
 	from, err := p.bisect(bounds, inBatch)
 	if err != nil {
 		return 0, err
 	}
-	r := Reader{part: p, next: from, oldest: true}
+	r := Reader{partition: p, next: from, oldest: true}
 	defer r.release()
 	for ctx.Err() == nil {
 		record, err := r.Peek(bounds.End)
@@ -55,7 +55,7 @@ func (p *part) search(ctx context.Context, bounds log.Bounds, inBatch func(*enve
 }
 
 // bisect returns an offset before which inBatch is false of every batch.
-func (p *part) bisect(bounds log.Bounds, inBatch func(*envelope) bool) (int64, error) {
+func (p *partitionLog) bisect(bounds log.Bounds, inBatch func(*envelope) bool) (int64, error) {
 	low, high := bounds.Start, bounds.End
 	var e envelope
 	for low < high {

@@ -95,7 +95,8 @@ func (s settings) configured(want log.Config, hasRecords bool) (settings, error)
 	case want.Compact && s.Rehashed:
 		problem = "cannot be compacted, because partitions were added and a key may now be in several"
 	default:
-		s.Config, s.Overrides = want, s.Overrides.with(have, want)
+		s.Config = want
+		s.Overrides = s.Overrides.with(have, want)
 		return s, nil
 	}
 	return s, errs.New(errs.Invalid, "topic %s %s; copy it into a new topic instead", s.Name, problem)

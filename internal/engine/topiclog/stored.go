@@ -41,17 +41,17 @@ func (t *StoredTopic) Put(put store.Put) error {
 	return put(keyspace.Topics.Topic(t.ID), encoded)
 }
 
-// A StoredExtent is a value of keyspace.Partitions.
-type StoredExtent struct{ extent }
+// A StoredState is a value of keyspace.Partitions.
+type StoredState struct{ partitionState }
 
-// DecodeExtent reads one.
-func DecodeExtent(value []byte) (_ StoredExtent, ok bool) {
-	e, ok := decodeExtent(value)
-	return StoredExtent{e}, ok
+// DecodeState reads one.
+func DecodeState(value []byte) (_ StoredState, ok bool) {
+	e, ok := decodeState(value)
+	return StoredState{e}, ok
 }
 
 // LatestCommit returns the largest commit number among what StartFrom keeps.
-func (e StoredExtent) LatestCommit() uint64 { return max(uint64(e.strays), e.lost.Commit) }
+func (e StoredState) LatestCommit() uint64 { return max(uint64(e.misplaced), e.lost.Commit) }
 
 // IsTrimMark reports whether a key and value of keyspace.KeyIndex are a trim mark, not an index entry.
 func IsTrimMark(key, value []byte) bool { return len(key) == 1+8+len(keyHash{}) && len(value) == 8 }
@@ -59,43 +59,43 @@ func IsTrimMark(key, value []byte) bool { return len(key) == 1+8+len(keyHash{}) 
 // DeletedTopicsPrefix returns the prefix of the keys that record which topics were deleted.
 func DeletedTopicsPrefix() []byte { return deletedTopicKey("") }
 
-// A RebuiltPartition is a partition whose extent is worked out again from its batches.
+// A RebuiltPartition is a partition whose state is worked out again from its batches.
 type RebuiltPartition struct {
-	part      *part // only for its keys and its name
+	partition *partitionLog // only for its keys and its name
 	indexKeys bool
-	extent    extent
+	state     partitionState
 }
 
 // NewPartition returns one of the topic's partitions, with no batches yet.
 func (t *StoredTopic) NewPartition(index int) *RebuiltPartition {
 	return &RebuiltPartition{
-		part:      &part{topic: &Topic{id: t.ID, name: t.Name}, index: index},
+		partition: &partitionLog{topic: &Topic{id: t.ID, name: t.Name}, index: index},
 		indexKeys: t.Config.IndexKeys,
-		extent:    extent{maxTime: math.MinInt64}, // intact stays zero, since any value may have been lost
+		state:     partitionState{maxTime: math.MinInt64}, // intact stays zero, since any value may have been lost
 	}
 }
 
-// StartFrom takes from the partition's old extent what its batches cannot tell. It comes before any batch.
-func (p *RebuiltPartition) StartFrom(old StoredExtent) {
-	p.extent = extent{
+// StartFrom takes from the partition's old state what its batches cannot tell. It comes before any batch.
+func (p *RebuiltPartition) StartFrom(old StoredState) {
+	p.state = partitionState{
 		Bounds:  log.Bounds{Start: old.Start, End: old.Start},
 		maxTime: old.maxTime,
 		small:   old.small,
-		past:    old.past,
+		history: old.history,
 	}
 }
 
 // End returns the offset after the last batch so far.
-func (p *RebuiltPartition) End() int64 { return p.extent.End }
+func (p *RebuiltPartition) End() int64 { return p.state.End }
 
 // BatchKey returns the key of the batch whose last offset is last.
-func (p *RebuiltPartition) BatchKey(last int64) []byte { return p.part.batchKey(last) }
+func (p *RebuiltPartition) BatchKey(last int64) []byte { return p.partition.batchKey(last) }
 
-// PutExtent writes the extent, with an end of at least minEnd.
-func (p *RebuiltPartition) PutExtent(put store.Put, minEnd int64) error {
-	e := p.extent
+// PutState writes the state, with an end of at least minEnd.
+func (p *RebuiltPartition) PutState(put store.Put, minEnd int64) error {
+	e := p.state
 	e.End = max(e.End, minEnd)
-	return put(keyspace.Partitions.Partition(p.part.topic.id, p.part.index), e.encode())
+	return put(keyspace.Partitions.Partition(p.partition.topic.id, p.partition.index), e.encode())
 }
 
 // A Rebuilder adds stored batches to RebuiltPartitions. Its zero value is ready.
@@ -118,19 +118,19 @@ type RebuiltBatch struct {
 // After an error, p is as it was.
 func (r *Rebuilder) AddBatch(p *RebuiltPartition, key, value []byte) (RebuiltBatch, error) {
 	var e envelope
-	b, err := p.part.unwrap(key, value, &e)
-	if err != nil || b.LastOffset() < p.extent.End { // such a batch was trimmed
+	b, err := p.partition.unwrap(key, value, &e)
+	if err != nil || b.LastOffset() < p.state.End { // such a batch was trimmed
 		return RebuiltBatch{}, err
 	}
 	// A lost deletion can leave small batches beside the one that they were merged into.
 	// That one is then cut down to the records that follow them.
 	var rest *batch.Builder
-	if p.extent.Bytes > 0 && b.BaseOffset() < p.extent.End {
+	if p.state.Bytes > 0 && b.BaseOffset() < p.state.End {
 		rest = new(batch.Builder)
 	}
 	rebuilt, err := r.readNewRecords(p, b, &e, rest)
 	if err != nil {
-		return RebuiltBatch{}, p.part.damaged(b.LastOffset(), err)
+		return RebuiltBatch{}, p.partition.damaged(b.LastOffset(), err)
 	}
 	if rest != nil {
 		b = rest.Finish(nil, b.Compression())
@@ -139,10 +139,10 @@ func (r *Rebuilder) AddBatch(p *RebuiltPartition, key, value []byte) (RebuiltBat
 	rebuilt.FirstOffset = b.BaseOffset()
 	rebuilt.LatestCommit = e.lastRun().seq.Commit
 
-	p.extent.End = b.LastOffset() + 1
-	p.extent.Bytes += int64(len(rebuilt.Value))
-	p.extent.maxTime = max(p.extent.maxTime, e.maxTime)
-	p.extent.newest = e.lastRun().seq
+	p.state.End = b.LastOffset() + 1
+	p.state.Bytes += int64(len(rebuilt.Value))
+	p.state.maxTime = max(p.state.maxTime, e.maxTime)
+	p.state.newest = e.lastRun().seq
 	r.extendTimelines(&e)
 	return rebuilt, nil
 }
@@ -158,7 +158,7 @@ func (r *Rebuilder) readNewRecords(p *RebuiltPartition, b batch.Batch, e *envelo
 	record := new(log.Record)
 	for r.records.Next(&record.Entry) {
 		runs.complete(record)
-		if record.Offset < p.extent.End {
+		if record.Offset < p.state.End {
 			continue
 		}
 		found.Records++
@@ -167,7 +167,7 @@ func (r *Rebuilder) readNewRecords(p *RebuiltPartition, b batch.Batch, e *envelo
 			e.extend(record)
 		}
 		if p.indexKeys && record.Key != nil {
-			found.IndexEntries = append(found.IndexEntries, p.part.topic.indexKey(hashKey(record.Key), record.Offset))
+			found.IndexEntries = append(found.IndexEntries, p.partition.topic.indexKey(hashKey(record.Key), record.Offset))
 		}
 	}
 	if found.Records == 0 {

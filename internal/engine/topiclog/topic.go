@@ -25,10 +25,10 @@ type Topic struct {
 	visible  atomic.Pointer[description]
 	// deleted is set before the data goes, so that no reader takes the topic
 	// for empty.
-	deleted atomic.Bool
-	turns   atomic.Uint32
-	strays  atomic.Uint64 // Deletions.Strays
-	garbage garbage
+	deleted    atomic.Bool
+	roundRobin atomic.Uint32
+	misplaced  atomic.Uint64 // Deletions.Misplaced
+	garbage    garbage
 
 	typeChecks typeChecks
 	bookmarks  bookmarks
@@ -37,17 +37,17 @@ type Topic struct {
 // A description is a topic's settings and partitions. It is replaced, never changed.
 type description struct {
 	settings
-	parts []*part
+	partitions []*partitionLog
 }
 
-func (t *Topic) reshaped(s settings) *description {
+func (t *Topic) describe(s settings) *description {
 	next := &description{settings: s}
 	if t.accepted != nil {
-		next.parts = slices.Clone(t.accepted.parts)
+		next.partitions = slices.Clone(t.accepted.partitions)
 	}
-	for i := len(next.parts); i < s.Config.Partitions; i++ {
-		empty := extent{maxTime: math.MinInt64, intact: math.MaxInt64}
-		next.parts = append(next.parts, &part{topic: t, index: i, accepted: empty, visible: empty, editing: make(chan struct{}, 1)})
+	for i := len(next.partitions); i < s.Config.Partitions; i++ {
+		empty := partitionState{maxTime: math.MinInt64, intact: math.MaxInt64}
+		next.partitions = append(next.partitions, &partitionLog{topic: t, index: i, accepted: empty, visible: empty, editing: make(chan struct{}, 1)})
 	}
 	return next
 }
@@ -64,10 +64,10 @@ func (t *Topic) Config() log.Config { return t.visible.Load().Config }
 func (t *Topic) indexed() bool { return t.visible.Load().Config.IndexKeys }
 
 // Partitions returns how many partitions the topic has.
-func (t *Topic) Partitions() int { return len(t.visible.Load().parts) }
+func (t *Topic) Partitions() int { return len(t.visible.Load().partitions) }
 
 // NextPartition returns the partitions in turn, for records without a key.
-func (t *Topic) NextPartition() int { return int((t.turns.Add(1) - 1) % uint32(t.Partitions())) }
+func (t *Topic) NextPartition() int { return int((t.roundRobin.Add(1) - 1) % uint32(t.Partitions())) }
 
 // Codecs returns the names of the codecs of the topic's first typed writer.
 func (t *Topic) Codecs() (key, value string) {
@@ -85,7 +85,7 @@ func (t *Topic) Err() error {
 
 // Bounds returns a partition's bounds as of the newest durable commit.
 func (t *Topic) Bounds(partition int) (log.Bounds, error) {
-	p, err := t.part(partition)
+	p, err := t.partition(partition)
 	if err != nil {
 		return log.Bounds{}, err
 	}
@@ -95,7 +95,7 @@ func (t *Topic) Bounds(partition int) (log.Bounds, error) {
 // SmallBatches returns how many small batches were ever appended to a partition
 // right after another. Its growth tells when a Rewrite would find much to merge.
 func (t *Topic) SmallBatches(partition int) (int64, error) {
-	p, err := t.part(partition)
+	p, err := t.partition(partition)
 	if err != nil {
 		return 0, err
 	}
@@ -105,27 +105,27 @@ func (t *Topic) SmallBatches(partition int) (int64, error) {
 // Copied returns the offset before which a partition's records came from a mirror's
 // source. Their commits say nothing of their order across partitions.
 func (t *Topic) Copied(partition int) int64 {
-	return t.visible.Load().parts[partition].published().copied
+	return t.visible.Load().partitions[partition].published().copied
 }
 
-func (t *Topic) part(index int) (*part, error) {
+func (t *Topic) partition(index int) (*partitionLog, error) {
 	if err := t.Err(); err != nil {
 		return nil, err
 	}
-	parts := t.visible.Load().parts
-	if index < 0 || index >= len(parts) {
-		return nil, errs.New(errs.Invalid, "topic %s has no partition %d; use 0 to %d", t.name, index, len(parts)-1)
+	partitions := t.visible.Load().partitions
+	if index < 0 || index >= len(partitions) {
+		return nil, errs.New(errs.Invalid, "topic %s has no partition %d; use 0 to %d", t.name, index, len(partitions)-1)
 	}
-	return parts[index], nil
+	return partitions[index], nil
 }
 
-// A part is one partition.
-type part struct {
+// A partitionLog is one partition.
+type partitionLog struct {
 	topic *Topic
 	index int
 
-	accepted extent // under the commit lock
-	visible  extent // under the publish lock
+	accepted partitionState // under the commit lock
+	visible  partitionState // under the publish lock
 	// endsLarge says that the batch appended last was not small. It is under the
 	// commit lock.
 	endsLarge bool
@@ -145,39 +145,41 @@ type part struct {
 	expired, applied atomic.Int64
 }
 
-// A span is the offsets from one up to, but not including, another.
-type span struct{ from, to int64 }
+// An offsetRange is the offsets from one up to, but not including, another.
+type offsetRange struct{ from, to int64 }
 
-func (s span) has(offset int64) bool { return s.from <= offset && offset < s.to }
+func (s offsetRange) has(offset int64) bool { return s.from <= offset && offset < s.to }
 
-// published returns the visible extent, for a caller that does not hold the publish lock.
-func (p *part) published() extent {
+// published returns the visible state, for a caller that does not hold the publish lock.
+func (p *partitionLog) published() partitionState {
 	p.topic.log.store.RLock()
 	defer p.topic.log.store.RUnlock()
 	return p.visible
 }
 
 // newRecord returns a record of the partition, to decode into.
-func (p *part) newRecord() *log.Record { return &log.Record{Topic: p.topic.name, Partition: p.index} }
+func (p *partitionLog) newRecord() *log.Record {
+	return &log.Record{Topic: p.topic.name, Partition: p.index}
+}
 
-func (p *part) String() string { return fmt.Sprintf("%s/%d", p.topic.name, p.index) }
+func (p *partitionLog) String() string { return fmt.Sprintf("%s/%d", p.topic.name, p.index) }
 
 // batchKey returns the key of the batch whose last offset is last.
-func (p *part) batchKey(last int64) []byte {
+func (p *partitionLog) batchKey(last int64) []byte {
 	return binary.BigEndian.AppendUint64(keyspace.Batches.Partition(p.topic.id, p.index), uint64(last))
 }
 
 // scan visits the stored batches whose last offsets are from from up to end.
-func (p *part) scan(from, end int64, visit func(key, value []byte) error) error {
+func (p *partitionLog) scan(from, end int64, visit func(key, value []byte) error) error {
 	if from >= end {
 		return nil
 	}
 	return store.Scan(p.topic.log.store, p.batchKey(from), p.batchKey(end), visit)
 }
 
-// holds returns an error if what was read at offset may have been removed. Call
+// checkPresent returns an error if what was read at offset may have been removed. Call
 // it after the read.
-func (p *part) holds(offset int64) error {
+func (p *partitionLog) checkPresent(offset int64) error {
 	if err := p.topic.Err(); err != nil {
 		return err
 	}

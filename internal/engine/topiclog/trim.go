@@ -17,11 +17,11 @@ const maxTrimBytes = 64 << 20
 // unless that is already later. A long trim moves Start in several commits. Retention
 // gives a guard, and leaves no trim mark for a key that has no record left.
 func (t *Topic) Trim(ctx context.Context, partition int, before int64, guard Guard) (Removed, error) {
-	p, err := t.part(partition)
+	p, err := t.partition(partition)
 	if err != nil {
 		return Removed{}, err
 	}
-	k := packer{keep: func(*log.Record) bool { return false }}
+	rw := rewriter{keep: func(*log.Record) bool { return false }}
 	return p.edit(ctx, guard, func(e *edit, bounds log.Bounds) (bool, error) {
 		if before > bounds.End {
 			return false, errs.New(errs.Invalid, "%s: cannot trim before offset %d; use at most the end, %d", p, before, bounds.End)
@@ -29,12 +29,12 @@ func (t *Topic) Trim(ctx context.Context, partition int, before int64, guard Gua
 		if before <= bounds.Start {
 			return true, nil
 		}
-		k.begin(e, span{bounds.Start, before})
+		rw.begin(e, offsetRange{bounds.Start, before})
 		e.intact = bounds.Start // whole batches go unread
 		e.start = before
 		e.marks = map[keyHash]int64{}
-		err := p.scan(bounds.Start, bounds.End, k.trim)
-		k.flush()
+		err := p.scan(bounds.Start, bounds.End, rw.trim)
+		rw.flush()
 		if err == nil && guard != nil {
 			err = e.dropSpentMarks()
 		}
@@ -44,17 +44,17 @@ func (t *Topic) Trim(ctx context.Context, partition int, before int64, guard Gua
 
 // trim takes the next stored batch of a trim. If that fills the edit, it brings
 // the edit's start back to the batch's end.
-func (k *packer) trim(key, value []byte) error {
-	e := k.edit
+func (rw *rewriter) trim(key, value []byte) error {
+	e := rw.edit
 	end := lastOffset(key) + 1
-	b, err := e.part.unwrap(key, value, &k.envelope)
+	b, err := e.partition.unwrap(key, value, &rw.envelope)
 	switch {
-	case end <= e.start && !e.part.topic.indexed():
+	case end <= e.start && !e.partition.topic.indexed():
 		// Nothing in it is needed, so a trim gets past a damaged batch.
 		e.drop(end-1, len(value))
 		if err == nil {
 			e.removed.Records += int64(b.Count())
-			e.lost = k.envelope.lastRun().seq
+			e.lost = rw.envelope.lastRun().seq
 		}
 		e.lostUnknown = err != nil
 	case err != nil:
@@ -62,12 +62,12 @@ func (k *packer) trim(key, value []byte) error {
 	case b.BaseOffset() >= e.start:
 		return store.Stop
 	default:
-		if err := k.add(b, len(value)); err != nil {
+		if err := rw.add(b, len(value)); err != nil {
 			return err
 		}
-		k.flush()
+		rw.flush()
 	}
-	if end >= e.start || e.keys >= maxEditKeys || max(e.dropped, int64(k.read)) >= maxTrimBytes {
+	if end >= e.start || e.keys >= maxEditKeys || max(e.dropped, int64(rw.read)) >= maxTrimBytes {
 		e.start = min(e.start, end)
 		return store.Stop
 	}
@@ -93,7 +93,7 @@ func (t *Topic) Runs(partition int, from int64, visit func(Run) bool) error {
 	if err != nil {
 		return err
 	}
-	p := t.visible.Load().parts[partition]
+	p := t.visible.Load().partitions[partition]
 	var e envelope
 	// The last visible batch may be merged with later ones meanwhile.
 	err = p.scan(max(from, bounds.Start), math.MaxInt64, func(key, value []byte) error {

@@ -36,7 +36,7 @@ func (t *Topic) trimMark(hash keyHash) (version int64, _ error) {
 
 // dropSpentMarks has the edit leave no mark for the keys that it leaves no record of.
 func (e *edit) dropSpentMarks() error {
-	t := e.part.topic
+	t := e.partition.topic
 	for hash, version := range e.marks {
 		last, err := t.lastIndexed(hash, math.MaxInt64)
 		if err != nil {
@@ -62,7 +62,7 @@ func (t *Topic) eraseTrimMark(ctx context.Context, hash keyHash) error {
 // checkTrimmed reports a trim that took any of the key's records after a version. Call it
 // after reading the index.
 func (r *keyReader) checkTrimmed(version int64) error {
-	p := r.part
+	p := r.partition
 	if p.start.Load() <= version {
 		return nil
 	}
@@ -92,7 +92,7 @@ func (r *keyReader) checkTrimmed(version int64) error {
 // checkDeleted reports a key that had a value at a version, and whose later tombstone has
 // expired. Compaction leaves any other key a record at or after that version.
 func (r *keyReader) checkDeleted(version int64) error {
-	p := r.part
+	p := r.partition
 	if version == 0 || p.expiring.Load() <= version {
 		return nil
 	}

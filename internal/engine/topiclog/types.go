@@ -140,8 +140,8 @@ type samples struct{ usual, wide func() []log.Record }
 
 func (t *Topic) samples() samples {
 	return samples{
-		usual: sync.OnceValue(func() []log.Record { return t.sample(usualSpread) }),
-		wide:  sync.OnceValue(func() []log.Record { return t.sample(usualSpread, wideSpread) }),
+		usual: sync.OnceValue(func() []log.Record { return t.sample(usualSample) }),
+		wide:  sync.OnceValue(func() []log.Record { return t.sample(usualSample, wideSample) }),
 	}
 }
 
@@ -199,7 +199,7 @@ func (a *Append) checkTypes() (err error) {
 	for _, w := range a.writers {
 		if w.against == recorded {
 			recorded.Types = w.merged
-		} else if recorded.Types, err = recorded.fit(t.name, use{w.news(), true}, samples{}); err != nil {
+		} else if recorded.Types, err = recorded.fit(t.name, use{w.typesToCheck(), true}, samples{}); err != nil {
 			return err
 		}
 	}
@@ -215,30 +215,30 @@ func (a *Append) checkTypes() (err error) {
 	next.Mixed = recorded.mixed
 	next.KeyCodec = cmp.Or(next.KeyCodec, next.Types.Key.Name())
 	next.ValueCodec = cmp.Or(next.ValueCodec, next.Types.Value.Name())
-	a.retyped = &retyping{description: t.reshaped(next)}
-	a.retyped.encoded, err = json.Marshal(next)
+	a.typeChange = &typeChange{description: t.describe(next)}
+	a.typeChange.encoded, err = json.Marshal(next)
 	return err
 }
 
-// news returns the writer's types, with what it and a sample add to the topic's in their place.
-func (w writer) news() Types {
-	news := w.types
+// typesToCheck returns the writer's types, with what it and a sample add to the topic's in their place.
+func (w writer) typesToCheck() Types {
+	typesToCheck := w.types
 	if w.merged.Key != w.against.Key {
-		news.Key = w.merged.Key
+		typesToCheck.Key = w.merged.Key
 	}
 	if w.merged.Value != w.against.Value {
-		news.Value = w.merged.Value
+		typesToCheck.Value = w.merged.Value
 	}
-	return news
+	return typesToCheck
 }
 
-// A retyping is a topic's description with the types that an Append has added.
-type retyping struct {
+// A typeChange is a topic's description with the types that an Append has added.
+type typeChange struct {
 	description *description
 	encoded     []byte
 }
 
-func (r *retyping) apply(t *Topic, w *store.Writer) {
+func (r *typeChange) apply(t *Topic, w *store.Writer) {
 	t.accepted = r.description
 	w.Set(keyspace.Topics.Topic(t.id), r.encoded)
 }

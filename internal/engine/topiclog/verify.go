@@ -34,7 +34,7 @@ func Verify(ctx context.Context, s *store.Store, snapshot store.Source) (damage 
 	for _, t := range l.Topics() {
 		index := entrySet{seed: maphash.MakeSeed()}
 		intact := true
-		for _, p := range t.accepted.parts {
+		for _, p := range t.accepted.partitions {
 			err := p.verify(ctx, snapshot, &index)
 			intact = intact && err == nil
 			if note(err) != nil {
@@ -56,7 +56,10 @@ type entrySet struct {
 	count, sum uint64
 }
 
-func (s *entrySet) add(key []byte) { s.count, s.sum = s.count+1, s.sum+maphash.Bytes(s.seed, key) }
+func (s *entrySet) add(key []byte) {
+	s.count++
+	s.sum += maphash.Bytes(s.seed, key)
+}
 
 func (t *Topic) verifyIndex(ctx context.Context, src store.Source, want entrySet) error {
 	have := entrySet{seed: want.seed}
@@ -74,7 +77,7 @@ func (t *Topic) verifyIndex(ctx context.Context, src store.Source, want entrySet
 	return err
 }
 
-func (p *part) verify(ctx context.Context, src store.Source, index *entrySet) error {
+func (p *partitionLog) verify(ctx context.Context, src store.Source, index *entrySet) error {
 	var (
 		e       envelope
 		records batch.Reader
@@ -119,7 +122,7 @@ func (p *part) verify(ctx context.Context, src store.Source, index *entrySet) er
 }
 
 // verifyRecords checks a batch whose records must come after a Seq, and returns the last one's.
-func (p *part) verifyRecords(records *batch.Reader, e *envelope, b batch.Batch, after log.Seq, index *entrySet) (log.Seq, error) {
+func (p *partitionLog) verifyRecords(records *batch.Reader, e *envelope, b batch.Batch, after log.Seq, index *entrySet) (log.Seq, error) {
 	_ = records.Reset(b) // Err reports it
 	runs := e.runReader()
 	for r := new(log.Record); records.Next(&r.Entry); after = r.Seq {

@@ -17,9 +17,9 @@ import (
 // A deletionState is what a copy needs to tell whether its source has removed a tombstone that
 // the copy lacks. It is stored with the copy's records, as big-endian numbers.
 type deletionState struct {
-	// From and Strays are the copy's topiclog.Baseline in a source that is a Streambed.
-	From   int64
-	Strays uint64
+	// From and Misplaced are the copy's topiclog.Baseline in a source that is a Streambed.
+	From      int64
+	Misplaced uint64
 	// Current is when the copy began or last had all of a source that is Kafka, in Unix
 	// milliseconds. The tombstones that it needs were written after that.
 	Current int64
@@ -76,9 +76,9 @@ func (f *follower) checkDeletions(answer *kmsg.FetchResponseTopicPartition, end 
 	if err != nil {
 		return clusterError(err, "reading the source's account of %s/%d", f.source.name, f.partition)
 	}
-	baseline := deletions.Refresh(topiclog.Baseline{From: f.deletionState.From, Strays: f.deletionState.Strays, Unread: empty})
+	baseline := deletions.Refresh(topiclog.Baseline{From: f.deletionState.From, Misplaced: f.deletionState.Misplaced, Unread: empty})
 	if f.isNewCopy {
-		baseline = deletions.Afresh()
+		baseline = deletions.ForNewReader()
 		f.isNewCopy = false
 	}
 	if deletions.Missed(end, baseline) {
@@ -87,7 +87,7 @@ func (f *follower) checkDeletions(answer *kmsg.FetchResponseTopicPartition, end 
 			f.topic.Name(), f.partition, end, deletions.Expired-1)
 	}
 	f.deletionState.From = baseline.From
-	f.deletionState.Strays = baseline.Strays
+	f.deletionState.Misplaced = baseline.Misplaced
 	return nil
 }
 

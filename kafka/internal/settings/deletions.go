@@ -26,7 +26,7 @@ func Tagged(tags *kmsg.Tags) (field []byte, found bool) {
 
 // SetDeletions puts d among a partition's tags.
 func SetDeletions(tags *kmsg.Tags, d topiclog.Deletions) {
-	if d.Applied > 0 || d.Expired > 0 || d.Strays > 0 {
+	if d.Applied > 0 || d.Expired > 0 || d.Misplaced > 0 {
 		field, _ := binary.Append(nil, binary.BigEndian, d) // it has a fixed size
 		tags.Set(DeletionsTag, field)
 	}

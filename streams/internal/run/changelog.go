@@ -154,7 +154,7 @@ func (a *App) rebuild(ctx context.Context, c changelog) error {
 		if err != nil {
 			return err
 		}
-		reader.SetBaseline(c.topic.Deletions(p).Afresh())
+		reader.SetBaseline(c.topic.Deletions(p).ForNewReader())
 		for err == nil {
 			var r *log.Record
 			if r, err = reader.Next(bounds.End); r == nil {

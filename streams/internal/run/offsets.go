@@ -63,7 +63,7 @@ func (p *progress) flush(g *Graph, w *state.Writes) (all []group.Offset, _ error
 		in := g.inputs[at.source]
 		o := group.Offset{Topic: topic, Partition: at.partition, Next: p.next[at]}
 		// The application holds compaction back, so what has expired is nothing that it needed.
-		o.Baseline = topic.Deletions(at.partition).Excuse(topiclog.Baseline{})
+		o.Baseline = topic.Deletions(at.partition).SkipExpired(topiclog.Baseline{})
 		twin := slices.IndexFunc(g.inputs, func(other *input) bool {
 			return other != in && other.node.Source.Topic == topic.Name()
 		})

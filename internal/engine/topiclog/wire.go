@@ -34,7 +34,7 @@ func (a *Append) AddBatch(partition int, b batch.Batch, records *batch.Reader) (
 		if err := a.topic.Admit(partition, r); err != nil {
 			return first, err
 		}
-		if slot := a.Add(partition, r); first.chunk == nil {
+		if slot := a.Add(partition, r); first.pendingBatch == nil {
 			first = slot
 		}
 	}
@@ -60,17 +60,21 @@ func (a *Append) addWhole(partition int, b batch.Batch, records *batch.Reader) (
 		return first, false, records.Err()
 	}
 	size, _ := records.Size()
-	c := a.start(partition)
-	c.sealing.Do(func() {
-		builders.Put(c.builder)
-		c.builder, c.sealed, c.keys, c.full, c.small = nil, buffers.Get(), keys, true, size < smallBytes
-		*c.sealed = append((*c.sealed)[:0], b...)
-		c.sealed.ClearLeaderEpoch()
+	pending := a.start(partition)
+	pending.sealing.Do(func() {
+		builders.Put(pending.builder)
+		pending.builder = nil
+		pending.keys = keys
+		pending.full = true
+		pending.small = size < smallBytes
+		pending.sealed = buffers.Get()
+		*pending.sealed = append((*pending.sealed)[:0], b...)
+		pending.sealed.ClearLeaderEpoch()
 	})
 	a.size += size
 	a.numbering.count += uint64(b.Count())
-	c.run.seq.Index = a.numbering.count - 1
-	return Slot{chunk: c}, true, nil
+	pending.run.seq.Index = a.numbering.count - 1
+	return Slot{pendingBatch: pending}, true, nil
 }
 
 // Batches calls visit with a partition's stored batches, from the one that has offset
@@ -80,7 +84,7 @@ func (a *Append) addWhole(partition int, b batch.Batch, records *batch.Reader) (
 // A batch is valid during the call. The store's files are held meanwhile, so visit
 // must be quick. end is as for Reader.Next, and a batch may reach past it.
 func (t *Topic) Batches(partition int, from, end int64, visit func(batch.Batch) bool) error {
-	p, err := t.part(partition)
+	p, err := t.partition(partition)
 	if err != nil {
 		return err
 	}
@@ -109,7 +113,7 @@ func (t *Topic) Batches(partition int, from, end int64, visit func(batch.Batch) 
 	if err == nil && more && next < end {
 		visit(batch.Gap(next, end))
 	}
-	return p.holds(from)
+	return p.checkPresent(from)
 }
 
 // LastOffset returns the offset of a partition's last record, or -1 if it has none.
@@ -118,7 +122,7 @@ func (t *Topic) LastOffset(partition int) (int64, error) {
 	if err != nil || bounds.Start == bounds.End {
 		return -1, err
 	}
-	p := t.visible.Load().parts[partition]
+	p := t.visible.Load().partitions[partition]
 	it, err := t.log.store.Iter(p.batchKey(bounds.Start), p.batchKey(bounds.End))
 	if err != nil {
 		return -1, err

@@ -66,11 +66,9 @@ func (db *DB) topic(name string) (*topiclog.Topic, error) {
 func (db *DB) describe(topics ...*topiclog.Topic) []TopicInfo {
 	infos := make([]TopicInfo, len(topics))
 	for i, partitions := range db.engine().Log().Cut(topics...) {
-		info := &infos[i]
-		info.Name, info.Config = topics[i].Name(), topics[i].Config()
-		info.KeyCodec, info.ValueCodec = topics[i].Codecs()
-		info.Mirror, info.Owner = topics[i].Source() != "", topics[i].Owner().Application
-		info.Partitions = partitions
+		t := topics[i]
+		infos[i] = TopicInfo{Name: t.Name(), Config: t.Config(), Mirror: t.Source() != "", Owner: t.Owner().Application, Partitions: partitions}
+		infos[i].KeyCodec, infos[i].ValueCodec = t.Codecs()
 	}
 	return infos
 }

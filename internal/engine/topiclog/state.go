@@ -9,8 +9,8 @@ import (
 	"github.com/streambed/streambed/log"
 )
 
-// An extent is a partition's stored state.
-type extent struct {
+// A partitionState is what is stored about a partition, beside its batches.
+type partitionState struct {
 	log.Bounds
 	maxTime int64 // the largest timestamp ever appended
 	small   int64 // what SmallBatches returns
@@ -18,13 +18,13 @@ type extent struct {
 	// newest is the Seq of the last record that was appended. It is zero if there is none,
 	// or if format 1 wrote it.
 	newest log.Seq
-	past
+	history
 }
 
-// past is what a partition remembers of records that it copied or removed.
-type past struct {
-	expired int64 // Deletions.Expired
-	strays  int64 // Deletions.Strays, counting only this partition's records
+// history is what a partition remembers of records that it copied or removed.
+type history struct {
+	expired   int64 // Deletions.Expired
+	misplaced int64 // Deletions.Misplaced, counting only this partition's records
 	// copied is the offset before which the records came from a mirror's source.
 	copied int64
 	// forgotten is the largest version of a key whose trim mark retention has removed, or
@@ -38,23 +38,23 @@ type past struct {
 	lost log.Seq
 }
 
-// An extent is stored as extentMark, and then its numbers as varints and its Seqs. Format 1
+// A partitionState is stored as stateMark, and then its numbers as varints and its Seqs. Format 1
 // stored the first five numbers in 8 big-endian bytes each, so it never began with the mark.
 const (
-	extentMark           = 0x80
-	format1ExtentNumbers = 5
+	stateMark           = 0x80
+	format1StateNumbers = 5
 )
 
-func (e *extent) numbers() [11]*int64 {
+func (e *partitionState) numbers() [11]*int64 {
 	return [...]*int64{
-		&e.Start, &e.End, &e.Bytes, &e.maxTime, &e.small, &e.intact, &e.expired, &e.strays, &e.copied, &e.forgotten, &e.remembered,
+		&e.Start, &e.End, &e.Bytes, &e.maxTime, &e.small, &e.intact, &e.expired, &e.misplaced, &e.copied, &e.forgotten, &e.remembered,
 	}
 }
 
-func decodeExtent(value []byte) (e extent, ok bool) {
+func decodeState(value []byte) (e partitionState, ok bool) {
 	numbers := e.numbers()
 	switch {
-	case len(value) > 0 && value[0] == extentMark:
+	case len(value) > 0 && value[0] == stateMark:
 		in := varints{rest: value[1:]}
 		for _, number := range numbers {
 			*number = in.signed()
@@ -62,27 +62,27 @@ func decodeExtent(value []byte) (e extent, ok bool) {
 		e.newest = in.seq()
 		e.lost = in.seq()
 		ok = !in.failed && len(in.rest) == 0
-	case len(value) == 8*format1ExtentNumbers:
-		for i, number := range numbers[:format1ExtentNumbers] {
+	case len(value) == 8*format1StateNumbers:
+		for i, number := range numbers[:format1StateNumbers] {
 			*number = int64(binary.BigEndian.Uint64(value[8*i:]))
 		}
 		e.forgotten = e.Start
 		ok = true
 	}
-	noneNegative := min(e.Start, e.Bytes, e.intact, e.expired, e.strays, e.copied, e.forgotten, e.remembered) >= 0
+	noneNegative := min(e.Start, e.Bytes, e.intact, e.expired, e.misplaced, e.copied, e.forgotten, e.remembered) >= 0
 	return e, ok && noneNegative && max(e.Start, e.expired, e.copied, e.forgotten, e.remembered) <= e.End
 }
 
-func (e extent) encode() []byte {
-	value := append(make([]byte, 0, 96), extentMark)
+func (e partitionState) encode() []byte {
+	value := append(make([]byte, 0, 96), stateMark)
 	for _, number := range e.numbers() {
 		value = binary.AppendVarint(value, *number)
 	}
 	return appendSeq(appendSeq(value, e.newest), e.lost)
 }
 
-func (p *part) load(value []byte) error {
-	e, ok := decodeExtent(value)
+func (p *partitionLog) load(value []byte) error {
+	e, ok := decodeState(value)
 	if !ok {
 		return errs.New(errs.Corrupt, "%s: the partition's bounds are damaged", p)
 	}
@@ -95,13 +95,13 @@ func (p *part) load(value []byte) error {
 	p.noteLost(e.lost)
 	p.forgotten.Store(e.forgotten)
 	p.remembered.Store(e.remembered)
-	p.topic.strays.Store(max(p.topic.strays.Load(), uint64(e.strays)))
-	p.topic.garbage.add(p, span{0, e.End}, 0) // whatever was not reclaimed before Close
+	p.topic.misplaced.Store(max(p.topic.misplaced.Load(), uint64(e.misplaced)))
+	p.topic.garbage.add(p, offsetRange{0, e.End}, 0) // whatever was not reclaimed before Close
 	return nil
 }
 
-// save writes the accepted extent, and returns it for publication.
-func (p *part) save(w *store.Writer) extent {
+// save writes the accepted state, and returns it for publication.
+func (p *partitionLog) save(w *store.Writer) partitionState {
 	if p.topic.accepted.Source != "" {
 		// The source may have removed values that the groups mirrored with them have read.
 		p.accepted.copied = p.accepted.End

@@ -16,7 +16,7 @@ const (
 // Newest returns copies of a bounded number of the topic's newest records, newest first.
 // It leaves out what cannot be read, which is for a reader to report.
 func (t *Topic) Newest() (records []log.Record) {
-	filled := t.filled(newestPartitions)
+	filled := t.nonEmptyPartitions(newestPartitions)
 	for _, partition := range filled {
 		records = append(records, t.newestIn(partition, newestRecords/len(filled), newestBytes/len(filled))...)
 	}
@@ -24,8 +24,8 @@ func (t *Topic) Newest() (records []log.Record) {
 	return records
 }
 
-// filled returns the first partitions that have records, up to count of them.
-func (t *Topic) filled(count int) (partitions []int) {
+// nonEmptyPartitions returns the first partitions that have records, up to count of them.
+func (t *Topic) nonEmptyPartitions(count int) (partitions []int) {
 	for partition, bounds := range t.log.Cut(t)[0] {
 		if bounds.Bytes > 0 && len(partitions) < count {
 			partitions = append(partitions, partition)
@@ -34,38 +34,38 @@ func (t *Topic) filled(count int) (partitions []int) {
 	return partitions
 }
 
-// A spread bounds a sample that is taken in evenly spaced runs of records.
-type spread struct{ runs, records, bytes int }
+// A sampleSize bounds a sample that is taken in evenly spaced places.
+type sampleSize struct{ places, records, bytes int }
 
 var (
-	usualSpread = spread{runs: 32, records: 256, bytes: 4 << 20}
-	wideSpread  = spread{runs: 256, records: 1 << 15, bytes: 32 << 20}
+	usualSample = sampleSize{places: 32, records: 256, bytes: 4 << 20}
+	wideSample  = sampleSize{places: 256, records: 1 << 15, bytes: 32 << 20}
 )
 
 // sample returns copies of the newest records and of some from all over the topic,
 // newest first. A record may be there more than once.
-func (t *Topic) sample(spreads ...spread) []log.Record {
+func (t *Topic) sample(sizes ...sampleSize) []log.Record {
 	records := t.Newest()
-	for _, s := range spreads {
-		records = append(records, t.spreadOver(s)...)
+	for _, s := range sizes {
+		records = append(records, t.sampleEvenly(s)...)
 	}
 	slices.SortFunc(records, func(a, b log.Record) int { return b.Seq.Compare(a.Seq) })
 	return records
 }
 
-// spreadOver returns runs of records. The first in a partition begins with its oldest.
-func (t *Topic) spreadOver(s spread) (records []log.Record) {
-	filled := t.filled(s.runs)
+// sampleEvenly returns a few neighbouring records from each of some places. The first in a partition begins with its oldest.
+func (t *Topic) sampleEvenly(s sampleSize) (records []log.Record) {
+	filled := t.nonEmptyPartitions(s.places)
 	size := 0
 	for _, partition := range filled {
 		bounds, err := t.Bounds(partition)
 		if err != nil {
 			continue
 		}
-		runs := int64(s.runs / len(filled))
-		stride := (bounds.End - bounds.Start + runs - 1) / runs
+		places := int64(s.places / len(filled))
+		stride := (bounds.End - bounds.Start + places - 1) / places
 		for from := bounds.Start; from < bounds.End && size < s.bytes; from += stride {
-			for _, r := range t.copies(partition, from, min(from+stride, bounds.End), s.records/s.runs, s.bytes/s.runs) {
+			for _, r := range t.copies(partition, from, min(from+stride, bounds.End), s.records/s.places, s.bytes/s.places) {
 				records = append(records, r)
 				size += r.Size()
 			}

@@ -85,7 +85,7 @@ func (l *Log) define(ctx context.Context, name string, decide func(*Topic) (sett
 				t = &Topic{log: l, id: w.Number, name: name}
 				l.accepted[name] = t
 			}
-			next = t.reshaped(want)
+			next = t.describe(want)
 			t.accepted = next
 			w.Set(keyspace.Topics.Topic(t.id), encoded)
 		},
@@ -115,7 +115,7 @@ func (t *Topic) Deletion() store.Op {
 				w.Set(deletedTopicKey(t.name), deletedTopic{w.Number, newest}.encode())
 			}
 			t.deleted.Store(true)
-			for _, p := range t.accepted.parts {
+			for _, p := range t.accepted.partitions {
 				p.edits.Add(1)
 			}
 			delete(t.log.accepted, t.name)
