@@ -1,5 +1,10 @@
 package log
 
+import (
+	"context"
+	"iter"
+)
+
 // A Reader walks the records of one partition in order. It needs no closing.
 type Reader interface {
 	// Peek returns the next record, or nil if there is none. The record is valid until the
@@ -83,6 +88,24 @@ func (c *Cursor[R]) Peek() (reader R, _ *Record, _ error) {
 
 // Pass moves past the record that Peek has just returned.
 func (c *Cursor[R]) Pass() { c.waiting[0].reader.Pass() }
+
+// All yields and passes the cursor's records. A record is valid until the next, and an error
+// ends the loop.
+func (c *Cursor[R]) All(ctx context.Context) iter.Seq2[*Record, error] {
+	return func(yield func(*Record, error) bool) {
+		for ctx.Err() == nil {
+			_, record, err := c.Peek()
+			if err != nil {
+				yield(nil, err)
+			}
+			if record == nil || !yield(record, nil) {
+				return
+			}
+			c.Pass()
+		}
+		yield(nil, ctx.Err())
+	}
+}
 
 // key returns what the heap is ordered by, least first.
 func (c *Cursor[R]) key(s Seq) Seq {

@@ -63,14 +63,9 @@ func ExampleCursor() {
 		check(err)
 		cursor.Add(reader)
 	}
-	for {
-		_, record, err := cursor.Peek()
+	for record, err := range cursor.All(context.Background()) {
 		check(err)
-		if record == nil {
-			break
-		}
 		fmt.Printf("%s ", record.Value)
-		cursor.Pass()
 	}
 	// Output: the order is kept
 }

@@ -161,7 +161,7 @@ func (r *reader) scan(ctx context.Context, visit func(*log.Record) error) error 
 		reader.SetBaseline(in.Baseline)
 		cursor.Add(reader)
 	}
-	for record, err := range topiclog.Drain(ctx, &cursor) {
+	for record, err := range cursor.All(ctx) {
 		if err == nil && r.matches(record) {
 			err = visit(record)
 		}

@@ -47,7 +47,7 @@ func Read(ctx context.Context, ranges []Range) iter.Seq2[*log.Record, error] {
 			}
 			cursor.Add(reader)
 		}
-		Drain(ctx, &cursor)(yield)
+		cursor.All(ctx)(yield)
 	}
 }
 
@@ -63,23 +63,7 @@ func ReadBackward(ctx context.Context, ranges []Range) iter.Seq2[*log.Record, er
 			}
 			cursor.AddFrom(newBackwardReader(p, r), p.published().newest)
 		}
-		Drain(ctx, &cursor)(yield)
-	}
-}
-
-// Drain yields a cursor's records, as Read does.
-func Drain[R log.Reader](ctx context.Context, cursor *log.Cursor[R]) iter.Seq2[*log.Record, error] {
-	return func(yield func(*log.Record, error) bool) {
-		for ; ctx.Err() == nil; cursor.Pass() {
-			_, record, err := cursor.Peek()
-			if err != nil {
-				yield(nil, err)
-			}
-			if record == nil || !yield(record, nil) {
-				return
-			}
-		}
-		yield(nil, ctx.Err())
+		cursor.All(ctx)(yield)
 	}
 }
 

@@ -112,7 +112,7 @@ func TestAReaderThatShrinksLosesNothing(t *testing.T) {
 	}
 	for _, cursor := range []*log.Cursor[stingy]{&forward, &backward} {
 		var got []int
-		for r, err := range Drain(t.Context(), cursor) {
+		for r, err := range cursor.All(t.Context()) {
 			expect.OK(t, err)
 			got = append(got, numberOf(t, r))
 		}
