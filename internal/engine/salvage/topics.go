@@ -135,7 +135,7 @@ func (c *topicCopy) addBatch(key, value []byte) error {
 	if b.Records == 0 {
 		return nil
 	}
-	c.addGap(t, p, end, b.FirstOffset)
+	c.addGap(t, p, end, b.FirstOffset, b.FirstSeq)
 	c.records += b.Records
 	c.from.SawCommit(b.LatestCommit)
 	for _, entry := range b.IndexEntries {
@@ -148,10 +148,12 @@ func (c *topicCopy) addBatch(key, value []byte) error {
 
 // addGap records that a partition has no records in a range of offsets, if damage may be the
 // reason. Compaction leaves such ranges everywhere, so a compacted partition gets one gap.
-func (c *topicCopy) addGap(t *topic, p *partition, from, to int64) {
+// next is the Seq of what follows the range.
+func (c *topicCopy) addGap(t *topic, p *partition, from, to int64, next log.Seq) {
 	if from >= to || !c.from.MayHaveLost(p.rebuilt.BatchKey(from), p.rebuilt.BatchKey(to)) {
 		return
 	}
+	p.rebuilt.NoteLossBefore(next)
 	if len(p.gaps) > 0 && t.Config.Compact {
 		p.gaps[0].To = to
 		return
@@ -201,7 +203,7 @@ func (c *topicCopy) finish() (gaps []log.Gap, _ error) {
 			return nil, err
 		}
 		for i, p := range t.partitions {
-			c.addGap(t, p, p.rebuilt.End(), p.knownEnd)
+			c.addGap(t, p, p.rebuilt.End(), p.knownEnd, c.batches.AfterAll())
 			if err := p.rebuilt.PutState(c.put, p.knownEnd); err != nil {
 				return nil, err
 			}

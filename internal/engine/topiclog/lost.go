@@ -21,7 +21,7 @@ func (p *partitionLog) noteLost(lost log.Seq) {
 // the read.
 func (p *partitionLog) checkLost(after log.Seq) error {
 	if lost := p.lost.Load(); lost != nil && lost.Compare(after) > 0 {
-		return missedAfter(after, p.String()+": retention, a trim or the expiry of a tombstone has removed")
+		return missedAfter(after, p.String()+": retention, a trim, a tombstone's expiry or damage has removed")
 	}
 	return nil
 }

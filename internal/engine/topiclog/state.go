@@ -33,7 +33,7 @@ type history struct {
 	// remembered is the partition's end when it first forgot a key. A key that has a
 	// record before it was never forgotten.
 	remembered int64
-	// lost is the Seq of the last record that was trimmed, or was a tombstone and expired.
+	// lost is the Seq of the last record that was trimmed, expired as a tombstone or was not salvaged.
 	// A reader that goes on from an earlier Seq has missed it.
 	lost log.Seq
 }

@@ -51,7 +51,9 @@ func DecodeState(value []byte) (_ StoredState, ok bool) {
 }
 
 // LatestCommit returns the largest commit number among what StartFrom keeps.
-func (e StoredState) LatestCommit() uint64 { return max(uint64(e.misplaced), e.lost.Commit) }
+func (e StoredState) LatestCommit() uint64 {
+	return max(uint64(e.misplaced), e.lost.Commit, e.newest.Commit)
+}
 
 // IsTrimMark reports whether a key and value of keyspace.KeyIndex are a trim mark, not an index entry.
 func IsTrimMark(key, value []byte) bool { return len(key) == 1+8+len(keyHash{}) && len(value) == 8 }
@@ -98,6 +100,17 @@ func (p *RebuiltPartition) PutState(put store.Put, minEnd int64) error {
 	return put(keyspace.Partitions.Partition(p.partition.topic.id, p.partition.index), e.encode())
 }
 
+// NoteLossBefore says that the partition may have lost records before the one with a Seq. A
+// reader that goes on from an earlier Seq is then told so.
+func (p *RebuiltPartition) NoteLossBefore(next log.Seq) {
+	justBefore := log.Seq{Commit: next.Commit}
+	if next.Index > 0 {
+		justBefore = next
+		justBefore.Index--
+	}
+	p.state.lost = laterSeq(p.state.lost, justBefore)
+}
+
 // A Rebuilder adds stored batches to RebuiltPartitions. Its zero value is ready.
 type Rebuilder struct {
 	records batch.Reader
@@ -111,6 +124,7 @@ type RebuiltBatch struct {
 	IndexEntries [][]byte // keys with empty values
 	Records      int64
 	FirstOffset  int64
+	FirstSeq     log.Seq
 	LatestCommit uint64
 }
 
@@ -161,6 +175,9 @@ func (r *Rebuilder) readNewRecords(p *RebuiltPartition, b batch.Batch, e *envelo
 		if record.Offset < p.state.End {
 			continue
 		}
+		if found.Records == 0 {
+			found.FirstSeq = record.Seq
+		}
 		found.Records++
 		if rest != nil {
 			rest.Add(&record.Entry)
@@ -184,6 +201,15 @@ func (r *Rebuilder) extendTimelines(e *envelope) {
 		id := timelineOf(run.seq)
 		r.timelineEnds[id] = max(r.timelineEnds[id], run.seq.Commit)
 	}
+}
+
+// AfterAll returns a Seq that is later than every record in the batches so far.
+func (r *Rebuilder) AfterAll() log.Seq {
+	var last uint64
+	for _, end := range r.timelineEnds {
+		last = max(last, end)
+	}
+	return afterCommit(last)
 }
 
 // PutTimelines writes where the batches' timelines end, so that a reader can go on from the

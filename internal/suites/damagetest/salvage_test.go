@@ -53,6 +53,31 @@ func TestSalvageLosesOnlyTheDamagedPart(t *testing.T) {
 	}
 }
 
+func TestASavedSeqDoesNotPassOverWhatSalvageLost(t *testing.T) {
+	disk := disktest.New()
+	db := testdb.On(t, disk)
+	for _, v := range []string{"first", "second", "third", "fourth"} {
+		expect.OK(t, testdb.WriteRaw(db, "t", testdb.Value(v)))
+	}
+	written, err := testdb.Collect(db.ReadAll(t.Context(), streambed.Seq{}))
+	expect.OK(t, err)
+	files, err := disk.Files("/db")
+	expect.OK(t, err)
+	wal := largest(files, disktest.WAL)
+	files[wal] = bytes.Replace(files[wal], []byte("second"), []byte("SECOND"), 1)
+
+	disk = diskWith(t, files)
+	_, err = engine.Salvage(t.Context(), "/db", "/saved", store.Options{FS: disk})
+	expect.OK(t, err)
+	saved, err := testdb.Try(t, "/saved", store.Options{FS: disk})
+	expect.OK(t, err)
+	_, err = testdb.Collect(saved.ReadAll(t.Context(), written[0].Seq))
+	expect.Error(t, err, streambed.ErrTrimmed)
+	rest, err := testdb.Collect(saved.ReadAll(t.Context(), written[2].Seq))
+	expect.OK(t, err)
+	expect.Equal(t, rest, written[3:])
+}
+
 // commitRaw writes below the log, as no user can.
 func commitRaw(t *testing.T, db *streambed.DB, apply func(w *store.Writer)) {
 	t.Helper()
