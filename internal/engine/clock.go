@@ -15,7 +15,7 @@ func (db *DB) loadTracker() error {
 	}
 	newest := db.store.SetTimeOp(store.Funcs{
 		OnCheck: func(w *store.Writer) error {
-			w.Time = db.tracker.Stamp(w.Number)
+			w.Time = db.tracker.CommitTime(w.Number)
 			return nil
 		},
 		OnApply: func(w *store.Writer) {

@@ -1,8 +1,12 @@
 // Package clock is where the engine gets its time from.
 //
-// The system's clock can be wrong: it jumps ahead and comes back, or begins in 1970
-// until the network sets it. [System] waits before it believes such a step, and a
-// [Tracker] remembers the steps, so that stored times can be read in their light.
+// The machine has two clocks. Its monotonic clock measures how much time passes, and its wall
+// clock tells the date. The wall clock can be wrong: it may jump ahead and come back, or begin
+// in 1970 until the network sets it. Such a jump, in either direction, is called a step.
+//
+// [System] gives the steady time, which is the wall clock's time without the steps that have
+// not yet lasted for [TrustAfter]. A [Tracker] stores the steps with the database, so that
+// the age of a record can be worked out across them.
 package clock
 
 import "time"

@@ -8,14 +8,14 @@ import (
 )
 
 const (
-	// TrustAfter is how long a step of the wall clock must last to be believed.
+	// TrustAfter is how long a step of the wall clock must last before the steady time follows it.
 	TrustAfter = 10 * time.Minute
 	// tolerance is how far the wall clock may drift from the monotonic one within
 	// TrustAfter. More than that is a step.
 	tolerance = time.Second
 )
 
-// System is the machine's clock, made steady. While the wall clock keeps pace with
+// System is the machine's clock, with its brief steps left out. While the wall clock keeps pace with
 // the monotonic one, Now is the wall clock. When it steps, Now runs on by the
 // monotonic clock, and follows only once the step has lasted for TrustAfter. Waking
 // from suspension is a step like any other, since the monotonic clock stood still.
@@ -26,19 +26,19 @@ type System struct {
 	// monotonic time since any fixed moment. Timers stay those of package time.
 	Source func() (wall time.Time, monotonic time.Duration)
 
-	// stamped is told of readings that Millis gives out during a step. NewTracker sets it.
-	stamped func(reading)
-	latest  atomic.Pointer[cached]
+	// onTimestampInStep is called with each reading that Millis returns during a step. NewTracker sets it.
+	onTimestampInStep func(reading)
+	latest            atomic.Pointer[cached]
 
 	mu struct {
 		sync.Mutex
-		origin  time.Time // of monotonic time, unless there is a Source
+		origin  time.Time // the zero of monotonic time, unless there is a Source
 		started bool
-		anchor  sample // steady time runs on from here
-		// pending has the steps that are not yet believed. They all go the same way, and
+		anchor  sample // the steady time is its wall time plus the monotonic time since
+		// pending has the steps that the steady time has not yet followed. They all go the same way, and
 		// each is later and further from the anchor than the one before.
-		pending []step
-		adopted time.Duration // the sum of the steps that were believed
+		pending  []step
+		followed time.Duration // the sum of the steps that the steady time has followed
 	}
 }
 
@@ -57,43 +57,45 @@ func (s sample) skew(later sample) time.Duration {
 	return later.wall.Round(0).Sub(s.at(later.monotonic).Round(0))
 }
 
-// A step says that the wall clock has been at least as far off as in the sample, since
-// a monotonic time.
+// A step says that, since a monotonic time, the wall clock has been at least as far from the
+// steady time as it is in the sample.
 type step struct {
 	sample
 	since time.Duration
 }
 
-// A reading is one look at a clock, in Unix milliseconds.
+// A reading is what a clock showed at one moment, in Unix milliseconds.
 type reading struct {
 	steady, wall int64 // they differ only during a step
-	adopted      int64 // the sum of the steps so far that steady has followed
+	followed     int64 // the sum of the steps so far that steady has followed
 }
 
 // cached is the wall time that Millis read last.
 type cached struct {
 	time  time.Time
-	nanos int64 // the same, since 1970
+	nanos int64 // the same time, in Unix nanoseconds
 }
 
 // Now returns the steady time.
 func (s *System) Now() time.Time {
-	steady, _, _ := s.look()
+	steady, _, _ := s.update()
 	return steady
 }
 
-// Millis returns the wall clock as it is, step or no step, in Unix milliseconds. It is
-// for default timestamps. time.Now reads two clocks, which is a third of the cost of
-// writing a record; within a millisecond of it, the monotonic one will do.
+// Millis returns the wall clock's time, even during a step, in Unix milliseconds. It gives
+// records their default timestamps.
+//
+// time.Now reads both clocks, which would be a third of the cost of writing a record. So for
+// a millisecond after each such reading, Millis reads only the monotonic clock.
 func (s *System) Millis() int64 {
 	if latest := s.latest.Load(); latest != nil {
 		if d := time.Since(latest.time); 0 <= d && d < time.Millisecond {
 			return (latest.nanos + int64(d)) / 1e6
 		}
 	}
-	steady, wall, _ := s.look()
-	if !steady.Equal(wall) && s.stamped != nil {
-		s.stamped(reading{steady: steady.UnixMilli(), wall: wall.UnixMilli()})
+	steady, wall, _ := s.update()
+	if !steady.Equal(wall) && s.onTimestampInStep != nil {
+		s.onTimestampInStep(reading{steady: steady.UnixMilli(), wall: wall.UnixMilli()})
 	}
 	if s.Source == nil { // time.Since knows only the machine's clocks
 		s.latest.Store(&cached{wall, wall.UnixNano()})
@@ -108,12 +110,12 @@ func (*System) AfterFunc(d time.Duration, f func()) (stop func()) {
 }
 
 func (s *System) read() reading {
-	steady, wall, adopted := s.look()
-	return reading{steady.UnixMilli(), wall.UnixMilli(), adopted.Milliseconds()}
+	steady, wall, followed := s.update()
+	return reading{steady.UnixMilli(), wall.UnixMilli(), followed.Milliseconds()}
 }
 
-// look reads the machine's clocks, and believes the steps that have lasted.
-func (s *System) look() (steady, wall time.Time, adopted time.Duration) {
+// update reads the machine's clocks, and follows the steps that have lasted long enough.
+func (s *System) update() (steady, wall time.Time, followed time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	m := &s.mu
@@ -122,21 +124,21 @@ func (s *System) look() (steady, wall time.Time, adopted time.Duration) {
 		m.started = true
 		m.anchor = now
 	}
-	s.track(now)
+	s.updatePending(now)
 	for len(m.pending) > 0 && now.monotonic-m.pending[0].since >= TrustAfter {
-		m.adopted += m.anchor.skew(m.pending[0].sample)
+		m.followed += m.anchor.skew(m.pending[0].sample)
 		m.anchor = m.pending[0].sample
 		m.pending = slices.Delete(m.pending, 0, 1)
-		s.track(now)
+		s.updatePending(now)
 	}
 	if len(m.pending) > 0 {
-		return m.anchor.at(now.monotonic), now.wall, m.adopted
+		return m.anchor.at(now.monotonic), now.wall, m.followed
 	}
-	// Drift is forgiven only this often, or many small steps would pass for it.
+	// The anchor takes up drift only this often. Otherwise many small steps would count as drift.
 	if now.monotonic-m.anchor.monotonic >= TrustAfter {
 		m.anchor = now
 	}
-	return now.wall, now.wall, m.adopted
+	return now.wall, now.wall, m.followed
 }
 
 func (s *System) sample() sample {
@@ -151,9 +153,10 @@ func (s *System) sample() sample {
 	return sample{now, now.Sub(s.mu.origin)}
 }
 
-// track brings the pending steps up to date. A clock that goes further off starts a new
-// one, so that a laptop which is never awake for long still has the earlier believed.
-func (s *System) track(now sample) {
+// updatePending brings the pending steps up to date. If the wall clock goes further off, that
+// is a new step, and the earlier ones keep their age. So they are followed even on a laptop
+// that never stays awake for TrustAfter.
+func (s *System) updatePending(now sample) {
 	m := &s.mu
 	skew := m.anchor.skew(now)
 	since := now.monotonic

@@ -12,7 +12,7 @@ func TestManyStepsKeepTheHistorySmallAndNoRecordOlder(t *testing.T) {
 	var stored, shown []int64
 	for commit := range uint64(3 * maxCorrections) {
 		m.wall = m.wall.Add(time.Hour)
-		stored = append(stored, tracker.Stamp(commit+1))
+		stored = append(stored, tracker.CommitTime(commit+1))
 		shown = append(shown, m.wall.UnixMilli())
 		m.pass(TrustAfter)
 		tracker.Now()
@@ -35,14 +35,14 @@ func TestManyStepsKeepTheHistorySmallAndNoRecordOlder(t *testing.T) {
 
 func FuzzHistory(f *testing.F) {
 	f.Add([]byte(`{"system":true,"seen":5,"setback":2,"behind":true,"peak":9000,"stepAhead":7,` +
-		`"corrections":[{"after":1,"through":3,"from":4,"to":80}],"strays":[{"from":1,"to":9,"ahead":3}]}`))
-	f.Add([]byte(`{"strays":[{"from":9,"to":1}]}`))
+		`"corrections":[{"after":1,"through":3,"from":4,"to":80}],"aheadRanges":[{"from":1,"to":9,"ahead":3}]}`))
+	f.Add([]byte(`{"aheadRanges":[{"from":9,"to":1}]}`))
 	f.Fuzz(func(t *testing.T, stored []byte) {
 		m := &machine{wall: start}
 		tracker, _ := NewTracker(m.clock(), stored, 5)
 		m.wall = m.wall.Add(year)
-		if stamp := tracker.Stamp(6); stamp != start.UnixMilli() {
-			t.Fatalf("the commit got the time %d", stamp)
+		if at := tracker.CommitTime(6); at != start.UnixMilli() {
+			t.Fatalf("the commit got the time %d", at)
 		}
 		if _, ok := decodeHistory(tracker.Save()); !ok {
 			t.Fatal("what was saved cannot be loaded")

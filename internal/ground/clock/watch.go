@@ -8,9 +8,9 @@ import (
 // watchEvery is how long a step of the system clock can go unnoticed in an idle database.
 const watchEvery = 30 * time.Second
 
-// Watch looks at the system clock now and then, since nothing announces a step. It calls
-// stepped after steady time has taken one, for timers do not follow it. Once stop has
-// returned, it makes no more calls. Another clock's timers are its own affair.
+// Watch reads the system clock now and then, since nothing announces a step. It calls stepped
+// after the steady time has followed one, so that timers, which run on monotonic time, can be
+// set again. Once stop has returned, it makes no more calls. For another clock it does nothing.
 func (t *Tracker) Watch(stepped func()) (stop func()) {
 	if t.system == nil {
 		return func() {}

@@ -70,16 +70,16 @@ func (d *Disk) find(name string) *node {
 	return n
 }
 
-func (d *Disk) name(name string, n *node) {
+func (d *Disk) setEntry(name string, n *node) {
 	name = path.Clean(name)
 	d.find(path.Dir(name)).edit(entries{path.Base(name): n})
 }
 
-// created notes a new file.
+// created records a new file.
 func (d *Disk) created(name string) (err error) {
 	n := &node{}
 	if n.live, err = d.FS.Open(name); err == nil {
-		d.name(name, n)
+		d.setEntry(name, n)
 	}
 	return err
 }
@@ -88,15 +88,15 @@ func (d *Disk) createdDirs(name string) {
 	name = path.Clean(name)
 	if d.find(name) == nil {
 		d.createdDirs(path.Dir(name))
-		d.name(name, newDir())
+		d.setEntry(name, newDir())
 	}
 }
 
 func (d *Disk) renamed(old, name string) {
 	n := d.find(old)
 	if path.Dir(old) != path.Dir(name) {
-		d.name(old, nil)
-		d.name(name, n)
+		d.setEntry(old, nil)
+		d.setEntry(name, n)
 		return
 	}
 	edit := entries{path.Base(old): nil}
@@ -106,7 +106,7 @@ func (d *Disk) renamed(old, name string) {
 
 func (d *Disk) removed(name string) {
 	if d.find(name) != nil {
-		d.name(name, nil)
+		d.setEntry(name, nil)
 	}
 }
 
@@ -132,15 +132,15 @@ func (c powerCut) copyDir(name string, dir *node) {
 		if n := left[base]; n.live == nil {
 			c.copyDir(path.Join(name, base), n)
 		} else {
-			_ = c.to.put(path.Join(name, base), c.remains(n)) // a new name in memory does not fail
+			_ = c.to.put(path.Join(name, base), c.contentsAfter(n)) // a new name in memory does not fail
 		}
 	}
 	c.to.find(name).sync()
 }
 
-// remains returns a file's synced blocks with some of the newer ones over them.
+// contentsAfter returns a file's synced blocks with some of the newer ones over them.
 // Those that are lost before one that is kept read as zeros.
-func (c powerCut) remains(n *node) []byte {
+func (c powerCut) contentsAfter(n *node) []byte {
 	left := slices.Clone(n.synced)
 	now := n.contents(nil)
 	if len(now) < len(left) && c.keeps() {

@@ -45,10 +45,10 @@ const (
 type Disk struct {
 	vfs.FS // the files as they are now
 
-	// still is held by each change, so that a crash falls between changes.
-	still    sync.Mutex
-	root     *node // under still
-	capacity int64 // under still
+	// changing is held by each change, so that a crash falls between changes.
+	changing sync.Mutex
+	root     *node // under changing
+	capacity int64 // under changing
 
 	handles atomic.Int64
 
@@ -94,7 +94,7 @@ func (d *Disk) Before(call func(op Op, name string) error) (stop func()) {
 	}
 }
 
-func (d *Disk) begin(op Op, name string) error {
+func (d *Disk) runHooks(op Op, name string) error {
 	d.mu.Lock()
 	d.mu.counts[event{op, name}]++
 	hooks := d.mu.hooks
@@ -128,8 +128,8 @@ func (d *Disk) Handles() int { return int(d.handles.Load()) }
 // removals. The same disk and seed give the same result. The new disk has no
 // locks, faults or holds. d carries on, so what is open on it must be closed.
 func (d *Disk) Crash(seed uint64, keepPercent int) *Disk {
-	d.still.Lock()
-	defer d.still.Unlock()
+	d.changing.Lock()
+	defer d.changing.Unlock()
 	cut := powerCut{New(), rand.New(rand.NewPCG(seed, 0)), keepPercent}
 	cut.to.capacity = d.capacity
 	cut.copyDir("/", d.root)
@@ -139,8 +139,8 @@ func (d *Disk) Crash(seed uint64, keepPercent int) *Disk {
 // Files returns the contents of the files in dir, by name. Like WriteFile, it is
 // neither counted nor subject to faults.
 func (d *Disk) Files(dir string) (map[string][]byte, error) {
-	d.still.Lock()
-	defer d.still.Unlock()
+	d.changing.Lock()
+	defer d.changing.Unlock()
 	if _, err := d.FS.List(dir); err != nil {
 		return nil, err
 	}
@@ -155,8 +155,8 @@ func (d *Disk) Files(dir string) (map[string][]byte, error) {
 
 // WriteFile durably replaces a file, in a directory that exists.
 func (d *Disk) WriteFile(name string, data []byte) error {
-	d.still.Lock()
-	defer d.still.Unlock()
+	d.changing.Lock()
+	defer d.changing.Unlock()
 	err := d.put(name, data)
 	if err == nil {
 		d.find(d.PathDir(name)).sync()

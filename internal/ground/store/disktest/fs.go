@@ -8,24 +8,28 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// change makes a change to the files and, if it succeeds, has note record it for
-// a crash.
-func (d *Disk) change(op Op, name string, change func() error, note func()) error {
-	if err := d.begin(op, name); err != nil {
+// change makes a change to the files and, if it succeeds, calls record, which keeps
+// what a crash needs to know of it.
+func (d *Disk) change(op Op, name string, change func() error, record func()) error {
+	if err := d.runHooks(op, name); err != nil {
 		return err
 	}
-	d.still.Lock()
-	defer d.still.Unlock()
+	d.changing.Lock()
+	defer d.changing.Unlock()
 	err := change()
 	if err == nil {
-		note()
+		record()
 	}
 	return err
 }
 
 func (d *Disk) open(op Op, name string, open func() (vfs.File, error)) (vfs.File, error) {
 	f := &file{disk: d, name: name}
-	err := d.change(op, name, func() (err error) { f.File, err = open(); return err }, func() { f.node = d.find(name) })
+	openFile := func() (err error) {
+		f.File, err = open()
+		return err
+	}
+	err := d.change(op, name, openFile, func() { f.node = d.find(name) })
 	if err != nil {
 		return nil, err
 	}
@@ -79,7 +83,7 @@ func (d *Disk) ReuseForWrite(old, name string, category vfs.DiskWriteCategory) (
 
 // Link implements vfs.FS.
 func (d *Disk) Link(old, name string) error {
-	return d.change(Create, name, func() error { return d.FS.Link(old, name) }, func() { d.name(name, d.find(old)) })
+	return d.change(Create, name, func() error { return d.FS.Link(old, name) }, func() { d.setEntry(name, d.find(old)) })
 }
 
 // MkdirAll implements vfs.FS.
@@ -115,7 +119,7 @@ func (d *Disk) RemoveAll(name string) error {
 
 // List implements vfs.FS.
 func (d *Disk) List(dir string) ([]string, error) {
-	if err := d.begin(Inspect, dir); err != nil {
+	if err := d.runHooks(Inspect, dir); err != nil {
 		return nil, err
 	}
 	return d.FS.List(dir)
@@ -123,7 +127,7 @@ func (d *Disk) List(dir string) ([]string, error) {
 
 // Stat implements vfs.FS.
 func (d *Disk) Stat(name string) (vfs.FileInfo, error) {
-	if err := d.begin(Inspect, name); err != nil {
+	if err := d.runHooks(Inspect, name); err != nil {
 		return nil, err
 	}
 	return d.FS.Stat(name)
@@ -138,12 +142,12 @@ type file struct {
 }
 
 func (f *file) write(p []byte, offset int64, write func([]byte) (int, error)) (int, error) {
-	fault := f.disk.begin(Write, f.name)
+	fault := f.disk.runHooks(Write, f.name)
 	if fault != nil {
 		p = p[:len(p)/2]
 	}
-	f.disk.still.Lock()
-	defer f.disk.still.Unlock()
+	f.disk.changing.Lock()
+	defer f.disk.changing.Unlock()
 	fits, full := f.disk.fit(f, offset, int64(len(p)))
 	if fits == 0 && full != nil {
 		return 0, full
@@ -167,14 +171,14 @@ func (f *file) Sync() error { return f.disk.change(Sync, f.name, f.File.Sync, f.
 func (f *file) SyncData() error { return f.Sync() }
 
 func (f *file) Read(p []byte) (int, error) {
-	if err := f.disk.begin(Read, f.name); err != nil {
+	if err := f.disk.runHooks(Read, f.name); err != nil {
 		return 0, err
 	}
 	return f.File.Read(p)
 }
 
 func (f *file) ReadAt(p []byte, offset int64) (int, error) {
-	if err := f.disk.begin(Read, f.name); err != nil {
+	if err := f.disk.runHooks(Read, f.name); err != nil {
 		return 0, err
 	}
 	return f.File.ReadAt(p, offset)

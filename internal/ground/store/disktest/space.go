@@ -10,15 +10,15 @@ import (
 // SetCapacity gives the disk a size, past which writes fail with ENOSPC. Files take whole
 // blocks. A disk that has no capacity does not tell how much is free.
 func (d *Disk) SetCapacity(bytes int64) {
-	d.still.Lock()
-	defer d.still.Unlock()
+	d.changing.Lock()
+	defer d.changing.Unlock()
 	d.capacity = bytes
 }
 
 // Used returns the space that all files take, with what was allocated past their ends.
 func (d *Disk) Used() int64 {
-	d.still.Lock()
-	defer d.still.Unlock()
+	d.changing.Lock()
+	defer d.changing.Unlock()
 	return d.root.used()
 }
 
@@ -49,8 +49,8 @@ func (d *Disk) fit(f *file, offset, bytes int64) (int64, error) {
 
 // Preallocate keeps what it could get when it fails, as ext4 does.
 func (f *file) Preallocate(offset, length int64) error {
-	f.disk.still.Lock()
-	defer f.disk.still.Unlock()
+	f.disk.changing.Lock()
+	defer f.disk.changing.Unlock()
 	length, err := f.disk.fit(f, offset, length)
 	if length > 0 {
 		f.node.allocated = max(f.node.allocated, offset+length)
@@ -60,8 +60,8 @@ func (f *file) Preallocate(offset, length int64) error {
 
 // GetDiskUsage implements vfs.FS.
 func (d *Disk) GetDiskUsage(string) (vfs.DiskUsage, error) {
-	d.still.Lock()
-	defer d.still.Unlock()
+	d.changing.Lock()
+	defer d.changing.Unlock()
 	if d.capacity == 0 {
 		return vfs.DiskUsage{}, vfs.ErrUnsupported
 	}
