@@ -2,6 +2,9 @@ package store
 
 import (
 	"errors"
+	"os"
+	"path/filepath"
+	"runtime"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -22,6 +25,27 @@ func crashedAfter(t *testing.T, n int) *disktest.Disk {
 		expect.OK(t, s.Close())
 	}
 	return disk
+}
+
+func TestWatchingAQuietDirectoryAllocatesNothing(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("there, the directory's time is read with File.Stat")
+	}
+	opts := testOptions(nil)
+	opts.FS = nil
+	dir := t.TempDir()
+	s, err := Open(dir, opts)
+	expect.OK(t, err)
+	for !s.fs.dirState.checked { // this takes one step of the file system's clock
+		s.fs.checkUnmixedIfChanged()
+	}
+	if n := testing.AllocsPerRun(1000, s.fs.checkUnmixedIfChanged); n != 0 {
+		t.Errorf("the check before each sync allocates %v times", n)
+	}
+
+	expect.OK(t, os.WriteFile(filepath.Join(dir, "STAMP-OTHER"), nil, 0o600))
+	expect.Error(t, s.Commit(t.Context(), step(0)), errs.Corrupt, "another database")
+	expect.Error(t, s.Close(), errs.Corrupt)
 }
 
 func TestAnOpenThatCannotListLeavesNothingBehind(t *testing.T) {

@@ -92,16 +92,13 @@ func (d *Dir) Root() *os.Root {
 }
 
 // Modified returns when a file was last added, renamed or removed. Only the operating
-// system's file system tells that.
+// system's file system tells that. It is cheap enough to call before every sync.
 func (d *Dir) Modified() (_ time.Time, ok bool) {
 	if d.osDisk == nil {
 		return time.Time{}, false
 	}
-	info, err := d.osDisk.root.Stat(".")
-	if err != nil {
-		return time.Time{}, false
-	}
-	return info.ModTime(), true
+	modified, err := modTime(d.osDisk.dir)
+	return modified, err == nil
 }
 
 // Join returns the path of one of the directory's files.

@@ -26,6 +26,7 @@ const (
 type osDisk struct {
 	vfs.FS // for handling paths, and for syncing the parent directories
 	root   *os.Root
+	dir    *os.File // the same directory, to ask about it without a lookup by name
 	// owner describes the format file, whose owner gets the new files. It is nil in a new database.
 	owner fs.FileInfo
 }
@@ -35,13 +36,17 @@ func openOSDisk(dir string) (*osDisk, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &osDisk{FS: vfs.Default, root: root}
+	opened, err := root.Open(".")
+	if err != nil {
+		return nil, errors.Join(err, root.Close())
+	}
+	d := &osDisk{FS: vfs.Default, root: root, dir: opened}
 	d.owner, _ = root.Stat(formatFile) // a new database has none
 	return d, nil
 }
 
 func (d *osDisk) close() {
-	_ = d.root.Close() // it was only read
+	_ = errors.Join(d.dir.Close(), d.root.Close()) // they were only read
 }
 
 // relative returns a path as the root knows it. The root refuses one that leads outside.
@@ -167,7 +172,7 @@ func (d *osDisk) restrict(names []string) {
 
 // contains reports whether a path without links is the directory, or would be inside it.
 func (d *osDisk) contains(path string) (bool, error) {
-	own, err := d.root.Stat(".")
+	own, err := d.dir.Stat()
 	if err != nil {
 		return false, err
 	}

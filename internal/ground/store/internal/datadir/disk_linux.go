@@ -8,13 +8,8 @@ import (
 
 // FreeInodes implements inodeCounter.
 func (d *osDisk) FreeInodes() (free uint64, limited bool) {
-	dir, err := d.root.Open(".")
-	if err != nil {
-		return 0, false
-	}
-	defer dir.Close() //nolint:errcheck // it was only read
 	var stat unix.Statfs_t
-	err = unix.Fstatfs(int(dir.Fd()), &stat)
+	err := unix.Fstatfs(int(d.dir.Fd()), &stat)
 	return stat.Ffree, err == nil && stat.Files > 0
 }
 

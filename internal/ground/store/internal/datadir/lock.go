@@ -36,7 +36,7 @@ const lockedElsewhere = "%s is locked: another process has it open; close it the
 func (d *Dir) Lock(readOnly bool) (_ *Lock, err error) {
 	l := &Lock{unlockDir: func() {}}
 	if d.osDisk != nil {
-		if l.dirInfo, err = d.osDisk.root.Stat("."); err != nil {
+		if l.dirInfo, err = d.osDisk.dir.Stat(); err != nil {
 			return nil, fmt.Errorf("streambed: cannot lock %s: %w", d.Path, err)
 		}
 		if !l.register() {

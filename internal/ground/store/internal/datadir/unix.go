@@ -7,6 +7,9 @@ import (
 	"io/fs"
 	"os"
 	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // flockDir locks the directory itself. Pebble's lock is a POSIX one, which a process
@@ -32,6 +35,13 @@ func giveToOwner(f *os.File, owner fs.FileInfo) {
 	if stat, ok := owner.Sys().(*syscall.Stat_t); ok && stat.Uid != 0 && os.Geteuid() == 0 {
 		_ = f.Chown(int(stat.Uid), int(stat.Gid)) // not every file system has owners
 	}
+}
+
+// modTime does without File.Stat, which allocates.
+func modTime(f *os.File) (time.Time, error) {
+	var stat unix.Stat_t
+	err := unix.Fstat(int(f.Fd()), &stat)
+	return time.Unix(stat.Mtim.Unix()), err
 }
 
 // IsNoSpace reports whether an error says that the disk or a quota is full.
