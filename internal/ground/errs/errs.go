@@ -26,21 +26,21 @@ var (
 	Trimmed     = errors.New("streambed: offset was trimmed")
 )
 
-// DatabaseClosed is the Closed of a call that comes after the database was closed.
+// DatabaseClosed is the error of a call that comes after the database was closed. It matches Closed.
 var DatabaseClosed = New(Closed, "the database is closed; open it again")
 
-// New returns an error that matches kind, and whatever the format wraps with
-// %w, but reads only as the format does.
+// New returns an error that matches kind, and whatever the format wraps with %w. Its
+// message is the format's, after "streambed: ", and does not include kind's.
 func New(kind error, format string, args ...any) error {
-	return &kinded{kind: kind, error: fmt.Errorf("streambed: "+format, args...)}
+	return &kindError{kind: kind, error: fmt.Errorf("streambed: "+format, args...)}
 }
 
-type kinded struct {
+type kindError struct {
 	error
 	kind error
 }
 
-func (e *kinded) Unwrap() []error { return []error{e.kind, e.error} }
+func (e *kindError) Unwrap() []error { return []error{e.kind, e.error} }
 
 // Bare returns err without the prefix of its message, to be quoted in another.
 func Bare(err error) error { return bare{err} }

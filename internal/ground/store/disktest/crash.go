@@ -15,7 +15,8 @@ const blockBytes = 4096
 
 // A node is a file or a directory, with what of it has been synced. Pebble's
 // crashable file system knows that too, but draws its losses in the order of a
-// map, and never lets a removal reach the disk ahead of its sync.
+// map, so a seed does not repeat them. It also never lets a removal reach the disk
+// ahead of its sync.
 type node struct {
 	// A file has a handle, which outlives its names.
 	live      vfs.File
@@ -70,6 +71,7 @@ func (d *Disk) find(name string) *node {
 	return n
 }
 
+// setEntry gives n a name, or removes the name if n is nil.
 func (d *Disk) setEntry(name string, n *node) {
 	name = path.Clean(name)
 	d.find(path.Dir(name)).edit(entries{path.Base(name): n})
@@ -120,7 +122,7 @@ type powerCut struct {
 func (c powerCut) keeps() bool { return c.random.IntN(100) < c.keepPercent }
 
 func (c powerCut) copyDir(name string, dir *node) {
-	_ = c.to.FS.MkdirAll(name, 0o750) // as below
+	_ = c.to.FS.MkdirAll(name, 0o750) // a new name in memory does not fail
 	c.to.createdDirs(name)
 	left := maps.Clone(dir.syncedEntries)
 	for _, edit := range dir.pending {

@@ -94,6 +94,7 @@ func (d *Disk) Before(call func(op Op, name string) error) (stop func()) {
 	}
 }
 
+// runHooks counts an operation, and returns the error that it is to fail with.
 func (d *Disk) runHooks(op Op, name string) error {
 	d.mu.Lock()
 	d.mu.counts[event{op, name}]++
