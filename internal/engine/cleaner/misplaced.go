@@ -154,12 +154,14 @@ type recordOrder struct {
 
 // before goes by the one order, unless a mirror wrote both records. A mirror copies each
 // partition by itself, so only their times tell the order that they had in the source. If those
-// are equal, neither is before the other, so that no value is removed on a guess.
+// are equal, neither is before the other, so that no value is removed on a guess. The order within
+// a commit of format 1, whose partitions each have a timeline, is a guess too, so the times must agree.
 func (r recordOrder) before(other recordOrder) bool {
 	if r.copied && other.copied {
 		return r.time < other.time
 	}
-	return r.seq.Compare(other.seq) < 0
+	guessed := r.seq.Commit == other.seq.Commit && r.seq.Timeline != other.seq.Timeline
+	return r.seq.Compare(other.seq) < 0 && (!guessed || r.time <= other.time)
 }
 
 // A tombstoneSet is a bounded set of tombstones, from any of a topic's partitions.
