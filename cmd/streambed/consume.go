@@ -145,7 +145,7 @@ func (c *consumption) consume(ctx context.Context, service *admin.Service) error
 	if settleErr == nil {
 		settleErr = settle() // what was printed before an interruption or a damaged record counts too
 	}
-	if isClosedPipe(settleErr) {
+	if isClosedPipe(settleErr) || errors.Is(settleErr, context.Canceled) {
 		return settleErr
 	}
 	return errors.Join(c.explainEnd(readErr), settleErr)

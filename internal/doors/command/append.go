@@ -116,7 +116,11 @@ func appendBatch(ctx context.Context, db *streambed.DB, b Batch) (Appended, erro
 		}
 		receipts = append(receipts, receipt)
 	}
-	if err := p.Close(); err != nil {
+	err = p.Close()
+	if err == nil && len(receipts) > 0 {
+		_, err = receipts[len(receipts)-1].Wait(context.Background()) // the database may have closed the producer first
+	}
+	if err != nil {
 		return Appended{Rows: countCommitted(receipts)}, err
 	}
 	aboutRow := errors.Is(refusal, errs.Invalid) || errors.Is(refusal, errs.TooLarge)

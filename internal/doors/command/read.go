@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/doors/remote"
@@ -45,10 +46,6 @@ type Layout struct {
 var Read = remote.DefineStream("command.Read", read)
 
 func read(ctx context.Context, db *streambed.DB, q ReadQuery, out remote.Sender[Event]) error {
-	written := wake.New()
-	if q.Follow {
-		defer access.Engine(db).Log().Watch(written, q.Topic.Name)()
-	}
 	r, err := newReader(db, q.Topic, slices.Clone(q.Ranges), q.Filter)
 	if err != nil {
 		return err
@@ -58,22 +55,10 @@ func read(ctx context.Context, db *streambed.DB, q ReadQuery, out remote.Sender[
 			return err
 		}
 	}
-	for {
-		if err := r.send(ctx, out); err != nil || !q.Follow {
-			return err
-		}
-		if err := cmp.Or(out.Send(Event{CaughtUp: true}), out.Flush()); err != nil {
-			return err
-		}
-		select {
-		case <-written:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-		if err := r.extend(q.NewPartitions); err != nil {
-			return err
-		}
+	if q.Follow {
+		return r.follow(ctx, q.NewPartitions, out)
 	}
+	return r.send(ctx, out)
 }
 
 // A reader finds the records of a topic's ranges that pass a filter.
@@ -99,6 +84,40 @@ func (r *reader) send(ctx context.Context, out remote.Sender[Event]) error {
 		return err
 	}
 	return r.each(ctx, func(record *log.Record) error { return out.Send(Event{Record: record}) })
+}
+
+// follow sends the ranges, and then what is written after them, until ctx ends.
+func (r *reader) follow(ctx context.Context, newPartitions bool, out remote.Sender[Event]) error {
+	written := wake.New()
+	stopWatching := r.log.Watch(written, r.topic.Name())
+	defer stopWatching()
+	written.Notify() // for what has been written since the ranges were found
+
+	// A program often closes its database just after a write, so there is one short pass after ctx has ended.
+	const lastPassTime = 100 * time.Millisecond
+	reading, stopReading := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopReading()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(lastPassTime, stopReading) })()
+
+	for isLastPass := false; ; {
+		if err := r.send(reading, out); err != nil {
+			return err
+		}
+		if isLastPass {
+			return ctx.Err()
+		}
+		if err := cmp.Or(out.Send(Event{CaughtUp: true}), out.Flush()); err != nil {
+			return err
+		}
+		select {
+		case <-written:
+		case <-ctx.Done():
+		}
+		isLastPass = ctx.Err() != nil
+		if err := r.extend(newPartitions); err != nil {
+			return err
+		}
+	}
 }
 
 // extend replaces the ranges, which have been read, with what has been written after them.

@@ -129,9 +129,9 @@ func (c *Conn) transportError(ctx context.Context, err error) error {
 	cause, neverSent := errors.AsType[unreachable](err)
 	switch {
 	case !neverSent:
-		return errs.New(errs.Closed, "the connection to the program that holds %s was lost, and %w (%v)", c.dir, ErrNoAnswer, err)
+		return errs.New(errs.Closed, "the connection to the program that has %s open was lost, and %w (%v)", c.dir, ErrNoAnswer, err)
 	case errors.Is(cause.error, errs.NotFound):
-		return errs.New(errs.Closed, "the program that held %s has closed it; run the command again", c.dir)
+		return errs.New(errs.Closed, "the program that had %s open has closed it, or ended", c.dir)
 	}
 	return cause.error
 }

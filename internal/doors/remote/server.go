@@ -3,6 +3,7 @@ package remote
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -36,6 +37,8 @@ const (
 
 var errOtherVersion = errs.New(errs.Format,
 	"the program that has the database open does not know this call; use a command of the same version of Streambed as the program")
+
+var errTooManyCalls = errs.New(errs.InUse, "the program that has the database open is answering %d calls already; end some commands", maxCalls)
 
 // A handler runs a function with an encoded argument, and writes its replies.
 type handler func(ctx context.Context, db *streambed.DB, arg []byte, w *response)
@@ -115,7 +118,7 @@ func (s *Server) answer(rw http.ResponseWriter, r *http.Request) {
 	defer context.AfterFunc(ctx, w.hurry)()
 	if !s.calls.TryAcquire(1) {
 		_, _ = io.Copy(io.Discard, r.Body) // a client that is still sending would miss the reply
-		w.refuse(ctx, errs.New(errs.InUse, "the program that has the database open is answering %d calls already; end some commands", maxCalls))
+		w.refuse(ctx, cmp.Or(ctx.Err(), errTooManyCalls))
 		return
 	}
 	defer s.calls.Release(1)
