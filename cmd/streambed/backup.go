@@ -110,7 +110,7 @@ what was deleted or erased may be back.`,
 		}
 		view := salvageView{
 			Records: report.Records, StateDropped: report.StateDropped,
-			Damage: mapped(report.Damage, func(err error) string { return inOurWords.Replace(err.Error()) }),
+			Damage: mapped(report.Damage, func(err error) string { return inCommandWords.Replace(err.Error()) }),
 			Gaps:   mapped(report.Gaps, func(g streambed.Gap) gapView { return gapView(g) }),
 		}
 		if *asJSON {

@@ -22,11 +22,11 @@ func (c *cli) confirm(ctx context.Context, format string, args ...any) error {
 		return nil
 	}
 	where := oneLine(c.where())
-	deed := oneLine(fmt.Sprintf(format, args...))
+	action := oneLine(fmt.Sprintf(format, args...))
 	if !isTerminal(c.stdin) {
-		return fmt.Errorf("in %s, this would %s; add --yes to go ahead", where, deed)
+		return fmt.Errorf("in %s, this would %s; add --yes to go ahead", where, action)
 	}
-	fmt.Fprintf(c.stderr, "In %s, this will %s. Go ahead? [y/N] ", where, deed)
+	fmt.Fprintf(c.stderr, "In %s, this will %s. Go ahead? [y/N] ", where, action)
 	answers := make(chan string, 1)
 	go func() { // a read of the terminal cannot be cancelled
 		answer, _ := bufio.NewReader(c.stdin).ReadString('\n')

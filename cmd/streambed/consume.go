@@ -13,8 +13,8 @@ import (
 	"github.com/streambed/streambed/internal/doors/command"
 )
 
-// A consumption is one run of consume. A nil field's flag was not given.
-type consumption struct {
+// A consumeRun is one run of consume. A field is nil if its flag was not given.
+type consumeRun struct {
 	*cli
 	topic, format       string
 	partitions          *[]int
@@ -48,14 +48,14 @@ never read, so into a pipe a group needs --count, or --all if the reader takes e
 		Args:              argsOfUse,
 		ValidArgsFunction: completeArgs(c.topicNames()),
 	}
-	run := &consumption{cli: c, partitions: partitionFlag(cmd)}
+	run := &consumeRun{cli: c, partitions: partitionFlag(cmd)}
 	flags := cmd.Flags()
 	flags.Func("offset", "begin at this `offset` of one partition", optional(&run.offset, parseCount))
 	flags.Func("since", "only records stamped at this `time` or later, such as 2024-05-01T09:30:00Z, or 15m for that long ago",
 		optional(&run.since, parseInstant))
 	flags.Func("until", "only records stamped before this `time`", optional(&run.until, parseInstant))
-	flags.FuncP("key", "k", "only records with this `key`", optional(&run.key, asItIs))
-	flags.FuncP("group", "g", "go on from this `group`'s offsets, and commit what was printed", optional(&run.group, asItIs))
+	flags.FuncP("key", "k", "only records with this `key`", optional(&run.key, parseText))
+	flags.FuncP("group", "g", "go on from this `group`'s offsets, and commit what was printed", optional(&run.group, parseText))
 	flags.FuncP("count", "n", "stop after this `number` of records", optional(&run.count, parseCount))
 	flags.BoolVar(&run.all, "all", false, "with --group into a pipe: its reader takes every line, so commit them all")
 	flags.Func("last", "only the last `number` of records", optional(&run.last, parseCount))
@@ -73,9 +73,9 @@ never read, so into a pipe a group needs --count, or --all if the reader takes e
 	return cmd
 }
 
-func asItIs(text string) (string, error) { return text, nil }
+func parseText(text string) (string, error) { return text, nil }
 
-// optional is for a flag whose zero value differs from its absence.
+// optional parses a flag into a pointer, which stays nil if the flag is not given.
 func optional[T any](into **T, parse func(string) (T, error)) func(string) error {
 	return func(text string) error {
 		value, err := parse(text)
@@ -84,7 +84,7 @@ func optional[T any](into **T, parse func(string) (T, error)) func(string) error
 	}
 }
 
-func (c *consumption) checkFlags(cmd *cobra.Command) error {
+func (c *consumeRun) checkFlags(cmd *cobra.Command) error {
 	if c.format != "values" && c.format != "records" {
 		return usagef("there is no format %q; use values or records", c.format)
 	}
@@ -95,7 +95,7 @@ func (c *consumption) checkFlags(cmd *cobra.Command) error {
 }
 
 // start reaches the database in the way that the flags need, and prints its records.
-func (c *consumption) start(ctx context.Context) error {
+func (c *consumeRun) start(ctx context.Context) error {
 	check := func(service *admin.Service) error { return c.checkGroup(ctx, service) }
 	consume := func(service *admin.Service) error { return c.consume(ctx, service) }
 	switch {
@@ -112,7 +112,7 @@ func (c *consumption) start(ctx context.Context) error {
 	return c.read(ctx, consume)
 }
 
-func (c *consumption) consume(ctx context.Context, service *admin.Service) error {
+func (c *consumeRun) consume(ctx context.Context, service *admin.Service) error {
 	t, err := findTopic(ctx, service, c.topic)
 	if err != nil {
 		return err
@@ -151,7 +151,7 @@ func (c *consumption) consume(ctx context.Context, service *admin.Service) error
 	return errors.Join(c.explainEnd(readErr), settleErr)
 }
 
-func (c *consumption) filter() command.Filter {
+func (c *consumeRun) filter() command.Filter {
 	f := command.Filter{Key: c.key}
 	if c.since != nil {
 		f.SinceMillis = new(c.since.UnixMilli())
@@ -163,7 +163,7 @@ func (c *consumption) filter() command.Filter {
 }
 
 // findRanges returns the offsets that the flags choose, and says which of them are gone.
-func (c *consumption) findRanges(ctx context.Context, service *admin.Service, t admin.Topic) ([]command.Range, error) {
+func (c *consumeRun) findRanges(ctx context.Context, service *admin.Service, t admin.Topic) ([]command.Range, error) {
 	from := streambed.Earliest()
 	if c.offset != nil {
 		from = streambed.AtOffset(*c.offset)
@@ -181,7 +181,7 @@ func (c *consumption) findRanges(ctx context.Context, service *admin.Service, t 
 
 // print prints records until there are no more, or --count is reached. It calls settle whenever
 // a follower has caught up, and stops if that fails.
-func (c *consumption) print(events iter.Seq2[command.Event, error], out *printer, settle func() error) (readErr, settleErr error) {
+func (c *consumeRun) print(events iter.Seq2[command.Event, error], out *printer, settle func() error) (readErr, settleErr error) {
 	enough := func() bool { return c.count != nil && out.printed.Load() == *c.count }
 	for event, err := range events {
 		switch {
@@ -202,7 +202,7 @@ func (c *consumption) print(events iter.Seq2[command.Event, error], out *printer
 }
 
 // explainEnd returns nil for the two ways in which --follow is meant to end.
-func (c *consumption) explainEnd(err error) error {
+func (c *consumeRun) explainEnd(err error) error {
 	switch {
 	case !c.follow:
 		return err

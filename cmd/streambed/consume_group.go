@@ -14,7 +14,7 @@ import (
 	"github.com/streambed/streambed/internal/doors/command"
 )
 
-func (c *consumption) checkGroupFlags(cmd *cobra.Command) error {
+func (c *consumeRun) checkGroupFlags(cmd *cobra.Command) error {
 	if c.group == nil {
 		if c.all {
 			return usagef("--all says what a group commits, so it needs --group")
@@ -37,7 +37,7 @@ func (c *consumption) checkGroupFlags(cmd *cobra.Command) error {
 }
 
 // checkGroup refuses a group whose offsets are not the command's to move.
-func (c *consumption) checkGroup(ctx context.Context, service *admin.Service) error {
+func (c *consumeRun) checkGroup(ctx context.Context, service *admin.Service) error {
 	if c.group == nil {
 		return nil
 	}
@@ -75,7 +75,7 @@ type groupReader struct {
 
 // resumeGroup returns what the group has yet to read. It fails, before anything is printed, if
 // the group has missed records or deletions.
-func (c *consumption) resumeGroup(ctx context.Context, service *admin.Service, t admin.Topic) (*groupReader, []command.Range, error) {
+func (c *consumeRun) resumeGroup(ctx context.Context, service *admin.Service, t admin.Topic) (*groupReader, []command.Range, error) {
 	g := &groupReader{service: service, name: *c.group, topic: refTo(t), output: c.stdout, unread: map[int]command.GroupRange{}}
 	found, err := command.FindGroupRanges.Call(ctx, conn(service), command.GroupQuery{Group: g.name, Topic: g.topic, Partitions: *c.partitions})
 	if err != nil {
@@ -108,7 +108,7 @@ func (c *consumption) resumeGroup(ctx context.Context, service *admin.Service, t
 	return g, ranges, nil
 }
 
-func (c *consumption) resetCommand(flags ...string) string {
+func (c *consumeRun) resetCommand(flags ...string) string {
 	return c.suggest("group reset", []string{*c.group, c.topic}, append(flags, "--to", "earliest")...)
 }
 

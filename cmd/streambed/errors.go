@@ -10,9 +10,9 @@ type usageError struct{ error }
 
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
-// inOurWords puts commands and flags where the library's errors name its Go API.
+// inCommandWords puts commands and flags where the library's errors name its Go API.
 // Of two phrases that begin alike, the longer comes first.
-var inOurWords = strings.NewReplacer(
+var inCommandWords = strings.NewReplacer(
 	"streambed: ", "",
 	"context canceled", "interrupted",
 	"DB.ConfigureTopic", "'streambed topic alter'",
@@ -34,7 +34,7 @@ var inOurWords = strings.NewReplacer(
 
 // report prints an error, which may quote stored text.
 func (c *cli) report(err error) {
-	for line := range strings.Lines("streambed: " + inOurWords.Replace(err.Error())) {
+	for line := range strings.Lines("streambed: " + inCommandWords.Replace(err.Error())) {
 		c.say("%s", strings.ReplaceAll(strings.TrimSuffix(line, "\n"), "\t", "  "))
 	}
 }

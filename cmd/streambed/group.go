@@ -16,7 +16,7 @@ import (
 )
 
 func groupCommand(c *cli) *cobra.Command {
-	return family("group", "List, describe, reset and delete consumer groups",
+	return commandGroup("group", "List, describe, reset and delete consumer groups",
 		groupListCommand(c), groupDescribeCommand(c), groupResetCommand(c), groupDeleteCommand(c))
 }
 

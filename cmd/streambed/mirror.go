@@ -21,7 +21,7 @@ import (
 const lagEvery = 10 * time.Second
 
 func mirrorCommand(c *cli) *cobra.Command {
-	pull := c.mirrorCommand(&cobra.Command{
+	pull := c.withMirrorFlags(&cobra.Command{
 		Use:   "pull",
 		Short: "Keep a standby copy of a Streambed or a Kafka cluster",
 		Long: `Copy topics here, with their partitions, offsets and groups' offsets, and keep them up to date until
@@ -32,7 +32,7 @@ The source does not wait for its standby, so a failover loses the records that t
   streambed mirror pull --from kafka-1:9092,kafka-2:9092 --topic orders --once`,
 	}, "from", kafka.Pull, openOrCreate)
 
-	push := c.mirrorCommand(&cobra.Command{
+	push := c.withMirrorFlags(&cobra.Command{
 		Use:   "push",
 		Short: "Copy topics to a Kafka cluster",
 		Long: `Copy topics into the same partitions of a Kafka cluster, and keep them up to date until interrupted.
@@ -40,7 +40,7 @@ Consumers there with isolation.level=read_committed see each record exactly once
 		Example: `  streambed mirror push --to kafka-1:9092 --once`,
 	}, "to", kafka.Push, openExisting)
 
-	return family("mirror", "Keep a standby copy, or move to a Kafka cluster", pull, push, promoteCommand(c))
+	return commandGroup("mirror", "Keep a standby copy, or move to a Kafka cluster", pull, push, promoteCommand(c))
 }
 
 // openExisting opens a database for writing, but neither makes nor cleans one.
@@ -57,8 +57,8 @@ func openExisting(dir string) (*streambed.DB, error) {
 
 type mirrorFunc func(context.Context, *streambed.DB, kafka.Cluster, *kafka.MirrorOptions) error
 
-// mirrorCommand gives cmd the flags and the work that both directions have.
-func (c *cli) mirrorCommand(cmd *cobra.Command, brokersFlag string, mirror mirrorFunc, open opener) *cobra.Command {
+// withMirrorFlags gives cmd the flags and the work that both directions have.
+func (c *cli) withMirrorFlags(cmd *cobra.Command, brokersFlag string, mirror mirrorFunc, open opener) *cobra.Command {
 	var cluster kafka.Cluster
 	opts := &kafka.MirrorOptions{OnStatus: c.mirrorReporter()}
 	flags := cmd.Flags()
@@ -86,7 +86,7 @@ func (c *cli) mirrorCommand(cmd *cobra.Command, brokersFlag string, mirror mirro
 				return err
 			}
 		}
-		err = c.hold(open, func(db *streambed.DB) error { return mirror(cmd.Context(), db, cluster, opts) })
+		err = c.keepOpen(open, func(db *streambed.DB) error { return mirror(cmd.Context(), db, cluster, opts) })
 		if !opts.Once && errors.Is(err, context.Canceled) {
 			return nil // that is how it is meant to end
 		}
@@ -124,7 +124,7 @@ func (c *cli) mirrorReporter() func(kafka.MirrorStatus) {
 		line := fmt.Sprintf("Mirroring %s; the lag is %d.", counted(len(status.Lag), "topic"), lag)
 		down := status.Err != nil
 		if down {
-			line = inOurWords.Replace(status.Err.Error()) + "; trying again"
+			line = inCommandWords.Replace(status.Err.Error()) + "; trying again"
 		}
 		caughtUp := !down && lag == 0
 		if line != said && (down != wasDown || caughtUp || time.Since(saidAt) >= lagEvery) {

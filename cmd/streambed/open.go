@@ -113,9 +113,9 @@ func (c *cli) dial(ctx context.Context, use func(*admin.Service) error) error {
 	return use(service)
 }
 
-// hold calls use with the database itself, for a command that needs the directory free and keeps
+// keepOpen calls use with the database itself, for a command that needs the directory free and keeps
 // it for long. Other commands reach the database through this one meanwhile.
-func (c *cli) hold(open opener, use func(*streambed.DB) error) error {
+func (c *cli) keepOpen(open opener, use func(*streambed.DB) error) error {
 	dir, err := c.dir()
 	if err != nil {
 		return err
@@ -125,7 +125,7 @@ func (c *cli) hold(open opener, use func(*streambed.DB) error) error {
 		return openError(dir, err)
 	}
 	if _, err := admin.Listen(db); err != nil {
-		c.say("Other commands cannot reach the database while this one runs: %s.", inOurWords.Replace(err.Error()))
+		c.say("Other commands cannot reach the database while this one runs: %s.", inCommandWords.Replace(err.Error()))
 	}
 	return closeAfter(db, use(db))
 }

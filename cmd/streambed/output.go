@@ -12,6 +12,8 @@ import (
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/text/language"
+	"golang.org/x/text/message"
 
 	"github.com/streambed/streambed/internal/ground/render"
 )
@@ -99,12 +101,10 @@ func counted[N int | int64](n N, noun string) string {
 	if n == 1 {
 		return "1 " + noun
 	}
-	digits := itoa(n)
-	for i := len(digits) - 3; i > 0 && digits[i-1] != '-'; i -= 3 {
-		digits = digits[:i] + "," + digits[i:]
-	}
-	return digits + " " + noun + "s"
+	return english.Sprintf("%d %ss", n, noun)
 }
+
+var english = message.NewPrinter(language.English)
 
 // formatSize returns "512 B" or "1.5 MiB".
 func formatSize(bytes int64) string {

@@ -23,8 +23,8 @@ func (p placement) fits(n int) bool {
 }
 
 // checkPlacement refuses a dump that does not say how many partitions its topic had, if its
-// first keys show that it had other than n. Keys that no number explains were placed by
-// their writer's own rule.
+// first keys show that it had other than n. If the keys fit no number of partitions, their
+// writer placed them by a rule of its own, and the dump is accepted.
 func (l *loader) checkPlacement(ctx context.Context, t *loadTarget, n int) error {
 	const mostPartitions = 4096
 	head, err := load.Open(ctx, bytes.NewReader(l.in.reader.Head()), load.Options{Format: load.Records, Comment: l.opts.Comment})
@@ -39,7 +39,7 @@ func (l *loader) checkPlacement(ctx context.Context, t *loadTarget, n int) error
 			keys[string(r.Key)] = at
 		}
 	}
-	if len(keys) < 2 || keys.fits(n) { // some number explains almost any single key
+	if len(keys) < 2 || keys.fits(n) { // a single key fits some number of partitions by chance
 		return nil
 	}
 	for old := 1; old <= mostPartitions; old++ {

@@ -66,7 +66,9 @@ type prefixSum struct {
 	Sum  uint32 `json:"sum"`
 }
 
-func sumOf(b []byte) prefixSum { return prefixSum{uint32(len(b)), crc32.Checksum(b, castagnoli)} }
+func sumOf(b []byte) prefixSum {
+	return prefixSum{Size: uint32(len(b)), Sum: crc32.Checksum(b, castagnoli)}
+}
 
 func (p prefixSum) begins(b []byte) bool {
 	return p.Size > 0 && p.Size <= uint32(len(b)) && sumOf(b[:p.Size]) == p

@@ -83,7 +83,7 @@ func (c *cli) run(ctx context.Context, args []string) int {
 	root := c.root()
 	began := false
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error { return refuseEmptyFlags(cmd, args) }
-	noteBeginning(root, &began)
+	trackStart(root, &began)
 	root.SetArgs(args)
 	cmd, err := root.ExecuteContextC(ctx)
 	switch {
@@ -101,9 +101,9 @@ func (c *cli) run(ctx context.Context, args []string) int {
 	return exitFailed
 }
 
-// noteBeginning sets began when a command's own code starts. Any error before
-// that is cobra's, about the command line.
-func noteBeginning(cmd *cobra.Command, began *bool) {
+// trackStart sets began when a command's own code starts. An error before that comes from
+// cobra, and is about the command line.
+func trackStart(cmd *cobra.Command, began *bool) {
 	if run := cmd.RunE; run != nil {
 		cmd.RunE = func(cmd *cobra.Command, args []string) error {
 			*began = true
@@ -111,13 +111,13 @@ func noteBeginning(cmd *cobra.Command, began *bool) {
 		}
 	}
 	for _, sub := range cmd.Commands() {
-		noteBeginning(sub, began)
+		trackStart(sub, began)
 	}
 }
 
-// family returns a command that only holds others. Left to itself, cobra would
+// commandGroup returns a command that has only subcommands. Left to itself, cobra would
 // answer a misspelt one with help and success.
-func family(name, short string, members ...*cobra.Command) *cobra.Command {
+func commandGroup(name, short string, members ...*cobra.Command) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: name, Short: short, SuggestionsMinimumDistance: 2,
 		RunE: func(cmd *cobra.Command, args []string) error {

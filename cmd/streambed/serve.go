@@ -56,44 +56,57 @@ both go without TLS, and Kafka clients may go without the password.`,
 		Args:              argsOfUse,
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	httpAddress := cmd.Flags().String("http", defaultHTTPAddress, "the console's `address`")
-	passwordFile := cmd.Flags().String("password-file", "", "a `file` with the password (default $"+passwordVariable+")")
-	certFile := cmd.Flags().String("tls-cert", "", "a PEM `file` with the certificate to serve TLS with")
-	keyFile := cmd.Flags().String("tls-key", "", "a PEM `file` with its key")
-	insecure := cmd.Flags().Bool("insecure", false, "let other machines connect without TLS, and Kafka clients without a password")
+	s := &serveRun{cli: c}
+	flags := cmd.Flags()
+	flags.StringVar(&s.httpAddress, "http", defaultHTTPAddress, "the console's `address`")
+	flags.StringVar(&s.passwordFile, "password-file", "", "a `file` with the password (default $"+passwordVariable+")")
+	flags.StringVar(&s.certFile, "tls-cert", "", "a PEM `file` with the certificate to serve TLS with")
+	flags.StringVar(&s.keyFile, "tls-key", "", "a PEM `file` with its key")
+	flags.BoolVar(&s.insecure, "insecure", false, "let other machines connect without TLS, and Kafka clients without a password")
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
-	broker := kafkaFlags(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		password, err := readPassword(*passwordFile)
-		if err != nil {
-			return err
-		}
-		config, err := serverTLS(*certFile, *keyFile)
-		if err != nil {
-			return err
-		}
-		endpoints, err := broker.endpoints(cmd, config, *insecure)
-		if err != nil {
-			return err
-		}
-		writes := len(endpoints) > 0
-		if !writes || cmd.Flags().Changed("http") {
-			if host, _, _ := net.SplitHostPort(*httpAddress); writes && isLoopback(host) {
-				config = nil // the certificate is for the name that Kafka clients reach
-			}
-			endpoints = append(endpoints, consoleEndpoint(*httpAddress, config, *insecure))
-		}
-		for _, s := range endpoints {
-			if err := s.checkAddress(password); err != nil {
-				return err
-			}
-		}
-		open := func(dir string) (*streambed.DB, error) {
-			return streambed.Open(dir, &streambed.Options{ReadOnly: !writes, Logger: c.logger()})
-		}
-		return c.hold(open, func(db *streambed.DB) error { return c.serve(cmd.Context(), db, endpoints, password) })
-	}
+	s.kafka = kafkaFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return s.start(cmd) }
 	return cmd
+}
+
+// A serveRun is one run of serve.
+type serveRun struct {
+	*cli
+	httpAddress, passwordFile string
+	certFile, keyFile         string
+	insecure                  bool
+	kafka                     *kafkaSettings
+}
+
+func (s *serveRun) start(cmd *cobra.Command) error {
+	password, err := readPassword(s.passwordFile)
+	if err != nil {
+		return err
+	}
+	config, err := serverTLS(s.certFile, s.keyFile)
+	if err != nil {
+		return err
+	}
+	endpoints, err := s.kafka.endpoints(cmd, config, s.insecure)
+	if err != nil {
+		return err
+	}
+	servesKafka := len(endpoints) > 0
+	if !servesKafka || cmd.Flags().Changed("http") {
+		if host, _, _ := net.SplitHostPort(s.httpAddress); servesKafka && isLoopback(host) {
+			config = nil // the certificate is for the name that Kafka clients reach
+		}
+		endpoints = append(endpoints, consoleEndpoint(s.httpAddress, config, s.insecure))
+	}
+	for _, e := range endpoints {
+		if err := e.checkAddress(password); err != nil {
+			return err
+		}
+	}
+	open := func(dir string) (*streambed.DB, error) {
+		return streambed.Open(dir, &streambed.Options{ReadOnly: !servesKafka, Logger: s.logger()})
+	}
+	return s.keepOpen(open, func(db *streambed.DB) error { return s.serve(cmd.Context(), db, endpoints, password) })
 }
 
 // serverTLS returns nil if there is no certificate.
@@ -130,18 +143,18 @@ func readPassword(file string) (string, error) {
 }
 
 // checkAddress refuses to be open to other machines without TLS and a password. It looks up no name.
-func (s endpoint) checkAddress(password string) error {
-	host, _, err := net.SplitHostPort(s.address)
+func (e endpoint) checkAddress(password string) error {
+	host, _, err := net.SplitHostPort(e.address)
 	switch {
 	case err != nil:
-		return usagef("--%s %q is not an address; use a host and a port, such as %s", s.flag, s.address, defaultHTTPAddress)
+		return usagef("--%s %q is not an address; use a host and a port, such as %s", e.flag, e.address, defaultHTTPAddress)
 	case isLoopback(host):
-	case !s.encrypted && !s.insecure:
+	case !e.encrypted && !e.insecure:
 		return usagef("other machines could reach --%s %s, so it needs --tls-cert, --tls-key and a password; "+
-			"or listen on 127.0.0.1, or give --insecure", s.flag, s.address)
-	case password == "" && !s.passwordless:
+			"or listen on 127.0.0.1, or give --insecure", e.flag, e.address)
+	case password == "" && !e.passwordless:
 		return usagef("other machines could reach --%s %s, so it needs a password: set %s or give --password-file, or listen on 127.0.0.1",
-			s.flag, s.address, passwordVariable)
+			e.flag, e.address, passwordVariable)
 	}
 	return nil
 }
@@ -151,14 +164,14 @@ func isLoopback(host string) bool {
 	return err == nil && ip.IsLoopback() || strings.EqualFold(host, "localhost")
 }
 
-func (s endpoint) listen() (net.Listener, error) {
-	address := s.address
+func (e endpoint) listen() (net.Listener, error) {
+	address := e.address
 	if host, port, _ := net.SplitHostPort(address); strings.EqualFold(host, "localhost") {
 		address = net.JoinHostPort("127.0.0.1", port) // whatever the resolver would say
 	}
 	l, err := net.Listen("tcp", address)
 	if err != nil {
-		return nil, fmt.Errorf("%w; choose another address with --%s", err, s.flag)
+		return nil, fmt.Errorf("%w; choose another address with --%s", err, e.flag)
 	}
 	return l, nil
 }
@@ -166,8 +179,8 @@ func (s endpoint) listen() (net.Listener, error) {
 // serve runs the endpoints until ctx ends, which is no error, or one of them fails.
 func (c *cli) serve(ctx context.Context, db *streambed.DB, endpoints []endpoint, password string) error {
 	listeners := make([]net.Listener, len(endpoints))
-	for i, s := range endpoints {
-		l, err := s.listen()
+	for i, e := range endpoints {
+		l, err := e.listen()
 		if err != nil {
 			return err
 		}
@@ -175,9 +188,9 @@ func (c *cli) serve(ctx context.Context, db *streambed.DB, endpoints []endpoint,
 		listeners[i] = l
 	}
 	running, ctx := errgroup.WithContext(ctx)
-	for i, s := range endpoints {
-		c.say("%s", s.announce(listeners[i].Addr()))
-		running.Go(func() error { return s.run(ctx, db, listeners[i], password) })
+	for i, e := range endpoints {
+		c.say("%s", e.announce(listeners[i].Addr()))
+		running.Go(func() error { return e.run(ctx, db, listeners[i], password) })
 	}
 	return running.Wait()
 }

@@ -77,6 +77,7 @@ func serveHTTP(ctx context.Context, l net.Listener, handler http.Handler) error 
 }
 
 // A stallListener's connections fail a write that the client leaves unread for too long.
+// The WriteTimeout of http.Server cannot do that: it bounds a whole answer, so it would end a live tail.
 type stallListener struct{ net.Listener }
 
 func (l stallListener) Accept() (net.Conn, error) {

@@ -23,7 +23,8 @@ func buildNoise(ctx context.Context, db *streambed.DB) error {
 	random := rand.NewChaCha8([32]byte{})
 	all := make([]streambed.Message[string, []byte], 256)
 	for i := range all {
-		all[i].Key, all[i].Value = itoa(i), make([]byte, noiseBytes/len(all))
+		all[i].Key = itoa(i)
+		all[i].Value = make([]byte, noiseBytes/len(all))
 		_, _ = random.Read(all[i].Value) // it never fails
 	}
 	if err := writeMessages(ctx, db, noise, all...); err != nil {

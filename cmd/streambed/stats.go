@@ -64,7 +64,7 @@ func viewOfStats(ctx context.Context, service *admin.Service) (statsView, error)
 		Holders:   mapped(stats.Holders, newHolderView),
 	}
 	if stats.Err != nil {
-		v.Fault = inOurWords.Replace(stats.Err.Error())
+		v.Fault = inCommandWords.Replace(stats.Err.Error())
 	}
 	for _, t := range stats.Topics {
 		topic := newTopicView(t.TopicInfo)

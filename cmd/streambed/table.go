@@ -17,7 +17,7 @@ import (
 )
 
 func tableCommand(c *cli) *cobra.Command {
-	return family("table", "Read the tables of streams applications", tableList(c), tableGet(c), tableScan(c))
+	return commandGroup("table", "Read the tables of streams applications", tableList(c), tableGet(c), tableScan(c))
 }
 
 // A listedTable is a table with its application.
@@ -106,7 +106,7 @@ cannot be typed are base64:... A key that begins with a dash comes after --.`,
   streambed table get shop visits '["ada",42]' --json
   streambed table get shop by-change -- -5`,
 	}
-	q := c.newRowQuery(cmd)
+	q := c.newRowPrinter(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return q.run(cmd.Context(), admin.RowQuery{App: args[0], Table: args[1], Key: &args[2]})
 	}
@@ -123,26 +123,26 @@ Numbers come in the order of their values, windows by key and then time, and oth
 bytes. A versioned table shows each key's newest version.`,
 		Example: "  streambed table scan shop totals\n  streambed table scan shop totals --from m --count 20 --json",
 	}
-	q := c.newRowQuery(cmd)
+	q := c.newRowPrinter(cmd)
 	var from *string
-	cmd.Flags().Func("from", "begin at this `key`, or the next after it", optional(&from, asItIs))
+	cmd.Flags().Func("from", "begin at this `key`, or the next after it", optional(&from, parseText))
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return q.run(cmd.Context(), admin.RowQuery{App: args[0], Table: args[1], From: from})
 	}
 	return cmd
 }
 
-// A rowQuery is what get and scan share.
-type rowQuery struct {
+// A rowPrinter has the flags and the printing that get and scan share.
+type rowPrinter struct {
 	*cli
 	asJSON *bool
 	count  int // zero for all
 }
 
-func (c *cli) newRowQuery(cmd *cobra.Command) *rowQuery {
+func (c *cli) newRowPrinter(cmd *cobra.Command) *rowPrinter {
 	cmd.Args = argsOfUse
 	cmd.ValidArgsFunction = completeArgs(c.appNames(), c.tableNames)
-	q := &rowQuery{cli: c, asJSON: jsonFlag(cmd)}
+	q := &rowPrinter{cli: c, asJSON: jsonFlag(cmd)}
 	cmd.Flags().FuncP("count", "n", "stop after this `number` of rows", func(text string) (err error) {
 		q.count, err = parsePositive(text)
 		return err
@@ -151,7 +151,7 @@ func (c *cli) newRowQuery(cmd *cobra.Command) *rowQuery {
 }
 
 // run prints a page at a time, so a table of any size takes little memory.
-func (q *rowQuery) run(ctx context.Context, query admin.RowQuery) error {
+func (q *rowPrinter) run(ctx context.Context, query admin.RowQuery) error {
 	return q.read(ctx, func(service *admin.Service) error {
 		out := bufio.NewWriter(q.stdout)
 		printed := 0

@@ -13,7 +13,7 @@ import (
 )
 
 func topicCommand(c *cli) *cobra.Command {
-	return family("topic", "Create, list, describe, alter, trim and delete topics",
+	return commandGroup("topic", "Create, list, describe, alter, trim and delete topics",
 		topicCreateCommand(c), topicListCommand(c), topicDescribeCommand(c),
 		topicAlterCommand(c), topicTrimCommand(c), topicDeleteCommand(c))
 }

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/streambed/streambed/internal/ground/timetext"
 )
 
 const day = 24 * time.Hour
@@ -24,6 +26,7 @@ var (
 )
 
 // parseSize reads a number of bytes. KB and its like are powers of 1000; K and KiB are powers of 1024.
+// The libraries fail TestSizes: go-humanize takes 2k for 2000, and go-units has one base for all units.
 func parseSize(text string) (int64, error) {
 	if m := sizePattern.FindStringSubmatch(strings.ToLower(text)); m != nil {
 		size, err := strconv.ParseFloat(m[1], 64)
@@ -42,8 +45,10 @@ func parseSize(text string) (int64, error) {
 }
 
 // parseDuration reads what time.ParseDuration does, and days before that. It refuses a negative one.
+// Prometheus's model.Duration fails TestDurations: it refuses 1.5d, and writes 7d as 1w.
 func parseDuration(text string) (time.Duration, error) {
-	days, rest := 0.0, text
+	var days float64
+	rest := text
 	if m := daysPattern.FindStringSubmatch(text); m != nil {
 		days, _ = strconv.ParseFloat(m[1], 64) // too many digits give infinity
 		rest = "0" + m[2]
@@ -75,8 +80,8 @@ func parseInstant(text string) (time.Time, error) {
 	if ago, err := parseDuration(text); err == nil && text != "0" {
 		return time.Now().Add(-ago), nil
 	}
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04Z07:00", "2006-01-02T15:04", time.DateOnly} {
-		if t, err := time.Parse(layout, strings.Replace(text, " ", "T", 1)); err == nil {
+	if _, err := strconv.ParseFloat(text, 64); err != nil { // a bare number could be an offset, or lack its unit
+		if t, err := timetext.Parse(text); err == nil {
 			return t, nil
 		}
 	}

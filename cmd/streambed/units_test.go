@@ -31,8 +31,10 @@ func TestDurations(t *testing.T) {
 			t.Errorf("%q is read as %v, %v, and written as %q", text, got, err, formatDuration(want))
 		}
 	}
-	if got, err := parseDuration("1d12h"); got != 36*time.Hour || err != nil {
-		t.Errorf("1d12h is read as %v, %v", got, err)
+	for _, text := range []string{"1d12h", "1.5d"} {
+		if got, err := parseDuration(text); got != 36*time.Hour || err != nil {
+			t.Errorf("%s is read as %v, %v", text, got, err)
+		}
 	}
 	for _, text := range []string{"", "7", "-1h", "1d5", "d", "999999999d"} {
 		if got, err := parseDuration(text); err == nil {

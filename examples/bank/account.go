@@ -38,7 +38,7 @@ type Account struct {
 	Version streambed.Version `json:"-"`
 }
 
-// after returns the account once e has happened. It judges nothing, so that old
+// after returns the account once e has happened. It checks no rule, so that old
 // events replay whatever the rules have become.
 func (a Account) after(e Event) Account {
 	switch e := e.(type) {
@@ -70,7 +70,8 @@ var (
 // allows holds the rules of the bank: it says why e must not happen next.
 func (a Account) allows(e Event) error {
 	_, opens := e.(opened)
-	switch next := a.after(e); {
+	next := a.after(e)
+	switch {
 	case opens && a.Version != 0:
 		return errExists
 	case !opens && a.Version == 0:

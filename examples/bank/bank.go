@@ -22,7 +22,7 @@ var events = streambed.Topic[string, Event]{
 	Config: streambed.TopicConfig{Partitions: 4, IndexKeys: true},
 }
 
-// A Bank keeps accounts. It needs no lock: Expect finds out who came first.
+// A Bank keeps accounts. It needs no lock: Expect fails the later of two writers.
 type Bank struct{ db *streambed.DB }
 
 // Account replays an account's events.
@@ -62,10 +62,10 @@ var errChanged = errors.New("the account has changed")
 func (b Bank) Post(ctx context.Context, entries ...Entry) ([]Account, error) {
 	accounts := make([]Account, len(entries))
 	// A conflict means that another writer succeeded, and that its events can be
-	// read. So there is nothing to wait for, and ctx is limit enough.
+	// read. So the loop tries again at once, until ctx ends.
 	for {
 		for i, entry := range entries {
-			if err := b.judge(ctx, entry, &accounts[i]); err != nil {
+			if err := b.check(ctx, entry, &accounts[i]); err != nil {
 				return nil, fmt.Errorf("%s: %w", entry.ID, err)
 			}
 		}
@@ -75,8 +75,8 @@ func (b Bank) Post(ctx context.Context, entries ...Entry) ([]Account, error) {
 	}
 }
 
-// judge brings a up to date, and says why it cannot take the entry.
-func (b Bank) judge(ctx context.Context, entry Entry, a *Account) error {
+// check brings a up to date, and says why it cannot take the entry.
+func (b Bank) check(ctx context.Context, entry Entry, a *Account) error {
 	if err := b.catchUp(ctx, entry.ID, a); err != nil {
 		return err
 	}
@@ -86,7 +86,7 @@ func (b Bank) judge(ctx context.Context, entry Entry, a *Account) error {
 	return a.allows(entry.Event)
 }
 
-// commit writes each event and its notice, if every account is still as it was judged.
+// commit writes each event and its notice, if every account is still as it was checked.
 func (b Bank) commit(ctx context.Context, entries []Entry, before []Account) ([]Account, error) {
 	after := make([]Account, len(entries))
 	positions := make([]*streambed.Position, len(entries))

@@ -165,11 +165,12 @@ func reply[T any](w http.ResponseWriter, status int, body T) {
 	_ = json.NewEncoder(w).Encode(body) // fails only if the client has gone
 }
 
-// A handler leaves the reply to an error to its ServeHTTP.
+// A handler returns its error, and ServeHTTP turns that into a reply.
 type handler func(http.ResponseWriter, *http.Request) error
 
 func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	switch err := h(w, r); {
+	err := h(w, r)
+	switch {
 	case err == nil:
 	case errors.Is(err, context.Canceled):
 		http.Error(w, "the request was cancelled", http.StatusServiceUnavailable)

@@ -29,7 +29,8 @@ const usage = `usage: flights [-dir DIR] FLIGHTS.json AIRPORTS.csv   load, keep 
        flights -dir DIR                               report on what DIR holds`
 
 func main() {
-	switch err := run(context.Background(), os.Args[1:], os.Stdout, os.Stderr); {
+	err := run(context.Background(), os.Args[1:], os.Stdout, os.Stderr)
+	switch {
 	case errors.Is(err, flag.ErrHelp):
 		fmt.Println(usage)
 	case err != nil:
@@ -60,7 +61,8 @@ func run(ctx context.Context, args []string, out, warnings io.Writer) (err error
 	}
 	defer func() { err = errors.Join(err, db.Close()) }()
 
-	switch loaded, err := hasFlights(db); {
+	loaded, err := hasFlights(db)
+	switch {
 	case err != nil:
 		return err
 	case loaded && in != nil:

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/admin"
 	"github.com/streambed/streambed/codec"
 	"github.com/streambed/streambed/console"
 	"github.com/streambed/streambed/consumer"
