@@ -218,7 +218,10 @@ func (s *selector) first(ctx context.Context, ranges []topiclog.Range, way direc
 // hasRecords reports whether the ranges have more than gaps. It merges nothing, so it
 // usually reads one batch.
 func (s *selector) hasRecords(ctx context.Context, ranges []topiclog.Range) (bool, error) {
-	for i := range ranges {
+	for i, r := range ranges {
+		if r.From >= r.To {
+			continue
+		}
 		if _, seq, err := s.first(ctx, ranges[i:i+1], forward); err != nil || !seq.IsZero() {
 			return err == nil, err
 		}

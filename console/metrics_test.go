@@ -65,3 +65,13 @@ func TestTheSumOfCommitDurationsNeverFalls(t *testing.T) {
 		}
 	})
 }
+
+func TestRemovedBytesDoNotFallWhenARewriteStoresMore(t *testing.T) {
+	r := newRig(t)
+	r.write("t", note{Key: "erased"}, note{Key: "kept", Value: strings.Repeat("x", 10_000)})
+	expect.OK(t, r.db.ConfigureTopic(t.Context(), "t", func(c *streambed.TopicConfig) { c.Compression = streambed.Uncompressed }))
+	expect.OK(t, streambed.Topic[string, string]{Name: "t"}.Erase(t.Context(), r.db, "erased"))
+	counters := r.counters()
+	expect.Equal(t, counters["streambed_topic_removed_records_total"], 1)
+	expect.Equal(t, counters["streambed_topic_removed_bytes_total"], 0)
+}

@@ -66,8 +66,8 @@ function setAddress(address) {
   history.replaceState(null, "", address);
 }
 
-// A Tail keeps the newest records in a list. It is "off", "on" or "paused". While it is
-// paused it still listens, to count the records that wait.
+// A Tail keeps the newest records in a list. It is "off" at first, and then "on" or "paused".
+// While it is paused it still listens, to count the records that wait.
 class Tail {
   constructor(list, button) {
     this.list = list;
@@ -94,8 +94,7 @@ class Tail {
     this.state = state;
     this.button.ariaPressed = String(state === "on");
     this.status.textContent = state === "paused" ? "Paused" : "";
-    if (state === "off") setAddress(this.here);
-    else setAddress(withParameters(state === "on" ? this.button.dataset.newest : this.here, { tail: state }));
+    setAddress(withParameters(state === "on" ? this.button.dataset.newest : this.here, { tail: state }));
     this.connect();
   }
 
@@ -117,8 +116,10 @@ class Tail {
     };
   }
 
+  // A browser also ends the stream when the page is left, so the address must keep its place.
   end(why) {
-    this.enter("off");
+    this.enter("paused");
+    this.source?.close();
     this.status.textContent = `Ended: ${why}`;
   }
 
