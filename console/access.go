@@ -11,7 +11,7 @@ import (
 
 var errRefused = errors.New("this console refuses the request")
 
-// admit returns why r may not look, or nil if it may.
+// admit returns nil if r is allowed, and otherwise an error that says why not.
 func (c *console) admit(r *http.Request) error {
 	if c.allow != nil {
 		if !c.allow(r) {
@@ -50,7 +50,7 @@ func isLoopbackHost(hostAndPort string) bool {
 }
 
 // isProxied looks for the marks of a proxy, which connects from loopback on behalf of anyone.
-// One that adds no header, such as nginx with a bare proxy_pass, may still speak HTTP/1.0, which no browser does.
+// Nginx with a bare proxy_pass adds no header, but it speaks HTTP/1.0, which no browser does.
 func isProxied(r *http.Request) bool {
 	for name := range r.Header {
 		name = strings.ToLower(name)

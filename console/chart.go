@@ -34,7 +34,9 @@ func newChart(points []point) chart {
 	top = roundUp(top)
 	var line strings.Builder
 	for _, p := range points {
-		fmt.Fprintf(&line, "%.1f,%.1f ", 100*float64(p.millis-first)/float64(max(last-first, 1)), 100-100*p.value/top)
+		x := 100 * float64(p.millis-first) / float64(max(last-first, 1))
+		y := 100 - 100*p.value/top
+		fmt.Fprintf(&line, "%.1f,%.1f ", x, y)
 	}
 	return chart{
 		Line: line.String(), Top: abbreviate(top), Middle: abbreviate(top / 2),

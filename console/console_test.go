@@ -78,7 +78,8 @@ func TestEveryLinkWorksUnderAnyPrefixAndShowsMarkupAsText(t *testing.T) {
 					t.Fatalf("%s leads out, to %s", queue[0], to)
 				}
 				if !seen[to.String()] && !strings.HasPrefix(match[0], "action") {
-					seen[to.String()], queue = true, append(queue, to.String())
+					seen[to.String()] = true
+					queue = append(queue, to.String())
 				}
 			}
 		}

@@ -45,10 +45,13 @@ func (r *rig) allocations(address string) float64 {
 }
 
 func TestAPageCostsNoMoreInALargerTopic(t *testing.T) {
-	small, large := newRig(t), newRig(t)
+	small := newRig(t)
+	large := newRig(t)
 	smallPages := small.fill(10_000, 4)
 	for name, address := range large.fill(200_000, 4) {
-		if few, many := small.allocations(smallPages[name]), large.allocations(address); many > 1.5*few {
+		few := small.allocations(smallPages[name])
+		many := large.allocations(address)
+		if many > 1.5*few {
 			t.Errorf("the page %q allocates %v times, but %v times in a smaller topic", name, many, few)
 		}
 	}

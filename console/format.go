@@ -7,6 +7,9 @@ import (
 	"strconv"
 	"time"
 
+	"golang.org/x/text/language"
+	"golang.org/x/text/message"
+
 	"github.com/streambed/streambed/internal/ground/clock"
 	"github.com/streambed/streambed/internal/ground/render"
 )
@@ -26,15 +29,8 @@ var functions = template.FuncMap{
 	"fullText":   fullText,
 }
 
-// formatCount writes a number in full, with commas. Package message of x/text would too, but
-// it links in the tables of every locale.
-func formatCount(n int64) string {
-	text := strconv.FormatInt(n, 10)
-	for i := len(text) - 3; i > 0 && text[i-1] != '-'; i -= 3 {
-		text = text[:i] + "," + text[i:]
-	}
-	return text
-}
+// formatCount writes a number in full, with commas.
+func formatCount(n int64) string { return message.NewPrinter(language.English).Sprint(n) }
 
 func formatSize(bytes int64) string {
 	if bytes < 1024 {

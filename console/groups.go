@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/admin"
+	"github.com/streambed/streambed/internal/doors/jsonview"
 )
 
 // A groupSummary is a group without the list of its partitions, and with its lag over time.
@@ -83,25 +83,10 @@ func (c *console) groups(r *request) (*groupsView, error) {
 	return v, nil
 }
 
-// A groupPartition is a streambed.GroupPartition under the names of the console's JSON.
+// A groupPartition also names the member that reads it.
 type groupPartition struct {
-	Topic     string `json:"topic"`
-	Partition int    `json:"partition"`
-	Member    string `json:"member"`
-	Committed *int64 `json:"committed"` // nil if there is none
-	Lost      int64  `json:"lost"`
-	// Next is the offset of the first record that the group has yet to read, or else End.
-	Next int64 `json:"next"`
-	End  int64 `json:"end"`
-	Lag  int64 `json:"lag"`
-}
-
-func newGroupPartition(p streambed.GroupPartition) groupPartition {
-	row := groupPartition{Topic: p.Topic, Partition: p.Partition, Member: p.Member, Lost: p.Lost, Next: p.End - p.Lag, End: p.End, Lag: p.Lag}
-	if p.Committed >= 0 {
-		row.Committed = &p.Committed
-	}
-	return row
+	jsonview.Progress
+	Member string `json:"member"`
 }
 
 type memberRow struct {
@@ -150,7 +135,7 @@ func (c *console) group(r *request) (*groupView, error) {
 	}
 	v := &groupView{groupSummary: summariseGroup(g, past, c.now()), Partitions: []groupPartition{}, pager: pager, MemberRows: memberRows(g)}
 	for _, p := range shown {
-		v.Partitions = append(v.Partitions, newGroupPartition(p))
+		v.Partitions = append(v.Partitions, groupPartition{Progress: jsonview.ProgressOf(p), Member: p.Member})
 	}
 	for _, p := range g.Partitions {
 		v.LargestLag = max(v.LargestLag, p.Lag)

@@ -105,7 +105,9 @@ func TestTailEndsWithItsTopicOrDatabase(t *testing.T) {
 		next, hangUp := r.tail("topic=t", "")
 		next()
 		expect.OK(t, end(r.db))
-		if last, after := next(), next(); !strings.Contains(last, words) || after != "" {
+		last := next()
+		after := next()
+		if !strings.Contains(last, words) || after != "" {
 			t.Errorf("got %q and then %q, want %q and the end", last, after, words)
 		}
 		hangUp()

@@ -97,8 +97,7 @@ func sendPage(w http.ResponseWriter, r *request, page admin.RecordPage) error {
 	return sendEvent(w, "id: "+page.Last.String(), event)
 }
 
-// sendEvent writes one server-sent event, which has one more field before its data. The
-// libraries for this bring a broker with subscriptions, for what is one line here.
+// sendEvent writes one server-sent event, which has one more field before its data.
 func sendEvent[T tailEvent | failure](w http.ResponseWriter, field string, data T) error {
 	line, err := json.Marshal(data)
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/admin"
+	"github.com/streambed/streambed/internal/doors/jsonview"
 	"github.com/streambed/streambed/internal/ground/render"
 )
 
@@ -64,15 +65,9 @@ func summariseTopic(t admin.Topic, past samples, now time.Time) topicSummary {
 	}
 }
 
-// A holder is a streambed.Holder under the names of the console's JSON, with the command that releases it.
+// A holder also has the Go call and the command that release it.
 type holder struct {
-	Name           string `json:"name"`
-	Kind           string `json:"kind"`
-	Topic          string `json:"topic"`
-	Running        bool   `json:"running"`
-	Offsets        int64  `json:"offsets"`
-	Bytes          int64  `json:"bytes"`
-	SinceMillis    int64  `json:"sinceMillis,omitzero"`
+	jsonview.Holder
 	Release        string `json:"release"`
 	ReleaseCommand string `json:"releaseCommand"`
 }
@@ -80,13 +75,8 @@ type holder struct {
 func holdersOf(t admin.Topic) []holder {
 	holders := make([]holder, len(t.Holders))
 	for i, h := range t.Holders {
-		holders[i] = holder{
-			Name: h.Name, Kind: h.Kind, Topic: h.Topic, Running: h.Running, Offsets: h.Offsets, Bytes: h.Bytes,
-			Release: h.Release, ReleaseCommand: render.Command("group delete", []string{h.Name}, "--force"),
-		}
-		if !h.Since.IsZero() {
-			holders[i].SinceMillis = h.Since.UnixMilli()
-		}
+		command := render.Command("group delete", []string{h.Name}, "--force")
+		holders[i] = holder{Holder: jsonview.HolderOf(h), Release: h.Release, ReleaseCommand: command}
 	}
 	return holders
 }
@@ -143,48 +133,6 @@ func (c *console) topics(r *request) (*topicsView, error) {
 	return v, nil
 }
 
-// settings are a streambed.TopicConfig with times in milliseconds, and -1 for no limit.
-type settings struct {
-	Compact                   bool    `json:"compact"`
-	IndexKeys                 bool    `json:"indexKeys"`
-	RetainForMillis           int64   `json:"retainForMillis"`
-	RetainBytes               int64   `json:"retainBytes"`
-	RetainTombstonesForMillis int64   `json:"retainTombstonesForMillis"`
-	MinCompactionLagMillis    int64   `json:"minCompactionLagMillis"`
-	MinDirtyRatio             float64 `json:"minDirtyRatio"`
-	Compression               string  `json:"compression"`
-	ArrivalTime               bool    `json:"arrivalTime"`
-	MaxRecordBytes            int64   `json:"maxRecordBytes"`
-}
-
-func settingsOf(c streambed.TopicConfig) settings {
-	millis := func(d time.Duration) int64 {
-		if d < 0 {
-			return -1
-		}
-		return d.Milliseconds()
-	}
-	return settings{
-		Compact:                   c.Compact,
-		IndexKeys:                 c.IndexKeys,
-		RetainForMillis:           millis(c.RetainFor),
-		RetainBytes:               c.RetainBytes,
-		RetainTombstonesForMillis: millis(c.RetainTombstonesFor),
-		MinCompactionLagMillis:    millis(c.MinCompactionLag),
-		MinDirtyRatio:             c.MinDirtyRatio,
-		Compression:               string(c.Compression),
-		ArrivalTime:               c.ArrivalTime,
-		MaxRecordBytes:            int64(c.MaxRecordBytes),
-	}
-}
-
-type partitionRow struct {
-	Partition int   `json:"partition"`
-	Start     int64 `json:"start"`
-	End       int64 `json:"end"`
-	Bytes     int64 `json:"bytes"`
-}
-
 type cleaning struct {
 	DirtyOffsets   int64  `json:"dirtyOffsets"`
 	RemovedRecords int64  `json:"removedRecords"`
@@ -194,11 +142,11 @@ type cleaning struct {
 
 type topicView struct {
 	topicSummary
-	Settings settings       `json:"settings"`
-	Cleaning cleaning       `json:"cleaning"`
-	Holders  []holder       `json:"holders"`
-	History  series         `json:"writtenHistory"`
-	Rows     []partitionRow `json:"partitions"`
+	Settings jsonview.Settings    `json:"settings"`
+	Cleaning cleaning             `json:"cleaning"`
+	Holders  []holder             `json:"holders"`
+	History  series               `json:"writtenHistory"`
+	Rows     []jsonview.Partition `json:"partitions"`
 	pager
 	LargestBytes int64 `json:"-"`
 }
@@ -221,7 +169,7 @@ func (c *console) topic(r *request) (*topicView, error) {
 		return nil, err
 	}
 	now := c.now()
-	v := &topicView{topicSummary: summariseTopic(t, past, now), Settings: settingsOf(t.Config), Holders: holdersOf(t)}
+	v := &topicView{topicSummary: summariseTopic(t, past, now), Settings: jsonview.SettingsOf(t.Config), Holders: holdersOf(t)}
 	v.Cleaning = cleaning{
 		DirtyOffsets:   t.Cleaner.DirtyOffsets,
 		RemovedRecords: t.Cleaner.RemovedRecords,
@@ -229,11 +177,10 @@ func (c *console) topic(r *request) (*topicView, error) {
 		Fault:          messageOf(t.Cleaner.Err),
 	}
 	v.History = past.written[t.ID].with(now, v.Written)
-	for number, p := range t.Partitions {
-		v.Rows = append(v.Rows, partitionRow{Partition: number, Start: p.Start, End: p.End, Bytes: p.Bytes})
+	for _, p := range t.Partitions {
 		v.LargestBytes = max(v.LargestBytes, p.Bytes)
 	}
-	v.Rows, v.pager, err = paged(r, v.Rows)
+	v.Rows, v.pager, err = paged(r, jsonview.PartitionsOf(t.Partitions))
 	if err != nil {
 		return nil, err
 	}

@@ -34,7 +34,7 @@ func (o Order) Apply(b []byte) {
 	}
 }
 
-// Undo returns what stored was before Apply, and leaves it alone.
+// Undo returns what stored was before Apply. It does not change stored.
 func (o Order) Undo(stored []byte) []byte {
 	if o == asEncoded || len(stored) == 0 {
 		return stored
@@ -54,11 +54,12 @@ func (o Order) flip(b []byte, negative bool) {
 	}
 }
 
-// AppendKey appends key so that more can follow it: keys keep their order, and
-// none begins another.
+// AppendKey appends key so that more bytes can follow it. Keys keep their order, and
+// none is a prefix of another.
 func AppendKey(dst, key []byte) []byte { return append(AppendKeyPrefix(dst, key), 0, 1) }
 
-// AppendKeyPrefix appends what AppendKey begins with for every key that begins with key.
+// AppendKeyPrefix is AppendKey without the mark of the end. So the result is a prefix of
+// what AppendKey gives for any key that begins with key.
 func AppendKeyPrefix(dst, key []byte) []byte {
 	for {
 		before, after, found := bytes.Cut(key, []byte{0})

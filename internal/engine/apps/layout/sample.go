@@ -48,22 +48,22 @@ var (
 	LargeSample = SampleSize{entries: 1 << 16, bytes: 64 << 20}
 )
 
-// A place is where in a store the values of some role lie.
-type place struct {
+// A location is where in a store the encoded values of some role lie.
+type location struct {
 	part byte
-	// cut takes one out of an entry, whose key is given without its prefix. It returns
-	// nil if the entry has none.
-	cut func(key, value []byte) []byte
+	// extract takes such a value out of an entry, whose key is given without its prefix.
+	// It returns nil if the entry has none.
+	extract func(key, value []byte) []byte
 }
 
 // Sample returns some of the store's keys or values, as their codec wrote them. The
 // value of a row has the row's timestamp.
 func (s Store) Sample(src store.Source, app uint64, role Role, limit SampleSize) (sample []shape.Record, _ error) {
-	for _, at := range s.places(role) {
+	for _, at := range s.locations(role) {
 		prefix := append(StorePrefix(app, s.ID), at.part)
-		entries, size := 0, 0
+		var entries, size int
 		err := store.ScanPrefix(src, prefix, func(key, value []byte) error {
-			if found := at.cut(key[len(prefix):], value); found != nil {
+			if found := at.extract(key[len(prefix):], value); found != nil {
 				record := shape.Record{Bytes: bytes.Clone(found)}
 				if role == Values {
 					record.Time, _, _ = SplitRow(value)
@@ -71,7 +71,7 @@ func (s Store) Sample(src store.Source, app uint64, role Role, limit SampleSize)
 				sample = append(sample, record)
 			}
 			entries++
-			size = size + len(key) + len(value)
+			size += len(key) + len(value)
 			if entries == limit.entries || size >= limit.bytes {
 				return store.Stop
 			}
@@ -84,29 +84,30 @@ func (s Store) Sample(src store.Source, app uint64, role Role, limit SampleSize)
 	return sample, nil
 }
 
-func (s Schema) places(role Role) []place {
+func (s Schema) locations(role Role) []location {
 	switch {
 	case role == Keys && strings.HasSuffix(s.Kind, OfStreams):
-		return []place{{PartLeft, s.keyInside(1)}, {PartRight, s.keyInside(1)}}
+		return []location{{PartLeft, s.keyInside(1)}, {PartRight, s.keyInside(1)}}
 	case role == Keys && (!s.HasRows() || s.Kind == KindSuppression):
-		return []place{{PartRows, s.keyInside(0)}, {PartLeft, s.keyInside(0)}}
+		return []location{{PartRows, s.keyInside(0)}, {PartLeft, s.keyInside(0)}}
 	case role == Keys:
-		return []place{{PartRows, s.keyInside(0)}}
+		return []location{{PartRows, s.keyInside(0)}}
 	case role == Values && s.Kind == KindSuppression:
-		return []place{{PartRows, rowValue}, {PartLeft, heldValue}}
+		return []location{{PartRows, rowValue}, {PartLeft, heldValue}}
 	case role == Values:
-		return []place{{PartRows, rowValue}}
+		return []location{{PartRows, rowValue}}
 	case role == LeftValues:
-		return []place{{PartLeft, afterFlag}}
+		return []location{{PartLeft, afterFlag}}
 	case role == RightValues:
-		return []place{{PartRight, afterFlag}}
+		return []location{{PartRight, afterFlag}}
 	case role == InputValues:
-		return []place{{PartLeft, func(_, value []byte) []byte { return value }}}
+		return []location{{PartLeft, func(_, value []byte) []byte { return value }}}
 	}
 	return nil
 }
 
-// keyInside cuts a key out of its own windows, and so many more.
+// keyInside returns a function that takes the windows off a stored key: those of the store's
+// key type, and more of them if the operator adds its own.
 func (s Schema) keyInside(more int) func(key, value []byte) []byte {
 	codec, windows := Unwindow(s.Key)
 	return func(key, _ []byte) []byte {
@@ -122,6 +123,7 @@ func rowValue(_, stored []byte) []byte {
 	return value
 }
 
+// heldValue returns the value of an update that a suppression holds back.
 func heldValue(_, stored []byte) []byte {
 	if update := rowValue(nil, stored); len(update) > 0 && update[0] == Present {
 		return update[1:]
