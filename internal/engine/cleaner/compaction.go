@@ -180,7 +180,7 @@ func (c *compaction) rewrite(ctx context.Context, what string, r topiclog.Rewrit
 }
 
 // heldFrom returns the first offset that some holder has yet to read.
-func (c *compaction) heldFrom() int64 { return c.topic.cleaner.groups.Floor(c.topic.Topic, c.index) }
+func (c *compaction) heldFrom() int64 { return c.topic.cleaner.groups.HeldFrom(c.topic.Topic, c.index) }
 
 // isTombstone is false for a record with neither key nor value, which deletes nothing.
 func isTombstone(r *log.Record) bool { return r.Key != nil && r.Value == nil }

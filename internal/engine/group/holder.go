@@ -152,16 +152,16 @@ func (g *Groups) SetHolding(ctx context.Context, name string, h Holding) error {
 	return g.store.Commit(context.WithoutCancel(ctx))
 }
 
-// Floor returns the offset in a partition from which some group holds the records, or
+// HeldFrom returns the offset in a partition from which some group holds the records, or
 // math.MaxInt64.
-func (g *Groups) Floor(t *topiclog.Topic, partition int) int64 {
+func (g *Groups) HeldFrom(t *topiclog.Topic, partition int) int64 {
 	g.store.RLock()
 	defer g.store.RUnlock()
-	floor := int64(math.MaxInt64)
+	from := int64(math.MaxInt64)
 	for _, name := range g.holdersOf(t) {
-		floor = min(floor, g.offsets[name][partitionID{t.ID(), partition}].next)
+		from = min(from, g.offsets[name][partitionID{t.ID(), partition}].next)
 	}
-	return floor
+	return from
 }
 
 // A Holder is a group that holds some topic.

@@ -17,19 +17,19 @@ func TestAPushOfAllTopicsHoldsLaterOnesUntilItIsDeleted(t *testing.T) {
 	disk := disktest.New()
 	db, _ := open(t, disk)
 	expect.OK(t, db.Groups().SetHolding(t.Context(), "push-c", group.Holding{Kind: group.Push, Read: true, All: true}))
-	wantFloor := func(name string, want int64) {
+	wantHeldFrom := func(name string, want int64) {
 		t.Helper()
 		topic, err := db.Log().Declare(t.Context(), topiclog.Declaration{Name: name})
 		expect.OK(t, err)
-		if got := db.Groups().Floor(topic, 0); got != want {
+		if got := db.Groups().HeldFrom(topic, 0); got != want {
 			t.Errorf("topic %s is held from %d, want %d", name, got, want)
 		}
 	}
 	db, _ = open(t, disk.Crash(0, 0))
-	wantFloor("later", 0)
-	wantFloor("__internal", math.MaxInt64)
+	wantHeldFrom("later", 0)
+	wantHeldFrom("__internal", math.MaxInt64)
 	expect.OK(t, db.Groups().Remove(t.Context(), "push-c"))
-	wantFloor("later", math.MaxInt64)
+	wantHeldFrom("later", math.MaxInt64)
 }
 
 func TestAnApplicationOfFormat1WithoutStepsHoldsWhatItHasRead(t *testing.T) {
@@ -38,8 +38,8 @@ func TestAnApplicationOfFormat1WithoutStepsHoldsWhatItHasRead(t *testing.T) {
 	catalog := store.Funcs{OnApply: func(w *store.Writer) { w.Set(append(keyspace.Apps.Key(), "app"...), []byte(`{"id":1}`)) }}
 	expect.OK(t, db.Store().Commit(t.Context(), catalog, db.Groups().Commit("app", []group.Offset{{Topic: topic, Next: 5}})))
 	db, topic = open(t, disk.Crash(0, 0))
-	if floor := db.Groups().Floor(topic, 0); floor != 5 {
-		t.Errorf("the topic is held from %d, want 5", floor)
+	if from := db.Groups().HeldFrom(topic, 0); from != 5 {
+		t.Errorf("the topic is held from %d, want 5", from)
 	}
 }
 
@@ -55,7 +55,7 @@ func TestAnApplicationOfFormat1HoldsItsSources(t *testing.T) {
 			w.Set(append(keyspace.Apps.Key(), "app"...), []byte(catalog))
 		}}))
 		db, topic := open(t, disk.Crash(0, 0))
-		expect.Equal(t, db.Groups().Floor(topic, 0), want)
+		expect.Equal(t, db.Groups().HeldFrom(topic, 0), want)
 		expect.Error(t, db.Groups().Remove(t.Context(), "app"), errs.Invalid, "application")
 	}
 }
