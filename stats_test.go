@@ -29,7 +29,7 @@ func TestStats(t *testing.T) {
 		latency := stats.CommitLatency
 		if stats.Commits != 4 || stats.DiskBytes <= 0 || stats.Err != nil || stats.Groups[0].Lag() != 2 ||
 			topic.Partitions[0].End != 3 || topic.Cleaner.DirtyOffsets != 3 ||
-			latency != (streambed.Latency{Mean: time.Second / 4, P99: time.Second, Max: time.Second}) {
+			latency != (streambed.Latency{Mean: time.Second / 4, P99: time.Second, Max: time.Second, Total: time.Second}) {
 			t.Errorf("before compaction: %+v", stats)
 		}
 

@@ -119,7 +119,12 @@ func (l *life) work(ctx context.Context, readers *sync.WaitGroup) (err error) {
 		l.note(ctx, "CatchUp", l.app.CatchUp(ctx))
 	}
 	for _, t := range []topic{events, profiles} {
-		if err := newSurvey().readTopic(ctx, l.db, t); err != nil {
+		err := newSurvey().readTopic(ctx, l.db, t)
+		// The cleaner may overtake a scan, but only a few times, as the clock now stands still.
+		for try := 0; try < 10 && errors.Is(err, streambed.ErrTrimmed); try++ {
+			err = newSurvey().readTopic(ctx, l.db, t)
+		}
+		if err != nil {
 			return fmt.Errorf("%w: %w", errUnreadable, err)
 		}
 	}
