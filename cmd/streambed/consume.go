@@ -190,7 +190,7 @@ func (c *consumeRun) print(events iter.Seq2[command.Event, error], out *printer,
 		case event.Layout != nil:
 			out.setLayout(*event.Layout)
 		case event.Record != nil:
-			settleErr = out.print(event.Record)
+			settleErr = out.print(event.Partition, event.Record)
 		case event.CaughtUp:
 			settleErr = settle()
 		}

@@ -38,9 +38,9 @@ func (p *printer) setLayout(layout command.Layout) {
 	p.topic.Partitions = layout.Partitions
 }
 
-func (p *printer) print(r *log.Record) error {
+func (p *printer) print(partition int, r *log.Entry) error {
 	if p.wholeRecords {
-		p.line = p.topic.Append(p.line[:0], r.Partition, &r.Entry)
+		p.line = p.topic.Append(p.line[:0], partition, r)
 	} else {
 		p.line = appendValue(p.line[:0], render.Show(p.topic.Codecs.Value, r.Value))
 	}
@@ -48,7 +48,7 @@ func (p *printer) print(r *log.Record) error {
 		p.line = append(p.line[:0], render.Safe(string(p.line))...)
 	}
 	p.line = append(p.line, '\n')
-	p.next[r.Partition] = r.Offset + 1
+	p.next[partition] = r.Offset + 1
 	p.printed.Add(1)
 	if len(p.line) > p.w.Available() { // so that every write ends with a whole record
 		if err := p.flush(); err != nil {

@@ -14,7 +14,7 @@ import (
 
 const (
 	// maxBatchBytes is the size at which a batch takes no more rows.
-	maxBatchBytes = 4 << 20
+	maxBatchBytes = 2 << 20
 	// rowBytes is about what a row or a header takes in memory, beside its data.
 	rowBytes = 128
 )

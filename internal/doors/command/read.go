@@ -26,13 +26,17 @@ type ReadQuery struct {
 	Follow, NewPartitions bool
 }
 
-// An Event is one result of Read. Exactly one of its fields is set.
+// An Event is one result of Read: a layout, a record, or the news that a follower has caught up.
 type Event struct {
+	_msgpack struct{} `msgpack:",as_array"` //nolint:unused // the encoder reads the tag, and leaves out the fields' names
+
 	// Layout describes the records that come after it.
-	Layout *Layout     `msgpack:",omitempty"`
-	Record *log.Record `msgpack:",omitempty"`
+	Layout *Layout
+	// Record is in Partition.
+	Record    *log.Entry
+	Partition int
 	// CaughtUp says that a follower has had all that there was when it last looked.
-	CaughtUp bool `msgpack:",omitempty"`
+	CaughtUp bool
 }
 
 // A Layout is what is needed to show a topic's records. It can change while the topic is followed.
@@ -83,7 +87,7 @@ func (r *reader) send(ctx context.Context, out remote.Sender[Event]) error {
 	if err := out.Send(Event{Layout: &layout}); err != nil {
 		return err
 	}
-	return r.each(ctx, func(record *log.Record) error { return out.Send(Event{Record: record}) })
+	return r.each(ctx, func(record *log.Record) error { return out.Send(Event{Record: &record.Entry, Partition: record.Partition}) })
 }
 
 // follow sends the ranges, and then what is written after them, until ctx ends.
