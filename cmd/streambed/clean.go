@@ -7,6 +7,7 @@ import (
 
 	"github.com/streambed/streambed/admin"
 	"github.com/streambed/streambed/internal/doors/command"
+	"github.com/streambed/streambed/internal/doors/jsonview"
 	"github.com/streambed/streambed/internal/doors/remote"
 )
 
@@ -84,7 +85,7 @@ func (c *cli) compactTopic(ctx context.Context, service *admin.Service, topic st
 		return err
 	}
 	c.say("Compacted topic %s in %s: %s.", topic, c.where(), removed(after))
-	for _, line := range c.heldBack(mapped(after.Holders, newHolderView)) {
+	for _, line := range c.heldBack(mapped(after.Holders, jsonview.HolderOf)) {
 		c.say("%s", line)
 	}
 	return nil

@@ -13,6 +13,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/admin"
+	"github.com/streambed/streambed/internal/doors/jsonview"
 )
 
 func groupCommand(c *cli) *cobra.Command {
@@ -26,18 +27,10 @@ type groupView struct {
 	// App is the application whose offsets these are, if any.
 	App string `json:"app,omitempty"`
 	// Members exist only while a program has the database open.
-	Members    []string       `json:"members,omitempty"`
-	Topics     []string       `json:"topics"`
-	Lag        int64          `json:"lag"`
-	Partitions []progressView `json:"partitions"`
-}
-
-type progressView struct {
-	Topic     string `json:"topic"`
-	Partition int    `json:"partition"`
-	Committed *int64 `json:"committed"` // null if there is none
-	End       int64  `json:"end"`
-	Lag       int64  `json:"lag"`
+	Members    []string            `json:"members,omitempty"`
+	Topics     []string            `json:"topics"`
+	Lag        int64               `json:"lag"`
+	Partitions []jsonview.Progress `json:"partitions"`
 }
 
 func newGroupView(g admin.Group) groupView {
@@ -47,16 +40,8 @@ func newGroupView(g admin.Group) groupView {
 		Members:    g.Members,
 		Topics:     slices.Compact(mapped(g.Partitions, func(p streambed.GroupPartition) string { return p.Topic })),
 		Lag:        g.Lag(),
-		Partitions: mapped(g.Partitions, newProgressView),
+		Partitions: mapped(g.Partitions, jsonview.ProgressOf),
 	}
-}
-
-func newProgressView(p streambed.GroupPartition) progressView {
-	v := progressView{Topic: p.Topic, Partition: p.Partition, End: p.End, Lag: p.Lag}
-	if p.Committed >= 0 {
-		v.Committed = &p.Committed
-	}
-	return v
 }
 
 // groupOrNew describes a group that a command is to move, and that need not exist.
@@ -130,9 +115,10 @@ func printGroups(w io.Writer, groups []groupView) error {
 
 func groupDescribeCommand(c *cli) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:               "describe GROUP",
-		Short:             "Show how far a group has come in each partition",
-		Long:              "Show how far a group has come in each partition. COMMITTED is the next offset that it reads.",
+		Use:   "describe GROUP",
+		Short: "Show how far a group has come in each partition",
+		Long: `Show how far a group has come in each partition. COMMITTED is the next offset that it reads.
+LOST counts the offsets that retention or a trim removed before it had committed them.`,
 		Example:           "  streambed group describe billing",
 		Args:              argsOfUse,
 		ValidArgsFunction: completeArgs(c.groupNames()),
@@ -148,18 +134,31 @@ func groupDescribeCommand(c *cli) *cobra.Command {
 			if *asJSON {
 				return printJSON(c.stdout, view)
 			}
-			g := newGrid(c.stdout, "TOPIC", "PARTITION", "COMMITTED", "END", "LAG")
-			for _, p := range view.Partitions {
-				committed := ""
-				if p.Committed != nil {
-					committed = itoa(*p.Committed)
-				}
-				g.row(p.Topic, itoa(p.Partition), committed, itoa(p.End), itoa(p.Lag))
-			}
-			return g.flush()
+			return printProgress(c.stdout, view.Partitions)
 		})
 	}
 	return cmd
+}
+
+// printProgress has the column LOST only if the group has lost something.
+func printProgress(w io.Writer, partitions []jsonview.Progress) error {
+	hasLost := slices.ContainsFunc(partitions, func(p jsonview.Progress) bool { return p.Lost > 0 })
+	g := newGrid(w)
+	row := func(lost string, cells ...string) {
+		if hasLost {
+			cells = append(cells, lost)
+		}
+		g.row(cells...)
+	}
+	row("LOST", "TOPIC", "PARTITION", "COMMITTED", "END", "LAG")
+	for _, p := range partitions {
+		committed := ""
+		if p.Committed != nil {
+			committed = itoa(*p.Committed)
+		}
+		row(itoa(p.Lost), p.Topic, itoa(p.Partition), committed, itoa(p.End), itoa(p.Lag))
+	}
+	return g.flush()
 }
 
 func groupResetCommand(c *cli) *cobra.Command {

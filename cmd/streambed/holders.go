@@ -5,32 +5,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/doors/jsonview"
 )
 
-// A holderView is an application or a push that compaction of a topic waits for, as --json prints it.
-type holderView struct {
-	Name  string `json:"name"`
-	Kind  string `json:"kind"`
-	Topic string `json:"topic"`
-	// Running is true only while a program has the database open.
-	Running bool `json:"running"`
-	// Offsets and Bytes are what it has yet to read, and SinceMillis is when the oldest of that arrived.
-	Offsets     int64 `json:"offsets"`
-	Bytes       int64 `json:"bytes"`
-	SinceMillis int64 `json:"sinceMillis,omitzero"`
-}
-
-func newHolderView(h streambed.Holder) holderView {
-	v := holderView{Name: h.Name, Kind: h.Kind, Topic: h.Topic, Running: h.Running, Offsets: h.Offsets, Bytes: h.Bytes}
-	if !h.Since.IsZero() {
-		v.SinceMillis = h.Since.UnixMilli()
-	}
-	return v
-}
-
 // heldBack says what each holder has left to read, if anything, and how to release one that is stopped.
-func (c *cli) heldBack(holders []holderView) (lines []string) {
+func (c *cli) heldBack(holders []jsonview.Holder) (lines []string) {
 	for _, h := range holders {
 		if h.Offsets == 0 {
 			continue
@@ -47,7 +26,7 @@ func (c *cli) heldBack(holders []holderView) (lines []string) {
 }
 
 // printHolders ends a listing with those that hold compaction back, if any do.
-func (c *cli) printHolders(holders []holderView) error {
+func (c *cli) printHolders(holders []jsonview.Holder) error {
 	lines := c.heldBack(holders)
 	if len(lines) == 0 {
 		return nil

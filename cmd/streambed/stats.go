@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/streambed/streambed/admin"
+	"github.com/streambed/streambed/internal/doors/jsonview"
 )
 
 // A statsView is the database as --json prints it. It leaves out the counts that begin when the
@@ -16,10 +17,10 @@ type statsView struct {
 	RecordBytes int64 `json:"recordBytes"`
 	Offsets     int64 `json:"offsets"`
 	// DirtyOffsets is how many compaction has yet to cover.
-	DirtyOffsets int64        `json:"dirtyOffsets"`
-	Topics       []topicView  `json:"topics"`
-	Groups       []groupView  `json:"groups"`
-	Holders      []holderView `json:"holders"`
+	DirtyOffsets int64             `json:"dirtyOffsets"`
+	Topics       []topicView       `json:"topics"`
+	Groups       []groupView       `json:"groups"`
+	Holders      []jsonview.Holder `json:"holders"`
 	// Fault is why the program that has the database open refuses writes, if it does.
 	Fault string `json:"fault,omitempty"`
 }
@@ -61,7 +62,7 @@ func viewOfStats(ctx context.Context, service *admin.Service) (statsView, error)
 		DiskBytes: stats.DiskBytes,
 		Topics:    []topicView{},
 		Groups:    mapped(groups, newGroupView),
-		Holders:   mapped(stats.Holders, newHolderView),
+		Holders:   mapped(stats.Holders, jsonview.HolderOf),
 	}
 	if stats.Err != nil {
 		v.Fault = inCommandWords.Replace(stats.Err.Error())

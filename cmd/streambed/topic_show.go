@@ -11,6 +11,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/admin"
+	"github.com/streambed/streambed/internal/doors/jsonview"
 )
 
 // A topicView is a topic as --json prints it.
@@ -23,65 +24,22 @@ type topicView struct {
 	// Owner is the application whose changelog or dead letters the topic is, if any.
 	Owner string `json:"owner,omitempty"`
 	// Offsets is the number of records, unless compaction or erasing has left gaps.
-	Offsets    int64           `json:"offsets"`
-	Bytes      int64           `json:"bytes"`
-	Settings   settingsView    `json:"settings"`
-	Partitions []partitionView `json:"partitions"`
+	Offsets    int64                `json:"offsets"`
+	Bytes      int64                `json:"bytes"`
+	Settings   jsonview.Settings    `json:"settings"`
+	Partitions []jsonview.Partition `json:"partitions"`
 	// Holders is left out of lists of topics.
-	Holders []holderView `json:"holders,omitzero"`
+	Holders []jsonview.Holder `json:"holders,omitzero"`
 
 	config streambed.TopicConfig
-}
-
-// A settingsView has the names that the console's JSON has, and -1 for a limit that is not set.
-type settingsView struct {
-	Compact                   bool    `json:"compact"`
-	IndexKeys                 bool    `json:"indexKeys"`
-	RetainForMillis           int64   `json:"retainForMillis"`
-	RetainBytes               int64   `json:"retainBytes"`
-	RetainTombstonesForMillis int64   `json:"retainTombstonesForMillis"`
-	MinCompactionLagMillis    int64   `json:"minCompactionLagMillis"`
-	MinDirtyRatio             float64 `json:"minDirtyRatio"`
-	Compression               string  `json:"compression"`
-	ArrivalTime               bool    `json:"arrivalTime"`
-	MaxRecordBytes            int     `json:"maxRecordBytes"`
-}
-
-func newSettingsView(c streambed.TopicConfig) settingsView {
-	millis := func(d time.Duration) int64 {
-		if d == streambed.Forever {
-			return -1
-		}
-		return d.Milliseconds()
-	}
-	return settingsView{
-		Compact:                   c.Compact,
-		IndexKeys:                 c.IndexKeys,
-		RetainForMillis:           millis(c.RetainFor),
-		RetainBytes:               c.RetainBytes,
-		RetainTombstonesForMillis: millis(c.RetainTombstonesFor),
-		MinCompactionLagMillis:    millis(c.MinCompactionLag),
-		MinDirtyRatio:             c.MinDirtyRatio,
-		Compression:               string(c.Compression),
-		ArrivalTime:               c.ArrivalTime,
-		MaxRecordBytes:            c.MaxRecordBytes,
-	}
-}
-
-type partitionView struct {
-	Partition int   `json:"partition"`
-	Start     int64 `json:"start"`
-	End       int64 `json:"end"`
-	Bytes     int64 `json:"bytes"`
 }
 
 func newTopicView(info streambed.TopicInfo) topicView {
 	v := topicView{
 		Name: info.Name, KeyCodec: info.KeyCodec, ValueCodec: info.ValueCodec, Mirror: info.Mirror, Owner: info.Owner,
-		Settings: newSettingsView(info.Config), config: info.Config,
+		Settings: jsonview.SettingsOf(info.Config), Partitions: jsonview.PartitionsOf(info.Partitions), config: info.Config,
 	}
-	for i, p := range info.Partitions {
-		v.Partitions = append(v.Partitions, partitionView{Partition: i, Start: p.Start, End: p.End, Bytes: p.Bytes})
+	for _, p := range info.Partitions {
 		v.Offsets += p.End - p.Start
 		v.Bytes += p.Bytes
 	}
@@ -176,7 +134,7 @@ func topicDescribeCommand(c *cli) *cobra.Command {
 				return err
 			}
 			view := newTopicView(t.TopicInfo)
-			view.Holders = mapped(t.Holders, newHolderView)
+			view.Holders = mapped(t.Holders, jsonview.HolderOf)
 			if *asJSON {
 				return printJSON(c.stdout, view)
 			}
