@@ -60,6 +60,7 @@ type core struct {
 
 		cursor   log.Cursor[*partitionReader] // has the readers with records before the cut; see order.go
 		backlog  int64                        // at most so many records are left before the cut
+		reads    uint64                       // how many times a poll has set about reading
 		needsCut bool                         // there may be records that the cursor does not have
 
 		delivered bool // the latest poll returned records

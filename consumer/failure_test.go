@@ -12,6 +12,7 @@ import (
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/consumer"
 	"github.com/streambed/streambed/internal/ground/expect"
+	"github.com/streambed/streambed/internal/suites/testdb"
 	"github.com/streambed/streambed/producer"
 )
 
@@ -392,6 +393,23 @@ func TestAPollThatPanicsTakesNothing(t *testing.T) {
 			pollOnce(t.Context(), c)
 		}()
 		expect.Equal(t, len(strings.Fields(pollOnce(t.Context(), c).values)), 3)
+	})
+}
+
+func TestAPollThatPanicsLeavesAnOpenTransactionItsRecords(t *testing.T) {
+	bubble(t, func(t *testing.T, db *streambed.DB) {
+		topic := events(1)
+		topic.Value = panicky{new(bool)}
+		c := newConsumer(t, db, topic, &consumer.Options{Group: "g", MaxPollRecords: 2})
+		testdb.Write(t, db, topic, []streambed.Message[string, string]{{Value: "a"}, {Value: "b"}, {Value: "c"}, {Value: "boom"}}...)
+		wantPoll(t, c, "a b")
+		expect.OK(t, db.Update(t.Context(), func(tx *streambed.Tx) error {
+			defer func() { expect.Equal(t, recover(), any(errFailed)) }()
+			expect.OK(t, c.CommitIn(tx))
+			pollOnce(t.Context(), c)
+			return nil
+		}))
+		wantPoll(t, c, "c boom")
 	})
 }
 

@@ -20,10 +20,20 @@ func (c *core) putInHand(r *partitionReader) {
 	}
 }
 
-// putBack has the next poll return the records in hand.
+// noteRead is called before r passes the first record that a poll takes from it.
+func (c *core) noteRead(r *partitionReader) {
+	r.lastRead = c.mu.reads
+	r.lastReadFrom = r.Offset()
+	c.putInHand(r)
+}
+
+// putBack has the next poll return the records that this one has taken. Those of earlier polls
+// may still be in hand too, while a transaction decides on them.
 func (c *core) putBack() {
 	for _, r := range c.mu.inHand {
-		r.moveTo(r.handFrom.Next)
+		if r.lastRead == c.mu.reads {
+			r.moveTo(r.lastReadFrom)
+		}
 	}
 }
 

@@ -80,6 +80,7 @@ func (b *batch[K, V]) full() bool {
 // and reads on. After an error, the records before it are still in the batch.
 func (b *batch[K, V]) fill(ctx context.Context) error {
 	c := b.core
+	c.mu.reads++
 	panicked := true
 	defer func() {
 		if panicked { // in a codec, so nobody gets these records
@@ -131,8 +132,8 @@ func (b *batch[K, V]) readToCut(ctx context.Context) error {
 		b.records = b.records[:n+1]
 		b.bytes += stored.Size()
 		c.mu.backlog--
-		if !r.inHand {
-			c.putInHand(r)
+		if r.lastRead != c.mu.reads {
+			c.noteRead(r)
 		}
 		r.returned = stored.Offset + 1
 		c.mu.cursor.Pass()

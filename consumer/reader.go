@@ -34,6 +34,10 @@ type partitionReader struct {
 
 	inHand   bool             // it is in core.mu.inHand
 	handFrom group.Checkpoint // where the records in hand begin
+	// lastRead is core.mu.reads as of the latest poll that took records from it, which began at
+	// the offset lastReadFrom.
+	lastRead     uint64
+	lastReadFrom int64
 
 	failed bool // what it returned was not handled, so the next poll goes back
 	redo   redo

@@ -6,10 +6,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/streambed/streambed/codec"
 	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/ground/clock"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/expect"
+	"github.com/streambed/streambed/internal/ground/shape"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/wake"
 	"github.com/streambed/streambed/log"
@@ -142,4 +144,23 @@ func TestHandlesOfADeletedTopicDoNotReachItsSuccessor(t *testing.T) {
 			return nil
 		}))
 	}
+}
+
+// A commit that finds the disk full is checked again, after others have had their turn.
+func TestAnAppendThatIsCheckedAgainUndoesNoSetting(t *testing.T) {
+	l := newLog(t)
+	topic := declare(t, l, "t", log.Config{})
+	writer := &Declaration{Name: "t", Types: Types{Value: shape.Of(codec.String())}}
+	typed := func() *Append {
+		a := keyless(topic, 1)
+		expect.OK(t, a.WrittenBy(writer))
+		return a
+	}
+	refused := typed()
+	noSpace := store.Funcs{OnCheck: func(*store.Writer) error { return errs.TooLarge }}
+	expect.Error(t, l.store.Commit(t.Context(), refused, noSpace), errs.TooLarge)
+	expect.OK(t, l.store.Commit(t.Context(), typed()))
+	expect.OK(t, l.Configure(t.Context(), "t", func(c *log.Config) { c.Partitions = 3 }))
+	expect.OK(t, l.store.Commit(t.Context(), refused))
+	expect.Equal(t, topic.Partitions(), 3)
 }

@@ -194,6 +194,7 @@ func (a *Append) WrittenBy(d *Declaration) error {
 // checkTypes refuses a writer that another has made unfit since it was checked, and
 // prepares the topic's next description if the writers add to its types.
 func (a *Append) checkTypes() (err error) {
+	a.typeChange = nil // an earlier Check may have prepared one
 	t := a.topic
 	recorded := t.accepted.recordedTypes()
 	for _, w := range a.writers {

@@ -145,6 +145,7 @@ func (s *expiryScan) next(db *store.Store) store.Op {
 	var expired [][]byte
 	return store.Funcs{
 		OnCheck: func(w *store.Writer) error {
+			expired = nil // an earlier Check may have found some that have since written
 			from := s.from
 			left := expiryScanEntries
 			s.from = nil

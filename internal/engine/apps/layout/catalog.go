@@ -135,9 +135,10 @@ func (c *Catalog) sound() bool {
 // Save returns the op that stores c as it is by then, and gives it an ID if it has none.
 func (c *Catalog) Save(app string) store.Op {
 	var encoded []byte
+	isNew := c.ID == 0 // asked once, as Check may run again with another number
 	return store.Funcs{
 		OnCheck: func(w *store.Writer) (err error) {
-			if c.ID == 0 {
+			if isNew {
 				c.ID = w.Number
 			}
 			encoded, err = json.Marshal(c)
