@@ -52,8 +52,8 @@ func write[K, V any](tx *Tx, t *Topic[K, V], m *Message[K, V], position *Positio
 		}
 		buffer := typed.NewBuffer()
 		defer buffer.Free()
-		key := typed.Unless(m.NoKey, &m.Key)
-		value := typed.Unless(m.Tombstone, &m.Value)
+		key := typed.NilIf(m.NoKey, &m.Key)
+		value := typed.NilIf(m.Tombstone, &m.Value)
 		if err := checked.Encode(buffer, topic, key, value, typed.Labels{Time: m.Time, Headers: m.Headers, To: m.To}, e.Clock()); err != nil {
 			return err
 		}

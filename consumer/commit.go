@@ -47,7 +47,7 @@ func (c *Consumer[K, V]) CommitAsync(ctx context.Context, through ...streambed.P
 // submit has the store accept a commit, and returns what waits for it to be durable.
 func (c *Consumer[K, V]) submit(ctx context.Context, through []streambed.Position) (wait func() error, err error) {
 	c.core.mu.Lock()
-	c.core.checkUpdates()
+	c.core.checkFailedTxs()
 	if !c.core.mu.closing {
 		c.core.trustProgram()
 	}
@@ -62,7 +62,7 @@ func (c *Consumer[K, V]) submit(ctx context.Context, through []streambed.Positio
 	if err != nil {
 		return nil, err
 	}
-	op := c.core.member.Commit(progress)
+	op := c.core.member.CommitOp(progress)
 	op.Partial = true
 	commit, err := c.core.db.Store().Submit(ctx, op)
 	if err != nil {
@@ -107,7 +107,7 @@ func (c *Consumer[K, V]) CommitIn(tx *streambed.Tx, through ...streambed.Positio
 		for _, p := range progress {
 			p.Lease.SetHandled(group.Checkpoint{}) // these records are now the transaction's to commit
 		}
-		return t.AddConditions(max(len(progress), 1), core.member.Commit(progress))
+		return t.AddConditions(max(len(progress), 1), core.member.CommitOp(progress))
 	})
 }
 

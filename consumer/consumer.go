@@ -39,7 +39,7 @@ type core struct {
 	subs          []*subscription
 	adaptiveLimit bool                // the program has not set MaxPollRecords, so the group may lower it
 	member        *group.Member       // nil without a group, and in a read-only database
-	updates       *engine.UpdateWatch // nil if member is nil
+	failedTxs     *engine.UpdateWatch // nil if member is nil
 	changed       wake.Signal         // notified when a topic, the assignment or the consumer itself changes
 	undo          []func()            // what Close must release
 
@@ -136,8 +136,8 @@ func (c *core) open() (err error) {
 		if err != nil {
 			return err
 		}
-		c.updates = c.db.WatchUpdates()
-		c.undo = append(c.undo, c.updates.Stop)
+		c.failedTxs = c.db.WatchUpdates()
+		c.undo = append(c.undo, c.failedTxs.Stop)
 	}
 	c.undo = append(c.undo, c.db.Log().Watch(c.changed, c.names()...))
 	c.mu.lastCommit = c.db.Clock().Now()
@@ -175,7 +175,7 @@ var errNotMade = errs.New(errs.Invalid, "there is no consumer to close; check th
 func (c *core) close() (err error) {
 	c.mu.Lock()
 	c.mu.closing = true
-	if c.updates != nil && len(c.mu.inHand) > 0 && !c.updates.OnPoller() {
+	if c.failedTxs != nil && len(c.mu.inHand) > 0 && !c.failedTxs.OnPoller() {
 		c.mu.interrupted = true
 	}
 	revoked := toRevoke(c.mu.lost)

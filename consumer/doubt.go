@@ -2,8 +2,11 @@ package consumer
 
 import "github.com/streambed/streambed/internal/engine"
 
+// This file matters only when a transaction of DB.Update fails.
+//
 // An Update can fail before it reaches CommitIn, and so without naming any record. An
-// engine.UpdateWatch reports such failures. What they mean depends on the program:
+// engine.UpdateWatch reports such failures, and whether they were on the goroutine that
+// polled. What they mean depends on the program:
 //
 //   - If it uses CommitIn, the Update was on its way there. The unhandled records come again.
 //   - If it commits in another way, the failure is its own business, and is ignored.
@@ -100,8 +103,8 @@ func (d *doubt) clear() {
 
 // reviewDoubt decides, as a poll begins, whether what was returned before comes again.
 func (c *core) reviewDoubt() {
-	c.checkUpdates()
-	committed := c.mu.doubt.open && c.mu.delivered && c.updates.AnyCommitted()
+	c.checkFailedTxs()
+	committed := c.mu.doubt.open && c.mu.delivered && c.failedTxs.AnyCommitted()
 	switch c.mu.doubt.review(c.mu.delivered, committed) {
 	case keepDoubt:
 	case keepDoubtAndWarn:
@@ -114,14 +117,14 @@ func (c *core) reviewDoubt() {
 	}
 }
 
-// checkUpdates takes note of the Updates that have failed before they reached CommitIn.
-func (c *core) checkUpdates() {
-	if c.updates != nil {
-		c.noteUpdates(c.updates.Take())
+// checkFailedTxs takes note of the Updates that have failed before they reached CommitIn.
+func (c *core) checkFailedTxs() {
+	if c.failedTxs != nil {
+		c.noteFailedTxs(c.failedTxs.Take())
 	}
 }
 
-func (c *core) noteUpdates(report engine.UpdateReport) {
+func (c *core) noteFailedTxs(report engine.UpdateReport) {
 	switch c.mu.program.style {
 	case styleOther:
 	case styleCommitIn:
@@ -144,20 +147,20 @@ func (c *core) noteUpdates(report engine.UpdateReport) {
 
 // noteCommitIn takes note of a call of CommitIn, and of the failures that came before it.
 func (c *core) noteCommitIn(tx *engine.Tx) {
-	c.updates.Reached(tx)
+	c.failedTxs.Reached(tx)
 	p := &c.mu.program
-	report := c.updates.Take()
+	report := c.failedTxs.Take()
 	report.FailedElsewhere = report.FailedElsewhere || p.failedElsewhere
 	// Finding out which goroutine this is takes time, so it is done only when it matters.
 	if !c.opts.ManualCommit && (p.style != styleCommitIn || report.FailedElsewhere) {
-		p.hasWorkers = p.hasWorkers || !c.updates.OnPoller()
+		p.hasWorkers = p.hasWorkers || !c.failedTxs.OnPoller()
 	}
 	if p.failedElsewhere && p.hasWorkers {
 		c.failAll() // a worker's first Update may be what failed, so nothing counts as handled
 	}
 	p.style = styleCommitIn
 	p.failedElsewhere = false
-	c.noteUpdates(report)
+	c.noteFailedTxs(report)
 }
 
 // doubtUnhandled opens a doubt about the first unhandled record of every partition, since

@@ -77,7 +77,7 @@ func (c *core) autoCommit(ctx context.Context) error {
 	}
 	handled := func(r *partitionReader) group.Checkpoint { return r.lease.Handled() }
 	if progress := progressOf(assigned(c.subs), handled); len(progress) > 0 {
-		op := c.member.Commit(progress)
+		op := c.member.CommitOp(progress)
 		op.Partial = true // a rebalance has dealt with the rest
 		if err := c.db.Store().Commit(ctx, op); err != nil {
 			return err
@@ -95,7 +95,7 @@ func (c *core) commitAtMostOnce(ctx context.Context) error {
 		return nil
 	}
 	progress := progressOf(c.mu.inHand, (*partitionReader).checkpoint)
-	err := c.db.Store().Commit(ctx, c.member.Commit(progress))
+	err := c.db.Store().Commit(ctx, c.member.CommitOp(progress))
 	if err != nil {
 		c.failAll()
 	}

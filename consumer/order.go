@@ -24,8 +24,8 @@ func (c *core) resetCursor() {
 	c.mu.needsCut = true
 }
 
-// takeCut fills the empty cursor with the readers that have records. It is the only step of
-// a poll whose cost follows the number of partitions.
+// takeCut fills the empty cursor with the readers that have records. It is the only regular step
+// of a poll whose cost follows the number of partitions.
 func (c *core) takeCut() {
 	c.db.Log().SetEnds(func(yield func(*topiclog.RangeReader) bool) {
 		for _, s := range c.subs {
@@ -64,22 +64,22 @@ func (c *core) hasGrown(s *subscription) bool {
 	return t != nil
 }
 
-// A batch is the records of one poll.
-type batch[K, V any] struct {
+// A pollResult is the records of one poll.
+type pollResult[K, V any] struct {
 	*Consumer[K, V]
 	records    []streambed.Record[K, V]
 	bytes      int
 	maxRecords int
 }
 
-func (b *batch[K, V]) full() bool {
-	return len(b.records) == b.maxRecords || b.bytes >= b.core.opts.MaxPollBytes
+func (p *pollResult[K, V]) full() bool {
+	return len(p.records) == p.maxRecords || p.bytes >= p.core.opts.MaxPollBytes
 }
 
 // fill reads what is left before the cut. If there is room for more, it takes the next cut
-// and reads on. After an error, the records before it are still in the batch.
-func (b *batch[K, V]) fill(ctx context.Context) error {
-	c := b.core
+// and reads on. After an error, the records before it are still in the result.
+func (p *pollResult[K, V]) fill(ctx context.Context) error {
+	c := p.core
 	c.mu.reads++
 	panicked := true
 	defer func() {
@@ -87,25 +87,25 @@ func (b *batch[K, V]) fill(ctx context.Context) error {
 			c.putBack()
 		}
 	}()
-	err := b.readToCut(ctx)
-	if err == nil && !b.full() && c.mu.needsCut {
+	err := p.readToCut(ctx)
+	if err == nil && !p.full() && c.mu.needsCut {
 		c.takeCut()
-		err = b.readToCut(ctx)
+		err = p.readToCut(ctx)
 	}
 	panicked = false
 	return err
 }
 
-// readToCut takes records from the cursor until it is empty or the batch is full.
-func (b *batch[K, V]) readToCut(ctx context.Context) error {
-	c := b.core
+// readToCut takes records from the cursor until it is empty or the result is full.
+func (p *pollResult[K, V]) readToCut(ctx context.Context) error {
+	c := p.core
 	for _, s := range c.subs {
 		s.typesChecked = false // a writer may have changed them since
 	}
-	for !b.full() {
+	for !p.full() {
 		r, stored, err := c.mu.cursor.Peek()
-		if err != nil && len(b.records) == 0 {
-			// This may move the reader back, so it is not done in the middle of a batch.
+		if err != nil && len(p.records) == 0 {
+			// This may move the reader back, so it is not done in the middle of a poll.
 			err = c.recoverFromTrim(ctx, r, err)
 			if err == nil {
 				continue
@@ -114,23 +114,24 @@ func (b *batch[K, V]) readToCut(ctx context.Context) error {
 		if stored == nil {
 			return err
 		}
-		topic := &b.topics[r.sub.index]
+		topic := &p.topics[r.sub.index]
 		if !r.sub.typesChecked {
 			if err := r.sub.topic.CheckReader(topic.Spec.Types); err != nil {
 				return err
 			}
 			r.sub.typesChecked = true
 		}
-		n := len(b.records)
-		if n == cap(b.records) {
-			b.grow()
+		n := len(p.records)
+		if n == cap(p.records) {
+			p.grow()
 		}
 		// The record is decoded where it stays, in memory that is still zero.
-		if err := access.Decode(topic, r.sub.topic, stored, &b.records[:n+1][n]); err != nil {
+		grown := p.records[:n+1]
+		if err := access.Decode(topic, r.sub.topic, stored, &grown[n]); err != nil {
 			return err
 		}
-		b.records = b.records[:n+1]
-		b.bytes += stored.Size()
+		p.records = grown
+		p.bytes += stored.Size()
 		c.mu.backlog--
 		if r.lastRead != c.mu.reads {
 			c.noteRead(r)
@@ -143,10 +144,10 @@ func (b *batch[K, V]) readToCut(ctx context.Context) error {
 
 // grow makes room for the records that are likely to come. It does not go by a high
 // MaxPollRecords alone, since MaxPollBytes may let far fewer in.
-func (b *batch[K, V]) grow() {
-	room := min(b.maxRecords-len(b.records), defaultMaxPollRecords)
-	likely := min(b.core.mu.backlog, int64(room))
-	b.records = slices.Grow(b.records, int(max(likely, 1)))
+func (p *pollResult[K, V]) grow() {
+	room := min(p.maxRecords-len(p.records), defaultMaxPollRecords)
+	likely := min(p.core.mu.backlog, int64(room))
+	p.records = slices.Grow(p.records, int(max(likely, 1)))
 }
 
 // recoverFromTrim moves r to Options.IfTrimmed, if that is set and failure is ErrTrimmed.

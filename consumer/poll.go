@@ -29,31 +29,39 @@ func (c *Consumer[K, V]) Poll(ctx context.Context) (records []streambed.Record[K
 		if err := core.prepare(ctx); err != nil {
 			return nil, err
 		}
-		b := batch[K, V]{Consumer: c, maxRecords: limit}
-		err := b.fill(ctx)
+		result := pollResult[K, V]{Consumer: c, maxRecords: limit}
+		readErr := result.fill(ctx)
 		switch {
-		case len(b.records) > 0: // the next poll meets err, if there was one
-			if err := core.noteDelivery(ctx); err != nil {
-				return nil, err
-			}
-			err = core.commitAtMostOnce(ctx)
+		case len(result.records) > 0: // the next poll meets readErr, if there was one
+			err := core.deliver(ctx)
 			if err == nil {
-				return b.records, nil
+				return result.records, nil
 			}
 			if !errors.Is(err, ErrNotOwner) { // after a rebalance, read the partitions that are left
 				return nil, err
 			}
-		case err != nil:
-			return nil, err
-		case !core.mu.needsCut:
+		case readErr != nil:
+			return nil, readErr
+		case core.mu.needsCut: // something has changed meanwhile, so look again
+		default:
 			core.wait(ctx)
 		}
 	}
 }
 
-// noteDelivery has the group remember that it needs the tombstones of the records in hand, even
-// if they are never committed. After an error they must not be delivered.
-func (c *core) noteDelivery(ctx context.Context) error {
+// deliver stores what must be stored before a poll returns its records.
+func (c *core) deliver(ctx context.Context) error {
+	if err := c.storeDelivery(ctx); err != nil {
+		return err
+	}
+	return c.commitAtMostOnce(ctx)
+}
+
+// storeDelivery is for compacted topics, where whoever got a key's value must later get its
+// deletion or an error. So the group stores that it was given these records, even if it never
+// commits them. That takes a commit only for a lease's first records, or after its baseline has
+// changed. After an error the records must not be returned.
+func (c *core) storeDelivery(ctx context.Context) error {
 	if c.member == nil {
 		return nil
 	}
@@ -63,7 +71,7 @@ func (c *core) noteDelivery(ctx context.Context) error {
 			delivery = append(delivery, group.Progress{Lease: r.lease, Checkpoint: r.checkpoint()})
 		}
 	}
-	err := c.member.NoteDelivery(ctx, delivery)
+	err := c.member.StoreDelivery(ctx, delivery)
 	if err != nil {
 		c.putBack()
 	}
@@ -101,7 +109,7 @@ func (c *core) endPoll(records int) {
 		c.member.EndPoll(records)
 	}
 	if c.member != nil && records > 0 {
-		c.updates.Delivered()
+		c.failedTxs.Delivered()
 	}
 	if records > 0 {
 		c.mu.delivered = true
@@ -145,7 +153,7 @@ func (c *core) prepare(ctx context.Context) error {
 		case c.mu.hooksDue:
 			c.runHooks()
 		default:
-			c.checkUpdates()
+			c.checkFailedTxs()
 			c.mu.doubt.fresh = false // a failure so far cannot be about the records of this poll
 			c.rewind()
 			return c.autoCommit(ctx)

@@ -42,7 +42,7 @@ func (c *Consumer[K, V]) withReaders(ctx context.Context, partitions []int, use 
 	if err != nil {
 		return err
 	}
-	c.core.checkUpdates()
+	c.core.checkFailedTxs()
 	if len(partitions) == 0 {
 		return use(assigned(subs))
 	}

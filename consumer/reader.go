@@ -79,7 +79,8 @@ func (r *partitionReader) checkpointAt(next int64) group.Checkpoint {
 func (r *partitionReader) mayRead() bool { return r.readable && !r.paused && !r.lease.Revoked() }
 
 // Peek implements log.Reader. A reader that is paused or revoked has no record, and so drops
-// out of the cursor.
+// out of the cursor. At the cut it marks its place as handled, so that offsets whose records
+// compaction has removed are committed too.
 func (r *partitionReader) Peek() (*log.Record, error) {
 	if !r.mayRead() {
 		r.Shrink(0)

@@ -147,7 +147,7 @@ func (p *Producer[K, V]) enqueue(ctx context.Context, m *streambed.Message[K, V]
 		slot   [1]topiclog.Slot
 	)
 	key, value, labels := access.Parts(m)
-	if err := p.typed.Place(&record[0], scratch, p.queue.topic, key, value, labels, p.queue.db.Clock()); err != nil {
+	if err := p.typed.Prepare(&record[0], scratch, p.queue.topic, key, value, labels, p.queue.db.Clock()); err != nil {
 		return Receipt{}, err
 	}
 	s := send{number: nextNumber, records: record[:], size: record[0].Size(), callerWaits: callerWaits}

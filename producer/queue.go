@@ -24,8 +24,8 @@ const maxCommitBytes = 4 << 20
 type queue struct {
 	db    *engine.DB
 	topic *topiclog.Topic
-	// writer is how the producer declared the topic.
-	writer topiclog.Declaration
+	// declaration is how the producer declared the topic.
+	declaration topiclog.Declaration
 	// sequence is nil unless the producer has a name.
 	sequence *sequence
 
@@ -63,11 +63,11 @@ type pendingCommit struct {
 	err     error // set before done is closed
 }
 
-func startQueue(db *engine.DB, topic *topiclog.Topic, writer topiclog.Declaration, name string, capacity int) (q *queue, err error) {
+func startQueue(db *engine.DB, topic *topiclog.Topic, declaration topiclog.Declaration, name string, capacity int) (q *queue, err error) {
 	q = &queue{
 		db:           db,
 		topic:        topic,
-		writer:       writer,
+		declaration:  declaration,
 		capacity:     int64(capacity),
 		firstBlocked: semaphore.NewWeighted(1),
 		roomFreed:    wake.New(),
@@ -105,6 +105,8 @@ type send struct {
 // add puts all of s in one pending commit, and fills in a slot for each record. With no
 // records it returns nil. For a repeated number it returns ErrDuplicate, together with the
 // newest pending commit: once that is durable, so is the send that was repeated.
+//
+// If the caller waits and the producer is idle, add also commits before it returns.
 func (q *queue) add(ctx context.Context, s send, slots []topiclog.Slot) (*pendingCommit, error) {
 	bytes := min(int64(s.size), q.capacity) // a larger send waits for an empty buffer
 	if err := q.lockWithRoom(ctx, bytes); err != nil {
@@ -114,7 +116,7 @@ func (q *queue) add(ctx context.Context, s send, slots []topiclog.Slot) (*pendin
 		q.mu.Unlock()
 		return nil, err
 	}
-	if err := q.numberLocked(s.number); err != nil {
+	if err := q.numberSendLocked(s.number); err != nil {
 		newest := q.mu.newest
 		q.mu.Unlock()
 		return newest, err
@@ -172,8 +174,8 @@ func (q *queue) openPendingLocked() {
 	}
 }
 
-// numberLocked gives a send its number, if the producer has a name.
-func (q *queue) numberLocked(number int64) error {
+// numberSendLocked gives a send its number, if the producer has a name.
+func (q *queue) numberSendLocked(number int64) error {
 	switch {
 	case q.mu.numbering == nil:
 		return nil

@@ -51,13 +51,13 @@ func (q *queue) commit(pending *pendingCommit) {
 	err = q.write(pending)
 }
 
-// write returns once the records of pending are durable and visible.
+// write returns once the records of pending are committed.
 func (q *queue) write(pending *pendingCommit) error {
 	// This needs no lock, since only the committing goroutine sets it.
 	if q.mu.failure != nil {
 		return q.mu.failure
 	}
-	if err := pending.records.WrittenBy(&q.writer); err != nil {
+	if err := pending.records.AddWriter(&q.declaration); err != nil {
 		return err
 	}
 	pending.records.Seal()

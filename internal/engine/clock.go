@@ -13,7 +13,7 @@ func (db *DB) loadTracker() error {
 	if err != nil {
 		return err
 	}
-	newest := db.store.SetTimeOp(store.Funcs{
+	db.store.SetFirstOp(store.Funcs{
 		OnCheck: func(w *store.Writer) error {
 			w.Time = db.tracker.CommitTime(w.Number)
 			return nil
@@ -26,7 +26,7 @@ func (db *DB) loadTracker() error {
 		},
 	})
 	var damaged bool
-	db.tracker, damaged = clock.NewTracker(db.clock, stored, newest)
+	db.tracker, damaged = clock.NewTracker(db.clock, stored, db.store.Visible())
 	if damaged {
 		db.logger.Warn("the history of the clock is damaged, so it starts over")
 	}

@@ -129,7 +129,7 @@ func (tx *Tx) Append(t *topiclog.Topic, writer *topiclog.Declaration, partition 
 	}
 	tx.size += size
 	records := tx.appendTo(t)
-	if err := records.WrittenBy(writer); err != nil {
+	if err := records.AddWriter(writer); err != nil {
 		return topiclog.Slot{}, err
 	}
 	slot := records.Add(partition, r)

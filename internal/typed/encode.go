@@ -71,8 +71,8 @@ type Labels struct {
 	To      partition.Choice
 }
 
-// Unless returns a message's key or value, or nil if the message has none.
-func Unless[T any](absent bool, field *T) *T {
+// NilIf returns a message's key or value, or nil if the message has none.
+func NilIf[T any](absent bool, field *T) *T {
 	if absent {
 		return nil
 	}
@@ -82,7 +82,7 @@ func Unless[T any](absent bool, field *T) *T {
 // Encode adds a record to b, or says why topic cannot take it and adds nothing.
 func (t *Topic[K, V]) Encode(b *Buffer, topic *topiclog.Topic, key *K, value *V, labels Labels, now clock.Clock) error {
 	var r Placed
-	if err := t.Place(&r, b, topic, key, value, labels, now); err != nil {
+	if err := t.Prepare(&r, b, topic, key, value, labels, now); err != nil {
 		return err
 	}
 	t.Spec.keep(b, &r)
@@ -102,10 +102,10 @@ func (s *Spec) keep(b *Buffer, r *Placed) {
 	b.Size += r.Size()
 }
 
-// Place fills r in, or says why topic cannot take it. A nil key or value means none. The record
+// Prepare fills r in, or says why topic cannot take it. A nil key or value means none. The record
 // aliases the strings and bytes that are stored as they are. Other fields are encoded into
 // scratch, which may be nil if the topic is Verbatim.
-func (t *Topic[K, V]) Place(r *Placed, scratch *Buffer, topic *topiclog.Topic, key *K, value *V, labels Labels,
+func (t *Topic[K, V]) Prepare(r *Placed, scratch *Buffer, topic *topiclog.Topic, key *K, value *V, labels Labels,
 	now clock.Clock,
 ) (err error) {
 	if r.Time, err = t.Spec.timeOf(labels.Time, now); err != nil {
@@ -122,7 +122,7 @@ func (t *Topic[K, V]) Place(r *Placed, scratch *Buffer, topic *topiclog.Topic, k
 			return t.Spec.Unencodable("value", err)
 		}
 	}
-	if r.Partition, err = t.Spec.place(topic, r.Key, labels.To); err != nil {
+	if r.Partition, err = t.Spec.choosePartition(topic, r.Key, labels.To); err != nil {
 		return err
 	}
 	return topic.Admit(r.Partition, &r.Entry)
@@ -212,7 +212,7 @@ func appendField[T any](data []byte, c codec.Codec[T], v T) (extended, field []b
 	return data, data[start:len(data):len(data)], nil
 }
 
-func (s *Spec) place(topic *topiclog.Topic, key []byte, choice partition.Choice) (int, error) {
+func (s *Spec) choosePartition(topic *topiclog.Topic, key []byte, choice partition.Choice) (int, error) {
 	chosen, explicit := choice.Get()
 	if explicit && (key == nil || !pinsKeys(topic.Config())) {
 		return chosen, nil

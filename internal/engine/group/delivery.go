@@ -127,9 +127,9 @@ func (l *Lease) setDelivered(b topiclog.Baseline) {
 	l.mu.delivered = b
 }
 
-// NoteDelivery must succeed before the member hands out the records up to each checkpoint.
+// StoreDelivery must succeed before the member hands out the records up to each checkpoint.
 // It writes only for a lease's first records, and for the first after its baseline has changed.
-func (m *Member) NoteDelivery(ctx context.Context, progress []Progress) error {
+func (m *Member) StoreDelivery(ctx context.Context, progress []Progress) error {
 	var deliveries []leasedDelivery
 	for _, p := range progress {
 		baseline := p.Checkpoint.Baseline

@@ -121,8 +121,8 @@ type Commit struct {
 	store.Op // stores the offsets; made by Apply
 }
 
-// Commit returns the op that stores progress. It keeps the slice.
-func (m *Member) Commit(progress []Progress) *Commit {
+// CommitOp returns the op that stores progress. It keeps the slice.
+func (m *Member) CommitOp(progress []Progress) *Commit {
 	return &Commit{member: m, progress: progress}
 }
 

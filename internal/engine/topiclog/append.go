@@ -17,6 +17,10 @@ const (
 	batchBytes = 62 << 10
 	// maxPooledBytes keeps the buffer of a rare large record from living on.
 	maxPooledBytes = 1 << 20
+
+	// About what a commit stores for a batch beside its records, and for a key's index entry.
+	batchOverheadBytes = 160
+	indexEntryBytes    = 40
 )
 
 // Admit reports why the topic cannot take r in the partition with that index.
@@ -61,14 +65,14 @@ type Append struct {
 	keyless bool
 	indexes bool
 	copies  bool // it is part of a Copy, so its batches know their offsets
-	// numbering is ownNumbering, unless it is shared with other Appends.
-	numbering    *numbering
-	ownNumbering numbering
+	// order is ownOrder, unless it is shared with other Appends.
+	order    *commitOrder
+	ownOrder commitOrder
 
-	// What WrittenBy was told. The array spares most commits an allocation.
+	// What AddWriter was told. The array spares most commits an allocation.
 	owner       Owner
-	writers     []writer
-	firstWriter [1]writer
+	writers     []writerTypes
+	firstWriter [1]writerTypes
 	typeChange  *typeChange // nil unless the commit adds to the topic's types
 }
 
@@ -81,9 +85,10 @@ type pendingBatch struct {
 	full      bool
 	small     bool      // once sealed
 	keys      []indexed // if the topic has IndexKeys
-	// run counts offsets from the batch's first, and indexes from the numbering's first.
-	run   run
-	steps *[]byte // the pooled memory of the run's steps, if it has more than one record
+	// Until the commit, run.last counts from this batch's first record, and run.seq.Index from
+	// the first record of the commitOrder. Append.store makes both absolute.
+	run    run
+	deltas *[]byte // the pooled memory of the run's deltas, if it has more than one record
 
 	base  int64          // the first record's offset, once accepted
 	state partitionState // the partition's, once the partition's last batch is accepted
@@ -95,9 +100,9 @@ type indexed struct {
 }
 
 var (
-	builders    pool.Of[batch.Builder]
-	buffers     pool.Of[batch.Batch]
-	stepBuffers pool.Of[[]byte]
+	builders     pool.Of[batch.Builder]
+	buffers      pool.Of[batch.Batch]
+	deltaBuffers pool.Of[[]byte]
 )
 
 // A Slot is a record's place in an Append.
@@ -110,7 +115,7 @@ type Slot struct {
 // NewAppend returns an empty Append.
 func (t *Topic) NewAppend() *Append {
 	a := &Append{topic: t, indexes: t.indexed()}
-	a.numbering = &a.ownNumbering
+	a.order = &a.ownOrder
 	return a
 }
 
@@ -118,7 +123,7 @@ func (t *Topic) NewAppend() *Append {
 // keep the order in which they are added to either.
 func (a *Append) Beside(t *Topic) *Append {
 	other := t.NewAppend()
-	other.numbering = a.numbering
+	other.order = a.order
 	return other
 }
 
@@ -128,8 +133,8 @@ func (a *Append) Topic() *Topic { return a.topic }
 // Size returns the uncompressed size of the records so far.
 func (a *Append) Size() int { return a.size }
 
-// Add copies r, which Admit has accepted for this partition. It overwrites
-// r.Offset.
+// Add copies r, which Admit has accepted for this partition. It sets r.Offset to the record's
+// place in its batch: the true offset is known only in the commit.
 func (a *Append) Add(partition int, r *log.Entry) Slot {
 	pending := a.newest(partition)
 	if pending == nil || pending.full {
@@ -144,7 +149,7 @@ func (a *Append) put(pending *pendingBatch, r *log.Entry) Slot {
 	before := pending.builder.Size()
 	pending.builder.Add(r)
 	a.size += pending.builder.Size() - before
-	a.number(pending, r.Offset)
+	a.addToOrder(pending, r.Offset)
 	a.keyless = a.keyless || r.Key == nil
 	if a.indexes && r.Key != nil {
 		pending.keys = append(pending.keys, indexed{hashKey(r.Key), int32(r.Offset)})
@@ -153,14 +158,14 @@ func (a *Append) put(pending *pendingBatch, r *log.Entry) Slot {
 	return Slot{pendingBatch: pending, index: int32(r.Offset), fills: pending.full}
 }
 
-// number gives a batch's newest record the next place in the commit's order.
-func (a *Append) number(pending *pendingBatch, offset int64) {
+// addToOrder gives a batch's newest record the next place in the commit's order.
+func (a *Append) addToOrder(pending *pendingBatch, offset int64) {
 	if pending.run.count == 1 {
-		pending.steps = stepBuffers.Get()
-		pending.run.steps = (*pending.steps)[:0]
+		pending.deltas = deltaBuffers.Get()
+		pending.run.deltas = (*pending.deltas)[:0]
 	}
-	pending.run.add(offset, a.numbering.count)
-	a.numbering.count++
+	pending.run.add(offset, a.order.count)
+	a.order.count++
 }
 
 func (a *Append) newest(partition int) *pendingBatch {
@@ -168,6 +173,10 @@ func (a *Append) newest(partition int) *pendingBatch {
 		return a.few[partition]
 	}
 	return a.many[partition]
+}
+
+func (a *Append) isLastOfPartition(pending *pendingBatch) bool {
+	return pending == a.newest(pending.partition.index)
 }
 
 func (a *Append) start(partition int) *pendingBatch {
@@ -198,7 +207,7 @@ func (s Slot) Position() (partition int, offset int64) {
 }
 
 // Seal compresses what is left, so that the commit lock is not held for it. After the last
-// Add, it may run beside another Seal, and beside the commit that follows that one.
+// Add, several goroutines may call it. Once any of those calls returns, the Append may be committed.
 func (a *Append) Seal() {
 	for _, pending := range a.batches {
 		pending.seal()
@@ -235,7 +244,7 @@ func (a *Append) Check(w *store.Writer) error {
 		return err
 	}
 	for _, pending := range a.batches {
-		w.Reserve(len(*pending.sealed) + len(pending.run.steps) + 160 + 40*len(pending.keys))
+		w.Reserve(len(*pending.sealed) + len(pending.run.deltas) + batchOverheadBytes + indexEntryBytes*len(pending.keys))
 	}
 	return a.checkTypes()
 }
@@ -245,13 +254,13 @@ func (a *Append) Apply(w *store.Writer) {
 	if a.typeChange != nil {
 		a.typeChange.apply(a.topic, w)
 	}
-	a.topic.log.place(a.numbering, w)
+	a.topic.log.reserveSeqs(a.order, w)
 	for _, pending := range a.batches {
 		a.store(pending, w)
 		pending.free()
 	}
 	for _, pending := range a.batches {
-		if pending == a.newest(pending.partition.index) {
+		if a.isLastOfPartition(pending) {
 			pending.state = pending.partition.save(w)
 		}
 	}
@@ -267,17 +276,18 @@ func (a *Append) store(pending *pendingBatch, w *store.Writer) {
 		}
 	}
 	b.SetBaseOffset(pending.base)
-	lastSeq := a.numbering.first
+	lastSeq := a.order.first
 	lastSeq.Index += pending.run.seq.Index
 
 	p.accepted.End = b.LastOffset() + 1
 	p.accepted.newest = lastSeq
 	p.accepted.maxTime = max(p.accepted.maxTime, b.MaxTime())
+	// The cleaner repacks a partition once many small batches have followed one another.
 	if pending.small && !p.endsLarge {
 		p.accepted.small++
 	}
 	p.endsLarge = !pending.small
-	runs := [1]run{{last: b.LastOffset(), seq: lastSeq, arrival: w.Time, steps: pending.run.steps}}
+	runs := [1]run{{last: b.LastOffset(), seq: lastSeq, arrival: w.Time, deltas: pending.run.deltas}}
 	p.accepted.Bytes += p.put(w, envelope{maxTime: p.accepted.maxTime, runs: runs[:]}, b)
 	for _, k := range pending.keys {
 		w.Set(a.topic.indexKey(k.hash, pending.base+int64(k.index)))
@@ -289,14 +299,14 @@ func (pending *pendingBatch) free() {
 	if cap(*pending.sealed) <= maxPooledBytes {
 		buffers.Put(pending.sealed)
 	}
-	if pending.steps != nil {
-		*pending.steps = pending.run.steps
-		stepBuffers.Put(pending.steps)
+	if pending.deltas != nil {
+		*pending.deltas = pending.run.deltas
+		deltaBuffers.Put(pending.deltas)
 	}
 	pending.sealed = nil
 	pending.keys = nil
-	pending.steps = nil
-	pending.run.steps = nil
+	pending.deltas = nil
+	pending.run.deltas = nil
 }
 
 // Publish implements store.Op.
@@ -305,7 +315,7 @@ func (a *Append) Publish() {
 		a.topic.visible.Store(a.typeChange.description)
 	}
 	for _, pending := range a.batches {
-		if pending == a.newest(pending.partition.index) {
+		if a.isLastOfPartition(pending) {
 			pending.partition.visible = pending.state
 		}
 	}

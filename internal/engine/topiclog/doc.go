@@ -1,8 +1,8 @@
 // Package topiclog keeps topics and their partitions in the store, as bytes. Package log has
 // the types that programs see of it.
 //
-// Records go in through an [Append] (append.go). It packs them into compressed batches on the
-// caller's goroutine. Inside the commit it gives them their offsets and Seqs, and stores each
+// Records go in through an [Append] (append.go). It packs them into compressed batches, outside
+// the commit lock. Inside the commit it gives them their offsets and Seqs, and stores each
 // batch as one value, under its topic, its partition and its last offset. An envelope in front
 // of the batch says which commits wrote its records, and in what order (envelope.go, run.go).
 //

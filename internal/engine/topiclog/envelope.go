@@ -20,7 +20,7 @@ import (
 //	mark      a zero byte
 //	count     uvarint, then for each run:
 //	          last offset, commit (uvarints) and arrival (varint), less those of the run before;
-//	          timeline, XOR that of the run before; last index; size of the steps (uvarints); steps
+//	          timeline, XOR that of the run before; last index; size of the deltas (uvarints); deltas
 //
 // Format 1 has no mark, and its runs end with the arrival.
 // The batch's own checksum covers its records, but not its base offset.
@@ -31,8 +31,8 @@ type envelope struct {
 	maxTime int64
 	// runs has one element unless small batches were repacked into this one.
 	runs []run
-	// steps is the memory of the runs' steps, once they are decoded.
-	steps []byte
+	// deltas is the memory of the runs' deltas, once they are decoded.
+	deltas []byte
 }
 
 // extend makes the runs cover r, which follows the records that they have.
@@ -63,7 +63,7 @@ func (p *partitionLog) put(w *store.Writer, e envelope, b batch.Batch) int64 {
 
 // encode returns what is stored in front of b.
 func (e *envelope) encode(key []byte, b batch.Batch) []byte {
-	head := make([]byte, 4, 16+40*len(e.runs)+len(e.runs[0].steps))
+	head := make([]byte, 4, 16+40*len(e.runs)+len(e.runs[0].deltas))
 	head = binary.AppendVarint(head, e.maxTime)
 	head = append(head, 0)
 	head = binary.AppendUvarint(head, uint64(len(e.runs)))
@@ -74,8 +74,8 @@ func (e *envelope) encode(key []byte, b batch.Batch) []byte {
 		head = binary.AppendVarint(head, r.arrival-before.arrival)
 		head = binary.AppendUvarint(head, r.seq.Timeline^before.seq.Timeline)
 		head = binary.AppendUvarint(head, r.seq.Index)
-		head = binary.AppendUvarint(head, uint64(len(r.steps)))
-		head = append(head, r.steps...)
+		head = binary.AppendUvarint(head, uint64(len(r.deltas)))
+		head = append(head, r.deltas...)
 		before = r
 	}
 	binary.BigEndian.PutUint32(head, envelopeSum(key, head[4:], b))
@@ -120,11 +120,11 @@ func (e *envelope) decode(key, value []byte) (batch.Batch, error) {
 		last != b.LastOffset() || last != lastOffset(key) {
 		return nil, errEnvelope
 	}
-	e.ownSteps()
+	e.ownDeltas()
 	return b, nil
 }
 
-// decodeRuns leaves the runs' steps aliasing the input.
+// decodeRuns leaves the runs' deltas aliasing the input.
 func (e *envelope) decodeRuns(key []byte, in *varints) {
 	count := in.unsigned()
 	isFormat1 := count != 0
@@ -142,22 +142,22 @@ func (e *envelope) decodeRuns(key []byte, in *varints) {
 		} else {
 			r.seq.Timeline ^= in.unsigned()
 			r.seq.Index = in.unsigned()
-			r.steps = in.bytes()
+			r.deltas = in.bytes()
 		}
 		e.runs = append(e.runs, r)
 	}
 }
 
-// ownSteps copies the runs' steps, since a stored value is valid only while it is visited.
-func (e *envelope) ownSteps() {
+// ownDeltas copies the runs' deltas, since a stored value is valid only while it is visited.
+func (e *envelope) ownDeltas() {
 	size := 0
 	for i := range e.runs {
-		size += len(e.runs[i].steps)
+		size += len(e.runs[i].deltas)
 	}
-	e.steps = slices.Grow(e.steps[:0], size)
+	e.deltas = slices.Grow(e.deltas[:0], size)
 	for i := range e.runs {
-		start := len(e.steps)
-		e.steps = append(e.steps, e.runs[i].steps...)
-		e.runs[i].steps = e.steps[start:]
+		start := len(e.deltas)
+		e.deltas = append(e.deltas, e.runs[i].deltas...)
+		e.runs[i].deltas = e.deltas[start:]
 	}
 }

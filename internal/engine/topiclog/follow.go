@@ -55,7 +55,7 @@ type follower struct {
 	// lookedAt is the number of the commit at which the round before took its cut.
 	lookedAt uint64
 	waited   bool // for a second round
-	// missed is the first loss that the round in hand has found, and not yet reported.
+	// missed is the first loss that the current round has found, and not yet reported.
 	missed error
 }
 

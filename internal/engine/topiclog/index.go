@@ -128,7 +128,7 @@ func (r *keyReader) stale() bool {
 func (r *keyReader) fetch(offset int64) (*log.Record, error) {
 	if r.ahead != nil && offset >= r.next {
 		r.next = offset
-		r.ahead.held = false
+		r.ahead.peeked = false
 	} else {
 		r.MoveTo(offset)
 	}

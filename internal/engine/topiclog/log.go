@@ -23,7 +23,7 @@ type Log struct {
 	byID     map[uint64]*Topic // the same topics as visible
 
 	timeline timeline
-	nextSeq  log.Seq // that of the next record of the commit in hand; under the commit lock
+	nextSeq  log.Seq // that of the next record of the current commit; under the commit lock
 
 	watchers struct {
 		sync.Mutex

@@ -153,7 +153,7 @@ func TestAnAppendThatIsCheckedAgainUndoesNoSetting(t *testing.T) {
 	writer := &Declaration{Name: "t", Types: Types{Value: shape.Of(codec.String())}}
 	typed := func() *Append {
 		a := keyless(topic, 1)
-		expect.OK(t, a.WrittenBy(writer))
+		expect.OK(t, a.AddWriter(writer))
 		return a
 	}
 	refused := typed()

@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// readAheadBytes is the least that a Reader takes out of the store at a time, so
-	// that small batches do not cost a seek each.
+	// A Reader takes batches out of the store until they add up to readAheadBytes, so that
+	// small ones do not cost a seek each.
 	readAheadBytes   = 16 << 10
 	maxAheadBatches  = 64
 	maxPrefetchBytes = 256 << 10
@@ -26,7 +26,7 @@ const (
 // in them. After a Shrink it has copies of their next few records instead.
 type readAhead struct {
 	batches []openBatch
-	at      int       // the batch in hand
+	at      int       // the current batch
 	runs    runReader // of that batch
 	copies  []log.Record
 
@@ -35,7 +35,7 @@ type readAhead struct {
 	bytes int    // about how much memory it holds
 
 	record log.Record
-	held   bool // record is decoded and not yet passed
+	peeked bool // record is decoded and not yet passed
 }
 
 type openBatch struct {
@@ -93,7 +93,7 @@ func (a *readAhead) measure() {
 	for i := range all {
 		b := &all[i]
 		_, held := b.records.Size()
-		a.bytes += int(unsafe.Sizeof(*b)) + held + cap(b.envelope.steps) + cap(b.envelope.runs)*int(unsafe.Sizeof(run{}))
+		a.bytes += int(unsafe.Sizeof(*b)) + held + cap(b.envelope.deltas) + cap(b.envelope.runs)*int(unsafe.Sizeof(run{}))
 	}
 }
 
@@ -126,10 +126,10 @@ func (a *readAhead) advance(p *partitionLog) (found bool, _ error) {
 	return true, nil
 }
 
-// advanceUnlessHeld is advance for a caller that also wants the record in hand.
-func (a *readAhead) advanceUnlessHeld(p *partitionLog) (found bool, _ error) {
-	if a.held {
-		a.held = false
+// advanceUnlessPeeked is advance for a caller that also wants the peeked record.
+func (a *readAhead) advanceUnlessPeeked(p *partitionLog) (found bool, _ error) {
+	if a.peeked {
+		a.peeked = false
 		return true, nil
 	}
 	return a.advance(p)

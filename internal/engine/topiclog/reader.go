@@ -1,7 +1,6 @@
 package topiclog
 
 import (
-	"cmp"
 	"errors"
 
 	"github.com/streambed/streambed/internal/ground/errs"
@@ -74,7 +73,7 @@ func (r *Reader) Next(end int64) (*log.Record, error) {
 // Pass moves past the record that Peek has just returned.
 func (r *Reader) Pass() {
 	r.next = r.ahead.record.Offset + 1
-	r.ahead.held = false
+	r.ahead.peeked = false
 	r.oldest = false
 	r.baseline.Unread = false
 }
@@ -86,7 +85,7 @@ func (r *Reader) Peek(end int64) (*log.Record, error) {
 	}
 	for r.next < end {
 		if r.ahead != nil {
-			found, err := r.decode()
+			found, err := r.findNext()
 			if err != nil {
 				r.release()
 				return nil, err
@@ -120,10 +119,10 @@ func (r *Reader) Peek(end int64) (*log.Record, error) {
 	return nil, nil
 }
 
-// decode finds the first record at or after r.next in what was read ahead.
-func (r *Reader) decode() (found bool, err error) {
+// findNext finds the first record at or after r.next in what was read ahead.
+func (r *Reader) findNext() (found bool, err error) {
 	a := r.ahead
-	for !a.held {
+	for !a.peeked {
 		found, err := a.advance(r.partition)
 		if err != nil {
 			return false, err
@@ -132,13 +131,14 @@ func (r *Reader) decode() (found bool, err error) {
 			r.next = max(r.next, a.end)
 			return false, nil
 		}
-		a.held = a.record.Offset >= r.next
+		a.peeked = a.record.Offset >= r.next
 	}
 	return true, nil
 }
 
-// Shrink gives up what has been read ahead beyond about so many bytes, and reads no further
-// ahead than that from now on. The record that Peek returned is no longer valid.
+// Shrink gives up what has been read ahead beyond about so many bytes. A reader that had more
+// than that reads less far ahead from now on. Zero gives up everything, and sets no such limit.
+// The record that Peek returned is no longer valid.
 func (r *Reader) Shrink(bytes int) {
 	if r.ahead == nil || r.ahead.bytes+r.prefetchBytes <= bytes {
 		return
@@ -148,7 +148,7 @@ func (r *Reader) Shrink(bytes int) {
 	size := 0
 	for {
 		// An error is met again when the reader comes to it.
-		if found, _ := r.ahead.advanceUnlessHeld(r.partition); !found {
+		if found, _ := r.ahead.advanceUnlessPeeked(r.partition); !found {
 			break
 		}
 		record := &r.ahead.record
@@ -170,14 +170,16 @@ func (r *Reader) Shrink(bytes int) {
 	}
 }
 
-// fill reads ahead from r.next, and reports whether there was a batch.
+// fill reads ahead from r.next, and reports whether there was a batch. It takes what another
+// goroutine has prefetched if that is still good, and starts the next prefetch if the reader
+// has a backlog.
 func (r *Reader) fill(end int64) (bool, error) {
 	if r.next >= end {
 		return false, nil
 	}
 	p := r.partition
-	continues := r.ahead != nil
-	prefetched := r.prefetched
+	hasBacklog := r.ahead != nil
+	prefetched := r.prefetched // release forgets it
 	r.release()
 	if r.baseline.Unread {
 		r.baseline = p.deletions().Refresh(r.baseline)
@@ -188,15 +190,23 @@ func (r *Reader) fill(end int64) (bool, error) {
 	if r.ahead == nil || len(r.ahead.batches) == 0 || r.ahead.edits != p.edits.Load() {
 		r.release()
 		var err error
-		if r.ahead, err = p.readAhead(r.next, end, min(readAheadBytes, cmp.Or(r.maxBytes/2, readAheadBytes))); err != nil {
+		if r.ahead, err = p.readAhead(r.next, end, r.aheadBytes()); err != nil {
 			return false, err
 		}
 	}
 	found := len(r.ahead.batches) > 0
-	if found && continues {
+	if found && hasBacklog {
 		r.prefetch(r.ahead.end, end)
 	}
 	return found, p.checkPresent(r.next)
+}
+
+// aheadBytes returns how much to take out of the store at a time.
+func (r *Reader) aheadBytes() int {
+	if r.maxBytes == 0 {
+		return readAheadBytes
+	}
+	return min(readAheadBytes, r.maxBytes/2)
 }
 
 func (r *Reader) release() {

@@ -77,7 +77,7 @@ type rewriter struct {
 	within offsetRange // the offsets that keep is asked about
 	read   int         // bytes, since begin
 
-	// The batch in hand.
+	// The current batch.
 	envelope envelope
 	records  batch.Reader
 	kept     []log.Record

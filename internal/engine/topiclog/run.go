@@ -11,22 +11,23 @@ type run struct {
 	last    int64   // the offset of its last record
 	seq     log.Seq // that record's
 	arrival int64
-	// steps has, as uvarints, how much the Seq's Index grows from each record to the next. It
+	// deltas has, as uvarints, how much the Seq's Index grows from each record to the next. It
 	// is empty if the Index grows as the offset does, which is so when the commit wrote
-	// nothing else in between.
-	steps []byte
-	count int // how many records have been added, while the run is built
+	// nothing else in between. If a commit's records go to partitions 0, 1, 0 and 0, partition 0
+	// has the indexes 0, 2 and 3. Its run stores the last, 3, and the deltas 2 and 1.
+	deltas []byte
+	count  int // how many records have been added, while the run is built
 }
 
 // add extends the run by a record.
 func (r *run) add(offset int64, index uint64) {
-	step := index - r.seq.Index
-	adjacent := step == 1 && offset == r.last+1
-	if r.count > 0 && (!adjacent || len(r.steps) > 0) {
-		for len(r.steps) < r.count-1 { // all the steps so far were 1
-			r.steps = append(r.steps, 1)
+	delta := index - r.seq.Index
+	adjacent := delta == 1 && offset == r.last+1
+	if r.count > 0 && (!adjacent || len(r.deltas) > 0) {
+		for len(r.deltas) < r.count-1 { // all the deltas so far were 1
+			r.deltas = append(r.deltas, 1)
 		}
-		r.steps = binary.AppendUvarint(r.steps, step)
+		r.deltas = binary.AppendUvarint(r.deltas, delta)
 	}
 	r.last = offset
 	r.seq.Index = index
@@ -38,7 +39,7 @@ func (r *run) add(offset int64, index uint64) {
 type runReader struct {
 	current *run
 	rest    []run
-	steps   []byte // those of current that are yet to be taken
+	deltas  []byte // those of current that are yet to be taken
 	index   uint64 // of the record before
 }
 
@@ -48,10 +49,10 @@ func (rr *runReader) complete(r *log.Record) {
 	switch {
 	case rr.current == nil || r.Offset > rr.current.last:
 		rr.begin(r.Offset)
-	case len(rr.steps) > 0:
-		rr.index += rr.takeStep()
+	case len(rr.deltas) > 0:
+		rr.index += rr.takeDelta()
 	}
-	if len(rr.current.steps) == 0 {
+	if len(rr.current.deltas) == 0 {
 		rr.index = rr.current.seq.Index - uint64(rr.current.last-r.Offset)
 	}
 	r.Seq = rr.current.seq
@@ -67,14 +68,15 @@ func (rr *runReader) begin(offset int64) {
 		rr.rest = rr.rest[1:]
 	}
 	rr.index = rr.current.seq.Index
-	for rr.steps = rr.current.steps; len(rr.steps) > 0; {
-		rr.index -= rr.takeStep()
+	rr.deltas = rr.current.deltas
+	for len(rr.deltas) > 0 { // count back from the last record
+		rr.index -= rr.takeDelta()
 	}
-	rr.steps = rr.current.steps
+	rr.deltas = rr.current.deltas
 }
 
-func (rr *runReader) takeStep() uint64 {
-	step, size := binary.Uvarint(rr.steps)
-	rr.steps = rr.steps[max(size, 1):] // Verify finds a step that is malformed
-	return step
+func (rr *runReader) takeDelta() uint64 {
+	delta, size := binary.Uvarint(rr.deltas)
+	rr.deltas = rr.deltas[max(size, 1):] // Verify finds a delta that is malformed
+	return delta
 }

@@ -98,15 +98,15 @@ func (l *Log) timelineEnd(id uint64) (uint64, error) {
 	return end, err
 }
 
-// A numbering gives the records of one or more Appends their order within their commit.
-type numbering struct {
+// A commitOrder gives the records of one or more Appends their order within their commit.
+type commitOrder struct {
 	count uint64  // how many records have been added
 	first log.Seq // of the first of them, once the commit is accepted
 }
 
-// place gives the records of n their Seqs, after those of the commit's earlier Appends. It
+// reserveSeqs gives the records of n their Seqs, after those of the commit's earlier Appends. It
 // runs under the commit lock.
-func (l *Log) place(n *numbering, w *store.Writer) {
+func (l *Log) reserveSeqs(n *commitOrder, w *store.Writer) {
 	if !n.first.IsZero() {
 		return
 	}

@@ -133,16 +133,22 @@ type partitionLog struct {
 	// channel so that waiting can be cancelled.
 	editing chan struct{}
 
-	// A removal shows in the store before it is durable, so readers learn of it
-	// from these, which move first: start is accepted.Start, and edits grows
-	// before and after each commit that removes or rewrites batches.
-	start atomic.Int64
+	// Pebble shows a removal before it is durable. So these copies of accepted's fields are set
+	// before a removal reaches Pebble, and a reader that finds data missing can tell why
+	// without a lock.
+	start      atomic.Int64            // accepted.Start
+	expiring   atomic.Int64            // accepted.expired
+	intact     atomic.Int64            // accepted.intact
+	forgotten  atomic.Int64            // accepted.forgotten
+	remembered atomic.Int64            // accepted.remembered
+	lost       atomic.Pointer[log.Seq] // accepted.lost
+	// edits grows before and after each commit that removes or rewrites batches. A reader that
+	// sees it change drops what it has read ahead.
 	edits atomic.Uint64
-	// These move first too: the expired, intact, forgotten and remembered of accepted.
-	expiring, intact, forgotten, remembered atomic.Int64
-	lost                                    atomic.Pointer[log.Seq] // and so does its lost
-	// expired and applied are those of Deletions.
-	expired, applied atomic.Int64
+
+	// These two are set only once their commits are durable.
+	expired atomic.Int64 // visible.expired
+	applied atomic.Int64 // what the cleaner gave to SetApplied
 }
 
 // An offsetRange is the offsets from one up to, but not including, another.

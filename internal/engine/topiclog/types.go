@@ -165,17 +165,17 @@ func sampleOf(take func() []log.Record, field func(*log.Record) []byte) func() [
 	}
 }
 
-// A writer is one that has records in an Append.
-type writer struct {
+// writerTypes are those of one writer that has records in an Append.
+type writerTypes struct {
 	types Types
 	// merged is what the topic is to record, if it still has against.
 	against recordedTypes
 	merged  Types
 }
 
-// WrittenBy says that some of the records are those of the writer that made a
-// declaration, so that the commit records its types. It may read the disk.
-func (a *Append) WrittenBy(d *Declaration) error {
+// AddWriter checks the types of a writer that has records in the Append against the topic's,
+// and has the commit record them if they add to those. It may read a sample from the disk.
+func (a *Append) AddWriter(d *Declaration) error {
 	a.owner = cmp.Or(a.owner, d.Owner)
 	for _, w := range a.writers {
 		if w.types == d.Types {
@@ -187,7 +187,7 @@ func (a *Append) WrittenBy(d *Declaration) error {
 	if a.writers == nil {
 		a.writers = a.firstWriter[:0]
 	}
-	a.writers = append(a.writers, writer{d.Types, against, merged})
+	a.writers = append(a.writers, writerTypes{d.Types, against, merged})
 	return err
 }
 
@@ -205,7 +205,7 @@ func (a *Append) checkTypes() (err error) {
 		}
 	}
 	if !recorded.mixed && recorded.Value.HasStructure() {
-		undescribed := func(w writer) bool { return !w.types.Value.HasStructure() }
+		undescribed := func(w writerTypes) bool { return !w.types.Value.HasStructure() }
 		recorded.mixed = len(a.writers) == 0 || slices.ContainsFunc(a.writers, undescribed)
 	}
 	if recorded == t.accepted.recordedTypes() {
@@ -222,7 +222,7 @@ func (a *Append) checkTypes() (err error) {
 }
 
 // typesToCheck returns the writer's types, with what it and a sample add to the topic's in their place.
-func (w writer) typesToCheck() Types {
+func (w writerTypes) typesToCheck() Types {
 	typesToCheck := w.types
 	if w.merged.Key != w.against.Key {
 		typesToCheck.Key = w.merged.Key

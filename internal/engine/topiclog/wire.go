@@ -72,8 +72,8 @@ func (a *Append) addWhole(partition int, b batch.Batch, records *batch.Reader) (
 		pending.sealed.ClearLeaderEpoch()
 	})
 	a.size += size
-	a.numbering.count += uint64(b.Count())
-	pending.run.seq.Index = a.numbering.count - 1
+	a.order.count += uint64(b.Count())
+	pending.run.seq.Index = a.order.count - 1
 	return Slot{pendingBatch: pending}, true, nil
 }
 

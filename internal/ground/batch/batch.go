@@ -207,15 +207,15 @@ func PaddedGap(base, end int64) Batch {
 func (b Batch) StampAppendTime(ms int64) {
 	b.putAttributes(b.attributes() | logAppendTimeBit)
 	b.putInt64(atMaxTime, ms)
-	b.seal()
+	b.setLengthAndCRC()
 }
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 func (b Batch) checksum() uint32 { return crc32.Checksum(b[atAttributes:], castagnoli) }
 
-// seal sets the two fields that depend on the others: the length and the CRC.
-func (b Batch) seal() {
+// setLengthAndCRC sets the two fields that depend on the others: the length and the CRC.
+func (b Batch) setLengthAndCRC() {
 	b.putInt32(atLength, int32(len(b)-atLeaderEpoch))
 	binary.BigEndian.PutUint32(b[atCRC:], b.checksum())
 }

@@ -128,7 +128,7 @@ func TestEmptyBatch(t *testing.T) {
 		b := build(c)
 		checkRecords(t, new(Reader), b, nil)
 		b.putAttributes(uint16(c))
-		b.seal()
+		b.setLengthAndCRC()
 		checkRecords(t, new(Reader), b, nil)
 	}
 }

@@ -110,7 +110,7 @@ func (b *Builder) Finish(dst []byte, c Compression) Batch {
 	batch.putInt64(atMaxTime, b.maxTime)
 	copy(batch[atProducerID:atCount], noProducer)
 	batch.putInt32(atCount, int32(b.count))
-	batch.seal()
+	batch.setLengthAndCRC()
 	return batch
 }
 

@@ -122,7 +122,7 @@ func TestEncodesAsKafkaDoes(t *testing.T) {
 				// A Builder writes no producer, so lend it those fields.
 				copy(got[atProducerID:atCount], want[atProducerID:])
 				got.putAttributes(want.attributes() & (transactionalBit | controlBit))
-				got.seal()
+				got.setLengthAndCRC()
 			}
 			if !bytes.Equal(got, want) {
 				t.Errorf("\n got %x\nwant %x", got, want)

@@ -18,7 +18,7 @@ func forge(c Compression, count int, body []byte) Batch {
 	b.putAttributes(uint16(c))
 	b.putInt32(atLastOffsetDelta, int32(max(count-1, 0)))
 	b.putInt32(atCount, int32(count))
-	b.seal()
+	b.setLengthAndCRC()
 	return b
 }
 
@@ -44,7 +44,7 @@ func TestParseRefusesBadHeaders(t *testing.T) {
 	} {
 		b := build(None, sample(3)...)
 		damage(b)
-		b.seal()
+		b.setLengthAndCRC()
 		if _, err := Parse(b); !errors.Is(err, ErrMalformed) {
 			t.Errorf("%s: %v", name, err)
 		}
@@ -159,7 +159,7 @@ func FuzzRead(f *testing.F) {
 		}
 		// Mend the length and the CRC, or no mutation would get any further.
 		b := Batch(bytes.Clone(data))
-		b.seal()
+		b.setLengthAndCRC()
 		records, err := readAll(new(Reader), b)
 		if err != nil {
 			if !errors.Is(err, ErrMalformed) {

@@ -24,11 +24,11 @@ const MaxCommitBytes = 1 << 30
 // commits that were accepted during the sync before, and the next ones are prepared meanwhile.
 // The caller's goroutine does all of this: the store has no goroutine or timer for commits.
 type Commit struct {
-	store  *Store
-	number uint64
-	batch  opaque
-	ops    []Op
-	began  time.Time
+	store       *Store
+	number      uint64
+	pebbleBatch opaque
+	ops         []Op
+	began       time.Time
 	// changesData is false if the commit is only bookkeeping, which does not count as a backup's first write.
 	changesData bool
 }
@@ -75,18 +75,21 @@ func (s *Store) submit(ctx context.Context, ops []Op) (c *Commit, err error) {
 		return nil, err
 	}
 	earlier := s.accepted
-	if c, err = s.accept(ops, began); err != nil {
-		return nil, cmp.Or(s.awaitVisible(ctx, earlier), err)
+	if c, err = s.acceptAndUnlock(ops, began); err != nil {
+		// The refusal may rest on commits that are not yet visible. Wait for them, so that the
+		// caller can read why it was refused.
+		interrupted := s.awaitVisible(ctx, earlier)
+		return nil, cmp.Or(interrupted, err)
 	}
 	return c, nil
 }
 
-// accept checks and applies a commit, and releases the commit lock, even on a panic.
-func (s *Store) accept(ops []Op, began time.Time) (*Commit, error) {
+// acceptAndUnlock checks and applies a commit, and releases the commit lock, even on a panic.
+func (s *Store) acceptAndUnlock(ops []Op, began time.Time) (*Commit, error) {
 	defer s.unlockCommits()
 	w := &s.writer
 	*w = Writer{Number: s.accepted + 1, series: s.series}
-	if err := s.setTime.Check(w); err != nil {
+	if err := s.firstOp.Check(w); err != nil {
 		return nil, err
 	}
 	if err := w.check(ops); err != nil {
@@ -96,23 +99,23 @@ func (s *Store) accept(ops []Op, began time.Time) (*Commit, error) {
 		return nil, err
 	}
 
-	w.batch = dbOf(s).NewBatchWithSize(w.reserved+256, pebble.WithMaxRetainedSizeBytes(memtableBytes/2))
+	w.pebbleBatch = dbOf(s).NewBatchWithSize(w.reserved+256, pebble.WithMaxRetainedSizeBytes(memtableBytes/2))
 	s.stopWritesOnPanic(func() {
-		s.setTime.Apply(w)
+		s.firstOp.Apply(w)
 		for _, op := range ops {
 			op.Apply(w)
 		}
 	})
 	binary.BigEndian.PutUint64(w.number[:], w.Number)
 	w.Set(rawfile.CommitKey, w.number[:]) // it comes last, where a rawfile.WALReader looks for it
-	s.budget.spend(w, batchOf(w.batch).Len())
+	s.budget.spend(w, batchOf(w.pebbleBatch).Len())
 
-	c := &Commit{store: s, number: w.Number, batch: w.batch, ops: ops, began: began, changesData: w.changesData}
+	c := &Commit{store: s, number: w.Number, pebbleBatch: w.pebbleBatch, ops: ops, began: began, changesData: w.changesData}
 	var err error
 	if s.syncsEachCommit() {
-		err = dbOf(s).ApplyNoSyncWait(batchOf(c.batch), pebble.Sync)
+		err = dbOf(s).ApplyNoSyncWait(batchOf(c.pebbleBatch), pebble.Sync)
 	} else {
-		err = dbOf(s).Apply(batchOf(c.batch), pebble.NoSync)
+		err = dbOf(s).Apply(batchOf(c.pebbleBatch), pebble.NoSync)
 	}
 	if err != nil {
 		// Accepted state has moved on, so no later commit may build on it.
@@ -141,13 +144,9 @@ func (s *Store) stopWritesOnPanic(change func()) {
 	finished = true
 }
 
-// SetTimeOp makes op the first of every commit. Its Check sets the Writer's Time, in place of
-// Options.Clock, and its Publish is not called. SetTimeOp returns the newest commit's number.
-// Call it before anything commits.
-func (s *Store) SetTimeOp(op Op) (newest uint64) {
-	s.setTime = op
-	return s.accepted
-}
+// SetFirstOp makes op the first of every commit. Its Check must set the Writer's Time, its Apply
+// may store what goes with any commit, and its Publish is not called. Call it before anything commits.
+func (s *Store) SetFirstOp(op Op) { s.firstOp = op }
 
 func (s *Store) checkWritable() error {
 	if s.opts.ReadOnly {
@@ -172,18 +171,18 @@ func (s *Store) unlockCommits() { <-s.commitLock }
 
 func (s *Store) syncsEachCommit() bool { return s.hasWAL() && s.opts.SyncEvery == 0 }
 
-// Wait returns once the commit is durable and visible. After an error the
-// commit may or may not be there when the store is next opened.
+// Wait returns once the commit is visible, and durable unless the store syncs on a timer. After
+// an error the commit may or may not be there when the store is next opened.
 func (c *Commit) Wait() error {
 	s := c.store
 	defer s.calls.leave()
 	if s.syncsEachCommit() {
-		if err := batchOf(c.batch).SyncWait(); err != nil {
+		if err := batchOf(c.pebbleBatch).SyncWait(); err != nil {
 			s.fs.fail(err)
 		}
 		s.recordDurable(c.number)
 	}
-	_ = c.batch.Close() // fails only when called twice
+	_ = c.pebbleBatch.Close() // fails only when called twice
 	if err := c.publish(); err != nil {
 		return err
 	}

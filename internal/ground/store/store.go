@@ -68,7 +68,7 @@ type Store struct {
 	commitLock chan struct{}
 	accepted   uint64 // the newest commit number given out; under commitLock
 	writer     Writer // under commitLock
-	setTime    Op     // gives each commit its Time; under commitLock
+	firstOp    Op     // gives each commit its Time; under commitLock
 
 	fitting *semaphore.Weighted // the lock of fitSpareSpace
 	fitDue  atomic.Bool         // a goroutine is about to call fitSpareSpace
@@ -129,7 +129,7 @@ func newStore(dir *datadir.Dir, opts Options) *Store {
 		written:       make(chan struct{}),
 		progress:      wake.New(),
 	}
-	s.setTime = Funcs{OnCheck: func(w *Writer) error {
+	s.firstOp = Funcs{OnCheck: func(w *Writer) error {
 		w.Time = opts.Clock.Now().UnixMilli()
 		return nil
 	}}

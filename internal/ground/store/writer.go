@@ -15,7 +15,7 @@ type Writer struct {
 	frees       bool // Frees was called
 	changesData bool // a key without MetaPrefix was written or deleted
 	deletesBulk bool // a bulk key was deleted, or a range of any keys
-	batch       opaque
+	pebbleBatch opaque
 	series      *busySeries
 	number      [8]byte // Number as it is stored
 }
@@ -49,7 +49,7 @@ func (w *Writer) Set(key []byte, value ...[]byte) {
 		size += len(part)
 	}
 	// A batch's methods fail only if it is indexed, and ours are not.
-	op := batchOf(w.batch).SetDeferred(len(key), size)
+	op := batchOf(w.pebbleBatch).SetDeferred(len(key), size)
 	copy(op.Key, key)
 	rest := op.Value
 	for _, part := range value {
@@ -64,7 +64,7 @@ func (w *Writer) Set(key []byte, value ...[]byte) {
 
 // Delete removes key.
 func (w *Writer) Delete(key []byte) {
-	_ = batchOf(w.batch).Delete(key, nil)
+	_ = batchOf(w.pebbleBatch).Delete(key, nil)
 	w.changesData = w.changesData || key[0] != MetaPrefix
 	if w.series.bulk.has(key) {
 		w.deletesBulk = true
@@ -75,7 +75,7 @@ func (w *Writer) Delete(key []byte) {
 // DeleteRange removes the keys from lower up to, but not including, upper.
 // Many small ranges slow reads down; prefer Delete for a few keys.
 func (w *Writer) DeleteRange(lower, upper []byte) {
-	_ = batchOf(w.batch).DeleteRange(lower, upper, nil)
+	_ = batchOf(w.pebbleBatch).DeleteRange(lower, upper, nil)
 	w.changesData = true
 	w.deletesBulk = true
 	w.series.deleted(upper)

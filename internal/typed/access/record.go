@@ -10,6 +10,9 @@ import (
 
 // Decode fills r, which must be zero, with memory of its own. from is the stored record's topic.
 // After an error, which is a *streambed.DecodeError, r is zero again.
+//
+// It does what the root's unexported decode does for a scan. A generic function cannot be shared
+// with the root without exporting it, so keep the two alike.
 func Decode[K, V any](t *typed.Topic[K, V], from *topiclog.Topic, stored *log.Record, r *streambed.Record[K, V]) error {
 	if err := t.Decode(stored, &r.Key, &r.Value); err != nil {
 		*r = streambed.Record[K, V]{}
@@ -31,5 +34,5 @@ func Decode[K, V any](t *typed.Topic[K, V], from *topiclog.Topic, stored *log.Re
 // Parts takes a message apart for a typed.Topic to encode.
 func Parts[K, V any](m *streambed.Message[K, V]) (key *K, value *V, _ typed.Labels) {
 	labels := typed.Labels{Time: m.Time, Headers: m.Headers, To: m.To}
-	return typed.Unless(m.NoKey, &m.Key), typed.Unless(m.Tombstone, &m.Value), labels
+	return typed.NilIf(m.NoKey, &m.Key), typed.NilIf(m.Tombstone, &m.Value), labels
 }

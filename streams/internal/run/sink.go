@@ -145,7 +145,7 @@ func (o outputs) size() (bytes int) {
 func (a *App) seal(o outputs) (ops []store.Op, _ error) {
 	for _, records := range o {
 		for _, writer := range a.writersOf(records.Topic()) {
-			if err := records.WrittenBy(&writer); err != nil {
+			if err := records.AddWriter(&writer); err != nil {
 				return nil, err
 			}
 		}
