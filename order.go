@@ -36,6 +36,16 @@ func (db *DB) Follow(ctx context.Context, after Seq, topics ...string) iter.Seq2
 	return db.readInOrder(ctx, topiclog.Selection{After: after, Topics: topics, Follow: true})
 }
 
+// LatestSeq returns a Seq that is after every record so far. Reading from it gives only new
+// records. A program that has read all up to that moment can save it in place of its last record's,
+// and is then told of no removal of earlier records.
+func (db *DB) LatestSeq() (Seq, error) {
+	if err := db.engine().Err(); err != nil {
+		return Seq{}, err
+	}
+	return db.engine().Log().LatestSeq(), nil
+}
+
 func (db *DB) readInOrder(ctx context.Context, selection topiclog.Selection) iter.Seq2[rawRecord, error] {
 	return func(yield func(rawRecord, error) bool) {
 		e := db.engine()

@@ -15,7 +15,9 @@ import (
 	"github.com/streambed/streambed/codec"
 	"github.com/streambed/streambed/consumer"
 	"github.com/streambed/streambed/internal/ground/expect"
+	"github.com/streambed/streambed/internal/ground/store/disktest"
 	"github.com/streambed/streambed/internal/suites/testdb"
+	"github.com/streambed/streambed/log"
 	"github.com/streambed/streambed/producer"
 	"github.com/streambed/streambed/streambedtest"
 )
@@ -184,6 +186,78 @@ func TestALoopThatIsOvertakenIsToldAndMayGoOn(t *testing.T) {
 		expect.Equal(t, wordsOf(left), []string{"a", "c"}, name)
 		expect.Equal(t, len(readAfter(t, db, left[1].Seq)), 0, name)
 	}
+}
+
+func TestLatestSeqEndsARebuild(t *testing.T) {
+	disk := disktest.New()
+	db := testdb.On(t, disk)
+	latest := func() streambed.Seq {
+		seq, err := db.LatestSeq()
+		expect.OK(t, err)
+		return seq
+	}
+	expect.Equal(t, latest(), streambed.Seq{})
+	commitWords(t, db, wordsTopic("kept", 1), "a")
+	commitWords(t, db, wordsTopic("gone", 1), "b")
+	expect.OK(t, db.DeleteTopic(t.Context(), "gone"))
+	_, err := testdb.Collect(db.ReadAll(t.Context(), readAfter(t, db, streambed.Seq{})[0].Seq))
+	expect.Error(t, err, streambed.ErrTrimmed)
+
+	for _, word := range []string{"c", "d"} {
+		beforeRestart := latest()
+		expect.OK(t, db.Close())
+		db = testdb.On(t, disk)
+		expect.Equal(t, latest(), beforeRestart)
+		expect.Equal(t, len(readAfter(t, db, beforeRestart)), 0)
+		commitWords(t, db, wordsTopic("kept", 1), word)
+		expect.Equal(t, wordsOf(readAfter(t, db, beforeRestart)), []string{word})
+	}
+}
+
+func TestTheDeletionOfATopicThatWasReadWholeIsNoLoss(t *testing.T) {
+	db := streambedtest.Open(t)
+	commitWords(t, db, wordsTopic("kept", 1), "a")
+	commitWords(t, db, wordsTopic("emptied", 1), "b")
+	commitWords(t, db, wordsTopic("kept", 1), "c")
+	var got []string
+	for r, err := range db.ReadAll(t.Context(), streambed.Seq{}) {
+		expect.OK(t, err)
+		got = append(got, string(r.Value))
+		if r.Topic == "emptied" {
+			expect.OK(t, db.DeleteTopic(t.Context(), r.Topic))
+		}
+	}
+	expect.Equal(t, got, []string{"a", "b", "c"})
+}
+
+func TestACursorLosesAndRepeatsNothingHoweverItIsDriven(t *testing.T) {
+	db := streambedtest.Open(t)
+	readers := map[string]log.Reader{}
+	for _, word := range []string{"a0", "b0", "a1", "b1", "a2", "b2"} {
+		commitWords(t, db, wordsTopic(word[:1], 1), word)
+	}
+	for _, name := range []string{"a", "b"} {
+		reader, err := db.NewReader(name, streambed.Position{})
+		expect.OK(t, err)
+		reader.Pass() // with nothing peeked
+		readers[name] = reader
+	}
+	var cursor log.Cursor[log.Reader]
+	cursor.Pass()
+	cursor.Add(readers["a"])
+	var got []string
+	for range 7 { // pages of one
+		for r, err := range cursor.All(t.Context()) {
+			expect.OK(t, err)
+			got = append(got, string(r.Value))
+			if len(got) == 1 {
+				cursor.Add(readers["b"])
+			}
+			readers[r.Topic].Shrink(len(got) % 2 * 500)
+			break
+		}
+	}
+	expect.Equal(t, got, []string{"a0", "b0", "a1", "b1", "a2", "b2"})
 }
 
 func TestATopicThatWasMadeAgainHidesNoLoss(t *testing.T) {

@@ -10,7 +10,7 @@ type Reader interface {
 	// Peek returns the next record, or nil if there is none. The record is valid until the
 	// next call of any method.
 	Peek() (*Record, error)
-	// Pass moves past the record that Peek has just returned.
+	// Pass moves past the record that the last Peek returned, if there was one.
 	Pass()
 	// Shrink gives up what the reader has read ahead, beyond about so many bytes. The reader
 	// stays where it is.
@@ -24,12 +24,16 @@ const cursorBytes = 32 << 20
 // [Seq]. Beside a small entry for each reader, it holds the batch in hand and at most 32 MiB
 // that was read ahead. The zero Cursor is empty. It is not safe for concurrent use.
 type Cursor[R Reader] struct {
-	// Backward puts the newest record first. The readers must walk that way too.
+	// Backward puts the newest record first. It is for readers that walk that way too, which
+	// those of DB.NewReader do not.
 	Backward bool
 
 	// waiting is a binary heap by key. It does not use container/heap, whose calls through
 	// an interface would be paid several times for each record.
 	waiting []waiting[R]
+	// peeked has the record that Peek returned, while hasPeeked is set.
+	peeked    R
+	hasPeeked bool
 }
 
 type waiting[R Reader] struct {
@@ -55,13 +59,21 @@ func (c *Cursor[R]) AddFrom(reader R, from Seq) {
 // Reset forgets every reader. Call it, and add them again, after moving one of them back.
 func (c *Cursor[R]) Reset() {
 	clear(c.waiting)
-	c.waiting = c.waiting[:0]
+	*c = Cursor[R]{Backward: c.Backward, waiting: c.waiting[:0]}
 }
 
 // Peek returns the next record and the reader that has it, or a nil record at the end.
 // The record is valid until the next call of Peek. An error comes with the reader that met
 // it, which the next Peek tries again.
-func (c *Cursor[R]) Peek() (reader R, _ *Record, _ error) {
+func (c *Cursor[R]) Peek() (R, *Record, error) {
+	reader, record, err := c.findFirst()
+	c.peeked = reader
+	c.hasPeeked = record != nil
+	return reader, record, err
+}
+
+// findFirst brings keys up to date until the first reader's is so already, or stays first.
+func (c *Cursor[R]) findFirst() (reader R, _ *Record, _ error) {
 	for len(c.waiting) > 0 {
 		first := &c.waiting[0]
 		reader := first.reader
@@ -86,8 +98,13 @@ func (c *Cursor[R]) Peek() (reader R, _ *Record, _ error) {
 	return reader, nil, nil
 }
 
-// Pass moves past the record that Peek has just returned.
-func (c *Cursor[R]) Pass() { c.waiting[0].reader.Pass() }
+// Pass moves past the record that the last Peek returned, if there was one.
+func (c *Cursor[R]) Pass() {
+	if c.hasPeeked {
+		c.hasPeeked = false
+		c.peeked.Pass()
+	}
+}
 
 // All yields and passes the cursor's records. A record is valid until the next, and an error
 // ends the loop.
@@ -98,10 +115,14 @@ func (c *Cursor[R]) All(ctx context.Context) iter.Seq2[*Record, error] {
 			if err != nil {
 				yield(nil, err)
 			}
-			if record == nil || !yield(record, nil) {
+			if record == nil {
 				return
 			}
+			more := yield(record, nil)
 			c.Pass()
+			if !more {
+				return
+			}
 		}
 		yield(nil, ctx.Err())
 	}

@@ -195,9 +195,12 @@ func TestRecordsShowPositionsAndTombstones(t *testing.T) {
 	db := streambedtest.Open(t)
 	topology := streams.New("app")
 	streams.MapValues(streams.Records(streams.From(topology, input)), func(_ string, r textRecord) string {
-		return fmt.Sprintf("%s/%d/%v/%d", r.Topic, r.Offset, r.Tombstone, r.Time.UnixMilli())
+		return fmt.Sprintf("%s/%d/%v/%d/%s", r.Topic, r.Offset, r.Tombstone, r.Time.UnixMilli(), r.Seq)
 	}).To(output)
 	feed(t, db, input, "a=1@4 b=-")
 	caughtUp(t, db, topology, nil)
-	expect.Equal(t, written(t, db, output), "a=input/0/false/4@4 b=input/1/true/0", "output")
+	fed, err := testdb.Collect(db.ReadAll(t.Context(), streambed.Seq{}, input.Name))
+	expect.OK(t, err)
+	want := fmt.Sprintf("a=input/0/false/4/%s@4 b=input/1/true/0/%s", fed[0].Seq, fed[1].Seq)
+	expect.Equal(t, written(t, db, output), want, "output")
 }

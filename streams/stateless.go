@@ -76,7 +76,7 @@ func message[K, V any](e *flow.Event[K, V]) streambed.Message[K, V] {
 func record[K, V any](s *flow.Slice, e *flow.Event[K, V]) streambed.Record[K, V] {
 	origin := s.Origins[e.Seq]
 	return streambed.Record[K, V]{
-		Message: message(e), Topic: origin.Topic,
+		Message: message(e), Topic: origin.Topic, Seq: origin.Seq,
 		Position: streambed.Position{Partition: origin.Partition, Offset: origin.Offset},
 	}
 }

@@ -105,6 +105,19 @@ var (
 	deltaBuffers pool.Of[[]byte]
 )
 
+func freeBuilder(b *batch.Builder) {
+	if b.Size() <= maxPooledBytes {
+		b.Reset()
+		builders.Put(b)
+	}
+}
+
+func freeBuffer(b *batch.Batch) {
+	if cap(*b) <= maxPooledBytes {
+		buffers.Put(b)
+	}
+}
+
 // A Slot is a record's place in an Append.
 type Slot struct {
 	pendingBatch *pendingBatch
@@ -220,10 +233,7 @@ func (pending *pendingBatch) seal() {
 		pending.sealed = buffers.Get()
 		pending.small = pending.builder.Size() < smallBytes
 		*pending.sealed = pending.builder.Finish(*pending.sealed, compression)
-		if pending.builder.Size() <= maxPooledBytes {
-			pending.builder.Reset()
-			builders.Put(pending.builder)
-		}
+		freeBuilder(pending.builder)
 		pending.builder = nil
 	})
 }
@@ -296,9 +306,7 @@ func (a *Append) store(pending *pendingBatch, w *store.Writer) {
 
 // free gives up the memory of a batch that has been stored.
 func (pending *pendingBatch) free() {
-	if cap(*pending.sealed) <= maxPooledBytes {
-		buffers.Put(pending.sealed)
-	}
+	freeBuffer(pending.sealed)
 	if pending.deltas != nil {
 		*pending.deltas = pending.run.deltas
 		deltaBuffers.Put(pending.deltas)

@@ -2,6 +2,7 @@ package topiclog
 
 import (
 	"errors"
+	"unsafe"
 
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/log"
@@ -98,4 +99,9 @@ func (r *backwardReader) Shrink(bytes int) {
 	if r.dropOldest(bytes, 0) {
 		r.copies = append([]log.Record(nil), r.copies...) // and not the array that held more
 	}
+}
+
+// recordBytes is about how much memory a copy of r takes in a slice that has grown to hold it.
+func recordBytes(r *log.Record) int {
+	return r.Size() + int(unsafe.Sizeof(*r))*3/2 + len(r.Headers)*int(unsafe.Sizeof(log.Header{}))
 }

@@ -198,7 +198,7 @@ func (e *edit) Apply(w *store.Writer) {
 	p.accepted.forgotten = max(p.accepted.forgotten, e.forgotten)
 	p.forgotten.Store(p.accepted.forgotten)
 	if e.lostUnknown {
-		e.lost = afterCommit(w.Number)
+		e.lost = beforeCommit(w.Number)
 	}
 	p.accepted.lost = laterSeq(p.accepted.lost, e.lost)
 	p.noteLost(p.accepted.lost)

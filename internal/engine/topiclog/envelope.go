@@ -6,7 +6,6 @@ import (
 	"hash/crc32"
 	"slices"
 
-	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/ground/batch"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/store"
@@ -85,7 +84,7 @@ func (e *envelope) encode(key []byte, b batch.Batch) []byte {
 // unwrap checks a stored value and splits it into e, whose runs it reuses, and
 // a batch that aliases value.
 func (p *partitionLog) unwrap(key, value []byte, e *envelope) (batch.Batch, error) {
-	b, err := e.decode(key, value)
+	b, err := e.decode(key, value, p.topic.format1Timeline|uint64(p.index))
 	if err != nil {
 		return nil, p.damaged(lastOffset(key), err)
 	}
@@ -101,13 +100,14 @@ func lastOffset(key []byte) int64 { return int64(binary.BigEndian.Uint64(key[len
 
 var errEnvelope = errors.New("its envelope fails its check")
 
-func (e *envelope) decode(key, value []byte) (batch.Batch, error) {
+// decode is told the timeline to give the runs if they are of format 1.
+func (e *envelope) decode(key, value []byte, format1Timeline uint64) (batch.Batch, error) {
 	if len(value) < 4 {
 		return nil, errEnvelope
 	}
 	in := varints{rest: value[4:]}
 	e.maxTime = in.signed()
-	e.decodeRuns(key, &in)
+	e.decodeRuns(&in, format1Timeline)
 	if in.failed || len(e.runs) == 0 {
 		return nil, errEnvelope
 	}
@@ -125,20 +125,20 @@ func (e *envelope) decode(key, value []byte) (batch.Batch, error) {
 }
 
 // decodeRuns leaves the runs' deltas aliasing the input.
-func (e *envelope) decodeRuns(key []byte, in *varints) {
+func (e *envelope) decodeRuns(in *varints, format1Timeline uint64) {
 	count := in.unsigned()
 	isFormat1 := count != 0
 	if !isFormat1 {
 		count = in.unsigned()
 	}
-	topic, partition, _, _ := keyspace.SplitPartition(key)
 	e.runs = e.runs[:0]
 	for r := (run{}); count > 0 && !in.failed; count-- {
 		r.last += int64(in.unsigned())
 		r.seq.Commit += in.unsigned()
 		r.arrival += in.signed()
 		if isFormat1 {
-			r.seq = format1Seq(r.seq.Commit, topic, partition, r.last)
+			r.seq.Timeline = format1Timeline
+			r.seq.Index = uint64(r.last)
 		} else {
 			r.seq.Timeline ^= in.unsigned()
 			r.seq.Index = in.unsigned()

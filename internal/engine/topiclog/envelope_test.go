@@ -40,7 +40,7 @@ func TestEveryFlippedBitAndTruncationIsCorrupt(t *testing.T) {
 		}
 	}
 	key[1]++
-	if _, err := new(envelope).decode(key, value); err == nil {
+	if _, err := new(envelope).decode(key, value, 0); err == nil {
 		t.Error("a batch was accepted under another topic's key")
 	}
 }
@@ -54,7 +54,7 @@ func FuzzEnvelope(f *testing.F) {
 	f.Add(bytes.Repeat([]byte{0xff}, 32))
 	f.Fuzz(func(t *testing.T, value []byte) {
 		var e envelope
-		b, err := e.decode(key, value)
+		b, err := e.decode(key, value, 0)
 		if len(e.runs) > len(value) {
 			t.Errorf("%d bytes gave %d runs", len(value), len(e.runs))
 		}

@@ -50,7 +50,7 @@ type follower struct {
 	yield     func(Selected, error) bool
 
 	topics  map[string]*followedTopic
-	changes *Changes // nil unless it follows every topic
+	changes *Changes // nil unless it follows
 	cursor  log.Cursor[*RangeReader]
 	// lookedAt is the number of the commit at which the round before took its cut.
 	lookedAt uint64
@@ -69,10 +69,8 @@ func (f *follower) run(ctx context.Context) error {
 		return err
 	}
 	changed := wake.New()
-	if f.Follow && len(f.Topics) > 0 {
-		defer f.log.Watch(changed, f.Topics...)()
-	} else if f.Follow {
-		f.changes = f.log.WatchChanges(changed)
+	if f.Follow {
+		f.changes = f.log.WatchChanges(changed, f.Topics...)
 		defer f.changes.Stop()
 	}
 	for {
@@ -117,12 +115,12 @@ func (f *follower) cut() (c cut) {
 	l.store.RLock()
 	defer l.store.RUnlock()
 	switch {
+	case f.waited:
+		c.names = slices.Collect(maps.Keys(f.changes.takeNames()))
 	case len(f.Topics) > 0:
 		c.names = f.Topics
-	case !f.waited:
-		c.names = slices.Collect(maps.Keys(l.visible))
 	default:
-		c.names = slices.Collect(maps.Keys(f.changes.takeNames()))
+		c.names = slices.Collect(maps.Keys(l.visible))
 	}
 	for _, name := range c.names {
 		c.topics = append(c.topics, l.visible[name])
@@ -257,7 +255,7 @@ func (f *follower) recover(reader *RangeReader, failure error) error {
 
 // noteDeleted ends the reading of a topic that was deleted in the middle of a round.
 func (f *follower) noteDeleted(t *Topic) {
-	_ = f.noteMissed(missedAfter(f.After, "topic "+t.name+" was deleted, perhaps with"))
+	_ = f.noteMissed(t.deleted.Load().check(t.name, f.After))
 	for _, reader := range f.topics[t.name].readers {
 		reader.End = 0
 	}

@@ -38,7 +38,7 @@ func Open(s *store.Store) (*Log, error) {
 	if err != nil {
 		return nil, err
 	}
-	l.timeline, err = newTimeline(s)
+	l.timeline, err = newTimeline(s, l.Topics())
 	return l, err
 }
 
@@ -51,6 +51,7 @@ func load(s *store.Store, src store.Source) (*Log, error) {
 			return errs.New(errs.Corrupt, "the description of topic %x is damaged", key[1:])
 		}
 		t := &Topic{log: l, id: binary.BigEndian.Uint64(key[1:]), name: stored.Name}
+		t.format1Timeline = format1Timeline(t.id, stored.UID)
 		t.accepted = t.describe(stored)
 		t.visible.Store(t.accepted)
 		l.accepted[t.name] = t

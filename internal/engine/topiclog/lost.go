@@ -43,6 +43,14 @@ func (d deletedTopic) encode() []byte {
 	return appendSeq(binary.AppendUvarint(nil, d.commit), d.newest)
 }
 
+// check returns an error if the topic had a record after a Seq.
+func (d *deletedTopic) check(name string, after log.Seq) error {
+	if d.newest.Compare(after) <= 0 {
+		return nil
+	}
+	return missedAfter(after, "topic "+name+" was deleted with")
+}
+
 // checkDeleted returns an error if a topic that was deleted after commit since had a record
 // after a Seq. An empty name stands for every topic.
 func (l *Log) checkDeleted(name string, since uint64, after log.Seq) error {
@@ -58,8 +66,8 @@ func (l *Log) checkDeleted(name string, since uint64, after log.Seq) error {
 		switch {
 		case in.failed:
 			return errs.New(errs.Corrupt, "the note that topic %s was deleted is damaged; %s", name, store.WayOut)
-		case d.commit > since && d.newest.Compare(after) > 0:
-			return missedAfter(after, "topic "+name+" was deleted with")
+		case d.commit > since:
+			return d.check(name, after)
 		}
 		return nil
 	})
@@ -71,7 +79,7 @@ func (t *Topic) newestSeq(w *store.Writer) (newest log.Seq) {
 	for _, p := range t.accepted.partitions {
 		newest = laterSeq(newest, laterSeq(p.accepted.newest, p.accepted.lost))
 		if p.accepted.newest.IsZero() && p.accepted.Bytes > 0 {
-			newest = laterSeq(newest, p.readNewestSeq(afterCommit(w.Number)))
+			newest = laterSeq(newest, p.readNewestSeq(beforeCommit(w.Number)))
 		}
 	}
 	return newest
@@ -89,7 +97,7 @@ func (p *partitionLog) readNewestSeq(fallback log.Seq) log.Seq {
 	if !it.Last() {
 		return fallback
 	}
-	if _, err := e.decode(it.Key(), it.Value()); err != nil {
+	if _, err := p.unwrap(it.Key(), it.Value(), &e); err != nil {
 		return fallback
 	}
 	return e.lastRun().seq

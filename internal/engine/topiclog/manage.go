@@ -111,10 +111,11 @@ func (t *Topic) Deletion() store.Op {
 			return t.Err()
 		},
 		OnApply: func(w *store.Writer) {
-			if newest := t.newestSeq(w); !newest.IsZero() {
-				w.Set(deletedTopicKey(t.name), deletedTopic{w.Number, newest}.encode())
+			note := &deletedTopic{commit: w.Number, newest: t.newestSeq(w)}
+			if !note.newest.IsZero() {
+				w.Set(deletedTopicKey(t.name), note.encode())
 			}
-			t.deleted.Store(true)
+			t.deleted.Store(note)
 			for _, p := range t.accepted.partitions {
 				p.edits.Add(1)
 			}

@@ -23,16 +23,16 @@ const (
 )
 
 // A readAhead is neighbouring batches, out of the store and decompressed, and a reader's place
-// in them. After a Shrink it has copies of their next few records instead.
+// in them.
 type readAhead struct {
 	batches []openBatch
 	at      int       // the current batch
 	runs    runReader // of that batch
-	copies  []log.Record
 
-	end   int64  // the offset after all that it has
-	edits uint64 // the partition's, before the batches were read
-	bytes int    // about how much memory it holds
+	end    int64  // the offset after all that it has
+	edits  uint64 // the partition's, before the batches were read
+	bytes  int    // about how much memory it holds
+	pooled bool
 
 	record log.Record
 	peeked bool // record is decoded and not yet passed
@@ -49,7 +49,7 @@ var readAheads pool.Of[readAhead]
 // take so many bytes. An error is returned only if there are none before it.
 func (p *partitionLog) readAhead(from, end int64, bytes int) (*readAhead, error) {
 	a := readAheads.Get()
-	*a = readAhead{batches: a.batches[:0], edits: p.edits.Load(), record: a.record}
+	*a = readAhead{batches: a.batches[:0], edits: p.edits.Load(), record: a.record, pooled: true}
 	a.record.Topic = p.topic.name
 	a.record.Partition = p.index
 	err := store.Scan(p.topic.log.store, p.batchKey(from), p.batchKey(math.MaxInt64), func(key, value []byte) error {
@@ -97,11 +97,6 @@ func (a *readAhead) measure() {
 	}
 }
 
-// recordBytes is about how much memory a copy of r takes in a slice that has grown to hold it.
-func recordBytes(r *log.Record) int {
-	return r.Size() + int(unsafe.Sizeof(*r))*3/2 + len(r.Headers)*int(unsafe.Sizeof(log.Header{}))
-}
-
 // advance makes the next record a.record, and reports whether there was one.
 func (a *readAhead) advance(p *partitionLog) (found bool, _ error) {
 	for a.at < len(a.batches) {
@@ -118,21 +113,44 @@ func (a *readAhead) advance(p *partitionLog) (found bool, _ error) {
 			a.runs = a.batches[a.at].envelope.runReader()
 		}
 	}
-	if len(a.copies) == 0 {
-		return false, nil
-	}
-	a.record = a.copies[0]
-	a.copies = a.copies[1:]
-	return true, nil
+	return false, nil
 }
 
-// advanceUnlessPeeked is advance for a caller that also wants the peeked record.
-func (a *readAhead) advanceUnlessPeeked(p *partitionLog) (found bool, _ error) {
-	if a.peeked {
-		a.peeked = false
-		return true, nil
+// smaller uses a up, and returns a readAhead with as many of its records from offset from on as
+// fit in bytes, or nil if none does. They are packed into a batch of their own, which takes
+// less memory than decoded records would.
+func (a *readAhead) smaller(p *partitionLog, from int64, bytes int) *readAhead {
+	const recordOverheadBytes, runBytes = 16, 2 * int(unsafe.Sizeof(run{})) // a slice may be half empty
+	builder := builders.Get()
+	defer freeBuilder(builder)
+	var e envelope
+	for found := a.peeked; ; found = false {
+		if !found {
+			found, _ = a.advance(p) // the reader meets an error again when it comes to it
+		}
+		r := &a.record
+		if found && r.Offset < from {
+			continue
+		}
+		size := builder.Size() + builder.Len() + len(e.runs)*runBytes + r.Size() + recordOverheadBytes
+		if !found || size > bytes || r.Offset-from > math.MaxInt32 {
+			break
+		}
+		builder.Add(&r.Entry)
+		e.extend(r)
 	}
-	return a.advance(p)
+	if builder.Len() == 0 {
+		return nil
+	}
+
+	packed := buffers.Get()
+	*packed = builder.Finish(*packed, batch.None)
+	defer freeBuffer(packed)
+	kept := &readAhead{batches: []openBatch{{envelope: e}}, end: e.lastRun().last + 1, edits: a.edits, record: *p.newRecord()}
+	_ = kept.batches[0].records.Reset(*packed) // it has just been built
+	kept.runs = e.runReader()
+	kept.bytes = min(bytes, builder.Size()+len(e.runs)*runBytes)
+	return kept
 }
 
 // prefetch has another core read and decompress, which is near half the work of a
@@ -153,7 +171,7 @@ func (r *Reader) prefetch(from, end int64) {
 }
 
 func (a *readAhead) free() {
-	if a.batches != nil && a.bytes <= maxPooledBytes {
+	if a.pooled && a.bytes <= maxPooledBytes {
 		readAheads.Put(a)
 	}
 }

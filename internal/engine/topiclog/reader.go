@@ -14,7 +14,9 @@ type Reader struct {
 	next      int64
 	// oldest says that next stands for the oldest record, wherever that is.
 	oldest bool
-	ahead  *readAhead // nil when the reader has caught up
+	// passable says that Peek has returned the record at next.
+	passable bool
+	ahead    *readAhead // nil when the reader has caught up
 	// prefetched gets what follows ahead, if another goroutine is reading that.
 	prefetched    chan *readAhead
 	prefetchBytes int
@@ -49,6 +51,7 @@ func (r *Reader) MoveTo(offset int64) {
 		r.baseline.Given = max(r.baseline.Given, r.next)
 	}
 	r.next = offset
+	r.passable = false
 	r.oldest = false
 }
 
@@ -70,16 +73,23 @@ func (r *Reader) Next(end int64) (*log.Record, error) {
 	return record, err
 }
 
-// Pass moves past the record that Peek has just returned.
+// Pass moves past the record that the last Peek returned, if there was one.
 func (r *Reader) Pass() {
-	r.next = r.ahead.record.Offset + 1
-	r.ahead.peeked = false
+	if !r.passable {
+		return
+	}
+	if r.ahead != nil {
+		r.ahead.peeked = false
+	}
+	r.next++
+	r.passable = false
 	r.oldest = false
 	r.baseline.Unread = false
 }
 
 // Peek is Next without passing the record.
 func (r *Reader) Peek(end int64) (*log.Record, error) {
+	r.passable = false
 	if r.ahead != nil && r.ahead.edits != r.partition.edits.Load() {
 		r.release()
 	}
@@ -92,6 +102,7 @@ func (r *Reader) Peek(end int64) (*log.Record, error) {
 			}
 			if found && r.ahead.record.Offset < end {
 				r.next = r.ahead.record.Offset
+				r.passable = true
 				return &r.ahead.record, nil
 			}
 			if found {
@@ -143,31 +154,10 @@ func (r *Reader) Shrink(bytes int) {
 	if r.ahead == nil || r.ahead.bytes+r.prefetchBytes <= bytes {
 		return
 	}
-	var copies []log.Record
-	end := r.next
-	size := 0
-	for {
-		// An error is met again when the reader comes to it.
-		if found, _ := r.ahead.advanceUnlessPeeked(r.partition); !found {
-			break
-		}
-		record := &r.ahead.record
-		if record.Offset < r.next {
-			continue
-		}
-		if size+recordBytes(record) > bytes {
-			break
-		}
-		copies = append(copies, record.Clone())
-		size += recordBytes(record)
-		end = record.Offset + 1
-	}
-	edits := r.ahead.edits
+	kept := r.ahead.smaller(r.partition, r.next, bytes)
 	r.release()
+	r.ahead = kept
 	r.maxBytes = bytes
-	if len(copies) > 0 {
-		r.ahead = &readAhead{copies: copies, end: end, edits: edits, bytes: size}
-	}
 }
 
 // fill reads ahead from r.next, and reports whether there was a batch. It takes what another

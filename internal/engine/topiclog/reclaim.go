@@ -48,7 +48,7 @@ func (t *Topic) Garbage() int64 {
 // Reclaim gives back the disk space of the topic's garbage, or of the whole topic
 // if that has been deleted.
 func (t *Topic) Reclaim(ctx context.Context) error {
-	if t.deleted.Load() {
+	if t.deleted.Load() != nil {
 		if err := t.reclaimSpace(ctx, keyspace.Batches); err != nil {
 			return err
 		}

@@ -71,7 +71,7 @@ type RebuiltPartition struct {
 // NewPartition returns one of the topic's partitions, with no batches yet.
 func (t *StoredTopic) NewPartition(index int) *RebuiltPartition {
 	return &RebuiltPartition{
-		partition: &partitionLog{topic: &Topic{id: t.ID, name: t.Name}, index: index},
+		partition: &partitionLog{topic: &Topic{id: t.ID, name: t.Name, format1Timeline: format1Timeline(t.ID, t.UID)}, index: index},
 		indexKeys: t.Config.IndexKeys,
 		state:     partitionState{maxTime: math.MinInt64}, // intact stays zero, since any value may have been lost
 	}
@@ -103,7 +103,7 @@ func (p *RebuiltPartition) PutState(put store.Put, minEnd int64) error {
 // NoteLossBefore says that the partition may have lost records before the one with a Seq. A
 // reader that goes on from an earlier Seq is then told so.
 func (p *RebuiltPartition) NoteLossBefore(next log.Seq) {
-	justBefore := log.Seq{Commit: next.Commit}
+	justBefore := beforeCommit(next.Commit)
 	if next.Index > 0 {
 		justBefore = next
 		justBefore.Index--
@@ -209,7 +209,7 @@ func (r *Rebuilder) AfterAll() log.Seq {
 	for _, end := range r.timelineEnds {
 		last = max(last, end)
 	}
-	return afterCommit(last)
+	return beforeCommit(last + 1)
 }
 
 // PutTimelines writes where the batches' timelines end, so that a reader can go on from the

@@ -2,7 +2,10 @@ package topiclog
 
 import (
 	"encoding/binary"
+	"hash/crc32"
+	"math"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/ground/errs"
@@ -18,8 +21,8 @@ import (
 // an unknown timeline, or a commit past its timeline's end, is from history that was lost.
 type timeline struct {
 	id       uint64
-	previous uint64 // the id of the one before; zero for all that format 1 wrote
-	openedAt uint64 // the number of the last commit before this one's first
+	previous []uint64 // the id of the one before, or those of format 1
+	openedAt uint64   // the number of the last commit before this one's first
 }
 
 var timelineKey = append(keyspace.Meta.Key(), "timeline"...)
@@ -29,10 +32,20 @@ func timelineEndKey(id uint64) []byte {
 	return binary.BigEndian.AppendUint64(append(keyspace.Meta.Key(), "timeline "...), id)
 }
 
-func newTimeline(s *store.Store) (timeline, error) {
+// newTimeline is given the topics that the store has.
+func newTimeline(s *store.Store, topics []*Topic) (timeline, error) {
 	const idBits = 56 // the top one is set, so that an id takes 8 bytes as a uvarint
-	previous, _, err := getNumber(s, timelineKey)
-	return timeline{id: 1<<(idBits-1) | rand.Uint64()>>(65-idBits), previous: previous, openedAt: s.Visible()}, err
+	t := timeline{id: 1<<(idBits-1) | rand.Uint64()>>(65-idBits), openedAt: s.Visible()}
+	previous, stored, err := getNumber(s, timelineKey)
+	if stored {
+		t.previous = []uint64{previous}
+		return t, nil
+	}
+	t.previous = []uint64{afterFormat1}
+	for _, topic := range topics {
+		t.previous = append(t.previous, topic.format1Timeline)
+	}
+	return t, err
 }
 
 // getNumber takes a damaged value for a missing one, which makes no Seq pass that should not.
@@ -48,29 +61,54 @@ func encodeNumber(number uint64) []byte { return binary.BigEndian.AppendUint64(n
 
 // RecordTimeline must be part of every commit. It stores the timeline with the first.
 func (l *Log) RecordTimeline(w *store.Writer) {
-	if t := &l.timeline; w.Number == t.openedAt+1 {
-		w.Set(timelineEndKey(t.previous), encodeNumber(t.openedAt))
-		w.Set(timelineKey, encodeNumber(t.id))
+	t := &l.timeline
+	if w.Number != t.openedAt+1 {
+		return
 	}
+	for _, id := range t.previous {
+		w.Set(timelineEndKey(id), encodeNumber(t.openedAt))
+	}
+	w.Set(timelineKey, encodeNumber(t.id))
 }
 
+// Format 1 stored neither timelines nor an order within a commit. Each of its partitions counts
+// as a timeline, so a commit's records go by topic, partition and offset. From the top down, the
+// id of such a timeline has a set bit, the topic's id, a checksum of the topic's UID, which
+// tells it from another database's, and the partition.
 const (
 	format1Bit    = 1 << 63
+	checksumBits  = 14
 	partitionBits = 14 // enough for MaxPartitions
+	partitionMask = 1<<partitionBits - 1
+	// afterFormat1 is later than all of them.
+	afterFormat1 = math.MaxUint64 &^ partitionMask
 )
 
-// format1Seq places a record of format 1, which stored no order within a commit. Each of its
-// partitions counts as a timeline, so a commit's records go by topic, partition and offset.
-func format1Seq(commit, topic uint64, partition int, offset int64) log.Seq {
-	return log.Seq{Commit: commit, Timeline: format1Bit | topic<<partitionBits | uint64(partition), Index: uint64(offset)}
+// format1Timeline returns the timeline of a topic's first partition.
+func format1Timeline(topic uint64, uid string) uint64 {
+	checksum := uint64(crc32.ChecksumIEEE([]byte(uid))) % (1 << checksumBits)
+	return format1Bit | (topic<<checksumBits|checksum)<<partitionBits
 }
 
-// timelineOf returns the id under which the end of a Seq's timeline is stored.
+// timelineOf returns the id under which the end of a Seq's timeline is stored. The partitions
+// of a topic of format 1 share one.
 func timelineOf(s log.Seq) uint64 {
 	if s.Timeline&format1Bit != 0 {
-		return 0
+		return s.Timeline &^ partitionMask
 	}
 	return s.Timeline
+}
+
+// LatestSeq returns a Seq that is after all the records so far, and before any to come.
+func (l *Log) LatestSeq() log.Seq {
+	latest := log.Seq{Commit: l.store.Visible(), Timeline: l.timeline.id, Index: math.MaxUint64}
+	switch latest.Commit {
+	case 0:
+		return log.Seq{}
+	case l.timeline.openedAt:
+		latest.Timeline = slices.Max(l.timeline.previous)
+	}
+	return latest
 }
 
 // CheckSeq returns an error unless s is the beginning, or a place in this database's history.
@@ -79,7 +117,7 @@ func (l *Log) CheckSeq(s log.Seq) error {
 		return nil
 	}
 	end, err := l.timelineEnd(timelineOf(s))
-	if err != nil || s.Timeline != 0 && s.Commit <= end {
+	if err != nil || 0 < s.Commit && s.Commit <= end {
 		return err
 	}
 	return errs.New(errs.Conflict, "the Seq %s is not in this database's history: it is another database's, or a restore or a crash "+
@@ -88,10 +126,10 @@ func (l *Log) CheckSeq(s log.Seq) error {
 
 // timelineEnd returns the number of a timeline's last commit, or zero if it is unknown.
 func (l *Log) timelineEnd(id uint64) (uint64, error) {
-	switch id {
-	case l.timeline.id:
+	switch {
+	case id == l.timeline.id:
 		return l.store.Visible(), nil
-	case l.timeline.previous:
+	case slices.Contains(l.timeline.previous, id):
 		return l.timeline.openedAt, nil
 	}
 	end, _, err := getNumber(l.store, timelineEndKey(id))
@@ -124,6 +162,6 @@ func laterSeq(a, b log.Seq) log.Seq {
 	return a
 }
 
-// afterCommit returns a Seq that is later than every record up to a commit, and earlier
-// than all others.
-func afterCommit(number uint64) log.Seq { return log.Seq{Commit: number + 1} }
+// beforeCommit returns a Seq that is later than the records of all earlier commits, and earlier
+// than the commit's own.
+func beforeCommit(number uint64) log.Seq { return log.Seq{Commit: number} }

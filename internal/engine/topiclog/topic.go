@@ -20,12 +20,14 @@ type Topic struct {
 	log  *Log
 	id   uint64
 	name string
+	// format1Timeline is that of the records that format 1 wrote to its first partition.
+	format1Timeline uint64
 
 	accepted *description // under the commit lock
 	visible  atomic.Pointer[description]
 	// deleted is set before the data goes, so that no reader takes the topic
 	// for empty.
-	deleted    atomic.Bool
+	deleted    atomic.Pointer[deletedTopic]
 	roundRobin atomic.Uint32
 	misplaced  atomic.Uint64 // Deletions.Misplaced
 	garbage    garbage
@@ -77,8 +79,8 @@ func (t *Topic) Codecs() (key, value string) {
 
 // Err returns an error once the topic has been deleted.
 func (t *Topic) Err() error {
-	if t.deleted.Load() {
-		return errs.New(errs.NotFound, "topic %s was deleted; make a new handle to use the name again", t.name)
+	if t.deleted.Load() != nil {
+		return errs.New(errs.NotFound, "topic %s was deleted while it was in use; to use a new topic of that name, begin again", t.name)
 	}
 	return nil
 }

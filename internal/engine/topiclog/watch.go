@@ -66,12 +66,17 @@ func (l *Log) WakeAll() {
 type Changes struct {
 	log    *Log
 	signal wake.Signal
+	only   map[string]bool     // the names that it watches; empty means all
 	names  map[string]struct{} // under the watchers' lock
 }
 
-// WatchChanges notifies signal when there are changes to take, until they are stopped.
-func (l *Log) WatchChanges(signal wake.Signal) *Changes {
-	c := &Changes{log: l, signal: signal, names: map[string]struct{}{}}
+// WatchChanges notifies signal when there are changes to take, until they are stopped. No
+// names means any topic.
+func (l *Log) WatchChanges(signal wake.Signal, names ...string) *Changes {
+	c := &Changes{log: l, signal: signal, names: map[string]struct{}{}, only: map[string]bool{}}
+	for _, name := range names {
+		c.only[name] = true
+	}
 	l.watchers.Lock()
 	defer l.watchers.Unlock()
 	l.watchers.changes = append(l.watchers.changes, c)
@@ -79,6 +84,9 @@ func (l *Log) WatchChanges(signal wake.Signal) *Changes {
 }
 
 func (c *Changes) add(name string) {
+	if len(c.only) > 0 && !c.only[name] {
+		return
+	}
 	if _, known := c.names[name]; !known {
 		c.names[name] = struct{}{}
 		c.signal.Notify()

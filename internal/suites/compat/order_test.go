@@ -49,6 +49,33 @@ func TestTheRecordsOfFormat1KeepTheirSeqs(t *testing.T) {
 	}
 }
 
+func TestASeqOfFormat1IsKnownOnlyToItsOwnDatabase(t *testing.T) {
+	var dirs [2]string
+	for i, fixture := range []string{"format1", "format1-kafka"} {
+		dirs[i] = t.TempDir()
+		copyDatabase(t, dirs[i], filepath.Join(fixtures, fixture, databaseDir))
+	}
+	other := open(t, dirs[1], copiedAt, true).inOrder(streambed.Seq{})[0].seq
+	var latest streambed.Seq
+	var want []place
+	for _, readOnly := range []bool{true, false, true} {
+		db := open(t, dirs[0], copiedAt, readOnly)
+		_, err := testdb.Collect(db.ReadAll(t.Context(), other))
+		expect.Error(t, err, streambed.ErrConflict)
+		if latest.IsZero() {
+			latest, err = db.LatestSeq()
+			expect.OK(t, err)
+		}
+		if !readOnly {
+			testdb.Write(t, db.DB, streambed.Topic[string, string]{Name: "new"}, streambed.Message[string, string]{})
+			all := db.inOrder(streambed.Seq{})
+			want = all[len(all)-1:]
+		}
+		expect.Equal(t, db.inOrder(latest), want)
+		expect.OK(t, db.Close())
+	}
+}
+
 type place struct {
 	topic    string
 	position streambed.Position

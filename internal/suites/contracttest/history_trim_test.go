@@ -2,6 +2,7 @@ package contracttest
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"testing"
 	"time"
@@ -141,7 +142,13 @@ func TestATrimOfFormat1CutsNoHistoryInSilence(t *testing.T) {
 			return nil
 		}))
 		expect.OK(t, store.ScanPrefix(s, keyspace.Partitions.Key(), func(key, value []byte) error {
-			w.Set(key, value[:5*8])
+			var format1 []byte
+			for value = value[1:]; len(format1) < 5*8; { // after a mark, format 2 has them as varints
+				number, size := binary.Varint(value)
+				format1 = binary.BigEndian.AppendUint64(format1, uint64(number))
+				value = value[size:]
+			}
+			w.Set(key, format1)
 			return nil
 		}))
 	}}))

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/streambed/streambed/internal/ground/clock"
+	"github.com/streambed/streambed/log"
 )
 
 // Never is a time that is not reached.
@@ -42,6 +43,7 @@ type Origin struct {
 	Topic     string // empty for a tick
 	Partition int
 	Offset    int64
+	Seq       log.Seq
 }
 
 // Reset readies s for other input.

@@ -277,7 +277,7 @@ func (r *reader) fill(s *slice) error {
 func (r *reader) take(s *slice, c *cursor) {
 	in, seq := c.input, len(s.Origins)
 	s.Origins = append(s.Origins,
-		flow.Origin{Source: in.id, Topic: in.node.Source.Topic, Partition: c.partition, Offset: c.record.Offset})
+		flow.Origin{Source: in.id, Topic: in.node.Source.Topic, Partition: c.partition, Offset: c.record.Offset, Seq: c.record.Seq})
 	s.bytes += c.record.Size()
 	if err := in.decoder.take(c.partition, s.buffer, seq); err != nil {
 		s.Fail(in.step, flow.Meta{Seq: int32(seq)}, err)
