@@ -8,6 +8,7 @@ import (
 	"github.com/streambed/streambed/internal/doors/remote"
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/log"
 )
 
 // A RecordQuery asks for a page of records. At most one of Before, After, Offset and TimeMillis
@@ -17,7 +18,7 @@ type RecordQuery struct {
 	// Before asks for the records just before a Seq, and After for those just after one. The
 	// oldest records come after the zero Seq.
 	Before, After *streambed.Seq
-	// Offset begins the page at the first record, in the one order, that has this offset or a
+	// Offset begins the page at the first selected record, in the one order, that has this offset or a
 	// larger one. TimeMillis does the same for a timestamp in Unix milliseconds.
 	Offset, TimeMillis *int64
 	// Limit is the most records that the page has. Zero means 1,000, which is also the largest.
@@ -112,9 +113,20 @@ func (s *selector) locate(ctx context.Context, all []topiclog.Range, q RecordQue
 	if err != nil {
 		return streambed.Seq{}, err
 	}
-	_, seq, err := s.first(ctx, reaching, forward)
-	if err != nil || !seq.IsZero() {
-		return justBefore(seq), err
+	// The first of these records may have another key, and the key's own may be stamped earlier.
+	var after streambed.Seq
+	var records int64
+	size := 0
+	found := false
+	err = s.visit(ctx, reaching, forward, func(r *log.Record) bool {
+		found = s.matches(r.Key) && (q.TimeMillis == nil || r.Time >= *q.TimeMillis) || s.searchedEnough(records, size)
+		after = justBefore(r.Seq)
+		records++
+		size += r.Size()
+		return !found
+	})
+	if err != nil || found {
+		return after, err
 	}
 	_, newest, err := s.first(ctx, all, backward) // no record reaches so far
 	return newest, err

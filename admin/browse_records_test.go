@@ -3,10 +3,13 @@ package admin_test
 import (
 	"iter"
 	"testing"
+	"time"
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/admin"
 	"github.com/streambed/streambed/internal/ground/expect"
+	"github.com/streambed/streambed/internal/suites/testdb"
+	"github.com/streambed/streambed/partition"
 	"github.com/streambed/streambed/streambedtest"
 )
 
@@ -72,4 +75,47 @@ func TestATailOfAKeyYieldsOnlyItsNewRecords(t *testing.T) {
 		sendAmounts(t, db, "in", amountAt("b", 5, 5), amountAt("a", 6, 6))
 		expect.Equal(t, nextOffsets(), []int64{5})
 	}
+}
+
+func TestAKeyIsCombinedWithTheOtherFiltersWithOrWithoutAnIndex(t *testing.T) {
+	for _, indexed := range []bool{false, true} {
+		db := streambedtest.Open(t)
+		topic := streambed.Topic[string, string]{Name: "t", Config: streambed.TopicConfig{Partitions: 2, IndexKeys: indexed}}
+		for _, r := range []struct {
+			key    string
+			millis int64
+		}{{"a", 1}, {"d", 50}, {"b", 50}, {"a", 2}, {"d", 3}, {"a", 60}, {"a", 4}} { // a and b share a partition
+			testdb.Write(t, db, topic, streambed.Message[string, string]{Key: r.key, Time: time.UnixMilli(r.millis)})
+		}
+		times := func(q admin.RecordQuery) (millis []int64) {
+			q.Topic = "t"
+			q.Key = new("a")
+			page, err := admin.New(db).Records(t.Context(), q)
+			expect.OK(t, err)
+			for _, r := range page.Records {
+				millis = append(millis, r.TimeMillis)
+			}
+			return millis
+		}
+		home := partition.Hash([]byte("a"), 2)
+		expect.Equal(t, times(admin.RecordQuery{TimeMillis: new(int64(10))}), []int64{60, 4})
+		expect.Equal(t, times(admin.RecordQuery{TimeMillis: new(int64(61))}), nil)
+		expect.Equal(t, times(admin.RecordQuery{Offset: new(int64(3))}), []int64{60, 4})
+		expect.Equal(t, times(admin.RecordQuery{Selection: admin.Selection{Partitions: []int{home}}}), []int64{1, 2, 60, 4})
+		expect.Equal(t, times(admin.RecordQuery{Selection: admin.Selection{Partitions: []int{1 - home}}}), nil)
+	}
+}
+
+func TestATailDoesNotGoOnInATopicThatWasMadeAgain(t *testing.T) {
+	db := streambedtest.Open(t)
+	expect.OK(t, testdb.WriteRaw(db, "t", testdb.Value("old")))
+	selection := admin.Selection{Topic: "t"}
+	page, err := admin.New(db).Records(t.Context(), admin.RecordQuery{Selection: selection})
+	expect.OK(t, err)
+	expect.OK(t, db.DeleteTopic(t.Context(), "t"))
+	expect.OK(t, testdb.WriteRaw(db, "t", testdb.Value("new")))
+	for _, err = range admin.New(db).Tail(t.Context(), admin.TailQuery{Selection: selection, After: &page.Last}) {
+		break
+	}
+	expect.Error(t, err, streambed.ErrNotFound, "made again")
 }

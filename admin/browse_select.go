@@ -27,8 +27,7 @@ type Selection struct {
 	Topic string
 	// Partitions selects some partitions. None means all of them.
 	Partitions []int
-	// Key selects one key, which is written as in a [RowQuery]. If the topic has an index of its
-	// keys, that finds the key in whichever partition it is.
+	// Key selects one key, which is written as in a [RowQuery].
 	Key *string
 }
 
@@ -39,6 +38,7 @@ type selector struct {
 	partitions []int    // in order; nil means all, including those that are added later
 	keys       [][]byte // the encodings that the typed key may stand for; nil means any key
 	indexed    bool     // there is one such encoding, and the topic's index finds it
+	elsewhere  bool     // the index has the key in a partition that was not selected
 }
 
 func newSelector(ctx context.Context, db *streambed.DB, selection Selection) (*selector, error) {
@@ -67,22 +67,23 @@ func newSelector(ctx context.Context, db *streambed.DB, selection Selection) (*s
 	return s, err
 }
 
-// useIndex narrows the selector to the first encoding of the key that has a record, or else
-// to the likeliest, and to the partition of that.
+// useIndex narrows the selector to the encoding of the key that has records, or else to the
+// likeliest, and to the partition of that. Several such encodings need a scan to merge them.
 func (s *selector) useIndex(ctx context.Context) error {
-	chosen := s.keys[0]
+	var stored [][]byte
 	for _, key := range s.keys {
-		found := false
-		if err := s.topic.Latest(ctx, key, func(int, *log.Record) { found = true }); err != nil {
+		if err := s.topic.Latest(ctx, key, func(int, *log.Record) { stored = append(stored, key) }); err != nil {
 			return err
 		}
-		if found {
-			chosen = key
-			break
-		}
 	}
-	s.keys = [][]byte{chosen}
-	s.partitions = []int{partition.Hash(chosen, s.topic.Partitions())}
+	if len(stored) > 1 {
+		return nil
+	}
+	key := append(stored, s.keys[0])[0]
+	home := partition.Hash(key, s.topic.Partitions())
+	s.elsewhere = s.partitions != nil && !slices.Contains(s.partitions, home)
+	s.keys = [][]byte{key}
+	s.partitions = []int{home}
 	s.indexed = true
 	return nil
 }
@@ -91,6 +92,9 @@ func (s *selector) useIndex(ctx context.Context) error {
 func (s *selector) ranges() []topiclog.Range {
 	var ranges []topiclog.Range
 	for p, bounds := range s.log.Cut(s.topic)[0] {
+		if s.elsewhere {
+			bounds.Start = bounds.End
+		}
 		if _, selected := slices.BinarySearch(s.partitions, p); selected || s.partitions == nil {
 			ranges = append(ranges, topiclog.Range{Topic: s.topic, Partition: p, From: bounds.Start, To: bounds.End})
 		}
@@ -245,8 +249,7 @@ func (s *selector) scan(ctx context.Context, ranges []topiclog.Range, way direct
 	found := scan{records: []Record{}}
 	size := 0
 	err := s.visit(ctx, ranges, way, func(r *log.Record) bool {
-		searchedEnough := s.keys != nil && !s.indexed && (found.count == maxScanRecords || size >= maxScanBytes)
-		if len(found.records) == limit || searchedEnough {
+		if len(found.records) == limit || s.searchedEnough(found.count, size) {
 			found.more = true
 			return false
 		}
@@ -267,6 +270,11 @@ func (s *selector) scan(ctx context.Context, ranges []topiclog.Range, way direct
 		slices.Reverse(found.records)
 	}
 	return found, err
+}
+
+// searchedEnough reports whether a search for a key has done one page's work.
+func (s *selector) searchedEnough(records int64, bytes int) bool {
+	return s.keys != nil && !s.indexed && (records >= maxScanRecords || bytes >= maxScanBytes)
 }
 
 func (s *selector) matches(key []byte) bool {

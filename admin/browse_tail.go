@@ -92,6 +92,9 @@ func (s *selector) beginTail(ctx context.Context, all []topiclog.Range, after *s
 	if err := s.log.CheckSeq(*after); err != nil {
 		return *after, nil, err
 	}
+	if !after.IsZero() && after.Commit < s.topic.ID() { // a topic's id is the number of the commit that made it
+		return *after, nil, errs.New(errs.NotFound, "topic %s was deleted and made again; begin with a page of the new one", s.topic.Name())
+	}
 	_, unseen, err := s.splitAfter(ctx, all, *after)
 	return *after, unseen, err
 }

@@ -77,8 +77,9 @@ class Tail {
     this.after = button.dataset.after; // the Seq up to which the list is complete
     this.source = null;
     this.state = "off";
+    this.ended = false;
 
-    button.addEventListener("click", () => this.enter(this.state === "on" ? "paused" : "on"));
+    button.addEventListener("click", () => this.toggle());
     // Following a link pauses the tail, so that Back leads to the list that was left.
     list.addEventListener("click", (event) => {
       if (this.state === "on" && event.target.closest("a[href]")) this.enter("paused");
@@ -88,6 +89,12 @@ class Tail {
     const asked = new URLSearchParams(location.search).get("tail");
     if (asked === "on" || asked === "paused") this.enter(asked);
     else setAddress(this.here);
+  }
+
+  // After the stream has ended, the list may be of a topic that is gone, so the page is loaded anew.
+  toggle() {
+    if (this.ended) location.assign(withParameters(this.button.dataset.newest, { tail: "on" }));
+    else this.enter(this.state === "on" ? "paused" : "on");
   }
 
   enter(state) {
@@ -120,6 +127,7 @@ class Tail {
   end(why) {
     this.enter("paused");
     this.source?.close();
+    this.ended = true;
     this.status.textContent = `Ended: ${why}`;
   }
 

@@ -101,7 +101,7 @@ func timelineOf(s log.Seq) uint64 {
 
 // LatestSeq returns a Seq that is after all the records so far, and before any to come.
 func (l *Log) LatestSeq() log.Seq {
-	latest := log.Seq{Commit: l.store.Visible(), Timeline: l.timeline.id, Index: math.MaxUint64}
+	latest := log.Seq{Commit: l.store.Visible(), Timeline: l.timeline.id, Index: math.MaxInt64}
 	switch latest.Commit {
 	case 0:
 		return log.Seq{}
