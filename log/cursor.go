@@ -3,6 +3,7 @@ package log
 import (
 	"context"
 	"iter"
+	"math/bits"
 )
 
 // A Reader walks the records of one partition in order. It needs no closing.
@@ -93,7 +94,7 @@ func (c *Cursor[R]) findFirst() (reader R, _ *Record, _ error) {
 		if moved := c.siftDown(); !moved {
 			return reader, record, nil
 		}
-		reader.Shrink(cursorBytes / len(c.waiting))
+		reader.Shrink(int(cursorBytes / uint32(len(c.waiting))))
 	}
 	return reader, nil, nil
 }
@@ -136,15 +137,13 @@ func (c *Cursor[R]) key(s Seq) Seq {
 	return s
 }
 
-// before is Compare in a form that the compiler inlines.
-func (s *Seq) before(other *Seq) bool {
-	switch {
-	case s.Commit != other.Commit:
-		return s.Commit < other.Commit
-	case s.Timeline != other.Timeline:
-		return s.Timeline < other.Timeline
-	}
-	return s.Index < other.Index
+// isBefore returns 1 if s comes before other, and otherwise 0. It subtracts them as long numbers,
+// because the processor could not predict the branches of Compare for records that interleave.
+func (s *Seq) isBefore(other *Seq) int {
+	_, borrow := bits.Sub64(s.Index, other.Index, 0)
+	_, borrow = bits.Sub64(s.Timeline, other.Timeline, borrow)
+	_, borrow = bits.Sub64(s.Commit, other.Commit, borrow)
+	return int(borrow)
 }
 
 func (c *Cursor[R]) removeFirst() {
@@ -160,7 +159,7 @@ func (c *Cursor[R]) siftUp() {
 	heap := c.waiting
 	for at := len(heap) - 1; at > 0; {
 		parent := (at - 1) / 2
-		if !heap[at].key.before(&heap[parent].key) {
+		if heap[at].key.isBefore(&heap[parent].key) == 0 {
 			return
 		}
 		heap[at], heap[parent] = heap[parent], heap[at]
@@ -171,16 +170,21 @@ func (c *Cursor[R]) siftUp() {
 // siftDown moves the first entry to its place.
 func (c *Cursor[R]) siftDown() (moved bool) {
 	heap := c.waiting
+	if len(heap) < 2 {
+		return false
+	}
+	entry := heap[0]
 	at := 0
 	for child := 1; child < len(heap); child = 2*at + 1 {
-		if child+1 < len(heap) && heap[child+1].key.before(&heap[child].key) {
-			child++
+		if child+1 < len(heap) {
+			child += heap[child+1].key.isBefore(&heap[child].key)
 		}
-		if !heap[child].key.before(&heap[at].key) {
+		if heap[child].key.isBefore(&entry.key) == 0 {
 			break
 		}
-		heap[at], heap[child] = heap[child], heap[at]
+		heap[at] = heap[child]
 		at = child
 	}
+	heap[at] = entry
 	return at > 0
 }

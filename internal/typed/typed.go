@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"unsafe"
 
 	"github.com/streambed/streambed/codec"
 	"github.com/streambed/streambed/internal/engine/topiclog"
@@ -29,7 +30,7 @@ type Spec struct {
 	topiclog.Declaration
 	partitioner        partition.Func
 	keyForm, valueForm form
-	raw                bool
+	readsKey           form // keyForm, which is only for writing, is encoded if there is a partitioner
 }
 
 // New checks a topic's fields, and touches no database.
@@ -62,7 +63,7 @@ func (s *Spec) check(key, value named, keyErr, valueErr error) error {
 	s.KeyCodec = key.Name()
 	s.ValueCodec = value.Name()
 	s.Types = topiclog.Types{Key: shape.Of(key), Value: shape.Of(value)}
-	s.raw = formOf(key) == asBytes && formOf(value) == asBytes
+	s.readsKey = formOf(key)
 	// A partitioner is not trusted with the memory of a string.
 	s.valueForm = formOf(value)
 	if s.partitioner == nil {
@@ -118,7 +119,7 @@ func (s *Spec) IfExists(ctx context.Context, l *topiclog.Log) (*topiclog.Topic, 
 }
 
 // IsRaw reports whether keys and values are both read as the bytes that are stored.
-func (s *Spec) IsRaw() bool { return s.raw }
+func (s *Spec) IsRaw() bool { return s.readsKey == asBytes && s.valueForm == asBytes }
 
 // SetSource notes in a *streambed.Record[[]byte, []byte] which topic it was read from. Package
 // streambed sets it.
@@ -127,17 +128,26 @@ var SetSource func(record any, from *topiclog.Topic)
 // Decode gives key and value memory of their own, unless the record has none. Its error is a
 // *log.DecodeError.
 func (t *Topic[K, V]) Decode(r *log.Record, key *K, value *V) (err error) {
-	if r.Key != nil {
+	if r.Key != nil && !t.Spec.readsKey.copyInto(unsafe.Pointer(key), r.Key) {
 		if *key, err = t.Key.Decode(r.Key); err != nil {
 			return Undecodable(r, "key", err)
 		}
 	}
-	if r.Value != nil {
+	if r.Value != nil && !t.Spec.valueForm.copyInto(unsafe.Pointer(value), r.Value) {
 		if *value, err = t.Value.Decode(r.Value); err != nil {
 			return Undecodable(r, "value", err)
 		}
 	}
 	return nil
+}
+
+// copyInto does the work of the codec for strings, which spares a replay three calls for each
+// field. It reports false for any other codec.
+func (f form) copyInto(field unsafe.Pointer, stored []byte) bool {
+	if f == asString {
+		*(*string)(field) = string(stored)
+	}
+	return f == asString
 }
 
 // Undecodable describes a record whose key or value its codec refused.

@@ -87,7 +87,9 @@ func (r *reader) send(ctx context.Context, out remote.Sender[Event]) error {
 	if err := out.Send(Event{Layout: &layout}); err != nil {
 		return err
 	}
-	return r.each(ctx, func(record *log.Record) error { return out.Send(Event{Record: &record.Entry, Partition: record.Partition}) })
+	return r.each(ctx, func(record *log.Record) error {
+		return out.Send(Event{Record: &record.Entry, Partition: record.Partition})
+	})
 }
 
 // follow sends the ranges, and then what is written after them, until ctx ends.

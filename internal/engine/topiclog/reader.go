@@ -89,10 +89,12 @@ func (r *Reader) Pass() {
 
 // Peek is Next without passing the record.
 func (r *Reader) Peek(end int64) (*log.Record, error) {
-	r.passable = false
-	if r.ahead != nil && r.ahead.edits != r.partition.edits.Load() {
+	if a := r.ahead; a != nil && a.edits != r.partition.edits.Load() {
 		r.release()
+	} else if a != nil && a.peeked && r.passable && r.next < end {
+		return &a.record, nil // a cursor asks again whenever it comes back to the partition
 	}
+	r.passable = false
 	for r.next < end {
 		if r.ahead != nil {
 			found, err := r.findNext()

@@ -49,15 +49,18 @@ func (rr *runReader) complete(r *log.Record) {
 	switch {
 	case rr.current == nil || r.Offset > rr.current.last:
 		rr.begin(r.Offset)
+	case len(rr.deltas) > 0 && rr.deltas[0] < 0x80: // nearly every delta takes one byte
+		rr.index += uint64(rr.deltas[0])
+		rr.deltas = rr.deltas[1:]
 	case len(rr.deltas) > 0:
 		rr.index += rr.takeDelta()
 	}
-	if len(rr.current.deltas) == 0 {
-		rr.index = rr.current.seq.Index - uint64(rr.current.last-r.Offset)
+	current := rr.current
+	if len(current.deltas) == 0 {
+		rr.index = current.seq.Index - uint64(current.last-r.Offset)
 	}
-	r.Seq = rr.current.seq
-	r.Seq.Index = rr.index
-	r.Arrival = rr.current.arrival
+	r.Seq = log.Seq{Commit: current.seq.Commit, Timeline: current.seq.Timeline, Index: rr.index}
+	r.Arrival = current.arrival
 }
 
 // begin moves on to the run that has offset, and to the Index of its first record. There is
@@ -69,10 +72,20 @@ func (rr *runReader) begin(offset int64) {
 	}
 	rr.index = rr.current.seq.Index
 	rr.deltas = rr.current.deltas
-	for len(rr.deltas) > 0 { // count back from the last record
-		rr.index -= rr.takeDelta()
+	rr.index -= sumOfUvarints(rr.deltas) // count back from the last record
+}
+
+// sumOfUvarints adds up each byte's share, without finding where each number ends.
+func sumOfUvarints(encoded []byte) (sum uint64) {
+	shift := 0
+	for _, b := range encoded {
+		sum += uint64(b&0x7f) << (shift & 63)
+		shift += 7
+		if b < 0x80 {
+			shift = 0
+		}
 	}
-	rr.deltas = rr.current.deltas
+	return sum
 }
 
 func (rr *runReader) takeDelta() uint64 {
