@@ -63,9 +63,11 @@ func generate(seed uint64, n int) workload {
 }
 
 // load appends w to the events topic so many times, and returns once that is durable.
-func (w workload) load(b *testing.B, db *streambed.DB, times int) {
+func (w workload) load(b *testing.B, db *streambed.DB, times int) { w.loadInto(b, db, events, times) }
+
+func (w workload) loadInto(b *testing.B, db *streambed.DB, topic streambed.Topic[string, string], times int) {
 	ctx := b.Context()
-	p, err := producer.New(db, events, nil)
+	p, err := producer.New(db, topic, nil)
 	expect.OK(b, err)
 	for range times {
 		for i := range w.len() {

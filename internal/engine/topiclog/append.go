@@ -231,7 +231,7 @@ func (pending *pendingBatch) seal() {
 	pending.sealing.Do(func() {
 		compression := compressions[pending.partition.topic.visible.Load().Config.Compression]
 		pending.sealed = buffers.Get()
-		pending.small = pending.builder.Size() < smallBytes
+		pending.small = pending.builder.Size() < pending.partition.topic.smallBytes()
 		*pending.sealed = pending.builder.Finish(*pending.sealed, compression)
 		freeBuilder(pending.builder)
 		pending.builder = nil

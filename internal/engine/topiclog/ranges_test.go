@@ -9,6 +9,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/streambed/streambed/internal/ground/batch"
 	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/log"
 )
@@ -150,4 +151,24 @@ func TestReadingBackwardEndsAtATrimAndShowsNothingThatWasRemoved(t *testing.T) {
 		}
 	}
 	expect.Equal(t, got, []int{19, 18, 17, 16, 14, 13, 12})
+}
+
+func TestRepackedBatchesOfManyPartitionsFitInACursorTogether(t *testing.T) {
+	for partitions, want := range map[int]int{8: 2, 1024: 7} {
+		topic := declare(t, newLog(t), "t", log.Config{Partitions: partitions})
+		for range 100 {
+			a := topic.NewAppend()
+			a.Add(0, &log.Entry{Value: make([]byte, 1000)})
+			a.Seal()
+			expect.OK(t, topic.log.store.Commit(t.Context(), a))
+		}
+		_, err := topic.Rewrite(t.Context(), Rewrite{To: 100})
+		expect.OK(t, err)
+		batches := 0
+		expect.OK(t, topic.Batches(0, 0, 100, func(batch.Batch) bool {
+			batches++
+			return true
+		}))
+		expect.Equal(t, batches, want)
+	}
 }

@@ -10,13 +10,19 @@ import (
 	"github.com/streambed/streambed/log"
 )
 
-const (
-	// smallBytes is the uncompressed size under which a batch is worth merging
-	// with its neighbours.
-	smallBytes = batchBytes / 4
-	// maxRewriteBytes is about how much one edit of a rewrite reads, uncompressed.
-	maxRewriteBytes = 2 << 20
-)
+// maxRewriteBytes is about how much one edit of a rewrite reads, uncompressed.
+const maxRewriteBytes = 2 << 20
+
+// repackBytes is the uncompressed size up to which small batches are merged. A reader of the
+// one order has a batch of every partition open. If those did not fit in a log.Cursor together,
+// it would have to decompress each of them many times.
+func (t *Topic) repackBytes() int {
+	const allPartitionsBytes, leastBytes = 16 << 20, 2 << 10
+	return min(max(allPartitionsBytes/t.Partitions(), leastBytes), batchBytes)
+}
+
+// smallBytes is the uncompressed size under which a batch is worth merging with its neighbours.
+func (t *Topic) smallBytes() int { return t.repackBytes() / 4 }
 
 // A Rewrite says which records to remove from a range of one partition.
 type Rewrite struct {
@@ -105,8 +111,9 @@ func (rw *rewriter) begin(e *edit, within offsetRange) {
 
 // add takes the next batch, whose envelope is in rw.envelope.
 func (rw *rewriter) add(b batch.Batch, storedSize int) error {
+	topic := rw.edit.partition.topic
 	size, changed := len(b), false
-	if rw.keep != nil || size < smallBytes {
+	if rw.keep != nil || size < topic.smallBytes() {
 		var err error
 		if size, err = rw.filter(b); err != nil {
 			return err
@@ -115,14 +122,14 @@ func (rw *rewriter) add(b batch.Batch, storedSize int) error {
 	} else {
 		rw.read += size
 	}
-	if !changed && size >= smallBytes {
+	if !changed && size >= topic.smallBytes() {
 		rw.flush()
 		rw.edit.keep()
 		return nil
 	}
 
 	g := &rw.group
-	if g.builder.Len() > 0 && (g.builder.Size()+size > batchBytes || b.LastOffset()-g.base > math.MaxInt32) {
+	if g.builder.Len() > 0 && (g.builder.Size()+size > topic.repackBytes() || b.LastOffset()-g.base > math.MaxInt32) {
 		rw.flush()
 	}
 	g.sources = append(g.sources, source{b.LastOffset(), storedSize})

@@ -66,7 +66,7 @@ func (a *Append) addWhole(partition int, b batch.Batch, records *batch.Reader) (
 		pending.builder = nil
 		pending.keys = keys
 		pending.full = true
-		pending.small = size < smallBytes
+		pending.small = size < a.topic.smallBytes()
 		pending.sealed = buffers.Get()
 		*pending.sealed = append((*pending.sealed)[:0], b...)
 		pending.sealed.ClearLeaderEpoch()
