@@ -59,5 +59,6 @@ func (t Topic[K, V]) Erase(ctx context.Context, db *DB, key K) error {
 	if err != nil {
 		return err
 	}
-	return db.engine().Cleaner().Erase(ctx, k.topic, k.encoded)
+	_, err = db.engine().Cleaner().Erase(ctx, k.topic, k.encoded)
+	return err
 }

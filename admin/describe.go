@@ -24,7 +24,7 @@ func (s *Service) Topics(ctx context.Context) ([]Topic, error) {
 	return topicsCall.Call(ctx, s.conn(), remote.None{})
 }
 
-var topicsCall = remote.Define("Topics", func(_ context.Context, db *streambed.DB, _ remote.None) ([]Topic, error) {
+var topicsCall = remote.DefineWithErrors("Topics", func(_ context.Context, db *streambed.DB, _ remote.None) ([]Topic, error) {
 	infos, err := db.Topics()
 	var topics []Topic
 	for _, info := range infos {
@@ -33,14 +33,21 @@ var topicsCall = remote.Define("Topics", func(_ context.Context, db *streambed.D
 		}
 	}
 	return topics, err
-})
+}, errorsInTopics)
+
+func errorsInTopics(topics *[]Topic) (fields []*error) {
+	for i := range *topics {
+		fields = append(fields, &(*topics)[i].Cleaner.Err)
+	}
+	return fields
+}
 
 // Topic describes one topic, or returns [streambed.ErrNotFound].
 func (s *Service) Topic(ctx context.Context, name string) (Topic, error) {
 	return topicCall.Call(ctx, s.conn(), name)
 }
 
-var topicCall = remote.Define("Topic", func(_ context.Context, db *streambed.DB, name string) (Topic, error) {
+var topicCall = remote.DefineWithErrors("Topic", func(_ context.Context, db *streambed.DB, name string) (Topic, error) {
 	t, err := access.Engine(db).Log().Topic(name)
 	if err != nil {
 		return Topic{}, err
@@ -50,7 +57,7 @@ var topicCall = remote.Define("Topic", func(_ context.Context, db *streambed.DB,
 		return Topic{}, err
 	}
 	return describeTopic(db, t, info), nil
-})
+}, func(t *Topic) []*error { return []*error{&t.Cleaner.Err} })
 
 func describeTopic(db *streambed.DB, t *topiclog.Topic, info streambed.TopicInfo) Topic {
 	cleaner := access.Engine(db).Cleaner()
@@ -110,12 +117,19 @@ func describeGroup(db *streambed.DB, info streambed.GroupInfo) (Group, error) {
 	return g, err
 }
 
-// Stats returns the figures of [streambed.DB.Stats]. From another process, the errors among
-// them have only their messages.
+// Stats returns the figures of [streambed.DB.Stats].
 func (s *Service) Stats(ctx context.Context) (streambed.Stats, error) {
 	return statsCall.Call(ctx, s.conn(), remote.None{})
 }
 
-var statsCall = remote.Define("Stats", func(_ context.Context, db *streambed.DB, _ remote.None) (streambed.Stats, error) {
+var statsCall = remote.DefineWithErrors("Stats", func(_ context.Context, db *streambed.DB, _ remote.None) (streambed.Stats, error) {
 	return db.Stats()
-})
+}, errorsInStats)
+
+func errorsInStats(stats *streambed.Stats) []*error {
+	fields := []*error{&stats.Err}
+	for i := range stats.Topics {
+		fields = append(fields, &stats.Topics[i].Cleaner.Err)
+	}
+	return fields
+}

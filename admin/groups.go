@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/doors/command"
 	"github.com/streambed/streambed/internal/doors/remote"
 	"github.com/streambed/streambed/internal/engine/apps/layout"
 	"github.com/streambed/streambed/internal/ground/store"
@@ -36,7 +37,7 @@ var deleteGroupCall = remote.DefineAction("DeleteGroup", func(ctx context.Contex
 })
 
 // DeleteApplication removes a stopped application with its offsets, tables and changelogs, as
-// [streams.Reset] does. It returns once the disk space is back.
+// [streams.Reset] does. It frees the disk space as [Service.DeleteTopic] does.
 func (s *Service) DeleteApplication(ctx context.Context, name string) error {
 	return deleteApplicationCall.Call(ctx, s.conn(), name)
 }
@@ -61,5 +62,5 @@ func deleteApplication(ctx context.Context, db *streambed.DB, name string) error
 			err = t.Reclaim(ctx)
 		}
 	}
-	return reclaimError(err)
+	return command.ReclaimError(err)
 }

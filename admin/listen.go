@@ -5,7 +5,6 @@ import (
 	"sync"
 
 	"github.com/streambed/streambed"
-	_ "github.com/streambed/streambed/internal/doors/command" // defines the calls that only the command makes
 	"github.com/streambed/streambed/internal/doors/remote"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/typed/access"
@@ -57,8 +56,9 @@ func Listen(db *streambed.DB) (*Listener, error) {
 	return l, nil
 }
 
-// Close removes the socket, and ends the calls in progress with [streambed.ErrClosed]. It does
-// not wait for a client that has stalled. Closing again does nothing.
+// Close removes the socket, and ends the calls in progress with [streambed.ErrClosed]. It gives
+// a command that reads as a group up to two seconds to commit, and waits for no other client.
+// Closing again does nothing.
 func (l *Listener) Close() error {
 	if l == nil || l.stop == nil {
 		return nil

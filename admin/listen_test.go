@@ -3,11 +3,12 @@ package admin
 import (
 	"iter"
 	"os"
-	"path/filepath"
+	"runtime"
 	"testing"
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/doors/command"
 	"github.com/streambed/streambed/internal/doors/remote"
 	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/suites/testdb"
@@ -88,16 +89,32 @@ func TestAReadOnlyProgramRefusesWrites(t *testing.T) {
 }
 
 func TestOnlyAReadOnlyProgramGoesOnWithoutItsSocket(t *testing.T) {
-	dir := t.TempDir()
-	db := openDir(t, dir, nil)
-	expect.OK(t, os.WriteFile(filepath.Join(dir, ".admin"), nil, 0o600))
-	_, err := Listen(db)
+	if runtime.GOOS == "windows" {
+		t.Skip("open files cannot be removed")
+	}
+	// Not even root can make a folder in a directory that is gone.
+	listenInRemovedDir := func(opts *streambed.Options) (*Listener, error) {
+		dir := t.TempDir()
+		expect.OK(t, openDir(t, dir, nil).Close())
+		db, err := streambed.Open(dir, opts)
+		expect.OK(t, err)
+		defer func() { _ = db.Close() }() // it may miss its files
+		expect.OK(t, os.RemoveAll(dir))
+		return Listen(db)
+	}
+	_, err := listenInRemovedDir(nil)
 	expect.ErrorText(t, err, "cannot make the admin socket")
-	expect.OK(t, db.Close())
-
-	listener, err := Listen(openDir(t, dir, &streambed.Options{ReadOnly: true}))
+	listener, err := listenInRemovedDir(&streambed.Options{ReadOnly: true})
 	expect.OK(t, err)
 	expect.OK(t, listener.Close())
+}
+
+func TestACommitPastTheEndIsRefused(t *testing.T) {
+	db, service := held(t, t.TempDir(), nil)
+	expect.OK(t, testdb.WriteRaw(db, "t", testdb.Value("a")))
+	past := command.GroupRange{Range: command.Range{From: 2}, Committed: command.NoOffset}
+	progress := command.Progress{Group: "g", Topic: command.Named("t"), Unread: []command.GroupRange{past}}
+	expect.Error(t, command.CommitProgress.Call(t.Context(), service.conn(), progress), streambed.ErrInvalid, "past the end")
 }
 
 func TestAStalledBackupDelaysNeitherEraseNorClose(t *testing.T) {

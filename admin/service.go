@@ -16,6 +16,7 @@ func New(db *streambed.DB) *Service { return (*Service)(remote.Local(db)) }
 
 // Dial returns the service of the database in dir, which another process has open. If that
 // process has not called [Listen], or there is none, it returns [streambed.ErrNotFound].
+// The service ends with that listener, so dial again after the process has restarted.
 func Dial(ctx context.Context, dir string) (*Service, error) {
 	conn, err := remote.Dial(ctx, dir)
 	return (*Service)(conn), err

@@ -2,9 +2,9 @@ package admin
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/doors/command"
 	"github.com/streambed/streambed/internal/doors/remote"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/typed/access"
@@ -35,47 +35,21 @@ func (s *Service) ConfigureTopic(ctx context.Context, name string, edit func(*st
 		if err != nil {
 			return err
 		}
-		change := configChange{Topic: name, Old: topic.Config, New: topic.Config}
+		change := command.ConfigChange{Topic: command.Named(name), Old: topic.Config, New: topic.Config}
 		edit(&change.New)
-		if applied, err := configureTopicCall.Call(ctx, s.conn(), change); applied || err != nil {
+		if applied, err := command.Configure.Call(ctx, s.conn(), change); applied || err != nil {
 			return err
 		}
 	}
 }
 
-// A configChange is applied only if the topic's settings are still Old.
-type configChange struct {
-	Topic    string
-	Old, New streambed.TopicConfig
-}
-
-var configureTopicCall = remote.Define("ConfigureTopic", func(ctx context.Context, db *streambed.DB, c configChange) (applied bool, _ error) {
-	err := db.ConfigureTopic(ctx, c.Topic, func(config *streambed.TopicConfig) {
-		applied = *config == c.Old
-		if applied {
-			*config = c.New
-		}
-	})
-	return applied, err
-})
-
-// DeleteTopic is [streambed.DB.DeleteTopic], but returns only once the disk space is back.
+// DeleteTopic is [streambed.DB.DeleteTopic], and frees the disk space before it returns. Space
+// that a running Backup, Verify or View still reads comes back only later.
 func (s *Service) DeleteTopic(ctx context.Context, name string) error {
-	return deleteTopicCall.Call(ctx, s.conn(), name)
+	return command.DeleteTopic.Call(ctx, s.conn(), command.Named(name))
 }
 
-var deleteTopicCall = remote.DefineAction("DeleteTopic", func(ctx context.Context, db *streambed.DB, name string) error {
-	t, err := access.Engine(db).Log().Topic(name)
-	if err != nil {
-		return err
-	}
-	if err := db.DeleteTopic(ctx, name); err != nil {
-		return err
-	}
-	return reclaimError(t.Reclaim(ctx))
-})
-
-// Trim is [streambed.DB.Trim], but returns only once the disk space is back.
+// Trim is [streambed.DB.Trim], and frees the disk space as [Service.DeleteTopic] does.
 func (s *Service) Trim(ctx context.Context, topic string, before ...streambed.Position) error {
 	return trimCall.Call(ctx, s.conn(), trim{Topic: topic, Before: before})
 }
@@ -93,17 +67,8 @@ var trimCall = remote.DefineAction("Trim", func(ctx context.Context, db *streamb
 	if err := db.Trim(ctx, arg.Topic, arg.Before...); err != nil {
 		return err
 	}
-	return reclaimError(t.Reclaim(ctx))
+	return command.ReclaimError(t.Reclaim(ctx))
 })
-
-// reclaimError words a failure to free the space of what has been removed. The service frees it
-// at once, since a process that opened the database for one call does not stay for the cleaner.
-func reclaimError(err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("streambed: the records are gone, but their disk space is not yet free: %w", errs.Bare(err))
-}
 
 // Compact is [streambed.DB.Compact].
 func (s *Service) Compact(ctx context.Context, topic string) error {
@@ -116,28 +81,11 @@ var compactCall = remote.DefineAction("Compact", func(ctx context.Context, db *s
 
 // Erase is [streambed.Topic.Erase] for a key as it is stored.
 func (s *Service) Erase(ctx context.Context, topic string, key []byte) error {
-	return eraseCall.Call(ctx, s.conn(), erasure{Topic: topic, Key: string(key)})
+	_, err := command.Erase.Call(ctx, s.conn(), command.Erasure{Topic: command.Named(topic), Key: string(key)})
+	return err
 }
-
-type erasure struct{ Topic, Key string }
-
-var eraseCall = remote.DefineAction("Erase", func(ctx context.Context, db *streambed.DB, e erasure) error {
-	t, err := access.Engine(db).Log().Topic(e.Topic)
-	if err != nil {
-		return err
-	}
-	return access.Engine(db).Cleaner().Erase(ctx, t, []byte(e.Key))
-})
 
 // Promote makes an ordinary topic of a mirror, as kafka.Promote does. It leaves any other topic as it is.
 func (s *Service) Promote(ctx context.Context, topic string) error {
-	return promoteCall.Call(ctx, s.conn(), topic)
+	return command.Promote.Call(ctx, s.conn(), command.Named(topic))
 }
-
-var promoteCall = remote.DefineAction("Promote", func(ctx context.Context, db *streambed.DB, topic string) error {
-	t, err := access.Engine(db).Log().Topic(topic)
-	if err != nil || t.Source() == "" {
-		return err
-	}
-	return t.Promote(ctx)
-})

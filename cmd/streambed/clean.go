@@ -110,14 +110,18 @@ If it is interrupted, run it again.`,
 }
 
 func (c *cli) erase(ctx context.Context, topic, key string) error {
-	var found command.FoundKey
+	var (
+		ref   command.TopicRef
+		found command.FoundKey
+	)
 	check := func(service *admin.Service) error {
 		t, err := findTopic(ctx, service, topic)
 		if err != nil {
 			return err
 		}
+		ref = refTo(t)
 		err = c.busy("Looking for the key", func() (err error) {
-			found, err = command.FindKey.Call(ctx, conn(service), command.KeyQuery{Topic: refTo(t), Key: key})
+			found, err = command.FindKey.Call(ctx, conn(service), command.KeyQuery{Topic: ref, Key: key})
 			return err
 		})
 		if err != nil || found.Records == 0 {
@@ -126,15 +130,21 @@ func (c *cli) erase(ctx context.Context, topic, key string) error {
 		return c.confirm(ctx, "erase %s with key %s from topic %s", counted(found.Records, "record"), key, topic)
 	}
 	return c.change(ctx, check, func(service *admin.Service) error {
+		var erased int64 // a program may have written more since they were counted
 		for _, encoded := range found.Encodings {
-			if err := c.busy("Erasing", func() error { return service.Erase(ctx, topic, []byte(encoded)) }); err != nil {
+			err := c.busy("Erasing", func() error {
+				records, err := command.Erase.Call(ctx, conn(service), command.Erasure{Topic: ref, Key: encoded})
+				erased += records
+				return err
+			})
+			if err != nil {
 				return err
 			}
 		}
-		if found.Records == 0 {
+		if erased == 0 {
 			c.say("Topic %s in %s has no record with key %s.", topic, c.where(), key)
 		} else {
-			c.say("Erased %s from topic %s in %s.", counted(found.Records, "record"), topic, c.where())
+			c.say("Erased %s from topic %s in %s.", counted(erased, "record"), topic, c.where())
 		}
 		return nil
 	})

@@ -27,8 +27,13 @@ func completeFlag(cmd *cobra.Command, flag string, words ...string) {
 // completeNames completes with names from the database, or with none if it cannot be read.
 func (c *cli) completeNames(list func(context.Context, *admin.Service) ([]string, error)) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, _ []string, prefix string) (matches []string, _ cobra.ShellCompDirective) {
-		_ = c.read(cmd.Context(), func(service *admin.Service) error {
-			names, err := list(cmd.Context(), service)
+		ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
+		defer cancel()
+		_ = c.read(ctx, func(service *admin.Service) error {
+			if !isHeld(service) {
+				ctx = cmd.Context() // opening may have used up the time, and nobody else is waited for
+			}
+			names, err := list(ctx, service)
 			for _, name := range names {
 				// Shells show a completion as it is, and some expand it.
 				if strings.HasPrefix(name, prefix) && oneLine(name) == name && !strings.ContainsAny(name, "$`") {

@@ -43,3 +43,8 @@ func (c *cli) confirm(ctx context.Context, format string, args ...any) error {
 		return nil
 	}
 }
+
+// changedMeanwhile is the error of a change whose question is no longer true. What is plural.
+func changedMeanwhile(what string) error {
+	return fmt.Errorf("%s changed while the command ran, so it has done nothing; run it again", oneLine(what))
+}

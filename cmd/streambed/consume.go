@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"iter"
 	"time"
 
@@ -127,6 +128,7 @@ func (c *consumeRun) consume(ctx context.Context, service *admin.Service) error 
 	if err != nil {
 		return err
 	}
+	query.Commits = group != nil
 	out := newPrinter(c.stdout, c.format == "records")
 	if modeOf(c.stdout).IsRegular() { // the other end of a pipe may be using the terminal
 		defer c.progress(func() string { return counted(out.printed.Load(), "record") })()
@@ -141,7 +143,13 @@ func (c *consumeRun) consume(ctx context.Context, service *admin.Service) error 
 		}
 		return group.commit(ctx, out.takeProgress())
 	}
-	readErr, settleErr := c.print(command.Read.Call(ctx, conn(service), query), out, settle)
+	reading, stopReading := context.WithCancel(ctx)
+	defer stopReading()
+	defer c.whenReaderLeaves(ctx, stopReading)()
+	readErr, settleErr := c.print(command.Read.Call(reading, conn(service), query), out, settle)
+	if readErr != nil && reading.Err() != nil {
+		readErr = reading.Err()
+	}
 	if settleErr == nil {
 		settleErr = settle() // what was printed before an interruption or a damaged record counts too
 	}
@@ -149,6 +157,20 @@ func (c *consumeRun) consume(ctx context.Context, service *admin.Service) error 
 		return settleErr
 	}
 	return errors.Join(c.explainEnd(readErr), settleErr)
+}
+
+// whenReaderLeaves calls left if the reader of a follower's pipe leaves before stop is called.
+// On a quiet topic there is no write that would show it.
+func (c *consumeRun) whenReaderLeaves(ctx context.Context, left func()) (stop func()) {
+	f, ok := fileOf(c.stdout)
+	if !ok || !c.follow || !isPipe(f) {
+		return func() {}
+	}
+	return inBackground(ctx, func(ctx context.Context) {
+		if waitForReaderToLeave(ctx, f) {
+			left()
+		}
+	})
 }
 
 func (c *consumeRun) filter() command.Filter {
@@ -179,10 +201,12 @@ func (c *consumeRun) findRanges(ctx context.Context, service *admin.Service, t a
 	return ranges, err
 }
 
+var errCutShort = errors.New("the program that had the database open has closed it, and not every record was printed")
+
 // print prints records until there are no more, or --count is reached. It calls settle whenever
-// a follower has caught up, and stops if that fails.
+// a follower has caught up, and stops if that fails. It also does before it leaves the loop,
+// since a program that is closing waits for the commit only until then.
 func (c *consumeRun) print(events iter.Seq2[command.Event, error], out *printer, settle func() error) (readErr, settleErr error) {
-	enough := func() bool { return c.count != nil && out.printed.Load() == *c.count }
 	for event, err := range events {
 		switch {
 		case err != nil:
@@ -191,26 +215,34 @@ func (c *consumeRun) print(events iter.Seq2[command.Event, error], out *printer,
 			out.setLayout(*event.Layout)
 		case event.Record != nil:
 			settleErr = out.print(event.Partition, event.Record)
+		case event.Last && !event.CaughtUp:
+			return errCutShort, settle()
+		case event.Last:
+			settleErr = settle()
+			if c.follow {
+				c.say("The program that had the database open has closed it.")
+			}
+			return nil, settleErr
 		case event.CaughtUp:
 			settleErr = settle()
 		}
-		if settleErr != nil || enough() {
-			break
+		if settleErr != nil {
+			return nil, settleErr
+		}
+		if c.count != nil && out.printed.Load() == *c.count {
+			return nil, settle()
 		}
 	}
-	return nil, settleErr
+	return nil, nil
 }
 
-// explainEnd returns nil for the two ways in which --follow is meant to end.
+// explainEnd returns nil if a follower was interrupted, which is how it is meant to end.
 func (c *consumeRun) explainEnd(err error) error {
 	switch {
-	case !c.follow:
-		return err
-	case errors.Is(err, context.Canceled):
+	case c.follow && errors.Is(err, context.Canceled):
 		return nil
 	case errors.Is(err, streambed.ErrClosed):
-		c.say("The program that had the database open has closed it, or ended.")
-		return nil
+		return fmt.Errorf("%w\nThere may be records that were not printed", err)
 	}
 	return err
 }

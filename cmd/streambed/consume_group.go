@@ -69,6 +69,8 @@ type groupReader struct {
 	name    string
 	topic   command.TopicRef
 	output  io.Writer
+	// pastInterruption is the context of the commits.
+	pastInterruption context.Context
 	// unread is what the group had left at its last commit, by partition.
 	unread map[int]command.GroupRange
 }
@@ -77,6 +79,7 @@ type groupReader struct {
 // the group has missed records or deletions.
 func (c *consumeRun) resumeGroup(ctx context.Context, service *admin.Service, t admin.Topic) (*groupReader, []command.Range, error) {
 	g := &groupReader{service: service, name: *c.group, topic: refTo(t), output: c.stdout, unread: map[int]command.GroupRange{}}
+	g.pastInterruption = pastInterruption(ctx, service)
 	found, err := command.FindGroupRanges.Call(ctx, conn(service), command.GroupQuery{Group: g.name, Topic: g.topic, Partitions: *c.partitions})
 	if err != nil {
 		return nil, nil, err
@@ -131,11 +134,12 @@ func (g *groupReader) commit(ctx context.Context, next map[int]int64) error {
 			unread = command.GroupRange{Range: command.Range{Partition: partition}, Committed: command.NoOffset}
 		}
 		unread.Range.From = offset
+		unread.Range.FromOldest = false
 		progress.Unread = append(progress.Unread, unread)
 		unread.Committed = offset
 		g.unread[partition] = unread
 	}
-	if err := command.CommitProgress.Call(context.WithoutCancel(ctx), conn(g.service), progress); err != nil {
+	if err := command.CommitProgress.Call(g.pastInterruption, conn(g.service), progress); err != nil {
 		return fmt.Errorf("%w\nThe last records that were printed are not committed, so group %s may get them again", err, oneLine(g.name))
 	}
 	return nil

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 
@@ -13,6 +14,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/admin"
+	"github.com/streambed/streambed/internal/doors/command"
 	"github.com/streambed/streambed/internal/doors/jsonview"
 )
 
@@ -195,12 +197,14 @@ type groupReset struct {
 	partitions   []int
 	to           streambed.Start
 	force        bool
+	// confirmed has the offsets that the user was asked about.
+	confirmed command.Progress
 }
 
 func (c *cli) resetGroup(ctx context.Context, r groupReset) error {
-	check := func(service *admin.Service) error { return c.confirmReset(ctx, service, r) }
+	check := func(service *admin.Service) error { return c.confirmReset(ctx, service, &r) }
 	return c.change(ctx, check, func(service *admin.Service) error {
-		if err := service.ResetGroup(ctx, r.group, r.topic, r.to, r.partitions...); err != nil {
+		if err := command.ResetGroup.Call(ctx, conn(service), r.confirmed); err != nil {
 			return err
 		}
 		g, err := service.Group(ctx, r.group)
@@ -211,7 +215,7 @@ func (c *cli) resetGroup(ctx context.Context, r groupReset) error {
 	})
 }
 
-func (c *cli) confirmReset(ctx context.Context, service *admin.Service, r groupReset) error {
+func (c *cli) confirmReset(ctx context.Context, service *admin.Service, r *groupReset) error {
 	g, err := groupOrNew(ctx, service, r.group)
 	if err == nil && !r.force {
 		err = refuseAppGroup(g, "whose tables do not move with its offsets\n"+
@@ -228,18 +232,19 @@ func (c *cli) confirmReset(ctx context.Context, service *admin.Service, r groupR
 	if err != nil {
 		return err
 	}
-	committed := map[int]int64{}
-	for _, p := range g.Partitions {
-		if p.Topic == r.topic {
-			committed[p.Partition] = p.Committed
-		}
-	}
+	r.confirmed = command.Progress{Group: r.group, Topic: refTo(t)}
+	offsets := committedOffsets(g)
 	var again, skipped int64
 	for _, to := range ranges {
 		if to.From < to.Oldest {
 			return fmt.Errorf("%s/%d: offset %d was removed; use %d to %d, or earliest", r.topic, to.Partition, to.From, to.Oldest, to.To)
 		}
-		moved := to.From - max(committed[to.Partition], to.Oldest)
+		committed, ok := offsets[topicPartition{topic: r.topic, partition: to.Partition}]
+		if !ok {
+			committed = command.NoOffset
+		}
+		r.confirmed.Unread = append(r.confirmed.Unread, command.GroupRange{Range: to, Committed: committed})
+		moved := to.From - max(committed, to.Oldest)
 		again += max(0, -moved)
 		skipped += max(0, moved)
 	}
@@ -248,6 +253,22 @@ func (c *cli) confirmReset(ctx context.Context, service *admin.Service, r groupR
 			"It can only move forward. To start it afresh, delete the group with --force")
 	}
 	return c.confirm(ctx, "make group %s read %s of topic %s again and skip %d", r.group, counted(again, "offset"), r.topic, skipped)
+}
+
+type topicPartition struct {
+	topic     string
+	partition int
+}
+
+// committedOffsets leaves out the partitions in which a group has no offset.
+func committedOffsets(g admin.Group) map[topicPartition]int64 {
+	offsets := map[topicPartition]int64{}
+	for _, p := range g.Partitions {
+		if p.Committed != command.NoOffset {
+			offsets[topicPartition{topic: p.Topic, partition: p.Partition}] = p.Committed
+		}
+	}
+	return offsets
 }
 
 func groupDeleteCommand(c *cli) *cobra.Command {
@@ -281,6 +302,13 @@ func (c *cli) deleteGroup(ctx context.Context, name string, force bool) error {
 		return c.confirm(ctx, "delete application %s, with its offsets, tables and changelogs", name)
 	}
 	return c.change(ctx, check, func(service *admin.Service) error {
+		now, err := service.Group(ctx, name)
+		if err != nil {
+			return err
+		}
+		if now.Application != g.Application || !maps.Equal(committedOffsets(now), committedOffsets(g)) {
+			return changedMeanwhile("the offsets of group " + name)
+		}
 		kind := "group"
 		remove := service.DeleteGroup
 		if g.Application != "" {

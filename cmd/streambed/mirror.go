@@ -86,7 +86,7 @@ func (c *cli) withMirrorFlags(cmd *cobra.Command, brokersFlag string, mirror mir
 				return err
 			}
 		}
-		err = c.keepOpen(open, func(db *streambed.DB) error { return mirror(cmd.Context(), db, cluster, opts) })
+		err = c.keepOpen(cmd.Context(), open, func(db *streambed.DB) error { return mirror(cmd.Context(), db, cluster, opts) })
 		if !opts.Once && errors.Is(err, context.Canceled) {
 			return nil // that is how it is meant to end
 		}
@@ -153,16 +153,17 @@ be pulled into again. Consumers carry on from their groups' offsets.`,
 	return cmd
 }
 
-func (c *cli) promote(ctx context.Context, topics []string) error {
+func (c *cli) promote(ctx context.Context, names []string) error {
+	var topics []command.TopicRef
 	check := func(service *admin.Service) (err error) {
-		if topics, err = mirrorsAmong(ctx, service, topics); err != nil {
+		if topics, err = mirrorsAmong(ctx, service, names); err != nil {
 			return err
 		}
 		return c.confirm(ctx, "end the mirroring of %s for good", counted(len(topics), "topic"))
 	}
 	return c.change(ctx, check, func(service *admin.Service) error {
 		for _, topic := range topics {
-			if err := service.Promote(ctx, topic); err != nil {
+			if err := command.Promote.Call(ctx, conn(service), topic); err != nil {
 				return err
 			}
 		}
@@ -172,7 +173,7 @@ func (c *cli) promote(ctx context.Context, topics []string) error {
 }
 
 // mirrorsAmong returns the named topics, which must all be mirrors, or else every mirror.
-func mirrorsAmong(ctx context.Context, service *admin.Service, names []string) ([]string, error) {
+func mirrorsAmong(ctx context.Context, service *admin.Service, names []string) (mirrors []command.TopicRef, _ error) {
 	for _, name := range names {
 		t, err := findTopic(ctx, service, name)
 		if err != nil {
@@ -181,9 +182,10 @@ func mirrorsAmong(ctx context.Context, service *admin.Service, names []string) (
 		if !t.Mirror {
 			return nil, fmt.Errorf("topic %s is no mirror, and takes writes already", name)
 		}
+		mirrors = append(mirrors, refTo(t))
 	}
 	if len(names) > 0 {
-		return names, nil
+		return mirrors, nil
 	}
 	topics, err := service.Topics(ctx)
 	if err != nil {
@@ -191,11 +193,11 @@ func mirrorsAmong(ctx context.Context, service *admin.Service, names []string) (
 	}
 	for _, t := range topics {
 		if t.Mirror {
-			names = append(names, t.Name)
+			mirrors = append(mirrors, refTo(t))
 		}
 	}
-	if len(names) == 0 {
+	if len(mirrors) == 0 {
 		return nil, errors.New("no topic is a mirror; 'streambed mirror pull' makes them")
 	}
-	return names, nil
+	return mirrors, nil
 }

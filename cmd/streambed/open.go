@@ -61,14 +61,52 @@ func (c *cli) write(ctx context.Context, open opener, use func(*admin.Service) e
 	})
 }
 
-// change calls check and then use with the service of the database, which must exist. A
+// change calls check and then use with the service of one database, which must exist. A
 // directory that is free is opened for writing only after check, so a command that is mistaken
 // or declined has not touched a file.
 func (c *cli) change(ctx context.Context, check, use func(*admin.Service) error) error {
-	if err := c.write(ctx, openReadOnly, check); err != nil {
+	var checked *command.State // nil if a program has the database open
+	err := c.write(ctx, openReadOnly, func(service *admin.Service) error {
+		if err := check(service); err != nil {
+			return err
+		}
+		if isHeld(service) {
+			return use(service)
+		}
+		state, err := stateOf(service)
+		checked = &state
+		return err
+	})
+	if err != nil || checked == nil {
 		return err
 	}
-	return c.write(ctx, command.OpenWithoutCleaning, use)
+	return c.connect(ctx, reopen, func(service *admin.Service) error {
+		if state, err := stateOf(service); err != nil || !state.Equal(*checked) {
+			return fmt.Errorf("the database in %s was replaced, or used by another process, after the command had checked it\n"+
+				"Nothing was changed. If you still mean it, run the command again", c.where())
+		}
+		return use(service)
+	})
+}
+
+// reopen opens a database for writing, and makes none if the directory has been moved away.
+func reopen(dir string) (*streambed.DB, error) {
+	if entries, err := os.ReadDir(dir); errors.Is(err, os.ErrNotExist) || err == nil && len(entries) == 0 {
+		return nil, streambed.ErrNotFound
+	}
+	return command.OpenWithoutCleaning(dir)
+}
+
+// isHeld reports whether another process has the service's database open.
+func isHeld(service *admin.Service) bool { return conn(service).Dir() != "" }
+
+// stateOf fails if the service's database is held.
+func stateOf(service *admin.Service) (command.State, error) {
+	db, err := conn(service).DB()
+	if err != nil {
+		return command.State{}, err
+	}
+	return command.StateOf(db)
 }
 
 // connect calls use with the database's service. That is in this process if the directory is
@@ -78,22 +116,40 @@ func (c *cli) connect(ctx context.Context, open opener, use func(*admin.Service)
 	if err != nil {
 		return err
 	}
-	db, err := open(dir)
-	if err == nil {
+	db, service, err := c.openOrDial(ctx, dir, open)
+	switch {
+	case errors.Is(err, errNobodyListens):
+		return c.inUseError(dir)
+	case errors.Is(err, streambed.ErrNotFound):
+		return openError(dir, err)
+	case err != nil:
+		return err
+	case db != nil:
 		return closeAfter(db, use(admin.New(db)))
 	}
-	if !errors.Is(err, streambed.ErrInUse) {
-		return openError(dir, err)
-	}
-	service, err := admin.Dial(ctx, dir)
-	if errors.Is(err, streambed.ErrNotFound) {
-		return fmt.Errorf("%s is in use by another process, which does not let the command in\n"+
-			"If that is your program, have it call admin.Listen(db) after streambed.Open. If it is another command, let it end", dir)
-	}
-	if err != nil {
-		return err
-	}
+	defer c.watchProgram(ctx, service)()
 	return use(service)
+}
+
+// openOrDial returns the database if its directory is free, or else the service of the program that has it open.
+func (c *cli) openOrDial(ctx context.Context, dir string, open opener) (db *streambed.DB, service *admin.Service, err error) {
+	err = retryWhileNobodyListens(ctx, func() error {
+		db, err = open(dir)
+		if errors.Is(err, streambed.ErrInUse) {
+			service, err = c.dialOnce(ctx, dir)
+		}
+		return err
+	})
+	return db, service, err
+}
+
+func (c *cli) inUseError(dir string) error {
+	advice := "If it is another command, or a program that is still starting, try again later. " +
+		"To use the command while your program runs, have it call admin.Listen(db) after streambed.Open"
+	if isPipe(c.stdin) {
+		advice += "\nTwo commands in one pipe cannot both open a directory. Go through a file, or run 'streambed serve --kafka' first"
+	}
+	return fmt.Errorf("%s is in use by another process, which does not let the command in\n%s", dir, advice)
 }
 
 // dial is connect for a command that must never lock the directory. That is consume --follow.
@@ -102,25 +158,33 @@ func (c *cli) dial(ctx context.Context, use func(*admin.Service) error) error {
 	if err != nil {
 		return err
 	}
-	service, err := admin.Dial(ctx, dir)
-	if errors.Is(err, streambed.ErrNotFound) {
+	var service *admin.Service
+	err = retryWhileNobodyListens(ctx, func() (err error) {
+		service, err = c.dialOnce(ctx, dir)
+		return err
+	})
+	if errors.Is(err, errNobodyListens) {
 		return fmt.Errorf("--follow needs a program that has %s open and has called admin.Listen(db), as 'streambed serve' does\n"+
 			"Start that program first, or leave out --follow", dir)
 	}
 	if err != nil {
 		return err
 	}
+	defer c.watchProgram(ctx, service)()
 	return use(service)
 }
 
 // keepOpen calls use with the database itself, for a command that needs the directory free and keeps
 // it for long. Other commands reach the database through this one meanwhile.
-func (c *cli) keepOpen(open opener, use func(*streambed.DB) error) error {
+func (c *cli) keepOpen(ctx context.Context, open opener, use func(*streambed.DB) error) error {
 	dir, err := c.dir()
 	if err != nil {
 		return err
 	}
-	db, err := open(dir)
+	db, service, err := c.openOrDial(ctx, dir, open)
+	if service != nil || errors.Is(err, errNobodyListens) {
+		return openError(dir, streambed.ErrInUse)
+	}
 	if err != nil {
 		return openError(dir, err)
 	}

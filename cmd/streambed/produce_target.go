@@ -190,9 +190,16 @@ func (t *loadTarget) grow(ctx context.Context, partitions int) error {
 	if _, err := t.writer.flush(); err != nil {
 		return err
 	}
-	err := t.service.ConfigureTopic(ctx, t.topic.Name, func(c *streambed.TopicConfig) { c.Partitions = partitions })
-	if err != nil {
-		return fmt.Errorf("%w; give a new topic its partitions with --partitions", err)
+	for applied := false; !applied; {
+		now, err := t.service.Topic(ctx, t.topic.Name)
+		if err != nil {
+			return err
+		}
+		change := command.ConfigChange{Topic: t.topic, Old: now.Config, New: now.Config}
+		change.New.Partitions = partitions
+		if applied, err = command.Configure.Call(ctx, conn(t.service), change); err != nil {
+			return fmt.Errorf("%w; give a new topic its partitions with --partitions", err)
+		}
 	}
 	t.partitions = partitions
 	return nil

@@ -49,13 +49,16 @@ type loadBatch struct {
 // newWriter returns a writer for the target. With a producer's name, it commits each row's number
 // too, and after is the latest number that the name has.
 func (t *loadTarget) newWriter(ctx context.Context, producer string, after loadMark) *loadWriter {
-	ctx = context.WithoutCancel(ctx) // what was read before an interruption is still loaded
+	ctx = pastInterruption(ctx, t.service) // what was read before an interruption is still loaded
 	batch := command.Batch{Topic: t.topic, Codecs: command.Codecs(t.codecs), Producer: producer, After: int64(after)}
 	w := &loadWriter{onFailure: func() {}}
 	w.mu.changed.L = &w.mu
 	w.commit = func(rows []command.Row) (command.Appended, error) {
 		batch.Rows = rows
 		appended, err := command.Append.Call(ctx, conn(t.service), batch)
+		if errors.Is(err, context.Canceled) {
+			err = fmt.Errorf("%w, and %w from the program that has the database open", err, remote.ErrNoAnswer)
+		}
 		batch.After = rows[len(rows)-1].Number
 		return appended, err
 	}

@@ -28,6 +28,7 @@ func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"streambed": 
 // as a program would. The lock then leaves the command no way in but the socket. The database
 // is held for one command at a time, since scripts also open it themselves.
 func mainOfTest() {
+	retryFor = 4 * retryEvery // no script frees a directory while a command waits for it
 	code := func() int {
 		if os.Getenv(heldVariable) != "" {
 			defer holdDirectoryOf(os.Args[1:])()

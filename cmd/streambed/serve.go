@@ -106,7 +106,7 @@ func (s *serveRun) start(cmd *cobra.Command) error {
 	open := func(dir string) (*streambed.DB, error) {
 		return streambed.Open(dir, &streambed.Options{ReadOnly: !servesKafka, Logger: s.logger()})
 	}
-	return s.keepOpen(open, func(db *streambed.DB) error { return s.serve(cmd.Context(), db, endpoints, password) })
+	return s.keepOpen(cmd.Context(), open, func(db *streambed.DB) error { return s.serve(cmd.Context(), db, endpoints, password) })
 }
 
 // serverTLS returns nil if there is no certificate.

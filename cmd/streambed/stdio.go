@@ -45,9 +45,9 @@ func isTerminal[S any](stream S) bool {
 	return ok && term.IsTerminal(int(f.Fd()))
 }
 
-// modeOf returns what kind of file w writes to. It is irregular if that is not known.
-func modeOf(w io.Writer) fs.FileMode {
-	if f, ok := fileOf(w); ok {
+// modeOf returns what kind of file a standard stream is. It is irregular if that is not known.
+func modeOf[S any](stream S) fs.FileMode {
+	if f, ok := fileOf(stream); ok {
 		if info, err := f.Stat(); err == nil {
 			return info.Mode()
 		}
@@ -55,8 +55,8 @@ func modeOf(w io.Writer) fs.FileMode {
 	return fs.ModeIrregular
 }
 
-// isPipe reports whether w leads to another program. Some shells make their pipes of sockets.
-func isPipe(w io.Writer) bool { return modeOf(w)&(fs.ModeNamedPipe|fs.ModeSocket) != 0 }
+// isPipe reports whether a standard stream leads to another program. Some shells make their pipes of sockets.
+func isPipe[S any](stream S) bool { return modeOf(stream)&(fs.ModeNamedPipe|fs.ModeSocket) != 0 }
 
 // syncFile makes what was written to w durable, if w is a regular file.
 func syncFile(w io.Writer) error {

@@ -71,7 +71,10 @@ database open, or with 'streambed compact'.`,
 }
 
 func (c *cli) alterTopic(ctx context.Context, name string, settings *topicSettings) error {
-	var keysMove bool
+	var (
+		change   command.ConfigChange
+		keysMove bool
+	)
 	check := func(service *admin.Service) error {
 		t, err := findTopic(ctx, service, name)
 		if err != nil {
@@ -79,6 +82,7 @@ func (c *cli) alterTopic(ctx context.Context, name string, settings *topicSettin
 		}
 		after := t.Config
 		settings.apply(&after)
+		change = command.ConfigChange{Topic: refTo(t), Old: t.Config, New: after}
 		if after.Partitions > t.Config.Partitions {
 			keysMove, err = command.MovesKeys.Call(ctx, conn(service), command.Growth{Topic: refTo(t), Partitions: after.Partitions})
 			if err != nil {
@@ -91,8 +95,12 @@ func (c *cli) alterTopic(ctx context.Context, name string, settings *topicSettin
 		return nil
 	}
 	return c.change(ctx, check, func(service *admin.Service) error {
-		if err := service.ConfigureTopic(ctx, name, settings.apply); err != nil {
+		applied, err := command.Configure.Call(ctx, conn(service), change)
+		if err != nil {
 			return err
+		}
+		if !applied {
+			return changedMeanwhile("the settings of topic " + name)
 		}
 		c.say("Altered topic %s in %s.", name, c.where())
 		if keysMove {
@@ -157,8 +165,8 @@ By time, each partition is cut before its first record that is stamped then or l
 
 func (c *cli) trim(ctx context.Context, topic string, partitions []int, before streambed.Start) error {
 	var (
-		firstKept []streambed.Position
-		offsets   int64
+		cut     command.Cut
+		offsets int64
 	)
 	check := func(service *admin.Service) error {
 		t, err := findTopic(ctx, service, topic)
@@ -169,8 +177,9 @@ func (c *cli) trim(ctx context.Context, topic string, partitions []int, before s
 		if err != nil {
 			return err
 		}
+		cut = command.Cut{Topic: refTo(t), Before: map[int]int64{}}
 		for _, r := range kept {
-			firstKept = append(firstKept, streambed.Position{Partition: r.Partition, Offset: r.From})
+			cut.Before[r.Partition] = r.From
 			offsets += max(0, r.From-r.Oldest)
 		}
 		if offsets == 0 {
@@ -179,7 +188,7 @@ func (c *cli) trim(ctx context.Context, topic string, partitions []int, before s
 		return c.confirm(ctx, "remove the records at %s of topic %s", counted(offsets, "offset"), topic)
 	}
 	return c.change(ctx, check, func(service *admin.Service) error {
-		if err := c.busy("Trimming "+topic, func() error { return service.Trim(ctx, topic, firstKept...) }); err != nil {
+		if err := c.busy("Trimming "+topic, func() error { return command.Trim.Call(ctx, conn(service), cut) }); err != nil {
 			return err
 		}
 		c.say("Trimmed %s from topic %s in %s.", counted(offsets, "offset"), topic, c.where())
@@ -201,11 +210,13 @@ func topicDeleteCommand(c *cli) *cobra.Command {
 }
 
 func (c *cli) deleteTopic(ctx context.Context, name string) error {
+	var topic command.TopicRef
 	check := func(service *admin.Service) error {
 		t, err := findTopic(ctx, service, name)
 		if err != nil {
 			return err
 		}
+		topic = refTo(t)
 		whose := ""
 		if t.Owner != "" {
 			whose = " of application " + t.Owner
@@ -214,7 +225,7 @@ func (c *cli) deleteTopic(ctx context.Context, name string) error {
 		return c.confirm(ctx, "delete topic %s%s, with its %s of records and every group's offsets in it", name, whose, size)
 	}
 	return c.change(ctx, check, func(service *admin.Service) error {
-		if err := c.busy("Deleting "+name, func() error { return service.DeleteTopic(ctx, name) }); err != nil {
+		if err := c.busy("Deleting "+name, func() error { return command.DeleteTopic.Call(ctx, conn(service), topic) }); err != nil {
 			return err
 		}
 		c.say("Deleted topic %s in %s.", name, c.where())

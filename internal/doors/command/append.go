@@ -95,7 +95,13 @@ type Appended struct {
 
 // Append writes a batch, and returns once it is committed. Each batch has a producer of its
 // own, so that a load which is killed between two leaves no name taken.
-var Append = remote.Define("command.Append", appendBatch)
+var Append = remote.Define("command.Append", func(ctx context.Context, db *streambed.DB, b Batch) (Appended, error) {
+	appended, err := appendBatch(ctx, db, b)
+	if errors.Is(err, errs.Closed) { // the producer's own words are for a caller in Go
+		err = remote.ErrClosing
+	}
+	return appended, err
+})
 
 func appendBatch(ctx context.Context, db *streambed.DB, b Batch) (Appended, error) {
 	p, err := b.openProducer(db)

@@ -1,5 +1,5 @@
-// Package command has the calls that only the streambed command makes: those that load and
-// print records, and those that tell it what a change would do before it asks the user.
+// Package command has the calls of the streambed command: those that load and print records,
+// those that tell it what a change would do, and those that make the change that the user agreed to.
 //
 // Like the calls of package admin, they run in whichever process has the database open. The
 // user's files and the messages stay with the command.
@@ -7,6 +7,8 @@ package command
 
 import (
 	"context"
+	"io/fs"
+	"os"
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/doors/remote"
@@ -33,6 +35,24 @@ func ValidateTopic(name string, config streambed.TopicConfig) error {
 // ValidateGroup reports why no group can have this name.
 func ValidateGroup(name string) error { return group.ValidateName(name) }
 
+// A State tells a database that is open in this process from any other, and from itself after a write.
+type State struct {
+	dir    fs.FileInfo
+	commit uint64
+}
+
+// StateOf returns the present state of a database that has a directory.
+func StateOf(db *streambed.DB) (State, error) {
+	s := access.Engine(db).Store()
+	dir, err := s.Root().Stat(".")
+	return State{dir: dir, commit: s.Visible()}, err
+}
+
+// Equal reports whether two states are of one directory, with no commit between them.
+func (s State) Equal(other State) bool {
+	return s.commit == other.commit && os.SameFile(s.dir, other.dir)
+}
+
 // A Status says what kind of database is open.
 type Status struct {
 	ReadOnly bool
@@ -56,10 +76,18 @@ var GetStatus = remote.Define("command.GetStatus", func(_ context.Context, db *s
 type TopicRef struct {
 	Name string
 	ID   uint64
+	// AnyID makes it name whichever topic has the name.
+	AnyID bool
 }
+
+// Named returns a reference to whichever topic has a name.
+func Named(name string) TopicRef { return TopicRef{Name: name, AnyID: true} }
 
 func (ref TopicRef) find(db *streambed.DB) (*topiclog.Topic, error) {
 	t, err := access.Engine(db).Log().Topic(ref.Name)
+	if ref.AnyID {
+		return t, err
+	}
 	if err != nil || t.ID() != ref.ID {
 		return nil, errs.New(errs.NotFound, "topic %s was deleted while the command ran", ref.Name)
 	}

@@ -96,15 +96,56 @@ func commitProgress(ctx context.Context, db *streambed.DB, p Progress) error {
 		return err
 	}
 	defer reservation.Release()
-	var offsets []group.Offset
+	offsets, err := p.offsets(ctx, groups, t)
+	if err != nil {
+		return err
+	}
+	return access.Engine(db).Store().Commit(ctx, groups.Commit(p.Group, offsets))
+}
+
+// ResetGroup is CommitProgress for an operator, who moves the group without reading.
+var ResetGroup = remote.DefineAction("command.ResetGroup", resetGroup)
+
+func resetGroup(ctx context.Context, db *streambed.DB, p Progress) error {
+	t, err := p.Topic.find(db)
+	if err != nil {
+		return err
+	}
+	groups := access.Engine(db).Groups()
+	release, err := groups.Reserve(p.Group)
+	if err != nil {
+		return err
+	}
+	defer release()
+	offsets, err := p.offsets(ctx, groups, t)
+	if err != nil {
+		return err
+	}
+	if err := groups.CheckForward(p.Group, offsets); err != nil {
+		return err
+	}
+	return access.Engine(db).Store().Commit(ctx, groups.Move(p.Group, offsets))
+}
+
+// offsets returns what to commit. It fails if the group has been moved, or an offset is past
+// its partition's end. The caller has reserved the group.
+func (p Progress) offsets(ctx context.Context, groups *group.Groups, t *topiclog.Topic) (offsets []group.Offset, _ error) {
 	for _, unread := range p.Unread {
 		r := unread.Range
 		if committedOffset(groups, p.Group, t, r.Partition) != unread.Committed {
-			return errs.New(errs.Conflict, "group %s was moved in %s/%d while the command read it; let one reader at a time use it",
+			return nil, errs.New(errs.Conflict, "group %s was moved in %s/%d while the command ran; let one reader at a time use it",
 				p.Group, t.Name(), r.Partition)
 		}
+		start := log.AtOffset(r.From)
+		if r.FromOldest {
+			start = log.Earliest()
+		}
+		next, err := group.Resolve(ctx, start, t, r.Partition)
+		if err != nil {
+			return nil, err
+		}
 		r.Baseline.Unread = false
-		offsets = append(offsets, group.Offset{Topic: t, Partition: r.Partition, Next: r.From, Baseline: r.Baseline})
+		offsets = append(offsets, group.Offset{Topic: t, Partition: r.Partition, Next: next, Baseline: r.Baseline})
 	}
-	return access.Engine(db).Store().Commit(ctx, groups.Commit(p.Group, offsets))
+	return offsets, nil
 }

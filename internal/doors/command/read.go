@@ -24,9 +24,11 @@ type ReadQuery struct {
 	// Follow goes on past the ends of the ranges, and waits for more. NewPartitions has it
 	// also read the partitions that the topic gains.
 	Follow, NewPartitions bool
+	// Commits has a program that closes wait a little, so that the caller can commit what it has read.
+	Commits bool
 }
 
-// An Event is one result of Read: a layout, a record, or the news that a follower has caught up.
+// An Event is one result of Read: a layout, a record, or news of how far it has come.
 type Event struct {
 	_msgpack struct{} `msgpack:",as_array"` //nolint:unused // the encoder reads the tag, and leaves out the fields' names
 
@@ -35,8 +37,11 @@ type Event struct {
 	// Record is in Partition.
 	Record    *log.Entry
 	Partition int
-	// CaughtUp says that a follower has had all that there was when it last looked.
+	// CaughtUp says that the caller has had all that there was at the last look.
 	CaughtUp bool
+	// Last says that no more will come. The caller commits before it leaves its loop.
+	// Without CaughtUp, the read was cut short.
+	Last bool
 }
 
 // A Layout is what is needed to show a topic's records. It can change while the topic is followed.
@@ -49,7 +54,25 @@ type Layout struct {
 // caller is busy. If cleaning overtakes it, it ends with an error that matches errs.Trimmed.
 var Read = remote.DefineStream("command.Read", read)
 
-func read(ctx context.Context, db *streambed.DB, q ReadQuery, out remote.Sender[Event]) error {
+func read(ctx context.Context, db *streambed.DB, q ReadQuery, out remote.Sender[Event]) (err error) {
+	waitForCommit := func() {}
+	if q.Commits {
+		if waitForCommit, err = out.DelayClose(); err != nil {
+			return err
+		}
+	}
+	err = sendRecords(ctx, db, q, out)
+	if err != nil && ctx.Err() == nil {
+		return err
+	}
+	if err := out.Send(Event{Last: true, CaughtUp: err == nil}); err != nil {
+		return err
+	}
+	waitForCommit()
+	return nil
+}
+
+func sendRecords(ctx context.Context, db *streambed.DB, q ReadQuery, out remote.Sender[Event]) error {
 	r, err := newReader(db, q.Topic, slices.Clone(q.Ranges), q.Filter)
 	if err != nil {
 		return err
@@ -92,8 +115,12 @@ func (r *reader) send(ctx context.Context, out remote.Sender[Event]) error {
 	})
 }
 
-// follow sends the ranges, and then what is written after them, until ctx ends.
+// follow sends the ranges, and then what is written after them, until ctx ends. It returns nil
+// if nothing is left then.
 func (r *reader) follow(ctx context.Context, newPartitions bool, out remote.Sender[Event]) error {
+	if err := out.BeginFollowing(); err != nil {
+		return err
+	}
 	written := wake.New()
 	stopWatching := r.log.Watch(written, r.topic.Name())
 	defer stopWatching()
@@ -110,7 +137,7 @@ func (r *reader) follow(ctx context.Context, newPartitions bool, out remote.Send
 			return err
 		}
 		if isLastPass {
-			return ctx.Err()
+			return nil
 		}
 		if err := cmp.Or(out.Send(Event{CaughtUp: true}), out.Flush()); err != nil {
 			return err

@@ -8,7 +8,8 @@
 //	info, err := describe.Call(ctx, conn, "orders")
 //
 // Over the socket, a call is one HTTP request on a connection of its own. The listener keeps
-// nothing between calls, so a client that dies leaves nothing taken.
+// nothing between calls, so a client that dies leaves nothing taken. Each call carries the
+// token of the listener that Dial reached, so none reaches a database that has taken its place.
 //
 // Arguments and results travel as MessagePack, so only exported fields arrive, and times arrive
 // in the local zone. The standard library's encodings would change them: gob turns an empty key
@@ -33,6 +34,7 @@ type Conn struct {
 	db     *streambed.DB // nil if the database is open in another process
 	dir    string        // where that process has it
 	client *http.Client  // nil if the database is open in this process
+	token  string        // of the listener that Dial reached
 }
 
 // Local returns the way to a database that is open in this process.
@@ -58,6 +60,8 @@ type None struct{}
 type Func[Arg, Result any] struct {
 	name string
 	run  func(context.Context, *streambed.DB, Arg) (Result, error)
+	// errorsIn finds the errors among a result's fields. It is nil if there are none.
+	errorsIn func(*Result) []*error
 }
 
 // Define lets other processes call run under a name. Call it only to initialise a package's variable.
@@ -68,8 +72,24 @@ func Define[Arg, Result any](name string, run func(context.Context, *streambed.D
 	return Func[Arg, Result]{name: name, run: run}
 }
 
+// DefineWithErrors is Define for a result that has errors among its fields, which errorsIn finds.
+// They keep their kinds, where the encoding alone would keep only their messages.
+func DefineWithErrors[Arg, Result any](
+	name string, run func(context.Context, *streambed.DB, Arg) (Result, error), errorsIn func(*Result) []*error,
+) Func[Arg, Result] {
+	register(name, func(ctx context.Context, db *streambed.DB, arg Arg, _ *response) (withErrors[Result], error) {
+		result, err := run(ctx, db, arg)
+		return packErrors(result, errorsIn), err
+	})
+	return Func[Arg, Result]{name: name, run: run, errorsIn: errorsIn}
+}
+
 // Call runs the function. Its result arrives even if it also returns an error.
 func (f Func[Arg, Result]) Call(ctx context.Context, c *Conn, arg Arg) (result Result, _ error) {
+	if c.isRemote() && f.errorsIn != nil {
+		packed, err := request[Arg, withErrors[Result]](ctx, c, f.name, arg, nil)
+		return packed.unpack(f.errorsIn), err
+	}
 	if c.isRemote() {
 		return request[Arg, Result](ctx, c, f.name, arg, nil)
 	}
@@ -111,13 +131,47 @@ type Sender[Result any] struct {
 	Flush func() error
 	// Abort makes a Send to another process fail, even one that is blocked. Any goroutine may call it.
 	Abort func()
+	// call is nil if the caller is in this process.
+	call *response
+}
+
+// BeginFollowing counts the call among those that wait for records without end. It fails if there
+// are so many that others would have no room. Call it at most once.
+func (s Sender[Result]) BeginFollowing() error {
+	if s.call == nil {
+		return nil
+	}
+	if !s.call.take(s.call.server.followers) {
+		return errTooManyFollowers
+	}
+	return nil
+}
+
+// DelayClose is for a caller that answers its last result with another call. A server that closes
+// ends the function's context, but takes calls until the function has returned, for up to
+// closeDelay. Call wait after the last result: it returns once the caller has left, or the time is up.
+func (s Sender[Result]) DelayClose() (wait func(), _ error) {
+	if s.call == nil {
+		return func() {}, nil
+	}
+	if !s.call.take(s.call.server.delaying) {
+		return nil, ErrClosing
+	}
+	return func() {
+		if s.Flush() == nil {
+			<-s.call.ended
+		}
+	}, nil
 }
 
 // DefineStream is Define for a function with any number of results.
 func DefineStream[Arg, Result any](name string, run func(context.Context, *streambed.DB, Arg, Sender[Result]) error) Stream[Arg, Result] {
 	register(name, func(ctx context.Context, db *streambed.DB, arg Arg, w *response) (none Result, _ error) {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		defer context.AfterFunc(w.server.closing, cancel)()
 		send := func(result Result) error { return w.encoder.Encode(&reply[Result]{Result: result}) }
-		return none, run(ctx, db, arg, Sender[Result]{Send: send, Flush: w.flush, Abort: w.abort})
+		return none, run(ctx, db, arg, Sender[Result]{Send: send, Flush: w.flush, Abort: w.abort, call: w})
 	})
 	return Stream[Arg, Result]{name: name, run: run}
 }

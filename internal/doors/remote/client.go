@@ -22,9 +22,23 @@ import (
 // The error also matches errs.Closed.
 var ErrNoAnswer = errors.New("no answer came")
 
-var ping = DefineAction("Ping", func(context.Context, *streambed.DB, None) error { return nil })
+// pingName is the one call that needs no token. It returns the listener's.
+const pingName = "Ping"
+
+func init() {
+	register(pingName, func(_ context.Context, _ *streambed.DB, _ None, w *response) (string, error) {
+		return w.server.token, nil
+	})
+}
+
+// Ping returns once the process that was dialled has answered.
+func (c *Conn) Ping(ctx context.Context) error {
+	_, err := request[None, string](ctx, c, pingName, None{}, nil)
+	return err
+}
 
 // Dial returns the way to the process that listens in dir. If none does, the error matches errs.NotFound.
+// Once that listener is gone, every call fails with errs.Closed, whoever listens there later.
 func Dial(ctx context.Context, dir string) (*Conn, error) {
 	absolute, err := filepath.EvalSymlinks(dir)
 	if err == nil {
@@ -45,9 +59,11 @@ func Dial(ctx context.Context, dir string) (*Conn, error) {
 		DisableCompression: true,
 	}
 	c := &Conn{dir: dir, client: &http.Client{Transport: transport}}
-	if err := ping.Call(ctx, c, None{}); errors.Is(err, errs.Closed) {
+	c.token, err = request[None, string](ctx, c, pingName, None{}, nil)
+	if errors.Is(err, errs.Closed) {
 		return nil, dialError(dir, errNoListener)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	return c, nil
@@ -112,6 +128,7 @@ func (c *Conn) post(ctx context.Context, name string, body []byte) (io.ReadClose
 	if err != nil {
 		return nil, err
 	}
+	r.Header.Set(tokenHeader, c.token)
 	answer, err := c.client.Do(r)
 	if err != nil {
 		return nil, c.transportError(ctx, err)

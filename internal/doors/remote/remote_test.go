@@ -131,7 +131,7 @@ func TestStalledClientsAreBoundedAndDoNotDelayClose(t *testing.T) {
 	for range maxCalls {
 		next, _ = stall(t, conn)
 	}
-	expect.Error(t, ping.Call(t.Context(), conn, None{}), errs.InUse, "end some commands")
+	expect.Error(t, conn.Ping(t.Context()), errs.InUse, "end some commands")
 
 	expect.OK(t, server.Close())
 	expect.Equal(t, len(endlessEnded), maxCalls, "calls that had ended when Close returned")
@@ -143,7 +143,7 @@ func TestStalledClientsAreBoundedAndDoNotDelayClose(t *testing.T) {
 		_, err, _ = next()
 	}
 	expect.Error(t, err, errs.Closed)
-	expect.Error(t, ping.Call(t.Context(), conn, None{}), errs.Closed, "has closed it")
+	expect.Error(t, conn.Ping(t.Context()), errs.Closed, "has closed it")
 }
 
 func TestAClientThatStallsInItsRequestDoesNotDelayClose(t *testing.T) {
@@ -206,9 +206,11 @@ func TestOnlyAPrivateFolderIsUsed(t *testing.T) {
 	if runtime.GOOS == "windows" {
 		t.Skip("a folder has no mode")
 	}
+	beyondLink := filepath.Join(t.TempDir(), socketName)
+	expect.OK(t, os.WriteFile(beyondLink, nil, 0o600))
 	plants := map[string]func(path string) error{
 		"lets other users in": func(path string) error { return errors.Join(os.Mkdir(path, 0o700), os.Chmod(path, 0o750)) },
-		"is a link":           func(path string) error { return os.Symlink(t.TempDir(), path) },
+		"is a link":           func(path string) error { return os.Symlink(filepath.Dir(beyondLink), path) },
 		"or a file":           func(path string) error { return os.WriteFile(path, nil, 0o600) },
 	}
 	if os.Geteuid() == 0 {
@@ -219,14 +221,38 @@ func TestOnlyAPrivateFolderIsUsed(t *testing.T) {
 	folder := filepath.Join(dir, folderName)
 	for complaint, plant := range plants {
 		expect.OK(t, plant(folder))
-		_, err := listen(db)
+		_, err := Dial(t.Context(), dir)
 		expect.ErrorText(t, err, complaint)
-		_, err = Dial(t.Context(), dir)
-		expect.ErrorText(t, err, complaint)
-		expect.OK(t, os.Remove(folder))
+
+		server, _ := connect(t, db, dir) // the listener replaces it
+		info, err := os.Lstat(folder)
+		expect.OK(t, err)
+		expect.Equal(t, info.Mode(), os.ModeDir|0o700)
+		expect.OK(t, server.Close())
 	}
-	connect(t, db, dir)
-	info, err := os.Stat(folder)
+	_, err := os.Stat(beyondLink)
 	expect.OK(t, err)
-	expect.Equal(t, info.Mode().Perm(), 0o700)
+}
+
+func TestAConnEndsWithTheListenerThatItReached(t *testing.T) {
+	dir := t.TempDir()
+	db := open(t, dir)
+	server, old := connect(t, db, dir)
+	expect.OK(t, errors.Join(server.Close(), db.Close()))
+	connect(t, open(t, dir), dir)
+	_, err := echo.Call(t.Context(), old, sample{})
+	expect.Error(t, err, errs.Closed, "may be another")
+}
+
+type report struct{ Fine, Failed error }
+
+var reportErrors = DefineWithErrors("test.Report", func(context.Context, *streambed.DB, None) (report, error) {
+	return report{Failed: errs.New(errs.Corrupt, "it is damaged")}, nil
+}, func(r *report) []*error { return []*error{&r.Fine, &r.Failed} })
+
+func TestErrorsInsideAResultKeepTheirKinds(t *testing.T) {
+	_, conn := connectNew(t)
+	got, err := reportErrors.Call(t.Context(), conn, None{})
+	expect.OK(t, errors.Join(err, got.Fine))
+	expect.Error(t, got.Failed, errs.Corrupt, "it is damaged")
 }

@@ -69,3 +69,26 @@ type remoteError struct {
 
 func (e *remoteError) Error() string   { return e.message }
 func (e *remoteError) Unwrap() []error { return e.kinds }
+
+// withErrors is a result as it crosses the socket, with a failure for each error among its fields.
+type withErrors[Result any] struct {
+	Result   Result
+	Failures []*failure
+}
+
+func packErrors[Result any](result Result, errorsIn func(*Result) []*error) withErrors[Result] {
+	packed := withErrors[Result]{Result: result}
+	for _, field := range errorsIn(&result) {
+		packed.Failures = append(packed.Failures, failureOf(*field))
+	}
+	return packed
+}
+
+func (w withErrors[Result]) unpack(errorsIn func(*Result) []*error) Result {
+	for i, field := range errorsIn(&w.Result) {
+		if i < len(w.Failures) {
+			*field = w.Failures[i].err()
+		}
+	}
+	return w.Result
+}

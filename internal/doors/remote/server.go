@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"io"
 	"log/slog"
@@ -25,20 +26,33 @@ import (
 const (
 	// pathPrefix comes before a function's name. Its number must change whenever a release
 	// gives a new meaning to an argument or a result.
-	pathPrefix = "/1/"
+	pathPrefix  = "/1/"
+	tokenHeader = "Streambed-Token"
 	// maxCalls bounds the calls in progress, and with them the memory that stalled clients can hold.
-	maxCalls = 32
+	maxCalls = 2*maxFollowers + 8
+	// maxFollowers leaves room for short calls, even while every follower commits.
+	maxFollowers = 32
 	// maxRequestBytes has room for the largest record, and for a batch of others before it.
 	maxRequestBytes = 80 << 20
 	bufferBytes     = 64 << 10
 	// closeGrace is how long a closing server tries to deliver a reply.
 	closeGrace = 100 * time.Millisecond
+	// closeDelay is how long a closing server waits for the calls that have used DelayClose.
+	closeDelay = 2 * time.Second
 )
 
 var errOtherVersion = errs.New(errs.Format,
 	"the program that has the database open does not know this call; use a command of the same version of Streambed as the program")
 
 var errTooManyCalls = errs.New(errs.InUse, "the program that has the database open is answering %d calls already; end some commands", maxCalls)
+
+var errTooManyFollowers = errs.New(errs.InUse, "the program that has the database open has %d followers already; end some", maxFollowers)
+
+// ErrClosing is the error of a call that the closing of the database, or of the listener, has ended.
+var ErrClosing = errs.New(errs.Closed, "the program that had the database open has closed it")
+
+var errOtherListener = errs.New(errs.Closed,
+	"the program that had the database open has closed it, or ended; the database that is open there now may be another")
 
 // A handler runs a function with an encoded argument, and writes its replies.
 type handler func(ctx context.Context, db *streambed.DB, arg []byte, w *response)
@@ -69,10 +83,16 @@ type Server struct {
 	socket *socket
 	http   *http.Server
 	// calls has a unit for each call in progress. Close takes them all.
-	calls  *semaphore.Weighted
-	cancel context.CancelCauseFunc
-	served chan struct{} // closed once http.Serve has returned
-	close  func() error
+	calls *semaphore.Weighted
+	// followers and delaying have a unit for each call that has used BeginFollowing or DelayClose.
+	followers, delaying *semaphore.Weighted
+	// token tells this server from any other that listens at the same path.
+	token string
+	// closing ends when Close begins, and ends the streams. Later, cancel ends every call.
+	closing              context.Context
+	beginClosing, cancel context.CancelFunc
+	served               chan struct{} // closed once http.Serve has returned
+	close                func() error
 }
 
 // Listen serves db on a socket in dir, which is the database's directory. The caller must be
@@ -82,8 +102,18 @@ func Listen(db *streambed.DB, dir *os.Root) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithCancelCause(context.Background())
-	s := &Server{db: db, socket: socket, calls: semaphore.NewWeighted(maxCalls), cancel: cancel, served: make(chan struct{})}
+	ctx, cancel := context.WithCancel(context.Background())
+	s := &Server{
+		db:        db,
+		socket:    socket,
+		calls:     semaphore.NewWeighted(maxCalls),
+		followers: semaphore.NewWeighted(maxFollowers),
+		delaying:  semaphore.NewWeighted(maxCalls),
+		token:     rand.Text(),
+		cancel:    cancel,
+		served:    make(chan struct{}),
+	}
+	s.closing, s.beginClosing = context.WithCancel(ctx)
 	s.close = sync.OnceValue(s.stop)
 	logger := access.Engine(db).Logger()
 	s.http = &http.Server{
@@ -104,7 +134,11 @@ func Listen(db *streambed.DB, dir *os.Root) (*Server, error) {
 func (s *Server) Close() error { return s.close() }
 
 func (s *Server) stop() error {
-	s.cancel(errs.DatabaseClosed)
+	s.beginClosing()
+	delay, endDelay := context.WithTimeout(context.Background(), closeDelay)
+	defer endDelay()
+	_ = s.delaying.Acquire(delay, maxCalls) // a client that has stalled is cut off
+	s.cancel()
 	err := s.socket.close()
 	<-s.served
 	_ = s.calls.Acquire(context.Background(), maxCalls) // it fails only if its context ends
@@ -114,19 +148,25 @@ func (s *Server) stop() error {
 
 func (s *Server) answer(rw http.ResponseWriter, r *http.Request) {
 	ctx := r.Context()
-	w := newResponse(rw)
+	w := s.newResponse(ctx, rw)
+	defer w.release()
 	defer context.AfterFunc(ctx, w.hurry)()
-	if !s.calls.TryAcquire(1) {
+	if !w.take(s.calls) {
 		_, _ = io.Copy(io.Discard, r.Body) // a client that is still sending would miss the reply
 		w.refuse(ctx, cmp.Or(ctx.Err(), errTooManyCalls))
 		return
 	}
-	defer s.calls.Release(1)
 	arg, err := io.ReadAll(http.MaxBytesReader(rw, r.Body, maxRequestBytes))
 	handle := handlers[r.URL.Path]
+	token := r.Header.Get(tokenHeader)
+	isDial := token == "" && r.URL.Path == pathPrefix+pingName
 	switch {
 	case err != nil:
 		w.refuse(ctx, err)
+	case isDial && s.closing.Err() != nil:
+		w.refuse(ctx, ErrClosing)
+	case !isDial && token != s.token:
+		w.refuse(ctx, errOtherListener)
 	case handle == nil:
 		w.refuse(ctx, errOtherVersion)
 	default:
@@ -139,11 +179,29 @@ type response struct {
 	control *http.ResponseController
 	buffer  *bufio.Writer
 	encoder *msgpack.Encoder
+	server  *Server
+	ended   <-chan struct{} // closed once the client has left, or the server has cancelled every call
+	taken   []*semaphore.Weighted
 }
 
-func newResponse(rw http.ResponseWriter) *response {
+func (s *Server) newResponse(ctx context.Context, rw http.ResponseWriter) *response {
 	buffer := bufio.NewWriterSize(rw, bufferBytes)
-	return &response{control: http.NewResponseController(rw), buffer: buffer, encoder: msgpack.NewEncoder(buffer)}
+	return &response{control: http.NewResponseController(rw), buffer: buffer, encoder: msgpack.NewEncoder(buffer), server: s, ended: ctx.Done()}
+}
+
+// take gives the call a unit of a limit until it ends, if one is left.
+func (w *response) take(limit *semaphore.Weighted) bool {
+	if !limit.TryAcquire(1) {
+		return false
+	}
+	w.taken = append(w.taken, limit)
+	return true
+}
+
+func (w *response) release() {
+	for _, limit := range w.taken {
+		limit.Release(1)
+	}
 }
 
 func (w *response) flush() error {
@@ -169,9 +227,10 @@ func (w *response) refuse(ctx context.Context, err error) { finish[*None](ctx, w
 func finish[Result any](ctx context.Context, w *response, result Result, err error) {
 	if ctx.Err() != nil {
 		w.hurry() // the grace may have run out while the function was finishing a commit
-		if errors.Is(err, context.Canceled) || errors.Is(err, os.ErrDeadlineExceeded) {
-			err = context.Cause(ctx)
-		}
+	}
+	cutOff := errors.Is(err, context.Canceled) || errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, errs.Closed)
+	if cutOff && (w.server.closing.Err() != nil || errors.Is(err, errs.DatabaseClosed)) {
+		err = ErrClosing
 	}
 	if w.encoder.Encode(&reply[Result]{Result: result, Last: true, Failure: failureOf(err)}) == nil {
 		_ = w.flush()

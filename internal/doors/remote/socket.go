@@ -34,23 +34,22 @@ type socket struct {
 	dir, folder *os.Root
 }
 
-// listenSocket makes the folder, if need be, and the socket. It borrows dir until the socket is closed.
+// listenSocket makes the folder and the socket. It borrows dir until the socket is closed.
 func listenSocket(dir *os.Root) (*socket, error) {
-	err := dir.Mkdir(folderName, 0o700)
-	if err == nil {
-		giveToOwner(dir, folderName)
-	} else if !errors.Is(err, fs.ErrExist) {
+	// The caller has locked the directory, so whatever has the folder's name is stale.
+	// RemoveAll removes a link, and does not follow it.
+	if err := dir.RemoveAll(folderName); err != nil {
 		return nil, err
 	}
+	if err := dir.Mkdir(folderName, 0o700); err != nil {
+		return nil, err
+	}
+	giveToOwner(dir, folderName)
 	folder, err := openFolder(dir)
 	if err != nil {
 		return nil, err
 	}
 	s := &socket{dir: dir, folder: folder}
-	// The caller has locked the directory, so a socket that is there was left by a killed process.
-	if err := folder.Remove(socketName); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, errors.Join(err, folder.Close())
-	}
 	err = withAddress(folder, func(address string) (err error) {
 		s.listener, err = net.ListenUnix("unix", &net.UnixAddr{Net: "unix", Name: address})
 		return err
@@ -102,10 +101,10 @@ func openFolder(dir *os.Root) (*os.Root, error) {
 	}
 	path := filepath.Join(dir.Name(), folderName)
 	if !info.IsDir() {
-		return nil, fmt.Errorf("%s is a link or a file, where the socket needs a folder; remove it", path)
+		return nil, fmt.Errorf("%s is a link or a file, where the socket needs a folder; restart the program", path)
 	}
 	if err := checkPrivate(dir, info); err != nil {
-		return nil, fmt.Errorf("%s %w; remove it", path, err)
+		return nil, fmt.Errorf("%s %w; put that right, or restart the program", path, err)
 	}
 	folder, err := dir.OpenRoot(folderName)
 	if err != nil {

@@ -150,14 +150,14 @@ func (c *Cleaner) Trim(ctx context.Context, t *topiclog.Topic, before map[int]in
 	return c.topic(t).trim(ctx, before, nil)
 }
 
-// Erase removes every record of key from t, and from the database's files.
-func (c *Cleaner) Erase(ctx context.Context, t *topiclog.Topic, key []byte) error {
+// Erase removes every record of key from t, and from the database's files. It returns how many there were.
+func (c *Cleaner) Erase(ctx context.Context, t *topiclog.Topic, key []byte) (records int64, _ error) {
 	if err := c.writable(ctx, t); err != nil {
-		return err
+		return 0, err
 	}
 	removed, err := t.Erase(ctx, key)
 	c.topic(t).recordWork(removed)
-	return err
+	return removed.Records, err
 }
 
 // Deleted tells the cleaner that t was deleted, so that it gives the disk space back.

@@ -109,7 +109,11 @@ func TestACrashDuringEraseLeavesTheKeysNewestRecords(t *testing.T) {
 	f.churn()
 	want := f.table()
 	key := []byte("2")
-	f.afterEachCrash(func() { expect.OK(f, f.db.Cleaner().Erase(t.Context(), f.topic, key)) }, func(f *fixture) {
+	erase := func() {
+		_, err := f.db.Cleaner().Erase(t.Context(), f.topic, key)
+		expect.OK(f, err)
+	}
+	f.afterEachCrash(erase, func(f *fixture) {
 		if got := f.table(); !maps.Equal(got, want) {
 			t.Fatalf("after a crash the keys are at %v, want %v", got, want)
 		}

@@ -143,14 +143,14 @@ func (g *Groups) Reset(ctx context.Context, name string, t *topiclog.Topic, to l
 	if err != nil {
 		return err
 	}
-	if err := g.checkForward(name, offsets); err != nil {
+	if err := g.CheckForward(name, offsets); err != nil {
 		return err
 	}
 	return g.store.Commit(ctx, g.Move(name, offsets))
 }
 
-// checkForward refuses to move the group of an application back.
-func (g *Groups) checkForward(name string, offsets []Offset) error {
+// CheckForward refuses to move the group of an application back.
+func (g *Groups) CheckForward(name string, offsets []Offset) error {
 	isApplication, err := g.applications.Exists(name)
 	if err != nil || !isApplication {
 		return err
