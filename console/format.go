@@ -17,7 +17,7 @@ import (
 // functions are what the templates can call.
 var functions = template.FuncMap{
 	"count":      formatCount,
-	"size":       formatSize,
+	"size":       render.Size,
 	"rate":       formatRate,
 	"time":       formatTime,
 	"limit":      formatLimit,
@@ -31,18 +31,6 @@ var functions = template.FuncMap{
 
 // formatCount writes a number in full, with commas.
 func formatCount(n int64) string { return message.NewPrinter(language.English).Sprint(n) }
-
-func formatSize(bytes int64) string {
-	if bytes < 1024 {
-		return fmt.Sprintf("%d B", bytes)
-	}
-	n := float64(bytes) / 1024
-	unit := 0
-	for ; n >= 1023.95; n /= 1024 {
-		unit++
-	}
-	return fmt.Sprintf("%.1f %ciB", n, "KMGTPE"[unit])
-}
 
 // abbreviate writes a number in a few characters.
 func abbreviate(n float64) string {

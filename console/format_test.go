@@ -8,7 +8,6 @@ import (
 func TestFormats(t *testing.T) {
 	for _, c := range [][2]string{
 		{formatCount(999), "999"}, {formatCount(-100_000), "-100,000"}, {formatCount(math.MaxInt64), "9,223,372,036,854,775,807"},
-		{formatSize(1023), "1023 B"}, {formatSize(1<<20 - 1), "1.0 MiB"}, {formatSize(math.MaxInt64), "8.0 EiB"},
 		{abbreviate(0.004), "0"}, {abbreviate(12.34), "12.3"}, {abbreviate(999.7), "1k"}, {abbreviate(26_800), "26.8k"},
 		{formatLimit(-1), "forever"}, {formatLimit(1500), "1.5s"},
 		{formatWindows("windows of 604800000 ms every 60000 ms, grace 0 ms"), "windows of 7 days every 1 min, grace none"},

@@ -7,6 +7,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/admin"
+	"github.com/streambed/streambed/internal/ground/render"
 )
 
 var completeDir = completeArgs(cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs))
@@ -25,11 +26,11 @@ aside and the copy into its place. Retention leaves the copy alone until somethi
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return c.read(cmd.Context(), func(service *admin.Service) error {
 				into := args[0]
-				stop := c.progress(func() string { return "Backing up: " + formatSize(sizeOfFiles(into)) })
+				stop := c.progress(func() string { return "Backing up: " + render.Size(sizeOfFiles(into)) })
 				err := service.Backup(cmd.Context(), into)
 				stop()
 				if err == nil {
-					c.say("Backed up %s into %s.", formatSize(sizeOfFiles(into)), into)
+					c.say("Backed up %s into %s.", render.Size(sizeOfFiles(into)), into)
 				}
 				return err
 			})
@@ -102,7 +103,7 @@ what was deleted or erased may be back.`,
 			return err
 		}
 		into := args[0]
-		stop := c.progress(func() string { return "Salvaging: " + formatSize(sizeOfFiles(into)) })
+		stop := c.progress(func() string { return "Salvaging: " + render.Size(sizeOfFiles(into)) })
 		report, err := streambed.Salvage(cmd.Context(), from, into)
 		stop()
 		if err != nil {

@@ -9,6 +9,7 @@ import (
 	"github.com/streambed/streambed/internal/doors/command"
 	"github.com/streambed/streambed/internal/doors/jsonview"
 	"github.com/streambed/streambed/internal/doors/remote"
+	"github.com/streambed/streambed/internal/ground/render"
 )
 
 func compactCommand(c *cli) *cobra.Command {
@@ -69,7 +70,7 @@ func (c *cli) compactTopic(ctx context.Context, service *admin.Service, topic st
 	removed := func(now admin.Topic) string {
 		records := max(0, now.Cleaner.RemovedRecords-before.Cleaner.RemovedRecords)
 		bytes := max(0, now.Cleaner.RemovedBytes-before.Cleaner.RemovedBytes)
-		return "removed " + counted(records, "record") + " and " + formatSize(bytes)
+		return "removed " + counted(records, "record") + " and " + render.Size(bytes)
 	}
 	stop := c.progress(func() string {
 		now, _ := service.Topic(ctx, topic) // if this fails, so does the compaction

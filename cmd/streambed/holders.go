@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed/internal/doors/jsonview"
+	"github.com/streambed/streambed/internal/ground/render"
 )
 
 // heldBack says what each holder has left to read, if anything, and how to release one that is stopped.
@@ -17,7 +18,7 @@ func (c *cli) heldBack(holders []jsonview.Holder) (lines []string) {
 		since := time.UnixMilli(h.SinceMillis).UTC().Format(time.RFC3339)
 		lines = append(lines,
 			fmt.Sprintf("Compaction of topic %s waits for %s %s, which has yet to read %s (about %s), the oldest from %s.",
-				h.Topic, h.Kind, oneLine(h.Name), counted(h.Offsets, "offset"), formatSize(h.Bytes), since))
+				h.Topic, h.Kind, oneLine(h.Name), counted(h.Offsets, "offset"), render.Size(h.Bytes), since))
 		if !h.Running {
 			lines = append(lines, "Run it again or, if it is gone for good, remove it with: "+c.suggest("group delete", []string{h.Name}, "--force"))
 		}

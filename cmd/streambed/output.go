@@ -106,19 +106,6 @@ func counted[N int | int64](n N, noun string) string {
 
 var english = message.NewPrinter(language.English)
 
-// formatSize returns "512 B" or "1.5 MiB".
-func formatSize(bytes int64) string {
-	if bytes < 1024 {
-		return itoa(bytes) + " B"
-	}
-	size := float64(bytes) / 1024
-	unit := 0
-	for ; size >= 1023.95; unit++ {
-		size /= 1024
-	}
-	return fmt.Sprintf("%s %ciB", strings.TrimSuffix(strconv.FormatFloat(size, 'f', 1, 64), ".0"), "KMGTPE"[unit])
-}
-
 // mapped is never nil, so that JSON has an empty array rather than null.
 func mapped[From, To any](from []From, convert func(From) To) []To {
 	to := make([]To, len(from))

@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 
 	"github.com/streambed/streambed/cmd/streambed/internal/load"
+	"github.com/streambed/streambed/internal/ground/render"
 )
 
 // A loadInput is the file or stream that produce reads, and its present record.
@@ -191,7 +192,7 @@ func (in *loadInput) share() string {
 	if in.isFile && in.info.Size() > 0 {
 		return itoa(min(100*in.read.Load()/in.info.Size(), 100)) + "%"
 	}
-	return formatSize(in.read.Load())
+	return render.Size(in.read.Load())
 }
 
 func (in *loadInput) close() {

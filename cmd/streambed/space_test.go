@@ -11,6 +11,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/ground/expect"
+	"github.com/streambed/streambed/internal/ground/render"
 	"github.com/streambed/streambed/streams"
 )
 
@@ -55,7 +56,7 @@ func TestRemovingGivesTheSpaceBackBeforeTheCommandEnds(t *testing.T) {
 		}
 		expect.OK(t, os.Remove(filepath.Join(dir, "RESERVE"))) // it holds no data
 		if size := sizeOfFiles(dir); size > copiesLeft*noiseBytes+noiseBytes/2 {
-			t.Errorf("%s left %s, for %s of data", command, formatSize(size), formatSize(copiesLeft*noiseBytes))
+			t.Errorf("%s left %s, for %s of data", command, render.Size(size), render.Size(copiesLeft*noiseBytes))
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/streambed/streambed/admin"
 	"github.com/streambed/streambed/internal/doors/jsonview"
+	"github.com/streambed/streambed/internal/ground/render"
 )
 
 // A statsView is the database as --json prints it. It leaves out the counts that begin when the
@@ -79,8 +80,8 @@ func viewOfStats(ctx context.Context, service *admin.Service) (statsView, error)
 
 func (c *cli) printStats(v statsView) error {
 	g := newGrid(c.stdout)
-	g.row("size on disk", formatSize(v.DiskBytes))
-	g.row("size of records", formatSize(v.RecordBytes))
+	g.row("size on disk", render.Size(v.DiskBytes))
+	g.row("size of records", render.Size(v.RecordBytes))
 	g.row("offsets", itoa(v.Offsets))
 	g.row("yet to compact", itoa(v.DirtyOffsets))
 	g.row("topics", itoa(len(v.Topics)))

@@ -10,6 +10,7 @@ import (
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/admin"
 	"github.com/streambed/streambed/internal/doors/command"
+	"github.com/streambed/streambed/internal/ground/render"
 )
 
 func topicCommand(c *cli) *cobra.Command {
@@ -119,7 +120,7 @@ func losses(before, after streambed.TopicConfig) (lost []string) {
 		lost = append(lost, "records older than "+formatDuration(after.RetainFor))
 	}
 	if shortened(before.RetainBytes, after.RetainBytes) {
-		lost = append(lost, "its oldest records above "+formatSize(after.RetainBytes))
+		lost = append(lost, "its oldest records above "+render.Size(after.RetainBytes))
 	}
 	if after.Compact && shortened(before.RetainTombstonesFor, after.RetainTombstonesFor) {
 		lost = append(lost, "tombstones older than "+formatDuration(after.RetainTombstonesFor))
@@ -221,7 +222,7 @@ func (c *cli) deleteTopic(ctx context.Context, name string) error {
 		if t.Owner != "" {
 			whose = " of application " + t.Owner
 		}
-		size := formatSize(newTopicView(t.TopicInfo).Bytes)
+		size := render.Size(newTopicView(t.TopicInfo).Bytes)
 		return c.confirm(ctx, "delete topic %s%s, with its %s of records and every group's offsets in it", name, whose, size)
 	}
 	return c.change(ctx, check, func(service *admin.Service) error {

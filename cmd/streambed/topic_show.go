@@ -12,6 +12,7 @@ import (
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/admin"
 	"github.com/streambed/streambed/internal/doors/jsonview"
+	"github.com/streambed/streambed/internal/ground/render"
 )
 
 // A topicView is a topic as --json prints it.
@@ -63,7 +64,7 @@ func keeps(s streambed.TopicConfig) string {
 		limits = append(limits, formatDuration(s.RetainFor))
 	}
 	if s.RetainBytes != streambed.Forever {
-		limits = append(limits, formatSize(s.RetainBytes))
+		limits = append(limits, render.Size(s.RetainBytes))
 	}
 	if limits == nil {
 		return "everything"
@@ -113,7 +114,7 @@ func printTopics(w io.Writer, topics []topicView) error {
 			notes = append(notes, "of application "+t.Owner)
 		}
 		note := strings.Join(notes, "; ")
-		g.row(t.Name, itoa(len(t.Partitions)), itoa(t.Offsets), formatSize(t.Bytes), t.KeyCodec, t.ValueCodec, keeps(t.config), note)
+		g.row(t.Name, itoa(len(t.Partitions)), itoa(t.Offsets), render.Size(t.Bytes), t.KeyCodec, t.ValueCodec, keeps(t.config), note)
 	}
 	return g.flush()
 }
@@ -160,22 +161,22 @@ func printTopic(w io.Writer, t topicView) error {
 	g.row("key codec", t.KeyCodec)
 	g.row("value codec", t.ValueCodec)
 	g.row("offsets", itoa(t.Offsets))
-	g.row("size", formatSize(t.Bytes))
+	g.row("size", render.Size(t.Bytes))
 	g.row("partitions", itoa(len(t.Partitions)))
 	g.row("compact", strconv.FormatBool(s.Compact))
 	g.row("index-keys", strconv.FormatBool(s.IndexKeys))
 	g.row("retain-for", formatLimit(s.RetainFor, formatDuration))
-	g.row("retain-bytes", formatLimit(s.RetainBytes, formatSize))
+	g.row("retain-bytes", formatLimit(s.RetainBytes, render.Size))
 	g.row("retain-tombstones-for", formatLimit(s.RetainTombstonesFor, formatDuration))
 	g.row("min-compaction-lag", formatDuration(s.MinCompactionLag))
 	g.row("min-dirty-ratio", fmt.Sprint(s.MinDirtyRatio))
 	g.row("compression", string(s.Compression))
 	g.row("arrival-time", strconv.FormatBool(s.ArrivalTime))
-	g.row("max-record-bytes", formatSize(int64(s.MaxRecordBytes)))
+	g.row("max-record-bytes", render.Size(int64(s.MaxRecordBytes)))
 	g.row()
 	g.row("PARTITION", "START", "END", "SIZE")
 	for _, p := range t.Partitions {
-		g.row(itoa(p.Partition), itoa(p.Start), itoa(p.End), formatSize(p.Bytes))
+		g.row(itoa(p.Partition), itoa(p.Start), itoa(p.End), render.Size(p.Bytes))
 	}
 	return g.flush()
 }

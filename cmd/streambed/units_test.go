@@ -16,11 +16,6 @@ func TestSizes(t *testing.T) {
 			t.Errorf("parseSize(%q) = %d, want an error", text, got)
 		}
 	}
-	for size, want := range map[int64]string{1023: "1023 B", 1536: "1.5 KiB", 1<<20 - 1: "1 MiB", 1<<63 - 1: "8 EiB"} {
-		if got := formatSize(size); got != want {
-			t.Errorf("formatSize(%d) = %q, want %q", size, got, want)
-		}
-	}
 }
 
 func TestDurations(t *testing.T) {
