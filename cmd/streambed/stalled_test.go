@@ -54,7 +54,7 @@ func TestAStoppedProgramDoesNotHangACommandSilently(t *testing.T) {
 	t.Parallel()
 	dir, err := os.MkdirTemp("", "") // the test's own is too long for a socket
 	expect.OK(t, err)
-	defer os.RemoveAll(dir)
+	t.Cleanup(func() { expect.OK(t, os.RemoveAll(dir)) })
 	db, err := streambed.Open(dir, nil)
 	expect.OK(t, err)
 	defer db.Close()
