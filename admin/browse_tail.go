@@ -37,6 +37,9 @@ func (s *Service) Tail(ctx context.Context, q TailQuery) iter.Seq2[RecordPage, e
 var tailCall = remote.DefineStream("Tail", tail)
 
 func tail(ctx context.Context, db *streambed.DB, q TailQuery, out remote.Sender[RecordPage]) error {
+	if err := out.BeginFollowing(); err != nil {
+		return err
+	}
 	s, err := newSelector(ctx, db, q.Selection)
 	if err != nil {
 		return err
