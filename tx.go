@@ -54,7 +54,7 @@ func write[K, V any](tx *Tx, t *Topic[K, V], m *Message[K, V], position *Positio
 		defer buffer.Free()
 		key := typed.NilIf(m.NoKey, &m.Key)
 		value := typed.NilIf(m.Tombstone, &m.Value)
-		if err := checked.Encode(buffer, topic, key, value, typed.Labels{Time: m.Time, Headers: m.Headers, To: m.To}, e.Clock()); err != nil {
+		if err := checked.Encode(buffer, topic, key, value, &typed.Labels{Time: m.Time, Headers: m.Headers, To: m.To}, e.Clock()); err != nil {
 			return err
 		}
 		return tx.add(topic, &checked.Spec, buffer, position)

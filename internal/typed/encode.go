@@ -80,7 +80,7 @@ func NilIf[T any](absent bool, field *T) *T {
 }
 
 // Encode adds a record to b, or says why topic cannot take it and adds nothing.
-func (t *Topic[K, V]) Encode(b *Buffer, topic *topiclog.Topic, key *K, value *V, labels Labels, now clock.Clock) error {
+func (t *Topic[K, V]) Encode(b *Buffer, topic *topiclog.Topic, key *K, value *V, labels *Labels, now clock.Clock) error {
 	var r Placed
 	if err := t.Prepare(&r, b, topic, key, value, labels, now); err != nil {
 		return err
@@ -105,7 +105,7 @@ func (s *Spec) keep(b *Buffer, r *Placed) {
 // Prepare fills r in, or says why topic cannot take it. A nil key or value means none. The record
 // aliases the strings and bytes that are stored as they are. Other fields are encoded into
 // scratch, which may be nil if the topic is Verbatim.
-func (t *Topic[K, V]) Prepare(r *Placed, scratch *Buffer, topic *topiclog.Topic, key *K, value *V, labels Labels,
+func (t *Topic[K, V]) Prepare(r *Placed, scratch *Buffer, topic *topiclog.Topic, key *K, value *V, labels *Labels,
 	now clock.Clock,
 ) (err error) {
 	if r.Time, err = t.Spec.timeOf(labels.Time, now); err != nil {

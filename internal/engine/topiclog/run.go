@@ -22,8 +22,10 @@ type run struct {
 // add extends the run by a record.
 func (r *run) add(offset int64, index uint64) {
 	delta := index - r.seq.Index
-	adjacent := delta == 1 && offset == r.last+1
-	if r.count > 0 && (!adjacent || len(r.deltas) > 0) {
+	switch {
+	case len(r.deltas) > 0:
+		r.deltas = binary.AppendUvarint(r.deltas, delta)
+	case r.count > 0 && (delta != 1 || offset != r.last+1):
 		for len(r.deltas) < r.count-1 { // all the deltas so far were 1
 			r.deltas = append(r.deltas, 1)
 		}

@@ -131,5 +131,12 @@ func fieldSize(n int) int { return varintSize(int64(n)) + n }
 
 func varintSize(v int64) int {
 	zigzag := uint64(v<<1 ^ v>>63)
-	return int(uint(bits.Len64(zigzag|1)+6) / 7)
+	// Nearly all are this small, and counting bits is slow on some processors.
+	switch {
+	case zigzag < 1<<7:
+		return 1
+	case zigzag < 1<<14:
+		return 2
+	}
+	return int(uint(bits.Len64(zigzag)+6) / 7)
 }

@@ -32,7 +32,7 @@ func Decode[K, V any](t *typed.Topic[K, V], from *topiclog.Topic, stored *log.Re
 }
 
 // Parts takes a message apart for a typed.Topic to encode.
-func Parts[K, V any](m *streambed.Message[K, V]) (key *K, value *V, _ typed.Labels) {
-	labels := typed.Labels{Time: m.Time, Headers: m.Headers, To: m.To}
+func Parts[K, V any](m *streambed.Message[K, V]) (key *K, value *V, _ *typed.Labels) {
+	labels := &typed.Labels{Time: m.Time, Headers: m.Headers, To: m.To}
 	return typed.NilIf(m.NoKey, &m.Key), typed.NilIf(m.Tombstone, &m.Value), labels
 }
