@@ -14,7 +14,10 @@ import (
 const (
 	// A Reader takes batches out of the store until they add up to readAheadBytes, so that
 	// small ones do not cost a seek each.
-	readAheadBytes   = 16 << 10
+	readAheadBytes = 16 << 10
+	// firstReadBytes is that for its first read, as a search or a short page wants only a record
+	// or two of each partition.
+	firstReadBytes   = 64
 	maxAheadBatches  = 64
 	maxPrefetchBytes = 256 << 10
 	// topicPrefetchBytes is shared among a topic's partitions, so that a consumer of

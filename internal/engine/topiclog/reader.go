@@ -182,7 +182,7 @@ func (r *Reader) fill(end int64) (bool, error) {
 	if r.ahead == nil || len(r.ahead.batches) == 0 || r.ahead.edits != p.edits.Load() {
 		r.release()
 		var err error
-		if r.ahead, err = p.readAhead(r.next, end, r.aheadBytes()); err != nil {
+		if r.ahead, err = p.readAhead(r.next, end, r.aheadBytes(hasBacklog)); err != nil {
 			return false, err
 		}
 	}
@@ -194,8 +194,11 @@ func (r *Reader) fill(end int64) (bool, error) {
 }
 
 // aheadBytes returns how much to take out of the store at a time.
-func (r *Reader) aheadBytes() int {
-	if r.maxBytes == 0 {
+func (r *Reader) aheadBytes(hasBacklog bool) int {
+	switch {
+	case !hasBacklog:
+		return firstReadBytes
+	case r.maxBytes == 0:
 		return readAheadBytes
 	}
 	return min(readAheadBytes, r.maxBytes/2)
