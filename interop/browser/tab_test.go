@@ -80,7 +80,6 @@ func (b tab) wantNoMarkup() {
 	b.want(`window.ran === undefined && document.querySelector(".planted") === null`)
 }
 
-
 func (b tab) do(steps ...chromedp.Action[chromedp.Void]) {
 	b.t.Helper()
 	expect.OK(b.t, chromedp.Do(b.ctx, steps...))
