@@ -35,8 +35,12 @@ type chain struct {
 // in which it struck, or nothing if the life was over first.
 type mishap func(c *chain, p plan) (phase string, _ error)
 
-// runChains runs whole chains until strike has struck as often as the flag asks.
+// runChains runs whole chains until strike has struck as often as the flag asks, or a third of
+// that under -short.
 func runChains(t *testing.T, flagName string, want int, newSite func() site, strike mishap) {
+	if testing.Short() {
+		want = (want + 2) / 3
+	}
 	began := time.Now()
 	struck := 0
 	lives := 0
