@@ -73,6 +73,9 @@ var scriptCommands = map[string]func(ts *testscript.TestScript, negated bool, ar
 func TestScript(t *testing.T) {
 	for name, held := range map[string]bool{"free": false, "held": true} {
 		t.Run(name, func(t *testing.T) {
+			if testing.Short() && !held {
+				t.Skip("a held directory takes the same calls, and the socket too")
+			}
 			t.Parallel()
 			testscript.Run(t, testscript.Params{
 				Dir:                 filepath.Join("testdata", "script"),
