@@ -28,8 +28,8 @@ type boundKey struct {
 	encoded []byte
 }
 
-func (k boundKey) visitor(visit visitor) func(int, *log.Record) bool {
-	return func(_ int, stored *log.Record) bool { return visit(k.topic, stored) }
+func (k boundKey) visitor(visit visitor) func(*log.Record) bool {
+	return func(stored *log.Record) bool { return visit(k.topic, stored) }
 }
 
 func findKey[K, V any](ctx context.Context, db *DB, t *Topic[K, V], key K) (boundKey, error) {
@@ -108,7 +108,7 @@ func (t Topic[K, V]) Latest(ctx context.Context, db *DB, key K) (record Record[K
 		if err != nil {
 			return err
 		}
-		return k.topic.Latest(ctx, k.encoded, func(_ int, stored *log.Record) { visit(k.topic, stored) })
+		return k.topic.Latest(ctx, k.encoded, func(stored *log.Record) { visit(k.topic, stored) })
 	})(func(latest Record[K, V], failure error) bool {
 		if latest.Topic != "" { // as a DecodeError's record has too
 			record = latest

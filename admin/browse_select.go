@@ -72,7 +72,7 @@ func newSelector(ctx context.Context, db *streambed.DB, selection Selection) (*s
 func (s *selector) useIndex(ctx context.Context) error {
 	var stored [][]byte
 	for _, key := range s.keys {
-		if err := s.topic.Latest(ctx, key, func(int, *log.Record) { stored = append(stored, key) }); err != nil {
+		if err := s.topic.Latest(ctx, key, func(*log.Record) { stored = append(stored, key) }); err != nil {
 			return err
 		}
 	}
@@ -159,7 +159,7 @@ func (s *selector) read(ctx context.Context, ranges []topiclog.Range, way direct
 
 func (s *selector) readIndexed(ctx context.Context, r topiclog.Range, way direction) iter.Seq2[*log.Record, error] {
 	return func(yield func(*log.Record, error) bool) {
-		visit := func(_ int, record *log.Record) bool {
+		visit := func(record *log.Record) bool {
 			return r.From <= record.Offset && record.Offset < r.To && yield(record, nil)
 		}
 		var err error

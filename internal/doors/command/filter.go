@@ -59,8 +59,8 @@ func (m *matcher) lookUp(ctx context.Context) (found []indexedKey, usable bool, 
 		return nil, false, nil
 	}
 	for _, key := range m.keys {
-		err := m.topic.Latest(ctx, key, func(partition int, _ *log.Record) {
-			found = append(found, indexedKey{key: key, partition: partition})
+		err := m.topic.Latest(ctx, key, func(r *log.Record) {
+			found = append(found, indexedKey{key: key, partition: r.Partition})
 		})
 		if err != nil {
 			return nil, false, err

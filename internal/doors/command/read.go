@@ -235,7 +235,7 @@ func (r *reader) history(ctx context.Context, key indexedKey, visit func(*log.Re
 		return nil
 	}
 	var visitErr error
-	err := r.topic.History(ctx, key.key, in.From, func(_ int, record *log.Record) bool {
+	err := r.topic.History(ctx, key.key, in.From, func(record *log.Record) bool {
 		if record.Offset >= in.To {
 			return false
 		}

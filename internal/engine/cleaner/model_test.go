@@ -148,7 +148,7 @@ func (m *model) compare(step int) {
 
 	if key := m.key(); m.topic.Config().IndexKeys {
 		var history []log.Record
-		expect.OK(m, m.topic.History(m.Context(), key, 0, func(_ int, r *log.Record) bool {
+		expect.OK(m, m.topic.History(m.Context(), key, 0, func(r *log.Record) bool {
 			history = append(history, r.Clone())
 			return true
 		}))

@@ -66,14 +66,14 @@ func (t *Topic) ScanFrom(partition int, offset int64) (*RangeReader, error) {
 		reader.FromOldest()
 		reader.SetBaseline(t.Deletions(partition).ForNewReader())
 	} else {
-		reader.SetBaseline(t.ResumeScan(partition, offset))
+		reader.SetBaseline(t.resumeScan(partition, offset))
 	}
 	return reader, nil
 }
 
-// ResumeScan returns the baseline of a scan from an offset: that of the scans that stopped
+// resumeScan returns the baseline of a scan from an offset: that of the scans that stopped
 // there, or else one that needs every later tombstone.
-func (t *Topic) ResumeScan(partition int, offset int64) Baseline {
+func (t *Topic) resumeScan(partition int, offset int64) Baseline {
 	b := &t.bookmarks
 	at := log.Position{Partition: partition, Offset: offset}
 	b.Lock()

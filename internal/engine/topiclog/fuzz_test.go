@@ -95,7 +95,7 @@ func FuzzIndexEntry(f *testing.F) {
 		topic := l.Topics()[0]
 		genuine := len(rest) == 8 && binary.BigEndian.Uint64(rest)&^2 == 0
 		var seen []int64
-		historyErr := topic.History(t.Context(), a, 0, func(_ int, r *log.Record) bool {
+		historyErr := topic.History(t.Context(), a, 0, func(r *log.Record) bool {
 			seen = append(seen, r.Offset)
 			return true
 		})
@@ -103,7 +103,7 @@ func FuzzIndexEntry(f *testing.F) {
 			t.Errorf("the history is at offsets %v", seen)
 		}
 		latest := int64(-1)
-		latestErr := topic.Latest(t.Context(), a, func(_ int, r *log.Record) { latest = r.Offset })
+		latestErr := topic.Latest(t.Context(), a, func(r *log.Record) { latest = r.Offset })
 		if latestErr == nil && latest != 2 {
 			t.Errorf("the latest record is at offset %d", latest)
 		}

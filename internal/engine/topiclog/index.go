@@ -141,17 +141,17 @@ func (r *keyReader) fetch(offset int64) (*log.Record, error) {
 
 // History calls visit with the key's records that are left from offset on, in order,
 // until it returns false. It holds nothing in the store while visit runs.
-func (t *Topic) History(ctx context.Context, key []byte, offset int64, visit func(partition int, r *log.Record) bool) error {
+func (t *Topic) History(ctx context.Context, key []byte, offset int64, visit func(r *log.Record) bool) error {
 	return t.history(ctx, key, offset, false, visit)
 }
 
 // HistoryAfter is History for a caller who has all of the key's records up to a version,
 // and needs the rest. It fails if some of them were trimmed, or a tombstone has expired.
-func (t *Topic) HistoryAfter(ctx context.Context, key []byte, version int64, visit func(partition int, r *log.Record) bool) error {
+func (t *Topic) HistoryAfter(ctx context.Context, key []byte, version int64, visit func(r *log.Record) bool) error {
 	return t.history(ctx, key, version, true, visit)
 }
 
-func (t *Topic) history(ctx context.Context, key []byte, offset int64, whole bool, visit func(int, *log.Record) bool) error {
+func (t *Topic) history(ctx context.Context, key []byte, offset int64, whole bool, visit func(*log.Record) bool) error {
 	const pageEntries = 256
 	r, err := t.newKeyReader(key)
 	if err != nil {
@@ -199,7 +199,7 @@ func (t *Topic) history(ctx context.Context, key []byte, offset int64, whole boo
 			if record.Value != nil {
 				holding = record.Offset + 1
 			}
-			if !visit(r.partition.index, record) {
+			if !visit(record) {
 				return nil
 			}
 		}
@@ -231,7 +231,7 @@ func (r *keyReader) page(from int64, limit int) (offsets []int64, _ error) {
 }
 
 // Latest calls visit with the key's latest record, if it has one.
-func (t *Topic) Latest(ctx context.Context, key []byte, visit func(partition int, r *log.Record)) error {
+func (t *Topic) Latest(ctx context.Context, key []byte, visit func(r *log.Record)) error {
 	r, err := t.newKeyReader(key)
 	if err != nil {
 		return err
@@ -248,7 +248,7 @@ func (t *Topic) Latest(ctx context.Context, key []byte, visit func(partition int
 				return err
 			}
 			if record != nil {
-				visit(r.partition.index, record)
+				visit(record)
 				return nil
 			}
 		}

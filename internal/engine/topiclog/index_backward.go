@@ -10,7 +10,7 @@ import (
 
 // HistoryBefore calls visit with the key's records that are left before offset, newest
 // first, until it returns false.
-func (t *Topic) HistoryBefore(ctx context.Context, key []byte, offset int64, visit func(partition int, r *log.Record) bool) error {
+func (t *Topic) HistoryBefore(ctx context.Context, key []byte, offset int64, visit func(r *log.Record) bool) error {
 	r, err := t.newKeyReader(key)
 	if err != nil {
 		return err
@@ -28,7 +28,7 @@ func (t *Topic) HistoryBefore(ctx context.Context, key []byte, offset int64, vis
 		if err != nil {
 			return err
 		}
-		if record != nil && !visit(r.partition.index, record) {
+		if record != nil && !visit(record) {
 			return nil
 		}
 	}

@@ -23,11 +23,11 @@ func oneByteKeys(topic *Topic, keys string) *Append {
 func wantIndexed(t *testing.T, topic *Topic, key string, want ...int64) {
 	t.Helper()
 	var got, latest []int64
-	expect.OK(t, topic.History(t.Context(), []byte(key), 0, func(_ int, r *log.Record) bool {
+	expect.OK(t, topic.History(t.Context(), []byte(key), 0, func(r *log.Record) bool {
 		got = append(got, r.Offset)
 		return true
 	}))
-	expect.OK(t, topic.Latest(t.Context(), []byte(key), func(_ int, r *log.Record) { latest = append(latest, r.Offset) }))
+	expect.OK(t, topic.Latest(t.Context(), []byte(key), func(r *log.Record) { latest = append(latest, r.Offset) }))
 	if !slices.Equal(got, want) || !slices.Equal(latest, want[max(len(want)-1, 0):]) {
 		t.Errorf("key %q has the offsets %v and the latest %v, want %v", key, got, latest, want)
 	}
@@ -69,7 +69,7 @@ func TestHistoryStopsWhenTold(t *testing.T) {
 	topic := declare(t, l, "t", log.Config{IndexKeys: true})
 	expect.OK(t, l.store.Commit(t.Context(), oneByteKeys(topic, "aaaa")))
 	visits := 0
-	expect.OK(t, topic.History(t.Context(), []byte("a"), 0, func(int, *log.Record) bool { visits++; return visits < 2 }))
+	expect.OK(t, topic.History(t.Context(), []byte("a"), 0, func(*log.Record) bool { visits++; return visits < 2 }))
 	if visits != 2 {
 		t.Errorf("got %d visits, want 2", visits)
 	}

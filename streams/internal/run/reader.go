@@ -241,7 +241,7 @@ func (r *reader) advance(c *cursor) (err error) {
 	if c.record == nil {
 		return err
 	}
-	time, commit := c.input.decoder.decode(c.partition, c.record, r.wall), int64(c.record.Seq.Commit)
+	time, commit := c.input.decoder.decode(c.record, r.wall), int64(c.record.Seq.Commit)
 	switch role := c.input.node.Source.Role; {
 	case role == Global && r.starting:
 		c.rank = [2]int64{math.MinInt64 + commit, time}

@@ -25,7 +25,7 @@ type Timing[K, V any] struct {
 type decoder interface {
 	// decode takes in the next record of a partition, and returns the time to
 	// merge it by.
-	decode(partition int, r *log.Record, wall int64) int64
+	decode(r *log.Record, wall int64) int64
 	// take adds the record last decoded for a partition to a buffer, or returns
 	// what is wrong with it.
 	take(partition, buffer, seq int) error
@@ -58,12 +58,12 @@ func Read[K, V any](g *Graph, site *op.Site, topic *typed.Topic[K, V], timing Ti
 	return &s.out
 }
 
-func (s *source[K, V]) decode(partition int, r *log.Record, wall int64) int64 {
-	for len(s.heads) <= partition {
+func (s *source[K, V]) decode(r *log.Record, wall int64) int64 {
+	for len(s.heads) <= r.Partition {
 		s.heads = append(s.heads, head[K, V]{})
 	}
-	h := &s.heads[partition]
-	h.err = flow.Protect(func() error { return s.decodeInto(&h.event, partition, r, wall) })
+	h := &s.heads[r.Partition]
+	h.err = flow.Protect(func() error { return s.decodeInto(&h.event, r, wall) })
 	switch {
 	case h.err != nil:
 		return math.MinInt64 // so that it holds nothing up
@@ -76,7 +76,7 @@ func (s *source[K, V]) decode(partition int, r *log.Record, wall int64) int64 {
 	return math.MinInt64
 }
 
-func (s *source[K, V]) decodeInto(e *flow.Event[K, V], partition int, r *log.Record, wall int64) (err error) {
+func (s *source[K, V]) decodeInto(e *flow.Event[K, V], r *log.Record, wall int64) (err error) {
 	*e = flow.Event[K, V]{Meta: flow.Meta{Time: r.Time, NoKey: r.Key == nil, Tombstone: r.Value == nil}}
 	if len(r.Headers) > 0 {
 		e.Headers = new(typed.CloneHeaders(r.Headers))
