@@ -169,7 +169,11 @@ func (r *rowReader) ranges() ([]keyRange, error) {
 	}
 	var ranges []keyRange
 	for _, encoded := range encodings {
-		ranges = append(ranges, r.rangeOf(encoded))
+		stored, err := layout.OrderOf(r.table.KeyCodec).Append(nil, encoded)
+		if err != nil {
+			return nil, err
+		}
+		ranges = append(ranges, r.rangeOf(stored))
 	}
 	slices.SortFunc(ranges, func(a, b keyRange) int { return bytes.Compare(a.lower, b.lower) })
 	ranges = slices.CompactFunc(ranges, func(a, b keyRange) bool { return bytes.Equal(a.lower, b.lower) })
@@ -188,7 +192,8 @@ func (r *rowReader) firstKey() ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		return r.rangeOf(encoded).lower, nil
+		stored, err := layout.OrderOf(r.table.KeyCodec).Append(nil, encoded)
+		return r.rangeOf(stored).lower, err
 	}
 	key, err := base64.RawURLEncoding.DecodeString(r.query.PageToken)
 	if err != nil {
@@ -197,18 +202,17 @@ func (r *rowReader) firstKey() ([]byte, error) {
 	return slices.Concat(r.prefix, key), nil
 }
 
-// rangeOf returns the stored keys of all the rows that one key has. It changes encoded.
-func (r *rowReader) rangeOf(encoded []byte) keyRange {
-	layout.OrderOf(r.table.KeyCodec).Apply(encoded)
+// rangeOf returns the stored keys of all the rows that one key has, given its stored form.
+func (r *rowReader) rangeOf(stored []byte) keyRange {
 	windows := r.windows
 	if r.versions {
 		windows++ // a version's time is stored as a window is
 	}
 	if windows == 0 {
-		key := slices.Concat(r.prefix, encoded)
+		key := slices.Concat(r.prefix, stored)
 		return keyRange{key, slices.Concat(key, []byte{0})}
 	}
-	key := layout.AppendKey(nil, encoded)
+	key := layout.AppendKey(nil, stored)
 	for range windows - 1 {
 		key = layout.AppendKeyPrefix(nil, key)
 	}
@@ -263,7 +267,10 @@ func (r *rowReader) decode(key, value []byte) (row Row, err error) {
 		}
 		row.Windows = append(row.Windows, Window{Start: isoTime(start), End: isoTime(end), StartMillis: start, EndMillis: end})
 	}
-	key = layout.OrderOf(r.table.KeyCodec).Undo(key)
+	key, err = layout.OrderOf(r.table.KeyCodec).Undo(key)
+	if err != nil {
+		return Row{}, err
+	}
 	clipBytes := r.query.ClipBytes
 	row.Key = newContent(r.table.KeyCodec, key, clipBytes)
 	row.Value = newContent(r.table.ValueCodec, value, clipBytes)

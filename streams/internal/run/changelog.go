@@ -84,10 +84,12 @@ func (a *App) logChanges(w *state.Writes, to *outputs) error {
 func (c changelog) add(to *outputs, key, value []byte, now int64) (err error) {
 	r := typed.Placed{Entry: log.Entry{Key: key, Value: value, Time: now}}
 	if c.spec.Plain {
-		if r.Key = layout.OrderOf(c.spec.Key).Undo(key[1:]); value != nil {
-			if r.Time, r.Value, err = layout.SplitRow(value); err != nil {
-				return errs.New(errs.Corrupt, "store %s: %w", c.spec.Name, err)
-			}
+		r.Key, err = layout.OrderOf(c.spec.Key).Undo(key[1:])
+		if err == nil && value != nil {
+			r.Time, r.Value, err = layout.SplitRow(value)
+		}
+		if err != nil {
+			return errs.New(errs.Corrupt, "store %s: %w", c.spec.Name, err)
 		}
 	}
 	r.Partition = partition.Hash(r.Key, c.topic.Partitions())
@@ -102,8 +104,8 @@ func (c changelog) add(to *outputs, key, value []byte, now int64) (err error) {
 func (c changelog) restore(to *state.Writes, r *log.Record) {
 	key, value := r.Key, r.Value
 	if c.spec.Plain {
-		key = append([]byte{0}, key...)
-		if layout.OrderOf(c.spec.Key).Apply(key[1:]); value != nil {
+		key, _ = layout.OrderOf(c.spec.Key).Append([]byte{layout.PartRows}, key)
+		if value != nil {
 			value = append(layout.AppendRowTime(nil, r.Time), value...)
 		}
 	}

@@ -36,8 +36,7 @@ type Keyer[K any] interface {
 	Decode(stored []byte) (K, Key, error)
 }
 
-// NewKeyer returns a keyer that stores what c encodes, except that numbers are
-// made to sort by value.
+// NewKeyer returns a keyer that stores what c encodes, in the form that sorts by value.
 func NewKeyer[K any](c codec.Codec[K]) Keyer[K] { return codecKeyer[K]{c, layout.OrderOf(c.Name())} }
 
 type codecKeyer[K any] struct {
@@ -59,11 +58,20 @@ func (c codecKeyer[K]) Key(buffer []byte, k K) (Key, error) {
 			"a key of %d bytes is over a store's limit of %d; key the records by a hash of it", len(b), maxKeyBytes))
 	}
 	b = append(buffer[:0], b...) // the codec may have returned memory of its own
-	c.order.Apply(b)
-	return KeyOf(b), nil
+	if c.order.Verbatim() {
+		return KeyOf(b), nil
+	}
+	both, err := c.order.Append(b, b)
+	if err != nil {
+		return Key{}, fmt.Errorf("cannot encode the key: %w", err)
+	}
+	return KeyOf(both[:copy(both, both[len(b):])]), nil
 }
 
-func (c codecKeyer[K]) Decode(stored []byte) (K, Key, error) {
-	k, err := c.codec.Decode(c.order.Undo(stored))
+func (c codecKeyer[K]) Decode(stored []byte) (k K, _ Key, _ error) {
+	encoded, err := c.order.Undo(stored)
+	if err == nil {
+		k, err = c.codec.Decode(encoded)
+	}
 	return k, KeyOf(stored), err
 }

@@ -28,8 +28,8 @@ func FuzzKey(f *testing.F) {
 			t.Errorf("read the number %d: %v", n, err)
 		}
 		for _, order := range []Order{asEncoded, signed, float} {
-			again := bytes.Clone(order.Undo(a))
-			order.Apply(again)
+			encoded, _ := order.Undo(a)
+			again, _ := order.Append(nil, encoded)
 			if !bytes.Equal(again, a) {
 				t.Errorf("order %d gave %q", order, again)
 			}

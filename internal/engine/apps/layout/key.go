@@ -7,53 +7,6 @@ import (
 	"strings"
 )
 
-// An Order changes a codec's bytes so that they sort as its values do.
-type Order int
-
-const (
-	asEncoded Order = iota
-	signed
-	float
-)
-
-// OrderOf returns the order for the codec with the given name.
-func OrderOf(codec string) Order {
-	switch strings.TrimRight(codec, "0123456789") {
-	case "int":
-		return signed
-	case "float":
-		return float
-	}
-	return asEncoded
-}
-
-// Apply changes b in place.
-func (o Order) Apply(b []byte) {
-	if o != asEncoded && len(b) > 0 {
-		o.flip(b, b[0]&0x80 != 0)
-	}
-}
-
-// Undo returns what stored was before Apply. It does not change stored.
-func (o Order) Undo(stored []byte) []byte {
-	if o == asEncoded || len(stored) == 0 {
-		return stored
-	}
-	b := bytes.Clone(stored)
-	o.flip(b, b[0]&0x80 == 0)
-	return b
-}
-
-func (o Order) flip(b []byte, negative bool) {
-	if o == signed || !negative {
-		b[0] ^= 0x80
-		return
-	}
-	for i := range b {
-		b[i] = ^b[i]
-	}
-}
-
 // AppendKey appends key so that more bytes can follow it. Keys keep their order, and
 // none is a prefix of another.
 func AppendKey(dst, key []byte) []byte { return append(AppendKeyPrefix(dst, key), 0, 1) }

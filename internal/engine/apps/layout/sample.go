@@ -114,7 +114,8 @@ func (s Schema) keyInside(more int) func(key, value []byte) []byte {
 		for range windows + more {
 			key, _, _, _ = CutWindow(key) // nil if it is malformed
 		}
-		return OrderOf(codec).Undo(key)
+		key, _ = OrderOf(codec).Undo(key) // likewise
+		return key
 	}
 }
 
