@@ -39,6 +39,10 @@ type Store struct {
 	ValueCodec string `json:"valueCodec"`
 	// Windows describes the windows, grace and retention in words.
 	Windows string `json:"windows,omitempty"`
+	// Settings has the same for programs: the fields Kind, Join and Window, and SizeMillis,
+	// AdvanceMillis, GapMillis, BeforeMillis, AfterMillis, GraceMillis, HistoryMillis, LimitMillis
+	// and RetentionMillis. Those that do not apply are zero, and -1 means forever.
+	Settings layout.Settings `json:"settings"`
 	// Windowed says that each row has a window.
 	Windowed bool `json:"windowed"`
 	// Versioned says that a key has a row for each of its versions.
@@ -123,14 +127,14 @@ func describeApplication(ctx context.Context, db *streambed.DB, name string) (Ap
 }
 
 func describeStore(name string, s layout.Store) Store {
-	keyCodec, windows := layout.Unwindow(s.Key)
 	return Store{
 		Name:       name,
-		Kind:       s.Kind,
-		KeyCodec:   keyCodec,
-		ValueCodec: s.Value,
-		Windows:    s.Windows,
-		Windowed:   windows > 0,
+		Kind:       s.DescribeKind(),
+		KeyCodec:   s.Codecs[layout.Keys],
+		ValueCodec: s.DescribeValues(),
+		Windows:    s.DescribeTimes(layout.InMillis),
+		Settings:   s.Settings,
+		Windowed:   s.KeyWindows > 0,
 		Versioned:  s.Kind == layout.KindVersioned,
 		Detached:   s.Detached,
 		Readable:   s.HasRows(),

@@ -120,13 +120,13 @@ func newRowReader(app *appSnapshot, q RowQuery) (*rowReader, error) {
 		return nil, errs.New(errs.NotFound, "application %s has no table %.300q; %s", app.name, q.Table, tableChoices(app.catalog))
 	case !stored.HasRows():
 		return nil, errs.New(errs.Invalid, "store %s is the working state of a %s, which has no rows to read; %s",
-			q.Table, stored.Kind, tableChoices(app.catalog))
+			q.Table, stored.DescribeKind(), tableChoices(app.catalog))
 	case stored.Rebuilding:
 		return nil, errs.New(errs.Invalid, "table %s is not yet rebuilt from its changelog; start application %s to finish that",
 			q.Table, app.name)
 	}
 	r := &rowReader{query: q, table: describeStore(q.Table, stored)}
-	_, r.windows = layout.Unwindow(stored.Key)
+	r.windows = stored.KeyWindows
 	r.versions = r.table.Versioned && q.Key != nil
 	part := layout.PartRows
 	if r.versions {

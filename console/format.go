@@ -10,6 +10,7 @@ import (
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
 
+	"github.com/streambed/streambed/admin"
 	"github.com/streambed/streambed/internal/ground/clock"
 	"github.com/streambed/streambed/internal/ground/render"
 )
@@ -72,7 +73,5 @@ func formatLimit(millis int64) string {
 	}
 }
 
-// formatWindows rewrites the times in a store's description.
-func formatWindows(words string) string {
-	return render.RespellDurations(words, func(d time.Duration) string { return formatLimit(d.Milliseconds()) })
-}
+// formatWindows describes a store's windows, grace and retention.
+func formatWindows(s admin.Store) string { return s.Settings.DescribeTimes(formatLimit) }

@@ -3,6 +3,7 @@ package streams
 import (
 	"slices"
 
+	"github.com/streambed/streambed/internal/engine/apps/layout"
 	"github.com/streambed/streambed/streams/internal/flow"
 	"github.com/streambed/streambed/streams/internal/op"
 	"github.com/streambed/streambed/streams/internal/run"
@@ -50,7 +51,7 @@ func (c KCogroupedStream[K, A]) orZero() []step {
 func (c KCogroupedStream[K, A]) Aggregate(name string, opts ...Option) KTable[K, A] {
 	all := merge[K, func(A) A]("cogroup", c.orZero())
 	o := all.then("aggregate "+name).takes(opts, tableOptions...)
-	codecs := keepsTable[K, A](o, name, "aggregate", c.keys, nil)
+	codecs := keepsTable[K, A](o, name, layout.Settings{Kind: layout.KindAggregate}, c.keys, nil)
 	return tableOf(o.step, codecs, func(g *run.Graph, site *op.Site) *op.Table[K, A] {
 		return op.Aggregate(site, run.Result[*flow.Pipe[K, func(A) A]](g, all.node), codecs,
 			func(_ K, add func(A) A, accumulator A, _ bool) (A, bool) { return add(accumulator), true })

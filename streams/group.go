@@ -1,10 +1,10 @@
 package streams
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
+	"github.com/streambed/streambed/internal/engine/apps/layout"
 	"github.com/streambed/streambed/streams/internal/flow"
 	"github.com/streambed/streambed/streams/internal/op"
 	"github.com/streambed/streambed/streams/internal/run"
@@ -35,7 +35,7 @@ func (g KGroupedStream[K, V]) Count(name string, opts ...Option) KTable[K, int64
 	if g.windows != nil {
 		aggregate = g.windows.count
 	}
-	return aggregate(g, aggregation{g.records.step.then("count " + name), name, "count", opts}, nil, countUp[K, V])
+	return aggregate(g, aggregation{g.records.step.then("count " + name), name, layout.KindCount, opts}, nil, countUp[K, V])
 }
 
 func countUp[K, V any](_ K, _ V, n int64, _ bool) (int64, bool) { return n + 1, true }
@@ -65,7 +65,7 @@ func (g KGroupedStream[K, V]) Reduce(name string, reduce func(accumulator, value
 	if g.windows != nil {
 		aggregate = g.windows.reduce
 	}
-	return aggregate(g, aggregation{next, name, "reduce", opts}, g.records.values, reducing[K](reduce))
+	return aggregate(g, aggregation{next, name, layout.KindReduce, opts}, g.records.values, reducing[K](reduce))
 }
 
 func reducing[K, V any](reduce func(V, V) V) op.Fold[K, V, V] {
@@ -83,16 +83,17 @@ func keeping[K, V, A any](add func(K, V, A) A) op.Fold[K, V, A] {
 
 // An aggregation is a step that folds records into a store, as it was declared.
 type aggregation struct {
-	step       step
-	name, kind string
-	opts       []Option
+	step step
+	name string
+	kind layout.Kind
+	opts []Option
 }
 
 // An aggregator builds an aggregation.
 type aggregator[K, V, A any] func(_ KGroupedStream[K, V], _ aggregation, values *valueForm[A], _ op.Fold[K, V, A]) KTable[K, A]
 
 func aggregate[K, V, A any](g KGroupedStream[K, V], name string, given bool, opts []Option, fold op.Fold[K, V, A]) KTable[K, A] {
-	a := aggregation{g.records.step.then("aggregate " + name).needs(given), name, "aggregate", opts}
+	a := aggregation{g.records.step.then("aggregate " + name).needs(given), name, layout.KindAggregate, opts}
 	if g.windows != nil {
 		return aggregateWindows(g, a, nil, fold)
 	}
@@ -100,7 +101,7 @@ func aggregate[K, V, A any](g KGroupedStream[K, V], name string, given bool, opt
 }
 
 func aggregateKeys[K, V, A any](g KGroupedStream[K, V], a aggregation, values *valueForm[A], fold op.Fold[K, V, A]) KTable[K, A] {
-	codecs := keepsTable(a.step.takes(a.opts, tableOptions...), a.name, a.kind, g.records.keys, values)
+	codecs := keepsTable(a.step.takes(a.opts, tableOptions...), a.name, layout.Settings{Kind: a.kind}, g.records.keys, values)
 	return tableOf(a.step, codecs, func(graph *run.Graph, site *op.Site) *op.Table[K, A] {
 		return op.Aggregate(site, pipeOf(graph, g.records), codecs, fold)
 	})
@@ -108,26 +109,26 @@ func aggregateKeys[K, V, A any](g KGroupedStream[K, V], a aggregation, values *v
 
 func aggregateWindows[W, V, A any](g KGroupedStream[W, V], a aggregation, values *valueForm[A], fold op.Fold[W, V, A]) KTable[W, A] {
 	o := a.step.takes(a.opts, windowOptions...)
-	keys, words, windower := g.windows.resolve(o)
-	codecs, retain := keepsWindows(o, a.name, a.kind, words, keys, values)
+	keys, settings, windower := g.windows.resolve(o)
+	codecs, retain := keepsWindows(o, a.name, a.kind, settings, keys, values)
 	return closing(tableOf(a.step, codecs, func(graph *run.Graph, site *op.Site) *op.Table[W, A] {
 		return op.AggregateWindows(site, windower(graph, site), codecs, retain, fold)
 	}))
 }
 
-// keepsWindows is keepsTable for windows, which words describe.
-func keepsWindows[W, A any](o options, name, kind, words string, keys *keyForm[W], values *valueForm[A],
+// keepsWindows is keepsTable for windows, which settings describe.
+func keepsWindows[W, A any](o options, name string, kind layout.Kind, settings layout.Settings, keys *keyForm[W], values *valueForm[A],
 ) (_ op.Codecs[W, A], retain int64) {
 	retain = op.KeepForever
 	if d, ok := option[time.Duration](o, retainOption); ok {
 		retain = o.step.millis(retainOption, d, 0)
-		words += fmt.Sprintf(", retained %d ms", retain)
 	}
+	settings.Kind = kind
+	settings.RetentionMillis = retain
 	// A KeyCodec is for the key inside the window, and has been applied.
 	o.given = slices.DeleteFunc(slices.Clone(o.given), func(given Option) bool { return given.name == keyCodecOption })
-	codecs := keepsTable(o, name, kind, keys, values)
+	codecs := keepsTable(o, name, settings, keys, values)
 	o.step.node.Store.Plain = false
-	o.step.node.Store.Windows = words
 	return codecs, retain
 }
 
@@ -152,7 +153,7 @@ func GroupTableBy[K, V, G any](t KTable[K, V], group func(key K, value V) G, opt
 // Count keeps the number of each group's rows in the named store.
 func (g KGroupedTable[K, V]) Count(name string, opts ...Option) KTable[K, int64] {
 	countDown := func(_ K, _ V, n int64, _ bool) (int64, bool) { return n - 1, true }
-	return aggregateMoves(g.step.then("count "+name), g, name, "table count", opts, countUp[K, V], countDown)
+	return aggregateMoves(g.step.then("count "+name), g, name, layout.KindTableCount, opts, countUp[K, V], countDown)
 }
 
 // AggregateTable keeps a row for each group in the named store. subtract takes a
@@ -162,13 +163,13 @@ func AggregateTable[K, V, A any](g KGroupedTable[K, V], name string, add, subtra
 	opts ...Option,
 ) KTable[K, A] {
 	next := g.step.then("aggregate " + name).needs(add != nil && subtract != nil)
-	return aggregateMoves(next, g, name, "table aggregate", opts, keeping(add), keeping(subtract))
+	return aggregateMoves(next, g, name, layout.KindTableAggregate, opts, keeping(add), keeping(subtract))
 }
 
-func aggregateMoves[K, V, A any](next step, g KGroupedTable[K, V], name, kind string, opts []Option,
+func aggregateMoves[K, V, A any](next step, g KGroupedTable[K, V], name string, kind layout.Kind, opts []Option,
 	add, subtract op.Fold[K, V, A],
 ) KTable[K, A] {
-	codecs := keepsTable[K, A](next.takes(opts, tableOptions...), name, kind, g.keys, nil)
+	codecs := keepsTable[K, A](next.takes(opts, tableOptions...), name, layout.Settings{Kind: kind}, g.keys, nil)
 	return tableOf(next, codecs, func(graph *run.Graph, site *op.Site) *op.Table[K, A] {
 		return op.AggregateMoves(site, run.Result[*flow.Pipe[K, op.Move[V]]](graph, g.step.node), codecs, add, subtract)
 	})

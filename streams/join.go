@@ -1,7 +1,6 @@
 package streams
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/streambed/streambed/internal/engine/apps/layout"
@@ -66,13 +65,14 @@ func joinTable[K, V, TK, T, R any](next step, s KStream[K, V], table KTable[TK, 
 // A joinKind is inner, left or outer, with the user's function in one form.
 type joinKind[K, L, R, V any] struct {
 	name                  string
+	join                  layout.JoinType
 	given                 bool
 	keepsLeft, keepsRight bool
 	pairing               op.Pairing[K, L, R, V]
 }
 
 func innerJoin[K, L, R, V any](f func(K, L, R) V) joinKind[K, L, R, V] {
-	return joinKind[K, L, R, V]{"join", f != nil, false, false, func(k K, l L, hasL bool, r R, hasR bool) (v V, _ bool) {
+	return joinKind[K, L, R, V]{"join", layout.InnerJoin, f != nil, false, false, func(k K, l L, hasL bool, r R, hasR bool) (v V, _ bool) {
 		if !hasL || !hasR {
 			return v, false
 		}
@@ -81,7 +81,7 @@ func innerJoin[K, L, R, V any](f func(K, L, R) V) joinKind[K, L, R, V] {
 }
 
 func leftJoin[K, L, R, V any](f func(K, L, R, bool) V) joinKind[K, L, R, V] {
-	return joinKind[K, L, R, V]{"left join", f != nil, true, false, func(k K, l L, hasL bool, r R, hasR bool) (v V, _ bool) {
+	return joinKind[K, L, R, V]{"left join", layout.LeftJoin, f != nil, true, false, func(k K, l L, hasL bool, r R, hasR bool) (v V, _ bool) {
 		if !hasL {
 			return v, false
 		}
@@ -90,7 +90,7 @@ func leftJoin[K, L, R, V any](f func(K, L, R, bool) V) joinKind[K, L, R, V] {
 }
 
 func outerJoin[K, L, R, V any](f func(K, L, bool, R, bool) V) joinKind[K, L, R, V] {
-	return joinKind[K, L, R, V]{"outer join", f != nil, true, true, func(k K, l L, hasL bool, r R, hasR bool) (V, bool) {
+	return joinKind[K, L, R, V]{"outer join", layout.OuterJoin, f != nil, true, true, func(k K, l L, hasL bool, r R, hasR bool) (V, bool) {
 		return f(k, l, hasL, r, hasR), true
 	}}
 }
@@ -142,16 +142,12 @@ func joinStreams[K, L, R, V any](left KStream[K, L], right KStream[K, R], name s
 		Grace:     next.millis("the grace", windows.grace, 0),
 		OuterLeft: kind.keepsLeft, OuterRight: kind.keepsRight, Pairing: kind.pairing,
 	}
-	schema := layout.Schema{
-		Kind:    kind.name + layout.OfStreams,
-		Windows: fmt.Sprintf("%d ms before, %d ms after, grace %d ms", spec.Before, spec.After, spec.Grace),
-	}
-	var leftCodec, rightCodec string
-	spec.Keys, schema.Key = left.keys.or(o).storedIn(next, layout.Keys)
-	spec.Left, leftCodec = valuesIn(next, layout.LeftValues, left.values)
-	spec.Right, rightCodec = valuesIn(next, layout.RightValues, right.values)
-	schema.Value = leftCodec + " and " + rightCodec
-	o.keeps(name, schema)
+	spec.Keys = left.keys.or(o).storedIn(next, layout.Keys)
+	spec.Left = valuesIn(next, layout.LeftValues, left.values)
+	spec.Right = valuesIn(next, layout.RightValues, right.values)
+	o.keeps(name, layout.Settings{
+		Kind: layout.KindStreamJoin, Join: kind.join, BeforeMillis: spec.Before, AfterMillis: spec.After, GraceMillis: spec.Grace,
+	})
 	yields(next, func(g *run.Graph, site *op.Site) *flow.Pipe[K, V] {
 		return op.JoinStreams(site, pipeOf(g, left), pipeOf(g, right), spec)
 	})

@@ -60,7 +60,7 @@ func Process[K, V, K2, V2 any](s KStream[K, V], name string, onRecord func(c *Co
 		}
 	}
 	o := next.takes(plain, keyCodecOption, valueCodecOption, changelogOption)
-	o.keeps(name, layout.Schema{Kind: layout.KindProcessor})
+	o.keeps(name, layout.Settings{Kind: layout.KindProcessor})
 	yields(next, func(g *run.Graph, site *op.Site) *flow.Pipe[K2, V2] {
 		c := &Context[K2, V2]{graph: g}
 		built := processorParts{site: site}

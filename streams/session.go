@@ -1,9 +1,9 @@
 package streams
 
 import (
-	"fmt"
 	"time"
 
+	"github.com/streambed/streambed/internal/engine/apps/layout"
 	"github.com/streambed/streambed/streams/internal/op"
 	"github.com/streambed/streambed/streams/internal/run"
 )
@@ -25,13 +25,13 @@ func Sessions[K, V any](g KGroupedStream[K, V], gap, grace time.Duration) KSessi
 // Count keeps the number of each session's records in the named store.
 func (s KSessionStream[K, V]) Count(name string, opts ...Option) KTable[Windowed[K], int64] {
 	sum := func(_ K, earlier, later int64) int64 { return earlier + later }
-	return aggregateSessions(s.grouped.records.step.then("count "+name), s, name, "count", nil, opts, countUp[K, V], sum)
+	return aggregateSessions(s.grouped.records.step.then("count "+name), s, name, layout.KindCount, nil, opts, countUp[K, V], sum)
 }
 
 // Reduce is [KGroupedStream.Reduce] for each session. reduce also merges sessions.
 func (s KSessionStream[K, V]) Reduce(name string, reduce func(accumulator, value V) V, opts ...Option) KTable[Windowed[K], V] {
 	in := s.grouped.records
-	return aggregateSessions(in.step.then("reduce "+name).needs(reduce != nil), s, name, "reduce", in.values, opts,
+	return aggregateSessions(in.step.then("reduce "+name).needs(reduce != nil), s, name, layout.KindReduce, in.values, opts,
 		reducing[K](reduce), func(_ K, earlier, later V) V { return reduce(earlier, later) })
 }
 
@@ -41,11 +41,11 @@ func AggregateSessions[K, V, A any](s KSessionStream[K, V], name string, add fun
 	merge func(key K, earlier, later A) A, opts ...Option,
 ) KTable[Windowed[K], A] {
 	next := s.grouped.records.step.then("aggregate " + name).needs(add != nil && merge != nil)
-	return aggregateSessions(next, s, name, "aggregate", nil, opts, keeping(add), merge)
+	return aggregateSessions(next, s, name, layout.KindAggregate, nil, opts, keeping(add), merge)
 }
 
-func aggregateSessions[K, V, A any](next step, s KSessionStream[K, V], name, kind string, values *valueForm[A], opts []Option,
-	add op.Fold[K, V, A], merge func(K, A, A) A,
+func aggregateSessions[K, V, A any](next step, s KSessionStream[K, V], name string, kind layout.Kind, values *valueForm[A],
+	opts []Option, add op.Fold[K, V, A], merge func(K, A, A) A,
 ) KTable[Windowed[K], A] {
 	o := next.takes(opts, windowOptions...)
 	spec := op.Sessions[K, Windowed[K], V, A]{
@@ -53,8 +53,8 @@ func aggregateSessions[K, V, A any](next step, s KSessionStream[K, V], name, kin
 	}
 	var keys *keyForm[Windowed[K]]
 	spec.Keys, keys = windowKeys(o, s.grouped)
-	words := fmt.Sprintf("sessions with gap %d ms, grace %d ms", spec.Gap, spec.Grace)
-	codecs, retain := keepsWindows(o, name, kind, words, keys, values)
+	settings := layout.Settings{Window: layout.SessionWindows, GapMillis: spec.Gap, GraceMillis: spec.Grace}
+	codecs, retain := keepsWindows(o, name, kind, settings, keys, values)
 	spec.Retain = retain
 	return closing(tableOf(next, codecs, func(g *run.Graph, site *op.Site) *op.Table[Windowed[K], A] {
 		return op.AggregateSessions(site, pipeOf(g, s.grouped.records), codecs, spec)

@@ -1,7 +1,6 @@
 package streams
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/streambed/streambed"
@@ -41,11 +40,11 @@ func GlobalTable[K, V any](t *Topology, topic streambed.Topic[K, V], opts ...Opt
 // late, and an older look-up sees only the newest version.
 func VersionedTable[K, V any](t *Topology, topic streambed.Topic[K, V], history time.Duration, opts ...Option) KTable[K, V] {
 	return sourceTable(t, topic, run.Versioned, opts, func(o options, name string, s KStream[K, V]) KTable[K, V] {
-		codecs := keepsTable(o, name, layout.KindVersioned, s.keys, s.values)
+		codecs := keepsTable(o, name, layout.Settings{Kind: layout.KindVersioned}, s.keys, s.values)
 		retention := o.step.millis("the history", history, 0)
 		n := o.step.node
 		n.Store.Plain = false
-		n.Store.Windows = fmt.Sprintf("history %d ms", retention)
+		n.Store.HistoryMillis = retention
 		return tableOf(o.step, codecs, func(g *run.Graph, site *op.Site) *op.Table[K, V] {
 			return op.Versioned(site, pipeOf(g, s), codecs, retention)
 		})

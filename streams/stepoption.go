@@ -134,18 +134,28 @@ func (f *keyForm[K]) in(s step) (_ state.Keyer[K], name string) {
 }
 
 // storedIn is in for keys that the step's own store holds.
-func (f *keyForm[K]) storedIn(s step, role layout.Role) (state.Keyer[K], string) {
+func (f *keyForm[K]) storedIn(s step, role layout.Role) state.Keyer[K] {
 	keyer, name := f.in(s)
-	if keyer != nil {
-		s.stores(role, keyer.Shape())
+	if keyer == nil {
+		return nil
 	}
-	return keyer, name
+	s.stores(role, name, keyer.Shape())
+	if role == layout.ForeignKeys {
+		s.store().ForeignKeyWindows = keyer.Windows()
+	} else {
+		s.store().KeyWindows = keyer.Windows()
+	}
+	return keyer
 }
 
 // stores notes a type that the step's store holds.
-func (s step) stores(role layout.Role, of *shape.Shape) {
+func (s step) stores(role layout.Role, codecName string, of *shape.Shape) {
 	spec := s.store()
 	spec.Types = append(spec.Types, run.StoredType{Role: role, Shape: of})
+	if spec.Codecs == nil {
+		spec.Codecs = map[layout.Role]string{}
+	}
+	spec.Codecs[role] = codecName
 }
 
 // A valueForm is how a handle's values would be stored. Nil means their type's default.
@@ -159,26 +169,25 @@ func valuesOr[V any](o options, inherited *valueForm[V]) *valueForm[V] {
 	return inherited
 }
 
-// valuesIn returns the codec, and its name, for a step that stores values.
-func valuesIn[V any](s step, role layout.Role, f *valueForm[V]) (c codec.Codec[V], name string) {
+// valuesIn returns the codec for a step that stores values.
+func valuesIn[V any](s step, role layout.Role, f *valueForm[V]) (c codec.Codec[V]) {
 	if f != nil {
 		c = f.codec
 	}
 	c, err := codec.ForValue(c)
 	if err != nil {
 		s.refuse("value: %w; or choose its codec with streams.ValueCodec, at the step that makes it", errs.Bare(err))
-		return nil, ""
+		return nil
 	}
-	s.stores(role, shape.Of(c))
-	return c, c.Name()
+	s.stores(role, c.Name(), shape.Of(c))
+	return c
 }
 
 // keepsTable gives the step a store for a table, and returns how it is encoded.
-func keepsTable[K, V any](o options, name, kind string, keys *keyForm[K], values *valueForm[V]) (c op.Codecs[K, V]) {
-	schema := layout.Schema{Kind: kind}
-	c.Keys, schema.Key = keys.or(o).storedIn(o.step, layout.Keys)
-	c.Value, schema.Value = valuesIn(o.step, layout.Values, valuesOr(o, values))
-	o.keeps(name, schema)
+func keepsTable[K, V any](o options, name string, settings layout.Settings, keys *keyForm[K], values *valueForm[V]) (c op.Codecs[K, V]) {
+	c.Keys = keys.or(o).storedIn(o.step, layout.Keys)
+	c.Value = valuesIn(o.step, layout.Values, valuesOr(o, values))
+	o.keeps(name, settings)
 	o.step.node.Store.Plain = true
 	return c
 }

@@ -27,7 +27,7 @@ func (s KeyValueStore[K, V]) declared() step { return s.step }
 // NewKeyValueStore declares a store. Give it to a processor with [Uses].
 func NewKeyValueStore[K, V any](t *Topology, name string, opts ...Option) KeyValueStore[K, V] {
 	o := t.add("store "+name).takes(opts, tableOptions...)
-	return newStore(o.step, keepsTable[K, V](o, name, "key-value store", keysBy[K](nil), nil), op.KeepForever)
+	return newStore(o.step, keepsTable[K, V](o, name, layout.Settings{Kind: layout.KindKeyValueStore}, keysBy[K](nil), nil), op.KeepForever)
 }
 
 func newStore[K, V any](s step, codecs op.Codecs[K, V], retain int64) KeyValueStore[K, V] {
@@ -110,10 +110,10 @@ func (s KeyValueStore[K, V]) scan(from State, bounds keyRange[K]) iter.Seq2[Row[
 	})
 }
 
-func newWindowedStore[K, V any](t *Topology, name, kind string, opts []Option) KeyValueStore[Windowed[K], V] {
+func newWindowedStore[K, V any](t *Topology, name string, kind layout.Kind, opts []Option) KeyValueStore[Windowed[K], V] {
 	o := t.add("store "+name).takes(opts, windowOptions...)
 	_, keys := windowsOver(o, keysBy[K](nil))
-	codecs, retain := keepsWindows[Windowed[K], V](o, name, kind, "windows", keys, nil)
+	codecs, retain := keepsWindows[Windowed[K], V](o, name, kind, layout.Settings{Window: layout.CustomWindows}, keys, nil)
 	return newStore(o.step, codecs, retain)
 }
 
@@ -123,7 +123,7 @@ type WindowStore[K, V any] struct{ KeyValueStore[Windowed[K], V] }
 
 // NewWindowStore declares a store. Give it to a processor with [Uses].
 func NewWindowStore[K, V any](t *Topology, name string, opts ...Option) WindowStore[K, V] {
-	return WindowStore[K, V]{newWindowedStore[K, V](t, name, "window store", opts)}
+	return WindowStore[K, V]{newWindowedStore[K, V](t, name, layout.KindWindowStore, opts)}
 }
 
 // Windows is [WindowsOf] for the store.
@@ -136,7 +136,7 @@ type SessionStore[K, V any] struct{ KeyValueStore[Windowed[K], V] }
 
 // NewSessionStore declares a store. Give it to a processor with [Uses].
 func NewSessionStore[K, V any](t *Topology, name string, opts ...Option) SessionStore[K, V] {
-	return SessionStore[K, V]{newWindowedStore[K, V](t, name, "session store", opts)}
+	return SessionStore[K, V]{newWindowedStore[K, V](t, name, layout.KindSessionStore, opts)}
 }
 
 // Sessions yields the key's sessions that reach into the time from earliest to

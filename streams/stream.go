@@ -1,6 +1,7 @@
 package streams
 
 import (
+	"github.com/streambed/streambed/internal/engine/apps/layout"
 	"github.com/streambed/streambed/streams/internal/flow"
 	"github.com/streambed/streambed/streams/internal/op"
 	"github.com/streambed/streambed/streams/internal/run"
@@ -106,7 +107,7 @@ func (s KStream[K, V]) ToTable(name string, opts ...Option) KTable[K, V] {
 }
 
 func tabulate[K, V any](o options, name string, s KStream[K, V]) KTable[K, V] {
-	codecs := keepsTable(o, name, "table", s.keys, s.values)
+	codecs := keepsTable(o, name, layout.Settings{Kind: layout.KindTable}, s.keys, s.values)
 	return tableOf(o.step, codecs, func(g *run.Graph, site *op.Site) *op.Table[K, V] {
 		return op.ToTable(site, pipeOf(g, s), codecs)
 	})

@@ -1,7 +1,6 @@
 package streams
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/streambed/streambed/internal/engine/apps/layout"
@@ -85,10 +84,10 @@ func (t KTable[K, V]) Coalesce() KTable[K, V] {
 //go:noinline
 func (t KTable[K, V]) Suppress(name string, limit time.Duration, opts ...Option) KTable[K, V] {
 	o := t.step.then("suppress "+name).takes(opts, tableOptions...)
-	codecs := keepsTable(o, name, layout.KindSuppression, t.keys, t.values)
+	codecs := keepsTable(o, name, layout.Settings{Kind: layout.KindSuppression}, t.keys, t.values)
 	millis := o.step.millis("the limit", limit, 0)
 	o.step.node.Store.Plain = false
-	o.step.node.Store.Windows = fmt.Sprintf("limit %d ms", millis)
+	o.step.node.Store.LimitMillis = millis
 	return tableOf(o.step, codecs, func(g *run.Graph, site *op.Site) *op.Table[K, V] {
 		return op.Suppress(site, tableIn(g, t), codecs, millis)
 	})

@@ -30,7 +30,7 @@ func OuterJoinTables[K, L, R, V any](left KTable[K, L], right KTable[K, R], name
 func joinTables[K, L, R, V any](left KTable[K, L], right KTable[K, R], name string, kind joinKind[K, L, R, V], opts []Option,
 ) KTable[K, V] {
 	o := left.step.then(kind.name+" "+name, right.step).needs(kind.given).takes(opts, tableOptions...)
-	codecs := keepsTable[K, V](o, name, kind.name+" of tables", left.keys, nil)
+	codecs := keepsTable[K, V](o, name, layout.Settings{Kind: layout.KindTableJoin, Join: kind.join}, left.keys, nil)
 	return tableOf(o.step, codecs, func(g *run.Graph, site *op.Site) *op.Table[K, V] {
 		return op.JoinTables(site, tableIn(g, left), tableIn(g, right), codecs, kind.pairing)
 	})
@@ -56,8 +56,9 @@ func joinForeignKey[K, L, F, R, V any](left KTable[K, L], right KTable[F, R], na
 	kind joinKind[K, L, R, V], opts []Option,
 ) KTable[K, V] {
 	next := left.step.then(kind.name+" "+name, right.step).needs(kind.given && foreignKey != nil)
-	_, foreign := right.keys.storedIn(next, layout.ForeignKeys)
-	codecs := keepsTable[K, V](next.takes(opts, tableOptions...), name, kind.name+" by foreign "+foreign+" key", left.keys, nil)
+	right.keys.storedIn(next, layout.ForeignKeys)
+	settings := layout.Settings{Kind: layout.KindForeignKeyJoin, Join: kind.join}
+	codecs := keepsTable[K, V](next.takes(opts, tableOptions...), name, settings, left.keys, nil)
 	next.node.Store.Plain = false
 	return tableOf(next, codecs, func(g *run.Graph, site *op.Site) *op.Table[K, V] {
 		return op.JoinForeignKey(site, tableIn(g, left), tableIn(g, right), codecs, foreignKey, kind.pairing)

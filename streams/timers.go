@@ -25,12 +25,12 @@ func NewTimers[K any](t *Topology, name string, kind TimeKind, opts ...Option) T
 	o := t.add("timers "+name).takes(opts, keyCodecOption, changelogOption)
 	kind.check(o.step)
 	timers := Timers[K]{step: o.step}
-	schema := layout.Schema{Kind: layout.KindStreamTimers}
+	settings := layout.Settings{Kind: layout.KindStreamTimers}
 	if kind == WallTime {
-		schema.Kind = layout.KindWallTimers
+		settings.Kind = layout.KindWallTimers
 	}
-	timers.keys, schema.Key = keysBy[K](nil).or(o).storedIn(o.step, layout.Keys)
-	o.keeps(name, schema)
+	timers.keys = keysBy[K](nil).or(o).storedIn(o.step, layout.Keys)
+	o.keeps(name, settings)
 	yields(o.step, func(_ *run.Graph, site *op.Site) *op.Timers { return op.NewTimers(site, kind == WallTime) })
 	return timers
 }

@@ -116,7 +116,7 @@ func yields[T any](s step, build func(g *run.Graph, site *op.Site) T) {
 }
 
 // keeps gives the step a store.
-func (o options) keeps(name string, schema layout.Schema) {
+func (o options) keeps(name string, settings layout.Settings) {
 	s := o.step
 	logged, _ := option[bool](o, changelogOption)
 	if topiclog.Validate(name, log.Config{}) != nil {
@@ -132,7 +132,7 @@ func (o options) keeps(name string, schema layout.Schema) {
 	}
 	spec := s.store()
 	spec.Name = name
-	spec.Schema = schema
+	spec.Settings = settings
 	spec.Changelog = logged
 }
 

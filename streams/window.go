@@ -1,7 +1,6 @@
 package streams
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/streambed/streambed/internal/engine/apps/layout"
@@ -53,8 +52,8 @@ const maxOverlap = 100_000
 // inside the window.
 type windowing[W, V any] struct {
 	// resolve checks the windows for the step that aggregates them, and returns their
-	// keys, a description that is stored, and how to build the operator.
-	resolve func(o options) (*keyForm[W], string, func(*run.Graph, *op.Site) op.Windower[W, V])
+	// keys, the settings that are stored, and how to build the operator.
+	resolve func(o options) (*keyForm[W], layout.Settings, func(*run.Graph, *op.Site) op.Windower[W, V])
 	// The methods of a grouped stream find these here, so that they are compiled only
 	// for the types that are windowed.
 	count  aggregator[W, V, int64]
@@ -65,15 +64,15 @@ type windowing[W, V any] struct {
 func Window[K, V any](g KGroupedStream[K, V], windows Windows) KGroupedStream[Windowed[K], V] {
 	type windower = op.Windower[Windowed[K], V]
 	in := g.records
-	resolve := func(o options) (*keyForm[Windowed[K]], string, func(*run.Graph, *op.Site) windower) {
+	resolve := func(o options) (*keyForm[Windowed[K]], layout.Settings, func(*run.Graph, *op.Site) windower) {
 		s := o.step
 		keys, form := windowKeys(o, g)
 		grace := s.millis("the grace", windows.grace, 0)
 		if windows.slides {
 			difference := s.millis("the difference", windows.size, 0)
-			values, name := valuesIn(s, layout.InputValues, in.values)
-			words := fmt.Sprintf("sliding windows of %d ms over %s, grace %d ms", difference, name, grace)
-			return form, words, func(graph *run.Graph, site *op.Site) windower {
+			values := valuesIn(s, layout.InputValues, in.values)
+			settings := layout.Settings{Window: layout.SlidingWindows, SizeMillis: difference, GraceMillis: grace}
+			return form, settings, func(graph *run.Graph, site *op.Site) windower {
 				return op.Sliding(site, pipeOf(graph, in), keys, values, difference, grace)
 			}
 		}
@@ -85,8 +84,8 @@ func Window[K, V any](g KGroupedStream[K, V], windows Windows) KGroupedStream[Wi
 				s.refuse("the advance is %v; use from a %dth of the size, %v, to all of it", windows.advance, maxOverlap, windows.size)
 			}
 		}
-		words := fmt.Sprintf("windows of %d ms every %d ms, grace %d ms", size, advance, grace)
-		return form, words, func(graph *run.Graph, site *op.Site) windower {
+		settings := layout.Settings{Window: layout.HoppingWindows, SizeMillis: size, AdvanceMillis: advance, GraceMillis: grace}
+		return form, settings, func(graph *run.Graph, site *op.Site) windower {
 			return op.Hopping(site, pipeOf(graph, in), keys, size, advance, grace)
 		}
 	}
@@ -168,7 +167,7 @@ func (s step) lateIn(result Result) (next step, _ *run.Node, sides []int) {
 	if !isNil(result) {
 		other = result.source()
 	}
-	if n := other.node; n != nil && n.Store != nil && n.Store.Windows != "" {
+	if n := other.node; n != nil && n.Store != nil && n.Store.HasGrace() {
 		for side, in := range n.Inputs {
 			if in == s.node {
 				sides = append(sides, side)

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -85,8 +86,9 @@ func tableNotes(s admin.Store) string {
 	if !s.Readable {
 		notes = append(notes, "no rows to read")
 	}
-	if s.Windows != "" {
-		notes = append(notes, render.RespellDurations(s.Windows, formatDuration))
+	spell := func(millis int64) string { return formatDuration(time.Duration(millis) * time.Millisecond) }
+	if times := s.Settings.DescribeTimes(spell); times != "" {
+		notes = append(notes, times)
 	}
 	return strings.Join(notes, "; ")
 }

@@ -20,7 +20,10 @@ type WindowKeys[K, W any] struct {
 }
 
 // Name implements state.Keyer.
-func (w WindowKeys[K, W]) Name() string { return layout.Windowed + w.Inner.Name() }
+func (w WindowKeys[K, W]) Name() string { return w.Inner.Name() }
+
+// Windows implements state.Keyer.
+func (w WindowKeys[K, W]) Windows() int { return w.Inner.Windows() + 1 }
 
 // Shape implements state.Keyer.
 func (w WindowKeys[K, W]) Shape() *shape.Shape { return w.Inner.Shape() }
@@ -59,7 +62,7 @@ func (w WindowKeys[K, W]) Decode(stored []byte) (window W, _ state.Key, _ error)
 }
 
 // KeepForever is the retention of windows that never expire.
-const KeepForever = -1
+const KeepForever = layout.Forever
 
 var errBeforeEpoch = errors.New("windows begin in 1970, and the record's time is earlier; shift it with a time extractor")
 

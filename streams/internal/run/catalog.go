@@ -4,7 +4,6 @@ import (
 	"maps"
 	"reflect"
 	"slices"
-	"strings"
 
 	"github.com/streambed/streambed/internal/engine/apps/layout"
 	"github.com/streambed/streambed/internal/engine/topiclog"
@@ -103,6 +102,10 @@ func (a *App) updateCatalog(misfits []misfit, reprocessing bool) (ops []store.Op
 		name := n.Store.Name
 		have, exists := before[name]
 		emptied := slices.ContainsFunc(misfits, func(m misfit) bool { return m.store == name })
+		if n.Store.waits() {
+			emptied = emptied || have.Detached
+			have.Settings = n.Store.Settings // its grace is free to change
+		}
 		if exists && emptied {
 			prefix := layout.StorePrefix(c.ID, have.ID)
 			ops = append(ops, store.Funcs{OnApply: func(w *store.Writer) { w.DeletePrefix(prefix) }})
@@ -113,7 +116,7 @@ func (a *App) updateCatalog(misfits []misfit, reprocessing bool) (ops []store.Op
 			have = layout.Store{ID: c.LastStore, Schema: n.Store.Schema, Rebuilding: rebuilding}
 			a.notes.shapes[n.Store] = n.Store.shapes()
 		}
-		have.Topics = strings.Join(slices.Sorted(slices.Values(sourceTopics(n))), " ")
+		have.Topics = slices.Sorted(slices.Values(sourceTopics(n)))
 		have.Inputs, have.Detached = map[string]uint64{}, false
 		if !reprocessing {
 			have.Inputs = a.readSoFar(sourceTopics(n))

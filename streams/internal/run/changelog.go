@@ -38,7 +38,7 @@ func (s *StoreSpec) changelog(app string) topiclog.Declaration {
 		KeyCodec: "bytes", ValueCodec: "bytes", Owner: topiclog.Owner{Application: app, Store: s.Name},
 	}
 	if s.Plain {
-		d.KeyCodec, d.ValueCodec = s.Key, s.Value
+		d.KeyCodec, d.ValueCodec = s.KeyFormat(), s.Codecs[layout.Values]
 		d.Types = topiclog.Types{Key: s.shapes()[layout.Keys], Value: s.shapes()[layout.Values]}
 	}
 	return d
@@ -84,7 +84,7 @@ func (a *App) logChanges(w *state.Writes, to *outputs) error {
 func (c changelog) add(to *outputs, key, value []byte, now int64) (err error) {
 	r := typed.Placed{Entry: log.Entry{Key: key, Value: value, Time: now}}
 	if c.spec.Plain {
-		r.Key, err = layout.OrderOf(c.spec.Key).Undo(key[1:])
+		r.Key, err = layout.OrderOf(c.spec.KeyFormat()).Undo(key[1:])
 		if err == nil && value != nil {
 			r.Time, r.Value, err = layout.SplitRow(value)
 		}
@@ -104,7 +104,7 @@ func (c changelog) add(to *outputs, key, value []byte, now int64) (err error) {
 func (c changelog) restore(to *state.Writes, r *log.Record) {
 	key, value := r.Key, r.Value
 	if c.spec.Plain {
-		key, _ = layout.OrderOf(c.spec.Key).Append([]byte{layout.PartRows}, key)
+		key, _ = layout.OrderOf(c.spec.KeyFormat()).Append([]byte{layout.PartRows}, key)
 		if value != nil {
 			value = append(layout.AppendRowTime(nil, r.Time), value...)
 		}

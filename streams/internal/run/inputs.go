@@ -3,12 +3,10 @@ package run
 import (
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/streambed/streambed/internal/engine/apps/layout"
 	"github.com/streambed/streambed/internal/engine/group"
 	"github.com/streambed/streambed/internal/ground/errs"
-	"github.com/streambed/streambed/internal/ground/store"
 )
 
 // inputProblem says why a store does not hold just what the application has read of
@@ -16,20 +14,11 @@ import (
 func (a *App) inputProblem(n *Node) (string, error) {
 	have, exists := a.catalog.Stores[n.Store.Name]
 	sources := sourceTopics(n)
-	rebuilds := !exists && a.canRebuild(n.Store)
-	for _, topic := range sources {
-		read, unplaced := a.placeIn(topic)
-		fed := exists && !have.Detached && slices.Contains(strings.Fields(have.Topics), topic)
-		switch {
-		case rebuilds && unplaced:
-			return "has a changelog to be rebuilt from, but no offsets in " + topic +
-				" to say which records that covers (DB.ResetGroup sets them)", nil
-		case read && !fed && !rebuilds:
-			return "has missed input, which the application has already read from " + topic, nil
-		}
+	if problem := a.missedInput(n.Store, sources); problem != "" || !exists {
+		return problem, nil
 	}
-	if !exists {
-		return "", nil
+	if idle, err := a.isIdle(n.Store, have); idle || err != nil {
+		return "", err
 	}
 	inputs, err := a.inputsOf(have)
 	for _, topic := range slices.Sorted(maps.Keys(inputs)) {
@@ -44,23 +33,42 @@ func (a *App) inputProblem(n *Node) (string, error) {
 	return "", err
 }
 
+// missedInput says which of its topics a store lacks records of, or returns "".
+func (a *App) missedInput(s *StoreSpec, sources []string) string {
+	if s.waits() {
+		return ""
+	}
+	have, exists := a.catalog.Stores[s.Name]
+	rebuilds := !exists && a.canRebuild(s)
+	for _, topic := range sources {
+		read, unplaced := a.placeIn(topic)
+		fed := exists && !have.Detached && slices.Contains(have.Topics, topic)
+		switch {
+		case rebuilds && unplaced:
+			return "has a changelog to be rebuilt from, but no offsets in " + topic +
+				" to say which records that covers (DB.ResetGroup sets them)"
+		case read && !fed && !rebuilds:
+			return "has missed input, which the application has already read from " + topic
+		}
+	}
+	return ""
+}
+
 // inputsOf returns the ids of the topics that a store has had records from. Format 1 has
 // only their names, so there the application's offsets tell, which go with their topic.
 func (a *App) inputsOf(s layout.Store) (map[string]uint64, error) {
 	if s.Inputs != nil {
 		return s.Inputs, nil
 	}
-	names := strings.Fields(s.Topics)
-	inputs := a.readSoFar(names)
-	if len(inputs) > 0 || len(names) == 0 || !s.HasRows() {
+	inputs := a.readSoFar(s.Topics)
+	if len(inputs) > 0 || len(s.Topics) == 0 || !s.HasRows() {
 		return inputs, nil
 	}
 	// Rows that came from none of the present topics came from deleted ones.
-	rows := append(layout.StorePrefix(a.catalog.ID, s.ID), layout.PartRows)
-	err := store.ScanPrefix(a.db.Store(), rows, func(_, _ []byte) error {
-		inputs[names[0]] = 0
-		return store.Stop
-	})
+	found, err := a.holdsKeys(s, layout.PartRows)
+	if found {
+		inputs[s.Topics[0]] = 0
+	}
 	return inputs, err
 }
 
@@ -101,14 +109,28 @@ func (a *App) noteInputs(offsets []group.Offset) (noted bool, _ error) {
 			if n.Store == nil || !slices.Contains(sourceTopics(n), name) {
 				continue
 			}
-			inputs := a.catalog.Stores[n.Store.Name].Inputs
-			id, known := inputs[name]
-			if known && id != o.Topic.ID() { // it was replaced after Start had looked
-				return false, errs.New(ErrChanged, "application %s: store %s was built from a topic %s that has since been deleted; %s",
-					a.name, n.Store.Name, name, waysPastInputs)
+			have := a.catalog.Stores[n.Store.Name]
+			id, known := have.Inputs[name]
+			if id == o.Topic.ID() && known {
+				continue
 			}
-			inputs[name], noted = o.Topic.ID(), noted || !known
+			if known { // it was replaced after Start had looked
+				if err := a.checkReplaced(n.Store, have, name); err != nil {
+					return false, err
+				}
+			}
+			have.Inputs[name] = o.Topic.ID()
+			noted = true
 		}
 	}
 	return noted, nil
+}
+
+// checkReplaced reports why a store cannot go on with a new topic of an old name.
+func (a *App) checkReplaced(s *StoreSpec, have layout.Store, topic string) error {
+	if idle, err := a.isIdle(s, have); idle || err != nil {
+		return err
+	}
+	return errs.New(ErrChanged, "application %s: store %s was built from a topic %s that has since been deleted; %s",
+		a.name, s.Name, topic, waysPastInputs)
 }

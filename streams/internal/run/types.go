@@ -29,9 +29,23 @@ func (s *StoreSpec) shapes() shapes {
 // typeProblem says why a store cannot go on with the topology's kind, windows and types,
 // or returns "". It notes what the types add to the store's shapes.
 func (a *App) typeProblem(s *StoreSpec, have layout.Store) (problem string, err error) {
+	idle, err := a.isIdle(s, have)
+	if err != nil {
+		return "", err
+	}
+	if idle {
+		if !have.Equal(s.Schema) || !maps.EqualFunc(s.shapes(), have.Shapes, (*shape.Shape).Equal) {
+			a.notes.shapes[s] = s.shapes()
+		}
+		return "", nil
+	}
+	have.Schema = have.SchemaFor(s.Schema)
 	changed := fmt.Sprintf("has changed from %v, to %v", have.Schema, s.Schema)
+	if s.waits() {
+		have.GraceMillis = s.GraceMillis
+	}
 	// The codec of the values may be another, if it upgrades the stored ones.
-	if have.Kind != s.Kind || have.Key != s.Key || have.Windows != s.Windows {
+	if have.Settings != s.Settings || !have.SameKeys(s.Schema) {
 		return changed, nil
 	}
 	merged := shapes{}
@@ -47,20 +61,20 @@ func (a *App) typeProblem(s *StoreSpec, have layout.Store) (problem string, err 
 		stored := shape.Stored{Shape: have.Shapes[t.Role], Sample: sampler(layout.SmallSample), Wider: sampler(layout.LargeSample)}
 		if stored.Shape == nil {
 			// Later checks rely on what this one records, so it looks far.
-			stored = shape.Stored{Shape: shape.Named(have.CodecOf(t.Role)), Sample: sampler(layout.LargeSample)}
+			stored = shape.Stored{Shape: shape.Named(have.Codecs[t.Role]), Sample: sampler(layout.LargeSample)}
 		}
 		var misfit error
 		merged[t.Role], misfit = stored.Rewrite(t.Shape)
 		switch {
 		case err != nil:
 			return "", err
-		case misfit != nil && have.Value != s.Value:
+		case misfit != nil && have.Codecs[t.Role] != s.Codecs[t.Role]:
 			return fmt.Sprintf("%s: %v", changed, misfit), nil
 		case misfit != nil:
 			return fmt.Sprintf("has %s that do not fit their type: %v", t.Role, misfit), nil
 		}
 	}
-	if have.Value != s.Value || !maps.EqualFunc(merged, have.Shapes, (*shape.Shape).Equal) {
+	if !have.Equal(s.Schema) || !maps.EqualFunc(merged, have.Shapes, (*shape.Shape).Equal) {
 		a.notes.shapes[s] = merged
 	}
 	return "", nil

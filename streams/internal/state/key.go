@@ -26,8 +26,10 @@ func KeyOf(b []byte) Key { return Key{Bytes: b, Hash: uint32(maphash.Bytes(seed,
 
 // A Keyer turns typed keys into stored ones and back.
 type Keyer[K any] interface {
-	// Name is recorded with the store.
+	// Name is that of the codec, inside any windows. It is recorded with the store.
 	Name() string
+	// Windows is how many windows follow each key.
+	Windows() int
 	// Shape is that of the codec's keys, inside any windows.
 	Shape() *shape.Shape
 	// Key encodes k in the room of buffer, which it may outgrow.
@@ -45,6 +47,8 @@ type codecKeyer[K any] struct {
 }
 
 func (c codecKeyer[K]) Name() string { return c.codec.Name() }
+
+func (c codecKeyer[K]) Windows() int { return 0 }
 
 func (c codecKeyer[K]) Shape() *shape.Shape { return shape.Of(c.codec) }
 

@@ -4,54 +4,12 @@ import (
 	"encoding/json"
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/shape"
 	"github.com/streambed/streambed/internal/ground/store"
 )
-
-// A Schema is all about a store that its contents depend on, but for the shapes of
-// its types. The tags are part of
-// the stored format.
-type Schema struct {
-	Kind  string `json:"kind"`
-	Key   string `json:"key"`   // the codec's name
-	Value string `json:"value"` // the names of the codecs
-	// Windows is the windows, grace and retention, in words.
-	Windows string `json:"windows,omitempty"`
-}
-
-func (s Schema) String() string {
-	text := s.Kind
-	if s.Key != "" {
-		text += " of " + s.Key
-	}
-	if s.Value != "" {
-		text += " to " + s.Value
-	}
-	if s.Windows != "" {
-		text += " with " + s.Windows
-	}
-	return text
-}
-
-// The kinds of store that a reader must tell from a plain table.
-const (
-	KindVersioned    = "versioned table"
-	KindSuppression  = "suppression"
-	KindProcessor    = "processor"
-	KindStreamTimers = "set of stream-time timers"
-	KindWallTimers   = "set of wall-time timers"
-	// OfStreams ends the kind of a join of streams.
-	OfStreams = " of streams"
-)
-
-// HasRows reports whether the store holds a table, in PartRows.
-func (s Schema) HasRows() bool {
-	return s.Kind != KindProcessor && s.Kind != KindStreamTimers && s.Kind != KindWallTimers && !strings.HasSuffix(s.Kind, OfStreams)
-}
 
 // A Catalog is the stored description of an application.
 type Catalog struct {
@@ -86,13 +44,13 @@ func (s Step) Equal(t Step) bool {
 
 // A Store is a catalog's entry.
 type Store struct {
-	ID uint64 `json:"id"`
-	Schema
+	ID     uint64 `json:"id"`
+	Schema `json:"schema"`
 	// Shapes are those of the types that it has held. A store of format 1 has none until
 	// it is next written.
 	Shapes map[Role]*shape.Shape `json:"shapes,omitempty"`
-	// Topics are those that fed it when it last ran, with spaces between.
-	Topics string `json:"topics"`
+	// Topics are those that fed it when it last ran, sorted.
+	Topics []string `json:"topics,omitempty"`
 	// Inputs has, by name, the id of each of those that the application has read from.
 	// It is nil in format 1.
 	Inputs map[string]uint64 `json:"inputs"`
@@ -120,11 +78,12 @@ func LoadCatalog(src store.Source, app string) (c Catalog, err error) {
 	return c, err
 }
 
-// sound reports whether each store has keys of its own, which no new one will share.
+// sound reports whether each store has keys of its own, which no new one will share,
+// and a schema that is safe to use.
 func (c *Catalog) sound() bool {
 	taken := map[uint64]bool{0: true}
 	for _, s := range c.Stores {
-		if taken[s.ID] || s.ID > c.LastStore {
+		if taken[s.ID] || s.ID > c.LastStore || !s.sound() {
 			return false
 		}
 		taken[s.ID] = true

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
-	"strings"
 )
 
 // AppendKey appends key so that more bytes can follow it. Keys keep their order, and
@@ -59,17 +58,6 @@ func CutInts(b []byte, into ...*int64) (rest []byte, err error) {
 		b = b[8:]
 	}
 	return b, nil
-}
-
-// Windowed begins the name of a key codec whose keys are followed by a window.
-const Windowed = "windowed "
-
-// Unwindow returns the codec of a store's keys, and how many windows follow each.
-func Unwindow(name string) (codec string, windows int) {
-	for ; strings.HasPrefix(name, Windowed); windows++ {
-		name = name[len(Windowed):]
-	}
-	return name, windows
 }
 
 // AppendWindow appends a key with two numbers that order its entries: a window's start

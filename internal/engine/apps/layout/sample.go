@@ -2,42 +2,10 @@ package layout
 
 import (
 	"bytes"
-	"strings"
 
 	"github.com/streambed/streambed/internal/ground/shape"
 	"github.com/streambed/streambed/internal/ground/store"
 )
-
-// A Role is the use that a store makes of a type. The values are part of the stored format.
-type Role string
-
-// The roles. Most stores have only the first two.
-const (
-	Keys        Role = "keys"
-	Values      Role = "values"
-	ForeignKeys Role = "foreign keys"
-	LeftValues  Role = "left values"  // of a join of streams
-	RightValues Role = "right values" // of a join of streams
-	InputValues Role = "input values" // of sliding windows
-)
-
-// CodecOf returns the name of the codec that has a role in the store, or "" if that is
-// a part of the Kind or the Windows.
-func (s Schema) CodecOf(role Role) string {
-	left, right, _ := strings.Cut(s.Value, " and ")
-	switch role {
-	case Keys:
-		codec, _ := Unwindow(s.Key)
-		return codec
-	case Values:
-		return s.Value
-	case LeftValues:
-		return left
-	case RightValues:
-		return right
-	}
-	return ""
-}
 
 // A SampleSize bounds what Sample reads of one part of a store.
 type SampleSize struct{ entries, bytes int }
@@ -86,7 +54,9 @@ func (s Store) Sample(src store.Source, app uint64, role Role, limit SampleSize)
 
 func (s Schema) locations(role Role) []location {
 	switch {
-	case role == Keys && strings.HasSuffix(s.Kind, OfStreams):
+	case s.Kind == KindSort || s.Kind == KindWaiting:
+		return nil // their shapes are recorded with their first record
+	case role == Keys && s.Kind == KindStreamJoin:
 		return []location{{PartLeft, s.keyInside(1)}, {PartRight, s.keyInside(1)}}
 	case role == Keys && (!s.HasRows() || s.Kind == KindSuppression):
 		return []location{{PartRows, s.keyInside(0)}, {PartLeft, s.keyInside(0)}}
@@ -109,12 +79,11 @@ func (s Schema) locations(role Role) []location {
 // keyInside returns a function that takes the windows off a stored key: those of the store's
 // key type, and more of them if the operator adds its own.
 func (s Schema) keyInside(more int) func(key, value []byte) []byte {
-	codec, windows := Unwindow(s.Key)
 	return func(key, _ []byte) []byte {
-		for range windows + more {
+		for range s.KeyWindows + more {
 			key, _, _, _ = CutWindow(key) // nil if it is malformed
 		}
-		key, _ = OrderOf(codec).Undo(key) // likewise
+		key, _ = OrderOf(s.Codecs[Keys]).Undo(key) // likewise
 		return key
 	}
 }

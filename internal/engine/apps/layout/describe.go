@@ -1,0 +1,80 @@
+package layout
+
+import "fmt"
+
+// String describes the schema for people. No program should read it.
+func (s Schema) String() string {
+	text := s.DescribeKind()
+	if key := s.KeyFormat(); key != "" {
+		text += " of " + key
+	}
+	if values := s.DescribeValues(); values != "" {
+		text += " to " + values
+	}
+	if input := s.Codecs[InputValues]; input != "" {
+		text += " over " + input
+	}
+	if times := s.DescribeTimes(InMillis); times != "" {
+		text += " with " + times
+	}
+	return text
+}
+
+// DescribeKind returns words such as "table" or "left join of streams".
+func (s Schema) DescribeKind() string {
+	text := string(s.Kind)
+	if s.Kind == KindForeignKeyJoin {
+		text = "join by foreign " + keyFormat(s.Codecs[ForeignKeys], s.ForeignKeyWindows) + " key"
+	}
+	if s.Join != "" && s.Join != InnerJoin {
+		text = string(s.Join) + " " + text
+	}
+	return text
+}
+
+// DescribeValues names the codec of the values, or both codecs of a join of streams.
+func (s Schema) DescribeValues() string {
+	if s.Kind == KindStreamJoin {
+		return s.Codecs[LeftValues] + " and " + s.Codecs[RightValues]
+	}
+	return s.Codecs[Values]
+}
+
+// InMillis is the exact way for DescribeTimes to spell a duration.
+func InMillis(millis int64) string { return fmt.Sprintf("%d ms", millis) }
+
+// DescribeTimes returns the windows, grace and retention in words, or "" if the step has
+// none. spell writes each duration that is not Forever.
+func (s Settings) DescribeTimes(spell func(millis int64) string) string {
+	var text string
+	switch {
+	case s.Kind == KindVersioned:
+		text = "history " + spell(s.HistoryMillis)
+	case s.Kind == KindSuppression:
+		text = "limit " + spell(s.LimitMillis)
+	case s.Kind == KindStreamJoin:
+		text = spell(s.BeforeMillis) + " before, " + spell(s.AfterMillis) + " after"
+	case s.Window == HoppingWindows:
+		text = "windows of " + spell(s.SizeMillis) + " every " + spell(s.AdvanceMillis)
+	case s.Window == SlidingWindows:
+		text = "sliding windows of " + spell(s.SizeMillis)
+	case s.Window == SessionWindows:
+		text = "sessions with gap " + spell(s.GapMillis)
+	case s.Window == CustomWindows:
+		text = "windows"
+	}
+	if s.HasGrace() {
+		grace := "forever"
+		if s.GraceMillis != Forever {
+			grace = spell(s.GraceMillis)
+		}
+		if text != "" {
+			text += ", "
+		}
+		text += "grace " + grace
+	}
+	if s.Window != "" && s.RetentionMillis != Forever {
+		text += ", retained " + spell(s.RetentionMillis)
+	}
+	return text
+}
