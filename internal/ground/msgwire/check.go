@@ -1,6 +1,6 @@
-// Package msgwire walks msgpack without knowing its Go type. It is the only code that
-// looks at msgpack's type codes: package codec builds Go values from a [Reader], and
-// package render writes JSON from one.
+// Package msgwire walks msgpack without knowing its Go type. Package codec builds Go values
+// from a [Reader], and package render writes JSON from one. Package sortkey, which must keep
+// every byte, walks by [Header].
 //
 // The msgpack library decodes each scalar and each header. Its own walk cannot be given
 // stored bytes, which may be damaged or come from any Kafka client:
@@ -110,6 +110,20 @@ func layoutOf(code byte) layout {
 
 // KindOf returns the kind of the value that src begins with. src must not be empty.
 func KindOf(src []byte) Kind { return layouts[src[0]].kind }
+
+// Header describes the value that src begins with, which [Check] has accepted. After size
+// bytes come length elements of an array, entries of a map, or else bytes.
+func Header(src []byte) (kind Kind, size, length int) {
+	l := layouts[src[0]]
+	size, length = 1+int(l.lengthBytes), int(l.length)
+	for _, b := range src[1:size] {
+		length = length<<8 | int(b)
+	}
+	if l.kind == Extension {
+		size++ // for its number
+	}
+	return l.kind, size, length
+}
 
 // Check reports why src is not exactly one value that fits inside depth arrays and maps.
 // Once it has succeeded, every length in src is backed by bytes and safe to allocate for.
