@@ -108,6 +108,7 @@ func pageLimit(asked int) int {
 type rowReader struct {
 	query    RowQuery
 	table    Store
+	order    layout.Order
 	prefix   []byte // of the stored keys in the part of the store that it reads
 	windows  int    // how many windows follow each key
 	versions bool   // the part has a versioned table's history, not its rows
@@ -125,7 +126,7 @@ func newRowReader(app *appSnapshot, q RowQuery) (*rowReader, error) {
 		return nil, errs.New(errs.Invalid, "table %s is not yet rebuilt from its changelog; start application %s to finish that",
 			q.Table, app.name)
 	}
-	r := &rowReader{query: q, table: describeStore(q.Table, stored)}
+	r := &rowReader{query: q, table: describeStore(q.Table, stored), order: stored.KeyOrder()}
 	r.windows = stored.KeyWindows
 	r.versions = r.table.Versioned && q.Key != nil
 	part := layout.PartRows
@@ -169,7 +170,7 @@ func (r *rowReader) ranges() ([]keyRange, error) {
 	}
 	var ranges []keyRange
 	for _, encoded := range encodings {
-		stored, err := layout.OrderOf(r.table.KeyCodec).Append(nil, encoded)
+		stored, err := r.order.Append(nil, encoded)
 		if err != nil {
 			return nil, err
 		}
@@ -192,7 +193,7 @@ func (r *rowReader) firstKey() ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		stored, err := layout.OrderOf(r.table.KeyCodec).Append(nil, encoded)
+		stored, err := r.order.Append(nil, encoded)
 		return r.rangeOf(stored).lower, err
 	}
 	key, err := base64.RawURLEncoding.DecodeString(r.query.PageToken)
@@ -267,7 +268,7 @@ func (r *rowReader) decode(key, value []byte) (row Row, err error) {
 		}
 		row.Windows = append(row.Windows, Window{Start: isoTime(start), End: isoTime(end), StartMillis: start, EndMillis: end})
 	}
-	key, err = layout.OrderOf(r.table.KeyCodec).Undo(key)
+	key, err = r.order.Undo(key)
 	if err != nil {
 		return Row{}, err
 	}

@@ -103,9 +103,9 @@ type Row[K, V any] struct {
 	Value V
 }
 
-// All yields every row, as of one instant. Numbers come in the order of their
-// values, windows by key and then time, and other keys by their encoded bytes.
-// An error ends the loop.
+// All yields every row, as of one instant. Keys come in the order of their values: a
+// struct by each field in turn, and a window by key and then time. A type that marshals
+// itself, or has a codec of your own, sorts by what it writes. An error ends the loop.
 //
 //go:noinline
 func (t KTable[K, V]) All(from State) iter.Seq2[Row[K, V], error] {

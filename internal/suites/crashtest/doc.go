@@ -11,6 +11,8 @@
 // The checker also tests the one order: a record keeps its Seq, ReadAll follows the
 // writers' calls, and a Seq that a crash has lost is refused ever after.
 //
+// The migration of the first release's stores has a workload of its own, in migrate_test.go.
+//
 // The default run is short. For a long one:
 //
 //	go test ./internal/suites/crashtest -v -timeout 0 -crashes 10000 -kills 200 -faults 2000

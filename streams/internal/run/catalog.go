@@ -107,8 +107,10 @@ func (a *App) updateCatalog(misfits []misfit, reprocessing bool) (ops []store.Op
 			have.Settings = n.Store.Settings // its grace is free to change
 		}
 		if exists && emptied {
-			prefix := layout.StorePrefix(c.ID, have.ID)
-			ops = append(ops, store.Funcs{OnApply: func(w *store.Writer) { w.DeletePrefix(prefix) }})
+			ops = append(ops, a.deleteStore(have.ID))
+		}
+		if emptied && have.Migration.ID != 0 {
+			ops = append(ops, a.deleteStore(have.Migration.ID))
 		}
 		if !exists || emptied {
 			c.LastStore++
@@ -116,6 +118,7 @@ func (a *App) updateCatalog(misfits []misfit, reprocessing bool) (ops []store.Op
 			have = layout.Store{ID: c.LastStore, Schema: n.Store.Schema, Rebuilding: rebuilding}
 			a.notes.shapes[n.Store] = n.Store.shapes()
 		}
+		have.Format1Keys = have.Format1Keys && n.Store.KeysDifferFromFormat1()
 		have.Topics = slices.Sorted(slices.Values(sourceTopics(n)))
 		have.Inputs, have.Detached = map[string]uint64{}, false
 		if !reprocessing {

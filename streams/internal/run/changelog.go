@@ -7,6 +7,7 @@ import (
 	"github.com/streambed/streambed/internal/engine/apps/layout"
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/shape"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/typed"
 	"github.com/streambed/streambed/log"
@@ -40,6 +41,9 @@ func (s *StoreSpec) changelog(app string) topiclog.Declaration {
 	if s.Plain {
 		d.KeyCodec, d.ValueCodec = s.KeyFormat(), s.Codecs[layout.Values]
 		d.Types = topiclog.Types{Key: s.shapes()[layout.Keys], Value: s.shapes()[layout.Values]}
+		if s.KeyWindows > 0 {
+			d.Types.Key = shape.Named(d.KeyCodec) // the store's shape is only that of the key inside the window
+		}
 	}
 	return d
 }
@@ -82,15 +86,13 @@ func (a *App) logChanges(w *state.Writes, to *outputs) error {
 
 // add logs one key of the store, given without the store's prefix.
 func (c changelog) add(to *outputs, key, value []byte, now int64) (err error) {
-	r := typed.Placed{Entry: log.Entry{Key: key, Value: value, Time: now}}
-	if c.spec.Plain {
-		r.Key, err = layout.OrderOf(c.spec.KeyFormat()).Undo(key[1:])
-		if err == nil && value != nil {
-			r.Time, r.Value, err = layout.SplitRow(value)
-		}
-		if err != nil {
-			return errs.New(errs.Corrupt, "store %s: %w", c.spec.Name, err)
-		}
+	r := typed.Placed{Entry: log.Entry{Value: value, Time: now}}
+	r.Key, err = c.loggedKey(key)
+	if err == nil && c.spec.Plain && value != nil {
+		r.Time, r.Value, err = layout.SplitRow(value)
+	}
+	if err != nil {
+		return errs.New(errs.Corrupt, "store %s: %w", c.spec.Name, err)
 	}
 	r.Partition = partition.Hash(r.Key, c.topic.Partitions())
 	if err := c.topic.Admit(r.Partition, &r.Entry); err != nil {
@@ -101,15 +103,42 @@ func (c changelog) add(to *outputs, key, value []byte, now int64) (err error) {
 }
 
 // restore undoes add.
-func (c changelog) restore(to *state.Writes, r *log.Record) {
-	key, value := r.Key, r.Value
-	if c.spec.Plain {
-		key, _ = layout.OrderOf(c.spec.KeyFormat()).Append([]byte{layout.PartRows}, key)
-		if value != nil {
-			value = append(layout.AppendRowTime(nil, r.Time), value...)
-		}
+func (c changelog) restore(to *state.Writes, r *log.Record) error {
+	key, err := c.storedKey(r.Key)
+	if err != nil {
+		return errs.New(errs.Corrupt, "topic %s has a record that is not from store %s: %w; reset the application",
+			c.topic.Name(), c.spec.Name, err)
+	}
+	value := r.Value
+	if c.spec.Plain && value != nil {
+		value = append(layout.AppendRowTime(nil, r.Time), value...)
 	}
 	to.Put(c.prefix, string(key), value)
+	return nil
+}
+
+// loggedKey returns the key of an entry's records. That is the codec's own for a plain
+// row without a window, and otherwise the entry's key as format 1 stores it.
+func (c changelog) loggedKey(stored []byte) ([]byte, error) {
+	if c.spec.Plain && c.spec.KeyWindows == 0 {
+		return layout.OrderOf(c.spec.Codecs[layout.Keys]).Undo(stored[1:])
+	}
+	key, err := c.spec.KeyToFormat1(stored)
+	if err == nil && c.spec.Plain {
+		key = key[1:]
+	}
+	return key, err
+}
+
+// storedKey undoes loggedKey.
+func (c changelog) storedKey(logged []byte) ([]byte, error) {
+	switch {
+	case !c.spec.Plain:
+		return c.spec.KeyFromFormat1(logged)
+	case c.spec.KeyWindows > 0:
+		return c.spec.KeyFromFormat1(append([]byte{layout.PartRows}, logged...))
+	}
+	return layout.OrderOf(c.spec.Codecs[layout.Keys]).Append([]byte{layout.PartRows}, logged)
 }
 
 // alignChangelogs fills each new store from its changelog, and each new changelog
@@ -163,9 +192,9 @@ func (a *App) rebuild(ctx context.Context, c changelog) error {
 				break
 			}
 			if r.Key != nil {
-				c.restore(w, r)
+				err = c.restore(w, r)
 			}
-			if w.Size() >= copyBytes {
+			if err == nil && w.Size() >= copyBytes {
 				err, w = a.db.Store().Commit(ctx, w), &state.Writes{}
 			}
 		}

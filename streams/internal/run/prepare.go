@@ -12,7 +12,7 @@ import (
 	"github.com/streambed/streambed/internal/ground/store"
 )
 
-// prepare brings the catalog up to date and creates the topics. It writes nothing
+// prepare brings the catalog and the stores up to date, and creates the topics. It writes nothing
 // if it refuses the topology.
 func (a *App) prepare(ctx context.Context) (err error) {
 	if err := ctx.Err(); err != nil {
@@ -58,6 +58,9 @@ func (a *App) prepare(ctx context.Context) (err error) {
 		}
 	}
 	a.deadLetters = a.topics[a.opts.DeadLetters]
+	if err := a.migrate(ctx); err != nil {
+		return err
+	}
 	return a.alignChangelogs(ctx)
 }
 

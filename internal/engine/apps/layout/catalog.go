@@ -61,6 +61,18 @@ type Store struct {
 	Changelog uint64 `json:"changelog,omitempty"`
 	// Rebuilding marks a store that is yet to be filled from its changelog.
 	Rebuilding bool `json:"rebuilding,omitempty"`
+	// Format1Keys marks a store whose keys are still in the form of format 1.
+	Format1Keys bool      `json:"format1Keys,omitempty"`
+	Migration   Migration `json:"migration,omitzero"`
+}
+
+// A Migration is an unfinished copy of a store with Format1Keys, in which the keys sort by
+// value. Whoever changes the store must delete the copy.
+type Migration struct {
+	// ID is the store id of the copy, or zero if there is none.
+	ID uint64 `json:"id"`
+	// Next is the first key that is yet to be copied, without the store's prefix.
+	Next []byte `json:"next"`
 }
 
 // CatalogKey is where an application's catalog is stored.
@@ -87,6 +99,10 @@ func (c *Catalog) sound() bool {
 			return false
 		}
 		taken[s.ID] = true
+		if id := s.Migration.ID; id != 0 && (taken[id] || id > c.LastStore) {
+			return false
+		}
+		taken[s.Migration.ID] = true
 	}
 	return c.ID != 0 && c.LastStore <= math.MaxInt64
 }

@@ -41,7 +41,7 @@ func (s *Store) UnmarshalJSON(data []byte) error {
 	schema, err := old.schema()
 	*s = Store{
 		ID: old.ID, Schema: schema, Topics: strings.Fields(old.Topics),
-		Detached: old.Detached, Changelog: old.Changelog, Rebuilding: old.Rebuilding,
+		Detached: old.Detached, Changelog: old.Changelog, Rebuilding: old.Rebuilding, Format1Keys: true,
 	}
 	return err
 }

@@ -52,7 +52,7 @@ func (s Store) Sample(src store.Source, app uint64, role Role, limit SampleSize)
 	return sample, nil
 }
 
-func (s Schema) locations(role Role) []location {
+func (s Store) locations(role Role) []location {
 	switch {
 	case s.Kind == KindSort || s.Kind == KindWaiting:
 		return nil // their shapes are recorded with their first record
@@ -78,12 +78,12 @@ func (s Schema) locations(role Role) []location {
 
 // keyInside returns a function that takes the windows off a stored key: those of the store's
 // key type, and more of them if the operator adds its own.
-func (s Schema) keyInside(more int) func(key, value []byte) []byte {
+func (s Store) keyInside(more int) func(key, value []byte) []byte {
 	return func(key, _ []byte) []byte {
 		for range s.KeyWindows + more {
 			key, _, _, _ = CutWindow(key) // nil if it is malformed
 		}
-		key, _ = OrderOf(s.Codecs[Keys]).Undo(key) // likewise
+		key, _ = s.KeyOrder().Undo(key) // likewise
 		return key
 	}
 }
