@@ -15,6 +15,7 @@ package sortkey
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"math/bits"
 )
@@ -72,10 +73,7 @@ func appendInt(dst []byte, n int64) []byte {
 
 // appendBigEndian appends the low size bytes of n.
 func appendBigEndian(dst []byte, n uint64, size int) []byte {
-	for shift := 8 * (size - 1); shift >= 0; shift -= 8 {
-		dst = append(dst, byte(n>>shift))
-	}
-	return dst
+	return binary.BigEndian.AppendUint64(dst, n<<(64-8*size))[:len(dst)+size]
 }
 
 // shiftIn returns n with the bytes of b shifted in from the right.
