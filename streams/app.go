@@ -6,9 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/typed"
 	"github.com/streambed/streambed/internal/typed/access"
 	"github.com/streambed/streambed/streams/internal/run"
 )
@@ -48,6 +50,20 @@ func (a *App) CatchUp(ctx context.Context) error {
 	return a.app.CatchUp(ctx)
 }
 
+// AdvanceTo says that the input is complete up to a time. It catches up, raises every watermark to t, and
+// returns once what that makes due is committed: call it after finite input, to get the last final results.
+// Records that come later, and are stamped before t, can be late.
+func (a *App) AdvanceTo(ctx context.Context, t time.Time) error {
+	if !a.started() {
+		return errNotStarted
+	}
+	millis, err := typed.Millis(t)
+	if err != nil {
+		return errs.New(errs.Invalid, "cannot advance the application: %w", err)
+	}
+	return a.app.AdvanceTo(ctx, millis)
+}
+
 // WaitFor returns once the record at a position of one of the application's topics is
 // processed and committed, so that a query sees it. Unlike CatchUp it waits for no
 // other partition, and does not follow the record through a topic.
@@ -69,7 +85,7 @@ func (a *App) Done() <-chan struct{} {
 }
 
 // Err returns nil while the application runs, and then why it stopped: a failure,
-// or [streambed.ErrClosed]. Queries and waits return that too.
+// or [streambed.ErrClosed]. Waits return that too, while queries read the rows that were committed last.
 func (a *App) Err() error {
 	if !a.started() {
 		return errNotStarted
@@ -77,7 +93,7 @@ func (a *App) Err() error {
 	return a.app.Err()
 }
 
-// Close commits the round in progress and stops the application. It returns the
+// Close commits what has been processed, and stops the application without waiting for the rest. It returns the
 // failure that had stopped it, if one had. Closing again does nothing.
 func (a *App) Close() error {
 	if !a.started() {
@@ -104,7 +120,7 @@ type StepError struct {
 	// Step is the step's kind and where it was declared.
 	Step string
 	// Topic and Position are those of the input record in hand. Topic is empty if
-	// the step was set off by the wall clock or by the end of a round.
+	// the step was set off by the passing of time or by the end of a round.
 	Topic    string
 	Position streambed.Position
 	Err      error

@@ -12,9 +12,14 @@ import (
 // A KCogroupedStream is several grouped streams, of any value types, that are ready
 // to be folded into one table.
 type KCogroupedStream[K, A any] struct {
-	// Each part yields, for a record, the function that folds it in.
-	parts []step
-	keys  *keyForm[K]
+	_     [0]func(K, A) // so that it cannot be converted to a stream of other types
+	parts []cogroupPart
+}
+
+// A cogroupPart is one of the streams, and how its records are folded in.
+type cogroupPart struct {
+	records handle
+	fold    op.Fold
 }
 
 // Cogroup says how one grouped stream's records are added to an accumulator. Join
@@ -22,38 +27,46 @@ type KCogroupedStream[K, A any] struct {
 //
 //	streams.Cogroup(orders, addOrder).With(streams.Cogroup(refunds, addRefund)).Aggregate("accounts")
 func Cogroup[K, V, A any](g KGroupedStream[K, V], add func(key K, value V, accumulator A) A) KCogroupedStream[K, A] {
-	next := g.records.step.then("cogroup").needs(add != nil)
+	return KCogroupedStream[K, A]{parts: []cogroupPart{{g.g.cogroup(add != nil), folding(add)}}}
+}
+
+func (g grouping) cogroup(given bool) handle {
+	next := g.records.step.then("cogroup").needs(given)
 	if g.windows != nil {
 		next.refuse("its records are windowed; map the streams to one type, merge them and window that")
 	}
-	each(next, g.records, func(out *flow.Task[K, func(A) A], e *flow.Event[K, V]) error {
-		key, value := e.Key, e.Value
-		out.Emit(e.Meta, key, func(accumulator A) A { return add(key, value, accumulator) })
-		return nil
-	})
-	return KCogroupedStream[K, A]{parts: []step{next}, keys: g.records.keys}
+	next.builds(func(_ *run.Graph, at *flow.Step) { op.Merge(at) })
+	return g.records.follow(next)
 }
 
 // With adds the streams of other.
 func (c KCogroupedStream[K, A]) With(other KCogroupedStream[K, A]) KCogroupedStream[K, A] {
-	c.parts = slices.Concat(c.orZero(), other.orZero())
+	c.parts = slices.Concat(partsOrZero(c.parts), partsOrZero(other.parts))
 	return c
 }
 
-func (c KCogroupedStream[K, A]) orZero() []step {
-	if len(c.parts) == 0 {
-		return []step{{}}
+// partsOrZero has a zero handle stand for the parts of one.
+func partsOrZero(parts []cogroupPart) []cogroupPart {
+	if len(parts) == 0 {
+		return []cogroupPart{{}}
 	}
-	return c.parts
+	return parts
 }
 
 // Aggregate is [Aggregate] over the records of all the streams.
 func (c KCogroupedStream[K, A]) Aggregate(name string, opts ...Option) KTable[K, A] {
-	all := merge[K, func(A) A]("cogroup", c.orZero())
-	o := all.then("aggregate "+name).takes(opts, tableOptions...)
-	codecs := keepsTable[K, A](o, name, layout.Settings{Kind: layout.KindAggregate}, c.keys, nil)
-	return tableOf(o.step, codecs, func(g *run.Graph, site *op.Site) *op.Table[K, A] {
-		return op.Aggregate(site, run.Result[*flow.Pipe[K, func(A) A]](g, all.node), codecs,
-			func(_ K, add func(A) A, accumulator A, _ bool) (A, bool) { return add(accumulator), true })
-	})
+	return KTable[K, A]{h: aggregateParts(partsOrZero(c.parts), name, valuesBy[A](nil), opts)}
+}
+
+func aggregateParts(parts []cogroupPart, name string, values valueForm, opts []Option) handle {
+	var steps []step
+	var folders []*op.Folder
+	for _, part := range parts {
+		steps = append(steps, part.records.step)
+		folders = append(folders, &op.Folder{Fold: part.fold, Values: part.records.values.of})
+	}
+	o := steps[0].then("aggregate "+name, steps[1:]...).takes(opts, tableOptions...)
+	out, codecs := o.keepsRows(name, layout.Settings{Kind: layout.KindAggregate}, parts[0].records.keys, values)
+	o.step.buildsTable(func(_ *run.Graph, at *flow.Step) *op.Table { return op.Aggregate(at, codecs, folders...) })
+	return out
 }

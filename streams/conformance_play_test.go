@@ -60,7 +60,7 @@ func confPlay(t *testing.T, mode confMode, f confFile) [][]confRecord {
 				continue
 			}
 			if apps[i] == nil {
-				apps[i] = start(t, db, run.topology, &streams.Options{Tasks: mode.tasks})
+				apps[i] = start(t, db, run.topology, &streams.Options{Tasks: mode.tasks, IdleAfter: streams.AtOnce})
 			}
 			run.send(t, db, f.Cases[i].Input[step])
 			if err := apps[i].CatchUp(t.Context()); err != nil {

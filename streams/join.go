@@ -1,29 +1,30 @@
 package streams
 
 import (
+	"strconv"
 	"time"
 
 	"github.com/streambed/streambed/internal/engine/apps/layout"
 	"github.com/streambed/streambed/streams/internal/flow"
 	"github.com/streambed/streambed/streams/internal/op"
 	"github.com/streambed/streambed/streams/internal/run"
+	"github.com/streambed/streambed/streams/internal/untyped"
 )
 
 // JoinTable joins each record with its key's row, as the table stands at that
 // record's place in the application's order; a [VersionedTable] gives the row as of
-// the record's time. Records without a row are dropped, and so are tombstones. The
-// topics need not be partitioned alike.
+// the record's time. Records without a row are dropped. So are tombstones, except that
+// they delete their rows in a table that is made of the result. The topics need not be partitioned alike.
 func JoinTable[K, V, T, R any](s KStream[K, V], table KTable[K, T], join func(key K, value V, row T) R, opts ...Option,
 ) KStream[K, R] {
-	next := s.step.then("join table", table.step).needs(join != nil)
-	return joinTable(next, s, table, opts, false, ownKey[K, V], alwaysFound(join))
+	return KStream[K, R]{h: s.h.joinTable(table.h, innerJoin(join, opts), nil)}
 }
 
 // LeftJoinTable is [JoinTable] that keeps the records without a row.
 func LeftJoinTable[K, V, T, R any](s KStream[K, V], table KTable[K, T], join func(key K, value V, row T, found bool) R,
 	opts ...Option,
 ) KStream[K, R] {
-	return joinTable(s.step.then("left join table", table.step).needs(join != nil), s, table, opts, true, ownKey[K, V], join)
+	return KStream[K, R]{h: s.h.joinTable(table.h, leftJoin(join, opts), nil)}
 }
 
 // JoinTableOn is [JoinTable] by a key that is computed from the record, as Kafka
@@ -31,68 +32,59 @@ func LeftJoinTable[K, V, T, R any](s KStream[K, V], table KTable[K, T], join fun
 func JoinTableOn[K, V, TK, T, R any](s KStream[K, V], table KTable[TK, T], on func(key K, value V) TK,
 	join func(key K, value V, row T) R, opts ...Option,
 ) KStream[K, R] {
-	next := s.step.then("join table", table.step).needs(on != nil && join != nil)
-	return joinTable(next, s, table, opts, false, computedKey(on), alwaysFound(join))
+	j := innerJoin(join, opts)
+	return KStream[K, R]{h: s.h.joinTable(table.h, j, computedKey(j, on))}
 }
 
 // LeftJoinTableOn is [JoinTableOn] that keeps the records without a row.
 func LeftJoinTableOn[K, V, TK, T, R any](s KStream[K, V], table KTable[TK, T], on func(key K, value V) TK,
 	join func(key K, value V, row T, found bool) R, opts ...Option,
 ) KStream[K, R] {
-	next := s.step.then("left join table", table.step).needs(on != nil && join != nil)
-	return joinTable(next, s, table, opts, true, computedKey(on), join)
+	j := leftJoin(join, opts)
+	return KStream[K, R]{h: s.h.joinTable(table.h, j, computedKey(j, on))}
 }
 
-func ownKey[K, V any](e *flow.Event[K, V]) (K, bool) { return e.Key, !e.NoKey }
-
-func computedKey[K, V, TK any](on func(K, V) TK) func(*flow.Event[K, V]) (TK, bool) {
-	return func(e *flow.Event[K, V]) (TK, bool) { return on(e.Key, e.Value), true }
+func computedKey[K, V, TK any](j *joining, on func(K, V) TK) func(k, v, tableKey untyped.Ref) {
+	j.given = j.given && on != nil
+	return func(k, v, tableKey untyped.Ref) { *untyped.As[TK](tableKey) = on(*untyped.As[K](k), *untyped.As[V](v)) }
 }
 
-func alwaysFound[K, V, T, R any](join func(K, V, T) R) op.Joiner[K, V, T, R] {
-	return func(k K, v V, partner T, _ bool) R { return join(k, v, partner) }
+// Grace has a join with a [VersionedTable] hold each record until the stream's watermark has passed it by d,
+// for versions that are written after the records which they bear on. Without it a record waits only for
+// the versions that are already stored.
+func Grace(d time.Duration) Option { return Option{name: graceOption, value: d} }
+
+func (h handle) joinTable(table handle, j *joining, on func(k, v, tableKey untyped.Ref)) handle {
+	next := h.step.then(j.label()+" table", table.step).needs(j.given)
+	next.node.FollowsFirst = true
+	spec := op.LookupJoin{Joiner: j.joiner(), On: on, Outer: j.kind == layout.LeftJoin}
+	o := options{next, j.opts}
+	_, hasGrace := option[time.Duration](o, graceOption)
+	switch {
+	case table.versioned != "":
+		spec.Waiting, spec.Grace = next.takes(j.opts, valueCodecOption, graceOption, changelogOption).keepsWaiting(h, table.versioned)
+	case !hasGrace:
+		next.takes(j.opts, valueCodecOption)
+	default:
+		next.refuse("Grace waits for a table's versions, and this table has none; read it with VersionedTable")
+	}
+	next.builds(func(g *run.Graph, at *flow.Step) { op.JoinTable(at, h.in(g), table.tableIn(g), spec) })
+	return handle{step: next, keys: h.keys, values: j.values.or(o), expires: h.expires}
 }
 
-func joinTable[K, V, TK, T, R any](next step, s KStream[K, V], table KTable[TK, T], opts []Option, outer bool,
-	keyOf func(*flow.Event[K, V]) (TK, bool), join op.Joiner[K, V, T, R],
-) KStream[K, R] {
-	yields(next, func(g *run.Graph, site *op.Site) *flow.Pipe[K, R] {
-		return op.JoinTable(site, pipeOf(g, s), tableIn(g, table), outer, keyOf, join)
-	})
-	return KStream[K, R]{step: next, keys: s.keys, values: valuesOr[R](next.takes(opts, valueCodecOption), nil)}
-}
-
-// A joinKind is inner, left or outer, with the user's function in one form.
-type joinKind[K, L, R, V any] struct {
-	name                  string
-	join                  layout.JoinType
-	given                 bool
-	keepsLeft, keepsRight bool
-	pairing               op.Pairing[K, L, R, V]
-}
-
-func innerJoin[K, L, R, V any](f func(K, L, R) V) joinKind[K, L, R, V] {
-	return joinKind[K, L, R, V]{"join", layout.InnerJoin, f != nil, false, false, func(k K, l L, hasL bool, r R, hasR bool) (v V, _ bool) {
-		if !hasL || !hasR {
-			return v, false
-		}
-		return f(k, l, r), true
-	}}
-}
-
-func leftJoin[K, L, R, V any](f func(K, L, R, bool) V) joinKind[K, L, R, V] {
-	return joinKind[K, L, R, V]{"left join", layout.LeftJoin, f != nil, true, false, func(k K, l L, hasL bool, r R, hasR bool) (v V, _ bool) {
-		if !hasL {
-			return v, false
-		}
-		return f(k, l, r, hasR), true
-	}}
-}
-
-func outerJoin[K, L, R, V any](f func(K, L, bool, R, bool) V) joinKind[K, L, R, V] {
-	return joinKind[K, L, R, V]{"outer join", layout.OuterJoin, f != nil, true, true, func(k K, l L, hasL bool, r R, hasR bool) (V, bool) {
-		return f(k, l, hasL, r, hasR), true
-	}}
+// keepsWaiting gives a join with a versioned table a store for the stream's records, which is named after the table.
+func (o options) keepsWaiting(stream handle, table string) (_ op.Codecs, grace int64) {
+	const maxTableBytes = 200
+	d, _ := option[time.Duration](o, graceOption)
+	settings := layout.Settings{Kind: layout.KindWaiting, GraceMillis: o.step.grace(d)}
+	first := table[:min(len(table), maxTableBytes)] + "-waiting"
+	name := first
+	for n := 2; o.step.topology.keeperOf(name) != nil; n++ {
+		name = first + "-" + strconv.Itoa(n)
+	}
+	// A ValueCodec is for the results.
+	_, codecs := o.without(valueCodecOption).keepsRecords(name, settings, stream.keys, stream.values)
+	return codecs, settings.GraceMillis
 }
 
 // JoinWindows say which records of two streams are close enough to join.
@@ -102,8 +94,8 @@ type JoinWindows struct {
 }
 
 // Within matches a left record with the right ones that are stamped from before
-// it to after it, both included. A record is late once stream time is more than
-// grace past the last time that a partner of it could have.
+// it to after it, both included. A record is late once the time of its partition is more than
+// grace past the last time that a partner of it could have. The grace may be [streambed.Forever].
 func Within(before, after, grace time.Duration) JoinWindows {
 	return JoinWindows{before: before, after: after, grace: grace}
 }
@@ -114,7 +106,7 @@ func Within(before, after, grace time.Duration) JoinWindows {
 func JoinStreams[K, L, R, V any](left KStream[K, L], right KStream[K, R], name string, windows JoinWindows,
 	join func(key K, left L, right R) V, opts ...Option,
 ) KStream[K, V] {
-	return joinStreams(left, right, name, windows, innerJoin(join), opts)
+	return KStream[K, V]{h: left.h.joinStream(right.h, name, windows, innerJoin(join, opts))}
 }
 
 // LeftJoinStreams is [JoinStreams] that also emits each left record that found no
@@ -122,34 +114,30 @@ func JoinStreams[K, L, R, V any](left KStream[K, L], right KStream[K, R], name s
 func LeftJoinStreams[K, L, R, V any](left KStream[K, L], right KStream[K, R], name string, windows JoinWindows,
 	join func(key K, left L, right R, found bool) V, opts ...Option,
 ) KStream[K, V] {
-	return joinStreams(left, right, name, windows, leftJoin(join), opts)
+	return KStream[K, V]{h: left.h.joinStream(right.h, name, windows, leftJoin(join, opts))}
 }
 
 // OuterJoinStreams is [LeftJoinStreams] for both sides.
 func OuterJoinStreams[K, L, R, V any](left KStream[K, L], right KStream[K, R], name string, windows JoinWindows,
 	join func(key K, left L, hasLeft bool, right R, hasRight bool) V, opts ...Option,
 ) KStream[K, V] {
-	return joinStreams(left, right, name, windows, outerJoin(join), opts)
+	return KStream[K, V]{h: left.h.joinStream(right.h, name, windows, outerJoin(join, opts))}
 }
 
-func joinStreams[K, L, R, V any](left KStream[K, L], right KStream[K, R], name string, windows JoinWindows,
-	kind joinKind[K, L, R, V], opts []Option,
-) KStream[K, V] {
-	next := left.step.then(kind.name+" "+name, right.step).needs(kind.given)
-	o := next.takes(opts, keyCodecOption, valueCodecOption, changelogOption)
-	spec := op.StreamJoin[K, L, R, V]{
-		Before: next.millis("before", windows.before, 0), After: next.millis("after", windows.after, 0),
-		Grace:     next.millis("the grace", windows.grace, 0),
-		OuterLeft: kind.keepsLeft, OuterRight: kind.keepsRight, Pairing: kind.pairing,
+func (h handle) joinStream(right handle, name string, windows JoinWindows, j *joining) handle {
+	next := h.step.then(j.label()+" "+name, right.step).needs(j.given)
+	o := next.takes(j.opts, keyCodecOption, valueCodecOption, changelogOption)
+	settings := layout.Settings{
+		Kind: layout.KindStreamJoin, Join: j.kind, GraceMillis: next.grace(windows.grace),
+		BeforeMillis: next.millis("before", windows.before, 0), AfterMillis: next.millis("after", windows.after, 0),
 	}
-	spec.Keys = left.keys.or(o).storedIn(next, layout.Keys)
-	spec.Left = valuesIn(next, layout.LeftValues, left.values)
-	spec.Right = valuesIn(next, layout.RightValues, right.values)
-	o.keeps(name, layout.Settings{
-		Kind: layout.KindStreamJoin, Join: kind.join, BeforeMillis: spec.Before, AfterMillis: spec.After, GraceMillis: spec.Grace,
+	out := handle{step: next, keys: h.keys.or(o), values: j.values.or(o)}
+	keys := out.keys.storedIn(next, layout.Keys)
+	leftValues := h.values.storedIn(next, layout.LeftValues)
+	rightValues := right.values.storedIn(next, layout.RightValues)
+	o.keeps(name, settings)
+	next.builds(func(_ *run.Graph, at *flow.Step) {
+		op.JoinStreams(at, keys, leftValues, rightValues, settings, j.joiner())
 	})
-	yields(next, func(g *run.Graph, site *op.Site) *flow.Pipe[K, V] {
-		return op.JoinStreams(site, pipeOf(g, left), pipeOf(g, right), spec)
-	})
-	return KStream[K, V]{step: next, keys: &keyForm[K]{keyer: spec.Keys}, values: valuesOr[V](o, nil)}
+	return out
 }

@@ -13,21 +13,26 @@ import (
 	"github.com/streambed/streambed/log"
 	"github.com/streambed/streambed/streams/internal/flow"
 	"github.com/streambed/streambed/streams/internal/run"
+	"github.com/streambed/streambed/streams/internal/watermark"
 )
 
 // Options configure an application. The zero value, like nil, suits most.
 // Tasks, CacheBytes and MaxRoundRecords change its speed and never its results.
 type Options struct {
-	// Tasks is how many goroutines share a step's work, at most 1,024. Zero means
-	// one for each core, or a single one while the step is too cheap to be worth sharing.
+	// Tasks is how many goroutines share the decoding of the input, at most 1,024. Zero means
+	// one for each core, or a single one while that work is too cheap to be worth sharing.
 	Tasks int
 	// CacheBytes bounds the rows kept in memory, over all stores. Zero means 128 MiB.
 	CacheBytes int64
 	// MaxRoundRecords bounds the input of one commit. Zero leaves it to the bounds
 	// on a round's time and size.
 	MaxRoundRecords int
-	// MaxFuture is how far ahead of the wall clock a record's time may be. One that
-	// is further is a failure, and moves no clock. Zero means an hour.
+	// IdleAfter is how long the watermark waits for a partition to which nothing is written. Raise it
+	// for writers that pause for longer, and then send old records. Zero means a minute,
+	// [streambed.Forever] that no partition is ever idle, and [AtOnce] that none is waited for.
+	IdleAfter time.Duration
+	// MaxFuture is how far ahead of its arrival a record may be stamped and still bring the time of its
+	// partition up to that arrival. One that is further is processed, but moves no time. Zero means an hour.
 	MaxFuture time.Duration
 	// AdvanceIdleAfter lets the last windows close. Once a step has had no input for
 	// this long, and none is waiting, its stream time runs on with the wall clock from
@@ -49,6 +54,10 @@ type Options struct {
 	_ [0]func() // not comparable, so that any field can be added
 }
 
+// AtOnce is an [Options.IdleAfter] with which no partition is waited for. Each step then goes by the
+// largest time that it has taken in, as in Kafka Streams with one partition.
+const AtOnce = time.Nanosecond
+
 // OnFailure says what follows when a step cannot handle a record.
 type OnFailure int
 
@@ -56,8 +65,8 @@ const (
 	// Stop commits the input before the record, and stops the application with a
 	// [StepError]. Started again, it begins with that record.
 	Stop OnFailure = iota
-	// Skip has that step, alone, act as if it had not got the record. The failure is
-	// counted and logged.
+	// Skip undoes all that the record did, in every step, other than calls of ForEach and Peek. A final
+	// result, a timer or a record that has waited is skipped by itself. The failure is counted and logged.
 	Skip
 	// DeadLetter is Skip that also writes the input record, as it was stored, to the
 	// dead-letter topic in the same commit. Its headers gain streambed.topic,
@@ -93,6 +102,13 @@ const (
 	defaultCacheBytes = 128 << 20
 )
 
+func millisOrForever(d time.Duration) int64 {
+	if d == streambed.Forever {
+		return watermark.Forever
+	}
+	return d.Milliseconds()
+}
+
 func (o *Options) resolve(t *Topology) (run.Options, error) {
 	var mistakes []error
 	refuse := func(wrong bool, format string, args ...any) {
@@ -103,8 +119,10 @@ func (o *Options) resolve(t *Topology) (run.Options, error) {
 	refuse(o.Tasks < 0 || o.Tasks > maxTasks, "Tasks is %d; use 1 to %d, or zero for one a core", o.Tasks, maxTasks)
 	refuse(o.CacheBytes < 0, "CacheBytes is %d; use a positive size, or zero for the default", o.CacheBytes)
 	refuse(o.MaxRoundRecords < 0, "MaxRoundRecords is %d; use a positive number, or zero", o.MaxRoundRecords)
+	refuse(o.IdleAfter < time.Millisecond && o.IdleAfter != 0 && o.IdleAfter != AtOnce && o.IdleAfter != streambed.Forever,
+		"IdleAfter is %v; use a millisecond or more, streams.AtOnce, streambed.Forever, or zero for a minute", o.IdleAfter)
 	refuse(o.MaxFuture < 0, "MaxFuture is %v; use a positive time, or zero for an hour", o.MaxFuture)
-	refuse(o.AdvanceIdleAfter != 0 && o.AdvanceIdleAfter < time.Millisecond,
+	refuse(o.AdvanceIdleAfter != 0 && o.AdvanceIdleAfter != streambed.Forever && o.AdvanceIdleAfter < time.Millisecond,
 		"AdvanceIdleAfter is %v; use a millisecond or more, or zero for never", o.AdvanceIdleAfter)
 	refuse(o.OnFailure < Stop || o.OnFailure > DeadLetter, "OnFailure is %d; use Stop, Skip or DeadLetter", o.OnFailure)
 	refuse(o.OnChange < Refuse || o.OnChange > KeepRows,
@@ -120,13 +138,17 @@ func (o *Options) resolve(t *Topology) (run.Options, error) {
 		refuse(run.IsChangelog(t.name, t.nodes, letters), "DeadLetterTopic is %s, which is a changelog; name another", letters)
 	}
 	return run.Options{
-		IdleAfter: o.AdvanceIdleAfter, SkipTrimmed: o.SkipTrimmed, OnChange: run.OnChange(o.OnChange),
+		Idleness: watermark.Settings{
+			IdleAfter:  millisOrForever(cmp.Or(o.IdleAfter, time.Minute)),
+			RunOnAfter: millisOrForever(cmp.Or(o.AdvanceIdleAfter, streambed.Forever)),
+		},
+		SkipTrimmed: o.SkipTrimmed, OnChange: run.OnChange(o.OnChange),
 		Continue: o.OnFailure != Stop, DeadLetters: letters, DeadLettersNamed: o.DeadLetterTopic != "",
 		Tasks:           cmp.Or(o.Tasks, min(runtime.GOMAXPROCS(0), maxTasks)),
-		Thrifty:         o.Tasks == 0,
+		TasksGiven:      o.Tasks != 0,
 		CacheBytes:      cmp.Or(o.CacheBytes, defaultCacheBytes),
 		MaxRoundRecords: cmp.Or(o.MaxRoundRecords, math.MaxInt32),
-		MaxFuture:       cmp.Or(o.MaxFuture, time.Hour),
+		MaxFutureMillis: cmp.Or(o.MaxFuture, time.Hour).Milliseconds(),
 		Explain: func(step string, origin flow.Origin, cause error) error {
 			position := streambed.Position{Partition: origin.Partition, Offset: origin.Offset}
 			return &StepError{Application: t.name, Step: step, Topic: origin.Topic, Position: position, Err: cause}

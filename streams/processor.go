@@ -1,24 +1,24 @@
 package streams
 
 import (
+	"reflect"
 	"slices"
 	"time"
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine/apps/layout"
 	"github.com/streambed/streambed/internal/ground/clock"
-	"github.com/streambed/streambed/internal/ground/errs"
-	"github.com/streambed/streambed/internal/typed"
 	"github.com/streambed/streambed/streams/internal/flow"
 	"github.com/streambed/streambed/streams/internal/op"
 	"github.com/streambed/streambed/streams/internal/run"
+	"github.com/streambed/streambed/streams/internal/untyped"
 )
 
 // A TimeKind says which clock a punctuator or a timer follows.
 type TimeKind int
 
 const (
-	// StreamTime is the largest timestamp that the processor has seen.
+	// StreamTime is the processor's watermark, or the time of the record in hand if that is later.
 	StreamTime TimeKind = iota + 1
 	// WallTime is the database's clock.
 	WallTime
@@ -35,56 +35,75 @@ func (k TimeKind) check(s step) {
 // records. The named store holds its stream time.
 //
 // A processor's functions are called one at a time. If one fails, what it forwarded
-// and stored is undone, though its record has still moved stream time. State kept
+// and stored is undone, with all else that its record caused. State kept
 // anywhere but in its stores is not exactly once.
 func Process[K, V, K2, V2 any](s KStream[K, V], name string, onRecord func(c *Context[K2, V2], r streambed.Record[K, V]) error,
 	opts ...Option,
 ) KStream[K2, V2] {
-	next := s.step.then("process " + name).needs(onRecord != nil)
-	var parts []func(*Context[K2, V2], *processorParts)
+	p := &processing{
+		name: name, given: onRecord != nil, keys: keysBy[K2](nil), values: valuesBy[V2](nil),
+		contextType: reflect.TypeFor[Context[K2, V2]](),
+		newContext:  func(s callScope) untyped.Ref { return untyped.To(&Context[K2, V2]{in: s}) },
+		onRecord: func(c untyped.Ref, e *flow.Event, origin *flow.Origin) error {
+			return onRecord(untyped.As[Context[K2, V2]](c), record[K, V](e, origin))
+		},
+	}
+	return KStream[K2, V2]{h: s.h.process(p, opts)}
+}
+
+// A processing is a processor as it was declared. Its functions are given its Context.
+type processing struct {
+	name        string
+	given       bool
+	keys        keyForm
+	values      valueForm
+	contextType reflect.Type
+	newContext  func(callScope) untyped.Ref
+	onRecord    func(c untyped.Ref, e *flow.Event, origin *flow.Origin) error
+}
+
+// A processorPart adds a store, a punctuator or timers to a running processor.
+type processorPart func(g *run.Graph, at *flow.Step, c untyped.Ref, to *op.Processor)
+
+// A processorOption is the value of an option that has a function of the processor's.
+type processorOption struct {
+	contextType reflect.Type
+	// declare checks the option against the processor's step.
+	declare func(processor step) processorPart
+}
+
+func (h handle) process(p *processing, opts []Option) handle {
+	next := h.step.then("process " + p.name).needs(p.given)
+	var parts []processorPart
 	var plain []Option
 	for _, o := range opts {
-		switch part := o.value.(type) {
+		switch given := o.value.(type) {
 		case []Store:
-			for _, store := range part {
-				parts = append(parts, using[K2, V2](next, store))
+			for _, store := range given {
+				parts = append(parts, next.using(store))
 			}
-		case processorOption[K2, V2]:
-			parts = append(parts, part(next))
-		default:
-			if o.name == punctuateOption || o.name == timerOption {
+		case processorOption:
+			if given.contextType != p.contextType {
 				next.refuse("the function given to %s takes another Context than the processor's", o.name)
-			} else {
-				plain = append(plain, o)
 			}
+			parts = append(parts, given.declare(next))
+		default:
+			plain = append(plain, o)
 		}
 	}
 	o := next.takes(plain, keyCodecOption, valueCodecOption, changelogOption)
-	o.keeps(name, layout.Settings{Kind: layout.KindProcessor})
-	yields(next, func(g *run.Graph, site *op.Site) *flow.Pipe[K2, V2] {
-		c := &Context[K2, V2]{graph: g}
-		built := processorParts{site: site}
+	o.keeps(p.name, layout.Settings{Kind: layout.KindProcessor})
+	next.builds(func(g *run.Graph, at *flow.Step) {
+		call := op.NewCall(at, op.Types{Key: p.keys.of, Value: p.values.of})
+		c := p.newContext(callScope{call, g})
+		spec := op.Processor{Keys: h.keys.of, OnRecord: func(e *flow.Event, origin *flow.Origin) error { return p.onRecord(c, e, origin) }}
 		for _, part := range parts {
-			part(c, &built)
+			part(g, at, c, &spec)
 		}
-		return op.Process(site, pipeOf(g, s), &c.call, op.Processor[K, V]{
-			OnRecord:    func(e *flow.Event[K, V]) error { return onRecord(c, record(c.call.Slice, e)) },
-			Punctuators: built.punctuators, Timers: built.timers, Stores: built.stores,
-		})
+		op.Process(at, h.in(g), call, spec)
 	})
-	return KStream[K2, V2]{step: next, keys: keysBy[K2](nil).or(o), values: valuesOr[V2](o, nil)}
+	return handle{step: next, keys: p.keys.or(o), values: p.values.or(o)}
 }
-
-type processorParts struct {
-	site        *op.Site
-	punctuators []op.Punctuator
-	timers      []*op.Timers
-	stores      []*op.KeyValues
-}
-
-// A processorOption checks itself against a processor's step, and returns how to
-// add itself to a running one.
-type processorOption[K, V any] func(processor step) func(*Context[K, V], *processorParts)
 
 // adopt makes a store the processor's.
 func (s step) adopt(store step) {
@@ -104,128 +123,35 @@ func (s step) adopt(store step) {
 // Uses gives a processor its stores.
 func Uses(stores ...Store) Option { return Option{name: usesOption, value: slices.Clone(stores)} }
 
-func using[K, V any](processor step, store Store) func(*Context[K, V], *processorParts) {
+func (s step) using(store Store) processorPart {
 	var declared step
 	if !isNil(store) {
 		declared = store.declared()
 	}
-	processor.adopt(declared)
-	return func(c *Context[K, V], parts *processorParts) {
-		kv := run.Result[*op.KeyValues](c.graph, declared.node)
-		kv.Owner = parts.site
-		parts.stores = append(parts.stores, kv)
+	s.adopt(declared)
+	return func(g *run.Graph, at *flow.Step, _ untyped.Ref, to *op.Processor) {
+		result := &g.Results[declared.node.ID]
+		result.Owner = at
+		to.Stores = append(to.Stores, result.Store)
 	}
 }
 
-// Punctuate has a processor call f at intervals. On stream time that is after the
-// first record, and after each that takes stream time to or past a multiple of every.
+// Punctuate has a processor call f at intervals. On stream time that is once there
+// is a watermark, and whenever that reaches or passes a multiple of every, after the record that moves it.
 // On wall time it counts from the application's start. Missed intervals make one call.
 func Punctuate[K, V any](kind TimeKind, every time.Duration, f func(c *Context[K, V], now time.Time) error) Option {
-	return Option{name: punctuateOption, value: processorOption[K, V](func(processor step) func(*Context[K, V], *processorParts) {
-		kind.check(processor.needs(f != nil))
+	call := func(c untyped.Ref, now time.Time) error { return f(untyped.As[Context[K, V]](c), now) }
+	return Option{name: punctuateOption, value: processorOption{reflect.TypeFor[Context[K, V]](), punctuating(kind, every, f != nil, call)}}
+}
+
+func punctuating(kind TimeKind, every time.Duration, given bool, call func(untyped.Ref, time.Time) error) func(step) processorPart {
+	return func(processor step) processorPart {
+		kind.check(processor.needs(given))
 		interval := processor.millis("the interval", every, time.Millisecond)
-		return func(c *Context[K, V], parts *processorParts) {
-			parts.punctuators = append(parts.punctuators, op.Punctuator{
-				Interval: interval, Wall: kind == WallTime, Call: func(now int64) error { return f(c, clock.Time(now)) },
+		return func(_ *run.Graph, _ *flow.Step, c untyped.Ref, to *op.Processor) {
+			to.Punctuators = append(to.Punctuators, &op.Punctuator{
+				Interval: interval, Wall: kind == WallTime, Call: func(now int64) error { return call(c, clock.Time(now)) },
 			})
 		}
-	})}
-}
-
-// A Context is what a processor's functions act through. K and V are the types of
-// what it forwards. It is valid only during the call that is given it.
-type Context[K, V any] struct {
-	call  op.Call[K, V]
-	graph *run.Graph
-}
-
-// A Scope is a [*Context] of any types.
-type Scope interface {
-	State
-	scope() (*op.Scope, *run.Graph, error)
-}
-
-var errNoCall = errs.New(errs.Invalid, "a processor's Context is valid only during the call that is given it")
-
-func (c *Context[K, V]) scope() (*op.Scope, *run.Graph, error) {
-	if c == nil || c.call.Slice == nil {
-		return nil, nil, errNoCall
 	}
-	return &c.call.Scope, c.graph, nil
-}
-
-func (c *Context[K, V]) open() (*run.View, func(), error) {
-	return nil, nil, errs.New(errs.Invalid, "a processor can read only its own stores; join the table to its input instead")
-}
-
-// Forward emits a record, with the time and headers of the one in hand. From a
-// punctuator or a timer it has that call's time. Outside a call it does nothing.
-func (c *Context[K, V]) Forward(key K, value V) {
-	if scope, _, err := c.scope(); err == nil {
-		c.call.Out.Emit(flow.At(scope.Cause, scope.Cause.Time), key, value)
-	}
-}
-
-// ForwardMessage emits a whole message. A zero Time means that of [Context.Forward];
-// To is not kept.
-func (c *Context[K, V]) ForwardMessage(m streambed.Message[K, V]) error {
-	scope, _, err := c.scope()
-	if err != nil {
-		return err
-	}
-	meta := scope.Cause
-	if !m.Time.IsZero() {
-		meta.Time, err = typed.Millis(m.Time)
-		if err == nil && meta.Time != scope.Cause.Time && !scope.Slice.Tracker.Explains(meta.Time, scope.Site().MaxFuture) {
-			err = run.CheckFuture(meta.Time, scope.Slice.Wall, scope.Site().MaxFuture)
-		}
-		if err != nil {
-			return errs.New(errs.Invalid, "cannot forward the message: %w", err)
-		}
-	}
-	meta.NoKey = m.NoKey
-	meta.Tombstone = m.Tombstone
-	meta.Headers = nil
-	if len(m.Headers) > 0 {
-		meta.Headers = new(typed.CloneHeaders(m.Headers))
-	}
-	if m.NoKey {
-		m.Key = *new(K)
-	}
-	if m.Tombstone {
-		m.Value = *new(V)
-	}
-	c.call.Out.Emit(meta, m.Key, m.Value)
-	return nil
-}
-
-// Now returns the stream time or the wall time. Stream time is zero until the
-// processor has had a record.
-func (c *Context[K, V]) Now(kind TimeKind) time.Time {
-	switch scope, _, err := c.scope(); {
-	case err == nil && kind == WallTime:
-		return clock.Time(scope.Slice.Wall)
-	case err == nil && kind == StreamTime && scope.HasTime():
-		return clock.Time(scope.Now)
-	}
-	return time.Time{}
-}
-
-// owned returns what a store's step yields, if the processor in scope may use it.
-func owned[T interface{ OwnedBy(*op.Site) bool }](in Scope, store step) (result T, _ *op.Scope, _ error) {
-	if in == nil {
-		return result, nil, errNoCall
-	}
-	scope, g, err := in.scope()
-	if err != nil {
-		return result, nil, err
-	}
-	if g.Has(store.node) {
-		result = run.Result[T](g, store.node)
-		if result.OwnedBy(scope.Site()) {
-			return result, scope, nil
-		}
-	}
-	return result, nil, errs.New(errs.Invalid,
-		"step %s was not given this store; pass it streams.Uses, or streams.OnTimer for timers", scope.Site().Step.Name)
 }

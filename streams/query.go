@@ -12,6 +12,7 @@ import (
 	"github.com/streambed/streambed/streams/internal/op"
 	"github.com/streambed/streambed/streams/internal/run"
 	"github.com/streambed/streambed/streams/internal/state"
+	"github.com/streambed/streambed/streams/internal/untyped"
 )
 
 // A State is what a query reads: an [*App], for its tables as of the latest
@@ -58,8 +59,21 @@ func (v *View) open() (*run.View, func(), error) {
 	return v.view, func() {}, nil
 }
 
-// query calls read with what a step yields.
-func query[T any](from State, s step, read func(view *run.View, result T) error) error {
+// A rowSource is a table or a processor's store, without its types.
+type rowSource struct {
+	step    step
+	isStore bool
+}
+
+// read calls f with a query of the rows as from sees them.
+func (r rowSource) read(from State, f func(*op.Query) error) error {
+	if in, ok := from.(Scope); ok && r.isStore {
+		owned, _, err := r.step.ownedIn(in)
+		if err != nil {
+			return err
+		}
+		return f(owned.Store.OwnQuery())
+	}
 	if from == nil {
 		return errNoState
 	}
@@ -68,32 +82,39 @@ func query[T any](from State, s step, read func(view *run.View, result T) error)
 		return err
 	}
 	defer done()
-	g, err := view.Graph(s.node)
+	g, err := view.Graph(r.step.node)
 	if err != nil {
 		return err
 	}
-	return read(view, run.Result[T](g, s.node))
+	if r.isStore {
+		return f(g.Results[r.step.node.ID].Store.Query(view))
+	}
+	return f(g.Table(r.step.node).Query(view))
 }
 
-func storedKey[K any](keys state.Keyer[K], key K) ([]byte, error) {
-	stored, err := keys.Key(nil, key)
+func storedKey(keys *state.Keys, key untyped.Ref) ([]byte, error) {
+	stored, err := keys.Append([]byte{}, key)
 	if err != nil {
 		return nil, errs.New(errs.Invalid, "%w", err)
 	}
-	return stored.Bytes, nil
+	return stored, nil
 }
 
-// Get returns a key's row, which belongs to the caller, and whether there is one.
-//
-//go:noinline
-func (t KTable[K, V]) Get(from State, key K) (value V, ok bool, err error) {
-	err = query(from, t.step, func(view *run.View, table *op.Table[K, V]) error {
-		stored, err := storedKey(table.Keys, key)
+// get sets a variable to a key's value, if it has one.
+func (r rowSource) get(from State, key, into untyped.Ref) (ok bool, err error) {
+	err = r.read(from, func(q *op.Query) error {
+		stored, err := storedKey(q.Keys, key)
 		if err == nil {
-			value, ok, err = table.Get(view, key, stored)
+			ok, err = q.Get(key, stored, into)
 		}
 		return err
 	})
+	return ok, err
+}
+
+// Get returns a key's row, which belongs to the caller, and whether there is one.
+func (t KTable[K, V]) Get(from State, key K) (value V, ok bool, err error) {
+	ok, err = rowSource{step: t.h.step}.get(from, untyped.To(&key), untyped.To(&value))
 	return value, ok, err
 }
 
@@ -106,78 +127,73 @@ type Row[K, V any] struct {
 // All yields every row, as of one instant. Keys come in the order of their values: a
 // struct by each field in turn, and a window by key and then time. A type that marshals
 // itself, or has a codec of your own, sorts by what it writes. An error ends the loop.
-//
-//go:noinline
 func (t KTable[K, V]) All(from State) iter.Seq2[Row[K, V], error] {
-	return scan(t, from, everything[K])
+	return rows[K, V](rowSource{step: t.h.step}, from, everything)
 }
 
 // Range is All for the keys from lower up to, but not including, upper.
-//
-//go:noinline
 func (t KTable[K, V]) Range(from State, lower, upper K) iter.Seq2[Row[K, V], error] {
-	return scan(t, from, between(lower, upper))
+	return rows[K, V](rowSource{step: t.h.step}, from, between(untyped.To(&lower), untyped.To(&upper)))
 }
 
 // WindowsOf yields the windows of one key that start from earliest to latest, both
 // included, in order. A zero time is no bound.
 func WindowsOf[K, V any](t KTable[Windowed[K], V], from State, key K, earliest, latest time.Time,
 ) iter.Seq2[Row[Windowed[K], V], error] {
-	return scan(t, from, starting(key, earliest, latest))
+	return rows[Windowed[K], V](rowSource{step: t.h.step}, from, starting(untyped.To(&key), earliest, latest))
 }
 
 //go:noinline
-func scan[K, V any](t KTable[K, V], from State, bounds keyRange[K]) iter.Seq2[Row[K, V], error] {
-	return rows(func(visit func(K, V) bool) error {
-		return query(from, t.step, func(view *run.View, table *op.Table[K, V]) error {
-			lower, upper, err := bounds(table.Keys)
-			if err != nil {
-				return err
-			}
-			return table.Scan(view, lower, upper, visit)
-		})
-	})
-}
-
-//go:noinline
-func rows[K, V any](scan func(visit func(K, V) bool) error) iter.Seq2[Row[K, V], error] {
+func rows[K, V any](source rowSource, from State, bounds keyRange) iter.Seq2[Row[K, V], error] {
 	return func(yield func(Row[K, V], error) bool) {
-		if err := scan(func(k K, v V) bool { return yield(Row[K, V]{k, v}, nil) }); err != nil {
+		err := source.scan(from, bounds, func(k, v untyped.Ref) bool {
+			return yield(Row[K, V]{*untyped.As[K](k), *untyped.As[V](v)}, nil)
+		})
+		if err != nil {
 			yield(Row[K, V]{}, err)
 		}
 	}
 }
 
-// A keyRange returns the stored bounds of a scan. A nil upper one is none.
-type keyRange[K any] func(keys state.Keyer[K]) (lower, upper []byte, _ error)
+func (r rowSource) scan(from State, bounds keyRange, visit func(k, v untyped.Ref) bool) error {
+	return r.read(from, func(q *op.Query) error {
+		lower, upper, err := bounds(q.Keys)
+		if err != nil {
+			return err
+		}
+		return q.Scan(lower, upper, visit)
+	})
+}
 
-func everything[K any](state.Keyer[K]) (lower, upper []byte, _ error) { return nil, nil, nil }
+// A keyRange returns the stored bounds of a scan. A nil upper one is none.
+type keyRange func(keys *state.Keys) (lower, upper []byte, _ error)
+
+func everything(*state.Keys) (lower, upper []byte, _ error) { return nil, nil, nil }
 
 //go:noinline
-func between[K any](lower, upper K) keyRange[K] {
-	return func(keys state.Keyer[K]) ([]byte, []byte, error) {
+func between(lower, upper untyped.Ref) keyRange {
+	return func(keys *state.Keys) ([]byte, []byte, error) {
 		from, lowerErr := storedKey(keys, lower)
 		to, upperErr := storedKey(keys, upper)
-		return from, append([]byte{}, to...), errors.Join(lowerErr, upperErr)
+		return from, to, errors.Join(lowerErr, upperErr)
 	}
 }
 
-func starting[K any](key K, earliest, latest time.Time) keyRange[Windowed[K]] {
-	return func(keys state.Keyer[Windowed[K]]) (lower, upper []byte, _ error) {
-		windows, ok := keys.(op.WindowKeys[K, Windowed[K]])
-		if !ok {
+//go:noinline
+func starting(key untyped.Ref, earliest, latest time.Time) keyRange {
+	return func(keys *state.Keys) (lower, upper []byte, _ error) {
+		if keys.Inner == nil {
 			return nil, nil, errs.New(errs.Invalid,
-				"this table's keys are stored by codec %s, not by key and time; query the aggregation itself", keys.Name())
+				"this table's keys are stored by codec %s, not by key and time; query the aggregation itself", keys.Codec.Name)
 		}
-		inner, err := storedKey(windows.Inner, key)
-		prefix := layout.AppendKey(nil, inner)
-		lower = prefix
-		upper = store.After(prefix)
+		inner, err := storedKey(keys.Inner, key)
+		prefix := slices.Clip(layout.AppendKey(nil, inner))
+		lower, upper = prefix, store.After(prefix)
 		if !earliest.IsZero() {
-			lower = layout.AppendInt(slices.Clone(prefix), earliest.UnixMilli())
+			lower = layout.AppendInt(prefix, earliest.UnixMilli())
 		}
 		if !latest.IsZero() {
-			upper = store.After(layout.AppendInt(slices.Clone(prefix), latest.UnixMilli()))
+			upper = store.After(layout.AppendInt(prefix, latest.UnixMilli()))
 		}
 		return lower, upper, err
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine/topiclog"
+	"github.com/streambed/streambed/internal/typed"
 	"github.com/streambed/streambed/log"
 	"github.com/streambed/streambed/streams/internal/run"
 )
@@ -17,24 +18,29 @@ type sourceKey struct {
 }
 
 type sourceUse struct {
-	topic  declaration
+	topic  *declaration
 	role   run.Role
-	step   step
-	handle any // has the source's types in it
+	handle handle
 }
 
-// A declaration is a topic without its types. A codec that was refused is nil.
+// A declaration is a topic that a step reads, without its types.
 type declaration struct {
-	name       string
-	config     log.Config
-	key, value namedCodec
+	name   string
+	config log.Config
+	spec   *typed.Spec
+	err    error // what is wrong with it
+	keys   keyForm
+	values valueForm
+	// A codec that was refused is nil.
+	keyCodec, valueCodec namedCodec
 }
 
 type namedCodec interface{ Name() string }
 
-func declarationOf[K, V any](topic *streambed.Topic[K, V]) declaration {
-	checked, _ := typedTopic(topic)
-	return declaration{topic.Name, checked.Spec.Config, checked.Key, checked.Value}
+//go:noinline
+func declarationOf[K, V any](topic *streambed.Topic[K, V]) *declaration {
+	checked, err := typed.New(topic.Name, topic.Key, topic.Value, topic.Config, topic.Partitioner)
+	return &declaration{topic.Name, topic.Config, &checked.Spec, err, keysBy(topic.Key), valuesBy(topic.Value), checked.Key, checked.Value}
 }
 
 // sameCodec does not go by name, which codecs that read differently can share.
@@ -42,37 +48,38 @@ func sameCodec(a, b namedCodec) bool {
 	return (a == nil || reflect.ValueOf(a).Comparable()) && a == b
 }
 
-func remember[H Result](t *Topology, topic declaration, role run.Role, handle H) H {
+func (t *Topology) remember(topic *declaration, role run.Role, h handle) handle {
 	if t != nil {
 		if t.sources == nil {
 			t.sources = map[sourceKey]sourceUse{}
 		}
-		t.sources[sourceKey{topic.name, role != run.Stream}] = sourceUse{topic, role, handle.source(), handle}
+		t.sources[sourceKey{topic.name, role != run.Stream}] = sourceUse{topic, role, h}
 	}
-	return handle
+	return h
 }
 
-// reused returns the handle that the topology already has for this source.
-func reused[H any](t *Topology, topic declaration, role run.Role, opts []Option) (handle H, ok bool) {
+// reused returns the handle that the topology already has for this source, if that has the same types.
+func (t *Topology) reused(topic *declaration, role run.Role, opts []Option) (_ handle, ok bool) {
 	if t == nil {
-		return handle, false
+		return handle{}, false
 	}
 	use, exists := t.sources[sourceKey{topic.name, role != run.Stream}]
-	handle, ok = use.handle.(H)
-	if exists {
-		use.again(topic, ok && use.role == role && len(opts) == 0 && role != run.Versioned)
+	if !exists {
+		return handle{}, false
 	}
-	return handle, ok
+	ok = use.topic.keys.of.Equal(topic.keys.of) && use.topic.values.of.Equal(topic.values.of)
+	use.again(topic, ok && use.role == role && len(opts) == 0 && role != run.Versioned)
+	return use.handle, ok
 }
 
 // again adds a second reader's settings to the source's, if it reads alike.
-func (use sourceUse) again(topic declaration, alike bool) {
-	if !alike || !sameCodec(use.topic.key, topic.key) || !sameCodec(use.topic.value, topic.value) {
-		use.step.refuse("%s is read again at %s, with other types, options or codec values; use the handle from this step",
+func (use sourceUse) again(topic *declaration, alike bool) {
+	if !alike || !sameCodec(use.topic.keyCodec, topic.keyCodec) || !sameCodec(use.topic.valueCodec, topic.valueCodec) {
+		use.handle.step.refuse("%s is read again at %s, with other types, options or codec values; use the handle from this step",
 			topic.name, callSite())
 		return
 	}
-	reader := use.step.node
+	reader := use.handle.step.node
 	if reader.Source == nil { // it is a table's step
 		reader = reader.Inputs[0]
 	}
@@ -80,5 +87,5 @@ func (use sourceUse) again(topic declaration, alike bool) {
 	if err == nil {
 		reader.Source.Config, err = topiclog.Merge(topic.name, reader.Source.Config, topic.config)
 	}
-	use.step.check(err)
+	use.handle.step.check(err)
 }

@@ -1,59 +1,59 @@
 package streams
 
 import (
-	"sync"
+	"context"
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine/topiclog"
+	"github.com/streambed/streambed/internal/ground/clock"
+	"github.com/streambed/streambed/internal/typed"
 	"github.com/streambed/streambed/streams/internal/flow"
-	"github.com/streambed/streambed/streams/internal/op"
 	"github.com/streambed/streambed/streams/internal/run"
+	"github.com/streambed/streambed/streams/internal/untyped"
 )
 
 // To writes the records to a topic, with their times and headers, in the commit
-// that consumes their input.
-//
-//go:noinline
+// that consumes their input. If the application reads the topic too, it hands them on at once.
 func (s KStream[K, V]) To(topic streambed.Topic[K, V]) {
-	next := s.step.then("to " + topic.Name)
-	checked, ok := checkTopic(next, &topic)
-	if ok {
-		next.node.Sinks = []topiclog.Declaration{checked.Spec.Declaration}
+	target, err := targetOf(&topic)
+	s.h.to(topic.Name, target, err)
+}
+
+//go:noinline
+func targetOf[K, V any](topic *streambed.Topic[K, V]) (*run.Target, error) {
+	checked, err := typed.New(topic.Name, topic.Key, topic.Value, topic.Config, topic.Partitioner)
+	prepare := func(r *typed.Placed, b *typed.Buffer, to *topiclog.Topic, k, v untyped.Ref, labels *typed.Labels, now clock.Clock) error {
+		return checked.Prepare(r, b, to, untyped.As[K](k), untyped.As[V](v), labels, now)
 	}
-	next.node.Build = func(g *run.Graph, site *op.Site) {
-		sink := run.Declared(g, checked)
-		run.Write(g, site, pipeOf(g, s), func(*flow.Event[K, V]) (*run.Sink[K, V], error) { return sink, nil })
+	return &run.Target{Spec: &checked.Spec, Prepare: prepare}, err
+}
+
+func (h handle) to(name string, target *run.Target, problem error) {
+	next := h.step.then("to " + name)
+	next.check(problem)
+	if problem == nil {
+		next.node.Sinks = []topiclog.Declaration{target.Spec.Declaration}
 	}
+	next.builds(func(g *run.Graph, at *flow.Step) { run.Write(g, at, h.in(g), target) })
 }
 
 // ToChosen is To with a topic chosen for each record, tombstones included. The
 // first Topic with a given name says how that topic is created and encoded. It
 // cannot be one that the application reads, or one of its changelogs, and a
 // record fails if its Topic contradicts a setting that another step gave.
-//
-//go:noinline
 func (s KStream[K, V]) ToChosen(choose func(m streambed.Message[K, V]) streambed.Topic[K, V]) {
-	s.step.then("to chosen topics").needs(choose != nil).node.Build = func(g *run.Graph, site *op.Site) {
-		var mu sync.Mutex
-		sinks := map[string]*run.Sink[K, V]{}
-		run.Write(g, site, pipeOf(g, s), func(e *flow.Event[K, V]) (*run.Sink[K, V], error) {
-			topic := choose(message(e))
-			mu.Lock()
-			defer mu.Unlock()
-			if sink := sinks[topic.Name]; sink != nil {
-				return sink, nil
-			}
-			checked, err := typedTopic(&topic)
-			if err != nil {
-				return nil, err
-			}
-			sink, err := run.Chosen(g, checked)
-			if err == nil {
-				sinks[topic.Name] = sink
-			}
-			return sink, err
-		})
-	}
+	s.h.toChosen(choose != nil, func(e *flow.Event, isKnown func(string) bool) (string, *run.Target, error) {
+		topic := choose(message[K, V](e))
+		if isKnown(topic.Name) {
+			return topic.Name, nil, nil
+		}
+		target, err := targetOf(new(topic))
+		return topic.Name, target, err
+	})
+}
+
+func (h handle) toChosen(given bool, choose run.Chooser) {
+	h.step.then("to chosen topics").needs(given).builds(func(g *run.Graph, at *flow.Step) { run.WriteChosen(g, at, h.in(g), choose) })
 }
 
 // AtMostOnce has [KStream.ForEach] make its calls after the commit, so that a crash
@@ -64,26 +64,29 @@ func AtMostOnce() Option { return Option{name: atMostOnceOption, value: true} }
 // ForEach calls f for each record but tombstones, to act outside the database. The
 // calls of all ForEach and Peek steps are made one at a time, in the application's
 // order. They come before the record's commit, so after a crash some are repeated.
-//
-//go:noinline
+// For a function that should learn when the application is closing, see [Do].
 func (s KStream[K, V]) ForEach(f func(key K, value V) error, opts ...Option) {
-	o := s.step.then("for each").needs(f != nil).takes(opts, atMostOnceOption)
-	afterCommit, _ := option[bool](o, atMostOnceOption)
-	act(s, o.step, afterCommit, f)
+	s.h.act("for each", f != nil, opts, func(_ context.Context, k, v untyped.Ref) error { return f(*untyped.As[K](k), *untyped.As[V](v)) })
+}
+
+// Do is [KStream.ForEach] for a function that takes a context, which ends when the application is closing. If
+// f then returns the context's error, that is no failure: its record is processed again at the next start.
+func Do[K, V any](s KStream[K, V], f func(ctx context.Context, key K, value V) error, opts ...Option) {
+	s.h.act("do", f != nil, opts, func(ctx context.Context, k, v untyped.Ref) error { return f(ctx, *untyped.As[K](k), *untyped.As[V](v)) })
 }
 
 // Peek is ForEach in the middle of a chain, for logging and the like. It returns s.
-//
-//go:noinline
 func (s KStream[K, V]) Peek(f func(key K, value V)) KStream[K, V] {
-	act(s, s.step.then("peek").needs(f != nil), false, func(k K, v V) error {
-		f(k, v)
+	s.h.act("peek", f != nil, nil, func(_ context.Context, k, v untyped.Ref) error {
+		f(*untyped.As[K](k), *untyped.As[V](v))
 		return nil
 	})
 	return s
 }
 
-//go:noinline
-func act[K, V any](s KStream[K, V], next step, afterCommit bool, f func(K, V) error) {
-	next.node.Build = func(g *run.Graph, site *op.Site) { run.Act(g, site, pipeOf(g, s), afterCommit, f) }
+func (h handle) act(kind string, given bool, opts []Option, call func(ctx context.Context, k, v untyped.Ref) error) {
+	o := h.step.then(kind).needs(given).takes(opts, atMostOnceOption)
+	effect := &run.Effect{Call: call, Keys: h.keys.of, Values: h.values.of}
+	effect.AfterCommit, _ = option[bool](o, atMostOnceOption)
+	o.step.builds(func(g *run.Graph, at *flow.Step) { run.Act(g, at, h.in(g), effect) })
 }

@@ -5,140 +5,141 @@ import (
 	"strconv"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/ground/clock"
 	"github.com/streambed/streambed/internal/typed"
 	"github.com/streambed/streambed/streams/internal/flow"
 	"github.com/streambed/streambed/streams/internal/op"
 	"github.com/streambed/streambed/streams/internal/run"
+	"github.com/streambed/streambed/streams/internal/untyped"
 )
 
 // TryMap is [Map] with a function that may fail: see [Options.OnFailure].
 func TryMap[K, V, K2, V2 any](s KStream[K, V], f func(key K, value V) (K2, V2, error), opts ...Option) KStream[K2, V2] {
-	o := s.step.then("try map").needs(f != nil).takes(opts, keyCodecOption, valueCodecOption)
-	return rekey(o, s, nil, func(out *flow.Task[K2, V2], m flow.Meta, key K, value V) error {
-		k, v, err := f(key, value)
-		out.Emit(m, k, v)
+	m := &mapping{"try map", f != nil, keysBy[K2](nil), valuesBy[V2](nil), opts}
+	return KStream[K2, V2]{h: s.h.mapEach(m, func(k, v, newKey, newValue untyped.Ref) (err error) {
+		*untyped.As[K2](newKey), *untyped.As[V2](newValue), err = f(*untyped.As[K](k), *untyped.As[V](v))
 		return err
-	})
+	})}
 }
 
 // TryMapValues is [MapValues] with a function that may fail: see [Options.OnFailure].
 func TryMapValues[K, V, V2 any](s KStream[K, V], f func(key K, value V) (V2, error), opts ...Option) KStream[K, V2] {
-	return mapValues(s.step.then("try map values").needs(f != nil), s, f, opts)
+	m := &mapping{"try map values", f != nil, keyForm{}, valuesBy[V2](nil), opts}
+	return KStream[K, V2]{h: s.h.mapEach(m, func(k, v, _, newValue untyped.Ref) (err error) {
+		*untyped.As[V2](newValue), err = f(*untyped.As[K](k), *untyped.As[V](v))
+		return err
+	})}
+}
+
+func (h handle) flatMap(m *mapping, expand func(k, v untyped.Ref, out *op.Output)) handle {
+	out := m.declare(h)
+	out.step.builds(func(g *run.Graph, at *flow.Step) {
+		op.FlatMap(at, h.in(g), op.Types{Key: m.keys.of, Value: m.values.of}, expand)
+	})
+	return out
 }
 
 // FlatMap replaces each record with any number, which f passes to emit before it
 // returns. It skips tombstones.
 func FlatMap[K, V, K2, V2 any](s KStream[K, V], f func(key K, value V, emit func(K2, V2)), opts ...Option) KStream[K2, V2] {
-	o := s.step.then("flat map").needs(f != nil).takes(opts, keyCodecOption, valueCodecOption)
-	return rekey(o, s, nil, func(out *flow.Task[K2, V2], m flow.Meta, key K, value V) error {
-		f(key, value, func(k K2, v V2) { out.Emit(m, k, v) })
-		return nil
-	})
+	m := &mapping{"flat map", f != nil, keysBy[K2](nil), valuesBy[V2](nil), opts}
+	return KStream[K2, V2]{h: s.h.flatMap(m, func(k, v untyped.Ref, out *op.Output) {
+		f(*untyped.As[K](k), *untyped.As[V](v), func(key K2, value V2) {
+			*untyped.As[K2](out.Key), *untyped.As[V2](out.Value) = key, value
+			out.Emit()
+		})
+	})}
 }
 
-// FlatMapValues replaces each record with one for each value that f returns. It
-// skips tombstones.
+// FlatMapValues replaces each record with one for each value that f returns. Tombstones
+// pass.
 func FlatMapValues[K, V, V2 any](s KStream[K, V], f func(key K, value V) []V2, opts ...Option) KStream[K, V2] {
-	o := s.step.then("flat map values").needs(f != nil).takes(opts, valueCodecOption)
-	each(o.step, s, func(out *flow.Task[K, V2], e *flow.Event[K, V]) error {
-		if e.Tombstone {
-			out.Drop()
-			return nil
+	m := &mapping{"flat map values", f != nil, keyForm{}, valuesBy[V2](nil), opts}
+	return KStream[K, V2]{h: s.h.flatMap(m, func(k, v untyped.Ref, out *op.Output) {
+		for _, value := range f(*untyped.As[K](k), *untyped.As[V](v)) {
+			*untyped.As[V2](out.Value) = value
+			out.Emit()
 		}
-		for _, v := range f(e.Key, e.Value) {
-			out.Emit(e.Meta, e.Key, v)
-		}
-		return nil
-	})
-	return KStream[K, V2]{step: o.step, keys: s.keys, values: valuesOr[V2](o, nil)}
+	})}
 }
 
 // Records makes each record its own value, so that later steps see its time and
 // headers, and tombstones too. Its Topic and Position are those of the input that
 // caused it.
 func Records[K, V any](s KStream[K, V]) KStream[K, streambed.Record[K, V]] {
-	next := s.step.then("records")
-	each(next, s, func(out *flow.Task[K, streambed.Record[K, V]], e *flow.Event[K, V]) error {
-		m := e.Meta
-		m.Tombstone = false
-		out.Emit(m, e.Key, record(out.Slice, e))
-		return nil
-	})
-	return KStream[K, streambed.Record[K, V]]{step: next, keys: s.keys}
+	describe := func(e *flow.Event, origin *flow.Origin, into untyped.Ref) {
+		*untyped.As[streambed.Record[K, V]](into) = record[K, V](e, origin)
+	}
+	return KStream[K, streambed.Record[K, V]]{h: s.h.records(valuesBy[streambed.Record[K, V]](nil), describe)}
 }
 
-func message[K, V any](e *flow.Event[K, V]) streambed.Message[K, V] {
-	m := run.Message(e)
-	m.Headers = typed.CloneHeaders(m.Headers)
-	return m
+func (h handle) records(values valueForm, describe func(*flow.Event, *flow.Origin, untyped.Ref)) handle {
+	out := h.follow(h.step.then("records"))
+	out.values = values
+	out.step.builds(func(g *run.Graph, at *flow.Step) { op.Records(at, h.in(g), values.of, describe) })
+	return out
 }
 
-func record[K, V any](s *flow.Slice, e *flow.Event[K, V]) streambed.Record[K, V] {
-	origin := s.Origins[e.Seq]
+//go:noinline
+func message[K, V any](e *flow.Event) streambed.Message[K, V] {
+	return streambed.Message[K, V]{
+		Key: *untyped.As[K](e.Key), Value: *untyped.As[V](e.Value), NoKey: e.NoKey, Tombstone: e.Tombstone,
+		Time: clock.Time(e.Time), Headers: typed.CloneHeaders(e.Headers),
+	}
+}
+
+func record[K, V any](e *flow.Event, origin *flow.Origin) streambed.Record[K, V] {
 	return streambed.Record[K, V]{
-		Message: message(e), Topic: origin.Topic, Seq: origin.Seq,
+		Message: message[K, V](e), Topic: origin.Topic, Seq: origin.Seq,
 		Position: streambed.Position{Partition: origin.Partition, Offset: origin.Offset},
 	}
 }
 
 // Branch sends each record to the stream of the first predicate that is true of it.
-// It returns one more stream than there are predicates, for the other records. It
-// skips tombstones.
-//
-//go:noinline
+// It returns one more stream than there are predicates, for the other records. A
+// tombstone goes to every stream.
 func (s KStream[K, V]) Branch(predicates ...func(key K, value V) bool) []KStream[K, V] {
-	predicates = slices.Clone(predicates)
-	next := s.step.then("branch").needs(!slices.ContainsFunc(predicates, func(p func(K, V) bool) bool { return p == nil }))
-	each(next, s, func(out *flow.Task[K, V], e *flow.Event[K, V]) error {
-		if e.Tombstone {
-			out.Drop()
-			return nil
-		}
-		i := 0
-		for i < len(predicates) && !predicates[i](e.Key, e.Value) {
-			i++
-		}
-		m := e.Meta
-		m.Branch = int32(i)
-		out.Emit(m, e.Key, e.Value)
-		return nil
-	})
-	s.step = next
+	tests := make([]op.Predicate, len(predicates))
+	for i, p := range predicates {
+		tests[i] = predicate(p)
+	}
 	branches := make([]KStream[K, V], len(predicates)+1)
-	for i := range branches {
-		branches[i] = s
-		branches[i].step = next.then("branch " + strconv.Itoa(i))
-		each(branches[i].step, s, func(out *flow.Task[K, V], e *flow.Event[K, V]) error {
-			if int(e.Branch) == i {
-				out.Emit(e.Meta, e.Key, e.Value)
-			}
-			return nil
+	for i, h := range s.h.branch(tests) {
+		branches[i].h = h
+	}
+	return branches
+}
+
+func (h handle) branch(predicates []op.Predicate) (branches []handle) {
+	chooser := h.follow(h.step.then("branch").needs(!slices.ContainsFunc(predicates, func(p op.Predicate) bool { return p == nil })))
+	chooser.step.builds(func(g *run.Graph, at *flow.Step) { g.Results[at.ID].Choice = op.Branch(at, h.in(g), predicates) })
+	for i := range len(predicates) + 1 {
+		next := chooser.step.then("branch " + strconv.Itoa(i))
+		next.builds(func(g *run.Graph, at *flow.Step) {
+			op.OneBranch(at, chooser.in(g), g.Results[chooser.step.node.ID].Choice, i)
 		})
+		branches = append(branches, h.follow(next))
 	}
 	return branches
 }
 
 // Merge yields the records of all the streams, in the application's order. The
 // result has the codecs of s.
-//
-//go:noinline
 func (s KStream[K, V]) Merge(others ...KStream[K, V]) KStream[K, V] {
-	steps := []step{s.step}
-	for _, other := range others {
-		steps = append(steps, other.step)
+	handles := make([]handle, len(others))
+	for i := range others {
+		handles[i] = others[i].h
 	}
-	s.step = merge[K, V]("merge", steps)
-	return s
+	return KStream[K, V]{h: s.h.merge(handles)}
 }
 
-func merge[K, V any](kind string, inputs []step) step {
-	next := inputs[0].then(kind, inputs[1:]...)
-	yields(next, func(g *run.Graph, site *op.Site) *flow.Pipe[K, V] {
-		var pipes []*flow.Pipe[K, V]
-		for _, in := range inputs {
-			pipes = append(pipes, run.Result[*flow.Pipe[K, V]](g, in.node))
-		}
-		return op.Merge(site, pipes)
-	})
-	return next
+func (h handle) merge(others []handle) handle {
+	var steps []step
+	for _, other := range others {
+		steps = append(steps, other.step)
+		h.expires = h.expires || other.expires
+	}
+	next := h.step.then("merge", steps...)
+	next.builds(func(_ *run.Graph, at *flow.Step) { op.Merge(at) })
+	return h.follow(next)
 }

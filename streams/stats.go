@@ -1,5 +1,9 @@
 package streams
 
+import (
+	"time"
+)
+
 // Stats describe an application since it was started. They count work as it is done,
 // which may be a round ahead of what is committed.
 type Stats struct {
@@ -12,7 +16,7 @@ type Stats struct {
 // StepStats describe one step.
 type StepStats struct {
 	Name string
-	// In and Out count records, or a table's changes. A window's closing is one.
+	// In and Out count records, or a table's changes. A window's final result is one.
 	In, Out int64
 	// InPerSecond is the mean since the start.
 	InPerSecond float64
@@ -21,6 +25,15 @@ type StepStats struct {
 	Dropped int64
 	// Late counts the records that came after their windows had closed.
 	Late int64
+	// Overtaken counts, in a source, the records of a partition that came back after the watermark had gone on
+	// without it. In a join with a versioned table it counts the versions that came after a record of their time
+	// had been joined. While it is zero everywhere, a replay gives the same results.
+	Overtaken int64
+	// Watermark is the time up to which the step takes its input as complete. It is zero until there is one.
+	Watermark time.Time
+	// HeldByTopic and HeldByPartition name the partition that keeps the watermark from rising.
+	HeldByTopic     string
+	HeldByPartition int
 	// Failed counts failures: see [Options.OnFailure].
 	Failed int64
 	// Lag is that of the topic that the step reads, if it is a source.
@@ -36,6 +49,7 @@ func (a *App) Stats() (stats Stats) {
 	for i, c := range a.app.Counters() {
 		s := StepStats{
 			Name: a.app.StepName(i), In: c.In, Out: c.Out, InPerSecond: c.InPerSecond, Dropped: c.Dropped, Late: c.Late, Failed: c.Failed,
+			Overtaken: c.Overtaken, Watermark: c.Watermark, HeldByTopic: c.HeldByTopic, HeldByPartition: c.HeldByPartition,
 		}
 		var topic string
 		topic, s.Lag = a.app.Lag(i)

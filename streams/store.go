@@ -5,10 +5,10 @@ import (
 	"time"
 
 	"github.com/streambed/streambed/internal/engine/apps/layout"
-	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/streams/internal/flow"
 	"github.com/streambed/streambed/streams/internal/op"
 	"github.com/streambed/streambed/streams/internal/run"
-	"github.com/streambed/streambed/streams/internal/state"
+	"github.com/streambed/streambed/streams/internal/untyped"
 )
 
 // A Store is a [KeyValueStore], a [WindowStore] or a [SessionStore].
@@ -18,103 +18,82 @@ type Store interface{ declared() step }
 // processor's [*Context], and then see its own writes; or an [*App] or a [*View],
 // from anywhere. What is read belongs to the caller.
 type KeyValueStore[K, V any] struct {
-	step   step
-	codecs op.Codecs[K, V]
+	_    [0]func(K, V) // so that it cannot be converted to a store of other types
+	step step
 }
 
 func (s KeyValueStore[K, V]) declared() step { return s.step }
 
 // NewKeyValueStore declares a store. Give it to a processor with [Uses].
 func NewKeyValueStore[K, V any](t *Topology, name string, opts ...Option) KeyValueStore[K, V] {
-	o := t.add("store "+name).takes(opts, tableOptions...)
-	return newStore(o.step, keepsTable[K, V](o, name, layout.Settings{Kind: layout.KindKeyValueStore}, keysBy[K](nil), nil), op.KeepForever)
+	return KeyValueStore[K, V]{step: t.addKeyValueStore(name, keysBy[K](nil), valuesBy[V](nil), opts)}
 }
 
-func newStore[K, V any](s step, codecs op.Codecs[K, V], retain int64) KeyValueStore[K, V] {
-	yields(s, func(_ *run.Graph, site *op.Site) *op.KeyValues { return op.NewKeyValues(site, retain) })
-	return KeyValueStore[K, V]{step: s, codecs: codecs}
+func (t *Topology) addKeyValueStore(name string, keys keyForm, values valueForm, opts []Option) step {
+	o, settings := t.add("store "+name).takes(opts, tableOptions...), layout.Settings{Kind: layout.KindKeyValueStore}
+	_, codecs := o.keepsRows(name, settings, keys, values)
+	return o.step.buildsStore(codecs, settings)
 }
 
-// read calls f with the store's rows as from sees them.
-func (s KeyValueStore[K, V]) read(from State, f func(state.Reader[K, V], state.Ordered) error) error {
-	reader := func(kv *op.KeyValues) state.Reader[K, V] {
-		return state.Reader[K, V]{Store: kv.Store, Keys: s.codecs.Keys, Values: s.codecs.Value}
-	}
-	if in, ok := from.(Scope); ok {
-		kv, _, err := owned[*op.KeyValues](in, s.step)
-		if err != nil {
-			return err
-		}
-		return f(reader(kv), kv.Rows)
-	}
-	return query(from, s.step, func(view *run.View, kv *op.KeyValues) error { return f(reader(kv), kv.Rows.In(view)) })
+func (s step) buildsStore(codecs op.Codecs, settings layout.Settings) step {
+	s.builds(func(g *run.Graph, at *flow.Step) { g.Results[at.ID].Store = op.NewKeyValues(at, codecs, settings) })
+	return s
 }
+
+func (s KeyValueStore[K, V]) rows() rowSource { return rowSource{s.step, true} }
 
 // Get returns a key's value, and whether it has one.
 func (s KeyValueStore[K, V]) Get(from State, key K) (value V, ok bool, err error) {
-	err = s.read(from, func(reader state.Reader[K, V], rows state.Ordered) error {
-		stored, err := storedKey(reader.Keys, key)
-		if err == nil {
-			value, ok, err = reader.Get(rows, stored)
-		}
-		return err
-	})
+	ok, err = s.rows().get(from, untyped.To(&key), untyped.To(&value))
 	return value, ok, err
 }
 
 // Put sets a key's value.
-func (s KeyValueStore[K, V]) Put(c Scope, key K, value V) error { return s.put(c, key, &value) }
+func (s KeyValueStore[K, V]) Put(c Scope, key K, value V) error {
+	return s.step.put(c, untyped.To(&key), untyped.To(&value))
+}
 
 // Delete removes a key.
-func (s KeyValueStore[K, V]) Delete(c Scope, key K) error { return s.put(c, key, nil) }
+func (s KeyValueStore[K, V]) Delete(c Scope, key K) error {
+	return s.step.put(c, untyped.To(&key), untyped.Ref{})
+}
 
-func (s KeyValueStore[K, V]) put(c Scope, key K, value *V) error {
-	kv, scope, err := owned[*op.KeyValues](c, s.step)
+// put writes to the step's store. The zero Ref deletes the key.
+func (s step) put(c Scope, key, v untyped.Ref) error {
+	owned, call, err := s.ownedIn(c)
 	if err != nil {
 		return err
 	}
-	stored, err := storedKey(s.codecs.Keys, key)
+	stored, err := storedKey(owned.Store.Keys, key)
 	if err != nil {
 		return err
 	}
-	var row []byte
-	if value != nil {
-		if row, err = state.AppendValue(layout.AppendRowTime(nil, scope.Cause.Time), s.codecs.Value, *value); err != nil {
-			return errs.New(errs.Invalid, "store %s: %w", s.step.node.Store.Name, err)
-		}
+	if v == (untyped.Ref{}) {
+		owned.Store.Delete(stored)
+		return nil
 	}
-	kv.Put(scope, stored, row)
-	return nil
+	return owned.Store.Put(stored, v, call.Cause.Time)
 }
 
 // All is [KTable.All]. A processor may write to the store inside the loop; it may or
 // may not then meet the keys that it adds.
 func (s KeyValueStore[K, V]) All(from State) iter.Seq2[Row[K, V], error] {
-	return s.scan(from, everything[K])
+	return rows[K, V](s.rows(), from, everything)
 }
 
 // Range is [KTable.Range].
 func (s KeyValueStore[K, V]) Range(from State, lower, upper K) iter.Seq2[Row[K, V], error] {
-	return s.scan(from, between(lower, upper))
-}
-
-func (s KeyValueStore[K, V]) scan(from State, bounds keyRange[K]) iter.Seq2[Row[K, V], error] {
-	return rows(func(visit func(K, V) bool) error {
-		return s.read(from, func(reader state.Reader[K, V], rows state.Ordered) error {
-			lower, upper, err := bounds(reader.Keys)
-			if err != nil {
-				return err
-			}
-			return reader.Scan(rows, lower, upper, visit)
-		})
-	})
+	return rows[K, V](s.rows(), from, between(untyped.To(&lower), untyped.To(&upper)))
 }
 
 func newWindowedStore[K, V any](t *Topology, name string, kind layout.Kind, opts []Option) KeyValueStore[Windowed[K], V] {
-	o := t.add("store "+name).takes(opts, windowOptions...)
-	_, keys := windowsOver(o, keysBy[K](nil))
-	codecs, retain := keepsWindows[Windowed[K], V](o, name, kind, layout.Settings{Window: layout.CustomWindows}, keys, nil)
-	return newStore(o.step, codecs, retain)
+	return KeyValueStore[Windowed[K], V]{step: t.addWindowedStore(name, kind, keysBy[K](nil), untyped.TypeOf[Windowed[K]](), valuesBy[V](nil), opts)}
+}
+
+func (t *Topology) addWindowedStore(name string, kind layout.Kind, keys keyForm, window *untyped.Type, values valueForm, opts []Option) step {
+	o, settings := t.add("store "+name).takes(opts, windowOptions...), layout.Settings{Kind: kind, Window: layout.CustomWindows}
+	_, codecs := o.keepsWindows(name, &settings, keys, window, values)
+	return o.step.buildsStore(codecs, settings)
 }
 
 // A WindowStore is a store whose keys are windows that the processor chooses. With
@@ -128,7 +107,7 @@ func NewWindowStore[K, V any](t *Topology, name string, opts ...Option) WindowSt
 
 // Windows is [WindowsOf] for the store.
 func (s WindowStore[K, V]) Windows(from State, key K, earliest, latest time.Time) iter.Seq2[Row[Windowed[K], V], error] {
-	return s.scan(from, starting(key, earliest, latest))
+	return rows[Windowed[K], V](s.rows(), from, starting(untyped.To(&key), earliest, latest))
 }
 
 // A SessionStore is a [WindowStore] that is searched by overlap, for merging sessions.
@@ -144,7 +123,7 @@ func NewSessionStore[K, V any](t *Topology, name string, opts ...Option) Session
 // key's earlier sessions, so give the store a [RetainFor].
 func (s SessionStore[K, V]) Sessions(from State, key K, earliest, latest time.Time) iter.Seq2[Row[Windowed[K], V], error] {
 	return func(yield func(Row[Windowed[K], V], error) bool) {
-		for row, err := range s.scan(from, starting(key, time.Time{}, latest)) {
+		for row, err := range rows[Windowed[K], V](s.rows(), from, starting(untyped.To(&key), time.Time{}, latest)) {
 			if (err != nil || !row.Key.End.Before(earliest.Truncate(time.Millisecond))) && !yield(row, err) {
 				return
 			}

@@ -1,114 +1,135 @@
 package streams
 
 import (
+	"time"
+
 	"github.com/streambed/streambed/internal/engine/apps/layout"
 	"github.com/streambed/streambed/streams/internal/flow"
 	"github.com/streambed/streambed/streams/internal/op"
 	"github.com/streambed/streambed/streams/internal/run"
+	"github.com/streambed/streambed/streams/internal/untyped"
 )
 
 // A KStream is a sequence of records. Any number of steps can read it, and the
 // one declared first gets each record first.
 type KStream[K, V any] struct {
-	step   step
-	keys   *keyForm[K]
-	values *valueForm[V]
+	_ [0]func(K, V) // so that it cannot be converted to a stream of other types
+	h handle
 }
 
-func (s KStream[K, V]) source() step { return s.step }
-
-func pipeOf[K, V any](g *run.Graph, s KStream[K, V]) *flow.Pipe[K, V] {
-	return run.Result[*flow.Pipe[K, V]](g, s.step.node)
-}
-
-// each makes next a step that keeps no state.
-//
-//go:noinline
-func each[K, V, K2, V2 any](next step, in KStream[K, V], do func(out *flow.Task[K2, V2], e *flow.Event[K, V]) error) {
-	yields(next, func(g *run.Graph, site *op.Site) *flow.Pipe[K2, V2] { return op.Each(site, pipeOf(g, in), do) })
-}
+func (s KStream[K, V]) source() step { return s.h.step }
 
 // Filter keeps the records that keep is true of. Tombstones pass.
-//
-//go:noinline
 func (s KStream[K, V]) Filter(keep func(key K, value V) bool) KStream[K, V] {
-	next := s.step.then("filter").needs(keep != nil)
-	each(next, s, func(out *flow.Task[K, V], e *flow.Event[K, V]) error {
-		if e.Tombstone || keep(e.Key, e.Value) {
-			out.Emit(e.Meta, e.Key, e.Value)
-		}
-		return nil
-	})
-	s.step = next
-	return s
+	return KStream[K, V]{h: s.h.filter(predicate(keep))}
 }
 
-// rekey makes next a step that gives records new keys. Such steps skip tombstones.
-func rekey[K, V, K2, V2 any](o options, in KStream[K, V], values *valueForm[V2],
-	do func(out *flow.Task[K2, V2], m flow.Meta, key K, value V) error,
-) KStream[K2, V2] {
-	each(o.step, in, func(out *flow.Task[K2, V2], e *flow.Event[K, V]) error {
-		if e.Tombstone {
-			out.Drop()
-			return nil
-		}
-		return do(out, flow.At(e.Meta, e.Time), e.Key, e.Value)
+//go:noinline
+func predicate[K, V any](f func(K, V) bool) op.Predicate {
+	if f == nil {
+		return nil
+	}
+	return func(k, v untyped.Ref) bool { return f(*untyped.As[K](k), *untyped.As[V](v)) }
+}
+
+func (h handle) filter(keep op.Predicate) handle {
+	next := h.step.then("filter").needs(keep != nil)
+	next.builds(func(g *run.Graph, at *flow.Step) { op.Filter(at, h.in(g), keep) })
+	return h.follow(next)
+}
+
+// A mapping is a step that makes new keys, new values or both. What it keeps has the zero form.
+type mapping struct {
+	kind   string
+	given  bool // its function is not nil
+	keys   keyForm
+	values valueForm
+	opts   []Option
+}
+
+// declare returns the handle of a mapping of h.
+func (m *mapping) declare(h handle) handle {
+	next := h.step.then(m.kind).needs(m.given)
+	out := handle{step: next, keys: h.keys, values: h.values, expires: h.expires}
+	if m.values.of != nil {
+		out.values = m.values
+	}
+	if m.keys.of == nil {
+		out.values = out.values.or(next.takes(m.opts, valueCodecOption))
+		return out
+	}
+	o := next.takes(m.opts, keyCodecOption, valueCodecOption)
+	out.keys, out.values, out.expires = m.keys.or(o), out.values.or(o), false
+	return out
+}
+
+func (h handle) mapEach(m *mapping, mapper op.Mapper) handle {
+	out := m.declare(h)
+	out.step.builds(func(g *run.Graph, at *flow.Step) {
+		op.Map(at, h.in(g), op.Types{Key: m.keys.of, Value: m.values.of}, mapper)
 	})
-	return KStream[K2, V2]{step: o.step, keys: keysBy[K2](nil).or(o), values: valuesOr(o, values)}
+	return out
 }
 
 // Map replaces each record's key and value. It skips tombstones.
 func Map[K, V, K2, V2 any](s KStream[K, V], f func(key K, value V) (K2, V2), opts ...Option) KStream[K2, V2] {
-	o := s.step.then("map").needs(f != nil).takes(opts, keyCodecOption, valueCodecOption)
-	return rekey(o, s, nil, func(out *flow.Task[K2, V2], m flow.Meta, key K, value V) error {
-		k, v := f(key, value)
-		out.Emit(m, k, v)
+	m := &mapping{"map", f != nil, keysBy[K2](nil), valuesBy[V2](nil), opts}
+	return KStream[K2, V2]{h: s.h.mapEach(m, func(k, v, newKey, newValue untyped.Ref) error {
+		*untyped.As[K2](newKey), *untyped.As[V2](newValue) = f(*untyped.As[K](k), *untyped.As[V](v))
 		return nil
-	})
+	})}
 }
 
 // MapValues replaces each record's value. Tombstones pass.
 func MapValues[K, V, V2 any](s KStream[K, V], f func(key K, value V) V2, opts ...Option) KStream[K, V2] {
-	return mapValues(s.step.then("map values").needs(f != nil), s, func(k K, v V) (V2, error) { return f(k, v), nil }, opts)
-}
-
-func mapValues[K, V, V2 any](next step, s KStream[K, V], f func(K, V) (V2, error), opts []Option) KStream[K, V2] {
-	o := next.takes(opts, valueCodecOption)
-	each(o.step, s, func(out *flow.Task[K, V2], e *flow.Event[K, V]) (err error) {
-		var v V2
-		if !e.Tombstone {
-			v, err = f(e.Key, e.Value)
-		}
-		out.Emit(e.Meta, e.Key, v)
-		return err
-	})
-	return KStream[K, V2]{step: o.step, keys: s.keys, values: valuesOr[V2](o, nil)}
+	m := &mapping{"map values", f != nil, keyForm{}, valuesBy[V2](nil), opts}
+	return KStream[K, V2]{h: s.h.mapEach(m, func(k, v, _, newValue untyped.Ref) error {
+		*untyped.As[V2](newValue) = f(*untyped.As[K](k), *untyped.As[V](v))
+		return nil
+	})}
 }
 
 // SelectKey replaces each record's key. It skips tombstones.
 func SelectKey[K, V, K2 any](s KStream[K, V], f func(key K, value V) K2, opts ...Option) KStream[K2, V] {
-	return selectKey("select key", s, f, opts)
+	return KStream[K2, V]{h: selectKey("select key", s.h, f, opts)}
 }
 
-func selectKey[K, V, K2 any](kind string, s KStream[K, V], f func(K, V) K2, opts []Option) KStream[K2, V] {
-	o := s.step.then(kind).needs(f != nil).takes(opts, keyCodecOption, valueCodecOption)
-	return rekey(o, s, s.values, func(out *flow.Task[K2, V], m flow.Meta, key K, value V) error {
-		out.Emit(m, f(key, value), value)
+func selectKey[K, V, K2 any](kind string, h handle, f func(K, V) K2, opts []Option) handle {
+	return h.mapEach(&mapping{kind, f != nil, keysBy[K2](nil), valueForm{}, opts}, func(k, v, newKey, _ untyped.Ref) error {
+		*untyped.As[K2](newKey) = f(*untyped.As[K](k), *untyped.As[V](v))
 		return nil
 	})
 }
 
 // ToTable keeps each key's latest value in the named store. A tombstone deletes
 // the row, and a record without a key is skipped.
-//
-//go:noinline
 func (s KStream[K, V]) ToTable(name string, opts ...Option) KTable[K, V] {
-	return tabulate(s.step.then("table "+name).takes(opts, tableOptions...), name, s)
+	return KTable[K, V]{h: s.h.toTable(name, opts)}
 }
 
-func tabulate[K, V any](o options, name string, s KStream[K, V]) KTable[K, V] {
-	codecs := keepsTable(o, name, layout.Settings{Kind: layout.KindTable}, s.keys, s.values)
-	return tableOf(o.step, codecs, func(g *run.Graph, site *op.Site) *op.Table[K, V] {
-		return op.ToTable(site, pipeOf(g, s), codecs)
-	})
+func (h handle) toTable(name string, opts []Option) handle {
+	return h.tabulate(h.step.then("table "+name).takes(opts, tableOptions...), name)
+}
+
+func (h handle) tabulate(o options, name string) handle {
+	out, codecs := o.keepsRows(name, layout.Settings{Kind: layout.KindTable}, h.keys, h.values)
+	out.expires = h.expires
+	o.step.buildsTable(func(g *run.Graph, at *flow.Step) *op.Table { return op.ToTable(at, h.in(g), codecs, h.expires) })
+	return out
+}
+
+// SortByTime yields the records in the order of their times, and those of one time as they arrived. The
+// named store holds each until the watermark has passed it by the grace. A record that is out of order within
+// its partition by more than the grace is late: see [KStream.LateIn].
+func SortByTime[K, V any](s KStream[K, V], name string, grace time.Duration, opts ...Option) KStream[K, V] {
+	return KStream[K, V]{h: s.h.sortByTime(name, grace, opts)}
+}
+
+func (h handle) sortByTime(name string, grace time.Duration, opts []Option) handle {
+	o := h.step.then("sort "+name).takes(opts, tableOptions...)
+	settings := layout.Settings{Kind: layout.KindSort, GraceMillis: o.step.grace(grace)}
+	out, codecs := o.keepsRecords(name, settings, h.keys, h.values)
+	out.expires = h.expires
+	o.step.builds(func(g *run.Graph, at *flow.Step) { op.SortByTime(at, h.in(g), codecs, settings.GraceMillis) })
+	return out
 }

@@ -14,7 +14,6 @@ import (
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/log"
-	"github.com/streambed/streambed/streams/internal/op"
 	"github.com/streambed/streambed/streams/internal/run"
 )
 
@@ -108,13 +107,6 @@ func isNil(handle any) bool {
 	return !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil()
 }
 
-// yields says how to build the step, and what it gives the steps after it.
-//
-//go:noinline
-func yields[T any](s step, build func(g *run.Graph, site *op.Site) T) {
-	s.node.Build = func(g *run.Graph, site *op.Site) { run.Yield(g, site, build(g, site)) }
-}
-
 // keeps gives the step a store.
 func (o options) keeps(name string, settings layout.Settings) {
 	s := o.step
@@ -123,8 +115,8 @@ func (o options) keeps(name string, settings layout.Settings) {
 		s.refuse("%.300q is not a store's name; use 1 to 249 ASCII letters, digits, '.', '_' and '-'", name)
 	}
 	if t := s.topology; t != nil {
-		if i := slices.IndexFunc(t.nodes, func(n *run.Node) bool { return n.Store != nil && n.Store.Name == name }); i >= 0 {
-			s.refuse("step %s already has a store named %s; give each its own name", t.nodes[i].Name, name)
+		if other := t.keeperOf(name); other != nil {
+			s.refuse("step %s already has a store named %s; give each its own name", other.Name, name)
 		}
 		if logged {
 			s.check(run.ValidChangelog(t.name, name))
@@ -134,6 +126,17 @@ func (o options) keeps(name string, settings layout.Settings) {
 	spec.Name = name
 	spec.Settings = settings
 	spec.Changelog = logged
+}
+
+// keeperOf returns the step that has a store of this name, or nil.
+func (t *Topology) keeperOf(name string) *run.Node {
+	if t == nil {
+		return nil
+	}
+	if i := slices.IndexFunc(t.nodes, func(n *run.Node) bool { return n.Store != nil && n.Store.Name == name }); i >= 0 {
+		return t.nodes[i]
+	}
+	return nil
 }
 
 // store returns the step's store, as far as it has been described.

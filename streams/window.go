@@ -3,11 +3,12 @@ package streams
 import (
 	"time"
 
+	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine/apps/layout"
-	"github.com/streambed/streambed/internal/ground/clock"
 	"github.com/streambed/streambed/streams/internal/flow"
 	"github.com/streambed/streambed/streams/internal/op"
 	"github.com/streambed/streambed/streams/internal/run"
+	"github.com/streambed/streambed/streams/internal/untyped"
 )
 
 // Windowed is the key of a windowed aggregation's row. End is outside a tumbling or
@@ -20,8 +21,8 @@ type Windowed[K any] struct {
 
 // Windows say how [Window] divides time. Durations are whole milliseconds.
 //
-// A window stays open to late records for its grace. The time that closes it is
-// stream time: the largest timestamp that the aggregation has seen, over all keys.
+// The grace is how far a record may be out of order within its partition and still count. It may
+// be [streambed.Forever], and then nothing is late and no window closes.
 type Windows struct {
 	_                    [0]func() // not comparable, so that any field can be added
 	size, advance, grace time.Duration
@@ -48,143 +49,139 @@ func Sliding(difference, grace time.Duration) Windows {
 // maxOverlap bounds how many hopping windows one record is in.
 const maxOverlap = 100_000
 
-// windowing is the half of a windowed aggregation that knows the type of the key
-// inside the window.
-type windowing[W, V any] struct {
-	// resolve checks the windows for the step that aggregates them, and returns their
-	// keys, the settings that are stored, and how to build the operator.
-	resolve func(o options) (*keyForm[W], layout.Settings, func(*run.Graph, *op.Site) op.Windower[W, V])
-	// The methods of a grouped stream find these here, so that they are compiled only
-	// for the types that are windowed.
-	count  aggregator[W, V, int64]
-	reduce aggregator[W, V, V]
+// A windowing says how a grouping divides time.
+type windowing struct {
+	Windows
+	// sessions says that the size is a gap.
+	sessions bool
+	// of is the Windowed type of its keys.
+	of *untyped.Type
+}
+
+func (g grouping) windowedBy(w *windowing) grouping {
+	return grouping{records: g.records, windows: w, twice: g.windows != nil}
 }
 
 // Window groups the records further, by the windows that their times fall in.
 func Window[K, V any](g KGroupedStream[K, V], windows Windows) KGroupedStream[Windowed[K], V] {
-	type windower = op.Windower[Windowed[K], V]
-	in := g.records
-	resolve := func(o options) (*keyForm[Windowed[K]], layout.Settings, func(*run.Graph, *op.Site) windower) {
-		s := o.step
-		keys, form := windowKeys(o, g)
-		grace := s.millis("the grace", windows.grace, 0)
-		if windows.slides {
-			difference := s.millis("the difference", windows.size, 0)
-			values := valuesIn(s, layout.InputValues, in.values)
-			settings := layout.Settings{Window: layout.SlidingWindows, SizeMillis: difference, GraceMillis: grace}
-			return form, settings, func(graph *run.Graph, site *op.Site) windower {
-				return op.Sliding(site, pipeOf(graph, in), keys, values, difference, grace)
-			}
-		}
-		size := s.millis("the windows' size", windows.size, time.Millisecond)
-		advance := size
-		if windows.advance != windows.size {
-			advance = s.millis("the advance", windows.advance, time.Millisecond)
-			if advance > size || advance > 0 && size/advance > maxOverlap {
-				s.refuse("the advance is %v; use from a %dth of the size, %v, to all of it", windows.advance, maxOverlap, windows.size)
-			}
-		}
-		settings := layout.Settings{Window: layout.HoppingWindows, SizeMillis: size, AdvanceMillis: advance, GraceMillis: grace}
-		return form, settings, func(graph *run.Graph, site *op.Site) windower {
-			return op.Hopping(site, pipeOf(graph, in), keys, size, advance, grace)
+	return KGroupedStream[Windowed[K], V]{g: g.g.windowedBy(&windowing{Windows: windows, of: untyped.TypeOf[Windowed[K]]()})}
+}
+
+// settings checks the windows for the step that aggregates them.
+func (w *windowing) settings(s step) layout.Settings {
+	grace := s.grace(w.grace)
+	switch {
+	case w.sessions:
+		return layout.Settings{Window: layout.SessionWindows, GapMillis: s.millis("the gap", w.size, 0), GraceMillis: grace}
+	case w.slides:
+		return layout.Settings{Window: layout.SlidingWindows, SizeMillis: s.millis("the difference", w.size, 0), GraceMillis: grace}
+	}
+	size := s.millis("the windows' size", w.size, time.Millisecond)
+	advance := size
+	if w.advance != w.size {
+		advance = s.millis("the advance", w.advance, time.Millisecond)
+		if advance > size || advance > 0 && size/advance > maxOverlap {
+			s.refuse("the advance is %v; use from a %dth of the size, %v, to all of it", w.advance, maxOverlap, w.size)
 		}
 	}
-	return KGroupedStream[Windowed[K], V]{
-		records: KStream[Windowed[K], V]{step: in.step, values: in.values},
-		windows: &windowing[Windowed[K], V]{resolve, aggregateWindows[Windowed[K], V, int64], aggregateWindows[Windowed[K], V, V]},
-	}
+	return layout.Settings{Window: layout.HoppingWindows, SizeMillis: size, AdvanceMillis: advance, GraceMillis: grace}
 }
 
-// windowKeys returns how the windows over g's keys are stored.
-func windowKeys[K, V any](o options, g KGroupedStream[K, V]) (op.WindowKeys[K, Windowed[K]], *keyForm[Windowed[K]]) {
-	if g.windows != nil {
-		o.step.refuse("its records are windowed twice; aggregate the first windows, and group their stream again")
+func (g grouping) aggregateWindows(next step, a *aggregation) handle {
+	in, o := g.records, next.takes(a.opts, windowOptions...)
+	if g.twice {
+		next.refuse("its records are windowed twice; aggregate the first windows, and group their stream again")
 	}
-	return windowsOver(o, g.records.keys)
+	settings := g.windows.settings(next)
+	settings.Kind = a.kind
+	var inputs *untyped.Codec
+	if settings.Window == layout.SlidingWindows {
+		inputs = in.values.storedIn(next, layout.InputValues)
+	}
+	out, codecs := o.keepsWindows(a.name, &settings, in.keys, g.windows.of, a.values)
+	out.closes = true
+	next.buildsTable(func(graph *run.Graph, at *flow.Step) *op.Table {
+		switch settings.Window {
+		case layout.SessionWindows:
+			return op.Sessions(at, in.in(graph), codecs, settings, &a.folder, a.merge)
+		case layout.SlidingWindows:
+			return op.Sliding(at, in.in(graph), codecs, settings, &a.folder, inputs)
+		default:
+			return op.Hopping(at, in.in(graph), codecs, settings, &a.folder)
+		}
+	})
+	return out
 }
 
-func windowsOver[K any](o options, inner *keyForm[K]) (op.WindowKeys[K, Windowed[K]], *keyForm[Windowed[K]]) {
-	keys := op.WindowKeys[K, Windowed[K]]{
-		Make: func(k K, start, end int64) Windowed[K] { return Windowed[K]{k, clock.Time(start), clock.Time(end)} },
-		Split: func(w Windowed[K]) (K, int64, int64) {
-			return w.Key, w.Start.UnixMilli(), w.End.UnixMilli()
-		},
+// keepsWindows is keepsRecords for windows over some keys. It adds their retention to the settings.
+func (o options) keepsWindows(name string, settings *layout.Settings, inner keyForm, window *untyped.Type, values valueForm) (handle, op.Codecs) {
+	settings.RetentionMillis = layout.Forever
+	if d, ok := option[time.Duration](o, retainOption); ok && d != streambed.Forever {
+		settings.RetentionMillis = o.step.millis(retainOption, d, 0)
 	}
-	keys.Inner, _ = inner.or(o).in(o.step)
-	if keys.Inner == nil {
-		return keys, &keyForm[Windowed[K]]{}
-	}
-	return keys, &keyForm[Windowed[K]]{keyer: keys}
-}
-
-// closing marks the table of a windowed aggregation.
-func closing[K, V any](t KTable[K, V]) KTable[K, V] {
-	t.step.node.Closes = true
-	return t
-}
-
-// closesAs marks a table that has the windows of another, if that has any.
-func (s step) closesAs(table step) step {
-	s.node.Closes = table.node != nil && table.node.Closes
-	return s
+	// A KeyCodec is for the key inside the window.
+	out, codecs := o.without(keyCodecOption).keepsRecords(name, *settings, inner.or(o).windowed(window), values)
+	out.expires = settings.RetentionMillis != layout.Forever
+	return out, codecs
 }
 
 // Final yields each window's result once, when the window closes. The table must be a
 // windowed aggregation, or made from one by Filter, MapTableValues or Coalesce.
 //
-// Records close windows, so the last ones stay open until more come: see
-// [Options.AdvanceIdleAfter].
-//
-//go:noinline
+// The watermark closes windows, and that waits for the slowest partition that is still being written. The
+// last windows stay open until more records come: see [App.AdvanceTo] and [Options.AdvanceIdleAfter].
 func (t KTable[K, V]) Final() KStream[K, V] {
-	next := t.step.then("final").closesAs(t.step)
-	if !next.node.Closes {
+	return KStream[K, V]{h: t.h.final()}
+}
+
+func (h handle) final() handle {
+	next := h.step.then("final")
+	if !h.closes {
 		next.refuse("its table has no windows that close; use it on a windowed aggregation")
 	}
-	return changes(t, next, op.Closed)
+	next.builds(func(g *run.Graph, at *flow.Step) { op.Final(at, h.tableIn(g)) })
+	return handle{step: next, keys: h.keys, values: h.values}
 }
 
 // A Result is a [KStream] or a [KTable], standing for the step that yields it.
 type Result interface{ source() step }
 
 // LateIn yields the records of s that a step dropped as late. That step is a join of
-// streams or a windowed aggregation, and s is one of its inputs.
-//
-//go:noinline
+// streams, a windowed aggregation or [SortByTime], and s is one of its inputs.
 func (s KStream[K, V]) LateIn(result Result) KStream[K, V] {
-	next, other, sides := s.step.lateIn(result)
-	yields(next, func(g *run.Graph, site *op.Site) *flow.Pipe[K, V] {
-		return op.LateRecords(site, pipeOf(g, s), g.Site(other), sides)
-	})
-	late := s
-	late.step = next
-	return late
+	return KStream[K, V]{h: s.h.lateIn(result)}
 }
 
-// lateIn declares a LateIn, and says which inputs of the other step s is.
-func (s step) lateIn(result Result) (next step, _ *run.Node, sides []int) {
+func (h handle) lateIn(result Result) handle {
 	var other step
 	if !isNil(result) {
 		other = result.source()
 	}
-	if n := other.node; n != nil && n.Store != nil && n.Store.HasGrace() {
-		for side, in := range n.Inputs {
-			if in == s.node {
-				sides = append(sides, side)
+	var inputs []int
+	if n := other.node; n != nil && n.Store != nil && n.Store.HasGrace() && n.Store.Kind != layout.KindWaiting {
+		for i, in := range n.Inputs {
+			if in == h.step.node {
+				inputs = append(inputs, i)
 			}
 		}
 	}
-	next = s.then("late", other)
-	if len(sides) == 0 {
+	next := h.step.then("late", other)
+	if len(inputs) == 0 {
 		next.refuse("it needs the result of a windowed step that reads these records directly")
 	}
-	return next, other.node, sides
+	next.node.FollowsFirst = true
+	next.builds(func(g *run.Graph, at *flow.Step) { op.LateRecords(at, h.in(g), g.Step(other.node), inputs) })
+	return handle{step: next, keys: h.keys, values: h.values}
 }
 
 // LateIn yields the records of g that a windowed aggregation of it dropped as late:
 // those that changed no window. Call it on g as it was before [Window].
 func (g KGroupedStream[K, V]) LateIn(aggregation Result) KStream[K, V] {
-	late := g.records.LateIn(aggregation)
+	return KStream[K, V]{h: g.g.lateIn(aggregation)}
+}
+
+func (g grouping) lateIn(aggregation Result) handle {
+	late := g.records.lateIn(aggregation)
 	if g.windows != nil {
 		late.step.refuse("call LateIn on the grouped stream that was given to Window, whose keys the late records have")
 	}

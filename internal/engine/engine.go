@@ -11,6 +11,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/streambed/streambed/internal/engine/cleaner"
 	"github.com/streambed/streambed/internal/engine/group"
@@ -25,6 +26,7 @@ const defaultCacheBytes = 32 << 20
 
 // A DB is an open database.
 type DB struct {
+	opened  time.Time
 	store   *store.Store
 	log     *topiclog.Log
 	groups  *group.Groups
@@ -71,7 +73,7 @@ func Open(dir string, opts store.Options) (*DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	db := &DB{store: s, clock: opts.Clock, logger: opts.Logger}
+	db := &DB{store: s, clock: opts.Clock, logger: opts.Logger, opened: opts.Clock.Now()}
 	if err := db.start(!opts.ReadOnly && !opts.NoCleaning); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
@@ -110,6 +112,9 @@ func (db *DB) Cleaner() *cleaner.Cleaner { return db.cleaner }
 
 // Clock returns the source of wall time.
 func (db *DB) Clock() clock.Clock { return db.clock }
+
+// Opened returns what the clock read at Open.
+func (db *DB) Opened() time.Time { return db.opened }
 
 // Tracker returns what is known of the clock's steps.
 func (db *DB) Tracker() *clock.Tracker { return db.tracker }
@@ -162,12 +167,16 @@ type Application interface {
 
 // Counters are those of streams.StepStats, which documents them.
 type Counters struct {
-	In          int64   `json:"in"`
-	Out         int64   `json:"out"`
-	InPerSecond float64 `json:"inPerSecond"`
-	Dropped     int64   `json:"dropped"`
-	Late        int64   `json:"late"`
-	Failed      int64   `json:"failed"`
+	In              int64     `json:"in"`
+	Out             int64     `json:"out"`
+	InPerSecond     float64   `json:"inPerSecond"`
+	Dropped         int64     `json:"dropped"`
+	Late            int64     `json:"late"`
+	Failed          int64     `json:"failed"`
+	Overtaken       int64     `json:"overtaken"`
+	Watermark       time.Time `json:"watermark,omitzero"`
+	HeldByTopic     string    `json:"heldByTopic,omitempty"`
+	HeldByPartition int       `json:"heldByPartition"`
 }
 
 // Register has Running find app, which must be comparable, until unregister is called

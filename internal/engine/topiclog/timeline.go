@@ -99,6 +99,9 @@ func timelineOf(s log.Seq) uint64 {
 	return s.Timeline
 }
 
+// Timeline returns that of the commits since Open.
+func (l *Log) Timeline() uint64 { return l.timeline.id }
+
 // LatestSeq returns a Seq that is after all the records so far, and before any to come.
 func (l *Log) LatestSeq() log.Seq {
 	latest := log.Seq{Commit: l.store.Visible(), Timeline: l.timeline.id, Index: math.MaxInt64}

@@ -1,15 +1,11 @@
 package op
 
 import (
-	"bytes"
-	"errors"
-
-	"github.com/streambed/streambed/codec"
 	"github.com/streambed/streambed/internal/engine/apps/layout"
 	"github.com/streambed/streambed/streams/internal/state"
 )
 
-// A buffer keeps records by key, then timestamp, then arrival, until they expire.
+// A buffer keeps records by key, then time, then arrival.
 type buffer struct {
 	store   *state.Store
 	records *state.Sorted
@@ -17,62 +13,50 @@ type buffer struct {
 
 // A buffered is a record of a buffer.
 type buffered struct {
-	key           state.Key // in the buffer
+	key           []byte // in the buffer
 	time, arrival int64
 	value         []byte
 }
 
-func bufferKey(key state.Key, time, arrival int64) state.Key {
-	var arena []byte
-	return windowKey(&arena, key, time, arrival)
+// stampBytes is the length of the time and the arrival that end a key of a buffer.
+const stampBytes = 16
+
+func (b buffer) parse(key, value []byte) (r buffered, ok bool) {
+	r.key, r.value = key, value
+	_, err := layout.CutInts(key[max(len(key)-stampBytes, 0):], &r.time, &r.arrival)
+	return r, b.store.Check(err)
 }
 
-// between appends copies of a key's records that are stamped from first to last.
-func (b buffer) between(found []buffered, key state.Key, first, last int64) []buffered {
-	b.records.Scan(bufferKey(key, first, 0), bufferKey(key, last+1, 0).Bytes, func(stored, value []byte) bool {
-		r := buffered{key: state.Key{Bytes: bytes.Clone(stored), Hash: key.Hash}, value: bytes.Clone(value)}
-		var ok bool
-		if r.time, r.arrival, ok = stamps(b.store, stored, value); ok {
-			found = append(found, r)
-		}
-		return ok
+// between visits a key's records that are stamped from first to last, until visit returns false.
+func (b buffer) between(key []byte, first, last int64, visit func(buffered) bool) {
+	lower, upper := layout.AppendWindow(nil, key, first, 0), layout.AppendWindow(nil, key, last+1, 0)
+	b.records.Walk(lower, upper, func(stored, value []byte) bool {
+		r, ok := b.parse(stored, value)
+		return ok && visit(r)
 	})
-	return found
 }
 
-var errRecord = errors.New("a stored record is malformed")
-
-// stamps returns the two numbers that end a stored record's key, and whether the
-// record has them and the byte that begins its value. If not, the store has failed.
-func stamps(store *state.Store, key, value []byte) (time, arrival int64, ok bool) {
-	if _, err := layout.CutInts(key[max(len(key)-16, 0):], &time, &arrival); err != nil || len(value) == 0 {
-		store.Fail(errRecord)
-		return 0, 0, false
-	}
-	return time, arrival, true
+// A recordExpiry has the keys of a buffer by when they are removed.
+type recordExpiry struct {
+	buffer   buffer
+	schedule *state.Schedule
 }
 
-// parseBuffered takes a record's key in a buffer apart. The value is left out.
-func parseBuffered[K any](store *state.Store, keys state.Keyer[K], stored []byte) (r buffered, k K) {
-	inner, rest, err := layout.CutKey(stored)
-	if err == nil {
-		_, err = layout.CutInts(rest, &r.time, &r.arrival)
-	}
-	if err == nil {
-		k, r.key, err = keys.Decode(inner)
-	}
-	if err != nil {
-		store.Fail(err)
-	}
-	r.key.Bytes = stored
-	return r, k
+func (x *recordExpiry) removeFirst() {
+	_, key := x.schedule.Pop()
+	x.buffer.records.Delete(key)
 }
 
-// decode returns a stored value. A failure is the store's, and ends the round.
-func decode[V any](store *state.Store, c codec.Codec[V], stored []byte) V {
-	v, err := c.Decode(stored)
-	if err != nil {
-		store.Fail(err)
-	}
-	return v
+// arrivals numbers the records that a step takes in.
+type arrivals struct{ numbers *state.Numbers }
+
+func newArrivals(s *state.Store) arrivals {
+	numbers, _ := s.Numbers(layout.PartArrivals, 0)
+	return arrivals{numbers}
+}
+
+func (a arrivals) next() int64 {
+	a.numbers.Change()
+	a.numbers.Values[0]++
+	return a.numbers.Values[0] - 1
 }

@@ -1,75 +1,61 @@
 package op
 
 import (
+	"github.com/streambed/streambed/internal/engine/apps/layout"
 	"github.com/streambed/streambed/streams/internal/flow"
-	"github.com/streambed/streambed/streams/internal/state"
 )
 
-// keyedInput is what every Windower needs: its input, and room for each task.
-type keyedInput[K, W, V any] struct {
-	tap    *flow.Tap[K, V]
-	keys   WindowKeys[K, W]
-	events []flow.Event[K, V]
-	tasks  []assignment[W, V]
-}
-
-// An assignment is one record's windows.
-type assignment[W, V any] struct {
-	key     state.Key
-	record  [1]state.Row[V]
-	targets []target[W, V]
-	arena   []byte   // the targets' keys
-	_       [64]byte // keeps tasks off each other's cache lines
-}
-
-func newKeyedInput[K, W, V any](site *Site, in *flow.Pipe[K, V], keys WindowKeys[K, W]) keyedInput[K, W, V] {
-	return keyedInput[K, W, V]{tap: in.Tap(), keys: keys, tasks: make([]assignment[W, V], site.Tasks)}
-}
-
-func (in *keyedInput[K, W, V]) begin(s *flow.Slice, c *clock) flow.Work {
-	in.events = in.tap.Read(s)
-	c.advance(s, len(in.events), counts(in.events))
-	return byKey(in.events, in.keys.Inner)
-}
-
-// start returns the task's assignment, emptied and set to input i.
-func (in *keyedInput[K, W, V]) start(task, i int) (a *assignment[W, V], err error) {
-	a, e := &in.tasks[task], &in.events[i]
-	if e.Time < 0 {
-		return nil, errBeforeEpoch
+// floorTo returns the largest multiple of step that is at most time.
+func floorTo(time, step int64) int64 {
+	remainder := time % step
+	if remainder < 0 {
+		remainder += step
 	}
-	a.record[0], a.targets, a.arena = state.Row[V]{Value: e.Value, Time: e.Time}, a.targets[:0], a.arena[:0]
-	a.key, err = in.keys.Inner.Key(a.key.Bytes, e.Key)
-	return a, err
+	return time - remainder
 }
 
-// Hopping returns windows of the given size that begin at every multiple of
-// advance. Times are in milliseconds.
-func Hopping[K, W, V any](site *Site, in *flow.Pipe[K, V], keys WindowKeys[K, W], size, advance, grace int64) Windower[W, V] {
-	return &hopping[K, W, V]{keyedInput: newKeyedInput(site, in, keys), size: size, advance: advance, grace: grace}
-}
-
-type hopping[K, W, V any] struct {
-	keyedInput[K, W, V]
-	size, advance, grace int64
-}
-
-func (h *hopping[K, W, V]) assign(task, i int, now int64) ([]target[W, V], bool, error) {
-	a, err := h.start(task, i)
-	if err != nil {
-		return nil, false, err
+// earliestStart keeps a record from 1970 on out of the windows that start before, as Kafka Streams does.
+func earliestStart(start, time int64) int64 {
+	if time >= 0 {
+		return max(start, 0)
 	}
-	e := &h.events[i]
-	for start := max(e.Time-h.size+h.advance, 0) / h.advance * h.advance; start <= e.Time; start += h.advance {
-		if end := start + h.size; now < end+h.grace {
-			a.targets = append(a.targets, target[W, V]{
-				window: h.keys.Make(e.Key, start, end), key: windowKey(&a.arena, a.key, start, end),
-				closes: end + h.grace, values: a.record[:],
-			})
-		}
-	}
-	return a.targets, len(a.targets) == 0, nil
+	return start
 }
 
-func (*hopping[K, W, V]) accept(int) {}
-func (*hopping[K, W, V]) end(int64)  {}
+type hopping struct {
+	*windows
+	size, advance int64
+}
+
+// Hopping folds records into windows of one size that begin at every multiple of the advance.
+func Hopping(step, in *flow.Step, codecs Codecs, settings layout.Settings, folder *Folder) *Table {
+	h := &hopping{newWindows(step, codecs, settings, folder), settings.SizeMillis, settings.AdvanceMillis}
+	h.earliestOpen = func(now int64) int64 { return h.firstStart(now - h.grace) }
+	step.IgnoresValues = folder.IgnoresValues
+	return h.read(in, h.add)
+}
+
+// firstStart returns that of the first window that ends after a time.
+func (h *hopping) firstStart(time int64) int64 { return floorTo(time-h.size, h.advance) + h.advance }
+
+// now returns the time by which the record's windows are closed. A window whose result is never
+// final takes the records of a partition that lags, for as long as it is kept.
+func (h *hopping) now(e *flow.Event) int64 {
+	if h.hasFinal || h.step.Graph.OneClock {
+		return h.clock.Now(&e.Meta, 0)
+	}
+	return max(h.clock.CappedMark(&e.Meta), h.clock.Watermark(0)-h.retain)
+}
+
+func (h *hopping) add(e *flow.Event) {
+	first := earliestStart(h.firstStart(max(e.Time, h.now(e)-h.grace)), e.Time)
+	if first > e.Time {
+		h.step.DropLate(0, e)
+	}
+	for start := first; start <= e.Time && !h.step.HasFailed(); start += h.advance {
+		end := start + h.size
+		row := h.openWindow(e, start, end)
+		h.schedule(row, end+h.grace)
+		h.fold(&e.Meta, h.window, row, addend{h.folder, e.Value, e.Time})
+	}
+}

@@ -1,85 +1,148 @@
 package op
 
 import (
-	"sort"
+	"errors"
 
+	"github.com/streambed/streambed/internal/engine/apps/layout"
+	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/streams/internal/flow"
 	"github.com/streambed/streambed/streams/internal/state"
+	"github.com/streambed/streambed/streams/internal/untyped"
 )
 
-// A Lookup reads a table as it stood at any event of the present slice.
-type Lookup[K, V any] struct {
-	// Begin must come before the slice's first Get.
-	Begin func(s *flow.Slice)
-	// Get returns a row as of the event at. All tasks may call it at once.
-	Get func(scratch *[]byte, k K, at *flow.Meta) (state.Row[V], bool, error)
+// A half is a row that may be missing, such as one side of a join.
+type half struct {
+	value  untyped.Ref // the zero value if it is missing
+	time   int64
+	exists bool
 }
 
-// watch returns a lookup of the writer's rows. Those are already at the slice's
-// end, so for the keys that changed in the slice, the changes are consulted instead.
-//
-//go:noinline
-func (w *writer[K, V]) watch() Lookup[K, V] {
-	w.needOld = true
-	// A row is written before it is forwarded, so what a change causes must see it.
-	tap := w.stage.Out.Watch()
-	var changes []flow.Event[K, Change[V]]
-	var index eventIndex
-	return Lookup[K, V]{
-		Begin: func(s *flow.Slice) {
-			changes = tap.Read(s)
-			indexEvents(&index, s, changes, w.keys, func(i int) bool { return changes[i].Value.Kind != Closed })
-		},
-		Get: func(scratch *[]byte, k K, at *flow.Meta) (row state.Row[V], ok bool, err error) {
-			key, err := encode(scratch, w.keys, k)
-			if err != nil {
-				return row, false, err
-			}
-			switch before, after := index.split(key, at); {
-			case len(before) > 0:
-				latest := &changes[before[len(before)-1]]
-				return state.Row[V]{Value: latest.Value.New, Time: latest.Time}, !latest.Tombstone, nil
-			case len(after) > 0:
-				next := &changes[after[0]].Value
-				return next.Old, next.HadOld, nil
-			}
-			row, ok = w.rows.Lookup(key)
-			return row, ok, nil
-		},
+func halfOf(e *flow.Event) half { return half{e.Value, e.Time, !e.Tombstone} }
+
+// A lookup reads a table's rows for one reader. What it returns is valid until its next call.
+type lookup struct {
+	table   *Table
+	key     []byte
+	stored  untyped.Ref
+	derived []untyped.Ref // by derivation
+}
+
+func (t *Table) newLookup() *lookup {
+	l := &lookup{table: t, stored: t.keeper.Values.Type.New()}
+	for i := range t.derivations {
+		l.derived = append(l.derived, t.derivations[i].newVariable())
 	}
+	return l
 }
 
-// An eventIndex finds a slice's events by key.
-type eventIndex struct {
-	slice   *flow.Slice
-	meta    func(i int32) *flow.Meta
-	byKey   map[string][]int32
-	scratch []byte
+// lookUpEach returns a lookup for a step that uses it for each of its records.
+func (t *Table) lookUpEach() *lookup {
+	t.keeper.eachValueIsRead = true
+	return t.newLookup()
 }
 
-// indexEvents has x find the events that include is true of, whose keys have been
-// encoded before.
-func indexEvents[K, V any](x *eventIndex, s *flow.Slice, events []flow.Event[K, V], keys state.Keyer[K], include func(i int) bool) {
-	x.slice, x.meta = s, func(i int32) *flow.Meta { return &events[i].Meta }
-	clear(x.byKey)
-	for i := range events {
-		if include(i) {
-			key, _ := encode(&x.scratch, keys, events[i].Key)
-			x.add(key, i)
+func (l *lookup) missing() half { return half{value: l.table.Values.Zero()} }
+
+// encode sets l.key, or fails the step that asks.
+func (l *lookup) encode(step *flow.Step, key untyped.Ref) (ok bool) {
+	var err error
+	l.key, err = l.table.keeper.Keys.Append(l.key[:0], key)
+	return step.Check(err)
+}
+
+// get returns a key's row as the table stands.
+func (l *lookup) get(step *flow.Step, key untyped.Ref) half {
+	if !l.encode(step, key) {
+		return l.missing()
+	}
+	return l.read(key, l.table.keeper.rows.Open(l.key))
+}
+
+func (l *lookup) read(key untyped.Ref, row state.RowID) half {
+	time, exists := l.table.keeper.read(row, l.stored)
+	if !exists {
+		return l.missing()
+	}
+	return l.derive(key, time)
+}
+
+// derive returns what the table makes of the value in l.stored.
+func (l *lookup) derive(key untyped.Ref, time int64) half {
+	v := l.stored
+	for i := range l.table.derivations {
+		var kept bool
+		if v, kept = l.table.derivations[i].apply(key, v, l.derived[i]); !kept {
+			return l.missing()
 		}
 	}
+	return half{v, time, true}
 }
 
-func (x *eventIndex) add(key state.Key, event int) {
-	if x.byKey == nil {
-		x.byKey = map[string][]int32{}
+// A Query reads the rows of a table or of a processor's store. It touches no cache, unless it
+// is a processor's own. The variables that it hands out are valid until it goes on.
+type Query struct {
+	Keys *state.Keys
+
+	store  *state.Store
+	rows   state.Ordered
+	values *untyped.Codec
+	stored untyped.Ref
+	lookup *lookup // if the rows are derived
+}
+
+// Query returns a query of the table as src holds it. Any goroutine may call it.
+func (t *Table) Query(src store.Source) *Query {
+	own, l := t.keeper.step.Store, t.newLookup()
+	return &Query{Keys: t.keeper.Keys, store: own, rows: own.In(src, layout.PartRows), values: t.keeper.Values, stored: l.stored, lookup: l}
+}
+
+// Get sets a variable to the value of a key, which is also given in its stored form.
+func (q *Query) Get(key untyped.Ref, storedKey []byte, into untyped.Ref) (ok bool, _ error) {
+	row, ok, err := q.rows.Get(storedKey)
+	if !ok {
+		return false, err
 	}
-	x.byKey[string(key.Bytes)] = append(x.byKey[string(key.Bytes)], int32(event))
+	v, ok, err := q.decode(key, row)
+	switch {
+	case ok && q.lookup != nil:
+		q.lookup.table.Values.Copy(into, v)
+	case ok:
+		q.values.Type.Copy(into, v)
+	}
+	return ok, err
 }
 
-// split returns the indexes of a key's events up to at, and of those after it.
-func (x *eventIndex) split(key state.Key, at *flow.Meta) (before, after []int32) {
-	all := x.byKey[string(key.Bytes)]
-	n := sort.Search(len(all), func(i int) bool { return x.slice.Compare(x.meta(all[i]), at) > 0 })
-	return all[:n], all[n:]
+func (q *Query) decode(key untyped.Ref, row []byte) (_ untyped.Ref, ok bool, _ error) {
+	_, encoded, err := layout.SplitRow(row)
+	if err == nil {
+		err = q.values.Decode(encoded, q.stored)
+	}
+	if err != nil {
+		return untyped.Ref{}, false, q.store.Unreadable(err)
+	}
+	if q.lookup == nil {
+		return q.stored, true, nil
+	}
+	var found half
+	err = flow.Protect(func() error {
+		found = q.lookup.derive(key, 0)
+		return nil
+	})
+	return found.value, found.exists, err
+}
+
+// Scan visits the rows from lower up to, but not including, upper; nil means no upper bound.
+func (q *Query) Scan(lower, upper []byte, visit func(key, v untyped.Ref) bool) error {
+	var failure error
+	key := q.Keys.Type.New()
+	err := state.Walk(q.rows, lower, upper, func(storedKey, row []byte) bool {
+		if err := q.Keys.Decode(storedKey, key); err != nil {
+			failure = q.store.Unreadable(err)
+			return false
+		}
+		v, ok, err := q.decode(key, row)
+		failure = err
+		return err == nil && (!ok || visit(key, v))
+	})
+	return errors.Join(err, failure)
 }

@@ -1,186 +1,281 @@
 package op
 
 import (
+	"bytes"
 	"slices"
 
 	"github.com/streambed/streambed/streams/internal/flow"
+	"github.com/streambed/streambed/streams/internal/state"
+	"github.com/streambed/streambed/streams/internal/untyped"
+	"github.com/streambed/streambed/streams/internal/watermark"
 )
 
-// A Scope is one call of a user's processor, as its stores see it.
-type Scope struct {
-	site *Site
-	// Slice is the one being run. It is nil between calls.
-	Slice *flow.Slice
-	// Cause is that of the input in hand, stamped with the time of the call.
+// A Call is what a user's processor acts through.
+type Call struct {
+	*Output
+	// Cause is that of the record in hand, or has the time of the timer or the punctuation.
 	Cause flow.Meta
-	// Now is the stream time, if HasTime.
+	// Now is the stream time. It is watermark.Beginning until there is one.
 	Now int64
 
-	undo []func()
-	// firing is the timers whose function is running, and firingAt that timer's time.
-	firing   *Timers
-	firingAt int64
+	firing *Timers // those whose function is running
 }
 
-// Site returns where the processor runs.
-func (c *Scope) Site() *Site { return c.site }
-
-// HasTime reports whether the processor has ever had a record.
-func (c *Scope) HasTime() bool { return c.Now != beforeTime }
-
-// A Call is a Scope that can emit.
-type Call[K, V any] struct {
-	Scope
-	Out *flow.Task[K, V]
+// Step returns the processor's, or nil between calls.
+func (c *Call) Step() *flow.Step {
+	if c == nil || !c.open {
+		return nil
+	}
+	return c.step
 }
 
-// A Punctuator is a function that is called at intervals, in milliseconds.
+// Forward emits a record with the key and the value that the variables hold.
+func (c *Call) Forward(m flow.Meta) {
+	c.event = flow.Event{Meta: m, Key: c.Key, Value: c.Value}
+	if m.NoKey {
+		c.event.Key = c.types.Key.Zero()
+	}
+	if m.Tombstone {
+		c.event.Value = c.types.Value.Zero()
+	}
+	c.Emit()
+}
+
+// NewCall returns the Call of a processor that forwards records of these types.
+func NewCall(step *flow.Step, types Types) *Call { return &Call{Output: newOutput(step, types)} }
+
+// A Punctuator is a function that is called at intervals.
 type Punctuator struct {
 	Interval int64
 	Wall     bool
 	Call     func(now int64) error
+
+	next int64 // on the wall clock
 }
 
-// A Processor describes a user's processor. Its functions use the Call that it was
-// built with.
-type Processor[K, V any] struct {
-	OnRecord    func(e *flow.Event[K, V]) error
-	Punctuators []Punctuator
-	Timers      []*Timers
+// A TimerFunc is a function that is called when one of the timers falls due.
+type TimerFunc struct {
+	*Timers
+	Call func(key untyped.Ref, at int64) error
+
+	dueKey untyped.Ref
+}
+
+// A Processor describes a user's processor. Its functions use the Call that it is built with.
+type Processor struct {
+	// Keys is the type of its input's keys.
+	Keys        *untyped.Type
+	OnRecord    func(e *flow.Event, origin *flow.Origin) error
+	Punctuators []*Punctuator
+	Timers      []*TimerFunc
 	Stores      []*KeyValues
 }
 
-type processor[K, V, K2, V2 any] struct {
-	Processor[K, V]
-	call  *Call[K2, V2]
-	clock *clock
-	// nextWall has each punctuator's next wall time, once there has been a tick.
-	nextWall []int64
-
-	input int
-	meta  flow.Meta
+// The own time of a processor's clock is the watermark of its latest punctuation.
+type processor struct {
+	Processor
+	step  *flow.Step
+	call  *Call
+	clock *flow.Clock
+	// keyed are the timers on stream time whose keys are of the same type as the records'.
+	keyed []*TimerFunc
+	key   []byte
 }
 
-// Process runs a user's processor, on one task.
-func Process[K, V, K2, V2 any](site *Site, in *flow.Pipe[K, V], call *Call[K2, V2], spec Processor[K, V]) *flow.Pipe[K2, V2] {
-	call.site = site
-	p := &processor[K, V, K2, V2]{Processor: spec, call: call, clock: newClock(site)}
-	tap, stage := in.Tap(), flow.NewStage[K2, V2](site.Step, 1)
-	site.Run = func(s *flow.Slice) {
-		events := tap.Read(s)
-		call.Now = p.clock.now.Value
-		p.clock.advance(s, len(events), func(i int) (int64, bool) { return events[i].Time, true })
-		work := flow.Over(events).AndTick(s, site.Step)
-		stage.Run(s, work, func(t *flow.Task[K2, V2], i int) error {
-			call.Out, p.input, p.meta = t, i, work.Meta(i)
-			if i < len(events) {
-				p.step(p.clock.at[i], &events[i])
-			} else if s.Timed {
-				p.step(p.clock.now.Value, nil)
-				p.tick(s)
-			}
-			return nil
-		})
+// Process runs a user's processor.
+func Process(step, in *flow.Step, call *Call, spec Processor) {
+	p := &processor{Processor: spec, step: step, call: call}
+	p.clock = step.NewClock(p)
+	for _, each := range p.Punctuators {
+		each.next = step.Graph.Wall + each.Interval
 	}
-	return &stage.Out
-}
-
-// invoke makes one call of the user's, all or nothing.
-func (p *processor[K, V, K2, V2]) invoke(cause flow.Meta, f func() error) {
-	c := p.call
-	c.Slice, c.Cause = c.Out.Slice, cause
-	if !c.Out.Try(p.input, p.meta, f) {
-		for _, undo := range slices.Backward(c.undo) {
-			undo()
+	for _, timers := range p.Timers {
+		timers.dueKey = timers.Keys.Type.New()
+		if !timers.wall && timers.Keys.Type.Equal(p.Keys) {
+			p.keyed = append(p.keyed, timers)
 		}
 	}
-	c.Slice, c.firing, c.undo = nil, nil, flow.Reuse(c.undo)
+	step.Read(in, flow.Updated, p.take)
 }
 
-// timed returns the cause of a call that time sets off.
-func (p *processor[K, V, K2, V2]) timed(time int64) flow.Meta {
-	m := flow.At(p.meta, time)
-	m.Headers = nil
-	return m
+// invoke makes one call of the user's.
+func (p *processor) invoke(cause flow.Meta, now int64, firing *Timers, f func() error) {
+	c := p.call
+	c.Cause, c.Now, c.firing, c.open = cause, now, firing, true
+	defer func() { c.open = false }()
+	p.step.Check(f())
 }
 
-// step moves stream time to now, with the record that does so if there is one.
-func (p *processor[K, V, K2, V2]) step(now int64, e *flow.Event[K, V]) {
-	before := p.call.Now
-	if p.call.Now = now; e == nil && now == before {
+func (p *processor) take(e *flow.Event) {
+	if !p.clock.Take(e.Time) {
 		return
 	}
-	// Timers come first, so that a record cannot put off one that it is too late for.
-	p.fire(false, now)
-	if e != nil {
-		p.invoke(e.Meta, func() error { return p.OnRecord(e) })
+	now := max(e.Time, p.clock.Watermark(0))
+	// A partition that is ahead of the watermark must not put off a timer that it is too late for.
+	for fired := !e.NoKey; fired && !p.step.HasFailed(); {
+		fired = p.fireForKey(e.Key, now)
 	}
-	for _, each := range p.Punctuators {
-		if !each.Wall && (before == beforeTime || nextMultiple(before, each.Interval) <= now) {
-			p.invoke(p.timed(now), func() error { return each.Call(now) })
-		}
+	if p.step.HasFailed() {
+		return
 	}
-	p.fire(false, now)
-	for _, store := range p.Stores {
-		store.expire(now)
+	p.invoke(e.Meta, now, nil, func() error { return p.OnRecord(e, &p.step.Graph.Origin) })
+	if p.punctuationIsDue() {
+		p.punctuate()
 	}
+	p.clock.FireDue()
 }
 
-func nextMultiple(after, of int64) int64 { return after - (after%of+of)%of + of }
+// fireForKey fires the earliest of a key's timers that stream time has reached, and reports whether there was one.
+func (p *processor) fireForKey(key untyped.Ref, now int64) (fired bool) {
+	var first *TimerFunc
+	var firstKey []byte
+	var firstAt int64
+	for _, timers := range p.keyed {
+		var err error
+		if !timers.schedule.Due(now) {
+			continue
+		}
+		if p.key, err = timers.Keys.Append(p.key[:0], key); err != nil {
+			continue // so it has no timer
+		}
+		if at, ok := timers.get(p.key); ok && at <= now && (first == nil || at < firstAt) {
+			first, firstKey, firstAt = timers, bytes.Clone(p.key), at
+		}
+	}
+	if first != nil {
+		first.Cancel(firstKey)
+		p.fire(first, firstKey, firstAt, now)
+	}
+	return first != nil
+}
 
-// tick does what the wall clock has made due, and asks for the next tick.
-func (p *processor[K, V, K2, V2]) tick(s *flow.Slice) {
-	for i, each := range p.Punctuators {
-		if i == len(p.nextWall) {
-			p.nextWall = append(p.nextWall, p.call.site.Started+each.Interval)
-		}
-		p.nextWall[i] = min(p.nextWall[i], s.Wall+each.Interval) // the clock may have been set back
-		if next := &p.nextWall[i]; each.Wall && *next <= s.Wall {
-			*next += nextMultiple(s.Wall-*next, each.Interval)
-			p.invoke(p.timed(s.Wall), func() error { return each.Call(s.Wall) })
-		}
-		if each.Wall {
-			s.SetAlarm(p.nextWall[i])
-		} else {
-			p.clock.wakeFor(s, nextMultiple(p.call.Now, each.Interval))
-		}
+// fire calls the function of a timer that has been removed.
+func (p *processor) fire(timers *TimerFunc, key []byte, at, now int64) {
+	if !timers.store.Check(timers.Keys.Decode(key, timers.dueKey)) {
+		return
 	}
-	// Input that is waiting may be what would have put a timer off.
-	if s.Idle {
-		p.fire(true, s.Wall)
-	}
-	// Those calls may have set timers that stream time has already passed.
-	p.fire(false, p.call.Now)
+	m := flow.Meta{Time: at, Mark: flow.NoMark}
+	p.step.Attempt(flow.Subject{Meta: m, Keys: timers.Keys, Key: key}, func() {
+		p.invoke(m, now, timers.Timers, func() error { return timers.Call(timers.dueKey, at) })
+	})
+}
+
+func (p *processor) fireFirst(timers *TimerFunc) {
+	at, key := timers.schedule.Pop()
+	timers.times.Delete(key)
+	p.fire(timers, key, at, p.clock.Watermark(0))
+}
+
+// earliest returns the timers of one clock that have the first timer, if that is due by now.
+func (p *processor) earliest(wall bool, now int64) (first *TimerFunc) {
 	for _, timers := range p.Timers {
-		if timers.wall {
-			s.SetAlarm(timers.schedule.Next())
-		} else {
-			p.clock.wakeFor(s, timers.schedule.Next())
-		}
-	}
-}
-
-// fire calls the timers of one clock that are due. It takes one instant's at a time,
-// so that those which their functions set come in their turn.
-func (p *processor[K, V, K2, V2]) fire(wall bool, now int64) {
-	for timers := p.earliest(wall, now); timers != nil; timers = p.earliest(wall, now) {
-		for _, e := range timers.schedule.Take(timers.schedule.Next()) {
-			// An earlier one's function may have moved or cancelled it.
-			if timers.claim(e) {
-				p.call.firing, p.call.firingAt = timers, e.Due
-				p.invoke(p.timed(e.Due), func() error { return timers.Call(e.Key, e.Due) })
-			}
-		}
-	}
-}
-
-// earliest returns the timers of one clock that may fall due first, or nil if none
-// can by now.
-func (p *processor[K, V, K2, V2]) earliest(wall bool, now int64) (first *Timers) {
-	for _, timers := range p.Timers {
-		if next := timers.schedule.Next(); timers.wall == wall && next <= now && (first == nil || next < now) {
-			first, now = timers, next
+		if timers.wall == wall && timers.schedule.Due(now) && (first == nil || timers.schedule.Next() < first.schedule.Next()) {
+			first = timers
 		}
 	}
 	return first
+}
+
+// expiring returns a store that has a window to remove.
+func (p *processor) expiring() *KeyValues {
+	for _, kv := range p.Stores {
+		if kv.expiry != nil && kv.expiry.Due(p.clock.Watermark(0)) {
+			return kv
+		}
+	}
+	return nil
+}
+
+// isDue reports whether the watermark has reached a multiple of the interval since the last punctuation.
+func (p *processor) isDue(each *Punctuator, last int64) bool {
+	now := p.clock.Watermark(0)
+	return !each.Wall && now > last && (last == watermark.Beginning || floorTo(now, each.Interval) > last)
+}
+
+func (p *processor) punctuationIsDue() bool {
+	return slices.ContainsFunc(p.Punctuators, func(each *Punctuator) bool { return p.isDue(each, p.clock.Own()) })
+}
+
+func (p *processor) punctuate() {
+	last, now := p.clock.Own(), p.clock.Watermark(0)
+	p.clock.SetOwn(now)
+	for _, each := range p.Punctuators {
+		if p.isDue(each, last) {
+			p.callPunctuator(each, now)
+		}
+	}
+}
+
+func (p *processor) callPunctuator(each *Punctuator, time int64) {
+	m := flow.Meta{Time: time, Mark: flow.NoMark}
+	p.step.Attempt(flow.Subject{Meta: m}, func() {
+		p.invoke(m, p.clock.Watermark(0), nil, func() error { return each.Call(time) })
+	})
+}
+
+// Due implements flow.Timed. The record that moves the watermark goes ahead of the punctuation.
+func (p *processor) Due() bool {
+	return p.earliest(false, p.clock.Watermark(0)) != nil || !p.step.Graph.InHand && p.punctuationIsDue() || p.expiring() != nil
+}
+
+// Fire implements flow.Timed.
+func (p *processor) Fire() {
+	if timers := p.earliest(false, p.clock.Watermark(0)); timers != nil {
+		p.fireFirst(timers)
+	} else if !p.step.Graph.InHand && p.punctuationIsDue() {
+		p.punctuate()
+	} else {
+		kv := p.expiring()
+		_, key := kv.expiry.Pop()
+		kv.rows.Delete(key)
+	}
+}
+
+// Passes implements flow.Timed.
+func (p *processor) Passes() int64 { return p.clock.Watermark(0) }
+
+// Wait implements flow.Timed.
+func (p *processor) Wait() int64 {
+	now, wait := p.clock.Watermark(0), int64(watermark.Forever)
+	for _, each := range p.Punctuators {
+		if !each.Wall && now != watermark.Beginning {
+			wait = min(wait, floorTo(now, each.Interval)+each.Interval-now)
+		}
+	}
+	for _, timers := range p.Timers {
+		if !timers.wall {
+			wait = min(wait, waitFor(timers.schedule, now))
+		}
+	}
+	return wait
+}
+
+// NextWall implements flow.WallTimed. Input that is waiting may be what would put a timer off.
+func (p *processor) NextWall(caughtUp bool) int64 {
+	next := int64(state.Never)
+	for _, each := range p.Punctuators {
+		if each.Wall {
+			each.next = min(each.next, p.step.Graph.Wall+each.Interval) // the clock may have been set back
+			next = min(next, each.next)
+		}
+	}
+	for _, timers := range p.Timers {
+		if timers.wall && caughtUp {
+			next = min(next, timers.schedule.Next())
+		}
+	}
+	return next
+}
+
+// FireWall implements flow.WallTimed.
+func (p *processor) FireWall() {
+	now := p.step.Graph.Wall
+	for _, each := range p.Punctuators {
+		if each.Wall && each.next <= now {
+			each.next += floorTo(now-each.next, each.Interval) + each.Interval
+			p.callPunctuator(each, now)
+			return
+		}
+	}
+	p.fireFirst(p.earliest(true, now))
 }

@@ -4,154 +4,120 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/streambed/streambed/codec"
 	"github.com/streambed/streambed/internal/engine/apps/layout"
 	"github.com/streambed/streambed/streams/internal/flow"
 	"github.com/streambed/streambed/streams/internal/state"
+	"github.com/streambed/streambed/streams/internal/untyped"
+	"github.com/streambed/streambed/streams/internal/watermark"
 )
 
-// Sessions describe a session aggregation. Times are in milliseconds.
-type Sessions[K, W, V, A any] struct {
-	Keys               WindowKeys[K, W]
-	Gap, Grace, Retain int64
-	Add                Fold[K, V, A]
-	Merge              func(k K, earlier, later A) A
+// A Merger joins the accumulator of a later session into that of an earlier one.
+type Merger func(key, earlier, later untyped.Ref)
+
+type sessions struct {
+	*windows
+	gap   int64
+	merge Merger
+	open  openSessions
+
+	joined []bounds
+	later  untyped.Ref
 }
 
-type sessions[K, W, V, A any] struct {
-	Sessions[K, W, V, A]
-	windows *windowed[W, A]
-	// open has the bounds of each key's sessions that have not been closed, by
-	// start. There are few, since they are more than a gap apart.
-	open *state.Rows[[]byte]
-}
-
-type bounds struct{ start, end int64 }
-
-// AggregateSessions folds each key's records into sessions, which merge as records
-// come to bridge them.
-func AggregateSessions[K, W, V, A any](site *Site, in *flow.Pipe[K, V], codecs Codecs[W, A], spec Sessions[K, W, V, A],
-) *Table[W, A] {
-	w := &sessions[K, W, V, A]{spec, newWindowed(site, codecs, spec.Retain), state.NewRows(site.Store, layout.PartLeft, codec.Bytes())}
-	w.windows.closed = w.forget
-	tap := in.Tap()
-	site.Run = func(s *flow.Slice) {
-		events := tap.Read(s)
-		work := byKey(events, w.Keys.Inner)
-		w.windows.clock.advance(s, len(events), counts(events))
-		w.windows.late.begin(len(events))
-		w.windows.out.stage.Run(s, work, func(t *flow.Task[W, Change[A]], i int) (err error) {
-			if !skips(t, &events[i].Meta) {
-				w.windows.late[i], err = w.add(t, &events[i], w.windows.clock.at[i])
-			}
-			return err
-		})
-		w.windows.finish(s, work)
-	}
-	return w.windows.out.table()
+// Sessions folds each key's records into sessions, which merge as records come to bridge them.
+// The folder is given windows, and the merger the keys inside them.
+func Sessions(step, in *flow.Step, codecs Codecs, settings layout.Settings, folder *Folder, merge Merger) *Table {
+	s := &sessions{windows: newWindows(step, codecs, settings, folder), gap: settings.GapMillis, merge: merge, later: codecs.Values.Type.New()}
+	s.open = openSessions{store: step.Store, latest: step.Store.Rows(layout.PartLeft, nil), earlier: step.Store.Sorted(layout.PartRight)}
+	s.earliestOpen = func(now int64) int64 { return now - s.gap - s.grace }
+	s.onClose = s.forget
+	step.IgnoresValues = folder.IgnoresValues
+	return s.read(in, s.add)
 }
 
 // closes returns the first time at which a session is closed.
-func (w *sessions[K, W, V, A]) closes(b bounds) int64 { return b.end + w.Gap + w.Grace + 1 }
+func (s *sessions) closes(b bounds) int64 { return b.end + s.gap + s.grace + 1 }
 
-func (w *sessions[K, W, V, A]) add(t *flow.Task[W, Change[A]], e *flow.Event[K, V], now int64) (late bool, _ error) {
-	if e.Time < 0 {
-		return false, errBeforeEpoch
-	}
-	key, err := encode(&t.Scratch, w.Keys.Inner, e.Key)
-	if err != nil {
-		return false, err
-	}
-	list := w.open.Open(key)
+func (s *sessions) add(e *flow.Event) {
+	now := s.clock.Now(&e.Meta, 0)
+	s.open.load(s.innerKey)
+	s.joined = s.open.touching(s.joined[:0], e.Time-s.gap, e.Time+s.gap)
+	s.joined = slices.DeleteFunc(s.joined, func(b bounds) bool { return now >= s.closes(b) })
+	slices.SortFunc(s.joined, func(a, b bounds) int { return cmp.Or(cmp.Compare(a.start, b.start), cmp.Compare(a.end, b.end)) })
 	merged := bounds{e.Time, e.Time}
-	var joined, others []bounds
-	for _, b := range w.list(list) {
-		if now < w.closes(b) && b.start-w.Gap <= e.Time && e.Time <= b.end+w.Gap {
-			joined, merged = append(joined, b), bounds{min(merged.start, b.start), max(merged.end, b.end)}
-		} else {
-			others = append(others, b)
-		}
+	for _, b := range s.joined {
+		merged = bounds{min(merged.start, b.start), max(merged.end, b.end)}
 	}
-	if now >= w.closes(merged) {
-		return true, nil
-	}
-
-	var arena []byte
-	keyOf := func(b bounds) state.Key { return windowKey(&arena, key, b.start, b.end) }
-	edits, err := w.fold(t, e, joined, merged, keyOf)
-	if err != nil {
-		return false, err
-	}
-	for _, edit := range edits {
-		w.windows.out.rows.Apply(edit)
-	}
-	if len(joined) == 1 && joined[0] == merged {
-		return false, nil
-	}
-	for _, b := range joined {
-		w.windows.closing.Remove(w.closes(b), keyOf(b).Bytes)
-	}
-	w.windows.closing.Add(w.closes(merged), keyOf(merged).Bytes)
-	w.setList(list, append(others, merged))
-	return false, nil
-}
-
-// fold emits the deletion of the joined sessions and the row of the merged one.
-func (w *sessions[K, W, V, A]) fold(t *flow.Task[W, Change[A]], e *flow.Event[K, V], joined []bounds, merged bounds,
-	keyOf func(bounds) state.Key,
-) (edits []state.Edit[A], _ error) {
-	var accumulator A
-	for i, b := range joined {
-		cell := w.windows.out.rows.Open(keyOf(b))
-		if row, _ := w.windows.out.rows.Read(cell); i == 0 {
-			accumulator = row.Value
-		} else {
-			accumulator = w.Merge(e.Key, accumulator, row.Value)
-		}
-		if b != merged {
-			m := flow.At(e.Meta, b.end)
-			m.Tombstone = true
-			edit, _ := w.windows.out.prepare(t, m, w.Keys.Make(e.Key, b.start, b.end), cell, *new(A)) // a deletion cannot fail
-			edits = append(edits, edit)
-		}
-	}
-	accumulator, _ = w.Add(e.Key, e.Value, accumulator, len(joined) > 0)
-	window := w.Keys.Make(e.Key, merged.start, merged.end)
-	edit, err := w.windows.out.prepare(t, flow.At(e.Meta, merged.end), window, w.windows.out.rows.Open(keyOf(merged)), accumulator)
-	return append(edits, edit), err
-}
-
-func (w *sessions[K, W, V, A]) forget(window W) {
-	k, start, end := w.Keys.Split(window)
-	key, _ := w.Keys.Inner.Key(nil, k) // it has been encoded before
-	cell := w.open.Open(key)
-	w.setList(cell, slices.DeleteFunc(w.list(cell), func(b bounds) bool { return b == bounds{start, end} }))
-}
-
-func (w *sessions[K, W, V, A]) list(cell *state.Cell[[]byte]) (list []bounds) {
-	row, _ := w.open.Read(cell)
-	for rest := row.Value; len(rest) > 0; {
-		var b bounds
-		var err error
-		if rest, err = layout.CutInts(rest, &b.start, &b.end); err != nil {
-			w.windows.site.Store.Fail(err)
-		}
-		list = append(list, b)
-	}
-	return list
-}
-
-func (w *sessions[K, W, V, A]) setList(cell *state.Cell[[]byte], list []bounds) {
-	if len(list) == 0 {
-		w.open.Apply(cell.Removal())
+	if now >= s.closes(merged) {
+		s.step.DropLate(0, e)
 		return
 	}
-	slices.SortFunc(list, func(a, b bounds) int { return cmp.Or(cmp.Compare(a.start, b.start), cmp.Compare(a.end, b.end)) })
-	var encoded []byte
-	for _, b := range list {
-		encoded = layout.AppendInt(layout.AppendInt(encoded, b.start), b.end)
+	record := addend{s.folder, e.Value, e.Time}
+	if len(s.joined) == 1 && s.joined[0] == merged {
+		s.fold(&e.Meta, s.window, s.openWindow(e, merged.start, merged.end), record)
+		return
 	}
-	if err := w.open.Write(cell, state.Row[[]byte]{Value: encoded}); err != nil {
-		w.windows.site.Store.Fail(err)
+	s.reschedule(merged)
+	s.replace(e, merged, record)
+}
+
+// reschedule has the merged session take the place of the joined ones among those that are open.
+func (s *sessions) reschedule(merged bounds) {
+	for _, b := range s.joined {
+		s.open.remove(b)
+	}
+	s.open.add(merged)
+	s.open.save()
+	if s.grace == watermark.Forever {
+		return
+	}
+	for _, b := range s.joined {
+		s.closing.Remove(s.closes(b), s.windowKey(b.start, b.end))
+	}
+	s.closing.Add(s.closes(merged), s.windowKey(merged.start, merged.end))
+}
+
+// replace emits the deletion of the joined sessions, and then the row of the merged one.
+func (s *sessions) replace(e *flow.Event, merged bounds, record addend) {
+	target := s.rows.Open(s.windowKey(merged.start, merged.end))
+	total := sum{value: s.current}
+	moved := false
+	for _, b := range s.joined {
+		row := s.openWindow(e, b.start, b.end)
+		deletion := e.At(b.end)
+		deletion.Tombstone = true
+		if len(s.joined) == 1 && s.grows(row, []addend{record}) {
+			s.moveAccumulator(&deletion, s.window, row, target)
+			moved = true
+			break
+		}
+		s.mergeInto(&total, e.Key, row)
+		if b != merged {
+			s.write(&deletion, s.window, row, untyped.Ref{})
+		}
+	}
+	s.Keys.SetWindow(s.window, e.Key, merged.start, merged.end)
+	if moved {
+		s.fold(&e.Meta, s.window, target, record)
+		return
+	}
+	total.time = merged.end
+	s.foldFrom(&total, &e.Meta, s.window, target, record)
+}
+
+func (s *sessions) mergeInto(total *sum, key untyped.Ref, row state.RowID) {
+	if !total.exists {
+		_, total.exists = s.keeper.read(row, total.value)
+	} else if _, exists := s.keeper.read(row, s.later); exists && !s.step.HasFailed() {
+		s.merge(key, total.value, s.later)
+	}
+}
+
+func (s *sessions) forget(storedKey []byte) {
+	key, start, end, err := layout.CutWindow(storedKey)
+	if s.step.Store.Check(err) {
+		s.open.load(key)
+		s.open.remove(bounds{start, end})
+		s.open.save()
 	}
 }

@@ -4,80 +4,103 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/streambed/streambed/codec"
 	"github.com/streambed/streambed/internal/engine/apps/layout"
 	"github.com/streambed/streambed/streams/internal/flow"
 	"github.com/streambed/streambed/streams/internal/state"
+	"github.com/streambed/streambed/streams/internal/untyped"
+	"github.com/streambed/streambed/streams/internal/watermark"
 )
 
-// Sliding returns the windows [start, start+difference] that begin or end at a
-// record. Times are in milliseconds.
+type sliding struct {
+	*windows
+	difference int64
+	inputs     *untyped.Codec
+	arrivals   arrivals
+
+	record  []byte
+	decoded *untyped.Column
+	addends []addend
+}
+
+// Sliding folds records into the windows [start, start+difference] that end at a record, or begin just after one.
 //
 // Accumulators cannot be taken apart, so a window that comes into being is folded
 // from the records themselves, which are kept for as long as that can happen.
-func Sliding[K, W, V any](site *Site, in *flow.Pipe[K, V], keys WindowKeys[K, W], values codec.Codec[V],
-	difference, grace int64,
-) Windower[W, V] {
-	return &sliding[K, W, V]{
-		keyedInput: newKeyedInput(site, in, keys), values: values, difference: difference, grace: grace,
-		buffer: buffer{site.Store, site.Store.Sorted(layout.PartLeft)}, expiry: site.Store.Schedule(layout.PartRight),
-		arrivals: site.Store.Number(layout.PartArrivals, 0), pending: make([]buffered, site.Tasks),
+func Sliding(step, in *flow.Step, codecs Codecs, settings layout.Settings, folder *Folder, inputs *untyped.Codec) *Table {
+	s := &sliding{
+		windows: newWindows(step, codecs, settings, folder), difference: settings.SizeMillis,
+		inputs: inputs, arrivals: newArrivals(step.Store), decoded: inputs.Type.NewColumn(),
 	}
+	s.records = &recordExpiry{buffer{step.Store, step.Store.Sorted(layout.PartLeft)}, step.Store.Schedule(layout.PartRight)}
+	s.earliestOpen = func(now int64) int64 { return now - s.difference - s.grace }
+	return s.read(in, s.add)
 }
 
-type sliding[K, W, V any] struct {
-	keyedInput[K, W, V]
-	values            codec.Codec[V]
-	difference, grace int64
-
-	buffer   buffer
-	expiry   *state.Schedule
-	arrivals *state.Number // before the present slice
-	pending  []buffered    // by task: the record last assigned
+// starts returns those of the two windows that a record defines.
+func (s *sliding) starts(time int64) (ending, following int64) {
+	return earliestStart(time-s.difference, time), time + 1
 }
 
-func (w *sliding[K, W, V]) assign(task, i int, now int64) ([]target[W, V], bool, error) {
-	a, err := w.start(task, i)
-	e, d := &w.events[i], w.difference
-	if err != nil || e.Time+d+w.grace < now {
-		return nil, err == nil, err
+func (s *sliding) add(e *flow.Event) {
+	if e.Time < s.earliestOpen(s.clock.Now(&e.Meta, 0)) {
+		s.step.DropLate(0, e)
+		return
 	}
-	own := &w.pending[task]
-	own.time, own.key = e.Time, bufferKey(a.key, e.Time, w.arrivals.Value+int64(i))
-	if own.value, err = state.AppendValue(nil, w.values, e.Value); err != nil {
-		return nil, false, err
+	var err error
+	s.record, err = state.AppendValue(s.record[:0], s.inputs, e.Value)
+	if !s.step.Check(err) {
+		return
 	}
-
-	near := w.buffer.between(nil, a.key, e.Time-d-1, e.Time+d+1)
+	var near []buffered
 	var defined []int64
-	for _, r := range near {
-		defined = append(defined, max(0, r.time-d), r.time+1)
-	}
+	s.records.buffer.between(s.innerKey, e.Time-s.difference-1, e.Time+s.difference+1, func(r buffered) bool {
+		ending, following := s.starts(r.time)
+		near, defined = append(near, r), append(defined, ending, following)
+		return true
+	})
 	slices.Sort(defined)
-	starts := append(slices.Clone(defined), max(0, e.Time-d), e.Time+1)
+	ending, following := s.starts(e.Time)
+	starts := append(slices.Clone(defined), ending, following)
 	slices.Sort(starts)
 	for _, start := range slices.Compact(starts) {
-		end := start + d
-		covered := near[firstAt(near, start):firstAt(near, end+1)]
-		_, existed := slices.BinarySearch(defined, start)
-		existed = existed && len(covered) > 0
-		var values []state.Row[V]
-		switch covers := start <= e.Time && e.Time <= end; {
-		case now > end+w.grace || !covers && (existed || start != e.Time+1 || len(covered) == 0):
-			continue
-		case existed:
-			values = a.record[:]
-		case covers:
-			values = append(w.inArrivalOrder(covered), a.record[0])
-		default:
-			values = w.inArrivalOrder(covered)
+		if start >= s.earliestOpen(s.clock.Watermark(0)) && !s.step.HasFailed() {
+			_, wasDefined := slices.BinarySearch(defined, start)
+			s.update(e, start, wasDefined, near)
 		}
-		a.targets = append(a.targets, target[W, V]{
-			window: w.keys.Make(e.Key, start, end), key: windowKey(&a.arena, a.key, start, end),
-			closes: end + w.grace + 1, values: values,
-		})
 	}
-	return a.targets, false, nil
+	key := layout.AppendWindow(nil, s.innerKey, e.Time, s.arrivals.next())
+	s.records.buffer.records.Insert(key, s.record)
+	if s.grace != watermark.Forever { // The last window that a record bears on is the one that follows it.
+		s.records.schedule.Add(s.closes(following), key)
+	}
+}
+
+func (s *sliding) closes(start int64) int64 { return start + s.difference + s.grace + 1 }
+
+// update emits an open window if the record makes or changes it.
+func (s *sliding) update(e *flow.Event, start int64, wasDefined bool, near []buffered) {
+	end := start + s.difference
+	last := end // of the times that the window takes
+	if start < 0 {
+		last = min(end, -1)
+	}
+	covered := near[firstAt(near, start):firstAt(near, last+1)]
+	existed := wasDefined && len(covered) > 0
+	takesRecord := start <= e.Time && e.Time <= last
+	isNewWithoutIt := !existed && start == e.Time+1 && len(covered) > 0
+	if !takesRecord && !isNewWithoutIt {
+		return
+	}
+	s.addends = s.addends[:0]
+	if !existed {
+		s.addInArrivalOrder(covered)
+	}
+	if takesRecord {
+		s.addends = append(s.addends, addend{s.folder, e.Value, e.Time})
+	}
+	row := s.openWindow(e, start, end)
+	s.schedule(row, s.closes(start))
+	s.fold(&e.Meta, s.window, row, s.addends...)
 }
 
 func firstAt(records []buffered, time int64) int {
@@ -85,27 +108,12 @@ func firstAt(records []buffered, time int64) int {
 	return i
 }
 
-// inArrivalOrder decodes afresh for each window, since a reducer may change the
-// first value in place.
-func (w *sliding[K, W, V]) inArrivalOrder(records []buffered) (rows []state.Row[V]) {
+// addInArrivalOrder decodes afresh for each window, since a reducer may change the first value in place.
+func (s *sliding) addInArrivalOrder(records []buffered) {
 	byArrival := func(a, b buffered) int { return cmp.Compare(a.arrival, b.arrival) }
-	for _, r := range slices.SortedFunc(slices.Values(records), byArrival) {
-		rows = append(rows, state.Row[V]{Value: decode(w.buffer.store, w.values, r.value), Time: r.time})
-	}
-	return rows
-}
-
-func (w *sliding[K, W, V]) accept(task int) {
-	own := &w.pending[task]
-	w.buffer.records.Insert(own.key, own.value)
-	// The last window that a record bears on is the one that begins just after it.
-	w.expiry.Add(own.time+1+w.difference+w.grace+1, own.key.Bytes)
-}
-
-func (w *sliding[K, W, V]) end(now int64) {
-	w.arrivals.Value += int64(len(w.events))
-	for _, e := range w.expiry.Take(now) {
-		r, _ := parseBuffered(w.buffer.store, w.keys.Inner, e.Key)
-		w.buffer.records.Delete(r.key)
+	s.decoded.Grow(len(records))
+	for i, r := range slices.SortedFunc(slices.Values(records), byArrival) {
+		s.step.Store.Check(s.inputs.Decode(r.value, s.decoded.At(i)))
+		s.addends = append(s.addends, addend{s.folder, s.decoded.At(i), r.time})
 	}
 }

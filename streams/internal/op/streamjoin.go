@@ -1,25 +1,19 @@
 package op
 
 import (
-	"cmp"
-	"slices"
+	"errors"
 
-	"github.com/streambed/streambed/codec"
 	"github.com/streambed/streambed/internal/engine/apps/layout"
 	"github.com/streambed/streambed/streams/internal/flow"
 	"github.com/streambed/streambed/streams/internal/state"
+	"github.com/streambed/streambed/streams/internal/untyped"
+	"github.com/streambed/streambed/streams/internal/watermark"
 )
 
-// A StreamJoin describes the join of two streams. A left record at l matches a
-// right one at r if l-Before <= r <= l+After. Times are in milliseconds.
-type StreamJoin[K, L, R, V any] struct {
-	Keys                 state.Keyer[K]
-	Left                 codec.Codec[L]
-	Right                codec.Codec[R]
-	Before, After, Grace int64
-	// OuterLeft and OuterRight emit that side's records that find no partner.
-	OuterLeft, OuterRight bool
-	Pairing               Pairing[K, L, R, V]
+// A Joiner is a user's function that makes a join's result. A side that is missing is the zero value.
+type Joiner struct {
+	Join   func(key, left, right untyped.Ref, hasLeft, hasRight bool, result untyped.Ref)
+	Result *untyped.Type
 }
 
 // A record is stored as one of these, and its value.
@@ -28,191 +22,255 @@ const (
 	matched
 )
 
-type streamJoin[K, L, R, V any] struct {
-	StreamJoin[K, L, R, V]
-	stage *flow.Stage[K, V]
-	site  *Site
-	in    *pair[K, L, K, R]
-	clock *clock
-	late  lateness
+// An entry of a schedule is one of these plus the index of a side, and then a key of that side's buffer.
+// Format 1 has only the first, and has the entries of both sides in the schedules of the left.
+const (
+	bareEntry     byte = 0
+	numberedEntry byte = 2 // the record's arrival comes before the key, to order those of one time
+)
 
+var errJoinRecord = errors.New("a stored record is malformed")
+
+type streamJoin struct {
+	step     *flow.Step
+	keys     *state.Keys
+	joiner   Joiner
+	grace    int64
+	clock    *flow.Clock
 	sides    [2]joinSide
-	arrivals *state.Number // before the present slice
-	// The schedules' keys are a side's index, and a key of its buffer. closing has
-	// the outer records that found no partner on arrival.
-	closing, expiry *state.Schedule
-	insertions      []flow.Insertion[K, V]
+	arrivals arrivals
+
+	key, record, entry []byte
+	dueKey             untyped.Ref
+	event              flow.Event
 }
 
 type joinSide struct {
 	buffer
+	values  *untyped.Codec
+	decoded untyped.Ref
 	// reach is how far after a record's time its partners can be.
 	reach int64
 	outer bool
+	// closing has the outer records that found no partner on arrival. Both go by the other side's watermark.
+	closing, expiry *state.Schedule
 }
 
-// JoinStreams joins the records of two streams that have one key and are close in time.
-func JoinStreams[K, L, R, V any](site *Site, left *flow.Pipe[K, L], right *flow.Pipe[K, R], spec StreamJoin[K, L, R, V],
-) *flow.Pipe[K, V] {
-	j := &streamJoin[K, L, R, V]{
-		StreamJoin: spec, stage: newStage[K, V](site), site: site, in: newPair(left, right), clock: newClock(site),
-		sides: [2]joinSide{
-			{buffer{site.Store, site.Store.Sorted(layout.PartLeft)}, spec.After, spec.OuterLeft},
-			{buffer{site.Store, site.Store.Sorted(layout.PartRight)}, spec.Before, spec.OuterRight},
-		},
-		arrivals: site.Store.Number(layout.PartArrivals, 0),
-		closing:  site.Store.Schedule(layout.PartClosing), expiry: site.Store.Schedule(layout.PartExpiry),
+// JoinStreams joins the records of the step's two inputs that have one key and are close in time. A left record at l
+// matches a right one at r if l-before <= r <= l+after.
+func JoinStreams(step *flow.Step, keys *state.Keys, left, right *untyped.Codec, settings layout.Settings, joiner Joiner) {
+	s := step.Store
+	j := &streamJoin{
+		step: step, keys: keys, joiner: joiner, grace: duration(settings.GraceMillis), arrivals: newArrivals(s),
+		dueKey: keys.Type.New(), event: flow.Event{Value: joiner.Result.New()},
 	}
-	site.Run = func(s *flow.Slice) {
-		work := readByKey(s, j.in, j.Keys)
-		j.clock.advance(s, work.N, func(i int) (int64, bool) {
-			m := work.Meta(i)
-			return m.Time, !m.Tombstone
-		})
-		j.late.begin(work.N)
-		j.stage.Run(s, work, func(t *flow.Task[K, V], i int) error { return j.take(t, i, work.Meta(i)) })
-		j.arrivals.Value += int64(work.N)
-		j.late.report(site, j.in.order)
-		j.close(s, work)
+	j.sides[0] = joinSide{
+		buffer: buffer{s, s.Sorted(layout.PartLeft)}, values: left, decoded: left.Type.New(),
+		reach: settings.AfterMillis, outer: settings.Join != layout.InnerJoin,
+		closing: s.Schedule(layout.PartClosing), expiry: s.Schedule(layout.PartExpiry),
 	}
-	return &j.stage.Out
+	j.sides[1] = joinSide{
+		buffer: buffer{s, s.Sorted(layout.PartRight)}, values: right, decoded: right.Type.New(),
+		reach: settings.BeforeMillis, outer: settings.Join == layout.OuterJoin,
+		closing: s.Schedule(layout.PartRightClosing), expiry: s.Schedule(layout.PartRightExpiry),
+	}
+	j.clock = step.NewTwoSidedClock(j)
+	for side, in := range step.Inputs {
+		step.Read(in, flow.Updated, func(e *flow.Event) { j.take(side, e) })
+	}
 }
 
 // closes returns the first time at which the window of a side's record is closed.
-func (j *streamJoin[K, L, R, V]) closes(side int, time int64) int64 {
-	return time + j.sides[side].reach + j.Grace + 1
+func (j *streamJoin) closes(side int, time int64) int64 {
+	return time + j.sides[side].reach + j.grace + 1
 }
 
-// sides holds a join's result in the making.
-type sides[L, R any] struct {
-	left  half[L]
-	right half[R]
-}
-
-func (j *streamJoin[K, L, R, V]) with(s sides[L, R], side int, stored []byte) sides[L, R] {
+// emit yields the result of a side's value and, unless it is missing, the other side's.
+func (j *streamJoin) emit(m flow.Meta, key untyped.Ref, side int, own, other untyped.Ref, hasOther bool) {
+	if !hasOther {
+		other = j.sides[1-side].values.Type.Zero()
+	}
 	if side == 0 {
-		s.left.Value, s.left.exists = decode(j.site.Store, j.Left, stored[1:]), true
+		j.joiner.Join(key, own, other, true, hasOther, j.event.Value)
 	} else {
-		s.right.Value, s.right.exists = decode(j.site.Store, j.Right, stored[1:]), true
+		j.joiner.Join(key, other, own, hasOther, true, j.event.Value)
 	}
-	return s
+	j.event.Meta, j.event.Key = m, key
+	j.step.Emit(flow.Updated, &j.event)
 }
 
-func (j *streamJoin[K, L, R, V]) result(k K, s sides[L, R]) V {
-	v, _ := j.Pairing(k, s.left.Value, s.left.exists, s.right.Value, s.right.exists)
-	return v
+func (j *streamJoin) take(side int, e *flow.Event) {
+	j.step.WasLate[side] = false
+	if e.Tombstone {
+		j.step.Dropped++
+		return
+	}
+	if !j.clock.Take(e.Time) {
+		return
+	}
+	switch now := j.clock.Now(&e.Meta, side); {
+	case e.NoKey && !j.sides[side].outer:
+		j.step.Dropped++
+	case now >= j.closes(side, e.Time):
+		j.step.DropLate(side, e)
+	case e.NoKey:
+		j.emit(e.Meta, e.Key, side, e.Value, untyped.Ref{}, false)
+	case j.encode(side, e):
+		j.match(side, e, now)
+		j.keep(side, e.Time)
+	}
 }
 
-func (j *streamJoin[K, L, R, V]) take(t *flow.Task[K, V], i int, m flow.Meta) (err error) {
-	k, now := keyOf(j.in, i), j.clock.at[i]
-	var own sides[L, R]
-	side := 0
-	if at := j.in.order[i]; at.right {
-		side, own.right = 1, half[R]{state.Row[R]{Value: j.in.right[at.index].Value}, true}
-	} else {
-		own.left = half[L]{state.Row[L]{Value: j.in.left[at.index].Value}, true}
+// encode sets j.key and j.record.
+func (j *streamJoin) encode(side int, e *flow.Event) (ok bool) {
+	var err error
+	j.key, err = j.keys.Append(j.key[:0], e.Key)
+	if err == nil {
+		j.record, err = state.AppendValue(append(j.record[:0], unmatched), j.sides[side].values, e.Value)
 	}
+	return j.step.Check(err)
+}
+
+func (j *streamJoin) match(side int, e *flow.Event, now int64) {
 	mine, theirs := &j.sides[side], &j.sides[1-side]
-	switch {
-	case m.Tombstone || m.NoKey && !mine.outer:
-		t.Drop()
-		return nil
-	case now >= j.closes(side, m.Time):
-		j.late[i] = true
-		return nil
-	case m.NoKey:
-		t.Emit(m, k, j.result(k, own))
-		return nil
-	}
-	key, err := encode(&t.Scratch, j.Keys, k)
-	if err != nil {
-		return err
-	}
-	stored := []byte{unmatched}
-	if side == 0 {
-		stored, err = state.AppendValue(stored, j.Left, own.left.Value)
-	} else {
-		stored, err = state.AppendValue(stored, j.Right, own.right.Value)
-	}
-	if err != nil {
-		return err
-	}
-
-	// A record that has been emitted as unmatched stays so.
-	partners := slices.DeleteFunc(theirs.between(nil, key, m.Time-theirs.reach, m.Time+mine.reach), func(p buffered) bool {
-		return theirs.outer && p.value[0] == unmatched && now >= j.closes(1-side, p.time)
-	})
-	for _, p := range partners {
-		t.Emit(flow.At(m, max(m.Time, p.time)), k, j.result(k, j.with(own, 1-side, p.value)))
-	}
-	for _, p := range partners {
-		if stored[0] = matched; theirs.outer && p.value[0] == unmatched {
-			p.value[0] = matched
-			theirs.records.Put(p.key, p.value)
+	theirs.between(j.key, e.Time-theirs.reach, e.Time+mine.reach, func(partner buffered) bool {
+		if !theirs.decode(partner.value) {
+			return false
 		}
+		if theirs.outer && partner.value[0] == unmatched {
+			if now >= j.closes(1-side, partner.time) {
+				return true // it has been emitted as unmatched, or is about to be, and stays so
+			}
+			partner.value[0] = matched
+			theirs.records.Put(partner.key, partner.value)
+		}
+		j.record[0] = matched
+		j.emit(e.At(max(e.Time, partner.time)), e.Key, side, e.Value, theirs.decoded, true)
+		return !j.step.HasFailed()
+	})
+}
+
+// decode sets s.decoded to the value of a stored record.
+func (s *joinSide) decode(record []byte) (ok bool) {
+	if len(record) == 0 {
+		return s.store.Check(errJoinRecord)
 	}
-	key = bufferKey(key, m.Time, j.arrivals.Value+int64(i))
-	mine.records.Insert(key, stored)
-	entry := append([]byte{byte(side)}, key.Bytes...)
-	if mine.outer && stored[0] == unmatched {
-		j.closing.Add(j.closes(side, m.Time), entry)
+	return s.store.Check(s.values.Decode(record[1:], s.decoded))
+}
+
+// keep buffers the record that was encoded last.
+func (j *streamJoin) keep(side int, time int64) {
+	mine, arrival := &j.sides[side], j.arrivals.next()
+	j.entry = layout.AppendInt(append(j.entry[:0], numberedEntry+byte(side)), arrival)
+	keyStart := len(j.entry)
+	j.entry = layout.AppendWindow(j.entry, j.key, time, arrival)
+	mine.records.Insert(j.entry[keyStart:], j.record)
+	if j.grace == watermark.Forever {
+		return
+	}
+	if mine.outer && j.record[0] == unmatched {
+		mine.closing.Add(j.closes(side, time), j.entry)
 	}
 	// A partner that is not late can come until its own window closes.
-	j.expiry.Add(j.closes(side, m.Time)+theirs.reach, entry)
-	return nil
+	mine.expiry.Add(j.closes(side, time)+j.sides[1-side].reach, j.entry)
 }
 
-// scheduled returns the record that an entry of a schedule stands for.
-func (j *streamJoin[K, L, R, V]) scheduled(e state.Entry) (side int, r buffered, k K) {
-	if len(e.Key) == 0 {
-		j.site.Store.Fail(errRecord)
-		return 0, r, k
+// scheduled returns the record that an entry stands for, without its value.
+func (j *streamJoin) scheduled(entry []byte) (side int, r buffered, ok bool) {
+	const numberedBytes = 1 + 8
+	switch {
+	case len(entry) < numberedBytes:
+		return 0, r, j.step.Store.Check(errJoinRecord)
+	case entry[0] < numberedEntry:
+		r, ok = j.sides[0].parse(entry[1:], nil)
+	default:
+		r, ok = j.sides[0].parse(entry[numberedBytes:], nil)
 	}
-	r, k = parseBuffered(j.site.Store, j.Keys, e.Key[1:])
-	return int(e.Key[0] & 1), r, k
+	return int((entry[0] - bareEntry) & 1), r, ok
 }
 
-// close emits the outer records whose windows the slice closed, and drops those that
-// can match no more. A record's fate is settled once its window has closed, so this
-// can wait until the tasks have finished.
-func (j *streamJoin[K, L, R, V]) close(s *flow.Slice, work flow.Work) {
-	type alone struct {
-		buffered
-		flow.Insertion[K, V]
+// Due implements flow.Timed.
+func (j *streamJoin) Due() bool {
+	left, right := j.clock.Watermark(0), j.clock.Watermark(1)
+	return j.sides[0].closing.Due(right) || j.sides[1].closing.Due(left) || j.sides[0].expiry.Due(right) || j.sides[1].expiry.Due(left)
+}
+
+// Fire implements flow.Timed.
+func (j *streamJoin) Fire() {
+	left, right := &j.sides[0], &j.sides[1]
+	leftCloses, rightCloses := left.closing.Due(j.clock.Watermark(1)), right.closing.Due(j.clock.Watermark(0))
+	switch {
+	case leftCloses && (!rightCloses || j.leftIsEarlier()):
+		j.fire(0, left.closing, right.closing, j.close)
+	case rightCloses:
+		j.fire(1, right.closing, nil, j.close)
+	case left.expiry.Due(j.clock.Watermark(1)):
+		j.fire(0, left.expiry, right.expiry, j.remove)
+	default:
+		j.fire(1, right.expiry, nil, j.remove)
 	}
-	var all []alone
-	for _, e := range j.closing.Take(j.clock.now.Value) {
-		side, r, k := j.scheduled(e)
-		stored, ok := j.sides[side].records.Get(r.key)
-		if ok {
-			_, _, ok = stamps(j.site.Store, r.key.Bytes, stored)
-		}
-		if !ok || stored[0] == matched {
-			continue
-		}
-		input, m := j.clock.cause(s, work, e.Due)
-		event := flow.Event[K, V]{Meta: flow.At(m, r.time), Key: k}
-		if err := flow.Protect(func() error {
-			event.Value = j.result(k, j.with(sides[L, R]{}, side, stored))
-			return nil
-		}); err != nil {
-			s.Fail(j.site.Step, m, err)
-			continue
-		}
-		all = append(all, alone{r, flow.Insertion[K, V]{Before: input, Event: event}})
+}
+
+// leftIsEarlier compares the first records that close on each side, by time and then arrival.
+func (j *streamJoin) leftIsEarlier() bool {
+	var first [2]buffered
+	for side := range first {
+		_, entry := j.sides[side].closing.First()
+		_, first[side], _ = j.scheduled(entry)
 	}
-	slices.SortFunc(all, func(a, b alone) int {
-		return cmp.Or(cmp.Compare(a.Before, b.Before), cmp.Compare(a.time, b.time), cmp.Compare(a.arrival, b.arrival))
+	return first[0].time < first[1].time || first[0].time == first[1].time && first[0].arrival < first[1].arrival
+}
+
+// fire acts on the first entry of a side's schedule. One of the right side that format 1 put there moves to its own.
+func (j *streamJoin) fire(side int, from, ofRight *state.Schedule, act func(side int, r buffered)) {
+	due, entry := from.Pop()
+	switch owner, r, ok := j.scheduled(entry); {
+	case ok && owner == side:
+		act(side, r)
+	case ok && ofRight != nil:
+		ofRight.Add(due, entry)
+	}
+}
+
+func (j *streamJoin) remove(side int, r buffered) { j.sides[side].records.Delete(r.key) }
+
+// close emits an outer record if it has found no partner.
+func (j *streamJoin) close(side int, r buffered) {
+	s := &j.sides[side]
+	record, ok := s.records.Get(r.key)
+	if !ok || len(record) > 0 && record[0] == matched || !s.decode(record) {
+		return
+	}
+	key, _, err := layout.CutKey(r.key)
+	if err == nil {
+		err = j.keys.Decode(key, j.dueKey)
+	}
+	if !s.store.Check(err) {
+		return
+	}
+	m := flow.Meta{Time: r.time, Mark: flow.NoMark}
+	j.step.Attempt(flow.Subject{Meta: m, Keys: j.keys, Key: key, Value: record[1:]}, func() {
+		j.emit(m, j.dueKey, side, s.decoded, untyped.Ref{}, false)
 	})
-	j.insertions = flow.Reuse(j.insertions)
-	for _, a := range all {
-		j.insertions = append(j.insertions, a.Insertion)
-	}
-	flow.Insert(j.stage, s, j.insertions)
+}
 
-	for _, e := range j.expiry.Take(j.clock.now.Value) {
-		side, r, _ := j.scheduled(e)
-		j.sides[side].records.Delete(r.key)
+// Passes implements flow.Timed.
+func (j *streamJoin) Passes() int64 {
+	var held int64
+	for i := range j.sides {
+		if j.sides[i].outer {
+			held = max(held, j.sides[i].reach+j.grace)
+		}
 	}
-	j.clock.wakeFor(s, min(j.closing.Next(), j.expiry.Next()))
+	return min(j.clock.Watermark(0), j.clock.Watermark(1)) - held
+}
+
+// Wait implements flow.Timed.
+func (j *streamJoin) Wait() int64 {
+	wait := int64(watermark.Forever)
+	for side := range j.sides {
+		now := j.clock.Watermark(1 - side)
+		wait = min(wait, waitFor(j.sides[side].closing, now), waitFor(j.sides[side].expiry, now))
+	}
+	return wait
 }

@@ -1,142 +1,207 @@
 package op
 
 import (
+	"bytes"
+
+	"github.com/streambed/streambed/internal/engine/apps/layout"
+	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/streams/internal/flow"
 	"github.com/streambed/streambed/streams/internal/state"
+	"github.com/streambed/streambed/streams/internal/untyped"
 )
 
-// A Joiner makes the result of a join from a record and, if found, its partner.
-type Joiner[K, V, T, R any] func(k K, v V, partner T, found bool) R
+// A tableJoin is what the joins of two tables share.
+type tableJoin struct {
+	*keeper
+	kind          layout.JoinType
+	joiner        Joiner
+	left, right   *Table
+	lefts, rights *lookup
+}
 
-// JoinTable joins each record with a row of a table, as the table stands at that
-// record. lookupKey returns false for a record that matches nothing.
-func JoinTable[K, V, TK, T, R any](site *Site, in *flow.Pipe[K, V], table *Table[TK, T], outer bool,
-	lookupKey func(e *flow.Event[K, V]) (TK, bool), join Joiner[K, V, T, R],
-) *flow.Pipe[K, R] {
-	rows := table.Watch(true)
-	tap, stage := in.Tap(), newStage[K, R](site)
-	site.Run = func(s *flow.Slice) {
-		events := tap.Read(s)
-		if len(events) > 0 {
-			rows.Begin(s)
+func newTableJoin(step *flow.Step, left, right *Table, codecs Codecs, kind layout.JoinType, joiner Joiner) tableJoin {
+	j := tableJoin{newKeeper(step, codecs), kind, joiner, left, right, left.lookUpEach(), right.lookUpEach()}
+	j.expires = left.keeper.expires || right.keeper.expires
+	return j
+}
+
+// readChanges has take called with each change to the rows of one side.
+func (j *tableJoin) readChanges(side *Table, take func(*flow.Event)) {
+	side.needOld()
+	side.readUpdates(j.step, func(e *flow.Event) {
+		if !e.Tombstone || e.Change.HadOld || e.Change.Coalesced {
+			take(e)
 		}
-		stage.Run(s, flow.Over(events), func(t *flow.Task[K, R], i int) (err error) {
-			e := &events[i]
-			var partner state.Row[T]
-			var found bool
-			if !e.Tombstone {
-				if k, ok := lookupKey(e); ok {
-					if partner, found, err = rows.Get(&t.Scratch, k, &e.Meta); err != nil {
-						return err
-					}
-				}
-			}
-			switch {
-			case found:
-				t.Emit(e.Meta, e.Key, join(e.Key, e.Value, partner.Value, true))
-			case outer && !e.Tombstone:
-				t.Emit(e.Meta, e.Key, join(e.Key, e.Value, *new(T), false))
-			default:
-				t.Drop()
-			}
-			return nil
-		})
+	})
+	j.step.Read(side.Step, flow.Removed, take)
+}
+
+// yields reports whether the join has a row for sides that are there or not.
+func (j *tableJoin) yields(hasLeft, hasRight bool) bool {
+	switch j.kind {
+	case layout.OuterJoin:
+		return hasLeft || hasRight
+	case layout.LeftJoin:
+		return hasLeft
+	default:
+		return hasLeft && hasRight
 	}
-	return &stage.Out
 }
 
-// A Pairing makes a join's result from the sides that are there, or returns false
-// if those make none. At least one is.
-type Pairing[K, L, R, V any] func(k K, left L, hasLeft bool, right R, hasRight bool) (V, bool)
-
-// joined is the output side of a join of two tables.
-type joined[K, L, R, V any] struct {
-	out     *writer[K, V]
-	pairing Pairing[K, L, R, V]
-}
-
-// A half is one side of a join's row.
-type half[V any] struct {
-	state.Row[V]
-	exists bool
-}
-
-// updates reports whether e changes a table whose old rows were asked for.
-func updates[K, V any](e *flow.Event[K, Change[V]]) bool {
-	return e.Value.Kind == Updated && (e.Value.HadOld || e.Value.Coalesced || !e.Tombstone)
-}
-
-func halfOf[K, V any](e *flow.Event[K, Change[V]]) half[V] {
-	return half[V]{state.Row[V]{Value: e.Value.New, Time: e.Time}, !e.Tombstone}
-}
-
-func lookUp[K, V any](l Lookup[K, V], scratch *[]byte, k K, at *flow.Meta) (half[V], error) {
-	row, ok, err := l.Get(scratch, k, at)
+// set makes a key's row anew.
+func (j *tableJoin) set(cause *flow.Meta, key untyped.Ref, left, right half) {
+	row, ok := j.open(key)
 	if !ok {
-		return half[V]{}, err
+		return
 	}
-	return half[V]{row, true}, nil
-}
-
-// set recomputes k's row for input i. If that fails the row is deleted, rather
-// than left with what its sides used to give.
-func (j joined[K, L, R, V]) set(t *flow.Task[K, Change[V]], i int, m flow.Meta, k K, left half[L], right half[R]) error {
-	cell, err := j.out.open(t, k)
-	if err != nil {
-		return err
-	}
-	m = flow.At(m, m.Time)
+	m := cause.At(cause.Time)
 	if left.exists {
-		m.Time = max(m.Time, left.Time)
+		m.Time = max(m.Time, left.time)
+	} else {
+		left = j.lefts.missing()
 	}
 	if right.exists {
-		m.Time = max(m.Time, right.Time)
+		m.Time = max(m.Time, right.time)
+	} else {
+		right = j.rights.missing()
 	}
-	var written bool
-	t.Try(i, m, func() error {
-		if left.exists || right.exists {
-			if value, ok := j.pairing(k, left.Value, left.exists, right.Value, right.exists); ok {
-				err := j.out.write(t, m, k, cell, value)
-				written = err == nil
-				return err
-			}
+	m.Tombstone = !j.yields(left.exists, right.exists)
+	if !m.Tombstone {
+		j.joiner.Join(key, left.value, right.value, left.exists, right.exists, j.current)
+	}
+	j.write(&m, key, row, j.current)
+}
+
+// expireWith follows the expiry of one side's row. The result expires with it, unless the other side
+// keeps its row for good, and that makes a result alone.
+func (j *tableJoin) expireWith(e *flow.Event, key untyped.Ref, other *Table, left, right half) {
+	if j.yields(left.exists, right.exists) && !other.keeper.expires {
+		if e.Change.HadOld {
+			j.set(&e.Meta, key, left, right)
 		}
-		return nil
-	})
-	if m.Tombstone = true; !written && cell.Live() {
-		return j.out.write(t, m, k, cell, *new(V))
+	} else if row, ok := j.open(key); ok {
+		j.expire(key, row)
 	}
-	return nil
 }
 
 // JoinTables keeps the join of two tables by key.
-func JoinTables[K, L, R, V any](site *Site, left *Table[K, L], right *Table[K, R], codecs Codecs[K, V],
-	pairing Pairing[K, L, R, V],
-) *Table[K, V] {
-	j := joined[K, L, R, V]{newWriter(site, codecs), pairing}
-	in, lefts, rights := newPair(left.Changes, right.Changes), left.Watch(false), right.Watch(false)
-	site.Run = func(s *flow.Slice) {
-		work := readByKey(s, in, j.out.keys)
-		if work.N > 0 {
-			lefts.Begin(s)
-			rights.Begin(s)
-		}
-		j.out.stage.Run(s, work, func(t *flow.Task[K, Change[V]], i int) error {
-			if at := in.order[i]; at.right {
-				e := &in.right[at.index]
-				other, err := lookUp(lefts, &t.Scratch, e.Key, &e.Meta)
-				if err != nil || !updates(e) {
-					return err
-				}
-				return j.set(t, i, e.Meta, e.Key, other, halfOf(e))
-			}
-			e := &in.left[in.order[i].index]
-			other, err := lookUp(rights, &t.Scratch, e.Key, &e.Meta)
-			if err != nil || !updates(e) {
-				return err
-			}
-			return j.set(t, i, e.Meta, e.Key, halfOf(e), other)
-		})
+func JoinTables(step *flow.Step, left, right *Table, codecs Codecs, kind layout.JoinType, joiner Joiner) *Table {
+	j := newTableJoin(step, left, right, codecs, kind, joiner)
+	j.readChanges(left, func(e *flow.Event) { j.set(&e.Meta, e.Key, halfOf(e), j.rights.get(step, e.Key)) })
+	j.readChanges(right, func(e *flow.Event) { j.set(&e.Meta, e.Key, j.lefts.get(step, e.Key), halfOf(e)) })
+	step.Read(left.Step, flow.Expired, func(e *flow.Event) { j.expireWith(e, e.Key, right, half{}, j.rights.get(step, e.Key)) })
+	step.Read(right.Step, flow.Expired, func(e *flow.Event) { j.expireWith(e, e.Key, left, j.lefts.get(step, e.Key), half{}) })
+	return j.table()
+}
+
+// A ForeignKey is a user's function that sets the key which a row names, if it names one.
+type ForeignKey func(key, v, foreign untyped.Ref) bool
+
+type foreignJoin struct {
+	tableJoin
+	foreignKey ForeignKey
+	// referrers has an entry, the foreign key and then the key, for each left row that has a foreign key.
+	referrers *state.Sorted
+
+	foreign, referrer untyped.Ref
+	entry, oldEntry   []byte
+}
+
+// JoinForeignKey keeps the join of each left row with the right row that it names.
+func JoinForeignKey(step *flow.Step, left, right *Table, codecs Codecs, kind layout.JoinType, foreignKey ForeignKey, joiner Joiner) *Table {
+	j := &foreignJoin{
+		tableJoin: newTableJoin(step, left, right, codecs, kind, joiner), foreignKey: foreignKey,
+		referrers: step.Store.Sorted(layout.PartLeft), foreign: right.Keys().Type.New(), referrer: codecs.Keys.Type.New(),
 	}
-	return j.out.table()
+	j.readChanges(left, j.updateLeft)
+	j.readChanges(right, func(e *flow.Event) {
+		j.eachReferrer(e.Key, func(row half) { j.set(&e.Meta, j.referrer, row, halfOf(e)) })
+	})
+	step.Read(left.Step, flow.Expired, j.expireLeft)
+	step.Read(right.Step, flow.Expired, func(e *flow.Event) {
+		j.eachReferrer(e.Key, func(row half) { j.expireWith(e, j.referrer, left, row, half{}) })
+	})
+	return j.table()
+}
+
+// appendPrefix appends what begins the entries of the rows that name a key.
+func (j *foreignJoin) appendPrefix(dst []byte, foreign untyped.Ref) (_ []byte, err error) {
+	j.key, err = j.right.Keys().Append(j.key[:0], foreign)
+	return layout.AppendKey(dst, j.key), err
+}
+
+// reference sets j.foreign to the key that a left row names, and appends the row's entry. It appends
+// nothing for a row that names none.
+func (j *foreignJoin) reference(dst []byte, key, v untyped.Ref) (entry []byte, err error) {
+	if !j.foreignKey(key, v, j.foreign) {
+		return dst, nil
+	}
+	if entry, err = j.appendPrefix(dst, j.foreign); err == nil {
+		entry, err = j.Keys.Append(entry, key)
+	}
+	if err != nil {
+		return dst, err
+	}
+	return entry, nil
+}
+
+// findOldEntry sets j.oldEntry to that of a left row before a change.
+func (j *foreignJoin) findOldEntry(e *flow.Event) {
+	j.oldEntry = j.oldEntry[:0]
+	if e.Change.HadOld {
+		forgiving(func() { j.oldEntry, _ = j.reference(j.oldEntry, e.Key, e.Change.Old) })
+	}
+}
+
+func (j *foreignJoin) updateLeft(e *flow.Event) {
+	j.findOldEntry(e)
+	j.entry = j.entry[:0]
+	if !e.Tombstone {
+		var err error
+		if j.entry, err = j.reference(j.entry, e.Key, e.Value); !j.step.Check(err) {
+			return
+		}
+	}
+	if len(j.oldEntry) > 0 && !bytes.Equal(j.oldEntry, j.entry) {
+		j.referrers.Delete(j.oldEntry)
+	}
+	var right half
+	if len(j.entry) > 0 {
+		j.referrers.Put(j.entry, nil)
+		right = j.rights.get(j.step, j.foreign)
+	}
+	j.set(&e.Meta, e.Key, halfOf(e), right)
+}
+
+func (j *foreignJoin) expireLeft(e *flow.Event) {
+	j.findOldEntry(e)
+	if len(j.oldEntry) > 0 {
+		j.referrers.Delete(j.oldEntry)
+	}
+	if row, ok := j.open(e.Key); ok {
+		j.expire(e.Key, row)
+	}
+}
+
+// eachReferrer visits the left rows that name a key, each with its own key in j.referrer.
+func (j *foreignJoin) eachReferrer(foreign untyped.Ref, visit func(row half)) {
+	prefix, err := j.appendPrefix(nil, foreign)
+	if !j.step.Check(err) {
+		return
+	}
+	j.referrers.Walk(prefix, store.After(prefix), func(entry, _ []byte) bool {
+		if !j.step.Store.Check(j.Keys.Decode(entry[len(prefix):], j.referrer)) {
+			return false
+		}
+		row := j.lefts.get(j.step, j.referrer)
+		j.entry = j.entry[:0]
+		if row.exists {
+			forgiving(func() { j.entry, _ = j.reference(j.entry, j.referrer, row.value) })
+		}
+		// If both sides come from one record, the left update may be yet to arrive.
+		if bytes.Equal(j.entry, entry) {
+			visit(row)
+		}
+		return !j.step.HasFailed()
+	})
 }

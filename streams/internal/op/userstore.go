@@ -1,134 +1,115 @@
 package op
 
 import (
-	"bytes"
-
 	"github.com/streambed/streambed/internal/engine/apps/layout"
 	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/store"
+	"github.com/streambed/streambed/streams/internal/flow"
 	"github.com/streambed/streambed/streams/internal/state"
+	"github.com/streambed/streambed/streams/internal/untyped"
 )
 
-// KeyValues is a processor's store, as bytes. A value is a stored row.
+// KeyValues is a processor's store.
 type KeyValues struct {
-	Store *state.Store
-	// Rows has every key in one shard, so that any range can be scanned.
-	Rows *state.Sorted
-	// Owner is the site of the processor that may use it.
-	Owner *Site
+	Codecs
+	store *state.Store
+	rows  *state.Sorted
 	// In a store of windows that expire, expiry has each key by when it goes.
 	retain int64
 	expiry *state.Schedule
 }
 
-// NewKeyValues returns the store of a site. Unless retain is KeepForever, its keys
-// are windows, which go once stream time is that many milliseconds past their ends.
-func NewKeyValues(site *Site, retain int64) *KeyValues {
-	kv := &KeyValues{Store: site.Store, Rows: site.Store.Sorted(layout.PartRows), retain: retain}
-	if retain != KeepForever {
-		kv.expiry = site.Store.Schedule(layout.PartExpiry)
+// NewKeyValues returns the store of a step. If its keys are windows, they go once the watermark is
+// more than their retention past their ends.
+func NewKeyValues(step *flow.Step, codecs Codecs, settings layout.Settings) *KeyValues {
+	kv := &KeyValues{Codecs: codecs, store: step.Store, rows: step.Store.Sorted(layout.PartRows), retain: settings.RetentionMillis}
+	if settings.Window != "" && kv.retain != layout.Forever {
+		kv.expiry = step.Store.Schedule(layout.PartExpiry)
 	}
 	return kv
 }
 
-// OwnedBy reports whether the processor at site may use the store.
-func (kv *KeyValues) OwnedBy(site *Site) bool { return kv.Owner == site }
-
-// Put sets a key's value, and keeps it. Nil deletes the key.
-func (kv *KeyValues) Put(c *Scope, key, value []byte) {
-	if c.site.Continues {
-		old, _ := kv.Rows.Get(state.Key{Bytes: key})
-		old = bytes.Clone(old)
-		c.undo = append(c.undo, func() { kv.put(key, old) })
-	}
-	kv.put(key, value)
+// Query returns a query of the store as src holds it. Any goroutine may call it.
+func (kv *KeyValues) Query(src store.Source) *Query {
+	return kv.query(kv.store.In(src, layout.PartRows))
 }
 
-func (kv *KeyValues) put(key, value []byte) {
-	if kv.expiry != nil {
-		var end int64
-		_, _ = layout.CutInts(key[len(key)-8:], &end) // a window's key ends with it
-		if _, exists := kv.Rows.Get(state.Key{Bytes: key}); exists && value == nil {
-			kv.expiry.Remove(end+kv.retain+1, key)
-		} else if !exists && value != nil {
-			kv.expiry.Add(end+kv.retain+1, key)
-		}
-	}
-	if value == nil {
-		kv.Rows.Delete(state.Key{Bytes: key})
-	} else {
-		kv.Rows.Put(state.Key{Bytes: key}, value)
-	}
+// OwnQuery returns a query for the store's processor, which sees its own writes.
+func (kv *KeyValues) OwnQuery() *Query { return kv.query(kv.rows.Current()) }
+
+func (kv *KeyValues) query(rows state.Ordered) *Query {
+	return &Query{Keys: kv.Keys, store: kv.store, rows: rows, values: kv.Values, stored: kv.Values.Type.New()}
 }
 
-func (kv *KeyValues) expire(now int64) {
-	if kv.expiry != nil {
-		for _, e := range kv.expiry.Take(now) {
-			kv.Rows.Delete(state.Key{Bytes: e.Key})
-		}
+// Put sets the value of a stored key.
+func (kv *KeyValues) Put(key []byte, v untyped.Ref, time int64) error {
+	row, err := state.AppendValue(layout.AppendRowTime(nil, time), kv.Values, v)
+	if err != nil {
+		return errs.New(errs.Invalid, "store %s: %w", kv.store.Name(), err)
 	}
+	if kv.expiry != nil {
+		kv.expiry.Ensure(kv.expires(key), key)
+	}
+	kv.rows.Put(key, row)
+	return nil
+}
+
+// Delete removes a stored key.
+func (kv *KeyValues) Delete(key []byte) {
+	if kv.expiry != nil {
+		kv.expiry.Remove(kv.expires(key), key)
+	}
+	kv.rows.Delete(key)
+}
+
+func (kv *KeyValues) expires(key []byte) int64 {
+	var end int64
+	_, _ = layout.CutInts(key[len(key)-8:], &end) // a window's key ends with it
+	return end + kv.retain + 1
 }
 
 // Timers are a processor's timers, at most one for each key.
 type Timers struct {
-	Store *state.Store
-	// Owner is the site of the processor that may use them, and Call its function.
-	Owner *Site
-	Call  func(key []byte, at int64) error
+	Keys *state.Keys
 
+	store    *state.Store
 	wall     bool
 	times    *state.Sorted
 	schedule *state.Schedule
 }
 
-// NewTimers returns the timers of a site, on the wall clock or on stream time.
-func NewTimers(site *Site, wall bool) *Timers {
-	return &Timers{Store: site.Store, wall: wall, times: site.Store.Sorted(layout.PartLeft), schedule: site.Store.Schedule(layout.PartClosing)}
+// NewTimers returns the timers of a step, on the wall clock or on stream time.
+func NewTimers(step *flow.Step, keys *state.Keys, wall bool) *Timers {
+	s := step.Store
+	return &Timers{Keys: keys, store: s, wall: wall, times: s.Sorted(layout.PartLeft), schedule: s.Schedule(layout.PartClosing)}
 }
-
-// OwnedBy reports whether the processor at site may use the timers.
-func (t *Timers) OwnedBy(site *Site) bool { return t.Owner == site }
 
 func (t *Timers) get(key []byte) (at int64, ok bool) {
-	stored, ok := t.times.Get(state.Key{Bytes: key})
-	if ok {
-		if _, err := layout.CutInts(stored, &at); err != nil {
-			t.Store.Fail(err)
-		}
+	stored, ok := t.times.Get(key)
+	if !ok {
+		return 0, false
 	}
-	return at, ok
+	_, err := layout.CutInts(stored, &at)
+	return at, t.store.Check(err)
 }
 
-// Set replaces a key's timer with one at the given time, or with none.
-func (t *Timers) Set(c *Scope, key []byte, at int64, set bool) error {
-	if set && c.firing != nil && c.firing.wall == t.wall && at <= c.firingAt {
+// Set replaces a stored key's timer with one at the given time.
+func (t *Timers) Set(c *Call, key []byte, at int64) error {
+	if c.firing != nil && c.firing.wall == t.wall && at <= c.Cause.Time {
 		return errs.New(errs.Invalid, "a timer's function can set only later timers on its clock, or they would never end")
 	}
-	if c.site.Continues {
-		old, had := t.get(key)
-		c.undo = append(c.undo, func() { t.set(key, old, had) })
+	if old, had := t.get(key); had {
+		t.schedule.Remove(old, key)
 	}
-	t.set(key, at, set)
+	t.times.Put(key, layout.AppendInt(nil, at))
+	t.schedule.Add(at, key)
 	return nil
 }
 
-func (t *Timers) set(key []byte, at int64, set bool) {
-	old, had := t.get(key)
-	if had {
-		t.schedule.Remove(old, key)
+// Cancel removes a stored key's timer, if it has one.
+func (t *Timers) Cancel(key []byte) {
+	if at, had := t.get(key); had {
+		t.schedule.Remove(at, key)
+		t.times.Delete(key)
 	}
-	if set {
-		t.times.Put(state.Key{Bytes: key}, layout.AppendInt(nil, at))
-		t.schedule.Add(at, key)
-	} else if had {
-		t.times.Delete(state.Key{Bytes: key})
-	}
-}
-
-// claim removes the timer that an entry stands for, if it is still set so.
-func (t *Timers) claim(e state.Entry) bool {
-	at, ok := t.get(e.Key)
-	if ok = ok && at == e.Due; ok {
-		t.set(e.Key, 0, false)
-	}
-	return ok
 }

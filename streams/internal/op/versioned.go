@@ -3,184 +3,162 @@ package op
 import (
 	"bytes"
 	"math"
-	"sort"
-	"sync"
 
-	"github.com/streambed/streambed/codec"
 	"github.com/streambed/streambed/internal/engine/apps/layout"
 	"github.com/streambed/streambed/streams/internal/flow"
 	"github.com/streambed/streambed/streams/internal/state"
+	"github.com/streambed/streambed/streams/internal/untyped"
+	"github.com/streambed/streambed/streams/internal/watermark"
 )
 
-// A versioned table has each key's newest version as its row, and the versions
-// that can still be asked for in a history.
-//
-// The history lags a slice behind, so that look-ups can add to it just the writes
-// that came before them. A tick, which has no input, follows the last slice of
-// every round and brings it up to date.
-type versioned[K, V any] struct {
-	out       *writer[K, V]
-	site      *Site
-	values    codec.Codec[V]
-	retention int64
-	clock     *clock
-	late      lateness
+// versions is a table that has each key's newest version as its row, and the versions that can
+// still be asked for in a history. The own time of its clock is one that the history has been cut back from.
+type versions struct {
+	*keeper
+	clock  *flow.Clock
+	span   int64 // of the history
+	source *flow.Step
+	joins  []*versionedJoin
+
 	// deleted has the time of each key whose newest version is a tombstone.
-	deleted *state.Rows[[]byte]
+	deleted *state.Rows
+	// history is by key, then newest first. A value is layout.Deleted, or layout.Present and the version's bytes.
+	history buffer
+	// expiry has the keys of the history by the times of their versions.
+	expiry *state.Schedule
 
-	mu sync.Mutex // for look-ups, whose tasks are not the history's
-	// history is by key, then newest first. A value is a version's kind, and its bytes.
-	history *state.Sorted
-	expiry  *state.Schedule
-
-	before int64 // the clock before the slice
-	events []flow.Event[K, V]
-	writes []version // by event; no value for one that was dropped
+	version []byte
 }
 
-type version struct {
-	key   state.Key // of the table
-	time  int64
-	value []byte
-}
-
-// Versioned keeps a table that can be looked up by time, for retention milliseconds
-// back from the latest time that was written.
-func Versioned[K, V any](site *Site, in *flow.Pipe[K, V], codecs Codecs[K, V], retention int64) *Table[K, V] {
-	site.IdleAfter = 0 // a quiet table must not forget
-	v := &versioned[K, V]{
-		out: newWriter(site, codecs), site: site, values: codecs.Value, retention: retention, clock: newClock(site),
-		deleted: state.NewRows(site.Store, layout.PartRight, codec.Bytes()),
-		history: site.Store.Sorted(layout.PartHistory), expiry: site.Store.Schedule(layout.PartExpiry),
+// Versioned keeps a table that can be looked up by time, for a span back from its watermark.
+func Versioned(step, in *flow.Step, codecs Codecs, span int64) *Table {
+	s := step.Store
+	v := &versions{
+		keeper: newKeeper(step, codecs), span: span, source: in, deleted: s.Rows(layout.PartRight, nil),
+		history: buffer{s, s.Sorted(layout.PartHistory)}, expiry: s.Schedule(layout.PartExpiry),
 	}
-	tap := in.Tap()
-	site.Run = func(s *flow.Slice) {
-		v.settle()
-		v.events, v.before = tap.Read(s), v.clock.now.Value
-		v.writes = append(flow.Reuse(v.writes), make([]version, len(v.events))...)
-		v.clock.advance(s, len(v.events), func(i int) (int64, bool) { return v.events[i].Time, !v.events[i].NoKey })
-		v.late.begin(len(v.events))
-		v.out.stage.Run(s, byKey(v.events, v.out.keys), v.take)
-		v.late.report(site, nil)
-	}
-	table := v.out.table()
-	table.Watch = func(byTime bool) Lookup[K, V] {
-		if byTime {
-			return v.watchVersions()
-		}
-		return v.out.watch()
-	}
+	v.clock = step.NewClock(v)
+	step.Read(in, flow.Updated, v.take)
+	table := v.table()
+	table.versions = v
 	return table
 }
 
-func (v *versioned[K, V]) take(t *flow.Task[K, Change[V]], i int) error {
-	e := &v.events[i]
+// horizon returns the earliest time that can be written or looked up. The history waits for the joins that read it.
+func (v *versions) horizon() int64 {
+	from := v.clock.Watermark(0)
+	if !v.step.Graph.OneClock {
+		for _, j := range v.joins {
+			from = min(from, j.clock.PassedOn())
+		}
+	}
+	return max(from, v.clock.Own()) - v.span
+}
+
+func historyKey(key []byte, time int64) []byte { return layout.AppendWindow(nil, key, ^time, 0) }
+
+func (v *versions) take(e *flow.Event) {
 	if e.NoKey {
-		t.Drop()
-		return nil
+		v.step.Dropped++
+		return
 	}
-	if v.late[i] = e.Time < v.clock.at[i]-v.retention; v.late[i] {
-		return nil
+	if !v.clock.Take(e.Time) {
+		return
 	}
-	key, err := v.out.keys.Key(nil, e.Key)
-	stored := []byte{layout.Deleted}
-	if err == nil && !e.Tombstone {
-		stored, err = state.AppendValue([]byte{layout.Present}, v.values, e.Value)
-	}
-	if err != nil {
-		return err
-	}
-	cell, grave := v.out.rows.Open(key), v.deleted.Open(key)
-	row, live := v.out.rows.Read(cell)
-	buried, dead := v.deleted.Read(grave)
-	if (!live || e.Time >= row.Time) && (!dead || e.Time >= buried.Time) {
-		if err := v.out.write(t, e.Meta, e.Key, cell, e.Value); err != nil {
-			return err
-		}
-		if e.Tombstone {
-			_ = v.deleted.Write(grave, state.Row[[]byte]{Time: e.Time}) // no bytes cannot be too many
-		} else if dead {
-			v.deleted.Apply(grave.Removal())
+	for _, j := range v.joins {
+		if e.Time <= j.clock.Own() {
+			j.step.Overtaken++
 		}
 	}
-	v.writes[i] = version{key, e.Time, stored}
-	return nil
+	if e.Time < max(v.horizon(), v.clock.CappedMark(&e.Meta)-v.span) {
+		v.step.DropLate(0, e)
+		return
+	}
+	row, ok := v.open(e.Key)
+	if !ok || !v.remember(e) {
+		return
+	}
+	deletion := v.deleted.Open(v.key)
+	_, rowTime, exists := v.rows.Get(row)
+	_, deletedAt, isDeleted := v.deleted.Get(deletion)
+	if exists && e.Time < rowTime || isDeleted && e.Time < deletedAt {
+		return
+	}
+	if e.Tombstone {
+		v.deleted.Set(deletion, e.Time, nil)
+	} else if isDeleted {
+		v.deleted.Delete(deletion)
+	}
+	v.write(&e.Meta, e.Key, row, e.Value)
 }
 
-func historyKey(key state.Key, time int64) state.Key { return bufferKey(key, ^time, 0) }
-
-// settle adds the last slice's writes to the history, and drops the versions that a
-// later one has replaced as far back as can be asked.
-func (v *versioned[K, V]) settle() {
-	for _, w := range v.writes {
-		if w.value != nil {
-			key := historyKey(w.key, w.time)
-			if _, exists := v.history.Get(key); !exists {
-				v.expiry.Add(w.time, key.Bytes)
-			}
-			v.history.Put(key, w.value)
-		}
+// remember adds a version of v.key to the history.
+func (v *versions) remember(e *flow.Event) (ok bool) {
+	var err error
+	if e.Tombstone {
+		v.version = append(v.version[:0], layout.Deleted)
+	} else {
+		v.version, err = state.AppendValue(append(v.version[:0], layout.Present), v.Values, e.Value)
 	}
-	// Writes can still come at the horizon itself, so only what is behind it is final.
-	for _, e := range v.expiry.Take(v.clock.now.Value - v.retention - 1) {
-		r, k := parseBuffered(v.site.Store, v.out.keys, e.Key)
-		key, _ := v.out.keys.Key(nil, k) // it has been encoded before
-		if older := v.floor(key, e.Due-1); older.value != nil {
-			v.history.Delete(historyKey(key, older.time))
-		}
-		if stored, _ := v.history.Get(r.key); bytes.Equal(stored, []byte{layout.Deleted}) {
-			v.history.Delete(r.key)
-			grave := v.deleted.Open(key)
-			if buried, dead := v.deleted.Read(grave); dead && buried.Time == e.Due {
-				v.deleted.Apply(grave.Removal())
-			}
-		}
-	}
+	key := historyKey(v.key, e.Time)
+	v.history.records.Put(key, v.version)
+	v.expiry.Ensure(e.Time, key)
+	return v.step.Check(err)
 }
 
-// floor returns the history's version with the largest time at or before time.
-func (v *versioned[K, V]) floor(key state.Key, time int64) (found version) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	v.history.Scan(historyKey(key, time), historyKey(key, math.MinInt64).Bytes, func(stored, value []byte) bool {
-		if inverted, _, ok := stamps(v.site.Store, stored, value); ok {
-			found.time, found.value = ^inverted, bytes.Clone(value)
-		}
+// floor returns a key's version with the largest time at or before the given one.
+func (v *versions) floor(key []byte, time int64) (found buffered, ok bool) {
+	v.history.records.Scan(historyKey(key, time), historyKey(key, math.MinInt64), func(stored, version []byte) bool {
+		found, ok = v.history.parse(bytes.Clone(stored), bytes.Clone(version))
+		found.time = ^found.time
 		return false
 	})
-	return found
+	return found, ok
 }
 
-func (v *versioned[K, V]) watchVersions() Lookup[K, V] {
-	var index eventIndex
-	return Lookup[K, V]{
-		Begin: func(s *flow.Slice) {
-			indexEvents(&index, s, v.events, v.out.keys, func(i int) bool { return v.writes[i].value != nil })
-		},
-		Get: func(scratch *[]byte, k K, at *flow.Meta) (row state.Row[V], _ bool, _ error) {
-			key, err := encode(scratch, v.out.keys, k)
-			if err != nil {
-				return row, false, err
-			}
-			now := v.before
-			if n := sort.Search(len(v.events), func(i int) bool { return v.events[i].Seq > at.Seq }); n > 0 {
-				now = v.clock.at[n-1]
-			}
-			limit := at.Time
-			if at.Time < now-v.retention {
-				limit = math.MaxInt64 // behind the horizon only the newest version is known
-			}
-			best := v.floor(key, limit)
-			before, _ := index.split(key, at)
-			for _, i := range before {
-				if w := v.writes[i]; w.time <= limit && (best.value == nil || w.time >= best.time) {
-					best = w
-				}
-			}
-			if best.value == nil || best.value[0] == layout.Deleted || best.time > at.Time {
-				return row, false, nil
-			}
-			return state.Row[V]{Value: decode(v.site.Store, v.values, best.value[1:]), Time: best.time}, true, nil
-		},
+// asOf sets a variable to a key's value at a time. Behind the horizon only the newest version is known.
+func (v *versions) asOf(key []byte, time int64, into untyped.Ref) (versionTime int64, exists bool) {
+	row := v.rows.Open(key)
+	_, newest, exists := v.rows.Get(row)
+	if exists && newest <= time {
+		return v.rows.Decode(row, into)
+	}
+	if time < v.horizon() {
+		return 0, false
+	}
+	version, ok := v.floor(key, time)
+	if !ok || len(version.value) == 0 || version.value[0] == layout.Deleted {
+		return 0, false
+	}
+	return version.time, v.step.Store.Check(v.Values.Decode(version.value[1:], into))
+}
+
+// Due implements flow.Timed. Writes can still come at the horizon itself, so only what is behind it is final.
+func (v *versions) Due() bool { return v.expiry.Due(v.horizon() - 1) }
+
+// Fire implements flow.Timed. It drops the version that one behind the horizon has replaced, and that one too if it is a deletion.
+func (v *versions) Fire() {
+	v.clock.SetOwn(v.horizon() + v.span)
+	time, stored := v.expiry.Pop()
+	key, _, err := layout.CutKey(stored)
+	if !v.step.Store.Check(err) {
+		return
+	}
+	if older, ok := v.floor(key, time-1); ok {
+		v.history.records.Delete(older.key)
+	}
+	if version, _ := v.history.records.Get(stored); !bytes.Equal(version, []byte{layout.Deleted}) {
+		return
+	}
+	v.history.records.Delete(stored)
+	deletion := v.deleted.Open(key)
+	if _, deletedAt, isDeleted := v.deleted.Get(deletion); isDeleted && deletedAt == time {
+		v.deleted.Delete(deletion)
 	}
 }
+
+// Passes implements flow.Timed.
+func (v *versions) Passes() int64 { return v.clock.Watermark(0) }
+
+// Wait implements flow.Timed. No result waits for the history to be cut.
+func (*versions) Wait() int64 { return watermark.Forever }

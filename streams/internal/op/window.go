@@ -1,220 +1,193 @@
 package op
 
 import (
-	"cmp"
-	"errors"
-	"slices"
-
 	"github.com/streambed/streambed/internal/engine/apps/layout"
-	"github.com/streambed/streambed/internal/ground/shape"
 	"github.com/streambed/streambed/streams/internal/flow"
 	"github.com/streambed/streambed/streams/internal/state"
+	"github.com/streambed/streambed/streams/internal/untyped"
+	"github.com/streambed/streambed/streams/internal/watermark"
 )
 
-// WindowKeys is the Keyer of a window, W, over a key, K. Windows sort by key,
-// then start, then end, and hash as their keys do.
-type WindowKeys[K, W any] struct {
-	Inner state.Keyer[K]
-	Make  func(k K, start, end int64) W
-	Split func(W) (k K, start, end int64)
-}
-
-// Name implements state.Keyer.
-func (w WindowKeys[K, W]) Name() string { return w.Inner.Name() }
-
-// Windows implements state.Keyer.
-func (w WindowKeys[K, W]) Windows() int { return w.Inner.Windows() + 1 }
-
-// Shape implements state.Keyer.
-func (w WindowKeys[K, W]) Shape() *shape.Shape { return w.Inner.Shape() }
-
-// Key implements state.Keyer.
-func (w WindowKeys[K, W]) Key(buffer []byte, window W) (state.Key, error) {
-	k, start, end := w.Split(window)
-	if end < start {
-		return state.Key{}, errors.New("the window ends before it starts; give it both Start and End")
+// duration returns a stored grace or retention as one that can be added to times.
+func duration(stored int64) int64 {
+	if stored == layout.Forever {
+		return watermark.Forever
 	}
-	inner, err := w.Inner.Key(buffer, k)
-	if err != nil {
-		return state.Key{}, err
+	return stored
+}
+
+// waitFor returns how far a watermark has to rise for a schedule's first entry to be due.
+func waitFor(s *state.Schedule, now int64) int64 {
+	if due := s.Next(); due != state.Never {
+		return due - now
 	}
-	both := inner.Bytes
-	key := windowKey(&both, inner, start, end)
-	key.Bytes = both[:copy(both, key.Bytes)]
-	return key, nil
+	return watermark.Forever
 }
 
-// windowKey appends a window's key to arena, and returns it.
-func windowKey(arena *[]byte, inner state.Key, start, end int64) state.Key {
-	from := len(*arena)
-	*arena = layout.AppendWindow(*arena, inner.Bytes, start, end)
-	return state.Key{Bytes: (*arena)[from:], Hash: inner.Hash}
-}
-
-// Decode implements state.Keyer.
-func (w WindowKeys[K, W]) Decode(stored []byte) (window W, _ state.Key, _ error) {
-	inner, start, end, err := layout.CutWindow(stored)
-	if err != nil {
-		return window, state.Key{}, err
-	}
-	k, key, err := w.Inner.Decode(inner)
-	return w.Make(k, start, end), state.Key{Bytes: stored, Hash: key.Hash}, err
-}
-
-// KeepForever is the retention of windows that never expire.
-const KeepForever = layout.Forever
-
-var errBeforeEpoch = errors.New("windows begin in 1970, and the record's time is earlier; shift it with a time extractor")
-
-// windowed is the output side of a windowed aggregation: a table whose rows close
-// as the clock passes them, and later expire.
-//
-// A closed window never changes, so closing can wait until the tasks have
-// finished the slice, and is then put where it belongs in the output.
-type windowed[W, A any] struct {
-	out    *writer[W, A]
-	site   *Site
-	clock  *clock
-	late   lateness
-	retain int64
+// windows is what the windowed aggregations share: a table whose rows close as the
+// watermark passes them, and later expire.
+type windows struct {
+	*keeper
+	folder        *Folder
+	clock         *flow.Clock
+	grace, retain int64
 	// closing has each open window by the first time at which it is closed.
 	closing, expiry *state.Schedule
-	// closed, if set, is told of each window that closes.
-	closed     func(window W)
-	insertions []flow.Insertion[W, Change[A]]
+	// earliestOpen returns the least start that an open window can have.
+	earliestOpen func(now int64) int64
+	// onClose, if set, is told of each window that closes.
+	onClose func(storedKey []byte)
+	// records, if set, has buffered records by when they are removed.
+	records  *recordExpiry
+	hasFinal bool
+
+	window, dueWindow untyped.Ref
+	innerKey          []byte
+	final             flow.Event
 }
 
-func newWindowed[W, A any](site *Site, codecs Codecs[W, A], retain int64) *windowed[W, A] {
-	return &windowed[W, A]{
-		out: newWriter(site, codecs), site: site, clock: newClock(site), retain: retain,
-		closing: site.Store.Schedule(layout.PartClosing), expiry: site.Store.Schedule(layout.PartExpiry),
+func newWindows(step *flow.Step, codecs Codecs, settings layout.Settings, folder *Folder) *windows {
+	w := &windows{
+		keeper: newKeeper(step, codecs), folder: folder,
+		grace: duration(settings.GraceMillis), retain: duration(settings.RetentionMillis),
+		closing: step.Store.Schedule(layout.PartClosing), expiry: step.Store.Schedule(layout.PartExpiry),
+		window: codecs.Keys.Type.New(), dueWindow: codecs.Keys.Type.New(),
+		final: flow.Event{Value: codecs.Values.Type.New(), Change: &flow.Change{}},
 	}
+	w.expires = w.retain != watermark.Forever
+	w.clock = step.NewClock(w)
+	return w
 }
 
-// finish closes and expires what the slice's clock has passed.
-func (w *windowed[W, A]) finish(s *flow.Slice, work flow.Work) {
-	w.late.report(w.site, nil)
-	w.insertions = flow.Reuse(w.insertions)
-	for _, d := range takeDue(w.closing, w.expiry, w.clock.now.Value, w.retain) {
-		window, key, err := w.out.keys.Decode(d.Key)
-		if err != nil {
-			w.site.Store.Fail(err)
+// read has add called with each record that has a key and a value, once that key is in w.innerKey.
+func (w *windows) read(in *flow.Step, add func(e *flow.Event)) *Table {
+	w.step.Read(in, flow.Updated, func(e *flow.Event) {
+		w.step.WasLate[0] = false
+		if skips(w.step, e) || !w.clock.Take(e.Time) {
 			return
 		}
-		cell := w.out.rows.Open(key)
-		row, _ := w.out.rows.Read(cell)
-		input, m := w.clock.cause(s, work, d.Due)
-		e := flow.Event[W, Change[A]]{Meta: flow.At(m, row.Time), Key: window, Value: Change[A]{Kind: d.kind}}
-		if d.kind == Expired {
-			e.Tombstone, e.Value.Old, e.Value.HadOld = true, row, true
-			w.out.rows.Apply(cell.Removal())
-		} else if e.Value.New = row.Value; w.closed != nil {
-			w.closed(window)
+		var err error
+		w.innerKey, err = w.Keys.Inner.Append(w.innerKey[:0], e.Key)
+		if w.step.Check(err) {
+			add(e)
 		}
-		w.insertions = append(w.insertions, flow.Insertion[W, Change[A]]{Before: input, Event: e})
-	}
-	flow.Insert(w.out.stage, s, w.insertions)
-	w.clock.wakeFor(s, min(w.closing.Next(), w.expiry.Next()))
+	})
+	table := w.table()
+	table.windows = w
+	return table
 }
 
-// A due is a window that is Closed or Expired.
-type due struct {
-	state.Entry
-	kind Kind
+// openWindow returns the place of one of the record's windows, and leaves its key in w.window.
+func (w *windows) openWindow(e *flow.Event, start, end int64) state.RowID {
+	w.Keys.SetWindow(w.window, e.Key, start, end)
+	return w.rows.Open(w.windowKey(start, end))
 }
 
-// takeDue returns what has become of windows by now, in order.
-func takeDue(closing, expiry *state.Schedule, now, retain int64) (all []due) {
-	for _, e := range closing.Take(now) {
-		all = append(all, due{e, Closed})
-		if retain != KeepForever {
-			expiry.Add(e.Due+retain, e.Key)
-		}
-	}
-	for _, e := range expiry.Take(now) {
-		all = append(all, due{e, Expired})
-	}
-	slices.SortStableFunc(all, func(a, b due) int { return cmp.Compare(a.Due, b.Due) })
-	return all
+// windowKey returns the stored key of one of the record's windows, valid until the next call.
+func (w *windows) windowKey(start, end int64) []byte {
+	w.key = layout.AppendWindow(w.key[:0], w.innerKey, start, end)
+	return w.key
 }
 
-// A Windower decides which windows each record of its input changes. It is the
-// half of a windowed aggregation that does not depend on the accumulator's type.
-type Windower[W, V any] interface {
-	// begin reads the slice, and advances the clock.
-	begin(s *flow.Slice, c *clock) flow.Work
-	// assign returns the open windows that input i changes, valid until the task's
-	// next call, and whether it is late.
-	assign(task, i int, now int64) (_ []target[W, V], late bool, _ error)
-	// accept says that the input last assigned on the task has been folded in.
-	accept(task int)
-	// end follows the slice's last input.
-	end(now int64)
+// schedule has a window closed at a time, unless it has a row and so is scheduled already.
+func (w *windows) schedule(row state.RowID, closes int64) {
+	if w.grace != watermark.Forever && !w.rows.Exists(row) {
+		w.enter(w.closing, closes, w.rows.Key(row))
+	}
 }
 
-// A target is a window, and what to fold into it.
-type target[W, V any] struct {
-	window W
-	key    state.Key
-	closes int64
-	values []state.Row[V]
+// enter allows for a row that was deleted, and has been made again.
+func (w *windows) enter(s *state.Schedule, due int64, key []byte) {
+	if w.folder.Deletes {
+		s.Ensure(due, key)
+	} else {
+		s.Add(due, key)
+	}
 }
 
-// AggregateWindows folds each record into the windows that a Windower gives it.
-func AggregateWindows[W, V, A any](site *Site, windows Windower[W, V], codecs Codecs[W, A], retain int64,
-	fold Fold[W, V, A],
-) *Table[W, A] {
-	w := newWindowed(site, codecs, retain)
-	type pending struct {
-		edit    state.Edit[A]
-		was, is bool
-	}
-	site.Run = func(s *flow.Slice) {
-		work := windows.begin(s, w.clock)
-		w.late.begin(work.N)
-		w.out.stage.Run(s, work, func(t *flow.Task[W, Change[A]], i int) error {
-			m := work.Meta(i)
-			if skips(t, &m) {
-				return nil
-			}
-			targets, late, err := windows.assign(t.ID, i, w.clock.at[i])
-			if w.late[i] = late; late || err != nil {
-				return err
-			}
-			// Every window is folded before any is written, in case one fails.
-			var few [4]pending
-			all := few[:0]
-			for j := range targets {
-				to := &targets[j]
-				cell := w.out.rows.Open(to.key)
-				row, exists := w.out.rows.Read(cell)
-				for _, v := range to.values {
-					row.Time = folded(flow.At(m, v.Time), row, exists).Time
-					if row.Value, exists = fold(to.window, v.Value, row.Value, exists); !exists {
-						row.Value = *new(A)
-					}
-				}
-				result := flow.At(m, row.Time)
-				result.Tombstone = !exists
-				edit, err := w.out.prepare(t, result, to.window, cell, row.Value)
-				if err != nil {
-					return err
-				}
-				all = append(all, pending{edit, cell.Live(), exists})
-			}
-			for j, p := range all {
-				w.out.rows.Apply(p.edit)
-				if p.is && !p.was {
-					w.closing.Add(targets[j].closes, targets[j].key.Bytes)
-				} else if p.was && !p.is {
-					w.closing.Remove(targets[j].closes, targets[j].key.Bytes)
-				}
-			}
-			windows.accept(t.ID)
-			return nil
-		})
-		windows.end(w.clock.now.Value)
-		w.finish(s, work)
-	}
-	return w.out.table()
+// Due implements flow.Timed.
+func (w *windows) Due() bool {
+	now := w.clock.Watermark(0)
+	return w.closing.Due(now) || w.expiry.Due(now) || w.records != nil && w.records.schedule.Due(now)
 }
+
+// Fire implements flow.Timed.
+func (w *windows) Fire() {
+	now := w.clock.Watermark(0)
+	switch closes, expires := w.closing.Due(now), w.expiry.Due(now); {
+	case closes && (!expires || w.closing.Next() <= w.expiry.Next()):
+		w.closeWindow(w.closing.Pop())
+	case expires:
+		_, key := w.expiry.Pop()
+		w.expireWindow(key)
+	default:
+		w.records.removeFirst()
+	}
+}
+
+func (w *windows) closeWindow(due int64, key []byte) {
+	if w.expires {
+		w.enter(w.expiry, due+w.retain, key)
+	}
+	if w.onClose != nil {
+		w.onClose(key)
+	}
+	if !w.hasFinal {
+		return
+	}
+	row := w.rows.Open(key)
+	time, exists := w.keeper.read(row, w.final.Value)
+	if !exists || !w.step.Store.Check(w.Keys.Decode(key, w.dueWindow)) {
+		return
+	}
+	w.final.Meta, w.final.Key = flow.Meta{Time: time, Mark: flow.NoMark}, w.dueWindow
+	w.step.Attempt(w.subject(row, w.final.Meta), func() { w.step.Emit(flow.Closed, &w.final) })
+}
+
+func (w *windows) expireWindow(key []byte) {
+	row := w.rows.Open(key)
+	if w.step.Readers(flow.Expired) > 0 && w.step.Store.Check(w.Keys.Decode(key, w.dueWindow)) {
+		subject := flow.Subject{Meta: flow.Meta{Time: w.clock.Watermark(0)}, Keys: w.Keys, Key: key}
+		w.step.Attempt(subject, func() { w.expire(w.dueWindow, row) })
+	}
+	if w.rows.Exists(row) { // nothing reads the expiry, or what does has failed
+		w.setGrowing(row, nil)
+		w.rows.Delete(row)
+	}
+}
+
+// Passes implements flow.Timed, for the table's updates.
+func (w *windows) Passes() int64 { return w.clock.Watermark(0) }
+
+// Wait implements flow.Timed.
+func (w *windows) Wait() int64 {
+	now := w.clock.Watermark(0)
+	return min(waitFor(w.closing, now), waitFor(w.expiry, now))
+}
+
+// A final holds its watermark back to the windows that are still to close.
+type final struct {
+	clock   *flow.Clock
+	windows *windows
+}
+
+// Final yields each window's result when it closes.
+func Final(step *flow.Step, in *Table) {
+	f := &final{windows: in.windows}
+	f.clock = step.NewFollowingClock(f)
+	f.windows.hasFinal = true
+	step.Inputs = []*flow.Step{f.windows.step} // a Coalesce between them holds no result back
+	step.Read(in.Step, flow.Closed, func(e *flow.Event) { step.Emit(flow.Updated, e) })
+}
+
+// Due implements flow.Timed.
+func (*final) Due() bool { return false }
+
+// Fire implements flow.Timed.
+func (*final) Fire() {}
+
+// Wait implements flow.Timed.
+func (*final) Wait() int64 { return watermark.Forever }
+
+// Passes implements flow.Timed.
+func (f *final) Passes() int64 { return f.windows.earliestOpen(f.clock.Watermark(0)) }

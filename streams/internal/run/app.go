@@ -2,7 +2,6 @@ package run
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -15,16 +14,18 @@ import (
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/wake"
 	"github.com/streambed/streambed/streams/internal/flow"
+	"github.com/streambed/streambed/streams/internal/watermark"
 )
 
 // Options are streams.Options, checked and with their defaults.
 type Options struct {
+	// Tasks is how many goroutines may decode input. Unless TasksGiven, they are used only where that pays.
 	Tasks           int
-	Thrifty         bool // as of a flow.Step
+	TasksGiven      bool
 	CacheBytes      int64
 	MaxRoundRecords int
-	MaxFuture       time.Duration
-	IdleAfter       time.Duration
+	MaxFutureMillis int64
+	Idleness        watermark.Settings
 	SkipTrimmed     bool
 	OnChange        OnChange
 	// Continue carries on after a step's failure.
@@ -51,23 +52,35 @@ type App struct {
 	declared    declared
 	deadLetters *topiclog.Topic
 	loops       int // how many topics it both writes and reads
-	steps       []*flow.Step
 	graph       *Graph
 	views       views
 
 	changed wake.Signal   // there may be input, a ticket or an alarm
 	tickets atomic.Uint64 // how many cuts have been asked for
+	// closing ends when stop is called.
+	closing context.Context
 	stop    func()
 	done    chan struct{}
 	undo    []func()
 
 	mu struct {
 		sync.Mutex
-		served   uint64        // the newest ticket whose cut is committed
-		advanced chan struct{} // closed and replaced after each round
-		err      error         // why it stopped
-		failed   bool          // that is not Close, and Close has not yet said so
+		rounds
+		counters []engine.Counters
+		// advanceTo is the latest time that AdvanceTo has been given.
+		advanceTo int64
+		advanced  chan struct{} // closed and replaced after each round
+		err       error         // why it stopped
+		failed    bool          // that is not Close, and Close has not yet said so
 	}
+}
+
+// rounds is how far the commits of an application have come.
+type rounds struct {
+	served uint64 // the newest ticket whose cut is committed
+	// partial says that the latest round ended inside a commit of the input, or inside what that made due.
+	partial bool
+	whole   uint64 // how many rounds have not
 }
 
 // Start checks nodes against what the database holds, and starts them.
@@ -91,48 +104,28 @@ func Start(ctx context.Context, db *engine.DB, name string, nodes []*Node, opts 
 	if err := a.holdInputs(ctx); err != nil {
 		return nil, err
 	}
-	a.steps, a.started = a.newSteps(), db.Clock().Now()
-	a.graph = a.build(a.steps)
-	if err := a.graph.state.Err(); err != nil {
+	a.started = db.Clock().Now()
+	a.mu.counters, a.mu.advanceTo = make([]engine.Counters, len(nodes)), watermark.Beginning
+	x, err := newExecutor(a)
+	if err != nil {
 		return nil, err
 	}
-
 	var topics []string
 	for _, in := range a.graph.inputs {
-		topics = append(topics, in.node.Source.Topic)
+		topics = append(topics, in.name)
 	}
 	a.undo = append(a.undo, db.Log().Watch(a.changed, topics...))
-	running, stop := context.WithCancel(context.Background())
-	a.stop = stop
+
+	closing, stop := context.WithCancel(context.Background())
+	a.closing, a.stop = closing, stop
 	detach, err := db.Attach(a.Close)
 	if err != nil {
 		stop()
 		return nil, err
 	}
 	a.undo = append(a.undo, detach, stop, db.Register(name, observed{a}))
-	go func() { a.finish(a.run(running)) }()
+	go func() { a.finish(x.execute()) }()
 	return a, nil
-}
-
-func (a *App) newSteps() (steps []*flow.Step) {
-	for _, n := range a.nodes {
-		steps = append(steps, &flow.Step{ID: n.ID, Name: n.Name, Thrifty: a.opts.Thrifty})
-	}
-	return steps
-}
-
-func (a *App) run(ctx context.Context) error {
-	err := a.execute(ctx, a.graph, nil)
-	h, halted := errors.AsType[*halt](err)
-	if !halted {
-		return err
-	}
-	// Commit what came before the bad record, so that where the application stops
-	// does not depend on where rounds happened to end.
-	if err := a.execute(context.Background(), a.build(a.newSteps()), h); err != nil {
-		a.db.Logger().Warn("could not commit the input before a failure", "application", a.name, "error", err)
-	}
-	return h.error
 }
 
 func (a *App) finish(failure error) {
@@ -152,25 +145,29 @@ func (a *App) finish(failure error) {
 }
 
 // advance says that a round is durable, and with it the cuts up to ticket.
-func (a *App) advance(ticket uint64) {
+func (a *App) advance(ticket uint64, partial bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	a.mu.partial = partial
+	if !partial {
+		a.mu.whole++
+	}
 	a.mu.served = max(a.mu.served, ticket)
 	close(a.mu.advanced)
 	a.mu.advanced = make(chan struct{})
 }
 
-// await returns once reached, which is given the newest ticket served, is true.
-func (a *App) await(ctx context.Context, reached func(served uint64) bool) error {
+// await returns once reached is true.
+func (a *App) await(ctx context.Context, reached func(rounds) bool) error {
 	for {
 		a.mu.Lock()
-		served, advanced, err := a.mu.served, a.mu.advanced, a.mu.err
+		committed, advanced, err := a.mu.rounds, a.mu.advanced, a.mu.err
 		a.mu.Unlock()
 		if err != nil {
 			<-a.done // so that the caller can start it again at once
 			return err
 		}
-		if reached(served) {
+		if reached(committed) {
 			return nil
 		}
 		select {
@@ -189,7 +186,7 @@ func (a *App) CatchUp(ctx context.Context) error {
 	for range 1 + a.loops {
 		ticket := a.tickets.Add(1)
 		a.changed.Notify()
-		if err := a.await(ctx, func(served uint64) bool { return served >= ticket }); err != nil {
+		if err := a.await(ctx, func(r rounds) bool { return r.served >= ticket }); err != nil {
 			return err
 		}
 	}
@@ -215,10 +212,28 @@ func (a *App) WaitFor(ctx context.Context, topic string, partition int, offset i
 	if offset < 0 || offset >= bounds.End {
 		return errs.New(errs.Invalid, "%s/%d has no offset %d; wait for a position that a write returned", topic, partition, offset)
 	}
-	return a.await(ctx, func(uint64) bool {
+	err = a.await(ctx, func(rounds) bool {
 		next, _ := a.db.Groups().Committed(a.name, t, partition)
 		return next > offset
 	})
+	if err != nil {
+		return err
+	}
+	a.mu.Lock()
+	before := a.mu.whole
+	a.mu.Unlock()
+	return a.await(ctx, func(r rounds) bool { return !r.partial || r.whole > before })
+}
+
+// AdvanceTo catches up, and then has the input taken as complete up to a time.
+func (a *App) AdvanceTo(ctx context.Context, time int64) error {
+	if err := a.CatchUp(ctx); err != nil {
+		return err
+	}
+	a.mu.Lock()
+	a.mu.advanceTo = max(a.mu.advanceTo, time)
+	a.mu.Unlock()
+	return a.CatchUp(ctx)
 }
 
 // StepName returns a step's kind and where it was declared.
@@ -244,7 +259,7 @@ func (a *App) Err() error {
 	return a.mu.err
 }
 
-// Close stops the application at the end of its round. The first call returns
+// Close commits what has been done, and stops the application. The first call returns
 // the failure that had stopped it, if one had.
 func (a *App) Close() error {
 	a.stop()

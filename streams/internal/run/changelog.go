@@ -113,7 +113,7 @@ func (c changelog) restore(to *state.Writes, r *log.Record) error {
 	if c.spec.Plain && value != nil {
 		value = append(layout.AppendRowTime(nil, r.Time), value...)
 	}
-	to.Put(c.prefix, string(key), value)
+	to.Put(c.prefix, key, value)
 	return nil
 }
 
@@ -219,7 +219,7 @@ func (a *App) relog(ctx context.Context, c changelog) (_ *topiclog.Topic, err er
 	var out outputs
 	commit := func() error {
 		ops, err := a.seal(out)
-		out = nil
+		out = outputs{}
 		if len(ops) == 0 {
 			return err
 		}

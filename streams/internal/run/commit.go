@@ -1,141 +1,147 @@
 package run
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/streambed/streambed/internal/ground/store"
-	"github.com/streambed/streambed/streams/internal/flow"
 )
 
-// endRound gives the steps a tick, and commits. idle says that no input waits.
-func (x *executor) endRound(idle bool) error {
-	began, tick := time.Now(), &x.tick
-	tick.Reset()
-	tick.Origins, tick.Tick = append(tick.Origins, flow.Origin{}), true
-	tick.Wall, tick.Timed, tick.Idle = x.app.db.Clock().Now().UnixMilli(), !x.replaying, idle && !x.replaying
-	if err := x.process(tick); err != nil {
-		return err
-	}
-	x.setAlarm(tick.Alarm)
+// errCommitFailed stands for the error that the commit's waiter has.
+var errCommitFailed = errors.New("a commit failed")
 
-	var ops []store.Op
-	err := flow.Protect(func() (err error) {
-		ops, err = x.changes()
+// commitRound commits all that has been done. partial says that this is only a part of what a commit of the
+// input causes. Once it is durable, the calls of CatchUp up to ticket return.
+func (x *executor) commitRound(partial bool, ticket uint64) error {
+	began, r := time.Now(), &x.rounds
+	if err := x.release(); err != nil {
 		return err
-	})
+	}
+	switch {
+	case !partial:
+		x.progress.ending = betweenCommits
+	case x.graph.InHand:
+		x.progress.ending = beforeRecord
+	default:
+		x.progress.ending = insideCommit
+	}
+	x.publish()
+	ops, err := x.changes()
 	if err != nil {
-		return err
+		return lostRound{err}
 	}
-	calls := x.round.afterCommit
-	x.round = round{}
-	if err := x.commit(ops, len(calls) > 0); err != nil {
-		return err
+	calls := x.effects.deferred
+	x.effects.deferred = nil
+	served := ticket
+	if len(calls) > 0 {
+		served = 0
 	}
-	x.commitTime = time.Since(began)
-	x.graph.state.Trim()
+	if err := x.submit(ops, partial, served); err != nil {
+		return lostRound{err}
+	}
+	r.stopTimer()
+	r.records, r.partial, r.commitTime = 0, partial, time.Since(began)
+	r.alerted.Store(false)
+	if x.app.closing.Err() != nil {
+		r.alert()
+	}
+	x.graph.State.Trim()
 	if len(calls) == 0 {
 		return nil
 	}
-	if <-x.landed; x.hasFailed() {
-		return nil
-	}
-	// A buffered commit has landed before it is on disk.
-	if err := x.app.db.Store().Sync(); err != nil {
-		return err
-	}
 	if err := x.actAfterCommit(calls); err != nil {
-		return err
+		return lostRound{err}
 	}
-	x.app.advance(x.ticket)
+	x.app.advance(ticket, partial)
 	return nil
 }
 
 // changes returns all that the round did, as the ops of one commit.
 func (x *executor) changes() ([]store.Op, error) {
-	writes := x.graph.state.Flush()
-	offsets, err := x.progress.flush(x.graph, writes)
-	if err = cmp.Or(x.graph.state.Err(), err); err != nil {
+	a, out := x.app, x.outputs
+	x.outputs = outputs{}
+	writes := x.graph.State.Flush()
+	if err := x.graph.State.Err(); err != nil {
 		return nil, err
 	}
-	if err := x.app.logChanges(writes, &x.round.outputs); err != nil {
+	if err := a.logChanges(writes, &out); err != nil {
 		return nil, err
 	}
-	ops, err := x.app.seal(x.round.outputs)
+	shapesNoted := writes.Len() > 0 && a.noteShapes()
+	if x.keepsTime {
+		x.saveTimes(writes)
+	}
+	x.saveProgress(writes)
+	offsets := x.flushOffsets(writes)
+	ops, err := a.seal(out)
 	if err != nil {
 		return nil, err
+	}
+	if len(out.copies) > 0 {
+		ops = append(ops, x.noteCopies(out.copies))
 	}
 	if writes.Len() > 0 {
 		ops = append(ops, writes)
 	}
 	if len(offsets) > 0 {
-		ops = append(ops, x.app.db.Groups().Commit(x.app.name, offsets))
+		ops = append(ops, a.db.Groups().Commit(a.name, offsets))
 	}
-	noted, err := x.app.noteInputs(offsets)
-	if writes.Len() > 0 && x.app.noteShapes() || noted {
-		ops = append(ops, x.app.catalog.Save(x.app.name))
+	inputsNoted, err := a.noteInputs(offsets)
+	if shapesNoted || inputsNoted {
+		ops = append(ops, a.catalog.Save(a.name))
 	}
 	return ops, err
 }
 
-// commit submits ops once the commit before has landed, and leaves a goroutine to
-// wait for them. Unless more is to follow, that goroutine answers CatchUp.
-func (x *executor) commit(ops []store.Op, more bool) error {
-	if <-x.landed; x.hasFailed() {
-		return x.waiters.Wait()
+// submit submits ops once the commit before has landed, and leaves a goroutine to wait for them.
+func (x *executor) submit(ops []store.Op, partial bool, ticket uint64) error {
+	a, r := x.app, &x.rounds
+	if err := r.awaitLanding(); err != nil {
+		return err
 	}
-	ticket := x.ticket
-	if more {
-		ticket = 0
+	land := func() {
+		if !partial {
+			a.views.unpin()
+		}
+		a.advance(ticket, partial)
 	}
 	if len(ops) == 0 {
-		x.app.advance(ticket)
+		land()
 		return nil
 	}
-	hide, err := x.app.views.hideNextCommit()
+	a.mu.Lock()
+	a.mu.partial = a.mu.partial || partial
+	a.mu.Unlock()
+	hide, err := a.views.hideNextCommit(partial)
 	if err != nil {
 		return err
 	}
-	c, err := x.app.db.Store().Submit(context.Background(), append([]store.Op{hide}, ops...)...)
+	c, err := a.db.Store().Submit(context.Background(), append([]store.Op{hide}, ops...)...)
 	if err != nil {
 		return err
 	}
 	landed := make(chan struct{})
-	x.landed = landed
-	x.waiters.Go(func() error {
+	r.landed = landed
+	r.waiters.Go(func() error {
 		defer close(landed)
 		if err := c.Wait(); err != nil {
-			close(x.failed)
+			close(r.failed)
 			return err
 		}
-		x.app.views.unpin()
-		x.app.advance(ticket)
+		land()
 		return nil
 	})
 	return nil
 }
 
-func (x *executor) hasFailed() bool {
+// awaitLanding returns once the latest commit is visible.
+func (r *roundKeeper) awaitLanding() error {
+	<-r.landed
 	select {
-	case <-x.failed:
-		return true
+	case <-r.failed:
+		return errCommitFailed
 	default:
-		return false
-	}
-}
-
-func (x *executor) setAlarm(at int64) {
-	x.stopAlarm()
-	x.stopAlarm = func() {}
-	if at == flow.Never || x.replaying {
-		return
-	}
-	const longest = int64(365 * 24 * time.Hour / time.Millisecond)
-	clock := x.app.db.Clock()
-	wait := min(at-clock.Now().UnixMilli(), longest)
-	x.stopAlarm = clock.AfterFunc(time.Duration(max(wait, 0))*time.Millisecond, x.app.changed.Notify)
-	if clock.Now().UnixMilli() >= at {
-		x.app.changed.Notify() // a manual clock may have moved in between
+		return nil
 	}
 }

@@ -1,87 +1,97 @@
 package run
 
 import (
+	"context"
+	"errors"
+	"time"
+
 	"github.com/streambed/streambed/streams/internal/flow"
-	"github.com/streambed/streambed/streams/internal/op"
+	"github.com/streambed/streambed/streams/internal/untyped"
 )
 
-// An effect is a step that acts outside the database.
-type effect struct {
-	step        *flow.Step
-	afterCommit bool
+// An Effect is a user's function that acts outside the database.
+type Effect struct {
+	// Call is given a context that ends when the application is closing.
+	Call         func(ctx context.Context, key, v untyped.Ref) error
+	Keys, Values *untyped.Type
+	// AfterCommit has the calls wait for their round's commit.
+	AfterCommit bool
 }
 
-// Act builds a step that calls a function for each record. The calls of all such
-// steps are made on one goroutine, in the application's order.
-func Act[K, V any](g *Graph, site *op.Site, in *flow.Pipe[K, V], afterCommit bool,
-	call func(key K, value V) error,
-) {
-	tap, run := in.Tap(), g.newEffect(site, afterCommit)
-	site.Run = func(s *flow.Slice) {
-		events := tap.Read(s)
-		run(s, flow.Over(events), func(i int) func() error {
-			key, value := events[i].Key, events[i].Value
-			return func() error { return call(key, value) }
-		})
-	}
+// Close makes all the calls that a committed round has left, so a round defers only as many as take about minRoundTime.
+const firstDeferredCalls, maxDeferredCalls = 8, 1 << 16
+
+// effects are the calls that wait for the round's commit.
+type effects struct {
+	deferred []deferredCall
+	limit    int
 }
 
-// newEffect returns the part of an Act that has no types. bind returns the call for an input.
-//
-//go:noinline
-func (g *Graph) newEffect(site *op.Site, afterCommit bool) func(_ *flow.Slice, _ flow.Work, bind func(i int) func() error) {
-	self, stage := &effect{step: site.Step, afterCommit: afterCommit}, flow.NewStage[*effect, func() error](site.Step, 1)
-	g.effects.Add(&stage.Out)
-	return func(s *flow.Slice, work flow.Work, bind func(i int) func() error) {
-		stage.Run(s, work, func(t *flow.Task[*effect, func() error], i int) error {
-			if m := work.Meta(i); m.Tombstone {
-				t.Drop()
-			} else {
-				t.Emit(m, self, bind(i))
-			}
-			return nil
-		})
-	}
-}
-
-// A deferredCall is an effect that waits for its round's commit.
 type deferredCall struct {
-	step   *flow.Step
-	origin flow.Origin
-	call   func() error
+	effect     *Effect
+	step       *flow.Step
+	origin     flow.Origin
+	key, value untyped.Ref
 }
 
-// act makes the slice's calls to the world outside, up to a failure that will
-// stop the application.
-func (x *executor) act(s *slice) {
-	var stop *flow.Meta
-	if failures := s.Failures(); len(failures) > 0 && !x.app.opts.Continue {
-		stop = new(failures[0].Meta)
-	}
-	for _, e := range x.graph.effects.Read(&s.Slice) {
+// Act builds a step that calls a function for each record but tombstones.
+func Act(g *Graph, step, in *flow.Step, effect *Effect) {
+	x := g.executor
+	g.hasEffects = true
+	forget := g.State.Journal.Register(func(uint32, int64, []byte) { x.effects.deferred = x.effects.deferred[:len(x.effects.deferred)-1] })
+	step.Read(in, flow.Updated, func(e *flow.Event) {
 		switch {
-		case stop != nil && s.Compare(&e.Meta, stop) >= 0:
-			return
-		case e.Key.afterCommit:
-			x.round.afterCommit = append(x.round.afterCommit, deferredCall{e.Key.step, s.Origins[e.Seq], e.Value})
-		case x.replaying && !s.Tick:
+		case e.Tombstone:
+			step.Dropped++
+		case effect.AfterCommit:
+			call := deferredCall{effect, step, g.Origin, effect.Keys.Clone(e.Key), effect.Values.Clone(e.Value)}
+			x.effects.deferred = append(x.effects.deferred, call)
+			g.State.Journal.Record(forget, 0, 0)
+			step.Out++
+		case x.isClosing() && x.closingTimeLeft() <= 0:
+			g.Abort(errClosing)
 		default:
-			if err := flow.Protect(e.Value); err != nil {
-				if s.Fail(e.Key.step, e.Meta, err); !x.app.opts.Continue {
-					return
-				}
-			}
+			x.act(step, effect, e)
 		}
+	})
+}
+
+// act leaves a record that Close has interrupted for the next start.
+func (x *executor) act(step *flow.Step, effect *Effect, e *flow.Event) {
+	step.Out++
+	if err := effect.Call(x.app.closing, e.Key, e.Value); x.wasInterrupted(err) {
+		x.graph.Abort(errClosing)
+	} else {
+		step.Check(err)
 	}
+}
+
+func (x *executor) wasInterrupted(err error) bool {
+	return err != nil && x.app.closing.Err() != nil && errors.Is(err, context.Canceled)
 }
 
 func (x *executor) actAfterCommit(calls []deferredCall) error {
-	for _, c := range calls {
-		if err := flow.Protect(c.call); err != nil {
-			if err := x.failure(c.step, c.origin, err); !x.app.opts.Continue {
-				return err
-			}
-		}
+	defer x.publish()
+	if err := x.rounds.awaitLanding(); err != nil {
+		return err
 	}
+	// A buffered commit has landed before it is on disk.
+	if err := x.app.db.Store().Sync(); err != nil {
+		return err
+	}
+	began := time.Now()
+	for _, c := range calls {
+		err := flow.Protect(func() error { return c.effect.Call(x.app.closing, c.key, c.value) })
+		if err == nil || x.wasInterrupted(err) {
+			continue
+		}
+		failure := &flow.Failure{Step: c.step, Origin: c.origin, Err: err}
+		if !x.app.opts.Continue {
+			return x.explain(failure)
+		}
+		_ = x.skip(failure)
+	}
+	each := max(time.Since(began)/time.Duration(len(calls)), 1)
+	x.effects.limit = int(max(min(minRoundTime/each, maxDeferredCalls, 8*time.Duration(x.effects.limit)), 1))
 	return nil
 }

@@ -4,190 +4,312 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"time"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/streams/internal/flow"
+	"github.com/streambed/streambed/streams/internal/watermark"
 )
 
-// A round ends when its input does, or at one of these bounds.
-const (
-	maxRoundInputBytes  = 128 << 20
-	maxRoundOutputBytes = 8 << 20
-	// Under a backlog a round lasts several times as long as its commit took, within
-	// these bounds, so that many changed rows are not written over and over.
-	minRoundTime, maxRoundTime = 100 * time.Millisecond, time.Second
-	roundTimePerCommitTime     = 32
-)
-
-// A slice grows while it is quick and gives little, and shrinks when it is not.
-const (
-	firstSliceRecords = 64
-	maxSliceRecords   = 4096
-	maxSliceTime      = 25 * time.Millisecond
-	maxSliceEvents    = 1 << 17
-)
-
-// An executor runs slices through a graph, and commits rounds of them.
+// An executor takes the input through a graph, record by record, and commits rounds of it.
 type executor struct {
 	app    *App
 	graph  *Graph
 	reader *reader
-	// replaying says that the slices have been run before, effects and all.
-	replaying bool
 
-	progress   progress
-	round      round
-	tick       slice
-	commitTime time.Duration // of the latest round
-	ticket     uint64        // the calls of CatchUp that the input so far covers
-	// landed is closed once the latest commit is durable or has failed.
-	landed    chan struct{}
-	waiters   errgroup.Group
-	failed    chan struct{}
-	stopAlarm func()
+	cut   *cut
+	chunk *chunk
+	// serial numbers the chunk, and row is the index of the one in hand. See linkRows for links.
+	serial uint64
+	row    int
+	links  []int32
+	// deliverRow is x.deliver, which as a value would be allocated for each record.
+	deliverRow func()
+	commit     uint64 // of the latest row
+
+	keepsTime               bool
+	progress, savedProgress progress
+	advanced                int64 // the latest call of AdvanceTo that has been carried out
+	alarm                   alarm
+	// undrained are the inputs whose drainedKey is to be set, once draining is over.
+	undrained []*input
+	draining  bool
+
+	outputs outputs
+	staged  stagedOutputs
+	// latestCopies has the last run that each partition was given. It belongs to the commit lock.
+	latestCopies map[copyPlace]offsetRange
+	effects      effects
+	rounds       roundKeeper
 }
 
-// A round is the slices since the last commit.
-type round struct {
-	began          time.Time
-	starting       bool // it is of the first cut
-	records, bytes int
-	outputs        outputs
-	afterCommit    []deferredCall
-}
-
-var errGoexit = errors.New("streambed: a function of the topology ended its goroutine, as testing's Fatal does")
-
-// execute runs g until ctx ends or, given a halt, up to where that says.
-func (a *App) execute(ctx context.Context, g *Graph, replay *halt) error {
-	x := &executor{
-		app: a, graph: g, reader: newReader(a, g.inputs, replay), replaying: replay != nil,
-		progress: progress{next: offsets{}, moved: map[place]*topiclog.Topic{}},
-		landed:   make(chan struct{}), failed: make(chan struct{}), stopAlarm: func() {},
+func newExecutor(a *App) (*executor, error) {
+	x := &executor{app: a, advanced: watermark.Beginning, alarm: alarm{stop: func() {}}, latestCopies: map[copyPlace]offsetRange{}}
+	var err error
+	if x.progress, err = a.loadProgress(); err != nil {
+		return nil, err
 	}
-	close(x.landed)
-	x.tick.buffer = -1
-	x.setLimit(firstSliceRecords)
+	x.savedProgress = x.progress
+	x.graph = a.build(x, x.progress.uptime)
+	a.graph = x.graph
+	if x.undrained, err = a.undrained(x.graph); err != nil {
+		return nil, err
+	}
+	if err := cmp.Or(x.graph.State.Err(), a.forgetCopies(context.Background(), x.graph)); err != nil {
+		return nil, err
+	}
+	x.keepsTime = x.graph.KeepsTime()
+	x.deliverRow = x.deliver
+	x.staged.init(&x.graph.State.Journal)
+	x.effects.limit = firstDeferredCalls
+	x.rounds.init(x.progress.ending != betweenCommits)
+	x.graph.InHand = x.progress.ending == beforeRecord
+	a.mu.partial, a.views.none = x.rounds.partial, x.rounds.partial
 
+	// A new application has handed nothing on before, so the records of other writers keep their order.
+	x.draining = len(x.undrained) > 0 && slices.ContainsFunc(x.graph.inputs, func(in *input) bool {
+		read, _ := a.placeIn(in.name)
+		return read
+	})
+	var drained []*input
+	if x.draining {
+		drained = x.undrained
+	}
+	x.reader = newReader(a, x.graph.inputs, drained)
+	return x, nil
+}
+
+var (
+	errGoexit = errors.New("streambed: a function of the topology ended its goroutine, as testing's Fatal does")
+	// errClosing ends the work of an application that is being closed.
+	errClosing = errors.New("the application is closing")
+)
+
+// execute runs the application until it is closed or fails.
+func (x *executor) execute() error {
 	// Either goroutine runs users' code, which may end it without returning.
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
+	reading, stopReading := context.WithCancel(context.Background())
+	defer stopReading()
 	readErr, runErr := errGoexit, errGoexit
 	var group errgroup.Group
 	group.Go(func() error {
 		defer func() {
 			if readErr != nil {
-				cancel()
+				x.app.stop()
 			}
 		}()
-		x.reader.run(ctx)
+		x.reader.run(reading)
 		readErr = nil
 		return nil
 	})
 	group.Go(func() error {
-		defer cancel()
-		runErr = x.run(ctx)
+		defer stopReading()
+		stopWatching := context.AfterFunc(x.app.closing, x.rounds.alert)
+		defer stopWatching()
+		runErr = flow.Protect(x.run) // stores call their codecs outside units of work too
 		return nil
 	})
 	_ = group.Wait()
-	x.stopAlarm()
-	g.state.Release()
-	return cmp.Or(x.waiters.Wait(), runErr, readErr)
+	x.alarm.stop()
+	x.rounds.stopTimer()
+	x.graph.State.Release()
+	return cmp.Or(x.rounds.waiters.Wait(), runErr, readErr)
 }
 
-func (x *executor) setLimit(records int) {
-	x.reader.limit.Store(int64(min(max(records, 1), maxSliceRecords, x.app.opts.MaxRoundRecords)))
+func (x *executor) run() error {
+	for {
+		c, err := x.nextChunk()
+		if err == nil {
+			err = x.consume(c)
+		}
+		if err != nil {
+			return x.stop(err)
+		}
+		x.reader.free <- c
+	}
 }
 
-func (x *executor) run(ctx context.Context) error {
-	for ctx.Err() == nil {
+func (x *executor) nextChunk() (*chunk, error) {
+	select {
+	case c := <-x.reader.filled:
+		return c, nil
+	case <-x.rounds.failed:
+		return nil, errCommitFailed
+	case <-x.app.closing.Done():
+	}
+	if deadline := x.closingDeadline(); deadline != nil {
 		select {
-		case s := <-x.reader.filled:
-			if done, err := x.consume(s); done || err != nil {
-				return err
-			}
-			x.reader.free <- s
-		case <-x.failed:
-			return nil // the waiter has the error
-		case <-ctx.Done():
+		case c := <-x.reader.filled:
+			return c, nil
+		case <-deadline:
 		}
 	}
-	if x.round.began.IsZero() {
+	return nil, errClosing
+}
+
+func (x *executor) consume(c *chunk) error {
+	x.chunk, x.row, x.links = c, 0, x.links[:0]
+	x.serial++
+	x.graph.Wall = x.app.db.Clock().Now().UnixMilli()
+	if c.cut != x.cut && c.cut != nil {
+		if err := x.beginCut(c.cut); err != nil {
+			return err
+		}
+	}
+	x.draining = x.draining && c.ahead
+	for i := range c.rows {
+		x.row = i
+		if err := x.take(&c.rows[i]); err != nil {
+			return err
+		}
+	}
+	x.chunk = nil
+	switch {
+	case c.err != nil:
+		return inputError{c.err}
+	case c.last:
+		return x.endCut()
+	}
+	x.publish()
+	return nil
+}
+
+// beginCut takes in the topics and partitions that are new, and the new ends of all.
+func (x *executor) beginCut(c *cut) error {
+	g, isFirst := x.graph, x.cut == nil
+	x.cut = c
+	grown := isFirst
+	for i, in := range g.inputs {
+		grown = grown || len(c.bounds[i]) > len(in.places)
+		if err := x.updateInput(in, c.topics[i], c.bounds[i]); err != nil {
+			return err
+		}
+	}
+	if isFirst {
+		if err := x.loadTimes(); err != nil {
+			return err
+		}
+	}
+	if grown {
+		for _, group := range g.groups {
+			group.Rebuild(g.Uptime)
+			group.SetUptime(g.Uptime)
+		}
+	}
+	x.rewindIfMistaken(g.Wall)
+	if isFirst {
+		return x.settle()
+	}
+	return nil
+}
+
+// endCut does what waits for the application to have caught up, and commits.
+func (x *executor) endCut() error {
+	g := x.graph
+	for _, s := range g.sources {
+		for p := range s.input.places {
+			if at := &s.input.places[p]; at.next[s.index] < at.end { // what is left are gaps and copies
+				s.moveTo(p, at.end)
+			}
+		}
+	}
+	g.InHand, g.Origin = false, flow.Origin{}
+	x.rounds.inCommit = false
+	if err := x.tick(x.uptimeAt(x.app.db.Log().Timeline(), x.cut.now)); err != nil {
+		return err
+	}
+	x.advance()
+	return x.endRound(true)
+}
+
+// take moves time to a record, and takes the record through the steps.
+func (x *executor) take(r *row) error {
+	g := x.graph
+	if r.Seq.Commit != x.commit {
+		if err := x.beginCommit(r); err != nil {
+			return err
+		}
+	}
+	x.rounds.begin()
+	g.Origin, g.InHand = r.origin(), true
+	failure := x.undecodable(r)
+	if failure == nil {
+		if err := x.moveTime(r); err != nil {
+			return err
+		}
+		failure = g.Unit(x.deliverRow)
+	}
+	if failure != nil {
+		if err := x.setAsideRecord(failure); err != nil {
+			return err
+		}
+	}
+	x.keepOutputs()
+	g.InHand = false
+	x.rounds.inCommit = !r.endsCommit
+	x.rounds.records++
+	for _, s := range r.input.sources {
+		if r.feeds(s) {
+			s.moveTo(r.Partition, r.Offset+1)
+			s.step.Topic.Group().Raise()
+		}
+	}
+	if err := g.Settle(); err != nil {
+		return err
+	}
+	return x.afterRecord()
+}
+
+func (x *executor) beginCommit(r *row) error {
+	x.commit = r.Seq.Commit
+	if x.keepsTime {
+		x.rewindIfStranded(r.Time)
+	}
+	if x.chunk.ahead {
 		return nil
 	}
-	return x.endRound(false)
+	x.graph.Origin = flow.Origin{}
+	return x.tick(x.uptimeAt(r.Seq.Timeline, r.arrival))
 }
 
-// consume adds a slice to the round, and ends the round if it is time.
-func (x *executor) consume(s *slice) (done bool, err error) {
-	if x.round.records > x.app.opts.MaxRoundRecords-len(s.Origins) {
-		if err := x.endRound(false); err != nil {
-			return true, err
+// undecodable returns the failure of a record that a source could not decode.
+func (x *executor) undecodable(r *row) *flow.Failure {
+	for _, s := range r.input.sources {
+		if err := x.chunk.columnsOf(s).errs[r.index]; err != nil && r.feeds(s) {
+			return &flow.Failure{Step: s.step, Origin: r.origin(), Err: err}
 		}
 	}
-	began, outputBytes := time.Now(), x.round.outputs.size()
-	if x.round.began.IsZero() {
-		x.round.began = began
-	}
-	s.Wall, x.round.starting = x.app.db.Clock().Now().UnixMilli(), s.starting
-	if err := x.process(s); err != nil {
-		return true, err
-	}
-	x.round.records, x.round.bytes = x.round.records+len(s.Origins), x.round.bytes+s.bytes
-	// A replay stops short of the input, so it answers no call of CatchUp.
-	if s.last && !x.replaying {
-		x.ticket = s.ticket
-	}
-
-	cacheFull := x.graph.state.Trim()
-	limit := int(x.reader.limit.Load())
-	switch heavy := time.Since(began) > maxSliceTime || s.Emitted > maxSliceEvents ||
-		x.round.outputs.size()-outputBytes > maxRoundOutputBytes || cacheFull && x.round.records == len(s.Origins); {
-	case heavy:
-		x.setLimit(min(limit, len(s.Origins)) / 2)
-	case len(s.Origins) >= limit:
-		x.setLimit(2 * limit)
-	}
-
-	// A round stays within one cut, so that a replay of it has the same order.
-	if s.last || s.err != nil || cacheFull || x.round.records >= x.app.opts.MaxRoundRecords ||
-		x.round.bytes >= maxRoundInputBytes || x.round.outputs.size() >= maxRoundOutputBytes ||
-		time.Since(x.round.began) >= min(max(roundTimePerCommitTime*x.commitTime, minRoundTime), maxRoundTime) {
-		err = x.endRound(s.last)
-	}
-	return s.last && x.replaying, cmp.Or(err, s.err)
-}
-
-// process runs every step over s, and adds what comes out to the round.
-func (x *executor) process(s *slice) error {
-	s.Tracker = x.app.db.Tracker()
-	for _, in := range x.graph.inputs {
-		in.decoder.deliver(s.buffer)
-	}
-	// Stages catch the panics of users' functions, but a store calls its codecs
-	// outside them too.
-	err := flow.Protect(func() error {
-		for _, site := range x.graph.sites {
-			if site.Run != nil {
-				site.Run(&s.Slice)
-			}
-		}
-		return x.graph.state.Err()
-	})
-	if err != nil {
-		return err
-	}
-	x.act(s)
-	if err := x.handleFailures(s); err != nil {
-		return err
-	}
-	records := x.graph.outputs.Read(&s.Slice)
-	for i := range records {
-		x.round.outputs.add(records[i].Key, &records[i].Value)
-	}
-	x.progress.apply(s.moves)
 	return nil
+}
+
+// moveTime takes the partition's time to a record, and does what that makes due ahead of it.
+func (x *executor) moveTime(r *row) error {
+	moved := false
+	r.input.touch(r.Partition)
+	for _, s := range r.input.sources {
+		if !r.feeds(s) {
+			continue
+		}
+		partition := s.step.Topic.Partitions[r.Partition]
+		if partition.Read(s.proven(x.chunk.columnsOf(s).times[r.index], r.arrival, x.app.opts.MaxFutureMillis)) {
+			s.step.Overtaken++
+		}
+		moved = s.step.Topic.Group().Raise() || moved
+	}
+	if !moved {
+		return nil
+	}
+	return x.graph.Settle()
+}
+
+// deliver is the unit of work for the row in hand.
+func (x *executor) deliver() {
+	r := &x.chunk.rows[x.row]
+	for _, s := range r.input.sources {
+		if columns, index := x.chunk.columnsOf(s), int(r.index); r.feeds(s) {
+			s.prepare(&r.Entry, columns.keys.At(index), columns.values.At(index), columns.times[index], s.step.Topic.Partitions[r.Partition].Time)
+			s.emit()
+		}
+	}
 }

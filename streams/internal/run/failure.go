@@ -3,7 +3,10 @@ package run
 import (
 	"errors"
 	"strconv"
+	"time"
 
+	"github.com/streambed/streambed/internal/engine/apps/layout"
+	"github.com/streambed/streambed/internal/ground/clock"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/typed"
 	"github.com/streambed/streambed/log"
@@ -11,85 +14,147 @@ import (
 	"github.com/streambed/streambed/streams/internal/flow"
 )
 
-// A halt is a failure that stops the application. The round that held it is
-// thrown away, and run again up to the offsets in until.
-type halt struct {
-	error
-	until    offsets
-	starting bool // the round was of the first cut
+// An inputError is why the reader has stopped.
+type inputError struct{ error }
+
+// A lostRound is an error after which nothing more may be committed.
+type lostRound struct{ error }
+
+// stop commits what was done before an error, if that is sound, and returns the error as users get it. Where
+// the application stops then does not depend on where its rounds happened to end.
+func (x *executor) stop(cause error) error {
+	defer x.publish()
+	failure, isFailure := errors.AsType[*flow.Failure](cause)
+	input, isInput := errors.AsType[inputError](cause)
+	lost, isLost := errors.AsType[lostRound](cause)
+	switch {
+	case isLost:
+		return unlessClosing(lost.error)
+	case isInput:
+		cause = input.error
+	case isFailure && (!failure.Fatal || errors.Is(failure.Err, errClosing)):
+		x.rounds.inCommit = x.rounds.inCommit || !x.graph.InHand // something was due, and still is
+	case !errors.Is(cause, errClosing):
+		return x.explain(cause)
+	}
+	cause = unlessClosing(x.explain(cause))
+	if x.cut == nil {
+		return cause
+	}
+	err := x.commitRound(x.rounds.inCommit, 0)
+	if lost, ok := errors.AsType[lostRound](err); ok {
+		err = unlessClosing(lost.error)
+	}
+	if cause == nil {
+		return err
+	}
+	if err != nil {
+		x.app.db.Logger().Warn("could not commit the input before a failure", "application", x.app.name, "error", err)
+	}
+	return cause
 }
 
-// A fatal failure is no fault of the record in hand, so skipping it would not help.
-type fatal struct{ error }
-
-func (f fatal) Unwrap() error { return f.error }
-
-// failure counts a step's failure, logs it if no caller will see it, and returns
-// it as users do.
-func (x *executor) failure(step *flow.Step, origin flow.Origin, cause error) error {
-	step.Failed.Add(1)
-	err := x.app.opts.Explain(step.Name, origin, cause)
-	if x.app.opts.Continue {
-		x.app.db.Logger().Warn("skipped a record", "application", x.app.name, "error", err)
+func unlessClosing(err error) error {
+	if errors.Is(err, errClosing) {
+		return nil
 	}
 	return err
 }
 
-func (x *executor) handleFailures(s *slice) error {
-	lettered := int32(-1)
-	for _, f := range s.Failures() {
-		if cause, ok := errors.AsType[fatal](f.Err); ok {
-			return cause.error
-		}
-		err := x.failure(f.Step, s.Origins[f.Seq], f.Err)
-		switch {
-		case !x.app.opts.Continue:
-			return &halt{err, x.progress.before(s, int(f.Seq)), x.round.starting}
-		case x.app.deadLetters != nil && (f.Seq != lettered || s.Tick):
-			lettered = f.Seq
-			if letterErr := x.deadLetter(s, f); letterErr != nil {
-				return errors.Join(err, letterErr)
-			}
-		}
+// explain counts a step's failure, and returns it as users get it. It leaves any other error as it is.
+func (x *executor) explain(err error) error {
+	f, ok := errors.AsType[*flow.Failure](err)
+	switch {
+	case !ok:
+		return err
+	case f.Fatal:
+		return f.Err
+	}
+	f.Step.Failed++
+	return x.app.opts.Explain(f.Step.Name, f.Origin, f.Err)
+}
+
+// setAsideRecord deals with the failure of the record in hand, whose work has been undone.
+func (x *executor) setAsideRecord(f *flow.Failure) error {
+	if f.Fatal || !x.app.opts.Continue {
+		return f
+	}
+	return x.SetAside(f)
+}
+
+// SetAside implements flow.Host.
+func (x *executor) SetAside(f *flow.Failure) error {
+	err := x.skip(f)
+	if x.app.deadLetters == nil {
+		return nil
+	}
+	if letterErr := x.deadLetter(f); letterErr != nil {
+		return errors.Join(err, letterErr)
 	}
 	return nil
+}
+
+// skip counts and logs a failure that no caller will see.
+func (x *executor) skip(f *flow.Failure) error {
+	err := x.explain(f)
+	x.app.db.Logger().Warn("skipped a record", "application", x.app.name, "error", err)
+	return err
 }
 
 // A dead letter's own headers begin with headerPrefix. Every one has stepHeader.
 const headerPrefix, stepHeader = "streambed.", "step"
 
-// deadLetter adds the input that failed to the round's outputs, as it was stored.
-func (x *executor) deadLetter(s *slice, f flow.Failure) error {
+// deadLetter adds what failed to the outputs: an input record as it was stored, or what was due.
+func (x *executor) deadLetter(f *flow.Failure) error {
 	const maxErrorBytes = 4 << 10
-	topic, origin := x.app.deadLetters, s.Origins[f.Seq]
-	letter := typed.Placed{Partition: spread(origin, topic)}
+	topic := x.app.deadLetters
+	letter := typed.Placed{Partition: spread(&f.Origin, topic)}
+	var own []log.Header
 	header := func(name, value string) {
-		letter.Headers = append(letter.Headers, log.Header{Key: headerPrefix + name, Value: []byte(value)})
+		own = append(own, log.Header{Key: headerPrefix + name, Value: []byte(value)})
 	}
-	if s.Tick {
-		letter.Time, letter.Value = s.Wall, []byte{}
+	if f.Subject == nil {
+		letter.Entry = x.chunk.rows[x.row].Entry
 	} else {
-		letter.Entry = s.records[f.Seq]
-		header("topic", origin.Topic)
-		header("partition", strconv.Itoa(origin.Partition))
-		header("offset", strconv.FormatInt(origin.Offset, 10))
+		describeSubject(f.Subject, &letter.Entry, header)
+	}
+	if f.Origin.Topic != "" {
+		header("topic", f.Origin.Topic)
+		header("partition", strconv.Itoa(f.Origin.Partition))
+		header("offset", strconv.FormatInt(f.Origin.Offset, 10))
 	}
 	text := f.Err.Error()
 	header(stepHeader, f.Step.Name)
 	header("error", text[:min(len(text), maxErrorBytes)])
+	letter.Headers = append(letter.Headers[:len(letter.Headers):len(letter.Headers)], own...)
 	if letter.Key != nil {
 		letter.Partition = partition.Hash(letter.Key, topic.Partitions())
 	}
 	err := topic.Admit(letter.Partition, &letter.Entry)
-	if errors.Is(err, errs.TooLarge) && !s.Tick {
-		// Its position still leads to the record.
-		letter.Value, letter.Headers = []byte{}, letter.Headers[len(s.records[f.Seq].Headers):]
+	if errors.Is(err, errs.TooLarge) { // Its position or its key still leads to what failed.
 		header("omitted", "value and headers")
+		letter.Value, letter.Headers = []byte{}, own
 		err = topic.Admit(letter.Partition, &letter.Entry)
 	}
-	if err != nil {
-		return err
+	if err == nil {
+		x.staged.add(destination{topic: topic}, &letter)
 	}
-	x.round.outputs.add(topic, &letter)
-	return nil
+	return err
+}
+
+// describeSubject gives a letter the key and the value of what was due, as their codecs write them.
+func describeSubject(s *flow.Subject, letter *log.Entry, header func(name, value string)) {
+	*letter = log.Entry{Time: s.Time, Value: s.Value, Headers: s.Headers}
+	if s.Value == nil && !s.Tombstone {
+		letter.Value = []byte{}
+	}
+	if s.Key == nil {
+		return
+	}
+	letter.Key, _ = s.Keys.Encoded(s.Key) // it has been decoded before
+	if s.Keys.Inner != nil {
+		_, start, end, _ := layout.CutWindow(s.Key)
+		header("window-start", clock.Time(start).Format(time.RFC3339Nano))
+		header("window-end", clock.Time(end).Format(time.RFC3339Nano))
+	}
 }

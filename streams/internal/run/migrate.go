@@ -70,7 +70,7 @@ func (a *App) copyEntries(s *StoreSpec, have layout.Store) (_ *state.Writes, nex
 		if value == nil {
 			value = []byte{} // nil would delete the key
 		}
-		w.Put(to, string(key), value)
+		w.Put(to, key, value)
 		return nil
 	})
 	return w, next, err

@@ -1,102 +1,137 @@
 package run
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/streambed/streambed/internal/engine/apps/layout"
 	"github.com/streambed/streambed/internal/engine/group"
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/log"
 	"github.com/streambed/streambed/streams/internal/state"
 )
 
-// offsets has the next offset to read in partitions of sources.
-type offsets map[place]int64
-
-type place struct{ source, partition int }
+// A place is how far the executor has come in one partition of an input.
+type place struct {
+	// next has, by source, the offset to read next.
+	next [maxSources]int64
+	end  int64 // of the present cut
+	// moved says that the partition is in input.moved.
+	moved bool
+	// row is one of the partition's in the chunk with this serial, and none before it is unread.
+	row    int32
+	serial uint64
+}
 
 // An application's offsets are those of the consumer group with its name. A topic
-// that it reads both as a stream and as a table is read at two places, and the
+// that it reads both as a stream and as a table may be read at two places, and the
 // group has the one that is further behind. Both are then kept in store 0,
 // after the group's offset. A reset moves whichever of them it passes.
 func splitKey(app uint64, t *topiclog.Topic, partition int) []byte {
 	return layout.AppendInt(layout.AppendInt(layout.StorePrefix(app, 0), int64(t.ID())), int64(partition))
 }
 
-// committed returns where a source resumes.
-func (a *App) committed(source *SourceSpec, t *topiclog.Topic, partition int) (next int64, ok bool, err error) {
-	if next, ok = a.db.Groups().Committed(a.name, t, partition); !ok {
-		return 0, false, nil
+// committed returns where each source of an input resumes.
+func (a *App) committed(in *input, t *topiclog.Topic, partition int) (next [maxSources]int64, ok bool, err error) {
+	shared, ok := a.db.Groups().Committed(a.name, t, partition)
+	if !ok {
+		return next, false, nil
 	}
 	stored, split, err := a.db.Store().Get(splitKey(a.catalog.ID, t, partition))
-	if !split {
-		return next, true, err
+	var least, stream, table int64
+	if _, cutErr := layout.CutInts(stored, &least, &stream, &table); split && cutErr != nil {
+		err = errs.New(errs.Corrupt, "application %s: its offset in %s/%d is damaged", a.name, t.Name(), partition)
 	}
-	var shared, stream, table int64
-	if _, err := layout.CutInts(stored, &shared, &stream, &table); err != nil {
-		return 0, false, errs.New(errs.Corrupt, "application %s: its offset in %s/%d is damaged", a.name, t.Name(), partition)
-	}
-	if source.Role == Stream {
-		return max(next, stream), true, nil
-	}
-	return max(next, table), true, nil
-}
-
-// progress is how far the executor has come, and which of that is not committed.
-type progress struct {
-	next  offsets
-	moved map[place]*topiclog.Topic
-}
-
-func (p *progress) apply(moves []move) {
-	for _, m := range moves {
-		at := place{m.source, m.partition}
-		p.next[at], p.moved[at] = m.next, m.topic
-	}
-}
-
-// flush returns the group's offsets for all that has moved, and adds to w the
-// rows that go with them.
-func (p *progress) flush(g *Graph, w *state.Writes) (all []group.Offset, _ error) {
-	for at, topic := range p.moved {
-		in := g.inputs[at.source]
-		o := group.Offset{Topic: topic, Partition: at.partition, Next: p.next[at]}
-		// The application holds compaction back, so what has expired is nothing that it needed.
-		o.Baseline = topic.Deletions(at.partition).SkipExpired(topiclog.Baseline{})
-		twin := slices.IndexFunc(g.inputs, func(other *input) bool {
-			return other != in && other.node.Source.Topic == topic.Name()
-		})
-		if twin >= 0 {
-			other, ok := p.next[place{twin, at.partition}]
-			if !ok {
-				var err error
-				if other, _, err = g.app.committed(g.inputs[twin].node.Source, topic, at.partition); err != nil {
-					return nil, err
-				}
-				// Ask only once: while a commit is on its way, the group's offset
-				// and the split row disagree.
-				p.next[place{twin, at.partition}] = other
-			}
-			stream, table := o.Next, other
-			if in.node.Source.Role != Stream {
-				stream, table = table, stream
-			}
-			o.Next = min(stream, table)
-			value := layout.AppendInt(layout.AppendInt(layout.AppendInt(nil, o.Next), stream), table)
-			w.Put(splitKey(g.app.catalog.ID, topic, at.partition), "", value)
+	for i, s := range in.sources {
+		if s.spec.Role == Stream {
+			next[i] = max(shared, stream)
+		} else {
+			next[i] = max(shared, table)
 		}
-		all = append(all, o)
 	}
-	clear(p.moved)
-	return all, nil
+	return next, true, err
 }
 
-// before returns the offsets that leave out input seq of s and all after it.
-func (p *progress) before(s *slice, seq int) offsets {
-	next := maps.Clone(p.next)
-	for _, o := range s.Origins[:seq] {
-		next[place{o.Source, o.Partition}] = o.Offset + 1
+// addPlaces gives an input one for each partition that is new to it.
+func (x *executor) addPlaces(in *input, partitions []log.Bounds) error {
+	for p := len(in.places); p < len(partitions); p++ {
+		next, committed, err := x.app.committed(in, in.topic, p)
+		if err != nil {
+			return err
+		}
+		in.places = append(in.places, place{next: next})
+		if !committed { // Even the first offset is committed, so that the group shows its lag.
+			in.places[p].next = [maxSources]int64{partitions[p].Start, partitions[p].Start}
+			in.touch(p)
+		}
 	}
-	return next
+	return nil
+}
+
+// touch has a partition's offsets and times committed with the round.
+func (in *input) touch(partition int) {
+	if at := &in.places[partition]; !at.moved {
+		at.moved = true
+		in.moved = append(in.moved, partition)
+	}
+}
+
+// moveTo notes that a source has read a partition up to an offset.
+func (s *source) moveTo(partition int, next int64) {
+	s.input.places[partition].next[s.index] = next
+	s.input.touch(partition)
+	s.step.Topic.Partitions[partition].Changed()
+}
+
+// flushOffsets returns the group's offsets for all that has moved, and adds to w the rows that go with them.
+func (x *executor) flushOffsets(w *state.Writes) (all []group.Offset) {
+	for _, in := range x.graph.inputs {
+		for _, p := range in.moved {
+			at := &in.places[p]
+			o := group.Offset{Topic: in.topic, Partition: p, Next: slices.Min(at.next[:len(in.sources)])}
+			// The application holds compaction back, so what has expired is nothing that it needed.
+			o.Baseline = in.topic.Deletions(p).SkipExpired(topiclog.Baseline{})
+			if len(in.sources) == maxSources {
+				table, stream := at.next[0], at.next[1]
+				w.Put(splitKey(x.app.catalog.ID, in.topic, p), nil, appendInts(nil, o.Next, stream, table))
+			}
+			all = append(all, o)
+			at.moved = false
+		}
+		in.moved = in.moved[:0]
+	}
+	return all
+}
+
+func appendInts(dst []byte, numbers ...int64) []byte {
+	for _, n := range numbers {
+		dst = layout.AppendInt(dst, n)
+	}
+	return dst
+}
+
+// updateInput takes in an input's part of a cut.
+func (x *executor) updateInput(in *input, topic *topiclog.Topic, partitions []log.Bounds) (err error) {
+	if in.topic == nil && topic != nil {
+		in.topic = topic
+		in.skipsCopies, err = x.app.hasCopies(in, topic)
+	}
+	if err == nil {
+		err = x.addPlaces(in, partitions)
+	}
+	if err != nil {
+		return err
+	}
+	for _, s := range in.sources {
+		s.step.Topic.Grow(len(partitions))
+	}
+	for p, bounds := range partitions {
+		if at := &in.places[p]; at.end != bounds.End {
+			at.end = bounds.End
+			for _, s := range in.sources {
+				s.step.Topic.Partitions[p].Changed()
+			}
+		}
+	}
+	return nil
 }

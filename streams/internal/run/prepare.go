@@ -73,7 +73,7 @@ func (a *App) checkTopics(declarations []topiclog.Declaration, outdated []*topic
 	}
 	for _, n := range a.nodes {
 		if n.Source != nil {
-			all = append(all, topiclog.Declaration{Name: n.Source.Topic, Types: n.Source.Types, Reads: true})
+			all = append(all, topiclog.Declaration{Name: n.Source.Topic, Types: n.Source.Spec.Types, Reads: true})
 		}
 	}
 	return a.db.Log().Fits(slices.DeleteFunc(all, func(d topiclog.Declaration) bool {

@@ -1,302 +1,270 @@
 package run
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"math"
-	"sync/atomic"
+	"slices"
 
 	"github.com/streambed/streambed/internal/engine/topiclog"
-	"github.com/streambed/streambed/internal/ground/errs"
-	"github.com/streambed/streambed/internal/typed"
 	"github.com/streambed/streambed/log"
-	"github.com/streambed/streambed/streams/internal/flow"
 )
 
-const (
-	// sliceBuffers is how many slices exist: one being run, the rest read ahead.
-	sliceBuffers  = 3
-	maxSliceBytes = 2 << 20
-)
-
-// A slice is input on its way from the reader to the executor.
-type slice struct {
-	flow.Slice
-	buffer int
-	bytes  int
-	// records has a copy of each input, if failures go to a dead-letter topic.
-	records []log.Entry
-	// moves says where the cursors that moved stand after the slice.
-	moves []move
-	// starting marks a slice of the first cut, in which global tables come first.
-	starting bool
-	// last marks the end of a cut, which covers the calls of CatchUp up to ticket.
-	last   bool
-	ticket uint64
-	// err is why nothing follows the slice.
-	err error
-}
-
-type move struct {
-	source    int
-	topic     *topiclog.Topic
-	partition int
-	next      int64
-}
-
-// An input is one source node's topic. It belongs to the reader.
-type input struct {
-	id      int
-	node    *Node
-	step    *flow.Step
-	decoder decoder
-	topic   *topiclog.Topic // nil until it exists
-	cursors []*cursor
-	awaited bool // its absence has been logged
-}
-
-// A reader merges the inputs into the application's one order. It works a cut at
-// a time: the ends of all partitions as of one commit. Within a cut the order
-// depends on the records alone, not on where slices begin.
+// A reader merges the inputs into the one order. It works a cut at a time: the ends of all
+// partitions as of one commit.
 type reader struct {
-	app    *App
-	inputs []*input
-	// limit is how many records the executor wants in a slice.
-	limit        atomic.Int64
-	free, filled chan *slice
-	// until, if set, replaces the ends of the first cut, and there is no other.
-	until offsets
+	app          *App
+	inputs       []*inputReader
+	decoder      decoder
+	free, filled chan *chunk
 
-	streams, tables cursors
-	starting        bool
-	wall            int64
+	// first has the inputs that are read to their ends at the start, in order.
+	first  []*inputReader
+	cursor log.Cursor[*partitionReader]
+	// The arrival of the latest commit.
+	commit  uint64
+	arrival int64
 }
 
-func newReader(a *App, inputs []*input, replay *halt) *reader {
+// An inputReader is the reader's half of an input.
+type inputReader struct {
+	*input
+	topic       *topiclog.Topic // nil until it exists
+	awaited     bool            // its absence has been logged
+	hasCopies   bool
+	partitions  []*partitionReader
+	keepsValues bool
+}
+
+// newReader is given the inputs that have to be drained.
+func newReader(a *App, inputs, drained []*input) *reader {
 	r := &reader{
-		app: a, inputs: inputs, starting: true,
-		free: make(chan *slice, sliceBuffers), filled: make(chan *slice, sliceBuffers),
+		app: a, decoder: decoder{inputs: inputs, tasks: a.opts.Tasks, always: a.opts.TasksGiven},
+		free: make(chan *chunk, chunks), filled: make(chan *chunk, chunks),
 	}
-	if replay != nil {
-		r.until, r.starting = replay.until, replay.starting
+	for _, in := range inputs {
+		keepsValues := a.deadLetters != nil || slices.ContainsFunc(in.sources, func(s *source) bool { return !s.skipsValues })
+		r.inputs = append(r.inputs, &inputReader{input: in, keepsValues: keepsValues})
 	}
-	for i := range sliceBuffers {
-		r.free <- &slice{buffer: i}
+	for _, in := range drained {
+		r.first = append(r.first, r.inputs[in.index])
+	}
+	for range chunks {
+		r.free <- newChunk(inputs)
 	}
 	return r
 }
 
-// run returns when ctx ends, or after a slice with an error.
+// run returns when ctx ends, or after a chunk with an error.
 func (r *reader) run(ctx context.Context) {
-	var ticket uint64
-	for inCut := false; ; {
-		var s *slice
+	for starting := true; ; starting = false {
+		next, err := r.cut(ctx)
+		if err != nil {
+			r.send(ctx, nil, func(c *chunk) { c.err = err })
+			return
+		}
+		if starting && !r.readAhead(ctx, next) {
+			return
+		}
+		for i, in := range r.inputs {
+			for p, bounds := range next.bounds[i] {
+				r.merge(in.partitions[p], bounds.End)
+			}
+		}
+		if !r.drain(ctx, next, false) {
+			return
+		}
 		select {
-		case s = <-r.free:
+		case <-r.app.changed:
 		case <-ctx.Done():
 			return
 		}
-		r.reset(s)
-		if !inCut {
-			ticket = r.app.tickets.Load()
-			s.err = r.cut(ctx)
+	}
+}
+
+// merge adds a partition to the cursor, if it has records before end.
+func (r *reader) merge(p *partitionReader, end int64) {
+	if p.Offset() < end {
+		p.setEnd(end)
+		r.cursor.Add(p)
+	}
+}
+
+// readAhead reads what goes ahead of the one order at the start, and reports whether to go on.
+//
+// Compaction has removed the versions of a table's rows that the old records of a stream would have met, so
+// those meet the versions that are left.
+func (r *reader) readAhead(ctx context.Context, c *cut) (ok bool) {
+	for _, in := range r.first {
+		for p, bounds := range c.bounds[in.index] {
+			r.merge(in.partitions[p], bounds.End)
 		}
-		if s.err == nil {
-			s.err = r.fill(s)
+		if !r.drain(ctx, c, true) {
+			return false
 		}
-		r.report(s)
-		inCut = len(r.streams)+len(r.tables) > 0
-		s.starting, s.last, s.ticket = r.starting, !inCut && s.err == nil, ticket
-		failed := s.err != nil
-		if r.filled <- s; failed || !inCut && r.until != nil {
-			return
-		}
-		if !inCut {
-			r.starting = false
-			select {
-			case <-r.app.changed:
-			case <-ctx.Done():
-				return
+	}
+	for i, in := range r.inputs {
+		for p, bounds := range c.bounds[i] {
+			if err := r.mergeTable(in, p, bounds.End); err != nil {
+				r.send(ctx, c, func(c *chunk) { c.err = err })
+				return false
 			}
 		}
 	}
+	return r.drain(ctx, c, true)
 }
 
-func (r *reader) reset(s *slice) {
-	s.Reset()
-	s.bytes, s.records, s.moves = 0, flow.Reuse(s.records), s.moves[:0]
-	for _, in := range r.inputs {
-		in.decoder.empty(s.buffer)
+// mergeTable adds the part of a partition that its table reads ahead.
+func (r *reader) mergeTable(in *inputReader, partition int, end int64) error {
+	main, role := in.partitions[partition], in.sources[0].spec.Role
+	if role != Global {
+		end = min(end, in.topic.Deletions(partition).Applied)
 	}
-	r.wall = r.app.db.Clock().Now().UnixMilli()
-}
-
-// bounds returns those of every input's partitions, as of one commit. It looks
-// for missing topics afterwards and begins again if it finds one, which may have
-// been written before that commit.
-func (r *reader) bounds(ctx context.Context) (all [][]log.Bounds, err error) {
-	topics := make([]*topiclog.Topic, len(r.inputs))
-	for found := true; found; {
-		for i, in := range r.inputs {
-			topics[i] = in.topic
-		}
-		all, found = r.app.db.Log().Cut(topics...), false
-		for _, in := range r.inputs {
-			if in.topic == nil {
-				if in.topic, err = in.node.Source.Find(context.WithoutCancel(ctx), r.app.db.Log()); err != nil {
-					return nil, err
-				}
-				found = found || in.topic != nil
-				if in.topic == nil && !in.awaited {
-					in.awaited = true
-					r.app.db.Logger().Info("waiting for a topic that does not exist", "application", r.app.name, "topic", in.node.Source.Topic)
-				}
-			}
-		}
+	if role == Stream || max(main.from[0], main.Offset()) >= end {
+		return nil
 	}
-	return all, nil
-}
-
-// cut takes new ends for all partitions, and finds each one's first record.
-func (r *reader) cut(ctx context.Context) error {
-	all, err := r.bounds(ctx)
+	if len(in.sources) == 1 {
+		r.merge(main, end)
+		return nil
+	}
+	own, err := r.openPartition(in, partition)
 	if err != nil {
 		return err
 	}
-	for i, partitions := range all {
-		in := r.inputs[i]
-		if in.topic == nil {
-			continue
-		}
-		// A writer may have changed the topic's types since the last cut.
-		if err := cmp.Or(r.addCursors(in, partitions), in.topic.CheckReader(in.node.Source.Types)); err != nil {
-			return err
-		}
-		for p, bounds := range partitions {
-			c := in.cursors[p]
-			if c.end = bounds.End; r.until != nil {
-				c.end = r.until[place{in.id, p}]
-			}
-			if err := r.advance(c); err != nil {
-				return err
-			}
-			if h := r.heapOf(in); c.record != nil {
-				*h = append(*h, c)
-			}
-		}
+	own.from[1] = math.MaxInt64
+	if own.from[0] > own.Offset() {
+		own.MoveTo(own.from[0])
 	}
-	r.streams.order()
-	r.tables.order()
+	main.from[0] = end
+	r.merge(own, end)
 	return nil
 }
 
-func (r *reader) heapOf(in *input) *cursors {
-	if in.node.Source.Role >= Table {
-		return &r.tables
+// drain sends all that the cursor has, and reports whether to go on.
+func (r *reader) drain(ctx context.Context, of *cut, ahead bool) (ok bool) {
+	for done, failed := false, false; !done; {
+		sent := r.send(ctx, of, func(c *chunk) {
+			done, c.err = r.fill(c)
+			c.ahead, c.last, failed = ahead, done && !ahead, c.err != nil
+			r.decoder.decode(c, r.app.db.Clock().Now().UnixMilli())
+		})
+		if !sent || failed {
+			return false
+		}
 	}
-	return &r.streams
+	return true
 }
 
-// addCursors gives an input one for each partition that is new to it.
-func (r *reader) addCursors(in *input, partitions []log.Bounds) error {
-	if len(in.cursors) == len(partitions) {
-		return in.topic.Err()
+// send fills a free chunk and hands it to the executor, unless ctx ends first.
+func (r *reader) send(ctx context.Context, of *cut, fill func(*chunk)) (sent bool) {
+	select {
+	case c := <-r.free:
+		c.reset(of, r.decoder.inputs)
+		fill(c)
+		r.filled <- c
+		return true
+	case <-ctx.Done():
+		return false
 	}
-	for p := len(in.cursors); p < len(partitions); p++ {
-		c, err := r.newCursor(in, p)
+}
+
+// fill moves records from the cursor to a chunk, and reports whether the cursor has no more.
+func (r *reader) fill(c *chunk) (done bool, _ error) {
+	for {
+		from, record, err := r.cursor.Peek()
 		if err != nil {
-			return err
+			return false, err
 		}
-		in.cursors = append(in.cursors, c)
+		if record == nil || record.Seq.Commit != r.commit {
+			if last := len(c.rows) - 1; last >= 0 {
+				c.rows[last].endsCommit = true
+			}
+		}
+		if record == nil || c.full() {
+			return record == nil, nil
+		}
+		if record.Seq.Commit != r.commit {
+			r.commit, r.arrival = record.Seq.Commit, r.app.arrival(record)
+		}
+		if sources := from.takers(record.Offset); sources != 0 {
+			c.add(from.input, sources, record, r.arrival, r.inputs[from.input.index].keepsValues)
+		}
+		r.cursor.Pass()
 	}
-	return nil
 }
 
-func (r *reader) newCursor(in *input, partition int) (*cursor, error) {
-	offset, committed, err := r.app.committed(in.node.Source, in.topic, partition)
-	if err != nil {
-		return nil, err
+// cut takes new ends for all partitions. It looks for missing topics afterwards, and begins
+// again if it finds one, which may have been written before that commit.
+func (r *reader) cut(ctx context.Context) (*cut, error) {
+	c := &cut{ticket: r.app.tickets.Load(), now: r.app.db.Clock().Now().UnixMilli(), topics: make([]*topiclog.Topic, len(r.inputs))}
+	for found := true; found; {
+		for i, in := range r.inputs {
+			c.topics[i] = in.topic
+		}
+		c.bounds, found = r.app.db.Log().Cut(c.topics...), false
+		for _, in := range r.inputs {
+			if in.topic != nil {
+				continue
+			}
+			if err := r.find(ctx, in); err != nil {
+				return nil, err
+			}
+			found = found || in.topic != nil
+		}
 	}
-	c := &cursor{input: in, partition: partition, reported: offset}
-	if c.reader, err = in.topic.NewReader(partition, offset); err != nil {
-		return nil, err
-	}
-	if !committed {
-		c.reader.FromOldest()
-		c.reported = -1 // commit even the first offset, so that the group shows its lag
+	for i, in := range r.inputs {
+		if err := r.update(in, len(c.bounds[i])); err != nil {
+			return nil, err
+		}
 	}
 	return c, nil
 }
 
-// advance finds the cursor's next record, if the cut has one.
-func (r *reader) advance(c *cursor) (err error) {
-	c.record, err = c.reader.Peek(c.end)
-	if err != nil && r.app.opts.SkipTrimmed && errors.Is(err, errs.Trimmed) {
-		r.app.db.Logger().Warn("skipping trimmed input", "application", r.app.name, "cause", err)
-		c.reader.FromOldest()
-		c.record, err = c.reader.Peek(c.end)
+func (r *reader) find(ctx context.Context, in *inputReader) (err error) {
+	in.topic, err = in.sources[0].spec.Spec.IfExists(context.WithoutCancel(ctx), r.app.db.Log())
+	if in.topic != nil && err == nil {
+		in.hasCopies, err = r.app.hasCopies(in.input, in.topic)
 	}
-	if c.record == nil {
-		return err
+	if in.topic == nil && err == nil && !in.awaited {
+		in.awaited = true
+		r.app.db.Logger().Info("waiting for a topic that does not exist", "application", r.app.name, "topic", in.name)
 	}
-	time, commit := c.input.decoder.decode(c.record, r.wall), int64(c.record.Seq.Commit)
-	switch role := c.input.node.Source.Role; {
-	case role == Global && r.starting:
-		c.rank = [2]int64{math.MinInt64 + commit, time}
-	case role >= Table:
-		c.rank = [2]int64{commit, time}
-	default:
-		c.rank = [2]int64{time, commit}
-	}
-	return nil
+	return err
 }
 
-func (r *reader) fill(s *slice) error {
-	for limit := int(r.limit.Load()); len(s.Origins) < limit && s.bytes < maxSliceBytes; {
-		h := &r.streams
-		if len(r.tables) > 0 && (len(r.streams) == 0 || r.tables[0].rank[0] <= r.streams[0].rank[1]) {
-			h = &r.tables
-		} else if len(r.streams) == 0 {
-			break
-		}
-		c := (*h)[0]
-		r.take(s, c)
-		if err := r.advance(c); err != nil {
+// update opens the partitions that are new to an input.
+func (r *reader) update(in *inputReader, partitions int) error {
+	if in.topic == nil {
+		return nil
+	}
+	for _, s := range in.sources { // A writer may have changed the topic's types since the last cut.
+		if err := cmp.Or(in.topic.Err(), in.topic.CheckReader(s.spec.Spec.Types)); err != nil {
 			return err
 		}
-		if last := len(*h) - 1; c.record == nil {
-			(*h)[0], *h = (*h)[last], (*h)[:last]
+	}
+	for p := len(in.partitions); p < partitions; p++ {
+		opened, err := r.openPartition(in, p)
+		if err != nil {
+			return err
 		}
-		h.sink(0)
+		in.partitions = append(in.partitions, opened)
 	}
 	return nil
 }
 
-func (r *reader) take(s *slice, c *cursor) {
-	in, seq := c.input, len(s.Origins)
-	s.Origins = append(s.Origins,
-		flow.Origin{Source: in.id, Topic: in.node.Source.Topic, Partition: c.partition, Offset: c.record.Offset, Seq: c.record.Seq})
-	s.bytes += c.record.Size()
-	if err := in.decoder.take(c.partition, s.buffer, seq); err != nil {
-		s.Fail(in.step, flow.Meta{Seq: int32(seq)}, err)
+// openPartition returns a reader from the committed offset of the source that is furthest behind.
+func (r *reader) openPartition(in *inputReader, partition int) (*partitionReader, error) {
+	from, committed, err := r.app.committed(in.input, in.topic, partition)
+	if err != nil {
+		return nil, err
 	}
-	if r.app.deadLetters != nil {
-		s.records = append(s.records, log.Entry{
-			Time: c.record.Time, Key: bytes.Clone(c.record.Key), Value: bytes.Clone(c.record.Value),
-			Headers: typed.CloneHeaders(c.record.Headers),
-		})
+	p, err := r.app.newPartitionReader(in.input, in.topic, partition, slices.Min(from[:len(in.sources)]), in.hasCopies)
+	if err != nil {
+		return nil, err
 	}
-	c.reader.Pass()
-}
-
-func (r *reader) report(s *slice) {
-	for _, in := range r.inputs {
-		for _, c := range in.cursors {
-			if next := c.reader.Offset(); next != c.reported {
-				s.moves, c.reported = append(s.moves, move{in.id, in.topic, c.partition, next}), next
-			}
-		}
+	p.from, p.skipsTrimmed, p.logsTrimmed = from, r.app.opts.SkipTrimmed, true
+	if !committed {
+		p.FromOldest()
 	}
+	return p, nil
 }

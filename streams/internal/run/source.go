@@ -2,133 +2,152 @@ package run
 
 import (
 	"errors"
-	"fmt"
-	"math"
+	"slices"
 	"time"
 
-	"github.com/streambed/streambed/internal/ground/clock"
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/typed"
 	"github.com/streambed/streambed/log"
 	"github.com/streambed/streambed/streams/internal/flow"
-	"github.com/streambed/streambed/streams/internal/op"
+	"github.com/streambed/streambed/streams/internal/untyped"
+	"github.com/streambed/streambed/streams/internal/watermark"
 )
+
+// A Role says how a source reads its topic.
+type Role int
+
+// The roles. A table's compacted part is read ahead of other input, and so is all of a Global one.
+const (
+	Stream Role = iota
+	Versioned
+	Table
+	Global
+)
+
+// A SourceSpec is a topic that a node reads.
+type SourceSpec struct {
+	Topic string
+	Role  Role
+	// Config is what the reader declares.
+	Config log.Config
+	// Spec finds the topic, and has the reader's types.
+	Spec         *typed.Spec
+	Keys, Values *untyped.Codec
+	Timing
+}
 
 // Timing says which time a source gives its records. At most one field is set;
 // none means the record's own.
-type Timing[K, V any] struct {
-	Extract               func(K, V) time.Time
+type Timing struct {
+	Extract               func(key, v untyped.Ref) time.Time
 	Ingestion, Processing bool
 }
 
-// A decoder is the typed half of a source. The reader fills one of its buffers
-// while the executor works on another.
-type decoder interface {
-	// decode takes in the next record of a partition, and returns the time to
-	// merge it by.
-	decode(r *log.Record, wall int64) int64
-	// take adds the record last decoded for a partition to a buffer, or returns
-	// what is wrong with it.
-	take(partition, buffer, seq int) error
-	empty(buffer int)
-	// deliver makes a buffer the source's output; a negative one means nothing.
-	deliver(buffer int)
+// An input is a topic that the application reads: as a table, as a stream, or as both in that order.
+type input struct {
+	name    string
+	index   int
+	sources []*source
+	// handedOn says that the application writes the topic too, and hands those records on directly.
+	handedOn bool
+
+	// The rest belongs to the executor.
+	topic *topiclog.Topic // nil until it exists
+	// skipsCopies says that some of the topic's records may be ones that were handed on.
+	skipsCopies bool
+	places      []place // by partition
+	moved       []int   // the partitions that this round has read from
 }
 
-type source[K, V any] struct {
-	topic     *typed.Topic[K, V]
-	timing    Timing[K, V]
-	maxFuture int64
-	tracker   *clock.Tracker
-	step      *flow.Step
+// maxSources is how many an input can have.
+const maxSources = 2
 
-	heads   []head[K, V] // by partition
-	buffers [sliceBuffers][]flow.Event[K, V]
-	out     flow.Pipe[K, V]
+// A source is a step that reads an input.
+type source struct {
+	spec  *SourceSpec
+	step  *flow.Step
+	input *input
+	index int // in input.sources
+	// skipsValues says that no step looks at the values, and that none could fail to decode.
+	skipsValues bool
+
+	// The rest belongs to the executor.
+	event flow.Event
+	// key and value are for the records that are handed on, and the peeked ones for the heads of partitions.
+	key, value, peekedKey, peekedValue untyped.Ref
+	saved                              sourceTimes
 }
 
-type head[K, V any] struct {
-	event flow.Event[K, V]
-	err   error
-}
-
-// Read builds the source that a node declares.
-func Read[K, V any](g *Graph, site *op.Site, topic *typed.Topic[K, V], timing Timing[K, V]) *flow.Pipe[K, V] {
-	s := &source[K, V]{topic: topic, timing: timing, maxFuture: site.MaxFuture, tracker: g.app.db.Tracker(), step: site.Step}
-	g.inputs = append(g.inputs, &input{id: len(g.inputs), node: g.app.nodes[site.Step.ID], step: site.Step, decoder: s})
-	return &s.out
-}
-
-func (s *source[K, V]) decode(r *log.Record, wall int64) int64 {
-	for len(s.heads) <= r.Partition {
-		s.heads = append(s.heads, head[K, V]{})
+func (g *Graph) addSource(spec *SourceSpec, step *flow.Step) {
+	in := g.input(spec.Topic)
+	if in == nil {
+		in = &input{name: spec.Topic, index: len(g.inputs)}
+		g.inputs = append(g.inputs, in)
 	}
-	h := &s.heads[r.Partition]
-	h.err = flow.Protect(func() error { return s.decodeInto(&h.event, r, wall) })
-	switch {
-	case h.err != nil:
-		return math.MinInt64 // so that it holds nothing up
-	case s.timing.Processing:
-		return r.Arrival // so that the order does not depend on when it is read
+	keys, values := spec.Keys.Type, spec.Values.Type
+	s := &source{spec: spec, step: step, input: in, key: keys.New(), value: values.New(), peekedKey: keys.New(), peekedValue: values.New()}
+	g.sources = append(g.sources, s)
+	in.sources = append(in.sources, s)
+	if spec.Role != Stream { // so that the stream's record finds its own row
+		slices.Reverse(in.sources)
 	}
-	if reached, ok := s.tracker.Reached(h.event.Time, wall+s.maxFuture); ok {
-		return reached
+	for i, each := range in.sources {
+		each.index = i
 	}
-	return math.MinInt64
 }
 
-func (s *source[K, V]) decodeInto(e *flow.Event[K, V], r *log.Record, wall int64) (err error) {
-	*e = flow.Event[K, V]{Meta: flow.Meta{Time: r.Time, NoKey: r.Key == nil, Tombstone: r.Value == nil}}
-	if len(r.Headers) > 0 {
-		e.Headers = new(typed.CloneHeaders(r.Headers))
-	}
-	if err := s.topic.Decode(r, &e.Key, &e.Value); err != nil {
-		return err
+// decode sets two variables to a record's key and value, and returns its time. Any goroutine may call it.
+func (s *source) decode(r *log.Record, key, v untyped.Ref, wall int64) (time int64, err error) {
+	defer flow.Recover(&err)
+	spec := s.spec
+	if r.Key == nil {
+		spec.Keys.Type.Clear(key)
+	} else if err := spec.Keys.Decode(r.Key, key); err != nil {
+		return 0, typed.Undecodable(r, "key", err)
 	}
 	switch {
-	case s.timing.Ingestion:
-		e.Time = r.Arrival
-	case s.timing.Processing:
-		e.Time = wall
-	case s.timing.Extract != nil && !e.Tombstone:
-		t := s.timing.Extract(e.Key, e.Value)
-		if t.IsZero() {
-			return errors.New("the time extractor returned the zero time")
-		}
-		if e.Time, err = typed.Millis(t); err != nil {
-			return err
+	case s.skipsValues:
+	case r.Value == nil:
+		spec.Values.Type.Clear(v)
+	default:
+		if err := spec.Values.Decode(r.Value, v); err != nil {
+			return 0, typed.Undecodable(r, "value", err)
 		}
 	}
-	err = CheckFuture(e.Time, max(wall, r.Arrival), s.maxFuture)
-	if err != nil && s.tracker.Explains(e.Time, s.maxFuture) {
-		return nil // and it drags no clock ahead
+	switch {
+	case spec.Ingestion:
+		return r.Arrival, nil
+	case spec.Processing:
+		return wall, nil
+	case spec.Extract == nil || r.Value == nil:
+		return r.Time, nil
 	}
-	return err
+	extracted := spec.Extract(key, v)
+	if extracted.IsZero() {
+		return 0, errors.New("the time extractor returned the zero time")
+	}
+	return typed.Millis(extracted)
 }
 
-// CheckFuture refuses a time that would drag clocks ahead of all real records.
-func CheckFuture(t, wall, maxFuture int64) error {
-	if t-wall > maxFuture {
-		return fmt.Errorf("its time, %s, is too far ahead of the clock, %s; see Options.MaxFuture",
-			clock.Time(t).Format(time.RFC3339), clock.Time(wall).Format(time.RFC3339))
-	}
-	return nil
+// prepare readies the source's event for a record that has been decoded.
+func (s *source) prepare(e *log.Entry, key, v untyped.Ref, time, mark int64) {
+	s.event.Meta = flow.Meta{Time: time, Mark: mark, Headers: e.Headers, NoKey: e.Key == nil, Tombstone: e.Value == nil}
+	s.event.Key, s.event.Value = key, v
 }
 
-func (s *source[K, V]) take(partition, buffer, seq int) error {
-	h := &s.heads[partition]
-	if h.err == nil {
-		h.event.Seq = int32(seq)
-		s.buffers[buffer] = append(s.buffers[buffer], h.event)
-	}
-	return h.err
+func (s *source) emit() {
+	s.step.In++
+	s.step.Emit(flow.Updated, &s.event)
 }
 
-func (s *source[K, V]) empty(buffer int) { s.buffers[buffer] = flow.Reuse(s.buffers[buffer]) }
-
-func (s *source[K, V]) deliver(buffer int) {
-	if s.out.Events = nil; buffer >= 0 {
-		s.out.Events = s.buffers[buffer]
-		s.step.In.Add(int64(len(s.out.Events)))
-		s.step.Out.Add(int64(len(s.out.Events)))
+// proven returns how far a record takes the time of its partition: not past its arrival, and
+// nowhere if it is stamped too far ahead of that.
+func (s *source) proven(time, arrival, maxFuture int64) int64 {
+	switch {
+	case s.spec.Processing:
+		return time
+	case time > arrival+maxFuture:
+		return watermark.Beginning
 	}
+	return min(time, arrival)
 }

@@ -43,17 +43,22 @@ func loopTopics(app string, nodes []*Node) map[string][]string {
 func Cycles(app string, nodes []*Node) (topics []string) {
 	feeds := loopTopics(app, nodes)
 	for _, topic := range slices.Sorted(maps.Keys(feeds)) {
-		reached := slices.Clone(feeds[topic])
-		for i := 0; i < len(reached); i++ {
-			for _, earlier := range feeds[reached[i]] {
-				if !slices.Contains(reached, earlier) {
-					reached = append(reached, earlier)
-				}
-			}
-		}
-		if slices.Contains(reached, topic) {
+		if slices.Contains(feeders(feeds, topic), topic) {
 			topics = append(topics, topic)
 		}
 	}
 	return topics
+}
+
+// feeders returns all the topics whose records can reach one, given what loopTopics returns.
+func feeders(feeds map[string][]string, topic string) []string {
+	reached := slices.Compact(slices.Sorted(slices.Values(feeds[topic])))
+	for i := 0; i < len(reached); i++ {
+		for _, earlier := range feeds[reached[i]] {
+			if !slices.Contains(reached, earlier) {
+				reached = append(reached, earlier)
+			}
+		}
+	}
+	return reached
 }

@@ -1,21 +1,29 @@
 package run
 
 import (
+	"context"
+	"errors"
+	"runtime"
+	"strings"
 	"sync"
 	"sync/atomic"
 
+	"github.com/streambed/streambed/internal/engine/apps/layout"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/store"
 )
 
-// views hands out snapshots of an application's state that hold only durable
-// rounds. While a round's commit is on its way, that is one taken just before it.
+// views hands out snapshots of an application's state that hold only durable rounds, and only
+// whole commits of its input. While a round's commit is on its way, that is one taken just before
+// it, which stays for as long as rounds end inside a commit.
 // At other times none is kept, since a snapshot keeps deleted data on disk.
 type views struct {
 	store *store.Store
 
 	mu     sync.Mutex
 	pinned *snapshot
+	// none says that the application was started inside a commit, and has yet to finish that.
+	none bool
 }
 
 type snapshot struct {
@@ -42,21 +50,23 @@ func (s *snapshot) release() {
 	}
 }
 
-// hideNextCommit returns the op to put first in that commit. unpin must follow.
-func (v *views) hideNextCommit() (store.Op, error) {
+// hideNextCommit returns the op to put first in that commit. Unless it is partial, unpin must follow.
+func (v *views) hideNextCommit(partial bool) (_ store.Op, err error) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	s, err := v.take()
-	if err != nil {
-		return nil, err
+	if v.pinned == nil {
+		if v.pinned, err = v.take(); err != nil {
+			return nil, err
+		}
 	}
-	v.pinned = s
-	return store.Funcs{OnPublish: func() { s.outdated.Store(true) }}, nil
+	s := v.pinned
+	return store.Funcs{OnPublish: func() { s.outdated.Store(!partial) }}, nil
 }
 
 func (v *views) unpin() {
 	v.mu.Lock()
 	defer v.mu.Unlock()
+	v.none = false
 	if v.pinned != nil {
 		v.pinned.release()
 		v.pinned = nil
@@ -68,26 +78,100 @@ func (v *views) unpin() {
 type View struct {
 	app *App
 
-	mu       sync.RWMutex
-	snapshot *snapshot // nil once closed
+	mu      sync.RWMutex
+	source  store.Source // nil once closed
+	release func()
 }
 
 // View returns the tables as of the latest durable round. Close it.
-func (a *App) View() (_ *View, err error) {
+func (a *App) View() (*View, error) {
+	a.awaitView()
 	v := &a.views
 	v.mu.Lock()
-	defer v.mu.Unlock()
 	// Under the lock, because a failed commit stays pinned until Err is set.
-	if err := a.Err(); err != nil {
-		return nil, err
+	if a.Err() != nil {
+		v.mu.Unlock()
+		return a.viewStopped()
 	}
+	defer v.mu.Unlock()
 	s := v.pinned
 	if s != nil && !s.outdated.Load() {
 		s.users.Add(1)
-	} else if s, err = v.take(); err != nil {
+		return &View{app: a, source: s, release: s.release}, nil
+	}
+	s, err := v.take()
+	if err != nil {
 		return nil, err
 	}
-	return &View{app: a, snapshot: s}, nil
+	return &View{app: a, source: s, release: s.release}, nil
+}
+
+// awaitView waits for an application that was started inside a commit to finish that. The topology's own
+// functions would wait for themselves, so they get the rows as they were committed.
+func (a *App) awaitView() {
+	a.views.mu.Lock()
+	none := a.views.none
+	a.views.mu.Unlock()
+	if none && !isExecutor() {
+		_ = a.await(context.Background(), func(r rounds) bool { return r.whole > 0 }) // View looks at Err
+	}
+}
+
+// isExecutor reports whether an executor has called the caller.
+func isExecutor() bool {
+	const deepest = 1024
+	callers := make([]uintptr, deepest)
+	frames := runtime.CallersFrames(callers[:runtime.Callers(1, callers)])
+	self, more := frames.Next()
+	prefix := strings.TrimSuffix(self.Function, "isExecutor") + "(*executor)."
+	for more {
+		var frame runtime.Frame
+		if frame, more = frames.Next(); strings.HasPrefix(frame.Function, prefix) {
+			return true
+		}
+	}
+	return false
+}
+
+// viewStopped returns the committed tables of an application that has stopped, and may have been started again.
+func (a *App) viewStopped() (*View, error) {
+	<-a.done
+	v := &View{app: a}
+	var err error
+	if successor, ok := a.db.Running(a.name); ok {
+		v.source, v.release, err = successor.View()
+	} else {
+		var s *store.Snapshot
+		s, err = a.db.Store().DurableSnapshot(context.Background())
+		v.source, v.release = s, s.Close
+	}
+	if err != nil {
+		return nil, errors.Join(a.Err(), err)
+	}
+	if err := a.checkStillStored(v.source); err != nil {
+		v.release()
+		return nil, err
+	}
+	return v, nil
+}
+
+// checkStillStored reports stores that a stopped application can no longer read as its own.
+func (a *App) checkStillStored(src store.Source) error {
+	now, err := layout.LoadCatalog(src, a.name)
+	if err != nil {
+		return err
+	}
+	for _, n := range a.nodes {
+		if n.Store == nil {
+			continue
+		}
+		was, is := a.catalog.Stores[n.Store.Name], now.Stores[n.Store.Name]
+		if now.ID != a.catalog.ID || is.ID != was.ID || !is.Equal(was.Schema) && !is.Equal(n.Store.Schema) {
+			return errs.New(errs.Closed, "application %s has stopped, and its store %s has since been reset or changed; start it again",
+				a.name, n.Store.Name)
+		}
+	}
+	return nil
 }
 
 // Graph returns the graph whose tables can be read through v, if n is one of its
@@ -104,16 +188,16 @@ func (v *View) Graph(n *Node) (*Graph, error) {
 func (v *View) Iter(lower, upper []byte) (*store.Iter, error) {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
-	if v.snapshot == nil {
+	if v.source == nil {
 		return nil, errs.New(errs.Closed, "the view has ended; use it only inside the function given to App.View")
 	}
-	return v.snapshot.Iter(lower, upper)
+	return v.source.Iter(lower, upper)
 }
 
 // Close ends the view. Call it once.
 func (v *View) Close() {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	v.snapshot.release()
-	v.snapshot = nil
+	v.release()
+	v.source = nil
 }

@@ -2,23 +2,21 @@ package state
 
 import (
 	"bytes"
-	"errors"
 
-	"github.com/streambed/streambed/codec"
 	"github.com/streambed/streambed/internal/ground/store"
 )
 
-// A page bounds what Scan reads at a time.
+// A page bounds what Walk reads at a time.
 const (
 	firstPageRows = 16
 	pageRows      = 256
 	pageBytes     = 1 << 20
 )
 
-// An Ordered is a part's keys and values, wherever they are read from. What it
-// returns belongs to the caller.
+// An Ordered is a part's keys and values, wherever they are read from.
 type Ordered interface {
-	get(key []byte) (value []byte, ok bool, _ error)
+	// Get returns a value that belongs to the caller.
+	Get(key []byte) (value []byte, ok bool, _ error)
 	// scan is Sorted.Scan.
 	scan(lower, upper []byte, visit func(key, value []byte) bool) error
 }
@@ -30,18 +28,16 @@ type committed struct {
 	prefix []byte
 }
 
-// In returns the rows as src holds them.
-func (r *Rows[V]) In(src store.Source) Ordered { return committed{src, r.prefix} }
+// In returns a part of the store as src holds it.
+func (s *Store) In(src store.Source, part byte) Ordered { return committed{src, s.partPrefix(part)} }
 
-// In returns the keys as src holds them.
-func (s *Sorted) In(src store.Source) Ordered { return committed{src, s.prefix} }
-
-func (c committed) get(key []byte) ([]byte, bool, error) {
+func (c committed) Get(key []byte) ([]byte, bool, error) {
 	return store.Get(c.src, join(c.prefix, key))
 }
 
 func (c committed) scan(lower, upper []byte, visit func(key, value []byte) bool) error {
-	if lower, upper = bounds(c.prefix, lower, upper); bytes.Compare(lower, upper) >= 0 {
+	lower, upper = bounds(c.prefix, lower, upper)
+	if bytes.Compare(lower, upper) >= 0 {
 		return nil
 	}
 	return store.Scan(c.src, lower, upper, func(key, value []byte) error {
@@ -52,72 +48,45 @@ func (c committed) scan(lower, upper []byte, visit func(key, value []byte) bool)
 	})
 }
 
-// As an Ordered, a Sorted is the keys whose Hash is zero, with the round's changes.
-func (s *Sorted) get(key []byte) ([]byte, bool, error) {
-	value, ok := s.Get(Key{Bytes: key})
+type current struct{ sorted *Sorted }
+
+// Current returns the keys with the round's changes.
+func (s *Sorted) Current() Ordered { return current{s} }
+
+func (c current) Get(key []byte) ([]byte, bool, error) {
+	value, ok := c.sorted.Get(key)
 	return bytes.Clone(value), ok, nil
 }
 
-func (s *Sorted) scan(lower, upper []byte, visit func(key, value []byte) bool) error {
-	s.Scan(Key{Bytes: lower}, upper, visit)
+func (c current) scan(lower, upper []byte, visit func(key, value []byte) bool) error {
+	c.sorted.Scan(lower, upper, visit)
 	return nil
 }
 
-// A Reader decodes the rows of a store.
-type Reader[K, V any] struct {
-	Store  *Store
-	Keys   Keyer[K]
-	Values codec.Codec[V]
-}
-
-// Get returns the value under an encoded key.
-func (r *Reader[K, V]) Get(from Ordered, key []byte) (value V, ok bool, err error) {
-	stored, ok, err := from.get(key)
-	if !ok {
-		return value, false, err
-	}
-	row, err := decodeRow(r.Values, stored)
-	if err != nil {
-		return value, false, r.Store.unreadable(err)
-	}
-	return row.Value, true, nil
-}
-
-// Scan visits the rows from lower up to, but not including, upper; nil means no
-// upper bound.
-//
-//go:noinline
-func (r *Reader[K, V]) Scan(from Ordered, lower, upper []byte, visit func(K, V) bool) error {
-	return scanPages(from, lower, upper, func(stored, value []byte) (bool, error) {
-		key, _, keyErr := r.Keys.Decode(stored)
-		row, err := decodeRow(r.Values, value)
-		if err = errors.Join(keyErr, err); err != nil {
-			return false, r.Store.unreadable(err)
-		}
-		return visit(key, row.Value), nil
-	})
-}
-
-// scanPages reads a page at a time, and holds no iterator while visit runs.
-func scanPages(from Ordered, lower, upper []byte, visit func(key, value []byte) (more bool, _ error)) error {
+// Walk visits the keys from lower up to, but not including, upper, until visit returns false; nil
+// means no upper bound. It reads a page at a time, and holds no iterator while visit runs.
+func Walk(from Ordered, lower, upper []byte, visit func(key, value []byte) bool) error {
 	for more, rows := true, firstPageRows; more; rows = min(4*rows, pageRows) {
 		var page [][2][]byte
 		size := 0
 		more = false
 		err := from.scan(lower, upper, func(key, value []byte) bool {
-			if more = len(page) == rows || size >= pageBytes; more {
+			more = len(page) == rows || size >= pageBytes
+			if more {
 				lower = bytes.Clone(key)
-			} else {
-				page, size = append(page, [2][]byte{bytes.Clone(key), bytes.Clone(value)}), size+len(key)+len(value)
+				return false
 			}
-			return !more
+			both := join(key, value)
+			page = append(page, [2][]byte{both[:len(key):len(key)], both[len(key):]})
+			size += len(both)
+			return true
 		})
 		if err != nil {
 			return err
 		}
 		for _, entry := range page {
-			if more, err := visit(entry[0], entry[1]); !more {
-				return err
+			if !visit(entry[0], entry[1]) {
+				return nil
 			}
 		}
 	}

@@ -1,269 +1,297 @@
 package state
 
 import (
-	"fmt"
-	"reflect"
+	"bytes"
+	"cmp"
+	"encoding/binary"
 	"slices"
-	"sync"
-	"unsafe"
 
-	"github.com/streambed/streambed/codec"
 	"github.com/streambed/streambed/internal/engine/apps/layout"
-	"github.com/streambed/streambed/internal/ground/errs"
-	"github.com/streambed/streambed/streams/internal/flow"
+	"github.com/streambed/streambed/streams/internal/untyped"
 )
 
-// A Row is a value with its timestamp. It is stored as a varint and the value.
-type Row[V any] struct {
-	_     [0]func() // spares the compiler an equality for each type that holds one
-	Value V
-	Time  int64
-}
+// Rows is a part that is read and written by exact key. A row is a time and an encoded value.
+type Rows struct {
+	// BeforeFlush, if set, may still change rows.
+	BeforeFlush func()
 
-// Rows is a part that is read and written by exact key.
-type Rows[V any] struct {
 	store  *Store
+	set    *Set
 	prefix []byte
-	codec  codec.Codec[V]
-	// shared says that a V can be copied, so one decoding serves every read.
-	// Otherwise each read decodes, and may change what it gets.
-	shared bool
-	// exact says that encoding a V cannot fail or change it, so it can wait for
-	// the flush.
-	exact bool
-	// texts are the offsets of the strings in an exact V, by which it is weighed
-	// until it is encoded.
-	texts  []uintptr
-	shards []*rowShard[V]
-}
+	finds  *iterator
+	undoer UndoerID
 
-type rowShard[V any] struct {
-	sync.Mutex // for other steps' look-ups, whose tasks are not this store's
-	cells      Index[*Cell[V]]
-	dirty      []*Cell[V]
-	cursor     *cursor
+	cells cells
+	dirty []RowID
 	// whole says that every row is cached, so a key that is not has none.
-	whole bool
+	whole       bool
+	cachedBytes int64
+	hand        int // where eviction goes on
 
-	cachedBytes, dirtyBytes int64
+	codec *untyped.Codec
+	// values has decoded values by RowID. It is nil unless they are flat and worth keeping.
+	values *untyped.Column
 }
 
-// A Cell is one key's place in the cache. It is valid for one slice.
-type Cell[V any] struct {
-	key     string
-	row     Row[V] // the Value only if decoded
-	encoded []byte // the stored form, if it is known
-	size    int32
-	serial  Serial // zero unless it is dirty
-	shard   uint16
-
-	live    bool // the row exists
-	stored  bool // the store has some row under the key
-	decoded bool
-	hot     bool // used since the last eviction passed it
-}
-
-// NewRows returns the given part of s as rows.
-func NewRows[V any](s *Store, part byte, c codec.Codec[V]) *Rows[V] {
-	r := &Rows[V]{store: s, prefix: s.partPrefix(part), codec: c}
-	r.shared, r.exact = traits(c)
-	if r.exact {
-		r.texts = stringOffsets(nil, reflect.TypeFor[V](), 0)
-	}
-	for range s.set.shards {
-		r.shards = append(r.shards, &rowShard[V]{cursor: s.set.newCursor(r.prefix)})
-	}
-	empty := r.shards[0].cursor.empty()
-	for _, shard := range r.shards {
-		shard.whole = empty
+// Rows returns the given part of s as rows. Decode needs c, which is otherwise nil.
+func (s *Store) Rows(part byte, c *untyped.Codec) *Rows {
+	const wordBytes = 8
+	r := &Rows{store: s, set: s.set, prefix: s.partPrefix(part), codec: c}
+	r.finds = s.set.newIterator(r.prefix)
+	r.whole = r.finds.empty()
+	r.undoer = s.set.Journal.Register(r.undo)
+	if c != nil && c.Type.Flat() && c.Type.Size() > wordBytes {
+		r.values = c.Type.NewColumn()
 	}
 	s.set.parts = append(s.set.parts, r)
 	return r
 }
 
-// Open returns key's cell, for the task that owns the key.
-func (r *Rows[V]) Open(key Key) *Cell[V] {
-	number, digest := flow.Shard(key.Hash, len(r.shards)), DigestOf(key.Bytes)
-	shard := r.shards[number]
-	if c, ok := shard.cells.Find(digest, func(c *Cell[V]) bool { return c.key == string(key.Bytes) }); ok {
-		c.hot = true
-		return c
+// Open returns a key's place in the cache, whether or not it has a row.
+func (r *Rows) Open(key []byte) RowID {
+	hash := hashOf(key)
+	id, c := r.cells.find(hash, key)
+	if c == nil {
+		return r.load(hash, key)
 	}
-	c := newCell[V](key.Bytes)
-	if c.shard = uint16(number); !shard.whole {
-		if stored, ok := shard.cursor.find(key.Bytes); ok {
-			c.encoded, c.live, c.stored = slices.Clone(stored), true, true
-		}
-	}
-	shard.cells.Add(digest, c)
-	r.resize(c, len(c.encoded))
-	return c
+	c.flags |= hot
+	return id
 }
 
-// The sizes of key that a cell has room for in its own memory.
-const shortKeyBytes, mediumKeyBytes = 24, 56
+func (r *Rows) load(hash uint32, key []byte) RowID {
+	var time int64
+	var row []byte
+	var found bool
+	if !r.whole {
+		row, found = r.finds.find(key)
+	}
+	if found {
+		var err error
+		time, row, err = layout.SplitRow(row)
+		found = r.store.Check(err)
+	}
+	id, c := r.cells.add(hash, key, row)
+	if found {
+		c.time = time
+		c.flags |= live | stored
+	}
+	r.account(r.size(c))
+	return id
+}
 
-// newCell keeps a small key right behind the cell, which saves an allocation and a wait
-// for memory at each look-up.
-func newCell[V any](key []byte) *Cell[V] {
-	var c *Cell[V]
-	var room []byte
+func (r *Rows) size(c *cell) int {
+	if c.flags&decoded == 0 {
+		return r.cells.size(c)
+	}
+	// The strings in a decoded value take about as much as its encoding.
+	return r.cells.size(c) + r.codec.Type.Size() + len(r.cells.value(c))
+}
+
+func (r *Rows) account(bytes int) {
+	r.cachedBytes += int64(bytes)
+	r.set.cachedBytes += int64(bytes)
+}
+
+// Key returns the key of a place, valid until it changes.
+func (r *Rows) Key(id RowID) []byte { return r.cells.key(r.cells.at(id)) }
+
+// Get returns a row, whose value is valid until it changes.
+func (r *Rows) Get(id RowID) (encoded []byte, time int64, exists bool) {
+	c := r.cells.at(id)
+	return r.cells.value(c), c.time, c.flags&live != 0
+}
+
+// Exists reports whether there is a row.
+func (r *Rows) Exists(id RowID) bool { return r.cells.at(id).flags&live != 0 }
+
+// Decode is Get for a value that belongs to the caller. Without a row it leaves the variable alone.
+func (r *Rows) Decode(id RowID, into untyped.Ref) (time int64, exists bool) {
+	c := r.cells.at(id)
 	switch {
-	case len(key) <= shortKeyBytes:
-		both := new(struct {
-			cell Cell[V]
-			key  [shortKeyBytes]byte
-		})
-		c, room = &both.cell, both.key[:]
-	case len(key) <= mediumKeyBytes:
-		both := new(struct {
-			cell Cell[V]
-			key  [mediumKeyBytes]byte
-		})
-		c, room = &both.cell, both.key[:]
-	default:
-		return &Cell[V]{key: string(key)}
+	case c.flags&live == 0:
+		return 0, false
+	case c.flags&decoded != 0:
+		r.codec.Type.Copy(into, r.values.At(int(id)))
+	case !r.store.Check(r.codec.Decode(r.cells.value(c), into)):
+		r.codec.Type.Clear(into)
+		return 0, false
+	case r.values != nil && c.flags&hot != 0:
+		r.keepDecoded(id, c, into)
 	}
-	c.key = unsafe.String(&room[0], copy(room, key))
+	return c.time, true
+}
+
+func (r *Rows) keepDecoded(id RowID, c *cell, v untyped.Ref) {
+	before := r.size(c)
+	r.values.Grow(int(id) + 1)
+	r.codec.Type.Copy(r.values.At(int(id)), v)
+	c.flags |= decoded
+	r.account(r.size(c) - before)
+}
+
+// Set writes a row. It copies encoded.
+func (r *Rows) Set(id RowID, time int64, encoded []byte) {
+	c := r.change(id)
+	r.set.dirtyBytes += int64(r.replace(id, c, time, encoded))
+	c.flags |= live
+}
+
+// SetDecoded is Set for a caller who has the value too, which may spare the next Decode its work.
+func (r *Rows) SetDecoded(id RowID, time int64, encoded []byte, v untyped.Ref) {
+	c := r.cells.at(id)
+	isRead := c.flags&decoded != 0
+	r.Set(id, time, encoded)
+	if isRead && r.codec.Exact() {
+		r.keepDecoded(id, c, v)
+	}
+}
+
+// Delete removes a row.
+func (r *Rows) Delete(id RowID) {
+	c := r.change(id)
+	r.replace(id, c, 0, nil)
+	c.flags &^= live
+}
+
+// replace returns by how much the cell has grown.
+func (r *Rows) replace(id RowID, c *cell, time int64, encoded []byte) (grown int) {
+	c.time = time
+	if c.flags&(large|decoded) == 0 && int(c.keyLen)+len(encoded) <= inlineBytes {
+		c.valueLen = uint8(copy(c.inline[c.keyLen:], encoded))
+		return 0
+	}
+	r.forgetDecoded(id, c)
+	before := r.cells.size(c)
+	r.cells.setValue(c, encoded)
+	grown = r.cells.size(c) - before
+	r.account(grown)
+	return grown
+}
+
+func (r *Rows) forgetDecoded(id RowID, c *cell) {
+	if c.flags&decoded != 0 {
+		r.account(r.cells.size(c) - r.size(c))
+		r.codec.Type.Clear(r.values.At(int(id)))
+		c.flags &^= decoded
+	}
+}
+
+// change notes a cell in the journal, and marks it dirty.
+func (r *Rows) change(id RowID) *cell {
+	c, journal := r.cells.at(id), &r.set.Journal
+	if c.epoch != journal.Epoch() {
+		c.epoch = journal.Epoch()
+		journal.Record(r.undoer, uint32(id), c.time)
+		journal.data = append(append(journal.data, byte(c.flags)), r.cells.value(c)...)
+	}
+	if c.flags&dirty == 0 {
+		c.flags |= dirty
+		r.dirty = append(r.dirty, id)
+		r.set.dirtyBytes += int64(r.size(c))
+	}
 	return c
 }
 
-func (r *Rows[V]) resize(c *Cell[V], encodedBytes int) {
-	const slotBytes = 32 // an index is half full on average
-	keyBytes := max(len(c.key), shortKeyBytes)
-	if keyBytes > shortKeyBytes {
-		keyBytes = max(keyBytes, mediumKeyBytes)
+func (r *Rows) undo(id uint32, time int64, data []byte) {
+	c, before := r.cells.at(RowID(id)), cellFlags(data[0])
+	r.replace(RowID(id), c, time, data[1:])
+	c.flags = c.flags&^(live|dirty) | before&(live|dirty)
+	if before&dirty == 0 {
+		r.dirty = r.dirty[:len(r.dirty)-1]
 	}
-	if r.shared && !r.exact {
-		encodedBytes *= 2 // both forms are kept
-	}
-	shard, size := r.shards[c.shard], int32(slotBytes+int(unsafe.Sizeof(*c))+keyBytes+encodedBytes)
-	shard.cachedBytes += int64(size - c.size)
-	if c.dirty() {
-		shard.dirtyBytes += int64(size - c.size)
-	}
-	c.size = size
 }
 
-// Lookup returns key's row to any task of a later step.
-func (r *Rows[V]) Lookup(key Key) (Row[V], bool) {
-	shard := r.shards[flow.Shard(key.Hash, len(r.shards))]
-	shard.Lock()
-	defer shard.Unlock()
-	return r.Read(r.Open(key))
+// A sortable has the start of a cell's key, so that most comparisons leave the cell alone.
+type sortable struct {
+	high, low uint64
+	id        RowID
 }
 
-// Live reports whether the cell has a row.
-func (c *Cell[V]) Live() bool { return c.live }
+func (r *Rows) compare(a, b sortable) int {
+	switch {
+	case a.high != b.high:
+		return cmp.Compare(a.high, b.high)
+	case a.low != b.low:
+		return cmp.Compare(a.low, b.low)
+	}
+	return bytes.Compare(r.Key(a.id), r.Key(b.id))
+}
 
-// Read returns the cell's row, which belongs to the caller.
-func (r *Rows[V]) Read(c *Cell[V]) (Row[V], bool) {
-	if c.decoded || !c.live {
-		return c.row, c.live
+// flush writes in key order, which the memtable takes faster.
+func (r *Rows) flush(w *Writes) {
+	if r.BeforeFlush != nil {
+		r.BeforeFlush()
 	}
-	row, err := decodeRow(r.codec, c.encoded)
-	if err != nil {
-		r.store.Fail(err)
-		return Row[V]{}, false
+	sorted, size := make([]sortable, len(r.dirty)), 0
+	for i, id := range r.dirty {
+		c := r.cells.at(id)
+		var start [16]byte
+		copy(start[:], r.cells.key(c))
+		sorted[i] = sortable{binary.BigEndian.Uint64(start[:]), binary.BigEndian.Uint64(start[8:]), id}
+		size += len(r.prefix) + len(r.cells.key(c)) + binary.MaxVarintLen64 + len(r.cells.value(c))
 	}
-	if r.shared {
-		if c.row, c.decoded = row, true; r.exact {
-			c.encoded = nil
+	slices.SortFunc(sorted, r.compare)
+	w.grow(len(sorted), size)
+	var row []byte
+	for _, next := range sorted {
+		c := r.cells.at(next.id)
+		if c.flags&live != 0 {
+			row = append(layout.AppendRowTime(row[:0], c.time), r.cells.value(c)...)
+			w.Put(r.prefix, r.cells.key(c), row)
+			c.flags = c.flags&^dirty | stored
+			continue
+		}
+		if c.flags&stored != 0 {
+			w.Put(r.prefix, r.cells.key(c), nil)
+		}
+		r.drop(next.id)
+	}
+	r.dirty = r.dirty[:0]
+	r.shrink()
+}
+
+func (r *Rows) drop(id RowID) {
+	c := r.cells.at(id)
+	r.forgetDecoded(id, c)
+	r.account(-r.cells.size(c))
+	r.cells.remove(id)
+}
+
+// shrink starts afresh when the cache is mostly empty cells, since those are not counted.
+func (r *Rows) shrink() {
+	const fewCells = 1 << 14
+	if r.cells.allocated < fewCells || r.cells.len() > r.cells.allocated/4 {
+		return
+	}
+	old := r.cells
+	r.cells, r.dirty, r.hand = cells{}, nil, 0
+	r.account(-int(r.cachedBytes))
+	if r.values != nil {
+		r.values.Free()
+	}
+	for id := range RowID(old.allocated) {
+		if from := old.at(id); from.flags&used != 0 {
+			_, c := r.cells.add(from.hash, old.key(from), old.value(from))
+			c.time = from.time
+			c.flags |= from.flags & (live | stored)
+			r.account(r.size(c))
 		}
 	}
-	return row, true
 }
 
-func decodeRow[V any](c codec.Codec[V], stored []byte) (row Row[V], err error) {
-	if row.Time, stored, err = layout.SplitRow(stored); err == nil {
-		row.Value, err = c.Decode(stored)
+// evict gives a cell that was used again a second chance.
+func (r *Rows) evict(share float64) {
+	target := int64(float64(r.cachedBytes) * (1 - share))
+	for range 2 * r.cells.allocated {
+		if r.cachedBytes <= target || r.cells.len() == len(r.dirty) {
+			return
+		}
+		r.hand = (r.hand + 1) % r.cells.allocated
+		c := r.cells.at(RowID(r.hand))
+		if c.flags&(used|dirty|hot) == used {
+			r.whole = r.whole && c.flags&live == 0
+			r.drop(RowID(r.hand))
+		}
+		c.flags &^= hot
 	}
-	return row, err
-}
-
-// An Edit is a write to a cell that can no longer fail.
-type Edit[V any] struct {
-	cell    *Cell[V]
-	row     Row[V]
-	encoded []byte
-	live    bool
-}
-
-// MaxRowBytes bounds a key and its value, as a changelog takes them.
-const MaxRowBytes = 60 << 20
-
-// maxValueBytes leaves room for a key with every byte escaped.
-const maxValueBytes = MaxRowBytes - 4*maxKeyBytes
-
-// Prepare returns the edit that puts row in c. Later changes to row's value do
-// not reach the store.
-func (r *Rows[V]) Prepare(c *Cell[V], row Row[V]) (Edit[V], error) {
-	// A value that may be over the limit is encoded now, to fail with its record.
-	if r.exact && r.textBytes(&row.Value) <= maxValueBytes/2 {
-		return Edit[V]{cell: c, row: row, live: true}, nil
-	}
-	encoded, err := r.encode(make([]byte, 0, max(len(c.encoded)+16, 32)), row)
-	return Edit[V]{cell: c, encoded: encoded, live: true}, err
-}
-
-// textBytes returns the length of the strings in an exact value. Reflection would
-// move every value to the heap.
-func (r *Rows[V]) textBytes(v *V) (n int) {
-	for _, offset := range r.texts {
-		n += len(*(*string)(unsafe.Add(unsafe.Pointer(v), offset)))
-	}
-	return n
-}
-
-func (r *Rows[V]) encode(dst []byte, row Row[V]) ([]byte, error) {
-	return AppendValue(layout.AppendRowTime(dst, row.Time), r.codec, row.Value)
-}
-
-// AppendValue appends an encoded value, even if the codec ignores its dst.
-func AppendValue[V any](dst []byte, c codec.Codec[V], v V) ([]byte, error) {
-	encoded, err := c.Append(dst[len(dst):], v)
-	if err != nil {
-		return nil, fmt.Errorf("cannot encode the value: %w", err)
-	}
-	if len(encoded) > maxValueBytes {
-		return nil, errs.Bare(errs.New(errs.TooLarge, "a value of %d bytes is over a store's limit of %d", len(encoded), maxValueBytes))
-	}
-	return append(dst, encoded...), nil
-}
-
-// Stored returns the value that Read will give once an edit that writes is applied.
-func (r *Rows[V]) Stored(e Edit[V]) (V, error) {
-	if e.encoded == nil {
-		return e.row.Value, nil
-	}
-	row, err := decodeRow(r.codec, e.encoded)
-	return row.Value, err
-}
-
-// Removal returns the edit that deletes the cell's row.
-func (c *Cell[V]) Removal() Edit[V] { return Edit[V]{cell: c} }
-
-// Apply makes an edit.
-func (r *Rows[V]) Apply(e Edit[V]) {
-	c := e.cell
-	c.row, c.encoded, c.live, c.decoded = e.row, e.encoded, e.live, e.encoded == nil
-	if !c.dirty() {
-		shard := r.shards[c.shard]
-		c.serial = serialOf(len(shard.dirty), int(c.shard), len(r.shards))
-		shard.dirty, shard.dirtyBytes = append(shard.dirty, c), shard.dirtyBytes+int64(c.size)
-	}
-	if e.encoded != nil {
-		r.resize(c, cap(e.encoded))
-	} else if len(r.texts) > 0 {
-		r.resize(c, r.textBytes(&c.row.Value))
-	}
-}
-
-// Write prepares and applies one edit.
-func (r *Rows[V]) Write(c *Cell[V], row Row[V]) error {
-	edit, err := r.Prepare(c, row)
-	if err == nil {
-		r.Apply(edit)
-	}
-	return err
 }

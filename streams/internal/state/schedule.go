@@ -3,86 +3,141 @@ package state
 import (
 	"bytes"
 	"math"
-	"sync"
 
 	"github.com/streambed/streambed/internal/engine/apps/layout"
-	"github.com/streambed/streambed/streams/internal/flow"
 )
 
-// A Schedule is a part that holds keys by the time at which they fall due. All
-// tasks may add and remove at once.
+// Never is the time of the first entry of an empty schedule.
+const Never = math.MaxInt64
+
+// How many entries a schedule reads ahead. It reads more for as long as it uses them all.
+const (
+	minScheduleAhead = 2
+	maxScheduleAhead = 256
+	maxScheduleBytes = 1 << 20
+)
+
+// A Schedule is a part that holds keys by the time at which they fall due, and then by their bytes.
 type Schedule struct {
-	store *Store
-
-	mu      sync.Mutex
+	store   *Store
 	entries *Sorted
-	// floor is at most the earliest entry's time. Scans begin there, and so never
-	// wade through the deletions of what was due before.
-	floor int64
+	// No entry is before from, whose time is earliest. Scans begin there, and so never wade
+	// through the deletions of what was due before.
+	from     []byte
+	earliest int64
+	// ahead has the first entries, if they have been read.
+	ahead     []scheduled
+	aheadSize int
+	scratch   []byte
 }
 
-// An Entry is a key that has fallen due.
-type Entry struct {
-	Due int64
-	Key []byte
-}
+type scheduled struct{ entry, value []byte }
 
 // Schedule returns the given part of s as a schedule.
 func (s *Store) Schedule(part byte) *Schedule {
-	return &Schedule{store: s, entries: s.Sorted(part), floor: math.MinInt64}
+	schedule := &Schedule{store: s, entries: s.Sorted(part), earliest: math.MinInt64, aheadSize: minScheduleAhead}
+	schedule.entries.onUndo = schedule.changed
+	return schedule
 }
 
-func entryKey(due int64, key []byte) Key {
-	return Key{Bytes: append(layout.AppendInt(make([]byte, 0, 8+len(key)), due), key...)}
+func (s *Schedule) entry(due int64, key []byte) []byte {
+	s.scratch = append(layout.AppendInt(s.scratch[:0], due), key...)
+	return s.scratch
 }
 
 // Add schedules a key that is not yet scheduled for that time.
-func (s *Schedule) Add(due int64, key []byte) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.entries.Insert(entryKey(due, key), nil)
-	s.floor = min(s.floor, due)
+func (s *Schedule) Add(due int64, key []byte) { s.AddValue(due, key, nil) }
+
+// AddValue is Add for a key that has a value.
+func (s *Schedule) AddValue(due int64, key, value []byte) {
+	entry := s.entry(due, key)
+	s.entries.Insert(entry, value)
+	s.changed(entry)
+}
+
+// Ensure is Add for a key that may be scheduled for that time already.
+func (s *Schedule) Ensure(due int64, key []byte) {
+	entry := s.entry(due, key)
+	s.entries.Put(entry, nil)
+	s.changed(entry)
 }
 
 // Remove undoes Add.
 func (s *Schedule) Remove(due int64, key []byte) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.entries.Delete(entryKey(due, key))
+	entry := s.entry(due, key)
+	s.entries.Delete(entry)
+	s.forgetAhead(entry)
 }
 
-// Take removes and returns the entries due at or before now, by time and then
-// by key.
-func (s *Schedule) Take(now int64) (due []Entry) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if now < s.floor {
-		return nil
+// changed notes that an entry may have come or gone.
+func (s *Schedule) changed(entry []byte) {
+	s.forgetAhead(entry)
+	if s.earliest == Never || bytes.Compare(entry, s.from) < 0 {
+		s.startAt(entry)
 	}
-	from := entryKey(s.floor, nil)
-	s.floor = flow.Never
-	s.entries.Scan(from, nil, func(key, _ []byte) bool {
-		var at int64
-		key, err := layout.CutInts(key, &at)
-		if err != nil {
-			s.store.Fail(err)
-		} else if at > now {
-			s.floor = at
-		} else {
-			due = append(due, Entry{Due: at, Key: bytes.Clone(key)})
-		}
-		return err == nil && at <= now
-	})
-	for _, e := range due {
-		s.entries.Delete(entryKey(e.Due, e.Key))
-	}
-	return due
 }
 
-// Next returns a time before which nothing falls due: flow.Never if the schedule
-// is empty. It is exact after a Take, until an entry is removed.
+func (s *Schedule) forgetAhead(entry []byte) {
+	if last := len(s.ahead) - 1; last >= 0 && bytes.Compare(entry, s.ahead[last].entry) <= 0 {
+		s.ahead = nil
+		s.aheadSize = minScheduleAhead
+	}
+}
+
+func (s *Schedule) startAt(entry []byte) {
+	s.from = append(s.from[:0], entry...)
+	if _, err := layout.CutInts(entry, &s.earliest); !s.store.Check(err) {
+		s.ahead, s.earliest = nil, Never
+	}
+}
+
+// Due reports whether an entry is due at or before now.
+func (s *Schedule) Due(now int64) bool { return s.earliest <= now && s.Next() <= now }
+
+// Next returns the time of the first entry.
 func (s *Schedule) Next() int64 {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.floor
+	if len(s.ahead) == 0 && s.earliest != Never {
+		s.readAhead()
+	}
+	return s.earliest
+}
+
+func (s *Schedule) readAhead() {
+	size := 0
+	s.entries.Scan(s.from, nil, func(entry, value []byte) bool {
+		s.ahead = append(s.ahead, scheduled{bytes.Clone(entry), bytes.Clone(value)})
+		size += len(entry) + len(value)
+		return len(s.ahead) < s.aheadSize && size < maxScheduleBytes
+	})
+	s.aheadSize = min(2*s.aheadSize, maxScheduleAhead)
+	if len(s.ahead) == 0 {
+		s.earliest = Never
+		return
+	}
+	s.startAt(s.ahead[0].entry)
+}
+
+// First returns the first entry, after Due or Next has found that there is one. The key never changes.
+func (s *Schedule) First() (due int64, key []byte) { return s.earliest, s.ahead[0].entry[8:] }
+
+// FirstValue returns the value of that entry, which never changes.
+func (s *Schedule) FirstValue() []byte { return s.ahead[0].value }
+
+// Pop is First, and removes the entry.
+func (s *Schedule) Pop() (due int64, key []byte) {
+	due, key = s.First()
+	s.entries.Delete(s.ahead[0].entry)
+	s.ahead = s.ahead[1:]
+	if len(s.ahead) > 0 {
+		s.startAt(s.ahead[0].entry)
+	}
+	return due, key
+}
+
+// Walk visits every key. visit may do anything but change the schedule.
+func (s *Schedule) Walk(visit func(key []byte)) {
+	s.entries.Walk(nil, nil, func(entry, _ []byte) bool {
+		visit(entry[min(8, len(entry)):])
+		return true
+	})
 }

@@ -6,23 +6,18 @@ import (
 	"strings"
 
 	"github.com/RaduBerinde/btreemap"
-
-	"github.com/streambed/streambed/streams/internal/flow"
 )
 
-// Sorted is a part whose keys are scanned in order. It caches only what is not
-// yet written. A scan sees the keys of one shard, so keys that are scanned
-// together must have the same Hash.
+// Sorted is a part whose keys are scanned in order. It caches only what is not yet written.
 type Sorted struct {
-	prefix []byte
-	shards []*sortedShard
-}
-
-type sortedShard struct {
-	changes changes
-	bytes   int64
-	scans   *cursor
-	finds   *cursor
+	set          *Set
+	prefix       []byte
+	changes      changes
+	bytes        int64
+	scans, finds *iterator
+	undoer       UndoerID
+	// onUndo, if set, is told of each key whose change is undone.
+	onUndo func(key []byte)
 }
 
 // changes is a *btreemap.BTreeMap, with its type out of sight of the packages that
@@ -40,78 +35,120 @@ type change struct {
 	fresh bool   // the store has nothing under the key
 }
 
+// What a key had in changes, before an entry of the journal.
+const (
+	hadNothing = iota
+	hadDeletion
+	hadValue
+	hadFreshValue
+)
+
 // Sorted returns the given part of s as sorted bytes.
 //
 //go:noinline
 func (s *Store) Sorted(part byte) *Sorted {
-	sorted := &Sorted{prefix: s.partPrefix(part)}
-	for range s.set.shards {
-		sorted.shards = append(sorted.shards, &sortedShard{
-			changes: btreemap.New[string, change](16, strings.Compare),
-			scans:   s.set.newCursor(sorted.prefix), finds: s.set.newCursor(sorted.prefix),
-		})
-	}
+	sorted := &Sorted{set: s.set, prefix: s.partPrefix(part), changes: btreemap.New[string, change](16, strings.Compare)}
+	sorted.scans = s.set.newIterator(sorted.prefix)
+	sorted.finds = s.set.newIterator(sorted.prefix)
+	sorted.undoer = s.set.Journal.Register(sorted.undo)
 	s.set.parts = append(s.set.parts, sorted)
 	return sorted
 }
 
-func (s *Sorted) shard(key Key) *sortedShard { return s.shards[flow.Shard(key.Hash, len(s.shards))] }
-
 // Get returns key's value, valid until the next call.
-func (s *Sorted) Get(key Key) ([]byte, bool) {
-	shard := s.shard(key)
-	if _, c, ok := shard.changes.Get(string(key.Bytes)); ok {
+func (s *Sorted) Get(key []byte) ([]byte, bool) {
+	if _, c, ok := s.changes.Get(string(key)); ok {
 		return c.value, c.value != nil
 	}
-	return shard.finds.find(key.Bytes)
+	return s.finds.find(key)
 }
 
-// Put sets key's value, and keeps the slice. Nil stands for an empty value.
-func (s *Sorted) Put(key Key, value []byte) { s.shard(key).put(key, value, false) }
+// Put sets key's value. It copies both.
+func (s *Sorted) Put(key, value []byte) { s.apply(key, change{value: append([]byte{}, value...)}) }
 
 // Insert is Put for a key that is known to be absent. If the key is deleted in
 // the same round, the store never hears of it.
-func (s *Sorted) Insert(key Key, value []byte) { s.shard(key).put(key, value, true) }
-
-func (s *sortedShard) put(key Key, value []byte, absent bool) {
-	const entryBytes = 80
-	if value == nil {
-		value = []byte{}
-	}
-	k := string(key.Bytes)
-	if _, old, replaced := s.changes.ReplaceOrInsert(k, change{value, absent}); replaced && old.fresh != absent {
-		s.changes.ReplaceOrInsert(k, change{value, old.fresh})
-	}
-	s.bytes += int64(entryBytes + len(k) + cap(value))
+func (s *Sorted) Insert(key, value []byte) {
+	s.apply(key, change{value: append([]byte{}, value...), fresh: true})
 }
 
 // Delete removes key.
-func (s *Sorted) Delete(key Key) {
-	shard, k := s.shard(key), string(key.Bytes)
-	if _, old, _ := shard.changes.ReplaceOrInsert(k, change{}); old.fresh {
-		shard.changes.Delete(k)
+func (s *Sorted) Delete(key []byte) { s.apply(key, change{}) }
+
+func (s *Sorted) apply(key []byte, next change) {
+	k := string(key)
+	_, old, replaced := s.changes.ReplaceOrInsert(k, next)
+	s.record(key, old, replaced)
+	grown := sizeOfChange(k, next)
+	if replaced {
+		grown -= sizeOfChange(k, old)
 	}
-	shard.bytes += int64(len(k))
+	switch {
+	case old.fresh && next.value == nil:
+		s.changes.Delete(k)
+		grown = -sizeOfChange(k, old)
+	case replaced && old.fresh != next.fresh:
+		s.changes.ReplaceOrInsert(k, change{next.value, old.fresh})
+	}
+	s.bytes += grown
+	s.set.cachedBytes += grown
+	s.set.dirtyBytes += grown
+}
+
+func sizeOfChange(key string, c change) int64 {
+	const entryBytes = 96
+	return int64(entryBytes + len(key) + cap(c.value))
+}
+
+func (s *Sorted) record(key []byte, old change, replaced bool) {
+	var had int64
+	switch {
+	case !replaced:
+		had = hadNothing
+	case old.value == nil:
+		had = hadDeletion
+	case old.fresh:
+		had = hadFreshValue
+	default:
+		had = hadValue
+	}
+	s.set.Journal.Record(s.undoer, uint32(len(key)), had)
+	s.set.Journal.Append(key)
+	s.set.Journal.Append(old.value)
+}
+
+func (s *Sorted) undo(keyLen uint32, had int64, data []byte) {
+	key := data[:keyLen]
+	switch had {
+	case hadNothing:
+		s.changes.Delete(string(key))
+	case hadDeletion:
+		s.changes.ReplaceOrInsert(string(key), change{})
+	default:
+		s.changes.ReplaceOrInsert(string(key), change{append([]byte{}, data[keyLen:]...), had == hadFreshValue})
+	}
+	if s.onUndo != nil {
+		s.onUndo(key)
+	}
 }
 
 // Scan visits the keys from lower up to, but not including, upper, until visit
 // returns false; nil means no upper bound. The slices are valid during the call,
 // which must not change or scan s.
-func (s *Sorted) Scan(lower Key, upper []byte, visit func(key, value []byte) bool) {
-	shard := s.shard(lower)
-	from, to := bounds(s.prefix, lower.Bytes, upper)
-	if bytes.Compare(from, to) >= 0 || !shard.scans.open() {
+func (s *Sorted) Scan(lower, upper []byte, visit func(key, value []byte) bool) {
+	from, to := bounds(s.prefix, lower, upper)
+	if bytes.Compare(from, to) >= 0 || !s.scans.open() {
 		return
 	}
-	it := shard.scans.iter
+	it := s.scans.iter
 	it.SetBounds(from, to)
 	stop := btreemap.Max[string]()
 	if upper != nil {
 		stop = btreemap.LT(string(upper))
 	}
 	valid := it.First()
-	defer func() { shard.scans.set.fail(it.Err()) }()
-	for key, c := range shard.changes.Ascend(btreemap.GE(string(lower.Bytes)), stop) {
+	defer func() { s.set.fail(it.Err()) }()
+	for key, c := range s.changes.Ascend(btreemap.GE(string(lower)), stop) {
 		for ; valid && string(it.Key()[len(s.prefix):]) <= key; valid = it.Next() {
 			if stored := it.Key()[len(s.prefix):]; string(stored) != key && !visit(stored, it.Value()) {
 				return
@@ -126,21 +163,18 @@ func (s *Sorted) Scan(lower Key, upper []byte, visit func(key, value []byte) boo
 	}
 }
 
-func (s *Sorted) sizes() (cached, dirty int64) {
-	for _, shard := range s.shards {
-		dirty += shard.bytes
-	}
-	return dirty, dirty
+// Walk is Scan for a visit that may do anything, and keep the slices.
+func (s *Sorted) Walk(lower, upper []byte, visit func(key, value []byte) bool) {
+	_ = Walk(s.Current(), lower, upper, visit) // a fault is kept in the Set
 }
 
 func (s *Sorted) flush(w *Writes) {
-	for _, shard := range s.shards {
-		for key, c := range shard.changes.Ascend(btreemap.Min[string](), btreemap.Max[string]()) {
-			w.Put(s.prefix, key, c.value)
-		}
-		shard.changes.Clear(true)
-		shard.bytes = 0
+	for key, c := range s.changes.Ascend(btreemap.Min[string](), btreemap.Max[string]()) {
+		w.Put(s.prefix, []byte(key), c.value)
 	}
+	s.changes.Clear(true)
+	s.set.cachedBytes -= s.bytes
+	s.bytes = 0
 }
 
 func (*Sorted) evict(float64) {}

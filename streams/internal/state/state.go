@@ -1,15 +1,15 @@
-// Package state is what operators remember: typed rows, sorted bytes, schedules
-// and clocks, each behind a write-back cache that a round's commit empties.
+// Package state is what operators remember: rows, sorted bytes, schedules and numbers, each
+// behind a write-back cache that a round's commit empties. Every change goes into a [Journal],
+// by which the work on one record can be undone.
 //
-// Reads return no errors. The first fault is kept in the Set, reads find nothing
-// from then on, and the runtime throws the round away.
+// Reads return no errors. The first fault is kept in the Set, reads find nothing from then on,
+// and the runtime throws the round away.
 //
-// Caches are sharded by key hash as tasks are, so the tasks of the step that
-// owns a store never meet in it.
+// A Set belongs to one goroutine. Queries read committed data, and touch no cache.
 package state
 
 import (
-	"sync/atomic"
+	"slices"
 
 	"github.com/streambed/streambed/internal/engine/apps/layout"
 	"github.com/streambed/streambed/internal/ground/errs"
@@ -18,20 +18,23 @@ import (
 
 // A Set is all the stores of one running application.
 type Set struct {
+	Journal Journal
+	// OnFault is called with each fault.
+	OnFault func(error)
+
 	src        store.Source
 	app        uint64
-	shards     int
 	cacheBytes int64
 
-	parts   []part
-	cursors []*cursor
-	fault   atomic.Pointer[error]
+	parts     []part
+	iterators []*iterator
+	fault     error
+	// cachedBytes is what all the caches hold, and dirtyBytes how much of that is not yet written.
+	cachedBytes, dirtyBytes int64
 }
 
 // A part is one cache, over its own range of keys.
 type part interface {
-	// sizes returns the bytes cached, and how many of them are not yet written.
-	sizes() (cached, dirty int64)
 	// flush moves what is dirty into w.
 	flush(w *Writes)
 	// evict drops about the given share of what is cached, if that much is clean.
@@ -39,8 +42,8 @@ type part interface {
 }
 
 // NewSet returns the state of the application with the given id.
-func NewSet(src store.Source, app uint64, shards int, cacheBytes int64) *Set {
-	return &Set{src: src, app: app, shards: shards, cacheBytes: cacheBytes}
+func NewSet(src store.Source, app uint64, cacheBytes int64) *Set {
+	return &Set{src: src, app: app, cacheBytes: cacheBytes, OnFault: func(error) {}}
 }
 
 // A Store is the state of one operator, in numbered parts.
@@ -55,51 +58,59 @@ func (s *Set) Store(name string, id uint64) *Store {
 	return &Store{set: s, name: name, prefix: layout.StorePrefix(s.app, id)}
 }
 
+// Name returns the store's.
+func (s *Store) Name() string { return s.name }
+
 func (s *Store) partPrefix(part byte) []byte { return join(s.prefix, []byte{part}) }
 
 // join returns a new slice with no spare room, so appending to it copies.
-func join(prefix, key []byte) []byte {
-	return append(append(make([]byte, 0, len(prefix)+len(key)), prefix...), key...)
+func join(prefix, key []byte) []byte { return slices.Clip(slices.Concat(prefix, key)) }
+
+// Check records that what the store holds cannot be decoded or encoded, unless err is nil.
+// It reports whether all is well.
+func (s *Store) Check(err error) (ok bool) {
+	if err != nil {
+		s.set.fail(s.Unreadable(err))
+	}
+	return err == nil
 }
 
-// Fail records that what the store holds cannot be decoded or encoded.
-func (s *Store) Fail(err error) { s.set.fail(s.unreadable(err)) }
-
-func (s *Store) unreadable(err error) error {
+// Unreadable explains the error of a codec that was given what the store holds.
+func (s *Store) Unreadable(err error) error {
 	return errs.New(errs.Invalid, "store %s does not fit its codecs: %w; if its types changed, reset the application",
 		s.name, err)
 }
 
 func (s *Set) fail(err error) {
-	if err != nil {
-		s.fault.CompareAndSwap(nil, &err)
+	if err != nil && s.fault == nil {
+		s.fault = err
+		s.OnFault(err)
 	}
 }
 
 // Err returns the first fault. After one, nothing may be committed.
-func (s *Set) Err() error {
-	if err := s.fault.Load(); err != nil {
-		return *err
+func (s *Set) Err() error { return s.fault }
+
+// Charge counts memory that an operator holds until the next Flush.
+func (s *Set) Charge(bytes int) { s.dirtyBytes += int64(bytes) }
+
+// Full reports whether so much is dirty that the round should end.
+func (s *Set) Full() bool { return s.dirtyBytes > s.cacheBytes/2 }
+
+// Trim brings the caches within their bound, as far as clean rows allow. The RowIDs of clean
+// rows are then no longer valid.
+func (s *Set) Trim() {
+	if s.cachedBytes > s.cacheBytes {
+		s.evict()
 	}
-	return nil
 }
 
-// Trim brings the caches within their bound, as far as clean rows allow. It
-// reports whether so much is dirty that the round should end.
-func (s *Set) Trim() (full bool) {
-	var cached, dirty int64
+// evict goes well below the bound, so that the next record need not do it again.
+func (s *Set) evict() {
+	share := 1 - 0.875*float64(s.cacheBytes)/float64(s.cachedBytes)
 	for _, p := range s.parts {
-		c, d := p.sizes()
-		cached, dirty = cached+c, dirty+d
+		p.evict(share)
 	}
-	if cached > s.cacheBytes {
-		// Go well below the bound, so that the next slice need not do it again.
-		share := 1 - 0.875*float64(s.cacheBytes)/float64(cached)
-		for _, p := range s.parts {
-			p.evict(share)
-		}
-	}
-	return dirty > s.cacheBytes/2
 }
 
 // Flush returns every change since the last one. The store must have accepted
@@ -110,55 +121,57 @@ func (s *Set) Flush() *Writes {
 	for _, p := range s.parts {
 		p.flush(w)
 	}
+	s.Journal.Reset()
+	s.dirtyBytes = 0
 	return w
 }
 
 // Release closes the Set's iterators. They are opened again when needed.
 func (s *Set) Release() {
-	for _, c := range s.cursors {
-		if c.iter != nil {
-			s.fail(c.iter.Close())
-			c.iter = nil
+	for _, it := range s.iterators {
+		if it.iter != nil {
+			s.fail(it.iter.Close())
+			it.iter = nil
 		}
 	}
 }
 
-// A cursor is one shard's iterator, kept for a round because seeking an open
+// An iterator reads one part. It is kept for a round, because seeking an open
 // iterator is several times cheaper than making one.
-type cursor struct {
+type iterator struct {
 	set    *Set
 	prefix []byte
 	iter   *store.Iter
 	key    []byte
 }
 
-func (s *Set) newCursor(prefix []byte) *cursor {
-	c := &cursor{set: s, prefix: prefix}
-	s.cursors = append(s.cursors, c)
-	return c
+func (s *Set) newIterator(prefix []byte) *iterator {
+	it := &iterator{set: s, prefix: prefix}
+	s.iterators = append(s.iterators, it)
+	return it
 }
 
-func (c *cursor) open() bool {
-	if c.iter == nil {
+func (it *iterator) open() bool {
+	if it.iter == nil {
 		var err error
-		c.iter, err = c.set.src.Iter(c.prefix, store.After(c.prefix))
-		c.set.fail(err)
+		it.iter, err = it.set.src.Iter(it.prefix, store.After(it.prefix))
+		it.set.fail(err)
 	}
-	return c.iter != nil
+	return it.iter != nil
 }
 
 // empty reports whether the store is known to have nothing under the prefix.
-func (c *cursor) empty() bool { return c.open() && !c.iter.First() && c.iter.Err() == nil }
+func (it *iterator) empty() bool { return it.open() && !it.iter.First() && it.iter.Err() == nil }
 
-// find returns the stored value of key, valid until the cursor is used again.
-func (c *cursor) find(key []byte) (value []byte, ok bool) {
-	if !c.open() {
+// find returns the stored value of key, valid until the iterator is used again.
+func (it *iterator) find(key []byte) (value []byte, ok bool) {
+	if !it.open() {
 		return nil, false
 	}
-	c.key = append(append(c.key[:0], c.prefix...), key...)
-	if c.iter.Find(c.key) {
-		return c.iter.Value(), true
+	it.key = append(append(it.key[:0], it.prefix...), key...)
+	if it.iter.Find(it.key) {
+		return it.iter.Value(), true
 	}
-	c.set.fail(c.iter.Err())
+	it.set.fail(it.iter.Err())
 	return nil, false
 }

@@ -3,6 +3,7 @@ package state
 import (
 	"bytes"
 	"iter"
+	"slices"
 
 	"github.com/streambed/streambed/internal/ground/store"
 )
@@ -19,11 +20,16 @@ type write struct {
 }
 
 // Put adds a change. A nil value deletes the key.
-func (w *Writes) Put(prefix []byte, key string, value []byte) {
+func (w *Writes) Put(prefix, key, value []byte) {
 	w.data = append(append(w.data, prefix...), key...)
 	keyEnd := len(w.data)
 	w.data = append(w.data, value...)
 	w.entries = append(w.entries, write{keyEnd: keyEnd, valueEnd: len(w.data), deletes: value == nil})
+}
+
+func (w *Writes) grow(changes, bytes int) {
+	w.entries = slices.Grow(w.entries, changes)
+	w.data = slices.Grow(w.data, bytes)
 }
 
 // Len returns the number of changes.

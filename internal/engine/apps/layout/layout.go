@@ -25,17 +25,46 @@ const (
 	PartLeft                // the operator's own
 	PartRight
 	PartArrivals // how many records it has taken in
+	// A join of streams has these for its right side, and PartClosing and PartExpiry for its left.
+	PartRightClosing
+	PartRightExpiry
 
 	// PartHistory has a versioned table's versions, by key and then newest first: a
 	// window that starts at the complement of the version's time.
 	PartHistory = PartLeft
 )
 
-// A version in a history, or an update that is held back, is one of these bytes and then its value.
+// A version in a history is one of these bytes and then its value.
 const (
 	Deleted byte = iota
 	Present
 )
+
+// marked is added to the first byte of an update that is held back, if its mark follows. Format 1 has none.
+const marked = 2
+
+// AppendHeld begins an update that a suppression holds back. Its value follows, if it has one.
+func AppendHeld(dst []byte, mark int64, hasValue bool) []byte {
+	if hasValue {
+		return AppendInt(append(dst, Present|marked), mark)
+	}
+	return AppendInt(append(dst, Deleted|marked), mark)
+}
+
+// CutHeld returns the mark of an update that is held back, or noMark, and its value, or nil.
+func CutHeld(held []byte, noMark int64) (mark int64, value []byte, err error) {
+	if len(held) == 0 {
+		return 0, nil, errors.New("a suppressed update is malformed")
+	}
+	mark, value = noMark, held[1:]
+	if held[0]&marked != 0 {
+		value, err = CutInts(value, &mark)
+	}
+	if held[0]&Present == 0 {
+		value = nil
+	}
+	return mark, value, err
+}
 
 // SplitRow returns the time and the encoded value of a stored row.
 func SplitRow(stored []byte) (time int64, value []byte, err error) {
@@ -48,3 +77,15 @@ func SplitRow(stored []byte) (time int64, value []byte, err error) {
 
 // AppendRowTime begins a stored row.
 func AppendRowTime(dst []byte, time int64) []byte { return binary.AppendVarint(dst, time) }
+
+// The runtime keeps its own state of an application in store 0. Beside these parts, that has the
+// offsets of topics that are read both as a stream and as a table, whose keys begin with an integer.
+const (
+	PartProgress       byte = iota + 1 // the application's uptime, and where its latest round ended
+	PartTopicTimes                     // the watermark of each source
+	PartPartitionTimes                 // the time of each source's partitions
+)
+
+// CopiesPrefix begins the keys that tell which records of its own input topics an application wrote. They
+// go by its name, in the place of an application that there cannot be, so that they outlive a reset.
+func CopiesPrefix(app string) []byte { return AppendKey(AppPrefix(0), []byte(app)) }

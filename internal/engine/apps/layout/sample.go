@@ -95,10 +95,8 @@ func rowValue(_, stored []byte) []byte {
 
 // heldValue returns the value of an update that a suppression holds back.
 func heldValue(_, stored []byte) []byte {
-	if update := rowValue(nil, stored); len(update) > 0 && update[0] == Present {
-		return update[1:]
-	}
-	return nil
+	_, value, _ := CutHeld(rowValue(nil, stored), 0) // nil if it is malformed
+	return value
 }
 
 func afterFlag(_, stored []byte) []byte {

@@ -1,0 +1,162 @@
+package run
+
+import (
+	"bytes"
+	"slices"
+
+	"github.com/streambed/streambed/internal/engine/apps/layout"
+	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/store"
+	"github.com/streambed/streambed/streams/internal/state"
+	"github.com/streambed/streambed/streams/internal/watermark"
+)
+
+// progress is what an application stores of itself, beside its offsets and its stores.
+type progress struct {
+	// uptime is the clock that idleness goes by. It was last moved at this wall time, in the Open that began this timeline.
+	uptime, wall, timeline int64
+	// advancedTo is the latest time that AdvanceTo was given.
+	advancedTo int64
+	// ending says where the latest round ended.
+	ending int64
+}
+
+// Where a round ends.
+const (
+	betweenCommits = iota
+	insideCommit   // or inside what that made due
+	beforeRecord   // inside what a record made due ahead of itself
+)
+
+// sourceTimes is what an application stores of a source, beside the times of its partitions.
+type sourceTimes struct{ watermark, floor, woke int64 }
+
+func (a *App) ownKey(part byte) []byte { return append(layout.StorePrefix(a.catalog.ID, 0), part) }
+
+func (a *App) sourceKey(part byte, s *source) []byte {
+	isTable := int64(min(s.spec.Role, 1))
+	return appendInts(a.ownKey(part), int64(s.input.topic.ID()), isTable)
+}
+
+func (a *App) damaged() error {
+	return errs.New(errs.Corrupt, "application %s: its stored times are damaged; call streams.Reset", a.name)
+}
+
+// cutTimes is layout.CutInts for numbers that are added to each other.
+func (a *App) cutTimes(stored []byte, into ...*int64) error {
+	_, err := layout.CutInts(stored, into...)
+	if err != nil || slices.ContainsFunc(into, func(n *int64) bool { return *n < watermark.Beginning || *n > -watermark.Beginning/2 }) {
+		return a.damaged()
+	}
+	return nil
+}
+
+func (a *App) loadProgress() (progress, error) {
+	p := progress{advancedTo: watermark.Beginning, timeline: -1}
+	stored, ok, err := a.db.Store().Get(a.ownKey(layout.PartProgress))
+	if ok {
+		err = a.cutTimes(stored, &p.uptime, &p.wall, &p.timeline, &p.advancedTo, &p.ending)
+	}
+	return p, err
+}
+
+// drainedKey marks a topic that has no unread records from before the application began to hand its own on.
+func (a *App) drainedKey(in *input) []byte { return append(a.ownKey(layout.PartProgress), in.name...) }
+
+// undrained returns the inputs that may have such records, each ahead of those that feed it. They would
+// otherwise come after what the application hands on, and replace newer rows.
+func (a *App) undrained(g *Graph) (inputs []*input, _ error) {
+	for _, in := range g.inputs {
+		_, drained, err := a.db.Store().Get(a.drainedKey(in))
+		if err != nil {
+			return nil, err
+		}
+		if in.handedOn && !drained {
+			inputs = append(inputs, in)
+		}
+	}
+	feeds := loopTopics(a.name, a.nodes)
+	slices.SortStableFunc(inputs, func(x, y *input) int { return len(feeders(feeds, y.name)) - len(feeders(feeds, x.name)) })
+	return inputs, nil
+}
+
+// loadTimes gives the groups what was stored of their topics.
+func (x *executor) loadTimes() error {
+	floors := map[*watermark.Group][]int64{}
+	for _, s := range x.graph.sources {
+		if s.input.topic == nil {
+			continue
+		}
+		stored, ok, err := x.app.db.Store().Get(x.app.sourceKey(layout.PartTopicTimes, s))
+		if ok {
+			err = x.app.cutTimes(stored, &s.saved.watermark, &s.saved.floor, &s.saved.woke)
+			group := s.step.Topic.Group()
+			s.step.Topic.Watermark, group.Woke = s.saved.watermark, max(group.Woke, s.saved.woke)
+			floors[group] = append(floors[group], s.saved.floor)
+		}
+		if err == nil {
+			err = x.loadPartitionTimes(s)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	for _, group := range x.graph.groups {
+		if stored := floors[group]; len(stored) > 0 { // They differ if the topology has joined two groups.
+			group.Floor = slices.Min(stored)
+		}
+		group.Floor = max(group.Floor, x.progress.advancedTo)
+	}
+	return nil
+}
+
+func (x *executor) loadPartitionTimes(s *source) error {
+	prefix, partitions := x.app.sourceKey(layout.PartPartitionTimes, s), s.step.Topic.Partitions
+	return store.ScanPrefix(x.app.db.Store(), prefix, func(key, times []byte) error {
+		var index int64
+		if _, err := layout.CutInts(key[len(prefix):], &index); err != nil || index < 0 || index >= int64(len(partitions)) {
+			return x.app.damaged()
+		}
+		return x.app.cutTimes(times, &partitions[index].Time, &partitions[index].Heard)
+	})
+}
+
+// saveTimes adds the times that have changed to w. It must come before flushOffsets.
+func (x *executor) saveTimes(w *state.Writes) {
+	for _, s := range x.graph.sources {
+		if s.input.topic == nil {
+			continue
+		}
+		topic := s.step.Topic
+		if times := (sourceTimes{topic.Watermark, topic.Group().Floor, topic.Group().Woke}); times != s.saved {
+			w.Put(x.app.sourceKey(layout.PartTopicTimes, s), nil, appendInts(nil, times.watermark, times.floor, times.woke))
+			s.saved = times
+		}
+		for _, index := range s.input.moved {
+			if p := topic.Partitions[index]; p.Heard != watermark.Beginning {
+				w.Put(x.app.sourceKey(layout.PartPartitionTimes, s), appendInts(nil, int64(index)), appendInts(nil, p.Time, p.Heard))
+			}
+		}
+	}
+}
+
+// saveProgress adds the progress to w, if the rest of the round depends on it. The uptime alone is not worth a commit.
+func (x *executor) saveProgress(w *state.Writes) {
+	p, saved := &x.progress, &x.savedProgress
+	if x.keepsTime && w.Len() > 0 || p.ending != saved.ending || p.advancedTo != saved.advancedTo {
+		if encoded := p.encode(); !bytes.Equal(encoded, saved.encode()) {
+			w.Put(x.app.ownKey(layout.PartProgress), nil, encoded)
+			*saved = *p
+		}
+	}
+	if !x.draining {
+		for _, in := range x.undrained {
+			w.Put(x.app.drainedKey(in), nil, []byte{1})
+		}
+		x.undrained = nil
+	}
+}
+
+func (p *progress) encode() []byte {
+	return appendInts(nil, p.uptime, p.wall, p.timeline, p.advancedTo, p.ending)
+}
