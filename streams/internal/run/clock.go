@@ -127,9 +127,9 @@ func (x *executor) rewind(to int64) {
 // An alarm wakes the reader when time alone gives the application work.
 type alarm struct {
 	stop func()
-	// runOnWait is what the last one waited for clocks that run on, and fired says that something was due since.
-	runOnWait int64
-	fired     bool
+	// runOnWait is what clocks that run on had left at this uptime, and fired says that something was due since.
+	runOnWait, uptime int64
+	fired             bool
 }
 
 func (x *executor) setAlarm() {
@@ -141,13 +141,13 @@ func (x *executor) setAlarm() {
 	g, clock := x.graph, x.app.db.Clock()
 	runOnWait := g.RunOnWait()
 	wait := max(runOnWait, 1)
-	if runOnWait == x.alarm.runOnWait && !x.alarm.fired {
+	if runOnWait == x.alarm.runOnWait && g.Uptime > x.alarm.uptime && !x.alarm.fired {
 		wait = max(wait, stuckMillis)
 	}
 	wait = min(wait, max(x.nextChange()-g.Uptime, 1))
 	at := min(x.progress.wall+wait, g.NextWall())
 	x.alarm.stop()
-	x.alarm = alarm{stop: func() {}, runOnWait: runOnWait}
+	x.alarm = alarm{stop: func() {}, runOnWait: runOnWait, uptime: g.Uptime}
 	if at > watermark.Forever/2 {
 		return
 	}
