@@ -23,7 +23,8 @@ const childDirVariable = "STREAMBED_BENCH_CHILD_DIR"
 func residentInChild(b *testing.B, dir, field string) int {
 	self, err := os.Executable()
 	expect.OK(b, err)
-	child := exec.CommandContext(b.Context(), self, "-test.run=^$", "-test.bench=^"+b.Name()+"$", "-test.benchtime=1x")
+	child := exec.CommandContext(b.Context(), self, "-test.run=^$", "-test.bench=^"+b.Name()+"$", "-test.benchtime=1x",
+		"-test.short="+strconv.FormatBool(testing.Short()))
 	child.Env = append(os.Environ(), childDirVariable+"="+dir)
 	out, err := child.CombinedOutput()
 	match := regexp.MustCompile(field + `:\s*(\d+) kB`).FindSubmatch(out)
