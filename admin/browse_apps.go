@@ -49,26 +49,18 @@ type Store struct {
 	Versioned bool `json:"versioned"`
 	// Detached says that the application has run without the store, so its rows are out of date.
 	Detached bool `json:"detached"`
-	// Readable says that it is a table, which [Service.Rows] reads. A join's buffer and a
-	// processor's timers are not.
+	// Readable says that it is a table, which [Service.Rows] reads. The buffer of a join
+	// or of streams.SortByTime is not, nor are a processor's timers.
 	Readable bool `json:"readable"`
-}
-
-// A Step is a step of the topology that the application was last started with.
-type Step struct {
-	ID int `json:"id"`
-	// The stored step has the fields Name, Inputs and Uses (the smaller ids of the steps that
-	// feed it and of a processor's stores), Source and Sink (topics), and Store.
-	layout.Step
-	// Lag is the application's lag in Source.
-	Lag int64 `json:"lag"`
-	// Counters is nil unless the application is running. Its fields are those of streams.StepStats.
-	Counters *engine.Counters `json:"counters,omitempty"`
 }
 
 // Applications describes every application, in the order of their names.
 func (s *Service) Applications(ctx context.Context) ([]Application, error) {
-	return applicationsCall.Call(ctx, s.conn(), remote.None{})
+	all, err := applicationsCall.Call(ctx, s.conn(), remote.None{})
+	for _, app := range all {
+		watermarksToUTC(app.Steps)
+	}
+	return all, err
 }
 
 var applicationsCall = remote.Define("Applications", listApplications)
@@ -99,7 +91,9 @@ func listApplications(ctx context.Context, db *streambed.DB, _ remote.None) ([]A
 
 // Application describes one application, or returns [streambed.ErrNotFound].
 func (s *Service) Application(ctx context.Context, name string) (Application, error) {
-	return applicationCall.Call(ctx, s.conn(), name)
+	app, err := applicationCall.Call(ctx, s.conn(), name)
+	watermarksToUTC(app.Steps)
+	return app, err
 }
 
 var applicationCall = remote.Define("Application", describeApplication)
@@ -121,7 +115,11 @@ func describeApplication(ctx context.Context, db *streambed.DB, name string) (Ap
 		app.Lag += lags[topic]
 	}
 	for i := range app.Steps {
-		app.Steps[i].Lag = lags[app.Steps[i].Source]
+		step := &app.Steps[i]
+		step.Lag = lags[step.Source]
+		if step.Counters != nil {
+			step.Counters.Lag = step.Lag
+		}
 	}
 	return app, nil
 }
@@ -185,29 +183,6 @@ func (s *appSnapshot) open(ctx context.Context, db *engine.DB) error {
 	s.source = snapshot
 	s.close = snapshot.Close
 	return nil
-}
-
-// steps returns no steps unless each refers only to earlier ones. So callers meet no
-// cycle, even in a damaged catalog.
-func (s *appSnapshot) steps() []Step {
-	var counters []engine.Counters
-	if s.running != nil {
-		counters = s.running.Counters()
-	}
-	steps := []Step{}
-	for id, stored := range s.catalog.Steps {
-		for _, other := range slices.Concat(stored.Inputs, stored.Uses) {
-			if other < 0 || other >= id {
-				return []Step{}
-			}
-		}
-		step := Step{ID: id, Step: stored}
-		if len(counters) == len(s.catalog.Steps) {
-			step.Counters = &counters[id]
-		}
-		steps = append(steps, step)
-	}
-	return steps
 }
 
 // inputTopics returns the topics that the application reads, each once.

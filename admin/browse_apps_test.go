@@ -200,8 +200,13 @@ func TestStepsOutliveTheApplication(t *testing.T) {
 	sendAmounts(t, db, "in", amountAt("a", 1, 1))
 
 	app = describeApp(t, db)
-	expect.Equal(t, fmt.Sprint(app.Running, app.Lag, app.Steps), "false 1 [{0 {from in [] [] in  } 1 <nil>} "+
-		"{1 {count counts [0] []   counts} 0 <nil>} {2 {to stream [1] []   } 0 <nil>} {3 {to out [2] []  out } 0 <nil>}]", "stopped")
+	expect.Equal(t, fmt.Sprint(app.Running, app.Lag), "false 1", "stopped")
+	expect.Equal(t, app.Steps, []admin.Step{
+		{ID: 0, Name: "from in", Source: "in", Lag: 1},
+		{ID: 1, Name: "count counts", Inputs: []int{0}, Store: "counts"},
+		{ID: 2, Name: "to stream", Inputs: []int{1}},
+		{ID: 3, Name: "to out", Inputs: []int{2}, Sink: "out"},
+	}, "steps")
 
 	other := streams.New("app")
 	streams.From(other, amounts("in")).To(amounts("out"))

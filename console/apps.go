@@ -31,6 +31,26 @@ func (v *appView) heading() string { return v.Name }
 // Diagram lays out the topology.
 func (v *appView) Diagram() diagram { return newDiagram(v.Application) }
 
+// Waiting returns the steps of a running application that keep results back for their watermarks.
+func (v *appView) Waiting() (steps []admin.Step) {
+	for _, step := range v.Steps {
+		if step.Waits && step.Counters != nil {
+			steps = append(steps, step)
+		}
+	}
+	return steps
+}
+
+// Late returns how many records the steps have dropped as late.
+func (v *appView) Late() (records int64) {
+	for _, step := range v.Steps {
+		if step.Counters != nil {
+			records += step.Counters.Late
+		}
+	}
+	return records
+}
+
 // Chart draws the lag.
 func (v *appView) Chart() chart { return newChart(v.History.points()) }
 

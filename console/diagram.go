@@ -4,15 +4,18 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/streambed/streambed/admin"
 	"github.com/streambed/streambed/internal/ground/render"
+	"github.com/streambed/streambed/streams"
 )
 
 // These sizes are in pixels. The template app.html places a box's text to match.
 const (
 	boxWidth      = 220
-	boxHeight     = 64
+	stoppedHeight = 64 // of a box
+	runningHeight = 98 // with the lines for a watermark
 	boxGap        = 24
 	rowGap        = 34
 	diagramMargin = 4
@@ -25,6 +28,7 @@ const boxLineRunes = 27
 // A diagram is an application's topology, ready to be drawn in SVG.
 type diagram struct {
 	Width, Height int
+	BoxHeight     int
 	Boxes         []box
 	Arrows        []arrow
 }
@@ -35,6 +39,7 @@ type box struct {
 	Class, Link, Tooltip  string
 	Name, Detail, Figures string
 	Warning               string
+	Watermark, HeldBy     string
 }
 
 type arrow struct {
@@ -44,7 +49,10 @@ type arrow struct {
 }
 
 func newDiagram(app admin.Application) diagram {
-	var d diagram
+	d := diagram{BoxHeight: stoppedHeight}
+	if app.Running {
+		d.BoxHeight = runningHeight
+	}
 	var edges []edge
 	for _, step := range app.Steps {
 		for i, from := range slices.Concat(step.Inputs, step.Uses) {
@@ -54,34 +62,34 @@ func newDiagram(app admin.Application) diagram {
 	}
 	g := layOutGraph(len(app.Steps), edges, boxWidth, boxGap)
 	d.Width = int(g.width)
-	d.Height = len(g.rows)*(boxHeight+rowGap) - rowGap + 2*diagramMargin
+	d.Height = len(g.rows)*(d.BoxHeight+rowGap) - rowGap + 2*diagramMargin
 	for id, v := range g.boxes {
 		b := newBox(app, app.Steps[id])
 		b.X = int(v.x) - boxWidth/2
-		b.Y = topOf(v)
+		b.Y = d.topOf(v)
 		d.Boxes = append(d.Boxes, b)
 	}
 	for i, path := range g.paths {
-		d.Arrows[i].Path = svgPath(path)
+		d.Arrows[i].Path = d.svgPath(path)
 	}
 	return d
 }
 
-func topOf(v *vertex) int { return diagramMargin + v.row*(boxHeight+rowGap) }
+func (d *diagram) topOf(v *vertex) int { return diagramMargin + v.row*(d.BoxHeight+rowGap) }
 
 // svgPath draws an edge as one curve for each gap between rows. The last curve ends
 // upright, where the arrowhead begins.
-func svgPath(path []*vertex) string {
+func (d *diagram) svgPath(path []*vertex) string {
 	var commands strings.Builder
 	x := attachment(path[0], path[1], path[0].below)
-	fmt.Fprintf(&commands, "M%d %d", x, topOf(path[0])+boxHeight)
+	fmt.Fprintf(&commands, "M%d %d", x, d.topOf(path[0])+d.BoxHeight)
 	for i, v := range path[1:] {
 		endX := attachment(v, path[i], v.above)
-		endY := topOf(v) - arrowhead
+		endY := d.topOf(v) - arrowhead
 		middleY := endY - (rowGap-arrowhead)/2
 		fmt.Fprintf(&commands, "C%d %d %d %d %d %d", x, middleY, endX, middleY, endX, endY)
 		if v.width == 0 {
-			fmt.Fprintf(&commands, "V%d", topOf(v)+boxHeight)
+			fmt.Fprintf(&commands, "V%d", d.topOf(v)+d.BoxHeight)
 		}
 		x = endX
 	}
@@ -127,9 +135,12 @@ func newBox(app admin.Application, step admin.Step) box {
 			b.Warning = abbreviate(float64(c.Failed)) + " failed"
 		case c.Late > 0:
 			b.Warning = abbreviate(float64(c.Late)) + " late"
+		case c.Overtaken > 0:
+			b.Warning = abbreviate(float64(c.Overtaken)) + " overtaken"
 		case c.Dropped > 0:
 			b.Warning = abbreviate(float64(c.Dropped)) + " dropped"
 		}
+		b.Watermark, b.HeldBy = watermarkLines(c)
 	}
 	b.Tooltip = render.Safe(b.Name + ", " + b.Detail)
 	b.Name = fitInBox(b.Name)
@@ -137,11 +148,26 @@ func newBox(app admin.Application, step admin.Step) box {
 	return b
 }
 
+// watermarkLines returns nothing for a step that no partition feeds.
+func watermarkLines(s *streams.StepStats) (watermark, heldBy string) {
+	if s.HeldByTopic == "" {
+		return "", ""
+	}
+	watermark = "no watermark yet"
+	if !s.Watermark.IsZero() {
+		watermark = "watermark " + s.Watermark.Format(time.DateTime)
+	}
+	partition := fmt.Sprintf("/%d", s.HeldByPartition)
+	return watermark, shorten("held by "+s.HeldByTopic, boxLineRunes-len(partition)) + partition
+}
+
 // fitInBox shortens a line to a box's width, which SVG does not do by itself.
-func fitInBox(line string) string {
+func fitInBox(line string) string { return shorten(line, boxLineRunes) }
+
+func shorten(line string, maxRunes int) string {
 	runes := []rune(render.Safe(line))
-	if len(runes) > boxLineRunes {
-		runes = append(runes[:boxLineRunes-1], '…')
+	if len(runes) > maxRunes {
+		runes = append(runes[:maxRunes-1], '…')
 	}
 	return string(runes)
 }

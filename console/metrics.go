@@ -1,6 +1,7 @@
 package console
 
 import (
+	"maps"
 	"net/http"
 	"strconv"
 	"strings"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/admin"
+	"github.com/streambed/streambed/streams"
 )
 
 // metrics answers a scrape. It starts no sampling, as Prometheus keeps its own history.
@@ -150,5 +152,22 @@ func collectApplication(out chan<- prometheus.Metric, a admin.Application) {
 		out <- metric("step_dropped_records_total", "Records that the step had no use for.", counters.Dropped, labels)
 		out <- metric("step_late_records_total", "Records that came after their windows had closed.", counters.Late, labels)
 		out <- metric("step_failures_total", "Failures of the step.", counters.Failed, labels)
+		out <- metric("step_overtaken_records_total", "Records that came after the watermark had gone on without their partition.",
+			counters.Overtaken, labels)
+		collectWatermark(out, counters, labels)
+	}
+}
+
+// collectWatermark gives the partition as a value. As a label it would begin a new series at almost every scrape.
+func collectWatermark(out chan<- prometheus.Metric, s *streams.StepStats, labels prometheus.Labels) {
+	if !s.Watermark.IsZero() {
+		seconds := float64(s.Watermark.UnixMilli()) / 1000
+		out <- metric("step_watermark_timestamp_seconds", "Unix time up to which the step takes its input as complete.", seconds, labels)
+	}
+	if s.HeldByTopic != "" {
+		labels = maps.Clone(labels)
+		labels["topic"] = s.HeldByTopic
+		out <- metric("step_held_by_partition", "Number of the topic's partition that keeps the step's watermark from rising.",
+			s.HeldByPartition, labels)
 	}
 }

@@ -44,7 +44,8 @@ func TestMetrics(t *testing.T) {
 		topic_cleaning_failed partition_start_offset partition_end_offset partition_bytes
 		holder_offsets holder_bytes holder_age_seconds holder_running
 		group_members group_lag_offsets group_lost_offsets group_committed_offset app_running app_lag_offsets
-		step_in_records_total step_out_records_total step_dropped_records_total step_late_records_total step_failures_total`) {
+		step_in_records_total step_out_records_total step_dropped_records_total step_late_records_total step_failures_total
+		step_overtaken_records_total step_watermark_timestamp_seconds step_held_by_partition`) {
 		if !strings.Contains(body, "# TYPE streambed_"+name+" ") {
 			t.Errorf("%s is missing", name)
 		}

@@ -34,6 +34,7 @@ func Start(ctx context.Context, db *streambed.DB, t *Topology, opts *Options) (*
 	if err := errors.Join(t.validate(), err); err != nil {
 		return nil, err
 	}
+	resolved.Observe = observe
 	app, err := run.Start(ctx, e, t.name, slices.Clone(t.nodes), resolved)
 	if err != nil {
 		return nil, err

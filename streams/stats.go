@@ -2,42 +2,50 @@ package streams
 
 import (
 	"time"
+
+	"github.com/streambed/streambed/internal/engine"
+	"github.com/streambed/streambed/internal/ground/store"
+	"github.com/streambed/streambed/streams/internal/run"
 )
 
 // Stats describe an application since it was started. They count work as it is done,
 // which may be a round ahead of what is committed.
 type Stats struct {
 	// Lag is how many offsets of all its topics are not yet processed and committed.
-	Lag int64
+	Lag int64 `json:"lag"`
 	// Steps is indexed by the numbers that [Topology.String] shows.
-	Steps []StepStats
+	Steps []StepStats `json:"steps"`
 }
 
 // StepStats describe one step.
 type StepStats struct {
-	Name string
+	// Name is the kind of step, and where it was declared.
+	Name string `json:"name"`
 	// In and Out count records, or a table's changes. A window's final result is one.
-	In, Out int64
+	In  int64 `json:"in"`
+	Out int64 `json:"out"`
 	// InPerSecond is the mean since the start.
-	InPerSecond float64
+	InPerSecond float64 `json:"inPerSecond"`
 	// Dropped counts what the step had no use for: tombstones, records without a key,
 	// and those that an inner join with a table found no row for.
-	Dropped int64
+	Dropped int64 `json:"dropped"`
 	// Late counts the records that came after their windows had closed.
-	Late int64
+	Late int64 `json:"late"`
 	// Overtaken counts, in a source, the records of a partition that came back after the watermark had gone on
 	// without it. In a join with a versioned table it counts the versions that came after a record of their time
 	// had been joined. While it is zero everywhere, a replay gives the same results.
-	Overtaken int64
-	// Watermark is the time up to which the step takes its input as complete. It is zero until there is one.
-	Watermark time.Time
+	Overtaken int64 `json:"overtaken"`
+	// Watermark is the time up to which the step takes its input as complete. It is zero until there is one,
+	// and is never shown as later than the year 9999.
+	Watermark time.Time `json:"watermark,omitzero"`
 	// HeldByTopic and HeldByPartition name the partition that keeps the watermark from rising.
-	HeldByTopic     string
-	HeldByPartition int
+	// The topic is empty if no partition feeds the step.
+	HeldByTopic     string `json:"heldByTopic,omitempty"`
+	HeldByPartition int    `json:"heldByPartition"`
 	// Failed counts failures: see [Options.OnFailure].
-	Failed int64
+	Failed int64 `json:"failed"`
 	// Lag is that of the topic that the step reads, if it is a source.
-	Lag int64
+	Lag int64 `json:"lag"`
 }
 
 // Stats returns the present figures. They stay available once the application stops.
@@ -45,19 +53,50 @@ func (a *App) Stats() (stats Stats) {
 	if !a.started() {
 		return stats
 	}
+	stats.Steps = observed{a.app}.StepStats()
 	counted := map[string]bool{}
-	for i, c := range a.app.Counters() {
-		s := StepStats{
-			Name: a.app.StepName(i), In: c.In, Out: c.Out, InPerSecond: c.InPerSecond, Dropped: c.Dropped, Late: c.Late, Failed: c.Failed,
-			Overtaken: c.Overtaken, Watermark: c.Watermark, HeldByTopic: c.HeldByTopic, HeldByPartition: c.HeldByPartition,
-		}
-		var topic string
-		topic, s.Lag = a.app.Lag(i)
+	for i := range stats.Steps {
+		topic, lag := a.app.Lag(i)
+		stats.Steps[i].Lag = lag
 		if !counted[topic] {
-			stats.Lag += s.Lag
+			stats.Lag += lag
 			counted[topic] = true
 		}
-		stats.Steps = append(stats.Steps, s)
 	}
 	return stats
+}
+
+// observed is a running application as package admin finds it in the engine.
+type observed struct{ app *run.App }
+
+func observe(app *run.App) engine.Application { return observed{app} }
+
+// View implements engine.Application.
+func (o observed) View() (_ store.Source, done func(), _ error) {
+	view, err := o.app.View()
+	if err != nil {
+		return nil, nil, err
+	}
+	return view, view.Close, nil
+}
+
+// StepStats leaves out each step's Lag, which takes reads of the log.
+func (o observed) StepStats() []StepStats {
+	samples, elapsed := o.app.Samples()
+	steps := make([]StepStats, len(samples))
+	for i, sample := range samples {
+		s := StepStats{
+			Name: o.app.StepName(i), In: sample.In, Out: sample.Out, Dropped: sample.Dropped, Late: sample.Late,
+			Overtaken: sample.Overtaken, Watermark: sample.Watermark, Failed: sample.Failed,
+		}
+		if elapsed > 0 {
+			s.InPerSecond = float64(s.In) / elapsed.Seconds()
+		}
+		if p := sample.HeldBy; p != nil {
+			s.HeldByTopic = p.Topic.Name
+			s.HeldByPartition = p.Index
+		}
+		steps[i] = s
+	}
+	return steps
 }

@@ -33,6 +33,8 @@ type groupView struct {
 	Topics     []string            `json:"topics"`
 	Lag        int64               `json:"lag"`
 	Partitions []jsonview.Progress `json:"partitions"`
+	// Steps are those of a running application. Only 'group describe' has them.
+	Steps []admin.Step `json:"steps,omitempty"`
 }
 
 func newGroupView(g admin.Group) groupView {
@@ -120,7 +122,10 @@ func groupDescribeCommand(c *cli) *cobra.Command {
 		Use:   "describe GROUP",
 		Short: "Show how far a group has come in each partition",
 		Long: `Show how far a group has come in each partition. COMMITTED is the next offset that it reads.
-LOST counts the offsets that retention or a trim removed before it had committed them.`,
+LOST counts the offsets that retention or a trim removed before it had committed them.
+
+For a running streams application it also lists the steps. WATERMARK is the time up to which a step takes its
+input as complete, and HELD BY the partition that keeps it from rising. Final results wait for the watermark.`,
 		Example:           "  streambed group describe billing",
 		Args:              argsOfUse,
 		ValidArgsFunction: completeArgs(c.groupNames()),
@@ -133,10 +138,20 @@ LOST counts the offsets that retention or a trim removed before it had committed
 				return err
 			}
 			view := newGroupView(group)
+			view.Steps, err = runningSteps(cmd.Context(), service, group)
+			if err != nil {
+				return err
+			}
 			if *asJSON {
 				return printJSON(c.stdout, view)
 			}
-			return printProgress(c.stdout, view.Partitions)
+			if err := printProgress(c.stdout, view.Partitions); err != nil {
+				return err
+			}
+			if view.App != "" && len(view.Steps) == 0 {
+				c.say("Application %s is not running, so its steps have no watermarks or counts to show.", view.App)
+			}
+			return printSteps(c.stdout, view.Steps)
 		})
 	}
 	return cmd

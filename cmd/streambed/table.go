@@ -36,7 +36,7 @@ func tableList(c *cli) *cobra.Command {
 		ValidArgsFunction: completeArgs(c.appNames()),
 	}
 	asJSON := jsonFlag(cmd)
-	all := cmd.Flags().Bool("all", false, "also list the stores that have no rows to read: joins' buffers, processors and timers")
+	all := cmd.Flags().Bool("all", false, "also list the stores that have no rows to read: the buffers of joins and sorts, processors and timers")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return c.read(cmd.Context(), func(service *admin.Service) error {
 			tables, err := listTables(cmd.Context(), service, args, *all)

@@ -157,26 +157,11 @@ func (db *DB) Claim(name string) (release func(), ok bool) {
 	return func() { db.claims.Delete(name) }, !taken
 }
 
-// An Application is a running streams application, as tools see it.
+// An Application is a running streams application, as tools see it. Package streams adds
+// a method for the figures of its steps, whose type the engine cannot name.
 type Application interface {
 	// View returns its catalog and state as of the latest durable round, until done is called.
 	View() (_ store.Source, done func(), _ error)
-	// Counters is indexed by step.
-	Counters() []Counters
-}
-
-// Counters are those of streams.StepStats, which documents them.
-type Counters struct {
-	In              int64     `json:"in"`
-	Out             int64     `json:"out"`
-	InPerSecond     float64   `json:"inPerSecond"`
-	Dropped         int64     `json:"dropped"`
-	Late            int64     `json:"late"`
-	Failed          int64     `json:"failed"`
-	Overtaken       int64     `json:"overtaken"`
-	Watermark       time.Time `json:"watermark,omitzero"`
-	HeldByTopic     string    `json:"heldByTopic,omitempty"`
-	HeldByPartition int       `json:"heldByPartition"`
 }
 
 // Register has Running find app, which must be comparable, until unregister is called

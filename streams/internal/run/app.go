@@ -36,6 +36,8 @@ type Options struct {
 	DeadLettersNamed bool
 	// Explain makes a step's failure into the error that users get.
 	Explain func(step string, origin flow.Origin, cause error) error
+	// Observe returns what tools find of the application while it runs.
+	Observe func(*App) engine.Application
 }
 
 // An App is a running topology.
@@ -66,7 +68,7 @@ type App struct {
 	mu struct {
 		sync.Mutex
 		rounds
-		counters []engine.Counters
+		samples []Sample // by step
 		// advanceTo is the latest time that AdvanceTo has been given.
 		advanceTo int64
 		advanced  chan struct{} // closed and replaced after each round
@@ -105,7 +107,7 @@ func Start(ctx context.Context, db *engine.DB, name string, nodes []*Node, opts 
 		return nil, err
 	}
 	a.started = db.Clock().Now()
-	a.mu.counters, a.mu.advanceTo = make([]engine.Counters, len(nodes)), watermark.Beginning
+	a.mu.samples, a.mu.advanceTo = make([]Sample, len(nodes)), watermark.Beginning
 	x, err := newExecutor(a)
 	if err != nil {
 		return nil, err
@@ -123,7 +125,7 @@ func Start(ctx context.Context, db *engine.DB, name string, nodes []*Node, opts 
 		stop()
 		return nil, err
 	}
-	a.undo = append(a.undo, detach, stop, db.Register(name, observed{a}))
+	a.undo = append(a.undo, detach, stop, db.Register(name, opts.Observe(a)))
 	go func() { a.finish(x.execute()) }()
 	return a, nil
 }

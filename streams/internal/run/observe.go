@@ -2,11 +2,10 @@ package run
 
 import (
 	"slices"
+	"time"
 
-	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/engine/apps/layout"
 	"github.com/streambed/streambed/internal/ground/clock"
-	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/streams/internal/flow"
 	"github.com/streambed/streambed/streams/internal/watermark"
 )
@@ -43,30 +42,21 @@ func storedSteps(nodes []*Node) (steps []layout.Step) {
 	return steps
 }
 
-// observed is an App as an engine.Application.
-type observed struct{ app *App }
-
-func (o observed) View() (_ store.Source, done func(), _ error) {
-	view, err := o.app.View()
-	if err != nil {
-		return nil, nil, err
-	}
-	return view, view.Close, nil
+// A Sample is a copy of a step's counts and watermark.
+type Sample struct {
+	flow.Counts
+	// Watermark is zero if there is none.
+	Watermark time.Time
+	// HeldBy may be nil. Only its index and its topic's name may be read, since the rest goes on changing.
+	HeldBy *watermark.Partition
 }
 
-func (o observed) Counters() []engine.Counters { return o.app.Counters() }
-
-// Counters returns what each step has done since the start.
-func (a *App) Counters() []engine.Counters {
+// Samples returns the latest of each step, and how long ago the application started.
+func (a *App) Samples() (_ []Sample, elapsed time.Duration) {
+	elapsed = a.db.Clock().Now().Sub(a.started)
 	a.mu.Lock()
-	all := slices.Clone(a.mu.counters)
-	a.mu.Unlock()
-	if elapsed := a.db.Clock().Now().Sub(a.started); elapsed > 0 {
-		for i := range all {
-			all[i].InPerSecond = float64(all[i].In) / elapsed.Seconds()
-		}
-	}
-	return all
+	defer a.mu.Unlock()
+	return slices.Clone(a.mu.samples), elapsed
 }
 
 // publish copies the steps' figures to where other goroutines can read them.
@@ -75,18 +65,19 @@ func (x *executor) publish() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for i, step := range x.graph.Steps {
-		c := engine.Counters{
-			In: step.In, Out: step.Out, Dropped: step.Dropped, Late: step.Late, Failed: step.Failed, Overtaken: step.Overtaken,
-		}
-		time, heldBy := step.Watermark()
-		if time > -watermark.Forever/2 {
-			c.Watermark = clock.Time(time)
-		}
-		if heldBy != nil {
-			c.HeldByTopic, c.HeldByPartition = heldBy.Topic.Name, heldBy.Index
-		}
-		a.mu.counters[i] = c
+		millis, heldBy := step.Watermark()
+		a.mu.samples[i] = Sample{Counts: step.Counts, Watermark: shownWatermark(millis), HeldBy: heldBy}
 	}
+}
+
+// shownWatermark keeps to the years 1 to 9999, so that encoding/json accepts every watermark.
+// One that is earlier, as watermark.Beginning is, becomes the zero time.
+func shownWatermark(millis int64) time.Time {
+	const startOfYear1, endOfYear9999 = -62_135_596_800_000, 253_402_300_799_999
+	if millis <= startOfYear1 {
+		return time.Time{}
+	}
+	return clock.Time(min(millis, endOfYear9999))
 }
 
 // FirstLate implements flow.Host.
