@@ -14,7 +14,8 @@ import (
 )
 
 // NoMark is the mark of what the passing of time has caused. Only the watermark can make that late.
-const NoMark = watermark.Beginning
+// It differs from watermark.Beginning, which is the mark of a record whose partition has no time yet.
+const NoMark = watermark.Beginning - 1
 
 // Meta is the part of an event that has no type.
 type Meta struct {

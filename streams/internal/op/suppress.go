@@ -7,6 +7,7 @@ import (
 	"github.com/streambed/streambed/streams/internal/flow"
 	"github.com/streambed/streambed/streams/internal/state"
 	"github.com/streambed/streambed/streams/internal/untyped"
+	"github.com/streambed/streambed/streams/internal/watermark"
 )
 
 type suppression struct {
@@ -72,8 +73,11 @@ func (s *suppression) take(e *flow.Event) {
 
 // deadline goes by the mark if that is lower, so that one absurd time does not hold a key for ever.
 func (s *suppression) deadline(e *flow.Event) int64 {
-	if e.Mark == flow.NoMark {
+	switch e.Mark {
+	case flow.NoMark:
 		return e.Time + s.limit
+	case watermark.Beginning: // there is no time to count from
+		return watermark.Beginning
 	}
 	return min(e.Time, e.Mark) + s.limit
 }
