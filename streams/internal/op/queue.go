@@ -127,8 +127,9 @@ func decodeOrClear(stored []byte, decode func([]byte, untyped.Ref) error, of *un
 
 type sorter struct {
 	*queue
-	clock *flow.Clock
-	grace int64
+	clock  *flow.Clock
+	grace  int64
+	sorted flow.Event
 }
 
 // SortByTime holds each record until the watermark has reached its time and the grace.
@@ -146,13 +147,18 @@ func (s *sorter) take(e *flow.Event) {
 	if !s.clock.Take(e.Time) {
 		return
 	}
-	switch due := e.Time + s.grace; {
-	case s.clock.Now(&e.Meta, 0) > due:
+	due := e.Time + s.grace
+	if s.clock.Now(&e.Meta, 0) > due {
 		s.step.DropLate(0, e)
-	case s.clock.Watermark(0) == due && !s.Due():
-		s.step.Emit(flow.Updated, e)
-	default:
-		s.add(flow.Updated, e, e.Time)
+		return
+	}
+	// The record leaves in order, so how far its partition had come must not make it late in a later step.
+	s.sorted = *e
+	s.sorted.Mark = min(e.Mark, e.Time)
+	if s.clock.Watermark(0) == due && !s.Due() {
+		s.step.Emit(flow.Updated, &s.sorted)
+	} else {
+		s.add(flow.Updated, &s.sorted, e.Time)
 	}
 }
 
