@@ -59,6 +59,18 @@ func (c *Clock) Advance(d time.Duration) {
 	c.now = c.now.Add(d)
 	now := c.now
 	c.mu.Unlock()
+	c.callDue(now)
+}
+
+// advanceTo is Advance to a time, which may be further off than a duration reaches.
+func (c *Clock) advanceTo(now time.Time) {
+	c.mu.Lock()
+	c.now = now.In(c.now.Location())
+	c.mu.Unlock()
+	c.callDue(now)
+}
+
+func (c *Clock) callDue(now time.Time) {
 	// One at a time, so that a function can still stop a later one.
 	for t := c.takeDue(now); t != nil; t = c.takeDue(now) {
 		t.f()

@@ -2,21 +2,22 @@ package streambedtest
 
 import (
 	"cmp"
-	"fmt"
-	"strings"
 	"testing"
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/typed"
+	"github.com/streambed/streambed/internal/typed/access"
 	"github.com/streambed/streambed/streams"
 )
 
 // DriverOptions configure a driver. The zero value, like nil, suits most tests.
 type DriverOptions struct {
-	// Now is what the clock reads at first. Zero means the start of 2000, UTC. Set it
-	// if records carry later dates: see [streams.Options.MaxFuture].
+	// Now is what the clock reads at first. Zero means the start of 2000, UTC.
 	Now time.Time
-	// Streams is passed to [streams.Start].
+	// Streams is passed to [streams.Start]. While its IdleAfter is zero, the driver ends the wait for
+	// idle partitions each time that it settles, so a later record closes the windows of every partition.
+	// Set IdleAfter to test partitions that lag: they are then waited for, by the driver's clock.
 	Streams streams.Options
 }
 
@@ -27,7 +28,10 @@ type Driver struct {
 	clock    *Clock
 	db       *streambed.DB
 	app      *streams.App
-	readUpTo map[string]streambed.Seq // by topic, the last record that Read returned
+	controls access.Controls
+	// waitsForIdle says that the test has set IdleAfter.
+	waitsForIdle bool
+	readUpTo     map[string]streambed.Seq // by topic, the last record that Read returned
 }
 
 // Start runs a topology on an empty database until the test ends.
@@ -37,11 +41,11 @@ func Start(t testing.TB, topology *streams.Topology, opts *DriverOptions) *Drive
 	if o.Now.IsZero() {
 		o.Now = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
 	}
-	d := &Driver{t: t, clock: NewClock(o.Now), readUpTo: map[string]streambed.Seq{}}
+	d := &Driver{t: t, clock: NewClock(o.Now), waitsForIdle: o.Streams.IdleAfter != 0, readUpTo: map[string]streambed.Seq{}}
 	d.db = Open(t, WithClock(d.clock))
 
 	var err error
-	d.app, err = streams.Start(t.Context(), d.db, topology, &o.Streams)
+	d.app, err = streams.Start(access.WithControls(t.Context(), &d.controls), d.db, topology, &o.Streams)
 	d.check("starting the topology", err)
 	t.Cleanup(func() {
 		t.Helper()
@@ -71,20 +75,43 @@ func (d *Driver) Advance(by time.Duration) {
 	if by < 0 {
 		d.t.Fatalf("cannot advance the clock by %v; for a record from the past, set its Time", by)
 	}
+	d.moveClockTo(d.Now().Add(by))
+}
+
+func (d *Driver) moveClockTo(t time.Time) {
+	d.t.Helper()
 	d.Settle() // what was written before the step must not see the time after it
-	d.clock.Advance(by)
+	d.clock.advanceTo(t)
 	d.Settle()
+}
+
+// AdvanceTo takes the input as complete up to t, as [streams.App.AdvanceTo] does, and settles: the windows
+// and stream-time timers that are due by then have given their results. A clock that is behind t moves to it.
+func (d *Driver) AdvanceTo(t time.Time) {
+	d.t.Helper()
+	_, err := typed.Millis(t)
+	d.check("advancing the application", err)
+	if t.After(d.Now()) {
+		d.moveClockTo(t)
+	}
+	d.checkRunning(d.app.AdvanceTo(d.t.Context(), t))
 }
 
 // Settle returns once all that is in the database, and all that follows from it, is
 // processed and committed. Only a write made through [Driver.DB] needs it.
 func (d *Driver) Settle() {
 	d.t.Helper()
-	if err := d.app.CatchUp(d.t.Context()); err != nil {
+	if d.waitsForIdle {
+		d.checkRunning(d.app.CatchUp(d.t.Context()))
+	} else {
+		d.checkRunning(d.controls.EndWait(d.t.Context()))
+	}
+}
+
+func (d *Driver) checkRunning(err error) {
+	d.t.Helper()
+	if err != nil {
 		_ = d.app.Close() // or the cleanup would report the same failure again
-		if strings.Contains(err.Error(), "MaxFuture") {
-			err = fmt.Errorf("%w, or start the test's clock later with DriverOptions.Now", err)
-		}
 		d.t.Fatalf("the application stopped: %v", err)
 	}
 }

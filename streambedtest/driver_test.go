@@ -171,9 +171,10 @@ func (s *spy) Fatalf(format string, args ...any) {
 
 func TestMistakesFailTheTestOnce(t *testing.T) {
 	for want, mistake := range map[string]func(testing.TB, *streambedtest.Driver){
-		"starting the topology": func(t testing.TB, _ *streambedtest.Driver) { streambedtest.Start(t, nil, nil) },
-		"bad value":             func(_ testing.TB, d *streambedtest.Driver) { streambedtest.Send(d, input, "a", "bad") },
-		"cannot advance":        func(_ testing.TB, d *streambedtest.Driver) { d.Advance(-time.Second) },
+		"starting the topology":     func(t testing.TB, _ *streambedtest.Driver) { streambedtest.Start(t, nil, nil) },
+		"bad value":                 func(_ testing.TB, d *streambedtest.Driver) { streambedtest.Send(d, input, "a", "bad") },
+		"cannot advance":            func(_ testing.TB, d *streambedtest.Driver) { d.Advance(-time.Second) },
+		"advancing the application": func(_ testing.TB, d *streambedtest.Driver) { d.AdvanceTo(time.Unix(1<<60, 0)) },
 		"sending to input": func(_ testing.TB, d *streambedtest.Driver) {
 			streambedtest.SendBatch(d, input, message{To: partition.At(9)})
 		},

@@ -39,6 +39,9 @@ func Start(ctx context.Context, db *streambed.DB, t *Topology, opts *Options) (*
 	if err != nil {
 		return nil, err
 	}
+	if controls := access.ControlsIn(ctx); controls != nil {
+		*controls = app.Controls()
+	}
 	return &App{app}, nil
 }
 

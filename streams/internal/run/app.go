@@ -59,6 +59,8 @@ type App struct {
 
 	changed wake.Signal   // there may be input, a ticket or an alarm
 	tickets atomic.Uint64 // how many cuts have been asked for
+	// endsWait asks for every partition to be taken as idle at the end of the next cut.
+	endsWait atomic.Bool
 	// closing ends when stop is called.
 	closing context.Context
 	stop    func()

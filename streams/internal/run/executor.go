@@ -220,6 +220,7 @@ func (x *executor) endCut() error {
 		return err
 	}
 	x.advance()
+	x.endWaitIfAsked()
 	return x.endRound(true)
 }
 

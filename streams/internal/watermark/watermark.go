@@ -233,10 +233,21 @@ func (g *Group) runsOn() bool {
 func (g *Group) SetUptime(uptime int64) {
 	g.uptime = uptime
 	for g.active.least() != Never && (uptime-g.active.least() >= g.settings.IdleAfter || g.runsOn()) {
-		p := g.partitions[g.active.indexOfLeast()]
-		g.active.set(p.inGroup, Never)
-		g.doubt(p)
+		g.deactivateLongestWaiting()
 	}
+}
+
+// EndWait makes every partition idle.
+func (g *Group) EndWait() {
+	for g.active.least() != Never {
+		g.deactivateLongestWaiting()
+	}
+}
+
+func (g *Group) deactivateLongestWaiting() {
+	p := g.partitions[g.active.indexOfLeast()]
+	g.active.set(p.inGroup, Never)
+	g.doubt(p)
 }
 
 // Raise brings the floor and the watermarks up to date, and reports whether a watermark has moved.
