@@ -39,8 +39,8 @@ func TestThePageSaysWhatFinalResultsWaitFor(t *testing.T) {
 	orders := streams.From(topology, streambed.Topic[string, string]{Name: "orders"})
 	streams.Window(orders.GroupByKey(), streams.Tumbling(5*time.Minute, 0)).Count("visits").Final()
 	app := r.start(topology)
-	order := func(to int, minute time.Duration) {
-		r.write("orders", note{Key: "k", To: partition.At(to), Time: epoch.Add(minute * time.Minute)})
+	order := func(to, minute int) {
+		r.write("orders", note{Key: "k", To: partition.At(to), Time: epoch.Add(time.Duration(minute) * time.Minute)})
 		expect.OK(t, app.CatchUp(t.Context()))
 	}
 

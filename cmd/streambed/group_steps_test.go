@@ -18,8 +18,8 @@ func TestDescribingAnApplicationSaysWhatItsResultsWaitFor(t *testing.T) {
 	t.Parallel()
 	p := startProgram(t, t.TempDir(), &streambed.Options{Clock: streambedtest.NewClock(mayDay.Add(time.Hour))})
 	expect.OK(t, p.db.CreateTopic(t.Context(), "orders", streambed.TopicConfig{Partitions: 2}))
-	order := func(to int, minute time.Duration) textMessage {
-		return textMessage{Key: "k", To: partition.At(to), Time: mayDay.Add(minute * time.Minute)}
+	order := func(to, minute int) textMessage {
+		return textMessage{Key: "k", To: partition.At(to), Time: mayDay.Add(time.Duration(minute) * time.Minute)}
 	}
 	testdb.Write(t, p.db, textTopic("orders"), order(0, 20), order(1, 3), order(0, 1))
 	topology := streams.New("shop")
