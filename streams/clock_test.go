@@ -171,6 +171,9 @@ func TestAPassingStepHoldsNoKeyInSuppression(t *testing.T) {
 		s.Step(-aYear)
 		s.write(7)
 		expect.OK(s, app.CatchUp(s.Context()))
-		expect.Equal(s, len(scan(s, s.db, output)), 1, "released")
+		// The first record's partition has no time to count a limit from, so it passes at once.
+		released := scan(s, s.db, output)
+		expect.Equal(s, len(released), 2, "released")
+		expect.Equal(s, released[1].Time.Year(), 2030, "the year of the second")
 	})
 }

@@ -130,9 +130,9 @@ func TestFlightsFromPartitionsThatAreHoursApartAllCount(t *testing.T) {
 				}
 			}
 			send(t, db, departures, messages...)
-			expect.OK(t, app.CatchUp(t.Context()))
-			clock.Advance(time.Second)
 		}
+		expect.OK(t, app.CatchUp(t.Context()))
+		clock.Advance(time.Second)
 	}
 	var sum int64
 	for row, err := range running.All(app) {
