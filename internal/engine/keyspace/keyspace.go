@@ -18,6 +18,7 @@ const (
 	Pulls      Space = 'f' // topic, partition (kafka)
 	Offsets    Space = 'g' // topic, partition, group name (group)
 	Deliveries Space = 'G' // topic, partition, group name (group)
+	Copies     Space = 'h' // topic, application name, partition, offset (streams)
 	KeyIndex   Space = 'i' // topic, key hash, offset (topiclog)
 	Sequences  Space = 'n' // topic, producer name (producer)
 	Partitions Space = 'p' // topic, partition (topiclog)
@@ -30,7 +31,7 @@ const (
 )
 
 // TopicSpaces are the spaces whose keys are deleted with their topic.
-var TopicSpaces = []Space{Deliveries, Batches, Cleaner, Pulls, Offsets, KeyIndex, Sequences, Partitions, Producers, Topics}
+var TopicSpaces = []Space{Deliveries, Batches, Cleaner, Pulls, Offsets, Copies, KeyIndex, Sequences, Partitions, Producers, Topics}
 
 // The keys in Meta that more than one package uses.
 var (

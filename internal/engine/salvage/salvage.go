@@ -44,7 +44,7 @@ func copyApplications(ctx context.Context, from *damaged.Reader, put store.Put) 
 	isSuspect := func(space keyspace.Space) bool { return from.MayHaveLost(space.Key(), store.After(space.Key())) }
 	stateSuspect := isSuspect(keyspace.Apps) || isSuspect(keyspace.State)
 	offsetsSuspect := isSuspect(keyspace.Offsets)
-	if !stateSuspect && !offsetsSuspect && !isSuspect(keyspace.Meta) {
+	if !stateSuspect && !offsetsSuspect && !isSuspect(keyspace.Copies) && !isSuspect(keyspace.Meta) {
 		if err := from.Scan(ctx, keyspace.Apps.Key(), put); err != nil {
 			return false, err
 		}

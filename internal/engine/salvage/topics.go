@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/streambed/streambed/internal/engine/apps/layout"
 	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/store"
@@ -29,6 +30,7 @@ func copyTopics(ctx context.Context, from *damaged.Reader, put store.Put) (recor
 		{keyspace.KeyIndex.Key(), c.addTrimMark},
 		{keyspace.Offsets.Key(), c.addOffset},
 		{keyspace.Deliveries.Key(), c.addOffset}, // their values begin with an offset too
+		{keyspace.Copies.Key(), c.addCopies},
 		{keyspace.Sequences.Key(), c.copyIfTopicKnown},
 		{topiclog.DeletedTopicsPrefix(), put},
 	}
@@ -59,7 +61,7 @@ type topic struct {
 
 type partition struct {
 	rebuilt *topiclog.RebuiltPartition
-	// knownEnd is the largest end that the partition's old bounds or a group's offset show.
+	// knownEnd is the largest end that the partition's old bounds, a group's offset or a run of copies show.
 	knownEnd int64
 	gaps     []log.Gap // with only From and To set
 }
@@ -177,6 +179,19 @@ func (c *topicCopy) addOffset(key, value []byte) error {
 	}
 	p := t.partitions[index]
 	p.knownEnd = max(p.knownEnd, int64(binary.BigEndian.Uint64(value)))
+	return c.put(key, value)
+}
+
+// addCopies keeps the note of some records that an application wrote for itself, even if the application's
+// state is dropped, or it would take them for input when it starts over. No new record may get their offsets.
+func (c *topicCopy) addCopies(key, value []byte) error {
+	id, index, end, ok := layout.SplitCopiesKey(key)
+	if !ok || c.topics[id] == nil {
+		return nil
+	}
+	if _, p, ok := c.partitionOf(keyspace.Partitions.Partition(id, index)); ok {
+		p.knownEnd = max(p.knownEnd, end)
+	}
 	return c.put(key, value)
 }
 

@@ -1,6 +1,7 @@
 package run
 
 import (
+	"bytes"
 	"context"
 	"math"
 
@@ -17,20 +18,17 @@ import (
 // An offsetRange is the offsets from one up to, but not including, another.
 type offsetRange struct{ from, to int64 }
 
-func (a *App) copiesPrefix(t *topiclog.Topic) []byte {
-	return layout.AppendInt(layout.CopiesPrefix(a.name), int64(t.ID()))
-}
-
 func (a *App) copiesKey(t *topiclog.Topic, partition int, end int64) []byte {
-	return layout.AppendInt(layout.AppendInt(a.copiesPrefix(t), int64(partition)), end)
+	return layout.CopiesKey(t.ID(), a.name, partition, end)
 }
 
 // copiesAfter returns the first run of copies that ends after an offset. If there is none, that is past every offset.
 func (a *App) copiesAfter(t *topiclog.Topic, partition int, offset int64) (offsetRange, error) {
 	run := offsetRange{math.MaxInt64, math.MaxInt64}
 	err := store.Scan(a.db.Store(), a.copiesKey(t, partition, offset+1), a.copiesKey(t, partition, math.MaxInt64), func(key, start []byte) error {
-		_, keyErr := layout.CutInts(key[len(key)-8:], &run.to)
-		if _, err := layout.CutInts(start, &run.from); err != nil || keyErr != nil || run.to <= offset {
+		var ok bool
+		_, _, run.to, ok = layout.SplitCopiesKey(key)
+		if _, err := layout.CutInts(start, &run.from); err != nil || !ok || run.to <= offset {
 			return errs.New(errs.Corrupt, "application %s: its list of what it wrote to %s/%d is damaged", a.name, t.Name(), partition)
 		}
 		return store.Stop
@@ -43,38 +41,37 @@ func (a *App) hasCopies(in *input, t *topiclog.Topic) (found bool, _ error) {
 	if in.handedOn {
 		return true, nil
 	}
-	err := store.ScanPrefix(a.db.Store(), a.copiesPrefix(t), func(_, _ []byte) error {
+	err := store.ScanPrefix(a.db.Store(), layout.CopiesPrefix(t.ID(), a.name), func(_, _ []byte) error {
 		found = true
 		return store.Stop
 	})
 	return found, err
 }
 
-// forgetCopies removes the runs that no longer matter: those of topics that are gone, those that were trimmed,
-// and those of a topic that the application reads anew and does not write, which are then its input.
+// forgetCopies removes the runs that no longer matter: those that were trimmed, and those of a topic
+// that the application reads anew and does not write, which are then its input.
 func (a *App) forgetCopies(ctx context.Context, g *Graph) error {
-	kept := map[int64]*topiclog.Topic{}
-	for _, t := range a.db.Log().Topics() {
-		read, _ := a.placeIn(t.Name())
-		if in := g.input(t.Name()); in == nil || in.handedOn || read {
-			kept[int64(t.ID())] = t
+	var stale [][]byte
+	for _, in := range g.inputs {
+		t, _ := a.db.Log().Topic(in.name)
+		if t == nil {
+			continue
+		}
+		read, _ := a.placeIn(in.name)
+		err := store.ScanPrefix(a.db.Store(), layout.CopiesPrefix(t.ID(), a.name), func(key, _ []byte) error {
+			_, partition, end, _ := layout.SplitCopiesKey(key)
+			bounds, err := t.Bounds(partition)
+			if err != nil || end <= bounds.Start || !in.handedOn && !read {
+				stale = append(stale, bytes.Clone(key))
+			}
+			return nil
+		})
+		if err != nil {
+			return err
 		}
 	}
-	var stale [][]byte
-	prefix := layout.CopiesPrefix(a.name)
-	err := store.ScanPrefix(a.db.Store(), prefix, func(key, _ []byte) error {
-		var id, partition, end int64
-		_, _ = layout.CutInts(key[len(prefix):], &id, &partition, &end) // no topic has the id zero
-		if t := kept[id]; t != nil {
-			if bounds, err := t.Bounds(int(partition)); err == nil && end > bounds.Start {
-				return nil
-			}
-		}
-		stale = append(stale, append([]byte{}, key...))
+	if len(stale) == 0 {
 		return nil
-	})
-	if err != nil || len(stale) == 0 {
-		return err
 	}
 	return a.db.Store().Commit(ctx, store.Funcs{OnApply: func(w *store.Writer) {
 		for _, key := range stale {

@@ -6,6 +6,7 @@ package layout
 import (
 	"encoding/binary"
 	"errors"
+	"math"
 
 	"github.com/streambed/streambed/internal/engine/keyspace"
 )
@@ -38,6 +39,13 @@ const (
 const (
 	Deleted byte = iota
 	Present
+)
+
+// An entry of a stream join's schedule is one of these plus the index of a side, and then a key of that side's buffer.
+// Format 1 has only the first, and has the entries of both sides in the schedules of the left.
+const (
+	BareEntry     byte = 0
+	NumberedEntry byte = 2 // the record's arrival comes before the key, to order those of one time
 )
 
 // marked is added to the first byte of an update that is held back, if its mark follows. Format 1 has none.
@@ -86,6 +94,24 @@ const (
 	PartPartitionTimes                 // the time of each source's partitions
 )
 
-// CopiesPrefix begins the keys that tell which records of its own input topics an application wrote. They
-// go by its name, in the place of an application that there cannot be, so that they outlive a reset.
-func CopiesPrefix(app string) []byte { return AppendKey(AppPrefix(0), []byte(app)) }
+// CopiesPrefix begins the keys that tell which records of one of its input topics an application wrote itself.
+// They belong to the topic and go by the application's name, so they outlive a reset as the records do.
+func CopiesPrefix(topic uint64, app string) []byte {
+	return AppendKey(keyspace.Copies.Topic(topic), []byte(app))
+}
+
+// CopiesKey is that of the run of such records which ends before an offset. Its value is the run's first offset.
+func CopiesKey(topic uint64, app string, partition int, end int64) []byte {
+	return AppendInt(AppendInt(CopiesPrefix(topic, app), int64(partition)), end)
+}
+
+// SplitCopiesKey undoes CopiesKey.
+func SplitCopiesKey(key []byte) (topic uint64, partition int, end int64, ok bool) {
+	topic, rest, _ := keyspace.SplitTopic(key)
+	_, rest, err := CutKey(rest)
+	var index int64
+	if err == nil {
+		_, err = CutInts(rest, &index, &end)
+	}
+	return topic, int(index), end, err == nil && index >= 0 && index <= math.MaxInt32
+}
