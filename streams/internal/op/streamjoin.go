@@ -22,13 +22,6 @@ const (
 	matched
 )
 
-// An entry of a schedule is one of these plus the index of a side, and then a key of that side's buffer.
-// Format 1 has only the first, and has the entries of both sides in the schedules of the left.
-const (
-	bareEntry     byte = 0
-	numberedEntry byte = 2 // the record's arrival comes before the key, to order those of one time
-)
-
 var errJoinRecord = errors.New("a stored record is malformed")
 
 type streamJoin struct {
@@ -161,7 +154,7 @@ func (s *joinSide) decode(record []byte) (ok bool) {
 // keep buffers the record that was encoded last.
 func (j *streamJoin) keep(side int, time int64) {
 	mine, arrival := &j.sides[side], j.arrivals.next()
-	j.entry = layout.AppendInt(append(j.entry[:0], numberedEntry+byte(side)), arrival)
+	j.entry = layout.AppendInt(append(j.entry[:0], layout.NumberedEntry+byte(side)), arrival)
 	keyStart := len(j.entry)
 	j.entry = layout.AppendWindow(j.entry, j.key, time, arrival)
 	mine.records.Insert(j.entry[keyStart:], j.record)
@@ -181,12 +174,12 @@ func (j *streamJoin) scheduled(entry []byte) (side int, r buffered, ok bool) {
 	switch {
 	case len(entry) < numberedBytes:
 		return 0, r, j.step.Store.Check(errJoinRecord)
-	case entry[0] < numberedEntry:
+	case entry[0] < layout.NumberedEntry:
 		r, ok = j.sides[0].parse(entry[1:], nil)
 	default:
 		r, ok = j.sides[0].parse(entry[numberedBytes:], nil)
 	}
-	return int((entry[0] - bareEntry) & 1), r, ok
+	return int((entry[0] - layout.BareEntry) & 1), r, ok
 }
 
 // Due implements flow.Timed.

@@ -26,7 +26,7 @@ func (s Schema) rekey(key []byte, from, to func(codec string) Order) ([]byte, er
 		return key, nil
 	}
 	part := key[0]
-	at, ok := s.keyPlace(part)
+	at, ok := s.keyPlace(key)
 	if !ok {
 		return key, nil
 	}
@@ -71,16 +71,17 @@ func appendReordered(dst, stored []byte, windows int, from, to Order) ([]byte, e
 // and inside some windows.
 type keyPlace struct{ offset, windows int }
 
-// keyPlace returns false for a part that has no keys, or that format 1 does not have.
-func (s Schema) keyPlace(part byte) (_ keyPlace, ok bool) {
+// keyPlace returns false for an entry that has no key, or that is of a kind which format 1 does not have.
+func (s Schema) keyPlace(entry []byte) (_ keyPlace, ok bool) {
 	const due = 8 // begins each entry of a schedule
-	windows := s.KeyWindows
+	part, windows := entry[0], s.KeyWindows
 	scheduled := part == PartClosing || part == PartExpiry
 	switch {
 	case s.Kind == KindSort, s.Kind == KindWaiting:
 		return keyPlace{}, false
 	case s.Kind == KindStreamJoin && scheduled:
-		return keyPlace{due + 1, windows + 1}, true // a byte names the side
+		numbered := len(entry) > 1+due && entry[1+due] >= NumberedEntry
+		return keyPlace{due + 1, windows + 1}, !numbered
 	case s.Kind == KindStreamJoin:
 		return keyPlace{0, windows + 1}, part == PartLeft || part == PartRight
 	case s.Kind == KindVersioned && part == PartHistory:

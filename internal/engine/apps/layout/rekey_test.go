@@ -33,6 +33,12 @@ func TestKeysChangeTheirFormInsideWindowsAndReferences(t *testing.T) {
 			Schema{Settings: Settings{Kind: KindCount, Window: SessionWindows}, Codecs: packed, KeyWindows: 1},
 			func([]byte) []byte { return []byte{PartRight, 9} },
 		},
+		"an entry that format 1 lacks": {
+			Schema{Settings: Settings{Kind: KindStreamJoin}, Codecs: packed},
+			func([]byte) []byte {
+				return slices.Concat([]byte{PartExpiry}, due, []byte{NumberedEntry}, due, window([]byte{9}))
+			},
+		},
 		"a kind that format 1 lacks": {
 			Schema{Settings: Settings{Kind: KindSort}, Codecs: packed},
 			func([]byte) []byte { return []byte{PartLeft, 9} },
