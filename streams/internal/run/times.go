@@ -55,7 +55,11 @@ func (a *App) loadProgress() (progress, error) {
 	p := progress{advancedTo: watermark.Beginning, timeline: -1}
 	stored, ok, err := a.db.Store().Get(a.ownKey(layout.PartProgress))
 	if ok {
-		err = a.cutTimes(stored, &p.uptime, &p.wall, &p.timeline, &p.advancedTo, &p.ending)
+		// A timeline's id is no time, and can be any number.
+		if stored, err = layout.CutInts(stored, &p.timeline); err != nil {
+			return p, a.damaged()
+		}
+		err = a.cutTimes(stored, &p.uptime, &p.wall, &p.advancedTo, &p.ending)
 	}
 	return p, err
 }
@@ -158,5 +162,5 @@ func (x *executor) saveProgress(w *state.Writes) {
 }
 
 func (p *progress) encode() []byte {
-	return appendInts(nil, p.uptime, p.wall, p.timeline, p.advancedTo, p.ending)
+	return appendInts(nil, p.timeline, p.uptime, p.wall, p.advancedTo, p.ending)
 }
