@@ -104,23 +104,65 @@ func (r *reader) readAhead(ctx context.Context, c *cut) (ok bool) {
 		}
 	}
 	for i, in := range r.inputs {
-		for p, bounds := range c.bounds[i] {
-			if err := r.mergeTable(in, p, bounds.End); err != nil {
+		ends, err := in.aheadEnds(ctx, c.bounds[i])
+		for p := 0; p < len(ends) && err == nil; p++ {
+			err = r.mergeTable(in, p, ends[p])
+		}
+		if err != nil {
+			if ctx.Err() == nil {
 				r.send(ctx, c, func(c *chunk) { c.err = err })
-				return false
 			}
+			return false
 		}
 	}
 	return r.drain(ctx, c, true)
 }
 
+// aheadEnds returns, by partition, the offset up to which an input's table reads ahead.
+//
+// That is one place in the one order: the newest record of any partition's compacted part. A key
+// may be in two partitions, and its older record must not come after its newer.
+func (in *inputReader) aheadEnds(ctx context.Context, partitions []log.Bounds) (ends []int64, _ error) {
+	role := in.sources[0].spec.Role
+	if role == Stream {
+		return nil, nil
+	}
+	var unread []topiclog.Range
+	for p, bounds := range partitions {
+		end := bounds.End
+		if role != Global {
+			end = min(end, in.topic.Deletions(p).Applied)
+		}
+		ends = append(ends, end)
+		if from := max(in.partitions[p].from[0], bounds.Start); from < end {
+			unread = append(unread, topiclog.Range{Topic: in.topic, Partition: p, From: from, To: end})
+		}
+	}
+	if role == Global {
+		return ends, nil
+	}
+	var newest log.Seq
+	for record, err := range topiclog.ReadBackward(ctx, unread) {
+		if err != nil {
+			return nil, err
+		}
+		newest = record.Seq
+		break
+	}
+	for p := 0; p < len(ends) && !newest.IsZero(); p++ {
+		after, err := in.topic.OffsetAfter(ctx, p, newest)
+		if err != nil {
+			return nil, err
+		}
+		ends[p] = max(ends[p], min(after, partitions[p].End))
+	}
+	return ends, nil
+}
+
 // mergeTable adds the part of a partition that its table reads ahead.
 func (r *reader) mergeTable(in *inputReader, partition int, end int64) error {
-	main, role := in.partitions[partition], in.sources[0].spec.Role
-	if role != Global {
-		end = min(end, in.topic.Deletions(partition).Applied)
-	}
-	if role == Stream || max(main.from[0], main.Offset()) >= end {
+	main := in.partitions[partition]
+	if max(main.from[0], main.Offset()) >= end {
 		return nil
 	}
 	if len(in.sources) == 1 {
