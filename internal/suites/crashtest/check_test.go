@@ -144,14 +144,15 @@ func (s *survey) checkEvents(db *streambed.DB) error {
 }
 
 func (s *survey) checkCopies() error {
-	tally := func(records []record) map[string]int {
-		counts := map[string]int{}
-		for _, r := range records {
-			counts[digest(r.Message)]++
-		}
-		return counts
+	return same("copies, against the group's offsets", countRecords(s.all(copies)), countRecords(s.consumed(copyGroup, events)))
+}
+
+func countRecords(records []record) map[string]int {
+	counts := map[string]int{}
+	for _, r := range records {
+		counts[digest(r.Message)]++
 	}
-	return same("copies, against the group's offsets", tally(s.all(copies)), tally(s.consumed(copyGroup, events)))
+	return counts
 }
 
 // checkAccounts replays the transfers, which are in the order of their commits.

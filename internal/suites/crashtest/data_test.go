@@ -30,6 +30,8 @@ var (
 	copies = topic{Name: "copies", Config: config{Partitions: 2, Compression: streambed.LZ4}}
 	totals = topic{Name: "totals", Config: config{Partitions: 2}}
 	pairs  = topic{Name: "pairs"}
+	// The application reads totals back, and writes each to echoes.
+	echoes = topic{Name: "echoes"}
 	// A transaction writes a transfer and the balances of its two accounts.
 	transfers = topic{Name: "transfers"}
 	accounts  = topic{Name: "accounts", Config: config{Partitions: 2, IndexKeys: true}}
@@ -42,7 +44,7 @@ var (
 	trimmed  = topic{Name: "trimmed", Config: config{IndexKeys: true}}
 	erased   = topic{Name: "erased", Config: config{IndexKeys: true}}
 
-	topics = []topic{events, copies, totals, pairs, transfers, accounts, profiles, expiring, trimmed, erased}
+	topics = []topic{events, copies, totals, pairs, echoes, transfers, accounts, profiles, expiring, trimmed, erased}
 )
 
 const (

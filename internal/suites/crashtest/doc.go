@@ -11,7 +11,9 @@
 // The checker also tests the one order: a record keeps its Seq, ReadAll follows the
 // writers' calls, and a Seq that a crash has lost is refused ever after.
 //
-// The migration of the first release's stores has a workload of its own, in migrate_test.go.
+// Three workloads are scripts, which must give the same results with power cuts as without: the
+// migration of the first release's stores (migrate_test.go), applications which that release left in
+// the middle of their work (upgrade_test.go), and all that an application stores of time (time_test.go).
 //
 // The default run is short. For a long one:
 //

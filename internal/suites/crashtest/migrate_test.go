@@ -1,6 +1,8 @@
 package crashtest
 
 import (
+	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -28,17 +30,23 @@ import (
 var smallCommits = &streams.Options{CacheBytes: 128}
 
 // format1Disk returns a disk with the twins' database, as the first release left it.
-func format1Disk(t *testing.T) *disktest.Disk {
+func format1Disk(t *testing.T) *disktest.Disk { return diskOf(t, "testdata/format1-keys") }
+
+func diskOf(t *testing.T, fixture string) *disktest.Disk {
 	disk := disktest.New()
 	expect.OK(t, disk.MkdirAll(testdb.Dir, 0o700))
-	for name, data := range testdb.Files(t, "testdata/format1-keys") {
+	for name, data := range testdb.Files(t, fixture) {
 		expect.OK(t, disk.WriteFile(path.Join(testdb.Dir, name), []byte(data)))
 	}
 	return disk
 }
 
 func openTwins(t *testing.T, disk *disktest.Disk) *streambed.DB {
-	return testdb.Open(t, store.Options{FS: disk, Clock: streambedtest.NewClock(twinsClock)})
+	return openAt(t, disk, streambedtest.NewClock(twinsClock))
+}
+
+func openAt(t *testing.T, disk *disktest.Disk, clock *streambedtest.Clock) *streambed.DB {
+	return testdb.Open(t, store.Options{FS: disk, Clock: clock})
 }
 
 func catalogOf(t *testing.T, db *streambed.DB, app string) layout.Catalog {
@@ -52,23 +60,31 @@ func carryOn(t *testing.T, db *streambed.DB, keys codec.Codec[string], input str
 	a, err := startTwin(t.Context(), db, keys, nil)
 	expect.OK(t, err)
 	expect.OK(t, errors.Join(a.CatchUp(t.Context()), a.play(t.Context(), db, input)))
+	lines = a.rows(t)
+	expect.OK(t, a.Close())
+	return append(lines, a.sortedResults(t, db)...)
+}
+
+func (a *twin) rows(t *testing.T) (lines []string) {
 	for _, table := range a.tables {
 		rows, err := table()
 		expect.OK(t, err)
 		lines = append(lines, rows...)
 	}
-	expect.OK(t, a.Close())
-	var results []string
+	return lines
+}
+
+// sortedResults allows for format 1, in which windows that closed together came in the order of their codec's bytes.
+func (a *twin) sortedResults(t *testing.T, db *streambed.DB) (results []string) {
 	for r, err := range a.results().ScanAll(t.Context(), db) {
 		expect.OK(t, err)
 		results = append(results, fmt.Sprint(r.Key, " ", r.Value, " ", r.Tombstone))
 	}
-	// In format 1, windows that closed together came in the order of their codec's bytes.
 	slices.Sort(results)
-	return append(lines, results...)
+	return results
 }
 
-// entries returns all that an application stores, by its store's name and its key.
+// entries returns all that an application's stores hold, by store and key.
 func entries(t *testing.T, db *streambed.DB, app string) map[[2]string]string {
 	c := catalogOf(t, db, app)
 	all := map[[2]string]string{}
@@ -78,6 +94,9 @@ func entries(t *testing.T, db *streambed.DB, app string) map[[2]string]string {
 				all[[2]string{name, rest}] = string(value)
 				return nil
 			}
+		}
+		if bytes.HasPrefix(key, layout.StorePrefix(c.ID, 0)) { // the runtime's own
+			return nil
 		}
 		return fmt.Errorf("the key %q belongs to no store", key)
 	}))
@@ -172,11 +191,15 @@ func browse(t *testing.T, db *streambed.DB, app string) (lines []string) {
 	return lines
 }
 
-// cutMigration starts a twin, and returns what a power cut leaves before the nth change to
-// the WAL. If there are fewer, it leaves the finished migration.
-func cutMigration(t *testing.T, disk *disktest.Disk, keys codec.Codec[string], n int, random *rand.Rand) (left *disktest.Disk) {
+// cutWork opens the database, and returns what a power cut leaves before the nth change that work
+// makes to the WAL. The context of work then ends. If there are fewer, all of the work is left.
+func cutWork(t *testing.T, disk *disktest.Disk, clock *streambedtest.Clock, n int, random *rand.Rand,
+	work func(context.Context, *streambed.DB) error,
+) (left *disktest.Disk, cut bool) {
 	seed, keepPercent := random.Uint64(), pick(random, 0, 50, 100)
-	db := openTwins(t, disk)
+	db := openAt(t, disk, clock)
+	ctx, hurry := context.WithCancel(t.Context())
+	defer hurry()
 	var mu sync.Mutex
 	stop := disk.Before(func(op disktest.Op, name string) error {
 		mu.Lock()
@@ -186,17 +209,28 @@ func cutMigration(t *testing.T, disk *disktest.Disk, keys codec.Codec[string], n
 		}
 		if n == 0 {
 			left = disk.Crash(seed, keepPercent)
+			hurry()
 		}
 		n--
 		return nil
 	})
-	a, err := startTwin(t.Context(), db, keys, smallCommits)
-	expect.OK(t, err)
-	stop()
-	expect.OK(t, errors.Join(a.Close(), db.Close()))
-	if left == nil {
-		return disk.Crash(0, 0)
+	if err := work(ctx, db); !errors.Is(err, context.Canceled) {
+		expect.OK(t, err)
 	}
+	stop()
+	expect.OK(t, db.Close())
+	if left == nil {
+		return disk.Crash(0, 0), false
+	}
+	return left, true
+}
+
+// cutMigration is cutWork for the start of a twin.
+func cutMigration(t *testing.T, disk *disktest.Disk, keys codec.Codec[string], n int, random *rand.Rand) *disktest.Disk {
+	left, _ := cutWork(t, disk, streambedtest.NewClock(twinsClock), n, random, func(ctx context.Context, db *streambed.DB) error {
+		_, err := startTwin(ctx, db, keys, smallCommits)
+		return err
+	})
 	return left
 }
 

@@ -157,23 +157,30 @@ func emit[K any](a *twin, name string, s streams.KStream[K, string]) {
 // play lets each line settle before the next, so that the results have one order.
 func (a *twin) play(ctx context.Context, db *streambed.DB, input string) error {
 	for line := range strings.Lines(strings.TrimSpace(input)) {
-		fields := strings.Fields(line)
-		err := db.Update(ctx, func(tx *streambed.Tx) error {
-			for _, record := range fields[1:] {
-				key, rest, _ := strings.Cut(record, "=")
-				value, at, _ := strings.Cut(rest, "@")
-				second, _ := strconv.Atoi(at)
-				stamp := twinsClock.Add(time.Duration(second)*time.Second - 2*time.Hour)
-				m := streambed.Message[string, string]{Key: key, Value: value, Time: stamp, Tombstone: value == ""}
-				if _, err := a.topic(fields[0]).Write(tx, m); err != nil {
-					return err
-				}
-			}
-			return nil
-		})
-		if err := errors.Join(err, a.CatchUp(ctx)); err != nil {
+		if err := errors.Join(a.write(ctx, db, line), a.CatchUp(ctx)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
+
+// write makes one commit of some lines.
+func (a *twin) write(ctx context.Context, db *streambed.DB, lines string) error {
+	return db.Update(ctx, func(tx *streambed.Tx) error {
+		for line := range strings.Lines(lines) {
+			fields := strings.Fields(line)
+			for _, record := range fields[1:] {
+				key, rest, _ := strings.Cut(record, "=")
+				value, at, _ := strings.Cut(rest, "@")
+				second, _ := strconv.Atoi(at)
+				m := streambed.Message[string, string]{Key: key, Value: value, Time: atSecond(second), Tombstone: value == ""}
+				if _, err := a.topic(fields[0]).Write(tx, m); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	})
+}
+
+func atSecond(n int) time.Time { return twinsClock.Add(time.Duration(n)*time.Second - 2*time.Hour) }

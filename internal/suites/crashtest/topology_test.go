@@ -33,6 +33,7 @@ func startApplication(ctx context.Context, db *streambed.DB, opts *streams.Optio
 
 	a.counts = in.GroupByKey().Count("counts")
 	streams.MapValues(a.counts.ToStream(), func(_ string, n int64) string { return strconv.FormatInt(n, 10) }).To(totals)
+	streams.From(topology, totals).To(echoes)
 	a.windows = streams.Window(in.GroupByKey(), streams.Tumbling(windowSize, grace)).Count("windows")
 	a.colours = streams.GroupTableBy(table, colour).Count("colours")
 	a.joined = streams.JoinTables(a.counts, table, "joined", join)
@@ -78,7 +79,8 @@ func (s *survey) checkOutputs() error {
 		paired[r.Key+" "+r.Value]++
 	}
 	return cmp.Or(same("totals, against the application's offsets", written, counts),
-		same("pairs, against the application's offsets", paired, matches))
+		same("pairs, against the application's offsets", paired, matches),
+		same("echoes, against totals", countRecords(s.all(echoes)), countRecords(s.all(totals))))
 }
 
 // checkTables runs the application to the end of its input, and recomputes what it
@@ -115,7 +117,7 @@ func (s *survey) checkTables(ctx context.Context, db *streambed.DB) (err error) 
 	after := newSurvey()
 	after.records[events.Name] = s.records[events.Name]
 	after.records[copies.Name] = s.records[copies.Name]
-	if err := after.read(ctx, db, totals, pairs); err != nil {
+	if err := after.read(ctx, db, totals, pairs, echoes); err != nil {
 		return err
 	}
 	return after.checkOutputs()
