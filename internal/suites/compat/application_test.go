@@ -68,11 +68,16 @@ func startApplication(db database) *application {
 	a.declareTables(in)
 	a.declareWindows(in)
 	a.declareProcessor(in)
-	var err error
-	a.App, err = streams.Start(db.t.Context(), db.DB, a.topology, nil)
-	expect.OK(db.t, err)
-	expect.OK(db.t, a.CatchUp(db.t.Context()))
+	a.start()
 	return a
+}
+
+func (a *application) start() {
+	t := a.db.t
+	var err error
+	a.App, err = streams.Start(t.Context(), a.db.DB, a.topology, nil)
+	expect.OK(t, err)
+	expect.OK(t, a.CatchUp(t.Context()))
 }
 
 func concat(left, right string) string    { return left + right }

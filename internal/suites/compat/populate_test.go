@@ -88,6 +88,7 @@ func populate(t *testing.T, dir string) database {
 	app = startApplication(db)
 	app.play(secondInput)
 	expect.OK(t, app.Close())
+	db.writeByRelay()
 	db.send(customers, "bob=-") // the stopped application holds this tombstone
 	return db
 }

@@ -56,6 +56,10 @@ func carryOn(db database) []string {
 	app.play(lastInput)
 	step("The application gets more input", changes(rows, app.rows())...)
 	expect.OK(db.t, app.Close())
+
+	if _, err := db.DescribeTopic(relayed.Name); err == nil {
+		step("An application with waiting records gets more input", db.resumeRelay()...)
+	}
 	return transcript
 }
 
