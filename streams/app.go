@@ -70,7 +70,7 @@ func (a *App) AdvanceTo(ctx context.Context, t time.Time) error {
 
 // WaitFor returns once the record at a position of one of the application's topics is
 // processed and committed, so that a query sees it. Unlike CatchUp it waits for no
-// other partition, and does not follow the record through a topic.
+// other partition, and does not follow the record through a changelog.
 func (a *App) WaitFor(ctx context.Context, topic string, position streambed.Position) error {
 	if !a.started() {
 		return errNotStarted

@@ -30,6 +30,8 @@ type Graph struct {
 
 	// Origin is that of the input in hand.
 	Origin Origin
+	// Row is its index in the Results of previews.
+	Row int
 	// InHand says that an input record has moved the watermarks, and has yet to go through the steps.
 	InHand bool
 	// Uptime is the clock that idleness goes by, and Wall the wall clock. Both are in milliseconds.

@@ -19,7 +19,8 @@ type Step struct {
 	// Store is nil unless the step declared one.
 	Store *state.Store
 	// Topic is set if the step is a source.
-	Topic *watermark.Topic
+	Topic   *watermark.Topic
+	Preview Preview
 	Counts
 	// WasLate says, for each input, whether the step dropped the latest record from there as late.
 	WasLate [2]bool

@@ -21,13 +21,14 @@ func skips(step *flow.Step, e *flow.Event) bool {
 // Aggregate folds each key's values into a row. Each of the step's inputs has a folder.
 func Aggregate(step *flow.Step, codecs Codecs, folders ...*Folder) *Table {
 	k := newKeeper(step, codecs)
+	k.previewKeys()
 	step.IgnoresValues = !slices.ContainsFunc(folders, func(f *Folder) bool { return !f.IgnoresValues })
 	for i, folder := range folders {
 		step.Read(step.Inputs[i], flow.Updated, func(e *flow.Event) {
 			if skips(step, e) {
 				return
 			}
-			if row, ok := k.open(e.Key); ok {
+			if row, ok := k.openRecord(e); ok {
 				k.fold(&e.Meta, e.Key, row, addend{folder, e.Value, e.Time})
 			}
 		})

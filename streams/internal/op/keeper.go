@@ -54,6 +54,17 @@ func (k *keeper) open(key untyped.Ref) (_ state.RowID, ok bool) {
 	return k.rows.Open(k.key), true
 }
 
+// previewKeys has the keys of the step's records encoded ahead, for openRecord.
+func (k *keeper) previewKeys() { k.step.Preview = flow.Preview{Keys: k.Keys, Rows: k.rows} }
+
+// openRecord is open for the key of a record that the step reads. It may leave k.key as it was.
+func (k *keeper) openRecord(e *flow.Event) (_ state.RowID, ok bool) {
+	if row, ok := k.step.PreviewedRow(); ok {
+		return row, true
+	}
+	return k.open(e.Key)
+}
+
 // read sets a variable to a value that belongs to the caller. Without a row it leaves it alone.
 func (k *keeper) read(row state.RowID, into untyped.Ref) (time int64, exists bool) {
 	if len(k.growing) > 0 {

@@ -35,6 +35,9 @@ func JoinTable(step, in *flow.Step, table *Table, spec LookupJoin) {
 		joinVersions(j, in, table.versions)
 		return
 	}
+	if spec.On == nil {
+		step.Preview = flow.Preview{Keys: table.Keys(), Rows: table.keeper.rows}
+	}
 	passRemovals(step, in)
 	step.Read(in, flow.Updated, j.join)
 }
@@ -64,6 +67,9 @@ func (j *lookupJoin) partner(e *flow.Event) half {
 		j.On(e.Key, e.Value, key)
 	} else if e.NoKey {
 		return j.lookup.missing()
+	}
+	if row, ok := j.step.PreviewedRow(); ok {
+		return j.lookup.read(key, row)
 	}
 	versions := j.lookup.table.versions
 	if versions == nil {

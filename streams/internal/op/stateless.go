@@ -1,5 +1,5 @@
 // Package op holds the operators. Each is a function that makes a flow.Step read its inputs.
-// Operators are not generic: they handle keys and values as value.Refs, and users' functions
+// Operators are not generic: they handle keys and values as untyped.Refs, and users' functions
 // through small adapters. They know nothing of goroutines, of the disk or of commits, and need not
 // clean up after a failure, since the journal undoes what they did.
 //
@@ -32,8 +32,12 @@ type Predicate func(key, v untyped.Ref) bool
 // Filter yields the tombstones, and the records that keep is true of.
 func Filter(step, in *flow.Step, keep Predicate) {
 	passRemovals(step, in)
+	step.Preview.Apply = func(key, v, _, _ untyped.Ref) (bool, error) { return keep(key, v), nil }
 	step.Read(in, flow.Updated, func(e *flow.Event) {
-		if e.Tombstone || keep(e.Key, e.Value) {
+		switch outcome := step.Previewed(); {
+		case outcome == flow.PreviewFailed:
+			step.Check(step.Preview.Results.Errs[step.Graph.Row])
+		case outcome == flow.Kept || outcome == flow.NotPreviewed && (e.Tombstone || keep(e.Key, e.Value)):
 			step.Emit(flow.Updated, e)
 		}
 	})
@@ -137,11 +141,31 @@ type Mapper func(key, v, newKey, newValue untyped.Ref) error
 // Map replaces each record's key, its value or both.
 func Map(step, in *flow.Step, types Types, mapper Mapper) {
 	out := newOutput(step, types)
+	step.Preview = flow.Preview{NewKey: types.Key, NewValue: types.Value}
+	step.Preview.Apply = func(key, v, newKey, newValue untyped.Ref) (bool, error) {
+		return true, mapper(key, v, newKey, newValue)
+	}
 	out.read(in, func(e *flow.Event) {
-		if step.Check(mapper(e.Key, e.Value, out.Key, out.Value)) {
-			step.Emit(flow.Updated, &out.event)
+		switch step.Previewed() {
+		case flow.Kept:
+			out.usePreview()
+		case flow.PreviewFailed:
+			step.Check(step.Preview.Results.Errs[step.Graph.Row])
+		default:
+			step.Check(mapper(e.Key, e.Value, out.Key, out.Value))
 		}
+		step.Emit(flow.Updated, &out.event)
 	})
+}
+
+func (o *Output) usePreview() {
+	results, row := o.step.Preview.Results, o.step.Graph.Row
+	if results.Keys != nil {
+		o.event.Key = results.Keys.At(row)
+	}
+	if results.Values != nil {
+		o.event.Value = results.Values.At(row)
+	}
 }
 
 // FlatMap replaces each record with those that expand emits.

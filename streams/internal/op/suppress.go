@@ -58,7 +58,10 @@ func (s *suppression) take(e *flow.Event) {
 	}
 	row := s.waiting.Open(s.key)
 	_, before, waits := s.waiting.Get(row)
-	if !waits {
+	switch {
+	case !waits && s.expires: // it may have expired while it had the same deadline
+		s.deadlines.Ensure(s.deadline(e), s.key)
+	case !waits:
 		s.deadlines.Add(s.deadline(e), s.key)
 	}
 	if s.clock.IsRead() && (!waits || e.Time < before) {

@@ -40,10 +40,11 @@ func (t *Table) needOld() {
 func ToTable(step, in *flow.Step, codecs Codecs, expires bool) *Table {
 	k := newKeeper(step, codecs)
 	k.expires = expires
+	k.previewKeys()
 	take := func(e *flow.Event) {
 		if e.NoKey {
 			step.Dropped++
-		} else if row, ok := k.open(e.Key); ok {
+		} else if row, ok := k.openRecord(e); ok {
 			k.write(&e.Meta, e.Key, row, e.Value)
 		}
 	}

@@ -1,12 +1,6 @@
 package run
 
 import (
-	"runtime"
-	"slices"
-	"time"
-
-	"golang.org/x/sync/errgroup"
-
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/typed"
 	"github.com/streambed/streambed/log"
@@ -40,6 +34,10 @@ type chunk struct {
 	// columns is by input and then source, and inputRows says how long an input's are.
 	columns   [][maxSources]columns
 	inputRows []int32
+	// results is by preview, and has something if previewed. heavy says that they may hold much memory.
+	results          []flow.Results
+	previewers       []*previewer
+	previewed, heavy bool
 
 	// ahead says that the rows are read ahead of their place in the one order.
 	ahead bool
@@ -68,12 +66,16 @@ type columns struct {
 	errs         []error
 }
 
-func newChunk(inputs []*input) *chunk {
+func newChunk(g *Graph) *chunk {
+	inputs := g.inputs
 	c := &chunk{columns: make([][maxSources]columns, len(inputs)), inputRows: make([]int32, len(inputs))}
 	for i, in := range inputs {
 		for j, s := range in.sources {
 			c.columns[i][j] = columns{keys: s.spec.Keys.Type.NewColumn(), values: s.spec.Values.Type.NewColumn()}
 		}
+	}
+	for _, p := range g.previews {
+		c.results = append(c.results, p.newResults())
 	}
 	return c
 }
@@ -95,10 +97,9 @@ func (c *chunk) reset(of *cut, inputs []*input) {
 		c.data = nil
 	}
 	clear(c.inputRows)
-	*c = chunk{cut: of, rows: c.rows[:0], data: c.data[:0], columns: c.columns, inputRows: c.inputRows}
+	c.cut, c.rows, c.data = of, c.rows[:0], c.data[:0]
+	c.previewed, c.ahead, c.last, c.err = false, false, false, nil
 }
-
-func (c *chunk) full() bool { return len(c.rows) >= maxChunkRows || len(c.data) >= maxChunkBytes }
 
 // add copies a record. Without keepsValue, the row has only whether there is one.
 func (c *chunk) add(in *input, sources uint8, r *log.Record, arrival int64, keepsValue bool) {
@@ -128,73 +129,10 @@ func (c *chunk) keep(b []byte) []byte {
 	return c.data[len(c.data)-len(b) : len(c.data) : len(c.data)]
 }
 
-// A decoder fills the columns of chunks.
-type decoder struct {
-	inputs []*input
-	tasks  int
-	// always shares out the work even while it is cheap.
-	always bool
-	// costly says that the latest rows took long enough to be worth sharing.
-	costly bool
-}
-
-func (d *decoder) decode(c *chunk, wall int64) {
-	const minSharedRows, costlyRow = 64, 400 * time.Nanosecond
-	for _, in := range d.inputs {
-		for _, s := range in.sources {
-			c.columnsOf(s).grow(int(c.inputRows[in.index]))
-		}
-	}
-	tasks := 1
-	if d.always || d.costly {
-		tasks = max(min(d.tasks, len(c.rows)/minSharedRows), 1)
-	}
-	began := time.Now()
-	share(len(c.rows), tasks, func(from, to int) { c.decodeRows(c.rows[from:to], wall) })
-	if len(c.rows) >= minSharedRows {
-		d.costly = time.Since(began)*time.Duration(tasks) > time.Duration(len(c.rows))*costlyRow
-	}
-}
-
 func (c *columns) grow(rows int) {
 	c.keys.Grow(rows)
 	c.values.Grow(rows)
-	c.times = slices.Grow(c.times[:0], rows)[:rows]
-	c.errs = slices.Grow(c.errs[:0], rows)[:rows]
-}
-
-func (c *chunk) decodeRows(rows []row, wall int64) {
-	for i := range rows {
-		r := &rows[i]
-		for _, s := range r.input.sources {
-			if into, index := c.columnsOf(s), int(r.index); r.feeds(s) {
-				into.times[index], into.errs[index] = s.decode(&r.Record, into.keys.At(index), into.values.At(index), wall)
-			}
-		}
-	}
-}
-
-// share has so many goroutines each do a part of the items.
-func share(items, tasks int, do func(from, to int)) {
-	if tasks == 1 {
-		do(0, items)
-		return
-	}
-	var group errgroup.Group
-	finished := make([]bool, tasks)
-	for task := range tasks {
-		group.Go(func() error {
-			do(items*task/tasks, items*(task+1)/tasks)
-			finished[task] = true
-			return nil
-		})
-	}
-	_ = group.Wait() // failures are kept with their rows
-	if slices.Contains(finished, false) {
-		// A function called Goexit, as testing's Fatal does. Pass it on, as if
-		// this goroutine had made the call.
-		runtime.Goexit()
-	}
+	c.times, c.errs = resize(c.times, rows), resize(c.errs, rows)
 }
 
 // origin returns where a row came from.

@@ -27,6 +27,8 @@ type executor struct {
 	// deliverRow is x.deliver, which as a value would be allocated for each record.
 	deliverRow func()
 	commit     uint64 // of the latest row
+	// aheadThrough is the latest commit of which a part has been read ahead, other than one that compaction has thinned.
+	aheadThrough uint64
 
 	keepsTime               bool
 	progress, savedProgress progress
@@ -76,7 +78,7 @@ func newExecutor(a *App) (*executor, error) {
 	if x.draining {
 		drained = x.undrained
 	}
-	x.reader = newReader(a, x.graph.inputs, drained)
+	x.reader = newReader(a, x.graph, drained)
 	return x, nil
 }
 
@@ -158,6 +160,7 @@ func (x *executor) consume(c *chunk) error {
 		}
 	}
 	x.draining = x.draining && c.ahead
+	x.usePreviews(c)
 	for i := range c.rows {
 		x.row = i
 		if err := x.take(&c.rows[i]); err != nil {
@@ -232,6 +235,9 @@ func (x *executor) take(r *row) error {
 			return err
 		}
 	}
+	if x.chunk.ahead && (x.draining || r.input.sources[0].spec.Role == Global) {
+		x.aheadThrough = max(x.aheadThrough, r.Seq.Commit)
+	}
 	x.rounds.begin()
 	g.Origin, g.InHand = r.origin(), true
 	failure := x.undecodable(r)
@@ -248,7 +254,7 @@ func (x *executor) take(r *row) error {
 	}
 	x.keepOutputs()
 	g.InHand = false
-	x.rounds.inCommit = !r.endsCommit
+	x.rounds.inCommit = !r.endsCommit || x.chunk.ahead || r.Seq.Commit < x.aheadThrough
 	x.rounds.records++
 	for _, s := range r.input.sources {
 		if r.feeds(s) {
@@ -307,6 +313,7 @@ func (x *executor) moveTime(r *row) error {
 // deliver is the unit of work for the row in hand.
 func (x *executor) deliver() {
 	r := &x.chunk.rows[x.row]
+	x.graph.Row = int(r.index)
 	for _, s := range r.input.sources {
 		if columns, index := x.chunk.columnsOf(s), int(r.index); r.feeds(s) {
 			s.prepare(&r.Entry, columns.keys.At(index), columns.values.At(index), columns.times[index], s.step.Topic.Partitions[r.Partition].Time)

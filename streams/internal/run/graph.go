@@ -21,6 +21,7 @@ type Graph struct {
 	sources  []*source
 	groups   []*watermark.Group
 	sinks    []*sink
+	previews []*preview
 	// hasEffects says that some step acts outside the database.
 	hasEffects bool
 }
@@ -64,6 +65,9 @@ func (a *App) build(x *executor, uptime int64) *Graph {
 	g.Connect()
 	for _, s := range g.sources {
 		s.skipsValues = !s.step.ValuesAreRead() && s.spec.Extract == nil && s.spec.Values.ReadsAnything()
+		if !s.input.handedOn { // otherwise not every record that its readers get is a row
+			s.previews = g.findPreviews(s, s.step)
+		}
 	}
 	return g
 }

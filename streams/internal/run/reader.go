@@ -37,12 +37,12 @@ type inputReader struct {
 }
 
 // newReader is given the inputs that have to be drained.
-func newReader(a *App, inputs, drained []*input) *reader {
+func newReader(a *App, g *Graph, drained []*input) *reader {
 	r := &reader{
-		app: a, decoder: decoder{inputs: inputs, tasks: a.opts.Tasks, always: a.opts.TasksGiven},
+		app: a, decoder: decoder{graph: g, tasks: a.opts.Tasks, always: a.opts.TasksGiven},
 		free: make(chan *chunk, chunks), filled: make(chan *chunk, chunks),
 	}
-	for _, in := range inputs {
+	for _, in := range g.inputs {
 		keepsValues := a.deadLetters != nil || slices.ContainsFunc(in.sources, func(s *source) bool { return !s.skipsValues })
 		r.inputs = append(r.inputs, &inputReader{input: in, keepsValues: keepsValues})
 	}
@@ -50,7 +50,7 @@ func newReader(a *App, inputs, drained []*input) *reader {
 		r.first = append(r.first, r.inputs[in.index])
 	}
 	for range chunks {
-		r.free <- newChunk(inputs)
+		r.free <- newChunk(g)
 	}
 	return r
 }
@@ -201,7 +201,7 @@ func (r *reader) drain(ctx context.Context, of *cut, ahead bool) (ok bool) {
 func (r *reader) send(ctx context.Context, of *cut, fill func(*chunk)) (sent bool) {
 	select {
 	case c := <-r.free:
-		c.reset(of, r.decoder.inputs)
+		c.reset(of, r.decoder.graph.inputs)
 		fill(c)
 		r.filled <- c
 		return true
@@ -212,7 +212,7 @@ func (r *reader) send(ctx context.Context, of *cut, fill func(*chunk)) (sent boo
 
 // fill moves records from the cursor to a chunk, and reports whether the cursor has no more.
 func (r *reader) fill(c *chunk) (done bool, _ error) {
-	for {
+	for limit := r.decoder.rowLimit(); ; {
 		from, record, err := r.cursor.Peek()
 		if err != nil {
 			return false, err
@@ -222,7 +222,7 @@ func (r *reader) fill(c *chunk) (done bool, _ error) {
 				c.rows[last].endsCommit = true
 			}
 		}
-		if record == nil || c.full() {
+		if record == nil || len(c.rows) >= limit || len(c.data) >= maxChunkBytes {
 			return record == nil, nil
 		}
 		if record.Seq.Commit != r.commit {

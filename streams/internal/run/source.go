@@ -70,6 +70,7 @@ type source struct {
 	index int // in input.sources
 	// skipsValues says that no step looks at the values, and that none could fail to decode.
 	skipsValues bool
+	previews    []*preview
 
 	// The rest belongs to the executor.
 	event flow.Event

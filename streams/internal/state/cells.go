@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"hash/maphash"
+	"slices"
 )
 
 // A RowID stands for a key in the cache of one Rows. It is valid until the next Trim or, if the row has
@@ -57,7 +58,8 @@ type cells struct {
 // The seed differs from process to process, which no result depends on.
 var seed = maphash.MakeSeed()
 
-func hashOf(key []byte) uint32 { return uint32(maphash.Bytes(seed, key) >> 32) }
+// Hash is that by which rows are found. Any goroutine may call it.
+func Hash(key []byte) uint32 { return uint32(maphash.Bytes(seed, key) >> 32) }
 
 func slotOf(hash uint32, id RowID) uint64 { return uint64(hash)<<32 | uint64(id+1) }
 
@@ -101,6 +103,29 @@ func (t *cells) find(hash uint32, key []byte) (RowID, *cell) {
 		}
 	}
 	return 0, nil
+}
+
+// prefetch reads the first slot and cell of each hash. These reads do not wait for each other, as those
+// of look-ups would, and leave the memory in the processor's cache. The result only keeps them from being left out.
+func (t *cells) prefetch(hashes []uint32) (sum uint32) {
+	const together = 32
+	var slots [together]uint64
+	mask := uint32(len(t.slots) - 1)
+	for some := range slices.Chunk(hashes, together) {
+		for i, hash := range some {
+			slots[i] = t.slots[hash&mask]
+		}
+		for i, hash := range some {
+			slot := slots[i]
+			if uint32(slot>>32) != hash {
+				slot = t.slots[(hash+1)&mask]
+			}
+			if slot != 0 {
+				sum += t.at(RowID(slot) - 1).hash
+			}
+		}
+	}
+	return sum
 }
 
 // add gives a cell to a key that has none.

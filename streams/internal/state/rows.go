@@ -27,6 +27,7 @@ type Rows struct {
 	whole       bool
 	cachedBytes int64
 	hand        int // where eviction goes on
+	prefetched  uint32
 
 	codec *untyped.Codec
 	// values has decoded values by RowID. It is nil unless they are flat and worth keeping.
@@ -48,8 +49,18 @@ func (s *Store) Rows(part byte, c *untyped.Codec) *Rows {
 }
 
 // Open returns a key's place in the cache, whether or not it has a row.
-func (r *Rows) Open(key []byte) RowID {
-	hash := hashOf(key)
+func (r *Rows) Open(key []byte) RowID { return r.OpenHashed(Hash(key), key) }
+
+// Prefetch makes it quicker to open the keys that have these hashes soon.
+func (r *Rows) Prefetch(hashes []uint32) {
+	const fewCells = 512 // which are in the processor's cache anyway
+	if r.cells.len() > fewCells {
+		r.prefetched = r.cells.prefetch(hashes)
+	}
+}
+
+// OpenHashed is Open for a caller who has the key's Hash.
+func (r *Rows) OpenHashed(hash uint32, key []byte) RowID {
 	id, c := r.cells.find(hash, key)
 	if c == nil {
 		return r.load(hash, key)

@@ -1,0 +1,62 @@
+package flow
+
+import (
+	"github.com/streambed/streambed/streams/internal/state"
+	"github.com/streambed/streambed/streams/internal/untyped"
+)
+
+// A Preview is the part of a step's work that depends on nothing but a record's key and value. If only such
+// steps lie between it and a source, the runtime does that work ahead of the records' turns, on other
+// goroutines, and keeps the results in columns. Each record still takes its turn, and a step does
+// whatever was not done ahead.
+type Preview struct {
+	// Apply is set for a filter or a map. It sets variables of the types NewKey and NewValue, and a nil
+	// type says that the record keeps that half.
+	Apply            func(key, v, newKey, newValue untyped.Ref) (keep bool, _ error)
+	NewKey, NewValue *untyped.Type
+	// Keys and Rows are set for a step that opens the row of each record's key.
+	Keys *state.Keys
+	Rows *state.Rows
+
+	// Results are those of the input in hand, or nil.
+	Results *Results
+}
+
+// Results are the columns of a Preview, by the index that Graph.Row has.
+type Results struct {
+	Outcomes []Outcome
+	Errs     []error
+	// Keys and Values are what Apply has set.
+	Keys, Values *untyped.Column
+	// StoredKeys and Hashes are for Rows.
+	StoredKeys [][]byte
+	Hashes     []uint32
+}
+
+// An Outcome says what a preview made of a record.
+type Outcome uint8
+
+// The outcomes.
+const (
+	NotPreviewed Outcome = iota
+	Kept
+	Rejected
+	PreviewFailed
+)
+
+// Previewed returns the outcome for the record in hand.
+func (s *Step) Previewed() Outcome {
+	if s.Preview.Results == nil {
+		return NotPreviewed
+	}
+	return s.Preview.Results.Outcomes[s.Graph.Row]
+}
+
+// PreviewedRow returns the place of the record's key, if that was encoded ahead.
+func (s *Step) PreviewedRow() (_ state.RowID, ok bool) {
+	if s.Previewed() != Kept {
+		return 0, false
+	}
+	results, row := s.Preview.Results, s.Graph.Row
+	return s.Preview.Rows.OpenHashed(results.Hashes[row], results.StoredKeys[row]), true
+}

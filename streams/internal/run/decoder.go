@@ -1,0 +1,115 @@
+package run
+
+import (
+	"runtime"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+const (
+	// minPreviewedRows is the fewest rows that are worth previews, unless each takes longer than slowRow.
+	minPreviewedRows, slowRow = 16, 100 * time.Microsecond
+	// costlyRow is the time for one row over which sharing the work saves more than it costs.
+	costlyRow = 400 * time.Nanosecond
+	// A chunk has as many rows as each goroutine gets through in chunkTime, and previews stop after
+	// maxPreviewTime. A function can fill only so much memory in that time, whatever it makes.
+	chunkTime, maxPreviewTime = 4 * time.Millisecond, 20 * time.Millisecond
+)
+
+// A decoder fills the columns of chunks.
+type decoder struct {
+	graph *Graph
+	tasks int
+	// always shares out the work even while it is cheap.
+	always bool
+	// rowTime is what each of the latest rows took.
+	rowTime time.Duration
+}
+
+// rowLimit returns how many rows the next chunk should have.
+func (d *decoder) rowLimit() int {
+	rows := int(chunkTime/max(d.rowTime, 1)) * d.tasks
+	return max(min(rows, maxChunkRows), d.tasks)
+}
+
+func (d *decoder) decode(c *chunk, wall int64) {
+	for _, s := range d.graph.sources {
+		c.columnsOf(s).grow(int(c.inputRows[s.input.index]))
+	}
+	tasks := 1
+	c.previewed = d.tasks > 1 && (len(c.rows) >= minPreviewedRows || len(c.rows) > 1 && d.rowTime > slowRow)
+	if c.previewed {
+		for _, p := range d.graph.previews {
+			p.prepare(&c.results[p.index], int(c.inputRows[p.source.input.index]), c.heavy)
+		}
+		if d.always || d.rowTime > costlyRow {
+			tasks = min(d.tasks, len(c.rows))
+		}
+	}
+	for len(c.previewers) < tasks {
+		c.previewers = append(c.previewers, &previewer{results: c.results})
+	}
+	began := time.Now()
+	share(tasks, func(task int) {
+		c.decodeRows(c.rows[len(c.rows)*task/tasks:len(c.rows)*(task+1)/tasks], c.previewers[task], wall, began)
+	})
+	if c.previewed {
+		previewed := 0
+		for _, w := range c.previewers[:tasks] {
+			previewed += w.rows
+		}
+		d.rowTime = time.Since(began) * time.Duration(tasks) / time.Duration(max(previewed, 1))
+		c.heavy = d.rowLimit() < maxChunkRows
+	}
+}
+
+func (c *chunk) decodeRows(rows []row, w *previewer, wall int64, began time.Time) {
+	const rowsPerCheck = 32
+	w.keys, w.rows = w.keys[:0], 0
+	previews := c.previewed
+	for i := range rows {
+		if isPowerOfTwo := i&(i-1) == 0; previews && i > 0 && (isPowerOfTwo || i%rowsPerCheck == 0) {
+			previews = time.Since(began) < maxPreviewTime && len(w.keys) < maxChunkBytes
+		}
+		if previews {
+			w.rows++
+		}
+		r := &rows[i]
+		for _, s := range r.input.sources {
+			if !r.feeds(s) {
+				continue
+			}
+			into, index := c.columnsOf(s), int(r.index)
+			key, v := into.keys.At(index), into.values.At(index)
+			into.times[index], into.errs[index] = s.decode(&r.Record, key, v, wall)
+			if previews && into.errs[index] == nil && r.Value != nil {
+				w.run(s.previews, index, key, v)
+			}
+		}
+	}
+}
+
+// share has a goroutine do each task.
+func share(tasks int, do func(task int)) {
+	if tasks == 1 {
+		do(0)
+		return
+	}
+	var group errgroup.Group
+	finished := make([]bool, tasks)
+	for task := range tasks {
+		group.Go(func() error {
+			do(task)
+			finished[task] = true
+			return nil
+		})
+	}
+	_ = group.Wait() // failures are kept with their rows
+	if slices.Contains(finished, false) {
+		// A function called Goexit, as testing's Fatal does. Pass it on, as if
+		// this goroutine had made the call.
+		runtime.Goexit()
+	}
+}

@@ -1,0 +1,129 @@
+package run
+
+import (
+	"slices"
+
+	"github.com/streambed/streambed/streams/internal/flow"
+	"github.com/streambed/streambed/streams/internal/state"
+	"github.com/streambed/streambed/streams/internal/untyped"
+)
+
+// A preview is a step whose flow.Preview can be done ahead for the records of one source.
+type preview struct {
+	*flow.Preview
+	index   int // in Graph.previews, and in a chunk's results
+	source  *source
+	readers []*preview
+}
+
+// findPreviews adds the previews of the steps that read from, and returns them.
+func (g *Graph) findPreviews(s *source, from *flow.Step) (found []*preview) {
+	for _, step := range g.Steps {
+		if len(step.Inputs) != 1 || step.Inputs[0] != from || step.Preview.Apply == nil && step.Preview.Rows == nil {
+			continue
+		}
+		p := &preview{Preview: &step.Preview, index: len(g.previews), source: s}
+		g.previews, found = append(g.previews, p), append(found, p)
+		if p.Apply != nil {
+			p.readers = g.findPreviews(s, step)
+		}
+	}
+	return found
+}
+
+func (p *preview) newResults() (r flow.Results) {
+	if p.NewKey != nil {
+		r.Keys = p.NewKey.NewColumn()
+	}
+	if p.NewValue != nil {
+		r.Values = p.NewValue.NewColumn()
+	}
+	return r
+}
+
+// prepare readies the results for so many records. With free, it lets go of what the last ones made.
+func (p *preview) prepare(r *flow.Results, rows int, free bool) {
+	r.Outcomes = resize(r.Outcomes, rows)
+	clear(r.Outcomes)
+	if p.Rows != nil {
+		r.StoredKeys, r.Hashes = resize(r.StoredKeys, rows), resize(r.Hashes, rows)
+		return
+	}
+	r.Errs = resize(r.Errs, rows)
+	for _, column := range [...]*untyped.Column{r.Keys, r.Values} {
+		if column != nil && free {
+			column.Free()
+		}
+		if column != nil {
+			column.Grow(rows)
+		}
+	}
+}
+
+func resize[T any](column []T, rows int) []T { return slices.Grow(column[:0], rows)[:rows] }
+
+// A previewer is one goroutine's share of the previews of a chunk.
+type previewer struct {
+	results []flow.Results
+	// keys has the stored keys that it has made for this chunk.
+	keys []byte
+	// rows is how many of the chunk's it has previewed.
+	rows int
+}
+
+// run does previews, and those after them, for a record that is no tombstone.
+func (w *previewer) run(previews []*preview, row int, key, v untyped.Ref) {
+	for _, p := range previews {
+		r := &w.results[p.index]
+		if p.Rows != nil {
+			w.encodeKey(p.Keys, r, row, key)
+			continue
+		}
+		newKey, newValue := key, v
+		if r.Keys != nil {
+			newKey = r.Keys.At(row)
+		}
+		if r.Values != nil {
+			newValue = r.Values.At(row)
+		}
+		switch keep, err := p.apply(key, v, newKey, newValue); {
+		case err != nil:
+			r.Outcomes[row], r.Errs[row] = flow.PreviewFailed, err
+		case keep:
+			r.Outcomes[row] = flow.Kept
+			w.run(p.readers, row, newKey, newValue)
+		default:
+			r.Outcomes[row] = flow.Rejected
+		}
+	}
+}
+
+func (p *preview) apply(key, v, newKey, newValue untyped.Ref) (keep bool, err error) {
+	defer flow.Recover(&err)
+	return p.Apply(key, v, newKey, newValue)
+}
+
+// encodeKey leaves a key that cannot be encoded for its step to report.
+func (w *previewer) encodeKey(keys *state.Keys, r *flow.Results, row int, key untyped.Ref) {
+	var err error
+	defer flow.Recover(&err)
+	from := len(w.keys)
+	if w.keys, err = keys.Append(w.keys, key); err == nil {
+		stored := w.keys[from:]
+		r.Outcomes[row], r.StoredKeys[row], r.Hashes[row] = flow.Kept, stored, state.Hash(stored)
+	}
+}
+
+// usePreviews hands the steps the results that a chunk has, and has the processor fetch the rows that they will open.
+func (x *executor) usePreviews(c *chunk) {
+	for _, p := range x.graph.previews {
+		p.Results = nil
+		if !c.previewed {
+			continue
+		}
+		p.Results = &c.results[p.index]
+		if p.Rows != nil {
+			p.Rows.Prefetch(p.Results.Hashes)
+		}
+	}
+}
