@@ -1,6 +1,9 @@
 package streams_test
 
 import (
+	"fmt"
+	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -23,6 +26,9 @@ type steppedDB struct {
 	*clocktest.Machine
 	disk *disktest.Disk
 	db   *streambed.DB
+
+	shape       counterShape
+	finalChecks []func() // of the counters that are running
 }
 
 var steppedInput = topic[string, string]("stepped", 2)
@@ -45,6 +51,7 @@ func (s *steppedDB) open() {
 func (s *steppedDB) restart(step time.Duration) {
 	s.disk = s.disk.Crash(0, 0)
 	expect.OK(s, s.db.Close())
+	s.finalChecks = nil
 	s.Step(step)
 	s.open()
 }
@@ -57,16 +64,56 @@ func (s *steppedDB) write(records int) {
 	}
 }
 
-// counter starts an application that counts by the minute, and returns how to ask for its
-// total. It reads through a topic of its own, which keeps the timestamps.
+// A counterShape is a way to count that must not change the total.
+type counterShape struct {
+	// through reads by way of a topic of the application's own, which keeps the timestamps.
+	through bool
+	// final also writes each window's result, which lets the watermark make records late.
+	final bool
+}
+
+// withCounters is onMachine for each shape. It ends by having the running counters close all their windows.
+func withCounters(t *testing.T, name string, test func(*steppedDB)) {
+	for _, shape := range []counterShape{{false, false}, {false, true}, {true, false}, {true, true}} {
+		onMachine(t, fmt.Sprintf("%s/%+v", name, shape), func(s *steppedDB) {
+			s.shape = shape
+			test(s)
+			for _, check := range s.finalChecks {
+				check()
+			}
+		})
+	}
+}
+
+// counter starts an application that counts by the minute, and returns how to ask for its total.
 func (s *steppedDB) counter(name string) (total func() int64) {
 	topology := streams.New(name)
-	through := topic[string, string](name+"-through", 1)
-	streams.From(topology, steppedInput).To(through)
-	counts := streams.Window(streams.From(topology, through).GroupByKey(), streams.Tumbling(time.Minute, 0)).Count("counts")
+	in := streams.From(topology, steppedInput)
+	if s.shape.through {
+		through := topic[string, string](name+"-through", 1)
+		in.To(through)
+		in = streams.From(topology, through)
+	}
+	counts := streams.Window(in.GroupByKey(), streams.Tumbling(time.Minute, 0)).Count("counts")
+	results := topic[string, int64](name+"-results", 1)
+	if s.shape.final {
+		streams.SelectKey(counts.Final(), func(w streams.Windowed[string], _ int64) string { return windowName(w) }).To(results)
+	}
 	app := start(s, s.db, topology, &streams.Options{AdvanceIdleAfter: time.Minute})
+	if s.shape.final {
+		s.finalChecks = append(s.finalChecks, func() {
+			expect.OK(s, app.AdvanceTo(s.Context(), s.Now().Add(2*aYear)))
+			var got []string
+			for _, r := range scan(s, s.db, results) {
+				got = append(got, fmt.Sprint(r.Key, "=", r.Value))
+			}
+			want := strings.Fields(rows(s, app, counts))
+			slices.Sort(got)
+			slices.Sort(want)
+			expect.Equal(s, got, want, "one final result for each window of "+name)
+		})
+	}
 	return func() (sum int64) {
-		expect.OK(s, app.CatchUp(s.Context()))
 		expect.OK(s, app.CatchUp(s.Context()))
 		for row, err := range counts.All(app) {
 			expect.OK(s, err)
@@ -78,7 +125,7 @@ func (s *steppedDB) counter(name string) (total func() int64) {
 
 func TestAPassingStepOfTheClockClosesNoWindow(t *testing.T) {
 	for _, step := range []time.Duration{aYear, 30 * time.Minute, 70 * time.Second} {
-		onMachine(t, step.String(), func(s *steppedDB) {
+		withCounters(t, step.String(), func(s *steppedDB) {
 			live := s.counter("live")
 			s.write(10)
 			s.Step(step)
@@ -98,7 +145,7 @@ func TestAPassingStepOfTheClockClosesNoWindow(t *testing.T) {
 }
 
 func TestAnApplicationCarriesOnAfterSleep(t *testing.T) {
-	onMachine(t, "8 hours", func(s *steppedDB) {
+	withCounters(t, "8 hours", func(s *steppedDB) {
 		live := s.counter("live")
 		s.write(2)
 		s.Step(8 * time.Hour)
@@ -113,7 +160,7 @@ func TestAnApplicationCarriesOnAfterSleep(t *testing.T) {
 
 func TestWindowsRecoverWhenTheClockDoes(t *testing.T) {
 	for _, step := range []time.Duration{aYear, 50 * time.Minute} {
-		onMachine(t, "ahead for long", func(s *steppedDB) {
+		withCounters(t, "ahead for long", func(s *steppedDB) {
 			live := s.counter("live")
 			s.write(2)
 			s.Step(step)
@@ -123,13 +170,19 @@ func TestWindowsRecoverWhenTheClockDoes(t *testing.T) {
 			<-time.After(11 * time.Minute)
 			s.write(10)
 			expect.Equal(s, live(), 14, "live")
+			<-time.After(25 * time.Minute)
+			s.write(10)
+			expect.Equal(s, live(), 24, "at the time that the smaller step had shown")
 			s.restart(2 * aYear)
-			expect.Equal(s, s.counter("later")(), 14, "replayed")
+			expect.Equal(s, s.counter("later")(), 24, "replayed")
 		})
 	}
 	for _, step := range []time.Duration{aYear, -60 * aYear} {
-		onMachine(t, "wrong at a start", func(s *steppedDB) {
+		withCounters(t, "wrong at a start", func(s *steppedDB) {
 			for i, step := range []time.Duration{0, step, -step} {
+				if s.shape.final {
+					<-time.After(time.Minute) // a clock that is ahead at a start is believed, and a window has only one final result
+				}
 				s.restart(step)
 				live := s.counter("live")
 				s.write(4)
@@ -141,7 +194,7 @@ func TestWindowsRecoverWhenTheClockDoes(t *testing.T) {
 
 func TestAnOpenWhoseClockIsBehindReopensNoWindow(t *testing.T) {
 	for step, writes := range map[time.Duration]int{2 * time.Hour: 1, 60 * aYear: 0} {
-		onMachine(t, step.String(), func(s *steppedDB) {
+		withCounters(t, step.String(), func(s *steppedDB) {
 			began := s.Now()
 			live := s.counter("live")
 			s.write(1)

@@ -18,6 +18,8 @@ type aheadRange struct {
 	From  int64 `json:"from"`
 	To    int64 `json:"to"`    // included
 	Ahead int64 `json:"ahead"` // how far the wall clock was ahead
+	// Through is the newest commit whose own time was ahead too, or zero if the steady time never followed the step.
+	Through uint64 `json:"through,omitempty"`
 }
 
 // steady returns the steady time at which the wall clock showed t, which is t itself
@@ -53,7 +55,7 @@ func (s aheadRanges) with(added aheadRange) aheadRanges {
 }
 
 func (s aheadRange) union(other aheadRange) aheadRange {
-	return aheadRange{min(s.From, other.From), max(s.To, other.To), max(s.Ahead, other.Ahead)}
+	return aheadRange{min(s.From, other.From), max(s.To, other.To), max(s.Ahead, other.Ahead), max(s.Through, other.Through)}
 }
 
 func (s aheadRanges) valid() bool {

@@ -89,7 +89,8 @@ func (t *Tracker) observe(now reading) {
 		m.jumpedTo = now.steady
 	case stepped < 0:
 		if m.jumpedTo <= before { // this undoes a step forward, so the times since that one were ahead
-			t.addAheadRange(aheadRange{From: max(m.jumpedTo-TrustAfter.Milliseconds(), now.steady), To: before, Ahead: -stepped})
+			from := max(m.jumpedTo-TrustAfter.Milliseconds(), now.steady)
+			t.addAheadRange(aheadRange{From: from, To: before, Ahead: -stepped, Through: m.commit})
 		}
 		m.stepBack(before, now.steady, m.commit)
 		m.jumpedTo = math.MaxInt64
@@ -210,6 +211,15 @@ func (t *Tracker) Arrival(commit uint64, stored int64) (at int64, exact bool) {
 	at, exact = m.arrival(commit, stored, m.Seen)
 	m.mustSave = m.mustSave || !exact && m.changed
 	return at, exact
+}
+
+// ReachedBy is Reached for the arrival of a commit. It leaves alone one that came when that time really had.
+func (t *Tracker) ReachedBy(commit uint64, arrival int64) int64 {
+	ranges := *t.aheadRanges.Load()
+	if i := ranges.search(arrival); i < len(ranges) && commit <= ranges[i].Through {
+		return ranges.steady(arrival)
+	}
+	return arrival
 }
 
 // Explains reports whether a step ahead is why a timestamp lies in the future. That is so if

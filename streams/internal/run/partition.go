@@ -87,6 +87,5 @@ func (a *App) arrival(r *log.Record) int64 {
 	if !exact {
 		arrival = r.Arrival
 	}
-	arrival, _ = tracker.Reached(arrival, arrival)
-	return arrival
+	return tracker.ReachedBy(r.Seq.Commit, arrival)
 }
