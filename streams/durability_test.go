@@ -106,7 +106,8 @@ func TestNothingShowsBeforeItsSync(t *testing.T) {
 		counts := in.GroupByKey().Count("counts")
 		counts.ToStream().To(totals)
 		app := start(t, db, topology, &streams.Options{MaxRoundRecords: 1})
-		feed(t, db, input, "a=x a=x a=x")
+		feed(t, db, input, "a=x")
+		feed(t, db, input, "a=x a=x")
 		pass <- struct{}{}
 		synctest.Wait()
 
@@ -158,12 +159,12 @@ func twins() (*streams.Topology, chan struct{}) {
 	return topology, pass
 }
 
-// checkTwins finishes the work on "a=1 a=2 a=3 a=4", in which the table runs ahead.
+// checkTwins finishes the work on "a=1 a=2 a=3 a=4", in which each record meets its own row.
 func checkTwins(t *testing.T, db *streambed.DB, topology *streams.Topology) {
 	t.Helper()
 	caughtUp(t, db, topology, nil)
 	expect.Equal(t, written(t, db, lookup), "a=1 a=2 a=3 a=4", "the table's updates")
-	expect.Equal(t, written(t, db, output), "a=1+4 a=2+4 a=3+4 a=4+4", "the stream")
+	expect.Equal(t, written(t, db, output), "a=1+1 a=2+2 a=3+3 a=4+4", "the stream")
 	expect.Equal(t, committed(t, db, "app", "input"), 4, "offset")
 }
 
@@ -172,7 +173,9 @@ func TestStreamAndTableOfOneTopicAcrossRestarts(t *testing.T) {
 		disk := disktest.New()
 		db := testdb.On(t, disk)
 		topology, pass := twins()
-		feed(t, db, input, "a=1 a=2 a=3 a=4")
+		for _, m := range script("a=1 a=2 a=3 a=4") {
+			send(t, db, input, m) // in commits of their own, since Close finishes the one that it is in
+		}
 		// closeAfter closes the application while it has its last record in hand.
 		closeAfter := func(app *streams.App, release func()) {
 			synctest.Wait()

@@ -109,7 +109,12 @@ func (x *executor) afterRecord() error {
 	case x.row == len(x.chunk.rows)-1 && x.chunk.last:
 		return nil // the cut's end follows
 	case x.isFull() || !r.inCommit && (r.partial || r.alerted.Load()):
-		return x.endRound(false)
+		if err := x.endRound(false); err != nil {
+			return err
+		}
+		if x.isClosing() && !x.goesOnClosing() { // the wait for the commit before may have been long
+			return errClosing
+		}
 	}
 	return nil
 }
