@@ -89,7 +89,7 @@ type stagedOutputs struct {
 
 	journal *state.Journal
 	undoer  state.UndoerID
-	epoch   uint32
+	epoch   uint64
 }
 
 const stagedBlockBytes = 64 << 10

@@ -16,7 +16,7 @@ type RowID uint32
 type cell struct {
 	time  int64
 	hash  uint32
-	epoch uint32 // the journal's, when the cell was last recorded in it
+	epoch uint32 // the low half of the journal's, when the cell was last recorded in it
 	flags cellFlags
 	// inline has the key and then the value, of these lengths. In a large cell it has the
 	// index of their memory in cells.large, and the length of the key.

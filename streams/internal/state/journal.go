@@ -8,7 +8,7 @@ type Journal struct {
 	data    []byte
 	// calls has the entries that are functions.
 	calls []func()
-	epoch uint32
+	epoch uint64
 }
 
 // An Undoer takes back one change, given what was recorded with it.
@@ -46,7 +46,7 @@ func (j *Journal) OnUndo(undo func()) {
 
 // Epoch changes with each savepoint, rollback and reset. Whoever records all of its former state need do
 // so only once in an epoch.
-func (j *Journal) Epoch() uint32 { return j.epoch + 1 }
+func (j *Journal) Epoch() uint64 { return j.epoch + 1 }
 
 // A Savepoint is a place in a journal. The zero Savepoint is its beginning.
 type Savepoint int

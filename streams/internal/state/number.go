@@ -15,7 +15,7 @@ type Numbers struct {
 	stored  [maxNumbers]int64
 	journal *Journal
 	undoer  UndoerID
-	epoch   uint32
+	epoch   uint64
 }
 
 // Numbers returns numbers that are never stored.

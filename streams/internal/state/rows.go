@@ -190,8 +190,9 @@ func (r *Rows) forgetDecoded(id RowID, c *cell) {
 // change notes a cell in the journal, and marks it dirty.
 func (r *Rows) change(id RowID) *cell {
 	c, journal := r.cells.at(id), &r.set.Journal
-	if c.epoch != journal.Epoch() {
-		c.epoch = journal.Epoch()
+	// The epoch of a clean cell may be old enough to have come round again.
+	if epoch := uint32(journal.Epoch()); c.epoch != epoch || c.flags&dirty == 0 {
+		c.epoch = epoch
 		journal.Record(r.undoer, uint32(id), c.time)
 		journal.data = append(append(journal.data, byte(c.flags)), r.cells.value(c)...)
 	}
