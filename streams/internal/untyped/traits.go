@@ -42,6 +42,8 @@ func traitsOf(t reflect.Type, enclosing map[reflect.Type]bool) traits {
 	switch t.Kind() {
 	case reflect.Interface, reflect.Chan, reflect.Func, reflect.UnsafePointer:
 		return traits{}
+	case reflect.Complex64, reflect.Complex128, reflect.Uintptr:
+		all.plain = false // msgpack cannot write them
 	case reflect.Array:
 		add(t.Elem())
 	case reflect.Slice, reflect.Pointer:
