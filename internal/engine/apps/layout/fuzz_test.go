@@ -36,3 +36,23 @@ func FuzzKey(f *testing.F) {
 		}
 	})
 }
+
+// FuzzHeld takes its input both as the value of an update and as stored bytes.
+func FuzzHeld(f *testing.F) {
+	f.Add([]byte{}, int64(0))
+	f.Add([]byte{Present}, int64(-1))
+	f.Add([]byte{Present | marked, 1}, int64(1))
+	f.Add(AppendHeld(nil, 7, false), int64(1<<62))
+	f.Fuzz(func(t *testing.T, data []byte, n int64) {
+		for _, hasValue := range []bool{false, true} {
+			mark, value, err := CutHeld(append(AppendHeld(nil, n, hasValue), data...), ^n)
+			if err != nil || mark != n || (value != nil) != hasValue || hasValue && !bytes.Equal(value, data) {
+				t.Errorf("came back as %q with the mark %d: %v", value, mark, err)
+			}
+		}
+		mark, value, err := CutHeld(data, n)
+		if err == nil && (!bytes.HasSuffix(data[1:], value) || data[0]&marked == 0 && mark != n) {
+			t.Errorf("accepted as %q with the mark %d", value, mark)
+		}
+	})
+}
