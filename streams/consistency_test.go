@@ -79,7 +79,7 @@ func TestWhatIsCommittedBeforeAFailureIsWhatForEachSaw(t *testing.T) {
 	})
 }
 
-func TestASkippedRowCountsAsAbsentFromATableAggregate(t *testing.T) {
+func TestASkippedUpdateLeavesTheOldRowInATableAggregate(t *testing.T) {
 	db := streambedtest.Open(t)
 	topology := streams.New("app")
 	times := func(sign int64) func(_, v string, sum int64) int64 {
@@ -98,7 +98,7 @@ func TestASkippedRowCountsAsAbsentFromATableAggregate(t *testing.T) {
 	for _, r := range scan(t, db, totals) {
 		sums = append(sums, r.Value)
 	}
-	expect.Equal(t, sums, []int64{5, 0, 1, 2, 0}, "the sums")
+	expect.Equal(t, sums, []int64{5, 1, 2, 0}, "the sums")
 }
 
 func TestADeadLetterThatIsTooLargeKeepsItsPosition(t *testing.T) {

@@ -55,8 +55,7 @@ func TestPanicStopsAtItsRecord(t *testing.T) {
 			_, before := cycle(150)
 			expect.Equal(t, written(t, db, totals), before, "updates")
 		}
-		_, _, err := counts.Get(app, "k0")
-		expect.Error(t, err, errBoom)
+		expect.Equal(t, rows(t, app, counts), "k0=50 k1=50 k2=50", "the counts of the stopped application")
 		expect.Error(t, app.Close(), errBoom)
 		expect.OK(t, app.Close())
 
@@ -107,13 +106,16 @@ func TestUndecodableRecord(t *testing.T) {
 	expect.Equal(t, written(t, db, totals), "a=1 a=2", "updates")
 }
 
-func TestTimesOutOfRange(t *testing.T) {
-	for step, at := range map[string]time.Time{"from input": time.UnixMilli(0).Add(2 * time.Hour), "count": time.UnixMilli(-1)} {
+func TestTimesFarAheadAndBefore1970AreCounted(t *testing.T) {
+	for records, want := range map[string]string{
+		"a=x a=x@7200000 a=x@1": "a[0,10)=1 a[7200000,7200010)=1@7200000 a[0,10)=2@1",
+		"a=x@-1 a=x":            "a[-10,0)=1@-1 a[0,10)=1",
+	} {
 		db := streambedtest.Open(t, streambedtest.WithClock(streambedtest.NewClock(time.UnixMilli(0))))
 		topology, _ := tumbling()
-		send(t, db, input, message{Key: "a"}, message{Key: "a", Time: at})
-		_ = stoppedAt(t, db, start(t, db, topology, nil), step, 1)
-		expect.Equal(t, written(t, db, totals), "a[0,10)=1", "updates")
+		feed(t, db, input, records)
+		caughtUp(t, db, topology, nil)
+		expect.Equal(t, written(t, db, totals), want, "updates")
 	}
 }
 

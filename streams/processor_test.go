@@ -137,20 +137,18 @@ func TestSessionStoreFindsOverlaps(t *testing.T) {
 }
 
 func TestForwardMessage(t *testing.T) {
-	db := streambedtest.Open(t)
+	db, _ := onManualClock(t, 1000)
 	topology := streams.New("app")
 	headers := []streambed.Header{{Key: "h", Value: []byte("v")}}
-	var future error
 	streams.Process(streams.From(topology, input), "forward", func(c *textContext, r textRecord) error {
-		future = c.ForwardMessage(message{Time: c.Now(streams.WallTime).Add(2 * time.Hour)})
 		return errors.Join(c.ForwardMessage(message{NoKey: true, Value: r.Value, Headers: headers}),
+			c.ForwardMessage(message{Key: r.Key, Value: "ahead", Time: c.Now(streams.WallTime).Add(2 * time.Hour)}),
 			c.ForwardMessage(message{Key: r.Key, Tombstone: true, Time: c.Now(streams.StreamTime).Add(time.Millisecond)}))
 	}).To(output)
 	feed(t, db, input, "a=1@7 b=2@3")
 	caughtUp(t, db, topology, nil)
-	expect.Equal(t, written(t, db, output), "-=1@7 a=-@8 -=2@3 b=-@8", "output")
+	expect.Equal(t, written(t, db, output), "-=1@7 a=ahead@7201000 a=-@8 -=2@3 b=ahead@7201000 b=-@8", "output")
 	expect.Equal(t, scan(t, db, output)[0].Headers, headers, "headers")
-	expect.Error(t, future, streambed.ErrInvalid, "MaxFuture")
 }
 
 func announce(c *textContext, _ time.Time) error {

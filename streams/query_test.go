@@ -77,9 +77,10 @@ func TestStatsCountEachStep(t *testing.T) {
 	for i := range stats.Steps {
 		stats.Steps[i].Name, _, _ = strings.Cut(stats.Steps[i].Name, " (")
 	}
+	watermark := time.UnixMilli(0).UTC()
 	expect.Equal(t, stats, streams.Stats{Lag: 3, Steps: []streams.StepStats{
-		{Name: "from input", In: 4, Out: 4, InPerSecond: 2, Lag: 3},
-		{Name: "count counts", In: 4, Out: 2, InPerSecond: 2, Dropped: 2},
+		{Name: "from input", In: 4, Out: 4, InPerSecond: 2, Lag: 3, Watermark: watermark, HeldByTopic: "input"},
+		{Name: "count counts", In: 4, Out: 2, InPerSecond: 2, Dropped: 2, Watermark: watermark, HeldByTopic: "input"},
 	}}, "stats")
 }
 

@@ -146,6 +146,11 @@ func TestClosingLeavesNothingRunning(t *testing.T) {
 				<-app.Done()
 				expect.Error(t, app.Err(), streambed.ErrClosed)
 				expect.Error(t, app.CatchUp(t.Context()), streambed.ErrClosed)
+				if name == "App.Close" {
+					expect.Equal(t, rows(t, app, counts), "k0=30 k1=30 k2=30", "counts while the database is open")
+				}
+
+				expect.OK(t, db.Close())
 				expect.Error(t, app.View(func(*streams.View) error { return nil }), streambed.ErrClosed)
 				_, _, err := counts.Get(app, "k0")
 				expect.Error(t, err, streambed.ErrClosed)
@@ -154,8 +159,6 @@ func TestClosingLeavesNothingRunning(t *testing.T) {
 				}
 				expect.Error(t, last, streambed.ErrClosed)
 				expect.OK(t, app.Close())
-
-				expect.OK(t, db.Close())
 				_, err = streams.Start(t.Context(), db, topology, nil)
 				expect.Error(t, err, streambed.ErrClosed)
 			})

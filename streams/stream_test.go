@@ -66,15 +66,16 @@ func TestBranchesRunDepthFirst(t *testing.T) {
 	expect.Equal(t, written(t, db, output), "a=x1 a=x b=y1 b=y", "output")
 }
 
-func TestStreamsMergeByTime(t *testing.T) {
+func TestStreamsMergeInWrittenOrder(t *testing.T) {
 	db := streambedtest.Open(t)
 	topology := streams.New("app")
 	streams.From(topology, input).To(output)
 	streams.From(topology, lookup).To(output)
 	feed(t, db, lookup, "b=1@2 b=2@5")
 	feed(t, db, input, "a=1@1 a=2@5 a=3@3")
+	feed(t, db, lookup, "b=3@4")
 	caughtUp(t, db, topology, nil)
-	expect.Equal(t, written(t, db, output), "a=1@1 b=1@2 b=2@5 a=2@5 a=3@3", "output")
+	expect.Equal(t, written(t, db, output), "b=1@2 b=2@5 a=1@1 a=2@5 a=3@3 b=3@4", "output")
 }
 
 func TestTimeOptions(t *testing.T) {

@@ -97,11 +97,12 @@ func TestIdleClockFiresStreamTimeTimers(t *testing.T) {
 
 func TestRecordFromTheFarFutureMovesNoClock(t *testing.T) {
 	db, _ := onManualClock(t, 1000)
-	topology, _ := finalCounts()
+	topology, counts := finalCounts()
 	feed(t, db, input, "a=x@1 a=future@4070908800000 a=x@2 a=x@10")
-	caughtUp(t, db, topology, &streams.Options{OnFailure: streams.DeadLetter})
+	app := caughtUp(t, db, topology, &streams.Options{OnFailure: streams.DeadLetter})
 	expect.Equal(t, written(t, db, totals), "a[0,10)=2@2", "results")
-	expect.Equal(t, written(t, db, deadLetters), "a=future@4070908800000", "set aside")
+	expect.Equal(t, written(t, db, deadLetters), "", "set aside")
+	expect.Equal(t, rows(t, app, counts), "a[0,10)=2 a[10,20)=1 a[4070908800000,4070908800010)=1", "counts")
 }
 
 func TestGlobalTableIsReadFirstOnlyAtTheStart(t *testing.T) {
