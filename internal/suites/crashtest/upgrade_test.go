@@ -38,7 +38,20 @@ func finishServices(t *testing.T, db *streambed.DB, rest string) (lines []string
 		}
 		expect.OK(t, a.Close())
 	}
-	return append(lines, running[0].sortedResults(t, db)...)
+	return slices.Concat(lines, running[0].sortedResults(t, db), relayedInOrder(t, db, running[0]))
+}
+
+// relayedInOrder numbers each key's updates at the end of the relay. What is handed on must not pass what was left unread.
+func relayedInOrder(t *testing.T, db *streambed.DB, a *twin) (lines []string) {
+	updates := map[string]int{}
+	for r, err := range a.results().ScanAll(t.Context(), db) {
+		expect.OK(t, err)
+		if strings.HasPrefix(r.Key, "latest ") {
+			updates[r.Key]++
+			lines = append(lines, fmt.Sprint("update ", updates[r.Key], " of ", r.Key, " ", r.Value))
+		}
+	}
+	return lines
 }
 
 // withoutUpgrade returns what the services give if this version runs them from the beginning.

@@ -55,25 +55,26 @@ func createServiceTopics(ctx context.Context, db *streambed.DB) (err error) {
 // the services that have gates.
 func serviceInput() (settled, stopping, backlog, later string) {
 	random := rand.New(rand.NewPCG(1, 0))
+	keys := []string{"ada", "bob", "cy", "dee"}
 	second := 0
-	record := func(value string) string {
+	record := func(key, value string) string {
 		second += 1 + random.IntN(2)
 		if value == "" {
 			value = fmt.Sprint("v", second)
 		}
-		return fmt.Sprintf(" %s=%s@%d", []string{"ada", "bob", "cy", "dee"}[random.IntN(4)], value, second)
+		return fmt.Sprintf(" %s=%s@%d", key, value, second)
 	}
 	lines := func(n int, topics ...string) string {
 		var text strings.Builder
 		for range n {
-			text.WriteString(topics[random.IntN(len(topics))] + record("") + "\n")
+			text.WriteString(topics[random.IntN(len(topics))] + record(keys[random.IntN(len(keys))], "") + "\n")
 		}
 		return text.String()
 	}
 	all := []string{"clicks", "clicks", "clicks", "views", "views", "views", "prices", "people", "orders", "orders"}
 	settled = lines(120, all...)
 	for _, topic := range []string{"orders", "people"} {
-		stopping += topic + record("") + record(stopValue) + record("") + record("") + record("") + record("") + "\n"
+		stopping += topic + record("ada", "") + record("ada", stopValue) + record("bob", "") + record("cy", "") + record("dee", "") + "\n"
 	}
 	stopping += lines(12, "clicks", "views")
 	return settled, stopping, lines(30, all...), lines(40, all...)
