@@ -23,7 +23,7 @@ func brutePair(side int, own, other string) string {
 
 func TestStreamJoinsEqualBruteForce(t *testing.T) {
 	propEachSeed(t, func(t *testing.T, random *rand.Rand) {
-		in := propGenerate(random, 2, 4, 200)
+		in := propGenerate(random, []int{1, 1}, 4, 200)
 		before := random.Int64N(30)
 		after := random.Int64N(30)
 		grace := random.Int64N(25)
@@ -40,7 +40,7 @@ func TestStreamJoinsEqualBruteForce(t *testing.T) {
 			observe("outer", streams.OuterJoinStreams(left, right, "outer", within, propOuterPair))
 		})
 		for kind, outer := range bruteOuter {
-			results, late := bruteJoinStreams(bruteOrder(in, bruteAsStreams), outer, before, after, grace)
+			results, late := bruteJoinStreams(in.records(), outer, before, after, grace)
 			bruteSame(t, got, kind, results)
 			bruteSame(t, got, "late in "+kind, late)
 		}
@@ -90,18 +90,18 @@ func bruteJoinStreams(order []propRecord, outer [2]bool, before, after, grace in
 
 func TestVersionedJoinsEqualBruteForce(t *testing.T) {
 	propEachSeed(t, func(t *testing.T, random *rand.Rand) {
-		in := propGenerate(random, 2, 4, 300)
+		in := propGenerate(random, []int{1, 1}, 4, 300)
 		history := random.Int64N(70)
 		got := bruteRun(t, random, in, func(r *propRig) {
 			left := r.stream(propLeft)
-			table := streams.VersionedTable(r.Topology, propTopics[propRight], propMillis(history))
+			table := streams.VersionedTable(r.Topology, in.topic(propRight), propMillis(history))
 			propStream(r, "inner", streams.JoinTable(left, table, pair))
 			propStream(r, "left", streams.LeftJoinTable(left, table, propLeftPair))
 		})
 		var versions []propRecord
 		var inner, left []propOutput
 		horizon := -history
-		for _, r := range bruteOrder(in, bruteAsStreams) {
+		for _, r := range in.records() {
 			if r.side == propRight && !r.NoKey && r.at >= horizon {
 				versions = append(versions, r)
 				horizon = max(horizon, r.at-history)
@@ -133,7 +133,7 @@ func bruteVersion(versions []propRecord, r propRecord, horizon int64) (value str
 
 func TestTableJoinsEqualBruteForce(t *testing.T) {
 	propEachSeed(t, func(t *testing.T, random *rand.Rand) {
-		in := propGenerate(random, 2, 16, 40)
+		in := propGenerate(random, []int{4, 3}, 16, 40)
 		got := bruteRun(t, random, in, func(r *propRig) {
 			left := r.table(propLeft)
 			right := r.table(propRight)
@@ -144,7 +144,7 @@ func TestTableJoinsEqualBruteForce(t *testing.T) {
 			propTable(r, "foreign left", streams.LeftJoinForeignKey(left, right, "foreign-left", propForeignKey, propLeftPair))
 		})
 		compare := func(label string, outer [2]bool, partner func(key, left string) (string, bool)) {
-			updates, rows := bruteJoinTables(bruteOrder(in, bruteAsTables), outer, partner)
+			updates, rows := bruteJoinTables(in.records(), outer, partner)
 			bruteSame(t, got, label, updates)
 			expect.Equal(t, got.tables[label], rows, label)
 		}

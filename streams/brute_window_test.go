@@ -67,7 +67,7 @@ func bruteCheckWindows(t *testing.T, random *rand.Rand, aggregate func(bruteGrou
 	open func(w bruteWindow, now int64) bool, take func(b *bruteWindows, r propRecord) bool,
 ) {
 	t.Helper()
-	in := propGenerate(random, 1, 3, 300)
+	in := propGenerate(random, []int{1}, 3, 300)
 	got := bruteRun(t, random, in, func(r *propRig) {
 		grouped := r.stream(propLeft).GroupByKey()
 		table := aggregate(grouped)
@@ -78,7 +78,7 @@ func bruteCheckWindows(t *testing.T, random *rand.Rand, aggregate func(bruteGrou
 
 	b := &bruteWindows{rows: map[bruteWindow]bruteRow{}}
 	var finals, late []propOutput
-	for _, r := range bruteOrder(in, bruteAsStreams) {
+	for _, r := range in.records() {
 		if r.NoKey || r.Tombstone {
 			continue
 		}

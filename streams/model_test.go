@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -73,31 +72,15 @@ func (m *model) record(r message) {
 	})
 }
 
-// generate returns n records whose times drift upwards from the given one, and the
-// order in which their partitions merge.
-func generate(random *rand.Rand, n, partitions int, from int64, values string) (sent, merged []message) {
-	queues := make([][]message, partitions)
+// generate returns n records whose times drift upwards from the given one.
+func generate(random *rand.Rand, n, partitions int, from int64, values string) (sent []message) {
 	for i := range n {
-		p := random.IntN(partitions)
-		r := message{
-			Key: fmt.Sprint("k", random.IntN(150)), Value: fmt.Sprint(values, random.IntN(20)), To: partition.At(p),
+		sent = append(sent, message{
+			Key: fmt.Sprint("k", random.IntN(150)), Value: fmt.Sprint(values, random.IntN(20)), To: partition.At(random.IntN(partitions)),
 			NoKey: random.IntN(30) == 0, Tombstone: random.IntN(10) == 0, Time: time.UnixMilli(from + int64(i+random.IntN(40))),
-		}
-		sent = append(sent, r)
-		queues[p] = append(queues[p], r)
+		})
 	}
-	for range n {
-		queues = slices.DeleteFunc(queues, func(q []message) bool { return len(q) == 0 })
-		first := 0
-		for p, q := range queues {
-			if q[0].Time.Before(queues[first][0].Time) {
-				first = p
-			}
-		}
-		merged = append(merged, queues[first][0])
-		queues[first] = queues[first][1:]
-	}
-	return sent, merged
+	return sent
 }
 
 func collect[K comparable, V any](t *testing.T, from streams.State, table streams.KTable[K, V]) map[K]V {
@@ -118,7 +101,7 @@ type tally struct {
 }
 
 func TestResultsEqualAPlainRecomputation(t *testing.T) {
-	orders := topic[string, string]("orders", 4)
+	orders := topic[string, string]("orders", 1) // which gives the windows a single clock
 	customers := topic[string, string]("customers", 3)
 	topology := streams.New("app")
 	regions := streams.Table(topology, customers)
@@ -149,6 +132,7 @@ func TestResultsEqualAPlainRecomputation(t *testing.T) {
 		{Tasks: 4, CacheBytes: 32 << 10}, {Tasks: 3, CacheBytes: 8 << 10}, {Tasks: 2, CacheBytes: 1},
 	} {
 		t.Run(fmt.Sprintf("%+v", opts), func(t *testing.T) {
+			opts.IdleAfter = streams.AtOnce
 			db := streambedtest.Open(t)
 			random := rand.New(rand.NewPCG(uint64(seed), 1))
 			m := &model{
@@ -157,15 +141,14 @@ func TestResultsEqualAPlainRecomputation(t *testing.T) {
 			}
 			for run := range int64(2) {
 				for phase := range int64(2) {
-					sent, merged := generate(random, 200, 3, 0, "r")
+					sent := generate(random, 200, 3, 0, "r")
 					send(t, db, customers, sent...)
-					for _, r := range merged {
+					for _, r := range sent {
 						m.update(r)
 					}
-					// Phases do not overlap in time, so each is merged by itself.
-					sent, merged = generate(random, 500, 4, (2*run+phase)*540, "v")
+					sent = generate(random, 500, 1, (2*run+phase)*540, "v")
 					send(t, db, orders, sent...)
-					for _, r := range merged {
+					for _, r := range sent {
 						m.record(r)
 					}
 				}

@@ -2,289 +2,185 @@ package streams_test
 
 import (
 	"errors"
-	"fmt"
-	"maps"
+	"flag"
 	"math/rand/v2"
-	"strconv"
+	"slices"
+	"strings"
+	"sync"
 	"testing"
-	"time"
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/streams"
 )
 
-func TestResultsDoNotDependOnHowTheWorkIsCut(t *testing.T) {
-	for name, build := range map[string]func(*propRig){
-		"diamonds": propDiamonds, "stream self-joins": propStreamSelfJoins, "table self-joins": propTableSelfJoins,
-		"maps": propMaps, "windows": propWindows, "suppression": propSuppression, "versions": propVersions,
-		"processor": propProcessor, "coalescing": propCoalescing,
-	} {
-		t.Run(name, func(t *testing.T) {
-			propEachSeed(t, func(t *testing.T, random *rand.Rand) { propAnyCut(t, random, build) })
-		})
-	}
+// propBasePlan draws the options that do change results.
+func propBasePlan(random *rand.Rand) propPlan {
+	idle := propMillis(propIdleAfter)
+	return propPlan{mode: propReplayed, advance: true, opts: streams.Options{
+		IdleAfter: propOneOf(random, idle, idle, idle, idle, streambed.Forever, streams.AtOnce), MaxFuture: propMillis(propMaxFuture),
+	}}
 }
 
-func propAnyCut(t *testing.T, random *rand.Rand, build func(*propRig)) {
+// propEveryModeAgrees runs a topology in the other modes, and compares each run with the replay
+// unless it was overtaken. It returns the modes that it compared.
+func propEveryModeAgrees(t *testing.T, random *rand.Rand, in *propInput, build func(*propRig), base propPlan, replay propResult,
+) (compared []propMode) {
 	t.Helper()
-	in := propGenerate(random, 2, 6, 70)
-	// With a round for each record, the application does just what it promises to seem to.
-	want := propRun(t, in, build, streams.Options{Tasks: 1, MaxRoundRecords: 1}, nil)
-	if len(want.outputs) < 100 {
-		t.Fatalf("only %d outputs", len(want.outputs))
-	}
-	for label, table := range want.tables {
-		if len(table) == 0 {
-			t.Fatalf("%s has no rows", label)
+	for _, mode := range []propMode{propLive, propResumed, propCrashed, propReplayed} {
+		plan := base.cut(random, mode)
+		if mode == propResumed || mode == propReplayed {
+			plan.stops = in.pick(random, random.IntN(3))
+		}
+		got := propRun(t, in, build, plan)
+		if got.overtaken == 0 || mode == propReplayed {
+			propAgree(t, plan.String(), got, replay)
+			compared = append(compared, mode)
 		}
 	}
-	for _, cut := range []struct {
-		opts     streams.Options
-		restarts int
-	}{
-		{streams.Options{Tasks: 1}, 0},
-		{streams.Options{Tasks: 2 + random.IntN(7)}, 0},
-		{streams.Options{Tasks: 2 + random.IntN(7), MaxRoundRecords: 20 + random.IntN(60), CacheBytes: 1}, 0},
-		{streams.Options{Tasks: 2 + random.IntN(3), MaxRoundRecords: 2 + random.IntN(150), CacheBytes: 1 << (12 + random.IntN(5))}, 3},
-	} {
-		what := fmt.Sprintf("with %+v and %d restarts, ", cut.opts, cut.restarts)
-		got := propRun(t, in, build, cut.opts, in.pick(random, cut.restarts))
-		propSame(t, what+"outputs", propLines(got), propLines(want))
-		for label, table := range want.tables {
-			expect.Equal(t, got.tables[label], table, what+label)
-		}
+	return compared
+}
+
+// A propCoverage has the ways in which each operator has been checked.
+type propCoverage struct {
+	mu      sync.Mutex
+	checked map[[2]string]bool
+}
+
+func (c *propCoverage) add(operator, way string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.checked[[2]string{operator, way}] = true
+}
+
+// require fails the test, at its end, for each operator that some way has missed.
+func (c *propCoverage) require(t *testing.T, ways ...string) {
+	if testing.Short() || strings.Contains(flag.Lookup("test.run").Value.String(), "/") {
+		return // only some of the seeds run
 	}
-}
-
-func propLines(r propResult) (lines []string) {
-	for i, out := range r.outputs {
-		lines = append(lines, fmt.Sprint(r.labels[i], out))
-	}
-	return lines
-}
-
-// propRekey moves records to other keys, and so to other tasks.
-func propRekey(s streams.KStream[string, string]) streams.KStream[string, string] {
-	return streams.SelectKey(s, func(_, v string) string { return propKey(propNumber(v)) })
-}
-
-func propMultipleOf(n int) func(_, value string) bool {
-	return func(_, value string) bool { return propNumber(value)%n == 0 }
-}
-
-func propDiamonds(r *propRig) {
-	left := r.stream(propLeft)
-	spread := streams.FlatMap(left, func(k, v string, emit func(string, string)) {
-		for i := range propNumber(v) % 4 {
-			emit(k, strconv.Itoa(propNumber(v)+i))
-		}
-	})
-	branches := spread.Branch(propMultipleOf(3), propMultipleOf(2))
-	twice := streams.FlatMapValues(branches[0], func(_, v string) []string { return []string{v, v + "1"} })
-	latest := propRekey(branches[1]).ToTable("latest")
-	merged := branches[2].Merge(propRekey(twice), latest.ToStream(), left, twice, r.stream(propRight))
-	propStream(r, "merged", merged)
-	propStream(r, "looked up", streams.LeftJoinTable(merged, latest, propLeftPair))
-	folded := merged.GroupByKey().Reduce("folded", func(a, v string) string {
-		return strconv.Itoa((31*propNumber(a) + propNumber(v)) % 9973)
-	})
-	propTable(r, "folded", folded)
-	propStream(r, "before and after", streams.LeftJoinTable(spread.Merge(propRekey(folded.ToStream())), folded, propLeftPair))
-}
-
-func propStreamSelfJoins(r *propRig) {
-	s := r.stream(propLeft)
-	within := streams.Within(propMillis(15), propMillis(25), propMillis(10))
-	propStream(r, "same", streams.JoinStreams(s, s, "same", within, pair))
-	moved := propRekey(s)
-	outer := streams.OuterJoinStreams(moved, s, "outer", within, propOuterPair)
-	propStream(r, "outer", outer)
-	propStream(r, "late", s.LateIn(outer))
-	propStream(r, "chained", streams.LeftJoinStreams(outer, moved, "chained", within, propLeftPair))
-	propStream(r, "own table", streams.LeftJoinTable(moved, s.ToTable("own"), propLeftPair))
-}
-
-func propTableSelfJoins(r *propRig) {
-	table := r.table(propLeft)
-	other := r.table(propRight)
-	propTable(r, "same", streams.JoinTables(table, table, "same", pair))
-	propTable(r, "filtered",
-		streams.OuterJoinTables(table.Filter(propMultipleOf(2)), table.Filter(propMultipleOf(3)), "filtered", propOuterPair))
-	parents := streams.LeftJoinForeignKey(table, table, "parents", propForeignKey, propLeftPair)
-	propTable(r, "parents", parents)
-	propTable(r, "grandparents", streams.JoinForeignKey(table, parents, "grandparents", propForeignKey, pair))
-	sizes := streams.GroupTableBy(table, func(_, v string) string { return propKey(propNumber(v)) }).Count("sizes")
-	children := streams.MapTableValues(sizes, func(_ string, n int64) string { return fmt.Sprint(n) })
-	propTable(r, "children", streams.LeftJoinTables(children, parents, "children", propLeftPair))
-	propTable(r, "both", streams.OuterJoinTables(parents, other, "both", propOuterPair))
-}
-
-type propBag = map[string]int
-
-// propPut changes its accumulator in place, so an update that shared it would show
-// what came later in its slice.
-func propPut[K any](_ K, value string, bag propBag) propBag {
-	if bag == nil {
-		bag = propBag{}
-	}
-	bag[fmt.Sprint(propNumber(value)%5)]++
-	return bag
-}
-
-func propPour(_ string, from, into propBag) propBag {
-	if into == nil {
-		into = propBag{}
-	}
-	for item, n := range from {
-		into[item] += n
-	}
-	return into
-}
-
-func propDrain(_ string, from, into propBag) propBag {
-	for item, n := range from {
-		into[item] -= n
-	}
-	maps.DeleteFunc(into, func(_ string, n int) bool { return n == 0 })
-	return into
-}
-
-func propMaps(r *propRig) {
-	left := r.stream(propLeft)
-	right := r.stream(propRight)
-	bags := streams.Aggregate(left.GroupByKey(), "bags", propPut[string])
-	propTable(r, "bags", bags)
-	propStream(r, "seen", streams.JoinTable(propRekey(left).Merge(right), bags, func(_, v string, bag propBag) string {
-		return fmt.Sprint(v, bag)
-	}))
-	bySize := streams.GroupTableBy(bags, func(_ string, bag propBag) string { return fmt.Sprint(bag["0"] % 3) })
-	propTable(r, "regrouped", streams.AggregateTable(bySize, "regrouped", propPour, propDrain))
-	propTable(r, "cogrouped", streams.Cogroup(propRekey(left).GroupByKey(), propPut[string]).
-		With(streams.Cogroup(left.Merge(right).GroupByKey(), propPut[string])).Aggregate("cogrouped"))
-	singles := streams.MapValues(left, func(k, v string) propBag { return propPut(k, v, nil) }).GroupByKey()
-	pour := func(into, from propBag) propBag { return propPour("", from, into) }
-	propTable(r, "reduced", singles.Reduce("reduced", pour))
-	propTable(r, "hopping", streams.Window(singles, streams.Hopping(propMillis(60), propMillis(30), 0)).Reduce("hopping", pour))
-	propTable(r, "sliding", streams.Window(singles, streams.Sliding(propMillis(30), propMillis(10))).Reduce("sliding", pour))
-	propTable(r, "sessions", streams.Sessions(singles, propMillis(20), propMillis(30)).Reduce("sessions", pour))
-}
-
-func propWindows(r *propRig) {
-	left := r.stream(propLeft)
-	retain := streams.RetainFor(propMillis(25))
-	grouped := left.GroupByKey()
-	tumbling := streams.Aggregate(streams.Window(grouped, streams.Tumbling(propMillis(40), propMillis(5))),
-		"tumbling", propAppend[streams.Windowed[string]], retain)
-	propTable(r, "tumbling", tumbling)
-	propStream(r, "final", tumbling.Final())
-	propStream(r, "late", grouped.LateIn(tumbling))
-	// Stragglers ask for windows that are open, closed and expired.
-	propStream(r, "joined", streams.LeftJoinTableOn(streams.Records(left.Merge(r.stream(propRight))), tumbling,
-		func(k string, record streambed.Record[string, string]) streams.Windowed[string] {
-			from := time.UnixMilli(record.Time.UnixMilli() / 40 * 40)
-			return streams.Windowed[string]{Key: k, Start: from, End: from.Add(propMillis(40))}
-		},
-		func(k string, record streambed.Record[string, string], row string, found bool) string {
-			return propLeftPair(k, record.Value, row, found)
-		}))
-	counts := streams.Window(propRekey(left).GroupByKey(), streams.Tumbling(propMillis(40), 0)).Count("counts", retain)
-	propTable(r, "both", streams.OuterJoinTables(tumbling, counts, "both",
-		func(_ streams.Windowed[string], all string, _ bool, n int64, _ bool) string {
-			return fmt.Sprint(all, n)
-		}))
-
-	sliding := streams.Window(grouped, streams.Sliding(propMillis(20), propMillis(15))).Count("sliding", retain)
-	sessions := streams.Sessions(grouped, propMillis(15), propMillis(20)).Count("sessions", retain)
-	propTable(r, "sliding", sliding)
-	propTable(r, "sessions", sessions)
-	finals := streams.Map(sliding.Final().Merge(sessions.Final(), counts.Final()),
-		func(w streams.Windowed[string], n int64) (string, string) { return w.Key, fmt.Sprint(n) })
-	rollup := streams.Aggregate(streams.Window(finals.GroupByKey(), streams.Hopping(propMillis(80), propMillis(40), propMillis(20))),
-		"rollup", propAppend[streams.Windowed[string]])
-	propStream(r, "finals", finals)
-	propStream(r, "rollup", rollup.Final())
-}
-
-func propSuppression(r *propRig) {
-	left := r.stream(propLeft)
-	table := left.Merge(r.stream(propRight)).ToTable("table")
-	slow := table.Suppress("slow", propMillis(25))
-	propTable(r, "slow", slow)
-	propTable(r, "lag", streams.OuterJoinTables(table, slow, "lag", propOuterPair))
-	propStream(r, "looked up", streams.LeftJoinTable(propRekey(left), slow, propLeftPair))
-	propTable(r, "bags", streams.Aggregate(left.GroupByKey(), "bags", propPut[string]).Suppress("slow-bags", propMillis(40)))
-	sessions := streams.Sessions(left.GroupByKey(), propMillis(15), propMillis(20)).Count("sessions", streams.RetainFor(propMillis(30)))
-	propTable(r, "sessions", sessions.Suppress("slow-sessions", propMillis(10)))
-}
-
-func propVersions(r *propRig) {
-	left := r.stream(propLeft)
-	versions := streams.VersionedTable(r.Topology, propTopics[propRight], propMillis(40))
-	propTable(r, "versions", versions)
-	propStream(r, "as of", streams.LeftJoinTable(left, versions, propLeftPair))
-	propStream(r, "filtered", streams.JoinTable(left, versions.Filter(propMultipleOf(2)), pair))
-	propStream(r, "own", streams.LeftJoinTable(propRekey(versions.ToStream()), versions, propLeftPair))
-	propTable(r, "newest", streams.OuterJoinTables(left.ToTable("latest"), versions, "newest", propOuterPair))
-}
-
-func propProcessor(r *propRig) {
-	type context = streams.Context[string, string]
-	left := r.stream(propLeft)
-	pending := streams.NewKeyValueStore[string, string](r.Topology, "pending")
-	timers := streams.NewTimers[string](r.Topology, "timers", streams.StreamTime)
-	out := streams.Process(left.Merge(propRekey(left), r.stream(propRight)), "batcher",
-		func(c *context, record streambed.Record[string, string]) error {
-			if record.Tombstone {
-				return errors.Join(timers.Cancel(c, record.Key), pending.Delete(c, record.Key))
+	t.Cleanup(func() {
+		for _, operator := range propOperators {
+			missed := slices.DeleteFunc(slices.Clone(ways), func(way string) bool { return c.checked[[2]string{operator.name, way}] })
+			if len(missed) > 0 && !t.Failed() {
+				defer t.Errorf("no seed checked %s with any output in these ways: %v", operator.name, missed)
 			}
-			all, _, err := pending.Get(c, record.Key)
-			c.Forward(record.Key, record.Value)
-			return errors.Join(err, pending.Put(c, record.Key, all+record.Value+","),
-				timers.Set(c, record.Key, record.Time.Add(propMillis(12))))
-		},
-		streams.Uses(pending),
-		streams.OnTimer(timers, func(c *context, key string, _ time.Time) error {
-			all, _, err := pending.Get(c, key)
-			c.Forward(key, "quiet after "+all)
-			return errors.Join(err, pending.Delete(c, key))
-		}),
-		streams.Punctuate(streams.StreamTime, propMillis(50), func(c *context, _ time.Time) error {
-			for row, err := range pending.All(c) {
-				if err != nil {
-					return err
+		}
+	})
+}
+
+func TestDrawnTopologiesAgreeLiveResumedCrashedAndReplayed(t *testing.T) {
+	coverage := &propCoverage{checked: map[[2]string]bool{}}
+	coverage.require(t, "batch", string(propLive), string(propResumed), string(propCrashed))
+	propManySeeds(t, 25, func(t *testing.T, random *rand.Rand) {
+		in := propSkewed(random, 3)
+		base := propBasePlan(random)
+		seed := random.Uint64()
+		var drawn *propDrawing
+		defer func() {
+			if t.Failed() {
+				t.Logf("IdleAfter %v, %v%v", base.opts.IdleAfter, in, drawn)
+			}
+		}()
+		replay := propRun(t, in, func(r *propRig) { drawn = propDraw(r, seed, nil) }, base)
+		if in.ordered {
+			expect.Equal(t, replay.late, 0, "late records in a replay of ordered input")
+			expect.Equal(t, replay.overtaken, 0, "overtaken partitions in a replay of ordered input")
+		}
+		compared := propEveryModeAgrees(t, random, in, func(r *propRig) {
+			if d := propDraw(r, seed, random); len(r.stops) > 0 {
+				r.stopIn(d.streams[propLeft].stream)
+			}
+		}, base, replay)
+
+		for _, step := range drawn.steps {
+			ways := slices.Clone(compared)
+			if in.ordered || !step.timed {
+				step.check(propBatch{t, replay, step})
+				ways = append(ways, "batch")
+			}
+			for _, way := range ways {
+				if len(replay.of(step.label))+len(replay.tables[step.label]) > 0 {
+					coverage.add(step.name, string(way))
 				}
-				c.Forward(row.Key, "pending "+row.Value)
 			}
-			return nil
-		}))
-	propStream(r, "processed", out)
-	propTable(r, "latest", out.Merge(left).ToTable("latest"))
+		}
+	})
 }
 
-// propCoalescing observes only rows downstream of Coalesce, whose updates depend on timing.
-func propCoalescing(r *propRig) {
-	left := r.stream(propLeft)
-	table := left.ToTable("table")
-	propTable(r, "table", table)
-	few := table.Coalesce()
-	others := r.table(propRight).Coalesce()
-	propRows(r, "few", few)
-	propRows(r, "copy", few.ToStream().ToTable("copy"))
-	propRows(r, "joined", streams.OuterJoinTables(few, others, "joined", propOuterPair))
-	propRows(r, "diamond", streams.OuterJoinTables(few, table, "diamond", propOuterPair))
-	propRows(r, "parents", streams.LeftJoinForeignKey(few, few, "parents", propForeignKey, propLeftPair))
-	propRows(r, "references", streams.LeftJoinForeignKey(table, others, "references", propForeignKey, propLeftPair))
-	// A look-up can see a row that comes and goes within one round.
-	even := few.Filter(propMultipleOf(2))
-	propRows(r, "fleeting", streams.OuterJoinTables(table, even, "fleeting", propOuterPair))
-	propRows(r, "fleeting parents", streams.LeftJoinForeignKey(table, even, "fleeting-parents", propForeignKey, propLeftPair))
-	bags := streams.Aggregate(left.GroupByKey(), "bags", propPut[string]).Coalesce()
-	bySize := streams.GroupTableBy(bags, func(_ string, bag propBag) string { return fmt.Sprint(bag["0"] % 3) })
-	// A group that only skipped updates pass through never gets its empty row.
-	propRows(r, "regrouped", streams.AggregateTable(bySize, "regrouped", propPour, propDrain).
-		Filter(func(_ string, bag propBag) bool { return len(bag) > 0 }))
-	sessions := streams.Sessions(left.GroupByKey(), propMillis(15), propMillis(20)).Count("sessions").Coalesce()
-	propRows(r, "sessions", sessions.ToStream().ToTable("all-sessions"))
-	propRows(r, "finals", sessions.Final().ToTable("finals"))
+var errPropPoison = errors.New("poison")
+
+// propPoison has the left records with the given values fail: in a step that some of their
+// results reach, or else in one that comes after all others.
+func propPoison(d *propDrawing, values []string) {
+	origins := map[string]bool{}
+	for _, r := range d.in.records() {
+		origins[r.origin] = slices.Contains(values, r.Value)
+	}
+	// A result that had waited would be set aside by itself.
+	prompt := slices.DeleteFunc(slices.Clone(d.streams), func(s propFlow) bool { return s.waits })
+	streams.TryMapValues(streams.Records(propOneOf(d.random, prompt...).stream), func(_ string, r textRecord) (string, error) {
+		if origins[propOrigin(r.Topic, r.Partition, r.Offset)] {
+			return "", errPropPoison
+		}
+		return "", nil
+	})
+
+	left := d.streams[propLeft].stream
+	if d.random.IntN(2) == 0 {
+		propRows(d.propRig, "spoiled", streams.Aggregate(left.GroupByKey(), "spoiled", func(key, value string, bag propBag) propBag {
+			bag = propPut(key, value, bag)
+			if slices.Contains(values, value) {
+				panic(errPropPoison)
+			}
+			return bag
+		}))
+		return
+	}
+	seen := streams.NewKeyValueStore[string, string](d.Topology, "seen")
+	propStream(d.propRig, "spoiled", streams.Process(left, "spoiled", func(c *propContext, r textRecord) error {
+		all, _, err := seen.Get(c, r.Key)
+		c.Forward(r.Key, all)
+		err = errors.Join(err, seen.Put(c, r.Key, propMix(all, r.Value)))
+		if slices.Contains(values, r.Value) {
+			return errPropPoison
+		}
+		return err
+	}, streams.Uses(seen)))
+}
+
+// withoutOrigins is for comparing runs whose inputs have different offsets.
+func (r propResult) withoutOrigins() propResult {
+	for i := range r.outputs {
+		r.outputs[i].Origin = ""
+	}
+	return r
+}
+
+func TestRecordsThatAreSetAsideLeaveNoTrace(t *testing.T) {
+	propManySeeds(t, 12, func(t *testing.T, random *rand.Rand) {
+		in := propSkewed(random, 1)
+		poison := in.pick(random, 1+random.IntN(8))
+		slices.SortFunc(poison, func(a, b string) int { return propNumber(a) - propNumber(b) })
+		base := propBasePlan(random).cut(random, propOneOf(random, propReplayed, propLive))
+		base.opts.OnFailure = propOneOf(random, streams.Skip, streams.DeadLetter)
+		seed := random.Uint64()
+		var drawn *propDrawing
+		defer func() {
+			if t.Failed() {
+				t.Logf("IdleAfter %v, failing values %v, %v%v", base.opts.IdleAfter, poison, in, drawn)
+			}
+		}()
+		want := propRun(t, in.without(poison), func(r *propRig) {
+			drawn = propDraw(r, seed, nil)
+			propPoison(drawn, nil)
+		}, base)
+		plan := base.cut(random, base.mode)
+		got := propRun(t, in, func(r *propRig) { propPoison(propDraw(r, seed, random), poison) }, plan)
+
+		propAgree(t, plan.String(), got.withoutOrigins(), want.withoutOrigins())
+		expect.Equal(t, got.failed, int64(len(poison)), "failures")
+		if plan.opts.OnFailure == streams.DeadLetter {
+			expect.Equal(t, got.deadLetters, poison, "dead letters")
+		}
+	})
 }
