@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed/internal/ground/store"
+	"github.com/streambed/streambed/streams/internal/flow"
 )
 
 // errCommitFailed stands for the error that the commit's waiter has.
@@ -18,14 +19,7 @@ func (x *executor) commitRound(partial bool, ticket uint64) error {
 	if err := x.release(); err != nil {
 		return err
 	}
-	switch {
-	case !partial:
-		x.progress.ending = betweenCommits
-	case x.graph.InHand:
-		x.progress.ending = beforeRecord
-	default:
-		x.progress.ending = insideCommit
-	}
+	x.noteEnding(partial)
 	x.publish()
 	ops, err := x.changes()
 	if err != nil {
@@ -55,6 +49,22 @@ func (x *executor) commitRound(partial bool, ticket uint64) error {
 	}
 	x.app.advance(ticket, partial)
 	return nil
+}
+
+// noteEnding keeps what a restart needs to go on just as this run would.
+func (x *executor) noteEnding(partial bool) {
+	p, inHand := &x.progress, x.graph.InHand
+	p.origin = x.graph.Origin
+	switch {
+	case partial && inHand:
+		p.ending = beforeRecord
+	case partial:
+		p.ending = insideCommit
+	case inHand:
+		p.ending = beforeCommit
+	default:
+		p.ending, p.origin = betweenCommits, flow.Origin{}
+	}
 }
 
 // changes returns all that the round did, as the ops of one commit.

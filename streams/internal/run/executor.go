@@ -65,8 +65,8 @@ func newExecutor(a *App) (*executor, error) {
 	x.deliverRow = x.deliver
 	x.staged.init(&x.graph.State.Journal)
 	x.effects.limit = firstDeferredCalls
-	x.rounds.init(x.progress.ending != betweenCommits)
-	x.graph.InHand = x.progress.ending == beforeRecord
+	x.rounds.init(x.progress.isPartial())
+	x.graph.InHand, x.graph.Origin = x.progress.hasRecordInHand(), x.progress.origin
 	a.mu.partial, a.views.none = x.rounds.partial, x.rounds.partial
 
 	// A new application has handed nothing on before, so the records of other writers keep their order.

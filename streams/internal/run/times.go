@@ -7,6 +7,7 @@ import (
 	"github.com/streambed/streambed/internal/engine/apps/layout"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/store"
+	"github.com/streambed/streambed/streams/internal/flow"
 	"github.com/streambed/streambed/streams/internal/state"
 	"github.com/streambed/streambed/streams/internal/watermark"
 )
@@ -19,6 +20,8 @@ type progress struct {
 	advancedTo int64
 	// ending says where the latest round ended.
 	ending int64
+	// origin is that of the record whose work the round ended in, if any.
+	origin flow.Origin
 }
 
 // Where a round ends.
@@ -26,7 +29,14 @@ const (
 	betweenCommits = iota
 	insideCommit   // or inside what that made due
 	beforeRecord   // inside what a record made due ahead of itself
+	beforeCommit   // at the first record of a commit, which has moved time and then failed
 )
+
+func (p *progress) isPartial() bool { return p.ending == insideCommit || p.ending == beforeRecord }
+
+func (p *progress) hasRecordInHand() bool {
+	return p.ending == beforeRecord || p.ending == beforeCommit
+}
 
 // sourceTimes is what an application stores of a source, beside the times of its partitions.
 type sourceTimes struct{ watermark, floor, woke int64 }
@@ -54,14 +64,26 @@ func (a *App) cutTimes(stored []byte, into ...*int64) error {
 func (a *App) loadProgress() (progress, error) {
 	p := progress{advancedTo: watermark.Beginning, timeline: -1}
 	stored, ok, err := a.db.Store().Get(a.ownKey(layout.PartProgress))
-	if ok {
-		// A timeline's id is no time, and can be any number.
-		if stored, err = layout.CutInts(stored, &p.timeline); err != nil {
-			return p, a.damaged()
-		}
-		err = a.cutTimes(stored, &p.uptime, &p.wall, &p.advancedTo, &p.ending)
+	if !ok {
+		return p, err
 	}
-	return p, err
+	// A timeline's id is no time, and can be any number.
+	if stored, err = layout.CutInts(stored, &p.timeline); err != nil {
+		return p, a.damaged()
+	}
+	numbers := []*int64{&p.uptime, &p.wall, &p.advancedTo, &p.ending}
+	if err := a.cutTimes(stored, numbers...); err != nil {
+		return p, err
+	}
+	var d flow.Decoder
+	d.Rest, _ = layout.CutInts(stored, numbers...) // cutTimes has checked them
+	if len(d.Rest) > 0 {
+		p.origin = d.Origin()
+	}
+	if d.Err != nil {
+		return p, a.damaged()
+	}
+	return p, nil
 }
 
 // drainedKey marks a topic that has no unread records from before the application began to hand its own on.
@@ -146,11 +168,15 @@ func (x *executor) saveTimes(w *state.Writes) {
 
 // saveProgress adds the progress to w, if the rest of the round depends on it. The uptime alone is not worth a commit.
 func (x *executor) saveProgress(w *state.Writes) {
-	p, saved := &x.progress, &x.savedProgress
+	p, saved := x.progress, &x.savedProgress
+	// A round can end at one of the stops of a tick. A restart has yet to make the later ones.
+	ahead := p.uptime - x.graph.Uptime
+	p.uptime -= ahead
+	p.wall -= ahead
 	if x.keepsTime && w.Len() > 0 || p.ending != saved.ending || p.advancedTo != saved.advancedTo {
 		if encoded := p.encode(); !bytes.Equal(encoded, saved.encode()) {
 			w.Put(x.app.ownKey(layout.PartProgress), nil, encoded)
-			*saved = *p
+			*saved = p
 		}
 	}
 	if !x.draining {
@@ -162,5 +188,9 @@ func (x *executor) saveProgress(w *state.Writes) {
 }
 
 func (p *progress) encode() []byte {
-	return appendInts(nil, p.timeline, p.uptime, p.wall, p.advancedTo, p.ending)
+	encoded := appendInts(nil, p.timeline, p.uptime, p.wall, p.advancedTo, p.ending)
+	if p.origin.Topic == "" {
+		return encoded
+	}
+	return flow.AppendOrigin(encoded, &p.origin)
 }
