@@ -123,15 +123,19 @@ func (j *versionedJoin) answer(kind flow.Kind, e *flow.Event) {
 		j.step.Emit(kind, e)
 		return
 	}
-	// A record that is stamped far ahead would make every later version count as too late.
-	time := e.Time
-	if e.Mark != flow.NoMark {
-		time = min(time, e.Mark)
-	}
-	if time > j.clock.Own() {
-		j.clock.SetOwn(time)
+	if e.Time > j.clock.Own() {
+		j.clock.SetOwn(e.Time)
 	}
 	j.join.join(e)
+}
+
+// noteVersion counts a version that comes too late for a record already joined. A record that is
+// stamped ahead of the wall clock has only one counted, or else all later versions would be.
+func (j *versionedJoin) noteVersion(time int64) {
+	if time <= j.clock.Own() {
+		j.step.Overtaken++
+		j.clock.SetOwn(min(j.clock.Own(), j.step.Graph.Wall))
+	}
 }
 
 // Due implements flow.Timed.

@@ -58,17 +58,15 @@ func (v *versions) horizon() int64 {
 func historyKey(key []byte, time int64) []byte { return layout.AppendWindow(nil, key, ^time, 0) }
 
 func (v *versions) take(e *flow.Event) {
+	for _, j := range v.joins {
+		j.noteVersion(e.Time) // a replay waits for a record without a key too
+	}
 	if e.NoKey {
 		v.step.Dropped++
 		return
 	}
 	if !v.clock.Take(e.Time) {
 		return
-	}
-	for _, j := range v.joins {
-		if e.Time <= j.clock.Own() {
-			j.step.Overtaken++
-		}
 	}
 	if e.Time < max(v.horizon(), v.clock.CappedMark(&e.Meta)-v.span) {
 		v.step.DropLate(0, e)

@@ -173,12 +173,13 @@ func (g *Group) doubt(p *Partition) {
 }
 
 // Read takes in a record's time, which is capped at its arrival. A time of Beginning moves nothing,
-// and does not keep the partition active. Read reports whether the partition has come back behind the floor.
+// and does not keep the partition active. Read reports whether the partition has come back behind the floor,
+// even then: in a replay such a record would have held the floor back.
 func (p *Partition) Read(time int64) (overtaken bool) {
-	if time == Beginning {
-		return false
-	}
 	g := p.Topic.group
+	if time == Beginning {
+		return p.Time < g.Floor
+	}
 	moved := time > p.Time
 	if moved {
 		p.Time = time
