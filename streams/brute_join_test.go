@@ -23,7 +23,7 @@ func brutePair(side int, own, other string) string {
 
 func TestStreamJoinsEqualBruteForce(t *testing.T) {
 	propEachSeed(t, func(t *testing.T, random *rand.Rand) {
-		in := propGenerate(random, []int{1, 1}, 4, 200)
+		in := propGenerate(random, []int{1, 1}, 40, 15)
 		before := random.Int64N(30)
 		after := random.Int64N(30)
 		grace := random.Int64N(25)
@@ -90,7 +90,7 @@ func bruteJoinStreams(order []propRecord, outer [2]bool, before, after, grace in
 
 func TestVersionedJoinsEqualBruteForce(t *testing.T) {
 	propEachSeed(t, func(t *testing.T, random *rand.Rand) {
-		in := propGenerate(random, []int{1, 1}, 4, 300)
+		in := propGenerate(random, []int{1, 1}, 40, 25)
 		history := random.Int64N(70)
 		got := bruteRun(t, random, in, func(r *propRig) {
 			left := r.stream(propLeft)

@@ -17,7 +17,7 @@ func bruteRun(t *testing.T, random *rand.Rand, in *propInput, build func(*propRi
 	t.Helper()
 	opts := streams.Options{
 		IdleAfter: streams.AtOnce,
-		Tasks:     2 + random.IntN(4), MaxRoundRecords: 40 + random.IntN(300), CacheBytes: 1 << (10 + random.IntN(12)),
+		Tasks:     2 + random.IntN(4), MaxRoundRecords: 5 + random.IntN(100), CacheBytes: 1 << (10 + random.IntN(12)),
 	}
 	return propRun(t, in, build, propPlan{mode: propLive, opts: opts, stops: in.pick(random, 1)})
 }

@@ -29,6 +29,8 @@ type propOperator struct {
 	holds bool
 	// grows says that it emits several records for one.
 	grows bool
+	// versioned says that it looks up a table's history.
+	versioned bool
 }
 
 type propCheck func(b propBatch)
@@ -93,8 +95,8 @@ type propDrawing struct {
 
 const propStepsDrawn = 14
 
-func propDraw(r *propRig, seed uint64, observer *rand.Rand) *propDrawing {
-	d := &propDrawing{propRig: r, random: rand.New(rand.NewPCG(seed, 4))}
+func propDraw(r *propRig, seed int, observer *rand.Rand) *propDrawing {
+	d := &propDrawing{propRig: r, random: rand.New(rand.NewPCG(uint64(seed), 4))}
 	if observer != nil {
 		d.observer = rand.New(rand.NewPCG(observer.Uint64(), 5))
 	}
@@ -108,8 +110,10 @@ func propDraw(r *propRig, seed uint64, observer *rand.Rand) *propDrawing {
 		d.keep(streams.Table(d.Topology, d.in.topic(propTabled), d.times()...))
 		return func(b propBatch) { b.keeps(propLatest(d.written(propTabled))) }
 	}})
-	for _, i := range d.random.Perm(len(propOperators))[:propStepsDrawn] {
-		d.add(propOperators[i])
+	// Seeds that follow one another are dealt their operators from one deck, so that a few have them all.
+	for card := seed * propStepsDrawn; card < (seed+1)*propStepsDrawn; card++ {
+		deck := rand.New(rand.NewPCG(uint64(card/len(propOperators)), 6)).Perm(len(propOperators))
+		d.add(propOperators[deck[card%len(deck)]])
 	}
 	return d
 }

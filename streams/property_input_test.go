@@ -90,6 +90,16 @@ func (in *propInput) String() string {
 	return b.String()
 }
 
+// mayReopenAfter reports whether the database can be closed and opened after a commit, and leave runs
+// in agreement. It must have no pause on either side of that: a live run counts such a pause
+// as idleness, but the log does not tell a replay how much of it the database was open for.
+func (in *propInput) mayReopenAfter(commit int) bool {
+	isRead := func(c propCommit) bool { // by every topology
+		return slices.ContainsFunc(c.records, func(r propRecord) bool { return r.side == propLeft })
+	}
+	return in.commits[commit].wait == 0 && isRead(in.commits[commit]) && commit+1 < len(in.commits) && isRead(in.commits[commit+1])
+}
+
 // pick returns the values of up to n left records that reach a step's function.
 func (in *propInput) pick(random *rand.Rand, n int) (values []string) {
 	all := in.records()
@@ -150,6 +160,9 @@ func propGenerate(random *rand.Rand, partitions []int, commits, size int) *propI
 	var clocks [2]int64
 	for commit := range commits {
 		side := commit % len(partitions)
+		if side == 0 { // The sides begin each turn together.
+			clocks = [2]int64{slices.Max(clocks[:]), slices.Max(clocks[:])}
+		}
 		var records []propRecord
 		for range size {
 			clocks[side] += random.Int64N(4)
@@ -193,7 +206,7 @@ func propSkewed(random *rand.Rand, maxPartitions int) *propInput {
 	size := propOneOf(random, 3, 6, 6, 20)
 	silences := propOneOf(random, 0, 0.05, 0.25)
 	for index := range 12 + random.IntN(12) {
-		commit := propCommit{wait: random.Int64N(8)}
+		commit := propCommit{wait: propOneOf[int64](random, 0, 0, 0, 1, 5, 12)}
 		for range 1 + random.IntN(size) {
 			w := propOneOf(random, writers...)
 			if w.pausedUntil > index {
@@ -208,10 +221,12 @@ func propSkewed(random *rand.Rand, maxPartitions int) *propInput {
 		if random.Float64() < silences {
 			commit.wait = propOneOf[int64](random, propIdleAfter-20, propIdleAfter, propIdleAfter+10, 500)
 		}
-		if random.IntN(50) == 0 {
-			commit.closed = 1000
-		}
 		in.commits = append(in.commits, commit)
+	}
+	for i := range in.commits {
+		if in.mayReopenAfter(i) && random.IntN(12) == 0 {
+			in.commits[i].closed = 1000
+		}
 	}
 	if random.IntN(4) == 0 {
 		in.moveTimesIntoValues()
@@ -245,6 +260,16 @@ func (in *propInput) drawTime(random *rand.Rand, w *propWriter, now int64) int64
 		return propWallStart + 20*propMaxFuture + random.Int64N(50)
 	}
 	return max(0, now+w.lead-random.Int64N(in.disorder+1))
+}
+
+// restamp gives a record that is no tombstone another time.
+func (in *propInput) restamp(r *propRecord, at int64) {
+	r.at = at
+	if in.eventTimes == nil {
+		r.Time = time.UnixMilli(at)
+	} else {
+		in.eventTimes[r.Value] = at
+	}
 }
 
 func (in *propInput) moveTimesIntoValues() {

@@ -72,10 +72,8 @@ type propPlayer struct {
 // propRun writes the input to a new database, and runs a topology over it.
 func propRun(t *testing.T, in *propInput, build func(*propRig), plan propPlan) propResult {
 	t.Helper()
-	rig := &propRig{
-		Topology: streams.New("app"), in: in, stops: slices.Clone(plan.stops), labels: map[string]bool{},
-		tables: map[string]func(*testing.T, streams.State) map[string]string{},
-	}
+	rig := newPropRig(in)
+	rig.stops = slices.Clone(plan.stops)
 	build(rig)
 	p := &propPlayer{
 		propPlan: plan, t: t, random: rand.New(rand.NewPCG(plan.seed, 3)), rig: rig,
@@ -88,14 +86,22 @@ func propRun(t *testing.T, in *propInput, build func(*propRig), plan propPlan) p
 	}
 	expect.OK(t, p.db.CreateTopic(t.Context(), propOutputs.Name, propOutputs.Config))
 	p.write(in.preloaded)
-	for _, commit := range in.commits {
-		p.play(commit)
+	for i, commit := range in.commits {
+		p.write(commit.records)
+		if p.mode == propCrashed && in.mayReopenAfter(i) && p.random.IntN(2) == 0 {
+			p.crash()
+		}
+		p.pause(commit)
 	}
 	return p.finish()
 }
 
 func (p *propPlayer) open() {
-	db, err := testdb.Unmanaged(testdb.Dir, store.Options{FS: p.disk, Clock: p.clock, MemtableBytes: 1 << 20})
+	opts := store.Options{Memory: true, Clock: p.clock, MemtableBytes: 1 << 20}
+	if p.mode == propCrashed || slices.ContainsFunc(p.rig.in.commits, func(c propCommit) bool { return c.closed > 0 }) {
+		opts.Memory, opts.FS = false, p.disk
+	}
+	db, err := testdb.Unmanaged(testdb.Dir, opts)
 	expect.OK(p.t, err)
 	p.db = db
 }
@@ -112,12 +118,8 @@ func (p *propPlayer) write(records []propRecord) {
 	}))
 }
 
-func (p *propPlayer) play(commit propCommit) {
-	p.write(commit.records)
-	// A power cut takes with it the time that has passed since the last commit, so it comes right after one.
-	if p.mode == propCrashed && len(commit.records) > 0 && p.random.IntN(7) == 0 {
-		p.crash()
-	}
+// pause lets the time after a commit pass.
+func (p *propPlayer) pause(commit propCommit) {
 	p.act()
 	if commit.wait > 0 {
 		p.clock.Advance(propMillis(commit.wait))
@@ -221,9 +223,6 @@ func (p *propPlayer) rows() map[string]map[string]string {
 }
 
 func (p *propPlayer) finish() propResult {
-	if p.mode == propCrashed && p.rig.in.commits[len(p.rig.in.commits)-1].wait == 0 {
-		p.crash()
-	}
 	p.catchUp()
 	if len(p.rig.stops) > 0 {
 		p.t.Fatalf("%v: the application did not stop at %v", p.propPlan, p.rig.stops)

@@ -3,6 +3,7 @@ package streams_test
 import (
 	"flag"
 	"fmt"
+	"hash/crc32"
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -14,25 +15,27 @@ import (
 	"github.com/streambed/streambed/streams"
 )
 
-var propSeeds = flag.Uint64("seeds", 3, "how many seeds each property is tried with; those that draw topologies take a multiple")
+const propDefaultSeeds = 5
+
+var propSeeds = flag.Int("seeds", propDefaultSeeds, "how many seeds most properties are tried with; the others scale with it")
 
 // propEachSeed runs a subtest for each seed, and names it for that.
 func propEachSeed(t *testing.T, test func(t *testing.T, random *rand.Rand)) {
 	t.Helper()
-	propManySeeds(t, 1, test)
+	propScaledSeeds(t, propDefaultSeeds, func(t *testing.T, _ int, random *rand.Rand) { test(t, random) })
 }
 
-// propManySeeds is propEachSeed with a multiple of the seeds.
-func propManySeeds(t *testing.T, multiple uint64, test func(t *testing.T, random *rand.Rand)) {
+// propScaledSeeds is propEachSeed for a test that takes another number of seeds by default.
+func propScaledSeeds(t *testing.T, byDefault int, test func(t *testing.T, seed int, random *rand.Rand)) {
 	t.Helper()
-	seeds := *propSeeds * multiple
+	seeds := max(1, *propSeeds*byDefault/propDefaultSeeds)
 	if testing.Short() {
-		seeds = min(seeds, 1+multiple/4)
+		seeds = min(seeds, 1+byDefault/5)
 	}
 	for seed := range seeds {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			t.Parallel()
-			test(t, rand.New(rand.NewPCG(seed, 2)))
+			test(t, seed, rand.New(rand.NewPCG(uint64(seed), uint64(crc32.ChecksumIEEE([]byte(t.Name()))))))
 		})
 	}
 }
@@ -76,6 +79,13 @@ type propRig struct {
 	tables map[string]func(t *testing.T, from streams.State) map[string]string
 	// stops has the values at which the application is yet to be stopped.
 	stops []string
+}
+
+func newPropRig(in *propInput) *propRig {
+	return &propRig{
+		Topology: streams.New("app"), in: in, labels: map[string]bool{},
+		tables: map[string]func(*testing.T, streams.State) map[string]string{},
+	}
 }
 
 var propOutputs = topic[string, propOutput]("outputs", 1)

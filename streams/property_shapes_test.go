@@ -24,7 +24,7 @@ var propShapes = map[string]func(*propRig){
 func TestResultsDoNotDependOnHowTheWorkIsCut(t *testing.T) {
 	for name, build := range propShapes {
 		t.Run(name, func(t *testing.T) {
-			propEachSeed(t, func(t *testing.T, random *rand.Rand) { propAnyCut(t, random, build) })
+			propScaledSeeds(t, 1, func(t *testing.T, _ int, random *rand.Rand) { propAnyCut(t, random, build) })
 		})
 	}
 }
@@ -32,7 +32,7 @@ func TestResultsDoNotDependOnHowTheWorkIsCut(t *testing.T) {
 func TestShapesAgreeLiveResumedCrashedAndReplayed(t *testing.T) {
 	for name, build := range propShapes {
 		t.Run(name, func(t *testing.T) {
-			propEachSeed(t, func(t *testing.T, random *rand.Rand) {
+			propScaledSeeds(t, 1, func(t *testing.T, _ int, random *rand.Rand) {
 				in := propSkewed(random, 3)
 				base := propBasePlan(random)
 				propEveryModeAgrees(t, random, in, build, base, propRun(t, in, build, base))

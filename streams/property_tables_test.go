@@ -18,7 +18,7 @@ const (
 	propFolds
 )
 
-const propItemsPerRecord = 8
+const propItemsPerRecord = 16
 
 func propList[K any](_ K, value string, list []string) []string {
 	if len(list) > 0 {
@@ -51,16 +51,23 @@ func propBagText[K any](_ K, bag propBag) string {
 
 func propReduce(all, value string) string { return propMix(all, value) }
 
-func propFolded[K any](g streams.KGroupedStream[K, string], fold propFold, name string, opts ...streams.Option) streams.KTable[K, string] {
+// propFolded aggregates the groups, and returns the rows as text beside the aggregation itself.
+func propFolded[K any](g streams.KGroupedStream[K, string], fold propFold, name string, opts ...streams.Option,
+) (streams.KTable[K, string], streams.Result) {
 	switch fold {
 	case propCounted:
-		return streams.MapTableValues(g.Count(name, opts...), propCountText[K])
+		return propAsText(g.Count(name, opts...), propCountText[K])
 	case propReduced:
-		return g.Reduce(name, propReduce, opts...)
+		table := g.Reduce(name, propReduce, opts...)
+		return table, table
 	case propListed:
-		return streams.MapTableValues(streams.Aggregate(g, name, propList[K], opts...), propListText[K])
+		return propAsText(streams.Aggregate(g, name, propList[K], opts...), propListText[K])
 	}
-	return streams.MapTableValues(streams.Aggregate(g, name, propStuff[K], opts...), propBagText[K])
+	return propAsText(streams.Aggregate(g, name, propStuff[K], opts...), propBagText[K])
+}
+
+func propAsText[K, V any](table streams.KTable[K, V], text func(K, V) string) (streams.KTable[K, string], streams.Result) {
+	return streams.MapTableValues(table, text), table
 }
 
 func propFoldAll[A any](records []propOutput, add func(key, value string, all A) A) (all A) {
@@ -104,7 +111,8 @@ func propRunning(b propBatch, records []propOutput, fold func(group []propOutput
 
 func propAggregating(name string, fold propFold) propOperator {
 	return propOperator{name: name, add: func(d *propDrawing) propCheck {
-		d.keep(propFolded(d.source().GroupByKey(), fold, d.step.label))
+		table, _ := propFolded(d.source().GroupByKey(), fold, d.step.label)
+		d.keep(table)
 		return func(b propBatch) { propRunning(b, b.input(0), fold.of) }
 	}}
 }
@@ -268,7 +276,8 @@ var propTableOperators = []propOperator{
 	propAggregating("Aggregate into a map", propBagged),
 	{name: "GroupBy", add: func(d *propDrawing) propCheck {
 		fold := d.fold()
-		d.keep(propFolded(streams.GroupBy(d.source(), propNewKey), fold, d.step.label))
+		table, _ := propFolded(streams.GroupBy(d.source(), propNewKey), fold, d.step.label)
+		d.keep(table)
 		return func(b propBatch) {
 			records := b.input(0)
 			for i, r := range records {

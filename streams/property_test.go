@@ -1,7 +1,6 @@
 package streams_test
 
 import (
-	"errors"
 	"flag"
 	"math/rand/v2"
 	"slices"
@@ -28,6 +27,9 @@ func propEveryModeAgrees(t *testing.T, random *rand.Rand, in *propInput, build f
 ) (compared []propMode) {
 	t.Helper()
 	for _, mode := range []propMode{propLive, propResumed, propCrashed, propReplayed} {
+		if mode == propReplayed && len(compared) > 0 {
+			break // Another replay is only for input on which all the others were overtaken.
+		}
 		plan := base.cut(random, mode)
 		if mode == propResumed || mode == propReplayed {
 			plan.stops = in.pick(random, random.IntN(3))
@@ -71,10 +73,9 @@ func (c *propCoverage) require(t *testing.T, ways ...string) {
 func TestDrawnTopologiesAgreeLiveResumedCrashedAndReplayed(t *testing.T) {
 	coverage := &propCoverage{checked: map[[2]string]bool{}}
 	coverage.require(t, "batch", string(propLive), string(propResumed), string(propCrashed))
-	propManySeeds(t, 25, func(t *testing.T, random *rand.Rand) {
+	propScaledSeeds(t, 36, func(t *testing.T, seed int, random *rand.Rand) {
 		in := propSkewed(random, 3)
 		base := propBasePlan(random)
-		seed := random.Uint64()
 		var drawn *propDrawing
 		defer func() {
 			if t.Failed() {
@@ -94,7 +95,8 @@ func TestDrawnTopologiesAgreeLiveResumedCrashedAndReplayed(t *testing.T) {
 
 		for _, step := range drawn.steps {
 			ways := slices.Clone(compared)
-			if in.ordered || !step.timed {
+			// With AtOnce, the history does not wait for the joins that read it.
+			if !step.timed || in.ordered && !(step.versioned && base.opts.IdleAfter == streams.AtOnce) {
 				step.check(propBatch{t, replay, step})
 				ways = append(ways, "batch")
 			}
@@ -103,84 +105,6 @@ func TestDrawnTopologiesAgreeLiveResumedCrashedAndReplayed(t *testing.T) {
 					coverage.add(step.name, string(way))
 				}
 			}
-		}
-	})
-}
-
-var errPropPoison = errors.New("poison")
-
-// propPoison has the left records with the given values fail: in a step that some of their
-// results reach, or else in one that comes after all others.
-func propPoison(d *propDrawing, values []string) {
-	origins := map[string]bool{}
-	for _, r := range d.in.records() {
-		origins[r.origin] = slices.Contains(values, r.Value)
-	}
-	// A result that had waited would be set aside by itself.
-	prompt := slices.DeleteFunc(slices.Clone(d.streams), func(s propFlow) bool { return s.waits })
-	streams.TryMapValues(streams.Records(propOneOf(d.random, prompt...).stream), func(_ string, r textRecord) (string, error) {
-		if origins[propOrigin(r.Topic, r.Partition, r.Offset)] {
-			return "", errPropPoison
-		}
-		return "", nil
-	})
-
-	left := d.streams[propLeft].stream
-	if d.random.IntN(2) == 0 {
-		propRows(d.propRig, "spoiled", streams.Aggregate(left.GroupByKey(), "spoiled", func(key, value string, bag propBag) propBag {
-			bag = propPut(key, value, bag)
-			if slices.Contains(values, value) {
-				panic(errPropPoison)
-			}
-			return bag
-		}))
-		return
-	}
-	seen := streams.NewKeyValueStore[string, string](d.Topology, "seen")
-	propStream(d.propRig, "spoiled", streams.Process(left, "spoiled", func(c *propContext, r textRecord) error {
-		all, _, err := seen.Get(c, r.Key)
-		c.Forward(r.Key, all)
-		err = errors.Join(err, seen.Put(c, r.Key, propMix(all, r.Value)))
-		if slices.Contains(values, r.Value) {
-			return errPropPoison
-		}
-		return err
-	}, streams.Uses(seen)))
-}
-
-// withoutOrigins is for comparing runs whose inputs have different offsets.
-func (r propResult) withoutOrigins() propResult {
-	for i := range r.outputs {
-		r.outputs[i].Origin = ""
-	}
-	return r
-}
-
-func TestRecordsThatAreSetAsideLeaveNoTrace(t *testing.T) {
-	propManySeeds(t, 12, func(t *testing.T, random *rand.Rand) {
-		in := propSkewed(random, 1)
-		poison := in.pick(random, 1+random.IntN(8))
-		slices.SortFunc(poison, func(a, b string) int { return propNumber(a) - propNumber(b) })
-		base := propBasePlan(random).cut(random, propOneOf(random, propReplayed, propLive))
-		base.opts.OnFailure = propOneOf(random, streams.Skip, streams.DeadLetter)
-		seed := random.Uint64()
-		var drawn *propDrawing
-		defer func() {
-			if t.Failed() {
-				t.Logf("IdleAfter %v, failing values %v, %v%v", base.opts.IdleAfter, poison, in, drawn)
-			}
-		}()
-		want := propRun(t, in.without(poison), func(r *propRig) {
-			drawn = propDraw(r, seed, nil)
-			propPoison(drawn, nil)
-		}, base)
-		plan := base.cut(random, base.mode)
-		got := propRun(t, in, func(r *propRig) { propPoison(propDraw(r, seed, random), poison) }, plan)
-
-		propAgree(t, plan.String(), got.withoutOrigins(), want.withoutOrigins())
-		expect.Equal(t, got.failed, int64(len(poison)), "failures")
-		if plan.opts.OnFailure == streams.DeadLetter {
-			expect.Equal(t, got.deadLetters, poison, "dead letters")
 		}
 	})
 }

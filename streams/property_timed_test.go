@@ -93,7 +93,7 @@ func (d *propDrawing) versions() propStringTable {
 }
 
 func propJoiningVersions(name string, withGrace bool) propOperator {
-	return propOperator{name: name, timed: true, holds: true, add: func(d *propDrawing) propCheck {
+	return propOperator{name: name, timed: true, holds: true, versioned: true, add: func(d *propDrawing) propCheck {
 		var opts []streams.Option
 		if withGrace {
 			opts = append(opts, streams.Grace(propMillis(d.span())))

@@ -17,6 +17,7 @@ type propWindowedTable = streams.KTable[streams.Windowed[string], string]
 // A propWindowing is a drawn windowed aggregation, and the same as a batch computation.
 type propWindowing struct {
 	table propWindowedTable
+	step  streams.Result
 	// windows returns those that a key's records make. They may repeat, or be empty.
 	windows func(records []propOutput) []bruteWindow
 	// endOutside says that a record at a window's end is not in it.
@@ -63,23 +64,23 @@ func propHoppingBounds(size, advance int64) func(records []propOutput) []bruteWi
 func propTumbling(d *propDrawing, g bruteGrouped, grace time.Duration, opts []streams.Option) propWindowing {
 	size := d.span()
 	fold := d.fold()
-	table := propFolded(streams.Window(g, streams.Tumbling(propMillis(size), grace)), fold, d.step.label, opts...)
-	return propWindowing{table, propHoppingBounds(size, size), true, fold.of}
+	table, step := propFolded(streams.Window(g, streams.Tumbling(propMillis(size), grace)), fold, d.step.label, opts...)
+	return propWindowing{table, step, propHoppingBounds(size, size), true, fold.of}
 }
 
 func propHopping(d *propDrawing, g bruteGrouped, grace time.Duration, opts []streams.Option) propWindowing {
 	advance := d.span()
 	size := advance + 1 + d.random.Int64N(2*advance)
 	fold := d.fold()
-	table := propFolded(streams.Window(g, streams.Hopping(propMillis(size), propMillis(advance), grace)), fold, d.step.label, opts...)
-	return propWindowing{table, propHoppingBounds(size, advance), true, fold.of}
+	table, step := propFolded(streams.Window(g, streams.Hopping(propMillis(size), propMillis(advance), grace)), fold, d.step.label, opts...)
+	return propWindowing{table, step, propHoppingBounds(size, advance), true, fold.of}
 }
 
 func propSliding(d *propDrawing, g bruteGrouped, grace time.Duration, opts []streams.Option) propWindowing {
 	difference := d.span()
 	fold := d.fold()
-	table := propFolded(streams.Window(g, streams.Sliding(propMillis(difference), grace)), fold, d.step.label, opts...)
-	return propWindowing{table: table, fold: fold.of, windows: func(records []propOutput) (windows []bruteWindow) {
+	table, step := propFolded(streams.Window(g, streams.Sliding(propMillis(difference), grace)), fold, d.step.label, opts...)
+	return propWindowing{table: table, step: step, fold: fold.of, windows: func(records []propOutput) (windows []bruteWindow) {
 		for _, r := range records {
 			for _, start := range []int64{max(0, r.Time-difference), r.Time + 1} {
 				windows = append(windows, bruteWindow{r.Key, start, start + difference})
@@ -114,13 +115,14 @@ func propSessions(d *propDrawing, g bruteGrouped, grace time.Duration, opts []st
 	w := propWindowing{windows: propSessionBounds(gap)}
 	switch d.fold() {
 	case propCounted:
-		w.table = streams.MapTableValues(sessions.Count(d.step.label, opts...), propCountText[key])
+		w.table, w.step = propAsText(sessions.Count(d.step.label, opts...), propCountText[key])
 		w.fold = propCounted.of
 	case propReduced:
 		w.table = sessions.Reduce(d.step.label, func(sum, value string) string { return propAdd("", value, sum) }, opts...)
+		w.step = w.table
 		w.fold = propSum
 	default:
-		w.table = streams.MapTableValues(streams.AggregateSessions(sessions, d.step.label, propStuff[string], propPour, opts...), propBagText[key])
+		w.table, w.step = propAsText(streams.AggregateSessions(sessions, d.step.label, propStuff[string], propPour, opts...), propBagText[key])
 		w.fold = propBagged.of
 	}
 	return w
@@ -142,7 +144,7 @@ func (u propWindowUse) add(d *propDrawing, kind propWindowKind) propCheck {
 	w := kind(d, grouped, grace, opts)
 	propRows(d.propRig, d.step.label, w.table)
 	if d.observes(50) {
-		propStream(d.propRig, d.step.label+" late", grouped.LateIn(w.table))
+		propStream(d.propRig, d.step.label+" late", grouped.LateIn(w.step))
 	}
 	results := w.table.ToStream
 	if u.final {
