@@ -44,8 +44,9 @@ type Graph struct {
 	// clocks are in an order in which each comes after those that feed it.
 	clocks []*Clock
 	// What is left of the timed work that the unit in hand may set off.
-	budget       int
-	wastedBudget bool
+	budget int
+	// wasted is how much such work has been undone since some was last kept.
+	wasted int
 }
 
 // Settings are those of an application that its steps need. Durations are in milliseconds.
@@ -60,7 +61,7 @@ type Settings struct {
 
 // What a record makes due comes ahead of the record's own results, and so within its unit. Beyond these
 // numbers the rest follows the record instead, so that a round can end in the midst of it. The smaller one
-// holds after such work was undone, which keeps a run of failing records from repeating much of it.
+// holds once as much as the larger has been undone, which keeps a run of failing records from repeating it.
 const fullBudget, smallBudget = 4096, 16
 
 // NewGraph returns a graph without steps.
@@ -190,17 +191,19 @@ func (s *Step) Attempt(subject Subject, work func()) {
 // Unit does one unit of work. If that fails, it is undone.
 func (g *Graph) Unit(work func()) *Failure {
 	budget := fullBudget
-	if g.wastedBudget {
+	if g.wasted >= fullBudget {
 		budget = smallBudget
 	}
 	g.budget = budget
 	g.State.Journal.Reset()
 	g.run(work)
 	failure := g.failure
-	if g.budget < budget {
-		g.wastedBudget = failure != nil
+	spent := budget - g.budget
+	if failure == nil && spent > 0 {
+		g.wasted = 0
 	}
 	if failure != nil {
+		g.wasted += spent
 		g.State.Journal.Rollback(0)
 		g.failure = nil
 	}
