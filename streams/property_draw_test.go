@@ -42,11 +42,13 @@ type propLineage struct {
 	growth    int  // how many steps have multiplied its records
 	waits     bool // some step holds records
 	coalesced bool // its updates depend on timing
+	lookedUp  bool // a join with a table has turned its tombstones into deletions that only a table sees
 }
 
 func (l *propLineage) inherit(from propLineage) {
 	l.growth = max(l.growth, from.growth)
 	l.waits = l.waits || from.waits
+	l.lookedUp = l.lookedUp || from.lookedUp
 	l.coalesced = l.coalesced || from.coalesced
 }
 

@@ -159,7 +159,9 @@ func propJoiningTables(name string, outer [2]bool, partner func(key, value strin
 // A propLookup is a kind of join of a stream with a table.
 type propLookup struct{ left, on bool }
 
-func (l propLookup) join(s stream, table propStringTable, opts ...streams.Option) stream {
+func (l propLookup) join(d *propDrawing, table propStringTable, opts ...streams.Option) stream {
+	s := d.source()
+	d.step.lookedUp = true
 	switch l {
 	case propLookup{}:
 		return streams.JoinTable(s, table, propMixPair, opts...)
@@ -190,7 +192,7 @@ func propLookingUp(name string, lookup propLookup) propOperator {
 		lineage := d.step.propLineage
 		table := d.relation(false)
 		d.step.propLineage = lineage
-		d.emit(lookup.join(d.source(), table.table))
+		d.emit(lookup.join(d, table.table))
 		return func(b propBatch) {
 			var want []propOutput
 			rows := map[string]string{}
@@ -254,8 +256,12 @@ var propTableOperators = []propOperator{
 	{name: "ToTable", add: func(d *propDrawing) propCheck {
 		d.keep(d.source().ToTable(d.step.label))
 		return func(b propBatch) {
-			b.keeps(propLatest(b.input(0)))
-			b.sameInAnyOrder(propWhole(b.of(b.step.label)), propWhole(b.input(0)))
+			updates := b.of(b.step.label)
+			b.sameInAnyOrder(propWhole(updates), propWhole(b.input(0)))
+			if !b.step.lookedUp {
+				updates = b.input(0)
+			}
+			b.keeps(propLatest(updates))
 		}
 	}},
 	propViewing("Filter of a table", func(key, value string) (string, bool) { return value, propMostly(key, value) },
@@ -354,7 +360,7 @@ var propTableOperators = []propOperator{
 	propLookingUp("LeftJoinTableOn", propLookup{left: true, on: true}),
 	{name: "GlobalTable", add: func(d *propDrawing) propCheck {
 		lookup := propLookup{left: d.random.IntN(2) == 0, on: true}
-		d.emit(lookup.join(d.source(), streams.GlobalTable(d.Topology, d.in.topic(propGlobal))))
+		d.emit(lookup.join(d, streams.GlobalTable(d.Topology, d.in.topic(propGlobal))))
 		rows := propLatest(d.written(propGlobal))
 		return propEach(false, func(r propOutput) []propOutput {
 			return lookup.results(r, func(key string) (string, bool) {

@@ -99,7 +99,7 @@ func propJoiningVersions(name string, withGrace bool) propOperator {
 			opts = append(opts, streams.Grace(propMillis(d.span())))
 		}
 		lookup := propLookup{left: d.random.IntN(2) == 0, on: d.random.IntN(2) == 0}
-		d.emit(lookup.join(d.source(), d.versions(), opts...))
+		d.emit(lookup.join(d, d.versions(), opts...))
 		return func(b propBatch) {
 			var want []propOutput
 			versions := propByTime(d.written(propVersioned))
