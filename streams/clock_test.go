@@ -230,3 +230,24 @@ func TestAPassingStepHoldsNoKeyInSuppression(t *testing.T) {
 		expect.Equal(s, released[1].Time.Year(), 2030, "the year of the second")
 	})
 }
+
+func TestAWindowThatAWrongClockClosedGetsItsWholeResult(t *testing.T) {
+	onMachine(t, "a year ahead", func(s *steppedDB) {
+		topology := streams.New("app")
+		counts := streams.Window(streams.From(topology, steppedInput).GroupByKey(), streams.Tumbling(time.Minute, 0)).Count("counts")
+		streams.SelectKey(counts.Final(), func(w streams.Windowed[string], _ int64) string { return w.Start.Format("2006") }).To(totals)
+		var app *streams.App
+		for _, step := range []time.Duration{0, aYear, -aYear} {
+			s.restart(step)
+			app = start(s, s.db, topology, nil)
+			s.write(4)
+			expect.OK(s, app.CatchUp(s.Context()))
+		}
+		expect.OK(s, app.AdvanceTo(s.Context(), s.Now().Add(time.Hour)))
+		var results []string
+		for _, r := range scan(s, s.db, totals) {
+			results = append(results, fmt.Sprint(r.Key, "=", r.Value))
+		}
+		expect.Equal(s, results, []string{"2030=4", "2030=8"}, "final results")
+	})
+}

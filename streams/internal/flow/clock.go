@@ -46,6 +46,9 @@ const (
 
 // A Clock is a step's view of time. Its watermark is the least that its inputs pass on, and never falls.
 type Clock struct {
+	// RemembersHighest has Own be the highest watermark that the clock has been taken back from.
+	RemembersHighest bool
+
 	step     *Step
 	operator Timed
 	numbers  *state.Numbers

@@ -109,8 +109,12 @@ func (g *Graph) Highest() int64 {
 // Rewind takes every time that is later back to the given one. It is for a system clock that was wrong.
 func (g *Graph) Rewind(time int64) {
 	for _, c := range g.clocks {
+		highest := max(c.Watermark(0), c.Own())
 		for number := range lastHeard {
 			c.at[number] = min(c.at[number], time)
+		}
+		if c.RemembersHighest {
+			c.SetOwn(highest)
 		}
 		if c.at[lastHeard] != watermark.Beginning {
 			c.at[lastHeard] = g.Uptime

@@ -56,6 +56,7 @@ func newWindows(step *flow.Step, codecs Codecs, settings layout.Settings, folder
 	}
 	w.expires = w.retain != watermark.Forever
 	w.clock = step.NewClock(w)
+	w.clock.RemembersHighest = true
 	return w
 }
 
@@ -89,19 +90,20 @@ func (w *windows) windowKey(start, end int64) []byte {
 	return w.key
 }
 
-// schedule has a window closed at a time, unless it has a row and so is scheduled already.
+// schedule has a window closed at a time. One that has a row is scheduled already, unless a wrong
+// system clock has closed it.
 func (w *windows) schedule(row state.RowID, closes int64) {
-	if w.grace != watermark.Forever && !w.rows.Exists(row) {
-		w.enter(w.closing, closes, w.rows.Key(row))
+	if w.grace != watermark.Forever && (!w.rows.Exists(row) || closes <= w.clock.Own()) {
+		w.enter(w.closing, closes, 0, w.rows.Key(row))
 	}
 }
 
-// enter allows for a row that was deleted, and has been made again.
-func (w *windows) enter(s *state.Schedule, due int64, key []byte) {
-	if w.folder.Deletes {
-		s.Ensure(due, key)
+// enter schedules a window for some time after it closes. It allows for a row that was deleted or closed before.
+func (w *windows) enter(s *state.Schedule, closes, after int64, key []byte) {
+	if w.folder.Deletes || closes <= w.clock.Own() {
+		s.Ensure(closes+after, key)
 	} else {
-		s.Add(due, key)
+		s.Add(closes+after, key)
 	}
 }
 
@@ -127,7 +129,7 @@ func (w *windows) Fire() {
 
 func (w *windows) closeWindow(due int64, key []byte) {
 	if w.expires {
-		w.enter(w.expiry, due+w.retain, key)
+		w.enter(w.expiry, due, w.retain, key)
 	}
 	if w.onClose != nil {
 		w.onClose(key)
