@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -115,4 +116,45 @@ func TestRecordsThatAreSetAsideLeaveNoTrace(t *testing.T) {
 			propLeavesNoTrace(t, random, in, poison, seed, propOneOf(random, propMillis(propIdleAfter), streambed.Forever))
 		})
 	})
+}
+
+// propInterruptible has steps that show when the watermark moves, and can stop at any of their results.
+func propInterruptible(r *propRig) {
+	left := r.stream(propLeft)
+	observe := func(label string, s stream) {
+		propStream(r, label, r.stopIn(streams.MapValues(s, func(_, value string) string { return label + value })))
+	}
+	observe("suppressed", left.ToTable("rows").Suppress("suppressed", propMillis(5)).ToStream())
+	windows := streams.Window(left.GroupByKey(), streams.Tumbling(propMillis(10), 0)).Reduce("windows", propReduce)
+	observe("final", streams.SelectKey(windows.Final(), func(w streams.Windowed[string], _ string) string { return w.Key }))
+	observe("tick", streams.Process(left, "ticker", func(*propContext, textRecord) error { return nil },
+		streams.Punctuate(streams.StreamTime, time.Millisecond, func(c *propContext, now time.Time) error {
+			c.Forward("tick", strconv.FormatInt(now.UnixMilli(), 10))
+			return nil
+		})))
+}
+
+func TestAStopAtEveryRecordAndResultChangesNothing(t *testing.T) {
+	// The three partitions fall idle one after another, within a single pause.
+	random := rand.New(rand.NewPCG(1, 1))
+	author := newPropAuthor(random, 3)
+	in := &propInput{partitions: [propSides]int{propLeft: 3}}
+	for i := range 24 {
+		commit := propCommit{records: []propRecord{author.record(propLeft, i%3, int64(7*i))}, wait: 5}
+		if i%12 == 11 {
+			commit.wait = 2 * propIdleAfter
+		}
+		in.commits = append(in.commits, commit)
+	}
+	for _, mode := range []propMode{propLive, propReplayed} {
+		plan := propPlan{mode: mode, opts: streams.Options{IdleAfter: propMillis(propIdleAfter)}}
+		want := propRun(t, in, propInterruptible, plan)
+		plan.stops = in.pick(random, len(in.commits))
+		for _, out := range want.outputs {
+			if out.Value != propNone {
+				plan.stops = append(plan.stops, out.Value)
+			}
+		}
+		propAgree(t, plan.String(), propRun(t, in, propInterruptible, plan), want)
+	}
 }

@@ -62,6 +62,8 @@ func TestStatsTellOvertakenPartitionsFromDisorder(t *testing.T) {
 		{"a return that loses nothing", updatesOf(byMinute), "a@9; wait 1m; left/1:a@0", "0 late, 1 overtaken"},
 		{"a return at the floor", finalsOf(byMinute), "a@9; wait 1m; left/1:a@9", "0 late, 0 overtaken"},
 		{"a version behind a joined record", versionedBy(time.Hour), "a@9; right:a@5", "0 late, 1 overtaken"},
+		{"versions behind a record from the future", versionedBy(time.Hour), "a@now+30; right:a@now+1..now+3", "0 late, 1 overtaken"},
+		{"a return from beyond MaxFuture", finalsOf(byMinute), "a@9; wait 1m; left/1:a@now+120", "0 late, 1 overtaken"},
 	} {
 		r := newScenarioRun(t, scenario{partitions: 2, topology: c.topology}, playLive)
 		r.play(c.script)
