@@ -24,8 +24,9 @@ type Step struct {
 	Counts
 	// WasLate says, for each input, whether the step dropped the latest record from there as late.
 	WasLate [2]bool
-	// IgnoresValues says that the step never looks at the value of an event.
-	IgnoresValues bool
+	// IgnoresValues says that the step never looks at the value of an event. IgnoresKeys says that
+	// it only stores the key, and hands it on.
+	IgnoresValues, IgnoresKeys bool
 
 	readers [kinds][]reader
 	clock   *Clock

@@ -23,6 +23,7 @@ func Aggregate(step *flow.Step, codecs Codecs, folders ...*Folder) *Table {
 	k := newKeeper(step, codecs)
 	k.previewKeys()
 	step.IgnoresValues = !slices.ContainsFunc(folders, func(f *Folder) bool { return !f.IgnoresValues })
+	step.IgnoresKeys = step.IgnoresValues
 	for i, folder := range folders {
 		step.Read(step.Inputs[i], flow.Updated, func(e *flow.Event) {
 			if skips(step, e) {

@@ -132,7 +132,7 @@ type Fold func(key, v, accumulator untyped.Ref, exists bool) (keep bool)
 type Folder struct {
 	Fold   Fold
 	Values *untyped.Type
-	// IgnoresValues says that Fold does not look at them, and Deletes that it may return false.
+	// IgnoresValues says that Fold looks neither at them nor at keys, and Deletes that it may return false.
 	IgnoresValues, Deletes bool
 }
 

@@ -28,12 +28,15 @@ type cut struct {
 // A chunk is a run of input on its way from the reader to the executor. Records are in rows,
 // and each source has their keys, values and times in columns.
 type chunk struct {
-	cut  *cut
-	rows []row
-	data []byte // the rows' keys and values
+	cut     *cut
+	rows    []row
+	commits []commit
+	data    []byte // the rows' keys and values
+	headers [][]log.Header
+	bytes   int // of data and headers
 	// columns is by input and then source, and inputRows says how long an input's are.
 	columns   [][maxSources]columns
-	inputRows []int32
+	inputRows []uint16
 	// results is by preview, and has something if previewed. heavy says that they may hold much memory.
 	results          []flow.Results
 	previewers       []*previewer
@@ -47,32 +50,48 @@ type chunk struct {
 	err error
 }
 
+// A row is a record of a chunk. It is small and has no pointers, since it goes from one core to another.
 type row struct {
-	log.Record
-	// arrival is that of the record, corrected for what is known of the system clock.
-	arrival int64
-	input   *input
-	index   int32 // in the columns of the input
+	offset, stamp int64
+	seqIndex      uint64
+	// The key begins at start in the chunk's data, and the value follows it. A length of -1 means none.
+	start            uint32
+	keyLen, valueLen int32
+	partition, input int32
+	// index is the row's in the columns of its input, and commit that of its commit in the chunk. headers
+	// is 1 + the index of its headers, or zero.
+	index, commit, headers uint16
 	// sources has a bit for each of the input's sources that takes the record.
-	sources    uint8
-	endsCommit bool
+	sources     uint8
+	undecodable bool
 }
 
-func (r *row) feeds(s *source) bool { return r.sources&(1<<s.index) != 0 }
+// A commit is what the rows of one commit share.
+type commit struct {
+	number, timeline uint64
+	// stored is the time of its arrival, and arrival that corrected for what is known of the system clock.
+	stored, arrival int64
+	// lastRow is the index of its last row, or -1 if it goes on in the next chunk.
+	lastRow int
+}
 
 type columns struct {
 	keys, values *untyped.Column
 	times        []int64
-	errs         []error
+	errs         []error // only for rows that are undecodable
+}
+
+func (c *columns) grow(rows int) {
+	c.keys.Grow(rows)
+	c.values.Grow(rows)
+	c.times, c.errs = resize(c.times, rows), resize(c.errs, rows)
+	clear(c.errs)
 }
 
 func newChunk(g *Graph) *chunk {
-	inputs := g.inputs
-	c := &chunk{columns: make([][maxSources]columns, len(inputs)), inputRows: make([]int32, len(inputs))}
-	for i, in := range inputs {
-		for j, s := range in.sources {
-			c.columns[i][j] = columns{keys: s.spec.Keys.Type.NewColumn(), values: s.spec.Values.Type.NewColumn()}
-		}
+	c := &chunk{columns: make([][maxSources]columns, len(g.inputs)), inputRows: make([]uint16, len(g.inputs))}
+	for _, s := range g.sources {
+		*c.columnsOf(s) = columns{keys: s.spec.Keys.Type.NewColumn(), values: s.spec.Values.Type.NewColumn()}
 	}
 	for _, p := range g.previews {
 		c.results = append(c.results, p.newResults())
@@ -83,59 +102,78 @@ func newChunk(g *Graph) *chunk {
 func (c *chunk) columnsOf(s *source) *columns { return &c.columns[s.input.index][s.index] }
 
 // reset empties the chunk, and lets go of what large records left in it.
-func (c *chunk) reset(of *cut, inputs []*input) {
-	for _, in := range inputs {
-		for _, s := range in.sources {
-			if columns := c.columnsOf(s); len(c.data) >= maxChunkBytes {
-				columns.keys.Free()
-				columns.values.Free()
-			}
+func (c *chunk) reset(of *cut, sources []*source) {
+	if c.bytes >= maxChunkBytes {
+		for _, s := range sources {
+			c.columnsOf(s).keys.Free()
+			c.columnsOf(s).values.Free()
 		}
 	}
 	if cap(c.data) > 4*maxChunkBytes {
-		clear(c.rows[:cap(c.rows)])
 		c.data = nil
 	}
 	clear(c.inputRows)
-	c.cut, c.rows, c.data = of, c.rows[:0], c.data[:0]
-	c.previewed, c.ahead, c.last, c.err = false, false, false, nil
+	clear(c.headers)
+	c.rows, c.commits, c.data, c.headers, c.bytes = c.rows[:0], c.commits[:0], c.data[:0], c.headers[:0], 0
+	c.cut, c.previewed, c.ahead, c.last, c.err = of, false, false, false, nil
 }
 
-// add copies a record. Without keepsValue, the row has only whether there is one.
-func (c *chunk) add(in *input, sources uint8, r *log.Record, arrival int64, keepsValue bool) {
-	c.rows = append(c.rows, row{Record: *r, arrival: arrival, input: in, index: c.inputRows[in.index], sources: sources})
-	c.inputRows[in.index]++
+// add copies a record of the chunk's last commit. Without keepsValue, the row has only whether there is one.
+func (c *chunk) add(in *input, sources uint8, r *log.Record, keepsValue bool) {
+	value := r.Value
+	if !keepsValue {
+		value = value[:0]
+	}
+	c.rows = append(c.rows, row{})
 	own := &c.rows[len(c.rows)-1]
-	own.Key = c.keep(r.Key)
-	if keepsValue {
-		own.Value = c.keep(r.Value)
-	} else if r.Value != nil {
-		own.Value = []byte{}
+	own.offset, own.stamp, own.seqIndex = r.Offset, r.Time, r.Seq.Index
+	own.start, own.keyLen, own.valueLen = uint32(len(c.data)), lengthOf(r.Key), lengthOf(value)
+	own.partition, own.input, own.sources = int32(r.Partition), int32(in.index), sources
+	own.index, own.commit = c.inputRows[in.index], uint16(len(c.commits)-1)
+	c.inputRows[in.index]++
+	c.data = append(c.data, r.Key...)
+	if len(value) > 0 {
+		c.data = append(c.data, value...)
 	}
-	own.Headers = typed.CloneHeaders(r.Headers)
-	for _, h := range r.Headers { // they count towards the chunk's size
-		c.data = append(c.data, make([]byte, len(h.Key)+len(h.Value))...)
+	c.bytes += len(r.Key) + len(value)
+	if len(r.Headers) > 0 {
+		c.headers = append(c.headers, typed.CloneHeaders(r.Headers))
+		own.headers = uint16(len(c.headers))
+		c.bytes += r.Size() - len(r.Key) - len(r.Value)
 	}
 }
 
-func (c *chunk) keep(b []byte) []byte {
+func lengthOf(field []byte) int32 {
+	if field == nil {
+		return -1
+	}
+	return int32(len(field))
+}
+
+func (c *chunk) field(start uint32, length int32) []byte {
 	switch {
-	case b == nil:
+	case length < 0:
 		return nil
-	case len(b) == 0:
+	case length == 0:
 		return []byte{}
 	}
-	c.data = append(c.data, b...)
-	return c.data[len(c.data)-len(b) : len(c.data) : len(c.data)]
+	return c.data[start:][:length:length]
 }
 
-func (c *columns) grow(rows int) {
-	c.keys.Grow(rows)
-	c.values.Grow(rows)
-	c.times, c.errs = resize(c.times, rows), resize(c.errs, rows)
+func (c *chunk) key(r *row) []byte { return c.field(r.start, r.keyLen) }
+
+func (c *chunk) headersOf(r *row) []log.Header {
+	if r.headers == 0 {
+		return nil
+	}
+	return c.headers[r.headers-1]
 }
 
-// origin returns where a row came from.
-func (r *row) origin() flow.Origin {
-	return flow.Origin{Topic: r.Topic, Partition: r.Partition, Offset: r.Offset, Seq: r.Seq}
+// record sets all of a record to a row's.
+func (c *chunk) record(r *row, in *input, into *log.Record) {
+	of := &c.commits[r.commit]
+	into.Offset, into.Time, into.Headers = r.offset, r.stamp, c.headersOf(r)
+	into.Key, into.Value = c.key(r), c.field(r.start+uint32(max(r.keyLen, 0)), r.valueLen)
+	into.Topic, into.Partition, into.Arrival = in.name, int(r.partition), of.stored
+	into.Seq = log.Seq{Commit: of.number, Timeline: of.timeline, Index: r.seqIndex}
 }

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/streambed/streambed/streams/internal/state"
 )
 
 const (
@@ -31,7 +33,7 @@ type decoder struct {
 // rowLimit returns how many rows the next chunk should have.
 func (d *decoder) rowLimit() int {
 	rows := int(chunkTime/max(d.rowTime, 1)) * d.tasks
-	return max(min(rows, maxChunkRows), d.tasks)
+	return min(max(rows, d.tasks), maxChunkRows)
 }
 
 func (d *decoder) decode(c *chunk, wall int64) {
@@ -39,7 +41,7 @@ func (d *decoder) decode(c *chunk, wall int64) {
 		c.columnsOf(s).grow(int(c.inputRows[s.input.index]))
 	}
 	tasks := 1
-	c.previewed = d.tasks > 1 && (len(c.rows) >= minPreviewedRows || len(c.rows) > 1 && d.rowTime > slowRow)
+	c.previewed = len(c.rows) >= minPreviewedRows || len(c.rows) > 1 && d.rowTime > slowRow
 	if c.previewed {
 		for _, p := range d.graph.previews {
 			p.prepare(&c.results[p.index], int(c.inputRows[p.source.input.index]), c.heavy)
@@ -49,7 +51,7 @@ func (d *decoder) decode(c *chunk, wall int64) {
 		}
 	}
 	for len(c.previewers) < tasks {
-		c.previewers = append(c.previewers, &previewer{results: c.results})
+		c.previewers = append(c.previewers, &previewer{results: c.results, inputs: d.graph.inputs})
 	}
 	began := time.Now()
 	share(tasks, func(task int) {
@@ -77,17 +79,27 @@ func (c *chunk) decodeRows(rows []row, w *previewer, wall int64, began time.Time
 			w.rows++
 		}
 		r := &rows[i]
-		for _, s := range r.input.sources {
-			if !r.feeds(s) {
-				continue
-			}
-			into, index := c.columnsOf(s), int(r.index)
-			key, v := into.keys.At(index), into.values.At(index)
-			into.times[index], into.errs[index] = s.decode(&r.Record, key, v, wall)
-			if previews && into.errs[index] == nil && r.Value != nil {
-				w.run(s.previews, index, key, v)
-			}
+		for _, s := range w.inputs[r.input].takers[r.sources] {
+			c.decodeRow(r, s, w, wall, previews && r.valueLen >= 0)
 		}
+	}
+}
+
+func (c *chunk) decodeRow(r *row, s *source, w *previewer, wall int64, previews bool) {
+	into, index := c.columnsOf(s), int(r.index)
+	key, v := into.keys.At(index), into.values.At(index)
+	if previews && s.skipsKeys && 0 <= r.keyLen && r.keyLen <= state.MaxKeyBytes {
+		into.times[index] = r.stamp
+	} else {
+		var err error
+		c.record(r, s.input, &w.record)
+		if into.times[index], err = s.decode(&w.record, key, v, wall); err != nil {
+			into.errs[index], r.undecodable = err, true
+			return
+		}
+	}
+	if previews {
+		w.run(s.previews, index, key, v, c.key(r))
 	}
 }
 

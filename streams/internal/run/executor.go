@@ -26,7 +26,8 @@ type executor struct {
 	links  []int32
 	// deliverRow is x.deliver, which as a value would be allocated for each record.
 	deliverRow func()
-	commit     uint64 // of the latest row
+	takers     []*source // of the row in hand
+	commit     uint64    // of the latest row
 	// aheadThrough is the latest commit of which a part has been read ahead, other than one that compaction has thinned.
 	aheadThrough uint64
 
@@ -225,99 +226,4 @@ func (x *executor) endCut() error {
 	x.advance()
 	x.endWaitIfAsked()
 	return x.endRound(true)
-}
-
-// take moves time to a record, and takes the record through the steps.
-func (x *executor) take(r *row) error {
-	g := x.graph
-	if r.Seq.Commit != x.commit {
-		if err := x.beginCommit(r); err != nil {
-			return err
-		}
-	}
-	if x.chunk.ahead && (x.draining || r.input.sources[0].spec.Role == Global) {
-		x.aheadThrough = max(x.aheadThrough, r.Seq.Commit)
-	}
-	x.rounds.begin()
-	g.Origin, g.InHand = r.origin(), true
-	failure := x.undecodable(r)
-	if failure == nil {
-		if err := x.moveTime(r); err != nil {
-			return err
-		}
-		failure = g.Unit(x.deliverRow)
-	}
-	if failure != nil {
-		if err := x.setAsideRecord(failure); err != nil {
-			return err
-		}
-	}
-	x.keepOutputs()
-	g.InHand = false
-	x.rounds.inCommit = !r.endsCommit || x.chunk.ahead || r.Seq.Commit < x.aheadThrough
-	x.rounds.records++
-	for _, s := range r.input.sources {
-		if r.feeds(s) {
-			s.moveTo(r.Partition, r.Offset+1)
-			s.step.Topic.Group().Raise()
-		}
-	}
-	if err := g.Settle(); err != nil {
-		return err
-	}
-	return x.afterRecord()
-}
-
-func (x *executor) beginCommit(r *row) error {
-	x.commit = r.Seq.Commit
-	if x.keepsTime {
-		x.rewindIfStranded(r.Time)
-	}
-	if x.chunk.ahead {
-		return nil
-	}
-	x.graph.Origin = flow.Origin{}
-	return x.tick(x.uptimeAt(r.Seq.Timeline, r.arrival))
-}
-
-// undecodable returns the failure of a record that a source could not decode.
-func (x *executor) undecodable(r *row) *flow.Failure {
-	for _, s := range r.input.sources {
-		if err := x.chunk.columnsOf(s).errs[r.index]; err != nil && r.feeds(s) {
-			return &flow.Failure{Step: s.step, Origin: r.origin(), Err: err}
-		}
-	}
-	return nil
-}
-
-// moveTime takes the partition's time to a record, and does what that makes due ahead of it.
-func (x *executor) moveTime(r *row) error {
-	moved := false
-	r.input.touch(r.Partition)
-	for _, s := range r.input.sources {
-		if !r.feeds(s) {
-			continue
-		}
-		partition := s.step.Topic.Partitions[r.Partition]
-		if partition.Read(s.proven(x.chunk.columnsOf(s).times[r.index], r.arrival, x.app.opts.MaxFutureMillis)) {
-			s.step.Overtaken++
-		}
-		moved = s.step.Topic.Group().Raise() || moved
-	}
-	if !moved {
-		return nil
-	}
-	return x.graph.Settle()
-}
-
-// deliver is the unit of work for the row in hand.
-func (x *executor) deliver() {
-	r := &x.chunk.rows[x.row]
-	x.graph.Row = int(r.index)
-	for _, s := range r.input.sources {
-		if columns, index := x.chunk.columnsOf(s), int(r.index); r.feeds(s) {
-			s.prepare(&r.Entry, columns.keys.At(index), columns.values.At(index), columns.times[index], s.step.Topic.Partitions[r.Partition].Time)
-			s.emit()
-		}
-	}
 }

@@ -114,7 +114,10 @@ func (x *executor) deadLetter(f *flow.Failure) error {
 		own = append(own, log.Header{Key: headerPrefix + name, Value: []byte(value)})
 	}
 	if f.Subject == nil {
-		letter.Entry = x.chunk.rows[x.row].Entry
+		var record log.Record
+		r := &x.chunk.rows[x.row]
+		x.chunk.record(r, x.graph.inputs[r.input], &record)
+		letter.Entry = record.Entry
 	} else {
 		describeSubject(f.Subject, &letter.Entry, header)
 	}

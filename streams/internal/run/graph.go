@@ -64,10 +64,7 @@ func (a *App) build(x *executor, uptime int64) *Graph {
 	g.formGroups()
 	g.Connect()
 	for _, s := range g.sources {
-		s.skipsValues = !s.step.ValuesAreRead() && s.spec.Extract == nil && s.spec.Values.ReadsAnything()
-		if !s.input.handedOn { // otherwise not every record that its readers get is a row
-			s.previews = g.findPreviews(s, s.step)
-		}
+		g.planDecoding(s)
 	}
 	return g
 }

@@ -11,7 +11,7 @@ func (x *executor) head(s *source, partition int) watermark.Head {
 	}
 	if r := x.headInChunk(s, partition); r != nil {
 		columns := x.chunk.columnsOf(s)
-		return x.describeHead(s, columns.times[r.index], r.arrival, columns.errs[r.index])
+		return x.describeHead(s, columns.times[r.index], x.chunk.commits[r.commit].arrival, columns.errs[r.index])
 	}
 	return x.readHead(s, partition)
 }
@@ -38,7 +38,7 @@ func (x *executor) headInChunk(s *source, partition int) *row {
 		at.row = x.links[at.row]
 	}
 	for i := at.row; i >= 0; i = x.links[i] {
-		if r := &rows[i]; r.Offset >= at.next[s.index] && r.feeds(s) {
+		if r := &rows[i]; r.offset >= at.next[s.index] && r.sources&(1<<s.index) != 0 {
 			return r
 		}
 	}
@@ -53,7 +53,7 @@ func (x *executor) linkRows() {
 	rows := x.chunk.rows
 	x.links = append(x.links, make([]int32, len(rows))...)
 	for i := len(rows) - 1; i >= 0; i-- {
-		at := &rows[i].input.places[rows[i].Partition]
+		at := &x.graph.inputs[rows[i].input].places[rows[i].partition]
 		x.links[i] = -1
 		if at.serial == x.serial {
 			x.links[i] = at.row

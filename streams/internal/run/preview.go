@@ -3,6 +3,7 @@ package run
 import (
 	"slices"
 
+	"github.com/streambed/streambed/log"
 	"github.com/streambed/streambed/streams/internal/flow"
 	"github.com/streambed/streambed/streams/internal/state"
 	"github.com/streambed/streambed/streams/internal/untyped"
@@ -11,18 +12,37 @@ import (
 // A preview is a step whose flow.Preview can be done ahead for the records of one source.
 type preview struct {
 	*flow.Preview
+	step    *flow.Step
 	index   int // in Graph.previews, and in a chunk's results
 	source  *source
 	readers []*preview
+	// verbatim says that the step stores the keys of the source's records as the topic has them.
+	verbatim bool
+}
+
+// planDecoding works out what can be done ahead for a source's records, and what need not be done at all.
+func (g *Graph) planDecoding(s *source) {
+	s.skipsValues = !s.step.ValuesAreRead() && s.spec.Extract == nil && s.spec.Values.ReadsAnything()
+	if s.input.handedOn {
+		return // not every record that its readers get is a row
+	}
+	s.previews = g.findPreviews(s, s.step)
+	s.skipsKeys = s.skipsValues && !s.spec.Ingestion && !s.spec.Processing && len(s.previews) == s.step.Readers(flow.Updated)
+	for _, p := range s.previews {
+		p.verbatim = p.Rows != nil && p.Keys.Inner == nil && p.Keys.Codec.ReadsAnything() && s.spec.Keys.ReadsAnything()
+		s.skipsKeys = s.skipsKeys && p.verbatim && p.step.IgnoresKeys && p.step.Readers(flow.Updated) == 0
+	}
+	s.skipsKeys = s.skipsKeys && len(s.previews) > 0
 }
 
 // findPreviews adds the previews of the steps that read from, and returns them.
 func (g *Graph) findPreviews(s *source, from *flow.Step) (found []*preview) {
 	for _, step := range g.Steps {
-		if len(step.Inputs) != 1 || step.Inputs[0] != from || step.Preview.Apply == nil && step.Preview.Rows == nil {
+		hasPreview := step.Preview.Rows != nil || step.Preview.Apply != nil && g.app.opts.Tasks > 1
+		if !hasPreview || len(step.Inputs) != 1 || step.Inputs[0] != from {
 			continue
 		}
-		p := &preview{Preview: &step.Preview, index: len(g.previews), source: s}
+		p := &preview{Preview: &step.Preview, step: step, index: len(g.previews), source: s}
 		g.previews, found = append(g.previews, p), append(found, p)
 		if p.Apply != nil {
 			p.readers = g.findPreviews(s, step)
@@ -64,17 +84,23 @@ func resize[T any](column []T, rows int) []T { return slices.Grow(column[:0], ro
 
 // A previewer is one goroutine's share of the previews of a chunk.
 type previewer struct {
+	inputs  []*input
 	results []flow.Results
+	record  log.Record
 	// keys has the stored keys that it has made for this chunk.
 	keys []byte
 	// rows is how many of the chunk's it has previewed.
 	rows int
 }
 
-// run does previews, and those after them, for a record that is no tombstone.
-func (w *previewer) run(previews []*preview, row int, key, v untyped.Ref) {
+// run does previews, and those after them, for a record that is no tombstone. It is given the key that the topic has too.
+func (w *previewer) run(previews []*preview, row int, key, v untyped.Ref, topicKey []byte) {
 	for _, p := range previews {
 		r := &w.results[p.index]
+		if p.verbatim && len(topicKey) <= state.MaxKeyBytes {
+			r.Outcomes[row], r.StoredKeys[row], r.Hashes[row] = flow.Kept, topicKey, state.Hash(topicKey)
+			continue
+		}
 		if p.Rows != nil {
 			w.encodeKey(p.Keys, r, row, key)
 			continue
@@ -91,7 +117,7 @@ func (w *previewer) run(previews []*preview, row int, key, v untyped.Ref) {
 			r.Outcomes[row], r.Errs[row] = flow.PreviewFailed, err
 		case keep:
 			r.Outcomes[row] = flow.Kept
-			w.run(p.readers, row, newKey, newValue)
+			w.run(p.readers, row, newKey, newValue, nil)
 		default:
 			r.Outcomes[row] = flow.Rejected
 		}

@@ -21,9 +21,6 @@ type reader struct {
 	// first has the inputs that are read to their ends at the start, in order.
 	first  []*inputReader
 	cursor log.Cursor[*partitionReader]
-	// The arrival of the latest commit.
-	commit  uint64
-	arrival int64
 }
 
 // An inputReader is the reader's half of an input.
@@ -201,7 +198,7 @@ func (r *reader) drain(ctx context.Context, of *cut, ahead bool) (ok bool) {
 func (r *reader) send(ctx context.Context, of *cut, fill func(*chunk)) (sent bool) {
 	select {
 	case c := <-r.free:
-		c.reset(of, r.decoder.graph.inputs)
+		c.reset(of, r.decoder.graph.sources)
 		fill(c)
 		r.filled <- c
 		return true
@@ -217,19 +214,18 @@ func (r *reader) fill(c *chunk) (done bool, _ error) {
 		if err != nil {
 			return false, err
 		}
-		if record == nil || record.Seq.Commit != r.commit {
-			if last := len(c.rows) - 1; last >= 0 {
-				c.rows[last].endsCommit = true
-			}
+		inCommit := record != nil && len(c.commits) > 0 && record.Seq.Commit == c.commits[len(c.commits)-1].number
+		if !inCommit && len(c.commits) > 0 {
+			c.commits[len(c.commits)-1].lastRow = len(c.rows) - 1
 		}
-		if record == nil || len(c.rows) >= limit || len(c.data) >= maxChunkBytes {
+		if record == nil || len(c.rows) >= limit || c.bytes >= maxChunkBytes {
 			return record == nil, nil
 		}
-		if record.Seq.Commit != r.commit {
-			r.commit, r.arrival = record.Seq.Commit, r.app.arrival(record)
-		}
 		if sources := from.takers(record.Offset); sources != 0 {
-			c.add(from.input, sources, record, r.arrival, r.inputs[from.input.index].keepsValues)
+			if !inCommit {
+				c.commits = append(c.commits, commit{record.Seq.Commit, record.Seq.Timeline, record.Arrival, r.app.arrival(record), -1})
+			}
+			c.add(from.input, sources, record, r.inputs[from.input.index].keepsValues)
 		}
 		r.cursor.Pass()
 	}

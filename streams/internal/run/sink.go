@@ -117,8 +117,9 @@ func (s *sink) handOn(e *flow.Event) {
 	for _, to := range s.handsTo.sources {
 		time, err := to.decode(&s.handed, to.key, to.value, wall)
 		if to.step.Check(err) {
-			to.prepare(&s.handed.Entry, to.key, to.value, time, e.Mark)
-			to.emit()
+			to.event.Meta = e.Meta
+			to.event.Time = time
+			to.emit(to.key, to.value)
 		}
 	}
 }

@@ -51,6 +51,9 @@ type input struct {
 	// handedOn says that the application writes the topic too, and hands those records on directly.
 	handedOn bool
 
+	// takers has the sources for each value of row.sources.
+	takers [1 << maxSources][]*source
+
 	// The rest belongs to the executor.
 	topic *topiclog.Topic // nil until it exists
 	// skipsCopies says that some of the topic's records may be ones that were handed on.
@@ -70,7 +73,9 @@ type source struct {
 	index int // in input.sources
 	// skipsValues says that no step looks at the values, and that none could fail to decode.
 	skipsValues bool
-	previews    []*preview
+	// skipsKeys says the same of the keys of rows that are previewed, which leaves nothing to decode.
+	skipsKeys bool
+	previews  []*preview
 
 	// The rest belongs to the executor.
 	event flow.Event
@@ -95,6 +100,7 @@ func (g *Graph) addSource(spec *SourceSpec, step *flow.Step) {
 	for i, each := range in.sources {
 		each.index = i
 	}
+	in.takers = [...][]*source{nil, in.sources[:1], in.sources[1:], in.sources}
 }
 
 // decode sets two variables to a record's key and value, and returns its time. Any goroutine may call it.
@@ -130,13 +136,9 @@ func (s *source) decode(r *log.Record, key, v untyped.Ref, wall int64) (time int
 	return typed.Millis(extracted)
 }
 
-// prepare readies the source's event for a record that has been decoded.
-func (s *source) prepare(e *log.Entry, key, v untyped.Ref, time, mark int64) {
-	s.event.Meta = flow.Meta{Time: time, Mark: mark, Headers: e.Headers, NoKey: e.Key == nil, Tombstone: e.Value == nil}
+// emit takes a record through the steps, once its Meta is in the source's event.
+func (s *source) emit(key, v untyped.Ref) {
 	s.event.Key, s.event.Value = key, v
-}
-
-func (s *source) emit() {
 	s.step.In++
 	s.step.Emit(flow.Updated, &s.event)
 }

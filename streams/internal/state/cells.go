@@ -48,8 +48,8 @@ const (
 type cells struct {
 	// slots are probed in a row. Each is zero, or a hash and then 1 + a RowID. There is a power of two of them.
 	slots     []uint64
-	pages     []*[pageCells]cell
-	allocated int // how many RowIDs have been given out
+	pages     [][]cell // not arrays, whose check for nil would read another line of memory
+	allocated int      // how many RowIDs have been given out
 	free      []RowID
 	large     [][]byte
 	freeLarge []uint32
@@ -153,7 +153,7 @@ func (t *cells) allocate() RowID {
 		return id
 	}
 	if t.allocated == len(t.pages)*pageCells {
-		t.pages = append(t.pages, new([pageCells]cell))
+		t.pages = append(t.pages, make([]cell, pageCells))
 	}
 	t.allocated++
 	return RowID(t.allocated - 1)

@@ -12,11 +12,12 @@ import (
 )
 
 const (
-	maxKeyBytes = 1 << 20
+	// MaxKeyBytes bounds a key as its codec writes it.
+	MaxKeyBytes = 1 << 20
 	// MaxRowBytes bounds a key and its value, as a changelog takes them.
 	MaxRowBytes = 60 << 20
 	// MaxValueBytes leaves room for a key with every byte escaped.
-	MaxValueBytes = MaxRowBytes - 4*maxKeyBytes
+	MaxValueBytes = MaxRowBytes - 4*MaxKeyBytes
 )
 
 // Keys turns typed keys into stored ones, which sort by value, and back. It is safe for
@@ -57,9 +58,9 @@ func (k *Keys) Append(dst []byte, key untyped.Ref) ([]byte, error) {
 	}
 	from := len(dst)
 	dst, err := k.Codec.Append(dst, key)
-	if size := len(dst) - from; size > maxKeyBytes {
+	if size := len(dst) - from; size > MaxKeyBytes {
 		return dst[:from], errs.Bare(errs.New(errs.TooLarge,
-			"a key of %d bytes is over a store's limit of %d; key the records by a hash of it", size, maxKeyBytes))
+			"a key of %d bytes is over a store's limit of %d; key the records by a hash of it", size, MaxKeyBytes))
 	}
 	if err == nil && !k.order.Verbatim() {
 		var both []byte
