@@ -88,7 +88,7 @@ func (m *model) read(p *modelPartition) {
 		p.time, p.waitsSince, m.heard = max(p.time, time), m.uptime, m.uptime
 	}
 	p.Changed()
-	expect.Equal(m, p.Read(time), time != Beginning && p.time < m.floor, "overtaken")
+	expect.Equal(m, p.Read(time), p.time < m.floor, "overtaken")
 	m.check()
 	p.stored = p.stored[1:]
 	p.Changed()
