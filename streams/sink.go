@@ -58,7 +58,8 @@ func (h handle) toChosen(given bool, choose run.Chooser) {
 
 // AtMostOnce has [KStream.ForEach] make its calls after the commit, so that a crash
 // can lose some but repeats none. A call that fails is not made again, nor written as a
-// dead letter; under [Stop], the rest of its round's calls are lost with it.
+// dead letter; under [Stop], the rest of its round's calls are lost with it. The context of [Do]
+// then ends a second after the application begins to close, so that those calls can finish.
 func AtMostOnce() Option { return Option{name: atMostOnceOption, value: true} }
 
 // ForEach calls f for each record but tombstones, to act outside the database. The

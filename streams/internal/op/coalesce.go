@@ -80,7 +80,7 @@ func (c *coalescer) hold(e *flow.Event) {
 	c.held = append(c.held, heldRow{e.Meta, e.Change.Row, e.Change.HadOld, e.Change.Coalesced})
 	c.places[e.Change.Row] = int32(index + 1)
 	c.keys.Grow(index + 1)
-	keys.Copy(c.keys.At(index), e.Key)
+	keys.Keep(c.keys.At(index), e.Key)
 	if c.in.keeper.needsOld && e.Change.HadOld {
 		c.olds.Grow(index + 1)
 		c.in.Values.Copy(c.olds.At(index), e.Change.Old)

@@ -11,7 +11,7 @@ import (
 
 // An Effect is a user's function that acts outside the database.
 type Effect struct {
-	// Call is given a context that ends when the application is closing.
+	// Call is given a context that ends when the application is closing, or closingTime later after a commit.
 	Call         func(ctx context.Context, key, v untyped.Ref) error
 	Keys, Values *untyped.Type
 	// AfterCommit has the calls wait for their round's commit.
@@ -79,9 +79,11 @@ func (x *executor) actAfterCommit(calls []deferredCall) error {
 	if err := x.app.db.Store().Sync(); err != nil {
 		return err
 	}
+	ctx, cancel := outlast(x.app.closing, closingTime)
+	defer cancel()
 	began := time.Now()
 	for _, c := range calls {
-		err := flow.Protect(func() error { return c.effect.Call(x.app.closing, c.key, c.value) })
+		err := flow.Protect(func() error { return c.effect.Call(ctx, c.key, c.value) })
 		if err == nil || x.wasInterrupted(err) {
 			continue
 		}
@@ -94,4 +96,21 @@ func (x *executor) actAfterCommit(calls []deferredCall) error {
 	each := max(time.Since(began)/time.Duration(len(calls)), 1)
 	x.effects.limit = int(max(min(minRoundTime/each, maxDeferredCalls, 8*time.Duration(x.effects.limit)), 1))
 	return nil
+}
+
+// outlast returns a context that ends some time after parent does. A call whose record is committed
+// is never made again, so Close must not cut it short at once.
+func outlast(parent context.Context, by time.Duration) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(parent))
+	stop := context.AfterFunc(parent, func() {
+		select {
+		case <-time.After(by):
+			cancel()
+		case <-ctx.Done():
+		}
+	})
+	return ctx, func() {
+		stop()
+		cancel()
+	}
 }

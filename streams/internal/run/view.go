@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/streambed/streambed/internal/engine/apps/layout"
 	"github.com/streambed/streambed/internal/ground/errs"
@@ -22,9 +23,15 @@ type views struct {
 
 	mu     sync.Mutex
 	pinned *snapshot
-	// none says that the application was started inside a commit, and has yet to finish that.
+	// none says that the application has yet to finish a commit of its input, and has no snapshot from
+	// before that: it was started inside the commit, or gave the snapshot up.
 	none bool
+	// watch runs giveWay while a snapshot is pinned inside a commit.
+	watch *time.Timer
 }
+
+// giveWayEvery is about how long Erase waits for a pinned snapshot.
+const giveWayEvery = time.Second
 
 type snapshot struct {
 	*store.Snapshot
@@ -60,13 +67,40 @@ func (v *views) hideNextCommit(partial bool) (_ store.Op, err error) {
 		}
 	}
 	s := v.pinned
+	if partial && v.watch == nil {
+		v.watch = time.AfterFunc(giveWayEvery, func() { v.giveWay(s) })
+	}
 	return store.Funcs{OnPublish: func() { s.outdated.Store(!partial) }}, nil
+}
+
+// giveWay gives up a pinned snapshot that Erase is waiting for. The commit may never be finished
+// otherwise, since a function of the topology can be the one that erases.
+func (v *views) giveWay(s *snapshot) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	switch {
+	case v.pinned != s:
+	case v.store.Scrubbing():
+		v.none = true
+		v.drop()
+	default:
+		v.watch.Reset(giveWayEvery)
+	}
 }
 
 func (v *views) unpin() {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.none = false
+	v.drop()
+}
+
+// drop needs the lock.
+func (v *views) drop() {
+	if v.watch != nil {
+		v.watch.Stop()
+		v.watch = nil
+	}
 	if v.pinned != nil {
 		v.pinned.release()
 		v.pinned = nil
@@ -85,9 +119,7 @@ type View struct {
 
 // View returns the tables as of the latest durable round. Close it.
 func (a *App) View() (*View, error) {
-	a.awaitView()
-	v := &a.views
-	v.mu.Lock()
+	v := a.lockViews()
 	// Under the lock, because a failed commit stays pinned until Err is set.
 	if a.Err() != nil {
 		v.mu.Unlock()
@@ -106,14 +138,21 @@ func (a *App) View() (*View, error) {
 	return &View{app: a, source: s, release: s.release}, nil
 }
 
-// awaitView waits for an application that was started inside a commit to finish that. The topology's own
-// functions would wait for themselves, so they get the rows as they were committed.
-func (a *App) awaitView() {
-	a.views.mu.Lock()
-	none := a.views.none
-	a.views.mu.Unlock()
-	if none && !isExecutor() {
-		_ = a.await(context.Background(), func(r rounds) bool { return r.whole > 0 }) // View looks at Err
+// lockViews first waits for the end of a commit from before which there is no snapshot. The topology's own functions
+// would wait for themselves, so they get the rows as they were committed. So does everyone once the
+// application is closing, since that waits for a function which may be waiting for the query.
+func (a *App) lockViews() *views {
+	v := &a.views
+	for {
+		a.mu.Lock()
+		before := a.mu.whole
+		a.mu.Unlock()
+		v.mu.Lock()
+		if !v.none || a.closing.Err() != nil || isExecutor() {
+			return v
+		}
+		v.mu.Unlock()
+		_ = a.await(a.closing, func(r rounds) bool { return r.whole > before }) // View looks at Err
 	}
 }
 

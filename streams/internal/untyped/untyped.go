@@ -65,10 +65,20 @@ func (t *Type) Copy(to, from Ref) { t.copy(to, from) }
 // Clear assigns the zero value.
 func (t *Type) Clear(r Ref) { t.copy(r, t.zero) }
 
-// Clone returns a new variable to which from has been assigned.
+// Keep is Copy for a value that outlasts the call which gave it, whose caller may use its memory again.
+// Only a type that DeepCopy does not take still shares that.
+func (t *Type) Keep(to, from Ref) {
+	if t.traits.plain && !t.traits.flat {
+		t.DeepCopy(to, from)
+		return
+	}
+	t.copy(to, from)
+}
+
+// Clone returns a new variable that keeps from.
 func (t *Type) Clone(from Ref) Ref {
 	clone := t.New()
-	t.copy(clone, from)
+	t.Keep(clone, from)
 	return clone
 }
 

@@ -1,0 +1,116 @@
+package streams_test
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/streambed/streambed/internal/ground/expect"
+	"github.com/streambed/streambed/streambedtest"
+	"github.com/streambed/streambed/streams"
+)
+
+func TestCloseLetsTheCallsOfACommittedRoundFinish(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		db := streambedtest.Open(t)
+		topology := streams.New("app")
+		var done []string
+		began := make(chan struct{})
+		streams.Do(streams.From(topology, input), func(ctx context.Context, _, value string) error {
+			if value == "1" {
+				close(began)
+			}
+			takes := time.Millisecond
+			if value == "stuck" {
+				takes = time.Hour
+			}
+			select {
+			case <-time.After(takes):
+				done = append(done, value)
+			case <-ctx.Done():
+			}
+			return ctx.Err()
+		}, streams.AtMostOnce())
+		feed(t, db, input, "a=1 a=2 a=3 a=stuck")
+		app := start(t, db, topology, nil)
+		<-began
+		expect.OK(t, app.Close())
+		expect.Equal(t, strings.Join(done, " "), "1 2 3", "the calls that succeeded")
+	})
+}
+
+func TestAFunctionMayUseItsBufferAgainAfterEmitting(t *testing.T) {
+	db := streambedtest.Open(t)
+	topology := streams.New("app")
+	letters := streams.FlatMap(streams.From(topology, input), func(_, word string, emit func([]byte, []byte)) {
+		buffer := make([]byte, 1)
+		for i := range word {
+			buffer[0] = word[i]
+			emit(buffer, buffer)
+		}
+	})
+	var called, coalesced []byte
+	letters.ForEach(func(key, value []byte) error {
+		called = append(called, key[0], value[0])
+		return nil
+	}, streams.AtMostOnce())
+	letters.ToTable("letters").Coalesce().ToStream().Peek(func(key, value []byte) { coalesced = append(coalesced, key[0], value[0]) })
+	feed(t, db, input, "a=xyz")
+	caughtUp(t, db, topology, nil)
+	expect.Equal(t, string(called), "xxyyzz", "the calls after the commit")
+	expect.Equal(t, string(coalesced), "xxyyzz", "the coalesced updates")
+}
+
+func TestACallAfterTheRoundCanEraseInsideACommitOfTheInput(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		db := streambedtest.Open(t)
+		topology := streams.New("app")
+		in := streams.From(topology, input)
+		counts := in.GroupByKey().Count("counts")
+		erased, proceed := make(chan error), make(chan struct{})
+		streams.Do(in, func(ctx context.Context, key, value string) error {
+			if value == "erase" {
+				ctx, cancel := context.WithTimeout(ctx, time.Minute)
+				defer cancel()
+				erased <- input.Erase(ctx, db, key)
+				<-proceed
+			}
+			return nil
+		}, streams.AtMostOnce())
+		feed(t, db, input, "a=1 a=2 a=erase b=1")
+		app := start(t, db, topology, &streams.Options{MaxRoundRecords: 1})
+		err := <-erased
+		time.AfterFunc(time.Second, func() { close(proceed) })
+		got := rows(t, app, counts)
+		<-proceed
+		expect.OK(t, err)
+		expect.Equal(t, got, "a=3 b=1", "the rows of a query that began inside the commit")
+	})
+}
+
+func TestCloseEndsAQueryThatACallWaitsFor(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		db := streambedtest.Open(t)
+		topology := streams.New("app")
+		in := streams.From(topology, input)
+		counts := in.GroupByKey().Count("counts")
+		replies := make(chan error, 2)
+		in.ForEach(func(_, _ string) error { return <-replies })
+		feed(t, db, input, "a=1 a=2")
+		failure := errors.New("refused")
+		replies <- nil
+		replies <- failure
+		expect.Error(t, start(t, db, topology, nil).CatchUp(t.Context()), failure)
+
+		app := start(t, db, topology, nil)
+		go func() {
+			_, _, err := counts.Get(app, "a")
+			replies <- err
+		}()
+		synctest.Wait()
+		expect.OK(t, app.Close())
+	})
+}
