@@ -83,8 +83,19 @@ func (g *Graph) RunOnWait() int64 {
 		if own := c.operator.Wait(); own < watermark.Forever/2 {
 			wait = min(wait, own)
 		}
-		if untilRunOn := c.at[lastHeard] + g.RunOnAfter - g.Uptime; c.capped && untilRunOn > 0 {
-			wait = min(wait, untilRunOn)
+	}
+	return wait
+}
+
+// UntilRunOn returns how much uptime must pass before another clock begins to run on, or watermark.Forever.
+func (g *Graph) UntilRunOn() int64 {
+	wait := int64(watermark.Forever)
+	if g.RunOnAfter == watermark.Forever {
+		return wait
+	}
+	for _, c := range g.clocks {
+		if own := c.at[lastHeard] + g.RunOnAfter - g.Uptime; c.capped && own > 0 {
+			wait = min(wait, own)
 		}
 	}
 	return wait

@@ -144,7 +144,7 @@ func (x *executor) setAlarm() {
 	if runOnWait == x.alarm.runOnWait && g.Uptime > x.alarm.uptime && !x.alarm.fired {
 		wait = max(wait, stuckMillis)
 	}
-	wait = min(wait, max(x.nextChange()-g.Uptime, 1))
+	wait = min(wait, g.UntilRunOn(), max(x.nextChange()-g.Uptime, 1))
 	at := min(x.progress.wall+wait, g.NextWall())
 	x.alarm.stop()
 	x.alarm = alarm{stop: func() {}, runOnWait: runOnWait, uptime: g.Uptime}
