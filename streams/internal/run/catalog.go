@@ -83,7 +83,11 @@ func (a *App) misfits() (found []misfit, _ error) {
 			found = append(found, misfit{n.Store.Name, problem, waysPastInputs})
 		}
 	}
-	return found, nil
+	if a.opts.OnChange == KeepRows {
+		return found, nil
+	}
+	displaced, err := a.displacedWaiting()
+	return append(found, displaced...), err
 }
 
 // updateCatalog makes a.catalog describe the topology, with the misfits emptied. It

@@ -1,6 +1,10 @@
 package run
 
 import (
+	"maps"
+	"slices"
+	"strings"
+
 	"github.com/streambed/streambed/internal/engine/apps/layout"
 	"github.com/streambed/streambed/internal/ground/store"
 )
@@ -20,6 +24,42 @@ func (a *App) isIdle(s *StoreSpec, have layout.Store) (bool, error) {
 	}
 	found, err := a.holdsKeys(have, layout.PartLeft)
 	return !found, err
+}
+
+// firstOfTable returns the name of a table's first store of waiting records, given that of any.
+func firstOfTable(name string) string { return strings.TrimRight(name, "-0123456789") }
+
+// displacedWaiting returns the stores whose waiting records could go to another join, or to none. The
+// stores of a table's joins are told apart only by their order, which adding or removing a join can shift.
+func (a *App) displacedWaiting() (found []misfit, _ error) {
+	joinsBefore, joinsNow := map[string]int{}, map[string]int{}
+	var names []string
+	for _, name := range slices.Sorted(maps.Keys(a.catalog.Stores)) {
+		if have := a.catalog.Stores[name]; have.Kind == layout.KindWaiting && !have.Detached {
+			joinsBefore[firstOfTable(name)]++
+			names = append(names, name)
+		}
+	}
+	for _, n := range a.nodes {
+		if n.Store != nil && n.Store.waits() {
+			joinsNow[firstOfTable(n.Store.Name)]++
+		}
+	}
+	for _, name := range names {
+		if first := firstOfTable(name); joinsNow[first] == 0 || joinsNow[first] == joinsBefore[first] {
+			continue
+		}
+		holds, err := a.holdsKeys(a.catalog.Stores[name], layout.PartLeft)
+		if err != nil {
+			return nil, err
+		}
+		if holds {
+			const problem = "has waiting records, which could go to the wrong join now that its table has more or fewer joins " +
+				"(KeepRows is safe if only the last joins were added or removed)"
+			found = append(found, misfit{name, problem, waysPastInputs})
+		}
+	}
+	return found, nil
 }
 
 // holdsKeys reports whether there is anything in one part of a store.
