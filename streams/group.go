@@ -50,7 +50,7 @@ type aggregation struct {
 func counting(name string, opts []Option) *aggregation {
 	return &aggregation{
 		kind: layout.KindCount, name: name, given: true, values: valuesBy[int64](nil), opts: opts,
-		folder: op.Folder{Fold: countBy(1), IgnoresValues: true},
+		folder: op.Folder{Fold: countBy(1), Counts: true},
 		merge:  func(_, earlier, later untyped.Ref) { *untyped.As[int64](earlier) += *untyped.As[int64](later) },
 	}
 }

@@ -17,6 +17,9 @@ type Preview struct {
 	// Keys and Rows are set for a step that opens the row of each record's key.
 	Keys *state.Keys
 	Rows *state.Rows
+	// TakeColumn, if set, does the rest of that step's work for the Kept among consecutive records, given the index
+	// of the first and their times. It emits nothing, and cannot fail but by a fault of the store.
+	TakeColumn func(first int, times []int64)
 
 	// Results are those of the input in hand, or nil.
 	Results *Results

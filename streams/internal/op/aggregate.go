@@ -22,8 +22,11 @@ func skips(step *flow.Step, e *flow.Event) bool {
 func Aggregate(step *flow.Step, codecs Codecs, folders ...*Folder) *Table {
 	k := newKeeper(step, codecs)
 	k.previewKeys()
-	step.IgnoresValues = !slices.ContainsFunc(folders, func(f *Folder) bool { return !f.IgnoresValues })
+	step.IgnoresValues = !slices.ContainsFunc(folders, func(f *Folder) bool { return !f.Counts })
 	step.IgnoresKeys = step.IgnoresValues
+	if folders[0].Counts && codecs.Values.Exact() && codecs.Values.Name == "int64" {
+		step.Preview.TakeColumn = k.countColumn
+	}
 	for i, folder := range folders {
 		step.Read(step.Inputs[i], flow.Updated, func(e *flow.Event) {
 			if skips(step, e) {
@@ -35,6 +38,15 @@ func Aggregate(step *flow.Step, codecs Codecs, folders ...*Folder) *Table {
 		})
 	}
 	return k.table()
+}
+
+func (k *keeper) countColumn(first int, times []int64) {
+	results := k.step.Preview.Results
+	for i, time := range times {
+		if index := first + i; results.Outcomes[index] == flow.Kept {
+			k.rows.Increment(k.rows.OpenHashed(results.Hashes[index], results.StoredKeys[index]), time)
+		}
+	}
 }
 
 type regrouping struct {

@@ -31,7 +31,7 @@ type hopping struct {
 func Hopping(step, in *flow.Step, codecs Codecs, settings layout.Settings, folder *Folder) *Table {
 	h := &hopping{newWindows(step, codecs, settings, folder), settings.SizeMillis, settings.AdvanceMillis}
 	h.earliestOpen = func(now int64) int64 { return h.firstStart(now - h.grace) }
-	step.IgnoresValues = folder.IgnoresValues
+	step.IgnoresValues = folder.Counts
 	return h.read(in, h.add)
 }
 

@@ -132,8 +132,8 @@ type Fold func(key, v, accumulator untyped.Ref, exists bool) (keep bool)
 type Folder struct {
 	Fold   Fold
 	Values *untyped.Type
-	// IgnoresValues says that Fold looks neither at them nor at keys, and Deletes that it may return false.
-	IgnoresValues, Deletes bool
+	// Counts says that Fold adds one to an int64, whatever the record, and Deletes that it may return false.
+	Counts, Deletes bool
 }
 
 // An addend is a value to fold into a row.

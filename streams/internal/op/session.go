@@ -31,7 +31,7 @@ func Sessions(step, in *flow.Step, codecs Codecs, settings layout.Settings, fold
 	s.open = openSessions{store: step.Store, latest: step.Store.Rows(layout.PartLeft, nil), earlier: step.Store.Sorted(layout.PartRight)}
 	s.earliestOpen = func(now int64) int64 { return now - s.gap - s.grace }
 	s.onClose = s.forget
-	step.IgnoresValues = folder.IgnoresValues
+	step.IgnoresValues = folder.Counts
 	return s.read(in, s.add)
 }
 

@@ -99,7 +99,8 @@ func (c *chunk) decodeRow(r *row, s *source, w *previewer, wall int64, previews 
 		}
 	}
 	if previews {
-		w.run(s.previews, index, key, v, c.key(r))
+		complete := w.run(s.previews, index, key, v, c.key(r))
+		r.inColumns = complete && s.takesColumns && r.keyLen >= 0
 	}
 }
 

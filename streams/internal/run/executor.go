@@ -24,6 +24,8 @@ type executor struct {
 	serial uint64
 	row    int
 	links  []int32
+	// runPartitions is for moveRun.
+	runPartitions []int
 	// deliverRow is x.deliver, which as a value would be allocated for each record.
 	deliverRow func()
 	takers     []*source // of the row in hand
@@ -162,9 +164,14 @@ func (x *executor) consume(c *chunk) error {
 	}
 	x.draining = x.draining && c.ahead
 	x.usePreviews(c)
-	for i := range c.rows {
-		x.row = i
-		if err := x.take(&c.rows[i]); err != nil {
+	for ; x.row < len(c.rows); x.row++ {
+		var err error
+		if r := &c.rows[x.row]; r.inColumns {
+			err = x.takeRun(x.runAt())
+		} else {
+			err = x.take(r)
+		}
+		if err != nil {
 			return err
 		}
 	}

@@ -18,6 +18,9 @@ type place struct {
 	end  int64 // of the present cut
 	// moved says that the partition is in input.moved.
 	moved bool
+	// runTime is the largest time that the partition has in the run in hand, if inRun.
+	inRun   bool
+	runTime int64
 	// row is one of the partition's in the chunk with this serial, and none before it is unread.
 	row    int32
 	serial uint64

@@ -33,6 +33,7 @@ func (g *Graph) planDecoding(s *source) {
 		s.skipsKeys = s.skipsKeys && p.verbatim && p.step.IgnoresKeys && p.step.Readers(flow.Updated) == 0
 	}
 	s.skipsKeys = s.skipsKeys && len(s.previews) > 0
+	s.takesColumns = len(s.input.sources) == 1 && takeColumns(s.step, s.previews)
 }
 
 // findPreviews adds the previews of the steps that read from, and returns them.
@@ -93,8 +94,10 @@ type previewer struct {
 	rows int
 }
 
-// run does previews, and those after them, for a record that is no tombstone. It is given the key that the topic has too.
-func (w *previewer) run(previews []*preview, row int, key, v untyped.Ref, topicKey []byte) {
+// run does previews, and those after them, for a record that is no tombstone. It is given the key that
+// the topic has too, and reports whether none failed.
+func (w *previewer) run(previews []*preview, row int, key, v untyped.Ref, topicKey []byte) (complete bool) {
+	complete = true
 	for _, p := range previews {
 		r := &w.results[p.index]
 		if p.verbatim && len(topicKey) <= state.MaxKeyBytes {
@@ -103,6 +106,7 @@ func (w *previewer) run(previews []*preview, row int, key, v untyped.Ref, topicK
 		}
 		if p.Rows != nil {
 			w.encodeKey(p.Keys, r, row, key)
+			complete = complete && r.Outcomes[row] == flow.Kept
 			continue
 		}
 		newKey, newValue := key, v
@@ -115,13 +119,15 @@ func (w *previewer) run(previews []*preview, row int, key, v untyped.Ref, topicK
 		switch keep, err := p.apply(key, v, newKey, newValue); {
 		case err != nil:
 			r.Outcomes[row], r.Errs[row] = flow.PreviewFailed, err
+			complete = false
 		case keep:
 			r.Outcomes[row] = flow.Kept
-			w.run(p.readers, row, newKey, newValue, nil)
+			complete = w.run(p.readers, row, newKey, newValue, nil) && complete
 		default:
 			r.Outcomes[row] = flow.Rejected
 		}
 	}
+	return complete
 }
 
 func (p *preview) apply(key, v, newKey, newValue untyped.Ref) (keep bool, err error) {

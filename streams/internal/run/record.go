@@ -9,12 +9,9 @@ import (
 func (x *executor) take(r *row) error {
 	g, of := x.graph, &x.chunk.commits[r.commit]
 	in, partition := g.inputs[r.input], int(r.partition)
-	if of.number != x.commit || x.chunk.ahead {
-		if err := x.beginCommit(of, in, r.stamp); err != nil {
-			return err
-		}
+	if err := x.beginRecord(of, in, r.stamp); err != nil {
+		return err
 	}
-	x.rounds.begin()
 	in.touch(partition)
 	x.takers, g.Row, g.InHand = in.takers[r.sources], int(r.index), true
 	g.Origin.Topic, g.Origin.Partition, g.Origin.Offset = in.name, partition, r.offset
@@ -24,8 +21,7 @@ func (x *executor) take(r *row) error {
 	}
 	x.keepOutputs()
 	g.InHand = false
-	x.rounds.inCommit = x.row != of.lastRow || x.chunk.ahead || of.number < x.aheadThrough
-	x.rounds.records++
+	x.endRecords(of, 1)
 	for _, s := range x.takers {
 		s.moveTo(partition, r.offset+1)
 	}
@@ -35,6 +31,20 @@ func (x *executor) take(r *row) error {
 		}
 	}
 	return x.afterRecord()
+}
+
+func (x *executor) beginRecord(of *commit, in *input, stamp int64) (err error) {
+	if of.number != x.commit || x.chunk.ahead {
+		err = x.beginCommit(of, in, stamp)
+	}
+	x.rounds.begin()
+	return err
+}
+
+// endRecords adds records to the round, of which the one in hand is the last.
+func (x *executor) endRecords(of *commit, records int) {
+	x.rounds.inCommit = x.row != of.lastRow || x.chunk.ahead || of.number < x.aheadThrough
+	x.rounds.records += records
 }
 
 func (x *executor) beginCommit(of *commit, in *input, stamp int64) error {

@@ -74,8 +74,9 @@ type source struct {
 	// skipsValues says that no step looks at the values, and that none could fail to decode.
 	skipsValues bool
 	// skipsKeys says the same of the keys of rows that are previewed, which leaves nothing to decode.
-	skipsKeys bool
-	previews  []*preview
+	skipsKeys    bool
+	takesColumns bool
+	previews     []*preview
 
 	// The rest belongs to the executor.
 	event flow.Event

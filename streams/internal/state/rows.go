@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/binary"
+	"fmt"
 	"slices"
 
 	"github.com/streambed/streambed/internal/engine/apps/layout"
@@ -154,6 +155,21 @@ func (r *Rows) SetDecoded(id RowID, time int64, encoded []byte, v untyped.Ref) {
 	r.Set(id, time, encoded)
 	if isRead && r.codec.Exact() {
 		r.keepDecoded(id, c, v)
+	}
+}
+
+// Increment adds one to a row that is a big-endian count, or makes one, and gives it the later of its time and another.
+func (r *Rows) Increment(id RowID, time int64) {
+	const countBytes = 8
+	count, before, exists := r.Get(id)
+	switch {
+	case !exists:
+		r.Set(id, time, []byte{countBytes - 1: 1})
+	case len(count) != countBytes:
+		r.store.Check(fmt.Errorf("a count has %d bytes", len(count)))
+	default:
+		r.change(id).time = max(before, time)
+		binary.BigEndian.PutUint64(count, binary.BigEndian.Uint64(count)+1)
 	}
 }
 
