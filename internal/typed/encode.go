@@ -150,6 +150,9 @@ func (s *Spec) Unencodable(field string, err error) error {
 // Verbatim reports whether keys and values are both stored as they are.
 func (s *Spec) Verbatim() bool { return s.keyForm != encoded && s.valueForm != encoded }
 
+// AliasesBytes reports whether Prepare leaves a record with a slice that its writer could change.
+func (s *Spec) AliasesBytes() bool { return s.keyForm == asBytes || s.valueForm == asBytes }
+
 // A form says whether a codec's work can be skipped.
 type form uint8
 

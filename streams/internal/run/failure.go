@@ -141,6 +141,7 @@ func (x *executor) deadLetter(f *flow.Failure) error {
 	}
 	if err == nil {
 		x.staged.add(destination{topic: topic}, &letter)
+		x.staged.pack()
 	}
 	return err
 }

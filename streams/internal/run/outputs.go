@@ -58,6 +58,14 @@ func (o *outputs) addCopy(t *topiclog.Topic, r *typed.Placed) {
 	o.copies[at] = slots
 }
 
+func (o *outputs) addTo(to destination, r *typed.Placed) {
+	if to.isCopy {
+		o.addCopy(to.topic, r)
+	} else {
+		o.add(to.topic, r)
+	}
+}
+
 func (o *outputs) size() int { return o.bytes }
 
 // seal returns the ops that append o, in the name of the steps that write each topic.
@@ -86,6 +94,9 @@ type stagedOutputs struct {
 	blocks       [][]byte
 	destinations []destination
 	record       typed.Placed
+	// last follows the blocks, and still belongs to its writer. Most units have one record, which is so never packed.
+	last   *typed.Placed
+	lastTo destination
 
 	journal *state.Journal
 	undoer  state.UndoerID
@@ -99,15 +110,28 @@ func (s *stagedOutputs) init(journal *state.Journal) {
 	s.undoer = journal.Register(func(block uint32, length int64, _ []byte) {
 		s.blocks = slices.Delete(s.blocks, int(block)+1, len(s.blocks))
 		s.blocks[block] = s.blocks[block][:length]
+		s.last = nil
 	})
 }
 
+// add keeps r, which must not change until pack is called.
 func (s *stagedOutputs) add(to destination, r *typed.Placed) {
-	last := len(s.blocks) - 1
+	s.pack()
 	if s.epoch != s.journal.Epoch() {
 		s.epoch = s.journal.Epoch()
-		s.journal.Record(s.undoer, uint32(last), int64(len(s.blocks[last])))
+		block := len(s.blocks) - 1
+		s.journal.Record(s.undoer, uint32(block), int64(len(s.blocks[block])))
 	}
+	s.last, s.lastTo = r, to
+}
+
+// pack copies the last record into the blocks.
+func (s *stagedOutputs) pack() {
+	if s.last == nil {
+		return
+	}
+	r, to, last := s.last, s.lastTo, len(s.blocks)-1
+	s.last = nil
 	if size := r.Size(); len(s.blocks[last]) > 0 && len(s.blocks[last])+size > stagedBlockBytes {
 		s.blocks = append(s.blocks, make([]byte, 0, max(stagedBlockBytes, size)+binary.MaxVarintLen64*8))
 		last++
@@ -123,8 +147,13 @@ func (s *stagedOutputs) add(to destination, r *typed.Placed) {
 
 // keepOutputs adds the records of a unit that has ended to those of the round.
 func (x *executor) keepOutputs() {
-	if len(x.staged.destinations) > 0 {
-		x.staged.moveTo(&x.outputs)
+	s := &x.staged
+	if len(s.destinations) > 0 {
+		s.moveTo(&x.outputs)
+	}
+	if s.last != nil {
+		x.outputs.addTo(s.lastTo, s.last)
+		s.last = nil
 	}
 }
 
@@ -135,11 +164,7 @@ func (s *stagedOutputs) moveTo(out *outputs) {
 			to := s.destinations[d.Int()]
 			s.record.Partition = int(d.Int())
 			d.Entry(&s.record.Entry)
-			if to.isCopy {
-				out.addCopy(to.topic, &s.record)
-			} else {
-				out.add(to.topic, &s.record)
-			}
+			out.addTo(to, &s.record)
 		}
 		s.blocks[i] = nil
 	}

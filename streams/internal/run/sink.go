@@ -96,6 +96,8 @@ func (s *sink) write(e *flow.Event, target *Target, topic *topiclog.Topic) (ok b
 	if e.Tombstone {
 		v = untyped.Ref{}
 	}
+	staged := &g.executor.staged
+	staged.pack()
 	s.scratch.Reset()
 	s.record = typed.Placed{}
 	err := target.Prepare(&s.record, &s.scratch, topic, key, v, &s.labels, g.app.db.Clock())
@@ -106,7 +108,10 @@ func (s *sink) write(e *flow.Event, target *Target, topic *topiclog.Topic) (ok b
 		return false
 	}
 	s.step.Out++
-	g.executor.staged.add(destination{topic, s.handsTo != nil}, &s.record)
+	staged.add(destination{topic, s.handsTo != nil}, &s.record)
+	if target.Spec.AliasesBytes() {
+		staged.pack() // the step before may go on to change them
+	}
 	return true
 }
 
