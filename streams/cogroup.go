@@ -18,7 +18,7 @@ type KCogroupedStream[K, A any] struct {
 
 // A cogroupPart is one of the streams, and how its records are folded in.
 type cogroupPart struct {
-	records handle
+	records *handle
 	fold    op.Fold
 }
 
@@ -30,7 +30,8 @@ func Cogroup[K, V, A any](g KGroupedStream[K, V], add func(key K, value V, accum
 	return KCogroupedStream[K, A]{parts: []cogroupPart{{g.g.cogroup(add != nil), folding(add)}}}
 }
 
-func (g grouping) cogroup(given bool) handle {
+func (g *grouping) cogroup(given bool) *handle {
+	g = g.orZero()
 	next := g.records.step.then("cogroup").needs(given)
 	if g.windows != nil {
 		next.refuse("its records are windowed; map the streams to one type, merge them and window that")
@@ -48,7 +49,7 @@ func (c KCogroupedStream[K, A]) With(other KCogroupedStream[K, A]) KCogroupedStr
 // partsOrZero has a zero handle stand for the parts of one.
 func partsOrZero(parts []cogroupPart) []cogroupPart {
 	if len(parts) == 0 {
-		return []cogroupPart{{}}
+		return []cogroupPart{{records: &handle{}}}
 	}
 	return parts
 }
@@ -58,7 +59,7 @@ func (c KCogroupedStream[K, A]) Aggregate(name string, opts ...Option) KTable[K,
 	return KTable[K, A]{h: aggregateParts(partsOrZero(c.parts), name, valuesBy[A](nil), opts)}
 }
 
-func aggregateParts(parts []cogroupPart, name string, values valueForm, opts []Option) handle {
+func aggregateParts(parts []cogroupPart, name string, values valueForm, opts []Option) *handle {
 	var steps []step
 	var folders []*op.Folder
 	for _, part := range parts {

@@ -13,26 +13,37 @@ import (
 // a key, and emit an update for every record that they fold.
 type KGroupedStream[K, V any] struct {
 	_ [0]func(K, V) // so that it cannot be converted to a stream of other types
-	g grouping
+	g *grouping
 }
 
 // A grouping is a grouped stream without its types.
 type grouping struct {
-	records handle
+	records *handle
 	// windows is set after Window or Sessions. The records then have the keys inside the windows.
 	windows *windowing
 	// twice says that it was windowed before that, too.
 	twice bool
 }
 
+//go:noinline
+func (h *handle) group() *grouping { return &grouping{records: h.orZero()} }
+
+// orZero is handle.orZero.
+func (g *grouping) orZero() *grouping {
+	if g == nil {
+		return &grouping{records: &handle{}}
+	}
+	return g
+}
+
 // GroupByKey groups the records by the keys that they have.
 func (s KStream[K, V]) GroupByKey() KGroupedStream[K, V] {
-	return KGroupedStream[K, V]{g: grouping{records: s.h}}
+	return KGroupedStream[K, V]{g: s.h.group()}
 }
 
 // GroupBy groups the records by a new key.
 func GroupBy[K, V, G any](s KStream[K, V], group func(key K, value V) G, opts ...Option) KGroupedStream[G, V] {
-	return KGroupedStream[G, V]{g: grouping{records: selectKey("group by", s.h, group, opts)}}
+	return KGroupedStream[G, V]{g: selectKey("group by", s.h, group, opts).group()}
 }
 
 // An aggregation is a step that folds records into a store, as it was declared.
@@ -91,7 +102,9 @@ func (g KGroupedStream[K, V]) Count(name string, opts ...Option) KTable[K, int64
 }
 
 //go:noinline
-func (g grouping) count(name string, opts []Option) handle { return g.aggregate(counting(name, opts)) }
+func (g *grouping) count(name string, opts []Option) *handle {
+	return g.aggregate(counting(name, opts))
+}
 
 // Aggregate folds each group's records, in order, into a row of the named store.
 // The accumulator begins as A's zero value, and add may change it in place.
@@ -122,7 +135,8 @@ func (g KGroupedStream[K, V]) Reduce(name string, reduce func(accumulator, value
 	return KTable[K, V]{h: g.g.aggregate(reducing(name, reduce, opts))}
 }
 
-func (g grouping) aggregate(a *aggregation) handle {
+func (g *grouping) aggregate(a *aggregation) *handle {
+	g = g.orZero()
 	in := g.records
 	a.folder.Values = in.values.of
 	if a.kind == layout.KindReduce {
@@ -150,7 +164,7 @@ func (g grouping) aggregate(a *aggregation) handle {
 // that is emptied keeps its row.
 type KGroupedTable[K, V any] struct {
 	_ [0]func(K, V) // so that it cannot be converted to a table of other types
-	h handle
+	h *handle
 }
 
 // GroupTableBy groups a table's rows by a new key.
@@ -160,12 +174,13 @@ func GroupTableBy[K, V, G any](t KTable[K, V], group func(key K, value V) G, opt
 	})}
 }
 
-func (h handle) regroup(given bool, groups keyForm, opts []Option, groupOf func(k, v, into untyped.Ref)) handle {
+func (h *handle) regroup(given bool, groups keyForm, opts []Option, groupOf func(k, v, into untyped.Ref)) *handle {
+	h = h.orZero()
 	o := h.step.then("group table by").needs(given).takes(opts, keyCodecOption)
 	groups = groups.or(o)
 	keys := groups.in(o.step)
 	o.step.builds(func(g *run.Graph, at *flow.Step) { op.Regroup(at, h.tableIn(g), keys, groupOf) })
-	return handle{step: o.step, keys: keyForm{of: groups.of, stored: keys}, values: h.values}
+	return &handle{step: o.step, keys: keyForm{of: groups.of, stored: keys}, values: h.values}
 }
 
 // Count keeps the number of each group's rows in the named store.
@@ -184,7 +199,8 @@ func AggregateTable[K, V, A any](g KGroupedTable[K, V], name string, add, subtra
 	return KTable[K, A]{h: g.h.aggregateGroups(a, layout.KindTableAggregate, folding(subtract))}
 }
 
-func (h handle) aggregateGroups(a *aggregation, kind layout.Kind, subtract op.Fold) handle {
+func (h *handle) aggregateGroups(a *aggregation, kind layout.Kind, subtract op.Fold) *handle {
+	h = h.orZero()
 	o := h.step.then(string(a.kind)+" "+a.name).needs(a.given).takes(a.opts, tableOptions...)
 	out, codecs := o.keepsRows(a.name, layout.Settings{Kind: kind}, h.keys, a.values)
 	a.folder.Values = h.values.of

@@ -12,7 +12,8 @@ import (
 )
 
 // A handle is a stream or a table without its types. The exported handles are thin layers over it, so that
-// a program compiles little for each pair of types: the adapters around its functions, and no operator.
+// a program compiles little for each pair of types: the adapters around its functions, and no operator. They
+// hold it by pointer for the same reason. It does not change once it has been handed out.
 type handle struct {
 	step   step
 	keys   keyForm
@@ -26,8 +27,17 @@ type handle struct {
 }
 
 // follow returns the handle of a later step with the same records or rows.
-func (h handle) follow(next step) handle {
-	h.step = next
+func (h *handle) follow(next step) *handle {
+	out := *h
+	out.step = next
+	return &out
+}
+
+// orZero is for what a user passes in: the zero value of an exported handle has none.
+func (h *handle) orZero() *handle {
+	if h == nil {
+		return &handle{}
+	}
 	return h
 }
 
@@ -149,15 +159,15 @@ func (s step) stores(role layout.Role, c *untyped.Codec) {
 }
 
 // keepsRecords gives the step a store of keys and values. It returns the handle that has them, and how they are encoded.
-func (o options) keepsRecords(name string, settings layout.Settings, keys keyForm, values valueForm) (handle, op.Codecs) {
-	h := handle{step: o.step, keys: keys.or(o), values: values.or(o)}
+func (o options) keepsRecords(name string, settings layout.Settings, keys keyForm, values valueForm) (*handle, op.Codecs) {
+	h := &handle{step: o.step, keys: keys.or(o), values: values.or(o)}
 	codecs := op.Codecs{Keys: h.keys.storedIn(o.step, layout.Keys), Values: h.values.storedIn(o.step, layout.Values)}
 	o.keeps(name, settings)
 	return h, codecs
 }
 
 // keepsRows is keepsRecords for a store that is a table's rows, and nothing more.
-func (o options) keepsRows(name string, settings layout.Settings, keys keyForm, values valueForm) (handle, op.Codecs) {
+func (o options) keepsRows(name string, settings layout.Settings, keys keyForm, values valueForm) (*handle, op.Codecs) {
 	o.step.store().Plain = true
 	return o.keepsRecords(name, settings, keys, values)
 }
@@ -170,6 +180,6 @@ func (s step) buildsTable(build func(g *run.Graph, at *flow.Step) *op.Table) {
 	s.builds(func(g *run.Graph, at *flow.Step) { g.Results[at.ID].Table = build(g, at) })
 }
 
-func (h handle) in(g *run.Graph) *flow.Step { return g.Step(h.step.node) }
+func (h *handle) in(g *run.Graph) *flow.Step { return g.Step(h.step.node) }
 
-func (h handle) tableIn(g *run.Graph) *op.Table { return g.Table(h.step.node) }
+func (h *handle) tableIn(g *run.Graph) *op.Table { return g.Table(h.step.node) }

@@ -54,7 +54,9 @@ func computedKey[K, V, TK any](j *joining, on func(K, V) TK) func(k, v, tableKey
 // the versions that are already stored.
 func Grace(d time.Duration) Option { return Option{name: graceOption, value: d} }
 
-func (h handle) joinTable(table handle, j *joining, on func(k, v, tableKey untyped.Ref)) handle {
+func (h *handle) joinTable(table *handle, j *joining, on func(k, v, tableKey untyped.Ref)) *handle {
+	h = h.orZero()
+	table = table.orZero()
 	next := h.step.then(j.label()+" table", table.step).needs(j.given)
 	next.node.FollowsFirst = true
 	spec := op.LookupJoin{Joiner: j.joiner(), On: on, Outer: j.kind == layout.LeftJoin}
@@ -69,11 +71,11 @@ func (h handle) joinTable(table handle, j *joining, on func(k, v, tableKey untyp
 		next.refuse("Grace waits for a table's versions, and this table has none; read it with VersionedTable")
 	}
 	next.builds(func(g *run.Graph, at *flow.Step) { op.JoinTable(at, h.in(g), table.tableIn(g), spec) })
-	return handle{step: next, keys: h.keys, values: j.values.or(o), expires: h.expires}
+	return &handle{step: next, keys: h.keys, values: j.values.or(o), expires: h.expires}
 }
 
 // keepsWaiting gives a join with a versioned table a store for the stream's records, which is named after the table.
-func (o options) keepsWaiting(stream handle, table string) (_ op.Codecs, grace int64) {
+func (o options) keepsWaiting(stream *handle, table string) (_ op.Codecs, grace int64) {
 	const maxTableBytes = 200
 	d, _ := option[time.Duration](o, graceOption)
 	settings := layout.Settings{Kind: layout.KindWaiting, GraceMillis: o.step.grace(d)}
@@ -124,14 +126,16 @@ func OuterJoinStreams[K, L, R, V any](left KStream[K, L], right KStream[K, R], n
 	return KStream[K, V]{h: left.h.joinStream(right.h, name, windows, outerJoin(join, opts))}
 }
 
-func (h handle) joinStream(right handle, name string, windows JoinWindows, j *joining) handle {
+func (h *handle) joinStream(right *handle, name string, windows JoinWindows, j *joining) *handle {
+	h = h.orZero()
+	right = right.orZero()
 	next := h.step.then(j.label()+" "+name, right.step).needs(j.given)
 	o := next.takes(j.opts, keyCodecOption, valueCodecOption, changelogOption)
 	settings := layout.Settings{
 		Kind: layout.KindStreamJoin, Join: j.kind, GraceMillis: next.grace(windows.grace),
 		BeforeMillis: next.millis("before", windows.before, 0), AfterMillis: next.millis("after", windows.after, 0),
 	}
-	out := handle{step: next, keys: h.keys.or(o), values: j.values.or(o)}
+	out := &handle{step: next, keys: h.keys.or(o), values: j.values.or(o)}
 	keys := out.keys.storedIn(next, layout.Keys)
 	leftValues := h.values.storedIn(next, layout.LeftValues)
 	rightValues := right.values.storedIn(next, layout.RightValues)

@@ -72,7 +72,8 @@ type processorOption struct {
 	declare func(processor step) processorPart
 }
 
-func (h handle) process(p *processing, opts []Option) handle {
+func (h *handle) process(p *processing, opts []Option) *handle {
+	h = h.orZero()
 	next := h.step.then("process " + p.name).needs(p.given)
 	var parts []processorPart
 	var plain []Option
@@ -102,7 +103,7 @@ func (h handle) process(p *processing, opts []Option) handle {
 		}
 		op.Process(at, h.in(g), call, spec)
 	})
-	return handle{step: next, keys: p.keys.or(o), values: p.values.or(o)}
+	return &handle{step: next, keys: p.keys.or(o), values: p.values.or(o)}
 }
 
 // adopt makes a store the processor's.

@@ -65,6 +65,9 @@ type rowSource struct {
 	isStore bool
 }
 
+//go:noinline
+func (h *handle) rows() rowSource { return rowSource{step: h.orZero().step} }
+
 // read calls f with a query of the rows as from sees them.
 func (r rowSource) read(from State, f func(*op.Query) error) error {
 	if in, ok := from.(Scope); ok && r.isStore {
@@ -114,7 +117,7 @@ func (r rowSource) get(from State, key, into untyped.Ref) (ok bool, err error) {
 
 // Get returns a key's row, which belongs to the caller, and whether there is one.
 func (t KTable[K, V]) Get(from State, key K) (value V, ok bool, err error) {
-	ok, err = rowSource{step: t.h.step}.get(from, untyped.To(&key), untyped.To(&value))
+	ok, err = t.h.rows().get(from, untyped.To(&key), untyped.To(&value))
 	return value, ok, err
 }
 
@@ -128,19 +131,19 @@ type Row[K, V any] struct {
 // struct by each field in turn, and a window by key and then time. A type that marshals
 // itself, or has a codec of your own, sorts by what it writes. An error ends the loop.
 func (t KTable[K, V]) All(from State) iter.Seq2[Row[K, V], error] {
-	return rows[K, V](rowSource{step: t.h.step}, from, everything)
+	return rows[K, V](t.h.rows(), from, everything)
 }
 
 // Range is All for the keys from lower up to, but not including, upper.
 func (t KTable[K, V]) Range(from State, lower, upper K) iter.Seq2[Row[K, V], error] {
-	return rows[K, V](rowSource{step: t.h.step}, from, between(untyped.To(&lower), untyped.To(&upper)))
+	return rows[K, V](t.h.rows(), from, between(untyped.To(&lower), untyped.To(&upper)))
 }
 
 // WindowsOf yields the windows of one key that start from earliest to latest, both
 // included, in order. A zero time is no bound.
 func WindowsOf[K, V any](t KTable[Windowed[K], V], from State, key K, earliest, latest time.Time,
 ) iter.Seq2[Row[Windowed[K], V], error] {
-	return rows[Windowed[K], V](rowSource{step: t.h.step}, from, starting(untyped.To(&key), earliest, latest))
+	return rows[Windowed[K], V](t.h.rows(), from, starting(untyped.To(&key), earliest, latest))
 }
 
 //go:noinline

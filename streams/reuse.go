@@ -20,7 +20,7 @@ type sourceKey struct {
 type sourceUse struct {
 	topic  *declaration
 	role   run.Role
-	handle handle
+	handle *handle
 }
 
 // A declaration is a topic that a step reads, without its types.
@@ -48,7 +48,7 @@ func sameCodec(a, b namedCodec) bool {
 	return (a == nil || reflect.ValueOf(a).Comparable()) && a == b
 }
 
-func (t *Topology) remember(topic *declaration, role run.Role, h handle) handle {
+func (t *Topology) remember(topic *declaration, role run.Role, h *handle) *handle {
 	if t != nil {
 		if t.sources == nil {
 			t.sources = map[sourceKey]sourceUse{}
@@ -59,13 +59,13 @@ func (t *Topology) remember(topic *declaration, role run.Role, h handle) handle 
 }
 
 // reused returns the handle that the topology already has for this source, if that has the same types.
-func (t *Topology) reused(topic *declaration, role run.Role, opts []Option) (_ handle, ok bool) {
+func (t *Topology) reused(topic *declaration, role run.Role, opts []Option) (_ *handle, ok bool) {
 	if t == nil {
-		return handle{}, false
+		return nil, false
 	}
 	use, exists := t.sources[sourceKey{topic.name, role != run.Stream}]
 	if !exists {
-		return handle{}, false
+		return nil, false
 	}
 	ok = use.topic.keys.of.Equal(topic.keys.of) && use.topic.values.of.Equal(topic.values.of)
 	use.again(topic, ok && use.role == role && len(opts) == 0 && role != run.Versioned)

@@ -12,7 +12,7 @@ import (
 // record changes them, the old row is deleted before the new one is emitted.
 type KSessionStream[K, V any] struct {
 	_ [0]func(K, V) // so that it cannot be converted to a stream of other types
-	g grouping
+	g *grouping
 }
 
 // Sessions groups each key's records into runs with no pause longer than gap. A

@@ -28,7 +28,8 @@ func targetOf[K, V any](topic *streambed.Topic[K, V]) (*run.Target, error) {
 	return &run.Target{Spec: &checked.Spec, Prepare: prepare}, err
 }
 
-func (h handle) to(name string, target *run.Target, problem error) {
+func (h *handle) to(name string, target *run.Target, problem error) {
+	h = h.orZero()
 	next := h.step.then("to " + name)
 	next.check(problem)
 	if problem == nil {
@@ -52,7 +53,8 @@ func (s KStream[K, V]) ToChosen(choose func(m streambed.Message[K, V]) streambed
 	})
 }
 
-func (h handle) toChosen(given bool, choose run.Chooser) {
+func (h *handle) toChosen(given bool, choose run.Chooser) {
+	h = h.orZero()
 	h.step.then("to chosen topics").needs(given).builds(func(g *run.Graph, at *flow.Step) { run.WriteChosen(g, at, h.in(g), choose) })
 }
 
@@ -85,7 +87,8 @@ func (s KStream[K, V]) Peek(f func(key K, value V)) KStream[K, V] {
 	return s
 }
 
-func (h handle) act(kind string, given bool, opts []Option, call func(ctx context.Context, k, v untyped.Ref) error) {
+func (h *handle) act(kind string, given bool, opts []Option, call func(ctx context.Context, k, v untyped.Ref) error) {
+	h = h.orZero()
 	o := h.step.then(kind).needs(given).takes(opts, atMostOnceOption)
 	effect := &run.Effect{Call: call, Keys: h.keys.of, Values: h.values.of}
 	effect.AfterCommit, _ = option[bool](o, atMostOnceOption)

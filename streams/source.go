@@ -39,11 +39,11 @@ func VersionedTable[K, V any](t *Topology, topic streambed.Topic[K, V], history 
 }
 
 // read returns the handle of a source, which it declares unless the topology has it already.
-func (t *Topology) read(topic *declaration, role run.Role, history time.Duration, opts []Option) handle {
+func (t *Topology) read(topic *declaration, role run.Role, history time.Duration, opts []Option) *handle {
 	if h, ok := t.reused(topic, role, opts); ok {
 		return h
 	}
-	records := handle{step: t.add("from " + topic.name), keys: topic.keys, values: topic.values}
+	records := &handle{step: t.add("from " + topic.name), keys: topic.keys, values: topic.values}
 	records.step.check(topic.err)
 	spec := &run.SourceSpec{Topic: topic.name, Role: role, Config: topic.config, Spec: topic.spec, Values: topic.values.codec}
 	spec.Timing = options{records.step, opts}.timing(records)
@@ -62,7 +62,7 @@ func (t *Topology) read(topic *declaration, role run.Role, history time.Duration
 	return t.remember(topic, role, records.tabulate(o, topic.name))
 }
 
-func (h handle) keepVersions(o options, name string, history time.Duration) handle {
+func (h *handle) keepVersions(o options, name string, history time.Duration) *handle {
 	settings := layout.Settings{Kind: layout.KindVersioned, HistoryMillis: o.step.millis("the history", history, 0)}
 	out, codecs := o.keepsRecords(name, settings, h.keys, h.values)
 	out.versioned = name
@@ -100,7 +100,7 @@ func ProcessingTime() Option {
 	return Option{name: timeOption, value: timeChoice{Timing: run.Timing{Processing: true}}}
 }
 
-func (o options) timing(records handle) run.Timing {
+func (o options) timing(records *handle) run.Timing {
 	choice, _ := option[timeChoice](o, timeOption)
 	if choice.keys == nil {
 		return choice.Timing

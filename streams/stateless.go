@@ -31,7 +31,8 @@ func TryMapValues[K, V, V2 any](s KStream[K, V], f func(key K, value V) (V2, err
 	})}
 }
 
-func (h handle) flatMap(m *mapping, expand func(k, v untyped.Ref, out *op.Output)) handle {
+func (h *handle) flatMap(m *mapping, expand func(k, v untyped.Ref, out *op.Output)) *handle {
+	h = h.orZero()
 	out := m.declare(h)
 	out.step.builds(func(g *run.Graph, at *flow.Step) {
 		op.FlatMap(at, h.in(g), op.Types{Key: m.keys.of, Value: m.values.of}, expand)
@@ -73,7 +74,8 @@ func Records[K, V any](s KStream[K, V]) KStream[K, streambed.Record[K, V]] {
 	return KStream[K, streambed.Record[K, V]]{h: s.h.records(valuesBy[streambed.Record[K, V]](nil), describe)}
 }
 
-func (h handle) records(values valueForm, describe func(*flow.Event, *flow.Origin, untyped.Ref)) handle {
+func (h *handle) records(values valueForm, describe func(*flow.Event, *flow.Origin, untyped.Ref)) *handle {
+	h = h.orZero()
 	out := h.follow(h.step.then("records"))
 	out.values = values
 	out.step.builds(func(g *run.Graph, at *flow.Step) { op.Records(at, h.in(g), values.of, describe) })
@@ -110,7 +112,8 @@ func (s KStream[K, V]) Branch(predicates ...func(key K, value V) bool) []KStream
 	return branches
 }
 
-func (h handle) branch(predicates []op.Predicate) (branches []handle) {
+func (h *handle) branch(predicates []op.Predicate) (branches []*handle) {
+	h = h.orZero()
 	chooser := h.follow(h.step.then("branch").needs(!slices.ContainsFunc(predicates, func(p op.Predicate) bool { return p == nil })))
 	chooser.step.builds(func(g *run.Graph, at *flow.Step) { g.Results[at.ID].Choice = op.Branch(at, h.in(g), predicates) })
 	for i := range len(predicates) + 1 {
@@ -126,20 +129,24 @@ func (h handle) branch(predicates []op.Predicate) (branches []handle) {
 // Merge yields the records of all the streams, in the application's order. The
 // result has the codecs of s.
 func (s KStream[K, V]) Merge(others ...KStream[K, V]) KStream[K, V] {
-	handles := make([]handle, len(others))
+	handles := make([]*handle, len(others))
 	for i := range others {
 		handles[i] = others[i].h
 	}
 	return KStream[K, V]{h: s.h.merge(handles)}
 }
 
-func (h handle) merge(others []handle) handle {
+func (h *handle) merge(others []*handle) *handle {
+	h = h.orZero()
 	var steps []step
+	expires := h.expires
 	for _, other := range others {
-		steps = append(steps, other.step)
-		h.expires = h.expires || other.expires
+		steps = append(steps, other.orZero().step)
+		expires = expires || other.orZero().expires
 	}
 	next := h.step.then("merge", steps...)
 	next.builds(func(_ *run.Graph, at *flow.Step) { op.Merge(at) })
-	return h.follow(next)
+	out := h.follow(next)
+	out.expires = expires
+	return out
 }

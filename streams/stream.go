@@ -14,10 +14,10 @@ import (
 // one declared first gets each record first.
 type KStream[K, V any] struct {
 	_ [0]func(K, V) // so that it cannot be converted to a stream of other types
-	h handle
+	h *handle
 }
 
-func (s KStream[K, V]) source() step { return s.h.step }
+func (s KStream[K, V]) source() step { return s.h.orZero().step }
 
 // Filter keeps the records that keep is true of. Tombstones pass.
 func (s KStream[K, V]) Filter(keep func(key K, value V) bool) KStream[K, V] {
@@ -32,7 +32,8 @@ func predicate[K, V any](f func(K, V) bool) op.Predicate {
 	return func(k, v untyped.Ref) bool { return f(*untyped.As[K](k), *untyped.As[V](v)) }
 }
 
-func (h handle) filter(keep op.Predicate) handle {
+func (h *handle) filter(keep op.Predicate) *handle {
+	h = h.orZero()
 	next := h.step.then("filter").needs(keep != nil)
 	next.builds(func(g *run.Graph, at *flow.Step) { op.Filter(at, h.in(g), keep) })
 	return h.follow(next)
@@ -48,9 +49,9 @@ type mapping struct {
 }
 
 // declare returns the handle of a mapping of h.
-func (m *mapping) declare(h handle) handle {
+func (m *mapping) declare(h *handle) *handle {
 	next := h.step.then(m.kind).needs(m.given)
-	out := handle{step: next, keys: h.keys, values: h.values, expires: h.expires}
+	out := &handle{step: next, keys: h.keys, values: h.values, expires: h.expires}
 	if m.values.of != nil {
 		out.values = m.values
 	}
@@ -63,7 +64,8 @@ func (m *mapping) declare(h handle) handle {
 	return out
 }
 
-func (h handle) mapEach(m *mapping, mapper op.Mapper) handle {
+func (h *handle) mapEach(m *mapping, mapper op.Mapper) *handle {
+	h = h.orZero()
 	out := m.declare(h)
 	out.step.builds(func(g *run.Graph, at *flow.Step) {
 		op.Map(at, h.in(g), op.Types{Key: m.keys.of, Value: m.values.of}, mapper)
@@ -94,7 +96,7 @@ func SelectKey[K, V, K2 any](s KStream[K, V], f func(key K, value V) K2, opts ..
 	return KStream[K2, V]{h: selectKey("select key", s.h, f, opts)}
 }
 
-func selectKey[K, V, K2 any](kind string, h handle, f func(K, V) K2, opts []Option) handle {
+func selectKey[K, V, K2 any](kind string, h *handle, f func(K, V) K2, opts []Option) *handle {
 	return h.mapEach(&mapping{kind, f != nil, keysBy[K2](nil), valueForm{}, opts}, func(k, v, newKey, _ untyped.Ref) error {
 		*untyped.As[K2](newKey) = f(*untyped.As[K](k), *untyped.As[V](v))
 		return nil
@@ -107,11 +109,12 @@ func (s KStream[K, V]) ToTable(name string, opts ...Option) KTable[K, V] {
 	return KTable[K, V]{h: s.h.toTable(name, opts)}
 }
 
-func (h handle) toTable(name string, opts []Option) handle {
+func (h *handle) toTable(name string, opts []Option) *handle {
+	h = h.orZero()
 	return h.tabulate(h.step.then("table "+name).takes(opts, tableOptions...), name)
 }
 
-func (h handle) tabulate(o options, name string) handle {
+func (h *handle) tabulate(o options, name string) *handle {
 	out, codecs := o.keepsRows(name, layout.Settings{Kind: layout.KindTable}, h.keys, h.values)
 	out.expires = h.expires
 	o.step.buildsTable(func(g *run.Graph, at *flow.Step) *op.Table { return op.ToTable(at, h.in(g), codecs, h.expires) })
@@ -125,7 +128,8 @@ func SortByTime[K, V any](s KStream[K, V], name string, grace time.Duration, opt
 	return KStream[K, V]{h: s.h.sortByTime(name, grace, opts)}
 }
 
-func (h handle) sortByTime(name string, grace time.Duration, opts []Option) handle {
+func (h *handle) sortByTime(name string, grace time.Duration, opts []Option) *handle {
+	h = h.orZero()
 	o := h.step.then("sort "+name).takes(opts, tableOptions...)
 	settings := layout.Settings{Kind: layout.KindSort, GraceMillis: o.step.grace(grace)}
 	out, codecs := o.keepsRecords(name, settings, h.keys, h.values)

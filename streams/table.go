@@ -14,20 +14,21 @@ import (
 // Every table can be queried through its application.
 type KTable[K, V any] struct {
 	_ [0]func(K, V) // so that it cannot be converted to a table of other types
-	h handle
+	h *handle
 }
 
-func (t KTable[K, V]) source() step { return t.h.step }
+func (t KTable[K, V]) source() step { return t.h.orZero().step }
 
 // ToStream yields the table's updates, with a tombstone for each delete.
 func (t KTable[K, V]) ToStream() KStream[K, V] {
 	return KStream[K, V]{h: t.h.toStream()}
 }
 
-func (h handle) toStream() handle {
+func (h *handle) toStream() *handle {
+	h = h.orZero()
 	next := h.step.then("to stream")
 	next.builds(func(g *run.Graph, at *flow.Step) { op.ToStream(at, h.tableIn(g)) })
-	return handle{step: next, keys: h.keys, values: h.values, expires: h.expires}
+	return &handle{step: next, keys: h.keys, values: h.values, expires: h.expires}
 }
 
 // Filter keeps the rows that keep is true of. It stores nothing, so keep is also
@@ -36,7 +37,8 @@ func (t KTable[K, V]) Filter(keep func(key K, value V) bool) KTable[K, V] {
 	return KTable[K, V]{h: t.h.filterTable(predicate(keep))}
 }
 
-func (h handle) filterTable(keep op.Predicate) handle {
+func (h *handle) filterTable(keep op.Predicate) *handle {
+	h = h.orZero()
 	return h.derive(h.step.then("filter table").needs(keep != nil), op.Derivation{Keep: keep})
 }
 
@@ -49,14 +51,15 @@ func MapTableValues[K, V, V2 any](t KTable[K, V], f func(key K, value V) V2, opt
 	})}
 }
 
-func (h handle) mapTable(m *mapping, f func(k, v, result untyped.Ref)) handle {
+func (h *handle) mapTable(m *mapping, f func(k, v, result untyped.Ref)) *handle {
+	h = h.orZero()
 	mapped := m.declare(h)
 	out := h.derive(mapped.step, op.Derivation{Map: f, Type: m.values.of})
 	out.values = mapped.values
 	return out
 }
 
-func (h handle) derive(next step, d op.Derivation) handle {
+func (h *handle) derive(next step, d op.Derivation) *handle {
 	next.buildsTable(func(g *run.Graph, at *flow.Step) *op.Table { return op.Derive(at, h.tableIn(g), d) })
 	return h.follow(next)
 }
@@ -69,7 +72,8 @@ func (t KTable[K, V]) Coalesce() KTable[K, V] {
 	return KTable[K, V]{h: t.h.coalesce()}
 }
 
-func (h handle) coalesce() handle {
+func (h *handle) coalesce() *handle {
+	h = h.orZero()
 	next := h.step.then("coalesce")
 	next.buildsTable(func(g *run.Graph, at *flow.Step) *op.Table { return op.Coalesce(at, h.tableIn(g)) })
 	return h.follow(next)
@@ -82,7 +86,8 @@ func (t KTable[K, V]) Suppress(name string, limit time.Duration, opts ...Option)
 	return KTable[K, V]{h: t.h.suppress(name, limit, opts)}
 }
 
-func (h handle) suppress(name string, limit time.Duration, opts []Option) handle {
+func (h *handle) suppress(name string, limit time.Duration, opts []Option) *handle {
+	h = h.orZero()
 	o := h.step.then("suppress "+name).takes(opts, tableOptions...)
 	settings := layout.Settings{Kind: layout.KindSuppression, LimitMillis: o.step.millis("the limit", limit, 0)}
 	out, codecs := o.keepsRecords(name, settings, h.keys, h.values)

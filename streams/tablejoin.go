@@ -29,7 +29,9 @@ func OuterJoinTables[K, L, R, V any](left KTable[K, L], right KTable[K, R], name
 	return KTable[K, V]{h: left.h.joinTables(right.h, name, outerJoin(join, opts))}
 }
 
-func (h handle) joinTables(right handle, name string, j *joining) handle {
+func (h *handle) joinTables(right *handle, name string, j *joining) *handle {
+	h = h.orZero()
+	right = right.orZero()
 	o := h.step.then(j.label()+" "+name, right.step).needs(j.given).takes(j.opts, tableOptions...)
 	out, codecs := o.keepsRows(name, layout.Settings{Kind: layout.KindTableJoin, Join: j.kind}, h.keys, j.values)
 	out.expires = h.expires || right.expires
@@ -65,7 +67,9 @@ func naming[K, L, F any](foreignKey func(K, L) (F, bool)) op.ForeignKey {
 	}
 }
 
-func (h handle) joinForeignKey(right handle, name string, j *joining, foreignKey op.ForeignKey) handle {
+func (h *handle) joinForeignKey(right *handle, name string, j *joining, foreignKey op.ForeignKey) *handle {
+	h = h.orZero()
+	right = right.orZero()
 	o := h.step.then(j.label()+" "+name, right.step).needs(j.given && foreignKey != nil).takes(j.opts, tableOptions...)
 	right.keys.storedIn(o.step, layout.ForeignKeys)
 	out, codecs := o.keepsRecords(name, layout.Settings{Kind: layout.KindForeignKeyJoin, Join: j.kind}, h.keys, j.values)

@@ -58,8 +58,9 @@ type windowing struct {
 	of *untyped.Type
 }
 
-func (g grouping) windowedBy(w *windowing) grouping {
-	return grouping{records: g.records, windows: w, twice: g.windows != nil}
+func (g *grouping) windowedBy(w *windowing) *grouping {
+	g = g.orZero()
+	return &grouping{records: g.records, windows: w, twice: g.windows != nil}
 }
 
 // Window groups the records further, by the windows that their times fall in.
@@ -87,7 +88,7 @@ func (w *windowing) settings(s step) layout.Settings {
 	return layout.Settings{Window: layout.HoppingWindows, SizeMillis: size, AdvanceMillis: advance, GraceMillis: grace}
 }
 
-func (g grouping) aggregateWindows(next step, a *aggregation) handle {
+func (g *grouping) aggregateWindows(next step, a *aggregation) *handle {
 	in, o := g.records, next.takes(a.opts, windowOptions...)
 	if g.twice {
 		next.refuse("its records are windowed twice; aggregate the first windows, and group their stream again")
@@ -114,7 +115,7 @@ func (g grouping) aggregateWindows(next step, a *aggregation) handle {
 }
 
 // keepsWindows is keepsRecords for windows over some keys. It adds their retention to the settings.
-func (o options) keepsWindows(name string, settings *layout.Settings, inner keyForm, window *untyped.Type, values valueForm) (handle, op.Codecs) {
+func (o options) keepsWindows(name string, settings *layout.Settings, inner keyForm, window *untyped.Type, values valueForm) (*handle, op.Codecs) {
 	settings.RetentionMillis = layout.Forever
 	if d, ok := option[time.Duration](o, retainOption); ok && d != streambed.Forever {
 		settings.RetentionMillis = o.step.millis(retainOption, d, 0)
@@ -134,13 +135,14 @@ func (t KTable[K, V]) Final() KStream[K, V] {
 	return KStream[K, V]{h: t.h.final()}
 }
 
-func (h handle) final() handle {
+func (h *handle) final() *handle {
+	h = h.orZero()
 	next := h.step.then("final")
 	if !h.closes {
 		next.refuse("its table has no windows that close; use it on a windowed aggregation")
 	}
 	next.builds(func(g *run.Graph, at *flow.Step) { op.Final(at, h.tableIn(g)) })
-	return handle{step: next, keys: h.keys, values: h.values}
+	return &handle{step: next, keys: h.keys, values: h.values}
 }
 
 // A Result is a [KStream] or a [KTable], standing for the step that yields it.
@@ -152,7 +154,8 @@ func (s KStream[K, V]) LateIn(result Result) KStream[K, V] {
 	return KStream[K, V]{h: s.h.lateIn(result)}
 }
 
-func (h handle) lateIn(result Result) handle {
+func (h *handle) lateIn(result Result) *handle {
+	h = h.orZero()
 	var other step
 	if !isNil(result) {
 		other = result.source()
@@ -171,7 +174,7 @@ func (h handle) lateIn(result Result) handle {
 	}
 	next.node.FollowsFirst = true
 	next.builds(func(g *run.Graph, at *flow.Step) { op.LateRecords(at, h.in(g), g.Step(other.node), inputs) })
-	return handle{step: next, keys: h.keys, values: h.values}
+	return &handle{step: next, keys: h.keys, values: h.values}
 }
 
 // LateIn yields the records of g that a windowed aggregation of it dropped as late:
@@ -180,7 +183,8 @@ func (g KGroupedStream[K, V]) LateIn(aggregation Result) KStream[K, V] {
 	return KStream[K, V]{h: g.g.lateIn(aggregation)}
 }
 
-func (g grouping) lateIn(aggregation Result) handle {
+func (g *grouping) lateIn(aggregation Result) *handle {
+	g = g.orZero()
 	late := g.records.lateIn(aggregation)
 	if g.windows != nil {
 		late.step.refuse("call LateIn on the grouped stream that was given to Window, whose keys the late records have")
