@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/streambedtest"
 	"github.com/streambed/streambed/streams"
@@ -113,4 +114,52 @@ func TestCloseEndsAQueryThatACallWaitsFor(t *testing.T) {
 		synctest.Wait()
 		expect.OK(t, app.Close())
 	})
+}
+
+func TestAQueryThatACallWaitsForIsRefusedInsideACommit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		db := streambedtest.Open(t)
+		topology := streams.New("app")
+		in := streams.From(topology, input)
+		counts := in.GroupByKey().Count("counts")
+		replies := make(chan error, 2)
+		in.ForEach(func(_, _ string) error { return <-replies })
+		feed(t, db, input, "a=1 a=2")
+		failure := errors.New("refused")
+		replies <- nil
+		replies <- failure
+		expect.Error(t, start(t, db, topology, nil).CatchUp(t.Context()), failure)
+
+		app := start(t, db, topology, nil)
+		_, _, err := counts.Get(app, "a")
+		expect.Error(t, err, streambed.ErrConflict, "own goroutine")
+		replies <- nil
+		expect.Equal(t, rows(t, app, counts), "a=2")
+	})
+}
+
+func TestACallCanEraseWhileItsRoundReadsFromDisk(t *testing.T) {
+	db, err := streambed.Open(t.TempDir(), nil)
+	expect.OK(t, err)
+	t.Cleanup(func() { expect.OK(t, db.Close()) })
+	topology := streams.New("app")
+	in := streams.From(topology, input)
+	counts := in.GroupByKey().Count("counts")
+	streams.Do(in, func(ctx context.Context, key, value string) error {
+		if value == "erase" {
+			return input.Erase(ctx, db, key)
+		}
+		return nil
+	})
+	feed(t, db, input, "a=1 b=1")
+	expect.OK(t, caughtUp(t, db, topology, nil).Close())
+	expect.OK(t, input.Erase(t.Context(), db, "b")) // which flushes, so that the rows are in files
+
+	feed(t, db, input, "a=erase")
+	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+	defer cancel()
+	app := start(t, db, topology, nil)
+	expect.OK(t, app.CatchUp(ctx))
+	expect.Equal(t, rows(t, app, counts), "a=2 b=1")
+	expect.Equal(t, written(t, db, input), "")
 }

@@ -6,6 +6,9 @@ import (
 	"time"
 
 	"github.com/streambed/streambed/internal/ground/expect"
+	"github.com/streambed/streambed/internal/ground/store"
+	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/internal/suites/testdb"
 	"github.com/streambed/streambed/streambedtest"
 	"github.com/streambed/streambed/streams"
 )
@@ -55,4 +58,41 @@ func TestEachIdleStepRunsOnWhenItsTimeIsUp(t *testing.T) {
 		send(t, db, input, message{Key: "a", Value: "x"})
 		expect.Equal(t, (<-emitted).Sub(sent), 3*idle)
 	})
+}
+
+func TestRemovingAStepLosesNoWaitingRecordInSilence(t *testing.T) {
+	unsorted, sorted := streams.New("app"), streams.New("app")
+	streams.From(unsorted, input).To(output)
+	streams.SortByTime(streams.From(sorted, input), "sorted", time.Second).To(output)
+	db := streambedtest.Open(t)
+	feed(t, db, input, "a=x@2")
+	expect.OK(t, caughtUp(t, db, sorted, nil).Close())
+
+	_, err := streams.Start(t.Context(), db, unsorted, nil)
+	expect.Error(t, err, streams.ErrChanged, "store sorted", "AdvanceTo")
+
+	app := start(t, db, sorted, nil)
+	expect.OK(t, app.AdvanceTo(t.Context(), time.UnixMilli(2000)))
+	expect.OK(t, app.Close())
+	caughtUp(t, db, unsorted, nil)
+	expect.Equal(t, written(t, db, output), "a=x@2")
+}
+
+func TestShortRunsAddUpToTheWaitForASilentPartition(t *testing.T) {
+	halves := topic[string, string]("halves", 2)
+	topology := streams.New("app")
+	streams.SortByTime(streams.From(topology, halves), "sorted", 0).To(output)
+	disk, clock := disktest.New(), streambedtest.NewClock(time.UnixMilli(1000))
+	for run, want := range []string{"", "a=x@2"} {
+		db := testdb.Open(t, store.Options{FS: disk, Clock: clock})
+		if run == 0 {
+			feed(t, db, halves, "a=x@2")
+		}
+		app := caughtUp(t, db, topology, nil)
+		clock.Advance(40 * time.Second)
+		expect.OK(t, app.CatchUp(t.Context()))
+		expect.Equal(t, written(t, db, output), want)
+		expect.OK(t, db.Close())
+		clock.Advance(time.Hour)
+	}
 }

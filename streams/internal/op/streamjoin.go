@@ -1,6 +1,7 @@
 package op
 
 import (
+	"bytes"
 	"errors"
 
 	"github.com/streambed/streambed/internal/engine/apps/layout"
@@ -242,7 +243,7 @@ func (j *streamJoin) close(side int, r buffered) {
 		return
 	}
 	m := flow.Meta{Time: r.time, Mark: flow.NoMark}
-	j.step.Attempt(flow.Subject{Meta: m, Keys: j.keys, Key: key, Value: record[1:]}, func() {
+	j.step.Attempt(flow.Subject{Meta: m, Keys: j.keys, Key: key, Value: bytes.Clone(record[1:])}, func() {
 		j.emit(m, j.dueKey, side, s.decoded, untyped.Ref{}, false)
 	})
 }

@@ -61,6 +61,8 @@ type App struct {
 	tickets atomic.Uint64 // how many cuts have been asked for
 	// endsWait asks for every partition to be taken as idle at the end of the next cut.
 	endsWait atomic.Bool
+	// calls counts the beginnings and ends of the calls of effects, so it is odd during one.
+	calls atomic.Uint64
 	// closing ends when stop is called.
 	closing context.Context
 	stop    func()

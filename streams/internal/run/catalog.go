@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"maps"
 	"reflect"
 	"slices"
@@ -86,8 +87,9 @@ func (a *App) misfits() (found []misfit, _ error) {
 	if a.opts.OnChange == KeepRows {
 		return found, nil
 	}
-	displaced, err := a.displacedWaiting()
-	return append(found, displaced...), err
+	displaced, displacedErr := a.displacedWaiting()
+	stranded, strandedErr := a.strandedWaiting()
+	return slices.Concat(found, displaced, stranded), cmp.Or(displacedErr, strandedErr)
 }
 
 // updateCatalog makes a.catalog describe the topology, with the misfits emptied. It

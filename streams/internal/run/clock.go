@@ -1,8 +1,10 @@
 package run
 
 import (
+	"slices"
 	"time"
 
+	"github.com/streambed/streambed/internal/engine/apps"
 	"github.com/streambed/streambed/streams/internal/watermark"
 )
 
@@ -58,6 +60,22 @@ func (x *executor) settle() error {
 		group.Raise()
 	}
 	return x.graph.Settle()
+}
+
+// keepWait has the time that a closing application has waited since it caught up count at its next
+// start. Otherwise a program whose runs are each shorter than IdleAfter could wait for ever.
+func (x *executor) keepWait() {
+	if !x.caughtUp || !x.keepsTime || x.nextChange() > watermark.Forever/2 && x.graph.RunOnWait() > watermark.Forever/2 {
+		return
+	}
+	a := x.app
+	now := a.db.Clock().Now().UnixMilli()
+	hasInput := func(in *input) bool { return apps.Lag(a.db, a.name, in.name) > 0 }
+	if x.rounds.awaitLanding() != nil || slices.ContainsFunc(x.graph.inputs, hasInput) {
+		return // the wait ended at some record, which the next start comes to
+	}
+	x.graph.Uptime = max(min(x.uptimeAt(a.db.Log().Timeline(), now), x.nextChange()-1), x.graph.Uptime)
+	x.savesUptime = true
 }
 
 // advance carries out the calls of AdvanceTo.

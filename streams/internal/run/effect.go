@@ -59,6 +59,9 @@ func Act(g *Graph, step, in *flow.Step, effect *Effect) {
 // act leaves a record that Close has interrupted for the next start.
 func (x *executor) act(step *flow.Step, effect *Effect, e *flow.Event) {
 	step.Out++
+	x.graph.State.Release() // open iterators would make Erase wait for the call, which may be its own caller
+	x.app.calls.Add(1)
+	defer x.app.calls.Add(1)
 	if err := effect.Call(x.app.closing, e.Key, e.Value); x.wasInterrupted(err) {
 		x.graph.Abort(errClosing)
 	} else {

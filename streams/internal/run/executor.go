@@ -37,6 +37,8 @@ type executor struct {
 	progress, savedProgress progress
 	advanced                int64 // the latest call of AdvanceTo that has been carried out
 	alarm                   alarm
+	// caughtUp says that the latest chunk ended its cut, and savesUptime that the uptime is worth a commit.
+	caughtUp, savesUptime bool
 	// undrained are the inputs whose drainedKey is to be set, once draining is over.
 	undrained []*input
 	draining  bool
@@ -150,12 +152,14 @@ func (x *executor) nextChunk() (*chunk, error) {
 		case <-deadline:
 		}
 	}
+	x.keepWait()
 	return nil, errClosing
 }
 
 func (x *executor) consume(c *chunk) error {
 	x.chunk, x.row, x.links = c, 0, x.links[:0]
 	x.serial++
+	x.caughtUp = c.last
 	x.graph.Wall = x.app.db.Clock().Now().UnixMilli()
 	if c.cut != x.cut && c.cut != nil {
 		if err := x.beginCut(c.cut); err != nil {

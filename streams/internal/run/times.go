@@ -173,7 +173,7 @@ func (x *executor) saveProgress(w *state.Writes) {
 	ahead := p.uptime - x.graph.Uptime
 	p.uptime -= ahead
 	p.wall -= ahead
-	if x.keepsTime && w.Len() > 0 || p.ending != saved.ending || p.advancedTo != saved.advancedTo {
+	if x.keepsTime && w.Len() > 0 || x.savesUptime || p.ending != saved.ending || p.advancedTo != saved.advancedTo {
 		if encoded := p.encode(); !bytes.Equal(encoded, saved.encode()) {
 			w.Put(x.app.ownKey(layout.PartProgress), nil, encoded)
 			*saved = p

@@ -119,7 +119,10 @@ type View struct {
 
 // View returns the tables as of the latest durable round. Close it.
 func (a *App) View() (*View, error) {
-	v := a.lockViews()
+	v, err := a.lockViews()
+	if err != nil {
+		return nil, err
+	}
 	// Under the lock, because a failed commit stays pinned until Err is set.
 	if a.Err() != nil {
 		v.mu.Unlock()
@@ -131,8 +134,7 @@ func (a *App) View() (*View, error) {
 		s.users.Add(1)
 		return &View{app: a, source: s, release: s.release}, nil
 	}
-	s, err := v.take()
-	if err != nil {
+	if s, err = v.take(); err != nil {
 		return nil, err
 	}
 	return &View{app: a, source: s, release: s.release}, nil
@@ -140,8 +142,10 @@ func (a *App) View() (*View, error) {
 
 // lockViews first waits for the end of a commit from before which there is no snapshot. The topology's own functions
 // would wait for themselves, so they get the rows as they were committed. So does everyone once the
-// application is closing, since that waits for a function which may be waiting for the query.
-func (a *App) lockViews() *views {
+// application is closing, since that waits for a function which may be waiting for the query. Until then,
+// a query that has waited all of stuckTime for one call is refused.
+func (a *App) lockViews() (*views, error) {
+	const stuckTime = 5 * time.Second
 	v := &a.views
 	for {
 		a.mu.Lock()
@@ -149,10 +153,18 @@ func (a *App) lockViews() *views {
 		a.mu.Unlock()
 		v.mu.Lock()
 		if !v.none || a.closing.Err() != nil || isExecutor() {
-			return v
+			return v, nil
 		}
 		v.mu.Unlock()
-		_ = a.await(a.closing, func(r rounds) bool { return r.whole > before }) // View looks at Err
+		calls := a.calls.Load()
+		ctx, cancel := context.WithTimeout(a.closing, stuckTime)
+		err := a.await(ctx, func(r rounds) bool { return r.whole > before }) // View looks at Err
+		cancel()
+		if errors.Is(err, context.DeadlineExceeded) && calls%2 == 1 && a.calls.Load() == calls {
+			return nil, errs.New(errs.Conflict, "application %s has to finish a transaction of its input before it can be queried, and a "+
+				"call of ForEach or Do has held that up for %v; if that call waits for this query, make the query on the call's own goroutine",
+				a.name, stuckTime)
+		}
 	}
 }
 

@@ -71,3 +71,25 @@ func (a *App) holdsKeys(s layout.Store, part byte) (found bool, _ error) {
 	})
 	return found, err
 }
+
+// strandedWaiting returns the stores of waiting records whose steps the topology no longer has. Their
+// records have been read, and would never reach the steps after.
+func (a *App) strandedWaiting() (found []misfit, _ error) {
+	for _, name := range slices.Sorted(maps.Keys(a.catalog.Stores)) {
+		have := a.catalog.Stores[name]
+		isKept := slices.ContainsFunc(a.nodes, func(n *Node) bool { return n.Store != nil && n.Store.Name == name })
+		if isKept || have.Detached || have.Kind != layout.KindSort && have.Kind != layout.KindWaiting {
+			continue
+		}
+		holds, err := a.holdsKeys(have, layout.PartLeft)
+		if err != nil {
+			return nil, err
+		}
+		if holds {
+			const problem = "has waiting records, which would be lost now that its step is gone " +
+				"(call AdvanceTo with the old topology to let them through)"
+			found = append(found, misfit{name, problem, waysPastInputs})
+		}
+	}
+	return found, nil
+}

@@ -99,7 +99,7 @@ func TestAStoreInWhichNoRecordWaitsTakesAnySchema(t *testing.T) {
 }
 
 func TestOnlyAStoreOfWaitingRecordsMayBeAddedLate(t *testing.T) {
-	db := ranWith(t, layout.PartLeft)
+	db := ranWith(t, layout.PartClock)
 	added := waitingSpec[string](t, 5)
 	added.Name = "added"
 	_, err := prepared(t, db, added, "a")
@@ -114,7 +114,9 @@ func TestOnlyAStoreOfWaitingRecordsMayBeAddedLate(t *testing.T) {
 func TestADetachedStoreOfWaitingRecordsIsEmptied(t *testing.T) {
 	db := ranWith(t, layout.PartLeft)
 	without, err := prepared(t, db, nil, "a")
-	expect.OK(t, err)
+	expect.Error(t, err, ErrChanged, "would be lost")
+	without.opts.OnChange = KeepRows
+	expect.OK(t, without.prepare(t.Context()))
 	a, err := prepared(t, db, waitingSpec[int64](t, 5), "a")
 	expect.OK(t, err)
 	expectKeys(t, a, without.catalog.Stores["waiting"], layout.PartLeft, false)
