@@ -7,6 +7,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/ground/expect"
+	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
 	"github.com/streambed/streambed/internal/suites/testdb"
 	"github.com/streambed/streambed/streams"
@@ -47,13 +48,20 @@ func confPlay(t *testing.T, mode confMode, f confFile) [][]confRecord {
 		steps = max(steps, len(c.Input))
 	}
 	disk := disktest.New()
-	db := testdb.On(t, disk)
+	var db *streambed.DB
+	open := func() { // A cleanup for each would keep hundreds in memory.
+		var err error
+		db, err = testdb.Unmanaged(testdb.Dir, store.Options{FS: disk})
+		expect.OK(t, err)
+	}
+	open()
+	t.Cleanup(func() { _ = db.Close() })
 	apps := make([]*streams.App, len(runs))
 	outputs := make([][]confRecord, len(runs))
 	for step := range steps {
 		if mode.reopen && step > 0 {
 			confClose(t, db, apps)
-			db = testdb.On(t, disk)
+			open()
 		}
 		for i, run := range runs {
 			if step >= len(f.Cases[i].Input) {

@@ -19,7 +19,8 @@ import (
 // Options configure an application. The zero value, like nil, suits most.
 // Tasks, CacheBytes and MaxRoundRecords change its speed and never its results.
 type Options struct {
-	// Tasks is how many goroutines share the decoding of the input, at most 1,024. Zero means
+	// Tasks is how many goroutines share the decoding of the input, and the filters, maps and slow
+	// aggregations that come first, at most 1,024. Zero means
 	// one for each core, or a single one while that work is too cheap to be worth sharing.
 	Tasks int
 	// CacheBytes bounds the rows kept in memory, over all stores. Zero means 128 MiB.

@@ -1,6 +1,11 @@
 package flow
 
 import (
+	"runtime"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
 	"github.com/streambed/streambed/streams/internal/state"
 	"github.com/streambed/streambed/streams/internal/untyped"
 )
@@ -20,6 +25,8 @@ type Preview struct {
 	// TakeColumn, if set, does the rest of that step's work for the Kept among consecutive records, given the index
 	// of the first and their times. It emits nothing, and cannot fail but by a fault of the store.
 	TakeColumn func(first int, times []int64)
+	// Speculate, if set, is shown the records that Results has before any of them takes its turn. It changes no state.
+	Speculate func(*Columns)
 
 	// Results are those of the input in hand, or nil.
 	Results *Results
@@ -34,6 +41,13 @@ type Results struct {
 	// StoredKeys and Hashes are for Rows.
 	StoredKeys [][]byte
 	Hashes     []uint32
+}
+
+// Columns are the records that a step is about to get, by the same index, and how many goroutines may work on them.
+type Columns struct {
+	Keys, Values *untyped.Column
+	Times        []int64
+	Tasks        int
 }
 
 // An Outcome says what a preview made of a record.
@@ -62,4 +76,27 @@ func (s *Step) PreviewedRow() (_ state.RowID, ok bool) {
 	}
 	results, row := s.Preview.Results, s.Graph.Row
 	return s.Preview.Rows.OpenHashed(results.Hashes[row], results.StoredKeys[row]), true
+}
+
+// Share has a goroutine do each task.
+func Share(tasks int, do func(task int)) {
+	if tasks == 1 {
+		do(0)
+		return
+	}
+	var group errgroup.Group
+	finished := make([]bool, tasks)
+	for task := range tasks {
+		group.Go(func() error {
+			do(task)
+			finished[task] = true
+			return nil
+		})
+	}
+	_ = group.Wait() // failures are kept with their rows
+	if slices.Contains(finished, false) {
+		// A function called Goexit, as testing's Fatal does. Pass it on, as if
+		// this goroutine had made the call.
+		runtime.Goexit()
+	}
 }

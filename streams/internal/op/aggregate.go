@@ -28,12 +28,16 @@ func Aggregate(step *flow.Step, codecs Codecs, folders ...*Folder) *Table {
 		step.Preview.TakeColumn = k.countColumn
 	}
 	for i, folder := range folders {
+		fold := func(e *flow.Event, row state.RowID) { k.fold(&e.Meta, e.Key, row, addend{folder, e.Value, e.Time}) }
+		if len(folders) == 1 && !folder.Counts {
+			fold = newSpeculator(k, folder).fold
+		}
 		step.Read(step.Inputs[i], flow.Updated, func(e *flow.Event) {
 			if skips(step, e) {
 				return
 			}
 			if row, ok := k.openRecord(e); ok {
-				k.fold(&e.Meta, e.Key, row, addend{folder, e.Value, e.Time})
+				fold(e, row)
 			}
 		})
 	}

@@ -1,12 +1,9 @@
 package run
 
 import (
-	"runtime"
-	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
+	"github.com/streambed/streambed/streams/internal/flow"
 	"github.com/streambed/streambed/streams/internal/state"
 )
 
@@ -54,7 +51,7 @@ func (d *decoder) decode(c *chunk, wall int64) {
 		c.previewers = append(c.previewers, &previewer{results: c.results, inputs: d.graph.inputs})
 	}
 	began := time.Now()
-	share(tasks, func(task int) {
+	flow.Share(tasks, func(task int) {
 		c.decodeRows(c.rows[len(c.rows)*task/tasks:len(c.rows)*(task+1)/tasks], c.previewers[task], wall, began)
 	})
 	if c.previewed {
@@ -99,30 +96,7 @@ func (c *chunk) decodeRow(r *row, s *source, w *previewer, wall int64, previews 
 		}
 	}
 	if previews {
-		complete := w.run(s.previews, index, key, v, c.key(r))
-		r.inColumns = complete && s.takesColumns && r.keyLen >= 0
-	}
-}
-
-// share has a goroutine do each task.
-func share(tasks int, do func(task int)) {
-	if tasks == 1 {
-		do(0)
-		return
-	}
-	var group errgroup.Group
-	finished := make([]bool, tasks)
-	for task := range tasks {
-		group.Go(func() error {
-			do(task)
-			finished[task] = true
-			return nil
-		})
-	}
-	_ = group.Wait() // failures are kept with their rows
-	if slices.Contains(finished, false) {
-		// A function called Goexit, as testing's Fatal does. Pass it on, as if
-		// this goroutine had made the call.
-		runtime.Goexit()
+		complete := w.run(s.previews, index, key, v, c.key(r), r.keyLen >= 0)
+		r.inColumns = complete && s.takesColumns
 	}
 }

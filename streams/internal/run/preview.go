@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/streambed/streambed/log"
@@ -16,6 +17,7 @@ type preview struct {
 	index   int // in Graph.previews, and in a chunk's results
 	source  *source
 	readers []*preview
+	input   *preview // nil if it reads the source
 	// verbatim says that the step stores the keys of the source's records as the topic has them.
 	verbatim bool
 }
@@ -47,6 +49,9 @@ func (g *Graph) findPreviews(s *source, from *flow.Step) (found []*preview) {
 		g.previews, found = append(g.previews, p), append(found, p)
 		if p.Apply != nil {
 			p.readers = g.findPreviews(s, step)
+		}
+		for _, reader := range p.readers {
+			reader.input = p
 		}
 	}
 	return found
@@ -96,10 +101,14 @@ type previewer struct {
 
 // run does previews, and those after them, for a record that is no tombstone. It is given the key that
 // the topic has too, and reports whether none failed.
-func (w *previewer) run(previews []*preview, row int, key, v untyped.Ref, topicKey []byte) (complete bool) {
+func (w *previewer) run(previews []*preview, row int, key, v untyped.Ref, topicKey []byte, hasKey bool) (complete bool) {
 	complete = true
 	for _, p := range previews {
 		r := &w.results[p.index]
+		if p.Rows != nil && !hasKey {
+			complete = false
+			continue
+		}
 		if p.verbatim && len(topicKey) <= state.MaxKeyBytes {
 			r.Outcomes[row], r.StoredKeys[row], r.Hashes[row] = flow.Kept, topicKey, state.Hash(topicKey)
 			continue
@@ -122,7 +131,7 @@ func (w *previewer) run(previews []*preview, row int, key, v untyped.Ref, topicK
 			complete = false
 		case keep:
 			r.Outcomes[row] = flow.Kept
-			complete = w.run(p.readers, row, newKey, newValue, nil) && complete
+			complete = w.run(p.readers, row, newKey, newValue, nil, hasKey || r.Keys != nil) && complete
 		default:
 			r.Outcomes[row] = flow.Rejected
 		}
@@ -157,5 +166,20 @@ func (x *executor) usePreviews(c *chunk) {
 		if p.Rows != nil {
 			p.Rows.Prefetch(p.Results.Hashes)
 		}
+		if p.Speculate != nil && x.app.opts.Tasks > 1 {
+			p.Speculate(p.inputIn(c, x.app.opts.Tasks))
+		}
 	}
+}
+
+// inputIn returns the columns of a chunk that have the step's records.
+func (p *preview) inputIn(c *chunk, tasks int) *flow.Columns {
+	own := c.columnsOf(p.source)
+	in := &flow.Columns{Times: own.times, Tasks: tasks}
+	for before := p.input; before != nil; before = before.input {
+		results := &c.results[before.index]
+		in.Keys, in.Values = cmp.Or(in.Keys, results.Keys), cmp.Or(in.Values, results.Values)
+	}
+	in.Keys, in.Values = cmp.Or(in.Keys, own.keys), cmp.Or(in.Values, own.values)
+	return in
 }
