@@ -37,6 +37,8 @@ func (g *grouping) orZero() *grouping {
 }
 
 // GroupByKey groups the records by the keys that they have.
+//
+//go:noinline
 func (s KStream[K, V]) GroupByKey() KGroupedStream[K, V] {
 	return KGroupedStream[K, V]{g: s.h.group()}
 }
@@ -97,6 +99,8 @@ func folding[K, V, A any](add func(K, V, A) A) op.Fold {
 }
 
 // Count keeps the number of each group's records in the named store.
+//
+//go:noinline
 func (g KGroupedStream[K, V]) Count(name string, opts ...Option) KTable[K, int64] {
 	return KTable[K, int64]{h: g.g.count(name, opts)}
 }
@@ -131,6 +135,8 @@ func AggregateOrDelete[K, V, A any](g KGroupedStream[K, V], name string, add fun
 }
 
 // Reduce is [Aggregate] where a group's first value is its accumulator.
+//
+//go:noinline
 func (g KGroupedStream[K, V]) Reduce(name string, reduce func(accumulator, value V) V, opts ...Option) KTable[K, V] {
 	return KTable[K, V]{h: g.g.aggregate(reducing(name, reduce, opts))}
 }

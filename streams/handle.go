@@ -13,7 +13,8 @@ import (
 
 // A handle is a stream or a table without its types. The exported handles are thin layers over it, so that
 // a program compiles little for each pair of types: the adapters around its functions, and no operator. They
-// hold it by pointer for the same reason. It does not change once it has been handed out.
+// hold it by pointer for the same reason, and keep their methods from being inlined into the wrappers that
+// the compiler makes of each. A handle does not change once it has been handed out.
 type handle struct {
 	step   step
 	keys   keyForm

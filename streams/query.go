@@ -116,6 +116,8 @@ func (r rowSource) get(from State, key, into untyped.Ref) (ok bool, err error) {
 }
 
 // Get returns a key's row, which belongs to the caller, and whether there is one.
+//
+//go:noinline
 func (t KTable[K, V]) Get(from State, key K) (value V, ok bool, err error) {
 	ok, err = t.h.rows().get(from, untyped.To(&key), untyped.To(&value))
 	return value, ok, err
@@ -130,11 +132,15 @@ type Row[K, V any] struct {
 // All yields every row, as of one instant. Keys come in the order of their values: a
 // struct by each field in turn, and a window by key and then time. A type that marshals
 // itself, or has a codec of your own, sorts by what it writes. An error ends the loop.
+//
+//go:noinline
 func (t KTable[K, V]) All(from State) iter.Seq2[Row[K, V], error] {
 	return rows[K, V](t.h.rows(), from, everything)
 }
 
 // Range is All for the keys from lower up to, but not including, upper.
+//
+//go:noinline
 func (t KTable[K, V]) Range(from State, lower, upper K) iter.Seq2[Row[K, V], error] {
 	return rows[K, V](t.h.rows(), from, between(untyped.To(&lower), untyped.To(&upper)))
 }

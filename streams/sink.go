@@ -14,6 +14,8 @@ import (
 
 // To writes the records to a topic, with their times and headers, in the commit
 // that consumes their input. If the application reads the topic too, it hands them on at once.
+//
+//go:noinline
 func (s KStream[K, V]) To(topic streambed.Topic[K, V]) {
 	target, err := targetOf(&topic)
 	s.h.to(topic.Name, target, err)
@@ -42,6 +44,8 @@ func (h *handle) to(name string, target *run.Target, problem error) {
 // first Topic with a given name says how that topic is created and encoded. It
 // cannot be one that the application reads, or one of its changelogs, and a
 // record fails if its Topic contradicts a setting that another step gave.
+//
+//go:noinline
 func (s KStream[K, V]) ToChosen(choose func(m streambed.Message[K, V]) streambed.Topic[K, V]) {
 	s.h.toChosen(choose != nil, func(e *flow.Event, isKnown func(string) bool) (string, *run.Target, error) {
 		topic := choose(message[K, V](e))
@@ -68,6 +72,8 @@ func AtMostOnce() Option { return Option{name: atMostOnceOption, value: true} }
 // calls of all ForEach and Peek steps are made one at a time, in the application's
 // order. They come before the record's commit, so after a crash some are repeated.
 // For a function that should learn when the application is closing, see [Do].
+//
+//go:noinline
 func (s KStream[K, V]) ForEach(f func(key K, value V) error, opts ...Option) {
 	s.h.act("for each", f != nil, opts, func(_ context.Context, k, v untyped.Ref) error { return f(*untyped.As[K](k), *untyped.As[V](v)) })
 }
@@ -79,6 +85,8 @@ func Do[K, V any](s KStream[K, V], f func(ctx context.Context, key K, value V) e
 }
 
 // Peek is ForEach in the middle of a chain, for logging and the like. It returns s.
+//
+//go:noinline
 func (s KStream[K, V]) Peek(f func(key K, value V)) KStream[K, V] {
 	s.h.act("peek", f != nil, nil, func(_ context.Context, k, v untyped.Ref) error {
 		f(*untyped.As[K](k), *untyped.As[V](v))

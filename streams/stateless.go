@@ -100,6 +100,8 @@ func record[K, V any](e *flow.Event, origin *flow.Origin) streambed.Record[K, V]
 // Branch sends each record to the stream of the first predicate that is true of it.
 // It returns one more stream than there are predicates, for the other records. A
 // tombstone goes to every stream.
+//
+//go:noinline
 func (s KStream[K, V]) Branch(predicates ...func(key K, value V) bool) []KStream[K, V] {
 	tests := make([]op.Predicate, len(predicates))
 	for i, p := range predicates {
@@ -128,6 +130,8 @@ func (h *handle) branch(predicates []op.Predicate) (branches []*handle) {
 
 // Merge yields the records of all the streams, in the application's order. The
 // result has the codecs of s.
+//
+//go:noinline
 func (s KStream[K, V]) Merge(others ...KStream[K, V]) KStream[K, V] {
 	handles := make([]*handle, len(others))
 	for i := range others {

@@ -20,6 +20,8 @@ type KStream[K, V any] struct {
 func (s KStream[K, V]) source() step { return s.h.orZero().step }
 
 // Filter keeps the records that keep is true of. Tombstones pass.
+//
+//go:noinline
 func (s KStream[K, V]) Filter(keep func(key K, value V) bool) KStream[K, V] {
 	return KStream[K, V]{h: s.h.filter(predicate(keep))}
 }
@@ -105,6 +107,8 @@ func selectKey[K, V, K2 any](kind string, h *handle, f func(K, V) K2, opts []Opt
 
 // ToTable keeps each key's latest value in the named store. A tombstone deletes
 // the row, and a record without a key is skipped.
+//
+//go:noinline
 func (s KStream[K, V]) ToTable(name string, opts ...Option) KTable[K, V] {
 	return KTable[K, V]{h: s.h.toTable(name, opts)}
 }

@@ -20,6 +20,8 @@ type KTable[K, V any] struct {
 func (t KTable[K, V]) source() step { return t.h.orZero().step }
 
 // ToStream yields the table's updates, with a tombstone for each delete.
+//
+//go:noinline
 func (t KTable[K, V]) ToStream() KStream[K, V] {
 	return KStream[K, V]{h: t.h.toStream()}
 }
@@ -33,6 +35,8 @@ func (h *handle) toStream() *handle {
 
 // Filter keeps the rows that keep is true of. It stores nothing, so keep is also
 // called by queries and joins.
+//
+//go:noinline
 func (t KTable[K, V]) Filter(keep func(key K, value V) bool) KTable[K, V] {
 	return KTable[K, V]{h: t.h.filterTable(predicate(keep))}
 }
@@ -68,6 +72,8 @@ func (h *handle) derive(next step, d op.Derivation) *handle {
 // most of the work downstream. It is the one step whose output depends on timing, and so
 // does whatever is made from the updates that it skips: a group that only they pass
 // through gets no row, and a join with windows that expire meanwhile misses them.
+//
+//go:noinline
 func (t KTable[K, V]) Coalesce() KTable[K, V] {
 	return KTable[K, V]{h: t.h.coalesce()}
 }
@@ -82,6 +88,8 @@ func (h *handle) coalesce() *handle {
 // Suppress lets through at most one update of a key for each limit of stream time. A
 // key's first update sets a deadline, and its latest is emitted when that is reached.
 // The named store holds what waits, and the rows that were let through.
+//
+//go:noinline
 func (t KTable[K, V]) Suppress(name string, limit time.Duration, opts ...Option) KTable[K, V] {
 	return KTable[K, V]{h: t.h.suppress(name, limit, opts)}
 }

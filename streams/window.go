@@ -131,6 +131,8 @@ func (o options) keepsWindows(name string, settings *layout.Settings, inner keyF
 //
 // The watermark closes windows, and that waits for the slowest partition that is still being written. The
 // last windows stay open until more records come: see [App.AdvanceTo] and [Options.AdvanceIdleAfter].
+//
+//go:noinline
 func (t KTable[K, V]) Final() KStream[K, V] {
 	return KStream[K, V]{h: t.h.final()}
 }
@@ -150,6 +152,8 @@ type Result interface{ source() step }
 
 // LateIn yields the records of s that a step dropped as late. That step is a join of
 // streams, a windowed aggregation or [SortByTime], and s is one of its inputs.
+//
+//go:noinline
 func (s KStream[K, V]) LateIn(result Result) KStream[K, V] {
 	return KStream[K, V]{h: s.h.lateIn(result)}
 }
@@ -179,6 +183,8 @@ func (h *handle) lateIn(result Result) *handle {
 
 // LateIn yields the records of g that a windowed aggregation of it dropped as late:
 // those that changed no window. Call it on g as it was before [Window].
+//
+//go:noinline
 func (g KGroupedStream[K, V]) LateIn(aggregation Result) KStream[K, V] {
 	return KStream[K, V]{h: g.g.lateIn(aggregation)}
 }

@@ -12,11 +12,13 @@ import (
 // A round ends when its input does, or at one of these bounds.
 const (
 	maxRoundOutputBytes = 8 << 20
-	// Under a backlog a round lasts several times as long as its commit took, within
+	// Under a backlog a round lasts several times as long as its commit takes, within
 	// these bounds, so that many changed rows are not written over and over. It
 	// goes on for as long again to come to the end of a commit of the input.
 	minRoundTime, maxRoundTime = 100 * time.Millisecond, time.Second
 	roundTimePerCommitTime     = 32
+	// commitTimePerByte is about what a commit takes for each byte of changed state.
+	commitTimePerByte = 6 * time.Nanosecond
 	// closingTime is how long Close lets the application go on, to finish a commit of its input or a record.
 	closingTime = time.Second
 )
@@ -34,7 +36,7 @@ type roundKeeper struct {
 	// each record a reading of the clock.
 	alerted      atomic.Bool
 	timer        *time.Timer
-	commitTime   time.Duration // of the latest round
+	commitTime   time.Duration // of the latest round, or what this one is expected to take if that is more
 	closingSince time.Time
 
 	// landed is closed once the latest commit is durable or has failed, and failed in the second case.
@@ -65,6 +67,19 @@ func (r *roundKeeper) stopTimer() {
 	if r.timer != nil {
 		r.timer.Stop()
 		r.timer = nil
+	}
+}
+
+// prolong gives a round whose time is up more, if it has changed so much that its commit will take longer than the last.
+func (x *executor) prolong() {
+	r := &x.rounds
+	r.commitTime = max(r.commitTime, time.Duration(x.graph.State.DirtyBytes())*commitTimePerByte)
+	if left := r.duration() - time.Since(r.began); left > time.Millisecond {
+		r.alerted.Store(false)
+		r.timer.Reset(left)
+		if x.app.closing.Err() != nil {
+			r.alert()
+		}
 	}
 }
 
@@ -103,6 +118,9 @@ func (x *executor) closingDeadline() <-chan time.Time {
 func (x *executor) afterRecord() error {
 	r := &x.rounds
 	x.graph.State.Trim()
+	if r.alerted.Load() && r.timer != nil {
+		x.prolong()
+	}
 	switch {
 	case x.isClosing() && !x.goesOnClosing():
 		return errClosing

@@ -94,6 +94,9 @@ func (s *Set) Err() error { return s.fault }
 // Charge counts memory that an operator holds until the next Flush.
 func (s *Set) Charge(bytes int) { s.dirtyBytes += int64(bytes) }
 
+// DirtyBytes returns about how much memory the changes since the last Flush take.
+func (s *Set) DirtyBytes() int64 { return s.dirtyBytes }
+
 // Full reports whether so much is dirty that the round should end.
 func (s *Set) Full() bool { return s.dirtyBytes > s.cacheBytes/2 }
 
