@@ -54,14 +54,16 @@ func BenchmarkCompilePair(b *testing.B) {
 	}
 	const limit = 250 * time.Millisecond
 	const few = 2
-	many := 12
+	many, repeats := 12, 2
 	if testing.Short() {
-		many = 3
+		many, repeats = 3, 0
 	}
 	compilePairs(b, 0) // so that the imports are built
 	for b.Loop() {
-		small := compilePairs(b, few)
-		large := compilePairs(b, many)
+		small, large := compilePairs(b, few), compilePairs(b, many)
+		for range repeats { // Whatever else the machine does can only add time.
+			small, large = min(small, compilePairs(b, few)), min(large, compilePairs(b, many))
+		}
 		each := (large - small) / time.Duration(many-few)
 		b.ReportMetric(each.Seconds(), "CPU-s/pair")
 		// One added pair is too little to time.

@@ -45,9 +45,14 @@ func Aggregate(step *flow.Step, codecs Codecs, folders ...*Folder) *Table {
 }
 
 func (k *keeper) countColumn(first int, times []int64) {
+	const together = 64 // whose rows are fetched at once
 	results := k.step.Preview.Results
 	for i, time := range times {
-		if index := first + i; results.Outcomes[index] == flow.Kept {
+		index := first + i
+		if i%together == 0 {
+			k.rows.Prefetch(results.Hashes[index:][:min(together, len(times)-i)])
+		}
+		if results.Outcomes[index] == flow.Kept {
 			k.rows.Increment(k.rows.OpenHashed(results.Hashes[index], results.StoredKeys[index]), time)
 		}
 	}

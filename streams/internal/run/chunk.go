@@ -10,8 +10,8 @@ import (
 
 const (
 	// chunks is how many exist: one being run, the rest read ahead.
-	chunks        = 3
-	maxChunkRows  = 1024
+	chunks        = 4
+	maxChunkRows  = 4096
 	maxChunkBytes = 1 << 20
 )
 

@@ -65,7 +65,7 @@ func (d *decoder) decode(c *chunk, wall int64) {
 }
 
 func (c *chunk) decodeRows(rows []row, w *previewer, wall int64, began time.Time) {
-	const rowsPerCheck = 32
+	const rowsPerCheck = 64
 	w.keys, w.rows = w.keys[:0], 0
 	previews := c.previewed
 	for i := range rows {
@@ -77,23 +77,35 @@ func (c *chunk) decodeRows(rows []row, w *previewer, wall int64, began time.Time
 		}
 		r := &rows[i]
 		for _, s := range w.inputs[r.input].takers[r.sources] {
-			c.decodeRow(r, s, w, wall, previews && r.valueLen >= 0)
+			if previews && s.skipsKeys && r.valueLen >= 0 && 0 <= r.keyLen && r.keyLen <= state.MaxKeyBytes {
+				c.hashRow(r, s)
+			} else {
+				c.decodeRow(r, s, w, wall, previews && r.valueLen >= 0)
+			}
 		}
 	}
+}
+
+// hashRow is decodeRow for a source of which no step needs more than the stored key.
+func (c *chunk) hashRow(r *row, s *source) {
+	key := c.key(r)
+	hash := state.Hash(key)
+	c.columnsOf(s).times[r.index] = r.stamp
+	for _, p := range s.previews {
+		results := &c.results[p.index]
+		results.Outcomes[r.index], results.StoredKeys[r.index], results.Hashes[r.index] = flow.Kept, key, hash
+	}
+	r.inColumns = s.takesColumns
 }
 
 func (c *chunk) decodeRow(r *row, s *source, w *previewer, wall int64, previews bool) {
 	into, index := c.columnsOf(s), int(r.index)
 	key, v := into.keys.At(index), into.values.At(index)
-	if previews && s.skipsKeys && 0 <= r.keyLen && r.keyLen <= state.MaxKeyBytes {
-		into.times[index] = r.stamp
-	} else {
-		var err error
-		c.record(r, s.input, &w.record)
-		if into.times[index], err = s.decode(&w.record, key, v, wall); err != nil {
-			into.errs[index], r.undecodable = err, true
-			return
-		}
+	var err error
+	c.record(r, s.input, &w.record)
+	if into.times[index], err = s.decode(&w.record, key, v, wall); err != nil {
+		into.errs[index], r.undecodable = err, true
+		return
 	}
 	if previews {
 		complete := w.run(s.previews, index, key, v, c.key(r), r.keyLen >= 0)

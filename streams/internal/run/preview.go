@@ -163,7 +163,7 @@ func (x *executor) usePreviews(c *chunk) {
 			continue
 		}
 		p.Results = &c.results[p.index]
-		if p.Rows != nil {
+		if p.Rows != nil && !p.source.takesColumns {
 			p.Rows.Prefetch(p.Results.Hashes)
 		}
 		if p.Speculate != nil && x.app.opts.Tasks > 1 {

@@ -158,17 +158,19 @@ func (r *Rows) SetDecoded(id RowID, time int64, encoded []byte, v untyped.Ref) {
 	}
 }
 
-// Increment adds one to a row that is a big-endian count, or makes one, and gives it the later of its time and another.
+// Increment adds one to a row that is a big-endian count, or makes one, and gives it the later of its time and
+// another. It is for work that is never undone.
 func (r *Rows) Increment(id RowID, time int64) {
 	const countBytes = 8
-	count, before, exists := r.Get(id)
-	switch {
-	case !exists:
+	c := r.cells.at(id)
+	switch count := r.cells.value(c); {
+	case c.flags&live == 0:
 		r.Set(id, time, []byte{countBytes - 1: 1})
 	case len(count) != countBytes:
 		r.store.Check(fmt.Errorf("a count has %d bytes", len(count)))
 	default:
-		r.change(id).time = max(before, time)
+		r.markDirty(id, c)
+		c.time = max(c.time, time)
 		binary.BigEndian.PutUint64(count, binary.BigEndian.Uint64(count)+1)
 	}
 }
@@ -212,12 +214,16 @@ func (r *Rows) change(id RowID) *cell {
 		journal.Record(r.undoer, uint32(id), c.time)
 		journal.data = append(append(journal.data, byte(c.flags)), r.cells.value(c)...)
 	}
+	r.markDirty(id, c)
+	return c
+}
+
+func (r *Rows) markDirty(id RowID, c *cell) {
 	if c.flags&dirty == 0 {
 		c.flags |= dirty
 		r.dirty = append(r.dirty, id)
 		r.set.dirtyBytes += int64(r.size(c))
 	}
-	return c
 }
 
 func (r *Rows) undo(id uint32, time int64, data []byte) {

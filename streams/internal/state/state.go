@@ -98,7 +98,7 @@ func (s *Set) Charge(bytes int) { s.dirtyBytes += int64(bytes) }
 func (s *Set) DirtyBytes() int64 { return s.dirtyBytes }
 
 // Full reports whether so much is dirty that the round should end.
-func (s *Set) Full() bool { return s.dirtyBytes > s.cacheBytes/2 }
+func (s *Set) Full() bool { return s.dirtyBytes > s.cacheBytes/3 }
 
 // Trim brings the caches within their bound, as far as clean rows allow. The RowIDs of clean
 // rows are then no longer valid.
