@@ -152,7 +152,8 @@ func (a *App) lockViews() (*views, error) {
 		before := a.mu.whole
 		a.mu.Unlock()
 		v.mu.Lock()
-		if !v.none || a.closing.Err() != nil || isExecutor() {
+		isClosing := a.closing.Err() != nil
+		if !v.none || isClosing || isExecutor() {
 			return v, nil
 		}
 		v.mu.Unlock()
