@@ -255,6 +255,8 @@ func (a *App) Lag(step int) (topic string, lag int64) {
 	return source.Topic, apps.Lag(a.db, a.name, source.Topic)
 }
 
+func (a *App) isClosing() bool { return a.closing.Err() != nil }
+
 // Done is closed once the application has stopped.
 func (a *App) Done() <-chan struct{} { return a.done }
 

@@ -37,7 +37,7 @@ func (x *executor) commitRound(partial bool, ticket uint64) error {
 	r.stopTimer()
 	r.records, r.partial, r.commitTime = 0, partial, time.Since(began)
 	r.alerted.Store(false)
-	if x.app.closing.Err() != nil {
+	if x.app.isClosing() {
 		r.alert()
 	}
 	x.graph.State.Trim()

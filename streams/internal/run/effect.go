@@ -70,7 +70,7 @@ func (x *executor) act(step *flow.Step, effect *Effect, e *flow.Event) {
 }
 
 func (x *executor) wasInterrupted(err error) bool {
-	return err != nil && x.app.closing.Err() != nil && errors.Is(err, context.Canceled)
+	return err != nil && x.app.isClosing() && errors.Is(err, context.Canceled)
 }
 
 func (x *executor) actAfterCommit(calls []deferredCall) error {

@@ -77,7 +77,7 @@ func (x *executor) prolong() {
 	if left := r.duration() - time.Since(r.began); left > time.Millisecond {
 		r.alerted.Store(false)
 		r.timer.Reset(left)
-		if x.app.closing.Err() != nil {
+		if x.app.isClosing() {
 			r.alert()
 		}
 	}
@@ -90,7 +90,7 @@ func (x *executor) isFull() bool {
 		len(x.effects.deferred) >= x.effects.limit || r.alerted.Load() && time.Since(r.began) >= 2*r.duration()
 }
 
-func (x *executor) isClosing() bool { return x.rounds.alerted.Load() && x.app.closing.Err() != nil }
+func (x *executor) isClosing() bool { return x.rounds.alerted.Load() && x.app.isClosing() }
 
 // closingTimeLeft is for an application that is closing.
 func (x *executor) closingTimeLeft() time.Duration {

@@ -152,8 +152,7 @@ func (a *App) lockViews() (*views, error) {
 		before := a.mu.whole
 		a.mu.Unlock()
 		v.mu.Lock()
-		isClosing := a.closing.Err() != nil
-		if !v.none || isClosing || isExecutor() {
+		if !v.none || a.isClosing() || isExecutor() {
 			return v, nil
 		}
 		v.mu.Unlock()
