@@ -39,7 +39,7 @@ type Store struct {
 	ValueCodec string `json:"valueCodec"`
 	// Windows describes the windows, grace and retention in words.
 	Windows string `json:"windows,omitempty"`
-	// Settings has the same for programs: the fields Kind, Join and Window, and SizeMillis,
+	// Settings has the same for programs: the fields Kind, Join, Window, Unit and Zone, and SizeMillis,
 	// AdvanceMillis, GapMillis, BeforeMillis, AfterMillis, GraceMillis, HistoryMillis, LimitMillis
 	// and RetentionMillis. Those that do not apply are zero, and -1 means forever.
 	Settings layout.Settings `json:"settings"`

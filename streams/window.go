@@ -5,14 +5,15 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine/apps/layout"
+	"github.com/streambed/streambed/streams/internal/calendar"
 	"github.com/streambed/streambed/streams/internal/flow"
 	"github.com/streambed/streambed/streams/internal/op"
 	"github.com/streambed/streambed/streams/internal/run"
 	"github.com/streambed/streambed/streams/internal/untyped"
 )
 
-// Windowed is the key of a windowed aggregation's row. End is outside a tumbling or
-// hopping window, and inside a sliding window or a session. A look-up needs all three
+// Windowed is the key of a windowed aggregation's row. End is outside a tumbling,
+// hopping or calendar window, and inside a sliding window or a session. A look-up needs all three
 // fields; to find windows by time, use [WindowsOf].
 type Windowed[K any] struct {
 	Key        K
@@ -27,6 +28,7 @@ type Windows struct {
 	_                    [0]func() // not comparable, so that any field can be added
 	size, advance, grace time.Duration
 	slides               bool
+	periods              *calendar.Periods
 }
 
 // Tumbling returns the windows [start, start+size) that follow one another from
@@ -74,6 +76,8 @@ func (w *windowing) settings(s step) layout.Settings {
 	switch {
 	case w.sessions:
 		return layout.Settings{Window: layout.SessionWindows, GapMillis: s.millis("the gap", w.size, 0), GraceMillis: grace}
+	case w.periods != nil:
+		return s.calendarSettings(w.periods, grace)
 	case w.slides:
 		return layout.Settings{Window: layout.SlidingWindows, SizeMillis: s.millis("the difference", w.size, 0), GraceMillis: grace}
 	}
@@ -107,6 +111,8 @@ func (g *grouping) aggregateWindows(next step, a *aggregation) *handle {
 			return op.Sessions(at, in.in(graph), codecs, settings, &a.folder, a.merge)
 		case layout.SlidingWindows:
 			return op.Sliding(at, in.in(graph), codecs, settings, &a.folder, inputs)
+		case layout.CalendarWindows:
+			return op.Calendar(at, in.in(graph), codecs, settings, &a.folder, *g.windows.periods)
 		default:
 			return op.Hopping(at, in.in(graph), codecs, settings, &a.folder)
 		}

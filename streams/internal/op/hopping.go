@@ -38,24 +38,12 @@ func Hopping(step, in *flow.Step, codecs Codecs, settings layout.Settings, folde
 // firstStart returns that of the first window that ends after a time.
 func (h *hopping) firstStart(time int64) int64 { return floorTo(time-h.size, h.advance) + h.advance }
 
-// now returns the time by which the record's windows are closed. A window whose result is never
-// final takes the records of a partition that lags, for as long as it is kept.
-func (h *hopping) now(e *flow.Event) int64 {
-	if h.hasFinal || h.step.Graph.OneClock {
-		return h.clock.Now(&e.Meta, 0)
-	}
-	return max(h.clock.CappedMark(&e.Meta), h.clock.Watermark(0)-h.retain)
-}
-
 func (h *hopping) add(e *flow.Event) {
-	first := earliestStart(h.firstStart(max(e.Time, h.now(e)-h.grace)), e.Time)
+	first := earliestStart(h.firstStart(max(e.Time, h.fixedNow(e)-h.grace)), e.Time)
 	if first > e.Time {
 		h.step.DropLate(0, e)
 	}
 	for start := first; start <= e.Time && !h.step.HasFailed(); start += h.advance {
-		end := start + h.size
-		row := h.openWindow(e, start, end)
-		h.schedule(row, end+h.grace)
-		h.fold(&e.Meta, h.window, row, addend{h.folder, e.Value, e.Time})
+		h.foldInto(e, start, start+h.size)
 	}
 }

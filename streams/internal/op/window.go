@@ -84,6 +84,22 @@ func (w *windows) openWindow(e *flow.Event, start, end int64) state.RowID {
 	return w.rows.Open(w.windowKey(start, end))
 }
 
+// fixedNow returns the time by which a record's windows are closed, if their bounds do not depend on the
+// records. Such a window whose result is never final takes those of a partition that lags, for as long as it is kept.
+func (w *windows) fixedNow(e *flow.Event) int64 {
+	if w.hasFinal || w.step.Graph.OneClock {
+		return w.clock.Now(&e.Meta, 0)
+	}
+	return max(w.clock.CappedMark(&e.Meta), w.clock.Watermark(0)-w.retain)
+}
+
+// foldInto adds a record to the window [start, end).
+func (w *windows) foldInto(e *flow.Event, start, end int64) {
+	row := w.openWindow(e, start, end)
+	w.schedule(row, end+w.grace)
+	w.fold(&e.Meta, w.window, row, addend{w.folder, e.Value, e.Time})
+}
+
 // windowKey returns the stored key of one of the record's windows, valid until the next call.
 func (w *windows) windowKey(start, end int64) []byte {
 	w.key = layout.AppendWindow(w.key[:0], w.innerKey, start, end)

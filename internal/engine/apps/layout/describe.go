@@ -56,6 +56,8 @@ func (s Settings) DescribeTimes(spell func(millis int64) string) string {
 		text = spell(s.BeforeMillis) + " before, " + spell(s.AfterMillis) + " after"
 	case s.Window == HoppingWindows:
 		text = "windows of " + spell(s.SizeMillis) + " every " + spell(s.AdvanceMillis)
+	case s.Window == CalendarWindows:
+		text = "windows of a " + s.Unit + " in " + s.Zone
 	case s.Window == SlidingWindows:
 		text = "sliding windows of " + spell(s.SizeMillis)
 	case s.Window == SessionWindows:

@@ -53,10 +53,11 @@ type WindowKind string
 
 // The kinds of window.
 const (
-	HoppingWindows WindowKind = "hopping" // they tumble if the advance is the size
-	SlidingWindows WindowKind = "sliding"
-	SessionWindows WindowKind = "session"
-	CustomWindows  WindowKind = "custom" // a processor chooses each start and end
+	HoppingWindows  WindowKind = "hopping" // they tumble if the advance is the size
+	CalendarWindows WindowKind = "calendar"
+	SlidingWindows  WindowKind = "sliding"
+	SessionWindows  WindowKind = "session"
+	CustomWindows   WindowKind = "custom" // a processor chooses each start and end
 )
 
 // A Role is the use that a store makes of a type. The values are part of the stored format.
@@ -86,6 +87,9 @@ type Settings struct {
 	SizeMillis    int64 `json:"sizeMillis,omitempty"`
 	AdvanceMillis int64 `json:"advanceMillis,omitempty"`
 	GapMillis     int64 `json:"gapMillis,omitempty"`
+	// Unit and Zone are for calendar windows.
+	Unit string `json:"unit,omitempty"`
+	Zone string `json:"zone,omitempty"`
 	// BeforeMillis and AfterMillis are for KindStreamJoin.
 	BeforeMillis int64 `json:"beforeMillis,omitempty"`
 	AfterMillis  int64 `json:"afterMillis,omitempty"`
