@@ -92,21 +92,28 @@ func TestACallAfterTheRoundCanEraseInsideACommitOfTheInput(t *testing.T) {
 	})
 }
 
+// resumedInsideACommit starts an application that has failed between the two records of a commit.
+// Its call for the second record waits for a reply.
+func resumedInsideACommit(t *testing.T) (*streams.App, streams.KTable[string, int64], chan<- error) {
+	t.Helper()
+	db := streambedtest.Open(t)
+	topology := streams.New("app")
+	in := streams.From(topology, input)
+	counts := in.GroupByKey().Count("counts")
+	replies := make(chan error, 2)
+	in.ForEach(func(_, _ string) error { return <-replies })
+	feed(t, db, input, "a=1 a=2")
+	failure := errors.New("refused")
+	replies <- nil
+	replies <- failure
+	expect.Error(t, start(t, db, topology, nil).CatchUp(t.Context()), failure)
+
+	return start(t, db, topology, nil), counts, replies
+}
+
 func TestCloseEndsAQueryThatACallWaitsFor(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		db := streambedtest.Open(t)
-		topology := streams.New("app")
-		in := streams.From(topology, input)
-		counts := in.GroupByKey().Count("counts")
-		replies := make(chan error, 2)
-		in.ForEach(func(_, _ string) error { return <-replies })
-		feed(t, db, input, "a=1 a=2")
-		failure := errors.New("refused")
-		replies <- nil
-		replies <- failure
-		expect.Error(t, start(t, db, topology, nil).CatchUp(t.Context()), failure)
-
-		app := start(t, db, topology, nil)
+		app, counts, replies := resumedInsideACommit(t)
 		go func() {
 			_, _, err := counts.Get(app, "a")
 			replies <- err
@@ -118,19 +125,7 @@ func TestCloseEndsAQueryThatACallWaitsFor(t *testing.T) {
 
 func TestAQueryThatACallWaitsForIsRefusedInsideACommit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		db := streambedtest.Open(t)
-		topology := streams.New("app")
-		in := streams.From(topology, input)
-		counts := in.GroupByKey().Count("counts")
-		replies := make(chan error, 2)
-		in.ForEach(func(_, _ string) error { return <-replies })
-		feed(t, db, input, "a=1 a=2")
-		failure := errors.New("refused")
-		replies <- nil
-		replies <- failure
-		expect.Error(t, start(t, db, topology, nil).CatchUp(t.Context()), failure)
-
-		app := start(t, db, topology, nil)
+		app, counts, replies := resumedInsideACommit(t)
 		_, _, err := counts.Get(app, "a")
 		expect.Error(t, err, streambed.ErrConflict, "own goroutine")
 		replies <- nil

@@ -71,7 +71,8 @@ func (l *lookup) derive(key untyped.Ref, time int64) half {
 	v := l.stored
 	for i := range l.table.derivations {
 		var kept bool
-		if v, kept = l.table.derivations[i].apply(key, v, l.derived[i]); !kept {
+		v, kept = l.table.derivations[i].apply(key, v, l.derived[i])
+		if !kept {
 			return l.missing()
 		}
 	}

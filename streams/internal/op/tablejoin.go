@@ -158,7 +158,8 @@ func (j *foreignJoin) updateLeft(e *flow.Event) {
 	j.entry = j.entry[:0]
 	if !e.Tombstone {
 		var err error
-		if j.entry, err = j.reference(j.entry, e.Key, e.Value); !j.step.Check(err) {
+		j.entry, err = j.reference(j.entry, e.Key, e.Value)
+		if !j.step.Check(err) {
 			return
 		}
 	}

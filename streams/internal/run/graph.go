@@ -72,7 +72,8 @@ func (a *App) build(x *executor, uptime int64) *Graph {
 // handOn connects each sink to the sources of its topic.
 func (g *Graph) handOn() {
 	for _, sink := range g.sinks {
-		if sink.handsTo = g.input(sink.topicName); sink.handsTo == nil {
+		sink.handsTo = g.input(sink.topicName)
+		if sink.handsTo == nil {
 			continue
 		}
 		sink.handsTo.handedOn = true

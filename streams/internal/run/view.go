@@ -177,7 +177,8 @@ func isExecutor() bool {
 	prefix := strings.TrimSuffix(self.Function, "isExecutor") + "(*executor)."
 	for more {
 		var frame runtime.Frame
-		if frame, more = frames.Next(); strings.HasPrefix(frame.Function, prefix) {
+		frame, more = frames.Next()
+		if strings.HasPrefix(frame.Function, prefix) {
 			return true
 		}
 	}
