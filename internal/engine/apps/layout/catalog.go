@@ -64,6 +64,14 @@ type Store struct {
 	// Format1Keys marks a store whose keys are still in the form of format 1.
 	Format1Keys bool      `json:"format1Keys,omitempty"`
 	Migration   Migration `json:"migration,omitzero"`
+	// Backfilling marks a store that is yet to catch up with the rest. It cannot be queried.
+	Backfilling bool `json:"backfilling,omitempty"`
+	// Copy is the store id of the version that a backfill keeps for itself, or zero.
+	Copy uint64 `json:"copy,omitempty"`
+	// Indexes is the name of the store whose rows an index finds.
+	Indexes string `json:"indexes,omitempty"`
+	// KeyedBy are the topics whose records' keys are the store's, inside any windows. It is sorted.
+	KeyedBy []string `json:"keyedBy,omitempty"`
 }
 
 // A Migration is an unfinished copy of a store with Format1Keys, in which the keys sort by

@@ -26,6 +26,9 @@ func (s Schema) DescribeKind() string {
 	if s.Kind == KindForeignKeyJoin {
 		text = "join by foreign " + keyFormat(s.Codecs[ForeignKeys], s.ForeignKeyWindows) + " key"
 	}
+	if s.Ranks > 0 {
+		text += fmt.Sprintf(" %d", s.Ranks)
+	}
 	if s.Join != "" && s.Join != InnerJoin {
 		text = string(s.Join) + " " + text
 	}

@@ -29,6 +29,8 @@ const (
 	// A join of streams has these for its right side, and PartClosing and PartExpiry for its left.
 	PartRightClosing
 	PartRightExpiry
+	// PartChanges has the keys that have lately changed in a table that is watched.
+	PartChanges
 
 	// PartHistory has a versioned table's versions, by key and then newest first: a
 	// window that starts at the complement of the version's time.

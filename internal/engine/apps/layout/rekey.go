@@ -1,5 +1,7 @@
 package layout
 
+import "slices"
+
 // Format 1 has msgpack and JSON keys as their codecs wrote them. Its stores are migrated.
 // Changelogs keep that form for good: a record must replace the older ones of its key, and
 // a changelog may be copied to a database that cannot tell which version wrote it.
@@ -71,13 +73,18 @@ func appendReordered(dst, stored []byte, windows int, from, to Order) ([]byte, e
 // and inside some windows.
 type keyPlace struct{ offset, windows int }
 
+var format1Kinds = []Kind{
+	KindTable, KindVersioned, KindCount, KindReduce, KindAggregate, KindTableCount, KindTableAggregate, KindTableJoin, KindForeignKeyJoin,
+	KindSuppression, KindKeyValueStore, KindWindowStore, KindSessionStore, KindStreamJoin, KindProcessor, KindStreamTimers, KindWallTimers,
+}
+
 // keyPlace returns false for an entry that has no key, or that is of a kind which format 1 does not have.
 func (s Schema) keyPlace(entry []byte) (_ keyPlace, ok bool) {
 	const due = 8 // begins each entry of a schedule
 	part, windows := entry[0], s.KeyWindows
 	scheduled := part == PartClosing || part == PartExpiry
 	switch {
-	case s.Kind == KindSort, s.Kind == KindWaiting:
+	case part != PartRows && !slices.Contains(format1Kinds, s.Kind):
 		return keyPlace{}, false
 	case s.Kind == KindStreamJoin && scheduled:
 		numbered := len(entry) > 1+due && entry[1+due] >= NumberedEntry

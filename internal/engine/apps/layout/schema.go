@@ -35,6 +35,10 @@ const (
 	KindSort Kind = "sorting buffer"
 	// KindWaiting holds, in PartLeft, the stream records that wait in a join with a versioned table.
 	KindWaiting Kind = "buffer of waiting records"
+	// KindIndex finds the rows of another store by something other than their keys.
+	KindIndex Kind = "index"
+	// KindDeduplication remembers what has been let through.
+	KindDeduplication Kind = "deduplication"
 )
 
 // A JoinType says which sides of a join yield a result without a partner. The values
@@ -71,6 +75,7 @@ const (
 	LeftValues  Role = "left values"  // of a join of streams
 	RightValues Role = "right values" // of a join of streams
 	InputValues Role = "input values" // of sliding windows
+	IndexKeys   Role = "index keys"
 )
 
 // Forever is a grace or a retention without an end.
@@ -100,12 +105,14 @@ type Settings struct {
 	LimitMillis   int64 `json:"limitMillis,omitempty"`
 	// RetentionMillis is for every kind of Window. It is Forever if closed windows are kept.
 	RetentionMillis int64 `json:"retentionMillis,omitempty"`
+	// Ranks is how many of each group's values a ranking keeps.
+	Ranks int `json:"ranks,omitempty"`
 }
 
 // HasRows reports whether the store holds a table, in PartRows.
 func (s Settings) HasRows() bool {
 	switch s.Kind {
-	case KindStreamJoin, KindProcessor, KindStreamTimers, KindWallTimers, KindSort, KindWaiting:
+	case KindStreamJoin, KindProcessor, KindStreamTimers, KindWallTimers, KindSort, KindWaiting, KindIndex, KindDeduplication:
 		return false
 	default:
 		return true
