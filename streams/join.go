@@ -4,6 +4,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine/apps/layout"
 	"github.com/streambed/streambed/streams/internal/flow"
 	"github.com/streambed/streambed/streams/internal/op"
@@ -97,9 +98,26 @@ type JoinWindows struct {
 
 // Within matches a left record with the right ones that are stamped from before
 // it to after it, both included. A record is late once the time of its partition is more than
-// grace past the last time that a partner of it could have. The grace may be [streambed.Forever].
+// grace past the last time that a partner of it could have.
+//
+// Any of the three may be [streambed.Forever], and the join then keeps its records for ever.
 func Within(before, after, grace time.Duration) JoinWindows {
 	return JoinWindows{before: before, after: after, grace: grace}
+}
+
+// Unbounded matches records however far apart they are. None is late, and all are kept for ever, on disk.
+// It is for [JoinStreams] alone, since an outer join could never tell that a record has no partner.
+func Unbounded() JoinWindows { return Within(streambed.Forever, streambed.Forever, streambed.Forever) }
+
+// settings checks the windows for the step that joins by them.
+func (w JoinWindows) settings(s step, join layout.JoinType) layout.Settings {
+	if w.after == streambed.Forever && join != layout.InnerJoin || w.before == streambed.Forever && join == layout.OuterJoin {
+		s.refuse("a record could wait for ever for a partner, so it would never be emitted alone; bound the wait with Within, or join tables")
+	}
+	return layout.Settings{
+		Kind: layout.KindStreamJoin, Join: join, GraceMillis: s.grace(w.grace),
+		BeforeMillis: s.millisOrForever("before", w.before), AfterMillis: s.millisOrForever("after", w.after),
+	}
 }
 
 // JoinStreams joins every two records that have one key and are within the windows.
@@ -131,10 +149,7 @@ func (h *handle) joinStream(right *handle, name string, windows JoinWindows, j *
 	right = right.orZero()
 	next := h.step.then(j.label()+" "+name, right.step).needs(j.given)
 	o := next.takes(j.opts, keyCodecOption, valueCodecOption, changelogOption)
-	settings := layout.Settings{
-		Kind: layout.KindStreamJoin, Join: j.kind, GraceMillis: next.grace(windows.grace),
-		BeforeMillis: next.millis("before", windows.before, 0), AfterMillis: next.millis("after", windows.after, 0),
-	}
+	settings := windows.settings(next, j.kind)
 	out := &handle{step: next, keys: h.keys.or(o), values: j.values.or(o)}
 	keys := out.keys.storedIn(next, layout.Keys)
 	leftValues := h.values.storedIn(next, layout.LeftValues)

@@ -101,10 +101,12 @@ func (s step) millis(what string, d, least time.Duration) int64 {
 	return d.Milliseconds()
 }
 
-// grace is millis for a grace, which may be streambed.Forever.
-func (s step) grace(d time.Duration) int64 {
+// millisOrForever is millis for a duration that may be zero, or streambed.Forever.
+func (s step) millisOrForever(what string, d time.Duration) int64 {
 	if d == streambed.Forever {
 		return layout.Forever
 	}
-	return s.millis("the grace", d, 0)
+	return s.millis(what, d, 0)
 }
+
+func (s step) grace(d time.Duration) int64 { return s.millisOrForever("the grace", d) }

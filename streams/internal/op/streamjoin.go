@@ -60,12 +60,12 @@ func JoinStreams(step *flow.Step, keys *state.Keys, left, right *untyped.Codec, 
 	}
 	j.sides[0] = joinSide{
 		buffer: buffer{s, s.Sorted(layout.PartLeft)}, values: left, decoded: left.Type.New(),
-		reach: settings.AfterMillis, outer: settings.Join != layout.InnerJoin,
+		reach: duration(settings.AfterMillis), outer: settings.Join != layout.InnerJoin,
 		closing: s.Schedule(layout.PartClosing), expiry: s.Schedule(layout.PartExpiry),
 	}
 	j.sides[1] = joinSide{
 		buffer: buffer{s, s.Sorted(layout.PartRight)}, values: right, decoded: right.Type.New(),
-		reach: settings.BeforeMillis, outer: settings.Join == layout.OuterJoin,
+		reach: duration(settings.BeforeMillis), outer: settings.Join == layout.OuterJoin,
 		closing: s.Schedule(layout.PartRightClosing), expiry: s.Schedule(layout.PartRightExpiry),
 	}
 	j.clock = step.NewTwoSidedClock(j)
@@ -166,7 +166,9 @@ func (j *streamJoin) keep(side int, time int64) {
 		mine.closing.Add(j.closes(side, time), j.entry)
 	}
 	// A partner that is not late can come until its own window closes.
-	mine.expiry.Add(j.closes(side, time)+j.sides[1-side].reach, j.entry)
+	if theirs := &j.sides[1-side]; mine.reach != watermark.Forever && theirs.reach != watermark.Forever {
+		mine.expiry.Add(j.closes(side, time)+theirs.reach, j.entry)
+	}
 }
 
 // scheduled returns the record that an entry stands for, without its value.

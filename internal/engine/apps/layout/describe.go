@@ -49,6 +49,12 @@ func InMillis(millis int64) string { return fmt.Sprintf("%d ms", millis) }
 // DescribeTimes returns the windows, grace and retention in words, or "" if the step has
 // none. spell writes each duration that is not Forever.
 func (s Settings) DescribeTimes(spell func(millis int64) string) string {
+	orForever := func(millis int64) string {
+		if millis == Forever {
+			return "forever"
+		}
+		return spell(millis)
+	}
 	var text string
 	switch {
 	case s.Kind == KindVersioned:
@@ -56,7 +62,7 @@ func (s Settings) DescribeTimes(spell func(millis int64) string) string {
 	case s.Kind == KindSuppression:
 		text = "limit " + spell(s.LimitMillis)
 	case s.Kind == KindStreamJoin:
-		text = spell(s.BeforeMillis) + " before, " + spell(s.AfterMillis) + " after"
+		text = orForever(s.BeforeMillis) + " before, " + orForever(s.AfterMillis) + " after"
 	case s.Window == HoppingWindows:
 		text = "windows of " + spell(s.SizeMillis) + " every " + spell(s.AdvanceMillis)
 	case s.Window == CalendarWindows:
@@ -69,14 +75,10 @@ func (s Settings) DescribeTimes(spell func(millis int64) string) string {
 		text = "windows"
 	}
 	if s.HasGrace() {
-		grace := "forever"
-		if s.GraceMillis != Forever {
-			grace = spell(s.GraceMillis)
-		}
 		if text != "" {
 			text += ", "
 		}
-		text += "grace " + grace
+		text += "grace " + orForever(s.GraceMillis)
 	}
 	if s.Window != "" && s.RetentionMillis != Forever {
 		text += ", retained " + spell(s.RetentionMillis)

@@ -95,7 +95,7 @@ type Settings struct {
 	// Unit and Zone are for calendar windows.
 	Unit string `json:"unit,omitempty"`
 	Zone string `json:"zone,omitempty"`
-	// BeforeMillis and AfterMillis are for KindStreamJoin.
+	// BeforeMillis and AfterMillis are for KindStreamJoin. Either may be Forever.
 	BeforeMillis int64 `json:"beforeMillis,omitempty"`
 	AfterMillis  int64 `json:"afterMillis,omitempty"`
 	// GraceMillis is for the steps that HasGrace names. It may be Forever.
