@@ -1,0 +1,3 @@
+package nexmark
+
+var analyticsQueries []Query

@@ -1,0 +1,5 @@
+package nexmark
+
+import "testing"
+
+var analyticsChecks = map[string]func(*testing.T){}
