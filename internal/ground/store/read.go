@@ -53,6 +53,9 @@ func (it *Iter) Last() bool { return it.iter.Last() }
 // Next moves to the next key.
 func (it *Iter) Next() bool { return it.iter.Next() }
 
+// Prev moves to the key before.
+func (it *Iter) Prev() bool { return it.iter.(interface{ Prev() bool }).Prev() }
+
 // Find moves to exactly key. It uses the bloom filters.
 func (it *Iter) Find(key []byte) bool { return it.iter.SeekPrefixGE(key) }
 
@@ -97,12 +100,47 @@ func Get(src Source, key []byte) (value []byte, ok bool, err error) {
 	return value, ok, nil
 }
 
+// GetEach calls visit with the index and the value of each of the keys that src has after a prefix, until
+// visit returns false. The value is valid during the call. It is quicker than a Get for each.
+func GetEach(src Source, prefix []byte, keys [][]byte, visit func(index int, value []byte) bool) (err error) {
+	if len(keys) == 0 {
+		return nil
+	}
+	it, err := src.Iter(prefix, After(prefix))
+	if err != nil {
+		return err
+	}
+	defer func() { err = it.Close() }()
+	var whole []byte
+	for i, key := range keys {
+		whole = append(append(whole[:0], prefix...), key...)
+		found := it.Find(whole)
+		var value []byte
+		if found {
+			value = it.Value()
+		}
+		if it.iter.Error() != nil || found && !visit(i, value) {
+			break
+		}
+	}
+	return nil
+}
+
 // Stop ends a Scan early, without an error.
 var Stop = errors.New("stop the scan") //nolint:staticcheck // a signal like fs.SkipAll, not a failure
 
 // Scan calls visit for each key from lower up to, but not including, upper,
 // until it returns an error. The slices are valid during the call.
-func Scan(src Source, lower, upper []byte, visit func(key, value []byte) error) (err error) {
+func Scan(src Source, lower, upper []byte, visit func(key, value []byte) error) error {
+	return scan(src, lower, upper, (*Iter).First, (*Iter).Next, visit)
+}
+
+// ScanReverse is Scan from the last key to the first.
+func ScanReverse(src Source, lower, upper []byte, visit func(key, value []byte) error) error {
+	return scan(src, lower, upper, (*Iter).Last, (*Iter).Prev, visit)
+}
+
+func scan(src Source, lower, upper []byte, begin, advance func(*Iter) bool, visit func(key, value []byte) error) (err error) {
 	it, err := src.Iter(lower, upper)
 	if err != nil {
 		return err
@@ -112,7 +150,7 @@ func Scan(src Source, lower, upper []byte, visit func(key, value []byte) error) 
 			err = closeErr
 		}
 	}()
-	for ok := it.First(); ok; ok = it.Next() {
+	for ok := begin(it); ok; ok = advance(it) {
 		key := it.Key()
 		value := it.Value()
 		if it.iter.Error() != nil {

@@ -61,6 +61,9 @@ func (s *Set) Store(name string, id uint64) *Store {
 // Name returns the store's.
 func (s *Store) Name() string { return s.name }
 
+// Prefix begins the store's keys. It must not be changed.
+func (s *Store) Prefix() []byte { return slices.Clip(s.prefix) }
+
 func (s *Store) partPrefix(part byte) []byte { return join(s.prefix, []byte{part}) }
 
 // join returns a new slice with no spare room, so appending to it copies.
