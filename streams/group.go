@@ -23,6 +23,8 @@ type grouping struct {
 	windows *windowing
 	// twice says that it was windowed before that, too.
 	twice bool
+	// table is set after GroupTableBy. The records are then the changes to its rows.
+	table *handle
 }
 
 //go:noinline
@@ -167,31 +169,31 @@ func (g *grouping) aggregate(a *aggregation) *handle {
 
 // A KGroupedTable is a table's rows, grouped by a new key. When a row changes, its
 // old value leaves its old group and its new value enters its new one. A group
-// that is emptied keeps its row.
+// that is emptied keeps its row in Count and [AggregateTable], and loses it in the operators that take a [Grouped].
 type KGroupedTable[K, V any] struct {
 	_ [0]func(K, V) // so that it cannot be converted to a table of other types
-	h *handle
+	g *grouping
 }
 
 // GroupTableBy groups a table's rows by a new key.
 func GroupTableBy[K, V, G any](t KTable[K, V], group func(key K, value V) G, opts ...Option) KGroupedTable[G, V] {
-	return KGroupedTable[G, V]{h: t.h.regroup(group != nil, keysBy[G](nil), opts, func(k, v, into untyped.Ref) {
+	return KGroupedTable[G, V]{g: t.h.regroup(group != nil, keysBy[G](nil), opts, func(k, v, into untyped.Ref) {
 		*untyped.As[G](into) = group(*untyped.As[K](k), *untyped.As[V](v))
 	})}
 }
 
-func (h *handle) regroup(given bool, groups keyForm, opts []Option, groupOf func(k, v, into untyped.Ref)) *handle {
+func (h *handle) regroup(given bool, groups keyForm, opts []Option, groupOf func(k, v, into untyped.Ref)) *grouping {
 	h = h.orZero()
 	o := h.step.then("group table by").needs(given).takes(opts, keyCodecOption)
 	groups = groups.or(o)
 	keys := groups.in(o.step)
 	o.step.builds(func(g *run.Graph, at *flow.Step) { op.Regroup(at, h.tableIn(g), keys, groupOf) })
-	return &handle{step: o.step, keys: keyForm{of: groups.of, stored: keys}, values: h.values}
+	return &grouping{records: &handle{step: o.step, keys: keyForm{of: groups.of, stored: keys}, values: h.values}, table: h}
 }
 
 // Count keeps the number of each group's rows in the named store.
 func (g KGroupedTable[K, V]) Count(name string, opts ...Option) KTable[K, int64] {
-	return KTable[K, int64]{h: g.h.aggregateGroups(counting(name, opts), layout.KindTableCount, countBy(-1))}
+	return KTable[K, int64]{h: g.g.aggregateGroups(counting(name, opts), layout.KindTableCount, countBy(-1))}
 }
 
 // AggregateTable keeps a row for each group in the named store. subtract takes a
@@ -202,11 +204,11 @@ func AggregateTable[K, V, A any](g KGroupedTable[K, V], name string, add, subtra
 ) KTable[K, A] {
 	a := &aggregation{kind: layout.KindAggregate, name: name, given: add != nil && subtract != nil, values: valuesBy[A](nil), opts: opts}
 	a.folder.Fold = folding(add)
-	return KTable[K, A]{h: g.h.aggregateGroups(a, layout.KindTableAggregate, folding(subtract))}
+	return KTable[K, A]{h: g.g.aggregateGroups(a, layout.KindTableAggregate, folding(subtract))}
 }
 
-func (h *handle) aggregateGroups(a *aggregation, kind layout.Kind, subtract op.Fold) *handle {
-	h = h.orZero()
+func (g *grouping) aggregateGroups(a *aggregation, kind layout.Kind, subtract op.Fold) *handle {
+	h := g.orZero().records
 	o := h.step.then(string(a.kind)+" "+a.name).needs(a.given).takes(a.opts, tableOptions...)
 	out, codecs := o.keepsRows(a.name, layout.Settings{Kind: kind}, h.keys, a.values)
 	a.folder.Values = h.values.of

@@ -69,11 +69,21 @@ type regrouping struct {
 }
 
 // Regroup turns a table's updates into one event for each group that they touch. There, the old value
-// leaves the group if HadOld, and the new one enters it unless the event is a tombstone.
+// leaves the group if HadOld, and the new one enters it unless the event is a tombstone. The change's Row is the table's.
 func Regroup(step *flow.Step, in *Table, keys *state.Keys, groupOf func(key, v, group untyped.Ref)) {
 	r := &regrouping{step: step, keys: keys, groupOf: groupOf, from: keys.Type.New(), to: keys.Type.New()}
 	in.needOld()
 	in.readUpdates(step, r.take)
+	if in.keeper.expires {
+		step.Read(in.Step, flow.Expired, r.expire)
+	}
+}
+
+// expire tells a group of a row that stays in it for good.
+func (r *regrouping) expire(e *flow.Event) {
+	if r.step.Readers(flow.Expired) > 0 && e.Change.HadOld && forgiving(func() { r.groupOf(e.Key, e.Change.Old, r.from) }) {
+		r.emit(flow.Expired, e, r.from, true, false)
+	}
 }
 
 func (r *regrouping) take(e *flow.Event) {
@@ -83,11 +93,11 @@ func (r *regrouping) take(e *flow.Event) {
 		r.groupOf(e.Key, e.Value, r.to)
 	}
 	if leaves && (!enters || !r.stays()) {
-		r.emit(e, r.from, true, false)
+		r.emit(flow.Updated, e, r.from, true, false)
 		leaves = false
 	}
 	if enters {
-		r.emit(e, r.to, leaves, true)
+		r.emit(flow.Updated, e, r.to, leaves, true)
 	}
 }
 
@@ -99,11 +109,11 @@ func (r *regrouping) stays() bool {
 	return fromErr == nil && toErr == nil && bytes.Equal(r.fromKey, r.toKey)
 }
 
-func (r *regrouping) emit(e *flow.Event, group untyped.Ref, leaves, enters bool) {
-	r.change = flow.Change{Old: e.Change.Old, HadOld: leaves}
+func (r *regrouping) emit(kind flow.Kind, e *flow.Event, group untyped.Ref, leaves, enters bool) {
+	r.change = flow.Change{Old: e.Change.Old, HadOld: leaves, Row: e.Change.Row}
 	r.event = flow.Event{Meta: e.At(e.Time), Key: group, Value: e.Value, Change: &r.change}
 	r.event.Tombstone = !enters
-	r.step.Emit(flow.Updated, &r.event)
+	r.step.Emit(kind, &r.event)
 }
 
 // AggregateGroups reads a Regroup, and keeps a row for each group that has ever had a member.

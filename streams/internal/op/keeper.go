@@ -26,6 +26,8 @@ type keeper struct {
 	expires bool
 	// growing has the large accumulators that have changed in this round.
 	growing map[state.RowID]*accumulator
+	// summarizer, if set, takes the place of folders.
+	summarizer *summarizer
 
 	key, encoded          []byte
 	current, old, decoded untyped.Ref
@@ -105,6 +107,18 @@ func (k *keeper) write(m *flow.Meta, key untyped.Ref, row state.RowID, v untyped
 	k.step.Emit(flow.Updated, &k.event)
 }
 
+// writeEncoded is write for a value that is at hand as bytes. It is decoded only if some step reads it.
+func (k *keeper) writeEncoded(m *flow.Meta, key untyped.Ref, row state.RowID, encoded []byte) {
+	k.begin(m, key, row, k.needsOld)
+	k.rows.Set(row, m.Time, encoded)
+	k.event.Value = k.Values.Type.Zero()
+	if k.eachValueIsRead {
+		k.rows.Decode(row, k.decoded)
+		k.event.Value = k.decoded
+	}
+	k.step.Emit(flow.Updated, &k.event)
+}
+
 // expire removes a row for retention. The event has its last value as the old one.
 func (k *keeper) expire(key untyped.Ref, row state.RowID) {
 	_, time, _ := k.rows.Get(row)
@@ -158,6 +172,10 @@ func (s *sum) add(values *untyped.Type, key untyped.Ref, a *addend) {
 
 // fold folds values into a row, in order, and emits the change that cause makes.
 func (k *keeper) fold(cause *flow.Meta, key untyped.Ref, row state.RowID, addends ...addend) {
+	if k.summarizer != nil {
+		k.summarizer.addAll(cause, key, row, addends...)
+		return
+	}
 	if k.grows(row, addends) {
 		k.grow(cause, key, row, addends)
 		return

@@ -1,0 +1,297 @@
+package op
+
+import (
+	"bytes"
+	"encoding/binary"
+	"math"
+	"slices"
+	"sort"
+
+	"github.com/vmihailenco/msgpack/v5/msgpcode"
+
+	"github.com/streambed/streambed/internal/engine/apps/layout"
+	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/store"
+	"github.com/streambed/streambed/streams/internal/state"
+	"github.com/streambed/streambed/streams/internal/untyped"
+)
+
+// A ranking calculates the members of a group that come first by their operands: its leaders.
+//
+// The row has the leaders' values, which are never decoded to update it. The summary has their sort keys, and
+// begins with a bar: every leader is before it, and no other member is. So most records are dealt with by one comparison.
+// A stream's other members are forgotten. Those of a table are entries of the store, from which a leader is replaced.
+type ranking struct {
+	s     *summarizer
+	order rankOrder
+	limit int
+	// ties says that all the leaders have one rank, and ofOperands that the row has operands rather than values.
+	ties, ofOperands bool
+	elements         *untyped.Codec
+	others           *state.Sorted // nil unless members can leave
+
+	// These are of the group in hand. Its stored form is parsed only once the leaders are needed.
+	key          []byte
+	bar          []byte // empty if there is none
+	summary, row []byte
+	parsed       bool
+	leaders      []ranked
+	// settled has the sort keys of the best members that can never leave, because their windows have expired.
+	settled [][]byte
+
+	// arena has the sort keys and values that the group in hand has gained.
+	arena                  []byte
+	prefix, entry          []byte
+	newSummary, newEncoded []byte
+}
+
+type ranked struct{ key, value []byte }
+
+func newRanking(s *summarizer, retracts bool) *ranking {
+	is := func(kinds ...layout.Kind) bool { return slices.Contains(kinds, s.Kind) }
+	r := &ranking{s: s, limit: max(s.Ranks, 1), elements: s.Elements}
+	r.order = newRankOrder(s.Operands, s.operand, is(layout.KindMax, layout.KindMaxBy, layout.KindMaxWithTies, layout.KindTop))
+	r.ties = is(layout.KindMinWithTies, layout.KindMaxWithTies)
+	r.ofOperands = is(layout.KindMin, layout.KindMax)
+	if s.Ranks == 0 {
+		r.elements = s.Values
+	}
+	if retracts {
+		r.others = s.step.Store.Sorted(layout.PartMembers)
+	}
+	return r
+}
+
+func (r *ranking) begin(key []byte) {
+	r.key, r.bar, r.summary, r.row, r.parsed = key, nil, nil, nil, false
+	r.leaders, r.settled, r.arena = r.leaders[:0], r.settled[:0], r.arena[:0]
+}
+
+func (r *ranking) include(summary, row []byte) {
+	merges := r.summary != nil || r.parsed
+	if merges {
+		r.parse()
+	}
+	reader := summaryReader{rest: summary}
+	r.bar = reader.bytes()
+	r.summary, r.row = reader.rest, row
+	if r.s.step.Store.Check(reader.err) && merges {
+		r.parse()
+		slices.SortStableFunc(r.leaders, func(a, b ranked) int { return bytes.Compare(a.key, b.key) })
+	}
+}
+
+// parse readies the group for a change.
+func (r *ranking) parse() {
+	r.parsed = true
+	if r.summary != nil {
+		var err error
+		r.leaders, r.settled, err = parseRanking(r.leaders, r.settled, r.summary, r.row)
+		r.s.step.Store.Check(err)
+		r.summary = nil
+	}
+}
+
+// parseRanking appends the leaders and the settled keys of a summary that has lost its bar.
+func parseRanking(leaders []ranked, settled [][]byte, summary, row []byte) ([]ranked, [][]byte, error) {
+	reader := summaryReader{rest: summary}
+	for range reader.length(len(summary)) {
+		settled = append(settled, reader.bytes())
+	}
+	row = row[reader.length(len(row)):] // a list's header
+	for len(reader.rest) > 0 {
+		key, size := reader.bytes(), reader.length(len(row))
+		leaders = append(leaders, ranked{key, row[:size]})
+		row = row[size:]
+	}
+	return leaders, settled, reader.err
+}
+
+// sortKey returns a member's rank, and then what decides between ties: a row's key, or a record's time.
+func (r *ranking) sortKey(m member) (_ []byte, err error) {
+	from := len(r.arena)
+	r.arena, err = r.order.append(r.arena)
+	if r.others != nil {
+		r.arena = append(r.arena, m.key...)
+	} else {
+		r.arena = layout.AppendInt(r.arena, m.time)
+	}
+	return r.arena[from:], err
+}
+
+func (r *ranking) keep(b []byte) []byte {
+	r.arena = append(r.arena, b...)
+	return r.arena[len(r.arena)-len(b):]
+}
+
+func (r *ranking) isBarred(key []byte) bool { return len(r.bar) > 0 && bytes.Compare(key, r.bar) >= 0 }
+
+// entryOf returns the key in the store of a member that is no leader, valid until the next call.
+func (r *ranking) entryOf(key []byte) []byte {
+	r.entry = append(r.s.appendMemberPrefix(r.entry[:0], r.key), key...)
+	return r.entry
+}
+
+func (r *ranking) add(m member) {
+	key, err := r.sortKey(m)
+	barred := r.isBarred(key)
+	if !r.s.step.Check(err) || barred && r.others == nil {
+		return
+	}
+	if r.ofOperands {
+		m.value = r.s.operand
+	}
+	from := len(r.arena)
+	r.arena, err = state.AppendValue(r.arena, r.elements, m.value)
+	value := r.arena[from:]
+	switch {
+	case !r.s.step.Check(err):
+	case barred:
+		r.others.Insert(r.entryOf(key), value)
+	default:
+		r.parse()
+		after := sort.Search(len(r.leaders), func(i int) bool { return bytes.Compare(r.leaders[i].key, key) > 0 })
+		r.leaders = slices.Insert(r.leaders, after, ranked{key, value})
+		r.demote()
+	}
+}
+
+func (r *ranking) remove(m member) {
+	key, err := r.sortKey(m)
+	switch {
+	case err != nil: // it cannot have been added
+	case r.isBarred(key):
+		r.others.Delete(r.entryOf(key))
+	default:
+		r.parse()
+		i, found := slices.BinarySearchFunc(r.leaders, key, func(l ranked, key []byte) int { return bytes.Compare(l.key, key) })
+		if found {
+			r.leaders = slices.Delete(r.leaders, i, i+1)
+		}
+	}
+}
+
+// settle notes that a member can never leave. Of such members only the best can ever lead, so the others' entries go.
+func (r *ranking) settle(m member) {
+	key, err := r.sortKey(m)
+	if err != nil {
+		return
+	}
+	r.parse()
+	if i, found := slices.BinarySearchFunc(r.settled, key, bytes.Compare); !found {
+		r.settled = slices.Insert(r.settled, i, key)
+	}
+	for last := len(r.settled) - 1; !r.admits(last, r.settled[0], r.settled[last]); last-- {
+		r.others.Delete(r.entryOf(r.settled[last]))
+		r.settled = r.settled[:last]
+	}
+}
+
+// admits reports whether a result that begins with first has a place for key, after so many others.
+func (r *ranking) admits(before int, first, key []byte) bool {
+	return before < r.limit && (!r.ties || bytes.HasPrefix(key, r.order.rankOf(first)))
+}
+
+// demote puts the leaders that have no place behind the bar.
+func (r *ranking) demote() {
+	for last := len(r.leaders) - 1; last > 0 && !r.admits(last, r.leaders[0].key, r.leaders[last].key); last-- {
+		if r.others != nil {
+			r.bar = r.leaders[last].key
+			r.others.Insert(r.entryOf(r.bar), r.leaders[last].value)
+		}
+		r.leaders = r.leaders[:last]
+	}
+}
+
+func (r *ranking) hasPlaceFor(key []byte) bool {
+	return len(r.leaders) == 0 || r.admits(len(r.leaders), r.leaders[0].key, key)
+}
+
+// promote fills the places of leaders that have left. It reads from the bar on, and so never wades
+// through the deletions of the members that it has promoted before.
+func (r *ranking) promote() {
+	if len(r.bar) == 0 || !r.hasPlaceFor(r.bar) {
+		return
+	}
+	r.prefix = r.s.appendMemberPrefix(r.prefix[:0], r.key)
+	before, from := len(r.leaders), r.entryOf(r.bar)
+	r.bar = nil
+	r.others.Scan(from, store.After(r.prefix), func(entry, value []byte) bool {
+		key := r.keep(entry[len(r.prefix):])
+		if !r.hasPlaceFor(key) {
+			r.bar = key
+			return false
+		}
+		r.leaders = append(r.leaders, ranked{key, r.keep(value)})
+		return true
+	})
+	for _, promoted := range r.leaders[before:] {
+		r.others.Delete(r.entryOf(promoted.key))
+	}
+}
+
+// barOfRecords returns the first sort key that a stream's next record cannot have and be a leader, if there is one.
+func (r *ranking) barOfRecords() []byte {
+	last := r.leaders[len(r.leaders)-1].key
+	switch {
+	case len(r.leaders) == r.limit:
+		return last
+	case r.ties:
+		from := len(r.arena)
+		r.arena = layout.AppendInt(append(r.arena, r.order.rankOf(last)...), math.MaxInt64)
+		return r.arena[from:]
+	}
+	return nil
+}
+
+func (r *ranking) save(moved bool) saved {
+	if !r.parsed && !moved {
+		return saved{untouched: true}
+	}
+	r.parse()
+	r.demote()
+	if r.others != nil {
+		r.promote()
+	}
+	if len(r.leaders) == 0 {
+		return saved{empty: true}
+	}
+	if r.others == nil {
+		r.bar = r.barOfRecords()
+	}
+	r.encode()
+	if size := len(r.newEncoded) + len(r.newSummary); size > state.MaxValueBytes {
+		r.s.step.Check(errs.Bare(errs.New(errs.TooLarge,
+			"%d values and their ranks take %d bytes, which is over a store's limit of %d; keep fewer, or smaller ones",
+			len(r.leaders), size, state.MaxValueBytes)))
+	}
+	return saved{summary: r.newSummary, row: r.newEncoded}
+}
+
+func (r *ranking) encode() {
+	row := r.newEncoded[:0]
+	if r.s.Ranks > 0 {
+		row = appendListHeader(row, len(r.leaders))
+	}
+	summary := binary.AppendVarint(appendSized(r.newSummary[:0], r.bar), int64(len(r.settled)))
+	for _, key := range r.settled {
+		summary = appendSized(summary, key)
+	}
+	summary = binary.AppendVarint(summary, int64(len(row)))
+	for _, leader := range r.leaders {
+		summary = binary.AppendVarint(appendSized(summary, leader.key), int64(len(leader.value)))
+		row = append(row, leader.value...)
+	}
+	r.newSummary, r.newEncoded = summary, row
+}
+
+// appendListHeader begins a msgpack array.
+func appendListHeader(dst []byte, length int) []byte {
+	switch {
+	case length <= int(msgpcode.FixedArrayMask):
+		return append(dst, msgpcode.FixedArrayLow|byte(length))
+	case length <= math.MaxUint16:
+		return binary.BigEndian.AppendUint16(append(dst, msgpcode.Array16), uint16(length))
+	}
+	return binary.BigEndian.AppendUint32(append(dst, msgpcode.Array32), uint32(length))
+}

@@ -1,0 +1,53 @@
+package untyped
+
+import (
+	"reflect"
+
+	"github.com/streambed/streambed/codec"
+	"github.com/streambed/streambed/internal/ground/shape"
+)
+
+// InList returns the codec for slices of c's values, given their type. A slice is a msgpack array, each of whose elements
+// has c's encoding as a string of bytes. It also returns the codec that writes one such element, and cannot read.
+func (c *Codec) InList(slice *Type) (element, list *Codec) {
+	element = &Codec{Type: c.Type, Name: c.Name, encode: func(dst []byte, from Ref) ([]byte, error) {
+		encoded, err := c.Append([]byte{}, from)
+		if err != nil {
+			return dst, err
+		}
+		return codec.Msgpack[[]byte]().Append(dst, encoded)
+	}}
+	l := listCodec{c, slice}
+	return element, &Codec{Type: slice, Name: l.Name(), Shape: shape.Of(l), Decode: l.decode, encode: l.encode}
+}
+
+type listCodec struct {
+	of    *Codec
+	slice *Type
+}
+
+func (l listCodec) Name() string { return "list of " + l.of.Name }
+
+func elementOf(list reflect.Value, i int) Ref { return Ref{list.Index(i).Addr().UnsafePointer()} }
+
+func (l listCodec) encode(dst []byte, from Ref) (_ []byte, err error) {
+	list := l.slice.Reflect(from)
+	encoded := make([][]byte, list.Len())
+	for i := range encoded {
+		encoded[i], err = l.of.Append([]byte{}, elementOf(list, i))
+		if err != nil {
+			return dst, err
+		}
+	}
+	return codec.Msgpack[[][]byte]().Append(dst, encoded)
+}
+
+func (l listCodec) decode(stored []byte, into Ref) error {
+	encoded, err := codec.Msgpack[[][]byte]().Decode(stored)
+	list := reflect.MakeSlice(l.slice.reflect, len(encoded), len(encoded))
+	for i := 0; i < len(encoded) && err == nil; i++ {
+		err = l.of.Decode(encoded[i], elementOf(list, i))
+	}
+	l.slice.Reflect(into).Set(list)
+	return err
+}
