@@ -58,6 +58,10 @@ func (s *sessions) add(e *flow.Event) {
 		return
 	}
 	s.reschedule(merged)
+	if s.summarizer != nil {
+		s.summarizer.mergeSessions(s, e, merged)
+		return
+	}
 	s.replace(e, merged, record)
 }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"slices"
 
 	"github.com/streambed/streambed/internal/engine/apps/layout"
 	"github.com/streambed/streambed/streams/internal/flow"
@@ -235,6 +236,9 @@ func (s *summarizer) drop(m *flow.Meta, key untyped.Ref, g group) {
 // mergeSessions is sessions.replace.
 func (s *summarizer) mergeSessions(w *sessions, e *flow.Event, merged bounds) {
 	target := s.find(s.rows.Open(w.windowKey(merged.start, merged.end)))
+	if target.exists && !slices.Contains(w.joined, merged) { // a wrong system clock has closed it
+		s.forgetWindow(s.rows.Key(target.row))
+	}
 	s.calculator.begin(s.rows.Key(target.row))
 	for _, b := range w.joined {
 		s.include(s.find(s.rows.Open(w.windowKey(b.start, b.end))))

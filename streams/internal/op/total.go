@@ -24,7 +24,7 @@ type total struct {
 func newTotal(s *summarizer, retracts bool) *total {
 	t := &total{s: s, variable: s.Values.Type.New(), operand: s.Operands.Type.Reflect(s.operand)}
 	t.result = s.Values.Type.Reflect(t.variable)
-	t.inRow = !retracts && !t.result.CanFloat() && s.Values.Exact()
+	t.inRow = !retracts && !t.result.CanFloat()
 	return t
 }
 

@@ -126,7 +126,7 @@ func (w *windows) enter(s *state.Schedule, closes, after int64, key []byte) {
 // Due implements flow.Timed.
 func (w *windows) Due() bool {
 	now := w.clock.Watermark(0)
-	return w.closing.Due(now) || w.expiry.Due(now) || w.records != nil && w.records.schedule.Due(now)
+	return w.closing.Due(now) || w.expiry.Due(now) || w.records != nil && w.records.schedule.Due(now) || w.summarizer.sweepIsDue()
 }
 
 // Fire implements flow.Timed.
@@ -138,6 +138,8 @@ func (w *windows) Fire() {
 	case expires:
 		_, key := w.expiry.Pop()
 		w.expireWindow(key)
+	case w.summarizer.sweepIsDue():
+		w.summarizer.sweep()
 	default:
 		w.records.removeFirst()
 	}
@@ -172,6 +174,7 @@ func (w *windows) expireWindow(key []byte) {
 		w.setGrowing(row, nil)
 		w.rows.Delete(row)
 	}
+	w.summarizer.forgetWindow(key)
 }
 
 // Passes implements flow.Timed, for the table's updates.
