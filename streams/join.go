@@ -58,7 +58,11 @@ func Grace(d time.Duration) Option { return Option{name: graceOption, value: d} 
 func (h *handle) joinTable(table *handle, j *joining, on func(k, v, tableKey untyped.Ref)) *handle {
 	h = h.orZero()
 	table = table.orZero()
-	next := h.step.then(j.label()+" table", table.step).needs(j.given)
+	label := j.label() + " table"
+	if on != nil {
+		label += " on"
+	}
+	next := h.step.then(label, table.step).needs(j.given)
 	next.node.FollowsFirst = true
 	spec := op.LookupJoin{Joiner: j.joiner(), On: on, Outer: j.kind == layout.LeftJoin}
 	o := options{next, j.opts}
@@ -147,16 +151,25 @@ func OuterJoinStreams[K, L, R, V any](left KStream[K, L], right KStream[K, R], n
 func (h *handle) joinStream(right *handle, name string, windows JoinWindows, j *joining) *handle {
 	h = h.orZero()
 	right = right.orZero()
-	next := h.step.then(j.label()+" "+name, right.step).needs(j.given)
-	o := next.takes(j.opts, keyCodecOption, valueCodecOption, changelogOption)
-	settings := windows.settings(next, j.kind)
-	out := &handle{step: next, keys: h.keys.or(o), values: j.values.or(o)}
-	keys := out.keys.storedIn(next, layout.Keys)
-	leftValues := h.values.storedIn(next, layout.LeftValues)
-	rightValues := right.values.storedIn(next, layout.RightValues)
-	o.keeps(name, settings)
-	next.builds(func(_ *run.Graph, at *flow.Step) {
-		op.JoinStreams(at, keys, leftValues, rightValues, settings, j.joiner())
-	})
+	o := j.declare(name, h, right)
+	settings := windows.settings(o.step, j.kind)
+	out := &handle{step: o.step, keys: h.keys.or(o), values: j.values.or(o)}
+	codecs := o.keepsSides(name, settings, out.keys, h, right)
+	o.step.builds(func(_ *run.Graph, at *flow.Step) { op.JoinStreams(at, codecs, settings, j.joiner()) })
 	return out
+}
+
+// declare adds the step of a join of streams.
+func (j *joining) declare(name string, left, right *handle) options {
+	return left.step.then(j.label()+" "+name, right.step).needs(j.given).takes(j.opts, tableOptions...)
+}
+
+// keepsSides gives a join of streams its store.
+func (o options) keepsSides(name string, settings layout.Settings, keys keyForm, left, right *handle) op.JoinCodecs {
+	codecs := op.JoinCodecs{
+		Keys: keys.storedIn(o.step, layout.Keys),
+		Left: left.values.storedIn(o.step, layout.LeftValues), Right: right.values.storedIn(o.step, layout.RightValues),
+	}
+	o.keeps(name, settings)
+	return codecs
 }

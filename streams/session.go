@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed/internal/engine/apps/layout"
+	"github.com/streambed/streambed/streams/internal/op"
 	"github.com/streambed/streambed/streams/internal/untyped"
 )
 
@@ -18,8 +19,11 @@ type KSessionStream[K, V any] struct {
 // Sessions groups each key's records into runs with no pause longer than gap. A
 // session is open until stream time is more than gap plus grace past its end.
 func Sessions[K, V any](g KGroupedStream[K, V], gap, grace time.Duration) KSessionStream[K, V] {
-	windows := &windowing{Windows: Windows{size: gap, grace: grace}, sessions: true, of: untyped.TypeOf[Windowed[K]]()}
-	return KSessionStream[K, V]{g: g.g.windowedBy(windows)}
+	return KSessionStream[K, V]{g: g.g.windowedBy(sessionsOver[K](gap, grace))}
+}
+
+func sessionsOver[K any](gap, grace time.Duration) *windowing {
+	return &windowing{Windows: Windows{size: gap, grace: grace}, sessions: true, of: untyped.TypeOf[Windowed[K]]()}
 }
 
 // Count keeps the number of each session's records in the named store.
@@ -39,8 +43,18 @@ func AggregateSessions[K, V, A any](s KSessionStream[K, V], name string, add fun
 ) KTable[Windowed[K], A] {
 	a := &aggregation{kind: layout.KindAggregate, name: name, given: add != nil && merge != nil, values: valuesBy[A](nil), opts: opts}
 	a.folder.Fold = folding(func(window Windowed[K], value V, accumulator A) A { return add(window.Key, value, accumulator) })
-	a.merge = func(k, earlier, later untyped.Ref) {
+	a.merge = merging(merge)
+	return KTable[Windowed[K], A]{h: s.g.aggregate(a)}
+}
+
+// merging returns nil for nil.
+//
+//go:noinline
+func merging[K, A any](merge func(K, A, A) A) op.Merger {
+	if merge == nil {
+		return nil
+	}
+	return func(k, earlier, later untyped.Ref) {
 		*untyped.As[A](earlier) = merge(*untyped.As[K](k), *untyped.As[A](earlier), *untyped.As[A](later))
 	}
-	return KTable[Windowed[K], A]{h: s.g.aggregate(a)}
 }

@@ -25,6 +25,7 @@ const (
 	keyCodecOption   = "KeyCodec"
 	valueCodecOption = "ValueCodec"
 	retainOption     = "RetainFor"
+	expireOption     = "ExpireAfter"
 	graceOption      = "Grace"
 	changelogOption  = "Changelog"
 	atMostOnceOption = "AtMostOnce"

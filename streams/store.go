@@ -4,6 +4,7 @@ import (
 	"iter"
 	"time"
 
+	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine/apps/layout"
 	"github.com/streambed/streambed/streams/internal/flow"
 	"github.com/streambed/streambed/streams/internal/op"
@@ -24,19 +25,40 @@ type KeyValueStore[K, V any] struct {
 
 func (s KeyValueStore[K, V]) declared() step { return s.step }
 
-// NewKeyValueStore declares a store. Give it to a processor with [Uses].
+// NewKeyValueStore declares a store. Give it to a processor with [Uses]. Its rows are kept
+// until they are deleted, unless it has the option [ExpireAfter].
 func NewKeyValueStore[K, V any](t *Topology, name string, opts ...Option) KeyValueStore[K, V] {
 	return KeyValueStore[K, V]{step: t.addKeyValueStore(name, keysBy[K](nil), valuesBy[V](nil), opts)}
 }
 
+// ExpireAfter has each row of a [KeyValueStore] expire d after it was last put, in stream time or wall time.
+// From then on no read returns it. It is removed from the disk, and a changelog gets its tombstone.
+func ExpireAfter(kind TimeKind, d time.Duration) Option {
+	return Option{name: expireOption, value: expiry{kind, d}}
+}
+
+// An expiry is the value of ExpireAfter.
+type expiry struct {
+	kind  TimeKind
+	after time.Duration
+}
+
 func (t *Topology) addKeyValueStore(name string, keys keyForm, values valueForm, opts []Option) step {
-	o, settings := t.add("store "+name).takes(opts, tableOptions...), layout.Settings{Kind: layout.KindKeyValueStore}
+	o := t.add("store "+name).takes(opts, append([]string{expireOption}, tableOptions...)...)
+	settings := layout.Settings{Kind: layout.KindKeyValueStore}
+	if e, ok := option[expiry](o, expireOption); ok && e.after != streambed.Forever {
+		e.kind.check(o.step)
+		settings.ExpiryMillis = o.step.millis(expireOption, e.after, time.Millisecond)
+		settings.ExpiresByWall = e.kind == WallTime
+	}
 	_, codecs := o.keepsRows(name, settings, keys, values)
 	return o.step.buildsStore(codecs, settings)
 }
 
 func (s step) buildsStore(codecs op.Codecs, settings layout.Settings) step {
-	s.builds(func(g *run.Graph, at *flow.Step) { g.Results[at.ID].Store = op.NewKeyValues(at, codecs, settings) })
+	s.builds(func(g *run.Graph, at *flow.Step) {
+		g.Results[at.ID].Store = op.NewKeyValues(at, codecs, settings, g.WallNow)
+	})
 	return s
 }
 
@@ -60,7 +82,7 @@ func (s KeyValueStore[K, V]) Delete(c Scope, key K) error {
 
 // put writes to the step's store. The zero Ref deletes the key.
 func (s step) put(c Scope, key, v untyped.Ref) error {
-	owned, call, err := s.ownedIn(c)
+	owned, _, err := s.ownedIn(c)
 	if err != nil {
 		return err
 	}
@@ -72,7 +94,7 @@ func (s step) put(c Scope, key, v untyped.Ref) error {
 		owned.Store.Delete(stored)
 		return nil
 	}
-	return owned.Store.Put(stored, v, call.Cause.Time)
+	return owned.Store.Put(stored, v)
 }
 
 // All is [KTable.All]. A processor may write to the store inside the loop; it may or

@@ -58,6 +58,17 @@ type windowing struct {
 	sessions bool
 	// of is the Windowed type of its keys.
 	of *untyped.Type
+	// cogrouped has the streams of a cogroup, while its aggregation is declared.
+	cogrouped []cogroupInput
+}
+
+func windowsOver[K any](windows Windows) *windowing {
+	return &windowing{Windows: windows, of: untyped.TypeOf[Windowed[K]]()}
+}
+
+// equal reports whether two groupings, either of which may have no windows, divide time alike.
+func (w *windowing) equal(other *windowing) bool {
+	return w != nil && other != nil && w.settings(step{}) == other.settings(step{})
 }
 
 func (g *grouping) windowedBy(w *windowing) *grouping {
@@ -67,7 +78,7 @@ func (g *grouping) windowedBy(w *windowing) *grouping {
 
 // Window groups the records further, by the windows that their times fall in.
 func Window[K, V any](g KGroupedStream[K, V], windows Windows) KGroupedStream[Windowed[K], V] {
-	return KGroupedStream[Windowed[K], V]{g: g.g.windowedBy(&windowing{Windows: windows, of: untyped.TypeOf[Windowed[K]]()})}
+	return KGroupedStream[Windowed[K], V]{g: g.g.windowedBy(windowsOver[K](windows))}
 }
 
 // settings checks the windows for the step that aggregates them.
@@ -99,9 +110,9 @@ func (g *grouping) aggregateWindows(next step, a *aggregation) *handle {
 	}
 	settings := g.windows.settings(next)
 	settings.Kind = a.kind
-	var inputs *untyped.Codec
+	var inputs []op.SlidingInput
 	if settings.Window == layout.SlidingWindows {
-		inputs = in.values.storedIn(next, layout.InputValues)
+		inputs = g.slidingInputs(next, &a.folder)
 	}
 	out, codecs := o.keepsWindows(a.name, &settings, in.keys, g.windows.of, a.values)
 	out.closes = true
@@ -110,14 +121,23 @@ func (g *grouping) aggregateWindows(next step, a *aggregation) *handle {
 		case layout.SessionWindows:
 			return op.Sessions(at, in.in(graph), codecs, settings, &a.folder, a.merge)
 		case layout.SlidingWindows:
-			return op.Sliding(at, in.in(graph), codecs, settings, &a.folder, inputs)
-		case layout.CalendarWindows:
-			return op.Calendar(at, in.in(graph), codecs, settings, &a.folder, *g.windows.periods)
+			return op.Sliding(at, in.in(graph), codecs, settings, inputs)
 		default:
-			return op.Hopping(at, in.in(graph), codecs, settings, &a.folder)
+			return op.FixedWindows(at, in.in(graph), codecs, settings, &a.folder, g.windows.periods)
 		}
 	})
 	return out
+}
+
+// slidingInputs notes the types of the records that sliding windows store.
+func (g *grouping) slidingInputs(s step, folder *op.Folder) (inputs []op.SlidingInput) {
+	if g.windows.cogrouped == nil {
+		return []op.SlidingInput{{Values: g.records.values.storedIn(s, layout.InputValues), Folder: folder}}
+	}
+	for i, in := range g.windows.cogrouped {
+		inputs = append(inputs, op.SlidingInput{Values: in.values.storedIn(s, layout.CogroupValues(i)), Folder: in.folder})
+	}
+	return inputs
 }
 
 // keepsWindows is keepsRecords for windows over some keys. It adds their retention to the settings.
@@ -173,7 +193,7 @@ func (h *handle) lateIn(result Result) *handle {
 	var inputs []int
 	if n := other.node; n != nil && n.Store != nil && n.Store.HasGrace() && n.Store.Kind != layout.KindWaiting {
 		for i, in := range n.Inputs {
-			if in == h.step.node {
+			if in == h.step.node || readsThroughCogroup(in, h.step.node) {
 				inputs = append(inputs, i)
 			}
 		}

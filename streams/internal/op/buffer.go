@@ -29,7 +29,12 @@ func (b buffer) parse(key, value []byte) (r buffered, ok bool) {
 
 // between visits a key's records that are stamped from first to last, until visit returns false.
 func (b buffer) between(key []byte, first, last int64, visit func(buffered) bool) {
-	lower, upper := layout.AppendWindow(nil, key, first, 0), layout.AppendWindow(nil, key, last+1, 0)
+	b.from(key, first, 0, last, visit)
+}
+
+// from is between, without the records of the first time that came before some arrival.
+func (b buffer) from(key []byte, first, arrival, last int64, visit func(buffered) bool) {
+	lower, upper := layout.AppendWindow(nil, key, first, arrival), layout.AppendWindow(nil, key, last+1, 0)
 	b.records.Walk(lower, upper, func(stored, value []byte) bool {
 		r, ok := b.parse(stored, value)
 		return ok && visit(r)

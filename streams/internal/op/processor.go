@@ -95,6 +95,9 @@ func Process(step, in *flow.Step, call *Call, spec Processor) {
 			p.keyed = append(p.keyed, timers)
 		}
 	}
+	for _, kv := range p.Stores {
+		kv.call = call
+	}
 	step.Read(in, flow.Updated, p.take)
 }
 
@@ -176,10 +179,10 @@ func (p *processor) earliest(wall bool, now int64) (first *TimerFunc) {
 	return first
 }
 
-// expiring returns a store that has a window to remove.
-func (p *processor) expiring() *KeyValues {
+// expiring returns a store that has a row to remove by now, on one of the two clocks.
+func (p *processor) expiring(wall bool, now int64) *KeyValues {
 	for _, kv := range p.Stores {
-		if kv.expiry != nil && kv.expiry.Due(p.clock.Watermark(0)) {
+		if kv.expiresOn(wall) && kv.expiry.Due(now) {
 			return kv
 		}
 	}
@@ -215,7 +218,8 @@ func (p *processor) callPunctuator(each *Punctuator, time int64) {
 
 // Due implements flow.Timed. The record that moves the watermark goes ahead of the punctuation.
 func (p *processor) Due() bool {
-	return p.earliest(false, p.clock.Watermark(0)) != nil || !p.step.Graph.InHand && p.punctuationIsDue() || p.expiring() != nil
+	now := p.clock.Watermark(0)
+	return p.earliest(false, now) != nil || !p.step.Graph.InHand && p.punctuationIsDue() || p.expiring(false, now) != nil
 }
 
 // Fire implements flow.Timed.
@@ -225,9 +229,7 @@ func (p *processor) Fire() {
 	} else if !p.step.Graph.InHand && p.punctuationIsDue() {
 		p.punctuate()
 	} else {
-		kv := p.expiring()
-		_, key := kv.expiry.Pop()
-		kv.rows.Delete(key)
+		p.expiring(false, p.clock.Watermark(0)).removeFirst()
 	}
 }
 
@@ -247,6 +249,11 @@ func (p *processor) Wait() int64 {
 			wait = min(wait, waitFor(timers.schedule, now))
 		}
 	}
+	for _, kv := range p.Stores {
+		if kv.expiresOn(false) {
+			wait = min(wait, waitFor(kv.expiry, now))
+		}
+	}
 	return wait
 }
 
@@ -264,6 +271,11 @@ func (p *processor) NextWall(caughtUp bool) int64 {
 			next = min(next, timers.schedule.Next())
 		}
 	}
+	for _, kv := range p.Stores {
+		if kv.expiresOn(true) {
+			next = min(next, kv.expiry.Next())
+		}
+	}
 	return next
 }
 
@@ -276,6 +288,10 @@ func (p *processor) FireWall() {
 			p.callPunctuator(each, now)
 			return
 		}
+	}
+	if kv := p.expiring(true, now); kv != nil {
+		kv.removeFirst()
+		return
 	}
 	p.fireFirst(p.earliest(true, now))
 }

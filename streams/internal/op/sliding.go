@@ -11,14 +11,22 @@ import (
 	"github.com/streambed/streambed/streams/internal/watermark"
 )
 
+// A SlidingInput is a stream that sliding windows take records from. A cogroup has several.
+type SlidingInput struct {
+	Values *untyped.Codec
+	Folder *Folder
+
+	decoded *untyped.Column
+}
+
 type sliding struct {
 	*windows
 	difference int64
-	inputs     *untyped.Codec
-	arrivals   arrivals
+	// A stored record's arrival, modulo the number of inputs, is the index of its input.
+	inputs   []SlidingInput
+	arrivals arrivals
 
 	record  []byte
-	decoded *untyped.Column
 	addends []addend
 }
 
@@ -26,10 +34,13 @@ type sliding struct {
 //
 // Accumulators cannot be taken apart, so a window that comes into being is folded
 // from the records themselves, which are kept for as long as that can happen.
-func Sliding(step, in *flow.Step, codecs Codecs, settings layout.Settings, folder *Folder, inputs *untyped.Codec) *Table {
+func Sliding(step, in *flow.Step, codecs Codecs, settings layout.Settings, inputs []SlidingInput) *Table {
 	s := &sliding{
-		windows: newWindows(step, codecs, settings, folder), difference: settings.SizeMillis,
-		inputs: inputs, arrivals: newArrivals(step.Store), decoded: inputs.Type.NewColumn(),
+		windows: newWindows(step, codecs, settings, inputs[0].Folder), difference: settings.SizeMillis,
+		inputs: slices.Clone(inputs), arrivals: newArrivals(step.Store),
+	}
+	for i, input := range inputs {
+		s.inputs[i].decoded = input.Values.Type.NewColumn()
 	}
 	s.records = &recordExpiry{buffer{step.Store, step.Store.Sorted(layout.PartLeft)}, step.Store.Schedule(layout.PartRight)}
 	s.earliestOpen = func(now int64) int64 { return now - s.difference - s.grace }
@@ -46,8 +57,9 @@ func (s *sliding) add(e *flow.Event) {
 		s.step.DropLate(0, e)
 		return
 	}
+	input := slices.IndexFunc(s.inputs, func(in SlidingInput) bool { return in.Folder == s.folder })
 	var err error
-	s.record, err = state.AppendValue(s.record[:0], s.inputs, e.Value)
+	s.record, err = state.AppendValue(s.record[:0], s.inputs[input].Values, e.Value)
 	if !s.step.Check(err) {
 		return
 	}
@@ -68,7 +80,7 @@ func (s *sliding) add(e *flow.Event) {
 			s.update(e, start, wasDefined, near)
 		}
 	}
-	key := layout.AppendWindow(nil, s.innerKey, e.Time, s.arrivals.next())
+	key := layout.AppendWindow(nil, s.innerKey, e.Time, s.arrivals.next()*int64(len(s.inputs))+int64(input))
 	s.records.buffer.records.Insert(key, s.record)
 	if s.grace != watermark.Forever { // The last window that a record bears on is the one that follows it.
 		s.records.schedule.Add(s.closes(following), key)
@@ -111,9 +123,10 @@ func firstAt(records []buffered, time int64) int {
 // addInArrivalOrder decodes afresh for each window, since a reducer may change the first value in place.
 func (s *sliding) addInArrivalOrder(records []buffered) {
 	byArrival := func(a, b buffered) int { return cmp.Compare(a.arrival, b.arrival) }
-	s.decoded.Grow(len(records))
 	for i, r := range slices.SortedFunc(slices.Values(records), byArrival) {
-		s.step.Store.Check(s.inputs.Decode(r.value, s.decoded.At(i)))
-		s.addends = append(s.addends, addend{s.folder, s.decoded.At(i), r.time})
+		in := &s.inputs[uint64(r.arrival)%uint64(len(s.inputs))]
+		in.decoded.Grow(len(records))
+		s.step.Store.Check(in.Values.Decode(r.value, in.decoded.At(i)))
+		s.addends = append(s.addends, addend{in.Folder, in.decoded.At(i), r.time})
 	}
 }

@@ -1,7 +1,6 @@
 package op
 
 import (
-	"bytes"
 	"errors"
 
 	"github.com/streambed/streambed/internal/engine/apps/layout"
@@ -33,6 +32,12 @@ type streamJoin struct {
 	clock    *flow.Clock
 	sides    [2]joinSide
 	arrivals arrivals
+	// unfinished has the searches that have more results than one unit should, by their records' arrivals.
+	unfinished *state.Schedule
+	// taking says that a record is moving the clock.
+	taking bool
+	// earliestUnmatched returns the least time of a record that can still be emitted alone, given both watermarks' least.
+	earliestUnmatched func(now int64) int64
 
 	key, record, entry []byte
 	dueKey             untyped.Ref
@@ -50,13 +55,29 @@ type joinSide struct {
 	closing, expiry *state.Schedule
 }
 
+// JoinCodecs say how a join of streams stores its records.
+type JoinCodecs struct {
+	Keys        *state.Keys
+	Left, Right *untyped.Codec
+}
+
 // JoinStreams joins the records of the step's two inputs that have one key and are close in time. A left record at l
 // matches a right one at r if l-before <= r <= l+after.
-func JoinStreams(step *flow.Step, keys *state.Keys, left, right *untyped.Codec, settings layout.Settings, joiner Joiner) {
-	s := step.Store
+func JoinStreams(step *flow.Step, codecs JoinCodecs, settings layout.Settings, joiner Joiner) {
+	j := newStreamJoin(step, codecs, settings, joiner)
+	held := j.sides[0].reach
+	if j.sides[1].outer {
+		held = max(held, j.sides[1].reach)
+	}
+	j.earliestUnmatched = func(now int64) int64 { return now - held - j.grace }
+	j.read(j.add)
+}
+
+func newStreamJoin(step *flow.Step, codecs JoinCodecs, settings layout.Settings, joiner Joiner) *streamJoin {
+	s, left, right := step.Store, codecs.Left, codecs.Right
 	j := &streamJoin{
-		step: step, keys: keys, joiner: joiner, grace: duration(settings.GraceMillis), arrivals: newArrivals(s),
-		dueKey: keys.Type.New(), event: flow.Event{Value: joiner.Result.New()},
+		step: step, keys: codecs.Keys, joiner: joiner, grace: duration(settings.GraceMillis), arrivals: newArrivals(s),
+		unfinished: s.Schedule(layout.PartUnfinished), dueKey: codecs.Keys.Type.New(), event: flow.Event{Value: joiner.Result.New()},
 	}
 	j.sides[0] = joinSide{
 		buffer: buffer{s, s.Sorted(layout.PartLeft)}, values: left, decoded: left.Type.New(),
@@ -69,9 +90,31 @@ func JoinStreams(step *flow.Step, keys *state.Keys, left, right *untyped.Codec, 
 		closing: s.Schedule(layout.PartRightClosing), expiry: s.Schedule(layout.PartRightExpiry),
 	}
 	j.clock = step.NewTwoSidedClock(j)
-	for side, in := range step.Inputs {
-		step.Read(in, flow.Updated, func(e *flow.Event) { j.take(side, e) })
+	return j
+}
+
+// read has add called with each record that can have a result, and the time by which it is late or not.
+func (j *streamJoin) read(add func(side int, e *flow.Event, now int64)) {
+	for side, in := range j.step.Inputs {
+		j.step.Read(in, flow.Updated, func(e *flow.Event) {
+			j.step.WasLate[side] = false
+			switch {
+			case e.Tombstone:
+				j.step.Dropped++
+			case !j.take(e.Time):
+			case e.NoKey && !j.sides[side].outer:
+				j.step.Dropped++
+			default:
+				add(side, e, j.clock.Now(&e.Meta, side))
+			}
+		})
 	}
+}
+
+func (j *streamJoin) take(time int64) (ok bool) {
+	j.taking = true
+	defer func() { j.taking = false }()
+	return j.clock.Take(time)
 }
 
 // closes returns the first time at which the window of a side's record is closed.
@@ -79,39 +122,37 @@ func (j *streamJoin) closes(side int, time int64) int64 {
 	return time + j.sides[side].reach + j.grace + 1
 }
 
-// emit yields the result of a side's value and, unless it is missing, the other side's.
-func (j *streamJoin) emit(m flow.Meta, key untyped.Ref, side int, own, other untyped.Ref, hasOther bool) {
-	if !hasOther {
-		other = j.sides[1-side].values.Type.Zero()
+func (j *streamJoin) add(side int, e *flow.Event, now int64) {
+	closes := j.closes(side, e.Time)
+	if now >= closes {
+		j.step.DropLate(side, e)
+		return
 	}
-	if side == 0 {
-		j.joiner.Join(key, own, other, true, hasOther, j.event.Value)
-	} else {
-		j.joiner.Join(key, other, own, hasOther, true, j.event.Value)
-	}
-	j.event.Meta, j.event.Key = m, key
-	j.step.Emit(flow.Updated, &j.event)
+	// A partner that is not late can come until its own window closes.
+	j.join(side, e, now, lifetime{closes, closes + j.sides[1-side].reach})
 }
 
-func (j *streamJoin) take(side int, e *flow.Event) {
-	j.step.WasLate[side] = false
-	if e.Tombstone {
-		j.step.Dropped++
+// A lifetime has when a record can find no more partners, and when it is removed.
+type lifetime struct{ closes, expires int64 }
+
+// isFinite tells a time from the sum of a time and watermark.Forever.
+func isFinite(time int64) bool { return time < watermark.Forever/2 }
+
+// join emits the results of a record that is not late, and keeps it for those to come.
+func (j *streamJoin) join(side int, e *flow.Event, now int64, life lifetime) {
+	if e.NoKey {
+		j.emit(e.Meta, e.Key, side, e.Value, untyped.Ref{})
 		return
 	}
-	if !j.clock.Take(e.Time) {
+	if !j.encode(side, e) {
 		return
 	}
-	switch now := j.clock.Now(&e.Meta, side); {
-	case e.NoKey && !j.sides[side].outer:
-		j.step.Dropped++
-	case now >= j.closes(side, e.Time):
-		j.step.DropLate(side, e)
-	case e.NoKey:
-		j.emit(e.Meta, e.Key, side, e.Value, untyped.Ref{}, false)
-	case j.encode(side, e):
-		j.match(side, e, now)
-		j.keep(side, e.Time)
+	theirs := &j.sides[1-side]
+	s := search{side: side, key: j.key, record: j.record, time: e.Time, arrival: j.arrivals.next(), now: now, nextTime: e.Time - theirs.reach}
+	finished := j.walk(&s, firstResults, func(time int64) { j.emit(e.At(time), e.Key, side, e.Value, theirs.decoded) })
+	j.keep(&s, life)
+	if !finished {
+		j.putOff(&s, j.entry, &e.Meta, j.step.Graph.Origin)
 	}
 }
 
@@ -125,25 +166,6 @@ func (j *streamJoin) encode(side int, e *flow.Event) (ok bool) {
 	return j.step.Check(err)
 }
 
-func (j *streamJoin) match(side int, e *flow.Event, now int64) {
-	mine, theirs := &j.sides[side], &j.sides[1-side]
-	theirs.between(j.key, e.Time-theirs.reach, e.Time+mine.reach, func(partner buffered) bool {
-		if !theirs.decode(partner.value) {
-			return false
-		}
-		if theirs.outer && partner.value[0] == unmatched {
-			if now >= j.closes(1-side, partner.time) {
-				return true // it has been emitted as unmatched, or is about to be, and stays so
-			}
-			partner.value[0] = matched
-			theirs.records.Put(partner.key, partner.value)
-		}
-		j.record[0] = matched
-		j.emit(e.At(max(e.Time, partner.time)), e.Key, side, e.Value, theirs.decoded, true)
-		return !j.step.HasFailed()
-	})
-}
-
 // decode sets s.decoded to the value of a stored record.
 func (s *joinSide) decode(record []byte) (ok bool) {
 	if len(record) == 0 {
@@ -152,22 +174,18 @@ func (s *joinSide) decode(record []byte) (ok bool) {
 	return s.store.Check(s.values.Decode(record[1:], s.decoded))
 }
 
-// keep buffers the record that was encoded last.
-func (j *streamJoin) keep(side int, time int64) {
-	mine, arrival := &j.sides[side], j.arrivals.next()
-	j.entry = layout.AppendInt(append(j.entry[:0], layout.NumberedEntry+byte(side)), arrival)
+// keep buffers the record of a search, and leaves what stands for it in the schedules in j.entry.
+func (j *streamJoin) keep(s *search, life lifetime) {
+	mine := &j.sides[s.side]
+	j.entry = layout.AppendInt(append(j.entry[:0], layout.NumberedEntry+byte(s.side)), s.arrival)
 	keyStart := len(j.entry)
-	j.entry = layout.AppendWindow(j.entry, j.key, time, arrival)
-	mine.records.Insert(j.entry[keyStart:], j.record)
-	if j.grace == watermark.Forever {
-		return
+	j.entry = layout.AppendWindow(j.entry, s.key, s.time, s.arrival)
+	mine.records.Insert(j.entry[keyStart:], s.record)
+	if mine.outer && s.record[0] == unmatched && isFinite(life.closes) {
+		mine.closing.Add(life.closes, j.entry)
 	}
-	if mine.outer && j.record[0] == unmatched {
-		mine.closing.Add(j.closes(side, time), j.entry)
-	}
-	// A partner that is not late can come until its own window closes.
-	if theirs := &j.sides[1-side]; mine.reach != watermark.Forever && theirs.reach != watermark.Forever {
-		mine.expiry.Add(j.closes(side, time)+theirs.reach, j.entry)
+	if isFinite(life.expires) {
+		mine.expiry.Add(life.expires, j.entry)
 	}
 }
 
@@ -185,14 +203,21 @@ func (j *streamJoin) scheduled(entry []byte) (side int, r buffered, ok bool) {
 	return int((entry[0] - layout.BareEntry) & 1), r, ok
 }
 
-// Due implements flow.Timed.
+// Due implements flow.Timed. Unfinished searches go before all else, and never into the unit of another record.
 func (j *streamJoin) Due() bool {
+	if j.hasUnfinished() {
+		return !j.taking
+	}
 	left, right := j.clock.Watermark(0), j.clock.Watermark(1)
 	return j.sides[0].closing.Due(right) || j.sides[1].closing.Due(left) || j.sides[0].expiry.Due(right) || j.sides[1].expiry.Due(left)
 }
 
 // Fire implements flow.Timed.
 func (j *streamJoin) Fire() {
+	if j.hasUnfinished() {
+		j.resume()
+		return
+	}
 	left, right := &j.sides[0], &j.sides[1]
 	leftCloses, rightCloses := left.closing.Due(j.clock.Watermark(1)), right.closing.Due(j.clock.Watermark(0))
 	switch {
@@ -233,32 +258,29 @@ func (j *streamJoin) remove(side int, r buffered) { j.sides[side].records.Delete
 // close emits an outer record if it has found no partner.
 func (j *streamJoin) close(side int, r buffered) {
 	s := &j.sides[side]
-	record, ok := s.records.Get(r.key)
-	if !ok || len(record) > 0 && record[0] == matched || !s.decode(record) {
+	if record, _ := s.records.Get(r.key); len(record) > 0 && record[0] == matched {
 		return
 	}
-	key, _, err := layout.CutKey(r.key)
-	if err == nil {
-		err = j.keys.Decode(key, j.dueKey)
-	}
-	if !s.store.Check(err) {
+	key, record, ok := j.load(side, r)
+	if !ok {
 		return
 	}
 	m := flow.Meta{Time: r.time, Mark: flow.NoMark}
-	j.step.Attempt(flow.Subject{Meta: m, Keys: j.keys, Key: key, Value: bytes.Clone(record[1:])}, func() {
-		j.emit(m, j.dueKey, side, s.decoded, untyped.Ref{}, false)
+	j.step.Attempt(flow.Subject{Meta: m, Keys: j.keys, Key: key, Value: record[1:]}, func() {
+		j.emit(m, j.dueKey, side, s.decoded, untyped.Ref{})
 	})
 }
 
 // Passes implements flow.Timed.
 func (j *streamJoin) Passes() int64 {
-	var held int64
-	for i := range j.sides {
-		if j.sides[i].outer {
-			held = max(held, j.sides[i].reach+j.grace)
-		}
+	now := min(j.clock.Watermark(0), j.clock.Watermark(1))
+	switch {
+	case j.hasUnfinished():
+		return watermark.Beginning
+	case j.sides[0].outer:
+		return j.earliestUnmatched(now)
 	}
-	return min(j.clock.Watermark(0), j.clock.Watermark(1)) - held
+	return now
 }
 
 // Wait implements flow.Timed.

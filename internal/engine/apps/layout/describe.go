@@ -8,11 +8,17 @@ func (s Schema) String() string {
 	if key := s.KeyFormat(); key != "" {
 		text += " of " + key
 	}
+	if ids := s.Codecs[IDs]; ids != "" {
+		text += " by " + ids + " ids"
+	}
 	if values := s.DescribeValues(); values != "" {
 		text += " to " + values
 	}
 	if input := s.Codecs[InputValues]; input != "" {
 		text += " over " + input
+	}
+	for stream := 0; s.Codecs[CogroupValues(stream)] != ""; stream++ {
+		text += fmt.Sprintf(", stream %d of %s", stream+1, s.Codecs[CogroupValues(stream)])
 	}
 	if times := s.DescribeTimes(InMillis); times != "" {
 		text += " with " + times
@@ -61,7 +67,13 @@ func (s Settings) DescribeTimes(spell func(millis int64) string) string {
 		text = "history " + spell(s.HistoryMillis)
 	case s.Kind == KindSuppression:
 		text = "limit " + spell(s.LimitMillis)
-	case s.Kind == KindStreamJoin:
+	case s.Kind == KindDeduplication:
+		text = "memory " + orForever(s.WithinMillis)
+	case s.ExpiryMillis > 0 && s.ExpiresByWall:
+		text = "expiry after " + spell(s.ExpiryMillis) + " of wall time"
+	case s.ExpiryMillis > 0:
+		text = "expiry after " + spell(s.ExpiryMillis) + " of stream time"
+	case s.Kind == KindStreamJoin && s.Window == "":
 		text = orForever(s.BeforeMillis) + " before, " + orForever(s.AfterMillis) + " after"
 	case s.Window == HoppingWindows:
 		text = "windows of " + spell(s.SizeMillis) + " every " + spell(s.AdvanceMillis)
@@ -80,7 +92,7 @@ func (s Settings) DescribeTimes(spell func(millis int64) string) string {
 		}
 		text += "grace " + orForever(s.GraceMillis)
 	}
-	if s.Window != "" && s.RetentionMillis != Forever {
+	if s.Window != "" && s.HasRows() && s.RetentionMillis != Forever {
 		text += ", retained " + spell(s.RetentionMillis)
 	}
 	return text

@@ -54,10 +54,12 @@ func (s Store) Sample(src store.Source, app uint64, role Role, limit SampleSize)
 
 func (s Store) locations(role Role) []location {
 	switch {
-	case s.Kind == KindSort || s.Kind == KindWaiting:
+	case s.Kind == KindSort || s.Kind == KindWaiting || s.Kind == KindIndex:
 		return nil // their shapes are recorded with their first record
 	case role == Keys && s.Kind == KindStreamJoin:
 		return []location{{PartLeft, s.keyInside(1)}, {PartRight, s.keyInside(1)}}
+	case s.Kind == KindDeduplication:
+		return []location{{PartLeft, s.rememberedID(role)}}
 	case role == Keys && (!s.HasRows() || s.Kind == KindSuppression):
 		return []location{{PartRows, s.keyInside(0)}, {PartLeft, s.keyInside(0)}}
 	case role == Keys:
@@ -84,6 +86,17 @@ func (s Store) keyInside(more int) func(key, value []byte) []byte {
 			key, _, _, _ = CutWindow(key) // nil if it is malformed
 		}
 		key, _ = s.KeyOrder().Undo(key) // likewise
+		return key
+	}
+}
+
+// rememberedID returns a function that takes the key or the id out of an entry of a deduplication.
+func (s Store) rememberedID(role Role) func(key, value []byte) []byte {
+	return func(key, _ []byte) []byte {
+		for range s.KeyWindows + 1 {
+			key, _, _ = CutKey(key) // nil if it is malformed
+		}
+		key, _ = OrderOf(s.Codecs[role]).Undo(key) // likewise
 		return key
 	}
 }

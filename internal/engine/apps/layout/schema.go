@@ -2,6 +2,7 @@ package layout
 
 import (
 	"maps"
+	"strconv"
 	"strings"
 )
 
@@ -76,7 +77,15 @@ const (
 	RightValues Role = "right values" // of a join of streams
 	InputValues Role = "input values" // of sliding windows
 	IndexKeys   Role = "index keys"
+	IDs         Role = "ids" // of a deduplication that does not go by the keys
 )
+
+// CogroupValues is InputValues for one of a cogroup's streams, which count from zero.
+func CogroupValues(stream int) Role { return Role("values of stream " + strconv.Itoa(stream+1)) }
+
+// PartUnfinished is a schedule of a join of streams. It has the records that have partners left to be joined with,
+// by their arrivals. Its entries are as those of the join's other schedules.
+const PartUnfinished byte = 24
 
 // Forever is a grace or a retention without an end.
 const Forever = -1
@@ -95,7 +104,7 @@ type Settings struct {
 	// Unit and Zone are for calendar windows.
 	Unit string `json:"unit,omitempty"`
 	Zone string `json:"zone,omitempty"`
-	// BeforeMillis and AfterMillis are for KindStreamJoin. Either may be Forever.
+	// BeforeMillis and AfterMillis are for a KindStreamJoin without a Window. Either may be Forever.
 	BeforeMillis int64 `json:"beforeMillis,omitempty"`
 	AfterMillis  int64 `json:"afterMillis,omitempty"`
 	// GraceMillis is for the steps that HasGrace names. It may be Forever.
@@ -103,8 +112,14 @@ type Settings struct {
 	// HistoryMillis is for KindVersioned, and LimitMillis for KindSuppression.
 	HistoryMillis int64 `json:"historyMillis,omitempty"`
 	LimitMillis   int64 `json:"limitMillis,omitempty"`
-	// RetentionMillis is for every kind of Window. It is Forever if closed windows are kept.
+	// RetentionMillis is for the rows of every kind of Window. It is Forever if closed windows are kept.
 	RetentionMillis int64 `json:"retentionMillis,omitempty"`
+	// WithinMillis is for KindDeduplication. It may be Forever.
+	WithinMillis int64 `json:"withinMillis,omitempty"`
+	// ExpiryMillis is how long after its time a row of a KindKeyValueStore expires, or zero for never. That
+	// is in stream time, unless ExpiresByWall.
+	ExpiryMillis  int64 `json:"expiryMillis,omitempty"`
+	ExpiresByWall bool  `json:"expiresByWall,omitempty"`
 	// Ranks is how many of each group's values a ranking keeps.
 	Ranks int `json:"ranks,omitempty"`
 }
@@ -154,7 +169,7 @@ func (s Schema) Equal(t Schema) bool {
 
 // SameKeys reports whether two schemas have the same codecs and windows in their keys.
 func (s Schema) SameKeys(t Schema) bool {
-	return s.Codecs[Keys] == t.Codecs[Keys] && s.KeyWindows == t.KeyWindows &&
+	return s.Codecs[Keys] == t.Codecs[Keys] && s.Codecs[IDs] == t.Codecs[IDs] && s.KeyWindows == t.KeyWindows &&
 		s.Codecs[ForeignKeys] == t.Codecs[ForeignKeys] && s.ForeignKeyWindows == t.ForeignKeyWindows
 }
 

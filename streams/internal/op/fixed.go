@@ -1,0 +1,31 @@
+package op
+
+import (
+	"github.com/streambed/streambed/internal/engine/apps/layout"
+	"github.com/streambed/streambed/streams/internal/calendar"
+	"github.com/streambed/streambed/streams/internal/flow"
+)
+
+type fixedWindows struct {
+	*windows
+	grid grid
+}
+
+// FixedWindows folds records into tumbling or hopping windows or, if periods is not nil, into those of a calendar.
+func FixedWindows(step, in *flow.Step, codecs Codecs, settings layout.Settings, folder *Folder, periods *calendar.Periods) *Table {
+	f := &fixedWindows{newWindows(step, codecs, settings, folder), newGrid(settings, periods)}
+	f.earliestOpen = func(now int64) int64 { return f.grid.earliestOpen(now - f.grace) }
+	step.IgnoresValues = folder.Counts
+	return f.read(in, f.add)
+}
+
+func (f *fixedWindows) add(e *flow.Event) {
+	start, end := f.grid.first(e.Time, f.fixedNow(e)-f.grace)
+	if start > e.Time {
+		f.step.DropLate(0, e)
+	}
+	for start <= e.Time && !f.step.HasFailed() {
+		f.foldInto(e, start, end)
+		start, end = f.grid.next(start, end)
+	}
+}
