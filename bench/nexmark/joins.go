@@ -1,6 +1,10 @@
 package nexmark
 
-import "github.com/streambed/streambed/streams"
+import (
+	"time"
+
+	"github.com/streambed/streambed/streams"
+)
 
 func inCategory10(_ int64, a Auction) bool { return a.Category == 10 }
 
@@ -21,6 +25,15 @@ func Q3(t *streams.Topology) streams.KStream[int64, LocalItem] {
 	return streams.JoinStreams(auctions, locals, "local-items", streams.Unbounded(), func(_ int64, a Auction, p Person) LocalItem {
 		return LocalItem{p.Name, p.City, p.State, a.ID}
 	})
+}
+
+// Q8 yields the names of the persons who joined and opened an auction in the same ten seconds, once each.
+func Q8(t *streams.Topology) streams.KStream[streams.Windowed[int64], string] {
+	const size = 10 * time.Second
+	sellers := streams.Map(streams.From(t, Auctions), func(_ int64, a Auction) (int64, int64) { return a.Seller, a.ID })
+	names := streams.JoinInWindow(streams.From(t, People), sellers, "new-sellers", streams.Tumbling(size, grace),
+		func(_ streams.Windowed[int64], p Person, _ int64) string { return p.Name })
+	return streams.Deduplicate(names, "first-auctions", size+grace)
 }
 
 // An EnrichedBid is a bid with its row of the side input.

@@ -19,7 +19,7 @@ import (
 
 // Each check computes a query's result from the whole input, and shares no code with the query.
 var checks = map[string]func(*testing.T){
-	"q0": testQ0, "q1": testQ1, "q2": testQ2, "q3": testQ3, "q10": testQ10, "q11": testQ11, "q12": testQ12,
+	"q0": testQ0, "q1": testQ1, "q2": testQ2, "q3": testQ3, "q8": testQ8, "q10": testQ10, "q11": testQ11, "q12": testQ12,
 	"q13": testQ13, "q14": testQ14, "q18": testQ18, "q20": testQ20, "q21": testQ21, "q22": testQ22,
 }
 
@@ -75,6 +75,31 @@ func expectEach[T comparable](t *testing.T, seen []T, cases ...T) {
 			t.Fatalf("the input lacks the case %v", c)
 		}
 	}
+}
+
+func testQ8(t *testing.T) {
+	in := busy(t)
+	var want []streams.Row[streams.Windowed[int64], string]
+	var cases []string
+	for _, p := range in.People {
+		start := p.DateTime.Truncate(10 * time.Second)
+		var inside, outside int
+		for _, a := range in.Auctions {
+			switch {
+			case a.Seller != p.ID:
+			case a.DateTime.Truncate(10 * time.Second).Equal(start):
+				inside++
+			default:
+				outside++
+			}
+		}
+		cases = append(cases, fmt.Sprint(min(inside, 2), " inside, ", min(outside, 1), " outside"))
+		if inside > 0 {
+			want = append(want, row(streams.Windowed[int64]{Key: p.ID, Start: start, End: start.Add(10 * time.Second)}, p.Name))
+		}
+	}
+	expectEach(t, cases, "0 inside, 1 outside", "1 inside, 0 outside", "2 inside, 1 outside")
+	checkStream(t, in, Q8, want)
 }
 
 func testQ10(t *testing.T) {

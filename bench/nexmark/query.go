@@ -30,6 +30,7 @@ func Queries() []Query {
 		streamQuery("q1", Q1),
 		streamQuery("q2", Q2),
 		streamQuery("q3", Q3),
+		streamQuery("q8", Q8),
 		{Name: "q10", declare: Q10},
 		streamQuery("q11", Q11),
 		{Name: "q12", declare: discarding(Q12), byWallClock: true},
