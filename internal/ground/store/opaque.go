@@ -23,6 +23,7 @@ type iterator interface {
 	First() bool
 	Last() bool
 	Next() bool
+	Prev() bool
 	SeekPrefixGE(key []byte) bool
 	SetBounds(lower, upper []byte)
 	Key() []byte
