@@ -41,6 +41,7 @@ func pebbleOptions(s *Store) *pebble.Options {
 	o.MemTableStopWritesThreshold = 1 << 10
 	o.L0StopWritesThreshold = math.MaxInt32
 
+	o.MaxManifestFileSize = maxManifestBytes
 	o.L0CompactionThreshold = 2
 	o.LBaseMaxBytes = 512 << 20
 	o.FlushDelayDeleteRange = time.Second
@@ -50,7 +51,7 @@ func pebbleOptions(s *Store) *pebble.Options {
 		// Bulk values arrive compressed.
 		o.Levels[i].Compression = func() *sstable.CompressionProfile { return sstable.NoCompression }
 	}
-	o.Experimental.SpanPolicyFunc = s.series.policy
+	o.Experimental.SpanPolicyFunc = isolateFillers(s.series.policy)
 	o.Experimental.CompactionScheduler = &scheduler{failed: s.fs.failed, spaceWaiters: &s.budget.waiters}
 	return o
 }
@@ -60,6 +61,11 @@ func listenTo(s *Store, events *pebble.EventListener) {
 	events.WALCreated = func(info pebble.WALCreateInfo) {
 		s.fs.wals.add(info.Path)
 		s.newMemtable.Store(true)
+	}
+	events.ManifestCreated = func(info pebble.ManifestCreateInfo) {
+		if info.Err == nil {
+			s.manifestNumber.Store(uint64(info.FileNum))
+		}
 	}
 	events.FlushBegin = func(pebble.FlushInfo) { s.newMemtable.Store(true) }
 	events.FlushEnd = func(pebble.FlushInfo) { s.madeProgress() }

@@ -3,6 +3,10 @@ package store
 import (
 	"bytes"
 	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -10,6 +14,7 @@ import (
 
 	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/internal/ground/store/internal/datadir"
 )
 
 var secret = []byte("a value that must leave the disk")
@@ -80,6 +85,80 @@ func TestScrub(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+// A table's first and last keys are in the manifest, and a deletion has its key.
+func TestScrubRemovesDeletedKeys(t *testing.T) {
+	key := append(rowKey(3), secret...)
+	for name, deletion := range map[string]func(*testing.T, *Store){
+		"by itself": func(t *testing.T, s *Store) { expect.OK(t, s.Commit(t.Context(), remove(key))) },
+		"under a snapshot": func(t *testing.T, s *Store) {
+			snapshot, err := s.Snapshot()
+			expect.OK(t, err)
+			defer snapshot.Close()
+			expect.OK(t, s.Commit(t.Context(), remove(key)))
+			expect.OK(t, s.Reclaim(t.Context(), allState[0], allState[1]))
+			s.compactions.pause()
+		},
+		"among many tables": func(t *testing.T, s *Store) {
+			for i := range 3 * maxFillers {
+				expect.OK(t, s.Commit(t.Context(), put(fmt.Appendf(nil, "a%03d", i), make([]byte, 2*s.maxTableBytes))))
+			}
+			expect.OK(t, s.Scrub(t.Context(), [2][]byte{{0}, {0xff}}))
+			tables, err := s.liveTables()
+			if err != nil || len(tables) < 2*maxFillers {
+				t.Fatalf("the test has only %d tables: %v", len(tables), err)
+			}
+			expect.OK(t, s.Commit(t.Context(), remove(key)))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			disk := disktest.New()
+			s := openWithTinyTables(t, disk)
+			defer s.Close()
+			expect.OK(t, s.Commit(t.Context(), put(key, nil), put(rowKey(1), []byte("kept"))))
+			expect.OK(t, s.flush(t.Context()))
+			if names := filesWithSecret(t, s, disk); !strings.Contains(fmt.Sprint(names), "MANIFEST") {
+				t.Fatalf("the key is only in %v", names)
+			}
+			deletion(t, s)
+			expect.OK(t, s.Scrub(t.Context(), allState))
+			if names := slices.Concat(filesWithSecret(t, s, disk), filesWithSecret(t, s, disk.Crash(1, 0))); len(names) > 0 {
+				t.Errorf("the key is still in %v", names)
+			}
+			damage, err := s.VerifyFiles(t.Context())
+			expect.OK(t, errors.Join(append(damage, err)...))
+			reopened := mustOpen(t, testOptions(disk.Crash(1, 0)))
+			defer reopened.Close()
+			kept, _, err := reopened.Get(rowKey(1))
+			expect.OK(t, err)
+			expect.Equal(t, string(kept), "kept")
+		})
+	}
+}
+
+func openWithTinyTables(t *testing.T, disk *disktest.Disk) *Store {
+	t.Helper()
+	opts := testOptions(disk)
+	dir, err := datadir.Open(disk, "/db", false, opts.Logger)
+	expect.OK(t, err)
+	s := newStore(dir, opts)
+	s.maxTableBytes = 4 << 10
+	expect.OK(t, s.open())
+	return s
+}
+
+func TestScrubRemovesEveryDeletedRange(t *testing.T) {
+	disk := disktest.New()
+	s := mustOpen(t, testOptions(disk))
+	defer s.Close()
+	expect.OK(t, s.Commit(t.Context(), put(append(rowKey(3), secret...), secret)))
+	expect.OK(t, s.Reclaim(t.Context(), allState[0], allState[1]))
+	expect.OK(t, s.Commit(t.Context(), Funcs{OnApply: func(w *Writer) { w.DeletePrefix(rowPrefix) }}))
+	expect.OK(t, s.Scrub(t.Context()))
+	if names := filesWithSecret(t, s, disk); len(names) > 0 {
+		t.Errorf("the key or its value is still in %v", names)
 	}
 }
 

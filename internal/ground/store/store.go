@@ -92,6 +92,8 @@ type Store struct {
 	// Publish may take and close them.
 	snapshots     sync.Map
 	waitingScrubs atomic.Int64 // the calls of Scrub that wait for snapshots to close
+
+	manifestNumber atomic.Uint64 // of the one that the next Open would read
 }
 
 // Open opens the store in dir, and creates it if dir is missing or empty.
