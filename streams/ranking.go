@@ -67,30 +67,35 @@ func intoList[V any](s *summary, n int) *handle {
 }
 
 func (s *summary) intoList(n int, element, list valueForm) *handle {
-	own, o := s.groups.records.values, options{given: s.opts}
-	given, isGiven := option[valueForm](o, valueCodecOption)
-	fits := isGiven && given.of.Equal(element.of)
-	if fits {
+	own := s.groups.records.values
+	given, isGiven := option[valueForm](options{given: s.opts}, valueCodecOption)
+	isGiven = isGiven && given.of.Equal(element.of)
+	if isGiven {
 		own = given
 	}
 	// An interface may need its union, and a list of bytes is no array.
-	isPlain := element.err == nil && list.err == nil && !slices.Contains([]reflect.Kind{reflect.Interface, reflect.Uint8}, element.of.Kind())
-	isBoxed := own.codec != nil && (fits || !isPlain || !own.codec.Shape.Builtin())
-	switch {
-	case isBoxed:
+	kind := element.of.Kind()
+	suitsMsgpack := element.err == nil && list.err == nil && kind != reflect.Interface && kind != reflect.Uint8
+	keepsOwn := own.codec != nil && (isGiven || !suitsMsgpack || !own.codec.Shape.Builtin())
+	if keepsOwn {
 		element.codec, list.codec = own.codec.InList(list.of)
-		list.err = nil
-	case own.err != nil:
-		list.err = own.err
 	}
-	s.opts = o.without(valueCodecOption).given
+	list.err = own.err
+
+	// The option is for the values, so the step is given it for their list.
+	s.opts = slices.Clone(s.opts)
+	for i := range s.opts {
+		if s.opts[i].name == valueCodecOption {
+			s.opts[i].value = list
+		}
+	}
 	s.measure.Ranks, s.measure.Elements = n, element.codec
 	out := s.into(list)
-	if isGiven {
-		out.step.codecFits(valueCodecOption, given.of, element.of)
-	}
-	if isBoxed {
+	if keepsOwn {
 		out.step.stores(layout.Elements, own.codec)
+	}
+	if given.of != nil {
+		out.step.codecFits(valueCodecOption, given.of, element.of)
 	}
 	if n < 1 {
 		out.step.refuse("it is to keep %d values of each group; use 1 or more", n)

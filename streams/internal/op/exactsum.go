@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"math"
 	"math/big"
+	"math/bits"
 	"slices"
 )
 
@@ -12,6 +13,9 @@ const (
 	leastExponent = -1074
 	mostExponent  = 1024 + 63
 )
+
+// How many significant bits floats have.
+const float32Precision, float64Precision = 24, 53
 
 // An exactSum adds numbers without rounding, so it depends neither on their order nor on those that have been taken
 // out again. It takes a word or two for numbers of like size, and under 300 bytes for any.
@@ -44,7 +48,6 @@ func (s *exactSum) addUint(n uint64, sign int64) {
 }
 
 func (s *exactSum) addFloat(f float64, sign int64) {
-	const precision = 53
 	s.count += sign
 	switch {
 	case math.IsNaN(f):
@@ -55,7 +58,7 @@ func (s *exactSum) addFloat(f float64, sign int64) {
 		s.negativeInfs += sign
 	case f != 0:
 		fraction, exponent := math.Frexp(f)
-		s.addTerm(s.term.SetInt64(int64(fraction*(1<<precision))), exponent-precision, sign)
+		s.addTerm(s.term.SetInt64(int64(fraction*(1<<float64Precision))), exponent-float64Precision, sign)
 		s.trim()
 	}
 }
@@ -87,8 +90,8 @@ func (s *exactSum) trim() {
 	}
 }
 
-// over returns the sum divided by a positive number, rounded to the nearest float of so many bits.
-func (s *exactSum) over(divisor int64, bits int) float64 {
+// over returns the sum divided by a positive number, rounded to the nearest float of some precision.
+func (s *exactSum) over(divisor int64, precision int) float64 {
 	switch {
 	case s.nans > 0 || s.positiveInfs > 0 && s.negativeInfs > 0:
 		return math.NaN()
@@ -100,16 +103,23 @@ func (s *exactSum) over(divisor int64, bits int) float64 {
 		return 0
 	}
 	top, exponent := s.leadingBits(divisor)
-	magnitude := float64(top)
-	if bits == 32 {
-		magnitude = float64(float32(top))
+	// The smallest floats have fewer bits. Leaving those to Ldexp would round twice.
+	if extra := max(bits.Len64(top)-precision, leastExponent-exponent); extra > 0 {
+		top, exponent = roundOff(top, extra), exponent+extra
 	}
-	return math.Copysign(math.Ldexp(magnitude, exponent), float64(s.mantissa.Sign()))
+	return math.Copysign(math.Ldexp(float64(top), exponent), float64(s.mantissa.Sign()))
+}
+
+// roundOff returns n / 2^shift, rounded to the nearest integer or, of two, to the even one. n is below 2^62.
+func roundOff(n uint64, shift int) uint64 {
+	shift = min(shift, 63)
+	half, isOdd := uint64(1)<<(shift-1), n>>shift&1
+	return (n + half - 1 + isOdd) >> shift
 }
 
 // leadingBits returns the magnitude of the sum over a divisor as top × 2^exponent. The lowest bit of top
 // is set if anything was cut off, which is all that rounding needs to know of that.
-func (s *exactSum) leadingBits(divisor int64) (top int64, exponent int) {
+func (s *exactSum) leadingBits(divisor int64) (top uint64, exponent int) {
 	const topBits, divisorBits = 62, 63
 	whole, exact := s.quotient.Abs(&s.mantissa), true
 	exponent = s.exponent
@@ -122,7 +132,7 @@ func (s *exactSum) leadingBits(divisor int64) (top int64, exponent int) {
 	}
 	cut := uint(max(whole.BitLen()-topBits, 0))
 	exact = exact && whole.TrailingZeroBits() >= cut
-	top = whole.Rsh(whole, cut).Int64()
+	top = whole.Rsh(whole, cut).Uint64()
 	if !exact {
 		top |= 1
 	}

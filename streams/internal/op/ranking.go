@@ -11,7 +11,6 @@ import (
 
 	"github.com/streambed/streambed/internal/engine/apps/layout"
 	"github.com/streambed/streambed/internal/ground/errs"
-	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/streams/internal/state"
 	"github.com/streambed/streambed/streams/internal/untyped"
 )
@@ -32,7 +31,7 @@ type ranking struct {
 
 	// These are of the group in hand. Its stored form is parsed only once the leaders are needed.
 	key          []byte
-	bar          []byte // empty if there is none
+	bar, worst   []byte // empty if there is none; no entry is after worst
 	summary, row []byte
 	parsed       bool
 	leaders      []ranked
@@ -41,7 +40,7 @@ type ranking struct {
 
 	// arena has the sort keys and values that the group in hand has gained.
 	arena                  []byte
-	prefix, entry          []byte
+	entry, end             []byte
 	newSummary, newEncoded []byte
 }
 
@@ -63,7 +62,7 @@ func newRanking(s *summarizer, retracts bool) *ranking {
 }
 
 func (r *ranking) begin(key []byte) {
-	r.key, r.bar, r.summary, r.row, r.parsed = key, nil, nil, nil, false
+	r.key, r.bar, r.worst, r.summary, r.row, r.parsed = key, nil, nil, nil, nil, false
 	r.leaders, r.settled, r.arena = r.leaders[:0], r.settled[:0], r.arena[:0]
 }
 
@@ -74,6 +73,7 @@ func (r *ranking) include(summary, row []byte) {
 	}
 	reader := summaryReader{rest: summary}
 	r.bar = reader.bytes()
+	r.worst = reader.bytes()
 	r.summary, r.row = reader.rest, row
 	if r.s.step.Store.Check(reader.err) && merges {
 		r.parse()
@@ -92,7 +92,7 @@ func (r *ranking) parse() {
 	}
 }
 
-// parseRanking appends the leaders and the settled keys of a summary that has lost its bar.
+// parseRanking appends the leaders and the settled keys of a summary after its bounds.
 func parseRanking(leaders []ranked, settled [][]byte, summary, row []byte) ([]ranked, [][]byte, error) {
 	reader := summaryReader{rest: summary}
 	for range reader.length(len(summary)) {
@@ -147,12 +147,21 @@ func (r *ranking) add(m member) {
 	switch {
 	case !r.s.step.Check(err):
 	case barred:
-		r.others.Insert(r.entryOf(key), value)
+		r.putAside(ranked{key, value})
 	default:
 		r.parse()
 		after := sort.Search(len(r.leaders), func(i int) bool { return bytes.Compare(r.leaders[i].key, key) > 0 })
 		r.leaders = slices.Insert(r.leaders, after, ranked{key, value})
 		r.demote()
+	}
+}
+
+// putAside stores a member that is no leader.
+func (r *ranking) putAside(m ranked) {
+	r.others.Insert(r.entryOf(m.key), m.value)
+	if bytes.Compare(m.key, r.worst) > 0 {
+		r.parse()
+		r.worst = m.key
 	}
 }
 
@@ -197,7 +206,7 @@ func (r *ranking) demote() {
 	for last := len(r.leaders) - 1; last > 0 && !r.admits(last, r.leaders[0].key, r.leaders[last].key); last-- {
 		if r.others != nil {
 			r.bar = r.leaders[last].key
-			r.others.Insert(r.entryOf(r.bar), r.leaders[last].value)
+			r.putAside(r.leaders[last])
 		}
 		r.leaders = r.leaders[:last]
 	}
@@ -207,17 +216,18 @@ func (r *ranking) hasPlaceFor(key []byte) bool {
 	return len(r.leaders) == 0 || r.admits(len(r.leaders), r.leaders[0].key, key)
 }
 
-// promote fills the places of leaders that have left. It reads from the bar on, and so never wades
-// through the deletions of the members that it has promoted before.
+// promote fills the places of leaders that have left. It reads only from the bar to the worst key,
+// and so does not wade again through the deletions on either side.
 func (r *ranking) promote() {
 	if len(r.bar) == 0 || !r.hasPlaceFor(r.bar) {
 		return
 	}
-	r.prefix = r.s.appendMemberPrefix(r.prefix[:0], r.key)
+	r.end = append(append(r.end[:0], r.entryOf(r.worst)...), 0)
 	before, from := len(r.leaders), r.entryOf(r.bar)
+	prefixBytes := len(from) - len(r.bar)
 	r.bar = nil
-	r.others.Scan(from, store.After(r.prefix), func(entry, value []byte) bool {
-		key := r.keep(entry[len(r.prefix):])
+	r.others.Scan(from, r.end, func(entry, value []byte) bool {
+		key := r.keep(entry[prefixBytes:])
 		if !r.hasPlaceFor(key) {
 			r.bar = key
 			return false
@@ -225,6 +235,9 @@ func (r *ranking) promote() {
 		r.leaders = append(r.leaders, ranked{key, r.keep(value)})
 		return true
 	})
+	if r.bar == nil {
+		r.worst = nil
+	}
 	for _, promoted := range r.leaders[before:] {
 		r.others.Delete(r.entryOf(promoted.key))
 	}
@@ -273,7 +286,8 @@ func (r *ranking) encode() {
 	if r.s.Ranks > 0 {
 		row = appendListHeader(row, len(r.leaders))
 	}
-	summary := binary.AppendVarint(appendSized(r.newSummary[:0], r.bar), int64(len(r.settled)))
+	summary := appendSized(appendSized(r.newSummary[:0], r.bar), r.worst)
+	summary = binary.AppendVarint(summary, int64(len(r.settled)))
 	for _, key := range r.settled {
 		summary = appendSized(summary, key)
 	}

@@ -314,8 +314,8 @@ func (r *summaryReader) length(most int) int {
 
 // bytes reads what appendSized wrote.
 func (r *summaryReader) bytes() []byte {
-	size := r.length(len(r.rest) - 1)
-	if size > len(r.rest) {
+	size := r.int()
+	if size < 0 || size > int64(len(r.rest)) {
 		r.fail()
 		return nil
 	}

@@ -73,9 +73,11 @@ func (t *total) setResult() error {
 	result, whole := t.result, &t.sum.mantissa
 	switch {
 	case t.s.Kind == layout.KindMean:
-		result.SetFloat(t.sum.over(t.sum.count, 64))
-	case result.CanFloat():
-		result.SetFloat(t.sum.over(1, 8*t.s.Values.Type.Size()))
+		result.SetFloat(t.sum.over(t.sum.count, float64Precision))
+	case result.Kind() == reflect.Float64:
+		result.SetFloat(t.sum.over(1, float64Precision))
+	case result.Kind() == reflect.Float32:
+		result.SetFloat(t.sum.over(1, float32Precision))
 	case result.CanInt() && whole.IsInt64() && !result.OverflowInt(whole.Int64()):
 		result.SetInt(whole.Int64())
 	case result.CanUint() && whole.IsUint64() && !result.OverflowUint(whole.Uint64()):

@@ -28,8 +28,8 @@ const (
 const (
 	// PartSummaries has, under the key of a row, what it takes to update that row.
 	PartSummaries byte = 16 + iota
-	// PartMembers has a group's distinct values, or its rows that rank too low for its result. A key begins as the group's
-	// does if that has a window, and otherwise with AppendKey of it.
+	// PartMembers has a group's distinct values, or its rows that rank too low for its result. A key begins with AppendKey
+	// of the group's or, if that is a window, of the key inside.
 	PartMembers
 	// PartSweep is a schedule of the sets in PartMembers whose windows have expired.
 	PartSweep
