@@ -240,6 +240,25 @@ func TestARankingOfWindowsThatExpire(t *testing.T) {
 	})
 }
 
+func TestARowThatHasExpiredKeepsItsRankWhenItsKeyReturns(t *testing.T) {
+	db, topology := streambedtest.Open(t), streams.New("app")
+	windows := streams.Window(streams.From(topology, input).GroupByKey(), streams.Tumbling(10*time.Millisecond, 0)).Count("counts", streams.RetainFor(0))
+	// A row's value is a digit, and then the start of the window that it refers to.
+	joined := streams.JoinForeignKey(streams.Table(topology, lookup), windows, "joined", func(_, value string) (streams.Windowed[string], bool) {
+		start := asInteger(value[1:])
+		return streams.Windowed[string]{Key: "w", Start: time.UnixMilli(start), End: time.UnixMilli(start + 10)}, true
+	}, func(_, value string, _ int64) string { return value[:1] })
+	top := streams.TopN(streams.GroupTableBy(joined, func(_, _ string) string { return "all" }), "top", 2, verbatim)
+	app := start(t, db, topology, &streams.Options{IdleAfter: streams.AtOnce})
+
+	feed(t, db, input, "w=x@0")
+	feed(t, db, lookup, "a=50")
+	feed(t, db, input, "w=x@10")
+	feed(t, db, lookup, "b=910 c=810 a=510 a=- b=- c=-")
+	expect.OK(t, app.CatchUp(t.Context()))
+	expect.Equal(t, rows(t, app, top), "all=[5]")
+}
+
 func TestSummariesDoNotAllocateForEachRecord(t *testing.T) {
 	const records, most = 10_000, 0.5
 	db, topology := streambedtest.Open(t), streams.New("app")

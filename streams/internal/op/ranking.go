@@ -112,7 +112,7 @@ func (r *ranking) sortKey(m member) (_ []byte, err error) {
 	from := len(r.arena)
 	r.arena, err = r.order.append(r.arena)
 	if r.others != nil {
-		r.arena = append(r.arena, m.key...)
+		r.arena = layout.AppendKey(r.arena, m.key)
 	} else {
 		r.arena = layout.AppendInt(r.arena, m.time)
 	}
@@ -134,15 +134,22 @@ func (r *ranking) entryOf(key []byte) []byte {
 
 func (r *ranking) add(m member) {
 	key, err := r.sortKey(m)
+	if r.s.step.Check(err) {
+		r.place(key, m.value)
+	}
+}
+
+func (r *ranking) place(key []byte, v untyped.Ref) {
 	barred := r.isBarred(key)
-	if !r.s.step.Check(err) || barred && r.others == nil {
+	if barred && r.others == nil {
 		return
 	}
 	if r.ofOperands {
-		m.value = r.s.operand
+		v = r.s.operand
 	}
+	var err error
 	from := len(r.arena)
-	r.arena, err = state.AppendValue(r.arena, r.elements, m.value)
+	r.arena, err = state.AppendValue(r.arena, r.elements, v)
 	value := r.arena[from:]
 	switch {
 	case !r.s.step.Check(err):
@@ -186,10 +193,17 @@ func (r *ranking) settle(m member) {
 	if err != nil {
 		return
 	}
+	r.remove(m)
 	r.parse()
-	if i, found := slices.BinarySearchFunc(r.settled, key, bytes.Compare); !found {
-		r.settled = slices.Insert(r.settled, i, key)
+	// A join can give the row's key to another row, so a number sets this one apart.
+	var numbered []byte
+	at, taken := 0, true
+	for n := int64(0); taken; n++ {
+		numbered = layout.AppendInt(slices.Clip(key), n)
+		at, taken = slices.BinarySearchFunc(r.settled, numbered, bytes.Compare)
 	}
+	r.settled = slices.Insert(r.settled, at, numbered)
+	r.place(numbered, m.value)
 	for last := len(r.settled) - 1; !r.admits(last, r.settled[0], r.settled[last]); last-- {
 		r.others.Delete(r.entryOf(r.settled[last]))
 		r.settled = r.settled[:last]

@@ -136,7 +136,7 @@ func SummarizeGroups(step, in *flow.Step, from *Table, codecs Codecs, m *Measure
 			row, ok := s.open(e.Key)
 			if ok && s.rows.Exists(row) && s.takeOld(e.Change.Old) {
 				group := s.load(row)
-				r.settle(member{key: from.keeper.rows.Key(e.Change.Row)})
+				r.settle(member{e.Change.Old, e.Time, from.keeper.rows.Key(e.Change.Row)})
 				s.store(e.At(group.time), e.Key, group, r.save(false))
 			}
 		})
