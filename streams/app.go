@@ -46,7 +46,7 @@ func Start(ctx context.Context, db *streambed.DB, t *Topology, opts *Options) (*
 }
 
 // CatchUp returns once all that was committed before the call, and all that
-// follows from it, is processed and committed.
+// follows from it, is processed and committed. It waits for backfills too.
 func (a *App) CatchUp(ctx context.Context) error {
 	if !a.started() {
 		return errNotStarted

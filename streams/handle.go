@@ -178,6 +178,7 @@ func (s step) builds(build func(g *run.Graph, at *flow.Step)) { s.node.Build = b
 
 // buildsTable is builds for a step that yields a table.
 func (s step) buildsTable(build func(g *run.Graph, at *flow.Step) *op.Table) {
+	s.node.Rows = true
 	s.builds(func(g *run.Graph, at *flow.Step) { g.Results[at.ID].Table = build(g, at) })
 }
 

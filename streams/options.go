@@ -28,6 +28,8 @@ type Options struct {
 	// MaxRoundRecords bounds the input of one commit. Zero leaves it to the bounds
 	// on a round's time and size.
 	MaxRoundRecords int
+	// MaxChangedKeys is how many changed keys a watched table keeps, for watchers that are behind. Zero means 1,000,000.
+	MaxChangedKeys int
 	// IdleAfter is how long the watermark waits for a partition to which nothing is written. Raise it
 	// for writers that pause for longer, and then send old records. Zero means a minute,
 	// [streambed.Forever] that no partition is ever idle, and [AtOnce] that none is waited for.
@@ -46,10 +48,11 @@ type Options struct {
 	// APPLICATION-dead-letters.
 	DeadLetterTopic string
 	// OnChange says what Start does about a store that has changed its kind, types,
-	// windows or topics, or that is new and has missed input.
+	// windows or topics.
 	OnChange OnChange
 	// SkipTrimmed goes on from the oldest record when unread input was trimmed. Without
-	// it the application stops with streambed.ErrTrimmed.
+	// it the application stops with streambed.ErrTrimmed. It also lets a new store be backfilled
+	// from what retention and compaction have left.
 	SkipTrimmed bool
 
 	_ [0]func() // not comparable, so that any field can be added
@@ -78,8 +81,9 @@ const (
 
 // OnChange says what [Start] does about stores that do not fit the topology.
 //
-// A changed function, and a new step without a store, apply to new input. To apply them
-// to all of it, call [Reset].
+// Under Refuse and KeepRows, a store that has missed input because it is new is backfilled: it is built
+// from history while the rest runs on. An index always is. A changed function, and a new step without a
+// store, apply to new input. To apply them to all of it, call [Reset].
 type OnChange int
 
 const (
@@ -97,6 +101,10 @@ const (
 // ErrChanged is matched by the error of a [Start] that [Options.OnChange] could get past.
 // That error matches streambed.ErrInvalid too.
 var ErrChanged = run.ErrChanged
+
+// ErrBackfilling is matched by the error of a query whose store is new, and has yet to catch up with the rest. [App.CatchUp]
+// waits for that, and [Stats] show its progress. The error matches streambed.ErrConflict too.
+var ErrBackfilling = run.ErrBackfilling
 
 const (
 	maxTasks          = 1024
@@ -120,6 +128,7 @@ func (o *Options) resolve(t *Topology) (run.Options, error) {
 	refuse(o.Tasks < 0 || o.Tasks > maxTasks, "Tasks is %d; use 1 to %d, or zero for one a core", o.Tasks, maxTasks)
 	refuse(o.CacheBytes < 0, "CacheBytes is %d; use a positive size, or zero for the default", o.CacheBytes)
 	refuse(o.MaxRoundRecords < 0, "MaxRoundRecords is %d; use a positive number, or zero", o.MaxRoundRecords)
+	refuse(o.MaxChangedKeys < 0, "MaxChangedKeys is %d; use a positive number, or zero for a million", o.MaxChangedKeys)
 	refuse(o.IdleAfter < time.Millisecond && o.IdleAfter != 0 && o.IdleAfter != AtOnce && o.IdleAfter != streambed.Forever,
 		"IdleAfter is %v; use a millisecond or more, streams.AtOnce, streambed.Forever, or zero for a minute", o.IdleAfter)
 	refuse(o.MaxFuture < 0, "MaxFuture is %v; use a positive time, or zero for an hour", o.MaxFuture)
@@ -149,6 +158,7 @@ func (o *Options) resolve(t *Topology) (run.Options, error) {
 		TasksGiven:      o.Tasks != 0,
 		CacheBytes:      cmp.Or(o.CacheBytes, defaultCacheBytes),
 		MaxRoundRecords: cmp.Or(o.MaxRoundRecords, math.MaxInt32),
+		MaxChangedKeys:  o.MaxChangedKeys,
 		MaxFutureMillis: cmp.Or(o.MaxFuture, time.Hour).Milliseconds(),
 		Explain: func(step string, origin flow.Origin, cause error) error {
 			position := streambed.Position{Partition: origin.Partition, Offset: origin.Offset}

@@ -33,6 +33,7 @@ func targetOf[K, V any](topic *streambed.Topic[K, V]) (*run.Target, error) {
 func (h *handle) to(name string, target *run.Target, problem error) {
 	h = h.orZero()
 	next := h.step.then("to " + name)
+	next.node.Output = true
 	next.check(problem)
 	if problem == nil {
 		next.node.Sinks = []topiclog.Declaration{target.Spec.Declaration}
@@ -59,7 +60,9 @@ func (s KStream[K, V]) ToChosen(choose func(m streambed.Message[K, V]) streambed
 
 func (h *handle) toChosen(given bool, choose run.Chooser) {
 	h = h.orZero()
-	h.step.then("to chosen topics").needs(given).builds(func(g *run.Graph, at *flow.Step) { run.WriteChosen(g, at, h.in(g), choose) })
+	next := h.step.then("to chosen topics").needs(given)
+	next.node.Output = true
+	next.builds(func(g *run.Graph, at *flow.Step) { run.WriteChosen(g, at, h.in(g), choose) })
 }
 
 // AtMostOnce has [KStream.ForEach] make its calls after the commit, so that a crash
@@ -98,6 +101,7 @@ func (s KStream[K, V]) Peek(f func(key K, value V)) KStream[K, V] {
 func (h *handle) act(kind string, given bool, opts []Option, call func(ctx context.Context, k, v untyped.Ref) error) {
 	h = h.orZero()
 	o := h.step.then(kind).needs(given).takes(opts, atMostOnceOption)
+	o.step.node.Output = true
 	effect := &run.Effect{Call: call, Keys: h.keys.of, Values: h.values.of}
 	effect.AfterCommit, _ = option[bool](o, atMostOnceOption)
 	o.step.builds(func(g *run.Graph, at *flow.Step) { run.Act(g, at, h.in(g), effect) })

@@ -1,6 +1,8 @@
 package streams
 
 import (
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/streambed/streambed/internal/engine"
@@ -15,6 +17,17 @@ type Stats struct {
 	Lag int64 `json:"lag"`
 	// Steps is indexed by the numbers that [Topology.String] shows.
 	Steps []StepStats `json:"steps"`
+	// Backfills has the stores that are yet to catch up with the rest, in the order of their names.
+	Backfills []BackfillStats `json:"backfills,omitempty"`
+}
+
+// BackfillStats describe a store that is being built from history.
+type BackfillStats struct {
+	Store string `json:"store"`
+	// Done and Total count the offsets of its topics or, if it is made from tables alone, their rows.
+	// Total is zero until it is known, and grows with the input.
+	Done  int64 `json:"done"`
+	Total int64 `json:"total"`
 }
 
 // StepStats describe one step.
@@ -54,6 +67,7 @@ func (a *App) Stats() (stats Stats) {
 		return stats
 	}
 	stats.Steps = observed{a.app}.StepStats()
+	stats.Backfills = observed{a.app}.Backfills()
 	counted := map[string]bool{}
 	for i := range stats.Steps {
 		topic, lag := a.app.Lag(i)
@@ -78,6 +92,15 @@ func (o observed) View() (_ store.Source, done func(), _ error) {
 		return nil, nil, err
 	}
 	return view, view.Close, nil
+}
+
+// Backfills is for package admin too.
+func (o observed) Backfills() (all []BackfillStats) {
+	for name, p := range o.app.Backfills() {
+		all = append(all, BackfillStats{Store: name, Done: p.Done, Total: p.Total})
+	}
+	slices.SortFunc(all, func(a, b BackfillStats) int { return strings.Compare(a.Store, b.Store) })
+	return all
 }
 
 // StepStats leaves out each step's Lag, which takes reads of the log.

@@ -27,6 +27,8 @@ const (
 type Holding struct {
 	Kind   string   `json:"kind"`
 	Topics []string `json:"topics,omitempty"`
+	// Whole are those of the Topics that it holds from their beginning, whatever its offsets.
+	Whole []string `json:"whole,omitempty"`
 	// Read covers every topic that the group has offsets in.
 	Read bool `json:"read,omitempty"`
 	// All covers every topic but Kafka's own, whose names begin with two underscores.
@@ -159,6 +161,9 @@ func (g *Groups) HeldFrom(t *topiclog.Topic, partition int) int64 {
 	defer g.store.RUnlock()
 	from := int64(math.MaxInt64)
 	for _, name := range g.holdersOf(t) {
+		if slices.Contains(g.holdings.byGroup[name].Whole, t.Name()) {
+			return 0
+		}
 		from = min(from, g.offsets[name][partitionID{t.ID(), partition}].next)
 	}
 	return from

@@ -59,6 +59,9 @@ type Clock struct {
 	// twoSided gives each of the step's two inputs a watermark of its own.
 	twoSided bool
 	isRead   bool // by another clock
+	// limits, if set, are never passed.
+	limits        *Watermarks
+	reachesLimits bool
 }
 
 // A feed is the watermark of a topic, or the one that a clock passes on.
@@ -174,6 +177,9 @@ func (c *Clock) follow() {
 		least := limit
 		for _, f := range feeds {
 			least = min(least, *f.at)
+		}
+		if c.limits != nil {
+			least = c.limited(input, least)
 		}
 		c.raise(firstInput+input, least)
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"sync"
 
 	"github.com/streambed/streambed/streams/internal/state"
 )
@@ -36,6 +37,10 @@ type Graph struct {
 	InHand bool
 	// Uptime is the clock that idleness goes by, and Wall the wall clock. Both are in milliseconds.
 	Uptime, Wall int64
+	// Started is the wall time at which the application started, which may be long before the graph was built.
+	Started int64
+	// Turn, if set, is held during each unit.
+	Turn *sync.Mutex
 
 	host     Host
 	current  *Step // the one whose code is running
@@ -190,6 +195,10 @@ func (s *Step) Attempt(subject Subject, work func()) {
 
 // Unit does one unit of work. If that fails, it is undone.
 func (g *Graph) Unit(work func()) *Failure {
+	if g.Turn != nil {
+		g.takeTurn()
+		defer g.Turn.Unlock()
+	}
 	budget := fullBudget
 	if g.wasted >= fullBudget {
 		budget = smallBudget

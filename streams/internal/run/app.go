@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -24,6 +25,7 @@ type Options struct {
 	TasksGiven      bool
 	CacheBytes      int64
 	MaxRoundRecords int
+	MaxChangedKeys  int
 	MaxFutureMillis int64
 	Idleness        watermark.Settings
 	SkipTrimmed     bool
@@ -54,8 +56,14 @@ type App struct {
 	declared    declared
 	deadLetters *topiclog.Topic
 	loops       int // how many topics it both writes and reads
-	graph       *Graph
+	logged      []changelog
+	graph       *Graph // only for queries: it never runs
 	views       views
+
+	// These belong to the supervisor. wall is the time up to which the live section has done what the wall clock made due.
+	replay *replay
+	wall   int64
+	pauses chan *pauseRequest
 
 	changed wake.Signal   // there may be input, a ticket or an alarm
 	tickets atomic.Uint64 // how many cuts have been asked for
@@ -87,11 +95,13 @@ type rounds struct {
 	// partial says that the latest round ended inside a commit of the input, or inside what that made due.
 	partial bool
 	whole   uint64 // how many rounds have not
+
+	backfills backfills
 }
 
 // Start checks nodes against what the database holds, and starts them.
 func Start(ctx context.Context, db *engine.DB, name string, nodes []*Node, opts Options) (_ *App, err error) {
-	a := &App{db: db, name: name, nodes: nodes, opts: opts, changed: wake.New(), done: make(chan struct{})}
+	a := &App{db: db, name: name, nodes: nodes, opts: opts, changed: wake.New(), done: make(chan struct{}), pauses: make(chan *pauseRequest)}
 	a.views.store, a.mu.advanced = db.Store(), make(chan struct{})
 	a.loops = len(loopTopics(name, nodes))
 	release, err := db.Groups().Reserve(name)
@@ -112,7 +122,7 @@ func Start(ctx context.Context, db *engine.DB, name string, nodes []*Node, opts 
 	}
 	a.started = db.Clock().Now()
 	a.mu.samples, a.mu.advanceTo = make([]Sample, len(nodes)), watermark.Beginning
-	x, err := newExecutor(a)
+	x, err := a.firstExecutor(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -130,8 +140,23 @@ func Start(ctx context.Context, db *engine.DB, name string, nodes []*Node, opts 
 		return nil, err
 	}
 	a.undo = append(a.undo, detach, stop, db.Register(name, opts.Observe(a)))
-	go func() { a.finish(x.execute()) }()
+	go func() { a.finish(a.supervise(x)) }()
 	return a, nil
+}
+
+// firstExecutor builds the graph for queries too.
+func (a *App) firstExecutor(ctx context.Context) (*executor, error) {
+	a.wall, a.logged = a.started.UnixMilli(), a.changelogs()
+	a.graph = (&executor{app: a, section: a.wholeSection()}).build()
+	if err := cmp.Or(a.graph.State.Err(), a.forgetCopies(ctx, a.graph)); err != nil {
+		return nil, err
+	}
+	x, err := newExecutor(a, a.liveSection())
+	if err != nil {
+		return nil, err
+	}
+	a.mu.partial, a.views.none, a.mu.backfills = x.rounds.partial, x.rounds.partial, a.storedBackfills()
+	return x, nil
 }
 
 func (a *App) finish(failure error) {
@@ -159,6 +184,11 @@ func (a *App) advance(ticket uint64, partial bool) {
 		a.mu.whole++
 	}
 	a.mu.served = max(a.mu.served, ticket)
+	a.wakeWaiters()
+}
+
+// wakeWaiters needs the lock.
+func (a *App) wakeWaiters() {
 	close(a.mu.advanced)
 	a.mu.advanced = make(chan struct{})
 }
@@ -188,6 +218,9 @@ func (a *App) await(ctx context.Context, reached func(rounds) bool) error {
 // CatchUp returns once the input so far, and all that follows from it, is
 // processed and durable.
 func (a *App) CatchUp(ctx context.Context) error {
+	if err := a.await(ctx, func(r rounds) bool { return len(r.backfills) == 0 }); err != nil {
+		return err
+	}
 	// Each pass takes the records through one more of the application's own topics.
 	for range 1 + a.loops {
 		ticket := a.tickets.Add(1)
@@ -253,6 +286,10 @@ func (a *App) Lag(step int) (topic string, lag int64) {
 		return "", 0
 	}
 	return source.Topic, apps.Lag(a.db, a.name, source.Topic)
+}
+
+func (a *App) lags(topics []string) bool {
+	return slices.ContainsFunc(topics, func(topic string) bool { return apps.Lag(a.db, a.name, topic) > 0 })
 }
 
 func (a *App) isClosing() bool { return a.closing.Err() != nil }

@@ -74,7 +74,7 @@ func (a *App) changelogs() (all []changelog) {
 // logChanges adds a round's changes of state to its outputs.
 func (a *App) logChanges(w *state.Writes, to *outputs) error {
 	now := a.db.Clock().Now().UnixMilli()
-	for _, c := range a.changelogs() {
+	for _, c := range a.logged {
 		for key, value := range w.Under(c.prefix) {
 			if err := c.add(to, key, value, now); err != nil {
 				return err

@@ -18,7 +18,8 @@ const (
 // A cut is the input as of one commit. Its slices are by input.
 type cut struct {
 	topics []*topiclog.Topic // nil for one that does not exist
-	bounds [][]log.Bounds
+	// bounds is what is to be read of what is stored. Only a replay stops short.
+	bounds, stored [][]log.Bounds
 	// now is the wall time from just before.
 	now int64
 	// ticket is the newest call of CatchUp that the cut covers.

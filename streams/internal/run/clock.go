@@ -65,7 +65,7 @@ func (x *executor) settle() error {
 // keepWait has the time that a closing application has waited since it caught up count at its next
 // start. Otherwise a program whose runs are each shorter than IdleAfter could wait for ever.
 func (x *executor) keepWait() {
-	if !x.caughtUp || !x.keepsTime || x.nextChange() > watermark.Forever/2 && x.graph.RunOnWait() > watermark.Forever/2 {
+	if !x.caughtUp || !x.keepsTime || x.section.replay != nil || x.nextChange() > watermark.Forever/2 && x.graph.RunOnWait() > watermark.Forever/2 {
 		return
 	}
 	a := x.app
@@ -78,11 +78,15 @@ func (x *executor) keepWait() {
 	x.savesUptime = true
 }
 
-// advance carries out the calls of AdvanceTo.
-func (x *executor) advance() {
-	x.app.mu.Lock()
-	target := x.app.mu.advanceTo
-	x.app.mu.Unlock()
+// advanceAsked returns the latest time that AdvanceTo has been given.
+func (a *App) advanceAsked() int64 {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.mu.advanceTo
+}
+
+// advance takes the input as complete up to a time.
+func (x *executor) advance(target int64) {
 	if target == x.advanced {
 		return
 	}

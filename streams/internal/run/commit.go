@@ -47,7 +47,7 @@ func (x *executor) commitRound(partial bool, ticket uint64) error {
 	if err := x.actAfterCommit(calls); err != nil {
 		return lostRound{err}
 	}
-	x.app.advance(ticket, partial)
+	x.landed(ticket, partial)
 	return nil
 }
 
@@ -78,7 +78,7 @@ func (x *executor) changes() ([]store.Op, error) {
 	if err := a.logChanges(writes, &out); err != nil {
 		return nil, err
 	}
-	shapesNoted := writes.Len() > 0 && a.noteShapes()
+	shapesNoted := writes.Len() > 0 && x.section.replay == nil && a.noteShapes()
 	if x.keepsTime {
 		x.saveTimes(writes)
 	}
@@ -101,7 +101,31 @@ func (x *executor) changes() ([]store.Op, error) {
 	if shapesNoted || inputsNoted {
 		ops = append(ops, a.catalog.Save(a.name))
 	}
+	ops, x.moreOps = append(ops, x.moreOps...), nil
 	return ops, err
+}
+
+// landed shows a durable round to queries and to those who wait. A replay's concerns neither.
+func (x *executor) landed(ticket uint64, partial bool) {
+	if x.section.replay != nil {
+		return
+	}
+	if !partial {
+		x.app.views.unpin()
+	}
+	x.app.advance(ticket, partial)
+}
+
+// hide keeps the next commit from queries until it has landed.
+func (x *executor) hide(partial bool) (store.Op, error) {
+	if x.section.replay != nil {
+		return store.Funcs{}, nil
+	}
+	a := x.app
+	a.mu.Lock()
+	a.mu.partial = a.mu.partial || partial
+	a.mu.Unlock()
+	return a.views.hideNextCommit(partial)
 }
 
 // submit submits ops once the commit before has landed, and leaves a goroutine to wait for them.
@@ -110,20 +134,11 @@ func (x *executor) submit(ops []store.Op, partial bool, ticket uint64) error {
 	if err := r.awaitLanding(); err != nil {
 		return err
 	}
-	land := func() {
-		if !partial {
-			a.views.unpin()
-		}
-		a.advance(ticket, partial)
-	}
 	if len(ops) == 0 {
-		land()
+		x.landed(ticket, partial)
 		return nil
 	}
-	a.mu.Lock()
-	a.mu.partial = a.mu.partial || partial
-	a.mu.Unlock()
-	hide, err := a.views.hideNextCommit(partial)
+	hide, err := x.hide(partial)
 	if err != nil {
 		return err
 	}
@@ -139,7 +154,7 @@ func (x *executor) submit(ops []store.Op, partial bool, ticket uint64) error {
 			close(r.failed)
 			return err
 		}
-		land()
+		x.landed(ticket, partial)
 		return nil
 	})
 	return nil

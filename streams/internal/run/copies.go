@@ -48,6 +48,16 @@ func (a *App) hasCopies(in *input, t *topiclog.Topic) (found bool, _ error) {
 	return found, err
 }
 
+// hasHandedOn reports whether the application lists copies in a topic, and has read its input since it was last reset.
+func (a *App) hasHandedOn(topic string) bool {
+	t, err := a.db.Log().Topic(topic)
+	if err != nil || !a.handsOn(topic) {
+		return false
+	}
+	listed, _ := a.hasCopies(&input{}, t) // the reader reports an error
+	return listed && len(a.readSoFar(feeders(loopTopics(a.name, a.nodes), topic))) > 0
+}
+
 // forgetCopies removes the runs that no longer matter: those that were trimmed, and those of a topic
 // that the application reads anew and does not write, which are then its input.
 func (a *App) forgetCopies(ctx context.Context, g *Graph) error {

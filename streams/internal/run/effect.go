@@ -82,6 +82,10 @@ func (x *executor) actAfterCommit(calls []deferredCall) error {
 	if err := x.app.db.Store().Sync(); err != nil {
 		return err
 	}
+	if turn := x.section.turn; turn != nil {
+		turn.Lock()
+		defer turn.Unlock()
+	}
 	ctx, cancel := outlast(x.app.closing, closingTime)
 	defer cancel()
 	began := time.Now()

@@ -5,18 +5,22 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/streams/internal/flow"
 	"github.com/streambed/streambed/streams/internal/watermark"
 )
 
 // An executor takes the input through a graph, record by record, and commits rounds of it.
 type executor struct {
-	app    *App
-	graph  *Graph
-	reader *reader
+	app     *App
+	section *section
+	graph   *Graph
+	reader  *reader
+	shown   []*flow.Step // those whose figures it publishes
 
 	cut   *cut
 	chunk *chunk
@@ -49,21 +53,32 @@ type executor struct {
 	latestCopies map[copyPlace]offsetRange
 	effects      effects
 	rounds       roundKeeper
+	// moreOps go last into the round's commit.
+	moreOps []store.Op
+	fillers []*filler
+
+	// background runs a function until it returns or the executor does.
+	background func(func(context.Context))
+	halting    atomic.Int32
+	// finished says that it has halted at the end of its input, or of its pass.
+	finished bool
 }
 
-func newExecutor(a *App) (*executor, error) {
-	x := &executor{app: a, advanced: watermark.Beginning, alarm: alarm{stop: func() {}}, latestCopies: map[copyPlace]offsetRange{}}
+func newExecutor(a *App, s *section) (*executor, error) {
+	x := &executor{app: a, section: s, advanced: watermark.Beginning, alarm: alarm{stop: func() {}}, latestCopies: map[copyPlace]offsetRange{}}
 	var err error
-	if x.progress, err = a.loadProgress(); err != nil {
+	if x.progress, err = a.loadProgress(s.keys); err != nil {
 		return nil, err
 	}
 	x.savedProgress = x.progress
-	x.graph = a.build(x, x.progress.uptime)
-	a.graph = x.graph
-	if x.undrained, err = a.undrained(x.graph); err != nil {
-		return nil, err
+	x.graph = x.build()
+	x.resumeCounts()
+	if s.replay != nil {
+		s.replay.limitClocks(x.graph)
+	} else if x.undrained, err = a.undrained(x.graph); err == nil {
+		err = x.addFillers()
 	}
-	if err := cmp.Or(x.graph.State.Err(), a.forgetCopies(context.Background(), x.graph)); err != nil {
+	if err := cmp.Or(err, x.graph.State.Err()); err != nil {
 		return nil, err
 	}
 	x.keepsTime = x.graph.KeepsTime()
@@ -72,7 +87,6 @@ func newExecutor(a *App) (*executor, error) {
 	x.effects.limit = firstDeferredCalls
 	x.rounds.init(x.progress.isPartial())
 	x.graph.InHand, x.graph.Origin = x.progress.hasRecordInHand(), x.progress.origin
-	a.mu.partial, a.views.none = x.rounds.partial, x.rounds.partial
 
 	// A new application has handed nothing on before, so the records of other writers keep their order.
 	x.draining = len(x.undrained) > 0 && slices.ContainsFunc(x.graph.inputs, func(in *input) bool {
@@ -82,6 +96,11 @@ func newExecutor(a *App) (*executor, error) {
 	var drained []*input
 	if x.draining {
 		drained = x.undrained
+	}
+	for _, in := range drained {
+		if a.topics[in.name].WasWritten() {
+			in.drained = drainedRecords
+		}
 	}
 	x.reader = newReader(a, x.graph, drained)
 	return x, nil
@@ -93,20 +112,26 @@ var (
 	errClosing = errors.New("the application is closing")
 )
 
-// execute runs the application until it is closed or fails.
-func (x *executor) execute() error {
+// execute calls run, with read beside it, and returns once all that they began has ended.
+func (x *executor) execute(read func(context.Context), run func() error) error {
 	// Either goroutine runs users' code, which may end it without returning.
 	reading, stopReading := context.WithCancel(context.Background())
 	defer stopReading()
 	readErr, runErr := errGoexit, errGoexit
 	var group errgroup.Group
+	x.background = func(work func(context.Context)) {
+		group.Go(func() error {
+			work(reading)
+			return nil
+		})
+	}
 	group.Go(func() error {
 		defer func() {
 			if readErr != nil {
 				x.app.stop()
 			}
 		}()
-		x.reader.run(reading)
+		read(reading)
 		readErr = nil
 		return nil
 	})
@@ -114,7 +139,7 @@ func (x *executor) execute() error {
 		defer stopReading()
 		stopWatching := context.AfterFunc(x.app.closing, x.rounds.alert)
 		defer stopWatching()
-		runErr = flow.Protect(x.run) // stores call their codecs outside units of work too
+		runErr = flow.Protect(run) // stores call their codecs outside units of work too
 		return nil
 	})
 	_ = group.Wait()
@@ -196,8 +221,8 @@ func (x *executor) beginCut(c *cut) error {
 	x.cut = c
 	grown := isFirst
 	for i, in := range g.inputs {
-		grown = grown || len(c.bounds[i]) > len(in.places)
-		if err := x.updateInput(in, c.topics[i], c.bounds[i]); err != nil {
+		grown = grown || len(c.stored[i]) > len(in.places)
+		if err := x.updateInput(in, c.topics[i], c.stored[i]); err != nil {
 			return err
 		}
 	}
@@ -213,10 +238,22 @@ func (x *executor) beginCut(c *cut) error {
 		}
 	}
 	x.rewindIfMistaken(g.Wall)
-	if isFirst {
-		return x.settle()
+	if !isFirst {
+		return nil
 	}
-	return nil
+	if err := x.fillFirst(); err != nil {
+		return err
+	}
+	return x.settle()
+}
+
+// endOf returns the offset up to which a source reads a partition in the present cut.
+func (x *executor) endOf(s *source, partition int) int64 {
+	end := s.input.places[partition].end
+	if r := x.section.replay; r != nil {
+		return min(end, r.target.offsets(s.input.topic, partition).of(s.spec.Role))
+	}
+	return end
 }
 
 // endCut does what waits for the application to have caught up, and commits.
@@ -224,17 +261,20 @@ func (x *executor) endCut() error {
 	g := x.graph
 	for _, s := range g.sources {
 		for p := range s.input.places {
-			if at := &s.input.places[p]; at.next[s.index] < at.end { // what is left are gaps and copies
-				s.moveTo(p, at.end)
+			if end := x.endOf(s, p); s.input.places[p].next[s.index] < end { // what is left are gaps and copies
+				s.moveTo(p, end)
 			}
 		}
 	}
 	g.InHand, g.Origin = false, flow.Origin{}
 	x.rounds.inCommit = false
+	if x.section.replay != nil {
+		return x.endPass()
+	}
 	if err := x.tick(x.uptimeAt(x.app.db.Log().Timeline(), x.cut.now)); err != nil {
 		return err
 	}
-	x.advance()
+	x.advance(x.app.advanceAsked())
 	x.endWaitIfAsked()
 	return x.endRound(true)
 }

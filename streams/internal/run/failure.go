@@ -54,6 +54,13 @@ func (x *executor) stop(cause error) error {
 	return cause
 }
 
+func unwrapLost(err error) error {
+	if lost, ok := errors.AsType[lostRound](err); ok {
+		return lost.error
+	}
+	return err
+}
+
 func unlessClosing(err error) error {
 	if errors.Is(err, errClosing) {
 		return nil
@@ -85,7 +92,7 @@ func (x *executor) setAsideRecord(f *flow.Failure) error {
 // SetAside implements flow.Host.
 func (x *executor) SetAside(f *flow.Failure) error {
 	err := x.skip(f)
-	if x.app.deadLetters == nil {
+	if r := x.section.replay; x.app.deadLetters == nil || r != nil && !r.writesLetter(x.app.nodes[f.Step.ID], f) {
 		return nil
 	}
 	if letterErr := x.deadLetter(f); letterErr != nil {

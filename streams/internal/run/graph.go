@@ -31,28 +31,31 @@ type Result struct {
 	Table  *op.Table
 	Store  *op.KeyValues
 	Timers *op.Timers
+	Index  *op.Index
 	// Owner is the processor that may use the Store or the Timers.
 	Owner *flow.Step
 	// Choice is that of a branch.
 	Choice *int
 }
 
-func (a *App) build(x *executor, uptime int64) *Graph {
-	set := state.NewSet(a.db.Store(), a.catalog.ID, a.opts.CacheBytes)
+// build leaves the steps of other sections without operators.
+func (x *executor) build() *Graph {
+	a, s := x.app, x.section
+	set := state.NewSet(a.db.Store(), a.catalog.ID, s.cacheBytes)
 	defer set.Release()
 	settings := flow.Settings{Continues: a.opts.Continue, OneClock: a.opts.Idleness.IdleAfter == 0, RunOnAfter: a.opts.Idleness.RunOnAfter}
 	g := &Graph{Graph: flow.NewGraph(x, set, settings), Results: make([]Result, len(a.nodes)), app: a, executor: x}
-	g.Uptime, g.Wall = uptime, a.started.UnixMilli()
+	g.Uptime, g.Wall, g.Started, g.Turn = x.progress.uptime, a.wall, a.started.UnixMilli(), s.turn
 	for _, n := range a.nodes {
 		g.NewStep(n.Name)
 	}
-	for _, n := range a.nodes {
+	for _, n := range s.nodes.sorted() {
 		step := g.Step(n)
 		for _, in := range n.timeInputs() {
 			step.Inputs = append(step.Inputs, g.Step(in))
 		}
 		if n.Store != nil {
-			step.Store = set.Store(n.Store.Name, a.catalog.Stores[n.Store.Name].ID)
+			step.Store = set.Store(n.Store.Name, s.storeIDs[n.Store.Name])
 		}
 		if n.Source != nil {
 			g.addSource(n.Source, step)
@@ -129,6 +132,9 @@ func (g *Graph) input(topic string) *input {
 func (g *Graph) Has(n *Node) bool {
 	return n != nil && n.ID < len(g.app.nodes) && g.app.nodes[n.ID] == n
 }
+
+// Runs reports whether a node is in the graph's section.
+func (g *Graph) Runs(n *Node) bool { return g.executor.section.nodes[n] }
 
 // Step returns where n runs.
 func (g *Graph) Step(n *Node) *flow.Step { return g.Steps[n.ID] }

@@ -81,5 +81,9 @@ func (x *executor) readHead(s *source, partition int) watermark.Head {
 		return watermark.Head{Time: watermark.Never, Stamp: watermark.Never}
 	}
 	time, err := s.decode(record, s.peekedKey, s.peekedValue, x.graph.Wall)
-	return x.describeHead(s, time, x.app.arrival(record), err)
+	head := x.describeHead(s, time, x.app.arrival(record), err)
+	if record.Offset >= x.endOf(s, partition) { // the live section did not wait for what lies past a replay's target
+		head.Stamp = watermark.Never
+	}
+	return head
 }

@@ -11,16 +11,16 @@ import (
 // holdInputs has compaction wait for the application in the topics that it reads, and
 // in no others. It refuses an input that lost a deletion while it was not among them.
 func (a *App) holdInputs(ctx context.Context) error {
-	holding := group.Holding{Kind: group.Application}
-	for _, n := range a.nodes {
-		if n.Source != nil {
-			holding.Topics = append(holding.Topics, n.Source.Topic)
-		}
-	}
-	if err := a.db.Groups().SetHolding(ctx, a.name, holding); err != nil {
+	if err := a.setHolding(ctx); err != nil {
 		return err
 	}
-	for _, name := range holding.Topics {
+	for _, n := range setOf(a.nodes...).where(isSource).sorted() {
+		if r := a.replay; r != nil && r.history[n] { // the cleaner may have come since the replay was planned
+			if err := a.checkHistory(r.replayPlan, n.Source, a.keysIn(a.catalog.Replay.ID)); err != nil {
+				return err
+			}
+		}
+		name := n.Source.Topic
 		err := a.missedDeletion(name)
 		if err != nil && !a.opts.SkipTrimmed {
 			return fmt.Errorf("%w (application %s was not reading the topic then: call streams.Reset, or set Options.SkipTrimmed)", err, a.name)
@@ -30,6 +30,17 @@ func (a *App) holdInputs(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+func (a *App) setHolding(ctx context.Context) error {
+	holding := group.Holding{Kind: group.Application}
+	for n := range setOf(a.nodes...).where(isSource) {
+		holding.Topics = append(holding.Topics, n.Source.Topic)
+	}
+	if a.replay != nil {
+		holding.Whole = a.replay.topics()
+	}
+	return a.db.Groups().SetHolding(ctx, a.name, holding)
 }
 
 func (a *App) missedDeletion(topic string) error {

@@ -9,14 +9,9 @@ import (
 	"github.com/streambed/streambed/internal/ground/errs"
 )
 
-// inputProblem says why a store does not hold just what the application has read of
-// the topics that now feed it, or returns "".
-func (a *App) inputProblem(n *Node) (string, error) {
-	have, exists := a.catalog.Stores[n.Store.Name]
-	sources := sourceTopics(n)
-	if problem := a.missedInput(n.Store, sources); problem != "" || !exists {
-		return problem, nil
-	}
+// lostInput says why a store holds what the topics that now feed it could not have given it, or returns "".
+func (a *App) lostInput(n *Node) (string, error) {
+	have, sources := a.catalog.Stores[n.Store.Name], sourceTopics(n)
 	if idle, err := a.isIdle(n.Store, have); idle || err != nil {
 		return "", err
 	}
@@ -34,14 +29,17 @@ func (a *App) inputProblem(n *Node) (string, error) {
 }
 
 // missedInput says which of its topics a store lacks records of, or returns "".
-func (a *App) missedInput(s *StoreSpec, sources []string) string {
+func (a *App) missedInput(n *Node) string {
+	s := n.Store
 	if s.waits() {
 		return ""
 	}
 	have, exists := a.catalog.Stores[s.Name]
 	rebuilds := !exists && a.canRebuild(s)
-	for _, topic := range sources {
+	for _, topic := range sourceTopics(n) {
 		read, unplaced := a.placeIn(topic)
+		// What is handed on has been read before the offsets pass its copies.
+		read = read || a.catalog.ID != 0 && a.hasHandedOn(topic)
 		fed := exists && !have.Detached && slices.Contains(have.Topics, topic)
 		switch {
 		case rebuilds && unplaced:

@@ -32,8 +32,7 @@ func (a *App) migrate(ctx context.Context) error {
 func (a *App) migrateSome(ctx context.Context, s *StoreSpec) error {
 	have := a.catalog.Stores[s.Name]
 	if have.Migration.ID == 0 {
-		a.catalog.LastStore++
-		have.Migration.ID = a.catalog.LastStore
+		have.Migration.ID = a.catalog.NewStoreID()
 	}
 	copies, next, err := a.copyEntries(s, have)
 	if err != nil {

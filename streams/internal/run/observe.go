@@ -61,12 +61,28 @@ func (a *App) Samples() (_ []Sample, elapsed time.Duration) {
 
 // publish copies the steps' figures to where other goroutines can read them.
 func (x *executor) publish() {
+	if x.section.replay != nil && x.cut != nil {
+		x.showReplay()
+	}
 	a := x.app
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	for i, step := range x.graph.Steps {
+	for _, step := range x.shown {
 		millis, heldBy := step.Watermark()
-		a.mu.samples[i] = Sample{Counts: step.Counts, Watermark: shownWatermark(millis), HeldBy: heldBy}
+		a.mu.samples[step.ID] = Sample{Counts: step.Counts, Watermark: shownWatermark(millis), HeldBy: heldBy}
+	}
+}
+
+// resumeCounts has the steps go on from the figures that earlier executors published.
+func (x *executor) resumeCounts() {
+	a := x.app
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, n := range a.nodes {
+		if step := x.graph.Step(n); x.section.shows(n) {
+			step.Counts = a.mu.samples[n.ID].Counts
+			x.shown = append(x.shown, step)
+		}
 	}
 }
 
@@ -82,6 +98,9 @@ func shownWatermark(millis int64) time.Time {
 
 // FirstLate implements flow.Host.
 func (x *executor) FirstLate(step *flow.Step, e *flow.Event, reached int64) {
+	if !x.section.shows(x.app.nodes[step.ID]) {
+		return
+	}
 	way := "it is out of order within its partition by more than the step allows; give the step a longer grace or history"
 	if e.Mark < reached {
 		way = "its partition was behind the watermark, after it had been idle or after AdvanceTo; " +

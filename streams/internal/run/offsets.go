@@ -1,8 +1,6 @@
 package run
 
 import (
-	"slices"
-
 	"github.com/streambed/streambed/internal/engine/apps/layout"
 	"github.com/streambed/streambed/internal/engine/group"
 	"github.com/streambed/streambed/internal/engine/topiclog"
@@ -26,39 +24,73 @@ type place struct {
 	serial uint64
 }
 
+// offsets says where a partition is read next as a stream, and as a table. The tags are part of the stored format.
+type offsets struct {
+	Stream int64 `json:"stream"`
+	Table  int64 `json:"table"`
+}
+
+func (o offsets) of(role Role) int64 {
+	if role == Stream {
+		return o.Stream
+	}
+	return o.Table
+}
+
+func (o offsets) least() int64 { return min(o.Stream, o.Table) }
+
+func (o offsets) encode() []byte { return appendInts(nil, o.least(), o.Stream, o.Table) }
+
+func (in *input) bySource(o offsets) (next [maxSources]int64) {
+	for i, s := range in.sources {
+		next[i] = o.of(s.spec.Role)
+	}
+	return next
+}
+
+// offsets undoes bySource for the places of a partition.
+func (in *input) offsets(partition int) offsets {
+	next := &in.places[partition].next
+	return offsets{Table: next[0], Stream: next[len(in.sources)-1]}
+}
+
+// storedOffsets returns zeros if there are none.
+func (a *App) storedOffsets(keys ownKeys, t *topiclog.Topic, partition int) (o offsets, _ error) {
+	stored, ok, err := a.db.Store().Get(keys.offsets(t, partition))
+	var least int64
+	if _, cutErr := layout.CutInts(stored, &least, &o.Stream, &o.Table); ok && cutErr != nil {
+		err = errs.New(errs.Corrupt, "application %s: its offset in %s/%d is damaged", a.name, t.Name(), partition)
+	}
+	return o, err
+}
+
 // An application's offsets are those of the consumer group with its name. A topic
 // that it reads both as a stream and as a table may be read at two places, and the
-// group has the one that is further behind. Both are then kept in store 0,
-// after the group's offset. A reset moves whichever of them it passes.
-func splitKey(app uint64, t *topiclog.Topic, partition int) []byte {
-	return layout.AppendInt(layout.AppendInt(layout.StorePrefix(app, 0), int64(t.ID())), int64(partition))
+// group has the one that is further behind. Both are then kept in store 0.
+// A reset moves whichever of them it passes.
+func (a *App) liveOffsets(t *topiclog.Topic, partition int) (_ offsets, ok bool, _ error) {
+	shared, ok := a.db.Groups().Committed(a.name, t, partition)
+	if !ok {
+		return offsets{}, false, nil
+	}
+	o, err := a.storedOffsets(a.keysIn(0), t, partition)
+	return offsets{max(shared, o.Stream), max(shared, o.Table)}, true, err
 }
 
 // committed returns where each source of an input resumes.
-func (a *App) committed(in *input, t *topiclog.Topic, partition int) (next [maxSources]int64, ok bool, err error) {
-	shared, ok := a.db.Groups().Committed(a.name, t, partition)
-	if !ok {
-		return next, false, nil
+func (a *App) committed(s *section, in *input, t *topiclog.Topic, partition int) (next [maxSources]int64, ok bool, _ error) {
+	if s.replay != nil {
+		o, err := a.storedOffsets(s.keys, t, partition)
+		return in.bySource(o), true, err
 	}
-	stored, split, err := a.db.Store().Get(splitKey(a.catalog.ID, t, partition))
-	var least, stream, table int64
-	if _, cutErr := layout.CutInts(stored, &least, &stream, &table); split && cutErr != nil {
-		err = errs.New(errs.Corrupt, "application %s: its offset in %s/%d is damaged", a.name, t.Name(), partition)
-	}
-	for i, s := range in.sources {
-		if s.spec.Role == Stream {
-			next[i] = max(shared, stream)
-		} else {
-			next[i] = max(shared, table)
-		}
-	}
-	return next, true, err
+	o, ok, err := a.liveOffsets(t, partition)
+	return in.bySource(o), ok, err
 }
 
 // addPlaces gives an input one for each partition that is new to it.
 func (x *executor) addPlaces(in *input, partitions []log.Bounds) error {
 	for p := len(in.places); p < len(partitions); p++ {
-		next, committed, err := x.app.committed(in, in.topic, p)
+		next, committed, err := x.app.committed(x.section, in, in.topic, p)
 		if err != nil {
 			return err
 		}
@@ -90,20 +122,23 @@ func (s *source) moveTo(partition int, next int64) {
 func (x *executor) flushOffsets(w *state.Writes) (all []group.Offset) {
 	for _, in := range x.graph.inputs {
 		for _, p := range in.moved {
-			at := &in.places[p]
-			o := group.Offset{Topic: in.topic, Partition: p, Next: slices.Min(at.next[:len(in.sources)])}
-			// The application holds compaction back, so what has expired is nothing that it needed.
-			o.Baseline = in.topic.Deletions(p).SkipExpired(topiclog.Baseline{})
-			if len(in.sources) == maxSources {
-				table, stream := at.next[0], at.next[1]
-				w.Put(splitKey(x.app.catalog.ID, in.topic, p), nil, appendInts(nil, o.Next, stream, table))
+			if len(in.sources) == maxSources || x.section.replay != nil {
+				w.Put(x.section.keys.offsets(in.topic, p), nil, in.offsets(p).encode())
 			}
-			all = append(all, o)
-			at.moved = false
+			if x.section.replay == nil {
+				all = append(all, in.groupOffset(p))
+			}
+			in.places[p].moved = false
 		}
 		in.moved = in.moved[:0]
 	}
 	return all
+}
+
+func (in *input) groupOffset(partition int) group.Offset {
+	// The application holds compaction back, so what has expired is nothing that it needed.
+	baseline := in.topic.Deletions(partition).SkipExpired(topiclog.Baseline{})
+	return group.Offset{Topic: in.topic, Partition: partition, Next: in.offsets(partition).least(), Baseline: baseline}
 }
 
 func appendInts(dst []byte, numbers ...int64) []byte {

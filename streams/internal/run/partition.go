@@ -2,6 +2,7 @@ package run
 
 import (
 	"errors"
+	"math"
 
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
@@ -16,8 +17,8 @@ type partitionReader struct {
 	input     *input
 	topic     *topiclog.Topic
 	partition int
-	// from has, by source, the first offset that it takes.
-	from [maxSources]int64
+	// from and to have, by source, the first offset that it takes, and the first after those.
+	from, to [maxSources]int64
 	// skipsTrimmed goes on from the oldest record, and logsTrimmed says so.
 	skipsTrimmed, logsTrimmed bool
 
@@ -28,7 +29,9 @@ type partitionReader struct {
 
 func (a *App) newPartitionReader(in *input, topic *topiclog.Topic, partition int, offset int64, skipsCopies bool) (*partitionReader, error) {
 	reader, err := topiclog.Range{Topic: topic, Partition: partition, From: offset, To: offset}.Reader()
-	return &partitionReader{RangeReader: reader, app: a, input: in, topic: topic, partition: partition, skipsCopies: skipsCopies}, err
+	r := &partitionReader{RangeReader: reader, app: a, input: in, topic: topic, partition: partition, skipsCopies: skipsCopies}
+	r.to = [maxSources]int64{math.MaxInt64, math.MaxInt64}
+	return r, err
 }
 
 func (r *partitionReader) setEnd(end int64) {
@@ -73,7 +76,7 @@ func (r *partitionReader) skipCopies() (err error) {
 // takers returns a bit for each source that takes the record at an offset.
 func (r *partitionReader) takers(offset int64) (sources uint8) {
 	for i := range r.input.sources {
-		if offset >= r.from[i] {
+		if offset >= r.from[i] && offset < r.to[i] {
 			sources |= 1 << i
 		}
 	}

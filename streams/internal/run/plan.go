@@ -3,7 +3,8 @@
 //
 // Three goroutines overlap. The reader merges the input, and decodes it into chunks of typed
 // columns. The executor takes each record through the steps, and ends a round with one commit
-// of rows, outputs, times and offsets. A third waits for that commit's sync.
+// of rows, outputs, times and offsets. A third waits for that commit's sync. A supervisor replaces them when
+// the application has to pause, and runs a second set for a backfill.
 package run
 
 import (
@@ -30,6 +31,8 @@ type Node struct {
 	Sinks  []topiclog.Declaration
 	// FollowsFirst says that only its first input gives it records, and so has a say in its watermark.
 	FollowsFirst bool
+	// Rows says that its events are changes to the rows of a table. Output says that it writes to a topic, or acts outside the database.
+	Rows, Output bool
 	// Build makes the step's operator, once those of its inputs are made.
 	Build func(g *Graph, step *flow.Step)
 }
@@ -45,6 +48,17 @@ func (n *Node) upstream() []*Node {
 		}
 	}
 	return found
+}
+
+// keeper returns the node whose store has the rows of n, or nil.
+func (n *Node) keeper() *Node {
+	for n.Store == nil {
+		if len(n.Inputs) == 0 {
+			return nil
+		}
+		n = n.Inputs[0]
+	}
+	return n
 }
 
 // timeInputs returns the inputs whose watermarks n follows.

@@ -22,34 +22,22 @@ func (a *App) prepare(ctx context.Context) (err error) {
 		return err
 	}
 	a.notes = notes{inputs: map[*topiclog.Topic]bool{}, shapes: map[*StoreSpec]shapes{}}
-	misfits, err := a.misfits()
+	c, err := a.findChanges()
 	if err != nil {
 		return err
 	}
 	declarations, conflicts := a.declarations()
-	reprocessing := len(misfits) > 0 && a.opts.OnChange == Reprocess
-	outdated := a.outdatedChangelogs(misfits, reprocessing)
-	if err := errors.Join(conflicts, a.checkTopics(declarations, outdated), a.refuse(misfits), a.lostInSalvage()); err != nil {
+	reprocessing := len(c.misfits) > 0 && a.opts.OnChange == Reprocess
+	unfillable := a.planBackfill(c)
+	outdated := a.outdatedChangelogs(c, reprocessing)
+	if err := errors.Join(conflicts, a.checkTopics(declarations, outdated), a.refuse(c.misfits), unfillable, a.lostInSalvage()); err != nil {
 		return err
 	}
-
-	var ops []store.Op
 	if reprocessing {
-		ops, misfits = resetOps(a.db, a.name, a.catalog), nil
-		a.catalog = layout.Catalog{Stores: map[string]layout.Store{}}
-	} else {
-		for _, t := range outdated {
-			ops = append(ops, a.db.Deletion(t)...)
-		}
-		if err := a.claimChangelogs(ctx); err != nil {
-			return err
-		}
+		c = &changes{}
 	}
-	ops = append(ops, a.updateCatalog(misfits, reprocessing)...)
-	if len(ops) > 0 {
-		if err := a.db.Store().Commit(ctx, ops...); err != nil {
-			return err
-		}
+	if err := a.saveChanges(ctx, c, outdated, reprocessing); err != nil {
+		return err
 	}
 	a.topics = map[string]*topiclog.Topic{}
 	for _, d := range declarations {
@@ -61,7 +49,32 @@ func (a *App) prepare(ctx context.Context) (err error) {
 	if err := a.migrate(ctx); err != nil {
 		return err
 	}
-	return a.alignChangelogs(ctx)
+	if err := a.alignChangelogs(ctx); err != nil || c.replay == nil {
+		return err
+	}
+	return a.resumeReplay(ctx, c.replay)
+}
+
+// saveChanges makes them in one commit.
+func (a *App) saveChanges(ctx context.Context, c *changes, outdated []*topiclog.Topic, reprocessing bool) error {
+	var ops []store.Op
+	if reprocessing {
+		ops = resetOps(a.db, a.name, a.catalog)
+		a.catalog = layout.Catalog{Stores: map[string]layout.Store{}}
+	} else {
+		for _, t := range outdated {
+			ops = append(ops, a.db.Deletion(t)...)
+		}
+		if err := a.claimChangelogs(ctx); err != nil {
+			return err
+		}
+	}
+	updates, err := a.updateCatalog(ctx, c, reprocessing)
+	ops = append(ops, updates...)
+	if err != nil || len(ops) == 0 {
+		return err
+	}
+	return a.db.Store().Commit(ctx, ops...)
 }
 
 // checkTopics reports the declarations that would be refused. A changelog that goes with
@@ -104,9 +117,9 @@ func (a *App) lostInSalvage() error {
 }
 
 // outdatedChangelogs returns those of the stores that are to be emptied.
-func (a *App) outdatedChangelogs(misfits []misfit, reprocessing bool) (topics []*topiclog.Topic) {
+func (a *App) outdatedChangelogs(c *changes, reprocessing bool) (topics []*topiclog.Topic) {
 	for name := range a.catalog.Stores {
-		emptied := reprocessing || slices.ContainsFunc(misfits, func(m misfit) bool { return m.store == name })
+		emptied := reprocessing || c.empties(name)
 		if t := ownChangelog(a.db.Log(), a.name, a.catalog, name); emptied && t != nil {
 			topics = append(topics, t)
 		}

@@ -14,6 +14,7 @@ import (
 // partitions as of one commit.
 type reader struct {
 	app          *App
+	section      *section
 	inputs       []*inputReader
 	decoder      decoder
 	free, filled chan *chunk
@@ -36,7 +37,7 @@ type inputReader struct {
 // newReader is given the inputs that have to be drained.
 func newReader(a *App, g *Graph, drained []*input) *reader {
 	r := &reader{
-		app: a, decoder: decoder{graph: g, tasks: a.opts.Tasks, always: a.opts.TasksGiven},
+		app: a, section: g.executor.section, decoder: decoder{graph: g, tasks: a.opts.Tasks, always: a.opts.TasksGiven},
 		free: make(chan *chunk, chunks), filled: make(chan *chunk, chunks),
 	}
 	for _, in := range g.inputs {
@@ -68,11 +69,11 @@ func (r *reader) run(ctx context.Context) {
 				r.merge(in.partitions[p], bounds.End)
 			}
 		}
-		if !r.drain(ctx, next, false) {
+		if !r.drain(ctx, next, false) || r.section.replay != nil {
 			return
 		}
 		select {
-		case <-r.app.changed:
+		case <-r.section.changed:
 		case <-ctx.Done():
 			return
 		}
@@ -170,7 +171,7 @@ func (r *reader) mergeTable(in *inputReader, partition int, end int64) error {
 	if err != nil {
 		return err
 	}
-	own.from[1] = math.MaxInt64
+	own.from[1], own.to = math.MaxInt64, main.to
 	if own.from[0] > own.Offset() {
 		own.MoveTo(own.from[0])
 	}
@@ -255,6 +256,10 @@ func (r *reader) cut(ctx context.Context) (*cut, error) {
 			return nil, err
 		}
 	}
+	c.stored = c.bounds
+	if replay := r.section.replay; replay != nil {
+		c.bounds = replay.limit(c.stored, r.inputs)
+	}
 	return c, nil
 }
 
@@ -292,7 +297,7 @@ func (r *reader) update(in *inputReader, partitions int) error {
 
 // openPartition returns a reader from the committed offset of the source that is furthest behind.
 func (r *reader) openPartition(in *inputReader, partition int) (*partitionReader, error) {
-	from, committed, err := r.app.committed(in.input, in.topic, partition)
+	from, committed, err := r.app.committed(r.section, in.input, in.topic, partition)
 	if err != nil {
 		return nil, err
 	}

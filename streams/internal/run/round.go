@@ -153,8 +153,29 @@ func (x *executor) Between() error {
 	return nil
 }
 
-// endRound does what the wall clock has made due, and commits. caughtUp says that no input waits.
+// endRound commits, and then does what waits for that. caughtUp says that no input waits.
 func (x *executor) endRound(caughtUp bool) error {
+	if err := x.finishRound(caughtUp); err != nil {
+		return err
+	}
+	partial, ticket := x.rounds.inCommit, uint64(0)
+	if caughtUp {
+		x.setAlarm()
+		partial, ticket = false, x.cut.ticket
+	}
+	if err := x.commitRound(partial, ticket); err != nil {
+		return err
+	}
+	if len(x.fillers) > 0 && !partial && !x.app.isClosing() {
+		if err := x.fillSome(); err != nil {
+			return err
+		}
+	}
+	return x.haltIfAsked(caughtUp)
+}
+
+// finishRound does what the wall clock has made due, and what waits for the end of the round.
+func (x *executor) finishRound(caughtUp bool) error {
 	g := x.graph
 	g.Wall, g.Origin = x.app.db.Clock().Now().UnixMilli(), flow.Origin{}
 	if err := x.settle(); err != nil {
@@ -171,11 +192,7 @@ func (x *executor) endRound(caughtUp bool) error {
 			return err
 		}
 	}
-	if !caughtUp {
-		return x.commitRound(x.rounds.inCommit, 0)
-	}
-	x.setAlarm()
-	return x.commitRound(false, x.cut.ticket)
+	return nil
 }
 
 // release lets through what waits for the end of the round. After a failure that is not

@@ -108,6 +108,9 @@ func (s *sink) write(e *flow.Event, target *Target, topic *topiclog.Topic) (ok b
 		return false
 	}
 	s.step.Out++
+	if s.handsTo != nil && g.executor.section.replay != nil {
+		return true // the live section writes the copy
+	}
 	staged.add(destination{topic, s.handsTo != nil}, &s.record)
 	if target.Spec.AliasesBytes() {
 		staged.pack() // the step before may go on to change them

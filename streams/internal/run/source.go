@@ -58,6 +58,7 @@ type input struct {
 	topic *topiclog.Topic // nil until it exists
 	// skipsCopies says that some of the topic's records may be ones that were handed on.
 	skipsCopies bool
+	drained     byte    // the value for its drainedKey
 	places      []place // by partition
 	moved       []int   // the partitions that this round has read from
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/streambed/streambed/internal/engine/apps/layout"
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/streams/internal/flow"
@@ -41,13 +42,6 @@ func (p *progress) hasRecordInHand() bool {
 // sourceTimes is what an application stores of a source, beside the times of its partitions.
 type sourceTimes struct{ watermark, floor, woke int64 }
 
-func (a *App) ownKey(part byte) []byte { return append(layout.StorePrefix(a.catalog.ID, 0), part) }
-
-func (a *App) sourceKey(part byte, s *source) []byte {
-	isTable := int64(min(s.spec.Role, 1))
-	return appendInts(a.ownKey(part), int64(s.input.topic.ID()), isTable)
-}
-
 func (a *App) damaged() error {
 	return errs.New(errs.Corrupt, "application %s: its stored times are damaged; call streams.Reset", a.name)
 }
@@ -61,9 +55,9 @@ func (a *App) cutTimes(stored []byte, into ...*int64) error {
 	return nil
 }
 
-func (a *App) loadProgress() (progress, error) {
+func (a *App) loadProgress(keys ownKeys) (progress, error) {
 	p := progress{advancedTo: watermark.Beginning, timeline: -1}
-	stored, ok, err := a.db.Store().Get(a.ownKey(layout.PartProgress))
+	stored, ok, err := a.db.Store().Get(keys.part(layout.PartProgress))
 	if !ok {
 		return p, err
 	}
@@ -87,17 +81,39 @@ func (a *App) loadProgress() (progress, error) {
 }
 
 // drainedKey marks a topic that has no unread records from before the application began to hand its own on.
-func (a *App) drainedKey(in *input) []byte { return append(a.ownKey(layout.PartProgress), in.name...) }
+// Its value says whether there were any, which the application may then have written without listing them as copies.
+func (a *App) drainedKey(topic string) []byte {
+	return append(a.keysIn(0).part(layout.PartProgress), topic...)
+}
+
+const (
+	drainedNothing byte = iota + 1
+	drainedRecords
+)
+
+// mayHaveUnlistedCopies reports whether a replay could take one of a topic's records twice: handed on, and as it is stored.
+func (a *App) mayHaveUnlistedCopies(t *topiclog.Topic) (bool, error) {
+	if !a.handsOn(t.Name()) {
+		return false, nil
+	}
+	mark, drained, err := a.db.Store().Get(a.drainedKey(t.Name()))
+	return !drained && t.WasWritten() || bytes.Equal(mark, []byte{drainedRecords}), err
+}
+
+func (a *App) handsOn(topic string) bool {
+	return slices.ContainsFunc(a.nodes, func(n *Node) bool { return len(n.Sinks) > 0 && n.Sinks[0].Name == topic })
+}
 
 // undrained returns the inputs that may have such records, each ahead of those that feed it. They would
 // otherwise come after what the application hands on, and replace newer rows.
 func (a *App) undrained(g *Graph) (inputs []*input, _ error) {
 	for _, in := range g.inputs {
-		_, drained, err := a.db.Store().Get(a.drainedKey(in))
+		_, drained, err := a.db.Store().Get(a.drainedKey(in.name))
 		if err != nil {
 			return nil, err
 		}
 		if in.handedOn && !drained {
+			in.drained = drainedNothing
 			inputs = append(inputs, in)
 		}
 	}
@@ -113,7 +129,7 @@ func (x *executor) loadTimes() error {
 		if s.input.topic == nil {
 			continue
 		}
-		stored, ok, err := x.app.db.Store().Get(x.app.sourceKey(layout.PartTopicTimes, s))
+		stored, ok, err := x.app.db.Store().Get(x.section.keys.source(layout.PartTopicTimes, s))
 		if ok {
 			err = x.app.cutTimes(stored, &s.saved.watermark, &s.saved.floor, &s.saved.woke)
 			group := s.step.Topic.Group()
@@ -137,7 +153,7 @@ func (x *executor) loadTimes() error {
 }
 
 func (x *executor) loadPartitionTimes(s *source) error {
-	prefix, partitions := x.app.sourceKey(layout.PartPartitionTimes, s), s.step.Topic.Partitions
+	prefix, partitions := x.section.keys.source(layout.PartPartitionTimes, s), s.step.Topic.Partitions
 	return store.ScanPrefix(x.app.db.Store(), prefix, func(key, times []byte) error {
 		var index int64
 		if _, err := layout.CutInts(key[len(prefix):], &index); err != nil || index < 0 || index >= int64(len(partitions)) {
@@ -155,12 +171,12 @@ func (x *executor) saveTimes(w *state.Writes) {
 		}
 		topic := s.step.Topic
 		if times := (sourceTimes{topic.Watermark, topic.Group().Floor, topic.Group().Woke}); times != s.saved {
-			w.Put(x.app.sourceKey(layout.PartTopicTimes, s), nil, appendInts(nil, times.watermark, times.floor, times.woke))
+			w.Put(x.section.keys.source(layout.PartTopicTimes, s), nil, appendInts(nil, times.watermark, times.floor, times.woke))
 			s.saved = times
 		}
 		for _, index := range s.input.moved {
 			if p := topic.Partitions[index]; p.Heard != watermark.Beginning {
-				w.Put(x.app.sourceKey(layout.PartPartitionTimes, s), appendInts(nil, int64(index)), appendInts(nil, p.Time, p.Heard))
+				w.Put(x.section.keys.source(layout.PartPartitionTimes, s), appendInts(nil, int64(index)), appendInts(nil, p.Time, p.Heard))
 			}
 		}
 	}
@@ -175,13 +191,13 @@ func (x *executor) saveProgress(w *state.Writes) {
 	p.wall -= ahead
 	if x.keepsTime && w.Len() > 0 || x.savesUptime || p.ending != saved.ending || p.advancedTo != saved.advancedTo {
 		if encoded := p.encode(); !bytes.Equal(encoded, saved.encode()) {
-			w.Put(x.app.ownKey(layout.PartProgress), nil, encoded)
+			w.Put(x.section.keys.part(layout.PartProgress), nil, encoded)
 			*saved = p
 		}
 	}
 	if !x.draining {
 		for _, in := range x.undrained {
-			w.Put(x.app.drainedKey(in), nil, []byte{1})
+			w.Put(x.app.drainedKey(in.name), nil, []byte{in.drained})
 		}
 		x.undrained = nil
 	}

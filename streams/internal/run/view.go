@@ -111,6 +111,8 @@ func (v *views) drop() {
 // safe for concurrent use.
 type View struct {
 	app *App
+	// behind is from before the snapshot was taken.
+	behind backfills
 
 	mu      sync.RWMutex
 	source  store.Source // nil once closed
@@ -119,6 +121,15 @@ type View struct {
 
 // View returns the tables as of the latest durable round. Close it.
 func (a *App) View() (*View, error) {
+	behind := a.Backfills()
+	v, err := a.view()
+	if err == nil {
+		v.behind = behind
+	}
+	return v, err
+}
+
+func (a *App) view() (*View, error) {
 	v, err := a.lockViews()
 	if err != nil {
 		return nil, err
@@ -233,7 +244,7 @@ func (v *View) Graph(n *Node) (*Graph, error) {
 		return nil, errs.New(errs.Invalid,
 			"application %s was not started with this table; use the handle from the topology given to Start", v.app.name)
 	}
-	return v.app.graph, nil
+	return v.app.graph, v.behind.check(v.app.name, n)
 }
 
 // Iter implements store.Source.

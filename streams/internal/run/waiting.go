@@ -13,6 +13,9 @@ import (
 // It sums up no past input, so it binds the topology only while some record is in it.
 func (s *StoreSpec) waits() bool { return s.Kind == layout.KindWaiting }
 
+// onlyDelays is true of those, and of a buffer that sorts records.
+func (s *StoreSpec) onlyDelays() bool { return s.waits() || s.Kind == layout.KindSort }
+
 // isIdle reports whether a store is one of waiting records and has none that count. Those
 // of a detached store do not: the application has gone on past them.
 func (a *App) isIdle(s *StoreSpec, have layout.Store) (bool, error) {

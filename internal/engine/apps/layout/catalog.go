@@ -18,8 +18,32 @@ type Catalog struct {
 	// LastStore is the largest store id given out. Ids begin at 1.
 	LastStore uint64           `json:"lastStore"`
 	Stores    map[string]Store `json:"stores"`
-	// Steps are those of its latest start, by id. They are only for showing, and may be absent.
-	Steps []Step `json:"steps,omitempty"`
+	// Steps are those of its latest start, by id. They may be absent.
+	Steps  []Step `json:"steps,omitempty"`
+	Replay Replay `json:"replay,omitzero"`
+}
+
+// A Replay is a backfill that builds stores from the history of their topics. Its lists are sorted.
+type Replay struct {
+	// ID is the store id under which it keeps its offsets and times, as store 0 has the application's. It is zero if there is no replay.
+	ID uint64 `json:"id"`
+	// Stores are those that it builds, and Copies those that it has a Copy of.
+	Stores []string `json:"stores"`
+	Copies []string `json:"copies,omitempty"`
+	// Streams and Tables are the topics that it reads as such. The application had not read the Unread ones when it began.
+	Streams []string `json:"streams,omitempty"`
+	Tables  []string `json:"tables,omitempty"`
+	Unread  []string `json:"unread,omitempty"`
+	// Outputs are the names of the steps that it writes for, until it ends.
+	Outputs []string `json:"outputs,omitempty"`
+	// Alone says that the application takes no new input meanwhile.
+	Alone bool `json:"alone,omitempty"`
+}
+
+// NewStoreID gives one out.
+func (c *Catalog) NewStoreID() uint64 {
+	c.LastStore++
+	return c.LastStore
 }
 
 // A Step is a step of a topology. It does not say where it was declared, so moving a
@@ -101,18 +125,19 @@ func LoadCatalog(src store.Source, app string) (c Catalog, err error) {
 // sound reports whether each store has keys of its own, which no new one will share,
 // and a schema that is safe to use.
 func (c *Catalog) sound() bool {
-	taken := map[uint64]bool{0: true}
-	for _, s := range c.Stores {
-		if taken[s.ID] || s.ID > c.LastStore || !s.sound() {
-			return false
-		}
-		taken[s.ID] = true
-		if id := s.Migration.ID; id != 0 && (taken[id] || id > c.LastStore) {
-			return false
-		}
-		taken[s.Migration.ID] = true
+	taken := map[uint64]bool{}
+	take := func(id uint64) (ok bool) {
+		ok = id == 0 || !taken[id] && id <= c.LastStore
+		taken[id] = true
+		return ok
 	}
-	return c.ID != 0 && c.LastStore <= math.MaxInt64
+	for name, s := range c.Stores {
+		isCopied := slices.Contains(c.Replay.Copies, name)
+		if s.ID == 0 || !take(s.ID) || !take(s.Migration.ID) || !take(s.Copy) || !s.sound() || isCopied != (s.Copy != 0) {
+			return false
+		}
+	}
+	return take(c.Replay.ID) && c.ID != 0 && c.LastStore <= math.MaxInt64
 }
 
 // Save returns the op that stores c as it is by then, and gives it an ID if it has none.

@@ -94,6 +94,8 @@ const (
 	PartProgress       byte = iota + 1 // the application's uptime, and where its latest round ended
 	PartTopicTimes                     // the watermark of each source
 	PartPartitionTimes                 // the time of each source's partitions
+	PartFilled                         // how far each store that is being filled from a table's rows has come
+	PartTarget                         // only in the store of a Replay: where its first pass ends
 )
 
 // CopiesPrefix begins the keys that tell which records of one of its input topics an application wrote itself.

@@ -1,0 +1,180 @@
+package run
+
+import (
+	"slices"
+
+	"github.com/streambed/streambed/internal/engine/apps/layout"
+)
+
+// A replayPlan divides a topology between a replay and the live section.
+type replayPlan struct {
+	// stores are those that the replay builds, and copies the other stores that affect them.
+	stores, copies nodeSet
+	// history has the steps that it needs for that. below has the stores, and all that they affect.
+	history, below nodeSet
+	// outputs are those below the stores. The replay writes them for the input that came after the change of topology.
+	outputs nodeSet
+	// live has the steps that run meanwhile.
+	live nodeSet
+	// alone says that the stores feed something which would suffer from coming late. No new input is then taken until they have caught up.
+	alone bool
+	// unread has the replay's topics that the application had not read from when it began.
+	unread []string
+}
+
+// isMadeFromRows reports whether a store can be built from the rows of tables.
+func (n *Node) isMadeFromRows() bool {
+	return len(n.Inputs) > 0 && !slices.ContainsFunc(n.Inputs, func(in *Node) bool { return !in.Rows })
+}
+
+func hasStore(n *Node) bool { return n.Store != nil }
+
+func isSource(n *Node) bool { return n.Source != nil }
+
+func isOutput(n *Node) bool { return n.Output }
+
+// planReplay returns nil if none of the stores that are behind needs one.
+func (a *App) planReplay(behind nodeSet) *replayPlan {
+	p := &replayPlan{stores: behind.where(func(n *Node) bool { return !n.isMadeFromRows() })}
+	if len(p.stores) == 0 {
+		return nil
+	}
+	l, all := linksOf(a.nodes), setOf(a.nodes...)
+	p.history = l.above(p.stores)
+	p.stores = p.history.where(func(n *Node) bool { return behind[n] || a.isNewBuffer(n) })
+	p.copies = p.history.where(hasStore).without(p.stores)
+	p.below = l.below(p.stores)
+	p.outputs = p.below.where(isOutput)
+	p.alone = p.below.where(hasStore).without(behind).without(p.stores).has(hasStore) || !a.canComeLate(p, l)
+	if p.alone {
+		p.outputs = nodeSet{}
+	}
+	// Whether a window gives a final result decides which records are late for it.
+	p.history = l.above(p.history.with(all.where(func(n *Node) bool { return n.Label == "final" && p.history[n.keeper()] })))
+
+	p.unread = a.unreadTopics(p)
+	feedsReplay := l.above(p.below)
+	p.live = l.above(all.without(p.below).where(func(n *Node) bool {
+		return n.Store != nil || !feedsReplay[n] || n.Source != nil && !slices.Contains(p.unread, n.Source.Topic)
+	}))
+	return p
+}
+
+// isNewBuffer reports whether a node's store only holds records back, and has yet to hold any.
+func (a *App) isNewBuffer(n *Node) bool {
+	if n.Store == nil || !n.Store.onlyDelays() {
+		return false
+	}
+	have, exists := a.catalog.Stores[n.Store.Name]
+	return !exists || have.Detached && n.Store.waits()
+}
+
+// canComeLate reports whether a replay can write the outputs below its stores by itself: they are new, nothing
+// else writes or reads their topics, and they need no more history than the stores do.
+func (a *App) canComeLate(p *replayPlan, l links) bool {
+	needs := l.above(p.outputs).without(p.history)
+	if needs.has(hasStore) || needs.has(isSource) || p.below.has(isSource) {
+		return false
+	}
+	others := setOf(a.nodes...).without(p.below)
+	return !p.outputs.has(func(output *Node) bool {
+		alike := others.where(func(n *Node) bool { return n.Label == output.Label })
+		return len(alike) < a.ranBefore(output.Label) || len(alike) > 0 && len(output.Sinks) > 0
+	})
+}
+
+// ranBefore returns how many outputs with a label the live section had at the last start.
+func (a *App) ranBefore(label string) (outputs int) {
+	if len(a.catalog.Steps) == 0 {
+		return len(a.nodes) // they are not known
+	}
+	for _, step := range a.catalog.Steps {
+		if step.Name == label {
+			outputs++
+		}
+	}
+	for _, late := range a.catalog.Replay.Outputs {
+		if late == label {
+			outputs--
+		}
+	}
+	return outputs
+}
+
+func (a *App) unreadTopics(p *replayPlan) (topics []string) {
+	for _, topic := range p.topics() {
+		read, _ := a.placeIn(topic)
+		if !read && !a.writesTo(topic) || a.continues(p) && slices.Contains(a.catalog.Replay.Unread, topic) {
+			topics = append(topics, topic)
+		}
+	}
+	return topics
+}
+
+func (a *App) writesTo(topic string) bool {
+	_, loops := loopTopics(a.name, a.nodes)[topic]
+	return loops
+}
+
+// topics returns those that the replay reads, sorted.
+func (p *replayPlan) topics() (topics []string) {
+	for n := range p.history.where(isSource) {
+		topics = append(topics, n.Source.Topic)
+	}
+	return slices.Compact(slices.Sorted(slices.Values(topics)))
+}
+
+// readsLive reports whether the live section reads a topic too.
+func (p *replayPlan) readsLive(topic string) bool {
+	return p.live.has(func(n *Node) bool { return n.Source != nil && n.Source.Topic == topic })
+}
+
+// stored returns the plan as the catalog has it, but for its id.
+func (p *replayPlan) stored() layout.Replay {
+	r := layout.Replay{Stores: storeNames(p.stores), Copies: storeNames(p.copies), Unread: p.unread, Alone: p.alone}
+	for n := range p.history.where(isSource) {
+		if n.Source.Role == Stream {
+			r.Streams = append(r.Streams, n.Source.Topic)
+		} else {
+			r.Tables = append(r.Tables, n.Source.Topic)
+		}
+	}
+	for n := range p.outputs {
+		r.Outputs = append(r.Outputs, n.Label)
+	}
+	slices.Sort(r.Streams)
+	slices.Sort(r.Tables)
+	slices.Sort(r.Outputs)
+	return r
+}
+
+// continues reports whether a plan is that of the replay which the catalog has.
+func (a *App) continues(p *replayPlan) bool {
+	if p == nil {
+		return false
+	}
+	is, was := p.stored(), a.catalog.Replay
+	return was.ID != 0 && is.Alone == was.Alone && slices.Equal(is.Stores, was.Stores) && slices.Equal(is.Copies, was.Copies) &&
+		slices.Equal(is.Streams, was.Streams) && slices.Equal(is.Tables, was.Tables) && slices.Equal(is.Outputs, was.Outputs)
+}
+
+// onNewTopics returns the new stores that only topics which are new to the application feed, and that
+// feed nothing but more of their kind. Their topics' old records then need not hold the live input up.
+func (a *App) onNewTopics() nodeSet {
+	l, all := linksOf(a.nodes), setOf(a.nodes...)
+	isNewTopic := func(n *Node) bool {
+		_, unplaced := a.placeIn(n.Source.Topic)
+		return unplaced && !a.writesTo(n.Source.Topic)
+	}
+	established := all.where(func(n *Node) bool {
+		if n.Store == nil {
+			return n.Output
+		}
+		_, exists := a.catalog.Stores[n.Store.Name]
+		return exists || a.canRebuild(n.Store)
+	})
+	sources := all.where(isSource)
+	fresh := sources.where(isNewTopic)
+	established = established.with(l.below(sources.without(fresh)))
+	return l.below(fresh).without(l.above(established)).without(l.below(established)).where(hasStore)
+}

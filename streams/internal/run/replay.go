@@ -1,0 +1,174 @@
+package run
+
+import (
+	"context"
+	"math"
+	"slices"
+	"sync"
+
+	"github.com/streambed/streambed/internal/engine/apps/layout"
+	"github.com/streambed/streambed/internal/ground/store"
+	"github.com/streambed/streambed/internal/ground/wake"
+	"github.com/streambed/streambed/log"
+	"github.com/streambed/streambed/streams/internal/flow"
+)
+
+// A replay builds stores from the history of their topics. It has an executor of its own, with its own
+// offsets, watermarks and copies of the stores above.
+//
+// It follows the live section in passes, each to a target. The first ends where the application stood when the topology
+// changed, and writes no output. For the last, the live section waits, and the replay then joins it in one commit.
+type replay struct {
+	*replayPlan
+	turn *sync.Mutex
+
+	// The rest changes only between stages.
+	target *target
+	// first and last say which pass it is, and reached that it is over.
+	first, last, reached bool
+	// liveCaughtUp says that the live section has halted at the end of its input, with nothing due.
+	liveCaughtUp bool
+	// distance is that of the pass, and setbacks counts the passes that were no shorter than the one before.
+	distance int64
+	setbacks int
+}
+
+// The last pass is one that is short, or that follows so many setbacks: the replay gains no more on the input.
+const shortPassOffsets, maxSetbacks = 1024, 3
+
+// resumeReplay readies the one that the catalog has.
+func (a *App) resumeReplay(ctx context.Context, p *replayPlan) (err error) {
+	r := &replay{replayPlan: p, distance: math.MaxInt64}
+	if p.history.with(p.outputs).has(func(n *Node) bool { return n.Output || n.Store != nil && n.Store.Kind == layout.KindProcessor }) {
+		r.turn = &sync.Mutex{}
+	}
+	if r.target, err = a.storedTarget(); err != nil {
+		return err
+	}
+	r.first = r.target != nil
+	if !r.first {
+		r.target, err = a.takeTarget(ctx, p, false)
+	}
+	a.replay = r
+	return err
+}
+
+// holdsInput may be asked of no replay.
+func (r *replay) holdsInput() bool { return r != nil && (r.alone || r.last) }
+
+func (a *App) replaySection() *section {
+	r, s := a.replay, a.wholeSection()
+	s.nodes, s.keys, s.changed, s.turn, s.replay = r.history, a.keysIn(a.catalog.Replay.ID), wake.New(), r.turn, r
+	if !r.first {
+		s.nodes = s.nodes.with(linksOf(a.nodes).above(r.outputs))
+	}
+	if !r.alone {
+		s.cacheBytes -= s.cacheBytes / 2
+	}
+	for _, name := range storeNames(r.copies) {
+		s.storeIDs[name] = a.catalog.Stores[name].Copy
+	}
+	return s
+}
+
+// noteStage is given the executors that have just stopped. Either may be nil.
+func (r *replay) noteStage(live, replaying *executor, paused bool) {
+	if replaying != nil && replaying.finished {
+		r.reached, r.first = true, false
+	}
+	r.liveCaughtUp = r.alone || live != nil && live.finished && !paused
+	if paused && !r.reached {
+		r.last = false // the pause may move the live section
+	}
+}
+
+// afterStage begins the next pass, if it is time.
+func (a *App) afterStage() error {
+	r := a.replay
+	if !r.reached || !r.liveCaughtUp {
+		return nil
+	}
+	next, err := a.takeTarget(context.Background(), r.replayPlan, false)
+	if err != nil {
+		return err
+	}
+	distance := next.distance(r.target)
+	if distance >= r.distance {
+		r.setbacks++
+	}
+	r.target, r.distance, r.reached = next, distance, false
+	r.last = r.alone || distance <= shortPassOffsets || r.setbacks >= maxSetbacks
+	return nil
+}
+
+// endReplay follows the commit by which the replay has joined the live section.
+func (a *App) endReplay() error {
+	stores := a.replay.stores.sorted()
+	a.replay = nil
+	err := a.setHolding(context.Background())
+	a.openForQueries(stores...)
+	return err
+}
+
+// limitClocks keeps the copies from passing the watermarks of their stores.
+func (r *replay) limitClocks(g *Graph) {
+	for n := range r.copies {
+		if limits, ok := r.target.Watermarks[n.Store.Name]; ok {
+			g.Step(n).LimitClock(limits)
+		}
+	}
+}
+
+// limit returns the bounds of a cut that ends at the target.
+func (r *replay) limit(stored [][]log.Bounds, inputs []*inputReader) (limited [][]log.Bounds) {
+	for i, in := range inputs {
+		limited = append(limited, slices.Clone(stored[i]))
+		for p, bounds := range stored[i] {
+			to := in.bySource(r.target.offsets(in.topic, p))
+			in.partitions[p].to = to
+			limited[i][p].End = min(bounds.End, slices.Max(to[:]))
+		}
+	}
+	return limited
+}
+
+// writesLetter reports whether a failure is one that no executor has met before.
+func (r *replay) writesLetter(n *Node, f *flow.Failure) bool {
+	return !r.live[n] && (!r.first || r.below[n] || slices.Contains(r.unread, f.Origin.Topic))
+}
+
+// endPass brings time to the target too, and commits. Whatever idleness does after that is for the live section to find.
+func (x *executor) endPass() error {
+	r := x.section.replay
+	x.advance(r.target.AdvancedTo)
+	x.graph.ReachLimits()
+	if err := x.finishRound(true); err != nil {
+		return err
+	}
+	if r.first {
+		key := x.section.keys.part(layout.PartTarget)
+		x.moreOps = append(x.moreOps, store.Funcs{OnApply: func(w *store.Writer) { w.Delete(key) }})
+	}
+	if err := x.commitRound(false, 0); err != nil {
+		return err
+	}
+	if r.last {
+		if err := x.join(); err != nil {
+			return err
+		}
+	}
+	x.finished = true
+	return errHalted
+}
+
+// showReplay publishes how much of its topics a replay has read.
+func (x *executor) showReplay() {
+	var p Progress
+	for i, in := range x.graph.inputs {
+		for partition, bounds := range x.cut.stored[i][:len(in.places)] {
+			p.Total += bounds.End - bounds.Start
+			p.Done += max(slices.Min(in.places[partition].next[:len(in.sources)])-bounds.Start, 0)
+		}
+	}
+	x.app.showProgress(p, x.section.replay.stores.sorted()...)
+}

@@ -1,0 +1,127 @@
+package run
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+
+	"github.com/streambed/streambed/internal/engine/apps/layout"
+	"github.com/streambed/streambed/internal/engine/topiclog"
+	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/log"
+	"github.com/streambed/streambed/streams/internal/flow"
+)
+
+// A target is where the live section stood at one moment, for a replay to come to. The tags are part of the stored format.
+type target struct {
+	// Offsets is by topic id, and then by partition.
+	Offsets map[uint64][]offsets `json:"offsets"`
+	// Watermarks has those of the stores that the replay has copies of. A copy that went further would close a
+	// window that the store is yet to close, and one that stayed behind would never give a result that the store has.
+	Watermarks map[string]flow.Watermarks `json:"watermarks"`
+	AdvancedTo int64                      `json:"advancedTo"`
+}
+
+func (t *target) offsets(topic *topiclog.Topic, partition int) offsets {
+	if all := t.Offsets[topic.ID()]; partition < len(all) {
+		return all[partition]
+	}
+	return offsets{}
+}
+
+func (t *target) encode() []byte {
+	encoded, _ := json.Marshal(t) // it has only numbers and names
+	return encoded
+}
+
+// storedTarget returns that of a replay's first pass, or nil once that is over.
+func (a *App) storedTarget() (*target, error) {
+	stored, ok, err := a.db.Store().Get(a.keysIn(a.catalog.Replay.ID).part(layout.PartTarget))
+	if !ok {
+		return nil, err
+	}
+	t := &target{}
+	if json.Unmarshal(stored, t) != nil {
+		return nil, errs.New(errs.Corrupt, "application %s: the record of its backfill is damaged; call streams.Reset", a.name)
+	}
+	return t, nil
+}
+
+// takeTarget must be called while the live section is halted.
+func (a *App) takeTarget(ctx context.Context, p *replayPlan, first bool) (*target, error) {
+	progress, err := a.loadProgress(a.keysIn(0))
+	if err != nil {
+		return nil, err
+	}
+	t := &target{Offsets: map[uint64][]offsets{}, Watermarks: map[string]flow.Watermarks{}, AdvancedTo: progress.advancedTo}
+	for _, name := range storeNames(p.copies) {
+		stored, ok, err := a.db.Store().Get(append(layout.StorePrefix(a.catalog.ID, a.catalog.Stores[name].ID), layout.PartClock))
+		if ok {
+			t.Watermarks[name], err = flow.StoredWatermarks(stored)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	topics := a.existing(p.topics())
+	cut := a.db.Log().Cut(topics...)
+	var ahead []topiclog.Range // what the live section has yet to read
+	var own []int              // the topics in which it has no place to go by
+	for i, topic := range topics {
+		if slices.Contains(p.unread, topic.Name()) && (first || !p.readsLive(topic.Name())) {
+			own = append(own, i)
+			continue
+		}
+		for partition, bounds := range cut[i] {
+			at, _, err := a.liveOffsets(topic, partition)
+			if err != nil {
+				return nil, err
+			}
+			t.Offsets[topic.ID()] = append(t.Offsets[topic.ID()], at)
+			ahead = append(ahead, topiclog.Range{Topic: topic, Partition: partition, From: max(at.least(), bounds.Start), To: bounds.End})
+		}
+	}
+	for _, i := range own {
+		if t.Offsets[topics[i].ID()], err = offsetsBefore(ctx, topics[i], cut[i], ahead); err != nil {
+			return nil, err
+		}
+	}
+	return t, nil
+}
+
+// offsetsBefore returns how far a topic can be read without passing any record of some ranges, in the one order.
+func offsetsBefore(ctx context.Context, topic *topiclog.Topic, partitions []log.Bounds, ranges []topiclog.Range) (all []offsets, err error) {
+	var oldest log.Seq
+	for record, err := range topiclog.Read(ctx, ranges) {
+		if err != nil {
+			return nil, err
+		}
+		oldest = record.Seq
+		break
+	}
+	for partition, bounds := range partitions {
+		end := bounds.End
+		if !oldest.IsZero() {
+			end, err = topic.OffsetAfter(ctx, partition, oldest)
+		}
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, offsets{min(end, bounds.End), min(end, bounds.End)})
+	}
+	return all, nil
+}
+
+// distance returns how many offsets lie between an earlier target and t.
+func (t *target) distance(from *target) (total int64) {
+	for topic, partitions := range t.Offsets {
+		for partition, at := range partitions {
+			var before offsets
+			if partition < len(from.Offsets[topic]) {
+				before = from.Offsets[topic][partition]
+			}
+			total += max(at.least()-before.least(), 0)
+		}
+	}
+	return total
+}
