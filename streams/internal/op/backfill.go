@@ -14,6 +14,9 @@ import (
 
 // A Walk gives a table's stored rows to one of its readers, each as if it had just been inserted.
 type Walk struct {
+	// OpensRows has the events say which row they are of.
+	OpensRows bool
+
 	table  *Table
 	reader *flow.Step
 	lookup *lookup
@@ -97,6 +100,9 @@ func (w *Walk) give(storedKey, row []byte) error {
 		w.reader.Attempt(flow.Subject{Meta: m, Keys: k.Keys, Key: storedKey, Value: encoded}, func() {
 			if found := w.lookup.derive(w.key, time); found.exists {
 				w.event.Meta, w.event.Key, w.event.Value = m, w.key, found.value
+				if w.OpensRows {
+					w.event.Change.Row = k.rows.Open(storedKey)
+				}
 				w.take(&w.event)
 			}
 		})

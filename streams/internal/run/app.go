@@ -148,7 +148,11 @@ func Start(ctx context.Context, db *engine.DB, name string, nodes []*Node, opts 
 func (a *App) firstExecutor(ctx context.Context) (*executor, error) {
 	a.wall, a.logged = a.started.UnixMilli(), a.changelogs()
 	a.graph = (&executor{app: a, section: a.wholeSection()}).build()
-	if err := cmp.Or(a.graph.State.Err(), a.forgetCopies(ctx, a.graph)); err != nil {
+	dropped, err := a.dropOutdatedIndexes(ctx)
+	if dropped {
+		a.graph = (&executor{app: a, section: a.wholeSection()}).build()
+	}
+	if err := cmp.Or(err, a.graph.State.Err(), a.forgetCopies(ctx, a.graph)); err != nil {
 		return nil, err
 	}
 	x, err := newExecutor(a, a.liveSection())

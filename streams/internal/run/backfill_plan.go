@@ -27,6 +27,8 @@ func (n *Node) isMadeFromRows() bool {
 	return len(n.Inputs) > 0 && !slices.ContainsFunc(n.Inputs, func(in *Node) bool { return !in.Rows })
 }
 
+func (n *Node) isIndex() bool { return n.Store != nil && n.Store.Kind == layout.KindIndex }
+
 func hasStore(n *Node) bool { return n.Store != nil }
 
 func isSource(n *Node) bool { return n.Source != nil }

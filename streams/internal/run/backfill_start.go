@@ -44,7 +44,7 @@ func (a *App) lacksStore(name string) bool { return a.catalog.Stores[name].ID ==
 // planIndexes has each index follow its table.
 func (a *App) planIndexes(c *changes) {
 	for _, n := range a.nodes {
-		if n.Store == nil || n.Store.Kind != layout.KindIndex {
+		if !n.isIndex() {
 			continue
 		}
 		name, table := n.Store.Name, n.Inputs[0].keeper()
@@ -58,6 +58,30 @@ func (a *App) planIndexes(c *changes) {
 			c.behind[n] = true
 		}
 	}
+}
+
+// dropOutdatedIndexes has the indexes whose functions have changed filled anew, and reports whether there were any.
+func (a *App) dropOutdatedIndexes(ctx context.Context) (dropped bool, _ error) {
+	var ops []store.Op
+	for _, n := range setOf(a.nodes...).where((*Node).isIndex).sorted() {
+		have := a.catalog.Stores[n.Store.Name]
+		if have.Backfilling {
+			continue
+		}
+		agrees, err := a.graph.Results[n.ID].Index.Agrees(a.db.Store())
+		if err != nil {
+			return false, err
+		}
+		if !agrees {
+			ops = append(ops, a.deleteStore(have.ID))
+			have.ID, have.Backfilling = a.catalog.NewStoreID(), true
+			a.catalog.Stores[n.Store.Name] = have
+		}
+	}
+	if len(ops) == 0 {
+		return false, nil
+	}
+	return true, a.db.Store().Commit(ctx, append(ops, a.catalog.Save(a.name))...)
 }
 
 // refuseGapInOutputs refuses to give up a replay that has begun to write outputs, unless those are given up too.

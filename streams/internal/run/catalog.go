@@ -115,7 +115,7 @@ func (a *App) checkStore(n *Node, c *changes) (err error) {
 	unfit := changed != "" || lost != "" || missed != "" && exists
 	refuse := func(problem, ways string) { c.misfits = append(c.misfits, misfit{name, problem, ways}) }
 	switch backfills := a.backfillsStores(); {
-	case n.Store.Kind == layout.KindIndex: // it has nothing that its table lacks
+	case n.isIndex(): // it has nothing that its table lacks
 		if unfit || have.Detached {
 			c.emptied = append(c.emptied, name)
 		}
@@ -197,9 +197,7 @@ func (a *App) describeStore(n *Node, have layout.Store, reprocessing bool) layou
 	if !n.Store.Changelog && !have.Rebuilding {
 		have.Changelog = 0 // from now on it is out of date
 	}
-	if n.Store.Kind == layout.KindIndex {
-		have.Indexes = n.Inputs[0].keeper().Store.Name
-	}
+	have.Indexes = n.indexedStore()
 	return have
 }
 

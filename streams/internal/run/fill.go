@@ -2,6 +2,7 @@ package run
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"slices"
 	"sync/atomic"
@@ -28,6 +29,8 @@ type filler struct {
 	next       []byte
 	begun      bool
 	isFilled   bool
+	// unsure marks an index that an earlier start began, perhaps with another function.
+	unsure bool
 	// total is how many rows it will have had, or zero until they are counted.
 	total atomic.Int64
 
@@ -61,6 +64,7 @@ func (x *executor) addFillers() error {
 		if err != nil || f.walk < 0 {
 			return a.damaged()
 		}
+		f.unsure = ok && n.isIndex()
 		f.connect(x.graph)
 		x.fillers = append(x.fillers, f)
 	}
@@ -76,11 +80,15 @@ func (f *filler) connect(g *Graph) {
 	n, step := f.node, g.Step(f.node)
 	step.GateReaders(func(*flow.Step, *flow.Event) bool { return f.isFilled })
 	for i, in := range n.Inputs {
+		if n.isIndex() {
+			in = in.keeper()
+		}
 		w := &walk{path: []*Node{in, n}}
 		for g.Table(w.path[0]) == nil {
 			w.path = slices.Insert(w.path, 0, w.path[0].Inputs[0])
 		}
 		w.rows = g.Table(w.path[0]).NewWalk(g.Step(w.path[1]))
+		w.rows.OpensRows = len(w.path) > 2
 		if n.Store.Kind == layout.KindSuppression {
 			w.rows.WriteTo(g.Table(n)) // old rows have waited long enough
 		}
@@ -110,10 +118,9 @@ func (f *filler) gate(w *walk, next *flow.Step, isFirst, isLast bool) func(*flow
 	}
 }
 
-// covers reports whether the store is to get a change. A join reads its tables as they stand, so
-// it does no harm for one to get a row twice.
+// covers reports whether the store is to get a change. It does a join or an index no harm to get a row twice.
 func (f *filler) covers(w *walk, e *flow.Event) bool {
-	if len(f.node.Inputs) > 1 {
+	if len(f.node.Inputs) > 1 || f.node.isIndex() {
 		return f.begun || f.rows > 0
 	}
 	var err error
@@ -144,11 +151,11 @@ func (x *executor) fillSome() error {
 		f.begun = true
 		x.countRows(f)
 	}
-	if err := x.feed(f); err != nil {
+	if err := cmp.Or(x.recheck(f), x.feed(f)); err != nil {
 		return lostRound{x.explain(err)}
 	}
 	key, place := a.fillKey(x.section.storeIDs[f.node.Store.Name]), append(appendInts(nil, f.walk, f.rows), f.next...)
-	if f.walk < int64(len(f.walks)) {
+	if f.walk < int64(len(f.walks)) || f.unsure {
 		x.moreOps = append(x.moreOps, store.Funcs{OnApply: func(w *store.Writer) { w.Set(key, place) }})
 		a.showProgress(f.progress(), f.node)
 		x.section.changed.Notify()
@@ -166,6 +173,19 @@ func (x *executor) fillSome() error {
 	a.openForQueries(f.node)
 	x.section.changed.Notify()
 	return nil
+}
+
+// recheck has an index take all its rows again, if some of those that it has taken are out of place.
+func (x *executor) recheck(f *filler) error {
+	if !f.unsure || f.walk == 0 {
+		return nil
+	}
+	f.unsure = false
+	agrees, err := x.graph.Results[f.node.ID].Index.Agrees(x.app.db.Store())
+	if !agrees {
+		f.walk, f.rows = 0, 0
+	}
+	return err
 }
 
 func (f *filler) progress() Progress {
