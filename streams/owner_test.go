@@ -180,10 +180,8 @@ func TestKeepRowsKeepsNoStoreThatHasChanged(t *testing.T) {
 	feed(t, db, input, "a=x")
 	expect.OK(t, caughtUp(t, db, tabling("app", "counts"), nil).Close())
 	changed, _ := counting()
-	for _, topology := range []*streams.Topology{changed, tabling("app", "new")} {
-		_, err := streams.Start(t.Context(), db, topology, &streams.Options{OnChange: streams.KeepRows})
-		expect.Error(t, err, streams.ErrChanged, "Reprocess or StartEmpty")
-	}
+	_, err := streams.Start(t.Context(), db, changed, &streams.Options{OnChange: streams.KeepRows})
+	expect.Error(t, err, streams.ErrChanged, "Reprocess or StartEmpty")
 }
 
 func TestAnApplicationsGroupMovesOnlyForward(t *testing.T) {

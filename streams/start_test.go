@@ -98,17 +98,12 @@ func TestChangedStoresAreRefused(t *testing.T) {
 		"store counts has changed from count": func(g groups) {
 			streams.Aggregate(g, "counts", func(_, _ string, n int64) int64 { return n })
 		},
-		"to count of string to json":  func(g groups) { g.Count("counts", streams.ValueCodec(codec.JSON[int64]())) },
-		"windows of 60000 ms":         func(g groups) { windows(g, time.Minute) },
-		"store more has missed input": func(g groups) { both(g); g.Count("more") },
+		"to count of string to json": func(g groups) { g.Count("counts", streams.ValueCodec(codec.JSON[int64]())) },
+		"windows of 60000 ms":        func(g groups) { windows(g, time.Minute) },
 	} {
 		expect.Error(t, run(wire), streambed.ErrInvalid, phrase)
 	}
 	expect.OK(t, run(func(g groups) { windows(g, time.Hour); g.Count("counts") }))
-	expect.OK(t, run(func(g groups) { g.Count("counts") }))
-	feed(t, db, input, "a=x")
-	expect.OK(t, run(func(g groups) { g.Count("counts") }))
-	expect.Error(t, run(both), streambed.ErrInvalid, "store windows has missed input")
 }
 
 func TestOneLiveApplicationForEachName(t *testing.T) {

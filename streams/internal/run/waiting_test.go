@@ -98,7 +98,7 @@ func TestAStoreInWhichNoRecordWaitsTakesAnySchema(t *testing.T) {
 	expect.OK(t, err)
 }
 
-func TestOnlyAStoreOfWaitingRecordsMayBeAddedLate(t *testing.T) {
+func TestAStoreThatOnlyDelaysRecordsIsNotBackfilled(t *testing.T) {
 	db := ranWith(t, layout.PartClock)
 	added := waitingSpec[string](t, 5)
 	added.Name = "added"
@@ -107,8 +107,15 @@ func TestOnlyAStoreOfWaitingRecordsMayBeAddedLate(t *testing.T) {
 
 	added.Name = "sorted"
 	added.Kind = layout.KindSort
-	_, err = prepared(t, db, added, "a")
-	expect.Error(t, err, ErrChanged, "store sorted", "has missed input")
+	a, err := prepared(t, db, added, "a")
+	expect.OK(t, err)
+	expect.Equal(t, a.catalog.Stores["sorted"].Backfilling, false)
+
+	added.Name = "counts"
+	added.Kind = layout.KindCount
+	a, err = prepared(t, db, added, "a")
+	expect.OK(t, err)
+	expect.Equal(t, a.catalog.Stores["counts"].Backfilling, true)
 }
 
 func TestADetachedStoreOfWaitingRecordsIsEmptied(t *testing.T) {
