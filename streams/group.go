@@ -185,6 +185,7 @@ func GroupTableBy[K, V, G any](t KTable[K, V], group func(key K, value V) G, opt
 func (h *handle) regroup(given bool, groups keyForm, opts []Option, groupOf func(k, v, into untyped.Ref)) *grouping {
 	h = h.orZero()
 	o := h.step.then("group table by").needs(given).takes(opts, keyCodecOption)
+	o.step.node.Rows = true
 	groups = groups.or(o)
 	keys := groups.in(o.step)
 	o.step.builds(func(g *run.Graph, at *flow.Step) { op.Regroup(at, h.tableIn(g), keys, groupOf) })

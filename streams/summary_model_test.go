@@ -246,45 +246,74 @@ func (r *summaryRig[K]) expectNothingStored() {
 	}
 }
 
+// scoreRows is the model of a table.
+type scoreRows map[string]score
+
+const scoreKeys = 70
+
+// change draws updates, of which so many in ten are deletions, and applies them.
+func (rows scoreRows) change(random *rand.Rand, deletions int) (messages []scoreMessage) {
+	for range scoreKeys {
+		m := scoreMessage{Key: fmt.Sprint("k", random.IntN(scoreKeys)), Value: drawScore(random), Tombstone: random.IntN(10) < deletions}
+		m.Value.Tie = m.Key
+		messages = append(messages, m)
+		if m.Tombstone {
+			delete(rows, m.Key)
+		} else if !m.Value.Refused {
+			rows[m.Key] = m.Value
+		}
+	}
+	return messages
+}
+
+func (rows scoreRows) groups() map[string][]score {
+	groups := map[string][]score{}
+	for _, s := range rows {
+		groups[s.Group] = append(groups[s.Group], s)
+	}
+	return groups
+}
+
+func groupOfScore(_ string, s score) string { return s.Group }
+
 func TestSummariesOfATableFollowTheModel(t *testing.T) {
 	propScaledSeeds(t, 3, func(t *testing.T, _ int, random *rand.Rand) {
-		r := newSummaryRig[string](t, random)
+		r, model := newSummaryRig[string](t, random), scoreRows{}
 		table := streams.Table(r.topology, scores)
-		r.tables = declareSummaries(streams.GroupTableBy(table, func(_ string, s score) string { return s.Group }))
+		r.tables = declareSummaries(streams.GroupTableBy(table, groupOfScore))
 		r.observe("updates", streams.KTable[string, string].ToStream)
 		refuseScores(table.ToStream())
-
-		const keys = 70
-		model := map[string]score{}
-		var groups map[string][]score
 		for _, deletions := range []int{0, 1, 5, 8, 1} {
-			var messages []scoreMessage
-			for range 70 {
-				m := scoreMessage{Key: fmt.Sprint("k", random.IntN(keys)), Value: drawScore(random), Tombstone: random.IntN(10) < deletions}
-				m.Value.Tie = m.Key
-				messages = append(messages, m)
-				if m.Tombstone {
-					delete(model, m.Key)
-				} else if !m.Value.Refused {
-					model[m.Key] = m.Value
-				}
-			}
-			r.process(messages)
-			groups = map[string][]score{}
-			for _, s := range model {
-				groups[s.Group] = append(groups[s.Group], s)
-			}
-			r.expectRows(groups)
+			r.process(model.change(random, deletions))
+			r.expectRows(model.groups())
 		}
-		r.expectUpdates("updates", groups)
+		r.expectUpdates("updates", model.groups())
 
 		var deletions []scoreMessage
-		for _, key := range random.Perm(keys) {
+		for _, key := range random.Perm(scoreKeys) {
 			deletions = append(deletions, scoreMessage{Key: fmt.Sprint("k", key), Tombstone: true})
 		}
 		r.process(deletions)
 		r.expectUpdates("updates", nil)
 		r.expectNothingStored()
+	})
+}
+
+// The table's history is gone, so only its rows can fill the summaries. Some change meanwhile.
+func TestSummariesThatAreAddedToATableFollowTheModel(t *testing.T) {
+	propScaledSeeds(t, 2, func(t *testing.T, _ int, random *rand.Rand) {
+		r, model := newSummaryRig[string](t, random), scoreRows{}
+		table := streams.Table(r.topology, scores)
+		refuseScores(table.ToStream())
+		r.process(model.change(random, 1))
+		expect.OK(t, r.app.Close())
+		expect.OK(t, r.db.Trim(t.Context(), scores.Name, streambed.Position{Offset: scoreKeys}))
+
+		r.app, r.tables = nil, declareSummaries(streams.GroupTableBy(table.Coalesce(), groupOfScore))
+		for range 2 {
+			r.process(model.change(random, 3))
+			r.expectRows(model.groups())
+		}
 	})
 }
 
