@@ -1,7 +1,6 @@
 package streams
 
 import (
-	"errors"
 	"iter"
 	"slices"
 	"time"
@@ -18,6 +17,7 @@ import (
 // A State is what a query reads: an [*App], for its tables as of the latest
 // durable round, or a [*View]. A processor reads its own stores with its [*Context].
 type State interface {
+	// open is a run.Opener.
 	open() (_ *run.View, done func(), _ error)
 }
 
@@ -56,7 +56,7 @@ func (v *View) open() (*run.View, func(), error) {
 	if v == nil || v.view == nil {
 		return nil, nil, errNoState
 	}
-	return v.view, func() {}, nil
+	return v.view, nil, nil
 }
 
 // A rowSource is a table or a processor's store, without its types.
@@ -77,6 +77,16 @@ func (r rowSource) read(from State, f func(*op.Query) error) error {
 		}
 		return f(owned.Store.OwnQuery())
 	}
+	return withView(from, func(view *run.View) error {
+		q, err := view.Query(r.step.node)
+		if err != nil {
+			return err
+		}
+		return f(q)
+	})
+}
+
+func withView(from State, read func(*run.View) error) error {
 	if from == nil {
 		return errNoState
 	}
@@ -84,15 +94,10 @@ func (r rowSource) read(from State, f func(*op.Query) error) error {
 	if err != nil {
 		return err
 	}
-	defer done()
-	g, err := view.Graph(r.step.node)
-	if err != nil {
-		return err
+	if done != nil {
+		defer done()
 	}
-	if r.isStore {
-		return f(g.Results[r.step.node.ID].Store.Query(view))
-	}
-	return f(g.Table(r.step.node).Query(view))
+	return read(view)
 }
 
 func storedKey(keys *state.Keys, key untyped.Ref) ([]byte, error) {
@@ -133,6 +138,8 @@ type Row[K, V any] struct {
 // struct by each field in turn, and a window by key and then time. A type that marshals
 // itself, or has a codec of your own, sorts by what it writes. An error ends the loop.
 //
+// Erase waits for a long loop, as it does for a [View]. See [Scan] for one that holds nothing up.
+//
 //go:noinline
 func (t KTable[K, V]) All(from State) iter.Seq2[Row[K, V], error] {
 	return rows[K, V](t.h.rows(), from, everything)
@@ -154,8 +161,16 @@ func WindowsOf[K, V any](t KTable[Windowed[K], V], from State, key K, earliest, 
 
 //go:noinline
 func rows[K, V any](source rowSource, from State, bounds keyRange) iter.Seq2[Row[K, V], error] {
+	return yieldRows[K, V](source.scan(from, bounds))
+}
+
+// A rowScan visits rows until visit returns false.
+type rowScan func(visit func(k, v untyped.Ref) bool) error
+
+//go:noinline
+func yieldRows[K, V any](scan rowScan) iter.Seq2[Row[K, V], error] {
 	return func(yield func(Row[K, V], error) bool) {
-		err := source.scan(from, bounds, func(k, v untyped.Ref) bool {
+		err := scan(func(k, v untyped.Ref) bool {
 			return yield(Row[K, V]{*untyped.As[K](k), *untyped.As[V](v)}, nil)
 		})
 		if err != nil {
@@ -164,46 +179,48 @@ func rows[K, V any](source rowSource, from State, bounds keyRange) iter.Seq2[Row
 	}
 }
 
-func (r rowSource) scan(from State, bounds keyRange, visit func(k, v untyped.Ref) bool) error {
-	return r.read(from, func(q *op.Query) error {
-		lower, upper, err := bounds(q.Keys)
-		if err != nil {
-			return err
-		}
-		return q.Scan(lower, upper, visit)
-	})
+//go:noinline
+func (r rowSource) scan(from State, bounds keyRange) rowScan {
+	if _, isOwn := from.(Scope); !isOwn || !r.isStore {
+		return search{Search: run.Search{Node: r.step.node, Keys: bounds, OneInstant: true}}.scan(from)
+	}
+	return func(visit func(k, v untyped.Ref) bool) error {
+		return r.read(from, func(q *op.Query) error {
+			keys, err := bounds(q.Keys)
+			if err != nil {
+				return err
+			}
+			return q.Scan(keys.Lower, keys.Upper, visit)
+		})
+	}
 }
 
-// A keyRange returns the stored bounds of a scan. A nil upper one is none.
-type keyRange func(keys *state.Keys) (lower, upper []byte, _ error)
+// A keyRange returns the stored keys of a scan.
+type keyRange func(keys *state.Keys) (layout.KeyRange, error)
 
-func everything(*state.Keys) (lower, upper []byte, _ error) { return nil, nil, nil }
+func everything(*state.Keys) (layout.KeyRange, error) { return layout.KeyRange{}, nil }
 
 //go:noinline
 func between(lower, upper untyped.Ref) keyRange {
-	return func(keys *state.Keys) ([]byte, []byte, error) {
-		from, lowerErr := storedKey(keys, lower)
-		to, upperErr := storedKey(keys, upper)
-		return from, to, errors.Join(lowerErr, upperErr)
-	}
+	return (&selection{from: lower, below: upper}).keys
 }
 
 //go:noinline
 func starting(key untyped.Ref, earliest, latest time.Time) keyRange {
-	return func(keys *state.Keys) (lower, upper []byte, _ error) {
+	return func(keys *state.Keys) (layout.KeyRange, error) {
 		if keys.Inner == nil {
-			return nil, nil, errs.New(errs.Invalid,
+			return layout.KeyRange{}, errs.New(errs.Invalid,
 				"this table's keys are stored by codec %s, not by key and time; query the aggregation itself", keys.Codec.Name)
 		}
 		inner, err := storedKey(keys.Inner, key)
 		prefix := slices.Clip(layout.AppendKey(nil, inner))
-		lower, upper = prefix, store.After(prefix)
+		windows := layout.WithPrefix(prefix)
 		if !earliest.IsZero() {
-			lower = layout.AppendInt(prefix, earliest.UnixMilli())
+			windows.Lower = layout.AppendInt(prefix, earliest.UnixMilli())
 		}
 		if !latest.IsZero() {
-			upper = store.After(layout.AppendInt(prefix, latest.UnixMilli()))
+			windows.Upper = store.After(layout.AppendInt(prefix, latest.UnixMilli()))
 		}
-		return lower, upper, err
+		return windows, err
 	}
 }

@@ -196,3 +196,36 @@ func (q *Query) Scan(lower, upper []byte, visit func(key, v untyped.Ref) bool) e
 	})
 	return cmp.Or(err, failure)
 }
+
+// ChangedKeys returns the stored keys of the table that a round's writes change, given the store as it was before. It leaves
+// out the rows that a filter rejects both before and after, since their keys are none of the table's.
+func (t *Table) ChangedKeys(before store.Source, writes *state.Writes) (keys [][]byte, _ error) {
+	var q *Query
+	if t.IsFiltered() {
+		q = t.Query(before)
+	}
+	var rejected [][]byte
+	for key, row := range writes.Under(append(t.Store().Prefix(), layout.PartRows)) {
+		if q == nil || q.mayHave(key, row) {
+			keys = append(keys, key)
+		} else {
+			rejected = append(rejected, key)
+		}
+	}
+	if len(rejected) == 0 {
+		return keys, nil
+	}
+	err := q.committed.GetEach(rejected, func(i int, old []byte) bool {
+		if q.mayHave(rejected[i], old) {
+			keys = append(keys, rejected[i])
+		}
+		return true
+	})
+	return keys, err
+}
+
+// mayHave leaves a failure for the watcher to meet.
+func (q *Query) mayHave(key, row []byte) bool {
+	_, _, exists, err := q.Decode(Found{key, key, row})
+	return exists || err != nil
+}

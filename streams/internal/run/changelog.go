@@ -227,7 +227,11 @@ func (a *App) relog(ctx context.Context, c changelog) (_ *topiclog.Topic, err er
 	}
 	now := a.db.Clock().Now().UnixMilli()
 	err = store.Walk(ctx, a.db.Store(), c.prefix, store.After(c.prefix), func(key, value []byte) error {
-		if err := c.add(&out, key[len(c.prefix):], append([]byte{}, value...), now); err != nil || out.size() < copyBytes {
+		key = key[len(c.prefix):]
+		if layout.IsChange(key) {
+			return nil
+		}
+		if err := c.add(&out, key, append([]byte{}, value...), now); err != nil || out.size() < copyBytes {
 			return err
 		}
 		return commit()

@@ -78,6 +78,10 @@ func (x *executor) changes() ([]store.Op, error) {
 	if err := a.logChanges(writes, &out); err != nil {
 		return nil, err
 	}
+	changedKeys, err := x.recordChanges(writes)
+	if err != nil {
+		return nil, err
+	}
 	shapesNoted := writes.Len() > 0 && x.section.replay == nil && a.noteShapes()
 	if x.keepsTime {
 		x.saveTimes(writes)
@@ -94,6 +98,7 @@ func (x *executor) changes() ([]store.Op, error) {
 	if writes.Len() > 0 {
 		ops = append(ops, writes)
 	}
+	ops = append(ops, changedKeys...)
 	if len(offsets) > 0 {
 		ops = append(ops, a.db.Groups().Commit(a.name, offsets))
 	}

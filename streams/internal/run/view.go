@@ -19,7 +19,8 @@ import (
 // it, which stays for as long as rounds end inside a commit.
 // At other times none is kept, since a snapshot keeps deleted data on disk.
 type views struct {
-	store *store.Store
+	store   *store.Store
+	watched watchedTables
 
 	mu     sync.Mutex
 	pinned *snapshot
@@ -32,6 +33,9 @@ type views struct {
 
 // giveWayEvery is about how long Erase waits for a pinned snapshot.
 const giveWayEvery = time.Second
+
+// stuckTime is how long something waits for one call of a user's function that may in turn be waiting for it.
+const stuckTime = 5 * time.Second
 
 type snapshot struct {
 	*store.Snapshot
@@ -113,24 +117,31 @@ type View struct {
 	app *App
 	// behind is from before the snapshot was taken.
 	behind backfills
+	// progress counts the rows that a scan has handed over.
+	progress atomic.Int64
 
 	mu      sync.RWMutex
 	source  store.Source // nil once closed
 	release func()
+	// watch runs while a scan holds the view. gaveWay says that it has closed the view.
+	watch   *time.Timer
+	gaveWay bool
 }
 
 // View returns the tables as of the latest durable round. Close it.
-func (a *App) View() (*View, error) {
+func (a *App) View() (*View, error) { return a.viewUntil(context.Background()) }
+
+func (a *App) viewUntil(ctx context.Context) (*View, error) {
 	behind := a.Backfills()
-	v, err := a.view()
+	v, err := a.view(ctx)
 	if err == nil {
 		v.behind = behind
 	}
 	return v, err
 }
 
-func (a *App) view() (*View, error) {
-	v, err := a.lockViews()
+func (a *App) view(ctx context.Context) (*View, error) {
+	v, err := a.lockViews(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -155,8 +166,7 @@ func (a *App) view() (*View, error) {
 // would wait for themselves, so they get the rows as they were committed. So does everyone once the
 // application is closing, since that waits for a function which may be waiting for the query. Until then,
 // a query that has waited all of stuckTime for one call is refused.
-func (a *App) lockViews() (*views, error) {
-	const stuckTime = 5 * time.Second
+func (a *App) lockViews(caller context.Context) (*views, error) {
 	v := &a.views
 	for {
 		a.mu.Lock()
@@ -169,8 +179,13 @@ func (a *App) lockViews() (*views, error) {
 		v.mu.Unlock()
 		calls := a.calls.Load()
 		ctx, cancel := context.WithTimeout(a.closing, stuckTime)
+		stop := context.AfterFunc(caller, cancel)
 		err := a.await(ctx, func(r rounds) bool { return r.whole > before }) // View looks at Err
+		stop()
 		cancel()
+		if err := caller.Err(); err != nil {
+			return nil, err
+		}
 		if errors.Is(err, context.DeadlineExceeded) && calls%2 == 1 && a.calls.Load() == calls {
 			return nil, errs.New(errs.Conflict, "application %s has to finish a transaction of its input before it can be queried, and a "+
 				"call of ForEach or Do has held that up for %v; if that call waits for this query, make the query on the call's own goroutine",
@@ -251,16 +266,58 @@ func (v *View) Graph(n *Node) (*Graph, error) {
 func (v *View) Iter(lower, upper []byte) (*store.Iter, error) {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
+	if v.gaveWay {
+		return nil, errs.New(errs.Conflict, "a loop over All or Range kept Erase waiting at one row for %v, and cannot go on as of "+
+			"the same instant; use streams.Scan, which holds nothing up", stuckTime)
+	}
 	if v.source == nil {
 		return nil, errs.New(errs.Closed, "the view has ended; use it only inside the function given to App.View")
 	}
 	return v.source.Iter(lower, upper)
 }
 
-// Close ends the view. Call it once.
+// giveWayIfStuck has the view closed if Erase waits for it while its scan makes no progress. The body of
+// the loop may be what has called Erase.
+func (v *View) giveWayIfStuck() {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.watch != nil {
+		return
+	}
+	var progress int64
+	var stuck time.Duration
+	v.watch = time.AfterFunc(giveWayEvery, func() {
+		v.mu.Lock()
+		defer v.mu.Unlock()
+		stuck += giveWayEvery
+		if now := v.progress.Load(); now != progress || !v.app.db.Store().Scrubbing() {
+			progress, stuck = now, 0
+		}
+		switch {
+		case v.source == nil:
+		case stuck >= stuckTime:
+			v.gaveWay = true
+			v.close()
+		default:
+			v.watch.Reset(giveWayEvery)
+		}
+	})
+}
+
+// Close ends the view.
 func (v *View) Close() {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	v.release()
-	v.source = nil
+	v.close()
+}
+
+// close needs the lock.
+func (v *View) close() {
+	if v.watch != nil {
+		v.watch.Stop()
+	}
+	if v.source != nil {
+		v.release()
+		v.source = nil
+	}
 }
