@@ -34,7 +34,8 @@ type Store struct {
 	Name string `json:"name"`
 	// Kind is in words, such as "table" or "left join of streams".
 	Kind string `json:"kind"`
-	// KeyCodec and ValueCodec name the codecs. KeyCodec leaves out a key's window.
+	// KeyCodec and ValueCodec name the codecs. KeyCodec leaves out a key's window. That of an
+	// index is for its index keys.
 	KeyCodec   string `json:"keyCodec"`
 	ValueCodec string `json:"valueCodec"`
 	// Windows describes the windows, grace and retention in words.
@@ -49,7 +50,9 @@ type Store struct {
 	Versioned bool `json:"versioned"`
 	// Detached says that the application has run without the store, so its rows are out of date.
 	Detached bool `json:"detached"`
-	// Readable says that it is a table, which [Service.Rows] reads. The buffer of a join
+	// Indexes is set for an index, and names the store whose rows it finds.
+	Indexes string `json:"indexes,omitempty"`
+	// Readable says that it is a table or an index, which [Service.Rows] reads. The buffer of a join
 	// or of streams.SortByTime is not, nor are a processor's timers.
 	Readable bool `json:"readable"`
 }
@@ -128,15 +131,26 @@ func describeStore(name string, s layout.Store) Store {
 	return Store{
 		Name:       name,
 		Kind:       s.DescribeKind(),
-		KeyCodec:   s.Codecs[layout.Keys],
+		KeyCodec:   s.Codecs[searchedRole(s)],
 		ValueCodec: s.DescribeValues(),
 		Windows:    s.DescribeTimes(layout.InMillis),
 		Settings:   s.Settings,
 		Windowed:   s.KeyWindows > 0,
 		Versioned:  s.Kind == layout.KindVersioned,
 		Detached:   s.Detached,
-		Readable:   s.HasRows(),
+		Indexes:    s.Indexes,
+		Readable:   isReadable(s),
 	}
+}
+
+func isReadable(s layout.Store) bool { return s.HasRows() || s.Kind == layout.KindIndex }
+
+// searchedRole returns that of the keys by which a store's rows are found.
+func searchedRole(s layout.Store) layout.Role {
+	if s.Kind == layout.KindIndex {
+		return layout.IndexKeys
+	}
+	return layout.Keys
 }
 
 // An appSnapshot is one application's catalog and state, as of one durable commit.

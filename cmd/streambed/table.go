@@ -18,7 +18,7 @@ import (
 )
 
 func tableCommand(c *cli) *cobra.Command {
-	return commandGroup("table", "Read the tables of streams applications", tableList(c), tableGet(c), tableScan(c))
+	return commandGroup("table", "Read the tables and indexes of streams applications", tableList(c), tableGet(c), tableScan(c))
 }
 
 // A listedTable is a table with its application.
@@ -30,7 +30,7 @@ type listedTable struct {
 func tableList(c *cli) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:               "list [APP]",
-		Short:             "List the tables of one application, or of all",
+		Short:             "List the tables and indexes of one application, or of all",
 		Example:           "  streambed table list\n  streambed table list shop --json",
 		Args:              argsOfUse,
 		ValidArgsFunction: completeArgs(c.appNames()),
@@ -83,6 +83,9 @@ func tableNotes(s admin.Store) string {
 	if s.Detached {
 		notes = append(notes, "detached")
 	}
+	if s.Indexes != "" {
+		notes = append(notes, "of "+s.Indexes)
+	}
 	if !s.Readable {
 		notes = append(notes, "no rows to read")
 	}
@@ -100,11 +103,12 @@ func tableGet(c *cli) *cobra.Command {
 		Long: `Print a key's row, or fail if it has none.
 
 A windowed table has a row for each of the key's windows, oldest first, and a versioned table one for each
-version, newest first.
+version, newest first. If TABLE is an index, KEY is an index key, and every row that has it is printed.
 
 Write KEY as 'streambed table scan' shows it. A struct is its fields in order, as a JSON array. Bytes that
 cannot be typed are base64:... A key that begins with a dash comes after --.`,
 		Example: `  streambed table get shop totals ada
+  streambed table get shop by-customer ada
   streambed table get shop visits '["ada",42]' --json
   streambed table get shop by-change -- -5`,
 	}
@@ -121,8 +125,8 @@ func tableScan(c *cli) *cobra.Command {
 		Short: "Print a table's rows",
 		Long: `Print a table's rows.
 
-Numbers come in the order of their values, windows by key and then time, and other keys by their encoded
-bytes. A versioned table shows each key's newest version.`,
+Keys come in the order of their values, and windows by key and then time. A versioned table shows each
+key's newest version. If TABLE is an index, the rows come in the order of their index keys, and --from is one.`,
 		Example: "  streambed table scan shop totals\n  streambed table scan shop totals --from m --count 20 --json",
 	}
 	q := c.newRowPrinter(cmd)
@@ -193,17 +197,28 @@ func (q *rowPrinter) run(ctx context.Context, query admin.RowQuery) error {
 	})
 }
 
+func rowHeadings(s admin.Store) (headings []string) {
+	if s.Indexes != "" {
+		headings = append(headings, "INDEX KEY")
+	}
+	headings = append(headings, "KEY")
+	if s.Windowed {
+		headings = append(headings, "WINDOW")
+	}
+	return append(headings, "TIME", "VALUE")
+}
+
 func printRows(w io.Writer, s admin.Store, rows []admin.Row, first bool) error {
 	g := newGrid(w)
 	if first && len(rows) > 0 {
-		if s.Windowed {
-			g.row("KEY", "WINDOW", "TIME", "VALUE")
-		} else {
-			g.row("KEY", "TIME", "VALUE")
-		}
+		g.row(rowHeadings(s)...)
 	}
 	for _, r := range rows {
-		cells := []string{r.KeyText}
+		var cells []string
+		if s.Indexes != "" {
+			cells = append(cells, r.IndexKeyText)
+		}
+		cells = append(cells, r.KeyText)
 		if s.Windowed {
 			windows := mapped(windowsOf(r), func(w jsonWindow) string { return w.Start + "/" + w.End })
 			cells = append(cells, strings.Join(windows, ","))
@@ -222,11 +237,12 @@ func printRows(w io.Writer, s admin.Store, rows []admin.Row, first bool) error {
 
 // A jsonRow has times as strings, since encoding/json refuses some years.
 type jsonRow struct {
-	Key     json.RawMessage `json:"key"`
-	Windows []jsonWindow    `json:"windows,omitempty"`
-	Time    string          `json:"time"`
-	Value   json.RawMessage `json:"value"`
-	Deleted bool            `json:"deleted,omitempty"`
+	IndexKey json.RawMessage `json:"indexKey,omitempty"`
+	Key      json.RawMessage `json:"key"`
+	Windows  []jsonWindow    `json:"windows,omitempty"`
+	Time     string          `json:"time"`
+	Value    json.RawMessage `json:"value"`
+	Deleted  bool            `json:"deleted,omitempty"`
 }
 
 type jsonWindow struct {
@@ -252,7 +268,10 @@ func printRowsJSON(w io.Writer, rows []admin.Row, first, last bool) error {
 			text.WriteString(",")
 		}
 		text.WriteString("\n  ")
-		row := jsonRow{r.Key.AppendJSON(nil), windowsOf(r), r.Time, r.Value.AppendJSON(nil), r.Value.Kind == render.Null}
+		row := jsonRow{nil, r.Key.AppendJSON(nil), windowsOf(r), r.Time, r.Value.AppendJSON(nil), r.Value.Kind == render.Null}
+		if r.IndexKey != nil {
+			row.IndexKey = r.IndexKey.AppendJSON(nil)
+		}
 		if err := e.Encode(row); err != nil {
 			return err
 		}

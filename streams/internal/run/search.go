@@ -84,7 +84,7 @@ func (s Search) Page(view *View, visit func(key, v untyped.Ref)) (next string, _
 	if err != nil || !more {
 		return "", err
 	}
-	cursors, err := view.cursors(pageCursor, s.Node, sc.all)
+	cursors, err := view.cursors(layout.PageCursor, s.Node, sc.all)
 	if err != nil {
 		return "", err
 	}
@@ -145,7 +145,7 @@ func (s *scanner) query() (_ *op.Query, err error) {
 	if s.After == "" {
 		return q, nil
 	}
-	cursors, err := s.view.cursors(pageCursor, s.Node, s.all)
+	cursors, err := s.view.cursors(layout.PageCursor, s.Node, s.all)
 	if err != nil {
 		return nil, err
 	}
@@ -170,12 +170,6 @@ func (s *scanner) closeView() {
 	}
 	s.view, s.done = nil, nil
 }
-
-// The kinds of cursor.
-const (
-	pageCursor byte = iota
-	watchCursor
-)
 
 // cursors are those of one query.
 type cursors struct {

@@ -105,7 +105,7 @@ func (w *watcher) begin(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	w.cursors, err = view.cursors(watchCursor, w.Node, w.keys)
+	w.cursors, err = view.cursors(layout.WatchCursor, w.Node, w.keys)
 	if err != nil || w.After == "" {
 		return err
 	}

@@ -16,12 +16,19 @@ type Cursor struct {
 	Seen log.Seq
 	// Epoch and Change are a watcher's place among the table's Changes.
 	Epoch, Change int64
-	// InRows says that rows are still to come. They are those after Key.
+	// InRows says that rows are still to come. Key says where they begin.
 	InRows bool
 	Key    []byte
 }
 
 const cursorSumBytes = 8
+
+// The kinds of query that give cursors.
+const (
+	PageCursor byte = iota
+	WatchCursor
+	BrowsingCursor // of package admin
+)
 
 // Scope returns that of a query: its kind, the table that it reads, and its keys.
 func Scope(kind byte, storePrefix []byte, variant uint64, keys KeyRange) []byte {
