@@ -15,8 +15,28 @@ import (
 
 func init() {
 	fixtures["tables"] = buildTables
+	fixtures["stocked"] = buildStocked
 	fixtures["logged"] = buildLogged
 	fixtures["pushed"] = buildPushed
+}
+
+// buildStocked runs the application stock, whose table has an index.
+func buildStocked(ctx context.Context, db *streambed.DB) error {
+	items := streambed.Topic[string, string]{Name: "items", Config: streambed.TopicConfig{Partitions: 1}}
+	var messages []streambed.Message[string, string]
+	for _, item := range [][2]string{{"tea", "top"}, {"jam", "top"}, {"oil", "low"}, {"wax", "\x1b[2J"}} {
+		messages = append(messages, streambed.Message[string, string]{Key: item[0], Value: item[1], Time: time.UnixMilli(0)})
+	}
+	if err := writeMessages(ctx, db, items, messages...); err != nil {
+		return err
+	}
+	stock := streams.New("stock")
+	streams.Index(streams.Table(stock, items), "by-shelf", func(_, shelf string) string { return shelf })
+	app, err := streams.Start(ctx, db, stock, nil)
+	if err != nil {
+		return err
+	}
+	return errors.Join(app.CatchUp(ctx), app.Close())
 }
 
 // buildLogged runs the application audit, which has a changelog, over the compacted topic roles.

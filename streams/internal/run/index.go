@@ -7,9 +7,14 @@ func (n *Node) indexedStore() string {
 	if n.Store == nil || n.Store.Kind != layout.KindIndex {
 		return ""
 	}
+	return n.indexedNode().Store.Name
+}
+
+// indexedNode returns the step that keeps the rows of an index, from which the index gets its events.
+func (n *Node) indexedNode() *Node {
 	table := n.Inputs[0]
 	for table.Store == nil {
 		table = table.Inputs[0]
 	}
-	return table.Store.Name
+	return table
 }

@@ -120,7 +120,7 @@ func (x *executor) recordChanges(writes *state.Writes) (ops []store.Op, err erro
 	}
 	w := &x.app.views.watched
 	if !w.loaded {
-		ops, err = w.load(x.graph)
+		ops, err = w.load(x.app.graph)
 		if err != nil {
 			return nil, err
 		}
@@ -140,7 +140,7 @@ func (x *executor) recordChanges(writes *state.Writes) (ops []store.Op, err erro
 // recordChangesOf returns nil if there is nothing to write. It keeps nothing in memory, since Erase edits the changes too.
 func (x *executor) recordChangesOf(id tableID, t watchedTable, writes *state.Writes) (store.Op, error) {
 	db, limit := x.app.db.Store(), x.app.maxChangedKeys()
-	keys, err := x.graph.Table(t.node).ChangedKeys(db, writes)
+	keys, err := x.app.graph.Table(t.node).ChangedKeys(db, writes)
 	if err != nil || len(keys) == 0 && !t.joined {
 		return nil, err
 	}
