@@ -3,6 +3,7 @@ package manual
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log"
@@ -67,6 +68,9 @@ var (
 	c           *consumer.Consumer[string, Order]
 	t           *streams.Topology
 	readings    streams.KStream[string, Reading]
+	app         *streams.App
+	ordersByID  streams.KTable[string, Order]
+	byCustomer  streams.KIndex[string, string, Order]
 
 	id        string
 	cents     int64

@@ -54,7 +54,7 @@ func (it *Iter) Last() bool { return it.iter.Last() }
 func (it *Iter) Next() bool { return it.iter.Next() }
 
 // Prev moves to the key before.
-func (it *Iter) Prev() bool { return it.iter.(interface{ Prev() bool }).Prev() }
+func (it *Iter) Prev() bool { return it.iter.Prev() }
 
 // Find moves to exactly key. It uses the bloom filters.
 func (it *Iter) Find(key []byte) bool { return it.iter.SeekPrefixGE(key) }

@@ -84,8 +84,12 @@ func (a *App) logChanges(w *state.Writes, to *outputs) error {
 	return nil
 }
 
-// add logs one key of the store, given without the store's prefix.
+// add logs one key of the store, given without the store's prefix. The changed keys of a watched table
+// belong to this database alone, and all else that a plain store has follows from its rows.
 func (c changelog) add(to *outputs, key, value []byte, now int64) (err error) {
+	if part := key[0]; part == layout.PartChanges || c.spec.Plain && part != layout.PartRows {
+		return nil
+	}
 	r := typed.Placed{Entry: log.Entry{Value: value, Time: now}}
 	r.Key, err = c.loggedKey(key)
 	if err == nil && c.spec.Plain && value != nil {
@@ -112,6 +116,9 @@ func (c changelog) restore(to *state.Writes, r *log.Record) error {
 	value := r.Value
 	if c.spec.Plain && value != nil {
 		value = append(layout.AppendRowTime(nil, r.Time), value...)
+		if c.spec.ExpiryMillis > 0 {
+			to.Put(c.prefix, c.spec.ExpiryEntry(r.Time, key[1:]), []byte{})
+		}
 	}
 	to.Put(c.prefix, key, value)
 	return nil
@@ -227,11 +234,7 @@ func (a *App) relog(ctx context.Context, c changelog) (_ *topiclog.Topic, err er
 	}
 	now := a.db.Clock().Now().UnixMilli()
 	err = store.Walk(ctx, a.db.Store(), c.prefix, store.After(c.prefix), func(key, value []byte) error {
-		key = key[len(c.prefix):]
-		if layout.IsChange(key) {
-			return nil
-		}
-		if err := c.add(&out, key, append([]byte{}, value...), now); err != nil || out.size() < copyBytes {
+		if err := c.add(&out, key[len(c.prefix):], append([]byte{}, value...), now); err != nil || out.size() < copyBytes {
 			return err
 		}
 		return commit()

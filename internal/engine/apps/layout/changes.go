@@ -1,7 +1,6 @@
 package layout
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/binary"
 	"math/rand/v2"
@@ -221,6 +220,3 @@ func (c *Changes) erase(src store.Source, rows KeyRange, put Put) error {
 	})
 	return cmp.Or(err, damage)
 }
-
-// IsChange reports whether the key of an entry, from its part on, is in PartChanges.
-func IsChange(key []byte) bool { return bytes.HasPrefix(key, []byte{PartChanges}) }
