@@ -105,30 +105,29 @@ func Walk(from Ordered, lower, upper []byte, visit func(key, value []byte) bool)
 	}
 }
 
-// Sample visits about limit entries, or all if there are no more, until visit returns false. It halves the
+// Sample visits up to limit entries, or all if there are no more, until visit returns false. It halves the
 // space of keys over and over, so it meets each way in which they begin before it meets many that begin alike.
 func (c Committed) Sample(limit int, visit func(Entry) bool) error {
 	type gap struct{ lower, upper []byte } // between two keys that have been visited
-	var gaps []gap
 	var failure error
-	// first visits the first entry of a range, unless that is a key which is known.
-	first := func(keys layout.KeyRange, known []byte) []byte {
+	// first visits the first entry of a range, unless its key is known.
+	first := func(keys layout.KeyRange, known ...[]byte) []byte {
 		batch, _, err := ReadBatch(c, keys, 1)
 		failure = cmp.Or(failure, err)
-		if len(batch) == 0 {
+		if len(batch) == 0 || limit <= 0 {
 			limit = 0
 			return nil
 		}
-		if known == nil || !bytes.Equal(batch[0].Key, known) {
+		if len(known) == 0 || !bytes.Equal(batch[0].Key, known[0]) {
 			limit--
-			if limit >= 0 && !visit(batch[0]) {
+			if !visit(batch[0]) {
 				limit = 0
 			}
 		}
 		return batch[0].Key
 	}
-	lowest := first(layout.KeyRange{}, nil)
-	gaps = append(gaps, gap{lowest, first(layout.KeyRange{Reverse: true}, lowest)})
+	lowest := first(layout.KeyRange{})
+	gaps := []gap{{lowest, first(layout.KeyRange{Reverse: true}, lowest)}}
 	for ; len(gaps) > 0 && limit > 0 && failure == nil; gaps = gaps[1:] {
 		g := gaps[0]
 		if bytes.Equal(g.lower, g.upper) {
