@@ -101,7 +101,8 @@ func Get(src Source, key []byte) (value []byte, ok bool, err error) {
 }
 
 // GetEach calls visit with the index and the value of each of the keys that src has after a prefix, until
-// visit returns false. The value is valid during the call. It is quicker than a Get for each.
+// visit returns false. The value is valid during the call. It is for keys that are likely to be there, and
+// does without the bloom filters: where those outgrow the cache, reading one costs far more than it saves.
 func GetEach(src Source, prefix []byte, keys [][]byte, visit func(index int, value []byte) bool) (err error) {
 	if len(keys) == 0 {
 		return nil
@@ -113,8 +114,9 @@ func GetEach(src Source, prefix []byte, keys [][]byte, visit func(index int, val
 	defer func() { err = it.Close() }()
 	var whole []byte
 	for i, key := range keys {
-		whole = append(append(whole[:0], prefix...), key...)
-		found := it.Find(whole)
+		whole = append(append(append(whole[:0], prefix...), key...), 0)
+		it.SetBounds(whole[:len(whole)-1], whole) // it copies them
+		found := it.First()
 		var value []byte
 		if found {
 			value = it.Value()
