@@ -152,6 +152,32 @@ func TestAFailingIndexFunctionSetsItsWholeRecordAside(t *testing.T) {
 	expectKeys(t, index.Find(app, "y"), "a b")
 }
 
+func TestAnIndexIsRebuiltOnlyIfItsFunctionHasChanged(t *testing.T) {
+	db, before := streambedtest.Open(t), ""
+	feed(t, db, input, numberedRows(3000, "shipped")+"k1500=disputed z=")
+	for _, c := range []struct {
+		hidden, renamed string
+		rebuilt         bool
+		find, want      string
+	}{
+		{"none", "none", true, "disputed", "k1500"},
+		{"none", "none", false, "", "z"},
+		{"none", "disputed", true, "renamed", "k1500"}, // one row among more than a sample has
+		{"", "disputed", true, "", ""},
+		{"none", "disputed", true, "", "z"},
+	} {
+		topology := streams.New("app")
+		shown := streams.Table(topology, input).Filter(func(_, value string) bool { return value != c.hidden })
+		index := streams.Index(shown, "index", func(_, value string) string { return strings.Replace(value, c.renamed, "renamed", 1) })
+		app := caughtUp(t, db, topology, nil)
+		expectKeys(t, index.Find(app, c.find), c.want)
+		expect.OK(t, app.Close())
+		now := string(prefixOfStore(t, db, "index"))
+		expect.Equal(t, now != before, c.rebuilt, fmt.Sprint(c))
+		before = now
+	}
+}
+
 func TestAQueryRefusesARowThatTheIndexFunctionPutsElsewhere(t *testing.T) {
 	db, suffix := streambedtest.Open(t), ""
 	topology, _, index := indexedInput(func(_, value string) string { return value + suffix })

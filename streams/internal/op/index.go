@@ -49,6 +49,7 @@ func NewIndex(step *flow.Step, in *Table, indexing Indexing) *Index {
 	return x
 }
 
+// take may be given a row that it has had before, as it is by a backfill.
 func (x *Index) take(e *flow.Event) {
 	var err error
 	x.rowKey, err = x.table.Keys().Append(x.rowKey[:0], e.Key)
@@ -60,8 +61,12 @@ func (x *Index) take(e *flow.Event) {
 		return
 	}
 	key, v, err := x.asStored(e)
+	if !x.step.Check(err) {
+		return
+	}
+	indexKey, err := x.indexer.keyOf(key, x.lookup.deriveFrom(key, v, 0))
 	if x.step.Check(err) {
-		x.add(x.rowKey, key, v)
+		x.set(x.rowKey, indexKey)
 	}
 }
 
@@ -81,25 +86,6 @@ func (x *Index) asStored(e *flow.Event) (key, v untyped.Ref, err error) {
 		return key, v, err
 	}
 	return key, x.lookup.stored, k.Values.Decode(x.scratch, x.lookup.stored)
-}
-
-// Add indexes an entry of the rows in the table's store. It may have been indexed before.
-func (x *Index) Add(storedKey, storedRow []byte) {
-	k := x.table.keeper
-	_, encoded, err := layout.SplitRow(storedRow)
-	if err == nil {
-		err = cmp.Or(k.Keys.Decode(storedKey, x.key), k.Values.Decode(encoded, x.lookup.stored))
-	}
-	if x.table.Store().Check(err) {
-		x.add(storedKey, x.key, x.lookup.stored)
-	}
-}
-
-func (x *Index) add(rowKey []byte, key, v untyped.Ref) {
-	indexKey, err := x.indexer.keyOf(key, x.lookup.deriveFrom(key, v, 0))
-	if x.step.Check(err) {
-		x.set(rowKey, indexKey)
-	}
 }
 
 // set gives a row an index key, or none if that is nil.
