@@ -195,6 +195,37 @@ func TestListsKeepTheCodecsThatTheirValuesNeed(t *testing.T) {
 	expect.Equal(t, rows(t, app, digits), "all=[53 52]")
 }
 
+func TestASummaryIsATableLikeAnyOther(t *testing.T) {
+	db, topology := streambedtest.Open(t), streams.New("app")
+	byLetter := streams.GroupTableBy(streams.Table(topology, input), func(_, value string) string { return value[:1] })
+	top := streams.TopN(byLetter, "top", 2, verbatim, streams.Changelog())
+	largest := streams.Max(byLetter, "max", verbatim)
+	joined := streams.JoinTables(largest, spelled(top), "joined", pair)
+	byLength := streams.Index(top, "by-length", func(_ string, list []string) string { return strconv.Itoa(len(list)) })
+	feed(t, db, input, "1=a1 2=a2 3=a3 4=b4 5=c5")
+	app := caughtUp(t, db, topology, nil)
+
+	var seen []string
+	for change, err := range streams.Watch(t.Context(), app, top) {
+		expect.OK(t, err)
+		seen = append(seen, fmt.Sprint(change.Key, change.Value, change.Deleted))
+		if len(seen) == 3 {
+			feed(t, db, input, "3=- 5=-")
+		}
+		if len(seen) == 5 {
+			break
+		}
+	}
+	expect.Equal(t, seen, []string{"a[a3 a2] false", "b[b4] false", "c[c5] false", "a[a2 a1] false", "c[] true"})
+	expect.Equal(t, rows(t, app, joined), "a=a2+[a2 a1] b=b4+[b4]")
+	var single []string
+	for row, err := range byLength.Find(app, "1") {
+		expect.OK(t, err)
+		single = append(single, row.Key)
+	}
+	expect.Equal(t, single, []string{"b"})
+}
+
 func TestLargeSessionsMergeAndExpire(t *testing.T) {
 	db, topology := streambedtest.Open(t), streams.New("app")
 	sessions := streams.Sessions(streams.From(topology, input).GroupByKey(), 10*time.Millisecond, time.Second)

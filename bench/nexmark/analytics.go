@@ -27,7 +27,9 @@ func between(t, first, last time.Time) bool { return !t.Before(first) && !t.Afte
 func Q9(t *streams.Topology) streams.KTable[int64, ExpandedBid] {
 	bids := streams.JoinStreams(streams.From(t, Bids), streams.From(t, Auctions), "bids", streams.Unbounded(),
 		func(_ int64, b Bid, a Auction) ExpandedBid { return ExpandedBid{b, a} })
-	valid := bids.Filter(func(_ int64, e ExpandedBid) bool { return between(e.Bid.DateTime, e.Auction.DateTime, e.Auction.Expires) })
+	valid := bids.Filter(func(_ int64, e ExpandedBid) bool {
+		return between(e.Bid.DateTime, e.Auction.DateTime, e.Auction.Expires)
+	})
 	return streams.MaxBy(valid.GroupByKey(), "winners", func(e ExpandedBid) int64 { return e.Bid.Price })
 }
 
