@@ -43,22 +43,3 @@ func (db *DB) Trim(ctx context.Context, topic string, before ...Position) error 
 	}
 	return db.engine().Cleaner().Trim(ctx, t, offsets)
 }
-
-// Erase removes every record of key that was committed before the call, tombstones
-// too, and returns once none of the database's files holds them. Without IndexKeys
-// it reads the whole topic. After an error, call it again.
-//
-// It leaves nothing behind to tell readers, and does not reach what was derived
-// from the records, such as an application's tables, nor backups.
-func (t Topic[K, V]) Erase(ctx context.Context, db *DB, key K) error {
-	// Erasing from a misspelt name must not succeed by creating the topic.
-	if _, err := db.topic(t.Name); err != nil {
-		return err
-	}
-	k, err := findKey(ctx, db, &t, key)
-	if err != nil {
-		return err
-	}
-	_, err = db.engine().Cleaner().Erase(ctx, k.topic, k.encoded)
-	return err
-}

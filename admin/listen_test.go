@@ -136,7 +136,8 @@ func TestAStalledBackupDelaysNeitherEraseNorClose(t *testing.T) {
 	}
 	began := time.Now()
 	drain := stall()
-	expect.OK(t, service.Erase(t.Context(), "t", []byte("ada")))
+	_, err := service.Erase(t.Context(), "t", []byte("ada"))
+	expect.OK(t, err)
 	expect.Error(t, drain(), remote.ErrNoAnswer)
 
 	drain = stall()

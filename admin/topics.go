@@ -79,10 +79,9 @@ var compactCall = remote.DefineAction("Compact", func(ctx context.Context, db *s
 	return db.Compact(ctx, topic)
 })
 
-// Erase is [streambed.Topic.Erase] for a key as it is stored.
-func (s *Service) Erase(ctx context.Context, topic string, key []byte) error {
-	_, err := command.Erase.Call(ctx, s.conn(), command.Erasure{Topic: command.Named(topic), Key: string(key)})
-	return err
+// Erase is [streambed.Topic.Erase] for a key as it is stored, and returns its report.
+func (s *Service) Erase(ctx context.Context, topic string, key []byte) (streambed.ErasureReport, error) {
+	return command.Erase.Call(ctx, s.conn(), command.Erasure{Topic: command.Named(topic), Key: string(key)})
 }
 
 // Promote makes an ordinary topic of a mirror, as kafka.Promote does. It leaves any other topic as it is.

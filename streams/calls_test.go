@@ -10,6 +10,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/ground/expect"
+	"github.com/streambed/streambed/internal/typed/access"
 	"github.com/streambed/streambed/streambedtest"
 	"github.com/streambed/streambed/streams"
 )
@@ -76,14 +77,16 @@ func TestACallAfterTheRoundCanEraseInsideACommitOfTheInput(t *testing.T) {
 			if value == "erase" {
 				ctx, cancel := context.WithTimeout(ctx, time.Minute)
 				defer cancel()
-				erased <- input.Erase(ctx, db, key)
+				erased <- lookup.Erase(ctx, db, key)
 				<-proceed
 			}
 			return nil
 		}, streams.AtMostOnce())
+		feed(t, db, lookup, "a=1")
 		feed(t, db, input, "a=1 a=2 a=erase b=1")
 		app := start(t, db, topology, &streams.Options{MaxRoundRecords: 1})
 		err := <-erased
+		expect.OK(t, access.Engine(db).Eraser().Await(t.Context())) // for which the application gives up its snapshot
 		time.AfterFunc(time.Second, func() { close(proceed) })
 		got := rows(t, app, counts)
 		<-proceed
@@ -155,6 +158,6 @@ func TestACallCanEraseWhileItsRoundReadsFromDisk(t *testing.T) {
 	defer cancel()
 	app := start(t, db, topology, nil)
 	expect.OK(t, app.CatchUp(ctx))
-	expect.Equal(t, rows(t, app, counts), "a=2 b=1")
+	expect.Equal(t, rows(t, app, counts), "")
 	expect.Equal(t, written(t, db, input), "")
 }

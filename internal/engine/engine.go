@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed/internal/engine/cleaner"
+	"github.com/streambed/streambed/internal/engine/erasure"
 	"github.com/streambed/streambed/internal/engine/group"
 	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/engine/topiclog"
@@ -31,6 +32,7 @@ type DB struct {
 	log     *topiclog.Log
 	groups  *group.Groups
 	cleaner *cleaner.Cleaner
+	eraser  *erasure.Eraser
 	clock   clock.Clock
 	logger  *slog.Logger
 
@@ -94,6 +96,7 @@ func (db *DB) start(cleanInBackground bool) (err error) {
 	if db.cleaner, err = cleaner.Start(db.store, db.log, db.groups, db.tracker, db.logger, cleanInBackground); err != nil {
 		return err
 	}
+	db.eraser = erasure.Open(db.store, db.log, db.cleaner, db.logger)
 	db.stopWatching = db.tracker.Watch(db.clockStepped)
 	return nil
 }
@@ -109,6 +112,9 @@ func (db *DB) Groups() *group.Groups { return db.groups }
 
 // Cleaner returns what applies retention and compaction.
 func (db *DB) Cleaner() *cleaner.Cleaner { return db.cleaner }
+
+// Eraser returns what erases keys.
+func (db *DB) Eraser() *erasure.Eraser { return db.eraser }
 
 // Clock returns the source of wall time.
 func (db *DB) Clock() clock.Clock { return db.clock }
@@ -178,7 +184,7 @@ func (db *DB) Running(name string) (app Application, ok bool) {
 	return app, ok
 }
 
-// Close stops the cleaner, what is attached, newest first, and then the store.
+// Close stops the eraser, the cleaner, what is attached, newest first, and then the store.
 // Later calls wait for the first and return nil.
 func (db *DB) Close() (err error) {
 	if db == nil || db.store == nil {
@@ -186,6 +192,7 @@ func (db *DB) Close() (err error) {
 	}
 	db.closing.Do(func() {
 		db.stopWatching()
+		db.eraser.Stop()
 		db.cleaner.Stop()
 		db.mu.Lock()
 		attached := db.mu.attached

@@ -81,13 +81,13 @@ type Erasure struct {
 	Key   string
 }
 
-// Erase removes every record of a key, and returns how many there were.
-var Erase = remote.Define("command.Erase", func(ctx context.Context, db *streambed.DB, e Erasure) (int64, error) {
+// Erase is [streambed.Topic.Erase], and returns its report.
+var Erase = remote.Define("command.Erase", func(ctx context.Context, db *streambed.DB, e Erasure) (streambed.ErasureReport, error) {
 	t, err := e.Topic.find(db)
 	if err != nil {
-		return 0, err
+		return streambed.ErasureReport{}, err
 	}
-	return access.Engine(db).Cleaner().Erase(ctx, t, []byte(e.Key))
+	return access.Engine(db).Eraser().Erase(ctx, t, []byte(e.Key))
 })
 
 // Promote makes an ordinary topic of a mirror. It leaves any other topic as it is.

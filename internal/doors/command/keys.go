@@ -7,6 +7,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/doors/remote"
+	"github.com/streambed/streambed/internal/typed/access"
 	"github.com/streambed/streambed/log"
 	"github.com/streambed/streambed/partition"
 )
@@ -18,10 +19,12 @@ type KeyQuery struct {
 }
 
 // A FoundKey has the encodings of a typed key that a topic has, and the number of their records.
-// If there is no record it has the likeliest encoding, since files may still hold some that were removed.
+// If there is no record it has every encoding, since tables and files may still hold what was removed.
 type FoundKey struct {
 	Encodings []string
 	Records   int64
+	// HasApplications says that some application has read the topic.
+	HasApplications bool
 }
 
 // FindKey looks for a key in all of a topic.
@@ -41,10 +44,16 @@ func findKey(ctx context.Context, db *streambed.DB, q KeyQuery) (found FoundKey,
 		found.Records++
 		return nil
 	})
-	if found.Records == 0 {
-		encodings[string(r.keys[0])] = true
+	if err != nil {
+		return found, err
+	}
+	for _, key := range r.keys {
+		if found.Records == 0 {
+			encodings[string(key)] = true
+		}
 	}
 	found.Encodings = slices.Sorted(maps.Keys(encodings))
+	found.HasApplications, err = access.Engine(db).Eraser().ReachesApplications(r.topic)
 	return found, err
 }
 

@@ -198,7 +198,7 @@ func TestAReadOnlyDatabaseIsLeftAlone(t *testing.T) {
 		changes := f.disk.Count(disktest.Changes, "")
 		f.advance(48 * time.Hour)
 		c := db.Cleaner()
-		_, eraseErr := c.Erase(f.Context(), f.topic, []byte("a"))
+		_, eraseErr := db.Eraser().Erase(f.Context(), f.topic, []byte("a"))
 		for _, err := range []error{c.Compact(f.Context(), f.topic), c.Trim(f.Context(), f.topic, nil), eraseErr} {
 			if !errors.Is(err, errs.ReadOnly) {
 				t.Errorf("got %v, want %v", err, errs.ReadOnly)

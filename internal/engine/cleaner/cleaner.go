@@ -150,12 +150,12 @@ func (c *Cleaner) Trim(ctx context.Context, t *topiclog.Topic, before map[int]in
 	return c.topic(t).trim(ctx, before, nil)
 }
 
-// Erase removes every record of key from t, and from the database's files. It returns how many there were.
-func (c *Cleaner) Erase(ctx context.Context, t *topiclog.Topic, key []byte) (records int64, _ error) {
+// Erase removes an erasure's records from t, and returns how many there were.
+func (c *Cleaner) Erase(ctx context.Context, t *topiclog.Topic, e *topiclog.Erasure) (records int64, _ error) {
 	if err := c.writable(ctx, t); err != nil {
 		return 0, err
 	}
-	removed, err := t.Erase(ctx, key)
+	removed, err := t.Erase(ctx, e)
 	c.topic(t).recordWork(removed)
 	return removed.Records, err
 }

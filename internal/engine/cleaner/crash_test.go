@@ -110,7 +110,7 @@ func TestACrashDuringEraseLeavesTheKeysNewestRecords(t *testing.T) {
 	want := f.table()
 	key := []byte("2")
 	erase := func() {
-		_, err := f.db.Cleaner().Erase(t.Context(), f.topic, key)
+		_, err := f.db.Eraser().Erase(t.Context(), f.topic, key)
 		expect.OK(f, err)
 	}
 	f.afterEachCrash(erase, func(f *fixture) {

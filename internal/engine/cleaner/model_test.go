@@ -64,7 +64,7 @@ func (m *model) step() {
 		m.cut(before)
 	case n < 93:
 		key := m.key()
-		_, err := m.db.Cleaner().Erase(m.Context(), m.topic, key)
+		_, err := m.db.Eraser().Erase(m.Context(), m.topic, key)
 		expect.OK(m, err)
 		m.records = slices.DeleteFunc(m.records, func(r log.Record) bool { return bytes.Equal(r.Key, key) })
 	case n < 97:

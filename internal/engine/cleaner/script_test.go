@@ -88,7 +88,7 @@ func (s *script) run(command string, args []string) {
 	case "trim":
 		s.trim(s.partition, s.number(args[0]))
 	case "erase":
-		_, err := s.db.Cleaner().Erase(s.Context(), s.topic, []byte(args[0]))
+		_, err := s.db.Eraser().Erase(s.Context(), s.topic, []byte(args[0]))
 		expect.OK(s, err)
 	case "hold":
 		s.hold(s.partition, s.number(args[0]))

@@ -3,59 +3,78 @@ package topiclog
 import (
 	"bytes"
 	"context"
-	"math"
 
 	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/log"
 )
 
-// Erase removes every record of key that is visible when it is called, oldest
-// first, and returns once no file of the database holds them.
-func (t *Topic) Erase(ctx context.Context, key []byte) (Removed, error) {
-	var total Removed
+// An Erasure says which records to remove from a topic. It can be carried out again, and
+// then reads only what has been written since.
+type Erasure struct {
+	// Key, if it is not nil, is the key of those records.
+	Key []byte
+	// Matches picks them otherwise. It is asked only about records that have a key.
+	Matches func(*log.Record) bool
+
+	done []int64 // by partition, the offset up to which the records are gone
+}
+
+func (e *Erasure) keeps(r *log.Record) bool {
+	if e.Key == nil {
+		return r.Key == nil || !e.Matches(r)
+	}
+	return r.Key == nil || !bytes.Equal(r.Key, e.Key)
+}
+
+// Erase removes those of an erasure's records that are visible when it is called, oldest
+// first. The files keep them until the store has scrubbed the ErasedRanges.
+func (t *Topic) Erase(ctx context.Context, e *Erasure) (total Removed, _ error) {
 	erase := func(partition int, within offsetRange) error {
-		removed, err := t.Rewrite(ctx, Rewrite{
-			Partition: partition, From: within.from, To: within.to,
-			Keep: func(r *log.Record) bool { return r.Key == nil || !bytes.Equal(r.Key, key) },
-		})
+		removed, err := t.Rewrite(ctx, Rewrite{Partition: partition, From: within.from, To: within.to, Keep: e.keeps})
 		total.Records += removed.Records
 		total.Bytes += removed.Bytes
 		return err
 	}
-	find := t.visitAll
-	if t.indexed() {
-		find = t.visitIndexed
-	}
-	ranges, err := find(key, erase)
-	if err == nil && t.indexed() {
-		err = t.eraseTrimMark(ctx, hashKey(key))
-	}
-	if err != nil {
-		return total, err
-	}
-	// Even if nothing was found: the files may still have what was compacted or
-	// trimmed away, or what an Erase that was cut short removed.
-	return total, t.log.store.Scrub(ctx, ranges...)
-}
-
-// visitAll visits all of the topic, and returns the keys that it is stored under.
-func (t *Topic) visitAll(_ []byte, visit func(partition int, _ offsetRange) error) ([][2][]byte, error) {
-	for partition, bounds := range t.log.Cut(t)[0] {
-		if err := visit(partition, offsetRange{bounds.Start, bounds.End}); err != nil {
-			return nil, err
+	if e.Key != nil && t.indexed() {
+		if err := t.visitIndexed(e.Key, erase); err != nil {
+			return total, err
 		}
+		return total, t.eraseTrimMark(ctx, hashKey(e.Key))
 	}
-	return [][2][]byte{prefixRange(keyspace.Batches.Topic(t.id))}, nil
+	for partition, bounds := range t.log.Cut(t)[0] {
+		if partition == len(e.done) {
+			e.done = append(e.done, 0)
+		}
+		if err := erase(partition, offsetRange{e.done[partition], bounds.End}); err != nil {
+			return total, err
+		}
+		e.done[partition] = bounds.End
+	}
+	return total, nil
 }
 
-// visitIndexed is visitAll for only the places that the index has for key.
-func (t *Topic) visitIndexed(key []byte, visit func(partition int, _ offsetRange) error) ([][2][]byte, error) {
+// ErasedRanges returns the store's keys under which an erasure's records and their index entries
+// can have been. They tell next to nothing about its key, so they may be stored.
+func (t *Topic) ErasedRanges(e *Erasure) [][2][]byte {
+	batches, index := keyspace.Batches.Topic(t.id), keyspace.KeyIndex.Topic(t.id)
+	if !t.indexed() {
+		return [][2][]byte{prefixRange(batches)}
+	}
+	if p, err := t.partitionOfKey(e.Key); e.Key != nil && err == nil {
+		batches = keyspace.Batches.Partition(t.id, p.index)
+		index = append(index, hashKey(e.Key)[0])
+	}
+	return [][2][]byte{prefixRange(batches), prefixRange(index)}
+}
+
+// visitIndexed visits the places that the index has for key.
+func (t *Topic) visitIndexed(key []byte, visit func(partition int, _ offsetRange) error) error {
 	// Records this close share a visit, which spares commits and rewrites.
 	const nearOffsets = 1024
 	p, err := t.partitionOfKey(key)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	hash := hashKey(key)
 	end := t.log.Cut(t)[0][p.index].End
@@ -77,16 +96,13 @@ func (t *Topic) visitIndexed(key []byte, visit func(partition int, _ offsetRange
 			err = visit(p.index, next)
 		}
 		if err != nil {
-			return nil, err
+			return err
 		}
 		if !found {
 			break
 		}
 	}
-	return [][2][]byte{
-		prefixRange(keyspace.Batches.Partition(t.id, p.index)),
-		{t.trimMarkKey(hash), t.indexKey(hash, math.MaxInt64)},
-	}, t.Err()
+	return t.Err()
 }
 
 func prefixRange(prefix []byte) [2][]byte { return [2][]byte{prefix, store.After(prefix)} }

@@ -114,6 +114,11 @@ func Start(ctx context.Context, db *engine.DB, name string, nodes []*Node, opts 
 			a.finish(err)
 		}
 	}()
+	started, err := a.joinErasures(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer started()
 	if err := a.prepare(ctx); err != nil {
 		return nil, err
 	}
@@ -233,7 +238,7 @@ func (a *App) CatchUp(ctx context.Context) error {
 			return err
 		}
 	}
-	return nil
+	return a.db.Eraser().Await(ctx) // for the erasures that the topology's functions have begun
 }
 
 // WaitFor returns once the record at an offset is processed and durable.

@@ -70,7 +70,11 @@ func (a *App) saveChanges(ctx context.Context, c *changes, outdated []*topiclog.
 		}
 	}
 	updates, err := a.updateCatalog(ctx, c, reprocessing)
-	ops = append(ops, updates...)
+	if err != nil {
+		return err
+	}
+	trails, err := a.retrace()
+	ops = slices.Concat(ops, updates, trails)
 	if err != nil || len(ops) == 0 {
 		return err
 	}

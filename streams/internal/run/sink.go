@@ -61,7 +61,7 @@ func WriteChosen(g *Graph, step, in *flow.Step, choose Chooser) {
 		name, target, err := choose(e, isKnown)
 		if target != nil && err == nil {
 			var topic *topiclog.Topic
-			if topic, err = g.declareChosen(target.Spec); err == nil {
+			if topic, err = g.declareChosen(step, target.Spec); err == nil {
 				known[name] = bound{target, topic}
 			}
 		}
@@ -71,7 +71,7 @@ func WriteChosen(g *Graph, step, in *flow.Step, choose Chooser) {
 	})
 }
 
-func (g *Graph) declareChosen(topic *typed.Spec) (*topiclog.Topic, error) {
+func (g *Graph) declareChosen(step *flow.Step, topic *typed.Spec) (*topiclog.Topic, error) {
 	// Start cannot see such a topic, so it cannot rule out a cycle or wait for it.
 	if g.input(topic.Name) != nil {
 		return nil, fmt.Errorf("the application reads %s, so only To can write it", topic.Name)
@@ -79,7 +79,11 @@ func (g *Graph) declareChosen(topic *typed.Spec) (*topiclog.Topic, error) {
 	if IsChangelog(g.app.name, g.app.nodes, topic.Name) {
 		return nil, fmt.Errorf("%s is the changelog of one of the application's stores; choose another topic", topic.Name)
 	}
-	return g.app.declare(context.Background(), topic.Declaration)
+	declared, err := g.app.declare(context.Background(), topic.Declaration)
+	if err != nil {
+		return nil, err
+	}
+	return declared, g.noteChosen(step.ID, topic.Name)
 }
 
 // write leaves the encoded record in s.record.

@@ -94,8 +94,6 @@ type Store struct {
 	Copy uint64 `json:"copy,omitempty"`
 	// Indexes is the name of the store whose rows an index finds.
 	Indexes string `json:"indexes,omitempty"`
-	// KeyedBy are the topics whose records' keys are the store's, inside any windows. It is sorted.
-	KeyedBy []string `json:"keyedBy,omitempty"`
 }
 
 // A Migration is an unfinished copy of a store with Format1Keys, in which the keys sort by

@@ -92,9 +92,8 @@ func traceStore(name string, store Schema, input int, t Trail) (kept, passed []T
 		return []Trail{t.under(OtherKey).into(name, side)}, []Trail{t}
 	case store.Kind == KindForeignKeyJoin && input == 1:
 		if t.Reach == OwnKey {
-			kept = []Trail{t.into(name, ForeignSide)}
+			return []Trail{t.into(name, ForeignSide)}, []Trail{t.under(Retractable)}
 		}
-		t = t.under(Retractable)
 	case store.Kind == KindStreamJoin:
 		side = [...]Side{LeftSide, RightSide}[min(input, 1)]
 	case store.Kind == KindSuppression: // it holds a retraction back
@@ -103,7 +102,7 @@ func traceStore(name string, store Schema, input int, t Trail) (kept, passed []T
 	if store.Window != "" && t.Reach == OwnKey {
 		t.Windows++
 	}
-	return append(kept, t.into(name, side)), []Trail{t}
+	return []Trail{t.into(name, side)}, []Trail{t}
 }
 
 // traceUses returns the trails into a processor's stores. They are taken to have the keys of its

@@ -1,0 +1,129 @@
+package erasure
+
+import (
+	"context"
+
+	"github.com/streambed/streambed/compact"
+	"github.com/streambed/streambed/internal/engine/apps/layout"
+	"github.com/streambed/streambed/internal/engine/keyspace"
+	"github.com/streambed/streambed/internal/engine/topiclog"
+	"github.com/streambed/streambed/internal/ground/store"
+)
+
+// A job is the erasure of one key.
+type job struct {
+	*Eraser
+	topic  *topiclog.Topic
+	key    []byte
+	source topiclog.Erasure
+
+	// erasures has those of the other topics, by target, so that a second pass reads only what is new.
+	erasures map[string]*topiclog.Erasure
+	// held has the applications that are halted, with what each has retracted.
+	held map[string]*Retraction
+	// intent is where the job is stored, if it is. sweeping says that it is in the midst of step 5.
+	intent   []byte
+	sweeping bool
+	// ranges are the store's keys to scrub.
+	ranges [][2][]byte
+	report report
+}
+
+func (e *Eraser) newJob(t *topiclog.Topic, key []byte) *job {
+	return &job{
+		Eraser: e, topic: t, key: key, source: topiclog.Erasure{Key: key},
+		erasures: map[string]*topiclog.Erasure{}, held: map[string]*Retraction{},
+	}
+}
+
+func (j *job) eraseSource(ctx context.Context) error {
+	records, err := j.cleaner.Erase(ctx, j.topic, &j.source)
+	j.report.records += records
+	return err
+}
+
+// remove takes the steps up to the scrubbing of the files, once eraseSource has been called.
+func (j *job) remove(ctx context.Context) error {
+	// Even if nothing is found: the files may still have what was compacted or trimmed away. And
+	// the cursors in catalogs, like intents, have keys.
+	j.ranges = append(j.topic.ErasedRanges(&j.source), prefixRange(keyspace.Apps.Key()), prefixRange(intentPrefix))
+	p, err := j.plan()
+	if err != nil {
+		return err
+	}
+	if err := j.eraseTopics(ctx, p.topics); err != nil {
+		return err
+	}
+	if len(p.apps) > 0 || j.hasApplications() { // one that is starting may be about to record its trails
+		err = j.holdAll(ctx)
+	} else {
+		j.report.unreached = p.unreached
+	}
+	if err != nil || j.intent == nil {
+		return err
+	}
+	return j.dropKeyFromIntent(context.WithoutCancel(ctx))
+}
+
+// eraseTopics passes over a topic that has been deleted, since that takes its records with it.
+func (j *job) eraseTopics(ctx context.Context, targets []topicTarget) error {
+	for _, target := range targets {
+		if j.erasures[target.id] == nil {
+			j.erasures[target.id] = &target.erasure
+			j.ranges = append(j.ranges, target.topic.ErasedRanges(&target.erasure)...)
+		}
+		if err := j.eraseTopic(ctx, target.topic, j.erasures[target.id]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (j *job) eraseTopic(ctx context.Context, t *topiclog.Topic, e *topiclog.Erasure) error {
+	records, err := j.cleaner.Erase(ctx, t, e)
+	j.report.removed(compact.Place{Topic: t.Name()}, records)
+	if t.Err() != nil {
+		return nil //nolint:nilerr // it has been deleted
+	}
+	return err
+}
+
+// finishHeld takes steps 4 and 5. It cannot be cancelled, since a store that is half swept must not be used.
+func (j *job) finishHeld(ctx context.Context, p *plan) error {
+	j.report.unreached = append(j.report.unreached, p.unreached...)
+	if len(p.apps) == 0 {
+		return nil
+	}
+	ctx = context.WithoutCancel(ctx)
+	if err := j.storeIntent(ctx); err != nil {
+		return err
+	}
+	j.sweeping = true
+	if err := j.eraseSource(ctx); err != nil && j.topic.Err() == nil {
+		return err
+	}
+	if err := j.eraseTopics(ctx, p.topics); err != nil {
+		return err
+	}
+	for _, app := range p.apps {
+		j.ranges = append(j.ranges, app.ranges()...)
+		if err := j.sweepApplication(ctx, app); err != nil {
+			return err
+		}
+	}
+	j.sweeping = false
+	return nil
+}
+
+// ranges returns the keys of all the stores that the erased records have fed.
+func (a *application) ranges() [][2][]byte {
+	ranges := [][2][]byte{prefixRange(layout.StorePrefix(a.catalog.ID, 0))}
+	for _, name := range a.fed {
+		for _, prefix := range a.prefixes(name) {
+			ranges = append(ranges, prefixRange(prefix))
+		}
+	}
+	return ranges
+}
+
+func prefixRange(prefix []byte) [2][]byte { return [2][]byte{prefix, store.After(prefix)} }
