@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/codec"
 	"github.com/streambed/streambed/internal/engine/apps/layout"
 	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
@@ -154,17 +155,32 @@ func TestAnErasureThatAFunctionAskedForSurvivesAPowerCut(t *testing.T) {
 	expect.Equal(t, filesWithErasedKey(t, crashed), nil)
 }
 
-// The twins' stores are in format 1, or in the midst of their migration, and they have recorded no trails.
-func TestEraseFromStoresOfFormat1(t *testing.T) {
+// halfMigrated returns a disk on which a power cut has left one of a twin's stores half copied.
+func halfMigrated(t *testing.T, keys codec.Codec[string]) *disktest.Disk {
 	random := rand.New(rand.NewPCG(1, 0))
+	disk := format1Disk(t)
+	for range 100 {
+		disk = cutMigration(t, disk, keys, random.IntN(40), random)
+		db := openTwins(t, disk.Crash(0, 0))
+		stores := slices.Collect(maps.Values(catalogOf(t, db, keys.Name()).Stores))
+		expect.OK(t, db.Close())
+		if slices.ContainsFunc(stores, func(s layout.Store) bool { return s.Migration.ID != 0 }) {
+			return disk
+		}
+	}
+	t.Fatal("no power cut came in the middle of a store")
+	return nil
+}
+
+// The twins' stores are in format 1, or in the midst of their migration.
+func TestEraseFromStoresOfFormat1(t *testing.T) {
 	for _, keys := range twinCodecs {
 		app := keys.Name()
-		isHalfCopied := func(s layout.Store) bool { return s.Migration.ID != 0 }
-		db := openTwins(t, format1Disk(t))
-		for app == "msgpack" && !slices.ContainsFunc(slices.Collect(maps.Values(catalogOf(t, db, app).Stores)), isHalfCopied) {
-			expect.OK(t, db.Close())
-			db = openTwins(t, cutMigration(t, format1Disk(t), keys, random.IntN(40), random))
+		disk := format1Disk(t)
+		if app == "msgpack" {
+			disk = halfMigrated(t, keys)
 		}
+		db := openTwins(t, disk)
 		for _, name := range []string{"people", "prices", "clicks", "views"} {
 			expect.OK(t, (&twin{keys: keys}).topic(name).Erase(t.Context(), db, "ada"))
 		}
