@@ -12,18 +12,20 @@ type CalendarUnit string
 
 // The units of a calendar. A Week begins on Monday, as in ISO 8601.
 const (
-	Day            = CalendarUnit(calendar.Day)
-	Week           = CalendarUnit(calendar.Week)
-	WeekFromSunday = CalendarUnit(calendar.WeekFromSunday)
-	Month          = CalendarUnit(calendar.Month)
-	Year           = CalendarUnit(calendar.Year)
+	Day              = CalendarUnit(calendar.Day)
+	Week             = CalendarUnit(calendar.Week)
+	WeekFromSunday   = CalendarUnit(calendar.WeekFromSunday)
+	WeekFromSaturday = CalendarUnit(calendar.WeekFromSaturday)
+	Month            = CalendarUnit(calendar.Month)
+	Year             = CalendarUnit(calendar.Year)
 )
 
 // Calendar returns the windows [start, end) that are the days, weeks, months or years of a time zone.
 // Each begins when the zone's clocks first reach its first date, so a day may last 23 or 25 hours.
 //
 // Like all times, a window's bounds are in UTC: its date is that of Start.In(zone).
-// The zone cannot be [time.Local], which differs from one machine to the next.
+// The zone cannot be [time.Local], which differs from one machine to the next. If its rules are
+// updated, the windows that have had records keep their bounds.
 func Calendar(unit CalendarUnit, zone *time.Location, grace time.Duration) Windows {
 	return Windows{periods: &calendar.Periods{Unit: calendar.Unit(unit), Zone: zone}, grace: grace}
 }
@@ -32,15 +34,10 @@ func Calendar(unit CalendarUnit, zone *time.Location, grace time.Duration) Windo
 func (s step) calendarSettings(periods *calendar.Periods, grace int64) layout.Settings {
 	settings := layout.Settings{Window: layout.CalendarWindows, Unit: string(periods.Unit), GraceMillis: grace}
 	if !periods.Unit.Known() {
-		s.refuse("the calendar's unit is %q; use Day, Week, WeekFromSunday, Month or Year", periods.Unit)
+		s.refuse("the calendar's unit is %q; use Day, Week, WeekFromSunday, WeekFromSaturday, Month or Year", periods.Unit)
 	}
-	switch periods.Zone {
-	case nil:
-		s.refuse("the calendar's zone is nil; use time.UTC, or a zone from time.LoadLocation")
-	case time.Local:
-		s.refuse("the calendar's zone is time.Local, which differs from one machine to the next; load the zone by its name")
-	default:
-		settings.Zone = calendar.ZoneName(periods.Zone)
-	}
+	var err error
+	settings.Zone, err = calendar.ZoneName(periods.Zone)
+	s.check(err)
 	return settings
 }

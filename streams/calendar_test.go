@@ -1,6 +1,7 @@
 package streams_test
 
 import (
+	"encoding/binary"
 	"fmt"
 	"math/rand/v2"
 	"strings"
@@ -109,11 +110,55 @@ func TestCalendarsThatAreRefused(t *testing.T) {
 		{streams.Calendar("hour", office, 0), streambed.ErrInvalid, `unit is "hour"`},
 		{streams.Calendar(streams.Day, nil, 0), streambed.ErrInvalid, "zone is nil"},
 		{streams.Calendar(streams.Day, time.Local, 0), streambed.ErrInvalid, "time.Local"},
+		{streams.Calendar(streams.Day, zoneWithRules("Local", 0, 1), 0), streambed.ErrInvalid, "time.Local"},
+		{streams.Calendar(streams.Day, zoneWithRules("", 0, 1), 0), streambed.ErrInvalid, "no name"},
+		{streams.Calendar(streams.Day, time.FixedZone("UTC+8", 8), 0), streambed.ErrInvalid, "8 seconds from UTC"},
+		{streams.Calendar(streams.Day, time.FixedZone("UTC+1", 3_600_000), 0), streambed.ErrInvalid, "less than a day"},
 		{streams.Calendar(streams.Day, office, -time.Second), streambed.ErrInvalid, "the grace"},
 		{streams.Calendar(streams.Week, office, 0), streams.ErrChanged, "windows of a week in UTC+01:00"},
 		{streams.Calendar(streams.Day, time.FixedZone("office", 7200), 0), streams.ErrChanged, "windows of a day in UTC+02:00"},
 	} {
 		_, err := streams.Start(t.Context(), db, countsByDate(c.windows, office), nil)
 		expect.Error(t, err, c.kind, c.cause)
+	}
+}
+
+// zoneWithRules returns a zone that is UTC until some second, and then some hours from that.
+func zoneWithRules(name string, changes int64, hours int32) *time.Location {
+	data := append([]byte("TZif"), make([]byte, 16)...)
+	const transitions, offsets, nameBytes = 1, 2, 2
+	for _, n := range []uint32{0, 0, 0, transitions, offsets, nameBytes, uint32(changes)} {
+		data = binary.BigEndian.AppendUint32(data, n)
+	}
+	data = append(data, 1, 0, 0, 0, 0, 0, 0) // the transition is to the second offset, and the first is zero
+	data = binary.BigEndian.AppendUint32(data, uint32(hours*3600))
+	return must(time.LoadLocationFromTZData(name, append(data, 0, 0, 'Z', 0)))
+}
+
+func TestAPeriodKeepsItsBoundsWhenTheZonesRulesChange(t *testing.T) {
+	date := func(month time.Month, day, hour int) time.Time {
+		return time.Date(2024, month, day, hour, 30, 0, 0, time.UTC)
+	}
+	changes := date(time.March, 20, 0).Unix()
+	for hours, want := range map[int32]string{
+		1:  "2024-03-01 for 744h0m0s: 3. 2024-04-01 for 719h0m0s: 1. ",
+		-1: "2024-03-01 for 744h0m0s: 3. 2024-04-01 for 721h0m0s: 1. ",
+	} {
+		db := streambedtest.Open(t)
+		months := func(hours int32) *streams.Topology {
+			return countsByDate(streams.Calendar(streams.Month, zoneWithRules("Somewhere", changes, hours), 0), time.UTC)
+		}
+		send(t, db, input, message{Key: "a", Value: "x", Time: date(time.March, 5, 12)})
+		expect.OK(t, caughtUp(t, db, months(0), nil).Close())
+
+		for _, at := range []time.Time{date(time.March, 25, 12), date(time.March, 31, 23), date(time.April, 1, 0)} {
+			send(t, db, input, message{Key: "a", Value: "x", Time: at})
+		}
+		expect.OK(t, start(t, db, months(hours), nil).AdvanceTo(t.Context(), date(time.June, 1, 0)))
+		var got strings.Builder
+		for _, r := range scan(t, db, totals) {
+			fmt.Fprintf(&got, "%s: %d. ", r.Key, r.Value)
+		}
+		expect.Equal(t, got.String(), want, fmt.Sprint("after a change by ", hours))
 	}
 }

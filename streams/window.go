@@ -113,6 +113,7 @@ func (g *grouping) aggregateWindows(next step, a *aggregation) *handle {
 	var inputs []op.SlidingInput
 	if settings.Window == layout.SlidingWindows {
 		inputs = g.slidingInputs(next, &a.folder)
+		settings.Streams = len(g.windows.cogrouped)
 	}
 	out, codecs := o.keepsWindows(a.name, &settings, in.keys, g.windows.of, a.values)
 	out.closes = true

@@ -2,7 +2,8 @@
 package calendar
 
 import (
-	"strings"
+	"errors"
+	"fmt"
 	"time"
 )
 
@@ -11,16 +12,20 @@ type Unit string
 
 // The units.
 const (
-	Day            Unit = "day"
-	Week           Unit = "week"
-	WeekFromSunday Unit = "week from Sunday"
-	Month          Unit = "month"
-	Year           Unit = "year"
+	Day              Unit = "day"
+	Week             Unit = "week"
+	WeekFromSunday   Unit = "week from Sunday"
+	WeekFromSaturday Unit = "week from Saturday"
+	Month            Unit = "month"
+	Year             Unit = "year"
 )
+
+var firstWeekdays = map[Unit]time.Weekday{Week: time.Monday, WeekFromSunday: time.Sunday, WeekFromSaturday: time.Saturday}
 
 // Known reports whether u is one of the units.
 func (u Unit) Known() bool {
-	return u == Day || u == Week || u == WeekFromSunday || u == Month || u == Year
+	_, isWeek := firstWeekdays[u]
+	return isWeek || u == Day || u == Month || u == Year
 }
 
 // dates returns the first date of the period that has a date, and that of the next period.
@@ -28,11 +33,8 @@ func (u Unit) Known() bool {
 func (u Unit) dates(year int, month time.Month, day int) (first, next time.Time) {
 	date := time.Date(year, month, day, 0, 0, 0, 0, time.UTC)
 	switch u {
-	case Week:
-		first = date.AddDate(0, 0, -(int(date.Weekday())+6)%7)
-		return first, first.AddDate(0, 0, 7)
-	case WeekFromSunday:
-		first = date.AddDate(0, 0, -int(date.Weekday()))
+	case Week, WeekFromSunday, WeekFromSaturday:
+		first = date.AddDate(0, 0, -int(date.Weekday()-firstWeekdays[u]+7)%7)
 		return first, first.AddDate(0, 0, 7)
 	case Month:
 		first = date.AddDate(0, 0, 1-day)
@@ -52,6 +54,9 @@ func (u Unit) dates(year int, month time.Month, day int) (first, next time.Time)
 type Periods struct {
 	Unit Unit
 	Zone *time.Location
+	// Adjust, if set, has the last word on when a period begins. It is given the first date, as its
+	// midnight in UTC, and the beginning by the zone's rules. All three are in Unix milliseconds.
+	Adjust func(date, begins int64) int64
 
 	start, end int64
 }
@@ -62,12 +67,27 @@ func (p *Periods) Around(millis int64) (start, end int64) {
 		return p.start, p.end
 	}
 	first, next := p.Unit.dates(time.UnixMilli(millis).In(p.Zone).Date())
-	p.start, p.end = reached(first, p.Zone), reached(next, p.Zone)
+	p.start, p.end = p.begins(first), p.begins(next)
+	for p.start > millis { // Adjust has put the period off
+		next = first
+		first, _ = p.Unit.dates(first.AddDate(0, 0, -1).Date())
+		p.start, p.end = p.begins(first), p.start
+	}
 	for p.end <= millis { // the clocks have gone back to a date that had ended
 		_, next = p.Unit.dates(next.Date())
-		p.start, p.end = p.end, reached(next, p.Zone)
+		p.start, p.end = p.end, p.begins(next)
 	}
 	return p.start, p.end
+}
+
+// Forget drops the answer that p remembers.
+func (p *Periods) Forget() { p.start, p.end = 0, 0 }
+
+func (p *Periods) begins(date time.Time) int64 {
+	if p.Adjust == nil {
+		return reached(date, p.Zone)
+	}
+	return p.Adjust(date.UnixMilli(), reached(date, p.Zone))
 }
 
 const oneDay = 24 * time.Hour
@@ -98,15 +118,37 @@ func showing(date, at time.Time) time.Time {
 	return date.Add(-time.Duration(offset) * time.Second).In(at.Location())
 }
 
-// ZoneName returns a name that tells zones apart. That of a [time.FixedZone] is only a label,
-// so the offset stands for it.
-func ZoneName(zone *time.Location) string {
+// systemZone is time.Local as the program began with it. Many go on to set that variable, as a rule to time.UTC.
+var systemZone = time.Local
+
+// ZoneName returns a name that tells zones apart, or why a zone has none. That of a [time.FixedZone]
+// is only a label, so the offset stands for it.
+func ZoneName(zone *time.Location) (string, error) {
+	switch {
+	case zone == nil:
+		return "", errors.New("the calendar's zone is nil; use time.UTC, or a zone from time.LoadLocation")
+	case zone == systemZone && zone != time.UTC, zone.String() == "Local":
+		return "", errors.New("the calendar's zone is time.Local, which differs from one machine to the next; load the zone by its name")
+	}
 	at := time.Unix(0, 0).In(zone)
-	if since, until := at.ZoneBounds(); !since.IsZero() || !until.IsZero() {
-		return zone.String()
+	since, until := at.ZoneBounds()
+	switch {
+	case since.IsZero() && until.IsZero():
+		return fixedName(at)
+	case zone.String() == "":
+		return "", errors.New("the calendar's zone has no name to be stored by; give it one, such as Europe/Berlin")
 	}
-	if _, offset := at.Zone(); offset != 0 {
-		return "UTC" + strings.TrimSuffix(at.Format("-07:00:00"), ":00")
+	return zone.String(), nil
+}
+
+// fixedName is given a time in a zone whose clocks never change.
+func fixedName(at time.Time) (string, error) {
+	const minute, day = 60, 24 * 60 * 60
+	switch _, offset := at.Zone(); {
+	case offset == 0:
+		return "UTC", nil
+	case offset%minute != 0 || offset <= -day || offset >= day:
+		return "", fmt.Errorf("the calendar's zone is %d seconds from UTC; give time.FixedZone seconds that are whole minutes, and less than a day", offset)
 	}
-	return "UTC"
+	return "UTC" + at.Format("-07:00"), nil
 }

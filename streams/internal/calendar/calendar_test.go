@@ -1,6 +1,7 @@
 package calendar_test
 
 import (
+	"cmp"
 	"fmt"
 	"testing"
 	"time"
@@ -37,6 +38,8 @@ func TestPeriodsOnDaysThatClocksChange(t *testing.T) {
 		{"before 1970", "Asia/Tokyo", calendar.Day, "1969-12-31T23:59:59+09:00", "1969-12-31T00:00:00+09:00", 24},
 		{"a Sunday", "Europe/Berlin", calendar.Week, "2025-03-30T12:00:00+02:00", "2025-03-24T00:00:00+01:00", 167},
 		{"a Sunday", "America/New_York", calendar.WeekFromSunday, "2025-11-02T12:00:00-05:00", "2025-11-02T00:00:00-04:00", 169},
+		{"a first day without a midnight", "Asia/Tehran", calendar.WeekFromSaturday, "2020-03-27T23:00:00+04:30", "2020-03-21T01:00:00+04:30", 167},
+		{"a skipped day", "Pacific/Apia", calendar.Week, "2012-01-01T12:00:00+14:00", "2011-12-26T00:00:00-10:00", 6 * 24},
 		{"a leap day", "Asia/Kathmandu", calendar.Month, "2024-02-29T12:00:00+05:45", "2024-02-01T00:00:00+05:45", 29 * 24},
 		{"a leap year's end", "Europe/Berlin", calendar.Year, "2040-12-31T12:00:00+01:00", "2040-01-01T00:00:00+01:00", 366 * 24},
 	} {
@@ -55,6 +58,9 @@ var labels = map[calendar.Unit]func(t time.Time) string{
 	calendar.Week:  func(t time.Time) string { return fmt.Sprint(t.ISOWeek()) },
 	calendar.Month: func(t time.Time) string { return t.Format("2006-01") },
 	calendar.Year:  func(t time.Time) string { return t.Format("2006") },
+	calendar.WeekFromSaturday: func(t time.Time) string {
+		return fmt.Sprint(time.Date(t.Year(), t.Month(), t.Day()+2, 0, 0, 0, 0, time.UTC).ISOWeek())
+	},
 	calendar.WeekFromSunday: func(t time.Time) string {
 		return fmt.Sprint(time.Date(t.Year(), t.Month(), t.Day()+1, 0, 0, 0, 0, time.UTC).ISOWeek())
 	},
@@ -102,6 +108,57 @@ func TestZoneNames(t *testing.T) {
 		"Asia/Tokyo":    zone(t, "Asia/Tokyo"),
 		"Europe/Berlin": zone(t, "Europe/Berlin"),
 	} {
-		expect.Equal(t, calendar.ZoneName(in), want, "name")
+		name, err := calendar.ZoneName(in)
+		expect.OK(t, err)
+		expect.Equal(t, name, want, "name")
+	}
+}
+
+func TestAProgramMaySetTheLocalZone(t *testing.T) {
+	system := time.Local
+	defer func() { time.Local = system }()
+	for _, in := range []*time.Location{time.UTC, zone(t, "Asia/Tokyo")} {
+		time.Local = in
+		name, err := calendar.ZoneName(in)
+		expect.OK(t, err)
+		expect.Equal(t, name, in.String(), "name")
+	}
+	_, err := calendar.ZoneName(system)
+	expect.ErrorText(t, err, "time.Local")
+}
+
+// The model watches the clocks at every quarter of an hour, and begins a period when they first show a later one.
+func TestPeriodsAroundEveryChangeOfTheClocks(t *testing.T) {
+	const step, reach = 15 * time.Minute, 50 * time.Hour
+	for _, name := range []string{
+		"Africa/Cairo", "Africa/Casablanca", "America/Goose_Bay", "America/Nuuk", "America/Santiago", "Antarctica/Troll", "Asia/Beirut",
+		"Asia/Pyongyang", "Asia/Tehran", "Atlantic/Azores", "Pacific/Apia", "Pacific/Kiritimati", "Pacific/Kwajalein",
+	} {
+		in := zone(t, name)
+		_, change := time.Date(1990, 1, 1, 0, 0, 0, 0, in).ZoneBounds()
+		for ; !change.IsZero() && change.Year() < 2024; _, change = change.ZoneBounds() {
+			from := change.Add(-reach).Truncate(step)
+			latest := labels[calendar.Day](from.Add(-step))
+			for at := from; at.Before(change.Add(reach)); at = at.Add(step) {
+				shown := labels[calendar.Day](at)
+				start, end := (&calendar.Periods{Unit: calendar.Day, Zone: in}).Around(at.UnixMilli())
+				if shown > latest != (start == at.UnixMilli()) || end <= at.UnixMilli() {
+					t.Fatalf("the day around %v is from %v to %v", at, time.UnixMilli(start).In(in), time.UnixMilli(end).In(in))
+				}
+				latest = max(latest, shown)
+			}
+		}
+	}
+}
+
+func TestAdjustedPeriodsFollowOneAnother(t *testing.T) {
+	const hour, day = 3_600_000, 24 * 3_600_000
+	moved := map[int64]int64{2 * day: 2*day + hour, 3 * day: 3*day - hour}
+	adjust := func(date, begins int64) int64 { return cmp.Or(moved[date], begins) }
+	for at, want := range map[int64][2]int64{
+		2 * day: {day, 2*day + hour}, 2*day + hour: {2*day + hour, 3*day - hour}, 3*day - hour: {3*day - hour, 4 * day},
+	} {
+		start, end := (&calendar.Periods{Unit: calendar.Day, Zone: time.UTC, Adjust: adjust}).Around(at)
+		expect.Equal(t, [2]int64{start, end}, want, fmt.Sprint("around ", at))
 	}
 }

@@ -13,7 +13,7 @@ type fixedWindows struct {
 
 // FixedWindows folds records into tumbling or hopping windows or, if periods is not nil, into those of a calendar.
 func FixedWindows(step, in *flow.Step, codecs Codecs, settings layout.Settings, folder *Folder, periods *calendar.Periods) *Table {
-	f := &fixedWindows{newWindows(step, codecs, settings, folder), newGrid(settings, periods)}
+	f := &fixedWindows{newWindows(step, codecs, settings, folder), newGrid(step, settings, periods)}
 	f.earliestOpen = func(now int64) int64 { return f.grid.earliestOpen(now - f.grace) }
 	step.IgnoresValues = folder.Counts
 	return f.read(in, f.add)

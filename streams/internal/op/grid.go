@@ -3,6 +3,8 @@ package op
 import (
 	"github.com/streambed/streambed/internal/engine/apps/layout"
 	"github.com/streambed/streambed/streams/internal/calendar"
+	"github.com/streambed/streambed/streams/internal/flow"
+	"github.com/streambed/streambed/streams/internal/state"
 )
 
 // A grid is windows whose bounds do not depend on the records: tumbling, hopping or calendar ones.
@@ -17,9 +19,9 @@ type grid interface {
 }
 
 // newGrid is given periods for calendar windows alone.
-func newGrid(settings layout.Settings, periods *calendar.Periods) grid {
+func newGrid(step *flow.Step, settings layout.Settings, periods *calendar.Periods) grid {
 	if periods != nil {
-		return &calendarGrid{*periods, *periods}
+		return newCalendarGrid(step, *periods)
 	}
 	return hoppingGrid{settings.SizeMillis, settings.AdvanceMillis}
 }
@@ -57,8 +59,43 @@ func (h hoppingGrid) earliestOpen(closed int64) int64 {
 	return floorTo(closed-h.size, h.advance) + h.advance
 }
 
-// A calendarGrid gives the watermark its own periods, since each value remembers one answer.
-type calendarGrid struct{ ofRecords, ofWatermark calendar.Periods }
+// A calendarGrid stores the bounds of each period that has had a record. Governments change the rules of
+// zones, and a program that went by newer ones would otherwise begin a second window for a period that is under way.
+type calendarGrid struct {
+	// The watermark has its own periods, since each value remembers one answer.
+	ofRecords, ofWatermark calendar.Periods
+	// beginnings has a row for a period's first date, whose time is when the period begins.
+	beginnings *state.Rows
+	journal    *state.Journal
+}
+
+func newCalendarGrid(step *flow.Step, periods calendar.Periods) *calendarGrid {
+	c := &calendarGrid{periods, periods, step.Store.Rows(layout.PartPeriods, nil), &step.Graph.State.Journal}
+	c.ofRecords.Adjust, c.ofWatermark.Adjust = c.keep, c.recall
+	return c
+}
+
+func (c *calendarGrid) open(date int64) state.RowID {
+	var key [8]byte
+	return c.beginnings.Open(layout.AppendInt(key[:0], date))
+}
+
+// recall returns the stored beginning of a period, or else the given one.
+func (c *calendarGrid) recall(date, begins int64) int64 {
+	if _, stored, exists := c.beginnings.Get(c.open(date)); exists {
+		return stored
+	}
+	return begins
+}
+
+// keep is recall, and stores the answer.
+func (c *calendarGrid) keep(date, begins int64) int64 {
+	if row := c.open(date); !c.beginnings.Exists(row) {
+		c.beginnings.Set(row, begins, nil)
+		c.journal.OnUndo(c.ofRecords.Forget)
+	}
+	return c.recall(date, begins)
+}
 
 func (c *calendarGrid) first(time, closed int64) (start, end int64) {
 	start, end = c.ofRecords.Around(time)

@@ -21,7 +21,7 @@ type windowJoin struct {
 // periods are nil unless the windows are a calendar's.
 func JoinInWindow(step *flow.Step, codecs JoinCodecs, settings layout.Settings, joiner Joiner, periods *calendar.Periods) {
 	settings.BeforeMillis, settings.AfterMillis = layout.Forever, layout.Forever
-	w := &windowJoin{streamJoin: newStreamJoin(step, codecs, settings, joiner), grid: newGrid(settings, periods), window: codecs.Keys.Type.New()}
+	w := &windowJoin{streamJoin: newStreamJoin(step, codecs, settings, joiner), grid: newGrid(step, settings, periods), window: codecs.Keys.Type.New()}
 	w.earliestUnmatched = func(now int64) int64 { return w.grid.earliestOpen(now - w.grace) }
 	w.read(w.add)
 }

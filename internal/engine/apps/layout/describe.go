@@ -17,8 +17,8 @@ func (s Schema) String() string {
 	if input := s.Codecs[InputValues]; input != "" {
 		text += " over " + input
 	}
-	for stream := 0; s.Codecs[CogroupValues(stream)] != ""; stream++ {
-		text += fmt.Sprintf(", stream %d of %s", stream+1, s.Codecs[CogroupValues(stream)])
+	if s.Streams > 0 {
+		text += fmt.Sprintf(" over %d streams", s.Streams)
 	}
 	if times := s.DescribeTimes(InMillis); times != "" {
 		text += " with " + times

@@ -95,6 +95,8 @@ func (s Settings) windowForms() map[byte]entryForm {
 	case SessionWindows:
 		forms[PartLeft] = entryForm{at: atStart, windows: -1}
 		forms[PartRight] = entryForm{at: atStart}
+	case CalendarWindows:
+		forms[PartPeriods] = entryForm{at: nowhere}
 	case SlidingWindows:
 		forms[PartLeft] = entryForm{at: atStart}
 		forms[PartRight] = entryForm{at: afterTime}

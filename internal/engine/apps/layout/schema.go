@@ -83,9 +83,14 @@ const (
 // CogroupValues is InputValues for one of a cogroup's streams, which count from zero.
 func CogroupValues(stream int) Role { return Role("values of stream " + strconv.Itoa(stream+1)) }
 
-// PartUnfinished is a schedule of a join of streams. It has the records that have partners left to be joined with,
-// by their arrivals. Its entries are as those of the join's other schedules.
-const PartUnfinished byte = 24
+// The parts that only some kinds of store have.
+const (
+	// PartUnfinished is a schedule of a join of streams. It has the records that have partners left to be
+	// joined with, by their arrivals. Its entries are as those of the join's other schedules.
+	PartUnfinished byte = 24
+	// PartPeriods has when each of the CalendarWindows begins, by its first date. It has no record's key.
+	PartPeriods byte = 25
+)
 
 // Forever is a grace or a retention without an end.
 const Forever = -1
@@ -114,6 +119,8 @@ type Settings struct {
 	LimitMillis   int64 `json:"limitMillis,omitempty"`
 	// RetentionMillis is for the rows of every kind of Window. It is Forever if closed windows are kept.
 	RetentionMillis int64 `json:"retentionMillis,omitempty"`
+	// Streams is how many a cogroup has, if it stores their records, as one with SlidingWindows does.
+	Streams int `json:"streams,omitempty"`
 	// WithinMillis is for KindDeduplication. It may be Forever.
 	WithinMillis int64 `json:"withinMillis,omitempty"`
 	// ExpiryMillis is how long after its time a row of a KindKeyValueStore expires, or zero for never. That
