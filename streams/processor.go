@@ -96,6 +96,7 @@ func (h *handle) process(p *processing, opts []Option) *handle {
 	o.keeps(p.name, layout.Settings{Kind: layout.KindProcessor})
 	next.builds(func(g *run.Graph, at *flow.Step) {
 		call := op.NewCall(at, op.Types{Key: p.keys.of, Value: p.values.of})
+		call.Watch.OnOtherKey = g.NoteOtherKeys
 		c := p.newContext(callScope{call, g})
 		spec := op.Processor{Keys: h.keys.of, OnRecord: func(e *flow.Event, origin *flow.Origin) error { return p.onRecord(c, e, origin) }}
 		for _, part := range parts {

@@ -17,6 +17,8 @@ type Call struct {
 	Cause flow.Meta
 	// Now is the stream time. It is watermark.Beginning until there is one.
 	Now int64
+	// Watch finds the stores that go by other keys than those of the records.
+	Watch KeyWatch
 
 	firing *Timers // those whose function is running
 }
@@ -86,8 +88,9 @@ type processor struct {
 func Process(step, in *flow.Step, call *Call, spec Processor) {
 	p := &processor{Processor: spec, step: step, call: call}
 	p.clock = step.NewClock(p)
-	for _, each := range p.Punctuators {
-		each.next = step.Graph.Wall + each.Interval
+	g := step.Graph
+	for _, each := range p.Punctuators { // The graph may have been built long after the start.
+		each.next = g.Started + floorTo(g.Wall-g.Started, each.Interval) + each.Interval
 	}
 	for _, timers := range p.Timers {
 		timers.dueKey = timers.Keys.Type.New()
@@ -121,7 +124,8 @@ func (p *processor) take(e *flow.Event) {
 	if p.step.HasFailed() {
 		return
 	}
-	p.invoke(e.Meta, now, nil, func() error { return p.OnRecord(e, &p.step.Graph.Origin) })
+	onRecord := func() error { return p.OnRecord(e, &p.step.Graph.Origin) }
+	p.invoke(e.Meta, now, nil, func() error { return p.call.Watch.during(p.Keys, e, onRecord) })
 	if p.punctuationIsDue() {
 		p.punctuate()
 	}
