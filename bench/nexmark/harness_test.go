@@ -1,8 +1,12 @@
 package nexmark
 
 import (
+	"bytes"
 	"fmt"
+	"maps"
+	"os"
 	"path"
+	"path/filepath"
 	"slices"
 	"testing"
 	"time"
@@ -52,18 +56,32 @@ func TestQueries(t *testing.T) {
 	start := time.Date(2025, time.March, 1, 23, 59, 33, 0, time.UTC)
 	busyInput = load(t, Workload{Seed: 1, Events: 10_000, PerSecond: 200, Start: start})
 	slowInput = load(t, Workload{Seed: 2, Events: 5000, PerSecond: 0.02, Start: start})
-	for _, query := range Queries() {
-		t.Run(query.Name, func(t *testing.T) {
-			check := checks[query.Name]
-			if check == nil {
-				check = analyticsChecks[query.Name]
-			}
-			if check == nil {
+	all := maps.Clone(checks)
+	maps.Copy(all, analyticsChecks)
+	for i := range queryCount {
+		name := fmt.Sprint("q", i)
+		t.Run(name, func(t *testing.T) {
+			if all[name] == nil {
 				t.Fatal("the query has no batch computation to be checked against")
 			}
-			check(t)
+			all[name](t)
 		})
 	}
+}
+
+const queryCount = 23
+
+func TestEveryQueryCanBeTimed(t *testing.T) {
+	in, dir := load(t, Workload{Events: 500}), t.TempDir()
+	queries := Queries()
+	expect.Equal(t, len(queries), queryCount, "the number of queries")
+	for i, query := range queries {
+		expect.Equal(t, query.Name, fmt.Sprint("q", i))
+		expect.OK(t, query.Run(t.Context(), in.db, in.Workload, dir))
+	}
+	lines, err := os.ReadFile(filepath.Join(dir, "2025-01-01", "00-00.csv"))
+	expect.OK(t, err)
+	expect.Equal(t, bytes.Count(lines, []byte("\n")), len(in.Bids), "the lines of q10")
 }
 
 func row[K, V any](key K, value V) streams.Row[K, V] {
