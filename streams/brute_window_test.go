@@ -67,7 +67,13 @@ func bruteCheckWindows(t *testing.T, random *rand.Rand, aggregate func(bruteGrou
 	open func(w bruteWindow, now int64) bool, take func(b *bruteWindows, r propRecord) bool,
 ) {
 	t.Helper()
-	in := propGenerate(random, []int{1}, 3, 300)
+	bruteCheckWindowsOver(t, random, propGenerate(random, []int{1}, 3, 300), aggregate, open, take)
+}
+
+func bruteCheckWindowsOver(t *testing.T, random *rand.Rand, in *propInput, aggregate func(bruteGrouped) bruteWindowed,
+	open func(w bruteWindow, now int64) bool, take func(b *bruteWindows, r propRecord) bool,
+) {
+	t.Helper()
 	got := bruteRun(t, random, in, func(r *propRig) {
 		grouped := r.stream(propLeft).GroupByKey()
 		table := aggregate(grouped)

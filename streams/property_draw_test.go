@@ -35,7 +35,8 @@ type propOperator struct {
 
 type propCheck func(b propBatch)
 
-var propOperators = slices.Concat(propStatelessOperators, propTableOperators, propWindowOperators(), propTimedOperators)
+var propOperators = slices.Concat(propStatelessOperators, propTableOperators, propWindowOperators(), propTimedOperators,
+	propCombiningOperators)
 
 // A propLineage is what a stream or a table has been through.
 type propLineage struct {

@@ -64,6 +64,8 @@ type propInput struct {
 	ordered bool
 	// eventTimes, unless nil, has the time of each value. The timestamps are then of no use.
 	eventTimes map[string]int64
+	// wallStart, unless zero, takes the place of propWallStart.
+	wallStart int64
 }
 
 func (in *propInput) topic(side int) streambed.Topic[string, string] {

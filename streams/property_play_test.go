@@ -77,7 +77,7 @@ func propRun(t *testing.T, in *propInput, build func(*propRig), plan propPlan) p
 	build(rig)
 	p := &propPlayer{
 		propPlan: plan, t: t, random: rand.New(rand.NewPCG(plan.seed, 3)), rig: rig,
-		clock: streambedtest.NewClock(time.UnixMilli(propWallStart)), disk: disktest.New(),
+		clock: streambedtest.NewClock(time.UnixMilli(cmp.Or(in.wallStart, propWallStart))), disk: disktest.New(),
 	}
 	p.open()
 	defer func() { _ = p.db.Close() }() // finish reports the error, unless the test has failed

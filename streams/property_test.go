@@ -73,7 +73,7 @@ func (c *propCoverage) require(t *testing.T, ways ...string) {
 func TestDrawnTopologiesAgreeLiveResumedCrashedAndReplayed(t *testing.T) {
 	coverage := &propCoverage{checked: map[[2]string]bool{}}
 	coverage.require(t, "batch", string(propLive), string(propResumed), string(propCrashed))
-	propScaledSeeds(t, 36, func(t *testing.T, seed int, random *rand.Rand) {
+	propScaledSeeds(t, 45, func(t *testing.T, seed int, random *rand.Rand) {
 		in := propSkewed(random, 3)
 		base := propBasePlan(random)
 		var drawn *propDrawing

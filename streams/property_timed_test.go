@@ -16,6 +16,17 @@ var propTimedOperators = []propOperator{
 	propJoiningStreams("JoinStreams, with a grace of Forever", "inner", true),
 	propJoiningStreams("LeftJoinStreams", "left", false),
 	propJoiningStreams("OuterJoinStreams", "outer", false),
+	{name: "JoinStreams, Unbounded", grows: true, add: func(d *propDrawing) propCheck {
+		// Every record of a key meets every other, so the sides are thinned out.
+		few := func(key, value string) bool { return propNumber(propMix(key, value))%4 == 0 }
+		d.emit(streams.JoinStreams(d.source().Filter(few), d.source().Filter(few), d.step.label, streams.Unbounded(), propMixPair))
+		return func(b propBatch) {
+			side := func(i int) []propOutput {
+				return slices.DeleteFunc(propWhole(b.input(i)), func(r propOutput) bool { return !few(r.Key, r.Value) })
+			}
+			b.emitsInAnyOrder(propJoinAll(side(0), side(1), bruteOuter["inner"], propEnd, propEnd))
+		}
+	}},
 	propJoiningVersions("VersionedTable", false),
 	propJoiningVersions("VersionedTable, with Grace", true),
 	{name: "Suppress", holds: true, add: propSuppress},

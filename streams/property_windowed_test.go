@@ -80,14 +80,18 @@ func propSliding(d *propDrawing, g bruteGrouped, grace time.Duration, opts []str
 	difference := d.span()
 	fold := d.fold()
 	table, step := propFolded(streams.Window(g, streams.Sliding(propMillis(difference), grace)), fold, d.step.label, opts...)
-	return propWindowing{table: table, step: step, fold: fold.of, windows: func(records []propOutput) (windows []bruteWindow) {
+	return propWindowing{table: table, step: step, fold: fold.of, windows: propSlidingBounds(difference)}
+}
+
+func propSlidingBounds(difference int64) func(records []propOutput) []bruteWindow {
+	return func(records []propOutput) (windows []bruteWindow) {
 		for _, r := range records {
 			for _, start := range []int64{max(0, r.Time-difference), r.Time + 1} {
 				windows = append(windows, bruteWindow{r.Key, start, start + difference})
 			}
 		}
 		return windows
-	}}
+	}
 }
 
 func propSessionBounds(gap int64) func(records []propOutput) []bruteWindow {
