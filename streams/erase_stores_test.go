@@ -34,6 +34,7 @@ func everyStore(from streambed.Topic[string, string]) *streams.Topology {
 	versions := streams.VersionedTable(topology, from, time.Hour, logged)
 	streams.JoinTable(in, versions, pair, streams.Grace(time.Hour), logged)
 	table := in.ToTable("table", logged)
+	streams.Index(table, "index", byValue)
 	in.ToTable("in-json", streams.KeyCodec(codec.JSON[string]()), logged)
 	table.Suppress("suppressed", time.Hour, logged)
 	streams.JoinTables(table, versions, "joined", pair, logged)

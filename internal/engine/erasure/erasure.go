@@ -26,8 +26,8 @@ import (
 	"github.com/streambed/streambed/compact"
 	"github.com/streambed/streambed/internal/engine/cleaner"
 	"github.com/streambed/streambed/internal/engine/topiclog"
-	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/store"
+	"github.com/streambed/streambed/internal/ground/wake"
 )
 
 // An Eraser carries out the erasures of one database. It is safe for concurrent use.
@@ -48,6 +48,7 @@ type Eraser struct {
 func Open(s *store.Store, l *topiclog.Log, c *cleaner.Cleaner, logger *slog.Logger) *Eraser {
 	e := &Eraser{store: s, log: l, cleaner: c, logger: logger, gate: semaphore.NewWeighted(wholeGate)}
 	e.background.ctx, e.background.cancel = context.WithCancel(context.Background())
+	e.background.added = wake.New()
 	if !s.ReadOnly() {
 		e.recover()
 	}
@@ -66,17 +67,16 @@ func (e *Eraser) Erase(ctx context.Context, t *topiclog.Topic, key []byte) (comp
 		return compact.ErasureReport{Records: j.report.records, Pending: err == nil}, err
 	}
 	err := j.remove(ctx)
-	if stuck, ok := errors.AsType[stuckError](err); ok {
-		if err = e.postpone(ctx, j); err == nil {
-			err = errs.New(errs.Conflict, "application %s has not finished its round in %v, so the erasure goes on in the background; "+
-				"call Erase again to wait for it or, if a function of the application waits for this call, make it on that function's goroutine",
-				string(stuck), stuckTime)
-		}
-	}
 	if err == nil {
 		err = e.scrub(ctx, j)
-	} else if j.sweeping { // a store must not stay half swept
-		e.enqueue(j.intent)
+	}
+	switch {
+	case errors.Is(err, ErrStuck):
+		if postponeErr := e.postpone(ctx, j); postponeErr != nil {
+			err = postponeErr
+		}
+	case err != nil && j.intent != nil: // a store must not stay half swept
+		e.enqueue(&task{intent: j.intent})
 	}
 	return j.report.finish(), err
 }

@@ -5,36 +5,30 @@ import (
 	"errors"
 	"math"
 	"slices"
-	"time"
 
 	"github.com/streambed/streambed/internal/engine/apps/layout"
+	"github.com/streambed/streambed/internal/ground/errs"
 )
 
-const (
-	wholeGate = math.MaxInt32
-	// stuckTime is how long an erasure waits for an application to halt. One of its functions may be waiting for the erasure.
-	stuckTime = 10 * time.Second
-)
-
-// A stuckError names an application that has not halted in time.
-type stuckError string
-
-func (e stuckError) Error() string {
-	return "streambed: application " + string(e) + " has not finished its round, which an erasure waits for"
-}
+const wholeGate = math.MaxInt32
 
 // An Application is one that runs.
 type Application interface {
 	// Pause halts the application, carries out a retraction and commits. It then calls during, with
 	// nothing cached or in flight, and goes on from what is stored. ctx bounds only the wait for the
-	// halt. If the application stops first, Pause waits for that and returns ErrStopped.
+	// halt, which may also end with ErrStopped or ErrStuck.
 	Pause(ctx context.Context, r *Retraction, during func() error) error
 	// InFunction reports whether the caller has been called by the steps of any application.
 	InFunction() bool
 }
 
-// ErrStopped is for Application.Pause.
-var ErrStopped = errors.New("the application has stopped")
+// These are for Application.Pause.
+var (
+	// ErrStopped says that the application has stopped for good instead.
+	ErrStopped = errors.New("the application has stopped")
+	// ErrStuck says that it makes no progress, perhaps because one of its functions waits for the erasure.
+	ErrStuck = errs.New(errs.Conflict, "an application does not finish its round")
+)
 
 // A Retraction has a running application delete a key's rows, so that the tables downstream follow.
 type Retraction struct {
@@ -63,13 +57,6 @@ func (e *Eraser) Join(ctx context.Context, name string, app Application) (starte
 	}
 	e.running.Store(name, app)
 	return func() { e.gate.Release(1) }, func() { e.running.CompareAndDelete(name, app) }, nil
-}
-
-func (e *Eraser) hasApplications() bool {
-	for range e.running.Range {
-		return true
-	}
-	return false
 }
 
 func (e *Eraser) calledByApplication() bool {
@@ -108,19 +95,13 @@ func (j *job) hold(ctx context.Context, apps []*application) error {
 	if !ok {
 		return j.hold(ctx, rest)
 	}
-	waiting, cancel := context.WithTimeout(ctx, stuckTime)
-	defer cancel()
 	halted := false
-	err := running.(Application).Pause(waiting, retraction, func() error {
+	err := running.(Application).Pause(ctx, retraction, func() error {
 		halted = true
 		return j.hold(context.WithoutCancel(ctx), rest) // the rows are gone, so what goes with them must follow
 	})
-	switch {
-	case halted:
-	case errors.Is(err, ErrStopped):
+	if !halted && errors.Is(err, ErrStopped) {
 		return j.hold(ctx, rest)
-	case ctx.Err() == nil && errors.Is(err, context.DeadlineExceeded):
-		return stuckError(next.name)
 	}
 	return err
 }

@@ -21,9 +21,8 @@ type job struct {
 	erasures map[string]*topiclog.Erasure
 	// held has the applications that are halted, with what each has retracted.
 	held map[string]*Retraction
-	// intent is where the job is stored, if it is. sweeping says that it is in the midst of step 5.
-	intent   []byte
-	sweeping bool
+	// intent is where the job is stored, if it is.
+	intent []byte
 	// ranges are the store's keys to scrub.
 	ranges [][2][]byte
 	report report
@@ -54,7 +53,7 @@ func (j *job) remove(ctx context.Context) error {
 	if err := j.eraseTopics(ctx, p.topics); err != nil {
 		return err
 	}
-	if len(p.apps) > 0 || j.hasApplications() { // one that is starting may be about to record its trails
+	if len(p.apps) > 0 {
 		err = j.holdAll(ctx)
 	} else {
 		j.report.unreached = p.unreached
@@ -98,7 +97,6 @@ func (j *job) finishHeld(ctx context.Context, p *plan) error {
 	if err := j.storeIntent(ctx); err != nil {
 		return err
 	}
-	j.sweeping = true
 	if err := j.eraseSource(ctx); err != nil && j.topic.Err() == nil {
 		return err
 	}
@@ -111,7 +109,6 @@ func (j *job) finishHeld(ctx context.Context, p *plan) error {
 			return err
 		}
 	}
-	j.sweeping = false
 	return nil
 }
 

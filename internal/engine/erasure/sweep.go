@@ -57,26 +57,6 @@ func (j *job) sweepApplication(ctx context.Context, app *application) error {
 	return nil
 }
 
-// dropMigrations deletes the unfinished copies of the stores that are to be swept. The next start begins them anew.
-func (j *job) dropMigrations(ctx context.Context, app *application) error {
-	var copies [][]byte
-	for _, target := range app.targets {
-		if s := app.catalog.Stores[target.store]; s.Migration.ID != 0 {
-			copies = append(copies, layout.StorePrefix(app.catalog.ID, s.Migration.ID))
-			s.Migration = layout.Migration{}
-			app.catalog.Stores[target.store] = s
-		}
-	}
-	if len(copies) == 0 {
-		return nil
-	}
-	return j.store.Commit(ctx, app.catalog.Save(app.name), store.Funcs{OnApply: func(w *store.Writer) {
-		for _, prefix := range copies {
-			w.DeletePrefix(prefix)
-		}
-	}})
-}
-
 // A sweep removes a key from one store.
 type sweep struct {
 	*job
@@ -100,6 +80,11 @@ func (s *sweep) run(ctx context.Context) (err error) {
 			err = s.sweepStore(ctx, prefix)
 		}
 		if err != nil {
+			return err
+		}
+	}
+	if s.finder.side != layout.ForeignSide && !s.spared {
+		if err := s.moveFillCursors(ctx); err != nil {
 			return err
 		}
 	}

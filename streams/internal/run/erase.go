@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/streambed/streambed/internal/engine/apps/layout"
 	"github.com/streambed/streambed/internal/engine/erasure"
+	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/streams/internal/op"
 	"github.com/streambed/streambed/streams/internal/state"
 )
@@ -34,16 +36,41 @@ func (a erasable) Pause(ctx context.Context, r *erasure.Retraction, during func(
 		failed = failed || !followed
 		return err
 	}
-	err := a.pause(ctx, retract, func() error {
+	waiting, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	go a.cancelIfStuck(waiting, cancel)
+	err := a.pause(waiting, retract, func() error {
 		halted = true
 		r.Done = retracted && !failed
 		return a.hidden(during)
 	})
-	if stopped := a.Err(); !halted && stopped != nil && errors.Is(err, stopped) {
+	switch stopped := a.Err(); {
+	case halted:
+	case stopped != nil && errors.Is(err, stopped):
 		<-a.done
 		return erasure.ErrStopped
+	case ctx.Err() == nil && errors.Is(err, context.Canceled):
+		return context.Cause(waiting)
 	}
 	return err
+}
+
+// cancelIfStuck returns when ctx ends, or when the application has committed no round for a long time.
+func (a *App) cancelIfStuck(ctx context.Context, cancel context.CancelCauseFunc) {
+	const stuckTime = 10 * time.Second
+	for ctx.Err() == nil {
+		a.mu.Lock()
+		advanced := a.mu.advanced
+		a.mu.Unlock()
+		select {
+		case <-advanced:
+		case <-ctx.Done():
+		case <-time.After(stuckTime):
+			cancel(errs.New(erasure.ErrStuck, "application %s has not finished its round in %v, so the erasure goes on in the background; "+
+				"call Erase again to wait for it or, if a function of the application waits for this call, make it on that function's goroutine",
+				a.name, stuckTime))
+		}
+	}
 }
 
 // hidden has queries see the commits of a pause all at once, when they are durable.

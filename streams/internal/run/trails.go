@@ -31,7 +31,11 @@ func (a *App) retrace() ([]store.Op, error) {
 		}
 	}
 	isChosen := func(t layout.Trail) bool { return t.Store == "" && t.Output == "" }
-	trails.Add(slices.DeleteFunc(a.trace(a.catalog.Stores, nil, ""), isChosen)...)
+	present := slices.DeleteFunc(a.trace(a.catalog.Stores, nil, ""), isChosen)
+	if !recorded { // the topology tells more than what was inferred from its steps
+		trails.All = slices.DeleteFunc(trails.All, func(inferred layout.Trail) bool { return slices.ContainsFunc(present, inferred.SameEnds) })
+	}
+	trails.Add(present...)
 	if name := a.opts.DeadLetters; name != "" && !slices.Contains(trails.DeadLetters, name) {
 		trails.DeadLetters = append(trails.DeadLetters, name)
 	}

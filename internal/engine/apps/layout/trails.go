@@ -38,6 +38,11 @@ type Trail struct {
 	Side    Side   `json:"side,omitempty"`
 }
 
+// SameEnds reports whether two trails lead from one topic to one place.
+func (t Trail) SameEnds(other Trail) bool {
+	return t.Topic == other.Topic && t.Store == other.Store && t.Output == other.Output
+}
+
 // A Reach says how far erasure can follow a trail. The values are part of the stored format.
 type Reach string
 
