@@ -14,6 +14,7 @@ import (
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/typed/access"
+	"github.com/streambed/streambed/streams"
 )
 
 // An Application is a streams application that has been started, and not reset since.
@@ -50,6 +51,9 @@ type Store struct {
 	Versioned bool `json:"versioned"`
 	// Detached says that the application has run without the store, so its rows are out of date.
 	Detached bool `json:"detached"`
+	// Backfill is nil unless the store is still being built from history, and cannot be read until then.
+	// Its figures are zero while the application is stopped.
+	Backfill *streams.BackfillStats `json:"backfill,omitempty"`
 	// Indexes is set for an index, and names the store whose rows it finds.
 	Indexes string `json:"indexes,omitempty"`
 	// Readable says that it is a table or an index, which [Service.Rows] reads. The buffer of a join
@@ -109,8 +113,11 @@ func describeApplication(ctx context.Context, db *streambed.DB, name string) (Ap
 	}
 	defer snapshot.close()
 	app := Application{Name: name, Running: snapshot.running != nil, Stores: []Store{}, Steps: snapshot.steps()}
+	backfills := snapshot.backfills()
 	for _, name := range slices.Sorted(maps.Keys(snapshot.catalog.Stores)) {
-		app.Stores = append(app.Stores, describeStore(name, snapshot.catalog.Stores[name]))
+		described := describeStore(name, snapshot.catalog.Stores[name])
+		described.Backfill = backfills[name]
+		app.Stores = append(app.Stores, described)
 	}
 	lags := map[string]int64{}
 	for _, topic := range snapshot.inputTopics(db) {

@@ -32,6 +32,23 @@ type Step struct {
 // A measured is the part of a running application that engine.Application cannot declare.
 type measured interface {
 	StepStats() []streams.StepStats
+	Backfills() []streams.BackfillStats
+}
+
+// backfills returns those of the stores that are yet to catch up, by name. Only a running application knows their progress.
+func (s *appSnapshot) backfills() map[string]*streams.BackfillStats {
+	all := map[string]*streams.BackfillStats{}
+	for name, stored := range s.catalog.Stores {
+		if stored.Backfilling && !stored.Detached {
+			all[name] = &streams.BackfillStats{Store: name}
+		}
+	}
+	if app, ok := s.running.(measured); ok {
+		for _, progress := range app.Backfills() {
+			all[progress.Store] = &progress
+		}
+	}
+	return all
 }
 
 // steps returns no steps unless each refers only to earlier ones. So callers meet no

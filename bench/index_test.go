@@ -60,13 +60,13 @@ func (o *indexedOrders) lookUp(b *testing.B, random *rand.Rand, times int) time.
 	return time.Since(began) / time.Duration(times)
 }
 
-// BenchmarkIndexLookUp finds random customers' orders among 1 million rows, and among 10 million, which may
-// take at most twice as long. The two take turns, so that whatever else the machine does slows both.
+// BenchmarkIndexLookUp finds random customers' orders among 1 million rows, and among 10 million, which may take at most
+// twice as long. The two take short turns, and their median turns are compared, so other work on the machine counts little.
 func BenchmarkIndexLookUp(b *testing.B) {
-	const turns = 15
-	rows, lookUps := int64(1_000_000), 10_000
+	const lookUps = 20 // in a turn
+	rows, turns := int64(1_000_000), 5000
 	if testing.Short() {
-		rows, lookUps = 2000, 50
+		rows, turns = 2000, 20
 	}
 	tables := []*indexedOrders{loadOrders(b, rows), loadOrders(b, 10*rows)}
 	random := rand.New(rand.NewPCG(1, 0))

@@ -141,6 +141,13 @@ func collectApplication(out chan<- prometheus.Metric, a admin.Application) {
 	labels := prometheus.Labels{"app": a.Name}
 	out <- metric("app_running", "1 if the application is running.", oneIf(a.Running), labels)
 	out <- metric("app_lag_offsets", "Offsets that the application has yet to process and commit.", a.Lag, labels)
+	for _, store := range a.Stores {
+		if b := store.Backfill; b != nil {
+			labels := prometheus.Labels{"app": a.Name, "store": store.Name}
+			out <- metric("backfill_done", "Offsets or rows that a store which is being built from history has had.", b.Done, labels)
+			out <- metric("backfill_size", "Offsets or rows that it needs in all, or 0 until that is known.", b.Total, labels)
+		}
+	}
 	for _, step := range a.Steps {
 		counters := step.Counters
 		if counters == nil {

@@ -83,6 +83,11 @@ func tableNotes(s admin.Store) string {
 	if s.Detached {
 		notes = append(notes, "detached")
 	}
+	if b := s.Backfill; b != nil && b.Total > 0 {
+		notes = append(notes, fmt.Sprintf("backfilling, %d of %d", b.Done, b.Total))
+	} else if b != nil {
+		notes = append(notes, "backfilling")
+	}
 	if s.Indexes != "" {
 		notes = append(notes, "of "+s.Indexes)
 	}

@@ -4,10 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"testing"
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/admin"
 	"github.com/streambed/streambed/internal/engine/group"
+	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/typed/access"
 	"github.com/streambed/streambed/producer"
 	"github.com/streambed/streambed/streams"
@@ -18,6 +21,13 @@ func init() {
 	fixtures["stocked"] = buildStocked
 	fixtures["logged"] = buildLogged
 	fixtures["pushed"] = buildPushed
+}
+
+func TestTheNotesOfATableShowItsBackfill(t *testing.T) {
+	index := admin.Store{Readable: true, Indexes: "items", Backfill: &streams.BackfillStats{}}
+	expect.Equal(t, tableNotes(index), "backfilling; of items")
+	index.Backfill.Done, index.Backfill.Total = 3, 8
+	expect.Equal(t, tableNotes(index), "backfilling, 3 of 8; of items")
 }
 
 // buildStocked runs the application stock, whose table has an index.
