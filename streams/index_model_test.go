@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -281,3 +282,43 @@ func TestWatchersAgreeWithAModel(t *testing.T) {
 		}
 	})
 }
+
+func TestWatchersThatJoinAmidWritesMissNothing(t *testing.T) {
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	db, model, random := streambedtest.Open(t), map[string]string{}, rand.New(rand.NewPCG(1, 0))
+	topology, tables := modelledTables()
+	app := start(t, db, topology, &streams.Options{MaxRoundRecords: 7})
+	copies, failures := make([]map[string]string, len(tables)), make([]error, len(tables))
+	var watchers sync.WaitGroup
+	for i, m := range tables {
+		for range 5 {
+			writeRandom(t, db, random, model, 10, 3)
+		}
+		copies[i] = map[string]string{}
+		watchers.Go(func() {
+			for change, err := range streams.Watch(ctx, app, m.table) {
+				copies[i][change.Key], failures[i] = change.Value, err
+				if change.Deleted {
+					delete(copies[i], change.Key)
+				}
+				if change.Key == lastText {
+					return
+				}
+			}
+		})
+	}
+	expect.OK(t, app.CatchUp(ctx))
+	for _, to := range []streambed.Topic[string, string]{input, lookup, output} {
+		feed(t, db, to, lastText+"="+lastText)
+	}
+	model[lastText] = lastText
+	watchers.Wait()
+	for i, m := range tables {
+		expect.OK(t, failures[i])
+		expect.Equal(t, copies[i], m.of(model), m.name)
+	}
+}
+
+// lastText sorts after all that drawText gives, so its row is the last both of a table's rows and of its changes.
+const lastText = "\xff\xff\xff\xff"
