@@ -69,3 +69,18 @@ func TestAnIndexIsReadThroughTheSocket(t *testing.T) {
 	}
 	expect.Equal(t, q.PageToken, "")
 }
+
+func TestRowsThatExpireWhileTheirApplicationIsStoppedAreNotShown(t *testing.T) {
+	clock := streambedtest.NewClock(time.UnixMilli(1000))
+	db, g := streambedtest.Open(t, streambedtest.WithClock(clock)), streams.New("app")
+	recent := streams.NewKeyValueStore[string, int64](g, "recent", streams.ExpireAfter(streams.WallTime, time.Second))
+	streams.Process(streams.From(g, amounts("in")), "keeper", func(c *streams.Context[string, int64], r streambed.Record[string, int64]) error {
+		return recent.Put(c, r.Key, r.Value)
+	}, streams.Uses(recent))
+	sendAmounts(t, db, "in", amountAt("a", 1, 0))
+	expect.OK(t, startApp(t, db, g).Close())
+	clock.Advance(999 * time.Millisecond)
+	expect.Equal(t, allRows(t, db, "recent"), "a=1@1000")
+	clock.Advance(time.Millisecond)
+	expect.Equal(t, allRows(t, db, "recent"), "")
+}

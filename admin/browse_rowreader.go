@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/engine/apps/layout"
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
@@ -19,6 +20,7 @@ type rowReader struct {
 	query  RowQuery
 	source store.Source
 	log    *topiclog.Log
+	now    int64 // in Unix milliseconds
 	table  Store
 	// searched is the part that it scans. rows is the same, unless that is an index's.
 	searched, rows keyedPart
@@ -33,12 +35,12 @@ type keyedPart struct {
 	windows int // how many windows follow each key
 }
 
-func newRowReader(app *appSnapshot, log *topiclog.Log, q RowQuery) (*rowReader, error) {
+func newRowReader(app *appSnapshot, db *engine.DB, q RowQuery) (*rowReader, error) {
 	stored, err := app.readableStore(q.Table)
 	if err != nil {
 		return nil, err
 	}
-	r := &rowReader{query: q, source: app.source, log: log, table: describeStore(q.Table, stored)}
+	r := &rowReader{query: q, source: app.source, log: db.Log(), now: db.Clock().Now().UnixMilli(), table: describeStore(q.Table, stored)}
 	if stored.Kind != layout.KindIndex {
 		r.versions = r.table.Versioned && q.Key != nil
 		r.rows = app.rowsOf(stored)
@@ -201,11 +203,14 @@ func (r *rowReader) damaged(cause error) error {
 	return errs.New(errs.Corrupt, "table %s is damaged: %w; reset its application to compute it again", r.table.Name, cause)
 }
 
-// A storedRow is a row or a version as its store has it. Its value is nil if an index has outlived it.
+// A storedRow is a row or a version as its store has it. Its value is nil if it has expired, or an index has outlived it.
 type storedRow struct{ indexKey, key, value []byte }
 
 // find returns the row that an entry of the searched part is, or stands for.
 func (r *rowReader) find(entry, value []byte) (found storedRow, err error) {
+	if r.hasExpired(value) {
+		return storedRow{}, nil
+	}
 	if r.table.Indexes == "" {
 		return storedRow{key: entry, value: append([]byte{}, value...)}, nil
 	}
@@ -215,6 +220,15 @@ func (r *rowReader) find(entry, value []byte) (found storedRow, err error) {
 	}
 	found.value, _, err = store.Get(r.source, slices.Concat(r.rows.prefix, found.key))
 	return found, err
+}
+
+// hasExpired reports whether a row's wall time is up. A stopped application leaves such rows in its store.
+func (r *rowReader) hasExpired(row []byte) bool {
+	if !r.table.Settings.ExpiresByWall {
+		return false
+	}
+	millis, _, err := layout.SplitRow(row)
+	return err == nil && millis+r.table.Settings.ExpiryMillis <= r.now
 }
 
 func (r *rowReader) decode(found storedRow) (row Row, err error) {

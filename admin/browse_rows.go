@@ -82,7 +82,7 @@ func readRows(ctx context.Context, db *streambed.DB, q RowQuery) (RowPage, error
 		return RowPage{}, err
 	}
 	defer snapshot.close()
-	r, err := newRowReader(snapshot, access.Engine(db).Log(), q)
+	r, err := newRowReader(snapshot, access.Engine(db), q)
 	if err != nil {
 		return RowPage{}, err
 	}
