@@ -79,10 +79,17 @@ func (a *App) canComeLate(p *replayPlan, l links) bool {
 		return false
 	}
 	others := setOf(a.nodes...).without(p.below)
-	return !p.outputs.has(func(output *Node) bool {
-		alike := others.where(func(n *Node) bool { return n.Label == output.Label })
-		return len(alike) < a.ranBefore(output.Label) || len(alike) > 0 && len(output.Sinks) > 0
-	})
+	sharesTopic := func(output *Node) bool { return len(output.Sinks) > 0 && others.has(output.isAlike) }
+	return !a.hasOldOutput(p.below) && !p.outputs.has(sharesTopic)
+}
+
+func (n *Node) isAlike(other *Node) bool { return n.Label == other.Label }
+
+// hasOldOutput reports whether one of some nodes is an output that ran at the last start. Outputs have
+// no names, so that is so if too few like it are left among the others.
+func (a *App) hasOldOutput(nodes nodeSet) bool {
+	others := setOf(a.nodes...).without(nodes)
+	return nodes.has(func(n *Node) bool { return n.Output && len(others.where(n.isAlike)) < a.ranBefore(n.Label) })
 }
 
 // ranBefore returns how many outputs with a label the live section had at the last start.

@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -94,7 +95,7 @@ func (a *App) refuseGapInOutputs() error {
 		return err
 	}
 	for _, label := range was.Outputs {
-		if len(setOf(a.nodes...).where(func(n *Node) bool { return n.Label == label })) > a.ranBefore(label) {
+		if len(setOf(a.nodes...).where((&Node{Label: label}).isAlike)) > a.ranBefore(label) {
 			return errs.New(ErrChanged, "application %s: the topology has changed during the backfill of store %s, so step %q would "+
 				"skip some input; catch up with the topology that began it, or set Options.OnChange to KeepRows", a.name, was.Stores[0], label)
 		}
@@ -133,25 +134,41 @@ func (a *App) obstacle(p *replayPlan) (string, error) {
 			return "it feeds older steps, and topic " + topic + " is new to the application; first catch up with a topology that reads that topic", nil
 		}
 	}
-	if buffers := p.stores.where(a.isNewBuffer); len(buffers) > 0 {
-		return "the old records that would wait in store " + storeNames(buffers)[0] + " have already reached the steps after it; " +
-			"add that step in a start of its own", nil
+	isOld := func(n *Node) bool { return n.Store != nil && !a.lacksStore(n.Store.Name) && !p.stores[n] }
+	for _, n := range p.stores.where(a.isNewBuffer).sorted() {
+		if below := linksOf(a.nodes).below(setOf(n)); below.has(isOld) || a.hasOldOutput(below) {
+			return "the old records that would wait in store " + n.Store.Name + " have already reached the steps after it; " +
+				"add that step in a start of its own", nil
+		}
 	}
-	const unfinished = "it feeds older steps, and the application stopped with work in hand; first catch up with the old topology"
 	progress, err := a.loadProgress(a.keysIn(0))
 	for _, n := range p.copies.sorted() {
-		var timed, waiting bool
+		var unfinished bool
 		if err == nil {
-			timed, err = a.holdsKeys(a.catalog.Stores[n.Store.Name], layout.PartClock)
+			unfinished, err = a.mayHaveWorkDue(a.catalog.Stores[n.Store.Name], progress.isPartial())
 		}
-		if err == nil && n.Store.waits() && a.lags(sourceTopics(n.Inputs[1])) {
-			waiting, err = a.holdsKeys(a.catalog.Stores[n.Store.Name], layout.PartLeft)
-		}
-		if waiting || timed && progress.isPartial() {
-			return unfinished, nil
+		if unfinished {
+			return "it feeds older steps, and the application stopped with work in hand; first catch up with the old topology", nil
 		}
 	}
 	return "", err
+}
+
+// mayHaveWorkDue reports whether a store may have yet to do what its watermark has made due. A copy would do that at
+// once, and the store would repeat it. That is so inside a commit, and for a record that waits for unread versions.
+func (a *App) mayHaveWorkDue(s layout.Store, inCommit bool) (due bool, _ error) {
+	watermarks, timed, err := a.storedWatermarks(s)
+	if !timed || inCommit || s.Kind != layout.KindWaiting {
+		return timed && inCommit, err
+	}
+	prefix := append(layout.StorePrefix(a.catalog.ID, s.ID), layout.PartLeft)
+	err = store.ScanPrefix(a.db.Store(), prefix, func(key, _ []byte) error {
+		var first int64
+		_, err := layout.CutInts(key[len(prefix):], &first)
+		due = s.GraceMillis == 0 || s.GraceMillis != layout.Forever && first+s.GraceMillis <= watermarks[0]
+		return cmp.Or(err, store.Stop)
+	})
+	return due, err
 }
 
 // checkHistory reports records that a replay needs, and that are gone. It is given the

@@ -48,14 +48,18 @@ func (a *App) hasCopies(in *input, t *topiclog.Topic) (found bool, _ error) {
 	return found, err
 }
 
-// hasHandedOn reports whether the application lists copies in a topic, and has read its input since it was last reset.
-func (a *App) hasHandedOn(topic string) bool {
-	t, err := a.db.Log().Topic(topic)
-	if err != nil || !a.handsOn(topic) {
+// hasHandedOn reports whether the application hands records on through a topic, and has read input that leads there. Unless
+// orWould is set, it must have done so already. A topic with other records has those as its history.
+func (a *App) hasHandedOn(topic string, orWould bool) bool {
+	if a.catalog.ID == 0 || !a.handsOn(topic) || len(a.readSoFar(feeders(loopTopics(a.name, a.nodes), topic))) == 0 {
 		return false
 	}
+	t, err := a.db.Log().Topic(topic)
+	if err != nil || !t.WasWritten() {
+		return orWould
+	}
 	listed, _ := a.hasCopies(&input{}, t) // the reader reports an error
-	return listed && len(a.readSoFar(feeders(loopTopics(a.name, a.nodes), topic))) > 0
+	return listed
 }
 
 // forgetCopies removes the runs that no longer matter: those that were trimmed, and those of a topic

@@ -39,7 +39,7 @@ func (a *App) missedInput(n *Node) string {
 	for _, topic := range sourceTopics(n) {
 		read, unplaced := a.placeIn(topic)
 		// What is handed on has been read before the offsets pass its copies.
-		read = read || a.catalog.ID != 0 && a.hasHandedOn(topic)
+		read = read || a.hasHandedOn(topic, !exists && !rebuilds && a.backfillsStores())
 		fed := exists && !have.Detached && slices.Contains(have.Topics, topic)
 		switch {
 		case rebuilds && unplaced:

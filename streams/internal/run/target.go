@@ -55,12 +55,12 @@ func (a *App) takeTarget(ctx context.Context, p *replayPlan, first bool) (*targe
 	}
 	t := &target{Offsets: map[uint64][]offsets{}, Watermarks: map[string]flow.Watermarks{}, AdvancedTo: progress.advancedTo}
 	for _, name := range storeNames(p.copies) {
-		stored, ok, err := a.db.Store().Get(append(layout.StorePrefix(a.catalog.ID, a.catalog.Stores[name].ID), layout.PartClock))
-		if ok {
-			t.Watermarks[name], err = flow.StoredWatermarks(stored)
-		}
+		watermarks, timed, err := a.storedWatermarks(a.catalog.Stores[name])
 		if err != nil {
 			return nil, err
+		}
+		if timed {
+			t.Watermarks[name] = watermarks
 		}
 	}
 	topics := a.existing(p.topics())
@@ -87,6 +87,14 @@ func (a *App) takeTarget(ctx context.Context, p *replayPlan, first bool) (*targe
 		}
 	}
 	return t, nil
+}
+
+func (a *App) storedWatermarks(s layout.Store) (w flow.Watermarks, timed bool, _ error) {
+	stored, timed, err := a.db.Store().Get(append(layout.StorePrefix(a.catalog.ID, s.ID), layout.PartClock))
+	if timed {
+		w, err = flow.StoredWatermarks(stored)
+	}
+	return w, timed, err
 }
 
 // offsetsBefore returns how far a topic can be read without passing any record of some ranges, in the one order.
