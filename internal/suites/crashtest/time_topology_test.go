@@ -21,11 +21,14 @@ const timedApp = "timed"
 type timed struct {
 	twin
 	counts streams.KTable[string, int64]
+	// finals and priced are for later versions to read.
+	finals, priced textStream
 }
 
 var errRefused = errors.New("this key is refused")
 
-func startTimed(ctx context.Context, db *streambed.DB, opts streams.Options) (_ *timed, err error) {
+// startTimed is given the steps that a later version adds.
+func startTimed(ctx context.Context, db *streambed.DB, opts streams.Options, more ...func(*timed)) (_ *timed, err error) {
 	a := &timed{twin: twin{keys: codec.String(), topology: streams.New(timedApp)}}
 	for name, partitions := range map[string]int{"clicks": 3, "views": 1, "prices": 2, "relayed": 2, "scenes": 1} {
 		err := db.CreateTopic(ctx, a.topic(name).Name, config{Partitions: partitions})
@@ -34,6 +37,9 @@ func startTimed(ctx context.Context, db *streambed.DB, opts streams.Options) (_ 
 		}
 	}
 	a.declare()
+	for _, declare := range more {
+		declare(a)
+	}
 	opts.OnFailure = streams.DeadLetter
 	a.App, err = streams.Start(ctx, db, a.topology, &opts)
 	return a, err
@@ -55,7 +61,8 @@ func (a *timed) declare() {
 	sorted := refusing(streams.SortByTime(clicks, "sorter", grace), "k2")
 	show(&a.twin, "sorted", sorted.GroupByKey().Reduce("trail", concat))
 	prices := streams.VersionedTable(a.topology, a.topic("prices"), time.Hour)
-	emit(&a.twin, "priced", streams.JoinTable(clicks, prices, both, streams.Grace(size)))
+	a.finals, a.priced = finals, streams.JoinTable(clicks, prices, both, streams.Grace(size))
+	emit(&a.twin, "priced", a.priced)
 
 	views := streams.From(a.topology, a.topic("views"))
 	emit(&a.twin, "pairs", streams.OuterJoinStreams(clicks, views, "pairs", streams.Within(grace, grace, grace),

@@ -39,7 +39,7 @@ const shortPassOffsets, maxSetbacks = 1024, 3
 // resumeReplay readies the one that the catalog has.
 func (a *App) resumeReplay(ctx context.Context, p *replayPlan) (err error) {
 	r := &replay{replayPlan: p, distance: math.MaxInt64}
-	if p.history.with(p.outputs).has(func(n *Node) bool { return n.Output || n.Store != nil && n.Store.Kind == layout.KindProcessor }) {
+	if p.history.with(p.outputs).has(takesTurns) && p.live.has(takesTurns) {
 		r.turn = &sync.Mutex{}
 	}
 	if r.target, err = a.storedTarget(); err != nil {
@@ -51,6 +51,11 @@ func (a *App) resumeReplay(ctx context.Context, p *replayPlan) (err error) {
 	}
 	a.replay = r
 	return err
+}
+
+// takesTurns is true of the steps whose functions are never called at the same time.
+func takesTurns(n *Node) bool {
+	return n.Output && len(n.Sinks) == 0 || n.Store != nil && n.Store.Kind == layout.KindProcessor
 }
 
 // holdsInput may be asked of no replay.
