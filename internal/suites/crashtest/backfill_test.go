@@ -7,7 +7,6 @@ import (
 	"iter"
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -45,9 +44,6 @@ func playLater(ctx context.Context, db *streambed.DB, clock *streambedtest.Clock
 	}
 	played, err := a.played(db)
 	for _, s := range script[played:] {
-		if err == nil && s.pause {
-			err = a.CatchUp(ctx) // so that the pause is no part of a backlog
-		}
 		if err == nil {
 			err = a.perform(ctx, db, clock, s)
 		}
@@ -76,18 +72,20 @@ func laterOutcome(t *testing.T, disk *disktest.Disk, now time.Time, script []sce
 // the later version gives alone, but for its output from before the upgrade.
 func TestPowerCutsInBackfills(t *testing.T) {
 	cuts, caught := 0, map[string]bool{}
-	for seed := *firstSeed; cuts < *crashes/2 || len(caught) < 2; seed++ {
+	for seed := *firstSeed; cuts < *crashes/2 || len(caught) < 3; seed++ {
 		if cuts > 1000+*crashes {
-			t.Fatalf("%d power cuts came only in the midst of %v", cuts, caught)
+			t.Fatalf("%d power cuts covered only %v", cuts, caught)
 		}
 		random := rand.New(rand.NewPCG(seed, 0))
 		script, where := drawScript(random), fmt.Sprint("seed ", seed)
+		// A replay has records on time that these would make late.
+		script = append(slices.DeleteFunc(slices.Clone(script), func(s scene) bool { return s.lines == "" }), script[len(script)-1])
 		before := script[:len(script)/2+random.IntN(len(script)/3)]
 		_, skipped, _ := laterOutcome(t, disktest.New(), twinsClock, before, declareLater)
 		want, wantLater, _ := laterOutcome(t, disktest.New(), twinsClock, script, declareLater)
 		wantLater = slices.DeleteFunc(wantLater, func(line string) bool { return slices.Contains(skipped, line) })
-		if len(skipped) == 0 || len(wantLater) == 0 || !slices.ContainsFunc(want, func(line string) bool { return strings.Contains(line, "by-length") }) {
-			t.Errorf("%s leaves nothing to backfill, or nothing to add to it", where)
+		if len(skipped) > 0 && len(wantLater) > 0 {
+			caught["outputs before and after"] = true
 		}
 
 		disk := disktest.New()

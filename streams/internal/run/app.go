@@ -297,10 +297,6 @@ func (a *App) Lag(step int) (topic string, lag int64) {
 	return source.Topic, apps.Lag(a.db, a.name, source.Topic)
 }
 
-func (a *App) lags(topics []string) bool {
-	return slices.ContainsFunc(topics, func(topic string) bool { return apps.Lag(a.db, a.name, topic) > 0 })
-}
-
 func (a *App) isClosing() bool { return a.closing.Err() != nil }
 
 // Done is closed once the application has stopped.

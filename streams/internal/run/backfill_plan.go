@@ -18,6 +18,8 @@ type replayPlan struct {
 	live nodeSet
 	// alone says that the stores feed something which would suffer from coming late. No new input is then taken until they have caught up.
 	alone bool
+	// heldUp has the other stores and the outputs that then wait below them.
+	heldUp nodeSet
 	// unread has the replay's topics that the application had not read from when it began.
 	unread []string
 }
@@ -47,12 +49,12 @@ func (a *App) planReplay(behind nodeSet) *replayPlan {
 	p.copies = p.history.where(hasStore).without(p.stores)
 	p.below = l.below(p.stores)
 	p.outputs = p.below.where(isOutput)
-	p.alone = p.below.where(hasStore).without(behind).without(p.stores).has(hasStore) || !a.canComeLate(p, l)
+	p.heldUp = p.below.without(behind).without(p.stores).where(func(n *Node) bool { return n.Store != nil && !n.isIndex() })
+	p.alone = len(p.heldUp) > 0 || !a.canComeLate(p, l)
 	if p.alone {
-		p.outputs = nodeSet{}
+		p.heldUp, p.outputs = p.heldUp.with(p.outputs), nodeSet{}
 	}
-	// Whether a window gives a final result decides which records are late for it.
-	p.history = l.above(p.history.with(all.where(func(n *Node) bool { return n.Label == "final" && p.history[n.keeper()] })))
+	p.history = a.withBystanders(p.history, l)
 
 	p.unread = a.unreadTopics(p)
 	feedsReplay := l.above(p.below)
@@ -60,6 +62,19 @@ func (a *App) planReplay(behind nodeSet) *replayPlan {
 		return n.Store != nil || !feedsReplay[n] || n.Source != nil && !slices.Contains(p.unread, n.Source.Topic)
 	}))
 	return p
+}
+
+// withBystanders adds the steps without a store that change what others do, though they feed none of them. A window that
+// gives a final result finds more records late, and a record that is set aside in one branch is undone in all.
+func (a *App) withBystanders(history nodeSet, l links) nodeSet {
+	history = history.with(nil)
+	for _, n := range a.nodes {
+		isFed := len(n.Inputs) > 0 && !slices.ContainsFunc(n.Inputs, func(in *Node) bool { return !history[in] })
+		if n.Label == "final" && history[n.keeper()] || a.opts.Continue && isFed && n.Store == nil && !n.Output {
+			history[n] = true
+		}
+	}
+	return l.above(history)
 }
 
 // isNewBuffer reports whether a node's store only holds records back, and has yet to hold any.
@@ -134,9 +149,7 @@ func (p *replayPlan) topics() (topics []string) {
 }
 
 // readsLive reports whether the live section reads a topic too.
-func (p *replayPlan) readsLive(topic string) bool {
-	return p.live.has(func(n *Node) bool { return n.Source != nil && n.Source.Topic == topic })
-}
+func (p *replayPlan) readsLive(topic string) bool { return p.live.reads(topic) }
 
 // stored returns the plan as the catalog has it, but for its id.
 func (p *replayPlan) stored() layout.Replay {

@@ -129,9 +129,10 @@ func (a *App) obstacle(p *replayPlan) (string, error) {
 	if !p.alone {
 		return "", nil
 	}
-	for _, topic := range p.unread {
-		if t, err := a.db.Log().Topic(topic); err == nil && t.WasWritten() {
-			return "it feeds older steps, and topic " + topic + " is new to the application; first catch up with a topology that reads that topic", nil
+	feedsHeldUp := linksOf(a.nodes).above(p.heldUp)
+	for _, t := range a.existing(p.unread) {
+		if t.WasWritten() && (p.readsLive(t.Name()) || feedsHeldUp.reads(t.Name())) {
+			return "it feeds older steps, and topic " + t.Name() + " is new to the application; first catch up with a topology that reads that topic", nil
 		}
 	}
 	isOld := func(n *Node) bool { return n.Store != nil && !a.lacksStore(n.Store.Name) && !p.stores[n] }

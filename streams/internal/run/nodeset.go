@@ -29,6 +29,10 @@ func (s nodeSet) where(keep func(*Node) bool) nodeSet {
 
 func (s nodeSet) has(wanted func(*Node) bool) bool { return len(s.where(wanted)) > 0 }
 
+func (s nodeSet) reads(topic string) bool {
+	return s.has(func(n *Node) bool { return n.Source != nil && n.Source.Topic == topic })
+}
+
 func (s nodeSet) with(other nodeSet) nodeSet {
 	both := nodeSet{}
 	maps.Copy(both, s)

@@ -19,7 +19,10 @@ func (x *executor) join() error {
 	}
 	var moved []group.Offset
 	for _, in := range x.graph.inputs {
-		for p := 0; p < len(in.places) && !r.readsLive(in.name); p++ {
+		if r.readsLive(in.name) {
+			continue
+		}
+		for p := range in.places {
 			moved = append(moved, in.groupOffset(p))
 		}
 	}
