@@ -18,9 +18,8 @@ import (
 
 // A topic with IndexKeys has an empty entry for each record with a key, written
 // and removed in the record's own commit. The entry holds a hash of the key, so
-// that it has a fixed size and so that an erased key leaves no trace in Pebble's
-// own files. The partition is not stored: it is always the one that Kafka's hash
-// gives.
+// that it has a fixed size. The partition is not stored: it is always the one that
+// Kafka's hash gives.
 type keyHash [16]byte
 
 func hashKey(key []byte) keyHash {

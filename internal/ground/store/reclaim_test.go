@@ -138,6 +138,22 @@ func TestScrubRemovesDeletedKeys(t *testing.T) {
 	}
 }
 
+// Keys below the bulk ones are flushed apart from the commit's number, so their table overlaps no other and is only moved.
+func TestScrubRemovesADeletionThatWasMovedToTheLastLevel(t *testing.T) {
+	disk := disktest.New()
+	s := mustOpen(t, testOptions(disk))
+	defer s.Close()
+	ops := []Op{remove(append([]byte("a5"), secret...))}
+	for i := range 100 {
+		ops = append(ops, put(fmt.Appendf(nil, "a%d", i), nil))
+	}
+	expect.OK(t, s.Commit(t.Context(), ops...))
+	expect.OK(t, s.Scrub(t.Context(), [2][]byte{[]byte("a"), []byte("b")}))
+	if names := filesWithSecret(t, s, disk); len(names) > 0 {
+		t.Errorf("the key is still in %v", names)
+	}
+}
+
 func openWithTinyTables(t *testing.T, disk *disktest.Disk) *Store {
 	t.Helper()
 	opts := testOptions(disk)
