@@ -143,6 +143,8 @@ func TestScrubRemovesADeletionThatWasMovedToTheLastLevel(t *testing.T) {
 	disk := disktest.New()
 	s := mustOpen(t, testOptions(disk))
 	defer s.Close()
+	expect.OK(t, s.Commit(t.Context(), put(rowKey(1), nil)))
+	expect.OK(t, s.Reclaim(t.Context(), allState[0], allState[1]))
 	ops := []Op{remove(append([]byte("a5"), secret...))}
 	for i := range 100 {
 		ops = append(ops, put(fmt.Appendf(nil, "a%d", i), nil))
