@@ -62,7 +62,7 @@ func everyStore(from streambed.Topic[string, string]) *streams.Topology {
 	streams.Sessions(byKey, time.Millisecond, time.Hour).Reduce("sessions", concat, retained, logged)
 
 	opts := []streams.Option{streams.KeyCodec(codec.Msgpack[string]()), logged}
-	values := streams.NewKeyValueStore[string, string](topology, "own-values", streams.ExpireAfter(streams.StreamTime, time.Hour))
+	values := streams.NewKeyValueStore[string, string](topology, "own-values", streams.ExpireAfter(streams.StreamTime, time.Hour), logged)
 	windows := streams.NewWindowStore[string, string](topology, "own-windows", append(opts, retained)...)
 	timers := streams.NewTimers[string](topology, "timers", streams.StreamTime, opts...)
 	streams.Process(in, "processor", func(c *streams.Context[string, string], r streambed.Record[string, string]) error {

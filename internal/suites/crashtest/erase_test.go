@@ -172,6 +172,28 @@ func halfMigrated(t *testing.T, keys codec.Codec[string]) *disktest.Disk {
 	return nil
 }
 
+func TestARunningApplicationForgetsTheMigrationThatAnErasureDrops(t *testing.T) {
+	a := &twin{keys: twinCodecs[1]}
+	db := openTwins(t, halfMigrated(t, a.keys))
+	without := streams.New("msgpack")
+	streams.From(without, textTopic{Name: "other"}).ToTable("other")
+	app, err := streams.Start(t.Context(), db, without, &streams.Options{OnChange: streams.KeepRows})
+	expect.OK(t, err)
+	for _, name := range []string{"people", "regions", "prices", "clicks"} {
+		expect.OK(t, a.topic(name).Erase(t.Context(), db, "ada"))
+	}
+	testdb.Write(t, db, textTopic{Name: "other"}, streambed.Message[string, string]{Key: "k", Value: "v"}) // which has the catalog saved
+	expect.OK(t, app.CatchUp(t.Context()))
+	for name, s := range catalogOf(t, db, "msgpack").Stores {
+		expect.Equal(t, s.Migration, layout.Migration{}, name)
+	}
+	for key := range entries(t, db, "msgpack") {
+		if strings.Contains(key[1], "ada") && key[0] != "pairs" { // whose other side is of the views
+			t.Errorf("store %s still has the entry %q", key[0], key[1])
+		}
+	}
+}
+
 // The twins' stores are in format 1, or in the midst of their migration.
 func TestEraseFromStoresOfFormat1(t *testing.T) {
 	for _, keys := range twinCodecs {

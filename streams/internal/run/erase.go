@@ -42,7 +42,8 @@ func (a erasable) Pause(ctx context.Context, r *erasure.Retraction, during func(
 	err := a.pause(waiting, retract, func() error {
 		halted = true
 		r.Done = retracted && !failed
-		return a.hidden(during)
+		err := a.hidden(during)
+		return errors.Join(err, a.forgetDroppedMigrations())
 	})
 	switch stopped := a.Err(); {
 	case halted:
@@ -71,6 +72,23 @@ func (a *App) cancelIfStuck(ctx context.Context, cancel context.CancelCauseFunc)
 				a.name, stuckTime))
 		}
 	}
+}
+
+// forgetDroppedMigrations keeps a later round from saving one that an erasure has dropped. Only a store
+// that the topology no longer has can be in the midst of one.
+func (a *App) forgetDroppedMigrations() error {
+	for name, have := range a.catalog.Stores {
+		if have.Migration.ID == 0 {
+			continue
+		}
+		stored, err := layout.LoadCatalog(a.db.Store(), a.name)
+		if err != nil {
+			return err
+		}
+		have.Migration = stored.Stores[name].Migration
+		a.catalog.Stores[name] = have
+	}
+	return nil
 }
 
 // hidden has queries see the commits of a pause all at once, when they are durable.
