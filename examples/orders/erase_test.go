@@ -1,9 +1,11 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"slices"
@@ -60,7 +62,6 @@ func TestErasure(t *testing.T) {
 	if receipt.Orders != 2 || !slices.Contains(receipt.Unreached, "store sold of application shop") {
 		t.Errorf("the receipt is %+v", receipt)
 	}
-	t.Log(receipt)
 	if found := textsIn(t, dir, secrets...); len(found) > 0 {
 		t.Errorf("the files still have %q", found)
 	}
@@ -104,4 +105,13 @@ func TestAnErasureThatWasCutShortIsFinishedByTheNext(t *testing.T) {
 	if n := count(t, s.shop.db.ReadAll(t.Context(), streambed.Seq{})); n != 0 {
 		t.Errorf("%d records are left", n)
 	}
+}
+
+func TestAnErasureGoesOnIfTheClientHangsUp(t *testing.T) {
+	s := serve(t, streambedtest.Open(t), NewTables())
+	order := s.place("ada", "1", tea)
+	gone, hangUp := context.WithCancel(t.Context())
+	hangUp()
+	s.shop.Handler(t.Context()).ServeHTTP(httptest.NewRecorder(), httptest.NewRequestWithContext(gone, "DELETE", "/customers/ada", nil))
+	s.want(404, "GET /customers/ada/orders/"+order.ID)
 }

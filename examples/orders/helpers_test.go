@@ -35,7 +35,7 @@ func count[T any](t *testing.T, all iter.Seq2[T, error]) (n int) {
 	return n
 }
 
-// A mailbox takes all mail but that for the domain "invalid".
+// A mailbox takes all mail but that for domains under ".invalid".
 type mailbox struct {
 	mu   sync.Mutex
 	sent []Mail

@@ -22,7 +22,7 @@ const (
 	writeTimeout = 30 * time.Second
 )
 
-// Handler returns the shop's HTTP interface. Its event streams end when serving does.
+// Handler returns the shop's HTTP interface. Its event streams and erasures end when serving does.
 func (s *Shop) Handler(serving context.Context) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("POST /customers/{customer}/orders", forCustomer(s.postOrder))
@@ -30,7 +30,9 @@ func (s *Shop) Handler(serving context.Context) http.Handler {
 	mux.Handle("GET /customers/{customer}/orders/{id}", forCustomer(s.getOrder))
 	mux.Handle("POST /customers/{customer}/orders/{id}/cancel", forCustomer(s.cancelOrder))
 	mux.Handle("GET /customers/{customer}/events", until(serving, forCustomer(s.getEvents)))
-	mux.Handle("DELETE /customers/{customer}", forCustomer(s.deleteCustomer))
+	mux.Handle("DELETE /customers/{customer}", forCustomer(func(w http.ResponseWriter, _ *http.Request, customer string) error {
+		return s.deleteCustomer(serving, w, customer) // goes on if the client hangs up
+	}))
 	mux.Handle("GET /products/{product}", handler(s.getProduct))
 	return http.NewCrossOriginProtection().Handler(mux)
 }
@@ -120,8 +122,8 @@ func replyOrder(w http.ResponseWriter, r *http.Request, customer string, act fun
 	return reply(w, http.StatusOK, order)
 }
 
-func (s *Shop) deleteCustomer(w http.ResponseWriter, r *http.Request, customer string) error {
-	receipt, err := s.Erase(r.Context(), customer)
+func (s *Shop) deleteCustomer(ctx context.Context, w http.ResponseWriter, customer string) error {
+	receipt, err := s.Erase(ctx, customer)
 	if err != nil {
 		return err
 	}
@@ -151,12 +153,12 @@ func reply[T any](w http.ResponseWriter, status int, body T) error {
 	return nil
 }
 
-// send bounds the wait for a slow client, however long the handler has run.
+// send bounds the wait for a slow client. A server's WriteTimeout would also cut an event stream short.
 func send(w http.ResponseWriter, text string) error {
 	c := http.NewResponseController(w)
 	err := c.SetWriteDeadline(time.Now().Add(writeTimeout))
 	_, writeErr := io.WriteString(w, text)
-	return errors.Join(err, writeErr, c.Flush())
+	return errors.Join(err, writeErr, c.Flush(), c.SetWriteDeadline(time.Time{}))
 }
 
 // A handler returns its error, and ServeHTTP turns that into a reply.

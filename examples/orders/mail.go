@@ -27,12 +27,12 @@ func confirmation(_ OrderKey, o Order) Mail {
 	}
 }
 
-// StartMail sends the confirmations. It is an application of its own, so that no order waits
+// StartMail sends the confirmations. It is an application of its own, so that orders do not wait
 // for a slow mail server. Mail that cannot be sent goes to the topic mail-dead-letters.
 func StartMail(ctx context.Context, db *streambed.DB, mailer Mailer) (*streams.App, error) {
 	t := streams.New("mail")
 	streams.Do(streams.From(t, confirmations), func(ctx context.Context, _ OrderKey, m Mail) error {
-		ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+		ctx, cancel := context.WithTimeout(ctx, 3*time.Second) // an erasure waits for the call
 		defer cancel()
 		return mailer.Send(ctx, m)
 	})

@@ -68,7 +68,7 @@ func run(ctx context.Context, listener net.Listener, dir string, mailer Mailer) 
 	}
 
 	tasks, ctx := errgroup.WithContext(ctx)
-	server := &http.Server{Handler: shop.Handler(ctx), ReadTimeout: 10 * time.Second, WriteTimeout: writeTimeout}
+	server := &http.Server{Handler: shop.Handler(ctx), ReadTimeout: 10 * time.Second}
 	tasks.Go(func() error { return failure(ctx, shop.app) })
 	tasks.Go(func() error { return failure(ctx, mail) })
 	tasks.Go(func() error {

@@ -66,7 +66,7 @@ func (s *Shop) update(ctx context.Context, key OrderKey, decide func(o Order, ex
 		if err != nil {
 			return Order{}, err
 		}
-		var version streambed.Version
+		var version streambed.Version // zero expects that the key has no record
 		if exists {
 			version = latest.Version()
 		}
