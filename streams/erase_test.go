@@ -234,14 +234,37 @@ func TestEraseFollowsAKeyThroughTopicsAndApplications(t *testing.T) {
 	})
 }
 
-type reversedKeys struct{ codec.Codec[string] }
+type privateKeys struct{ codec.Codec[string] }
 
-func (reversedKeys) Name() string { return "reversed" }
+func (privateKeys) Name() string { return "private" }
+
+func TestEraseKnowsAKeyOfAnyTypeInAnotherCodec(t *testing.T) {
+	type seat struct {
+		Row    string
+		Number int64
+	}
+	checkOtherCodecs(t, seat{"a", 1}, seat{"a", 11})
+	checkOtherCodecs(t, int64(1<<53), int64(1<<53+1))
+}
+
+func checkOtherCodecs[K any](t *testing.T, erased, kept K) {
+	db := streambedtest.Open(t)
+	from := topic[K, string]("from", 1)
+	topology := streams.New("app")
+	in := streams.From(topology, from)
+	in.ToTable("json", streams.KeyCodec(codec.JSON[K]()))
+	in.To(streambed.Topic[K, string]{Name: "msgpack", Key: codec.Msgpack[K]()})
+	send(t, db, from, streambed.Message[K, string]{Key: erased}, streambed.Message[K, string]{Key: kept})
+	expect.OK(t, caughtUp(t, db, topology, nil).Close())
+	want := []streambed.Place{{Application: "app", Store: "json", Removed: 1}, {Topic: "msgpack", Removed: 1}}
+	expect.Equal(t, eraseKey(t, db, from, erased).Erased, want)
+	expect.Equal(t, eraseKey(t, db, from, kept).Erased, want)
+}
 
 func TestEraseNamesAStoreWhoseKeysItCannotRead(t *testing.T) {
 	db := streambedtest.Open(t)
 	topology := streams.New("app")
-	streams.Table(topology, input, streams.KeyCodec[string](reversedKeys{codec.JSON[string]()}))
+	streams.Table(topology, input, streams.KeyCodec[string](privateKeys{codec.JSON[string]()}))
 	feed(t, db, input, "a=1")
 	caughtUp(t, db, topology, nil)
 	unreached := eraseKey(t, db, input, "a").Unreached

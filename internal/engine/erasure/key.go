@@ -74,14 +74,18 @@ func valueOf(codec string, encoded []byte) any {
 	if codec == "bytes" {
 		codec = "binary" // or some would be shown as text
 	}
-	d := json.NewDecoder(bytes.NewReader(render.Show(codec, encoded).AppendJSON(nil)))
+	text := render.Show(codec, encoded).AppendJSON(nil)
+	if !json.Valid(text) { // as when it is nested too deep
+		return nil
+	}
+	d := json.NewDecoder(bytes.NewReader(text))
 	d.UseNumber()
 	return nextValue(d)
 }
 
 // nextValue evens out the ways in which the codecs write bytes, whole numbers and structs.
 func nextValue(d *json.Decoder) any {
-	token, _ := d.Token() // render writes only valid JSON
+	token, _ := d.Token() // the text is valid
 	switch token := token.(type) {
 	case string:
 		return strings.TrimPrefix(token, "base64:")
