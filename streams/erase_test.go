@@ -110,6 +110,20 @@ func TestEraseRetractsOrNamesWhatIsStale(t *testing.T) {
 	})
 }
 
+func TestARetractionTakesARowOutOfRankings(t *testing.T) {
+	db, disk := onSimulatedDisk(t)
+	topology := streams.New("app")
+	all := streams.GroupTableBy(streams.Table(topology, input), func(_, _ string) string { return "all" })
+	self := func(value string) string { return value }
+	first, last := streams.BottomN(all, "first", 1, self), streams.TopN(all, "last", 1, self)
+	distinct := streams.CountDistinct(all, "distinct", self)
+	feed(t, db, input, withSecrets("KEY=VALUE a=a b=b"))
+	app := caughtUp(t, db, topology, nil)
+	expect.Equal(t, placeNames(eraseKey(t, db, input, secretKey).Unreached), "")
+	expect.Equal(t, []string{rows(t, app, first), rows(t, app, last), rows(t, app, distinct)}, []string{"all=[a]", "all=[b]", "all=2"})
+	expectNoSecrets(t, disk)
+}
+
 func TestErasingACustomerSparesTheProductOfThatNumber(t *testing.T) {
 	runningAndStopped(t, func(t *testing.T, running bool, stop func(...*streams.App)) {
 		db := streambedtest.Open(t)

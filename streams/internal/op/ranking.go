@@ -11,6 +11,7 @@ import (
 
 	"github.com/streambed/streambed/internal/engine/apps/layout"
 	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/streams/internal/state"
 	"github.com/streambed/streambed/streams/internal/untyped"
 )
@@ -172,12 +173,39 @@ func (r *ranking) putAside(m ranked) {
 	}
 }
 
+// removeAside undoes putAside. It moves a bound that is the member's sort key, which would keep an erased row's key and rank.
+func (r *ranking) removeAside(key []byte) {
+	r.others.Delete(r.entryOf(key))
+	if bytes.Equal(key, r.bar) {
+		r.parse()
+		r.end = append(append(r.end[:0], r.entryOf(r.worst)...), 0)
+		from := r.entryOf(key)
+		r.bar = nil
+		r.others.Scan(from, r.end, func(entry, _ []byte) bool {
+			r.bar = r.keep(entry[len(from)-len(key):])
+			return false
+		})
+	}
+	switch {
+	case len(r.bar) == 0:
+		r.worst = nil
+	case bytes.Equal(key, r.worst): // Sorted cannot find the entry before it, so this is the shortest bound that is still near.
+		r.parse()
+		r.worst = nil
+		for n := 1; r.worst == nil; n++ {
+			if n == len(key) || !bytes.HasPrefix(r.bar, key[:n]) {
+				r.worst = store.After(key[:n])
+			}
+		}
+	}
+}
+
 func (r *ranking) remove(m member) {
 	key, err := r.sortKey(m)
 	switch {
 	case err != nil: // it cannot have been added
 	case r.isBarred(key):
-		r.others.Delete(r.entryOf(key))
+		r.removeAside(key)
 	default:
 		r.parse()
 		i, found := slices.BinarySearchFunc(r.leaders, key, func(l ranked, key []byte) int { return bytes.Compare(l.key, key) })
@@ -205,7 +233,7 @@ func (r *ranking) settle(m member) {
 	r.settled = slices.Insert(r.settled, at, numbered)
 	r.place(numbered, m.value)
 	for last := len(r.settled) - 1; !r.admits(last, r.settled[0], r.settled[last]); last-- {
-		r.others.Delete(r.entryOf(r.settled[last]))
+		r.removeAside(r.settled[last])
 		r.settled = r.settled[:last]
 	}
 }
