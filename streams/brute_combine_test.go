@@ -171,14 +171,16 @@ func TestDeduplicationEqualsBruteForce(t *testing.T) {
 		for label, id := range map[string]func(key, value string) string{"by key": func(key, _ string) string { return key }, "by id": propID} {
 			var want []propOutput
 			var now int64
-			passed := map[string]int64{}
+			type passage struct{ at, came int64 }
+			passed := map[string][]passage{}
 			for _, r := range in.records() {
 				if of := id(r.name(), r.Value); !r.Tombstone && of != propNone {
 					now = max(now, r.at)
-					if at, ok := passed[of]; ok && now <= at+within {
+					repeats := func(p passage) bool { return max(r.at-p.at, p.at-r.at) <= within && now <= p.came+within }
+					if slices.ContainsFunc(passed[of], repeats) {
 						continue
 					}
-					passed[of] = now
+					passed[of] = append(passed[of], passage{r.at, now})
 				}
 				want = append(want, r.itself())
 			}

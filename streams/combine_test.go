@@ -174,11 +174,33 @@ func TestDeduplicationGoesByEachPartitionsTime(t *testing.T) {
 		send(t, db, skewed, m)
 	}
 	app := caughtUp(t, db, topology, nil)
-	// The record 7 is out of order, and so counts as of 1011.
-	expect.Equal(t, written(t, db, output), "a=1@1000 a=2@100 a=5@1011 a=6@111 b=7@500 b=8@112")
+	// The record 7 is out of order, and so is remembered from 1011.
+	expect.Equal(t, written(t, db, output), "a=1@1000 a=2@100 a=5@1011 a=6@111 b=7@500 b=8@112 b=10@1001")
 	expect.OK(t, app.AdvanceTo(t.Context(), time.UnixMilli(1021)))
 	expect.Equal(t, keyedEntries(t, db, "seen"), 4, "the entries of two keys")
 	expect.OK(t, app.AdvanceTo(t.Context(), time.UnixMilli(1022)))
+	expect.Equal(t, keyedEntries(t, db, "seen"), 0, "what the store has left")
+}
+
+func TestOldRecordsThatAreFarApartAreNoDuplicates(t *testing.T) {
+	db, topology := streambedtest.Open(t), streams.New("app")
+	streams.Deduplicate(streams.From(topology, input), "seen", 10*time.Millisecond).To(output)
+	feed(t, db, input, "a=1@100 a=2@200 a=3@300 b=4@100 b=5@200 b=6@105 b=7@300 b=8@200")
+	caughtUp(t, db, topology, nil)
+	expect.Equal(t, written(t, db, output), "a=1@100 a=2@200 a=3@300 b=4@100 b=5@200 b=7@300")
+}
+
+func TestAPartitionThatLagsRemembersWhatAnotherHasForgotten(t *testing.T) {
+	db, topology := streambedtest.Open(t), streams.New("app")
+	skewed := topic[string, string]("skewed", 2)
+	streams.Deduplicate(streams.From(topology, skewed), "seen", 10*time.Millisecond).To(output)
+	for i, m := range script("x=1@80 a=2@100 x=3@85 x=4@500 x=5@86 a=6@109 a=7@90 x=8@500 x=9@495 a=10@91 a=11@112") {
+		m.To = partition.At(i % 2)
+		send(t, db, skewed, m)
+	}
+	app := caughtUp(t, db, topology, nil)
+	expect.Equal(t, written(t, db, output), "x=1@80 a=2@100 x=4@500 a=6@109 a=10@91")
+	expect.OK(t, app.AdvanceTo(t.Context(), time.UnixMilli(511)))
 	expect.Equal(t, keyedEntries(t, db, "seen"), 0, "what the store has left")
 }
 

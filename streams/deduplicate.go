@@ -10,9 +10,9 @@ import (
 	"github.com/streambed/streambed/streams/internal/untyped"
 )
 
-// Deduplicate yields each key's first record, and drops the others that come within some stream
-// time of it, which may be [streambed.Forever]. Those that it drops do not prolong that time. The named
-// store remembers the keys, on disk, for that long. Tombstones and records without a key pass, and change nothing.
+// Deduplicate yields each key's first record, and drops the others whose times are within some duration of
+// its own, which may be [streambed.Forever]. Those that it drops do not prolong that. The named store remembers
+// the keys, on disk, for that long in stream time. Tombstones and records without a key pass, and change nothing.
 func Deduplicate[K, V any](s KStream[K, V], name string, within time.Duration, opts ...Option) KStream[K, V] {
 	return KStream[K, V]{h: s.h.deduplicate(name, within, nil, opts)}
 }

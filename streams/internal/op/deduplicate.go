@@ -1,6 +1,8 @@
 package op
 
 import (
+	"slices"
+
 	"github.com/streambed/streambed/internal/engine/apps/layout"
 	"github.com/streambed/streambed/streams/internal/flow"
 	"github.com/streambed/streambed/streams/internal/state"
@@ -8,15 +10,15 @@ import (
 	"github.com/streambed/streambed/streams/internal/watermark"
 )
 
-// A deduplication remembers when it let each id through. A partition that lags can bring an id at a time
-// long before the one remembered, so an id may have several times. Those are over within apart, and so each has
-// a period of that length to itself. A record is then checked by three look-ups, of its period and of its neighbours.
+// A deduplication remembers the times of the records that it has let through, by id and by periods that are as long
+// as within. A record is then checked by three look-ups, of its period and of its neighbours.
 type deduplication struct {
 	step   *flow.Step
 	ids    *state.Keys
 	idOf   func(key, v, id untyped.Ref)
 	within int64
-	// passed has a row without a value for each id and period.
+	// passed has a row for each id and period, with its passages in the order in which they are forgotten. It has
+	// several only while some partitions have forgotten one, and others that lag have not.
 	passed *state.Rows
 	// clock and expiry are nil if ids are remembered for ever.
 	clock  *flow.Clock
@@ -24,6 +26,7 @@ type deduplication struct {
 
 	id            untyped.Ref
 	stored, entry []byte
+	passages      []byte
 }
 
 // Deduplicate drops each record that is within some time of one that it let through with the same id.
@@ -43,28 +46,36 @@ func Deduplicate(step, in *flow.Step, ids *state.Keys, within int64, idOf func(k
 	})
 }
 
+// A passage is a record that was let through. It is forgotten at a time that counts from when it came, if that
+// is after its own, so that a record which is out of order is not forgotten at once.
+type passage struct{ time, forgotten int64 }
+
+const passageBytes = 16
+
 // admits reports whether a record is the first of its id, and remembers it if so.
 func (d *deduplication) admits(e *flow.Event) bool {
-	time := e.Time
-	if d.clock != nil {
-		if !d.clock.Take(e.Time) {
-			return false
-		}
-		// This is never behind the watermark, so no result depends on how promptly rows are removed.
-		time = max(time, d.clock.Now(&e.Meta, 0))
-	}
-	if !d.encode(e) {
+	if d.clock != nil && !d.clock.Take(e.Time) || !d.encode(e) {
 		return false
 	}
-	if d.isRepeat(time) {
+	if d.isRepeat(e) {
 		d.step.Dropped++
 		return false
 	}
-	d.passed.Set(d.open(time), time, nil)
-	if d.expiry != nil {
-		d.expiry.Add(time+d.within+1, d.entry)
-	}
+	d.remember(e)
 	return true
+}
+
+func (d *deduplication) remember(e *flow.Event) {
+	row := d.open(e.Time)
+	if d.clock == nil {
+		d.passed.Set(row, e.Time, nil)
+		return
+	}
+	forgotten := max(e.Time, d.clock.Now(&e.Meta, 0)) + d.within + 1
+	earlier, _, _ := d.passed.Get(row)
+	d.passages = layout.AppendInt(layout.AppendInt(append(d.passages[:0], earlier...), e.Time), forgotten)
+	d.passed.Set(row, 0, d.passages)
+	d.expiry.Add(forgotten, d.entry)
 }
 
 // encode sets d.stored.
@@ -79,14 +90,20 @@ func (d *deduplication) encode(e *flow.Event) (ok bool) {
 	return d.step.Check(err)
 }
 
-func (d *deduplication) isRepeat(time int64) bool {
+func (d *deduplication) isRepeat(e *flow.Event) bool {
 	if d.clock == nil {
-		return d.passed.Exists(d.open(time))
+		return d.passed.Exists(d.open(e.Time))
 	}
-	for _, near := range [...]int64{time, time - d.within, time + d.within} {
-		_, passed, exists := d.passed.Get(d.open(near))
-		if exists && max(time-passed, passed-time) <= d.within {
-			return true
+	// This is never behind the watermark, so no result depends on how promptly passages are removed.
+	now := d.clock.Now(&e.Meta, 0)
+	for _, near := range [...]int64{e.Time, e.Time - d.within, e.Time + d.within} {
+		passages, _, _ := d.passed.Get(d.open(near))
+		for encoded := range slices.Chunk(passages, passageBytes) {
+			var p passage
+			_, err := layout.CutInts(encoded, &p.time, &p.forgotten)
+			if d.step.Store.Check(err) && now < p.forgotten && max(e.Time-p.time, p.time-e.Time) <= d.within {
+				return true
+			}
 		}
 	}
 	return false
@@ -108,7 +125,14 @@ func (d *deduplication) Due() bool { return d.expiry.Due(d.clock.Watermark(0)) }
 // Fire implements flow.Timed.
 func (d *deduplication) Fire() {
 	_, entry := d.expiry.Pop()
-	d.passed.Delete(d.passed.Open(entry))
+	row := d.passed.Open(entry)
+	passages, _, _ := d.passed.Get(row)
+	if len(passages) <= passageBytes {
+		d.passed.Delete(row)
+		return
+	}
+	d.passages = append(d.passages[:0], passages[passageBytes:]...)
+	d.passed.Set(row, 0, d.passages)
 }
 
 // Passes implements flow.Timed.
