@@ -47,8 +47,9 @@ func BottomN[K, V, R any](g Grouped[K, V], name string, n int, rank func(value V
 // TopN lists the n values of each group that have the largest ranks, with the largest first.
 //
 // A rank is of any type that can be a key, and sorts as in [KTable.All]: a number, a string, a time, or a struct
-// by each field in turn. A rank that is NaN comes after every number, also in [BottomN]. Of a stream's records that tie,
-// the earliest comes first, and then the first to arrive. A table's rows that tie are in the order of their keys.
+// by each field in turn. NaN comes after every number, also in [BottomN]. A number that marshals itself, such as a
+// decimal, is refused. Of a stream's records that tie, the earliest comes first, and then the first to arrive. A table's
+// rows that tie are in the order of their keys.
 //
 // A [ValueCodec] is for each value of the list.
 func TopN[K, V, R any](g Grouped[K, V], name string, n int, rank func(value V) R, opts ...Option) KTable[K, []V] {

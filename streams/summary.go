@@ -81,6 +81,9 @@ func (s *summary) into(values valueForm) *handle {
 	} else {
 		next.stores(layout.Operands, s.operands.stored.Codec)
 	}
+	if number := s.operands.of.MarshalledNumber(); number != nil && s.measure.Kind != layout.KindDistinct {
+		next.refuse("a %v marshals itself, and so would rank by what it writes and not by its value; convert it to an int64 or a float64", number)
+	}
 	var out *handle
 	if s.groups.windows != nil {
 		out = s.inWindows(next, values)

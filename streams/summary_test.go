@@ -3,7 +3,9 @@ package streams_test
 import (
 	"cmp"
 	"fmt"
+	"log/slog"
 	"math"
+	"math/big"
 	"math/rand/v2"
 	"runtime"
 	"slices"
@@ -120,6 +122,26 @@ func TestASumOfIntegersNeverWraps(t *testing.T) {
 	}
 }
 
+func TestNaNInAFieldOfARankIsLast(t *testing.T) {
+	type rank struct {
+		Text   string // these two come first, with bytes that look like a NaN's
+		At     time.Time
+		Single float32
+		Double *float64
+	}
+	of := func(value string) rank {
+		single, double, _ := strings.Cut(value, ",")
+		return rank{"\x00\xa0\xff\xff\xff", time.Unix(0xa0ffffffff, 0), float32(asFloat(single)), new(asFloat(double))}
+	}
+	db, topology := streambedtest.Open(t), streams.New("app")
+	group := allRows(topology)
+	top, bottom := streams.TopN(group, "top", 6, of), streams.BottomN(group, "bottom", 6, of)
+	feed(t, db, input, "a=NaN,0 b=Inf,0 c=1,NaN d=1,-Inf e=1,Inf f=-Inf,0")
+	app := caughtUp(t, db, topology, nil)
+	expect.Equal(t, rows(t, app, top), "all=[Inf,0 1,Inf 1,-Inf 1,NaN -Inf,0 NaN,0]")
+	expect.Equal(t, rows(t, app, bottom), "all=[-Inf,0 1,-Inf 1,Inf 1,NaN Inf,0 NaN,0]")
+}
+
 func TestMistakesInSummaries(t *testing.T) {
 	for want, declare := range map[string]func(*streams.Topology){
 		"its function is nil":           func(t *streams.Topology) { streams.Sum[string, string, int64](allRows(t), "s", nil) },
@@ -131,6 +153,10 @@ func TestMistakesInSummaries(t *testing.T) {
 		},
 		"ValueCodec twice": func(t *streams.Topology) {
 			streams.TopN(allRows(t), "s", 1, verbatim, streams.ValueCodec(codec.String()), streams.ValueCodec(codec.String()))
+		},
+		"a big.Int marshals itself": func(t *streams.Topology) { streams.MaxBy(allRows(t), "s", func(string) *big.Int { return nil }) },
+		"a slog.Level marshals itself": func(t *streams.Topology) {
+			streams.MaxBy(allRows(t), "s", func(string) (rank struct{ Level slog.Level }) { return rank })
 		},
 		"no windows that close": func(t *streams.Topology) { streams.Min(allRecords(t), "s", verbatim).Final() },
 		"has no steps": func(*streams.Topology) {
@@ -165,7 +191,7 @@ func TestAChangedSummaryIsNoticed(t *testing.T) {
 		"to table top 4":                   func(g streams.Grouped[string, string]) { streams.TopN(g, "s", 4, asInteger) },
 		"to table bottom 3":                func(g streams.Grouped[string, string]) { streams.BottomN(g, "s", 3, asInteger) },
 		"to table maximum with ties up to": func(g streams.Grouped[string, string]) { streams.MaxByWithTies(g, "s", 3, asInteger) },
-		"float64":                          func(g streams.Grouped[string, string]) { streams.TopN(g, "s", 3, asFloat) },
+		"over float64":                     func(g streams.Grouped[string, string]) { streams.TopN(g, "s", 3, asFloat) },
 	} {
 		expect.Error(t, run(declare), streams.ErrChanged, want)
 	}

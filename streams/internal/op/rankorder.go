@@ -8,6 +8,7 @@ import (
 	"reflect"
 
 	"github.com/streambed/streambed/internal/engine/apps/layout"
+	"github.com/streambed/streambed/internal/ground/sortkey"
 	"github.com/streambed/streambed/streams/internal/state"
 	"github.com/streambed/streambed/streams/internal/untyped"
 )
@@ -40,6 +41,9 @@ func (o *rankOrder) append(dst []byte) (_ []byte, err error) {
 	o.encoded, err = o.keys.Append(o.encoded[:0], o.variable)
 	if err != nil {
 		return dst, fmt.Errorf("the rank: %w", err)
+	}
+	if o.flip != 0 && o.keys.Codec.Name == "msgpack" {
+		sortkey.LowerNaNs(o.encoded) // so that they are still last after the flip
 	}
 	from := len(dst)
 	dst = layout.AppendKey(dst, o.encoded)

@@ -84,7 +84,7 @@ func (t *total) setResult() error {
 		result.SetUint(whole.Uint64())
 	default:
 		return errs.Bare(errs.New(errs.TooLarge,
-			"the sum %v overflows %v; have the function return a wider integer, or a float64", whole, t.s.Values.Type))
+			"the sum %v overflows %v; have the function return a wider integer or a float64, and give the store a new name", whole, t.s.Values.Type))
 	}
 	return nil
 }

@@ -1,6 +1,9 @@
 package layout
 
-import "fmt"
+import (
+	"cmp"
+	"fmt"
+)
 
 // String describes the schema for people. No program should read it.
 func (s Schema) String() string {
@@ -14,7 +17,7 @@ func (s Schema) String() string {
 	if values := s.DescribeValues(); values != "" {
 		text += " to " + values
 	}
-	if input := s.Codecs[InputValues]; input != "" {
+	if input := cmp.Or(s.Codecs[Operands], s.Codecs[InputValues]); input != "" {
 		text += " over " + input
 	}
 	if s.Streams > 0 {
