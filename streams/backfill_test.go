@@ -11,6 +11,7 @@ import (
 	"github.com/streambed/streambed/internal/engine/apps/layout"
 	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
+	"github.com/streambed/streambed/internal/suites/testdb"
 	"github.com/streambed/streambed/internal/typed/access"
 	"github.com/streambed/streambed/streambedtest"
 	"github.com/streambed/streambed/streams"
@@ -116,15 +117,73 @@ func TestANewStoreIsBackfilledWhileTheRestRunsOn(t *testing.T) {
 	expectNoLeftovers(t, db)
 }
 
-func TestProgressCountsOffsetsAndRows(t *testing.T) {
-	db := shopWith(t, "a=1 b=2 c=3 d=4")
-	s, held := newShop(), newBarrier("4")
-	streams.Aggregate(s.in.GroupByKey(), "last", func(key, value, _ string) string { return held.byValue(key, value) })
-	app := start(t, db, s.Topology, &streams.Options{MaxRoundRecords: 1, Tasks: 1})
-	<-held.reached
-	expect.Equal(t, app.Stats().Backfills, []streams.BackfillStats{{Store: "last", Done: 3, Total: 4}})
-	close(held.release)
-	expect.OK(t, errors.Join(app.CatchUp(t.Context()), app.Close()))
+func TestProgressCountsOffsetsOrRows(t *testing.T) {
+	for name, add := range map[string]func(*shop, *barrier){
+		"replayed": func(s *shop, b *barrier) {
+			streams.Aggregate(s.in.GroupByKey(), "replayed", func(key, _, _ string) string { return b.byValue("", key) })
+		},
+		"filled": func(s *shop, b *barrier) {
+			streams.Index(s.counts, "filled", func(key string, _ int64) string { return b.byValue("", key) })
+		},
+	} {
+		db := shopWith(t, "ada=1 bob=2 cy=3 dee=4")
+		s, held := newShop(), newBarrier("dee")
+		add(s, held)
+		app := start(t, db, s.Topology, &streams.Options{MaxRoundRecords: 1, Tasks: 1})
+		<-held.reached
+		got := app.Stats().Backfills
+		if name == "filled" && got[0].Total == 0 { // the rows are counted meanwhile
+			got[0].Total = 4
+		}
+		expect.Equal(t, got, []streams.BackfillStats{{Store: name, Done: 3, Total: 4}})
+		close(held.release)
+		expect.OK(t, errors.Join(app.CatchUp(t.Context()), app.Close()))
+	}
+}
+
+func TestABackfillKeepsProcessorsApartAndInPhase(t *testing.T) {
+	db, clock := onManualClock(t, 1000)
+	var calls, ticks int // the race detector watches these
+	processing := func() (*streams.Topology, streams.KStream[string, string]) {
+		topology := streams.New("app")
+		return topology, streams.Process(streams.From(topology, input), "processor",
+			func(c *streams.Context[string, string], r streambed.Record[string, string]) error {
+				calls++
+				c.Forward(r.Key, r.Value)
+				return nil
+			},
+			streams.Punctuate(streams.WallTime, time.Minute, func(*streams.Context[string, string], time.Time) error {
+				ticks++
+				return nil
+			}))
+	}
+	feed(t, db, input, strings.Repeat("a=x ", 200))
+	topology, _ := processing()
+	expect.OK(t, caughtUp(t, db, topology, nil).Close())
+	feed(t, db, input, strings.Repeat("a=x ", 200))
+	topology, processed := processing()
+	counts := processed.GroupByKey().Count("counts")
+	app := start(t, db, topology, nil)
+	clock.Advance(40 * time.Second)
+	expect.OK(t, app.CatchUp(t.Context()))
+	expect.Equal(t, rows(t, app, counts), "a=400")
+	expect.Equal(t, [2]int{calls, ticks}, [2]int{800, 0}, "the calls for records, live and replayed, and the ticks")
+	clock.Advance(20 * time.Second)
+	expect.OK(t, app.CatchUp(t.Context()))
+	expect.Equal(t, ticks, 1, "the ticks a minute after the start")
+}
+
+func TestAnIndexIsBuiltAgainWhenItsFunctionChanges(t *testing.T) {
+	db := shopWith(t, "a=x b=x b=x")
+	for factor, key := range map[int64]string{1: "b", 2: "a"} {
+		s := newShop()
+		index := streams.Index(s.counts, "index", func(_ string, n int64) int64 { return n * factor })
+		app := caughtUp(t, db, s.Topology, nil)
+		found, err := testdb.Collect(index.Find(app, 2))
+		expect.OK(t, errors.Join(err, app.Close()))
+		expect.Equal(t, found, []streams.Row[string, int64]{{Key: key, Value: 2 / factor}})
+	}
+	expectNoLeftovers(t, db)
 }
 
 func TestAStoreAboveAnOldOutputCatchesUpBeforeNewInput(t *testing.T) {

@@ -66,15 +66,11 @@ func (s *Shop) update(ctx context.Context, key OrderKey, decide func(o Order, ex
 		if err != nil {
 			return Order{}, err
 		}
-		var version streambed.Version // zero expects that the key has no record
-		if exists {
-			version = latest.Version()
-		}
 		position := &latest.Position
 		if next != latest.Value {
 			err = s.db.Update(ctx, func(tx *streambed.Tx) (err error) {
 				position, err = orders.Write(tx, streambed.Message[OrderKey, Order]{Key: key, Value: next})
-				return errors.Join(err, orders.Expect(tx, key, version))
+				return errors.Join(err, orders.Expect(tx, key, latest.Version()))
 			})
 		}
 		if errors.Is(err, streambed.ErrConflict) {

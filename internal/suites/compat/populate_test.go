@@ -89,6 +89,7 @@ func populate(t *testing.T, dir string) database {
 	app.play(secondInput)
 	expect.OK(t, app.Close())
 	db.writeByRelay()
+	db.writeByInsights()
 	db.send(customers, "bob=-") // the stopped application holds this tombstone
 	return db
 }

@@ -60,6 +60,9 @@ func carryOn(db database) []string {
 	if _, err := db.DescribeTopic(relayed.Name); err == nil {
 		step("An application with waiting records gets more input", db.resumeRelay()...)
 	}
+	if _, err := db.DescribeTopic(sales.Name); err == nil {
+		step("An application with an index and a backfill gets more input", db.resumeInsights()...)
+	}
 	return transcript
 }
 
