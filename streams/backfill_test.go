@@ -144,30 +144,27 @@ func TestProgressCountsOffsetsOrRows(t *testing.T) {
 func TestABackfillKeepsProcessorsApartAndInPhase(t *testing.T) {
 	db, clock := onManualClock(t, 1000)
 	var calls, ticks int // the race detector watches these
-	processing := func() (*streams.Topology, streams.KStream[string, string]) {
-		topology := streams.New("app")
-		return topology, streams.Process(streams.From(topology, input), "processor",
-			func(c *streams.Context[string, string], r streambed.Record[string, string]) error {
-				calls++
-				c.Forward(r.Key, r.Value)
-				return nil
-			},
-			streams.Punctuate(streams.WallTime, time.Minute, func(*streams.Context[string, string], time.Time) error {
-				ticks++
-				return nil
-			}))
+	type scope = streams.Context[string, string]
+	count := func(c *scope, r streambed.Record[string, string]) error {
+		calls++
+		c.Forward(r.Key, r.Value)
+		return nil
 	}
+	topology := streams.New("app")
+	processed := streams.Process(streams.From(topology, input), "replayed", count)
+	streams.Process(streams.From(topology, input), "live", count, streams.Punctuate(streams.WallTime, time.Minute, func(*scope, time.Time) error {
+		ticks++
+		return nil
+	}))
 	feed(t, db, input, strings.Repeat("a=x ", 200))
-	topology, _ := processing()
-	expect.OK(t, caughtUp(t, db, topology, nil).Close())
+	runOnce(t, db, topology, nil)
 	feed(t, db, input, strings.Repeat("a=x ", 200))
-	topology, processed := processing()
 	counts := processed.GroupByKey().Count("counts")
 	app := start(t, db, topology, nil)
 	clock.Advance(40 * time.Second)
 	expect.OK(t, app.CatchUp(t.Context()))
 	expect.Equal(t, rows(t, app, counts), "a=400")
-	expect.Equal(t, [2]int{calls, ticks}, [2]int{800, 0}, "the calls for records, live and replayed, and the ticks")
+	expect.Equal(t, [2]int{calls, ticks}, [2]int{1200, 0}, "the calls for records, live and replayed, and the ticks")
 	clock.Advance(20 * time.Second)
 	expect.OK(t, app.CatchUp(t.Context()))
 	expect.Equal(t, ticks, 1, "the ticks a minute after the start")

@@ -149,6 +149,7 @@ func Punctuate[K, V any](kind TimeKind, every time.Duration, f func(c *Context[K
 func punctuating(kind TimeKind, every time.Duration, given bool, call func(untyped.Ref, time.Time) error) func(step) processorPart {
 	return func(processor step) processorPart {
 		kind.check(processor.needs(given))
+		processor.node.WallTimed = processor.node.WallTimed || kind == WallTime
 		interval := processor.millis("the interval", every, time.Millisecond)
 		return func(_ *run.Graph, _ *flow.Step, c untyped.Ref, to *op.Processor) {
 			to.Punctuators = append(to.Punctuators, &op.Punctuator{

@@ -26,6 +26,7 @@ import (
 	"github.com/streambed/streambed/compact"
 	"github.com/streambed/streambed/internal/engine/cleaner"
 	"github.com/streambed/streambed/internal/engine/topiclog"
+	"github.com/streambed/streambed/internal/ground/rerun"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/wake"
 )
@@ -58,6 +59,9 @@ func Open(s *store.Store, l *topiclog.Log, c *cleaner.Cleaner, logger *slog.Logg
 // Erase returns once no file has a key's records, or what was made of them under that key. A function of
 // an application cannot wait for that, so for it Erase removes the topic's records and leaves the rest to the background.
 func (e *Eraser) Erase(ctx context.Context, t *topiclog.Topic, key []byte) (compact.ErasureReport, error) {
+	if rerun.Inside() { // the request has been honoured, and the key may since have come back
+		return compact.ErasureReport{}, nil
+	}
 	j := e.newJob(t, append([]byte{}, key...))
 	if err := j.eraseSource(ctx); err != nil {
 		return j.report.finish(), err

@@ -27,6 +27,8 @@ type Step struct {
 	// IgnoresValues says that the step never looks at the value of an event. IgnoresKeys says that
 	// it only stores the key, and hands it on.
 	IgnoresValues, IgnoresKeys bool
+	// Around, if set, makes the calls of a processor's or an effect's functions.
+	Around func(func() error) error
 
 	readers [kinds][]reader
 	clock   *Clock
@@ -91,6 +93,14 @@ func (s *Step) Check(err error) (ok bool) {
 		s.Graph.fail(s, err)
 	}
 	return s.Graph.failure == nil
+}
+
+// Call calls a function of the user's that may act outside the database.
+func (s *Step) Call(f func() error) error {
+	if s.Around != nil {
+		return s.Around(f)
+	}
+	return f()
 }
 
 // HasFailed reports whether the work in hand has failed, and is to be undone.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/streambed/streambed/internal/engine/apps/layout"
 	"github.com/streambed/streambed/internal/ground/store"
@@ -107,10 +108,11 @@ func (w *Walk) give(storedKey, row []byte) error {
 			}
 		})
 	})
-	if failure != nil {
-		return failure
+	if failure == nil {
+		return nil
 	}
-	return nil
+	failure.Err = fmt.Errorf("it was being backfilled from a row of store %s: %w", k.step.Store.Name(), failure.Err)
+	return failure
 }
 
 // Count returns how many rows are stored from a key on. Any goroutine may call it.

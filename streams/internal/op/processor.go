@@ -109,7 +109,7 @@ func (p *processor) invoke(cause flow.Meta, now int64, firing *Timers, f func() 
 	c := p.call
 	c.Cause, c.Now, c.firing, c.open = cause, now, firing, true
 	defer func() { c.open = false }()
-	p.step.Check(f())
+	p.step.Check(p.step.Call(f))
 }
 
 func (p *processor) take(e *flow.Event) {

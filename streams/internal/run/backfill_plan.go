@@ -22,6 +22,11 @@ type replayPlan struct {
 	heldUp nodeSet
 	// unread has the replay's topics that the application had not read from when it began.
 	unread []string
+	// asStored has the topics that the application writes, and that a replay reads without handing anything on: their
+	// oldest records are from before it did so, and nothing says which input they came from.
+	asStored []string
+	// steps names those that affect the stores.
+	steps []string
 }
 
 // isMadeFromRows reports whether a store can be built from the rows of tables.
@@ -44,19 +49,29 @@ func (a *App) planReplay(behind nodeSet) *replayPlan {
 		return nil
 	}
 	l, all := linksOf(a.nodes), setOf(a.nodes...)
-	p.history = l.above(p.stores)
+	for n := range l.above(p.stores).where(isSource) {
+		if a.mayHaveUnlistedCopies(n.Source.Topic) {
+			p.asStored = append(p.asStored, n.Source.Topic)
+		}
+	}
+	p.history = l.withoutHandOn(p.asStored).above(p.stores)
+	for _, n := range p.history.sorted() {
+		p.steps = append(p.steps, n.Label)
+	}
 	p.stores = p.history.where(func(n *Node) bool { return behind[n] || a.isNewBuffer(n) })
 	p.copies = p.history.where(hasStore).without(p.stores)
 	p.below = l.below(p.stores)
 	p.outputs = p.below.where(isOutput)
 	p.heldUp = p.below.without(behind).without(p.stores).where(func(n *Node) bool { return n.Store != nil && !n.isIndex() })
-	p.alone = len(p.heldUp) > 0 || !a.canComeLate(p, l)
+	p.unread = a.unreadTopics(p)
+	// New input must not meet a copy that lacks rows.
+	hasThinCopies := len(p.copies) > 0 && p.history.has(func(n *Node) bool { return n.Source != nil && a.lostHistory(p, n.Source, nil) != "" })
+	p.alone = len(p.heldUp) > 0 || len(p.asStored) > 0 || a.opts.SkipTrimmed && hasThinCopies || !a.canComeLate(p, l)
 	if p.alone {
 		p.heldUp, p.outputs = p.heldUp.with(p.outputs), nodeSet{}
 	}
-	p.history = a.withBystanders(p.history, l)
+	p.history = a.withBystanders(p.history, l.withoutHandOn(p.asStored))
 
-	p.unread = a.unreadTopics(p)
 	feedsReplay := l.above(p.below)
 	p.live = l.above(all.without(p.below).where(func(n *Node) bool {
 		return n.Store != nil || !feedsReplay[n] || n.Source != nil && !slices.Contains(p.unread, n.Source.Topic)
@@ -94,8 +109,10 @@ func (a *App) canComeLate(p *replayPlan, l links) bool {
 		return false
 	}
 	others := setOf(a.nodes...).without(p.below)
-	sharesTopic := func(output *Node) bool { return len(output.Sinks) > 0 && others.has(output.isAlike) }
-	return !a.hasOldOutput(p.below) && !p.outputs.has(sharesTopic)
+	return !p.outputs.has(func(output *Node) bool {
+		// Effects have no names, so any of them may be one that ran before.
+		return a.ranBefore(output.Label) > 0 || len(output.Sinks) > 0 && others.has(output.isAlike)
+	})
 }
 
 func (n *Node) isAlike(other *Node) bool { return n.Label == other.Label }
@@ -127,17 +144,19 @@ func (a *App) ranBefore(label string) (outputs int) {
 
 func (a *App) unreadTopics(p *replayPlan) (topics []string) {
 	for _, topic := range p.topics() {
-		read, _ := a.placeIn(topic)
-		if !read && !a.writesTo(topic) || a.continues(p) && slices.Contains(a.catalog.Replay.Unread, topic) {
+		if a.isNewTopic(topic) || slices.Contains(a.catalog.Replay.Unread, topic) {
 			topics = append(topics, topic)
 		}
 	}
 	return topics
 }
 
-func (a *App) writesTo(topic string) bool {
-	_, loops := loopTopics(a.name, a.nodes)[topic]
-	return loops
+// isNewTopic reports whether the application has never read a topic or waited for it, and does not write it.
+func (a *App) isNewTopic(topic string) bool {
+	_, writes := loopTopics(a.name, a.nodes)[topic]
+	t, err := a.db.Log().Topic(topic)
+	hasOffsets := err == nil && len(a.db.Groups().Offsets(a.name, t)) > 0
+	return !writes && !hasOffsets && !slices.ContainsFunc(a.catalog.Steps, func(s layout.Step) bool { return s.Source == topic })
 }
 
 // topics returns those that the replay reads, sorted.
@@ -153,7 +172,7 @@ func (p *replayPlan) readsLive(topic string) bool { return p.live.reads(topic) }
 
 // stored returns the plan as the catalog has it, but for its id.
 func (p *replayPlan) stored() layout.Replay {
-	r := layout.Replay{Stores: storeNames(p.stores), Copies: storeNames(p.copies), Unread: p.unread, Alone: p.alone}
+	r := layout.Replay{Stores: storeNames(p.stores), Copies: storeNames(p.copies), Steps: p.steps, Unread: p.unread, Alone: p.alone}
 	for n := range p.history.where(isSource) {
 		if n.Source.Role == Stream {
 			r.Streams = append(r.Streams, n.Source.Topic)
@@ -177,26 +196,24 @@ func (a *App) continues(p *replayPlan) bool {
 	}
 	is, was := p.stored(), a.catalog.Replay
 	return was.ID != 0 && is.Alone == was.Alone && slices.Equal(is.Stores, was.Stores) && slices.Equal(is.Copies, was.Copies) &&
-		slices.Equal(is.Streams, was.Streams) && slices.Equal(is.Tables, was.Tables) && slices.Equal(is.Outputs, was.Outputs)
+		slices.Equal(is.Streams, was.Streams) && slices.Equal(is.Tables, was.Tables) && slices.Equal(is.Outputs, was.Outputs) &&
+		slices.Equal(is.Steps, was.Steps)
 }
 
-// onNewTopics returns the new stores that only topics which are new to the application feed, and that
-// feed nothing but more of their kind. Their topics' old records then need not hold the live input up.
+// onNewTopics returns the new stores that the old records of a new topic feed, if those stores feed
+// nothing but more of their kind. Such records then need not hold the live input up.
 func (a *App) onNewTopics() nodeSet {
 	l, all := linksOf(a.nodes), setOf(a.nodes...)
-	isNewTopic := func(n *Node) bool {
-		_, unplaced := a.placeIn(n.Source.Topic)
-		return unplaced && !a.writesTo(n.Source.Topic)
-	}
-	established := all.where(func(n *Node) bool {
-		if n.Store == nil {
-			return n.Output
+	fresh := all.where(func(n *Node) bool {
+		if n.Source == nil {
+			return false
 		}
-		_, exists := a.catalog.Stores[n.Store.Name]
-		return exists || a.canRebuild(n.Store)
+		_, unplaced := a.placeIn(n.Source.Topic)
+		return unplaced && a.isNewTopic(n.Source.Topic)
 	})
-	sources := all.where(isSource)
-	fresh := sources.where(isNewTopic)
-	established = established.with(l.below(sources.without(fresh)))
-	return l.below(fresh).without(l.above(established)).without(l.below(established)).where(hasStore)
+	needsAllInput := all.where(func(n *Node) bool {
+		return n.Output || n.Store != nil && (!a.lacksStore(n.Store.Name) || a.canRebuild(n.Store) || n.Store.onlyDelays())
+	})
+	stores := l.below(fresh).where(hasStore).without(l.above(needsAllInput))
+	return l.below(stores).where(hasStore)
 }

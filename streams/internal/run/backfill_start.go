@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/streambed/streambed/internal/engine/apps"
 	"github.com/streambed/streambed/internal/engine/apps/layout"
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
@@ -17,7 +18,11 @@ import (
 func (a *App) planBackfill(c *changes) error {
 	c.replay = a.planReplay(c.behind)
 	was := a.catalog.Replay
-	c.newReplay = !a.continues(c.replay) || slices.ContainsFunc(slices.Concat(was.Stores, was.Copies), c.empties)
+	lostTopic, err := a.replayLostTopic()
+	if err != nil {
+		return err
+	}
+	c.newReplay = lostTopic || !a.continues(c.replay) || slices.ContainsFunc(slices.Concat(was.Stores, was.Copies), c.empties)
 	if c.replay != nil {
 		c.behind = c.behind.with(c.replay.stores)
 	}
@@ -37,7 +42,51 @@ func (a *App) planBackfill(c *changes) error {
 	if !c.newReplay {
 		return nil
 	}
-	return errors.Join(a.refuseGapInOutputs(), a.refuseReplay(c.replay))
+	c.firstTarget, err = a.inheritOutputs(c.replay)
+	return errors.Join(err, a.refuseReplay(c.replay))
+}
+
+// replayLostTopic reports whether the catalog's replay has read from a topic that has since been deleted.
+func (a *App) replayLostTopic() (lost bool, _ error) {
+	was := a.catalog.Replay
+	if was.ID == 0 {
+		return false, nil
+	}
+	keys, topics := a.keysIn(was.ID), a.existing(slices.Concat(was.Streams, was.Tables))
+	err := store.Scan(a.db.Store(), appendInts(slices.Clip(keys), 0), store.After(keys), func(key, _ []byte) error {
+		var id int64
+		_, err := layout.CutInts(key[len(keys):], &id)
+		lost = lost || !slices.ContainsFunc(topics, func(t *topiclog.Topic) bool { return int64(t.ID()) == id })
+		return err
+	})
+	return lost, err
+}
+
+// inheritOutputs is for a replay that is given up while some of its outputs stay. They have had the input up to some
+// place, so the next replay's first pass must end there. It returns nil if any place will do.
+func (a *App) inheritOutputs(next *replayPlan) (*target, error) {
+	was := a.catalog.Replay
+	staying := setOf(a.nodes...).where(func(n *Node) bool { return slices.Contains(was.Outputs, n.Label) })
+	if len(staying) == 0 {
+		return nil, nil
+	}
+	place, err := a.placeOfOutputs()
+	if err != nil {
+		return nil, err
+	}
+	lacks := func(have []string) func(string) bool {
+		return func(name string) bool { return !slices.Contains(have, name) }
+	}
+	if next != nil && len(staying.without(next.outputs)) == 0 && !slices.ContainsFunc(storeNames(next.copies), lacks(was.Copies)) &&
+		!slices.ContainsFunc(next.topics(), lacks(slices.Concat(was.Streams, was.Tables))) {
+		return place, nil
+	}
+	isBehind, err := a.isPast(place, slices.DeleteFunc(slices.Concat(was.Streams, was.Tables), func(topic string) bool { return slices.Contains(was.Unread, topic) }))
+	if err != nil || !isBehind || a.opts.OnChange != Refuse {
+		return nil, err
+	}
+	return nil, errs.New(ErrChanged, "application %s: the topology has changed during the backfill of store %s, so step %s would skip some input; "+
+		"catch up with the topology that began it, or set Options.OnChange to KeepRows", a.name, was.Stores[0], staying.sorted()[0].Name)
 }
 
 func (a *App) lacksStore(name string) bool { return a.catalog.Stores[name].ID == 0 }
@@ -85,24 +134,6 @@ func (a *App) dropOutdatedIndexes(ctx context.Context) (dropped bool, _ error) {
 	return true, a.db.Store().Commit(ctx, append(ops, a.catalog.Save(a.name))...)
 }
 
-// refuseGapInOutputs refuses to give up a replay that has begun to write outputs, unless those are given up too.
-func (a *App) refuseGapInOutputs() error {
-	was := a.catalog.Replay
-	if len(was.Outputs) == 0 || a.opts.OnChange != Refuse {
-		return nil
-	}
-	if _, silent, err := a.db.Store().Get(a.keysIn(was.ID).part(layout.PartTarget)); silent || err != nil {
-		return err
-	}
-	for _, label := range was.Outputs {
-		if len(setOf(a.nodes...).where((&Node{Label: label}).isAlike)) > a.ranBefore(label) {
-			return errs.New(ErrChanged, "application %s: the topology has changed during the backfill of store %s, so step %q would "+
-				"skip some input; catch up with the topology that began it, or set Options.OnChange to KeepRows", a.name, was.Stores[0], label)
-		}
-	}
-	return nil
-}
-
 // refuseReplay reports why a new replay could not give the right rows.
 func (a *App) refuseReplay(p *replayPlan) error {
 	if p == nil {
@@ -116,20 +147,34 @@ func (a *App) refuseReplay(p *replayPlan) error {
 	if err != nil {
 		return err
 	}
-	for _, n := range p.history.where(isSource).sorted() {
-		if err := a.checkHistory(p, n.Source, nil); err != nil {
-			return err
-		}
-	}
-	return nil
+	return a.checkHistory(p, nil)
 }
 
-// obstacle says what keeps a replay from handing over to the steps that it holds up, and the way out, or returns "".
+// followsWallClock reports whether a store's contents depend on when its input was processed.
+func followsWallClock(n *Node, l links) bool {
+	timed := n.Store.HasGrace() || n.Store.Kind == layout.KindProcessor || n.Store.Kind == layout.KindSuppression
+	return n.WallTimed || n.Store.Kind == layout.KindWallTimers ||
+		timed && l.above(setOf(n)).has(func(up *Node) bool { return up.Source != nil && up.Source.Processing })
+}
+
+// obstacle says what keeps a replay from handing over to the live section, and the way out, or returns "".
 func (a *App) obstacle(p *replayPlan) (string, error) {
+	l := linksOf(a.nodes)
+	for _, n := range p.copies.sorted() {
+		if followsWallClock(n, l) {
+			return "it is fed by store " + n.Store.Name + ", whose past results went by the wall clock; " +
+				"make it from a table, or from a topic that has those results", nil
+		}
+	}
 	if !p.alone {
 		return "", nil
 	}
-	feedsHeldUp := linksOf(a.nodes).above(p.heldUp)
+	for _, topic := range p.asStored {
+		if apps.Lag(a.db, a.name, topic) > 0 {
+			return "the application writes topic " + topic + ", and has not read it to its end; first catch up with a topology that reads that topic", nil
+		}
+	}
+	feedsHeldUp := l.above(p.heldUp)
 	for _, t := range a.existing(p.unread) {
 		if t.WasWritten() && (p.readsLive(t.Name()) || feedsHeldUp.reads(t.Name())) {
 			return "it feeds older steps, and topic " + t.Name() + " is new to the application; first catch up with a topology that reads that topic", nil
@@ -137,7 +182,7 @@ func (a *App) obstacle(p *replayPlan) (string, error) {
 	}
 	isOld := func(n *Node) bool { return n.Store != nil && !a.lacksStore(n.Store.Name) && !p.stores[n] }
 	for _, n := range p.stores.where(a.isNewBuffer).sorted() {
-		if below := linksOf(a.nodes).below(setOf(n)); below.has(isOld) || a.hasOldOutput(below) {
+		if below := l.below(setOf(n)); below.has(isOld) || a.hasOldOutput(below) {
 			return "the old records that would wait in store " + n.Store.Name + " have already reached the steps after it; " +
 				"add that step in a start of its own", nil
 		}
@@ -158,7 +203,7 @@ func (a *App) obstacle(p *replayPlan) (string, error) {
 // mayHaveWorkDue reports whether a store may have yet to do what its watermark has made due. A copy would do that at
 // once, and the store would repeat it. That is so inside a commit, and for a record that waits for unread versions.
 func (a *App) mayHaveWorkDue(s layout.Store, inCommit bool) (due bool, _ error) {
-	watermarks, timed, err := a.storedWatermarks(s)
+	watermarks, timed, err := a.storedWatermarks(s.ID)
 	if !timed || inCommit || s.Kind != layout.KindWaiting {
 		return timed && inCommit, err
 	}
@@ -174,50 +219,57 @@ func (a *App) mayHaveWorkDue(s layout.Store, inCommit bool) (due bool, _ error) 
 
 // checkHistory reports records that a replay needs, and that are gone. It is given the
 // replay's keys, or nil if that is yet to begin.
-func (a *App) checkHistory(p *replayPlan, source *SourceSpec, keys ownKeys) error {
-	t, _ := a.db.Log().Topic(source.Topic)
+func (a *App) checkHistory(p *replayPlan, keys ownKeys) error {
 	// The rows of a store that was left out for a while are not given up for fewer.
 	replacesRows := p.stores.has(func(n *Node) bool { return a.catalog.Stores[n.Store.Name].Detached && !n.Store.waits() })
-	if t == nil || slices.Contains(p.unread, source.Topic) {
-		return nil
-	}
-	refuse := func(kind error, problem, ways string) error {
-		return errs.New(kind, "application %s: store %s has missed input, and cannot be backfilled, since %s; %s",
-			a.name, storeNames(p.stores)[0], problem, ways)
-	}
-	if doubtful, err := a.mayHaveUnlistedCopies(t); doubtful || err != nil {
-		return errors.Join(err, refuse(ErrChanged, "the application wrote to "+t.Name()+" before it kept a list of such records", waysPastChanges))
-	}
-	if a.opts.SkipTrimmed && !replacesRows {
-		return nil
-	}
 	ways := "set Options.SkipTrimmed to build it from the records that are left, or Options.OnChange to StartEmpty"
-	if replacesRows {
+	switch {
+	case replacesRows:
 		ways = waysPastInputs
+	case a.opts.SkipTrimmed:
+		return nil
 	}
-	for partition, bounds := range a.db.Log().Cut(t)[0] {
-		var from offsets
-		var err error
-		if keys != nil {
-			from, err = a.storedOffsets(keys, t, partition)
-		}
-		next, thinned := from.of(source.Role), t.Deletions(partition)
-		switch {
-		case err != nil:
-			return err
-		case bounds.Start > next:
-			return refuse(errHistoryGone, "the oldest records of "+t.Name()+" have been trimmed", ways)
-		case source.Role <= Versioned && thinned.Applied > next && (thinned.Intact < thinned.Applied || thinned.Expired > 0):
-			return refuse(errHistoryGone, "compaction has removed records from "+t.Name(), ways)
+	for _, n := range p.history.where(isSource).sorted() {
+		if problem := a.lostHistory(p, n.Source, keys); problem != "" {
+			return errs.New(errHistoryGone, "application %s: store %s has missed input, and cannot be backfilled, since %s; %s",
+				a.name, storeNames(p.stores)[0], problem, ways)
 		}
 	}
 	return nil
 }
 
+// lostHistory says what has removed records that a replay needs of one source, or returns "".
+func (a *App) lostHistory(p *replayPlan, source *SourceSpec, keys ownKeys) string {
+	t, _ := a.db.Log().Topic(source.Topic)
+	if t == nil || slices.Contains(p.unread, source.Topic) {
+		return ""
+	}
+	isHandedOn := a.handsOn(source.Topic) && !slices.Contains(p.asStored, source.Topic)
+	for partition, bounds := range a.db.Log().Cut(t)[0] {
+		var from offsets
+		if keys != nil {
+			from, _ = a.storedOffsets(keys, t, partition) // the reader reports an error
+		}
+		next, thinned := from.of(source.Role), t.Deletions(partition)
+		if isHandedOn { // its copies are not needed
+			if run, _ := a.copiesAfter(t, partition, next); run.from <= next {
+				next = run.to
+			}
+		}
+		switch {
+		case bounds.Start > next:
+			return "the oldest records of " + t.Name() + " have been trimmed"
+		case source.Role <= Versioned && thinned.Applied > next && (thinned.Intact < thinned.Applied || thinned.Expired > 0):
+			return "compaction has removed records from " + t.Name()
+		}
+	}
+	return ""
+}
+
 var errHistoryGone = errors.Join(ErrChanged, errs.Trimmed)
 
 // recordReplay makes a.catalog describe the replay, once it describes the stores. It returns the ops that go with saving it.
-func (a *App) recordReplay(ctx context.Context, c *changes) (ops []store.Op, _ error) {
+func (a *App) recordReplay(ctx context.Context, c *changes) (ops []store.Op, err error) {
 	if !c.newReplay {
 		return nil, nil
 	}
@@ -233,11 +285,13 @@ func (a *App) recordReplay(ctx context.Context, c *changes) (ops []store.Op, _ e
 	a.catalog.Replay = c.replay.stored()
 	a.catalog.Replay.ID = a.catalog.NewStoreID()
 	keys, w := a.keysIn(a.catalog.Replay.ID), &state.Writes{}
-	first, err := a.takeTarget(ctx, c.replay, true)
+	if c.firstTarget == nil {
+		c.firstTarget, err = a.takeTarget(ctx, c.replay, true)
+	}
 	if err != nil {
 		return nil, err
 	}
-	w.Put(keys.part(layout.PartTarget), nil, first.encode())
+	w.Put(keys.part(layout.PartTarget), nil, c.firstTarget.encode())
 	for _, t := range a.existing(c.replay.topics()) {
 		if !a.opts.SkipTrimmed && !slices.Contains(c.replay.unread, t.Name()) {
 			continue

@@ -67,6 +67,8 @@ type changes struct {
 	replay *replayPlan
 	// newReplay says that the catalog's replay, if it has one, is given up.
 	newReplay bool
+	// firstTarget is that of the new replay, if it cannot be where the application stands.
+	firstTarget *target
 }
 
 func (c *changes) empties(store string) bool { return slices.Contains(c.emptied, store) }

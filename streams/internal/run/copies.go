@@ -37,10 +37,14 @@ func (a *App) copiesAfter(t *topiclog.Topic, partition int, offset int64) (offse
 }
 
 // hasCopies reports whether a topic may have any.
-func (a *App) hasCopies(in *input, t *topiclog.Topic) (found bool, _ error) {
-	if in.handedOn {
-		return true, nil
+func (a *App) hasCopies(in *input, t *topiclog.Topic) (bool, error) {
+	if in.handedOn || in.sources[0].replays { // a replay that does not hand them on reads them
+		return in.handedOn, nil
 	}
+	return a.listsCopies(t)
+}
+
+func (a *App) listsCopies(t *topiclog.Topic) (found bool, _ error) {
 	err := store.ScanPrefix(a.db.Store(), layout.CopiesPrefix(t.ID(), a.name), func(_, _ []byte) error {
 		found = true
 		return store.Stop
@@ -58,7 +62,7 @@ func (a *App) hasHandedOn(topic string, orWould bool) bool {
 	if err != nil || !t.WasWritten() {
 		return orWould
 	}
-	listed, _ := a.hasCopies(&input{}, t) // the reader reports an error
+	listed, _ := a.listsCopies(t) // the reader reports an error
 	return listed
 }
 

@@ -62,7 +62,8 @@ func (x *executor) act(step *flow.Step, effect *Effect, e *flow.Event) {
 	x.graph.State.Release() // open iterators would make Erase wait for the call, which may be its own caller
 	x.app.calls.Add(1)
 	defer x.app.calls.Add(1)
-	if err := effect.Call(x.app.closing, e.Key, e.Value); x.wasInterrupted(err) {
+	err := step.Call(func() error { return effect.Call(x.app.closing, e.Key, e.Value) })
+	if x.wasInterrupted(err) {
 		x.graph.Abort(errClosing)
 	} else {
 		step.Check(err)

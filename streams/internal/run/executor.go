@@ -74,7 +74,7 @@ func newExecutor(a *App, s *section) (*executor, error) {
 	x.graph = x.build()
 	x.resumeCounts()
 	if s.replay != nil {
-		s.replay.limitClocks(x.graph)
+		s.replay.adapt(x.graph)
 	} else if x.undrained, err = a.undrained(x.graph); err == nil {
 		err = x.addFillers()
 	}

@@ -92,7 +92,7 @@ func (x *executor) setAsideRecord(f *flow.Failure) error {
 // SetAside implements flow.Host.
 func (x *executor) SetAside(f *flow.Failure) error {
 	err := x.skip(f)
-	if r := x.section.replay; x.app.deadLetters == nil || r != nil && !r.writesLetter(x.app.nodes[f.Step.ID], f) {
+	if r := x.section.replay; x.app.deadLetters == nil || r != nil && !r.writesLetter(x.app.nodes[f.Step.ID]) {
 		return nil
 	}
 	if letterErr := x.deadLetter(f); letterErr != nil {

@@ -14,12 +14,12 @@ func (a *App) holdInputs(ctx context.Context) error {
 	if err := a.setHolding(ctx); err != nil {
 		return err
 	}
-	for _, n := range setOf(a.nodes...).where(isSource).sorted() {
-		if r := a.replay; r != nil && r.history[n] { // the cleaner may have come since the replay was planned
-			if err := a.checkHistory(r.replayPlan, n.Source, a.keysIn(a.catalog.Replay.ID)); err != nil {
-				return err
-			}
+	if r := a.replay; r != nil { // the cleaner may have come since the replay was planned
+		if err := a.checkHistory(r.replayPlan, a.keysIn(a.catalog.Replay.ID)); err != nil {
+			return err
 		}
+	}
+	for _, n := range setOf(a.nodes...).where(isSource).sorted() {
 		name := n.Source.Topic
 		err := a.missedDeletion(name)
 		if err != nil && !a.opts.SkipTrimmed {

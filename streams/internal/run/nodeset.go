@@ -80,6 +80,13 @@ func linksOf(nodes []*Node) links {
 // above returns some nodes, and all that affect them.
 func (l links) above(nodes nodeSet) nodeSet { return reach(l.up, nodes) }
 
+// withoutHandOn returns the links but for those by which some topics' records are handed on.
+func (l links) withoutHandOn(topics []string) links {
+	up := maps.Clone(l.up)
+	maps.DeleteFunc(up, func(n *Node, _ []*Node) bool { return n.Source != nil && slices.Contains(topics, n.Source.Topic) })
+	return links{up, l.down}
+}
+
 // below returns some nodes, and all that they affect.
 func (l links) below(nodes nodeSet) nodeSet { return reach(l.down, nodes) }
 

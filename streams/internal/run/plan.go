@@ -33,6 +33,8 @@ type Node struct {
 	FollowsFirst bool
 	// Rows says that its events are changes to the rows of a table. Output says that it writes to a topic, or acts outside the database.
 	Rows, Output bool
+	// WallTimed says that it has a punctuator on wall time.
+	WallTimed bool
 	// Build makes the step's operator, once those of its inputs are made.
 	Build func(g *Graph, step *flow.Step)
 }

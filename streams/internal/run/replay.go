@@ -7,10 +7,10 @@ import (
 	"sync"
 
 	"github.com/streambed/streambed/internal/engine/apps/layout"
+	"github.com/streambed/streambed/internal/ground/rerun"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/wake"
 	"github.com/streambed/streambed/log"
-	"github.com/streambed/streambed/streams/internal/flow"
 )
 
 // A replay builds stores from the history of their topics. It has an executor of its own, with its own
@@ -115,11 +115,17 @@ func (a *App) endReplay() error {
 	return err
 }
 
-// limitClocks keeps the copies from passing the watermarks of their stores.
-func (r *replay) limitClocks(g *Graph) {
+// adapt keeps the copies from passing the watermarks of their stores, and processors from erasing anything a second time.
+func (r *replay) adapt(g *Graph) {
 	for n := range r.copies {
 		if limits, ok := r.target.Watermarks[n.Store.Name]; ok {
 			g.Step(n).LimitClock(limits)
+		}
+	}
+	for n := range r.history.with(r.outputs) {
+		g.Step(n).Around = rerun.First
+		if r.first || r.copies[n] {
+			g.Step(n).Around = rerun.Again
 		}
 	}
 }
@@ -137,9 +143,10 @@ func (r *replay) limit(stored [][]log.Bounds, inputs []*inputReader) (limited []
 	return limited
 }
 
-// writesLetter reports whether a failure is one that no executor has met before.
-func (r *replay) writesLetter(n *Node, f *flow.Failure) bool {
-	return !r.live[n] && (!r.first || r.below[n] || slices.Contains(r.unread, f.Origin.Topic))
+// writesLetter reports whether a failure is one that no executor has met before. The steps above a store that holds the
+// input up are as a rule the ones that fed the older steps.
+func (r *replay) writesLetter(n *Node) bool {
+	return !r.live[n] && (!r.alone || r.below[n])
 }
 
 // endPass brings time to the target too, and commits. Whatever idleness does after that is for the live section to find.

@@ -77,6 +77,7 @@ type source struct {
 	// skipsKeys says the same of the keys of rows that are previewed, which leaves nothing to decode.
 	skipsKeys    bool
 	takesColumns bool
+	replays      bool // it is a replay's
 	previews     []*preview
 
 	// The rest belongs to the executor.
@@ -94,6 +95,7 @@ func (g *Graph) addSource(spec *SourceSpec, step *flow.Step) {
 	}
 	keys, values := spec.Keys.Type, spec.Values.Type
 	s := &source{spec: spec, step: step, input: in, key: keys.New(), value: values.New(), peekedKey: keys.New(), peekedValue: values.New()}
+	s.replays = g.executor.section.replay != nil
 	g.sources = append(g.sources, s)
 	in.sources = append(in.sources, s)
 	if spec.Role != Stream { // so that the stream's record finds its own row
@@ -124,7 +126,7 @@ func (s *source) decode(r *log.Record, key, v untyped.Ref, wall int64) (time int
 		}
 	}
 	switch {
-	case spec.Ingestion:
+	case spec.Ingestion, spec.Processing && s.replays:
 		return r.Arrival, nil
 	case spec.Processing:
 		return wall, nil

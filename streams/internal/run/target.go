@@ -49,19 +49,9 @@ func (a *App) storedTarget() (*target, error) {
 
 // takeTarget must be called while the live section is halted.
 func (a *App) takeTarget(ctx context.Context, p *replayPlan, first bool) (*target, error) {
-	progress, err := a.loadProgress(a.keysIn(0))
+	t, err := a.timesOf(a.keysIn(0), storeNames(p.copies), func(s layout.Store) uint64 { return s.ID })
 	if err != nil {
 		return nil, err
-	}
-	t := &target{Offsets: map[uint64][]offsets{}, Watermarks: map[string]flow.Watermarks{}, AdvancedTo: progress.advancedTo}
-	for _, name := range storeNames(p.copies) {
-		watermarks, timed, err := a.storedWatermarks(a.catalog.Stores[name])
-		if err != nil {
-			return nil, err
-		}
-		if timed {
-			t.Watermarks[name] = watermarks
-		}
 	}
 	topics := a.existing(p.topics())
 	cut := a.db.Log().Cut(topics...)
@@ -89,8 +79,62 @@ func (a *App) takeTarget(ctx context.Context, p *replayPlan, first bool) (*targe
 	return t, nil
 }
 
-func (a *App) storedWatermarks(s layout.Store) (w flow.Watermarks, timed bool, _ error) {
-	stored, timed, err := a.db.Store().Get(append(layout.StorePrefix(a.catalog.ID, s.ID), layout.PartClock))
+// placeOfOutputs returns the place up to which the outputs of the catalog's replay need no more input.
+func (a *App) placeOfOutputs() (*target, error) {
+	t, err := a.storedTarget()
+	if t != nil || err != nil {
+		return t, err
+	}
+	was := a.catalog.Replay
+	keys := a.keysIn(was.ID)
+	t, err = a.timesOf(keys, was.Copies, func(s layout.Store) uint64 { return s.Copy })
+	for _, topic := range a.existing(slices.Concat(was.Streams, was.Tables)) {
+		if err != nil {
+			return nil, err
+		}
+		all := make([]offsets, topic.Partitions())
+		for partition := 0; partition < len(all) && err == nil; partition++ {
+			all[partition], err = a.storedOffsets(keys, topic, partition)
+		}
+		t.Offsets[topic.ID()] = all
+	}
+	return t, err
+}
+
+// isPast reports whether the live section has read beyond a target in some of the topics.
+func (a *App) isPast(t *target, topics []string) (bool, error) {
+	for _, topic := range a.existing(topics) {
+		for partition := range topic.Partitions() {
+			at, _, err := a.liveOffsets(topic, partition)
+			if err != nil || at.least() > t.offsets(topic, partition).least() {
+				return true, err
+			}
+		}
+	}
+	return false, nil
+}
+
+// timesOf returns a target that has the times of a section, and no offsets yet.
+func (a *App) timesOf(keys ownKeys, stores []string, idOf func(layout.Store) uint64) (*target, error) {
+	progress, err := a.loadProgress(keys)
+	if err != nil {
+		return nil, err
+	}
+	t := &target{Offsets: map[uint64][]offsets{}, Watermarks: map[string]flow.Watermarks{}, AdvancedTo: progress.advancedTo}
+	for _, name := range stores {
+		watermarks, timed, err := a.storedWatermarks(idOf(a.catalog.Stores[name]))
+		if err != nil {
+			return nil, err
+		}
+		if timed {
+			t.Watermarks[name] = watermarks
+		}
+	}
+	return t, nil
+}
+
+func (a *App) storedWatermarks(storeID uint64) (w flow.Watermarks, timed bool, _ error) {
+	stored, timed, err := a.db.Store().Get(append(layout.StorePrefix(a.catalog.ID, storeID), layout.PartClock))
 	if timed {
 		w, err = flow.StoredWatermarks(stored)
 	}

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/streambed/streambed/internal/engine/apps/layout"
-	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/streams/internal/flow"
@@ -92,12 +91,13 @@ const (
 )
 
 // mayHaveUnlistedCopies reports whether a replay could take one of a topic's records twice: handed on, and as it is stored.
-func (a *App) mayHaveUnlistedCopies(t *topiclog.Topic) (bool, error) {
-	if !a.handsOn(t.Name()) {
-		return false, nil
+func (a *App) mayHaveUnlistedCopies(topic string) bool {
+	t, err := a.db.Log().Topic(topic)
+	if err != nil || !a.handsOn(topic) {
+		return false
 	}
-	mark, drained, err := a.db.Store().Get(a.drainedKey(t.Name()))
-	return !drained && t.WasWritten() || bytes.Equal(mark, []byte{drainedRecords}), err
+	mark, drained, _ := a.db.Store().Get(a.drainedKey(topic)) // the executor reports an error
+	return !drained && t.WasWritten() || bytes.Equal(mark, []byte{drainedRecords})
 }
 
 func (a *App) handsOn(topic string) bool {

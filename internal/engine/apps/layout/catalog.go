@@ -23,13 +23,15 @@ type Catalog struct {
 	Replay Replay `json:"replay,omitzero"`
 }
 
-// A Replay is a backfill that builds stores from the history of their topics. Its lists are sorted.
+// A Replay is a backfill that builds stores from the history of their topics. Its other lists are sorted.
 type Replay struct {
 	// ID is the store id under which it keeps its offsets and times, as store 0 has the application's. It is zero if there is no replay.
 	ID uint64 `json:"id"`
 	// Stores are those that it builds, and Copies those that it has a Copy of.
 	Stores []string `json:"stores"`
 	Copies []string `json:"copies,omitempty"`
+	// Steps names those that affect the Stores, in their order.
+	Steps []string `json:"steps"`
 	// Streams and Tables are the topics that it reads as such. The application had not read the Unread ones when it began.
 	Streams []string `json:"streams,omitempty"`
 	Tables  []string `json:"tables,omitempty"`
