@@ -11,8 +11,8 @@ import (
 	"github.com/streambed/streambed/streams"
 )
 
-// runOnce starts an application, and closes it when it has caught up.
-func runOnce(t *testing.T, db *streambed.DB, topology *streams.Topology, opts *streams.Options) {
+// runToEnd starts an application, and closes it when it has caught up.
+func runToEnd(t *testing.T, db *streambed.DB, topology *streams.Topology, opts *streams.Options) {
 	t.Helper()
 	expect.OK(t, caughtUp(t, db, topology, opts).Close())
 }
@@ -52,7 +52,7 @@ func TestANewOutputSkipsNoInputWithoutBeingTold(t *testing.T) {
 	s.counts.ToStream().To(totals)
 	_, err := streams.Start(t.Context(), db, s.Topology, nil)
 	expect.Error(t, err, streams.ErrChanged, "would skip some input", "KeepRows")
-	runOnce(t, db, s.Topology, &streams.Options{OnChange: streams.KeepRows})
+	runToEnd(t, db, s.Topology, &streams.Options{OnChange: streams.KeepRows})
 }
 
 func TestAnEffectThatMayBeOldIsNeverLeftBehind(t *testing.T) {
@@ -85,7 +85,7 @@ func TestAReplayedProcessorErasesNothing(t *testing.T) {
 		})
 	feed(t, db, lookup, "ada=old bob=old")
 	feed(t, db, input, "ada=forget")
-	runOnce(t, db, topology, nil)
+	runToEnd(t, db, topology, nil)
 	feed(t, db, lookup, "ada=back")
 	feed(t, db, input, "bob=forget")
 	counts := requests.GroupByKey().Count("requests")
@@ -112,7 +112,7 @@ func TestWhatWentByTheWallClockIsNotReplayed(t *testing.T) {
 		db, topology := streambedtest.Open(t), streams.New("app")
 		results := declare(topology)
 		feed(t, db, input, "a=x")
-		runOnce(t, db, topology, nil)
+		runToEnd(t, db, topology, nil)
 		results.GroupByKey().Count("new")
 		_, err := streams.Start(t.Context(), db, topology, nil)
 		expect.Error(t, err, streams.ErrChanged, "store "+name, "wall clock")
@@ -124,7 +124,7 @@ func TestAReplayTakesArrivalsForProcessingTime(t *testing.T) {
 	topology := streams.New("app")
 	in := streams.From(topology, input, streams.ProcessingTime())
 	feed(t, db, input, "a=x")
-	runOnce(t, db, topology, nil)
+	runToEnd(t, db, topology, nil)
 	clock.Advance(time.Hour)
 	windows := streams.Window(in.GroupByKey(), streams.Tumbling(time.Second, 0)).Count("windows")
 	expect.Equal(t, rows(t, caughtUp(t, db, topology, nil), windows), "a[1000,2000)=1")
@@ -134,7 +134,7 @@ func TestANewStepWritesDeadLettersForHistory(t *testing.T) {
 	db := shopWith(t, "a=x b=bad")
 	s := newShop()
 	streams.GroupBy(s.in, panicAt("bad")).Count("values")
-	runOnce(t, db, s.Topology, &streams.Options{OnFailure: streams.DeadLetter})
+	runToEnd(t, db, s.Topology, &streams.Options{OnFailure: streams.DeadLetter})
 	expect.Equal(t, written(t, db, topic[string, string]("app-dead-letters", 1)), "b=bad")
 }
 
@@ -162,10 +162,10 @@ func TestTheFirstRecordsOfAnAwaitedTopicAreNoHistory(t *testing.T) {
 	db, topology := streambedtest.Open(t), streams.New("app")
 	merged := streams.From(topology, input).Merge(streams.From(topology, lookup))
 	feed(t, db, lookup, "l=x")
-	runOnce(t, db, topology, nil)
+	runToEnd(t, db, topology, nil)
 	feed(t, db, input, "a=x")
 	merged.GroupByKey().Count("counts").ToStream().To(totals)
-	runOnce(t, db, topology, nil)
+	runToEnd(t, db, topology, nil)
 	expect.Equal(t, written(t, db, totals), "a=1")
 }
 
@@ -174,7 +174,7 @@ func TestNewInputMeetsNoCopyThatLacksRows(t *testing.T) {
 	joined := streams.JoinTable(streams.From(topology, input), streams.Table(topology, lookup), pair)
 	feed(t, db, lookup, "a=1")
 	feed(t, db, input, "a=x")
-	runOnce(t, db, topology, nil)
+	runToEnd(t, db, topology, nil)
 	expect.OK(t, db.Trim(t.Context(), lookup.Name, streambed.Position{Offset: 1}))
 	feed(t, db, input, "a=y")
 	pairs := streams.GroupBy(joined, byValue).Count("pairs")
@@ -186,7 +186,7 @@ func TestAnApplicationsOwnOutputIsReplayedOnce(t *testing.T) {
 	s := newShop()
 	own := streams.From(s.Topology, output)
 	feed(t, db, input, "b=x") // which is the first to be handed on
-	runOnce(t, db, s.Topology, nil)
+	runToEnd(t, db, s.Topology, nil)
 	values := streams.GroupBy(own, byValue).Count("values")
 	app := caughtUp(t, db, s.Topology, nil)
 	expect.Equal(t, rows(t, app, values), "x=2")

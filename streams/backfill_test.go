@@ -157,7 +157,7 @@ func TestABackfillKeepsProcessorsApartAndInPhase(t *testing.T) {
 		return nil
 	}))
 	feed(t, db, input, strings.Repeat("a=x ", 200))
-	runOnce(t, db, topology, nil)
+	runToEnd(t, db, topology, nil)
 	feed(t, db, input, strings.Repeat("a=x ", 200))
 	counts := processed.GroupByKey().Count("counts")
 	app := start(t, db, topology, nil)
