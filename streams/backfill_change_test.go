@@ -2,11 +2,14 @@ package streams_test
 
 import (
 	"context"
+	"errors"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/ground/expect"
+	"github.com/streambed/streambed/internal/suites/testdb"
 	"github.com/streambed/streambed/streambedtest"
 	"github.com/streambed/streambed/streams"
 )
@@ -195,4 +198,127 @@ func TestAnApplicationsOwnOutputIsReplayedOnce(t *testing.T) {
 	reader := streams.New("app")
 	keys := streams.From(reader, output).GroupByKey().Count("keys")
 	expect.Equal(t, rows(t, caughtUp(t, db, reader, nil), keys), "a=1 b=1", "once it no longer writes the topic")
+}
+
+func TestARenamedWindowRepeatsNoResult(t *testing.T) {
+	for partitions, opts := range map[int]*streams.Options{4: nil, 1: {AdvanceIdleAfter: time.Minute}} {
+		db, clock := onManualClock(t, 1_000_000)
+		feed(t, db, topic[string, string](input.Name, partitions), "a=x@5 a=x@15 a=x@25")
+		for _, name := range []string{"windows", "renamed"} {
+			topology := streams.New("app")
+			final := streams.Window(streams.From(topology, input).GroupByKey(), streams.Tumbling(10*time.Millisecond, 0)).Count(name).Final()
+			streams.SelectKey(final, func(w streams.Windowed[string], _ int64) string { return windowName(w) }).To(totals)
+			app := caughtUp(t, db, topology, opts)
+			clock.Advance(time.Hour)
+			expect.OK(t, errors.Join(app.CatchUp(t.Context()), app.Close()))
+		}
+		want := "a[0,10)=1@5 a[10,20)=1@15"
+		if opts != nil {
+			want += " a[20,30)=1@25"
+		}
+		expect.Equal(t, written(t, db, totals), want)
+	}
+}
+
+func TestOnlyTimersThatAreStillToComeReachANewOutput(t *testing.T) {
+	type scope = streams.Context[string, string]
+	db, clock := onManualClock(t, 0)
+	feed(t, db, input, "old=x")
+	clock.Advance(time.Hour)
+	feed(t, db, input, "recent=x")
+	runToEnd(t, db, newShop().Topology, nil)
+	s := newShop()
+	timers := streams.NewTimers[string](s.Topology, "reminders", streams.WallTime)
+	remind := func(c *scope, r streambed.Record[string, string]) error {
+		return timers.Set(c, r.Key, c.Now(streams.WallTime).Add(time.Minute))
+	}
+	streams.Process(s.in, "reminder", remind, streams.OnTimer(timers, func(c *scope, key string, _ time.Time) error {
+		c.Forward(key, "due")
+		return nil
+	})).To(lookup)
+	app := caughtUp(t, db, s.Topology, nil)
+	clock.Advance(time.Hour)
+	expect.OK(t, app.CatchUp(t.Context()))
+	expect.Equal(t, written(t, db, lookup), "recent=due@3660000")
+}
+
+func TestHistoryMeetsANewGlobalTable(t *testing.T) {
+	db := shopWith(t, "a=x")
+	feed(t, db, input, "a=y")
+	feed(t, db, lookup, "a=1")
+	s := newShop()
+	pairs := streams.GroupBy(streams.JoinTable(s.in, streams.GlobalTable(s.Topology, lookup), pair), byValue).Count("pairs")
+	expect.Equal(t, rows(t, caughtUp(t, db, s.Topology, nil), pairs), "x+1=1 y+1=1")
+}
+
+func TestOldTablesAreWatchedAndRetractedWhileTheInputWaits(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		db := streambedtest.Open(t)
+		version := func(between func(stream) stream) (*streams.Topology, streams.KTable[string, int64]) {
+			topology := streams.New("app")
+			between(streams.From(topology, input)).To(output)
+			return topology, streams.GroupTableBy(streams.Table(topology, lookup), byValue).Count("countries")
+		}
+		feed(t, db, lookup, "ada=uk bob=uk")
+		for range 100 {
+			feed(t, db, input, "a=x")
+		}
+		topology, _ := version(func(s stream) stream { return s })
+		runToEnd(t, db, topology, nil)
+
+		topology, countries := version(func(s stream) stream {
+			return streams.Process(s, "slow", func(*streams.Context[string, string], streambed.Record[string, string]) error {
+				time.Sleep(time.Second) // of the bubble's clock
+				return nil
+			})
+		})
+		app := start(t, db, topology, &streams.Options{MaxRoundRecords: 1})
+		expect.OK(t, lookup.Erase(t.Context(), db, "ada"))
+		watched, err := testdb.Collect(streams.Watch(t.Context(), app, countries, streams.Query[string]{Limit: 1}))
+		expect.OK(t, err)
+		expect.Equal(t, watched[0].Value, 1, "the people who are left")
+		expect.Equal(t, len(app.Stats().Backfills), 1, "the backfills")
+	})
+}
+
+func TestAQueryDoesNotWaitForABackfillToFinishATransaction(t *testing.T) {
+	db := streambedtest.Open(t)
+	feed(t, db, input, "a=old b=bad c=x")
+	topology := streams.New("app")
+	streams.From(topology, input).GroupByKey().Count("counts")
+	streams.MapValues(streams.From(topology, input), panicAt("bad")).To(output)
+	expect.ErrorText(t, start(t, db, topology, nil).CatchUp(t.Context()), "no good")
+
+	topology, held := streams.New("app"), newBarrier("old")
+	counts := streams.From(topology, input).GroupByKey().Count("counts")
+	streams.DeduplicateBy(streams.From(topology, input), "seen", time.Hour, held.byValue).To(output)
+	app := start(t, db, topology, nil)
+	_, _, err := counts.Get(app, "a")
+	close(held.release)
+	expect.Error(t, err, streams.ErrBackfilling, "transaction")
+	expect.OK(t, app.CatchUp(t.Context()))
+	expect.Equal(t, written(t, db, output), "a=old b=bad c=x")
+}
+
+func TestAnOldOutputGetsTheFirstRecordsOfANewTopic(t *testing.T) {
+	db := shopWith(t, "a=old")
+	topology, held := streams.New("app"), newBarrier("old")
+	streams.DeduplicateBy(streams.From(topology, input).Merge(streams.From(topology, lookup)), "seen", time.Hour, held.byValue).To(output)
+	app := start(t, db, topology, nil)
+	<-held.reached
+	feed(t, db, lookup, "l=first")
+	close(held.release)
+	expect.OK(t, app.CatchUp(t.Context()))
+	expect.Equal(t, written(t, db, output), "a=old l=first")
+}
+
+func TestAnOutputThatMayReplaceAnOldOneIsNeverLeftBehind(t *testing.T) {
+	db := shopWith(t, "a=bad")
+	feed(t, db, input, "b=x")
+	topology := streams.New("app")
+	streams.DeduplicateBy(streams.From(topology, input), "seen", time.Hour, panicAt("bad")).To(lookup)
+	for range 2 {
+		expect.ErrorText(t, start(t, db, topology, nil).CatchUp(t.Context()), "no good")
+		expect.Equal(t, committed(t, db, "app", input.Name), 1, "the offset from which the old topology goes on")
+	}
 }

@@ -25,6 +25,9 @@ type upgrade struct {
 	readsAll bool
 }
 
+// upgradeOperators lacks the punctuator, whose times depend on which topics meet in the topology.
+var upgradeOperators = slices.DeleteFunc(slices.Clone(propOperators), func(o propOperator) bool { return o.name == "Punctuate" })
+
 // observesNothing is a source of randomness by which a drawing observes no step.
 type observesNothing struct{}
 
@@ -49,7 +52,7 @@ func (u upgrade) draw(r *propRig, steps int) *propDrawing {
 		if step == u.oldSteps && !u.newOutputs {
 			d.observer = rand.New(observesNothing{})
 		}
-		d.add(propOneOf(d.random, propOperators...))
+		d.add(propOneOf(d.random, upgradeOperators...))
 	}
 	return d
 }
@@ -99,6 +102,10 @@ func TestBackfilledTablesEqualThoseThatWereAlwaysThere(t *testing.T) {
 		}
 		u := upgrade{seed: random.Uint64(), oldSteps: random.IntN(6), newOutputs: random.IntN(4) == 0}
 		u.steps, u.readsAll = u.oldSteps+1+random.IntN(6), u.newOutputs || random.IntN(2) == 0
+		// These steps may hold the input up too, and a new topic is then refused.
+		u.readsAll = u.readsAll || slices.ContainsFunc(u.draw(newPropRig(in), u.steps).steps, func(s *propStep) bool {
+			return s.holds || slices.Contains([]string{"ForEach", "Do", "Peek", "To and From", "To and Table"}, s.name)
+		})
 		base := propBasePlan(random)
 		base.opts.IdleAfter = propMillis(propIdleAfter)
 		var drawn *propDrawing

@@ -50,11 +50,15 @@ func (s *Step) LimitClock(limits Watermarks) {
 	}
 }
 
-// ReachLimits has the next Settle raise each clock that has limits to them.
-func (g *Graph) ReachLimits() {
+// ReachLimits raises each clock that has limits to them, once those that feed it have emitted what is due.
+func (g *Graph) ReachLimits() error {
 	for _, c := range g.clocks {
 		c.reachesLimits = c.limits != nil
+		if err := g.Settle(); err != nil {
+			return err
+		}
 	}
+	return nil
 }
 
 // limited returns the watermark of an input, given what its feeds allow.

@@ -59,6 +59,7 @@ type App struct {
 	logged      []changelog
 	graph       *Graph // only for queries: it never runs
 	views       views
+	inputWaits  bool // it was started with a backfill that holds the input up
 
 	// These belong to the supervisor. wall is the time up to which the live section has done what the wall clock made due.
 	replay *replay
@@ -165,6 +166,7 @@ func (a *App) firstExecutor(ctx context.Context) (*executor, error) {
 		return nil, err
 	}
 	a.mu.partial, a.views.none, a.mu.backfills = x.rounds.partial, x.rounds.partial, a.storedBackfills()
+	a.inputWaits = a.replay.holdsInput() || x.fillsFirst()
 	return x, nil
 }
 

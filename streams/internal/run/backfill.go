@@ -67,6 +67,15 @@ func (a *App) openForQueries(stores ...*Node) {
 	}
 }
 
+// holdsUpBelow reports whether a change to a step's rows would miss some step that is waiting for a backfill.
+func (x *executor) holdsUpBelow(n *Node) bool {
+	below := linksOf(x.app.nodes).below(setOf(n))
+	if r := x.app.replay; r != nil && len(below.without(r.heldUp)) < len(below) {
+		return true
+	}
+	return slices.ContainsFunc(x.fillers, func(f *filler) bool { return f.holdsInput && below[f.node] })
+}
+
 // check returns the error for a query of a node whose rows are in one of the stores.
 func (b backfills) check(app string, n *Node) error {
 	if len(b) == 0 {

@@ -22,6 +22,8 @@ type replayPlan struct {
 	heldUp nodeSet
 	// unread has the replay's topics that the application had not read from when it began.
 	unread []string
+	// reserved has the others of that kind, whose every record the steps that are held up must get.
+	reserved []string
 	// asStored has the topics that the application writes, and that a replay reads without handing anything on: their
 	// oldest records are from before it did so, and nothing says which input they came from.
 	asStored []string
@@ -66,7 +68,8 @@ func (a *App) planReplay(behind nodeSet) *replayPlan {
 	p.unread = a.unreadTopics(p)
 	// New input must not meet a copy that lacks rows.
 	hasThinCopies := len(p.copies) > 0 && p.history.has(func(n *Node) bool { return n.Source != nil && a.lostHistory(p, n.Source, nil) != "" })
-	p.alone = len(p.heldUp) > 0 || len(p.asStored) > 0 || a.opts.SkipTrimmed && hasThinCopies || !a.canComeLate(p, l)
+	wasAlone := a.catalog.Replay.Alone && slices.Equal(a.catalog.Replay.Stores, storeNames(p.stores))
+	p.alone = wasAlone || len(p.heldUp) > 0 || len(p.asStored) > 0 || a.opts.SkipTrimmed && hasThinCopies || !a.canComeLate(p, l)
 	if p.alone {
 		p.heldUp, p.outputs = p.heldUp.with(p.outputs), nodeSet{}
 	}
@@ -76,6 +79,13 @@ func (a *App) planReplay(behind nodeSet) *replayPlan {
 	p.live = l.above(all.without(p.below).where(func(n *Node) bool {
 		return n.Store != nil || !feedsReplay[n] || n.Source != nil && !slices.Contains(p.unread, n.Source.Topic)
 	}))
+	feedsHeldUp := l.above(p.heldUp)
+	for _, topic := range p.unread {
+		if p.alone && (p.readsLive(topic) || feedsHeldUp.reads(topic)) {
+			p.reserved = append(p.reserved, topic)
+		}
+	}
+	p.unread = slices.DeleteFunc(p.unread, func(topic string) bool { return slices.Contains(p.reserved, topic) })
 	return p
 }
 
@@ -101,6 +111,9 @@ func (a *App) isNewBuffer(n *Node) bool {
 	return !exists || have.Detached && n.Store.waits()
 }
 
+// namelessOutputs are the labels of those that do not write one topic.
+var namelessOutputs = []string{"for each", "do", "peek", "to chosen topics"}
+
 // canComeLate reports whether a replay can write the outputs below its stores by itself: they are new, nothing
 // else writes or reads their topics, and they need no more history than the stores do.
 func (a *App) canComeLate(p *replayPlan, l links) bool {
@@ -109,6 +122,13 @@ func (a *App) canComeLate(p *replayPlan, l links) bool {
 		return false
 	}
 	others := setOf(a.nodes...).without(p.below)
+	hasGone := func(step layout.Step) bool { // and may have become one of the replay's outputs
+		isOutput := step.Sink != "" || slices.Contains(namelessOutputs, step.Name)
+		return isOutput && len(others.where((&Node{Label: step.Name}).isAlike)) < a.ranBefore(step.Name)
+	}
+	if len(p.outputs) > 0 && slices.ContainsFunc(a.catalog.Steps, hasGone) {
+		return false
+	}
 	return !p.outputs.has(func(output *Node) bool {
 		// Effects have no names, so any of them may be one that ran before.
 		return a.ranBefore(output.Label) > 0 || len(output.Sinks) > 0 && others.has(output.isAlike)

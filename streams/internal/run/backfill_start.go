@@ -174,9 +174,8 @@ func (a *App) obstacle(p *replayPlan) (string, error) {
 			return "the application writes topic " + topic + ", and has not read it to its end; first catch up with a topology that reads that topic", nil
 		}
 	}
-	feedsHeldUp := l.above(p.heldUp)
-	for _, t := range a.existing(p.unread) {
-		if t.WasWritten() && (p.readsLive(t.Name()) || feedsHeldUp.reads(t.Name())) {
+	for _, t := range a.existing(p.reserved) {
+		if t.WasWritten() {
 			return "it feeds older steps, and topic " + t.Name() + " is new to the application; first catch up with a topology that reads that topic", nil
 		}
 	}

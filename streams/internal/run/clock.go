@@ -31,6 +31,13 @@ func (x *executor) uptimeAt(timeline uint64, wall int64) int64 {
 	return p.uptime
 }
 
+// readWall gives the steps the present time. Those of a replay go by the arrivals of its records instead.
+func (x *executor) readWall() {
+	if x.section.replay == nil {
+		x.graph.Wall = x.app.db.Clock().Now().UnixMilli()
+	}
+}
+
 // tick moves the clock that idleness goes by, and stops wherever a partition falls idle.
 func (x *executor) tick(uptime int64) error {
 	g := x.graph

@@ -110,9 +110,12 @@ func (x *executor) changes() ([]store.Op, error) {
 	return ops, err
 }
 
-// landed shows a durable round to queries and to those who wait. A replay's concerns neither.
+// landed shows a durable round to queries and to those who wait. A replay's changes nothing that they see.
 func (x *executor) landed(ticket uint64, partial bool) {
 	if x.section.replay != nil {
+		x.app.mu.Lock()
+		defer x.app.mu.Unlock()
+		x.app.wakeWaiters()
 		return
 	}
 	if !partial {

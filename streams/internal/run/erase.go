@@ -130,7 +130,7 @@ func (x *executor) retract(r *erasure.Retraction) (followed bool, _ error) {
 		if err != nil {
 			return false, err
 		}
-		followed = followed && tableFollowed
+		followed = followed && tableFollowed && (had[n] == 0 || !x.holdsUpBelow(n))
 		// A join by foreign key notes what each left row refers to, even if that gives no row.
 		spared[n] = kept > 0 || n.Store.Kind == layout.KindForeignKeyJoin && spared[keeperOf(n.Inputs[0])]
 		if x.section.shows(n) {

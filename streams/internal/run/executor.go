@@ -185,7 +185,7 @@ func (x *executor) consume(c *chunk) error {
 	x.chunk, x.row, x.links = c, 0, x.links[:0]
 	x.serial++
 	x.caughtUp = c.last
-	x.graph.Wall = x.app.db.Clock().Now().UnixMilli()
+	x.readWall()
 	if c.cut != x.cut && c.cut != nil {
 		if err := x.beginCut(c.cut); err != nil {
 			return err
@@ -237,12 +237,14 @@ func (x *executor) beginCut(c *cut) error {
 			group.SetUptime(g.Uptime)
 		}
 	}
-	x.rewindIfMistaken(g.Wall)
+	x.rewindIfMistaken(x.app.db.Clock().Now().UnixMilli())
 	if !isFirst {
 		return nil
 	}
-	if err := x.fillFirst(); err != nil {
-		return err
+	if x.chunk != nil { // otherwise it takes no input
+		if err := x.fillFirst(); err != nil {
+			return err
+		}
 	}
 	return x.settle()
 }

@@ -128,9 +128,13 @@ func (f *filler) covers(w *walk, e *flow.Event) bool {
 	return err == nil && bytes.Compare(f.key, f.next) < 0
 }
 
+func (x *executor) fillsFirst() bool {
+	return slices.ContainsFunc(x.fillers, func(f *filler) bool { return f.holdsInput })
+}
+
 // fillFirst fills the stores that hold the input up.
 func (x *executor) fillFirst() error {
-	for slices.ContainsFunc(x.fillers, func(f *filler) bool { return f.holdsInput }) {
+	for x.fillsFirst() {
 		if x.app.isClosing() {
 			return errHalted
 		}

@@ -46,6 +46,9 @@ func (x *executor) build() *Graph {
 	settings := flow.Settings{Continues: a.opts.Continue, OneClock: a.opts.Idleness.IdleAfter == 0, RunOnAfter: a.opts.Idleness.RunOnAfter}
 	g := &Graph{Graph: flow.NewGraph(x, set, settings), Results: make([]Result, len(a.nodes)), app: a, executor: x}
 	g.Uptime, g.Wall, g.Started, g.Turn = x.progress.uptime, a.wall, a.started.UnixMilli(), s.turn
+	if s.replay != nil {
+		g.Wall = x.progress.wall
+	}
 	for _, n := range a.nodes {
 		g.NewStep(n.Name)
 	}

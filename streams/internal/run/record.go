@@ -54,6 +54,11 @@ func (x *executor) beginCommit(of *commit, in *input, stamp int64) error {
 	}
 	if !x.chunk.ahead {
 		x.graph.Origin = flow.Origin{}
+		if x.section.replay != nil {
+			if err := x.moveWall(of.arrival); err != nil {
+				return err
+			}
+		}
 		return x.tick(x.uptimeAt(of.timeline, of.arrival))
 	}
 	x.commit = 0 // the rest of it comes later

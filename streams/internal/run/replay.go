@@ -5,12 +5,14 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/streambed/streambed/internal/engine/apps/layout"
 	"github.com/streambed/streambed/internal/ground/rerun"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/wake"
 	"github.com/streambed/streambed/log"
+	"github.com/streambed/streambed/streams/internal/watermark"
 )
 
 // A replay builds stores from the history of their topics. It has an executor of its own, with its own
@@ -31,14 +33,16 @@ type replay struct {
 	// distance is that of the pass, and setbacks counts the passes that were no shorter than the one before.
 	distance int64
 	setbacks int
+	// took is how long the pass has run. The first tells nothing of the others, since it writes no outputs.
+	took time.Duration
 }
 
-// The last pass is one that is short, or that follows so many setbacks: the replay gains no more on the input.
-const shortPassOffsets, maxSetbacks = 1024, 3
+// The last pass follows a short one that went at least as far, or so many setbacks that the replay gains no more on the input.
+const shortPass, maxSetbacks = 200 * time.Millisecond, 3
 
 // resumeReplay readies the one that the catalog has.
 func (a *App) resumeReplay(ctx context.Context, p *replayPlan) (err error) {
-	r := &replay{replayPlan: p, distance: math.MaxInt64}
+	r := &replay{replayPlan: p, distance: math.MaxInt64, took: shortPass}
 	if p.history.with(p.outputs).has(takesTurns) && p.live.has(takesTurns) {
 		r.turn = &sync.Mutex{}
 	}
@@ -101,8 +105,8 @@ func (a *App) afterStage() error {
 	if distance >= r.distance {
 		r.setbacks++
 	}
-	r.target, r.distance, r.reached = next, distance, false
-	r.last = r.alone || distance <= shortPassOffsets || r.setbacks >= maxSetbacks
+	r.last = r.alone || distance == 0 || distance <= r.distance && r.took < shortPass || r.setbacks >= maxSetbacks
+	r.target, r.distance, r.took, r.reached = next, distance, 0, false
 	return nil
 }
 
@@ -149,11 +153,50 @@ func (r *replay) writesLetter(n *Node) bool {
 	return !r.live[n] && (!r.alone || r.below[n])
 }
 
-// endPass brings time to the target too, and commits. Whatever idleness does after that is for the live section to find.
+// moveWall takes a replay's wall clock to a time in the past, and does what that makes due.
+func (x *executor) moveWall(to int64) error {
+	x.graph.Wall = max(x.graph.Wall, to)
+	return x.graph.FireWall(true)
+}
+
+// waitUntil has as much time pass after the replay's latest record as had passed for the live section at a target. Windows
+// that idleness had closed by then give their results now, and not after the replay has begun to write outputs.
+func (x *executor) waitUntil(t *target) error {
+	heard, p := int64(watermark.Beginning), &x.progress
+	for _, s := range x.graph.sources {
+		for _, partition := range s.step.Topic.Partitions {
+			heard = max(heard, partition.Heard)
+		}
+	}
+	wait := t.Wall - p.wall
+	if t.Quiet != nil {
+		wait = heard + *t.Quiet - p.uptime
+	}
+	if heard != watermark.Beginning && wait > 0 {
+		p.uptime += wait
+		p.wall += wait
+	}
+	return x.tick(p.uptime)
+}
+
+// endPass brings time to the target too, and commits.
 func (x *executor) endPass() error {
 	r := x.section.replay
+	if err := x.moveWall(r.target.Wall); err != nil {
+		return err
+	}
+	if r.first {
+		if err := x.waitUntil(r.target); err != nil {
+			return err
+		}
+	}
 	x.advance(r.target.AdvancedTo)
-	x.graph.ReachLimits()
+	if err := x.settle(); err != nil {
+		return err
+	}
+	if err := x.graph.ReachLimits(); err != nil {
+		return err
+	}
 	if err := x.finishRound(true); err != nil {
 		return err
 	}

@@ -11,9 +11,9 @@ import (
 // join hands a replay's stores to the live section, which is halted at the same place, in one commit.
 func (x *executor) join() error {
 	a, r := x.app, x.section.replay
-	times := &state.Writes{}
+	own := &state.Writes{} // of the live section
 	if x.keepsTime {
-		if err := x.handOverTimes(times); err != nil {
+		if err := x.handOverTimes(own); err != nil {
 			return lostRound{err}
 		}
 	}
@@ -24,6 +24,9 @@ func (x *executor) join() error {
 		}
 		for p := range in.places {
 			moved = append(moved, in.groupOffset(p))
+			if len(in.sources) == maxSources {
+				own.Put(a.keysIn(0).offsets(in.topic, p), nil, in.offsets(p).encode())
+			}
 		}
 	}
 	if _, err := a.noteInputs(moved); err != nil {
@@ -33,7 +36,7 @@ func (x *executor) join() error {
 	for n := range r.stores {
 		a.markBackfilled(n)
 	}
-	x.moreOps = append(a.forgetReplay(), times, a.catalog.Save(a.name))
+	x.moreOps = append(a.forgetReplay(), own, a.catalog.Save(a.name))
 	if len(moved) > 0 {
 		x.moreOps = append(x.moreOps, a.db.Groups().Commit(a.name, moved))
 	}

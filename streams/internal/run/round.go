@@ -177,7 +177,8 @@ func (x *executor) endRound(caughtUp bool) error {
 // finishRound does what the wall clock has made due, and what waits for the end of the round.
 func (x *executor) finishRound(caughtUp bool) error {
 	g := x.graph
-	g.Wall, g.Origin = x.app.db.Clock().Now().UnixMilli(), flow.Origin{}
+	x.readWall()
+	g.Origin = flow.Origin{}
 	if err := x.settle(); err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"sync/atomic"
+	"time"
 )
 
 // When an executor is to halt. It does so only after a round that ended between two commits of the input.
@@ -58,6 +59,7 @@ func (a *App) runStage(live *executor) (request *pauseRequest, err error) {
 	if a.replay != nil && replaying == nil {
 		live.halt(haltWhenCaughtUp)
 	}
+	began := time.Now()
 	liveDone, replayDone, pauses := live.launch(), replaying.launch(), a.pauses
 	for liveDone != nil || replayDone != nil {
 		var failure error
@@ -70,6 +72,7 @@ func (a *App) runStage(live *executor) (request *pauseRequest, err error) {
 			liveDone, a.wall = nil, live.graph.Wall
 		case failure = <-replayDone:
 			replayDone = nil
+			a.replay.took += time.Since(began)
 			live.halt(haltWhenCaughtUp)
 		}
 		if failure != nil {
@@ -121,7 +124,7 @@ type pauseRequest struct {
 }
 
 // pause halts the application between two rounds. It calls last with an executor of each section, and commits what
-// that did, unless a backfill is holding the input up. Then it calls during, and goes on from what is stored.
+// that did. Then it calls during, and goes on from what is stored.
 // Their errors go to the caller alone. The topology's own functions must not call it.
 func (a *App) pause(ctx context.Context, last func(*executor) error, during func() error) error {
 	request := &pauseRequest{last: last, during: during, answer: make(chan error, 1)}
@@ -148,11 +151,8 @@ func (a *App) serve(request *pauseRequest) {
 	if a.isClosing() || !request.taken.CompareAndSwap(false, true) {
 		return
 	}
-	var err error
-	if a.replay == nil || !a.replay.alone {
-		err = a.once(a.liveSection(), request.last)
-	}
-	if a.replay != nil && !a.replay.alone && err == nil {
+	err := a.once(a.liveSection(), request.last)
+	if a.replay != nil && err == nil {
 		err = a.once(a.replaySection(), request.last)
 	}
 	if err == nil {
@@ -172,7 +172,7 @@ func (a *App) once(s *section, work func(*executor) error) error {
 		if err != nil {
 			return err
 		}
-		x.graph.Wall = c.now
+		x.readWall()
 		if err := x.beginCut(c); err != nil {
 			return err
 		}

@@ -3,13 +3,16 @@ package run
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"slices"
 
 	"github.com/streambed/streambed/internal/engine/apps/layout"
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/log"
 	"github.com/streambed/streambed/streams/internal/flow"
+	"github.com/streambed/streambed/streams/internal/watermark"
 )
 
 // A target is where the live section stood at one moment, for a replay to come to. The tags are part of the stored format.
@@ -20,6 +23,10 @@ type target struct {
 	// window that the store is yet to close, and one that stayed behind would never give a result that the store has.
 	Watermarks map[string]flow.Watermarks `json:"watermarks"`
 	AdvancedTo int64                      `json:"advancedTo"`
+	// Wall is the time of that moment or, if that is earlier, the arrival of the oldest unread record.
+	Wall int64 `json:"wall"`
+	// Quiet is how much uptime had passed since the latest record, if the live section kept time.
+	Quiet *int64 `json:"quiet,omitempty"`
 }
 
 func (t *target) offsets(topic *topiclog.Topic, partition int) offsets {
@@ -71,12 +78,47 @@ func (a *App) takeTarget(ctx context.Context, p *replayPlan, first bool) (*targe
 			ahead = append(ahead, topiclog.Range{Topic: topic, Partition: partition, From: max(at.least(), bounds.Start), To: bounds.End})
 		}
 	}
+	var oldest log.Seq
+	t.Wall = a.db.Clock().Now().UnixMilli()
+	for record, err := range topiclog.Read(ctx, ahead) {
+		if err != nil && !errors.Is(err, errs.Trimmed) { // which is for the live section to report
+			return nil, err
+		}
+		if err == nil {
+			oldest, t.Wall = record.Seq, min(t.Wall, a.arrival(record))
+		}
+		break
+	}
 	for _, i := range own {
-		if t.Offsets[topics[i].ID()], err = offsetsBefore(ctx, topics[i], cut[i], ahead); err != nil {
+		t.Offsets[topics[i].ID()], err = p.offsetsBefore(ctx, topics[i], cut[i], oldest)
+		if err != nil {
 			return nil, err
 		}
 	}
-	return t, nil
+	if first {
+		t.Quiet, err = a.quietIn(topics)
+	}
+	return t, err
+}
+
+// quietIn returns how much uptime the live section has counted since the latest record of some topics, or nil if it has not kept their times.
+func (a *App) quietIn(topics []*topiclog.Topic) (*int64, error) {
+	keys, latest := a.keysIn(0), int64(watermark.Beginning)
+	progress, err := a.loadProgress(keys)
+	for _, t := range topics {
+		if err == nil {
+			err = store.ScanPrefix(a.db.Store(), appendInts(keys.part(layout.PartPartitionTimes), int64(t.ID())), func(_, stored []byte) error {
+				var time, heard int64
+				err := a.cutTimes(stored, &time, &heard)
+				latest = max(latest, heard)
+				return err
+			})
+		}
+	}
+	if err != nil || latest == watermark.Beginning {
+		return nil, err
+	}
+	return new(progress.uptime - latest), nil
 }
 
 // placeOfOutputs returns the place up to which the outputs of the catalog's replay need no more input.
@@ -120,7 +162,7 @@ func (a *App) timesOf(keys ownKeys, stores []string, idOf func(layout.Store) uin
 	if err != nil {
 		return nil, err
 	}
-	t := &target{Offsets: map[uint64][]offsets{}, Watermarks: map[string]flow.Watermarks{}, AdvancedTo: progress.advancedTo}
+	t := &target{Offsets: map[uint64][]offsets{}, Watermarks: map[string]flow.Watermarks{}, AdvancedTo: progress.advancedTo, Wall: progress.wall}
 	for _, name := range stores {
 		watermarks, timed, err := a.storedWatermarks(idOf(a.catalog.Stores[name]))
 		if err != nil {
@@ -141,25 +183,26 @@ func (a *App) storedWatermarks(storeID uint64) (w flow.Watermarks, timed bool, _
 	return w, timed, err
 }
 
-// offsetsBefore returns how far a topic can be read without passing any record of some ranges, in the one order.
-func offsetsBefore(ctx context.Context, topic *topiclog.Topic, partitions []log.Bounds, ranges []topiclog.Range) (all []offsets, err error) {
-	var oldest log.Seq
-	for record, err := range topiclog.Read(ctx, ranges) {
-		if err != nil {
-			return nil, err
-		}
-		oldest = record.Seq
-		break
-	}
+// offsetsBefore returns how far a topic can be read without passing a Seq, unless that is zero. A table that
+// reads ahead of the one order is read to its end.
+func (p *replayPlan) offsetsBefore(ctx context.Context, topic *topiclog.Topic, partitions []log.Bounds, seq log.Seq) (all []offsets, err error) {
+	readsAhead := p.history.has(func(n *Node) bool {
+		return n.Source != nil && n.Source.Topic == topic.Name() && n.Source.Role == Global
+	})
 	for partition, bounds := range partitions {
 		end := bounds.End
-		if !oldest.IsZero() {
-			end, err = topic.OffsetAfter(ctx, partition, oldest)
+		if !seq.IsZero() {
+			end, err = topic.OffsetAfter(ctx, partition, seq)
 		}
 		if err != nil {
 			return nil, err
 		}
-		all = append(all, offsets{min(end, bounds.End), min(end, bounds.End)})
+		end = min(end, bounds.End)
+		all = append(all, offsets{end, end})
+		readsAhead = readsAhead || topic.Deletions(partition).Applied > end
+	}
+	for partition := 0; readsAhead && partition < len(all); partition++ {
+		all[partition].Table = partitions[partition].End
 	}
 	return all, nil
 }

@@ -177,6 +177,10 @@ func (a *App) lockViews(caller context.Context) (*views, error) {
 			return v, nil
 		}
 		v.mu.Unlock()
+		if a.inputWaits && len(a.Backfills()) > 0 {
+			return nil, errs.New(ErrBackfilling, "application %s stopped inside a transaction of its input, and cannot finish that and be "+
+				"queried until its backfill has caught up; App.CatchUp waits for that", a.name)
+		}
 		calls := a.calls.Load()
 		ctx, cancel := context.WithTimeout(a.closing, stuckTime)
 		stop := context.AfterFunc(caller, cancel)

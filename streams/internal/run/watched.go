@@ -115,8 +115,8 @@ func (w *watchedTables) load(g *Graph) (ops []store.Op, _ error) {
 
 // recordChanges returns the ops that note the keys which a round's writes change in watched tables.
 func (x *executor) recordChanges(writes *state.Writes) (ops []store.Op, err error) {
-	if x.section.replay != nil {
-		return nil, nil // no table of a replay can be watched yet
+	if r := x.section.replay; r != nil && !r.holdsInput() { // no table of a replay can be watched yet, but it may have to begin for the others
+		return nil, nil
 	}
 	w := &x.app.views.watched
 	if !w.loaded {
