@@ -124,8 +124,11 @@ func TestBackfilledTablesEqualThoseThatWereAlwaysThere(t *testing.T) {
 		for _, label := range oldLabels {
 			expect.Equal(t, sortedOutputs(got.of(label)), sortedOutputs(want.of(label)), "the outputs of", label)
 		}
-		for label := range want.ended {
-			expect.Equal(t, got.ended[label], want.ended[label], "the rows of", label)
+		for _, step := range drawn.steps {
+			// Which rows a record that has waited finds depends on which topics had met when it was let through.
+			if !step.waits || !step.lookedUp {
+				expect.Equal(t, got.ended[step.label], want.ended[step.label], "the rows of", step.label)
+			}
 		}
 	})
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/streambed/streambed/internal/suites/testdb"
 	"github.com/streambed/streambed/internal/typed"
 	"github.com/streambed/streambed/internal/typed/access"
+	"github.com/streambed/streambed/streams/internal/untyped"
 )
 
 // waitingSpec describes a store of waiting records, with string keys and values of type V.
@@ -34,7 +35,7 @@ func waitingSpec[V any](t *testing.T, graceMillis int64) *StoreSpec {
 func prepared(t *testing.T, db *engine.DB, spec *StoreSpec, topics ...string) (*App, error) {
 	a := &App{db: db, name: "app"}
 	for id, topic := range topics {
-		a.nodes = append(a.nodes, &Node{ID: id, Source: &SourceSpec{Topic: topic, Spec: &typed.Spec{}}})
+		a.nodes = append(a.nodes, &Node{ID: id, Source: &SourceSpec{Topic: topic, Spec: &typed.Spec{}, Keys: untyped.CodecOf(untyped.TypeOf[string](), codec.String())}})
 	}
 	a.nodes = append(a.nodes, &Node{ID: len(topics), Inputs: a.nodes, Store: spec})
 	return a, a.prepare(t.Context())

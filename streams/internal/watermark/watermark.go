@@ -178,7 +178,7 @@ func (g *Group) doubt(p *Partition) {
 func (p *Partition) Read(time int64) (overtaken bool) {
 	g := p.Topic.group
 	if time == Beginning {
-		return p.Time < g.Floor
+		return p.isOvertaken()
 	}
 	moved := time > p.Time
 	if moved {
@@ -189,8 +189,11 @@ func (p *Partition) Read(time int64) (overtaken bool) {
 	if moved || p.Heard != g.uptime || g.isIdle(p) {
 		g.hear(p)
 	}
-	return p.Time < g.Floor
+	return p.isOvertaken()
 }
+
+// isOvertaken allows for a floor that has fallen, because a new topology has joined two groups.
+func (p *Partition) isOvertaken() bool { return p.Time < max(p.Topic.group.Floor, p.Topic.Watermark) }
 
 func (g *Group) hear(p *Partition) {
 	p.Heard, g.heard = g.uptime, g.uptime
