@@ -32,6 +32,8 @@ type Query[K any] struct {
 	Limit int
 	// After is the cursor to go on from, or empty for the beginning. Only Limit may differ from the query that gave it.
 	After string
+	// Bookmarks has [Watch] say when it has caught up: see Change.Bookmark. Other calls ignore it.
+	Bookmarks bool
 }
 
 // A Searchable is a [KTable], whose rows are found by their keys, or a [KIndex], whose rows are found by an I.
@@ -81,14 +83,14 @@ func handleOf[I, K, V any](in Searchable[I, K, V]) *handle {
 type selection struct {
 	key, from, below, prefix untyped.Ref
 	prefixFields, limit      int
-	reverse                  bool
+	reverse, bookmarks       bool
 	after                    string
 }
 
 func selectionOf[K any](q *Query[K]) *selection {
 	return &selection{
 		key: untyped.To(q.Key), from: untyped.To(q.From), below: untyped.To(q.Below), prefix: untyped.To(q.Prefix),
-		prefixFields: q.PrefixFields, limit: q.Limit, reverse: q.Reverse, after: q.After,
+		prefixFields: q.PrefixFields, limit: q.Limit, reverse: q.Reverse, after: q.After, bookmarks: q.Bookmarks,
 	}
 }
 

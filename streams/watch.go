@@ -17,6 +17,9 @@ type Change[K, V any] struct {
 	Deleted bool
 	// Cursor is the Query.After that resumes the watch after this change, also after a restart. It needs no escaping in a URL.
 	Cursor string
+	// Bookmark marks a change that has only a Cursor, and says that the watcher has caught up. With Query.Bookmarks, one follows
+	// the first rows, even if there are none, and another whenever changes to other rows have made the last cursor old.
+	Bookmark bool `json:",omitempty"`
 }
 
 // Watch yields a table's rows in the order of their keys, and then its changes as they become durable. Whoever applies
@@ -35,8 +38,11 @@ func Watch[K, V any](ctx context.Context, app *App, table KTable[K, V], query ..
 	}
 	return func(yield func(Change[K, V], error) bool) {
 		err := app.watch(ctx, table.h, chosen, len(query), func(c run.Change) bool {
-			change := Change[K, V]{Key: *untyped.As[K](c.Key), Deleted: c.Deleted, Cursor: c.Cursor}
-			if !c.Deleted {
+			change := Change[K, V]{Deleted: c.Deleted, Cursor: c.Cursor, Bookmark: c.Bookmark}
+			if !c.Bookmark {
+				change.Key = *untyped.As[K](c.Key)
+			}
+			if !c.Bookmark && !c.Deleted {
 				change.Value = *untyped.As[V](c.Value)
 			}
 			return yield(change, nil)
@@ -59,5 +65,5 @@ func (a *App) watch(ctx context.Context, table *handle, chosen *selection, queri
 	case s.err != nil:
 		return s.err
 	}
-	return a.app.Watch(ctx, s.Search, visit)
+	return a.app.Watch(ctx, s.Search, chosen.bookmarks, visit)
 }

@@ -45,7 +45,11 @@ func (w *tap) expect(want string) *tap {
 		if change.Deleted {
 			change.Value += "-"
 		}
-		expect.Equal(w.t, change.Key+"="+change.Value, field)
+		got := change.Key + "=" + change.Value
+		if change.Bookmark {
+			got = "bookmark" + strings.TrimPrefix(got, "=")
+		}
+		expect.Equal(w.t, got, field)
 		w.cursor = change.Cursor
 	}
 	return w
@@ -126,6 +130,20 @@ func TestAWatcherBehindTheBoundIsTold(t *testing.T) {
 	slow.expectError(streambed.ErrTrimmed, "MaxChangedKeys", "watch again without a cursor")
 	r.tap(slow.cursor).expectError(streambed.ErrTrimmed)
 	expect.Equal(t, len(r.changedKeys()), 1+2*2, "a header, and two entries for each key")
+}
+
+func TestBookmarksEndTheFirstRowsAndKeepACursorFresh(t *testing.T) {
+	r := newWatchRig(t, &streams.Options{MaxChangedKeys: 2}, "a=1 b=1")
+	tapOf(t, r.app, r.table, textQuery{Bookmarks: true}).expect("a=1 b=1 bookmark")
+	quiet := textQuery{Key: new("q"), Bookmarks: true}
+	w := tapOf(t, r.app, r.table, quiet).expect("bookmark")
+	for _, records := range []string{"c=1 d=1", "e=1 f=1"} {
+		r.apply(records)
+		w.expect("bookmark")
+	}
+	r.apply("q=1")
+	quiet.After = w.cursor
+	tapOf(t, r.app, r.table, quiet).expect("q=1 bookmark")
 }
 
 func TestOnlyAWatchedTableKeepsItsChangedKeys(t *testing.T) {

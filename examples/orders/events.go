@@ -15,6 +15,7 @@ import (
 //
 //	order    an order as it is now
 //	deleted  the id of an order that is gone
+//	current  all the orders so far have been sent
 //	reset    forget all orders, since those that are left come again
 //
 // A browser that reconnects sends the last event's id, and goes on from there.
@@ -45,6 +46,8 @@ func (s *Shop) sendChanges(ctx context.Context, w http.ResponseWriter, customer,
 	for change, err := range s.Watch(ctx, customer, after) {
 		switch {
 		case err != nil:
+		case change.Bookmark:
+			err = sendEvent(w, "current", change.Cursor, struct{}{})
 		case change.Deleted:
 			err = sendEvent(w, "deleted", change.Cursor, map[string]string{"id": change.Key.ID})
 		default:

@@ -217,7 +217,11 @@ func (e *eventStream) next() (kind string, o Order) {
 
 func (e *eventStream) want(kind string, o Order) {
 	e.t.Helper()
-	if gotKind, got := e.next(); gotKind != kind || got != o {
+	gotKind, got := e.next()
+	for gotKind == "current" && kind != "current" {
+		gotKind, got = e.next()
+	}
+	if gotKind != kind || got != o {
 		e.t.Fatalf("got the event %s %+v, want %s %+v", gotKind, got, kind, o)
 	}
 }

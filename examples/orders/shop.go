@@ -102,7 +102,7 @@ func (s *Shop) Page(customer string, limit int, after string) (streams.Page[Orde
 // Watch yields a customer's orders and then their changes, from the cursor of an earlier change if there is one.
 func (s *Shop) Watch(ctx context.Context, customer, after string) iter.Seq2[streams.Change[OrderKey, Order], error] {
 	query := ordersOf(customer)
-	query.After = after
+	query.After, query.Bookmarks = after, true
 	return streams.Watch(ctx, s.app, s.tables.orders, query)
 }
 

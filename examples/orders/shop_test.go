@@ -134,6 +134,7 @@ func TestEvents(t *testing.T) {
 	adams := s.place("adam", "1", tea)
 	events := s.watch("ada", "")
 	events.want("order", first)
+	events.want("current", Order{})
 
 	adams = s.cancel("adam", adams)
 	const note = "hello\r\n\nevent: reset\ndata: {}\n\n"

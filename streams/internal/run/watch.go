@@ -13,9 +13,9 @@ import (
 
 // A Change is a streams.Change. Its variables are valid during the call that is given it.
 type Change struct {
-	Key, Value untyped.Ref
-	Deleted    bool
-	Cursor     string
+	Key, Value        untyped.Ref
+	Deleted, Bookmark bool
+	Cursor            string
 }
 
 // A watcher reads a table's rows, and then the rows of the keys that have changed since it began with them. Each batch
@@ -32,6 +32,9 @@ type watcher struct {
 	placed bool
 	// rowsNext keeps the changes of a busy table from crowding out its rows.
 	rowsNext bool
+	// given is the change that its latest cursor stands for, and bookmarked says that it has caught up before.
+	given      int64
+	bookmarked bool
 }
 
 // A watchBatch is what a watcher has read from one view.
@@ -45,7 +48,7 @@ type watchBatch struct {
 }
 
 // Watch visits the rows of a search and then their changes, until visit returns false.
-func (a *App) Watch(ctx context.Context, s Search, visit func(Change) bool) error {
+func (a *App) Watch(ctx context.Context, s Search, bookmarks bool, visit func(Change) bool) error {
 	w := &watcher{Search: s, app: a}
 	if err := w.begin(ctx); err != nil {
 		return err
@@ -72,12 +75,24 @@ func (a *App) Watch(ctx context.Context, s Search, visit func(Change) bool) erro
 		if batch.more {
 			continue
 		}
+		if bookmarks && !w.bookmark(visit) {
+			return nil
+		}
 		select {
 		case <-advanced:
 		case <-a.done:
 		case <-ctx.Done():
 		}
 	}
+}
+
+// bookmark is for a watcher that has caught up. It reports whether to go on.
+func (w *watcher) bookmark(visit func(Change) bool) bool {
+	if !w.placed || w.bookmarked && w.given == w.at.Change {
+		return true
+	}
+	w.given, w.bookmarked = w.at.Change, true
+	return visit(Change{Bookmark: true, Cursor: w.at.Text(w.cursors.scope)})
 }
 
 func (w *watcher) view(ctx context.Context) (*View, error) {
@@ -197,6 +212,7 @@ func (w *watcher) deliver(ctx context.Context, b watchBatch, visit func(Change) 
 		case i < len(b.rows)-1:
 			at.InRows, at.Key = true, row.Key
 		}
+		w.given = at.Change
 		if !visit(Change{Key: key, Value: v, Deleted: !exists, Cursor: at.Text(w.cursors.scope)}) {
 			return false, nil
 		}
