@@ -9,10 +9,11 @@ type ErasureReport struct {
 	Records int64
 	// Erased are the stores and the other topics that something was removed from.
 	Erased []Place
-	// Stale are the stores that no longer agree with their input, because their application was
+	// Stale are the stores that no longer agree with their input, as when their application was
 	// not running to retract the row. A count by country still counts it. streams.Reset mends them.
 	Stale []Place
-	// Unreached are the places that may keep something of the records under other keys.
+	// Unreached are the places that may keep something of the records: under other keys, or under
+	// a key that they share with another topic's records.
 	Unreached []Place
 	// Pending says that a function of an application made the call. Then only Records is
 	// filled in, and the rest of the work is done once that function's round has ended.

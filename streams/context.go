@@ -53,7 +53,7 @@ func (c *Context[K, V]) open() (*run.View, func(), error) { return nil, nil, err
 func (c *Context[K, V]) Forward(key K, value V) {
 	if s := c.scope(); s != nil {
 		*untyped.As[K](s.call.Key), *untyped.As[V](s.call.Value) = key, value
-		s.call.Forward(s.call.Cause.At(s.call.Cause.Time))
+		s.call.WatchedForward(s.call.Cause.At(s.call.Cause.Time))
 	}
 }
 
@@ -75,7 +75,7 @@ func (s *callScope) forward(at time.Time, headers []log.Header, noKey, tombstone
 			return errs.New(errs.Invalid, "cannot forward the message: %w", err)
 		}
 	}
-	s.call.Forward(m)
+	s.call.WatchedForward(m)
 	return nil
 }
 

@@ -108,7 +108,8 @@ func checkEveryStore(t *testing.T, people streambed.Topic[string, string], stop 
 		}
 	}
 	stop(app)
-	report := eraseKey(t, db, people, secretKey)
+	var report streambed.ErasureReport
+	expect.OK(t, people.EraseAll(t.Context(), db, []string{"nobody", secretKey, "Q"}, streambed.ReportTo(&report)))
 
 	expectNoSecrets(t, disk)
 	got := allHeld(t, db, "app")

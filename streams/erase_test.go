@@ -145,9 +145,9 @@ func TestErasingACustomerSparesTheProductOfThatNumber(t *testing.T) {
 		expect.Equal(t, rows(t, app, byProduct), "42=p")
 		expect.Equal(t, rows(t, app, bought), "42=1 c=1")
 		expect.Equal(t, rows(t, app, byOtherKey), "42=p+42")
-		expect.Equal(t, placeNames(report.Unreached), "bought by-other-key")
-		// These have put both under one key.
-		expect.Equal(t, rows(t, app, merged), "7=1")
+		expect.Equal(t, placeNames(report.Unreached), "bought by-other-key merged")
+		expect.Equal(t, rows(t, app, merged), "42=2 7=1")
+		// A join says that both mean the same by the key.
 		expect.Equal(t, rows(t, app, byOwnKey), "")
 		changelog := written(t, db, topic[string, string]("app-both-changelog", 1))
 		if running {

@@ -43,22 +43,22 @@ func (t *Topology) addTimers(name string, kind TimeKind, form keyForm, opts []Op
 // OnTimer has a processor call f when one of the timers falls due, earliest first. A
 // stream-time timer fires when the watermark reaches it, or ahead of a record of its key whose time has.
 func OnTimer[TK, K, V any](timers Timers[TK], f func(c *Context[K, V], key TK, at time.Time) error) Option {
-	call := func(c, key untyped.Ref, at time.Time) error {
-		return f(untyped.As[Context[K, V]](c), *untyped.As[TK](key), at)
+	call := func(c untyped.Ref, due *op.Timers, key untyped.Ref, at time.Time) error {
+		context := untyped.As[Context[K, V]](c)
+		return context.in.call.Watch.DuringTimer(due, key, func() error { return f(context, *untyped.As[TK](key), at) })
 	}
 	return Option{name: timerOption, value: processorOption{reflect.TypeFor[Context[K, V]](), timers.step.calling(f != nil, call)}}
 }
 
 // calling has the step's timers call a function of their processor.
-func (s step) calling(given bool, call func(c, key untyped.Ref, at time.Time) error) func(step) processorPart {
+func (s step) calling(given bool, call func(c untyped.Ref, due *op.Timers, key untyped.Ref, at time.Time) error) func(step) processorPart {
 	return func(processor step) processorPart {
 		processor.needs(given).adopt(s)
 		return func(g *run.Graph, at *flow.Step, c untyped.Ref, to *op.Processor) {
 			result := &g.Results[s.node.ID]
 			result.Owner = at
-			to.Timers = append(to.Timers, &op.TimerFunc{
-				Timers: result.Timers, Call: func(key untyped.Ref, due int64) error { return call(c, key, clock.Time(due)) },
-			})
+			fire := func(key untyped.Ref, due int64) error { return call(c, result.Timers, key, clock.Time(due)) }
+			to.Timers = append(to.Timers, &op.TimerFunc{Timers: result.Timers, Call: fire})
 		}
 	}
 }

@@ -28,11 +28,14 @@ interrupted, run it again.`,
 		ValidArgsFunction: completeArgs(c.topicNames()),
 	}
 	c.yesFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error { return c.erase(cmd.Context(), args[0], args[1]) }
+	evenIfShared := cmd.Flags().Bool("even-if-shared", false, "also erase the key where it may have data from other topics, as after a merge")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		return c.erase(cmd.Context(), args[0], args[1], *evenIfShared)
+	}
 	return cmd
 }
 
-func (c *cli) erase(ctx context.Context, topic, key string) error {
+func (c *cli) erase(ctx context.Context, topic, key string, evenIfShared bool) error {
 	var (
 		ref   command.TopicRef
 		found command.FoundKey
@@ -56,7 +59,7 @@ func (c *cli) erase(ctx context.Context, topic, key string) error {
 		var reports []streambed.ErasureReport
 		for _, encoded := range found.Encodings {
 			err := c.busy("Erasing", func() error {
-				report, err := command.Erase.Call(ctx, conn(service), command.Erasure{Topic: ref, Key: encoded})
+				report, err := command.Erase.Call(ctx, conn(service), command.Erasure{Topic: ref, Key: encoded, EvenIfShared: evenIfShared})
 				reports = append(reports, report)
 				return err
 			})

@@ -28,11 +28,13 @@ func (s *Shop) Erase(ctx context.Context, customer string) (Receipt, error) {
 	if err != nil || len(ids) == 0 {
 		return Receipt{}, err
 	}
-	var report streambed.ErasureReport // the places are the same for each order
+	var keys []OrderKey
 	for _, id := range ids {
-		if err := orders.Erase(ctx, s.db, OrderKey{customer, id}, streambed.ReportTo(&report)); err != nil {
-			return Receipt{}, err
-		}
+		keys = append(keys, OrderKey{customer, id})
+	}
+	var report streambed.ErasureReport
+	if err := orders.EraseAll(ctx, s.db, keys, streambed.ReportTo(&report)); err != nil {
+		return Receipt{}, err
 	}
 	receipt := Receipt{Orders: len(ids)}
 	for _, place := range report.Unreached {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/doors/remote"
+	"github.com/streambed/streambed/internal/engine/erasure"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/typed/access"
 )
@@ -79,6 +80,8 @@ func ReclaimError(err error) error {
 type Erasure struct {
 	Topic TopicRef
 	Key   string
+	// EvenIfShared is [streambed.EvenIfShared].
+	EvenIfShared bool
 }
 
 // Erase is [streambed.Topic.Erase], and returns its report.
@@ -87,7 +90,7 @@ var Erase = remote.Define("command.Erase", func(ctx context.Context, db *streamb
 	if err != nil {
 		return streambed.ErasureReport{}, err
 	}
-	return access.Engine(db).Eraser().Erase(ctx, t, []byte(e.Key))
+	return access.Engine(db).Eraser().Erase(ctx, t, erasure.Request{Keys: [][]byte{[]byte(e.Key)}, EvenIfShared: e.EvenIfShared})
 })
 
 // Promote makes an ordinary topic of a mirror. It leaves any other topic as it is.

@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/streambed/streambed/internal/engine/erasure"
 	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/expect"
@@ -198,7 +199,7 @@ func TestAReadOnlyDatabaseIsLeftAlone(t *testing.T) {
 		changes := f.disk.Count(disktest.Changes, "")
 		f.advance(48 * time.Hour)
 		c := db.Cleaner()
-		_, eraseErr := db.Eraser().Erase(f.Context(), f.topic, []byte("a"))
+		_, eraseErr := db.Eraser().Erase(f.Context(), f.topic, erasure.Request{Keys: [][]byte{[]byte("a")}})
 		for _, err := range []error{c.Compact(f.Context(), f.topic), c.Trim(f.Context(), f.topic, nil), eraseErr} {
 			if !errors.Is(err, errs.ReadOnly) {
 				t.Errorf("got %v, want %v", err, errs.ReadOnly)

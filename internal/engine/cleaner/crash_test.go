@@ -13,6 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/streambed/streambed/internal/engine/erasure"
 	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/expect"
@@ -110,7 +111,7 @@ func TestACrashDuringEraseLeavesTheKeysNewestRecords(t *testing.T) {
 	want := f.table()
 	key := []byte("2")
 	erase := func() {
-		_, err := f.db.Eraser().Erase(t.Context(), f.topic, key)
+		_, err := f.db.Eraser().Erase(t.Context(), f.topic, erasure.Request{Keys: [][]byte{key}})
 		expect.OK(f, err)
 	}
 	f.afterEachCrash(erase, func(f *fixture) {

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/streambed/streambed/internal/engine/erasure"
 	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/suites/testdb"
 	"github.com/streambed/streambed/log"
@@ -64,7 +65,7 @@ func (m *model) step() {
 		m.cut(before)
 	case n < 93:
 		key := m.key()
-		_, err := m.db.Eraser().Erase(m.Context(), m.topic, key)
+		_, err := m.db.Eraser().Erase(m.Context(), m.topic, erasure.Request{Keys: [][]byte{key}})
 		expect.OK(m, err)
 		m.records = slices.DeleteFunc(m.records, func(r log.Record) bool { return bytes.Equal(r.Key, key) })
 	case n < 97:

@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/streambed/streambed/internal/engine/erasure"
 	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/log"
@@ -88,7 +89,7 @@ func (s *script) run(command string, args []string) {
 	case "trim":
 		s.trim(s.partition, s.number(args[0]))
 	case "erase":
-		_, err := s.db.Eraser().Erase(s.Context(), s.topic, []byte(args[0]))
+		_, err := s.db.Eraser().Erase(s.Context(), s.topic, erasure.Request{Keys: [][]byte{[]byte(args[0])}})
 		expect.OK(s, err)
 	case "hold":
 		s.hold(s.partition, s.number(args[0]))

@@ -3,7 +3,8 @@
 //
 // An erasure takes these steps:
 //
-//  1. It plans, from the trails that applications have recorded (plan.go).
+//  1. It plans, from the trails that applications have recorded (plan.go), and leaves
+//     out the places where the key may stand for something else (shared.go).
 //  2. It removes the key's records from the topics, while the applications run on.
 //  3. It pauses those that run, upstream first. Each retracts the key's rows as it halts (hold.go).
 //  4. It stores its intent, so that Open finishes the rest after a crash (intent.go).
@@ -56,13 +57,24 @@ func Open(s *store.Store, l *topiclog.Log, c *cleaner.Cleaner, logger *slog.Logg
 	return e
 }
 
-// Erase returns once no file has a key's records, or what was made of them under that key. A function of
+// A Request says what to erase from a topic.
+type Request struct {
+	// Keys are as the topic stores them. They must not change afterwards.
+	Keys [][]byte
+	// EvenIfShared also erases them where they may stand for something else.
+	EvenIfShared bool
+}
+
+// Erase returns once no file has some keys' records, or what was made of them under those keys. A function of
 // an application cannot wait for that, so for it Erase removes the topic's records and leaves the rest to the background.
-func (e *Eraser) Erase(ctx context.Context, t *topiclog.Topic, key []byte) (compact.ErasureReport, error) {
+func (e *Eraser) Erase(ctx context.Context, t *topiclog.Topic, r Request) (compact.ErasureReport, error) {
 	if rerun.Inside() { // the request has been honoured, and the key may since have come back
 		return compact.ErasureReport{}, nil
 	}
-	j := e.newJob(t, append([]byte{}, key...))
+	if len(r.Keys) == 0 {
+		return compact.ErasureReport{}, nil
+	}
+	j := e.newJob(t, r)
 	if err := j.eraseSource(ctx); err != nil {
 		return j.report.finish(), err
 	}
@@ -87,7 +99,7 @@ func (e *Eraser) Erase(ctx context.Context, t *topiclog.Topic, key []byte) (comp
 
 // ReachesApplications reports whether an erasure from a topic goes on to some application.
 func (e *Eraser) ReachesApplications(t *topiclog.Topic) (bool, error) {
-	p, err := e.newJob(t, []byte{}).plan()
+	p, err := e.newJob(t, Request{Keys: [][]byte{{}}}).follow()
 	return err == nil && len(p.apps) > 0, err
 }
 

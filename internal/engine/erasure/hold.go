@@ -79,7 +79,7 @@ func (j *job) holdAll(ctx context.Context) error {
 // again, since a catalog changes until its application halts.
 func (j *job) hold(ctx context.Context, apps []*application) error {
 	if len(apps) == 0 {
-		p, err := j.plan()
+		p, err := j.plan(ctx)
 		if err != nil {
 			return err
 		}
@@ -113,7 +113,9 @@ func (a *application) retraction() *Retraction {
 		if part, err := s.ReadPart(layout.PartRows); err == nil && target.side != layout.ForeignSide {
 			f := newFinder(target, s)
 			match := func(key []byte) bool { return f.owns(part, key, nil) }
-			r.Rows[target.store] = append(r.Rows[target.store], Rows{f.within(part), match})
+			for _, within := range f.ranges(part.Range) {
+				r.Rows[target.store] = append(r.Rows[target.store], Rows{within, match})
+			}
 		}
 	}
 	return r

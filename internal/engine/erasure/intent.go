@@ -16,17 +16,18 @@ var intentPrefix = append(keyspace.Meta.Key(), "erasure "...)
 
 // An intent is an erasure that must be finished. The tags are part of the stored format.
 type intent struct {
-	// Topic is an id. It and Key are left out once only the files remain to be scrubbed.
-	Topic  uint64      `json:"topic,omitempty"`
-	Key    []byte      `json:"key,omitempty"`
-	Ranges [][2][]byte `json:"ranges,omitempty"`
+	// Topic is an id. It and Keys are left out once only the files remain to be scrubbed.
+	Topic        uint64      `json:"topic,omitempty"`
+	Keys         [][]byte    `json:"keys,omitempty"`
+	EvenIfShared bool        `json:"evenIfShared,omitempty"`
+	Ranges       [][2][]byte `json:"ranges,omitempty"`
 }
 
 func (j *job) storeIntent(ctx context.Context) error {
 	if j.intent != nil {
 		return nil
 	}
-	return j.writeIntent(ctx, intent{Topic: j.topic.ID(), Key: j.key})
+	return j.writeIntent(ctx, intent{Topic: j.topic.ID(), Keys: j.Keys, EvenIfShared: j.EvenIfShared})
 }
 
 func (j *job) dropKeyFromIntent(ctx context.Context) error {
@@ -62,13 +63,13 @@ func (e *Eraser) finishIntent(ctx context.Context, key []byte) (*job, error) {
 		e.logger.Error("the record of an unfinished erasure is damaged; erase the key again")
 	}
 	topics := e.log.TopicsByID(slices.Values([]uint64{i.Topic}))
-	if len(topics) == 0 {
-		j := e.newJob(nil, nil)
+	if len(topics) == 0 || len(i.Keys) == 0 {
+		j := e.newJob(nil, Request{})
 		j.intent = key
 		j.ranges = append(i.Ranges, prefixRange(intentPrefix))
 		return j, j.dropKeyFromIntent(ctx)
 	}
-	j := e.newJob(topics[0], append([]byte{}, i.Key...))
+	j := e.newJob(topics[0], Request{Keys: i.Keys, EvenIfShared: i.EvenIfShared})
 	j.intent = key
 	if err := j.eraseSource(ctx); err != nil {
 		return nil, err

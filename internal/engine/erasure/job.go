@@ -10,12 +10,13 @@ import (
 	"github.com/streambed/streambed/internal/ground/store"
 )
 
-// A job is the erasure of one key.
+// A job is the erasure of some keys from one topic.
 type job struct {
 	*Eraser
+	Request
 	topic  *topiclog.Topic
-	key    []byte
 	source topiclog.Erasure
+	sharing
 
 	// erasures has those of the other topics, by target, so that a second pass reads only what is new.
 	erasures map[string]*topiclog.Erasure
@@ -28,9 +29,10 @@ type job struct {
 	report report
 }
 
-func (e *Eraser) newJob(t *topiclog.Topic, key []byte) *job {
+func (e *Eraser) newJob(t *topiclog.Topic, r Request) *job {
 	return &job{
-		Eraser: e, topic: t, key: key, source: topiclog.Erasure{Key: key},
+		Eraser: e, Request: r, topic: t, source: newKeySet("", r.Keys).erasure(),
+		sharing:  sharing{shared: map[destination]map[int]bool{}, searched: map[string]map[int]bool{}},
 		erasures: map[string]*topiclog.Erasure{}, held: map[string]*Retraction{},
 	}
 }
@@ -46,7 +48,7 @@ func (j *job) remove(ctx context.Context) error {
 	// Even if nothing is found: the files may still have what was compacted or trimmed away. And
 	// the cursors in catalogs, like intents, have keys.
 	j.ranges = append(j.topic.ErasedRanges(&j.source), prefixRange(keyspace.Apps.Key()), prefixRange(intentPrefix))
-	p, err := j.plan()
+	p, err := j.plan(ctx)
 	if err != nil {
 		return err
 	}
@@ -58,10 +60,13 @@ func (j *job) remove(ctx context.Context) error {
 	} else {
 		j.report.unreached = p.unreached
 	}
-	if err != nil || j.intent == nil {
+	if err == nil && j.intent != nil {
+		err = j.dropKeyFromIntent(context.WithoutCancel(ctx))
+	}
+	if err != nil {
 		return err
 	}
-	return j.dropKeyFromIntent(context.WithoutCancel(ctx))
+	return j.reportEmptiedGroups(p)
 }
 
 // eraseTopics passes over a topic that has been deleted, since that takes its records with it.

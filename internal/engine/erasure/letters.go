@@ -35,10 +35,10 @@ func (a *application) letterErasure(from arrival, stores []storeTarget) topiclog
 		switch {
 		case !isLetter, hasOrigin && origin != from.topic.Name(), !hasOrigin && unrelated[name]:
 			return false
-		case hasOrigin && from.key.matches(r.Key):
+		case hasOrigin && from.keys.matches(r.Key):
 			return true
 		}
-		return slices.ContainsFunc(stores, func(s storeTarget) bool { return s.key.matches(r.Key) })
+		return slices.ContainsFunc(stores, func(s storeTarget) bool { return s.keys.matches(r.Key) })
 	}}
 }
 

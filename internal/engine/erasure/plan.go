@@ -1,9 +1,10 @@
 package erasure
 
 import (
-	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/streambed/streambed/compact"
@@ -11,7 +12,6 @@ import (
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/store"
-	"github.com/streambed/streambed/log"
 )
 
 // Why a place is not reached.
@@ -19,11 +19,14 @@ const (
 	underOtherKeys      = "it has what was made of the records under other keys"
 	maybeUnderOtherKeys = "it may have what was made of the records under other keys"
 	inOtherCodec        = "its keys are in a codec that only the program can read"
+	sharedKey           = "it may have other data under the same key, from records that were not erased"
+	unwatchedKeys       = "a processor has used other keys than those of its records, or an earlier version of Streambed did not record which"
 	notRecorded         = "an earlier version of Streambed did not record the topics that it chose to write"
 )
 
 // A plan is all the places that a key has gone to from a topic.
 type plan struct {
+	job *job
 	log *topiclog.Log
 	// known has every application, and apps those to halt, upstream first.
 	known, apps []*application
@@ -33,12 +36,14 @@ type plan struct {
 
 	queue []arrival
 	seen  map[string]bool
+	// entries are the ways by which the keys get into stores and topics.
+	entries []entry
 }
 
-// An arrival says that a topic has something of the erased records: under the key or, if that is nil, under others.
+// An arrival says that a topic has something of the erased records: under some of their keys or, if that is nil, under others.
 type arrival struct {
 	topic *topiclog.Topic
-	key   *key
+	keys  *keySet
 }
 
 type topicTarget struct {
@@ -51,7 +56,7 @@ type topicTarget struct {
 type storeTarget struct {
 	store string
 	side  layout.Side
-	key   key
+	keys  keySet
 }
 
 // An application is what is stored of one, and what there is to do in it.
@@ -79,13 +84,27 @@ func (a *application) place(store string) compact.Place {
 	return compact.Place{Application: a.name, Store: store}
 }
 
-func (j *job) plan() (*plan, error) {
-	p := &plan{log: j.log, seen: map[string]bool{}}
+// plan follows the trails again each time that it finds keys to be shared, since that ends their way.
+func (j *job) plan(ctx context.Context) (*plan, error) {
+	for {
+		p, err := j.follow()
+		if err != nil || j.EvenIfShared {
+			return p, err
+		}
+		if found, err := j.findShared(ctx, p); err != nil || !found {
+			return p, err
+		}
+	}
+}
+
+func (j *job) follow() (*plan, error) {
+	p := &plan{job: j, log: j.log, seen: map[string]bool{}}
 	if err := p.loadApplications(j.store); err != nil {
 		return nil, err
 	}
 	codec, _ := j.topic.Codecs()
-	p.reach(j.topic, &key{codec: codec, encoded: j.key})
+	keys := newKeySet(codec, j.Keys)
+	p.reach(j.topic, &keys)
 	for i := 0; i < len(p.queue); i++ {
 		for _, app := range p.known {
 			p.enter(app, p.queue[i])
@@ -94,25 +113,38 @@ func (j *job) plan() (*plan, error) {
 	return p, nil
 }
 
+// loadApplications includes those that have been reset, which have trails and no catalog.
 func (p *plan) loadApplications(src store.Source) error {
-	prefix := layout.CatalogKey("")
-	return store.ScanPrefix(src, prefix, func(key, _ []byte) (err error) {
-		app := &application{name: string(key[len(prefix):])}
-		app.catalog, err = layout.LoadCatalog(src, app.name)
-		if err == nil {
-			app.trails, _, err = layout.LoadTrails(src, app.catalog)
-		}
-		if errors.Is(err, errs.Corrupt) {
-			p.miss(app.place(""), "its description is damaged")
+	names := map[string]bool{}
+	for _, prefix := range [][]byte{layout.CatalogKey(""), layout.TrailsKey("")} {
+		err := store.ScanPrefix(src, prefix, func(key, _ []byte) error {
+			names[string(key[len(prefix):])] = true
 			return nil
+		})
+		if err != nil {
+			return err
 		}
-		p.known = append(p.known, app)
-		return err
-	})
+	}
+	for _, name := range slices.Sorted(maps.Keys(names)) {
+		catalog, err := layout.LoadCatalog(src, name)
+		app := &application{name: name, catalog: catalog}
+		if err == nil {
+			app.trails, _, err = layout.LoadTrails(src, name, catalog)
+		}
+		switch {
+		case errors.Is(err, errs.Corrupt):
+			p.miss(app.place(""), "its description is damaged")
+		case err != nil:
+			return err
+		default:
+			p.known = append(p.known, app)
+		}
+	}
+	return nil
 }
 
 // reach has the plan go on to the applications that read a topic. It reports whether that is new.
-func (p *plan) reach(t *topiclog.Topic, k *key) (id string, isNew bool) {
+func (p *plan) reach(t *topiclog.Topic, k *keySet) (id string, isNew bool) {
 	id = fmt.Sprint(t.ID(), " ", k)
 	if p.seen[id] {
 		return id, false
@@ -130,121 +162,4 @@ func (p *plan) miss(place compact.Place, reason string) {
 func (p *plan) missTopic(t *topiclog.Topic, reason string) {
 	p.miss(compact.Place{Topic: t.Name()}, reason)
 	p.reach(t, nil)
-}
-
-// enter follows the trails that an application has from a topic.
-func (p *plan) enter(app *application, from arrival) {
-	reads := slices.ContainsFunc(app.catalog.Steps, func(s layout.Step) bool { return s.Source == from.topic.Name() })
-	changesKeys := false
-	firstTarget := len(app.targets)
-	for _, trail := range app.trails.All {
-		if trail.Topic != from.topic.Name() {
-			continue
-		}
-		reads = true
-		if from.key == nil || slices.Contains(app.trails.OtherKeys, trail.Store) {
-			trail.Reach = layout.OtherKey
-		}
-		changesKeys = changesKeys || trail.Reach != layout.OwnKey
-		if trail.Store != "" {
-			p.enterStore(app, trail, from.key)
-		} else {
-			p.enterOutput(app, trail, from.key)
-		}
-	}
-	if !reads {
-		return
-	}
-	if from.key != nil && !slices.Contains(p.apps, app) {
-		p.apps = append(p.apps, app)
-	}
-	for _, letters := range app.deadLetters(p.log) {
-		if from.key != nil {
-			id := fmt.Sprint(letters.ID(), " of ", app.name, " from ", from.topic.ID(), " ", from.key)
-			p.topics = append(p.topics, topicTarget{id, letters, app.letterErasure(from, app.targets[firstTarget:])})
-			p.reach(letters, from.key)
-		}
-		if changesKeys && letters.WasWritten() {
-			p.missTopic(letters, maybeUnderOtherKeys)
-		}
-	}
-}
-
-func (p *plan) enterStore(app *application, trail layout.Trail, from *key) {
-	s, exists := app.catalog.Stores[trail.Store]
-	if !exists {
-		return
-	}
-	app.fed = append(app.fed, trail.Store)
-	changelog := app.changelog(p.log, trail.Store)
-	reason := underOtherKeys
-	switch trail.Reach {
-	case layout.Retractable:
-		app.retractable = append(app.retractable, trail.Store)
-	case layout.OwnKey:
-		codec, windows := s.Codecs[layout.Keys], s.KeyWindows
-		if trail.Side == layout.ForeignSide {
-			codec, windows = s.Codecs[layout.ForeignKeys], s.ForeignKeyWindows
-		}
-		k, ok := from.as(readWith(trail, from, codec), codec, trail.Windows-windows)
-		if ok {
-			app.targets = append(app.targets, storeTarget{trail.Store, trail.Side, k})
-			p.enterChangelog(changelog, s, trail.Side, k)
-			return
-		}
-		reason = inOtherCodec
-		fallthrough
-	default:
-		p.miss(app.place(trail.Store), reason)
-	}
-	if changelog != nil {
-		p.missTopic(changelog, reason)
-	}
-}
-
-// readWith returns the codec that a trail's source has read a key with. Where that was not
-// recorded, it is the topic's, unless the topic has none or the key has been kept as raw bytes.
-func readWith(trail layout.Trail, from *key, writtenWith string) string {
-	if trail.Codec == "" && (from.codec == "" || isRaw(from.codec) || isRaw(writtenWith)) && trail.Windows == 0 {
-		return writtenWith
-	}
-	return cmp.Or(trail.Codec, from.codec, "string")
-}
-
-// enterChangelog goes on to the readers of a changelog whose store is swept.
-func (p *plan) enterChangelog(t *topiclog.Topic, s layout.Store, side layout.Side, k key) {
-	switch {
-	case t == nil:
-	case side == layout.ForeignSide: // of rows that referred to the key once
-		p.missTopic(t, maybeUnderOtherKeys)
-	case isPlain(t, s) && s.KeyWindows == 0:
-		p.reach(t, &k)
-	default:
-		p.reach(t, nil)
-	}
-}
-
-func (p *plan) enterOutput(app *application, trail layout.Trail, from *key) {
-	if trail.Output == "" {
-		p.miss(app.place(""), notRecorded)
-		return
-	}
-	t, err := p.log.Topic(trail.Output)
-	if err != nil {
-		return // it has been deleted
-	}
-	if trail.Reach != layout.OwnKey {
-		p.missTopic(t, underOtherKeys)
-		return
-	}
-	codec, _ := t.Codecs()
-	k, ok := from.as(readWith(trail, from, codec), codec, trail.Windows)
-	if !ok {
-		p.missTopic(t, inOtherCodec)
-		return
-	}
-	if id, isNew := p.reach(t, &k); isNew {
-		matches := func(r *log.Record) bool { return k.matches(r.Key) }
-		p.topics = append(p.topics, topicTarget{id, t, topiclog.Erasure{Key: k.encoded, Matches: matches}})
-	}
 }

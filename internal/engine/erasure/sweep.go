@@ -19,6 +19,7 @@ const sweepEntries, sweepBytes = 4096, 4 << 20
 const (
 	notRetracted  = "it still has what was made of the key's rows, which only a running application can retract"
 	lostJoinRows  = "it has lost rows that its other side would still give it, until that side changes them"
+	lostCogrouped = "its row is gone, with what the other streams of its cogroup had added to it"
 	stillReferred = "rows of its other side refer to the key"
 )
 
@@ -76,14 +77,16 @@ func (s *sweep) run(ctx context.Context) (err error) {
 	for _, prefix := range s.app.prefixes(name) {
 		if s.finder.side == layout.ForeignSide {
 			err = s.sweepReferrers(ctx, prefix)
-		} else if !s.spared {
+		} else if s.spared {
+			err = s.eraseDeletedChanges(ctx, prefix)
+		} else {
 			err = s.sweepStore(ctx, prefix)
 		}
 		if err != nil {
 			return err
 		}
 	}
-	if s.finder.side != layout.ForeignSide && !s.spared {
+	if s.finder.side != layout.ForeignSide {
 		if err := s.moveFillCursors(ctx); err != nil {
 			return err
 		}
@@ -92,6 +95,9 @@ func (s *sweep) run(ctx context.Context) (err error) {
 	isOtherSide := s.entry.Kind == layout.KindTableJoin || s.finder.side == layout.ForeignSide
 	if s.rows > 0 && keepsOneSide && isOtherSide && !s.retracted {
 		s.report.leftStale(s.app.place(name), lostJoinRows)
+	}
+	if s.app.joinsOthersIn(name) && s.rows+s.held[s.app.name].Removed[name] > 0 {
+		s.report.leftStale(s.app.place(name), lostCogrouped)
 	}
 	if len(s.foreignKeys) > 0 {
 		s.report.missed(s.app.place(name), stillReferred)
@@ -140,7 +146,7 @@ func (s *sweep) sweepPart(ctx context.Context, prefix []byte) error {
 		return nil
 	}
 	owns := func(entry, value []byte) bool { return s.finder.owns(part, entry, value) }
-	return inBatches(s.store, prefix, s.finder.within(part), owns, func(entries [][]byte) error {
+	return inBatches(s.store, prefix, s.finder.ranges(part.Range), owns, func(entries [][]byte) error {
 		return s.delete(ctx, prefix, entries)
 	})
 }
@@ -161,29 +167,37 @@ func (s *sweep) delete(ctx context.Context, partPrefix []byte, entries [][]byte,
 	return nil
 }
 
-// inBatches calls use with the entries in a range that match, a commit's worth at a time.
-func inBatches(src store.Source, prefix []byte, within layout.KeyRange, match func(entry, value []byte) bool, use func([][]byte) error) error {
-	for full := true; full; {
-		var entries [][]byte
-		size := 0
-		full = false
-		err := within.Scan(src, prefix, func(entry, value []byte) bool {
-			if match(entry, value) {
-				entries = append(entries, bytes.Clone(entry))
-				size += len(entry)
-			}
-			full = len(entries) == sweepEntries || size >= sweepBytes
-			return !full
-		})
-		if err != nil || len(entries) == 0 {
-			return err
+// inBatches calls use with the entries in some ranges that match, a commit's worth at a time.
+func inBatches(src store.Source, prefix []byte, ranges []layout.KeyRange, match func(entry, value []byte) bool, use func([][]byte) error) error {
+	var entries [][]byte
+	size := 0
+	isFull := func() bool { return len(entries) == sweepEntries || size >= sweepBytes }
+	collect := func(entry, value []byte) bool {
+		if match(entry, value) {
+			entries = append(entries, bytes.Clone(entry))
+			size += len(entry)
 		}
-		if err := use(entries); err != nil {
-			return err
-		}
-		within = within.After(entries[len(entries)-1])
+		return !isFull()
 	}
-	return nil
+	for _, within := range ranges {
+		for {
+			if err := within.Scan(src, prefix, collect); err != nil {
+				return err
+			}
+			if !isFull() {
+				break
+			}
+			if err := use(entries); err != nil {
+				return err
+			}
+			within = within.After(entries[len(entries)-1])
+			entries, size = nil, 0
+		}
+	}
+	if len(entries) == 0 {
+		return nil
+	}
+	return use(entries)
 }
 
 // watchedRows returns the ranges of the key's rows, present or deleted, if the store is watched.
@@ -193,7 +207,7 @@ func (s *sweep) watchedRows(prefix []byte) (ranges []layout.KeyRange, _ error) {
 		return nil, err
 	}
 	if s.finder.stored != nil {
-		return []layout.KeyRange{layout.RowsOf(s.finder.stored, s.entry.KeyWindows)}, nil
+		return s.finder.ranges(func(stored []byte) layout.KeyRange { return layout.RowsOf(stored, s.entry.KeyWindows) }), nil
 	}
 	found := map[string]bool{}
 	note := func(row []byte) bool {
@@ -221,13 +235,30 @@ func (s *sweep) eraseChanges(ctx context.Context, prefix []byte, ranges []layout
 	return nil
 }
 
+// eraseDeletedChanges is for a store that is spared for the sake of some keys. It has no rows of the others.
+func (s *sweep) eraseDeletedChanges(ctx context.Context, prefix []byte) error {
+	watched, err := s.watchedRows(prefix)
+	var deleted []layout.KeyRange
+	for i := 0; i < len(watched) && err == nil; i++ {
+		hasRows := false
+		err = watched[i].Scan(s.store, append(slices.Clip(prefix), layout.PartRows), func(_, _ []byte) bool {
+			hasRows = true
+			return false
+		})
+		if !hasRows {
+			deleted = append(deleted, watched[i])
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return s.eraseChanges(ctx, prefix, deleted)
+}
+
 // sweepReferrers is for the right side of a join by foreign key. Unless a retraction has seen to
 // them, it deletes the rows that have been joined with the key's. What they refer to is the left side's to keep.
 func (s *sweep) sweepReferrers(ctx context.Context, prefix []byte) error {
-	var within layout.KeyRange
-	if s.finder.stored != nil {
-		within = layout.RowsOf(s.finder.stored, s.entry.ForeignKeyWindows+1)
-	}
+	within := s.finder.ranges(func(stored []byte) layout.KeyRange { return layout.RowsOf(stored, s.entry.ForeignKeyWindows+1) })
 	refers := func(entry, _ []byte) bool {
 		inner, err := layout.Unwrap(entry, s.entry.ForeignKeyWindows+1)
 		return err == nil && s.finder.matches(inner)

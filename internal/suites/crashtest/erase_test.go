@@ -180,7 +180,7 @@ func TestARunningApplicationForgetsTheMigrationThatAnErasureDrops(t *testing.T) 
 	app, err := streams.Start(t.Context(), db, without, &streams.Options{OnChange: streams.KeepRows})
 	expect.OK(t, err)
 	for _, name := range []string{"people", "regions", "prices", "clicks"} {
-		expect.OK(t, a.topic(name).Erase(t.Context(), db, "ada"))
+		expect.OK(t, a.topic(name).Erase(t.Context(), db, "ada", streambed.EvenIfShared()))
 	}
 	testdb.Write(t, db, textTopic{Name: "other"}, streambed.Message[string, string]{Key: "k", Value: "v"}) // which has the catalog saved
 	expect.OK(t, app.CatchUp(t.Context()))
@@ -203,9 +203,18 @@ func TestEraseFromStoresOfFormat1(t *testing.T) {
 			disk = halfMigrated(t, keys)
 		}
 		db := openTwins(t, disk)
-		for _, name := range []string{"people", "prices", "clicks", "views"} {
-			expect.OK(t, (&twin{keys: keys}).topic(name).Erase(t.Context(), db, "ada"))
+		erase := func(opts ...streambed.EraseOption) (unreached []streambed.Place) {
+			for _, name := range []string{"people", "prices", "clicks", "views"} {
+				var report streambed.ErasureReport
+				expect.OK(t, (&twin{keys: keys}).topic(name).Erase(t.Context(), db, "ada", append(opts, streambed.ReportTo(&report))...))
+				unreached = append(unreached, report.Unreached...)
+			}
+			return unreached
 		}
+		if !slices.ContainsFunc(erase(), func(p streambed.Place) bool { return p.Application == app && p.Store == "own-values" }) {
+			t.Error("the report leaves out a processor's store, whose keys format 1 did not watch")
+		}
+		erase(streambed.EvenIfShared())
 		whole := openTwins(t, format1Disk(t))
 		for _, db := range []*streambed.DB{db, whole} {
 			a, err := startTwin(t.Context(), db, keys, nil)

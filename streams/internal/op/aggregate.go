@@ -116,13 +116,18 @@ func (r *regrouping) emit(kind flow.Kind, e *flow.Event, group untyped.Ref, leav
 	r.step.Emit(kind, &r.event)
 }
 
-// AggregateGroups reads a Regroup, and keeps a row for each group that has ever had a member.
+// AggregateGroups reads a Regroup, and keeps a row for each group that has ever had a member,
+// but for a count whose last member is erased.
 func AggregateGroups(step, in *flow.Step, codecs Codecs, add, subtract *Folder) *Table {
 	k := newKeeper(step, codecs)
 	step.Read(in, flow.Updated, func(e *flow.Event) {
 		row, ok := k.open(e.Key)
 		if !ok {
 			return
+		}
+		subtract := subtract
+		if k.retracting && add.Counts {
+			subtract = lastOut(subtract)
 		}
 		addends := make([]addend, 0, 2)
 		// A store that was started empty has groups that it never added to.

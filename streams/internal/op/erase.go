@@ -2,6 +2,8 @@ package op
 
 import (
 	"bytes"
+	"reflect"
+	"slices"
 
 	"github.com/streambed/streambed/internal/engine/apps/layout"
 	"github.com/streambed/streambed/streams/internal/flow"
@@ -29,16 +31,29 @@ func (t *Table) Retract(stored []byte, sides ...*Table) (kept bool) {
 	return false
 }
 
-// A KeyWatch finds out which of a processor's stores go by the keys of its records. Only
-// there can erasure take a row to belong to the key that it is stored under.
-type KeyWatch struct {
-	// OnOtherKey is called once for each store that is given another key than that of the record in hand.
-	OnOtherKey func(store string) error
+// SetRetracting tells the table whether the deletions that reach it are those of an erasure.
+func (t *Table) SetRetracting(retracting bool) { t.keeper.retracting = retracting }
 
-	keys     *untyped.Type
-	inHand   untyped.Ref // zero unless a record with a key is
-	reported map[*state.Store]bool
-	encoded  []byte
+// lastOut is the subtraction of a count for a retraction. It deletes a group that it empties, whose key may be personal.
+func lastOut(subtract *Folder) *Folder {
+	fold := func(key, v, count untyped.Ref, exists bool) bool {
+		return subtract.Fold(key, v, count, exists) && *untyped.As[int64](count) != 0
+	}
+	return &Folder{Fold: fold, Values: subtract.Values, Deletes: true}
+}
+
+// A KeyWatch finds out whether a processor stores and forwards under the keys of its records. Only
+// then can erasure take a row or a result to belong to the key that it has.
+type KeyWatch struct {
+	// OnOtherKey records that some stores, or the processor whose own store is named, have been given another
+	// key than the one in hand. It returns all of which that has been recorded.
+	OnOtherKey func(stores ...string) (all []string, _ error)
+
+	keys    *untyped.Type
+	inHand  untyped.Ref // zero unless a record with a key is, or a timer that such a record has set
+	others  []string    // what OnOtherKey last returned
+	loaded  bool
+	encoded []byte
 }
 
 // during calls f with a record in hand, whose key is of the given type.
@@ -50,19 +65,48 @@ func (w *KeyWatch) during(keys *untyped.Type, e *flow.Event, f func() error) err
 	return f()
 }
 
-// note is told of each stored key that is written.
-func (w *KeyWatch) note(store *state.Store, keys *state.Keys, stored []byte) error {
-	if w.inHand == (untyped.Ref{}) || w.reported[store] || w.isInHand(keys, stored) {
+// DuringTimer calls f with the key of a timer in hand, unless those timers go by other keys.
+func (w *KeyWatch) DuringTimer(timers *Timers, key untyped.Ref, f func() error) error {
+	if !w.loaded {
+		if err := w.report(); err != nil {
+			return err
+		}
+	}
+	if !w.hasOtherKeys(timers.store) {
+		w.keys, w.inHand = timers.Keys.Type, key
+		defer func() { w.inHand = untyped.Ref{} }()
+	}
+	return f()
+}
+
+func (w *KeyWatch) hasOtherKeys(store *state.Store) bool {
+	return slices.Contains(w.others, store.Name())
+}
+
+func (w *KeyWatch) report(stores ...string) error {
+	others, err := w.OnOtherKey(stores...)
+	if err == nil {
+		w.others, w.loaded = others, true
+	}
+	return err
+}
+
+// note is told of each stored key that is about to be written to some entries. With no key
+// in hand, as in a punctuator, an entry that is only replaced still belongs to its key.
+func (w *KeyWatch) note(store *state.Store, entries *state.Sorted, keys *state.Keys, stored []byte) error {
+	if w.hasOtherKeys(store) {
 		return nil
 	}
-	if err := w.OnOtherKey(store.Name()); err != nil {
-		return err
+	var isOwn bool
+	if w.inHand == (untyped.Ref{}) {
+		_, isOwn = entries.Get(stored)
+	} else {
+		isOwn = w.isInHand(keys, stored)
 	}
-	if w.reported == nil {
-		w.reported = map[*state.Store]bool{}
+	if isOwn {
+		return nil
 	}
-	w.reported[store] = true
-	return nil
+	return w.report(store.Name())
 }
 
 func (w *KeyWatch) isInHand(keys *state.Keys, stored []byte) bool {
@@ -76,4 +120,23 @@ func (w *KeyWatch) isInHand(keys *state.Keys, stored []byte) bool {
 	}
 	w.encoded, err = keys.Append(w.encoded[:0], w.inHand)
 	return err == nil && bytes.Equal(w.encoded, stored)
+}
+
+// WatchedForward is Forward, once the watch has seen the key.
+func (c *Call) WatchedForward(m flow.Meta) {
+	w, own := &c.Watch, c.step.Store
+	if w.hasOtherKeys(own) || !m.NoKey && w.equalsInHand(c.types.Key, c.Key) || c.step.Check(w.report(own.Name())) {
+		c.Forward(m)
+	}
+}
+
+func (w *KeyWatch) equalsInHand(keys *untyped.Type, key untyped.Ref) bool {
+	if w.inHand == (untyped.Ref{}) || !keys.Equal(w.keys) {
+		return false
+	}
+	a, b := keys.Reflect(key), keys.Reflect(w.inHand)
+	if a.Kind() == reflect.String || a.CanInt() || a.CanUint() { // the common keys, which this compares faster
+		return a.Equal(b)
+	}
+	return reflect.DeepEqual(a.Addr().Interface(), b.Addr().Interface())
 }

@@ -24,6 +24,8 @@ type keeper struct {
 	needsOld, eachValueIsRead bool
 	// expires says that retention removes rows from this table.
 	expires bool
+	// retracting says that an erasure is deleting rows.
+	retracting bool
 	// growing has the large accumulators that have changed in this round.
 	growing map[state.RowID]*accumulator
 	// summarizer, if set, takes the place of folders.

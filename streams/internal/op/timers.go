@@ -37,7 +37,7 @@ func (t *Timers) Set(c *Call, key []byte, at int64) error {
 	if c.firing != nil && c.firing.wall == t.wall && at <= c.Cause.Time {
 		return errs.New(errs.Invalid, "a timer's function can set only later timers on its clock, or they would never end")
 	}
-	if err := c.Watch.note(t.store, t.Keys, key); err != nil {
+	if err := c.Watch.note(t.store, t.times, t.Keys, key); err != nil {
 		return err
 	}
 	if old, had := t.get(key); had {

@@ -81,7 +81,7 @@ func (kv *KeyValues) query(rows state.Ordered, now func() (int64, error)) *Query
 
 // Put sets the value of a stored key.
 func (kv *KeyValues) Put(key []byte, v untyped.Ref) error {
-	if err := kv.call.Watch.note(kv.store, kv.Keys, key); err != nil {
+	if err := kv.call.Watch.note(kv.store, kv.rows, kv.Keys, key); err != nil {
 		return err
 	}
 	time := kv.putTime()

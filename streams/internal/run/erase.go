@@ -114,6 +114,13 @@ func (x *executor) retract(r *erasure.Retraction) (followed bool, _ error) {
 		return n.Store == nil || !g.Runs(n) || g.Table(n) == nil
 	})
 	had := map[*Node]int64{}
+	setRetracting := func(retracting bool) {
+		for _, n := range tables {
+			g.Table(n).SetRetracting(retracting)
+		}
+	}
+	setRetracting(true)
+	defer setRetracting(false)
 	for _, n := range tables {
 		err := x.eachRow(n, r.Rows[n.Store.Name], func([]byte) error {
 			had[n]++

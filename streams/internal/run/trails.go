@@ -19,15 +19,16 @@ func (a *App) retrace() ([]store.Op, error) {
 	if err != nil {
 		return nil, err
 	}
-	stored, recorded, err := layout.LoadTrails(a.db.Store(), before)
-	isAnew := before.ID != a.catalog.ID
+	stored, recorded, err := layout.LoadTrails(a.db.Store(), a.name, before)
+	isAnew := a.catalog.ID == 0
 	if err != nil && !isAnew {
 		return nil, err
 	}
-	trails := layout.Trails{All: slices.Clone(stored.All), OtherKeys: slices.Clone(stored.OtherKeys), DeadLetters: slices.Clone(stored.DeadLetters)}
-	for name, was := range before.Stores {
-		if isAnew || a.catalog.Stores[name].ID != was.ID {
-			trails.Forget(name)
+	trails := stored.Clone()
+	trails.Forget(func(name string) bool { return isAnew || a.catalog.Stores[name].ID != before.Stores[name].ID })
+	for name, have := range a.catalog.Stores {
+		if have.Rebuilding && have.Kind.IsOfProcessor() { // a changelog does not tell whose the keys are
+			trails.AddOtherKeys(name)
 		}
 	}
 	isChosen := func(t layout.Trail) bool { return t.Store == "" && t.Output == "" }
@@ -36,13 +37,11 @@ func (a *App) retrace() ([]store.Op, error) {
 		trails.All = slices.DeleteFunc(trails.All, func(inferred layout.Trail) bool { return slices.ContainsFunc(present, inferred.SameEnds) })
 	}
 	trails.Add(present...)
-	if name := a.opts.DeadLetters; name != "" && !slices.Contains(trails.DeadLetters, name) {
-		trails.DeadLetters = append(trails.DeadLetters, name)
-	}
+	trails.AddTopics(storedSteps(a.nodes), a.opts.DeadLetters)
 	if recorded && !isAnew && reflect.DeepEqual(trails, stored) {
 		return nil, nil
 	}
-	return []store.Op{trails.Save(&a.catalog)}, nil
+	return []store.Op{trails.Save(a.name, &a.catalog)}, nil
 }
 
 // trace returns the topology's trails, as if the sink chooser, unless that is nil, wrote the given topic.
@@ -64,34 +63,32 @@ func (g *Graph) noteChosen(step int, topic string) error {
 		}
 	}
 	trails := slices.DeleteFunc(a.trace(stores, a.nodes[step], topic), func(t layout.Trail) bool { return t.Output != topic })
-	return a.editTrails(func(t *layout.Trails) { t.Add(trails...) })
+	_, err := a.editTrails(func(t *layout.Trails) { t.Add(trails...) })
+	return err
 }
 
 // NoteOtherKeys is op.KeyWatch.OnOtherKey.
-func (g *Graph) NoteOtherKeys(store string) error {
-	return g.app.editTrails(func(t *layout.Trails) {
-		if !slices.Contains(t.OtherKeys, store) {
-			t.OtherKeys = append(t.OtherKeys, store)
-		}
-	})
+func (g *Graph) NoteOtherKeys(stores ...string) (all []string, _ error) {
+	trails, err := g.app.editTrails(func(t *layout.Trails) { t.AddOtherKeys(stores...) })
+	return trails.OtherKeys, err
 }
 
-// editTrails commits an addition to the trails, unless they have it. Any executor may call it.
-func (a *App) editTrails(add func(*layout.Trails)) error {
+// editTrails commits an addition to the trails, unless they have it, and returns them. Any executor may call it.
+func (a *App) editTrails(add func(*layout.Trails)) (trails layout.Trails, _ error) {
 	c := layout.Catalog{ID: a.catalog.ID}
-	var trails layout.Trails
-	edit := func() (changed bool, err error) {
-		trails, _, err = layout.LoadTrails(a.db.Store(), c)
-		before := len(trails.All) + len(trails.OtherKeys)
+	edit := func() (changed bool, _ error) {
+		before, _, err := layout.LoadTrails(a.db.Store(), a.name, c)
+		trails = before.Clone()
 		add(&trails)
-		return len(trails.All)+len(trails.OtherKeys) > before, err
+		return !reflect.DeepEqual(trails, before), err
 	}
 	if changed, err := edit(); !changed || err != nil {
-		return err
+		return trails, err
 	}
 	again := store.Funcs{OnCheck: func(*store.Writer) error { // under the commit lock, so that no other edit is lost
 		_, err := edit()
 		return err
 	}}
-	return a.db.Store().Commit(context.Background(), again, trails.Save(&c))
+	err := a.db.Store().Commit(context.Background(), again, trails.Save(a.name, &c))
+	return trails, err
 }

@@ -13,32 +13,63 @@ func Trace(steps []Step, stores map[string]Store, keyCodec func(step int) string
 		if step.Source != "" {
 			leaving[id] = []Trail{{Topic: step.Source, Codec: keyCodec(id), Reach: OwnKey}}
 		}
+		kept, passed := make([][]Trail, len(step.Inputs)), make([][]Trail, len(step.Inputs))
 		for input, from := range step.Inputs {
 			if from < 0 || from >= id {
 				continue // the catalog is damaged
 			}
 			for _, arriving := range leaving[from] {
-				kept, passed := traceStep(step, stores[step.Store].Schema, input, arriving)
-				trails = addTrails(trails, kept...)
-				leaving[id] = addTrails(leaving[id], passed...)
-				trails = addTrails(trails, traceUses(step, steps, stores, arriving)...)
+				stepKeeps, stepPasses := traceStep(step, stores[step.Store].Schema, input, arriving)
+				kept[input] = slices.Concat(kept[input], stepKeeps, traceUses(step, steps, stores, arriving))
+				passed[input] = append(passed[input], stepPasses...)
 			}
+		}
+		for input := range step.Inputs {
+			var partners []string
+			if step.Name != mergeStep {
+				partners = keyGivers(slices.Concat(slices.Concat(passed[:input]...), slices.Concat(passed[input+1:]...)))
+			}
+			trails = addTrails(trails, joined(kept[input], partners)...)
+			leaving[id] = addTrails(leaving[id], joined(passed[input], partners)...)
 		}
 	}
 	return trails
 }
 
+// keyGivers returns the topics of the trails that still have their own keys.
+func keyGivers(trails []Trail) (topics []string) {
+	for _, t := range trails {
+		if t.Reach == OwnKey {
+			topics = append(topics, t.Topic)
+		}
+	}
+	return topics
+}
+
+func joined(trails []Trail, with []string) []Trail {
+	for i := range trails {
+		trails[i].With = union(trails[i].With, with)
+	}
+	return trails
+}
+
+// addTrails makes one trail of two that go the same way, which says only what is true of both.
 func addTrails(trails []Trail, more ...Trail) []Trail {
 	for _, t := range more {
-		if !slices.Contains(trails, t) {
+		i := slices.IndexFunc(trails, t.sameWay)
+		if i < 0 {
 			trails = append(trails, t)
+			continue
 		}
+		trails[i].Through = union(trails[i].Through, t.Through)
+		trails[i].With = intersection(trails[i].With, t.With)
 	}
 	return trails
 }
 
 // The names of the steps that traceStep treats by themselves.
 const (
+	mergeStep      = "merge" // the one step whose inputs need not mean the same by a key
 	chosenSinkStep = "to chosen topics"
 	lookupStep     = "join table"    // or ends it
 	lookupOnStep   = "join table on" // by a computed key
@@ -47,7 +78,7 @@ const (
 // keyKeepingSteps are those without a store whose results have the keys of their input. Any other
 // is taken to make new keys, so erasure stops there and reports what lies beyond.
 var keyKeepingSteps = []string{
-	"filter", "map values", "try map values", "flat map values", "records", "merge", "branch", "cogroup", "final", "late", "to stream",
+	"filter", "map values", "try map values", "flat map values", "records", mergeStep, "branch", "cogroup", "final", "late", "to stream",
 }
 
 // tableSteps are those without a store that make a table of a table, with the same keys.
@@ -87,7 +118,9 @@ func traceStore(name string, store Schema, input int, t Trail) (kept, passed []T
 	side := BothSides
 	switch {
 	case store.Kind == KindProcessor: // its own store has only its time
-		return nil, []Trail{t.under(OtherKey)}
+		t = t.asStream()
+		t.Through = union(t.Through, []string{name})
+		return nil, []Trail{t}
 	case store.Kind == KindDeduplication && store.Codecs[Keys] == "": // it goes by ids of the program's
 		return []Trail{t.under(OtherKey).into(name, side)}, []Trail{t}
 	case store.Kind == KindForeignKeyJoin && input == 1:
@@ -127,13 +160,13 @@ func (t Trail) under(reach Reach) Trail {
 	if t.Reach == OtherKey {
 		reach = OtherKey
 	}
-	return Trail{Topic: t.Topic, Reach: reach}
+	return Trail{Topic: t.Topic, Reach: reach, Through: t.Through}
 }
 
 // asStream returns the trail in a stream, from which nothing can be taken back.
 func (t Trail) asStream() Trail {
 	if t.Reach == Retractable {
-		return t.under(OtherKey)
+		t.Reach = OtherKey
 	}
 	return t
 }
