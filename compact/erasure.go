@@ -9,7 +9,7 @@ type ErasureReport struct {
 	Records int64
 	// Erased are the stores and the other topics that something was removed from.
 	Erased []Place
-	// Stale are the stores that no longer agree with their input, as when their application was
+	// Stale are the places that no longer agree with their input, as when their application was
 	// not running to retract the row. A count by country still counts it. streams.Reset mends them.
 	Stale []Place
 	// Unreached are the places that may keep something of the records: under other keys, or under

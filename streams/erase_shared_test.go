@@ -86,6 +86,25 @@ func TestEraseTakesTheSidesOfAJoinToMeanTheSame(t *testing.T) {
 	expect.Equal(t, placeNames(report.Stale), "both")
 }
 
+func TestEraseNamesWhatHasLostTheOtherSideOfALeftJoin(t *testing.T) {
+	runningAndStopped(t, func(t *testing.T, running bool, stop func(...*streams.App)) {
+		db := streambedtest.Open(t)
+		first, second := streams.New("first"), streams.New("second")
+		streams.LeftJoinTables(streams.Table(first, lookup), streams.Table(first, input), "both",
+			func(_, left, right string, _ bool) string { return left + right }, streams.Changelog()).ToStream().To(output)
+		streams.From(second, streambed.Topic[string, string]{Name: "first-both-changelog"}).ToTable("logged")
+		streams.From(second, output).ToTable("written")
+		feed(t, db, input, "42=c")
+		feed(t, db, lookup, "42=p")
+		stop(caughtUp(t, db, first, nil), caughtUp(t, db, second, nil))
+		want := "logged written output"
+		if !running {
+			want = "both " + want
+		}
+		expect.Equal(t, placeNames(eraseKey(t, db, input, "42").Stale), want)
+	})
+}
+
 func TestEraseSparesWhatAReaderMadeOfOtherDeadLetters(t *testing.T) {
 	db := streambedtest.Open(t)
 	failing, reading := streams.New("app"), streams.New("reader")

@@ -114,6 +114,7 @@ func (j *job) finishHeld(ctx context.Context, p *plan) error {
 			return err
 		}
 	}
+	j.reportLostSides(p)
 	return nil
 }
 

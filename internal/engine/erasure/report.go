@@ -25,6 +25,10 @@ func (r *report) removed(place compact.Place, count int64) {
 	r.erased = append(r.erased, place)
 }
 
+func (r *report) hasErased(place compact.Place) bool {
+	return slices.ContainsFunc(r.erased, func(p compact.Place) bool { return comparePlaces(p, place) == 0 })
+}
+
 func (r *report) leftStale(place compact.Place, reason string) {
 	place.Reason = reason
 	r.stale = append(r.stale, place)

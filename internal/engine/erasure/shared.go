@@ -132,7 +132,7 @@ func (j *job) neverIn(ctx context.Context, rival entry, trail layout.Trail, keys
 		if slices.ContainsFunc(rival.app.catalog.Steps, isAwaited) && !rival.app.hasRead(rival.trail.Topic) {
 			return addNumbers(nil, keys), nil
 		}
-		return nil, nil //nolint:nilerr,nilnil // it has been deleted, so nothing is known
+		return nil, nil //nolint:nilnil // it has been deleted, so nothing is known
 	}
 	codec, _ := t.Codecs()
 	codec = readWith(rival.trail, &keySet{codec: codec}, keys.codec)
