@@ -64,7 +64,10 @@ func review(listed, actual []string, explanations string, accept bool) (listing,
 	return listed, problems
 }
 
-func isPublic(path string) bool { return !slices.Contains(strings.Split(path, "/"), "internal") }
+// isPublic leaves out the benchmarks, whose packages are only for each other.
+func isPublic(path string) bool {
+	return !slices.Contains(strings.Split(path, "/"), "internal") && !strings.HasPrefix(path, modulePath+"/bench/")
+}
 
 // publicPackages returns the packages that users build on, as they were compiled.
 func publicPackages(t *testing.T) (public []*types.Package) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -54,8 +55,9 @@ type executor struct {
 	effects      effects
 	rounds       roundKeeper
 	// moreOps go last into the round's commit.
-	moreOps []store.Op
-	fillers []*filler
+	moreOps  []store.Op
+	fillers  []*filler
+	nextFill time.Time
 
 	// background runs a function until it returns or the executor does.
 	background func(func(context.Context))

@@ -148,9 +148,22 @@ func (x *executor) fillFirst() error {
 	return nil
 }
 
+// isTimeToFill lets input that is waiting go first, for as long as the last round of filling took.
+func (x *executor) isTimeToFill() bool {
+	if len(x.fillers) == 0 || x.app.isClosing() {
+		return false
+	}
+	inputWaits := len(x.reader.filled) > 0 || x.chunk != nil
+	return !inputWaits || !time.Now().Before(x.nextFill)
+}
+
 // fillSome commits a round that gives the first filler some rows. It must follow a commit, so that they are all stored.
 func (x *executor) fillSome() error {
-	a, f := x.app, x.fillers[0]
+	a, f, began := x.app, x.fillers[0], time.Now()
+	defer func() {
+		x.nextFill = time.Now().Add(time.Since(began))
+		x.section.changed.Notify() // for another round, though there be no input
+	}()
 	if !f.begun {
 		f.begun = true
 		x.countRows(f)
@@ -162,7 +175,6 @@ func (x *executor) fillSome() error {
 	if f.walk < int64(len(f.walks)) || f.unsure {
 		x.moreOps = append(x.moreOps, store.Funcs{OnApply: func(w *store.Writer) { w.Set(key, place) }})
 		a.showProgress(f.progress(), f.node)
-		x.section.changed.Notify()
 		return x.commitRound(x.rounds.partial, 0)
 	}
 	a.markBackfilled(f.node)
@@ -175,7 +187,6 @@ func (x *executor) fillSome() error {
 	}
 	f.isFilled, x.fillers = true, x.fillers[1:]
 	a.openForQueries(f.node)
-	x.section.changed.Notify()
 	return nil
 }
 

@@ -145,7 +145,12 @@ func Reset(ctx context.Context, db *engine.DB, name string) error {
 	if c.ID == 0 {
 		return errs.New(errs.NotFound, "there is no application %s to reset", name)
 	}
-	return db.Store().Commit(ctx, resetOps(db, name, c)...)
+	ops := resetOps(db, name, c)
+	// Erasure finds the output topics by the trails, which in format 1 only the catalog implies.
+	if trails, recorded, err := layout.LoadTrails(db.Store(), name, c); err == nil && !recorded {
+		ops = append(ops, trails.Save(name, &c))
+	}
+	return db.Store().Commit(ctx, ops...)
 }
 
 func resetOps(db *engine.DB, name string, c layout.Catalog) []store.Op {

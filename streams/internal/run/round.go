@@ -166,7 +166,7 @@ func (x *executor) endRound(caughtUp bool) error {
 	if err := x.commitRound(partial, ticket); err != nil {
 		return err
 	}
-	if len(x.fillers) > 0 && !partial && !x.app.isClosing() {
+	if !partial && x.isTimeToFill() {
 		if err := x.fillSome(); err != nil {
 			return err
 		}
