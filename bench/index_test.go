@@ -96,7 +96,7 @@ func medianTurns(b *testing.B, tables [2]*indexedOrders, random *rand.Rand, turn
 }
 
 // BenchmarkIndexLookUp finds random customers' orders among 1 million rows, and among 10 million, which may take at most twice
-// as long when both are at rest. It also reports the ratio straight after the load, while only the larger is still being compacted.
+// as long when both are at rest and warm. It also reports the ratio straight after the load, while only the larger is still being compacted.
 //
 // Rows of 8 bytes are the worst case, and have no bound: a million of them fit in the read cache, so they compare that with the files.
 func BenchmarkIndexLookUp(b *testing.B) {
@@ -117,6 +117,7 @@ func compareLookUps(b *testing.B, valueBytes int) (small, large time.Duration) {
 	random := rand.New(rand.NewPCG(1, 0))
 	loaded := medianTurns(b, tables, random, turns/5)
 	tables[1].awaitRest(b, quiet)
+	medianTurns(b, tables, random, turns) // after which the read cache has the blocks that find the others
 	var medians [2]time.Duration
 	for b.Loop() {
 		medians = medianTurns(b, tables, random, turns)
