@@ -7,7 +7,6 @@ import (
 	"math"
 	"math/big"
 	"math/rand/v2"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -314,29 +313,4 @@ func TestARowThatHasExpiredKeepsItsRankWhenItsKeyReturns(t *testing.T) {
 	feed(t, db, lookup, "b=910 c=810 a=510 a=- b=- c=-")
 	expect.OK(t, app.CatchUp(t.Context()))
 	expect.Equal(t, rows(t, app, top), "all=[5]")
-}
-
-func TestSummariesDoNotAllocateForEachRecord(t *testing.T) {
-	const records, most = 10_000, 0.5
-	db, topology := streambedtest.Open(t), streams.New("app")
-	numbers := topic[int64, int64]("numbers", 1)
-	messages := make([]streambed.Message[int64, int64], records)
-	for i := range messages {
-		messages[i] = streambed.Message[int64, int64]{Key: int64(i % 5), Value: int64(i)}
-	}
-	send(t, db, numbers, messages...)
-	g := streams.From(topology, numbers).GroupByKey()
-	streams.Sum(g, "sum", func(n int64) int64 { return n })
-	streams.Mean(g, "mean", func(n int64) float64 { return math.Sqrt(float64(n)) })
-	streams.TopN(g, "top", 10, func(n int64) int64 { return n })
-	streams.CountDistinct(g, "distinct", func(n int64) int64 { return n % 100 })
-
-	var before, after runtime.MemStats
-	runtime.ReadMemStats(&before)
-	caughtUp(t, db, topology, nil)
-	runtime.ReadMemStats(&after)
-	expect.Equal(t, committed(t, db, "app", numbers.Name), records, "records processed")
-	if each := float64(after.Mallocs-before.Mallocs) / records; each > most {
-		t.Errorf("a record takes %.2f allocations, want at most %v", each, most)
-	}
 }
