@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"log/slog"
-	"math"
 	"math/big"
 	"math/rand/v2"
 	"slices"
