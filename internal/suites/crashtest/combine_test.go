@@ -31,7 +31,7 @@ func startCombined(ctx context.Context, db *streambed.DB, opts streams.Options) 
 	views := streams.From(a.topology, a.topic("views"))
 	hopping := streams.Hopping(size, size/2, grace)
 	// A day there begins at the input's second 60.
-	days := streams.Calendar(streams.Day, time.FixedZone("", int(-10*time.Hour-time.Minute)/int(time.Second)), grace)
+	days := streams.Calendar(streams.Day, time.FixedZone("", -int((10*time.Hour+time.Minute).Seconds())), grace)
 
 	pair := func(w textWindow, left string, _ bool, right string, _ bool) string { return both(w.Key, left, right) }
 	emit(a, "in-window", streams.OuterJoinInWindow(clicks, views, "in-window", hopping, pair, streams.Changelog()))
