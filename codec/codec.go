@@ -25,14 +25,14 @@ type Codec[T any] interface {
 
 // ForValue returns the codec to use for values: T's default if c is nil, and
 // otherwise c. It reports a type that the codec cannot bring back whole. A codec
-// from outside this package is returned as it is.
+// of your own is returned as it is.
 //
 // Each type is analysed once; later calls do not allocate.
 func ForValue[T any](c Codec[T]) (Codec[T], error) { return resolve(c, false) }
 
 // ForKey is [ForValue] for keys. It returns a codec of the same name under which
-// equal keys give equal bytes, or reports why T cannot be a key. A codec from
-// outside this package is returned as it is, and must keep that promise itself.
+// equal keys give equal bytes, or reports why T cannot be a key. A codec of
+// your own is returned as it is, and must keep that promise itself.
 func ForKey[T any](c Codec[T]) (Codec[T], error) { return resolve(c, true) }
 
 func resolve[T any](c Codec[T], key bool) (Codec[T], error) {
@@ -41,6 +41,11 @@ func resolve[T any](c Codec[T], key bool) (Codec[T], error) {
 	}
 	b, ok := c.(*builtin[T])
 	if !ok {
+		if ours, ok := c.(shape.Resolver); ok {
+			resolved, err := ours.Resolve(key)
+			c, _ = resolved.(Codec[T])
+			return c, err
+		}
 		return c, nil
 	}
 	if key && b.key != nil {

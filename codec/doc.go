@@ -10,8 +10,8 @@
 //	everything else         msgpack
 //
 // Choose [JSON] when other programs read the records, and [Union] when one topic
-// carries several types of event. Anything with the three methods of [Codec]
-// works too.
+// carries several types of event. Package codec/protobuf stores Protobuf messages.
+// Anything with the three methods of [Codec] works too.
 //
 // # Values come back whole
 //

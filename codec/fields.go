@@ -113,6 +113,9 @@ func (l layout) flatten(m *members, outer []reflect.Type, parent field) error {
 		}
 		l.readTag(declared, &f)
 		inline := declared.Anonymous && f.name == "" && l.inline(f.typ)
+		if !declared.IsExported() && strings.HasPrefix(f.typ.PkgPath(), "google.golang.org/protobuf/") {
+			return parent.at.Errorf("is a Protobuf message; store a message as a whole key or value, with protobuf.Codec")
+		}
 		if !declared.IsExported() && (!inline || f.typ.Kind() == reflect.Pointer) {
 			return f.at.Errorf("is unexported and would be lost; export it, tag it `json:\"-\"`, or give its struct marshalling methods")
 		}

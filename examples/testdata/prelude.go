@@ -11,9 +11,12 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/protobuf/types/known/durationpb"
+
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/admin"
 	"github.com/streambed/streambed/codec"
+	"github.com/streambed/streambed/codec/protobuf"
 	"github.com/streambed/streambed/console"
 	"github.com/streambed/streambed/consumer"
 	"github.com/streambed/streambed/kafka"
@@ -46,6 +49,17 @@ type (
 )
 
 func (Account) After(Event) Account
+
+// These stand for OpenTelemetry's, which the module does not import.
+var (
+	propagator interface {
+		Inject(context.Context, streambed.HeaderCarrier)
+		Extract(context.Context, streambed.HeaderCarrier) context.Context
+	}
+	tracer interface {
+		Start(context.Context, string) (context.Context, interface{ End() })
+	}
+)
 
 func deliver(Order) error
 func newTopology() *streams.Topology

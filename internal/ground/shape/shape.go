@@ -31,8 +31,8 @@ type version struct {
 	Own bool `json:"own,omitempty"`
 	// Key is set for a codec's variant for keys. Strings, bytes and bools have none.
 	Key bool `json:"key,omitempty"`
-	// Types has the structure of each distinct writer of msgpack or JSON. They are kept
-	// apart, since it matters whether two fields were ever in one record.
+	// Types has the structure of each distinct writer of msgpack, JSON or Protobuf. They
+	// are kept apart, since it matters whether two fields were ever in one record.
 	Types []Type `json:"types,omitempty"`
 	// Sampled has the names that samples showed, for records that no writer described.
 	Sampled []Type `json:"sampled,omitempty"`
@@ -48,12 +48,12 @@ type SampleDecoder interface {
 	// Recode decodes src, and returns the encoding of the result, or nil if it has none.
 	Recode(src []byte) ([]byte, error)
 	// DecodeUntyped decodes msgpack or JSON without a type. Maps are map[string]any, and
-	// arrays are []any.
+	// arrays are []any. For Protobuf it returns the numbers of the message's fields, as []int32.
 	DecodeUntyped(src []byte) any
 }
 
 // New returns the shape of a codec of this project. The type is nil unless the format
-// is msgpack or JSON.
+// is msgpack, JSON or Protobuf.
 func New(format string, key bool, t Type, decoder SampleDecoder) *Shape {
 	v := version{Format: format, Key: key, decoder: decoder}
 	if t != nil {
@@ -65,14 +65,23 @@ func New(format string, key bool, t Type, decoder SampleDecoder) *Shape {
 // Upgraded returns the shape of a codec that writes next, and also reads old.
 func Upgraded(old, next *Shape) *Shape { return &Shape{slices.Concat(old.versions, next.versions)} }
 
+// A Resolver is a codec of this project that package codec does not import.
+type Resolver interface {
+	// Resolve returns the codec to use for keys or for values, or why its type cannot be one.
+	Resolve(key bool) (Described, error)
+}
+
+// A Described is a codec of this project. No other module can name the result of its method,
+// and so none can declare it.
+type Described interface{ Shape() *Shape }
+
 // ownShapes holds the shapes of users' codecs, by name.
 var ownShapes sync.Map
 
 // Of returns the shape of a codec that codec.ForKey or codec.ForValue returned. It is
 // cheap, and gives the same pointer for the same codec.
 func Of(c interface{ Name() string }) *Shape {
-	// No other module can name this method's result, and so none can declare it.
-	if ours, ok := c.(interface{ Shape() *Shape }); ok {
+	if ours, ok := c.(Described); ok {
 		return ours.Shape()
 	}
 	name := c.Name()

@@ -167,6 +167,9 @@ func (c versionCheck) run() (version, error) {
 			return have, c.fitsNone(undecodable)
 		}
 	}
+	if want.Format == Protobuf && !want.Own {
+		return c.fitsMessages(have)
+	}
 	if !isStructured(want.Format) || want.Own {
 		return have, nil
 	}

@@ -7,8 +7,8 @@ import (
 	"strings"
 )
 
-// A Type is the structure of msgpack or JSON values. Its first node is the whole value.
-// Nodes refer to each other by index, so a type can contain itself.
+// A Type is the structure of msgpack, JSON or Protobuf values. Its first node is the whole
+// value. Nodes refer to each other by index, so a type can contain itself.
 type Type []Node
 
 // A Node is one Go type, as it is stored.
@@ -30,9 +30,13 @@ type Node struct {
 	ReadsItself bool `json:"readsItself,omitempty"`
 	// Fallback is set for a union that keeps the cases it does not know.
 	Fallback bool `json:"fallback,omitempty"`
+	// Name is what Protobuf calls the type, such as "sint32" or "shop.Order".
+	Name string `json:"name,omitempty"`
+	// Reserved has the first and the last of each range of numbers that a Protobuf message has given up.
+	Reserved [][2]int32 `json:"reserved,omitempty"`
 }
 
-// A Field is a field of a struct, or a case of a union.
+// A Field is a field of a struct, a case of a union, or a value of an enum.
 type Field struct {
 	Name string `json:"name"`
 	Node int    `json:"node"`
@@ -42,6 +46,19 @@ type Field struct {
 	Optional bool `json:"optional,omitempty"`
 	// Quoted is set for JSON's option "string".
 	Quoted bool `json:"quoted,omitempty"`
+
+	// The rest is for Protobuf, where Optional means that an unset field differs from a zero one.
+
+	// Number is what the field is stored under.
+	Number int32 `json:"number,omitempty"`
+	// Oneof names the set of fields of which a message holds at most one.
+	Oneof string `json:"oneof,omitempty"`
+	// Default is what the field reads as when it is unset, if it declares that.
+	Default string `json:"default,omitempty"`
+	// Packed is set for a list of numbers that is written as one field, and Group for a message that
+	// is written between two tags.
+	Packed bool `json:"packed,omitempty"`
+	Group  bool `json:"group,omitempty"`
 }
 
 // A Kind is a sort of node.
@@ -65,9 +82,10 @@ const (
 	Binary  Kind = "binary" // a type with MarshalBinary
 	Text    Kind = "text"   // a type with MarshalText
 	Custom  Kind = "custom" // a type that writes its own msgpack or JSON
+	Enum    Kind = "enum"   // of Protobuf
 )
 
-var kinds = []Kind{Bool, Int, Uint, Float, String, Bytes, Time, Pointer, List, Map, Struct, Union, Any, Binary, Text, Custom}
+var kinds = []Kind{Bool, Int, Uint, Float, String, Bytes, Time, Pointer, List, Map, Struct, Union, Any, Binary, Text, Custom, Enum}
 
 func (t Type) validate() error {
 	if len(t) == 0 {
@@ -101,6 +119,9 @@ const describedDepth = 2
 // describe prints node i much as Go would.
 func (t Type) describe(i, depth int) string {
 	n := &t[i]
+	if n.Name != "" {
+		return n.Name
+	}
 	length := ""
 	if n.Len > 0 {
 		length = fmt.Sprint(n.Len)
