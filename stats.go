@@ -30,10 +30,11 @@ type Latency struct {
 	Total time.Duration
 }
 
-// TopicStats describe a topic and its cleaning.
+// TopicStats describe a topic, its cleaning and its scheduled messages.
 type TopicStats struct {
 	TopicInfo
-	Cleaner CleanerStats
+	Cleaner   CleanerStats
+	Scheduled ScheduleStats
 }
 
 // CleanerStats describe the retention and compaction of one topic.
@@ -59,7 +60,7 @@ func (db *DB) Stats() (stats Stats, err error) {
 	stats.CommitLatency = Latency{Mean: stored.Mean, Median: stored.Median, P99: stored.P99, Max: stored.Max, Total: stored.Total}
 	topics := e.Log().Topics()
 	for i, info := range db.describe(topics...) {
-		stats.Topics = append(stats.Topics, TopicStats{info, e.Cleaner().Stats(topics[i])})
+		stats.Topics = append(stats.Topics, TopicStats{info, e.Cleaner().Stats(topics[i]), ScheduleStats(e.Scheduler().Stats(topics[i]))})
 		stats.Holders = append(stats.Holders, e.Cleaner().Holders(topics[i])...)
 	}
 	return stats, nil

@@ -41,6 +41,15 @@ func (t Topic[K, V]) Write(tx *Tx, m Message[K, V]) (*Position, error) {
 
 //go:noinline
 func write[K, V any](tx *Tx, t *Topic[K, V], m *Message[K, V], position *Position) error {
+	return encodeInto(tx, t, m, func(topic *topiclog.Topic, writer typed.Spec, buffer *typed.Buffer) error {
+		return tx.add(topic, &writer, buffer, position)
+	})
+}
+
+// encodeInto makes a call on a transaction: it encodes and checks a message, and passes it to add.
+//
+//go:noinline
+func encodeInto[K, V any](tx *Tx, t *Topic[K, V], m *Message[K, V], add func(*topiclog.Topic, typed.Spec, *typed.Buffer) error) error {
 	return tx.engine().Do(func(ctx context.Context, e *engine.DB) error {
 		checked, err := check(t, (*DB)(e))
 		if err != nil {
@@ -57,7 +66,7 @@ func write[K, V any](tx *Tx, t *Topic[K, V], m *Message[K, V], position *Positio
 		if err := checked.Encode(buffer, topic, key, value, &typed.Labels{Time: m.Time, Headers: m.Headers, To: m.To}, e.Clock()); err != nil {
 			return err
 		}
-		return tx.add(topic, &checked.Spec, buffer, position)
+		return add(topic, checked.Spec, buffer)
 	})
 }
 

@@ -5,7 +5,7 @@ import "fmt"
 // An ErasureReport says what streambed.Topic.Erase did, and what it could not do. Each list
 // is sorted, and names a place once.
 type ErasureReport struct {
-	// Records is how many records the topic itself had of the key.
+	// Records is how many records the topic itself had of the key, its scheduled messages included.
 	Records int64
 	// Erased are the stores and the other topics that something was removed from.
 	Erased []Place

@@ -16,6 +16,9 @@ type SalvageReport struct {
 	// it is told to reprocess its input, unless it has changelogs to rebuild from.
 	// If groups' offsets were damaged too, so does any application on its first start.
 	StateDropped bool
+	// ScheduledSuspect says that the damage may have reached scheduled messages. The copy has all that
+	// could be read. Some may be missing, and some that were appended or unscheduled may be back.
+	ScheduledSuspect bool
 }
 
 // A Gap is the offsets of a partition from From up to, but not including, To. In a

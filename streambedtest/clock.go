@@ -53,7 +53,7 @@ func (c *Clock) countDue(at time.Time) int {
 }
 
 // Advance moves the clock by d in one step, and then calls the functions that
-// have come due, in order.
+// have come due, in order. When it returns, the scheduled messages that are due have been appended.
 func (c *Clock) Advance(d time.Duration) {
 	c.mu.Lock()
 	c.now = c.now.Add(d)

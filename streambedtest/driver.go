@@ -67,8 +67,8 @@ func (d *Driver) App() *streams.App { return d.app }
 // Now returns the clock's time, which is also that of a record sent without one.
 func (d *Driver) Now() time.Time { return d.clock.Now() }
 
-// Advance moves the clock forward in one step, and settles: wall-time timers and
-// punctuators that came due have run. Stream time follows records, not the clock,
+// Advance moves the clock forward in one step, and settles: scheduled messages that came due have been
+// processed, and wall-time timers and punctuators have run. Stream time follows records, not the clock,
 // unless [streams.Options.AdvanceIdleAfter] is set.
 func (d *Driver) Advance(by time.Duration) {
 	d.t.Helper()
@@ -100,6 +100,22 @@ func (d *Driver) AdvanceTo(t time.Time) {
 // Settle returns once all that is in the database, and all that follows from it, is
 // processed and committed. Only a write made through [Driver.DB] needs it.
 func (d *Driver) Settle() {
+	d.t.Helper()
+	// The application's functions may schedule more messages that are already due.
+	for before, after := int64(-1), d.appendDue(); before != after; before, after = after, d.appendDue() {
+		d.catchUp()
+	}
+}
+
+// appendDue returns how many scheduled messages have been appended so far.
+func (d *Driver) appendDue() int64 {
+	d.t.Helper()
+	appended, err := access.Engine(d.db).Scheduler().CatchUp(d.t.Context())
+	d.check("appending the scheduled messages that are due", err)
+	return appended
+}
+
+func (d *Driver) catchUp() {
 	d.t.Helper()
 	if d.waitsForIdle {
 		d.checkRunning(d.app.CatchUp(d.t.Context()))

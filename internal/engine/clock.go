@@ -33,8 +33,9 @@ func (db *DB) loadTracker() error {
 	return nil
 }
 
-// clockStepped has the cleaner and the applications work out again what is due.
+// clockStepped has the cleaner, the scheduler and the applications work out again what is due.
 func (db *DB) clockStepped() {
 	db.logger.Warn("the system clock has stepped, and the database follows it", "now", db.clock.Now(), "after", clock.TrustAfter)
 	db.log.WakeAll()
+	db.scheduler.ClockStepped()
 }

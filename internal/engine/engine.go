@@ -17,6 +17,7 @@ import (
 	"github.com/streambed/streambed/internal/engine/erasure"
 	"github.com/streambed/streambed/internal/engine/group"
 	"github.com/streambed/streambed/internal/engine/keyspace"
+	"github.com/streambed/streambed/internal/engine/schedule"
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/clock"
 	"github.com/streambed/streambed/internal/ground/errs"
@@ -35,6 +36,8 @@ type DB struct {
 	eraser  *erasure.Eraser
 	clock   clock.Clock
 	logger  *slog.Logger
+
+	scheduler *schedule.Scheduler
 
 	tracker      *clock.Tracker
 	stopWatching func() // the clock
@@ -93,10 +96,14 @@ func (db *DB) start(cleanInBackground bool) (err error) {
 	if db.groups, err = group.Open(db.store, catalogs{db.store}); err != nil {
 		return err
 	}
+	if db.scheduler, err = schedule.Open(db.store, db.log, db.clock, db.logger); err != nil {
+		return err
+	}
 	if db.cleaner, err = cleaner.Start(db.store, db.log, db.groups, db.tracker, db.logger, cleanInBackground); err != nil {
 		return err
 	}
-	db.eraser = erasure.Open(db.store, db.log, db.cleaner, db.logger)
+	db.eraser = erasure.Open(db.store, db.log, db.cleaner, db.scheduler, db.logger)
+	db.scheduler.Start()
 	db.stopWatching = db.tracker.Watch(db.clockStepped)
 	return nil
 }
@@ -184,7 +191,7 @@ func (db *DB) Running(name string) (app Application, ok bool) {
 	return app, ok
 }
 
-// Close stops the eraser, the cleaner, what is attached, newest first, and then the store.
+// Close stops the eraser, the scheduler, the cleaner, what is attached, newest first, and then the store.
 // Later calls wait for the first and return nil.
 func (db *DB) Close() (err error) {
 	if db == nil || db.store == nil {
@@ -193,6 +200,7 @@ func (db *DB) Close() (err error) {
 	db.closing.Do(func() {
 		db.stopWatching()
 		db.eraser.Stop()
+		db.scheduler.Stop()
 		db.cleaner.Stop()
 		db.mu.Lock()
 		attached := db.mu.attached
@@ -227,5 +235,8 @@ func (db *DB) DeleteTopic(ctx context.Context, name string) error {
 
 // Deletion returns the ops that delete a topic.
 func (db *DB) Deletion(t *topiclog.Topic) []store.Op {
-	return []store.Op{t.Deletion(), db.groups.Forget(t), store.Funcs{OnPublish: func() { db.cleaner.Deleted(t) }}}
+	return []store.Op{
+		t.Deletion(), db.groups.Forget(t), db.scheduler.Forget(t),
+		store.Funcs{OnPublish: func() { db.cleaner.Deleted(t) }},
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"sync"
 
+	"github.com/streambed/streambed/internal/engine/schedule"
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/store"
@@ -29,6 +30,7 @@ type Tx struct {
 	ops         []store.Op
 	appends     map[*topiclog.Topic]*topiclog.Append
 	firstAppend *topiclog.Append
+	scheduled   *schedule.Changes
 	size        int
 	conditions  int
 	outcomes    []func(err error)
@@ -124,10 +126,9 @@ func (tx *Tx) OnOutcome(tell func(err error)) { tx.outcomes = append(tx.outcomes
 
 // Append adds a record that takes about size bytes to a topic.
 func (tx *Tx) Append(t *topiclog.Topic, writer *topiclog.Declaration, partition int, r *log.Entry, size int) (topiclog.Slot, error) {
-	if tx.size+size > MaxAtomicBytes {
-		return topiclog.Slot{}, errs.New(errs.TooLarge, "a transaction is over the limit of %d bytes; split it", MaxAtomicBytes)
+	if err := tx.grow(size); err != nil {
+		return topiclog.Slot{}, err
 	}
-	tx.size += size
 	records := tx.appendTo(t)
 	if err := records.AddWriter(writer); err != nil {
 		return topiclog.Slot{}, err
@@ -135,6 +136,14 @@ func (tx *Tx) Append(t *topiclog.Topic, writer *topiclog.Declaration, partition 
 	slot := records.Add(partition, r)
 	slot.Compress()
 	return slot, nil
+}
+
+func (tx *Tx) grow(size int) error {
+	if tx.size+size > MaxAtomicBytes {
+		return errs.New(errs.TooLarge, "a transaction is over the limit of %d bytes; split it", MaxAtomicBytes)
+	}
+	tx.size += size
+	return nil
 }
 
 // appendTo returns the transaction's Append to a topic. All of them share one order.

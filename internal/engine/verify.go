@@ -7,7 +7,7 @@ import (
 	"github.com/streambed/streambed/internal/engine/topiclog"
 )
 
-// Verify checks the files, and then the log that they hold.
+// Verify checks the files, and then the log and the scheduled messages that they hold.
 func (db *DB) Verify(ctx context.Context) error {
 	damage, err := db.store.VerifyFiles(ctx)
 	if err != nil {
@@ -19,5 +19,9 @@ func (db *DB) Verify(ctx context.Context) error {
 	}
 	defer snapshot.Close()
 	more, err := topiclog.Verify(ctx, db.store, snapshot)
+	if err == nil {
+		damage = append(damage, more...)
+		more, err = db.scheduler.Verify(ctx, snapshot)
+	}
 	return errors.Join(append(append(damage, more...), err)...)
 }

@@ -5,7 +5,7 @@
 //
 //  1. It plans, from the trails that applications have recorded (plan.go), and leaves
 //     out the places where the key may stand for something else (shared.go).
-//  2. It removes the key's records from the topics, while the applications run on.
+//  2. It removes the key's scheduled messages and records from the topics, while the applications run on.
 //  3. It pauses those that run, upstream first. Each retracts the key's rows as it halts (hold.go).
 //  4. It stores its intent, so that Open finishes the rest after a crash (intent.go).
 //  5. It removes the records that have come since step 2, and sweeps the stores (sweep.go) and
@@ -26,6 +26,7 @@ import (
 
 	"github.com/streambed/streambed/compact"
 	"github.com/streambed/streambed/internal/engine/cleaner"
+	"github.com/streambed/streambed/internal/engine/schedule"
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/rerun"
 	"github.com/streambed/streambed/internal/ground/store"
@@ -34,10 +35,11 @@ import (
 
 // An Eraser carries out the erasures of one database. It is safe for concurrent use.
 type Eraser struct {
-	store   *store.Store
-	log     *topiclog.Log
-	cleaner *cleaner.Cleaner
-	logger  *slog.Logger
+	store     *store.Store
+	log       *topiclog.Log
+	cleaner   *cleaner.Cleaner
+	scheduler *schedule.Scheduler
+	logger    *slog.Logger
 
 	// gate keeps applications from starting during steps 3 to 5. An erasure takes all of it.
 	gate    *semaphore.Weighted
@@ -47,8 +49,8 @@ type Eraser struct {
 }
 
 // Open returns an Eraser, once it has finished the erasures that were cut short.
-func Open(s *store.Store, l *topiclog.Log, c *cleaner.Cleaner, logger *slog.Logger) *Eraser {
-	e := &Eraser{store: s, log: l, cleaner: c, logger: logger, gate: semaphore.NewWeighted(wholeGate)}
+func Open(s *store.Store, l *topiclog.Log, c *cleaner.Cleaner, scheduler *schedule.Scheduler, logger *slog.Logger) *Eraser {
+	e := &Eraser{store: s, log: l, cleaner: c, scheduler: scheduler, logger: logger, gate: semaphore.NewWeighted(wholeGate)}
 	e.background.ctx, e.background.cancel = context.WithCancel(context.Background())
 	e.background.added = wake.New()
 	if !s.ReadOnly() {

@@ -38,16 +38,31 @@ func (e *Eraser) newJob(t *topiclog.Topic, r Request) *job {
 }
 
 func (j *job) eraseSource(ctx context.Context) error {
-	records, err := j.cleaner.Erase(ctx, j.topic, &j.source)
+	records, err := j.eraseRecords(ctx, j.topic, &j.source)
 	j.report.records += records
 	return err
+}
+
+// eraseRecords begins with the scheduled messages, since one may become a record meanwhile.
+func (j *job) eraseRecords(ctx context.Context, t *topiclog.Topic, e *topiclog.Erasure) (int64, error) {
+	scheduled, err := j.scheduler.Erase(ctx, t, e.Matches)
+	if err != nil {
+		return scheduled, err
+	}
+	records, err := j.cleaner.Erase(ctx, t, e)
+	return scheduled + records, err
+}
+
+// erasedRanges returns the store's keys under which eraseRecords can have removed something.
+func erasedRanges(t *topiclog.Topic, e *topiclog.Erasure) [][2][]byte {
+	return append(t.ErasedRanges(e), prefixRange(keyspace.Schedules.Topic(t.ID())))
 }
 
 // remove takes the steps up to the scrubbing of the files, once eraseSource has been called.
 func (j *job) remove(ctx context.Context) error {
 	// Even if nothing is found: the files may still have what was compacted or trimmed away. And
 	// the cursors in catalogs, like intents, have keys.
-	j.ranges = append(j.topic.ErasedRanges(&j.source), prefixRange(keyspace.Apps.Key()), prefixRange(intentPrefix))
+	j.ranges = append(erasedRanges(j.topic, &j.source), prefixRange(keyspace.Apps.Key()), prefixRange(intentPrefix))
 	p, err := j.plan(ctx)
 	if err != nil {
 		return err
@@ -74,7 +89,7 @@ func (j *job) eraseTopics(ctx context.Context, targets []topicTarget) error {
 	for _, target := range targets {
 		if j.erasures[target.id] == nil {
 			j.erasures[target.id] = &target.erasure
-			j.ranges = append(j.ranges, target.topic.ErasedRanges(&target.erasure)...)
+			j.ranges = append(j.ranges, erasedRanges(target.topic, &target.erasure)...)
 		}
 		if err := j.eraseTopic(ctx, target.topic, j.erasures[target.id]); err != nil {
 			return err
@@ -84,7 +99,7 @@ func (j *job) eraseTopics(ctx context.Context, targets []topicTarget) error {
 }
 
 func (j *job) eraseTopic(ctx context.Context, t *topiclog.Topic, e *topiclog.Erasure) error {
-	records, err := j.cleaner.Erase(ctx, t, e)
+	records, err := j.eraseRecords(ctx, t, e)
 	j.report.removed(compact.Place{Topic: t.Name()}, records)
 	if t.Err() != nil {
 		return nil //nolint:nilerr // it has been deleted

@@ -23,6 +23,7 @@ const (
 	Sequences  Space = 'n' // topic, producer name (producer)
 	Partitions Space = 'p' // topic, partition (topiclog)
 	Producers  Space = 'q' // topic, partition, producer id (kafka)
+	Schedules  Space = 's' // topic, part, a position or an id (schedule)
 	Topics     Space = 't' // topic (topiclog)
 	Apps       Space = 'u' // application name (streams)
 	State      Space = 'v' // application, store, part, key (streams)
@@ -31,7 +32,7 @@ const (
 )
 
 // TopicSpaces are the spaces whose keys are deleted with their topic.
-var TopicSpaces = []Space{Deliveries, Batches, Cleaner, Pulls, Offsets, Copies, KeyIndex, Sequences, Partitions, Producers, Topics}
+var TopicSpaces = []Space{Deliveries, Batches, Cleaner, Pulls, Offsets, Copies, KeyIndex, Sequences, Partitions, Producers, Schedules, Topics}
 
 // The keys in Meta that more than one package uses.
 var (

@@ -9,6 +9,7 @@ import (
 
 	"github.com/streambed/streambed/internal/engine/apps/layout"
 	"github.com/streambed/streambed/internal/engine/keyspace"
+	"github.com/streambed/streambed/internal/engine/schedule"
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/damaged"
@@ -27,6 +28,7 @@ func copyTopics(ctx context.Context, from *damaged.Reader, put store.Put) (recor
 		{keyspace.Topics.Key(), c.addTopic},
 		{keyspace.Partitions.Key(), c.addState},
 		{keyspace.Batches.Key(), c.addBatch},
+		{keyspace.Schedules.Key(), c.addScheduled},
 		{keyspace.KeyIndex.Key(), c.addTrimMark},
 		{keyspace.Offsets.Key(), c.addOffset},
 		{keyspace.Deliveries.Key(), c.addOffset}, // their values begin with an offset too
@@ -42,16 +44,20 @@ func copyTopics(ctx context.Context, from *damaged.Reader, put store.Put) (recor
 	if err := c.batches.PutTimelines(put); err != nil {
 		return 0, nil, err
 	}
+	if err := c.scheduled.Finish(put); err != nil {
+		return 0, nil, err
+	}
 	gaps, err := c.finish()
 	return c.records, gaps, err
 }
 
 type topicCopy struct {
-	from    *damaged.Reader
-	put     store.Put
-	topics  map[uint64]*topic
-	batches topiclog.Rebuilder
-	records int64
+	from      *damaged.Reader
+	put       store.Put
+	topics    map[uint64]*topic
+	batches   topiclog.Rebuilder
+	scheduled schedule.Rebuilder
+	records   int64
 }
 
 type topic struct {
@@ -161,6 +167,21 @@ func (c *topicCopy) addGap(t *topic, p *partition, from, to int64, next log.Seq)
 		return
 	}
 	p.gaps = append(p.gaps, log.Gap{From: from, To: to})
+}
+
+func (c *topicCopy) addScheduled(key, value []byte) error {
+	m, err := schedule.Salvage(key, value)
+	if err != nil {
+		c.from.Reject(key, err)
+	}
+	if m == nil {
+		return nil
+	}
+	if _, _, ok := c.partitionOf(keyspace.Partitions.Partition(m.Topic, max(m.Partition, 0))); !ok {
+		return nil
+	}
+	c.from.SawCommit(m.Commit)
+	return c.scheduled.Put(m, c.put)
 }
 
 // addTrimMark skips the index's entries, which addBatch has made again.

@@ -29,7 +29,7 @@ type Commit struct {
 	pebbleBatch opaque
 	ops         []Op
 	began       time.Time
-	// changesData is false if the commit is only bookkeeping, which does not count as a backup's first write.
+	// changesData is false if the commit is only bookkeeping or is unprompted, and so is not a backup's first write.
 	changesData bool
 }
 
@@ -110,7 +110,8 @@ func (s *Store) acceptAndUnlock(ops []Op, began time.Time) (*Commit, error) {
 	w.Set(rawfile.CommitKey, w.number[:]) // it comes last, where a rawfile.WALReader looks for it
 	s.budget.spend(w, batchOf(w.pebbleBatch).Len())
 
-	c := &Commit{store: s, number: w.Number, pebbleBatch: w.pebbleBatch, ops: ops, began: began, changesData: w.changesData}
+	c := &Commit{store: s, number: w.Number, pebbleBatch: w.pebbleBatch, ops: ops, began: began}
+	c.changesData = w.changesData && !w.unprompted
 	var err error
 	if s.syncsEachCommit() {
 		err = dbOf(s).ApplyNoSyncWait(batchOf(c.pebbleBatch), pebble.Sync)

@@ -13,6 +13,7 @@ type Writer struct {
 
 	reserved    int  // the sum of the calls of Reserve
 	frees       bool // Frees was called
+	unprompted  bool // Unprompted was called
 	changesData bool // a key without MetaPrefix was written or deleted
 	deletesBulk bool // a bulk key was deleted, or a range of any keys
 	pebbleBatch opaque
@@ -29,6 +30,10 @@ func (w *Writer) Reserve(bytes int) {
 // Frees is how Check announces that the commit is there to remove data.
 // A full disk takes such a commit, and no other.
 func (w *Writer) Frees() { w.frees = true }
+
+// Unprompted is how Check announces that the commit is the database's own doing. It does not
+// count as a backup's first write, so merely opening a backup never lets retention loose on it.
+func (w *Writer) Unprompted() { w.unprompted = true }
 
 func (w *Writer) check(ops []Op) error {
 	for _, op := range ops {

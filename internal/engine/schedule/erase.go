@@ -1,0 +1,67 @@
+package schedule
+
+import (
+	"context"
+
+	"github.com/streambed/streambed/internal/engine/topiclog"
+	"github.com/streambed/streambed/internal/ground/store"
+	"github.com/streambed/streambed/log"
+)
+
+// Erase removes those of a topic's messages with a key that match, and returns how many there were.
+// Each that was scheduled before the call is then gone, or is a visible record: so erase the topic's
+// records afterwards. The files keep the messages and their ids until the topic's keys in
+// keyspace.Schedules are scrubbed.
+func (s *Scheduler) Erase(ctx context.Context, t *topiclog.Topic, matches func(*log.Record) bool) (removed int64, _ error) {
+	snapshot, err := s.store.DurableSnapshot(ctx)
+	if err != nil {
+		return 0, err
+	}
+	defer snapshot.Close()
+	var found []change
+	remove := func() error {
+		n, err := s.remove(ctx, found)
+		removed += n
+		found = nil
+		return err
+	}
+	prefix := partMessages.prefix(t.ID())
+	err = store.Walk(ctx, snapshot, prefix, store.After(prefix), func(key, value []byte) error {
+		id := key[len(prefix):]
+		at, m, ok := decodeMessage(key, value)
+		if !ok {
+			return name{t, string(id)}.damaged()
+		}
+		if m.Key != nil && matches(&log.Record{Entry: m.Entry, Topic: t.Name()}) {
+			found = append(found, change{name: name{t, string(id)}, only: &at})
+		}
+		if len(found) < maxDelivery {
+			return nil
+		}
+		return remove()
+	})
+	if err == nil && len(found) > 0 {
+		err = remove()
+	}
+	return removed, err
+}
+
+// remove commits even if all the messages have just been appended, and so waits until their records are visible.
+func (s *Scheduler) remove(ctx context.Context, found []change) (removed int64, _ error) {
+	c := s.NewChanges()
+	c.changes = found
+	frees := store.Funcs{OnCheck: func(w *store.Writer) error {
+		w.Frees()
+		return nil
+	}}
+	if err := s.store.Commit(ctx, c, frees); err != nil {
+		return 0, err
+	}
+	s.SetTimer()
+	for _, done := range c.changes {
+		if done.replaces {
+			removed++
+		}
+	}
+	return removed, nil
+}
