@@ -10,7 +10,7 @@ import (
 	"github.com/streambed/streambed/internal/typed/access"
 )
 
-// A Topic is a topic's description, with the state of its cleaning.
+// A Topic is a topic's description, with the state of its cleaning and its scheduled messages.
 type Topic struct {
 	streambed.TopicStats
 	// ID tells the topic from an earlier or later one of the same name.
@@ -37,9 +37,13 @@ var topicsCall = remote.DefineWithErrors("Topics", func(_ context.Context, db *s
 
 func errorsInTopics(topics *[]Topic) (fields []*error) {
 	for i := range *topics {
-		fields = append(fields, &(*topics)[i].Cleaner.Err)
+		fields = append(fields, errorsInTopic(&(*topics)[i].TopicStats)...)
 	}
 	return fields
+}
+
+func errorsInTopic(t *streambed.TopicStats) []*error {
+	return []*error{&t.Cleaner.Err, &t.Scheduled.Err}
 }
 
 // Topic describes one topic, or returns [streambed.ErrNotFound].
@@ -57,12 +61,13 @@ var topicCall = remote.DefineWithErrors("Topic", func(_ context.Context, db *str
 		return Topic{}, err
 	}
 	return describeTopic(db, t, info), nil
-}, func(t *Topic) []*error { return []*error{&t.Cleaner.Err} })
+}, func(t *Topic) []*error { return errorsInTopic(&t.TopicStats) })
 
 func describeTopic(db *streambed.DB, t *topiclog.Topic, info streambed.TopicInfo) Topic {
 	cleaner := access.Engine(db).Cleaner()
+	scheduled := streambed.ScheduleStats(access.Engine(db).Scheduler().Stats(t))
 	return Topic{
-		TopicStats: streambed.TopicStats{TopicInfo: info, Cleaner: cleaner.Stats(t)},
+		TopicStats: streambed.TopicStats{TopicInfo: info, Cleaner: cleaner.Stats(t), Scheduled: scheduled},
 		ID:         t.ID(),
 		Holders:    cleaner.Holders(t),
 	}
@@ -129,7 +134,7 @@ var statsCall = remote.DefineWithErrors("Stats", func(_ context.Context, db *str
 func errorsInStats(stats *streambed.Stats) []*error {
 	fields := []*error{&stats.Err}
 	for i := range stats.Topics {
-		fields = append(fields, &stats.Topics[i].Cleaner.Err)
+		fields = append(fields, errorsInTopic(&stats.Topics[i])...)
 	}
 	return fields
 }

@@ -50,6 +50,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	collectDatabase(out, c.stats)
 	for _, t := range c.stats.Topics {
 		collectTopic(out, t)
+		collectScheduled(out, t)
 	}
 	for _, h := range c.stats.Holders {
 		collectHolder(out, h, c.now)
@@ -110,6 +111,18 @@ func collectTopic(out chan<- prometheus.Metric, t streambed.TopicStats) {
 	out <- metric("topic_mirror", "1 if the topic is a standby's copy of another.", oneIf(t.Mirror), labels)
 	out <- metric("topic_dirty_offsets", "Offsets that compaction has yet to cover.", t.Cleaner.DirtyOffsets, labels)
 	out <- metric("topic_cleaning_failed", "1 if background work on the topic is failing.", oneIf(t.Cleaner.Err != nil), labels)
+}
+
+func collectScheduled(out chan<- prometheus.Metric, t streambed.TopicStats) {
+	s := t.Scheduled
+	labels := prometheus.Labels{"topic": t.Name}
+	out <- metric("scheduled_messages", "Messages that wait to be appended to the topic.", s.Waiting, labels)
+	out <- metric("scheduled_blocked_messages", "Messages that came due, and that the topic refuses.", s.Blocked, labels)
+	out <- metric("scheduled_overdue_seconds", "Time since the first waiting message was due.", s.Overdue.Seconds(), labels)
+	if !s.Next.IsZero() {
+		seconds := float64(s.Next.UnixMilli()) / 1000
+		out <- metric("scheduled_next_timestamp_seconds", "Unix time at which the first waiting message is due.", seconds, labels)
+	}
 }
 
 func collectHolder(out chan<- prometheus.Metric, h streambed.Holder, now time.Time) {

@@ -42,6 +42,8 @@ type topicSummary struct {
 	Owner      string `json:"owner,omitempty"` // the application whose changelog or dead letters it is
 	KeyCodec   string `json:"keyCodec"`
 	ValueCodec string `json:"valueCodec"`
+	// Scheduled is nil if no message is.
+	Scheduled *jsonview.Scheduled `json:"scheduled,omitempty"`
 	totals
 	Rate  *float64 `json:"recordsPerSecond"`
 	Chart chart    `json:"-"`
@@ -59,6 +61,7 @@ func summariseTopic(t admin.Topic, past samples, now time.Time) topicSummary {
 		Owner:      t.Owner,
 		KeyCodec:   t.KeyCodec,
 		ValueCodec: t.ValueCodec,
+		Scheduled:  jsonview.ScheduledOf(t.Scheduled),
 		totals:     sums,
 		Rate:       written.rate(now, sums.Written),
 		Chart:      newChart(written.rates()),

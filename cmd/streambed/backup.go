@@ -71,10 +71,11 @@ func verifyCommand(c *cli) *cobra.Command {
 
 // A salvageView is a salvage's report as --json prints it.
 type salvageView struct {
-	Records      int64     `json:"records"`
-	Damage       []string  `json:"damage"`
-	Gaps         []gapView `json:"gaps"`
-	StateDropped bool      `json:"stateDropped"`
+	Records          int64     `json:"records"`
+	Damage           []string  `json:"damage"`
+	Gaps             []gapView `json:"gaps"`
+	StateDropped     bool      `json:"stateDropped"`
+	ScheduledSuspect bool      `json:"scheduledSuspect,omitempty"`
 }
 
 type gapView struct {
@@ -110,7 +111,7 @@ what was deleted or erased may be back.`,
 			return openError(from, err)
 		}
 		view := salvageView{
-			Records: report.Records, StateDropped: report.StateDropped,
+			Records: report.Records, StateDropped: report.StateDropped, ScheduledSuspect: report.ScheduledSuspect,
 			Damage: mapped(report.Damage, func(err error) string { return inCommandWords.Replace(err.Error()) }),
 			Gaps:   mapped(report.Gaps, func(g streambed.Gap) gapView { return gapView(g) }),
 		}
@@ -129,6 +130,9 @@ func (c *cli) printSalvage(v salvageView, into string) error {
 	}
 	for _, gap := range v.Gaps {
 		g.row("may be lost", gap.Topic+"/"+itoa(gap.Partition)+": offsets "+itoa(gap.From)+" to "+itoa(gap.To-1))
+	}
+	if v.ScheduledSuspect {
+		g.row("may be wrong", "scheduled messages, if there were any: some may be lost, and some may be appended again")
 	}
 	if v.StateDropped {
 		g.row("left out", "the tables of all applications, which must reprocess their input")

@@ -15,7 +15,7 @@ func eraseCommand(c *cli) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "erase TOPIC KEY",
 		Short: "Remove a key from a topic, its applications and the files",
-		Long: `Remove every record of a key from a topic, and all that applications keep of them under that key:
+		Long: `Remove a key's records and scheduled messages, and all that applications keep of them under that key:
 rows, index entries, buffered records, changelogs, dead letters and output records. None of the
 database's files holds any of that afterwards.
 

@@ -69,7 +69,7 @@ func viewOfStats(ctx context.Context, service *admin.Service) (statsView, error)
 		v.Fault = inCommandWords.Replace(stats.Err.Error())
 	}
 	for _, t := range stats.Topics {
-		topic := newTopicView(t.TopicInfo)
+		topic := newTopicView(t)
 		v.Topics = append(v.Topics, topic)
 		v.RecordBytes += topic.Bytes
 		v.Offsets += topic.Offsets

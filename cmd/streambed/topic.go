@@ -222,8 +222,11 @@ func (c *cli) deleteTopic(ctx context.Context, name string) error {
 		if t.Owner != "" {
 			whose = " of application " + t.Owner
 		}
-		size := render.Size(newTopicView(t.TopicInfo).Bytes)
-		return c.confirm(ctx, "delete topic %s%s, with its %s of records and every group's offsets in it", name, whose, size)
+		contents := render.Size(newTopicView(t.TopicStats).Bytes) + " of records"
+		if scheduled := t.Scheduled.Waiting + t.Scheduled.Blocked; scheduled > 0 {
+			contents += ", " + counted(scheduled, "scheduled message")
+		}
+		return c.confirm(ctx, "delete topic %s%s, with its %s and every group's offsets in it", name, whose, contents)
 	}
 	return c.change(ctx, check, func(service *admin.Service) error {
 		if err := c.busy("Deleting "+name, func() error { return command.DeleteTopic.Call(ctx, conn(service), topic) }); err != nil {

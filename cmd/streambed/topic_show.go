@@ -29,16 +29,19 @@ type topicView struct {
 	Bytes      int64                `json:"bytes"`
 	Settings   jsonview.Settings    `json:"settings"`
 	Partitions []jsonview.Partition `json:"partitions"`
+	// Scheduled is left out if no message is.
+	Scheduled *jsonview.Scheduled `json:"scheduled,omitempty"`
 	// Holders is left out of lists of topics.
 	Holders []jsonview.Holder `json:"holders,omitzero"`
 
 	config streambed.TopicConfig
 }
 
-func newTopicView(info streambed.TopicInfo) topicView {
+func newTopicView(info streambed.TopicStats) topicView {
 	v := topicView{
 		Name: info.Name, KeyCodec: info.KeyCodec, ValueCodec: info.ValueCodec, Mirror: info.Mirror, Owner: info.Owner,
 		Settings: jsonview.SettingsOf(info.Config), Partitions: jsonview.PartitionsOf(info.Partitions), config: info.Config,
+		Scheduled: viewOfScheduled(info.Scheduled),
 	}
 	for _, p := range info.Partitions {
 		v.Offsets += p.End - p.Start
@@ -89,7 +92,7 @@ func topicListCommand(c *cli) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			views := mapped(topics, func(t admin.Topic) topicView { return newTopicView(t.TopicInfo) })
+			views := mapped(topics, func(t admin.Topic) topicView { return newTopicView(t.TopicStats) })
 			if *asJSON {
 				return printJSON(c.stdout, views)
 			}
@@ -113,7 +116,7 @@ func printTopics(w io.Writer, topics []topicView) error {
 		if t.Owner != "" {
 			notes = append(notes, "of application "+t.Owner)
 		}
-		note := strings.Join(notes, "; ")
+		note := strings.Join(append(notes, scheduledNotes(t.Scheduled)...), "; ")
 		g.row(t.Name, itoa(len(t.Partitions)), itoa(t.Offsets), render.Size(t.Bytes), t.KeyCodec, t.ValueCodec, keeps(t.config), note)
 	}
 	return g.flush()
@@ -134,7 +137,7 @@ func topicDescribeCommand(c *cli) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			view := newTopicView(t.TopicInfo)
+			view := newTopicView(t.TopicStats)
 			view.Holders = mapped(t.Holders, jsonview.HolderOf)
 			if *asJSON {
 				return printJSON(c.stdout, view)
@@ -162,6 +165,7 @@ func printTopic(w io.Writer, t topicView) error {
 	g.row("value codec", t.ValueCodec)
 	g.row("offsets", itoa(t.Offsets))
 	g.row("size", render.Size(t.Bytes))
+	addScheduledRows(g, t.Scheduled)
 	g.row("partitions", itoa(len(t.Partitions)))
 	g.row("compact", strconv.FormatBool(s.Compact))
 	g.row("index-keys", strconv.FormatBool(s.IndexKeys))

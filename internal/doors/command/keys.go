@@ -18,7 +18,7 @@ type KeyQuery struct {
 	Key   string
 }
 
-// A FoundKey has the encodings of a typed key that a topic has, and the number of their records.
+// A FoundKey has the encodings of a typed key that a topic has, and the number of their records and scheduled messages.
 // If there is no record it has every encoding, since tables and files may still hold what was removed.
 type FoundKey struct {
 	Encodings []string
@@ -35,16 +35,21 @@ func findKey(ctx context.Context, db *streambed.DB, q KeyQuery) (found FoundKey,
 	if err != nil {
 		return found, err
 	}
+	encodings := map[string]bool{}
+	count := func(record *log.Record) error {
+		if r.matches(record) {
+			encodings[string(record.Key)] = true
+			found.Records++
+		}
+		return nil
+	}
+	if err := access.Engine(db).Scheduler().EachKeyed(ctx, r.topic, count); err != nil {
+		return found, err
+	}
 	if r.ranges, err = findRanges(ctx, db, r.topic, nil, log.Earliest()); err != nil {
 		return found, err
 	}
-	encodings := map[string]bool{}
-	err = r.each(ctx, func(record *log.Record) error {
-		encodings[string(record.Key)] = true
-		found.Records++
-		return nil
-	})
-	if err != nil {
+	if err := r.each(ctx, count); err != nil {
 		return found, err
 	}
 	for _, key := range r.keys {

@@ -13,11 +13,6 @@ import (
 // records afterwards. The files keep the messages and their ids until the topic's keys in
 // keyspace.Schedules are scrubbed.
 func (s *Scheduler) Erase(ctx context.Context, t *topiclog.Topic, matches func(*log.Record) bool) (removed int64, _ error) {
-	snapshot, err := s.store.DurableSnapshot(ctx)
-	if err != nil {
-		return 0, err
-	}
-	defer snapshot.Close()
 	var found []change
 	remove := func() error {
 		n, err := s.remove(ctx, found)
@@ -25,15 +20,9 @@ func (s *Scheduler) Erase(ctx context.Context, t *topiclog.Topic, matches func(*
 		found = nil
 		return err
 	}
-	prefix := partMessages.prefix(t.ID())
-	err = store.Walk(ctx, snapshot, prefix, store.After(prefix), func(key, value []byte) error {
-		id := key[len(prefix):]
-		at, m, ok := decodeMessage(key, value)
-		if !ok {
-			return name{t, string(id)}.damaged()
-		}
-		if m.Key != nil && matches(&log.Record{Entry: m.Entry, Topic: t.Name()}) {
-			found = append(found, change{name: name{t, string(id)}, only: &at})
+	err := s.walk(ctx, t, func(id []byte, at position, r *log.Record) error {
+		if matches(r) {
+			found = append(found, change{name: name{t, string(id)}, only: new(at)})
 		}
 		if len(found) < maxDelivery {
 			return nil
@@ -44,6 +33,34 @@ func (s *Scheduler) Erase(ctx context.Context, t *topiclog.Topic, matches func(*
 		err = remove()
 	}
 	return removed, err
+}
+
+// EachKeyed visits those of a topic's messages that have a key. A record is valid during the call.
+func (s *Scheduler) EachKeyed(ctx context.Context, t *topiclog.Topic, visit func(*log.Record) error) error {
+	return s.walk(ctx, t, func(_ []byte, _ position, r *log.Record) error { return visit(r) })
+}
+
+// walk visits the messages with a key as of one commit, once that is visible.
+func (s *Scheduler) walk(ctx context.Context, t *topiclog.Topic, visit func(id []byte, at position, r *log.Record) error) error {
+	snapshot, err := s.store.DurableSnapshot(ctx)
+	if err != nil {
+		return err
+	}
+	defer snapshot.Close()
+	r := &log.Record{Topic: t.Name()}
+	prefix := partMessages.prefix(t.ID())
+	return store.Walk(ctx, snapshot, prefix, store.After(prefix), func(key, value []byte) error {
+		id := key[len(prefix):]
+		at, m, ok := decodeMessage(key, value)
+		switch {
+		case !ok:
+			return name{t, string(id)}.damaged()
+		case m.Key == nil:
+			return nil
+		}
+		r.Entry = m.Entry
+		return visit(id, at, r)
+	})
 }
 
 // remove commits even if all the messages have just been appended, and so waits until their records are visible.
