@@ -40,7 +40,14 @@ func (db *DB) Groups() ([]GroupInfo, error) {
 	if err := e.Err(); err != nil {
 		return nil, err
 	}
-	return e.Groups().DescribeAll(e.Log())
+	infos, err := e.Groups().DescribeAll(e.Log())
+	for i := 0; i < len(infos) && err == nil; i++ {
+		infos[i].Work, err = e.Workers().Stats(infos[i].Name)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return infos, nil
 }
 
 // DescribeGroup describes one group, or returns [ErrNotFound].
@@ -49,13 +56,18 @@ func (db *DB) DescribeGroup(name string) (GroupInfo, error) {
 	if err := e.Err(); err != nil {
 		return GroupInfo{}, err
 	}
-	return e.Groups().Describe(e.Log(), name)
+	info, err := e.Groups().Describe(e.Log(), name)
+	if err == nil {
+		info.Work, err = e.Workers().Stats(name)
+	}
+	return info, err
 }
 
 // ResetGroup sets a group's offsets in the given partitions of a topic, or in all.
 // The group need not exist. While a consumer or application of the group is open,
 // it returns [ErrInUse]. An application's group moves only forward, as past a bad
-// record; streams.Reset starts the application over.
+// record; streams.Reset starts the application over. A work group forgets its
+// attempts in those partitions, and handles every record from there on.
 func (db *DB) ResetGroup(ctx context.Context, name, topic string, to Start, partitions ...int) error {
 	t, err := db.topic(topic)
 	if err != nil {

@@ -16,12 +16,12 @@ type Stats struct {
 	Err error
 }
 
-// A Holder is an application or a push that reads a compacted topic. Compaction removes
-// nothing that it has yet to read, even while it is stopped.
+// A Holder is an application, a push or a work group that reads a topic which is cleaned. Compaction removes
+// nothing that it has yet to read, even while it is stopped. Retention waits only for a work group.
 type Holder struct {
 	// Name is the name of its consumer group. An application's group has the application's name.
 	Name string
-	// Kind is "application" or "push".
+	// Kind is "application", "push" or "work group".
 	Kind    string
 	Topic   string
 	Running bool

@@ -3,13 +3,16 @@ package log
 // GroupInfo describes a consumer group.
 type GroupInfo struct {
 	Name string
-	// Held says that a running application has sole use of the group.
+	// Held says that a running application or worker has sole use of the group.
 	Held bool
 	// Members names the consumers that share the group, oldest first.
 	Members []string
 	// Partitions has every partition of the topics that the group reads, by topic
 	// and number.
 	Partitions []GroupPartition
+	// Work is nil unless it is a work group. The offsets of one are those of its oldest
+	// unacknowledged records, so its lag also counts the later ones that are done.
+	Work *WorkStats
 }
 
 // A GroupPartition is how far a group has come in one partition.

@@ -19,6 +19,7 @@ import (
 	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/engine/schedule"
 	"github.com/streambed/streambed/internal/engine/topiclog"
+	"github.com/streambed/streambed/internal/engine/work"
 	"github.com/streambed/streambed/internal/ground/clock"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/store"
@@ -34,6 +35,7 @@ type DB struct {
 	groups  *group.Groups
 	cleaner *cleaner.Cleaner
 	eraser  *erasure.Eraser
+	workers *work.Workers
 	clock   clock.Clock
 	logger  *slog.Logger
 
@@ -102,6 +104,8 @@ func (db *DB) start(cleanInBackground bool) (err error) {
 	if db.cleaner, err = cleaner.Start(db.store, db.log, db.groups, db.tracker, db.logger, cleanInBackground); err != nil {
 		return err
 	}
+	db.workers = work.New(db.store, db.log, db.groups, db.clock, db.logger)
+	db.cleaner.OnRemoval(db.workers.Removed)
 	db.eraser = erasure.Open(db.store, db.log, db.cleaner, db.scheduler, db.logger)
 	db.scheduler.Start()
 	db.stopWatching = db.tracker.Watch(db.clockStepped)

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/streambed/streambed/internal/engine/work"
 	"github.com/streambed/streambed/internal/ground/store"
 )
 
@@ -160,7 +161,8 @@ func (u *updates) noteCutShort(tx *Tx) {
 			u.failed.Add(1)
 		}
 	}
-	if len(u.pollers[caller]) == 0 && len(tx.reached) == 0 {
+	// The failure of a worker's attempt concerns its own record, and none that was polled.
+	if len(u.pollers[caller]) == 0 && len(tx.reached) == 0 && work.Attempt(tx.ctx) == 0 {
 		u.elsewhere++
 	}
 }

@@ -1,6 +1,7 @@
 package cleaner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -31,6 +32,8 @@ type Cleaner struct {
 	rewriteLock chan struct{}
 	tableKeys   int // the most keys that a key table holds; under rewriteLock
 
+	onRemoval func(context.Context, *topiclog.Topic) error
+
 	deleted deletedTopics
 	jobs    []*job // empty if nothing is cleaned in the background
 	cancel  context.CancelFunc
@@ -48,10 +51,11 @@ type topic struct {
 	cleaner *Cleaner
 
 	// Each of these is used by one job only.
-	retention    retention
-	partitions   []*partition // under Cleaner.rewriteLock
-	reclaimedAt  millis
-	deletionSeen bool
+	retention        retention
+	retentionWarning pause        // after the work groups that hold retention back were logged
+	partitions       []*partition // under Cleaner.rewriteLock
+	reclaimedAt      millis
+	deletionSeen     bool
 
 	mu struct {
 		sync.Mutex
@@ -72,6 +76,7 @@ func Start(s *store.Store, l *topiclog.Log, groups *group.Groups, tracker *clock
 		logger:      logger,
 		rewriteLock: make(chan struct{}, 1),
 		tableKeys:   maxTableKeys,
+		onRemoval:   func(context.Context, *topiclog.Topic) error { return nil },
 	}
 	c.deleted.topics = map[*topiclog.Topic]struct{}{}
 	c.mu.topics = map[*topiclog.Topic]*topic{}
@@ -92,6 +97,10 @@ func Start(s *store.Store, l *topiclog.Log, groups *group.Groups, tracker *clock
 	}
 	return c, nil
 }
+
+// OnRemoval has Trim and Erase call tell when they may have removed records that a work group has
+// yet to handle. Call it before either.
+func (c *Cleaner) OnRemoval(tell func(context.Context, *topiclog.Topic) error) { c.onRemoval = tell }
 
 // Stop ends the background jobs, and waits for them.
 func (c *Cleaner) Stop() {
@@ -137,6 +146,7 @@ func (c *Cleaner) Trim(ctx context.Context, t *topiclog.Topic, before map[int]in
 	if err := c.writable(ctx, t); err != nil {
 		return err
 	}
+	overrides := false
 	for partition, offset := range before {
 		bounds, err := t.Bounds(partition)
 		if err != nil {
@@ -146,8 +156,13 @@ func (c *Cleaner) Trim(ctx context.Context, t *topiclog.Topic, before map[int]in
 			return errs.New(errs.Invalid, "%s/%d: cannot trim before offset %d; use 0 to the partition's end, %d",
 				t.Name(), partition, offset, bounds.End)
 		}
+		overrides = overrides || offset > c.groups.RetainedFrom(t, partition)
 	}
-	return c.topic(t).trim(ctx, before, nil)
+	err := c.topic(t).trim(ctx, before, nil)
+	if overrides {
+		err = cmp.Or(err, c.onRemoval(ctx, t))
+	}
+	return err
 }
 
 // Erase removes an erasure's records from t, and returns how many there were.
@@ -157,6 +172,9 @@ func (c *Cleaner) Erase(ctx context.Context, t *topiclog.Topic, e *topiclog.Eras
 	}
 	removed, err := t.Erase(ctx, e)
 	c.topic(t).recordWork(removed)
+	if removed.Records > 0 {
+		err = cmp.Or(err, c.onRemoval(ctx, t))
+	}
 	return removed.Records, err
 }
 

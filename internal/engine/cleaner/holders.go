@@ -18,15 +18,19 @@ const (
 	logHolderEvery = 24 * time.Hour
 )
 
-// Holders returns the holders that compaction of t waits for, sorted by name.
+// Holders returns the holders that the cleaning of t waits for, sorted by name.
 func (c *Cleaner) Holders(t *topiclog.Topic) []compact.Holder { return c.topic(t).holders() }
 
 func (t *topic) holders() (holders []compact.Holder) {
-	if !t.Config().Compact {
+	config := t.Config()
+	expires := config.RetainFor != log.Forever || config.RetainBytes != log.Forever
+	if !config.Compact && !expires {
 		return nil
 	}
 	for _, h := range t.cleaner.groups.Holders(t.Topic) {
-		holders = append(holders, t.measure(h))
+		if config.Compact || h.Kind == group.Work {
+			holders = append(holders, t.measure(h))
+		}
 	}
 	return holders
 }
@@ -34,9 +38,13 @@ func (t *topic) holders() (holders []compact.Holder) {
 // measure works out how far behind h is. It reads one batch for each partition that h is behind in.
 func (t *topic) measure(h group.Holder) compact.Holder {
 	holder := compact.Holder{Name: h.Name, Kind: h.Kind, Topic: t.Name(), Running: h.Running}
-	holder.Release = fmt.Sprintf("start application %s again, or remove it with streams.Reset", h.Name)
-	if h.Kind == group.Push {
+	switch h.Kind {
+	case group.Push:
 		holder.Release = fmt.Sprintf("run the push again, or remove group %s with DB.DeleteGroup", h.Name)
+	case group.Work:
+		holder.Release = fmt.Sprintf("let consumer.Work finish its records, or remove group %s with DB.DeleteGroup", h.Name)
+	default:
+		holder.Release = fmt.Sprintf("start application %s again, or remove it with streams.Reset", h.Name)
 	}
 	oldest := never
 	for partition, bounds := range t.bounds() {
@@ -73,12 +81,30 @@ func (p progress) bytesFrom(b log.Bounds, next int64) int64 {
 
 // logHolders warns of the chosen holders that have something left to read.
 func (t *topic) logHolders(chosen func(compact.Holder) bool) {
+	message := "compaction is held back"
+	if !t.Config().Compact {
+		message = "retention is held back"
+	}
 	for _, h := range t.holders() {
 		if h.Offsets > 0 && chosen(h) {
-			t.cleaner.logger.Warn("compaction is held back", "topic", h.Topic, h.Kind, h.Name, "running", h.Running,
+			t.cleaner.logger.Warn(message, "topic", h.Topic, h.Kind, h.Name, "running", h.Running,
 				"offsets", h.Offsets, "bytes", h.Bytes, "since", h.Since, "release", h.Release)
 		}
 	}
+}
+
+// warnOfWorkGroups logs the work groups that retention has to wait for, if they are far behind.
+func (t *topic) warnOfWorkGroups(now millis) {
+	if t.retentionWarning.end(now) > now {
+		return
+	}
+	t.logHolders(func(h compact.Holder) bool {
+		isFarBehind := h.Kind == group.Work && millis(h.Since.UnixMilli()).add(logHolderAfter) <= now
+		if isFarBehind {
+			t.retentionWarning = pause{now, logHolderEvery}
+		}
+		return isFarBehind
+	})
 }
 
 // stopAtHolders lowers c.bounds.End to the first offset that a holder has yet to read, and

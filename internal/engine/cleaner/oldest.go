@@ -27,7 +27,7 @@ type runList []placedRun
 func newestFirst(a, b runList) int { return cmp.Compare(b[0].Commit, a[0].Commit) }
 
 // oldestRuns returns the topic's first runs in commit order, until they add up to about
-// so many bytes.
+// so many bytes, or up to the first that a work group holds.
 //
 // A topic's oldest records are seldom in any cache, and a writer keeps the disk busy, so
 // reading one batch at a time would fall behind that writer. Instead the partitions are read
@@ -39,10 +39,11 @@ func (t *topic) oldestRuns(ctx context.Context, bytes int64) ([]placedRun, error
 	listBytes := bytes * 3 / 2 / int64(len(lists))
 	read := func(partition int, from int64) (list runList, _ error) {
 		size := int64(0)
+		retained := t.retainedFrom(partition)
 		err := t.Runs(partition, from, func(r topiclog.Run) bool {
 			list = append(list, placedRun{r, partition})
 			size += r.Bytes
-			return len(list) < listRuns && size < listBytes
+			return len(list) < listRuns && size < listBytes && r.End <= retained
 		})
 		return list, cmp.Or(err, ctx.Err())
 	}
@@ -68,6 +69,9 @@ func (t *topic) oldestRuns(ctx context.Context, bytes int64) ([]placedRun, error
 		rest := lists[last][1:]
 		lists = lists[:last]
 		oldest = append(oldest, r)
+		if r.End > t.retainedFrom(r.partition) {
+			break
+		}
 		bytes -= r.Bytes
 		if len(rest) == 0 && bytes > 0 {
 			var err error

@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/streambed/streambed/internal/engine/topiclog"
+	"github.com/streambed/streambed/log"
 )
 
 const (
@@ -24,6 +25,7 @@ const (
 type retention struct {
 	pause  pause
 	oldest []cachedArrival // by partition
+	held   bool            // the latest trim stopped at a work group
 }
 
 func (t *topic) trimIfDue(ctx context.Context) (millis, error) {
@@ -37,6 +39,11 @@ func (t *topic) trimIfDue(ctx context.Context) (millis, error) {
 		return never, err
 	}
 	err = t.trimBySize(ctx, s, s.slack())
+	if s.held {
+		t.retention.held = true
+		t.warnOfWorkGroups(s.now)
+		return s.now.add(checkHoldersEvery), err
+	}
 	return s.now.add(trimEvery), err
 }
 
@@ -48,7 +55,7 @@ func (t *topic) trimDue(s *settings) (millis, error) {
 	r := &t.retention
 	due := never
 	excess := s.policy.ExcessBytes(t.size())
-	if excess > s.slack() {
+	if excess > s.slack() && !r.held {
 		return s.now, nil
 	}
 	if excess > 0 {
@@ -77,10 +84,16 @@ func (t *topic) trimByAge(ctx context.Context, s *settings) error {
 	}
 	before := map[int]int64{}
 	for i, bounds := range t.bounds() {
+		retained := t.retainedFrom(i)
+		if retained <= bounds.Start {
+			s.held = s.held || bounds.Bytes > 0
+			continue
+		}
 		expired, err := t.firstTooYoung(ctx, i, bounds.Start, s.policy.ExpiresAt, s.now)
 		if err != nil {
 			return err
 		}
+		expired = min(expired, retained)
 		if expired > bounds.Start {
 			before[i] = expired
 		}
@@ -105,6 +118,10 @@ func (t *topic) trimBySize(ctx context.Context, s *settings, slack int64) error 
 			if excess <= 0 || r.partition >= len(initial) || r.End > initial[r.partition].End {
 				break
 			}
+			if r.End > t.retainedFrom(r.partition) { // and no newer record goes in its place
+				s.held = true
+				break
+			}
 			before[r.partition] = r.End
 			excess -= r.Bytes
 		}
@@ -124,7 +141,7 @@ func (t *topic) trim(ctx context.Context, before map[int]int64, guard topiclog.G
 	trims.SetLimit(maxAtOnce)
 	for partition, offset := range before {
 		trims.Go(func() error {
-			removed, err := t.Trim(ctx, partition, offset, guard)
+			removed, err := t.Trim(ctx, partition, offset, t.sparingWork(guard, partition, offset))
 			t.recordWork(removed)
 			t.cleaner.logger.Debug("trimmed", "topic", t.Name(), "partition", partition,
 				"before", offset, "records", removed.Records, "bytes", removed.Bytes)
@@ -132,4 +149,23 @@ func (t *topic) trim(ctx context.Context, before map[int]int64, guard topiclog.G
 		})
 	}
 	return trims.Wait()
+}
+
+// retainedFrom returns the first offset that some work group has yet to acknowledge.
+func (t *topic) retainedFrom(partition int) int64 {
+	return t.cleaner.groups.RetainedFrom(t.Topic, partition)
+}
+
+// sparingWork adds to retention's guard that no work group has come to need a record before an
+// offset. A trim that the user asked for has no guard, and gets none.
+func (t *topic) sparingWork(guard topiclog.Guard, partition int, before int64) topiclog.Guard {
+	if guard == nil {
+		return nil
+	}
+	return func(config log.Config) error {
+		if t.retainedFrom(partition) < before {
+			return errChanged
+		}
+		return guard(config)
+	}
 }

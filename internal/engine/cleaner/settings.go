@@ -64,6 +64,7 @@ type settings struct {
 	now     millis
 	tracker *clock.Tracker
 	steps   uint64 // how often the system clock had stepped by then
+	held    bool   // the work has met records that retention must leave to a work group
 }
 
 // settings takes the topic's settings now. The policy's compaction lag is at least minLag.

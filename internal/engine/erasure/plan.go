@@ -109,6 +109,9 @@ func (j *job) follow() (*plan, error) {
 		for _, app := range p.known {
 			p.enter(app, p.queue[i])
 		}
+		if err := p.enterWork(p.queue[i]); err != nil {
+			return nil, err
+		}
 	}
 	return p, nil
 }

@@ -13,12 +13,15 @@ type Applications interface {
 	Inputs() (map[string][]string, error)
 }
 
-// refuseApplication returns an error for the group of an application, since the commits
-// of a consumer would make it skip input.
+// refuseApplication returns an error for the group of an application or a worker, since the
+// commits of a consumer would make it skip input.
 func (g *Groups) refuseApplication(name string) error {
 	isApplication, err := g.applications.Exists(name)
 	if isApplication {
 		return errs.New(errs.InUse, "group %s has the offsets of a streams application; use another name", name)
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return g.RefuseWork(name)
 }

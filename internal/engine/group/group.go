@@ -96,12 +96,18 @@ func ValidateName(name string) error {
 	return nil
 }
 
-// Delete returns the op that removes all of a group's offsets, deliveries and holding, whether
-// or not the group is in use.
+// Delete returns the op that removes all of a group's offsets, deliveries, holding and work,
+// whether or not the group is in use.
 func (g *Groups) Delete(name string) store.Op {
-	var keys [][]byte
+	var keys, prefixes [][]byte
 	return store.Funcs{
-		OnCheck: func(*store.Writer) error {
+		OnCheck: func(w *store.Writer) (err error) {
+			if _, isWork := g.WorkTopic(name); isWork {
+				w.Frees() // it lets retention go on
+			}
+			if prefixes, err = g.allWork(name); err != nil {
+				return err
+			}
 			keys = [][]byte{holdingKey(name)}
 			// The store, unlike g.offsets, has the commits that are not yet visible.
 			collect := func(key, _ []byte) error {
@@ -119,6 +125,9 @@ func (g *Groups) Delete(name string) store.Op {
 		OnApply: func(w *store.Writer) {
 			for _, key := range keys {
 				w.Delete(key)
+			}
+			for _, prefix := range prefixes {
+				w.DeletePrefix(prefix)
 			}
 		},
 		OnPublish: func() {

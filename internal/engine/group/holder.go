@@ -142,6 +142,11 @@ func (g *Groups) SetHolding(ctx context.Context, name string, h Holding) error {
 	if err != nil || string(have) == string(value) {
 		return err
 	}
+	if h.Kind != Work {
+		if err := g.RefuseWork(name); err != nil {
+			return err
+		}
+	}
 	err = g.store.Commit(ctx, store.Funcs{
 		OnApply:   func(w *store.Writer) { w.Set(holdingKey(name), value) },
 		OnPublish: func() { g.holdings.put(name, h) },

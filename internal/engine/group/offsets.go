@@ -114,7 +114,8 @@ func (g *Groups) Offsets(name string, t *topiclog.Topic) (offsets []Offset) {
 
 // Move is Commit for someone who has no baselines to give: an operator, a Kafka client
 // or a mirror. The tombstones that have expired so far are then no error for the group.
-// Where it is moved to the oldest record, it counts as a new reader.
+// Where it is moved to the oldest record, it counts as a new reader. A work group forgets
+// which of those partitions' records are done.
 func (g *Groups) Move(name string, offsets []Offset) store.Op {
 	var afresh []partitionID // the partitions whose deliveries are forgotten
 	for i, o := range offsets {
@@ -128,12 +129,16 @@ func (g *Groups) Move(name string, offsets []Offset) store.Op {
 		}
 	}
 	commit := g.Commit(name, offsets)
+	work := g.workAt(name, offsets)
 	return store.Funcs{
 		OnCheck: commit.Check,
 		OnApply: func(w *store.Writer) {
 			commit.Apply(w)
 			for _, at := range afresh {
 				w.Delete(deliveryKey(name, at))
+			}
+			for _, prefix := range work {
+				w.DeletePrefix(prefix)
 			}
 		},
 		OnPublish: func() {

@@ -10,6 +10,7 @@ type Reservation struct {
 	groups  *Groups
 	name    string
 	remote  bool           // it is on behalf of Kafka clients
+	work    bool           // it is a worker's
 	members []RemoteMember // under groups.mu
 }
 
@@ -60,6 +61,9 @@ func (r *Reservation) acquire() error {
 }
 
 func (r *Reservation) errInUse() error {
+	if r.work {
+		return errs.New(errs.InUse, "group %s is in use by a call of consumer.Work; stop that first, or use another name", r.name)
+	}
 	if r.remote {
 		return errs.New(errs.InUse, "group %s is in use by Kafka clients; close them first, or use another name", r.name)
 	}

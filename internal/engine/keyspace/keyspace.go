@@ -27,12 +27,13 @@ const (
 	Topics     Space = 't' // topic (topiclog)
 	Apps       Space = 'u' // application name (streams)
 	State      Space = 'v' // application, store, part, key (streams)
+	Work       Space = 'w' // topic, partition, group name, part (work)
 
 	Meta Space = store.MetaPrefix // a name (any package); it is 'm'
 )
 
 // TopicSpaces are the spaces whose keys are deleted with their topic.
-var TopicSpaces = []Space{Deliveries, Batches, Cleaner, Pulls, Offsets, Copies, KeyIndex, Sequences, Partitions, Producers, Schedules, Topics}
+var TopicSpaces = []Space{Deliveries, Batches, Cleaner, Pulls, Offsets, Copies, KeyIndex, Sequences, Partitions, Producers, Schedules, Topics, Work}
 
 // The keys in Meta that more than one package uses.
 var (

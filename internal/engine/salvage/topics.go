@@ -41,6 +41,9 @@ func copyTopics(ctx context.Context, from *damaged.Reader, put store.Put) (recor
 			return 0, nil, err
 		}
 	}
+	if err := c.copyWork(ctx); err != nil {
+		return 0, nil, err
+	}
 	if err := c.batches.PutTimelines(put); err != nil {
 		return 0, nil, err
 	}

@@ -115,6 +115,9 @@ func Start(ctx context.Context, db *engine.DB, name string, nodes []*Node, opts 
 			a.finish(err)
 		}
 	}()
+	if err := db.Groups().RefuseWork(name); err != nil {
+		return nil, err
+	}
 	started, err := a.joinErasures(ctx)
 	if err != nil {
 		return nil, err

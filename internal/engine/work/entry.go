@@ -1,0 +1,125 @@
+package work
+
+import (
+	"encoding/binary"
+	"math"
+	"slices"
+
+	"github.com/streambed/streambed/internal/engine/group"
+	"github.com/streambed/streambed/internal/engine/topiclog"
+	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/store"
+)
+
+// What follows group.WorkPrefix in a key.
+const (
+	partEntry    = 'e' // an offset follows, and the value is a retry
+	partPosition = 'p' // the offset of the first record that has not been taken
+	partRedriven = 'r' // the offset before which dead letters have been redriven
+)
+
+// atOnce is the time of what need not wait, and never that of what has no time.
+const (
+	atOnce = math.MinInt64
+	never  = math.MaxInt64
+)
+
+// A retry is what an entry says of its record. It is stored as two varints, or as nothing
+// for a record that has yet to fail.
+type retry struct {
+	failures int64
+	due      int64 // in Unix microseconds
+}
+
+var untried = retry{due: atOnce}
+
+func (r retry) appendTo(value []byte) []byte {
+	if r == untried {
+		return value
+	}
+	return binary.AppendVarint(binary.AppendVarint(value, r.failures), r.due)
+}
+
+func decodeRetry(value []byte) (r retry, ok bool) {
+	if len(value) == 0 {
+		return untried, true
+	}
+	failures, n := binary.Varint(value)
+	if n <= 0 || failures < 0 || failures > math.MaxInt32 {
+		return r, false
+	}
+	due, m := binary.Varint(value[n:])
+	return retry{failures, due}, m > 0 && n+m == len(value)
+}
+
+// An entry stands for a record that has been taken and not acknowledged.
+type entry struct {
+	offset int64
+	retry
+}
+
+// A ledger is what a group has stored in one partition.
+type ledger struct {
+	store  *store.Store
+	group  string
+	topic  *topiclog.Topic
+	index  int
+	prefix []byte
+}
+
+func newLedger(s *store.Store, name string, t *topiclog.Topic, index int) ledger {
+	return ledger{store: s, group: name, topic: t, index: index, prefix: slices.Clip(group.WorkPrefix(t.ID(), index, name))}
+}
+
+func (l *ledger) key(part byte) []byte {
+	return append(append(make([]byte, 0, len(l.prefix)+9), l.prefix...), part)
+}
+
+func (l *ledger) entryKey(offset int64) []byte {
+	return binary.BigEndian.AppendUint64(l.key(partEntry), uint64(offset))
+}
+
+func (l *ledger) damaged() error {
+	return errs.New(errs.Corrupt, "%s/%d: the progress of work group %s is damaged; set it anew with DB.ResetGroup",
+		l.topic.Name(), l.index, l.group)
+}
+
+// offset returns the offset that is stored in a part, or zero.
+func (l *ledger) offset(part byte) (int64, error) {
+	value, found, err := l.store.Get(l.key(part))
+	if !found {
+		return 0, err
+	}
+	if len(value) != 8 || value[0] > math.MaxInt8 {
+		return 0, l.damaged()
+	}
+	return int64(binary.BigEndian.Uint64(value)), nil
+}
+
+func (l *ledger) setOffset(w *store.Writer, part byte, offset int64) {
+	w.Set(l.key(part), binary.BigEndian.AppendUint64(nil, uint64(offset)))
+}
+
+// scan visits the entries in a range of offsets, until visit returns an error such as store.Stop.
+func (l *ledger) scan(from, to int64, visit func(entry) error) error {
+	if from >= to {
+		return nil
+	}
+	return store.Scan(l.store, l.entryKey(from), l.entryKey(to), func(key, value []byte) error {
+		offset := key[len(l.prefix)+1:]
+		r, ok := decodeRetry(value)
+		if !ok || len(offset) != 8 {
+			return l.damaged()
+		}
+		return visit(entry{int64(binary.BigEndian.Uint64(offset)), r})
+	})
+}
+
+// StoredOffset returns the offset in a position or in a mark of redriven letters, given what follows
+// the partition in its key. No new record may get an earlier offset.
+func StoredOffset(rest, value []byte) (offset int64, ok bool) {
+	if len(rest) == 0 || len(rest) != int(rest[0])+2 || len(value) != 8 {
+		return 0, false
+	}
+	return int64(binary.BigEndian.Uint64(value)), true
+}

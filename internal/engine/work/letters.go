@@ -1,0 +1,203 @@
+package work
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/streambed/streambed/internal/engine/keyspace"
+	"github.com/streambed/streambed/internal/engine/topiclog"
+	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/store"
+	"github.com/streambed/streambed/log"
+	partitioner "github.com/streambed/streambed/partition"
+)
+
+// letterHeaders follow a record's own headers in its dead letter, in this order.
+var letterHeaders = [...]string{
+	groupHeader:     "streambed.group",
+	topicHeader:     "streambed.topic",
+	partitionHeader: "streambed.partition",
+	offsetHeader:    "streambed.offset",
+	seqHeader:       "streambed.seq",
+	attemptsHeader:  "streambed.attempts",
+	errorHeader:     "streambed.error",
+}
+
+const (
+	groupHeader = iota
+	topicHeader
+	partitionHeader
+	offsetHeader
+	seqHeader
+	attemptsHeader
+	errorHeader
+)
+
+const maxErrorBytes = 8 << 10
+
+// LettersName returns the name of the topic that has a group's dead letters.
+func LettersName(group string) string { return group + "-dead-letters" }
+
+// newLetter shares the record's memory.
+func newLetter(group string, r *log.Record, attempts int64, failure error) log.Entry {
+	text := failure.Error()
+	values := [len(letterHeaders)]string{
+		groupHeader:     group,
+		topicHeader:     r.Topic,
+		partitionHeader: strconv.Itoa(r.Partition),
+		offsetHeader:    strconv.FormatInt(r.Offset, 10),
+		seqHeader:       r.Seq.String(),
+		attemptsHeader:  strconv.FormatInt(attempts, 10),
+		errorHeader:     strings.ToValidUTF8(text[:min(len(text), maxErrorBytes)], ""),
+	}
+	letter := r.Entry
+	letter.Headers = slices.Clone(r.Headers)
+	for i, value := range values {
+		letter.Headers = append(letter.Headers, log.Header{Key: letterHeaders[i], Value: []byte(value)})
+	}
+	return letter
+}
+
+// openLetter returns the record that a letter was made of, which shares its memory. It reports
+// false for anything but a letter of a work group.
+func openLetter(letter *log.Record) (r log.Record, ok bool) {
+	own := len(letter.Headers) - len(letterHeaders)
+	if own < 0 {
+		return r, false
+	}
+	added := letter.Headers[own:]
+	if !slices.EqualFunc(added, letterHeaders[:], func(h log.Header, name string) bool { return h.Key == name }) {
+		return r, false
+	}
+	r = *letter
+	r.Headers = letter.Headers[:own]
+	r.Topic = string(added[topicHeader].Value)
+	var partitionErr, offsetErr error
+	r.Partition, partitionErr = strconv.Atoi(string(added[partitionHeader].Value))
+	r.Offset, offsetErr = strconv.ParseInt(string(added[offsetHeader].Value), 10, 64)
+	return r, errors.Join(partitionErr, offsetErr, r.Seq.UnmarshalText(added[seqHeader].Value)) == nil
+}
+
+// IsLetterFrom reports whether r is the dead letter of a record of the named topic.
+func IsLetterFrom(r *log.Record, topic string) bool {
+	original, ok := openLetter(r)
+	return ok && original.Topic == topic
+}
+
+// original returns what the handler is to get for a stored record, and false if that is nothing.
+func (w *worker) original(p *partition, stored *log.Record) (log.Record, bool) {
+	if !p.input.isLetters {
+		return *stored, true
+	}
+	r, ok := openLetter(stored)
+	return r, ok && r.Topic == w.Topic
+}
+
+var errRemoval = errors.New("records have been removed meanwhile")
+
+// bury acknowledges a task, and writes its dead letter in the same commit. A record that has been
+// erased gets none, even if that happened while its handler ran.
+func (w *worker) bury(t *task, failure error) error {
+	for {
+		removals := w.removals.Load()
+		ops, err := w.letterOps(t, failure)
+		if err != nil {
+			return err
+		}
+		unchanged := store.Funcs{OnCheck: func(*store.Writer) error {
+			if w.removals.Load() != removals {
+				return errRemoval
+			}
+			return nil
+		}}
+		err = w.store.Commit(context.Background(), append(ops, t.acknowledgement(), unchanged)...)
+		lettersDeleted := errors.Is(err, errs.NotFound) && w.source.topic.Err() == nil
+		if errors.Is(err, errRemoval) || lettersDeleted {
+			continue
+		}
+		t.done = err == nil
+		if t.done && len(ops) > 0 {
+			w.logger.Error("a record has become a dead letter", append(w.describe(t), "attempts", t.failures+1, "error", failure)...)
+		}
+		return err
+	}
+}
+
+// letterOps returns the op that appends a task's letter, or none if its record is gone.
+func (w *worker) letterOps(t *task, failure error) ([]store.Op, error) {
+	stored, err := new(finder).at(&t.partition.ledger, t.offset)
+	if err != nil && t.partition.topic.Err() == nil {
+		return nil, err
+	}
+	if stored == nil && err == nil {
+		return nil, nil
+	}
+	declaration := topiclog.Declaration{Name: LettersName(w.Group)}
+	declaration.KeyCodec, declaration.ValueCodec = w.source.topic.Codecs()
+	letters, err := w.log.Declare(context.Background(), declaration)
+	if err != nil {
+		return nil, err
+	}
+	// The topic's limits are not applied: a record that was as large as they allow must not lose its letter.
+	letter := newLetter(w.Group, &t.record, t.failures+1, failure)
+	records := letters.NewAppend()
+	records.Add(partitioner.Hash(letter.Key, letters.Partitions()), &letter)
+	records.Seal()
+	return []store.Op{records}, nil
+}
+
+// Redrive has a group handle its dead letters again, and returns how many they are.
+func (ws *Workers) Redrive(ctx context.Context, name string) (count int64, _ error) {
+	if _, isWork := ws.groups.WorkTopic(name); !isWork {
+		return 0, errs.New(errs.NotFound, "there is no work group %.300q; name one that consumer.Work has run", name)
+	}
+	select {
+	case ws.redriving <- struct{}{}:
+		defer func() { <-ws.redriving }()
+	case <-ctx.Done():
+		return 0, ctx.Err()
+	}
+	var ops []store.Op
+	if letters, err := ws.log.Topic(LettersName(name)); err == nil {
+		for i, bounds := range ws.log.Cut(letters)[0] {
+			l := newLedger(ws.store, name, letters, i)
+			dead, err := countDead(&l, bounds)
+			if err != nil {
+				return 0, err
+			}
+			count += dead
+			ops = append(ops, store.Funcs{
+				OnCheck: func(*store.Writer) error { return letters.Err() },
+				OnApply: func(w *store.Writer) { l.setOffset(w, partRedriven, bounds.End) },
+			})
+		}
+	}
+	if err := ws.store.Commit(ctx, ops...); err != nil {
+		return 0, err
+	}
+	if w := ws.worker(name); w != nil {
+		w.changed.Notify()
+	}
+	return count, nil
+}
+
+// OriginsPrefix begins the keys that say which groups have worked on a topic. A topic's name,
+// a space and a group's name follow. They outlast both, as the dead letters do.
+const OriginsPrefix = string(keyspace.Meta) + "worked "
+
+func originKey(topic, group string) []byte { return []byte(OriginsPrefix + topic + " " + group) }
+
+// LettersOf returns the topics that may have work groups' dead letters of a topic's records.
+func LettersOf(src store.Source, l *topiclog.Log, topic string) (letters []*topiclog.Topic, _ error) {
+	prefix := originKey(topic, "")
+	err := store.ScanPrefix(src, prefix, func(key, _ []byte) error {
+		if t, err := l.Topic(LettersName(string(key[len(prefix):]))); err == nil {
+			letters = append(letters, t)
+		}
+		return nil
+	})
+	return letters, err
+}

@@ -1,0 +1,139 @@
+package work
+
+import (
+	"errors"
+
+	"github.com/streambed/streambed/internal/engine/topiclog"
+	"github.com/streambed/streambed/internal/ground/clock"
+	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/store"
+	"github.com/streambed/streambed/log"
+)
+
+// Stats describes a work group. It returns nil for any other group.
+func (ws *Workers) Stats(name string) (*log.WorkStats, error) {
+	topic, isWork := ws.groups.WorkTopic(name)
+	if !isWork {
+		return nil, nil
+	}
+	c := census{Workers: ws, group: name, stats: log.WorkStats{Topic: topic, DeadLetters: LettersName(name)}, oldest: never}
+	// A damaged database is when the figures are wanted most, so it gets those that can be had.
+	if err := c.take(); err != nil && !errors.Is(err, errs.Corrupt) && !errors.Is(err, errs.NotFound) {
+		return nil, err
+	}
+	return &c.stats, nil
+}
+
+// A census works out the figures of one group.
+type census struct {
+	*Workers
+	group  string
+	stats  log.WorkStats
+	oldest int64 // the earliest arrival so far
+	finder finder
+	// live says that a worker has the counts of the entries, so that they need not be read.
+	live bool
+}
+
+func (c *census) take() error {
+	s := &c.stats
+	s.Active = c.groups.IsWorking(c.group)
+	w := c.worker(c.group)
+	c.live = w != nil && w.counted.Load()
+	var failures []error
+	for _, name := range []string{s.Topic, s.DeadLetters} {
+		if t, err := c.log.Topic(name); err == nil {
+			for i, bounds := range c.log.Cut(t)[0] {
+				failures = append(failures, c.addPartition(t, i, bounds))
+			}
+		}
+	}
+	if c.live {
+		c.addWorker(w)
+	}
+	if c.oldest != never {
+		s.OldestAge = max(c.clock.Now().Sub(clock.Time(c.oldest)), 0)
+	}
+	return errors.Join(failures...)
+}
+
+func (c *census) addWorker(w *worker) {
+	var entries, retries int64
+	for _, in := range w.inputs() {
+		entries += in.entries.Load()
+		retries += in.retries.Load()
+	}
+	first, again := w.runningFirst.Load(), w.runningAgain.Load()
+	c.stats.Running = first + again
+	c.stats.Retrying = max(retries-again, 0)
+	c.stats.Waiting += max(entries-retries-first, 0)
+}
+
+func (c *census) addPartition(t *topiclog.Topic, index int, bounds log.Bounds) error {
+	l := newLedger(c.store, c.group, t, index)
+	from, end := bounds.Start, bounds.End
+	if t.Name() == c.stats.Topic {
+		committed, _ := c.groups.Committed(l.group, t, index)
+		from = max(from, committed)
+	} else {
+		dead, err := countDead(&l, bounds)
+		if err != nil {
+			return err
+		}
+		c.stats.Dead += dead
+		if end, err = l.offset(partRedriven); err != nil {
+			return err
+		}
+	}
+	position, err := l.offset(partPosition)
+	if err != nil {
+		return err
+	}
+	if err := c.addEntries(&l, from, position); err != nil {
+		return err
+	}
+	next, err := c.finder.from(&l, max(from, position), end)
+	if next != nil {
+		c.stats.Waiting += end - next.Offset
+		c.oldest = min(c.oldest, next.Arrival)
+	}
+	return err
+}
+
+// addEntries leaves out those whose records are gone.
+func (c *census) addEntries(l *ledger, from, to int64) error {
+	return l.scan(from, to, func(e entry) error {
+		record, err := c.finder.at(l, e.offset)
+		if record == nil {
+			return err
+		}
+		c.oldest = min(c.oldest, record.Arrival)
+		switch {
+		case c.live:
+			return store.Stop
+		case e.retry == untried:
+			c.stats.Waiting++
+		default:
+			c.stats.Retrying++
+		}
+		return nil
+	})
+}
+
+// countDead returns how many of a partition's dead letters have not been redriven. It reads them
+// only if some may have been removed.
+func countDead(l *ledger, bounds log.Bounds) (count int64, _ error) {
+	next, err := l.offset(partRedriven)
+	next = max(next, bounds.Start)
+	if err != nil || l.topic.Deletions(l.index).Intact >= bounds.End {
+		return max(bounds.End-next, 0), err
+	}
+	var f finder
+	for ; ; count++ {
+		letter, err := f.from(l, next, bounds.End)
+		if letter == nil {
+			return count, err
+		}
+		next = letter.Offset + 1
+	}
+}
