@@ -36,7 +36,7 @@
 //
 // On a topic with IndexKeys, [Topic.History] yields one key's records. [DB.Update]
 // writes to any topics at once, and with [Topic.Expect] only if a key is still at
-// the [Version] that was read.
+// the [Version] that was read. With [Topic.Schedule] it has a message appended later.
 //
 // # Commits and errors
 //

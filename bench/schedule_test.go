@@ -28,8 +28,9 @@ func scheduledCount() int {
 	return 1_000_000
 }
 
-// BenchmarkScheduledMemory weighs a process that schedules a million messages at random times, and has them
-// all appended. It takes that peak against the peak of one that does the same for a thousand.
+// BenchmarkScheduledMemory weighs a process that schedules a million messages at random times. It takes that
+// peak against the peak of one that schedules a thousand. It also reports, with no bound, the peak of one
+// that goes on to append the whole million at once, which fills the storage engine's cache.
 func BenchmarkScheduledMemory(b *testing.B) {
 	const boundBytes = 100 * mebibyte
 	if runtime.GOOS != "linux" {
@@ -42,18 +43,23 @@ func BenchmarkScheduledMemory(b *testing.B) {
 		}
 		db, clock := openWithClock(b, dir)
 		scheduleAtRandom(b, db, count)
-		appendScheduled(b, db, clock, count)
+		if filepath.Base(dir) == "appended" {
+			appendScheduled(b, db, clock, count)
+		}
 		printStatus(b)
 		return
 	}
-	added := 0
+	peak := func(work string) int { return residentInChild(b, filepath.Join(b.TempDir(), work), "VmHWM") }
+	var scheduled, appended int
 	for b.Loop() {
-		few := residentInChild(b, filepath.Join(b.TempDir(), "few"), "VmHWM")
-		added = max(added, residentInChild(b, filepath.Join(b.TempDir(), "many"), "VmHWM")-few)
+		few := peak("few")
+		scheduled = max(scheduled, peak("scheduled")-few)
+		appended = max(appended, peak("appended")-few)
 	}
-	b.ReportMetric(float64(added)/mebibyte, "added-MiB")
-	if added > boundBytes {
-		b.Errorf("%d scheduled messages added %d MiB, over the bound of %d", scheduledCount(), added/mebibyte, boundBytes/mebibyte)
+	b.ReportMetric(float64(scheduled)/mebibyte, "added-MiB")
+	b.ReportMetric(float64(appended)/mebibyte, "added-by-appending-MiB")
+	if scheduled > boundBytes {
+		b.Errorf("%d scheduled messages added %d MiB, over the bound of %d", scheduledCount(), scheduled/mebibyte, boundBytes/mebibyte)
 	}
 }
 

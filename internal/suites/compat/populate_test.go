@@ -72,6 +72,7 @@ func populate(t *testing.T, dir string) database {
 	app := startApplication(db)
 	app.play(firstInput)
 	expect.OK(t, app.Close())
+	db.writeSchedule()
 	db.clock.Advance(time.Minute)
 	db.clean()
 	expect.OK(t, db.Close())

@@ -49,6 +49,11 @@ func carryOn(db database) []string {
 	db.clean()
 	step("A day passes")
 
+	if _, err := db.DescribeTopic(reminders.Name); err == nil {
+		db.resumeSchedule()
+		step("A blocked message is let in, and another is unscheduled")
+	}
+
 	app := startApplication(db)
 	db.clean()
 	rows := app.rows()
@@ -121,6 +126,7 @@ func (db database) contents() (lines []string) {
 		if info.Config.Compact {
 			lines = append(lines, fmt.Sprintf("topic %s has %d dirty offsets", info.Name, info.Cleaner.DirtyOffsets))
 		}
+		lines = append(lines, scheduledText(info)...)
 		lines = append(lines, db.records(info.TopicInfo)...)
 	}
 	for _, g := range stats.Groups {

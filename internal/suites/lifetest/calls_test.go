@@ -44,6 +44,11 @@ var waitingCalls = []call{
 			return errors.Join(events.Expect(tx, "absent", 0), scratch.Append(tx, "k", "v"), scratch.Append(tx, "erased", "v"))
 		})
 	}},
+	{"Schedule and Unschedule", func(ctx context.Context, w *world) error {
+		return w.db.Update(ctx, func(tx *streambed.Tx) error {
+			return errors.Join(scratch.Schedule(tx, "due", time.Unix(1, 0), message{Key: "k"}), scratch.Unschedule(tx, "absent"))
+		})
+	}},
 	{"Compact", func(ctx context.Context, w *world) error { return w.db.Compact(ctx, scratch.Name) }},
 	{"Trim", func(ctx context.Context, w *world) error {
 		return w.db.Trim(ctx, scratch.Name, streambed.Position{Offset: 1})
