@@ -186,7 +186,9 @@ func (w *worker) postpone(t *task, failures int64, due time.Time) error {
 	next := retry{failures, min(max(due.Unix(), -farthest), farthest)*1e6 + int64(due.Nanosecond()/1e3)}
 	err := w.store.Commit(context.Background(), t.edit(func(w *store.Writer) {
 		w.Set(t.partition.entryKey(t.offset), next.appendTo(nil))
-		t.partition.input.count(next, 1)
+		if t.retry == untried {
+			t.partition.input.retries.Add(1)
+		}
 	}))
 	if err == nil {
 		t.retry = next
@@ -195,7 +197,10 @@ func (w *worker) postpone(t *task, failures int64, due time.Time) error {
 }
 
 func (t *task) acknowledgement() store.Op {
-	return t.edit(func(w *store.Writer) { w.Delete(t.partition.entryKey(t.offset)) })
+	return t.edit(func(w *store.Writer) {
+		w.Delete(t.partition.entryKey(t.offset))
+		t.partition.input.count(t.retry, -1)
+	})
 }
 
 // edit returns the op that replaces or removes a task's entry. That of a redriven letter may have gone with its topic.
@@ -205,7 +210,6 @@ func (t *task) edit(write func(*store.Writer)) store.Op {
 		OnCheck: func(*store.Writer) error { return p.dispatcher.source.topic.Err() },
 		OnApply: func(w *store.Writer) {
 			if p.topic.Err() == nil {
-				p.input.count(t.retry, -1)
 				write(w)
 			}
 		},

@@ -69,7 +69,7 @@ func newDispatcher(w *worker) *dispatcher {
 	return d
 }
 
-// open removes the spill that a crash has left, and loads the partitions.
+// open removes the spill that a crash has left, loads the partitions, and gives the group an offset in each.
 func (d *dispatcher) open() error {
 	err := store.ScanPrefix(d.store, d.spill.prefix, func(_, _ []byte) error {
 		d.spill.used = true
@@ -81,8 +81,16 @@ func (d *dispatcher) open() error {
 	if err := d.rebuild(); err != nil {
 		return err
 	}
-	d.advanceDue = true
-	return d.cut()
+	if err := d.cut(); err != nil {
+		return err
+	}
+	if err := d.advance(); err != nil {
+		return err
+	}
+	if err := d.submit(); err != nil {
+		return err
+	}
+	return d.awaitSyncs()
 }
 
 // run returns nil when ctx ends.

@@ -171,13 +171,14 @@ func (d *dispatcher) advance() error {
 	return nil
 }
 
-// rebuild forgets all but the tasks that the pool has, and reads the entries again. That drops those
+// rebuild forgets all but the tasks that have begun, and reads the entries again. That drops those
 // whose records are gone, so that they hold up neither their keys nor the cleaner.
 func (d *dispatcher) rebuild() error {
 	d.seenRemovals = d.removals.Load()
 	if d.lostLetters() {
 		d.letters.Store(nil)
 	}
+	d.recall()
 	d.kept = map[place]bool{}
 	for hash, q := range d.queues {
 		keep := 0
@@ -202,4 +203,17 @@ func (d *dispatcher) rebuild() error {
 	}
 	d.spill.clear()
 	return d.submit()
+}
+
+// recall takes back the tasks that the pool has yet to begin.
+func (d *dispatcher) recall() {
+	for {
+		select {
+		case t := <-d.toPool:
+			t.queue.inPool = false
+			d.inPool--
+		default:
+			return
+		}
+	}
 }
