@@ -11,19 +11,24 @@ import (
 	"github.com/streambed/streambed/internal/typed/access"
 )
 
-// Whatever a record's entry holds, a worker either refuses it as damaged or keeps the record.
+// Whatever a record's entry or its block holds, a worker either refuses it as damaged or keeps the record.
 func FuzzWorkEntry(f *testing.F) {
 	for _, seed := range []string{"", "\x02\x00", "\x01\x00", "\x02", "\x02\x00\x00", "\x02\xfe\xff\xff\xff\xff\xff\xff\xff\xff\x01"} {
-		f.Add([]byte(seed))
+		f.Add(byte('e'), []byte(seed))
 	}
-	f.Fuzz(func(t *testing.T, value []byte) {
+	f.Add(byte('b'), make([]byte, 64))
+	f.Add(byte('b'), make([]byte, 63))
+	f.Fuzz(func(t *testing.T, part byte, value []byte) {
+		if part == 'b' && len(value) > 0 && value[0]&1 != 0 {
+			t.Skip("that is a second entry for the record")
+		}
 		bubble(t, func(t *testing.T, db *streambed.DB) {
 			enqueue(t, db, "a1")
 			startWork(t, db, serial(), failing("a1", errDown)).stop()
 			e := access.Engine(db)
 			topic, err := e.Log().Topic("events")
 			expect.OK(t, err)
-			key := binary.BigEndian.AppendUint64(append(group.WorkPrefix(topic.ID(), 0, "g"), 'e'), 0)
+			key := binary.BigEndian.AppendUint64(append(group.WorkPrefix(topic.ID(), 0, "g"), part), 0)
 			expect.OK(t, e.Store().Commit(t.Context(), store.Funcs{OnApply: func(w *store.Writer) { w.Set(key, value) }}))
 
 			w := startWork(t, db, serial(), nil)

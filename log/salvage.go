@@ -19,6 +19,9 @@ type SalvageReport struct {
 	// ScheduledSuspect says that the damage may have reached scheduled messages. The copy has all that
 	// could be read. Some may be missing, and some that were appended or unscheduled may be back.
 	ScheduledSuspect bool
+	// WorkRepeats says that the damage may have reached the progress of work groups. Each goes on
+	// from its oldest unacknowledged record, so it handles later ones again that were done.
+	WorkRepeats bool
 }
 
 // A Gap is the offsets of a partition from From up to, but not including, To. In a

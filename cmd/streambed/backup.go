@@ -76,6 +76,7 @@ type salvageView struct {
 	Gaps             []gapView `json:"gaps"`
 	StateDropped     bool      `json:"stateDropped"`
 	ScheduledSuspect bool      `json:"scheduledSuspect,omitempty"`
+	WorkRepeats      bool      `json:"workRepeats,omitempty"`
 }
 
 type gapView struct {
@@ -112,8 +113,9 @@ what was deleted or erased may be back.`,
 		}
 		view := salvageView{
 			Records: report.Records, StateDropped: report.StateDropped, ScheduledSuspect: report.ScheduledSuspect,
-			Damage: mapped(report.Damage, func(err error) string { return inCommandWords.Replace(err.Error()) }),
-			Gaps:   mapped(report.Gaps, func(g streambed.Gap) gapView { return gapView(g) }),
+			WorkRepeats: report.WorkRepeats,
+			Damage:      mapped(report.Damage, func(err error) string { return inCommandWords.Replace(err.Error()) }),
+			Gaps:        mapped(report.Gaps, func(g streambed.Gap) gapView { return gapView(g) }),
 		}
 		if *asJSON {
 			return printJSON(c.stdout, view)
@@ -133,6 +135,9 @@ func (c *cli) printSalvage(v salvageView, into string) error {
 	}
 	if v.ScheduledSuspect {
 		g.row("may be wrong", "scheduled messages, if there were any: some may be lost, and some may be appended again")
+	}
+	if v.WorkRepeats {
+		g.row("may repeat", "the records of each work group from its oldest unacknowledged one on")
 	}
 	if v.StateDropped {
 		g.row("left out", "the tables of all applications, which must reprocess their input")

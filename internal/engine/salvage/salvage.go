@@ -22,6 +22,9 @@ func Run(ctx context.Context, from, into string, opts store.Options) (log.Salvag
 		if report.Records, report.Gaps, err = copyTopics(ctx, from, put); err != nil {
 			return err
 		}
+		if report.WorkRepeats, err = dropsWork(ctx, from); err != nil {
+			return err
+		}
 		report.ScheduledSuspect = from.MayHaveLost(keyspace.Schedules.Key(), store.After(keyspace.Schedules.Key()))
 		if err := from.Scan(ctx, keyspace.ClockKey, put); err != nil {
 			return err

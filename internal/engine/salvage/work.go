@@ -7,6 +7,7 @@ import (
 	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/engine/work"
 	"github.com/streambed/streambed/internal/ground/store"
+	"github.com/streambed/streambed/internal/ground/store/damaged"
 )
 
 // copyWork copies the work groups. Their progress is copied whole or not at all, since an entry that is lost
@@ -15,15 +16,13 @@ func (c *topicCopy) copyWork(ctx context.Context) error {
 	if err := c.from.Scan(ctx, []byte(work.OriginsPrefix), c.put); err != nil {
 		return err
 	}
-	holdings := 0
 	err := c.from.Scan(ctx, group.HoldingsPrefix(), func(key, value []byte) error {
 		if !group.IsWorkHolding(value) {
 			return nil
 		}
-		holdings++
 		return c.put(key, value)
 	})
-	if err != nil || holdings == 0 || c.from.MayHaveLost(keyspace.Work.Key(), store.After(keyspace.Work.Key())) {
+	if err != nil || isWorkSuspect(c.from) {
 		return err
 	}
 	return c.from.Scan(ctx, keyspace.Work.Key(), func(key, value []byte) error {
@@ -38,4 +37,25 @@ func (c *topicCopy) copyWork(ctx context.Context) error {
 		}
 		return c.put(key, value)
 	})
+}
+
+// isWorkSuspect counts the holdings too, which say whose the progress is.
+func isWorkSuspect(from *damaged.Reader) bool {
+	mayHaveLost := func(prefix []byte) bool { return from.MayHaveLost(prefix, store.After(prefix)) }
+	return mayHaveLost(keyspace.Work.Key()) || mayHaveLost(group.HoldingsPrefix())
+}
+
+// dropsWork reports whether copyWork leaves out the progress of a work group that is known to have been there.
+func dropsWork(ctx context.Context, from *damaged.Reader) (drops bool, _ error) {
+	found := false
+	for _, prefix := range [][]byte{[]byte(work.OriginsPrefix), keyspace.Work.Key()} {
+		err := from.Scan(ctx, prefix, func(_, _ []byte) error {
+			found = true
+			return nil
+		})
+		if err != nil {
+			return false, err
+		}
+	}
+	return found && isWorkSuspect(from), nil
 }

@@ -18,11 +18,64 @@ type batch struct {
 	clearSpill bool
 }
 
-// A change adds an entry, or removes one.
+// A change is something that happens to an entry.
 type change struct {
 	partition *partition
 	entry
-	adds bool
+	kind changeKind
+}
+
+type changeKind int
+
+const (
+	added changeKind = iota
+	removed
+	givenKey // it leaves its block
+)
+
+func (b *batch) change(p *partition, e entry, kind changeKind) {
+	b.changes = append(b.changes, change{p, e, kind})
+}
+
+// changedBlocks returns the blocks that the changes touch, as they are to be, by their first offsets.
+func (b *batch) changedBlocks() (blocks map[place]*block, err error) {
+	blocks = map[place]*block{}
+	for _, c := range b.changes {
+		if !c.inBlock {
+			continue
+		}
+		at := place{c.partition, blockStart(c.offset)}
+		if blocks[at] == nil {
+			if blocks[at], err = c.partition.block(at.offset); err != nil {
+				return nil, err
+			}
+		}
+		if c.kind == added {
+			blocks[at].add(c.offset)
+		} else {
+			blocks[at].remove(c.offset)
+		}
+	}
+	return blocks, nil
+}
+
+// apply leaves the blocks to the batch.
+func (c *change) apply(w *store.Writer) {
+	p := c.partition
+	switch c.kind {
+	case givenKey:
+		w.Set(p.entryKey(c.offset))
+	case added:
+		p.input.count(c.retry, 1)
+		if !c.inBlock {
+			w.Set(p.entryKey(c.offset))
+		}
+	case removed:
+		p.input.count(c.retry, -1)
+		if !c.inBlock {
+			w.Delete(p.entryKey(c.offset))
+		}
+	}
 }
 
 func (b *batch) isFull() bool { return len(b.changes)+len(b.spilled) >= maxBatchWrites }
@@ -38,16 +91,19 @@ func (b *batch) reset() {
 }
 
 // apply passes over the partitions of dead letters whose topic has been deleted.
-func (b *batch) apply(w *store.Writer, spillPrefix []byte) {
+func (b *batch) apply(w *store.Writer, blocks map[place]*block, spillPrefix []byte) {
 	for _, c := range b.changes {
-		switch p := c.partition; {
-		case p.topic.Err() != nil:
-		case c.adds:
-			w.Set(p.entryKey(c.offset))
-			p.input.count(untried, 1)
+		if c.partition.topic.Err() == nil {
+			c.apply(w)
+		}
+	}
+	for at, changed := range blocks {
+		switch key := at.partition.blockKey(at.offset); {
+		case at.partition.topic.Err() != nil:
+		case *changed == block{}:
+			w.Delete(key)
 		default:
-			w.Delete(p.entryKey(c.offset))
-			p.input.count(c.retry, -1)
+			w.Set(key, changed[:])
 		}
 	}
 	for p := range b.moved {

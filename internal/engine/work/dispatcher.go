@@ -223,9 +223,13 @@ func (d *dispatcher) submit() error {
 			return err
 		}
 	}
+	blocks, err := d.batch.changedBlocks()
+	if err != nil {
+		return err
+	}
 	commit, err := d.store.Submit(context.Background(), d.groups.Commit(d.Group, d.batch.offsets), store.Funcs{
 		OnCheck: func(*store.Writer) error { return d.source.topic.Err() },
-		OnApply: func(w *store.Writer) { d.batch.apply(w, d.spill.prefix) },
+		OnApply: func(w *store.Writer) { d.batch.apply(w, blocks, d.spill.prefix) },
 	})
 	if err != nil {
 		return err

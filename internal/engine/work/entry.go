@@ -2,6 +2,7 @@ package work
 
 import (
 	"encoding/binary"
+	"errors"
 	"math"
 	"slices"
 
@@ -13,6 +14,7 @@ import (
 
 // What follows group.WorkPrefix in a key.
 const (
+	partBlock    = 'b' // a block's first offset follows, and the value is the block
 	partEntry    = 'e' // an offset follows, and the value is a retry
 	partPosition = 'p' // the offset of the first record that has not been taken
 	partRedriven = 'r' // the offset before which dead letters have been redriven
@@ -56,7 +58,22 @@ func decodeRetry(value []byte) (r retry, ok bool) {
 type entry struct {
 	offset int64
 	retry
+	// inBlock says that it is stored as a bit of a block, and has no key of its own.
+	inBlock bool
 }
+
+// blockOffsets is how many offsets a block covers.
+const blockOffsets = 512
+
+// A block has a bit for each entry whose record went straight to the spill, so that a long queue costs
+// few writes. Only the dispatcher writes blocks. It gives an entry a key before the pool gets its record.
+type block [blockOffsets / 8]byte
+
+func (b *block) has(offset int64) bool { return b[offset%blockOffsets/8]&(1<<(offset%8)) != 0 }
+func (b *block) add(offset int64)      { b[offset%blockOffsets/8] |= 1 << (offset % 8) }
+func (b *block) remove(offset int64)   { b[offset%blockOffsets/8] &^= 1 << (offset % 8) }
+
+func blockStart(offset int64) int64 { return offset - offset%blockOffsets }
 
 // A ledger is what a group has stored in one partition.
 type ledger struct {
@@ -77,6 +94,22 @@ func (l *ledger) key(part byte) []byte {
 
 func (l *ledger) entryKey(offset int64) []byte {
 	return binary.BigEndian.AppendUint64(l.key(partEntry), uint64(offset))
+}
+
+func (l *ledger) blockKey(start int64) []byte {
+	return binary.BigEndian.AppendUint64(l.key(partBlock), uint64(start))
+}
+
+// block returns the block that begins at an offset. One that is not stored is empty.
+func (l *ledger) block(start int64) (*block, error) {
+	value, found, err := l.store.Get(l.blockKey(start))
+	switch {
+	case !found:
+		return &block{}, err
+	case len(value) != len(block{}):
+		return nil, l.damaged()
+	}
+	return (*block)(value), nil
 }
 
 func (l *ledger) damaged() error {
@@ -100,8 +133,57 @@ func (l *ledger) setOffset(w *store.Writer, part byte, offset int64) {
 	w.Set(l.key(part), binary.BigEndian.AppendUint64(nil, uint64(offset)))
 }
 
-// scan visits the entries in a range of offsets, until visit returns an error such as store.Stop.
+// errEnough ends a scan of a ledger early, without an error.
+var errEnough = errors.New("the scan has seen enough")
+
+// scan visits the entries in a range of offsets, in order, until visit returns an error.
 func (l *ledger) scan(from, to int64, visit func(entry) error) error {
+	if from >= to {
+		return nil
+	}
+	err := store.Scan(l.store, l.blockKey(blockStart(from)), l.blockKey(to), func(key, value []byte) error {
+		if len(key) != len(l.prefix)+9 || len(value) != len(block{}) {
+			return l.damaged()
+		}
+		start := int64(binary.BigEndian.Uint64(key[len(key)-8:]))
+		end := min(start+blockOffsets, to)
+		err := l.scanWithBlock(from, end, (*block)(value), max(from, start), visit)
+		from = end
+		return err
+	})
+	if err == nil {
+		err = l.scanKeys(from, to, visit)
+	}
+	if errors.Is(err, errEnough) {
+		return nil
+	}
+	return err
+}
+
+// scanWithBlock is scanKeys with the entries of a block merged in, from the offset next on.
+func (l *ledger) scanWithBlock(from, to int64, b *block, next int64, visit func(entry) error) error {
+	visitBefore := func(end int64) (err error) {
+		for ; next < end && err == nil; next++ {
+			if b.has(next) {
+				err = visit(entry{offset: next, retry: untried, inBlock: true})
+			}
+		}
+		return err
+	}
+	err := l.scanKeys(from, to, func(e entry) error {
+		if err := visitBefore(e.offset); err != nil {
+			return err
+		}
+		return visit(e)
+	})
+	if err != nil {
+		return err
+	}
+	return visitBefore(to)
+}
+
+// scanKeys visits the entries in a range that have keys of their own.
+func (l *ledger) scanKeys(from, to int64, visit func(entry) error) error {
 	if from >= to {
 		return nil
 	}
@@ -111,7 +193,7 @@ func (l *ledger) scan(from, to int64, visit func(entry) error) error {
 		if !ok || len(offset) != 8 {
 			return l.damaged()
 		}
-		return visit(entry{int64(binary.BigEndian.Uint64(offset)), r})
+		return visit(entry{offset: int64(binary.BigEndian.Uint64(offset)), retry: r})
 	})
 }
 

@@ -4,7 +4,6 @@ import (
 	"errors"
 
 	"github.com/streambed/streambed/internal/engine/group"
-	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/log"
 )
 
@@ -49,7 +48,7 @@ func (d *dispatcher) take() error {
 }
 
 func (d *dispatcher) takeRecord(p *partition, record *log.Record) error {
-	e := entry{record.Offset, untried}
+	e := entry{offset: record.Offset, retry: untried}
 	isNew := len(p.page) == 0
 	if !isNew {
 		e = p.page[0]
@@ -61,10 +60,13 @@ func (d *dispatcher) takeRecord(p *partition, record *log.Record) error {
 		return nil
 	case t == nil:
 		return nil
-	case isNew:
-		d.batch.changes = append(d.batch.changes, change{partition: p, entry: e, adds: true})
 	}
-	return d.enqueue(t)
+	t.isNew = isNew
+	err := d.enqueue(t)
+	if isNew {
+		d.batch.change(p, t.entry, added)
+	}
+	return err
 }
 
 // unlessLettersDeleted returns err, unless the dead letters' topic has gone. The next step then does without it.
@@ -156,7 +158,7 @@ func (d *dispatcher) advance() error {
 		oldest := p.position
 		err := p.scan(p.oldest, p.position, func(e entry) error {
 			oldest = e.offset
-			return store.Stop
+			return errEnough
 		})
 		if err != nil {
 			return err

@@ -6,7 +6,6 @@ import (
 
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
-	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/log"
 )
 
@@ -100,7 +99,7 @@ func (p *partition) readPage() error {
 	err := p.scan(p.unseen, p.seenBy, func(e entry) error {
 		p.page = append(p.page, e)
 		if len(p.page) == pageEntries {
-			return store.Stop
+			return errEnough
 		}
 		return nil
 	})

@@ -25,6 +25,8 @@ type task struct {
 	queue  *queue
 	// removals is the worker's count of them from before the record was read.
 	removals uint64
+	// isNew says that its entry was not stored when the record was read.
+	isNew bool
 	// done says that the pool has removed the entry.
 	done bool
 }
@@ -37,8 +39,8 @@ type place struct {
 	offset    int64
 }
 
-// A queue has the tasks of one key, in order: first those in memory, and then the spill's items from
-// head up to tail. A record without a key has a queue to itself. A queue in memory is either among the
+// A queue has the tasks of one key, in order: first those in memory, and then the items of the spill's
+// pages from head up to tail. A record without a key has a queue to itself. A queue in memory is either among the
 // dispatcher's runnable ones, or the pool has its first task.
 //
 // Two keys with one hash would share a queue, which keeps the order of both.
@@ -75,7 +77,7 @@ func (d *dispatcher) enqueue(t *task) error {
 	hash := d.hash(t)
 	if q := d.queues[hash]; q != nil {
 		if q.hasSpilled() || !d.hasRoomIn(q) {
-			d.spill.push(q, t)
+			d.spillTask(q, t)
 		} else {
 			d.hold(q, t)
 		}
@@ -86,7 +88,7 @@ func (d *dispatcher) enqueue(t *task) error {
 	case err != nil:
 		return err
 	case q != nil:
-		d.spill.push(q, t)
+		d.spillTask(q, t)
 		d.spill.putParked(q)
 	default:
 		q = &queue{hash: hash}
@@ -94,6 +96,11 @@ func (d *dispatcher) enqueue(t *task) error {
 		d.admit(q)
 	}
 	return nil
+}
+
+func (d *dispatcher) spillTask(q *queue, t *task) {
+	t.inBlock = t.inBlock || t.isNew
+	d.spill.push(q, t)
 }
 
 func (d *dispatcher) admit(q *queue) {
@@ -107,6 +114,10 @@ func (d *dispatcher) hasRoomIn(q *queue) bool {
 
 // hold adds a task to those that a queue has in memory.
 func (d *dispatcher) hold(q *queue, t *task) {
+	if t.inBlock {
+		d.batch.change(t.partition, t.entry, givenKey)
+		t.inBlock = false
+	}
 	t.record = t.record.Clone()
 	t.queue = q
 	q.tasks = append(q.tasks, t)
@@ -179,6 +190,6 @@ func (d *dispatcher) loadItem(q *queue, i item) error {
 
 // drop removes the entry of a record that is gone.
 func (d *dispatcher) drop(p *partition, e entry) {
-	d.batch.changes = append(d.batch.changes, change{partition: p, entry: e})
+	d.batch.change(p, e, removed)
 	d.behind[p] = true
 }

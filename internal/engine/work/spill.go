@@ -12,7 +12,7 @@ import (
 
 // The parts of the spill. Each key has two numbers after its part.
 const (
-	partItem   = 'i' // a queue's hash, a number in it: a task without its record
+	partPage   = 'p' // a queue's hash, a number in it: some of its items
 	partParked = 'q' // a queue's hash, zero: the queue's head and tail
 	partTimer  = 't' // when a parked queue is due, its hash: nothing
 )
@@ -47,36 +47,40 @@ func (s *spill) splitTimer(key []byte) (due, hash int64) {
 	return int64(binary.BigEndian.Uint64(numbers)) ^ math.MinInt64, int64(binary.BigEndian.Uint64(numbers[8:]))
 }
 
-func (s *spill) put(key []byte, numbers ...int64) {
-	value := []byte{}
-	for _, n := range numbers {
-		value = binary.AppendVarint(value, n)
-	}
+func (s *spill) put(key, value []byte) {
 	s.batch.spilled[string(key)] = value
 	s.used = true
 }
 
 func (s *spill) remove(key []byte) { s.batch.spilled[string(key)] = nil }
 
-// get reads what put wrote, even if that is still in the batch.
-func (s *spill) get(key []byte, numbers ...*int64) (found bool, err error) {
+// get reads what put wrote, even if that is still in the batch. It returns nil for a key that is absent.
+func (s *spill) get(key []byte) (value []byte, err error) {
 	value, inBatch := s.batch.spilled[string(key)]
-	found = value != nil
 	if !inBatch {
-		value, found, err = s.store.Get(key)
+		value, _, err = s.store.Get(key)
 	}
-	if !found {
-		return false, err
+	return value, err
+}
+
+func appendNumbers(value []byte, numbers ...int64) []byte {
+	for _, n := range numbers {
+		value = binary.AppendVarint(value, n)
 	}
+	return value
+}
+
+// readNumbers undoes appendNumbers, and returns the rest of the value.
+func readNumbers(value []byte, numbers ...*int64) (rest []byte, _ error) {
 	for _, number := range numbers {
 		n, size := binary.Varint(value)
 		if size <= 0 {
-			return false, errSpill
+			return nil, errSpill
 		}
 		*number = n
 		value = value[size:]
 	}
-	return true, nil
+	return value, nil
 }
 
 // clear empties the spill. The batch must be committed before the spill is read again.
@@ -88,63 +92,90 @@ func (s *spill) clear() {
 	s.firstTimer = nil
 }
 
-// An item is a task in the spill.
+// An item is a task without its record.
 type item struct {
 	// topic is an id.
 	topic, partition int64
 	entry
 }
 
-func (s *spill) putItem(q *queue, number int64, t *task) {
-	p := t.partition
-	s.put(s.key(partItem, q.hash, number), int64(p.topic.ID()), int64(p.index), t.offset, t.failures, t.due)
+// pageBytes is the size at which a page is full.
+const pageBytes = 2 << 10
+
+func appendItem(page []byte, t *task) []byte {
+	inBlock := int64(0)
+	if t.inBlock {
+		inBlock = 1
+	}
+	page = appendNumbers(page, int64(t.partition.topic.ID()), int64(t.partition.index), t.offset, inBlock, t.failures)
+	return appendNumbers(page, t.due^atOnce) // which makes the usual one short
 }
 
-// push adds a task to the end of a queue.
+// push adds a task to the end of a queue. It shares the last page if that has yet to be committed.
 func (s *spill) push(q *queue, t *task) {
-	s.putItem(q, q.tail, t)
-	q.tail++
+	key := s.key(partPage, q.hash, q.tail-1)
+	page := s.batch.spilled[string(key)]
+	if !q.hasSpilled() || page == nil || len(page) >= pageBytes {
+		key = s.key(partPage, q.hash, q.tail)
+		page = nil
+		q.tail++
+	}
+	s.put(key, appendItem(page, t))
 }
 
 // pop removes the first of a queue's items.
 func (s *spill) pop(q *queue) (i item, _ error) {
-	key := s.key(partItem, q.hash, q.head)
-	found, err := s.get(key, &i.topic, &i.partition, &i.offset, &i.failures, &i.due)
-	if err == nil && !found {
-		err = errSpill
+	key := s.key(partPage, q.hash, q.head)
+	page, err := s.get(key)
+	if err != nil {
+		return i, err
 	}
-	s.remove(key)
-	q.head++
+	var inBlock int64
+	rest, err := readNumbers(page, &i.topic, &i.partition, &i.offset, &inBlock, &i.failures, &i.due)
+	i.inBlock = inBlock != 0
+	i.due ^= atOnce
+	if len(rest) > 0 {
+		s.put(key, rest)
+	} else {
+		s.remove(key)
+		q.head++
+	}
 	return i, err
 }
 
-// park stores all of a queue until a time.
+// park stores all of a queue until a time. Some of its tasks must be in memory.
 func (s *spill) park(q *queue, due int64) {
-	q.head -= int64(len(q.tasks))
-	for i, t := range q.tasks {
-		s.putItem(q, q.head+int64(i), t)
+	var page []byte
+	for _, t := range q.tasks {
+		page = appendItem(page, t)
 	}
+	q.head--
+	s.put(s.key(partPage, q.hash, q.head), page)
 	s.putParked(q)
 	s.parked++
 	timer := s.key(partTimer, due, q.hash)
-	s.put(timer)
+	s.put(timer, []byte{})
 	if s.firstTimer == nil || bytes.Compare(timer, s.firstTimer) < 0 {
 		s.firstTimer = timer
 	}
 }
 
-func (s *spill) putParked(q *queue) { s.put(s.key(partParked, q.hash, 0), q.head, q.tail) }
+func (s *spill) putParked(q *queue) {
+	s.put(s.key(partParked, q.hash, 0), appendNumbers(nil, q.head, q.tail))
+}
 
 // findParked returns the parked queue with a hash, or nil.
 func (s *spill) findParked(hash int64) (*queue, error) {
 	if s.parked == 0 {
 		return nil, nil
 	}
-	q := &queue{hash: hash}
-	if found, err := s.get(s.key(partParked, hash, 0), &q.head, &q.tail); !found {
+	value, err := s.get(s.key(partParked, hash, 0))
+	if value == nil {
 		return nil, err
 	}
-	return q, nil
+	q := &queue{hash: hash}
+	_, err = readNumbers(value, &q.head, &q.tail)
+	return q, err
 }
 
 // nextDue returns a time before which no parked queue is due.

@@ -6,7 +6,6 @@ import (
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/clock"
 	"github.com/streambed/streambed/internal/ground/errs"
-	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/log"
 )
 
@@ -110,7 +109,7 @@ func (c *census) addEntries(l *ledger, from, to int64) error {
 		c.oldest = min(c.oldest, record.Arrival)
 		switch {
 		case c.live:
-			return store.Stop
+			return errEnough
 		case e.retry == untried:
 			c.stats.Waiting++
 		default:
