@@ -21,6 +21,12 @@
 // delivery instead, and [Consumer.CommitIn] commits together with what the records
 // led to, which is exactly once: the records of a transaction that fails come again.
 //
+// # Work queues
+//
+// [Work] calls a function for each record, in parallel across keys and in order within a key.
+// It retries those that fail, and commits what the function writes with the record's
+// acknowledgement. It needs no Consumer.
+//
 // # How a record is read
 //
 //  1. A commit becomes durable, and the log wakes the consumers of its topics. A Poll

@@ -91,6 +91,7 @@ func populate(t *testing.T, dir string) database {
 	expect.OK(t, app.Close())
 	db.writeByRelay()
 	db.writeByInsights()
+	db.writeWork()
 	db.send(customers, "bob=-") // the stopped application holds this tombstone
 	return db
 }

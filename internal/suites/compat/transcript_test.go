@@ -68,6 +68,9 @@ func carryOn(db database) []string {
 	if _, err := db.DescribeTopic(sales.Name); err == nil {
 		step("An application with an index and a backfill gets more input", db.resumeInsights()...)
 	}
+	if _, err := db.DescribeTopic(chores.Name); err == nil {
+		step("A work group finishes its records and its dead letter", db.resumeWork()...)
+	}
 	return transcript
 }
 

@@ -88,6 +88,20 @@ var waitingCalls = []call{
 		return w.db.Update(ctx, func(tx *streambed.Tx) error { return w.reader.CommitIn(tx) })
 	}},
 
+	{"Work and Redrive", func(ctx context.Context, w *world) error {
+		name := w.name()
+		working, stop := context.WithCancel(ctx)
+		defer stop()
+		err := consumer.Work(working, w.db, events, name, func(context.Context, *streambed.Tx, streambed.Record[string, string]) error {
+			stop()
+			return nil
+		}, &consumer.WorkOptions{Concurrency: 2})
+		if ctx.Err() != nil || !errors.Is(err, context.Canceled) {
+			return cmp.Or(ctx.Err(), err)
+		}
+		return cmp.Or(second(w.db.Redrive(ctx, name)), w.db.DeleteGroup(ctx, name))
+	}},
+
 	{"CatchUp", func(ctx context.Context, w *world) error { return w.app.CatchUp(ctx) }},
 	{"WaitFor", func(ctx context.Context, w *world) error {
 		info, err := w.db.DescribeTopic(events.Name)
