@@ -6,7 +6,8 @@
 // In each partition a work group has a position, and an entry for each record before that
 // position that is not yet acknowledged (entry.go). The entry has the record's failed attempts,
 // and when the next is due. The handler's commit deletes it. The group's committed offset
-// follows the oldest entry, which is what holds the cleaner back.
+// follows the oldest entry, which is what holds the cleaner back. The entries of a long
+// queue are mere bits until their turn is near.
 //
 // # One record's way
 //

@@ -14,16 +14,16 @@ import (
 
 var chores = topic{Name: "chores"}
 
-// work runs the group of chores until it has been given a value. A handler fails as the value says.
-func (db database) work(until string, fails map[string]error) (calls []string) {
+// work runs the group of chores until it has been given a value.
+func (db database) work(until string, handle func(tx *streambed.Tx, value string) error) (calls []string) {
 	ctx, stop := context.WithCancel(db.t.Context())
 	defer stop()
-	err := consumer.Work(ctx, db.DB, chores, "butler", func(ctx context.Context, _ *streambed.Tx, r streambed.Record[string, string]) error {
+	err := consumer.Work(ctx, db.DB, chores, "butler", func(ctx context.Context, tx *streambed.Tx, r streambed.Record[string, string]) error {
 		calls = append(calls, fmt.Sprint(r.Value, " from offset ", r.Offset, " at attempt ", consumer.Attempt(ctx)))
 		if r.Value == until {
 			stop()
 		}
-		return fails[r.Value]
+		return handle(tx, r.Value)
 	}, &consumer.WorkOptions{Concurrency: 1})
 	expect.Error(db.t, err, context.Canceled)
 	return calls
@@ -32,20 +32,25 @@ func (db database) work(until string, fails map[string]error) (calls []string) {
 // writeWork leaves a group with a dead letter, a record that is due again an hour after the copy, two
 // that wait behind it, and later ones that are done.
 func (db database) writeWork() {
-	db.send(chores, "a=dies b=fails b=queued c=done")
-	fails := map[string]error{
-		"dies":  consumer.Permanent(errors.New("it is broken")),
-		"fails": consumer.RetryAt(copiedAt.Add(time.Hour), nil),
-	}
-	db.work("done", fails)
-	db.send(chores, "b=spilled c=last")
-	db.work("last", fails)
+	db.send(chores, "a=dies b=fails b=queued c=adds")
+	db.work("last", func(tx *streambed.Tx, value string) error {
+		switch value {
+		case "dies":
+			return consumer.Permanent(errors.New("it is broken"))
+		case "fails":
+			return consumer.RetryAt(copiedAt.Add(time.Hour), nil)
+		case "adds": // when the key is waiting already
+			return errors.Join(chores.Append(tx, "b", "spilled"), chores.Append(tx, "c", "last"))
+		}
+		return nil
+	})
 }
 
 // resumeWork returns the calls that finish the group's records, and then its dead letter.
 func (db database) resumeWork() []string {
-	calls := db.work("spilled", nil)
+	succeed := func(*streambed.Tx, string) error { return nil }
+	calls := db.work("spilled", succeed)
 	count, err := db.Redrive(db.t.Context(), "butler")
 	expect.OK(db.t, err)
-	return slices.Concat(calls, []string{fmt.Sprint(count, " redriven")}, db.work("dies", nil))
+	return slices.Concat(calls, []string{fmt.Sprint(count, " redriven")}, db.work("dies", succeed))
 }
