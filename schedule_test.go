@@ -2,6 +2,7 @@ package streambed_test
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/consumer"
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/clock"
 	"github.com/streambed/streambed/internal/ground/clock/clocktest"
@@ -303,6 +305,21 @@ func TestSchedulesFollowTheSystemClockThroughSteps(t *testing.T) {
 		machine.Step(-3 * time.Hour)
 		after(scheduleEpoch.Add(50*time.Hour).Sub(machine.Now())-time.Second, "a b")
 		after(time.Second, "a b c")
+	})
+}
+
+func TestAWorkerCanScheduleItsNextRecord(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		db := streambedtest.Open(t)
+		testdb.Write(t, db, reminderTopic, reminder{Value: "00:00"})
+		again := func(_ context.Context, tx *streambed.Tx, r streambed.Record[string, string]) error {
+			due := r.Time.Add(time.Hour)
+			return reminderTopic.Schedule(tx, "hourly", due, reminder{Value: due.Format("15:04")})
+		}
+		ctx, cancel := context.WithTimeout(t.Context(), 3*time.Hour+time.Minute)
+		defer cancel()
+		expect.Error(t, consumer.Work(ctx, db, reminderTopic, "hourly", again, nil), context.DeadlineExceeded)
+		expect.Equal(t, allValues(t, db), []string{"00:00", "01:00", "02:00", "03:00"})
 	})
 }
 
