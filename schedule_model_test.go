@@ -42,7 +42,7 @@ func TestSchedulesAgainstAModel(t *testing.T) {
 			m.waiting = map[[2]string]modelMessage{}
 			for range 60 {
 				m.step()
-				m.advance(time.Duration(1 + m.random.IntN(int(20*time.Second))))
+				m.advance(time.Duration(1 + m.random.Int64N(int64(20*time.Second))))
 			}
 			m.advance(time.Hour)
 			expect.Equal(t, len(m.waiting), 0)
