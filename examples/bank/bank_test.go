@@ -16,7 +16,9 @@ import (
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
+	"time"
 
+	"github.com/streambed/streambed/consumer"
 	"github.com/streambed/streambed/streambedtest"
 )
 
@@ -176,33 +178,30 @@ func TestTheCourierRetriesGivesUpAndResumes(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		var attempts []string
-		for round := range 3 {
-			ctx, stop := context.WithCancel(t.Context())
-			courier := Courier{DB: bank.db, Deliver: func(ctx context.Context, n Notice) error {
-				switch attempts = append(attempts, n.To); {
-				case len(attempts) == 1, n.To == "gone":
+		if got := getDeadLetters(bank); got != "[]" {
+			t.Errorf("before any delivery the dead letters are %s", got)
+		}
+		for round, want := range []string{"fine flaky flaky gone gone gone interrupted", "interrupted", ""} {
+			attempts := make(chan string, 16)
+			deliver := func(ctx context.Context, n Notice) error {
+				attempts <- n.To
+				switch {
+				case n.To == "flaky" && consumer.Attempt(ctx) == 1, n.To == "gone":
 					return errors.New("no answer")
 				case n.To == "interrupted" && round == 0:
-					stop()
+					<-ctx.Done()
 				}
 				return ctx.Err()
-			}}
-			result := make(chan error, 1)
-			go func() { result <- courier.Run(ctx) }()
-			synctest.Wait() // until the outbox is empty, or the courier has stopped
+			}
+			ctx, stop := context.WithTimeout(t.Context(), 30*time.Second) // of the bubble's clock
+			err := RunCourier(ctx, bank.db, deliver)
 			stop()
-			if err := <-result; !errors.Is(err, context.Canceled) {
-				t.Fatal(err)
+			if got := drain(attempts); got != want || !errors.Is(err, context.DeadlineExceeded) {
+				t.Errorf("run %d made the attempts %q, and ended with %v", round, got, err)
 			}
 		}
-		if got := strings.Join(attempts, " "); got != "flaky flaky gone gone gone interrupted interrupted fine" {
-			t.Errorf("the attempts were %s", got)
-		}
-		recorder := httptest.NewRecorder()
-		bank.Handler().ServeHTTP(recorder, httptest.NewRequest("GET", "/dead-letters", nil))
 		const want = `[{"notice":{"to":"gone","text":"gone: opened for gone"},"reason":"no answer"}]`
-		if got := strings.TrimSpace(recorder.Body.String()); got != want {
+		if got := getDeadLetters(bank); got != want {
 			t.Errorf("the dead letters are %s", got)
 		}
 	})

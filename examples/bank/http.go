@@ -136,11 +136,18 @@ func (b Bank) getStatement(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (b Bank) getDeadLetters(w http.ResponseWriter, r *http.Request) error {
-	letters, err := values(deadLetters.Scan(r.Context(), b.db, streambed.Position{}))
-	if err == nil {
-		reply(w, http.StatusOK, letters)
+	letters := []DeadLetter{}
+	for record, err := range deadLetters.ScanAll(r.Context(), b.db) {
+		if errors.Is(err, streambed.ErrNotFound) { // there has been none yet
+			break
+		}
+		if err != nil {
+			return err
+		}
+		letters = append(letters, deadLetterOf(record))
 	}
-	return err
+	reply(w, http.StatusOK, letters)
+	return nil
 }
 
 func values[V any](records iter.Seq2[streambed.Record[string, V], error]) ([]V, error) {

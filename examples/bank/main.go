@@ -10,14 +10,15 @@
 //	curl 127.0.0.1:8080/accounts/ada/transfers -d '{"cents": 200, "to": "bob"}'
 //	curl 127.0.0.1:8080/accounts/ada/withdrawals -d '{"cents": 1}' -H 'If-Match: "1"'   # 412
 //	curl 127.0.0.1:8080/accounts/ada/statement
-//	curl 127.0.0.1:8080/dead-letters   # bob's mail
+//	curl 127.0.0.1:8080/dead-letters   # bob's mail, after a few seconds
 //
 // The command works on its database while it runs:
 //
 //	go run ./cmd/streambed consume account-events --follow --dir data/bank
+//	go run ./cmd/streambed group redrive courier --dir data/bank
 //
 // Read account.go for the rules, bank.go for the event store and outbox.go for
-// the consumer.
+// the worker.
 package main
 
 import (
@@ -75,11 +76,10 @@ func run(ctx context.Context, listener net.Listener, dir string, deliver func(co
 		return errors.Join(err, db.Close())
 	}
 	server := &http.Server{Handler: Bank{db}.Handler(), ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second}
-	courier := Courier{DB: db, Deliver: deliver, Pause: 200 * time.Millisecond}
 
 	tasks, ctx := errgroup.WithContext(ctx)
 	tasks.Go(func() error { return except(http.ErrServerClosed, server.Serve(listener)) })
-	tasks.Go(func() error { return except(context.Canceled, courier.Run(ctx)) })
+	tasks.Go(func() error { return except(context.Canceled, RunCourier(ctx, db, deliver)) })
 	tasks.Go(func() error {
 		<-ctx.Done()
 		return server.Shutdown(context.Background())

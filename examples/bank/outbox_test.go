@@ -1,8 +1,11 @@
 package main
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
@@ -25,27 +28,45 @@ func TestAnUndecodableNoticeBecomesOneDeadLetter(t *testing.T) {
 			t.Fatal(err)
 		}
 
-		var delivered []string
-		courier := Courier{DB: db, Deliver: func(_ context.Context, n Notice) error {
-			delivered = append(delivered, n.To)
+		delivered := make(chan string, 8)
+		deliver := func(_ context.Context, n Notice) error {
+			delivered <- n.To
 			return nil
-		}}
+		}
 		for range 2 { // the second run must find nothing left
 			ctx, stop := context.WithCancel(t.Context())
 			result := make(chan error, 1)
-			go func() { result <- courier.Run(ctx) }()
+			go func() { result <- RunCourier(ctx, db, deliver) }()
 			synctest.Wait()
 			stop()
 			if err := <-result; !errors.Is(err, context.Canceled) {
 				t.Fatal(err)
 			}
 		}
-		if !slices.Equal(delivered, []string{"ada", "bob"}) {
-			t.Errorf("delivered to %v, want ada and bob", delivered)
+		if got := drain(delivered); got != "ada bob" {
+			t.Errorf("delivered to %s, want ada and bob", got)
 		}
-		letters, err := values(deadLetters.Scan(t.Context(), db, streambed.Position{}))
+		var letters []DeadLetter
+		err = json.Unmarshal([]byte(getDeadLetters(Bank{db})), &letters)
+		slices.SortFunc(letters, func(a, b DeadLetter) int { return bytes.Compare(a.Raw, b.Raw) })
 		if err != nil || len(letters) != 2 || string(letters[0].Raw) != "\x81\xa2to\x01" || !strings.Contains(letters[1].Reason, "outbox") {
 			t.Errorf("the dead letters are %q, %v; want both misfits, in MessagePack as stored", letters, err)
 		}
 	})
+}
+
+// drain returns what a channel holds, sorted, since different accounts' notices have no order.
+func drain(names chan string) string {
+	var all []string
+	for len(names) > 0 {
+		all = append(all, <-names)
+	}
+	slices.Sort(all)
+	return strings.Join(all, " ")
+}
+
+func getDeadLetters(b Bank) string {
+	recorder := httptest.NewRecorder()
+	b.Handler().ServeHTTP(recorder, httptest.NewRequest("GET", "/dead-letters", nil))
+	return strings.TrimSpace(recorder.Body.String())
 }

@@ -52,7 +52,7 @@ func TestErasure(t *testing.T) {
 	events.await(bounced)
 	bobsEvents.await(bobs)
 	s.sentMail()
-	letters := streambed.Topic[[]byte, []byte]{Name: "mail-dead-letters"}
+	letters := streambed.Topic[[]byte, []byte]{Name: "mailer-dead-letters"}
 	secrets := []string{customer, mailbox, note, cancelled.ID, bounced.ID}
 	if found, n := textsIn(t, dir, secrets...), count(t, letters.ScanAll(t.Context(), s.shop.db)); len(found) != len(secrets) || n != 1 {
 		t.Fatalf("before the erasure the files have only %q, and there are %d dead letters", found, n)

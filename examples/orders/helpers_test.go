@@ -9,12 +9,13 @@ import (
 	"iter"
 	"net/http"
 	"net/http/httptest"
+	"runtime"
 	"strings"
 	"sync"
 	"testing"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/streams"
+	"github.com/streambed/streambed/consumer"
 )
 
 const tea = `{"email":"ada@example.com","product":"tea","quantity":2}`
@@ -37,13 +38,40 @@ func count[T any](t *testing.T, all iter.Seq2[T, error]) (n int) {
 
 // A mailbox takes all mail but that for domains under ".invalid".
 type mailbox struct {
+	stopped chan error // gets the result of SendMail
+
 	mu   sync.Mutex
 	sent []Mail
 }
 
+// startMail sends mail until db is closed.
+func startMail(db *streambed.DB) *mailbox {
+	b := &mailbox{stopped: make(chan error, 1)}
+	go func() { b.stopped <- SendMail(context.Background(), db, b) }()
+	return b
+}
+
+// all returns what was sent, once every confirmation is sent or dead.
+func (b *mailbox) all(t *testing.T, db *streambed.DB) []Mail {
+	for {
+		if len(b.stopped) > 0 {
+			t.Fatal("the mail has stopped")
+		}
+		g, err := db.DescribeGroup("mailer")
+		ok(t, except(streambed.ErrNotFound, err))
+		if w := g.Work; w != nil && w.Active && g.Lag() == 0 && w.Waiting+w.Running+w.Retrying == 0 {
+			break
+		}
+		runtime.Gosched()
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.sent
+}
+
 func (b *mailbox) Send(_ context.Context, m Mail) error {
 	if strings.HasSuffix(m.To, ".invalid") {
-		return errors.New("no such address: " + m.To)
+		return consumer.Permanent(errors.New("no such address: " + m.To))
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -55,7 +83,6 @@ func (b *mailbox) Send(_ context.Context, m Mail) error {
 type service struct {
 	client
 	shop    *Shop
-	mail    *streams.App
 	mailbox *mailbox
 	stop    func()
 }
@@ -70,27 +97,23 @@ func openDir(t *testing.T, dir string) *streambed.DB {
 func serve(t *testing.T, db *streambed.DB, tables Tables) service {
 	shop, err := StartShop(t.Context(), db, tables)
 	ok(t, err)
-	box := &mailbox{}
-	mail, err := StartMail(t.Context(), db, box)
-	ok(t, err)
+	box := startMail(db)
 	serving, cancel := context.WithCancel(t.Context())
 	server := httptest.NewServer(shop.Handler(serving))
 	stop := sync.OnceFunc(func() {
 		cancel()
 		server.Close()
 		ok(t, db.Close())
+		ok(t, except(streambed.ErrClosed, <-box.stopped))
 	})
 	t.Cleanup(stop)
-	return service{client{t, server.Client(), server.URL}, shop, mail, box, stop}
+	return service{client{t, server.Client(), server.URL}, shop, box, stop}
 }
 
 // sentMail returns what this run of the service has sent, once there is no more to send.
 func (s service) sentMail() []Mail {
 	ok(s.t, s.shop.app.CatchUp(s.t.Context()))
-	ok(s.t, s.mail.CatchUp(s.t.Context()))
-	s.mailbox.mu.Lock()
-	defer s.mailbox.mu.Unlock()
-	return s.mailbox.sent
+	return s.mailbox.all(s.t, s.shop.db)
 }
 
 type client struct {

@@ -4,16 +4,16 @@ import (
 	"context"
 	"fmt"
 	"log"
-	"time"
 
 	"github.com/streambed/streambed"
-	"github.com/streambed/streambed/streams"
+	"github.com/streambed/streambed/consumer"
 )
 
 // A Mail confirms an order. Only its Body has free text, so the rest is safe in headers.
 type Mail struct{ ID, To, Subject, Body string }
 
 // A Mailer sends mail. After a crash it may be given one again, with the same ID.
+// It marks a failure that will not pass with consumer.Permanent.
 type Mailer interface {
 	Send(ctx context.Context, m Mail) error
 }
@@ -27,16 +27,13 @@ func confirmation(_ OrderKey, o Order) Mail {
 	}
 }
 
-// StartMail sends the confirmations. It is an application of its own, so that orders do not wait
-// for a slow mail server. Mail that cannot be sent goes to the topic mail-dead-letters.
-func StartMail(ctx context.Context, db *streambed.DB, mailer Mailer) (*streams.App, error) {
-	t := streams.New("mail")
-	streams.Do(streams.From(t, confirmations), func(ctx context.Context, _ OrderKey, m Mail) error {
-		ctx, cancel := context.WithTimeout(ctx, 3*time.Second) // an erasure waits for the call
-		defer cancel()
-		return mailer.Send(ctx, m)
-	})
-	return streams.Start(ctx, db, t, &streams.Options{OnFailure: streams.DeadLetter})
+// SendMail sends the confirmations, several at a time, until ctx ends. One that fails is tried
+// again for hours without holding up the others, and then goes to the topic mailer-dead-letters.
+func SendMail(ctx context.Context, db *streambed.DB, mailer Mailer) error {
+	send := func(ctx context.Context, _ *streambed.Tx, r streambed.Record[OrderKey, Mail]) error {
+		return mailer.Send(ctx, r.Value)
+	}
+	return consumer.Work(ctx, db, confirmations, "mailer", send, nil)
 }
 
 // logMailer stands in for a mail server. It leaves the address out, since no erasure reaches a log.

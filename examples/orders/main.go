@@ -51,18 +51,14 @@ func main() {
 	}
 }
 
-// run serves until ctx ends or an application fails, and then lets the requests under way finish.
+// run serves until ctx ends or a part of the service fails, and then lets the requests under way finish.
 func run(ctx context.Context, listener net.Listener, dir string, mailer Mailer) (err error) {
 	db, err := streambed.Open(dir, &streambed.Options{Logger: slog.Default()})
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, db.Close()) }() // closes the applications too
+	defer func() { err = errors.Join(err, db.Close()) }() // closes the application too
 	shop, err := StartShop(ctx, db, NewTables())
-	if err != nil {
-		return err
-	}
-	mail, err := StartMail(ctx, db, mailer)
 	if err != nil {
 		return err
 	}
@@ -70,18 +66,20 @@ func run(ctx context.Context, listener net.Listener, dir string, mailer Mailer) 
 	tasks, ctx := errgroup.WithContext(ctx)
 	server := &http.Server{Handler: shop.Handler(ctx), ReadTimeout: 10 * time.Second}
 	tasks.Go(func() error { return failure(ctx, shop.app) })
-	tasks.Go(func() error { return failure(ctx, mail) })
-	tasks.Go(func() error {
-		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			return err
-		}
-		return nil
-	})
+	tasks.Go(func() error { return except(context.Canceled, SendMail(ctx, db, mailer)) })
+	tasks.Go(func() error { return except(http.ErrServerClosed, server.Serve(listener)) })
 	tasks.Go(func() error {
 		<-ctx.Done()
 		return server.Shutdown(context.Background())
 	})
 	return tasks.Wait()
+}
+
+func except(expected, err error) error {
+	if errors.Is(err, expected) {
+		return nil
+	}
+	return err
 }
 
 // failure returns why an application has stopped, or nil once ctx ends.

@@ -46,9 +46,7 @@ func runEarlierVersion(t *testing.T, dir string) (l legacy) {
 	streams.MapValues(placed, func(key OrderKey, o oldOrder) Mail { return confirmation(key, o.upgraded()) }).To(confirmations)
 	app, err := streams.Start(ctx, db, topology, nil)
 	ok(t, err)
-	box := &mailbox{}
-	mail, err := StartMail(ctx, db, box)
-	ok(t, err)
+	box := startMail(db)
 
 	write := func(customer string, n int64, cancelled bool) Order {
 		o := oldOrder{orderID(customer, fmt.Sprint(n)), "ada@example.com", "tea", n, "", time.Unix(n, 0).UTC(), cancelled}
@@ -58,11 +56,11 @@ func runEarlierVersion(t *testing.T, dir string) (l legacy) {
 	write("ada", 1, false)
 	eves := write("eve", 100, false)
 	l.orders = []Order{write("ada", 1, true), write("ada", 2, false), write("ada", 3, false)}
-	ok(t, errors.Join(app.CatchUp(ctx), mail.CatchUp(ctx)))
-	ok(t, topic.Erase(ctx, db, OrderKey{"eve", eves.ID}))
-	if len(box.sent) != 4 {
-		t.Fatalf("the earlier version sent %+v", box.sent)
+	ok(t, app.CatchUp(ctx))
+	if sent := box.all(t, db); len(sent) != 4 {
+		t.Fatalf("the earlier version sent %+v", sent)
 	}
+	ok(t, topic.Erase(ctx, db, OrderKey{"eve", eves.ID}))
 
 	page, err := streams.ScanPage(app, index, streams.Query[Placement]{Prefix: &Placement{Customer: "ada"}, PrefixFields: 1, Reverse: true, Limit: 1})
 	ok(t, err)
@@ -118,6 +116,7 @@ func TestUpgrade(t *testing.T) {
 	release()
 	ok(t, s.shop.app.CatchUp(t.Context()))
 	s.wantSold("tea", 4)
+	s.sentMail() // Two orders' mail is otherwise sent in any order.
 	last := s.place("ada", "5", tea)
 	events.want("order", last)
 	s.wantSold("tea", 6)
