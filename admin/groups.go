@@ -36,6 +36,15 @@ var deleteGroupCall = remote.DefineAction("DeleteGroup", func(ctx context.Contex
 	return db.DeleteGroup(ctx, name)
 })
 
+// Redrive is [streambed.DB.Redrive].
+func (s *Service) Redrive(ctx context.Context, group string) (int64, error) {
+	return redriveCall.Call(ctx, s.conn(), group)
+}
+
+var redriveCall = remote.Define("Redrive", func(ctx context.Context, db *streambed.DB, group string) (int64, error) {
+	return db.Redrive(ctx, group)
+})
+
 // DeleteApplication removes a stopped application with its offsets, tables and changelogs, as
 // [streams.Reset] does. It frees the disk space as [Service.DeleteTopic] does.
 func (s *Service) DeleteApplication(ctx context.Context, name string) error {

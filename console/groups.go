@@ -6,6 +6,7 @@ import (
 
 	"github.com/streambed/streambed/admin"
 	"github.com/streambed/streambed/internal/doors/jsonview"
+	"github.com/streambed/streambed/internal/ground/render"
 )
 
 // A groupSummary is a group without the list of its partitions, and with its lag over time.
@@ -19,10 +20,17 @@ type groupSummary struct {
 	Lost    int64    `json:"lost"`
 	Growth  *float64 `json:"lagGrowthPerSecond"`
 	History series   `json:"lagHistory"`
+	// Work is set for a work group.
+	Work *jsonview.Work `json:"work,omitempty"`
 }
 
 // Chart draws the lag.
 func (g groupSummary) Chart() chart { return newChart(g.History.points()) }
+
+// RedriveCommand is the command line that drives a work group's dead letters again.
+func (g groupSummary) RedriveCommand() string {
+	return render.Command("group redrive", []string{g.Name})
+}
 
 // Trend says in words where the lag is going.
 func (g groupSummary) Trend() string {
@@ -50,6 +58,7 @@ func summariseGroup(g admin.Group, past samples, now time.Time) groupSummary {
 		Lag:     lag,
 		Growth:  past.lag[g.Name].rate(now, lag),
 		History: past.lag[g.Name].with(now, lag),
+		Work:    jsonview.WorkOf(g.Work),
 	}
 	for _, p := range g.Partitions {
 		s.Topics = append(s.Topics, p.Topic)

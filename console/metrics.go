@@ -57,6 +57,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	}
 	for _, g := range c.stats.Groups {
 		collectGroup(out, g)
+		collectWork(out, g)
 	}
 	for _, a := range c.applications {
 		collectApplication(out, a)

@@ -52,6 +52,9 @@ func (c *consumeRun) checkGroup(ctx context.Context, service *admin.Service) err
 	if err = cmp.Or(err, refuseAppGroup(g, "which would skip what is printed; use another name")); err != nil {
 		return err
 	}
+	if g.Work != nil {
+		return fmt.Errorf("group %s is a work group, whose handler would skip what is printed; use another name", oneLine(g.Name))
+	}
 	if endsInMidLine(c.stdout) {
 		return errors.New("the output file ends in the middle of a line, which the first record would join; remove that line, or end it")
 	}

@@ -19,8 +19,8 @@ import (
 )
 
 func groupCommand(c *cli) *cobra.Command {
-	return commandGroup("group", "List, describe, reset and delete consumer groups",
-		groupListCommand(c), groupDescribeCommand(c), groupResetCommand(c), groupDeleteCommand(c))
+	return commandGroup("group", "List, describe, reset and delete groups, and drive dead letters again",
+		groupListCommand(c), groupDescribeCommand(c), groupResetCommand(c), groupRedriveCommand(c), groupDeleteCommand(c))
 }
 
 // A groupView is a group as --json prints it.
@@ -33,6 +33,8 @@ type groupView struct {
 	Topics     []string            `json:"topics"`
 	Lag        int64               `json:"lag"`
 	Partitions []jsonview.Progress `json:"partitions"`
+	// Work is set for a work group.
+	Work *jsonview.Work `json:"work,omitempty"`
 	// Steps are those of a running application. Only 'group describe' has them.
 	Steps []admin.Step `json:"steps,omitempty"`
 }
@@ -45,6 +47,7 @@ func newGroupView(g admin.Group) groupView {
 		Topics:     slices.Compact(mapped(g.Partitions, func(p streambed.GroupPartition) string { return p.Topic })),
 		Lag:        g.Lag(),
 		Partitions: mapped(g.Partitions, jsonview.ProgressOf),
+		Work:       jsonview.WorkOf(g.Work),
 	}
 }
 
@@ -107,9 +110,12 @@ func printGroups(w io.Writer, groups []groupView) error {
 	g := newGrid(w, "GROUP", "LAG", "TOPICS", "NOTES")
 	for _, v := range groups {
 		note := ""
-		if v.App != "" {
+		switch {
+		case v.App != "":
 			note = "application"
-		} else if len(v.Members) > 0 {
+		case v.Work != nil:
+			note = workNote(v.Work)
+		case len(v.Members) > 0:
 			note = counted(len(v.Members), "member")
 		}
 		g.row(v.Name, itoa(v.Lag), strings.Join(v.Topics, ", "), note)
@@ -123,6 +129,8 @@ func groupDescribeCommand(c *cli) *cobra.Command {
 		Short: "Show how far a group has come in each partition",
 		Long: `Show how far a group has come in each partition. COMMITTED is the next offset that it reads.
 LOST counts the offsets that retention or a trim removed before it had committed them.
+
+For a work group it begins with how many records are waiting, running, retrying and dead.
 
 For a running streams application it also lists the steps. WATERMARK is the time up to which a step takes its
 input as complete, and HELD BY the partition that keeps it from rising. Final results wait for the watermark.`,
@@ -144,6 +152,9 @@ input as complete, and HELD BY the partition that keeps it from rising. Final re
 			}
 			if *asJSON {
 				return printJSON(c.stdout, view)
+			}
+			if err := c.printWork(view.Name, view.Work); err != nil {
+				return err
 			}
 			if err := printProgress(c.stdout, view.Partitions); err != nil {
 				return err
@@ -267,6 +278,14 @@ func (c *cli) confirmReset(ctx context.Context, service *admin.Service, r *group
 		return refuseAppGroup(g, "whose tables would count "+counted(again, "offset")+" twice\n"+
 			"It can only move forward. To start it afresh, delete the group with --force")
 	}
+	if g.Work != nil { // Records after its offsets may be done, so the counts above do not hold.
+		var left int64
+		for _, to := range ranges {
+			left += to.To - to.From
+		}
+		return c.confirm(ctx, "make work group %s handle the last %s of topic %s, done or not, and skip all before",
+			r.group, counted(left, "offset"), r.topic)
+	}
 	return c.confirm(ctx, "make group %s read %s of topic %s again and skip %d", r.group, counted(again, "offset"), r.topic, skipped)
 }
 
@@ -306,6 +325,9 @@ func (c *cli) deleteGroup(ctx context.Context, name string, force bool) error {
 		g, err = service.Group(ctx, name)
 		if err = cmp.Or(err, refuseGroupInUse(g)); err != nil {
 			return err
+		}
+		if w := g.Work; w != nil {
+			return c.confirm(ctx, "delete work group %s, which has yet to finish %s of %s", name, counted(w.Waiting+w.Retrying, "record"), w.Topic)
 		}
 		if g.Application == "" {
 			topics := strings.Join(newGroupView(g).Topics, ", ")

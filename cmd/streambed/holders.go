@@ -17,8 +17,8 @@ func (c *cli) heldBack(holders []jsonview.Holder) (lines []string) {
 		}
 		since := time.UnixMilli(h.SinceMillis).UTC().Format(time.RFC3339)
 		lines = append(lines,
-			fmt.Sprintf("Compaction of topic %s waits for %s %s, which has yet to read %s (about %s), the oldest from %s.",
-				h.Topic, h.Kind, oneLine(h.Name), counted(h.Offsets, "offset"), render.Size(h.Bytes), since))
+			fmt.Sprintf("%s of topic %s waits for %s %s, which has yet to read %s (about %s), the oldest from %s.",
+				h.Delays(), h.Topic, h.Kind, oneLine(h.Name), counted(h.Offsets, "offset"), render.Size(h.Bytes), since))
 		if !h.Running {
 			lines = append(lines, "Run it again or, if it is gone for good, remove it with: "+c.suggest("group delete", []string{h.Name}, "--force"))
 		}
