@@ -104,6 +104,11 @@ func TestRecordsFromElsewhereAreSampled(t *testing.T) {
 	expect.ErrorText(t, errorOf(sampled(`{"id":"a"}`).Write(shapeOf(order, false))), "fits none")
 	expect.OK(t, errorOf(sampled("\x0a\x01a\x10\x05").Write(shapeOf(order, true))))
 	expect.ErrorText(t, errorOf(sampled("\x10\x05\x0a\x01a").Write(shapeOf(order, true))), "it would write the key")
+
+	// A reader of a field that the recorded message has, and that no record has set yet.
+	mixed := sampled("\x10\x05")
+	mixed.Shape, mixed.Mixed = written(order, false).Shape, true
+	expect.OK(t, mixed.Read(shapeOf("Order: string id 1", false)))
 }
 
 func TestAnUpgradeConvertsOldMessages(t *testing.T) {

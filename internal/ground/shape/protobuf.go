@@ -40,11 +40,12 @@ func (c versionCheck) fitsMessage(have version, t Type) error {
 	if have.Key && c.use != reading {
 		return c.fitsSampledKeys()
 	}
-	return c.fitsSampledMessages(&t[0])
+	return c.fitsSampledMessages(have, t)
 }
 
-// fitsSampledMessages refuses a message that would read all of the sample as empty.
-func (c versionCheck) fitsSampledMessages(message *Node) error {
+// fitsSampledMessages refuses a message that would read all of the sample as empty. A field
+// of a recorded message counts as known, since t has been found to fit those.
+func (c versionCheck) fitsSampledMessages(have version, t Type) error {
 	readable, undecodable := c.readable()
 	if len(readable) == 0 && undecodable != nil && c.use != reading {
 		return c.fitsNone(undecodable)
@@ -53,13 +54,14 @@ func (c versionCheck) fitsSampledMessages(message *Node) error {
 	for _, record := range readable {
 		numbers, _ := c.want.decoder.DecodeUntyped(record.Bytes).([]int32)
 		for _, number := range numbers {
-			if message.numbered(number) != nil || message.reserves(number) {
+			knows := func(t Type) bool { return t[0].numbered(number) != nil || t[0].reserves(number) }
+			if knows(t) || slices.ContainsFunc(have.Types, knows) {
 				return nil
 			}
 			problem = fmt.Errorf("it has none of their fields, such as number %d", number)
 		}
 	}
-	if problem == nil || len(message.Fields) == 0 {
+	if problem == nil || len(t[0].Fields) == 0 {
 		return nil
 	}
 	return c.fitsNone(problem)
