@@ -21,7 +21,6 @@ type (
 )
 
 var (
-	results = textTopic{Name: "results"}
 	letters = textTopic{Name: "g-dead-letters"}
 
 	errDown = errors.New("the server is down")

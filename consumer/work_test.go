@@ -13,6 +13,9 @@ import (
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/consumer"
 	"github.com/streambed/streambed/internal/ground/expect"
+	"github.com/streambed/streambed/internal/ground/store"
+	"github.com/streambed/streambed/internal/ground/store/disktest"
+	"github.com/streambed/streambed/internal/suites/testdb"
 	"github.com/streambed/streambed/streambedtest"
 )
 
@@ -285,4 +288,22 @@ func TestWorkRefusesMistakes(t *testing.T) {
 		expect.Error(t, <-w.ended, streambed.ErrInvalid, "Backoff panicked")
 		wantFigures(t, db, figures{waiting: 1})
 	})
+}
+
+func TestARecordIsInTheFiguresUntilItsOutcomeCanBeRead(t *testing.T) {
+	db := testdb.Healthy(t, store.Options{FS: disktest.New()})
+	go func() {
+		_ = consumer.Work(t.Context(), db, events(0), "g", failing("a", consumer.Permanent(errDown)), nil)
+	}()
+	for dead := range int64(50) {
+		send(t, db, message{Key: "a", Value: "a"})
+		for {
+			info, err := db.DescribeGroup("g")
+			if s := info.Work; err == nil && s != nil && s.Waiting+s.Running+s.Retrying == 0 {
+				expect.Equal(t, s.Dead, dead+1)
+				break
+			}
+			runtime.Gosched()
+		}
+	}
 }

@@ -196,15 +196,15 @@ func (w *worker) postpone(t *task, failures int64, due time.Time) error {
 	return err
 }
 
+// acknowledgement leaves the record in the figures until what was committed with it can be read.
 func (t *task) acknowledgement() store.Op {
-	return t.edit(func(w *store.Writer) {
-		w.Delete(t.partition.entryKey(t.offset))
-		t.partition.input.count(t.retry, -1)
-	})
+	op := t.edit(func(w *store.Writer) { w.Delete(t.partition.entryKey(t.offset)) })
+	op.OnPublish = func() { t.partition.input.count(t.retry, -1) }
+	return op
 }
 
 // edit returns the op that replaces or removes a task's entry. That of a redriven letter may have gone with its topic.
-func (t *task) edit(write func(*store.Writer)) store.Op {
+func (t *task) edit(write func(*store.Writer)) store.Funcs {
 	p := t.partition
 	return store.Funcs{
 		OnCheck: func(*store.Writer) error { return p.dispatcher.source.topic.Err() },

@@ -15,7 +15,7 @@ type input struct {
 	isLetters  bool
 	partitions []*partition // only the dispatcher uses it
 
-	// These count the entries, and those of them that are not untried. They change under the commit lock.
+	// These count the entries, and those of them that are not untried.
 	entries, retries atomic.Int64
 }
 

@@ -39,33 +39,52 @@ func (c *census) take() error {
 	s.Active = c.groups.IsWorking(c.group)
 	w := c.worker(c.group)
 	c.live = w != nil && w.counted.Load()
-	var failures []error
-	for _, name := range []string{s.Topic, s.DeadLetters} {
-		if t, err := c.log.Topic(name); err == nil {
-			for i, bounds := range c.log.Cut(t)[0] {
-				failures = append(failures, c.addPartition(t, i, bounds))
-			}
-		}
-	}
+	err := c.addTopic(s.Topic)
 	if c.live {
-		c.addWorker(w)
+		// A record may become a dead letter meanwhile, or stop being one. Either way it must be counted.
+		before := w.count()
+		err = errors.Join(err, c.addTopic(s.DeadLetters))
+		after := w.count()
+		if before.entries > after.entries {
+			after = before
+		}
+		c.addCounts(after)
+	} else {
+		err = errors.Join(err, c.addTopic(s.DeadLetters))
 	}
 	if c.oldest != never {
 		s.OldestAge = max(c.clock.Now().Sub(clock.Time(c.oldest)), 0)
 	}
-	return errors.Join(failures...)
+	return err
 }
 
-func (c *census) addWorker(w *worker) {
-	var entries, retries int64
+// counts are a worker's, over all its inputs.
+type counts struct{ entries, retries, runningFirst, runningAgain int64 }
+
+func (w *worker) count() counts {
+	n := counts{runningFirst: w.runningFirst.Load(), runningAgain: w.runningAgain.Load()}
 	for _, in := range w.inputs() {
-		entries += in.entries.Load()
-		retries += in.retries.Load()
+		n.entries += in.entries.Load()
+		n.retries += in.retries.Load()
 	}
-	first, again := w.runningFirst.Load(), w.runningAgain.Load()
-	c.stats.Running = first + again
-	c.stats.Retrying = max(retries-again, 0)
-	c.stats.Waiting += max(entries-retries-first, 0)
+	return n
+}
+
+func (c *census) addCounts(n counts) {
+	c.stats.Running = n.runningFirst + n.runningAgain
+	c.stats.Retrying = max(n.retries-n.runningAgain, 0)
+	c.stats.Waiting += max(n.entries-c.stats.Running-c.stats.Retrying, 0)
+}
+
+func (c *census) addTopic(name string) error {
+	t, err := c.log.Topic(name)
+	if err != nil {
+		return nil //nolint:nilerr // there is no such topic yet
+	}
+	for i, bounds := range c.log.Cut(t)[0] {
+		err = errors.Join(err, c.addPartition(t, i, bounds))
+	}
+	return err
 }
 
 func (c *census) addPartition(t *topiclog.Topic, index int, bounds log.Bounds) error {
