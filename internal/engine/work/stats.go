@@ -15,12 +15,25 @@ func (ws *Workers) Stats(name string) (*log.WorkStats, error) {
 	if !isWork {
 		return nil, nil
 	}
-	c := census{Workers: ws, group: name, stats: log.WorkStats{Topic: topic, DeadLetters: LettersName(name)}, oldest: never}
-	// A damaged database is when the figures are wanted most, so it gets those that can be had.
-	if err := c.take(); err != nil && !errors.Is(err, errs.Corrupt) && !errors.Is(err, errs.NotFound) {
-		return nil, err
+	for {
+		stats := log.WorkStats{Topic: topic, DeadLetters: LettersName(name), Active: ws.groups.IsWorking(name)}
+		c := census{Workers: ws, group: name, stats: stats, oldest: never, live: ws.counting(name)}
+		// A damaged database is when the figures are wanted most, so it gets those that can be had.
+		if err := c.take(); err != nil && !errors.Is(err, errs.Corrupt) && !errors.Is(err, errs.NotFound) {
+			return nil, err
+		}
+		if c.live != nil || ws.counting(name) == nil { // or else a worker has begun to change the entries
+			return &c.stats, nil
+		}
 	}
-	return &c.stats, nil
+}
+
+// counting returns a group's worker if that has the counts of its entries.
+func (ws *Workers) counting(name string) *worker {
+	if w := ws.worker(name); w != nil && w.counted.Load() {
+		return w
+	}
+	return nil
 }
 
 // A census works out the figures of one group.
@@ -30,17 +43,14 @@ type census struct {
 	stats  log.WorkStats
 	oldest int64 // the earliest arrival so far
 	finder finder
-	// live says that a worker has the counts of the entries, so that they need not be read.
-	live bool
+	// live is nil unless a worker has the counts of the entries, so that they need not be read.
+	live *worker
 }
 
 func (c *census) take() error {
 	s := &c.stats
-	s.Active = c.groups.IsWorking(c.group)
-	w := c.worker(c.group)
-	c.live = w != nil && w.counted.Load()
 	err := c.addTopic(s.Topic)
-	if c.live {
+	if w := c.live; w != nil {
 		// A record may become a dead letter meanwhile, or stop being one. Either way it must be counted.
 		before := w.count()
 		err = errors.Join(err, c.addTopic(s.DeadLetters))
@@ -127,7 +137,7 @@ func (c *census) addEntries(l *ledger, from, to int64) error {
 		}
 		c.oldest = min(c.oldest, record.Arrival)
 		switch {
-		case c.live:
+		case c.live != nil:
 			return errEnough
 		case e.retry == untried:
 			c.stats.Waiting++
