@@ -72,10 +72,14 @@ func ExamplePermanent() {
 		log.Fatal(err)
 	}
 
-	// The worker ends when the database closes.
-	go consumer.Work(ctx, db, mails, "mailer", func(context.Context, *streambed.Tx, streambed.Record[string, string]) error {
+	send := func(context.Context, *streambed.Tx, streambed.Record[string, string]) error {
 		return consumer.Permanent(errors.New("there is no such address"))
-	}, nil)
+	}
+	go func() {
+		if err := consumer.Work(ctx, db, mails, "mailer", send, nil); !errors.Is(err, streambed.ErrClosed) {
+			log.Print(err)
+		}
+	}()
 
 	for letter, err := range db.Follow(ctx, streambed.Seq{}, "mailer-dead-letters") {
 		if err != nil {

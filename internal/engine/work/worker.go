@@ -107,7 +107,7 @@ func (ws *Workers) Run(ctx context.Context, job Job) error {
 	topic, err := w.begin(ctx)
 	if topic == nil {
 		if ctx.Err() != nil {
-			return nil //nolint:nilerr // it was stopped
+			return nil // it was stopped
 		}
 		return err
 	}
