@@ -95,7 +95,9 @@ func scheduleStats(t *testing.T, db *streambed.DB, topic string) streambed.Sched
 	return streambed.ScheduleStats{}
 }
 
-func (s *scheduleTest) stats() streambed.ScheduleStats { return scheduleStats(s.T, s.db, reminderTopic.Name) }
+func (s *scheduleTest) stats() streambed.ScheduleStats {
+	return scheduleStats(s.T, s.db, reminderTopic.Name)
+}
 
 func TestAScheduledMessageIsAppendedOnceWhenItIsDue(t *testing.T) {
 	s := newScheduleTest(t)
