@@ -101,10 +101,10 @@ func (db *DB) start(cleanInBackground bool) (err error) {
 	if db.scheduler, err = schedule.Open(db.store, db.log, db.clock, db.logger); err != nil {
 		return err
 	}
+	db.workers = work.New(db.store, db.log, db.groups, db.clock, db.logger)
 	if db.cleaner, err = cleaner.Start(db.store, db.log, db.groups, db.tracker, db.logger, cleanInBackground); err != nil {
 		return err
 	}
-	db.workers = work.New(db.store, db.log, db.groups, db.clock, db.logger)
 	db.cleaner.OnRemoval(db.workers.Removed)
 	db.eraser = erasure.Open(db.store, db.log, db.cleaner, db.scheduler, db.logger)
 	db.scheduler.Start()

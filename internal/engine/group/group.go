@@ -17,6 +17,8 @@ const maxNameLen = 249
 type Groups struct {
 	store        *store.Store
 	applications Applications
+	// redrivenFrom is set by package work, before the cleaner starts: see HoldLetters.
+	redrivenFrom func(t *topiclog.Topic, partition int) int64
 
 	// These are under the store's publish lock, so they show only what is durable.
 	offsets    map[string]map[partitionID]storedOffset      // by group

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"maps"
-	"math"
 	"slices"
 	"strings"
 
@@ -162,9 +161,9 @@ func (g *Groups) SetHolding(ctx context.Context, name string, h Holding) error {
 // HeldFrom returns the offset in a partition from which some group holds the records, or
 // math.MaxInt64.
 func (g *Groups) HeldFrom(t *topiclog.Topic, partition int) int64 {
+	from := g.lettersHeldFrom(t, partition)
 	g.store.RLock()
 	defer g.store.RUnlock()
-	from := int64(math.MaxInt64)
 	for _, name := range g.holdersOf(t) {
 		if slices.Contains(g.holdings.byGroup[name].Whole, t.Name()) {
 			return 0

@@ -84,15 +84,28 @@ func (g *Groups) WorkTopic(name string) (topic string, isWork bool) {
 
 // RetainedFrom is HeldFrom for the work groups alone.
 func (g *Groups) RetainedFrom(t *topiclog.Topic, partition int) int64 {
+	from := g.lettersHeldFrom(t, partition)
 	g.store.RLock()
 	defer g.store.RUnlock()
-	from := int64(math.MaxInt64)
 	for name := range g.holdings.byTopic[t.Name()] {
 		if g.holdings.byGroup[name].Kind == Work {
 			from = min(from, g.offsets[name][partitionID{t.ID(), partition}].next)
 		}
 	}
 	return from
+}
+
+// HoldLetters has dead letters held from the offset that a function returns: that of the oldest which
+// its group has yet to handle again. A group has no offsets in that topic.
+func (g *Groups) HoldLetters(from func(t *topiclog.Topic, partition int) int64) {
+	g.redrivenFrom = from
+}
+
+func (g *Groups) lettersHeldFrom(t *topiclog.Topic, partition int) int64 {
+	if g.redrivenFrom == nil {
+		return math.MaxInt64
+	}
+	return g.redrivenFrom(t, partition)
 }
 
 // workAt returns the prefixes of a work group's keys in the partitions of some offsets. Any other group has none.

@@ -110,7 +110,7 @@ func (w *worker) attempt(ctx context.Context, t *task) (err error) {
 		case err == nil || errors.Is(err, errs.Conflict):
 			return w.errTimeout
 		}
-		return fmt.Errorf("%w: %w", w.errTimeout, err)
+		return fmt.Errorf("%w: %s", w.errTimeout, err.Error()) // its verdict has come too late to count
 	})
 }
 

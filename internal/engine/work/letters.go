@@ -3,6 +3,7 @@ package work
 import (
 	"context"
 	"errors"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -182,6 +183,31 @@ func (ws *Workers) Redrive(ctx context.Context, name string) (count int64, _ err
 		w.changed.Notify()
 	}
 	return count, nil
+}
+
+// redrivenFrom returns the offset of the oldest letter that has been redriven and not acknowledged, or math.MaxInt64.
+// If that cannot be read, all are held.
+func (ws *Workers) redrivenFrom(t *topiclog.Topic, partition int) int64 {
+	name, isLetters := strings.CutSuffix(t.Name(), LettersName(""))
+	if !isLetters {
+		return math.MaxInt64
+	}
+	l := newLedger(ws.store, name, t, partition)
+	bounds, boundsErr := t.Bounds(partition)
+	end, endErr := l.offset(partRedriven)
+	position, positionErr := l.offset(partPosition)
+	oldest := max(position, bounds.Start)
+	scanErr := l.scan(bounds.Start, position, func(e entry) error {
+		oldest = e.offset
+		return errEnough
+	})
+	switch {
+	case errors.Join(boundsErr, endErr, positionErr, scanErr) != nil:
+		return 0
+	case oldest >= end:
+		return math.MaxInt64
+	}
+	return oldest
 }
 
 // OriginsPrefix begins the keys that say which groups have worked on a topic. A topic's name,

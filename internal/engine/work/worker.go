@@ -32,7 +32,9 @@ type Workers struct {
 
 // New returns the work groups of a database, none of which runs yet.
 func New(s *store.Store, l *topiclog.Log, groups *group.Groups, c clock.Clock, logger *slog.Logger) *Workers {
-	return &Workers{store: s, log: l, groups: groups, clock: c, logger: logger, redriving: make(chan struct{}, 1)}
+	ws := &Workers{store: s, log: l, groups: groups, clock: c, logger: logger, redriving: make(chan struct{}, 1)}
+	groups.HoldLetters(ws.redrivenFrom)
+	return ws
 }
 
 // A Handler handles a record of a topic. It must not change or keep the record.
