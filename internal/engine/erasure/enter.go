@@ -125,7 +125,8 @@ func (p *plan) enterStore(e entry, keys *keySet, reason string) string {
 	if reason != "" {
 		p.miss(app.place(trail.Store), reason)
 	}
-	if changelogReason = cmp.Or(reason, changelogReason); changelog != nil && changelogReason != "" {
+	changelogReason = cmp.Or(reason, changelogReason)
+	if changelog != nil && changelogReason != "" {
 		p.missTopic(changelog, changelogReason)
 	}
 	return reason

@@ -139,7 +139,8 @@ func (d *delivery) preload(due []topicEntry) {
 			continue // it may just have been replaced, and Check will tell
 		}
 		d.loaded[e.position] = m
-		if size += m.Size(); size >= maxDeliveryBytes {
+		size += m.Size()
+		if size >= maxDeliveryBytes {
 			return
 		}
 	}
@@ -177,7 +178,8 @@ func (d *delivery) Check(w *store.Writer) error {
 			return err
 		}
 		d.take(w, e, &m, err)
-		if size += m.Size(); size >= maxDeliveryBytes {
+		size += m.Size()
+		if size >= maxDeliveryBytes {
 			break
 		}
 	}

@@ -36,7 +36,8 @@ type Watermarks [2]int64
 // StoredWatermarks returns those of a clock, given what its store has in layout.PartClock.
 func StoredWatermarks(stored []byte) (w Watermarks, err error) {
 	var largest int64
-	if stored, err = layout.CutInts(stored, &largest); len(stored) == 0 {
+	stored, err = layout.CutInts(stored, &largest)
+	if len(stored) == 0 {
 		return Watermarks{largest, largest}, err // format 1
 	}
 	_, err = layout.CutInts(stored, &w[0], &w[1])

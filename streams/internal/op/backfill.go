@@ -62,7 +62,8 @@ func (w *Walk) From(src store.Source, lower []byte, more func() bool) (next []by
 				return false
 			}
 		}
-		if failure = w.give(key, row); failure != nil {
+		failure = w.give(key, row)
+		if failure != nil {
 			return false
 		}
 		last, stopping = key, !more() || stopping

@@ -70,7 +70,7 @@ func (a *App) openForQueries(stores ...*Node) {
 // holdsUpBelow reports whether a change to a step's rows would miss some step that is waiting for a backfill.
 func (x *executor) holdsUpBelow(n *Node) bool {
 	below := linksOf(x.app.nodes).below(setOf(n))
-	if r := x.app.replay; r != nil && len(below.without(r.heldUp)) < len(below) {
+	if r := x.app.replay; r != nil && r.heldUp.has(func(held *Node) bool { return below[held] }) {
 		return true
 	}
 	return slices.ContainsFunc(x.fillers, func(f *filler) bool { return f.holdsInput && below[f.node] })

@@ -139,21 +139,13 @@ func (x *executor) retract(r *erasure.Retraction) (followed bool, _ error) {
 		}
 		followed = followed && tableFollowed && (had[n] == 0 || !x.holdsUpBelow(n))
 		// A join by foreign key notes what each left row refers to, even if that gives no row.
-		spared[n] = kept > 0 || n.Store.Kind == layout.KindForeignKeyJoin && spared[keeperOf(n.Inputs[0])]
+		spared[n] = kept > 0 || n.Store.Kind == layout.KindForeignKeyJoin && spared[n.Inputs[0].keeper()]
 		if x.section.shows(n) {
 			r.Removed[n.Store.Name] = max(had[n]-kept, 0)
 			r.Spared[n.Store.Name] = spared[n]
 		}
 	}
 	return followed, nil
-}
-
-// keeperOf returns the step that stores the rows which a table is made from.
-func keeperOf(table *Node) *Node {
-	for table.Store == nil {
-		table = table.Inputs[0]
-	}
-	return table
 }
 
 // retractRows commits, so that the rows of the next table are all stored. A step that fails on a

@@ -200,7 +200,8 @@ func queuedKey(record []byte) ([]byte, error) {
 	var length int64
 	for range 4 {
 		var size int
-		if length, size = binary.Varint(record); size <= 0 {
+		length, size = binary.Varint(record)
+		if size <= 0 {
 			return nil, errKey
 		}
 		record = record[size:]
