@@ -13,7 +13,7 @@ import (
 
 // Schedule has a message appended to the topic, exactly once, when the database's clock reaches due. If that
 // time has passed, or passes while the database is closed, it is appended as soon as can be. Messages are
-// appended in the order of their due times, which are kept to the millisecond, and then as they were scheduled.
+// appended in the order of their due times, and then as they were scheduled.
 //
 // The id names the message within the topic, in 1 to 1,024 bytes. It replaces a message of that id
 // which has not been appended when the transaction commits.
@@ -38,11 +38,10 @@ func (tx *Tx) schedule(topic *topiclog.Topic, writer *typed.Spec, id string, due
 	if due.IsZero() {
 		return errs.New(errs.Invalid, "topic %s: the due time of a scheduled message is zero; set it, or use Append", topic.Name())
 	}
-	millis, err := typed.Millis(due)
-	if err != nil {
+	if _, err := typed.Millis(due); err != nil {
 		return errs.New(errs.Invalid, "topic %s: a scheduled message cannot be due then: %w", topic.Name(), err)
 	}
-	return tx.engine().Schedule(topic, &writer.Declaration, id, millis, m, size)
+	return tx.engine().Schedule(topic, &writer.Declaration, id, due, m, size)
 }
 
 // Unschedule removes the message that [Topic.Schedule] was given with this id. It does nothing if

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -118,6 +119,33 @@ func TestAScheduledMessageIsAppendedOnceWhenItIsDue(t *testing.T) {
 	s.clock.Advance(1)
 	s.expectValues("a b c")
 	expect.Equal(t, s.stats(), streambed.ScheduleStats{})
+}
+
+func TestAMessageComesAtItsNanosecond(t *testing.T) {
+	s := newScheduleTest(t)
+	s.clock.Advance(300 * time.Microsecond)
+	s.schedule("b", time.Second+2, reminder{Value: "b"})
+	s.schedule("a", time.Second+1, reminder{Value: "a"})
+	s.clock.Advance(time.Second)
+	s.expectValues("")
+	s.clock.Advance(1)
+	s.expectValues("a")
+	s.clock.Advance(1)
+	s.expectValues("a b")
+}
+
+func TestAdvanceAppendsAMessageAsSoonAsItsCommitIsVisible(t *testing.T) {
+	s := newScheduleTest(t)
+	for range 300 {
+		var scheduling sync.WaitGroup
+		scheduling.Go(func() { s.schedule("id", time.Hour, reminder{}) })
+		for s.stats().Waiting == 0 {
+			runtime.Gosched()
+		}
+		s.clock.Advance(time.Hour)
+		expect.Equal(t, s.stats().Waiting, 0)
+		scheduling.Wait()
+	}
 }
 
 func TestAScheduledMessageKeepsAllItsFields(t *testing.T) {

@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"time"
+
 	"github.com/streambed/streambed/internal/engine/schedule"
 	"github.com/streambed/streambed/internal/engine/topiclog"
 )
@@ -8,8 +10,8 @@ import (
 // Scheduler returns what keeps messages until they are due.
 func (db *DB) Scheduler() *schedule.Scheduler { return db.scheduler }
 
-// Schedule has a message that takes about size bytes appended to a topic at a time in Unix milliseconds.
-func (tx *Tx) Schedule(t *topiclog.Topic, writer *topiclog.Declaration, id string, due int64, m *schedule.Message, size int) error {
+// Schedule has a message that takes about size bytes appended to a topic when it is due.
+func (tx *Tx) Schedule(t *topiclog.Topic, writer *topiclog.Declaration, id string, due time.Time, m *schedule.Message, size int) error {
 	if err := tx.grow(len(id) + size); err != nil {
 		return err
 	}
@@ -31,14 +33,8 @@ func (tx *Tx) Unschedule(t *topiclog.Topic, id string) error {
 
 func (tx *Tx) scheduleChanges() *schedule.Changes {
 	if tx.scheduled == nil {
-		scheduler := tx.db.scheduler
-		tx.scheduled = scheduler.NewChanges()
+		tx.scheduled = tx.db.scheduler.NewChanges()
 		tx.Add(tx.scheduled)
-		tx.OnOutcome(func(err error) {
-			if err == nil {
-				scheduler.SetTimer()
-			}
-		})
 	}
 	return tx.scheduled
 }

@@ -76,7 +76,11 @@ func (db *DB) Update(ctx context.Context, build func(*Tx) error) (err error) {
 	for _, a := range tx.appends {
 		a.Seal()
 	}
-	outcome = db.store.Commit(ctx, tx.ops...)
+	commit := db.store.Commit
+	if tx.scheduled != nil {
+		commit = db.scheduler.Commit
+	}
+	outcome = commit(ctx, tx.ops...)
 	if outcome == nil {
 		db.updates.noteCommitted()
 	}

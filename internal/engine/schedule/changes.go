@@ -2,6 +2,7 @@ package schedule
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
@@ -15,7 +16,7 @@ const (
 )
 
 // Changes is the op that has all that one transaction schedules and unschedules. A commit can
-// have only one. Call [Scheduler.SetTimer] once it is committed. It is not safe for concurrent use.
+// have only one. Commit it with [Scheduler.Commit]. It is not safe for concurrent use.
 type Changes struct {
 	edits
 	changes []change
@@ -49,10 +50,10 @@ func (s *Scheduler) NewChanges() *Changes {
 	return &Changes{edits: edits{scheduler: s}, byName: map[name]int{}}
 }
 
-// Schedule has m appended to t at a time in Unix milliseconds, in place of any message with that id. It copies m.
-func (c *Changes) Schedule(t *topiclog.Topic, id string, due int64, m *Message) error {
+// Schedule has m appended to t when it is due, in place of any message with that id. It copies m.
+func (c *Changes) Schedule(t *topiclog.Topic, id string, due time.Time, m *Message) error {
 	c.calls++
-	return c.add(change{name: name{t, id}, at: position{due: due, index: c.calls}, body: m.encodeBody()})
+	return c.add(change{name: name{t, id}, at: position{due: instantOf(due), index: c.calls}, body: m.encodeBody()})
 }
 
 // Unschedule removes t's message with that id, if there is one.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math"
 	"slices"
 
 	"github.com/streambed/streambed/internal/engine/topiclog"
@@ -27,7 +28,7 @@ func (s *Scheduler) catchUp(ctx context.Context) error {
 		if err := cmp.Or(ctx.Err(), s.ctx.Err(), s.unblock(ctx)); err != nil {
 			return err
 		}
-		d := &delivery{edits: edits{scheduler: s}, now: s.clock.Now().UnixMilli(), loaded: map[position]Message{}}
+		d := &delivery{edits: edits{scheduler: s}, now: instantOf(s.clock.Now()), loaded: map[position]Message{}}
 		due := s.dueEntries(d.now)
 		if len(due) == 0 {
 			// A commit that is not yet visible may have removed some. Wait, or the timer would be set for them.
@@ -45,7 +46,7 @@ func (s *Scheduler) catchUp(ctx context.Context) error {
 	}
 }
 
-func (s *Scheduler) awaitRemovals(ctx context.Context, now int64) error {
+func (s *Scheduler) awaitRemovals(ctx context.Context, now instant) error {
 	if !s.looksDue(now) {
 		return nil
 	}
@@ -57,11 +58,11 @@ func (s *Scheduler) awaitRemovals(ctx context.Context, now int64) error {
 }
 
 // looksDue reports whether a message is due in the visible state.
-func (s *Scheduler) looksDue(now int64) bool {
+func (s *Scheduler) looksDue(now instant) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, visible := range s.mu.visible {
-		if visible.next <= now {
+		if visible.next.compare(now) <= 0 {
 			return true
 		}
 	}
@@ -77,12 +78,12 @@ type topicEntry struct {
 func (e topicEntry) name() name { return name{e.topic, e.id} }
 
 // dueEntries returns the first of the entries that are due in all topics, in order.
-func (s *Scheduler) dueEntries(now int64) []topicEntry {
+func (s *Scheduler) dueEntries(now instant) []topicEntry {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var due []topicEntry
 	// What is past the front of one queue may be ahead of entries in another's.
-	limit := position{due: now + 1}
+	limit := position{due: now, commit: math.MaxUint64}
 	keepFirst := func() {
 		slices.SortFunc(due, func(a, b topicEntry) int { return a.compare(b.position) })
 		if len(due) > maxDelivery {
@@ -114,7 +115,7 @@ func earlier(a, b position) position {
 // A delivery is the op that appends the first messages that are due, and blocks those that their topics refuse.
 type delivery struct {
 	edits
-	now    int64
+	now    instant
 	loaded map[position]Message
 
 	// Check sets these.

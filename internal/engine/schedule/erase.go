@@ -71,10 +71,9 @@ func (s *Scheduler) remove(ctx context.Context, found []change) (removed int64, 
 		w.Frees()
 		return nil
 	}}
-	if err := s.store.Commit(ctx, c, frees); err != nil {
+	if err := s.Commit(ctx, c, frees); err != nil {
 		return 0, err
 	}
-	s.SetTimer()
 	for _, done := range c.changes {
 		if done.replaces {
 			removed++

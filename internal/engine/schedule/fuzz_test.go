@@ -20,7 +20,7 @@ func FuzzMessage(f *testing.F) {
 		if !ok {
 			return
 		}
-		at := position{due: -1, commit: 2, index: 3}
+		at := position{due: instant{-1, 5}, commit: 2, index: 3}
 		body = m.encodeBody()
 		value := append(encodeHeader(key, at, body), body...)
 		gotAt, got, ok := decodeMessage(key, value)
@@ -32,7 +32,7 @@ func FuzzMessage(f *testing.F) {
 
 func FuzzPositionsSortAsTheirBytesDo(f *testing.F) {
 	f.Add(beginning.appendTo(nil), end.appendTo(nil))
-	f.Add(position{due: -1, commit: 9}.appendTo(nil), position{due: 1, index: 1}.appendTo(nil))
+	f.Add(position{due: instant{-1, 5}, commit: 9}.appendTo(nil), position{due: instant{1, 0}, index: 1}.appendTo(nil))
 	f.Fuzz(func(t *testing.T, a, b []byte) {
 		p, okA := decodePosition(a)
 		q, okB := decodePosition(b)

@@ -47,12 +47,12 @@ type Scheduler struct {
 // A summary is what readers may know of a queue.
 type summary struct {
 	counts
-	next int64 // the earliest due time, if a message waits
+	next instant // the earliest due time, if a message waits
 }
 
 func (q *queue) summary() summary {
 	if len(q.front) == 0 {
-		return summary{q.counts, end.due}
+		return summary{q.counts, never}
 	}
 	return summary{q.counts, q.front[0].due}
 }
@@ -123,7 +123,7 @@ func (s *Scheduler) Start() {
 	if s.store.ReadOnly() {
 		return
 	}
-	s.SetTimer()
+	s.setTimer()
 	s.wake.Notify()
 	s.running.Go(func() {
 		for {
@@ -145,7 +145,7 @@ func (s *Scheduler) Stop() {
 	for _, w := range s.watches {
 		w.stop()
 	}
-	s.SetTimer()
+	s.setTimer()
 }
 
 // CatchUp returns once all that is due has been appended or found to be blocked. It returns how many
@@ -230,8 +230,8 @@ func (s *Scheduler) Stats(t *topiclog.Topic) Stats {
 	visible := s.mu.visible[t]
 	s.mu.Unlock()
 	stats := Stats{Waiting: visible.waiting, Blocked: visible.blocked}
-	if visible.waiting > 0 && visible.next != end.due {
-		stats.Next = clock.Time(visible.next)
+	if visible.waiting > 0 && visible.next != never {
+		stats.Next = visible.next.time()
 		stats.Overdue = max(s.clock.Now().Sub(stats.Next), 0)
 	}
 	if stats.Overdue > 0 {

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"hash/crc32"
 	"math"
+	"time"
 
 	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/log"
@@ -38,28 +39,46 @@ func splitKey(key []byte) (topic uint64, _ part, rest []byte, ok bool) {
 
 // A position is a message's place in the order of delivery. No two messages ever have the same.
 type position struct {
-	due    int64  // in Unix milliseconds
+	due    instant
 	commit uint64 // that scheduled it
 	index  uint32 // among that commit's messages
 }
 
-const positionLen = 8 + 8 + 4
+const positionLen = 8 + 4 + 8 + 4
+
+// An instant is a time to the nanosecond that can be compared with ==. Anything coarser would make a
+// message come early, or not at the Advance that reaches its time.
+type instant struct {
+	seconds int64 // Unix time
+	nanos   uint32
+}
+
+var never = instant{seconds: math.MaxInt64}
+
+func instantOf(t time.Time) instant { return instant{t.Unix(), uint32(t.Nanosecond())} }
+
+func (i instant) time() time.Time { return time.Unix(i.seconds, int64(i.nanos)).UTC() }
+
+func (i instant) compare(j instant) int {
+	return cmp.Or(cmp.Compare(i.seconds, j.seconds), cmp.Compare(i.nanos, j.nanos))
+}
 
 // Every message's position is between these two.
 var (
-	beginning = position{due: math.MinInt64}
-	end       = position{due: math.MaxInt64}
+	beginning = position{due: instant{seconds: math.MinInt64}}
+	end       = position{due: never}
 )
 
 func (p position) compare(q position) int {
-	return cmp.Or(cmp.Compare(p.due, q.due), cmp.Compare(p.commit, q.commit), cmp.Compare(p.index, q.index))
+	return cmp.Or(p.due.compare(q.due), cmp.Compare(p.commit, q.commit), cmp.Compare(p.index, q.index))
 }
 
 func (p position) before(q position) bool { return p.compare(q) < 0 }
 
 // appendTo writes bytes that sort as positions do.
 func (p position) appendTo(b []byte) []byte {
-	b = binary.BigEndian.AppendUint64(b, uint64(p.due)^1<<63)
+	b = binary.BigEndian.AppendUint64(b, uint64(p.due.seconds)^1<<63)
+	b = binary.BigEndian.AppendUint32(b, p.due.nanos)
 	b = binary.BigEndian.AppendUint64(b, p.commit)
 	return binary.BigEndian.AppendUint32(b, p.index)
 }
@@ -69,9 +88,9 @@ func decodePosition(b []byte) (_ position, ok bool) {
 		return position{}, false
 	}
 	return position{
-		due:    int64(binary.BigEndian.Uint64(b) ^ 1<<63),
-		commit: binary.BigEndian.Uint64(b[8:]),
-		index:  binary.BigEndian.Uint32(b[16:]),
+		due:    instant{int64(binary.BigEndian.Uint64(b) ^ 1<<63), binary.BigEndian.Uint32(b[8:])},
+		commit: binary.BigEndian.Uint64(b[12:]),
+		index:  binary.BigEndian.Uint32(b[20:]),
 	}, true
 }
 

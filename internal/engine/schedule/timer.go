@@ -1,10 +1,12 @@
 package schedule
 
 import (
+	"context"
 	"sync"
 	"time"
 
 	"github.com/streambed/streambed/internal/ground/clock"
+	"github.com/streambed/streambed/internal/ground/store"
 )
 
 const (
@@ -34,8 +36,24 @@ type timer struct {
 	retryAt time.Time
 }
 
-// SetTimer follows a commit of Changes. It calls the user's clock, so the commit cannot do it under its locks.
-func (s *Scheduler) SetTimer() {
+// Commit commits ops that include a Changes, and sets the timer. That calls the user's clock, so the
+// commit cannot do it under its locks.
+func (s *Scheduler) Commit(ctx context.Context, ops ...store.Op) error {
+	if _, isSystem := s.clock.(*clock.System); !isSystem {
+		// A test may see the commit, and advance its clock, before the timer is set. This makes it wait.
+		timerSet := make(chan struct{})
+		stop := s.clock.AfterFunc(time.Nanosecond, func() {
+			<-timerSet
+			s.attempt()
+		})
+		defer stop()
+		defer close(timerSet)
+	}
+	defer s.setTimer()
+	return s.store.Commit(ctx, ops...)
+}
+
+func (s *Scheduler) setTimer() {
 	s.timer.Lock()
 	defer s.timer.Unlock()
 	s.setTimerLocked()
@@ -148,9 +166,11 @@ func (s *Scheduler) nextAttempt() (_ time.Time, ok bool) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	next := end.due
+	next := never
 	for _, visible := range s.mu.visible {
-		next = min(next, visible.next)
+		if visible.next.compare(next) < 0 {
+			next = visible.next
+		}
 	}
-	return clock.Time(next), next != end.due
+	return next.time(), next != never
 }
