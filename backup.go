@@ -15,9 +15,9 @@ func (db *DB) Backup(ctx context.Context, dir string) error {
 }
 
 // Verify reads the whole database from disk, and checks every checksum, every
-// record's framing, each partition's bounds, each index and every file that [Open]
-// needs. Reads and writes carry on meanwhile. The error matches [ErrCorrupt] and lists
-// all that is damaged.
+// record's framing, each partition's bounds, each index, the progress of work groups and
+// every file that [Open] needs. Reads and writes carry on meanwhile. The error matches
+// [ErrCorrupt] and lists all that is damaged.
 func (db *DB) Verify(ctx context.Context) error {
 	if err := db.engine().Err(); err != nil {
 		return err

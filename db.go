@@ -117,4 +117,5 @@ func (db *DB) Sync() error {
 // Close closes the producers, consumers and applications that are still open,
 // newest first, each as its own Close would. Then it syncs and releases the
 // directory. Closing again does nothing; any other call returns [ErrClosed].
+// Close waits for the handlers of consumer.Work, so to one of those it returns [ErrInvalid].
 func (db *DB) Close() error { return db.engine().Close() }

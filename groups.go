@@ -67,7 +67,8 @@ func (db *DB) DescribeGroup(name string) (GroupInfo, error) {
 // The group need not exist. While a consumer or application of the group is open,
 // it returns [ErrInUse]. An application's group moves only forward, as past a bad
 // record; streams.Reset starts the application over. A work group forgets its
-// attempts in those partitions, and handles every record from there on.
+// attempts in those partitions, and handles every record from there on. Its redriven
+// letters that it has yet to handle are dead again.
 func (db *DB) ResetGroup(ctx context.Context, name, topic string, to Start, partitions ...int) error {
 	t, err := db.topic(topic)
 	if err != nil {

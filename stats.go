@@ -40,7 +40,7 @@ type TopicStats struct {
 // CleanerStats describe the retention and compaction of one topic.
 type CleanerStats = compact.Stats
 
-// A Holder is an application or a push that compaction waits for.
+// A Holder is an application, a push or a work group that cleaning waits for.
 type Holder = compact.Holder
 
 // Stats returns the present figures. It reads one batch for each partition that a

@@ -15,6 +15,7 @@ type WorkStats = log.WorkStats
 //
 // Nothing is appended to the group's topic, so its other readers see no record twice. The letters
 // stay in their topic, and no longer count as dead. One that fails again gets a new letter.
+// [DB.ResetGroup] and [DB.DeleteGroup] make those dead again that the group has yet to handle.
 func (db *DB) Redrive(ctx context.Context, group string) (int64, error) {
 	if err := db.engine().Err(); err != nil {
 		return 0, err

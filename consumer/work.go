@@ -57,8 +57,12 @@ type WorkOptions struct {
 //
 // When ctx ends or the database is closed, the handlers' contexts end. Work waits for them, commits
 // those that return nil, and returns the error of ctx or [streambed.ErrClosed]. The others use up no
-// attempt. So a handler must not close the database. Work also returns if the topic is deleted or a
-// write is refused. A group has one topic and one call of Work at a time, and no consumers:
+// attempt. So a handler cannot close the database, and gets an error if it tries. Work also returns
+// if the topic is deleted, or if the database is full or damaged, which uses up no attempt.
+//
+// An attempt commits nothing if its record is erased or trimmed while it runs.
+//
+// A group has one topic and one call of Work at a time, and no consumers:
 // anything else is [streambed.ErrInUse].
 func Work[K, V any](ctx context.Context, db *streambed.DB, topic streambed.Topic[K, V], group string,
 	handle func(ctx context.Context, tx *streambed.Tx, r streambed.Record[K, V]) error, opts *WorkOptions,

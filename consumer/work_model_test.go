@@ -76,7 +76,9 @@ func (m *workModel) finish(key string, job *modelJob) error {
 		job.conflicts--
 		return streambed.ErrConflict
 	case job.failed == job.failures:
-		m.done[key] = append(m.done[key], job.value)
+		if isPresent {
+			m.done[key] = append(m.done[key], job.value)
+		}
 	case job.failed+1 < modelAttempts:
 		job.failed++
 		return errDown
@@ -196,6 +198,7 @@ func (m *workModel) play() {
 	w.stop()
 	m.checkFigures()
 	expect.Equal(m.t, describe(m.t, m.db).Lag(), 0, "the lag")
+	expect.OK(m.t, m.db.Verify(m.t.Context()))
 	m.wantByKey(results, m.done)
 	m.wantByKey(letters, m.dead)
 }

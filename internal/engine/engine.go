@@ -49,6 +49,8 @@ type DB struct {
 	claims  sync.Map
 	running sync.Map // of Application, by name
 	updates updates
+	// handlers has the numbers of the goroutines that run work groups' handlers.
+	handlers sync.Map
 
 	mu struct {
 		sync.Mutex
@@ -200,6 +202,9 @@ func (db *DB) Running(name string) (app Application, ok bool) {
 func (db *DB) Close() (err error) {
 	if db == nil || db.store == nil {
 		return db.Err()
+	}
+	if _, isHandler := db.handlers.Load(goroutine()); isHandler {
+		return errCloseInHandler
 	}
 	db.closing.Do(func() {
 		db.stopWatching()

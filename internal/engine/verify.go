@@ -7,7 +7,7 @@ import (
 	"github.com/streambed/streambed/internal/engine/topiclog"
 )
 
-// Verify checks the files, and then the log and the scheduled messages that they hold.
+// Verify checks the files, and then the log, the scheduled messages and the work groups that they hold.
 func (db *DB) Verify(ctx context.Context) error {
 	damage, err := db.store.VerifyFiles(ctx)
 	if err != nil {
@@ -22,6 +22,10 @@ func (db *DB) Verify(ctx context.Context) error {
 	if err == nil {
 		damage = append(damage, more...)
 		more, err = db.scheduler.Verify(ctx, snapshot)
+	}
+	if err == nil {
+		damage = append(damage, more...)
+		more, err = db.workers.Verify(ctx, snapshot)
 	}
 	return errors.Join(append(append(damage, more...), err)...)
 }

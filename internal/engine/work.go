@@ -16,7 +16,10 @@ func (db *DB) Workers() *work.Workers { return db.workers }
 // A WorkHandler is a work.Handler that is given its transaction.
 type WorkHandler func(ctx context.Context, tx *Tx, from *topiclog.Topic, r *log.Record) error
 
-// Work does a job, whose Transact it fills in, until ctx ends or the database is closed.
+var errCloseInHandler = errs.New(errs.Invalid, "a handler of consumer.Work cannot close its database, since Close waits for the handlers; "+
+	"end the context of Work, and close the database when Work has returned")
+
+// Work does a job, whose Transact and Serve it fills in, until ctx ends or the database is closed.
 func (db *DB) Work(ctx context.Context, job work.Job, handle WorkHandler) error {
 	if err := ctx.Err(); err != nil {
 		return err
@@ -26,6 +29,12 @@ func (db *DB) Work(ctx context.Context, job work.Job, handle WorkHandler) error 
 			tx.Add(ack)
 			return run(func(ctx context.Context, from *topiclog.Topic, r *log.Record) error { return handle(ctx, tx, from, r) })
 		})
+	}
+	job.Serve = func(serve func()) {
+		self := goroutine()
+		db.handlers.Store(self, nil)
+		defer db.handlers.Delete(self)
+		serve()
 	}
 	working, stop := context.WithCancel(ctx)
 	defer stop()

@@ -48,8 +48,7 @@ func (t *topic) measure(h group.Holder) compact.Holder {
 	}
 	oldest := never
 	for partition, bounds := range t.bounds() {
-		next, _ := t.cleaner.groups.Committed(h.Name, t.Topic, partition)
-		next = max(next, bounds.Start)
+		next := max(t.cleaner.groups.NextOf(h, t.Topic, partition), bounds.Start)
 		if next >= bounds.End {
 			continue
 		}

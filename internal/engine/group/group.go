@@ -17,8 +17,7 @@ const maxNameLen = 249
 type Groups struct {
 	store        *store.Store
 	applications Applications
-	// redrivenFrom is set by package work, before the cleaner starts: see HoldLetters.
-	redrivenFrom func(t *topiclog.Topic, partition int) int64
+	ledgers      Ledgers
 
 	// These are under the store's publish lock, so they show only what is durable.
 	offsets    map[string]map[partitionID]storedOffset      // by group
@@ -101,14 +100,15 @@ func ValidateName(name string) error {
 // Delete returns the op that removes all of a group's offsets, deliveries, holding and work,
 // whether or not the group is in use.
 func (g *Groups) Delete(name string) store.Op {
-	var keys, prefixes [][]byte
+	var keys [][]byte
+	deleteWork := func(*store.Writer) {}
 	return store.Funcs{
 		OnCheck: func(w *store.Writer) (err error) {
-			if _, isWork := g.WorkTopic(name); isWork {
+			if g.hasLedgers(name) {
 				w.Frees() // it lets retention go on
-			}
-			if prefixes, err = g.allWork(name); err != nil {
-				return err
+				if deleteWork, err = g.ledgers.Delete(name); err != nil {
+					return err
+				}
 			}
 			keys = [][]byte{holdingKey(name)}
 			// The store, unlike g.offsets, has the commits that are not yet visible.
@@ -128,9 +128,7 @@ func (g *Groups) Delete(name string) store.Op {
 			for _, key := range keys {
 				w.Delete(key)
 			}
-			for _, prefix := range prefixes {
-				w.DeletePrefix(prefix)
-			}
+			deleteWork(w)
 		},
 		OnPublish: func() {
 			for at := range g.offsets[name] {

@@ -161,7 +161,7 @@ func (g *Groups) SetHolding(ctx context.Context, name string, h Holding) error {
 // HeldFrom returns the offset in a partition from which some group holds the records, or
 // math.MaxInt64.
 func (g *Groups) HeldFrom(t *topiclog.Topic, partition int) int64 {
-	from := g.lettersHeldFrom(t, partition)
+	_, from := g.redriven(t, partition)
 	g.store.RLock()
 	defer g.store.RUnlock()
 	for _, name := range g.holdersOf(t) {
@@ -179,13 +179,27 @@ type Holder struct {
 	Running    bool
 }
 
+// NextOf returns the first offset in a partition that a holder of t has yet to deal with.
+func (g *Groups) NextOf(h Holder, t *topiclog.Topic, partition int) int64 {
+	if name, from := g.redriven(t, partition); name == h.Name {
+		return from
+	}
+	next, _ := g.Committed(h.Name, t, partition)
+	return next
+}
+
 // Holders returns the holders of a topic, in the order of their names.
 func (g *Groups) Holders(t *topiclog.Topic) (holders []Holder) {
+	redriver, isRedriven := g.redriver(t)
 	g.store.RLock()
 	defer g.store.RUnlock()
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	for _, name := range g.holdersOf(t) {
+	names := g.holdersOf(t)
+	if isRedriven {
+		names = append(names, redriver)
+	}
+	for _, name := range names {
 		holders = append(holders, Holder{Name: name, Kind: g.holdings.byGroup[name].Kind, Running: g.reserved[name] != nil})
 	}
 	slices.SortFunc(holders, func(a, b Holder) int { return cmp.Compare(a.Name, b.Name) })

@@ -129,7 +129,10 @@ func (g *Groups) Move(name string, offsets []Offset) store.Op {
 		}
 	}
 	commit := g.Commit(name, offsets)
-	work := g.workAt(name, offsets)
+	moveWork := func(*store.Writer) {}
+	if g.hasLedgers(name) {
+		moveWork = g.ledgers.Move(name, offsets)
+	}
 	return store.Funcs{
 		OnCheck: commit.Check,
 		OnApply: func(w *store.Writer) {
@@ -137,9 +140,7 @@ func (g *Groups) Move(name string, offsets []Offset) store.Op {
 			for _, at := range afresh {
 				w.Delete(deliveryKey(name, at))
 			}
-			for _, prefix := range work {
-				w.DeletePrefix(prefix)
-			}
+			moveWork(w)
 		},
 		OnPublish: func() {
 			commit.Publish()

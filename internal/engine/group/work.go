@@ -14,8 +14,22 @@ import (
 // Work is the kind of holder that a work group is. It holds one topic, and retention waits for it too.
 //
 // Its offsets are those of its oldest unacknowledged records. Package work stores the rest of its
-// progress, which goes when the group is moved or deleted.
+// progress: see Ledgers.
 const Work = "work group"
+
+// Ledgers is what package work stores of the work groups, beside their offsets.
+type Ledgers interface {
+	// Move returns the writes that go with moving a work group to some offsets.
+	Move(name string, offsets []Offset) func(*store.Writer)
+	// Delete returns the writes that go with deleting a work group.
+	Delete(name string) (func(*store.Writer), error)
+	// Redriven returns the group whose dead letters t has, and the offset of the oldest in a partition
+	// that is redriven and not yet handled. The offset is math.MaxInt64 if there is none.
+	Redriven(t *topiclog.Topic, partition int) (name string, from int64)
+}
+
+// SetLedgers must be called before there is a work group to move, delete or wait for.
+func (g *Groups) SetLedgers(l Ledgers) { g.ledgers = l }
 
 // WorkPrefix begins the keys that package work stores for a group in a partition.
 func WorkPrefix(topic uint64, partition int, name string) []byte {
@@ -84,7 +98,7 @@ func (g *Groups) WorkTopic(name string) (topic string, isWork bool) {
 
 // RetainedFrom is HeldFrom for the work groups alone.
 func (g *Groups) RetainedFrom(t *topiclog.Topic, partition int) int64 {
-	from := g.lettersHeldFrom(t, partition)
+	_, from := g.redriven(t, partition)
 	g.store.RLock()
 	defer g.store.RUnlock()
 	for name := range g.holdings.byTopic[t.Name()] {
@@ -95,53 +109,25 @@ func (g *Groups) RetainedFrom(t *topiclog.Topic, partition int) int64 {
 	return from
 }
 
-// HoldLetters has dead letters held from the offset that a function returns: that of the oldest which
-// its group has yet to handle again. A group has no offsets in that topic.
-func (g *Groups) HoldLetters(from func(t *topiclog.Topic, partition int) int64) {
-	g.redrivenFrom = from
+func (g *Groups) redriven(t *topiclog.Topic, partition int) (name string, from int64) {
+	if g.ledgers == nil {
+		return "", math.MaxInt64
+	}
+	return g.ledgers.Redriven(t, partition)
 }
 
-func (g *Groups) lettersHeldFrom(t *topiclog.Topic, partition int) int64 {
-	if g.redrivenFrom == nil {
-		return math.MaxInt64
+// redriver returns the work group that holds t because it has yet to handle redriven letters there.
+func (g *Groups) redriver(t *topiclog.Topic) (name string, found bool) {
+	for p := range t.Partitions() {
+		if name, from := g.redriven(t, p); from != math.MaxInt64 {
+			return name, true
+		}
 	}
-	return g.redrivenFrom(t, partition)
+	return "", false
 }
 
-// workAt returns the prefixes of a work group's keys in the partitions of some offsets. Any other group has none.
-func (g *Groups) workAt(name string, offsets []Offset) (prefixes [][]byte) {
-	if _, isWork := g.WorkTopic(name); !isWork {
-		return nil
-	}
-	for _, o := range offsets {
-		prefixes = append(prefixes, WorkPrefix(o.Topic.ID(), o.Partition, name))
-	}
-	return prefixes
-}
-
-// allWork returns the prefixes under which a group has keys of package work. It makes two seeks for
-// each partition that any group has worked on.
-func (g *Groups) allWork(name string) (prefixes [][]byte, err error) {
-	end := store.After(keyspace.Work.Key())
-	for next := keyspace.Work.Key(); next != nil && err == nil; {
-		from := next
-		next = nil
-		err = store.Scan(g.store, from, end, func(key, _ []byte) error {
-			topic, partition, _, ok := keyspace.SplitPartition(key)
-			if !ok {
-				return nil
-			}
-			next = store.After(keyspace.Work.Partition(topic, partition))
-			prefix := WorkPrefix(topic, partition, name)
-			err := store.ScanPrefix(g.store, prefix, func(_, _ []byte) error {
-				prefixes = append(prefixes, prefix)
-				return store.Stop
-			})
-			if err != nil {
-				return err
-			}
-			return store.Stop
-		})
-	}
-	return prefixes, err
+// hasLedgers reports whether a group is a work group, and so may have more stored than its offsets.
+func (g *Groups) hasLedgers(name string) bool {
+	_, isWork := g.WorkTopic(name)
+	return isWork && g.ledgers != nil
 }

@@ -126,6 +126,18 @@ func (l *Log) Cut(topics ...*Topic) [][]log.Bounds {
 	return cutLocked(topics)
 }
 
+// CutNamed is Cut for the topics with some names, and gives nil for one that does not exist. It calls
+// also under the publish lock, so that what that reads is as of the same commit.
+func (l *Log) CutNamed(also func(), names ...string) (topics []*Topic, _ [][]log.Bounds) {
+	l.store.RLock()
+	defer l.store.RUnlock()
+	for _, name := range names {
+		topics = append(topics, l.visible[name])
+	}
+	also()
+	return topics, cutLocked(topics)
+}
+
 func cutLocked(topics []*Topic) [][]log.Bounds {
 	cut := make([][]log.Bounds, len(topics))
 	for i, t := range topics {

@@ -43,6 +43,9 @@ func (v *Verdict) Unwrap() error { return v.Err }
 
 var errGoexit = errs.New(errs.Invalid, "a handler ended its goroutine, as runtime.Goexit and testing's Fatal do; have it return an error")
 
+// errGone refuses the outcome of an attempt whose record has been erased, trimmed or deleted meanwhile.
+var errGone = errors.New("the record is gone")
+
 // serve is a goroutine of the pool. It calls fail if an outcome cannot be stored.
 func (w *worker) serve(ctx context.Context, fail func(error)) {
 	returned := false
@@ -52,7 +55,10 @@ func (w *worker) serve(ctx context.Context, fail func(error)) {
 		}
 	}()
 	for t := range w.toPool {
-		if err := w.process(ctx, t); err != nil {
+		switch err := w.process(ctx, t); {
+		case errors.Is(err, errGone):
+			w.logger.Warn("a record was removed while its handler ran, so nothing of the attempt is committed", w.describe(t)...)
+		case err != nil:
 			fail(err)
 		}
 		w.fromPool <- t
@@ -61,7 +67,7 @@ func (w *worker) serve(ctx context.Context, fail func(error)) {
 }
 
 // process makes one attempt, and stores its outcome. It leaves the task as it is if the worker is
-// stopping, or if the record may have been erased.
+// stopping, if the record may have been erased, or if the database is at fault.
 func (w *worker) process(ctx context.Context, t *task) error {
 	for conflicts, futile := 0, 0; conflicts < maxConflicts && futile < maxFutileConflicts; conflicts++ {
 		if ctx.Err() != nil || t.removals != w.removals.Load() {
@@ -77,6 +83,8 @@ func (w *worker) process(ctx context.Context, t *task) error {
 		switch {
 		case ctx.Err() != nil:
 			return nil //nolint:nilerr // stopping uses up no attempt
+		case errors.Is(failure, errGone), !hasVerdict && store.IsFault(failure):
+			return failure
 		case hasVerdict || !errors.Is(failure, errs.Conflict):
 			return w.recordFailure(t, failure, verdict)
 		case w.store.Visible() == newest:
@@ -184,36 +192,44 @@ func (w *worker) backoff(attempt int) (_ time.Duration, err error) {
 func (w *worker) postpone(t *task, failures int64, due time.Time) error {
 	const farthest = 1 << 42 // in seconds; its microseconds still fit
 	next := retry{failures, min(max(due.Unix(), -farthest), farthest)*1e6 + int64(due.Nanosecond()/1e3)}
-	err := w.store.Commit(context.Background(), t.edit(func(w *store.Writer) {
-		w.Set(t.partition.entryKey(t.offset), next.appendTo(nil))
-		if t.retry == untried {
-			t.partition.input.retries.Add(1)
-		}
-	}))
+	write := func(w *store.Writer) { w.Set(t.partition.entryKey(t.offset), next.appendTo(nil)) }
+	err := w.store.Commit(context.Background(), store.Funcs{OnCheck: t.check, OnApply: write, OnPublish: func() {
+		t.partition.tally.count(t.retry, -1)
+		t.partition.tally.count(next, 1)
+	}})
 	if err == nil {
 		t.retry = next
 	}
 	return err
 }
 
-// acknowledgement leaves the record in the figures until what was committed with it can be read.
+// acknowledgement returns the op that removes a task's entry.
 func (t *task) acknowledgement() store.Op {
-	op := t.edit(func(w *store.Writer) { w.Delete(t.partition.entryKey(t.offset)) })
-	op.OnPublish = func() { t.partition.input.count(t.retry, -1) }
-	return op
+	return store.Funcs{
+		OnCheck:   t.check,
+		OnApply:   func(w *store.Writer) { w.Delete(t.partition.entryKey(t.offset)) },
+		OnPublish: func() { t.partition.tally.count(t.retry, -1) },
+	}
 }
 
-// edit returns the op that replaces or removes a task's entry. That of a redriven letter may have gone with its topic.
-func (t *task) edit(write func(*store.Writer)) store.Funcs {
+// check is the condition of every outcome: that the record is still there. An erasure counts itself
+// among the removals, and then waits for the commits that have passed this.
+func (t *task) check(*store.Writer) error {
 	p := t.partition
-	return store.Funcs{
-		OnCheck: func(*store.Writer) error { return p.dispatcher.source.topic.Err() },
-		OnApply: func(w *store.Writer) {
-			if p.topic.Err() == nil {
-				write(w)
-			}
-		},
+	w := p.dispatcher.worker
+	switch err := w.source.topic.Err(); {
+	case err != nil:
+		return err
+	case p.topic.Err() != nil:
+		return errGone
+	case t.removals == w.removals.Load():
+		return nil
 	}
+	stored, err := new(finder).at(&p.ledger, t.offset)
+	if stored == nil && err == nil {
+		return errGone
+	}
+	return err
 }
 
 // describe returns attributes for the logger. They leave the key out, since Erase cannot reach a log.

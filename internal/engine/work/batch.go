@@ -61,21 +61,33 @@ func (b *batch) changedBlocks() (blocks map[place]*block, err error) {
 
 // apply leaves the blocks to the batch.
 func (c *change) apply(w *store.Writer) {
-	p := c.partition
-	switch c.kind {
-	case givenKey:
-		w.Set(p.entryKey(c.offset))
-	case added:
-		p.input.count(c.retry, 1)
-		if !c.inBlock {
-			w.Set(p.entryKey(c.offset))
+	switch {
+	case c.kind == givenKey, c.kind == added && !c.inBlock:
+		w.Set(c.partition.entryKey(c.offset))
+	case c.kind == removed && !c.inBlock:
+		w.Delete(c.partition.entryKey(c.offset))
+	}
+}
+
+// tallies returns what the batch changes in the tally of each partition.
+func (b *batch) tallies() map[*partition]*tally {
+	tallies := map[*partition]*tally{}
+	for p := range b.moved {
+		tallies[p] = &tally{position: p.position}
+	}
+	for _, c := range b.changes {
+		if tallies[c.partition] == nil {
+			tallies[c.partition] = &tally{}
 		}
-	case removed:
-		p.input.count(c.retry, -1)
-		if !c.inBlock {
-			w.Delete(p.entryKey(c.offset))
+		switch c.kind {
+		case added:
+			tallies[c.partition].count(c.retry, 1)
+		case removed:
+			tallies[c.partition].count(c.retry, -1)
+		case givenKey:
 		}
 	}
+	return tallies
 }
 
 func (b *batch) isFull() bool { return len(b.changes)+len(b.spilled) >= maxBatchWrites }

@@ -32,6 +32,7 @@ type dispatcher struct {
 	cursor   log.Cursor[*partition]
 	reading  bool // the cursor may have records
 	needsCut bool // there may be records that the cursor does not have
+	sweep    sweep
 
 	queues    map[int64]*queue // those in memory, by hash
 	runnable  []*queue
@@ -227,9 +228,15 @@ func (d *dispatcher) submit() error {
 	if err != nil {
 		return err
 	}
+	tallies := d.batch.tallies()
 	commit, err := d.store.Submit(context.Background(), d.groups.Commit(d.Group, d.batch.offsets), store.Funcs{
 		OnCheck: func(*store.Writer) error { return d.source.topic.Err() },
 		OnApply: func(w *store.Writer) { d.batch.apply(w, blocks, d.spill.prefix) },
+		OnPublish: func() {
+			for p, change := range tallies {
+				p.tally.add(*change)
+			}
+		},
 	})
 	if err != nil {
 		return err

@@ -17,7 +17,7 @@
 //  3. When it is the first of its queue, the dispatcher hands it to the pool (dispatcher.go).
 //  4. A goroutine of the pool runs the handler, and commits the outcome (attempt.go).
 //  5. If it has no attempts left, it becomes a dead letter. Those that are redriven are
-//     read as a second input (letters.go).
+//     read as a second input (letters.go, redrive.go).
 //
 // The queues are only an index of the entries. A worker builds them when it starts, and again
 // when records were erased or trimmed. They go by a hash whose seed is never stored, so the

@@ -77,14 +77,14 @@ func blockStart(offset int64) int64 { return offset - offset%blockOffsets }
 
 // A ledger is what a group has stored in one partition.
 type ledger struct {
-	store  *store.Store
+	store  store.Source
 	group  string
 	topic  *topiclog.Topic
 	index  int
 	prefix []byte
 }
 
-func newLedger(s *store.Store, name string, t *topiclog.Topic, index int) ledger {
+func newLedger(s store.Source, name string, t *topiclog.Topic, index int) ledger {
 	return ledger{store: s, group: name, topic: t, index: index, prefix: slices.Clip(group.WorkPrefix(t.ID(), index, name))}
 }
 
@@ -102,7 +102,7 @@ func (l *ledger) blockKey(start int64) []byte {
 
 // block returns the block that begins at an offset. One that is not stored is empty.
 func (l *ledger) block(start int64) (*block, error) {
-	value, found, err := l.store.Get(l.blockKey(start))
+	value, found, err := store.Get(l.store, l.blockKey(start))
 	switch {
 	case !found:
 		return &block{}, err
@@ -119,14 +119,22 @@ func (l *ledger) damaged() error {
 
 // offset returns the offset that is stored in a part, or zero.
 func (l *ledger) offset(part byte) (int64, error) {
-	value, found, err := l.store.Get(l.key(part))
+	value, found, err := store.Get(l.store, l.key(part))
 	if !found {
 		return 0, err
 	}
-	if len(value) != 8 || value[0] > math.MaxInt8 {
+	offset, ok := decodeOffset(value)
+	if !ok {
 		return 0, l.damaged()
 	}
-	return int64(binary.BigEndian.Uint64(value)), nil
+	return offset, nil
+}
+
+func decodeOffset(encoded []byte) (offset int64, ok bool) {
+	if len(encoded) != 8 || encoded[0] > math.MaxInt8 {
+		return 0, false
+	}
+	return int64(binary.BigEndian.Uint64(encoded)), true
 }
 
 func (l *ledger) setOffset(w *store.Writer, part byte, offset int64) {

@@ -2,6 +2,7 @@ package work
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/streambed/streambed/internal/engine/group"
 	"github.com/streambed/streambed/log"
@@ -98,34 +99,67 @@ func (d *dispatcher) cut() error {
 			}
 		}
 	}
+	d.chooseSweep()
+	for _, in := range d.inputs() {
+		for _, p := range in.partitions {
+			if p.hasMore() {
+				d.cursor.Add(p)
+			}
+		}
+	}
 	return nil
 }
 
+// chooseSweep keeps a record that has been tried at the front of its queue when the queues are built. The
+// cursor's order does that by itself, but for a redriven letter, which may have been written before the record.
+// So if there are such letters, the entries that have been tried are read first, and the others at the next cut.
+func (d *dispatcher) chooseSweep() {
+	letters := d.letters.Load()
+	hasUnseen := func(p *partition) bool { return p.unseen < p.seenBy }
+	switch {
+	case d.sweep == triedEntries:
+		d.sweep = untriedEntries
+		d.rewind()
+	case letters != nil && slices.ContainsFunc(letters.partitions, (*partition).hasMore) && slices.ContainsFunc(d.source.partitions, hasUnseen):
+		d.sweep = triedEntries
+		d.needsCut = true
+	default:
+		d.sweep = allEntries
+	}
+}
+
+func (d *dispatcher) rewind() {
+	for _, in := range d.inputs() {
+		for _, p := range in.partitions {
+			p.rewind()
+		}
+	}
+}
+
+// cutPartition sets a partition's end. It leaves one of dead letters empty until those are redriven.
 func (d *dispatcher) cutPartition(in *input, index int, bounds log.Bounds) error {
 	if index == len(in.partitions) {
-		if err := d.addPartition(in); err != nil {
-			return err
-		}
+		l := newLedger(d.store, d.Group, in.topic, index)
+		in.partitions = append(in.partitions, &partition{ledger: l, input: in, dispatcher: d, committed: -1})
 	}
 	p := in.partitions[index]
-	p.end = bounds.End
 	if in.isLetters {
 		redriven, err := p.offset(partRedriven)
-		if err != nil {
+		if redriven == 0 {
 			return err
 		}
-		p.end = min(p.end, redriven)
+		bounds.End = min(bounds.End, redriven)
 	}
-	if p.hasMore() {
-		d.cursor.Add(p)
+	p.end = bounds.End
+	if p.isLoaded {
+		return nil
 	}
-	return nil
+	return d.loadPartition(p)
 }
 
-// addPartition loads the next partition of an input, and counts its entries.
-func (d *dispatcher) addPartition(in *input) (err error) {
-	p := &partition{ledger: newLedger(d.store, d.Group, in.topic, len(in.partitions)), input: in, dispatcher: d, committed: -1}
-	if committed, ok := d.groups.Committed(d.Group, in.topic, p.index); ok && !in.isLetters {
+// loadPartition reads a partition's progress, and counts its entries.
+func (d *dispatcher) loadPartition(p *partition) (err error) {
+	if committed, ok := d.groups.Committed(d.Group, p.topic, p.index); ok && !p.input.isLetters {
 		p.committed = committed
 		p.oldest = committed
 	}
@@ -133,13 +167,19 @@ func (d *dispatcher) addPartition(in *input) (err error) {
 		return err
 	}
 	p.position = max(p.position, p.oldest)
-	p.rewind()
-	in.partitions = append(in.partitions, p)
-	d.behind[p] = true
-	return p.scan(p.oldest, p.position, func(e entry) error {
-		in.count(e.retry, 1)
+	p.tally.position = p.position
+	err = p.scan(p.oldest, p.position, func(e entry) error {
+		p.tally.count(e.retry, 1)
 		return nil
 	})
+	if err != nil {
+		return err
+	}
+	p.rewind()
+	p.isLoaded = true
+	p.input.loaded.Store(p.index, p)
+	d.behind[p] = true
+	return nil
 }
 
 // partition returns a partition of the topic with an id, or nil if that is not among the inputs.
@@ -198,11 +238,8 @@ func (d *dispatcher) rebuild() error {
 	d.cursor.Reset()
 	d.reading = false
 	d.needsCut = true
-	for _, in := range d.inputs() {
-		for _, p := range in.partitions {
-			p.rewind()
-		}
-	}
+	d.sweep = allEntries
+	d.rewind()
 	d.spill.clear()
 	return d.submit()
 }

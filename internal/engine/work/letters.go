@@ -3,7 +3,6 @@ package work
 import (
 	"context"
 	"errors"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -97,45 +96,30 @@ func (w *worker) original(p *partition, stored *log.Record) (log.Record, bool) {
 	return r, ok && r.Topic == w.Topic
 }
 
-var errRemoval = errors.New("records have been removed meanwhile")
-
-// bury acknowledges a task, and writes its dead letter in the same commit. A record that has been
-// erased gets none, even if that happened while its handler ran.
+// bury acknowledges a task, and writes its dead letter in the same commit.
 func (w *worker) bury(t *task, failure error) error {
+	if err := t.check(nil); err != nil {
+		return err // before a topic is made for the letter
+	}
 	for {
-		removals := w.removals.Load()
-		ops, err := w.letterOps(t, failure)
+		letter, err := w.appendLetter(t, failure)
 		if err != nil {
 			return err
 		}
-		unchanged := store.Funcs{OnCheck: func(*store.Writer) error {
-			if w.removals.Load() != removals {
-				return errRemoval
-			}
-			return nil
-		}}
-		err = w.store.Commit(context.Background(), append(ops, t.acknowledgement(), unchanged)...)
-		lettersDeleted := errors.Is(err, errs.NotFound) && w.source.topic.Err() == nil
-		if errors.Is(err, errRemoval) || lettersDeleted {
-			continue
+		err = w.store.Commit(context.Background(), t.acknowledgement(), letter)
+		if errors.Is(err, errs.NotFound) && w.source.topic.Err() == nil {
+			continue // the letters' topic has just been deleted
 		}
 		t.done = err == nil
-		if t.done && len(ops) > 0 {
+		if t.done {
 			w.logger.Error("a record has become a dead letter", append(w.describe(t), "attempts", t.failures+1, "error", failure)...)
 		}
 		return err
 	}
 }
 
-// letterOps returns the op that appends a task's letter, or none if its record is gone.
-func (w *worker) letterOps(t *task, failure error) ([]store.Op, error) {
-	stored, err := new(finder).at(&t.partition.ledger, t.offset)
-	if err != nil && t.partition.topic.Err() == nil {
-		return nil, err
-	}
-	if stored == nil && err == nil {
-		return nil, nil
-	}
+// appendLetter returns the op that appends a task's letter.
+func (w *worker) appendLetter(t *task, failure error) (store.Op, error) {
 	declaration := topiclog.Declaration{Name: LettersName(w.Group)}
 	declaration.KeyCodec, declaration.ValueCodec = w.source.topic.Codecs()
 	letters, err := w.log.Declare(context.Background(), declaration)
@@ -147,67 +131,7 @@ func (w *worker) letterOps(t *task, failure error) ([]store.Op, error) {
 	records := letters.NewAppend()
 	records.Add(partitioner.Hash(letter.Key, letters.Partitions()), &letter)
 	records.Seal()
-	return []store.Op{records}, nil
-}
-
-// Redrive has a group handle its dead letters again, and returns how many they are.
-func (ws *Workers) Redrive(ctx context.Context, name string) (count int64, _ error) {
-	if _, isWork := ws.groups.WorkTopic(name); !isWork {
-		return 0, errs.New(errs.NotFound, "there is no work group %.300q; name one that consumer.Work has run", name)
-	}
-	select {
-	case ws.redriving <- struct{}{}:
-		defer func() { <-ws.redriving }()
-	case <-ctx.Done():
-		return 0, ctx.Err()
-	}
-	var ops []store.Op
-	if letters, err := ws.log.Topic(LettersName(name)); err == nil {
-		for i, bounds := range ws.log.Cut(letters)[0] {
-			l := newLedger(ws.store, name, letters, i)
-			dead, err := countDead(&l, bounds)
-			if err != nil {
-				return 0, err
-			}
-			count += dead
-			ops = append(ops, store.Funcs{
-				OnCheck: func(*store.Writer) error { return letters.Err() },
-				OnApply: func(w *store.Writer) { l.setOffset(w, partRedriven, bounds.End) },
-			})
-		}
-	}
-	if err := ws.store.Commit(ctx, ops...); err != nil {
-		return 0, err
-	}
-	if w := ws.worker(name); w != nil {
-		w.changed.Notify()
-	}
-	return count, nil
-}
-
-// redrivenFrom returns the offset of the oldest letter that has been redriven and not acknowledged, or math.MaxInt64.
-// If that cannot be read, all are held.
-func (ws *Workers) redrivenFrom(t *topiclog.Topic, partition int) int64 {
-	name, isLetters := strings.CutSuffix(t.Name(), LettersName(""))
-	if !isLetters {
-		return math.MaxInt64
-	}
-	l := newLedger(ws.store, name, t, partition)
-	bounds, boundsErr := t.Bounds(partition)
-	end, endErr := l.offset(partRedriven)
-	position, positionErr := l.offset(partPosition)
-	oldest := max(position, bounds.Start)
-	scanErr := l.scan(bounds.Start, position, func(e entry) error {
-		oldest = e.offset
-		return errEnough
-	})
-	switch {
-	case errors.Join(boundsErr, endErr, positionErr, scanErr) != nil:
-		return 0
-	case oldest >= end:
-		return math.MaxInt64
-	}
-	return oldest
+	return records, nil
 }
 
 // OriginsPrefix begins the keys that say which groups have worked on a topic. A topic's name,

@@ -2,7 +2,7 @@ package work
 
 import (
 	"errors"
-	"sync/atomic"
+	"sync"
 
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
@@ -14,27 +14,54 @@ type input struct {
 	topic      *topiclog.Topic
 	isLetters  bool
 	partitions []*partition // only the dispatcher uses it
+	loaded     sync.Map     // of *partition, by index: those that have a tally
+}
 
+// A tally sums up a partition's ledger.
+type tally struct {
+	position int64
 	// These count the entries, and those of them that are not untried.
-	entries, retries atomic.Int64
+	entries, retries int64
 }
 
 // count adds n entries like r.
-func (in *input) count(r retry, n int64) {
-	in.entries.Add(n)
+func (t *tally) count(r retry, n int64) {
+	t.entries += n
 	if r != untried {
-		in.retries.Add(n)
+		t.retries += n
 	}
 }
 
+// add takes in a later change.
+func (t *tally) add(change tally) {
+	t.position = max(t.position, change.position)
+	t.entries += change.entries
+	t.retries += change.retries
+}
+
+// A sweep says which entries the partitions give.
+type sweep int
+
+const (
+	allEntries   sweep = iota
+	triedEntries       // and no new records
+	untriedEntries
+)
+
+func (s sweep) has(e entry) bool {
+	return s == allEntries || (s == untriedEntries) == (e.retry == untried)
+}
+
 // A partition is a log.Reader of all that is not acknowledged in one partition of an input: first
-// the records that have entries, and then those that are new. Apart from its ledger and its input,
-// it belongs to the dispatcher.
+// the records that have entries, and then those that are new. Apart from its ledger, its input
+// and its tally, it belongs to the dispatcher.
 type partition struct {
 	ledger
 	input      *input
 	dispatcher *dispatcher
 	finder     finder
+	isLoaded   bool
+	tally      tally // under the store's publish lock, so it shows only what is visible
 
 	oldest    int64 // no entry is before it
 	committed int64 // the group's offset, or -1
@@ -67,6 +94,9 @@ func (p *partition) Peek() (*log.Record, error) {
 			return record, err
 		}
 	}
+	if p.dispatcher.sweep == triedEntries {
+		return nil, nil
+	}
 	record, err := p.finder.from(&p.ledger, p.position, p.end)
 	if record == nil && err == nil && p.position < p.end {
 		p.moveTo(p.end)
@@ -97,7 +127,9 @@ func (p *partition) peekEntry() (*log.Record, error) {
 
 func (p *partition) readPage() error {
 	err := p.scan(p.unseen, p.seenBy, func(e entry) error {
-		p.page = append(p.page, e)
+		if p.dispatcher.sweep.has(e) {
+			p.page = append(p.page, e)
+		}
 		if len(p.page) == pageEntries {
 			return errEnough
 		}

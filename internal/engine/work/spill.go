@@ -28,9 +28,11 @@ type spill struct {
 	firstTimer []byte
 }
 
-// spillPrefix is that of a partition which no topic has.
+// spillPartition is the partition in the spill's keys. No topic has it.
+const spillPartition = math.MaxInt32
+
 func spillPrefix(topic uint64, name string) []byte {
-	return group.WorkPrefix(topic, math.MaxInt32, name)
+	return group.WorkPrefix(topic, spillPartition, name)
 }
 
 var errSpill = errs.New(errs.Corrupt, "the queues of a worker are damaged; start it again, which builds them anew")

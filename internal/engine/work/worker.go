@@ -33,7 +33,7 @@ type Workers struct {
 // New returns the work groups of a database, none of which runs yet.
 func New(s *store.Store, l *topiclog.Log, groups *group.Groups, c clock.Clock, logger *slog.Logger) *Workers {
 	ws := &Workers{store: s, log: l, groups: groups, clock: c, logger: logger, redriving: make(chan struct{}, 1)}
-	groups.HoldLetters(ws.redrivenFrom)
+	groups.SetLedgers(ledgers{ws})
 	return ws
 }
 
@@ -48,6 +48,8 @@ type Job struct {
 	// Transact calls run with a handler that writes to a new transaction. If run succeeds, it commits
 	// that together with ack, even if ctx has ended.
 	Transact func(ctx context.Context, ack store.Op, run func(Handler) error) error
+	// Serve is called once on each goroutine of the pool. It calls serve, which runs that goroutine's handlers.
+	Serve func(serve func())
 
 	Concurrency int
 	MaxAttempts int
@@ -72,8 +74,6 @@ type worker struct {
 	removals atomic.Uint64
 	// These count the handlers that run: for an untried record, and for any other.
 	runningFirst, runningAgain atomic.Int64
-	// counted says that the inputs have counted their entries.
-	counted atomic.Bool
 }
 
 func (w *worker) inputs() []*input {
@@ -167,7 +167,6 @@ func (w *worker) run(ctx context.Context) error {
 	if err := d.open(); err != nil {
 		return cmp.Or(err, d.awaitSyncs())
 	}
-	w.counted.Store(true)
 
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
@@ -181,7 +180,9 @@ func (w *worker) run(ctx context.Context) error {
 		stop()
 	}
 	for range w.Concurrency {
-		pool.Go(func() { w.serve(ctx, fail) })
+		pool.Go(func() {
+			w.Serve(func() { w.serve(ctx, fail) })
+		})
 	}
 	if err := d.run(ctx); err != nil {
 		fail(err)
@@ -195,7 +196,7 @@ func (w *worker) run(ctx context.Context) error {
 }
 
 // Removed says that records of t which a work group had yet to handle may have been erased or
-// trimmed. Once it returns, no attempt begins on one of them, and all their dead letters are visible.
+// trimmed. Once it returns, no attempt on one of them begins or commits, and all their dead letters are visible.
 func (ws *Workers) Removed(ctx context.Context, t *topiclog.Topic) error {
 	found := false
 	for _, running := range ws.running.Range {

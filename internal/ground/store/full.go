@@ -13,6 +13,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/store/internal/datadir"
 )
 
@@ -40,6 +41,11 @@ const (
 
 // errNoSpace is a lack of space that the store can recover from.
 var errNoSpace = fmt.Errorf("%w", syscall.ENOSPC)
+
+// IsFault reports whether err tells of a store that is full, damaged or unreadable, and not of a mistake in the call.
+func IsFault(err error) bool {
+	return errors.Is(err, errNoSpace) || errors.Is(err, errs.Corrupt) || errors.Is(err, datadir.ErrReading)
+}
 
 // noSpaceError returns errNoSpace with a message for the user.
 func (s *Store) noSpaceError() error {

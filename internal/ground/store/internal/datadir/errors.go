@@ -17,13 +17,16 @@ import (
 // WayOut ends the message of an error for damage.
 const WayOut = "restore a backup, or copy what is readable with Salvage"
 
+// ErrReading is matched by the error of a read that failed for another cause than damage.
+var ErrReading = errors.New("streambed: reading")
+
 // ReadError translates an error from one of Pebble's reads. It returns nil for nil.
 func (d *Dir) ReadError(err error) error {
 	switch {
 	case err == nil:
 		return nil
 	case !pebble.IsCorruptionError(err):
-		return fmt.Errorf("streambed: reading %s: %w", d.Path, err)
+		return fmt.Errorf("%w %s: %w", ErrReading, d.Path, err)
 	}
 	if info := pebble.ExtractDataCorruptionInfo(err); info != nil {
 		return Damaged(info.Path, info.Details)
