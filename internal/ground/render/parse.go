@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/shape"
 )
 
 const base64Prefix = "base64:"
@@ -16,7 +17,7 @@ const base64Prefix = "base64:"
 // Parse returns the bytes that a codec writes for a key as a person types it: ada,
 // 42, or for a struct in msgpack its fields in order, ["ada",42]. Under a codec that
 // is not built in, the bytes are those of the text. Under any codec, "base64:..."
-// gives bytes that cannot be typed.
+// gives bytes that cannot be typed. A Protobuf message has only that form.
 //
 // Where the text fits several Go types, Parse takes the likeliest: see [Readings].
 func Parse(codecName, text string) ([]byte, error) {
@@ -42,6 +43,11 @@ func read(codecName, text string) ([][]byte, error) {
 	s, isScalar := scalars[codecName]
 	raw, isRaw := cutBase64(text)
 	switch {
+	case codecName == shape.Protobuf:
+		if !isRaw && text != "" { // as the text's own bytes it would match nothing, and look like a key that is absent
+			return nil, errors.New("give the message's bytes in base64, as in base64:CgNhZGE=")
+		}
+		return [][]byte{raw}, nil
 	case !isScalar && codecName != "msgpack" && codecName != "json" && codecName != "binary":
 		if isRaw && !typable(raw) {
 			return [][]byte{raw, []byte(text)}, nil

@@ -52,6 +52,8 @@ func TestShow(t *testing.T) {
 		{encoded{"", []byte(`{"a": 1}`)}, `text {"a": 1}`},
 		{encoded{"mine", []byte{0xff}}, "binary /w=="},
 		{encoded{"string", []byte{0xff}}, "binary /w=="},
+		{encoded{"protobuf", []byte("\n\x03ada")}, "binary CgNhZGE="},
+		{encoded{"protobuf", []byte{}}, "binary "},
 		{encoded{"json", []byte("{\"n\":\n 9007199254740993, \"s\": \"<\"}")}, `json {"n":9007199254740993,"s":"<"}`},
 		{value(t, pair[uint64, []byte]{math.MaxUint64, []byte{1}}), `json {"A":18446744073709551615,"B":"base64:AQ=="}`},
 		{value(t, pair[time.Time, string]{noon, "<\n\xff"}), `json {"A":"2026-01-02T12:00:00.5Z","B":"base64:PAr/"}`},
@@ -148,6 +150,7 @@ func TestParseSaysWhatToWrite(t *testing.T) {
 		{"msgpack", "1e999", "out of range"},
 		{"json", `{"a"`, "valid JSON"},
 		{"binary", "10.0.0.1", "base64"},
+		{"protobuf", "adam", "base64"},
 	} {
 		if _, err := render.Parse(c[0], c[1]); !errors.Is(err, errs.Invalid) || !strings.Contains(err.Error(), c[2]) {
 			t.Errorf("%s %s gave %v, want %q", c[0], c[1], err, c[2])
@@ -177,7 +180,7 @@ func FuzzRender(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		data = append([]byte{}, data...)
-		for _, name := range []string{"", "string", "binary", "bool", "int16", "float32", "float64", "json", "msgpack"} {
+		for _, name := range []string{"", "string", "binary", "bool", "int16", "float32", "float64", "json", "msgpack", "protobuf"} {
 			s := render.Show(name, data)
 			if asJSON := render.Safe(string(s.AppendJSON(nil))); !utf8.ValidString(s.Text) || !json.Valid([]byte(asJSON)) {
 				t.Errorf("%s: shown as %v, and as the JSON %s", name, s, asJSON)

@@ -54,8 +54,8 @@ func show(codecName string, data []byte) Shown {
 	if text, ok := asJSON(codecName, data); ok {
 		return Shown{JSON, string(text)}
 	}
-	// What a type's MarshalBinary wrote is text only by chance.
-	if codecName != "binary" && utf8.Valid(data) {
+	// What a type's MarshalBinary wrote is text only by chance, and so is a Protobuf message.
+	if codecName != "binary" && codecName != shape.Protobuf && utf8.Valid(data) {
 		return Shown{Text, string(data)}
 	}
 	return Shown{Binary, base64.StdEncoding.EncodeToString(data)}

@@ -10,7 +10,7 @@ import (
 	"github.com/streambed/streambed/partition"
 )
 
-var codecNames = []string{"", "string", "bytes", "text", "binary", "json", "msgpack", "int64", "uint8", "float32", "bool", "avro"}
+var codecNames = []string{"", "string", "bytes", "text", "binary", "json", "msgpack", "int64", "uint8", "float32", "bool", "avro", "protobuf"}
 
 func FuzzNothingIsLost(f *testing.F) {
 	for i, data := range []string{
