@@ -98,7 +98,8 @@ func (h *handle) process(p *processing, opts []Option) *handle {
 		call := op.NewCall(at, op.Types{Key: p.keys.of, Value: p.values.of})
 		call.Watch.OnOtherKey = g.NoteOtherKeys
 		c := p.newContext(callScope{call, g})
-		spec := op.Processor{Keys: h.keys.of, OnRecord: func(e *flow.Event, origin *flow.Origin) error { return p.onRecord(c, e, origin) }}
+		onRecord := func(e *flow.Event, origin *flow.Origin) error { return p.onRecord(c, e, origin) }
+		spec := op.Processor{Keys: h.keys.of, StoredKeys: h.keys.stored, OnRecord: onRecord}
 		for _, part := range parts {
 			part(g, at, c, &spec)
 		}

@@ -70,3 +70,27 @@ func TestEmptyMessagesPassThroughTopicsAndStores(t *testing.T) {
 	err := d.DB().Update(t.Context(), func(tx *streambed.Tx) error { return texts.Append(tx, zero, wrapperspb.String("a")) })
 	expect.Error(t, err, streambed.ErrInvalid, "field value is stored as int64, but is declared as string")
 }
+
+func TestErasureFollowsAKeyThatAProcessorHasCopied(t *testing.T) {
+	in, copied, moved := topic("in"), topic("copied"), topic("moved")
+	topology := streams.New("copies")
+	input := streams.From(topology, in)
+	adding := func(n int64) func(*streams.Context[number, number], streambed.Record[number, number]) error {
+		return func(c *streams.Context[number, number], r streambed.Record[number, number]) error {
+			c.Forward(wrapperspb.Int64(r.Key.Value+n), r.Value)
+			return nil
+		}
+	}
+	streams.Process(input, "copy", adding(0)).To(copied)
+	streams.Process(input, "move", adding(1)).To(moved)
+	d := streambedtest.Start(t, topology, nil)
+	for key := range int64(2) {
+		streambedtest.Send(d, in, wrapperspb.Int64(key), wrapperspb.Int64(7))
+	}
+
+	var report streambed.ErasureReport
+	expect.OK(t, in.Erase(t.Context(), d.DB(), wrapperspb.Int64(1), streambed.ReportTo(&report)))
+	expect.Equal(t, fmt.Sprint(report.Erased, report.Unreached), "[topic copied] [topic moved]")
+	expect.Equal(t, show(streambedtest.Read(d, copied)), "0=7 ")
+	expect.Equal(t, show(streambedtest.Read(d, moved)), "1=7 2=7 ")
+}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/streambed/streambed/internal/engine/apps/layout"
+	"github.com/streambed/streambed/internal/ground/shape"
 	"github.com/streambed/streambed/streams/internal/flow"
 	"github.com/streambed/streambed/streams/internal/state"
 	"github.com/streambed/streambed/streams/internal/untyped"
@@ -50,6 +51,7 @@ type KeyWatch struct {
 	OnOtherKey func(stores ...string) (all []string, _ error)
 
 	keys    *untyped.Type
+	stored  *state.Keys // how those are encoded, or nil if they have no codec
 	inHand  untyped.Ref // zero unless a record with a key is, or a timer that such a record has set
 	others  []string    // what OnOtherKey last returned
 	loaded  bool
@@ -57,9 +59,9 @@ type KeyWatch struct {
 }
 
 // during calls f with a record in hand, whose key is of the given type.
-func (w *KeyWatch) during(keys *untyped.Type, e *flow.Event, f func() error) error {
+func (w *KeyWatch) during(keys *untyped.Type, stored *state.Keys, e *flow.Event, f func() error) error {
 	if !e.NoKey {
-		w.keys, w.inHand = keys, e.Key
+		w.keys, w.stored, w.inHand = keys, stored, e.Key
 		defer func() { w.inHand = untyped.Ref{} }()
 	}
 	return f()
@@ -73,7 +75,7 @@ func (w *KeyWatch) DuringTimer(timers *Timers, key untyped.Ref, f func() error) 
 		}
 	}
 	if !w.hasOtherKeys(timers.store) {
-		w.keys, w.inHand = timers.Keys.Type, key
+		w.keys, w.stored, w.inHand = timers.Keys.Type, timers.Keys, key
 		defer func() { w.inHand = untyped.Ref{} }()
 	}
 	return f()
@@ -138,5 +140,17 @@ func (w *KeyWatch) equalsInHand(keys *untyped.Type, key untyped.Ref) bool {
 	if a.Kind() == reflect.String || a.CanInt() || a.CanUint() { // the common keys, which this compares faster
 		return a.Equal(b)
 	}
-	return reflect.DeepEqual(a.Addr().Interface(), b.Addr().Interface())
+	return reflect.DeepEqual(a.Addr().Interface(), b.Addr().Interface()) || w.isSameMessage(key)
+}
+
+// isSameMessage compares Protobuf keys by their bytes, since equal messages differ in their library's private fields.
+func (w *KeyWatch) isSameMessage(key untyped.Ref) bool {
+	if w.stored == nil || w.stored.Codec.Name != shape.Protobuf {
+		return false
+	}
+	var keyErr, inHandErr error
+	w.encoded, keyErr = w.stored.Append(w.encoded[:0], key)
+	size := len(w.encoded)
+	w.encoded, inHandErr = w.stored.Append(w.encoded, w.inHand)
+	return keyErr == nil && inHandErr == nil && bytes.Equal(w.encoded[:size], w.encoded[size:])
 }

@@ -66,7 +66,9 @@ type TimerFunc struct {
 // A Processor describes a user's processor. Its functions use the Call that it is built with.
 type Processor struct {
 	// Keys is the type of its input's keys.
-	Keys        *untyped.Type
+	Keys *untyped.Type
+	// StoredKeys is how those are encoded, or nil if they have no codec.
+	StoredKeys  *state.Keys
 	OnRecord    func(e *flow.Event, origin *flow.Origin) error
 	Punctuators []*Punctuator
 	Timers      []*TimerFunc
@@ -125,7 +127,7 @@ func (p *processor) take(e *flow.Event) {
 		return
 	}
 	onRecord := func() error { return p.OnRecord(e, &p.step.Graph.Origin) }
-	p.invoke(e.Meta, now, nil, func() error { return p.call.Watch.during(p.Keys, e, onRecord) })
+	p.invoke(e.Meta, now, nil, func() error { return p.call.Watch.during(p.Keys, p.StoredKeys, e, onRecord) })
 	if p.punctuationIsDue() {
 		p.punctuate()
 	}
