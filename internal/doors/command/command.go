@@ -35,17 +35,18 @@ func ValidateTopic(name string, config streambed.TopicConfig) error {
 // ValidateGroup reports why no group can have this name.
 func ValidateGroup(name string) error { return group.ValidateName(name) }
 
-// A State tells a database that is open in this process from any other, and from itself after a write.
+// A State tells a database that is open in this process from any other, and from itself after another process wrote to it.
 type State struct {
 	dir    fs.FileInfo
 	commit uint64
 }
 
-// StateOf returns the present state of a database that has a directory.
+// StateOf returns the state in which a database that has a directory was opened. What it has done
+// by itself since, such as appending scheduled messages, is no other process's write.
 func StateOf(db *streambed.DB) (State, error) {
 	s := access.Engine(db).Store()
 	dir, err := s.Root().Stat(".")
-	return State{dir: dir, commit: s.Visible()}, err
+	return State{dir: dir, commit: s.Recovered()}, err
 }
 
 // Equal reports whether two states are of one directory, with no commit between them.

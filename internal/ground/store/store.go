@@ -63,6 +63,8 @@ type Store struct {
 	compactions   compactionSwitch
 	maxTableBytes int64 // about the largest that a table gets
 
+	recovered uint64 // the newest commit number when the store was opened
+
 	// commitLock is a channel so that a wait for it can be cancelled. A semaphore
 	// would allocate for each commit that waits.
 	commitLock chan struct{}
@@ -231,6 +233,7 @@ func (s *Store) start(inv *datadir.Inventory, isNew bool) (err error) {
 	if s.accepted, err = s.recoveredCommit(inv.Durable); err != nil {
 		return err
 	}
+	s.recovered = s.accepted
 	s.mu.visible = s.accepted
 	if !s.isBackup.Load() {
 		close(s.written)
@@ -326,6 +329,9 @@ func (s *Store) ReadOnly() bool { return s.opts.ReadOnly }
 // Root returns the open directory, which the caller must not close. It is nil unless the
 // store is on the operating system's file system.
 func (s *Store) Root() *os.Root { return s.dir.Root() }
+
+// Recovered returns the number of the newest commit that the store had when it was opened.
+func (s *Store) Recovered() uint64 { return s.recovered }
 
 // Visible returns the number of the newest commit that readers see.
 func (s *Store) Visible() uint64 {
