@@ -71,16 +71,19 @@ func (c *cli) erase(ctx context.Context, topic, key string, evenIfShared bool) e
 	})
 }
 
-// confirmErasure asks unless there can be nothing to lose. A table keeps its row after the topic has lost the records.
+// confirmErasure asks unless there can be nothing to lose. A table's row and a dead letter outlast the topic's records.
 func (c *cli) confirmErasure(ctx context.Context, topic, key string, found command.FoundKey) error {
-	records := counted(found.Records, "record")
-	switch {
-	case found.HasApplications:
-		return c.confirm(ctx, "erase %s with key %s from topic %s, and what applications keep under that key", records, key, topic)
-	case found.Records > 0:
-		return c.confirm(ctx, "erase %s with key %s from topic %s", records, key, topic)
+	var elsewhere string
+	if found.HasDeadLetters {
+		elsewhere += ", and the dead letters that work groups have of that key"
 	}
-	return nil
+	if found.HasApplications {
+		elsewhere += ", and what applications keep under that key"
+	}
+	if found.Records == 0 && elsewhere == "" {
+		return nil
+	}
+	return c.confirm(ctx, "erase %s with key %s from topic %s%s", counted(found.Records, "record"), key, topic, elsewhere)
 }
 
 // printErasure has a report for each encoding of the key.

@@ -250,6 +250,10 @@ func (c *cli) confirmReset(ctx context.Context, service *admin.Service, r *group
 	if err = cmp.Or(err, refuseGroupInUse(g)); err != nil {
 		return err
 	}
+	if g.Work != nil && g.Work.Topic != r.topic {
+		return fmt.Errorf("work group %s works on topic %s, and has no place in %s; to have it handle its dead letters, use group redrive",
+			r.group, g.Work.Topic, oneLine(r.topic))
+	}
 	t, err := findTopic(ctx, service, r.topic)
 	if err != nil {
 		return err

@@ -7,6 +7,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/doors/remote"
+	"github.com/streambed/streambed/internal/engine/work"
 	"github.com/streambed/streambed/internal/typed/access"
 	"github.com/streambed/streambed/log"
 	"github.com/streambed/streambed/partition"
@@ -25,6 +26,8 @@ type FoundKey struct {
 	Records   int64
 	// HasApplications says that some application has read the topic.
 	HasApplications bool
+	// HasDeadLetters says that some work group has a topic for its dead letters of the topic's records.
+	HasDeadLetters bool
 }
 
 // FindKey looks for a key in all of a topic.
@@ -58,7 +61,13 @@ func findKey(ctx context.Context, db *streambed.DB, q KeyQuery) (found FoundKey,
 		}
 	}
 	found.Encodings = slices.Sorted(maps.Keys(encodings))
-	found.HasApplications, err = access.Engine(db).Eraser().ReachesApplications(r.topic)
+	engine := access.Engine(db)
+	letters, err := work.LettersOf(engine.Store(), engine.Log(), r.topic.Name())
+	if err != nil {
+		return found, err
+	}
+	found.HasDeadLetters = len(letters) > 0
+	found.HasApplications, err = engine.Eraser().ReachesApplications(r.topic)
 	return found, err
 }
 
