@@ -117,3 +117,41 @@ func lineages(t *testing.T, spans []sdktrace.ReadOnlySpan) map[string]int {
 	}
 	return counts
 }
+
+func TestATraceGoesThroughAScheduleAndADeadLetter(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		recorder := tracetest.NewSpanRecorder()
+		tracer := sdktrace.NewTracerProvider(sdktrace.WithSampler(sdktrace.AlwaysSample()), sdktrace.WithSpanProcessor(recorder)).Tracer("shop")
+		db := streambedtest.Open(t)
+		work := func(topic streambed.Topic[string, string], group string, act func(context.Context, *streambed.Tx) error) {
+			ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
+			defer cancel()
+			err := consumer.Work(ctx, db, topic, group, func(ctx context.Context, tx *streambed.Tx, r streambed.Record[string, string]) error {
+				ctx, span := tracer.Start(propagator.Extract(ctx, streambed.Carrier(&r.Headers)), group)
+				defer span.End()
+				return act(ctx, tx)
+			}, nil)
+			expect.Error(t, err, context.DeadlineExceeded)
+		}
+		succeed := func(context.Context, *streambed.Tx) error { return nil }
+
+		send(t, db, tracer, "ada")
+		work(orders, "remind", func(ctx context.Context, tx *streambed.Tx) error {
+			m := streambed.Message[string, string]{Key: "ada", Value: "please pay"}
+			propagator.Inject(ctx, streambed.Carrier(&m.Headers))
+			return mails.Schedule(tx, "reminder", time.Now().Add(90*time.Minute), m)
+		})
+		work(mails, "mail", func(context.Context, *streambed.Tx) error { return consumer.Permanent(errors.New("no such address")) })
+		work(streambed.Topic[string, string]{Name: "mail-dead-letters"}, "alert", succeed)
+		_, err := db.Redrive(t.Context(), "mail")
+		expect.OK(t, err)
+		work(mails, "mail", succeed)
+
+		expect.Equal(t, lineages(t, recorder.Ended()), map[string]int{
+			"send ada":                  1,
+			"send ada > remind":         1,
+			"send ada > remind > mail":  2,
+			"send ada > remind > alert": 1,
+		})
+	})
+}
