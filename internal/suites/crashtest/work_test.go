@@ -126,3 +126,78 @@ func TestPowerCutsUnderAWorker(t *testing.T) {
 		}
 	}
 }
+
+// redriveChores calls a redrive off, makes another, and gives the handler a few of the letters. Unless
+// there is only one, the first fails and is left retrying.
+func redriveChores(ctx context.Context, db *streambed.DB) error {
+	if err := db.ResetGroup(ctx, "butler", chores.Name, streambed.Latest()); err != nil {
+		return err
+	}
+	count, err := db.Redrive(ctx, "butler")
+	if err != nil {
+		return err
+	}
+	calls := int64(0)
+	return workUntil(ctx, db, min(count, 4), func(tx *streambed.Tx, key string) error {
+		calls++
+		if calls == 1 && count > 1 {
+			return errors.New("not yet")
+		}
+		return choresDone.Append(tx, key, "done")
+	})
+}
+
+// workUntil stops the worker in the last of so many attempts. All must be first attempts.
+func workUntil(ctx context.Context, db *streambed.DB, calls int64, handle func(tx *streambed.Tx, key string) error) error {
+	working, stop := context.WithCancel(ctx)
+	defer stop()
+	err := consumer.Work(working, db, chores, "butler", func(ctx context.Context, tx *streambed.Tx, r streambed.Record[string, string]) error {
+		if consumer.Attempt(ctx) != 1 {
+			return fmt.Errorf("%s has not got all its attempts: %w", r.Key, streambed.ErrCorrupt) // which ends Work
+		}
+		calls--
+		if calls == 0 {
+			stop()
+		}
+		return handle(tx, r.Key)
+	}, &consumer.WorkOptions{Concurrency: 1})
+	if errors.Is(err, context.Canceled) {
+		return ctx.Err()
+	}
+	return err
+}
+
+// Wherever the power is cut, each letter is either handled once, or still in the group's figures.
+func TestPowerCutsInARedrive(t *testing.T) {
+	const total = 24
+	random := rand.New(rand.NewPCG(*firstSeed, 0))
+	disk := disktest.New()
+	db := openAt(t, disk, streambedtest.NewClock(twinsClock))
+	expect.OK(t, db.Update(t.Context(), func(tx *streambed.Tx) (err error) {
+		for i := range total {
+			err = errors.Join(err, chores.Append(tx, fmt.Sprint(i), "dies"))
+		}
+		return errors.Join(err, chores.Append(tx, "last", "stops the worker"))
+	}))
+	expect.OK(t, workUntil(t.Context(), db, total+1, func(tx *streambed.Tx, key string) error {
+		if key == "last" {
+			return choresDone.Append(tx, key, "done")
+		}
+		return consumer.Permanent(errors.New("it is broken"))
+	}))
+	expect.OK(t, db.Close())
+	for left := int64(total); left > 0; {
+		disk, _ = cutWork(t, disk, streambedtest.NewClock(twinsClock), random.IntN(24), random, redriveChores)
+		db := openAt(t, disk.Crash(0, 0), streambedtest.NewClock(twinsClock))
+		done := map[string]bool{}
+		for r, err := range choresDone.ScanAll(t.Context(), db) {
+			expect.OK(t, err)
+			expect.Equal(t, done[r.Key], false, "whether it was done before:", r.Key)
+			done[r.Key] = true
+		}
+		info, err := db.DescribeGroup("butler")
+		expect.OK(t, errors.Join(err, db.Verify(t.Context()), db.Close()))
+		left = info.Work.Waiting + info.Work.Retrying + info.Work.Dead
+		expect.Equal(t, left, int64(total+1-len(done)), "the letters that are left")
+	}
+}
