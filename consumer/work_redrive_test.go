@@ -121,6 +121,8 @@ func TestResettingAGroupInItsLettersSaysWhichAreDead(t *testing.T) {
 		redriveSome(t, db)
 		expect.OK(t, db.ResetGroup(t.Context(), "g", letters.Name, streambed.AtOffset(3)))
 		wantFigures(t, db, figures{dead: 1})
+		expect.Error(t, db.ResetGroup(t.Context(), "g", results.Name, streambed.Earliest()), streambed.ErrInvalid, "events")
+		expect.Equal(t, describe(t, db).Lag(), 0, "the lag")
 	})
 }
 

@@ -139,6 +139,11 @@ func (g *Groups) Reset(ctx context.Context, name string, t *topiclog.Topic, to l
 		return err
 	}
 	defer release()
+	if g.hasLedgers(name) {
+		if err := g.ledgers.CheckReset(name, t); err != nil {
+			return err
+		}
+	}
 	offsets, err := resolveEach(ctx, to, t, OrAll(partitions, t))
 	if err != nil {
 		return err

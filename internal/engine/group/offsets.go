@@ -128,11 +128,11 @@ func (g *Groups) Move(name string, offsets []Offset) store.Op {
 			afresh = append(afresh, o.id())
 		}
 	}
-	commit := g.Commit(name, offsets)
 	moveWork := func(*store.Writer) {}
 	if g.hasLedgers(name) {
-		moveWork = g.ledgers.Move(name, offsets)
+		moveWork, offsets = g.ledgers.Move(name, offsets)
 	}
+	commit := g.Commit(name, offsets)
 	return store.Funcs{
 		OnCheck: commit.Check,
 		OnApply: func(w *store.Writer) {

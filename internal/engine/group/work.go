@@ -19,8 +19,11 @@ const Work = "work group"
 
 // Ledgers is what package work stores of the work groups, beside their offsets.
 type Ledgers interface {
-	// Move returns the writes that go with moving a work group to some offsets.
-	Move(name string, offsets []Offset) func(*store.Writer)
+	// Move returns the writes that go with moving a work group to some offsets, and those of
+	// the offsets that the group is to have.
+	Move(name string, offsets []Offset) (func(*store.Writer), []Offset)
+	// CheckReset refuses a topic in which a work group has no place.
+	CheckReset(name string, t *topiclog.Topic) error
 	// Delete returns the writes that go with deleting a work group.
 	Delete(name string) (func(*store.Writer), error)
 	// Redriven returns the group whose dead letters t has, and the offset of the oldest in a partition

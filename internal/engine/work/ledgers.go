@@ -8,6 +8,7 @@ import (
 
 	"github.com/streambed/streambed/internal/engine/group"
 	"github.com/streambed/streambed/internal/engine/topiclog"
+	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/store"
 )
 
@@ -16,25 +17,27 @@ type ledgers struct{ *Workers }
 
 // Move forgets which records are done in the offsets' partitions, and calls off a redrive. In a partition
 // of the group's dead letters, the offset says where those that are dead begin.
-func (ls ledgers) Move(name string, offsets []group.Offset) func(*store.Writer) {
-	topic, _ := ls.groups.WorkTopic(name)
-	offsets = slices.DeleteFunc(slices.Clone(offsets), func(o group.Offset) bool {
-		return o.Topic.Name() != topic && o.Topic.Name() != LettersName(name)
-	})
-	if len(offsets) == 0 {
-		return func(*store.Writer) {}
-	}
+func (ls ledgers) Move(name string, offsets []group.Offset) (func(*store.Writer), []group.Offset) {
+	isLetters := func(o group.Offset) bool { return o.Topic.Name() == LettersName(name) }
 	callOff := ls.callOffRedrive(name)
-	return func(w *store.Writer) {
+	write := func(w *store.Writer) {
 		callOff(w)
 		for _, o := range offsets {
 			l := newLedger(ls.store, name, o.Topic, o.Partition)
 			w.DeletePrefix(l.prefix)
-			if o.Topic.Name() != topic {
+			if isLetters(o) && o.Topic.Err() == nil {
 				l.setOffset(w, partPosition, o.Next)
 			}
 		}
 	}
+	return write, slices.DeleteFunc(slices.Clone(offsets), isLetters)
+}
+
+func (ls ledgers) CheckReset(name string, t *topiclog.Topic) error {
+	if topic, _ := ls.groups.WorkTopic(name); t.Name() != topic && t.Name() != LettersName(name) {
+		return errs.New(errs.Invalid, "work group %s has no place in topic %s; reset it in %s, which it works on", name, t.Name(), topic)
+	}
+	return nil
 }
 
 // Delete removes all that a group has in its topic, and calls off a redrive. The ledgers of its dead
