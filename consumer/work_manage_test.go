@@ -143,7 +143,7 @@ func TestAHandlerErasesItsOwnKey(t *testing.T) {
 		})
 		time.Sleep(30 * time.Second)
 		w.wantCalls("a1")
-		wantValues(t, db, results, "") // it was a copy of the erased record
+		wantValues(t, db, results, "a1")
 		wantFigures(t, db, figures{})
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"sync/atomic"
 	"time"
 
 	"github.com/streambed/streambed/internal/ground/clock"
@@ -103,9 +104,10 @@ func (w *worker) attempt(ctx context.Context, t *task) (err error) {
 	}
 	running.Add(1)
 	defer running.Add(-1)
-	ctx, cancel := w.limit(context.WithValue(ctx, attemptKey{}, int(t.failures)+1))
+	current := &handling{worker: w, number: int(t.failures) + 1}
+	ctx, cancel := w.limit(context.WithValue(ctx, attemptKey{}, current))
 	defer cancel()
-	return w.Transact(ctx, t.acknowledgement(), func(handle Handler) (err error) {
+	return w.Transact(ctx, t.acknowledgement(current), func(handle Handler) (err error) {
 		defer func() {
 			if p := recover(); p != nil {
 				err = fmt.Errorf("the handler panicked: %v\n\n%s", p, debug.Stack())
@@ -124,10 +126,20 @@ func (w *worker) attempt(ctx context.Context, t *task) (err error) {
 
 type attemptKey struct{}
 
+// A handling is one call of the handler. Its context has it.
+type handling struct {
+	worker *worker
+	number int
+	// removes says that the handler has itself erased or trimmed records of its group.
+	removes atomic.Bool
+}
+
 // Attempt returns the number of the attempt that a handler's context is for, or zero.
 func Attempt(ctx context.Context) int {
-	number, _ := ctx.Value(attemptKey{}).(int)
-	return number
+	if current, ok := ctx.Value(attemptKey{}).(*handling); ok {
+		return current.number
+	}
+	return 0
 }
 
 // limit returns a context that ends when an attempt's time is up on the database's clock.
@@ -203,10 +215,17 @@ func (w *worker) postpone(t *task, failures int64, due time.Time) error {
 	return err
 }
 
-// acknowledgement returns the op that removes a task's entry.
-func (t *task) acknowledgement() store.Op {
+// acknowledgement returns the op that removes a task's entry. A handler that erases its own record
+// knows what it keeps of it, such as a receipt, so its writes stand.
+func (t *task) acknowledgement(current *handling) store.Op {
 	return store.Funcs{
-		OnCheck:   t.check,
+		OnCheck: func(w *store.Writer) error {
+			err := t.check(w)
+			if errors.Is(err, errGone) && current.removes.Load() && t.partition.topic.Err() == nil {
+				return nil
+			}
+			return err
+		},
 		OnApply:   func(w *store.Writer) { w.Delete(t.partition.entryKey(t.offset)) },
 		OnPublish: func() { t.partition.tally.count(t.retry, -1) },
 	}

@@ -106,7 +106,7 @@ func (w *worker) bury(t *task, failure error) error {
 		if err != nil {
 			return err
 		}
-		err = w.store.Commit(context.Background(), t.acknowledgement(), letter)
+		err = w.store.Commit(context.Background(), t.acknowledgement(new(handling)), letter)
 		if errors.Is(err, errs.NotFound) && w.source.topic.Err() == nil {
 			continue // the letters' topic has just been deleted
 		}

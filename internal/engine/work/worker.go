@@ -196,11 +196,16 @@ func (w *worker) run(ctx context.Context) error {
 }
 
 // Removed says that records of t which a work group had yet to handle may have been erased or
-// trimmed. Once it returns, no attempt on one of them begins or commits, and all their dead letters are visible.
+// trimmed. Once it returns, no attempt on one of them begins or commits, apart from the caller's own,
+// and all their dead letters are visible.
 func (ws *Workers) Removed(ctx context.Context, t *topiclog.Topic) error {
+	caller, _ := ctx.Value(attemptKey{}).(*handling)
 	found := false
 	for _, running := range ws.running.Range {
 		if w := running.(*worker); w.source.topic == t || LettersName(w.Group) == t.Name() {
+			if caller != nil && caller.worker == w {
+				caller.removes.Store(true)
+			}
 			w.removals.Add(1)
 			w.changed.Notify()
 			found = true
