@@ -72,13 +72,18 @@ var measurements = map[system]map[task]measurement{
 		taskAppend: appendTo(openOurs), taskSend: sendTo(openOurs), taskReplay: replayFrom(openOurs),
 		taskLatency: deliver, taskBusy: deliver, taskIdle: idle,
 		taskCount: process, taskWindow: process, taskJoin: process, taskRestart: restart,
+		taskWork: workOn(openOurs),
 	},
 	plainFile: {taskAppend: appendTo(openFile), taskLatency: syncInPlace},
 	tidwall:   {taskAppend: appendTo(openWAL), taskSend: sendTo(openWAL)},
 	bbolt:     {taskSend: sendTo(openBolt)},
-	jetStream: {taskAppend: appendTo(openJetStream), taskSend: sendTo(openJetStream), taskReplay: replayFrom(openJetStream)},
-	kFake:     {taskAppend: appendTo(openFake), taskReplay: replayFrom(openFake)},
-	listener:  {taskAppend: appendTo(openListener), taskReplay: replayFrom(openListener)},
+	jetStream: {
+		taskAppend: appendTo(openJetStream), taskSend: sendTo(openJetStream), taskReplay: replayFrom(openJetStream),
+		taskWork: workOn(openJetStream),
+	},
+	riverQueue: {taskWork: workOn(openRiver)},
+	kFake:      {taskAppend: appendTo(openFake), taskReplay: replayFrom(openFake)},
+	listener:   {taskAppend: appendTo(openListener), taskReplay: replayFrom(openListener)},
 }
 
 // dataDir is where the job's system keeps its records.

@@ -22,11 +22,12 @@ const (
 	taskWindow  task = "window"
 	taskJoin    task = "join"
 	taskRestart task = "restart"
+	taskWork    task = "work"
 )
 
-// readsInput says whether the task's records are loaded beforehand.
+// readsInput says whether the task's records are loaded beforehand, once for all its samples.
 func (t task) readsInput() bool {
-	return t != taskAppend && t != taskSend && t != taskLatency && t != taskBusy
+	return t != taskAppend && t != taskSend && t != taskLatency && t != taskBusy && t != taskWork
 }
 
 // A job is one order to a child process, in Go or Java, sent as a line of JSON.
@@ -44,11 +45,14 @@ type job struct {
 	Loaded  int // how many records the load stored
 
 	Partitions int
-	Goroutines int  // that send
+	Goroutines int  // that send, or that handle records
 	Tasks      int  // of an application; zero means the default
 	Spin       int  // steps of arithmetic that counting a record costs
 	Churn      int  // records that are counted again before each kill
 	Synced     bool // a broker syncs before it acknowledges
+
+	Takes time.Duration // how long a handler sleeps
+	Keeps bool          // JetStream keeps the messages that are acknowledged
 
 	Dir     string // lasts as long as the row
 	Scratch string // lasts as long as the job
@@ -71,14 +75,15 @@ type sample map[metric]float64
 type metric string
 
 const (
-	perSecond   metric = "records/s"
-	seconds     metric = "s"
-	medianMicro metric = "median µs"
-	p99Micro    metric = "p99 µs"
-	residentMiB metric = "MiB"
-	unopenedMiB metric = "MiB before Open"
-	cpuPercent  metric = "% of a core"
-	outputs     metric = "records written"
+	perSecond      metric = "records/s"
+	idealPerSecond metric = "records/s if only the handlers took time"
+	seconds        metric = "s"
+	medianMicro    metric = "median µs"
+	p99Micro       metric = "p99 µs"
+	residentMiB    metric = "MiB"
+	unopenedMiB    metric = "MiB before Open"
+	cpuPercent     metric = "% of a core"
+	outputs        metric = "records written"
 )
 
 // An answer is a child's reply to a job. The child only reports what it found, and
@@ -87,6 +92,8 @@ type answer struct {
 	Sample  sample
 	Written int // records, where the clock decides how many
 	Found   []digest
+	// Unacknowledged is how many records a queue would hand out again after the work.
+	Unacknowledged int
 }
 
 func rate(records int, elapsed time.Duration) sample {
@@ -98,6 +105,9 @@ func (j job) check(a answer, w workload) error {
 	want := j.expected(a, w)
 	if len(a.Found) == 0 || want.Records == 0 {
 		return fmt.Errorf("%s did no work that can be checked", j.System)
+	}
+	if a.Unacknowledged != 0 {
+		return fmt.Errorf("%s left %d records unacknowledged", j.System, a.Unacknowledged)
 	}
 	for i, found := range a.Found {
 		if found != want {
@@ -111,6 +121,8 @@ func (j job) expected(a answer, w workload) (want digest) {
 	switch {
 	case j.readsBack():
 		want = w.digest(a.Written)
+	case j.Task == taskWork:
+		want = w.digest(j.Records)
 	case j.Load || !j.Task.readsInput():
 		want.Records = a.Written
 	case j.Task == taskIdle:

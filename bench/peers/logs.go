@@ -9,8 +9,8 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// A store keeps records. Each kind of work has one loop, in this file, that drives
-// every store that can do it.
+// A store keeps records. Each kind of work has one loop, in this file or in work.go,
+// that drives every store that can do it.
 type store interface {
 	io.Closer
 	count(ctx context.Context) (records int, err error)
@@ -40,16 +40,18 @@ type opener[S store] func(ctx context.Context, j job) (S, error)
 const batchBytes = 1 << 20
 
 func appendTo[S appender](open opener[S]) measurement {
-	return writeTo(open, func(ctx context.Context, s S, j job, w workload, timeUp func() bool) (written int, err error) {
-		for written < j.Records && !timeUp() {
-			batch := w.batch(written, min(batchBytes/w.recordBytes, j.Records-written))
-			if err := s.enqueue(ctx, batch); err != nil {
-				return 0, err
-			}
-			written += batch.len()
+	return writeTo(open, appendAll[S])
+}
+
+func appendAll[S appender](ctx context.Context, s S, j job, w workload, timeUp func() bool) (written int, err error) {
+	for written < j.Records && !timeUp() {
+		batch := w.batch(written, min(batchBytes/w.recordBytes, j.Records-written))
+		if err := s.enqueue(ctx, batch); err != nil {
+			return 0, err
 		}
-		return written, s.finish(ctx)
-	})
+		written += batch.len()
+	}
+	return written, s.finish(ctx)
 }
 
 func sendTo[S sender](open opener[S]) measurement {

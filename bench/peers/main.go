@@ -40,7 +40,7 @@ func parse(args []string) (o options) {
 	flags := flag.NewFlagSet("peers", flag.ExitOnError)
 	all := regexp.MustCompile("")
 	flags.TextVar(&o.only, "only", all, "measure only the rows that match `regexp`")
-	flags.TextVar(&o.peers, "peers", all, "measure only the contenders that match `regexp`: ours, file, wal, bbolt, jetstream, kfake, kafka")
+	flags.TextVar(&o.peers, "peers", all, "measure only the contenders that match `regexp`: ours, file, wal, bbolt, jetstream, river, kfake, kafka")
 	flags.IntVar(&o.runs, "runs", 3, "samples of each contender; 0 only reports what -results holds")
 	flags.BoolVar(&o.quick, "quick", false, "do a hundredth of the work, which shows only that each row runs")
 	flags.StringVar(&o.dataDir, "dir", os.TempDir(), "keep data under `directory`, on the disk to be measured")

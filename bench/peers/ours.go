@@ -65,6 +65,27 @@ func (s oursStore) replay(ctx context.Context, records int) (found digest, err e
 	return found, err
 }
 
+// work relies on Work to commit the handlers that are running when it is stopped.
+func (s oursStore) work(ctx context.Context, j job, handle handler) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	err := consumer.Work(ctx, s.DB, topology.Events, workersName, func(_ context.Context, _ *streambed.Tx, r streambed.Record[string, string]) error {
+		if handle(r.Key, r.Value) {
+			stop()
+		}
+		return nil
+	}, &consumer.WorkOptions{Concurrency: j.Goroutines})
+	if errors.Is(err, context.Canceled) {
+		return nil
+	}
+	return err
+}
+
+func (s oursStore) unacknowledged(context.Context) (int, error) {
+	info, err := s.DescribeGroup(workersName)
+	return int(info.Lag()), err
+}
+
 // consume reads so many records from the start of a topic.
 func consume[V any](ctx context.Context, db *streambed.DB, topic streambed.Topic[string, V], records int, visit func(string, V)) (err error) {
 	c, err := consumer.New(db, topic, nil)

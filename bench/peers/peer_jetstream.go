@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -30,7 +31,7 @@ const jetStreamWindow = 4000 // messages in flight, in either direction
 
 func openJetStream(ctx context.Context, j job) (s *jetStore, err error) {
 	s = &jetStore{}
-	synced := j.Task == taskSend
+	synced := j.Task == taskSend || j.Task == taskWork && !j.Load
 	s.server, err = server.NewServer(&server.Options{
 		JetStream: true, StoreDir: j.dataDir(), SyncAlways: synced, DontListen: true, NoSigs: true, NoLog: true,
 	})
@@ -50,10 +51,7 @@ func openJetStream(ctx context.Context, j job) (s *jetStore, err error) {
 		return nil, err
 	}
 	for p := range j.Partitions {
-		config := jetstream.StreamConfig{Name: "p" + strconv.Itoa(p), Storage: jetstream.FileStorage}
-		if !synced {
-			config.PersistMode = jetstream.AsyncPersistMode
-		}
+		config := streamConfig(j, p)
 		stream, err := s.js.CreateOrUpdateStream(ctx, config)
 		if err != nil {
 			return nil, err
@@ -62,6 +60,18 @@ func openJetStream(ctx context.Context, j job) (s *jetStore, err error) {
 		s.streams = append(s.streams, stream)
 	}
 	return s, nil
+}
+
+func streamConfig(j job, p int) jetstream.StreamConfig {
+	config := jetstream.StreamConfig{Name: "p" + strconv.Itoa(p), Storage: jetstream.FileStorage}
+	if j.Task != taskSend && j.Task != taskWork {
+		config.PersistMode = jetstream.AsyncPersistMode
+	}
+	if j.Task == taskWork && !j.Keeps {
+		// Only where an acknowledgement removes the message is it synced before it is confirmed.
+		config.Retention = jetstream.WorkQueuePolicy
+	}
+	return config
 }
 
 func (s *jetStore) subject(record []byte) string {
@@ -134,6 +144,74 @@ func readStream(ctx context.Context, stream jetstream.Stream) (found digest, err
 		found.add(asString(m.Data()[:keyBytes]), asString(m.Data()[keyBytes:]))
 	}
 	return found, nil
+}
+
+// work has a pull consumer of each stream feed the workers, each of which waits for the
+// server to confirm its acknowledgement.
+func (s *jetStore) work(ctx context.Context, j job, handle handler) error {
+	group, ctx := errgroup.WithContext(ctx)
+	messages := make(chan jetstream.Msg)
+	var feeders sync.WaitGroup
+	feeders.Add(len(s.streams))
+	for _, stream := range s.streams {
+		group.Go(func() error {
+			defer feeders.Done()
+			return feed(ctx, stream, messages)
+		})
+	}
+	for range j.Goroutines {
+		group.Go(func() error {
+			for m := range messages {
+				handle(asString(m.Data()[:keyBytes]), asString(m.Data()[keyBytes:]))
+				if err := m.DoubleAck(ctx); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	feeders.Wait()
+	close(messages)
+	return group.Wait()
+}
+
+// feed passes on as many messages as the stream had when it was opened.
+func feed(ctx context.Context, stream jetstream.Stream, to chan<- jetstream.Msg) error {
+	backlog := stream.CachedInfo().State.Msgs
+	c, err := stream.CreateConsumer(ctx, jetstream.ConsumerConfig{
+		Durable: workersName, AckPolicy: jetstream.AckExplicitPolicy, AckWait: time.Hour, MaxAckPending: jetStreamWindow,
+	})
+	if err != nil {
+		return err
+	}
+	messages, err := c.Messages()
+	if err != nil {
+		return err
+	}
+	defer messages.Stop()
+	for range backlog {
+		m, err := messages.Next()
+		if err != nil {
+			return err
+		}
+		select {
+		case to <- m:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+func (s *jetStore) unacknowledged(ctx context.Context) (records int, err error) {
+	for _, stream := range s.streams {
+		c, err := stream.Consumer(ctx, workersName)
+		if err != nil {
+			return 0, err
+		}
+		records += int(c.CachedInfo().NumPending) + c.CachedInfo().NumAckPending
+	}
+	return records, nil
 }
 
 func (s *jetStore) Close() error {

@@ -11,14 +11,15 @@ import (
 type system string
 
 const (
-	ours      system = "ours"
-	listener  system = "listener" // ours, through the Kafka protocol
-	plainFile system = "file"
-	tidwall   system = "wal"
-	bbolt     system = "bbolt"
-	jetStream system = "jetstream"
-	kFake     system = "kfake"
-	kafka     system = "kafka"
+	ours       system = "ours"
+	listener   system = "listener" // ours, through the Kafka protocol
+	plainFile  system = "file"
+	tidwall    system = "wal"
+	bbolt      system = "bbolt"
+	jetStream  system = "jetstream"
+	riverQueue system = "river"
+	kFake      system = "kfake"
+	kafka      system = "kafka"
 )
 
 // A row is contenders that are measured in turns, and the lines of the table that
@@ -122,7 +123,7 @@ func (s scale) application(t task, records, keys int) job {
 }
 
 func (s scale) rows() []row {
-	return slices.Concat(s.writeRows(), s.readRows(), s.streamsRows(), s.growthRows(), s.wireRows())
+	return slices.Concat(s.writeRows(), s.readRows(), s.workRows(), s.streamsRows(), s.growthRows(), s.wireRows())
 }
 
 const residentBound = 400 // MiB
@@ -178,6 +179,33 @@ func (s scale) readRows() []row {
 			delay("Send to consumer under load, median", busy.name, medianMicro, target{}),
 			delay("Send to consumer under load, p99", busy.name, p99Micro, target{}),
 		}},
+	}
+}
+
+func (s scale) workRows() []row {
+	backlog := func(records, workers int) job {
+		return job{Task: taskWork, Input: s.events(), Partitions: 8, Records: s.of(records), Goroutines: workers}
+	}
+	acknowledging := func(name, work string, workers int) row {
+		j := backlog(100_000, workers)
+		keeping := contender{"jetstream-limits", j}
+		keeping.job.System = jetStream
+		keeping.job.Keeps = true
+		return row{name, append(j.on(ours, jetStream, riverQueue), keeping), []line{
+			faster(work, jetStream, "JetStream, synced", atLeast(5)),
+			faster(work, system(keeping.name), "JetStream, every 100 ms", atLeast(5)),
+			faster(work, riverQueue, "River on SQLite", atLeast(5)),
+		}}
+	}
+	slow := backlog(500_000, 1000)
+	slow.Takes = 10 * time.Millisecond
+	return []row{
+		{"work-10ms", slow.on(ours), []line{{
+			work: "1,000 workers of 10 ms", against: "the ideal rate", ours: "ours", peer: "ours",
+			metric: perSecond, peerMetric: idealPerSecond, target: atLeast(0.7),
+		}}},
+		acknowledging("work-64", "Acknowledge, 64 workers", 64),
+		acknowledging("work-1000", "Acknowledge, 1,000 workers", 1000),
 	}
 }
 

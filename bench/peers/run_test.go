@@ -43,10 +43,11 @@ func TestCheckRefusesWrongResults(t *testing.T) {
 	}
 	expect.OK(t, j.check(read(2, 2, 0, 0, 1, 1), w))
 	for name, wrong := range map[string]answer{
-		"nothing":       {},
-		"a lost record": read(0, 0, 1, 1),
-		"a repeat":      read(0, 0, 1, 1, 1, 1),
-		"a wrong value": read(0, 0, 1, 1, 2, 3),
+		"nothing":                {},
+		"a lost record":          read(0, 0, 1, 1),
+		"a repeat":               read(0, 0, 1, 1, 1, 1),
+		"a wrong value":          read(0, 0, 1, 1, 2, 3),
+		"a lost acknowledgement": {Found: read(0, 0, 1, 1, 2, 2).Found, Unacknowledged: 1},
 	} {
 		if j.check(wrong, w) == nil {
 			t.Errorf("%s passed the check", name)

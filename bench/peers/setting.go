@@ -19,7 +19,8 @@ var systems = []struct {
 	{plainFile, "Plain file", "", "`fdatasync` after each MiB. For latency, after one record that overwrites a preallocated file in place"},
 	{tidwall, "tidwall/wal", "github.com/tidwall/wal", "`fsync` after each write, or each batch of 1 MiB"},
 	{bbolt, "bbolt", "go.etcd.io/bbolt", "Every `Batch` is synced"},
-	{jetStream, "NATS JetStream", "github.com/nats-io/nats-server/v2", "Unsynced: acknowledged before it is written. Synced: `fsync` after each message"},
+	{jetStream, "NATS JetStream", "github.com/nats-io/nats-server/v2", "Unsynced: acknowledged before it is written. Synced: `fsync` after each message, and after each acknowledgement in a work queue. Other streams confirm an acknowledgement from memory, and sync every 100 ms"},
+	{riverQueue, "River on SQLite", "github.com/riverqueue/river", "Every commit is synced. A worker goes on before its job's completion is committed, in a batch"},
 	{kFake, "kfake", "github.com/twmb/franz-go/pkg/kfake", "Written to files, and synced only where the row says so"},
 	{kafka, "Apache Kafka and Kafka Streams", "", "`acks=all` on one node: acknowledged from the page cache, not synced. Streams runs `exactly_once_v2`"},
 }

@@ -70,7 +70,7 @@ func (f figure) String() string {
 		return f.missing
 	case f.metric == perSecond && v >= 1e6:
 		return rounded(v/1e6) + " M/s"
-	case f.metric == perSecond:
+	case f.metric == perSecond || f.metric == idealPerSecond:
 		return rounded(v/1e3) + " k/s"
 	case f.metric == medianMicro || f.metric == p99Micro:
 		return duration(v)
