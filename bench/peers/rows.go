@@ -187,14 +187,15 @@ func (s scale) workRows() []row {
 		return job{Task: taskWork, Input: s.events(), Partitions: 8, Records: s.of(records), Goroutines: workers}
 	}
 	acknowledging := func(name, work string, workers int) row {
-		j := backlog(100_000, workers)
-		keeping := contender{"jetstream-limits", j}
-		keeping.job.System = jetStream
-		keeping.job.Keeps = true
-		return row{name, append(j.on(ours, jetStream, riverQueue), keeping), []line{
+		long := backlog(500_000, workers)
+		short := backlog(50_000, workers) // for the peers that would take minutes over the long one
+		limits := contender{"jetstream-limits", long}
+		limits.job.System = jetStream
+		limits.job.Keeps = true
+		return row{name, slices.Concat(long.on(ours), short.on(jetStream, riverQueue), []contender{limits}), []line{
 			faster(work, jetStream, "JetStream, synced", atLeast(5)),
-			faster(work, system(keeping.name), "JetStream, every 100 ms", atLeast(5)),
 			faster(work, riverQueue, "River on SQLite", atLeast(5)),
+			faster(work, system(limits.name), "JetStream, synced later", atLeast(5)),
 		}}
 	}
 	slow := backlog(500_000, 1000)
