@@ -18,7 +18,8 @@ type Seq = log.Seq
 
 // ReadAll yields the records of some topics that come after a Seq, in the one order, up to
 // the last commit before the loop begins. No names means every topic. The records are as
-// stored; [Topic.Decode] gives them their types. To go on later, pass the last record's Seq.
+// stored; [Topic.Decode] gives them their types. To go on later, pass the last record's Seq. It ends
+// before the first commit of a Kafka transaction that is still open in those topics.
 //
 // It never skips a record in silence. If one after the Seq has been trimmed, has expired as a
 // tombstone or has gone with its topic, it yields [ErrTrimmed], and the loop may go on with the
@@ -39,11 +40,14 @@ func (db *DB) Follow(ctx context.Context, after Seq, topics ...string) iter.Seq2
 // LatestSeq returns a Seq that is after every record so far. Reading from it gives only new
 // records. A program that has read all up to that moment can save it in place of its last record's,
 // and is then told of no removal of earlier records.
-func (db *DB) LatestSeq() (Seq, error) {
+//
+// Name the topics that will be read, as for [DB.ReadAll]. While a Kafka transaction is open in one of
+// them, the Seq is where their readers wait for it.
+func (db *DB) LatestSeq(topics ...string) (Seq, error) {
 	if err := db.engine().Err(); err != nil {
 		return Seq{}, err
 	}
-	return db.engine().Log().LatestSeq(), nil
+	return db.engine().Log().StableSeq(topics...), nil
 }
 
 func (db *DB) readInOrder(ctx context.Context, selection topiclog.Selection) iter.Seq2[rawRecord, error] {

@@ -65,7 +65,7 @@ func (db *DB) topic(name string) (*topiclog.Topic, error) {
 
 func (db *DB) describe(topics ...*topiclog.Topic) []TopicInfo {
 	infos := make([]TopicInfo, len(topics))
-	for i, partitions := range db.engine().Log().Cut(topics...) {
+	for i, partitions := range db.engine().Log().AllBounds(topics...) {
 		t := topics[i]
 		infos[i] = TopicInfo{Name: t.Name(), Config: t.Config(), Mirror: t.Source() != "", Owner: t.Owner().Application, Partitions: partitions}
 		infos[i].KeyCodec, infos[i].ValueCodec = t.Codecs()

@@ -91,7 +91,7 @@ func (s *selector) useIndex(ctx context.Context) error {
 // ranges returns all that the selected partitions hold as of the latest commit, in the order of the partitions.
 func (s *selector) ranges() []topiclog.Range {
 	var ranges []topiclog.Range
-	for p, bounds := range s.log.Cut(s.topic)[0] {
+	for p, bounds := range s.log.AllBounds(s.topic)[0] {
 		if s.elsewhere {
 			bounds.Start = bounds.End
 		}
@@ -199,7 +199,7 @@ func (s *selector) visit(ctx context.Context, ranges []topiclog.Range, way direc
 
 // skipTrimmed takes what has been trimmed out of the ranges, and reports whether there was any.
 func (s *selector) skipTrimmed(ranges []topiclog.Range) (skipped bool) {
-	bounds := s.log.Cut(s.topic)[0]
+	bounds := s.log.AllBounds(s.topic)[0]
 	for i, r := range ranges {
 		if start := min(bounds[r.Partition].Start, r.To); start > r.From {
 			ranges[i].From = start

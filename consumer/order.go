@@ -14,6 +14,7 @@ import (
 // A consumer reads up to a cut, which is the ends of all its partitions as of one commit. Its
 // cursor merges the records before the cut by Seq, over as many polls as that takes. Only then
 // is the next cut taken. Records that are written meanwhile have larger Seqs, so they can wait.
+// A cut stops before a Kafka transaction that is open in a partition which may be read.
 //
 // The cursor stays right while readers move forward or drop out. When one moves back or
 // joins, the cursor is reset, and the next poll takes a new cut.
@@ -26,11 +27,11 @@ func (c *core) resetCursor() {
 
 // takeCut fills the empty cursor with the readers that have records. It is the only regular step
 // of a poll whose cost follows the number of partitions.
-func (c *core) takeCut() {
-	c.db.Log().SetEnds(func(yield func(*topiclog.RangeReader) bool) {
+func (c *core) takeCut() error {
+	err := c.db.Log().SetEnds(func(yield func(*topiclog.RangeReader) bool) {
 		for _, s := range c.subs {
 			for _, r := range s.readers {
-				if !yield(&r.RangeReader) {
+				if r.mayRead() && !yield(&r.RangeReader) {
 					return
 				}
 			}
@@ -38,8 +39,8 @@ func (c *core) takeCut() {
 	})
 	// A topic or partition that was made since the last refresh may have records before this
 	// cut. The poll must find it first, and then take another cut.
-	if slices.ContainsFunc(c.subs, c.hasGrown) {
-		return
+	if err != nil || slices.ContainsFunc(c.subs, c.hasGrown) {
+		return err
 	}
 	c.mu.needsCut = false
 	c.mu.backlog = 0
@@ -53,6 +54,7 @@ func (c *core) takeCut() {
 			}
 		}
 	}
+	return nil
 }
 
 // hasGrown reports whether a topic has partitions that the latest refresh did not see.
@@ -89,8 +91,10 @@ func (p *pollResult[K, V]) fill(ctx context.Context) error {
 	}()
 	err := p.readToCut(ctx)
 	if err == nil && !p.full() && c.mu.needsCut {
-		c.takeCut()
-		err = p.readToCut(ctx)
+		err = c.takeCut()
+		if err == nil {
+			err = p.readToCut(ctx)
+		}
 	}
 	panicked = false
 	return err

@@ -88,7 +88,7 @@ func movesKeys(ctx context.Context, db *streambed.DB, g Growth) (bool, error) {
 		return false, err
 	}
 	for p := range t.Partitions() {
-		bounds, err := t.Bounds(p)
+		bounds, stable, err := t.StableBounds(p)
 		if err != nil {
 			return false, err
 		}
@@ -98,7 +98,7 @@ func movesKeys(ctx context.Context, db *streambed.DB, g Growth) (bool, error) {
 		}
 		reader.FromOldest()
 		for range sampled {
-			record, err := reader.Next(bounds.End)
+			record, err := reader.Next(stable)
 			if err != nil {
 				return false, err
 			}

@@ -54,7 +54,7 @@ func findRanges(ctx context.Context, db *streambed.DB, t *topiclog.Topic, partit
 		}
 		ranges[i] = Range{Partition: p, From: offset}
 	}
-	bounds := access.Engine(db).Log().Cut(t)[0]
+	bounds := access.Engine(db).Log().AllBounds(t)[0]
 	for i := range ranges {
 		r := &ranges[i]
 		r.Oldest = bounds[r.Partition].Start

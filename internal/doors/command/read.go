@@ -155,7 +155,7 @@ func (r *reader) follow(ctx context.Context, newPartitions bool, out remote.Send
 
 // extend replaces the ranges, which have been read, with what has been written after them.
 func (r *reader) extend(newPartitions bool) (err error) {
-	bounds := r.log.Cut(r.topic)[0]
+	bounds := r.log.AllBounds(r.topic)[0]
 	if err := r.topic.Err(); err != nil {
 		return err
 	}

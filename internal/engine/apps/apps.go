@@ -21,7 +21,7 @@ func Lag(db *engine.DB, app, topic string) (lag int64) {
 	if err != nil {
 		return 0 // the topic does not exist yet
 	}
-	for p, bounds := range db.Log().Cut(t)[0] {
+	for p, bounds := range db.Log().AllBounds(t)[0] {
 		next, _ := db.Groups().Committed(app, t, p)
 		lag += max(bounds.End-max(next, bounds.Start), 0)
 	}

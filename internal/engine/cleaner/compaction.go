@@ -157,15 +157,18 @@ func (c *compaction) repack(ctx context.Context, from int64) error {
 	if err != nil {
 		return err
 	}
-	bounds, err := c.topic.Bounds(c.index) // read second, so that it covers every batch counted
-	if err != nil {
+	bounds, stable, err := c.topic.StableBounds(c.index) // read second, so that it covers every batch counted
+	isHeld := stable < bounds.End
+	if err != nil || isHeld && from >= stable {
 		return err
 	}
-	if err := c.rewrite(ctx, "repacked", topiclog.Rewrite{From: from, To: bounds.End}); err != nil {
+	if err := c.rewrite(ctx, "repacked", topiclog.Rewrite{From: from, To: stable}); err != nil {
 		return err
 	}
-	c.progress.Packed = bounds.End
-	c.progress.SmallBatches = small
+	c.progress.Packed = stable
+	if !isHeld { // otherwise some of those batches are still to be merged
+		c.progress.SmallBatches = small
+	}
 	return c.save(ctx)
 }
 

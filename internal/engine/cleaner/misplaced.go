@@ -81,7 +81,10 @@ func applyToOtherPartitions(ctx context.Context, all []*compaction) error {
 		return nil
 	}
 	// Read the bounds again, because stopAtHolders may have lowered those in all.
-	ends := all[0].topic.bounds()
+	ends, err := all[0].topic.cut()
+	if err != nil {
+		return err
+	}
 	if len(ends) != len(all) {
 		return errChanged
 	}

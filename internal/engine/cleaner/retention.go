@@ -25,7 +25,7 @@ const (
 type retention struct {
 	pause  pause
 	oldest []cachedArrival // by partition
-	held   bool            // the latest trim stopped at a work group
+	held   bool            // the latest trim stopped at a work group or an open transaction
 }
 
 func (t *topic) trimIfDue(ctx context.Context) (millis, error) {
@@ -82,9 +82,13 @@ func (t *topic) trimByAge(ctx context.Context, s *settings) error {
 	if !applies(s.policy.ExpiresAt) {
 		return nil
 	}
+	cut, err := t.cut()
+	if err != nil {
+		return err
+	}
 	before := map[int]int64{}
-	for i, bounds := range t.bounds() {
-		retained := t.retainedFrom(i)
+	for i, bounds := range cut {
+		retained := min(t.retainedFrom(i), bounds.End)
 		if retained <= bounds.Start {
 			s.held = s.held || bounds.Bytes > 0
 			continue
@@ -151,9 +155,14 @@ func (t *topic) trim(ctx context.Context, before map[int]int64, guard topiclog.G
 	return trims.Wait()
 }
 
-// retainedFrom returns the first offset that some work group has yet to acknowledge.
+// retainedFrom returns the first offset that some work group has yet to acknowledge, or that
+// belongs to an open transaction.
 func (t *topic) retainedFrom(partition int) int64 {
-	return t.cleaner.groups.RetainedFrom(t.Topic, partition)
+	retained := t.cleaner.groups.RetainedFrom(t.Topic, partition)
+	if bounds, stable, _ := t.StableBounds(partition); stable < bounds.End { // a deleted topic fails the trim
+		return min(retained, stable)
+	}
+	return retained
 }
 
 // sparingWork adds to retention's guard that no work group has come to need a record before an

@@ -47,8 +47,12 @@ func (t *topic) withPartitions(ctx context.Context, s *settings, do func([]*comp
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+	cut, err := t.cut()
+	if err != nil {
+		return err
+	}
 	var all []*compaction
-	for i, bounds := range t.bounds() {
+	for i, bounds := range cut {
 		if i == len(t.partitions) {
 			t.partitions = append(t.partitions, &partition{topic: t, index: i, progress: t.storedProgress(i)})
 		}

@@ -69,7 +69,7 @@ func (g *Groups) Describe(l *topiclog.Log, name string) (log.GroupInfo, error) {
 	}
 	topics := l.TopicsByID(maps.Keys(reads))
 	// The ends are read after the offsets, so that no offset lies past its end.
-	for i, partitions := range l.Cut(topics...) {
+	for i, partitions := range l.AllBounds(topics...) {
 		t := topics[i]
 		for p, bounds := range partitions {
 			at := partitionID{t.ID(), p}

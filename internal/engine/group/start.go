@@ -25,7 +25,7 @@ func Resolve(ctx context.Context, start log.Start, t *topiclog.Topic, partition 
 	if err := CheckStart(start); err != nil {
 		return 0, err
 	}
-	bounds, err := t.Bounds(partition)
+	bounds, stable, err := t.StableBounds(partition)
 	if err != nil {
 		return 0, err
 	}
@@ -33,7 +33,7 @@ func Resolve(ctx context.Context, start log.Start, t *topiclog.Topic, partition 
 	case log.Earliest():
 		return bounds.Start, nil
 	case log.Latest():
-		return bounds.End, nil
+		return stable, nil // what an open transaction has written is yet to come
 	}
 	if at, ok := start.Time(); ok {
 		return t.OffsetAt(ctx, partition, at.UnixMilli())

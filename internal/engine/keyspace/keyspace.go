@@ -28,12 +28,13 @@ const (
 	Apps       Space = 'u' // application name (streams)
 	State      Space = 'v' // application, store, part, key (streams)
 	Work       Space = 'w' // topic, partition, group name, part (work)
+	Shares     Space = 'x' // topic, partition, transaction, perhaps a range's number (topiclog)
 
 	Meta Space = store.MetaPrefix // a name (any package); it is 'm'
 )
 
 // TopicSpaces are the spaces whose keys are deleted with their topic.
-var TopicSpaces = []Space{Deliveries, Batches, Cleaner, Pulls, Offsets, Copies, KeyIndex, Sequences, Partitions, Producers, Schedules, Topics, Work}
+var TopicSpaces = []Space{Deliveries, Batches, Cleaner, Pulls, Offsets, Copies, KeyIndex, Sequences, Partitions, Producers, Schedules, Topics, Work, Shares}
 
 // The keys in Meta that more than one package uses.
 var (

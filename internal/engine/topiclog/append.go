@@ -65,6 +65,8 @@ type Append struct {
 	keyless bool
 	indexes bool
 	copies  bool // it is part of a Copy, so its batches know their offsets
+	// transaction is the one that the records belong to, or zero.
+	transaction uint64
 	// order is ownOrder, unless it is shared with other Appends.
 	order    *commitOrder
 	ownOrder commitOrder
@@ -253,6 +255,9 @@ func (a *Append) Check(w *store.Writer) error {
 	if err := a.topic.accepted.checkWriter(a.owner); err != nil {
 		return err
 	}
+	if err := a.checkTransaction(w); err != nil {
+		return err
+	}
 	for _, pending := range a.batches {
 		w.Reserve(len(*pending.sealed) + len(pending.run.deltas) + batchOverheadBytes + indexEntryBytes*len(pending.keys))
 	}
@@ -299,6 +304,9 @@ func (a *Append) store(pending *pendingBatch, w *store.Writer) {
 	p.endsLarge = !pending.small
 	runs := [1]run{{last: b.LastOffset(), seq: lastSeq, arrival: w.Time, deltas: pending.run.deltas}}
 	p.accepted.Bytes += p.put(w, envelope{maxTime: p.accepted.maxTime, runs: runs[:]}, b)
+	if a.transaction != 0 {
+		a.topic.log.transaction(a.transaction).add(w, p, offsetRange{pending.base, p.accepted.End})
+	}
 	for _, k := range pending.keys {
 		w.Set(a.topic.indexKey(k.hash, pending.base+int64(k.index)))
 	}
@@ -325,6 +333,9 @@ func (a *Append) Publish() {
 	for _, pending := range a.batches {
 		if a.isLastOfPartition(pending) {
 			pending.partition.visible = pending.state
+			if a.transaction != 0 {
+				pending.partition.noteHolds()
+			}
 		}
 	}
 	a.topic.log.notify(a.topic.name)

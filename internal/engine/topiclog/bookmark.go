@@ -51,14 +51,14 @@ func (b *bookmarks) add(at log.Position, mark bookmark) {
 	b.put(at, mark)
 }
 
-// ScanFrom returns a reader from an offset to the partition's present end, which fails where
+// ScanFrom returns a reader from an offset to the partition's stable end, which fails where
 // it would miss a deletion. Offset 0 means the oldest record there is.
 func (t *Topic) ScanFrom(partition int, offset int64) (*RangeReader, error) {
-	bounds, err := t.Bounds(partition)
+	_, stable, err := t.StableBounds(partition)
 	if err != nil {
 		return nil, err
 	}
-	reader, err := Range{Topic: t, Partition: partition, From: offset, To: bounds.End}.Reader()
+	reader, err := Range{Topic: t, Partition: partition, From: offset, To: stable}.Reader()
 	if err != nil {
 		return nil, err
 	}

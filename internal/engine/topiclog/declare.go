@@ -95,12 +95,12 @@ func (l *Log) Fits(declarations ...Declaration) (err error) {
 
 // WasWritten reports whether the topic has ever had a record, or has skipped an offset.
 func (t *Topic) WasWritten() bool {
-	return slices.ContainsFunc(t.log.Cut(t)[0], func(b log.Bounds) bool { return b.End > 0 })
+	return slices.ContainsFunc(t.log.AllBounds(t)[0], func(b log.Bounds) bool { return b.End > 0 })
 }
 
 // HasRecords reports whether some partition holds records now.
 func (t *Topic) HasRecords() bool {
-	return slices.ContainsFunc(t.log.Cut(t)[0], func(b log.Bounds) bool { return b.Bytes > 0 })
+	return slices.ContainsFunc(t.log.AllBounds(t)[0], func(b log.Bounds) bool { return b.Bytes > 0 })
 }
 
 // hasAcceptedRecords is HasRecords for the holder of the commit lock.

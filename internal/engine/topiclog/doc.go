@@ -14,6 +14,9 @@
 // and stops at an end that its caller took from the visible state. A log.Cursor merges the
 // readers of several partitions (ranges.go, follow.go).
 //
+// A Kafka client's transaction spans many commits (transaction.go). Readers take their ends from a
+// cut, which stops before the open ones (cut.go).
+//
 // Records leave through [Topic.Trim], [Topic.Rewrite] and [Topic.Erase], each of which is a
 // series of small commits called edits (edit.go). Package cleaner decides which, and when. A
 // reader that they overtake gets an error (deletions.go, lost.go).

@@ -38,6 +38,10 @@ type edit struct {
 	partition *partitionLog
 	guard     Guard
 
+	stable    int64 // the partition's stable end; no batch from there on may be merged with another
+	aborts    bool  // the batches that go are an aborted transaction's
+	trimmedTo int64 // the offset after the last record that is trimmed
+
 	start       int64        // the partition's, afterwards
 	dropping    []batchGroup // the batches that go
 	afterDrop   bool         // the next batch to go would extend the last batchGroup
@@ -103,10 +107,11 @@ func (e *edit) run(ctx context.Context, prepare func(*edit, log.Bounds) (bool, e
 	case <-ctx.Done():
 		return false, ctx.Err()
 	}
-	bounds, err := p.topic.Bounds(p.index)
+	bounds, stable, err := p.topic.StableBounds(p.index)
 	if err != nil {
 		return false, err
 	}
+	e.stable = stable
 	e.start = bounds.Start
 	e.end = bounds.End
 	if last, err = prepare(e, bounds); err != nil {
@@ -138,6 +143,7 @@ func (e *edit) keep() { e.afterDrop = false }
 func (e *edit) remove(r *log.Record) {
 	e.removed.Records++
 	if e.marks != nil {
+		e.trimmedTo = r.Offset + 1
 		e.lost = r.Seq
 		e.lostUnknown = false
 	}
@@ -170,8 +176,8 @@ func (e *edit) Check(w *store.Writer) error {
 	if err := t.Err(); err != nil {
 		return err
 	}
-	if e.start > e.partition.accepted.Start {
-		w.Frees() // a trim, which a full disk still takes
+	if e.aborts || e.start > e.partition.accepted.Start {
+		w.Frees() // a full disk still takes an abort or a trim
 	}
 	w.Reserve(40 * (e.keys + len(e.marks)))
 	for _, b := range e.packed {
@@ -203,6 +209,8 @@ func (e *edit) Apply(w *store.Writer) {
 	p.accepted.lost = laterSeq(p.accepted.lost, e.lost)
 	p.noteLost(p.accepted.lost)
 	p.start.Store(e.start)
+	p.accepted.vacant = e.vacant(&p.accepted)
+	p.trimmed.Store(e.start - p.accepted.vacant)
 	p.expiring.Store(p.accepted.expired)
 	p.edits.Add(1)
 
@@ -228,6 +236,15 @@ func (e *edit) Apply(w *store.Writer) {
 	p.accepted.Start = e.start
 	p.accepted.Bytes -= e.removed.Bytes
 	e.state = p.save(w)
+}
+
+// vacant returns what becomes of partitionState.vacant.
+func (e *edit) vacant(before *partitionState) int64 {
+	from := max(before.Start-before.vacant, e.trimmedTo)
+	if before.aborted <= from {
+		return 0
+	}
+	return e.start - from
 }
 
 // Publish implements store.Op.

@@ -37,7 +37,7 @@ func (t *Topic) Erase(ctx context.Context, e *Erasure) (total Removed, _ error) 
 		err := t.eraseIndexed(ctx, e.Keys, erase)
 		return total, err
 	}
-	for partition, bounds := range t.log.Cut(t)[0] {
+	for partition, bounds := range t.log.AllBounds(t)[0] {
 		if partition == len(e.done) {
 			e.done = append(e.done, 0)
 		}
@@ -121,7 +121,7 @@ func (t *Topic) visitIndexed(key []byte, visit func(partition int, _ offsetRange
 		return err
 	}
 	hash := hashKey(key)
-	end := t.log.Cut(t)[0][p.index].End
+	end := t.log.AllBounds(t)[0][p.index].End
 	for next := (offsetRange{}); next.to < end; {
 		from, found := next.to, false
 		err := store.Scan(t.log.store, t.indexKey(hash, from), t.indexKey(hash, end), func(key, _ []byte) error {

@@ -55,6 +55,8 @@ type follower struct {
 	// lookedAt is the number of the commit at which the round before took its cut.
 	lookedAt uint64
 	waited   bool // for a second round
+	// held has the topics that the round before could not read to their ends, for an open transaction.
+	held []string
 	// missed is the first loss that the current round has found, and not yet reported.
 	missed error
 }
@@ -110,13 +112,36 @@ type cut struct {
 
 // cut looks at the topics that may have changed. It learns which those are under the same
 // lock as their bounds, or it could see only a part of a commit.
-func (f *follower) cut() (c cut) {
+func (f *follower) cut() (cut, error) {
+	c, hold := f.look()
+	f.held = nil
+	if hold.IsZero() {
+		return c, nil
+	}
+	for i, t := range c.topics {
+		lowered, err := t.lowerEnds(c.bounds[i], hold)
+		if err != nil {
+			return c, err
+		}
+		if lowered {
+			f.held = append(f.held, c.names[i])
+		}
+	}
+	return c, nil
+}
+
+// look returns a cut with the partitions' true ends, and the hold on all that the follower selects.
+func (f *follower) look() (c cut, _ Hold) {
 	l := f.log
 	l.store.RLock()
 	defer l.store.RUnlock()
 	switch {
 	case f.waited:
-		c.names = slices.Collect(maps.Keys(f.changes.takeNames()))
+		names := f.changes.takeNames()
+		for _, name := range f.held {
+			names[name] = struct{}{}
+		}
+		c.names = slices.Collect(maps.Keys(names))
 	case len(f.Topics) > 0:
 		c.names = f.Topics
 	default:
@@ -126,13 +151,16 @@ func (f *follower) cut() (c cut) {
 		c.topics = append(c.topics, l.visible[name])
 	}
 	c.commit = l.store.VisibleLocked()
-	c.bounds = cutLocked(c.topics)
-	return c
+	c.bounds = boundsLocked(c.topics)
+	return c, l.holdOnNames(f.Topics)
 }
 
 // beginRound fills the cursor with the readers that have something to read.
 func (f *follower) beginRound(ctx context.Context) error {
-	c := f.cut()
+	c, err := f.cut()
+	if err != nil {
+		return err
+	}
 	if !f.hasBegun() {
 		f.lookedAt = c.commit // what went before a reader began is no loss to it
 	}

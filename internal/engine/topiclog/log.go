@@ -25,6 +25,9 @@ type Log struct {
 	timeline timeline
 	nextSeq  log.Seq // that of the next record of the current commit; under the commit lock
 
+	transactions map[uint64]*transaction    // the open ones; under the commit lock
+	held         map[*partitionLog]struct{} // those with an open transaction; under the publish lock
+
 	watchers struct {
 		sync.Mutex
 		byTopic map[string][]wake.Signal // those of every topic are under ""
@@ -44,6 +47,8 @@ func Open(s *store.Store) (*Log, error) {
 
 func load(s *store.Store, src store.Source) (*Log, error) {
 	l := &Log{store: s, accepted: map[string]*Topic{}, byID: map[uint64]*Topic{}}
+	l.transactions = map[uint64]*transaction{}
+	l.held = map[*partitionLog]struct{}{}
 	l.watchers.byTopic = map[string][]wake.Signal{}
 	err := store.ScanPrefix(src, keyspace.Topics.Key(), func(key, value []byte) error {
 		stored, ok := decodeSettings(value)
@@ -72,7 +77,7 @@ func load(s *store.Store, src store.Source) (*Log, error) {
 		return nil, err
 	}
 	l.visible = maps.Clone(l.accepted)
-	return l, nil
+	return l, l.loadShares(src)
 }
 
 // Topic returns the named topic, or an error that matches streambed.ErrNotFound.
@@ -117,38 +122,3 @@ func (l *Log) TopicsByID(ids iter.Seq[uint64]) (topics []*Topic) {
 }
 
 func byName(a, b *Topic) int { return strings.Compare(a.name, b.name) }
-
-// Cut returns the bounds of every partition of topics as of one commit, so that
-// a commit's records are all inside or all outside. A nil topic has none.
-func (l *Log) Cut(topics ...*Topic) [][]log.Bounds {
-	l.store.RLock()
-	defer l.store.RUnlock()
-	return cutLocked(topics)
-}
-
-// CutNamed is Cut for the topics with some names, and gives nil for one that does not exist. It calls
-// also under the publish lock, so that what that reads is as of the same commit.
-func (l *Log) CutNamed(also func(), names ...string) (topics []*Topic, _ [][]log.Bounds) {
-	l.store.RLock()
-	defer l.store.RUnlock()
-	for _, name := range names {
-		topics = append(topics, l.visible[name])
-	}
-	also()
-	return topics, cutLocked(topics)
-}
-
-func cutLocked(topics []*Topic) [][]log.Bounds {
-	cut := make([][]log.Bounds, len(topics))
-	for i, t := range topics {
-		if t == nil {
-			continue
-		}
-		partitions := t.visible.Load().partitions
-		cut[i] = make([]log.Bounds, len(partitions))
-		for j, p := range partitions {
-			cut[i][j] = p.visible.Bounds
-		}
-	}
-	return cut
-}

@@ -94,7 +94,7 @@ func TestARefusedCommitUsesNoOffsets(t *testing.T) {
 	expect.OK(t, l.store.Commit(t.Context(), good, keyless(a, 1)))
 	expect.OK(t, l.store.Commit(t.Context(), keyless(a, 1)))
 
-	cut := l.Cut(a, nil, b)
+	cut := l.AllBounds(a, nil, b)
 	if cut[0][0].End != 4 || cut[1] != nil || cut[2][0] != (log.Bounds{}) {
 		t.Errorf("the bounds are %+v", cut)
 	}

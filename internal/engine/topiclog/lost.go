@@ -88,17 +88,23 @@ func (t *Topic) newestSeq(w *store.Writer) (newest log.Seq) {
 // readNewestSeq finds it in a partition that only format 1 has written. If the last batch
 // cannot be read it returns the fallback, for damage must not keep a topic from being deleted.
 func (p *partitionLog) readNewestSeq(fallback log.Seq) log.Seq {
+	if e, ok := p.lastEnvelope(); ok {
+		return e.lastRun().seq
+	}
+	return fallback
+}
+
+// lastEnvelope returns that of the last batch, if there is one that can be read. It runs under the
+// commit lock.
+func (p *partitionLog) lastEnvelope() (e envelope, ok bool) {
 	it, err := p.topic.log.store.Iter(p.batchKey(0), p.batchKey(p.accepted.End))
 	if err != nil {
-		return fallback
+		return e, false
 	}
 	defer func() { _ = it.Close() }()
-	var e envelope
 	if !it.Last() {
-		return fallback
+		return e, false
 	}
-	if _, err := p.unwrap(it.Key(), it.Value(), &e); err != nil {
-		return fallback
-	}
-	return e.lastRun().seq
+	_, err = p.unwrap(it.Key(), it.Value(), &e)
+	return e, err == nil
 }

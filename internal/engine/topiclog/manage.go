@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 
 	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/ground/errs"
@@ -120,6 +121,7 @@ func (t *Topic) Deletion() store.Op {
 				p.edits.Add(1)
 			}
 			delete(t.log.accepted, t.name)
+			t.forgetTransactions()
 			for _, space := range keyspace.TopicSpaces {
 				w.DeletePrefix(space.Topic(t.id))
 			}
@@ -127,6 +129,7 @@ func (t *Topic) Deletion() store.Op {
 		OnPublish: func() {
 			delete(t.log.visible, t.name)
 			delete(t.log.byID, t.id)
+			maps.DeleteFunc(t.log.held, func(p *partitionLog, _ struct{}) bool { return p.topic == t })
 			t.log.notify(t.name)
 		},
 	}

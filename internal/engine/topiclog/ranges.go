@@ -7,8 +7,8 @@ import (
 	"github.com/streambed/streambed/log"
 )
 
-// A Range is the offsets of a partition from From up to, but not including, To. To must not
-// be past the End of the partition's Bounds.
+// A Range is the offsets of a partition from From up to, but not including, To. To is as
+// the end for Reader.Next.
 type Range struct {
 	Topic     *Topic
 	Partition int
@@ -64,16 +64,5 @@ func ReadBackward(ctx context.Context, ranges []Range) iter.Seq2[*log.Record, er
 			cursor.AddFrom(newBackwardReader(p, r), p.published().newest)
 		}
 		cursor.All(ctx)(yield)
-	}
-}
-
-// SetEnds moves the End of each reader to its partition's, all as of one commit. Unlike Cut,
-// it costs nothing for the partitions that are not read. It ranges over readers under the
-// publish lock.
-func (l *Log) SetEnds(readers iter.Seq[*RangeReader]) {
-	l.store.RLock()
-	defer l.store.RUnlock()
-	for r := range readers {
-		r.End = r.partition.visible.End
 	}
 }

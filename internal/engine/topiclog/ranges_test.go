@@ -28,7 +28,7 @@ func appendNumbered(t *testing.T, topic *Topic, random *rand.Rand, from, to, siz
 }
 
 func wholeOf(topic *Topic) (ranges []Range) {
-	for partition, bounds := range topic.log.Cut(topic)[0] {
+	for partition, bounds := range topic.log.AllBounds(topic)[0] {
 		ranges = append(ranges, Range{Topic: topic, Partition: partition, From: bounds.Start, To: bounds.End})
 	}
 	return ranges

@@ -63,8 +63,8 @@ func (r *Reader) FromOldest() {
 }
 
 // Next returns the next record before end and passes it. At end it returns nil.
-// The record is valid until the next call. end must not be past the End of the
-// partition's Bounds, since what lies there is not yet durable.
+// The record is valid until the next call. end comes from a Cut, or is the
+// partition's stable end. What lies beyond may yet be aborted, or is not durable.
 func (r *Reader) Next(end int64) (*log.Record, error) {
 	record, err := r.Peek(end)
 	if record != nil {

@@ -95,7 +95,7 @@ func (t *Topic) reclaimSpace(ctx context.Context, space keyspace.Space) error {
 }
 
 func (t *Topic) size() (bytes int64) {
-	for _, bounds := range t.log.Cut(t)[0] {
+	for _, bounds := range t.log.AllBounds(t)[0] {
 		bytes += bounds.Bytes
 	}
 	return bytes

@@ -129,6 +129,10 @@ func (rw *rewriter) add(b batch.Batch, storedSize int) error {
 	}
 
 	g := &rw.group
+	if b.LastOffset() >= rw.edit.stable { // an abort drops whole batches
+		rw.flush()
+		defer rw.flush()
+	}
 	if g.builder.Len() > 0 && (g.builder.Size()+size > topic.repackBytes() || b.LastOffset()-g.base > math.MaxInt32) {
 		rw.flush()
 	}

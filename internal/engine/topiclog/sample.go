@@ -26,7 +26,7 @@ func (t *Topic) Newest() (records []log.Record) {
 
 // nonEmptyPartitions returns the first partitions that have records, up to count of them.
 func (t *Topic) nonEmptyPartitions(count int) (partitions []int) {
-	for partition, bounds := range t.log.Cut(t)[0] {
+	for partition, bounds := range t.log.AllBounds(t)[0] {
 		if bounds.Bytes > 0 && len(partitions) < count {
 			partitions = append(partitions, partition)
 		}
@@ -58,10 +58,11 @@ func (t *Topic) sampleEvenly(s sampleSize) (records []log.Record) {
 	filled := t.nonEmptyPartitions(s.places)
 	size := 0
 	for _, partition := range filled {
-		bounds, err := t.Bounds(partition)
+		bounds, stable, err := t.StableBounds(partition)
 		if err != nil {
 			continue
 		}
+		bounds.End = stable
 		places := int64(s.places / len(filled))
 		stride := (bounds.End - bounds.Start + places - 1) / places
 		for from := bounds.Start; from < bounds.End && size < s.bytes; from += stride {
@@ -78,12 +79,12 @@ func (t *Topic) sampleEvenly(s sampleSize) (records []log.Record) {
 // one that takes them to maxBytes.
 func (t *Topic) newestIn(partition, count, maxBytes int) (records []log.Record) {
 	last, err := t.LastOffset(partition)
-	bounds, boundsErr := t.Bounds(partition)
+	bounds, stable, boundsErr := t.StableBounds(partition)
 	if err != nil || boundsErr != nil || last < 0 {
 		return nil
 	}
 	// The steps back double, so that few large records are read and many small ones.
-	size, end := 0, last+1
+	size, end := 0, min(last+1, stable)
 	for step := 1; end > bounds.Start && len(records) < count && size < maxBytes && step <= count; step *= 2 {
 		from := max(end-int64(min(step, count-len(records))), bounds.Start)
 		older := t.copies(partition, from, end, count, maxBytes-size)

@@ -19,6 +19,17 @@ type partitionState struct {
 	// or if format 1 wrote it.
 	newest log.Seq
 	history
+
+	// holds has the open transactions, oldest first. It is replaced, never changed, and is stored
+	// with their shares.
+	holds []Hold
+	// openOffsets is how many offsets those have, and openFrom is the first of them. They are stored
+	// so that the loss of a share does not make its records count as committed.
+	openOffsets, openFrom int64
+	aborted               int64 // the offset after the last record that was aborted
+	// vacant is how many offsets before Start had no record when they were trimmed. It is zero
+	// unless one of them was aborted.
+	vacant int64
 }
 
 // history is what a partition remembers of records that it copied or removed.
@@ -38,8 +49,9 @@ type history struct {
 	lost log.Seq
 }
 
-// A partitionState is stored as stateMark, and then its numbers as varints and its Seqs. Format 1
-// stored the first five numbers in 8 big-endian bytes each, so it never began with the mark.
+// A partitionState is stored as stateMark, and then its numbers as varints and its Seqs. The numbers
+// about transactions follow, unless all are zero. Format 1 stored the first five numbers in 8
+// big-endian bytes each, so it never began with the mark.
 const (
 	stateMark           = 0x80
 	format1StateNumbers = 5
@@ -49,6 +61,10 @@ func (e *partitionState) numbers() [11]*int64 {
 	return [...]*int64{
 		&e.Start, &e.End, &e.Bytes, &e.maxTime, &e.small, &e.intact, &e.expired, &e.misplaced, &e.copied, &e.forgotten, &e.remembered,
 	}
+}
+
+func (e *partitionState) transactionNumbers() [4]*int64 {
+	return [...]*int64{&e.openOffsets, &e.openFrom, &e.aborted, &e.vacant}
 }
 
 func decodeState(value []byte) (e partitionState, ok bool) {
@@ -61,6 +77,11 @@ func decodeState(value []byte) (e partitionState, ok bool) {
 		}
 		e.newest = in.seq()
 		e.lost = in.seq()
+		if len(in.rest) > 0 {
+			for _, number := range e.transactionNumbers() {
+				*number = in.signed()
+			}
+		}
 		ok = !in.failed && len(in.rest) == 0
 	case len(value) == 8*format1StateNumbers:
 		for i, number := range numbers[:format1StateNumbers] {
@@ -70,6 +91,7 @@ func decodeState(value []byte) (e partitionState, ok bool) {
 		ok = true
 	}
 	noneNegative := min(e.Start, e.Bytes, e.intact, e.expired, e.misplaced, e.copied, e.forgotten, e.remembered) >= 0
+	ok = ok && min(e.openOffsets, e.openFrom, e.aborted, e.vacant) >= 0 && e.vacant <= e.Start && max(e.openFrom, e.aborted) <= e.End
 	return e, ok && noneNegative && max(e.Start, e.expired, e.copied, e.forgotten, e.remembered) <= e.End
 }
 
@@ -78,7 +100,13 @@ func (e partitionState) encode() []byte {
 	for _, number := range e.numbers() {
 		value = binary.AppendVarint(value, *number)
 	}
-	return appendSeq(appendSeq(value, e.newest), e.lost)
+	value = appendSeq(appendSeq(value, e.newest), e.lost)
+	if e.openOffsets|e.openFrom|e.aborted|e.vacant != 0 {
+		for _, number := range e.transactionNumbers() {
+			value = binary.AppendVarint(value, *number)
+		}
+	}
+	return value
 }
 
 func (p *partitionLog) load(value []byte) error {
@@ -89,6 +117,7 @@ func (p *partitionLog) load(value []byte) error {
 	p.accepted = e
 	p.visible = e
 	p.start.Store(e.Start)
+	p.trimmed.Store(e.Start - e.vacant)
 	p.expiring.Store(e.expired)
 	p.expired.Store(e.expired)
 	p.intact.Store(e.intact)
@@ -108,6 +137,7 @@ func (p *partitionLog) save(w *store.Writer) partitionState {
 		p.accepted.intact = 0
 	}
 	p.intact.Store(p.accepted.intact)
+	p.accepted.openFrom = p.accepted.oldestHold().first
 	w.Set(keyspace.Partitions.Partition(p.topic.id, p.index), p.accepted.encode())
 	return p.accepted
 }

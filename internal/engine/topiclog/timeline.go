@@ -102,9 +102,13 @@ func timelineOf(s log.Seq) uint64 {
 // Timeline returns that of the commits since Open.
 func (l *Log) Timeline() uint64 { return l.timeline.id }
 
-// LatestSeq returns a Seq that is after all the records so far, and before any to come.
-func (l *Log) LatestSeq() log.Seq {
-	latest := log.Seq{Commit: l.store.Visible(), Timeline: l.timeline.id, Index: math.MaxInt64}
+// LatestSeq returns a Seq that is after all the records so far, and before any to come. It marks a
+// place in history. A reader that is to go on from it takes StableSeq instead.
+func (l *Log) LatestSeq() log.Seq { return l.seqAfter(l.store.Visible()) }
+
+// seqAfter returns the Seq that ends a commit, which is this timeline's or the last before it.
+func (l *Log) seqAfter(commit uint64) log.Seq {
+	latest := log.Seq{Commit: commit, Timeline: l.timeline.id, Index: math.MaxInt64}
 	switch latest.Commit {
 	case 0:
 		return log.Seq{}

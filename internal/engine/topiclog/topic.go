@@ -85,7 +85,8 @@ func (t *Topic) Err() error {
 	return nil
 }
 
-// Bounds returns a partition's bounds as of the newest durable commit.
+// Bounds returns a partition's bounds as of the newest durable commit. They include the records of
+// open transactions, so a reader takes its end from Cut or StableBounds.
 func (t *Topic) Bounds(partition int) (log.Bounds, error) {
 	p, err := t.partition(partition)
 	if err != nil {
@@ -139,6 +140,7 @@ type partitionLog struct {
 	// before a removal reaches Pebble, and a reader that finds data missing can tell why
 	// without a lock.
 	start      atomic.Int64            // accepted.Start
+	trimmed    atomic.Int64            // accepted.Start, less accepted.vacant
 	expiring   atomic.Int64            // accepted.expired
 	intact     atomic.Int64            // accepted.intact
 	forgotten  atomic.Int64            // accepted.forgotten
@@ -151,6 +153,8 @@ type partitionLog struct {
 	// These two are set only once their commits are durable.
 	expired atomic.Int64 // visible.expired
 	applied atomic.Int64 // what the cleaner gave to SetApplied
+
+	heldEnds [4]atomic.Pointer[heldEnd] // the latest answers of endBefore
 }
 
 // An offsetRange is the offsets from one up to, but not including, another.
@@ -191,9 +195,9 @@ func (p *partitionLog) checkPresent(offset int64) error {
 	if err := p.topic.Err(); err != nil {
 		return err
 	}
-	if start := p.start.Load(); offset < start {
+	if offset < p.trimmed.Load() {
 		return errs.New(errs.Trimmed, "%s: offset %d was removed by retention or trimming; the oldest is %d",
-			p, offset, start)
+			p, offset, p.start.Load())
 	}
 	return nil
 }

@@ -52,6 +52,7 @@ func (rw *rewriter) trim(key, value []byte) error {
 	case end <= e.start && !e.partition.topic.indexed():
 		// Nothing in it is needed, so a trim gets past a damaged batch.
 		e.drop(end-1, len(value))
+		e.trimmedTo = end
 		if err == nil {
 			e.removed.Records += int64(b.Count())
 			e.lost = rw.envelope.lastRun().seq

@@ -83,6 +83,11 @@ func (p *partitionLog) verify(ctx context.Context, src store.Source, index *entr
 		records batch.Reader
 		size    int64
 	)
+	for _, h := range p.accepted.holds {
+		if err := p.topic.log.transactions[h.transaction].shares[p].verify(src); err != nil {
+			return err
+		}
+	}
 	next := int64(0)
 	maxTime := int64(math.MinInt64)
 	var newest log.Seq

@@ -93,7 +93,11 @@ func (d *dispatcher) cut() error {
 		}
 	}
 	for _, in := range d.inputs() {
-		for i, bounds := range d.log.Cut(in.topic)[0] {
+		cut, err := d.log.Cut(in.topic)
+		if err != nil {
+			return err
+		}
+		for i, bounds := range cut[0] {
 			if err := d.cutPartition(in, i, bounds); err != nil {
 				return err
 			}

@@ -27,7 +27,7 @@ func (ws *Workers) Redrive(ctx context.Context, name string) (count int64, _ err
 	}
 	var ops []store.Op
 	if letters, err := ws.log.Topic(LettersName(name)); err == nil {
-		for i, bounds := range ws.log.Cut(letters)[0] {
+		for i, bounds := range ws.log.AllBounds(letters)[0] {
 			l := newLedger(ws.store, name, letters, i)
 			dead, err := ws.prepareRedrive(ctx, &l, bounds)
 			if err != nil {

@@ -63,7 +63,7 @@ func (c *census) take() (err error) {
 		return err
 	}
 	defer c.snapshot.Close()
-	topics, cut := c.log.CutNamed(c.copyTallies, c.stats.Topic, c.stats.DeadLetters)
+	topics, cut := c.log.NamedBounds(c.copyTallies, c.stats.Topic, c.stats.DeadLetters)
 	for i, t := range topics {
 		for index, bounds := range cut[i] {
 			l := newLedger(c.snapshot, c.group, t, index)

@@ -190,7 +190,7 @@ func (c *call) describeLogDirs(req *kmsg.DescribeLogDirsRequest, resp *kmsg.Desc
 	dir := kmsg.NewDescribeLogDirsResponseDir()
 	dir.Dir = "streambed"
 	topics := c.db.Log().Topics()
-	for i, partitions := range c.db.Log().Cut(topics...) {
+	for i, partitions := range c.db.Log().AllBounds(topics...) {
 		topic := kmsg.DescribeLogDirsResponseDirTopic{Topic: topics[i].Name()}
 		wanted := slices.Sorted(slices.Values(asked[topic.Topic]))
 		for p, bounds := range partitions {

@@ -36,7 +36,7 @@ func (p *pull) changedOffsets(name string, source kadm.OffsetResponses) (offsets
 			continue
 		}
 		have := p.DB.Groups().Offsets(name, t)
-		bounds := p.DB.Log().Cut(t)[0]
+		bounds := p.DB.Log().AllBounds(t)[0]
 		for partition := range bounds {
 			committed, ok := source.Lookup(t.Name(), int32(partition))
 			if !ok || committed.Err != nil || committed.At < 0 {

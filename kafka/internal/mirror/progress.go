@@ -52,7 +52,7 @@ func (p *push) resume(ctx context.Context) (err error) {
 		for _, o := range p.DB.Groups().Offsets(p.localGroup, t) {
 			local[o.Partition] = &o
 		}
-		for partition, bounds := range p.DB.Log().Cut(t)[0] {
+		for partition, bounds := range p.DB.Log().AllBounds(t)[0] {
 			part, err := p.resumePartition(t, partition, bounds, local[partition], committed)
 			if err != nil {
 				return err

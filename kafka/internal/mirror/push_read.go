@@ -73,7 +73,7 @@ func (p *push) read() ([]*kgo.Record, []group.Offset, error) {
 // moveEnds lets every partition be read up to the same commit, the newest.
 func (p *push) moveEnds() {
 	bounds := map[*topiclog.Topic][]log.Bounds{}
-	for i, ofTopic := range p.DB.Log().Cut(p.topics...) {
+	for i, ofTopic := range p.DB.Log().AllBounds(p.topics...) {
 		bounds[p.topics[i]] = ofTopic
 	}
 	for _, part := range p.partitions {

@@ -244,7 +244,7 @@ func (a *App) lostHistory(p *replayPlan, source *SourceSpec, keys ownKeys) strin
 		return ""
 	}
 	isHandedOn := a.handsOn(source.Topic) && !slices.Contains(p.asStored, source.Topic)
-	for partition, bounds := range a.db.Log().Cut(t)[0] {
+	for partition, bounds := range a.db.Log().AllBounds(t)[0] {
 		var from offsets
 		if keys != nil {
 			from, _ = a.storedOffsets(keys, t, partition) // the reader reports an error
@@ -295,7 +295,7 @@ func (a *App) recordReplay(ctx context.Context, c *changes) (ops []store.Op, err
 		if !a.opts.SkipTrimmed && !slices.Contains(c.replay.unread, t.Name()) {
 			continue
 		}
-		for partition, bounds := range a.db.Log().Cut(t)[0] {
+		for partition, bounds := range a.db.Log().AllBounds(t)[0] {
 			w.Put(keys.offsets(t, partition), nil, offsets{bounds.Start, bounds.Start}.encode())
 		}
 	}

@@ -186,7 +186,7 @@ func (a *App) rebuild(ctx context.Context, c changelog) error {
 		return err
 	}
 	w := &state.Writes{}
-	for p, bounds := range a.db.Log().Cut(c.topic)[0] {
+	for p, bounds := range a.db.Log().AllBounds(c.topic)[0] {
 		// A changelog that was trimmed is not all of the store, so that is an error.
 		reader, err := c.topic.NewReader(p, 0)
 		if err != nil {

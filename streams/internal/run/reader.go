@@ -240,7 +240,7 @@ func (r *reader) cut(ctx context.Context) (*cut, error) {
 		for i, in := range r.inputs {
 			c.topics[i] = in.topic
 		}
-		c.bounds, found = r.app.db.Log().Cut(c.topics...), false
+		c.bounds, found = r.app.db.Log().AllBounds(c.topics...), false
 		for _, in := range r.inputs {
 			if in.topic != nil {
 				continue
