@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"net"
 	"strconv"
+	"time"
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine"
@@ -13,6 +14,7 @@ import (
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/typed/access"
 	"github.com/streambed/streambed/kafka/internal/broker"
+	"github.com/streambed/streambed/kafka/internal/coordinator"
 )
 
 // Options configure [Serve]. The zero value suits a listener on loopback.
@@ -26,6 +28,9 @@ type Options struct {
 	// request. Empty means the address that each one reached, which is right unless a
 	// proxy or a port mapping lies between.
 	Advertise string
+	// SessionTimeout is how long a member with group.protocol=consumer may be silent before
+	// its partitions go to others. Classic members choose their own. Zero means 45 s.
+	SessionTimeout time.Duration
 
 	// TLS, if set, is required of every connection.
 	TLS *tls.Config
@@ -92,7 +97,7 @@ func whileOpen(ctx context.Context, db *engine.DB, run func(context.Context) err
 
 func (o *Options) resolve(listening net.Addr) (c broker.Config, err error) {
 	c = broker.Config{
-		AutoCreate: o.AutoCreateTopics, Defaults: o.TopicDefaults, TLS: o.TLS, Users: o.Users,
+		AutoCreate: o.AutoCreateTopics, Defaults: o.TopicDefaults, TLS: o.TLS, Users: o.Users, SessionTimeout: o.SessionTimeout,
 		MaxConnections:   cmp.Or(o.MaxConnections, 1024),
 		MaxRequestBytes:  cmp.Or(o.MaxRequestBytes, 64<<20),
 		MaxBufferedBytes: cmp.Or(o.MaxBufferedBytes, 256<<20),
@@ -102,6 +107,9 @@ func (o *Options) resolve(listening net.Addr) (c broker.Config, err error) {
 	switch {
 	case min(o.MaxConnections, o.MaxRequestBytes, o.MaxBufferedBytes) < 0:
 		return c, errs.New(errs.Invalid, "a limit in kafka.Options is negative; use zero for its default")
+	case o.SessionTimeout != 0 && (o.SessionTimeout < coordinator.MinSession || o.SessionTimeout > coordinator.MaxSession):
+		return c, errs.New(errs.Invalid, "%v is no session timeout for Kafka clients; use %v to %v",
+			o.SessionTimeout, coordinator.MinSession, coordinator.MaxSession)
 	case o.TLS != nil && len(o.TLS.Certificates) == 0 && o.TLS.GetCertificate == nil && o.TLS.GetConfigForClient == nil:
 		return c, errs.New(errs.Invalid, "kafka.Options.TLS has no certificate; set its Certificates")
 	case isTCP && !tcp.IP.IsLoopback() && !o.Insecure && (o.TLS == nil || !identifies):

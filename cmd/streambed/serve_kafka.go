@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"log/slog"
 	"net"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -25,6 +26,8 @@ func kafkaFlags(cmd *cobra.Command) *kafkaSettings {
 	flags.StringVar(&k.options.Advertise, "advertise", "", "the `address` that Kafka clients reach, if a proxy or a port mapping lies between")
 	flags.BoolVar(&k.options.AutoCreateTopics, "auto-create", true, "create the topics that Kafka clients ask for")
 	flags.IntVar(&k.options.TopicDefaults.Partitions, "partitions", 1, "how many partitions a topic that they create has by default")
+	flags.DurationVar(&k.options.SessionTimeout, "session-timeout", 45*time.Second,
+		"how long a member with group.protocol=consumer may be silent")
 	flags.StringVar(&k.user, "user", "streambed", "the `name` that Kafka clients log in with, if there is a password")
 	return k
 }
@@ -32,7 +35,7 @@ func kafkaFlags(cmd *cobra.Command) *kafkaSettings {
 // endpoints returns the Kafka endpoint, if the flags ask for it.
 func (k *kafkaSettings) endpoints(cmd *cobra.Command, config *tls.Config, insecure bool) ([]endpoint, error) {
 	if !cmd.Flags().Changed("kafka") {
-		for _, flag := range []string{"advertise", "auto-create", "partitions", "user"} {
+		for _, flag := range []string{"advertise", "auto-create", "partitions", "session-timeout", "user"} {
 			if cmd.Flags().Changed(flag) {
 				return nil, usagef("--%s is for Kafka clients, so it needs --kafka", flag)
 			}

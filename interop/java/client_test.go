@@ -104,5 +104,4 @@ func login(s *shell) {
 func notServed(s *shell) {
 	s.create("t", streambed.TopicConfig{})
 	s.fails("TransactionalIdAuthorizationException", "transact", s.addr, "t", "transactional.id=x")
-	s.fails("UnsupportedVersionException: .*group.protocol=classic", "read", s.addr, "t", "group.id=g", "group.protocol=consumer")
 }

@@ -5,6 +5,9 @@
 //
 // The code under test takes addr as its bootstrap server. The test reaches the same
 // topics through db.
+//
+// [StartInMemory] needs no socket, and so works inside [testing/synctest], where a session's
+// timeout passes in no time. Its clients must dial through the [Network] that it returns.
 package kafkatest
 
 import (
@@ -21,6 +24,19 @@ import (
 // them. Both are gone when the test ends.
 func Start(t testing.TB) (addr string, db *streambed.DB) {
 	t.Helper()
+	db = open(t)
+	return Serve(t, db, &kafka.Options{AutoCreateTopics: true}), db
+}
+
+// StartInMemory is [Start] with no socket. In a [testing/synctest] bubble, call it inside the bubble.
+func StartInMemory(t testing.TB) (*Network, *streambed.DB) {
+	t.Helper()
+	db := open(t)
+	return ServeInMemory(t, db, &kafka.Options{AutoCreateTopics: true}), db
+}
+
+func open(t testing.TB) *streambed.DB {
+	t.Helper()
 	db, err := streambed.OpenMemory(nil)
 	if err != nil {
 		t.Fatal(err)
@@ -30,7 +46,7 @@ func Start(t testing.TB) (addr string, db *streambed.DB) {
 			t.Errorf("closing the database: %v", err)
 		}
 	})
-	return Serve(t, db, &kafka.Options{AutoCreateTopics: true}), db
+	return db
 }
 
 // Serve serves db on a free port of loopback, until the test ends or db is closed.
@@ -40,6 +56,20 @@ func Serve(t testing.TB, db *streambed.DB, opts *kafka.Options) (addr string) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	serve(t, db, listener, opts)
+	return listener.Addr().String()
+}
+
+// ServeInMemory is [Serve] with no socket.
+func ServeInMemory(t testing.TB, db *streambed.DB, opts *kafka.Options) *Network {
+	t.Helper()
+	listener := newListener()
+	serve(t, db, listener, opts)
+	return &Network{listener}
+}
+
+func serve(t testing.TB, db *streambed.DB, listener net.Listener, opts *kafka.Options) {
+	t.Helper()
 	// Not the test's context, which ends before the clients that later cleanups close.
 	ctx, stop := context.WithCancel(context.Background())
 	accepting := &signalling{Listener: listener, called: make(chan struct{}, 1)}
@@ -57,7 +87,6 @@ func Serve(t testing.TB, db *streambed.DB, opts *kafka.Options) (addr string) {
 			t.Errorf("serving Kafka clients: %v", err)
 		}
 	})
-	return listener.Addr().String()
 }
 
 // A signalling listener tells when the server has begun to accept.

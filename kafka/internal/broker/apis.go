@@ -46,8 +46,10 @@ func newAPIs() apis {
 	serve(all, 0, 5, (*call).syncGroup)
 	serve(all, 0, 4, (*call).heartbeat)
 	serve(all, 0, 5, (*call).leaveGroup)
-	serve(all, 1, 8, (*call).offsetCommit)
-	serve(all, 1, 7, (*call).offsetFetch)
+	serve(all, 0, 1, (*call).consumerGroupHeartbeat)
+	serve(all, 0, 1, (*call).consumerGroupDescribe)
+	serve(all, 1, 9, (*call).offsetCommit)
+	serve(all, 1, 9, (*call).offsetFetchGroups)
 	serve(all, 0, 0, (*call).offsetDelete)
 	serve(all, 0, 5, (*call).listGroups)
 	serve(all, 0, 5, (*call).describeGroups)
@@ -85,6 +87,19 @@ func (c *call) apiVersions(req *kmsg.ApiVersionsRequest, resp *kmsg.ApiVersionsR
 		}
 		resp.ApiKeys = append(resp.ApiKeys, offer)
 	}
+	resp.FinalizedFeaturesEpoch = 0
+	offerFeature(resp, "group.version", 1) // the consumer group protocol
+}
+
+// offerFeature says that one of Kafka's features is supported and in use, up to a level.
+func offerFeature(resp *kmsg.ApiVersionsResponse, name string, level int16) {
+	supported := kmsg.ApiVersionsResponseSupportedFeature{Name: name, MaxVersion: level}
+	if resp.Version < 4 {
+		supported.MinVersion = 1 // Older clients refuse 0.
+	}
+	resp.SupportedFeatures = append(resp.SupportedFeatures, supported)
+	resp.FinalizedFeatures = append(resp.FinalizedFeatures,
+		kmsg.ApiVersionsResponseFinalizedFeature{Name: name, MinVersionLevel: level, MaxVersionLevel: level})
 }
 
 // A refusal is an error with the protocol's code for it.

@@ -15,9 +15,13 @@ import (
 	"github.com/streambed/streambed/log"
 )
 
-func (c *call) joinGroup(req *kmsg.JoinGroupRequest, resp *kmsg.JoinGroupResponse) {
+func (c *call) client() coordinator.Client {
 	host, _, _ := net.SplitHostPort(c.socket.RemoteAddr().String())
-	answer := c.groups.Join(req, coordinator.Client{ID: c.clientID, Host: "/" + host})
+	return coordinator.Client{ID: c.clientID, Host: "/" + host}
+}
+
+func (c *call) joinGroup(req *kmsg.JoinGroupRequest, resp *kmsg.JoinGroupResponse) {
+	answer := c.groups.Join(req, c.client())
 	c.share.resize(0) // the wait can be long, and the coordinator has copied what it keeps
 	select {
 	case *resp = <-answer:
@@ -54,15 +58,14 @@ func (c *call) leaveGroup(req *kmsg.LeaveGroupRequest, resp *kmsg.LeaveGroupResp
 }
 
 func (c *call) listGroups(req *kmsg.ListGroupsRequest, resp *kmsg.ListGroupsResponse) {
-	const classic = "classic"
 	passes := func(filter []string, value string) bool {
 		return len(filter) == 0 || slices.ContainsFunc(filter, func(s string) bool { return strings.EqualFold(s, value) })
 	}
-	for _, name := range c.db.Groups().Names() {
-		g := c.describeGroup(name)
-		if g.State != coordinator.Dead && passes(req.StatesFilter, g.State) && passes(req.TypesFilter, classic) {
+	for _, name := range c.groups.Names() {
+		g, groupType := c.describeGroup(name)
+		if g.State != coordinator.Dead && passes(req.StatesFilter, g.State) && passes(req.TypesFilter, groupType) {
 			resp.Groups = append(resp.Groups, kmsg.ListGroupsResponseGroup{
-				Group: name, ProtocolType: g.ProtocolType, GroupState: g.State, GroupType: classic,
+				Group: name, ProtocolType: g.ProtocolType, GroupState: g.State, GroupType: groupType,
 			})
 		}
 	}
@@ -70,36 +73,44 @@ func (c *call) listGroups(req *kmsg.ListGroupsRequest, resp *kmsg.ListGroupsResp
 
 func (c *call) describeGroups(req *kmsg.DescribeGroupsRequest, resp *kmsg.DescribeGroupsResponse) {
 	for _, name := range distinct(req.Groups, itself) {
-		resp.Groups = append(resp.Groups, c.describeGroup(name))
+		described, _ := c.describeGroup(name)
+		if described.State == coordinator.Reconciling {
+			described.State = coordinator.Completing // This request knows only the classic states.
+		}
+		resp.Groups = append(resp.Groups, described)
 	}
 }
 
 // describeGroup shows the program's own consumers and applications as members too.
-func (c *call) describeGroup(name string) kmsg.DescribeGroupsResponseGroup {
+func (c *call) describeGroup(name string) (_ kmsg.DescribeGroupsResponseGroup, groupType string) {
 	described := kmsg.NewDescribeGroupsResponseGroup()
 	described.Group = name
-	if c.groups.Describe(&described) {
-		return described
+	if groupType := c.groups.Describe(&described); groupType != "" {
+		return described, groupType
 	}
 	info, err := c.db.Groups().Describe(c.db.Log(), name)
-	described.State = coordinator.Dead
-	if err != nil {
-		if !errors.Is(err, errs.NotFound) {
-			described.ErrorCode = code(err, kerr.InvalidGroupID)
-		}
-		return described
+	if info.Held {
+		info.Members = []string{name}
 	}
 	described.State = coordinator.Empty
 	described.ProtocolType = coordinator.Consumer
-	if info.Held {
-		info.Members = []string{name}
+	switch formerType, protocolType, emptied := c.groups.Emptied(name); {
+	case err != nil && !errors.Is(err, errs.NotFound):
+		described.ErrorCode = code(err, kerr.InvalidGroupID)
+	case emptied && len(info.Members) == 0:
+		described.ProtocolType = protocolType
+		return described, formerType
+	}
+	if err != nil {
+		described.State = coordinator.Dead
+		described.ProtocolType = ""
 	}
 	for _, member := range info.Members {
 		described.State = coordinator.Stable
 		described.Protocol = "streambed"
 		described.Members = append(described.Members, describeLocal(info, member))
 	}
-	return described
+	return described, coordinator.ClassicType
 }
 
 func describeLocal(info log.GroupInfo, member string) kmsg.DescribeGroupsResponseGroupMember {
@@ -122,14 +133,7 @@ func describeLocal(info log.GroupInfo, member string) kmsg.DescribeGroupsRespons
 
 func (c *call) deleteGroups(req *kmsg.DeleteGroupsRequest, resp *kmsg.DeleteGroupsResponse) {
 	for _, name := range distinct(req.Groups, itself) {
-		done, err := c.groups.Deleting(name)
-		if err == nil {
-			err = c.db.Groups().Remove(c.ctx, name)
-			done()
-		}
-		if errors.Is(err, errs.NotFound) {
-			err = kerr.GroupIDNotFound
-		}
+		err := c.groups.Delete(c.ctx, name)
 		resp.Groups = append(resp.Groups, kmsg.DeleteGroupsResponseGroup{Group: name, ErrorCode: code(err, kerr.InvalidGroupID)})
 	}
 }

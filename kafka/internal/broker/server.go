@@ -35,6 +35,8 @@ type Config struct {
 	Port  int32
 	TLS   *tls.Config
 	Users map[string]string
+	// SessionTimeout is that of the consumer group protocol. Zero means the default.
+	SessionTimeout time.Duration
 
 	MaxConnections, MaxRequestBytes, MaxBufferedBytes int
 }
@@ -59,6 +61,7 @@ func newServer(ctx context.Context, db *engine.DB, config Config) (s *server, er
 		Config: config, db: db, apis: newAPIs(), budget: newBudget(config.MaxBufferedBytes),
 		groups: coordinator.New(db), decoding: make(chan struct{}, runtime.GOMAXPROCS(0)),
 	}
+	s.groups.Session = cmp.Or(config.SessionTimeout, s.groups.Session)
 	s.accounts, err = newAccounts(config.Users)
 	if err != nil {
 		return nil, err

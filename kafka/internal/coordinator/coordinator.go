@@ -1,6 +1,10 @@
-// Package coordinator runs Kafka's classic group protocol. The members choose a leader
-// among themselves, who assigns the partitions; the coordinator only runs the
-// rebalances, and fences members of an earlier generation.
+// Package coordinator runs Kafka's two group protocols. A group has members of one at a time.
+//
+// In the consumer protocol the server assigns the partitions. Package consumergroup makes its
+// decisions, and consumers.go gives that a lock, a clock and the database's topics.
+//
+// In the classic protocol the members choose a leader among themselves, who assigns the
+// partitions; the coordinator only runs the rebalances, and fences members of an earlier generation.
 //
 //	           a member comes, goes or changes
 //	Stable ──────────────────────────────────────> PreparingRebalance
@@ -15,13 +19,14 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/ground/errs"
-	"github.com/streambed/streambed/internal/ground/store"
+	"github.com/streambed/streambed/kafka/internal/coordinator/consumergroup"
 )
 
 // The states of a group, as the protocol names them.
@@ -31,6 +36,14 @@ const (
 	Completing = "CompletingRebalance"
 	Stable     = "Stable"
 	Dead       = "Dead"
+	// Reconciling is the consumer protocol's state while members move to their targets.
+	Reconciling = "Reconciling"
+)
+
+// The types of a group, by the protocol that its members speak.
+const (
+	ClassicType  = "classic"
+	ConsumerType = "consumer"
 )
 
 // Consumer is the type of protocol whose assignments are partitions.
@@ -39,6 +52,9 @@ const Consumer = "consumer"
 // A Coordinator has the groups that Kafka clients are using. It is safe for concurrent
 // use, and keeps nothing of a request's memory.
 type Coordinator struct {
+	// Session is how long a member of the consumer protocol may be silent. Set it before any call.
+	Session time.Duration
+
 	db *engine.DB
 
 	// mu is taken under the commit lock, so nothing commits while holding it.
@@ -46,11 +62,17 @@ type Coordinator struct {
 	groups   map[string]*group
 	deleting map[string]bool
 	bytes    int // the memory that members take, up to maxBytes
+	emptied  emptied
+
+	topics     *consumergroup.Topics
+	topicsRead time.Time
 }
 
 // New returns a coordinator with no groups.
 func New(db *engine.DB) *Coordinator {
-	return &Coordinator{db: db, groups: map[string]*group{}, deleting: map[string]bool{}}
+	return &Coordinator{
+		Session: DefaultSession, db: db, groups: map[string]*group{}, deleting: map[string]bool{}, topics: consumergroup.NewTopics(nil),
+	}
 }
 
 // Close gives up every group. No other call may be in progress.
@@ -61,6 +83,7 @@ func (c *Coordinator) Close() {
 		for _, m := range g.all() {
 			g.remove(m, kerr.NotCoordinator)
 		}
+		g.dropConsumers()
 		g.releaseIfUnused()
 	}
 }
@@ -77,12 +100,45 @@ func (c *Coordinator) Deleting(name string) (done func(), _ error) {
 	if c.deleting[name] {
 		return nil, errDeleting
 	}
+	if g := c.groups[name]; g != nil && !g.hasMembers() {
+		if g.commits > 0 {
+			return nil, errDeleting
+		}
+		for _, m := range g.all() { // Ids that were given out and not used keep no group alive.
+			g.remove(m, kerr.UnknownMemberID)
+		}
+		g.releaseIfUnused()
+		if _, known := c.emptied.get(name); !known {
+			c.emptied.add(name, ClassicType, "")
+		}
+	}
 	c.deleting[name] = true
 	return func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		delete(c.deleting, name)
 	}, nil
+}
+
+// Delete removes a group that has no members, with its offsets.
+func (c *Coordinator) Delete(ctx context.Context, name string) error {
+	done, err := c.Deleting(name)
+	if err != nil {
+		return err
+	}
+	defer done()
+	err = c.db.Groups().Remove(ctx, name)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if errors.Is(err, errs.NotFound) {
+		if _, known := c.emptied.get(name); !known {
+			return kerr.GroupIDNotFound
+		}
+	} else if err != nil {
+		return err
+	}
+	c.emptied.forget(name)
+	return nil
 }
 
 // open returns a group, which it reserves in the database if need be. releaseIfUnused must follow.
@@ -139,6 +195,13 @@ func (c *Coordinator) Leave(name, id string, instance *string) error {
 	if g == nil {
 		return kerr.UnknownMemberID
 	}
+	if g.consumers != nil {
+		defer g.settleConsumers()
+		if refusal := g.consumers.Remove(id, instance); refusal != nil {
+			return refusal
+		}
+		return nil
+	}
 	m := g.pending[id]
 	if id == "" {
 		m = g.static(instance)
@@ -152,66 +215,4 @@ func (c *Coordinator) Leave(name, id string, instance *string) error {
 	}
 	g.removeAndRebalance(m)
 	return nil
-}
-
-// Commit commits offsets for a member, or for an outsider if the group has none. The right
-// to do so is checked as part of the commit, so a member that has lost its partitions
-// cannot overwrite their next owner's offsets.
-func (c *Coordinator) Commit(ctx context.Context, req *kmsg.OffsetCommitRequest, offsets ...store.Op) error {
-	c.mu.Lock()
-	g, err := c.open(req.Group)
-	if err == nil {
-		g.commits++
-	}
-	c.mu.Unlock()
-	if errors.Is(err, errs.InUse) {
-		return kerr.UnknownMemberID // as for any outsider to a group with members
-	} else if err != nil {
-		return err
-	}
-	defer func() {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		g.commits--
-		g.releaseIfUnused()
-	}()
-	mayCommit := func(*store.Writer) error {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		if req.Generation < 0 && len(g.members) == 0 {
-			return nil
-		}
-		if _, _, refusal := c.current(req.Group, req.MemberID, req.InstanceID, req.Generation); refusal != nil {
-			return refusal
-		}
-		if g.state == Completing {
-			return kerr.RebalanceInProgress
-		}
-		return nil
-	}
-	return c.db.Store().Commit(ctx, append(offsets, store.Funcs{OnCheck: mayCommit})...)
-}
-
-// Describe fills in the group that d names, and reports whether it has members here.
-func (c *Coordinator) Describe(d *kmsg.DescribeGroupsResponseGroup) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	g := c.groups[d.Group]
-	if g == nil || len(g.members) == 0 {
-		return false
-	}
-	d.State = g.state
-	d.ProtocolType = g.protocolType
-	for _, m := range g.members {
-		described := kmsg.DescribeGroupsResponseGroupMember{
-			MemberID: m.id, InstanceID: m.instance, ClientID: m.client.ID, ClientHost: m.client.Host,
-		}
-		if g.state == Stable {
-			d.Protocol = g.protocol
-			described.ProtocolMetadata = m.metadata(g.protocol)
-			described.MemberAssignment = m.assignment
-		}
-		d.Members = append(d.Members, described)
-	}
-	return true
 }

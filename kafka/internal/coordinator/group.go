@@ -10,7 +10,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	local "github.com/streambed/streambed/internal/engine/group"
-	"github.com/streambed/streambed/internal/engine/topiclog"
 )
 
 // A group is under the coordinator's lock. It exists while it has members or commits, and
@@ -19,15 +18,19 @@ type group struct {
 	*Coordinator
 	name        string
 	reservation *local.Reservation
+	commits     int        // in progress
+	consumers   *consumers // nil unless it has members of the consumer protocol
 
+	// The rest is the classic protocol's.
 	state                  string
 	generation             int32
 	protocolType, protocol string
 	members                []*member          // oldest first; the first is the leader
 	pending                map[string]*member // have been given an id, but have not joined with it
-	commits                int                // in progress
 	deadline               *time.Timer        // of Preparing or Completing
 }
+
+func (g *group) hasMembers() bool { return len(g.members) > 0 || g.consumers != nil }
 
 func (g *group) all() []*member {
 	return slices.AppendSeq(slices.Clone(g.members), maps.Values(g.pending))
@@ -77,8 +80,11 @@ func (g *group) removeAndRebalance(m *member) {
 
 // releaseIfUnused ends the reservation of the group if nobody is using it.
 func (g *group) releaseIfUnused() {
-	if len(g.members) > 0 {
+	if g.hasMembers() {
 		return
+	}
+	if g.state != Empty {
+		g.emptied.add(g.name, ClassicType, g.protocolType)
 	}
 	g.enter(Empty)
 	if len(g.pending) == 0 && g.commits == 0 {
@@ -196,24 +202,4 @@ func (g *group) assign(assignments []kmsg.SyncGroupRequestGroupAssignment) {
 
 func (g *group) sendAssignment(m *member) {
 	m.answerSync(kmsg.SyncGroupResponse{ProtocolType: new(g.protocolType), Protocol: new(g.protocol), MemberAssignment: m.assignment})
-}
-
-// publishMembers tells the database which member has which partitions, for DB.Groups and the console.
-func (g *group) publishMembers() {
-	members := make([]local.RemoteMember, len(g.members))
-	for i, m := range g.members {
-		members[i] = local.RemoteMember{Name: m.id, Partitions: map[*topiclog.Topic][]int{}}
-		var assignment kmsg.ConsumerMemberAssignment
-		if g.state != Stable || g.protocolType != Consumer || assignment.ReadFrom(m.assignment) != nil {
-			continue
-		}
-		for _, topic := range assignment.Topics {
-			if t, err := g.db.Log().Topic(topic.Topic); err == nil {
-				for _, p := range topic.Partitions {
-					members[i].Partitions[t] = append(members[i].Partitions[t], int(p))
-				}
-			}
-		}
-	}
-	g.reservation.SetMembers(members)
 }

@@ -13,12 +13,13 @@ import (
 
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/kafka/internal/coordinator/consumergroup"
 )
 
 const (
-	// Kafka's shortest session is 6 s, which only makes tests slow.
-	minSession = 100 * time.Millisecond
-	maxSession = 30 * time.Minute
+	// MinSession and MaxSession bound a session's timeout. Kafka's shortest is 6 s, which only makes tests slow.
+	MinSession = 100 * time.Millisecond
+	MaxSession = 30 * time.Minute
 
 	maxProtocols = 32
 	// maxBytes bounds what all members take. They outlive their connections.
@@ -27,7 +28,7 @@ const (
 )
 
 // A Client is where a member's requests come from.
-type Client struct{ ID, Host string }
+type Client = consumergroup.Client
 
 // Join returns a channel that gets the response once the rebalance has gathered all members.
 func (c *Coordinator) Join(req *kmsg.JoinGroupRequest, from Client) <-chan kmsg.JoinGroupResponse {
@@ -35,6 +36,10 @@ func (c *Coordinator) Join(req *kmsg.JoinGroupRequest, from Client) <-chan kmsg.
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	g, err := c.open(req.Group)
+	if err == nil && g.consumers != nil {
+		err = errs.New(errs.InUse,
+			"group %s has members of the consumer protocol; close them all first, or set group.protocol=consumer", req.Group)
+	}
 	switch {
 	case errors.Is(err, errDeleting):
 		answer <- notJoined(req.MemberID, errDeleting)
@@ -101,7 +106,7 @@ func (g *group) checkJoin(req *kmsg.JoinGroupRequest, params joinParams) (m *mem
 	former := cmp.Or(m, g.static(req.InstanceID))
 	others := slices.DeleteFunc(slices.Clone(g.members), func(other *member) bool { return other == former })
 	switch {
-	case params.session < minSession || params.session > maxSession:
+	case params.session < MinSession || params.session > MaxSession:
 		return nil, kerr.InvalidSessionTimeout
 	case req.ProtocolType == "" || len(others) > 0 && req.ProtocolType != g.protocolType,
 		len(params.protocols) > maxProtocols || len(common(params.protocols, others)) == 0:
