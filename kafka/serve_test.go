@@ -130,7 +130,8 @@ func TestABadClientCostsOnlyItsConnection(t *testing.T) {
 	crowded := &kmsg.ProduceRequest{Version: 9, Topics: make([]kmsg.ProduceRequestTopic, 50_001), Acks: 1}
 	for _, bad := range [][]byte{
 		[]byte("GET / HTTP/1.1\r\n\r\n"), []byte("\xff\xff\xff\xff\x00\x00\x00\x03"), sized(cut[4:20]), frame(crowded),
-		frame(&kmsg.EndTxnRequest{}), frame(&kmsg.ProduceRequest{Version: 2}), frame(&kmsg.MetadataRequest{Version: 13}),
+		[]byte("\x00\x00\x00\x0a\x7f\x00\x00\x00"), frame(&kmsg.MetadataRequest{Version: 99}), // an unknown kind, and version
+		frame(&kmsg.ShareGroupDescribeRequest{GroupIDs: make([]string, 20_000)}),
 	} {
 		w := dial(t, addr)
 		_, err := w.Write(bad)

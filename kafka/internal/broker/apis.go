@@ -15,8 +15,8 @@ import (
 
 // An api is one kind of request, in the versions that are served.
 type api struct {
-	min, max    int16
-	beforeLogin bool // it may come before the client has logged in
+	min, max    int16 // max is -1 if no version is
+	beforeLogin bool  // it may come before the client has logged in
 	handle      func(*call) kmsg.Response
 }
 
@@ -34,14 +34,15 @@ func newAPIs() apis {
 		all[key] = api
 	}
 
-	serve(all, 0, 12, (*call).metadata)
-	serve(all, 0, 1, (*call).describeCluster)
+	serve(all, 0, 13, (*call).metadata)
+	serve(all, 0, 0, (*call).describeTopicPartitions)
+	serve(all, 0, 2, (*call).describeCluster)
 	serve(all, 3, 11, (*call).produce)
 	serve(all, 0, 4, (*call).initProducerID)
 	serve(all, 4, 13, (*call).fetch)
 	serve(all, 1, 6, (*call).listOffsets)
 
-	serve(all, 0, 3, (*call).findCoordinator)
+	serve(all, 0, 6, (*call).findCoordinator)
 	serve(all, 0, 9, (*call).joinGroup)
 	serve(all, 0, 5, (*call).syncGroup)
 	serve(all, 0, 4, (*call).heartbeat)
@@ -59,10 +60,13 @@ func newAPIs() apis {
 	serve(all, 0, 6, (*call).deleteTopics)
 	serve(all, 0, 3, (*call).createPartitions)
 	serve(all, 0, 2, (*call).deleteRecords)
-	serve(all, 0, 3, (*call).describeLogDirs)
+	serve(all, 0, 4, (*call).describeLogDirs)
 	serve(all, 0, 4, (*call).describeConfigs)
 	serve(all, 0, 2, (*call).alterConfigs)
 	serve(all, 0, 1, (*call).incrementalAlterConfigs)
+	serveReplicas(all)
+	serveSecurity(all)
+	refuseTheRest(all)
 	return all
 }
 
@@ -85,7 +89,9 @@ func (c *call) apiVersions(req *kmsg.ApiVersionsRequest, resp *kmsg.ApiVersionsR
 		if key == kmsg.Produce.Int16() {
 			offer.MinVersion = 0 // as Kafka says too, or an older librdkafka stops compressing
 		}
-		resp.ApiKeys = append(resp.ApiKeys, offer)
+		if offer.MaxVersion >= 0 {
+			resp.ApiKeys = append(resp.ApiKeys, offer)
+		}
 	}
 	resp.FinalizedFeaturesEpoch = 0
 	offerFeature(resp, "group.version", 1) // the consumer group protocol

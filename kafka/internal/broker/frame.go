@@ -20,6 +20,8 @@ const (
 	// decodedRatio times its size.
 	maxControlBytes = 4 << 20
 	decodedRatio    = 32
+	// maxUnservedBytes bounds a request that is decoded only to be refused, unless it is Produce.
+	maxUnservedBytes = 16 << 10
 	// maxProduceParts bounds the topics, partitions and tags of a produce request.
 	maxProduceParts = 50_000
 )
@@ -68,19 +70,23 @@ func (c *call) read() error {
 func (c *conn) checkHeader(size int, key, version int16) error {
 	name := kmsg.NameForKey(key)
 	limit := c.MaxRequestBytes
+	api, known := c.apis[key]
 	switch {
 	case !c.loggedIn():
 		limit = maxHandshakeBytes
-	case key != kmsg.Produce.Int16():
+	case key == kmsg.Produce.Int16():
+	case version < api.min || version > api.max:
+		limit = min(limit, maxUnservedBytes)
+	default:
 		limit = min(limit, maxControlBytes)
 	}
-	switch api, served := c.apis[key]; {
+	switch {
 	case size>>16 == 0x1603 && c.TLS == nil:
 		return errors.New("it speaks TLS, which this listener was not given")
+	case !known || version < 0 || version > kmsg.RequestForKey(key).MaxVersion() && key != kmsg.ApiVersions.Int16():
+		return fmt.Errorf("request %d (%s) is not known in version %d, so it cannot be answered", key, name, version)
 	case size < minRequestBytes || size > limit:
-		return fmt.Errorf("it announced a request of %d bytes, where %d to %d are allowed", size, minRequestBytes, limit)
-	case !served || version < api.min || version > api.max && key != kmsg.ApiVersions.Int16():
-		return fmt.Errorf("request %d (%s) is not served in version %d", key, name, version)
+		return fmt.Errorf("it announced a %s request of %d bytes, where %d to %d are allowed", name, size, minRequestBytes, limit)
 	case !c.loggedIn() && !api.beforeLogin:
 		return fmt.Errorf("it sent a %s request without logging in by SASL", name)
 	}
@@ -96,7 +102,7 @@ func (c *call) decode(key, version int16, frame []byte) error {
 		c.clientID = *id
 	}
 	c.request.SetVersion(version)
-	if version > c.apis[key].max {
+	if key == kmsg.ApiVersions.Int16() && version > c.apis[key].max {
 		return nil // the client is only asking which versions there are
 	}
 	if c.request.IsFlexible() {
@@ -105,7 +111,7 @@ func (c *call) decode(key, version int16, frame []byte) error {
 	if err := in.Complete(); err != nil {
 		return err
 	}
-	if key == kmsg.Produce.Int16() && len(in.Src) > maxProduceParts && produceParts(in, c.request.IsFlexible()) > maxProduceParts {
+	if key == kmsg.Produce.Int16() && len(in.Src) > maxProduceParts && produceParts(in, c.request) > maxProduceParts {
 		return fmt.Errorf("it has over %d topics and partitions", maxProduceParts)
 	}
 	return c.request.ReadFrom(in.Src)
@@ -114,7 +120,8 @@ func (c *call) decode(key, version int16, frame []byte) error {
 // produceParts counts the topics, partitions and tags that decoding a produce request would
 // allocate for. kmsg takes no limit, and allocates many times the size of a request that is
 // all empty partitions, which fails TestAProduceRequestHasFewParts.
-func produceParts(in kbin.Reader, flexible bool) (parts int) {
+func produceParts(in kbin.Reader, req kmsg.Request) (parts int) {
+	flexible := req.IsFlexible()
 	arrayLen := in.ArrayLen
 	skipString := in.UnsafeNullableString
 	skipBytes := in.NullableBytes
@@ -144,11 +151,17 @@ func produceParts(in kbin.Reader, flexible bool) (parts int) {
 		skipTags()
 	}
 	skipTopic := func() {
-		skipString()
+		if req.GetVersion() >= 13 {
+			in.Uuid()
+		} else {
+			skipString()
+		}
 		each(arrayLen(), skipPartition)
 		skipTags()
 	}
-	skipString()   // the transactional id
+	if req.GetVersion() >= 3 {
+		skipString() // the transactional id
+	}
 	in.Span(2 + 4) // acks and timeout
 	each(arrayLen(), skipTopic)
 	skipTags()

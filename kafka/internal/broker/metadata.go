@@ -1,8 +1,10 @@
 package broker
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -107,6 +109,61 @@ func describeTopic(t *topiclog.Topic) kmsg.MetadataResponseTopic {
 	return described
 }
 
+// maxDescribedPartitions bounds one page of DescribeTopicPartitions, as Kafka does by default.
+const maxDescribedPartitions = 2000
+
+// describeTopicPartitions is Metadata in pages. The topics go by name.
+func (c *call) describeTopicPartitions(req *kmsg.DescribeTopicPartitionsRequest, resp *kmsg.DescribeTopicPartitionsResponse) {
+	from := cmp.Or(req.Cursor, &kmsg.DescribeTopicPartitionsRequestCursor{})
+	room := min(max(req.ResponsePartitionLimit, 1), maxDescribedPartitions)
+	for _, name := range c.namesFrom(req.Topics, from.Topic) {
+		var next int32
+		if name == from.Topic {
+			next = max(from.Partition, 0)
+		}
+		if room == 0 {
+			resp.NextCursor = &kmsg.DescribeTopicPartitionsResponseNextCursor{Topic: name}
+			return
+		}
+		topic := kmsg.NewDescribeTopicPartitionsResponseTopic()
+		topic.Topic = &name
+		var end int32
+		t, err := c.db.Log().Topic(name)
+		topic.ErrorCode = code(err, kerr.InvalidTopicException)
+		if err == nil {
+			topic.TopicID = t.UID()
+			end = int32(t.Partitions())
+		}
+		for ; next < end && room > 0; next++ {
+			topic.Partitions = append(topic.Partitions, kmsg.DescribeTopicPartitionsResponseTopicPartition{
+				Partition: next, LeaderID: nodeID, LeaderEpoch: noEpoch, Replicas: replicas, ISR: replicas,
+				EligibleLeaderReplicas: []int32{}, LastKnownELR: []int32{},
+			})
+			room--
+		}
+		resp.Topics = append(resp.Topics, topic)
+		if next < end {
+			resp.NextCursor = &kmsg.DescribeTopicPartitionsResponseNextCursor{Topic: name, Partition: next}
+			return
+		}
+	}
+}
+
+// namesFrom returns the names that were asked for, or those of all topics, in order and beginning with first.
+func (c *call) namesFrom(asked []kmsg.DescribeTopicPartitionsRequestTopic, first string) (names []string) {
+	for _, t := range asked {
+		names = append(names, t.Topic)
+	}
+	if len(asked) == 0 {
+		for _, t := range c.db.Log().Topics() {
+			names = append(names, t.Name())
+		}
+	}
+	slices.Sort(names)
+	start, _ := slices.BinarySearch(names, first)
+	return slices.Compact(names[start:])
+}
+
 func (c *call) describeCluster(req *kmsg.DescribeClusterRequest, resp *kmsg.DescribeClusterResponse) {
 	const brokers = 1
 	if req.EndpointType != brokers {
@@ -121,18 +178,21 @@ func (c *call) describeCluster(req *kmsg.DescribeClusterRequest, resp *kmsg.Desc
 var errTransactions = refuse(kerr.TransactionalIDAuthorizationFailed,
 	errors.New("transactions are not served over the wire; unset transactional.id"))
 
+// findCoordinator answers for one key, or from version 4 for several.
 func (c *call) findCoordinator(req *kmsg.FindCoordinatorRequest, resp *kmsg.FindCoordinatorResponse) {
 	const group, transaction = 0, 1
-	resp.NodeID = -1
-	resp.Port = -1
-	switch req.CoordinatorType {
-	case group:
+	if req.CoordinatorType == group || req.CoordinatorType == transaction {
 		resp.NodeID = nodeID
 		resp.Host = c.host
 		resp.Port = c.port
-	case transaction:
-		resp.ErrorCode, resp.ErrorMessage = codeAndMessage(errTransactions, nil)
-	default:
+	} else {
+		resp.NodeID = -1
+		resp.Port = -1
 		resp.ErrorCode = kerr.InvalidRequest.Code
+	}
+	for _, key := range distinct(req.CoordinatorKeys, itself) {
+		resp.Coordinators = append(resp.Coordinators, kmsg.FindCoordinatorResponseCoordinator{
+			Key: key, NodeID: resp.NodeID, Host: resp.Host, Port: resp.Port, ErrorCode: resp.ErrorCode,
+		})
 	}
 }

@@ -1,8 +1,10 @@
 package broker
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"iter"
 	"math"
 	"slices"
 
@@ -15,12 +17,36 @@ import (
 	"github.com/streambed/streambed/log"
 )
 
-var errReplicas = refuse(kerr.InvalidReplicaAssignment, fmt.Errorf("every partition has one replica, on broker %d", nodeID))
+var (
+	errReplicas   = refuse(kerr.InvalidReplicaAssignment, fmt.Errorf("every partition has one replica, on broker %d", nodeID))
+	errNamedTwice = refuse(kerr.InvalidRequest, errors.New("the request names the topic more than once"))
+)
+
+// eachOnce yields one item for each key, with errNamedTwice if the request has that key again.
+// Kafka acts on none of such items, since it cannot tell which was meant.
+func eachOnce[T any, K comparable](items []T, key func(T) K) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		count := map[K]int{}
+		for _, item := range items {
+			count[key(item)]++
+		}
+		for _, item := range distinct(items, key) {
+			var err error
+			if count[key(item)] > 1 {
+				err = errNamedTwice
+			}
+			if !yield(item, err) {
+				return
+			}
+		}
+	}
+}
 
 func (c *call) createTopics(req *kmsg.CreateTopicsRequest, resp *kmsg.CreateTopicsResponse) {
-	for _, asked := range distinct(req.Topics, func(t kmsg.CreateTopicsRequestTopic) string { return t.Topic }) {
+	for asked, twice := range eachOnce(req.Topics, func(t kmsg.CreateTopicsRequestTopic) string { return t.Topic }) {
 		answer := kmsg.NewCreateTopicsResponseTopic()
 		config, err := c.newConfig(asked)
+		err = cmp.Or(twice, err)
 		if err == nil && !req.ValidateOnly {
 			err = c.db.Log().Create(c.ctx, asked.Topic, config)
 		}
@@ -57,11 +83,18 @@ func (c *call) newConfig(asked kmsg.CreateTopicsRequestTopic) (log.Config, error
 		return config, refuse(kerr.InvalidPartitions, fmt.Errorf("a topic has 1 to %d partitions", topiclog.MaxPartitions))
 	case asked.ReplicationFactor != unset && asked.ReplicationFactor != 1:
 		return config, refuse(kerr.InvalidReplicationFactor, errors.New("there is one broker, so the replication factor must be 1"))
+	case len(asked.ReplicaAssignment) > 0 && asked.NumPartitions > 0 && int(asked.NumPartitions) != config.Partitions:
+		return config, refuse(kerr.InvalidRequest, errors.New("give a number of partitions or an assignment of replicas, not both"))
 	}
+	assigned := make([]bool, len(asked.ReplicaAssignment))
 	for _, a := range asked.ReplicaAssignment {
 		if !slices.Equal(a.Replicas, replicas) {
 			return config, errReplicas
 		}
+		if a.Partition < 0 || int(a.Partition) >= len(assigned) || assigned[a.Partition] {
+			return config, refuse(kerr.InvalidReplicaAssignment, errors.New("an assignment must name each partition once, counting from 0"))
+		}
+		assigned[a.Partition] = true
 	}
 	configs := map[string]string{}
 	for _, e := range asked.Configs {
@@ -80,14 +113,23 @@ func (c *call) deleteTopics(req *kmsg.DeleteTopicsRequest, resp *kmsg.DeleteTopi
 	for _, name := range req.TopicNames {
 		req.Topics = append(req.Topics, kmsg.DeleteTopicsRequestTopic{Topic: &name})
 	}
+	identity := func(t kmsg.DeleteTopicsRequestTopic) string {
+		if t.Topic != nil {
+			return "name " + *t.Topic
+		}
+		return "id " + string(t.TopicID[:])
+	}
 	find := c.topicsByID()
-	for _, asked := range req.Topics {
+	for asked, err := range eachOnce(req.Topics, identity) {
 		answer := kmsg.DeleteTopicsResponseTopic{Topic: asked.Topic, TopicID: asked.TopicID}
 		var t *topiclog.Topic
-		var err error
-		if asked.Topic != nil {
+		switch {
+		case err != nil:
+		case asked.Topic != nil && asked.TopicID != (topiclog.UID{}):
+			err = refuse(kerr.InvalidRequest, errors.New("give a topic's name or its id, not both"))
+		case asked.Topic != nil:
 			t, err = c.db.Log().Topic(*asked.Topic)
-		} else {
+		default:
 			t, err = find(asked.TopicID)
 		}
 		if err == nil {
@@ -101,28 +143,35 @@ func (c *call) deleteTopics(req *kmsg.DeleteTopicsRequest, resp *kmsg.DeleteTopi
 }
 
 func (c *call) createPartitions(req *kmsg.CreatePartitionsRequest, resp *kmsg.CreatePartitionsResponse) {
-	for _, asked := range req.Topics {
-		err := c.configure(asked.Topic, req.ValidateOnly, func(config log.Config) (log.Config, error) {
-			total := int(asked.Count)
-			if total <= config.Partitions {
-				return config, errs.New(errs.Invalid, "topic %s already has %d partitions", asked.Topic, config.Partitions)
-			}
-			for _, a := range asked.Assignment {
-				if !slices.Equal(a.Replicas, replicas) {
-					return config, errReplicas
-				}
-			}
-			// A client takes retention.bytes to be for each partition.
-			if each := config.RetainBytes / int64(config.Partitions); each > 0 {
-				config.RetainBytes = min(each, math.MaxInt64/int64(total)) * int64(total)
-			}
-			config.Partitions = total
-			return config, nil
-		})
+	for asked, err := range eachOnce(req.Topics, func(t kmsg.CreatePartitionsRequestTopic) string { return t.Topic }) {
+		if err == nil {
+			err = c.configure(asked.Topic, req.ValidateOnly, func(config log.Config) (log.Config, error) { return grow(config, asked) })
+		}
 		answer := kmsg.CreatePartitionsResponseTopic{Topic: asked.Topic}
 		answer.ErrorCode, answer.ErrorMessage = codeAndMessage(err, kerr.InvalidPartitions)
 		resp.Topics = append(resp.Topics, answer)
 	}
+}
+
+func grow(config log.Config, asked kmsg.CreatePartitionsRequestTopic) (log.Config, error) {
+	total := int(asked.Count)
+	if total <= config.Partitions {
+		return config, errs.New(errs.Invalid, "topic %s already has %d partitions", asked.Topic, config.Partitions)
+	}
+	if added := total - config.Partitions; len(asked.Assignment) > 0 && len(asked.Assignment) != added {
+		return config, refuse(kerr.InvalidReplicaAssignment, fmt.Errorf("%d partitions are added, but %d are assigned", added, len(asked.Assignment)))
+	}
+	for _, a := range asked.Assignment {
+		if !slices.Equal(a.Replicas, replicas) {
+			return config, errReplicas
+		}
+	}
+	// A client takes retention.bytes to be for each partition.
+	if each := config.RetainBytes / int64(config.Partitions); each > 0 {
+		config.RetainBytes = min(each, math.MaxInt64/int64(total)) * int64(total)
+	}
+	config.Partitions = total
+	return config, nil
 }
 
 // configure changes a topic's settings to what edit returns, or only finds out whether it could.
@@ -188,7 +237,7 @@ func (c *call) describeLogDirs(req *kmsg.DescribeLogDirsRequest, resp *kmsg.Desc
 		asked[topic.Topic] = append(asked[topic.Topic], topic.Partitions...)
 	}
 	dir := kmsg.NewDescribeLogDirsResponseDir()
-	dir.Dir = "streambed"
+	dir.Dir = logDir
 	topics := c.db.Log().Topics()
 	for i, partitions := range c.db.Log().AllBounds(topics...) {
 		topic := kmsg.DescribeLogDirsResponseDirTopic{Topic: topics[i].Name()}
