@@ -113,7 +113,6 @@ func TestCommitsOfOutsiders(t *testing.T) {
 	w := dial(t, addr)
 	admin := kadm.NewClient(newClient(t, addr))
 	wantCode(t, w.commit("", -1, 2), nil)
-	wantCode(t, w.commit("", -1, 3), kerr.OffsetOutOfRange)
 	wantCode(t, w.commit("former", 4, 1), kerr.UnknownMemberID)
 	offsets, err := admin.FetchOffsets(ctx, "g")
 	expect.OK(t, err)

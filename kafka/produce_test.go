@@ -138,7 +138,7 @@ func TestABadBatchCostsOnlyItsPartition(t *testing.T) {
 			b.NumRecords = 2
 			b.LastOffsetDelta = 1
 		}, "a long enough value"), kerr.InvalidRecord},
-		{newBatch(func(b *kmsg.RecordBatch) { b.Attributes |= 0x10 }, "a"), kerr.TransactionalIDAuthorizationFailed},
+		{newBatch(func(b *kmsg.RecordBatch) { b.Attributes |= 0x10 }, "a"), kerr.InvalidRecord},
 		{append(newBatch(nil, "a"), newBatch(nil, "b")...), kerr.InvalidRecord},
 		{nil, kerr.InvalidRecord},
 		{newBatch(func(b *kmsg.RecordBatch) { b.Magic = 1 }, "a"), kerr.InvalidRecord},
@@ -194,12 +194,6 @@ func TestUnacknowledgedWritesGetNoResponse(t *testing.T) {
 	w.wantDropped()
 }
 
-func TestTransactionsAreRefused(t *testing.T) {
-	addr, _ := kafkatest.Start(t)
-	_, _, err := newClient(t, addr, kgo.TransactionalID("x")).ProducerID(deadline(t))
-	expect.Error(t, err, kerr.TransactionalIDAuthorizationFailed)
-}
-
 func TestOnlyItsBatchMakesAWriteTransactional(t *testing.T) {
 	addr, db := kafkatest.Start(t)
 	expect.OK(t, db.CreateTopic(t.Context(), "t", streambed.TopicConfig{Partitions: 2}))
@@ -207,5 +201,5 @@ func TestOnlyItsBatchMakesAWriteTransactional(t *testing.T) {
 	req.TransactionID = new("")
 	answers := ask[*kmsg.ProduceResponse](dial(t, addr), req).Topics[0].Partitions
 	wantCode(t, answers[0].ErrorCode, nil)
-	wantCode(t, answers[1].ErrorCode, kerr.TransactionalIDAuthorizationFailed)
+	wantCode(t, answers[1].ErrorCode, kerr.InvalidRecord)
 }

@@ -306,5 +306,5 @@ func TestMirrorsThatCannotWork(t *testing.T) {
 	}
 	expect.Error(t, kafka.Pull(deadline(t), leader, good, nil), streambed.ErrConflict)
 	expect.OK(t, kafka.Pull(deadline(t), standby, good, once))
-	expect.Error(t, kafka.Push(deadline(t), standby, good, nil), streambed.ErrInvalid)
+	expect.Error(t, kafka.Push(deadline(t), standby, good, nil), streambed.ErrConflict)
 }

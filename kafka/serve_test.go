@@ -113,7 +113,7 @@ func TestVersionsAreNegotiated(t *testing.T) {
 	wantCode(t, resp.ErrorCode, kerr.UnsupportedVersion)
 	for _, api := range resp.ApiKeys {
 		name := kmsg.NameForKey(api.ApiKey)
-		if strings.Contains(name, "Txn") || strings.Contains(name, "Share") || strings.HasPrefix(name, "Streams") || name == "Produce" && api.MinVersion != 0 {
+		if strings.Contains(name, "Share") || strings.HasPrefix(name, "Streams") || name == "Produce" && api.MinVersion != 0 {
 			t.Errorf("%s is offered from version %d", name, api.MinVersion)
 		}
 	}

@@ -33,9 +33,10 @@ func (db *DB) loadTracker() error {
 	return nil
 }
 
-// clockStepped has the cleaner, the scheduler and the applications work out again what is due.
+// clockStepped has everything that has a timer work out again what is due.
 func (db *DB) clockStepped() {
 	db.logger.Warn("the system clock has stepped, and the database follows it", "now", db.clock.Now(), "after", clock.TrustAfter)
 	db.log.WakeAll()
 	db.scheduler.ClockStepped()
+	db.transactions.ClockStepped()
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/engine/schedule"
 	"github.com/streambed/streambed/internal/engine/topiclog"
+	"github.com/streambed/streambed/internal/engine/transaction"
 	"github.com/streambed/streambed/internal/engine/work"
 	"github.com/streambed/streambed/internal/ground/clock"
 	"github.com/streambed/streambed/internal/ground/errs"
@@ -39,7 +40,8 @@ type DB struct {
 	clock   clock.Clock
 	logger  *slog.Logger
 
-	scheduler *schedule.Scheduler
+	scheduler    *schedule.Scheduler
+	transactions *transaction.Coordinator
 
 	tracker      *clock.Tracker
 	stopWatching func() // the clock
@@ -103,6 +105,9 @@ func (db *DB) start(cleanInBackground bool) (err error) {
 	if db.scheduler, err = schedule.Open(db.store, db.log, db.clock, db.logger); err != nil {
 		return err
 	}
+	if db.transactions, err = transaction.Open(db.store, db.log, db.groups, db.tracker, db.logger); err != nil {
+		return err
+	}
 	db.workers = work.New(db.store, db.log, db.groups, db.clock, db.logger)
 	if db.cleaner, err = cleaner.Start(db.store, db.log, db.groups, db.tracker, db.logger, cleanInBackground); err != nil {
 		return err
@@ -110,6 +115,7 @@ func (db *DB) start(cleanInBackground bool) (err error) {
 	db.cleaner.OnRemoval(db.workers.Removed)
 	db.eraser = erasure.Open(db.store, db.log, db.cleaner, db.scheduler, db.logger)
 	db.scheduler.Start()
+	db.transactions.Start()
 	db.stopWatching = db.tracker.Watch(db.clockStepped)
 	return nil
 }
@@ -122,6 +128,9 @@ func (db *DB) Log() *topiclog.Log { return db.log }
 
 // Groups returns the consumer groups.
 func (db *DB) Groups() *group.Groups { return db.groups }
+
+// Transactions returns the coordinator of Kafka's transactions.
+func (db *DB) Transactions() *transaction.Coordinator { return db.transactions }
 
 // Cleaner returns what applies retention and compaction.
 func (db *DB) Cleaner() *cleaner.Cleaner { return db.cleaner }
@@ -197,7 +206,7 @@ func (db *DB) Running(name string) (app Application, ok bool) {
 	return app, ok
 }
 
-// Close stops the eraser, the scheduler, the cleaner, what is attached, newest first, and then the store.
+// Close stops the work in the background, then what is attached, newest first, and then the store.
 // Later calls wait for the first and return nil.
 func (db *DB) Close() (err error) {
 	if db == nil || db.store == nil {
@@ -210,6 +219,7 @@ func (db *DB) Close() (err error) {
 		db.stopWatching()
 		db.eraser.Stop()
 		db.scheduler.Stop()
+		db.transactions.Stop()
 		db.cleaner.Stop()
 		db.mu.Lock()
 		attached := db.mu.attached

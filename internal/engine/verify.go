@@ -5,9 +5,10 @@ import (
 	"errors"
 
 	"github.com/streambed/streambed/internal/engine/topiclog"
+	"github.com/streambed/streambed/internal/engine/transaction"
 )
 
-// Verify checks the files, and then the log, the scheduled messages and the work groups that they hold.
+// Verify checks the files, and then the log, the scheduled messages, the work groups and the transactions that they hold.
 func (db *DB) Verify(ctx context.Context) error {
 	damage, err := db.store.VerifyFiles(ctx)
 	if err != nil {
@@ -26,6 +27,10 @@ func (db *DB) Verify(ctx context.Context) error {
 	if err == nil {
 		damage = append(damage, more...)
 		more, err = db.workers.Verify(ctx, snapshot)
+	}
+	if err == nil {
+		damage = append(damage, more...)
+		more, err = transaction.Verify(ctx, snapshot)
 	}
 	return errors.Join(append(append(damage, more...), err)...)
 }

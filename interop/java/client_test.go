@@ -101,7 +101,6 @@ func login(s *shell) {
 	}
 }
 
-func notServed(s *shell) {
-	s.create("t", streambed.TopicConfig{})
-	s.fails("TransactionalIdAuthorizationException", "transact", s.addr, "t", "transactional.id=x")
+func timeoutTooLong(s *shell) {
+	s.fails("transaction.max.timeout.ms", "transact", s.addr, "t", "transactional.id=x", "transaction.timeout.ms=86400000")
 }

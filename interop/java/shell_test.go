@@ -30,7 +30,7 @@ func TestJava(t *testing.T) {
 		name string
 		test func(*shell)
 	}{
-		{"compressions", compressions}, {"rebalance", rebalance}, {"gaps", gaps}, {"login", login}, {"not served", notServed},
+		{"compressions", compressions}, {"rebalance", rebalance}, {"gaps", gaps}, {"login", login}, {"timeout", timeoutTooLong},
 		{"topic tool", topicTool}, {"config tool", configTool}, {"group tool", groupTool},
 	} {
 		t.Run(c.name, func(t *testing.T) {

@@ -28,6 +28,7 @@ type Groups struct {
 	// Ops take mu under the commit and publish locks, so never take those under it.
 	mu          sync.Mutex
 	reserved    map[string]*Reservation
+	pending     map[string]int         // how many offsets of each group open Kafka transactions have
 	memberships map[string]*membership // of the groups with an open consumer, none of which is reserved
 }
 
@@ -54,6 +55,7 @@ func Open(s *store.Store, applications Applications) (*Groups, error) {
 		readers:      map[uint64]set{},
 		holdings:     newHoldings(),
 		reserved:     map[string]*Reservation{},
+		pending:      map[string]int{},
 		memberships:  map[string]*membership{},
 	}
 	err := store.ScanPrefix(s, keyspace.Offsets.Key(), func(key, value []byte) error {

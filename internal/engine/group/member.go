@@ -60,6 +60,9 @@ func (g *Groups) Join(name string, c clock.Clock, logger *slog.Logger, opts Memb
 	if reservation := g.reserved[name]; reservation != nil {
 		return nil, reservation.errInUse()
 	}
+	if g.pending[name] > 0 {
+		return nil, errPending(name)
+	}
 	if err := g.refuseApplication(name); err != nil {
 		return nil, err
 	}

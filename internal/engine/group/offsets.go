@@ -9,18 +9,20 @@ import (
 )
 
 // A storedOffset is what the store keeps of an Offset. It is encoded as 8 bytes of offset,
-// one of flags, 16 of the baseline if there is one, and then the metadata.
+// one of flags, 16 of the baseline and 8 of beyond if it has them, and then the metadata.
 type storedOffset struct {
 	next     int64
 	pushed   bool
 	baseline topiclog.Baseline
 	metadata string
+	beyond   int64
 }
 
 const (
 	flagPushed = 1 << iota
 	flagBaseline
 	flagUnread
+	flagBeyond
 )
 
 func (s storedOffset) encode() []byte {
@@ -36,6 +38,10 @@ func (s storedOffset) encode() []byte {
 		value[8] |= flagBaseline
 		value = binary.BigEndian.AppendUint64(value, uint64(s.baseline.From))
 		value = binary.BigEndian.AppendUint64(value, s.baseline.Misplaced)
+	}
+	if s.beyond != 0 {
+		value[8] |= flagBeyond
+		value = binary.BigEndian.AppendUint64(value, uint64(s.beyond))
 	}
 	return append(value, s.metadata...)
 }
@@ -57,6 +63,13 @@ func decodeOffset(value []byte) (s storedOffset, ok bool) {
 		s.baseline.Misplaced = binary.BigEndian.Uint64(rest[8:])
 		rest = rest[16:]
 	}
+	if flags&flagBeyond != 0 {
+		if len(rest) < 8 {
+			return s, false
+		}
+		s.beyond = int64(binary.BigEndian.Uint64(rest))
+		rest = rest[8:]
+	}
 	s.metadata = string(rest)
 	return s, s.next >= 0
 }
@@ -73,11 +86,16 @@ type Offset struct {
 	Baseline topiclog.Baseline
 	// Metadata is what a Kafka client keeps with the offset.
 	Metadata string
+	// Beyond is how far past the partition's end a Kafka client put the offset. Such clients get it
+	// back as they gave it. For everyone else Next is that end, so that they skip no record.
+	Beyond int64
 }
 
 func (o Offset) id() partitionID { return partitionID{o.Topic.ID(), o.Partition} }
 
-func (o Offset) stored() storedOffset { return storedOffset{o.Next, o.Pushed, o.Baseline, o.Metadata} }
+func (o Offset) stored() storedOffset {
+	return storedOffset{o.Next, o.Pushed, o.Baseline, o.Metadata, o.Beyond}
+}
 
 // check refuses what could be stored but never loaded or read from.
 func (o Offset) check() error {
@@ -106,7 +124,7 @@ func (g *Groups) Offsets(name string, t *topiclog.Topic) (offsets []Offset) {
 	committed := g.offsets[name]
 	for p := 0; p < t.Partitions() && len(committed) > 0; p++ {
 		if m, ok := committed[partitionID{t.ID(), p}]; ok {
-			offsets = append(offsets, Offset{t, p, m.next, m.pushed, m.baseline, m.metadata})
+			offsets = append(offsets, Offset{t, p, m.next, m.pushed, m.baseline, m.metadata, m.beyond})
 		}
 	}
 	return offsets

@@ -56,8 +56,27 @@ func (r *Reservation) acquire() error {
 	if g.memberships[r.name] != nil {
 		return errs.New(errs.InUse, "group %s is in use by consumers; close them first, or use another name", r.name)
 	}
+	if g.pending[r.name] > 0 && !r.remote {
+		return errPending(r.name)
+	}
 	g.reserved[r.name] = r
 	return nil
+}
+
+// CountPending changes the count of a group's offsets that open Kafka transactions will store if they
+// commit. While there are any, only Kafka's clients can use the group: they know to wait for the outcome.
+func (g *Groups) CountPending(name string, change int) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.pending[name] += change
+	if g.pending[name] == 0 {
+		delete(g.pending, name)
+	}
+}
+
+func errPending(name string) error {
+	return errs.New(errs.InUse, "group %s has offsets in an open Kafka transaction; "+
+		"wait until that ends, or abort it with `streambed transaction abort`", name)
 }
 
 func (r *Reservation) errInUse() error {

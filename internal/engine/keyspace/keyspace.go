@@ -30,7 +30,8 @@ const (
 	Work       Space = 'w' // topic, partition, group name, part (work)
 	Shares     Space = 'x' // topic, partition, transaction, perhaps a range's number (topiclog)
 
-	Meta Space = store.MetaPrefix // a name (any package); it is 'm'
+	Coordinator Space = 'X'              // a part, then a transactional id or an open transaction (transaction)
+	Meta        Space = store.MetaPrefix // a name (any package); it is 'm'
 )
 
 // TopicSpaces are the spaces whose keys are deleted with their topic.

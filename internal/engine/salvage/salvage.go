@@ -10,6 +10,7 @@ import (
 	"context"
 
 	"github.com/streambed/streambed/internal/engine/keyspace"
+	"github.com/streambed/streambed/internal/engine/transaction"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/damaged"
 	"github.com/streambed/streambed/log"
@@ -29,6 +30,9 @@ func Run(ctx context.Context, from, into string, opts store.Options) (log.Salvag
 		if err := from.Scan(ctx, keyspace.ClockKey, put); err != nil {
 			return err
 		}
+		if err := copyTransactionalIDs(ctx, from, put); err != nil {
+			return err
+		}
 		report.StateDropped, err = copyApplications(ctx, from, put)
 		return err
 	})
@@ -37,6 +41,21 @@ func Run(ctx context.Context, from, into string, opts store.Options) (log.Salvag
 	}
 	report.Damage = damage
 	return report, nil
+}
+
+// copyTransactionalIDs copies the ids of Kafka's producers, unless one may be out of date. Such an id
+// could tell its producer that a transaction is committed whose records are gone.
+func copyTransactionalIDs(ctx context.Context, from *damaged.Reader, put store.Put) error {
+	space := keyspace.Coordinator.Key()
+	if from.MayHaveLost(space, store.After(space)) {
+		return nil
+	}
+	return from.Scan(ctx, space, func(key, value []byte) error {
+		if kept := transaction.Salvage(key, value); kept != nil {
+			return put(key, kept)
+		}
+		return nil
+	})
 }
 
 // copyApplications copies the catalogs and tables of all streams applications, or of none.

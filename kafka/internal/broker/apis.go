@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/streambed/streambed/internal/engine/transaction"
 	"github.com/streambed/streambed/internal/ground/batch"
 	"github.com/streambed/streambed/internal/ground/errs"
 )
@@ -37,8 +38,7 @@ func newAPIs() apis {
 	serve(all, 0, 13, (*call).metadata)
 	serve(all, 0, 0, (*call).describeTopicPartitions)
 	serve(all, 0, 2, (*call).describeCluster)
-	serve(all, 3, 11, (*call).produce)
-	serve(all, 0, 4, (*call).initProducerID)
+	serve(all, 3, 12, (*call).produce)
 	serve(all, 4, 13, (*call).fetch)
 	serve(all, 1, 6, (*call).listOffsets)
 
@@ -55,6 +55,16 @@ func newAPIs() apis {
 	serve(all, 0, 5, (*call).listGroups)
 	serve(all, 0, 5, (*call).describeGroups)
 	serve(all, 0, 2, (*call).deleteGroups)
+
+	serve(all, 0, 5, (*call).initProducerID)
+	serve(all, 0, 3, (*call).addPartitionsToTxn) // later versions are between brokers
+	serve(all, 0, 4, (*call).addOffsetsToTxn)
+	serve(all, 0, 5, (*call).txnOffsetCommit)
+	serve(all, 0, 5, (*call).endTxn)
+	serve(all, 0, 2, (*call).listTransactions)
+	serve(all, 0, 0, (*call).describeTransactions)
+	serve(all, 0, 0, (*call).describeProducers)
+	serve(all, 0, 1, (*call).writeTxnMarkers)
 
 	serve(all, 0, 7, (*call).createTopics)
 	serve(all, 0, 6, (*call).deleteTopics)
@@ -94,7 +104,8 @@ func (c *call) apiVersions(req *kmsg.ApiVersionsRequest, resp *kmsg.ApiVersionsR
 		}
 	}
 	resp.FinalizedFeaturesEpoch = 0
-	offerFeature(resp, "group.version", 1) // the consumer group protocol
+	offerFeature(resp, "group.version", 1)       // the consumer group protocol
+	offerFeature(resp, "transaction.version", 2) // a new epoch for each transaction
 }
 
 // offerFeature says that one of Kafka's features is supported and in use, up to a level.
@@ -132,6 +143,12 @@ var codes = []struct {
 	{errs.Corrupt, kerr.CorruptMessage},
 	{batch.ErrChecksum, kerr.CorruptMessage}, // which producers send again
 	{batch.ErrMalformed, kerr.InvalidRecord}, // which they do not
+	{transaction.ErrFenced, kerr.InvalidProducerEpoch},
+	{transaction.ErrUnknownProducer, kerr.InvalidProducerIDMapping},
+	{transaction.ErrState, kerr.InvalidTxnState},
+	{transaction.ErrTimeout, kerr.InvalidTransactionTimeout},
+	{transaction.ErrFull, kerr.PolicyViolation},
+	{transaction.ErrSendAgain, kerr.NotEnoughReplicas}, // after which every producer does
 	{errs.Closed, kerr.BrokerNotAvailable},
 	{context.Canceled, kerr.RequestTimedOut},
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/streambed/streambed/internal/engine/topiclog"
+	"github.com/streambed/streambed/internal/engine/transaction"
 )
 
 const (
@@ -43,6 +44,8 @@ type conn struct {
 	login login
 	byUID map[topiclog.UID]*topiclog.Topic
 
+	transactions *transaction.Connection
+
 	inFlight chan struct{}
 	answered chan struct{} // closed once every request so far has its response
 }
@@ -67,6 +70,7 @@ func (s *server) serveConn(ctx context.Context, socket net.Conn) {
 	c := &conn{server: s, socket: socket, opened: time.Now(), host: s.Host, port: s.Port}
 	c.ctx, c.cancel = context.WithCancelCause(ctx)
 	c.inFlight = make(chan struct{}, maxInFlight)
+	c.transactions = s.db.Transactions().NewConnection()
 	c.answered = make(chan struct{})
 	close(c.answered)
 	closed := make(chan struct{})

@@ -175,9 +175,6 @@ func (c *call) describeCluster(req *kmsg.DescribeClusterRequest, resp *kmsg.Desc
 	resp.ControllerID = nodeID
 }
 
-var errTransactions = refuse(kerr.TransactionalIDAuthorizationFailed,
-	errors.New("transactions are not served over the wire; unset transactional.id"))
-
 // findCoordinator answers for one key, or from version 4 for several.
 func (c *call) findCoordinator(req *kmsg.FindCoordinatorRequest, resp *kmsg.FindCoordinatorResponse) {
 	const group, transaction = 0, 1

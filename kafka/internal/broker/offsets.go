@@ -7,6 +7,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/streambed/streambed/internal/engine/group"
+	"github.com/streambed/streambed/internal/engine/topiclog"
+	"github.com/streambed/streambed/internal/ground/batch"
 	"github.com/streambed/streambed/internal/ground/store"
 )
 
@@ -20,7 +22,7 @@ func (c *call) offsetCommit(req *kmsg.OffsetCommitRequest, resp *kmsg.OffsetComm
 	for _, asked := range req.Topics {
 		answers := make([]kmsg.OffsetCommitResponseTopicPartition, len(asked.Partitions))
 		for i, p := range asked.Partitions {
-			offset, err := c.committable(asked.Topic, p)
+			offset, err := c.committable(asked.Topic, p.Partition, p.Offset, p.Metadata)
 			answers[i].Partition = p.Partition
 			answers[i].ErrorCode = code(err, kerr.UnknownTopicOrPartition)
 			if err != nil {
@@ -49,34 +51,45 @@ func (c *call) offsetCommit(req *kmsg.OffsetCommitRequest, resp *kmsg.OffsetComm
 	}
 }
 
-func (c *call) committable(topic string, p kmsg.OffsetCommitRequestTopicPartition) (o group.Offset, err error) {
-	o.Topic, err = c.partition(topic, p.Partition)
+func (c *call) committable(topic string, partition int32, next int64, metadata *string) (o group.Offset, err error) {
+	o.Topic, err = c.partition(topic, partition)
 	if err != nil {
 		return o, err
 	}
-	o.Partition = int(p.Partition)
-	o.Next = p.Offset
-	if p.Metadata != nil {
-		o.Metadata = *p.Metadata
+	o.Partition = int(partition)
+	if metadata != nil {
+		o.Metadata = *metadata
 	}
-	bounds, err := o.Topic.Bounds(o.Partition)
-	switch {
-	case err != nil:
-		return o, err
-	case o.Next > bounds.End: // Kafka would take it, and the group would skip records not yet written
-		return o, kerr.OffsetOutOfRange
-	case len(o.Metadata) > maxNoteBytes:
+	if len(o.Metadata) > maxNoteBytes {
 		return o, kerr.OffsetMetadataTooLarge
 	}
-	return o, nil
+	bounds, err := o.Topic.Bounds(o.Partition)
+	o.Next = min(next, bounds.End)
+	o.Beyond = next - o.Next
+	return o, err
 }
 
 func (c *call) offsetFetch(req *kmsg.OffsetFetchRequest, resp *kmsg.OffsetFetchResponse) {
+	isUnstable := func(*topiclog.Topic, int32) bool { return false }
+	if req.RequireStable {
+		isUnstable = c.db.Transactions().Unstable(req.Group)
+	}
+	answer := func(o group.Offset) kmsg.OffsetFetchResponseTopicPartition {
+		p := kmsg.OffsetFetchResponseTopicPartition{Partition: int32(o.Partition), Offset: -1, LeaderEpoch: noEpoch, Metadata: new("")}
+		switch {
+		case o.Topic != nil && isUnstable(o.Topic, p.Partition):
+			p.ErrorCode = kerr.UnstableOffsetCommit.Code
+		case o.Next >= 0:
+			p.Offset = resumeAt(o)
+			p.Metadata = &o.Metadata
+		}
+		return p
+	}
 	if req.Topics == nil && req.Version >= 2 {
 		for _, t := range c.db.Log().Topics() {
 			topic := kmsg.OffsetFetchResponseTopic{Topic: t.Name()}
 			for _, o := range c.db.Groups().Offsets(req.Group, t) {
-				topic.Partitions = append(topic.Partitions, committed(o))
+				topic.Partitions = append(topic.Partitions, answer(o))
 			}
 			if len(topic.Partitions) > 0 {
 				resp.Topics = append(resp.Topics, topic)
@@ -91,28 +104,45 @@ func (c *call) offsetFetch(req *kmsg.OffsetFetchRequest, resp *kmsg.OffsetFetchR
 	}
 	for _, topic := range distinct(req.Topics, func(t kmsg.OffsetFetchRequestTopic) string { return t.Topic }) {
 		var offsets []group.Offset
-		if t, err := c.db.Log().Topic(topic.Topic); err == nil {
+		t, err := c.db.Log().Topic(topic.Topic)
+		if err == nil {
 			offsets = c.db.Groups().Offsets(req.Group, t)
 		}
-		answer := kmsg.OffsetFetchResponseTopic{Topic: topic.Topic}
+		answers := kmsg.OffsetFetchResponseTopic{Topic: topic.Topic}
 		for _, p := range distinct(asked[topic.Topic], itself) {
-			o := group.Offset{Partition: int(p), Next: -1}
+			o := group.Offset{Topic: t, Partition: int(p), Next: -1}
 			if i, ok := slices.BinarySearchFunc(offsets, o.Partition, func(o group.Offset, p int) int { return o.Partition - p }); ok {
 				o = offsets[i]
 			}
-			answer.Partitions = append(answer.Partitions, committed(o))
+			answers.Partitions = append(answers.Partitions, answer(o))
 		}
-		resp.Topics = append(resp.Topics, answer)
+		resp.Topics = append(resp.Topics, answers)
 	}
 }
 
-func committed(o group.Offset) kmsg.OffsetFetchResponseTopicPartition {
-	return kmsg.OffsetFetchResponseTopicPartition{Partition: int32(o.Partition), Offset: o.Next, LeaderEpoch: noEpoch, Metadata: &o.Metadata}
+// resumeAt returns a committed offset for a client. If only a gap follows it, as an abort leaves,
+// that is the gap's end. Tools take the distance from the partition's end as the lag, which would
+// otherwise never come to zero.
+func resumeAt(o group.Offset) int64 {
+	asked := o.Next + o.Beyond
+	bounds, stable, err := o.Topic.StableBounds(o.Partition)
+	if err != nil || asked >= stable || o.Beyond > 0 || o.Topic.Trimmed(o.Partition, asked) > 0 {
+		return asked
+	}
+	isGap := true
+	err = o.Topic.Batches(o.Partition, max(asked, bounds.Start), stable, func(b batch.Batch) bool {
+		isGap = b.Count() == 0
+		return isGap
+	})
+	if err != nil || !isGap {
+		return asked
+	}
+	return stable
 }
 
 func (c *call) offsetDelete(req *kmsg.OffsetDeleteRequest, resp *kmsg.OffsetDeleteResponse) {
 	groups := c.db.Groups()
-	if !slices.Contains(groups.Names(), req.Group) {
+	if !slices.Contains(c.groups.Names(), req.Group) {
 		resp.ErrorCode = kerr.GroupIDNotFound.Code
 		return
 	}

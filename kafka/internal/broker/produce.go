@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/streambed/streambed/internal/engine/topiclog"
+	"github.com/streambed/streambed/internal/engine/transaction"
 	"github.com/streambed/streambed/internal/ground/batch"
 	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/pool"
@@ -31,9 +32,10 @@ type write struct {
 	records   []byte
 	answer    *kmsg.ProduceResponseTopicPartition
 
-	append   *topiclog.Append
-	first    topiclog.Slot
-	sequence *sequence // nil unless the producer is idempotent
+	append        *topiclog.Append
+	first         topiclog.Slot
+	sequence      *sequence          // nil unless the producer is idempotent
+	inTransaction *transaction.Write // nil unless the batch is transactional
 
 	err      error
 	repeat   bool // the batch was written before
@@ -65,7 +67,7 @@ func (c *call) produce(req *kmsg.ProduceRequest, resp *kmsg.ProduceResponse) {
 	if req.Acks < -1 || req.Acks > 1 {
 		err = kerr.InvalidRequiredAcks
 	} else {
-		commit, err = c.submit(writes)
+		commit, err = c.submit(req, writes)
 	}
 	c.noResponse = req.Acks == 0
 	c.finish = func() {
@@ -83,7 +85,7 @@ func (c *call) produce(req *kmsg.ProduceRequest, resp *kmsg.ProduceResponse) {
 }
 
 // submit returns a nil commit if there is nothing to write.
-func (c *call) submit(writes []*write) (*store.Commit, error) {
+func (c *call) submit(req *kmsg.ProduceRequest, writes []*write) (*store.Commit, error) {
 	select {
 	case c.decoding <- struct{}{}:
 		defer func() { <-c.decoding }()
@@ -116,6 +118,9 @@ func (c *call) submit(writes []*write) (*store.Commit, error) {
 			size += decoded
 		}
 		if w.err == nil {
+			w.err = c.joinTransaction(req, w)
+		}
+		if w.err == nil {
 			ops = append(ops, w)
 		}
 	}
@@ -132,8 +137,8 @@ func (w *write) prepare(s *store.Store, decoder *batch.Reader) error {
 		return err
 	case len(rest) > 0:
 		return refuse(kerr.InvalidRecord, errors.New("a request takes one batch for each partition"))
-	case b.Transactional() || b.Control():
-		return errTransactions
+	case b.Control():
+		return refuse(kerr.InvalidRecord, errors.New("a client cannot write a control batch"))
 	case b.ProducerID() >= 0 && (b.ProducerEpoch() < 0 || b.BaseSequence() < 0):
 		return refuse(kerr.InvalidRecord, fmt.Errorf("a batch of producer %d has no epoch or no sequence number", b.ProducerID()))
 	}
@@ -148,13 +153,38 @@ func (w *write) prepare(s *store.Store, decoder *batch.Reader) error {
 	return nil
 }
 
+// joinTransaction makes a prepared write part of its producer's transaction, if its batch says so.
+func (c *call) joinTransaction(req *kmsg.ProduceRequest, w *write) error {
+	b := batch.Batch(w.records)
+	switch {
+	case !b.Transactional():
+		return nil
+	case req.TransactionID == nil || w.sequence == nil:
+		return refuse(kerr.InvalidRecord, errors.New("a transactional batch needs a transactional id and a producer id"))
+	}
+	r := c.transactionRequest(*req.TransactionID, b.ProducerID(), b.ProducerEpoch(), req.Version >= 12)
+	w.inTransaction = c.db.Transactions().NewWrite(r, w.append, int32(w.partition), b.BaseSequence())
+	return w.append.Topic().AdmitTransaction()
+}
+
 // Check implements store.Op.
 func (w *write) Check(to *store.Writer) error {
-	w.err = w.append.Check(to)
-	if w.err == nil && w.sequence != nil {
-		w.position, w.repeat, w.err = w.sequence.check()
-	}
+	w.err = w.check(to)
 	return nil
+}
+
+func (w *write) check(to *store.Writer) (err error) {
+	if w.inTransaction != nil {
+		if err := w.inTransaction.Check(to); err != nil {
+			return err
+		}
+		w.sequence.startsAtZero = w.inTransaction.StartsAtZero()
+	}
+	err = w.append.Check(to)
+	if err == nil && w.sequence != nil {
+		w.position, w.repeat, err = w.sequence.check()
+	}
+	return err
 }
 
 func (w *write) writes() bool { return w.err == nil && !w.repeat }
@@ -163,6 +193,9 @@ func (w *write) writes() bool { return w.err == nil && !w.repeat }
 func (w *write) Apply(to *store.Writer) {
 	if !w.writes() {
 		return
+	}
+	if w.inTransaction != nil {
+		w.inTransaction.Apply(to)
 	}
 	w.append.Apply(to)
 	_, offset := w.first.Position()

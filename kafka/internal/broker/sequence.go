@@ -5,11 +5,9 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math"
-	"math/rand/v2"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/streambed/streambed/internal/engine/keyspace"
 	"github.com/streambed/streambed/internal/engine/topiclog"
@@ -27,6 +25,8 @@ const (
 	// expiryScanEntries is how many histories each new producer looks over for expired ones.
 	expiryScanEntries = 512
 )
+
+var errDamagedHistory = errs.New(errs.Corrupt, "the history of a producer is damaged; restart the producer")
 
 // A historyEntry is one batch of an idempotent producer. A producer's history in a
 // partition has its latest entries, oldest first, and is committed together with the batches.
@@ -72,6 +72,8 @@ type sequence struct {
 	key     []byte
 	batch   historyEntry
 	history []byte
+	// startsAtZero says that the producer cannot have had a history that has expired.
+	startsAtZero bool
 }
 
 func newSequence(s *store.Store, t *topiclog.Topic, partition int, b batch.Batch) *sequence {
@@ -82,18 +84,19 @@ func newSequence(s *store.Store, t *topiclog.Topic, partition int, b batch.Batch
 	}
 }
 
-// check runs under the commit lock. For a repeat it returns where the first went. A
-// producer without a history may begin at any number, as in Kafka.
+// check runs under the commit lock. For a repeat it returns where the first went. Unless
+// startsAtZero is set, a producer without a history may begin at any number, as in Kafka.
 func (s *sequence) check() (_ position, repeat bool, _ error) {
 	history, known, err := s.store.Get(s.key)
-	if !known {
+	if err != nil || !known && !s.startsAtZero {
 		return position{}, false, err
 	}
 	latest, ok := newest(history)
 	expected := int32(0)
 	switch {
+	case !known:
 	case !ok:
-		return position{}, false, errs.New(errs.Corrupt, "the history of a producer is damaged; restart the producer")
+		return position{}, false, errDamagedHistory
 	case s.batch.Epoch < latest.Epoch:
 		return position{}, false, kerr.InvalidProducerEpoch
 	case s.batch.Epoch == latest.Epoch:
@@ -115,25 +118,6 @@ func (s *sequence) save(w *store.Writer, at position) {
 	s.batch.position = at
 	dropped := max(len(s.history)-(historyEntries-1)*historyEntryBytes, 0)
 	w.Set(s.key, s.batch.append(s.history[dropped:]))
-}
-
-// initProducerID gives out random ids. They need no counter, and so stay apart after a
-// restore from a backup or a failover, when a counter would have gone back.
-func (c *call) initProducerID(req *kmsg.InitProducerIDRequest, resp *kmsg.InitProducerIDResponse) {
-	resp.ProducerID = -1
-	resp.ProducerEpoch = -1
-	err := errTransactions
-	if req.TransactionalID == nil {
-		err = nil
-		if !c.db.Store().ReadOnly() { // A read-only store refuses the records later, and says why.
-			err = c.db.Store().Commit(c.ctx, c.expiryScan.next(c.db.Store()))
-		}
-	}
-	resp.ErrorCode = code(err, nil)
-	if err == nil {
-		resp.ProducerID = rand.Int64()
-		resp.ProducerEpoch = 0
-	}
 }
 
 // An expiryScan looks at the histories a few at a time, and begins again after the last.
