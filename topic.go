@@ -41,6 +41,8 @@ type Compression = log.Compression
 
 // The compressions, which are Kafka's.
 const (
+	ProducerCompression = log.ProducerCompression
+
 	Snappy       = log.Snappy
 	LZ4          = log.LZ4
 	Zstd         = log.Zstd

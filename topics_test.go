@@ -40,7 +40,8 @@ func TestTopicsAreCreatedListedConfiguredAndDeleted(t *testing.T) {
 	}
 	want := config{
 		Partitions: 3, RetainFor: time.Hour, RetainBytes: streambed.Forever, RetainTombstonesFor: 24 * time.Hour,
-		MinDirtyRatio: 0.5, Compression: streambed.Snappy, MaxRecordBytes: 16 << 20,
+		MinDirtyRatio: 0.5, Compression: streambed.ProducerCompression,
+		MaxCompactionLag: streambed.Forever, MaxTimeBehind: streambed.Forever, MaxTimeAhead: streambed.Forever, MaxRecordBytes: 16 << 20,
 	}
 	if a := topics[0]; a.Config != want || len(a.Partitions) != 3 || a.Partitions[0].End != 2 || a.Partitions[0].Bytes == 0 {
 		t.Errorf("topic a is %+v", a)

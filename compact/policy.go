@@ -44,6 +44,14 @@ func (p Policy) CompactableAt(arrival time.Time) (time.Time, bool) {
 	return arrival.Add(max(p.config.MinCompactionLag, 0)), true
 }
 
+// CompactionDueAt returns when a record is compacted, however little of the partition is dirty.
+func (p Policy) CompactionDueAt(arrival time.Time) (time.Time, bool) {
+	if !p.config.Compact || p.config.MaxCompactionLag <= 0 {
+		return time.Time{}, false
+	}
+	return arrival.Add(max(p.config.MaxCompactionLag, p.config.MinCompactionLag)), true
+}
+
 // DeletionDueAt returns when the values that a tombstone deletes are removed, however little of
 // the partition is dirty. That is half way through RetainTombstonesFor, so that readers who begin
 // in the second half do not need the tombstone. If tombstones are kept forever, there is no such

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/streambed/streambed"
+	"github.com/streambed/streambed/internal/ground/batch"
 	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/suites/testdb"
 	"github.com/streambed/streambed/kafka"
@@ -40,13 +41,14 @@ func TestEveryStartInASparseTopicReachesTheEnd(t *testing.T) {
 	}
 }
 
-// kafka-go starts a partition again if a response's first batch has no record.
-func TestKafkaGoIsGivenARecordToSkipInAGap(t *testing.T) {
+// kafka-go starts a partition again if a response's first batch has no record, and KafkaJS
+// passes only a control batch.
+func TestEachVersionIsGivenAGapThatItsClientsPass(t *testing.T) {
 	addr, db := kafkatest.Start(t)
 	write(t, db, "t", "gone=", "gone=", "gone=")
 	expect.OK(t, textTopic("t").Erase(t.Context(), db, "gone"))
 	w := dial(t, addr)
-	for version, records := range map[int16]int32{10: 1, 11: 0} {
+	for version, records := range map[int16]int32{9: 0, 10: 1, 11: 1} {
 		for from := range int64(3) {
 			req := fetchRequest("t", 1<<20, from)
 			req.Version = version
@@ -54,6 +56,7 @@ func TestKafkaGoIsGivenARecordToSkipInAGap(t *testing.T) {
 			var b kmsg.RecordBatch
 			expect.OK(t, b.ReadFrom(answer.RecordBatches))
 			expect.Equal(t, b.NumRecords, records)
+			expect.Equal(t, batch.Batch(answer.RecordBatches).Control(), version == 11)
 			offsets, next := fetched(t, answer, from)
 			expect.Equal(t, fmt.Sprint(offsets, next), "[] 3")
 		}

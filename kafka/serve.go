@@ -42,7 +42,7 @@ type Options struct {
 	Insecure bool
 
 	// MaxConnections bounds the open connections. One more is closed at once. Zero
-	// means 1,024.
+	// means 10,000, or half of the files that the process may open if that is less.
 	MaxConnections int
 	// MaxRequestBytes bounds one request. Zero means 64 MiB.
 	MaxRequestBytes int
@@ -95,10 +95,14 @@ func whileOpen(ctx context.Context, db *engine.DB, run func(context.Context) err
 	return run(ctx)
 }
 
+// defaultMaxConnections is enough for thousands of clients, of which each takes about three.
+// It leaves descriptors for the database, which cannot go on without them.
+func defaultMaxConnections() int { return int(min(10_000, max(maxOpenFiles()/2, 1))) }
+
 func (o *Options) resolve(listening net.Addr) (c broker.Config, err error) {
 	c = broker.Config{
 		AutoCreate: o.AutoCreateTopics, Defaults: o.TopicDefaults, TLS: o.TLS, Users: o.Users, SessionTimeout: o.SessionTimeout,
-		MaxConnections:   cmp.Or(o.MaxConnections, 1024),
+		MaxConnections:   cmp.Or(o.MaxConnections, defaultMaxConnections()),
 		MaxRequestBytes:  cmp.Or(o.MaxRequestBytes, 64<<20),
 		MaxBufferedBytes: cmp.Or(o.MaxBufferedBytes, 256<<20),
 	}

@@ -26,20 +26,26 @@ type Config struct {
 	// MinCompactionLag is how long after its arrival a record is safe from
 	// compaction.
 	MinCompactionLag time.Duration
+	// MaxCompactionLag is how long after its arrival a record is compacted in the
+	// background, whatever MinDirtyRatio says. The default is Forever.
+	MaxCompactionLag time.Duration
 	// MinDirtyRatio is the share of a partition that must be new before it is
 	// compacted in the background. The default is 0.5.
 	MinDirtyRatio float64
-	// Compression applies to new batches. The default is Snappy.
+	// Compression applies to new batches. The default is ProducerCompression.
 	Compression Compression
 	// ArrivalTime stamps records with the time of their commit, in place of the
 	// writer's.
 	ArrivalTime bool
+	// MaxTimeBehind and MaxTimeAhead refuse a Kafka client's record whose timestamp is
+	// further than this from the database's clock. The default is Forever.
+	MaxTimeBehind, MaxTimeAhead time.Duration
 	// MaxRecordBytes bounds a record's encoded key, value and headers together.
 	// The default is 16 MiB, and the most is 60 MiB.
 	MaxRecordBytes int
 }
 
-// Forever turns off a retention setting of a [Config].
+// Forever turns off a retention or a limit on time in a [Config].
 const Forever = -1
 
 // Compression names how a topic's batches are compressed.
@@ -47,6 +53,10 @@ type Compression string
 
 // The compressions, which are Kafka's.
 const (
+	// ProducerCompression leaves the choice to each writer. A Kafka client's batches keep their
+	// compression. The program's are stored with Snappy, and every client can read them.
+	ProducerCompression Compression = "producer"
+
 	Snappy       Compression = "snappy"
 	LZ4          Compression = "lz4"
 	Zstd         Compression = "zstd"
@@ -60,8 +70,11 @@ func (c Config) WithDefaults() Config {
 	c.RetainFor = cmp.Or(c.RetainFor, Forever)
 	c.RetainBytes = cmp.Or(c.RetainBytes, Forever)
 	c.RetainTombstonesFor = cmp.Or(c.RetainTombstonesFor, 24*time.Hour)
+	c.MaxCompactionLag = cmp.Or(c.MaxCompactionLag, Forever)
 	c.MinDirtyRatio = cmp.Or(c.MinDirtyRatio, 0.5)
-	c.Compression = cmp.Or(c.Compression, Snappy)
+	c.Compression = cmp.Or(c.Compression, ProducerCompression)
+	c.MaxTimeBehind = cmp.Or(c.MaxTimeBehind, Forever)
+	c.MaxTimeAhead = cmp.Or(c.MaxTimeAhead, Forever)
 	c.MaxRecordBytes = cmp.Or(c.MaxRecordBytes, 16<<20)
 	return c
 }

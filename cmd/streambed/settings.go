@@ -36,12 +36,18 @@ func settingsFlags(cmd *cobra.Command) *topicSettings {
 		setting(s, orForever(parseDuration), func(c *config) *time.Duration { return &c.RetainTombstonesFor }))
 	flags.Func("min-compaction-lag", "the `duration` for which a new record is safe from compaction",
 		setting(s, parseDuration, func(c *config) *time.Duration { return &c.MinCompactionLag }))
+	flags.Func("max-compaction-lag", "compact a record this `duration` after it arrives, however few are new",
+		setting(s, orForever(parseDuration), func(c *config) *time.Duration { return &c.MaxCompactionLag }))
 	flags.Func("min-dirty-ratio", "the `share` of a partition that must be new before it is compacted (0.5 in a new topic)",
 		setting(s, parseShare, func(c *config) *float64 { return &c.MinDirtyRatio }))
-	flags.Func("compression", "the `method` for new batches: snappy (in a new topic), lz4, zstd, gzip or none",
+	flags.Func("compression", "the `method` for new batches: producer (in a new topic), snappy, lz4, zstd, gzip or none",
 		setting(s, parseCompression, func(c *config) *streambed.Compression { return &c.Compression }))
 	flags.BoolFunc("arrival-time", "stamp records with the time of their commit, not the writer's",
 		setting(s, strconv.ParseBool, func(c *config) *bool { return &c.ArrivalTime }))
+	flags.Func("max-time-behind", "refuse a Kafka client's record that is stamped over this `duration` ago",
+		setting(s, orForever(parseDuration), func(c *config) *time.Duration { return &c.MaxTimeBehind }))
+	flags.Func("max-time-ahead", "refuse a Kafka client's record that is stamped over this `duration` from now",
+		setting(s, orForever(parseDuration), func(c *config) *time.Duration { return &c.MaxTimeAhead }))
 	flags.Func("max-record-bytes", "the largest `size` of a record, up to 60MiB (16MiB in a new topic)",
 		setting(s, parseRecordSize, func(c *config) *int { return &c.MaxRecordBytes }))
 	completeFlag(cmd, "compression", compressions...)
@@ -101,11 +107,11 @@ func parseRecordSize(text string) (int, error) {
 	return int(size), err
 }
 
-var compressions = []string{"snappy", "lz4", "zstd", "gzip", "none"}
+var compressions = []string{"producer", "snappy", "lz4", "zstd", "gzip", "none"}
 
 func parseCompression(text string) (streambed.Compression, error) {
 	if !slices.Contains(compressions, text) {
-		return "", errors.New("use snappy, lz4, zstd, gzip or none")
+		return "", errors.New("use producer, snappy, lz4, zstd, gzip or none")
 	}
 	return streambed.Compression(text), nil
 }

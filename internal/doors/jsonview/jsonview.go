@@ -17,9 +17,12 @@ type Settings struct {
 	RetainBytes               int64   `json:"retainBytes"`
 	RetainTombstonesForMillis int64   `json:"retainTombstonesForMillis"`
 	MinCompactionLagMillis    int64   `json:"minCompactionLagMillis"`
+	MaxCompactionLagMillis    int64   `json:"maxCompactionLagMillis"`
 	MinDirtyRatio             float64 `json:"minDirtyRatio"`
 	Compression               string  `json:"compression"`
 	ArrivalTime               bool    `json:"arrivalTime"`
+	MaxTimeBehindMillis       int64   `json:"maxTimeBehindMillis"`
+	MaxTimeAheadMillis        int64   `json:"maxTimeAheadMillis"`
 	MaxRecordBytes            int64   `json:"maxRecordBytes"`
 }
 
@@ -38,9 +41,12 @@ func SettingsOf(c streambed.TopicConfig) Settings {
 		RetainBytes:               c.RetainBytes,
 		RetainTombstonesForMillis: millis(c.RetainTombstonesFor),
 		MinCompactionLagMillis:    millis(c.MinCompactionLag),
+		MaxCompactionLagMillis:    millis(c.MaxCompactionLag),
 		MinDirtyRatio:             c.MinDirtyRatio,
 		Compression:               string(c.Compression),
 		ArrivalTime:               c.ArrivalTime,
+		MaxTimeBehindMillis:       millis(c.MaxTimeBehind),
+		MaxTimeAheadMillis:        millis(c.MaxTimeAhead),
 		MaxRecordBytes:            int64(c.MaxRecordBytes),
 	}
 }

@@ -37,7 +37,7 @@ type partition struct {
 }
 
 // arrivals caches, for each kind of work, the arrival of the record whose age makes it due.
-type arrivals struct{ dirty, deletion, tombstone, unpacked, held cachedArrival }
+type arrivals struct{ dirty, overdue, deletion, tombstone, unpacked, held cachedArrival }
 
 // withPartitions holds Cleaner.rewriteLock, and calls do with all of t's partitions.
 func (t *topic) withPartitions(ctx context.Context, s *settings, do func([]*compaction) error) error {
@@ -128,8 +128,9 @@ func (c *compaction) rewriteIfDue(ctx context.Context) (millis, error) {
 	tombstone, tombstoneErr := c.tombstoneDue(ctx)
 	repack, repackErr := c.repackDue()
 	deletion, deletionErr := c.deletionDue(ctx)
-	err := cmp.Or(dirtyErr, tombstoneErr, repackErr, deletionErr)
-	dirty = min(dirty, deletion)
+	lagging, laggingErr := c.maxLagDue()
+	err := cmp.Or(dirtyErr, tombstoneErr, repackErr, deletionErr, laggingErr)
+	dirty = min(dirty, deletion, lagging)
 	if due := min(dirty, tombstone, repack); err != nil || due > now {
 		return due, err
 	}
@@ -164,6 +165,15 @@ func (c *compaction) dirtyDue() (millis, error) {
 	}
 	arrived, err := c.arrivals.dirty.get(c.topic, c.index, offset)
 	return dueBy(c.policy.CompactableAt, arrived), err
+}
+
+// maxLagDue returns when the first dirty record has waited for as long as it may.
+func (c *compaction) maxLagDue() (millis, error) {
+	if !applies(c.policy.CompactionDueAt) || c.progress.dirty(c.bounds) == 0 {
+		return never, nil
+	}
+	arrived, err := c.arrivals.overdue.get(c.topic, c.index, max(c.progress.Clean, c.bounds.Start))
+	return dueBy(c.policy.CompactionDueAt, arrived), err
 }
 
 // deletionDue returns when the first tombstone that is yet to be applied is half way to its

@@ -82,6 +82,7 @@ type Append struct {
 type pendingBatch struct {
 	partition *partitionLog
 	builder   *batch.Builder // nil once sealed
+	encoding  encoding
 	sealing   sync.Once
 	sealed    *batch.Batch // nil once stored
 	full      bool
@@ -231,10 +232,9 @@ func (a *Append) Seal() {
 
 func (pending *pendingBatch) seal() {
 	pending.sealing.Do(func() {
-		compression := compressions[pending.partition.topic.visible.Load().Config.Compression]
 		pending.sealed = buffers.Get()
 		pending.small = pending.builder.Size() < pending.partition.topic.smallBytes()
-		*pending.sealed = pending.builder.Finish(*pending.sealed, compression)
+		*pending.sealed = pending.encoding.finish(pending.builder, *pending.sealed, pending.partition.topic)
 		freeBuilder(pending.builder)
 		pending.builder = nil
 	})

@@ -25,6 +25,7 @@ const (
 
 var compressions = map[log.Compression]batch.Compression{
 	"none": batch.None, "gzip": batch.Gzip, "snappy": batch.Snappy, "lz4": batch.LZ4, "zstd": batch.Zstd,
+	log.ProducerCompression: batch.Snappy, // for the program's own batches
 }
 
 // overlay returns c with base's settings wherever c has no opinion.
@@ -37,9 +38,12 @@ func overlay(c, base log.Config) log.Config {
 		RetainBytes:         cmp.Or(c.RetainBytes, base.RetainBytes),
 		RetainTombstonesFor: cmp.Or(c.RetainTombstonesFor, base.RetainTombstonesFor),
 		MinCompactionLag:    cmp.Or(c.MinCompactionLag, base.MinCompactionLag),
+		MaxCompactionLag:    cmp.Or(c.MaxCompactionLag, base.MaxCompactionLag),
 		MinDirtyRatio:       cmp.Or(c.MinDirtyRatio, base.MinDirtyRatio),
 		Compression:         cmp.Or(c.Compression, base.Compression),
 		ArrivalTime:         c.ArrivalTime || base.ArrivalTime,
+		MaxTimeBehind:       cmp.Or(c.MaxTimeBehind, base.MaxTimeBehind),
+		MaxTimeAhead:        cmp.Or(c.MaxTimeAhead, base.MaxTimeAhead),
 		MaxRecordBytes:      cmp.Or(c.MaxRecordBytes, base.MaxRecordBytes),
 	}
 }
@@ -85,10 +89,16 @@ func Validate(name string, c log.Config) error {
 		problem = fmt.Sprintf("RetainTombstonesFor is %v; use a positive time, or Forever", c.RetainTombstonesFor)
 	case c.MinCompactionLag < 0:
 		problem = fmt.Sprintf("MinCompactionLag is %v; it cannot be negative", c.MinCompactionLag)
+	case c.MaxCompactionLag < log.Forever, 0 < c.MaxCompactionLag && c.MaxCompactionLag < c.MinCompactionLag:
+		problem = fmt.Sprintf("MaxCompactionLag is %v; use a positive time no less than MinCompactionLag, or Forever", c.MaxCompactionLag)
+	case c.MaxTimeBehind < log.Forever:
+		problem = fmt.Sprintf("MaxTimeBehind is %v; use a positive time, or Forever", c.MaxTimeBehind)
+	case c.MaxTimeAhead < log.Forever:
+		problem = fmt.Sprintf("MaxTimeAhead is %v; use a positive time, or Forever", c.MaxTimeAhead)
 	case !(c.MinDirtyRatio >= 0 && c.MinDirtyRatio <= 1):
 		problem = fmt.Sprintf("MinDirtyRatio is %v; use a share between 0 and 1", c.MinDirtyRatio)
 	case c.Compression != "" && !knownCompression:
-		problem = fmt.Sprintf("Compression is %q; use snappy, lz4, zstd, gzip or none", c.Compression)
+		problem = fmt.Sprintf("Compression is %q; use producer, snappy, lz4, zstd, gzip or none", c.Compression)
 	case c.MaxRecordBytes < 0 || c.MaxRecordBytes > LargestMaxRecordBytes:
 		problem = fmt.Sprintf("MaxRecordBytes is %d; use 1 to %d", c.MaxRecordBytes, LargestMaxRecordBytes)
 	default:

@@ -147,6 +147,9 @@ func (s settings) declared(d Declaration, hasRecords func() bool) (settings, err
 			setting.copy(&next.Config, want)
 		}
 	}
+	if err := Validate(s.Name, next.Config); err != nil { // the declaration may contradict a setting that it leaves alone
+		return s, err
+	}
 	return next, nil
 }
 
@@ -187,6 +190,9 @@ var declarable = []setting{
 	settingOf("RetainTombstonesFor", func(c *log.Config) *time.Duration { return &c.RetainTombstonesFor }, lower),
 	settingOf("MinCompactionLag", func(c *log.Config) *time.Duration { return &c.MinCompactionLag }, lower),
 	settingOf("ArrivalTime", func(c *log.Config) *bool { return &c.ArrivalTime }, turnedOn), // it replaces every writer's times
+	settingOf("MaxCompactionLag", func(c *log.Config) *time.Duration { return &c.MaxCompactionLag }, nil),
+	settingOf("MaxTimeBehind", func(c *log.Config) *time.Duration { return &c.MaxTimeBehind }, nil),
+	settingOf("MaxTimeAhead", func(c *log.Config) *time.Duration { return &c.MaxTimeAhead }, nil),
 	settingOf("MinDirtyRatio", func(c *log.Config) *float64 { return &c.MinDirtyRatio }, nil),
 	settingOf("Compression", func(c *log.Config) *log.Compression { return &c.Compression }, nil),
 	settingOf("MaxRecordBytes", func(c *log.Config) *int { return &c.MaxRecordBytes }, nil),

@@ -41,7 +41,7 @@ type Rewrite struct {
 }
 
 // Rewrite removes the records that r does not keep, and merges small batches that
-// are neighbours. It writes no other batch. Nothing about a record that stays
+// are neighbours and have one encoding. It writes no other batch. Nothing about a record that stays
 // changes, not even its Seq or arrival.
 //
 // It makes many small commits, in offset order. So after an error or a crash, no
@@ -93,6 +93,7 @@ type rewriter struct {
 		sources  []source
 		changed  bool // one of them has lost a record
 		base     int64
+		encoding encoding
 		envelope envelope
 		builder  batch.Builder
 	}
@@ -133,7 +134,9 @@ func (rw *rewriter) add(b batch.Batch, storedSize int) error {
 		rw.flush()
 		defer rw.flush()
 	}
-	if g.builder.Len() > 0 && (g.builder.Size()+size > topic.repackBytes() || b.LastOffset()-g.base > math.MaxInt32) {
+	encoding := topic.encodingOf(b.Compression(), b.FromClient())
+	full := g.builder.Size()+size > topic.repackBytes() || b.LastOffset()-g.base > math.MaxInt32
+	if g.builder.Len() > 0 && (full || len(rw.kept) > 0 && encoding != g.encoding) {
 		rw.flush()
 	}
 	g.sources = append(g.sources, source{b.LastOffset(), storedSize})
@@ -143,6 +146,7 @@ func (rw *rewriter) add(b batch.Batch, storedSize int) error {
 		r := &rw.kept[i]
 		if g.builder.Len() == 0 {
 			g.base = r.Offset
+			g.encoding = encoding
 		}
 		g.builder.Add(&r.Entry)
 		g.envelope.extend(r)
@@ -195,8 +199,7 @@ func (rw *rewriter) flush() {
 			e.drop(s.last, s.size)
 		}
 		if g.builder.Len() > 0 {
-			compression := compressions[e.partition.topic.Config().Compression]
-			e.packed = append(e.packed, packed{g.envelope, g.builder.Finish(nil, compression)})
+			e.packed = append(e.packed, packed{g.envelope, g.encoding.finish(&g.builder, nil, e.partition.topic)})
 		}
 	case len(g.sources) == 1:
 		e.keep()

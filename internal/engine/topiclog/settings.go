@@ -59,8 +59,28 @@ func (o *overrides) with(have, want log.Config) *overrides {
 	return o
 }
 
+// storedSettings is the JSON of settings.
+type storedSettings struct {
+	plainSettings
+	// NamesSnappy tells a topic that asks for snappy from one of format 1, which stored that as its default.
+	NamesSnappy bool `json:"namesSnappy,omitempty"`
+}
+
+// plainSettings lacks the methods of settings.
+type plainSettings settings
+
+// MarshalJSON implements json.Marshaler.
+func (s settings) MarshalJSON() ([]byte, error) {
+	return json.Marshal(storedSettings{plainSettings(s), s.Config.Compression == log.Snappy})
+}
+
 func decodeSettings(value []byte) (s settings, ok bool) {
-	ok = json.Unmarshal(value, &s) == nil
+	var stored storedSettings
+	ok = json.Unmarshal(value, &stored) == nil
+	s = settings(stored.plainSettings)
+	if s.Config.Compression == log.Snappy && !stored.NamesSnappy {
+		s.Config.Compression = log.ProducerCompression
+	}
 	if s.Config.RetainFor > 0 {
 		s.Config.RetainFor = max(s.Config.RetainFor, time.Millisecond)
 	}

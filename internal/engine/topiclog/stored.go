@@ -147,7 +147,9 @@ func (r *Rebuilder) AddBatch(p *RebuiltPartition, key, value []byte) (RebuiltBat
 		return RebuiltBatch{}, p.partition.damaged(b.LastOffset(), err)
 	}
 	if rest != nil {
+		fromClient := b.FromClient()
 		b = rest.Finish(nil, b.Compression())
+		b.SetFromClient(fromClient)
 	}
 	rebuilt.Value = append(e.encode(key, b), b...)
 	rebuilt.FirstOffset = b.BaseOffset()

@@ -185,8 +185,16 @@ func (b Batch) BaseSequence() int32 { return b.int32(atBaseSequence) }
 // outside the CRC, so the cost does not depend on the batch's size.
 func (b Batch) SetBaseOffset(o int64) { b.putInt64(atBaseOffset, o) }
 
-// ClearLeaderEpoch sets the leader's epoch, which is outside the CRC too, to -1.
-func (b Batch) ClearLeaderEpoch() { b.putInt32(atLeaderEpoch, -1) }
+// FromClient reports whether a stored batch has the compression that a Kafka client chose.
+func (b Batch) FromClient() bool { return b.LeaderEpoch() == 0 }
+
+// SetFromClient keeps its answer in the leader's epoch, as 0 or -1. That is outside the CRC too.
+func (b Batch) SetFromClient(fromClient bool) {
+	b.putInt32(atLeaderEpoch, -1)
+	if fromClient {
+		b.putInt32(atLeaderEpoch, 0)
+	}
+}
 
 // Gap returns a batch with no records that covers the offsets from base up to end,
 // or as many of them as a batch can.
@@ -201,6 +209,19 @@ func PaddedGap(base, end int64) Batch {
 	b.Add(&log.Entry{Offset: base, Time: -1})
 	b.lastOffset = base + min(end-1-base, math.MaxInt32)
 	return b.Finish(nil, None)
+}
+
+// ControlGap is like a [Gap] up to end, but has a record at the last offset: the marker of a
+// transaction's commit, which clients pass and do not deliver.
+func ControlGap(end int64) Batch {
+	const commitKey = "\x00\x00" + "\x00\x01"           // the version and the type
+	const commitValue = "\x00\x00" + "\x00\x00\x00\x00" // the version and the coordinator's epoch
+	var records Builder
+	records.Add(&log.Entry{Offset: end - 1, Time: -1, Key: []byte(commitKey), Value: []byte(commitValue)})
+	b := records.Finish(nil, None)
+	b.putAttributes(transactionalBit | controlBit)
+	b.setLengthAndCRC()
+	return b
 }
 
 // StampAppendTime makes ms the time of every record, and recomputes the CRC.

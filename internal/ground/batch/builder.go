@@ -85,22 +85,34 @@ func (b *Builder) Reset() { *b = Builder{records: b.records[:0]} }
 // them. The batch has no producer id and no leader epoch. With no records, it
 // covers the single offset 0.
 func (b *Builder) Finish(dst []byte, c Compression) Batch {
-	out := slices.Grow(dst[:0], HeaderSize+len(b.records))[:HeaderSize]
 	if len(b.records) < minCompressBytes {
 		c = None
 	}
+	batch, c := withRecords(dst, b.records, c)
+	if c != None && len(batch)-HeaderSize >= len(b.records) {
+		batch, c = withRecords(batch, b.records, None)
+	}
+	return b.withHeader(batch, c)
+}
+
+// FinishAs is like [Builder.Finish], but compresses with c even if that saves nothing.
+func (b *Builder) FinishAs(dst []byte, c Compression) Batch {
+	return b.withHeader(withRecords(dst, b.records, c))
+}
+
+// withRecords returns, in dst[:0], room for a header and then records. They are compressed
+// with the compression that it returns, which is c unless that fails.
+func withRecords(dst, records []byte, c Compression) (Batch, Compression) {
+	out := slices.Grow(dst[:0], HeaderSize+len(records))[:HeaderSize]
 	if c != None {
-		var err error
-		out, err = c.compress(out, b.records)
-		if err != nil || len(out)-HeaderSize >= len(b.records) {
-			c = None
+		if compressed, err := c.compress(out, records); err == nil {
+			return compressed, c
 		}
 	}
-	if c == None {
-		out = append(out[:HeaderSize], b.records...)
-	}
+	return append(out, records...), None
+}
 
-	batch := Batch(out)
+func (b *Builder) withHeader(batch Batch, c Compression) Batch {
 	batch.putInt64(atBaseOffset, b.baseOffset)
 	batch.putInt32(atLeaderEpoch, -1)
 	batch[atMagic] = magic

@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"slices"
 	"sync"
 	"time"
 
@@ -58,7 +59,21 @@ func decompressZstd(buf, src []byte) ([]byte, error) {
 	if shareable {
 		defer zstdDecoders.Put(d)
 	}
-	return d.DecodeAll(src, buf)
+	return d.DecodeAll(withinMaxWindow(src), buf)
+}
+
+// withinMaxWindow returns src, or a copy that asks for a window of MaxBytes if src asks for more.
+// Java's client asks for 128 MiB at level 22, however little it sends. The decoder has one limit
+// for the window and the output, and records within MaxBytes cannot refer further back than that.
+func withinMaxWindow(src []byte) []byte {
+	const atWindow, maxWindow = 5, (26 - 10) << 3 // as RFC 8878 spells 1<<26
+	var frame zstd.Header
+	if frame.Decode(src) != nil || frame.SingleSegment || frame.WindowSize <= MaxBytes {
+		return src
+	}
+	src = slices.Clone(src)
+	src[atWindow] = maxWindow
+	return src
 }
 
 // maybeInBubble reports whether the caller could be in a testing/synctest

@@ -326,6 +326,12 @@ func (s *Store) Done() <-chan struct{} { return s.calls.closing }
 // ReadOnly reports whether the store refuses every commit.
 func (s *Store) ReadOnly() bool { return s.opts.ReadOnly }
 
+// Buffered reports whether commits are acknowledged before they are synced.
+func (s *Store) Buffered() bool { return s.opts.SyncEvery > 0 }
+
+// Now returns the time on the store's clock, in Unix milliseconds.
+func (s *Store) Now() int64 { return s.opts.Clock.Now().UnixMilli() }
+
 // Root returns the open directory, which the caller must not close. It is nil unless the
 // store is on the operating system's file system.
 func (s *Store) Root() *os.Root { return s.dir.Root() }

@@ -176,6 +176,9 @@ func (db database) records(info streambed.TopicInfo) (lines []string) {
 // settingsText names each field, so that a new one does not change the text.
 func settingsText(info streambed.TopicInfo) string {
 	c := info.Config
+	if c.Compression == streambed.ProducerCompression {
+		c.Compression = streambed.Snappy // which the program's batches get, and which format 1 called the default
+	}
 	return fmt.Sprintf("topic %s of %q to %q: partitions %d, compact %t, index %t, retain %v and %d bytes, tombstones %v, "+
 		"lag %v, ratio %v, %s, arrival time %t, records to %d bytes",
 		info.Name, info.KeyCodec, info.ValueCodec, c.Partitions, c.Compact, c.IndexKeys, c.RetainFor, c.RetainBytes,

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/engine/transaction"
 	"github.com/streambed/streambed/internal/ground/batch"
 	"github.com/streambed/streambed/internal/ground/errs"
@@ -40,7 +41,7 @@ func newAPIs() apis {
 	serve(all, 0, 2, (*call).describeCluster)
 	serve(all, 3, 12, (*call).produce)
 	serve(all, 4, 13, (*call).fetch)
-	serve(all, 1, 6, (*call).listOffsets)
+	serve(all, 1, 10, (*call).listOffsets)
 
 	serve(all, 0, 6, (*call).findCoordinator)
 	serve(all, 0, 9, (*call).joinGroup)
@@ -94,6 +95,7 @@ func (c *call) apiVersions(req *kmsg.ApiVersionsRequest, resp *kmsg.ApiVersionsR
 		resp.Version = 0
 		resp.ErrorCode = kerr.UnsupportedVersion.Code
 	}
+	c.readsSnappy = hasSnappy(req.ClientSoftwareName)
 	for _, key := range slices.Sorted(maps.Keys(c.apis)) {
 		offer := kmsg.ApiVersionsResponseApiKey{ApiKey: key, MinVersion: c.apis[key].min, MaxVersion: c.apis[key].max}
 		if key == kmsg.Produce.Int16() {
@@ -138,6 +140,7 @@ var codes = []struct {
 	{errs.TopicExists, kerr.TopicAlreadyExists},
 	{errs.Trimmed, kerr.OffsetOutOfRange},
 	{errs.TooLarge, kerr.MessageTooLarge},
+	{topiclog.ErrTime, kerr.InvalidTimestamp},
 	{errs.InUse, kerr.NonEmptyGroup},
 	{errs.ReadOnly, kerr.PolicyViolation},
 	{errs.Corrupt, kerr.CorruptMessage},

@@ -7,8 +7,6 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
-
-	"github.com/streambed/streambed/internal/ground/pool"
 )
 
 const (
@@ -18,8 +16,6 @@ const (
 	// slowClientTime is how long a client may hold a share of the budget while another
 	// waits for one.
 	slowClientTime = 2 * time.Second
-
-	maxPooledBytes = 32 << 20
 )
 
 var errSlow = errors.New("it was slow to send or receive while others waited for its buffer")
@@ -112,29 +108,17 @@ func (s *share) waitForClient() (resume func()) {
 	}
 }
 
-// Large buffers are kept apart, or small requests would take them and large ones grow new.
-var smallBuffers, largeBuffers pool.Of[[]byte]
-
-func poolFor(size int) *pool.Of[[]byte] {
-	if size > unbudgetedBytes {
-		return &largeBuffers
-	}
-	return &smallBuffers
-}
-
-// buffer returns an empty buffer for about size bytes. It is valid until the share is released.
+// buffer returns an empty buffer with room for size bytes and a frame's length. It is valid until
+// the share is released.
 func (s *share) buffer(size int) *[]byte {
-	s.buffers = append(s.buffers, poolFor(size).Get())
+	s.buffers = append(s.buffers, getBuffer(size+4))
 	return s.buffers[len(s.buffers)-1]
 }
 
 func (s *share) release() {
 	s.resize(0)
 	for _, b := range s.buffers {
-		*b = (*b)[:0]
-		if cap(*b) <= maxPooledBytes {
-			poolFor(cap(*b)).Put(b)
-		}
+		putBuffer(b)
 	}
 	s.buffers = nil
 }

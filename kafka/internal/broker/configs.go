@@ -101,7 +101,7 @@ func (c *call) alterConfigs(req *kmsg.AlterConfigsRequest, resp *kmsg.AlterConfi
 		err := errNotATopic
 		if asked.ResourceType == kmsg.ConfigResourceTypeTopic {
 			err = c.configure(asked.ResourceName, req.ValidateOnly, func(have log.Config) (log.Config, error) {
-				return settings.Apply(log.Config{Partitions: have.Partitions, IndexKeys: have.IndexKeys}, configs)
+				return c.applyConfigs(log.Config{Partitions: have.Partitions, IndexKeys: have.IndexKeys}, configs)
 			})
 		}
 		answer := kmsg.AlterConfigsResponseResource{ResourceType: asked.ResourceType, ResourceName: asked.ResourceName}
@@ -115,7 +115,7 @@ func (c *call) incrementalAlterConfigs(req *kmsg.IncrementalAlterConfigsRequest,
 		err := errNotATopic
 		if asked.ResourceType == kmsg.ConfigResourceTypeTopic {
 			err = c.configure(asked.ResourceName, req.ValidateOnly, func(have log.Config) (log.Config, error) {
-				return alter(have, asked.Configs)
+				return c.alter(have, asked.Configs)
 			})
 		}
 		answer := kmsg.IncrementalAlterConfigsResponseResource{ResourceType: asked.ResourceType, ResourceName: asked.ResourceName}
@@ -124,13 +124,13 @@ func (c *call) incrementalAlterConfigs(req *kmsg.IncrementalAlterConfigsRequest,
 	}
 }
 
-func alter(have log.Config, changes []kmsg.IncrementalAlterConfigsRequestResourceConfig) (log.Config, error) {
+func (c *call) alter(have log.Config, changes []kmsg.IncrementalAlterConfigsRequestResourceConfig) (log.Config, error) {
 	present := settings.Describe(have)
 	configs := map[string]string{}
 	for _, e := range changes {
 		switch {
 		case e.Op == kmsg.IncrementalAlterConfigOpDelete:
-			configs[e.Name] = defaultConfigs[e.Name]
+			configs[e.Name] = settings.Default(e.Name)
 		case e.Value == nil:
 			return have, errs.New(errs.Invalid, "the config %.100q is given no value", e.Name)
 		case e.Op == kmsg.IncrementalAlterConfigOpSet:
@@ -144,6 +144,14 @@ func alter(have log.Config, changes []kmsg.IncrementalAlterConfigsRequestResourc
 		default:
 			return have, refuse(kerr.InvalidRequest, fmt.Errorf("%d is no operation on a config", e.Op))
 		}
+	}
+	return c.applyConfigs(have, configs)
+}
+
+// applyConfigs is settings.Apply for this database.
+func (c *call) applyConfigs(have log.Config, configs map[string]string) (log.Config, error) {
+	if err := settings.NeedsSyncs(configs); err != nil && c.db.Store().Buffered() {
+		return have, err
 	}
 	return settings.Apply(have, configs)
 }

@@ -46,6 +46,9 @@ type conn struct {
 
 	transactions *transaction.Connection
 
+	readsSnappy    bool // the client has named software that does
+	lastFetchBytes int  // of records in the latest response, which the next is likely to match
+
 	inFlight chan struct{}
 	answered chan struct{} // closed once every request so far has its response
 }

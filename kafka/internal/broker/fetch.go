@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -12,6 +13,7 @@ import (
 	"github.com/streambed/streambed/internal/ground/batch"
 	"github.com/streambed/streambed/internal/ground/wake"
 	"github.com/streambed/streambed/kafka/internal/settings"
+	"github.com/streambed/streambed/log"
 )
 
 const (
@@ -28,8 +30,9 @@ func (c *call) fetch(req *kmsg.FetchRequest, resp *kmsg.FetchResponse) {
 		resp.ErrorCode = kerr.FetchSessionIDNotFound.Code
 		return
 	}
-	f := &fetch{call: c, req: req, records: c.share.buffer(maxFetchBytes), base: c.share.wanted, limit: min(int(req.MaxBytes), maxFetchBytes)}
+	f := &fetch{call: c, req: req, records: c.share.buffer(0), base: c.share.wanted, limit: min(int(req.MaxBytes), maxFetchBytes)}
 	c.afterResponse = f.readAhead
+	defer func() { c.lastFetchBytes = len(*f.records) }()
 	_, f.forMirror = settings.Tagged(&req.UnknownTags)
 	if f.forMirror {
 		resp.UnknownTags.Set(settings.DeletionsTag, nil)
@@ -51,6 +54,7 @@ func (c *call) fetch(req *kmsg.FetchRequest, resp *kmsg.FetchResponse) {
 	unwatch := c.db.Log().Watch(written, distinct(f.names, itself)...)
 	defer unwatch()
 	for !enough() && ctx.Err() == nil {
+		f.dropRecords() // they are read again
 		resume := c.share.waitForClient()
 		select {
 		case <-written:
@@ -73,7 +77,8 @@ type fetch struct {
 	names       []string
 	failed      bool // a partition has an error
 	full        bool // there is more than fits
-	neededBytes int  // the size of a first batch that the budget had no room for
+	noRoom      bool // the response takes no more, of any partition
+	neededBytes int  // what the share must cover for the last batch that was tried
 	backlogs    []backlog
 }
 
@@ -82,7 +87,7 @@ type backlog struct {
 	topic     *topiclog.Topic
 	partition int
 	from, end int64
-	bytes     int // how much of the partition the response has
+	bytes     int // how much of the partition the response has, as stored
 }
 
 // readAhead reads about what the next fetch will ask for into the store's cache. A client with
@@ -103,21 +108,18 @@ func (f *fetch) readAhead() {
 func (f *fetch) read() []kmsg.FetchResponseTopic {
 	for {
 		topics := f.readOnce()
-		if len(*f.records) > 0 || f.neededBytes == 0 || f.share.acquire(f.ctx, f.cost(f.neededBytes)) != nil {
+		if len(*f.records) > 0 || !f.noRoom || f.share.acquire(f.ctx, f.neededBytes) != nil {
 			return topics
 		}
 	}
 }
-
-// cost counts records twice, since the response's frame is a copy of them.
-func (f *fetch) cost(recordBytes int) int { return f.base + 2*recordBytes }
 
 func (f *fetch) readOnce() []kmsg.FetchResponseTopic {
 	*f.records = (*f.records)[:0]
 	f.names = f.names[:0]
 	f.failed = false
 	f.full = false
-	f.neededBytes = 0
+	f.noRoom = false
 	f.backlogs = f.backlogs[:0]
 	topics := make([]kmsg.FetchResponseTopic, len(f.req.Topics))
 	find := f.topicsByID()
@@ -138,7 +140,20 @@ func (f *fetch) readOnce() []kmsg.FetchResponseTopic {
 		}
 		topics[i] = kmsg.FetchResponseTopic{Topic: asked.Topic, TopicID: asked.TopicID, Partitions: answers}
 	}
+	f.pointAtRecords(topics)
 	return topics
+}
+
+// pointAtRecords gives each answer its part of the records, which move as they grow.
+func (f *fetch) pointAtRecords(topics []kmsg.FetchResponseTopic) {
+	rest := *f.records
+	for _, t := range topics {
+		for i := range t.Partitions {
+			size := len(t.Partitions[i].RecordBatches)
+			t.Partitions[i].RecordBatches = rest[:size]
+			rest = rest[size:]
+		}
+	}
 }
 
 // answerPartition fills in answer. If the topic could not be found, err says why.
@@ -163,107 +178,125 @@ func (f *fetch) answerPartition(t *topiclog.Topic, err error, p kmsg.FetchReques
 	f.failed = f.failed || err != nil
 }
 
+// ends are a partition's bounds for a request.
+type ends struct {
+	log.Bounds
+	stable   int64 // where the oldest open transaction begins, or End
+	readable int64 // stable or End, by the request's isolation level
+}
+
+func endsOf(t *topiclog.Topic, partition int, isolation int8) (e ends, err error) {
+	const readCommitted = 1
+	e.Bounds, e.stable, err = t.StableBounds(partition)
+	e.readable = e.End
+	if isolation == readCommitted {
+		e.readable = e.stable
+	}
+	return e, err
+}
+
+// readPartition lists no aborted transactions. Their records are gone before the stable end passes them.
 func (f *fetch) readPartition(t *topiclog.Topic, p kmsg.FetchRequestTopicPartition, answer *kmsg.FetchResponseTopicPartition) error {
-	bounds, err := t.Bounds(int(p.Partition))
+	ends, err := endsOf(t, int(p.Partition), f.req.IsolationLevel)
 	if err != nil {
 		return err
 	}
-	// There are no open transactions, so every record is stable.
-	answer.LogStartOffset = bounds.Start
-	answer.HighWatermark = bounds.End
-	answer.LastStableOffset = bounds.End
+	answer.LogStartOffset = ends.Start
+	answer.HighWatermark = ends.End
+	answer.LastStableOffset = ends.stable
 	switch {
-	case p.FetchOffset < bounds.Start || p.FetchOffset > bounds.End:
+	case p.FetchOffset < ends.Start || p.FetchOffset > ends.End:
 		return kerr.OffsetOutOfRange
-	case p.FetchOffset == bounds.End || len(*f.records) > 0 && len(*f.records) >= f.limit:
+	case p.FetchOffset >= ends.readable || f.noRoom:
 		return nil
 	}
 	start := len(*f.records)
-	next := p.FetchOffset
-	err = t.Batches(int(p.Partition), p.FetchOffset, bounds.End, func(b batch.Batch) bool {
-		have := len(*f.records)
-		if b.Count() == 0 && have == start && likeKafkaGo(f.req, p) {
-			b = batch.PaddedGap(p.FetchOffset-1, b.LastOffset()+1)
-		}
-		// No limit applies to a first batch, or a large record would stop the client for good.
-		if have > 0 && have+len(b) > f.limit || have > start && have-start+len(b) > int(p.PartitionMaxBytes) {
-			f.full = true
-			return false
-		}
-		if !f.share.resize(max(f.share.wanted, f.cost(have+len(b)))) {
-			f.full = true
-			f.neededBytes = len(b)
-			return false
-		}
-		if cap(*f.records)-have < len(b) {
-			*f.records = slices.Grow(*f.records, max(len(b), have)) // doubling copies less than append's steps
-		}
-		*f.records = append(*f.records, b...)
-		next = b.LastOffset() + 1
-		return true
-	})
+	rest, err := f.addBatches(t, p, ends.readable)
 	if err != nil {
 		*f.records = (*f.records)[:start]
 		return err
 	}
-	end := max(bounds.End, next)
-	taken := len(*f.records) - start
-	answer.HighWatermark = end
-	answer.LastStableOffset = end
-	if taken > 0 {
-		answer.RecordBatches = (*f.records)[start:]
+	if len(*f.records) == start {
+		return nil
 	}
-	if taken > 0 && next < end {
-		f.backlogs = append(f.backlogs, backlog{t, int(p.Partition), next, end, taken})
+	answer.RecordBatches = (*f.records)[start:]
+	if rest.from > ends.readable { // a batch that has just been merged, which has no open records
+		answer.HighWatermark = max(ends.End, rest.from)
+		answer.LastStableOffset = rest.from
+	}
+	if rest.from < rest.end {
+		f.backlogs = append(f.backlogs, rest)
 	}
 	return nil
 }
 
-func (c *call) listOffsets(req *kmsg.ListOffsetsRequest, resp *kmsg.ListOffsetsResponse) {
-	for _, asked := range req.Topics {
-		topic := kmsg.ListOffsetsResponseTopic{Topic: asked.Topic}
-		for _, p := range asked.Partitions {
-			answer := kmsg.ListOffsetsResponseTopicPartition{Partition: p.Partition, Timestamp: -1, Offset: -1, LeaderEpoch: noEpoch}
-			t, err := c.partition(asked.Topic, p.Partition)
-			if err == nil {
-				err = c.locate(t, p.Timestamp, &answer)
-			}
-			answer.ErrorCode = code(err, kerr.UnknownTopicOrPartition)
-			topic.Partitions = append(topic.Partitions, answer)
+// addBatches adds to the records as many of a partition's batches as fit, and returns what is left.
+func (f *fetch) addBatches(t *topiclog.Topic, p kmsg.FetchRequestTopicPartition, end int64) (backlog, error) {
+	rest := backlog{topic: t, partition: int(p.Partition), from: p.FetchOffset, end: end}
+	start := len(*f.records)
+	add := func(b batch.Batch) bool {
+		taken := len(*f.records) - start
+		if taken > 0 && taken+len(b) > int(p.PartitionMaxBytes) {
+			f.full = true
+			return false
 		}
-		resp.Topics = append(resp.Topics, topic)
+		return f.add(b)
 	}
+	var recodeErr error
+	err := t.Batches(rest.partition, p.FetchOffset, end, func(b batch.Batch) (added bool) {
+		if b.Count() == 0 {
+			added = add(gapFor(f.req, p, b, len(*f.records) == start))
+		} else {
+			added, recodeErr = f.recode(t, b, p.FetchOffset, add)
+		}
+		if added {
+			rest.from = b.LastOffset() + 1
+			rest.bytes += len(b)
+		}
+		return added
+	})
+	return rest, cmp.Or(err, recodeErr)
 }
 
-// locate leaves the answer alone if no record is as late as the time.
-func (c *call) locate(t *topiclog.Topic, time int64, answer *kmsg.ListOffsetsResponseTopicPartition) error {
-	const latest, earliest = -1, -2
-	partition := int(answer.Partition)
-	bounds, err := t.Bounds(partition)
-	switch {
-	case err != nil:
-		return err
-	case time == latest:
-		answer.Offset = bounds.End
-		return nil
-	case time == earliest:
-		answer.Offset = bounds.Start
-		return nil
-	case time < 0:
-		return kerr.UnsupportedVersion
+// add copies b to the records, if the request's limit and the budget allow.
+func (f *fetch) add(b batch.Batch) bool {
+	have := len(*f.records)
+	// No limit applies to a first batch, or a large record would stop the client for good.
+	if have > 0 && have+len(b) > f.limit || !f.makeRoom(have+len(b)) {
+		f.full = true
+		f.noRoom = true
+		return false
 	}
-	offset, err := t.OffsetAt(c.ctx, partition, time)
-	if err != nil {
-		return err
+	*f.records = append(*f.records, b...)
+	batch.Batch((*f.records)[have:]).SetFromClient(false)
+	return true
+}
+
+// makeRoom gets the records so many bytes of memory, unless that means waiting for the budget.
+func (f *fetch) makeRoom(size int) bool {
+	// The response's frame is a copy of the records, so they count once more.
+	covers := func(capacity int) bool {
+		f.neededBytes = f.base + capacity + size
+		return f.share.resize(max(f.share.wanted, f.neededBytes))
 	}
-	reader, err := t.NewReader(partition, offset)
-	if err != nil {
-		return err
+	if size <= cap(*f.records) {
+		return covers(cap(*f.records))
 	}
-	record, err := reader.Next(bounds.End)
-	if record != nil {
-		answer.Offset = record.Offset
-		answer.Timestamp = record.Time
+	likely := min(max(2*size, f.lastFetchBytes), f.limit)
+	for _, capacity := range [...]int{max(size, likely), size} {
+		if covers(capacity) {
+			resizeBuffer(f.records, capacity)
+			return true
+		}
 	}
-	return err
+	return false
+}
+
+// dropRecords gives up the records' memory, and its share of the budget.
+func (f *fetch) dropRecords() {
+	*f.records = (*f.records)[:0]
+	if cap(*f.records) > minBufferBytes {
+		resizeBuffer(f.records, 0)
+	}
+	f.share.resize(f.base)
 }

@@ -219,6 +219,7 @@ func (w *write) report() {
 	a.BaseOffset = -1
 	a.ErrorCode, a.ErrorMessage = codeAndMessage(w.err, kerr.InvalidRecord)
 	if w.err != nil {
+		a.ErrorRecords = refusedRecords(w.err)
 		return
 	}
 	t := w.append.Topic()

@@ -51,6 +51,8 @@ type server struct {
 	groups    *coordinator.Coordinator
 	// decoding is a semaphore with a slot for each core. It bounds how many requests are decompressed at once.
 	decoding chan struct{}
+	// recoding is the same for the stored batches that fetches encode again.
+	recoding chan struct{}
 	// readingAhead is held by the one fetch that reads ahead. Several would compete for the cache and the cores.
 	readingAhead sync.Mutex
 	expiryScan   expiryScan
@@ -60,6 +62,7 @@ func newServer(ctx context.Context, db *engine.DB, config Config) (s *server, er
 	s = &server{
 		Config: config, db: db, apis: newAPIs(), budget: newBudget(config.MaxBufferedBytes),
 		groups: coordinator.New(db), decoding: make(chan struct{}, runtime.GOMAXPROCS(0)),
+		recoding: make(chan struct{}, runtime.GOMAXPROCS(0)),
 	}
 	s.groups.Session = cmp.Or(config.SessionTimeout, s.groups.Session)
 	s.accounts, err = newAccounts(config.Users)

@@ -102,7 +102,7 @@ func (c *call) newConfig(asked kmsg.CreateTopicsRequestTopic) (log.Config, error
 			configs[e.Name] = *e.Value
 		}
 	}
-	config, err := settings.Apply(config, configs)
+	config, err := c.applyConfigs(config, configs)
 	if err != nil {
 		return config, err
 	}

@@ -24,7 +24,17 @@ const (
 	ValueCodec = Prefix + "value.codec"
 )
 
-const policy = "cleanup.policy"
+const (
+	policy        = "cleanup.policy"
+	maxTimeBehind = "message.timestamp.before.max.ms"
+	maxTimeAhead  = "message.timestamp.after.max.ms"
+	maxTimeApart  = "message.timestamp.difference.max.ms" // the older name for both
+)
+
+const (
+	longestMillis = math.MaxInt64 / int64(time.Millisecond)
+	unlimited     = "9223372036854775807"
+)
 
 // A field is one config that a setting stands for.
 type field struct {
@@ -37,6 +47,9 @@ var fields = map[string]field{
 	"retention.ms":          milliseconds(func(c *log.Config) *time.Duration { return &c.RetainFor }, time.Nanosecond),
 	"delete.retention.ms":   milliseconds(func(c *log.Config) *time.Duration { return &c.RetainTombstonesFor }, time.Nanosecond),
 	"min.compaction.lag.ms": milliseconds(func(c *log.Config) *time.Duration { return &c.MinCompactionLag }, 0),
+	"max.compaction.lag.ms": limit(func(c *log.Config) *time.Duration { return &c.MaxCompactionLag }),
+	maxTimeBehind:           limit(func(c *log.Config) *time.Duration { return &c.MaxTimeBehind }),
+	maxTimeAhead:            limit(func(c *log.Config) *time.Duration { return &c.MaxTimeAhead }),
 	"retention.bytes": { // Kafka's is for each partition
 		func(c log.Config) string {
 			if c.RetainBytes < 0 {
@@ -73,7 +86,7 @@ var fields = map[string]field{
 		},
 	},
 	"compression.type": choice(func(c *log.Config) *log.Compression { return &c.Compression }, map[string]log.Compression{
-		"producer": "", "uncompressed": "none", "gzip": "gzip", "snappy": "snappy", "lz4": "lz4", "zstd": "zstd",
+		"producer": "producer", "uncompressed": "none", "gzip": "gzip", "snappy": "snappy", "lz4": "lz4", "zstd": "zstd",
 	}),
 	"message.timestamp.type": choice(func(c *log.Config) *bool { return &c.ArrivalTime },
 		map[string]bool{"CreateTime": false, "LogAppendTime": true}),
@@ -89,15 +102,6 @@ var fields = map[string]field{
 	},
 }
 
-// ignoredPrefixes begin the names of Kafka's configs about segments, flushing and replicas,
-// and of those that only tune. They are accepted, so that existing code runs.
-var ignoredPrefixes = []string{
-	"segment.", "flush.", "index.interval.bytes", "file.delete.delay.ms", "preallocate", "max.compaction.lag.ms",
-	"unclean.leader.election.enable", "leader.replication.", "follower.replication.", "local.retention.",
-	"message.format.version", "message.downconversion.enable", "message.timestamp.difference.max.ms",
-	"message.timestamp.before.max.ms", "message.timestamp.after.max.ms", "compression.gzip.", "compression.lz4.", "compression.zstd.",
-}
-
 // Describe returns every config of a topic with these settings.
 func Describe(c log.Config) map[string]string {
 	c = c.WithDefaults()
@@ -108,6 +112,17 @@ func Describe(c log.Config) map[string]string {
 	return configs
 }
 
+// Default returns the value that a config has once it is deleted.
+func Default(name string) string {
+	switch {
+	case Known(name):
+		return fields[name].get(log.Config{}.WithDefaults())
+	case name == maxTimeApart:
+		return unlimited
+	}
+	return unstored[name].standard
+}
+
 // Known reports whether a setting stands for the config with this name.
 func Known(name string) bool { return fields[name].get != nil }
 
@@ -116,15 +131,24 @@ func Known(name string) bool { return fields[name].get != nil }
 func Apply(c log.Config, configs map[string]string) (log.Config, error) {
 	c = c.WithDefaults()
 	cleanup := cmp.Or(configs[policy], describePolicy(c))
+	if apart, given := configs[maxTimeApart]; given {
+		both := map[string]string{maxTimeBehind: apart, maxTimeAhead: apart}
+		maps.Copy(both, configs)
+		delete(both, maxTimeApart)
+		configs = both
+	}
 	for _, name := range slices.Sorted(maps.Keys(configs)) {
-		f, known := fields[name]
-		if !known {
-			if slices.ContainsFunc(ignoredPrefixes, func(start string) bool { return strings.HasPrefix(name, start) }) {
-				continue
-			}
+		var err error
+		value := strings.TrimSpace(configs[name])
+		switch {
+		case Known(name):
+			err = fields[name].set(&c, value)
+		case unstored[name].check != nil:
+			err = unstored[name].check(value)
+		default:
 			return c, errs.New(errs.Invalid, "%.100q is not a topic config that can be set here", name)
 		}
-		if err := f.set(&c, strings.TrimSpace(configs[name])); err != nil {
+		if err != nil {
 			return c, errs.New(errs.Invalid, "%s cannot be %.100q: %w", name, configs[name], err)
 		}
 	}
@@ -170,7 +194,6 @@ func parseWhole(value string, least int64) (int64, error) {
 // milliseconds returns the field for a duration. A config of 0 becomes the given zero, since
 // a setting of 0 may mean its default. Kafka writes "for ever" as -1, or as a very long time.
 func milliseconds(at func(*log.Config) *time.Duration, zero time.Duration) field {
-	const longest = math.MaxInt64 / int64(time.Millisecond)
 	return field{
 		func(c log.Config) string {
 			if *at(&c) < 0 {
@@ -180,9 +203,29 @@ func milliseconds(at func(*log.Config) *time.Duration, zero time.Duration) field
 		},
 		func(c *log.Config, value string) error {
 			n, err := parseWhole(value, -1)
-			*at(c) = cmp.Or(time.Duration(min(n, longest))*time.Millisecond, zero)
+			*at(c) = cmp.Or(time.Duration(min(n, longestMillis))*time.Millisecond, zero)
 			if n < 0 {
 				*at(c) = -1
+			}
+			return err
+		},
+	}
+}
+
+// limit returns the field for a duration that Kafka turns off by the largest number.
+func limit(at func(*log.Config) *time.Duration) field {
+	return field{
+		func(c log.Config) string {
+			if *at(&c) < 0 {
+				return unlimited
+			}
+			return strconv.FormatInt(at(&c).Milliseconds(), 10)
+		},
+		func(c *log.Config, value string) error {
+			n, err := parseWhole(value, 0)
+			*at(c) = log.Forever
+			if n < longestMillis {
+				*at(c) = max(time.Duration(n)*time.Millisecond, time.Nanosecond)
 			}
 			return err
 		},
