@@ -16,7 +16,7 @@ type TopicInfo struct {
 	// KeyCodec and ValueCodec name the codecs of the topic's first writer, and
 	// are empty until it has had one.
 	KeyCodec, ValueCodec string
-	// Mirror says that the topic is a standby's copy of another, and refuses
+	// Mirror says that the topic is a pulled copy of another, and refuses
 	// writes until it is promoted: see package kafka.
 	Mirror bool
 	// Owner names the streams application whose changelog or dead letters the topic

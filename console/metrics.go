@@ -109,7 +109,7 @@ func collectTopic(out chan<- prometheus.Metric, t streambed.TopicStats) {
 	out <- metric("topic_written_records_total", "Records ever written to the topic.", written, labels)
 	out <- metric("topic_removed_records_total", "Records cleaned, trimmed or erased.", t.Cleaner.RemovedRecords, labels)
 	out <- metric("topic_removed_bytes_total", "Bytes cleaned, trimmed or erased.", t.Cleaner.RemovedBytes, labels)
-	out <- metric("topic_mirror", "1 if the topic is a standby's copy of another.", oneIf(t.Mirror), labels)
+	out <- metric("topic_mirror", "1 if the topic is a pulled copy of another.", oneIf(t.Mirror), labels)
 	out <- metric("topic_dirty_offsets", "Offsets that compaction has yet to cover.", t.Cleaner.DirtyOffsets, labels)
 	out <- metric("topic_cleaning_failed", "1 if background work on the topic is failing.", oneIf(t.Cleaner.Err != nil), labels)
 }

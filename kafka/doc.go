@@ -9,6 +9,6 @@
 //	...
 //	err = kafka.Serve(ctx, db, listener, &kafka.Options{AutoCreateTopics: true})
 //
-// [Pull] keeps a standby copy of the topics of another Streambed, or of a Kafka cluster,
-// which takes over after [Promote]. [Push] moves topics to a Kafka cluster.
+// [Pull] keeps a copy of the topics of a Kafka cluster, or of another Streambed.
+// [Push] moves topics to a Kafka cluster.
 package kafka

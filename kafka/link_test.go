@@ -195,6 +195,37 @@ func TestPushKeepsTheOrderAndTearsNoSmallTransaction(t *testing.T) {
 	})
 }
 
+func TestPushStopsBeforeARecordThatKafkaCannotTake(t *testing.T) {
+	type message = streambed.Message[string, string]
+	start := time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC) // a bubble's
+	for says, c := range map[string]struct {
+		config, value string
+		unfit         message
+	}{
+		"is of the year 1969":      {"cleanup.policy", "delete", message{Time: time.UnixMilli(-2)}},
+		"has no key":               {"cleanup.policy", "compact,delete", message{NoKey: true}},
+		"has 1001 bytes":           {"max.message.bytes", "1000", message{Value: strings.Repeat("v", 1001)}},
+		"is too far in the future": {"message.timestamp.after.max.ms", "3600000", message{Time: start.Add(2 * time.Hour)}},
+		"is too old":               {"message.timestamp.before.max.ms", "3600000", message{Time: start.Add(-2 * time.Hour)}},
+	} {
+		t.Run(says, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				db := streambedtest.Open(t)
+				l := newLink()
+				target := &cluster{configs: map[string]string{c.config: c.value}, commits: make(chan ledger, 10)}
+				target.serve(t, l)
+				testdb.Write(t, db, textTopic("t"), message{Time: start}, c.unfit, message{Time: start})
+				m := mirrorOver(db, func() *link { return l })
+				m.Once = true
+				err := m.Run(deadline(t), mirror.Push)
+				expect.Error(t, err, streambed.ErrInvalid)
+				expect.ErrorText(t, err, "t/0: the record at offset 1 "+says)
+				expect.Equal(t, <-target.commits, ledger{records: [2]int64{1}, progress: [2]int64{1}})
+			})
+		})
+	}
+}
+
 func TestPushDoesNotWaitOutARefusedTimeout(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := newLink()
@@ -207,6 +238,7 @@ func TestPushDoesNotWaitOutARefusedTimeout(t *testing.T) {
 // of one partition each.
 type cluster struct {
 	initCode int16
+	configs  map[string]string // of both topics
 	commits  chan ledger
 	// forgets has retention empty u, and take with it what the broker knew of the producer.
 	forgets atomic.Bool
@@ -266,6 +298,12 @@ func (c *cluster) answer(req kmsg.Request) kmsg.Response {
 			resp.Topics = append(resp.Topics, kmsg.MetadataResponseTopic{Topic: t.Topic, Partitions: make([]kmsg.MetadataResponseTopicPartition, 1)})
 		}
 		return resp
+	case *kmsg.DescribeConfigsRequest:
+		resource := kmsg.DescribeConfigsResponseResource{ResourceName: req.Resources[0].ResourceName}
+		for name, value := range c.configs {
+			resource.Configs = append(resource.Configs, kmsg.DescribeConfigsResponseResourceConfig{Name: name, Value: &value})
+		}
+		return &kmsg.DescribeConfigsResponse{Resources: []kmsg.DescribeConfigsResponseResource{resource}}
 	case *kmsg.FindCoordinatorRequest:
 		return &kmsg.FindCoordinatorResponse{Host: "link", Port: 1}
 	case *kmsg.InitProducerIDRequest:

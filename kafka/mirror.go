@@ -38,7 +38,7 @@ type MirrorOptions struct {
 	// except for Kafka's own, whose names begin with two underscores.
 	Topics []string
 	// Once returns as soon as all that there was at the start is mirrored, and gives up
-	// on an outage after a few attempts.
+	// on an outage after a few attempts, or about a minute if some broker answers.
 	Once bool
 	// OnStatus, if set, is called about once a second, and after each failed attempt to
 	// connect. Calls do not overlap.
@@ -55,10 +55,11 @@ type MirrorStatus struct {
 
 // Pull copies topics from a cluster into db, and keeps them up to date until ctx ends,
 // when it returns ctx's error. Records keep their partitions, offsets, times and headers,
-// and each is copied exactly once, whatever crashes. Groups' offsets follow them. The
-// copies refuse other writes until [Promote]. opts may be nil.
+// and each committed one is copied exactly once, whatever crashes. Consumer groups' offsets
+// follow them, but never an application's. The copies refuse other writes until [Promote].
+// opts may be nil.
 //
-// The source does not wait for its standby, so a failover loses what the lag counts.
+// A copy starts with its source's settings, and follows those changes that keep more.
 //
 // Pull waits out an outage. It fails with [streambed.ErrConflict] if a topic of db is
 // no copy of the source's, because that was recreated or has diverged, or because it
@@ -77,8 +78,8 @@ func Pull(ctx context.Context, db *streambed.DB, from Cluster, opts *MirrorOptio
 //
 // Push waits out an outage. It fails with [streambed.ErrConflict] if a topic is no longer
 // the one that was being pushed, here or there; with [streambed.ErrTrimmed] if records
-// were removed before they were pushed; and with [streambed.ErrInUse] if db is already
-// being pushed to that cluster.
+// were removed before they were pushed; with [streambed.ErrInvalid] at a record that the
+// cluster cannot take; and with [streambed.ErrInUse] if db is already being pushed there.
 func Push(ctx context.Context, db *streambed.DB, to Cluster, opts *MirrorOptions) error {
 	return runMirror(ctx, db, to, opts, mirror.Push)
 }

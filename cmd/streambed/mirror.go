@@ -23,12 +23,10 @@ const lagEvery = 10 * time.Second
 func mirrorCommand(c *cli) *cobra.Command {
 	pull := c.withMirrorFlags(&cobra.Command{
 		Use:   "pull",
-		Short: "Keep a standby copy of a Streambed or a Kafka cluster",
+		Short: "Copy topics from a Kafka cluster or a Streambed",
 		Long: `Copy topics here, with their partitions, offsets and groups' offsets, and keep them up to date until
-interrupted. The copies refuse other writes until 'streambed mirror promote'.
-
-The source does not wait for its standby, so a failover loses the records that the lag counts.`,
-		Example: `  streambed mirror pull --from leader:9092
+interrupted. The copies refuse other writes until 'streambed mirror promote'.`,
+		Example: `  streambed mirror pull --from kafka-1:9092
   streambed mirror pull --from kafka-1:9092,kafka-2:9092 --topic orders --once`,
 	}, "from", kafka.Pull, openOrCreate)
 
@@ -40,7 +38,7 @@ Consumers there with isolation.level=read_committed see each record exactly once
 		Example: `  streambed mirror push --to kafka-1:9092 --once`,
 	}, "to", kafka.Push, openExisting)
 
-	return commandGroup("mirror", "Keep a standby copy, or move to a Kafka cluster", pull, push, promoteCommand(c))
+	return commandGroup("mirror", "Copy topics from or to a Kafka cluster", pull, push, promoteCommand(c))
 }
 
 // openExisting opens a database for writing, but neither makes nor cleans one.
@@ -139,7 +137,7 @@ func (c *cli) mirrorReporter() func(kafka.MirrorStatus) {
 func promoteCommand(c *cli) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "promote",
-		Short: "Make a standby's topics writable",
+		Short: "Make pulled topics writable",
 		Long: `Make ordinary topics of those that 'streambed mirror pull' made. They then take writes, and can never
 be pulled into again. Consumers carry on from their groups' offsets.`,
 		Example:           `  streambed mirror promote --yes && streambed serve --kafka 127.0.0.1:9092`,

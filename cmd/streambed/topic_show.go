@@ -20,7 +20,7 @@ type topicView struct {
 	Name       string `json:"name"`
 	KeyCodec   string `json:"keyCodec"`
 	ValueCodec string `json:"valueCodec"`
-	// Mirror marks a standby's copy, which refuses writes.
+	// Mirror marks a pulled copy, which refuses writes.
 	Mirror bool `json:"mirror"`
 	// Owner is the application whose changelog or dead letters the topic is, if any.
 	Owner string `json:"owner,omitempty"`

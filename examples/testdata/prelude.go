@@ -75,16 +75,16 @@ var (
 	Alerts              streambed.Topic[string, string]
 	ErrOverdrawn        error
 
-	ctx         context.Context
-	db, standby *streambed.DB
-	mux         *http.ServeMux
-	p           *producer.Producer[string, Order]
-	c           *consumer.Consumer[string, Order]
-	t           *streams.Topology
-	readings    streams.KStream[string, Reading]
-	app         *streams.App
-	ordersByID  streams.KTable[string, Order]
-	byCustomer  streams.KIndex[string, string, Order]
+	ctx        context.Context
+	db         *streambed.DB
+	mux        *http.ServeMux
+	p          *producer.Producer[string, Order]
+	c          *consumer.Consumer[string, Order]
+	t          *streams.Topology
+	readings   streams.KStream[string, Reading]
+	app        *streams.App
+	ordersByID streams.KTable[string, Order]
+	byCustomer streams.KIndex[string, string, Order]
 
 	id        string
 	cents     int64

@@ -6,10 +6,14 @@ import (
 	"github.com/streambed/streambed/internal/ground/store"
 )
 
-// loadTracker has the clock's tracker give every commit its time. The tracker and the log's
-// timeline are stored with the commits.
+// loadTracker has the clock's tracker give every commit its time. The tracker, the log's
+// timeline and the database's identity are stored with the commits.
 func (db *DB) loadTracker() error {
 	stored, _, err := db.store.Get(keyspace.ClockKey)
+	if err != nil {
+		return err
+	}
+	db.identity, err = loadIdentity(db.store)
 	if err != nil {
 		return err
 	}
@@ -20,6 +24,7 @@ func (db *DB) loadTracker() error {
 		},
 		OnApply: func(w *store.Writer) {
 			db.log.RecordTimeline(w)
+			db.identity.record(w)
 			if history := db.tracker.Save(); history != nil {
 				w.Set(keyspace.ClockKey, history)
 			}

@@ -44,6 +44,7 @@ type DB struct {
 	transactions *transaction.Coordinator
 
 	tracker      *clock.Tracker
+	identity     identity
 	stopWatching func() // the clock
 
 	closed  atomic.Bool

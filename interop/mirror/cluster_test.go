@@ -192,6 +192,22 @@ func (c *cluster) restoredHere(t *testing.T) {
 	c.pushes(t, backup, "restored")
 }
 
+func (c *cluster) restoredAndCompactedHere(t *testing.T) {
+	dir := t.TempDir()
+	backup := filepath.Join(t.TempDir(), "backup")
+	with(t, dir, func(db *streambed.DB) {
+		expect.OK(t, db.CreateTopic(t.Context(), "rewound", streambed.TopicConfig{Compact: true}))
+		write(t, db, "rewound", message{Key: []byte("a")})
+		expect.OK(t, db.Backup(t.Context(), backup))
+	})
+	appendKeys(t, dir, "rewound", "b", "c")
+	c.pushes(t, dir, "rewound")
+
+	appendKeys(t, backup, "rewound", "skipped", "c", "c")
+	with(t, backup, func(db *streambed.DB) { expect.OK(t, db.Compact(t.Context(), "rewound")) })
+	refused(t, backup, c.push+" --once", "has lost records before offset 3")
+}
+
 func (c *cluster) deletedThere(t *testing.T) {
 	dir := t.TempDir()
 	appendKeys(t, dir, "deleted", "a", "b")

@@ -1,3 +1,3 @@
 // Package mirror tests the streambed command's mirrors: to and from a real Kafka broker,
-// and from a leader to its standby, with each of them killed along the way.
+// and from one Streambed to another, with each of them killed along the way.
 package mirror

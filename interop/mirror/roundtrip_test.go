@@ -33,7 +33,7 @@ func TestKafka(t *testing.T) {
 	t.Parallel()
 	c := &cluster{relay: newRelay(t)}
 	through := c.relay.Addr().String()
-	c.Broker = jvm.StartBroker(t, through)
+	c.Broker = jvm.StartGuardedBroker(t, through)
 	c.push = "mirror push --to " + through
 	c.pull = "mirror pull --from " + through
 	c.admin = kadm.NewClient(connect(t, c.Addr))
@@ -43,6 +43,7 @@ func TestKafka(t *testing.T) {
 	t.Run("aborted transactions and groups", c.abortedAndGroups)
 	t.Run("recreated here", c.recreatedHere)
 	t.Run("restored here", c.restoredHere)
+	t.Run("restored and compacted here", c.restoredAndCompactedHere)
 	t.Run("deleted there", c.deletedThere)
 	t.Run("progress lost there", c.progressLost)
 	t.Run("compacted and recreated source", c.compactedSource)
@@ -52,6 +53,8 @@ func TestKafka(t *testing.T) {
 	t.Run("records that cannot be pushed", c.unfitRecords)
 	t.Run("changes during a push", c.liveChanges)
 	t.Run("compaction waits for a push", c.holdsCompaction)
+	t.Run("permissions of a push", c.pushPermissions)
+	t.Run("permissions of a pull", c.pullPermissions)
 }
 
 var transactionSteps = []kmsg.Key{kmsg.AddPartitionsToTxn, kmsg.Produce, kmsg.AddOffsetsToTxn, kmsg.TxnOffsetCommit, kmsg.EndTxn}
@@ -132,7 +135,7 @@ func (c *cluster) roundTrip(t *testing.T) {
 	pull := c.pull + " --topic events,forms,latest"
 	var reached []int
 	for range 12 {
-		c.killAt(t, trap{key: kmsg.Fetch, skip: 1 + random.IntN(3), arrives: true}, time.Duration(random.IntN(30_000))*time.Microsecond, copied, pull)
+		c.killAt(t, trap{key: kmsg.Fetch, skip: 2 + random.IntN(3), arrives: true}, time.Duration(random.IntN(30_000))*time.Microsecond, copied, pull)
 		n := stored(t, copied, "events").count()
 		if n == want["events"].count() {
 			break
@@ -189,7 +192,7 @@ func writeOddities(t *testing.T, db *streambed.DB, seed *rand.ChaCha8) {
 		message{Key: []byte("large"), Value: large},
 		message{Key: []byte("headers"), Headers: []streambed.Header{{Key: "h"}, {Key: "h", Value: []byte{}}, {Value: []byte{0, 255}}}},
 		message{Key: []byte("first"), Time: time.UnixMilli(0)},
-		message{Key: []byte("past"), Time: time.Date(1900, 1, 1, 0, 0, 0, 0, time.UTC)},
+		message{Key: []byte("timeless"), Time: time.UnixMilli(-1)},
 		message{Key: []byte("future"), Time: time.Date(2200, 1, 1, 0, 0, 0, 0, time.UTC)},
 	)
 	for i := range 100 {

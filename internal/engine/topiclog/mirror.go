@@ -65,6 +65,58 @@ func (s settings) updatedFrom(d Declaration) settings {
 	return s
 }
 
+// KeepAsMuchAs gives a mirror each of its source's settings by which that keeps more, but for
+// those that Configure has changed here. It does nothing to a topic that is no mirror.
+func (t *Topic) KeepAsMuchAs(ctx context.Context, source log.Config) error {
+	if err := Validate(t.name, source); err != nil {
+		return err
+	}
+	source = source.WithDefaults()
+	if have := t.visible.Load().settings; have == have.keepingAsMuchAs(source) {
+		return nil
+	}
+	_, err := t.log.define(ctx, t.name, func(now *Topic) (settings, error) {
+		if now != t {
+			return settings{}, t.Err()
+		}
+		return t.accepted.keepingAsMuchAs(source), nil
+	})
+	return err
+}
+
+func (s settings) keepingAsMuchAs(source log.Config) settings {
+	for _, setting := range declarable {
+		if s.Source != "" && !s.Overrides.has(setting.name) && setting.keepsLess(s.Config, source) {
+			setting.copy(&s.Config, source)
+		}
+	}
+	return s
+}
+
+// SeqReaching returns a Seq by which a partition had given out every offset before next. While
+// CheckSeq passes it, none of them has been given out again. It is that of the record before
+// next or, if that is gone, of the first one after it.
+func (t *Topic) SeqReaching(partition int, next int64) (log.Seq, error) {
+	p, err := t.partition(partition)
+	if err != nil || next <= 0 {
+		return log.Seq{}, err
+	}
+	state := p.published()
+	if state.aborted == state.End { // The last offsets were given out after its newest record.
+		state.newest = t.log.LatestSeq()
+	}
+	if next >= state.End && !state.newest.IsZero() {
+		return state.newest, nil
+	}
+	reader := Reader{partition: p, next: max(next-1, state.Start), oldest: true}
+	defer reader.release()
+	record, err := reader.Peek(state.End)
+	if record == nil {
+		return state.newest, err
+	}
+	return record.Seq, nil
+}
+
 // Promote makes a mirror an ordinary topic, for good. It does nothing to one that is.
 func (t *Topic) Promote(ctx context.Context) error {
 	_, err := t.log.define(ctx, t.name, func(now *Topic) (settings, error) {

@@ -173,6 +173,9 @@ func (f *fetch) answerPartition(t *topiclog.Topic, err error, p kmsg.FetchReques
 			deletions.Intact = after.Intact
 			settings.SetDeletions(&answer.UnknownTags, deletions)
 		}
+		if err == nil {
+			err = f.answerHistory(t, p, answer)
+		}
 	}
 	answer.ErrorCode = code(err, kerr.UnknownTopicOrPartition)
 	f.failed = f.failed || err != nil

@@ -62,6 +62,9 @@ func (c *call) listGroups(req *kmsg.ListGroupsRequest, resp *kmsg.ListGroupsResp
 		return len(filter) == 0 || slices.ContainsFunc(filter, func(s string) bool { return strings.EqualFold(s, value) })
 	}
 	for _, name := range c.groups.Names() {
+		if c.hidesGroup(req, name) {
+			continue
+		}
 		g, groupType := c.describeGroup(name)
 		if g.State != coordinator.Dead && passes(req.StatesFilter, g.State) && passes(req.TypesFilter, groupType) {
 			resp.Groups = append(resp.Groups, kmsg.ListGroupsResponseGroup{

@@ -1,7 +1,6 @@
 package mirror
 
 import (
-	"encoding/binary"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -10,7 +9,6 @@ import (
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/batch"
 	"github.com/streambed/streambed/internal/ground/errs"
-	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/kafka/internal/settings"
 )
 
@@ -32,28 +30,14 @@ func (f *follower) deletionStateKey() []byte {
 // loadDeletionState is called after findStart. empty says that no partition of the copy has records.
 // A copy that format 1 made has no deletion state, and was current at best when it got its last record.
 func (p *pull) loadDeletionState(f *follower, empty bool) error {
-	value, found, err := p.DB.Store().Get(f.deletionStateKey())
+	found, err := p.load(f, f.deletionStateKey(), &f.deletionState)
 	if !found {
 		f.isNewCopy = empty
 		if f.last != nil && f.tombstoneRetention >= 0 {
 			f.deletionState.Current = f.last.Arrival
 		}
-		return err
 	}
-	if n, err := binary.Decode(value, binary.BigEndian, &f.deletionState); err != nil || n != len(value) {
-		return errs.New(errs.Corrupt, "%s/%d: the mirror's progress is damaged; to mirror it afresh, delete the topic here",
-			f.topic.Name(), f.partition)
-	}
-	return nil
-}
-
-// saveDeletionState returns the op that stores f's deletion state as it is now.
-func (f *follower) saveDeletionState() store.Op {
-	value, _ := binary.Append(nil, binary.BigEndian, f.deletionState) // it has a fixed size
-	return store.Funcs{
-		OnCheck: func(*store.Writer) error { return f.topic.Err() },
-		OnApply: func(w *store.Writer) { w.Set(f.deletionStateKey(), value) },
-	}
+	return err
 }
 
 // checkAnswer refuses an answer by which the copy would miss a deletion, and else brings f's

@@ -57,7 +57,7 @@ func (p *pull) follow(ctx context.Context, leader int32, followers []*follower) 
 	decompressor := kgo.DefaultDecompressor()
 	for first := true; ; first = false {
 		if p.Once {
-			followers = slices.DeleteFunc(followers, func(f *follower) bool { return f.next >= f.endAtStart })
+			followers = slices.DeleteFunc(followers, func(f *follower) bool { return f.checked && f.next >= f.endAtStart })
 			if len(followers) == 0 {
 				return nil
 			}
@@ -97,6 +97,12 @@ func fetchRequest(followers []*follower) *kmsg.FetchRequest {
 		partition.Partition = f.partition
 		partition.FetchOffset = f.next
 		partition.PartitionMaxBytes = fetchPartitionBytes
+		if f.last == nil {
+			f.history.addTo(&partition)
+			if !f.checked { // It may have nothing to wait for.
+				req.MaxWaitMillis = 0
+			}
+		}
 		topic.Partitions = append(topic.Partitions, partition)
 	}
 	return req
@@ -123,22 +129,18 @@ func (p *pull) copyResponse(ctx context.Context, resp *kmsg.FetchResponse, follo
 		if answer == nil || size >= commitBytes {
 			continue
 		}
-		c, err := f.newCopy(answer, d)
+		if f.last != nil {
+			if err := f.compareLast(answer, d); err != nil {
+				return err
+			}
+			continue
+		}
+		more, bytes, err := p.copyAnswer(f, answer, d, fromStreambed)
 		if err != nil {
 			return err
 		}
-		before := f.deletionState
-		if err := p.checkAnswer(f, answer, fromStreambed); err != nil {
-			return err
-		}
-		if f.deletionState != before {
-			ops = append(ops, f.saveDeletionState())
-		}
-		if c.End() > f.end.Load() {
-			c.Seal()
-			ops = append(ops, c, store.Funcs{OnPublish: func() { f.end.Store(c.End()) }})
-			size += c.Size()
-		}
+		ops = append(ops, more...)
+		size += bytes
 	}
 	if len(ops) == 0 {
 		return nil
@@ -146,39 +148,73 @@ func (p *pull) copyResponse(ctx context.Context, resp *kmsg.FetchResponse, follo
 	return p.DB.Store().Commit(ctx, ops...)
 }
 
-// newCopy returns what a response adds to the partition.
-func (f *follower) newCopy(answer *kmsg.FetchResponseTopicPartition, d kgo.Decompressor) (*topiclog.Copy, error) {
+// copyAnswer returns the ops that add an answer to a partition, and the size of its records.
+func (p *pull) copyAnswer(
+	f *follower, answer *kmsg.FetchResponseTopicPartition, d kgo.Decompressor, fromStreambed bool,
+) (ops []store.Op, size int, _ error) {
+	if err := f.checkHistory(answer); err != nil {
+		return nil, 0, err
+	}
+	from := f.next
+	c, err := f.newCopy(answer, d)
+	if err != nil {
+		return nil, 0, err
+	}
+	f.checked = true
+	deletions := f.deletionState
+	if err := p.checkAnswer(f, answer, fromStreambed); err != nil {
+		return nil, 0, err
+	}
+	if f.deletionState != deletions {
+		ops = append(ops, f.save(f.deletionStateKey(), f.deletionState))
+	}
+	history, err := f.history.after(answer, from, f.next)
+	if err != nil {
+		return nil, 0, clusterError(err, "reading the source's account of %s/%d", f.source.name, f.partition)
+	}
+	if history != f.history {
+		f.history = history
+		ops = append(ops, f.save(f.historyKey(), history))
+	}
+	if c.End() > f.end.Load() {
+		c.Seal()
+		ops = append(ops, c, store.Funcs{OnPublish: func() { f.end.Store(c.End()) }})
+	}
+	return ops, c.Size(), nil
+}
+
+// decode returns an answer's committed records, and the offset to fetch after them.
+func (f *follower) decode(answer *kmsg.FetchResponseTopicPartition, d kgo.Decompressor) (_ []*kgo.Record, next int64, _ error) {
 	fetched, next := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{
 		Offset: f.next, IsolationLevel: kgo.ReadCommitted(), Topic: f.source.name, Partition: f.partition,
 	}, answer, d, nil)
 	if fetched.Err != nil {
-		return nil, clusterError(fetched.Err, "fetching %s/%d", f.source.name, f.partition)
+		return nil, 0, clusterError(needs(fetched.Err, "Read on topic "+f.source.name), "fetching %s/%d", f.source.name, f.partition)
 	}
-	end := f.end.Load()
-	c, err := f.topic.NewCopy(int(f.partition), end)
+	f.sourceEnd.Store(fetched.LastStableOffset)
+	return fetched.Records, next, nil
+}
+
+// newCopy returns what an answer adds to the partition.
+func (f *follower) newCopy(answer *kmsg.FetchResponseTopicPartition, d kgo.Decompressor) (*topiclog.Copy, error) {
+	records, next, err := f.decode(answer, d)
+	if err != nil {
+		return nil, err
+	}
+	c, err := f.topic.NewCopy(int(f.partition), f.end.Load())
 	if err != nil {
 		return nil, err
 	}
 	var headers []log.Header
-	for _, r := range fetched.Records {
+	for _, r := range records {
 		record := entryOf(r, headers[:0])
 		headers = record.Headers
-		switch {
-		case r.Offset >= end:
-			if err := c.Add(record); err != nil {
-				return nil, err
-			}
-		case f.last != nil && r.Offset == f.last.Offset && fingerprint(&record) != fingerprint(&f.last.Entry):
-			return nil, f.diverged("the record at offset %d is another", r.Offset)
+		if err := c.Add(record); err != nil {
+			return nil, err
 		}
 	}
 	f.next = next
-	if f.last != nil && next > f.last.Offset {
-		f.last = nil
-		f.next = max(next, end) // what lies between, such as an aborted transaction, was read before
-	}
 	c.SkipTo(next)
-	f.sourceEnd.Store(fetched.LastStableOffset)
 	return c, nil
 }
 

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net"
 	"slices"
+	"strconv"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -17,6 +19,7 @@ import (
 // A layout is a cluster's topics that a mirror covers.
 type layout struct {
 	cluster string
+	brokers []string      // their addresses
 	topics  []remoteTopic // by name
 }
 
@@ -24,6 +27,7 @@ type remoteTopic struct {
 	name    string
 	id      topiclog.UID // zero before Kafka 2.8
 	leaders []int32      // by partition
+	epochs  []int32      // of the leaders
 }
 
 // identity tells the topic from an earlier one of its name, as far as the cluster can.
@@ -72,11 +76,14 @@ func (m *Mirror) fetchLayout(ctx context.Context, client *kgo.Client, names []st
 	if resp.ClusterID != nil {
 		l.cluster = *resp.ClusterID
 	}
+	for _, b := range resp.Brokers {
+		l.brokers = append(l.brokers, net.JoinHostPort(b.Host, strconv.Itoa(int(b.Port))))
+	}
 	for _, t := range resp.Topics {
 		if t.Topic == nil || !m.covers(*t.Topic) || t.ErrorCode == kerr.UnknownTopicOrPartition.Code {
 			continue
 		}
-		topic := remoteTopic{*t.Topic, t.TopicID, make([]int32, len(t.Partitions))}
+		topic := remoteTopic{*t.Topic, t.TopicID, make([]int32, len(t.Partitions)), make([]int32, len(t.Partitions))}
 		err := kerr.ErrorForCode(t.ErrorCode)
 		for _, p := range t.Partitions {
 			if p.Leader < 0 || p.Partition < 0 || int(p.Partition) >= len(t.Partitions) {
@@ -84,27 +91,15 @@ func (m *Mirror) fetchLayout(ctx context.Context, client *kgo.Client, names []st
 				break
 			}
 			topic.leaders[p.Partition] = p.Leader
+			topic.epochs[p.Partition] = p.LeaderEpoch
 		}
-		if err != nil {
-			return l, clusterError(err, "topic %s", topic.name)
+		if err != nil { // Read implies Describe, and both mirrors need it.
+			return l, clusterError(needs(err, "Read on topic "+topic.name), "topic %s", topic.name)
 		}
 		l.topics = append(l.topics, topic)
 	}
 	slices.SortFunc(l.topics, func(a, b remoteTopic) int { return cmp.Compare(a.name, b.name) })
 	return l, nil
-}
-
-// configsOf returns a topic's configs.
-func configsOf(ctx context.Context, admin *kadm.Client, topic string) (map[string]string, error) {
-	described, err := admin.DescribeTopicConfigs(ctx, topic)
-	configs := map[string]string{}
-	for _, resource := range described {
-		err = cmp.Or(err, resource.Err)
-		for _, c := range resource.Configs {
-			configs[c.Key] = c.MaybeValue()
-		}
-	}
-	return configs, clusterError(err, "reading the configs of topic %s", topic)
 }
 
 // offsetsOf returns what one of kadm's calls lists for each of a topic's partitions.
@@ -119,5 +114,5 @@ func offsetsOf(ctx context.Context, t remoteTopic, list func(context.Context, ..
 			err = kerr.UnknownTopicOrPartition
 		}
 	}
-	return offsets, clusterError(err, "listing the offsets of topic %s", t.name)
+	return offsets, clusterError(needs(err, "Read on topic "+t.name), "listing the offsets of topic %s", t.name)
 }

@@ -17,7 +17,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/streambed/streambed/internal/engine"
 	"github.com/streambed/streambed/internal/engine/topiclog"
@@ -30,8 +29,9 @@ const (
 	stepTimeout = 45 * time.Second
 
 	minBackoff, maxBackoff = 50 * time.Millisecond, 5 * time.Second
-	// onceAttempts is how many sessions in a row may fail in a mirror with Once.
-	onceAttempts = 6
+	// A mirror with Once gives up when so many sessions in a row have failed. While the cluster
+	// still answers it may be replacing a broker, which gets about a minute.
+	onceAttempts, onceAttemptsIfAnswered = 6, 18
 )
 
 // A Mirror is one call of kafka.Pull or kafka.Push.
@@ -45,6 +45,9 @@ type Mirror struct {
 	reported map[string]int64           // the latest lag
 	failures int                        // of sessions, since one last worked
 	copies   map[string]*topiclog.Topic // the topics that any session of a pull has seen as mirrors
+	seen     layout                     // as the cluster last gave it at the start of a session
+	seeds    []string                   // the brokers that the session starts from, if not the user's
+	answered bool                       // the cluster has answered the session
 }
 
 // A Session copies until it cannot go on. It returns nil only if the mirror is Once.
@@ -64,6 +67,7 @@ func changedIfDeleted(err error, topics []*topiclog.Topic) error {
 // Run runs one session after another.
 func (m *Mirror) Run(ctx context.Context, session Session) error {
 	for {
+		m.answered = false
 		err := session(ctx, m)
 		down, temporary := errors.AsType[outage](err)
 		switch {
@@ -75,7 +79,7 @@ func (m *Mirror) Run(ctx context.Context, session Session) error {
 			return ctx.Err()
 		case errors.Is(err, errChanged):
 			continue
-		case !temporary || m.Once && m.failures+1 == onceAttempts:
+		case !temporary || m.givesUp(err):
 			return err
 		}
 		m.DB.Logger().Warn("a mirror waits out an outage", "error", down)
@@ -86,6 +90,15 @@ func (m *Mirror) Run(ctx context.Context, session Session) error {
 		}
 		m.failures++
 	}
+}
+
+// givesUp reports whether an outage that has ended a session also ends the mirror.
+func (m *Mirror) givesUp(err error) bool {
+	attempts := onceAttempts
+	if m.answered && !errors.Is(err, kerr.UnknownTopicOrPartition) {
+		attempts = onceAttemptsIfAnswered
+	}
+	return m.Once && m.failures+1 >= attempts
 }
 
 // reportLag reports the lag of a session that is under way.
@@ -102,21 +115,6 @@ func (m *Mirror) covers(topic string) bool {
 	return slices.Contains(m.Topics, topic)
 }
 
-func (m *Mirror) connect(more ...kgo.Opt) (*kgo.Client, error) {
-	client, err := kgo.NewClient(slices.Concat(m.Client, more, []kgo.Opt{
-		kgo.ClientID("streambed-mirror"), kgo.DisableClientMetrics(),
-		// Later versions change the steps of a transaction, which Push takes itself.
-		kgo.MaxVersions(kversion.V3_7_0()),
-		// The client must not retry through an outage: the source may be another afterwards,
-		// which only a new session checks. So Run does its own backoff.
-		kgo.RetryTimeout(2 * time.Second), kgo.RequestRetries(3),
-	})...)
-	if err != nil {
-		return nil, errs.New(errs.Invalid, "cannot connect a mirror: %w", err)
-	}
-	return client, nil
-}
-
 // An outage is a failure of the cluster, or of the way there, that may pass.
 type outage struct{ error }
 
@@ -129,6 +127,15 @@ var permanentErrors = []error{
 	kerr.TransactionalIDAuthorizationFailed, kerr.MessageTooLarge, kerr.RecordListTooLarge, kerr.InvalidRecord,
 	kerr.InvalidTimestamp, kerr.InvalidConfig, kerr.InvalidTopicException, kerr.InvalidPartitions, kerr.PolicyViolation,
 	kerr.InvalidTransactionTimeout,
+}
+
+// needs names the permission that a request takes, if that is why it failed.
+func needs(err error, permission string) error {
+	if errors.Is(err, kerr.TopicAuthorizationFailed) || errors.Is(err, kerr.GroupAuthorizationFailed) ||
+		errors.Is(err, kerr.TransactionalIDAuthorizationFailed) {
+		return fmt.Errorf("the user needs the permission %s: %w", permission, err)
+	}
+	return err
 }
 
 // clusterError describes the failure, if any, of something that was asked of the cluster.

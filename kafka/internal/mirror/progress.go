@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -22,13 +23,18 @@ type progress struct {
 	// These are of the last record that was pushed. Before the first, offset is -1.
 	offset      int64
 	fingerprint string
+	// seq is that of the last offset that was passed. The first release stored none.
+	seq log.Seq
 }
 
-func (p progress) String() string { return fmt.Sprintln(p.from, p.to, p.offset, p.fingerprint) }
+func (p progress) String() string { return fmt.Sprintln(p.from, p.to, p.offset, p.fingerprint, p.seq) }
 
 func parseProgress(metadata string) (p progress) {
 	if _, err := fmt.Sscan(metadata, &p.from, &p.to, &p.offset, &p.fingerprint); err != nil {
 		return progress{offset: -1}
+	}
+	if fields := strings.Fields(metadata); len(fields) > 4 {
+		_ = p.seq.UnmarshalText([]byte(fields[4])) // or else it stays zero, which is in every history
 	}
 	return p
 }
@@ -39,12 +45,12 @@ func (p *push) resume(ctx context.Context) (err error) {
 	defer cancel()
 	p.producerID, p.producerEpoch, err = p.producer.ProducerID(step)
 	if err != nil {
-		return clusterError(err, "starting transactions")
+		return clusterError(needs(err, "Write on transactional id "+p.name), "starting transactions")
 	}
 	committed, err := p.admin.FetchOffsets(kadm.RequireStable(step), p.name)
 	err = cmp.Or(err, committed.Error())
 	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
-		return clusterError(err, "reading the progress")
+		return clusterError(needs(err, "Read on group "+p.name), "reading the progress")
 	}
 	var offsets []group.Offset
 	for _, t := range p.topics {
@@ -119,17 +125,34 @@ func (p *push) verify(part *pushedPartition, next int64, seen progress) error {
 			"to push those again, reset group %s here to that offset", part.topic.Name(), part.partition, next, p.localGroup)
 	case next > part.endAtStart:
 		problem = fmt.Sprintf("it ends at offset %d, but was pushed up to %d", part.endAtStart, next)
-	case seen.offset >= 0 && seen.offset < part.endAtStart:
-		record, err := recordAt(part.topic, part.partition, seen.offset)
-		if err != nil || record == nil || fingerprint(&record.Entry) == seen.fingerprint {
+	default:
+		var err error
+		problem, err = p.divergence(part, next, seen)
+		if problem == "" {
 			return err
 		}
-		problem = fmt.Sprintf("the record at offset %d is another", seen.offset)
-	default:
-		return nil
 	}
 	return errs.New(errs.Conflict, "%s/%d is not what was pushed: %s; to push it afresh, delete the topic in the cluster, "+
 		"and reset group %s here to the earliest offset", part.topic.Name(), part.partition, problem, p.localGroup)
+}
+
+// divergence says how the partition's records before offset next differ from those that were
+// pushed, if they do. Compaction may have removed the last of those, but not its place in history.
+func (p *push) divergence(part *pushedPartition, next int64, seen progress) (problem string, _ error) {
+	if seen.offset >= 0 && seen.offset < part.endAtStart {
+		record, err := recordAt(part.topic, part.partition, seen.offset)
+		if err != nil {
+			return "", err
+		}
+		if record != nil && fingerprint(&record.Entry) != seen.fingerprint {
+			return fmt.Sprintf("the record at offset %d is another", seen.offset), nil
+		}
+	}
+	err := p.DB.Log().CheckSeq(seen.seq)
+	if errors.Is(err, errs.Conflict) {
+		return fmt.Sprintf("it has lost records before offset %d, as by a restore from a backup", next), nil
+	}
+	return "", err
 }
 
 // checkSameTopics checks that the progress here is of t, and of the topic that the cluster has now.

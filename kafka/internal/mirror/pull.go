@@ -18,7 +18,6 @@ import (
 
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
-	"github.com/streambed/streambed/kafka/internal/settings"
 	"github.com/streambed/streambed/log"
 )
 
@@ -30,6 +29,7 @@ type pull struct {
 	admin     *kadm.Client
 	layout    layout
 	topics    []*topiclog.Topic
+	described []string // the topics whose configs may be read
 	followers []*follower
 }
 
@@ -43,6 +43,9 @@ type follower struct {
 	last       *log.Record
 	next       int64 // the offset to fetch
 	endAtStart int64 // where the source ended when the session began
+
+	history history
+	checked bool // the source has confirmed the history in this session
 
 	deletionState deletionState
 	isNewCopy     bool // the topic's copy begins with the next answer
@@ -71,7 +74,7 @@ func (p *pull) run(ctx context.Context) (err error) {
 	if err := p.checkNotPromoted(); err != nil {
 		return err
 	}
-	p.client, err = p.connect()
+	p.client, p.layout, err = p.reach(ctx, p.Topics)
 	if err != nil {
 		return err
 	}
@@ -106,8 +109,8 @@ func (p *pull) run(ctx context.Context) (err error) {
 	return work.Wait()
 }
 
-// watch copies the groups' offsets and reports the lag, once in each interval. It does so a
-// last time when fetched is closed.
+// watch copies the settings and the groups' offsets and reports the lag, once in each interval.
+// It does so a last time when fetched is closed.
 func (p *pull) watch(ctx context.Context, fetched <-chan struct{}) error {
 	ticks := time.Tick(statusInterval)
 	for last := false; !last; {
@@ -118,7 +121,7 @@ func (p *pull) watch(ctx context.Context, fetched <-chan struct{}) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-		if err := p.copyGroups(ctx, last); err != nil {
+		if err := p.refresh(ctx, last); err != nil {
 			return err
 		}
 		lag := map[string]int64{}
@@ -131,11 +134,14 @@ func (p *pull) watch(ctx context.Context, fetched <-chan struct{}) error {
 	return nil
 }
 
-// copyGroups also ends the session if the topics have changed, here or at the source.
-func (p *pull) copyGroups(ctx context.Context, last bool) error {
+// refresh also ends the session if the topics have changed, here or at the source.
+func (p *pull) refresh(ctx context.Context, last bool) error {
 	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
 	if err := p.checkNotPromoted(); err != nil {
+		return err
+	}
+	if err := p.followConfigs(ctx); err != nil {
 		return err
 	}
 	groups, err := p.sourceGroups(ctx)
@@ -174,11 +180,7 @@ func nonePromoted(topics iter.Seq[*topiclog.Topic]) error {
 	return nil
 }
 
-func (p *pull) prepare(ctx context.Context) (err error) {
-	p.layout, err = p.fetchLayout(ctx, p.client, p.Topics)
-	if err != nil {
-		return err
-	}
+func (p *pull) prepare(ctx context.Context) error {
 	for _, name := range p.Topics {
 		if _, ok := p.layout.topic(name); !ok { // a broker that is starting may not know it yet
 			return clusterError(kerr.UnknownTopicOrPartition, "the source has no topic %s", name)
@@ -207,15 +209,13 @@ func (p *pull) add(ctx context.Context, source remoteTopic) error {
 	if t, err := p.DB.Log().Topic(source.name); err == nil && t.UID() == source.id {
 		return errs.New(errs.Conflict, "the source's topic %s is this very one, or a backup of it; pull into a new database", source.name)
 	}
-	configs, err := configsOf(ctx, p.admin, source.name)
+	d, known, err := p.describe(ctx, source)
 	if err != nil {
 		return err
 	}
 	starts, startErr := offsetsOf(ctx, source, p.admin.ListStartOffsets)
 	ends, endErr := offsetsOf(ctx, source, p.admin.ListCommittedOffsets)
-	d, err := declaration(source, configs)
-	err = cmp.Or(startErr, endErr, err, p.checkNotPromoted())
-	if err != nil {
+	if err := cmp.Or(startErr, endErr, p.checkNotPromoted()); err != nil {
 		return err
 	}
 	t, err := p.DB.Log().Mirror(ctx, d, p.layout.identity(source))
@@ -224,37 +224,27 @@ func (p *pull) add(ctx context.Context, source remoteTopic) error {
 	}
 	p.topics = append(p.topics, t)
 	p.copies[t.Name()] = t
+	if known {
+		p.described = append(p.described, source.name)
+		if err := t.KeepAsMuchAs(ctx, d.Config); err != nil {
+			return err
+		}
+	}
 	empty := !t.HasRecords()
 	for i := range source.leaders {
 		f := &follower{topic: t, source: source, partition: int32(i), endAtStart: ends[i], tombstoneRetention: -1}
-		if d.Config.Compact {
+		if d.Config.Compact || !known { // Its default is Kafka's too.
 			f.tombstoneRetention = d.Config.WithDefaults().RetainTombstonesFor
 		}
 		if err := p.findStart(ctx, f, starts[i]); err != nil {
 			return err
 		}
-		if err := p.loadDeletionState(f, empty); err != nil {
+		if err := cmp.Or(p.loadDeletionState(f, empty), p.loadHistory(f)); err != nil {
 			return err
 		}
 		p.followers = append(p.followers, f)
 	}
 	return nil
-}
-
-func declaration(source remoteTopic, configs map[string]string) (d topiclog.Declaration, err error) {
-	d = topiclog.Declaration{Name: source.name, KeyCodec: configs[settings.KeyCodec], ValueCodec: configs[settings.ValueCodec]}
-	if _, ours := configs[settings.IndexKeys]; !ours {
-		delete(configs, "max.message.bytes") // which Kafka applies after compression
-	}
-	if policy, ok := configs["cleanup.policy"]; ok && policy == "" { // with none, Kafka keeps everything
-		configs["cleanup.policy"] = "delete"
-		configs["retention.ms"] = "-1"
-		configs["retention.bytes"] = "-1"
-	}
-	delete(configs, "min.insync.replicas")
-	maps.DeleteFunc(configs, func(name, _ string) bool { return !settings.Known(name) })
-	d.Config, err = settings.Apply(log.Config{Partitions: len(source.leaders)}, configs)
-	return d, err
 }
 
 // findStart decides where f goes on, given where its source starts.

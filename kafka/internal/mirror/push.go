@@ -30,6 +30,7 @@ type push struct {
 	name, localGroup string
 	topics           []*topiclog.Topic
 	target           layout
+	limits           map[string]limits // by topic
 	partitions       []*pushedPartition
 	// These are what the cluster gave the producer when the session began.
 	producerID    int64
@@ -50,7 +51,7 @@ func Push(ctx context.Context, m *Mirror) error {
 	if err != nil {
 		return err
 	}
-	p.client, err = m.connect()
+	p.client, p.target, err = m.reach(ctx, p.names())
 	if err != nil {
 		return err
 	}
@@ -83,14 +84,13 @@ func (p *push) localTopics() ([]*topiclog.Topic, error) {
 	return slices.DeleteFunc(p.DB.Log().Topics(), func(t *topiclog.Topic) bool { return !p.covers(t.Name()) }), nil
 }
 
-func (p *push) run(ctx context.Context, changed wake.Signal) error {
-	batchBytes, err := p.prepareTarget(ctx)
-	if err != nil {
+func (p *push) run(ctx context.Context, changed wake.Signal) (err error) {
+	if err := p.prepareTarget(ctx); err != nil {
 		return err
 	}
 	p.producer, err = p.connect(kgo.TransactionalID(p.name), kgo.TransactionTimeout(stepTimeout), kgo.RequestTimeoutOverhead(stepTimeout),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.MaxBufferedRecords(transactionRecords),
-		kgo.ProducerBatchMaxBytesFn(func(topic string) int32 { return cmp.Or(batchBytes[topic], 1<<20) }))
+		kgo.ProducerBatchMaxBytesFn(func(topic string) int32 { return cmp.Or(p.limits[topic].batchBytes, 1<<20) }))
 	if err != nil {
 		return err
 	}
@@ -124,7 +124,7 @@ func (p *push) watch(ctx context.Context, done <-chan struct{}) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-		now, err := p.fetchTargetLayout(ctx)
+		now, err := p.fetchLayout(ctx, p.client, p.names())
 		if err != nil {
 			return err
 		}

@@ -42,24 +42,32 @@ func (part *pushedPartition) groupOffset() group.Offset {
 // cannot be pushed is an error only once all before it has been, so that skipping it skips
 // nothing else.
 func (p *push) read() ([]*kgo.Record, []group.Offset, error) {
-	p.moveEnds()
+	if err := p.moveEnds(); err != nil {
+		return nil, nil, err
+	}
 	var cursor log.Cursor[*pushedPartition]
 	for _, part := range p.partitions {
 		cursor.Add(part)
 	}
-	records, err := readTransaction(&cursor)
+	records, err := p.readTransaction(&cursor)
 
 	var offsets []group.Offset
 	for _, part := range p.partitions {
 		if part.last != nil {
 			entry := entryOf(part.last, nil)
-			entry.Offset = part.progress.offset
+			part.progress.offset = entry.Offset
 			part.progress.fingerprint = fingerprint(&entry)
 			part.last = nil
 		}
-		if part.Offset() != part.pushed.Load() {
-			offsets = append(offsets, part.groupOffset())
+		if part.Offset() == part.pushed.Load() {
+			continue
 		}
+		seq, err := part.topic.SeqReaching(part.partition, part.Offset())
+		if err != nil {
+			return nil, nil, err
+		}
+		part.progress.seq = seq
+		offsets = append(offsets, part.groupOffset())
 	}
 	switch {
 	case len(offsets) > 0:
@@ -70,21 +78,23 @@ func (p *push) read() ([]*kgo.Record, []group.Offset, error) {
 	return nil, nil, err
 }
 
-// moveEnds lets every partition be read up to the same commit, the newest.
-func (p *push) moveEnds() {
-	bounds := map[*topiclog.Topic][]log.Bounds{}
-	for i, ofTopic := range p.DB.Log().AllBounds(p.topics...) {
-		bounds[p.topics[i]] = ofTopic
-	}
-	for _, part := range p.partitions {
-		part.End = bounds[part.topic][part.partition].End
-	}
+// moveEnds lets every partition be read up to the same commit: the newest, or the last before an
+// open transaction.
+func (p *push) moveEnds() error {
+	return p.DB.Log().SetEnds(func(yield func(*topiclog.RangeReader) bool) {
+		for _, part := range p.partitions {
+			if !yield(part.RangeReader) {
+				return
+			}
+		}
+	})
 }
 
 // readTransaction returns what it has read even with an error.
-func readTransaction(cursor *log.Cursor[*pushedPartition]) (records []*kgo.Record, _ error) {
+func (p *push) readTransaction(cursor *log.Cursor[*pushedPartition]) (records []*kgo.Record, _ error) {
 	var previous log.Seq
 	size := 0
+	now := time.Now().UnixMilli() // which stands for the cluster's clock
 	for len(records) < 2*transactionRecords && size < 2*transactionBytes {
 		part, r, err := cursor.Peek()
 		if r == nil {
@@ -94,12 +104,10 @@ func readTransaction(cursor *log.Cursor[*pushedPartition]) (records []*kgo.Recor
 		if isFull && r.Seq.Commit != previous.Commit {
 			break
 		}
-		if !clientCanWrite(r.Time) {
-			return records, errs.New(errs.Invalid, "%s/%d: the record at offset %d is of the year %d, and a push can write only those from 1678 to 2261",
-				r.Topic, r.Partition, r.Offset, time.UnixMilli(r.Time).UTC().Year())
+		if err := p.limits[r.Topic].check(r, now); err != nil {
+			return records, err
 		}
 		part.last = kafkaRecordOf(r)
-		part.progress.offset = r.Offset
 		records = append(records, part.last)
 		size += r.Size()
 		previous = r.Seq
@@ -110,7 +118,7 @@ func readTransaction(cursor *log.Cursor[*pushedPartition]) (records []*kgo.Recor
 
 func kafkaRecordOf(r *log.Record) *kgo.Record {
 	out := &kgo.Record{
-		Topic: r.Topic, Partition: int32(r.Partition), Timestamp: time.UnixMilli(r.Time),
+		Topic: r.Topic, Partition: int32(r.Partition), Offset: r.Offset, Timestamp: time.UnixMilli(r.Time),
 		Key: bytes.Clone(r.Key), Value: bytes.Clone(r.Value),
 	}
 	for _, h := range r.Headers {

@@ -19,30 +19,20 @@ import (
 	"github.com/streambed/streambed/kafka/internal/settings"
 )
 
-const (
-	maxMessageBytes = "max.message.bytes"
-	maxTimeAhead    = "message.timestamp.after.max.ms"
-	// framingBytes is room for what a batch adds to its one largest record.
-	framingBytes = 256 << 10
-	// newTopicTimeout is how long a new topic may take to show, before that counts as an outage.
-	newTopicTimeout = 5 * time.Second
-)
+// newTopicTimeout is how long a new topic may take to show, before that counts as an outage.
+const newTopicTimeout = 5 * time.Second
 
-// fetchTargetLayout asks only about the topics that are pushed, so that the cluster's others do not matter.
-func (p *push) fetchTargetLayout(ctx context.Context) (layout, error) {
+// names returns those of the topics that are pushed. The cluster's others do not matter.
+func (p *push) names() []string {
 	names := make([]string, len(p.topics))
 	for i, t := range p.topics {
 		names[i] = t.Name()
 	}
-	return p.fetchLayout(ctx, p.client, names)
+	return names
 }
 
-// checkTarget finds out which cluster it is, and whether that can be pushed to.
-func (p *push) checkTarget(ctx context.Context) (err error) {
-	p.target, err = p.fetchTargetLayout(ctx)
-	if err != nil {
-		return err
-	}
+// checkTarget finds out whether the cluster can be pushed to.
+func (p *push) checkTarget(ctx context.Context) error {
 	versions, err := kmsg.NewPtrApiVersionsRequest().RequestWith(ctx, p.client)
 	if err != nil {
 		return clusterError(err, "reaching the cluster")
@@ -53,63 +43,61 @@ func (p *push) checkTarget(ctx context.Context) (err error) {
 	return nil
 }
 
-// prepareTarget creates the topics that the cluster lacks, and checks their partitions. It returns
-// the largest batch that each topic takes.
-func (p *push) prepareTarget(ctx context.Context) (batchBytes map[string]int32, _ error) {
+// prepareTarget creates the topics that the cluster lacks, and learns their limits.
+func (p *push) prepareTarget(ctx context.Context) error {
 	for _, t := range p.topics {
 		if err := p.checkSameTopics(ctx, t); err != nil {
-			return nil, err
+			return err
 		}
 	}
 	for _, t := range p.topics {
 		if _, ok := p.target.topic(t.Name()); !ok {
 			if err := p.create(ctx, t); err != nil {
-				return nil, err
+				return err
 			}
 		}
 	}
 	giveUp := time.After(newTopicTimeout)
 	for {
-		batchBytes, err := p.limits(ctx)
+		err := p.readLimits(ctx)
 		if !errors.Is(err, kerr.UnknownTopicOrPartition) && !errors.Is(err, kerr.LeaderNotAvailable) {
-			return batchBytes, err
+			return err
 		}
 		select {
 		case <-time.After(minBackoff):
 		case <-giveUp:
-			return nil, err
+			return err
 		case <-ctx.Done():
-			return nil, ctx.Err()
+			return ctx.Err()
 		}
 	}
 }
 
-func (p *push) limits(ctx context.Context) (batchBytes map[string]int32, _ error) {
-	now, err := p.fetchTargetLayout(ctx)
+func (p *push) readLimits(ctx context.Context) error {
+	now, err := p.fetchLayout(ctx, p.client, p.names())
 	if err != nil {
-		return nil, err
+		return err
 	}
-	batchBytes = map[string]int32{}
+	p.limits = map[string]limits{}
 	for _, t := range p.topics {
 		there, ok := now.topic(t.Name())
 		switch before, existed := p.target.topic(t.Name()); {
 		case existed && before.id != there.id:
-			return nil, errChanged
+			return errChanged
 		case !ok:
-			return nil, clusterError(kerr.UnknownTopicOrPartition, "waiting for the new topic %s", t.Name())
+			return clusterError(kerr.UnknownTopicOrPartition, "waiting for the new topic %s", t.Name())
 		case len(there.leaders) < t.Partitions():
-			return nil, errs.New(errs.Invalid, "topic %s has %d partitions here, and %d in the cluster; add them there",
+			return errs.New(errs.Invalid, "topic %s has %d partitions here, and %d in the cluster; add them there",
 				t.Name(), t.Partitions(), len(there.leaders))
 		}
 		configs, err := configsOf(ctx, p.admin, t.Name())
 		if err != nil {
-			return nil, err
+			return err
 		}
-		limit, _ := strconv.ParseInt(configs[maxMessageBytes], 10, 32) // without one, Kafka's default
-		batchBytes[t.Name()] = int32(min(max(cmp.Or(limit, 1<<20), 512), topiclog.LargestMaxRecordBytes+framingBytes))
+		p.limits[t.Name()] = limitsOf(configs)
 	}
 	p.target = now
-	return batchBytes, nil
+	return nil
 }
 
 // create gives a new topic the settings that decide what it takes and keeps. Kafka's
@@ -117,11 +105,11 @@ func (p *push) limits(ctx context.Context) (batchBytes map[string]int32, _ error
 func (p *push) create(ctx context.Context, t *topiclog.Topic) error {
 	all := settings.Describe(t.Config())
 	configs := map[string]*string{
-		maxMessageBytes:          new(strconv.Itoa(t.Config().MaxRecordBytes + framingBytes)),
-		maxTimeAhead:             new(strconv.FormatInt(math.MaxInt64, 10)),
-		"message.timestamp.type": new("CreateTime"),
+		maxMessageBytes: new(strconv.Itoa(t.Config().MaxRecordBytes + framingBytes)),
+		maxTimeAhead:    new(strconv.FormatInt(math.MaxInt64, 10)),
+		timestampType:   new("CreateTime"),
 	}
-	for _, name := range []string{"cleanup.policy", "retention.ms", "retention.bytes", "delete.retention.ms", "min.compaction.lag.ms"} {
+	for _, name := range []string{cleanupPolicy, "retention.ms", "retention.bytes", "delete.retention.ms", "min.compaction.lag.ms"} {
 		configs[name] = new(all[name])
 	}
 	if t.Config().RetainTombstonesFor < 0 {
@@ -135,7 +123,7 @@ func (p *push) create(ctx context.Context, t *topiclog.Topic) error {
 	if errors.Is(err, kerr.TopicAlreadyExists) {
 		return nil
 	}
-	return clusterError(err, "creating topic %s", t.Name())
+	return clusterError(needs(err, "Create on topic "+t.Name()), "creating topic %s", t.Name())
 }
 
 // A creation is kadm's CreateTopics, or its dry run.

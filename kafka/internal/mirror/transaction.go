@@ -51,6 +51,7 @@ func (p *push) transact(session context.Context, records []*kgo.Record, offsets 
 func (p *push) produce(ctx context.Context, records []*kgo.Record) error {
 	failures := make(chan error, 1)
 	for _, r := range records {
+		offset := r.Offset // which the client replaces
 		p.producer.Produce(ctx, r, func(r *kgo.Record, err error) {
 			if err == nil || len(failures) > 0 { // The client makes these calls one at a time.
 				return
@@ -58,9 +59,9 @@ func (p *push) produce(ctx context.Context, records []*kgo.Record) error {
 			if errors.Is(err, kerr.MessageTooLarge) {
 				err = fmt.Errorf("%w; raise the topic's %s there", err, maxMessageBytes)
 			} else if errors.Is(err, kerr.InvalidTimestamp) {
-				err = fmt.Errorf("%w; raise the topic's %s or message.timestamp.before.max.ms there", err, maxTimeAhead)
+				err = fmt.Errorf("%w; raise the topic's %s or %s there", err, maxTimeAhead, maxTimeBehind)
 			}
-			failures <- clusterError(err, "writing to %s/%d", r.Topic, r.Partition)
+			failures <- clusterError(needs(err, "Write on topic "+r.Topic), "writing %s/%d from offset %d on", r.Topic, r.Partition, offset)
 		})
 	}
 	err := p.producer.Flush(ctx)
@@ -82,7 +83,7 @@ func (p *push) commitProgress(ctx context.Context, offsets []group.Offset) error
 		err = kerr.ErrorForCode(added.ErrorCode)
 	}
 	if err != nil {
-		return err
+		return needs(err, "Read on group "+p.name)
 	}
 	req := kmsg.TxnOffsetCommitRequest{TransactionalID: p.name, Group: p.name, ProducerID: id, ProducerEpoch: epoch, Generation: -1}
 	for _, o := range offsets {
@@ -100,7 +101,7 @@ func (p *push) commitProgress(ctx context.Context, offsets []group.Offset) error
 	}
 	for _, t := range resp.Topics {
 		for _, partition := range t.Partitions {
-			err = cmp.Or(err, kerr.ErrorForCode(partition.ErrorCode))
+			err = cmp.Or(err, needs(kerr.ErrorForCode(partition.ErrorCode), "Read on topic "+t.Topic))
 		}
 	}
 	return err

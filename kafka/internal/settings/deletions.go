@@ -14,15 +14,7 @@ import (
 const DeletionsTag = 0x5342
 
 // Tagged returns the field with DeletionsTag, and whether there is one.
-func Tagged(tags *kmsg.Tags) (field []byte, found bool) {
-	tags.Each(func(tag uint32, value []byte) {
-		if tag == DeletionsTag {
-			field = value
-			found = true
-		}
-	})
-	return field, found
-}
+func Tagged(tags *kmsg.Tags) (field []byte, found bool) { return Field(tags, DeletionsTag) }
 
 // SetDeletions puts d among a partition's tags.
 func SetDeletions(tags *kmsg.Tags, d topiclog.Deletions) {
