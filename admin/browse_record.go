@@ -79,10 +79,16 @@ func readRecord(ctx context.Context, db *streambed.DB, args recordArgs) (detail 
 	if err != nil {
 		return RecordDetail{}, err
 	}
-	all := s.ranges()[0]
-	if args.Offset >= all.To {
+	bounds, stable, err := s.topic.StableBounds(args.Partition)
+	switch {
+	case err != nil:
+		return RecordDetail{}, err
+	case args.Offset >= bounds.End:
 		return RecordDetail{}, errs.New(errs.NotFound, "%s/%d has no offset %d yet; its next record gets %d",
-			args.Topic, args.Partition, args.Offset, all.To)
+			args.Topic, args.Partition, args.Offset, bounds.End)
+	case args.Offset >= stable:
+		return RecordDetail{}, errs.New(errs.NotFound, "%s/%d: offset %d cannot be read until the Kafka transaction that is open from offset %d has ended",
+			args.Topic, args.Partition, args.Offset, stable)
 	}
 	between := func(from, to int64) []topiclog.Range {
 		return []topiclog.Range{{Topic: s.topic, Partition: args.Partition, From: from, To: to}}
@@ -94,13 +100,13 @@ func readRecord(ctx context.Context, db *streambed.DB, args recordArgs) (detail 
 		detail.Record = s.newRecord(record, args.ClipBytes, math.MaxInt)
 	}
 	if detail.Seq.IsZero() {
-		return RecordDetail{}, errs.New(errs.Trimmed, "%s/%d: offset %d was removed by compaction or erasure", args.Topic, args.Partition, args.Offset)
+		return RecordDetail{}, errs.New(errs.Trimmed, "%s/%d: offset %d was removed by compaction or erasure, or aborted", args.Topic, args.Partition, args.Offset)
 	}
 	detail.KeyCodec, detail.ValueCodec = s.topic.Codecs()
-	if detail.OlderOffset, err = s.firstOffset(ctx, between(all.From, args.Offset), backward); err != nil {
+	if detail.OlderOffset, err = s.firstOffset(ctx, between(bounds.Start, args.Offset), backward); err != nil {
 		return RecordDetail{}, err
 	}
-	detail.NewerOffset, err = s.firstOffset(ctx, between(args.Offset+1, all.To), forward)
+	detail.NewerOffset, err = s.firstOffset(ctx, between(args.Offset+1, stable), forward)
 	return detail, err
 }
 

@@ -59,7 +59,10 @@ func readRecords(ctx context.Context, db *streambed.DB, q RecordQuery) (RecordPa
 	if err := s.checkPlace(q); err != nil {
 		return RecordPage{}, err
 	}
-	all := s.ranges()
+	all, err := s.ranges()
+	if err != nil {
+		return RecordPage{}, err
+	}
 	limit := pageLimit(q.Limit)
 	switch {
 	case q.Before != nil:

@@ -88,10 +88,13 @@ func (s *selector) useIndex(ctx context.Context) error {
 	return nil
 }
 
-// ranges returns all that the selected partitions hold as of the latest commit, in the order of the partitions.
-func (s *selector) ranges() []topiclog.Range {
-	var ranges []topiclog.Range
-	for p, bounds := range s.log.AllBounds(s.topic)[0] {
+// ranges returns all that can be read of the selected partitions, in their order.
+func (s *selector) ranges() (ranges []topiclog.Range, _ error) {
+	cut, err := s.topic.Cut(s.partitions...)
+	if err != nil {
+		return nil, err
+	}
+	for p, bounds := range cut {
 		if s.elsewhere {
 			bounds.Start = bounds.End
 		}
@@ -99,7 +102,7 @@ func (s *selector) ranges() []topiclog.Range {
 			ranges = append(ranges, topiclog.Range{Topic: s.topic, Partition: p, From: bounds.Start, To: bounds.End})
 		}
 	}
-	return ranges
+	return ranges, nil
 }
 
 // split divides each range at the offset that at returns for its partition.

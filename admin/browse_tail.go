@@ -47,7 +47,10 @@ func tail(ctx context.Context, db *streambed.DB, q TailQuery, out remote.Sender[
 	changed := wake.New()
 	stopWatching := s.log.Watch(changed, q.Topic)
 	defer stopWatching()
-	all := s.ranges()
+	all, err := s.ranges()
+	if err != nil {
+		return err
+	}
 	last, unseen, err := s.beginTail(ctx, all, q.After)
 	if err != nil {
 		return err
@@ -75,7 +78,9 @@ func tail(ctx context.Context, db *streambed.DB, q TailQuery, out remote.Sender[
 			return ctx.Err()
 		}
 		seen := all
-		all = s.ranges()
+		if all, err = s.ranges(); err != nil {
+			return err
+		}
 		unseen = slices.Clone(all)
 		for i, r := range seen { // partitions that were added come last, and are all unseen
 			unseen[i].From = max(unseen[i].From, r.To)

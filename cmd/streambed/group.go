@@ -285,7 +285,7 @@ func (c *cli) confirmReset(ctx context.Context, service *admin.Service, r *group
 	if g.Work != nil { // Records after its offsets may be done, so the counts above do not hold.
 		var left int64
 		for _, to := range ranges {
-			left += to.To - to.From
+			left += max(to.To-to.From, 0)
 		}
 		return c.confirm(ctx, "make work group %s handle the last %s of topic %s, done or not, and skip all before",
 			r.group, counted(left, "offset"), r.topic)

@@ -43,7 +43,7 @@ func findGroupRanges(ctx context.Context, db *streambed.DB, q GroupQuery) ([]Gro
 	if err != nil {
 		return nil, err
 	}
-	ranges, err := findRanges(ctx, db, t, q.Partitions, log.Earliest())
+	ranges, err := findRanges(ctx, t, q.Partitions, log.Earliest())
 	if err != nil {
 		return nil, err
 	}
@@ -54,6 +54,9 @@ func findGroupRanges(ctx context.Context, db *streambed.DB, q GroupQuery) ([]Gro
 		if committed != NoOffset {
 			r.From = committed
 			r.FromOldest = false
+			if t.Trimmed(r.Partition, committed) == 0 {
+				r.From = max(committed, r.Oldest) // only aborted records lay between
+			}
 		}
 		baseline := groups.Baseline(q.Group, t, r.Partition, log.Earliest())
 		err := t.CheckDeletions(r.Partition, max(r.From, r.Oldest), baseline)

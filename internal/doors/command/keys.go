@@ -49,8 +49,11 @@ func findKey(ctx context.Context, db *streambed.DB, q KeyQuery) (found FoundKey,
 	if err := access.Engine(db).Scheduler().EachKeyed(ctx, r.topic, count); err != nil {
 		return found, err
 	}
-	if r.ranges, err = findRanges(ctx, db, r.topic, nil, log.Earliest()); err != nil {
-		return found, err
+	for p, bounds := range r.log.AllBounds(r.topic)[0] { // an erasure reaches into open transactions
+		r.ranges = append(r.ranges, Range{
+			Partition: p, From: bounds.Start, To: bounds.End, Oldest: bounds.Start, FromOldest: true,
+			Baseline: r.topic.Deletions(p).ForNewReader(),
+		})
 	}
 	if err := r.each(ctx, count); err != nil {
 		return found, err

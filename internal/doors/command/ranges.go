@@ -9,7 +9,6 @@ import (
 	"github.com/streambed/streambed/internal/doors/remote"
 	"github.com/streambed/streambed/internal/engine/group"
 	"github.com/streambed/streambed/internal/engine/topiclog"
-	"github.com/streambed/streambed/internal/typed/access"
 	"github.com/streambed/streambed/log"
 )
 
@@ -32,16 +31,17 @@ type RangeQuery struct {
 	From       remote.Start
 }
 
-// FindRanges returns a range for each partition, in order. Their ends are those of one commit.
+// FindRanges returns a range for each partition, in order. Their ends are those of one commit,
+// which comes before any open transaction. So a range may end before it begins.
 var FindRanges = remote.Define("command.FindRanges", func(ctx context.Context, db *streambed.DB, q RangeQuery) ([]Range, error) {
 	t, err := q.Topic.find(db)
 	if err != nil {
 		return nil, err
 	}
-	return findRanges(ctx, db, t, q.Partitions, q.From.Unpack())
+	return findRanges(ctx, t, q.Partitions, q.From.Unpack())
 })
 
-func findRanges(ctx context.Context, db *streambed.DB, t *topiclog.Topic, partitions []int, from log.Start) ([]Range, error) {
+func findRanges(ctx context.Context, t *topiclog.Topic, partitions []int, from log.Start) ([]Range, error) {
 	partitions = slices.Compact(slices.Sorted(slices.Values(group.OrAll(partitions, t))))
 	if _, isOffset := from.Offset(); isOffset && len(partitions) > 1 {
 		return nil, fmt.Errorf("each partition of topic %s has its own offsets; choose one with --partition", t.Name())
@@ -54,15 +54,18 @@ func findRanges(ctx context.Context, db *streambed.DB, t *topiclog.Topic, partit
 		}
 		ranges[i] = Range{Partition: p, From: offset}
 	}
-	bounds := access.Engine(db).Log().AllBounds(t)[0]
+	bounds, err := t.Cut(partitions...)
+	if err != nil {
+		return nil, err
+	}
 	for i := range ranges {
 		r := &ranges[i]
 		r.Oldest = bounds[r.Partition].Start
-		r.To = bounds[r.Partition].End
 		r.FromOldest = from == log.Earliest()
 		if r.FromOldest {
 			r.From = r.Oldest
 		}
+		r.To = bounds[r.Partition].End
 		// Without a group, a reader needs only the deletions that compaction removes from now on.
 		r.Baseline = t.Deletions(r.Partition).ForNewReader()
 	}

@@ -154,9 +154,13 @@ func (r *reader) follow(ctx context.Context, newPartitions bool, out remote.Send
 }
 
 // extend replaces the ranges, which have been read, with what has been written after them.
-func (r *reader) extend(newPartitions bool) (err error) {
-	bounds := r.log.AllBounds(r.topic)[0]
-	if err := r.topic.Err(); err != nil {
+func (r *reader) extend(newPartitions bool) error {
+	var read []int
+	for i := 0; i < len(r.ranges) && !newPartitions; i++ {
+		read = append(read, r.ranges[i].Partition)
+	}
+	bounds, err := r.topic.Cut(read...)
+	if err := cmp.Or(r.topic.Err(), err); err != nil {
 		return err
 	}
 	for newPartitions && len(r.ranges) < len(bounds) {
@@ -260,7 +264,7 @@ func (r *reader) keepLast(ctx context.Context, n int64) error {
 	for i := range r.ranges {
 		in := &r.ranges[i]
 		whole[i] = r.logRange(*in)
-		in.From = in.To
+		in.From = max(in.From, in.To)
 		in.FromOldest = false
 	}
 	if n == 0 {

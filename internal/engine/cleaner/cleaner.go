@@ -243,16 +243,6 @@ func (c *Cleaner) topics() (all []*topic) {
 
 func (t *topic) bounds() []log.Bounds { return t.cleaner.log.AllBounds(t.Topic)[0] }
 
-// cut returns the bounds that may be cleaned. They end before an open transaction in all partitions,
-// since a tombstone in one may delete a value that the transaction has written to another.
-func (t *topic) cut() ([]log.Bounds, error) {
-	cut, err := t.cleaner.log.Cut(t.Topic)
-	if err != nil {
-		return nil, err
-	}
-	return cut[0], nil
-}
-
 func (t *topic) size() (bytes int64) {
 	for _, bounds := range t.bounds() {
 		bytes += bounds.Bytes

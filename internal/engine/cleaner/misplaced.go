@@ -81,7 +81,7 @@ func applyToOtherPartitions(ctx context.Context, all []*compaction) error {
 		return nil
 	}
 	// Read the bounds again, because stopAtHolders may have lowered those in all.
-	ends, err := all[0].topic.cut()
+	ends, err := all[0].topic.Cut()
 	if err != nil {
 		return err
 	}

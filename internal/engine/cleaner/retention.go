@@ -82,7 +82,7 @@ func (t *topic) trimByAge(ctx context.Context, s *settings) error {
 	if !applies(s.policy.ExpiresAt) {
 		return nil
 	}
-	cut, err := t.cut()
+	cut, err := t.Cut()
 	if err != nil {
 		return err
 	}

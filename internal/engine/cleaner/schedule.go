@@ -47,7 +47,8 @@ func (t *topic) withPartitions(ctx context.Context, s *settings, do func([]*comp
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	cut, err := t.cut()
+	// An open transaction stops all partitions, since a tombstone in one may delete what it wrote to another.
+	cut, err := t.Cut()
 	if err != nil {
 		return err
 	}

@@ -188,12 +188,12 @@ func (j *job) search(ctx context.Context, t *topiclog.Topic, keys keySet, counts
 
 // visitRecords visits at least those of some keys, until visit returns false. It returns errs.Trimmed if a partition has lost its first records.
 func (j *job) visitRecords(ctx context.Context, t *topiclog.Topic, keys keySet, visit func(*log.Record) bool) error {
-	cut, err := j.log.Cut(t) // nothing has been made of what lies beyond
+	cut, err := t.Cut() // nothing has been made of what lies beyond
 	if err != nil {
 		return err
 	}
 	var ranges []topiclog.Range
-	for partition, bounds := range cut[0] {
+	for partition, bounds := range cut {
 		if bounds.Start > 0 {
 			return errs.Trimmed
 		}

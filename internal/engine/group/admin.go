@@ -76,7 +76,7 @@ func (g *Groups) Describe(l *topiclog.Log, name string) (log.GroupInfo, error) {
 			info := log.GroupPartition{Topic: t.Name(), Partition: p, Member: v.owners[at], Committed: -1, End: bounds.End}
 			if offset, ok := v.offsets[at]; ok {
 				info.Committed = offset.next
-				info.Lost = max(bounds.Start-offset.next, 0)
+				info.Lost = t.Trimmed(p, offset.next)
 			}
 			info.Lag = lag(t, p, max(info.Committed, bounds.Start), bounds.End)
 			v.Partitions = append(v.Partitions, info)

@@ -27,6 +27,7 @@ func copyTopics(ctx context.Context, from *damaged.Reader, put store.Put) (recor
 	}{
 		{keyspace.Topics.Key(), c.addTopic},
 		{keyspace.Partitions.Key(), c.addState},
+		{keyspace.Shares.Key(), c.addOpenRange},
 		{keyspace.Batches.Key(), c.addBatch},
 		{keyspace.Schedules.Key(), c.addScheduled},
 		{keyspace.KeyIndex.Key(), c.addTrimMark},
@@ -73,6 +74,7 @@ type partition struct {
 	// knownEnd is the largest end that the partition's old bounds, a group's offset or a run of copies show.
 	knownEnd int64
 	gaps     []log.Gap // with only From and To set
+	open     openOffsets
 }
 
 // nameFor returns the name of a topic that cannot have its own.
@@ -127,6 +129,7 @@ func (c *topicCopy) addState(key, value []byte) error {
 	if _, p, ok := c.partitionOf(key); ok {
 		p.rebuilt.StartFrom(old)
 		p.knownEnd = old.End
+		p.open.claimed, p.open.from = old.Open()
 		c.from.SawCommit(old.LatestCommit())
 	}
 	return nil
@@ -135,6 +138,9 @@ func (c *topicCopy) addState(key, value []byte) error {
 func (c *topicCopy) addBatch(key, value []byte) error {
 	t, p, ok := c.partitionOf(key)
 	if !ok {
+		return nil
+	}
+	if c.dropsOpen(p, key) {
 		return nil
 	}
 	end := p.rebuilt.End()
@@ -161,7 +167,9 @@ func (c *topicCopy) addBatch(key, value []byte) error {
 // reason. Compaction leaves such ranges everywhere, so a compacted partition gets one gap.
 // next is the Seq of what follows the range.
 func (c *topicCopy) addGap(t *topic, p *partition, from, to int64, next log.Seq) {
-	if from >= to || !c.from.MayHaveLost(p.rebuilt.BatchKey(from), p.rebuilt.BatchKey(to)) {
+	doubted := p.open.doubted
+	p.open.doubted = false
+	if from >= to || !doubted && !c.from.MayHaveLost(p.rebuilt.BatchKey(from), p.rebuilt.BatchKey(to)) {
 		return
 	}
 	p.rebuilt.NoteLossBefore(next)

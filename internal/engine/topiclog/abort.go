@@ -163,5 +163,6 @@ func (t *Topic) Trimmed(partition int, offset int64) int64 {
 	if err != nil {
 		return 0
 	}
-	return max(p.trimmed.Load()-offset, 0)
+	visible := p.published()
+	return max(visible.Start-visible.vacant-offset, 0)
 }

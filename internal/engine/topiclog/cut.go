@@ -25,7 +25,7 @@ func (l *Log) Cut(topics ...*Topic) ([][]log.Bounds, error) {
 func (l *Log) HeldCut(topics ...*Topic) ([][]log.Bounds, Hold, error) {
 	l.store.RLock()
 	cut := boundsLocked(topics)
-	hold := l.holdOn(func(t *Topic) bool { return slices.Contains(topics, t) })
+	hold := l.holdOn(func(p *partitionLog) bool { return slices.Contains(topics, p.topic) })
 	l.store.RUnlock()
 	for i := 0; i < len(topics) && !hold.IsZero(); i++ {
 		if _, err := topics[i].lowerEnds(cut[i], hold); err != nil {
@@ -33,6 +33,24 @@ func (l *Log) HeldCut(topics ...*Topic) ([][]log.Bounds, Hold, error) {
 		}
 	}
 	return cut, hold, nil
+}
+
+// Cut returns the bounds of all the topic's partitions, for a reader of only some, which are in order.
+// None means all.
+func (t *Topic) Cut(read ...int) ([]log.Bounds, error) {
+	l := t.log
+	l.store.RLock()
+	cut := boundsLocked([]*Topic{t})[0]
+	hold := l.holdOn(func(p *partitionLog) bool {
+		_, isRead := slices.BinarySearch(read, p.index)
+		return p.topic == t && (isRead || len(read) == 0)
+	})
+	l.store.RUnlock()
+	if hold.IsZero() {
+		return cut, nil
+	}
+	_, err := t.lowerEnds(cut, hold)
+	return cut, err
 }
 
 // SetEnds moves the End of each reader to a cut of their partitions. Unlike Cut, it costs nothing
@@ -124,10 +142,10 @@ func boundsLocked(topics []*Topic) [][]log.Bounds {
 	return all
 }
 
-// holdOn returns the earliest hold on the topics that are read. It needs the publish lock.
-func (l *Log) holdOn(isRead func(*Topic) bool) (hold Hold) {
+// holdOn returns the earliest hold on the partitions that are read. It needs the publish lock.
+func (l *Log) holdOn(isRead func(*partitionLog) bool) (hold Hold) {
 	for p := range l.held {
-		if isRead(p.topic) {
+		if isRead(p) {
 			hold = earlierHold(hold, p.visible.oldestHold())
 		}
 	}
@@ -135,7 +153,7 @@ func (l *Log) holdOn(isRead func(*Topic) bool) (hold Hold) {
 }
 
 func (l *Log) holdOnNames(names []string) Hold {
-	return l.holdOn(func(t *Topic) bool { return len(names) == 0 || slices.Contains(names, t.name) })
+	return l.holdOn(func(p *partitionLog) bool { return len(names) == 0 || slices.Contains(names, p.topic.name) })
 }
 
 // lowerEnds moves the ends in the topic's bounds back to a hold, and reports whether any moved.
@@ -174,7 +192,9 @@ func (p *partitionLog) endBefore(hold Hold, end int64) (int64, error) {
 			return 0, err
 		}
 		known = &heldEnd{hold.After.Commit, min(offset, visible.stable())}
-		cached.Store(known)
+		if own := visible.oldestHold(); own.IsZero() || own.After.Commit >= hold.After.Commit {
+			cached.Store(known) // otherwise it would move on when the partition's own transaction ends
+		}
 	}
 	return min(end, known.offset), nil
 }

@@ -117,3 +117,16 @@ func FuzzIndexEntry(f *testing.F) {
 		}
 	})
 }
+
+// FuzzShare checks that a share that decodes is one that could have been stored.
+func FuzzShare(f *testing.F) {
+	sound := share{Hold: Hold{After: log.Seq{Commit: 4}, first: 2}, latest: offsetRange{5, 7}, earlier: 1, offsets: 3}
+	f.Add(sound.encode())
+	f.Add(sound.latest.encode())
+	f.Fuzz(func(t *testing.T, value []byte) {
+		s, ok := decodeShare(value)
+		if again, stillOK := decodeShare(s.encode()); ok && (!stillOK || again != s) {
+			t.Errorf("%+v came back as %+v", s, again)
+		}
+	})
+}

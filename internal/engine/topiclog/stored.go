@@ -55,6 +55,15 @@ func (e StoredState) LatestCommit() uint64 {
 	return max(uint64(e.misplaced), e.lost.Commit, e.newest.Commit)
 }
 
+// Open returns how many offsets belonged to open transactions, and the first of them.
+func (e StoredState) Open() (offsets, from int64) { return e.openOffsets, e.openFrom }
+
+// DecodeOpenRange reads any value of keyspace.Shares, each of which has a range of an open transaction's offsets.
+func DecodeOpenRange(value []byte) (from, to int64, ok bool) {
+	offsets, ok := decodeRange(&varints{rest: value})
+	return offsets.from, offsets.to, ok
+}
+
 // IsTrimMark reports whether a key and value of keyspace.KeyIndex are a trim mark, not an index entry.
 func IsTrimMark(key, value []byte) bool { return len(key) == 1+8+len(keyHash{}) && len(value) == 8 }
 

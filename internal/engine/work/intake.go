@@ -93,11 +93,11 @@ func (d *dispatcher) cut() error {
 		}
 	}
 	for _, in := range d.inputs() {
-		cut, err := d.log.Cut(in.topic)
+		cut, err := in.topic.Cut()
 		if err != nil {
 			return err
 		}
-		for i, bounds := range cut[0] {
+		for i, bounds := range cut {
 			if err := d.cutPartition(in, i, bounds); err != nil {
 				return err
 			}

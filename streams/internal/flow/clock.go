@@ -21,9 +21,9 @@ type Timed interface {
 
 // A WallTimed is a Timed that also acts on the wall clock.
 type WallTimed interface {
-	// NextWall returns when the next thing is due, and FireWall then does it. What is due
-	// only once the waiting input has been processed is left out, unless caughtUp.
-	NextWall(caughtUp bool) int64
+	// NextWall returns when the next thing is due, and FireWall then does it. What must follow the
+	// input that arrived before it is left out if it is due after caughtUpTo.
+	NextWall(caughtUpTo int64) int64
 	FireWall()
 }
 

@@ -26,11 +26,12 @@ func (g *Graph) Settle() error {
 	return g.State.Err()
 }
 
-// FireWall does all that the wall clock has made due.
-func (g *Graph) FireWall(caughtUp bool) error {
+// FireWall does all that the wall clock has made due. caughtUpTo is the wall time before which no
+// waiting input arrived: watermark.Never if none waits, and watermark.Beginning if that is not known.
+func (g *Graph) FireWall(caughtUpTo int64) error {
 	for _, c := range g.clocks {
 		operator, ok := c.operator.(WallTimed)
-		for ok && operator.NextWall(caughtUp) <= g.Wall {
+		for ok && operator.NextWall(caughtUpTo) <= g.Wall {
 			if err := g.timedUnit(c.step, operator.FireWall); err != nil {
 				return err
 			}
@@ -40,11 +41,11 @@ func (g *Graph) FireWall(caughtUp bool) error {
 }
 
 // NextWall returns the wall time at which FireWall has work next, or watermark.Never.
-func (g *Graph) NextWall() int64 {
+func (g *Graph) NextWall(caughtUpTo int64) int64 {
 	next := int64(watermark.Never)
 	for _, c := range g.clocks {
 		if operator, ok := c.operator.(WallTimed); ok {
-			next = min(next, operator.NextWall(true))
+			next = min(next, operator.NextWall(caughtUpTo))
 		}
 	}
 	return next

@@ -264,7 +264,7 @@ func (p *processor) Wait() int64 {
 }
 
 // NextWall implements flow.WallTimed. Input that is waiting may be what would put a timer off.
-func (p *processor) NextWall(caughtUp bool) int64 {
+func (p *processor) NextWall(caughtUpTo int64) int64 {
 	next := int64(state.Never)
 	for _, each := range p.Punctuators {
 		if each.Wall {
@@ -273,7 +273,7 @@ func (p *processor) NextWall(caughtUp bool) int64 {
 		}
 	}
 	for _, timers := range p.Timers {
-		if timers.wall && caughtUp {
+		if timers.wall && timers.schedule.Next() <= caughtUpTo {
 			next = min(next, timers.schedule.Next())
 		}
 	}

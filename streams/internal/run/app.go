@@ -92,7 +92,7 @@ type App struct {
 
 // rounds is how far the commits of an application have come.
 type rounds struct {
-	served uint64 // the newest ticket whose cut is committed
+	served ticket // that of the newest cut that is committed
 	// partial says that the latest round ended inside a commit of the input, or inside what that made due.
 	partial bool
 	whole   uint64 // how many rounds have not
@@ -189,15 +189,17 @@ func (a *App) finish(failure error) {
 	close(a.done)
 }
 
-// advance says that a round is durable, and with it the cuts up to ticket.
-func (a *App) advance(ticket uint64, partial bool) {
+// advance says that a round is durable, and with it the cuts up to the one with a ticket.
+func (a *App) advance(covered ticket, partial bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.mu.partial = partial
 	if !partial {
 		a.mu.whole++
 	}
-	a.mu.served = max(a.mu.served, ticket)
+	if covered.number > 0 && covered.number >= a.mu.served.number {
+		a.mu.served = covered
+	}
 	a.wakeWaiters()
 }
 
@@ -230,16 +232,17 @@ func (a *App) await(ctx context.Context, reached func(rounds) bool) error {
 }
 
 // CatchUp returns once the input so far, and all that follows from it, is
-// processed and durable.
+// processed and durable. That includes the Kafka transactions that are open in it, but none that begins later.
 func (a *App) CatchUp(ctx context.Context) error {
 	if err := a.await(ctx, func(r rounds) bool { return len(r.backfills) == 0 }); err != nil {
 		return err
 	}
 	// Each pass takes the records through one more of the application's own topics.
 	for range 1 + a.loops {
-		ticket := a.tickets.Add(1)
+		commit := a.db.Store().Visible()
+		number := a.tickets.Add(1)
 		a.changed.Notify()
-		if err := a.await(ctx, func(r rounds) bool { return r.served >= ticket }); err != nil {
+		if err := a.await(ctx, func(r rounds) bool { return r.served.number >= number && r.served.commit >= commit }); err != nil {
 			return err
 		}
 	}

@@ -244,7 +244,7 @@ func (a *App) lostHistory(p *replayPlan, source *SourceSpec, keys ownKeys) strin
 		return ""
 	}
 	isHandedOn := a.handsOn(source.Topic) && !slices.Contains(p.asStored, source.Topic)
-	for partition, bounds := range a.db.Log().AllBounds(t)[0] {
+	for partition := range t.Partitions() {
 		var from offsets
 		if keys != nil {
 			from, _ = a.storedOffsets(keys, t, partition) // the reader reports an error
@@ -256,7 +256,7 @@ func (a *App) lostHistory(p *replayPlan, source *SourceSpec, keys ownKeys) strin
 			}
 		}
 		switch {
-		case bounds.Start > next:
+		case t.Trimmed(partition, next) > 0:
 			return "the oldest records of " + t.Name() + " have been trimmed"
 		case source.Role <= Versioned && thinned.Applied > next && (thinned.Intact < thinned.Applied || thinned.Expired > 0):
 			return "compaction has removed records from " + t.Name()

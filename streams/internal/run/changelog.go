@@ -185,8 +185,16 @@ func (a *App) rebuild(ctx context.Context, c changelog) error {
 	if err := a.db.Store().Commit(ctx, store.Funcs{OnApply: func(w *store.Writer) { w.DeletePrefix(c.prefix) }}); err != nil {
 		return err
 	}
+	cut, hold, err := a.db.Log().HeldCut(c.topic)
+	if err != nil {
+		return err
+	}
+	if !hold.IsZero() {
+		return errs.New(errs.InUse, "application %s: a Kafka transaction is open in its changelog %s; start it once that has ended",
+			a.name, c.topic.Name())
+	}
 	w := &state.Writes{}
-	for p, bounds := range a.db.Log().AllBounds(c.topic)[0] {
+	for p, bounds := range cut[0] {
 		// A changelog that was trimmed is not all of the store, so that is an error.
 		reader, err := c.topic.NewReader(p, 0)
 		if err != nil {

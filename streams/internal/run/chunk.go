@@ -6,6 +6,7 @@ import (
 	"github.com/streambed/streambed/log"
 	"github.com/streambed/streambed/streams/internal/flow"
 	"github.com/streambed/streambed/streams/internal/untyped"
+	"github.com/streambed/streambed/streams/internal/watermark"
 )
 
 const (
@@ -20,10 +21,30 @@ type cut struct {
 	topics []*topiclog.Topic // nil for one that does not exist
 	// bounds is what is to be read of what is stored. Only a replay stops short.
 	bounds, stored [][]log.Bounds
-	// now is the wall time from just before.
-	now int64
-	// ticket is the newest call of CatchUp that the cut covers.
-	ticket uint64
+	// hold is the Kafka transaction that it stops before, if any.
+	hold topiclog.Hold
+	// now is the wall time from just before, and timeline the present one. With a hold, they are
+	// those of the transaction's first commit, since nothing is known of the input after that.
+	now      int64
+	timeline uint64
+	ticket   ticket
+	// short says that the hold keeps a replay from coming to its target.
+	short bool
+}
+
+// caughtUpTo is for flow.Graph.FireWall, at the end of the cut.
+func (c *cut) caughtUpTo() int64 {
+	if c.hold.IsZero() {
+		return watermark.Never
+	}
+	return c.now
+}
+
+// A ticket says which calls of CatchUp a cut covers. The zero ticket covers none.
+type ticket struct {
+	number uint64 // of the newest call
+	// commit is the latest whose input the cut has, if it has a hold. Otherwise it is the largest number.
+	commit uint64
 }
 
 // A chunk is a run of input on its way from the reader to the executor. Records are in rows,

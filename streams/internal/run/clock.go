@@ -174,7 +174,10 @@ func (x *executor) setAlarm() {
 		wait = max(wait, stuckMillis)
 	}
 	wait = min(wait, g.UntilRunOn(), max(x.nextChange()-g.Uptime, 1))
-	at := min(x.progress.wall+wait, g.NextWall())
+	at := g.NextWall(x.cut.caughtUpTo())
+	if x.cut.hold.IsZero() { // otherwise the uptime stands still
+		at = min(at, x.progress.wall+wait)
+	}
 	x.alarm.stop()
 	x.alarm = alarm{stop: func() {}, runOnWait: runOnWait, uptime: g.Uptime}
 	if at > watermark.Forever/2 {

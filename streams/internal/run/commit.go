@@ -13,8 +13,8 @@ import (
 var errCommitFailed = errors.New("a commit failed")
 
 // commitRound commits all that has been done. partial says that this is only a part of what a commit of the
-// input causes. Once it is durable, the calls of CatchUp up to ticket return.
-func (x *executor) commitRound(partial bool, ticket uint64) error {
+// input causes. Once it is durable, the calls of CatchUp that are covered return.
+func (x *executor) commitRound(partial bool, covered ticket) error {
 	began, r := time.Now(), &x.rounds
 	if err := x.release(); err != nil {
 		return err
@@ -27,9 +27,9 @@ func (x *executor) commitRound(partial bool, ticket uint64) error {
 	}
 	calls := x.effects.deferred
 	x.effects.deferred = nil
-	served := ticket
+	served := covered
 	if len(calls) > 0 {
-		served = 0
+		served = ticket{}
 	}
 	if err := x.submit(ops, partial, served); err != nil {
 		return lostRound{err}
@@ -47,7 +47,7 @@ func (x *executor) commitRound(partial bool, ticket uint64) error {
 	if err := x.actAfterCommit(calls); err != nil {
 		return lostRound{err}
 	}
-	x.landed(ticket, partial)
+	x.landed(covered, partial)
 	return nil
 }
 
@@ -111,7 +111,7 @@ func (x *executor) changes() ([]store.Op, error) {
 }
 
 // landed shows a durable round to queries and to those who wait. A replay's changes nothing that they see.
-func (x *executor) landed(ticket uint64, partial bool) {
+func (x *executor) landed(covered ticket, partial bool) {
 	if x.section.replay != nil {
 		x.app.mu.Lock()
 		defer x.app.mu.Unlock()
@@ -121,7 +121,7 @@ func (x *executor) landed(ticket uint64, partial bool) {
 	if !partial {
 		x.app.views.unpin()
 	}
-	x.app.advance(ticket, partial)
+	x.app.advance(covered, partial)
 }
 
 // hide keeps the next commit from queries until it has landed.
@@ -137,13 +137,13 @@ func (x *executor) hide(partial bool) (store.Op, error) {
 }
 
 // submit submits ops once the commit before has landed, and leaves a goroutine to wait for them.
-func (x *executor) submit(ops []store.Op, partial bool, ticket uint64) error {
+func (x *executor) submit(ops []store.Op, partial bool, covered ticket) error {
 	a, r := x.app, &x.rounds
 	if err := r.awaitLanding(); err != nil {
 		return err
 	}
 	if len(ops) == 0 {
-		x.landed(ticket, partial)
+		x.landed(covered, partial)
 		return nil
 	}
 	hide, err := x.hide(partial)
@@ -162,7 +162,7 @@ func (x *executor) submit(ops []store.Op, partial bool, ticket uint64) error {
 			close(r.failed)
 			return err
 		}
-		x.landed(ticket, partial)
+		x.landed(covered, partial)
 		return nil
 	})
 	return nil

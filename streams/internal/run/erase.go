@@ -102,7 +102,7 @@ func (a *App) hidden(change func() error) error {
 	if _, err := a.views.hideNextCommit(false); err != nil {
 		return err
 	}
-	defer a.advance(0, false) // which wakes watchers
+	defer a.advance(ticket{}, false) // which wakes watchers
 	defer a.views.unpin()
 	return change()
 }
@@ -157,7 +157,7 @@ func (x *executor) retractRows(n *Node, rows []erasure.Rows) (kept int64, follow
 	uncommitted := false
 	commit := func() error {
 		uncommitted = false
-		return x.commitRound(x.rounds.partial, 0)
+		return x.commitRound(x.rounds.partial, ticket{})
 	}
 	err := x.eachRow(n, rows, func(key []byte) error {
 		var isKept bool

@@ -272,10 +272,13 @@ func (x *executor) endCut() error {
 	}
 	g.InHand, g.Origin = false, flow.Origin{}
 	x.rounds.inCommit = false
+	if x.cut.short {
+		return x.endRound(false)
+	}
 	if x.section.replay != nil {
 		return x.endPass()
 	}
-	if err := x.tick(x.uptimeAt(x.app.db.Log().Timeline(), x.cut.now)); err != nil {
+	if err := x.tick(x.uptimeAt(x.cut.timeline, x.cut.now)); err != nil {
 		return err
 	}
 	x.advance(x.app.advanceAsked())

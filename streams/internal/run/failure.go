@@ -41,7 +41,7 @@ func (x *executor) stop(cause error) error {
 	if x.cut == nil {
 		return cause
 	}
-	err := x.commitRound(x.rounds.inCommit, 0)
+	err := x.commitRound(x.rounds.inCommit, ticket{})
 	if lost, ok := errors.AsType[lostRound](err); ok {
 		err = unlessClosing(lost.error)
 	}

@@ -175,11 +175,11 @@ func (x *executor) fillSome() error {
 	if f.walk < int64(len(f.walks)) || f.unsure {
 		x.moreOps = append(x.moreOps, store.Funcs{OnApply: func(w *store.Writer) { w.Set(key, place) }})
 		a.showProgress(f.progress(), f.node)
-		return x.commitRound(x.rounds.partial, 0)
+		return x.commitRound(x.rounds.partial, ticket{})
 	}
 	a.markBackfilled(f.node)
 	x.moreOps = append(x.moreOps, store.Funcs{OnApply: func(w *store.Writer) { w.Delete(key) }}, a.catalog.Save(a.name))
-	if err := x.commitRound(x.rounds.partial, 0); err != nil {
+	if err := x.commitRound(x.rounds.partial, ticket{}); err != nil {
 		return err
 	}
 	if err := x.rounds.awaitLanding(); err != nil {

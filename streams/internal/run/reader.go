@@ -11,7 +11,7 @@ import (
 )
 
 // A reader merges the inputs into the one order. It works a cut at a time: the ends of all
-// partitions as of one commit.
+// partitions as of one commit, which comes before any Kafka transaction that is open in them.
 type reader struct {
 	app          *App
 	section      *section
@@ -55,6 +55,13 @@ func newReader(a *App, g *Graph, drained []*input) *reader {
 
 // run returns when ctx ends, or after a chunk with an error.
 func (r *reader) run(ctx context.Context) {
+	if r.section.replay != nil { // it may have to wait for a transaction
+		var names []string
+		for _, in := range r.inputs {
+			names = append(names, in.name)
+		}
+		defer r.app.db.Log().Watch(r.section.changed, names...)()
+	}
 	for starting := true; ; starting = false {
 		next, err := r.cut(ctx)
 		if err != nil {
@@ -69,7 +76,7 @@ func (r *reader) run(ctx context.Context) {
 				r.merge(in.partitions[p], bounds.End)
 			}
 		}
-		if !r.drain(ctx, next, false) || r.section.replay != nil {
+		if !r.drain(ctx, next, false) || r.section.replay != nil && !next.short {
 			return
 		}
 		select {
@@ -93,8 +100,13 @@ func (r *reader) merge(p *partitionReader, end int64) {
 // Compaction has removed the versions of a table's rows that the old records of a stream would have met, so
 // those meet the versions that are left.
 func (r *reader) readAhead(ctx context.Context, c *cut) (ok bool) {
+	ahead, err := r.aheadBounds(c)
+	if err != nil {
+		r.send(ctx, c, func(c *chunk) { c.err = err })
+		return false
+	}
 	for _, in := range r.first {
-		for p, bounds := range c.bounds[in.index] {
+		for p, bounds := range ahead[in.index] {
 			r.merge(in.partitions[p], bounds.End)
 		}
 		if !r.drain(ctx, c, true) {
@@ -102,7 +114,7 @@ func (r *reader) readAhead(ctx context.Context, c *cut) (ok bool) {
 		}
 	}
 	for i, in := range r.inputs {
-		ends, err := in.aheadEnds(ctx, c.bounds[i])
+		ends, err := in.aheadEnds(ctx, ahead[i])
 		for p := 0; p < len(ends) && err == nil; p++ {
 			err = r.mergeTable(in, p, ends[p])
 		}
@@ -114,6 +126,26 @@ func (r *reader) readAhead(ctx context.Context, c *cut) (ok bool) {
 		}
 	}
 	return r.drain(ctx, c, true)
+}
+
+// aheadBounds returns the bounds within which each input may read ahead. It leaves the one order
+// anyway, so only a transaction in its own topic stops it.
+func (r *reader) aheadBounds(c *cut) ([][]log.Bounds, error) {
+	if c.hold.IsZero() {
+		return c.bounds, nil
+	}
+	ahead := make([][]log.Bounds, len(c.topics))
+	for i, t := range c.topics {
+		own, err := r.app.db.Log().Cut(t)
+		if err != nil {
+			return nil, err
+		}
+		ahead[i] = own[0][:len(c.bounds[i])]
+	}
+	if replay := r.section.replay; replay != nil {
+		ahead, _ = replay.limit(ahead, r.inputs)
+	}
+	return ahead, nil
 }
 
 // aheadEnds returns, by partition, the offset up to which an input's table reads ahead.
@@ -234,13 +266,20 @@ func (r *reader) fill(c *chunk) (done bool, _ error) {
 
 // cut takes new ends for all partitions. It looks for missing topics afterwards, and begins
 // again if it finds one, which may have been written before that commit.
-func (r *reader) cut(ctx context.Context) (*cut, error) {
-	c := &cut{ticket: r.app.tickets.Load(), now: r.app.db.Clock().Now().UnixMilli(), topics: make([]*topiclog.Topic, len(r.inputs))}
+func (r *reader) cut(ctx context.Context) (_ *cut, err error) {
+	db := r.app.db
+	c := &cut{
+		ticket: ticket{number: r.app.tickets.Load(), commit: math.MaxUint64}, topics: make([]*topiclog.Topic, len(r.inputs)),
+		now: db.Clock().Now().UnixMilli(), timeline: db.Log().Timeline(),
+	}
 	for found := true; found; {
 		for i, in := range r.inputs {
 			c.topics[i] = in.topic
 		}
-		c.bounds, found = r.app.db.Log().AllBounds(c.topics...), false
+		if c.bounds, c.hold, err = db.Log().HeldCut(c.topics...); err != nil {
+			return nil, err
+		}
+		found = false
 		for _, in := range r.inputs {
 			if in.topic != nil {
 				continue
@@ -256,9 +295,16 @@ func (r *reader) cut(ctx context.Context) (*cut, error) {
 			return nil, err
 		}
 	}
+	if hold := c.hold; !hold.IsZero() {
+		c.ticket.commit = hold.After.Commit
+		c.timeline = hold.Timeline
+		c.now = r.app.arrival(&log.Record{Seq: log.Seq{Commit: hold.After.Commit + 1}, Arrival: hold.Arrival})
+	}
 	c.stored = c.bounds
 	if replay := r.section.replay; replay != nil {
-		c.bounds = replay.limit(c.stored, r.inputs)
+		var reaches bool
+		c.bounds, reaches = replay.limit(c.stored, r.inputs)
+		c.short = !reaches && !c.hold.IsZero()
 	}
 	return c, nil
 }

@@ -134,17 +134,19 @@ func (r *replay) adapt(g *Graph) {
 	}
 }
 
-// limit returns the bounds of a cut that ends at the target.
-func (r *replay) limit(stored [][]log.Bounds, inputs []*inputReader) (limited [][]log.Bounds) {
+// limit returns the bounds of a cut that ends at the target, and whether it reaches that.
+func (r *replay) limit(stored [][]log.Bounds, inputs []*inputReader) (limited [][]log.Bounds, reaches bool) {
+	reaches = true
 	for i, in := range inputs {
 		limited = append(limited, slices.Clone(stored[i]))
 		for p, bounds := range stored[i] {
 			to := in.bySource(r.target.offsets(in.topic, p))
 			in.partitions[p].to = to
 			limited[i][p].End = min(bounds.End, slices.Max(to[:]))
+			reaches = reaches && bounds.End >= slices.Max(to[:len(in.sources)])
 		}
 	}
-	return limited
+	return limited, reaches
 }
 
 // writesLetter reports whether a failure is one that no executor has met before. The steps above a store that holds the
@@ -156,7 +158,7 @@ func (r *replay) writesLetter(n *Node) bool {
 // moveWall takes a replay's wall clock to a time in the past, and does what that makes due.
 func (x *executor) moveWall(to int64) error {
 	x.graph.Wall = max(x.graph.Wall, to)
-	return x.graph.FireWall(true)
+	return x.graph.FireWall(watermark.Never)
 }
 
 // waitUntil has as much time pass after the replay's latest record as had passed for the live section at a target. Windows
@@ -197,14 +199,14 @@ func (x *executor) endPass() error {
 	if err := x.graph.ReachLimits(); err != nil {
 		return err
 	}
-	if err := x.finishRound(true); err != nil {
+	if err := x.finishRound(watermark.Never); err != nil {
 		return err
 	}
 	if r.first {
 		key := x.section.keys.part(layout.PartTarget)
 		x.moreOps = append(x.moreOps, store.Funcs{OnApply: func(w *store.Writer) { w.Delete(key) }})
 	}
-	if err := x.commitRound(false, 0); err != nil {
+	if err := x.commitRound(false, ticket{}); err != nil {
 		return err
 	}
 	if r.last {

@@ -40,7 +40,7 @@ func (x *executor) join() error {
 	if len(moved) > 0 {
 		x.moreOps = append(x.moreOps, a.db.Groups().Commit(a.name, moved))
 	}
-	return x.commitRound(false, 0)
+	return x.commitRound(false, ticket{})
 }
 
 // handOverTimes gives the live section the times that only the replay has kept.

@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/streambed/streambed/streams/internal/flow"
+	"github.com/streambed/streambed/streams/internal/watermark"
 )
 
 // A round ends when its input does, or at one of these bounds.
@@ -148,22 +149,26 @@ func (x *executor) Between() error {
 		x.rounds.inCommit = true
 		return errClosing
 	case x.isFull():
-		return x.commitRound(true, 0)
+		return x.commitRound(true, ticket{})
 	}
 	return nil
 }
 
-// endRound commits, and then does what waits for that. caughtUp says that no input waits.
+// endRound commits, and then does what waits for that. caughtUp says that no input can be read now.
 func (x *executor) endRound(caughtUp bool) error {
-	if err := x.finishRound(caughtUp); err != nil {
+	caughtUpTo := int64(watermark.Beginning)
+	if caughtUp {
+		caughtUpTo = x.cut.caughtUpTo()
+	}
+	if err := x.finishRound(caughtUpTo); err != nil {
 		return err
 	}
-	partial, ticket := x.rounds.inCommit, uint64(0)
+	partial, covered := x.rounds.inCommit, ticket{}
 	if caughtUp {
 		x.setAlarm()
-		partial, ticket = false, x.cut.ticket
+		partial, covered = false, x.cut.ticket
 	}
-	if err := x.commitRound(partial, ticket); err != nil {
+	if err := x.commitRound(partial, covered); err != nil {
 		return err
 	}
 	if !partial && x.isTimeToFill() {
@@ -175,14 +180,14 @@ func (x *executor) endRound(caughtUp bool) error {
 }
 
 // finishRound does what the wall clock has made due, and what waits for the end of the round.
-func (x *executor) finishRound(caughtUp bool) error {
+func (x *executor) finishRound(caughtUpTo int64) error {
 	g := x.graph
 	x.readWall()
 	g.Origin = flow.Origin{}
 	if err := x.settle(); err != nil {
 		return err
 	}
-	if err := g.FireWall(caughtUp); err != nil {
+	if err := g.FireWall(caughtUpTo); err != nil {
 		return err
 	}
 	for holds := true; holds; holds = g.Holds() {

@@ -180,7 +180,7 @@ func (a *App) once(s *section, work func(*executor) error) error {
 			return err
 		}
 		x.keepOutputs()
-		return x.commitRound(x.rounds.partial, 0)
+		return x.commitRound(x.rounds.partial, ticket{})
 	}
 	return x.execute(func(context.Context) {}, func() error { return x.explain(unwrapLost(round())) })
 }

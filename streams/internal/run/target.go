@@ -61,6 +61,7 @@ func (a *App) takeTarget(ctx context.Context, p *replayPlan, first bool) (*targe
 		return nil, err
 	}
 	topics := a.existing(p.topics())
+	// A transaction's records have their places while it is open. The replay waits for those before its target.
 	cut := a.db.Log().AllBounds(topics...)
 	var ahead []topiclog.Range // what the live section has yet to read
 	var own []int              // the topics in which it has no place to go by
