@@ -49,15 +49,20 @@ func (l *Log) AbortTransaction(ctx context.Context, id uint64, last ...store.Op)
 	return l.store.Commit(ctx, append([]store.Op{l.endAbort(tx)}, last...)...)
 }
 
+// announceAbort is the Check of an abort's commits. A transaction that times out in a backup, which
+// was merely opened, is not that backup's first write.
+func announceAbort(w *store.Writer) error {
+	w.Frees()
+	w.Unprompted()
+	return nil
+}
+
 // beginAbort returns the transaction, or nil if it is not open. Its shares no longer change, and
 // all of its records are visible.
 func (l *Log) beginAbort(ctx context.Context, id uint64) (tx *transaction, shares []*share, _ error) {
 	var changed stateChanges
 	err := l.store.Commit(ctx, store.Funcs{
-		OnCheck: func(w *store.Writer) error {
-			w.Frees()
-			return nil
-		},
+		OnCheck: announceAbort,
 		OnApply: func(w *store.Writer) {
 			tx = l.transactions[id]
 			if tx == nil {
@@ -126,10 +131,7 @@ func (s *share) removeRecords(ctx context.Context) error {
 func (l *Log) endAbort(tx *transaction) store.Op {
 	var changed stateChanges
 	return store.Funcs{
-		OnCheck: func(w *store.Writer) error {
-			w.Frees()
-			return nil
-		},
+		OnCheck: announceAbort,
 		OnApply: func(w *store.Writer) {
 			if tx == nil || l.transactions[tx.id] != tx {
 				return

@@ -54,23 +54,29 @@ func (t *Topic) Cut(read ...int) ([]log.Bounds, error) {
 }
 
 // SetEnds moves the End of each reader to a cut of their partitions. Unlike Cut, it costs nothing
-// for the partitions that are not read. It may range over readers twice, and once under the
+// for the partitions that are not read. It may range over readers several times, some under the
 // publish lock. After an error they must not be read.
 func (l *Log) SetEnds(readers iter.Seq[*RangeReader]) error {
 	var hold Hold
 	l.store.RLock()
-	anyHeld := len(l.held) > 0
 	for r := range readers {
 		r.End = r.partition.visible.End
-		if anyHeld {
-			hold = earlierHold(hold, r.partition.visible.oldestHold())
-		}
+	}
+	if len(l.held) > 0 {
+		hold = holdOnReaders(readers)
 	}
 	l.store.RUnlock()
 	if hold.IsZero() {
 		return nil
 	}
 	return lowerReaders(readers, hold)
+}
+
+func holdOnReaders(readers iter.Seq[*RangeReader]) (hold Hold) {
+	for r := range readers {
+		hold = earlierHold(hold, r.partition.visible.oldestHold())
+	}
+	return hold
 }
 
 func lowerReaders(readers iter.Seq[*RangeReader], hold Hold) (err error) {

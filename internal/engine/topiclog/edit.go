@@ -179,6 +179,9 @@ func (e *edit) Check(w *store.Writer) error {
 	if e.aborts || e.start > e.partition.accepted.Start {
 		w.Frees() // a full disk still takes an abort or a trim
 	}
+	if e.aborts {
+		w.Unprompted()
+	}
 	w.Reserve(40 * (e.keys + len(e.marks)))
 	for _, b := range e.packed {
 		w.Reserve(len(b.batch) + 64 + 16*len(b.envelope.runs) + b.batch.Count())

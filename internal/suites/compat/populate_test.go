@@ -92,6 +92,7 @@ func populate(t *testing.T, dir string) database {
 	db.writeByRelay()
 	db.writeByInsights()
 	db.writeWork()
+	db.writeOpenTransactions()
 	db.send(customers, "bob=-") // the stopped application holds this tombstone
 	return db
 }

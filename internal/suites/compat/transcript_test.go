@@ -71,6 +71,10 @@ func carryOn(db database) []string {
 	if _, err := db.DescribeTopic(chores.Name); err == nil {
 		step("A work group finishes its records and its dead letter", db.resumeWork()...)
 	}
+	if _, err := db.DescribeTopic(held.Name); err == nil {
+		db.endOpenTransactions()
+		step("One open transaction is committed, and another is aborted")
+	}
 	return transcript
 }
 
