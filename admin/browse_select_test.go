@@ -20,8 +20,10 @@ func TestAPageGoesOnWhenATrimOvertakesIt(t *testing.T) {
 		}
 		s, err := newSelector(t.Context(), db, Selection{Topic: "t"})
 		expect.OK(t, err)
+		all, err := s.ranges()
+		expect.OK(t, err)
 		var got []int64
-		expect.OK(t, s.visit(t.Context(), s.ranges(), way, func(r *log.Record) bool {
+		expect.OK(t, s.visit(t.Context(), all, way, func(r *log.Record) bool {
 			got = append(got, r.Offset)
 			expect.OK(t, db.Trim(t.Context(), "t", streambed.Position{Offset: 3}))
 			return true

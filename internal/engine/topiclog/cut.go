@@ -81,9 +81,6 @@ func holdOnReaders(readers iter.Seq[*RangeReader]) (hold Hold) {
 
 func lowerReaders(readers iter.Seq[*RangeReader], hold Hold) (err error) {
 	for r := range readers {
-		if r.Offset() >= r.End {
-			continue
-		}
 		if r.End, err = r.partition.endBefore(hold, r.End); err != nil {
 			return err
 		}
