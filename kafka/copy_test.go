@@ -115,7 +115,7 @@ func TestACopyKeepsAtLeastWhatItsSourceKeeps(t *testing.T) {
 		l := newLink().serve(t, source)
 		ctx, stop := context.WithCancel(deadline(t))
 		defer stop()
-		expect.OK(t, source.CreateTopic(ctx, "t", streambed.TopicConfig{Compact: true, RetainFor: time.Hour, RetainBytes: 1000}))
+		expect.OK(t, source.CreateTopic(ctx, "t", streambed.TopicConfig{Compact: true, RetainFor: time.Hour, RetainBytes: 1000, MaxCompactionLag: time.Minute}))
 		m := mirrorOver(copied, func() *link { return l })
 		reports := make(chan error, 100)
 		m.Report = func(_ map[string]int64, err error) { reports <- err }
@@ -131,7 +131,12 @@ func TestACopyKeepsAtLeastWhatItsSourceKeeps(t *testing.T) {
 		}
 
 		expect.OK(t, copied.ConfigureTopic(ctx, "t", func(c *streambed.TopicConfig) { c.RetainBytes = 500 }))
-		lifted := configure(func(c *streambed.TopicConfig) { c.Compact, c.RetainFor, c.RetainBytes = false, streambed.Forever, 2000 })
+		lifted := configure(func(c *streambed.TopicConfig) {
+			c.Compact, c.RetainFor, c.RetainBytes = false, streambed.Forever, 2000
+			c.MinCompactionLag, c.MaxCompactionLag = time.Hour, streambed.Forever
+		})
+		expect.Equal(t, lifted.MinCompactionLag, time.Hour)
+		expect.Equal(t, lifted.MaxCompactionLag, time.Hour) // which cannot be less
 		expect.Equal(t, lifted.RetainFor, streambed.Forever)
 		expect.Equal(t, lifted.Compact, false)
 		expect.Equal(t, lifted.RetainBytes, 500)

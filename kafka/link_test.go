@@ -234,12 +234,21 @@ func TestPushDoesNotWaitOutARefusedTimeout(t *testing.T) {
 	})
 }
 
+func TestPushDoesNotWaitForTransactionsThatAClusterLacks(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newLink()
+		(&cluster{lacksEndTxn: true}).serve(t, l)
+		expect.ErrorText(t, mirrorOver(streambedtest.Open(t), func() *link { return l }).Run(deadline(t), mirror.Push), "has no transactions")
+	})
+}
+
 // A cluster has as much of Kafka's transactions as a push needs. Its topics are t and u,
 // of one partition each.
 type cluster struct {
-	initCode int16
-	configs  map[string]string // of both topics
-	commits  chan ledger
+	initCode    int16
+	lacksEndTxn bool
+	configs     map[string]string // of both topics
+	commits     chan ledger
 	// forgets has retention empty u, and take with it what the broker knew of the producer.
 	forgets atomic.Bool
 
@@ -289,7 +298,9 @@ func (c *cluster) answer(req kmsg.Request) kmsg.Response {
 			kmsg.Produce: 8, kmsg.Metadata: 8, kmsg.OffsetFetch: 5, kmsg.FindCoordinator: 2, kmsg.ApiVersions: 3, kmsg.InitProducerID: 1,
 			kmsg.AddPartitionsToTxn: 2, kmsg.AddOffsetsToTxn: 2, kmsg.EndTxn: 2, kmsg.TxnOffsetCommit: 2, kmsg.DescribeConfigs: 2,
 		} {
-			resp.ApiKeys = append(resp.ApiKeys, kmsg.ApiVersionsResponseApiKey{ApiKey: key.Int16(), MaxVersion: version})
+			if key != kmsg.EndTxn || !c.lacksEndTxn {
+				resp.ApiKeys = append(resp.ApiKeys, kmsg.ApiVersionsResponseApiKey{ApiKey: key.Int16(), MaxVersion: version})
+			}
 		}
 		return resp
 	case *kmsg.MetadataRequest:

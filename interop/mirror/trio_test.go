@@ -23,7 +23,7 @@ import (
 	"github.com/streambed/streambed/kafka"
 )
 
-var withTrio = flag.Bool("trio", false, "mirror through three brokers, and kill one at a time")
+var long = flag.Bool("long", false, "also run the tests that start brokers of their own")
 
 const trioPartitions = 6
 
@@ -42,8 +42,8 @@ type trio struct {
 
 // TestThreeBrokers kills a broker in each of its roles, while records are on their way.
 func TestThreeBrokers(t *testing.T) {
-	if !*withTrio {
-		t.Skip("it takes minutes; run it with -trio")
+	if !*long {
+		t.Skip("it takes minutes; run it with -long")
 	}
 	c := &trio{brokers: jvm.StartTrio(t), seed: rand.NewChaCha8([32]byte{3})}
 	client, err := kgo.NewClient(kgo.SeedBrokers(c.addrs()...), kgo.MetadataMinAge(50*time.Millisecond))
@@ -66,6 +66,9 @@ func TestThreeBrokers(t *testing.T) {
 	expect.Equal(t, inKafka.count(), c.written)
 	aborted := served(t, c.brokers[0].Addr, "events", kgo.ReadUncommitted()).count() - c.written
 	t.Logf("%d records came through, and the kills left %d in aborted transactions", c.written, aborted)
+	if aborted == 0 {
+		t.Error("no kill interrupted a transaction")
+	}
 }
 
 func (c *trio) addrs() (addrs []string) {
@@ -77,7 +80,7 @@ func (c *trio) addrs() (addrs []string) {
 
 func (c *trio) killEach(t *testing.T) {
 	expect.OK(t, c.source.CreateTopic(t.Context(), "events", streambed.TopicConfig{Partitions: trioPartitions}))
-	c.write(t)
+	c.write(t, 200)
 	all := kafka.Cluster{Brokers: c.addrs()}
 	once := &kafka.MirrorOptions{Once: true}
 	expect.OK(t, kafka.Push(deadline(t), c.source, all, once))
@@ -97,7 +100,7 @@ func (c *trio) killEach(t *testing.T) {
 
 	// Mirrors that run once begin before the cluster has noticed that a leader is dead.
 	leader := c.brokers[c.partitions(t)[0].Leader-1]
-	c.write(t)
+	c.write(t, 200)
 	leader.Kill()
 	pulled := make(chan error, 1)
 	ctx := deadline(t)
@@ -130,7 +133,7 @@ func (c *trio) killUnderLoad(t *testing.T, victim *jvm.Broker) {
 			if len(outcomes) > 0 {
 				t.Fatalf("a mirror ended with %v", <-outcomes)
 			}
-			c.write(t)
+			c.write(t, 200)
 			return holds()
 		})
 	}
@@ -140,7 +143,10 @@ func (c *trio) killUnderLoad(t *testing.T, victim *jvm.Broker) {
 	}
 
 	flows()
-	c.write(t)
+	loadUntil("a transaction has records", func() bool {
+		c.write(t, 5000)
+		return c.hasOpenRecords(t)
+	})
 	victim.Kill()
 	killed := time.Now()
 	flows()
@@ -159,8 +165,7 @@ func (c *trio) killUnderLoad(t *testing.T, victim *jvm.Broker) {
 	}
 }
 
-func (c *trio) write(t *testing.T) {
-	const n = 200
+func (c *trio) write(t *testing.T, n int) {
 	writeEvents(t, c.source, c.seed, n)
 	c.written += n
 }
@@ -181,6 +186,16 @@ func (c *trio) pulled(t *testing.T) (n int) {
 		n += c.counted[p].records
 	}
 	return n
+}
+
+func (c *trio) hasOpenRecords(t *testing.T) (open bool) {
+	ends, endsErr := c.admin.ListEndOffsets(t.Context(), "events")
+	stable, stableErr := c.admin.ListCommittedOffsets(t.Context(), "events")
+	expect.OK(t, errors.Join(endsErr, stableErr))
+	stable.Each(func(o kadm.ListedOffset) {
+		open = open || o.Err == nil && o.Offset < ends["events"][o.Partition].Offset
+	})
+	return open
 }
 
 func (c *trio) partitions(t *testing.T) kadm.PartitionDetails {

@@ -90,6 +90,9 @@ func (s settings) keepingAsMuchAs(source log.Config) settings {
 			setting.copy(&s.Config, source)
 		}
 	}
+	if longest := &s.Config.MaxCompactionLag; *longest > 0 {
+		*longest = max(*longest, s.Config.MinCompactionLag)
+	}
 	return s
 }
 

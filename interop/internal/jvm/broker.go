@@ -67,6 +67,8 @@ type Broker struct {
 	// Addr is its address. Behind is another, whose clients it sends to the relay, and Guarded
 	// is one where they log in. A node of a trio has only the first.
 	Addr, Behind, Guarded string
+	// Dir has its data.
+	Dir string
 
 	owner    testing.TB
 	settings string
@@ -119,7 +121,8 @@ func StartTrio(t testing.TB) (trio []*Broker) {
 func (b *Broker) configure(settings string) {
 	dir := b.owner.TempDir()
 	b.settings = filepath.Join(dir, "server.properties")
-	text := commonSettings + settings + "log.dirs=" + filepath.Join(dir, "log") + "\n"
+	b.Dir = filepath.Join(dir, "log")
+	text := commonSettings + settings + "log.dirs=" + b.Dir + "\n"
 	expect.OK(b.owner, os.WriteFile(b.settings, []byte(text), 0o644))
 }
 

@@ -164,6 +164,9 @@ func (f *fetch) answerPartition(t *topiclog.Topic, err error, p kmsg.FetchReques
 	answer.RecordBatches = []byte{} // null breaks librdkafka
 	if err == nil {
 		deletions := t.Deletions(int(p.Partition))
+		if f.forMirror {
+			p.FetchOffset = pastAborted(t, p)
+		}
 		err = f.readPartition(t, p, answer)
 		if f.forMirror {
 			// Applied is taken before the read, so that the records surely lack what it counts.

@@ -42,6 +42,16 @@ func (c *call) answerHistory(t *topiclog.Topic, p kmsg.FetchRequestTopicPartitio
 	return err
 }
 
+// pastAborted returns the offset that a mirror reads from. That is the partition's start if the
+// mirror is before it, but only by the offsets of aborted records.
+func pastAborted(t *topiclog.Topic, p kmsg.FetchRequestTopicPartition) int64 {
+	bounds, err := t.Bounds(int(p.Partition))
+	if err != nil || t.Trimmed(int(p.Partition), p.FetchOffset) > 0 {
+		return p.FetchOffset
+	}
+	return max(p.FetchOffset, bounds.Start)
+}
+
 // hidesGroup keeps an application's offsets from a mirror. They are right only together
 // with the application's state, which is not copied.
 func (c *call) hidesGroup(req *kmsg.ListGroupsRequest, name string) bool {

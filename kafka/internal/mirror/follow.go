@@ -3,6 +3,7 @@ package mirror
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net"
 	"slices"
 	"sync/atomic"
@@ -13,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/streambed/streambed/internal/engine/topiclog"
+	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/kafka/internal/settings"
 	"github.com/streambed/streambed/log"
@@ -188,10 +190,17 @@ func (f *follower) decode(answer *kmsg.FetchResponseTopicPartition, d kgo.Decomp
 	fetched, next := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{
 		Offset: f.next, IsolationLevel: kgo.ReadCommitted(), Topic: f.source.name, Partition: f.partition,
 	}, answer, d, nil)
+	if errors.Is(fetched.Err, kerr.OffsetOutOfRange) && f.next < f.start {
+		return nil, 0, errs.New(errs.Trimmed, "%s/%d: the source removed offsets %d to %d before they were mirrored; "+
+			"to mirror it afresh, delete the topic here", f.topic.Name(), f.partition, f.next, f.start-1)
+	}
 	if fetched.Err != nil {
 		return nil, 0, clusterError(needs(fetched.Err, "Read on topic "+f.source.name), "fetching %s/%d", f.source.name, f.partition)
 	}
 	f.sourceEnd.Store(fetched.LastStableOffset)
+	if _, fromStreambed := settings.Field(&answer.UnknownTags, settings.HistoryTag); fromStreambed {
+		next = max(next, answer.LogStartOffset) // It lets a copy pass aborted offsets before its start.
+	}
 	return fetched.Records, next, nil
 }
 

@@ -42,7 +42,8 @@ type follower struct {
 	// last is the copy's last record, until the source has shown that it has the same.
 	last       *log.Record
 	next       int64 // the offset to fetch
-	endAtStart int64 // where the source ended when the session began
+	start      int64 // where the source started when the session began
+	endAtStart int64 // where it ended then
 
 	history history
 	checked bool // the source has confirmed the history in this session
@@ -232,11 +233,11 @@ func (p *pull) add(ctx context.Context, source remoteTopic) error {
 	}
 	empty := !t.HasRecords()
 	for i := range source.leaders {
-		f := &follower{topic: t, source: source, partition: int32(i), endAtStart: ends[i], tombstoneRetention: -1}
+		f := &follower{topic: t, source: source, partition: int32(i), start: starts[i], endAtStart: ends[i], tombstoneRetention: -1}
 		if d.Config.Compact || !known { // Its default is Kafka's too.
 			f.tombstoneRetention = d.Config.WithDefaults().RetainTombstonesFor
 		}
-		if err := p.findStart(ctx, f, starts[i]); err != nil {
+		if err := p.findStart(ctx, f); err != nil {
 			return err
 		}
 		if err := cmp.Or(p.loadDeletionState(f, empty), p.loadHistory(f)); err != nil {
@@ -247,9 +248,10 @@ func (p *pull) add(ctx context.Context, source remoteTopic) error {
 	return nil
 }
 
-// findStart decides where f goes on, given where its source starts.
-func (p *pull) findStart(ctx context.Context, f *follower, start int64) error {
+// findStart decides where f goes on.
+func (p *pull) findStart(ctx context.Context, f *follower) error {
 	t := f.topic
+	start := f.start
 	partition := int(f.partition)
 	bounds, err := t.Bounds(partition)
 	if err == nil && bounds.End == 0 && start > 0 {
@@ -259,9 +261,6 @@ func (p *pull) findStart(ctx context.Context, f *follower, start int64) error {
 	switch {
 	case err != nil:
 		return err
-	case start > bounds.End:
-		return errs.New(errs.Trimmed, "%s/%d: the source removed offsets %d to %d before they were mirrored; "+
-			"to mirror it afresh, delete the topic here", t.Name(), partition, bounds.End, start-1)
 	case f.endAtStart < bounds.End:
 		return f.diverged("it ends at offset %d, and its mirror at %d", f.endAtStart, bounds.End)
 	}

@@ -57,7 +57,7 @@ func Push(ctx context.Context, m *Mirror) error {
 	}
 	defer p.client.Close()
 	p.admin = kadm.NewClient(p.client)
-	if err := p.checkTarget(ctx); err != nil {
+	if err := p.checkTarget(ctx, id); err != nil {
 		return err
 	}
 	p.localGroup = group.PushPrefix + p.target.cluster

@@ -32,13 +32,16 @@ func (p *push) names() []string {
 }
 
 // checkTarget finds out whether the cluster can be pushed to.
-func (p *push) checkTarget(ctx context.Context) error {
+func (p *push) checkTarget(ctx context.Context, ownID string) error {
+	if p.target.cluster == ownID {
+		return errs.New(errs.Conflict, "the cluster is this very database, or a backup of it; push to another")
+	}
 	versions, err := kmsg.NewPtrApiVersionsRequest().RequestWith(ctx, p.client)
 	if err != nil {
 		return clusterError(err, "reaching the cluster")
 	}
 	if !slices.ContainsFunc(versions.ApiKeys, func(api kmsg.ApiVersionsResponseApiKey) bool { return api.ApiKey == kmsg.EndTxn.Int16() }) {
-		return errs.New(errs.Invalid, "the cluster has no transactions, which a push needs; if it is a Streambed, pull from there instead")
+		return errs.New(errs.Invalid, "the cluster has no transactions, which a push needs; upgrade it, or turn them on")
 	}
 	return nil
 }
@@ -93,6 +96,9 @@ func (p *push) readLimits(ctx context.Context) error {
 		configs, err := configsOf(ctx, p.admin, t.Name())
 		if err != nil {
 			return err
+		}
+		if configs[settings.IndexKeys] == "true" {
+			return errs.New(errs.Invalid, "topic %s has IndexKeys in the cluster, and so takes no transactions; pull it from there instead", t.Name())
 		}
 		p.limits[t.Name()] = limitsOf(configs)
 	}
