@@ -267,3 +267,26 @@ func TestLongPollsHoldNoBuffers(t *testing.T) {
 		t.Errorf("%d clients that wait hold %d bytes", clients, held)
 	}
 }
+
+func TestOnlyReadCommittedStopsAtAnOpenTransaction(t *testing.T) {
+	addr, db := kafkatest.Start(t)
+	write(t, db, "t", "a=1")
+	writer := newClient(t, addr, kgo.TransactionalID("writer"), kgo.DefaultProduceTopic("t"))
+	expect.OK(t, writer.BeginTransaction())
+	expect.OK(t, writer.ProduceSync(deadline(t), &kgo.Record{Timestamp: time.UnixMilli(1 << 42)}).FirstErr())
+	w := dial(t, addr)
+	for isolation, want := range []string{"[0 1] of 2, stable 1; 2 1 1", "[0] of 2, stable 1; 1 0 -1"} {
+		req := fetchRequest("t", 1<<20, 0)
+		req.IsolationLevel = int8(isolation)
+		answer := ask[*kmsg.FetchResponse](w, req).Topics[0].Partitions[0]
+		offsets, _ := fetched(t, answer, 0)
+		got := fmt.Sprintf("%v of %d, stable %d;", offsets, answer.HighWatermark, answer.LastStableOffset)
+		const end, largestTime = -1, -3
+		for _, at := range []int64{end, largestTime, 1 << 42} {
+			asked := kmsg.ListOffsetsRequestTopic{Topic: "t", Partitions: []kmsg.ListOffsetsRequestTopicPartition{{Timestamp: at}}}
+			list := &kmsg.ListOffsetsRequest{Version: 7, IsolationLevel: req.IsolationLevel, Topics: []kmsg.ListOffsetsRequestTopic{asked}}
+			got += fmt.Sprint(" ", ask[*kmsg.ListOffsetsResponse](w, list).Topics[0].Partitions[0].Offset)
+		}
+		expect.Equal(t, got, want)
+	}
+}

@@ -171,5 +171,10 @@ func FuzzRead(f *testing.F) {
 			t.Fatalf("read %d of %d records; Parse: %v", len(records), b.Count(), err)
 		}
 		checkRecords(t, new(Reader), build(b.Compression(), records...), records)
+		if rest := records[len(records)/2:]; len(rest) > 0 {
+			recoded, err := new(Reader).Recode(nil, b, rest[0].Offset, None)
+			expect.OK(t, err)
+			checkRecords(t, new(Reader), recoded, rest)
+		}
 	})
 }

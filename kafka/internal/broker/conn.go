@@ -12,6 +12,7 @@ import (
 	"runtime/debug"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/streambed/streambed/internal/engine/topiclog"
@@ -24,6 +25,8 @@ const (
 	handshakeTimeout = 10 * time.Second
 	idleTimeout      = 10 * time.Minute
 	frameTimeout     = time.Minute
+
+	lingerTime = 250 * time.Millisecond
 
 	// maxInFlight bounds a connection's unanswered produce requests. Idempotent
 	// producers have five.
@@ -154,6 +157,9 @@ func (c *conn) serveRequest() error {
 		if err == nil && call.afterResponse != nil {
 			call.afterResponse()
 		}
+		if errors.Is(err, kerr.SaslAuthenticationFailed) {
+			c.linger()
+		}
 		return err
 	}
 	earlier := c.answered
@@ -171,6 +177,13 @@ func (c *conn) serveRequest() error {
 		}
 	}()
 	return nil
+}
+
+// linger lets the client be the one to close. kafka-python drops a response that arrives
+// together with the connection's end, and would never learn that its password is wrong.
+func (c *conn) linger() {
+	_ = c.socket.SetReadDeadline(time.Now().Add(lingerTime))
+	_, _ = c.in.Peek(1) // however it ends, so does the connection
 }
 
 // deadline returns the time d from now, or the end of the handshake if that comes first.

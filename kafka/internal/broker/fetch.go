@@ -261,7 +261,10 @@ func (f *fetch) addBatches(t *topiclog.Topic, p kmsg.FetchRequestTopicPartition,
 		}
 		return added
 	})
-	return rest, cmp.Or(err, recodeErr)
+	if rest.from == p.FetchOffset { // otherwise the next fetch meets it
+		err = cmp.Or(err, recodeErr)
+	}
+	return rest, err
 }
 
 // add copies b to the records, if the request's limit and the budget allow.
