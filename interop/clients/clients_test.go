@@ -7,6 +7,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -42,6 +43,10 @@ type client struct {
 	name string
 	// readsEmptyAsNull says that the client itself loses the difference.
 	readsEmptyAsNull bool
+	// groupsHeaders says that it keeps headers in a map, and so moves those of one name together.
+	groupsHeaders bool
+	// minimal says that it has no compression but gzip, and does not send every null.
+	minimal bool
 }
 
 var clients = []client{
@@ -50,6 +55,9 @@ var clients = []client{
 	{name: "kafka-go", driver: kafkaGo{}, readsEmptyAsNull: true},
 	{name: "kcat", driver: kcat{}},
 	{name: "confluent-kafka", driver: python{}},
+	{name: "KafkaJS", driver: script(kafkaJS), minimal: true, groupsHeaders: true},
+	{name: "kafka-python", driver: script(kafkaPython), minimal: true},
+	{name: "aiokafka", driver: script(aioKafka), minimal: true},
 }
 
 // TestClients runs everything at once. The scenarios mostly wait for the clients' default
@@ -86,8 +94,42 @@ func (r record) String() string {
 	return strings.Join(parts, " ")
 }
 
+// compressions returns those that the client has.
+func (c client) compressions() []streambed.Compression {
+	if c.minimal {
+		return compressions[:2]
+	}
+	return compressions
+}
+
+// shapes returns a record of every shape that the client can send, for offsets from first on.
+func (c client) shapes(first int) []record {
+	records := shapes(first)
+	if !c.minimal {
+		return records
+	}
+	records = slices.DeleteFunc(c.sees(records), func(r record) bool { return r.key == nil && r.value == nil })
+	for i := range records {
+		r := &records[i]
+		r.offset = int64(first + i)
+		r.headers = slices.DeleteFunc(r.headers, func(h streambed.Header) bool { return h.Value == nil })
+	}
+	return records
+}
+
+func groupHeaders(r record) record {
+	place := func(h streambed.Header) int {
+		return slices.IndexFunc(r.headers, func(other streambed.Header) bool { return other.Key == h.Key })
+	}
+	r.headers = slices.SortedStableFunc(slices.Values(r.headers), func(a, b streambed.Header) int { return place(a) - place(b) })
+	return r
+}
+
 // sees returns records as the client reads them.
 func (c client) sees(records []record) []record {
+	if c.groupsHeaders {
+		return convert(records, groupHeaders)
+	}
 	if !c.readsEmptyAsNull {
 		return records
 	}

@@ -3,7 +3,6 @@
 package clients
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -80,28 +79,19 @@ func (k kcat) consume(ctx context.Context, from endpoint, deliver func(record)) 
 type python struct{}
 
 func (python) run(ctx context.Context, e endpoint, wish, input string, deliver func(record), action string, settings ...string) error {
-	cache, err := os.UserCacheDir()
+	command, err := pythonCommand("client.py", action, topic)
 	if err != nil {
 		return err
 	}
-	venv := filepath.Join(cache, "streambed", "interop-python")
-	want, wantErr := os.ReadFile(filepath.Join("testdata", "requirements.txt"))
-	have, haveErr := os.ReadFile(filepath.Join(venv, "requirements.txt"))
-	if err := errors.Join(wantErr, haveErr); err != nil || !bytes.Equal(have, want) {
-		return errors.Join(fmt.Errorf("%s lacks %s; run interop/install.sh", venv, bytes.TrimSpace(want)), err)
-	}
-	args := slices.Concat([]string{filepath.Join("testdata", "client.py"), action, topic}, properties(e, wish), settings)
-	return run(ctx, input, deliver, filepath.Join(venv, "bin", "python"), args...)
+	return run(ctx, input, deliver, command[0], slices.Concat(command[1:], properties(e, wish), settings)...)
 }
 
 func (p python) produce(ctx context.Context, to endpoint, compression streambed.Compression, records []record) error {
-	var input strings.Builder
-	for _, r := range records {
-		if err := json.NewEncoder(&input).Encode(lineOf(r)); err != nil {
-			return err
-		}
+	input, err := linesOf(records)
+	if err != nil {
+		return err
 	}
-	return p.run(ctx, to, "compression.type="+string(compression), input.String(), nil, "produce")
+	return p.run(ctx, to, "compression.type="+string(compression), input, nil, "produce")
 }
 
 func (p python) consume(ctx context.Context, from endpoint, deliver func(record)) error {
@@ -148,6 +138,16 @@ type line struct {
 	Key       *string   `json:"key"`
 	Payload   *string   `json:"payload"`
 	Headers   []*string `json:"headers"` // names and values in turn
+}
+
+func linesOf(records []record) (string, error) {
+	var lines strings.Builder
+	for _, r := range records {
+		if err := json.NewEncoder(&lines).Encode(lineOf(r)); err != nil {
+			return "", err
+		}
+	}
+	return lines.String(), nil
 }
 
 func lineOf(r record) line {

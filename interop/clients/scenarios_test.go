@@ -10,6 +10,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/segmentio/kafka-go"
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/ground/expect"
 )
@@ -25,13 +28,14 @@ var scenarios = map[string]func(*testing.T, client){
 	"gaps/all-erased": crossesGaps(erase()),
 	"gaps/compacted":  crossesGaps(compact),
 	"gaps/resumed":    crossesGaps(resumeInGap),
+	"gaps/aborted":    crossesGaps(abort),
 
 	"login/PLAIN":         logsIn("PLAIN"),
 	"login/SCRAM-SHA-256": logsIn("SCRAM-SHA-256"),
 	"login/SCRAM-SHA-512": logsIn("SCRAM-SHA-512"),
 }
 
-// compressions are in the order of the protocol's numbers. Every client has all of them.
+// compressions are in the order of the protocol's numbers.
 var compressions = []streambed.Compression{streambed.Uncompressed, streambed.Gzip, streambed.Snappy, streambed.LZ4, streambed.Zstd}
 
 // shapes returns a record of every shape, for offsets from first on.
@@ -65,7 +69,7 @@ func runsAsShipped(t *testing.T, c client) {
 	b.create(streambed.TopicConfig{})
 	m := b.join(c)
 	b.await("a fetch that waits for records", b.tap.resting)
-	want := shapes(0)
+	want := c.shapes(0)
 	expect.OK(t, c.produce(b.ctx, b.endpoint, "", want))
 	m.expect(want)
 	m.leave()
@@ -76,8 +80,8 @@ func runsAsShipped(t *testing.T, c client) {
 func produces(t *testing.T, c client) {
 	b := newBroker(t)
 	var want []record
-	for _, compression := range compressions {
-		records := shapes(len(want))
+	for _, compression := range c.compressions() {
+		records := c.shapes(len(want))
 		expect.OK(t, c.produce(b.ctx, b.endpoint, compression, records))
 		if !b.tap.saw(compression) {
 			t.Errorf("the client sent no batch in %s", compression)
@@ -85,8 +89,9 @@ func produces(t *testing.T, c client) {
 		want = append(want, records...)
 	}
 	wantRecords(t, b.stored(), want)
+	expect.OK(t, b.db.Compact(b.ctx, topic)) // merges its small batches
 	m := b.join(c)
-	m.expect(want) // its snappy batches are stored as they came
+	m.expect(want)
 	m.leave()
 }
 
@@ -94,7 +99,7 @@ func consumes(t *testing.T, c client) {
 	b := newBroker(t)
 	b.create(streambed.TopicConfig{})
 	var want []record
-	for _, compression := range compressions {
+	for _, compression := range slices.Concat(c.compressions(), []streambed.Compression{streambed.ProducerCompression}) {
 		expect.OK(t, b.db.ConfigureTopic(b.ctx, topic, func(config *streambed.TopicConfig) { config.Compression = compression }))
 		want = append(want, b.write(shapes(len(want)))...)
 	}
@@ -224,6 +229,48 @@ func compact(b *broker) []record {
 	return []record{records[49], records[99]}
 }
 
+// abort leaves the records on both sides of an aborted transaction. Another one fills the rest.
+func abort(b *broker) (kept []record) {
+	b.create(streambed.TopicConfig{})
+	writer, err := kgo.NewClient(kgo.SeedBrokers(b.addr), kgo.DefaultProduceTopic(topic), kgo.TransactionalID("writer"))
+	expect.OK(b.t, err)
+	defer writer.Close()
+	for offset := int64(0); offset < sparseEnd; offset += sparseEnd / 2 {
+		kept = append(kept, b.write([]record{{offset: offset, key: []byte("kept"), value: []byte("v")}})...)
+		var aborted []*kgo.Record
+		for range sparseEnd/2 - 1 {
+			aborted = append(aborted, kgo.StringRecord("aborted"))
+		}
+		expect.OK(b.t, writer.BeginTransaction())
+		expect.OK(b.t, writer.ProduceSync(b.ctx, aborted...).FirstErr())
+		expect.OK(b.t, writer.EndTransaction(b.ctx, kgo.TryAbort))
+	}
+	b.await("the aborted records' removal", func() bool { return len(b.stored()) == len(kept) })
+	return kept
+}
+
+func TestKafkaGoReadsFromInsideAMergedBatch(t *testing.T) {
+	b := newBroker(t)
+	b.create(streambed.TopicConfig{})
+	conn, err := kafka.DialLeader(b.ctx, "tcp", b.addr, topic, 0)
+	expect.OK(t, err)
+	defer conn.Close() //nolint:errcheck // it has nothing to flush
+	for i := range 300 {
+		_, err := conn.Write(fmt.Append(nil, i))
+		expect.OK(t, err)
+	}
+	expect.OK(t, b.db.Compact(b.ctx, topic))
+	_, err = conn.Seek(100, kafka.SeekAbsolute)
+	expect.OK(t, err)
+	var got []string
+	for value := make([]byte, 10); len(got) < 5; {
+		n, err := conn.Read(value)
+		expect.OK(t, err)
+		got = append(got, string(value[:n]))
+	}
+	expect.Equal(t, fmt.Sprint(got), "[100 101 102 103 104]")
+}
+
 func TestKcatExitsAtAnEndWithNoRecord(t *testing.T) {
 	b := newBroker(t)
 	want := erase(0, 7)(b)
@@ -234,7 +281,7 @@ func TestKcatExitsAtAnEndWithNoRecord(t *testing.T) {
 }
 
 func logsIn(mechanism string) func(*testing.T, client) {
-	refusal := regexp.MustCompile(`(?i)password is wrong|SASL Authentication failed`)
+	refusal := regexp.MustCompile(`(?i)password is wrong|SASL.*Authentication ?failed`)
 	return func(t *testing.T, c client) {
 		b := newSecureBroker(t, mechanism)
 		b.create(streambed.TopicConfig{})

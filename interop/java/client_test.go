@@ -28,6 +28,8 @@ func compressions(s *shell) {
 			s.sameLines(s.run("read", s.addr, topic, "group.id="+topic, earliest), sent)
 		}
 	}
+	sent := s.run("produce", s.addr, "densest", "compression.type=zstd", "compression.zstd.level=22")
+	s.sameLines(s.stored("densest", 0), sent)
 }
 
 // rebalance changes no setting. The group has offsets, or it would start at the end.
