@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/streambed/streambed/compact"
+	"github.com/streambed/streambed/log"
 )
 
 // Stats describe a database. Counts and times are since it was opened.
@@ -19,6 +20,8 @@ type Stats struct {
 	Groups []GroupInfo
 	// Holders are what compaction waits for, by topic and then by name.
 	Holders []Holder
+	// Transactions are those that Kafka clients have open, oldest first.
+	Transactions []KafkaTransaction
 	// Err is the fault that makes the database refuse writes, or nil.
 	Err error
 }
@@ -43,6 +46,9 @@ type CleanerStats = compact.Stats
 // A Holder is an application, a push or a work group that cleaning waits for.
 type Holder = compact.Holder
 
+// A KafkaTransaction is one that a Kafka client has open. Readers of its topics wait for it.
+type KafkaTransaction = log.KafkaTransaction
+
 // Stats returns the present figures. It reads one batch for each partition that a
 // group is behind in.
 func (db *DB) Stats() (stats Stats, err error) {
@@ -58,6 +64,7 @@ func (db *DB) Stats() (stats Stats, err error) {
 	stats.Commits = stored.Commits
 	stats.Err = cmp.Or(e.Store().Err(), stored.Full)
 	stats.CommitLatency = Latency{Mean: stored.Mean, Median: stored.Median, P99: stored.P99, Max: stored.Max, Total: stored.Total}
+	stats.Transactions = e.Transactions().Stats()
 	topics := e.Log().Topics()
 	for i, info := range db.describe(topics...) {
 		stats.Topics = append(stats.Topics, TopicStats{info, e.Cleaner().Stats(topics[i]), ScheduleStats(e.Scheduler().Stats(topics[i]))})

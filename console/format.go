@@ -22,6 +22,7 @@ var functions = template.FuncMap{
 	"rate":       formatRate,
 	"time":       formatTime,
 	"limit":      formatLimit,
+	"age":        formatAge,
 	"windows":    formatWindows,
 	"link":       link,
 	"recordLink": recordLink,
@@ -32,6 +33,11 @@ var functions = template.FuncMap{
 
 // formatCount writes a number in full, with commas.
 func formatCount(n int64) string { return message.NewPrinter(language.English).Sprint(n) }
+
+// formatAge writes milliseconds to the second.
+func formatAge(millis int64) string {
+	return (time.Duration(millis) * time.Millisecond).Truncate(time.Second).String()
+}
 
 // abbreviate writes a number in a few characters.
 func abbreviate(n float64) string {

@@ -48,6 +48,7 @@ func (collector) Describe(chan<- *prometheus.Desc) {}
 // Collect sends every metric.
 func (c collector) Collect(out chan<- prometheus.Metric) {
 	collectDatabase(out, c.stats)
+	collectTransactions(out, c.stats)
 	for _, t := range c.stats.Topics {
 		collectTopic(out, t)
 		collectScheduled(out, t)

@@ -92,6 +92,8 @@ type topicsView struct {
 	DiskBytes int64    `json:"diskBytes"`
 	Commits   int64    `json:"commits"`
 	Fault     string   `json:"fault,omitempty"`
+	// Transactions are the oldest that hold readers up.
+	Transactions []transaction `json:"transactions,omitempty"`
 	// The totals and Rate are those of all the topics that pass the filter.
 	totals
 	Rate   *float64 `json:"recordsPerSecond"`
@@ -117,7 +119,7 @@ func (c *console) topics(r *request) (*topicsView, error) {
 		return nil, err
 	}
 	v := &topicsView{
-		Topics: []topicSummary{}, pager: pager, Holders: []holder{},
+		Topics: []topicSummary{}, pager: pager, Holders: []holder{}, Transactions: transactionsIn(stats.Transactions, ""),
 		DiskBytes: stats.DiskBytes, Commits: stats.Commits, Fault: messageOf(stats.Err), Filter: filter,
 	}
 	now := c.now()
@@ -151,7 +153,8 @@ type topicView struct {
 	History  series               `json:"writtenHistory"`
 	Rows     []jsonview.Partition `json:"partitions"`
 	pager
-	LargestBytes int64 `json:"-"`
+	Transactions []transaction `json:"transactions,omitempty"`
+	LargestBytes int64         `json:"-"`
 }
 
 func (v *topicView) heading() string { return v.Name }
@@ -171,8 +174,13 @@ func (c *console) topic(r *request) (*topicView, error) {
 	if err != nil {
 		return nil, err
 	}
+	open, err := c.service.Transactions(r.Context())
+	if err != nil {
+		return nil, err
+	}
 	now := c.now()
 	v := &topicView{topicSummary: summariseTopic(t, past, now), Settings: jsonview.SettingsOf(t.Config), Holders: holdersOf(t)}
+	v.Transactions = transactionsIn(open, t.Name)
 	v.Cleaning = cleaning{
 		DirtyOffsets:   t.Cleaner.DirtyOffsets,
 		RemovedRecords: t.Cleaner.RemovedRecords,

@@ -18,6 +18,7 @@ var commands = []func(*cli) *cobra.Command{
 	topicCommand,
 	groupCommand,
 	tableCommand,
+	transactionCommand,
 	serveCommand,
 	mirrorCommand,
 	statsCommand,

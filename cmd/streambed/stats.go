@@ -22,6 +22,8 @@ type statsView struct {
 	Topics       []topicView       `json:"topics"`
 	Groups       []groupView       `json:"groups"`
 	Holders      []jsonview.Holder `json:"holders"`
+	// Transactions are those that Kafka clients have open.
+	Transactions []jsonview.Transaction `json:"transactions,omitempty"`
 	// Fault is why the program that has the database open refuses writes, if it does.
 	Fault string `json:"fault,omitempty"`
 }
@@ -64,6 +66,8 @@ func viewOfStats(ctx context.Context, service *admin.Service) (statsView, error)
 		Topics:    []topicView{},
 		Groups:    mapped(groups, newGroupView),
 		Holders:   mapped(stats.Holders, jsonview.HolderOf),
+
+		Transactions: mapped(stats.Transactions, jsonview.TransactionOf),
 	}
 	if stats.Err != nil {
 		v.Fault = inCommandWords.Replace(stats.Err.Error())
@@ -97,6 +101,10 @@ func (c *cli) printStats(v statsView) error {
 	if err == nil && len(v.Groups) > 0 {
 		fmt.Fprintln(c.stdout)
 		err = printGroups(c.stdout, v.Groups)
+	}
+	if err == nil && len(v.Transactions) > 0 {
+		fmt.Fprintln(c.stdout)
+		err = printTransactions(c.stdout, v.Transactions)
 	}
 	if err != nil {
 		return err

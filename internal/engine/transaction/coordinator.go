@@ -73,13 +73,14 @@ type transaction struct {
 	bytes      int
 
 	// These are under Coordinator.mu.
-	aborted bool  // durably
-	busy    bool  // a goroutine is aborting it
-	retryAt int64 // when to try that again after a failure
+	groups  map[string]struct{} // of its offsets
+	aborted bool                // durably
+	busy    bool                // a goroutine is aborting it
+	retryAt int64               // when to try that again after a failure
 }
 
 func newTransaction(id string, s status) *transaction {
-	return &transaction{id: id, status: s, partitions: map[entry]struct{}{}, offsets: map[entry]pendingOffset{}}
+	return &transaction{id: id, status: s, partitions: map[entry]struct{}{}, offsets: map[entry]pendingOffset{}, groups: map[string]struct{}{}}
 }
 
 func (t *transaction) number() uint64 { return t.status.Began.Commit }
@@ -102,7 +103,7 @@ func Open(s *store.Store, l *topiclog.Log, groups *group.Groups, tracker *clock.
 		c.grow(t, transactionBytes+len(t.id)+entryBytes*len(t.partitions))
 		for e, offset := range t.offsets {
 			c.grow(t, offsetBytes(e, offset))
-			c.holdOffset(e)
+			c.holdOffset(t, e)
 		}
 	}
 	c.ctx, c.cancel = context.WithCancel(context.Background())

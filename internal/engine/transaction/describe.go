@@ -11,6 +11,7 @@ import (
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/clock"
 	"github.com/streambed/streambed/internal/ground/store"
+	"github.com/streambed/streambed/log"
 )
 
 // A Description is the durable state of a transactional id.
@@ -92,15 +93,11 @@ func (c *Coordinator) topicsOf(entries iter.Seq[entry]) map[uint64]*topiclog.Top
 	return topics
 }
 
-// An OpenTransaction is one that others may be waiting for.
+// An OpenTransaction is one that others may be waiting for. After a restart, one that is being aborted
+// has NoProducer and no timeout, and counts as begun with its first record.
 type OpenTransaction struct {
-	ID       string
+	log.KafkaTransaction
 	Producer Producer
-	Began    time.Time
-	Timeout  time.Duration
-	// Aborting says that it has been aborted, and its records are being removed. After a restart such a
-	// transaction has NoProducer and no timeout, and counts as begun with its first record.
-	Aborting bool
 	// Written has the partitions in which it has records.
 	Written []topiclog.OpenPartition
 }
@@ -112,17 +109,40 @@ func (c *Coordinator) OpenTransactions() (open []OpenTransaction) {
 		written[t.ID] = t.Partitions
 	}
 	visible := c.store.Visible()
+	now, _ := c.tracker.Now()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, number := range slices.Sorted(maps.Keys(c.mu.open)) {
 		t := c.mu.open[number]
-		began := t.status.Began
-		if t.status.Producer == NoProducer && len(written[number]) > 0 {
-			began = moment{written[number][0].Commit, written[number][0].Arrival}
-		}
 		if number <= visible && (!t.aborted || len(written[number]) > 0) {
-			open = append(open, OpenTransaction{t.id, t.status.Producer, clock.Time(c.timeOf(began)), t.status.timeout(), t.aborted, written[number]})
+			open = append(open, OpenTransaction{c.summarise(t, written[number], now), t.status.Producer, written[number]})
 		}
+	}
+	return open
+}
+
+// summarise is called under mu.
+func (c *Coordinator) summarise(t *transaction, written []topiclog.OpenPartition, now int64) log.KafkaTransaction {
+	began := now
+	if t.status.Producer != NoProducer {
+		began = c.timeOf(t.status.Began)
+	}
+	var topics []string
+	for _, p := range written {
+		topics = append(topics, p.Topic.Name())
+		began = min(began, c.timeOf(moment{p.Commit, p.Arrival}))
+	}
+	slices.Sort(topics)
+	return log.KafkaTransaction{
+		ID: t.id, Began: clock.Time(began), Age: time.Duration(max(now-began, 0)) * time.Millisecond, Timeout: t.status.timeout(),
+		Topics: slices.Compact(topics), Groups: slices.Sorted(maps.Keys(t.groups)), Aborting: t.aborted,
+	}
+}
+
+// Stats is OpenTransactions for users.
+func (c *Coordinator) Stats() (open []log.KafkaTransaction) {
+	for _, t := range c.OpenTransactions() {
+		open = append(open, t.KafkaTransaction)
 	}
 	return open
 }

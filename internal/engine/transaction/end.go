@@ -2,7 +2,9 @@ package transaction
 
 import (
 	"context"
+	"errors"
 
+	"github.com/streambed/streambed/internal/ground/errs"
 	"github.com/streambed/streambed/internal/ground/store"
 )
 
@@ -62,8 +64,9 @@ func (s *status) end(outcome State, version2 bool, commit uint64) error {
 	return nil
 }
 
-// Abort aborts an id's transaction for an operator, and fences its producer for good. If that
-// is not NoProducer, it must be p. The error matches errs.NotFound if no transaction is ongoing.
+// Abort aborts an id's transaction for an operator, and fences its producer for good. That must be p,
+// unless p is NoProducer. It returns once the records are gone, also those of an abort that was under
+// way. The error matches errs.NotFound if the id has no open transaction.
 func (c *Coordinator) Abort(ctx context.Context, id string, p Producer) error {
 	_, err := c.change(ctx, id, func(_ *store.Writer, s *status, _ bool) error {
 		switch {
@@ -76,7 +79,28 @@ func (c *Coordinator) Abort(ctx context.Context, id string, p Producer) error {
 		s.raiseEpoch(NoProducer)
 		return nil
 	})
+	if err != nil && !errors.Is(err, errs.NotFound) {
+		return err
+	}
+	for _, t := range c.aborting(id) {
+		err = c.removeRecords(ctx, t)
+		if err != nil {
+			break
+		}
+	}
 	return err
+}
+
+// aborting returns an id's aborted transactions whose records are yet to be removed.
+func (c *Coordinator) aborting(id string) (unfinished []*transaction) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, t := range c.mu.open {
+		if t.id == id && t.aborted {
+			unfinished = append(unfinished, t)
+		}
+	}
+	return unfinished
 }
 
 // change commits what decide makes of an id's status, after the ops in first, and returns the id's
@@ -175,6 +199,7 @@ func (op *transition) Publish() {
 		delete(op.mu.open, t.number())
 	} else {
 		t.aborted = true
+		t.groups = nil
 		t.busy = true // change goes on to remove its records
 	}
 }

@@ -86,7 +86,7 @@ func (op *addOffsets) Apply(w *store.Writer) {
 		if earlier, ok := t.offsets[e]; ok {
 			op.grow(t, -offsetBytes(e, earlier))
 		} else {
-			op.holdOffset(e)
+			op.holdOffset(t, e)
 		}
 		t.offsets[e] = pending(o)
 		op.grow(t, offsetBytes(e, pending(o)))
@@ -118,9 +118,12 @@ func (c *Coordinator) moves(t *transaction) (ops []store.Op) {
 }
 
 // holdOffset notes that a transaction has an offset, until releaseOffset.
-func (c *Coordinator) holdOffset(e entry) {
+func (c *Coordinator) holdOffset(t *transaction, e entry) {
 	c.groups.CountPending(e.group, 1)
 	c.countUnstable(e, 1)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	t.groups[e.group] = struct{}{}
 }
 
 func (c *Coordinator) releaseOffset(e entry) {
