@@ -94,6 +94,7 @@ func populate(t *testing.T, dir string) database {
 	db.writeWork()
 	db.writeOpenTransactions()
 	db.send(customers, "bob=-") // the stopped application holds this tombstone
+	db.writeTransactions()
 	return db
 }
 

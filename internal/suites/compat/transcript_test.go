@@ -41,6 +41,10 @@ func carryOn(db database) []string {
 		step("Kafka clients come back", db.resumeByKafka()...)
 	}
 
+	if _, err := db.DescribeTopic(transacted); err == nil {
+		step("Kafka transactions end", db.resumeTransactions()...)
+	}
+
 	if _, err := db.DescribeTopic(inEuros.Name); err == nil {
 		step("Programs meet recorded types, settings and trims", db.meetRecords()...)
 	}
@@ -136,6 +140,7 @@ func (db database) contents() (lines []string) {
 		lines = append(lines, scheduledText(info)...)
 		lines = append(lines, db.records(info.TopicInfo)...)
 	}
+	lines = append(lines, transactionsText(stats)...)
 	for _, g := range stats.Groups {
 		for _, p := range g.Partitions {
 			lines = append(lines, fmt.Sprintf("group %s is at %d in %s/%d", g.Name, p.Committed, p.Topic, p.Partition))

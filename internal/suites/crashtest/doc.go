@@ -15,6 +15,8 @@
 // migration of the first release's stores (migrate_test.go), applications which that release left in
 // the middle of their work (upgrade_test.go), and all that an application stores of time (time_test.go).
 //
+// Kafka's clients have a workload of their own, of transactions that commit, abort or are fenced (transaction_test.go).
+//
 // The default run is short. For a long one:
 //
 //	go test ./internal/suites/crashtest -v -timeout 0 -crashes 10000 -kills 200 -faults 2000

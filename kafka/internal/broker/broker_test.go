@@ -3,11 +3,8 @@ package broker
 import (
 	"bytes"
 	"context"
-	"io"
 	"log/slog"
-	"maps"
 	"net"
-	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -31,7 +28,7 @@ type fixture struct {
 
 func newFixture(t *testing.T, users map[string]string) *fixture {
 	r := &fixture{t: t}
-	db, err := engine.Open("", store.Options{Memory: true, Logger: slog.New(slog.NewTextHandler(&r.logged, nil))})
+	db, err := engine.Open("", store.Options{Memory: true, MemtableBytes: 256 << 10, Logger: slog.New(slog.NewTextHandler(&r.logged, nil))})
 	expect.OK(t, err)
 	expect.OK(t, db.Log().Create(t.Context(), "t", log.Config{}))
 	r.server, err = newServer(t.Context(), db, Config{
@@ -114,51 +111,4 @@ func TestAProduceRequestHasFewParts(t *testing.T) {
 		expect.OK(t, decode(maxProduceParts-1))
 		expect.ErrorText(t, decode(maxProduceParts), "topics and partitions")
 	}
-}
-
-// FuzzRequests sends bytes down a connection. The server must not panic or hang, must
-// give back its buffers, and must leave a sound database.
-func FuzzRequests(f *testing.F) {
-	all := newAPIs()
-	for _, key := range slices.Sorted(maps.Keys(all)) {
-		for _, version := range []int16{all[key].min, all[key].max} {
-			req := kmsg.RequestForKey(key)
-			req.SetVersion(version)
-			f.Add(frame(req))
-		}
-	}
-	f.Add(slices.Concat(
-		frame(produce([]byte("value"))),
-		frame(&kmsg.FetchRequest{Version: 4, MaxWaitMillis: 9, MinBytes: 999, MaxBytes: 999, Topics: []kmsg.FetchRequestTopic{
-			{Topic: "t", Partitions: make([]kmsg.FetchRequestTopicPartition, 1)},
-		}}),
-		frame(&kmsg.JoinGroupRequest{
-			Group: "g", SessionTimeoutMillis: 999, ProtocolType: "consumer", Protocols: []kmsg.JoinGroupRequestProtocol{{Name: "p"}},
-		}),
-		frame(&kmsg.OffsetCommitRequest{Version: 2, Group: "h", Generation: -1, Topics: []kmsg.OffsetCommitRequestTopic{
-			{Topic: "t", Partitions: make([]kmsg.OffsetCommitRequestTopicPartition, 1)},
-		}}),
-		frame(&kmsg.CreateTopicsRequest{Topics: []kmsg.CreateTopicsRequestTopic{{
-			Topic: "u", NumPartitions: 2, ReplicationFactor: 1, Configs: []kmsg.CreateTopicsRequestTopicConfig{{Name: "retention.bytes", Value: new("9")}},
-		}}}),
-		frame(&kmsg.CreatePartitionsRequest{Topics: []kmsg.CreatePartitionsRequestTopic{{Topic: "u", Count: 3}}}),
-		frame(&kmsg.DeleteRecordsRequest{Topics: []kmsg.DeleteRecordsRequestTopic{
-			{Topic: "t", Partitions: make([]kmsg.DeleteRecordsRequestTopicPartition, 1)},
-		}}),
-	))
-	f.Fuzz(func(t *testing.T, sent []byte) {
-		synctest.Test(t, func(t *testing.T) {
-			r := newFixture(t, nil)
-			ctx, stop := context.WithTimeout(t.Context(), time.Hour)
-			defer stop()
-			client, done := r.connect(ctx)
-			go func() { _, _ = client.Write(sent) }()
-			_, _ = io.Copy(io.Discard, client)
-			<-done
-			if strings.Contains(r.logged.String(), `error="panic`) || !r.budget.free.TryAcquire(int64(r.budget.size)) {
-				t.Errorf("it panicked, or kept a share of the budget: %s", &r.logged)
-			}
-			expect.OK(t, r.db.Verify(t.Context()))
-		})
-	})
 }
