@@ -1,8 +1,10 @@
 package kafka_test
 
 import (
+	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -136,27 +138,64 @@ func TestAStaticConsumerHasOneSelfAtATime(t *testing.T) {
 	})
 }
 
-func TestAGroupChangesProtocolOnceItIsEmpty(t *testing.T) {
-	inBubble(t, func(b bubble) {
-		write(b, b.db, "t", "a=1", "b=2", "c=3")
-		classic := func() *kgo.Client {
-			return b.client(kgo.ConsumerGroup("g"), kgo.ConsumeTopics("t"), kgo.DisableAutoCommit())
+// owners fails the test if two clients have a partition at once.
+type owners struct {
+	t  *testing.T
+	mu sync.Mutex
+	of map[int32]*kgo.Client
+}
+
+func (o *owners) take(_ context.Context, client *kgo.Client, partitions map[string][]int32) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for _, p := range partitions["t"] {
+		if o.of[p] != nil {
+			o.t.Errorf("partition %d has two owners", p)
 		}
-		consumer := func() *kgo.Client { return b.member(kgo.ConsumeTopics("t")) }
-		take := func(want string, join, other func() *kgo.Client, refusal error) {
-			member := join()
-			records := poll(b, member, 1)
-			expect.Equal(b, string(records[0].Value), want)
-			refused := other()
-			expect.Error(b, refused.PollFetches(deadline(b)).Err(), refusal)
-			refused.Close()
-			expect.OK(b, member.CommitRecords(b.Context(), records...))
-			member.Close()
-		}
-		take("1", classic, consumer, kerr.GroupIDNotFound)
-		take("2", consumer, classic, kerr.InconsistentGroupProtocol)
-		take("3", classic, consumer, kerr.GroupIDNotFound)
-	})
+		o.of[p] = client
+	}
+}
+
+func (o *owners) giveUp(_ context.Context, _ *kgo.Client, partitions map[string][]int32) {
+	time.Sleep(2 * time.Second) // for another to take them too soon
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for _, p := range partitions["t"] {
+		delete(o.of, p)
+	}
+}
+
+func (o *owners) count() int {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return len(o.of)
+}
+
+func TestAGroupChangesProtocolOneMemberAtATime(t *testing.T) {
+	for _, balancer := range []kgo.GroupBalancer{kgo.CooperativeStickyBalancer(), kgo.RangeBalancer()} {
+		inBubble(t, func(b bubble) {
+			b.create("t", 6)
+			o := &owners{t: b.T, of: map[int32]*kgo.Client{}}
+			classic := []kgo.Opt{
+				kgo.ConsumerGroup("g"), kgo.ConsumeTopics("t"), kgo.Balancers(balancer), kgo.HeartbeatInterval(time.Second),
+				kgo.OnPartitionsAssigned(o.take), kgo.OnPartitionsRevoked(o.giveUp),
+				kgo.OnPartitionsLost(func(context.Context, *kgo.Client, map[string][]int32) { b.Error("a member was fenced") }),
+			}
+			consumer := append(slices.Clone(classic), kgo.ServerSideBalancer())
+			members := []*kgo.Client{b.client(classic...), b.client(classic...)}
+			b.wantShares(3, 3)
+			for i, opts := range [][]kgo.Opt{consumer, consumer, classic, classic} {
+				members = append(members, b.client(opts...))
+				b.wantShares(2, 2, 2)
+				expect.Equal(b, o.count(), 6)
+				b.wantListed("g consumer Stable")
+				members[i].Close()
+				b.wantShares(3, 3)
+				expect.Equal(b, o.count(), 6)
+			}
+			b.wantListed("g classic Stable")
+		})
+	}
 }
 
 func TestAGroupThatWasJustEmptiedCanBeDeleted(t *testing.T) {

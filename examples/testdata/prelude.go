@@ -9,8 +9,10 @@ import (
 	"log"
 	"net/http"
 	"testing"
+	"testing/synctest"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/streambed/streambed"
@@ -20,6 +22,7 @@ import (
 	"github.com/streambed/streambed/console"
 	"github.com/streambed/streambed/consumer"
 	"github.com/streambed/streambed/kafka"
+	"github.com/streambed/streambed/kafka/kafkatest"
 	"github.com/streambed/streambed/producer"
 	"github.com/streambed/streambed/streambedtest"
 	"github.com/streambed/streambed/streams"

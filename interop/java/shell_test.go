@@ -31,7 +31,7 @@ func TestJava(t *testing.T) {
 		test func(*shell)
 	}{
 		{"compressions", compressions}, {"rebalance", rebalance}, {"gaps", gaps}, {"login", login}, {"timeout", timeoutTooLong},
-		{"topic tool", topicTool}, {"config tool", configTool}, {"group tool", groupTool},
+		{"topic tool", topicTool}, {"config tool", configTool}, {"group tool", groupTool}, {"consumer protocol", consumerProtocol},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			addr, db := kafkatest.Start(t)

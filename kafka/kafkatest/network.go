@@ -13,6 +13,8 @@ import (
 //	&kafka.Dialer{DialFunc: network.DialContext}      // kafka-go's Reader
 //	&kafka.Transport{Dial: network.DialContext}       // kafka-go's Writer and Client
 //	config.Net.Proxy.Dialer = network                 // sarama, with config.Net.Proxy.Enable
+//
+// In a bubble, sarama also needs UseNilMetrics of package go-metrics, whose ticker would stop the clock.
 type Network struct{ listener *listener }
 
 // Addr returns the broker's address, which only this network can reach.

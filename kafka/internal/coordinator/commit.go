@@ -72,7 +72,7 @@ func (c *Coordinator) commit(ctx context.Context, name string, who committer, of
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		g.commits--
-		g.releaseIfUnused()
+		g.settle()
 	}()
 	mayCommit := func(*store.Writer) error {
 		c.mu.Lock()
@@ -90,7 +90,7 @@ func (g *group) checkCommit(who committer) *kerr.Error {
 	if who.epoch < 0 && (!g.hasMembers() || who.transactional && anonymous) {
 		return nil
 	}
-	if g.consumers != nil {
+	if g.isForConsumers(who.member, who.instance) {
 		return g.consumers.CheckCommit(who.member, who.instance, who.epoch, who.partitions)
 	}
 	if _, _, refusal := g.current(g.name, who.member, who.instance, who.epoch); refusal != nil {

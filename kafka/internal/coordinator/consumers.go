@@ -28,7 +28,7 @@ const (
 	maxTopicsAge = 100 * time.Millisecond
 )
 
-// consumers are a group's members of the consumer protocol. There is at least one.
+// consumers are a group's side of the consumer protocol, which exists while it has a member of that.
 type consumers struct {
 	*consumergroup.Group
 	timer     *time.Timer
@@ -48,9 +48,13 @@ func (c *Coordinator) ConsumerHeartbeat(req *kmsg.ConsumerGroupHeartbeatRequest,
 	if err != nil {
 		return err
 	}
-	defer g.settleConsumers()
+	defer g.settle()
 	if growth := g.consumers.Growth(h); growth > 0 && c.bytes+growth > maxBytes {
 		return refuse(kerr.GroupMaxSizeReached, "the members of all groups take %d MiB; close some, or subscribe to fewer topics", maxBytes>>20)
+	}
+	if former := g.static(h.Instance); former != nil && h.Epoch == consumergroup.Join { // It has changed protocol.
+		g.remove(former, kerr.FencedInstanceID)
+		g.rebalance()
 	}
 	topics := c.currentTopics(h.Names != nil || h.Pattern != nil)
 	reply, refusal := g.consumers.Heartbeat(time.Now(), topics, h)
@@ -141,7 +145,7 @@ func heartbeatOf(req *kmsg.ConsumerGroupHeartbeatRequest, from Client) (h consum
 	return h, nil
 }
 
-// openForConsumer returns a group that has consumers, if only for now. settleConsumers must follow.
+// openForConsumer returns a group that has consumers, if only for now. settle must follow.
 func (c *Coordinator) openForConsumer(name string, epoch int32) (*group, error) {
 	if g := c.groups[name]; g != nil && g.consumers != nil {
 		return g, nil
@@ -157,14 +161,15 @@ func (c *Coordinator) openForConsumer(name string, epoch int32) (*group, error) 
 		return nil, refuse(kerr.GroupIDNotFound, "%v", errs.Bare(err))
 	case err != nil:
 		return nil, refuse(kerr.InvalidRequest, "%v", errs.Bare(err))
-	case len(g.members) > 0:
-		return nil, refuse(kerr.GroupIDNotFound,
-			"group %s has members of the classic protocol; close them all first, or set group.protocol=classic", name)
+	}
+	if err := g.checkMigration(); err != nil {
+		return nil, err
 	}
 	// Clients keep their ids when they join again. If epochs began at 1 after a restart, or after the
 	// group was empty, a late commit could bear the id and the epoch of a present member.
 	g.consumers = &consumers{Group: consumergroup.New(rand.Int32N(1<<30), c.Session)}
 	g.consumers.timer = time.AfterFunc(c.Session, g.expireConsumers)
+	g.adoptClassicMembers()
 	return g, nil
 }
 
@@ -173,20 +178,24 @@ func (g *group) expireConsumers() {
 	defer g.mu.Unlock()
 	if g.consumers != nil {
 		g.consumers.Expire(time.Now())
-		g.settleConsumers()
+		g.settle()
 	}
 }
 
 // settleConsumers acts on what has happened to the consumers.
 func (g *group) settleConsumers() {
 	cs := g.consumers
-	if len(cs.Members()) == 0 {
+	if !cs.HasConsumers() {
 		if cs.published > 0 {
 			g.emptied.add(g.name, ConsumerType, Consumer)
 		}
 		g.dropConsumers()
-		g.releaseIfUnused()
+		g.rebalance() // Classic members need a leader again.
+		g.publishMembers()
 		return
+	}
+	if g.state == Stable && cs.NeedsRebalance() {
+		g.rebalance()
 	}
 	cs.timer.Reset(time.Until(cs.Due()))
 	g.bytes += cs.Bytes() - cs.counted

@@ -1,4 +1,4 @@
-// Package coordinator runs Kafka's two group protocols. A group has members of one at a time.
+// Package coordinator runs Kafka's two group protocols. migrate.go lets a group change between them.
 //
 // In the consumer protocol the server assigns the partitions. Package consumergroup makes its
 // decisions, and consumers.go gives that a lock, a clock and the database's topics.
@@ -84,7 +84,7 @@ func (c *Coordinator) Close() {
 			g.remove(m, kerr.NotCoordinator)
 		}
 		g.dropConsumers()
-		g.releaseIfUnused()
+		g.settle()
 	}
 }
 
@@ -107,7 +107,7 @@ func (c *Coordinator) Deleting(name string) (done func(), _ error) {
 		for _, m := range g.all() { // Ids that were given out and not used keep no group alive.
 			g.remove(m, kerr.UnknownMemberID)
 		}
-		g.releaseIfUnused()
+		g.settle()
 		if _, known := c.emptied.get(name); !known {
 			c.emptied.add(name, ClassicType, "")
 		}
@@ -141,7 +141,7 @@ func (c *Coordinator) Delete(ctx context.Context, name string) error {
 	return nil
 }
 
-// open returns a group, which it reserves in the database if need be. releaseIfUnused must follow.
+// open returns a group, which it reserves in the database if need be. settle must follow.
 func (c *Coordinator) open(name string) (*group, error) {
 	if g := c.groups[name]; g != nil {
 		return g, nil
@@ -195,8 +195,8 @@ func (c *Coordinator) Leave(name, id string, instance *string) error {
 	if g == nil {
 		return kerr.UnknownMemberID
 	}
-	if g.consumers != nil {
-		defer g.settleConsumers()
+	if g.isForConsumers(id, instance) {
+		defer g.settle()
 		if refusal := g.consumers.Remove(id, instance); refusal != nil {
 			return refusal
 		}

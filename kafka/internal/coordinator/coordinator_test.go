@@ -174,6 +174,30 @@ func TestAStaticMemberReplacesItsFormerSelfAtOnce(t *testing.T) {
 	})
 }
 
+func TestAStaticFollowerResumesWithNoRebalance(t *testing.T) {
+	inBubble(t, func(r fixture) {
+		join := func(subscription kmsg.ConsumerMemberMetadata) <-chan joined {
+			req := joining("")
+			req.InstanceID = new("one")
+			req.Protocols[0].Metadata = subscription.AppendTo(nil)
+			return r.join(req)
+		}
+		leader := r.alone()
+		newcomer := join(kmsg.ConsumerMemberMetadata{Topics: []string{"t"}, UserData: []byte("lost in a restart")})
+		leader = <-r.join(joining(leader.MemberID))
+		former := <-newcomer
+		<-r.sync(leader)
+
+		next := <-join(kmsg.ConsumerMemberMetadata{Topics: []string{"t"}})
+		expect.Equal(r.t, string((<-r.sync(next)).MemberAssignment), former.MemberID)
+		r.want(r.heartbeat(leader), nil)
+		r.want(r.commit(next), nil)
+		r.want(r.commit(former), kerr.UnknownMemberID)
+		join(kmsg.ConsumerMemberMetadata{Topics: []string{"t", "u"}})
+		r.want(r.heartbeat(leader), kerr.RebalanceInProgress)
+	})
+}
+
 func TestJoinsThatAreRefused(t *testing.T) {
 	inBubble(t, func(r fixture) {
 		member := r.alone()

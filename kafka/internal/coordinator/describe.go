@@ -68,13 +68,9 @@ func (g *group) describeAsClassic(d *kmsg.DescribeGroupsResponseGroup) {
 	d.Protocol = g.consumers.Assignor()
 	for _, m := range g.consumers.Members() {
 		subscription := kmsg.ConsumerMemberMetadata{Topics: m.Names}
-		var assignment kmsg.ConsumerMemberAssignment
-		for _, t := range g.named(m.Held()).TopicPartitions {
-			assignment.Topics = append(assignment.Topics, kmsg.ConsumerMemberAssignmentTopic{Topic: t.Topic, Partitions: t.Partitions})
-		}
 		d.Members = append(d.Members, kmsg.DescribeGroupsResponseGroupMember{
 			MemberID: m.ID, InstanceID: m.Instance, ClientID: m.Client.ID, ClientHost: m.Client.Host,
-			ProtocolMetadata: subscription.AppendTo(nil), MemberAssignment: assignment.AppendTo(nil),
+			ProtocolMetadata: subscription.AppendTo(nil), MemberAssignment: g.encodeAssignment(m.Held()),
 		})
 	}
 }
@@ -88,7 +84,7 @@ func (cs *consumers) state() string {
 
 // DescribeConsumers fills in the group that d names, and reports whether it has members of the consumer protocol.
 func (c *Coordinator) DescribeConsumers(d *kmsg.ConsumerGroupDescribeResponseGroup) bool {
-	const consumerMember = 1
+	const classicMember, consumerMember = 0, 1
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	g := c.groups[d.Group]
@@ -104,6 +100,9 @@ func (c *Coordinator) DescribeConsumers(d *kmsg.ConsumerGroupDescribeResponseGro
 			MemberID: m.ID, InstanceID: m.Instance, RackID: m.Rack, MemberEpoch: m.Epoch, MemberType: consumerMember,
 			ClientID: m.Client.ID, ClientHost: m.Client.Host, SubscribedTopics: m.Names,
 			Assignment: c.named(m.Held()), TargetAssignment: c.named(m.Target),
+		}
+		if m.Classic {
+			described.MemberType = classicMember
 		}
 		if pattern := m.Pattern.String(); pattern != "" {
 			described.SubscribedTopicRegex = &pattern
@@ -142,14 +141,17 @@ func byTopic(partitions []consumergroup.Partition) iter.Seq2[consumergroup.Topic
 
 // publishMembers tells the database which member has which partitions, for DB.Groups and the console.
 func (g *group) publishMembers() {
+	if g.consumers != nil {
+		g.publishConsumers()
+		return
+	}
 	members := make([]local.RemoteMember, len(g.members))
 	for i, m := range g.members {
 		members[i] = local.RemoteMember{Name: m.id, Partitions: map[*topiclog.Topic][]int{}}
-		var assignment kmsg.ConsumerMemberAssignment
-		if g.state != Stable || g.protocolType != Consumer || assignment.ReadFrom(m.assignment) != nil {
+		if g.state != Stable || g.protocolType != Consumer {
 			continue
 		}
-		for _, t := range assignment.Topics {
+		for _, t := range m.lastAssignment().Topics {
 			g.addPartitions(members[i], t.Topic, t.Partitions)
 		}
 	}

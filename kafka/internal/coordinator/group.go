@@ -57,6 +57,15 @@ func (g *group) find(id string, instance *string) (*member, *kerr.Error) {
 	return nil, kerr.UnknownMemberID
 }
 
+// isForConsumers reports whether the group has consumers, and no classic member goes by these names.
+func (g *group) isForConsumers(id string, instance *string) bool {
+	if g.consumers == nil || g.pending[id] != nil {
+		return false
+	}
+	_, refusal := g.find(id, instance)
+	return refusal == kerr.UnknownMemberID
+}
+
 // remove removes m, and tells its waiting request why.
 func (g *group) remove(m *member, why *kerr.Error) {
 	m.refuseJoin(why)
@@ -65,6 +74,9 @@ func (g *group) remove(m *member, why *kerr.Error) {
 	m.removed = true
 	g.bytes -= m.size + len(m.assignment)
 	delete(g.pending, m.id)
+	if g.consumers != nil {
+		_ = g.consumers.Remove(m.id, nil) // It is known there only once it has had an assignment.
+	}
 	g.members = slices.DeleteFunc(g.members, func(other *member) bool { return other == m })
 }
 
@@ -75,19 +87,19 @@ func (g *group) removeAndRebalance(m *member) {
 	if wasMember {
 		g.rebalance()
 	}
-	g.releaseIfUnused()
+	g.settle()
 }
 
-// releaseIfUnused ends the reservation of the group if nobody is using it.
-func (g *group) releaseIfUnused() {
-	if g.hasMembers() {
-		return
-	}
-	if g.state != Empty {
+// settle follows every change to the group. It ends the reservation if nobody is using the group.
+func (g *group) settle() {
+	if len(g.members) == 0 && g.state != Empty {
 		g.emptied.add(g.name, ClassicType, g.protocolType)
+		g.enter(Empty)
 	}
-	g.enter(Empty)
-	if len(g.pending) == 0 && g.commits == 0 {
+	if g.consumers != nil {
+		g.settleConsumers()
+	}
+	if !g.hasMembers() && len(g.pending) == 0 && g.commits == 0 {
 		g.reservation.Release()
 		delete(g.groups, g.name)
 	}
@@ -126,7 +138,7 @@ func (g *group) removeLateMembers() {
 		}
 	}
 	g.rebalance()
-	g.releaseIfUnused()
+	g.settle()
 }
 
 // rebalance has all members join again, and starts a generation once they have.
@@ -167,7 +179,10 @@ func (g *group) joinResponse(m *member) kmsg.JoinGroupResponse {
 	resp := kmsg.JoinGroupResponse{
 		Generation: g.generation, ProtocolType: new(g.protocolType), Protocol: new(g.protocol), LeaderID: leader.id, MemberID: m.id,
 	}
-	if m != leader {
+	if g.consumers != nil {
+		resp.LeaderID = ""
+	}
+	if m.id != resp.LeaderID {
 		return resp
 	}
 	for _, other := range g.members {

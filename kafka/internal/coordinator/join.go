@@ -36,10 +36,6 @@ func (c *Coordinator) Join(req *kmsg.JoinGroupRequest, from Client) <-chan kmsg.
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	g, err := c.open(req.Group)
-	if err == nil && g.consumers != nil {
-		err = errs.New(errs.InUse,
-			"group %s has members of the consumer protocol; close them all first, or set group.protocol=consumer", req.Group)
-	}
 	switch {
 	case errors.Is(err, errDeleting):
 		answer <- notJoined(req.MemberID, errDeleting)
@@ -53,7 +49,7 @@ func (c *Coordinator) Join(req *kmsg.JoinGroupRequest, from Client) <-chan kmsg.
 		if id, refusal := g.join(req, from, answer); refusal != nil {
 			answer <- notJoined(id, refusal)
 		}
-		g.releaseIfUnused()
+		g.settle()
 	}
 	return answer
 }
@@ -76,7 +72,10 @@ func (g *group) join(req *kmsg.JoinGroupRequest, from Client, answer chan<- kmsg
 		}
 	}
 	changed := g.pending[m.id] != nil || !slices.EqualFunc(m.protocols, params.protocols, sameProtocol)
-	if g.pending[m.id] != nil {
+	if former := g.static(m.instance); g.pending[m.id] != nil && g.canResume(former, params) {
+		changed = false
+		g.resume(m, former)
+	} else if g.pending[m.id] != nil {
 		g.addMember(m)
 	}
 	g.bytes += params.size - m.size
@@ -109,6 +108,7 @@ func (g *group) checkJoin(req *kmsg.JoinGroupRequest, params joinParams) (m *mem
 	case params.session < MinSession || params.session > MaxSession:
 		return nil, kerr.InvalidSessionTimeout
 	case req.ProtocolType == "" || len(others) > 0 && req.ProtocolType != g.protocolType,
+		g.consumers != nil && !readsPartitions(req.ProtocolType, params.protocols),
 		len(params.protocols) > maxProtocols || len(common(params.protocols, others)) == 0:
 		return nil, kerr.InconsistentGroupProtocol
 	case g.bytes+params.size > maxBytes && (m == nil || params.size > m.size):
@@ -167,8 +167,40 @@ func (g *group) addMember(m *member) {
 	if former := g.static(m.instance); former != nil {
 		g.remove(former, kerr.FencedInstanceID)
 	}
+	if g.consumers != nil && m.instance != nil && g.consumers.Remove("", m.instance) == nil {
+		g.settleConsumers() // It has changed protocol, and may have been the last.
+	}
 	delete(g.pending, m.id)
 	g.members = append(g.members, m)
+}
+
+// canResume reports whether a static member that has restarted can take over its former self's
+// assignment with no rebalance. A leader cannot, since it may have missed a change to the topics.
+func (g *group) canResume(former *member, params joinParams) bool {
+	if former == nil || g.state != Stable || former == g.members[0] || g.consumers != nil {
+		return false
+	}
+	return slices.EqualFunc(former.protocols, params.protocols, func(a, b protocol) bool {
+		return sameProtocol(a, b) || g.protocolType == Consumer && a.name == b.name && sameTopics(a.metadata, b.metadata)
+	})
+}
+
+// sameTopics compares two subscriptions without what a restart loses, such as the owned partitions.
+func sameTopics(a, b []byte) bool {
+	var before, after kmsg.ConsumerMemberMetadata
+	if before.ReadFrom(a) != nil || after.ReadFrom(b) != nil {
+		return false
+	}
+	slices.Sort(before.Topics)
+	slices.Sort(after.Topics)
+	return slices.Equal(before.Topics, after.Topics)
+}
+
+func (g *group) resume(m, former *member) {
+	m.assignment = former.assignment
+	g.bytes += len(m.assignment)
+	g.addMember(m)
+	g.publishMembers()
 }
 
 // Sync returns a channel that gets the member's assignment once the leader has sent them all.
@@ -186,11 +218,15 @@ func (c *Coordinator) Sync(req *kmsg.SyncGroupRequest) <-chan kmsg.SyncGroupResp
 	default:
 		m.refuseSync(kerr.RebalanceInProgress)
 		m.syncing = answer
-		if g.state == Stable {
+		switch {
+		case g.state == Stable:
 			g.sendAssignment(m)
-		} else if m == g.members[0] {
+		case g.consumers != nil:
+			g.assignInLeadersPlace()
+		case m == g.members[0]:
 			g.assign(req.GroupAssignment)
 		}
+		g.settle()
 		return answer
 	}
 	answer <- kmsg.SyncGroupResponse{ErrorCode: refusal.Code}

@@ -44,6 +44,7 @@ type Member struct {
 	Instance *string // of a static member
 	Rack     *string
 	Client   Client
+	Classic  bool // it speaks the classic protocol
 	// Epoch is LeaveForNow while a static member is away.
 	Epoch int32
 	Subscription
@@ -87,8 +88,19 @@ func (g *Group) Changes() int { return g.changes }
 // Stable reports whether every member that is present has reached its target.
 func (g *Group) Stable() bool {
 	return !slices.ContainsFunc(g.members, func(m *Member) bool {
-		return m.Epoch != LeaveForNow && (m.Epoch != g.epoch || len(m.held) != len(m.Target))
+		atTarget := g.reached(m) == len(m.Target) && len(m.held) == len(m.Target)
+		return m.Epoch != LeaveForNow && (!atTarget || m.Epoch != g.epoch && !m.Classic)
 	})
+}
+
+// reached returns how many partitions of its target a member holds.
+func (g *Group) reached(m *Member) (n int) {
+	for _, p := range m.Target {
+		if g.holders[p] == m {
+			n++
+		}
+	}
+	return n
 }
 
 // Held returns the member's partitions in order, with those that it has yet to give up.
@@ -109,9 +121,11 @@ func (g *Group) Due() time.Time { return g.due }
 func (g *Group) Expire(now time.Time) {
 	g.due = now.Add(g.session)
 	for _, m := range slices.Clone(g.members) {
-		if now.Before(m.deadline()) {
+		switch {
+		case m.Classic:
+		case now.Before(m.deadline()):
 			g.watch(m)
-		} else {
+		default:
 			g.remove(m)
 		}
 	}
@@ -151,6 +165,12 @@ func (g *Group) releaseAll(m *Member) {
 		g.release(m, p)
 	}
 	m.revokeBy = time.Time{}
+}
+
+func (g *Group) hold(m *Member, p Partition) {
+	m.held[p] = holding{since: m.Epoch}
+	g.holders[p] = m
+	g.changes++
 }
 
 func (g *Group) release(m *Member, p Partition) {
@@ -221,7 +241,7 @@ func (g *Group) CheckCommit(id string, instance *string, epoch int32, partitions
 // CheckFetch reports why a member may not fetch the group's offsets.
 func (g *Group) CheckFetch(id string, epoch int32) *kerr.Error {
 	m, refusal := g.find(id, nil)
-	if refusal == nil && epoch != m.Epoch {
+	if refusal == nil && epoch != m.Epoch && !m.Classic {
 		return kerr.StaleMemberEpoch
 	}
 	return refusal

@@ -46,10 +46,13 @@ type Reply struct {
 
 // Heartbeat takes a member's request, given the topics that there are now.
 func (g *Group) Heartbeat(now time.Time, topics *Topics, h Heartbeat) (Reply, *kerr.Error) {
-	if g.epoch >= lastEpoch { // All join again, rather than get an epoch that has overflowed.
-		changes := g.changes
-		*g = *New(0, g.session)
-		g.changes = changes + 1
+	if g.epoch >= lastEpoch { // Each member is fenced and joins again, rather than get an epoch that has overflowed.
+		g.epoch = 0
+		g.outdated = true
+		for _, m := range g.members {
+			m.Epoch = min(m.Epoch, Join)
+			m.sentEpoch = Join
+		}
 	}
 	m, refusal := g.admit(h)
 	if refusal != nil {
@@ -71,13 +74,16 @@ func (g *Group) Heartbeat(now time.Time, topics *Topics, h Heartbeat) (Reply, *k
 	reply := Reply{Epoch: m.Epoch, Waiting: m.revokeBy.IsZero() && len(m.held) < len(m.Target)}
 	// A client sends every field when it may have missed a response.
 	if changed || h.Epoch == Join || h.RebalanceTimeout != 0 && h.Owned != nil {
-		reply.Assigned = append([]Partition{}, slices.DeleteFunc(m.Held(), m.isRevoking)...)
+		reply.Assigned = m.assigned()
 	}
 	return reply, nil
 }
 
 // admit returns the member that a heartbeat comes from, unless that is fenced.
 func (g *Group) admit(h Heartbeat) (*Member, *kerr.Error) {
+	if m := g.byID[h.Member]; m != nil && m.Classic {
+		return nil, kerr.UnknownMemberID
+	}
 	if h.Epoch == Join {
 		return g.join(h)
 	}
@@ -107,15 +113,25 @@ func (g *Group) join(h Heartbeat) (*Member, *kerr.Error) {
 		m = former
 	}
 	if m == nil {
-		m = &Member{held: map[Partition]holding{}}
-		g.members = append(g.members, m)
+		m = g.add()
 	}
+	g.reset(m, h)
+	return m, nil
+}
+
+func (g *Group) add() *Member {
+	m := &Member{held: map[Partition]holding{}}
+	g.members = append(g.members, m)
+	return m
+}
+
+// reset gives a member the identity that it joins with, and leaves it nothing else but its target.
+func (g *Group) reset(m *Member, h Heartbeat) {
 	g.releaseAll(m)
 	delete(g.byID, m.ID)
 	*m = Member{ID: h.Member, Instance: h.Instance, Rack: h.Rack, Client: h.Client, Target: m.Target, held: m.held}
 	g.byID[m.ID] = m
 	g.outdated = true
-	return m, nil
 }
 
 func (g *Group) leave(m *Member, epoch int32) {
@@ -130,23 +146,30 @@ func (g *Group) leave(m *Member, epoch int32) {
 
 func (m *Member) isRevoking(p Partition) bool { return m.held[p].revoking }
 
+// assigned returns the partitions that the member may use, and is never nil.
+func (m *Member) assigned() []Partition {
+	return append([]Partition{}, slices.DeleteFunc(m.Held(), m.isRevoking)...)
+}
+
 // reconcile moves a member towards its target, and reports whether what it may use has changed.
 func (g *Group) reconcile(now time.Time, m *Member, owned []Partition) (changed bool) {
+	wasRevoking := !m.revokeBy.IsZero()
 	if !g.finishRevoking(m, owned) {
 		return false
 	}
 	if m.Epoch != g.epoch {
 		changed = m.beginRevoking(now)
 		if !g.finishRevoking(m, owned) {
+			if wasRevoking {
+				m.Epoch++ // It has more to give up, but its commits for what it just gave up are fenced now.
+			}
 			return changed
 		}
 		m.Epoch = g.epoch
 	}
 	for _, p := range m.Target {
 		if g.holders[p] == nil {
-			g.holders[p] = m
-			m.held[p] = holding{since: m.Epoch}
-			g.changes++
+			g.hold(m, p)
 			changed = true
 		}
 	}

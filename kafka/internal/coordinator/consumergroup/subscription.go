@@ -64,6 +64,17 @@ func (t *Topics) Equal(all []Topic) bool { return slices.Equal(t.all, all) }
 // Name returns a topic's name, which is empty if there is no such topic.
 func (t *Topics) Name(id TopicID) string { return t.byID[id].Name }
 
+// Partitions returns those of a topic's partitions that exist.
+func (t *Topics) Partitions(name string, indexes []int32) (partitions []Partition) {
+	topic := t.byName[name]
+	for _, i := range indexes {
+		if i >= 0 && i < topic.Partitions {
+			partitions = append(partitions, Partition{topic.ID, i})
+		}
+	}
+	return partitions
+}
+
 // A Pattern is a regular expression that a topic's whole name must match.
 type Pattern struct {
 	expression *regexp.Regexp
