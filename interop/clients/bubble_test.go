@@ -59,12 +59,10 @@ func TestSaramaInABubble(t *testing.T) {
 		config := sarama.NewConfig()
 		config.Net.Proxy.Enable = true
 		config.Net.Proxy.Dialer = network
-		config.Producer.Return.Successes = true
 		config.Consumer.Offsets.Initial = sarama.OffsetOldest
-		producer, err := sarama.NewSyncProducer([]string{network.Addr()}, config)
+		producer, err := sarama.NewAsyncProducer([]string{network.Addr()}, config) // SyncProducer pools channels across bubbles.
 		expect.OK(t, err)
-		_, _, err = producer.SendMessage(&sarama.ProducerMessage{Topic: topic, Value: sarama.StringEncoder("tea")})
-		expect.OK(t, err)
+		producer.Input() <- &sarama.ProducerMessage{Topic: topic, Value: sarama.StringEncoder("tea")}
 		expect.OK(t, producer.Close())
 
 		consumer, err := sarama.NewConsumerGroup([]string{network.Addr()}, group, config)

@@ -181,19 +181,17 @@ func (g *group) canResume(former *member, params joinParams) bool {
 		return false
 	}
 	return slices.EqualFunc(former.protocols, params.protocols, func(a, b protocol) bool {
-		return sameProtocol(a, b) || g.protocolType == Consumer && a.name == b.name && sameTopics(a.metadata, b.metadata)
+		return sameProtocol(a, b) || g.protocolType == Consumer && a.name == b.name && sameTopics(a, b)
 	})
 }
 
 // sameTopics compares two subscriptions without what a restart loses, such as the owned partitions.
-func sameTopics(a, b []byte) bool {
-	var before, after kmsg.ConsumerMemberMetadata
-	if before.ReadFrom(a) != nil || after.ReadFrom(b) != nil {
-		return false
-	}
+func sameTopics(a, b protocol) bool {
+	before, readBefore := a.subscription()
+	after, readAfter := b.subscription()
 	slices.Sort(before.Topics)
 	slices.Sort(after.Topics)
-	return slices.Equal(before.Topics, after.Topics)
+	return readBefore && readAfter && slices.Equal(before.Topics, after.Topics)
 }
 
 func (g *group) resume(m, former *member) {

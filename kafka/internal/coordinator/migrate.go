@@ -17,8 +17,20 @@ import (
 // readsPartitions reports whether a classic member's protocols all have a consumer's subscription.
 func readsPartitions(protocolType string, protocols []protocol) bool {
 	return protocolType == Consumer && !slices.ContainsFunc(protocols, func(p protocol) bool {
-		return new(kmsg.ConsumerMemberMetadata).ReadFrom(p.metadata) != nil
+		_, ok := p.subscription()
+		return !ok
 	})
+}
+
+// subscription reads the protocol's metadata as a consumer's.
+func (p protocol) subscription() (s kmsg.ConsumerMemberMetadata, ok bool) {
+	if s.ReadFrom(p.metadata) == nil {
+		return s, true
+	}
+	// kafka-go says version 1, and writes only the fields of version 0.
+	s = kmsg.ConsumerMemberMetadata{}
+	ok = len(p.metadata) >= 2 && s.ReadFrom(append([]byte{0, 0}, p.metadata[2:]...)) == nil
+	return s, ok
 }
 
 // checkMigration reports why the server cannot assign for the group's classic members.
@@ -42,8 +54,7 @@ func (m *member) lastAssignment() (a kmsg.ConsumerMemberAssignment) {
 
 // asHeartbeat returns what the member last joined with.
 func (m *member) asHeartbeat(topics *consumergroup.Topics, protocol string) consumergroup.Heartbeat {
-	var subscription kmsg.ConsumerMemberMetadata
-	_ = subscription.ReadFrom(m.protocols[max(m.index(protocol), 0)].metadata) // readsPartitions has read it
+	subscription, _ := m.protocols[max(m.index(protocol), 0)].subscription() // readsPartitions has read it
 	h := consumergroup.Heartbeat{
 		Member: m.id, Instance: m.instance, Rack: subscription.Rack, Client: m.client, Names: append([]string{}, subscription.Topics...),
 	}
