@@ -3,6 +3,7 @@ package kafka_test
 import (
 	"context"
 	"fmt"
+	"net"
 	"slices"
 	"sync"
 	"testing"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/ground/expect"
+	"github.com/streambed/streambed/kafka"
 	"github.com/streambed/streambed/kafka/kafkatest"
 )
 
@@ -196,6 +198,18 @@ func TestAGroupChangesProtocolOneMemberAtATime(t *testing.T) {
 			b.wantListed("g classic Stable")
 		})
 	}
+}
+
+func TestTheConsumerProtocolIsAFeature(t *testing.T) {
+	addr, db := kafkatest.Start(t)
+	features := ask[*kmsg.ApiVersionsResponse](dial(t, addr), &kmsg.ApiVersionsRequest{Version: 4}).FinalizedFeatures
+	i := slices.IndexFunc(features, func(f kmsg.ApiVersionsResponseFinalizedFeature) bool { return f.Name == "group.version" })
+	if i < 0 || features[i].MaxVersionLevel != 1 {
+		t.Errorf("the features are %+v", features)
+	}
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	expect.OK(t, err)
+	expect.ErrorText(t, kafka.Serve(deadline(t), db, listener, &kafka.Options{SessionTimeout: 45}), "45ns is no session timeout")
 }
 
 func TestAGroupThatWasJustEmptiedCanBeDeleted(t *testing.T) {

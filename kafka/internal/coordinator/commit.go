@@ -26,12 +26,10 @@ type committer struct {
 // cannot overwrite their next owner's offsets.
 func (c *Coordinator) Commit(ctx context.Context, req *kmsg.OffsetCommitRequest, offsets ...store.Op) error {
 	who := committer{member: req.MemberID, instance: req.InstanceID, epoch: req.Generation}
-	for _, asked := range req.Topics {
-		if t, err := c.db.Log().Topic(asked.Topic); err == nil {
-			id := t.UID()
-			for _, p := range asked.Partitions {
-				who.partitions = append(who.partitions, consumergroup.Partition{Topic: id, Index: p.Partition})
-			}
+	for _, t := range req.Topics {
+		id := c.topicID(t.Topic)
+		for _, p := range t.Partitions {
+			who.partitions = append(who.partitions, consumergroup.Partition{Topic: id, Index: p.Partition})
 		}
 	}
 	return c.commit(ctx, req.Group, who, offsets)
@@ -41,12 +39,10 @@ func (c *Coordinator) Commit(ctx context.Context, req *kmsg.OffsetCommitRequest,
 // names no member passes, since its transactional id fences it.
 func (c *Coordinator) CommitInTransaction(ctx context.Context, req *kmsg.TxnOffsetCommitRequest, offsets ...store.Op) error {
 	who := committer{member: req.MemberID, instance: req.InstanceID, epoch: req.Generation, transactional: true}
-	for _, asked := range req.Topics {
-		if t, err := c.db.Log().Topic(asked.Topic); err == nil {
-			id := t.UID()
-			for _, p := range asked.Partitions {
-				who.partitions = append(who.partitions, consumergroup.Partition{Topic: id, Index: p.Partition})
-			}
+	for _, t := range req.Topics {
+		id := c.topicID(t.Topic)
+		for _, p := range t.Partitions {
+			who.partitions = append(who.partitions, consumergroup.Partition{Topic: id, Index: p.Partition})
 		}
 	}
 	err := c.commit(ctx, req.Group, who, offsets)
@@ -54,6 +50,14 @@ func (c *Coordinator) CommitInTransaction(ctx context.Context, req *kmsg.TxnOffs
 		return kerr.IllegalGeneration // Producers know only the classic protocol's errors.
 	}
 	return err
+}
+
+// topicID is zero for a topic that is not there, whose partitions nobody holds.
+func (c *Coordinator) topicID(name string) (id consumergroup.TopicID) {
+	if t, err := c.db.Log().Topic(name); err == nil {
+		id = t.UID()
+	}
+	return id
 }
 
 func (c *Coordinator) commit(ctx context.Context, name string, who committer, offsets []store.Op) error {

@@ -45,6 +45,9 @@ func (c *Coordinator) ConsumerHeartbeat(req *kmsg.ConsumerGroupHeartbeatRequest,
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	g, err := c.openForConsumer(req.Group, h.Epoch)
+	if errors.Is(err, kerr.GroupIDNotFound) { // Not every client shows the reason.
+		c.db.Logger().Warn("refused a Kafka client", "client", from.ID, "error", err)
+	}
 	if err != nil {
 		return err
 	}
@@ -167,7 +170,7 @@ func (c *Coordinator) openForConsumer(name string, epoch int32) (*group, error) 
 	}
 	// Clients keep their ids when they join again. If epochs began at 1 after a restart, or after the
 	// group was empty, a late commit could bear the id and the epoch of a present member.
-	g.consumers = &consumers{Group: consumergroup.New(rand.Int32N(1<<30), c.Session)}
+	g.consumers = &consumers{Group: consumergroup.New(rand.Int32N(consumergroup.LastEpoch/2), c.Session)}
 	g.consumers.timer = time.AfterFunc(c.Session, g.expireConsumers)
 	g.adoptClassicMembers()
 	return g, nil

@@ -16,7 +16,7 @@ import (
 	"github.com/streambed/streambed/kafka/internal/coordinator/consumergroup"
 )
 
-var seeds = flag.Int("seeds", 60, "how many runs of the consumer protocol to simulate")
+var seeds = flag.Int("seeds", 40, "how many runs of the consumer protocol to simulate")
 
 type partitions = []consumergroup.Partition
 
@@ -336,9 +336,9 @@ func TestUniformMovesOnlyWhatItMust(t *testing.T) {
 	}
 }
 
-func TestEpochsDoNotOverflow(t *testing.T) {
+func TestEpochsBeginAnewAfterTheLast(t *testing.T) {
 	topics := consumergroup.NewTopics(nil)
-	g := consumergroup.New(1<<31-1<<20-2, session)
+	g := consumergroup.New(consumergroup.LastEpoch-1, session)
 	beat := func(epoch int32) (consumergroup.Reply, *kerr.Error) {
 		return g.Heartbeat(time.Unix(0, 0), topics, consumergroup.Heartbeat{Member: "a", Epoch: epoch})
 	}

@@ -2,7 +2,6 @@ package consumergroup
 
 import (
 	"cmp"
-	"math"
 	"slices"
 	"time"
 
@@ -17,8 +16,9 @@ const (
 	LeaveForNow = -2
 )
 
-// lastEpoch leaves room for the removal of every member.
-const lastEpoch = math.MaxInt32 - 1<<20
+// LastEpoch is where a group's epochs begin anew. They must stay below 1<<24, because librdkafka
+// takes the first byte of a response's epoch for the end of the member's id, which comes before it.
+const LastEpoch = 1<<24 - 1<<20
 
 // A Heartbeat is a member's request. A field that is nil or zero is as it was before.
 type Heartbeat struct {
@@ -46,7 +46,7 @@ type Reply struct {
 
 // Heartbeat takes a member's request, given the topics that there are now.
 func (g *Group) Heartbeat(now time.Time, topics *Topics, h Heartbeat) (Reply, *kerr.Error) {
-	if g.epoch >= lastEpoch { // Each member is fenced and joins again, rather than get an epoch that has overflowed.
+	if g.epoch >= LastEpoch { // Each member is fenced, and joins again.
 		g.epoch = 0
 		g.outdated = true
 		for _, m := range g.members {
