@@ -15,6 +15,8 @@ import (
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/admin"
 	"github.com/streambed/streambed/consumer"
+	"github.com/streambed/streambed/internal/doors/command"
+	"github.com/streambed/streambed/internal/doors/remote"
 	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
@@ -299,6 +301,20 @@ func (m *stableModel) checkScans() {
 	page, err := admin.New(m.db).Records(m.Context(), admin.RecordQuery{Selection: admin.Selection{Topic: "a"}, Limit: 100})
 	expect.OK(m, err)
 	expect.Equal(m, len(page.Records), len(m.values("a")), "the records of the newest page")
+
+	query := command.RangeQuery{Topic: command.Named("a"), From: remote.PackStart(streambed.Earliest())}
+	ranges, err := command.FindRanges.Call(m.Context(), remote.Local(m.db), query)
+	expect.OK(m, err)
+	inRanges := 0
+	for _, in := range ranges {
+		for r, err := range stableA.Scan(m.Context(), m.db, streambed.Position{Partition: in.Partition}) {
+			expect.OK(m, err)
+			if r.Offset < in.To {
+				inRanges++
+			}
+		}
+	}
+	expect.Equal(m, inRanges, len(m.values("a")), "the records that the command prints")
 
 	got, want := map[string]string{}, map[string]string{}
 	for r, err := range m.db.ReadAll(m.Context(), streambed.Seq{}, "table") {
