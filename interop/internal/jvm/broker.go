@@ -60,7 +60,10 @@ min.insync.replicas=2
 `
 
 // User and Password log in at a broker's Guarded address, by SASL PLAIN.
-const User, Password = "ada", "secret"
+const (
+	User     = "ada"
+	Password = "secret"
+)
 
 // A Broker is a KRaft node on loopback.
 type Broker struct {
