@@ -92,13 +92,26 @@ func (c *trio) killEach(t *testing.T) {
 		name string
 		find func(context.Context, ...string) kadm.FindCoordinatorResponses
 	}{{"transactions", c.admin.FindTxnCoordinators}, {"groups", c.admin.FindGroupCoordinators}} {
-		found := role.find(t.Context(), name)[name]
-		expect.OK(t, found.Err)
-		t.Logf("killing broker %d, the coordinator of %s", found.NodeID, role.name)
-		c.killUnderLoad(t, c.brokers[found.NodeID-1])
+		t.Run("the coordinator of "+role.name, func(t *testing.T) {
+			found := role.find(t.Context(), name)[name]
+			expect.OK(t, found.Err)
+			c.killUnderLoad(t, c.brokers[found.NodeID-1])
+		})
 	}
+	t.Run("a leader", c.killBeforeMirroring)
 
-	// Mirrors that run once begin before the cluster has noticed that a leader is dead.
+	expect.OK(t, kafka.Push(deadline(t), c.source, all, once))
+	child.Until(t, "all is pulled", func() bool {
+		expect.OK(t, kafka.Pull(deadline(t), c.copied, all, once))
+		return c.pulled(t) >= c.written
+	})
+}
+
+// killBeforeMirroring has mirrors that run once begin before the cluster has noticed that a
+// leader is dead.
+func (c *trio) killBeforeMirroring(t *testing.T) {
+	all := kafka.Cluster{Brokers: c.addrs()}
+	once := &kafka.MirrorOptions{Once: true}
 	leader := c.brokers[c.partitions(t)[0].Leader-1]
 	c.write(t, 200)
 	leader.Kill()
@@ -106,10 +119,6 @@ func (c *trio) killEach(t *testing.T) {
 	ctx := deadline(t)
 	go func() { pulled <- kafka.Pull(ctx, c.copied, all, once) }()
 	expect.OK(t, errors.Join(kafka.Push(ctx, c.source, all, once), <-pulled))
-	child.Until(t, "all is pulled", func() bool {
-		expect.OK(t, kafka.Pull(ctx, c.copied, all, once))
-		return c.pulled(t) >= c.written
-	})
 	leader.Restart(t)
 }
 
