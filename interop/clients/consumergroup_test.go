@@ -29,7 +29,6 @@ func TestTheConsumerProtocol(t *testing.T) {
 		"resume":            func(t *testing.T) { resumes(t, consumer) },
 		"beside librdkafka": func(t *testing.T) { changesProtocol(t, with(), consumer) },
 		"beside sarama":     func(t *testing.T) { changesProtocol(t, client{driver: saramaGo{}}, consumer) },
-		"beside kafka-go":   func(t *testing.T) { changesProtocol(t, client{driver: kafkaGo{}}, consumer) },
 	} {
 		running.Go(func() { t.Run(name, test) })
 	}

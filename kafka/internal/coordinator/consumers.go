@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -103,6 +104,8 @@ func checkHeartbeat(req *kmsg.ConsumerGroupHeartbeatRequest) error {
 		return refuse(kerr.InvalidRequest, "the member's id is empty")
 	case req.InstanceID != nil && *req.InstanceID == "":
 		return refuse(kerr.InvalidRequest, "the instance's id is empty; a member that is not static sends none")
+	case len(req.MemberID) > math.MaxInt16 || req.InstanceID != nil && len(*req.InstanceID) > math.MaxInt16:
+		return refuse(kerr.InvalidRequest, "an id is over %d bytes, which older responses cannot carry", math.MaxInt16)
 	case req.MemberEpoch < consumergroup.LeaveForNow:
 		return refuse(kerr.InvalidRequest, "%d is no member's epoch", req.MemberEpoch)
 	case joins && req.RebalanceTimeoutMillis <= 0:

@@ -198,6 +198,7 @@ func TestHeartbeatsThatAreRefused(t *testing.T) {
 			{func(req *request) { req.Group = "" }, kerr.InvalidRequest},
 			{func(req *request) { req.Group = "own" }, kerr.GroupIDNotFound},
 			{func(req *request) { req.MemberID = "" }, kerr.InvalidRequest},
+			{func(req *request) { req.MemberID = strings.Repeat("a", 1<<15) }, kerr.InvalidRequest},
 			{func(req *request) { req.MemberEpoch = -3 }, kerr.InvalidRequest},
 			{func(req *request) { req.InstanceID = new("") }, kerr.InvalidRequest},
 			{func(req *request) { req.RebalanceTimeoutMillis = -1 }, kerr.InvalidRequest},
@@ -228,6 +229,7 @@ func TestAStaticMemberChangesProtocolAtOnce(t *testing.T) {
 		req := joining("")
 		req.InstanceID = new("one")
 		req.Protocols[0].Metadata = (&kmsg.ConsumerMemberMetadata{Topics: []string{"t"}}).AppendTo(nil)
+		req.Protocols[0].Metadata[1] = 1 // a version whose fields it lacks, as kafka-go sends
 		classic := <-r.join(req)
 		c := r.consumer("a")
 		c.req.InstanceID = req.InstanceID
