@@ -16,11 +16,13 @@ import (
 	"github.com/streambed/streambed/kafka/internal/coordinator/consumergroup"
 )
 
+// The bounds of a session's timeout. Kafka's shortest is 6 s, which only makes tests slow.
 const (
-	// MinSession and MaxSession bound a session's timeout. Kafka's shortest is 6 s, which only makes tests slow.
 	MinSession = 100 * time.Millisecond
 	MaxSession = 30 * time.Minute
+)
 
+const (
 	maxProtocols = 32
 	// maxBytes bounds what all members take. They outlive their connections.
 	maxBytes    = 64 << 20
