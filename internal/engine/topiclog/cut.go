@@ -188,7 +188,7 @@ func (p *partitionLog) endBefore(hold Hold, end int64) (int64, error) {
 	if known == nil || known.commit != hold.After.Commit {
 		visible := p.published()
 		offset, err := p.topic.OffsetAfter(context.Background(), p.index, hold.After)
-		if p.topic.Err() != nil {
+		if p.topic.deleted.Load() != nil {
 			return end, nil // reading it will say that it was deleted
 		}
 		if err != nil {
