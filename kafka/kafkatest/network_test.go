@@ -5,6 +5,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"runtime"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -14,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/kafka/kafkatest"
 )
@@ -67,18 +69,30 @@ func TestASessionEndsInABubble(t *testing.T) {
 // Codecs are pooled, and one that has a channel would panic in any bubble but its first.
 func TestNothingCrossesBubbles(t *testing.T) {
 	roundTrip := func(t *testing.T) {
-		network, _ := kafkatest.StartInMemory(t)
+		network, db := kafkatest.StartInMemory(t)
 		value := strings.Repeat("tea", 30_000)
-		reader := newClient(t, network, kgo.ConsumeTopics("t"), kgo.MetadataMinAge(10*time.Millisecond))
-		for _, codec := range []kgo.CompressionCodec{kgo.GzipCompression(), kgo.SnappyCompression(), kgo.Lz4Compression(), kgo.ZstdCompression()} {
+		for compression, codec := range map[streambed.Compression]kgo.CompressionCodec{
+			streambed.Gzip: kgo.ZstdCompression(), streambed.Snappy: kgo.Lz4Compression(),
+			streambed.LZ4: kgo.GzipCompression(), streambed.Zstd: kgo.SnappyCompression(),
+		} {
+			topic := streambed.Topic[string, string]{Name: string(compression)}
+			expect.OK(t, db.CreateTopic(t.Context(), topic.Name, streambed.TopicConfig{Compression: compression}))
 			writer := newClient(t, network, kgo.ProducerBatchCompression(codec))
-			expect.OK(t, writer.ProduceSync(t.Context(), &kgo.Record{Topic: "t", Value: []byte(value)}).FirstErr())
-			expect.Equal(t, string(reader.PollFetches(t.Context()).Records()[0].Value), value)
+			expect.OK(t, writer.ProduceSync(t.Context(), &kgo.Record{Topic: topic.Name, Value: []byte(value)}).FirstErr())
+			// The database reads, since franz-go's zstd decoder has a finalizer that cannot leave a bubble.
+			var stored string
+			for record, err := range topic.Scan(t.Context(), db, streambed.Position{}) {
+				expect.OK(t, err)
+				stored += record.Value
+			}
+			expect.Equal(t, stored, value)
 		}
 	}
 	synctest.Test(t, roundTrip)
 	t.Run("outside", roundTrip)
 	synctest.Test(t, roundTrip)
+	runtime.GC() // twice, to empty the pools and have finalizers run
+	runtime.GC()
 }
 
 func TestAConnectionActsAsASocket(t *testing.T) {
