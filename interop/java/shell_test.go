@@ -32,6 +32,7 @@ func TestJava(t *testing.T) {
 	}{
 		{"compressions", compressions}, {"rebalance", rebalance}, {"gaps", gaps}, {"login", login}, {"timeout", timeoutTooLong},
 		{"topic tool", topicTool}, {"config tool", configTool}, {"group tool", groupTool}, {"consumer protocol", consumerProtocol},
+		{"transaction tool", transactionTool},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			addr, db := kafkatest.Start(t)

@@ -63,6 +63,9 @@ func (c *Coordinator) Describe(ctx context.Context, id string) (d Description, f
 		return d, false, err
 	}
 	d = c.describe(id, s)
+	if s.State != Ongoing {
+		return d, true, nil
+	}
 	open, err := loadOpen(snapshot, openKey(s.Began.Commit))
 	if err != nil || len(open) == 0 {
 		return d, true, err

@@ -3,6 +3,7 @@ package transaction
 import (
 	"context"
 	"encoding/binary"
+	"errors"
 
 	"github.com/streambed/streambed/internal/engine/group"
 	"github.com/streambed/streambed/internal/ground/errs"
@@ -61,8 +62,10 @@ func (t *transaction) loadEntry(rest, value []byte) bool {
 // Verify returns the damage that it finds among the ids and open transactions of a snapshot.
 func Verify(ctx context.Context, src store.Source) (damage []error, _ error) {
 	open, err := loadOpen(src, openPrefix())
-	if err != nil {
+	if errors.Is(err, errs.Corrupt) {
 		return []error{err}, nil
+	} else if err != nil {
+		return nil, err
 	}
 	ongoing := map[string]bool{}
 	for _, t := range open {
