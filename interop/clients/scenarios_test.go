@@ -254,7 +254,7 @@ func TestKafkaGoReadsFromInsideAMergedBatch(t *testing.T) {
 	b.create(streambed.TopicConfig{})
 	conn, err := kafka.DialLeader(b.ctx, "tcp", b.addr, topic, 0)
 	expect.OK(t, err)
-	defer conn.Close() //nolint:errcheck // it has nothing to flush
+	defer conn.Close()
 	for i := range 300 {
 		_, err := conn.Write(fmt.Append(nil, i))
 		expect.OK(t, err)
