@@ -19,13 +19,19 @@ import (
 )
 
 //go:embed pom.xml
-var pom string
+var kafkaPOM string
 
 // Start runs the class main until the test ends. It is one of Kafka's, or else source has
 // its text. The JVM is set to start quickly. What Kafka logs is shown if the test fails.
 func Start(t testing.TB, source, main string, args ...string) *child.Process {
 	t.Helper()
-	classPath := prepare(t, source, main)
+	return StartWith(t, kafkaPOM, source, main, args...)
+}
+
+// StartWith is Start with the jars that the text of another pom.xml names, in place of Kafka's.
+func StartWith(t testing.TB, pom, source, main string, args ...string) *child.Process {
+	t.Helper()
+	classPath := prepareWith(t, pom, source, main)
 	scratch := t.TempDir()
 	logFile := filepath.Join(scratch, "log")
 	t.Cleanup(func() {
@@ -41,8 +47,13 @@ func Start(t testing.TB, source, main string, args ...string) *child.Process {
 	}, args)...)
 }
 
-// prepare returns the class path, after making what the cache lacks.
-func prepare(t testing.TB, source, main string) string {
+func prepare(t testing.TB, source, main string) {
+	t.Helper()
+	prepareWith(t, kafkaPOM, source, main)
+}
+
+// prepareWith returns the class path, after making what the cache lacks.
+func prepareWith(t testing.TB, pom, source, main string) string {
 	t.Helper()
 	for _, program := range []string{"java", "javac", "mvn"} {
 		if _, err := exec.LookPath(program); err != nil {
@@ -58,7 +69,7 @@ func prepare(t testing.TB, source, main string) string {
 	defer func() { expect.OK(t, lock.Close()) }()
 	expect.OK(t, syscall.Flock(int(lock.Fd()), syscall.LOCK_EX))
 
-	jars := resolve(t, dir)
+	jars := resolve(t, pom, dir)
 	if source == "" {
 		return jars
 	}
@@ -74,7 +85,7 @@ func prepare(t testing.TB, source, main string) string {
 }
 
 // resolve asks Maven only if there is no list yet, or Maven's own cache was emptied since.
-func resolve(t testing.TB, dir string) string {
+func resolve(t testing.TB, pom, dir string) string {
 	t.Helper()
 	list := filepath.Join(dir, "classpath")
 	jars, err := os.ReadFile(list)
