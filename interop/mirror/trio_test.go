@@ -66,9 +66,6 @@ func TestThreeBrokers(t *testing.T) {
 	expect.Equal(t, inKafka.count(), c.written)
 	aborted := served(t, c.brokers[0].Addr, "events", kgo.ReadUncommitted()).count() - c.written
 	t.Logf("%d records came through, and the kills left %d in aborted transactions", c.written, aborted)
-	if aborted == 0 {
-		t.Error("no kill interrupted a transaction")
-	}
 }
 
 func (c *trio) addrs() (addrs []string) {
@@ -152,12 +149,20 @@ func (c *trio) killUnderLoad(t *testing.T, victim *jvm.Broker) {
 	}
 
 	flows()
-	loadUntil("a transaction has records", func() bool {
-		c.write(t, 5000)
-		return c.hasOpenRecords(t)
+	child.Until(t, "a large transaction is under way", func() bool {
+		if c.pulled(t) >= c.written {
+			c.write(t, 70_000)
+		}
+		return c.openRecords(t) > 2000
 	})
 	victim.Kill()
 	killed := time.Now()
+	// The transaction may be aborted, or go on with the new leaders. But it must not have ended yet.
+	groups, err := c.source.Groups()
+	expect.OK(t, err)
+	if lag := groups[0].Lag(); lag < 2000 {
+		t.Errorf("the kill came too late, with %d records left to push", lag)
+	}
 	flows()
 	t.Logf("records flowed again after %v, and %d failed attempts", time.Since(killed).Round(time.Second), outages.Load())
 	if outages.Load() == 0 {
@@ -165,7 +170,7 @@ func (c *trio) killUnderLoad(t *testing.T, victim *jvm.Broker) {
 	}
 	victim.Restart(t)
 	loadUntil("all replicas are in sync", func() bool { return c.inSync(t) })
-	_, err := c.admin.ElectLeaders(ctx, kadm.ElectPreferredReplica, nil)
+	_, err = c.admin.ElectLeaders(ctx, kadm.ElectPreferredReplica, nil)
 	expect.OK(t, err)
 	flows()
 	stop()
@@ -197,14 +202,16 @@ func (c *trio) pulled(t *testing.T) (n int) {
 	return n
 }
 
-func (c *trio) hasOpenRecords(t *testing.T) (open bool) {
+func (c *trio) openRecords(t *testing.T) (n int64) {
 	ends, endsErr := c.admin.ListEndOffsets(t.Context(), "events")
 	stable, stableErr := c.admin.ListCommittedOffsets(t.Context(), "events")
 	expect.OK(t, errors.Join(endsErr, stableErr))
 	stable.Each(func(o kadm.ListedOffset) {
-		open = open || o.Err == nil && o.Offset < ends["events"][o.Partition].Offset
+		if o.Err == nil {
+			n += max(ends["events"][o.Partition].Offset-o.Offset, 0)
+		}
 	})
-	return open
+	return n
 }
 
 func (c *trio) partitions(t *testing.T) kadm.PartitionDetails {
