@@ -2,6 +2,7 @@ package streams_test
 
 import (
 	"context"
+	"errors"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -130,5 +131,41 @@ func TestABackfillWaitsForATransactionInItsHistory(t *testing.T) {
 		expect.OK(t, firstKafka.Commit(db))
 		expect.OK(t, app.CatchUp(t.Context()))
 		expect.Equal(t, rows(t, app, joined), "a=1+row")
+	})
+}
+
+func TestNoRecordMeetsAGlobalTableThatATransactionHoldsUp(t *testing.T) {
+	inBubble(t, func(t *testing.T, db *streambed.DB) {
+		topology := streams.New("app")
+		streams.JoinTable(streams.From(topology, input), streams.GlobalTable(topology, lookup), pair).To(output)
+		feed(t, db, input, "a=1")
+		feedIn(t, db, firstKafka, lookup, "b=aborted")
+		feed(t, db, lookup, "a=row")
+		app := start(t, db, topology, nil)
+		expectHeld(t, app)
+		expect.OK(t, input.Erase(t.Context(), db, "z")) // which pauses the waiting application
+		synctest.Wait()
+		feedIn(t, db, secondKafka, lookup, "c=later") // It began after the start, and stays open.
+		expect.OK(t, firstKafka.Abort(db))
+		expect.OK(t, app.WaitFor(t.Context(), input.Name, streambed.Position{}))
+		expect.Equal(t, written(t, db, output), "a=1+row")
+	})
+}
+
+func TestReadingAheadShowsNoPartOfAHeldCommit(t *testing.T) {
+	inBubble(t, func(t *testing.T, db *streambed.DB) {
+		topology := streams.New("app")
+		global := streams.GlobalTable(topology, lookup)
+		table := streams.Table(topology, input)
+		feedIn(t, db, firstKafka, input, "b=aborted")
+		expect.OK(t, db.Update(t.Context(), func(tx *streambed.Tx) error {
+			return errors.Join(lookup.Append(tx, "a", "debit"), input.Append(tx, "a", "credit"))
+		}))
+		app := start(t, db, topology, nil)
+		expectHeld(t, app)
+		expect.Equal(t, rows(t, app, global)+rows(t, app, table), "")
+		expect.OK(t, firstKafka.Abort(db))
+		expect.OK(t, app.CatchUp(t.Context()))
+		expect.Equal(t, rows(t, app, global)+" "+rows(t, app, table), "a=debit a=credit")
 	})
 }

@@ -30,6 +30,8 @@ type cut struct {
 	ticket   ticket
 	// short says that the hold keeps a replay from coming to its target.
 	short bool
+	// waits says that it keeps the reader from starting, so nothing of the cut is read.
+	waits bool
 }
 
 // caughtUpTo is for flow.Graph.FireWall, at the end of the cut.

@@ -210,6 +210,8 @@ func (x *executor) consume(c *chunk) error {
 	switch {
 	case c.err != nil:
 		return inputError{c.err}
+	case c.cut.waits:
+		return x.endRound(false)
 	case c.last:
 		return x.endCut()
 	}

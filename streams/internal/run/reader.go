@@ -62,29 +62,40 @@ func (r *reader) run(ctx context.Context) {
 		}
 		defer r.app.db.Log().Watch(r.section.changed, names...)()
 	}
-	for starting := true; ; starting = false {
+	began := r.app.db.Store().Visible()
+	for starting := true; ; {
 		next, err := r.cut(ctx)
 		if err != nil {
 			r.send(ctx, nil, func(c *chunk) { c.err = err })
 			return
 		}
-		if starting && !r.readAhead(ctx, next) {
+		next.waits = starting && r.holdsUpReadAhead(next, began)
+		if !r.read(ctx, next, starting) {
 			return
 		}
-		for i, in := range r.inputs {
-			for p, bounds := range next.bounds[i] {
-				r.merge(in.partitions[p], bounds.End)
-			}
-		}
-		if !r.drain(ctx, next, false) || r.section.replay != nil && !next.short {
-			return
-		}
+		starting = next.waits
 		select {
 		case <-r.section.changed:
 		case <-ctx.Done():
 			return
 		}
 	}
+}
+
+// read sends all of a cut, and reports whether to go on.
+func (r *reader) read(ctx context.Context, c *cut, starting bool) (ok bool) {
+	if c.waits {
+		return r.drain(ctx, c, true) // an empty chunk, after which the executor can halt
+	}
+	if starting && !r.readAhead(ctx, c) {
+		return false
+	}
+	for i, in := range r.inputs {
+		for p, bounds := range c.bounds[i] {
+			r.merge(in.partitions[p], bounds.End)
+		}
+	}
+	return r.drain(ctx, c, false) && (r.section.replay == nil || c.short)
 }
 
 // merge adds a partition to the cursor, if it has records before end.
@@ -100,13 +111,8 @@ func (r *reader) merge(p *partitionReader, end int64) {
 // Compaction has removed the versions of a table's rows that the old records of a stream would have met, so
 // those meet the versions that are left.
 func (r *reader) readAhead(ctx context.Context, c *cut) (ok bool) {
-	ahead, err := r.aheadBounds(c)
-	if err != nil {
-		r.send(ctx, c, func(c *chunk) { c.err = err })
-		return false
-	}
 	for _, in := range r.first {
-		for p, bounds := range ahead[in.index] {
+		for p, bounds := range c.bounds[in.index] {
 			r.merge(in.partitions[p], bounds.End)
 		}
 		if !r.drain(ctx, c, true) {
@@ -114,7 +120,7 @@ func (r *reader) readAhead(ctx context.Context, c *cut) (ok bool) {
 		}
 	}
 	for i, in := range r.inputs {
-		ends, err := in.aheadEnds(ctx, ahead[i])
+		ends, err := in.aheadEnds(ctx, c.bounds[i])
 		for p := 0; p < len(ends) && err == nil; p++ {
 			err = r.mergeTable(in, p, ends[p])
 		}
@@ -128,24 +134,37 @@ func (r *reader) readAhead(ctx context.Context, c *cut) (ok bool) {
 	return r.drain(ctx, c, true)
 }
 
-// aheadBounds returns the bounds within which each input may read ahead. It leaves the one order
-// anyway, so only a transaction in its own topic stops it.
-func (r *reader) aheadBounds(c *cut) ([][]log.Bounds, error) {
-	if c.hold.IsZero() {
-		return c.bounds, nil
+// holdsUpReadAhead reports whether a cut leaves out some of what is to be read ahead, for a transaction that
+// was open as of the commit began. Then nothing is read until that has ended. To go on without those records
+// would have streams meet incomplete tables, and to read past the cut would show a part of a commit.
+func (r *reader) holdsUpReadAhead(c *cut, began uint64) bool {
+	if c.hold.IsZero() || c.hold.After.Commit >= began {
+		return false
 	}
-	ahead := make([][]log.Bounds, len(c.topics))
-	for i, t := range c.topics {
-		own, err := r.app.db.Log().Cut(t)
-		if err != nil {
-			return nil, err
+	all := r.app.db.Log().AllBounds(c.topics...)
+	for i, in := range r.inputs {
+		for p, bounds := range c.bounds[i] {
+			end := r.wantedAhead(in, p, all[i][p].End)
+			if end > max(bounds.End, in.partitions[p].from[0]) {
+				return true
+			}
 		}
-		ahead[i] = own[0][:len(c.bounds[i])]
 	}
-	if replay := r.section.replay; replay != nil {
-		ahead, _ = replay.limit(ahead, r.inputs)
+	return false
+}
+
+// wantedAhead lowers a partition's end to the offset up to which it must be read ahead.
+func (r *reader) wantedAhead(in *inputReader, partition int, end int64) int64 {
+	if r.section.replay != nil {
+		end = min(end, in.partitions[partition].to[0])
 	}
-	return ahead, nil
+	switch role := in.sources[0].spec.Role; {
+	case role == Global || slices.Contains(r.first, in):
+		return end
+	case role == Stream:
+		return 0
+	}
+	return min(end, in.topic.Deletions(partition).Applied)
 }
 
 // aheadEnds returns, by partition, the offset up to which an input's table reads ahead.
