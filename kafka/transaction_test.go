@@ -172,6 +172,20 @@ func TestALateWriteNeverJoinsTheNextTransaction(t *testing.T) {
 	})
 }
 
+func TestALateAddVouchesForNoWriteBehindIt(t *testing.T) {
+	network, db := startWithInput(t)
+	first := newTransactor(t, network, "x", false)
+	first.write("a", "aborted")
+	p := first.through(network) // The client gives up on its first connection, with an add and a write under way.
+	p.abort()
+	wantCode(t, p.add("a"), nil)
+	wantCode(t, first.add("b"), nil)
+	wantCode(t, first.produce("a", "late"), kerr.NotEnoughReplicas)
+	p.write("a", "meant")
+	p.commit()
+	expect.Equal(t, settled(t, db, "a"), "a/1:meant")
+}
+
 func TestALateOffsetNeverMovesAGroupBack(t *testing.T) {
 	network, _ := startWithInput(t)
 	p := newTransactor(t, network, "x", false)

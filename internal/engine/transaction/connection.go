@@ -12,8 +12,9 @@ const (
 // has given up on, and that arrives after all, then looks like one of the next transaction, and
 // could commit half of it (KAFKA-17754). But a client that gives up on a request also gives up its
 // connection, and requests on one connection keep their order. So a request is not late if its
-// connection was opened during the transaction, or has added to it. Any other that could do harm is
-// refused with ErrSendAgain. A client that is still there sends it again, which proves the connection.
+// connection was opened during the transaction, or has added to it and is known to follow the last abort.
+// Any other that could do harm is refused with ErrSendAgain. A client that is still there sends it
+// again, which proves the connection.
 //
 // Its state is under the commit lock.
 type Connection struct {
@@ -61,15 +62,17 @@ func (c *Connection) evidence(p Producer) *evidence {
 // reached notes that a producer's further requests on the connection follow a commit.
 func (c *Connection) reached(p Producer, commit uint64) { *c.evidence(p) = evidence{after: commit} }
 
+// follows reports whether a producer's requests on the connection are known to follow a commit.
+func (c *Connection) follows(p Producer, commit uint64) bool {
+	return commit <= c.opened || commit <= c.evidence(p).after
+}
+
 // sentAfter reports whether the request is known to follow a commit. If not, the caller must refuse it.
 func (a *attempt) sentAfter(commit uint64) bool {
-	if commit <= a.connection.opened {
+	if a.connection.follows(a.producer, commit) {
 		return true
 	}
 	e := a.connection.evidence(a.producer)
-	if commit <= e.after {
-		return true
-	}
 	if commit > e.doubted {
 		e.doubted = commit
 		e.refused = map[subject]*attempt{}

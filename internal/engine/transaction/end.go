@@ -16,7 +16,7 @@ func (c *Coordinator) End(ctx context.Context, r Request, commit bool) (Producer
 		outcome = Committed
 	}
 	attempt := r.Connection.newAttempt(r.Producer, subject{})
-	return c.change(ctx, r.ID, func(w *store.Writer, s *status, found bool) error {
+	decide := func(w *store.Writer, s *status, found bool) error {
 		w.Frees() // even on a full disk, a client must be able to learn the outcome
 		switch {
 		case !found:
@@ -31,7 +31,9 @@ func (c *Coordinator) End(ctx context.Context, r Request, commit bool) (Producer
 			return ErrSendAgain
 		}
 		return s.end(outcome, r.Version2, w.Number)
-	})
+	}
+	vouch := store.Funcs{OnApply: func(w *store.Writer) { r.Connection.reached(r.Producer, w.Number) }}
+	return c.change(ctx, r.ID, decide, vouch)
 }
 
 // checkRepeat answers an End whose producer has been given a new epoch, and has not used it.

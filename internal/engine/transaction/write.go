@@ -36,7 +36,10 @@ func (c *Coordinator) Add(ctx context.Context, r Request, partitions ...Partitio
 		for _, p := range partitions {
 			c.addPartition(w, t, p)
 		}
-		r.Connection.reached(r.Producer, t.number())
+		// An Add that is left over from an aborted transaction may have that one's writes behind it.
+		if r.Connection.follows(r.Producer, s.LastAbort) {
+			r.Connection.reached(r.Producer, t.number())
+		}
 	}})
 }
 
