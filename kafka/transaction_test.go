@@ -342,6 +342,19 @@ func TestAGroupHasNoLagBehindAbortedRecords(t *testing.T) {
 	expect.Equal(t, p.offsetOf("behind", "in", true), "2", "the offset of a group that has lost a record")
 }
 
+// A client that was sent to an offset before the start would go to the end by default, and skip what is left.
+func TestAGroupResumesPastATrimmedGap(t *testing.T) {
+	network, db := startWithInput(t)
+	p := newTransactor(t, network, "x", true)
+	p.move("g", 3)
+	p.commit()
+	p.write("in", "aborted")
+	p.abort()
+	write(t, db, "in", "k=4")
+	expect.OK(t, db.Trim(t.Context(), "in", streambed.Position{Offset: 4}))
+	expect.Equal(t, p.offsetOf("g", "in", true), "4")
+}
+
 func TestAnOffsetPastTheEndMakesTheProgramSkipNothing(t *testing.T) {
 	disk := disktest.New()
 	db := testdb.On(t, disk)

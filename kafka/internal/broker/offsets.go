@@ -122,15 +122,17 @@ func (c *call) offsetFetch(req *kmsg.OffsetFetchRequest, resp *kmsg.OffsetFetchR
 
 // resumeAt returns a committed offset for a client. If only a gap follows it, as an abort leaves,
 // that is the gap's end. Tools take the distance from the partition's end as the lag, which would
-// otherwise never come to zero.
+// otherwise never come to zero. If only a gap lies between it and the partition's start, that is
+// the start, or the client would be out of range and might skip to the end.
 func resumeAt(o group.Offset) int64 {
 	asked := o.Next + o.Beyond
 	bounds, stable, err := o.Topic.StableBounds(o.Partition)
 	if err != nil || asked >= stable || o.Beyond > 0 || o.Topic.Trimmed(o.Partition, asked) > 0 {
 		return asked
 	}
+	asked = max(asked, bounds.Start)
 	isGap := true
-	err = o.Topic.Batches(o.Partition, max(asked, bounds.Start), stable, func(b batch.Batch) bool {
+	err = o.Topic.Batches(o.Partition, asked, stable, func(b batch.Batch) bool {
 		isGap = b.Count() == 0
 		return isGap
 	})
