@@ -200,6 +200,29 @@ func TestALateOffsetNeverMovesAGroupBack(t *testing.T) {
 	expect.Equal(t, p.offsetOf("g", "in", true), "2")
 }
 
+func TestTheLaterOfAPlainAndATransactionalOffsetCounts(t *testing.T) {
+	network, db := startWithInput(t)
+	p := newTransactor(t, network, "x", true)
+	commitPlainly := func(offset int64) {
+		resp := ask[*kmsg.OffsetCommitResponse](p.wire, &kmsg.OffsetCommitRequest{
+			Version: 8, Group: "g", Generation: -1,
+			Topics: []kmsg.OffsetCommitRequestTopic{{Topic: "in", Partitions: []kmsg.OffsetCommitRequestTopicPartition{{Offset: offset}}}},
+		})
+		wantCode(t, resp.Topics[0].Partitions[0].ErrorCode, nil)
+	}
+	p.move("g", 1)
+	commitPlainly(2)
+	expect.OK(t, db.Verify(t.Context()))
+	p.commit()
+	expect.Equal(t, p.offsetOf("g", "in", true), "2")
+
+	p.move("g", 0)
+	commitPlainly(2)
+	p.move("g", 1)
+	p.commit()
+	expect.Equal(t, p.offsetOf("g", "in", true), "1")
+}
+
 func TestATransactionTimesOut(t *testing.T) {
 	eachVersion(t, func(t *testing.T, version2 bool) {
 		synctest.Test(t, func(t *testing.T) {

@@ -97,6 +97,47 @@ func (op *addOffsets) Apply(w *store.Writer) {
 // Publish implements store.Op.
 func (*addOffsets) Publish() {}
 
+// Supersede returns the op that goes with a commit of offsets outside any transaction. The later word
+// counts, as in Kafka, so the transactions forget what they have had for those partitions until now.
+func (c *Coordinator) Supersede(name string, offsets []group.Offset) store.Op {
+	var forgotten []entry
+	return store.Funcs{
+		OnApply: func(w *store.Writer) {
+			for _, t := range c.ongoingIn(name) {
+				for _, o := range offsets {
+					e := entry{o.Topic.ID(), int32(o.Partition), name}
+					if earlier, ok := t.offsets[e]; ok {
+						delete(t.offsets, e)
+						c.grow(t, -offsetBytes(e, earlier))
+						w.Delete(e.key(t.number()))
+						forgotten = append(forgotten, e)
+					}
+				}
+			}
+		},
+		OnPublish: func() {
+			for _, e := range forgotten {
+				c.releaseOffset(e)
+			}
+		},
+	}
+}
+
+// ongoingIn returns the ongoing transactions that have offsets for a group. The caller has the commit lock.
+func (c *Coordinator) ongoingIn(name string) (found []*transaction) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.mu.unstable[name]) == 0 {
+		return nil
+	}
+	for _, t := range c.ongoing {
+		if _, ok := t.groups[name]; ok {
+			found = append(found, t)
+		}
+	}
+	return found
+}
+
 // moves returns the ops that store a transaction's offsets, but for those of deleted topics.
 func (c *Coordinator) moves(t *transaction) (ops []store.Op) {
 	topics := c.topicsOf(maps.Keys(t.offsets))

@@ -16,7 +16,7 @@ import (
 const maxNoteBytes = 4096
 
 func (c *call) offsetCommit(req *kmsg.OffsetCommitRequest, resp *kmsg.OffsetCommitResponse) {
-	var offsets []group.Offset
+	var all, offsets []group.Offset
 	var ops []store.Op
 	var pending []*int16 // the error codes that the commit decides
 	for _, asked := range req.Topics {
@@ -29,6 +29,7 @@ func (c *call) offsetCommit(req *kmsg.OffsetCommitRequest, resp *kmsg.OffsetComm
 				continue
 			}
 			pending = append(pending, &answers[i].ErrorCode)
+			all = append(all, offset)
 			if offset.Next < 0 { // which clients read as no offset
 				ops = append(ops, c.db.Groups().Move(req.Group, offsets), c.db.Groups().DeleteOffset(req.Group, offset.Topic, offset.Partition))
 				offsets = nil // The ops keep the request's order, so a partition's last entry counts.
@@ -41,7 +42,7 @@ func (c *call) offsetCommit(req *kmsg.OffsetCommitRequest, resp *kmsg.OffsetComm
 	if len(pending) == 0 {
 		return
 	}
-	ops = append(ops, c.db.Groups().Move(req.Group, offsets))
+	ops = append(ops, c.db.Groups().Move(req.Group, offsets), c.db.Transactions().Supersede(req.Group, all))
 	outcome := code(c.groups.Commit(c.ctx, req, ops...), kerr.InvalidGroupID)
 	if outcome == kerr.KafkaStorageError.Code {
 		outcome = kerr.NotCoordinator.Code // as Kafka answers; Java's consumer would not try again
