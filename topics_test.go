@@ -41,7 +41,7 @@ func TestTopicsAreCreatedListedConfiguredAndDeleted(t *testing.T) {
 	want := config{
 		Partitions: 3, RetainFor: time.Hour, RetainBytes: streambed.Forever, RetainTombstonesFor: 24 * time.Hour,
 		MinDirtyRatio: 0.5, Compression: streambed.ProducerCompression,
-		MaxCompactionLag: streambed.Forever, MaxTimeBehind: streambed.Forever, MaxTimeAhead: streambed.Forever, MaxRecordBytes: 16 << 20,
+		MaxCompactionLag: streambed.Forever, MaxTimeBehind: streambed.Forever, MaxTimeAhead: time.Hour, MaxRecordBytes: 16 << 20,
 	}
 	if a := topics[0]; a.Config != want || len(a.Partitions) != 3 || a.Partitions[0].End != 2 || a.Partitions[0].Bytes == 0 {
 		t.Errorf("topic a is %+v", a)

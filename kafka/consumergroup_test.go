@@ -127,6 +127,28 @@ func TestAPatternFollowsTopicsThatAppearGrowAndGo(t *testing.T) {
 	})
 }
 
+func TestACommitForADeletedTopicDoesNotReachItsNamesake(t *testing.T) {
+	inBubble(t, func(b bubble) {
+		write(b, b.db, "t", "a=old", "b=old")
+		write(b, b.db, "other", "a=1")
+		member := b.member(kgo.ConsumeTopics("t", "other"))
+		read := poll(b, member, 3)
+		expect.OK(b, b.db.DeleteTopic(b.Context(), "t"))
+		write(b, b.db, "t", "a=new", "b=new", "c=new")
+		expect.Error(b, member.CommitRecords(b.Context(), read...), kerr.UnknownTopicOrPartition)
+		offsets, err := b.admin.FetchOffsets(b.Context(), "g")
+		expect.OK(b, err)
+		expect.Equal(b, len(offsets), 1)
+		expect.Equal(b, offsets["other"][0].At, 1)
+
+		member.Close()
+		next := b.member(kgo.ConsumeTopics("t"))
+		read = poll(b, next, 3)
+		expect.Equal(b, read[0].Offset, 0)
+		expect.OK(b, next.CommitRecords(b.Context(), read...))
+	})
+}
+
 func TestAStaticConsumerHasOneSelfAtATime(t *testing.T) {
 	inBubble(t, func(b bubble) {
 		b.create("t", 4)

@@ -41,17 +41,17 @@ func TestEveryStartInASparseTopicReachesTheEnd(t *testing.T) {
 	}
 }
 
-// kafka-go starts a partition again if a response's first batch has no record, and KafkaJS
-// passes only a control batch.
+// KafkaJS passes only a control batch.
 func TestEachVersionIsGivenAGapThatItsClientsPass(t *testing.T) {
 	addr, db := kafkatest.Start(t)
 	write(t, db, "t", "gone=", "gone=", "gone=")
 	expect.OK(t, textTopic("t").Erase(t.Context(), db, "gone"))
 	w := dial(t, addr)
-	for version, records := range map[int16]int32{9: 0, 10: 1, 11: 1} {
+	for version, records := range map[int16]int32{9: 0, 10: 0, 11: 1} {
 		for from := range int64(3) {
 			req := fetchRequest("t", 1<<20, from)
 			req.Version = version
+			req.MaxBytes++ // unlike kafka-go
 			answer := ask[*kmsg.FetchResponse](w, req).Topics[0].Partitions[0]
 			var b kmsg.RecordBatch
 			expect.OK(t, b.ReadFrom(answer.RecordBatches))
@@ -61,6 +61,20 @@ func TestEachVersionIsGivenAGapThatItsClientsPass(t *testing.T) {
 			expect.Equal(t, fmt.Sprint(offsets, next), "[] 3")
 		}
 	}
+}
+
+// It starts a partition again if a response's first batch has no record, and its Conn.Read delivers any record.
+func TestKafkaGoIsToldThatAPartitionEndsWhereItsGapBegins(t *testing.T) {
+	addr, db := kafkatest.Start(t)
+	write(t, db, "t", "kept=", "gone=", "gone=")
+	expect.OK(t, textTopic("t").Erase(t.Context(), db, "gone"))
+	w, req := dial(t, addr), fetchRequest("t", 1<<20, 1)
+	req.Version = 10
+	answer := ask[*kmsg.FetchResponse](w, req).Topics[0].Partitions[0]
+	expect.Equal(t, len(answer.RecordBatches), 0)
+	expect.Equal(t, answer.HighWatermark, 1)
+	write(t, db, "t", "later=")
+	expect.Equal(t, w.batches(req), "none [3]")
 }
 
 func TestARecordOverEveryLimitArrives(t *testing.T) {

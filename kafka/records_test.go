@@ -117,6 +117,14 @@ func TestANamedCompressionOverrulesClientsAlsoAfterARestart(t *testing.T) {
 	expect.Equal(t, w.batches(fetchRequest("t", 1<<20, 0)), "snappy [0], snappy [1]")
 }
 
+func TestNamingACompressionLaterDoesNotExposeEarlierSnappy(t *testing.T) {
+	addr, db := kafkatest.Start(t)
+	write(t, db, "t", "a="+compressible)
+	expect.OK(t, db.ConfigureTopic(t.Context(), "t", func(c *streambed.TopicConfig) { c.Compression = streambed.Gzip }))
+	write(t, db, "t", "b="+compressible)
+	expect.Equal(t, dialAs(t, addr, "kafka-python").batches(fetchRequest("t", 1<<20, 0)), "none [0], gzip [1]")
+}
+
 func TestAFetchFromInsideABatchBeginsAtItsOffset(t *testing.T) {
 	addr, db := kafkatest.Start(t)
 	for i := range 5 {
@@ -150,7 +158,7 @@ func TestARefusedBatchNamesItsKeylessRecords(t *testing.T) {
 }
 
 func TestTimesOutsideATopicsLimitsAreRefused(t *testing.T) {
-	const now = 1_800_000_000_000
+	const now = 8_000_000_000_000 // ahead of the machine's clock
 	db := streambedtest.Open(t, streambedtest.WithClock(streambedtest.NewClock(time.UnixMilli(now))))
 	addr := kafkatest.Serve(t, db, nil)
 	admin, w := kadm.NewClient(newClient(t, addr)), dial(t, addr)
@@ -161,7 +169,7 @@ func TestTimesOutsideATopicsLimitsAreRefused(t *testing.T) {
 		code    *kerr.Error
 		refused string
 	}{
-		"before":   {map[string]*string{"message.timestamp.before.max.ms": new("10")}, kerr.InvalidTimestamp, "[0]"},
+		"before":   {map[string]*string{"message.timestamp.before.max.ms": new("10")}, kerr.InvalidTimestamp, "[0 5]"},
 		"after":    {map[string]*string{"message.timestamp.after.max.ms": new("10")}, kerr.InvalidTimestamp, "[4 5]"},
 		"zero":     {map[string]*string{"message.timestamp.after.max.ms": new("0")}, kerr.InvalidTimestamp, "[3 4 5]"},
 		"both":     {map[string]*string{"message.timestamp.difference.max.ms": new("10")}, kerr.InvalidTimestamp, "[0 4 5]"},
@@ -172,6 +180,17 @@ func TestTimesOutsideATopicsLimitsAreRefused(t *testing.T) {
 		expect.OK(t, err)
 		wantRefused(t, w.produce(topic, times), c.code, c.refused)
 		expect.Equal(t, stored(t, db, topic) == "", c.code != nil)
+	}
+}
+
+func TestByDefaultATimeMayBeAnHourAhead(t *testing.T) {
+	// A test's clock is often far behind the one that its clients go by.
+	for _, clock := range []time.Time{time.Now(), time.UnixMilli(0)} {
+		db := streambedtest.Open(t, streambedtest.WithClock(streambedtest.NewClock(clock)))
+		expect.OK(t, db.CreateTopic(t.Context(), "t", streambed.TopicConfig{}))
+		ahead := func(by time.Duration) log.Entry { return log.Entry{Time: time.Now().Add(by).UnixMilli()} }
+		times := batchOf(batch.None, log.Entry{}, ahead(59*time.Minute), ahead(70*time.Minute), log.Entry{Time: time.Now().UnixMicro()})
+		wantRefused(t, dial(t, kafkatest.Serve(t, db, nil)).produce("t", times), kerr.InvalidTimestamp, "[2 3]")
 	}
 }
 
@@ -273,7 +292,8 @@ func TestOnlyReadCommittedStopsAtAnOpenTransaction(t *testing.T) {
 	write(t, db, "t", "a=1")
 	writer := newClient(t, addr, kgo.TransactionalID("writer"), kgo.DefaultProduceTopic("t"))
 	expect.OK(t, writer.BeginTransaction())
-	expect.OK(t, writer.ProduceSync(deadline(t), &kgo.Record{Timestamp: time.UnixMilli(1 << 42)}).FirstErr())
+	later := time.Now().Add(time.Minute)
+	expect.OK(t, writer.ProduceSync(deadline(t), &kgo.Record{Timestamp: later}).FirstErr())
 	w := dial(t, addr)
 	for isolation, want := range []string{"[0 1] of 2, stable 1; 2 1 1", "[0] of 2, stable 1; 1 0 -1"} {
 		req := fetchRequest("t", 1<<20, 0)
@@ -282,7 +302,7 @@ func TestOnlyReadCommittedStopsAtAnOpenTransaction(t *testing.T) {
 		offsets, _ := fetched(t, answer, 0)
 		got := fmt.Sprintf("%v of %d, stable %d;", offsets, answer.HighWatermark, answer.LastStableOffset)
 		const end, largestTime = -1, -3
-		for _, at := range []int64{end, largestTime, 1 << 42} {
+		for _, at := range []int64{end, largestTime, later.UnixMilli()} {
 			asked := kmsg.ListOffsetsRequestTopic{Topic: "t", Partitions: []kmsg.ListOffsetsRequestTopicPartition{{Timestamp: at}}}
 			list := &kmsg.ListOffsetsRequest{Version: 7, IsolationLevel: req.IsolationLevel, Topics: []kmsg.ListOffsetsRequestTopic{asked}}
 			got += fmt.Sprint(" ", ask[*kmsg.ListOffsetsResponse](w, list).Topics[0].Partitions[0].Offset)

@@ -38,7 +38,7 @@ type Config struct {
 	// writer's.
 	ArrivalTime bool
 	// MaxTimeBehind and MaxTimeAhead refuse a Kafka client's record whose timestamp is
-	// further than this from the database's clock. The default is Forever.
+	// further than this from the present. The defaults are Kafka's: Forever, and an hour.
 	MaxTimeBehind, MaxTimeAhead time.Duration
 	// MaxRecordBytes bounds a record's encoded key, value and headers together.
 	// The default is 16 MiB, and the most is 60 MiB.
@@ -74,7 +74,7 @@ func (c Config) WithDefaults() Config {
 	c.MinDirtyRatio = cmp.Or(c.MinDirtyRatio, 0.5)
 	c.Compression = cmp.Or(c.Compression, ProducerCompression)
 	c.MaxTimeBehind = cmp.Or(c.MaxTimeBehind, Forever)
-	c.MaxTimeAhead = cmp.Or(c.MaxTimeAhead, Forever)
+	c.MaxTimeAhead = cmp.Or(c.MaxTimeAhead, time.Hour)
 	c.MaxRecordBytes = cmp.Or(c.MaxRecordBytes, 16<<20)
 	return c
 }

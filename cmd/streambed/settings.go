@@ -46,7 +46,7 @@ func settingsFlags(cmd *cobra.Command) *topicSettings {
 		setting(s, strconv.ParseBool, func(c *config) *bool { return &c.ArrivalTime }))
 	flags.Func("max-time-behind", "refuse a Kafka client's record that is stamped over this `duration` ago",
 		setting(s, orForever(parseDuration), func(c *config) *time.Duration { return &c.MaxTimeBehind }))
-	flags.Func("max-time-ahead", "refuse a Kafka client's record that is stamped over this `duration` from now",
+	flags.Func("max-time-ahead", "refuse a Kafka client's record that is stamped over this `duration` from now (1h in a new topic)",
 		setting(s, orForever(parseDuration), func(c *config) *time.Duration { return &c.MaxTimeAhead }))
 	flags.Func("max-record-bytes", "the largest `size` of a record, up to 60MiB (16MiB in a new topic)",
 		setting(s, parseRecordSize, func(c *config) *int { return &c.MaxRecordBytes }))

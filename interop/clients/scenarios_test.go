@@ -271,6 +271,19 @@ func TestKafkaGoReadsFromInsideAMergedBatch(t *testing.T) {
 	expect.Equal(t, fmt.Sprint(got), "[100 101 102 103 104]")
 }
 
+func TestKafkaGoReadsNoRecordFromAGap(t *testing.T) {
+	b := newBroker(t)
+	erase(0, 7)(b)
+	conn, err := kafka.DialLeader(b.ctx, "tcp", b.addr, topic, 0)
+	expect.OK(t, err)
+	defer conn.Close()
+	_, err = conn.Seek(8, kafka.SeekAbsolute)
+	expect.OK(t, err)
+	value := make([]byte, 10)
+	_, err = conn.ReadBatchWith(kafka.ReadBatchConfig{MinBytes: 1, MaxBytes: 100, MaxWait: time.Millisecond}).Read(value)
+	expect.Error(t, err, kafka.RequestTimedOut)
+}
+
 func TestKcatExitsAtAnEndWithNoRecord(t *testing.T) {
 	b := newBroker(t)
 	want := erase(0, 7)(b)

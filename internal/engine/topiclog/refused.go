@@ -47,7 +47,8 @@ func (t *Topic) allowedTimes(c *log.Config) timeRange {
 		allowed.earliest = now - c.MaxTimeBehind.Milliseconds()
 	}
 	if c.MaxTimeAhead > 0 {
-		allowed.latest = now + c.MaxTimeAhead.Milliseconds()
+		// Clients go by the machine's clock, however far behind it a test has set the database's.
+		allowed.latest = max(now, time.Now().UnixMilli()) + c.MaxTimeAhead.Milliseconds()
 	}
 	return allowed
 }

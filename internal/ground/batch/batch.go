@@ -203,14 +203,6 @@ func Gap(base, end int64) Batch {
 	return b.Finish(nil, None)
 }
 
-// PaddedGap is like [Gap] from offset base+1, but also has one empty record, at offset base.
-func PaddedGap(base, end int64) Batch {
-	var b Builder
-	b.Add(&log.Entry{Offset: base, Time: -1})
-	b.lastOffset = base + min(end-1-base, math.MaxInt32)
-	return b.Finish(nil, None)
-}
-
 // ControlGap is like a [Gap] up to end, but has a record at the last offset: the marker of a
 // transaction's commit, which clients pass and do not deliver.
 func ControlGap(end int64) Batch {

@@ -222,6 +222,10 @@ func (f *fetch) readPartition(t *topiclog.Topic, p kmsg.FetchRequestTopicPartiti
 		*f.records = (*f.records)[:start]
 		return err
 	}
+	if rest.end == p.FetchOffset { // it waits before a gap
+		answer.HighWatermark = rest.end
+		answer.LastStableOffset = rest.end
+	}
 	if len(*f.records) == start {
 		return nil
 	}
@@ -250,10 +254,13 @@ func (f *fetch) addBatches(t *topiclog.Topic, p kmsg.FetchRequestTopicPartition,
 	}
 	var recodeErr error
 	err := t.Batches(rest.partition, p.FetchOffset, end, func(b batch.Batch) (added bool) {
-		if b.Count() == 0 {
-			added = add(gapFor(f.req, p, b, len(*f.records) == start))
-		} else {
+		switch {
+		case b.Count() > 0:
 			added, recodeErr = f.recode(t, b, p.FetchOffset, add)
+		case waitsBeforeGaps(f.req, p):
+			rest.end = rest.from
+		default:
+			added = add(gapFor(f.req, b))
 		}
 		if added {
 			rest.from = b.LastOffset() + 1

@@ -10,6 +10,7 @@ import (
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/batch"
 	"github.com/streambed/streambed/internal/ground/store"
+	"github.com/streambed/streambed/kafka/internal/coordinator/consumergroup"
 )
 
 // maxNoteBytes bounds an offset's metadata, as Kafka does.
@@ -19,10 +20,11 @@ func (c *call) offsetCommit(req *kmsg.OffsetCommitRequest, resp *kmsg.OffsetComm
 	var all, offsets []group.Offset
 	var ops []store.Op
 	var pending []*int16 // the error codes that the commit decides
+	held := c.groups.HeldTopics(req.Group, req.MemberID)
 	for _, asked := range req.Topics {
 		answers := make([]kmsg.OffsetCommitResponseTopicPartition, len(asked.Partitions))
 		for i, p := range asked.Partitions {
-			offset, err := c.committable(asked.Topic, p.Partition, p.Offset, p.Metadata)
+			offset, err := c.committable(held, asked.Topic, p.Partition, p.Offset, p.Metadata)
 			answers[i].Partition = p.Partition
 			answers[i].ErrorCode = code(err, kerr.UnknownTopicOrPartition)
 			if err != nil {
@@ -52,10 +54,13 @@ func (c *call) offsetCommit(req *kmsg.OffsetCommitRequest, resp *kmsg.OffsetComm
 	}
 }
 
-func (c *call) committable(topic string, partition int32, next int64, metadata *string) (o group.Offset, err error) {
+func (c *call) committable(held consumergroup.HeldTopics, topic string, partition int32, next int64, metadata *string) (o group.Offset, err error) {
 	o.Topic, err = c.partition(topic, partition)
 	if err != nil {
 		return o, err
+	}
+	if held.Replaced(topic, o.Topic.UID()) {
+		return o, kerr.UnknownTopicOrPartition
 	}
 	o.Partition = int(partition)
 	if metadata != nil {

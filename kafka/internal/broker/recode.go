@@ -6,7 +6,6 @@ import (
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/batch"
 	"github.com/streambed/streambed/internal/ground/pool"
-	"github.com/streambed/streambed/log"
 )
 
 // hasSnappy reports whether the software that a client names in ApiVersions comes with snappy.
@@ -21,7 +20,7 @@ func hasSnappy(software string) bool {
 }
 
 // compressionFor returns the compression in which the client is sent a stored batch. One that a
-// client or the topic chose stays. The default is our own choice, which no client need know of.
+// client chose, or that the topic names now, stays. No client need know of the default, or of a former one.
 func (f *fetch) compressionFor(t *topiclog.Topic, b batch.Batch) batch.Compression {
 	const firstVersionWithZstd = 10
 	stored := b.Compression()
@@ -30,7 +29,7 @@ func (f *fetch) compressionFor(t *topiclog.Topic, b batch.Batch) batch.Compressi
 		return batch.None
 	case stored == batch.None, stored == batch.Snappy && f.readsSnappy:
 		return stored
-	case b.FromClient(), t.Config().Compression != log.ProducerCompression:
+	case b.FromClient(), stored.String() == string(t.Config().Compression):
 		return stored
 	}
 	return batch.None

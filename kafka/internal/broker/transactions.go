@@ -96,10 +96,11 @@ func (c *call) addOffsetsToTxn(req *kmsg.AddOffsetsToTxnRequest, resp *kmsg.AddO
 func (c *call) txnOffsetCommit(req *kmsg.TxnOffsetCommitRequest, resp *kmsg.TxnOffsetCommitResponse) {
 	var offsets []group.Offset
 	var pending []*int16 // the error codes that the commit decides
+	held := c.groups.HeldTopics(req.Group, req.MemberID)
 	for _, asked := range req.Topics {
 		answers := make([]kmsg.TxnOffsetCommitResponseTopicPartition, len(asked.Partitions))
 		for i, p := range asked.Partitions {
-			offset, err := c.committable(asked.Topic, p.Partition, p.Offset, p.Metadata)
+			offset, err := c.committable(held, asked.Topic, p.Partition, p.Offset, p.Metadata)
 			answers[i].Partition = p.Partition
 			answers[i].ErrorCode = code(err, kerr.UnknownTopicOrPartition)
 			if err == nil {

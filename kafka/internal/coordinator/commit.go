@@ -26,8 +26,12 @@ type committer struct {
 // cannot overwrite their next owner's offsets.
 func (c *Coordinator) Commit(ctx context.Context, req *kmsg.OffsetCommitRequest, offsets ...store.Op) error {
 	who := committer{member: req.MemberID, instance: req.InstanceID, epoch: req.Generation}
+	held := c.HeldTopics(req.Group, req.MemberID)
 	for _, t := range req.Topics {
 		id := c.topicID(t.Topic)
+		if held.Replaced(t.Topic, id) {
+			continue
+		}
 		for _, p := range t.Partitions {
 			who.partitions = append(who.partitions, consumergroup.Partition{Topic: id, Index: p.Partition})
 		}
@@ -39,8 +43,12 @@ func (c *Coordinator) Commit(ctx context.Context, req *kmsg.OffsetCommitRequest,
 // names no member passes, since its transactional id fences it.
 func (c *Coordinator) CommitInTransaction(ctx context.Context, req *kmsg.TxnOffsetCommitRequest, offsets ...store.Op) error {
 	who := committer{member: req.MemberID, instance: req.InstanceID, epoch: req.Generation, transactional: true}
+	held := c.HeldTopics(req.Group, req.MemberID)
 	for _, t := range req.Topics {
 		id := c.topicID(t.Topic)
+		if held.Replaced(t.Topic, id) {
+			continue
+		}
 		for _, p := range t.Partitions {
 			who.partitions = append(who.partitions, consumergroup.Partition{Topic: id, Index: p.Partition})
 		}
@@ -50,6 +58,18 @@ func (c *Coordinator) CommitInTransaction(ctx context.Context, req *kmsg.TxnOffs
 		return kerr.IllegalGeneration // Producers know only the classic protocol's errors.
 	}
 	return err
+}
+
+// HeldTopics is nil unless the group speaks the consumer protocol. The callers of Commit and
+// CommitInTransaction must leave out the offsets for topics that are Replaced.
+func (c *Coordinator) HeldTopics(group, member string) consumergroup.HeldTopics {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	g := c.groups[group]
+	if g == nil || g.consumers == nil {
+		return nil
+	}
+	return g.consumers.HeldTopics(member)
 }
 
 // topicID is zero for a topic that is not there, whose partitions nobody holds.

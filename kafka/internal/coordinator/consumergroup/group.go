@@ -64,8 +64,9 @@ type Client struct{ ID, Host string }
 
 // A holding is a member's right to a partition.
 type holding struct {
-	since    int32 // the member's epoch when it was given the partition
-	revoking bool  // it has been told to give the partition up
+	topic    string // its name, which another topic may have by now
+	since    int32  // the member's epoch when it was given the partition
+	revoking bool   // it has been told to give the partition up
 }
 
 // New returns an empty group, whose epochs follow epoch. A member that is silent for session is removed.
@@ -105,6 +106,27 @@ func (g *Group) reached(m *Member) (n int) {
 
 // Held returns the member's partitions in order, with those that it has yet to give up.
 func (m *Member) Held() []Partition { return slices.SortedFunc(maps.Keys(m.held), comparePartitions) }
+
+// HeldTopics has, by name, the topics that a member has partitions of, even those that are gone.
+type HeldTopics map[string]TopicID
+
+// Replaced reports whether the member means an earlier topic by this name. A commit has only
+// names, and the offsets of that topic would skip records of this one.
+func (h HeldTopics) Replaced(name string, id TopicID) bool {
+	held, ok := h[name]
+	return ok && held != id
+}
+
+// HeldTopics returns those of a member.
+func (g *Group) HeldTopics(id string) HeldTopics {
+	topics := HeldTopics{}
+	if m := g.byID[id]; m != nil {
+		for p, h := range m.held {
+			topics[h.topic] = p.Topic
+		}
+	}
+	return topics
+}
 
 func (m *Member) deadline() time.Time {
 	if !m.revokeBy.IsZero() && m.revokeBy.Before(m.expires) {
@@ -168,7 +190,7 @@ func (g *Group) releaseAll(m *Member) {
 }
 
 func (g *Group) hold(m *Member, p Partition) {
-	m.held[p] = holding{since: m.Epoch}
+	m.held[p] = holding{topic: g.topics.Name(p.Topic), since: m.Epoch}
 	g.holders[p] = m
 	g.changes++
 }

@@ -180,7 +180,8 @@ func (g *Group) reconcile(now time.Time, m *Member, owned []Partition) (changed 
 func (m *Member) beginRevoking(now time.Time) bool {
 	for p, h := range m.held {
 		if _, stays := slices.BinarySearchFunc(m.Target, p, comparePartitions); !stays {
-			m.held[p] = holding{since: h.since, revoking: true}
+			h.revoking = true
+			m.held[p] = h
 			m.revokeBy = now.Add(m.rebalanceTimeout)
 		}
 	}
