@@ -6,6 +6,7 @@ import (
 	_ "embed"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
@@ -39,12 +40,14 @@ func TestLoops(t *testing.T) {
 		faults = append(faults, killServer, killServer, killWorker, killWorkerInTransaction)
 	}
 	for _, protocol := range []string{"classic", "consumer"} {
-		for client, app := range map[string]application{"franz-go": franz(protocol), "confluent-kafka": confluent(protocol, "exactly-once")} {
-			t.Run(client+"/"+protocol, func(t *testing.T) {
-				t.Parallel()
-				exactlyOnce(t, app, faults...)
-			})
-		}
+		t.Run("franz-go/"+protocol, func(t *testing.T) {
+			t.Parallel()
+			exactlyOnce(t, franz(protocol), faults...)
+		})
+		t.Run("confluent-kafka/"+protocol, func(t *testing.T) {
+			t.Parallel()
+			exactlyOnce(t, confluent(protocol, "exactly-once"), append(slices.Clip(faults), freezeWithOffsetsPending)...)
+		})
 	}
 }
 

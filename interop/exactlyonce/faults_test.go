@@ -57,6 +57,22 @@ func zombieReplaced(tr *trial) {
 // has timed out, only the group can tell that it must not commit.
 func zombieEvicted(tr *trial) { tr.zombie(tr.pick(), tr.newID()) }
 
+// freezeWithOffsetsPending has a worker commit after a restart of the server has given its
+// partitions to another. That is allowed, so the other must wait for the offsets.
+func freezeWithOffsetsPending(tr *trial) {
+	frozen, other := &tr.workers[0], &tr.workers[1]
+	tr.hold(frozen)
+	tr.tell(frozen, sendOffsets)
+	frozen.Await(tr, holding)
+	frozen.Signal(syscall.SIGSTOP)
+	before := strings.Count(other.Output(), hasAll)
+	tr.restartServer()
+	tr.until("the other worker has all partitions", func() bool { return strings.Count(other.Output(), hasAll) > before })
+	time.Sleep(time.Second) // a chance to read too early, of which a worker that waits gives no sign
+	tr.tell(frozen, goOn)
+	frozen.Signal(syscall.SIGCONT)
+}
+
 // killBothAfterPreCommit is for Flink, which holds a transaction that its checkpoint counts
 // on. The restored job does not write those records again, so it must be able to commit them.
 func killBothAfterPreCommit(tr *trial) {

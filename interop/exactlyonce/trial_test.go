@@ -21,11 +21,13 @@ import (
 const (
 	goOn          = "go on"
 	commitAndExit = "commit and exit"
+	sendOffsets   = "send offsets and hold" // only confluent-kafka has a call for that step
 )
 
 // These begin the lines that a worker writes.
 const (
 	holding = "Holding"
+	hasAll  = "Has all partitions"
 	refused = "Refused" // it could not commit what it held
 	failed  = "Failed:" // and has exited
 )

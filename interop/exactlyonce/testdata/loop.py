@@ -37,6 +37,9 @@ class Holder:
         if self.start is None or int(sent.value()) < self.start:
             return None
         self.start = None
+        return self.hold(sent)
+
+    def hold(self, sent):
         print("Holding", int(sent.value()))
         return self.lines.get()
 
@@ -56,7 +59,11 @@ def polls(consumer):
         gone = {p.partition for p in partitions}
         records[:] = [r for r in records if r.partition() not in gone]
 
-    consumer.subscribe(["input"], on_revoke=forget)
+    def announce(_, partitions):
+        if len({p.partition for p in consumer.assignment() + partitions}) == PARTITIONS:
+            print("Has all partitions")
+
+    consumer.subscribe(["input"], on_assign=announce, on_revoke=forget)
     while True:
         while len(records) < 500 and (record := consumer.poll(0 if records else 0.1)) is not None:
             if not record.error():
@@ -98,8 +105,13 @@ def exactly_once(holder):
         producer.begin_transaction()
         try:
             send(producer, records)
-            last = holder.hold_if_asked(records[-1]) == "commit and exit"
-            retrying(producer.send_offsets_to_transaction, list(offsets.values()), member)
+            order = holder.hold_if_asked(records[-1])
+            last = order == "commit and exit"
+            try:
+                retrying(producer.send_offsets_to_transaction, list(offsets.values()), member)
+            finally:
+                if order == "send offsets and hold":
+                    holder.hold(records[-1])
             retrying(producer.commit_transaction)
         except KafkaException as e:
             if e.args[0].txn_requires_abort():
