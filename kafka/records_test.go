@@ -20,6 +20,7 @@ import (
 	"github.com/streambed/streambed/internal/ground/expect"
 	"github.com/streambed/streambed/internal/ground/store/disktest"
 	"github.com/streambed/streambed/internal/suites/testdb"
+	"github.com/streambed/streambed/kafka/internal/settings"
 	"github.com/streambed/streambed/kafka/kafkatest"
 	"github.com/streambed/streambed/log"
 	"github.com/streambed/streambed/streambedtest"
@@ -218,6 +219,18 @@ func TestAConfigIsHonouredOrRefused(t *testing.T) {
 	info, err := db.DescribeTopic("t")
 	expect.OK(t, err)
 	expect.Equal(t, info.Config.MaxCompactionLag, time.Minute)
+}
+
+// Operators set these to empty a topic, and to have it compacted at once.
+func TestConfigsOfZero(t *testing.T) {
+	addr, db := kafkatest.Start(t)
+	admin := kadm.NewClient(newClient(t, addr))
+	_, err := admin.CreateTopic(deadline(t), 1, 1, map[string]*string{"retention.ms": new("0"), "min.cleanable.dirty.ratio": new("0")}, "t")
+	expect.OK(t, err)
+	info, err := db.DescribeTopic("t")
+	expect.OK(t, err)
+	expect.Equal(t, info.Config.RetainFor, time.Millisecond)
+	expect.Equal(t, settings.Describe(info.Config)["min.cleanable.dirty.ratio"], "0")
 }
 
 // Java's client asks for such a window at level 22.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -62,9 +61,6 @@ func declaration(source remoteTopic, all map[string]string) (d topiclog.Declarat
 	delete(configs, "min.insync.replicas")
 	maps.DeleteFunc(configs, func(name, _ string) bool { return !settings.Known(name) })
 	d.Config, err = settings.Apply(log.Config{Partitions: len(source.leaders)}, configs)
-	if d.Config.RetainFor > 0 {
-		d.Config.RetainFor = max(d.Config.RetainFor, time.Millisecond) // Kafka allows zero
-	}
 	return d, err
 }
 

@@ -34,6 +34,7 @@ const (
 const (
 	longestMillis = math.MaxInt64 / int64(time.Millisecond)
 	unlimited     = "9223372036854775807"
+	leastRatio    = 1e-9 // stands for 0, which as a setting means its default
 )
 
 // A field is one config that a setting stands for.
@@ -44,7 +45,7 @@ type field struct {
 
 var fields = map[string]field{
 	policy:                  {describePolicy, setPolicy},
-	"retention.ms":          milliseconds(func(c *log.Config) *time.Duration { return &c.RetainFor }, time.Nanosecond),
+	"retention.ms":          milliseconds(func(c *log.Config) *time.Duration { return &c.RetainFor }, time.Millisecond),
 	"delete.retention.ms":   milliseconds(func(c *log.Config) *time.Duration { return &c.RetainTombstonesFor }, time.Nanosecond),
 	"min.compaction.lag.ms": milliseconds(func(c *log.Config) *time.Duration { return &c.MinCompactionLag }, 0),
 	"max.compaction.lag.ms": limit(func(c *log.Config) *time.Duration { return &c.MaxCompactionLag }),
@@ -67,13 +68,18 @@ var fields = map[string]field{
 		},
 	},
 	"min.cleanable.dirty.ratio": {
-		func(c log.Config) string { return strconv.FormatFloat(c.MinDirtyRatio, 'f', -1, 64) },
+		func(c log.Config) string {
+			if c.MinDirtyRatio <= leastRatio {
+				return "0"
+			}
+			return strconv.FormatFloat(c.MinDirtyRatio, 'f', -1, 64)
+		},
 		func(c *log.Config, value string) error {
 			ratio, err := strconv.ParseFloat(value, 64)
 			if err != nil || !(ratio >= 0 && ratio <= 1) {
 				return errors.New("use a share between 0 and 1")
 			}
-			c.MinDirtyRatio = max(ratio, 1e-9)
+			c.MinDirtyRatio = max(ratio, leastRatio)
 			return nil
 		},
 	},
