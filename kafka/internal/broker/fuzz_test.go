@@ -57,6 +57,7 @@ func converse(t *testing.T, sent []byte, answers io.Writer) {
 	go func() { _, _ = client.Write(fillIn(sent, producer.ID)) }()
 	_, _ = io.Copy(answers, client)
 	<-done
+	synctest.Wait() // a transaction may time out just as the connection does
 	if strings.Contains(r.logged.String(), `error="panic`) || !r.budget.free.TryAcquire(int64(r.budget.size)) {
 		t.Errorf("it panicked, or kept a share of the budget: %s", &r.logged)
 	}
