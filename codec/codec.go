@@ -73,6 +73,9 @@ func (b *builtin[T]) Append(dst []byte, v T) ([]byte, error) {
 	if b.scalar.kind != notScalar {
 		return b.scalar.append(dst, unsafe.Pointer(&v)), nil
 	}
+	if b.flat != nil {
+		return b.flat.append(dst, unsafe.Pointer(&v)), nil
+	}
 	s := (*format)(b).takeSlot()
 	*(*T)(s.address) = v
 	return (*format)(b).appendSlot(dst, s)
@@ -86,10 +89,15 @@ func (b *builtin[T]) Decode(src []byte) (v T, err error) {
 		}
 		return v, nil
 	}
-	s, err := f.decodeSlot(src)
-	if err == nil {
-		v = *(*T)(s.address)
-		f.freeSlot(s)
+	if b.flat != nil && len(src) > 0 && b.flat.read(src, unsafe.Pointer(&v)) == len(src) {
+		return v, nil
 	}
-	return v, err
+	s, err := f.decodeSlot(src)
+	if err != nil {
+		var zero T
+		return zero, err
+	}
+	v = *(*T)(s.address)
+	f.freeSlot(s)
+	return v, nil
 }

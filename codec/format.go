@@ -24,6 +24,8 @@ type format struct {
 	encode  func(dst []byte, from *slot) ([]byte, error)
 	decode  decoder
 	refusal error
+	// flat, if set, is a shortcut past the two functions.
+	flat *flatPlan
 
 	// needsNewValue says that decode runs a type's own method, which may keep a pointer into
 	// its receiver. The receiver must then be a new value, and not one from the pool.

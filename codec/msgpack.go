@@ -31,7 +31,10 @@ func newPlanned(t reflect.Type, compile func(*planner) (*plan, error)) *format {
 		if err != nil {
 			return refuse("msgpack", t, err)
 		}
-		return &format{name: "msgpack", typ: t, encode: p.encodeSlot, decode: p.decodeAll, needsNewValue: planning.callsMethods, isKey: key}
+		return &format{
+			name: "msgpack", typ: t, encode: p.encodeSlot, decode: p.decodeAll, flat: planning.flatPlan(t),
+			needsNewValue: planning.callsMethods, isKey: key,
+		}
 	}
 	f := variant(false)
 	if f.refusal == nil {

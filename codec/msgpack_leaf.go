@@ -33,26 +33,32 @@ func scalarPlan(t reflect.Type, key bool) plan {
 func writeScalar(w *writer, v reflect.Value) error {
 	switch {
 	case v.Kind() == reflect.String:
-		return w.enc.EncodeString(v.String())
+		w.buf = msgwire.AppendString(w.buf, v.String())
 	case v.CanInt():
-		return w.enc.EncodeInt(v.Int())
+		w.buf = msgwire.AppendInt(w.buf, v.Int())
 	case v.CanUint():
-		return w.enc.EncodeUint(v.Uint())
+		w.buf = msgwire.AppendUint(w.buf, v.Uint())
 	case v.CanFloat():
-		return writeFloat(w, v.Kind(), v.Float())
+		w.buf = appendFloat(w.buf, v.Kind(), v.Float(), false)
+	default:
+		w.buf = msgwire.AppendBool(w.buf, v.Bool())
 	}
-	return w.enc.EncodeBool(v.Bool())
+	return nil
 }
 
 func writeFloatKey(w *writer, v reflect.Value) error {
-	return writeFloat(w, v.Kind(), canonicalFloat(v.Float()))
+	w.buf = appendFloat(w.buf, v.Kind(), v.Float(), true)
+	return nil
 }
 
-func writeFloat(w *writer, kind reflect.Kind, f float64) error {
-	if kind == reflect.Float32 {
-		return w.enc.EncodeFloat32(float32(f))
+func appendFloat(dst []byte, kind reflect.Kind, f float64, key bool) []byte {
+	if key {
+		f = canonicalFloat(f)
 	}
-	return w.enc.EncodeFloat64(f)
+	if kind == reflect.Float32 {
+		return msgwire.AppendFloat32(dst, float32(f))
+	}
+	return msgwire.AppendFloat64(dst, f)
 }
 
 func readInteger(r *reader, v reflect.Value) error {
@@ -135,10 +141,15 @@ func readBytes(r *reader, v reflect.Value) error {
 	return nil
 }
 
-// writeTime writes the instant alone, without zone or monotonic reading.
 func writeTime(w *writer, v reflect.Value) error {
 	t, _ := reflect.TypeAssert[time.Time](v)
-	return w.enc.EncodeTime(t)
+	w.buf = appendTime(w.buf, t)
+	return nil
+}
+
+// appendTime writes the instant alone, without zone or monotonic reading.
+func appendTime(dst []byte, t time.Time) []byte {
+	return msgwire.AppendTimestamp(dst, uint64(t.Unix()), uint64(t.Nanosecond()))
 }
 
 func readTime(r *reader, v reflect.Value) error {

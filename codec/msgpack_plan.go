@@ -10,8 +10,8 @@ import (
 
 // A plan writes and reads one type as msgpack.
 //
-// The library supplies the wire format, but the walk over Go values is ours. Its
-// own drops unexported fields, truncates integers, returns local times, follows
+// The walk over Go values is ours. That of the msgpack library
+// drops unexported fields, truncates integers, returns local times, follows
 // cycles until the stack overflows and logs clashing names. With one walk, what
 // is checked and what is written cannot disagree: a type is accepted exactly if
 // a plan can be made for it. The library's walk fails TestRefusals, TestBadValues and TestBadBytes.
@@ -48,6 +48,8 @@ type planner struct {
 	plans map[reflect.Type]*plan
 	// callsMethods says that some type reads itself, and so may point into its own memory.
 	callsMethods bool
+	// noShortcuts leaves out the flat plans, so that they can be compared with the others.
+	noShortcuts bool
 }
 
 // plan returns t's plan. Within a recursive type it is not yet filled in.

@@ -52,10 +52,14 @@ func (p *planner) structPlan(t reflect.Type, at shape.Path) (plan, error) {
 			s.byName[name] = i
 		}
 	}
+	made := plan{s.writeByName, s.read}
 	if p.key {
-		return plan{s.writeByPosition, s.read}, nil
+		made.write = s.writeByPosition
 	}
-	return plan{s.writeByName, s.read}, nil
+	if flat := p.flatPlan(t); flat != nil {
+		return flat.before(made), nil
+	}
+	return made, nil
 }
 
 func (s *structPlan) writeByPosition(w *writer, v reflect.Value) error {
@@ -86,9 +90,7 @@ func (s *structPlan) writeByName(w *writer, v reflect.Value) error {
 		if f.omitted(v) {
 			continue
 		}
-		if err := w.enc.EncodeString(f.name); err != nil {
-			return err
-		}
+		w.buf = msgwire.AppendString(w.buf, f.name)
 		if err := f.write(w, v); err != nil {
 			return err
 		}

@@ -2,8 +2,9 @@
 // from a [Reader], and package render writes JSON from one. Package sortkey, which must keep
 // every byte, walks by [Header].
 //
-// The msgpack library decodes each scalar and each header. Its own walk cannot be given
-// stored bytes, which may be damaged or come from any Kafka client:
+// Scalars and headers are read and written straight from and to slices, and fuzz targets hold
+// that to the msgpack library. The library's own walk cannot be given stored bytes, which may
+// be damaged or come from any Kafka client:
 //
 //   - Skip and DecodeInterface recurse without a bound, and a stack overflow ends the
 //     process. They fail TestNestingIsBounded.

@@ -2,7 +2,6 @@ package sortkey
 
 import (
 	"bytes"
-	"math"
 	"slices"
 
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
@@ -34,10 +33,10 @@ func appendMsgpack(dst, src []byte) (_, rest []byte) {
 	var spelling, usual []byte
 	switch kind {
 	case msgwire.Array, msgwire.Map:
-		spelling, usual = src[:header], spellLength(room[:0], kind, length)
+		spelling, usual = src[:header], msgwire.AppendHeader(room[:0], kind, length)
 		dst, rest = appendElements(dst, kind, length, src[header:])
 	case msgwire.String, msgwire.Binary:
-		spelling, usual = src[:header], spellLength(room[:0], kind, length)
+		spelling, usual = src[:header], msgwire.AppendHeader(room[:0], kind, length)
 		tag := byte(tagString)
 		if kind == msgwire.Binary {
 			tag = tagBinary
@@ -45,12 +44,12 @@ func appendMsgpack(dst, src []byte) (_, rest []byte) {
 		dst, rest = appendText(dst, tag, src[header:header+length]), src[header+length:]
 	case msgwire.Integer:
 		spelling, rest = src[:header+length], src[header+length:]
-		n, negative := integerOf(spelling)
-		usual = spellInteger(room[:0], n, negative)
-		if negative {
-			dst = appendInt(dst, int64(n))
+		n, large, _ := msgwire.ReadInteger(spelling)
+		usual = spellInteger(room[:0], uint64(n), n < 0 && !large)
+		if large {
+			dst = appendUint(dst, uint64(n))
 		} else {
-			dst = appendUint(dst, n)
+			dst = appendInt(dst, n)
 		}
 	case msgwire.Extension:
 		spelling, rest = src[:header+length], src[header+length:]
@@ -58,7 +57,7 @@ func appendMsgpack(dst, src []byte) (_, rest []byte) {
 		if !ok {
 			return appendText(dst, tagExtension, spelling), rest
 		}
-		usual = spellTime(room[:0], seconds, nanos)
+		usual = msgwire.AppendTimestamp(room[:0], seconds, nanos)
 		dst = appendUint(appendInt(append(dst, tagTime), int64(seconds)), nanos)
 	default:
 		return appendFixed(dst, src[0], src[header:header+length]), src[header+length:]
@@ -117,18 +116,6 @@ func invert(b []byte) {
 	}
 }
 
-// integerOf returns the value of an integer. A negative one is in two's complement.
-func integerOf(spelling []byte) (n uint64, negative bool) {
-	code, body := spelling[0], spelling[1:]
-	switch {
-	case len(body) == 0:
-		return uint64(int8(code)), code >= msgpcode.NegFixedNumLow
-	case code >= msgpcode.Int8 && body[0]&0x80 != 0:
-		return shiftIn(math.MaxUint64, body), true
-	}
-	return shiftIn(0, body), false
-}
-
 // timeOf returns the time that an extension holds, if it is a timestamp.
 func timeOf(number byte, body []byte) (seconds, nanos uint64, ok bool) {
 	switch {
@@ -142,60 +129,12 @@ func timeOf(number byte, body []byte) (seconds, nanos uint64, ok bool) {
 	return 0, 0, false
 }
 
-// The usual spelling of a value is its shortest, which is what package codec writes.
-
+// spellInteger appends the usual spelling. That of any value is its shortest, which is what package codec writes.
 func spellInteger(dst []byte, n uint64, negative bool) []byte {
-	if negative && int64(n) >= -32 || n <= math.MaxInt8 {
-		return append(dst, byte(n))
-	}
-	code, magnitude := msgpcode.Uint8, n
 	if negative {
-		code, magnitude = msgpcode.Int8, ^n<<1 // one bit is the sign's
+		return msgwire.AppendInt(dst, int64(n))
 	}
-	size := 1
-	for size < 8 && magnitude>>(8*size) != 0 {
-		size *= 2
-		code++
-	}
-	return appendBigEndian(append(dst, code), n, size)
-}
-
-func spellLength(dst []byte, kind msgwire.Kind, n int) []byte {
-	var code16 byte // the codes for lengths of 8 and 32 bits are beside it
-	switch {
-	case kind == msgwire.String && n < 32:
-		return append(dst, msgpcode.FixedStrLow|byte(n))
-	case kind == msgwire.Array && n < 16:
-		return append(dst, msgpcode.FixedArrayLow|byte(n))
-	case kind == msgwire.Map && n < 16:
-		return append(dst, msgpcode.FixedMapLow|byte(n))
-	case kind == msgwire.String:
-		code16 = msgpcode.Str16
-	case kind == msgwire.Binary:
-		code16 = msgpcode.Bin16
-	case kind == msgwire.Array:
-		code16 = msgpcode.Array16
-	default:
-		code16 = msgpcode.Map16
-	}
-	switch {
-	case n <= math.MaxUint8 && (kind == msgwire.String || kind == msgwire.Binary):
-		return append(dst, code16-1, byte(n))
-	case n <= math.MaxUint16:
-		return appendBigEndian(append(dst, code16), uint64(n), 2)
-	}
-	return appendBigEndian(append(dst, code16+1), uint64(n), 4)
-}
-
-func spellTime(dst []byte, seconds, nanos uint64) []byte {
-	switch {
-	case seconds>>32 == 0 && nanos == 0:
-		return appendBigEndian(append(dst, msgpcode.FixExt4, timeExtension), seconds, 4)
-	case seconds>>34 == 0:
-		return appendBigEndian(append(dst, msgpcode.FixExt8, timeExtension), nanos<<34|seconds, 8)
-	}
-	dst = appendBigEndian(append(dst, msgpcode.Ext8, 12, timeExtension), nanos, 4)
-	return appendBigEndian(dst, seconds, 8)
+	return msgwire.AppendUint(dst, n)
 }
 
 // ToMsgpack undoes [FromMsgpack], and appends the result to dst.
@@ -234,7 +173,7 @@ func (r *reader) msgpack(dst []byte, depth int) []byte {
 	case tagTime:
 		seconds, _ := r.integer(r.tag())
 		nanos, _ := r.integer(r.tag())
-		return r.respell(spellTime(dst, seconds, nanos), start)
+		return r.respell(msgwire.AppendTimestamp(dst, seconds, nanos), start)
 	default:
 		n, negative := r.integer(tag)
 		return r.respell(spellInteger(dst, n, negative), start)
@@ -252,7 +191,7 @@ func (r *reader) float(dst []byte, size int) []byte {
 func (r *reader) content(dst []byte, kind msgwire.Kind) []byte {
 	text := r.text()
 	start := len(dst)
-	dst = r.respell(spellLength(dst, kind, len(text)), start)
+	dst = r.respell(msgwire.AppendHeader(dst, kind, len(text)), start)
 	return append(dst, text...)
 }
 
@@ -270,6 +209,6 @@ func (r *reader) elements(dst []byte, kind msgwire.Kind, depth int) []byte {
 		n /= 2
 	}
 	var room [maxSpelling]byte
-	header := r.respell(spellLength(room[:0], kind, n), 0)
+	header := r.respell(msgwire.AppendHeader(room[:0], kind, n), 0)
 	return slices.Replace(dst, start, start+1, header...)
 }
