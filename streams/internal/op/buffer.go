@@ -8,7 +8,12 @@ import (
 // A buffer keeps records by key, then time, then arrival.
 type buffer struct {
 	store   *state.Store
-	records *state.Sorted
+	records *state.Families
+	prefix  []byte
+}
+
+func newBuffer(s *state.Store, part byte) buffer {
+	return buffer{store: s, records: s.Families(part, stampBytes)}
 }
 
 // A buffered is a record of a buffer.
@@ -21,21 +26,30 @@ type buffered struct {
 // stampBytes is the length of the time and the arrival that end a key of a buffer.
 const stampBytes = 16
 
-func (b buffer) parse(key, value []byte) (r buffered, ok bool) {
+func (b *buffer) parse(key, value []byte) (r buffered, ok bool) {
 	r.key, r.value = key, value
 	_, err := layout.CutInts(key[max(len(key)-stampBytes, 0):], &r.time, &r.arrival)
 	return r, b.store.Check(err)
 }
 
 // between visits a key's records that are stamped from first to last, until visit returns false.
-func (b buffer) between(key []byte, first, last int64, visit func(buffered) bool) {
+func (b *buffer) between(key []byte, first, last int64, visit func(buffered) bool) {
 	b.from(key, first, 0, last, visit)
 }
 
 // from is between, without the records of the first time that came before some arrival.
-func (b buffer) from(key []byte, first, arrival, last int64, visit func(buffered) bool) {
+func (b *buffer) from(key []byte, first, arrival, last int64, visit func(buffered) bool) {
 	lower, upper := layout.AppendWindow(nil, key, first, arrival), layout.AppendWindow(nil, key, last+1, 0)
 	b.records.Walk(lower, upper, func(stored, value []byte) bool {
+		r, ok := b.parse(stored, value)
+		return ok && visit(r)
+	})
+}
+
+// all visits each of a key's records, until visit returns false. For a key that has few, it is quicker than from.
+func (b *buffer) all(key []byte, visit func(buffered) bool) {
+	b.prefix = layout.AppendKey(b.prefix[:0], key)
+	b.records.WalkFamily(b.prefix, func(stored, value []byte) bool {
 		r, ok := b.parse(stored, value)
 		return ok && visit(r)
 	})

@@ -31,14 +31,25 @@ type search struct {
 	now int64
 	// nextTime and nextArrival are where the search goes on.
 	nextTime, nextArrival int64
+	resumed               bool
+}
+
+// partners visits the other side's records from where a search is to its end.
+func (j *streamJoin) partners(s *search, visit func(buffered) bool) {
+	mine, theirs := &j.sides[s.side], &j.sides[1-s.side]
+	if isFinite(mine.reach) || isFinite(theirs.reach) || s.resumed {
+		theirs.from(s.key, s.nextTime, s.nextArrival, s.time+mine.reach, visit)
+		return
+	}
+	theirs.all(s.key, visit)
 }
 
 // walk has each partner decoded into its side's variable, and then calls emit with the time of the result.
 // It reports whether the search came to its end within the allowance.
 func (j *streamJoin) walk(s *search, left allowance, emit func(time int64)) (finished bool) {
-	mine, theirs := &j.sides[s.side], &j.sides[1-s.side]
+	theirs := &j.sides[1-s.side]
 	finished = true
-	theirs.from(s.key, s.nextTime, s.nextArrival, s.time+mine.reach, func(partner buffered) bool {
+	j.partners(s, func(partner buffered) bool {
 		if left.results <= 0 || left.bytes <= 0 {
 			s.nextTime, s.nextArrival = partner.time, partner.arrival
 			finished = false
@@ -80,7 +91,7 @@ func (j *streamJoin) resume() {
 	rest, err := decodeQueued(j.unfinished.FirstValue())
 	_, entry := j.unfinished.Pop()
 	side, r, ok := j.scheduled(entry)
-	s := search{side: side, time: r.time, arrival: r.arrival}
+	s := search{side: side, time: r.time, arrival: r.arrival, resumed: true}
 	if err == nil {
 		_, err = layout.CutInts(rest.entry.Value, &s.now, &s.nextTime, &s.nextArrival)
 	}

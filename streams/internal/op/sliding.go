@@ -42,7 +42,7 @@ func Sliding(step, in *flow.Step, codecs Codecs, settings layout.Settings, input
 	for i, input := range inputs {
 		s.inputs[i].decoded = input.Values.Type.NewColumn()
 	}
-	s.records = &recordExpiry{buffer{step.Store, step.Store.Sorted(layout.PartLeft)}, step.Store.Schedule(layout.PartRight)}
+	s.records = &recordExpiry{newBuffer(step.Store, layout.PartLeft), step.Store.Schedule(layout.PartRight)}
 	s.earliestOpen = func(now int64) int64 { return now - s.difference - s.grace }
 	return s.read(in, s.add)
 }

@@ -80,12 +80,12 @@ func newStreamJoin(step *flow.Step, codecs JoinCodecs, settings layout.Settings,
 		unfinished: s.Schedule(layout.PartUnfinished), dueKey: codecs.Keys.Type.New(), event: flow.Event{Value: joiner.Result.New()},
 	}
 	j.sides[0] = joinSide{
-		buffer: buffer{s, s.Sorted(layout.PartLeft)}, values: left, decoded: left.Type.New(),
+		buffer: newBuffer(s, layout.PartLeft), values: left, decoded: left.Type.New(),
 		reach: duration(settings.AfterMillis), outer: settings.Join != layout.InnerJoin,
 		closing: s.Schedule(layout.PartClosing), expiry: s.Schedule(layout.PartExpiry),
 	}
 	j.sides[1] = joinSide{
-		buffer: buffer{s, s.Sorted(layout.PartRight)}, values: right, decoded: right.Type.New(),
+		buffer: newBuffer(s, layout.PartRight), values: right, decoded: right.Type.New(),
 		reach: duration(settings.BeforeMillis), outer: settings.Join == layout.OuterJoin,
 		closing: s.Schedule(layout.PartRightClosing), expiry: s.Schedule(layout.PartRightExpiry),
 	}

@@ -35,7 +35,7 @@ func Versioned(step, in *flow.Step, codecs Codecs, span int64) *Table {
 	s := step.Store
 	v := &versions{
 		keeper: newKeeper(step, codecs), span: span, source: in, deleted: s.Rows(layout.PartRight, nil),
-		history: buffer{s, s.Sorted(layout.PartHistory)}, expiry: s.Schedule(layout.PartExpiry),
+		history: newBuffer(s, layout.PartHistory), expiry: s.Schedule(layout.PartExpiry),
 	}
 	v.clock = step.NewClock(v)
 	step.Read(in, flow.Updated, v.take)

@@ -16,8 +16,8 @@ type Sorted struct {
 	bytes        int64
 	scans, finds *iterator
 	undoer       UndoerID
-	// onUndo, if set, is told of each key whose change is undone.
-	onUndo func(key []byte)
+	// onChange and onUndo, if set, are told of each key that is changed, and whose change is undone.
+	onChange, onUndo func(key []byte)
 }
 
 // changes is a *btreemap.BTreeMap, with its type out of sight of the packages that
@@ -27,6 +27,7 @@ type changes interface {
 	ReplaceOrInsert(key string, c change) (string, change, bool)
 	Delete(key string) (string, change, bool)
 	Ascend(btreemap.LowerBound[string], btreemap.UpperBound[string]) iter.Seq2[string, change]
+	Len() int
 	Clear(reuse bool)
 }
 
@@ -93,12 +94,15 @@ func (s *Sorted) apply(key []byte, next change) {
 	s.bytes += grown
 	s.set.cachedBytes += grown
 	s.set.dirtyBytes += grown
+	if s.onChange != nil {
+		s.onChange(key)
+	}
 }
 
-func sizeOfChange(key string, c change) int64 {
-	const entryBytes = 96
-	return int64(entryBytes + len(key) + cap(c.value))
-}
+// changeBytes is about what a change takes beside its key and its value.
+const changeBytes = 96
+
+func sizeOfChange(key string, c change) int64 { return int64(changeBytes + len(key) + cap(c.value)) }
 
 func (s *Sorted) record(key []byte, old change, replaced bool) {
 	var had int64
@@ -169,6 +173,7 @@ func (s *Sorted) Walk(lower, upper []byte, visit func(key, value []byte) bool) {
 }
 
 func (s *Sorted) flush(w *Writes) {
+	w.grow(s.changes.Len(), max(0, int(s.bytes)+s.changes.Len()*(len(s.prefix)-changeBytes)))
 	for key, c := range s.changes.Ascend(btreemap.Min[string](), btreemap.Max[string]()) {
 		w.Put(s.prefix, []byte(key), c.value)
 	}
