@@ -7,10 +7,9 @@ import (
 	"slices"
 	"sort"
 
-	"github.com/vmihailenco/msgpack/v5/msgpcode"
-
 	"github.com/streambed/streambed/internal/engine/apps/layout"
 	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/ground/msgwire"
 	"github.com/streambed/streambed/internal/ground/store"
 	"github.com/streambed/streambed/streams/internal/state"
 	"github.com/streambed/streambed/streams/internal/untyped"
@@ -326,7 +325,7 @@ func (r *ranking) save(moved bool) saved {
 func (r *ranking) encode() {
 	row := r.newEncoded[:0]
 	if r.s.Ranks > 0 {
-		row = appendListHeader(row, len(r.leaders))
+		row = msgwire.AppendHeader(row, msgwire.Array, len(r.leaders))
 	}
 	summary := appendSized(appendSized(r.newSummary[:0], r.bar), r.worst)
 	summary = binary.AppendVarint(summary, int64(len(r.settled)))
@@ -339,15 +338,4 @@ func (r *ranking) encode() {
 		row = append(row, leader.value...)
 	}
 	r.newSummary, r.newEncoded = summary, row
-}
-
-// appendListHeader begins a msgpack array.
-func appendListHeader(dst []byte, length int) []byte {
-	switch {
-	case length <= int(msgpcode.FixedArrayMask):
-		return append(dst, msgpcode.FixedArrayLow|byte(length))
-	case length <= math.MaxUint16:
-		return binary.BigEndian.AppendUint16(append(dst, msgpcode.Array16), uint16(length))
-	}
-	return binary.BigEndian.AppendUint32(append(dst, msgpcode.Array32), uint32(length))
 }

@@ -13,15 +13,16 @@ func AppendKey(dst, key []byte) []byte { return append(AppendKeyPrefix(dst, key)
 // AppendKeyPrefix is AppendKey without the mark of the end. So the result is a prefix of
 // what AppendKey gives for any key that begins with key.
 func AppendKeyPrefix(dst, key []byte) []byte {
-	for {
-		before, after, found := bytes.Cut(key, []byte{0})
-		dst = append(dst, before...)
-		if !found {
-			return dst
-		}
-		dst = append(dst, 0, 0xff)
-		key = after
+	if bytes.IndexByte(key, 0) < 0 {
+		return append(dst, key...)
 	}
+	for _, b := range key { // most such keys are numbers, which are short
+		dst = append(dst, b)
+		if b == 0 {
+			dst = append(dst, 0xff)
+		}
+	}
+	return dst
 }
 
 var errKey = errors.New("a stored key is malformed")
