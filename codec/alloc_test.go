@@ -2,6 +2,7 @@ package codec_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/streambed/streambed/codec"
 	"github.com/streambed/streambed/internal/ground/alloctest"
@@ -40,12 +41,23 @@ func TestAllocations(t *testing.T) {
 	allocates[event](t, events, opened{"ada"}, 1, 3)
 }
 
-func BenchmarkStruct(b *testing.B) {
-	for _, c := range []codec.Codec[order]{codec.Msgpack[order](), codec.JSON[order]()} {
-		buf := encode(b, c, typical)
+func BenchmarkStruct(b *testing.B) { benchmarkCodecs(b, typical) }
+
+func BenchmarkFlatStruct(b *testing.B) {
+	type visit struct {
+		User, Page, Millis int64
+		Browser, URL       string
+		At                 time.Time
+	}
+	benchmarkCodecs(b, visit{123456, 7890, 250, "Firefox", "https://example.com/shop/fruit/apples?sort=price", noon})
+}
+
+func benchmarkCodecs[T any](b *testing.B, v T) {
+	for _, c := range []codec.Codec[T]{codec.Msgpack[T](), codec.JSON[T]()} {
+		buf := encode(b, c, v)
 		b.Run(c.Name()+"/Append", func(b *testing.B) {
 			for b.Loop() {
-				if _, err := c.Append(buf[:0], typical); err != nil {
+				if _, err := c.Append(buf[:0], v); err != nil {
 					b.Fatal(err)
 				}
 			}
