@@ -27,28 +27,41 @@ type Activity struct {
 	LatestMinute            time.Time
 }
 
-// inBand is a key or a count for one place of a ByBand.
-type inBand[T any] struct {
-	Of   T
-	Band int
+// A visitor is a bidder or an auction under some key.
+type visitor[K any] struct {
+	Key K
+	ID  int64
 }
 
-// activity keeps that of each key.
-func activity[K any](bids streams.KStream[K, Bid]) streams.KTable[K, Activity] {
-	bands := streams.FlatMap(bids, func(key K, b Bid, emit func(inBand[K], Bid)) {
-		emit(inBand[K]{key, 0}, b)
-		emit(inBand[K]{key, bandOf(b)}, b)
-	}).GroupByKey()
-	distinct := func(name string, of func(Bid) int64) streams.KGroupedStream[K, inBand[int64]] {
-		counts := streams.CountDistinct(bands, name, of).Coalesce().ToStream()
-		return streams.Map(counts, func(key inBand[K], n int64) (K, inBand[int64]) { return key.Of, inBand[int64]{n, key.Band} }).GroupByKey()
+// visits has a bit for each place of a ByBand: those where a visitor has been, and those of them that its latest bid added.
+type visits struct{ All, New uint8 }
+
+func visit[K any](_ visitor[K], b Bid, before visits) visits {
+	places := uint8(1 | 1<<bandOf(b))
+	return visits{All: before.All | places, New: places &^ before.All}
+}
+
+func (v visits) addTo(counts ByBand) ByBand {
+	for place := range counts {
+		counts[place] += int64(v.New >> place & 1)
 	}
-	bidders := streams.Cogroup(distinct("bidders", func(b Bid) int64 { return b.Bidder }), func(_ K, n inBand[int64], a Activity) Activity {
-		a.Bidders[n.Band] = n.Of
+	return counts
+}
+
+// activity keeps that of each key. One row for each visitor serves the distinct counts of all the bands,
+// where a CountDistinct for each band would store it twice or more.
+func activity[K any](bids streams.KStream[K, Bid]) streams.KTable[K, Activity] {
+	firstVisits := func(name string, id func(Bid) int64) streams.KGroupedStream[K, visits] {
+		byVisitor := streams.GroupBy(bids, func(key K, b Bid) visitor[K] { return visitor[K]{key, id(b)} })
+		first := streams.Aggregate(byVisitor, name, visit[K]).ToStream().Filter(func(_ visitor[K], v visits) bool { return v.New != 0 })
+		return streams.GroupBy(first, func(who visitor[K], _ visits) K { return who.Key })
+	}
+	bidders := streams.Cogroup(firstVisits("bidders", func(b Bid) int64 { return b.Bidder }), func(_ K, v visits, a Activity) Activity {
+		a.Bidders = v.addTo(a.Bidders)
 		return a
 	})
-	auctions := streams.Cogroup(distinct("auctions", func(b Bid) int64 { return b.Auction }), func(_ K, n inBand[int64], a Activity) Activity {
-		a.Auctions[n.Band] = n.Of
+	auctions := streams.Cogroup(firstVisits("auctions", func(b Bid) int64 { return b.Auction }), func(_ K, v visits, a Activity) Activity {
+		a.Auctions = v.addTo(a.Auctions)
 		return a
 	})
 	return streams.Cogroup(bids.GroupByKey(), countBid[K]).With(bidders).With(auctions).Aggregate("activity")
