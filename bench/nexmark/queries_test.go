@@ -113,7 +113,7 @@ func testQ10(t *testing.T) {
 	topology := newTopology(t)
 	Q10(topology, files)
 	in.run(t, topology)
-	expect.OK(t, files.Close())
+	defer func() { expect.OK(t, files.Close()) }() // What is committed must be in the files without it.
 
 	names, err := fs.Glob(os.DirFS(dir), "*/*")
 	expect.OK(t, err)
