@@ -1,7 +1,6 @@
 package streambed
 
 import (
-	"bytes"
 	"context"
 	"iter"
 
@@ -57,6 +56,7 @@ func (db *DB) readInOrder(ctx context.Context, selection topiclog.Selection) ite
 			yield(rawRecord{}, err)
 			return
 		}
+		var memory typed.Memory
 		for selected, err := range e.Log().Select(ctx, selection) {
 			if closed := e.Err(); closed != nil {
 				yield(rawRecord{}, closed)
@@ -65,8 +65,7 @@ func (db *DB) readInOrder(ctx context.Context, selection topiclog.Selection) ite
 			var r rawRecord
 			if err == nil {
 				describe(&r, selected.Record)
-				r.Key = bytes.Clone(selected.Key)
-				r.Value = bytes.Clone(selected.Value)
+				r.Key, r.Value = memory.Copy(selected.Record)
 				r.source = selected.From.Ref()
 			}
 			if !yield(r, err) {

@@ -63,7 +63,8 @@ type core struct {
 		reads    uint64                       // how many times a poll has set about reading
 		needsCut bool                         // there may be records that the cursor does not have
 
-		delivered bool // the latest poll returned records
+		memory    typed.Memory // for the keys and values that Poll returns
+		delivered bool         // the latest poll returned records
 
 		rewindDue bool // some reader has failed; see failure.go
 		program   program

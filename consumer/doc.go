@@ -35,7 +35,7 @@
 //     one (assignment.go, reader.go). It calls the hooks if they changed (hooks.go).
 //  3. It takes a cut, which is the ends of those partitions as of one commit. A log.Cursor
 //     merges the readers' records up to there by Seq. The codecs decode each record into
-//     memory that the caller owns (order.go).
+//     memory that the caller owns, or that [Consumer.PollInto] lends (order.go).
 //  4. The records are in hand until the next poll begins. They then count as handled,
 //     and an automatic commit stores the offsets after them (handled.go).
 //

@@ -8,6 +8,7 @@ import (
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine/topiclog"
 	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/typed"
 	"github.com/streambed/streambed/internal/typed/access"
 )
 
@@ -70,8 +71,18 @@ func (c *core) hasGrown(s *subscription) bool {
 type pollResult[K, V any] struct {
 	*Consumer[K, V]
 	records    []streambed.Record[K, V]
+	memory     *typed.Memory
 	bytes      int
 	maxRecords int
+}
+
+// borrow has the result overwrite what is in a buffer.
+func (p *pollResult[K, V]) borrow(b *Buffer[K, V]) {
+	clear(b.records)
+	b.memory.Lend()
+	p.records = b.records[:0]
+	p.memory = &b.memory
+	b.records = nil // a codec's panic would leave records in it that clear does not reach
 }
 
 func (p *pollResult[K, V]) full() bool {
@@ -131,7 +142,7 @@ func (p *pollResult[K, V]) readToCut(ctx context.Context) error {
 		}
 		// The record is decoded where it stays, in memory that is still zero.
 		grown := p.records[:n+1]
-		if err := access.Decode(topic, r.sub.topic, stored, &grown[n]); err != nil {
+		if err := access.Decode(topic, p.memory, r.sub.topic, stored, &grown[n]); err != nil {
 			return err
 		}
 		p.records = grown

@@ -4,9 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/streambed/streambed"
 	"github.com/streambed/streambed/internal/engine/group"
+	"github.com/streambed/streambed/internal/ground/errs"
+	"github.com/streambed/streambed/internal/typed"
 )
 
 // Poll blocks until there is at least one record. It returns records in the order in
@@ -16,7 +19,31 @@ import (
 //
 // Calling Poll tells automatic commits that the records of earlier polls have been
 // handled, unless ctx has already ended or the consumer is closed.
-func (c *Consumer[K, V]) Poll(ctx context.Context) (records []streambed.Record[K, V], err error) {
+func (c *Consumer[K, V]) Poll(ctx context.Context) ([]streambed.Record[K, V], error) {
+	return c.poll(ctx, nil)
+}
+
+// A Buffer is memory that [Consumer.PollInto] uses again and again. Its zero value is ready to
+// use. It serves one call at a time, so goroutines that poll need one each.
+type Buffer[K, V any] struct {
+	records []streambed.Record[K, V]
+	memory  typed.Memory
+}
+
+// PollInto is [Consumer.Poll] that allocates less, because it only lends its result. The next
+// call with the same buffer overwrites the slice of records, and the keys and values whose
+// codec is that for []byte. Clone those to keep them. All else belongs to the caller, as after
+// Poll: strings, headers, what other codecs decode, and errors.
+func (c *Consumer[K, V]) PollInto(ctx context.Context, buffer *Buffer[K, V]) ([]streambed.Record[K, V], error) {
+	if buffer == nil {
+		return nil, errs.New(errs.Invalid, "consumer: PollInto has no buffer; pass the address of a Buffer, or call Poll")
+	}
+	records, err := c.poll(ctx, buffer)
+	return slices.Clip(records), err
+}
+
+// poll gives its records for good if buffer is nil.
+func (c *Consumer[K, V]) poll(ctx context.Context, buffer *Buffer[K, V]) (records []streambed.Record[K, V], err error) {
 	core := c.core
 	core.mu.Lock()
 	defer core.mu.Unlock()
@@ -29,8 +56,14 @@ func (c *Consumer[K, V]) Poll(ctx context.Context) (records []streambed.Record[K
 		if err := core.prepare(ctx); err != nil {
 			return nil, err
 		}
-		result := pollResult[K, V]{Consumer: c, maxRecords: limit}
+		result := pollResult[K, V]{Consumer: c, memory: &core.mu.memory, maxRecords: limit}
+		if buffer != nil {
+			result.borrow(buffer)
+		}
 		readErr := result.fill(ctx)
+		if buffer != nil {
+			buffer.records = result.records
+		}
 		switch {
 		case len(result.records) > 0: // the next poll meets readErr, if there was one
 			err := core.deliver(ctx)

@@ -95,6 +95,14 @@ func (r *partitionReader) Peek() (*log.Record, error) {
 	return record, err
 }
 
+// Warm adds what Peek and a poll look at.
+func (r *partitionReader) Warm() byte {
+	if !r.mayRead() {
+		return 0
+	}
+	return r.Reader.Warm() + byte(r.lastRead) + byte(r.returned)
+}
+
 // moveTo is MoveTo that keeps the consumer's cursor right.
 func (r *partitionReader) moveTo(offset int64) {
 	if offset < r.Offset() {

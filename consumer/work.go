@@ -84,7 +84,7 @@ func Work[K, V any](ctx context.Context, db *streambed.DB, topic streambed.Topic
 	}
 	return e.Work(ctx, job, func(ctx context.Context, tx *engine.Tx, from *topiclog.Topic, stored *log.Record) error {
 		var r streambed.Record[K, V]
-		if err := access.Decode(&t, from, stored, &r); err != nil {
+		if err := access.Decode(&t, nil, from, stored, &r); err != nil {
 			return Permanent(err)
 		}
 		return handle(ctx, (*streambed.Tx)(tx), r)

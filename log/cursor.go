@@ -18,11 +18,18 @@ type Reader interface {
 	Shrink(bytes int)
 }
 
-// cursorBytes is what the waiting readers of a Cursor may hold between them.
-const cursorBytes = 32 << 20
+const (
+	// cursorBytes is what the waiting readers of a Cursor may hold between them.
+	cursorBytes = 40 << 20
+
+	// A Cursor with at least manyReaders warms up the top of its heap every so many turns.
+	manyReaders = 256
+	warmReaders = 48
+	warmTurns   = 16
+)
 
 // A Cursor merges the readers of any partitions into the one order, that of their records'
-// [Seq]. Beside a small entry for each reader, it holds the batch in hand and at most 32 MiB
+// [Seq]. Beside a small entry for each reader, it holds the batch in hand and at most 40 MiB
 // that was read ahead. The zero Cursor is empty. It is not safe for concurrent use.
 type Cursor[R Reader] struct {
 	// Backward puts the newest record first. It is for readers that walk that way too, which
@@ -35,6 +42,15 @@ type Cursor[R Reader] struct {
 	// peeked has the record that Peek returned, while hasPeeked is set.
 	peeked    R
 	hasPeeked bool
+
+	turns  uint // how many times the first reader has given way
+	warmth byte // only keeps the compiler from leaving warmUp's reads out
+}
+
+// A warmer is a Reader that can bring what its next Peek needs into the processor's cache.
+type warmer interface {
+	// Warm reads that memory, changes nothing, and returns a number that depends on what it read.
+	Warm() byte
 }
 
 type waiting[R Reader] struct {
@@ -95,8 +111,24 @@ func (c *Cursor[R]) findFirst() (reader R, _ *Record, _ error) {
 			return reader, record, nil
 		}
 		reader.Shrink(int(cursorBytes / uint32(len(c.waiting))))
+		c.turns++
+		if len(c.waiting) >= manyReaders && c.turns%warmTurns == 0 {
+			c.warmUp()
+		}
 	}
 	return reader, nil, nil
+}
+
+// warmUp is for so many readers that each has left the processor's cache when its turn comes.
+// The processor waits for the memory of those that come soon all at once, not for one after another.
+func (c *Cursor[R]) warmUp() {
+	var sum byte
+	for i := range c.waiting[:warmReaders] {
+		if w, ok := any(c.waiting[i].reader).(warmer); ok {
+			sum += w.Warm()
+		}
+	}
+	c.warmth = sum
 }
 
 // Pass moves past the record that the last Peek returned, if there was one.

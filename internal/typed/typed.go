@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"unsafe"
 
 	"github.com/streambed/streambed/codec"
 	"github.com/streambed/streambed/internal/engine/topiclog"
@@ -127,27 +126,8 @@ var SetSource func(record any, from *topiclog.Topic)
 
 // Decode gives key and value memory of their own, unless the record has none. Its error is a
 // *log.DecodeError.
-func (t *Topic[K, V]) Decode(r *log.Record, key *K, value *V) (err error) {
-	if r.Key != nil && !t.Spec.readsKey.copyInto(unsafe.Pointer(key), r.Key) {
-		if *key, err = t.Key.Decode(r.Key); err != nil {
-			return Undecodable(r, "key", err)
-		}
-	}
-	if r.Value != nil && !t.Spec.valueForm.copyInto(unsafe.Pointer(value), r.Value) {
-		if *value, err = t.Value.Decode(r.Value); err != nil {
-			return Undecodable(r, "value", err)
-		}
-	}
-	return nil
-}
-
-// copyInto does the work of the codec for strings, which spares a replay three calls for each
-// field. It reports false for any other codec.
-func (f form) copyInto(field unsafe.Pointer, stored []byte) bool {
-	if f == asString {
-		*(*string)(field) = string(stored)
-	}
-	return f == asString
+func (t *Topic[K, V]) Decode(r *log.Record, key *K, value *V) error {
+	return t.DecodeIn(nil, r, key, value)
 }
 
 // Undecodable describes a record whose key or value its codec refused.

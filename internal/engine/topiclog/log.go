@@ -28,6 +28,8 @@ type Log struct {
 	transactions map[uint64]*transaction    // the open ones; under the commit lock
 	held         map[*partitionLog]struct{} // those with an open transaction; under the publish lock
 
+	prefetches prefetchQueue
+
 	watchers struct {
 		sync.Mutex
 		byTopic map[string][]wake.Signal // those of every topic are under ""

@@ -17,28 +17,52 @@ const (
 	readAheadBytes = 16 << 10
 	// firstReadBytes is that for its first read, as a search or a short page wants only a record
 	// or two of each partition.
-	firstReadBytes   = 64
-	maxAheadBatches  = 64
-	maxPrefetchBytes = 256 << 10
-	// topicPrefetchBytes is shared among a topic's partitions, so that a consumer of
-	// thousands prefetches nothing.
-	topicPrefetchBytes = 2 << 20
+	firstReadBytes  = 64
+	maxAheadBatches = 64
+	// A reader that has no other core to do it locates so many records at a time.
+	smallWindow = 32
+	// bytesPerPlace keeps the places of tiny records from outweighing the records.
+	bytesPerPlace = 96
 )
 
 // A readAhead is neighbouring batches, out of the store and decompressed, and a reader's place
 // in them.
+//
+// Records are checked and located a window at a time, and loaded one by one. A prefetch does
+// the first step on another core. And a reader that takes turns with a thousand others finds
+// little of its own in the processor's cache, so it should need little: the first fields here,
+// a place, and the record's bytes.
 type readAhead struct {
-	batches []openBatch
-	at      int       // the current batch
-	runs    runReader // of that batch
-
-	end    int64  // the offset after all that it has
 	edits  uint64 // the partition's, before the batches were read
 	bytes  int    // about how much memory it holds
+	peeked bool   // record is decoded and not yet passed
 	pooled bool
-
+	places []place       // what is left of the current stretch
+	source batch.Records // of that stretch
 	record log.Record
-	peeked bool // record is decoded and not yet passed
+
+	window     []place
+	windowSize int
+	stretches  []stretch // of the window
+	taken      int       // how many of those have been begun
+
+	batches []openBatch
+	at      int       // the batch that the next window begins in
+	runs    runReader // of that batch
+	end     int64     // the offset after all that it has
+}
+
+// A place is a record that has been checked, with the Index of its Seq.
+type place struct {
+	batch.Place
+	index uint64
+}
+
+// A stretch is the places in a window that belong to one run of one batch.
+type stretch struct {
+	from, to int
+	batch    *openBatch
+	run      *run
 }
 
 type openBatch struct {
@@ -48,24 +72,43 @@ type openBatch struct {
 
 var readAheads pool.Of[readAhead]
 
-// readAhead opens batches from the one that has offset from, until they reach end or
-// take so many bytes. An error is returned only if there are none before it.
-func (p *partitionLog) readAhead(from, end int64, bytes int) (*readAhead, error) {
+// An aheadRequest says what to read ahead.
+type aheadRequest struct {
+	// It is batches from the one that has offset from, until they reach end or take so many bytes.
+	from, end int64
+	bytes     int
+	// locateAll asks for a window of all the records, as far as there is room.
+	locateAll bool
+	// room is the memory that the result should keep to, or zero if there is no such limit.
+	room int
+}
+
+// readAhead opens batches. An error is returned only if there are none before it.
+func (p *partitionLog) readAhead(want aheadRequest) (*readAhead, error) {
 	a := readAheads.Get()
-	*a = readAhead{batches: a.batches[:0], edits: p.edits.Load(), record: a.record, pooled: true}
+	if want.room > 0 && a.bytes > want.room {
+		a = new(readAhead)
+	}
+	*a = readAhead{
+		batches: a.batches[:0], window: a.window[:0], stretches: a.stretches[:0], record: a.record,
+		edits: p.edits.Load(), pooled: true,
+	}
 	a.record.Topic = p.topic.name
 	a.record.Partition = p.index
-	err := store.Scan(p.topic.log.store, p.batchKey(from), p.batchKey(math.MaxInt64), func(key, value []byte) error {
-		size, err := a.open(p, key, value)
-		bytes -= size
-		if err == nil && (bytes <= 0 || a.end >= end || len(a.batches) == maxAheadBatches) {
+	bytes, records := 0, 0
+	err := store.Scan(p.topic.log.store, p.batchKey(want.from), p.batchKey(math.MaxInt64), func(key, value []byte) error {
+		size, count, err := a.open(p, key, value)
+		bytes += size
+		records += count
+		if err == nil && (bytes >= want.bytes || a.end >= want.end || len(a.batches) == maxAheadBatches) {
 			return store.Stop
 		}
 		return err
 	})
 	a.measure()
 	if len(a.batches) > 0 {
-		a.runs = a.batches[0].envelope.runReader()
+		a.begin(min(records, bytes/bytesPerPlace, a.maxWindow(want)))
+		a.measure()
 	} else if err != nil {
 		a.free()
 		return nil, err
@@ -73,25 +116,47 @@ func (p *partitionLog) readAhead(from, end int64, bytes int) (*readAhead, error)
 	return a, nil
 }
 
-// open adds a stored batch, and returns the size of its records.
-func (a *readAhead) open(p *partitionLog, key, value []byte) (size int, _ error) {
+func (a *readAhead) maxWindow(want aheadRequest) int {
+	switch {
+	case !want.locateAll:
+		return smallWindow
+	case want.room == 0:
+		return math.MaxInt
+	}
+	spare := want.room - want.room/16 - a.bytes // buffers may yet grow a little
+	return max(smallWindow, cap(a.window)+spare/int(unsafe.Sizeof(place{})))
+}
+
+// begin locates the first window.
+func (a *readAhead) begin(windowSize int) {
+	a.windowSize = max(windowSize, 1)
+	if a.windowSize > cap(a.window) {
+		a.window = make([]place, a.windowSize)
+	}
+	a.runs = a.batches[0].envelope.runReader()
+	a.locate()
+}
+
+// open adds a stored batch, and returns the size and the number of its records.
+func (a *readAhead) open(p *partitionLog, key, value []byte) (size, count int, _ error) {
 	grown := slices.Grow(a.batches, 1)[:len(a.batches)+1] // with the buffers of its last use
 	next := &grown[len(a.batches)]
 	b, err := p.unwrap(key, value, &next.envelope)
 	if err != nil {
-		return 0, err
+		return 0, 0, err
 	}
 	if err := next.records.Reset(b); err != nil {
-		return 0, p.damaged(b.LastOffset(), err)
+		return 0, 0, p.damaged(b.LastOffset(), err)
 	}
 	a.batches = grown
 	a.end = b.LastOffset() + 1
 	size, _ = next.records.Size()
-	return size, nil
+	return size, b.Count(), nil
 }
 
 // measure counts the buffers of earlier uses too.
 func (a *readAhead) measure() {
+	a.bytes = cap(a.window)*int(unsafe.Sizeof(place{})) + cap(a.stretches)*int(unsafe.Sizeof(stretch{}))
 	all := a.batches[:cap(a.batches)]
 	for i := range all {
 		b := &all[i]
@@ -100,23 +165,70 @@ func (a *readAhead) measure() {
 	}
 }
 
+// locate fills the window with the next records. It stops before one that is malformed.
+func (a *readAhead) locate() {
+	window := a.window[:a.windowSize]
+	a.stretches = a.stretches[:0]
+	a.taken = 0
+	var last *stretch
+	for n := 0; n < len(window) && a.at < len(a.batches); {
+		b := &a.batches[a.at]
+		if !b.records.Locate(&window[n].Place) {
+			if b.records.Err() != nil {
+				return
+			}
+			a.at++
+			if a.at < len(a.batches) {
+				a.runs = a.batches[a.at].envelope.runReader()
+			}
+			continue
+		}
+		window[n].index = a.runs.next(window[n].Offset)
+		if last == nil || last.run != a.runs.current {
+			a.stretches = append(a.stretches, stretch{from: n, batch: b, run: a.runs.current})
+			last = &a.stretches[len(a.stretches)-1]
+		}
+		n++
+		last.to = n
+	}
+}
+
 // advance makes the next record a.record, and reports whether there was one.
 func (a *readAhead) advance(p *partitionLog) (found bool, _ error) {
-	for a.at < len(a.batches) {
-		b := &a.batches[a.at]
-		if b.records.Next(&a.record.Entry) {
-			a.runs.complete(&a.record)
-			return true, nil
-		}
-		if err := b.records.Err(); err != nil {
-			return false, p.damaged(b.envelope.lastRun().last, err)
-		}
-		a.at++
-		if a.at < len(a.batches) {
-			a.runs = a.batches[a.at].envelope.runReader()
+	if len(a.places) == 0 {
+		if found, err := a.nextStretch(p); !found {
+			return false, err
 		}
 	}
-	return false, nil
+	a.load()
+	return true, nil
+}
+
+// load is advance within a stretch.
+func (a *readAhead) load() {
+	next := &a.places[0]
+	a.source.Load(&next.Place, &a.record.Entry)
+	a.record.Seq.Index = next.index
+	a.places = a.places[1:]
+}
+
+func (a *readAhead) nextStretch(p *partitionLog) (found bool, _ error) {
+	if a.taken == len(a.stretches) {
+		a.locate()
+	}
+	if len(a.stretches) == 0 {
+		if a.at == len(a.batches) {
+			return false, nil
+		}
+		b := &a.batches[a.at]
+		return false, p.damaged(b.envelope.lastRun().last, b.records.Err())
+	}
+	s := &a.stretches[a.taken]
+	a.taken++
+	a.places = a.window[s.from:s.to]
+	a.source = s.batch.records.Records()
+	s.run.describe(&a.record)
+	return true, nil
 }
 
 // smaller uses a up, and returns a readAhead with as many of its records from offset from on as
@@ -151,26 +263,9 @@ func (a *readAhead) smaller(p *partitionLog, from int64, bytes int) *readAhead {
 	defer freeBuffer(packed)
 	kept := &readAhead{batches: []openBatch{{envelope: e}}, end: e.lastRun().last + 1, edits: a.edits, record: *p.newRecord()}
 	_ = kept.batches[0].records.Reset(*packed) // it has just been built
-	kept.runs = e.runReader()
+	kept.begin(1)
 	kept.bytes = min(bytes, builder.Size()+len(e.runs)*runBytes)
 	return kept
-}
-
-// prefetch has another core read and decompress, which is near half the work of a
-// replay. The channel gets nil after an error, for the reader to meet by itself.
-func (r *Reader) prefetch(from, end int64) {
-	p := r.partition
-	bytes := min(topicPrefetchBytes/p.topic.Partitions(), maxPrefetchBytes)
-	if from >= end || bytes < batchBytes || r.maxBytes > 0 && r.maxBytes < 4*bytes {
-		return
-	}
-	prefetched := make(chan *readAhead, 1)
-	go func() {
-		a, _ := p.readAhead(from, end, bytes)
-		prefetched <- a
-	}()
-	r.prefetched = prefetched
-	r.prefetchBytes = bytes + batchBytes
 }
 
 func (a *readAhead) free() {

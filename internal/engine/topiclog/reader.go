@@ -18,10 +18,10 @@ type Reader struct {
 	passable bool
 	ahead    *readAhead // nil when the reader has caught up
 	// prefetched gets what follows ahead, if another goroutine is reading that.
-	prefetched    chan *readAhead
+	prefetched    *prefetch
 	prefetchBytes int
 	// maxBytes is how much the reader may hold while others have their turns, or zero if it
-	// has never held too much.
+	// has not been told.
 	maxBytes int
 
 	baseline       Baseline
@@ -94,6 +94,36 @@ func (r *Reader) Peek(end int64) (*log.Record, error) {
 	} else if a != nil && a.peeked && r.passable && r.next < end {
 		return &a.record, nil // a cursor asks again whenever it comes back to the partition
 	}
+	if a := r.ahead; a != nil && !a.peeked && len(a.places) > 0 && a.places[0].Offset == r.next && r.next < end {
+		a.load()
+		a.peeked = true
+		r.passable = true
+		return &a.record, nil
+	}
+	return r.search(end)
+}
+
+// Warm is for a log.Cursor. It reads the memory that the next record will need, and changes nothing.
+func (r *Reader) Warm() byte {
+	a := r.ahead
+	if a == nil {
+		return 0
+	}
+	sum := byte(r.partition.edits.Load()+a.edits) + byte(a.record.Arrival)
+	if len(a.places) > 0 {
+		sum += byte(a.places[0].index)
+	}
+	if key := a.record.Key; len(key) > 0 {
+		sum += key[0]
+	}
+	if value := a.record.Value; len(value) > 0 {
+		sum += value[len(value)/2] + value[len(value)-1]
+	}
+	return sum
+}
+
+// search is Peek for a record that is not simply the next of a stretch.
+func (r *Reader) search(end int64) (*log.Record, error) {
 	r.passable = false
 	for r.next < end {
 		if r.ahead != nil {
@@ -149,17 +179,23 @@ func (r *Reader) findNext() (found bool, err error) {
 	return true, nil
 }
 
-// Shrink gives up what has been read ahead beyond about so many bytes. A reader that had more
-// than that reads less far ahead from now on. Zero gives up everything, and sets no such limit.
+// Shrink gives up what has been read ahead beyond about so many bytes, and has the reader
+// keep to that from now on. Zero gives up everything, and sets no such limit.
 // The record that Peek returned is no longer valid.
 func (r *Reader) Shrink(bytes int) {
-	if r.ahead == nil || r.ahead.bytes+r.prefetchBytes <= bytes {
-		return
-	}
-	kept := r.ahead.smaller(r.partition, r.next, bytes)
-	r.release()
-	r.ahead = kept
 	r.maxBytes = bytes
+	if r.ahead != nil && r.ahead.bytes+r.prefetchBytes > bytes {
+		r.giveUpBeyond(bytes)
+	}
+}
+
+func (r *Reader) giveUpBeyond(bytes int) {
+	r.cancelPrefetch()
+	if r.ahead.bytes > bytes {
+		kept := r.ahead.smaller(r.partition, r.next, bytes)
+		r.release()
+		r.ahead = kept
+	}
 }
 
 // fill reads ahead from r.next, and reports whether there was a batch. It takes what another
@@ -171,24 +207,26 @@ func (r *Reader) fill(end int64) (bool, error) {
 	}
 	p := r.partition
 	hasBacklog := r.ahead != nil
-	prefetched := r.prefetched // release forgets it
+	prefetched := r.prefetched
+	r.prefetched = nil // or release would cancel it
 	r.release()
 	if r.baseline.Unread {
 		r.baseline = p.deletions().Refresh(r.baseline)
 	}
 	if prefetched != nil {
-		r.ahead = <-prefetched
+		r.ahead = prefetched.await()
 	}
 	if r.ahead == nil || len(r.ahead.batches) == 0 || r.ahead.edits != p.edits.Load() {
 		r.release()
+		want := aheadRequest{from: r.next, end: end, bytes: r.aheadBytes(hasBacklog), room: r.maxBytes / 2}
 		var err error
-		if r.ahead, err = p.readAhead(r.next, end, r.aheadBytes(hasBacklog)); err != nil {
+		if r.ahead, err = p.readAhead(want); err != nil {
 			return false, err
 		}
 	}
 	found := len(r.ahead.batches) > 0
 	if found && hasBacklog {
-		r.prefetch(r.ahead.end, end)
+		r.prefetch(end)
 	}
 	return found, p.checkPresent(r.next)
 }
@@ -201,7 +239,7 @@ func (r *Reader) aheadBytes(hasBacklog bool) int {
 	case r.maxBytes == 0:
 		return readAheadBytes
 	}
-	return min(readAheadBytes, r.maxBytes/2)
+	return min(readAheadBytes, r.maxBytes/4)
 }
 
 func (r *Reader) release() {
@@ -209,6 +247,5 @@ func (r *Reader) release() {
 		r.ahead.free()
 	}
 	r.ahead = nil
-	r.prefetched = nil
-	r.prefetchBytes = 0
+	r.cancelPrefetch()
 }

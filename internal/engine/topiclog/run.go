@@ -48,21 +48,33 @@ type runReader struct {
 func (e *envelope) runReader() runReader { return runReader{rest: e.runs} }
 
 func (rr *runReader) complete(r *log.Record) {
+	index := rr.next(r.Offset)
+	rr.current.describe(r)
+	r.Seq.Index = index
+}
+
+// describe gives a record what all of the run's have in common.
+func (r *run) describe(record *log.Record) {
+	record.Seq.Commit = r.seq.Commit
+	record.Seq.Timeline = r.seq.Timeline
+	record.Arrival = r.arrival
+}
+
+// next returns the Index of the next record, which is at offset, and makes its run the current one.
+func (rr *runReader) next(offset int64) uint64 {
 	switch {
-	case rr.current == nil || r.Offset > rr.current.last:
-		rr.begin(r.Offset)
+	case rr.current == nil || offset > rr.current.last:
+		rr.begin(offset)
 	case len(rr.deltas) > 0 && rr.deltas[0] < 0x80: // nearly every delta takes one byte
 		rr.index += uint64(rr.deltas[0])
 		rr.deltas = rr.deltas[1:]
 	case len(rr.deltas) > 0:
 		rr.index += rr.takeDelta()
 	}
-	current := rr.current
-	if len(current.deltas) == 0 {
-		rr.index = current.seq.Index - uint64(current.last-r.Offset)
+	if current := rr.current; len(current.deltas) == 0 {
+		rr.index = current.seq.Index - uint64(current.last-offset)
 	}
-	r.Seq = log.Seq{Commit: current.seq.Commit, Timeline: current.seq.Timeline, Index: rr.index}
-	r.Arrival = current.arrival
+	return rr.index
 }
 
 // begin moves on to the run that has offset, and to the Index of its first record. There is

@@ -80,43 +80,95 @@ func (r *Reader) Reset(b Batch) error {
 // next Reset; appending to one does not harm the others. Header keys may be kept.
 // The array behind rec.Headers is reused.
 func (r *Reader) Next(rec *log.Entry) bool {
+	var place Place
+	if !r.Locate(&place) {
+		return false
+	}
+	records := r.Records()
+	records.Load(&place, rec)
+	return true
+}
+
+// A Place says where a record's fields are in its batch. It is small and has no pointers, so
+// one core can check many records and leave little for another to do.
+type Place struct {
+	Offset, Time int64
+
+	keyAt                int32
+	keyBytes, valueBytes int32 // -1 for null
+	valueGap             uint8 // from the key's end to the value
+	hasHeaders           bool
+}
+
+// Locate is the first half of [Reader.Next]: it checks the next record and moves past it.
+// [Records.Load] is the second.
+func (r *Reader) Locate(place *Place) bool {
 	if r.left == 0 {
 		if r.err == nil && r.at != len(r.buf) {
 			r.err = malformed("%d bytes follow the last record", len(r.buf)-r.at)
 		}
 		return false
 	}
-	body, end := field(r.buf, r.at)
-	if len(body) == 0 {
+	size, at := varint(r.buf, r.at)
+	if size <= 0 || size > int64(len(r.buf)-at) {
 		return r.fail("has a bad length")
 	}
-	timeDelta, at := varint(body, 1)
-	offsetDelta, at := varint(body, at)
-	rec.Key, at = field(body, at)
-	rec.Value, at = field(body, at)
-	headers, at := varint(body, at)
-	rec.Headers = rec.Headers[:0]
+	upToEnd := r.buf[:at+int(size)]
+	timeDelta, at := varint(upToEnd, at+1)
+	offsetDelta, at := varint(upToEnd, at)
+	keyBytes, keyAt := varint(upToEnd, at)
+	keyEnd := skip(upToEnd, keyAt, keyBytes)
+	valueBytes, valueAt := varint(upToEnd, keyEnd)
+	headers, at := varint(upToEnd, skip(upToEnd, valueAt, valueBytes))
 	if headers != 0 {
-		if headers < 0 || headers > MaxHeaders || headers > int64((len(body)-at)/minHeaderBytes) {
+		if headers < 0 || headers > MaxHeaders || headers > int64((len(upToEnd)-at)/minHeaderBytes) {
 			return r.fail("has a bad number of headers")
 		}
-		rec.Headers, at = r.appendHeaders(rec.Headers, int(headers), body, at)
+		at = skipHeaders(upToEnd, at, int(headers))
 	}
-	if at != len(body) {
+	if at != len(upToEnd) {
 		return r.fail("has fields that do not fit its length")
 	}
 	if offsetDelta <= r.prevDelta || offsetDelta > r.lastDelta {
 		return r.fail("has an offset that is out of order or outside the batch")
 	}
-	rec.Offset = r.baseOffset + offsetDelta
-	rec.Time = r.baseTime
+	place.Offset = r.baseOffset + offsetDelta
+	place.Time = r.baseTime
 	if !r.appendTime {
-		rec.Time += timeDelta
+		place.Time += timeDelta
 	}
-	r.at = end
+	place.keyAt = int32(keyAt)
+	place.keyBytes = int32(keyBytes)
+	place.valueBytes = int32(valueBytes)
+	place.valueGap = uint8(valueAt - keyEnd)
+	place.hasHeaders = headers != 0
+	r.at = at
 	r.prevDelta = offsetDelta
 	r.left--
 	return true
+}
+
+// Records are those of one batch, uncompressed.
+type Records struct {
+	buf    []byte
+	reader *Reader // for the keys of headers
+}
+
+// Records returns the current batch's, which are valid until the next Reset.
+func (r *Reader) Records() Records { return Records{r.buf, r} }
+
+// Load decodes the record at a place in the same batch. rec shares what it does after [Reader.Next].
+func (rs *Records) Load(place *Place, rec *log.Entry) {
+	rec.Offset = place.Offset
+	rec.Time = place.Time
+	at := int(place.keyAt)
+	rec.Key = cut(rs.buf, at, int(place.keyBytes))
+	at += len(rec.Key) + int(place.valueGap)
+	rec.Value = cut(rs.buf, at, int(place.valueBytes))
+	rec.Headers = rec.Headers[:0]
+	if place.hasHeaders {
+		rec.Headers = rs.reader.appendHeaders(rec.Headers, at+len(rec.Value))
+	}
 }
 
 // Size returns the uncompressed size of the current batch's records, and the memory
@@ -132,14 +184,26 @@ func (r *Reader) fail(problem string) bool {
 	return false
 }
 
-func (r *Reader) appendHeaders(dst []log.Header, n int, body []byte, at int) ([]log.Header, int) {
+// skipHeaders returns the position after n headers, which is invalid if they are malformed.
+func skipHeaders(b []byte, at, n int) int {
+	for range n {
+		var key []byte
+		key, at = field(b, at)
+		if key == nil {
+			return invalid
+		}
+		_, at = field(b, at)
+	}
+	return at
+}
+
+// appendHeaders decodes the headers, already checked, whose count is at a position.
+func (r *Reader) appendHeaders(dst []log.Header, at int) []log.Header {
+	n, at := varint(r.buf, at)
 	for range n {
 		var key, value []byte
-		key, at = field(body, at)
-		if key == nil {
-			return dst, invalid
-		}
-		value, at = field(body, at)
+		key, at = field(r.buf, at)
+		value, at = field(r.buf, at)
 		// Most often the previous record left the same key in this slot.
 		if i := len(dst); i < cap(dst) && dst[:i+1][i].Key == string(key) {
 			dst = dst[:i+1]
@@ -148,7 +212,7 @@ func (r *Reader) appendHeaders(dst []log.Header, n int, body []byte, at int) ([]
 			dst = append(dst, log.Header{Key: r.name(key), Value: value})
 		}
 	}
-	return dst, at
+	return dst
 }
 
 // name returns key as a string, allocating only for one not seen lately.
@@ -201,12 +265,25 @@ func varint(b []byte, at int) (v int64, next int) {
 // after them. The bytes are nil if they are null or the read fails.
 func field(b []byte, at int) (data []byte, next int) {
 	n, at := varint(b, at)
-	if n == -1 {
-		return nil, at
-	}
-	if n < 0 || n > int64(len(b)-at) {
+	next = skip(b, at, n)
+	if next == invalid {
 		return nil, invalid
 	}
-	next = at + int(n)
-	return b[at:next:next], next
+	return cut(b, at, int(n)), next
+}
+
+// skip returns the position after a field of n bytes that begins at b[at]. Null has -1.
+func skip(b []byte, at int, n int64) int {
+	if n < -1 || n > int64(len(b)-at) {
+		return invalid
+	}
+	return at + int(max(n, 0))
+}
+
+// cut returns such a field.
+func cut(b []byte, at, n int) []byte {
+	if n < 0 {
+		return nil
+	}
+	return b[at : at+n : at+n]
 }

@@ -128,6 +128,9 @@ var readingCalls = []call{
 	{"Seek", func(ctx context.Context, w *world) error {
 		return w.waiter.Seek(ctx, streambed.AtTime(time.Unix(1, 0)))
 	}},
+	{"PollInto", func(ctx context.Context, w *world) error {
+		return second(w.reader.PollInto(ctx, new(consumer.Buffer[string, string])))
+	}},
 	{"Poll", func(ctx context.Context, w *world) error { return second(w.reader.Poll(ctx)) }},
 }
 

@@ -8,13 +8,13 @@ import (
 	"github.com/streambed/streambed/log"
 )
 
-// Decode fills r, which must be zero, with memory of its own. from is the stored record's topic.
+// Decode fills r, which must be zero, with memory from m, or of its own if m is nil. from is the stored record's topic.
 // After an error, which is a *streambed.DecodeError, r is zero again.
 //
 // It does what the root's unexported decode does for a scan. A generic function cannot be shared
 // with the root without exporting it, so keep the two alike.
-func Decode[K, V any](t *typed.Topic[K, V], from *topiclog.Topic, stored *log.Record, r *streambed.Record[K, V]) error {
-	if err := t.Decode(stored, &r.Key, &r.Value); err != nil {
+func Decode[K, V any](t *typed.Topic[K, V], m *typed.Memory, from *topiclog.Topic, stored *log.Record, r *streambed.Record[K, V]) error {
+	if err := t.DecodeIn(m, stored, &r.Key, &r.Value); err != nil {
 		*r = streambed.Record[K, V]{}
 		return err
 	}
