@@ -59,6 +59,7 @@ func (p *transactor) through(network *kafkatest.Network) *transactor {
 	other := *p
 	other.network = network
 	other.wire = dialNetwork(p.t, network)
+	ask[*kmsg.ApiVersionsResponse](other.wire, &kmsg.ApiVersionsRequest{})
 	other.sequences = map[string]int32{}
 	for topic, next := range p.sequences {
 		other.sequences[topic] = next

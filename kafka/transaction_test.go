@@ -172,6 +172,19 @@ func TestALateWriteNeverJoinsTheNextTransaction(t *testing.T) {
 	})
 }
 
+func TestALateWriteMayComeOnAConnectionThatIsLateItself(t *testing.T) {
+	network, db := startWithInput(t)
+	p := newTransactor(t, network, "x", false)
+	p.write("a", "aborted")
+	late := p.through(network)
+	p.abort()
+	p.write("a", "meant")
+	late.wire = dialNetwork(t, network) // It does not greet, so nothing shows when it was sent.
+	wantCode(t, late.produce("a", "late"), kerr.NotEnoughReplicas)
+	p.commit()
+	expect.Equal(t, settled(t, db, "a"), "a/1:meant")
+}
+
 func TestALateAddVouchesForNoWriteBehindIt(t *testing.T) {
 	network, db := startWithInput(t)
 	first := newTransactor(t, network, "x", false)

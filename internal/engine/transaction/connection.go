@@ -18,7 +18,7 @@ const (
 //
 // Its state is under the commit lock.
 type Connection struct {
-	opened    uint64 // the newest commit at that time
+	opened    uint64 // the newest commit at its greeting, or zero
 	producers map[int64]*evidence
 }
 
@@ -44,8 +44,14 @@ type attempt struct {
 	subject    subject
 }
 
-// NewConnection returns the Connection for a client that has just connected.
-func (c *Coordinator) NewConnection() *Connection { return &Connection{opened: c.store.Visible()} }
+// NewConnection returns the Connection for a client whose first request has just come. A client that
+// greets waits for the answer before it sends more. Any other may have sent it all long ago.
+func (c *Coordinator) NewConnection(greets bool) *Connection {
+	if !greets {
+		return &Connection{}
+	}
+	return &Connection{opened: c.store.Visible()}
+}
 
 func (c *Connection) newAttempt(p Producer, s subject) *attempt { return &attempt{c, p, s} }
 

@@ -27,7 +27,7 @@ func NewTransactor(ctx context.Context, db *streambed.DB, id string) (*Transacto
 // ResumeTransactor goes on as a producer from before.
 func ResumeTransactor(db *streambed.DB, id string, producer transaction.Producer) *Transactor {
 	e := (*engine.DB)(db)
-	return &Transactor{transaction.Request{ID: id, Producer: producer, Version2: true, Connection: e.Transactions().NewConnection()}, e}
+	return &Transactor{transaction.Request{ID: id, Producer: producer, Version2: true, Connection: e.Transactions().NewConnection(true)}, e}
 }
 
 // Write adds a record to the transaction, in the first partition of a topic that exists.

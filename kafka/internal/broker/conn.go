@@ -76,7 +76,6 @@ func (s *server) serveConn(ctx context.Context, socket net.Conn) {
 	c := &conn{server: s, socket: socket, opened: time.Now(), host: s.Host, port: s.Port}
 	c.ctx, c.cancel = context.WithCancelCause(ctx)
 	c.inFlight = make(chan struct{}, maxInFlight)
-	c.transactions = s.db.Transactions().NewConnection()
 	c.answered = make(chan struct{})
 	close(c.answered)
 	closed := make(chan struct{})
@@ -140,6 +139,10 @@ func (c *conn) serveRequest() error {
 	defer call.share.release()
 	if err := call.read(); err != nil {
 		return err
+	}
+	if c.transactions == nil {
+		_, greets := call.request.(*kmsg.ApiVersionsRequest)
+		c.transactions = c.db.Transactions().NewConnection(greets)
 	}
 	_, produces := call.request.(*kmsg.ProduceRequest)
 	resume := call.share.waitForClient()
