@@ -16,6 +16,8 @@ import (
 // allowed in a value if it holds plain data, which comes back as nil, bool,
 // int64 (uint64 if too large), float64, string, []byte, time.Time, []any or
 // map[string]any.
+//
+// The strings of one decoded struct may share an allocation of up to 256 bytes.
 func Msgpack[T any]() Codec[T] { return of[T](msgpackFormats) }
 
 var msgpackFormats = &formatCache{build: func(t reflect.Type) *format {

@@ -72,6 +72,7 @@ func withDefaults(opts store.Options) store.Options {
 		opts.Logger = slog.New(slog.DiscardHandler)
 	}
 	opts.Bulk = keyspace.Bulk
+	opts.PartOf = keyspace.StatePart
 	if opts.CacheBytes == 0 {
 		opts.CacheBytes = defaultCacheBytes
 	}

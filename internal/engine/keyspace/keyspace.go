@@ -49,6 +49,22 @@ var (
 // Bulk tells the store that batches are most of the data, and that each partition's are one series.
 var Bulk = store.BulkKeys{Prefix: Batches.Key(), SeriesLen: partitionKeyLen}
 
+// StatePart returns the prefix of a key in State up to and including its part, and nil for any other key.
+func StatePart(key []byte) []byte {
+	if len(key) == 0 || Space(key[0]) != State {
+		return nil
+	}
+	size := 1
+	for range 2 { // the ids of the application and of the store
+		_, n := binary.Uvarint(key[size:])
+		size += n
+		if n <= 0 || size == len(key) {
+			return nil
+		}
+	}
+	return key[:size+1]
+}
+
 const (
 	topicKeyLen     = 1 + 8
 	partitionKeyLen = topicKeyLen + 4

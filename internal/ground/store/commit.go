@@ -88,7 +88,7 @@ func (s *Store) submit(ctx context.Context, ops []Op) (c *Commit, err error) {
 func (s *Store) acceptAndUnlock(ops []Op, began time.Time) (*Commit, error) {
 	defer s.unlockCommits()
 	w := &s.writer
-	*w = Writer{Number: s.accepted + 1, series: s.series}
+	*w = Writer{Number: s.accepted + 1, series: s.series, parts: s.parts}
 	if err := s.firstOp.Check(w); err != nil {
 		return nil, err
 	}

@@ -53,6 +53,7 @@ func pebbleOptions(s *Store) *pebble.Options {
 	}
 	o.Experimental.SpanPolicyFunc = isolateFillers(s.series.policy)
 	o.Experimental.CompactionScheduler = &scheduler{failed: s.fs.failed, spaceWaiters: &s.budget.waiters}
+	o.Experimental.SpanPolicyFunc = s.parts.isolate(o.Experimental.SpanPolicyFunc)
 	return o
 }
 

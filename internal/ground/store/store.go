@@ -38,6 +38,9 @@ type Options struct {
 	Clock      clock.Clock
 	Logger     *slog.Logger
 	Bulk       BulkKeys
+	// PartOf, if set, returns the prefix that a key shares with the others of its part, or nil if it is in none. No
+	// such prefix begins with another. The store keeps busy parts apart on disk, which changes nothing that can be read.
+	PartOf func(key []byte) []byte
 	// NoCleaning asks the store's user to remove nothing in the background. The store does not read it.
 	NoCleaning bool
 	// MemtableBytes lets a test reach flushes and compactions with little data.
@@ -57,6 +60,7 @@ type Store struct {
 	fs      *pebbleFS // the directory as Pebble sees it
 	calls   *activeCalls
 	series  *busySeries
+	parts   *busyParts
 	durable durableFile
 	budget  spaceBudget
 
@@ -138,6 +142,7 @@ func newStore(dir *datadir.Dir, opts Options) *Store {
 		return nil
 	}}
 	s.mu.changed.L = &s.mu
+	s.parts = newBusyParts(opts.PartOf)
 	return s
 }
 

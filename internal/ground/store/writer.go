@@ -18,6 +18,7 @@ type Writer struct {
 	deletesBulk bool // a bulk key was deleted, or a range of any keys
 	pebbleBatch opaque
 	series      *busySeries
+	parts       *busyParts
 	number      [8]byte // Number as it is stored
 }
 
@@ -65,6 +66,7 @@ func (w *Writer) Set(key []byte, value ...[]byte) {
 	if w.series.bulk.has(key) {
 		w.series.wrote(key, size)
 	}
+	w.parts.wrote(key, size)
 }
 
 // Delete removes key.
