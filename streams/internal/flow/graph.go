@@ -143,8 +143,10 @@ func Recover(err *error) {
 }
 
 // catchPanic must be deferred.
-func (g *Graph) catchPanic() {
-	if cause := recover(); cause != nil {
+func (g *Graph) catchPanic() { g.notePanic(recover()) }
+
+func (g *Graph) notePanic(cause any) {
+	if cause != nil {
 		g.fail(g.current, panicError(cause))
 	}
 }
@@ -160,13 +162,19 @@ func (s *Step) Defer(call func()) { s.Graph.deferred = append(s.Graph.deferred, 
 // run calls work, and then what that has deferred.
 func (g *Graph) run(work func()) {
 	from := len(g.deferred)
-	defer func() { g.deferred = g.deferred[:from] }()
-	defer g.catchPanic()
+	finished := false
+	defer func() {
+		g.deferred = g.deferred[:from]
+		if !finished { // recover costs too much to call for each record
+			g.notePanic(recover())
+		}
+	}()
 	work()
 	for i := from; i < len(g.deferred) && g.failure == nil; i++ {
 		g.current = g.deferred[i].step
 		g.deferred[i].call()
 	}
+	finished = true
 }
 
 // Attempt does the work for something that is due. If that fails, it is undone, and the subject is

@@ -22,6 +22,11 @@ type Preview struct {
 	// Keys and Rows are set for a step that opens the row of each record's key.
 	Keys *state.Keys
 	Rows *state.Rows
+	// Window, if set, returns the bounds of the one window that a time is in. The row is then that of the key's window.
+	Window func(time int64) (start, end int64)
+	// IsCalm is set with Window. It reports whether no record from the time earliest on is late, and nothing
+	// falls due, as long as marks and the topic's watermark do not pass highest.
+	IsCalm func(earliest, highest int64) bool
 	// TakeColumn, if set, does the rest of that step's work for the Kept among consecutive records, given the index
 	// of the first and their times. It emits nothing, and cannot fail but by a fault of the store.
 	TakeColumn func(first int, times []int64)
@@ -41,6 +46,8 @@ type Results struct {
 	// StoredKeys and Hashes are for Rows.
 	StoredKeys [][]byte
 	Hashes     []uint32
+	// Prefetched is the index up to which their rows have been prefetched.
+	Prefetched int
 }
 
 // Columns are the records that a step is about to get, by the same index, and how many goroutines may work on them.
@@ -74,8 +81,17 @@ func (s *Step) PreviewedRow() (_ state.RowID, ok bool) {
 	if s.Previewed() != Kept {
 		return 0, false
 	}
-	results, row := s.Preview.Results, s.Graph.Row
-	return s.Preview.Rows.OpenHashed(results.Hashes[row], results.StoredKeys[row]), true
+	return s.Preview.Open(s.Graph.Row), true
+}
+
+// Open returns the place of a record that is Kept. Now and then it has the processor fetch those of the next ones.
+func (p *Preview) Open(index int) state.RowID {
+	r := p.Results
+	if index >= r.Prefetched {
+		p.Rows.Prefetch(r.Hashes[index:])
+		r.Prefetched = index + state.PrefetchRows
+	}
+	return p.Rows.OpenHashed(r.Hashes[index], r.StoredKeys[index])
 }
 
 // Share has a goroutine do each task.

@@ -1,6 +1,8 @@
 package flow
 
 import (
+	"slices"
+
 	"github.com/streambed/streambed/streams/internal/state"
 	"github.com/streambed/streambed/streams/internal/watermark"
 )
@@ -27,6 +29,10 @@ type Step struct {
 	// IgnoresValues says that the step never looks at the value of an event. IgnoresKeys says that
 	// it only stores the key, and hands it on.
 	IgnoresValues, IgnoresKeys bool
+	// RecoversKeys says that the step can take the key of an update from the row of its input that has changed.
+	RecoversKeys bool
+	// LacksKeys says that the keys of the step's records are not decoded, so those of its updates mean nothing.
+	LacksKeys bool
 	// Around, if set, makes the calls of a processor's or an effect's functions.
 	Around func(func() error) error
 
@@ -58,6 +64,11 @@ func (s *Step) ValuesAreRead() bool {
 		}
 	}
 	return false
+}
+
+// KeysAreRead reports whether any step needs the keys of this one's updates.
+func (s *Step) KeysAreRead() bool {
+	return slices.ContainsFunc(s.readers[Updated], func(r reader) bool { return !r.step.RecoversKeys })
 }
 
 // Emit takes an event through all the steps after this one. It does nothing once the work in hand has failed.

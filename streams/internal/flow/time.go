@@ -7,8 +7,16 @@ import (
 )
 
 // KeepsTime reports whether any step has a stored clock.
-func (g *Graph) KeepsTime() bool {
-	return slices.ContainsFunc(g.clocks, func(c *Clock) bool { return c.step.Store != nil })
+func (g *Graph) KeepsTime() bool { return g.StoredClocks() > 0 }
+
+// StoredClocks returns how many do.
+func (g *Graph) StoredClocks() (count int) {
+	for _, c := range g.clocks {
+		if c.step.Store != nil {
+			count++
+		}
+	}
+	return count
 }
 
 // Settle takes the topics' watermarks through the steps, and does all that is due. A step emits before

@@ -24,7 +24,7 @@ func Aggregate(step *flow.Step, codecs Codecs, folders ...*Folder) *Table {
 	k.previewKeys()
 	step.IgnoresValues = !slices.ContainsFunc(folders, func(f *Folder) bool { return !f.Counts })
 	step.IgnoresKeys = step.IgnoresValues
-	if folders[0].Counts && codecs.Values.Exact() && codecs.Values.Name == "int64" {
+	if folders[0].Counts && k.storesInt64 {
 		step.Preview.TakeColumn = k.countColumn
 	}
 	for i, folder := range folders {
@@ -45,17 +45,21 @@ func Aggregate(step *flow.Step, codecs Codecs, folders ...*Folder) *Table {
 }
 
 func (k *keeper) countColumn(first int, times []int64) {
-	const together = 64 // whose rows are fetched at once
-	results := k.step.Preview.Results
+	preview := &k.step.Preview
 	for i, time := range times {
-		index := first + i
-		if i%together == 0 {
-			k.rows.Prefetch(results.Hashes[index:][:min(together, len(times)-i)])
-		}
-		if results.Outcomes[index] == flow.Kept {
-			k.rows.Increment(k.rows.OpenHashed(results.Hashes[index], results.StoredKeys[index]), time)
+		if preview.Results.Outcomes[first+i] == flow.Kept {
+			k.rows.IncrementForGood(preview.Open(first+i), time)
 		}
 	}
+}
+
+// count is fold for a Folder that Counts, if the keeper storesInt64. It changes the row in place.
+func (k *keeper) count(cause *flow.Meta, key untyped.Ref, row state.RowID, time int64) {
+	k.begin(cause, key, row, k.needsOld)
+	*untyped.As[int64](k.current), k.event.Time = k.rows.Increment(row, time)
+	k.event.NoKey, k.event.Tombstone = false, false
+	k.event.Value = k.current
+	k.step.Emit(flow.Updated, &k.event)
 }
 
 type regrouping struct {

@@ -20,6 +20,8 @@ type coalescer struct {
 	held       []heldRow
 	keys, olds *untyped.Column
 	released   int
+	// recovered takes the place of keys if the table's step lacks them.
+	recovered untyped.Ref
 	// places has, by RowID, 1 + the row's index in held, or zero.
 	places []int32
 
@@ -40,6 +42,9 @@ func Coalesce(step *flow.Step, in *Table) *Table {
 	c := &coalescer{step: step, in: in, lookup: in.newLookup(), keys: in.Keys().Type.NewColumn(), olds: in.Values.NewColumn()}
 	c.clock = step.NewFollowingClock(c)
 	c.undoer = step.Graph.State.Journal.Register(c.undo)
+	c.recovered = in.Keys().Type.New()
+	step.RecoversKeys = true
+	in.keeper.rows.OnPrefetch(c.prefetch)
 	step.Read(in.Step, flow.Updated, c.take)
 	step.Read(in.Step, flow.Expired, c.expire)
 	for _, kind := range []flow.Kind{flow.Closed, flow.Removed} {
@@ -48,6 +53,17 @@ func Coalesce(step *flow.Step, in *Table) *Table {
 	out := *in
 	out.Step, out.coalesced = step, true
 	return &out
+}
+
+// prefetch is a state.Prefetcher.
+func (c *coalescer) prefetch(rows []state.RowID) (sum uint32) {
+	for _, row := range rows {
+		if int(row) < len(c.places) && c.places[row] != 0 {
+			h := &c.held[c.places[row]-1]
+			sum += uint32(h.Time) + uint32(h.row) // its two ends, which may be in two lines of memory
+		}
+	}
+	return sum
 }
 
 func (c *coalescer) take(e *flow.Event) {
@@ -79,8 +95,10 @@ func (c *coalescer) hold(e *flow.Event) {
 	set.Charge(heldBytes + keys.Size())
 	c.held = append(c.held, heldRow{e.Meta, e.Change.Row, e.Change.HadOld, e.Change.Coalesced})
 	c.places[e.Change.Row] = int32(index + 1)
-	c.keys.Grow(index + 1)
-	keys.Keep(c.keys.At(index), e.Key)
+	if !c.in.keeper.step.LacksKeys {
+		c.keys.Grow(index + 1)
+		keys.Keep(c.keys.At(index), e.Key)
+	}
 	if c.in.keeper.needsOld && e.Change.HadOld {
 		c.olds.Grow(index + 1)
 		c.in.Values.Copy(c.olds.At(index), e.Change.Old)
@@ -105,18 +123,28 @@ func (c *coalescer) expire(e *flow.Event) {
 		place := c.places[row]
 		c.step.Graph.State.Journal.OnUndo(func() { c.places[row] = place })
 		c.places[row] = 0
-		c.emit(int(place-1), half{e.Change.Old, e.Time, e.Change.HadOld})
+		c.emit(int(place-1), c.key(int(place-1)), half{e.Change.Old, e.Time, e.Change.HadOld})
 	}
 	c.step.Emit(flow.Expired, e)
 }
 
-func (c *coalescer) emit(index int, latest half) {
+// key returns that of a held row, valid until the next call.
+func (c *coalescer) key(index int) untyped.Ref {
+	k := c.in.keeper
+	if !k.step.LacksKeys {
+		return c.keys.At(index)
+	}
+	k.step.Store.Check(k.Keys.Decode(k.rows.Key(c.held[index].row), c.recovered))
+	return c.recovered
+}
+
+func (c *coalescer) emit(index int, key untyped.Ref, latest half) {
 	h := &c.held[index]
 	c.change = flow.Change{HadOld: h.hadOld, Coalesced: h.coalesced, Row: h.row}
 	if c.in.keeper.needsOld && h.hadOld {
 		c.change.Old = c.olds.At(index)
 	}
-	c.event = flow.Event{Meta: h.Meta, Key: c.keys.At(index), Value: c.in.Values.Zero(), Change: &c.change}
+	c.event = flow.Event{Meta: h.Meta, Key: key, Value: c.in.Values.Zero(), Change: &c.change}
 	c.event.Tombstone = !latest.exists
 	if latest.exists {
 		c.event.Value, c.event.Time = latest.value, latest.time
@@ -134,7 +162,10 @@ func (c *coalescer) Release() {
 		c.places[h.row] = 0
 		k := c.in.keeper
 		k.storeAccumulator(h.row)
-		c.step.Attempt(k.subject(h.row, h.Meta), func() { c.emit(index, c.lookup.read(c.keys.At(index), h.row)) })
+		c.step.Attempt(k.subject(h.row, h.Meta), func() {
+			key := c.key(index)
+			c.emit(index, key, c.lookup.read(key, h.row))
+		})
 	}
 	c.released++
 	if c.released == len(c.held) {

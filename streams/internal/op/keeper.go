@@ -24,6 +24,8 @@ type keeper struct {
 	needsOld, eachValueIsRead bool
 	// expires says that retention removes rows from this table.
 	expires bool
+	// storesInt64 says that values are int64s in the built-in codec, so that a count can be changed in place.
+	storesInt64 bool
 	// retracting says that an erasure is deleting rows.
 	retracting bool
 	// growing has the large accumulators that have changed in this round.
@@ -43,6 +45,7 @@ func newKeeper(step *flow.Step, codecs Codecs) *keeper {
 	k.rows = step.Store.Rows(layout.PartRows, codecs.Values)
 	k.rows.BeforeFlush = k.storeAccumulators
 	k.event.Change = &k.change
+	k.storesInt64 = codecs.Values.Exact() && codecs.Values.Name == "int64"
 	return k
 }
 
@@ -176,6 +179,10 @@ func (s *sum) add(values *untyped.Type, key untyped.Ref, a *addend) {
 func (k *keeper) fold(cause *flow.Meta, key untyped.Ref, row state.RowID, addends ...addend) {
 	if k.summarizer != nil {
 		k.summarizer.addAll(cause, key, row, addends...)
+		return
+	}
+	if k.storesInt64 && len(addends) == 1 && addends[0].folder.Counts {
+		k.count(cause, key, row, addends[0].time)
 		return
 	}
 	if k.grows(row, addends) {

@@ -60,7 +60,8 @@ func newWindows(step *flow.Step, codecs Codecs, settings layout.Settings, folder
 	return w
 }
 
-// read has add called with each record that has a key and a value, once that key is in w.innerKey.
+// read has add called with each record that has a key and a value, once that key is in w.innerKey
+// or its window has been previewed.
 func (w *windows) read(in *flow.Step, add func(e *flow.Event)) *Table {
 	w.step.Read(in, flow.Updated, func(e *flow.Event) {
 		w.step.WasLate[0] = false
@@ -68,7 +69,9 @@ func (w *windows) read(in *flow.Step, add func(e *flow.Event)) *Table {
 			return
 		}
 		var err error
-		w.innerKey, err = w.Keys.Inner.Append(w.innerKey[:0], e.Key)
+		if w.step.Previewed() != flow.Kept {
+			w.innerKey, err = w.Keys.Inner.Append(w.innerKey[:0], e.Key)
+		}
 		if w.step.Check(err) {
 			add(e)
 		}
@@ -78,9 +81,14 @@ func (w *windows) read(in *flow.Step, add func(e *flow.Event)) *Table {
 	return table
 }
 
-// openWindow returns the place of one of the record's windows, and leaves its key in w.window.
+// openWindow returns the place of one of the record's windows, and leaves its key in w.window if the step has keys.
 func (w *windows) openWindow(e *flow.Event, start, end int64) state.RowID {
-	w.Keys.SetWindow(w.window, e.Key, start, end)
+	if !w.step.LacksKeys {
+		w.Keys.SetWindow(w.window, e.Key, start, end)
+	}
+	if row, ok := w.step.PreviewedRow(); ok {
+		return row
+	}
 	return w.rows.Open(w.windowKey(start, end))
 }
 

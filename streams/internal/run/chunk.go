@@ -88,8 +88,8 @@ type row struct {
 	// sources has a bit for each of the input's sources that takes the record.
 	sources     uint8
 	undecodable bool
-	// inColumns says that the previews have done all that the record needs a turn of its own for.
-	inColumns bool
+	// inRun says that the previews have done all that the record needs a turn of its own for.
+	inRun bool
 }
 
 // A commit is what the rows of one commit share.

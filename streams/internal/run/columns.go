@@ -19,12 +19,12 @@ func takeColumns(from *flow.Step, previews []*preview) bool {
 	return len(previews) == from.Readers(flow.Updated)
 }
 
-// runAt returns the rows, from the one in hand, that can be taken together. They are of one commit and one input.
-func (x *executor) runAt() []row {
+// runAt returns up to limit rows, from the one in hand, that can be taken together. They are of one commit and one input.
+func (x *executor) runAt(limit int) []row {
 	rows := x.chunk.rows[x.row:]
-	rows = rows[:min(len(rows), x.app.opts.MaxRoundRecords-x.rounds.records)]
+	rows = rows[:min(len(rows), limit, x.app.opts.MaxRoundRecords-x.rounds.records)]
 	for i := range rows {
-		if r := &rows[i]; !r.inColumns || r.commit != rows[0].commit || r.input != rows[0].input {
+		if r := &rows[i]; !r.inRun || r.commit != rows[0].commit || r.input != rows[0].input {
 			return rows[:i]
 		}
 	}
@@ -32,9 +32,14 @@ func (x *executor) runAt() []row {
 }
 
 // takeRun is take for such rows. It leaves the last of them in hand.
-func (x *executor) takeRun(rows []row) error {
-	g, of := x.graph, &x.chunk.commits[rows[0].commit]
-	s := g.inputs[rows[0].input].sources[0]
+func (x *executor) takeRun() error {
+	g := x.graph
+	s := g.inputs[x.chunk.rows[x.row].input].sources[0]
+	if s.takesTogether {
+		return x.takeTogether(s, x.runAt(maxRowsTogether))
+	}
+	rows := x.runAt(maxChunkRows)
+	of := &x.chunk.commits[rows[0].commit]
 	if err := x.beginRecord(of, s.input, rows[0].stamp); err != nil {
 		return err
 	}
@@ -46,9 +51,10 @@ func (x *executor) takeRun(rows []row) error {
 	if failure := g.Unit(func() { takeColumnsOf(s.previews, first, times) }); failure != nil {
 		return failure
 	}
-	x.moveRun(s, rows, times, of.arrival)
-	x.row += len(rows) - 1
-	x.endRecords(of, len(rows))
+	for i := range rows {
+		x.addToRun(s, &rows[i], times[i], of.arrival)
+	}
+	x.endRun(s, rows)
 	return x.afterRecord()
 }
 
@@ -69,18 +75,20 @@ func takeColumnsOf(previews []*preview, first int, times []int64) {
 	}
 }
 
-// moveRun moves the offset and the time of each partition once.
-func (x *executor) moveRun(s *source, rows []row, times []int64, arrival int64) {
-	x.runPartitions = x.runPartitions[:0]
-	for i := range rows {
-		at := &s.input.places[rows[i].partition]
-		if !at.inRun {
-			at.inRun, at.runTime = true, watermark.Beginning
-			x.runPartitions = append(x.runPartitions, int(rows[i].partition))
-		}
-		at.next[0] = rows[i].offset + 1
-		at.runTime = max(at.runTime, s.proven(times[i], arrival, x.app.opts.MaxFutureMillis))
+// addToRun notes a row's offset and time for endRun, and returns its mark.
+func (x *executor) addToRun(s *source, r *row, time, arrival int64) (mark int64) {
+	at := &s.input.places[r.partition]
+	if !at.inRun {
+		at.inRun, at.runTime = true, watermark.Beginning
+		x.runPartitions = append(x.runPartitions, int(r.partition))
 	}
+	at.next[0] = r.offset + 1
+	at.runTime = max(at.runTime, s.proven(time, arrival, x.app.opts.MaxFutureMillis))
+	return max(at.runTime, s.step.Topic.Partitions[r.partition].Time)
+}
+
+// endRun moves the offset and the time of each partition once, and adds the rows to the round.
+func (x *executor) endRun(s *source, rows []row) {
 	for _, partition := range x.runPartitions {
 		at := &s.input.places[partition]
 		at.inRun = false
@@ -89,4 +97,7 @@ func (x *executor) moveRun(s *source, rows []row, times []int64, arrival int64) 
 		}
 		s.moveTo(partition, at.next[0])
 	}
+	x.runPartitions = x.runPartitions[:0]
+	x.row += len(rows) - 1
+	x.endRecords(&x.chunk.commits[rows[0].commit], len(rows))
 }

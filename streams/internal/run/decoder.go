@@ -78,7 +78,7 @@ func (c *chunk) decodeRows(rows []row, w *previewer, wall int64, began time.Time
 		r := &rows[i]
 		for _, s := range w.inputs[r.input].takers[r.sources] {
 			if previews && s.skipsKeys && r.valueLen >= 0 && 0 <= r.keyLen && r.keyLen <= state.MaxKeyBytes {
-				c.hashRow(r, s)
+				c.hashRow(r, s, w)
 			} else {
 				c.decodeRow(r, s, w, wall, previews && r.valueLen >= 0)
 			}
@@ -87,15 +87,13 @@ func (c *chunk) decodeRows(rows []row, w *previewer, wall int64, began time.Time
 }
 
 // hashRow is decodeRow for a source of which no step needs more than the stored key.
-func (c *chunk) hashRow(r *row, s *source) {
-	key := c.key(r)
-	hash := state.Hash(key)
+func (c *chunk) hashRow(r *row, s *source, w *previewer) {
+	w.time = r.stamp
 	c.columnsOf(s).times[r.index] = r.stamp
 	for _, p := range s.previews {
-		results := &c.results[p.index]
-		results.Outcomes[r.index], results.StoredKeys[r.index], results.Hashes[r.index] = flow.Kept, key, hash
+		w.keepKey(p, int(r.index), c.key(r))
 	}
-	r.inColumns = s.takesColumns
+	r.inRun = s.takesColumns || s.takesTogether
 }
 
 func (c *chunk) decodeRow(r *row, s *source, w *previewer, wall int64, previews bool) {
@@ -108,7 +106,8 @@ func (c *chunk) decodeRow(r *row, s *source, w *previewer, wall int64, previews 
 		return
 	}
 	if previews {
+		w.time = into.times[index]
 		complete := w.run(s.previews, index, key, v, c.key(r), r.keyLen >= 0)
-		r.inColumns = complete && s.takesColumns
+		r.inRun = complete && s.takesColumns
 	}
 }

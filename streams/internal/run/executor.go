@@ -29,7 +29,7 @@ type executor struct {
 	serial uint64
 	row    int
 	links  []int32
-	// runPartitions is for moveRun.
+	// runPartitions are those of the run in hand.
 	runPartitions []int
 	// deliverRow is x.deliver, which as a value would be allocated for each record.
 	deliverRow func()
@@ -197,8 +197,8 @@ func (x *executor) consume(c *chunk) error {
 	x.usePreviews(c)
 	for ; x.row < len(c.rows); x.row++ {
 		var err error
-		if r := &c.rows[x.row]; r.inColumns {
-			err = x.takeRun(x.runAt())
+		if r := &c.rows[x.row]; r.inRun {
+			err = x.takeRun()
 		} else {
 			err = x.take(r)
 		}

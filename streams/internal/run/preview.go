@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/streambed/streambed/internal/engine/apps/layout"
 	"github.com/streambed/streambed/log"
 	"github.com/streambed/streambed/streams/internal/flow"
 	"github.com/streambed/streambed/streams/internal/state"
@@ -32,10 +33,14 @@ func (g *Graph) planDecoding(s *source) {
 	s.skipsKeys = s.skipsValues && !s.spec.Ingestion && !s.spec.Processing && len(s.previews) == s.step.Readers(flow.Updated)
 	for _, p := range s.previews {
 		p.verbatim = p.Rows != nil && p.Keys.Inner == nil && p.Keys.Codec.ReadsAnything() && s.spec.Keys.ReadsAnything()
-		s.skipsKeys = s.skipsKeys && p.verbatim && p.step.IgnoresKeys && p.step.Readers(flow.Updated) == 0
+		s.skipsKeys = s.skipsKeys && p.verbatim && p.step.IgnoresKeys && !p.step.KeysAreRead()
 	}
 	s.skipsKeys = s.skipsKeys && len(s.previews) > 0
+	for _, p := range s.previews {
+		p.step.LacksKeys = s.skipsKeys
+	}
 	s.takesColumns = len(s.input.sources) == 1 && takeColumns(s.step, s.previews)
+	s.takesTogether = g.mayTakeTogether(s)
 }
 
 // findPreviews adds the previews of the steps that read from, and returns them.
@@ -73,6 +78,7 @@ func (p *preview) prepare(r *flow.Results, rows int, free bool) {
 	clear(r.Outcomes)
 	if p.Rows != nil {
 		r.StoredKeys, r.Hashes = resize(r.StoredKeys, rows), resize(r.Hashes, rows)
+		r.Prefetched = 0
 		return
 	}
 	r.Errs = resize(r.Errs, rows)
@@ -92,7 +98,9 @@ func resize[T any](column []T, rows int) []T { return slices.Grow(column[:0], ro
 type previewer struct {
 	inputs  []*input
 	results []flow.Results
-	record  log.Record
+	// record is the one in hand, and time what its source made of it.
+	record log.Record
+	time   int64
 	// keys has the stored keys that it has made for this chunk.
 	keys []byte
 	// rows is how many of the chunk's it has previewed.
@@ -110,11 +118,11 @@ func (w *previewer) run(previews []*preview, row int, key, v untyped.Ref, topicK
 			continue
 		}
 		if p.verbatim && len(topicKey) <= state.MaxKeyBytes {
-			r.Outcomes[row], r.StoredKeys[row], r.Hashes[row] = flow.Kept, topicKey, state.Hash(topicKey)
+			w.keepKey(p, row, topicKey)
 			continue
 		}
 		if p.Rows != nil {
-			w.encodeKey(p.Keys, r, row, key)
+			w.encodeKey(p, row, key)
 			complete = complete && r.Outcomes[row] == flow.Kept
 			continue
 		}
@@ -145,17 +153,29 @@ func (p *preview) apply(key, v, newKey, newValue untyped.Ref) (keep bool, err er
 }
 
 // encodeKey leaves a key that cannot be encoded for its step to report.
-func (w *previewer) encodeKey(keys *state.Keys, r *flow.Results, row int, key untyped.Ref) {
+func (w *previewer) encodeKey(p *preview, row int, key untyped.Ref) {
 	var err error
 	defer flow.Recover(&err)
 	from := len(w.keys)
-	if w.keys, err = keys.Append(w.keys, key); err == nil {
-		stored := w.keys[from:]
-		r.Outcomes[row], r.StoredKeys[row], r.Hashes[row] = flow.Kept, stored, state.Hash(stored)
+	w.keys, err = p.Keys.Append(w.keys, key)
+	if err == nil {
+		w.keepKey(p, row, w.keys[from:])
 	}
 }
 
-// usePreviews hands the steps the results that a chunk has, and has the processor fetch the rows that they will open.
+// keepKey makes a stored key, or its window, the result for the record in hand.
+func (w *previewer) keepKey(p *preview, row int, stored []byte) {
+	if p.Window != nil {
+		from := len(w.keys)
+		start, end := p.Window(w.time)
+		w.keys = layout.AppendWindow(w.keys, stored, start, end)
+		stored = w.keys[from:]
+	}
+	r := &w.results[p.index]
+	r.Outcomes[row], r.StoredKeys[row], r.Hashes[row] = flow.Kept, stored, state.Hash(stored)
+}
+
+// usePreviews hands the steps the results that a chunk has.
 func (x *executor) usePreviews(c *chunk) {
 	for _, p := range x.graph.previews {
 		p.Results = nil
@@ -163,9 +183,6 @@ func (x *executor) usePreviews(c *chunk) {
 			continue
 		}
 		p.Results = &c.results[p.index]
-		if p.Rows != nil && !p.source.takesColumns {
-			p.Rows.Prefetch(p.Results.Hashes)
-		}
 		if p.Speculate != nil && x.app.opts.Tasks > 1 {
 			p.Speculate(p.inputIn(c, x.app.opts.Tasks))
 		}

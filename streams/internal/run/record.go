@@ -14,8 +14,7 @@ func (x *executor) take(r *row) error {
 	}
 	in.touch(partition)
 	x.takers, g.Row, g.InHand = in.takers[r.sources], int(r.index), true
-	g.Origin.Topic, g.Origin.Partition, g.Origin.Offset = in.name, partition, r.offset
-	g.Origin.Seq = log.Seq{Commit: of.number, Timeline: of.timeline, Index: r.seqIndex}
+	x.setOrigin(r)
 	if err := x.process(r, of.arrival); err != nil {
 		return err
 	}
@@ -31,6 +30,12 @@ func (x *executor) take(r *row) error {
 		}
 	}
 	return x.afterRecord()
+}
+
+func (x *executor) setOrigin(r *row) {
+	origin, of := &x.graph.Origin, &x.chunk.commits[r.commit]
+	origin.Topic, origin.Partition, origin.Offset = x.graph.inputs[r.input].name, int(r.partition), r.offset
+	origin.Seq = log.Seq{Commit: of.number, Timeline: of.timeline, Index: r.seqIndex}
 }
 
 func (x *executor) beginRecord(of *commit, in *input, stamp int64) (err error) {

@@ -75,10 +75,11 @@ type source struct {
 	// skipsValues says that no step looks at the values, and that none could fail to decode.
 	skipsValues bool
 	// skipsKeys says the same of the keys of rows that are previewed, which leaves nothing to decode.
-	skipsKeys    bool
-	takesColumns bool
-	replays      bool // it is a replay's
-	previews     []*preview
+	skipsKeys bool
+	// These say how it takes a run of records: see columns.go and together.go.
+	takesColumns, takesTogether bool
+	replays                     bool // it is a replay's
+	previews                    []*preview
 
 	// The rest belongs to the executor.
 	event flow.Event

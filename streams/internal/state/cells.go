@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"hash/maphash"
-	"slices"
 )
 
 // A RowID stands for a key in the cache of one Rows. It is valid until the next Trim or, if the row has
@@ -105,27 +104,23 @@ func (t *cells) find(hash uint32, key []byte) (RowID, *cell) {
 	return 0, nil
 }
 
-// prefetch reads the first slot and cell of each hash. These reads do not wait for each other, as those
-// of look-ups would, and leave the memory in the processor's cache. The result only keeps them from being left out.
-func (t *cells) prefetch(hashes []uint32) (sum uint32) {
-	const together = 32
-	var slots [together]uint64
+// guess appends the cells that keys with these hashes are likely to have, and reads no cell.
+func (t *cells) guess(ids []RowID, hashes []uint32) []RowID {
+	var firstSlots [PrefetchRows]uint64
 	mask := uint32(len(t.slots) - 1)
-	for some := range slices.Chunk(hashes, together) {
-		for i, hash := range some {
-			slots[i] = t.slots[hash&mask]
+	for i, hash := range hashes {
+		firstSlots[i] = t.slots[hash&mask]
+	}
+	for i, hash := range hashes {
+		slot := firstSlots[i]
+		for next := hash + 1; slot != 0 && uint32(slot>>32) != hash; next++ {
+			slot = t.slots[next&mask]
 		}
-		for i, hash := range some {
-			slot := slots[i]
-			if uint32(slot>>32) != hash {
-				slot = t.slots[(hash+1)&mask]
-			}
-			if slot != 0 {
-				sum += t.at(RowID(slot) - 1).hash
-			}
+		if slot != 0 {
+			ids = append(ids, RowID(slot)-1)
 		}
 	}
-	return sum
+	return ids
 }
 
 // add gives a cell to a key that has none.

@@ -134,6 +134,45 @@ func TestRowsAgainstAMap(t *testing.T) {
 	})
 }
 
+func TestCountsAgainstAMap(t *testing.T) {
+	runTrials(t, func(r *trial) func() {
+		rows := r.store.Rows(testPart, nil)
+		return func() {
+			key, time := r.key(), r.Int64N(1000)
+			var count, latest int64
+			_, _ = fmt.Sscan(r.model[key], &count, &latest) // both stay zero for a new key
+			r.model[key] = fmt.Sprint(count+1, max(latest, time))
+			expect.Equal(r, fmt.Sprint(rows.Increment(rows.Open([]byte(key)), time)), r.model[key], "count and time")
+			checkAccounts(r.T, rows)
+		}
+	})
+}
+
+func TestPrefetchFindsTheCachedRows(t *testing.T) {
+	rows := newStore(t, openStore(t), 1<<30).Rows(testPart, texts)
+	var hashes []uint32
+	var want, got []RowID
+	for i := range 1000 {
+		key, text := []byte(strings.Repeat("k", i)), ""
+		id := rows.Open(key)
+		rows.Set(id, 0, make([]byte, 100))
+		rows.Set(id, 0, key[:i%2*i])
+		rows.Decode(rows.Open(key), untyped.To(&text))
+		hashes, want = append(hashes, Hash(key)), append(want, id)
+	}
+	rows.OnPrefetch(func(ids []RowID) uint32 {
+		got = append(got, ids...)
+		return 0
+	})
+	for from := 0; from < len(hashes); from += PrefetchRows {
+		rows.Prefetch(hashes[from:])
+	}
+	expect.Equal(t, len(got), len(want), "rows")
+	for i, id := range got {
+		expect.Equal(t, hashes[id], hashes[want[i]], "hash") // two keys may share one
+	}
+}
+
 // checkAccounts compares the running totals of a cache with its cells.
 func checkAccounts(t *testing.T, rows *Rows) {
 	size, dirtyCells := 0, 0

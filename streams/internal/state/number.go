@@ -48,9 +48,11 @@ func (n *Numbers) Change() {
 	}
 	n.epoch = n.journal.Epoch()
 	n.journal.Record(n.undoer, 0, 0)
+	data := n.journal.data
 	for _, number := range n.Values[:n.count] {
-		n.journal.data = layout.AppendInt(n.journal.data, number)
+		data = layout.AppendInt(data, number)
 	}
+	n.journal.data = data
 }
 
 func (n *Numbers) undo(_ uint32, _ int64, data []byte) {

@@ -28,6 +28,9 @@ type Rows struct {
 	whole       bool
 	cachedBytes int64
 	hand        int // where eviction goes on
+
+	prefetchers []Prefetcher
+	guessed     []RowID
 	prefetched  uint32
 
 	codec *untyped.Codec
@@ -51,14 +54,6 @@ func (s *Store) Rows(part byte, c *untyped.Codec) *Rows {
 
 // Open returns a key's place in the cache, whether or not it has a row.
 func (r *Rows) Open(key []byte) RowID { return r.OpenHashed(Hash(key), key) }
-
-// Prefetch makes it quicker to open the keys that have these hashes soon.
-func (r *Rows) Prefetch(hashes []uint32) {
-	const fewCells = 512 // which are in the processor's cache anyway
-	if r.cells.len() > fewCells {
-		r.prefetched = r.cells.prefetch(hashes)
-	}
-}
 
 // OpenHashed is Open for a caller who has the key's Hash.
 func (r *Rows) OpenHashed(hash uint32, key []byte) RowID {
@@ -159,20 +154,33 @@ func (r *Rows) SetDecoded(id RowID, time int64, encoded []byte, v untyped.Ref) {
 }
 
 // Increment adds one to a row that is a big-endian count, or makes one, and gives it the later of its time and
-// another. It is for work that is never undone.
-func (r *Rows) Increment(id RowID, time int64) {
-	const countBytes = 8
+// another. It returns the row's count and time.
+func (r *Rows) Increment(id RowID, time int64) (count, latest int64) {
+	return r.increment(id, r.change(id), time)
+}
+
+// IncrementForGood is Increment for work that is never undone.
+func (r *Rows) IncrementForGood(id RowID, time int64) {
 	c := r.cells.at(id)
-	switch count := r.cells.value(c); {
+	r.increment(id, c, time)
+	r.markDirty(id, c)
+}
+
+func (r *Rows) increment(id RowID, c *cell, time int64) (count, latest int64) {
+	const countBytes = 8
+	encoded := r.cells.value(c)
+	switch {
 	case c.flags&live == 0:
 		r.Set(id, time, []byte{countBytes - 1: 1})
-	case len(count) != countBytes:
-		r.store.Check(fmt.Errorf("a count has %d bytes", len(count)))
-	default:
-		r.markDirty(id, c)
-		c.time = max(c.time, time)
-		binary.BigEndian.PutUint64(count, binary.BigEndian.Uint64(count)+1)
+		return 1, time
+	case len(encoded) != countBytes:
+		r.store.Check(fmt.Errorf("a count has %d bytes", len(encoded)))
+		return 0, time
 	}
+	count = int64(binary.BigEndian.Uint64(encoded)) + 1
+	binary.BigEndian.PutUint64(encoded, uint64(count))
+	c.time = max(c.time, time)
+	return count, c.time
 }
 
 // Delete removes a row.
@@ -251,6 +259,9 @@ func (r *Rows) compare(a, b sortable) int {
 	return bytes.Compare(r.Key(a.id), r.Key(b.id))
 }
 
+// minBorrowedBytes is the size from which a value goes from the cache to its commit without a copy in between.
+const minBorrowedBytes = 128
+
 // flush writes in key order, which the memtable takes faster.
 func (r *Rows) flush(w *Writes) {
 	if r.BeforeFlush != nil {
@@ -262,7 +273,10 @@ func (r *Rows) flush(w *Writes) {
 		var start [16]byte
 		copy(start[:], r.cells.key(c))
 		sorted[i] = sortable{binary.BigEndian.Uint64(start[:]), binary.BigEndian.Uint64(start[8:]), id}
-		size += len(r.prefix) + len(r.cells.key(c)) + binary.MaxVarintLen64 + len(r.cells.value(c))
+		size += len(r.prefix) + len(r.cells.key(c)) + binary.MaxVarintLen64
+		if value := r.cells.value(c); len(value) < minBorrowedBytes {
+			size += len(value)
+		}
 	}
 	slices.SortFunc(sorted, r.compare)
 	w.grow(len(sorted), size)
@@ -270,8 +284,13 @@ func (r *Rows) flush(w *Writes) {
 	for _, next := range sorted {
 		c := r.cells.at(next.id)
 		if c.flags&live != 0 {
-			row = append(layout.AppendRowTime(row[:0], c.time), r.cells.value(c)...)
-			w.Put(r.prefix, r.cells.key(c), row)
+			row = layout.AppendRowTime(row[:0], c.time)
+			if value := r.cells.value(c); len(value) < minBorrowedBytes {
+				row = append(row, value...)
+				w.Put(r.prefix, r.cells.key(c), row)
+			} else {
+				w.putBorrowed(r.prefix, r.cells.key(c), row, value)
+			}
 			c.flags = c.flags&^dirty | stored
 			continue
 		}

@@ -119,7 +119,7 @@ func (s *Set) evict() {
 	}
 }
 
-// Flush returns every change since the last one. The store must have accepted
+// Flush returns every change since the last one. They alias the caches, and the store must have accepted
 // them before the Set is used again.
 func (s *Set) Flush() *Writes {
 	s.Release()

@@ -22,10 +22,11 @@ func As[T any](r Ref) *T { return (*T)(r.pointer) }
 
 // A Type describes a Go type. It is safe for concurrent use.
 type Type struct {
-	reflect reflect.Type
-	traits  traits
-	copy    func(to, from Ref)
-	zero    Ref
+	reflect  reflect.Type
+	traits   traits
+	copy     func(to, from Ref)
+	zero     Ref
+	isString bool
 }
 
 // TypeOf describes T.
@@ -38,6 +39,7 @@ func TypeOf[T any]() *Type {
 func newType(of reflect.Type, copyValue func(to, from Ref)) *Type {
 	t := &Type{reflect: of, traits: traitsOf(of, map[reflect.Type]bool{}), copy: copyValue}
 	t.zero = t.New()
+	t.isString = of.Kind() == reflect.String
 	return t
 }
 
@@ -64,6 +66,18 @@ func (t *Type) Copy(to, from Ref) { t.copy(to, from) }
 
 // Clear assigns the zero value.
 func (t *Type) Clear(r Ref) { t.copy(r, t.zero) }
+
+// Touch reads the first byte of a value, or of its text if it is a string, which brings that into the
+// processor's cache. The type's size must not be zero.
+func (t *Type) Touch(r Ref) byte {
+	if !t.isString {
+		return *As[byte](r)
+	}
+	if text := *As[string](r); text != "" {
+		return text[0]
+	}
+	return 0
+}
 
 // Keep is Copy for a value that outlasts the call which gave it, whose caller may use its memory again.
 // Only a type that DeepCopy does not take still shares that.

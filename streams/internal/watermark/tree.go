@@ -14,8 +14,12 @@ func newMinTree(values int) minTree {
 
 func (t minTree) get(index int) int64 { return t[len(t)/2+index] }
 
+// set goes all the way to the root, since the processor could not predict where it might stop.
 func (t minTree) set(index int, value int64) {
-	for node := len(t)/2 + index; node > 0 && t[node] != value; node /= 2 {
+	if t.get(index) == value {
+		return
+	}
+	for node := len(t)/2 + index; node > 0; node /= 2 {
 		t[node] = value
 		value = min(value, t[node^1])
 	}

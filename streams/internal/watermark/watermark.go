@@ -178,7 +178,7 @@ func (g *Group) doubt(p *Partition) {
 func (p *Partition) Read(time int64) (overtaken bool) {
 	g := p.Topic.group
 	if time == Beginning {
-		return p.isOvertaken()
+		return p.IsOvertaken()
 	}
 	moved := time > p.Time
 	if moved {
@@ -189,11 +189,12 @@ func (p *Partition) Read(time int64) (overtaken bool) {
 	if moved || p.Heard != g.uptime || g.isIdle(p) {
 		g.hear(p)
 	}
-	return p.isOvertaken()
+	return p.IsOvertaken()
 }
 
-// isOvertaken allows for a floor that has fallen, because a new topology has joined two groups.
-func (p *Partition) isOvertaken() bool { return p.Time < max(p.Topic.group.Floor, p.Topic.Watermark) }
+// IsOvertaken reports whether the partition is behind the floor. It allows for a floor that has fallen,
+// because a new topology has joined two groups.
+func (p *Partition) IsOvertaken() bool { return p.Time < max(p.Topic.group.Floor, p.Topic.Watermark) }
 
 func (g *Group) hear(p *Partition) {
 	p.Heard, g.heard = g.uptime, g.uptime
