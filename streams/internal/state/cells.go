@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"hash/maphash"
+	"slices"
 )
 
 // A RowID stands for a key in the cache of one Rows. It is valid until the next Trim or, if the row has
@@ -179,7 +180,7 @@ func (t *cells) setValue(c *cell, value []byte) {
 	case c.flags&large != 0:
 		memory, size := t.memory(c), len(key)+len(value)
 		if size > cap(*memory) || size < cap(*memory)/4 {
-			*memory = concat(key, value)
+			*memory = concat(key, value, len(value)/8)
 		} else {
 			*memory = append(key, value...)
 		}
@@ -190,13 +191,13 @@ func (t *cells) setValue(c *cell, value []byte) {
 	}
 }
 
-// concat leaves some room for the value to grow.
-func concat(key, value []byte) []byte {
-	return append(append(make([]byte, 0, len(key)+len(value)+len(value)/8), key...), value...)
+// concat leaves room for the value to grow. The result's capacity is all that was allocated, and so is what is counted.
+func concat(key, value []byte, room int) []byte {
+	return append(append(slices.Grow([]byte(nil), len(key)+len(value)+room), key...), value...)
 }
 
 func (t *cells) enlarge(c *cell, key, value []byte) {
-	memory, index := concat(key, value), uint32(len(t.large))
+	memory, index := concat(key, value, 0), uint32(len(t.large))
 	if last := len(t.freeLarge) - 1; last >= 0 {
 		index = t.freeLarge[last]
 		t.freeLarge = t.freeLarge[:last]

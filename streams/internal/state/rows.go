@@ -141,6 +141,9 @@ func (r *Rows) Set(id RowID, time int64, encoded []byte) {
 	c := r.change(id)
 	r.set.dirtyBytes += int64(r.replace(id, c, time, encoded))
 	c.flags |= live
+	if c.flags&hot == 0 && len(encoded) >= minBorrowedBytes {
+		r.set.coldBytes += int64(len(encoded))
+	}
 }
 
 // SetDecoded is Set for a caller who has the value too, which may spare the next Decode its work.

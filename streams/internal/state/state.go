@@ -31,6 +31,8 @@ type Set struct {
 	fault     error
 	// cachedBytes is what all the caches hold, and dirtyBytes how much of that is not yet written.
 	cachedBytes, dirtyBytes int64
+	// coldBytes is the large values that the round has written to rows which are seldom used.
+	coldBytes int64
 }
 
 // A part is one cache, over its own range of keys.
@@ -101,7 +103,11 @@ func (s *Set) Charge(bytes int) { s.dirtyBytes += int64(bytes) }
 func (s *Set) DirtyBytes() int64 { return s.dirtyBytes }
 
 // Full reports whether so much is dirty that the round should end.
-func (s *Set) Full() bool { return s.dirtyBytes > s.cacheBytes/3 }
+func (s *Set) Full() bool { return s.dirtyBytes > s.cacheBytes/3 || s.coldBytes > maxColdBytes }
+
+// maxColdBytes ends a round early that is unlikely to change its rows again. To go on would save no
+// writes, and its commit would take several times its size in memory.
+const maxColdBytes = 8 << 20
 
 // Trim brings the caches within their bound, as far as clean rows allow. The RowIDs of clean
 // rows are then no longer valid.
@@ -128,7 +134,7 @@ func (s *Set) Flush() *Writes {
 		p.flush(w)
 	}
 	s.Journal.Reset()
-	s.dirtyBytes = 0
+	s.dirtyBytes, s.coldBytes = 0, 0
 	return w
 }
 
