@@ -185,7 +185,8 @@ func (k *keeper) fold(cause *flow.Meta, key untyped.Ref, row state.RowID, addend
 		k.count(cause, key, row, addends[0].time)
 		return
 	}
-	if k.grows(row, addends) {
+	// An accumulator costs more than it saves a row that changes once in a round.
+	if k.rows.HasChanged(row) && k.grows(row, addends) {
 		k.grow(cause, key, row, addends)
 		return
 	}

@@ -111,6 +111,9 @@ func (r *Rows) Get(id RowID) (encoded []byte, time int64, exists bool) {
 // Exists reports whether there is a row.
 func (r *Rows) Exists(id RowID) bool { return r.cells.at(id).flags&live != 0 }
 
+// HasChanged reports whether the row has been written or deleted since the last Flush.
+func (r *Rows) HasChanged(id RowID) bool { return r.cells.at(id).flags&dirty != 0 }
+
 // Decode is Get for a value that belongs to the caller. Without a row it leaves the variable alone.
 func (r *Rows) Decode(id RowID, into untyped.Ref) (time int64, exists bool) {
 	c := r.cells.at(id)
