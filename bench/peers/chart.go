@@ -9,7 +9,7 @@ import (
 
 // The chart's columns and spacing, in pixels.
 const (
-	chartWidth          = 920
+	chartWidth          = 960
 	margin              = 20
 	againstX            = 250
 	plotLeft, plotRight = 400, 720

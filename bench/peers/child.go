@@ -41,7 +41,7 @@ func serve(in io.Reader, out io.Writer) (err error) {
 		return fmt.Errorf("%s has no task %q", j.System, j.Task)
 	}
 	var w workload
-	if j.Load || j.Task != taskRestart { // a restart maps it once the clock has stopped
+	if j.Task != taskNexmark && (j.Load || j.Task != taskRestart) { // a restart maps it once the clock has stopped
 		if w, err = mapWorkload(j.File, j.Input); err != nil {
 			return err
 		}
@@ -70,11 +70,11 @@ func (j job) measurement() measurement {
 var measurements = map[system]map[task]measurement{
 	ours: {
 		taskAppend: appendTo(openOurs), taskSend: sendTo(openOurs), taskReplay: replayFrom(openOurs),
-		taskLatency: deliver, taskBusy: deliver, taskIdle: idle,
+		taskLatency: deliver, taskBusy: deliver,
 		taskCount: process, taskWindow: process, taskJoin: process, taskRestart: restart,
-		taskWork: workOn(openOurs),
+		taskWork: workOn(openOurs), taskNexmark: runQuery,
 	},
-	plainFile: {taskAppend: appendTo(openFile), taskLatency: syncInPlace},
+	plainFile: {taskAppend: appendTo(openFile), taskLatency: syncInPlace, taskBusy: syncUnderLoad},
 	tidwall:   {taskAppend: appendTo(openWAL), taskSend: sendTo(openWAL)},
 	bbolt:     {taskSend: sendTo(openBolt)},
 	jetStream: {

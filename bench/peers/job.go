@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -23,11 +24,13 @@ const (
 	taskJoin    task = "join"
 	taskRestart task = "restart"
 	taskWork    task = "work"
+	taskTable   task = "large-table"
+	taskNexmark task = "nexmark"
 )
 
 // readsInput says whether the task's records are loaded beforehand, once for all its samples.
 func (t task) readsInput() bool {
-	return t != taskAppend && t != taskSend && t != taskLatency && t != taskBusy && t != taskWork
+	return !slices.Contains([]task{taskAppend, taskSend, taskLatency, taskBusy, taskWork, taskTable, taskNexmark}, t)
 }
 
 // A job is one order to a child process, in Go or Java, sent as a line of JSON.
@@ -38,7 +41,7 @@ type job struct {
 	Load bool
 
 	Input input
-	File  string // holds Input
+	File  string // holds Input, or is the directory of NEXMark's events
 	// The work ends after Records or, if it is not zero, after Limit.
 	Records int
 	Limit   time.Duration
@@ -54,6 +57,9 @@ type job struct {
 	Takes time.Duration // how long a handler sleeps
 	Keeps bool          // JetStream keeps the messages that are acknowledged
 
+	Query  string // of NEXMark
+	WarmUp bool   // Flink reads only a part of the events
+
 	Dir     string // lasts as long as the row
 	Scratch string // lasts as long as the job
 	Broker  string // Kafka's address
@@ -61,6 +67,18 @@ type job struct {
 
 	Round      int   // how many times the task has been done before
 	SentMicros int64 // the wall time just before the child was started or called
+}
+
+// runsAlone says whether the job is for the program in alone/, which links no peer.
+func (j job) runsAlone() bool { return !j.Load && (j.Task == taskIdle || j.Task == taskTable) }
+
+// timeout is when a child is taken to hang, and is ended so that the other rows are still measured.
+func (j job) timeout() time.Duration {
+	const usual, perEvent = 10 * time.Minute, 300 * time.Microsecond
+	if j.Task == taskNexmark {
+		return usual + time.Duration(j.Records)*perEvent
+	}
+	return usual
 }
 
 // readsBack says whether a write is checked by its records, and not only by their number.
@@ -76,6 +94,7 @@ type metric string
 
 const (
 	perSecond      metric = "records/s"
+	perCPUSecond   metric = "events/CPU-s"
 	idealPerSecond metric = "records/s if only the handlers took time"
 	seconds        metric = "s"
 	medianMicro    metric = "median µs"
@@ -123,10 +142,12 @@ func (j job) expected(a answer, w workload) (want digest) {
 		want = w.digest(a.Written)
 	case j.Task == taskWork:
 		want = w.digest(j.Records)
+	case j.Task == taskTable: // every row, with two updates on average
+		want = digest{j.Records, 2 * int64(j.Records)}
 	case j.Load || !j.Task.readsInput():
 		want.Records = a.Written
-	case j.Task == taskIdle:
-		want.add(w.key(0), w.value(0))
+	case j.Task == taskIdle: // one record, which is the one that was sent
+		want = digest{1, 1}
 	case j.Task == taskRestart:
 		want.add(w.key(j.Churn-1), strconv.Itoa(1+j.Round))
 	case j.Task == taskReplay:

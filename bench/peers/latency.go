@@ -142,6 +142,21 @@ func checkCleaned(db *streambed.DB, name string) error {
 	return errors.Join(err, fmt.Errorf("the cleaner removed nothing from %s", name))
 }
 
+// syncUnderLoad is syncInPlace beside the load that deliver has: a busy database in the same process, on the same disk.
+func syncUnderLoad(ctx context.Context, j job, w workload) (a answer, err error) {
+	db, err := streambed.Open(filepath.Join(j.Scratch, "load"), nil)
+	if err != nil {
+		return a, err
+	}
+	defer closing(db, &err)
+	stop, err := keepBusy(ctx, db, j, w)
+	if err != nil {
+		return a, err
+	}
+	a, err = syncInPlace(ctx, j, w)
+	return a, errors.Join(err, stop())
+}
+
 // syncInPlace times the cheapest durable write there is: one record over blocks that
 // are already on disk, so that fdatasync has no metadata to write.
 func syncInPlace(_ context.Context, j job, w workload) (a answer, err error) {

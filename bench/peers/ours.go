@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"syscall"
 	"time"
 
 	"github.com/streambed/streambed"
@@ -150,36 +149,4 @@ func loadProfiles(ctx context.Context, db *streambed.DB, j job) (err error) {
 		}
 	}
 	return nil
-}
-
-// idle watches a loaded database whose consumer waits, and then shows that it was waiting.
-func idle(ctx context.Context, j job, w workload) (a answer, err error) {
-	unopened := sample{}
-	if err := unopened.addResident("VmRSS", w); err != nil {
-		return a, err
-	}
-	s, err := openOurs(ctx, j)
-	if err != nil {
-		return a, err
-	}
-	defer closing(s, &err)
-	arrivals, err := follow(ctx, s.DB)
-	if err != nil {
-		return a, err
-	}
-	time.Sleep(j.Limit / 2) // for the work of opening to end
-	var before, after syscall.Rusage
-	elapsed, err := j.timed(func(func() bool) error {
-		err := syscall.Getrusage(syscall.RUSAGE_SELF, &before)
-		time.Sleep(j.Limit)
-		return errors.Join(err, syscall.Getrusage(syscall.RUSAGE_SELF, &after))
-	})
-	busy := after.Utime.Nano() + after.Stime.Nano() - before.Utime.Nano() - before.Stime.Nano()
-	a.Sample = sample{cpuPercent: 100 * float64(busy) / float64(elapsed), unopenedMiB: unopened[residentMiB]}
-	if err := errors.Join(err, a.Sample.addResident("VmRSS", w), s.send(ctx, w.record(0))); err != nil {
-		return a, err
-	}
-	got := <-arrivals
-	a.Found = []digest{got.records}
-	return a, got.err
 }

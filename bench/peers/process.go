@@ -9,12 +9,10 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"syscall"
 	"time"
 )
-
-// jobTimeout ends a child that hangs, so that the other rows are still measured.
-const jobTimeout = 10 * time.Minute
 
 // A child is a process that answers jobs. It ends with its context, when it is killed,
 // and, should this process die first, by the kernel's hand.
@@ -42,6 +40,18 @@ func startGoChild(ctx context.Context) (*child, error) {
 	return startChild(cmd)
 }
 
+// startAlone starts the program in alone/, which it first builds into dir if need be.
+func startAlone(ctx context.Context, dir string) (*child, error) {
+	program := filepath.Join(dir, "alone")
+	if _, err := os.Stat(program); err != nil {
+		if _, err := output(ctx, "go", "build", "-buildvcs=false", "-o", program, "./alone"); err != nil {
+			return nil, fmt.Errorf("this row must be run from bench/peers: %w", err)
+		}
+		settleDisk()
+	}
+	return startChild(command(ctx, program))
+}
+
 func startChild(cmd *exec.Cmd) (*child, error) {
 	in, inErr := cmd.StdinPipe()
 	out, outErr := cmd.StdoutPipe()
@@ -60,13 +70,13 @@ func (c *child) do(j job) (a answer, err error) {
 		j.SentMicros = c.started.UnixMicro()
 		c.started = time.Time{}
 	}
-	watchdog := time.AfterFunc(jobTimeout, func() { _ = c.cmd.Process.Kill() })
+	watchdog := time.AfterFunc(j.timeout(), func() { _ = c.cmd.Process.Kill() })
 	if err = c.jobs.Encode(j); err == nil {
 		err = c.answers.Decode(&a)
 	}
 	switch {
 	case !watchdog.Stop():
-		err = fmt.Errorf("no answer within %v", jobTimeout)
+		err = fmt.Errorf("no answer within %v", j.timeout())
 	case errors.Is(err, io.EOF):
 		err = errors.New("the process ended without an answer")
 	case err == nil:

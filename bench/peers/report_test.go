@@ -53,7 +53,7 @@ func example(t *testing.T) []comparison {
 	expect.OK(t, res.save(file))
 	res, err = loadResults(file)
 	expect.OK(t, err)
-	return res.compare(quick.rows())
+	return res.compare(quick.rows(1))
 }
 
 func TestTable(t *testing.T) {
@@ -61,7 +61,7 @@ func TestTable(t *testing.T) {
 |---|---|--:|--:|--:|--:|---|
 | Send, 64 goroutines | bbolt, Batch | 1.2 M/s | 1 M/s | 1.2× | ≥ 1.5× | **no** |
 | Send, 64 goroutines | JetStream, synced | 1.2 M/s | 5 k/s | 240× † | ≥ 10× | yes |
-| Count by key, 10 k keys | Kafka Streams | 2 M/s | needs java, javac and mvn |  | ≥ 5× |  |
+| Count by key, 10 k keys | Kafka Streams | 2 M/s | needs java, javac and mvn |  | ≥ 10× |  |
 | First query after a kill, 5 M rows | ours, 500 k rows | 300 ms | 100 ms | 3× | ≤ 2× | **no** |
 | First query after a kill, 5 M rows | Kafka Streams | 300 ms | 6 s | 20× sooner | ≥ 10× | yes |
 | Idle: memory |  | 20 MiB |  |  | ≤ 32 MiB | yes |
@@ -99,5 +99,34 @@ func TestChart(t *testing.T) {
 	}
 	if got, want := strings.Join(got, ", "), "short, met past, met past, short past"; got != want {
 		t.Errorf("the bars are %q, want %q", got, want)
+	}
+}
+
+func TestLoadedDelayMeetsEitherBound(t *testing.T) {
+	for _, c := range []struct {
+		ours, file float64
+		want       string
+	}{
+		{9000, 1000, "| 9× | ≤ 3× or 10 ms | yes |"},
+		{20_000, 10_000, "| 2× | ≤ 3× or 10 ms | yes |"},
+		{20_000, 5000, "| 4× | ≤ 3× or 10 ms | **no** |"},
+	} {
+		res := emptyResults(t)
+		res.set("latency", "ours-busy", seriesOf(p99Micro, c.ours))
+		res.set("latency", "file-busy", seriesOf(p99Micro, c.file))
+		expectInTable(t, res, c.want)
+	}
+}
+
+func emptyResults(t *testing.T) *results {
+	res, err := loadResults("")
+	expect.OK(t, err)
+	return res
+}
+
+func expectInTable(t *testing.T, res *results, want string) {
+	t.Helper()
+	if got := table(res.compare(quick.rows(1))); !strings.Contains(got, want) {
+		t.Errorf("the table lacks %q:\n%s", want, got)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"os"
 	"slices"
@@ -13,8 +14,8 @@ import (
 
 // results are all that the table and the chart are made from.
 type results struct {
-	Machine  string
 	Quick    bool
+	Events   int // of NEXMark
 	Versions map[system]string
 	Rows     map[string]map[string]series // by row, then contender
 }
@@ -22,6 +23,8 @@ type results struct {
 // A series is a contender's samples in one row.
 type series struct {
 	At      time.Time // the same for contenders that took turns
+	Machine string    `json:",omitempty"`
+	Result  digest    `json:",omitzero"` // of a NEXMark query
 	Samples []sample  `json:",omitempty"`
 	Missing string    `json:",omitempty"` // why there are none
 }
@@ -42,15 +45,59 @@ func loadResults(file string) (*results, error) {
 	return res, nil
 }
 
-// begin notes what the coming samples are measured on.
-func (res *results) begin(o options) (err error) {
-	if len(res.Rows) > 0 && res.Quick != o.quick {
-		return fmt.Errorf("%s was measured at the other scale: change -quick, or name another file", o.resultsFile)
+func (res *results) hasNexmark() bool {
+	return slices.ContainsFunc(slices.Collect(maps.Keys(res.Rows)), isNexmark)
+}
+
+// admit notes the size of samples that are about to be added, unless those at hand had another.
+// Without NEXMark among them, events is zero.
+func (res *results) admit(quick bool, events int) error {
+	if len(res.Rows) > 0 && res.Quick != quick {
+		return errors.New("quick and full runs cannot share a results file: change -quick, or name another file")
 	}
-	res.Quick = o.quick
-	res.noteVersions()
-	res.Machine, err = describeMachine(o.dataDir)
-	return err
+	if events != 0 && res.hasNexmark() && res.Events != events {
+		return fmt.Errorf("the results have NEXMark on %d events, not %d: change -events, or name another file", res.Events, events)
+	}
+	res.Quick = quick
+	res.Events = cmp.Or(events, res.Events)
+	return nil
+}
+
+// merge adds the results in another file. Where both have a contender, the later samples stay.
+func (res *results) merge(file string) error {
+	other, err := loadResults(file)
+	if err != nil {
+		return err
+	}
+	if len(other.Rows) == 0 {
+		return fmt.Errorf("there are no results in %s to merge", file)
+	}
+	if err := res.admit(other.Quick, other.Events); err != nil {
+		return fmt.Errorf("merging %s: %w", file, err)
+	}
+	maps.Copy(res.Versions, other.Versions)
+	for row, contenders := range other.Rows {
+		for name, theirs := range contenders {
+			own, ok := res.Rows[row][name]
+			if !ok || theirs.At.After(own.At) && !theirs.skipped() || own.skipped() {
+				res.set(row, name, theirs)
+			}
+		}
+	}
+	return nil
+}
+
+// skipped says that the contender could not be tried, as opposed to having failed.
+func (s series) skipped() bool { return s.Missing == errNoJava.Error() }
+
+// disagreement returns an error if ours and Flink both have results in a row, and they differ.
+func (res *results) disagreement(row string) error {
+	our := res.Rows[row][string(ours)].Result
+	their := res.Rows[row][string(flink)].Result
+	if our == their || our == (digest{}) || their == (digest{}) {
+		return nil
+	}
+	return fmt.Errorf("the results of %s differ: ours are %+v, and Flink's %+v", row, our, their)
 }
 
 func (res *results) set(row, contender string, s series) {
@@ -127,10 +174,15 @@ func (res *results) compare(rows []row) (comparisons []comparison) {
 				c.peerFigure = measured[l.peer].figure(cmp.Or(l.peerMetric, l.metric))
 				c.apart = c.complete() && !measured[l.ours].At.Equal(measured[l.peer].At)
 			}
+			if res.disagreement(r.name) != nil {
+				c.ourFigure = figure{missing: "results differ"}
+				c.peerFigure = c.ourFigure
+				c.apart = false
+			}
 			comparisons = append(comparisons, c)
 		}
 	}
-	return comparisons
+	return append(comparisons, summarize(comparisons)...)
 }
 
 func (c comparison) complete() bool { return c.ourFigure.missing == "" && c.peerFigure.missing == "" }
@@ -150,7 +202,7 @@ func (c comparison) judged() bool { return c.complete() && c.target != target{} 
 
 func (c comparison) met() bool {
 	if c.target.atMost {
-		return c.score() <= c.target.value
+		return c.score() <= c.target.value || c.target.orAtMost != 0 && c.ourFigure.value <= c.target.orAtMost
 	}
 	return c.score() >= c.target.value
 }

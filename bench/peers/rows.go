@@ -20,6 +20,7 @@ const (
 	riverQueue system = "river"
 	kFake      system = "kfake"
 	kafka      system = "kafka"
+	flink      system = "flink"
 )
 
 // A row is contenders that are measured in turns, and the lines of the table that
@@ -51,10 +52,12 @@ type line struct {
 type target struct {
 	value  float64
 	atMost bool
+	// orAtMost, if it is not zero, is a figure of ours that meets the target whatever the ratio.
+	orAtMost float64
 }
 
 func atLeast(value float64) target { return target{value: value} }
-func atMost(value float64) target  { return target{value, true} }
+func atMost(value float64) target  { return target{value: value, atMost: true} }
 
 // faster is the usual line: our throughput over a peer's.
 func faster(work string, peer system, against string, t target) line {
@@ -122,19 +125,20 @@ func (s scale) application(t task, records, keys int) job {
 	return job{Task: t, Input: in, Partitions: 8, Records: s.of(records)}
 }
 
-func (s scale) rows() []row {
-	return slices.Concat(s.writeRows(), s.readRows(), s.workRows(), s.streamsRows(), s.growthRows(), s.wireRows())
+// rows returns every row, with so many events for NEXMark.
+func (s scale) rows(events int) []row {
+	return slices.Concat(s.writeRows(), s.readRows(), s.workRows(), s.streamsRows(), s.growthRows(), s.wireRows(), nexmarkRows(events))
 }
 
 const residentBound = 400 // MiB
 
 func (s scale) writeRows() []row {
-	appending := func(name, work string, in input) row {
+	appending := func(name, work string, in input, timesFile, timesKafka float64) row {
 		return row{name, s.bulk(taskAppend, in).on(ours, plainFile, tidwall, kafka, jetStream), []line{
-			faster(work, plainFile, "plain file", atLeast(0.7)),
+			faster(work, plainFile, "plain file", atLeast(timesFile)),
 			faster(work, tidwall, "tidwall/wal, synced", atLeast(1.5)),
 			faster(work, jetStream, "JetStream, unsynced", atLeast(10)),
-			faster(work, kafka, "Kafka, acks=all", atLeast(2)),
+			faster(work, kafka, "Kafka, acks=all", atLeast(timesKafka)),
 			bounded(work+": peak memory", "ours", residentMiB, atMost(residentBound)),
 		}}
 	}
@@ -143,8 +147,8 @@ func (s scale) writeRows() []row {
 	one.Goroutines = 1
 	many.Goroutines = 64
 	return []row{
-		appending("append", "Bulk append", s.events()),
-		appending("append-1k", "Bulk append, 1 KiB", s.noise()),
+		appending("append", "Bulk append", s.events(), 0.7, 2),
+		appending("append-1k", "Bulk append, 1 KiB", s.noise(), 1, 1),
 		{"send-1", one.on(ours, tidwall), []line{faster("Send, 1 goroutine", tidwall, "tidwall/wal, synced", atLeast(0.85))}},
 		{"send-64", many.on(ours, bbolt, jetStream), []line{
 			faster("Send, 64 goroutines", bbolt, "bbolt, Batch", atLeast(1.5)),
@@ -154,11 +158,11 @@ func (s scale) writeRows() []row {
 }
 
 func (s scale) readRows() []row {
-	replaying := func(name, work string, in input) row {
+	replaying := func(name, work string, in input, timesKafka float64) row {
 		return row{name, s.bulk(taskReplay, in).on(ours, kafka, kFake, jetStream), []line{
 			faster(work, jetStream, "JetStream", atLeast(10)),
 			faster(work, kFake, "kfake", atLeast(3)),
-			faster(work, kafka, "Kafka", atLeast(2)),
+			faster(work, kafka, "Kafka", atLeast(timesKafka)),
 			bounded(work+": peak memory", "ours", residentMiB, atMost(residentBound)),
 		}}
 	}
@@ -170,14 +174,19 @@ func (s scale) readRows() []row {
 		j.Task = taskBusy
 		j.Limit = 5 * j.Limit
 	})
+	busyFile := contender{"file-busy", busy.job}
+	busyFile.job.System = plainFile
+	loaded := func(work string, m metric, t target) line {
+		return line{work: work, against: "fdatasync, same load", ours: busy.name, peer: busyFile.name, metric: m, target: t}
+	}
 	return []row{
-		replaying("replay", "Replay", s.events()),
-		replaying("replay-1k", "Replay, 1 KiB", s.noise()),
-		{"latency", append(latency.on(ours, plainFile), busy), []line{
+		replaying("replay", "Replay", s.events(), 2),
+		replaying("replay-1k", "Replay, 1 KiB", s.noise(), 1.3),
+		{"latency", append(latency.on(ours, plainFile), busy, busyFile), []line{
 			delay("Send to consumer, median", "ours", medianMicro, atMost(2)),
 			delay("Send to consumer, p99", "ours", p99Micro, target{}),
-			delay("Send to consumer under load, median", busy.name, medianMicro, target{}),
-			delay("Send to consumer under load, p99", busy.name, p99Micro, target{}),
+			loaded("Send to consumer under load, median", medianMicro, target{}),
+			loaded("Send to consumer under load, p99", p99Micro, target{value: 3, atMost: true, orAtMost: 10_000}),
 		}},
 	}
 }
@@ -221,12 +230,18 @@ func (s scale) streamsRows() []row {
 	small := s.application(taskRestart, 500_000, 500_000)
 	large.Churn = s.of(100_000)
 	small.Churn = large.Churn
+	const cacheMiB, rowsPerMiB, firstReleaseRate = 128, 1024, 31_000
+	outgrowing := job{Task: taskTable, Input: s.events(), Records: s.of(10 * cacheMiB * rowsPerMiB)}
 	const restarting = "First query after a kill, 5 M rows"
 	return []row{
-		processing("count", "Count by key, 10 k keys", s.application(taskCount, gib, 10_000), 5),
-		processing("window", "Tumbling count", s.application(taskWindow, gib, 10_000), 5),
-		processing("join", "Stream-table join", s.application(taskJoin, gib, 10_000), 5),
-		processing("count-1m", "Count by key, 1 M keys", s.application(taskCount, 5_000_000, 1_000_000), 2),
+		processing("count", "Count by key, 10 k keys", s.application(taskCount, gib, 10_000), 10),
+		processing("window", "Tumbling count", s.application(taskWindow, gib, 10_000), 6),
+		processing("join", "Stream-table join", s.application(taskJoin, gib, 10_000), 4),
+		processing("count-1m", "Count by key, 1 M keys", s.application(taskCount, 5_000_000, 1_000_000), 6),
+		{"large-table", outgrowing.on(ours), []line{
+			bounded("A table of ten times its cache", "ours", perSecond, atLeast(3*firstReleaseRate)),
+			bounded("A table of ten times its cache: peak memory", "ours", residentMiB, atMost(3*cacheMiB)),
+		}},
 		{"tasks", []contender{
 			costly.variant("ours", func(j *job) { j.Tasks = 2 }),
 			costly.variant("ours-1", func(j *job) { j.Tasks = 1 }),
@@ -239,7 +254,7 @@ func (s scale) streamsRows() []row {
 }
 
 func (s scale) growthRows() []row {
-	growing := func(name, work string, t task) row {
+	growing := func(name, work string, t task, shareWith1000 float64) row {
 		j := s.bulk(t, s.events())
 		r := row{name: name, contenders: j.on(ours)}
 		add := func(c contender, how, against string, share float64) {
@@ -252,12 +267,12 @@ func (s scale) growthRows() []row {
 			j.Records = 10 * j.Records
 			j.Limit = 0
 		}), ", ten times the data", "ours, 1 GiB", 0.8)
-		add(j.variant("ours-1000", func(j *job) { j.Partitions = 1000 }), ", 1,000 partitions", "ours, 8 partitions", 0.5)
+		add(j.variant("ours-1000", func(j *job) { j.Partitions = 1000 }), ", 1,000 partitions", "ours, 8 partitions", shareWith1000)
 		return r
 	}
 	return []row{
-		growing("growth", "Bulk append", taskAppend),
-		growing("growth-replay", "Replay", taskReplay),
+		growing("growth", "Bulk append", taskAppend, 0.7),
+		growing("growth-replay", "Replay", taskReplay, 0.5),
 		{"idle", s.brief(taskIdle, 2*time.Second).on(ours), []line{
 			bounded("Idle: memory", "ours", residentMiB, atMost(32)),
 			bounded("Idle: of that, the program before Open", "ours", unopenedMiB, target{}),

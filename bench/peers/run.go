@@ -16,11 +16,16 @@ import (
 type runner struct {
 	options
 	dir      string
+	machine  string
 	results  *results
 	progress io.Writer
 
 	cluster    *cluster
 	clusterErr error
+
+	flink    *javaProgram
+	flinkErr error
+	flinkJVM *child // a quick run keeps one from row to row
 }
 
 // A trial is a contender in the course of its row.
@@ -29,19 +34,30 @@ type trial struct {
 	workload workload
 	jvm      *child // kept between jobs, so that it stays warm
 	samples  []sample
-	err      error // ends the trial, and no other
+	result   digest // of a NEXMark query
+	err      error  // ends the trial, and no other
 }
 
 // measureAll saves the results after each row. A contender's failure does not stop the rest.
 func measureAll(ctx context.Context, o options, rows []row, into *results, progress io.Writer) (err error) {
+	machine, err := describeMachine(o.dataDir)
+	if err != nil {
+		return err
+	}
 	dir, err := os.MkdirTemp(o.dataDir, "streambed-peers-")
 	if err != nil {
 		return err
 	}
-	r := &runner{options: o, dir: dir, results: into, progress: progress}
+	if dir, err = filepath.Abs(dir); err != nil {
+		return err
+	}
+	r := &runner{options: o, dir: dir, machine: machine, results: into, progress: progress}
 	defer func() {
 		if r.cluster != nil && r.cluster.broker != nil {
 			r.cluster.broker.kill()
+		}
+		if r.flinkJVM != nil {
+			r.flinkJVM.kill()
 		}
 		err = errors.Join(err, os.RemoveAll(dir))
 	}()
@@ -84,7 +100,7 @@ func (r *runner) measureRow(ctx context.Context, row row) (err error) {
 	}
 	ended := time.Now()
 	for _, t := range trials {
-		outcome := series{At: ended, Samples: t.samples}
+		outcome := series{At: ended, Machine: r.machine, Samples: t.samples, Result: t.result}
 		switch {
 		case errors.Is(t.err, errNoJava):
 			outcome = series{At: ended, Missing: errNoJava.Error()}
@@ -96,12 +112,18 @@ func (r *runner) measureRow(ctx context.Context, row row) (err error) {
 		r.results.set(row.name, t.name, outcome)
 		err = errors.Join(err, r.cleanUp(ctx, t))
 	}
+	if differs := r.results.disagreement(row.name); differs != nil {
+		fmt.Fprintln(r.progress, differs) // the report fails on it
+	}
 	return err
 }
 
 // prepare loads the trial's input, and does the run that is not counted if it needs one.
 func (r *runner) prepare(ctx context.Context, rowName string, t *trial) (err error) {
 	j := &t.job
+	if j.Task == taskNexmark {
+		return r.prepareQuery(ctx, t)
+	}
 	if j.System == kafka {
 		if err := r.needCluster(ctx); err != nil {
 			return err
@@ -154,17 +176,11 @@ func (r *runner) do(ctx context.Context, t *trial, j job) (a answer, err error) 
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(j.Scratch)) }()
 	settleDisk()
-	c := t.jvm
-	switch {
-	case j.System != kafka:
-		c, err = startGoChild(ctx)
-	case c == nil:
-		c, err = r.cluster.startClient(ctx)
-	}
+	c, err := r.childFor(ctx, t, j)
 	if err != nil {
 		return a, err
 	}
-	if j.System == kafka && j.Task != taskRestart {
+	if j.System == flink || j.System == kafka && j.Task != taskRestart {
 		t.jvm = c
 	} else {
 		defer c.kill()
@@ -175,11 +191,30 @@ func (r *runner) do(ctx context.Context, t *trial, j job) (a answer, err error) 
 	if !j.Load {
 		t.job.Round++
 	}
+	if j.Task == taskNexmark {
+		return a, t.checkQuery(j, a)
+	}
 	return a, j.check(a, t.workload)
 }
 
+func (r *runner) childFor(ctx context.Context, t *trial, j job) (*child, error) {
+	switch {
+	case t.jvm != nil:
+		return t.jvm, nil
+	case j.System == kafka:
+		return r.cluster.startClient(ctx)
+	case j.System == flink:
+		return startFlink(ctx, r.flink)
+	case j.runsAlone():
+		return startAlone(ctx, r.dir)
+	}
+	return startGoChild(ctx)
+}
+
 func (r *runner) cleanUp(ctx context.Context, t *trial) (err error) {
-	if t.jvm != nil {
+	if r.quick && t.job.System == flink && t.err == nil {
+		r.flinkJVM = t.jvm
+	} else if t.jvm != nil {
 		t.jvm.kill()
 	}
 	if t.job.Broker != "" && t.job.Task.readsInput() {

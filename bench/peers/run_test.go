@@ -17,7 +17,7 @@ func TestMain(m *testing.M) {
 }
 
 func TestLinesNameTheirRowsContenders(t *testing.T) {
-	for _, r := range full.rows() {
+	for _, r := range full.rows(1) {
 		names := map[string]bool{}
 		for _, c := range r.contenders {
 			names[c.name] = true
@@ -55,24 +55,32 @@ func TestCheckRefusesWrongResults(t *testing.T) {
 	}
 }
 
+// withoutJava keeps a test from fetching any jar.
+func withoutJava(t *testing.T) {
+	tools := javaTools
+	javaTools = []string{filepath.Join(t.TempDir(), "no-java")}
+	t.Cleanup(func() { javaTools = tools })
+}
+
 func TestQuickRunWithoutJava(t *testing.T) {
-	t.Setenv("PATH", "")
+	withoutJava(t)
 	dataDir := t.TempDir()
 	file := filepath.Join(t.TempDir(), "results.json")
-	args := []string{"-quick", "-runs=1", "-dir", dataDir, "-results", file}
+	args := []string{"-quick", "-runs=1", "-events=20000", "-dir", dataDir, "-results", file}
 	var out, progress strings.Builder
 	if err := run(t.Context(), parse(args), &out, &progress); err != nil {
 		t.Fatalf("%v\n%s", err, &progress)
 	}
 	first, err := loadResults(file)
 	expect.OK(t, err)
-	for _, r := range quick.rows() {
+	for _, r := range quick.rows(first.Events) {
 		comparisons := first.compare([]row{r})
 		if len(comparisons) == 0 {
 			t.Errorf("%s was not measured", r.name)
 		}
-		for _, c := range comparisons {
-			if c.ourFigure.missing != "" || (c.peerFigure.missing != "") != (c.peer == string(kafka)) {
+		for _, c := range comparisons[:min(len(comparisons), len(r.lines))] { // without NEXMark's summary
+			needsJava := c.peer == string(kafka) || c.peer == string(flink)
+			if c.ourFigure.missing != "" || (c.peerFigure.missing != "") != needsJava {
 				t.Errorf("%s against %q has %v and %v", c.work, c.against, c.ourFigure, c.peerFigure)
 			}
 		}

@@ -3,10 +3,12 @@ package main
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"strings"
 )
 
@@ -23,6 +25,7 @@ var systems = []struct {
 	{riverQueue, "River on SQLite", "github.com/riverqueue/river", "Every commit is synced. A worker goes on before its job's completion is committed, in a batch"},
 	{kFake, "kfake", "github.com/twmb/franz-go/pkg/kfake", "Written to files, and synced only where the row says so"},
 	{kafka, "Apache Kafka and Kafka Streams", "", "`acks=all` on one node: acknowledged from the page cache, not synced. Streams runs `exactly_once_v2`"},
+	{flink, "Apache Flink", "", "State in RocksDB, with an exactly-once checkpoint every 10 s and at the end"},
 }
 
 func (res *results) noteVersions() {
@@ -39,6 +42,19 @@ func (res *results) noteVersions() {
 	}
 }
 
+// machines names all that the samples were measured on, which is one unless the run was done in parts.
+func (res *results) machines() string {
+	names := map[string]bool{}
+	for _, row := range res.Rows {
+		for _, s := range row {
+			if s.Machine != "" {
+				names[s.Machine] = true
+			}
+		}
+	}
+	return strings.Join(slices.Sorted(maps.Keys(names)), "; and on ")
+}
+
 // setting returns the hardware, and each system's version and durability, as Markdown.
 func (res *results) setting() string {
 	var b strings.Builder
@@ -50,7 +66,10 @@ func (res *results) setting() string {
 			}
 		}
 	}
-	fmt.Fprintf(&b, "\nMeasured on %s. Each figure is a median of at least %d.\n", res.Machine, fewest)
+	fmt.Fprintf(&b, "\nMeasured on %s. Each figure is a median of at least %d.\n", res.machines(), fewest)
+	if res.hasNexmark() {
+		fmt.Fprintf(&b, "NEXMark had %d events.\n", res.Events)
+	}
 	if res.Quick {
 		b.WriteString("This was a quick run, whose figures mean nothing.\n")
 	}

@@ -50,6 +50,8 @@ func (c comparison) targetText() string {
 		return ""
 	case c.peer == "":
 		return sign + figure{value: c.target.value, metric: c.metric}.String()
+	case c.target.orAtMost != 0:
+		return sign + rounded(c.target.value) + "× or " + figure{value: c.target.orAtMost, metric: c.metric}.String()
 	}
 	return sign + rounded(c.target.value) + "×"
 }
@@ -72,6 +74,8 @@ func (f figure) String() string {
 		return rounded(v/1e6) + " M/s"
 	case f.metric == perSecond || f.metric == idealPerSecond:
 		return rounded(v/1e3) + " k/s"
+	case f.metric == perCPUSecond:
+		return rounded(v/1e3) + " k/CPU-s"
 	case f.metric == medianMicro || f.metric == p99Micro:
 		return duration(v)
 	case f.metric == seconds:
