@@ -43,13 +43,14 @@ WITH bids AS (
   SELECT * FROM TABLE(TUMBLE(TABLE timed_bid, DESCRIPTOR(ts), INTERVAL '10' SECOND))
 ), highest AS (
   SELECT window_start, window_end, MAX(price) AS price FROM bids GROUP BY window_start, window_end
+), on_edges AS (
+  SELECT auction, bidder, price, channel, url, CAST(ts AS TIMESTAMP(3)) AS ts, extra FROM bids WHERE ts = window_start
 )
 SELECT h.window_end, b.auction, b.bidder, b.price, b.channel, b.url, CAST(b.ts AS TIMESTAMP(3)), b.extra
 FROM bids b JOIN highest h ON b.window_start = h.window_start AND b.window_end = h.window_end AND b.price >= h.price
 UNION ALL
 SELECT h.window_end, b.auction, b.bidder, b.price, b.channel, b.url, b.ts, b.extra
-FROM bid b JOIN highest h ON b.ts = h.window_end AND b.price = h.price
-WHERE b.ts = FLOOR(b.ts TO SECOND);
+FROM on_edges b JOIN highest h ON b.ts = h.window_end AND b.price = h.price;
 
 -- q8
 WITH joined AS (
