@@ -53,6 +53,7 @@ type job struct {
 	Spin       int  // steps of arithmetic that counting a record costs
 	Churn      int  // records that are counted again before each kill
 	Synced     bool // a broker syncs before it acknowledges
+	Borrows    bool // a replay has its records lent, and not given
 
 	Takes time.Duration // how long a handler sleeps
 	Keeps bool          // JetStream keeps the messages that are acknowledged

@@ -107,7 +107,7 @@ func keepBusy(ctx context.Context, db *streambed.DB, j job, w workload) (stop fu
 	if err != nil {
 		return nil, err
 	}
-	s := oursStore{db, p}
+	s := oursStore{DB: db, producer: p}
 	if err := errors.Join(s.enqueue(ctx, w), p.Flush(ctx)); err != nil {
 		return nil, err
 	}

@@ -17,6 +17,7 @@ type message = streambed.Message[string, string]
 type oursStore struct {
 	*streambed.DB
 	producer *producer.Producer[string, string]
+	borrows  bool
 }
 
 func openOurs(_ context.Context, j job) (oursStore, error) {
@@ -27,7 +28,7 @@ func openOurs(_ context.Context, j job) (oursStore, error) {
 	events := topology.Events
 	events.Config.Partitions = j.Partitions
 	p, err := producer.New(db, events, nil)
-	return oursStore{db, p}, err
+	return oursStore{db, p, j.Borrows}, err
 }
 
 func (s oursStore) enqueue(ctx context.Context, batch workload) error {
@@ -60,8 +61,31 @@ func countTopic(db *streambed.DB, name string) (records int, err error) {
 }
 
 func (s oursStore) replay(ctx context.Context, records int) (found digest, err error) {
+	if s.borrows {
+		return s.replayBorrowed(ctx, records)
+	}
 	err = consume(ctx, s.DB, topology.Events, records, found.add)
 	return found, err
+}
+
+// replayBorrowed reads the events as bytes, which are valid until the next poll.
+func (s oursStore) replayBorrowed(ctx context.Context, records int) (found digest, err error) {
+	c, err := consumer.New(s.DB, streambed.Topic[[]byte, []byte]{Name: topology.Events.Name}, nil)
+	if err != nil {
+		return found, err
+	}
+	defer closing(c, &err)
+	var buffer consumer.Buffer[[]byte, []byte]
+	for found.Records < records {
+		polled, err := c.PollInto(ctx, &buffer)
+		if err != nil {
+			return found, err
+		}
+		for i := range polled {
+			found.add(asString(polled[i].Key), asString(polled[i].Value))
+		}
+	}
+	return found, nil
 }
 
 // work relies on Work to commit the handlers that are running when it is stopped.

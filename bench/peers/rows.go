@@ -159,10 +159,13 @@ func (s scale) writeRows() []row {
 
 func (s scale) readRows() []row {
 	replaying := func(name, work string, in input, timesKafka float64) row {
-		return row{name, s.bulk(taskReplay, in).on(ours, kafka, kFake, jetStream), []line{
+		j := s.bulk(taskReplay, in)
+		borrowing := j.variant("ours-borrowed", func(j *job) { j.Borrows = true })
+		return row{name, append(j.on(ours, kafka, kFake, jetStream), borrowing), []line{
 			faster(work, jetStream, "JetStream", atLeast(10)),
 			faster(work, kFake, "kfake", atLeast(3)),
 			faster(work, kafka, "Kafka", atLeast(timesKafka)),
+			{work: work + ", borrowed", against: "Kafka", ours: borrowing.name, peer: string(kafka), metric: perSecond, target: atLeast(timesKafka)},
 			bounded(work+": peak memory", "ours", residentMiB, atMost(residentBound)),
 		}}
 	}
