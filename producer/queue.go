@@ -14,8 +14,8 @@ import (
 )
 
 // maxCommitBytes is the size at which a pending commit takes no more records. Larger
-// commits are no faster, and hold up other writers.
-const maxCommitBytes = 4 << 20
+// commits are no faster.
+const maxCommitBytes = 16 << 20
 
 // A queue is the part of a producer that does not depend on its types. Writers add encoded
 // records to the newest pending commit, and pending commits go to the store one at a time,
@@ -151,6 +151,12 @@ func (q *queue) add(ctx context.Context, s send, slots []topiclog.Slot) (*pendin
 	return pending, nil
 }
 
+// prepare compresses a full commit and writes its table, while it waits for those before it.
+func (pending *pendingCommit) prepare() {
+	pending.records.Seal()
+	pending.records.Ingest(context.Background())
+}
+
 func (q *queue) newPending() *pendingCommit {
 	return &pendingCommit{records: q.topic.NewAppend(), done: make(chan struct{})}
 }
@@ -159,13 +165,11 @@ func (q *queue) newPending() *pendingCommit {
 // and can take more records.
 func (q *queue) openPendingLocked() {
 	if len(q.mu.waiting) > 0 {
-		// One commit takes at most half the buffer, so that writers can fill the next meanwhile.
-		if q.mu.newest.bytes < min(maxCommitBytes, q.capacity/2) {
+		// One commit takes a third of the buffer, so that writers can fill one while two are written.
+		if q.mu.newest.bytes < min(maxCommitBytes, q.capacity/3) {
 			return
 		}
-		// Compress the full one while it waits. With many partitions, none of its batches
-		// has grown large enough to be compressed by a writer.
-		go q.mu.newest.records.Seal()
+		go q.mu.newest.prepare()
 	}
 	q.mu.newest = q.newPending()
 	q.mu.waiting = append(q.mu.waiting, q.mu.newest)

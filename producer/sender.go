@@ -53,6 +53,7 @@ func (q *queue) commit(pending *pendingCommit) {
 
 // write returns once the records of pending are committed.
 func (q *queue) write(pending *pendingCommit) error {
+	defer pending.records.Discard() // it may have been prepared
 	// This needs no lock, since only the committing goroutine sets it.
 	if q.mu.failure != nil {
 		return q.mu.failure

@@ -101,6 +101,7 @@ func (db *DB) start(cleanInBackground bool) (err error) {
 	if err := db.loadTracker(); err != nil {
 		return err
 	}
+	db.store.StartIngests()
 	if db.groups, err = group.Open(db.store, catalogs{db.store}); err != nil {
 		return err
 	}

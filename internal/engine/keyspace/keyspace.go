@@ -30,6 +30,7 @@ const (
 	Work       Space = 'w' // topic, partition, group name, part (work)
 	Shares     Space = 'x' // topic, partition, transaction, perhaps a range's number (topiclog)
 
+	Bodies      Space = store.BodyPrefix // topic, ingest, index (store, for topiclog's batches); it is 'B'
 	Coordinator Space = 'X'              // a part, then a transactional id or an open transaction (transaction)
 	Meta        Space = store.MetaPrefix // a name (any package); it is 'm'
 )

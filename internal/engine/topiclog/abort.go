@@ -108,7 +108,7 @@ func (s *share) removeRecords(ctx context.Context) error {
 				return false, err
 			}
 			full := false
-			err = p.scan(max(from, offsets.from), offsets.to, func(key, value []byte) error {
+			err = e.scan(max(from, offsets.from), offsets.to, func(key, value []byte) error {
 				full = e.keys >= maxEditKeys || e.dropped >= maxTrimBytes
 				if full {
 					return store.Stop

@@ -71,6 +71,8 @@ type Append struct {
 	order    *commitOrder
 	ownOrder commitOrder
 
+	ingestion ingestion
+
 	// What AddWriter was told. The array spares most commits an allocation.
 	owner       Owner
 	writers     []writerTypes
@@ -85,6 +87,7 @@ type pendingBatch struct {
 	encoding  encoding
 	sealing   sync.Once
 	sealed    *batch.Batch // nil once stored
+	body      store.Body   // zero unless its records have been ingested
 	full      bool
 	small     bool      // once sealed
 	keys      []indexed // if the topic has IndexKeys
@@ -261,6 +264,7 @@ func (a *Append) Check(w *store.Writer) error {
 	for _, pending := range a.batches {
 		w.Reserve(len(*pending.sealed) + len(pending.run.deltas) + batchOverheadBytes + indexEntryBytes*len(pending.keys))
 	}
+	a.ingestion.check(w)
 	return a.checkTypes()
 }
 
@@ -270,6 +274,7 @@ func (a *Append) Apply(w *store.Writer) {
 		a.typeChange.apply(a.topic, w)
 	}
 	a.topic.log.reserveSeqs(a.order, w)
+	a.ingestion.apply(w)
 	for _, pending := range a.batches {
 		a.store(pending, w)
 		pending.free()
@@ -303,7 +308,7 @@ func (a *Append) store(pending *pendingBatch, w *store.Writer) {
 	}
 	p.endsLarge = !pending.small
 	runs := [1]run{{last: b.LastOffset(), seq: lastSeq, arrival: w.Time, deltas: pending.run.deltas}}
-	p.accepted.Bytes += p.put(w, envelope{maxTime: p.accepted.maxTime, runs: runs[:]}, b)
+	p.accepted.Bytes += p.put(w, envelope{maxTime: p.accepted.maxTime, runs: runs[:]}, b, pending.body)
 	if a.transaction != 0 {
 		a.topic.log.transaction(a.transaction).add(w, p, offsetRange{pending.base, p.accepted.End})
 	}

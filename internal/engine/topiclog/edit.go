@@ -53,6 +53,10 @@ type edit struct {
 	lostUnknown bool         // a batch goes that is too damaged to tell its Seqs
 	misplaced   bool         // the records that go were deleted in other partitions
 
+	bodies        map[int64]store.Body // those of the batches that were scanned, by last offset
+	droppedBodies []store.Body
+	ingestion     ingestion // of the batches that come
+
 	marks     map[keyHash]int64 // the trim marks that come; nil unless it is a trim
 	forgotten int64             // the largest version whose trim mark goes
 	end       int64             // the partition's, before those marks were chosen
@@ -76,6 +80,7 @@ func (s batchGroup) offsetRange() offsetRange {
 type packed struct {
 	envelope envelope
 	batch    batch.Batch
+	body     store.Body
 }
 
 // edit commits one edit after another, until prepare reports that it has filled
@@ -131,6 +136,9 @@ func (e *edit) drop(last int64, size int) {
 	s := &e.dropping[len(e.dropping)-1]
 	s.lasts = append(s.lasts, last)
 	s.bytes += size
+	if body, ok := e.bodies[last]; ok {
+		e.droppedBodies = append(e.droppedBodies, body)
+	}
 	e.afterDrop = true
 	e.keys++
 	e.dropped += int64(size)
@@ -182,10 +190,11 @@ func (e *edit) Check(w *store.Writer) error {
 	if e.aborts {
 		w.Unprompted()
 	}
-	w.Reserve(40 * (e.keys + len(e.marks)))
+	w.Reserve(40 * (e.keys + len(e.droppedBodies) + len(e.marks)))
 	for _, b := range e.packed {
 		w.Reserve(len(b.batch) + 64 + 16*len(b.envelope.runs) + b.batch.Count())
 	}
+	e.ingestion.check(w)
 	if e.guard == nil {
 		return nil
 	}
@@ -226,6 +235,8 @@ func (e *edit) Apply(w *store.Writer) {
 			w.Delete(p.batchKey(last))
 		}
 	}
+	w.DeleteBodies(e.droppedBodies)
+	e.ingestion.apply(w)
 	for _, key := range e.entries {
 		w.Delete(key)
 	}
@@ -234,7 +245,7 @@ func (e *edit) Apply(w *store.Writer) {
 	}
 	e.removed.Bytes = e.dropped
 	for _, b := range e.packed {
-		e.removed.Bytes -= p.put(w, b.envelope, b.batch)
+		e.removed.Bytes -= p.put(w, b.envelope, b.batch, b.body)
 	}
 	p.accepted.Start = e.start
 	p.accepted.Bytes -= e.removed.Bytes

@@ -52,11 +52,15 @@ func envelopeSum(key, covered []byte, b batch.Batch) uint32 {
 	return crc32.Update(sum, castagnoli, b[:batch.HeaderSize])
 }
 
-// put stores b in p, and returns its stored size.
-func (p *partitionLog) put(w *store.Writer, e envelope, b batch.Batch) int64 {
+// put stores b in p, and returns its stored size. Unless body is zero, it has b's records already.
+func (p *partitionLog) put(w *store.Writer, e envelope, b batch.Batch, body store.Body) int64 {
 	key := p.batchKey(b.LastOffset())
 	head := e.encode(key, b)
-	w.Set(key, head, b)
+	if body.IsZero() {
+		w.Set(key, head, b)
+	} else {
+		w.SetWithBody(key, body, head, b[:batch.HeaderSize])
+	}
 	return int64(len(head) + len(b))
 }
 

@@ -53,14 +53,15 @@ func (t *Topic) Erase(ctx context.Context, e *Erasure) (total Removed, _ error) 
 // can have been. They tell next to nothing about its keys, so they may be stored.
 func (t *Topic) ErasedRanges(e *Erasure) [][2][]byte {
 	batches, index := keyspace.Batches.Topic(t.id), keyspace.KeyIndex.Topic(t.id)
+	bodies := prefixRange(keyspace.Bodies.Topic(t.id))
 	if !t.indexed() {
-		return [][2][]byte{prefixRange(batches)}
+		return [][2][]byte{bodies, prefixRange(batches)}
 	}
-	whole := [][2][]byte{prefixRange(batches), prefixRange(index)}
+	whole := [][2][]byte{bodies, prefixRange(batches), prefixRange(index)}
 	if e.Keys == nil {
 		return whole
 	}
-	var ranges [][2][]byte
+	ranges := [][2][]byte{bodies}
 	for _, key := range e.Keys {
 		p, err := t.partitionOfKey(key)
 		if err != nil {

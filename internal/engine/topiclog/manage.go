@@ -125,6 +125,7 @@ func (t *Topic) Deletion() store.Op {
 			for _, space := range keyspace.TopicSpaces {
 				w.DeletePrefix(space.Topic(t.id))
 			}
+			t.log.store.DeleteBodiesOf(w, t.id)
 		},
 		OnPublish: func() {
 			delete(t.log.visible, t.name)

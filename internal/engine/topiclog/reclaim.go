@@ -49,10 +49,12 @@ func (t *Topic) Garbage() int64 {
 // if that has been deleted.
 func (t *Topic) Reclaim(ctx context.Context) error {
 	if t.deleted.Load() != nil {
-		if err := t.reclaimSpace(ctx, keyspace.Batches); err != nil {
-			return err
+		for _, space := range []keyspace.Space{keyspace.Bodies, keyspace.Batches, keyspace.KeyIndex} {
+			if err := t.reclaimSpace(ctx, space); err != nil {
+				return err
+			}
 		}
-		return t.reclaimSpace(ctx, keyspace.KeyIndex)
+		return nil
 	}
 	g := &t.garbage
 	g.Lock()
@@ -72,6 +74,10 @@ func (t *Topic) Reclaim(ctx context.Context) error {
 			}
 			return err
 		})
+	}
+	// This rewrites only the tables that deletions overlap, since the others are in the last level.
+	if bytes > 0 {
+		reclaims.Go(func() error { return t.reclaimSpace(ctx, keyspace.Bodies) })
 	}
 	// Dead entries lie all over the index, so reclaiming them rewrites it whole.
 	if t.indexed() && indexBytes > t.size()/4 {

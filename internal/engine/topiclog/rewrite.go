@@ -56,7 +56,7 @@ func (t *Topic) Rewrite(ctx context.Context, r Rewrite) (Removed, error) {
 		e.misplaced = r.Misplaced
 		rw.begin(e, offsetRange{max(r.From, bounds.Start), min(r.To, bounds.End)})
 		r.From = rw.within.to
-		err := p.scan(rw.within.from, bounds.End, func(key, value []byte) error {
+		err := e.scan(rw.within.from, bounds.End, func(key, value []byte) error {
 			b, err := p.unwrap(key, value, &rw.envelope)
 			switch {
 			case err != nil:
@@ -199,7 +199,7 @@ func (rw *rewriter) flush() {
 			e.drop(s.last, s.size)
 		}
 		if g.builder.Len() > 0 {
-			e.packed = append(e.packed, packed{g.envelope, g.encoding.finish(&g.builder, nil, e.partition.topic)})
+			e.packed = append(e.packed, packed{envelope: g.envelope, batch: g.encoding.finish(&g.builder, nil, e.partition.topic)})
 		}
 	case len(g.sources) == 1:
 		e.keep()

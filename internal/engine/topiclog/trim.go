@@ -33,7 +33,7 @@ func (t *Topic) Trim(ctx context.Context, partition int, before int64, guard Gua
 		e.intact = bounds.Start // whole batches go unread
 		e.start = before
 		e.marks = map[keyHash]int64{}
-		err := p.scan(bounds.Start, bounds.End, rw.trim)
+		err := e.scan(bounds.Start, bounds.End, rw.trim)
 		rw.flush()
 		if err == nil && guard != nil {
 			err = e.dropSpentMarks()

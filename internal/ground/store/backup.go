@@ -36,13 +36,21 @@ func (s *Store) Backup(ctx context.Context, dir string) error {
 // Export is the half of Backup that reads. It calls put with each key in order, and returns
 // the number of the snapshot's latest commit. The slices are valid during the call.
 func (s *Snapshot) Export(ctx context.Context, put Put) (commit uint64, _ error) {
-	err := Walk(ctx, s, nil, nil, func(key, value []byte) error {
-		if bytes.Equal(key, rawfile.CommitKey) && len(value) == 8 {
+	visit := func(key, value []byte) error {
+		switch {
+		case bytes.Equal(key, rawfile.CommitKey) && len(value) == 8:
 			commit = binary.BigEndian.Uint64(value)
-			return nil
+		case bytes.Equal(key, rawfile.IngestedKey), bytes.Equal(key, rawfile.OpenIngestsKey):
+		default:
+			return put(key, value)
 		}
-		return put(key, value)
-	})
+		return nil
+	}
+	// Bulk keys come with their whole values, so the copy has no bodies.
+	if err := Walk(ctx, s, nil, rawfile.Bodies.Lower, visit); err != nil {
+		return 0, err
+	}
+	err := Walk(ctx, s, rawfile.Bodies.Upper, nil, visit)
 	return commit, err
 }
 

@@ -36,6 +36,12 @@ type Commit struct {
 // Commit applies all of ops or none, and returns once they are visible. An
 // error of ctx means that nothing was applied.
 func (s *Store) Commit(ctx context.Context, ops ...Op) error {
+	defer discardIngests(ops)
+	for _, op := range ops {
+		if bulk, ok := op.(BulkOp); ok {
+			bulk.Ingest(ctx)
+		}
+	}
 	c, err := s.Submit(ctx, ops...)
 	if err != nil {
 		return err
@@ -43,7 +49,16 @@ func (s *Store) Commit(ctx context.Context, ops ...Op) error {
 	return c.Wait()
 }
 
-// Submit is the first half of Commit. The caller must call Wait, without delay.
+func discardIngests(ops []Op) {
+	for _, op := range ops {
+		if bulk, ok := op.(BulkOp); ok {
+			bulk.Discard()
+		}
+	}
+}
+
+// Submit is the first half of Commit, but ingests nothing, so that it need not wait for the disk.
+// The caller must call Wait, without delay.
 // A refusal is returned only when the commits that caused it are visible.
 func (s *Store) Submit(ctx context.Context, ops ...Op) (*Commit, error) {
 	c, err := s.submit(ctx, ops)
@@ -99,7 +114,7 @@ func (s *Store) acceptAndUnlock(ops []Op, began time.Time) (*Commit, error) {
 		return nil, err
 	}
 
-	w.pebbleBatch = dbOf(s).NewBatchWithSize(w.reserved+256, pebble.WithMaxRetainedSizeBytes(memtableBytes/2))
+	w.pebbleBatch = dbOf(s).NewBatchWithSize(w.walBytes()+256, pebble.WithMaxRetainedSizeBytes(memtableBytes/2))
 	s.stopWritesOnPanic(func() {
 		s.firstOp.Apply(w)
 		for _, op := range ops {

@@ -106,7 +106,7 @@ func (p *pebbleFS) try(path string, change func() error) (done bool, _ error) {
 			return true, nil
 		case !errors.Is(err, errNoSpace):
 			p.fail(err)
-		case rawfile.IsTable(path):
+		case rawfile.IsTable(path), p.isStaged(path):
 			return false, err
 		default:
 			return false, nil
@@ -259,6 +259,9 @@ func (p *pebbleFS) OpenDir(path string) (vfs.File, error) {
 }
 
 func (p *pebbleFS) Link(old, path string) error {
+	if p.isStaged(old) {
+		return p.adoptTable(old, path)
+	}
 	return p.changeName(path, func() error { return p.FS.Link(old, path) })
 }
 

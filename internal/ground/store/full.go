@@ -161,7 +161,7 @@ type fullDisk struct {
 func (s *Store) checkSpace(w *Writer) error {
 	const measureEveryBytes = minFreeBytes / 4
 	b := &s.budget
-	size := int64(w.reserved)
+	size := int64(w.walBytes())
 	if !s.fs.space.watched || size < b.credit && !s.fs.isFull() {
 		return nil
 	}
@@ -182,7 +182,7 @@ func (s *Store) checkSpace(w *Writer) error {
 
 // spend accounts for an accepted commit. The caller has the commit lock.
 func (b *spaceBudget) spend(w *Writer, bytes int) {
-	b.credit -= int64(bytes)
+	b.credit -= int64(bytes + w.ingested)
 	b.writtenBytes += int64(bytes)
 	b.freed = b.freed || w.frees
 	if w.deletesBulk {

@@ -14,6 +14,8 @@ const MetaPrefix = rawfile.MetaPrefix
 // which is written in ascending order and mostly deleted from its old end. The store uses
 // that to spare them from being rewritten, and to find space on a full disk. It changes
 // nothing that can be read. The zero value says that there are no such keys.
+//
+// None of their values may begin with 14 bytes of 0xff, which mark a pointer to a Body.
 type BulkKeys struct {
 	// Prefix begins each of them.
 	Prefix []byte

@@ -51,7 +51,9 @@ func pebbleOptions(s *Store) *pebble.Options {
 		// Bulk values arrive compressed.
 		o.Levels[i].Compression = func() *sstable.CompressionProfile { return sstable.NoCompression }
 	}
-	o.Experimental.SpanPolicyFunc = isolateFillers(s.series.policy)
+	o.Experimental.SpanPolicyFunc = isolateFillers(isolateBodies(s.series.policy))
+	// An ingest never overlaps a memtable. If one did, it must still not become a record in the WAL.
+	o.Experimental.DisableIngestAsFlushable = func() bool { return true }
 	o.Experimental.CompactionScheduler = &scheduler{failed: s.fs.failed, spaceWaiters: &s.budget.waiters}
 	o.Experimental.SpanPolicyFunc = s.parts.isolate(o.Experimental.SpanPolicyFunc)
 	return o

@@ -21,8 +21,9 @@ type Source interface {
 // data on disk, so it must be closed soon. A move that returns false may have
 // failed, in which case Err and Close return the error.
 type Iter struct {
-	store *Store
-	iter  iterator
+	store  *Store
+	iter   iterator
+	joiner joiner // what iter points to
 }
 
 // Iter implements Source.
@@ -41,7 +42,7 @@ func (s *Store) newIter(reader opaque, lower, upper []byte) (*Iter, error) {
 		s.calls.leave()
 		return nil, s.dir.ReadError(err)
 	}
-	return &Iter{store: s, iter: iter}, nil
+	return s.iterOver(iter), nil
 }
 
 // First moves to the first key.

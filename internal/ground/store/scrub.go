@@ -24,6 +24,9 @@ func (s *Store) Scrub(ctx context.Context, ranges ...[2][]byte) error {
 		if err := cmp.Or(s.checkWritable(), s.checkNotFull()); err != nil {
 			return err
 		}
+		if err := s.deleteOrphans(ctx); err != nil {
+			return err
+		}
 		var keys []rawfile.KeyRange
 		for _, r := range ranges {
 			keys = append(keys, rawfile.KeyRange{Lower: r[0], Upper: r[1]})
@@ -146,7 +149,7 @@ func keysOfUncleanTables(s *Store, pass scrubPass) (keys [][]byte, err error) {
 // firstDeletedKey returns a key in the pass's ranges that a table has an old deletion of, or nil.
 func firstDeletedKey(s *Store, table *sstable.Reader, bounds rawfile.KeyRange, pass scrubPass) ([]byte, error) {
 	for _, r := range pass.ranges {
-		if !r.Overlaps(bounds) || s.opts.Bulk.has(r.Lower) {
+		if !r.Overlaps(bounds) || s.opts.Bulk.holdsBulkData(r.Lower) {
 			continue
 		}
 		deletions, err := rawfile.RangeDeletions(context.Background(), table, r)
@@ -207,7 +210,7 @@ func (s *Store) rewrite(key []byte) Op {
 	var exists bool
 	return Funcs{
 		OnCheck: func(*Writer) (err error) {
-			value, exists, err = s.Get(key)
+			value, exists, err = Get(unjoined{s}, key)
 			return err
 		},
 		OnApply: func(w *Writer) {

@@ -136,7 +136,7 @@ func (s *Store) deletionsInTables(tables []datadir.Table, readBudget int64) (del
 		err := rawfile.WithTable(s.dir.FS, s.dir.Join(t.Name), func(reader *sstable.Reader) error {
 			ranges, err := rawfile.RangeDeletions(context.Background(), reader, t.Keys)
 			deletions = append(deletions, ranges...)
-			if err != nil || !t.Keys.Overlaps(bulk) || readBudget < 0 {
+			if err != nil || !t.Keys.Overlaps(bulk) && !t.Keys.Overlaps(rawfile.Bodies) || readBudget < 0 {
 				return err
 			}
 			properties, err := reader.ReadPropertiesBlock(context.Background(), nil)
@@ -144,7 +144,7 @@ func (s *Store) deletionsInTables(tables []datadir.Table, readBudget int64) (del
 				return err
 			}
 			readBudget -= t.Bytes
-			for e, err := range rawfile.Entries(reader, bulk) {
+			for e, err := range rawfile.Entries(reader, t.Keys) {
 				if err != nil {
 					return err
 				}
@@ -159,9 +159,9 @@ func (s *Store) deletionsInTables(tables []datadir.Table, readBudget int64) (del
 	return deletions, nil
 }
 
-// appendBulkDeletion appends e if it deletes a bulk key.
+// appendBulkDeletion appends e if it deletes a bulk key or a body.
 func (s *Store) appendBulkDeletion(deletions []rawfile.Deletion, e rawfile.Entry) []rawfile.Deletion {
-	if !e.Deleted || !s.opts.Bulk.has(e.Key) {
+	if !e.Deleted || !s.opts.Bulk.holdsBulkData(e.Key) {
 		return deletions
 	}
 	return append(deletions, rawfile.Deletion{KeyRange: rawfile.OnlyKey(e.Key), SeqNum: e.SeqNum})

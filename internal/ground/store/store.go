@@ -43,7 +43,7 @@ type Options struct {
 	PartOf func(key []byte) []byte
 	// NoCleaning asks the store's user to remove nothing in the background. The store does not read it.
 	NoCleaning bool
-	// MemtableBytes lets a test reach flushes and compactions with little data.
+	// MemtableBytes lets a test reach flushes, compactions and ingests with little data.
 	// Zero means 32 MiB, or less on a small disk.
 	MemtableBytes int
 
@@ -63,9 +63,11 @@ type Store struct {
 	parts   *busyParts
 	durable durableFile
 	budget  spaceBudget
+	ingests *ingests
 
-	compactions   compactionSwitch
-	maxTableBytes int64 // about the largest that a table gets
+	compactions    compactionSwitch
+	maxTableBytes  int64 // about the largest that a table gets
+	minIngestBytes int
 
 	recovered uint64 // the newest commit number when the store was opened
 
@@ -123,19 +125,22 @@ func Open(dir string, opts Options) (*Store, error) {
 
 func newStore(dir *datadir.Dir, opts Options) *Store {
 	maxFileBytes := largestFileFor(dir)
+	minIngestBytes := cmp.Or(opts.MemtableBytes, memtableBytes) / ingestsPerMemtable
 	opts.MemtableBytes = cmp.Or(opts.MemtableBytes, int(maxFileBytes))
 	s := &Store{
-		opts:          opts,
-		dir:           dir,
-		fs:            newPebbleFS(dir),
-		calls:         newActiveCalls(),
-		series:        newBusySeries(opts.Bulk),
-		budget:        spaceBudget{reopening: semaphore.NewWeighted(1)},
-		maxTableBytes: min(maxFileBytes, tableBytes),
-		commitLock:    make(chan struct{}, 1),
-		fitting:       semaphore.NewWeighted(1),
-		written:       make(chan struct{}),
-		progress:      wake.New(),
+		opts:           opts,
+		dir:            dir,
+		fs:             newPebbleFS(dir),
+		calls:          newActiveCalls(),
+		series:         newBusySeries(opts.Bulk),
+		budget:         spaceBudget{reopening: semaphore.NewWeighted(1)},
+		maxTableBytes:  min(maxFileBytes, tableBytes),
+		minIngestBytes: minIngestBytes,
+		ingests:        newIngests(dir),
+		commitLock:     make(chan struct{}, 1),
+		fitting:        semaphore.NewWeighted(1),
+		written:        make(chan struct{}),
+		progress:       wake.New(),
 	}
 	s.firstOp = Funcs{OnCheck: func(w *Writer) error {
 		w.Time = opts.Clock.Now().UnixMilli()

@@ -54,7 +54,10 @@ func (s *Store) VerifyFiles(ctx context.Context) (damage []error, _ error) {
 				return err
 			}
 		}
-		return nil
+		if len(damage) > 0 {
+			return nil
+		}
+		return keepIfDamage(s.verifyBodies(ctx))
 	})
 	return damage, err
 }

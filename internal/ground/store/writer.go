@@ -12,10 +12,11 @@ type Writer struct {
 	Time int64
 
 	reserved    int  // the sum of the calls of Reserve
+	ingested    int  // how much of that is on the disk already
 	frees       bool // Frees was called
 	unprompted  bool // Unprompted was called
 	changesData bool // a key without MetaPrefix was written or deleted
-	deletesBulk bool // a bulk key was deleted, or a range of any keys
+	deletesBulk bool // a bulk key or a body was deleted, or a range of any keys
 	pebbleBatch opaque
 	series      *busySeries
 	parts       *busyParts
@@ -27,6 +28,9 @@ type Writer struct {
 func (w *Writer) Reserve(bytes int) {
 	w.reserved += min(bytes, MaxCommitBytes+1-w.reserved)
 }
+
+// walBytes returns about how much the commit writes to the WAL.
+func (w *Writer) walBytes() int { return max(w.reserved-w.ingested, 0) }
 
 // Frees is how Check announces that the commit is there to remove data.
 // A full disk takes such a commit, and no other.
@@ -73,7 +77,7 @@ func (w *Writer) Set(key []byte, value ...[]byte) {
 func (w *Writer) Delete(key []byte) {
 	_ = batchOf(w.pebbleBatch).Delete(key, nil)
 	w.changesData = w.changesData || key[0] != MetaPrefix
-	if w.series.bulk.has(key) {
+	if w.series.bulk.holdsBulkData(key) {
 		w.deletesBulk = true
 		w.series.deleted(After(key))
 	}

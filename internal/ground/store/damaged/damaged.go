@@ -24,6 +24,9 @@ type Reader struct {
 	deletions []rawfile.Deletion
 	commit    uint64 // the newest that the store is known to have made
 
+	bulkPrefix []byte
+	bodies     bodyIndex
+
 	damage []error
 	// suspect has the keys of which a write or a deletion may be lost.
 	suspect []rawfile.KeyRange
@@ -38,7 +41,7 @@ func Copy(ctx context.Context, from, into string, opts store.Options, fill func(
 		return nil, err
 	}
 	defer dir.Close()
-	r := &Reader{dir: dir}
+	r := &Reader{dir: dir, bulkPrefix: opts.Bulk.Prefix}
 	names, err := r.checkDir()
 	if err != nil {
 		return nil, err
@@ -124,7 +127,11 @@ func (r *Reader) Scan(ctx context.Context, prefix []byte, visit func(key, value 
 		if e.Deleted || filter.IsDeleted(e.Key, e.SeqNum) {
 			continue
 		}
-		if err := visit(e.Key, e.Value); err != nil {
+		value, found, err := r.wholeValue(e)
+		if found {
+			err = visit(e.Key, value)
+		}
+		if err != nil {
 			return err
 		}
 	}

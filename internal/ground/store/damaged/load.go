@@ -35,18 +35,20 @@ func (r *Reader) load(ctx context.Context, names []string) error {
 
 	// A table that the manifest does not list is normally left over, and may hold what was
 	// deleted since. It is worth reading only when the manifest is out of date.
+	unread := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !rawfile.IsTable(name) || listed[name] != nil })
 	if listed == nil || r.lostFlush(commits, durable) || lostCompaction(listed, names) {
-		for _, name := range names {
-			if !rawfile.IsTable(name) || listed[name] != nil {
-				continue
-			}
+		for _, name := range unread {
 			if err := r.addUnlistedTable(ctx, name); err != nil {
 				return err
 			}
 		}
+		unread = nil
 		if err := r.readLatestCommit(ctx); err != nil {
 			return err
 		}
+	}
+	if err := r.indexBodies(ctx, unread); err != nil {
+		return err
 	}
 	r.addCommits(commits, durable)
 	return nil

@@ -153,13 +153,17 @@ func (d *Dir) checkShrunk(t Table) error {
 // a gap, at least up to the commit that is known to be durable. It fills in inv.WALs.
 func (d *Dir) checkNoCommitLost(inv *Inventory, latest uint64, wals []string) error {
 	suspect := "a write-ahead log (*.log)"
+	var ingests []ingest
 	for _, name := range wals {
 		var afterGap uint64 // the first commit after a gap, if there is one
 		var hasCommits bool
-		reader := rawfile.WALReader{Visit: func(commit uint64, _ []byte) bool {
+		reader := rawfile.WALReader{Visit: func(commit uint64, batch []byte) bool {
 			if commit > latest+1 {
 				afterGap = commit
 				return false
+			}
+			if commit > latest {
+				ingests = appendIngests(ingests, commit, batch)
 			}
 			latest = max(latest, commit)
 			hasCommits = true
@@ -187,7 +191,7 @@ func (d *Dir) checkNoCommitLost(inv *Inventory, latest uint64, wals []string) er
 	if latest < durable {
 		return d.LostCommits(latest+1, durable, suspect)
 	}
-	return nil
+	return d.checkNoIngestLost(inv, ingests)
 }
 
 // NewestCommitInTables returns the newest commit in any readable table among the named files,
