@@ -140,6 +140,9 @@ func (q *queue) add(ctx context.Context, s send, slots []topiclog.Slot) (*pendin
 		r := &s.records[i]
 		slots[i] = pending.records.Add(r.Partition, &r.Entry)
 	}
+	if !commitInline && q.isFull(pending) {
+		go pending.prepare()
+	}
 	q.mu.Unlock()
 
 	for _, slot := range slots {
@@ -149,6 +152,11 @@ func (q *queue) add(ctx context.Context, s send, slots []topiclog.Slot) (*pendin
 		q.commit(pending)
 	}
 	return pending, nil
+}
+
+// isFull gives one commit a third of the buffer, so that writers can fill one while two are written.
+func (q *queue) isFull(pending *pendingCommit) bool {
+	return pending.bytes >= min(maxCommitBytes, q.capacity/3)
 }
 
 // prepare compresses a full commit and writes its table, while it waits for those before it.
@@ -164,12 +172,8 @@ func (q *queue) newPending() *pendingCommit {
 // openPendingLocked makes sure that the newest pending commit is waiting for the sender,
 // and can take more records.
 func (q *queue) openPendingLocked() {
-	if len(q.mu.waiting) > 0 {
-		// One commit takes a third of the buffer, so that writers can fill one while two are written.
-		if q.mu.newest.bytes < min(maxCommitBytes, q.capacity/3) {
-			return
-		}
-		go q.mu.newest.prepare()
+	if len(q.mu.waiting) > 0 && !q.isFull(q.mu.newest) {
+		return
 	}
 	q.mu.newest = q.newPending()
 	q.mu.waiting = append(q.mu.waiting, q.mu.newest)

@@ -43,9 +43,11 @@ type Options struct {
 	PartOf func(key []byte) []byte
 	// NoCleaning asks the store's user to remove nothing in the background. The store does not read it.
 	NoCleaning bool
-	// MemtableBytes lets a test reach flushes, compactions and ingests with little data.
+	// MemtableBytes lets a test reach flushes and compactions with little data.
 	// Zero means 32 MiB, or less on a small disk.
 	MemtableBytes int
+	// IngestBytes lets a test ingest small commits. Zero means 1 MiB, or that share of MemtableBytes.
+	IngestBytes int
 
 	// writingBackup says that the store is a backup in the making, which is no database until it is whole.
 	writingBackup bool
@@ -135,7 +137,7 @@ func newStore(dir *datadir.Dir, opts Options) *Store {
 		series:         newBusySeries(opts.Bulk),
 		budget:         spaceBudget{reopening: semaphore.NewWeighted(1)},
 		maxTableBytes:  min(maxFileBytes, tableBytes),
-		minIngestBytes: minIngestBytes,
+		minIngestBytes: cmp.Or(opts.IngestBytes, minIngestBytes),
 		ingests:        newIngests(dir),
 		commitLock:     make(chan struct{}, 1),
 		fitting:        semaphore.NewWeighted(1),

@@ -82,6 +82,7 @@ func (c *chain) plan(life int) plan {
 		Life: life, Seed: c.random.Uint64(), Clock: c.limits[clockLevel],
 		Buffered: c.random.IntN(3) == 0, Backup: c.random.IntN(16) == 0,
 		MemtableBytes: 64 << 10 << c.random.IntN(3), CacheBytes: 1 << (20 * c.random.IntN(2)),
+		IngestBytes: pick(c.random, 0, 1, 150),
 	}
 }
 

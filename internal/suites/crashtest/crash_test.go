@@ -20,6 +20,7 @@ var crashTargets = []target{
 	{working, disktest.Changes, disktest.WAL, 200},
 	{working, disktest.Sync, disktest.WAL, 60},
 	{working, disktest.Changes, disktest.Table, 30},
+	{working, disktest.Changes, disktest.Staged, 60},
 	{working, disktest.Changes, "MANIFEST", 12},
 	{working, disktest.Create | disktest.Remove, "", 20},
 	{backingUp, disktest.Changes, "backup", 50},

@@ -17,6 +17,8 @@
 //
 // Kafka's clients have a workload of their own, of transactions that commit, abort or are fenced (transaction_test.go).
 //
+// In two lives of three, the size from which a commit is ingested is so low that small ones are too.
+//
 // The default run is short. For a long one:
 //
 //	go test ./internal/suites/crashtest -v -timeout 0 -crashes 10000 -kills 200 -faults 2000

@@ -43,6 +43,7 @@ type plan struct {
 	Buffered      bool
 	Backup        bool
 	MemtableBytes int
+	IngestBytes   int
 	CacheBytes    int64
 }
 
@@ -70,7 +71,7 @@ var errUnreadable = errors.New("the last read failed")
 // live returns the errors that the calls of a life gave. Ending ctx hurries it up.
 func live(ctx context.Context, at site, p plan, w *reporter) []error {
 	l := &life{plan: p, reporter: w, site: at, clock: streambedtest.NewClock(time.Unix(p.Clock, 0))}
-	opts := store.Options{Clock: l.clock, MemtableBytes: p.MemtableBytes, CacheBytes: p.CacheBytes}
+	opts := store.Options{Clock: l.clock, MemtableBytes: p.MemtableBytes, IngestBytes: p.IngestBytes, CacheBytes: p.CacheBytes}
 	if p.Buffered {
 		opts.SyncEvery = 4 * tick
 	}

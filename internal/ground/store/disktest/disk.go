@@ -39,6 +39,8 @@ const (
 const (
 	WAL   = ".log"
 	Table = ".sst"
+	// Staged is for a table that is about to be ingested.
+	Staged = ".dbtmp"
 )
 
 // A Disk is a file system for store.Options.FS. It is safe for concurrent use.
