@@ -1,4 +1,6 @@
-package bench
+//go:build unix
+
+package bench_test
 
 import (
 	"errors"
