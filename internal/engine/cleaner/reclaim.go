@@ -38,7 +38,7 @@ func (t *topic) reclaimIfDue(ctx context.Context) (millis, error) {
 		return due, nil
 	}
 	t.reclaimedAt = now
-	return now, t.Reclaim(ctx)
+	return now, t.ReclaimWhatPays(ctx)
 }
 
 // deletedTopics has the deleted topics whose space has not been given back. Small topics share tables,

@@ -55,6 +55,7 @@ type edit struct {
 
 	bodies        map[int64]store.Body // those of the batches that were scanned, by last offset
 	droppedBodies []store.Body
+	droppedSpan   bodySpan  // covers droppedBodies
 	ingestion     ingestion // of the batches that come
 
 	marks     map[keyHash]int64 // the trim marks that come; nil unless it is a trim
@@ -138,6 +139,7 @@ func (e *edit) drop(last int64, size int) {
 	s.bytes += size
 	if body, ok := e.bodies[last]; ok {
 		e.droppedBodies = append(e.droppedBodies, body)
+		e.droppedSpan.add(bodySpan{body, body, int64(size)})
 	}
 	e.afterDrop = true
 	e.keys++
@@ -271,5 +273,6 @@ func (e *edit) Publish() {
 	for _, s := range e.dropping {
 		p.topic.garbage.add(p, s.offsetRange(), int64(s.bytes))
 	}
+	p.topic.garbage.addBodies(e.droppedSpan)
 	p.topic.log.notify(p.topic.name)
 }

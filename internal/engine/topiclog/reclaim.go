@@ -22,6 +22,33 @@ type garbage struct {
 	bytes  int64
 	// indexBytes is like bytes, but since the index was last reclaimed.
 	indexBytes int64
+	// bodies covers those that were deleted since bodies were last reclaimed.
+	bodies bodySpan
+}
+
+// A bodySpan is a range of a topic's bodies, and the size of the deleted ones in it.
+type bodySpan struct {
+	first, last store.Body
+	bytes       int64
+}
+
+func (s *bodySpan) add(other bodySpan) {
+	if other.bytes == 0 {
+		return
+	}
+	if s.bytes == 0 || other.first.Compare(s.first) < 0 {
+		s.first = other.first
+	}
+	if other.last.Compare(s.last) > 0 {
+		s.last = other.last
+	}
+	s.bytes += other.bytes
+}
+
+func (g *garbage) addBodies(s bodySpan) {
+	g.Lock()
+	defer g.Unlock()
+	g.bodies.add(s)
 }
 
 func (g *garbage) add(p *partitionLog, s offsetRange, bytes int64) {
@@ -47,7 +74,13 @@ func (t *Topic) Garbage() int64 {
 
 // Reclaim gives back the disk space of the topic's garbage, or of the whole topic
 // if that has been deleted.
-func (t *Topic) Reclaim(ctx context.Context) error {
+func (t *Topic) Reclaim(ctx context.Context) error { return t.reclaim(ctx, true) }
+
+// ReclaimWhatPays is Reclaim, but leaves deleted bodies that are thinly spread among live ones.
+// All partitions share the ingested tables, so a trim of one could have the whole topic rewritten.
+func (t *Topic) ReclaimWhatPays(ctx context.Context) error { return t.reclaim(ctx, false) }
+
+func (t *Topic) reclaim(ctx context.Context, atAnyCost bool) error {
 	if t.deleted.Load() != nil {
 		for _, space := range []keyspace.Space{keyspace.Bodies, keyspace.Batches, keyspace.KeyIndex} {
 			if err := t.reclaimSpace(ctx, space); err != nil {
@@ -75,10 +108,7 @@ func (t *Topic) Reclaim(ctx context.Context) error {
 			return err
 		})
 	}
-	// This rewrites only the tables that deletions overlap, since the others are in the last level.
-	if bytes > 0 {
-		reclaims.Go(func() error { return t.reclaimSpace(ctx, keyspace.Bodies) })
-	}
+	reclaims.Go(func() error { return t.reclaimBodies(ctx, atAnyCost) })
 	// Dead entries lie all over the index, so reclaiming them rewrites it whole.
 	if t.indexed() && indexBytes > t.size()/4 {
 		reclaims.Go(func() error { return t.reclaimSpace(ctx, keyspace.KeyIndex) })
@@ -93,6 +123,28 @@ func (t *Topic) Reclaim(ctx context.Context) error {
 	g.bytes = max(g.bytes-bytes, 0)
 	g.indexBytes = max(g.indexBytes-indexBytes, 0)
 	return nil
+}
+
+func (t *Topic) reclaimBodies(ctx context.Context, atAnyCost bool) error {
+	const maxRewrittenPerFreed = 8
+	g := &t.garbage
+	g.Lock()
+	span := g.bodies
+	g.bodies = bodySpan{}
+	g.Unlock()
+	if span.bytes == 0 {
+		return nil
+	}
+	lower, upper := span.first.Key(), span.last.Next().Key()
+	cost, err := t.log.store.TableBytes(lower, upper)
+	reclaims := err == nil && (atAnyCost || cost <= maxRewrittenPerFreed*span.bytes)
+	if reclaims {
+		err = t.log.store.Reclaim(ctx, lower, upper)
+	}
+	if !reclaims || err != nil {
+		g.addBodies(span)
+	}
+	return err
 }
 
 func (t *Topic) reclaimSpace(ctx context.Context, space keyspace.Space) error {

@@ -80,6 +80,16 @@ func (s *Store) compact(ctx context.Context, lower, upper []byte) error {
 	}
 }
 
+// TableBytes returns about how much of the tables a range of keys takes, with what was deleted there.
+func (s *Store) TableBytes(lower, upper []byte) (int64, error) {
+	if err := s.calls.enter(); err != nil {
+		return 0, err
+	}
+	defer s.calls.leave()
+	size, err := dbOf(s).EstimateDiskUsage(lower, upper)
+	return int64(size), s.dir.ReadError(err)
+}
+
 // liveTables returns the names of the files that hold the store's present tables.
 func (s *Store) liveTables() (map[string]bool, error) {
 	levels, err := dbOf(s).SSTables()

@@ -2,6 +2,7 @@ package rawfile
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 )
 
@@ -36,6 +37,11 @@ type Body struct {
 
 // IsZero reports whether b names no body.
 func (b Body) IsZero() bool { return b.Ingest == 0 }
+
+// Compare orders bodies as their keys are.
+func (b Body) Compare(other Body) int {
+	return cmp.Or(cmp.Compare(b.Group, other.Group), cmp.Compare(b.Ingest, other.Ingest), cmp.Compare(b.Index, other.Index))
+}
 
 // Next returns the body that follows b in its ingest.
 func (b Body) Next() Body { return Body{b.Group, b.Ingest, b.Index + 1} }
