@@ -34,6 +34,14 @@ const (
 	bodiesPerIngest = 1024
 )
 
+func minIngestBytesFor(opts Options) int {
+	size := cmp.Or(opts.MemtableBytes, memtableBytes) / ingestsPerMemtable
+	if opts.SyncEvery > 0 {
+		size *= 4 // other commits of such a store wait for no sync at all
+	}
+	return cmp.Or(opts.IngestBytes, size)
+}
+
 // A BulkOp is an Op that can write its data ahead. Commit calls these methods, and Submit does not.
 type BulkOp interface {
 	Op

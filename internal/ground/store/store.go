@@ -46,7 +46,7 @@ type Options struct {
 	// MemtableBytes lets a test reach flushes and compactions with little data.
 	// Zero means 32 MiB, or less on a small disk.
 	MemtableBytes int
-	// IngestBytes lets a test ingest small commits. Zero means 1 MiB, or that share of MemtableBytes.
+	// IngestBytes lets a test ingest small commits. Zero means a share of MemtableBytes.
 	IngestBytes int
 
 	// writingBackup says that the store is a backup in the making, which is no database until it is whole.
@@ -127,7 +127,7 @@ func Open(dir string, opts Options) (*Store, error) {
 
 func newStore(dir *datadir.Dir, opts Options) *Store {
 	maxFileBytes := largestFileFor(dir)
-	minIngestBytes := cmp.Or(opts.MemtableBytes, memtableBytes) / ingestsPerMemtable
+	minIngestBytes := minIngestBytesFor(opts)
 	opts.MemtableBytes = cmp.Or(opts.MemtableBytes, int(maxFileBytes))
 	s := &Store{
 		opts:           opts,
@@ -137,7 +137,7 @@ func newStore(dir *datadir.Dir, opts Options) *Store {
 		series:         newBusySeries(opts.Bulk),
 		budget:         spaceBudget{reopening: semaphore.NewWeighted(1)},
 		maxTableBytes:  min(maxFileBytes, tableBytes),
-		minIngestBytes: cmp.Or(opts.IngestBytes, minIngestBytes),
+		minIngestBytes: minIngestBytes,
 		ingests:        newIngests(dir),
 		commitLock:     make(chan struct{}, 1),
 		fitting:        semaphore.NewWeighted(1),

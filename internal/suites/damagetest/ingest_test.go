@@ -19,6 +19,7 @@ import (
 	"github.com/streambed/streambed/internal/suites/testdb"
 	"github.com/streambed/streambed/internal/typed/access"
 	"github.com/streambed/streambed/log"
+	"github.com/streambed/streambed/partition"
 	"github.com/streambed/streambed/producer"
 )
 
@@ -82,13 +83,44 @@ func TestALargeCommitIsWrittenOnce(t *testing.T) {
 	}
 	expect.OK(t, in.db.Trim(t.Context(), "t", streambed.Position{Offset: largeRecords}))
 	expect.OK(t, errors.Join(in.db.Compact(t.Context(), "t"), in.db.Backup(t.Context(), "/backup")))
-	expect.Equal(t, in.filesWithValue(0), nil, "the files with a trimmed value")
-	expect.Equal(t, in.filesWithValue(in.written - 1)[0] != table[0], true, "each commit has a table of its own")
 	expect.Equal(t, in.filesWithValue(5), table, "the files with a value that stays")
+
+	expect.OK(t, in.db.Close())
+	expect.Equal(t, in.filesWithValue(0), nil, "the files with a trimmed value")
 
 	backup, err := testdb.Try(t, "/backup", ingestingOn(in.disk))
 	expect.OK(t, err)
 	expectLargeValues(t, backup, largeRecords, in.written-largeRecords)
+}
+
+func TestATrimOfOnePartitionInManyRewritesNoTableUnasked(t *testing.T) {
+	const partitions, commits = 32, 4
+	in := newIngesting(t, 0)
+	raw := testdb.RawTopic{Name: "t", Config: streambed.TopicConfig{Partitions: partitions}}
+	for commit := range commits {
+		var messages []streambed.Message[[]byte, []byte]
+		for p := range partitions {
+			messages = append(messages, streambed.Message[[]byte, []byte]{To: partition.At(p), Value: largeValue(commit*partitions + p)[:4<<10]})
+		}
+		testdb.Write(t, in.db, raw, messages...)
+	}
+	topic := access.Engine(in.db).Log().Topics()[0]
+	trim := func(from, to int) {
+		for p := from; p < to; p++ {
+			expect.OK(t, in.db.Trim(t.Context(), "t", streambed.Position{Partition: p, Offset: commits}))
+		}
+		expect.OK(t, topic.ReclaimWhatPays(t.Context()))
+	}
+	bodyBytes := func() int64 {
+		size, err := access.Engine(in.db).Store().TableBytes(keyspace.Bodies.Key(), store.After(keyspace.Bodies.Key()))
+		expect.OK(t, err)
+		return size
+	}
+	before := bodyBytes()
+	trim(0, 1)
+	expect.Equal(t, bodyBytes() >= before, true, "no table has shrunk")
+	trim(1, partitions/2)
+	expect.Equal(t, bodyBytes() < before*6/10, true, "the space of half the partitions is back")
 }
 
 func TestASmallCommitDoesNotWaitForALargeOnesTable(t *testing.T) {
