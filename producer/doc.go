@@ -13,7 +13,8 @@
 //  2. The record is copied into the newest pending commit, which is all the records that
 //     will go to the disk together. If the buffer is full, the caller waits (queue.go).
 //  3. The producer's goroutine, the sender, gives pending commits to the store one at a
-//     time. A Send that finds it idle does that itself (sender.go).
+//     time. A Send that finds it idle does that itself (sender.go). The records of a large
+//     commit are first written to a table, while those before it are still on their way.
 //  4. The store gives the records their offsets, syncs its write-ahead log, makes the
 //     records visible and wakes their readers.
 //  5. Send returns the record's position, as does [Receipt.Wait] (receipt.go).

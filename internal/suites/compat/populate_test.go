@@ -62,6 +62,7 @@ const inATable, inTheWAL = "flushed-to-a-table", "only-in-the-WAL"
 // populate writes a fixture's database in dir, and leaves it open. It writes in two
 // sittings, an hour apart, because reopening moves the first into tables.
 func populate(t *testing.T, dir string) database {
+	writeIngested(t, dir, copiedAt.Add(-time.Hour))
 	db := open(t, dir, copiedAt.Add(-time.Hour), false)
 	db.writeEveryForm()
 	db.writeEveryPolicy()

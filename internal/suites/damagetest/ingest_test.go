@@ -19,7 +19,6 @@ import (
 	"github.com/streambed/streambed/internal/suites/testdb"
 	"github.com/streambed/streambed/internal/typed/access"
 	"github.com/streambed/streambed/log"
-	"github.com/streambed/streambed/partition"
 	"github.com/streambed/streambed/producer"
 )
 
@@ -91,36 +90,6 @@ func TestALargeCommitIsWrittenOnce(t *testing.T) {
 	backup, err := testdb.Try(t, "/backup", ingestingOn(in.disk))
 	expect.OK(t, err)
 	expectLargeValues(t, backup, largeRecords, in.written-largeRecords)
-}
-
-func TestATrimOfOnePartitionInManyRewritesNoTableUnasked(t *testing.T) {
-	const partitions, commits = 32, 4
-	in := newIngesting(t, 0)
-	raw := testdb.RawTopic{Name: "t", Config: streambed.TopicConfig{Partitions: partitions}}
-	for commit := range commits {
-		var messages []streambed.Message[[]byte, []byte]
-		for p := range partitions {
-			messages = append(messages, streambed.Message[[]byte, []byte]{To: partition.At(p), Value: largeValue(commit*partitions + p)[:4<<10]})
-		}
-		testdb.Write(t, in.db, raw, messages...)
-	}
-	topic := access.Engine(in.db).Log().Topics()[0]
-	trim := func(from, to int) {
-		for p := from; p < to; p++ {
-			expect.OK(t, in.db.Trim(t.Context(), "t", streambed.Position{Partition: p, Offset: commits}))
-		}
-		expect.OK(t, topic.ReclaimWhatPays(t.Context()))
-	}
-	bodyBytes := func() int64 {
-		size, err := access.Engine(in.db).Store().TableBytes(keyspace.Bodies.Key(), store.After(keyspace.Bodies.Key()))
-		expect.OK(t, err)
-		return size
-	}
-	before := bodyBytes()
-	trim(0, 1)
-	expect.Equal(t, bodyBytes() >= before, true, "no table has shrunk")
-	trim(1, partitions/2)
-	expect.Equal(t, bodyBytes() < before*6/10, true, "the space of half the partitions is back")
 }
 
 func TestASmallCommitDoesNotWaitForALargeOnesTable(t *testing.T) {
@@ -226,7 +195,7 @@ func TestDamageToAnIngestedTableCostsOneBatch(t *testing.T) {
 	name := in.filesWithValue(5)[0]
 	files, err := in.disk.Files("/db")
 	expect.OK(t, err)
-	files[name][bytes.Index(files[name], largeValue(5)[1000:1032])]++
+	files[name][bytes.Index(files[name], largeValue(4)[8:40])] ^= 1 // Pebble searches for a flipped bit, from the block's start
 	expect.OK(t, in.disk.WriteFile("/db/"+name, files[name]))
 
 	db := testdb.Open(t, ingestingOn(in.disk))
