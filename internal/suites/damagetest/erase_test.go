@@ -58,10 +58,14 @@ func checkErasure(t *testing.T, config streambed.TopicConfig, ingestBytes int, v
 		}
 		testdb.Write(t, db, topic, secret, streambed.Message[string, string]{Key: fmt.Sprint(i), Value: strings.Repeat("public", 4000)})
 	}
+	secretFiles := filesWith(t, disk, "secret")
 	if config.Compact {
 		expect.OK(t, db.Compact(ctx, "t"))
 	}
-	if len(filesWith(t, disk, "secret")) == 0 || disk.Count(disktest.Create, via) < 5 {
+	if via == disktest.WAL { // otherwise compaction may have removed every file that had it
+		secretFiles = filesWith(t, disk, "secret")
+	}
+	if len(secretFiles) == 0 || disk.Count(disktest.Create, via) < 5 {
 		t.Fatal("the test has nothing to erase, or has used too few files")
 	}
 
