@@ -137,7 +137,7 @@ func wantCommitsOnlyInTheWAL(t *testing.T, dir string) {
 }
 
 func everySpace() []keyspace.Space {
-	return append([]keyspace.Space{keyspace.Meta, keyspace.Apps, keyspace.State}, keyspace.TopicSpaces...)
+	return append([]keyspace.Space{keyspace.Meta, keyspace.Apps, keyspace.State, keyspace.Bodies}, keyspace.TopicSpaces...)
 }
 
 func (db database) uses(space keyspace.Space) bool {
