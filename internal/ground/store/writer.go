@@ -70,7 +70,7 @@ func (w *Writer) Set(key []byte, value ...[]byte) {
 	if w.series.bulk.has(key) {
 		w.series.wrote(key, size)
 	}
-	w.parts.wrote(key, size)
+	w.parts.wrote(op.Key, size) // the batch's copy, so that the caller's can stay on its stack
 }
 
 // Delete removes key.
