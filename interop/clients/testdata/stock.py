@@ -88,6 +88,8 @@ def consume(topic: str, options: Options) -> None:
     from kafka import KafkaConsumer
 
     consumer = KafkaConsumer(topic, **options)
+    # Without this it may join twice, and it forgets a second join that ends between two polls.
+    consumer.partitions_for_topic(topic)
     while not interrupts:
         print_records(consumer.poll(timeout_ms=200))
     consumer.close()

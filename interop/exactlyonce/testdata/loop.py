@@ -7,7 +7,7 @@ import queue
 import sys
 import threading
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, Producer, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Producer, TopicPartition
 
 USERS, PARTITIONS = 23, 4
 
@@ -88,8 +88,19 @@ def retrying(call, *args):
                 raise
 
 
+def committed(consumer):
+    """Goes on polling while another worker's offsets are pending, or this one could not take part in a rebalance."""
+    while True:
+        try:
+            return consumer.committed(consumer.assignment(), timeout=2)
+        except KafkaException as e:
+            if e.args[0].code() not in (KafkaError._TIMED_OUT, KafkaError.UNSTABLE_OFFSET_COMMIT):
+                raise
+            consumer.poll(0)
+
+
 def rewind(consumer):
-    for p in consumer.committed(consumer.assignment()):
+    for p in committed(consumer):
         consumer.seek(TopicPartition(p.topic, p.partition, p.offset if p.offset >= 0 else OFFSET_BEGINNING))
 
 
