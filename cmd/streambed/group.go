@@ -90,17 +90,10 @@ func groupListCommand(c *cli) *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		return c.read(cmd.Context(), func(service *admin.Service) error {
 			groups, err := service.Groups(cmd.Context())
-			views := mapped(groups, newGroupView)
-			switch {
-			case err != nil:
+			if err != nil {
 				return err
-			case *asJSON:
-				return printJSON(c.stdout, views)
-			case len(views) == 0:
-				c.say("There are no groups.")
-				return nil
 			}
-			return printGroups(c.stdout, views)
+			return printList(c, mapped(groups, newGroupView), *asJSON, "There are no groups.", printGroups)
 		})
 	}
 	return cmd

@@ -114,3 +114,15 @@ func mapped[From, To any](from []From, convert func(From) To) []To {
 	}
 	return to
 }
+
+// printList prints views as JSON or as a table. In place of an empty table it says none.
+func printList[V any](c *cli, views []V, asJSON bool, none string, table func(io.Writer, []V) error) error {
+	switch {
+	case asJSON:
+		return printJSON(c.stdout, views)
+	case len(views) == 0:
+		c.say("%s", none)
+		return nil
+	}
+	return table(c.stdout, views)
+}

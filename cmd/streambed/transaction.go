@@ -34,17 +34,10 @@ func transactionListCommand(c *cli) *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		return c.read(cmd.Context(), func(service *admin.Service) error {
 			open, err := service.Transactions(cmd.Context())
-			views := mapped(open, jsonview.TransactionOf)
-			switch {
-			case err != nil:
+			if err != nil {
 				return err
-			case *asJSON:
-				return printJSON(c.stdout, views)
-			case len(views) == 0:
-				c.say("There are no open transactions.")
-				return nil
 			}
-			return printTransactions(c.stdout, views)
+			return printList(c, mapped(open, jsonview.TransactionOf), *asJSON, "There are no open transactions.", printTransactions)
 		})
 	}
 	return cmd
